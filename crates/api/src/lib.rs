@@ -1,0 +1,1 @@
+//! Wire types, defaults, validation and version conversion.

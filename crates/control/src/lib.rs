@@ -1,0 +1,1 @@
+//! Turns objects into engine input, and decisions into writes.

@@ -1,0 +1,1 @@
+//! Reads manifests and job traces, and reports what is wrong with them.

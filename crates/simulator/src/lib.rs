@@ -1,0 +1,1 @@
+//! Runs the control plane in virtual time.

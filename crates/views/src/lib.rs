@@ -1,0 +1,1 @@
+//! What commands print: view models and their tables.

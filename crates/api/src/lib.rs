@@ -1,1 +1,24 @@
 //! Wire types, defaults, validation and version conversion.
+//!
+//! A document that a person wrote goes through [`accept`], which does to it what an API server with
+//! our webhooks would. What comes out, like anything read from a cluster, decodes to an [`Object`].
+
+mod accept;
+pub mod annotations;
+pub mod config;
+mod decimal;
+pub mod duration;
+mod kind;
+pub mod kueue;
+mod object;
+mod problem;
+mod quantity;
+pub mod schema;
+mod shape;
+
+pub use accept::{Accepted, accept};
+pub use duration::GoDuration;
+pub use kind::Kind;
+pub use object::Object;
+pub use problem::{FieldPath, Problem, Step, suggest};
+pub use quantity::{Quantity, QuantityError};

@@ -1,0 +1,74 @@
+//! The controller's configuration file, at `config.kueue.x-k8s.io/v1beta2`.
+
+mod admission;
+mod multi_kueue;
+mod process;
+mod resources;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use admission::*;
+pub use multi_kueue::*;
+pub use process::*;
+pub use resources::*;
+
+/// The feature gate that turns `waitForPodsReady` off.
+pub const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
+/// Where the controller runs if neither the file nor its pod says.
+pub const DEFAULT_NAMESPACE: &str = "kueue-system";
+
+/// Every setting. The default is what applies without a file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Configuration {
+    /// Where the controller runs. Its pod's namespace if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub manage_jobs_without_queue_name: bool,
+    /// If absent, every namespace but kube-system and the controller's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_jobs_namespace_selector: Option<LabelSelector>,
+    pub integrations: Integrations,
+    /// In force unless a feature gate disables it.
+    pub wait_for_pods_ready: WaitForPodsReady,
+    /// Off if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fair_sharing: Option<FairSharing>,
+    /// Off if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission_fair_sharing: Option<AdmissionFairSharing>,
+    pub resources: Resources,
+    pub object_retention_policies: ObjectRetentionPolicies,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub feature_gates: BTreeMap<String, bool>,
+    pub multi_kueue: MultiKueue,
+    pub webhook: ControllerWebhook,
+    pub leader_election: LeaderElection,
+    pub metrics: ControllerMetrics,
+    pub health: ControllerHealth,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pprof_bind_address: Option<String>,
+    pub controller: ControllerConfigurationSpec,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tls: Option<TlsOptions>,
+    pub internal_cert_management: InternalCertManagement,
+    pub client_connection: ClientConnection,
+    pub visibility_server: VisibilityServer,
+}
+
+impl Configuration {
+    /// Whether a feature gate is on, given what it is when the file does not mention it.
+    pub fn feature_gate(&self, name: &str, default: bool) -> bool {
+        self.feature_gates.get(name).copied().unwrap_or(default)
+    }
+
+    /// The `waitForPodsReady` settings, unless the feature is off.
+    pub fn effective_wait_for_pods_ready(&self) -> Option<&WaitForPodsReady> {
+        (!self.feature_gate(DISABLE_WAIT_FOR_PODS_READY, false))
+            .then_some(&self.wait_for_pods_ready)
+    }
+}

@@ -1,0 +1,197 @@
+//! Settings for the controller as a process: its ports, its lease and its client.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::GoDuration;
+use crate::schema::markers::{object_name, shaped};
+use crate::shape::Shape;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ControllerWebhook {
+    pub port: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cert_dir: Option<String>,
+}
+
+impl Default for ControllerWebhook {
+    fn default() -> Self {
+        ControllerWebhook { port: 9443, host: None, cert_dir: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LeaderElection {
+    pub leader_elect: bool,
+    pub lease_duration: GoDuration,
+    pub renew_deadline: GoDuration,
+    pub retry_period: GoDuration,
+    pub resource_lock: String,
+    pub resource_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_namespace: Option<String>,
+}
+
+impl Default for LeaderElection {
+    fn default() -> Self {
+        LeaderElection {
+            leader_elect: true,
+            lease_duration: GoDuration::from_secs(15),
+            renew_deadline: GoDuration::from_secs(10),
+            retry_period: GoDuration::from_secs(2),
+            resource_lock: "leases".to_owned(),
+            resource_name: "c1f6bfd2.kueue.x-k8s.io".to_owned(),
+            resource_namespace: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ControllerMetrics {
+    pub bind_address: String,
+    pub enable_cluster_queue_resources: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub custom_labels: Vec<ControllerMetricsCustomLabel>,
+    pub local_queue_metrics: LocalQueueMetrics,
+}
+
+impl Default for ControllerMetrics {
+    fn default() -> Self {
+        ControllerMetrics {
+            bind_address: ":8443".to_owned(),
+            enable_cluster_queue_resources: false,
+            custom_labels: Vec::new(),
+            local_queue_metrics: LocalQueueMetrics { enable: true, local_queue_selector: None },
+        }
+    }
+}
+
+/// A metric label whose value comes from a label or annotation of an object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerMetricsCustomLabel {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_label_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_annotation_key: Option<String>,
+    #[serde(default)]
+    pub source_kind: SourceKind,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tracked_values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum SourceKind {
+    Cohort,
+    LocalQueue,
+    #[default]
+    ClusterQueue,
+    Workload,
+}
+
+/// On if the whole block is absent, but off in a block that does not say `enable`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LocalQueueMetrics {
+    pub enable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_queue_selector: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ControllerHealth {
+    pub health_probe_bind_address: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub readiness_endpoint_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub liveness_endpoint_name: Option<String>,
+}
+
+impl Default for ControllerHealth {
+    fn default() -> Self {
+        ControllerHealth {
+            health_probe_bind_address: ":8081".to_owned(),
+            readiness_endpoint_name: None,
+            liveness_endpoint_name: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ControllerConfigurationSpec {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub group_kind_concurrency: BTreeMap<String, i32>,
+    /// In nanoseconds, unlike the other durations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_sync_timeout: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TlsOptions {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_version: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cipher_suites: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub curve_preferences: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InternalCertManagement {
+    pub enable: bool,
+    #[schemars(transform = shaped(Shape::DnsLabel))]
+    pub webhook_service_name: String,
+    #[schemars(transform = object_name)]
+    pub webhook_secret_name: String,
+}
+
+impl Default for InternalCertManagement {
+    fn default() -> Self {
+        InternalCertManagement {
+            enable: true,
+            webhook_service_name: "kueue-webhook-service".to_owned(),
+            webhook_secret_name: "kueue-webhook-server-cert".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClientConnection {
+    pub qps: f64,
+    pub burst: i32,
+}
+
+impl Default for ClientConnection {
+    fn default() -> Self {
+        ClientConnection { qps: 300.0, burst: 500 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct VisibilityServer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bind_address: Option<String>,
+    #[schemars(range(min = 1, max = 65535))]
+    pub bind_port: i32,
+}
+
+impl Default for VisibilityServer {
+    fn default() -> Self {
+        VisibilityServer { bind_address: None, bind_port: 8082 }
+    }
+}

@@ -1,0 +1,170 @@
+//! The kinds of object that quotum reads, and where the API serves them.
+
+use std::fmt;
+
+use crate::kueue::names::{CONFIG_GROUP, GROUP};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    ResourceFlavor,
+    ClusterQueue,
+    LocalQueue,
+    Cohort,
+    Topology,
+    WorkloadPriorityClass,
+    AdmissionCheck,
+    Workload,
+    Configuration,
+    Namespace,
+    Job,
+    PriorityClass,
+    LimitRange,
+    RuntimeClass,
+    Node,
+}
+
+impl Kind {
+    /// Every kind, in the order of declaration.
+    pub const ALL: [Kind; 15] = [
+        Kind::ResourceFlavor,
+        Kind::ClusterQueue,
+        Kind::LocalQueue,
+        Kind::Cohort,
+        Kind::Topology,
+        Kind::WorkloadPriorityClass,
+        Kind::AdmissionCheck,
+        Kind::Workload,
+        Kind::Configuration,
+        Kind::Namespace,
+        Kind::Job,
+        Kind::PriorityClass,
+        Kind::LimitRange,
+        Kind::RuntimeClass,
+        Kind::Node,
+    ];
+
+    /// Finds a kind by group and name, whatever the version.
+    pub fn of(api_version: &str, kind: &str) -> Option<Kind> {
+        let (group, _) = split_api_version(api_version);
+        Kind::ALL.into_iter().find(|known| known.name() == kind && known.group() == group)
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Kind::ResourceFlavor => "ResourceFlavor",
+            Kind::ClusterQueue => "ClusterQueue",
+            Kind::LocalQueue => "LocalQueue",
+            Kind::Cohort => "Cohort",
+            Kind::Topology => "Topology",
+            Kind::WorkloadPriorityClass => "WorkloadPriorityClass",
+            Kind::AdmissionCheck => "AdmissionCheck",
+            Kind::Workload => "Workload",
+            Kind::Configuration => "Configuration",
+            Kind::Namespace => "Namespace",
+            Kind::Job => "Job",
+            Kind::PriorityClass => "PriorityClass",
+            Kind::LimitRange => "LimitRange",
+            Kind::RuntimeClass => "RuntimeClass",
+            Kind::Node => "Node",
+        }
+    }
+
+    /// The name of the resource in URLs and RBAC rules.
+    pub const fn plural(self) -> &'static str {
+        match self {
+            Kind::ResourceFlavor => "resourceflavors",
+            Kind::ClusterQueue => "clusterqueues",
+            Kind::LocalQueue => "localqueues",
+            Kind::Cohort => "cohorts",
+            Kind::Topology => "topologies",
+            Kind::WorkloadPriorityClass => "workloadpriorityclasses",
+            Kind::AdmissionCheck => "admissionchecks",
+            Kind::Workload => "workloads",
+            Kind::Configuration => "configurations",
+            Kind::Namespace => "namespaces",
+            Kind::Job => "jobs",
+            Kind::PriorityClass => "priorityclasses",
+            Kind::LimitRange => "limitranges",
+            Kind::RuntimeClass => "runtimeclasses",
+            Kind::Node => "nodes",
+        }
+    }
+
+    /// The stored group and version, as in an object's `apiVersion`.
+    pub const fn api_version(self) -> &'static str {
+        match self {
+            Kind::ResourceFlavor
+            | Kind::ClusterQueue
+            | Kind::LocalQueue
+            | Kind::Cohort
+            | Kind::Topology
+            | Kind::WorkloadPriorityClass
+            | Kind::AdmissionCheck
+            | Kind::Workload => "kueue.x-k8s.io/v1beta2",
+            Kind::Configuration => "config.kueue.x-k8s.io/v1beta2",
+            Kind::Namespace | Kind::LimitRange | Kind::Node => "v1",
+            Kind::Job => "batch/v1",
+            Kind::PriorityClass => "scheduling.k8s.io/v1",
+            Kind::RuntimeClass => "node.k8s.io/v1",
+        }
+    }
+
+    /// The API group, which is empty for Kubernetes' core kinds.
+    pub fn group(self) -> &'static str {
+        split_api_version(self.api_version()).0
+    }
+
+    /// The stored version, which the Rust types describe.
+    pub fn version(self) -> &'static str {
+        split_api_version(self.api_version()).1
+    }
+
+    /// Every version that quotum reads, newest first.
+    pub fn versions(self) -> &'static [&'static str] {
+        match self {
+            Kind::Cohort | Kind::Topology => &["v1beta2", "v1beta1", "v1alpha1"],
+            _ if self.is_built_in() => &["v1"],
+            _ => &["v1beta2", "v1beta1"],
+        }
+    }
+
+    pub const fn is_namespaced(self) -> bool {
+        matches!(self, Kind::LocalQueue | Kind::Workload | Kind::Job | Kind::LimitRange)
+    }
+
+    /// Whether Kubernetes defines the kind, rather than Kueue.
+    pub fn is_built_in(self) -> bool {
+        !matches!(self.group(), GROUP | CONFIG_GROUP)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+/// Splits an `apiVersion` into group and version.
+pub(crate) fn split_api_version(api_version: &str) -> (&str, &str) {
+    api_version.split_once('/').unwrap_or(("", api_version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_is_found_by_its_own_names() {
+        for (position, kind) in Kind::ALL.into_iter().enumerate() {
+            assert_eq!(kind as usize, position);
+            assert_eq!(Kind::of(kind.api_version(), kind.name()), Some(kind));
+            assert_eq!(kind.versions()[0], kind.version());
+        }
+    }
+
+    #[test]
+    fn the_group_matters_and_the_version_does_not() {
+        assert_eq!(Kind::of("kueue.x-k8s.io/v9", "Cohort"), Some(Kind::Cohort));
+        assert_eq!(Kind::of("batch.volcano.sh/v1alpha1", "Job"), None);
+    }
+}

@@ -1,0 +1,60 @@
+//! The strings of Kueue's wire contract.
+
+pub const GROUP: &str = "kueue.x-k8s.io";
+pub const CONFIG_GROUP: &str = "config.kueue.x-k8s.io";
+/// The name of a pod set that was given none, and of a Job's only one.
+pub const DEFAULT_POD_SET: &str = "main";
+/// The LocalQueue that takes the jobs of its namespace that name none.
+pub const DEFAULT_LOCAL_QUEUE: &str = "default";
+/// The node label of the narrowest possible topology level.
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+/// The finalizer that keeps an object while something depends on it.
+pub const RESOURCE_IN_USE_FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
+
+/// Labels on jobs, their pod templates and their Workloads.
+pub mod labels {
+    pub const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
+    pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
+    pub const MAX_EXEC_TIME_SECONDS: &str = "kueue.x-k8s.io/max-exec-time-seconds";
+    pub const PREBUILT_WORKLOAD_NAME: &str = "kueue.x-k8s.io/prebuilt-workload-name";
+    pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+    pub const PODSET: &str = "kueue.x-k8s.io/podset";
+    pub const LOCAL_QUEUE_NAME: &str = "kueue.x-k8s.io/local-queue-name";
+    pub const CLUSTER_QUEUE_NAME: &str = "kueue.x-k8s.io/cluster-queue-name";
+}
+
+/// Annotations on jobs, their pod templates and their Workloads.
+pub mod annotations {
+    pub const JOB_MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
+    pub const JOB_COMPLETIONS_EQUAL_PARALLELISM: &str =
+        "kueue.x-k8s.io/job-completions-equal-parallelism";
+    pub const STOPPING: &str = "kueue.x-k8s.io/stopping";
+    pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+    pub const PREBUILT_WORKLOAD_NAME: &str = "kueue.x-k8s.io/prebuilt-workload-name";
+    pub const ELASTIC_JOB: &str = "kueue.x-k8s.io/elastic-job";
+    pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
+    pub const PODSET_REQUIRED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-required-topology";
+    pub const PODSET_PREFERRED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-preferred-topology";
+    pub const PODSET_UNCONSTRAINED_TOPOLOGY: &str = "kueue.x-k8s.io/podset-unconstrained-topology";
+    pub const PODSET_SLICE_REQUIRED_TOPOLOGY: &str =
+        "kueue.x-k8s.io/podset-slice-required-topology";
+    pub const PODSET_SLICE_SIZE: &str = "kueue.x-k8s.io/podset-slice-size";
+    pub const PODSET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS: &str =
+        "kueue.x-k8s.io/podset-slice-required-topology-constraints";
+    pub const PODSET_GROUP_NAME: &str = "kueue.x-k8s.io/podset-group-name";
+    pub const POD_INDEX_OFFSET: &str = "kueue.x-k8s.io/pod-index-offset";
+}
+
+/// Condition types. `ACTIVE` is on queues and checks, the others on Workloads.
+pub mod conditions {
+    pub const ACTIVE: &str = "Active";
+    pub const QUOTA_RESERVED: &str = "QuotaReserved";
+    pub const ADMITTED: &str = "Admitted";
+    pub const EVICTED: &str = "Evicted";
+    pub const PREEMPTED: &str = "Preempted";
+    pub const REQUEUED: &str = "Requeued";
+    pub const PODS_READY: &str = "PodsReady";
+    pub const DEACTIVATION_TARGET: &str = "DeactivationTarget";
+    pub const FINISHED: &str = "Finished";
+    pub const WAITING_FOR_REPLACEMENT_PODS: &str = "WaitingForReplacementPods";
+}

@@ -1,0 +1,149 @@
+//! A decoded object of any kind.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::Kind;
+use crate::config::Configuration;
+use crate::kueue::{
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload,
+    WorkloadPriorityClass,
+};
+
+/// A Kind, its variant and its type share one name, so one list ties the three together.
+macro_rules! objects {
+    ($($kind:ident),* $(,)?) => {
+        /// An object at the stored version of its kind.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Object {
+            $($kind(Box<$kind>),)*
+        }
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Object::$kind(_) => Kind::$kind,)*
+                }
+            }
+
+            fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Self, D::Error> {
+                match kind {
+                    $(Kind::$kind => Box::deserialize(source).map(Object::$kind),)*
+                }
+            }
+
+            pub(crate) fn derived_schema(kind: Kind, generator: &mut SchemaGenerator) -> Schema {
+                match kind {
+                    $(Kind::$kind => $kind::json_schema(generator),)*
+                }
+            }
+        }
+    };
+}
+
+objects!(
+    ResourceFlavor,
+    ClusterQueue,
+    LocalQueue,
+    Cohort,
+    Topology,
+    WorkloadPriorityClass,
+    AdmissionCheck,
+    Workload,
+    Configuration,
+    Namespace,
+    Job,
+    PriorityClass,
+    LimitRange,
+    RuntimeClass,
+    Node,
+);
+
+impl Object {
+    /// Decodes the stored version of `kind`. Unknown fields are ignored and null means absent.
+    pub fn decode(kind: Kind, value: &Value) -> Result<Object, serde_json::Error> {
+        // Nulls that get in the way are rare, so only a failure pays for the copy.
+        Object::read(kind, value).or_else(|_| {
+            let mut value = value.clone();
+            drop_nulls(&mut value);
+            Object::read(kind, &value)
+        })
+    }
+
+    /// Like [`Object::decode`], from JSON text.
+    pub fn from_json(kind: Kind, json: &str) -> Result<Object, serde_json::Error> {
+        let mut source = serde_json::Deserializer::from_str(json);
+        Object::read(kind, &mut source)
+            .and_then(|object| source.end().map(|()| object))
+            .or_else(|_| Object::decode(kind, &serde_json::from_str(json)?))
+    }
+
+    /// The object's metadata, which is empty for a Configuration.
+    pub fn metadata(&self) -> &ObjectMeta {
+        static EMPTY: LazyLock<ObjectMeta> = LazyLock::new(ObjectMeta::default);
+        match self {
+            Object::ResourceFlavor(object) => &object.metadata,
+            Object::ClusterQueue(object) => &object.metadata,
+            Object::LocalQueue(object) => &object.metadata,
+            Object::Cohort(object) => &object.metadata,
+            Object::Topology(object) => &object.metadata,
+            Object::WorkloadPriorityClass(object) => &object.metadata,
+            Object::AdmissionCheck(object) => &object.metadata,
+            Object::Workload(object) => &object.metadata,
+            Object::Configuration(_) => &EMPTY,
+            Object::Namespace(object) => &object.metadata,
+            Object::Job(object) => &object.metadata,
+            Object::PriorityClass(object) => &object.metadata,
+            Object::LimitRange(object) => &object.metadata,
+            Object::RuntimeClass(object) => &object.metadata,
+            Object::Node(object) => &object.metadata,
+        }
+    }
+}
+
+pub(crate) fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.retain(|_, field| {
+            drop_nulls(field);
+            !field.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn null_means_absent() {
+        let nulls = r#"{"metadata": {"labels": {"a": null}}, "spec": {"resourceGroups": null}, "status": null}"#;
+        assert_eq!(
+            Object::from_json(Kind::ClusterQueue, nulls).unwrap(),
+            Object::from_json(Kind::ClusterQueue, r#"{"metadata": {"labels": {}}}"#).unwrap()
+        );
+    }
+
+    #[test]
+    fn built_in_quantities_may_be_numbers() {
+        let node = |cpu| format!(r#"{{"status": {{"allocatable": {{"cpu": {cpu}}}}}}}"#);
+        assert_eq!(
+            Object::from_json(Kind::Node, &node("0.5")).unwrap(),
+            Object::from_json(Kind::Node, &node("\"0.5\"")).unwrap()
+        );
+    }
+
+    #[test]
+    fn trailing_text_is_an_error() {
+        assert!(Object::from_json(Kind::Cohort, "{} {}").is_err());
+    }
+}

@@ -1,0 +1,121 @@
+//! Collects everything that is wrong with the input, so that one run reports it all.
+
+mod render;
+
+use crate::limits::MAX_SHOWN;
+use crate::source::{Location, Span};
+use render::Printable;
+
+/// The errors and warnings of one run.
+#[derive(Debug, Default)]
+pub struct Diagnostics {
+    shown: Vec<Printable>,
+    errors: usize,
+    warnings: usize,
+    sources: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Severity {
+    Error,
+    Warning,
+}
+
+pub(crate) struct Diagnostic<'a> {
+    severity: Severity,
+    message: String,
+    location: Option<Location<'a>>,
+    hint: Option<String>,
+    note: Option<&'static str>,
+}
+
+impl Diagnostics {
+    /// With any error, the scenario is incomplete and should not be run.
+    pub fn error_count(&self) -> usize {
+        self.errors
+    }
+
+    pub fn warning_count(&self) -> usize {
+        self.warnings
+    }
+
+    /// The messages in input order, ready for a terminal. Empty when there are none.
+    pub fn render(&self, color: bool) -> String {
+        let mut shown: Vec<_> = self.shown.iter().collect();
+        shown.sort_by_key(|message| message.position());
+        let mut paragraphs: Vec<_> = shown.iter().map(|message| message.render(color)).collect();
+        for (count, noun) in [(self.errors, "error"), (self.warnings, "warning")] {
+            match count.saturating_sub(MAX_SHOWN) {
+                0 => {}
+                1 => paragraphs.push(format!("... and 1 more {noun}\n")),
+                more => paragraphs.push(format!("... and {more} more {noun}s\n")),
+            }
+        }
+        paragraphs.join("\n")
+    }
+
+    pub(crate) fn push(&mut self, diagnostic: Diagnostic<'_>) {
+        self.push_with(diagnostic.severity, || diagnostic);
+    }
+
+    /// For a message that is costly to word: `word` runs only if the message will be shown.
+    pub(crate) fn push_with<'a>(
+        &mut self,
+        severity: Severity,
+        word: impl FnOnce() -> Diagnostic<'a>,
+    ) {
+        let count = match severity {
+            Severity::Error => &mut self.errors,
+            Severity::Warning => &mut self.warnings,
+        };
+        *count += 1;
+        if *count <= MAX_SHOWN {
+            self.shown.push(Printable::new(Diagnostic { severity, ..word() }));
+        }
+    }
+
+    /// Numbers the sources as they are read.
+    pub(crate) fn next_rank(&mut self) -> usize {
+        self.sources += 1;
+        self.sources
+    }
+}
+
+impl<'a> Diagnostic<'a> {
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
+        Self { severity, message: message.into(), location: None, hint: None, note: None }
+    }
+
+    pub fn error(message: impl Into<String>) -> Self {
+        Self::new(Severity::Error, message)
+    }
+
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, message)
+    }
+
+    pub fn at(self, location: Location<'a>) -> Self {
+        Self { location: Some(location), ..self }
+    }
+
+    pub fn span(&self) -> Option<Span> {
+        self.location.map(|location| location.span)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        self.maybe_hint(Some(hint.into()))
+    }
+
+    pub fn maybe_hint(self, hint: Option<String>) -> Self {
+        Self { hint, ..self }
+    }
+
+    /// Says what became of the object in question.
+    pub fn note(self, note: Option<&'static str>) -> Self {
+        Self { note, ..self }
+    }
+}
+
+pub(crate) fn did_you_mean(name: &str) -> String {
+    format!("did you mean `{name}`?")
+}

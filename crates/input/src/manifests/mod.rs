@@ -1,0 +1,28 @@
+//! Kubernetes objects, from the documents of all manifest files.
+
+mod cohorts;
+mod object;
+mod reader;
+mod references;
+mod snapshot;
+mod timing;
+
+use jiff::SignedDuration;
+use quotum_api::Kind;
+use serde_json::Value;
+
+pub(crate) use reader::read;
+
+/// A valid object and its place in time. `at` and `delete_at` count from the start of the run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub kind: Kind,
+    /// In the stored version, with defaults. It has a namespace if and only if its kind does.
+    pub value: Value,
+    pub at: SignedDuration,
+    pub delete_at: Option<SignedDuration>,
+    /// How long it runs before it succeeds. Without this it runs until it is deleted.
+    pub runs_for: Option<SignedDuration>,
+    /// How long it takes to stop when it is evicted or deleted.
+    pub stops_in: SignedDuration,
+}

@@ -1,0 +1,213 @@
+//! Takes each document to the objects in it, and each object to a manifest or to its problems.
+
+use std::collections::HashSet;
+
+use quotum_api::{Accepted, Kind, Object, accept};
+use serde_json::Value;
+
+use super::Manifest;
+use super::cohorts::Cohorts;
+use super::object::Written;
+use super::references::{self, Reference};
+use super::snapshot::SnapshotTime;
+use super::timing::{self, Timing};
+use crate::Scenario;
+use crate::declared::Declared;
+use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
+use crate::source::{Location, Source};
+use crate::yaml::{self, Node, RepeatedKey};
+
+const SET_ASIDE: &str = "the object comes from a cluster, and is set aside";
+const KEPT: &str = "the Workload holds quota, so it is kept";
+
+pub(crate) fn read<'a>(
+    sources: &'a [Source],
+    diagnostics: &mut Diagnostics,
+) -> (Scenario, Declared<'a>) {
+    let mut reader = Reader {
+        diagnostics,
+        scenario: Scenario::default(),
+        configuration: None,
+        declared: Declared::new(),
+        references: Vec::new(),
+        cohorts: Cohorts::default(),
+        snapshot_time: SnapshotTime::default(),
+    };
+    for document in sources.iter().flat_map(yaml::documents) {
+        match document {
+            Ok(tree) => tree.root().into_iter().for_each(|root| reader.visit(root, None)),
+            Err(broken) => {
+                reader.diagnostics.push(*broken.error);
+                reader.declared.add_unread(broken.text);
+            }
+        }
+    }
+    reader.finish()
+}
+
+struct Reader<'d, 'a> {
+    diagnostics: &'d mut Diagnostics,
+    scenario: Scenario,
+    /// The first Configuration, with which any other must agree.
+    configuration: Option<(Value, Location<'a>)>,
+    declared: Declared<'a>,
+    references: Vec<Reference<'a>>,
+    cohorts: Cohorts<'a>,
+    snapshot_time: SnapshotTime,
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn visit<'t>(&mut self, node: Node<'t, 'a>, list: Option<Written<'t, 'a>>) {
+        if !node.is_mapping() {
+            let error = Diagnostic::error("this is not a Kubernetes object").at(node.location());
+            let hint = "an object has `apiVersion` and `kind`; a job log is given with `--trace`";
+            self.declared.add_unread(node.location().text());
+            return self.diagnostics.push(error.hint(hint));
+        }
+        let object = Written::new(node, list);
+        // A key repeated at the top means that two objects have run together.
+        if let Some(repeat) = node.repeated_keys().first() {
+            let hint = "if a new object starts here, put `---` above it";
+            self.diagnostics.push_with(Severity::Error, || describe_repeat(object, repeat, hint));
+            return self.declared.add_unread(node.location().text());
+        }
+        self.snapshot_time.observe(object, self.diagnostics);
+        match object.items() {
+            None => self.object(object),
+            Some(items) if items.is_sequence() || items.is_null() => {
+                items.items().for_each(|item| self.visit(item, Some(object)));
+            }
+            Some(items) => {
+                let error = object.field(items).says_as(Severity::Error, "expected a list");
+                self.diagnostics.push(error.hint("start each item with `- `"));
+                self.declared.add_unread(items.location().text());
+            }
+        }
+    }
+
+    fn object(&mut self, object: Written<'_, 'a>) {
+        let mut repeats = Vec::new();
+        let outcome = accept(object.to_value(&mut repeats)).transpose();
+        for repeat in &repeats {
+            let hint = "keep one of the two";
+            self.diagnostics.push_with(Severity::Error, || describe_repeat(object, repeat, hint));
+        }
+        let Some(outcome) = outcome else { return };
+
+        let mut findings = Vec::new();
+        let timing = timing::read(object, &mut findings);
+        let mut reported: HashSet<_> = findings.iter().filter_map(Diagnostic::span).collect();
+        let usable = outcome.map_or_else(
+            |problems| {
+                let kept = holder_of_quota(object);
+                let fate = if kept.is_some() { KEPT } else { SET_ASIDE };
+                for problem in problems {
+                    let field = object.field_of(&problem);
+                    if !reported.contains(&field.location.span) {
+                        let finding = field.says(&problem.message).maybe_hint(problem.hint);
+                        findings.push(finding.note(object.is_from_cluster().then_some(fate)));
+                    }
+                }
+                kept
+            },
+            Some,
+        );
+        reported.extend(findings.iter().filter_map(Diagnostic::span));
+        findings.into_iter().for_each(|finding| self.diagnostics.push(finding));
+
+        let references = references::collect(object);
+        self.references.extend(
+            references.filter(|reference| !reported.contains(&reference.field.location.span)),
+        );
+        self.declare(object);
+        if let Some(accepted) = usable {
+            self.keep(object, accepted, timing);
+        }
+    }
+
+    fn declare(&mut self, object: Written<'_, 'a>) {
+        let Some(name) = object.node.find(&["metadata", "name"]) else { return };
+        match object.kind.zip(name.text()) {
+            Some((Kind::Job | Kind::Workload, _)) => {}
+            Some((kind, name)) => self.declared.add(kind, object.namespace(), name),
+            None => self.declared.add_unread(name.location().text()),
+        }
+    }
+
+    fn keep(
+        &mut self,
+        object: Written<'_, 'a>,
+        Accepted { kind, value }: Accepted,
+        timing: Timing,
+    ) {
+        let Timing { at, delete_at, runs_for, stops_in } = timing;
+        match kind {
+            Kind::Configuration => return self.configure(object, value),
+            Kind::Cohort => self.cohorts.add(object, at),
+            Kind::WorkloadPriorityClass | Kind::PriorityClass => {
+                let priority = value["value"].as_i64().and_then(|value| i32::try_from(value).ok());
+                if let Some((name, priority)) = object.name().zip(priority) {
+                    self.declared.set_priority(kind, name, priority);
+                }
+            }
+            _ => {}
+        }
+        self.scenario.manifests.push(Manifest { kind, value, at, delete_at, runs_for, stops_in });
+    }
+
+    fn configure(&mut self, object: Written<'_, 'a>, value: Value) {
+        match &self.configuration {
+            None => {
+                if let Ok(Object::Configuration(configuration)) =
+                    Object::decode(Kind::Configuration, &value)
+                {
+                    self.scenario.configuration = Some(*configuration);
+                }
+                self.configuration = Some((value, object.node.location()));
+            }
+            Some((first, _)) if *first == value => {}
+            Some((_, first)) => {
+                let message =
+                    format!("it differs from the one at {}:{}", first.source.name, first.line());
+                self.diagnostics.push(
+                    object
+                        .whole()
+                        .says(&message)
+                        .hint("a run has one Configuration; keep one of the two"),
+                );
+            }
+        }
+    }
+
+    fn finish(self) -> (Scenario, Declared<'a>) {
+        references::check(&self.references, &self.declared, self.diagnostics);
+        self.cohorts.check(self.diagnostics);
+        let is_empty = self.scenario.manifests.is_empty() && self.configuration.is_none();
+        if is_empty && self.diagnostics.error_count() == 0 {
+            let hint = "give files or folders of Kueue manifests, named *.yaml, *.yml or *.json";
+            self.diagnostics
+                .push(Diagnostic::error("the input has no object that quotum can use").hint(hint));
+        }
+        (Scenario { snapshot_time: self.snapshot_time.get(), ..self.scenario }, self.declared)
+    }
+}
+
+fn describe_repeat<'t, 'a>(
+    object: Written<'t, 'a>,
+    repeat: &RepeatedKey<'t, 'a>,
+    hint: &str,
+) -> Diagnostic<'a> {
+    let message = format!("this key is also on line {}", repeat.first.location().line());
+    object.field(repeat.again).says(&message).hint(hint)
+}
+
+/// An invalid Workload in a cluster still uses what it was given, and others must not get it too.
+fn holder_of_quota(object: Written<'_, '_>) -> Option<Accepted> {
+    let holds_quota = object.node.text_at(&["status", "admission", "clusterQueue"]).is_some();
+    if object.kind != Some(Kind::Workload) || !object.is_from_cluster() || !holds_quota {
+        return None;
+    }
+    let value = object.to_value(&mut Vec::new());
+    Object::decode(Kind::Workload, &value).ok()?;
+    Some(Accepted { kind: Kind::Workload, value })
+}

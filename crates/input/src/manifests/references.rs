@@ -1,0 +1,81 @@
+//! Checks that the queues, flavors and priority classes that objects name are declared.
+
+use foldhash::HashMap;
+use quotum_api::Kind;
+use quotum_api::kueue::names::labels::{PRIORITY_CLASS, QUEUE_NAME};
+
+use super::object::{Field, Written};
+use crate::declared::{Declared, no_such};
+use crate::diagnostics::{Diagnostics, Severity, did_you_mean};
+use crate::yaml::Node;
+
+pub(super) struct Reference<'a> {
+    pub field: Field<'a>,
+    kind: Kind,
+    namespace: String,
+    name: String,
+}
+
+/// Reads the object as written, in any API version, so that an invalid one is checked too.
+pub(super) fn collect<'a>(object: Written<'_, 'a>) -> impl Iterator<Item = Reference<'a>> {
+    targets(object).into_iter().filter_map(move |(kind, entry)| {
+        let entry = entry?;
+        let name = entry.text()?.to_owned();
+        let namespace = if kind.is_namespaced() { object.namespace() } else { "" }.to_owned();
+        Some(Reference { field: object.field(entry), kind, namespace, name })
+    })
+}
+
+fn targets<'t, 'a>(object: Written<'t, 'a>) -> Vec<(Kind, Option<Node<'t, 'a>>)> {
+    let label = |key| object.node.find(&["metadata", "labels", key]);
+    let spec = |keys: &[&str]| object.node.get("spec")?.find(keys);
+    match object.kind {
+        Some(Kind::Job) if label(QUEUE_NAME).is_some() => vec![
+            (Kind::LocalQueue, label(QUEUE_NAME)),
+            (Kind::WorkloadPriorityClass, label(PRIORITY_CLASS)),
+            (Kind::PriorityClass, spec(&["template", "spec", "priorityClassName"])),
+        ],
+        Some(Kind::Workload) => {
+            let class_type =
+                spec(&["priorityClassRef", "kind"]).or_else(|| spec(&["priorityClassSource"]));
+            let class_kind = match class_type.and_then(Node::text) {
+                Some("WorkloadPriorityClass" | "kueue.x-k8s.io/workloadpriorityclass") => {
+                    Kind::WorkloadPriorityClass
+                }
+                _ => Kind::PriorityClass,
+            };
+            let class =
+                spec(&["priorityClassRef", "name"]).or_else(|| spec(&["priorityClassName"]));
+            vec![(Kind::LocalQueue, spec(&["queueName"])), (class_kind, class)]
+        }
+        Some(Kind::LocalQueue) => vec![(Kind::ClusterQueue, spec(&["clusterQueue"]))],
+        Some(Kind::ClusterQueue | Kind::Cohort) => {
+            let groups = spec(&["resourceGroups"]).into_iter().flat_map(Node::items);
+            let flavors = groups.filter_map(|group| group.get("flavors")).flat_map(Node::items);
+            flavors.map(|flavor| (Kind::ResourceFlavor, flavor.get("name"))).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A cluster allows a reference to dangle, so only a likely misspelling is an error.
+pub(super) fn check(
+    references: &[Reference<'_>],
+    declared: &Declared<'_>,
+    diagnostics: &mut Diagnostics,
+) {
+    let mut suggestions = HashMap::default();
+    for &Reference { ref field, kind, ref namespace, ref name } in references {
+        if !declared.is_unknown(kind, namespace, name) {
+            continue;
+        }
+        let closest = *suggestions
+            .entry((kind, namespace, name))
+            .or_insert_with(|| declared.closest(kind, namespace, name));
+        let severity = if closest.is_some() { field.severity } else { Severity::Warning };
+        diagnostics.push_with(severity, || {
+            let hint = closest.map_or_else(|| declared.advice(kind, namespace, name), did_you_mean);
+            field.says(&no_such(kind, namespace, name)).hint(hint)
+        });
+    }
+}

@@ -1,0 +1,47 @@
+//! Works out when input that came from a cluster was taken.
+
+use jiff::Timestamp;
+use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
+
+use super::object::Written;
+use crate::diagnostics::Diagnostics;
+use crate::time;
+
+#[derive(Default)]
+pub(super) struct SnapshotTime {
+    stated: Option<Timestamp>,
+    last_change: Option<Timestamp>,
+}
+
+impl SnapshotTime {
+    pub fn observe(&mut self, object: Written<'_, '_>, diagnostics: &mut Diagnostics) {
+        if let Some(entry) = object.node.find(&["metadata", "annotations", SNAPSHOT_TAKEN_AT]) {
+            let text = entry.text().unwrap_or_default();
+            match time::date(text) {
+                Ok(date) => self.stated = self.stated.max(Some(date)),
+                Err(refusal) => {
+                    let message = format!("`{text}` {}", refusal.message);
+                    diagnostics.push(object.field(entry).says(&message).hint(refusal.hint));
+                }
+            }
+        }
+        if object.is_from_cluster() {
+            self.last_change = self.last_change.max(last_change(object));
+        }
+    }
+
+    /// A plain dump states no time, but cannot be older than anything in it.
+    pub fn get(&self) -> Option<Timestamp> {
+        self.stated.or(self.last_change)
+    }
+}
+
+fn last_change(object: Written<'_, '_>) -> Option<Timestamp> {
+    let conditions =
+        object.node.find(&["status", "conditions"]).into_iter().flat_map(|list| list.items());
+    conditions
+        .filter_map(|condition| condition.text_at(&["lastTransitionTime"]))
+        .chain(object.node.text_at(&["metadata", "creationTimestamp"]))
+        .filter_map(|text| time::date(text).ok())
+        .max()
+}

@@ -1,0 +1,71 @@
+//! Durations and dates, as annotations and traces write them.
+
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp, civil};
+
+use crate::limits::MAX_TIME;
+
+/// Why a piece of text cannot be used. The message follows the text: "`-5m` is negative".
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub message: &'static str,
+    pub hint: &'static str,
+}
+
+pub(crate) const NOT_A_DURATION: Refusal = Refusal {
+    message: "is not a duration",
+    hint: "write a number and a unit, such as `90s`, `1h30m` or `2d`",
+};
+pub(crate) const NOT_A_DATE: Refusal = Refusal {
+    message: "is not a date",
+    hint: "write dates with the year first, such as `2026-01-31T09:00:00Z` or `2026-01-31 09:00`",
+};
+const NEGATIVE: Refusal = Refusal { message: "is negative", hint: "times count from zero" };
+const TOO_LONG: Refusal = Refusal {
+    message: "is more than 100 years",
+    hint: "check the unit; a number of milliseconds is written `1500ms`",
+};
+
+pub(crate) fn duration(text: &str) -> Result<SignedDuration, Refusal> {
+    within_limits(quotum_api::duration::parse(text).map_err(|_| NOT_A_DURATION)?)
+}
+
+/// Seconds, or a duration with its unit, to the nearest millisecond.
+pub(crate) fn milliseconds(text: &str) -> Result<i64, Refusal> {
+    let time = match text.parse::<f64>() {
+        // Within the limits, an `f64` is far finer than a millisecond.
+        Ok(seconds) if seconds.is_finite() => {
+            within_limits(SignedDuration::from_millis((seconds * 1000.0).round() as i64))?
+        }
+        _ => duration(text)?,
+    };
+    Ok(time.as_secs() * 1000 + i64::from((time.subsec_micros() + 500) / 1000))
+}
+
+fn within_limits(time: SignedDuration) -> Result<SignedDuration, Refusal> {
+    if time.is_negative() {
+        Err(NEGATIVE)
+    } else if time > MAX_TIME {
+        Err(TOO_LONG)
+    } else {
+        Ok(time)
+    }
+}
+
+/// Whether this is meant as a date, even if as one that [`date`] refuses.
+pub(crate) fn resembles_date(text: &str) -> bool {
+    let rest = text.trim_start_matches(|character: char| character.is_ascii_digit());
+    rest.len() < text.len() && rest.starts_with(['-', '/'])
+}
+
+/// An RFC 3339 date. Without a zone it is in UTC.
+pub(crate) fn date(text: &str) -> Result<Timestamp, Refusal> {
+    let text = text.strip_suffix(" UTC").unwrap_or(text);
+    let time_of_day = text.get("2026-01-31".len()..).unwrap_or_default();
+    let date = if time_of_day.contains(['Z', 'z', '+', '-', '[']) {
+        text.parse()
+    } else {
+        text.parse::<civil::DateTime>().and_then(|civil| Offset::UTC.to_timestamp(civil))
+    };
+    date.map_err(|_| NOT_A_DATE)
+}

@@ -1,0 +1,201 @@
+//! Reads the values in one row of a trace, and reports those that are wrong.
+
+use quotum_api::Quantity;
+
+use super::Demand;
+use super::header::{Column, Header};
+use super::records::Record;
+use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
+use crate::limits::{MAX_GPUS, MAX_PODS};
+use crate::time::{self, Refusal};
+
+const NOT_A_TIME: Refusal = Refusal {
+    message: "is not a time",
+    hint: "write seconds, such as `5400` or `0.25`, or give a unit, such as `1h30m`",
+};
+
+const NOT_A_SUBMISSION: Refusal = Refusal {
+    message: "is not a time or a date",
+    hint: "write seconds (`5400`), a duration (`1h30m`) or a date (`2026-01-31 09:00`)",
+};
+const AMBIGUOUS_POINT: Refusal = Refusal {
+    message: "is ambiguous: where `;` separates cells, a point may mark thousands",
+    hint: "save the file without thousands separators, or separate its cells with commas",
+};
+
+/// Each reading method gives `None` once it has reported why.
+pub(super) struct Cells<'r, 'a> {
+    pub header: &'r Header,
+    pub record: &'r Record<'a>,
+    pub diagnostics: &'r mut Diagnostics,
+}
+
+pub(super) struct Submission {
+    /// From the start of the run or, for a date, from the Unix epoch.
+    pub milliseconds: i64,
+    pub is_date: bool,
+}
+
+impl<'r> Cells<'r, '_> {
+    /// The columns that [`Self::demand`] reads.
+    pub const DEMAND: [Column; 6] = [
+        Column::Gpus,
+        Column::Pods,
+        Column::Cpu,
+        Column::Memory,
+        Column::GpuModel,
+        Column::Topology,
+    ];
+
+    /// Empty if the trace has no such column.
+    pub fn text(&self, column: Column) -> &'r str {
+        self.header.position(column).map_or("", |index| self.record.cell(index))
+    }
+
+    pub fn required(&mut self, column: Column) -> Option<&'r str> {
+        match self.text(column) {
+            "" => self.report(column, || {
+                (
+                    "no value".into(),
+                    "fill it in, or start the line with `#` to leave the row out".into(),
+                )
+            }),
+            text => Some(text),
+        }
+    }
+
+    /// Spreadsheets write `;` in the countries where `3.600` is three thousand six hundred.
+    fn numeral(&mut self, column: Column) -> Option<&'r str> {
+        let text = self.required(column)?;
+        if self.record.delimiter == b';' && may_mark_thousands(text) {
+            return self.refuse(column, AMBIGUOUS_POINT);
+        }
+        Some(text)
+    }
+
+    /// Whether the record lines up with the header. If not, its values mean nothing.
+    pub fn check_shape(&mut self) -> bool {
+        let (index, message, hint) = if let Some(index) = self.record.unclosed_cell() {
+            (
+                index,
+                "this quote is not closed",
+                "close it, and write a quote inside a value as `\"\"`",
+            )
+        } else if let Some(index) = self.record.filled_cell_from(self.header.width) {
+            (
+                index,
+                "the row has more cells than the header",
+                "put quotes around a value that contains the separator",
+            )
+        } else {
+            return true;
+        };
+        let error = || Diagnostic::error(message).at(self.record.cell_location(index)).hint(hint);
+        self.diagnostics.push_with(Severity::Error, error);
+        false
+    }
+
+    pub fn submission(&mut self) -> Option<Submission> {
+        let text = self.required(Column::Submit)?;
+        if !time::resembles_date(text) {
+            return Some(Submission { milliseconds: self.time(Column::Submit)?, is_date: false });
+        }
+        match time::date(text) {
+            Ok(date) => Some(Submission { milliseconds: date.as_millisecond(), is_date: true }),
+            Err(refusal) => self.refuse(Column::Submit, refusal),
+        }
+    }
+
+    pub fn time(&mut self, column: Column) -> Option<i64> {
+        match time::milliseconds(self.numeral(column)?) {
+            Ok(milliseconds) => Some(milliseconds),
+            Err(time::NOT_A_DURATION) if column == Column::Submit => {
+                self.refuse(column, NOT_A_SUBMISSION)
+            }
+            Err(time::NOT_A_DURATION) => self.refuse(column, NOT_A_TIME),
+            Err(refusal) => self.refuse(column, refusal),
+        }
+    }
+
+    pub fn demand(&mut self) -> Option<Demand> {
+        let gpus = self.count(Column::Gpus, 0, MAX_GPUS);
+        let pods = match self.text(Column::Pods) {
+            "" => Some(1),
+            _ => self.count(Column::Pods, 1, MAX_PODS),
+        };
+        let (cpu, memory) = (self.quantity(Column::Cpu), self.quantity(Column::Memory));
+        let (gpus, pods) = (gpus?, pods?);
+        if gpus % pods != 0 {
+            let hint = "`gpus` is the whole job's, and every pod gets the same number";
+            return self.report(Column::Gpus, || {
+                (format!("{gpus} cannot be divided among {pods} pods"), hint.into())
+            });
+        }
+        let label =
+            |column| Some(self.text(column)).filter(|text| !text.is_empty()).map(str::to_owned);
+        Some(Demand {
+            pods: pods as u32,
+            gpus,
+            cpu: cpu?,
+            memory: memory?,
+            gpu_model: label(Column::GpuModel),
+            topology: label(Column::Topology),
+        })
+    }
+
+    fn count(&mut self, column: Column, least: i64, most: i64) -> Option<i64> {
+        let text = self.numeral(column)?;
+        whole_number(text).filter(|count| (least..=most).contains(count)).or_else(|| {
+            let hint = || format!("write a whole number from {least} to {most}");
+            self.report(column, || {
+                (format!("`{text}` is not a number of {}", column.name()), hint())
+            })
+        })
+    }
+
+    fn quantity(&mut self, column: Column) -> Option<Option<Quantity>> {
+        let text = self.text(column);
+        let message = match text.parse() {
+            _ if text.is_empty() => return Some(None),
+            Ok(_) if text.starts_with('-') => "is negative",
+            Ok(quantity) => return Some(Some(quantity)),
+            Err(_) => "is not a quantity",
+        };
+        self.refuse(
+            column,
+            Refusal { message, hint: "write it as Kubernetes does, such as `8`, `500m` or `64Gi`" },
+        )
+    }
+
+    pub fn refuse<T>(&mut self, column: Column, refusal: Refusal) -> Option<T> {
+        let text = self.text(column);
+        self.report(column, || (format!("`{text}` {}", refusal.message), refusal.hint.into()))
+    }
+
+    /// Reports an error in a cell. `word` gives the message and the hint.
+    pub fn report<T>(
+        &mut self,
+        column: Column,
+        word: impl FnOnce() -> (String, String),
+    ) -> Option<T> {
+        self.diagnostics.push_with(Severity::Error, || {
+            let (message, hint) = word();
+            let location =
+                self.record.cell_location(self.header.position(column).unwrap_or_default());
+            Diagnostic::error(format!("{}: {message}", column.name())).at(location).hint(hint)
+        });
+        None
+    }
+}
+
+/// Also takes `4.0`, which is how data frames write a column of integers that has gaps.
+pub(super) fn whole_number(text: &str) -> Option<i64> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+}
+
+fn may_mark_thousands(text: &str) -> bool {
+    text.split_once('.').is_some_and(|(head, tail)| {
+        matches!(head.parse(), Ok(1..1000)) && tail.len() == 3 && tail.parse::<u16>().is_ok()
+    })
+}

@@ -1,0 +1,73 @@
+//! Job traces: CSV files with one job in each row.
+
+mod cells;
+mod header;
+mod reader;
+mod records;
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use quotum_api::Quantity;
+
+pub(crate) use reader::read;
+
+/// The jobs of all trace files. Rows share their queues and demands, to stay small.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// In order of submission; ties keep the order of the files.
+    pub rows: Vec<Row>,
+    pub queues: Vec<QueueRef>,
+    pub demands: Vec<Demand>,
+    /// The earliest submission, if submissions are dates.
+    pub first_date: Option<Timestamp>,
+    files: Vec<String>,
+    /// The names of all rows, end to end.
+    names: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    /// From the start of the run, or from [`Trace::first_date`] if there is one.
+    pub submit_ms: i64,
+    pub duration_ms: i64,
+    /// An index into [`Trace::queues`].
+    pub queue: u32,
+    /// An index into [`Trace::demands`].
+    pub demand: u32,
+    pub priority: i32,
+    name: Name,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Name {
+    Given { start: usize, length: u32 },
+    Origin { file: u32, line: u32 },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum QueueRef {
+    Cluster(String),
+    Local { namespace: String, name: String },
+}
+
+/// What a job asks for. Amounts are the whole job's, not one pod's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Demand {
+    pub pods: u32,
+    pub gpus: i64,
+    pub cpu: Option<Quantity>,
+    pub memory: Option<Quantity>,
+    pub gpu_model: Option<String>,
+    pub topology: Option<String>,
+}
+
+impl Trace {
+    /// What the `name` column says, or else `file:line`.
+    pub fn name(&self, row: &Row) -> Cow<'_, str> {
+        match row.name {
+            Name::Given { start, length } => self.names[start..][..length as usize].into(),
+            Name::Origin { file, line } => format!("{}:{line}", self.files[file as usize]).into(),
+        }
+    }
+}

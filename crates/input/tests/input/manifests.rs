@@ -1,0 +1,191 @@
+use jiff::SignedDuration;
+use quotum_input::limits::MAX_COHORT_DEPTH;
+
+use crate::{QUEUES, brief, clean, manifests, names, namespace};
+
+fn job(name: &str, labels: &str) -> String {
+    format!(
+        "---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {name}
+  namespace: vision
+  labels: {{{labels}}}
+spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: main, image: train}}]}}}}}}
+"
+    )
+}
+
+fn kueue(kind: &str, metadata: &str, rest: &str) -> String {
+    format!(
+        "---\napiVersion: kueue.x-k8s.io/v1beta2\nkind: {kind}\nmetadata: {{{metadata}}}\n{rest}\n"
+    )
+}
+
+fn cohort(name: &str, parent: &str) -> String {
+    kueue("Cohort", &format!("name: {name}"), &format!("spec: {{parentName: {parent}}}"))
+}
+
+#[test]
+fn a_message_shows_the_object_the_field_the_line_and_a_hint() {
+    let loaded = manifests(&QUEUES.replace("namespaceSelector", "namespaceSelecter"));
+    insta::assert_snapshot!(loaded.diagnostics.render(false), @"");
+}
+
+#[test]
+fn only_namespaced_kinds_have_a_namespace() {
+    let text = QUEUES
+        .replace(", namespace: vision", "")
+        .replace("{name: research}", "{name: research, namespace: x}");
+    let scenario = clean(manifests(&text));
+    assert_eq!(scenario.manifests[0].value["metadata"].get("namespace"), None);
+    assert_eq!(scenario.manifests[1].value["metadata"]["namespace"], "default");
+}
+
+#[test]
+fn annotations_place_an_object_in_time() {
+    let annotations = "quotum.dev/at: 90m, quotum.dev/delete-at: 1d, quotum.dev/runs-for: 1h, quotum.dev/stops-in: 30s";
+    let manifest =
+        &clean(manifests(&namespace(&format!("a, annotations: {{{annotations}}}")))).manifests[0];
+    assert_eq!(manifest.at, SignedDuration::from_mins(90));
+    assert_eq!(manifest.delete_at, Some(SignedDuration::from_hours(24)));
+    assert_eq!(manifest.runs_for, Some(SignedDuration::from_hours(1)));
+    assert_eq!(manifest.stops_in, SignedDuration::from_secs(30));
+}
+
+#[test]
+fn bad_time_annotations_are_errors() {
+    let documents = [
+        "quotum.dev/at: 90",
+        "quotum.dev/at: -5m",
+        "quotum.dev/runs-for: 6000w",
+        "quotum.dev/at: 2h, quotum.dev/delete-at: 1h",
+        "quotum.dev/run-for: 1h",
+        "quotum.io/at: 1h",
+        "quotum.dev/length: 1h",
+        "quotum.dev/snapshot-taken-at: yesterday",
+    ]
+    .map(|annotations| namespace(&format!("a, annotations: {{{annotations}}}")));
+    insta::assert_snapshot!(brief(&manifests(&documents.join("---\n"))), @"
+    error: Namespace a: invalid type: integer `90`, expected a string
+     --> in.yaml:1:1
+    error: Namespace a: metadata.annotations[quotum.dev/at]: `90` is not a duration
+     --> in.yaml:3:35
+      = help: write a number and a unit, such as `90s`, `1h30m` or `2d`
+    error: Namespace a: metadata.annotations[quotum.dev/at]: `-5m` is negative
+     --> in.yaml:7:35
+      = help: times count from zero
+    error: Namespace a: metadata.annotations[quotum.dev/runs-for]: `6000w` is more than 100 years
+      --> in.yaml:11:35
+       = help: check the unit; a number of milliseconds is written `1500ms`
+    error: Namespace a: metadata.annotations[quotum.dev/delete-at]: the object is deleted before it is applied
+      --> in.yaml:15:54
+       = help: `quotum.dev/at` and `quotum.dev/delete-at` both count from the start of the run
+    error: Namespace a: metadata.annotations[quotum.dev/run-for]: unknown annotation
+      --> in.yaml:19:35
+       = help: did you mean `quotum.dev/runs-for`?
+    error: Namespace a: metadata.annotations[quotum.io/at]: unknown annotation
+      --> in.yaml:23:35
+       = help: did you mean `quotum.dev/at`?
+    warning: Namespace a: metadata.annotations[quotum.dev/length]: unknown annotation
+      --> in.yaml:27:35
+       = help: those under `quotum.dev/` are: at, delete-at, runs-for, stops-in, snapshot-taken-at
+    error: Namespace a: metadata.annotations[quotum.dev/snapshot-taken-at]: `yesterday` is not a date
+      --> in.yaml:31:35
+       = help: write dates with the year first, such as `2026-01-31T09:00:00Z` or `2026-01-31 09:00`
+    ");
+}
+
+#[test]
+fn a_misspelt_reference_is_an_error_and_a_dangling_one_a_warning() {
+    let flavor = "spec: {resourceGroups: [{coveredResources: [cpu], flavors: [{name: h100, resources: [{name: cpu, nominalQuota: 1}]}]}]}";
+    let text = [
+        QUEUES.to_owned(),
+        job("a", "kueue.x-k8s.io/queue-name: trainnig"),
+        job("b", "kueue.x-k8s.io/queue-name: other, kueue.x-k8s.io/priority-class: urgnet"),
+        kueue("LocalQueue", "name: other", "spec: {clusterQueue: production}"),
+        kueue("ClusterQueue", "name: serving", flavor),
+    ];
+    insta::assert_snapshot!(brief(&manifests(&text.concat())), @"
+    error: Job vision/a: metadata.labels[kueue.x-k8s.io/queue-name]: there is no LocalQueue `trainnig` in namespace `vision`
+      --> in.yaml:21:12
+       = help: did you mean `training`?
+    warning: Job vision/b: metadata.labels[kueue.x-k8s.io/queue-name]: there is no LocalQueue `other` in namespace `vision`
+      --> in.yaml:29:12
+       = help: there is one of that name in namespace `default`
+    error: Job vision/b: metadata.labels[kueue.x-k8s.io/priority-class]: there is no WorkloadPriorityClass `urgnet`
+      --> in.yaml:29:46
+       = help: did you mean `urgent`?
+    warning: LocalQueue default/other: spec.clusterQueue: there is no ClusterQueue `production`
+      --> in.yaml:35:8
+       = help: declare it, or use one of: research, serving
+    warning: ClusterQueue serving: spec.resourceGroups[0].flavors[0].name: there is no ResourceFlavor `h100`
+      --> in.yaml:40:62
+       = help: declare it, or add the file that does
+    ");
+}
+
+#[test]
+fn configurations_must_agree() {
+    let configuration = |rest| {
+        format!("---\napiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n{rest}\n")
+    };
+    let scenario = clean(manifests(&configuration("").repeat(2)));
+    assert!(scenario.configuration.is_some() && scenario.manifests.is_empty());
+    let differing = configuration("") + &configuration("manageJobsWithoutQueueName: true");
+    insta::assert_snapshot!(brief(&manifests(&differing)), @"
+    error: Configuration: it differs from the one at in.yaml:2
+     --> in.yaml:6:1
+      = help: a run has one Configuration; keep one of the two
+    ");
+}
+
+#[test]
+fn cohort_trees_have_a_greatest_depth_and_cycles_are_warnings() {
+    let chain = |depth| {
+        (2..=depth).map(|n| cohort(&format!("c{n}"), &format!("c{}", n - 1))).collect::<String>()
+    };
+    clean(manifests(&chain(MAX_COHORT_DEPTH)));
+    let cycle = cohort("a", "b") + &cohort("b", "d") + &cohort("d", "b");
+    insta::assert_snapshot!(brief(&manifests(&(cycle + &chain(MAX_COHORT_DEPTH + 9)))), @"
+    warning: Cohort b: spec.parentName: cohorts form a cycle: b -> d -> b
+      --> in.yaml:10:8
+       = help: queues under these cohorts admit nothing until one of them gets another parent
+    error: Cohort c65: spec.parentName: the cohort tree is more than 64 levels deep here
+       --> in.yaml:335:8
+        = help: give this cohort a parent nearer the root
+    ");
+}
+
+#[test]
+fn an_invalid_object_from_a_cluster_is_set_aside_unless_it_holds_quota() {
+    let workload = |name: &str, status: &str| {
+        let pod_set =
+            "{name: main, count: 1, minCount: 2, template: {spec: {containers: [{name: main}]}}}";
+        let metadata = format!("name: {name}, resourceVersion: '7'");
+        kueue(
+            "Workload",
+            &metadata,
+            &format!("spec: {{podSets: [{pod_set}]}}\nstatus: {{{status}}}"),
+        )
+    };
+    let admission = "admission: {clusterQueue: research, podSetAssignments: [{name: main}]}";
+    let loaded = manifests(&(workload("waiting", "") + &workload("running", admission)));
+    assert_eq!(names(&loaded.scenario), ["running"]);
+    insta::assert_snapshot!(brief(&loaded), @"");
+}
+
+#[test]
+fn a_snapshot_was_taken_when_it_says_or_else_at_its_last_change() {
+    let time = |text: &str| clean(manifests(text)).snapshot_time.map(|time| time.to_string());
+    let written = namespace("a, creationTimestamp: 2026-03-01T00:00:00Z");
+    assert_eq!(time(&written), None);
+
+    let dumped = written.replace("name: a", "name: a, resourceVersion: '1'")
+        + "status: {conditions: [{type: A, status: 'True', lastTransitionTime: 2026-03-02T00:00:00Z}]}\n";
+    assert_eq!(time(&dumped).unwrap(), "2026-03-02T00:00:00Z");
+
+    let list = "kind: List\nmetadata: {annotations: {quotum.dev/snapshot-taken-at: 2026-03-01T12:00:00Z}}\nitems: []";
+    assert_eq!(time(&format!("{dumped}---\n{list}")).unwrap(), "2026-03-01T12:00:00Z");
+}

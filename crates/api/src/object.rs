@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -42,7 +42,7 @@ macro_rules! objects {
 
             pub(crate) fn derived_schema(kind: Kind, generator: &mut SchemaGenerator) -> Schema {
                 match kind {
-                    $(Kind::$kind => $kind::json_schema(generator),)*
+                    $(Kind::$kind => generator.subschema_for::<$kind>(),)*
                 }
             }
         }

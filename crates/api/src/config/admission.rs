@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::GoDuration;
-use crate::schema::markers::{each, set};
+use crate::schema::markers::each;
 use crate::shape::Shape;
 
 const DEFAULT_PODS_READY_TIMEOUT_SECONDS: i64 = 30 * 60;
@@ -16,11 +16,9 @@ const DEFAULT_SAMPLING_INTERVAL_SECONDS: i64 = 5 * 60;
 #[serde(rename_all = "camelCase", default)]
 pub struct Integrations {
     /// The kinds of job to manage.
-    #[schemars(transform = set)]
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "unless_empty")]
     pub frameworks: Vec<String>,
     /// Kinds of job that another controller makes Workloads for, as Kind.version.group.
-    #[schemars(transform = set)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub external_frameworks: Vec<String>,
     /// The labels that a Workload inherits from its job.
@@ -155,4 +153,10 @@ fn unless_zero<'de, const DEFAULT_SECONDS: i64, D: Deserializer<'de>>(
 ) -> Result<GoDuration, D::Error> {
     let duration = GoDuration::deserialize(deserializer)?;
     Ok(if duration.0.is_zero() { GoDuration::from_secs(DEFAULT_SECONDS) } else { duration })
+}
+
+/// Reads a list of frameworks, for which an empty one asks for the default.
+fn unless_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let frameworks = Vec::deserialize(deserializer)?;
+    Ok(if frameworks.is_empty() { Integrations::default().frameworks } else { frameworks })
 }

@@ -39,7 +39,7 @@ pub struct WorkloadStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduling_stats: Option<SchedulingStats>,
     /// The worker clusters on which admission is being tried.
-    #[schemars(length(max = 20))]
+    #[schemars(length(max = 20), inner(length(max = 256)))]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nominated_cluster_names: Vec<String>,
     /// The worker cluster that admitted the workload.

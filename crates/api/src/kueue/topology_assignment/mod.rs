@@ -13,7 +13,7 @@ const MAX_DOMAINS_PER_SLICE: usize = 100_000;
 #[serde(rename_all = "camelCase")]
 pub struct TopologyAssignment {
     /// The node labels that identify a domain.
-    #[schemars(length(min = 1, max = 16))]
+    #[schemars(length(min = 1, max = 16), inner(length(max = 317)))]
     pub levels: Vec<String>,
     /// Consecutive runs of the list of domains.
     #[schemars(length(max = MAX_SLICES))]

@@ -1,0 +1,101 @@
+//! The controller's configuration file.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::{NEGATIVE, metadata};
+use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
+use crate::config::{Configuration, QuotaCheckStrategy};
+use crate::place::{Place, quoted};
+
+const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+pub(super) fn check(at: Place, file: &Configuration) {
+    check_durations(at, file);
+    check_managed_namespaces(at.field("managedJobsNamespaceSelector"), file);
+    if let Some(selector) = &file.metrics.local_queue_metrics.local_queue_selector {
+        metadata::check_selector(
+            at.field("metrics.localQueueMetrics.localQueueSelector"),
+            selector,
+        );
+    }
+    if let Some(fair_sharing) = &file.fair_sharing
+        && !matches!(
+            fair_sharing.preemption_strategies[..],
+            [_] | [LessThanOrEqualToFinalShare, LessThanInitialShare]
+        )
+    {
+        at.field("fairSharing.preemptionStrategies").fail_with_hint(
+            "needs one strategy, or both in order",
+            "the usual choice is [LessThanOrEqualToFinalShare, LessThanInitialShare]",
+        );
+    }
+    for (resource, weight) in
+        file.admission_fair_sharing.iter().flat_map(|sharing| &sharing.resource_weights)
+    {
+        at.field("admissionFairSharing.resourceWeights")
+            .key(resource)
+            .require(*weight >= 0.0, NEGATIVE);
+    }
+    at.field("resources.excludeResourcePrefixes").require(
+        file.resources.exclude_resource_prefixes.is_empty()
+            || file.resources.quota_check_strategy != QuotaCheckStrategy::IgnoreUndeclared,
+        "cannot be used with the quotaCheckStrategy IgnoreUndeclared",
+    );
+}
+
+fn check_durations(at: Place, file: &Configuration) {
+    let sharing = file.admission_fair_sharing.as_ref();
+    let retention = &file.object_retention_policies.workloads;
+    for (field, duration) in [
+        ("waitForPodsReady.timeout", Some(file.wait_for_pods_ready.timeout)),
+        ("waitForPodsReady.recoveryTimeout", file.wait_for_pods_ready.recovery_timeout),
+        ("admissionFairSharing.usageHalfLifeTime", sharing.map(|it| it.usage_half_life_time)),
+        (
+            "admissionFairSharing.usageSamplingInterval",
+            sharing.map(|it| it.usage_sampling_interval),
+        ),
+        ("objectRetentionPolicies.workloads.afterFinished", retention.after_finished),
+        (
+            "objectRetentionPolicies.workloads.afterDeactivatedByKueue",
+            retention.after_deactivated_by_kueue,
+        ),
+        ("multiKueue.gcInterval", Some(file.multi_kueue.gc_interval)),
+        ("multiKueue.workerLostTimeout", Some(file.multi_kueue.worker_lost_timeout)),
+        ("leaderElection.leaseDuration", Some(file.leader_election.lease_duration)),
+        ("leaderElection.renewDeadline", Some(file.leader_election.renew_deadline)),
+        ("leaderElection.retryPeriod", Some(file.leader_election.retry_period)),
+    ] {
+        at.field(field)
+            .require(duration.is_none_or(|duration| !duration.0.is_negative()), NEGATIVE);
+    }
+}
+
+/// Holding back the pods of Kubernetes or of the controller itself could stop the cluster.
+fn check_managed_namespaces(at: Place, file: &Configuration) {
+    let Some(selector) = &file.managed_jobs_namespace_selector else { return };
+    metadata::check_selector(at, selector);
+    for namespace in ["kube-system"].into_iter().chain(file.namespace.as_deref()) {
+        if selects_by_name(selector, namespace) {
+            at.fail_with_hint(
+                format!("must not select the namespace {}", quoted(namespace)),
+                format!("exclude it with a NotIn expression on {NAMESPACE_NAME_LABEL}"),
+            );
+        }
+    }
+}
+
+/// Whether the selector matches a namespace that has no label but its name.
+fn selects_by_name(selector: &LabelSelector, namespace: &str) -> bool {
+    let has = |key: &str, value: &str| key == NAMESPACE_NAME_LABEL && value == namespace;
+    selector.match_labels.iter().flatten().all(|(key, value)| has(key, value))
+        && selector.match_expressions.iter().flatten().all(|term| {
+            let is_listed = term.values.iter().flatten().any(|value| has(&term.key, value));
+            match term.operator.as_str() {
+                "In" => is_listed,
+                "NotIn" => !is_listed,
+                "Exists" => term.key == NAMESPACE_NAME_LABEL,
+                "DoesNotExist" => term.key != NAMESPACE_NAME_LABEL,
+                _ => false,
+            }
+        })
+}

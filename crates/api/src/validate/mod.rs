@@ -1,0 +1,86 @@
+//! The rules that relate one field to another, and an object to its former self.
+//!
+//! Limits on single fields are in the schemas, which [`accept`](crate::accept) and an API server apply.
+
+mod configuration;
+mod job;
+mod metadata;
+mod placement;
+mod pod;
+mod quota;
+#[cfg(test)]
+mod tests;
+mod topology_annotations;
+mod workload;
+mod workload_update;
+
+use crate::place::{Place, survey};
+use crate::{Object, Problem};
+
+const NEGATIVE: &str = "must not be negative";
+
+/// Everything that is wrong with an object. This is cheap enough to call on every watch event.
+pub fn validate(object: &Object) -> Vec<Problem> {
+    survey(|at| {
+        metadata::check(at.field("metadata"), object.kind(), object.metadata());
+        let spec = at.field("spec");
+        match object {
+            Object::ResourceFlavor(flavor) => placement::check_flavor(spec, &flavor.spec),
+            Object::Topology(topology) => placement::check_topology(spec, &topology.spec),
+            Object::ClusterQueue(queue) => quota::check_cluster_queue(spec, &queue.spec),
+            Object::Cohort(cohort) => quota::check_cohort(spec, &cohort.spec),
+            Object::LocalQueue(queue) => {
+                quota::check_weight(spec, queue.spec.fair_sharing.as_ref());
+            }
+            Object::AdmissionCheck(check) => {
+                spec.field("controllerName")
+                    .require(!check.spec.controller_name.is_empty(), "must not be empty");
+            }
+            Object::Workload(workload) => workload::check(at, workload),
+            Object::Configuration(configuration) => configuration::check(at, configuration),
+            Object::Job(job) => job::check(at, job),
+            Object::Node(node) => pod::check_node(at, node),
+            Object::LimitRange(range) => pod::check_limit_range(at, range),
+            Object::RuntimeClass(class) => pod::check_runtime_class(at, class),
+            Object::WorkloadPriorityClass(_) | Object::Namespace(_) | Object::PriorityClass(_) => {}
+        }
+    })
+}
+
+/// Everything that is wrong with a change: edits to what is frozen, and problems that `new` has
+/// and `old` did not. Those it inherits are tolerated, or a finalizer could never be removed.
+pub fn validate_update(old: &Object, new: &Object) -> Vec<Problem> {
+    let mut problems = validate(new);
+    if !problems.is_empty() {
+        let inherited = validate(old);
+        problems.retain(|problem| !inherited.contains(problem));
+    }
+    problems.extend(survey(|at| check_frozen_fields(at, old, new)));
+    problems
+}
+
+fn check_frozen_fields(at: Place, old: &Object, new: &Object) {
+    const FROZEN: &str = "cannot be changed";
+    match (old, new) {
+        (Object::ResourceFlavor(old), Object::ResourceFlavor(new)) => {
+            placement::check_flavor_update(at.field("spec"), &old.spec, &new.spec);
+        }
+        (Object::Topology(old), Object::Topology(new)) => {
+            at.field("spec.levels").require(old.spec.levels == new.spec.levels, FROZEN);
+        }
+        (Object::LocalQueue(old), Object::LocalQueue(new)) => {
+            at.field("spec.clusterQueue")
+                .require(old.spec.cluster_queue == new.spec.cluster_queue, FROZEN);
+        }
+        (Object::AdmissionCheck(old), Object::AdmissionCheck(new)) => {
+            at.field("spec.controllerName")
+                .require(old.spec.controller_name == new.spec.controller_name, FROZEN);
+        }
+        (Object::PriorityClass(old), Object::PriorityClass(new)) => {
+            at.field("value").require(old.value == new.value, FROZEN);
+        }
+        (Object::Workload(old), Object::Workload(new)) => workload_update::check(at, old, new),
+        (Object::Job(old), Object::Job(new)) => job::check_update(at, old, new),
+        _ => at.field("kind").require(old.kind() == new.kind(), FROZEN),
+    }
+}

@@ -1,0 +1,196 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::Kind;
+
+fn object(kind: Kind, value: &Value) -> Object {
+    Object::decode(kind, value).unwrap()
+}
+
+fn paths(problems: Vec<Problem>) -> Vec<String> {
+    problems.iter().map(|problem| problem.path.to_string()).collect()
+}
+
+fn faults(kind: Kind, value: Value) -> Vec<String> {
+    paths(validate(&object(kind, &value)))
+}
+
+/// The faults of replacing values, each named by a JSON pointer.
+fn faults_of_edit(kind: Kind, old: &Value, edits: &[(&str, Value)]) -> Vec<String> {
+    let mut new = old.clone();
+    for (pointer, value) in edits {
+        *new.pointer_mut(pointer).unwrap() = value.clone();
+    }
+    paths(validate_update(&object(kind, old), &object(kind, &new)))
+}
+
+const NONE: [&str; 0] = [];
+
+fn groups(quota: Value) -> Value {
+    json!([{"coveredResources": ["cpu"], "flavors": [{"name": "a", "resources": [quota]}]}])
+}
+
+#[test]
+fn limits_need_someone_to_share_with() {
+    let groups = groups(json!({"name": "cpu", "nominalQuota": 1, "lendingLimit": 2}));
+    let limit = ["spec.resourceGroups[0].flavors[0].resources[0].lendingLimit"];
+    assert_eq!(faults(Kind::Cohort, json!({"spec": {"resourceGroups": groups}})), limit);
+    assert_eq!(
+        faults(Kind::Cohort, json!({"spec": {"resourceGroups": groups, "parentName": "p"}})),
+        NONE
+    );
+    assert_eq!(
+        faults(Kind::ClusterQueue, json!({"spec": {"resourceGroups": groups, "cohortName": "p"}})),
+        limit
+    );
+}
+
+#[test]
+fn a_cluster_queue_must_agree_with_itself() {
+    let spec = json!({
+        "resourceGroups": groups(json!({"name": "gpu", "nominalQuota": -1})),
+        "fairSharing": {"weight": "1n"},
+        "preemption": {"borrowWithinCohort": {"policy": "LowerPriority"}},
+        "flavorFungibility": {"preference": "BorrowingOverPreemption"},
+        "admissionChecksStrategy": {"admissionChecks": [{"name": "c", "onFlavors": ["b"]}]},
+        "namespaceSelector": {"matchExpressions": [{"key": "team", "operator": "In"}]},
+    });
+    assert_eq!(
+        faults(Kind::ClusterQueue, json!({"spec": spec})),
+        [
+            "spec.resourceGroups[0].flavors[0].resources[0].name",
+            "spec.resourceGroups[0].flavors[0].resources[0].nominalQuota",
+            "spec.fairSharing.weight",
+            "spec.preemption.borrowWithinCohort.policy",
+            "spec.flavorFungibility.preference",
+            "spec.admissionChecksStrategy.admissionChecks[0].onFlavors[0]",
+            "spec.namespaceSelector.matchExpressions[0].values",
+        ]
+    );
+}
+
+#[test]
+fn an_update_answers_only_for_the_problems_that_it_brings() {
+    let queue = json!({"spec": {
+        "stopPolicy": "None",
+        "admissionChecksStrategy": {"admissionChecks": [{"name": "c", "onFlavors": ["gone"]}]},
+    }});
+    let flavor = "/spec/admissionChecksStrategy/admissionChecks/0/onFlavors/0";
+    assert_eq!(
+        faults_of_edit(Kind::ClusterQueue, &queue, &[("/spec/stopPolicy", json!("Hold"))]),
+        NONE
+    );
+    assert_eq!(faults_of_edit(Kind::ClusterQueue, &queue, &[(flavor, json!("other"))]).len(), 1);
+}
+
+#[test]
+fn flavors_and_topologies_are_well_formed() {
+    let taint = json!({"key": "spot", "effect": "NoSchedule"});
+    let flavor =
+        json!({"topologyName": "t", "nodeTaints": [taint, taint], "tolerations": [{"value": "x"}]});
+    assert_eq!(
+        faults(Kind::ResourceFlavor, json!({"spec": flavor})),
+        ["spec.nodeTaints[1]", "spec.tolerations[0].operator", "spec.topologyName"]
+    );
+    let levels =
+        ["kubernetes.io/hostname", "rack", "rack"].map(|label| json!({"nodeLabel": label}));
+    assert_eq!(
+        faults(Kind::Topology, json!({"spec": {"levels": levels}})),
+        ["spec.levels[0].nodeLabel", "spec.levels[2].nodeLabel"]
+    );
+}
+
+fn reserved_workload() -> Value {
+    let container = json!({"name": "c", "resources": {"requests": {"cpu": "1000m"}}});
+    json!({
+        "spec": {
+            "queueName": "q",
+            "priority": 1,
+            "podSets": [{"count": 2, "template": {"metadata": {}, "spec": {"containers": [container]}}}],
+        },
+        "status": {
+            "conditions": [{"type": "QuotaReserved", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}],
+            "admission": {"clusterQueue": "q", "podSetAssignments": [{"count": 2, "resourceUsage": {"cpu": 2}}]},
+            "reclaimablePods": [{"name": "main", "count": 1}],
+        },
+    })
+}
+
+#[test]
+fn a_reservation_freezes_what_it_was_based_on() {
+    let cpu = "/spec/podSets/0/template/spec/containers/0/resources/requests/cpu";
+    let edit =
+        |edits: &[(&str, Value)]| faults_of_edit(Kind::Workload, &reserved_workload(), edits);
+    assert_eq!(faults(Kind::Workload, reserved_workload()), NONE);
+    assert_eq!(edit(&[("/spec/priority", json!(5)), ("/spec/podSets/0/count", json!(1))]), NONE);
+    assert_eq!(
+        edit(&[(cpu, json!("1")), ("/spec/podSets/0/template/metadata", json!(null))]),
+        NONE
+    );
+    assert_eq!(edit(&[(cpu, json!("2"))]), ["spec.podSets[0]"]);
+    assert_eq!(edit(&[("/spec/podSets/0/count", json!(3))]), ["spec.podSets[0].count"]);
+    assert_eq!(edit(&[("/spec/queueName", json!("r"))]), ["spec.queueName"]);
+    assert_eq!(edit(&[("/status/reclaimablePods", json!([]))]), ["status.reclaimablePods"]);
+    assert_eq!(edit(&[("/status/admission", json!(null))]), ["status.admission"]);
+    assert_eq!(
+        edit(&[("/status/admission/podSetAssignments/0/count", json!(3))]),
+        ["status.admission.podSetAssignments[0].resourceUsage.cpu", "status.admission"]
+    );
+}
+
+fn job(annotations: Value, template_annotations: Value) -> Value {
+    json!({
+        "metadata": {"labels": {"kueue.x-k8s.io/queue-name": "q"}, "annotations": annotations},
+        "spec": {"parallelism": 4, "suspend": false, "template": {"metadata": {"annotations": template_annotations}}},
+    })
+}
+
+#[test]
+fn a_job_may_run_at_its_minimum_but_not_ask_for_it() {
+    let minimum = || json!({"kueue.x-k8s.io/job-min-parallelism": "4"});
+    assert_eq!(faults(Kind::Job, job(minimum(), json!({}))).len(), 1);
+    assert_eq!(faults(Kind::Job, job(minimum(), json!({"kueue.x-k8s.io/workload": "w"}))), NONE);
+}
+
+#[test]
+fn a_job_changes_queue_only_while_suspended() {
+    let job = job(json!({}), json!({}));
+    let queue = || ("/metadata/labels/kueue.x-k8s.io~1queue-name", json!("other"));
+    assert_eq!(
+        faults_of_edit(Kind::Job, &job, &[queue()]),
+        ["metadata.labels[kueue.x-k8s.io/queue-name]"]
+    );
+    assert_eq!(faults_of_edit(Kind::Job, &job, &[queue(), ("/spec/suspend", json!(true))]), NONE);
+}
+
+#[test]
+fn topology_annotations_must_make_sense_together() {
+    let count = |annotations: &[(&str, &str)]| {
+        let annotations =
+            annotations.iter().map(|(key, text)| (format!("kueue.x-k8s.io/podset-{key}"), *text));
+        faults(Kind::Job, job(json!({}), annotations.collect())).len()
+    };
+    let layers = |json| count(&[("slice-required-topology-constraints", json)]);
+    assert_eq!(count(&[("slice-required-topology", "rack"), ("slice-size", "2")]), 0);
+    assert_eq!(count(&[("slice-required-topology", "rack"), ("slice-size", "5")]), 1);
+    assert_eq!(count(&[("required-topology", "rack"), ("preferred-topology", "rack")]), 1);
+    assert_eq!(count(&[("group-name", "7")]), 2);
+    assert_eq!(layers(r#"[{"topology": "a", "size": 4}, {"topology": "b", "size": 2}]"#), 0);
+    assert_eq!(layers(r#"[{"topology": "a", "size": 4}, {"topology": "b", "size": 3}]"#), 1);
+    assert_eq!(layers(r#"[{"topology": "a", "size": 4}, {"topology": "b", "size": 0}]"#), 1);
+    assert_eq!(layers("rack"), 1);
+}
+
+#[test]
+fn a_configuration_must_be_safe_to_run() {
+    assert_eq!(faults(Kind::Configuration, json!({})), NONE);
+    let file = json!({"waitForPodsReady": {"timeout": "-1s"}, "managedJobsNamespaceSelector": {}, "fairSharing": {}});
+    assert_eq!(
+        faults(Kind::Configuration, file),
+        [
+            "waitForPodsReady.timeout",
+            "managedJobsNamespaceSelector",
+            "fairSharing.preemptionStrategies"
+        ]
+    );
+}

@@ -138,6 +138,10 @@ fn check_policies(
 
 fn check_admission_checks(at: Place, spec: &ClusterQueueSpec) {
     let Some(strategy) = &spec.admission_checks_strategy else { return };
+    // A queue with no quota yet is a skeleton, as in Kueue's own minimal example.
+    if spec.resource_groups.is_empty() {
+        return;
+    }
     let flavors =
         || spec.resource_groups.iter().flat_map(|group| &group.flavors).map(|flavor| &flavor.name);
     for (at, rule) in

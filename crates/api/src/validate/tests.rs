@@ -70,9 +70,19 @@ fn a_cluster_queue_must_agree_with_itself() {
 }
 
 #[test]
+fn a_queue_without_quota_may_name_flavors_ahead_of_time() {
+    let strategy = json!({"admissionChecks": [{"name": "c", "onFlavors": ["later"]}]});
+    assert_eq!(
+        faults(Kind::ClusterQueue, json!({"spec": {"admissionChecksStrategy": strategy}})),
+        NONE
+    );
+}
+
+#[test]
 fn an_update_answers_only_for_the_problems_that_it_brings() {
     let queue = json!({"spec": {
         "stopPolicy": "None",
+        "resourceGroups": groups(json!({"name": "cpu", "nominalQuota": 1})),
         "admissionChecksStrategy": {"admissionChecks": [{"name": "c", "onFlavors": ["gone"]}]},
     }});
     let flavor = "/spec/admissionChecksStrategy/admissionChecks/0/onFlavors/0";

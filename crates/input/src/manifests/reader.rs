@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use quotum_api::{Accepted, Kind, Object, accept};
+use quotum_api::{Accepted, Kind, Object, accept, convert};
 use serde_json::Value;
 
 use super::Manifest;
@@ -207,7 +207,7 @@ fn holder_of_quota(object: Written<'_, '_>) -> Option<Accepted> {
     if object.kind != Some(Kind::Workload) || !object.is_from_cluster() || !holds_quota {
         return None;
     }
-    let value = object.to_value(&mut Vec::new());
+    let value = convert(object.to_value(&mut Vec::new()), Kind::Workload.version()).ok()?;
     Object::decode(Kind::Workload, &value).ok()?;
     Some(Accepted { kind: Kind::Workload, value })
 }

@@ -30,7 +30,15 @@ fn cohort(name: &str, parent: &str) -> String {
 #[test]
 fn a_message_shows_the_object_the_field_the_line_and_a_hint() {
     let loaded = manifests(&QUEUES.replace("namespaceSelector", "namespaceSelecter"));
-    insta::assert_snapshot!(loaded.diagnostics.render(false), @"");
+    insta::assert_snapshot!(loaded.diagnostics.render(false), @"
+    error: ClusterQueue research: spec.namespaceSelecter: unknown field `namespaceSelecter`
+     --> in.yaml:4:8
+      |
+    4 | spec: {namespaceSelecter: {}}
+      |        ^^^^^^^^^^^^^^^^^^^^
+      |
+      = help: did you mean `namespaceSelector`?
+    ");
 }
 
 #[test]
@@ -68,8 +76,6 @@ fn bad_time_annotations_are_errors() {
     ]
     .map(|annotations| namespace(&format!("a, annotations: {{{annotations}}}")));
     insta::assert_snapshot!(brief(&manifests(&documents.join("---\n"))), @"
-    error: Namespace a: invalid type: integer `90`, expected a string
-     --> in.yaml:1:1
     error: Namespace a: metadata.annotations[quotum.dev/at]: `90` is not a duration
      --> in.yaml:3:35
       = help: write a number and a unit, such as `90s`, `1h30m` or `2d`
@@ -173,7 +179,14 @@ fn an_invalid_object_from_a_cluster_is_set_aside_unless_it_holds_quota() {
     let admission = "admission: {clusterQueue: research, podSetAssignments: [{name: main}]}";
     let loaded = manifests(&(workload("waiting", "") + &workload("running", admission)));
     assert_eq!(names(&loaded.scenario), ["running"]);
-    insta::assert_snapshot!(brief(&loaded), @"");
+    insta::assert_snapshot!(brief(&loaded), @"
+    warning: Workload default/waiting: spec.podSets[0].minCount: must be between 1 and the count
+     --> in.yaml:5:41
+      = note: the object comes from a cluster, and is set aside
+    warning: Workload default/running: spec.podSets[0].minCount: must be between 1 and the count
+      --> in.yaml:11:41
+       = note: the Workload holds quota, so it is kept
+    ");
 }
 
 #[test]

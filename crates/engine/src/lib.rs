@@ -1,1 +1,37 @@
-//! The deterministic admission engine.
+//! The admission engine: who runs now, on which flavor, at whose cost.
+//!
+//! It knows nothing of Kubernetes, I/O or clocks. The caller describes quotas and workloads, then
+//! calls [`Engine::cycle`] until nothing is due, acting on each [`Decision`] in between. The same
+//! calls in the same order always give the same decisions.
+
+mod assign;
+mod engine;
+mod history;
+mod ids;
+mod ledger;
+mod line;
+mod nodes;
+mod preempt;
+mod queue;
+mod report;
+mod room;
+mod schedule;
+mod shape;
+mod spec;
+mod wait;
+mod workload;
+
+pub use engine::Engine;
+pub use ids::{AccountId, FlavorId, Pair, QueueId, ResourceId, WorkloadId};
+pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
+pub use nodes::{Flavor, Labels, NodeFilter, Requirement, Taint, Test, Toleration};
+pub use preempt::Ground;
+pub use report::Balance;
+pub use schedule::Decision;
+pub use shape::{PodSet, Shape};
+pub use spec::{
+    BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, Policy, Preemption, QueueSpec,
+    ResourceGroup, Victims,
+};
+pub use wait::{Cause, Obstacle, Shortage, Wait};
+pub use workload::{Admission, Grant, Hold, Second, State, Workload};

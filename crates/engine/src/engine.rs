@@ -1,0 +1,287 @@
+//! The engine's state, and the inputs that change it.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+use crate::history::History;
+use crate::ids::Names;
+use crate::line::Place;
+use crate::queue::{Claim, Exposure, Queue, Tree, Turn};
+use crate::room::Room;
+use crate::workload::Workloads;
+use crate::{
+    AccountId, CohortSpec, Flavor, FlavorId, Policy, QueueId, QueueSpec, ResourceId, State,
+    Workload, WorkloadId,
+};
+
+/// All inputs say how things are, not what happened, so repeating one changes nothing.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) policy: Policy,
+    pub(crate) room: Room,
+    pub(crate) workloads: Workloads,
+    pub(crate) flavors: Vec<Flavor>,
+    /// By account. A cohort's entry stays empty.
+    pub(crate) queues: Vec<Queue>,
+    /// By account. Only a root's entry is used.
+    pub(crate) trees: Vec<Tree>,
+    /// Roots of the trees that need a cycle.
+    pub(crate) due: Vec<AccountId>,
+    pub(crate) resource_names: Names,
+    pub(crate) flavor_names: Names,
+    pub(crate) account_names: Vec<Box<str>>,
+    /// Cohorts, then queues: the two kinds may share a name.
+    accounts: [HashMap<Box<str>, AccountId>; 2],
+}
+
+/// Names. Whatever is named exists from then on: as a cohort without quota, or an inactive queue.
+impl Engine {
+    pub fn new(policy: Policy) -> Self {
+        let mut resource_names = Names::default();
+        resource_names.number("pods");
+        Self {
+            policy,
+            room: Room::default(),
+            workloads: Workloads::default(),
+            flavors: Vec::new(),
+            queues: Vec::new(),
+            trees: Vec::new(),
+            due: Vec::new(),
+            resource_names,
+            flavor_names: Names::default(),
+            account_names: Vec::new(),
+            accounts: Default::default(),
+        }
+    }
+
+    pub fn resource(&mut self, name: &str) -> ResourceId {
+        ResourceId(self.resource_names.number(name))
+    }
+
+    pub fn flavor(&mut self, name: &str) -> FlavorId {
+        let number = self.flavor_names.number(name);
+        if number as usize == self.flavors.len() {
+            self.flavors.push(Flavor::default());
+        }
+        FlavorId(number)
+    }
+
+    pub fn queue(&mut self, name: &str) -> QueueId {
+        self.account(name, true)
+    }
+
+    pub fn cohort(&mut self, name: &str) -> AccountId {
+        self.account(name, false)
+    }
+
+    fn account(&mut self, name: &str, is_queue: bool) -> AccountId {
+        let known = &mut self.accounts[usize::from(is_queue)];
+        known.get(name).copied().unwrap_or_else(|| {
+            let id = self.room.ledger.open(is_queue);
+            known.insert(name.into(), id);
+            self.account_names.push(name.into());
+            self.queues.push(Queue::default());
+            self.trees.push(Tree::default());
+            id
+        })
+    }
+}
+
+/// Quotas.
+impl Engine {
+    pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
+        if std::mem::replace(&mut self.flavors[id.0 as usize], flavor)
+            == self.flavors[id.0 as usize]
+        {
+            return;
+        }
+        for index in 0..self.queues.len() {
+            if self.queues[index].spec.groups.iter().any(|group| group.flavors.contains(&id)) {
+                self.stir(AccountId(index as u32), true);
+            }
+        }
+    }
+
+    /// Returns the accounts whose share or tree may have changed.
+    pub fn set_queue(&mut self, id: QueueId, spec: QueueSpec) -> Vec<AccountId> {
+        let queue = &mut self.queues[id.index()];
+        if queue.spec == spec {
+            return Vec::new();
+        }
+        let ledger = &mut self.room.ledger;
+        let touched = ledger.declare(id, spec.cohort, &spec.quotas, spec.weight, spec.active);
+        if spec.strict_fifo {
+            queue.line.wake();
+            queue.line.unpin();
+        }
+        queue.spec = spec;
+        if let Some(turn) = &mut queue.turn {
+            // What it chose from the old spec may be gone.
+            turn.bookmarks.clear();
+            turn.claim.iter_mut().for_each(|claim| claim.admission = None);
+        }
+        self.replant(&touched);
+        touched
+    }
+
+    /// Returns the accounts whose share or tree may have changed.
+    pub fn set_cohort(&mut self, id: AccountId, spec: &CohortSpec) -> Vec<AccountId> {
+        let touched = self.room.ledger.declare(id, spec.parent, &spec.quotas, spec.weight, true);
+        self.replant(&touched);
+        touched
+    }
+
+    /// New quotas settle old disputes anew, so the trees start again with no history.
+    fn replant(&mut self, accounts: &[AccountId]) {
+        for account in accounts {
+            let tree = &mut self.trees[account.index()];
+            tree.backlog.clear();
+            tree.history = History::default();
+            self.queues[account.index()].listed = false;
+        }
+        for account in accounts {
+            if self.queues[account.index()].line.len() > 0 {
+                self.enlist(*account);
+                self.stir(*account, true);
+            }
+        }
+    }
+}
+
+/// Workloads.
+impl Engine {
+    pub fn add(&mut self, workload: Workload) -> WorkloadId {
+        self.end_episode(workload.queue());
+        let id = self.workloads.insert(workload);
+        self.enter(id, true);
+        id
+    }
+
+    /// This is also how a victim gives its quota back: as `Waiting` again.
+    pub fn update(&mut self, id: WorkloadId, new: Workload) {
+        let Some(old) = self.workloads.get(id).filter(|old| **old != new) else { return };
+        let (old_queue, was_aside) = (old.queue(), old.state == State::Aside);
+        let frees_room = match (old.hold(), new.hold()) {
+            (Some(was), Some(is)) => was.admission != is.admission || old.priority != new.priority,
+            (Some(_), None) => true,
+            (None, _) => old_queue != new.queue(),
+        };
+        if let Some(tree) = old_queue.filter(|old| Some(*old) != new.queue()) {
+            self.tree_of(tree).into_iter().for_each(|tree| tree.history.forget(id));
+        }
+        if was_aside {
+            self.end_episode(new.queue());
+        }
+        self.exit(id);
+        self.workloads[id] = new;
+        self.enter(id, was_aside);
+        if let Some(queue) = old_queue {
+            self.stir(queue, frees_room);
+        }
+    }
+
+    pub fn remove(&mut self, id: WorkloadId) {
+        let Some(workload) = self.workloads.get(id) else { return };
+        let queue = workload.queue();
+        self.end_episode(queue);
+        self.exit(id);
+        self.workloads.remove(id);
+        if let Some(queue) = queue {
+            self.tree_of(queue).into_iter().for_each(|tree| tree.history.forget(id));
+            self.stir(queue, true);
+        }
+    }
+
+    /// After a restart: this waiting workload had evicted that one, so the room is for it.
+    pub fn restore_claim(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
+        let Some(workload) = self.workloads.get(preemptor) else { return };
+        let State::Waiting { queue: id, shape } = &workload.state else { return };
+        let (id, queue) = (*id, &mut self.queues[id.index()]);
+        if !queue.spec.strict_fifo {
+            queue.line.pin(place(preemptor, workload), shape);
+        }
+        queue.turn.take_if(|turn| turn.workload != preemptor);
+        let turn = queue.turn.get_or_insert_with(|| Turn::new(preemptor));
+        turn.claim.get_or_insert_with(Claim::default).victims.push(victim);
+        if let Some(tree) = self.tree_of(id) {
+            tree.history.note_eviction(preemptor, victim);
+        }
+    }
+
+    pub(crate) fn enter(&mut self, id: WorkloadId, is_new: bool) {
+        let workload = &self.workloads[id];
+        match &workload.state {
+            State::Aside => {}
+            State::Holding(hold) => {
+                self.room.occupy(&hold.admission);
+                let holders = &mut self.queues[hold.admission.queue.index()].holders;
+                holders.insert(Exposure::new(id, workload.priority, hold));
+            }
+            State::Waiting { queue: queue_id, shape } => {
+                let (queue_id, queue) = (*queue_id, &mut self.queues[queue_id.index()]);
+                // A newcomer must not snatch fresh room in the cycle before the parked are woken.
+                let root = self.room.ledger.root(queue_id);
+                let defer = is_new
+                    && !queue.spec.strict_fifo
+                    && root.is_some_and(|root| self.trees[root.index()].wake_due);
+                queue.line.join(place(id, workload), shape, defer);
+                self.enlist(queue_id);
+                self.stir(queue_id, false);
+            }
+        }
+    }
+
+    pub(crate) fn exit(&mut self, id: WorkloadId) {
+        let workload = &self.workloads[id];
+        match &workload.state {
+            State::Aside => {}
+            State::Holding(hold) => {
+                self.room.vacate(&hold.admission);
+                let holders = &mut self.queues[hold.admission.queue.index()].holders;
+                holders.remove(&Exposure::new(id, workload.priority, hold));
+            }
+            State::Waiting { queue, shape } => {
+                let queue = &mut self.queues[queue.index()];
+                queue.line.leave(place(id, workload), shape);
+                queue.turn.take_if(|turn| turn.workload == id);
+            }
+        }
+    }
+
+    fn tree_of(&mut self, account: AccountId) -> Option<&mut Tree> {
+        Some(&mut self.trees[self.room.ledger.root(account)?.index()])
+    }
+
+    fn enlist(&mut self, id: QueueId) {
+        if !std::mem::replace(&mut self.queues[id.index()].listed, true) {
+            self.tree_of(id).into_iter().for_each(|tree| tree.backlog.push(id));
+        }
+    }
+
+    fn end_episode(&mut self, queue: Option<QueueId>) {
+        let Some(root) = queue.and_then(|queue| self.room.ledger.root(queue)) else { return };
+        let tree = &mut self.trees[root.index()];
+        if !tree.cycle_due {
+            tree.history.end_episode(&self.workloads);
+        }
+    }
+
+    /// Asks for a cycle in this account's tree, and with `wake` for the parked to be retried.
+    pub(crate) fn stir(&mut self, account: AccountId, wake: bool) {
+        let Some(root) = self.room.ledger.root(account) else { return };
+        let tree = &mut self.trees[root.index()];
+        if tree.backlog.is_empty() {
+            return;
+        }
+        tree.wake_due |= wake;
+        tree.idle_states.clear();
+        if !std::mem::replace(&mut tree.cycle_due, true) {
+            self.due.push(root);
+        }
+    }
+}
+
+pub(crate) fn place(id: WorkloadId, workload: &Workload) -> Place {
+    Place { priority: Reverse(workload.priority), queued_at: workload.queued_at, id }
+}

@@ -1,0 +1,119 @@
+//! Why evictions stop. `docs/admission.md` has the argument in full.
+//!
+//! Priority, reclaiming and fair shares form no common order, so workloads can evict each other in
+//! a ring. Three rules, none of which acts until an eviction would come round again, end that:
+//!
+//! 1. Within an *episode* nobody evicts the same workload twice, or one that evicted it, directly
+//!    or through others. An episode ends when a workload arrives or leaves while all is quiet.
+//! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, the ban becomes a
+//!    *truce*, which outlasts the episode. An unrelated arrival finds the ring already broken.
+//! 3. A workload within its queue's nominal quota may *insist* once an episode, whatever 1 and 2
+//!    say. It is then *anchored*: nobody evicts it in that episode. Anchored workloads lie within
+//!    nominal quota, so they never stand in the way of another that insists.
+
+use crate::WorkloadId;
+use crate::workload::Workloads;
+
+type Edge = (WorkloadId, WorkloadId);
+
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    /// Preemptor and victim, in this episode.
+    evictions: Vec<Edge>,
+    /// Preemptor and the workload that it must leave alone, for as long as both exist.
+    truces: Vec<Edge>,
+    insisted: Vec<WorkloadId>,
+    anchored: Vec<WorkloadId>,
+}
+
+impl History {
+    /// Those that `preemptor` may not evict, sorted.
+    pub fn spared_by(&self, preemptor: WorkloadId) -> Vec<WorkloadId> {
+        if self.evictions.is_empty() && self.truces.is_empty() && self.anchored.is_empty() {
+            return Vec::new();
+        }
+        let mut spared = self.reachable(vec![preemptor], |(by, victim)| [(victim, by)]);
+        spared.retain(|id| *id != preemptor);
+        let direct = self.evictions.iter().chain(&self.truces).filter(|(by, _)| *by == preemptor);
+        spared.extend(direct.map(|(_, victim)| victim).chain(&self.anchored));
+        spared.sort_unstable();
+        spared.dedup();
+        spared
+    }
+
+    /// Those that `preemptor` may not evict even by insisting, sorted, if it may still insist.
+    pub fn spared_on_insisting(&self, preemptor: WorkloadId) -> Option<&[WorkloadId]> {
+        (!self.insisted.contains(&preemptor)).then_some(&self.anchored)
+    }
+
+    pub fn note_eviction(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
+        self.evictions.push((preemptor, victim));
+    }
+
+    pub fn note_insistence(&mut self, preemptor: WorkloadId) {
+        self.insisted.push(preemptor);
+    }
+
+    pub fn note_start_within_nominal(&mut self, id: WorkloadId) {
+        if let (true, Err(at)) = (self.insisted.contains(&id), self.anchored.binary_search(&id)) {
+            self.anchored.insert(at, id);
+        }
+    }
+
+    pub fn note_refusal(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
+        for spared in self.spared_by(preemptor) {
+            if workloads.hold(spared).is_some() && !self.truces.contains(&(preemptor, spared)) {
+                self.truces.push((preemptor, spared));
+            }
+        }
+    }
+
+    /// Ends the episode, except around victims that are still stopping: a ring that turns slowly
+    /// must be seen whole, however many workloads arrive meanwhile.
+    pub fn end_episode(&mut self, workloads: &Workloads) {
+        if self.evictions.is_empty() && self.insisted.is_empty() {
+            return;
+        }
+        let victims = self.evictions.iter().map(|(_, victim)| *victim);
+        let leaving = victims.filter(|victim| workloads.is_leaving(*victim)).collect();
+        let unsettled = self.reachable(leaving, |(by, victim)| [(by, victim), (victim, by)]);
+        let stays = |id: &WorkloadId| unsettled.binary_search(id).is_ok();
+        let mut preemptors: Vec<_> = self.evictions.iter().map(|(by, _)| *by).collect();
+        preemptors.dedup();
+        for in_vain in preemptors.into_iter().filter(|by| !stays(by)) {
+            if workloads.hold(in_vain).is_none() {
+                self.note_refusal(in_vain, workloads);
+            }
+        }
+        self.evictions.retain(|(by, _)| stays(by));
+        self.insisted.retain(stays);
+        self.anchored.retain(stays);
+    }
+
+    pub fn forget(&mut self, id: WorkloadId) {
+        let stays = |(by, victim): &Edge| *by != id && *victim != id;
+        self.evictions.retain(stays);
+        self.truces.retain(stays);
+        self.insisted.retain(|other| *other != id);
+        self.anchored.retain(|other| *other != id);
+    }
+
+    /// `found` and all that can be reached from it, sorted, with `steps` orienting each eviction.
+    fn reachable<const N: usize>(
+        &self,
+        mut found: Vec<WorkloadId>,
+        steps: impl Fn(Edge) -> [Edge; N],
+    ) -> Vec<WorkloadId> {
+        loop {
+            found.sort_unstable();
+            found.dedup();
+            let has = |id: &WorkloadId| found.binary_search(id).is_ok();
+            let edges = self.evictions.iter().flat_map(|edge| steps(*edge));
+            let next: Vec<_> = edges.filter(|(from, to)| has(from) && !has(to)).collect();
+            if next.is_empty() {
+                return found;
+            }
+            found.extend(next.into_iter().map(|(_, to)| to));
+        }
+    }
+}

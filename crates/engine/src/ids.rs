@@ -1,0 +1,63 @@
+//! Small handles for named things, so that decisions never compare strings.
+
+use foldhash::HashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ResourceId(pub(crate) u32);
+
+impl ResourceId {
+    /// Requested once for each pod, in queues that cover it.
+    pub const PODS: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FlavorId(pub(crate) u32);
+
+/// A node of the quota tree: a queue or a cohort.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AccountId(pub(crate) u32);
+
+/// An account that is a queue.
+pub type QueueId = AccountId;
+
+impl AccountId {
+    /// Dense, so that callers can keep their own data in a `Vec`.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One resource in one flavor: the thing that a quota limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pair {
+    pub resource: ResourceId,
+    pub flavor: FlavorId,
+}
+
+/// Never reused, and ordered by arrival, which settles every tie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId {
+    pub(crate) arrival: u64,
+    pub(crate) slot: usize,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Names {
+    numbers: HashMap<Box<str>, u32>,
+    names: Vec<Box<str>>,
+}
+
+impl Names {
+    pub fn number(&mut self, name: &str) -> u32 {
+        self.numbers.get(name).copied().unwrap_or_else(|| {
+            let number = self.names.len() as u32;
+            self.numbers.insert(name.into(), number);
+            self.names.push(name.into());
+            number
+        })
+    }
+
+    pub fn name(&self, number: u32) -> &str {
+        &self.names[number as usize]
+    }
+}

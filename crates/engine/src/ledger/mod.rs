@@ -1,0 +1,190 @@
+//! The quota tree: what each queue and cohort owns, lends, uses and can still get.
+
+mod share;
+mod structure;
+
+use std::iter;
+
+pub use share::Share;
+pub use structure::MAX_DEPTH;
+
+use crate::{AccountId, Pair, QueueId, ResourceId};
+
+/// In the resource's own unit. Wide enough that no sum of 64-bit requests can overflow it.
+pub type Amount = i128;
+
+/// Beyond any sum of requests, and still so after any addition or subtraction of them.
+pub const UNLIMITED: Amount = 1 << 104;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quota {
+    pub nominal: Amount,
+    pub borrowing_limit: Option<Amount>,
+    pub lending_limit: Option<Amount>,
+}
+
+/// One account's figures for one pair.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cell {
+    pub pair: Pair,
+    /// Some account in the subtree declares the pair. Usage can outlive that.
+    listed: bool,
+    /// Its own quota, plus what its children lend.
+    pub quota: Amount,
+    /// The part of the quota that it never lends.
+    kept: Amount,
+    pub borrowing_limit: Amount,
+    /// For a cohort, what its children use beyond what they keep.
+    pub usage: Amount,
+}
+
+impl Cell {
+    fn empty(pair: Pair) -> Self {
+        Self { pair, listed: false, quota: 0, kept: 0, borrowing_limit: UNLIMITED, usage: 0 }
+    }
+
+    /// The usage that the parent sees.
+    fn shared_usage(&self) -> Amount {
+        (self.usage - self.kept).max(0)
+    }
+
+    fn unused_kept(&self) -> Amount {
+        (self.kept - self.usage).max(0)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Account {
+    declared: structure::Declared,
+    children: Vec<AccountId>,
+    /// Absent at or under a cycle, and too deep in a tree.
+    root: Option<AccountId>,
+    /// Absent where `root` is, so that a walk upwards always ends.
+    parent: Option<AccountId>,
+    height: u32,
+    /// Sorted by pair.
+    cells: Vec<Cell>,
+    /// The most that it could ever hand its children, over all flavors.
+    lendable: Vec<(ResourceId, f64)>,
+}
+
+impl Account {
+    fn cell_mut(&mut self, pair: Pair) -> &mut Cell {
+        let index = self.cells.binary_search_by_key(&pair, |cell| cell.pair).unwrap_or_else(|at| {
+            self.cells.insert(at, Cell::empty(pair));
+            at
+        });
+        &mut self.cells[index]
+    }
+}
+
+/// How far up the tree a request has to reach.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reach {
+    /// 0 within the queue's own quota, else the height of the cohort that covers it.
+    pub level: u32,
+    pub below_root: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Ledger {
+    accounts: Vec<Account>,
+}
+
+impl Ledger {
+    pub fn cell(&self, account: AccountId, pair: Pair) -> Cell {
+        let cells = &self.accounts[account.index()].cells;
+        let found = cells.binary_search_by_key(&pair, |cell| cell.pair);
+        found.map_or_else(|_| Cell::empty(pair), |index| cells[index])
+    }
+
+    pub fn cells(&self, account: AccountId) -> &[Cell] {
+        &self.accounts[account.index()].cells
+    }
+
+    pub fn root(&self, account: AccountId) -> Option<AccountId> {
+        self.accounts[account.index()].root
+    }
+
+    pub fn parent(&self, account: AccountId) -> Option<AccountId> {
+        self.accounts[account.index()].parent
+    }
+
+    pub fn children(&self, account: AccountId) -> impl Iterator<Item = AccountId> {
+        let children = self.accounts[account.index()].children.iter().copied();
+        children.filter(|child| self.parent(*child).is_some())
+    }
+
+    /// The account, then each cohort above it.
+    pub fn path(&self, account: AccountId) -> impl Iterator<Item = AccountId> + Clone {
+        iter::successors(Some(account), |at| self.parent(*at))
+    }
+
+    /// Adds usage to a queue, or with a negative amount takes it away.
+    pub fn charge(&mut self, queue: QueueId, pair: Pair, mut amount: Amount) {
+        let mut next = Some(queue);
+        while let Some(at) = next.filter(|_| amount != 0) {
+            let account = &mut self.accounts[at.index()];
+            let cell = account.cell_mut(pair);
+            let before = cell.shared_usage();
+            cell.usage += amount;
+            amount = cell.shared_usage() - before;
+            next = account.parent;
+        }
+    }
+
+    /// What a queue could be given now.
+    pub fn available(&self, queue: QueueId, pair: Pair) -> Amount {
+        self.headroom(queue, pair).max(0)
+    }
+
+    /// Negative where a quota was lowered beneath its usage.
+    fn headroom(&self, account: AccountId, pair: Pair) -> Amount {
+        let cell = self.cell(account, pair);
+        let Some(parent) = self.parent(account) else { return cell.quota - cell.usage };
+        let allowed = cell.quota - cell.kept - cell.shared_usage() + cell.borrowing_limit;
+        cell.unused_kept() + allowed.min(self.headroom(parent, pair))
+    }
+
+    /// What an account could be given if nothing ran.
+    pub fn maximum(&self, account: AccountId, pair: Pair) -> Amount {
+        let cell = self.cell(account, pair);
+        let Some(parent) = self.parent(account) else { return cell.quota };
+        (cell.kept + self.maximum(parent, pair)).min(cell.quota + cell.borrowing_limit)
+    }
+
+    /// For the queue and each cohort above it: does its own subtree's quota cover this amount?
+    pub fn coverage(
+        &self,
+        queue: QueueId,
+        pair: Pair,
+        amount: Amount,
+    ) -> impl Iterator<Item = bool> {
+        self.path(queue).scan(amount, move |rest, account| {
+            let cell = self.cell(account, pair);
+            let covers = cell.usage + *rest <= cell.quota;
+            *rest = (*rest - cell.unused_kept()).max(0);
+            Some(covers)
+        })
+    }
+
+    pub fn reach(&self, queue: QueueId, pair: Pair, amount: Amount) -> Reach {
+        let mut top = queue;
+        for (account, covers) in self.path(queue).zip(self.coverage(queue, pair, amount)) {
+            top = account;
+            if covers {
+                break;
+            }
+        }
+        Reach { level: self.accounts[top.index()].height, below_root: self.parent(top).is_some() }
+    }
+
+    pub fn within_nominal(&self, queue: QueueId, pair: Pair, amount: Amount) -> bool {
+        let cell = self.cell(queue, pair);
+        cell.usage + amount <= cell.quota
+    }
+
+    pub fn borrows(&self, account: AccountId, pair: Pair) -> bool {
+        !self.within_nominal(account, pair, 0)
+    }
+}

@@ -1,0 +1,101 @@
+//! Which machines a pod accepts, and which accept it.
+
+use std::collections::BTreeMap;
+
+use crate::FlavorId;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// A kind of machine.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Flavor {
+    pub labels: Labels,
+    /// Only taints that keep pods off.
+    pub taints: Vec<Taint>,
+    /// Given to every pod that is assigned the flavor.
+    pub tolerations: Vec<Toleration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
+    pub effect: String,
+}
+
+/// An absent part matches anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+}
+
+impl Toleration {
+    fn tolerates(&self, taint: &Taint) -> bool {
+        [(&self.key, &taint.key), (&self.value, &taint.value), (&self.effect, &taint.effect)]
+            .iter()
+            .all(|(ours, theirs)| ours.as_ref().is_none_or(|ours| ours == *theirs))
+    }
+}
+
+/// A condition on one label.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    pub key: String,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Test {
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    Absent,
+    Above(i64),
+    Below(i64),
+}
+
+impl Requirement {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match &self.test {
+            Test::In(values) => value.is_some_and(|value| values.contains(value)),
+            Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+            Test::Exists => value.is_some(),
+            Test::Absent => value.is_none(),
+            Test::Above(bound) => number().is_some_and(|number| number > *bound),
+            Test::Below(bound) => number().is_some_and(|number| number < *bound),
+        }
+    }
+}
+
+/// What a pod asks of its machine.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeFilter {
+    /// All must hold.
+    pub selector: Vec<Requirement>,
+    /// If there are terms, all the requirements of one must hold.
+    pub affinity: Vec<Vec<Requirement>>,
+    pub tolerations: Vec<Toleration>,
+    /// Flavors that are ruled out whatever their labels.
+    pub refused_flavors: Vec<FlavorId>,
+}
+
+impl NodeFilter {
+    pub(crate) fn untolerated<'a>(&self, flavor: &'a Flavor) -> Option<&'a Taint> {
+        let tolerations = || self.tolerations.iter().chain(&flavor.tolerations);
+        flavor.taints.iter().find(|taint| !tolerations().any(|it| it.tolerates(taint)))
+    }
+
+    /// A flavor speaks only for the labels that it sets: its machines may carry any other.
+    pub(crate) fn accepts(&self, id: FlavorId, flavor: &Flavor) -> bool {
+        let possible =
+            |it: &Requirement| !flavor.labels.contains_key(&it.key) || it.matches(&flavor.labels);
+        !self.refused_flavors.contains(&id)
+            && self.selector.iter().all(possible)
+            && (self.affinity.is_empty()
+                || self.affinity.iter().any(|term| term.iter().all(possible)))
+    }
+}

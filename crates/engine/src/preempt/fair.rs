@@ -1,0 +1,142 @@
+//! Preemption under fair sharing: those with the highest share give first.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use smallvec::SmallVec;
+
+use super::{Candidate, Goal, Ground, Search, Victim};
+use crate::room::Room;
+use crate::{AccountId, FairStrategy, Victims};
+
+/// A queue that may give.
+struct Donor<'a> {
+    /// From the root down to the queue.
+    path: SmallVec<[AccountId; 4]>,
+    /// How much of the path it has in common with the preemptor.
+    common: usize,
+    candidates: VecDeque<Candidate<'a>>,
+    /// Candidates that failed the first strategy.
+    set_aside: VecDeque<Candidate<'a>>,
+}
+
+impl Donor<'_> {
+    fn is_own(&self) -> bool {
+        self.common == self.path.len()
+    }
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn fair(&mut self, goal: Goal) -> Option<Vec<Victim<'a>>> {
+        let ours = self.path_from_root(self.queue);
+        let mut donors = self.donors(goal, &ours);
+        let within_nominal = goal.contested.iter().all(|pair| {
+            self.room.ledger.within_nominal(self.queue, *pair, goal.wanted.amount_of(*pair))
+        });
+        let is_enough = |room: &mut Room| room.without([goal.wanted], |it| it.fits(goal.wanted));
+        let mut taken = Vec::new();
+
+        // Every share below counts the preemptor as running.
+        self.room.occupy(goal.wanted);
+        'passes: for (pass, strategy) in self.policy.fair_strategies.iter().enumerate() {
+            while let Some(index) = self.next_donor(&donors) {
+                let donor = &mut donors[index];
+                let victim = if donor.is_own() {
+                    donor.candidates.pop_front().map(|it| it.on(Ground::Priority))
+                } else if within_nominal {
+                    donor.candidates.pop_front().map(|it| it.on(Ground::Reclamation))
+                } else {
+                    self.first_to_pass(donor, ours[donor.common], *strategy)
+                };
+                if let Some(victim) = victim {
+                    self.room.vacate(victim.admission);
+                    taken.push(victim);
+                    if is_enough(self.room) {
+                        break 'passes;
+                    }
+                }
+            }
+            // The second strategy gets one try in each queue.
+            for donor in donors.iter_mut().filter(|_| pass == 0) {
+                donor.candidates = donor.set_aside.drain(..).take(1).collect();
+            }
+        }
+        self.room.vacate(goal.wanted);
+        self.conclude(taken, |room| room.fits(goal.wanted))
+    }
+
+    fn path_from_root(&self, account: AccountId) -> SmallVec<[AccountId; 4]> {
+        let mut path: SmallVec<_> = self.room.ledger.path(account).collect();
+        path.reverse();
+        path
+    }
+
+    fn donors(&self, goal: Goal, ours: &[AccountId]) -> Vec<Donor<'a>> {
+        let ledger = &self.room.ledger;
+        let reclaims = self.spec().preemption.within_cohort != Victims::Nobody;
+        let mut pending = vec![if reclaims { ours[0] } else { self.queue }];
+        let mut donors = Vec::new();
+        while let Some(account) = pending.pop() {
+            pending.extend(ledger.children(account));
+            let borrows = || goal.contested.iter().any(|pair| ledger.borrows(account, *pair));
+            if account != self.queue && !borrows() {
+                continue;
+            }
+            let candidates: VecDeque<_> = self.candidates(account, goal).collect();
+            if !candidates.is_empty() {
+                let path = self.path_from_root(account);
+                let common = path.iter().zip(ours).take_while(|(a, b)| a == b).count();
+                donors.push(Donor { path, common, candidates, set_aside: VecDeque::new() });
+            }
+        }
+        donors
+    }
+
+    /// Descends from the root, at each cohort to the child with the highest share.
+    fn next_donor(&self, donors: &[Donor]) -> Option<usize> {
+        let ledger = &self.room.ledger;
+        let in_play = |index: &usize| {
+            let Donor { path, common, candidates, .. } = &donors[*index];
+            !candidates.is_empty() && path[*common..].iter().all(|it| ledger.borrows_anything(*it))
+        };
+        let mut pool: SmallVec<[usize; 16]> = (0..donors.len()).filter(in_play).collect();
+        let mut depth = 1;
+        while pool.len() > 1 {
+            let first = pool.iter().map(|index| &donors[*index]).max_by_key(|donor| {
+                let is_cohort = depth + 1 < donor.path.len();
+                let next = donor.candidates[0].exposure;
+                let exposure = Reverse((next.staying, donor.is_own(), next));
+                (ledger.share(donor.path[depth]), is_cohort, exposure)
+            })?;
+            pool.retain(|index| donors[*index].path[depth] == first.path[depth]);
+            depth += 1;
+        }
+        pool.pop()
+    }
+
+    /// Shares are compared just below the cohort where the two paths part.
+    fn first_to_pass(
+        &mut self,
+        donor: &mut Donor<'a>,
+        our_side: AccountId,
+        strategy: FairStrategy,
+    ) -> Option<Victim<'a>> {
+        let their_side = donor.path[donor.common];
+        let (mine, before) = (self.room.ledger.share(our_side), self.room.ledger.share(their_side));
+        while let Some(candidate) = donor.candidates.pop_front() {
+            let passes = match strategy {
+                FairStrategy::BelowInitialShare => mine < before,
+                FairStrategy::AtMostFinalShare => {
+                    mine <= self
+                        .room
+                        .without([candidate.admission], |it| it.ledger.share(their_side))
+                }
+            };
+            if passes {
+                return Some(candidate.on(Ground::FairSharing));
+            }
+            donor.set_aside.push_back(candidate);
+        }
+        None
+    }
+}

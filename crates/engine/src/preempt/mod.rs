@@ -1,0 +1,157 @@
+//! Finding whom to evict. A search changes the room as it goes, and leaves it as it was.
+
+mod classical;
+mod fair;
+
+use std::collections::btree_set;
+
+use crate::line::Place;
+use crate::queue::{Exposure, Queue};
+use crate::room::Room;
+use crate::workload::Workloads;
+use crate::{Admission, Pair, Policy, QueueId, QueueSpec, Victims, WorkloadId};
+
+/// What gave the preemptor the right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Ground {
+    Priority,
+    Reclamation,
+    FairSharing,
+    ReclamationWhileBorrowing,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Victim<'a> {
+    pub id: WorkloadId,
+    pub admission: &'a Admission,
+    pub ground: Ground,
+}
+
+/// One waiting workload's view of the world.
+pub(crate) struct Search<'a> {
+    pub room: &'a mut Room,
+    pub policy: &'a Policy,
+    pub queues: &'a [Queue],
+    pub workloads: &'a Workloads,
+    pub queue: QueueId,
+    pub place: Place,
+    /// Sorted. Holders that the history of evictions puts out of its reach.
+    pub spared: &'a [WorkloadId],
+    /// Replaces `spared` for a request within nominal quota.
+    pub spared_within_nominal: Option<&'a [WorkloadId]>,
+}
+
+/// What the victims must make room for.
+#[derive(Clone, Copy)]
+struct Goal<'g> {
+    wanted: &'g Admission,
+    contested: &'g [Pair],
+    spared: &'g [WorkloadId],
+}
+
+impl<'a> Search<'a> {
+    pub fn spec(&self) -> &'a QueueSpec {
+        &self.queues[self.queue.index()].spec
+    }
+
+    /// A set with no needless member whose eviction lets `wanted` in.
+    pub fn victims(&mut self, wanted: &Admission, contested: &[Pair]) -> Option<Vec<Victim<'a>>> {
+        let insisting = self.spared_within_nominal.filter(|_| self.room.within_nominal(wanted));
+        let goal = Goal { wanted, contested, spared: insisting.unwrap_or(self.spared) };
+        if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
+    }
+
+    /// The holders of one queue that the preemptor's policy allows, most exposed first.
+    fn candidates<'g>(&self, queue: QueueId, goal: Goal<'g>) -> Candidates<'a, 'g> {
+        let preemption = self.spec().preemption;
+        let own = queue == self.queue;
+        let policy = if own { preemption.within_queue } else { preemption.within_cohort };
+        let priority = i64::from(self.place.priority.0);
+        let source = &self.queues[queue.index()];
+        let max_priority = match policy {
+            _ if !source.spec.active => None,
+            Victims::Nobody => None,
+            Victims::LowerPriority => Some(priority - 1),
+            Victims::LowerOrNewerEqualPriority => Some(priority),
+            Victims::Anybody => Some(i64::MAX),
+        };
+        Candidates {
+            holders: max_priority.map_or_else(Default::default, |_| source.holders.iter()),
+            workloads: self.workloads,
+            goal,
+            max_priority: max_priority.unwrap_or_default(),
+            newer_than: (policy == Victims::LowerOrNewerEqualPriority).then_some(self.place),
+        }
+    }
+
+    /// Ends a search, with the victims `taken` out of the room. If they are enough, each but the
+    /// last is offered back, latest first.
+    fn conclude(
+        &mut self,
+        mut taken: Vec<Victim<'a>>,
+        is_enough: impl Fn(&Room) -> bool,
+    ) -> Option<Vec<Victim<'a>>> {
+        let success = !taken.is_empty() && is_enough(self.room);
+        let offered = if success { taken.len() - 1 } else { 0 };
+        for index in (0..offered).rev() {
+            self.room.occupy(taken[index].admission);
+            if is_enough(self.room) {
+                taken.remove(index);
+            } else {
+                self.room.vacate(taken[index].admission);
+            }
+        }
+        taken.iter().for_each(|victim| self.room.occupy(victim.admission));
+        success.then_some(taken)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    exposure: Exposure,
+    admission: &'a Admission,
+}
+
+impl<'a> Candidate<'a> {
+    fn on(self, ground: Ground) -> Victim<'a> {
+        Victim { id: self.exposure.id(), admission: self.admission, ground }
+    }
+}
+
+#[derive(Clone)]
+struct Candidates<'a, 'g> {
+    holders: btree_set::Iter<'a, Exposure>,
+    workloads: &'a Workloads,
+    goal: Goal<'g>,
+    max_priority: i64,
+    /// At this place's priority, only workloads queued after it.
+    newer_than: Option<Place>,
+}
+
+impl<'a> Iterator for Candidates<'a, '_> {
+    type Item = Candidate<'a>;
+
+    fn next(&mut self) -> Option<Candidate<'a>> {
+        loop {
+            let exposure = *self.holders.next()?;
+            if i64::from(exposure.priority) > self.max_priority {
+                // Those that stay are sorted by priority, so none after this one qualifies.
+                if exposure.staying {
+                    return None;
+                }
+                continue;
+            }
+            let workload = &self.workloads[exposure.id()];
+            let admission = &workload.hold()?.admission;
+            let is_senior = self.newer_than.is_some_and(|place| {
+                exposure.priority == place.priority.0 && workload.queued_at <= place.queued_at
+            });
+            let is_spared =
+                exposure.staying && self.goal.spared.binary_search(&exposure.id()).is_ok();
+            let helps = admission.grants.iter().any(|it| self.goal.contested.contains(&it.pair));
+            if helps && !is_senior && !is_spared {
+                return Some(Candidate { exposure, admission });
+            }
+        }
+    }
+}

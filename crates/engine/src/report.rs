@@ -1,0 +1,132 @@
+//! Questions about the engine's state. None of them changes a later decision.
+
+use crate::engine::place;
+use crate::schedule::{Applicant, Verdict};
+use crate::{
+    AccountId, Amount, Cause, Engine, Flavor, FlavorId, Obstacle, Pair, Policy, QueueId, QueueSpec,
+    ResourceId, Share, Shortage, State, Wait, Workload, WorkloadId,
+};
+
+/// An account's standing in one pair. For a cohort, both count only what its children share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Balance {
+    pub pair: Pair,
+    pub quota: Amount,
+    pub usage: Amount,
+}
+
+impl Engine {
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn resource_name(&self, id: ResourceId) -> &str {
+        self.resource_names.name(id.0)
+    }
+
+    pub fn flavor_name(&self, id: FlavorId) -> &str {
+        self.flavor_names.name(id.0)
+    }
+
+    pub fn account_name(&self, id: AccountId) -> &str {
+        &self.account_names[id.index()]
+    }
+
+    pub fn flavor_spec(&self, id: FlavorId) -> &Flavor {
+        &self.flavors[id.0 as usize]
+    }
+
+    pub fn queue_spec(&self, id: QueueId) -> &QueueSpec {
+        &self.queues[id.index()].spec
+    }
+
+    pub fn workload(&self, id: WorkloadId) -> Option<&Workload> {
+        self.workloads.get(id)
+    }
+
+    /// The account, then each cohort above it.
+    pub fn path(&self, id: AccountId) -> impl Iterator<Item = AccountId> {
+        self.room.ledger.path(id)
+    }
+
+    /// False at or under a cycle of cohorts, and beyond [`crate::MAX_DEPTH`].
+    pub fn is_rooted(&self, id: AccountId) -> bool {
+        self.room.ledger.root(id).is_some()
+    }
+
+    pub fn share(&self, id: AccountId) -> Share {
+        self.room.ledger.share(id)
+    }
+
+    pub fn balances(&self, id: AccountId) -> impl Iterator<Item = Balance> {
+        let cells = self.room.ledger.cells(id).iter();
+        cells.map(|cell| Balance { pair: cell.pair, quota: cell.quota, usage: cell.usage })
+    }
+
+    pub fn usage(&self, id: AccountId, pair: Pair) -> Amount {
+        self.room.ledger.cell(id, pair).usage
+    }
+
+    pub fn waiting_count(&self, queue: QueueId) -> usize {
+        self.queues[queue.index()].line.len()
+    }
+
+    pub fn holder_count(&self, queue: QueueId) -> usize {
+        self.queues[queue.index()].holders.len()
+    }
+
+    /// In the order of service.
+    pub fn waiting(&self, queue: QueueId) -> Vec<WorkloadId> {
+        self.queues[queue.index()].line.in_order()
+    }
+
+    /// Worked out on demand by the code that decides. Absent unless the workload is waiting.
+    pub fn why_waiting(&mut self, id: WorkloadId) -> Option<Wait> {
+        let workload = self.workloads.get(id)?;
+        let State::Waiting { queue, shape } = workload.state.clone() else { return None };
+        let root = self.room.ledger.root(queue).filter(|_| self.queue_spec(queue).active);
+        let Some(root) = root else {
+            return Some(Wait { cause: Cause::QueueInactive, shortages: Vec::new() });
+        };
+        let applicant =
+            Applicant { root, queue, place: place(id, workload), shape: &shape, bookmarks: &[] };
+        let shortages = self.shortages(applicant, 0);
+        Some(Wait { cause: self.cause(applicant), shortages })
+    }
+
+    fn cause(&mut self, applicant: Applicant) -> Cause {
+        let queue = &self.queues[applicant.queue.index()];
+        let turn = queue.turn.as_ref().filter(|turn| turn.workload == applicant.place.id);
+        if let Some(claim) = turn.and_then(|turn| turn.claim.as_ref()) {
+            return Cause::Preempting { victims: claim.victims.len() };
+        }
+        let head = queue.line.head().map(|(head, _)| head.id);
+        match self.plan(applicant).1 {
+            Verdict::Fits | Verdict::Preempts { .. } => head
+                .filter(|head| *head != applicant.place.id)
+                .map_or(Cause::Outrun, |head| Cause::Behind { head }),
+            Verdict::Refused => Cause::Truce,
+            Verdict::Stuck => Cause::NoRoom,
+            Verdict::NoFit => {
+                let slack = applicant.shape.slack().map_or(0, |(_, most)| most);
+                let at_smallest = self.shortages(applicant, slack);
+                let hopeless = at_smallest.last().is_some_and(|it| self.is_hopeless(applicant, it));
+                if hopeless { Cause::NeverFits } else { Cause::NoRoom }
+            }
+        }
+    }
+
+    /// Whether some resource group has no flavor that only lacks unused quota.
+    fn is_hopeless(&self, applicant: Applicant, shortage: &Shortage) -> bool {
+        let rules_out = |flavor: &FlavorId| {
+            shortage.obstacles.iter().any(|obstacle| match obstacle {
+                Obstacle::Taint(it, _) | Obstacle::Affinity(it) => it == flavor,
+                Obstacle::OverMaximum { pair, .. } => pair.flavor == *flavor,
+                Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,
+            })
+        };
+        let groups = &self.queue_spec(applicant.queue).groups;
+        shortage.obstacles.iter().any(|it| matches!(it, Obstacle::Uncovered(_)))
+            || groups.iter().any(|group| group.flavors.iter().all(rules_out))
+    }
+}

@@ -1,0 +1,71 @@
+//! What a workload asks for.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use foldhash::fast::FixedState;
+
+use crate::{NodeFilter, ResourceId};
+
+/// Identical pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodSet {
+    pub name: String,
+    pub count: u32,
+    /// The fewest pods that it will start with. Only one pod set of a workload may shrink.
+    pub min_count: Option<u32>,
+    pub per_pod: Vec<(ResourceId, i64)>,
+    pub filter: NodeFilter,
+    /// Pod sets of one group get the same flavors.
+    pub group: Option<String>,
+}
+
+/// A workload's pod sets. Cheap to clone and to hash, since equal shapes wait as one.
+#[derive(Clone, Debug)]
+pub struct Shape(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    hash: u64,
+    pod_sets: Vec<PodSet>,
+}
+
+impl Shape {
+    pub fn new(pod_sets: Vec<PodSet>) -> Self {
+        Self(Arc::new(Inner { hash: FixedState::default().hash_one(&pod_sets), pod_sets }))
+    }
+
+    pub fn pod_sets(&self) -> &[PodSet] {
+        &self.0.pod_sets
+    }
+
+    /// The pod sets that choose their flavors together with this one, if it is the first of them.
+    pub(crate) fn led_by(&self, first: usize) -> impl Iterator<Item = usize> + Clone {
+        let sets = self.pod_sets();
+        let group = &sets[first].group;
+        let together = move |other: &usize| group.is_some() && sets[*other].group == *group;
+        let leads = !(0..first).any(|other| together(&other));
+        (first..sets.len()).filter(move |other| leads && (*other == first || together(other)))
+    }
+
+    /// The pod set that may shrink, and by how many pods at most.
+    pub(crate) fn slack(&self) -> Option<(usize, u32)> {
+        let mut sets = self.pod_sets().iter().enumerate();
+        sets.find_map(|(index, set)| Some((index, set.count.saturating_sub(set.min_count?))))
+    }
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+            || (self.0.hash == other.0.hash && self.0.pod_sets == other.0.pod_sets)
+    }
+}
+
+impl Eq for Shape {}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}

@@ -1,0 +1,119 @@
+//! What an administrator configures.
+
+use crate::{AccountId, FlavorId, Pair, Quota, ResourceId};
+
+/// Settings that hold for every queue.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// With one or two strategies, fair sharing replaces the classical order and preemption.
+    pub fair_strategies: Vec<FairStrategy>,
+    /// Leave out requests that a queue does not cover, instead of refusing the workload.
+    pub ignore_uncovered: bool,
+}
+
+impl Policy {
+    pub fn is_fair(&self) -> bool {
+        !self.fair_strategies.is_empty()
+    }
+}
+
+/// How the preemptor's share must compare with the victim's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FairStrategy {
+    AtMostFinalShare,
+    BelowInitialShare,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CohortSpec {
+    pub parent: Option<AccountId>,
+    /// On top of what its children bring.
+    pub quotas: Vec<(Pair, Quota)>,
+    pub weight: f64,
+}
+
+impl Default for CohortSpec {
+    fn default() -> Self {
+        Self { parent: None, quotas: Vec::new(), weight: 1.0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueSpec {
+    pub cohort: Option<AccountId>,
+    pub quotas: Vec<(Pair, Quota)>,
+    pub weight: f64,
+    pub groups: Vec<ResourceGroup>,
+    /// An inactive queue admits nothing and loses no workload, but still lends its quota.
+    pub active: bool,
+    /// A head that cannot start blocks those behind it.
+    pub strict_fifo: bool,
+    pub preemption: Preemption,
+    pub fungibility: Fungibility,
+}
+
+/// The default is a queue that does not exist.
+impl Default for QueueSpec {
+    fn default() -> Self {
+        Self {
+            cohort: None,
+            quotas: Vec::new(),
+            weight: 1.0,
+            groups: Vec::new(),
+            active: false,
+            strict_fifo: false,
+            preemption: Preemption::default(),
+            fungibility: Fungibility::default(),
+        }
+    }
+}
+
+impl QueueSpec {
+    pub fn covers(&self, resource: ResourceId) -> bool {
+        self.groups.iter().any(|group| group.resources.contains(&resource))
+    }
+}
+
+/// Resources that a pod set must take from one flavor, and the flavors to try, in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResourceGroup {
+    pub resources: Vec<ResourceId>,
+    pub flavors: Vec<FlavorId>,
+}
+
+/// Whom a queue's workloads may evict.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Preemption {
+    pub within_queue: Victims,
+    pub within_cohort: Victims,
+    pub while_borrowing: Option<BorrowerPreemption>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Victims {
+    #[default]
+    Nobody,
+    LowerPriority,
+    LowerOrNewerEqualPriority,
+    Anybody,
+}
+
+/// Lets a workload that will itself borrow evict lower priorities from other queues.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BorrowerPreemption {
+    pub max_priority: i32,
+}
+
+/// When the scan of a group's flavors may stop, and how flavors rank if it does not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Fungibility {
+    pub stop_at_borrowing: bool,
+    pub stop_at_preemption: bool,
+    pub prefer_preemption: bool,
+}
+
+impl Default for Fungibility {
+    fn default() -> Self {
+        Self { stop_at_borrowing: true, stop_at_preemption: false, prefer_preemption: false }
+    }
+}

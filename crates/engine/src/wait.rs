@@ -1,0 +1,55 @@
+//! Why a workload waits, with the numbers.
+
+use crate::{Amount, FlavorId, Pair, ResourceId, Taint, WorkloadId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wait {
+    pub cause: Cause,
+    /// What keeps it from starting at full size with nobody evicted.
+    pub shortages: Vec<Shortage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    QueueInactive,
+    /// It would not fit even if nothing ran.
+    NeverFits,
+    /// Others hold what it needs, and it may not evict enough of them.
+    NoRoom,
+    /// Evictions would make room, but would turn a ring of them once more.
+    Truce,
+    /// Victims have been told to stop.
+    Preempting {
+        victims: usize,
+    },
+    /// It could start, but the head of its queue blocks it.
+    Behind {
+        head: WorkloadId,
+    },
+    /// It could start, but the room is held for a workload of another queue.
+    Outrun,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortage {
+    pub pod_set: String,
+    pub obstacles: Vec<Obstacle>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Uncovered(ResourceId),
+    Taint(FlavorId, Taint),
+    Affinity(FlavorId),
+    /// `earlier` is what the workload's previous pod sets took.
+    OverMaximum {
+        pair: Pair,
+        earlier: Amount,
+        request: Amount,
+        maximum: Amount,
+    },
+    Short {
+        pair: Pair,
+        missing: Amount,
+    },
+}

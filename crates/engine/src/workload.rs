@@ -1,0 +1,134 @@
+//! Workloads and where each stands.
+
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+use crate::{Amount, Pair, QueueId, Shape, WorkloadId};
+
+/// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Second(pub i64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub priority: i32,
+    pub queued_at: Second,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// Neither in a queue nor holding quota.
+    Aside,
+    Waiting {
+        queue: QueueId,
+        shape: Shape,
+    },
+    Holding(Hold),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hold {
+    pub admission: Admission,
+    pub since: Second,
+    /// Told to stop. The quota stays charged until the caller says that it has.
+    pub evicted: bool,
+}
+
+/// The quota that a workload is given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admission {
+    pub queue: QueueId,
+    /// Pods in each pod set.
+    pub counts: SmallVec<[u32; 4]>,
+    pub grants: SmallVec<[Grant; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grant {
+    pub pod_set: usize,
+    pub pair: Pair,
+    pub amount: Amount,
+}
+
+impl Admission {
+    /// Puts the grants in the one order in which equal admissions compare equal.
+    pub fn sort(&mut self) {
+        self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.pair));
+    }
+
+    pub fn amount_of(&self, pair: Pair) -> Amount {
+        self.grants.iter().filter(|grant| grant.pair == pair).map(|grant| grant.amount).sum()
+    }
+
+    /// Each pair once, summed over the pod sets.
+    pub fn totals(&self) -> impl Iterator<Item = (Pair, Amount)> {
+        let is_first = |index: usize, pair| self.grants[..index].iter().all(|it| it.pair != pair);
+        (self.grants.iter().enumerate())
+            .filter(move |(index, grant)| is_first(*index, grant.pair))
+            .map(|(_, grant)| (grant.pair, self.amount_of(grant.pair)))
+    }
+}
+
+impl Workload {
+    pub fn queue(&self) -> Option<QueueId> {
+        match &self.state {
+            State::Aside => None,
+            State::Waiting { queue, .. } => Some(*queue),
+            State::Holding(hold) => Some(hold.admission.queue),
+        }
+    }
+
+    pub fn hold(&self) -> Option<&Hold> {
+        match &self.state {
+            State::Holding(hold) => Some(hold),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Workloads {
+    slots: Slab<(u64, Workload)>,
+    arrivals: u64,
+}
+
+impl Workloads {
+    pub fn insert(&mut self, workload: Workload) -> WorkloadId {
+        self.arrivals += 1;
+        WorkloadId { arrival: self.arrivals, slot: self.slots.insert((self.arrivals, workload)) }
+    }
+
+    pub fn remove(&mut self, id: WorkloadId) {
+        self.slots.remove(id.slot);
+    }
+
+    pub fn get(&self, id: WorkloadId) -> Option<&Workload> {
+        let (arrival, workload) = self.slots.get(id.slot)?;
+        (*arrival == id.arrival).then_some(workload)
+    }
+
+    pub fn hold(&self, id: WorkloadId) -> Option<&Hold> {
+        self.get(id)?.hold()
+    }
+
+    pub fn is_leaving(&self, id: WorkloadId) -> bool {
+        self.hold(id).is_some_and(|hold| hold.evicted)
+    }
+}
+
+impl Index<WorkloadId> for Workloads {
+    type Output = Workload;
+
+    fn index(&self, id: WorkloadId) -> &Workload {
+        &self.slots[id.slot].1
+    }
+}
+
+impl IndexMut<WorkloadId> for Workloads {
+    fn index_mut(&mut self, id: WorkloadId) -> &mut Workload {
+        &mut self.slots[id.slot].1
+    }
+}

@@ -1,0 +1,164 @@
+//! Random trees and jobs. Each seed also switches whole features on or off.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use quotum_engine::{
+    AccountId, BorrowerPreemption, CohortSpec, Engine, FairStrategy, FlavorId, Fungibility, Pair,
+    PodSet, Policy, Preemption, QueueId, QueueSpec, Quota, ResourceGroup, ResourceId, Shape,
+    Victims,
+};
+
+use crate::world::{Account, World};
+
+pub struct Generator {
+    rng: Rng,
+    resources: Vec<ResourceId>,
+    flavors: Vec<FlavorId>,
+    cohorts: Vec<AccountId>,
+    limits: bool,
+    edits: bool,
+    several_pod_sets: bool,
+    separate_groups: bool,
+}
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let [limits, edits, several_pod_sets, separate_groups] = [(); 4].map(|()| rng.u8(..3) == 0);
+        let (resources, flavors, cohorts) = Default::default();
+        Self { rng, resources, flavors, cohorts, limits, edits, several_pod_sets, separate_groups }
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    pub fn world(&mut self) -> World {
+        use FairStrategy::{AtMostFinalShare as Final, BelowInitialShare as Initial};
+        let strategies = self.pick(&[&[][..], &[], &[Final], &[Initial], &[Final, Initial]]);
+        let policy = Policy { fair_strategies: strategies.to_vec(), ..Policy::default() };
+        let mut engine = Engine::new(policy);
+        self.resources = (0..self.rng.u8(1..=2)).map(|n| engine.resource(&n.to_string())).collect();
+        self.flavors = (0..self.rng.u8(1..=3)).map(|n| engine.flavor(&n.to_string())).collect();
+        let bystander = engine.queue("bystander");
+        let mut world = World {
+            queues: (0..self.rng.u8(2..=5)).map(|n| engine.queue(&n.to_string())).collect(),
+            engine,
+            accounts: BTreeMap::new(),
+            pairs: self.pairs(),
+            jobs: BTreeMap::new(),
+            stagger: self.rng.bool().then(|| self.rng.fork()),
+            bystander,
+            now: 0,
+            evictions: 0,
+            log: Vec::new(),
+        };
+        for name in 0..self.rng.u8(1..=4) {
+            self.add_cohort(&mut world, &name.to_string());
+        }
+        for queue in world.queues.clone() {
+            self.define_queue(&mut world, queue);
+        }
+        let spec =
+            QueueSpec { cohort: Some(self.cohorts[0]), active: true, ..QueueSpec::default() };
+        world.engine.set_queue(bystander, spec);
+        world
+    }
+
+    fn pairs(&self) -> Vec<Pair> {
+        let in_each_flavor =
+            |&resource| self.flavors.iter().map(move |&flavor| Pair { resource, flavor });
+        self.resources.iter().flat_map(in_each_flavor).collect()
+    }
+
+    fn quotas(&mut self, has_parent: bool) -> Vec<(Pair, Quota)> {
+        let pairs = self.pairs();
+        let quota = |pair| {
+            let nominal = self.pick(&[0, 2, 4, 6, 8, 12]);
+            let mut limit = |most| {
+                (self.limits && has_parent && self.rng.u8(..3) == 0)
+                    .then(|| self.rng.i128(0..=most))
+            };
+            (pair, Quota { nominal, borrowing_limit: limit(8), lending_limit: limit(nominal) })
+        };
+        pairs.into_iter().map(quota).collect()
+    }
+
+    fn weight(&mut self) -> f64 {
+        self.pick(&[1.0, 1.0, 1.0, 0.5, 2.0, 3.0, 0.0])
+    }
+
+    fn add_cohort(&mut self, world: &mut World, name: &str) {
+        let id = world.engine.cohort(name);
+        let parent = self.rng.choice(&self.cohorts).copied();
+        let quotas = if self.rng.u8(..3) == 0 { self.quotas(parent.is_some()) } else { Vec::new() };
+        let spec = CohortSpec { parent, quotas: quotas.clone(), weight: self.weight() };
+        world.engine.set_cohort(id, &spec);
+        world.accounts.insert(id, Account { parent, quotas });
+        self.cohorts.push(id);
+    }
+
+    fn define_queue(&mut self, world: &mut World, id: QueueId) {
+        use Victims::{Anybody, LowerOrNewerEqualPriority, LowerPriority, Nobody};
+        let cohort = self.rng.choice(&self.cohorts).copied();
+        let quotas = self.quotas(true);
+        let group_size = if self.separate_groups { 1 } else { self.resources.len() };
+        let group = |resources: &[ResourceId]| ResourceGroup {
+            resources: resources.to_vec(),
+            flavors: self.flavors.clone(),
+        };
+        let groups = self.resources.chunks(group_size).map(group).collect();
+        let max_priority = self.pick(&[1, i32::MAX]);
+        let spec = QueueSpec {
+            cohort,
+            quotas: quotas.clone(),
+            weight: self.weight(),
+            groups,
+            active: true,
+            strict_fifo: self.rng.u8(..4) == 0,
+            preemption: Preemption {
+                within_queue: self.pick(&[Nobody, LowerPriority, LowerOrNewerEqualPriority]),
+                within_cohort: self.pick(&[Nobody, LowerPriority, Anybody, Anybody]),
+                while_borrowing: self.pick(&[
+                    None,
+                    None,
+                    Some(BorrowerPreemption { max_priority }),
+                ]),
+            },
+            fungibility: Fungibility {
+                stop_at_borrowing: self.rng.bool(),
+                stop_at_preemption: self.rng.bool(),
+                prefer_preemption: self.rng.u8(..4) == 0,
+            },
+        };
+        world.engine.set_queue(id, spec);
+        world.accounts.insert(id, Account { parent: cohort, quotas });
+    }
+
+    fn shape(&mut self) -> Shape {
+        let pod_sets = if self.several_pod_sets { self.rng.u8(1..=3) } else { 1 };
+        let pod_set = |index: u8| {
+            let count = self.rng.u32(1..=4);
+            PodSet {
+                name: index.to_string(),
+                count,
+                min_count: (index == 0 && self.rng.u8(..5) == 0).then(|| self.rng.u32(1..=count)),
+                per_pod: self.resources.iter().map(|it| (*it, self.rng.i64(1..=3))).collect(),
+                ..PodSet::default()
+            }
+        };
+        Shape::new((0..pod_sets).map(pod_set).collect())
+    }
+
+    /// A job arrives or ends, or a queue is redefined and perhaps moved.
+    pub fn step(&mut self, world: &mut World) {
+        let queue = self.pick(&world.queues);
+        let job = self.rng.choice(world.jobs.keys()).copied();
+        match (self.rng.u8(..10), job) {
+            (0, _) if self.edits => self.define_queue(world, queue),
+            (1 | 2, Some(job)) => world.finish(job),
+            _ => _ = world.submit(queue, self.rng.i32(0..4), self.shape()),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Seeded random clusters, audited against a naive model. `QUOTUM_SEEDS=200000` runs more of them.
+
+mod audit;
+mod generate;
+mod world;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use generate::Generator;
+
+const STEPS: usize = 30;
+
+fn for_each_seed(default_count: u64, check: impl Fn(Generator)) {
+    #[expect(clippy::disallowed_methods, reason = "only the number of seeds comes from outside")]
+    let count = std::env::var("QUOTUM_SEEDS").ok().and_then(|count| count.parse().ok());
+    let failed: Vec<u64> = (0..count.unwrap_or(default_count))
+        .filter(|seed| catch_unwind(AssertUnwindSafe(|| check(Generator::new(*seed)))).is_err())
+        .take(10)
+        .collect();
+    assert!(failed.is_empty(), "failing seeds: {failed:?}");
+}
+
+/// `World::settle` fails if evictions do not stop, and audits usage and limits after every cycle.
+#[test]
+fn evictions_stop_usage_equals_a_recount_and_no_limit_is_exceeded() {
+    for_each_seed(5000, |mut generator| {
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+        }
+    });
+}
+
+#[test]
+fn a_queue_within_its_nominal_quota_is_never_refused_its_reclaim() {
+    for_each_seed(3000, |mut generator| {
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+            audit::no_owner_is_held_by_a_truce(&mut world);
+        }
+    });
+}
+
+#[test]
+fn unrelated_arrivals_give_a_ring_no_further_turn() {
+    for_each_seed(3000, |mut generator| {
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+        }
+        // A wake-up may retry workloads that were parked before their victims started.
+        (0..3).for_each(|_| world.pass_by());
+        let settled = world.evictions;
+        (0..10).for_each(|_| world.pass_by());
+        assert_eq!(world.evictions, settled);
+    });
+}
+
+#[test]
+fn the_same_input_gives_the_same_decisions() {
+    let run = |seed| {
+        let mut generator = Generator::new(seed);
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+        }
+        world.log
+    };
+    (0..200).for_each(|seed| assert_eq!(run(seed), run(seed), "seed {seed}"));
+}

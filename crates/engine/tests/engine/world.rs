@@ -1,0 +1,86 @@
+//! An engine, the facts it was given, and jobs that stop when they are evicted.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use quotum_engine::{
+    AccountId, Decision, Engine, Pair, PodSet, QueueId, Quota, Second, Shape, State, Workload,
+    WorkloadId,
+};
+
+use crate::audit;
+
+pub struct Account {
+    pub parent: Option<AccountId>,
+    pub quotas: Vec<(Pair, Quota)>,
+}
+
+pub struct World {
+    pub engine: Engine,
+    pub accounts: BTreeMap<AccountId, Account>,
+    pub queues: Vec<QueueId>,
+    pub pairs: Vec<Pair>,
+    pub jobs: BTreeMap<WorkloadId, (QueueId, Shape)>,
+    /// Present where victims stop one by one, at random moments.
+    pub stagger: Option<Rng>,
+    /// In the same tree as the others, and with room for pods that ask for nothing.
+    pub bystander: QueueId,
+    pub now: i64,
+    pub evictions: usize,
+    pub log: Vec<Decision>,
+}
+
+impl World {
+    pub fn submit(&mut self, queue: QueueId, priority: i32, shape: Shape) -> WorkloadId {
+        let state = State::Waiting { queue, shape: shape.clone() };
+        let id = self.engine.add(Workload { priority, queued_at: Second(self.now), state });
+        self.jobs.insert(id, (queue, shape));
+        id
+    }
+
+    pub fn finish(&mut self, id: WorkloadId) {
+        self.jobs.remove(&id);
+        self.engine.remove(id);
+    }
+
+    /// A job that takes nothing from anyone starts and ends.
+    pub fn pass_by(&mut self) {
+        let id = self.submit(self.bystander, 0, Shape::new(vec![PodSet::default()]));
+        self.settle();
+        self.finish(id);
+        self.settle();
+    }
+
+    pub fn settle(&mut self) {
+        self.now += 10;
+        let most = self.evictions + 2 * self.jobs.len().pow(2);
+        let mut stopping = Vec::new();
+        let mut overdrafts = audit::check(self, None);
+        for _ in 0..100_000 {
+            if !self.engine.cycle_due() && stopping.is_empty() {
+                return;
+            }
+            let first_new = self.log.len();
+            self.engine.cycle(Second(self.now), &mut self.log);
+            overdrafts = audit::check(self, Some(&overdrafts));
+            for decision in &self.log[first_new..] {
+                if let Decision::Evicted { victim, .. } = decision {
+                    self.evictions += 1;
+                    stopping.push(*victim);
+                }
+            }
+            assert!(self.evictions <= most, "evictions do not stop");
+            let lingers =
+                |_: &mut WorkloadId| self.stagger.as_mut().is_some_and(|it| it.u8(..3) > 0);
+            let lingering: Vec<_> = stopping.extract_if(.., lingers).collect();
+            std::mem::replace(&mut stopping, lingering).into_iter().for_each(|id| self.requeue(id));
+        }
+        panic!("cycles do not stop");
+    }
+
+    fn requeue(&mut self, id: WorkloadId) {
+        let (queue, shape) = self.jobs[&id].clone();
+        let workload = self.engine.workload(id).expect("a victim exists").clone();
+        self.engine.update(id, Workload { state: State::Waiting { queue, shape }, ..workload });
+    }
+}

@@ -1,1 +1,32 @@
-//! Turns objects into engine input, and decisions into writes.
+//! How objects become input to the engine, and its decisions become writes.
+//!
+//! [`Control`] does no I/O and reads no clock, so the simulator and the controller share it. A
+//! shell drives it in a loop:
+//!
+//! 1. [`observe`](Control::observe) and [`forget`](Control::forget) what the store reports, and
+//!    [`lead`](Control::lead) once everything has been seen;
+//! 2. send each [`next_write`](Control::next_write), and [`settle`](Control::settle) it;
+//! 3. [`decide`](Control::decide) while that is due;
+//! 4. when there is room, send each [`next_report`](Control::next_report);
+//! 5. sleep until [`wake_at`](Control::wake_at) or the next change.
+
+mod agenda;
+mod amounts;
+mod conditions;
+mod control;
+mod jobs;
+mod key;
+mod meta;
+mod namespaces;
+mod pods;
+mod priorities;
+mod quotas;
+mod tally;
+mod workloads;
+mod write;
+
+pub use amounts::{to_amount, to_quantity};
+pub use control::Control;
+pub use key::{Key, Name};
+pub use workloads::{Explanation, Reason};
+pub use write::{Change, Notice, Outcome, Ticket, Write};

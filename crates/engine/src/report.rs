@@ -63,6 +63,11 @@ impl Engine {
         cells.map(|cell| Balance { pair: cell.pair, quota: cell.quota, usage: cell.usage })
     }
 
+    /// Every nominal quota that a queue or a cohort declares.
+    pub fn nominal_quotas(&self) -> impl Iterator<Item = (Pair, Amount)> {
+        self.room.ledger.declared_quotas().map(|(pair, quota)| (*pair, quota.nominal))
+    }
+
     pub fn usage(&self, id: AccountId, pair: Pair) -> Amount {
         self.room.ledger.cell(id, pair).usage
     }

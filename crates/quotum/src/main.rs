@@ -1,1 +1,46 @@
-fn main() {}
+//! The command line.
+
+mod init;
+mod input;
+mod output;
+mod simulate;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Divide a shared GPU cluster between teams, and see what would happen before it does.
+#[derive(Parser)]
+#[command(version, after_help = "To begin: quotum init demo")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a starter example: three teams, their queues and a week of jobs
+    Init(init::Args),
+    /// Replay manifests and job traces in virtual time
+    Simulate(simulate::Args),
+}
+
+/// The user's mistake rather than ours or the machine's, which exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadInput(String);
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Init(args) => init::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    // A reader such as `head` has what it wanted.
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+}

@@ -1,1 +1,14 @@
-//! Runs the control plane in virtual time.
+//! Runs control in virtual time, against an in-memory store and stand-ins for the rest of
+//! Kubernetes. It jumps from one event to the next, and lets everything settle at each.
+
+mod api_server;
+mod clock;
+mod meter;
+mod owners;
+mod rows;
+mod script;
+mod simulation;
+mod store;
+mod summary;
+
+pub use simulation::{Error, Simulation};

@@ -24,6 +24,10 @@ impl Ledger {
         id
     }
 
+    pub fn declared_quotas(&self) -> impl Iterator<Item = &(Pair, Quota)> {
+        self.accounts.iter().flat_map(|account| &account.declared.quotas)
+    }
+
     /// Redefines an account. Returns every account whose tree this touched.
     pub fn declare(
         &mut self,

@@ -71,16 +71,14 @@ impl Engine {
         Some(Head { place, shape, turn, assignment, verdict })
     }
 
-    /// A preemptor takes the room that it cleared rather than evict others, unless it can start
-    /// at once elsewhere or its victims have left room to go for more pods.
+    /// While its victims stop, a preemptor evicts nobody else. Once they have, it chooses afresh as
+    /// in Kueue, but never passes over the room that it cleared only to go on waiting.
     fn prefer_claim(&mut self, claim: &Claim, assignment: &mut Assignment, verdict: &mut Verdict) {
         let Some(claimed) = &claim.admission else { return };
         let leaving = claim.victims.iter().copied().filter(|id| self.workloads.is_leaving(*id));
         let victims: Vec<_> = leaving.map(|id| (id, Ground::Priority)).collect();
-        let size = assignment.admission.counts.cmp(&claimed.counts);
-        if (*verdict == Verdict::Fits && size.is_ge())
-            || (verdict.can_start() && size.is_gt() && victims.is_empty())
-        {
+        let is_as_large = assignment.admission.counts >= claimed.counts;
+        if (*verdict == Verdict::Fits && is_as_large) || (verdict.can_start() && victims.is_empty()) {
             return;
         }
         let holds = victims.iter().filter_map(|(id, _)| self.workloads.hold(*id));

@@ -1,0 +1,311 @@
+//! The state that control keeps, and the calls that a shell makes.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::LimitRangeItem;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use quotum_api::config::{Configuration, PreemptionStrategy, QuotaCheckStrategy};
+use quotum_api::kueue::PriorityClassKind;
+use quotum_api::{Kind, Object};
+use quotum_engine::{Decision, Engine, FairStrategy, Labels, Policy, QueueId, Second, WorkloadId};
+
+use crate::agenda::Agenda;
+use crate::conditions::Stamp;
+use crate::jobs::JobRecord;
+use crate::meta::Meta;
+use crate::pods::{NeedsCache, ResourceList, resource_list};
+use crate::priorities::{Class, Priorities};
+use crate::quotas::Quotas;
+use crate::tally::Tallies;
+use crate::workloads::WorkloadRecord;
+use crate::write::Step;
+use crate::{Key, Name, Notice, Outcome, Ticket, Write};
+
+/// Holds digests of objects, never the objects.
+pub struct Control {
+    pub(crate) configuration: Configuration,
+    pub(crate) now: Timestamp,
+    pub(crate) is_leading: bool,
+    pub(crate) engine: Engine,
+    pub(crate) agenda: Agenda,
+    pub(crate) warnings: VecDeque<Notice>,
+
+    pub(crate) quotas: Quotas,
+    pub(crate) priorities: Priorities,
+    pub(crate) namespaces: HashMap<Arc<str>, Labels>,
+    pub(crate) limit_ranges: BTreeMap<Name, Vec<LimitRangeItem>>,
+    pub(crate) overheads: HashMap<Arc<str>, ResourceList>,
+
+    pub(crate) jobs: BTreeMap<Name, Box<JobRecord>>,
+    pub(crate) workloads: BTreeMap<Name, Box<WorkloadRecord>>,
+    pub(crate) workload_by_id: HashMap<WorkloadId, Name>,
+    /// By the owning Job's UID.
+    pub(crate) workload_by_owner: HashMap<Box<str>, Name>,
+    pub(crate) needs: NeedsCache,
+    pub(crate) queue_tallies: Tallies<QueueId>,
+    pub(crate) local_tallies: Tallies<Name>,
+}
+
+/// What the store reports.
+impl Control {
+    pub fn new(configuration: Configuration, now: Timestamp) -> Self {
+        Self {
+            engine: Engine::new(policy(&configuration)),
+            configuration,
+            now,
+            is_leading: false,
+            agenda: Agenda::default(),
+            warnings: VecDeque::new(),
+            quotas: Quotas::default(),
+            priorities: Priorities::default(),
+            namespaces: HashMap::default(),
+            limit_ranges: BTreeMap::new(),
+            overheads: HashMap::default(),
+            jobs: BTreeMap::new(),
+            workloads: BTreeMap::new(),
+            workload_by_id: HashMap::default(),
+            workload_by_owner: HashMap::default(),
+            needs: NeedsCache::default(),
+            queue_tallies: Tallies::default(),
+            local_tallies: Tallies::default(),
+        }
+    }
+
+    /// Moves time on. It never runs backwards.
+    pub fn advance(&mut self, now: Timestamp) {
+        self.now = self.now.max(now);
+        while let Some(key) = self.agenda.pop_alarm(self.now) {
+            if key.kind == Kind::Workload {
+                self.sync_workload(&key.name);
+            }
+            self.mark(key);
+        }
+    }
+
+    /// An object's versions must arrive in order. Kinds may arrive in any.
+    pub fn observe(&mut self, object: Object) {
+        let problems = quotum_api::validate(&object);
+        let flaw = problems.first().map(|problem| format!("{}: {}", problem.path, problem.message));
+        self.observe_with_flaw(object, flaw);
+    }
+
+    /// For as much of an object as could be decoded. A flawed object takes no part in admission,
+    /// but quota that it holds stays counted.
+    pub fn observe_with_flaw(&mut self, object: Object, flaw: Option<String>) {
+        let key = Name::of(object.metadata()).key(object.kind());
+        let meta = Meta::of(object.metadata());
+        match self.meta(&key) {
+            Some(old) if old.uid != meta.uid => self.forget(&key),
+            Some(old) if old.version == meta.version => return,
+            _ => self.agenda.supersede(&key),
+        }
+        let name = &key.name;
+        match object {
+            Object::Workload(it) => self.set_workload(name, *it, flaw),
+            Object::Job(it) => self.set_job(name, *it, flaw),
+            Object::ClusterQueue(it) => self.set_cluster_queue(name, *it, flaw),
+            Object::LocalQueue(it) => self.set_local_queue(name, Some(*it)),
+            Object::Cohort(it) => self.set_cohort(name, Some(*it), flaw),
+            Object::ResourceFlavor(it) => self.set_flavor(name, Some(*it)),
+            Object::Topology(it) => self.set_topology(name, Some(*it)),
+            Object::AdmissionCheck(it) => self.set_admission_check(name, Some(*it)),
+            Object::Namespace(it) => self.set_namespace(name, Some(*it)),
+            Object::LimitRange(it) => self.set_limit_range(name, Some(*it)),
+            Object::RuntimeClass(it) => self.set_runtime_class(name, Some(*it)),
+            Object::WorkloadPriorityClass(it) => {
+                let class = Class { value: it.value, is_default: false };
+                self.set_priority_class(
+                    PriorityClassKind::WorkloadPriorityClass,
+                    name,
+                    Some(class),
+                );
+            }
+            Object::PriorityClass(it) => {
+                let class = Class { value: it.value, is_default: it.global_default == Some(true) };
+                self.set_priority_class(PriorityClassKind::PriorityClass, name, Some(class));
+            }
+            Object::Configuration(_) | Object::Node(_) => {}
+        }
+        self.mark(key);
+    }
+
+    /// The object is gone.
+    pub fn forget(&mut self, key: &Key) {
+        self.agenda.supersede(key);
+        let name = &key.name;
+        match key.kind {
+            Kind::Workload => self.remove_workload(name),
+            Kind::Job => self.remove_job(name),
+            Kind::ClusterQueue => self.remove_cluster_queue(name),
+            Kind::LocalQueue => self.set_local_queue(name, None),
+            Kind::Cohort => self.set_cohort(name, None, None),
+            Kind::ResourceFlavor => self.set_flavor(name, None),
+            Kind::Topology => self.set_topology(name, None),
+            Kind::AdmissionCheck => self.set_admission_check(name, None),
+            Kind::Namespace => self.set_namespace(name, None),
+            Kind::LimitRange => self.set_limit_range(name, None),
+            Kind::RuntimeClass => self.set_runtime_class(name, None),
+            Kind::WorkloadPriorityClass => {
+                self.set_priority_class(PriorityClassKind::WorkloadPriorityClass, name, None);
+            }
+            Kind::PriorityClass => {
+                self.set_priority_class(PriorityClassKind::PriorityClass, name, None);
+            }
+            Kind::Configuration | Kind::Node => {}
+        }
+    }
+
+    fn set_runtime_class(&mut self, name: &Name, class: Option<RuntimeClass>) {
+        match class.and_then(|class| class.overhead) {
+            Some(it) => self.overheads.insert(name.name.clone(), resource_list(&it.pod_fixed)),
+            None => self.overheads.remove(&name.name),
+        };
+        self.sync_workloads_using(&name.name);
+    }
+
+    fn meta(&self, key: &Key) -> Option<&Meta> {
+        match key.kind {
+            Kind::Workload => self.workloads.get(&key.name).map(|it| &it.meta),
+            Kind::Job => self.jobs.get(&key.name).map(|it| &it.meta),
+            _ => self.quotas.meta(key),
+        }
+    }
+
+    pub(crate) fn stamp(&self, meta: &Meta) -> Stamp {
+        Stamp { now: self.now, generation: meta.generation }
+    }
+
+    fn mark(&mut self, key: Key) {
+        if matches!(key.kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::Workload)
+        {
+            self.agenda.mark_for_report(key.clone(), self.now);
+        }
+        self.agenda.mark(key);
+    }
+}
+
+/// Decisions and writes. Nothing comes of these before [`Control::lead`].
+impl Control {
+    /// Everything has been observed and nobody else decides. A half-loaded cluster would look
+    /// like free quota, so this must not come earlier.
+    pub fn lead(&mut self) {
+        self.is_leading = true;
+        self.restore_claims();
+    }
+
+    pub fn decision_due(&self) -> bool {
+        self.is_leading && self.engine.cycle_due()
+    }
+
+    /// Runs one cycle of the engine, and appends what it decided to `decisions`.
+    pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
+        if self.is_leading {
+            let first = decisions.len();
+            self.engine.cycle(Second(self.now.as_second()), decisions);
+            decisions[first..].iter().for_each(|decision| self.carry_out(*decision));
+        }
+    }
+
+    /// The next write that starts, stops or frees something.
+    pub fn next_write(&mut self) -> Option<Write> {
+        while self.is_leading {
+            let key = self.agenda.pop_urgent()?;
+            if let Some(write) = self.write(key, Self::next_step) {
+                return Some(write);
+            }
+        }
+        None
+    }
+
+    /// The next write that only informs, among those wanted since `marked_by` or earlier.
+    /// Leaving them a moment lets one write cover many changes, or makes it needless.
+    pub fn next_report(&mut self, marked_by: Timestamp) -> Option<Write> {
+        while self.is_leading {
+            let key = self.agenda.pop_report(marked_by)?;
+            if let Some(write) = self.write(key, Self::next_status) {
+                return Some(write);
+            }
+        }
+        None
+    }
+
+    /// A warning that goes with no write.
+    pub fn next_warning(&mut self) -> Option<Notice> {
+        self.warnings.pop_front()
+    }
+
+    pub fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
+        let retry_at = self.agenda.settle(target, ticket, outcome, self.now);
+        if let (Some(at), Kind::Workload, Outcome::Refused) = (retry_at, target.kind, outcome) {
+            self.withdraw_reservation(&target.name, at);
+        }
+    }
+
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.agenda.next_alarm()
+    }
+
+    /// Since when the oldest report has been wanted.
+    pub fn oldest_report(&self) -> Option<Timestamp> {
+        self.agenda.oldest_report().filter(|_| self.is_leading)
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// For workloads that have no object. The caller acts on the decisions about those, and calls
+    /// [`Control::report_queues`] when statuses should count them.
+    pub fn engine_mut(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
+    fn next_step(&mut self, key: &Key) -> Option<Step> {
+        match key.kind {
+            Kind::Workload => self.workload_step(&key.name),
+            Kind::Job => self.job_step(&key.name),
+            _ => self.finalizer_step(key),
+        }
+    }
+
+    fn next_status(&mut self, key: &Key) -> Option<Step> {
+        match key.kind {
+            Kind::Workload => self.workload_report(&key.name),
+            Kind::ClusterQueue => self.cluster_queue_report(&key.name),
+            Kind::LocalQueue => self.local_queue_report(&key.name),
+            Kind::Cohort => self.cohort_report(&key.name),
+            _ => None,
+        }
+    }
+
+    /// A blocked object is marked again when its write is superseded or its retry is due.
+    fn write(&mut self, key: Key, step: fn(&mut Self, &Key) -> Option<Step>) -> Option<Write> {
+        if self.agenda.is_blocked(&key, self.now) {
+            return None;
+        }
+        let Step { change, creates, notices } = step(self, &key)?;
+        let (target, resource_version) = match creates {
+            Some(new) if self.agenda.is_blocked(&new, self.now) => return None,
+            Some(new) => (new, String::new()),
+            None => (key.clone(), self.meta(&key)?.version.to_string()),
+        };
+        let ticket = self.agenda.begin(&target, key);
+        Some(Write { ticket, target, resource_version, change, notices })
+    }
+}
+
+fn policy(configuration: &Configuration) -> Policy {
+    let strategies = configuration.fair_sharing.iter().flat_map(|it| &it.preemption_strategies);
+    let fair_strategies = strategies.map(|strategy| match strategy {
+        PreemptionStrategy::LessThanOrEqualToFinalShare => FairStrategy::AtMostFinalShare,
+        PreemptionStrategy::LessThanInitialShare => FairStrategy::BelowInitialShare,
+    });
+    let strategy = &configuration.resources.quota_check_strategy;
+    Policy {
+        fair_strategies: fair_strategies.collect(),
+        ignore_uncovered: *strategy == QuotaCheckStrategy::IgnoreUndeclared,
+    }
+}

@@ -1,0 +1,57 @@
+//! Namespaces, and what in them bears on a Workload: labels and LimitRanges.
+
+use k8s_openapi::api::core::v1::{LimitRange, Namespace};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use quotum_api::Kind;
+use quotum_engine::Labels;
+
+use crate::key::in_namespace;
+use crate::pods::{Limits, requirement};
+use crate::{Control, Name};
+
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+impl Control {
+    pub(crate) fn set_namespace(&mut self, name: &Name, namespace: Option<Namespace>) {
+        let labels = namespace.map(|namespace| {
+            let mut labels = namespace.metadata.labels.unwrap_or_default();
+            labels.insert(NAME_LABEL.into(), name.name.to_string());
+            labels
+        });
+        if self.namespaces.get(&name.name) == labels.as_ref() {
+            return;
+        }
+        match labels {
+            Some(labels) => self.namespaces.insert(name.name.clone(), labels),
+            None => self.namespaces.remove(&name.name),
+        };
+        self.sync_workloads_in(&name.name, |_| true);
+        for (job, _) in in_namespace(&self.jobs, &name.name) {
+            self.agenda.mark(job.key(Kind::Job));
+        }
+    }
+
+    pub(crate) fn set_limit_range(&mut self, name: &Name, range: Option<LimitRange>) {
+        match range.and_then(|range| range.spec) {
+            Some(spec) => self.limit_ranges.insert(name.clone(), spec.limits),
+            None => self.limit_ranges.remove(name),
+        };
+        self.sync_workloads_in(&name.namespace, |_| true);
+    }
+
+    pub(crate) fn limits_in(&self, namespace: &str) -> Limits {
+        Limits::merge(in_namespace(&self.limit_ranges, namespace).flat_map(|(_, items)| items))
+    }
+
+    /// A namespace that has not been seen matches nothing, since its labels are not known.
+    pub(crate) fn namespace_matches(&self, namespace: &str, selector: &LabelSelector) -> bool {
+        self.namespaces.get(namespace).is_some_and(|labels| matches(selector, labels))
+    }
+}
+
+fn matches(selector: &LabelSelector, labels: &Labels) -> bool {
+    let mut exact = selector.match_labels.iter().flatten();
+    let mut expressions = selector.match_expressions.iter().flatten();
+    exact.all(|(key, value)| labels.get(key) == Some(value))
+        && expressions.all(|it| requirement(&it.key, &it.operator, &it.values).matches(labels))
+}

@@ -1,0 +1,65 @@
+//! Selectors, affinity, taints and tolerations in the engine's terms.
+
+use k8s_openapi::api::core::v1 as core;
+use quotum_api::kueue::ResourceFlavorSpec;
+use quotum_engine::{Flavor, NodeFilter, Requirement, Taint, Test, Toleration};
+
+pub(super) fn of(pod: &core::PodSpec) -> NodeFilter {
+    let exact = |(key, value): (&String, &String)| Requirement {
+        key: key.clone(),
+        test: Test::In(vec![value.clone()]),
+    };
+    let required = (pod.affinity.as_ref().and_then(|it| it.node_affinity.as_ref()))
+        .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+    let term = |term: &core::NodeSelectorTerm| {
+        let expressions = term.match_expressions.iter().flatten();
+        expressions.map(|it| requirement(&it.key, &it.operator, &it.values)).collect()
+    };
+    NodeFilter {
+        selector: pod.node_selector.iter().flatten().map(exact).collect(),
+        affinity: required.iter().flat_map(|it| &it.node_selector_terms).map(term).collect(),
+        tolerations: pod.tolerations.iter().flatten().map(toleration).collect(),
+        refused_flavors: Vec::new(),
+    }
+}
+
+pub(crate) fn flavor(spec: &ResourceFlavorSpec) -> Flavor {
+    Flavor {
+        labels: spec.node_labels.clone(),
+        taints: spec.node_taints.iter().filter_map(hard_taint).collect(),
+        tolerations: spec.tolerations.iter().map(toleration).collect(),
+    }
+}
+
+/// One that cannot be read matches nothing.
+pub(crate) fn requirement(key: &str, operator: &str, values: &Option<Vec<String>>) -> Requirement {
+    let values = values.clone().unwrap_or_default();
+    let test = match (operator, values.first().and_then(|value| value.parse().ok())) {
+        ("In", _) => Test::In(values),
+        ("NotIn", _) => Test::NotIn(values),
+        ("Exists", _) => Test::Exists,
+        ("DoesNotExist", _) => Test::Absent,
+        ("Gt", Some(bound)) => Test::Above(bound),
+        ("Lt", Some(bound)) => Test::Below(bound),
+        _ => Test::In(Vec::new()),
+    };
+    Requirement { key: key.into(), test }
+}
+
+fn hard_taint(taint: &core::Taint) -> Option<Taint> {
+    matches!(&*taint.effect, "NoSchedule" | "NoExecute").then(|| Taint {
+        key: taint.key.clone(),
+        value: taint.value.clone().unwrap_or_default(),
+        effect: taint.effect.clone(),
+    })
+}
+
+fn toleration(toleration: &core::Toleration) -> Toleration {
+    let unless_empty = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+    let any_value = toleration.operator.as_deref() == Some("Exists");
+    Toleration {
+        key: unless_empty(&toleration.key),
+        value: (!any_value).then(|| toleration.value.clone().unwrap_or_default()),
+        effect: unless_empty(&toleration.effect),
+    }
+}

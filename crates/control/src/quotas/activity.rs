@@ -1,0 +1,71 @@
+//! Why a ClusterQueue admits nothing.
+
+use quotum_api::kueue::StopPolicy;
+use quotum_engine::MAX_DEPTH;
+
+use super::references::{check_names, flavor_names};
+use super::{QueueRecord, Quotas};
+
+const CYCLE: &str = "CohortCycle";
+const PREAMBLE: &str = "Can't admit new workloads";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Inactivity {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Inactivity {
+    pub(super) fn cycle() -> Self {
+        let cause = format!("its cohorts form a cycle, or are more than {MAX_DEPTH} deep");
+        Self { reason: CYCLE, message: format!("{PREAMBLE}: {cause}.") }
+    }
+
+    pub(super) fn is_cycle(&self) -> bool {
+        self.reason == CYCLE
+    }
+}
+
+impl Quotas {
+    /// Every cause but a cycle. The reason is the first cause's, and the message names them all.
+    pub(super) fn own_inactivity(&self, queue: &QueueRecord) -> Option<Inactivity> {
+        if queue.meta.is_deleting {
+            let message = format!("{PREAMBLE}; clusterQueue is terminating");
+            return Some(Inactivity { reason: "Terminating", message });
+        }
+        let mut causes = Vec::new();
+        causes.extend(queue.flaw.as_ref().map(|flaw| ("Invalid", format!("is invalid: {flaw}"))));
+        if queue.spec.stop_policy != StopPolicy::None {
+            causes.push(("Stopped", "is stopped".into()));
+        }
+
+        let mut checks: Vec<_> = check_names(&queue.spec).collect();
+        checks.sort_unstable();
+        let checks_where = |state: Option<bool>| {
+            let is_so = |name: &&str| self.checks.get(*name).map(|(_, active)| *active) == state;
+            checks.iter().copied().filter(is_so).collect::<Vec<_>>()
+        };
+        let flavors = flavor_names(&queue.spec).filter(|name| !self.flavors.contains_key(*name));
+        for (reason, what, names) in [
+            ("FlavorNotFound", "missing ResourceFlavor(s)", flavors.collect()),
+            ("AdmissionCheckNotFound", "missing AdmissionCheck(s)", checks_where(None)),
+            ("AdmissionCheckInactive", "inactive AdmissionCheck(s)", checks_where(Some(false))),
+        ] {
+            if !names.is_empty() {
+                causes.push((reason, format!("references {what}: {}", names.join(","))));
+            }
+        }
+
+        for flavor in flavor_names(&queue.spec) {
+            let topology = self.flavors.get(flavor).and_then(|(_, it)| it.topology_name.as_deref());
+            if let Some(topology) = topology.filter(|name| !self.topologies.contains_key(*name)) {
+                let cause = format!("there is no Topology {topology:?} for TAS flavor {flavor:?}");
+                causes.push(("TopologyNotFound", cause));
+            }
+        }
+
+        let reason = causes.first()?.0;
+        let parts: Vec<_> = causes.into_iter().map(|(_, part)| part).collect();
+        Some(Inactivity { reason, message: format!("{PREAMBLE}: {}.", parts.join(", ")) })
+    }
+}

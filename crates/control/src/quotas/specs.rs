@@ -1,0 +1,100 @@
+//! Queue and cohort specs in the engine's terms.
+
+use quotum_api::kueue::{
+    self, BorrowWithinCohortPolicy, ClusterQueuePreemption, FairSharing, FlavorFungibility,
+    FlavorFungibilityPolicy, FlavorFungibilityPreference, QueueingStrategy,
+    ReclaimWithinCohortPolicy, WithinClusterQueuePolicy,
+};
+use quotum_engine::{
+    AccountId, BorrowerPreemption, CohortSpec, Engine, Fungibility, Pair, Preemption, QueueSpec,
+    Quota, ResourceGroup, Victims,
+};
+
+use crate::amounts::to_quota;
+
+pub(super) fn queue(
+    engine: &mut Engine,
+    spec: &kueue::ClusterQueueSpec,
+    active: bool,
+) -> QueueSpec {
+    let groups = spec.resource_groups.iter().map(|group| ResourceGroup {
+        resources: group.covered_resources.iter().map(|name| engine.resource(name)).collect(),
+        flavors: group.flavors.iter().map(|flavor| engine.flavor(&flavor.name)).collect(),
+    });
+    QueueSpec {
+        groups: groups.collect(),
+        cohort: parent(engine, &spec.cohort_name),
+        quotas: quotas(engine, &spec.resource_groups),
+        weight: weight(&spec.fair_sharing),
+        active,
+        strict_fifo: spec.queueing_strategy == QueueingStrategy::StrictFifo,
+        preemption: preemption(&spec.preemption),
+        fungibility: fungibility(&spec.flavor_fungibility),
+    }
+}
+
+pub(super) fn cohort(engine: &mut Engine, spec: &kueue::CohortSpec) -> CohortSpec {
+    CohortSpec {
+        parent: parent(engine, &spec.parent_name),
+        quotas: quotas(engine, &spec.resource_groups),
+        weight: weight(&spec.fair_sharing),
+    }
+}
+
+fn parent(engine: &mut Engine, name: &Option<String>) -> Option<AccountId> {
+    name.as_deref().filter(|name| !name.is_empty()).map(|name| engine.cohort(name))
+}
+
+fn weight(fair_sharing: &Option<FairSharing>) -> f64 {
+    fair_sharing.as_ref().map_or(1.0, |it| it.weight.to_f64())
+}
+
+fn quotas(engine: &mut Engine, groups: &[kueue::ResourceGroup]) -> Vec<(Pair, Quota)> {
+    let mut quotas = Vec::new();
+    for flavor in groups.iter().flat_map(|group| &group.flavors) {
+        for resource in &flavor.resources {
+            let amount = |quantity| to_quota(&resource.name, quantity);
+            let pair = Pair {
+                resource: engine.resource(&resource.name),
+                flavor: engine.flavor(&flavor.name),
+            };
+            let quota = Quota {
+                nominal: amount(resource.nominal_quota),
+                borrowing_limit: resource.borrowing_limit.map(amount),
+                lending_limit: resource.lending_limit.map(amount),
+            };
+            quotas.push((pair, quota));
+        }
+    }
+    quotas
+}
+
+fn preemption(spec: &ClusterQueuePreemption) -> Preemption {
+    let borrowing = &spec.borrow_within_cohort;
+    let max_priority = borrowing.max_priority_threshold.unwrap_or(i32::MAX);
+    Preemption {
+        within_queue: match spec.within_cluster_queue {
+            WithinClusterQueuePolicy::Never => Victims::Nobody,
+            WithinClusterQueuePolicy::LowerPriority => Victims::LowerPriority,
+            WithinClusterQueuePolicy::LowerOrNewerEqualPriority => {
+                Victims::LowerOrNewerEqualPriority
+            }
+        },
+        within_cohort: match spec.reclaim_within_cohort {
+            ReclaimWithinCohortPolicy::Never => Victims::Nobody,
+            ReclaimWithinCohortPolicy::LowerPriority => Victims::LowerPriority,
+            ReclaimWithinCohortPolicy::Any => Victims::Anybody,
+        },
+        while_borrowing: (borrowing.policy == BorrowWithinCohortPolicy::LowerPriority)
+            .then_some(BorrowerPreemption { max_priority }),
+    }
+}
+
+fn fungibility(spec: &FlavorFungibility) -> Fungibility {
+    Fungibility {
+        stop_at_borrowing: spec.when_can_borrow == FlavorFungibilityPolicy::MayStopSearch,
+        stop_at_preemption: spec.when_can_preempt == FlavorFungibilityPolicy::MayStopSearch,
+        prefer_preemption: spec.preference
+            == Some(FlavorFungibilityPreference::PreemptionOverBorrowing),
+    }
+}

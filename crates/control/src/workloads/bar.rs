@@ -1,0 +1,113 @@
+//! What keeps a Workload out of its queue's line, and what it asks for when nothing does.
+
+use jiff::Timestamp;
+use quotum_api::kueue::names::conditions::{
+    QUOTA_RESERVED, REQUEUED, WAITING_FOR_REPLACEMENT_PODS,
+};
+use quotum_api::kueue::{CheckState, StopPolicy};
+use quotum_engine::{PodSet, QueueId, Shape};
+
+use super::WorkloadRecord;
+use crate::amounts::to_amounts;
+use crate::pods::{ResourceList, transform};
+use crate::{Control, Name};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Bar {
+    Deleting,
+    Deactivated,
+    /// Its job's controller is holding it back.
+    OnHold,
+    Gated,
+    Invalid,
+    Unsupported(&'static str),
+    LocalQueueMissing,
+    LocalQueueStopped,
+    ClusterQueueMissing,
+    ClusterQueueInactive,
+    Backoff(Option<Timestamp>),
+    FailedChecks,
+    NamespaceMismatch,
+    /// The API server would refuse its pods.
+    Resources(String),
+}
+
+impl Bar {
+    pub fn counts_as_pending(&self) -> bool {
+        use Bar::*;
+        !matches!(
+            self,
+            Deleting | Deactivated | OnHold | Gated | LocalQueueMissing | LocalQueueStopped
+        )
+    }
+}
+
+impl Control {
+    pub(super) fn request(&mut self, name: &Name) -> Option<Result<(QueueId, Shape), Bar>> {
+        let workload = self.workloads.get(name)?;
+        let checked = self.queue_for(workload).and_then(|it| Ok((it, self.charges(workload)?)));
+        let (queue, charges) = match checked {
+            Ok(checked) => checked,
+            Err(bar) => return Some(Err(bar)),
+        };
+        let pod_sets = workload.spec.pod_sets.iter().zip(charges).map(|(set, per_pod)| PodSet {
+            name: set.name.clone(),
+            count: workload.needed_count(set),
+            min_count: set.min_count,
+            per_pod: to_amounts(&mut self.engine, &per_pod),
+            filter: set.needs.filter.clone(),
+            group: set.topology.as_ref().and_then(|it| it.pod_set_group_name.clone()),
+        });
+        Some(Ok((queue, Shape::new(pod_sets.collect()))))
+    }
+
+    fn queue_for(&self, workload: &WorkloadRecord) -> Result<QueueId, Bar> {
+        let (spec, status) = (&workload.spec, &workload.status);
+        let unless = |barred: bool, bar: Bar| if barred { Err(bar) } else { Ok(()) };
+        let on_hold = status.condition(QUOTA_RESERVED).is_some_and(|it| it.reason == "OnHold");
+        unless(workload.meta.is_deleting, Bar::Deleting)?;
+        unless(!spec.active, Bar::Deactivated)?;
+        unless(on_hold || status.is_true(WAITING_FOR_REPLACEMENT_PODS), Bar::OnHold)?;
+        unless(spec.gated_by.is_some(), Bar::Gated)?;
+        unless(spec.flaw.is_some(), Bar::Invalid)?;
+
+        let local =
+            self.quotas.local_queues.get(&spec.local_queue).ok_or(Bar::LocalQueueMissing)?;
+        unless(local.spec.stop_policy != StopPolicy::None, Bar::LocalQueueStopped)?;
+        let queue =
+            self.quotas.queues.get(&*local.spec.cluster_queue).ok_or(Bar::ClusterQueueMissing)?;
+        unless(queue.inactivity.is_some(), Bar::ClusterQueueInactive)?;
+
+        unless(spec.is_elastic, Bar::Unsupported("elastic jobs"))?;
+        let claims_devices = spec.pod_sets.iter().any(|set| set.needs.claims_devices);
+        unless(claims_devices, Bar::Unsupported("device claims"))?;
+
+        let requeue_at = status.requeue_state.as_ref().and_then(|it| it.requeue_at.as_ref());
+        let until =
+            requeue_at.map(|it| it.0).max(workload.refused_until).filter(|at| *at > self.now);
+        let held = status.condition(REQUEUED).is_some_and(|it| it.status == "False");
+        unless(until.is_some() || held, Bar::Backoff(until))?;
+        let mut checks = status.admission_checks.iter();
+        let failed = checks.any(|it| matches!(it.state, CheckState::Retry | CheckState::Rejected));
+        unless(failed, Bar::FailedChecks)?;
+
+        let mut selector = queue.spec.namespace_selector.iter();
+        let allowed = selector.any(|it| self.namespace_matches(&spec.local_queue.namespace, it));
+        unless(!allowed, Bar::NamespaceMismatch)?;
+        Ok(queue.id)
+    }
+
+    /// What one pod of each pod set is charged.
+    fn charges(&self, workload: &WorkloadRecord) -> Result<Vec<ResourceList>, Bar> {
+        let limits = self.limits_in(&workload.spec.local_queue.namespace);
+        let charges = workload.spec.pod_sets.iter().map(|set| {
+            let pod = &set.needs.resources;
+            let overhead = pod.runtime_class.as_deref().and_then(|class| self.overheads.get(class));
+            let pod = pod.with_defaults(&limits, overhead);
+            let total = pod.total();
+            limits.check(&pod, &total).map_err(Bar::Resources)?;
+            Ok(transform(total, &self.configuration.resources))
+        });
+        charges.collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! Why a workload waits, in words. Those of a shortage are Kueue's, since people search for them.
+
+use quotum_engine::{Cause, Obstacle, Pair, Shortage, WorkloadId};
+
+use super::WorkloadRecord;
+use super::bar::Bar;
+use crate::{Control, Name, to_quantity};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    pub reason: Reason,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// It would not fit even if nothing ran.
+    NeverFits,
+    /// It, or its queue, has to be changed first.
+    Inadmissible,
+    /// Somebody is holding it back on purpose.
+    Held,
+    NoRoom,
+    /// Others are ahead of it.
+    InLine,
+    /// Its victims are stopping.
+    Preempting,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NeverFits => "NeverFits",
+            Self::Inadmissible => "Inadmissible",
+            Self::Held => "Held",
+            Self::NoRoom => "NoRoom",
+            Self::InLine => "InLine",
+            Self::Preempting => "Preempting",
+        }
+    }
+}
+
+impl Control {
+    /// Absent unless the Workload is waiting.
+    pub fn explain(&mut self, name: &Name) -> Option<Explanation> {
+        let record = self.workloads.get(name)?;
+        match &record.bar {
+            Some(bar) => Some(self.explain_bar(record, bar)),
+            None if record.reservation().is_some() && !record.is_admitted() => {
+                let message = "quota is reserved, and admission checks have yet to pass".into();
+                Some(Explanation { reason: Reason::Held, message })
+            }
+            None => self.explain_wait(record.id?),
+        }
+    }
+
+    pub fn explain_wait(&mut self, id: WorkloadId) -> Option<Explanation> {
+        let wait = self.engine.why_waiting(id)?;
+        let shortages: Vec<_> = wait.shortages.iter().map(|it| self.shortage(it)).collect();
+        let short = shortages.join("; ");
+        let (reason, message) = match wait.cause {
+            Cause::QueueInactive => {
+                let queue = self.engine.account_name(self.engine.workload(id)?.queue()?);
+                (Reason::Inadmissible, format!("ClusterQueue {queue} is inactive"))
+            }
+            Cause::NeverFits => (Reason::NeverFits, short),
+            Cause::NoRoom => (Reason::NoRoom, short),
+            Cause::Truce => {
+                (Reason::NoRoom, format!("{short}. Preempting would repeat a loop of evictions"))
+            }
+            Cause::Preempting { victims } => (
+                Reason::Preempting,
+                format!("{short}. Pending the preemption of {victims} workload(s)"),
+            ),
+            Cause::Behind { .. } => {
+                (Reason::InLine, "an earlier workload is blocking the ClusterQueue".into())
+            }
+            Cause::Outrun => {
+                (Reason::InLine, "Workload no longer fits after processing another workload".into())
+            }
+        };
+        Some(Explanation { reason, message })
+    }
+
+    fn explain_bar(&self, record: &WorkloadRecord, bar: &Bar) -> Explanation {
+        use Reason::{Held, Inadmissible};
+        let spec = &record.spec;
+        let (local, queue) =
+            (&spec.local_queue.name, self.cluster_queue_of(&spec.local_queue).unwrap_or(""));
+        let (reason, message) = match bar {
+            Bar::Deleting => (Held, "The workload is being deleted".into()),
+            Bar::Deactivated => (Held, "The workload is deactivated".into()),
+            Bar::OnHold => (Held, "The workload is on hold".into()),
+            Bar::Backoff(None) => (Held, "The workload has not been requeued".into()),
+            Bar::Backoff(Some(until)) => {
+                (Held, format!("The workload is backing off until {until}"))
+            }
+            Bar::Gated => {
+                (Held, format!("Admission is gated by: {}", spec.gated_by.as_deref().unwrap_or("")))
+            }
+            Bar::FailedChecks => (Held, "The workload has failed admission checks".into()),
+            Bar::Invalid => (
+                Inadmissible,
+                format!("The workload is invalid: {}", spec.flaw.as_deref().unwrap_or("")),
+            ),
+            Bar::Unsupported(feature) => {
+                (Inadmissible, format!("quotum does not support {feature}"))
+            }
+            Bar::LocalQueueMissing => (Inadmissible, format!("LocalQueue {local} doesn't exist")),
+            Bar::LocalQueueStopped => (Inadmissible, format!("LocalQueue {local} is inactive")),
+            Bar::ClusterQueueMissing => {
+                (Inadmissible, format!("ClusterQueue {queue} doesn't exist"))
+            }
+            Bar::ClusterQueueInactive => {
+                (Inadmissible, format!("ClusterQueue {queue} is inactive"))
+            }
+            Bar::NamespaceMismatch => {
+                (Inadmissible, "workload namespace doesn't match ClusterQueue selector".into())
+            }
+            Bar::Resources(message) => (Inadmissible, message.clone()),
+        };
+        Explanation { reason, message }
+    }
+
+    fn shortage(&self, shortage: &Shortage) -> String {
+        let mut obstacles: Vec<_> = shortage.obstacles.iter().map(|it| self.obstacle(it)).collect();
+        obstacles.sort_unstable();
+        format!("couldn't assign flavors to pod set {}: {}", shortage.pod_set, obstacles.join(", "))
+    }
+
+    fn obstacle(&self, obstacle: &Obstacle) -> String {
+        let engine = &self.engine;
+        let names =
+            |pair: &Pair| (engine.resource_name(pair.resource), engine.flavor_name(pair.flavor));
+        match obstacle {
+            Obstacle::Uncovered(resource) => {
+                format!("resource {} unavailable in ClusterQueue", engine.resource_name(*resource))
+            }
+            Obstacle::Taint(flavor, taint) => {
+                let (key, value, effect) = (&taint.key, &taint.value, &taint.effect);
+                let flavor = engine.flavor_name(*flavor);
+                format!("untolerated taint {key}={value}:{effect} in flavor {flavor}")
+            }
+            Obstacle::Affinity(flavor) => {
+                format!("flavor {} doesn't match node affinity", engine.flavor_name(*flavor))
+            }
+            Obstacle::Short { pair, missing } => {
+                let (resource, flavor) = names(pair);
+                let missing = to_quantity(resource, *missing);
+                format!(
+                    "insufficient unused quota for {resource} in flavor {flavor}, {missing} more needed"
+                )
+            }
+            Obstacle::OverMaximum { pair, earlier, request, maximum } => {
+                let (resource, flavor) = names(pair);
+                let [earlier, request, maximum] =
+                    [earlier, request, maximum].map(|it| to_quantity(resource, *it));
+                format!(
+                    "insufficient quota for {resource} in flavor {flavor}, previously considered podsets \
+                     requests ({earlier}) + current podset request ({request}) > maximum capacity ({maximum})"
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The next write that a Workload needs.
+
+use jiff::Timestamp;
+use quotum_api::Kind;
+use quotum_api::kueue::StopPolicy;
+use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, REQUEUED};
+use serde_json::json;
+
+use super::bar::Bar;
+use super::{WorkloadRecord, admission};
+use crate::write::Step;
+use crate::{Change, Control, Name};
+
+/// An eviction for a stopped queue, and the reason for requeueing when it starts again.
+const LOCAL_QUEUE: (&str, &str) = ("LocalQueueStopped", "LocalQueueRestarted");
+const CLUSTER_QUEUE: (&str, &str) = ("ClusterQueueStopped", "ClusterQueueRestarted");
+
+impl Control {
+    pub(crate) fn workload_step(&mut self, name: &Name) -> Option<Step> {
+        self.await_unseen_job(name);
+        let record = self.workloads.get(name)?;
+        if record.is_finished() {
+            return record.meta.set_finalizer(false);
+        }
+        (self.ending_step(name, record))
+            .or_else(|| self.reserve(name, record))
+            .or_else(|| self.evict(name, record))
+            .or_else(|| self.follow_job(name, record))
+            .or_else(|| self.admit(name, record))
+            .or_else(|| self.requeue(name, record))
+            .or_else(|| {
+                let priority = record.new_priority.filter(|it| *it != record.spec.priority)?;
+                Some(Change::Patch(json!({"spec": {"priority": priority}})).into())
+            })
+    }
+
+    fn reserve(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let (_, shape) = record.request.as_ref().filter(|_| record.reserving)?;
+        let hold = self.engine.workload(record.id?)?.hold()?;
+        let admission = admission::write(&self.engine, shape, &hold.admission);
+        let mut transition = self.transition(name, record);
+        // Victims are ordered by this time, so it must read back as the engine has it.
+        transition.stamp.now = Timestamp::from_second(hold.since.0).unwrap_or(self.now);
+        transition.status.admission_checks =
+            self.checks_for(&admission, &record.status.admission_checks, transition.stamp);
+        transition.reserve(admission);
+        transition.admit_if_checks_pass();
+        transition.apply()
+    }
+
+    fn admit(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let admission =
+            record.reservation().filter(|_| !record.is_admitted() && !record.is_evicted())?;
+        let mut transition = self.transition(name, record);
+        let [local, cluster] = self.stop_policies(record);
+        if local != StopPolicy::None || cluster != StopPolicy::None {
+            transition.unreserve("Inadmissible", "The queue was stopped before admission");
+        } else {
+            transition.status.admission_checks =
+                self.checks_for(admission, &record.status.admission_checks, transition.stamp);
+            transition.admit_if_checks_pass();
+        }
+        transition.patch()
+    }
+
+    fn evict(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let drains = |policy| record.is_admitted() && policy == StopPolicy::HoldAndDrain;
+        let [local, cluster] = self.stop_policies(record);
+        let (reason, message) = match &record.preemption {
+            _ if record.is_evicted() => return None,
+            Some(preemption) => ("Preempted", &*preemption.message),
+            None if !record.spec.active => ("Deactivated", "The workload is deactivated"),
+            None if drains(local) => (LOCAL_QUEUE.0, "The LocalQueue is stopped"),
+            None if drains(cluster) => (CLUSTER_QUEUE.0, "The ClusterQueue is stopped"),
+            None => return None,
+        };
+        let mut transition = self.transition(name, record);
+        transition.evict(reason, message);
+        record.preemption.iter().for_each(|preemption| preemption.record(&mut transition));
+        transition.patch()
+    }
+
+    /// Ends a `Requeued=False` whose cause has passed.
+    fn requeue(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let held = record.status.condition(REQUEUED).filter(|it| it.status == "False")?;
+        let [local, cluster] = self.stop_policies(record).map(|it| it != StopPolicy::None);
+        let (reason, message) = match &*held.reason {
+            _ if !record.spec.active || record.reservation().is_some() => return None,
+            it if it == LOCAL_QUEUE.0 && !local => (LOCAL_QUEUE.1, "The LocalQueue was restarted"),
+            it if it == CLUSTER_QUEUE.0 && !cluster => {
+                (CLUSTER_QUEUE.1, "The ClusterQueue was restarted")
+            }
+            it if it.starts_with("Deactivated") => ("Reactivated", "The workload was reactivated"),
+            "PodsReadyTimeout" | "AdmissionCheck" if record.bar == Some(Bar::Backoff(None)) => {
+                ("BackoffFinished", "The workload backoff was finished")
+            }
+            _ => return None,
+        };
+        let mut transition = self.transition(name, record);
+        transition.set(REQUEUED, true, reason, message);
+        transition.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
+        transition.apply()
+    }
+
+    /// Those of its LocalQueue and its ClusterQueue.
+    fn stop_policies(&self, record: &WorkloadRecord) -> [StopPolicy; 2] {
+        let local = self.quotas.local_queues.get(&record.spec.local_queue).map(|it| &it.spec);
+        let queue = (record.reservation().map(|it| &it.cluster_queue))
+            .or(local.map(|it| &it.cluster_queue))
+            .and_then(|name| self.quotas.queues.get(name.as_str()));
+        [local.map(|it| it.stop_policy), queue.map(|it| it.spec.stop_policy)]
+            .map(|policy| policy.unwrap_or(StopPolicy::None))
+    }
+
+    /// Says on a waiting Workload why it waits. As in Kueue, those that have never been a head get
+    /// no message, so a long backlog costs no writes.
+    pub(crate) fn workload_report(&mut self, name: &Name) -> Option<Step> {
+        let record = self.workloads.get(name)?;
+        let is_waiting =
+            !record.reserving && record.reservation().is_none() && !record.is_finished();
+        if !is_waiting || !(record.was_tried || record.bar.is_some()) {
+            return None;
+        }
+        let explanation = self.explain(name)?;
+        let record = self.workloads.get(name)?;
+        let reason = match &record.bar {
+            // These have a condition of their own, or belong to another controller.
+            Some(Bar::Deleting | Bar::Deactivated | Bar::OnHold | Bar::Backoff(_)) => return None,
+            Some(Bar::Gated) => "AdmissionGated",
+            None | Some(Bar::FailedChecks | Bar::NamespaceMismatch | Bar::Resources(_)) => {
+                "Pending"
+            }
+            Some(_) => "Inadmissible",
+        };
+        let mut transition = self.transition(name, record);
+        transition.set(QUOTA_RESERVED, false, reason, &explanation.message);
+        if let Some((_, shape)) = &record.request {
+            transition.status.resource_requests = admission::requests(&self.engine, shape);
+        }
+        if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason) {
+            let mut notice =
+                record.meta.notice(name.key(Kind::Workload), reason, explanation.message);
+            notice.is_warning = matches!(record.bar, Some(Bar::Invalid | Bar::Unsupported(_)));
+            transition.notices.push(notice);
+        }
+        let step = transition.apply();
+        if step.is_none() {
+            self.workloads.get_mut(name)?.was_tried = false;
+        }
+        step
+    }
+}

@@ -1,0 +1,16 @@
+//! Workloads: where each stands, and the writes that move it through its life.
+
+mod admission;
+mod bar;
+mod checks;
+mod explain;
+mod lifecycle;
+mod owner;
+mod preemption;
+mod record;
+mod sync;
+mod transitions;
+
+pub use explain::{Explanation, Reason};
+pub(crate) use record::WorkloadRecord;
+pub(crate) use transitions::Transition;

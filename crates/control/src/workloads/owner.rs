@@ -1,0 +1,37 @@
+//! For whoever plays the owner of a Workload that has no Job.
+
+use serde_json::Value;
+
+use super::Transition;
+use crate::{Change, Control, Name};
+
+impl Control {
+    /// The status patch that gives back the quota of an evicted Workload whose pods have stopped.
+    pub fn release_patch(&self, name: &Name) -> Option<Value> {
+        self.status_patch(name, |transition| transition.release())
+    }
+
+    pub fn success_patch(&self, name: &Name) -> Option<Value> {
+        self.status_patch(name, |transition| transition.finish("Succeeded", "All pods succeeded"))
+    }
+
+    /// The engine's view of a Workload that has not finished.
+    pub fn standing(&self, name: &Name) -> Option<&quotum_engine::Workload> {
+        self.engine.workload(self.workloads.get(name)?.id?)
+    }
+
+    /// Whether its pods should be running.
+    pub fn may_run(&self, name: &Name) -> bool {
+        self.workloads.get(name).is_some_and(|record| record.may_run() && !record.is_finished())
+    }
+
+    fn status_patch(&self, name: &Name, edit: impl FnOnce(&mut Transition)) -> Option<Value> {
+        let record = self.workloads.get(name).filter(|record| record.reservation().is_some())?;
+        let mut transition = self.transition(name, record);
+        edit(&mut transition);
+        match transition.patch()?.change {
+            Change::PatchStatus(patch) => Some(patch),
+            _ => None,
+        }
+    }
+}

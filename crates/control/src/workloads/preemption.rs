@@ -1,0 +1,88 @@
+//! What is written on a victim. It names the preemptor, whose claim therefore outlasts a restart.
+
+use foldhash::HashMap;
+use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED};
+use quotum_engine::{Ground, WorkloadId};
+
+use super::{Transition, WorkloadRecord};
+use crate::{Control, Notice};
+
+const OPENING: &str = "Preempted to accommodate a workload (UID: ";
+const UNKNOWN: &str = "UNKNOWN";
+
+pub(super) struct Preemption {
+    reason: &'static str,
+    pub message: String,
+    to_preemptor: Option<Notice>,
+}
+
+impl Preemption {
+    pub fn record(&self, transition: &mut Transition) {
+        transition.set(PREEMPTED, true, self.reason, &self.message);
+        transition.announce(PREEMPTED, &self.message);
+        transition.notices.extend(self.to_preemptor.clone());
+    }
+}
+
+impl Control {
+    pub(super) fn preemption(
+        &self,
+        by: WorkloadId,
+        victim: WorkloadId,
+        ground: Ground,
+    ) -> Option<Preemption> {
+        let (reason, why) = match ground {
+            Ground::Priority => ("InClusterQueue", "prioritization in the ClusterQueue"),
+            Ground::Reclamation => ("InCohortReclamation", "reclamation within the cohort"),
+            Ground::FairSharing => ("InCohortFairSharing", "Fair Sharing within the cohort"),
+            Ground::ReclamationWhileBorrowing => {
+                ("InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing")
+            }
+        };
+        let preemptor =
+            self.workload_by_id.get(&by).and_then(|it| self.workloads.get_key_value(it));
+        let uid = preemptor.map_or(UNKNOWN, |(_, it)| &it.meta.uid);
+        let job_uid =
+            preemptor.and_then(|(_, it)| it.spec.job_uid_label.as_deref()).unwrap_or(UNKNOWN);
+        let (ours, theirs) = (self.queue_path(by)?, self.queue_path(victim)?);
+        let victim = self.workload_by_id.get(&victim)?;
+        Some(Preemption {
+            reason,
+            message: format!(
+                "{OPENING}{uid}, JobUID: {job_uid}) due to {why}; preemptor path: {ours}; preemptee path: {theirs}"
+            ),
+            to_preemptor: preemptor.map(|(name, record)| {
+                let message = format!("Preempted workload {victim} in {theirs} due to {why}");
+                record.meta.notice(name.key(Kind::Workload), "PreemptedWorkload", message)
+            }),
+        })
+    }
+
+    fn queue_path(&self, id: WorkloadId) -> Option<String> {
+        let accounts = self.engine.path(self.engine.workload(id)?.queue()?);
+        Some(
+            accounts.fold(String::new(), |below, it| {
+                format!("/{}{below}", self.engine.account_name(it))
+            }),
+        )
+    }
+
+    pub(crate) fn restore_claims(&mut self) {
+        let by_uid: HashMap<&str, &WorkloadRecord> =
+            self.workloads.values().map(|record| (&*record.meta.uid, &**record)).collect();
+        let claims = self.workloads.values().filter_map(|victim| {
+            let preempted = victim.true_condition(PREEMPTED)?;
+            let (uid, _) = preempted.message.strip_prefix(OPENING)?.split_once(',')?;
+            let preemptor = by_uid.get(uid)?;
+            // One that was evicted since has had its turn.
+            let since = &preempted.last_transition_time;
+            let is_spent = (preemptor.true_condition(EVICTED))
+                .is_some_and(|it| it.last_transition_time > *since);
+            (!is_spent).then_some((preemptor.id?, victim.id?))
+        });
+        for (preemptor, victim) in claims {
+            self.engine.restore_claim(preemptor, victim);
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Keeping the engine true to the Workloads, and the Workloads to its decisions.
+
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::Kind;
+use quotum_api::config::RequeuingTimestamp;
+use quotum_api::kueue::Workload;
+use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED};
+use quotum_engine::{Decision, Hold, Second, State};
+
+use super::bar::Bar;
+use super::record::SpecDigest;
+use super::{WorkloadRecord, admission};
+use crate::key::in_namespace;
+use crate::meta::Meta;
+use crate::tally::{Entry, Standing};
+use crate::{Control, Name};
+
+const JOB_WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
+
+impl Control {
+    pub(crate) fn set_workload(&mut self, name: &Name, workload: Workload, flaw: Option<String>) {
+        let Workload { metadata, spec, status } = workload;
+        let meta = Meta::of(&metadata);
+        let spec = SpecDigest::new(name, &metadata, spec, flaw, &mut self.needs);
+        self.unlink_job(name);
+        if let Some(job) = &spec.job {
+            self.workload_by_owner.entry(job.uid.clone()).or_insert_with(|| name.clone());
+            self.agenda.mark(job.name.key(Kind::Job));
+        }
+        if let Some(record) = self.workloads.get_mut(name) {
+            record.new_priority.take_if(|priority| *priority == spec.priority);
+            (record.meta, record.spec, record.status) = (meta, spec, status);
+            record.refused_until = None;
+        } else {
+            let job_deadline = self.now.saturating_add(JOB_WATCH_LAG).unwrap_or(self.now);
+            let record = WorkloadRecord::new(meta, spec, status, job_deadline);
+            self.workloads.insert(name.clone(), Box::new(record));
+        }
+        self.sync_workload(name);
+    }
+
+    pub(crate) fn remove_workload(&mut self, name: &Name) {
+        self.unlink_job(name);
+        self.retire(name);
+        self.workloads.remove(name);
+    }
+
+    fn unlink_job(&mut self, name: &Name) {
+        let Some(job) = self.workloads.get(name).and_then(|it| it.spec.job.as_ref()) else {
+            return;
+        };
+        if self.workload_by_owner.get(&job.uid) == Some(name) {
+            self.workload_by_owner.remove(&job.uid);
+        }
+        self.agenda.mark(job.name.key(Kind::Job));
+    }
+
+    fn retire(&mut self, name: &Name) {
+        if let Some(id) = self.workloads.get_mut(name).and_then(|it| it.id.take()) {
+            self.engine.remove(id);
+            self.workload_by_id.remove(&id);
+            self.recount(name);
+        }
+    }
+
+    pub(crate) fn sync_workloads_in(
+        &mut self,
+        namespace: &str,
+        affected: impl Fn(&SpecDigest) -> bool,
+    ) {
+        let workloads =
+            in_namespace(&self.workloads, namespace).filter(|(_, it)| affected(&it.spec));
+        self.sync_all(workloads.map(|(name, _)| name.clone()).collect());
+    }
+
+    pub(crate) fn sync_workloads_using(&mut self, runtime_class: &str) {
+        let workloads = self.workloads.iter().filter(|(_, workload)| {
+            let mut pods = workload.spec.pod_sets.iter().map(|set| &set.needs.resources);
+            pods.any(|pod| pod.runtime_class.as_deref() == Some(runtime_class))
+        });
+        self.sync_all(workloads.map(|(name, _)| name.clone()).collect());
+    }
+
+    fn sync_all(&mut self, names: Vec<Name>) {
+        for name in names {
+            self.sync_workload(&name);
+            self.agenda.mark(name.key(Kind::Workload));
+            self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
+        }
+    }
+
+    /// Tells the engine where a Workload stands, given its status and what is yet to be written.
+    pub(crate) fn sync_workload(&mut self, name: &Name) {
+        let Some(record) = self.workloads.get(name) else { return };
+        if record.is_finished() {
+            return self.retire(name);
+        }
+        let holds_quota = record.reservation().is_some() && record.spec.active;
+        let state = if holds_quota { self.held_state(name) } else { self.waiting_state(name) };
+        let by_eviction = self.configuration.wait_for_pods_ready.requeuing_strategy.timestamp
+            == RequeuingTimestamp::Eviction;
+        let (Some(state), Some(record)) = (state, self.workloads.get_mut(name)) else { return };
+        let queued_at = Second(queue_time(record, by_eviction).as_second());
+        let workload = quotum_engine::Workload { priority: record.spec.priority, queued_at, state };
+        match record.id {
+            Some(id) => self.engine.update(id, workload),
+            None => {
+                let id = *record.id.insert(self.engine.add(workload));
+                self.workload_by_id.insert(id, name.clone());
+            }
+        }
+        self.recount(name);
+    }
+
+    fn held_state(&mut self, name: &Name) -> Option<State> {
+        let record = self.workloads.get_mut(name)?;
+        (record.reserving, record.request, record.bar) = (false, None, None);
+        if record.is_evicted() {
+            record.preemption = None;
+        }
+        Some(State::Holding(Hold {
+            admission: admission::read(&mut self.engine, record)?,
+            since: Second(
+                record.true_condition(QUOTA_RESERVED)?.last_transition_time.0.as_second(),
+            ),
+            evicted: record.is_evicted() || record.preemption.is_some(),
+        }))
+    }
+
+    fn waiting_state(&mut self, name: &Name) -> Option<State> {
+        let request = self.request(name)?;
+        let key = name.key(Kind::Workload);
+        let record = self.workloads.get_mut(name)?;
+        // A reservation outlives a conflict, and stays charged while its write might have landed.
+        let is_unchanged = record.request.as_ref() == request.as_ref().ok();
+        if record.reserving && (is_unchanged || self.agenda.is_in_doubt(&key)) {
+            return Some(self.engine.workload(record.id?)?.state.clone());
+        }
+        (record.reserving, record.preemption) = (false, None);
+        (record.request, record.bar) = (request.clone().ok(), request.clone().err());
+        if let Some(Bar::Backoff(Some(until))) = record.bar {
+            self.agenda.set_alarm(key, until);
+        }
+        Some(request.map_or(State::Aside, |(queue, shape)| State::Waiting { queue, shape }))
+    }
+
+    /// A Workload whose reservation the store refuses must not keep the quota from others.
+    pub(crate) fn withdraw_reservation(&mut self, name: &Name, until: Timestamp) {
+        if let Some(record) = self.workloads.get_mut(name).filter(|record| record.reserving) {
+            record.refused_until = Some(until);
+            self.sync_workload(name);
+        }
+    }
+
+    pub(crate) fn carry_out(&mut self, decision: Decision) {
+        let (Decision::Reserved(id) | Decision::Tried(id) | Decision::Evicted { victim: id, .. }) =
+            decision;
+        let Some(name) = self.workload_by_id.get(&id).cloned() else { return };
+        let preemption = match decision {
+            Decision::Evicted { preemptor, ground, .. } => self.preemption(preemptor, id, ground),
+            _ => None,
+        };
+        let Some(record) = self.workloads.get_mut(&name) else { return };
+        match decision {
+            Decision::Tried(_) => {
+                record.was_tried = true;
+                return self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
+            }
+            Decision::Reserved(_) => record.reserving = true,
+            Decision::Evicted { .. } => record.preemption = preemption.map(Box::new),
+        }
+        self.recount(&name);
+        self.agenda.mark(name.key(Kind::Workload));
+    }
+
+    fn recount(&mut self, name: &Name) {
+        let new = self.workloads.get(name).and_then(|record| self.tally_entry(record));
+        let Some(record) = self.workloads.get_mut(name).filter(|it| it.counted != new) else {
+            return;
+        };
+        let old = std::mem::replace(&mut record.counted, new.clone());
+        for (entry, sign) in old.map(|it| (it, -1)).into_iter().chain(new.map(|it| (it, 1))) {
+            self.local_tallies.add(&entry.local_queue, &entry.standing, sign);
+            self.agenda.mark_for_report(entry.local_queue.key(Kind::LocalQueue), self.now);
+            if let Some(queue) = entry.queue {
+                self.queue_tallies.add(&queue, &entry.standing, sign);
+                self.report_usage(queue);
+            }
+        }
+    }
+
+    fn tally_entry(&self, record: &WorkloadRecord) -> Option<Entry> {
+        let workload = self.engine.workload(record.id?)?;
+        let standing = match &workload.state {
+            State::Waiting { .. } => Standing::InLine,
+            State::Aside => record.bar.as_ref()?.counts_as_pending().then_some(Standing::Barred)?,
+            State::Holding(hold) if record.is_admitted() => {
+                Standing::Admitted(Box::new(hold.admission.clone()))
+            }
+            State::Holding(hold) => Standing::Reserved(Box::new(hold.admission.clone())),
+        };
+        let local_queue = record.spec.local_queue.clone();
+        let by_name = || Some(self.quotas.queues.get(self.cluster_queue_of(&local_queue)?)?.id);
+        Some(Entry { queue: workload.queue().or_else(by_name), local_queue, standing })
+    }
+}
+
+/// A preempted workload keeps its place. One that failed to start goes to the back.
+fn queue_time(record: &WorkloadRecord, by_eviction: bool) -> Timestamp {
+    let setback = record.true_condition(EVICTED).filter(|evicted| {
+        evicted.reason == "AdmissionCheck" || (by_eviction && evicted.reason == "PodsReadyTimeout")
+    });
+    setback.map_or(record.spec.created, |evicted| evicted.last_transition_time.0)
+}

@@ -1,0 +1,126 @@
+//! Each change of a Workload's status, as Kueue writes it.
+
+use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::{
+    ADMITTED, EVICTED, FINISHED, PREEMPTED, QUOTA_RESERVED, REQUEUED,
+};
+use quotum_api::kueue::{Admission, CheckState, WorkloadSchedulingStatsEviction, WorkloadStatus};
+
+use super::WorkloadRecord;
+use crate::conditions::{Stamp, is_true};
+use crate::write::Step;
+use crate::{Change, Control, Name, Notice};
+
+/// A status being edited.
+pub(crate) struct Transition<'a> {
+    name: &'a Name,
+    record: &'a WorkloadRecord,
+    pub(super) stamp: Stamp,
+    pub status: WorkloadStatus,
+    pub notices: Vec<Notice>,
+}
+
+impl Control {
+    pub(crate) fn transition<'a>(
+        &self,
+        name: &'a Name,
+        record: &'a WorkloadRecord,
+    ) -> Transition<'a> {
+        let (stamp, status) = (self.stamp(&record.meta), record.status.clone());
+        Transition { name, record, stamp, status, notices: Vec::new() }
+    }
+}
+
+impl Transition<'_> {
+    pub fn set(&mut self, type_: &str, truth: bool, reason: &str, message: &str) {
+        self.stamp.set(&mut self.status.conditions, type_, truth, reason, message);
+    }
+
+    pub fn announce(&mut self, reason: &str, message: impl Into<String>) {
+        self.notices.push(self.record.meta.notice(self.name.key(Kind::Workload), reason, message));
+    }
+
+    pub fn reserve(&mut self, admission: Admission) {
+        let message = format!("Quota reserved in ClusterQueue {}", admission.cluster_queue);
+        self.set(QUOTA_RESERVED, true, QUOTA_RESERVED, &message);
+        self.announce(QUOTA_RESERVED, message);
+        self.status.admission = Some(admission);
+        self.status.resource_requests.clear();
+        for type_ in [EVICTED, PREEMPTED] {
+            if let Some(past) = self.status.condition(type_).filter(is_true) {
+                self.set(type_, false, QUOTA_RESERVED, &format!("Previously: {}", past.message));
+            }
+        }
+    }
+
+    pub fn admit_if_checks_pass(&mut self) {
+        let Some(admission) = &self.status.admission else { return };
+        if self.status.admission_checks.iter().all(|check| check.state == CheckState::Ready) {
+            self.announce(
+                ADMITTED,
+                format!("Admitted by ClusterQueue {}", admission.cluster_queue),
+            );
+            self.set(ADMITTED, true, ADMITTED, "The workload is admitted");
+        }
+    }
+
+    /// The quota stays reserved until the job has stopped.
+    pub fn evict(&mut self, reason: &str, message: &str) {
+        self.set(EVICTED, true, reason, message);
+        self.announce(&format!("EvictedDueTo{reason}"), message);
+        self.status.unhealthy_nodes.clear();
+        for check in
+            self.status.admission_checks.iter_mut().filter(|it| it.state != CheckState::Pending)
+        {
+            check.message =
+                format!("Reset to Pending after eviction. Previously: {:?}", check.state);
+            let was_retry = check.state == CheckState::Retry;
+            check.retry_count = was_retry.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
+            (check.state, check.last_transition_time) = (CheckState::Pending, self.stamp.time());
+        }
+        let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
+        match evictions.iter_mut().find(|it| it.reason == reason && it.underlying_cause.is_empty())
+        {
+            Some(earlier) => earlier.count = earlier.count.saturating_add(1),
+            None => evictions.push(WorkloadSchedulingStatsEviction {
+                reason: reason.into(),
+                underlying_cause: String::new(),
+                count: 1,
+            }),
+        }
+    }
+
+    pub fn unreserve(&mut self, reason: &str, message: &str) {
+        self.status.admission = None;
+        self.set(QUOTA_RESERVED, false, reason, message);
+        if let Some(admitted) = self.record.true_condition(ADMITTED) {
+            let ran = self.stamp.now.as_second() - admitted.last_transition_time.0.as_second();
+            let total = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
+            *total = total.saturating_add(ran.max(0).try_into().unwrap_or(i32::MAX));
+            self.set(ADMITTED, false, "NoReservation", "The workload has no reservation");
+        }
+    }
+
+    /// The job of an evicted Workload has stopped.
+    pub fn release(&mut self) {
+        let Some(evicted) = self.record.true_condition(EVICTED) else { return };
+        self.unreserve("Pending", &evicted.message);
+        let at_once = matches!(&*evicted.reason, "Preempted" | "NodeFailures");
+        self.set(REQUEUED, at_once, &evicted.reason, &evicted.message);
+    }
+
+    pub fn finish(&mut self, reason: &str, message: &str) {
+        self.set(FINISHED, true, reason, message);
+    }
+
+    pub fn patch(self) -> Option<Step> {
+        Some(Step { notices: self.notices, ..Step::status(&self.record.status, &self.status)? })
+    }
+
+    pub fn apply(self) -> Option<Step> {
+        (self.status != self.record.status).then(|| Step {
+            notices: self.notices,
+            ..Change::ApplyStatus(Box::new(self.status)).into()
+        })
+    }
+}

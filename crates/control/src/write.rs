@@ -1,0 +1,104 @@
+//! What control asks its shell to do, and what it hears back.
+
+use quotum_api::kueue::WorkloadStatus;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::Key;
+
+#[derive(Debug)]
+pub struct Write {
+    pub ticket: Ticket,
+    pub target: Key,
+    /// What it was decided on. The store must refuse it at any other. Empty for a creation.
+    pub resource_version: String,
+    pub change: Change,
+    /// Events to publish if it succeeds.
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub(crate) u64);
+
+#[derive(Debug)]
+pub enum Change {
+    Create(Value),
+    /// A JSON merge patch of metadata and spec.
+    Patch(Value),
+    /// A JSON merge patch of the status.
+    PatchStatus(Value),
+    /// A Workload's whole status, where it gains a field that Kueue must be able to clear.
+    ApplyStatus(Box<WorkloadStatus>),
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It took effect, or the object had already changed. Either way a new version will be seen.
+    Superseded,
+    /// It succeeded and changed nothing.
+    Unchanged,
+    /// It certainly had no effect, and would fail again as things are.
+    Refused,
+    /// It may or may not have taken effect.
+    Unknown,
+}
+
+/// The makings of an Event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub about: Key,
+    pub uid: String,
+    pub reason: String,
+    pub message: String,
+    pub is_warning: bool,
+}
+
+impl Notice {
+    /// Routine notices repeat what a condition says, so a busy shell may drop them.
+    pub fn is_routine(&self) -> bool {
+        !self.is_warning
+            && !self.reason.starts_with("Evicted")
+            && !self.reason.starts_with("Preempted")
+    }
+}
+
+/// The next write that an object needs.
+pub(crate) struct Step {
+    pub change: Change,
+    /// The object to create, if it is not the one that needs the step.
+    pub creates: Option<Key>,
+    pub notices: Vec<Notice>,
+}
+
+impl Step {
+    pub fn noting(mut self, notice: Notice) -> Self {
+        self.notices.push(notice);
+        self
+    }
+
+    /// Replaces the top-level status fields that differ. Absent if none does.
+    pub fn status<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Self> {
+        if old == new {
+            return None;
+        }
+        let fields = |status| match serde_json::to_value(status) {
+            Ok(Value::Object(fields)) => fields,
+            _ => Map::new(),
+        };
+        let (old, mut patch) = (fields(old), fields(new));
+        for (field, was) in old {
+            // Numbers stay in, since a zero that was never written has to be.
+            if patch.entry(&field).or_insert(Value::Null) == &was && !was.is_number() {
+                patch.remove(&field);
+            }
+        }
+        Some(Change::PatchStatus(patch.into()).into())
+    }
+}
+
+impl From<Change> for Step {
+    fn from(change: Change) -> Self {
+        Self { change, creates: None, notices: Vec::new() }
+    }
+}

@@ -1,0 +1,33 @@
+//! Data on standard output.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+pub fn print_view(view: &(impl Serialize + Display), format: Format) -> Result<()> {
+    match format {
+        Format::Table => print(&view.to_string()),
+        _ => print_data(view, format),
+    }
+}
+
+/// Objects have no table, so they come out as YAML unless JSON is asked for.
+pub fn print_data(data: &impl Serialize, format: Format) -> Result<()> {
+    print(&match format {
+        Format::Json => serde_json::to_string_pretty(data)? + "\n",
+        Format::Table | Format::Yaml => serde_saphyr::to_string(data)?,
+    })
+}
+
+pub fn print(text: &str) -> Result<()> {
+    Ok(io::stdout().lock().write_all(text.as_bytes())?)
+}

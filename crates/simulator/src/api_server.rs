@@ -1,0 +1,77 @@
+//! What `kubectl apply`, the API server and the webhooks do to a manifest.
+
+use quotum_api::Kind;
+use quotum_api::kueue::names::labels::QUEUE_NAME;
+use quotum_control::Control;
+use serde_json::{Map, Value, json};
+
+use crate::store::set_default;
+
+pub fn is_from_a_cluster(object: &Value) -> bool {
+    !object["metadata"]["resourceVersion"].is_null()
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+/// The defaults that bear on admission.
+pub fn fill_defaults(kind: Kind, object: &mut Value) {
+    match kind {
+        Kind::Namespace => {
+            let meta = &mut object["metadata"];
+            meta["labels"]["kubernetes.io/metadata.name"] = meta["name"].clone();
+        }
+        Kind::Job if object["spec"]["parallelism"].is_null() => {
+            object["spec"]["parallelism"] = 1.into();
+            set_default(&mut object["spec"]["completions"], 1.into());
+        }
+        Kind::LimitRange => {
+            let items = object.pointer_mut("/spec/limits").and_then(Value::as_array_mut);
+            for item in items.into_iter().flatten().filter(|item| item["type"] == "Container") {
+                for (to, from) in
+                    [("default", "max"), ("defaultRequest", "default"), ("defaultRequest", "min")]
+                {
+                    for (resource, amount) in item[from].as_object().cloned().unwrap_or_default() {
+                        set_default(&mut item[to][resource], amount);
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+pub fn is_managed(job: &Value, control: &Control) -> bool {
+    let meta = &job["metadata"];
+    control.manages_job(
+        meta["namespace"].as_str().unwrap_or_default(),
+        meta["labels"][QUEUE_NAME].as_str(),
+    )
+}
+
+/// The merge patch from one document to a later one for the same object. Like `kubectl apply`, it
+/// leaves alone what controllers have added since.
+pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
+    let has_own_status = matches!(kind, Kind::Node | Kind::AdmissionCheck | Kind::Namespace);
+    let applied = |document: &Value| {
+        let mut fields = document.as_object().cloned().unwrap_or_default();
+        fields.retain(|field, _| field != "status" || has_own_status);
+        let part = |name: &str| document["metadata"].get(name).cloned().unwrap_or(json!({}));
+        fields.insert(
+            "metadata".into(),
+            json!({"labels": part("labels"), "annotations": part("annotations")}),
+        );
+        Value::Object(fields)
+    };
+    difference(&applied(old), &applied(new))
+}
+
+fn difference(old: &Value, new: &Value) -> Value {
+    let (Value::Object(before), Value::Object(after)) = (old, new) else { return new.clone() };
+    let changed = before.keys().chain(after.keys()).filter(|field| old[field] != new[field]);
+    changed
+        .map(|field| (field.clone(), difference(&old[field], &new[field])))
+        .collect::<Map<_, _>>()
+        .into()
+}

@@ -1,0 +1,80 @@
+//! The manifests, as a list of things to do and when.
+
+use std::collections::VecDeque;
+
+use foldhash::HashSet;
+use quotum_api::Kind;
+use quotum_api::kueue::names::labels::JOB_UID;
+use quotum_control::{Key, Name};
+use quotum_input::Manifest;
+use serde_json::{Value, json};
+
+use crate::api_server;
+use crate::clock::{Millis, millis};
+use crate::owners::Pace;
+
+pub struct Cue {
+    pub at: Millis,
+    pub key: Key,
+    pub action: Action,
+}
+
+pub enum Action {
+    Apply(Value, Pace),
+    Delete,
+}
+
+/// The order within one instant.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    DeleteOlder,
+    Namespaces,
+    Apply,
+    DeleteAtOnce,
+}
+
+pub fn cues(manifests: Vec<Manifest>) -> VecDeque<Cue> {
+    let jobs = manifests.iter().filter(|it| it.kind == Kind::Job);
+    let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
+    let mut cues = Vec::new();
+    for (index, manifest) in manifests.into_iter().enumerate() {
+        let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, .. } = manifest;
+        let key = name(&mut value["metadata"], index).key(kind);
+        api_server::fill_defaults(kind, &mut value);
+        if kind == Kind::Workload {
+            disown_if_alone(&mut value, &job_uids);
+        }
+        if let Some(when) = delete_at {
+            let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
+            cues.push((phase, Cue { at: millis(when), key: key.clone(), action: Action::Delete }));
+        }
+        let phase = if kind == Kind::Namespace { Phase::Namespaces } else { Phase::Apply };
+        let pace = Pace { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
+        cues.push((phase, Cue { at: millis(at), key, action: Action::Apply(value, pace) }));
+    }
+    cues.sort_by(|(a, first), (b, second)| (first.at, a).cmp(&(second.at, b)));
+    cues.into_iter().map(|(_, cue)| cue).collect()
+}
+
+fn name(meta: &mut Value, index: usize) -> Name {
+    if let (None, Some(prefix)) = (meta["name"].as_str(), meta["generateName"].as_str()) {
+        meta["name"] = format!("{}{index:05}", &prefix[..prefix.floor_char_boundary(57)]).into();
+    }
+    Name::new(
+        meta["namespace"].as_str().unwrap_or_default(),
+        meta["name"].as_str().unwrap_or_default(),
+    )
+}
+
+/// A dump of Workloads without their Jobs does not mean that the Jobs were deleted.
+fn disown_if_alone(workload: &mut Value, job_uids: &HashSet<Value>) {
+    let owners = workload["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let mut jobs = owners
+        .filter(|it| it["apiVersion"] == Kind::Job.api_version() && it["kind"] == Kind::Job.name());
+    if jobs.any(|job| !job_uids.contains(&job["uid"])) {
+        json_patch::merge(
+            workload,
+            &json!({"metadata": {"ownerReferences": null, "labels": {JOB_UID: null}}}),
+        );
+    }
+}

@@ -1,0 +1,279 @@
+//! The event loop.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::{Kind, Object};
+use quotum_control::{Change, Control, Key, Name, Outcome, Write};
+use quotum_engine::{Decision, QueueId};
+use quotum_input::Scenario;
+use quotum_views::Summary;
+use serde_json::{Value, json};
+
+use crate::api_server;
+use crate::clock::{Clock, Millis, millis};
+use crate::meter::Meter;
+use crate::owners::{Owners, Pace, Stage};
+use crate::rows::Rows;
+use crate::script::{self, Action, Cue};
+use crate::store::Store;
+use crate::summary::{Leftovers, summarise};
+
+/// 2026-01-01T00:00:00Z.
+const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
+/// Far more than any object needs between two decisions.
+const MAX_WRITES_PER_OBJECT: usize = 100;
+const INPUTS_PER_PROGRESS: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} keeps being rewritten; this is a fault in quotum")]
+    Unsettled(Key),
+    #[error("{0} cannot be read")]
+    Undecodable(Key, #[source] serde_json::Error),
+}
+
+pub struct Simulation {
+    clock: Clock,
+    control: Control,
+    store: Store,
+    cues: VecDeque<Cue>,
+    cue_count: usize,
+    /// The last document applied to each object.
+    applied: HashMap<Key, Value>,
+    owners: Owners,
+    rows: Rows,
+    meter: Meter,
+    /// Every ClusterQueue that has existed.
+    queues: BTreeSet<QueueId>,
+    decisions: Vec<Decision>,
+    has_begun: bool,
+    /// In this instant.
+    objects_changed: bool,
+}
+
+impl Simulation {
+    /// Without a `start`, time starts at the snapshot, else at the trace's first date.
+    pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
+        let Scenario { configuration, manifests, trace, snapshot_time, .. } = scenario;
+        let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
+        let mut control = Control::new(configuration.unwrap_or_default(), start);
+        let rows = Rows::new(trace, &manifests, control.engine_mut());
+        let jobs = manifests.iter().filter(|it| matches!(it.kind, Kind::Job | Kind::Workload));
+        let mut meter = Meter::default();
+        meter.first_submission =
+            jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
+        let cues = script::cues(manifests);
+        Self {
+            clock: Clock { start, now: 0 },
+            control,
+            store: Store::default(),
+            cue_count: cues.len(),
+            cues,
+            applied: HashMap::default(),
+            owners: Owners::default(),
+            rows,
+            meter,
+            queues: BTreeSet::new(),
+            decisions: Vec::new(),
+            has_begun: false,
+            objects_changed: false,
+        }
+    }
+
+    /// Runs up to and including `until`, or until nothing more can happen. `progress` hears how
+    /// many of how many inputs have been applied.
+    pub fn run(
+        &mut self,
+        until: Option<SignedDuration>,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        let (until, mut reported) = (until.map(millis), 0);
+        while let Some(next) = self.next_event().filter(|at| until.is_none_or(|end| *at <= end)) {
+            self.play(next)?;
+            let done = self.cue_count - self.cues.len() + self.rows.submitted;
+            if done >= reported + INPUTS_PER_PROGRESS {
+                progress(done, self.cue_count + self.rows.len());
+                reported = done;
+            }
+        }
+        self.advance(until.unwrap_or(0));
+        self.control.report_queues();
+        self.report()
+    }
+
+    pub fn summary(&mut self) -> Summary {
+        let mut leftovers = Leftovers::default();
+        let (owners, mut stage) = self.backstage();
+        owners.unfinished(&mut stage, |job| leftovers.add(job));
+        self.rows.unfinished(&mut self.control, |job| leftovers.add(job));
+        summarise(&self.control, &self.queues, &mut self.meter, leftovers, self.clock)
+    }
+
+    /// Every object as the cluster would hold it, as a `v1` `List`.
+    pub fn objects(&self) -> Value {
+        let items: Vec<_> = self.store.iter().map(|(_, object)| object).collect();
+        json!({"apiVersion": "v1", "kind": "List", "items": items})
+    }
+
+    fn next_event(&mut self) -> Option<Millis> {
+        let events = [
+            (!self.has_begun).then_some(0),
+            self.cues.front().map(|cue| cue.at),
+            self.rows.next_submission(),
+            self.rows.next_ending(),
+            self.owners.next_timer(),
+            self.control.wake_at().map(|at| self.clock.offset_of(at).max(self.clock.now + 1)),
+        ];
+        events.into_iter().flatten().min()
+    }
+
+    fn advance(&mut self, to: Millis) {
+        self.clock.now = self.clock.now.max(to);
+        self.control.advance(self.clock.timestamp());
+    }
+
+    /// One instant: jobs end, then input arrives, and only then is anything decided.
+    fn play(&mut self, at: Millis) -> Result<(), Error> {
+        self.advance(at);
+        self.rows.finish_due(self.control.engine_mut(), &mut self.meter, self.clock.now);
+        self.flush()?;
+        while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
+            match action {
+                Action::Apply(document, pace) => self.apply(key, document, pace)?,
+                Action::Delete => {
+                    let (owners, mut stage) = self.backstage();
+                    owners.delete(&key, &mut stage);
+                    self.flush()?;
+                }
+            }
+        }
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.observe_changes()?;
+            self.control.lead();
+        }
+        self.flush()?;
+        self.rows.submit_due(&mut self.control, self.clock);
+        self.settle()
+    }
+
+    fn apply(&mut self, key: Key, document: Value, pace: Pace) -> Result<(), Error> {
+        let namespace = Name::global(&key.name.namespace).key(Kind::Namespace);
+        if key.kind.is_namespaced() && self.store.get(&namespace).is_none() {
+            let mut implied = api_server::namespace(&key.name.namespace);
+            api_server::fill_defaults(Kind::Namespace, &mut implied);
+            self.apply(namespace, implied, Pace::default())?;
+        }
+        self.owners.adopt(&key, &document, pace, self.clock);
+        match self.applied.get(&key).filter(|_| self.store.get(&key).is_some()) {
+            Some(earlier) => {
+                let patch = api_server::patch_between(key.kind, earlier, &document);
+                self.store.write(&key, Change::Patch(patch), self.clock);
+            }
+            None => {
+                let mut object = document.clone();
+                let is_new_job = key.kind == Kind::Job && !api_server::is_from_a_cluster(&object);
+                if is_new_job && api_server::is_managed(&object, &self.control) {
+                    object["spec"]["suspend"] = true.into();
+                }
+                self.store.create(key.clone(), object, self.clock);
+            }
+        }
+        if key.kind == Kind::Namespace {
+            self.control.observe(decode(&key, self.store.get(&key).unwrap_or(&document))?);
+        }
+        self.applied.insert(key, document);
+        Ok(())
+    }
+
+    /// Victims that take no time to stop are gone before the next cycle.
+    fn settle(&mut self) -> Result<(), Error> {
+        self.flush()?;
+        while self.control.decision_due() {
+            self.control.decide(&mut self.decisions);
+            for decision in self.decisions.drain(..) {
+                self.rows.carry_out(
+                    decision,
+                    self.control.engine_mut(),
+                    &mut self.meter,
+                    self.clock.now,
+                );
+            }
+            self.flush()?;
+        }
+        if std::mem::take(&mut self.objects_changed) {
+            self.report()?;
+            self.queues.extend(self.control.queues());
+            for queue in &self.queues {
+                self.meter.sample(self.control.engine(), *queue, self.clock.now);
+            }
+            self.meter.sample_capacity(self.control.engine(), self.clock.now);
+        }
+        Ok(())
+    }
+
+    /// Carries out writes, and what they lead to, until there are no more.
+    fn flush(&mut self) -> Result<(), Error> {
+        let mut writes = 0;
+        loop {
+            self.observe_changes()?;
+            let (owners, mut stage) = self.backstage();
+            if owners.fire(&mut stage) {
+                continue;
+            }
+            let Some(write) = self.control.next_write() else { return Ok(()) };
+            writes += 1;
+            self.write(write, writes)?;
+        }
+    }
+
+    fn report(&mut self) -> Result<(), Error> {
+        let mut writes = 0;
+        while let Some(write) = self.control.next_report(Timestamp::MAX) {
+            writes += 1;
+            self.write(write, writes)?;
+            self.flush()?;
+        }
+        while self.control.next_warning().is_some() {}
+        Ok(())
+    }
+
+    fn write(&mut self, write: Write, so_far: usize) -> Result<(), Error> {
+        if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.iter().len()) {
+            return Err(Error::Unsettled(write.target));
+        }
+        self.store.write(&write.target, write.change, self.clock);
+        self.control.settle(&write.target, write.ticket, &Outcome::Superseded);
+        Ok(())
+    }
+
+    /// Control sees a whole batch before any owner reacts, since a Job looks up its Workload.
+    fn observe_changes(&mut self) -> Result<(), Error> {
+        while !self.store.changes.is_empty() {
+            self.objects_changed = true;
+            let batch = std::mem::take(&mut self.store.changes);
+            for key in &batch {
+                match self.store.get(key) {
+                    Some(object) => self.control.observe(decode(key, object)?),
+                    None => self.control.forget(key),
+                }
+                if matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor) {
+                    self.rows.forget_shapes();
+                }
+            }
+            let (owners, mut stage) = self.backstage();
+            batch.iter().for_each(|key| owners.react(key, &mut stage));
+        }
+        Ok(())
+    }
+
+    fn backstage(&mut self) -> (&mut Owners, Stage<'_>) {
+        let Self { owners, store, control, meter, clock, .. } = self;
+        (owners, Stage { store, control, meter, clock: *clock })
+    }
+}
+
+fn decode(key: &Key, object: &Value) -> Result<Object, Error> {
+    Object::decode(key.kind, object).map_err(|error| Error::Undecodable(key.clone(), error))
+}

@@ -1,0 +1,119 @@
+//! Objects as an API server keeps them: versions, UIDs, finalizers and garbage collection.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::HashMap;
+use quotum_api::Kind;
+use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
+use quotum_control::{Change, Key};
+use serde_json::{Value, json};
+
+use crate::clock::Clock;
+
+/// Keeps an object that is being deleted for as long as its pods take to stop.
+const STOPPING_FINALIZER: &str = "foregroundDeletion";
+
+#[derive(Default)]
+pub struct Store {
+    objects: BTreeMap<Key, Value>,
+    /// By the owner's UID.
+    dependents: HashMap<String, Vec<Key>>,
+    /// Objects that changed or went, oldest first.
+    pub changes: VecDeque<Key>,
+    version: u64,
+    created: u64,
+}
+
+impl Store {
+    pub fn get(&self, key: &Key) -> Option<&Value> {
+        self.objects.get(key)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Key, &Value)> {
+        self.objects.iter()
+    }
+
+    pub fn create(&mut self, key: Key, mut object: Value, clock: Clock) {
+        self.created += 1;
+        for (field, value) in [
+            ("uid", format!("00000000-0000-4000-8000-{:012x}", self.created).into()),
+            ("creationTimestamp", clock.text().into()),
+            ("generation", json!(1)),
+        ] {
+            set_default(&mut object["metadata"][field], value);
+        }
+        for owner in object["metadata"]["ownerReferences"].as_array().into_iter().flatten() {
+            let uid = owner["uid"].as_str().unwrap_or_default();
+            self.dependents.entry(uid.into()).or_default().push(key.clone());
+        }
+        self.objects.insert(key.clone(), object);
+        self.edit(&key, clock, |_| {});
+    }
+
+    pub fn write(&mut self, key: &Key, change: Change, clock: Clock) {
+        match change {
+            Change::Create(object) => self.create(key.clone(), object, clock),
+            Change::Delete => self.delete(key, false, clock),
+            Change::Patch(patch) => self.edit(key, clock, |object| {
+                if patch.get("spec").is_some() {
+                    let generation = &mut object["metadata"]["generation"];
+                    *generation = generation.as_i64().unwrap_or(0).saturating_add(1).into();
+                }
+                json_patch::merge(object, &patch);
+            }),
+            Change::PatchStatus(patch) => {
+                self.edit(key, clock, |object| json_patch::merge(&mut object["status"], &patch));
+            }
+            Change::ApplyStatus(status) => {
+                self.edit(key, clock, |object| object["status"] = json!(status));
+            }
+        }
+    }
+
+    /// One that `lingers` stays until it is deleted again.
+    pub fn delete(&mut self, key: &Key, lingers: bool, clock: Clock) {
+        self.edit(key, clock, |object| {
+            let meta = &mut object["metadata"];
+            // Nobody here would ever remove another controller's finalizer.
+            let mut present = meta["finalizers"].as_array().into_iter().flatten();
+            let ours = present.any(|it| it == RESOURCE_IN_USE_FINALIZER);
+            let kept =
+                [ours.then_some(RESOURCE_IN_USE_FINALIZER), lingers.then_some(STOPPING_FINALIZER)];
+            meta["finalizers"] = kept.into_iter().flatten().collect();
+            set_default(&mut meta["deletionTimestamp"], clock.text().into());
+        });
+    }
+
+    fn edit(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
+        let Some(object) = self.objects.get_mut(key) else { return };
+        change(object);
+        self.version += 1;
+        self.changes.push_back(key.clone());
+        let Some(meta) = object["metadata"].as_object_mut() else { return };
+        meta.insert("resourceVersion".into(), self.version.to_string().into());
+        if meta.get("finalizers").and_then(Value::as_array).is_none_or(Vec::is_empty) {
+            meta.remove("finalizers");
+            if meta.contains_key("deletionTimestamp") {
+                self.remove(key, clock);
+            }
+        }
+    }
+
+    fn remove(&mut self, key: &Key, clock: Clock) {
+        let Some(object) = self.objects.remove(key) else { return };
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+        let mut doomed = self.dependents.remove(uid).unwrap_or_default();
+        if key.kind == Kind::Namespace {
+            doomed.extend(
+                self.objects.keys().filter(|it| it.name.namespace == key.name.name).cloned(),
+            );
+        }
+        doomed.iter().for_each(|dependent| self.delete(dependent, false, clock));
+    }
+}
+
+pub fn set_default(field: &mut Value, value: Value) {
+    if field.is_null() {
+        *field = value;
+    }
+}

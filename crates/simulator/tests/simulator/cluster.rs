@@ -1,0 +1,220 @@
+//! A short way to write a scenario and to look at what came of it.
+
+use jiff::SignedDuration;
+use quotum_input::Scenario;
+use quotum_simulator::Simulation;
+use quotum_views::Summary;
+use serde_json::{Value, json};
+
+pub const GPU: &str = "nvidia.com/gpu";
+
+#[derive(Clone)]
+pub struct Doc(pub Value);
+
+pub fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Doc {
+    Doc(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})).with(rest)
+}
+
+pub fn kueue(kind: &str, name: &str, spec: Value) -> Doc {
+    object("kueue.x-k8s.io/v1beta2", kind, name, json!({"spec": spec}))
+}
+
+pub fn configuration(fields: Value) -> Doc {
+    Doc(json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}))
+        .with(fields)
+}
+
+pub fn fair_sharing() -> Doc {
+    let strategies = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"];
+    configuration(json!({"fairSharing": {"preemptionStrategies": strategies}}))
+}
+
+/// In the cohort `all`, with a LocalQueue of the same name.
+pub fn queue(name: &str, gpus: i64) -> Doc {
+    kueue("ClusterQueue", name, json!({"cohortName": "all", "namespaceSelector": {}}))
+        .quota(&[(GPU, json!(gpus))])
+}
+
+/// One pod.
+pub fn job(name: &str, queue: &str, gpus: i64) -> Doc {
+    let labels = json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": queue}}});
+    object("batch/v1", "Job", name, labels).requests(json!({GPU: gpus}))
+}
+
+pub fn pod_spec(requests: Value) -> Value {
+    let container = json!({"name": "main", "image": "train", "resources": {"requests": requests}});
+    json!({"restartPolicy": "Never", "containers": [container]})
+}
+
+impl Doc {
+    pub fn with(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self.0, &patch);
+        self
+    }
+
+    pub fn spec(self, patch: Value) -> Self {
+        self.with(json!({"spec": patch}))
+    }
+
+    pub fn pod(self, patch: Value) -> Self {
+        self.spec(json!({"template": {"spec": patch}}))
+    }
+
+    pub fn requests(self, requests: Value) -> Self {
+        self.pod(pod_spec(requests))
+    }
+
+    pub fn quota(self, quotas: &[(&str, Value)]) -> Self {
+        let (names, resources): (Vec<&str>, Vec<_>) = quotas
+            .iter()
+            .map(|(name, it)| (*name, json!({"name": name, "nominalQuota": it})))
+            .unzip();
+        let flavors = json!([{"name": "h100", "resources": resources}]);
+        self.spec(json!({"resourceGroups": [{"coveredResources": names, "flavors": flavors}]}))
+    }
+
+    pub fn reclaiming(self) -> Self {
+        self.spec(json!({"preemption": {"reclaimWithinCohort": "Any"}}))
+    }
+
+    pub fn preempting(self) -> Self {
+        self.spec(json!({"preemption": {"withinClusterQueue": "LowerPriority"}}))
+    }
+
+    pub fn high(self) -> Self {
+        self.with(json!({"metadata": {"labels": {"kueue.x-k8s.io/priority-class": "high"}}}))
+    }
+
+    pub fn annotated(self, key: &str, value: &str) -> Self {
+        self.with(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    fn timed(self, key: &str, seconds: i64) -> Self {
+        self.annotated(&format!("quotum.dev/{key}"), &format!("{seconds}s"))
+    }
+
+    pub fn at(self, seconds: i64) -> Self {
+        self.timed("at", seconds)
+    }
+
+    pub fn deleted_at(self, seconds: i64) -> Self {
+        self.timed("delete-at", seconds)
+    }
+
+    pub fn runs_for(self, seconds: i64) -> Self {
+        self.timed("runs-for", seconds)
+    }
+
+    pub fn stops_in(self, seconds: i64) -> Self {
+        self.timed("stops-in", seconds)
+    }
+}
+
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|it| it["type"] == type_).unwrap_or(&Value::Null)
+}
+
+pub fn is_running(workload: &Value) -> bool {
+    let is = |type_| condition(workload, type_)["status"] == "True";
+    is("Admitted") && !is("Evicted") && !is("Finished")
+}
+
+pub struct Cluster(Simulation);
+
+impl Cluster {
+    pub fn of(scenario: Scenario) -> Self {
+        Self(Simulation::new(scenario, None))
+    }
+
+    pub fn new(docs: impl IntoIterator<Item = Doc>) -> Self {
+        Self::with_trace(docs, &[])
+    }
+
+    pub fn with_trace(docs: impl IntoIterator<Item = Doc>, traces: &[(&str, &str)]) -> Self {
+        let mut all = vec![
+            kueue("ResourceFlavor", "h100", json!({})),
+            object(
+                "kueue.x-k8s.io/v1beta2",
+                "WorkloadPriorityClass",
+                "high",
+                json!({"value": 100}),
+            ),
+        ];
+        for doc in docs {
+            if let Some(name) =
+                doc.0["metadata"]["name"].as_str().filter(|_| doc.0["kind"] == "ClusterQueue")
+            {
+                all.push(kueue("LocalQueue", name, json!({"clusterQueue": name})));
+            }
+            all.push(doc);
+        }
+        Self::load(all.into_iter().map(|doc| doc.0).collect(), traces)
+    }
+
+    fn load(items: Vec<Value>, traces: &[(&str, &str)]) -> Self {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        let loaded = quotum_input::load_text(&[("test.json", &format!("{list:#}"))], traces);
+        assert_eq!(loaded.diagnostics.error_count(), 0, "{}", loaded.diagnostics.render(false));
+        Self::of(loaded.scenario)
+    }
+
+    /// A new controller that knows only the objects, with time counting from 0 again.
+    pub fn restart(&self, more: impl IntoIterator<Item = Doc>) -> Self {
+        let undated = json!({"metadata": {"annotations": {"quotum.dev/at": null, "quotum.dev/delete-at": null}}});
+        let objects = self.objects().into_iter().rev().map(|it| Doc(it).with(undated.clone()));
+        Self::load(objects.chain(more).map(|doc| doc.0).collect(), &[])
+    }
+
+    pub fn at(&mut self, second: i64) -> &Self {
+        self.0.run(Some(SignedDuration::from_secs(second)), |_, _| {}).expect("it settles");
+        self
+    }
+
+    pub fn summary(&mut self) -> Summary {
+        self.0.run(None, |_, _| {}).expect("it settles");
+        self.0.summary()
+    }
+
+    pub fn objects(&self) -> Vec<Value> {
+        serde_json::from_value(self.0.objects()["items"].take()).expect("a list")
+    }
+
+    /// Null if there is none.
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        self.objects()
+            .into_iter()
+            .find(|it| it["kind"] == kind && job_name(it) == name)
+            .unwrap_or_default()
+    }
+
+    pub fn running(&self) -> Vec<String> {
+        self.objects()
+            .iter()
+            .filter(|it| is_running(it))
+            .map(|it| job_name(it).to_owned())
+            .collect()
+    }
+
+    pub fn evictions(&self, job: &str) -> i64 {
+        self.get("Workload", job)["status"]["schedulingStats"]["evictions"][0]["count"]
+            .as_i64()
+            .unwrap_or(0)
+    }
+
+    pub fn pending_message(&self, job: &str) -> String {
+        let workload = self.get("Workload", job);
+        condition(&workload, "QuotaReserved")["message"].as_str().unwrap_or_default().into()
+    }
+
+    pub fn usage(&self, job: &str) -> Value {
+        self.get("Workload", job)["status"]["admission"]["podSetAssignments"][0]["resourceUsage"]
+            .clone()
+    }
+}
+
+/// A Job's Workload goes by the Job's name.
+fn job_name(object: &Value) -> &str {
+    let meta = &object["metadata"];
+    meta["ownerReferences"][0]["name"].as_str().or(meta["name"].as_str()).unwrap_or_default()
+}

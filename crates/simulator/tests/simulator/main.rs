@@ -1,0 +1,9 @@
+//! Manifests in, decisions out.
+
+mod cluster;
+mod jobs;
+mod known_faults;
+mod recorded;
+mod requests;
+mod statuses;
+mod traces;

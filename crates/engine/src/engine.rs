@@ -137,6 +137,7 @@ impl Engine {
         for account in accounts {
             let tree = &mut self.trees[account.index()];
             tree.backlog.clear();
+            tree.second_chances.clear();
             tree.history = History::default();
             self.queues[account.index()].listed = false;
         }

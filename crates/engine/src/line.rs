@@ -88,6 +88,10 @@ impl Line {
         self.edit(place, shape, |group| group.parked = true);
     }
 
+    pub fn wake_with_look_alikes(&mut self, place: Place, shape: &Shape) {
+        self.edit(place, shape, |group| group.parked = false);
+    }
+
     pub fn park_alone(&mut self, place: Place, shape: &Shape) {
         self.edit(place, shape, |group| _ = group.members.remove(&place));
         self.benched.insert(place, shape.clone());

@@ -1,7 +1,7 @@
 //! What the scheduler keeps for each queue and each tree between cycles.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::assign::Bookmarks;
 use crate::history::History;
@@ -74,5 +74,8 @@ pub(crate) struct Tree {
     pub wake_due: bool,
     /// Fingerprints of the heads after each cycle since the last that achieved anything.
     pub idle_states: Vec<u64>,
+    /// Workloads that were outrun on one flavor and parked after trying only later ones, with
+    /// whether each has yet to be given another look.
+    pub second_chances: BTreeMap<WorkloadId, bool>,
     pub history: History,
 }

@@ -163,10 +163,11 @@ impl<'a> Commit<'a> {
             queue.turn = (skipped_flavors || !next.bookmarks.is_empty()).then_some(next);
         } else if !next.bookmarks.is_empty() && turn.failures < MAX_FAILURES {
             queue.turn = Some(Turn { outrun: turn.outrun, failures: turn.failures + 1, ..next });
-        } else if turn.outrun && skipped_flavors {
-            // The flavor on which it was outrun may still have room, or victims.
-            queue.turn = Some(Turn::new(place.id));
         } else {
+            let second_chances = &mut engine.trees[self.root.index()].second_chances;
+            if turn.outrun && skipped_flavors {
+                second_chances.entry(place.id).or_insert(true);
+            }
             if alone {
                 queue.line.park_alone(place, &shape);
             } else {

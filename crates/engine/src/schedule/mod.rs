@@ -9,7 +9,8 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
-use crate::{AccountId, Engine, Ground, Second, WorkloadId};
+use crate::engine::place;
+use crate::{AccountId, Engine, Ground, Second, State, WorkloadId};
 use commit::Commit;
 pub(crate) use nominate::{Applicant, Verdict};
 
@@ -76,7 +77,31 @@ impl Engine {
         if !go_on && any_turn {
             self.come_to_rest(root);
         }
-        go_on
+        go_on || self.give_second_chances(root)
+    }
+
+    /// Kueue leaves these waiting. Waking them last, and only for room that is free or their
+    /// queue's own, changes none of its other decisions. Returns whether any was woken.
+    fn give_second_chances(&mut self, root: AccountId) -> bool {
+        let mut chances = std::mem::take(&mut self.trees[root.index()].second_chances);
+        let mut any = false;
+        for (id, is_open) in &mut chances {
+            let Some(workload) = self.workloads.get(*id).filter(|_| *is_open) else { continue };
+            let State::Waiting { queue, shape } = workload.state.clone() else { continue };
+            let place = place(*id, workload);
+            let (assignment, verdict) =
+                self.plan(Applicant { root, queue, place, shape: &shape, bookmarks: &[] });
+            if verdict == Verdict::Fits
+                || (verdict.can_start() && self.room.within_nominal(&assignment.admission))
+            {
+                self.queues[queue.index()].line.wake_with_look_alikes(place, &shape);
+                (*is_open, any) = (false, true);
+            }
+        }
+        if any {
+            self.trees[root.index()].second_chances = chances;
+        }
+        any
     }
 
     /// With nothing reserved or evicted, only what the heads carry can make a cycle differ.

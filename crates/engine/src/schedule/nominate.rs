@@ -78,7 +78,8 @@ impl Engine {
         let leaving = claim.victims.iter().copied().filter(|id| self.workloads.is_leaving(*id));
         let victims: Vec<_> = leaving.map(|id| (id, Ground::Priority)).collect();
         let is_as_large = assignment.admission.counts >= claimed.counts;
-        if (*verdict == Verdict::Fits && is_as_large) || (verdict.can_start() && victims.is_empty()) {
+        if (*verdict == Verdict::Fits && is_as_large) || (verdict.can_start() && victims.is_empty())
+        {
             return;
         }
         let holds = victims.iter().filter_map(|(id, _)| self.workloads.hold(*id));

@@ -67,3 +67,20 @@ pub fn no_owner_is_held_by_a_truce(world: &mut World) {
         assert!(!fits_nominal, "{id:?} cannot reclaim");
     }
 }
+
+/// Only a strict queue, which blocks and holds room by design, may keep out a workload that fits.
+pub fn whatever_fits_runs(world: &mut World) {
+    let engine = &world.engine;
+    if world
+        .queues
+        .iter()
+        .any(|it| engine.queue_spec(*it).strict_fifo && engine.waiting_count(*it) > 0)
+    {
+        return;
+    }
+    // Pod sets choose greedily, so with several a flavor filling up can make a workload fit.
+    for (id, _) in world.jobs.iter().filter(|(_, (_, shape))| shape.pod_sets().len() == 1) {
+        let wait = world.engine.why_waiting(*id);
+        assert!(wait.is_none_or(|wait| !wait.shortages.is_empty()), "{id:?} fits and waits");
+    }
+}

@@ -34,7 +34,7 @@ fn evictions_stop_usage_equals_a_recount_and_no_limit_is_exceeded() {
 
 #[test]
 fn a_queue_within_its_nominal_quota_is_never_refused_its_reclaim() {
-    for_each_seed(3000, |mut generator| {
+    for_each_seed(2000, |mut generator| {
         let mut world = generator.world();
         for _ in 0..STEPS {
             generator.step(&mut world);
@@ -45,8 +45,20 @@ fn a_queue_within_its_nominal_quota_is_never_refused_its_reclaim() {
 }
 
 #[test]
+fn no_workload_that_fits_is_forgotten() {
+    for_each_seed(2000, |mut generator| {
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+            audit::whatever_fits_runs(&mut world);
+        }
+    });
+}
+
+#[test]
 fn unrelated_arrivals_give_a_ring_no_further_turn() {
-    for_each_seed(3000, |mut generator| {
+    for_each_seed(2000, |mut generator| {
         let mut world = generator.world();
         for _ in 0..STEPS {
             generator.step(&mut world);

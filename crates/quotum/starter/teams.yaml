@@ -3,8 +3,8 @@
 #
 # Things to try, simulating again after each:
 #   1. Set product's reclaimWithinCohort to Never. Research loses less work, and product waits.
-#   2. Set research's borrowingLimit to 0. Research is hardly evicted, and waits for days.
-#   3. Raise evals' borrowingLimit for h100 to 32, and the job that never starts does.
+#   2. Set research's borrowingLimit to 0. GPUs idle at night, and research waits for days.
+#   3. Raise evals' borrowingLimit for h100 to 24, and the job that never starts does.
 
 # Research trains for hours at a time and always has more to run, so it borrows.
 apiVersion: kueue.x-k8s.io/v1beta2
@@ -25,7 +25,7 @@ spec:
           resources:
             - name: nvidia.com/gpu
               nominalQuota: 24
-              borrowingLimit: 32
+              borrowingLimit: 40
 ---
 # Product fine-tunes during office hours. At night its GPUs are lent, and each morning it takes
 # them back.

@@ -1,0 +1,62 @@
+use insta_cmd::assert_cmd_snapshot;
+
+use crate::Folder;
+
+const QUEUE: &str = "\
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ResourceFlavor
+metadata: {name: h100}
+---
+apiVersion: kueue.x-k8s.io/v1beta1
+kind: ClusterQueue
+metadata: {name: research}
+spec:
+  namespaceSelector: {}
+  resourceGroups:
+  - coveredResources: [nvidia.com/gpu]
+    flavors:
+    - name: h100
+      resources: [{name: nvidia.com/gpu, nominalQuota: 8}]
+";
+const TRACE: &str =
+    "queue,submit,duration,gpus\nresearch,0,2h,8\nresearch,30m,1h,4\nresearch,1h,1h,16\n";
+
+fn folder() -> Folder {
+    Folder::with(&[("queue.yaml", QUEUE), ("jobs.csv", TRACE)])
+}
+
+#[test]
+fn the_json_summary() {
+    assert_cmd_snapshot!(folder().quotum("simulate queue.yaml --trace jobs.csv -o json"));
+}
+
+#[test]
+fn until_stops_with_jobs_under_way() {
+    assert_cmd_snapshot!(
+        folder().quotum("simulate . --trace jobs.csv --until 45m --start 2026-03-01")
+    );
+}
+
+#[test]
+fn objects_come_out_at_the_stored_version_and_can_be_read_again() {
+    let objects = folder().stdout("simulate . --objects");
+    assert!(objects.contains("v1beta2") && !objects.contains("v1beta1"), "{objects}");
+    let again = Folder::with(&[("objects.yaml", &objects), ("jobs.csv", TRACE)]);
+    assert_eq!(
+        again.stdout("simulate . --trace jobs.csv"),
+        folder().stdout("simulate . --trace jobs.csv")
+    );
+}
+
+#[test]
+fn every_mistake_is_reported_in_one_run() {
+    let queue = QUEUE.replace("namespaceSelector", "namespaceSelecter").replace(": 8", ": 8 GPUs");
+    let trace = TRACE.replace("research,30m", "reserch,30m").replace("2h", "2 hours");
+    let folder = Folder::with(&[("queue.yaml", &queue), ("jobs.csv", &trace)]);
+    assert_cmd_snapshot!(folder.quotum("simulate queue.yaml --trace jobs.csv"));
+}
+
+#[test]
+fn a_bad_duration_is_a_usage_error() {
+    assert_cmd_snapshot!(folder().quotum("simulate . --until 90"));
+}

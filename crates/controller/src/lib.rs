@@ -1,0 +1,1 @@
+//! Watches, the writer, leader election and metrics.

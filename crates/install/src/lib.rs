@@ -1,0 +1,1 @@
+//! What to apply to a cluster to install quotum.

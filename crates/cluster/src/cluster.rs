@@ -1,0 +1,186 @@
+//! The control plane's processes, from start to clean-up.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Kubectl, Process, Tool, Tools, components, credentials, free_port};
+
+/// Generous, since many clusters may be starting on few cores.
+const START_TIMEOUT: Duration = Duration::from_secs(180);
+
+/// What runs beside etcd and the API server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Makes the pods of Jobs, collects garbage and fills aggregated roles.
+    pub controller_manager: bool,
+    /// Binds pods to nodes.
+    pub scheduler: bool,
+}
+
+/// Dropping it ends the processes and removes the folder. A panic keeps the folder, for its logs.
+pub struct Cluster {
+    // Fields drop in this order, so clients end before their servers and the folder goes last.
+    clients: Vec<Process>,
+    api_server: Option<Process>,
+    etcd: Process,
+    folder: TempDir,
+    tools: Tools,
+    admin: Kubectl,
+    port: u16,
+    etcd_port: u16,
+}
+
+impl Cluster {
+    /// Returns once the API server is ready, having installed the programs if need be.
+    pub fn start(options: Options) -> Result<Cluster> {
+        let tools = Tools::find_or_install()?;
+        let folder = tempfile::Builder::new()
+            .prefix("quotum-cluster-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .context("cannot make a temporary folder")?;
+        let (port, etcd_port) = (free_port()?, free_port()?);
+        let etcd_flags = components::etcd(etcd_port, free_port()?);
+        let mut cluster = Cluster {
+            clients: Vec::new(),
+            api_server: None,
+            etcd: spawn_tool(&tools, Tool::Etcd, &etcd_flags, folder.path())?,
+            admin: Kubectl {
+                program: tools.path(Tool::Kubectl).to_owned(),
+                kubeconfig: folder.path().join(credentials::ADMIN_KUBECONFIG),
+                cache: folder.path().join("kubectl-cache"),
+            },
+            folder,
+            tools,
+            port,
+            etcd_port,
+        };
+        credentials::create(cluster.folder(), &cluster.url())?;
+        cluster.start_api_server()?;
+        if options.scheduler {
+            let scheduler = cluster.spawn_tool(Tool::Scheduler, &components::scheduler())?;
+            cluster.clients.push(scheduler);
+        }
+        if options.controller_manager {
+            cluster.start_controller_manager()?;
+        }
+        Ok(cluster)
+    }
+
+    /// For a cluster started without one. Its garbage collector looks for new kinds only every
+    /// 30 seconds, so starting it after the CRDs are installed saves that wait.
+    pub fn start_controller_manager(&mut self) -> Result<()> {
+        let mut manager =
+            self.spawn_tool(Tool::ControllerManager, &components::controller_manager())?;
+        manager.wait_until("the default service account", START_TIMEOUT, || {
+            self.kubectl(&["get", "serviceaccount", "default"]).map(|_| true)
+        })?;
+        self.clients.push(manager);
+        Ok(())
+    }
+
+    /// Kills the API server. etcd keeps the objects.
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Kills the API server if it runs, and returns once a new one is ready on the same port.
+    pub fn restart_api_server(&mut self) -> Result<()> {
+        self.stop_api_server();
+        self.start_api_server()
+    }
+
+    fn start_api_server(&mut self) -> Result<()> {
+        let flags = components::api_server(self.port, self.etcd_port);
+        let mut server = self.spawn_tool(Tool::ApiServer, &flags)?;
+        let started = server.wait_until("the API server", START_TIMEOUT, || {
+            Ok(self.kubectl(&["get", "--raw=/readyz", "--request-timeout=10s"])? == "ok")
+        });
+        // If etcd is gone, that is the cause.
+        self.etcd.ensure_running().and(started)?;
+        self.api_server = Some(server);
+        Ok(())
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    /// Holds the logs and keys, and whatever the caller wants removed with the cluster.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn tools(&self) -> &Tools {
+        &self.tools
+    }
+
+    /// The kubeconfig of a user who may do anything.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.admin.kubeconfig
+    }
+
+    /// The kubeconfig of a service account that exists, with a token that lasts a day.
+    pub fn kubeconfig_for(&self, namespace: &str, service_account: &str) -> Result<PathBuf> {
+        let request = ["create", "token", service_account, "-n", namespace, "--duration=24h"];
+        let user = json!({"token": self.kubectl(&request)?.trim()});
+        let name = format!("kubeconfig-{namespace}.{service_account}");
+        credentials::write_kubeconfig(self.folder(), &name, &self.url(), namespace, user)
+    }
+
+    /// kubectl as the user of [`kubeconfig`](Self::kubeconfig), which the next three methods use.
+    pub fn admin(&self) -> &Kubectl {
+        &self.admin
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Result<String> {
+        self.admin.run(args)
+    }
+
+    pub fn apply(&self, manifests: &str) -> Result<String> {
+        self.admin.apply(manifests)
+    }
+
+    pub fn get_json(&self, args: &[&str]) -> Result<Value> {
+        self.admin.get_json(args)
+    }
+
+    /// Write requests since the API server last started, failed ones included and Leases left out.
+    pub fn writes(&self) -> Result<u64> {
+        let is_write = |labels: &str| {
+            ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+                .iter()
+                .any(|verb| labels.contains(&format!("verb=\"{verb}\"")))
+        };
+        let metrics = self.kubectl(&["get", "--raw=/metrics"])?;
+        metrics
+            .lines()
+            .filter_map(|line| line.strip_prefix("apiserver_request_total{")?.rsplit_once("} "))
+            .filter(|(labels, _)| is_write(labels) && !labels.contains("resource=\"leases\""))
+            .map(|(_, count)| Ok(count.parse::<f64>()? as u64))
+            .sum()
+    }
+
+    fn spawn_tool(&self, tool: Tool, flags: &[String]) -> Result<Process> {
+        spawn_tool(&self.tools, tool, flags, self.folder())
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.folder.disable_cleanup(thread::panicking());
+    }
+}
+
+fn spawn_tool(tools: &Tools, tool: Tool, flags: &[String], folder: &Path) -> Result<Process> {
+    let log = folder.join(format!("{}.log", tool.name()));
+    Process::spawn(Command::new(tools.path(tool)).args(flags).current_dir(folder), &log)
+}

@@ -1,0 +1,87 @@
+//! The keys, certificates and kubeconfigs of one cluster, as files in its folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, IsCa, KeyPair,
+};
+use serde_json::{Value, json};
+
+pub(crate) const AUTHORITY: &str = "ca.crt";
+pub(crate) const SERVER_CERTIFICATE: &str = "server.crt";
+pub(crate) const SERVER_KEY: &str = "server.key";
+pub(crate) const TOKEN_SIGNING_KEY: &str = "tokens.key";
+pub(crate) const TOKEN_CHECKING_KEY: &str = "tokens.pub";
+pub(crate) const ADMIN_KUBECONFIG: &str = "kubeconfig";
+const ADMIN_CERTIFICATE: &str = "admin.crt";
+const ADMIN_KEY: &str = "admin.key";
+
+/// Writes every file named above.
+pub(crate) fn create(folder: &Path, server_url: &str) -> Result<()> {
+    let mut authority = subject("quotum local cluster", &[])?;
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    write(folder, AUTHORITY, &authority.pem())?;
+
+    let server = subject("kube-apiserver", &["127.0.0.1", "localhost"])?;
+    let mut admin = subject("admin", &[])?;
+    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    for (subject, certificate_file, key_file) in
+        [(server, SERVER_CERTIFICATE, SERVER_KEY), (admin, ADMIN_CERTIFICATE, ADMIN_KEY)]
+    {
+        let key = KeyPair::generate()?;
+        write(folder, certificate_file, &subject.signed_by(&key, &authority)?.pem())?;
+        write(folder, key_file, &key.serialize_pem())?;
+    }
+
+    let tokens = KeyPair::generate()?;
+    write(folder, TOKEN_SIGNING_KEY, &tokens.serialize_pem())?;
+    write(folder, TOKEN_CHECKING_KEY, &tokens.public_key_pem())?;
+
+    let admin = json!({
+        "client-certificate": path_text(folder, ADMIN_CERTIFICATE),
+        "client-key": path_text(folder, ADMIN_KEY),
+    });
+    write_kubeconfig(folder, ADMIN_KUBECONFIG, server_url, "default", admin).map(drop)
+}
+
+pub(crate) fn write_kubeconfig(
+    folder: &Path,
+    name: &str,
+    server_url: &str,
+    namespace: &str,
+    user: Value,
+) -> Result<PathBuf> {
+    let server =
+        json!({"server": server_url, "certificate-authority": path_text(folder, AUTHORITY)});
+    let context = json!({"cluster": "local", "user": "local", "namespace": namespace});
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "local",
+        "clusters": [{"name": "local", "cluster": server}],
+        "users": [{"name": "local", "user": user}],
+        "contexts": [{"name": "local", "context": context}],
+    });
+    write(folder, name, &format!("{kubeconfig:#}\n"))
+}
+
+fn subject(name: &str, hosts: &[&str]) -> Result<CertificateParams> {
+    let hosts: Vec<_> = hosts.iter().map(ToString::to_string).collect();
+    let mut subject = CertificateParams::new(hosts)?;
+    subject.distinguished_name = DistinguishedName::new();
+    subject.distinguished_name.push(DnType::CommonName, name);
+    Ok(subject)
+}
+
+fn path_text(folder: &Path, name: &str) -> String {
+    folder.join(name).display().to_string()
+}
+
+fn write(folder: &Path, name: &str, text: &str) -> Result<PathBuf> {
+    let path = folder.join(name);
+    fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}

@@ -14,6 +14,7 @@ mod object;
 mod place;
 mod problem;
 mod quantity;
+mod salvage;
 pub mod schema;
 mod shape;
 mod validate;

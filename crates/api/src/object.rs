@@ -34,7 +34,7 @@ macro_rules! objects {
                 }
             }
 
-            fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Self, D::Error> {
+            pub(crate) fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Self, D::Error> {
                 match kind {
                     $(Kind::$kind => Box::deserialize(source).map(Object::$kind),)*
                 }

@@ -22,7 +22,7 @@ use crate::quotas::Quotas;
 use crate::tally::Tallies;
 use crate::workloads::WorkloadRecord;
 use crate::write::Step;
-use crate::{Key, Name, Notice, Outcome, Ticket, Write};
+use crate::{Key, Milestone, Name, Notice, Outcome, Ticket, Write};
 
 /// Holds digests of objects, never the objects.
 pub struct Control {
@@ -32,6 +32,7 @@ pub struct Control {
     pub(crate) engine: Engine,
     pub(crate) agenda: Agenda,
     pub(crate) warnings: VecDeque<Notice>,
+    pub(crate) milestones: Option<Vec<Milestone>>,
 
     pub(crate) quotas: Quotas,
     pub(crate) priorities: Priorities,
@@ -59,6 +60,7 @@ impl Control {
             is_leading: false,
             agenda: Agenda::default(),
             warnings: VecDeque::new(),
+            milestones: None,
             quotas: Quotas::default(),
             priorities: Priorities::default(),
             namespaces: HashMap::default(),
@@ -158,6 +160,26 @@ impl Control {
         }
     }
 
+    /// After a fresh list of a kind: whatever was not in it is gone.
+    pub fn forget_all_but(&mut self, kind: Kind, is_listed: impl Fn(&Name) -> bool) {
+        let global = |name: &Arc<str>| Name::global(name);
+        let mut known: Vec<_> = match kind {
+            Kind::Workload => self.workloads.keys().cloned().collect(),
+            Kind::Job => self.jobs.keys().cloned().collect(),
+            Kind::Namespace => self.namespaces.keys().map(global).collect(),
+            Kind::LimitRange => self.limit_ranges.keys().cloned().collect(),
+            Kind::RuntimeClass => self.overheads.keys().map(global).collect(),
+            Kind::PriorityClass => self.priorities.for_pods.keys().map(global).collect(),
+            Kind::WorkloadPriorityClass => {
+                self.priorities.for_workloads.keys().map(global).collect()
+            }
+            _ => self.quotas.names(kind),
+        };
+        known.retain(|name| !is_listed(name));
+        known.sort_unstable();
+        known.iter().for_each(|name| self.forget(&name.key(kind)));
+    }
+
     fn set_runtime_class(&mut self, name: &Name, class: Option<RuntimeClass>) {
         match class.and_then(|class| class.overhead) {
             Some(it) => self.overheads.insert(name.name.clone(), resource_list(&it.pod_fixed)),
@@ -194,6 +216,10 @@ impl Control {
     pub fn lead(&mut self) {
         self.is_leading = true;
         self.restore_claims();
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.is_leading
     }
 
     pub fn decision_due(&self) -> bool {

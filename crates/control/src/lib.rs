@@ -12,6 +12,7 @@
 
 mod agenda;
 mod amounts;
+mod census;
 mod conditions;
 mod control;
 mod jobs;
@@ -26,7 +27,9 @@ mod workloads;
 mod write;
 
 pub use amounts::{to_amount, to_quantity};
+pub use census::{Census, Count};
 pub use control::Control;
 pub use key::{Key, Name};
-pub use workloads::{Explanation, Reason};
+pub use tally::Holdings;
+pub use workloads::{Explanation, Milestone, Reached, Reason};
 pub use write::{Change, Notice, Outcome, Ticket, Write};

@@ -1,5 +1,6 @@
 //! The part of an object's metadata that writes depend on.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
 use serde_json::json;
@@ -50,6 +51,10 @@ impl Meta {
     pub fn warning(&self, about: Key, reason: &str, message: impl Into<String>) -> Notice {
         Notice { is_warning: true, ..self.notice(about, reason, message) }
     }
+}
+
+pub(crate) fn created(meta: &ObjectMeta) -> Timestamp {
+    meta.creation_timestamp.as_ref().map_or(Timestamp::UNIX_EPOCH, |it| it.0)
 }
 
 pub(crate) fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {

@@ -16,8 +16,8 @@ pub(crate) struct Class {
 
 #[derive(Default)]
 pub(crate) struct Priorities {
-    for_workloads: BTreeMap<Arc<str>, Class>,
-    for_pods: BTreeMap<Arc<str>, Class>,
+    pub for_workloads: BTreeMap<Arc<str>, Class>,
+    pub for_pods: BTreeMap<Arc<str>, Class>,
 }
 
 impl Priorities {

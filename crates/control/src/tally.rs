@@ -26,7 +26,7 @@ pub(crate) struct Entry {
 }
 
 #[derive(Default)]
-pub(crate) struct Holdings {
+pub struct Holdings {
     pub count: i64,
     amounts: BTreeMap<Pair, Amount>,
 }
@@ -36,7 +36,7 @@ impl Holdings {
         self.amounts.get(&pair).copied().unwrap_or(0)
     }
 
-    fn add(&mut self, admission: &Admission, sign: i64) {
+    pub(crate) fn add(&mut self, admission: &Admission, sign: i64) {
         self.count += sign;
         for grant in &admission.grants {
             *self.amounts.entry(grant.pair).or_default() += grant.amount * Amount::from(sign);

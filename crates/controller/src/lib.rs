@@ -1,1 +1,104 @@
-//! Watches, the writer, leader election and metrics.
+//! The shell that runs `control` against an API server.
+//!
+//! Admission has a thread to itself. Leases, probes, metrics and webhooks share another, so that a
+//! long list or a busy cycle cannot cost the Lease or hold up the API server.
+
+mod admission;
+mod api_server;
+mod events;
+mod health;
+mod lease;
+mod metrics;
+mod settings;
+mod watch;
+mod writer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use quotum_api::config::Configuration;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinSet, spawn_blocking};
+use tracing::info;
+
+use admission::Admission;
+use api_server::ApiServer;
+use health::Health;
+use lease::Lease;
+
+/// Held by the replica that runs everything but admission, which goes with Kueue's Lease.
+const OWN_LEASE: &str = "quotum";
+
+pub struct Options {
+    pub configuration: Configuration,
+    /// Without either, the usual kubeconfig is used, or else the pod's ServiceAccount.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+/// Runs until SIGTERM or SIGINT, then lets writes under way finish. A second signal ends it at once.
+pub fn run(options: Options) -> Result<()> {
+    let runtime = runtime()?;
+    let result = runtime.block_on(supervise(options));
+    runtime.shutdown_background();
+    result
+}
+
+fn runtime() -> Result<Runtime> {
+    Ok(Builder::new_current_thread().enable_all().build()?)
+}
+
+async fn supervise(Options { mut configuration, kubeconfig, context }: Options) -> Result<()> {
+    settings::warn_of_unhonoured(&configuration);
+    let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
+    let connection = api_server::find(kubeconfig, context).await?;
+    let api = ApiServer::new(connection.clone())?;
+    api.greet().await?;
+
+    let election = &configuration.leader_election;
+    let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);
+    let (kueue_lease, own_lease) = tokio::try_join!(
+        Lease::campaign(&api, lease_namespace, &election.resource_name, election),
+        Lease::campaign(&api, &namespace, OWN_LEASE, election),
+    )?;
+
+    let health = Arc::new(Health::default());
+    let (scrape, scrapes) = mpsc::channel(1);
+    let mut servers = JoinSet::new();
+    servers.spawn(health::serve(configuration.health.clone(), health.clone()));
+    servers.spawn(metrics::serve(configuration.metrics.clone(), api, scrape));
+
+    let (stop, stopping) = oneshot::channel();
+    let tenure = kueue_lease.tenure();
+    let mut admission = spawn_blocking(move || {
+        runtime()?.block_on(async {
+            let api = ApiServer::new(connection)?;
+            Admission::new(api, configuration, tenure, health, scrapes).run(stopping).await
+        })
+    });
+
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop = Some(stop);
+    let outcome = loop {
+        tokio::select! {
+            outcome = &mut admission => break outcome??,
+            Some(served) = servers.join_next() => { served??; continue }
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopping");
+        if stop.take().is_none() {
+            bail!("stopped by a second signal, with writes still under way");
+        }
+    };
+    own_lease.resign().await;
+    // While a write may yet land, a successor has to wait for the Lease to run out.
+    if outcome.is_settled {
+        kueue_lease.resign().await;
+    }
+    Ok(())
+}

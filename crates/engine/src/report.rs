@@ -80,6 +80,22 @@ impl Engine {
         self.queues[queue.index()].holders.len()
     }
 
+    /// Whether it waits only for its turn, rather than for something to change.
+    pub fn is_ready(&self, id: WorkloadId) -> bool {
+        self.workloads.get(id).is_some_and(|workload| match &workload.state {
+            State::Waiting { queue, shape } => {
+                !self.queues[queue.index()].line.is_parked(place(id, workload), shape)
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether it holds something that it could not be given now.
+    pub fn is_overdrawing(&mut self, id: WorkloadId) -> bool {
+        let admission = self.workloads.hold(id).map(|hold| &hold.admission);
+        admission.is_some_and(|held| !self.room.without([held], |room| room.fits(held)))
+    }
+
     /// In the order of service.
     pub fn waiting(&self, queue: QueueId) -> Vec<WorkloadId> {
         self.queues[queue.index()].line.in_order()

@@ -3,6 +3,7 @@
 mod init;
 mod input;
 mod output;
+mod run;
 mod simulate;
 
 use std::io::{self, Write};
@@ -22,6 +23,8 @@ struct Cli {
 enum Command {
     /// Write a starter example: three teams, their queues and a week of jobs
     Init(init::Args),
+    /// Run the controller on a cluster
+    Run(run::Args),
     /// Replay manifests and job traces in virtual time
     Simulate(simulate::Args),
 }
@@ -34,6 +37,7 @@ struct BadInput(String);
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Init(args) => init::run(&args),
+        Command::Run(args) => run::run(args),
         Command::Simulate(args) => simulate::run(&args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

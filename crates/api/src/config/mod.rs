@@ -4,6 +4,7 @@ mod admission;
 mod multi_kueue;
 mod process;
 mod resources;
+mod unhonoured;
 
 use std::collections::BTreeMap;
 

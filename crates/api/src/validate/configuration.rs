@@ -4,13 +4,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{NEGATIVE, metadata};
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
-use crate::config::{Configuration, QuotaCheckStrategy};
+use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy};
 use crate::place::{Place, quoted};
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub(super) fn check(at: Place, file: &Configuration) {
     check_durations(at, file);
+    check_election(at.field("leaderElection"), &file.leader_election);
     check_managed_namespaces(at.field("managedJobsNamespaceSelector"), file);
     if let Some(selector) = &file.metrics.local_queue_metrics.local_queue_selector {
         metadata::check_selector(
@@ -67,6 +68,17 @@ fn check_durations(at: Place, file: &Configuration) {
     ] {
         at.field(field)
             .require(duration.is_none_or(|duration| !duration.0.is_negative()), NEGATIVE);
+    }
+}
+
+/// A leader has to stop before anybody else may start.
+fn check_election(at: Place, election: &LeaderElection) {
+    let [retry, renew, lease] =
+        [election.retry_period, election.renew_deadline, election.lease_duration].map(|it| it.0);
+    if election.leader_elect && ![retry, renew, lease].iter().any(|it| it.is_negative()) {
+        at.field("retryPeriod").require(retry.is_positive(), "must be more than zero");
+        at.field("renewDeadline").require(renew > retry, "must be longer than retryPeriod");
+        at.field("leaseDuration").require(lease > renew, "must be longer than renewDeadline");
     }
 }
 

@@ -42,7 +42,7 @@ impl Control {
         self.workload_by_owner.get(&self.jobs.get(job)?.meta.uid)
     }
 
-    fn job_of(&self, workload: &WorkloadRecord) -> Option<(&Name, &JobRecord)> {
+    pub(crate) fn job_of(&self, workload: &WorkloadRecord) -> Option<(&Name, &JobRecord)> {
         let owner = workload.spec.job.as_ref()?;
         let (name, job) = self.jobs.get_key_value(&owner.name)?;
         (job.meta.uid == owner.uid).then_some((name, job))

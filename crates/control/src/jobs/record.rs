@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobSpec, JobStatus};
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{PriorityClassKind, PriorityClassRef};
 use quotum_engine::Labels;
 
-use crate::meta::{Meta, annotation, label};
+use crate::meta::{Meta, annotation, created, label};
 use crate::pods::{JOB_IDENTITY_LABELS, Needs, NeedsCache, Steering};
 
 pub(super) struct Ending {
@@ -17,6 +18,7 @@ pub(super) struct Ending {
 
 pub(crate) struct JobRecord {
     pub meta: Meta,
+    pub created: Timestamp,
     pub priority_class: Option<PriorityClassRef>,
     pub(super) queue_name: String,
     pub(super) copied_labels: Labels,
@@ -60,6 +62,7 @@ impl JobRecord {
         let count = count.try_into().unwrap_or(0);
         Self {
             meta: Meta::of(meta),
+            created: created(meta),
             priority_class: class(
                 PriorityClassKind::WorkloadPriorityClass,
                 label(meta, labels::PRIORITY_CLASS),

@@ -35,7 +35,9 @@ impl Control {
             return Some(restore(job, record));
         }
         if let Some((workload, record)) = workload {
-            return self.start(name, job, workload, record).filter(|_| may_run);
+            return self
+                .start(name, job, workload, record)
+                .filter(|_| may_run && !record.is_doomed());
         }
         let obstacle = match self.create_workload(name, job) {
             Ok(step) => return Some(step),

@@ -68,6 +68,25 @@ impl Quotas {
         }
     }
 
+    pub fn names(&self, kind: Kind) -> Vec<Name> {
+        fn global<T>(objects: &BTreeMap<Arc<str>, T>) -> Vec<Name> {
+            objects.keys().map(|name| Name::global(name)).collect()
+        }
+        match kind {
+            Kind::ClusterQueue => global(&self.queues),
+            Kind::LocalQueue => self.local_queues.keys().cloned().collect(),
+            Kind::Cohort => global(&self.cohorts),
+            Kind::ResourceFlavor => global(&self.flavors),
+            Kind::Topology => global(&self.topologies),
+            Kind::AdmissionCheck => global(&self.checks),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn cohort_ids(&self) -> impl Iterator<Item = AccountId> {
+        self.cohorts.values().map(|cohort| cohort.id)
+    }
+
     fn feeders_of(&self, queue: &Arc<str>) -> Vec<Name> {
         let from_first = self.feeders.range((queue.clone(), Name::global(""))..);
         from_first.take_while(|(it, _)| it == queue).map(|(_, local)| local.clone()).collect()

@@ -33,6 +33,12 @@ impl Control {
         self.quotas.local_queues.get(local_queue).map(|it| &*it.spec.cluster_queue)
     }
 
+    /// The cohorts that a ClusterQueue draws on, nearest first.
+    pub fn cohorts_above(&self, queue: &str) -> impl Iterator<Item = &str> {
+        let path = self.quotas.queues.get(queue).into_iter().flat_map(|it| self.engine.path(it.id));
+        path.skip(1).map(|id| self.engine.account_name(id))
+    }
+
     pub(crate) fn report_usage(&mut self, id: QueueId) {
         let levels = if self.engine.policy().is_fair() { usize::MAX } else { 1 };
         for account in self.engine.path(id).take(levels).collect::<Vec<_>>() {

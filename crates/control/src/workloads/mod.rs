@@ -5,6 +5,7 @@ mod bar;
 mod checks;
 mod explain;
 mod lifecycle;
+mod milestones;
 mod owner;
 mod preemption;
 mod record;
@@ -12,5 +13,6 @@ mod sync;
 mod transitions;
 
 pub use explain::{Explanation, Reason};
+pub use milestones::{Milestone, Reached};
 pub(crate) use record::WorkloadRecord;
 pub(crate) use transitions::Transition;

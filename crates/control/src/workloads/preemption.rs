@@ -18,11 +18,22 @@ pub(super) struct Preemption {
 }
 
 impl Preemption {
+    /// It counts as a preemption so that the workload goes straight back to its place in line.
+    pub fn revocation() -> Self {
+        let message = "Preempted because its quota was already in use when it was reserved".into();
+        Self { reason: "InClusterQueue", message, to_preemptor: None }
+    }
+
     pub fn record(&self, transition: &mut Transition) {
         transition.set(PREEMPTED, true, self.reason, &self.message);
         transition.announce(PREEMPTED, &self.message);
         transition.notices.extend(self.to_preemptor.clone());
     }
+}
+
+pub(super) fn preempting_queue(message: &str) -> Option<&str> {
+    let (path, _) = message.split_once("; preemptor path: ")?.1.split_once(';')?;
+    path.rsplit('/').next()
 }
 
 impl Control {

@@ -15,7 +15,7 @@ use quotum_engine::{QueueId, Shape, WorkloadId};
 use super::bar::Bar;
 use super::preemption::Preemption;
 use crate::conditions::is_true;
-use crate::meta::{Meta, annotation, label};
+use crate::meta::{Meta, annotation, created, label};
 use crate::pods::{Needs, NeedsCache, Steering};
 use crate::{Name, tally};
 
@@ -74,7 +74,7 @@ impl SpecDigest {
         let gated_by =
             annotation(meta, annotations::ADMISSION_GATED_BY).filter(|it| !it.is_empty());
         Self {
-            created: meta.creation_timestamp.as_ref().map_or(Timestamp::UNIX_EPOCH, |it| it.0),
+            created: created(meta),
             local_queue: name.sibling(&spec.queue_name),
             priority: spec.priority.unwrap_or(0),
             priority_class: spec.priority_class_ref,
@@ -110,7 +110,7 @@ pub(crate) struct WorkloadRecord {
     pub(super) refused_until: Option<Timestamp>,
     /// It has been a head since its message was last brought up to date.
     pub(super) was_tried: bool,
-    pub(super) counted: Option<tally::Entry>,
+    pub counted: Option<tally::Entry>,
 }
 
 impl WorkloadRecord {
@@ -155,6 +155,11 @@ impl WorkloadRecord {
 
     pub fn is_finished(&self) -> bool {
         self.status.is_true(FINISHED)
+    }
+
+    /// An eviction has been decided, and is yet to be seen in the status.
+    pub fn is_doomed(&self) -> bool {
+        self.preemption.is_some()
     }
 
     /// Whether its job should be running.

@@ -5,9 +5,10 @@ use quotum_api::Kind;
 use quotum_api::config::RequeuingTimestamp;
 use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED};
-use quotum_engine::{Decision, Hold, Second, State};
+use quotum_engine::{Admission, Decision, Hold, Second, State};
 
 use super::bar::Bar;
+use super::preemption::Preemption;
 use super::record::SpecDigest;
 use super::{WorkloadRecord, admission};
 use crate::key::in_namespace;
@@ -27,16 +28,39 @@ impl Control {
             self.workload_by_owner.entry(job.uid.clone()).or_insert_with(|| name.clone());
             self.agenda.mark(job.name.key(Kind::Job));
         }
-        if let Some(record) = self.workloads.get_mut(name) {
+        let old_status = if let Some(record) = self.workloads.get_mut(name) {
             record.new_priority.take_if(|priority| *priority == spec.priority);
-            (record.meta, record.spec, record.status) = (meta, spec, status);
-            record.refused_until = None;
+            (record.meta, record.spec, record.refused_until) = (meta, spec, None);
+            Some(std::mem::replace(&mut record.status, status))
         } else {
             let job_deadline = self.now.saturating_add(JOB_WATCH_LAG).unwrap_or(self.now);
             let record = WorkloadRecord::new(meta, spec, status, job_deadline);
             self.workloads.insert(name.clone(), Box::new(record));
-        }
+            None
+        };
+        self.note_milestones(name, old_status.as_ref());
+        let was_reserved = old_status.is_some_and(|it| it.is_true(QUOTA_RESERVED));
+        let decided = self.held_admission(name).filter(|_| !was_reserved).cloned();
         self.sync_workload(name);
+        if self.is_leading && !was_reserved && self.held_admission(name) != decided.as_ref() {
+            self.revoke_if_overdrawing(name);
+        }
+    }
+
+    fn held_admission(&self, name: &Name) -> Option<&Admission> {
+        Some(&self.standing(name)?.hold()?.admission)
+    }
+
+    /// For a reservation that somebody else wrote: nothing can stop a write that an earlier
+    /// leader had already sent, and by now its quota may have gone to another workload.
+    fn revoke_if_overdrawing(&mut self, name: &Name) {
+        let Some(record) = self.workloads.get_mut(name).filter(|it| !it.is_evicted()) else {
+            return;
+        };
+        if record.id.is_some_and(|id| self.engine.is_overdrawing(id)) {
+            record.preemption = Some(Box::new(Preemption::revocation()));
+            self.sync_workload(name);
+        }
     }
 
     pub(crate) fn remove_workload(&mut self, name: &Name) {

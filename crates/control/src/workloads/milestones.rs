@@ -1,0 +1,115 @@
+//! The moments in a Workload's life that are worth counting, read from changes of its status.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::kueue::WorkloadStatus;
+use quotum_api::kueue::names::conditions::{
+    ADMITTED, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, REQUEUED,
+};
+
+use super::WorkloadRecord;
+use super::preemption::preempting_queue;
+use crate::{Control, Name};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Milestone {
+    pub cluster_queue: Arc<str>,
+    pub local_queue: Name,
+    pub priority_class: String,
+    pub reached: Reached,
+}
+
+/// Waits count from the last requeueing, else from creation.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reached {
+    Created { job_kind: &'static str, after_job: SignedDuration },
+    Reserved { waited: SignedDuration },
+    Admitted { waited: SignedDuration, for_checks: Option<SignedDuration> },
+    Ready { waited: SignedDuration, since_admitted: SignedDuration },
+    Evicted { reason: String, cause: String, is_first: bool, was_ready: Option<SignedDuration> },
+    Preempted { by_queue: String, reason: String },
+    Released { reason: String, since_evicted: SignedDuration },
+    Finished,
+}
+
+impl Control {
+    /// Milestones pile up from now on, until they are taken.
+    pub fn keep_milestones(&mut self) {
+        self.milestones.get_or_insert_default();
+    }
+
+    pub fn take_milestones(&mut self) -> impl Iterator<Item = Milestone> {
+        self.milestones.iter_mut().flat_map(|kept| kept.drain(..))
+    }
+
+    /// `old` is absent for a Workload that is seen for the first time.
+    pub(super) fn note_milestones(&mut self, name: &Name, old: Option<&WorkloadStatus>) {
+        let Some(record) = self.workloads.get(name) else { return };
+        if self.milestones.is_none() || !self.is_leading {
+            return;
+        }
+        let admission =
+            record.status.admission.as_ref().or(old.and_then(|it| it.admission.as_ref()));
+        let local_queue = &record.spec.local_queue;
+        let queue = admission.map(|it| &*it.cluster_queue).or(self.cluster_queue_of(local_queue));
+        let cluster_queue: Arc<str> = queue.unwrap_or("").into();
+        let reached = match old {
+            Some(old) => reached_since(old, record, self.now),
+            None => Vec::from_iter(self.job_of(record).map(|(_, job)| Reached::Created {
+                job_kind: "Job",
+                after_job: record.spec.created.duration_since(job.created),
+            })),
+        };
+        let class = record.spec.priority_class.as_ref();
+        self.milestones.get_or_insert_default().extend(reached.into_iter().map(|reached| {
+            Milestone {
+                cluster_queue: cluster_queue.clone(),
+                local_queue: local_queue.clone(),
+                priority_class: class.map(|it| it.name.clone()).unwrap_or_default(),
+                reached,
+            }
+        }));
+    }
+}
+
+fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) -> Vec<Reached> {
+    let new = &record.status;
+    let became = |type_| record.true_condition(type_).filter(|_| !old.is_true(type_));
+    let age = |status: &WorkloadStatus, type_| {
+        status.condition(type_).map(|it| now.duration_since(it.last_transition_time.0))
+    };
+    let waited = age(new, REQUEUED).unwrap_or(now.duration_since(record.spec.created));
+    let tallies = || new.scheduling_stats.iter().flat_map(|it| &it.evictions);
+    let was_counted = |tally| old.scheduling_stats.iter().any(|it| it.evictions.contains(tally));
+    let released = old.is_true(QUOTA_RESERVED) && !new.is_true(QUOTA_RESERVED);
+    let reached = [
+        became(QUOTA_RESERVED).map(|_| Reached::Reserved { waited }),
+        became(ADMITTED).map(|_| Reached::Admitted {
+            waited,
+            for_checks: age(new, QUOTA_RESERVED).filter(|_| !new.admission_checks.is_empty()),
+        }),
+        (became(PODS_READY).filter(|it| it.reason == "Started"))
+            .and(age(new, ADMITTED))
+            .map(|since_admitted| Reached::Ready { waited, since_admitted }),
+        became(EVICTED).map(|evicted| {
+            let tally = tallies().find(|tally| !was_counted(tally));
+            Reached::Evicted {
+                reason: tally.map_or(&evicted.reason, |it| &it.reason).clone(),
+                cause: tally.map(|it| it.underlying_cause.clone()).unwrap_or_default(),
+                is_first: tally.is_none_or(|it| it.count == 1),
+                was_ready: age(old, PODS_READY).filter(|_| old.is_true(PODS_READY)),
+            }
+        }),
+        became(PREEMPTED).map(|preempted| Reached::Preempted {
+            by_queue: preempting_queue(&preempted.message).unwrap_or("").into(),
+            reason: preempted.reason.clone(),
+        }),
+        record.true_condition(EVICTED).filter(|_| released).map(|evicted| Reached::Released {
+            reason: evicted.reason.clone(),
+            since_evicted: now.duration_since(evicted.last_transition_time.0),
+        }),
+        became(FINISHED).map(|_| Reached::Finished),
+    ];
+    reached.into_iter().flatten().collect()
+}

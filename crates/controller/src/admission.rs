@@ -1,0 +1,197 @@
+//! The loop that feeds control what the watches report, and hands its writes to the writer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::config::Configuration;
+use quotum_control::Control;
+use quotum_engine::Decision;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::info;
+
+use crate::api_server::ApiServer;
+use crate::health::Health;
+use crate::lease::Tenure;
+use crate::metrics::{Metrics, Role, Scrape};
+use crate::watch::{News, Watches};
+use crate::writer::Writer;
+
+/// A status waits this long, so that one write covers many changes.
+const STATUS_DELAY: SignedDuration = SignedDuration::from_secs(1);
+/// How long the engine may run before what it has decided is sent.
+const DECIDING_SLICE: Duration = Duration::from_millis(5);
+const DRAINING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Stopped {
+    /// No write can still take effect.
+    pub is_settled: bool,
+}
+
+pub struct Admission {
+    api: ApiServer,
+    configuration: Configuration,
+    tenure: watch::Receiver<Option<Tenure>>,
+    health: Arc<Health>,
+    scrapes: mpsc::Receiver<Scrape>,
+    metrics: Option<Metrics>,
+    control: Control,
+    watches: Watches,
+    writer: Writer,
+    /// The term of the Lease under which the watches were started.
+    term: Option<u64>,
+    decisions: Vec<Decision>,
+}
+
+impl Admission {
+    pub fn new(
+        api: ApiServer,
+        configuration: Configuration,
+        tenure: watch::Receiver<Option<Tenure>>,
+        health: Arc<Health>,
+        scrapes: mpsc::Receiver<Scrape>,
+    ) -> Self {
+        Self {
+            metrics: Metrics::new(&configuration.metrics),
+            control: Control::new(configuration.clone(), Timestamp::now()),
+            watches: Watches::start(api.clone()),
+            writer: Writer::new(api.clone()),
+            term: None,
+            decisions: Vec::new(),
+            api,
+            configuration,
+            tenure,
+            health,
+            scrapes,
+        }
+    }
+
+    pub async fn run(mut self, mut stopping: oneshot::Receiver<()>) -> Result<Stopped> {
+        let alarm = sleep_until(Instant::now());
+        tokio::pin!(alarm);
+        loop {
+            self.control.advance(Timestamp::now());
+            if let Some(tenure) = self.follow_lease() {
+                self.act(tenure);
+            }
+            let wake_at = self.wake_at();
+            wake_at.into_iter().for_each(|at| alarm.as_mut().reset(at));
+            tokio::select! {
+                biased;
+                _ = &mut stopping => return Ok(self.drain().await),
+                Some(reply) = self.scrapes.recv() => self.scrape(reply),
+                Some(answer) = self.writer.next_answer() => {
+                    self.control.advance(Timestamp::now());
+                    self.writer.settle(answer, &mut self.control);
+                }
+                Some(news) = self.watches.next() => self.read(news)?,
+                Ok(()) = self.tenure.changed() => {}
+                () = tokio::task::yield_now(), if self.control.decision_due() => {}
+                () = &mut alarm, if wake_at.is_some() => {}
+            }
+        }
+    }
+
+    /// Returns the tenure if there is one and everything has been seen under it.
+    fn follow_lease(&mut self) -> Option<Tenure> {
+        let tenure = self.tenure.borrow_and_update().filter(Tenure::is_running);
+        let term = tenure.map(|it| it.term);
+        if term != self.term {
+            if self.control.is_leading() {
+                // What was decided and not written means nothing to the next leader, or to us.
+                self.control = Control::new(self.configuration.clone(), Timestamp::now());
+                self.writer = Writer::new(self.api.clone());
+            }
+            // Only a fresh list is sure to show the last leader's last admission.
+            (self.watches, self.term) = (Watches::start(self.api.clone()), term);
+        }
+        if !self.watches.have_synced() {
+            return None;
+        }
+        self.health.mark_synced();
+        if tenure.is_some() && !self.control.is_leading() && self.watches.have_essentials() {
+            info!("admitting");
+            self.metrics.iter().for_each(|_| self.control.keep_milestones());
+            self.control.lead();
+        }
+        tenure.filter(|_| self.control.is_leading())
+    }
+
+    /// Takes in all that has arrived, so that one cycle answers many changes.
+    fn read(&mut self, first: News) -> Result<()> {
+        self.control.advance(Timestamp::now());
+        let mut next = Some(first);
+        while let Some(news) = next {
+            match news {
+                News::Changed(object, None) => self.control.observe(object),
+                News::Changed(object, flaw) => self.control.observe_with_flaw(object, flaw),
+                News::Deleted(kind, name) => {
+                    self.control.forget(&name.key(kind));
+                    self.writer.forget(&name.key(kind));
+                }
+                News::Listed(kind, names) => {
+                    self.control.forget_all_but(kind, |name| names.contains(name));
+                }
+                // Later on it is more likely an accident, and quitting would stop the webhooks.
+                News::Forbidden(failure) if !self.health.has_synced() => bail!(failure),
+                News::Forbidden(_) | News::NotInstalled(_) => {}
+            }
+            next = self.watches.next_unread();
+        }
+        if let Some(metrics) = &mut self.metrics {
+            metrics.count_milestones(&mut self.control);
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, tenure: Tenure) {
+        let started = Instant::now();
+        while self.control.decision_due() && started.elapsed() < DECIDING_SLICE {
+            let cycle_started = Instant::now();
+            self.control.decide(&mut self.decisions);
+            if let Some(metrics) = &mut self.metrics {
+                metrics.count_cycle(&self.decisions, cycle_started.elapsed());
+            }
+            self.decisions.clear();
+        }
+        self.writer.send(&mut self.control, Timestamp::now() - STATUS_DELAY, tenure);
+    }
+
+    fn wake_at(&self) -> Option<Instant> {
+        let status = self.control.oldest_report().filter(|_| self.writer.has_place_for_status());
+        let due =
+            status.map(|since| since + STATUS_DELAY).into_iter().chain(self.control.wake_at());
+        let wait =
+            due.min().map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
+        [wait.map(|it: Duration| Instant::now() + it), self.writer.resumes_at()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn scrape(&mut self, reply: Scrape) {
+        let role = match self.term {
+            _ if !self.configuration.leader_election.leader_elect => Role::Standalone,
+            Some(_) => Role::Leader,
+            None => Role::Follower,
+        };
+        if let Some(metrics) = &mut self.metrics {
+            _ = reply.send(metrics.page(&self.control, role, self.writer.events.dropped));
+        }
+    }
+
+    /// Waits for the writes under way, and sends the Events that they lead to.
+    async fn drain(mut self) -> Stopped {
+        let finish = async {
+            while let Some(answer) = self.writer.next_answer().await {
+                self.writer.settle(answer, &mut self.control);
+                let tenure = *self.tenure.borrow();
+                tenure.into_iter().for_each(|tenure| self.writer.send_events(tenure));
+            }
+        };
+        _ = timeout(DRAINING_PATIENCE, finish).await;
+        Stopped { is_settled: self.writer.is_settled() }
+    }
+}

@@ -1,0 +1,170 @@
+//! Requests to the API server, and the ways in which they fail.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Method, Request, StatusCode, Uri};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use quotum_api::Kind;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tracing::info;
+
+pub const JSON: &str = "application/json";
+const AGENT: &str = concat!("quotum/", env!("CARGO_PKG_VERSION"));
+const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn find(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Config> {
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    let config = match kubeconfig {
+        Some(path) => {
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+        }
+        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+        None => Config::infer().await.context("there is no cluster to connect to")?,
+    };
+    Ok(config)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The server's message names the user, verb and resource of a missing permission.
+    #[error("{message}")]
+    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
+    #[error("no answer from the API server at {server}: {cause}")]
+    Unanswered { server: Uri, cause: String },
+}
+
+impl Failure {
+    pub fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            Self::Unanswered { .. } => None,
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { retry_after, .. } => *retry_after,
+            Self::Unanswered { .. } => None,
+        }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    }
+}
+
+pub struct Call {
+    pub method: Method,
+    pub path: String,
+    pub accept: &'static str,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+}
+
+impl Call {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: Vec::new() }
+    }
+
+    pub fn with_body(method: Method, path: String, body: &impl Serialize) -> Self {
+        Self { method, body: serde_json::to_vec(body).unwrap_or_default(), ..Self::get(path) }
+    }
+}
+
+#[derive(Clone)]
+pub struct ApiServer {
+    client: Client,
+    server: Uri,
+}
+
+impl ApiServer {
+    /// Its connections belong to the runtime that this is called on.
+    pub fn new(mut config: Config) -> Result<Self> {
+        // A retry behind our back could land after the Lease has gone.
+        config.default_retry = false;
+        config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
+        Ok(Self { server: config.cluster_url.clone(), client: Client::try_from(config)? })
+    }
+
+    pub async fn greet(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Version {
+            git_version: String,
+        }
+        let asked = self.call::<Version>(Call::get("/version".into()), GREETING_PATIENCE).await;
+        let version = asked.map_err(|failure| match failure {
+            Failure::Unanswered { .. } => anyhow::Error::new(failure),
+            _ => anyhow::anyhow!("the API server at {} answered: {failure}", self.server),
+        })?;
+        info!(server = %self.server, kubernetes = version.git_version, "connected");
+        Ok(())
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        call: Call,
+        patience: Duration,
+    ) -> Result<T, Failure> {
+        let body = self.bytes(call, patience).await?;
+        serde_json::from_slice(body.as_ref()).map_err(|error| self.unanswered(error))
+    }
+
+    pub async fn bytes(
+        &self,
+        call: Call,
+        patience: Duration,
+    ) -> Result<impl AsRef<[u8]> + use<>, Failure> {
+        let read = async {
+            self.open(call).await?.collect_bytes().await.map_err(|error| self.unanswered(error))
+        };
+        tokio::time::timeout(patience, read).await.map_err(|error| self.unanswered(error))?
+    }
+
+    /// The body of a successful answer, as it arrives.
+    pub async fn open(&self, call: Call) -> Result<Body, Failure> {
+        #[derive(Deserialize)]
+        struct Status {
+            message: String,
+        }
+        let request = (Request::builder().method(call.method).uri(call.path))
+            .header(ACCEPT, call.accept)
+            .header(CONTENT_TYPE, call.content_type)
+            .body(call.body.into())
+            .map_err(|error| self.unanswered(error))?;
+        let response = self.client.send(request).await.map_err(|error| self.unanswered(error))?;
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let body = body.collect_bytes().await.unwrap_or_default();
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        Err(Failure::Refused {
+            status: head.status,
+            message: serde_json::from_slice(&body)
+                .map_or_else(|_| head.status.to_string(), |it: Status| it.message),
+            retry_after: seconds.map(|it: u16| Duration::from_secs(it.into())),
+        })
+    }
+
+    pub fn unanswered(&self, cause: impl Into<anyhow::Error>) -> Failure {
+        let cause = cause.into().root_cause().to_string();
+        Failure::Unanswered { server: self.server.clone(), cause }
+    }
+}
+
+/// The path of a kind's objects in one namespace, or with an empty one in all.
+pub fn collection(kind: Kind, namespace: &str) -> String {
+    let root = if kind.group().is_empty() { "api" } else { "apis" };
+    let (version, plural) = (kind.api_version(), kind.plural());
+    match namespace {
+        "" => format!("/{root}/{version}/{plural}"),
+        _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+    }
+}

@@ -1,0 +1,98 @@
+//! Events that are waiting to be written.
+//!
+//! A routine Event repeats a condition and costs the server as much as an admission, so it goes
+//! only when nothing else is being written, and is dropped if that takes too long. Warnings and
+//! evictions always go.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use quotum_control::Notice;
+use serde_json::json;
+use tokio::time::Instant;
+use tracing::debug;
+
+use crate::api_server::{Call, Failure};
+
+const MAX_MESSAGE_BYTES: usize = 1024;
+/// With a dot and sixteen digits, the longest name there can be.
+const MAX_PREFIX_BYTES: usize = 236;
+const MAX_ROUTINE: usize = 1024;
+const ROUTINE_SHELF_LIFE: Duration = Duration::from_secs(30);
+/// Only an outage fills this, and memory must stay bounded through one.
+const MAX_IMPORTANT: usize = 65_536;
+
+#[derive(Default)]
+pub struct Outbox {
+    important: VecDeque<Notice>,
+    routine: VecDeque<(Instant, Notice)>,
+    /// After a failure, nothing goes before this.
+    pub resume_at: Option<Instant>,
+    pub dropped: u64,
+}
+
+impl Outbox {
+    pub fn post(&mut self, notice: Notice) {
+        let displaced = if notice.is_routine() {
+            self.routine.push_back((Instant::now(), notice));
+            self.routine.len() > MAX_ROUTINE && self.routine.pop_front().is_some()
+        } else {
+            self.important.push_back(notice);
+            self.important.len() > MAX_IMPORTANT && self.important.pop_front().is_some()
+        };
+        self.dropped += u64::from(displaced);
+    }
+
+    pub fn next(&mut self, server_is_idle: bool) -> Option<(Notice, Call)> {
+        let now = Instant::now();
+        self.resume_at.take_if(|at| *at <= now);
+        while self.routine.pop_front_if(|(posted, _)| *posted + ROUTINE_SHELF_LIFE < now).is_some()
+        {
+            self.dropped += 1;
+        }
+        if self.resume_at.is_some() {
+            return None;
+        }
+        let routine = || Some(self.routine.pop_front_if(|_| server_is_idle)?.1);
+        let notice = self.important.pop_front().or_else(routine)?;
+        let call = request(&notice);
+        Some((notice, call))
+    }
+
+    pub fn settle(&mut self, notice: Notice, failure: Option<Failure>) {
+        let Some(failure) = failure else { return };
+        debug!(object = %notice.about, reason = notice.reason, "cannot write an Event: {failure}");
+        let is_final = |it: StatusCode| it.is_client_error() && it != StatusCode::TOO_MANY_REQUESTS;
+        if notice.is_routine() || failure.status().is_some_and(is_final) {
+            self.dropped += 1;
+        } else {
+            self.important.push_back(notice);
+            self.resume_at = Some(Instant::now() + Duration::from_secs(1));
+        }
+    }
+}
+
+fn request(notice: &Notice) -> Call {
+    let (kind, name) = (notice.about.kind, &notice.about.name);
+    let namespace = if name.namespace.is_empty() { "default" } else { &name.namespace };
+    let prefix =
+        name.name[..name.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['.', '-']);
+    let now = Timestamp::now();
+    let time = format!("{now:.0}");
+    let event = json!({
+        "metadata": {"name": format!("{prefix}.{:x}", now.as_nanosecond())},
+        "involvedObject": {
+            "apiVersion": kind.api_version(), "kind": kind.name(),
+            "namespace": name.namespace, "name": name.name, "uid": notice.uid,
+        },
+        "type": if notice.is_warning { "Warning" } else { "Normal" },
+        "reason": notice.reason,
+        "message": notice.message[..notice.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
+        "source": {"component": "quotum"},
+        "reportingComponent": "quotum",
+        "firstTimestamp": time, "lastTimestamp": time, "count": 1,
+    });
+    Call::with_body(Method::POST, format!("/api/v1/namespaces/{namespace}/events?"), &event)
+}

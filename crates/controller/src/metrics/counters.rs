@@ -1,0 +1,130 @@
+//! Counters and histograms, from the milestones of Workloads and the cycles of the engine.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use quotum_control::{Control, Milestone, Reached};
+use quotum_engine::Decision;
+
+use super::page::{Labels, Sample};
+use super::{Metrics, Subject};
+
+impl Metrics {
+    pub fn count_cycle(&mut self, decisions: &[Decision], took: Duration) {
+        let any_reserved = decisions.iter().any(|it| matches!(it, Decision::Reserved(_)));
+        let result = vec![("result", if any_reserved { "success" } else { "inadmissible" }.into())];
+        let (own, took) = (&[Subject::Controller], took.try_into().unwrap_or_default());
+        self.count(own, "admission_attempts", &result);
+        self.time(own, "admission_attempt_duration_seconds", &result, took);
+    }
+
+    pub fn count_milestones(&mut self, control: &mut Control) {
+        for milestone in control.take_milestones().collect::<Vec<_>>() {
+            if matches!(milestone.reached, Reached::Admitted { .. }) {
+                let cohorts = control.cohorts_above(&milestone.cluster_queue);
+                let cohorts: Vec<_> = cohorts.map(|it| Subject::Cohort(it.into())).collect();
+                let class = vec![("priority_class", milestone.priority_class.clone())];
+                self.count(&cohorts, "subtree_admitted_workloads", &class);
+            }
+            self.count_milestone(milestone);
+        }
+    }
+
+    fn count_milestone(&mut self, milestone: Milestone) {
+        let Milestone { cluster_queue, local_queue, priority_class, reached } = milestone;
+        let both = [Subject::ClusterQueue(cluster_queue), Subject::LocalQueue(local_queue)];
+        let (queue, queues) =
+            (&both[..1], &both[..1 + usize::from(self.settings.local_queue_metrics.enable)]);
+        let class = vec![("priority_class", priority_class)];
+        match reached {
+            Reached::Created { job_kind, after_job } => {
+                let (own, kind) = (&[Subject::Controller], vec![("job_kind", job_kind.into())]);
+                self.time(own, "workload_creation_latency_seconds", &kind, after_job);
+            }
+            Reached::Reserved { waited } => {
+                self.count(queues, "quota_reserved_workloads", &class);
+                self.time(queues, "quota_reserved_wait_time_seconds", &class, waited);
+            }
+            Reached::Admitted { waited, for_checks } => {
+                self.count(queues, "admitted_workloads", &class);
+                self.time(queues, "admission_wait_time_seconds", &class, waited);
+                if let Some(waited) = for_checks {
+                    self.time(queues, "admission_checks_wait_time_seconds", &class, waited);
+                }
+            }
+            Reached::Ready { waited, since_admitted } => {
+                self.time(queues, "ready_wait_time_seconds", &class, waited);
+                self.time(queues, "admitted_until_ready_wait_time_seconds", &class, since_admitted);
+            }
+            Reached::Evicted { reason, cause, is_first, was_ready } => {
+                let why = vec![("reason", reason), ("underlying_cause", cause)];
+                if let Some(ready) = was_ready {
+                    self.time(queue, "pods_ready_to_evicted_time_seconds", &why, ready);
+                }
+                let labels = [why, class].concat();
+                self.count(queues, "evicted_workloads", &labels);
+                if is_first {
+                    self.count(queue, "evicted_workloads_once", &labels);
+                }
+            }
+            Reached::Preempted { by_queue, reason } => {
+                let preemptor = &[Subject::ClusterQueue(by_queue.into())];
+                self.count(preemptor, "preempted_workloads", &vec![("reason", reason)]);
+            }
+            Reached::Released { reason, since_evicted } => {
+                let reason = vec![("reason", reason)];
+                self.time(queue, "workload_eviction_latency_seconds", &reason, since_evicted);
+            }
+            Reached::Finished => self.count(queues, "finished_workloads", &class),
+        }
+    }
+
+    fn count(&mut self, subjects: &[Subject], name: &'static str, labels: &Labels) {
+        for subject in subjects {
+            let samples = self.kept.entry(subject.clone()).or_default();
+            if let Sample::Counter(count) =
+                samples.entry((name, labels.clone())).or_insert(Sample::Counter(0))
+            {
+                *count += 1;
+            }
+        }
+    }
+
+    fn time(
+        &mut self,
+        subjects: &[Subject],
+        name: &'static str,
+        labels: &Labels,
+        took: SignedDuration,
+    ) {
+        let seconds = took.as_secs_f64().max(0.0);
+        for subject in subjects {
+            let samples = self.kept.entry(subject.clone()).or_default();
+            let empty = || {
+                let bounds = bounds(subject, name).into_iter().chain([f64::INFINITY]);
+                Sample::Histogram { sum: 0.0, buckets: bounds.map(|it| (it, 0)).collect() }
+            };
+            if let Sample::Histogram { sum, buckets } =
+                samples.entry((name, labels.clone())).or_insert_with(empty)
+            {
+                let index = buckets.partition_point(|(bound, _)| *bound < seconds);
+                (*sum, buckets[index].1) = (*sum + seconds, buckets[index].1 + 1);
+            }
+        }
+    }
+}
+
+/// Kueue's buckets, since alerts name them.
+fn bounds(subject: &Subject, name: &str) -> Vec<f64> {
+    let doubling = |first: f64, count| (0..count).map(move |step| first * 2f64.powi(step));
+    match (subject, name) {
+        (_, "admission_attempt_duration_seconds") => {
+            vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]
+        }
+        (_, "workload_creation_latency_seconds") => doubling(0.01, 11).collect(),
+        (Subject::ClusterQueue(_), "admission_wait_time_seconds") => {
+            [1.0].into_iter().chain(doubling(2.5, 15)).collect()
+        }
+        _ => [1.0].into_iter().chain(doubling(2.5, 13)).collect(),
+    }
+}

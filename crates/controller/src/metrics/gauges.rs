@@ -1,0 +1,157 @@
+//! Gauges, read from a census.
+
+use std::collections::BTreeMap;
+
+use quotum_api::config::ControllerMetrics;
+use quotum_control::{Control, Count, to_quantity};
+use quotum_engine::{AccountId, Amount, Engine, Pair, QueueId, ResourceId};
+
+use super::Subject;
+use super::page::{Sample, Samples};
+
+/// Every subject that exists has an entry.
+pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<Subject, Samples> {
+    let (engine, census) = (control.engine(), control.census());
+    let gauges = || Gauges { engine, samples: Samples::new() };
+    let mut all = BTreeMap::from([(Subject::Controller, gauges().build())]);
+    let mut below = BTreeMap::<_, Vec<_>>::new();
+    for (id, count) in &census.cluster_queues {
+        let samples = gauges().cluster_queue(*id, count, settings.enable_cluster_queue_resources);
+        all.insert(Subject::ClusterQueue(engine.account_name(*id).into()), samples);
+        engine.path(*id).skip(1).for_each(|cohort| below.entry(cohort).or_default().push(count));
+    }
+    for id in &census.cohorts {
+        let samples = gauges().cohort(*id, &below.remove(id).unwrap_or_default());
+        all.insert(Subject::Cohort(engine.account_name(*id).into()), samples);
+    }
+    for (name, count) in census.local_queues.iter().filter(|_| settings.local_queue_metrics.enable)
+    {
+        all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(count));
+    }
+    all
+}
+
+struct Gauges<'a> {
+    engine: &'a Engine,
+    samples: Samples,
+}
+
+impl<'a> Gauges<'a> {
+    fn build(mut self) -> Samples {
+        let platform = format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH);
+        let version = concat!("quotum-", env!("CARGO_PKG_VERSION"));
+        let labels = [("git_version", version), ("compiler", "rustc"), ("platform", &platform)];
+        self.set("build_info", &labels, 1.0);
+        self.samples
+    }
+
+    fn cluster_queue(mut self, id: QueueId, count: &Count, with_resources: bool) -> Samples {
+        self.workloads(count);
+        self.lineage("cluster_queue_info", id);
+        let status = match count {
+            Count { is_deleting: true, .. } => "terminating",
+            Count { is_active: true, .. } => "active",
+            _ => "pending",
+        };
+        for each in ["pending", "active", "terminating"] {
+            self.set("cluster_queue_status", &[("status", each)], (each == status).into());
+        }
+        if !with_resources {
+            return self.samples;
+        }
+        let (engine, spec) = (self.engine, self.engine.queue_spec(id));
+        let cohort = ("cohort", spec.cohort.map_or("", |it| engine.account_name(it)));
+        for (pair, quota) in &spec.quotas {
+            for (name, amount) in [
+                ("cluster_queue_resource_reservation", Some(count.reserved.amount(*pair))),
+                ("cluster_queue_resource_usage", Some(count.admitted.amount(*pair))),
+                ("cluster_queue_nominal_quota", Some(quota.nominal)),
+                ("cluster_queue_borrowing_limit", quota.borrowing_limit),
+                ("cluster_queue_lending_limit", quota.lending_limit),
+            ] {
+                let [flavor, resource] = self.pair(*pair);
+                let value = amount.map_or(f64::INFINITY, |it| self.value(pair.resource, it));
+                self.set(name, &[cohort, flavor, resource], value);
+            }
+        }
+        let covered = spec.quotas.iter().map(|(pair, _)| (pair.resource, 0));
+        for (resource, amount) in covered.chain(count.wanted.clone()) {
+            let labels = [("resource", engine.resource_name(resource))];
+            self.set("cluster_queue_resource_pending", &labels, self.value(resource, amount));
+        }
+        self.share("cluster_queue_weighted_share", &[cohort], id);
+        self.samples
+    }
+
+    fn local_queue(mut self, count: &Count) -> Samples {
+        self.workloads(count);
+        let active = if count.is_active { "True" } else { "False" };
+        for each in ["True", "False", "Unknown"] {
+            self.set("status", &[("active", each)], (each == active).into());
+        }
+        let engine = self.engine;
+        for (pair, _) in count.cluster_queue.iter().flat_map(|id| &engine.queue_spec(*id).quotas) {
+            self.amount("resource_reservation", *pair, count.reserved.amount(*pair));
+            self.amount("resource_usage", *pair, count.admitted.amount(*pair));
+        }
+        self.samples
+    }
+
+    fn cohort(mut self, id: AccountId, queues: &[&Count]) -> Samples {
+        self.lineage("info", id);
+        self.share("weighted_share", &[], id);
+        let admitted: i64 = queues.iter().map(|it| it.admitted.count).sum();
+        self.set("subtree_admitted_active_workloads", &[], admitted as f64);
+        for balance in self.engine.balances(id) {
+            let reserved = queues.iter().map(|it| it.reserved.amount(balance.pair)).sum();
+            self.amount("subtree_quota", balance.pair, balance.quota);
+            self.amount("subtree_resource_reservations", balance.pair, reserved);
+        }
+        self.samples
+    }
+
+    fn workloads(&mut self, count: &Count) {
+        self.set("pending_workloads", &[("status", "active")], count.ready as f64);
+        self.set("pending_workloads", &[("status", "inadmissible")], count.parked as f64);
+        self.set("reserving_active_workloads", &[], count.reserved.count as f64);
+        self.set("admitted_active_workloads", &[], count.admitted.count as f64);
+        self.set("finished_workloads", &[], count.finished as f64);
+    }
+
+    fn lineage(&mut self, name: &'static str, id: AccountId) {
+        let engine = self.engine;
+        let above: Vec<_> = engine.path(id).map(|it| engine.account_name(it)).collect();
+        let is_lone_queue = name == "cluster_queue_info" && above.len() == 1;
+        let root = above.last().filter(|_| !is_lone_queue);
+        let [parent, root] = [above.get(1), root].map(|it| it.copied().unwrap_or(""));
+        self.set(name, &[("parent_cohort", parent), ("root_cohort", root)], 1.0);
+    }
+
+    fn share(&mut self, name: &'static str, labels: &[(&'static str, &str)], id: AccountId) {
+        if self.engine.policy().is_fair() {
+            let share = self.engine.share(id).as_f64();
+            self.set(name, labels, if share.is_finite() { share } else { f64::NAN });
+        }
+    }
+
+    fn amount(&mut self, name: &'static str, pair: Pair, amount: Amount) {
+        self.set(name, &self.pair(pair), self.value(pair.resource, amount));
+    }
+
+    fn pair(&self, pair: Pair) -> [(&'static str, &'a str); 2] {
+        let engine = self.engine;
+        [
+            ("flavor", engine.flavor_name(pair.flavor)),
+            ("resource", engine.resource_name(pair.resource)),
+        ]
+    }
+
+    fn value(&self, resource: ResourceId, amount: Amount) -> f64 {
+        to_quantity(self.engine.resource_name(resource), amount).to_f64()
+    }
+
+    fn set(&mut self, name: &'static str, labels: &[(&'static str, &str)], value: f64) {
+        let labels = labels.iter().map(|(key, text)| (*key, text.to_string())).collect();
+        self.samples.insert((name, labels), Sample::Gauge(value));
+    }
+}

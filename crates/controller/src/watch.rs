@@ -1,0 +1,286 @@
+//! Following every object of the kinds that control needs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use foldhash::HashSet;
+use http::StatusCode;
+use http_body_util::BodyExt;
+use quotum_api::{Kind, Object};
+use quotum_control::Name;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::{debug, info, warn};
+
+use crate::api_server::{ApiServer, Call, Failure, collection};
+
+/// These are listed first, so that each Job and Workload is worked out once.
+const SETTINGS: [Kind; 11] = [
+    Kind::Namespace,
+    Kind::LimitRange,
+    Kind::PriorityClass,
+    Kind::RuntimeClass,
+    Kind::WorkloadPriorityClass,
+    Kind::Topology,
+    Kind::ResourceFlavor,
+    Kind::AdmissionCheck,
+    Kind::Cohort,
+    Kind::ClusterQueue,
+    Kind::LocalQueue,
+];
+const WORK: [Kind; 2] = [Kind::Job, Kind::Workload];
+/// Without one of these, every managed Job would be stopped for good.
+const ESSENTIAL: [Kind; 4] =
+    [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Workload];
+
+const PAGE_SIZE: usize = 500;
+const PAGE_PATIENCE: Duration = Duration::from_secs(90);
+/// The server ends a watch after this long. One that goes on much longer is a dead connection.
+const WATCH_SECONDS: u64 = 300;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(3);
+const UNREAD_LIMIT: usize = 256;
+
+pub enum News {
+    Changed(Object, Option<String>),
+    Deleted(Kind, Name),
+    /// A list is complete, and these are all the objects of the kind.
+    Listed(Kind, HashSet<Name>),
+    NotInstalled(Kind),
+    Forbidden(Failure),
+}
+
+/// Dropping this ends the watches.
+pub struct Watches {
+    api: ApiServer,
+    sender: mpsc::Sender<News>,
+    news: mpsc::Receiver<News>,
+    tasks: JoinSet<()>,
+    awaited: BTreeSet<Kind>,
+    not_installed: BTreeSet<Kind>,
+}
+
+impl Watches {
+    pub fn start(api: ApiServer) -> Self {
+        let (sender, news) = mpsc::channel(UNREAD_LIMIT);
+        let (awaited, not_installed) = Default::default();
+        let mut watches = Self { api, sender, news, tasks: JoinSet::new(), awaited, not_installed };
+        watches.follow(&SETTINGS);
+        watches
+    }
+
+    fn follow(&mut self, kinds: &[Kind]) {
+        for &kind in kinds {
+            let (api, news) = (self.api.clone(), self.sender.clone());
+            self.tasks.spawn(Follower { api, kind, news, version: None, pause: FIRST_RETRY }.run());
+            self.awaited.insert(kind);
+        }
+    }
+
+    /// Everything that existed when the watches started has been handed out.
+    pub fn have_synced(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
+    pub fn have_essentials(&self) -> bool {
+        ESSENTIAL.iter().all(|kind| !self.not_installed.contains(kind))
+    }
+
+    pub async fn next(&mut self) -> Option<News> {
+        let news = self.news.recv().await?;
+        Some(self.note(news))
+    }
+
+    pub fn next_unread(&mut self) -> Option<News> {
+        let news = self.news.try_recv().ok()?;
+        Some(self.note(news))
+    }
+
+    fn note(&mut self, news: News) -> News {
+        let (News::Listed(kind, _) | News::NotInstalled(kind)) = news else { return news };
+        if matches!(news, News::Listed(..)) {
+            if self.not_installed.remove(&kind) {
+                info!(%kind, "the CRD has been installed");
+            }
+        } else if self.not_installed.insert(kind) {
+            let version = kind.api_version();
+            warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
+        }
+        if self.awaited.remove(&kind) && self.awaited.is_empty() && SETTINGS.contains(&kind) {
+            self.follow(&WORK);
+        }
+        news
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Metadata {
+    name: String,
+    namespace: String,
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// All that is read of a deleted object, a bookmark or an error.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stub {
+    metadata: Metadata,
+    code: u16,
+    message: String,
+}
+
+struct Follower {
+    api: ApiServer,
+    kind: Kind,
+    news: mpsc::Sender<News>,
+    /// Where a watch can resume. Without it, the kind has to be listed.
+    version: Option<String>,
+    pause: Duration,
+}
+
+impl Follower {
+    async fn run(mut self) {
+        let mut complaint = String::new();
+        loop {
+            let result = match self.version.clone() {
+                None => self.list().await,
+                Some(version) => {
+                    let patience = Duration::from_secs(WATCH_SECONDS + 30);
+                    timeout(patience, self.watch(&version)).await.unwrap_or(Ok(()))
+                }
+            };
+            let Err(failure) = result else { continue };
+            let pause = failure.retry_after().unwrap_or_default().max(self.pause);
+            self.pause = LAST_RETRY.min(self.pause * 2);
+            match failure.status() {
+                Some(StatusCode::GONE) => {
+                    debug!(kind = %self.kind, "the watch has expired");
+                    self.version = None;
+                }
+                Some(StatusCode::NOT_FOUND) => {
+                    self.version = None;
+                    self.tell(News::NotInstalled(self.kind)).await;
+                }
+                Some(StatusCode::TOO_MANY_REQUESTS) => {}
+                _ if failure.to_string() == complaint && pause == LAST_RETRY => {}
+                _ => {
+                    complaint = failure.to_string();
+                    warn!(kind = %self.kind, "cannot watch: {complaint}");
+                    if failure.is_forbidden() {
+                        self.tell(News::Forbidden(failure)).await;
+                    }
+                }
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// The list is a consistent one: a cached one could miss an admission.
+    async fn list(&mut self) -> Result<(), Failure> {
+        let (mut names, mut token) = (HashSet::default(), String::new());
+        loop {
+            let path = format!("{}?limit={PAGE_SIZE}&continue={token}", collection(self.kind, ""));
+            let body = self.api.bytes(Call::get(path), PAGE_PATIENCE).await?;
+            let page: Page = self.parse(body.as_ref())?;
+            for item in page.items.unwrap_or_default() {
+                let (object, flaw) = self.decode(item)?;
+                names.insert(Name::of(object.metadata()));
+                self.tell(News::Changed(object, flaw)).await;
+            }
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                self.version = Some(page.metadata.resource_version);
+                self.tell(News::Listed(self.kind, names)).await;
+                return Ok(());
+            }
+        }
+    }
+
+    async fn watch(&mut self, version: &str) -> Result<(), Failure> {
+        let path = format!(
+            "{}?watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}",
+            collection(self.kind, "")
+        );
+        let mut body = self.api.open(Call::get(path)).await?;
+        let mut unread = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| self.api.unanswered(error))?;
+            let Some(data) = frame.data_ref() else { continue };
+            for piece in data.split_inclusive(|byte| *byte == b'\n') {
+                unread.extend_from_slice(piece);
+                if piece.ends_with(b"\n") {
+                    self.take_event(&unread).await?;
+                    unread.clear();
+                }
+            }
+        }
+        // A server that ends every watch at once must not be asked in a tight loop.
+        sleep(FIRST_RETRY).await;
+        Ok(())
+    }
+
+    async fn take_event(&mut self, line: &[u8]) -> Result<(), Failure> {
+        // Whatever goes wrong with an event, only a list can make up for it.
+        self.version = None;
+        let Event { r#type, object } = self.parse(line)?;
+        let version = if matches!(r#type, "ADDED" | "MODIFIED") {
+            let (object, flaw) = self.decode(object)?;
+            let version = object.metadata().resource_version.clone();
+            self.tell(News::Changed(object, flaw)).await;
+            version
+        } else {
+            let Stub { metadata, code, message } = self.parse(object.get().as_bytes())?;
+            if r#type == "ERROR" {
+                let status = StatusCode::from_u16(code).unwrap_or(StatusCode::GONE);
+                return Err(Failure::Refused { status, message, retry_after: None });
+            }
+            if r#type == "DELETED" {
+                let name = Name::new(&metadata.namespace, &metadata.name);
+                self.tell(News::Deleted(self.kind, name)).await;
+            }
+            Some(metadata.resource_version)
+        };
+        (self.version, self.pause) = (version, FIRST_RETRY);
+        Ok(())
+    }
+
+    fn decode(&self, json: &RawValue) -> Result<(Object, Option<String>), Failure> {
+        let (object, flaw) = match Object::from_json(self.kind, json.get()) {
+            Ok(object) => (object, None),
+            Err(error) => {
+                Object::salvage(self.kind, json.get()).ok_or_else(|| self.api.unanswered(error))?
+            }
+        };
+        if let Some(flaw) = &flaw {
+            warn!(kind = %self.kind, name = %Name::of(object.metadata()), "cannot decode {flaw}");
+        }
+        Ok((object, flaw))
+    }
+
+    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a [u8]) -> Result<T, Failure> {
+        serde_json::from_slice(json).map_err(|error| self.api.unanswered(error))
+    }
+
+    async fn tell(&self, news: News) {
+        _ = self.news.send(news).await;
+    }
+}

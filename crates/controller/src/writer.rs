@@ -1,0 +1,244 @@
+//! Sending control's writes, a bounded number at a time and the most pressing first.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use quotum_control::{Change, Control, Key, Notice, Outcome, Ticket, Write};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::{debug, info, warn};
+
+use crate::api_server::{ApiServer, Call, Failure, collection};
+use crate::events::Outbox;
+use crate::lease::Tenure;
+
+/// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
+const STATUS_OWNER: &str = "kueue-admission";
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Each has places of its own, so a rush in one lane slows the others and never starves them.
+#[derive(Clone, Copy)]
+enum Lane {
+    Decisions,
+    Statuses,
+    Events,
+}
+
+impl Lane {
+    fn places(self) -> usize {
+        match self {
+            Self::Decisions => 16,
+            Self::Statuses => 4,
+            Self::Events => 2,
+        }
+    }
+}
+
+enum Errand {
+    Write { target: Key, ticket: Ticket, version: String, notices: Vec<Notice>, creates: bool },
+    Event(Notice),
+}
+
+/// The object's version afterwards, or why there is none.
+pub struct Answer(Lane, Errand, Result<String, Failure>);
+
+pub struct Writer {
+    api: ApiServer,
+    under_way: JoinSet<Answer>,
+    taken: [usize; 3],
+    /// The server asked for a pause.
+    paused_until: Option<Instant>,
+    /// No write that went unanswered can land after this.
+    in_doubt_until: Instant,
+    /// What was last said about an object whose writes fail, so that it is said once.
+    complaints: HashMap<Key, String>,
+    pub events: Outbox,
+}
+
+impl Writer {
+    pub fn new(api: ApiServer) -> Self {
+        Self {
+            api,
+            under_way: JoinSet::new(),
+            taken: [0; 3],
+            paused_until: None,
+            in_doubt_until: Instant::now(),
+            complaints: HashMap::default(),
+            events: Outbox::default(),
+        }
+    }
+
+    /// Fills every free place. Statuses are sent once they have been wanted since `ripe`.
+    pub fn send(&mut self, control: &mut Control, ripe: Timestamp, tenure: Tenure) {
+        self.paused_until.take_if(|until| *until <= Instant::now());
+        while self.has_place(Lane::Decisions)
+            && let Some(write) = control.next_write()
+        {
+            self.send_write(Lane::Decisions, write, tenure);
+        }
+        while self.has_place(Lane::Statuses)
+            && let Some(write) = control.next_report(ripe)
+        {
+            self.send_write(Lane::Statuses, write, tenure);
+        }
+        while let Some(warning) = control.next_warning() {
+            self.events.post(warning);
+        }
+        self.send_events(tenure);
+    }
+
+    pub fn send_events(&mut self, tenure: Tenure) {
+        while self.has_place(Lane::Events)
+            && let Some((notice, call)) = self.events.next(self.under_way.is_empty())
+        {
+            self.spawn(Lane::Events, Errand::Event(notice), call, tenure);
+        }
+    }
+
+    pub fn has_place_for_status(&self) -> bool {
+        self.has_place(Lane::Statuses)
+    }
+
+    /// When a pause ends.
+    pub fn resumes_at(&self) -> Option<Instant> {
+        self.paused_until.or(self.events.resume_at).filter(|at| *at > Instant::now())
+    }
+
+    /// Whether nothing that was sent can still take effect.
+    pub fn is_settled(&self) -> bool {
+        self.taken[Lane::Decisions as usize] == 0 && self.in_doubt_until <= Instant::now()
+    }
+
+    fn has_place(&self, lane: Lane) -> bool {
+        self.paused_until.is_none() && self.taken[lane as usize] < lane.places()
+    }
+
+    fn send_write(&mut self, lane: Lane, write: Write, tenure: Tenure) {
+        let Write { ticket, target, resource_version: version, change, notices } = write;
+        debug!(object = %target, ?change, "writing");
+        let creates = matches!(change, Change::Create(_));
+        let call = request(&target, &version, change);
+        self.spawn(lane, Errand::Write { target, ticket, version, notices, creates }, call, tenure);
+    }
+
+    fn spawn(&mut self, lane: Lane, errand: Errand, call: Call, tenure: Tenure) {
+        self.taken[lane as usize] += 1;
+        let api = self.api.clone();
+        self.under_way
+            .spawn(async move { Answer(lane, errand, deliver(&api, call, tenure).await) });
+    }
+
+    /// Absent at once if nothing is under way.
+    pub async fn next_answer(&mut self) -> Option<Answer> {
+        let answer = self.under_way.join_next().await?;
+        Some(answer.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
+    }
+
+    pub fn settle(&mut self, Answer(lane, errand, result): Answer, control: &mut Control) {
+        self.taken[lane as usize] -= 1;
+        if let Some(pause) = result.as_ref().err().and_then(Failure::retry_after) {
+            self.paused_until = Some(Instant::now() + pause.min(PATIENCE));
+        }
+        let (target, ticket, version, notices, creates) = match errand {
+            Errand::Write { target, ticket, version, notices, creates } => {
+                (target, ticket, version, notices, creates)
+            }
+            Errand::Event(notice) => return self.events.settle(notice, result.err()),
+        };
+        let outcome = outcome(&result, &version, creates);
+        control.settle(&target, ticket, &outcome);
+        let Err(failure) = result else {
+            self.complaints.remove(&target);
+            for notice in notices {
+                info!(object = %notice.about, reason = notice.reason, "{}", notice.message);
+                self.events.post(notice);
+            }
+            return;
+        };
+        if outcome == Outcome::Unknown && matches!(lane, Lane::Decisions) {
+            self.in_doubt_until = Instant::now() + PATIENCE;
+        }
+        let message = format!("cannot write {target}: {failure}");
+        if outcome == Outcome::Superseded {
+            debug!("{message}");
+        } else if self.complaints.insert(target, message.clone()).as_ref() != Some(&message) {
+            warn!("{message}");
+            if let Some(notice) = notices.into_iter().next().filter(|_| outcome == Outcome::Refused)
+            {
+                let reason = "WriteRefused".into();
+                self.events.post(Notice { reason, message, is_warning: true, ..notice });
+            }
+        }
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        self.complaints.remove(key);
+    }
+}
+
+fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
+    let objects = collection(*kind, &name.namespace);
+    let path = |rest: &str| format!("{objects}/{}{rest}", name.name);
+    let patch = |rest, content_type, mut body: Value| {
+        body["metadata"]["resourceVersion"] = version.into();
+        Call { content_type, ..Call::with_body(Method::PATCH, path(rest), &body) }
+    };
+    let merge = "application/merge-patch+json";
+    match change {
+        Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
+        Change::Patch(body) => patch("?", merge, body),
+        Change::PatchStatus(status) => patch("/status?", merge, json!({"status": status})),
+        Change::ApplyStatus(mut status) => {
+            // Kueue keeps these under other owners. Leaving them out leaves them as they are.
+            status.reclaimable_pods.clear();
+            status
+                .conditions
+                .retain(|it| !matches!(&*it.type_, "PodsReady" | "WaitingForReplacementPods"));
+            let metadata = json!({"name": name.name, "namespace": name.namespace});
+            let object = json!({
+                "apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata, "status": status,
+            });
+            let rest = format!("/status?fieldManager={STATUS_OWNER}&force=true&");
+            patch(&rest, "application/apply-patch+yaml", object)
+        }
+        Change::Delete => {
+            let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
+            Call::with_body(Method::DELETE, path("?"), &options)
+        }
+    }
+}
+
+/// The Lease is checked at the last moment, and the server is told to give up before it expires.
+async fn deliver(api: &ApiServer, mut call: Call, tenure: Tenure) -> Result<String, Failure> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase", default)]
+    struct Versioned {
+        metadata: Option<Box<Versioned>>,
+        resource_version: String,
+    }
+    if !tenure.is_running() {
+        return Err(api.unanswered(anyhow::anyhow!("the Lease ran out before the write was sent")));
+    }
+    let patience = PATIENCE.min(tenure.expires - Instant::now());
+    call.path.push_str(&format!("timeout={}ms", patience.as_millis().max(1)));
+    let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, patience).await?;
+    Ok(object.metadata.unwrap_or_default().resource_version)
+}
+
+fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool) -> Outcome {
+    match result.as_ref().map_err(Failure::status) {
+        Ok(version) if version == decided_on => Outcome::Unchanged,
+        Ok(_) | Err(Some(StatusCode::CONFLICT)) => Outcome::Superseded,
+        Err(Some(StatusCode::NOT_FOUND)) if !creates => Outcome::Superseded,
+        // These say nothing against the object, so it keeps its reservation and tries again.
+        Err(Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::UNAUTHORIZED)) => Outcome::Unknown,
+        Err(Some(status)) if status.is_client_error() => Outcome::Refused,
+        Err(_) => Outcome::Unknown,
+    }
+}

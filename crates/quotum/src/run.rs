@@ -1,0 +1,63 @@
+//! `quotum run`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use quotum_api::config::Configuration;
+use quotum_controller::Options;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::{BadInput, input};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quotum run
+  quotum run --config kueue-configuration.yaml --context staging")]
+pub struct Args {
+    /// Kueue's Configuration, at v1beta1 or v1beta2
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The kubeconfig to use [default: as kubectl does, or else the pod's ServiceAccount]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context of the kubeconfig to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Where quotum is installed [default: the configuration's, the pod's, or kueue-system]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The least that is logged: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+    /// How log lines are written
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut configuration = match &args.config {
+        Some(file) => (input::load(std::slice::from_ref(file), &[])?.configuration)
+            .ok_or_else(|| BadInput(format!("{} holds no Configuration", file.display())))?,
+        None => Configuration::default(),
+    };
+    configuration.namespace = args.namespace.or(configuration.namespace);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = match args.log_format {
+        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    // The libraries log each failed request, which our own lines say better.
+    let ours = Targets::new().with_target("quotum", args.log_level);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+    let (kubeconfig, context) = (args.kubeconfig, args.context);
+    quotum_controller::run(Options { configuration, kubeconfig, context })
+}

@@ -9,7 +9,11 @@ use quotum_input::{Loaded, Scenario};
 use crate::BadInput;
 
 pub fn load(manifests: &[PathBuf], traces: &[PathBuf]) -> Result<Scenario> {
-    let Loaded { scenario, diagnostics } = quotum_input::load(manifests, traces);
+    report(quotum_input::load(manifests, traces))
+}
+
+/// Prints the diagnostics, and fails if any is an error.
+pub fn report(Loaded { scenario, diagnostics }: Loaded) -> Result<Scenario> {
     let color = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     _ = io::stderr().write_all(diagnostics.render(color).as_bytes());
     match diagnostics.error_count() {

@@ -2,6 +2,7 @@
 
 mod init;
 mod input;
+mod manifests;
 mod output;
 mod run;
 mod simulate;
@@ -27,6 +28,8 @@ enum Command {
     Run(run::Args),
     /// Replay manifests and job traces in virtual time
     Simulate(simulate::Args),
+    /// Print what to apply to a cluster to install the controller
+    Manifests(manifests::Args),
 }
 
 /// The user's mistake rather than ours or the machine's, which exits with 2.
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Run(args) => run::run(args),
         Command::Simulate(args) => simulate::run(&args),
+        Command::Manifests(args) => manifests::run(args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A reader such as `head` has what it wanted.

@@ -34,6 +34,7 @@ pub struct ClusterQueueSpec {
     #[serde(default)]
     pub queueing_strategy: QueueingStrategy,
     /// The namespaces that may use the queue: all if empty, none if absent.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
     #[serde(default)]

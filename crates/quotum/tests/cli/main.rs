@@ -1,6 +1,7 @@
 //! The real binary: exit status and both streams.
 
 mod init;
+mod manifests;
 mod simulate;
 
 use std::process::Command;

@@ -1,0 +1,83 @@
+{{- define "quotum.labels" -}}
+{app.kubernetes.io/name: quotum}
+{{- end }}
+
+{{/* What the templates need from the Configuration, with its defaults, as YAML. */}}
+{{- define "quotum.settings" -}}
+{{- $config := fromYaml .Values.config }}
+{{- if ne ($config.kind | default "") "Configuration" }}
+{{- fail (printf "config is not a Configuration. %s" ($config.Error | default "")) }}
+{{- end }}
+{{- if ne ($config.namespace | default .Release.Namespace) .Release.Namespace }}
+{{- fail (printf "the namespace is %s, but config says %s" .Release.Namespace $config.namespace) }}
+{{- end }}
+{{- $webhook := $config.webhook | default dict }}
+{{- $health := $config.health | default dict }}
+{{- $election := $config.leaderElection | default dict }}
+webhookPort: {{ $webhook.port | default 9443 }}
+healthPort: {{ $health.healthProbeBindAddress | default ":8081" | splitList ":" | last }}
+metricsPort: {{ ($config.metrics).bindAddress | default ":8443" | splitList ":" | last }}
+livenessPath: {{ $health.livenessEndpointName | default "/healthz" | quote }}
+readinessPath: {{ $health.readinessEndpointName | default "/readyz" | quote }}
+makesCertificates: {{ dig "enable" true ($config.internalCertManagement | default dict) }}
+certDir: {{ $webhook.certDir | default "/tmp/k8s-webhook-server/serving-certs" | quote }}
+leaseName: {{ $election.resourceName | default "c1f6bfd2.kueue.x-k8s.io" | quote }}
+leaseNamespace: {{ $election.resourceNamespace | default .Release.Namespace | quote }}
+managesJobs: {{ ($config.integrations).frameworks | default (list "batch/job") | has "batch/job" }}
+managesUnlabelledJobs: {{ $config.manageJobsWithoutQueueName | default false }}
+managedNamespaces:
+{{- with $config.managedJobsNamespaceSelector }} {{ toJson . }}
+{{- else }}
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: [kube-system, {{ quote .Release.Namespace }}]
+{{- end }}
+{{- end }}
+
+{{/* The binding of a role to the controller. Takes the root, the role's name and its namespace, if any. */}}
+{{- define "quotum.binding" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{ include "quotum.labels" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: quotum}
+{{- end }}
+
+{{/* One admission webhook. Takes the root, the action, and the kind's group, version, name and resources. */}}
+{{- define "quotum.webhook" -}}
+{{- $settings := include "quotum.settings" .root | fromYaml -}}
+name: {{ .action }}-{{ .kind }}.quotum.dev
+admissionReviewVersions: [v1]
+clientConfig:
+  service:
+    namespace: {{ quote .root.Release.Namespace }}
+    name: quotum-webhook
+    port: 443
+    path: /{{ .action }}-{{ replace "." "-" .group }}-{{ .version }}-{{ .kind }}
+failurePolicy: Fail
+sideEffects: None
+matchPolicy: Equivalent
+rules:
+  - apiGroups: [{{ .group }}]
+    apiVersions: [{{ .version }}]
+    operations: {{ eq .action "mutate" | ternary "[CREATE]" "[CREATE, UPDATE]" }}
+    resources: [{{ .resources }}]
+matchConditions:
+  - name: not-from-quotum
+    expression: request.userInfo.username != 'system:serviceaccount:{{ .root.Release.Namespace }}:quotum'
+{{- if eq .kind "job" }}
+namespaceSelector: {{ toJson $settings.managedNamespaces }}
+{{- if not $settings.managesUnlabelledJobs }}
+objectSelector:
+  matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: Exists}]
+{{- end }}
+{{- end }}
+{{- end }}

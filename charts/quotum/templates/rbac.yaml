@@ -1,0 +1,86 @@
+{{- $settings := include "quotum.settings" . | fromYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: quotum
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "quotum.labels" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quotum
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - {apiGroups: [""], resources: [limitranges, namespaces], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
+    verbs: [list, watch]
+  - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
+  - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, patch, delete]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
+    verbs: [patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
+    verbs: [patch]
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quotum-leases
+  namespace: {{ quote $settings.leaseNamespace }}
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [quotum, {{ quote $settings.leaseName }}]
+    verbs: [get, update]
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-leases" "namespace" $settings.leaseNamespace) }}
+{{- if $settings.makesCertificates }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quotum-certificate
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [quotum-webhook-cert], verbs: [get, list, watch, update]}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-certificate" "namespace" .Release.Namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quotum-ca-injection
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [quotum]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - admissionchecks.kueue.x-k8s.io
+      - clusterqueues.kueue.x-k8s.io
+      - cohorts.kueue.x-k8s.io
+      - localqueues.kueue.x-k8s.io
+      - workloads.kueue.x-k8s.io
+    verbs: [get, list, watch, patch]
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-ca-injection") }}
+{{- end }}

@@ -1,0 +1,23 @@
+{{- $settings := include "quotum.settings" . | fromYaml -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: quotum-webhook
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "quotum.labels" . }}
+spec:
+  selector: {{ include "quotum.labels" . }}
+  ports: [{name: webhook, port: 443, targetPort: webhook}]
+  publishNotReadyAddresses: true
+{{- if $settings.metricsPort }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: quotum-metrics
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "quotum.labels" . }}
+spec:
+  selector: {{ include "quotum.labels" . }}
+  ports: [{name: metrics, port: 8443, targetPort: metrics}]
+{{- end }}

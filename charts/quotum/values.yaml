@@ -1,0 +1,21 @@
+# The chart holds no CRDs. Install them with `quotum manifests --crds`.
+
+# The controller's image. Empty means quotum:VERSION.
+image: ""
+imagePullSecrets: []
+
+# A Kueue Configuration, as text: --set-file config=config.yaml
+config: |
+  apiVersion: config.kueue.x-k8s.io/v1beta2
+  kind: Configuration
+
+replicas: 2
+
+# No CPU limit: throttling would delay the renewal of the lease.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

@@ -1,0 +1,107 @@
+//! CustomResourceDefinitions, generated from the wire types.
+//!
+//! To serve another kind, of any group, add it to [`Kind`] and to [`SERVED`].
+
+mod columns;
+mod rules;
+mod schema;
+
+use quotum_api::Kind;
+use serde_json::{Value, json};
+
+use crate::webhooks::client_config;
+use crate::{Installation, object};
+
+/// Each kind with its short names.
+const SERVED: &[(Kind, &[&str])] = &[
+    (Kind::AdmissionCheck, &["ac"]),
+    (Kind::ClusterQueue, &["cq"]),
+    (Kind::Cohort, &["co"]),
+    (Kind::LocalQueue, &["queue", "queues", "lq"]),
+    (Kind::ResourceFlavor, &["flavor", "flavors", "rf"]),
+    (Kind::Topology, &["topo"]),
+    (Kind::WorkloadPriorityClass, &["wpc"]),
+    (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
+];
+
+pub(crate) fn all(installation: &Installation) -> Vec<Value> {
+    SERVED.iter().map(|(kind, short_names)| crd(installation, *kind, short_names)).collect()
+}
+
+/// The names of the CRDs that have a conversion webhook.
+pub(crate) fn converted_names() -> Vec<String> {
+    SERVED.iter().map(|(kind, _)| *kind).filter(|kind| versions_differ(*kind)).map(name).collect()
+}
+
+fn name(kind: Kind) -> String {
+    format!("{}.{}", kind.plural(), kind.group())
+}
+
+fn versions_differ(kind: Kind) -> bool {
+    let schema = |version| quotum_api::schema::of(kind, version);
+    kind.versions().iter().any(|version| schema(version) != schema(kind.version()))
+}
+
+fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
+    // A Workload keeps its webhook even with one version, when it is never called. No apply could
+    // remove it, since another manager owns its `caBundle`.
+    let conversion = if versions_differ(kind) {
+        json!({"strategy": "Webhook", "webhook": {
+            "conversionReviewVersions": ["v1"],
+            "clientConfig": client_config(installation, "/convert"),
+        }})
+    } else {
+        json!({"strategy": "None"})
+    };
+    let versions: Vec<_> =
+        served_versions(installation, kind).iter().filter_map(|name| version(kind, name)).collect();
+    let spec = json!({
+        "group": kind.group(),
+        "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
+        "names": {
+            "kind": kind.name(),
+            "listKind": format!("{kind}List"),
+            "singular": kind.name().to_lowercase(),
+            "plural": kind.plural(),
+            "shortNames": short_names,
+        },
+        "conversion": conversion,
+        "versions": versions,
+    });
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &name(kind),
+        json!({"spec": spec}),
+    )
+}
+
+/// An API server keeps a cache for each version that a CRD lists, even one marked as not served,
+/// and converts every write for it. Workloads are written too often to pay that unasked.
+fn served_versions(installation: &Installation, kind: Kind) -> Vec<&'static str> {
+    match kind {
+        Kind::Workload if !installation.options.serve_v1beta1_workloads => vec![kind.version()],
+        _ => kind.versions().to_vec(),
+    }
+}
+
+fn version(kind: Kind, name: &str) -> Option<Value> {
+    let schema = schema::of(kind, name)?;
+    let is_stored = name == kind.version();
+    let mut version = json!({"name": name, "served": true, "storage": is_stored});
+    if !is_stored {
+        version["deprecated"] = json!(true);
+    }
+    if schema["properties"].get("status").is_some() {
+        version["subresources"] = json!({"status": {}});
+    }
+    let columns = columns::of(kind, name);
+    if !columns.is_empty() {
+        version["additionalPrinterColumns"] = json!(columns);
+    }
+    if kind == Kind::Workload && is_stored {
+        version["selectableFields"] = json!([{"jsonPath": ".status.admission.clusterQueue"}]);
+    }
+    version["schema"] = json!({"openAPIV3Schema": schema});
+    Some(version)
+}

@@ -1,0 +1,59 @@
+//! Who may do what. `charts/quotum/templates/rbac.yaml` and `roles.yaml` repeat these tables.
+
+use quotum_api::kueue::names::GROUP as KUEUE;
+
+/// An API group, resources in it, and the verbs allowed on them.
+pub(super) type Grant = (&'static str, &'static [&'static str], &'static [&'static str]);
+
+const WATCH: &[&str] = &["list", "watch"];
+const VIEW: &[&str] = &["get", "list", "watch"];
+const EDIT: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete"];
+
+const KUEUE_RESOURCES: &[&str] = &[
+    "admissionchecks",
+    "clusterqueues",
+    "cohorts",
+    "localqueues",
+    "resourceflavors",
+    "topologies",
+    "workloadpriorityclasses",
+    "workloads",
+];
+const KUEUE_STATUSES: &[&str] =
+    &["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"];
+
+/// The controller, in every namespace.
+pub(super) const CONTROLLER: &[Grant] = &[
+    ("", &["limitranges", "namespaces"], WATCH),
+    ("scheduling.k8s.io", &["priorityclasses"], WATCH),
+    ("node.k8s.io", &["runtimeclasses"], WATCH),
+    ("batch", &["jobs"], WATCH),
+    (KUEUE, KUEUE_RESOURCES, WATCH),
+    ("batch", &["jobs", "jobs/status"], &["patch"]),
+    // A Workload's owner reference blocks its Job's deletion, which takes this right.
+    ("batch", &["jobs/finalizers"], &["update"]),
+    (KUEUE, &["workloads"], &["create", "patch", "delete"]),
+    // For their finalizers.
+    (KUEUE, &["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], &["patch"]),
+    (KUEUE, KUEUE_STATUSES, &["patch"]),
+    ("", &["events"], &["create"]),
+    // To check who asks for metrics.
+    ("authentication.k8s.io", &["tokenreviews"], &["create"]),
+    ("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
+];
+
+/// People who run the queues.
+pub(super) const BATCH_ADMIN: &[Grant] = &[
+    (KUEUE, KUEUE_RESOURCES, EDIT),
+    (KUEUE, KUEUE_STATUSES, &["get"]),
+    ("batch", &["jobs"], EDIT),
+    ("batch", &["jobs/status"], &["get"]),
+];
+
+/// People who submit jobs.
+pub(super) const BATCH_USER: &[Grant] = &[
+    (KUEUE, &["localqueues", "workloads"], VIEW),
+    (KUEUE, &["localqueues/status", "workloads/status"], &["get"]),
+    ("batch", &["jobs"], EDIT),
+    ("batch", &["jobs/status"], &["get"]),
+];

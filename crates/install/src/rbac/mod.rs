@@ -1,0 +1,100 @@
+//! The controller's identity and rights, and the roles for people.
+
+mod grants;
+
+use serde_json::{Value, json};
+
+use crate::names::{QUOTUM, WEBHOOK_SECRET};
+use crate::{Installation, crds, in_namespace, object};
+use grants::Grant;
+
+const GROUP: &str = "rbac.authorization.k8s.io";
+const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
+
+pub(crate) fn all(installation: &Installation) -> Vec<Value> {
+    let namespace = installation.namespace.as_str();
+    let mut objects =
+        vec![in_namespace(namespace, object("v1", "ServiceAccount", QUOTUM, json!({})))];
+    let mut allow = |name: &str, scope: Option<&str>, rules: Vec<Value>| {
+        objects.extend(bound_role(name, scope, &rules, namespace));
+    };
+
+    allow(QUOTUM, None, rules(grants::CONTROLLER));
+    let election = &installation.configuration().leader_election;
+    let lease_namespace = election.resource_namespace.as_deref().unwrap_or(namespace);
+    allow("quotum-leases", Some(lease_namespace), lease_rules(&election.resource_name));
+    if installation.makes_certificates() {
+        let secret: Grant = ("", &["secrets"], &["get", "list", "watch", "update"]);
+        allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
+        allow("quotum-ca-injection", None, injection_rules());
+    }
+
+    objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
+    objects.extend(aggregated_role("batch-user", grants::BATCH_USER));
+    let metrics = json!({"rules": [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]});
+    objects.push(object(API_VERSION, "ClusterRole", "quotum-metrics-reader", metrics));
+    objects
+}
+
+fn lease_rules(admission_lease: &str) -> Vec<Value> {
+    let leases = |verbs| ("coordination.k8s.io", &["leases"][..], verbs);
+    vec![
+        // RBAC cannot limit a creation by name.
+        rule(leases(&["create"][..])),
+        rule_for(&[QUOTUM, admission_lease], leases(&["get", "update"])),
+    ]
+}
+
+/// What it takes to keep `caBundle` current wherever our webhooks are registered.
+fn injection_rules() -> Vec<Value> {
+    const VERBS: &[&str] = &["get", "list", "watch", "patch"];
+    const WEBHOOKS: &[&str] = &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+    let crds = crds::converted_names();
+    let crds: Vec<_> = crds.iter().map(String::as_str).collect();
+    vec![
+        rule_for(&[QUOTUM], ("admissionregistration.k8s.io", WEBHOOKS, VERBS)),
+        rule_for(&crds, ("apiextensions.k8s.io", &["customresourcedefinitions"], VERBS)),
+    ]
+}
+
+/// A role and its binding to the controller, in one namespace or in all.
+fn bound_role(name: &str, scope: Option<&str>, rules: &[Value], home: &str) -> [Value; 2] {
+    let kind = if scope.is_some() { "Role" } else { "ClusterRole" };
+    let binding = json!({
+        "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
+        "subjects": [{"kind": "ServiceAccount", "namespace": home, "name": QUOTUM}],
+    });
+    [
+        object(API_VERSION, kind, name, json!({"rules": rules})),
+        object(API_VERSION, &format!("{kind}Binding"), name, binding),
+    ]
+    .map(|object| match scope {
+        Some(namespace) => in_namespace(namespace, object),
+        None => object,
+    })
+}
+
+/// Kueue's role, under its name so that bindings to it hold, and our share of its rules.
+fn aggregated_role(audience: &str, grants: &[Grant]) -> [Value; 2] {
+    let label = format!("rbac.kueue.x-k8s.io/{audience}");
+    let name = format!("quotum-{audience}");
+    let mut share = object(API_VERSION, "ClusterRole", &name, json!({"rules": rules(grants)}));
+    share["metadata"]["labels"][&label] = json!("true");
+    let whole =
+        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {label: "true"}}]}});
+    [object(API_VERSION, "ClusterRole", &format!("kueue-{audience}-role"), whole), share]
+}
+
+fn rules(grants: &[Grant]) -> Vec<Value> {
+    grants.iter().copied().map(rule).collect()
+}
+
+fn rule((group, resources, verbs): Grant) -> Value {
+    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
+}
+
+fn rule_for(names: &[&str], grant: Grant) -> Value {
+    let mut rule = rule(grant);
+    rule["resourceNames"] = json!(names);
+    rule
+}

@@ -1,0 +1,73 @@
+//! `quotum manifests`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use quotum_api::config::Configuration;
+use quotum_install::{DEFAULT_IMAGE, Installation, Options};
+use serde_json::json;
+
+use crate::output::{Format, print, print_data};
+use crate::{BadInput, input};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quotum manifests --image registry.example/quotum:latest | kubectl apply -f -
+  quotum manifests --crds | kubectl apply --server-side --force-conflicts -f -")]
+pub struct Args {
+    /// Print only the CustomResourceDefinitions
+    #[arg(long)]
+    crds: bool,
+    /// Where the controller runs [default: the configuration's, or kueue-system]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The controller's container image
+    #[arg(long, default_value = DEFAULT_IMAGE)]
+    image: String,
+    /// The Kueue Configuration to run with
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Reach the webhooks at this HTTPS address, for a controller that runs outside the cluster
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<String>,
+    /// Also serve Workloads as v1beta1, which costs a conversion on every write
+    #[arg(long)]
+    serve_v1beta1_workloads: bool,
+    /// How to print the objects
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut options = Options {
+        namespace: args.namespace,
+        image: args.image,
+        webhook_url: args.webhook_url,
+        serve_v1beta1_workloads: args.serve_v1beta1_workloads,
+        ..Options::default()
+    };
+    if let Some(file) = &args.config {
+        (options.configuration, options.configuration_text) = read_configuration(file)?;
+    }
+    let installation = Installation::new(options).map_err(|error| BadInput(error.to_string()))?;
+    let objects = if args.crds { installation.crds() } else { installation.manifests() };
+    match args.output {
+        Format::Json => {
+            print_data(&json!({"apiVersion": "v1", "kind": "List", "items": objects}), args.output)
+        }
+        Format::Table | Format::Yaml => objects
+            .iter()
+            .try_for_each(|object| print("---\n").and_then(|()| print_data(object, args.output))),
+    }
+}
+
+fn read_configuration(file: &Path) -> Result<(Configuration, String)> {
+    let name = file.display().to_string();
+    let text = fs::read_to_string(file)
+        .map_err(|error| BadInput(format!("cannot read {name}: {error}")))?;
+    let scenario = input::report(quotum_input::load_text(&[(&name, &text)], &[]))?;
+    let configuration =
+        scenario.configuration.ok_or_else(|| BadInput(format!("{name} holds no Configuration")))?;
+    Ok((configuration, text))
+}

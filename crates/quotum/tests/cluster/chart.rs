@@ -1,0 +1,109 @@
+//! The Helm chart and the Dockerfile, kept in step with `quotum manifests`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use quotum_cluster::{Tool, Tools};
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::install::manifests;
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/quotum");
+
+/// Between them they take every branch of the templates.
+const CONFIGURATIONS: [&str; 2] = [
+    "# Comments are kept.
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+namespace: queues
+manageJobsWithoutQueueName: true
+managedJobsNamespaceSelector: {matchLabels: {queued: 'yes'}}
+webhook: {port: 10250, certDir: /certs}
+internalCertManagement: {enable: false}
+health: {healthProbeBindAddress: '[::]:9000', livenessEndpointName: /live, readinessEndpointName: /ready}
+metrics: {bindAddress: '0'}
+leaderElection: {resourceName: admission, resourceNamespace: leases}
+",
+    "apiVersion: config.kueue.x-k8s.io/v1beta1
+kind: Configuration
+integrations: {frameworks: [pod]}
+internalCertManagement: {enable: false}
+metrics: {bindAddress: ':8080'}",
+];
+
+fn helm_template(args: &[&str]) -> Result<String> {
+    let mut helm = Command::new(Tools::find_or_install()?.path(Tool::Helm));
+    let output =
+        helm.args(["template", "quotum", CHART, "--kube-version=1.34.0"]).args(args).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn by_name(yaml: &str) -> Result<BTreeMap<String, Value>> {
+    let objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
+    Ok(objects
+        .into_iter()
+        .map(|it| (format!("{} {}", it["kind"], it["metadata"]["name"]), it))
+        .collect())
+}
+
+fn assert_same(helm_args: &[&str], quotum_args: &[&str]) -> Result<()> {
+    let (chart, mut expected) =
+        (by_name(&helm_template(helm_args)?)?, by_name(&manifests(quotum_args)?)?);
+    expected.retain(|_, it| it["kind"] != "CustomResourceDefinition" && it["kind"] != "Namespace");
+    assert_eq!(chart.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>());
+    for (name, object) in &chart {
+        assert_eq!(object.to_string(), expected[name].to_string(), "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_defaults_agree() -> Result<()> {
+    assert_same(&["--namespace=kueue-system"], &[])
+}
+
+#[test]
+fn both_follow_the_configuration() -> Result<()> {
+    for configuration in CONFIGURATIONS {
+        let file = NamedTempFile::new()?;
+        fs::write(&file, configuration)?;
+        let file = file.path().display();
+        assert_same(
+            &["-nqueues", "--set=image=example/quotum:1", &format!("--set-file=config={file}")],
+            &["-nqueues", "--image=example/quotum:1", &format!("--config={file}")],
+        )?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_chart_places_pods_and_refuses_what_is_no_configuration() -> Result<()> {
+    let chart = by_name(&helm_template(&["--set=nodeSelector.pool=system,replicas=3"])?)?;
+    let spec = &chart[r#""Deployment" "quotum""#]["spec"];
+    assert_eq!(spec["replicas"], 3);
+    assert_eq!(spec["template"]["spec"]["nodeSelector"]["pool"], "system");
+    let refusal = format!("{:?}", helm_template(&["--set=config=kind: Job"]));
+    assert!(refusal.contains("config is not a Configuration"), "{refusal}");
+    Ok(())
+}
+
+#[test]
+fn versions_and_the_user_agree() -> Result<()> {
+    let chart: Value = serde_saphyr::from_str(&fs::read_to_string(format!("{CHART}/Chart.yaml"))?)?;
+    assert_eq!(chart["version"], env!("CARGO_PKG_VERSION"));
+    let deployment = &by_name(&manifests(&[])?)?[r#""Deployment" "quotum""#];
+    let user = &deployment["spec"]["template"]["spec"]["securityContext"]["runAsUser"];
+    let dockerfile = fs::read_to_string(format!("{CHART}/../../Dockerfile"))?;
+    for line in [
+        format!("--tag {} ", quotum_install::DEFAULT_IMAGE),
+        format!("FROM rust:{}-", env!("CARGO_PKG_RUST_VERSION")),
+        format!("USER {user}:{user}"),
+    ] {
+        assert!(dockerfile.contains(&line), "the Dockerfile lacks `{line}`");
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! The real binary against a real control plane.
+
+mod chart;
+mod install;

@@ -34,21 +34,23 @@ rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
 {{ include "quotum.binding" (dict "root" . "name" "quotum") }}
+{{- range list
+  (dict "role" "quotum-admission-lease" "namespace" $settings.leaseNamespace "lease" $settings.leaseName)
+  (dict "role" "quotum-lease" "namespace" .Release.Namespace "lease" "quotum")
+}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: quotum-leases
-  namespace: {{ quote $settings.leaseNamespace }}
-  labels: {{ include "quotum.labels" . }}
+  name: {{ .role }}
+  namespace: {{ quote .namespace }}
+  labels: {{ include "quotum.labels" $ }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [quotum, {{ quote $settings.leaseName }}]
-    verbs: [get, update]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote .lease }}], verbs: [get, update]}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-leases" "namespace" $settings.leaseNamespace) }}
+{{ include "quotum.binding" (dict "root" $ "name" .role "namespace" .namespace) }}
+{{- end }}
 {{- if $settings.makesCertificates }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -22,7 +22,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     allow(QUOTUM, None, rules(grants::CONTROLLER));
     let election = &installation.configuration().leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(namespace);
-    allow("quotum-leases", Some(lease_namespace), lease_rules(&election.resource_name));
+    allow("quotum-admission-lease", Some(lease_namespace), lease_rules(&election.resource_name));
+    allow("quotum-lease", Some(namespace), lease_rules(QUOTUM));
     if installation.makes_certificates() {
         let secret: Grant = ("", &["secrets"], &["get", "list", "watch", "update"]);
         allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
@@ -36,12 +37,12 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     objects
 }
 
-fn lease_rules(admission_lease: &str) -> Vec<Value> {
+fn lease_rules(name: &str) -> Vec<Value> {
     let leases = |verbs| ("coordination.k8s.io", &["leases"][..], verbs);
     vec![
         // RBAC cannot limit a creation by name.
         rule(leases(&["create"][..])),
-        rule_for(&[QUOTUM, admission_lease], leases(&["get", "update"])),
+        rule_for(&[name], leases(&["get", "update"])),
     ]
 }
 

@@ -158,6 +158,7 @@ fn the_pods_are_restricted_and_each_role_has_only_its_rights() -> Result<()> {
         ("admin", "patch workloads --subresource=status", false),
         (CONTROLLER, "patch workloads --subresource=status", true),
         (CONTROLLER, "update leases/c1f6bfd2.kueue.x-k8s.io -nkueue-system", true),
+        (CONTROLLER, "update leases/quotum -nkueue-system", true),
         (CONTROLLER, "update leases/another -nkueue-system", false),
         (CONTROLLER, "watch secrets/quotum-webhook-cert -nkueue-system", true),
         (CONTROLLER, "list secrets -nkueue-system", false),

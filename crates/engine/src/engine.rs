@@ -98,6 +98,7 @@ impl Engine {
         }
         for index in 0..self.queues.len() {
             if self.queues[index].spec.groups.iter().any(|group| group.flavors.contains(&id)) {
+                self.queues[index].line.empty_files();
                 self.stir(AccountId(index as u32), true);
             }
         }
@@ -111,6 +112,7 @@ impl Engine {
         }
         let ledger = &mut self.room.ledger;
         let touched = ledger.declare(id, spec.cohort, &spec.quotas, spec.weight, spec.active);
+        queue.line.empty_files();
         if spec.strict_fifo {
             queue.line.wake();
             queue.line.unpin();

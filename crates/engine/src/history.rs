@@ -6,7 +6,8 @@
 //! 1. Within an *episode* nobody evicts the same workload twice, or one that evicted it, directly
 //!    or through others. An episode ends when a workload arrives or leaves while all is quiet.
 //! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, the ban becomes a
-//!    *truce*, which outlasts the episode. An unrelated arrival finds the ring already broken.
+//!    *truce*, which lasts until a party to those evictions leaves. An unrelated arrival finds the
+//!    ring already broken. Evictions that only ever go down in priority are no ring, and get none.
 //! 3. A workload within its queue's nominal quota may *insist* once an episode, whatever 1 and 2
 //!    say. It is then *anchored*: nobody evicts it in that episode. Anchored workloads lie within
 //!    nominal quota, so they never stand in the way of another that insists.
@@ -16,12 +17,19 @@ use crate::workload::Workloads;
 
 type Edge = (WorkloadId, WorkloadId);
 
+#[derive(Clone)]
+struct Truce {
+    preemptor: WorkloadId,
+    spared: WorkloadId,
+    /// Sorted. Everyone whom evictions linked to the preemptor, and the spared workload.
+    parties: Vec<WorkloadId>,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct History {
     /// Preemptor and victim, in this episode.
     evictions: Vec<Edge>,
-    /// Preemptor and the workload that it must leave alone, for as long as both exist.
-    truces: Vec<Edge>,
+    truces: Vec<Truce>,
     insisted: Vec<WorkloadId>,
     anchored: Vec<WorkloadId>,
 }
@@ -34,8 +42,10 @@ impl History {
         }
         let mut spared = self.reachable(vec![preemptor], |(by, victim)| [(victim, by)]);
         spared.retain(|id| *id != preemptor);
-        let direct = self.evictions.iter().chain(&self.truces).filter(|(by, _)| *by == preemptor);
-        spared.extend(direct.map(|(_, victim)| victim).chain(&self.anchored));
+        let truces = self.truces.iter().map(|it| (it.preemptor, it.spared));
+        let direct =
+            self.evictions.iter().copied().chain(truces).filter(|(by, _)| *by == preemptor);
+        spared.extend(direct.map(|(_, victim)| victim).chain(self.anchored.iter().copied()));
         spared.sort_unstable();
         spared.dedup();
         spared
@@ -61,9 +71,20 @@ impl History {
     }
 
     pub fn note_refusal(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
+        let linked = self.reachable(vec![preemptor], either_way);
+        let priority = |id| workloads.get(id).map(|it| it.priority);
+        let mut evictions =
+            self.evictions.iter().filter(|(by, _)| linked.binary_search(by).is_ok());
+        if evictions.all(|(by, victim)| priority(*by) > priority(*victim))
+            && self.insisted.is_empty()
+        {
+            return;
+        }
         for spared in self.spared_by(preemptor) {
-            if workloads.hold(spared).is_some() && !self.truces.contains(&(preemptor, spared)) {
-                self.truces.push((preemptor, spared));
+            let is_known = |it: &Truce| (it.preemptor, it.spared) == (preemptor, spared);
+            if workloads.hold(spared).is_some() && !self.truces.iter().any(is_known) {
+                let parties = self.reachable(vec![preemptor, spared], either_way);
+                self.truces.push(Truce { preemptor, spared, parties });
             }
         }
     }
@@ -76,7 +97,7 @@ impl History {
         }
         let victims = self.evictions.iter().map(|(_, victim)| *victim);
         let leaving = victims.filter(|victim| workloads.is_leaving(*victim)).collect();
-        let unsettled = self.reachable(leaving, |(by, victim)| [(by, victim), (victim, by)]);
+        let unsettled = self.reachable(leaving, either_way);
         let stays = |id: &WorkloadId| unsettled.binary_search(id).is_ok();
         let mut preemptors: Vec<_> = self.evictions.iter().map(|(by, _)| *by).collect();
         preemptors.dedup();
@@ -91,9 +112,8 @@ impl History {
     }
 
     pub fn forget(&mut self, id: WorkloadId) {
-        let stays = |(by, victim): &Edge| *by != id && *victim != id;
-        self.evictions.retain(stays);
-        self.truces.retain(stays);
+        self.evictions.retain(|(by, victim)| *by != id && *victim != id);
+        self.truces.retain(|truce| truce.parties.binary_search(&id).is_err());
         self.insisted.retain(|other| *other != id);
         self.anchored.retain(|other| *other != id);
     }
@@ -116,4 +136,8 @@ impl History {
             found.extend(next.into_iter().map(|(_, to)| to));
         }
     }
+}
+
+fn either_way((by, victim): Edge) -> [Edge; 2] {
+    [(by, victim), (victim, by)]
 }

@@ -155,7 +155,7 @@ impl<'a> Commit<'a> {
 
     /// The head stays while it has flavors left to try. After that it parks, or blocks its queue.
     fn fail(&mut self, engine: &mut Engine, head: Head, alone: bool) {
-        let Head { place, shape, turn, assignment, .. } = head;
+        let Head { place, shape, turn, assignment, need, .. } = head;
         let queue = &mut engine.queues[assignment.admission.queue.index()];
         let skipped_flavors = !turn.bookmarks.is_empty();
         let next = Turn { bookmarks: assignment.bookmarks, ..Turn::new(place.id) };
@@ -170,6 +170,8 @@ impl<'a> Commit<'a> {
             }
             if alone {
                 queue.line.park_alone(place, &shape);
+            } else if let Some(need) = need {
+                queue.line.file_under(need, place, &shape);
             } else {
                 queue.line.park_with_look_alikes(place, &shape);
             }

@@ -2,6 +2,7 @@
 //! them, and commit them one at a time.
 
 mod commit;
+mod need;
 mod nominate;
 mod order;
 

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::assign::{Assigner, Assignment, Bookmark};
-use crate::line::Place;
+use crate::line::{Need, Place};
 use crate::preempt::Search;
 use crate::queue::{Claim, Turn};
 use crate::{AccountId, Engine, Ground, QueueId, Shape, Shortage, WorkloadId};
@@ -34,6 +34,7 @@ pub(crate) struct Head {
     pub turn: Turn,
     pub assignment: Assignment,
     pub verdict: Verdict,
+    pub need: Option<Need>,
 }
 
 /// Which holders a plan has to leave alone.
@@ -68,7 +69,8 @@ impl Engine {
         if let Some(claim) = &turn.claim {
             self.prefer_claim(claim, &mut assignment, &mut verdict);
         }
-        Some(Head { place, shape, turn, assignment, verdict })
+        let need = if verdict.can_start() { None } else { self.unmet_need(id, place, &shape) };
+        Some(Head { place, shape, turn, assignment, verdict, need })
     }
 
     /// While its victims stop, a preemptor evicts nobody else. Once they have, it chooses afresh as

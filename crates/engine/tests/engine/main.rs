@@ -57,6 +57,20 @@ fn no_workload_that_fits_is_forgotten() {
 }
 
 #[test]
+fn no_workload_is_forgotten_in_a_long_line() {
+    for_each_seed(30, |mut generator| {
+        let mut world = generator.world();
+        for step in 0..20 * STEPS {
+            generator.step(&mut world);
+            world.settle();
+            if step % 10 == 0 {
+                audit::whatever_fits_runs(&mut world);
+            }
+        }
+    });
+}
+
+#[test]
 fn unrelated_arrivals_give_a_ring_no_further_turn() {
     for_each_seed(2000, |mut generator| {
         let mut world = generator.world();

@@ -174,3 +174,17 @@ fn a_restart_writes_nothing_to_a_settled_cluster() {
     let before = essence(cluster.at(10));
     assert_eq!(essence(cluster.restart([]).at(100)), before);
 }
+
+#[test]
+fn a_preemptor_that_was_itself_preempted_may_evict_the_same_victim_again() {
+    let top = json!({"metadata": {"labels": {"kueue.x-k8s.io/priority-class": "top"}}});
+    let mut cluster = Cluster::new([
+        object("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "top", json!({"value": 200})),
+        queue("q", 4).preempting(),
+        job("low", "q", 2).stops_in(30),
+        job("mid", "q", 4).high().at(600),
+        job("top", "q", 2).with(top).at(610).runs_for(600),
+    ]);
+    assert_eq!(cluster.at(700).running(), ["low", "top"]);
+    assert_eq!(cluster.at(1300).running(), ["mid"]);
+}

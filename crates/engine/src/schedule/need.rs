@@ -1,0 +1,68 @@
+//! Skipping the part of a long line that certainly cannot start.
+//!
+//! Jobs that differ only in memory or priority are not look-alikes, and trying each of them
+//! whenever room is freed would make a backlog cost its square. So a workload that fails is filed
+//! under the one thing that it cannot get, and the first in a file is tried for all of them.
+
+use smallvec::SmallVec;
+
+use crate::line::{Need, Place};
+use crate::preempt::Search;
+use crate::queue::Queue;
+use crate::{Admission, Amount, Engine, FlavorId, Grant, Pair, PodSet, QueueId, Shape};
+
+/// A shorter line is tried one by one, which lets heads meet in the same cycles as in Kueue.
+const LONG_LINE: usize = 32;
+
+impl Engine {
+    /// Something that the head asks for and can neither find nor clear, even on its own.
+    pub(super) fn unmet_need(
+        &mut self,
+        queue: QueueId,
+        place: Place,
+        shape: &Shape,
+    ) -> Option<Need> {
+        let Queue { spec, line, .. } = &self.queues[queue.index()];
+        if spec.strict_fifo || line.variety() <= LONG_LINE {
+            return None;
+        }
+        let mut search = Search {
+            room: &mut self.room,
+            policy: &self.policy,
+            queues: &self.queues,
+            workloads: &self.workloads,
+            queue,
+            place,
+            spared: &[],
+            spared_within_nominal: None,
+        };
+        let allows = |set: &PodSet, id: FlavorId| {
+            let flavor = &self.flavors[id.0 as usize];
+            set.filter.untolerated(flavor).is_none() && set.filter.accepts(id, flavor)
+        };
+        let sets = shape.pod_sets().iter();
+        let requests = sets.flat_map(|set| set.per_pod.iter().map(move |it| (set, *it)));
+        let mut needs = requests.filter_map(|(set, (resource, each))| {
+            let group = spec.groups.iter().find(|group| group.resources.contains(&resource))?;
+            let fewest = set.min_count.map_or(set.count, |it| it.min(set.count));
+            let flavors = group.flavors.iter().copied().filter(|id| allows(set, *id)).collect();
+            let amount = round_down(Amount::from(each) * Amount::from(fewest))?;
+            Some(Need { resource, amount, flavors })
+        });
+        needs.find(|need| need.flavors.iter().all(|it| !can_get(&mut search, need, *it)))
+    }
+}
+
+fn can_get(search: &mut Search, need: &Need, flavor: FlavorId) -> bool {
+    let (queue, pair) = (search.queue, Pair { resource: need.resource, flavor });
+    let grants = SmallVec::from_slice(&[Grant { pod_set: 0, pair, amount: need.amount }]);
+    let alone = Admission { queue, counts: SmallVec::new(), grants };
+    need.amount <= search.room.ledger.available(queue, pair)
+        || search.victims(&alone, &[pair]).is_some()
+}
+
+/// Keeps three binary digits, so that similar amounts share a file.
+fn round_down(amount: Amount) -> Option<Amount> {
+    let dropped = amount.checked_ilog2()?.saturating_sub(2);
+    Some(amount >> dropped << dropped)
+}

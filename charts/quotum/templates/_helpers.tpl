@@ -18,7 +18,7 @@ webhookPort: {{ $webhook.port | default 9443 }}
 healthPort: {{ $health.healthProbeBindAddress | default ":8081" | splitList ":" | last }}
 metricsPort: {{ ($config.metrics).bindAddress | default ":8443" | splitList ":" | last }}
 livenessPath: {{ $health.livenessEndpointName | default "/healthz" | quote }}
-readinessPath: {{ $health.readinessEndpointName | default "/readyz" | quote }}
+readinessPath: {{ $health.readinessEndpointName | default "/readyz" | trimSuffix "/" | printf "%s/webhooks" | quote }}
 makesCertificates: {{ dig "enable" true ($config.internalCertManagement | default dict) }}
 certDir: {{ $webhook.certDir | default "/tmp/k8s-webhook-server/serving-certs" | quote }}
 leaseName: {{ $election.resourceName | default "c1f6bfd2.kueue.x-k8s.io" | quote }}

@@ -68,6 +68,8 @@ spec:
             httpGet: {port: health, path: {{ quote $settings.livenessPath }}}
           readinessProbe:
             httpGet: {port: health, path: {{ quote $settings.readinessPath }}}
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
           resources: {{ toJson .Values.resources }}
           securityContext:
             allowPrivilegeEscalation: false

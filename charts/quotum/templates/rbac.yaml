@@ -63,17 +63,19 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [quotum-webhook-cert], verbs: [get, list, watch, update]}
 ---
 {{ include "quotum.binding" (dict "root" . "name" "quotum-certificate" "namespace" .Release.Namespace) }}
+{{- end }}
+{{- $verbs := $settings.makesCertificates | ternary "[list, watch, patch]" "[list, watch]" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: quotum-ca-injection
+  name: quotum-webhooks
   labels: {{ include "quotum.labels" . }}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [quotum]
-    verbs: [get, list, watch, patch]
+    verbs: {{ $verbs }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
@@ -82,7 +84,6 @@ rules:
       - cohorts.kueue.x-k8s.io
       - localqueues.kueue.x-k8s.io
       - workloads.kueue.x-k8s.io
-    verbs: [get, list, watch, patch]
+    verbs: {{ $verbs }}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-ca-injection") }}
-{{- end }}
+{{ include "quotum.binding" (dict "root" . "name" "quotum-webhooks") }}

@@ -8,7 +8,6 @@ metadata:
 spec:
   selector: {{ include "quotum.labels" . }}
   ports: [{name: webhook, port: 443, targetPort: webhook}]
-  publishNotReadyAddresses: true
 {{- if $settings.metricsPort }}
 ---
 apiVersion: v1

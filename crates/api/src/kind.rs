@@ -128,6 +128,12 @@ impl Kind {
         }
     }
 
+    /// Whether the versions of its CRD differ in more than their name.
+    pub const fn needs_conversion_webhook(self) -> bool {
+        use Kind::{AdmissionCheck, ClusterQueue, Cohort, LocalQueue, Workload};
+        matches!(self, AdmissionCheck | ClusterQueue | Cohort | LocalQueue | Workload)
+    }
+
     pub const fn is_namespaced(self) -> bool {
         matches!(self, Kind::LocalQueue | Kind::Workload | Kind::Job | Kind::LimitRange)
     }
@@ -159,6 +165,15 @@ mod tests {
             assert_eq!(kind as usize, position);
             assert_eq!(Kind::of(kind.api_version(), kind.name()), Some(kind));
             assert_eq!(kind.versions()[0], kind.version());
+        }
+    }
+
+    #[test]
+    fn a_kind_is_converted_if_its_schemas_differ() {
+        for kind in Kind::ALL.into_iter().filter(|kind| kind.group() == GROUP) {
+            let schema = |version| crate::schema::of(kind, version);
+            let differs = kind.versions().iter().any(|it| schema(it) != schema(kind.version()));
+            assert_eq!(kind.needs_conversion_webhook(), differs, "{kind}");
         }
     }
 

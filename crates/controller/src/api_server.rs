@@ -92,6 +92,10 @@ impl ApiServer {
         Ok(Self { server: config.cluster_url.clone(), client: Client::try_from(config)? })
     }
 
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     pub async fn greet(&self) -> Result<()> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]

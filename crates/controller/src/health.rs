@@ -8,12 +8,14 @@ use axum::Router;
 use axum::extract::State;
 use http::{StatusCode, Uri};
 use quotum_api::config::ControllerHealth;
+use quotum_webhooks::Readiness;
 
 use crate::settings::listen;
 
 #[derive(Default)]
 pub struct Health {
     has_synced: AtomicBool,
+    pub webhooks: Readiness,
 }
 
 impl Health {
@@ -38,13 +40,18 @@ async fn probe(
     State((settings, health)): State<(Arc<ControllerHealth>, Arc<Health>)>,
     uri: Uri,
 ) -> (StatusCode, &'static str) {
-    let asks_for = |name: &Option<String>, default| {
-        uri.path().trim_matches('/') == name.as_deref().unwrap_or(default).trim_matches('/')
-    };
-    match asks_for(&settings.readiness_endpoint_name, "readyz") {
-        true if health.has_synced() => (StatusCode::OK, "ok"),
-        true => (StatusCode::SERVICE_UNAVAILABLE, "the watches have not synced"),
-        false if asks_for(&settings.liveness_endpoint_name, "healthz") => (StatusCode::OK, "ok"),
-        false => (StatusCode::NOT_FOUND, "not found"),
+    let path = uri.path().trim_matches('/');
+    let liveness = settings.liveness_endpoint_name.as_deref().unwrap_or("healthz");
+    let readiness = settings.readiness_endpoint_name.as_deref().unwrap_or("readyz");
+    match path.strip_prefix(readiness.trim_matches('/')) {
+        Some("" | "/webhooks") if !health.webhooks.is_ready() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "the API server cannot call the webhooks")
+        }
+        Some("") if !health.has_synced() => {
+            (StatusCode::SERVICE_UNAVAILABLE, "the watches have not synced")
+        }
+        Some("" | "/webhooks") => (StatusCode::OK, "ok"),
+        _ if path == liveness.trim_matches('/') => (StatusCode::OK, "ok"),
+        _ => (StatusCode::NOT_FOUND, "not found"),
     }
 }

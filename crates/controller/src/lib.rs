@@ -69,7 +69,19 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
     let (scrape, scrapes) = mpsc::channel(1);
     let mut servers = JoinSet::new();
     servers.spawn(health::serve(configuration.health.clone(), health.clone()));
-    servers.spawn(metrics::serve(configuration.metrics.clone(), api, scrape));
+    servers.spawn(metrics::serve(configuration.metrics.clone(), api.clone(), scrape));
+
+    let (address, own_tenure) = (configuration.webhook.clone(), own_lease.tenure());
+    let webhooks = quotum_webhooks::Options {
+        client: api.client(),
+        configuration: configuration.clone(),
+        namespace,
+        listen: Box::new(move || settings::listen_for_webhooks(&address)),
+        is_leader: Box::new(move || own_tenure.borrow().is_some_and(|it| it.is_running())),
+        readiness: health.webhooks.clone(),
+    };
+    let (stop_webhooks, webhooks_stopping) = oneshot::channel();
+    let mut webhooks = tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping));
 
     let (stop, stopping) = oneshot::channel();
     let tenure = kueue_lease.tenure();
@@ -87,6 +99,7 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
         tokio::select! {
             outcome = &mut admission => break outcome??,
             Some(served) = servers.join_next() => { served??; continue }
+            failed = &mut webhooks => return failed?,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
@@ -100,5 +113,7 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
     if outcome.is_settled {
         kueue_lease.resign().await;
     }
-    Ok(())
+    // Last, because our own writes may have needed a conversion.
+    drop(stop_webhooks);
+    webhooks.await?
 }

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result};
-use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
+use quotum_api::config::{Configuration, ControllerWebhook, DEFAULT_NAMESPACE};
 use tracing::warn;
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -24,6 +24,14 @@ pub fn listen(setting: &str, address: &str) -> Result<Option<TcpListener>> {
     let listener = listener.with_context(|| format!("cannot listen on {address} ({setting})"))?;
     listener.set_nonblocking(true)?;
     Ok(Some(listener))
+}
+
+pub fn listen_for_webhooks(settings: &ControllerWebhook) -> Result<TcpListener> {
+    let address = match settings.host.as_deref().unwrap_or_default() {
+        ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{}", settings.port),
+        host => format!("{host}:{}", settings.port),
+    };
+    listen("webhook.host and webhook.port", &address)?.context("webhook.port names no port")
 }
 
 pub fn warn_of_unhonoured(configuration: &Configuration) {

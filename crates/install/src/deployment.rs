@@ -10,8 +10,6 @@ use crate::{Installation, in_namespace, labels, object};
 
 const CONFIGURATION_FOLDER: &str = "/etc/quotum";
 const CONFIGURATION_FILE: &str = "config.yaml";
-/// Where Kueue looks for a supplied certificate if `webhook.certDir` is not set.
-const DEFAULT_CERTIFICATE_FOLDER: &str = "/tmp/k8s-webhook-server/serving-certs";
 const METRICS_SERVICE_PORT: u16 = 8443;
 /// The user of the image.
 const USER: u32 = 65532;
@@ -25,7 +23,7 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     }
     // A controller that is reached by URL runs elsewhere.
     if installation.options.webhook_url.is_none() {
-        objects.push(webhook_service());
+        objects.push(service(WEBHOOK_SERVICE, SERVICE_PORT, "webhook"));
         if installation.ports.metrics.is_some() {
             objects.push(service(METRICS_SERVICE, METRICS_SERVICE_PORT, "metrics"));
         }
@@ -37,13 +35,6 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
 fn service(name: &str, port: u16, target: &str) -> Value {
     let ports = json!([{"name": target, "port": port, "targetPort": target}]);
     object("v1", "Service", name, json!({"spec": {"selector": labels(), "ports": ports}}))
-}
-
-fn webhook_service() -> Value {
-    let mut service = service(WEBHOOK_SERVICE, SERVICE_PORT, "webhook");
-    // A pod is ready once it has listed everything, and listing may need its conversion webhook.
-    service["spec"]["publishNotReadyAddresses"] = json!(true);
-    service
 }
 
 /// The webhooks fail closed, so a drain must leave a replica running.
@@ -75,9 +66,9 @@ fn pod(installation: &Installation) -> Value {
     let mut volumes = vec![json!({"name": "config", "configMap": {"name": QUOTUM}})];
     let mut mounts = vec![mount("config", CONFIGURATION_FOLDER)];
     if !installation.makes_certificates() {
-        let folder = installation.configuration().webhook.cert_dir.as_deref();
+        let folder = installation.configuration().webhook.certificate_folder();
         volumes.push(json!({"name": "certificate", "secret": {"secretName": WEBHOOK_SECRET}}));
-        mounts.push(mount("certificate", folder.unwrap_or(DEFAULT_CERTIFICATE_FOLDER)));
+        mounts.push(mount("certificate", folder));
     }
     json!({
         "serviceAccountName": QUOTUM,
@@ -109,8 +100,10 @@ fn container(installation: &Installation, mounts: &[Value]) -> Value {
             .into_iter()
             .filter_map(|(name, port)| Some(json!({"name": name, "containerPort": port?})))
             .collect();
-    let probe = |path: &Option<String>, default| json!({"httpGet": {"port": "health", "path": path.as_deref().unwrap_or(default)}});
+    let probe = |path: &str| json!({"httpGet": {"port": "health", "path": path}});
     let endpoints = &installation.configuration().health;
+    let liveness = endpoints.liveness_endpoint_name.as_deref().unwrap_or("/healthz");
+    let readiness = endpoints.readiness_endpoint_name.as_deref().unwrap_or("/readyz");
     let file = format!("{CONFIGURATION_FOLDER}/{CONFIGURATION_FILE}");
     json!({
         "name": QUOTUM,
@@ -119,8 +112,11 @@ fn container(installation: &Installation, mounts: &[Value]) -> Value {
         "args": ["run", "--config", file, "--log-format", "json"],
         "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
         "ports": ports,
-        "livenessProbe": probe(&endpoints.liveness_endpoint_name, "/healthz"),
-        "readinessProbe": probe(&endpoints.readiness_endpoint_name, "/readyz"),
+        "livenessProbe": probe(liveness),
+        // Not the whole of readiness: syncing may need the conversion webhook, through the Service.
+        "readinessProbe": probe(&format!("{}/webhooks", readiness.trim_end_matches('/'))),
+        // The pod leaves the Service before it stops listening.
+        "lifecycle": {"preStop": {"sleep": {"seconds": 5}}},
         // No CPU limit: throttling would delay the renewal of the lease.
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}},
         "securityContext": {

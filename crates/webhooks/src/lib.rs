@@ -1,1 +1,51 @@
 //! Defaulting, validation and conversion for the API server.
+//!
+//! [`review`] holds the answers, as functions without I/O. [`serve`] puts them behind TLS for as
+//! long as the process runs, if the cluster has registered them.
+
+mod certificates;
+mod keeper;
+mod registry;
+mod requests;
+pub mod review;
+mod server;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use quotum_api::config::Configuration;
+use tokio::sync::oneshot;
+
+pub struct Options {
+    pub client: kube::Client,
+    pub configuration: Configuration,
+    /// Where the Secret and the Service are.
+    pub namespace: String,
+    /// Binds the port. It is not called while nothing is registered.
+    pub listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
+    /// Whether this replica is the one to rotate certificates.
+    pub is_leader: Box<dyn Fn() -> bool + Send + Sync>,
+    pub readiness: Readiness,
+}
+
+/// Whether the API server can call the webhooks, or has none to call.
+#[derive(Clone, Default)]
+pub struct Readiness(Arc<AtomicBool>);
+
+impl Readiness {
+    pub fn is_ready(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn set(&self, is_ready: bool) {
+        self.0.store(is_ready, Ordering::Relaxed);
+    }
+}
+
+/// Runs until `stopping` resolves and the requests under way are answered. Only a port that cannot
+/// be bound is an error: all other trouble is logged, and tried again.
+pub async fn serve(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
+    keeper::Keeper::new(options).run(stopping).await
+}

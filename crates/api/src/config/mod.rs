@@ -67,6 +67,12 @@ impl Configuration {
         self.feature_gates.get(name).copied().unwrap_or(default)
     }
 
+    /// Whether a Job with this `queue-name` label waits for admission, if its namespace is managed.
+    pub fn queues_job(&self, queue_label: Option<&str>) -> bool {
+        self.integrations.frameworks.iter().any(|it| it == "batch/job")
+            && (queue_label.is_some() || self.manage_jobs_without_queue_name)
+    }
+
     /// The `waitForPodsReady` settings, unless the feature is off.
     pub fn effective_wait_for_pods_ready(&self) -> Option<&WaitForPodsReady> {
         (!self.feature_gate(DISABLE_WAIT_FOR_PODS_READY, false))

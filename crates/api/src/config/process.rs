@@ -20,6 +20,13 @@ pub struct ControllerWebhook {
     pub cert_dir: Option<String>,
 }
 
+impl ControllerWebhook {
+    /// Where a supplied certificate is.
+    pub fn certificate_folder(&self) -> &str {
+        self.cert_dir.as_deref().unwrap_or("/tmp/k8s-webhook-server/serving-certs")
+    }
+}
+
 impl Default for ControllerWebhook {
     fn default() -> Self {
         ControllerWebhook { port: 9443, host: None, cert_dir: None }

@@ -31,6 +31,16 @@ impl Configuration {
             ),
             ("controller", is_set!(controller), "one loop handles every kind, and waits for lists"),
             ("pprofBindAddress", is_set!(pprof_bind_address), "there is no profiling endpoint"),
+            (
+                "internalCertManagement.webhookServiceName",
+                is_set!(internal_cert_management.webhook_service_name),
+                "the certificate is for the Service that the webhooks name",
+            ),
+            (
+                "internalCertManagement.webhookSecretName",
+                is_set!(internal_cert_management.webhook_secret_name),
+                "the Secret is quotum-webhook-cert",
+            ),
             ("tls", is_set!(tls), "TLS 1.2 and 1.3 are served, with modern ciphers only"),
             (
                 "metrics.customLabels",

@@ -16,7 +16,7 @@ pub(crate) use record::JobRecord;
 
 impl Control {
     pub(crate) fn set_job(&mut self, name: &Name, job: Job, flaw: Option<String>) {
-        if !self.is_for_a_queue(label(&job.metadata, QUEUE_NAME)) {
+        if !self.configuration.queues_job(label(&job.metadata, QUEUE_NAME)) {
             return self.remove_job(name);
         }
         let copied = &self.configuration.integrations.label_keys_to_copy;
@@ -50,12 +50,7 @@ impl Control {
 
     /// Whether a new Job with this `queue-name` label must wait for admission.
     pub fn manages_job(&self, namespace: &str, queue_label: Option<&str>) -> bool {
-        self.is_for_a_queue(queue_label) && self.manages_jobs_in(namespace)
-    }
-
-    fn is_for_a_queue(&self, queue_label: Option<&str>) -> bool {
-        self.configuration.integrations.frameworks.iter().any(|it| it == "batch/job")
-            && (queue_label.is_some() || self.configuration.manage_jobs_without_queue_name)
+        self.configuration.queues_job(queue_label) && self.manages_jobs_in(namespace)
     }
 
     fn manages_jobs_in(&self, namespace: &str) -> bool {

@@ -30,22 +30,18 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
 
 /// The names of the CRDs that have a conversion webhook.
 pub(crate) fn converted_names() -> Vec<String> {
-    SERVED.iter().map(|(kind, _)| *kind).filter(|kind| versions_differ(*kind)).map(name).collect()
+    let kinds = SERVED.iter().map(|(kind, _)| *kind);
+    kinds.filter(|kind| kind.needs_conversion_webhook()).map(name).collect()
 }
 
 fn name(kind: Kind) -> String {
     format!("{}.{}", kind.plural(), kind.group())
 }
 
-fn versions_differ(kind: Kind) -> bool {
-    let schema = |version| quotum_api::schema::of(kind, version);
-    kind.versions().iter().any(|version| schema(version) != schema(kind.version()))
-}
-
 fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
     // A Workload keeps its webhook even with one version, when it is never called. No apply could
     // remove it, since another manager owns its `caBundle`.
-    let conversion = if versions_differ(kind) {
+    let conversion = if kind.needs_conversion_webhook() {
         json!({"strategy": "Webhook", "webhook": {
             "conversionReviewVersions": ["v1"],
             "clientConfig": client_config(installation, "/convert"),

@@ -27,8 +27,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     if installation.makes_certificates() {
         let secret: Grant = ("", &["secrets"], &["get", "list", "watch", "update"]);
         allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
-        allow("quotum-ca-injection", None, injection_rules());
     }
+    allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
 
     objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
     objects.extend(aggregated_role("batch-user", grants::BATCH_USER));
@@ -46,15 +46,15 @@ fn lease_rules(name: &str) -> Vec<Value> {
     ]
 }
 
-/// What it takes to keep `caBundle` current wherever our webhooks are registered.
-fn injection_rules() -> Vec<Value> {
-    const VERBS: &[&str] = &["get", "list", "watch", "patch"];
+/// What it takes to see where our webhooks are registered, and to keep `caBundle` current there.
+fn registration_rules(injects: bool) -> Vec<Value> {
+    let verbs: &[&str] = if injects { &["list", "watch", "patch"] } else { &["list", "watch"] };
     const WEBHOOKS: &[&str] = &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
     let crds = crds::converted_names();
     let crds: Vec<_> = crds.iter().map(String::as_str).collect();
     vec![
-        rule_for(&[QUOTUM], ("admissionregistration.k8s.io", WEBHOOKS, VERBS)),
-        rule_for(&crds, ("apiextensions.k8s.io", &["customresourcedefinitions"], VERBS)),
+        rule_for(&[QUOTUM], ("admissionregistration.k8s.io", WEBHOOKS, verbs)),
+        rule_for(&crds, ("apiextensions.k8s.io", &["customresourcedefinitions"], verbs)),
     ]
 }
 

@@ -1,4 +1,8 @@
 //! The real binary against a real control plane.
 
+mod certificates;
 mod chart;
+mod fixture;
 mod install;
+mod service;
+mod webhooks;

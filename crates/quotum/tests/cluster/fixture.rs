@@ -1,0 +1,132 @@
+//! A cluster with `quotum manifests` applied, and replicas of `quotum run` under its ServiceAccount.
+
+use std::fs;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use quotum_cluster::{Cluster, Options, Process, free_port, wait_for};
+use serde_json::{Value, json};
+
+use crate::install::manifests;
+use crate::service::{Ports, Service, get};
+
+pub const NAMESPACE: &str = "kueue-system";
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+pub struct Fixture {
+    pub cluster: Cluster,
+    service: Service,
+    settings: Value,
+    kubeconfig: PathBuf,
+}
+
+impl Deref for Fixture {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Fixture {
+    /// `settings` are fields of the Configuration. No replica runs yet.
+    pub fn install(options: Options, settings: Value) -> Result<Self> {
+        let cluster = Cluster::start(Options { controller_manager: false, ..options })?;
+        let mut fixture = Self::install_on(cluster, settings, &[])?;
+        if options.controller_manager {
+            fixture.cluster.start_controller_manager()?;
+        }
+        Ok(fixture)
+    }
+
+    /// `flags` go to `quotum manifests`.
+    pub fn install_on(cluster: Cluster, settings: Value, flags: &[&str]) -> Result<Self> {
+        let service = Service::start()?;
+        let file = cluster.folder().join("installed.json");
+        write_configuration(&file, &settings)?;
+        let url = format!("--webhook-url=https://127.0.0.1:{}", service.port);
+        let config = format!("--config={}", file.display());
+        cluster.apply(&manifests(&[flags, &[&url, &config]].concat())?)?;
+        wait_for("the kinds to be discovered", PATIENCE, || {
+            let kinds = cluster.kubectl(&["get", "--raw=/apis/kueue.x-k8s.io/v1beta2"])?;
+            Ok(kinds.contains("\"workloads\""))
+        })?;
+        let kubeconfig = cluster.kubeconfig_for(NAMESPACE, "quotum")?;
+        Ok(Self { cluster, service, settings, kubeconfig })
+    }
+
+    /// Returns once the replica is ready, and the API server calls the webhooks.
+    pub fn start_replica(&self) -> Result<Replica> {
+        let mut replica = self.spawn_replica()?;
+        replica.wait_until_ready()?;
+        // An API server takes a moment to see a new caBundle.
+        let cohort = json!({"apiVersion": "kueue.x-k8s.io/v1alpha1", "kind": "Cohort", "metadata": {"name": "trial"}});
+        let flavor = json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": "trial"}});
+        replica.process.wait_until("the webhooks to be called", PATIENCE, || {
+            let trial = ["create", "--dry-run=server", "--validate=false", "-f-"];
+            self.admin().run_with_input(&trial, &format!("{cohort}\n{flavor}")).map(|_| true)
+        })?;
+        Ok(replica)
+    }
+
+    /// Like [`start_replica`](Self::start_replica), without the wait.
+    pub fn spawn_replica(&self) -> Result<Replica> {
+        let replica = Replica::spawn(self.folder(), &self.kubeconfig, &self.settings)?;
+        self.put_in_service(&replica);
+        Ok(replica)
+    }
+
+    /// Sends no more webhook calls to a replica, as is needed before it is frozen.
+    pub fn take_out_of_service(&self, replica: &Replica) {
+        self.service.remove(replica.ports);
+    }
+
+    pub fn put_in_service(&self, replica: &Replica) {
+        self.service.add(replica.ports);
+    }
+}
+
+/// Dropping it kills the process.
+pub struct Replica {
+    pub process: Process,
+    pub ports: Ports,
+}
+
+impl Replica {
+    /// `quotum run` on loopback ports of its own, with its log in `folder`.
+    pub fn spawn(folder: &Path, kubeconfig: &Path, settings: &Value) -> Result<Self> {
+        let ports = Ports { webhook: free_port()?, health: free_port()?, metrics: free_port()? };
+        let mut own = json!({
+            "webhook": {"host": "127.0.0.1", "port": ports.webhook},
+            "health": {"healthProbeBindAddress": format!("127.0.0.1:{}", ports.health)},
+            "metrics": {"bindAddress": format!("127.0.0.1:{}", ports.metrics)},
+        });
+        json_patch::merge(&mut own, settings);
+        let file = folder.join(format!("quotum-{}.json", ports.health));
+        write_configuration(&file, &own)?;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_quotum"));
+        command.args(["run", "--config"]).arg(&file).arg("--kubeconfig").arg(kubeconfig);
+        Ok(Self { process: Process::spawn(&mut command, &file.with_extension("log"))?, ports })
+    }
+
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        let port = self.ports.health;
+        self.process.wait_until("quotum", PATIENCE, || Ok(get(port, "/readyz")?.0 == 200))
+    }
+
+    /// Waits for a piece of text to have been logged `times` times.
+    pub fn wait_for_log(&self, text: &str, times: usize) -> Result<()> {
+        wait_for(text, PATIENCE, || Ok(self.process.log().matches(text).count() >= times))
+            .map_err(|error| error.context(self.process.log()))
+    }
+}
+
+fn write_configuration(file: &Path, settings: &Value) -> Result<()> {
+    let mut configuration =
+        json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"});
+    json_patch::merge(&mut configuration, settings);
+    Ok(fs::write(file, configuration.to_string())?)
+}

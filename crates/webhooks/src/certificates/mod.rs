@@ -1,0 +1,14 @@
+//! Where the serving certificate comes from.
+
+mod identity;
+mod managed;
+mod stored;
+mod supplied;
+
+pub use identity::Identity;
+pub use managed::Managed;
+pub use supplied::Supplied;
+
+/// In a Secret and in a folder alike.
+const CERTIFICATE: &str = "tls.crt";
+const KEY: &str = "tls.key";

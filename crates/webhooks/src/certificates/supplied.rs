@@ -1,0 +1,45 @@
+//! A certificate that somebody else keeps in a folder.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::{CERTIFICATE, Identity, KEY};
+
+pub struct Supplied {
+    folder: PathBuf,
+    files: Option<[Vec<u8>; 2]>,
+    identity: Option<Identity>,
+}
+
+impl Supplied {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, files: None, identity: None }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.folder.join(CERTIFICATE).exists()
+    }
+
+    /// The last good pair, which outlasts files that are missing or half replaced.
+    pub fn identity(&self) -> Option<Identity> {
+        self.identity.clone()
+    }
+
+    pub fn reload(&mut self) -> Result<()> {
+        self.read().with_context(|| {
+            format!("cannot load a certificate from {} (webhook.certDir)", self.folder.display())
+        })
+    }
+
+    fn read(&mut self) -> Result<()> {
+        let read = |name: &'static str| fs::read(self.folder.join(name)).context(name);
+        let files = [read(CERTIFICATE)?, read(KEY)?];
+        if self.files.as_ref() != Some(&files) {
+            self.identity = Some(Identity::from_pem(&files[0], &files[1])?);
+            self.files = Some(files);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,180 @@
+//! The loop that keeps the server, its certificate and the registrations in step.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::stream::{BoxStream, SelectAll};
+use futures_util::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::Secret;
+use quotum_api::config::Configuration;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+use tracing::warn;
+
+use crate::certificates::{Identity, Managed, Supplied};
+use crate::registry::{Change, Registry};
+use crate::server::Server;
+use crate::{Options, Readiness};
+
+/// Between looks at files, or at a rotation under way. A look makes no request unless it has to write.
+const SHORT_PAUSE: Duration = Duration::from_secs(2);
+/// Between looks at the age of the certificate.
+const LONG_PAUSE: Duration = Duration::from_secs(3600);
+
+enum News {
+    Registration(Change),
+    Secret(Box<Option<Secret>>),
+}
+
+enum Source {
+    Managed(Box<Managed>),
+    Supplied(Supplied),
+}
+
+pub struct Keeper {
+    configuration: Arc<Configuration>,
+    listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
+    readiness: Readiness,
+    news: SelectAll<BoxStream<'static, News>>,
+    registry: Registry,
+    source: Source,
+    server: Option<Server>,
+    /// It stays set: taking every replica out of service over one bad bundle would only add to the harm.
+    has_been_trusted: bool,
+    complaint: Option<String>,
+}
+
+impl Keeper {
+    pub fn new(options: Options) -> Self {
+        let Options { client, configuration, namespace, listen, is_leader, readiness } = options;
+        let mut registry = Registry::new(client.clone(), namespace.clone());
+        let mut news: SelectAll<_> = as_news(registry.follow_configurations()).collect();
+        let source = if configuration.internal_cert_management.enable {
+            let managed = Managed::new(client, namespace, is_leader);
+            news.push(managed.follow().map(|secret| News::Secret(secret.into())).boxed());
+            Source::Managed(managed.into())
+        } else {
+            Source::Supplied(Supplied::new(configuration.webhook.certificate_folder().into()))
+        };
+        Self {
+            configuration: Arc::new(configuration),
+            listen,
+            readiness,
+            news,
+            registry,
+            source,
+            server: None,
+            has_been_trusted: false,
+            complaint: None,
+        }
+    }
+
+    pub async fn run(mut self, stopping: oneshot::Receiver<()>) -> Result<()> {
+        tokio::select! {
+            failed = self.keep() => failed?,
+            _ = stopping => {}
+        }
+        self.readiness.set(false);
+        match self.server {
+            Some(server) => server.drain().await,
+            None => Ok(()),
+        }
+    }
+
+    async fn keep(&mut self) -> Result<()> {
+        loop {
+            let pause = self.step().await?;
+            let mut next = tokio::select! {
+                Some(news) = self.news.next() => Some(news),
+                () = sleep(pause) => None,
+            };
+            while let Some(news) = next {
+                match (news, &mut self.source) {
+                    (News::Registration(change), _) => self.registry.note(change),
+                    (News::Secret(secret), Source::Managed(managed)) => managed.note(*secret),
+                    (News::Secret(_), Source::Supplied(_)) => {}
+                }
+                next = self.news.next().now_or_never().flatten();
+            }
+        }
+    }
+
+    /// Returns how long to wait if nothing changes.
+    async fn step(&mut self) -> Result<Duration> {
+        let (source_has_synced, source_exists) = match &self.source {
+            Source::Managed(managed) => (managed.has_synced(), managed.exists()),
+            Source::Supplied(supplied) => (true, supplied.exists()),
+        };
+        if !source_has_synced || !self.registry.has_synced() {
+            return Ok(LONG_PAUSE);
+        }
+        // CRDs alone are no registration: `manifests --crds` comes with nowhere to keep a certificate.
+        let is_registered = !self.registry.hosts().is_empty();
+        if (is_registered || source_exists) && !self.registry.follows_crds() {
+            self.readiness.set(false);
+            self.news.extend(as_news(self.registry.follow_crds()));
+            return Ok(LONG_PAUSE);
+        }
+        if !is_registered {
+            self.readiness.set(true);
+            return Ok(if matches!(self.source, Source::Managed(_)) {
+                LONG_PAUSE
+            } else {
+                SHORT_PAUSE
+            });
+        }
+        self.readiness.set(self.has_been_trusted);
+
+        let (outcome, identity, is_settled) = match &mut self.source {
+            Source::Managed(managed) => {
+                let outcome = managed.write(&mut self.registry).await;
+                (outcome, managed.choose(&self.registry), managed.is_settled(&self.registry))
+            }
+            Source::Supplied(supplied) => (supplied.reload(), supplied.identity(), false),
+        };
+        self.complain(outcome);
+        identity.map(|identity| self.present(identity)).transpose()?;
+        self.judge_trust();
+        Ok(if is_settled { LONG_PAUSE } else { SHORT_PAUSE })
+    }
+
+    fn present(&mut self, identity: Identity) -> Result<()> {
+        match &mut self.server {
+            Some(server) => server.present(identity),
+            None => {
+                let configuration = self.configuration.clone();
+                self.server = Some(Server::start((self.listen)()?, identity, configuration)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_trust(&mut self) {
+        let Some(server) = self.server.as_ref().filter(|_| !self.has_been_trusted) else { return };
+        let is_trusted = self.registry.trusts(server.identity());
+        // An API server also trusts its machine's authorities and self-signed ones, which we cannot check.
+        let is_supplied = matches!(self.source, Source::Supplied(_));
+        if is_supplied && !is_trusted {
+            warn!("a webhook's caBundle does not seem to vouch for the supplied certificate");
+        }
+        self.has_been_trusted = is_trusted || is_supplied;
+        self.readiness.set(self.has_been_trusted);
+    }
+
+    /// Says each thing once, however often it is tried.
+    fn complain(&mut self, outcome: Result<()>) {
+        let complaint = outcome.err().map(|error| format!("{error:#}"));
+        if let Some(text) = complaint.as_ref().filter(|_| complaint != self.complaint) {
+            warn!("{text}");
+        }
+        self.complaint = complaint;
+    }
+}
+
+fn as_news(
+    watches: Vec<BoxStream<'static, Change>>,
+) -> impl Iterator<Item = BoxStream<'static, News>> {
+    watches.into_iter().map(|changes| changes.map(News::Registration).boxed())
+}

@@ -1,0 +1,56 @@
+//! Watching and writing single objects, which is all that RBAC lets the webhooks do.
+
+use std::fmt::Debug;
+use std::future::ready;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, watch_object};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+use tracing::{debug, warn};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Each state of the object, starting with the present one. It never ends.
+pub fn follow<K>(api: Api<K>, name: &str) -> BoxStream<'static, Option<K>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let path = format!("{}/{name}", api.resource_url());
+    let states = watch_object(api, name).default_backoff().filter_map(move |state| {
+        match &state {
+            Err(
+                watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
+            ) => {
+                warn!(path, "cannot watch for the webhooks: {}", explain(error));
+            }
+            Err(error) => debug!(path, "{error}"),
+            Ok(_) => {}
+        }
+        ready(state.ok())
+    });
+    states.boxed()
+}
+
+/// `None` if another write came first, which the watch is about to report.
+pub async fn send<T>(request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
+    match timeout(PATIENCE, request).await {
+        Ok(Ok(answer)) => Ok(Some(answer)),
+        Ok(Err(kube::Error::Api(status))) if status.code == 409 => Ok(None),
+        Ok(Err(error)) => Err(anyhow!(explain(&error))),
+        Err(_) => Err(anyhow!("no answer from the API server")),
+    }
+}
+
+/// The server's own message names the user, verb and resource of a missing permission.
+fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,89 @@
+//! The AdmissionReview, and the answers to it.
+
+use k8s_openapi::ByteString;
+use quotum_api::{Kind, Problem};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    uid: String,
+    kind: GroupVersionKind,
+    pub operation: Operation,
+    #[serde(default)]
+    pub object: Value,
+    #[serde(default)]
+    pub old_object: Value,
+}
+
+#[derive(Deserialize)]
+struct GroupVersionKind {
+    #[serde(default)]
+    group: String,
+    version: String,
+    kind: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    #[serde(other)]
+    Other,
+}
+
+impl Request {
+    pub fn read(review: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Review {
+            request: Request,
+        }
+        serde_json::from_slice(review).map(|review: Review| review.request)
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        let GroupVersionKind { group, version, kind } = &self.kind;
+        Kind::of(&format!("{group}/{version}"), kind)
+    }
+
+    pub fn allow(&self) -> String {
+        self.answer(json!({"allowed": true}))
+    }
+
+    /// Allows the object with `value` added at a JSON pointer, and nothing else touched.
+    pub fn allow_with(&self, path: &str, value: &Value) -> String {
+        let patch = json!([{"op": "add", "path": path, "value": value}]).to_string();
+        let patch = ByteString(patch.into_bytes());
+        self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
+    }
+
+    /// In the form of the API server's own refusals: kubectl prints the causes, and most other
+    /// clients the message.
+    pub fn deny(&self, problems: &[Problem]) -> String {
+        let cause = |problem: &Problem| {
+            let message = Problem { path: Default::default(), ..problem.clone() }.to_string();
+            json!({"reason": "FieldValueInvalid", "field": problem.path.to_string(), "message": message})
+        };
+        let status = json!({
+            "status": "Failure",
+            "code": 422,
+            "reason": "Invalid",
+            "message": problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "),
+            "details": {
+                "group": self.kind.group,
+                "kind": self.kind.kind,
+                "name": self.object["metadata"]["name"].as_str().unwrap_or_default(),
+                "causes": problems.iter().map(cause).collect::<Vec<_>>(),
+            },
+        });
+        self.answer(json!({"allowed": false, "status": status}))
+    }
+
+    fn answer(&self, mut response: Value) -> String {
+        response["uid"] = json!(self.uid);
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+            .to_string()
+    }
+}

@@ -1,0 +1,77 @@
+//! Refusing what the simulator would refuse.
+
+use quotum_api::config::Configuration;
+use quotum_api::{FieldPath, Kind, Object, Problem, convert, validate_update};
+use serde_json::Value;
+
+use super::admission::{Operation, Request};
+use super::is_managed;
+
+pub fn validate(review: &[u8], configuration: &Configuration) -> serde_json::Result<String> {
+    let request = Request::read(review)?;
+    let Request { object, old_object, .. } = &request;
+    let is_ours = |kind: &Kind| {
+        *kind != Kind::Job || [object, old_object].iter().any(|it| is_managed(it, configuration))
+    };
+    let problems = match (request.kind().filter(is_ours), request.operation) {
+        (Some(kind), Operation::Create) => problems_of_creation(kind, object),
+        (Some(kind), Operation::Update) => problems_of_update(kind, old_object, object),
+        _ => Vec::new(),
+    };
+    Ok(if problems.is_empty() { request.allow() } else { request.deny(&problems) })
+}
+
+fn problems_of_creation(kind: Kind, new: &Value) -> Vec<Problem> {
+    match read(kind, new) {
+        Ok(new) => quotum_api::validate(&new),
+        Err(flawed) => vec![flawed.problem],
+    }
+}
+
+fn problems_of_update(kind: Kind, old: &Value, new: &Value) -> Vec<Problem> {
+    // An object that was stored with a flaw has to stay editable, or it could never be removed.
+    let (old, new) = match (read(kind, old), read(kind, new)) {
+        (Ok(_), Err(flawed)) => return vec![flawed.problem],
+        (old, new) => (readable_part(old), readable_part(new)),
+    };
+    match (old, new) {
+        (Some(old), Some(new)) => validate_update(&old, &new),
+        (None, Some(new)) => quotum_api::validate(&new),
+        (_, None) => Vec::new(),
+    }
+}
+
+/// An object that does not decode.
+struct Flawed {
+    problem: Problem,
+    rest: Option<Object>,
+}
+
+fn readable_part(object: Result<Object, Flawed>) -> Option<Object> {
+    object.map_or_else(|flawed| flawed.rest, Some)
+}
+
+fn read(kind: Kind, value: &Value) -> Result<Object, Flawed> {
+    let converted;
+    let value = if value["apiVersion"] == kind.api_version() {
+        value
+    } else {
+        converted = convert(value.clone(), kind.version())
+            .map_err(|problem| Flawed { problem, rest: None })?;
+        &converted
+    };
+    Object::decode(kind, value).map_err(|error| {
+        let (rest, flaw) = Object::salvage(kind, &value.to_string()).unzip();
+        let flaw = flaw.flatten().unwrap_or_else(|| error.to_string());
+        let problem = match flaw.split_once(": ") {
+            Some((path, message)) => Problem::new(steps_of(path), message),
+            None => Problem::new(FieldPath::root(), flaw),
+        };
+        Flawed { problem, rest }
+    })
+}
+
+/// A path that prints as `dotted` does.
+fn steps_of(dotted: &str) -> FieldPath {
+    dotted.split('.').fold(FieldPath::root(), |path, key| path.key(key))
+}

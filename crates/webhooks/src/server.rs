@@ -1,0 +1,106 @@
+//! The HTTPS server.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use quotum_api::config::Configuration;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tracing::info;
+
+use crate::certificates::Identity;
+use crate::review;
+
+/// An update holds two objects, and an API server takes none above 3 MiB.
+const ADMISSION_LIMIT: usize = 16 << 20;
+/// A list that is read at an older version is converted in one request.
+const CONVERSION_LIMIT: usize = 128 << 20;
+/// Larger reviews get a thread, because this one also renews the Leases.
+const INLINE_LIMIT: usize = 256 << 10;
+/// An API server gives up on an admission webhook after this long.
+const DRAINING_PATIENCE: Duration = Duration::from_secs(10);
+
+type Handler = fn(&[u8], &Configuration) -> serde_json::Result<String>;
+
+pub struct Server {
+    identity: Identity,
+    tls: RustlsConfig,
+    handle: Handle<SocketAddr>,
+    task: JoinHandle<std::io::Result<()>>,
+}
+
+impl Server {
+    pub fn start(
+        listener: TcpListener,
+        identity: Identity,
+        configuration: Arc<Configuration>,
+    ) -> Result<Self> {
+        info!(address = %listener.local_addr()?, "serving the webhooks");
+        let router = Router::new()
+            .route("/convert", post(convert).layer(DefaultBodyLimit::max(CONVERSION_LIMIT)))
+            .route("/{hook}", post(admit).layer(DefaultBodyLimit::max(ADMISSION_LIMIT)))
+            .with_state(configuration);
+        let (tls, handle) = (RustlsConfig::from_config(identity.tls()), Handle::new());
+        let server = axum_server::from_tcp(listener)?
+            .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new()))
+            .handle(handle.clone());
+        let task = tokio::spawn(server.serve(router.into_make_service()));
+        Ok(Self { identity, tls, handle, task })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// Open connections go on as they are.
+    pub fn present(&mut self, identity: Identity) {
+        if identity != self.identity {
+            info!("serving the webhooks with another certificate");
+            self.tls.reload_from_config(identity.tls());
+            self.identity = identity;
+        }
+    }
+
+    pub async fn drain(self) -> Result<()> {
+        self.handle.graceful_shutdown(Some(DRAINING_PATIENCE));
+        Ok(self.task.await??)
+    }
+}
+
+async fn admit(State(configuration): State<Arc<Configuration>>, uri: Uri, body: Bytes) -> Response {
+    match uri.path().split_once('-') {
+        Some(("/mutate", _)) => answer(review::mutate, body, configuration).await,
+        Some(("/validate", _)) => answer(review::validate, body, configuration).await,
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+async fn convert(State(configuration): State<Arc<Configuration>>, body: Bytes) -> Response {
+    answer(|body, _| review::convert(body), body, configuration).await
+}
+
+async fn answer(handler: Handler, body: Bytes, configuration: Arc<Configuration>) -> Response {
+    let answer = if body.len() <= INLINE_LIMIT {
+        Ok(handler(&body, &configuration))
+    } else {
+        spawn_blocking(move || handler(&body, &configuration)).await
+    };
+    match answer {
+        Ok(Ok(json)) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
+        Ok(Err(error)) => {
+            (StatusCode::BAD_REQUEST, format!("this is not a review: {error}")).into_response()
+        }
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

@@ -1,8 +1,6 @@
 """Checks our CRDs against Kueue's, and against its samples, on a real API server.
 
-Usage: samples.py QUOTUM SHARED-FOLDER [--crds]
-
-With --crds, no controller runs, and samples that need its conversion webhook are left out.
+Usage: samples.py QUOTUM SHARED-FOLDER
 """
 
 from __future__ import annotations
@@ -15,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 QUOTUM, SHARED = sys.argv[1], Path(sys.argv[2]).resolve()
-CRDS_ONLY = sys.argv[3:] == ["--crds"]
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(SHARED / "acceptance"))
 
-from cluster import KUEUE, KUEUE_CRDS, Cluster, Object, collection, free_port, path_of, read_yaml, wait_for
+from cluster import KUEUE_CRDS, Cluster, Object, collection, free_port, path_of, read_yaml, wait_for
 
 MERGE_KEYWORDS = {
     "x-kubernetes-list-type": "atomic",
@@ -83,11 +80,6 @@ def samples(kinds: set[str]) -> Iterator[tuple[Path, Object]]:
                     yield file, sample
 
 
-def is_converted(sample: Object, crds: list[Object]) -> bool:
-    (spec,) = (crd["spec"] for crd in crds if crd["spec"]["names"]["kind"] == sample["kind"])
-    return spec["conversion"]["strategy"] == "Webhook" and sample["apiVersion"] != KUEUE
-
-
 def webhooks_answer(cluster: Cluster) -> bool:
     """Raises until the API server has each certificate authority that the samples need."""
     for kind in ("ClusterQueue", "Cohort", "LocalQueue"):
@@ -115,7 +107,7 @@ def read_back(cluster: Cluster, sample: Object) -> Object:
 def main() -> int:
     port = free_port()
     command = [QUOTUM, "manifests", f"--webhook-url=https://127.0.0.1:{port}", "--output=json"]
-    manifests = subprocess.run(command + sys.argv[3:], check=True, stdout=subprocess.PIPE).stdout
+    manifests = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     crds = [it for it in json.loads(manifests)["items"] if it["kind"] == "CustomResourceDefinition"]
     problems: list[str] = []
     with Cluster() as cluster:
@@ -129,13 +121,10 @@ def main() -> int:
         file = cluster.dir / "manifests.json"
         file.write_bytes(manifests)
         cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", file)
+        cluster.start_controller(QUOTUM, {"webhook": {"host": "127.0.0.1", "port": port}})
+        wait_for("the webhooks", lambda: webhooks_answer(cluster))
+
         found = list(samples({crd["spec"]["names"]["kind"] for crd in crds}))
-        if CRDS_ONLY:
-            found = [(file, sample) for file, sample in found if not is_converted(sample, crds)]
-            wait_for("our CRDs", lambda: cluster.request("GET", "/apis/kueue.x-k8s.io/v1alpha1"))
-        else:
-            cluster.start_controller(QUOTUM, {"webhook": {"host": "127.0.0.1", "port": port}})
-            wait_for("the webhooks", lambda: webhooks_answer(cluster))
         for file, sample in found:
             where = f"{file.relative_to(SHARED)}: {sample['kind']}"
             problems += lost_fields(sample, read_back(cluster, sample), where)

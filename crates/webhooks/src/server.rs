@@ -104,3 +104,52 @@ async fn answer(handler: Handler, body: Bytes, configuration: Arc<Configuration>
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+
+    use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_request_under_way_is_answered_after_the_port_has_closed() {
+        const REVIEW: &str = r#"{"request": {"uid": "7", "desiredAPIVersion": "v1"}}"#;
+        let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let (chain, key) = (own.cert.pem(), own.signing_key.serialize_pem());
+        let identity = Identity::from_pem(chain.as_bytes(), key.as_bytes()).unwrap();
+        let provider = identity.tls().crypto_provider().clone();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = Server::start(listener, identity, Arc::default()).unwrap();
+
+        let (begin, has_begun) = oneshot::channel();
+        let client = spawn_blocking(move || {
+            let mut roots = RootCertStore::empty();
+            roots.add(own.cert.der().clone()).unwrap();
+            let tls =
+                ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+            let tls = tls.unwrap().with_root_certificates(roots).with_no_client_auth();
+            let tls = ClientConnection::new(tls.into(), "localhost".try_into().unwrap()).unwrap();
+            let mut stream = StreamOwned::new(tls, TcpStream::connect(address).unwrap());
+            let length = REVIEW.len();
+            write!(stream, "POST /convert HTTP/1.1\r\nhost: localhost\r\n").unwrap();
+            write!(stream, "expect: 100-continue\r\ncontent-length: {length}\r\n\r\n").unwrap();
+            stream.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+            begin.send(()).unwrap();
+            while TcpStream::connect(address).is_ok() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            stream.write_all(REVIEW.as_bytes()).unwrap();
+            std::io::read_to_string(stream).unwrap()
+        });
+        has_begun.await.unwrap();
+        server.drain().await.unwrap();
+        let answer = client.await.unwrap();
+        assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("Success"), "{answer}");
+    }
+}

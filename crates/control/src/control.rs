@@ -45,6 +45,8 @@ pub struct Control {
     pub(crate) workload_by_id: HashMap<WorkloadId, Name>,
     /// By the owning Job's UID.
     pub(crate) workload_by_owner: HashMap<Box<str>, Name>,
+    /// Victims without pods, with their queues and how long their release is waited for.
+    pub(crate) quick_victims: BTreeMap<Name, (QueueId, Timestamp)>,
     pub(crate) needs: NeedsCache,
     pub(crate) queue_tallies: Tallies<QueueId>,
     pub(crate) local_tallies: Tallies<Name>,
@@ -70,6 +72,7 @@ impl Control {
             workloads: BTreeMap::new(),
             workload_by_id: HashMap::default(),
             workload_by_owner: HashMap::default(),
+            quick_victims: BTreeMap::new(),
             needs: NeedsCache::default(),
             queue_tallies: Tallies::default(),
             local_tallies: Tallies::default(),

@@ -28,6 +28,7 @@ pub struct Engine {
     pub(crate) trees: Vec<Tree>,
     /// Roots of the trees that need a cycle.
     pub(crate) due: Vec<AccountId>,
+    pub(crate) paused: Vec<QueueId>,
     pub(crate) resource_names: Names,
     pub(crate) flavor_names: Names,
     pub(crate) account_names: Vec<Box<str>>,
@@ -48,6 +49,7 @@ impl Engine {
             queues: Vec::new(),
             trees: Vec::new(),
             due: Vec::new(),
+            paused: Vec::new(),
             resource_names,
             flavor_names: Names::default(),
             account_names: Vec::new(),

@@ -35,7 +35,7 @@ pub(crate) struct JobRecord {
     /// Suspended, with its template yet to be restored.
     pub(super) is_stopping: bool,
     pub(super) has_start_time: bool,
-    pub(super) has_pods: bool,
+    pub has_pods: bool,
     pub(super) reclaimable: u32,
     pub(super) ending: Option<Ending>,
     pub(super) flaw: Option<String>,

@@ -1,14 +1,16 @@
 //! What is written on a victim. It names the preemptor, whose claim therefore outlasts a restart.
 
 use foldhash::HashMap;
+use jiff::SignedDuration;
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED};
 use quotum_engine::{Ground, WorkloadId};
 
 use super::{Transition, WorkloadRecord};
-use crate::{Control, Notice};
+use crate::{Control, Name, Notice};
 
 const OPENING: &str = "Preempted to accommodate a workload (UID: ";
+const QUICK_RELEASE: SignedDuration = SignedDuration::from_secs(5);
 const UNKNOWN: &str = "UNKNOWN";
 
 pub(super) struct Preemption {
@@ -77,6 +79,26 @@ impl Control {
                 format!("/{}{below}", self.engine.account_name(it))
             }),
         )
+    }
+
+    /// A victim without pods is released by a few writes of our own. Its tree waits for those, so
+    /// that what is decided next does not depend on how fast the API server is.
+    pub(super) fn await_if_quick(&mut self, name: &Name) -> Option<()> {
+        let is_quick = !self.job_of(self.workloads.get(name)?)?.1.has_pods;
+        let queue = self.standing(name)?.queue().filter(|_| is_quick)?;
+        let until = self.now.saturating_add(QUICK_RELEASE).ok()?;
+        self.agenda.set_alarm(name.key(Kind::Workload), until);
+        self.quick_victims.insert(name.clone(), (queue, until));
+        self.engine.pause(self.quick_victims.values().map(|(queue, _)| *queue));
+        Some(())
+    }
+
+    pub(super) fn stop_awaiting_if_released(&mut self, name: &Name) {
+        let Some((_, until)) = self.quick_victims.get(name) else { return };
+        if *until <= self.now || self.standing(name).is_none_or(|it| it.hold().is_none()) {
+            self.quick_victims.remove(name);
+            self.engine.pause(self.quick_victims.values().map(|(queue, _)| *queue));
+        }
     }
 
     pub(crate) fn restore_claims(&mut self) {

@@ -191,13 +191,17 @@ impl Control {
                 return self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
             }
             Decision::Reserved(_) => record.reserving = true,
-            Decision::Evicted { .. } => record.preemption = preemption.map(Box::new),
+            Decision::Evicted { .. } => {
+                record.preemption = preemption.map(Box::new);
+                self.await_if_quick(&name);
+            }
         }
         self.recount(&name);
         self.agenda.mark(name.key(Kind::Workload));
     }
 
     fn recount(&mut self, name: &Name) {
+        self.stop_awaiting_if_released(name);
         let new = self.workloads.get(name).and_then(|record| self.tally_entry(record));
         let Some(record) = self.workloads.get_mut(name).filter(|it| it.counted != new) else {
             return;

@@ -87,7 +87,7 @@ impl Collector for Page {
                 match sample {
                     Sample::Gauge(value) => line.encode_gauge(value)?,
                     Sample::Counter(count) => {
-                        line.encode_counter::<NoLabelSet, _, u64>(count, None)?
+                        line.encode_counter::<NoLabelSet, _, u64>(count, None)?;
                     }
                     Sample::Histogram { sum, buckets } => {
                         let count = buckets.iter().map(|(_, count)| count).sum();

@@ -11,7 +11,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use crate::engine::place;
-use crate::{AccountId, Engine, Ground, Second, State, WorkloadId};
+use crate::{AccountId, Engine, Ground, QueueId, Second, State, WorkloadId};
 use commit::Commit;
 pub(crate) use nominate::{Applicant, Verdict};
 
@@ -32,14 +32,25 @@ pub enum Decision {
 impl Engine {
     /// Whether another cycle could decide anything.
     pub fn cycle_due(&self) -> bool {
-        !self.due.is_empty()
+        self.due.iter().any(|root| !self.is_paused(*root))
+    }
+
+    /// No cycle runs in the trees of these queues, until others are named.
+    pub fn pause(&mut self, queues: impl IntoIterator<Item = QueueId>) {
+        self.paused = queues.into_iter().collect();
+    }
+
+    fn is_paused(&self, root: AccountId) -> bool {
+        self.paused.iter().any(|queue| self.room.ledger.root(*queue) == Some(root))
     }
 
     /// Runs one cycle in each tree that needs one. Time must not run backwards.
     pub fn cycle(&mut self, now: Second, decisions: &mut Vec<Decision>) {
         for index in 0..self.due.len() {
             let root = self.due[index];
-            self.trees[root.index()].cycle_due = self.cycle_tree(root, now, decisions);
+            if !self.is_paused(root) {
+                self.trees[root.index()].cycle_due = self.cycle_tree(root, now, decisions);
+            }
         }
         self.due.retain(|root| self.trees[root.index()].cycle_due);
     }

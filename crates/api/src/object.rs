@@ -8,7 +8,7 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{Schema, SchemaGenerator};
-use serde::{Deserialize, Deserializer};
+use serde::de::Error as _;
 use serde_json::Value;
 
 use crate::Kind;
@@ -34,9 +34,10 @@ macro_rules! objects {
                 }
             }
 
-            pub(crate) fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Self, D::Error> {
+            /// The only decoder: each further one would compile every type again.
+            pub(crate) fn read(kind: Kind, json: &str) -> Result<Self, serde_json::Error> {
                 match kind {
-                    $(Kind::$kind => Box::deserialize(source).map(Object::$kind),)*
+                    $(Kind::$kind => serde_json::from_str(json).map(Object::$kind),)*
                 }
             }
 
@@ -70,20 +71,17 @@ objects!(
 impl Object {
     /// Decodes the stored version of `kind`. Unknown fields are ignored and null means absent.
     pub fn decode(kind: Kind, value: &Value) -> Result<Object, serde_json::Error> {
-        // Nulls that get in the way are rare, so only a failure pays for the copy.
-        Object::read(kind, value).or_else(|_| {
-            let mut value = value.clone();
-            drop_nulls(&mut value);
-            Object::read(kind, &value)
-        })
+        Object::from_json(kind, &serde_json::to_string(value)?)
     }
 
     /// Like [`Object::decode`], from JSON text.
     pub fn from_json(kind: Kind, json: &str) -> Result<Object, serde_json::Error> {
-        let mut source = serde_json::Deserializer::from_str(json);
-        Object::read(kind, &mut source)
-            .and_then(|object| source.end().map(|()| object))
-            .or_else(|_| Object::decode(kind, &serde_json::from_str(json)?))
+        // Nulls that get in the way are rare, so only a failure pays for the copy.
+        Object::read(kind, json).or_else(|_| {
+            let mut value = serde_json::from_str(json)?;
+            drop_nulls(&mut value);
+            Object::read(kind, &value.to_string()).map_err(without_position)
+        })
     }
 
     /// The object's metadata, which is empty for a Configuration.
@@ -107,6 +105,12 @@ impl Object {
             Object::Node(object) => &object.metadata,
         }
     }
+}
+
+/// The position is in a text that nobody has seen.
+pub(crate) fn without_position(error: serde_json::Error) -> serde_json::Error {
+    let message = error.to_string();
+    serde_json::Error::custom(message.rsplit_once(" at line ").map_or(&*message, |(it, _)| it))
 }
 
 pub(crate) fn drop_nulls(value: &mut Value) {

@@ -1,10 +1,12 @@
 //! Reading what can be read of an object that does not decode.
 
-use serde_json::{Value, json};
-use serde_path_to_error::{Deserializer, Path, Segment, Track};
+use std::collections::BTreeMap;
 
-use crate::object::drop_nulls;
-use crate::{Kind, Object};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::object::{drop_nulls, without_position};
+use crate::{FieldPath, Kind, Object, Step};
 
 /// After this many bad fields, only the metadata is kept.
 const MAX_REMOVALS: usize = 64;
@@ -17,37 +19,48 @@ impl Object {
         drop_nulls(&mut value);
         let mut flaw = None;
         for _ in 0..MAX_REMOVALS {
-            let mut track = Track::new();
-            let error = match Object::read(kind, Deserializer::new(&value, &mut track)) {
+            let text = value.to_string();
+            let error = match Object::read(kind, &text) {
                 Ok(object) => return Some((object, flaw)),
                 Err(error) => error,
             };
-            let path = track.path();
-            flaw.get_or_insert_with(|| format!("{path}: {error}"));
+            let path = path_at(&text, error.column(), FieldPath::root());
+            flaw.get_or_insert_with(|| format!("{path}: {}", without_position(error)));
             if remove(&mut value, &path).is_none() {
                 break;
             }
         }
-        let bare = json!({"metadata": value["metadata"]});
-        Some((Object::read(kind, &bare).ok()?, flaw))
+        // With the fields that some kind cannot do without.
+        let spec = json!({"levels": [], "controllerName": "", "template": {}, "limits": []});
+        let bare = json!({"metadata": value["metadata"], "spec": spec, "value": 0, "handler": ""});
+        Some((Object::read(kind, &bare.to_string()).ok()?, flaw))
     }
 }
 
-fn remove(mut value: &mut Value, path: &Path) -> Option<Value> {
-    let mut steps =
-        path.iter().filter(|it| matches!(it, Segment::Map { .. } | Segment::Seq { .. }));
-    let last = steps.next_back()?;
-    for step in steps {
+/// The innermost value that reaches this byte of the text.
+fn path_at(json: &str, offset: usize, path: FieldPath) -> FieldPath {
+    let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default();
+    let items = serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default();
+    let fields = fields.into_iter().map(|(key, child)| (path.clone().key(&key), child));
+    let items = items.into_iter().enumerate().map(|(at, child)| (path.clone().index(at), child));
+    let inner = fields.chain(items).find_map(|(path, child)| {
+        let within = offset.checked_sub(child.get().as_ptr().addr() - json.as_ptr().addr())?;
+        (within <= child.get().len()).then(|| path_at(child.get(), within, path))
+    });
+    inner.unwrap_or(path)
+}
+
+fn remove(mut value: &mut Value, path: &FieldPath) -> Option<Value> {
+    let (last, parents) = path.steps().split_last()?;
+    for step in parents {
         value = match step {
-            Segment::Seq { index } => value.get_mut(index)?,
-            key => value.get_mut(key.to_string())?,
+            Step::Key(key) => value.get_mut(key)?,
+            Step::Index(index) => value.get_mut(index)?,
         };
     }
-    match (value, last) {
-        (Value::Array(items), Segment::Seq { index }) => {
-            (*index < items.len()).then(|| items.remove(*index))
-        }
-        (value, key) => value.as_object_mut()?.remove(&key.to_string()),
+    match last {
+        Step::Key(key) => value.as_object_mut()?.remove(key),
+        Step::Index(index) => Some(value.as_array_mut()?.remove(*index)),
     }
 }
 

@@ -1,5 +1,4 @@
 //! Serving `/metrics` as Kueue does: over TLS, to whoever the API server says may read it.
-//! On a loopback address it is plain and open, for a sidecar proxy or a look with curl.
 
 use std::time::Duration;
 
@@ -26,7 +25,7 @@ const REVIEW_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 struct Endpoint {
-    judge: Option<ApiServer>,
+    api: ApiServer,
     scrape: mpsc::Sender<Scrape>,
 }
 
@@ -38,26 +37,19 @@ pub async fn serve(
     let Some(listener) = listen("metrics.bindAddress", &settings.bind_address)? else {
         return Ok(());
     };
-    let is_open = listener.local_addr()?.ip().is_loopback();
-    let endpoint = Endpoint { judge: (!is_open).then_some(api), scrape };
-    let service = Router::new().route(PATH, get(answer)).with_state(endpoint).into_make_service();
-    if is_open {
-        return Ok(axum_server::from_tcp(listener)?.serve(service).await?);
-    }
+    let router = Router::new().route(PATH, get(answer)).with_state(Endpoint { api, scrape });
     let own = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let (chain, key) = (vec![own.cert.der().to_vec()], own.signing_key.serialize_der());
     let tls = RustlsConfig::from_der(chain, key).await?;
-    Ok(axum_server::from_tcp_rustls(listener, tls)?.serve(service).await?)
+    Ok(axum_server::from_tcp_rustls(listener, tls)?.serve(router.into_make_service()).await?)
 }
 
 async fn answer(
     State(endpoint): State<Endpoint>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, StatusCode> {
-    if let Some(api) = &endpoint.judge {
-        let header = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
-        authorize(api, header.and_then(|it| it.strip_prefix("Bearer "))).await?;
-    }
+    let header = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
+    authorize(&endpoint.api, header.and_then(|it| it.strip_prefix("Bearer "))).await?;
     let (reply, page) = oneshot::channel();
     _ = endpoint.scrape.send(reply).await;
     let page = page.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;

@@ -2,7 +2,10 @@
 
 mod certificates;
 mod chart;
+mod controller;
+mod failover;
 mod fixture;
 mod install;
+mod objects;
 mod service;
 mod webhooks;

@@ -3,6 +3,7 @@
 
 mod api_server;
 mod clock;
+mod dump;
 mod meter;
 mod owners;
 mod rows;

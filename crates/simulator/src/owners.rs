@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
+use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED};
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_control::{Change, Control, Explanation, Key, Name, Reason};
 use quotum_engine::QueueId;
@@ -111,11 +111,12 @@ impl Owners {
                 }
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
-            // An object from a cluster may have been evicted, and still have pods.
+            // An object from a cluster may have been evicted or deleted, and still have pods.
             Phase::Waiting
                 if object["status"]["active"].as_i64() > Some(0) || is_leaving(key, stage) =>
             {
-                let stopped_at = stage.clock.now + task.pace.stops_in;
+                let since = stopping_since(key, stage).unwrap_or(stage.clock.now);
+                let stopped_at = stage.clock.now.max(since + task.pace.stops_in);
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
             _ => {}
@@ -266,7 +267,19 @@ fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {
 }
 
 fn is_leaving(key: &Key, stage: &Stage) -> bool {
-    key.kind == Kind::Workload && stage.control.release_patch(&key.name).is_some()
+    let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
+    key.kind == Kind::Workload
+        && (stage.control.release_patch(&key.name).is_some()
+            || (stage.clock.now == 0 && stage.store.get(key).is_some_and(is_deleting)))
+}
+
+/// When an object from a cluster was told to stop.
+fn stopping_since(key: &Key, stage: &Stage) -> Option<Millis> {
+    let workload = workload_of(key, stage.control).map(|it| it.key(Kind::Workload));
+    let evicted = workload.and_then(|it| true_condition(stage.store.get(&it)?, EVICTED));
+    let deleted = &stage.store.get(key)?["metadata"]["deletionTimestamp"];
+    let times = evicted.map(|it| &it["lastTransitionTime"]).into_iter().chain([deleted]);
+    times.filter_map(|it| stage.clock.read(it)).min().filter(|_| stage.clock.now == 0)
 }
 
 fn true_condition<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {

@@ -65,9 +65,29 @@ impl Rows {
         }
     }
 
-    /// A shape depends on its queue's resources and flavors.
-    pub fn forget_shapes(&mut self) {
+    /// A shape depends on its queue's resources and flavors, so it follows them as they change.
+    pub fn reshape(&mut self, control: &mut Control) {
         self.shapes.clear();
+        let mut rows: Vec<_> = self.live.iter().map(|(id, live)| (live.row, *id)).collect();
+        rows.sort_unstable();
+        for (row, id) in rows {
+            let (queue, shape) = self.request(row, control);
+            let engine = control.engine_mut();
+            if let Some(&Workload { priority, queued_at, state: State::Waiting { .. } }) =
+                engine.workload(id)
+            {
+                let state = State::Waiting { queue, shape: shape.clone() };
+                engine.update(id, Workload { priority, queued_at, state });
+            }
+            self.live.entry(id).and_modify(|live| live.shape = shape);
+        }
+    }
+
+    fn request(&mut self, row: usize, control: &mut Control) -> (QueueId, Shape) {
+        let row = &self.trace.rows[row];
+        let queue = self.queues[row.queue as usize];
+        let make = || shape(&self.trace.demands[row.demand as usize], queue, control);
+        (queue, self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone())
     }
 
     pub fn finish_due(&mut self, engine: &mut Engine, meter: &mut Meter, now: Millis) {
@@ -82,14 +102,12 @@ impl Rows {
     }
 
     pub fn submit_due(&mut self, control: &mut Control, clock: Clock) {
-        while let Some(row) =
+        while let Some(&Row { priority, .. }) =
             self.trace.rows.get(self.submitted).filter(|it| it.submit_ms <= clock.now)
         {
-            let queue = self.queues[row.queue as usize];
-            let make = || shape(&self.trace.demands[row.demand as usize], queue, control);
-            let shape = self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone();
+            let (queue, shape) = self.request(self.submitted, control);
             let id = control.engine_mut().add(Workload {
-                priority: row.priority,
+                priority,
                 queued_at: Second(clock.timestamp().as_second()),
                 state: State::Waiting { queue, shape: shape.clone() },
             });

@@ -9,10 +9,11 @@ use quotum_control::{Change, Control, Key, Name, Outcome, Write};
 use quotum_engine::{Decision, QueueId};
 use quotum_input::Scenario;
 use quotum_views::Summary;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api_server;
 use crate::clock::{Clock, Millis, millis};
+use crate::dump;
 use crate::meter::Meter;
 use crate::owners::{Owners, Pace, Stage};
 use crate::rows::Rows;
@@ -64,11 +65,12 @@ impl Simulation {
         let mut meter = Meter::default();
         meter.first_submission =
             jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
+        let store = Store::for_input(manifests.iter().map(|it| &it.value));
         let cues = script::cues(manifests);
         Self {
             clock: Clock { start, now: 0 },
             control,
-            store: Store::default(),
+            store,
             cue_count: cues.len(),
             cues,
             applied: HashMap::default(),
@@ -113,8 +115,7 @@ impl Simulation {
 
     /// Every object as the cluster would hold it, as a `v1` `List`.
     pub fn objects(&self) -> Value {
-        let items: Vec<_> = self.store.iter().map(|(_, object)| object).collect();
-        json!({"apiVersion": "v1", "kind": "List", "items": items})
+        dump::list(&self.store, self.cues.iter(), self.clock)
     }
 
     fn next_event(&mut self) -> Option<Millis> {
@@ -139,7 +140,9 @@ impl Simulation {
         self.advance(at);
         self.rows.finish_due(self.control.engine_mut(), &mut self.meter, self.clock.now);
         self.flush()?;
+        let mut offers_changed = false;
         while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
+            offers_changed |= matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor);
             match action {
                 Action::Apply(document, pace) => self.apply(key, document, pace)?,
                 Action::Delete => {
@@ -154,6 +157,9 @@ impl Simulation {
             self.control.lead();
         }
         self.flush()?;
+        if offers_changed {
+            self.rows.reshape(&mut self.control);
+        }
         self.rows.submit_due(&mut self.control, self.clock);
         self.settle()
     }
@@ -240,7 +246,7 @@ impl Simulation {
     }
 
     fn write(&mut self, write: Write, so_far: usize) -> Result<(), Error> {
-        if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.iter().len()) {
+        if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.len()) {
             return Err(Error::Unsettled(write.target));
         }
         self.store.write(&write.target, write.change, self.clock);
@@ -257,9 +263,6 @@ impl Simulation {
                 match self.store.get(key) {
                     Some(object) => self.control.observe(decode(key, object)?),
                     None => self.control.forget(key),
-                }
-                if matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor) {
-                    self.rows.forget_shapes();
                 }
             }
             let (owners, mut stage) = self.backstage();

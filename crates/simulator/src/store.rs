@@ -12,10 +12,12 @@ use crate::clock::Clock;
 
 /// Keeps an object that is being deleted for as long as its pods take to stop.
 const STOPPING_FINALIZER: &str = "foregroundDeletion";
+const UID_PREFIX: &str = "00000000-0000-4000-8000-";
 
 #[derive(Default)]
 pub struct Store {
     objects: BTreeMap<Key, Value>,
+    arrivals: HashMap<Key, u64>,
     /// By the owner's UID.
     dependents: HashMap<String, Vec<Key>>,
     /// Objects that changed or went, oldest first.
@@ -25,18 +27,34 @@ pub struct Store {
 }
 
 impl Store {
+    /// An empty store that makes none of the UIDs which an earlier run gave to these objects.
+    pub fn for_input<'a>(objects: impl Iterator<Item = &'a Value>) -> Self {
+        let serials = objects.filter_map(|object| {
+            let serial = object["metadata"]["uid"].as_str()?.strip_prefix(UID_PREFIX)?;
+            u32::from_str_radix(serial, 16).ok()
+        });
+        Self { created: serials.max().map_or(0, u64::from), ..Self::default() }
+    }
+
     pub fn get(&self, key: &Key) -> Option<&Value> {
         self.objects.get(key)
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Key, &Value)> {
-        self.objects.iter()
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    /// Arrival breaks ties between Workloads, and no field records it.
+    pub fn by_kind_and_arrival(&self) -> Vec<(&Key, &Value)> {
+        let mut objects: Vec<_> = self.objects.iter().collect();
+        objects.sort_by_cached_key(|(key, _)| (key.kind, self.arrivals.get(*key)));
+        objects
     }
 
     pub fn create(&mut self, key: Key, mut object: Value, clock: Clock) {
         self.created += 1;
         for (field, value) in [
-            ("uid", format!("00000000-0000-4000-8000-{:012x}", self.created).into()),
+            ("uid", format!("{UID_PREFIX}{:012x}", self.created).into()),
             ("creationTimestamp", clock.text().into()),
             ("generation", json!(1)),
         ] {
@@ -46,6 +64,7 @@ impl Store {
             let uid = owner["uid"].as_str().unwrap_or_default();
             self.dependents.entry(uid.into()).or_default().push(key.clone());
         }
+        self.arrivals.insert(key.clone(), self.created);
         self.objects.insert(key.clone(), object);
         self.edit(&key, clock, |_| {});
     }
@@ -101,6 +120,7 @@ impl Store {
 
     fn remove(&mut self, key: &Key, clock: Clock) {
         let Some(object) = self.objects.remove(key) else { return };
+        self.arrivals.remove(key);
         let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
         let mut doomed = self.dependents.remove(uid).unwrap_or_default();
         if key.kind == Kind::Namespace {

@@ -161,9 +161,14 @@ impl Cluster {
 
     /// A new controller that knows only the objects, with time counting from 0 again.
     pub fn restart(&self, more: impl IntoIterator<Item = Doc>) -> Self {
-        let undated = json!({"metadata": {"annotations": {"quotum.dev/at": null, "quotum.dev/delete-at": null}}});
-        let objects = self.objects().into_iter().rev().map(|it| Doc(it).with(undated.clone()));
-        Self::load(objects.chain(more).map(|doc| doc.0).collect(), &[])
+        let mut dump = self.0.objects();
+        dump["items"].as_array_mut().expect("a list").reverse();
+        Self::load([dump].into_iter().chain(more.into_iter().map(|doc| doc.0)).collect(), &[])
+    }
+
+    /// A run of what `--objects` prints now, and of more objects.
+    pub fn resume(&self, more: impl IntoIterator<Item = Doc>) -> Self {
+        Self::load(more.into_iter().map(|doc| doc.0).chain([self.0.objects()]).collect(), &[])
     }
 
     pub fn at(&mut self, second: i64) -> &Self {
@@ -189,11 +194,10 @@ impl Cluster {
     }
 
     pub fn running(&self) -> Vec<String> {
-        self.objects()
-            .iter()
-            .filter(|it| is_running(it))
-            .map(|it| job_name(it).to_owned())
-            .collect()
+        let mut running = self.objects();
+        running.retain(is_running);
+        running.sort_by_key(|it| it["metadata"]["name"].to_string());
+        running.iter().map(|it| job_name(it).to_owned()).collect()
     }
 
     pub fn evictions(&self, job: &str) -> i64 {

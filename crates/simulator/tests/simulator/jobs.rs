@@ -169,7 +169,9 @@ fn a_restart_writes_nothing_to_a_settled_cluster() {
         job("small", "b", 1),
     ]);
     let essence = |cluster: &Cluster| -> Vec<_> {
-        cluster.objects().iter().map(|it| (it["spec"].clone(), it["status"].clone())).collect()
+        let mut objects = cluster.objects();
+        objects.sort_by_key(|it| it["metadata"]["uid"].to_string());
+        objects.iter().map(|it| (it["spec"].clone(), it["status"].clone())).collect()
     };
     let before = essence(cluster.at(10));
     assert_eq!(essence(cluster.restart([]).at(100)), before);

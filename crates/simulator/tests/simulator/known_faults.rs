@@ -120,8 +120,8 @@ fn a_quick_victim_is_not_readmitted_while_a_slow_one_stops() {
 #[test]
 fn a_claim_on_cleared_room_outlasts_a_restart() {
     let mut cluster = slow_victims().at(30).restart([]);
-    assert!(cluster.at(59).running().is_empty());
-    assert_eq!(cluster.at(60).running(), ["owner"]);
+    assert!(cluster.at(39).running().is_empty());
+    assert_eq!(cluster.at(40).running(), ["owner"]);
     assert_eq!([cluster.evictions("v1"), cluster.evictions("v2")], [1, 1]);
 }
 

@@ -1,6 +1,7 @@
 //! Manifests in, decisions out.
 
 mod cluster;
+mod dumps;
 mod jobs;
 mod known_faults;
 mod recorded;

@@ -68,3 +68,11 @@ fn rows_and_jobs_are_decided_alike() {
     assert!(as_rows.total.evictions > 10);
     assert_eq!(Cluster::new(queues.into_iter().chain(jobs)).summary(), as_rows);
 }
+
+#[test]
+fn a_row_keeps_to_its_model_in_a_queue_that_comes_later() {
+    let csv = "name,queue,submit,duration,gpus,gpu_model\nodd,q,0,1,1,t4\nfine,q,0,1,1,h100\n";
+    let summary = replay([queue("q", 8).at(60)], csv);
+    assert_eq!((summary.total.finished, summary.total.mean_wait_seconds), (1, 60.0));
+    assert_eq!(summary.never_started[0].examples, ["odd"]);
+}

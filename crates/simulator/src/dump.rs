@@ -1,0 +1,43 @@
+//! The objects at one moment, in a form from which a run can go on.
+
+use foldhash::HashMap;
+use quotum_api::annotations::{AT, DELETE_AT, SNAPSHOT_TAKEN_AT};
+use serde_json::{Value, json};
+
+use crate::clock::{Clock, Millis};
+use crate::script::{Action, Cue};
+use crate::store::Store;
+
+/// `ahead` is the input that is yet to be applied, earliest first.
+pub fn list<'a>(store: &Store, ahead: impl Iterator<Item = &'a Cue>, clock: Clock) -> Value {
+    let mut deletions = HashMap::default();
+    for cue in ahead.filter(|cue| matches!(cue.action, Action::Delete)) {
+        deletions.entry(&cue.key).or_insert(cue.at - clock.now);
+    }
+    let objects = store.by_kind_and_arrival().into_iter();
+    let items = objects.map(|(key, object)| count_from_now(object, deletions.get(key).copied()));
+    json!({
+        "apiVersion": "v1",
+        "kind": "List",
+        "metadata": {"annotations": {SNAPSHOT_TAKEN_AT: clock.timestamp().to_string()}},
+        "items": items.collect::<Vec<_>>(),
+    })
+}
+
+/// Time annotations count from the start of a run, and the next run starts now.
+fn count_from_now(object: &Value, deleted_in: Option<Millis>) -> Value {
+    let mut object = object.clone();
+    let Some(meta) = object["metadata"].as_object_mut() else { return object };
+    let mut annotations = match meta.remove("annotations") {
+        Some(Value::Object(annotations)) => annotations,
+        _ => Default::default(),
+    };
+    annotations.retain(|key, _| ![AT, DELETE_AT, SNAPSHOT_TAKEN_AT].contains(&key.as_str()));
+    if let Some(wait) = deleted_in {
+        annotations.insert(DELETE_AT.into(), format!("{}s", wait as f64 / 1000.0).into());
+    }
+    if !annotations.is_empty() {
+        meta.insert("annotations".into(), annotations.into());
+    }
+    object
+}

@@ -1,0 +1,59 @@
+//! A run that starts from the objects of another.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::cluster::*;
+
+fn workload(name: &str, queue: &str, gpus: i64, priority: i64) -> Doc {
+    let pod_set = json!({"template": {"spec": pod_spec(json!({GPU: gpus}))}});
+    kueue("Workload", name, json!({"queueName": queue, "priority": priority, "podSets": [pod_set]}))
+}
+
+#[test]
+fn a_holder_that_was_applied_late_holds_its_quota_from_the_start() {
+    let mut cluster = Cluster::new([
+        queue("q", 4),
+        workload("old", "q", 4, 0).runs_for(60),
+        workload("holder", "q", 4, 5).at(30).runs_for(3600),
+        workload("waiter", "q", 4, 0),
+    ]);
+    let mut resumed = cluster.at(600).resume([]);
+    assert_eq!(resumed.at(0).running(), ["holder"]);
+    assert_eq!(resumed.at(3059).running(), ["holder"]);
+    assert_eq!(resumed.at(3060).running(), ["waiter"]);
+}
+
+#[test]
+fn a_dump_goes_on_as_its_run_does() {
+    for seed in 0..12 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut docs = vec![queue("q", 8).preempting()];
+        // Names run against arrival, and many arrive in the same second.
+        for index in (0..12).rev() {
+            let (name, gpus, is_high) = (format!("job{index:02}"), rng.i64(1..=4), rng.bool());
+            let doc = match (rng.bool(), is_high) {
+                (true, true) => job(&name, "q", gpus).high(),
+                (true, false) => job(&name, "q", gpus),
+                (false, _) => workload(&name, "q", gpus, if is_high { 100 } else { 0 }),
+            };
+            let doc = doc.at(rng.i64(0..4) * 10).runs_for(rng.i64(20..90)).stops_in(rng.i64(0..30));
+            docs.push(if rng.bool() { doc.deleted_at(rng.i64(31..80)) } else { doc });
+        }
+        let (mut cluster, moment) = (Cluster::new(docs), rng.i64(30..60));
+        let mut resumed = cluster.at(moment).resume([]);
+        for later in (0..200).step_by(7) {
+            let expected = cluster.at(moment + later).running();
+            assert_eq!(resumed.at(later).running(), expected, "seed {seed}, {moment} + {later} s");
+        }
+    }
+}
+
+#[test]
+fn objects_added_to_a_dump_get_uids_of_their_own() {
+    let mut cluster = Cluster::new([queue("q", 4), job("old", "q", 1)]);
+    let objects = cluster.at(10).resume([job("new", "q", 1)]).at(0).objects();
+    let uids: BTreeSet<_> = objects.iter().map(|it| it["metadata"]["uid"].to_string()).collect();
+    assert_eq!(uids.len(), objects.len());
+}

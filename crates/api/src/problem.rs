@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+const PUT_IN_QUOTES: &str = "put it in quotes";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub path: FieldPath,
@@ -31,6 +33,20 @@ impl Problem {
             None => self,
         }
     }
+
+    /// Makes the hint repeat the value as it was typed: `y` or `1.10`, not `true` or `1.1`.
+    #[must_use]
+    pub fn with_spelling(self, text: Option<&str>) -> Self {
+        let is_about_quotes = self.hint.as_ref().is_some_and(|it| it.starts_with(PUT_IN_QUOTES));
+        match text.filter(|_| is_about_quotes) {
+            Some(text) => self.with_hint(quoting_hint(text)),
+            None => self,
+        }
+    }
+}
+
+pub(crate) fn quoting_hint(value: impl fmt::Display) -> String {
+    format!("{PUT_IN_QUOTES}: \"{value}\"")
 }
 
 impl fmt::Display for Problem {

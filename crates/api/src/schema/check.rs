@@ -8,6 +8,7 @@ use super::markers::{LIST_MAP_KEYS, LIST_TYPE};
 use super::strings;
 use crate::place::{Place, quoted, survey};
 use crate::problem::closest;
+use crate::problem::quoting_hint;
 use crate::shape::Shape;
 use crate::versions::hint_for_field;
 use crate::{Kind, Problem, Quantity, duration, suggest};
@@ -203,7 +204,7 @@ fn wrong_type(at: Place, value: &Value, expected: &str, schema: &Value) {
         ("string", Value::Number(_) | Value::Bool(_))
             if !is_duration && schema.get("enum").is_none() =>
         {
-            Some(format!("put it in quotes: \"{value}\""))
+            Some(quoting_hint(value))
         }
         ("integer" | "number" | "boolean", Value::String(text)) if is_json_scalar(text) => {
             Some("remove the quotes".to_owned())

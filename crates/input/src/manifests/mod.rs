@@ -1,10 +1,12 @@
 //! Kubernetes objects, from the documents of all manifest files.
 
 mod cohorts;
+mod duplicates;
 mod object;
 mod reader;
 mod references;
 mod snapshot;
+mod strays;
 mod timing;
 
 use jiff::SignedDuration;

@@ -94,8 +94,12 @@ impl<'t, 'a> Written<'t, 'a> {
         self.labelled(entry, &self.node.path_to(entry))
     }
 
-    /// Points at the problem's field or, where that is missing, at the nearest one around it.
     pub fn field_of(self, problem: &Problem) -> Field<'a> {
+        self.labelled(self.node_of(problem), &problem.path.to_string())
+    }
+
+    /// The problem's field or, where that is missing, the nearest one around it.
+    pub fn node_of(self, problem: &Problem) -> Node<'t, 'a> {
         let mut node = self.node;
         for step in problem.path.steps() {
             let child = match step {
@@ -105,7 +109,7 @@ impl<'t, 'a> Written<'t, 'a> {
             let Some(child) = child else { break };
             node = child;
         }
-        self.labelled(node, &problem.path.to_string())
+        node
     }
 
     fn labelled(self, node: Node<'t, 'a>, path: &str) -> Field<'a> {

@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use super::Manifest;
 use super::cohorts::Cohorts;
+use super::duplicates::Duplicates;
 use super::object::Written;
 use super::references::{self, Reference};
 use super::snapshot::SnapshotTime;
+use super::strays::{self, Strays};
 use super::timing::{self, Timing};
 use crate::Scenario;
 use crate::declared::Declared;
@@ -31,6 +33,8 @@ pub(crate) fn read<'a>(
         declared: Declared::new(),
         references: Vec::new(),
         cohorts: Cohorts::default(),
+        duplicates: Duplicates::default(),
+        strays: Strays::default(),
         snapshot_time: SnapshotTime::default(),
     };
     for document in sources.iter().flat_map(yaml::documents) {
@@ -53,6 +57,8 @@ struct Reader<'d, 'a> {
     declared: Declared<'a>,
     references: Vec<Reference<'a>>,
     cohorts: Cohorts<'a>,
+    duplicates: Duplicates<'a>,
+    strays: Strays<'a>,
     snapshot_time: SnapshotTime,
 }
 
@@ -92,7 +98,11 @@ impl<'a> Reader<'_, 'a> {
             let hint = "keep one of the two";
             self.diagnostics.push_with(Severity::Error, || describe_repeat(object, repeat, hint));
         }
-        let Some(outcome) = outcome else { return };
+        let Some(outcome) = outcome else {
+            return strays::misspelt_kind(object)
+                .into_iter()
+                .for_each(|it| self.diagnostics.push(it));
+        };
 
         let mut findings = Vec::new();
         let timing = timing::read(object, &mut findings);
@@ -102,7 +112,9 @@ impl<'a> Reader<'_, 'a> {
                 let kept = holder_of_quota(object);
                 let fate = if kept.is_some() { KEPT } else { SET_ASIDE };
                 for problem in problems {
-                    let field = object.field_of(&problem);
+                    let (field, typed) =
+                        (object.field_of(&problem), object.node_of(&problem).text());
+                    let problem = problem.with_spelling(typed);
                     if !reported.contains(&field.location.span) {
                         let finding = field.says(&problem.message).maybe_hint(problem.hint);
                         findings.push(finding.note(object.is_from_cluster().then_some(fate)));
@@ -113,6 +125,9 @@ impl<'a> Reader<'_, 'a> {
             Some,
         );
         reported.extend(findings.iter().filter_map(Diagnostic::span));
+        if findings.is_empty() && object.kind != Some(Kind::Configuration) {
+            self.duplicates.add(object, timing.at, self.diagnostics);
+        }
         findings.into_iter().for_each(|finding| self.diagnostics.push(finding));
 
         let references = references::collect(object);
@@ -143,6 +158,7 @@ impl<'a> Reader<'_, 'a> {
         let Timing { at, delete_at, runs_for, stops_in } = timing;
         match kind {
             Kind::Configuration => return self.configure(object, value),
+            Kind::Job => self.strays.add_job(object),
             Kind::Cohort => self.cohorts.add(object, at),
             Kind::WorkloadPriorityClass | Kind::PriorityClass => {
                 let priority = value["value"].as_i64().and_then(|value| i32::try_from(value).ok());
@@ -182,6 +198,7 @@ impl<'a> Reader<'_, 'a> {
     fn finish(self) -> (Scenario, Declared<'a>) {
         references::check(&self.references, &self.declared, self.diagnostics);
         self.cohorts.check(self.diagnostics);
+        self.strays.report(self.scenario.configuration.as_ref(), self.diagnostics);
         let is_empty = self.scenario.manifests.is_empty() && self.configuration.is_none();
         if is_empty && self.diagnostics.error_count() == 0 {
             let hint = "give files or folders of Kueue manifests, named *.yaml, *.yml or *.json";

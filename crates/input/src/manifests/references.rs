@@ -1,4 +1,4 @@
-//! Checks that the queues, flavors and priority classes that objects name are declared.
+//! Checks that the queues, cohorts, flavors and priority classes that objects name are declared.
 
 use foldhash::HashMap;
 use quotum_api::Kind;
@@ -52,7 +52,9 @@ fn targets<'t, 'a>(object: Written<'t, 'a>) -> Vec<(Kind, Option<Node<'t, 'a>>)>
         Some(Kind::ClusterQueue | Kind::Cohort) => {
             let groups = spec(&["resourceGroups"]).into_iter().flat_map(Node::items);
             let flavors = groups.filter_map(|group| group.get("flavors")).flat_map(Node::items);
-            flavors.map(|flavor| (Kind::ResourceFlavor, flavor.get("name"))).collect()
+            let flavors = flavors.map(|flavor| (Kind::ResourceFlavor, flavor.get("name")));
+            let keys = ["cohortName", "cohort", "parentName", "parent"];
+            flavors.chain([(Kind::Cohort, keys.iter().find_map(|key| spec(&[key])))]).collect()
         }
         _ => Vec::new(),
     }
@@ -72,10 +74,23 @@ pub(super) fn check(
         let closest = *suggestions
             .entry((kind, namespace, name))
             .or_insert_with(|| declared.closest(kind, namespace, name));
+        if kind == Kind::Cohort {
+            check_cohort(field, name, closest, diagnostics);
+            continue;
+        }
         let severity = if closest.is_some() { field.severity } else { Severity::Warning };
         diagnostics.push_with(severity, || {
             let hint = closest.map_or_else(|| declared.advice(kind, namespace, name), did_you_mean);
             field.says(&no_such(kind, namespace, name)).hint(hint)
         });
+    }
+}
+
+/// A cohort need not be declared, and `rack-2` beside `rack-1` is no slip.
+fn check_cohort(field: &Field<'_>, name: &str, closest: Option<&str>, out: &mut Diagnostics) {
+    let unnumbered = |name: &str| name.replace(|it: char| it.is_ascii_digit(), "");
+    if let Some(closest) = closest.filter(|it| unnumbered(it) != unnumbered(name)) {
+        let message = format!("{}, so this makes a separate one", no_such(Kind::Cohort, "", name));
+        out.push(field.says_as(Severity::Warning, &message).hint(did_you_mean(closest)));
     }
 }

@@ -188,8 +188,12 @@ impl<'r> Cells<'r, '_> {
     }
 }
 
-/// Also takes `4.0`, which is how data frames write a column of integers that has gaps.
+/// Also takes `4.0`, which is how data frames write a column of integers that has gaps, and a
+/// spreadsheet's `4E+00`.
 pub(super) fn whole_number(text: &str) -> Option<i64> {
+    if text.contains(['e', 'E']) {
+        return text.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as i64);
+    }
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
 }

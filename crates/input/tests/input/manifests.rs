@@ -202,3 +202,77 @@ fn a_snapshot_was_taken_when_it_says_or_else_at_its_last_change() {
     let list = "kind: List\nmetadata: {annotations: {quotum.dev/snapshot-taken-at: 2026-03-01T12:00:00Z}}\nitems: []";
     assert_eq!(time(&format!("{dumped}---\n{list}")).unwrap(), "2026-03-01T12:00:00Z");
 }
+
+#[test]
+fn a_job_that_seems_meant_for_a_queue_and_names_none_gets_a_warning() {
+    let annotated = |name, annotations: &str| {
+        job(name, "").replace("labels: {}", &format!("annotations: {{{annotations}}}"))
+    };
+    let jobs = [
+        job("a", "kueue.x-k8s.io/queuename: training"),
+        annotated("b", "kueue.x-k8s.io/queue-name: training"),
+        annotated("c", "quotum.dev/runs-for: 1h"),
+        job("unrelated", "queue: mail"),
+    ]
+    .concat();
+    let mistyped = job("d", "").replace("kind: Job", "kind: job");
+    let other = job("e", "").replace("kind: Job", "kind: CronJob");
+    let all = [&*jobs, &mistyped, &other].concat();
+    insta::assert_snapshot!(brief(&manifests(&all)), @"
+    warning: Job vision/a: metadata.labels[kueue.x-k8s.io/queuename]: the Job is in no queue, and is left out of the results
+     --> in.yaml:7:12
+      = help: did you mean `kueue.x-k8s.io/queue-name`?
+    warning: Job vision/b: metadata.annotations[kueue.x-k8s.io/queue-name]: the Job is in no queue, and is left out of the results
+      --> in.yaml:15:17
+       = help: `kueue.x-k8s.io/queue-name` belongs under the Job's `metadata.labels`
+    warning: Job vision/c: the Job is in no queue, and is left out of the results
+      --> in.yaml:18:1
+       = help: give it the label `kueue.x-k8s.io/queue-name`, naming a LocalQueue
+    warning: job d: kind: unknown kind, passed over
+      --> in.yaml:35:1
+       = help: did you mean `Job`?
+    ");
+
+    clean(manifests(&all.replace("  namespace:", "  resourceVersion: '7'\n  namespace:")));
+    let managing = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nmanageJobsWithoutQueueName: true";
+    clean(manifests(&format!("{jobs}---\n{managing}")));
+}
+
+#[test]
+fn an_undeclared_cohort_gets_a_warning_only_beside_a_similar_one() {
+    let text = [
+        cohort("company", "world"),
+        cohort("rack-1", "rack-2"),
+        cohort("research", "compan"),
+        kueue("ClusterQueue", "name: serving", "spec: {cohortName: compnay}"),
+    ];
+    insta::assert_snapshot!(brief(&manifests(&text.concat())), @"
+    warning: Cohort research: spec.parentName: there is no Cohort `compan`, so this makes a separate one
+      --> in.yaml:15:8
+       = help: did you mean `company`?
+    warning: ClusterQueue serving: spec.cohortName: there is no Cohort `compnay`, so this makes a separate one
+      --> in.yaml:20:8
+       = help: did you mean `company`?
+    ");
+}
+
+#[test]
+fn a_hint_quotes_a_value_as_it_was_typed() {
+    for typed in ["y", "1.10", "0644"] {
+        let messages = brief(&manifests(&cohort("x", typed)));
+        assert!(messages.contains(&format!("put it in quotes: \"{typed}\"")), "{messages}");
+    }
+}
+
+#[test]
+fn two_documents_for_one_object_at_one_instant_get_a_warning() {
+    let twice =
+        |first, second| manifests(&format!("{}---\n{}", namespace(first), namespace(second)));
+    clean(twice("a", "a, annotations: {quotum.dev/at: 1h}"));
+    clean(twice("a, resourceVersion: '7'", "a"));
+    insta::assert_snapshot!(brief(&twice("a", "a, labels: {team: b}")), @"
+    warning: Namespace a: this replaces the one at in.yaml:1
+     --> in.yaml:5:1
+      = help: remove or rename one of the two, or apply one later with `quotum.dev/at`
+    ");
+}

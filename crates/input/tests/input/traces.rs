@@ -58,6 +58,7 @@ fn a_spreadsheets_spelling_reads_as_a_clean_file() {
     for text in [
         "\u{feff} GPUs ,Duration,user,SUBMIT,queue,,\n,,,\n4.0,60,ann,1,research,,\n",
         "queue;submit;duration;gpus\nresearch;1;60;4\n# the end",
+        "queue,submit,duration,gpus,pods\nresearch,1E+00,6.00E+01,4E+00,2.00E+00\n",
         "queue\tsubmit\tduration\tgpus\nresearch\t1s\t1m\t4\n",
         "\"queue\", \"submit\",duration,gpus,notes\n\"research\", \"1\",6e1,4,\"two\n\"\"lines\"\"\"\n",
         "queue,submit,duration,gpus\nresearch,1,60,4\nqueue,submit,duration,gpus\n",

@@ -1,0 +1,63 @@
+//! Objects that a run would leave out without a word, though they seem meant to take part.
+
+use quotum_api::config::Configuration;
+use quotum_api::kueue::names::labels::QUEUE_NAME;
+use quotum_api::{Kind, suggest};
+
+use super::object::Written;
+use crate::diagnostics::{Diagnostic, Diagnostics, Severity, did_you_mean};
+use crate::yaml::Node;
+
+const NO_QUEUE: &str = "the Job is in no queue, and is left out of the results";
+
+/// What is in a cluster is there on purpose, so only objects that were written by hand count.
+#[derive(Default)]
+pub(super) struct Strays<'a> {
+    unqueued_jobs: Vec<Diagnostic<'a>>,
+}
+
+impl<'a> Strays<'a> {
+    pub fn add_job(&mut self, job: Written<'_, 'a>) {
+        if job.is_from_cluster() || job.node.find(&["metadata", "labels", QUEUE_NAME]).is_some() {
+            return;
+        }
+        let entries = |keys: &[&str]| job.node.find(keys).map(Node::entries).unwrap_or_default();
+        let misspelt = entries(&["metadata", "labels"]).into_iter().find(is_meant_as_queue);
+        let of_pods = entries(&["spec", "template", "metadata", "labels"]);
+        let misplaced = job.annotations().into_iter().chain(of_pods).find(is_meant_as_queue);
+        let (field, hint) = if let Some(entry) = misspelt {
+            (job.field(entry), did_you_mean(QUEUE_NAME))
+        } else if let Some(entry) = misplaced {
+            (job.field(entry), format!("`{QUEUE_NAME}` belongs under the Job's `metadata.labels`"))
+        } else if job.annotations().iter().any(|entry| entry.key().starts_with("quotum.dev/")) {
+            (job.whole(), format!("give it the label `{QUEUE_NAME}`, naming a LocalQueue"))
+        } else {
+            return;
+        };
+        self.unqueued_jobs.push(field.says_as(Severity::Warning, NO_QUEUE).hint(hint));
+    }
+
+    /// Where Jobs need no queue to be managed, the results say why these never start.
+    pub fn report(self, configuration: Option<&Configuration>, diagnostics: &mut Diagnostics) {
+        if !configuration.is_some_and(|it| it.manage_jobs_without_queue_name) {
+            self.unqueued_jobs.into_iter().for_each(|warning| diagnostics.push(warning));
+        }
+    }
+}
+
+fn is_meant_as_queue(entry: &Node<'_, '_>) -> bool {
+    let (prefix, name) = entry.key().split_once('/').unwrap_or(("", entry.key()));
+    suggest(entry.key(), [QUEUE_NAME]).is_some()
+        || (prefix.contains("kueue") && name == "queue")
+        || ((prefix.is_empty() || prefix.contains("kueue")) && name == "queue-name")
+}
+
+/// For an object of a kind that quotum has no use for.
+pub(super) fn misspelt_kind<'a>(object: Written<'_, 'a>) -> Option<Diagnostic<'a>> {
+    let entry = object.node.get("kind").filter(|_| !object.is_from_cluster())?;
+    let is_neighbour = |kind: &Kind| object.api_version.is_some_and(|it| it == kind.api_version());
+    let neighbours = Kind::ALL.into_iter().filter(|it| it.is_built_in()).filter(is_neighbour);
+    let meant = suggest(entry.text()?, neighbours.map(Kind::name))?;
+    let warning = object.field(entry).says_as(Severity::Warning, "unknown kind, passed over");
+    Some(warning.hint(did_you_mean(meant)))
+}

@@ -45,6 +45,12 @@ pub mod annotations {
     pub const POD_INDEX_OFFSET: &str = "kueue.x-k8s.io/pod-index-offset";
 }
 
+/// The controllers of admission checks that are part of Kueue.
+pub mod controllers {
+    pub const MULTI_KUEUE: &str = "kueue.x-k8s.io/multikueue";
+    pub const PROVISIONING_REQUEST: &str = "kueue.x-k8s.io/provisioning-request";
+}
+
 /// Condition types. `ACTIVE` is on queues and checks, the others on Workloads.
 pub mod conditions {
     pub const ACTIVE: &str = "Active";

@@ -51,7 +51,7 @@ pub(crate) struct Quotas {
     pub flavors: BTreeMap<Arc<str>, (Meta, ResourceFlavorSpec)>,
     topologies: BTreeMap<Arc<str>, Meta>,
     /// With whether each is active.
-    checks: BTreeMap<Arc<str>, (Meta, bool)>,
+    checks: BTreeMap<Arc<str>, (Meta, references::Check)>,
 }
 
 impl Quotas {

@@ -10,6 +10,11 @@ use crate::meta::Meta;
 use crate::write::Step;
 use crate::{Control, Key, Name, pods};
 
+pub(super) struct Check {
+    pub controller: String,
+    pub is_active: bool,
+}
+
 pub(super) fn flavor_names(spec: &ClusterQueueSpec) -> impl Iterator<Item = &str> {
     spec.resource_groups.iter().flat_map(|group| &group.flavors).map(|flavor| &*flavor.name)
 }
@@ -63,9 +68,10 @@ impl Control {
     pub(crate) fn set_admission_check(&mut self, name: &Name, check: Option<AdmissionCheck>) {
         self.quotas.checks.remove(&name.name);
         if let Some(check) = check {
-            let active =
+            let is_active =
                 check.status.conditions.iter().filter(is_true).any(|it| it.type_ == ACTIVE);
-            self.quotas.checks.insert(name.name.clone(), (Meta::of(&check.metadata), active));
+            let digest = Check { controller: check.spec.controller_name, is_active };
+            self.quotas.checks.insert(name.name.clone(), (Meta::of(&check.metadata), digest));
         }
         self.configure_users(Kind::AdmissionCheck, name);
     }

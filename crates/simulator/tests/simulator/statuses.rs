@@ -105,3 +105,43 @@ fn a_flavor_in_use_outlasts_its_deletion() {
     assert!(!cluster.at(19).get("ResourceFlavor", "h100").is_null());
     assert!(cluster.at(20).get("ResourceFlavor", "h100").is_null());
 }
+
+#[test]
+fn a_queue_that_misuses_multi_kueue_is_inactive() {
+    let activity = |rules| {
+        let active = json!({"type": "Active", "status": "True", "reason": "Active", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let check = |name, controller: &str| {
+            let spec = json!({"controllerName": format!("kueue.x-k8s.io/{controller}")});
+            kueue("AdmissionCheck", name, spec).with(json!({"status": {"conditions": [active]}}))
+        };
+        let flavors = ["h100", "placed"]
+            .map(|it| json!({"name": it, "resources": [{"name": GPU, "nominalQuota": 1}]}));
+        let mut cluster = Cluster::new([
+            check("east", "multikueue"),
+            check("west", "multikueue"),
+            check("scale", "provisioning-request"),
+            kueue(
+                "ResourceFlavor",
+                "placed",
+                json!({"nodeLabels": {"a": "b"}, "topologyName": "absent"}),
+            ),
+            queue("q", 0).spec(json!({
+                "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
+                "admissionChecksStrategy": {"admissionChecks": rules},
+            })),
+        ]);
+        condition(&cluster.at(0).get("ClusterQueue", "q"), "Active")["reason"].clone()
+    };
+    for (rules, reason) in [
+        (json!([{"name": "scale"}]), "TopologyNotFound"),
+        (json!([{"name": "east", "onFlavors": ["placed", "h100"]}]), "Ready"),
+        (json!([{"name": "east"}, {"name": "west"}]), "MultipleMultiKueueAdmissionChecks"),
+        (
+            json!([{"name": "east", "onFlavors": ["h100"]}]),
+            "MultiKueueAdmissionCheckAppliedPerFlavor",
+        ),
+        (json!([{"name": "east"}, {"name": "scale"}]), "MultiKueueWithProvisioningRequest"),
+    ] {
+        assert_eq!(activity(rules), reason);
+    }
+}

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::{Job, JobSpec, JobStatus};
+use k8s_openapi::api::core::v1::EnvVar;
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{PriorityClassKind, PriorityClassRef};
 use quotum_engine::Labels;
@@ -48,6 +50,11 @@ impl JobRecord {
         let status = job.status.unwrap_or_default();
         if let Some(labels) = spec.template.metadata.as_mut().and_then(|it| it.labels.as_mut()) {
             labels.retain(|key, _| !JOB_IDENTITY_LABELS.contains(&key.as_str()));
+        }
+        if let Some(pod) = &mut spec.template.spec {
+            let containers =
+                pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
+            containers.filter_map(|it| it.env.as_mut()).for_each(keep_last_values);
         }
         let of_pods =
             spec.template.spec.as_ref().and_then(|pod| pod.priority_class_name.as_deref());
@@ -99,6 +106,17 @@ impl JobRecord {
     pub(super) fn gated_by(&self) -> Option<&str> {
         let gates = self.copied_annotations.get(annotations::ADMISSION_GATED_BY);
         gates.map(String::as_str).filter(|gates| !gates.is_empty())
+    }
+}
+
+/// A pod may repeat a variable and a Workload may not. As in Kueue, each stays in its first place.
+fn keep_last_values(env: &mut Vec<EnvVar>) {
+    let mut places = HashMap::default();
+    for variable in std::mem::take(env) {
+        match *places.entry(variable.name.clone()).or_insert(env.len()) {
+            place if place < env.len() => env[place] = variable,
+            _ => env.push(variable),
+        }
     }
 }
 

@@ -190,3 +190,18 @@ fn a_preemptor_that_was_itself_preempted_may_evict_the_same_victim_again() {
     assert_eq!(cluster.at(700).running(), ["low", "top"]);
     assert_eq!(cluster.at(1300).running(), ["mid"]);
 }
+
+#[test]
+fn a_workload_has_the_last_value_of_a_repeated_variable() {
+    let env = |pairs: &[(&str, &str)]| -> Vec<_> {
+        pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+    };
+    let mut repeating = job("it", "q", 1);
+    repeating.0["spec"]["template"]["spec"]["containers"][0]["env"] =
+        env(&[("A", "1"), ("B", "2"), ("A", "3")]).into();
+    let workload = Cluster::new([queue("q", 4), repeating]).at(0).get("Workload", "it");
+    assert_eq!(
+        workload["spec"]["podSets"][0]["template"]["spec"]["containers"][0]["env"],
+        json!(env(&[("A", "3"), ("B", "2")]))
+    );
+}

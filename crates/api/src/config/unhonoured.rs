@@ -60,7 +60,8 @@ impl Configuration {
         ];
         let settings = settings.into_iter().filter(|(_, is_set, _)| *is_set);
         let frameworks = self.integrations.frameworks.iter().filter(|it| *it != "batch/job");
-        let gates = self.feature_gates.keys();
+        let gates =
+            self.feature_gates.keys().filter(|it| *it != super::DISABLE_WAIT_FOR_PODS_READY);
         (settings.map(|(name, _, instead)| (name.to_owned(), instead)))
             .chain(frameworks.map(|it| {
                 (format!("integrations.frameworks[{it}]"), "jobs of this kind are not queued")

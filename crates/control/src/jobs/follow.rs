@@ -1,6 +1,7 @@
 //! Writes to a Workload that follow from what its Job does.
 
 use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::PODS_READY;
 use quotum_api::kueue::names::{DEFAULT_POD_SET, annotations};
 use quotum_api::kueue::{PriorityClassKind, ReclaimablePod};
 use serde_json::json;
@@ -102,6 +103,8 @@ impl Control {
             && let Err(conflict) = self.steering_at_start(job, name, record)
         {
             transition.finish("FailedToStart", &conflict);
+        } else if self.has_become_ready(job, record) {
+            transition.pods_ready();
         } else {
             let known = record.status.reclaimable_pods.first().map_or(0, |it| it.count);
             let count = job.reclaimable.try_into().ok().filter(|count| *count > known)?;
@@ -109,6 +112,15 @@ impl Control {
                 vec![ReclaimablePod { name: DEFAULT_POD_SET.into(), count }];
         }
         transition.patch()
+    }
+
+    /// A Kueue that takes over may evict what was admitted long ago and never marked as ready.
+    fn has_become_ready(&self, job: &JobRecord, record: &WorkloadRecord) -> bool {
+        self.configuration.effective_wait_for_pods_ready().is_some()
+            && record.may_run()
+            && !record.status.is_true(PODS_READY)
+            && !job.is_suspended
+            && job.ready_pods >= job.count
     }
 
     fn copy_from_job(&self, job: &JobRecord, record: &WorkloadRecord) -> Option<Step> {

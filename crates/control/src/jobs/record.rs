@@ -38,6 +38,7 @@ pub(crate) struct JobRecord {
     pub(super) is_stopping: bool,
     pub(super) has_start_time: bool,
     pub has_pods: bool,
+    pub(super) ready_pods: u32,
     pub(super) reclaimable: u32,
     pub(super) ending: Option<Ending>,
     pub(super) flaw: Option<String>,
@@ -96,6 +97,7 @@ impl JobRecord {
             is_stopping: annotation(meta, annotations::STOPPING) == Some("true"),
             has_start_time: status.start_time.is_some(),
             has_pods: status.active.unwrap_or(0) > 0,
+            ready_pods: ready_pods(&status),
             reclaimable: reclaimable(&spec, &status).min(count),
             ending: ending(&status),
             flaw,
@@ -118,6 +120,13 @@ fn keep_last_values(env: &mut Vec<EnvVar>) {
             _ => env.push(variable),
         }
     }
+}
+
+/// One that has succeeded counts as ready.
+fn ready_pods(status: &JobStatus) -> u32 {
+    let uncounted = status.uncounted_terminated_pods.iter().flat_map(|it| &it.succeeded).flatten();
+    let counted: i64 = [status.ready, status.succeeded].into_iter().flatten().map(i64::from).sum();
+    (counted + uncounted.count() as i64).try_into().unwrap_or(0)
 }
 
 /// Pods that will not be needed again, because too few completions remain.

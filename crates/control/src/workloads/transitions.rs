@@ -2,7 +2,7 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{
-    ADMITTED, EVICTED, FINISHED, PREEMPTED, QUOTA_RESERVED, REQUEUED,
+    ADMITTED, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, REQUEUED,
 };
 use quotum_api::kueue::{Admission, CheckState, WorkloadSchedulingStatsEviction, WorkloadStatus};
 
@@ -64,6 +64,11 @@ impl Transition<'_> {
         }
     }
 
+    pub fn pods_ready(&mut self) {
+        let message = "All pods reached readiness and the workload is running";
+        self.set(PODS_READY, true, "Started", message);
+    }
+
     /// The quota stays reserved until the job has stopped.
     pub fn evict(&mut self, reason: &str, message: &str) {
         self.set(EVICTED, true, reason, message);
@@ -98,6 +103,9 @@ impl Transition<'_> {
             let total = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
             *total = total.saturating_add(ran.max(0).try_into().unwrap_or(i32::MAX));
             self.set(ADMITTED, false, "NoReservation", "The workload has no reservation");
+        }
+        if self.status.condition(PODS_READY).is_some() {
+            self.set(PODS_READY, false, "WaitForStart", "Not all pods are ready or succeeded");
         }
     }
 

@@ -205,3 +205,21 @@ fn a_workload_has_the_last_value_of_a_repeated_variable() {
         json!(env(&[("A", "3"), ("B", "2")]))
     );
 }
+
+#[test]
+fn a_workload_says_whether_its_pods_have_become_ready() {
+    let docs = [
+        queue("q", 1).preempting(),
+        job("it", "q", 1),
+        job("urgent", "q", 1).high().at(10).runs_for(10),
+    ];
+    let reason = |it: &Cluster| condition(&it.get("Workload", "it"), "PodsReady")["reason"].clone();
+    let mut cluster = Cluster::new(docs.clone());
+    assert_eq!(
+        [0, 10, 20].map(|it| reason(cluster.at(it))),
+        ["Started", "WaitForStart", "Started"]
+    );
+
+    let disabled = configuration(json!({"featureGates": {"DisableWaitForPodsReady": true}}));
+    assert!(reason(Cluster::new(docs.into_iter().chain([disabled])).at(0)).is_null());
+}

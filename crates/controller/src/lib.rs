@@ -8,6 +8,7 @@ mod api_server;
 mod events;
 mod health;
 mod lease;
+mod managed_fields;
 mod metrics;
 mod settings;
 mod watch;

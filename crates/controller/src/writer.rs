@@ -15,11 +15,13 @@ use tracing::{debug, info, warn};
 use crate::api_server::{ApiServer, Call, Failure, collection};
 use crate::events::Outbox;
 use crate::lease::Tenure;
+use crate::managed_fields;
 
 /// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
 const STATUS_OWNER: &str = "kueue-admission";
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Each has places of its own, so a rush in one lane slows the others and never starves them.
@@ -130,8 +132,17 @@ impl Writer {
     fn spawn(&mut self, lane: Lane, errand: Errand, call: Call, tenure: Tenure) {
         self.taken[lane as usize] += 1;
         let api = self.api.clone();
-        self.under_way
-            .spawn(async move { Answer(lane, errand, deliver(&api, call, tenure).await) });
+        self.under_way.spawn(async move {
+            let result = match (deliver(&api, call, tenure).await, &errand) {
+                (Err(failure), Errand::Write { target, .. })
+                    if managed_fields::name_a_lost_version(&failure) =>
+                {
+                    Err(repair(&api, target, tenure).await.unwrap_or(failure))
+                }
+                (result, _) => result,
+            };
+            Answer(lane, errand, result)
+        });
     }
 
     /// Absent at once if nothing is under way.
@@ -189,11 +200,10 @@ fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
         body["metadata"]["resourceVersion"] = version.into();
         Call { content_type, ..Call::with_body(Method::PATCH, path(rest), &body) }
     };
-    let merge = "application/merge-patch+json";
     match change {
         Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
-        Change::Patch(body) => patch("?", merge, body),
-        Change::PatchStatus(status) => patch("/status?", merge, json!({"status": status})),
+        Change::Patch(body) => patch("?", MERGE_PATCH, body),
+        Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
         Change::ApplyStatus(mut status) => {
             // Kueue keeps these under other owners. Leaving them out leaves them as they are.
             status.reclaimable_pods.clear();
@@ -229,6 +239,20 @@ async fn deliver(api: &ApiServer, mut call: Call, tenure: Tenure) -> Result<Stri
     call.path.push_str(&format!("timeout={}ms", patience.as_millis().max(1)));
     let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, patience).await?;
     Ok(object.metadata.unwrap_or_default().resource_version)
+}
+
+/// If it works, the write that failed has met a conflict, and is decided again on the new version.
+async fn repair(api: &ApiServer, Key { kind, name }: &Key, tenure: Tenure) -> Option<Failure> {
+    let (objects, name) = (collection(*kind, &name.namespace), &name.name);
+    // The shipped role may list, and not get.
+    let list = Call::get(format!("{objects}?fieldSelector=metadata.name%3D{name}"));
+    let mut list: Value = api.call(list, PATIENCE).await.ok()?;
+    let patch = managed_fields::relabel(list.pointer_mut("/items/0")?, kind.api_version())?;
+    let path = format!("{objects}/{name}?");
+    let write = Call { content_type: MERGE_PATCH, ..Call::with_body(Method::PATCH, path, &patch) };
+    deliver(api, write, tenure).await.ok()?;
+    let message = "its managed fields had to be brought up to date".into();
+    Some(Failure::Refused { status: StatusCode::CONFLICT, message, retry_after: None })
 }
 
 fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool) -> Outcome {

@@ -66,7 +66,7 @@ def lost_fields(sent: Any, read: Any, path: str) -> Iterator[str]:
         for name, value in sent.items():
             yield from lost_fields(value, read.get(name), f"{path}.{name}")
     elif isinstance(sent, list) and isinstance(read, list) and len(sent) == len(read):
-        for index, pair in enumerate(zip(sent, read)):
+        for index, pair in enumerate(zip(sent, read, strict=True)):
             yield from lost_fields(*pair, f"{path}[{index}]")
     elif sent is not None and sent != read:
         yield f"{path}: sent {sent!r}, read {read!r}"

@@ -8,4 +8,5 @@ mod fixture;
 mod install;
 mod objects;
 mod service;
+mod takeover;
 mod webhooks;

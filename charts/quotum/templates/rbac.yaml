@@ -12,7 +12,7 @@ metadata:
   name: quotum
   labels: {{ include "quotum.labels" . }}
 rules:
-  - {apiGroups: [""], resources: [limitranges, namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [limitranges, namespaces, nodes, pods], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
@@ -20,6 +20,7 @@ rules:
     resources:
       [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
     verbs: [list, watch]
+  - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, patch, delete]}

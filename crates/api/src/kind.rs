@@ -21,11 +21,12 @@ pub enum Kind {
     LimitRange,
     RuntimeClass,
     Node,
+    Pod,
 }
 
 impl Kind {
     /// Every kind, in the order of declaration.
-    pub const ALL: [Kind; 15] = [
+    pub const ALL: [Kind; 16] = [
         Kind::ResourceFlavor,
         Kind::ClusterQueue,
         Kind::LocalQueue,
@@ -41,6 +42,7 @@ impl Kind {
         Kind::LimitRange,
         Kind::RuntimeClass,
         Kind::Node,
+        Kind::Pod,
     ];
 
     /// Finds a kind by group and name, whatever the version.
@@ -66,6 +68,7 @@ impl Kind {
             Kind::LimitRange => "LimitRange",
             Kind::RuntimeClass => "RuntimeClass",
             Kind::Node => "Node",
+            Kind::Pod => "Pod",
         }
     }
 
@@ -87,6 +90,7 @@ impl Kind {
             Kind::LimitRange => "limitranges",
             Kind::RuntimeClass => "runtimeclasses",
             Kind::Node => "nodes",
+            Kind::Pod => "pods",
         }
     }
 
@@ -102,7 +106,7 @@ impl Kind {
             | Kind::AdmissionCheck
             | Kind::Workload => "kueue.x-k8s.io/v1beta2",
             Kind::Configuration => "config.kueue.x-k8s.io/v1beta2",
-            Kind::Namespace | Kind::LimitRange | Kind::Node => "v1",
+            Kind::Namespace | Kind::LimitRange | Kind::Node | Kind::Pod => "v1",
             Kind::Job => "batch/v1",
             Kind::PriorityClass => "scheduling.k8s.io/v1",
             Kind::RuntimeClass => "node.k8s.io/v1",
@@ -135,7 +139,7 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        matches!(self, Kind::LocalQueue | Kind::Workload | Kind::Job | Kind::LimitRange)
+        matches!(self, Kind::LocalQueue | Kind::Workload | Kind::Job | Kind::LimitRange | Kind::Pod)
     }
 
     /// Whether Kubernetes defines the kind, rather than Kueue.

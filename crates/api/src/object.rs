@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -66,6 +66,7 @@ objects!(
     LimitRange,
     RuntimeClass,
     Node,
+    Pod,
 );
 
 impl Object {
@@ -103,6 +104,7 @@ impl Object {
             Object::LimitRange(object) => &object.metadata,
             Object::RuntimeClass(object) => &object.metadata,
             Object::Node(object) => &object.metadata,
+            Object::Pod(object) => &object.metadata,
         }
     }
 }

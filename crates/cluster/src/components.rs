@@ -6,12 +6,13 @@ use crate::credentials::{
 };
 
 /// The node lifecycle controller is left out: it would evict from nodes that have no kubelet.
-const CONTROLLERS: [&str; 10] = [
+const CONTROLLERS: [&str; 11] = [
     "clusterrole-aggregation-controller",
     "deployment-controller",
     "garbage-collector-controller",
     "job-controller",
     "namespace-controller",
+    "pod-garbage-collector-controller",
     "replicaset-controller",
     "resourcequota-controller",
     "serviceaccount-controller",

@@ -33,9 +33,26 @@ pub(crate) fn to_amounts(engine: &mut Engine, list: &ResourceList) -> Vec<(Resou
     list.iter().map(|(name, each)| (engine.resource(name), to_amount(name, *each))).collect()
 }
 
+/// Rounds down, since a node has no more than it says.
+pub(crate) fn to_capacities(engine: &mut Engine, list: &ResourceList) -> Vec<(ResourceId, i64)> {
+    let capacities = list.iter().map(|(name, each)| {
+        let amount = to_amount(name, *each);
+        (
+            engine.resource(name),
+            amount.saturating_sub((to_quantity(name, amount.into()) > *each).into()),
+        )
+    });
+    capacities.collect()
+}
+
 impl Control {
     /// What a pod with these requests is charged, after the configured transformations.
     pub fn charge_for(&mut self, requests: BTreeMap<String, Quantity>) -> Vec<(ResourceId, i64)> {
         to_amounts(&mut self.engine, &transform(requests, &self.configuration.resources))
+    }
+
+    /// What such a pod takes of a node.
+    pub fn size_for(&mut self, requests: &BTreeMap<String, Quantity>) -> Vec<(ResourceId, i64)> {
+        to_amounts(&mut self.engine, requests)
     }
 }

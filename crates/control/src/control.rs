@@ -16,6 +16,7 @@ use crate::agenda::Agenda;
 use crate::conditions::Stamp;
 use crate::jobs::JobRecord;
 use crate::meta::Meta;
+use crate::placement::Placing;
 use crate::pods::{NeedsCache, ResourceList, resource_list};
 use crate::priorities::{Class, Priorities};
 use crate::quotas::Quotas;
@@ -47,6 +48,7 @@ pub struct Control {
     pub(crate) workload_by_owner: HashMap<Box<str>, Name>,
     /// Victims without pods, with their queues and how long their release is waited for.
     pub(crate) quick_victims: BTreeMap<Name, (QueueId, Timestamp)>,
+    pub(crate) placing: Placing,
     pub(crate) needs: NeedsCache,
     pub(crate) queue_tallies: Tallies<QueueId>,
     pub(crate) local_tallies: Tallies<Name>,
@@ -73,6 +75,7 @@ impl Control {
             workload_by_id: HashMap::default(),
             workload_by_owner: HashMap::default(),
             quick_victims: BTreeMap::new(),
+            placing: Placing::default(),
             needs: NeedsCache::default(),
             queue_tallies: Tallies::default(),
             local_tallies: Tallies::default(),
@@ -132,7 +135,9 @@ impl Control {
                 let class = Class { value: it.value, is_default: it.global_default == Some(true) };
                 self.set_priority_class(PriorityClassKind::PriorityClass, name, Some(class));
             }
-            Object::Configuration(_) | Object::Node(_) => {}
+            Object::Node(it) => return self.set_node(name, Some(*it)),
+            Object::Pod(it) => return self.set_pod(name, Some(*it)),
+            Object::Configuration(_) => {}
         }
         self.mark(key);
     }
@@ -159,7 +164,9 @@ impl Control {
             Kind::PriorityClass => {
                 self.set_priority_class(PriorityClassKind::PriorityClass, name, None);
             }
-            Kind::Configuration | Kind::Node => {}
+            Kind::Node => self.set_node(name, None),
+            Kind::Pod => self.set_pod(name, None),
+            Kind::Configuration => {}
         }
     }
 
@@ -169,6 +176,8 @@ impl Control {
         let mut known: Vec<_> = match kind {
             Kind::Workload => self.workloads.keys().cloned().collect(),
             Kind::Job => self.jobs.keys().cloned().collect(),
+            Kind::Node => self.placing.node_names(),
+            Kind::Pod => self.placing.pod_names(),
             Kind::Namespace => self.namespaces.keys().map(global).collect(),
             Kind::LimitRange => self.limit_ranges.keys().cloned().collect(),
             Kind::RuntimeClass => self.overheads.keys().map(global).collect(),
@@ -195,6 +204,7 @@ impl Control {
         match key.kind {
             Kind::Workload => self.workloads.get(&key.name).map(|it| &it.meta),
             Kind::Job => self.jobs.get(&key.name).map(|it| &it.meta),
+            Kind::Pod => self.placing.pod_meta(&key.name),
             _ => self.quotas.meta(key),
         }
     }
@@ -232,6 +242,7 @@ impl Control {
     /// Runs one cycle of the engine, and appends what it decided to `decisions`.
     pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
         if self.is_leading {
+            self.review_placements();
             let first = decisions.len();
             self.engine.cycle(Second(self.now.as_second()), decisions);
             decisions[first..].iter().for_each(|decision| self.carry_out(*decision));
@@ -241,6 +252,7 @@ impl Control {
     /// The next write that starts, stops or frees something.
     pub fn next_write(&mut self) -> Option<Write> {
         while self.is_leading {
+            self.review_placements();
             let key = self.agenda.pop_urgent()?;
             if let Some(write) = self.write(key, Self::next_step) {
                 return Some(write);
@@ -296,6 +308,7 @@ impl Control {
         match key.kind {
             Kind::Workload => self.workload_step(&key.name),
             Kind::Job => self.job_step(&key.name),
+            Kind::Pod => self.pod_step(&key.name),
             _ => self.finalizer_step(key),
         }
     }

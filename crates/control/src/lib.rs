@@ -19,6 +19,7 @@ mod jobs;
 mod key;
 mod meta;
 mod namespaces;
+mod placement;
 mod pods;
 mod priorities;
 mod quotas;

@@ -73,10 +73,9 @@ impl Admission {
         tokio::pin!(alarm);
         loop {
             self.control.advance(Timestamp::now());
-            if let Some(tenure) = self.follow_lease() {
-                self.act(tenure);
-            }
-            let wake_at = self.wake_at();
+            let tenure = self.follow_lease();
+            tenure.into_iter().for_each(|tenure| self.act(tenure));
+            let wake_at = tenure.and_then(|_| self.wake_at());
             wake_at.into_iter().for_each(|at| alarm.as_mut().reset(at));
             tokio::select! {
                 biased;
@@ -88,7 +87,7 @@ impl Admission {
                 }
                 Some(news) = self.watches.next() => self.read(news)?,
                 Ok(()) = self.tenure.changed() => {}
-                () = tokio::task::yield_now(), if self.control.decision_due() => {}
+                () = tokio::task::yield_now(), if tenure.is_some() && self.control.decision_due() => {}
                 () = &mut alarm, if wake_at.is_some() => {}
             }
         }
@@ -106,6 +105,9 @@ impl Admission {
             }
             // Only a fresh list is sure to show the last leader's last admission.
             (self.watches, self.term) = (Watches::start(self.api.clone()), term);
+        }
+        if self.control.needs_nodes() {
+            self.watches.follow_machines();
         }
         if !self.watches.have_synced() {
             return None;

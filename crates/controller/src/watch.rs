@@ -32,6 +32,8 @@ const SETTINGS: [Kind; 11] = [
     Kind::LocalQueue,
 ];
 const WORK: [Kind; 2] = [Kind::Job, Kind::Workload];
+/// There are many of these, so they are followed only once something needs them.
+const MACHINES: [Kind; 2] = [Kind::Node, Kind::Pod];
 /// Without one of these, every managed Job would be stopped for good.
 const ESSENTIAL: [Kind; 4] =
     [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Workload];
@@ -59,6 +61,7 @@ pub struct Watches {
     sender: mpsc::Sender<News>,
     news: mpsc::Receiver<News>,
     tasks: JoinSet<()>,
+    followed: BTreeSet<Kind>,
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
 }
@@ -66,21 +69,26 @@ pub struct Watches {
 impl Watches {
     pub fn start(api: ApiServer) -> Self {
         let (sender, news) = mpsc::channel(UNREAD_LIMIT);
-        let (awaited, not_installed) = Default::default();
-        let mut watches = Self { api, sender, news, tasks: JoinSet::new(), awaited, not_installed };
+        let (followed, awaited, not_installed) = Default::default();
+        let mut watches =
+            Self { api, sender, news, tasks: JoinSet::new(), followed, awaited, not_installed };
         watches.follow(&SETTINGS);
         watches
     }
 
     fn follow(&mut self, kinds: &[Kind]) {
-        for &kind in kinds {
+        for &kind in kinds.iter().filter(|kind| self.followed.insert(**kind)) {
             let (api, news) = (self.api.clone(), self.sender.clone());
             self.tasks.spawn(Follower { api, kind, news, version: None, pause: FIRST_RETRY }.run());
             self.awaited.insert(kind);
         }
     }
 
-    /// Everything that existed when the watches started has been handed out.
+    pub fn follow_machines(&mut self) {
+        self.follow(&MACHINES);
+    }
+
+    /// Everything that existed when each watch started has been handed out.
     pub fn have_synced(&self) -> bool {
         self.awaited.is_empty()
     }
@@ -109,7 +117,7 @@ impl Watches {
             let version = kind.api_version();
             warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
         }
-        if self.awaited.remove(&kind) && self.awaited.is_empty() && SETTINGS.contains(&kind) {
+        if self.awaited.remove(&kind) && self.awaited.is_empty() {
             self.follow(&WORK);
         }
         news

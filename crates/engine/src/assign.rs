@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
+use crate::placement::Gang;
 use crate::preempt::Search;
 use crate::{
-    Admission, Amount, Flavor, FlavorId, Fungibility, Grant, Obstacle, Pair, ResourceGroup,
-    ResourceId, Shape, Shortage, Victims,
+    Admission, Amount, Closeness, Flavor, FlavorId, Fungibility, Grant, Obstacle, Pair, PodSet,
+    ResourceGroup, ResourceId, Shape, Shortage, Victims,
 };
 
 /// Where scans that stopped early go on, if what they chose comes to nothing.
@@ -28,6 +29,9 @@ pub(crate) struct Assignment {
     /// The highest borrow level among the chosen pairs.
     pub level: u32,
     pub bookmarks: Bookmarks,
+    pub gang: Option<Gang>,
+    /// A pod set for which the nodes of its flavor have no room as things stand.
+    pub unplaced: Option<(usize, FlavorId)>,
 }
 
 /// How an amount can be had, from worst to best.
@@ -79,6 +83,8 @@ pub(crate) struct Assigner<'a, 's> {
     pub flavors: &'a [Flavor],
     pub shape: &'s Shape,
     pub bookmarks: &'s [Bookmark],
+    /// Pod sets, and flavors on whose nodes they have already failed to find room.
+    pub refused: &'s [(usize, FlavorId)],
     /// Filled in only when somebody asks why, which keeps text and allocation out of cycles.
     pub shortages: Option<&'s mut Vec<Shortage>>,
 }
@@ -87,11 +93,13 @@ impl Assigner<'_, '_> {
     /// Pod sets choose in order and greedily. The first that finds no flavor ends the attempt.
     pub fn assign(&mut self, counts: SmallVec<[u32; 4]>) -> Assignment {
         let mut result = Assignment {
-            admission: Admission { queue: self.search.queue, counts, grants: SmallVec::new() },
+            admission: Admission { counts, ..Admission::of(self.search.queue, []) },
             complete: true,
             contested: SmallVec::new(),
             level: 0,
             bookmarks: Bookmarks::new(),
+            gang: None,
+            unplaced: None,
         };
         for first in 0..self.shape.pod_sets().len() {
             let (grants, contested) = (result.admission.grants.len(), result.contested.len());
@@ -202,7 +210,15 @@ impl Assigner<'_, '_> {
         so_far: &Admission,
     ) -> Option<Offer> {
         let (shape, flavor) = (self.shape, &self.flavors[id.0 as usize]);
-        for filter in shape.led_by(first).map(|member| &shape.pod_sets()[member].filter) {
+        for member in shape.led_by(first) {
+            let PodSet { filter, closeness, .. } = &shape.pod_sets()[member];
+            if self.refused.contains(&(member, id)) {
+                return None;
+            }
+            if let Some(obstacle) = self.topology_conflict(id, closeness.as_deref(), wanted) {
+                self.note(|| obstacle);
+                return None;
+            }
             if let Some(taint) = filter.untolerated(flavor) {
                 self.note(|| Obstacle::Taint(id, taint.clone()));
                 return None;
@@ -226,6 +242,29 @@ impl Assigner<'_, '_> {
         let worst =
             verdicts.iter().map(|(_, it): &(_, Verdict)| *it).min_by_key(|it| it.rank(rules))?;
         (verdicts.len() == wanted.len()).then_some(Offer { flavor: id, verdicts, worst })
+    }
+
+    fn topology_conflict(
+        &self,
+        id: FlavorId,
+        asked: Option<&Closeness>,
+        wanted: &Requests,
+    ) -> Option<Obstacle> {
+        let topology = |id: &FlavorId| self.flavors[id.0 as usize].topology.as_ref();
+        match (asked, topology(&id)) {
+            (None, None) => None,
+            (None, Some(_)) => {
+                let mut all = self.search.spec().groups.iter().flat_map(|group| &group.flavors);
+                all.any(|it| topology(it).is_none()).then_some(Obstacle::TopologyOnly(id))
+            }
+            (Some(_), None) => {
+                wanted.iter().any(|(_, amount)| *amount > 0).then_some(Obstacle::NoTopology(id))
+            }
+            (Some(asked), Some(topology)) => {
+                let missing = asked.levels().find(|level| !topology.levels.contains(level))?;
+                Some(Obstacle::MissingLevel(id, missing.clone()))
+            }
+        }
     }
 
     fn verdict(&mut self, pair: Pair, earlier: Amount, request: Amount) -> Option<Verdict> {
@@ -253,9 +292,7 @@ impl Assigner<'_, '_> {
 
     fn verdict_by_preemption(&mut self, pair: Pair, amount: Amount, level: u32) -> Verdict {
         let queue = self.search.queue;
-        let grants = SmallVec::from_slice(&[Grant { pod_set: 0, pair, amount }]);
-        let alone = Admission { queue, counts: SmallVec::new(), grants };
-        let Some(victims) = self.search.victims(&alone, &[pair]) else {
+        let Some(victims) = self.search.victims_for(pair, amount) else {
             return Verdict { way: Way::Stuck, level };
         };
         let evicts_own = victims.iter().any(|victim| victim.admission.queue == queue);

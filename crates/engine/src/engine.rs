@@ -1,6 +1,7 @@
 //! The engine's state, and the inputs that change it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
@@ -11,8 +12,8 @@ use crate::queue::{Claim, Exposure, Queue, Tree, Turn};
 use crate::room::Room;
 use crate::workload::Workloads;
 use crate::{
-    AccountId, CohortSpec, Flavor, FlavorId, Policy, QueueId, QueueSpec, ResourceId, State,
-    Workload, WorkloadId,
+    AccountId, Admission, CohortSpec, Flavor, FlavorId, Policy, QueueId, QueueSpec, ResourceId,
+    State, Workload, WorkloadId,
 };
 
 /// All inputs say how things are, not what happened, so repeating one changes nothing.
@@ -22,6 +23,10 @@ pub struct Engine {
     pub(crate) room: Room,
     pub(crate) workloads: Workloads,
     pub(crate) flavors: Vec<Flavor>,
+    /// By flavor, the queues that list it.
+    pub(crate) flavor_users: Vec<Vec<QueueId>>,
+    /// Waiting workloads that had the quota when they were last tried, and found no nodes.
+    pub(crate) unplaced: BTreeMap<WorkloadId, Admission>,
     /// By account. A cohort's entry stays empty.
     pub(crate) queues: Vec<Queue>,
     /// By account. Only a root's entry is used.
@@ -46,6 +51,8 @@ impl Engine {
             room: Room::default(),
             workloads: Workloads::default(),
             flavors: Vec::new(),
+            flavor_users: Vec::new(),
+            unplaced: BTreeMap::new(),
             queues: Vec::new(),
             trees: Vec::new(),
             due: Vec::new(),
@@ -65,6 +72,8 @@ impl Engine {
         let number = self.flavor_names.number(name);
         if number as usize == self.flavors.len() {
             self.flavors.push(Flavor::default());
+            self.room.floor.flavors.push(Flavor::default());
+            self.flavor_users.push(Vec::new());
         }
         FlavorId(number)
     }
@@ -93,17 +102,15 @@ impl Engine {
 /// Quotas.
 impl Engine {
     pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
-        if std::mem::replace(&mut self.flavors[id.0 as usize], flavor)
-            == self.flavors[id.0 as usize]
-        {
+        if self.flavors[id.0 as usize] == flavor {
             return;
         }
-        for index in 0..self.queues.len() {
-            if self.queues[index].spec.groups.iter().any(|group| group.flavors.contains(&id)) {
-                self.queues[index].line.empty_files();
-                self.stir(AccountId(index as u32), true);
-            }
+        self.room.floor.set_flavor(id, flavor.clone());
+        self.flavors[id.0 as usize] = flavor;
+        for user in &self.flavor_users[id.0 as usize] {
+            self.queues[user.index()].line.empty_files();
         }
+        self.wake_users(vec![id]);
     }
 
     /// Returns the accounts whose share or tree may have changed.
@@ -118,6 +125,12 @@ impl Engine {
         if spec.strict_fifo {
             queue.line.wake();
             queue.line.unpin();
+        }
+        for flavor in queue.spec.groups.iter().flat_map(|group| &group.flavors) {
+            self.flavor_users[flavor.0 as usize].retain(|user| *user != id);
+        }
+        for flavor in spec.groups.iter().flat_map(|group| &group.flavors) {
+            self.flavor_users[flavor.0 as usize].push(id);
         }
         queue.spec = spec;
         if let Some(turn) = &mut queue.turn {
@@ -139,6 +152,8 @@ impl Engine {
     /// New quotas settle old disputes anew, so the trees start again with no history.
     fn replant(&mut self, accounts: &[AccountId]) {
         for account in accounts {
+            let claimed = self.release_claimed_nodes(*account);
+            claimed.iter().for_each(|it| self.wake_around(it));
             let tree = &mut self.trees[account.index()];
             tree.backlog.clear();
             tree.second_chances.clear();
@@ -179,8 +194,11 @@ impl Engine {
             self.end_episode(new.queue());
         }
         self.exit(id);
-        self.workloads[id] = new;
+        let old = std::mem::replace(&mut self.workloads[id], new);
         self.enter(id, was_aside);
+        if let Some(hold) = old.hold().filter(|_| frees_room) {
+            self.wake_around(&hold.admission.placements);
+        }
         if let Some(queue) = old_queue {
             self.stir(queue, frees_room);
         }
@@ -191,7 +209,9 @@ impl Engine {
         let queue = workload.queue();
         self.end_episode(queue);
         self.exit(id);
-        self.workloads.remove(id);
+        if let Some(hold) = self.workloads.remove(id).hold() {
+            self.wake_around(&hold.admission.placements);
+        }
         if let Some(queue) = queue {
             self.tree_of(queue).into_iter().for_each(|tree| tree.history.forget(id));
             self.stir(queue, true);
@@ -250,6 +270,7 @@ impl Engine {
                 let queue = &mut self.queues[queue.index()];
                 queue.line.leave(place(id, workload), shape);
                 queue.turn.take_if(|turn| turn.workload == id);
+                self.unplaced.remove(&id);
             }
         }
     }

@@ -11,6 +11,7 @@ mod ids;
 mod ledger;
 mod line;
 mod nodes;
+mod placement;
 mod preempt;
 mod queue;
 mod report;
@@ -25,6 +26,10 @@ pub use engine::Engine;
 pub use ids::{AccountId, FlavorId, Pair, QueueId, ResourceId, WorkloadId};
 pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
 pub use nodes::{Flavor, Labels, NodeFilter, Requirement, Taint, Test, Toleration};
+pub use placement::{
+    Closeness, Exclusion, Extent, HOSTNAME, Misfit, Node, NodeRoom, Placement, Pool, Site, Size,
+    Tenancy, Topology,
+};
 pub use preempt::Ground;
 pub use report::Balance;
 pub use schedule::Decision;

@@ -1,8 +1,9 @@
 //! Which machines a pod accepts, and which accept it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::FlavorId;
+use crate::{Exclusion, FlavorId, Node, Topology};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -14,9 +15,17 @@ pub struct Flavor {
     pub taints: Vec<Taint>,
     /// Given to every pod that is assigned the flavor.
     pub tolerations: Vec<Toleration>,
+    /// With one, a workload is admitted only if each of its pods can be placed.
+    pub topology: Option<Arc<Topology>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+impl Flavor {
+    pub fn includes(&self, node: &Node) -> bool {
+        self.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Taint {
     pub key: String,
     pub value: String,
@@ -29,10 +38,12 @@ pub struct Toleration {
     pub key: Option<String>,
     pub value: Option<String>,
     pub effect: Option<String>,
+    /// The pod is evicted after a time all the same.
+    pub expires: bool,
 }
 
 impl Toleration {
-    fn tolerates(&self, taint: &Taint) -> bool {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         [(&self.key, &taint.key), (&self.value, &taint.value), (&self.effect, &taint.effect)]
             .iter()
             .all(|(ours, theirs)| ours.as_ref().is_none_or(|ours| ours == *theirs))
@@ -84,6 +95,18 @@ pub struct NodeFilter {
 }
 
 impl NodeFilter {
+    /// Why the pod could not run on this node, however empty.
+    pub fn exclusion(&self, node: &Node) -> Option<Exclusion> {
+        let holds = |all: &Vec<Requirement>| all.iter().all(|it| it.matches(&node.labels));
+        let is_tolerated = |taint: &&Taint| self.tolerations.iter().any(|it| it.tolerates(taint));
+        match node.taints.iter().find(|taint| !is_tolerated(taint)) {
+            Some(taint) => Some(Exclusion::Taint(taint.clone())),
+            None if !holds(&self.selector) => Some(Exclusion::Selector),
+            None if self.affinity.is_empty() || self.affinity.iter().any(holds) => None,
+            None => Some(Exclusion::Affinity),
+        }
+    }
+
     pub(crate) fn untolerated<'a>(&self, flavor: &'a Flavor) -> Option<&'a Taint> {
         let tolerations = || self.tolerations.iter().chain(&flavor.tolerations);
         flavor.taints.iter().find(|taint| !tolerations().any(|it| it.tolerates(taint)))

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::assign::Bookmarks;
 use crate::history::History;
 use crate::line::Line;
-use crate::{Admission, Hold, QueueId, QueueSpec, Second, WorkloadId};
+use crate::{Admission, Hold, Placement, QueueId, QueueSpec, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
@@ -78,4 +79,6 @@ pub(crate) struct Tree {
     /// whether each has yet to be given another look.
     pub second_chances: BTreeMap<WorkloadId, bool>,
     pub history: History,
+    /// Where its preemptors will go. Charged between its cycles, to keep other trees out.
+    pub claimed_nodes: Vec<Arc<[Placement]>>,
 }

@@ -93,7 +93,7 @@ impl Engine {
     /// Whether it holds something that it could not be given now.
     pub fn is_overdrawing(&mut self, id: WorkloadId) -> bool {
         let admission = self.workloads.hold(id).map(|hold| &hold.admission);
-        admission.is_some_and(|held| !self.room.without([held], |room| room.fits(held)))
+        admission.is_some_and(|held| !self.room.without([held], |room| room.fits(held, None)))
     }
 
     /// In the order of service.
@@ -141,7 +141,13 @@ impl Engine {
     fn is_hopeless(&self, applicant: Applicant, shortage: &Shortage) -> bool {
         let rules_out = |flavor: &FlavorId| {
             shortage.obstacles.iter().any(|obstacle| match obstacle {
-                Obstacle::Taint(it, _) | Obstacle::Affinity(it) => it == flavor,
+                Obstacle::Taint(it, _)
+                | Obstacle::Affinity(it)
+                | Obstacle::NoTopology(it)
+                | Obstacle::TopologyOnly(it)
+                | Obstacle::MissingLevel(it, _) => it == flavor,
+                Obstacle::Unplaced(it) => it.flavor == *flavor && it.at_most.is_some(),
+                Obstacle::NotOneTopology | Obstacle::SlicesDoNotNest => true,
                 Obstacle::OverMaximum { pair, .. } => pair.flavor == *flavor,
                 Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,
             })

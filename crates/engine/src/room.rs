@@ -5,14 +5,23 @@
 
 use crate::Admission;
 use crate::ledger::Ledger;
+use crate::placement::{Floor, Gang, View};
 
 #[derive(Clone, Default)]
 pub(crate) struct Room {
     pub ledger: Ledger,
+    pub floor: Floor,
 }
 
 impl Room {
-    pub fn fits(&self, wanted: &Admission) -> bool {
+    /// The pods go where `wanted` says, or those of a `gang` wherever they can.
+    pub fn fits(&mut self, wanted: &Admission, gang: Option<&Gang>) -> bool {
+        self.has_quota_for(wanted)
+            && self.floor.holds(&wanted.placements)
+            && gang.is_none_or(|gang| self.floor.first_unplaced(gang, View::Soon).is_none())
+    }
+
+    pub fn has_quota_for(&self, wanted: &Admission) -> bool {
         wanted.totals().all(|(pair, amount)| amount <= self.ledger.available(wanted.queue, pair))
     }
 
@@ -20,12 +29,14 @@ impl Room {
         for grant in &admission.grants {
             self.ledger.charge(admission.queue, grant.pair, grant.amount);
         }
+        admission.placements.iter().for_each(|it| self.floor.charge(it, 1));
     }
 
     pub fn vacate(&mut self, admission: &Admission) {
         for grant in &admission.grants {
             self.ledger.charge(admission.queue, grant.pair, -grant.amount);
         }
+        admission.placements.iter().for_each(|it| self.floor.charge(it, -1));
     }
 
     pub fn within_nominal(&self, wanted: &Admission) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 
-use crate::{NodeFilter, ResourceId};
+use crate::{Closeness, NodeFilter, ResourceId, Size};
 
 /// Identical pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -15,9 +15,25 @@ pub struct PodSet {
     /// The fewest pods that it will start with. Only one pod set of a workload may shrink.
     pub min_count: Option<u32>,
     pub per_pod: Vec<(ResourceId, i64)>,
+    /// What a pod takes of a node, where that is not what it is charged.
+    pub on_node: Option<Size>,
     pub filter: NodeFilter,
-    /// Pod sets of one group get the same flavors.
+    /// Without this it is placed only in a queue whose flavors all have a topology.
+    pub closeness: Option<Box<Closeness>>,
+    /// Pod sets of one group get the same flavors, and are placed together.
     pub group: Option<String>,
+}
+
+impl PodSet {
+    /// What one pod takes of a node, its place among the node's pods included. Sorted.
+    pub fn size(&self) -> Size {
+        let requests = self.on_node.as_ref().unwrap_or(&self.per_pod).iter().copied();
+        let mut size: Size =
+            requests.filter(|(it, each)| *each > 0 && *it != ResourceId::PODS).collect();
+        size.push((ResourceId::PODS, 1));
+        size.sort_unstable();
+        size
+    }
 }
 
 /// A workload's pod sets. Cheap to clone and to hash, since equal shapes wait as one.

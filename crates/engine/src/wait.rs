@@ -1,6 +1,6 @@
 //! Why a workload waits, with the numbers.
 
-use crate::{Amount, FlavorId, Pair, ResourceId, Taint, WorkloadId};
+use crate::{Amount, FlavorId, Misfit, Pair, ResourceId, Taint, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
@@ -41,6 +41,16 @@ pub enum Obstacle {
     Uncovered(ResourceId),
     Taint(FlavorId, Taint),
     Affinity(FlavorId),
+    /// The pod set asks for closeness, and the flavor has no topology.
+    NoTopology(FlavorId),
+    /// It asks for none, and the queue has other flavors for such pod sets.
+    TopologyOnly(FlavorId),
+    MissingLevel(FlavorId, String),
+    /// Its resources come from no flavor with a topology, or from several.
+    NotOneTopology,
+    /// Slices must lie within the level asked of the whole, and each layer within the one before.
+    SlicesDoNotNest,
+    Unplaced(Misfit),
     /// `earlier` is what the workload's previous pod sets took.
     OverMaximum {
         pair: Pair,

@@ -1,11 +1,12 @@
 //! Workloads and where each stands.
 
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::{Amount, Pair, QueueId, Shape, WorkloadId};
+use crate::{Amount, Pair, Placement, QueueId, Shape, WorkloadId};
 
 /// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +45,8 @@ pub struct Admission {
     /// Pods in each pod set.
     pub counts: SmallVec<[u32; 4]>,
     pub grants: SmallVec<[Grant; 2]>,
+    /// By pod set, for those whose flavor has a topology.
+    pub placements: Arc<[Placement]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +57,12 @@ pub struct Grant {
 }
 
 impl Admission {
+    /// Quota alone, for no pod in particular.
+    pub fn of(queue: QueueId, grants: impl IntoIterator<Item = Grant>) -> Self {
+        let (counts, placements) = Default::default();
+        Self { queue, counts, grants: grants.into_iter().collect(), placements }
+    }
+
     /// Puts the grants in the one order in which equal admissions compare equal.
     pub fn sort(&mut self) {
         self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.pair));
@@ -101,8 +110,8 @@ impl Workloads {
         WorkloadId { arrival: self.arrivals, slot: self.slots.insert((self.arrivals, workload)) }
     }
 
-    pub fn remove(&mut self, id: WorkloadId) {
-        self.slots.remove(id.slot);
+    pub fn remove(&mut self, id: WorkloadId) -> Workload {
+        self.slots.remove(id.slot).1
     }
 
     pub fn get(&self, id: WorkloadId) -> Option<&Workload> {

@@ -1,6 +1,7 @@
 //! What `kubectl apply`, the API server and the webhooks do to a manifest.
 
 use quotum_api::Kind;
+use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_control::Control;
 use serde_json::{Map, Value, json};
@@ -25,6 +26,16 @@ pub fn fill_defaults(kind: Kind, object: &mut Value) {
         Kind::Job if object["spec"]["parallelism"].is_null() => {
             object["spec"]["parallelism"] = 1.into();
             set_default(&mut object["spec"]["completions"], 1.into());
+        }
+        // What a kubelet would report.
+        Kind::Node if !is_from_a_cluster(object) => {
+            let name = object["metadata"]["name"].clone();
+            set_default(&mut object["metadata"]["labels"][HOSTNAME_LABEL], name);
+            let status = &mut object["status"];
+            let capacity = status["capacity"].clone();
+            set_default(&mut status["allocatable"], capacity);
+            set_default(&mut status["allocatable"]["pods"], "110".into());
+            set_default(&mut status["conditions"], json!([{"type": "Ready", "status": "True"}]));
         }
         Kind::LimitRange => {
             let items = object.pointer_mut("/spec/limits").and_then(Value::as_array_mut);
@@ -53,7 +64,8 @@ pub fn is_managed(job: &Value, control: &Control) -> bool {
 /// The merge patch from one document to a later one for the same object. Like `kubectl apply`, it
 /// leaves alone what controllers have added since.
 pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
-    let has_own_status = matches!(kind, Kind::Node | Kind::AdmissionCheck | Kind::Namespace);
+    let has_own_status =
+        matches!(kind, Kind::Node | Kind::Pod | Kind::AdmissionCheck | Kind::Namespace);
     let applied = |document: &Value| {
         let mut fields = document.as_object().cloned().unwrap_or_default();
         fields.retain(|field, _| field != "status" || has_own_status);

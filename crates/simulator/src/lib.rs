@@ -3,10 +3,12 @@
 
 mod api_server;
 mod clock;
+mod demand;
 mod dump;
 mod meter;
 mod owners;
 mod rows;
+mod scheduler;
 mod script;
 mod simulation;
 mod store;

@@ -44,7 +44,12 @@ pub struct Area {
 }
 
 impl Area {
-    fn set(&mut self, gpus: Amount, now: Millis) {
+    pub fn until(mut self, now: Millis) -> f64 {
+        self.set(0, now);
+        self.gpu_millis
+    }
+
+    pub fn set(&mut self, gpus: Amount, now: Millis) {
         self.gpu_millis += self.gpus * (now - self.since).max(0) as f64;
         (self.gpus, self.since) = (gpus as f64, now);
     }
@@ -67,6 +72,8 @@ pub struct Meter {
     queues: Vec<Readings>,
     /// All nominal quota, that of cohorts included.
     pub capacity: Area,
+    /// Absent without Nodes.
+    pub stranded: Option<Area>,
     /// Quota is not counted as idle before there is a job that could have used it.
     pub first_submission: Millis,
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::api_server::is_managed;
 use crate::clock::{Clock, Millis};
 use crate::meter::{Meter, Run};
+use crate::scheduler::{Job, Scheduler};
 use crate::store::Store;
 use crate::summary::Unfinished;
 
@@ -25,6 +26,8 @@ pub struct Pace {
 enum Phase {
     #[default]
     Waiting,
+    /// Its pods exist, and have no nodes.
+    Pending,
     Running,
     Stopping,
     Finished,
@@ -50,6 +53,7 @@ pub struct Stage<'a> {
     pub store: &'a mut Store,
     pub control: &'a mut Control,
     pub meter: &'a mut Meter,
+    pub scheduler: &'a mut Scheduler,
     pub clock: Clock,
 }
 
@@ -101,7 +105,15 @@ impl Owners {
             _ => stage.control.may_run(&key.name),
         };
         match task.phase {
-            Phase::Waiting if should_run => self.start(key, stage),
+            Phase::Waiting if should_run => self.schedule(key, stage),
+            Phase::Pending if !should_run => {
+                let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
+                task.last_queue
+                    .iter()
+                    .filter(|_| !is_deleting)
+                    .for_each(|it| stage.meter.of(*it).evictions += 1);
+                self.enter(key, Phase::Stopping, Some(stage.clock.now));
+            }
             Phase::Running if !should_run => {
                 let stopped_at = stage.clock.now + task.pace.stops_in;
                 if let Some(run) =
@@ -154,6 +166,12 @@ impl Owners {
             (_, false) => stage.control.release_patch(&key.name),
         };
         task.run.take().into_iter().for_each(|run| stage.meter.finish(run, stage.clock.now));
+        stage.scheduler.release(&Job::Object(key.clone()), stage.control.engine_mut());
+        stage
+            .store
+            .pods_of(&key)
+            .iter()
+            .for_each(|pod| stage.store.delete(pod, false, stage.clock));
         self.enter(&key, if succeeds { Phase::Finished } else { Phase::Waiting }, None);
         patch
             .into_iter()
@@ -164,7 +182,36 @@ impl Owners {
         true
     }
 
-    fn start(&mut self, key: &Key, stage: &mut Stage) {
+    /// A job that comes with its pods, or was running before the run began, waits for no node.
+    fn schedule(&mut self, key: &Key, stage: &mut Stage) {
+        let workload =
+            workload_of(key, stage.control).filter(|_| stage.scheduler.has_nodes).cloned();
+        let request = workload.filter(|_| stage.store.pods_of(key).is_empty()).and_then(|name| {
+            Some((
+                stage.control.shape_of(&name)?,
+                stage.control.standing(&name)?.hold()?.admission.clone(),
+            ))
+        });
+        let (Some((shape, admission)), Some(object)) = (request, stage.store.get(key)) else {
+            return self.start(key, stage);
+        };
+        let (job, engine) = (Job::Object(key.clone()), stage.control.engine_mut());
+        if stage.scheduler.submit(job.clone(), &shape, &admission, engine) {
+            return self.start(key, stage);
+        }
+        if stage.clock.now == 0 && !object["status"]["startTime"].is_null() {
+            stage.scheduler.release(&job, engine);
+            return self.start(key, stage);
+        }
+        self.tasks.entry(key.clone()).and_modify(|task| task.last_queue = Some(admission.queue));
+        self.enter(key, Phase::Pending, None);
+        if key.kind == Kind::Job {
+            let patch = json!({"active": pod_count(object)});
+            stage.store.write(key, Change::PatchStatus(patch), stage.clock);
+        }
+    }
+
+    pub fn start(&mut self, key: &Key, stage: &mut Stage) {
         let (Some(task), Some(object)) = (self.tasks.get_mut(key), stage.store.get(key)) else {
             return;
         };
@@ -205,6 +252,7 @@ impl Owners {
 
     fn retire(&mut self, key: &Key, stage: &mut Stage) {
         self.write_off(key, stage);
+        stage.scheduler.release(&Job::Object(key.clone()), stage.control.engine_mut());
         self.enter(key, Phase::Finished, None);
         self.tasks.remove(key);
     }
@@ -245,9 +293,8 @@ fn describe(key: &Key, task: &Task, stage: &mut Stage) -> Option<Unfinished> {
     };
     let local_queue = key.name.sibling(local_queue.as_str().unwrap_or_default());
     let queue = control.cluster_queue_of(&local_queue).map(str::to_owned);
-    let why = workload_of(key, control)
-        .cloned()
-        .and_then(|it| control.explain(&it))
+    let why = (stage.scheduler.why_pending(&Job::Object(key.clone())))
+        .or_else(|| workload_of(key, control).cloned().and_then(|it| control.explain(&it)))
         .unwrap_or_else(|| {
             let message = control.obstacle_to_workload(&key.name);
             Explanation {

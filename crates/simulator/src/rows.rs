@@ -1,22 +1,20 @@
 //! Trace rows. They enter the engine directly, since a million objects would be too slow.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use quotum_api::{Kind, Quantity};
-use quotum_control::{Control, Explanation, to_amount, to_quantity};
-use quotum_engine::{
-    Decision, Engine, FlavorId, NodeFilter, PodSet, QueueId, Second, Shape, State, Workload,
-    WorkloadId,
-};
-use quotum_input::{Demand, Manifest, QueueRef, Row, Trace};
+use quotum_api::Kind;
+use quotum_control::{Control, Explanation};
+use quotum_engine::{Decision, Engine, QueueId, Second, Shape, State, Workload, WorkloadId};
+use quotum_input::{Manifest, QueueRef, Row, Trace};
 
 use crate::clock::{Clock, Millis};
-use crate::meter::{Meter, Run, is_gpu};
+use crate::demand::shape;
+use crate::meter::{Meter, Run};
+use crate::owners::Stage;
+use crate::scheduler::{Job, Scheduler};
 use crate::summary::Unfinished;
-
-const DEFAULT_GPU: &str = "nvidia.com/gpu";
 
 /// A row that has been submitted and has not finished.
 struct Live {
@@ -90,10 +88,12 @@ impl Rows {
         (queue, self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone())
     }
 
-    pub fn finish_due(&mut self, engine: &mut Engine, meter: &mut Meter, now: Millis) {
+    pub fn finish_due(&mut self, stage: &mut Stage) {
+        let (engine, meter, now) = (stage.control.engine_mut(), &mut *stage.meter, stage.clock.now);
         while self.next_ending().is_some_and(|at| at <= now) {
             let Some(Reverse((_, id))) = self.endings.pop() else { return };
             engine.remove(id);
+            stage.scheduler.release(&Job::Row(id), engine);
             if let Some(run) = self.live.remove(&id).and_then(|live| live.run) {
                 meter.finish(run, now);
                 meter.sample(engine, run.queue, now);
@@ -117,42 +117,53 @@ impl Rows {
         }
     }
 
-    /// Rows start and stop at once.
-    pub fn carry_out(
-        &mut self,
-        decision: Decision,
-        engine: &mut Engine,
-        meter: &mut Meter,
-        now: Millis,
-    ) -> Option<()> {
-        let queue = match decision {
-            Decision::Tried(_) => return None,
-            Decision::Reserved(id) => {
-                let live = self.live.get_mut(&id)?;
-                let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
-                let run =
-                    live.run.insert(Run::new(engine, &engine.workload(id)?.hold()?.admission, now));
-                if !std::mem::replace(&mut live.has_started, true) {
-                    meter.of(run.queue).waits.push(now - submit_ms);
-                }
-                self.endings.push(Reverse((now + duration_ms, id)));
-                run.queue
-            }
-            Decision::Evicted { victim, .. } => {
-                let live = self.live.get_mut(&victim)?;
-                let run = live.run.take()?;
-                meter.evict(run, now);
-                let Workload { priority, queued_at, .. } = *engine.workload(victim)?;
-                let state = State::Waiting { queue: run.queue, shape: live.shape.clone() };
-                engine.update(victim, Workload { priority, queued_at, state });
-                run.queue
-            }
+    /// Rows stop at once, and start as soon as they have nodes.
+    pub fn carry_out(&mut self, decision: Decision, stage: &mut Stage) -> Option<()> {
+        let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
+        let (Decision::Reserved(id) | Decision::Evicted { victim: id, .. }) = decision else {
+            return None;
         };
-        meter.sample(engine, queue, now);
+        let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
+        let (queue, admission) = (workload.queue()?, &workload.hold()?.admission);
+        if let Decision::Evicted { .. } = decision {
+            stage
+                .meter
+                .evict(live.run.take().unwrap_or_else(|| Run::new(engine, admission, now)), now);
+            let state = State::Waiting { queue, shape: live.shape.clone() };
+            engine.update(id, Workload { state, ..*workload });
+            stage.scheduler.release(&Job::Row(id), engine);
+        } else if !stage.scheduler.has_nodes
+            || stage.scheduler.submit(Job::Row(id), &live.shape, &admission.clone(), engine)
+        {
+            self.start(id, engine, stage.meter, now);
+        }
+        stage.meter.sample(engine, queue, now);
         Some(())
     }
 
-    pub fn unfinished(&self, control: &mut Control, mut each: impl FnMut(Unfinished)) {
+    pub fn start(
+        &mut self,
+        id: WorkloadId,
+        engine: &Engine,
+        meter: &mut Meter,
+        now: Millis,
+    ) -> Option<()> {
+        let live = self.live.get_mut(&id)?;
+        let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
+        let run = live.run.insert(Run::new(engine, &engine.workload(id)?.hold()?.admission, now));
+        if !std::mem::replace(&mut live.has_started, true) {
+            meter.of(run.queue).waits.push(now - submit_ms);
+        }
+        self.endings.push(Reverse((now + duration_ms, id)));
+        Some(())
+    }
+
+    pub fn unfinished(
+        &self,
+        control: &mut Control,
+        scheduler: &Scheduler,
+        mut each: impl FnMut(Unfinished),
+    ) {
         let mut live: Vec<_> = self.live.iter().collect();
         live.sort_unstable_by_key(|(id, _)| **id);
         // Look-alikes wait for the same reason, and there may be very many of them.
@@ -160,6 +171,9 @@ impl Rows {
         for (id, live) in live {
             let row = &self.trace.rows[live.row];
             let why = (!live.has_started).then(|| {
+                if control.engine().workload(*id)?.hold().is_some() {
+                    return scheduler.why_pending(&Job::Row(*id));
+                }
                 let likeness = (row.queue, row.demand, row.priority);
                 reasons.entry(likeness).or_insert_with(|| control.explain_wait(*id)).clone()
             });
@@ -182,42 +196,4 @@ fn cluster_queue<'a>(queue: &'a QueueRef, manifests: &'a [Manifest]) -> &'a str 
     let local = queues
         .find(|it| it["metadata"]["namespace"] == **namespace && it["metadata"]["name"] == **name);
     local.and_then(|it| it["spec"]["clusterQueue"].as_str()).unwrap_or_default()
-}
-
-fn shape(demand: &Demand, queue: QueueId, control: &mut Control) -> Shape {
-    let (gpu, refused_flavors) =
-        gpus_on_offer(control.engine(), queue, demand.gpu_model.as_deref());
-    let gpus = (demand.gpus > 0).then(|| Quantity::from_units(demand.gpus.into()));
-    let totals = [(&*gpu, gpus), ("cpu", demand.cpu), ("memory", demand.memory)];
-    let per_pod = totals.into_iter().filter_map(|(name, total)| {
-        let each = to_amount(name, total?).unsigned_abs().div_ceil(demand.pods.into());
-        Some((name.to_owned(), to_quantity(name, each.into())))
-    });
-    Shape::new(vec![PodSet {
-        name: "main".into(),
-        count: demand.pods,
-        per_pod: control.charge_for(per_pod.collect::<BTreeMap<_, _>>()),
-        filter: NodeFilter { refused_flavors, ..NodeFilter::default() },
-        ..PodSet::default()
-    }])
-}
-
-/// What the queue calls a GPU, and which of its flavors of GPU are not of the wanted models.
-fn gpus_on_offer(engine: &Engine, queue: QueueId, models: Option<&str>) -> (String, Vec<FlavorId>) {
-    let is_wanted = |flavor: &FlavorId| {
-        let labels = engine.flavor_spec(*flavor).labels.values().map(String::as_str);
-        let mut names = labels.chain([engine.flavor_name(*flavor)]);
-        names.any(|name| {
-            models.is_none_or(|it| it.split('|').any(|it| it.trim().eq_ignore_ascii_case(name)))
-        })
-    };
-    let offers = engine.queue_spec(queue).groups.iter().filter_map(|group| {
-        let gpu =
-            group.resources.iter().map(|it| engine.resource_name(*it)).find(|it| is_gpu(it))?;
-        Some((gpu, &group.flavors))
-    });
-    let offer = offers.min_by_key(|(_, flavors)| !flavors.iter().any(is_wanted));
-    let refused =
-        offer.iter().flat_map(|(_, flavors)| flavors.iter().copied().filter(|it| !is_wanted(it)));
-    (offer.map_or(DEFAULT_GPU, |(gpu, _)| gpu).into(), refused.collect())
 }

@@ -17,6 +17,7 @@ use crate::dump;
 use crate::meter::Meter;
 use crate::owners::{Owners, Pace, Stage};
 use crate::rows::Rows;
+use crate::scheduler::{Job, Scheduler};
 use crate::script::{self, Action, Cue};
 use crate::store::Store;
 use crate::summary::{Leftovers, summarise};
@@ -46,6 +47,7 @@ pub struct Simulation {
     owners: Owners,
     rows: Rows,
     meter: Meter,
+    scheduler: Scheduler,
     /// Every ClusterQueue that has existed.
     queues: BTreeSet<QueueId>,
     decisions: Vec<Decision>,
@@ -65,6 +67,8 @@ impl Simulation {
         let mut meter = Meter::default();
         meter.first_submission =
             jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
+        let mut scheduler = Scheduler::default();
+        scheduler.has_nodes = manifests.iter().any(|it| it.kind == Kind::Node);
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
         let cues = script::cues(manifests);
         Self {
@@ -77,6 +81,7 @@ impl Simulation {
             owners: Owners::default(),
             rows,
             meter,
+            scheduler,
             queues: BTreeSet::new(),
             decisions: Vec::new(),
             has_begun: false,
@@ -107,9 +112,9 @@ impl Simulation {
 
     pub fn summary(&mut self) -> Summary {
         let mut leftovers = Leftovers::default();
-        let (owners, mut stage) = self.backstage();
+        let (owners, _, mut stage) = self.backstage();
         owners.unfinished(&mut stage, |job| leftovers.add(job));
-        self.rows.unfinished(&mut self.control, |job| leftovers.add(job));
+        self.rows.unfinished(&mut self.control, &self.scheduler, |job| leftovers.add(job));
         summarise(&self.control, &self.queues, &mut self.meter, leftovers, self.clock)
     }
 
@@ -138,15 +143,17 @@ impl Simulation {
     /// One instant: jobs end, then input arrives, and only then is anything decided.
     fn play(&mut self, at: Millis) -> Result<(), Error> {
         self.advance(at);
-        self.rows.finish_due(self.control.engine_mut(), &mut self.meter, self.clock.now);
+        let (_, rows, mut stage) = self.backstage();
+        rows.finish_due(&mut stage);
         self.flush()?;
         let mut offers_changed = false;
         while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
-            offers_changed |= matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor);
+            offers_changed |=
+                matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor | Kind::Topology);
             match action {
                 Action::Apply(document, pace) => self.apply(key, document, pace)?,
                 Action::Delete => {
-                    let (owners, mut stage) = self.backstage();
+                    let (owners, _, mut stage) = self.backstage();
                     owners.delete(&key, &mut stage);
                     self.flush()?;
                 }
@@ -196,17 +203,21 @@ impl Simulation {
     /// Victims that take no time to stop are gone before the next cycle.
     fn settle(&mut self) -> Result<(), Error> {
         self.flush()?;
+        self.start_pending()?;
         while self.control.decision_due() {
-            self.control.decide(&mut self.decisions);
-            for decision in self.decisions.drain(..) {
-                self.rows.carry_out(
-                    decision,
-                    self.control.engine_mut(),
-                    &mut self.meter,
-                    self.clock.now,
-                );
-            }
+            let mut decisions = std::mem::take(&mut self.decisions);
+            self.control.decide(&mut decisions);
+            let (_, rows, mut stage) = self.backstage();
+            decisions.drain(..).for_each(|decision| _ = rows.carry_out(decision, &mut stage));
+            self.decisions = decisions;
             self.flush()?;
+            if !self.control.decision_due() {
+                self.start_pending()?;
+            }
+        }
+        if self.scheduler.has_nodes {
+            let stranded = self.scheduler.stranded_gpus(self.control.engine());
+            self.meter.stranded.get_or_insert_default().set(stranded, self.clock.now);
         }
         if std::mem::take(&mut self.objects_changed) {
             self.report()?;
@@ -219,12 +230,26 @@ impl Simulation {
         Ok(())
     }
 
+    /// Starts the admitted jobs that have found nodes since they were last tried.
+    fn start_pending(&mut self) -> Result<(), Error> {
+        let (owners, rows, mut stage) = self.backstage();
+        for job in stage.scheduler.retry(stage.control.engine_mut()) {
+            match job {
+                Job::Object(key) => owners.start(&key, &mut stage),
+                Job::Row(id) => {
+                    _ = rows.start(id, stage.control.engine(), stage.meter, stage.clock.now)
+                }
+            }
+        }
+        self.flush()
+    }
+
     /// Carries out writes, and what they lead to, until there are no more.
     fn flush(&mut self) -> Result<(), Error> {
         let mut writes = 0;
         loop {
             self.observe_changes()?;
-            let (owners, mut stage) = self.backstage();
+            let (owners, _, mut stage) = self.backstage();
             if owners.fire(&mut stage) {
                 continue;
             }
@@ -265,15 +290,15 @@ impl Simulation {
                     None => self.control.forget(key),
                 }
             }
-            let (owners, mut stage) = self.backstage();
+            let (owners, _, mut stage) = self.backstage();
             batch.iter().for_each(|key| owners.react(key, &mut stage));
         }
         Ok(())
     }
 
-    fn backstage(&mut self) -> (&mut Owners, Stage<'_>) {
-        let Self { owners, store, control, meter, clock, .. } = self;
-        (owners, Stage { store, control, meter, clock: *clock })
+    fn backstage(&mut self) -> (&mut Owners, &mut Rows, Stage<'_>) {
+        let Self { owners, rows, store, control, meter, scheduler, clock, .. } = self;
+        (owners, rows, Stage { store, control, meter, scheduler, clock: *clock })
     }
 }
 

@@ -40,6 +40,15 @@ impl Store {
         self.objects.get(key)
     }
 
+    pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
+        let uid = self.get(owner).and_then(|it| it["metadata"]["uid"].as_str());
+        let dependents = uid.and_then(|it| self.dependents.get(it)).into_iter().flatten();
+        dependents
+            .filter(|it| it.kind == Kind::Pod && self.objects.contains_key(it))
+            .cloned()
+            .collect()
+    }
+
     pub fn len(&self) -> usize {
         self.objects.len()
     }

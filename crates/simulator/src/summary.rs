@@ -78,6 +78,8 @@ pub fn summarise(
         end: clock.text(),
         duration_seconds: seconds(clock.now as f64),
         total: figures(&mut total, leftovers.counts.values().sum()),
+        nodes_modelled: meter.stranded.is_some(),
+        stranded_gpu_hours: meter.stranded.map(|it| hours(it.until(clock.now))),
         queues,
         never_started: never_started.collect(),
     }

@@ -10,6 +10,10 @@ pub struct Summary {
     pub duration_seconds: f64,
     #[serde(flatten)]
     pub total: Figures,
+    /// Whether the input has Nodes, so that a job starts only when its pods fit on them.
+    pub nodes_modelled: bool,
+    /// Free on nodes while a job that had quota, and asked for no more, waited. Absent without Nodes.
+    pub stranded_gpu_hours: Option<f64>,
     pub queues: Vec<QueueSummary>,
     pub never_started: Vec<NeverStarted>,
 }

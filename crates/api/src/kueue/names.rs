@@ -10,6 +10,8 @@ pub const DEFAULT_LOCAL_QUEUE: &str = "default";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// The finalizer that keeps an object while something depends on it.
 pub const RESOURCE_IN_USE_FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
+/// The scheduling gate that holds a pod until it is given its place.
+pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 
 /// Labels on jobs, their pod templates and their Workloads.
 pub mod labels {

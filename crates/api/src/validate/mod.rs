@@ -39,6 +39,7 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             Object::Workload(workload) => workload::check(at, workload),
             Object::Configuration(configuration) => configuration::check(at, configuration),
             Object::Job(job) => job::check(at, job),
+            Object::Pod(pod) => pod.spec.iter().for_each(|it| pod::check_spec(spec, it)),
             Object::Node(node) => pod::check_node(at, node),
             Object::LimitRange(range) => pod::check_limit_range(at, range),
             Object::RuntimeClass(class) => pod::check_runtime_class(at, class),

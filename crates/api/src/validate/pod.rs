@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{LimitRange, Node, PodTemplateSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{
+    LimitRange, Node, PodSpec, PodTemplateSpec, ResourceRequirements,
+};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as WireQuantity;
 
@@ -16,8 +18,10 @@ pub(super) fn check_template(at: Place, template: &PodTemplateSpec) {
     if let Some(metadata) = &template.metadata {
         metadata::check_labels_and_annotations(at.field("metadata"), metadata);
     }
-    let Some(spec) = &template.spec else { return };
-    let at = at.field("spec");
+    template.spec.iter().for_each(|spec| check_spec(at.field("spec"), spec));
+}
+
+pub(super) fn check_spec(at: Place, spec: &PodSpec) {
     let init_containers = spec.init_containers.as_deref().unwrap_or_default();
     for (field, containers) in
         [("initContainers", init_containers), ("containers", &spec.containers)]

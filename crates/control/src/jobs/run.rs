@@ -96,6 +96,9 @@ impl Control {
                     gates: Vec::new(),
                 })?;
             }
+            if assignment.topology_assignment.is_some() {
+                steering.gate_for_topology();
+            }
             steering.labels.insert(labels::PODSET.into(), assignment.name.clone());
         }
         steering.annotations.insert(annotations::WORKLOAD.into(), workload.name.to_string());

@@ -1,8 +1,13 @@
 //! Selectors, affinity, taints and tolerations in the engine's terms.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::kueue::ResourceFlavorSpec;
-use quotum_engine::{Flavor, NodeFilter, Requirement, Taint, Test, Toleration};
+use quotum_engine::{Flavor, NodeFilter, Requirement, Taint, Test, Toleration, Topology};
+
+/// The one field that affinity can match. It is kept among a node's labels.
+pub(crate) const NODE_NAME_FIELD: &str = "metadata.name";
 
 pub(super) fn of(pod: &core::PodSpec) -> NodeFilter {
     let exact = |(key, value): (&String, &String)| Requirement {
@@ -12,7 +17,7 @@ pub(super) fn of(pod: &core::PodSpec) -> NodeFilter {
     let required = (pod.affinity.as_ref().and_then(|it| it.node_affinity.as_ref()))
         .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
     let term = |term: &core::NodeSelectorTerm| {
-        let expressions = term.match_expressions.iter().flatten();
+        let expressions = term.match_expressions.iter().chain(&term.match_fields).flatten();
         expressions.map(|it| requirement(&it.key, &it.operator, &it.values)).collect()
     };
     NodeFilter {
@@ -23,11 +28,12 @@ pub(super) fn of(pod: &core::PodSpec) -> NodeFilter {
     }
 }
 
-pub(crate) fn flavor(spec: &ResourceFlavorSpec) -> Flavor {
+pub(crate) fn flavor(spec: &ResourceFlavorSpec, topology: Option<Arc<Topology>>) -> Flavor {
     Flavor {
         labels: spec.node_labels.clone(),
         taints: spec.node_taints.iter().filter_map(hard_taint).collect(),
         tolerations: spec.tolerations.iter().map(toleration).collect(),
+        topology,
     }
 }
 
@@ -46,7 +52,7 @@ pub(crate) fn requirement(key: &str, operator: &str, values: &Option<Vec<String>
     Requirement { key: key.into(), test }
 }
 
-fn hard_taint(taint: &core::Taint) -> Option<Taint> {
+pub(crate) fn hard_taint(taint: &core::Taint) -> Option<Taint> {
     matches!(&*taint.effect, "NoSchedule" | "NoExecute").then(|| Taint {
         key: taint.key.clone(),
         value: taint.value.clone().unwrap_or_default(),
@@ -61,5 +67,6 @@ fn toleration(toleration: &core::Toleration) -> Toleration {
         key: unless_empty(&toleration.key),
         value: (!any_value).then(|| toleration.value.clone().unwrap_or_default()),
         effect: unless_empty(&toleration.effect),
+        expires: toleration.toleration_seconds.is_some(),
     }
 }

@@ -11,7 +11,7 @@ use foldhash::HashSet;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use quotum_engine::NodeFilter;
 
-pub(crate) use filter::{flavor, requirement};
+pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, requirement};
 pub(crate) use limits::Limits;
 pub(crate) use requests::{PodResources, ResourceList, resource_list, transform};
 pub(crate) use steering::{JOB_IDENTITY_LABELS, Steering};

@@ -1,6 +1,10 @@
 //! The parts of a pod template that starting a job adds to, and stopping it restores.
 
 use k8s_openapi::api::core::v1::{PodSchedulingGate, PodTemplateSpec, Toleration};
+use quotum_api::kueue::names::TOPOLOGY_GATE;
+use quotum_api::kueue::names::annotations::{
+    PODSET_PREFERRED_TOPOLOGY, PODSET_REQUIRED_TOPOLOGY, PODSET_UNCONSTRAINED_TOPOLOGY,
+};
 use quotum_engine::Labels;
 use serde_json::{Map, Value, json};
 
@@ -49,6 +53,15 @@ impl Steering {
         append_new(&mut self.tolerations, other.tolerations);
         append_new(&mut self.gates, other.gates);
         Ok(())
+    }
+
+    /// Each pod then waits to be given its site. The annotation tells Kueue that it has one.
+    pub fn gate_for_topology(&mut self) {
+        append_new(&mut self.gates, vec![PodSchedulingGate { name: TOPOLOGY_GATE.into() }]);
+        let requests = [PODSET_REQUIRED_TOPOLOGY, PODSET_PREFERRED_TOPOLOGY];
+        if !requests.iter().any(|key| self.annotations.contains_key(*key)) {
+            self.annotations.entry(PODSET_UNCONSTRAINED_TOPOLOGY.into()).or_insert("true".into());
+        }
     }
 
     /// The merge patch that turns a template with this steering into one with `wanted`.

@@ -13,7 +13,7 @@ use quotum_api::kueue::{
     ClusterQueue, ClusterQueueSpec, ClusterQueueStatus, Cohort, CohortStatus, LocalQueue,
     LocalQueueSpec, LocalQueueStatus, ResourceFlavorSpec,
 };
-use quotum_engine::{AccountId, CohortSpec, QueueId, QueueSpec};
+use quotum_engine::{AccountId, CohortSpec, QueueId, QueueSpec, Topology};
 
 use crate::meta::Meta;
 use crate::{Control, Key, Name};
@@ -49,7 +49,7 @@ pub(crate) struct Quotas {
     feeders: BTreeSet<(Arc<str>, Name)>,
     cohorts: BTreeMap<Arc<str>, CohortRecord>,
     pub flavors: BTreeMap<Arc<str>, (Meta, ResourceFlavorSpec)>,
-    topologies: BTreeMap<Arc<str>, Meta>,
+    topologies: BTreeMap<Arc<str>, (Meta, Arc<Topology>)>,
     /// With whether each is active.
     checks: BTreeMap<Arc<str>, (Meta, references::Check)>,
 }
@@ -62,7 +62,7 @@ impl Quotas {
             Kind::LocalQueue => self.local_queues.get(&key.name).map(|it| &it.meta),
             Kind::Cohort => self.cohorts.get(name).map(|it| &it.meta),
             Kind::ResourceFlavor => self.flavors.get(name).map(|(meta, _)| meta),
-            Kind::Topology => self.topologies.get(name),
+            Kind::Topology => self.topologies.get(name).map(|(meta, _)| meta),
             Kind::AdmissionCheck => self.checks.get(name).map(|(meta, _)| meta),
             _ => None,
         }

@@ -1,5 +1,7 @@
 //! Flavors, topologies and admission checks, and the finalizer that keeps each while it is in use.
 
+use std::sync::Arc;
+
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::ACTIVE;
 use quotum_api::kueue::{AdmissionCheck, ClusterQueueSpec, ResourceFlavor, Topology};
@@ -45,9 +47,8 @@ impl Control {
         let old = self.quotas.flavors.remove(&name.name).map(|(_, spec)| spec);
         let is_same = old.as_ref() == flavor.as_ref().map(|it| &it.spec);
         if let Some(ResourceFlavor { metadata, spec }) = flavor {
-            let id = self.engine.flavor(&name.name);
-            self.engine.set_flavor(id, pods::flavor(&spec));
             self.quotas.flavors.insert(name.name.clone(), (Meta::of(&metadata), spec));
+            self.configure_flavor(&name.name);
         }
         if let Some(topology) = old.and_then(|old| old.topology_name) {
             self.agenda.mark(Name::global(&topology).key(Kind::Topology));
@@ -58,10 +59,22 @@ impl Control {
     }
 
     pub(crate) fn set_topology(&mut self, name: &Name, topology: Option<Topology>) {
-        match topology {
-            Some(it) => self.quotas.topologies.insert(name.name.clone(), Meta::of(&it.metadata)),
-            None => self.quotas.topologies.remove(&name.name),
-        };
+        self.quotas.topologies.remove(&name.name);
+        if let Some(Topology { metadata, spec }) = topology {
+            let levels: Vec<_> = spec.levels.into_iter().map(|level| level.node_label).collect();
+            if !levels.is_empty() {
+                let topology =
+                    Arc::new(quotum_engine::Topology { name: name.name.to_string(), levels });
+                self.quotas.topologies.insert(name.name.clone(), (Meta::of(&metadata), topology));
+            }
+        }
+        let flavors =
+            self.quotas.flavors.keys().filter(|it| self.quotas.flavor_is_on(it, &name.name));
+        flavors
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|flavor| self.configure_flavor(flavor));
         self.configure_users(Kind::Topology, name);
     }
 
@@ -74,6 +87,13 @@ impl Control {
             self.quotas.checks.insert(name.name.clone(), (Meta::of(&check.metadata), digest));
         }
         self.configure_users(Kind::AdmissionCheck, name);
+    }
+
+    fn configure_flavor(&mut self, name: &str) {
+        let Some((_, spec)) = self.quotas.flavors.get(name) else { return };
+        let topology = spec.topology_name.as_deref().and_then(|it| self.quotas.topologies.get(it));
+        let id = self.engine.flavor(name);
+        self.engine.set_flavor(id, pods::flavor(spec, topology.map(|(_, it)| it.clone())));
     }
 
     fn configure_users(&mut self, kind: Kind, name: &Name) {

@@ -1,16 +1,31 @@
 //! `status.admission`, to and from the engine's terms.
 
 use quotum_api::kueue::{self, PodSetAssignment, PodSetRequest};
-use quotum_engine::{Admission, Amount, Engine, Grant, Pair, Shape};
+use quotum_engine::{Admission, Amount, Engine, Grant, Pair, PodSet, Shape};
 
 use super::WorkloadRecord;
-use crate::{to_amount, to_quantity};
+use crate::placement::{read_placement, write_placement};
+use crate::{Control, Name, to_amount, to_quantity};
 
-/// A holder is charged what its status says, less the pods that it no longer needs.
-pub(super) fn read(engine: &mut Engine, record: &WorkloadRecord) -> Option<Admission> {
+impl Control {
+    pub(super) fn read_admission(&mut self, name: &Name) -> Option<Admission> {
+        let written = self.workloads.get(name)?.reservation()?;
+        let is_placed =
+            written.pod_set_assignments.iter().any(|it| it.topology_assignment.is_some());
+        let shape = is_placed.then(|| self.shape_of(name)).flatten();
+        read(
+            &mut self.engine,
+            self.workloads.get(name)?,
+            shape.as_ref().map_or(&[], Shape::pod_sets),
+        )
+    }
+}
+
+/// A holder is charged what its status says, less the quota of pods that it no longer needs.
+fn read(engine: &mut Engine, record: &WorkloadRecord, pod_sets: &[PodSet]) -> Option<Admission> {
     let written = record.reservation()?;
     let queue = engine.queue(&written.cluster_queue);
-    let mut admission = Admission { queue, counts: Default::default(), grants: Default::default() };
+    let (mut admission, mut placements) = (Admission::of(queue, []), Vec::new());
     for (pod_set, assignment) in written.pod_set_assignments.iter().enumerate() {
         let set = record.spec.pod_sets.iter().find(|set| set.name == assignment.name);
         let count = assignment.count.and_then(|count| u32::try_from(count).ok());
@@ -26,6 +41,14 @@ pub(super) fn read(engine: &mut Engine, record: &WorkloadRecord) -> Option<Admis
             let pair = Pair { resource: engine.resource(resource), flavor: engine.flavor(flavor) };
             admission.grants.push(Grant { pod_set, pair, amount });
         }
+        let size = pod_sets.iter().find(|it| it.name == assignment.name).map(PodSet::size);
+        if let Some((topology, size)) = assignment.topology_assignment.as_ref().zip(size) {
+            let flavors = assignment.flavors.values().map(|it| engine.flavor(it)).collect();
+            placements.push(read_placement(topology, pod_set, size, flavors));
+        }
+    }
+    if !placements.is_empty() {
+        admission.placements = placements.into();
     }
     admission.sort();
     Some(admission)
@@ -37,6 +60,7 @@ pub(super) fn write(engine: &Engine, shape: &Shape, admission: &Admission) -> ku
         let mut assignment = PodSetAssignment {
             name: set.name.clone(),
             count: (*count).try_into().ok(),
+            topology_assignment: write_placement(&admission.placements, index),
             ..PodSetAssignment::default()
         };
         for grant in admission.grants.iter().filter(|grant| grant.pod_set == index) {

@@ -9,7 +9,8 @@ use quotum_engine::{PodSet, QueueId, Shape};
 
 use super::WorkloadRecord;
 use crate::amounts::to_amounts;
-use crate::pods::{ResourceList, transform};
+use crate::placement::closeness;
+use crate::pods::transform;
 use crate::{Control, Name};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,20 +46,17 @@ impl Bar {
 impl Control {
     pub(super) fn request(&mut self, name: &Name) -> Option<Result<(QueueId, Shape), Bar>> {
         let workload = self.workloads.get(name)?;
-        let checked = self.queue_for(workload).and_then(|it| Ok((it, self.charges(workload)?)));
-        let (queue, charges) = match checked {
-            Ok(checked) => checked,
+        let queue = match self.queue_for(workload) {
+            Ok(queue) => queue,
             Err(bar) => return Some(Err(bar)),
         };
-        let pod_sets = workload.spec.pod_sets.iter().zip(charges).map(|(set, per_pod)| PodSet {
-            name: set.name.clone(),
-            count: workload.needed_count(set),
-            min_count: set.min_count,
-            per_pod: to_amounts(&mut self.engine, &per_pod),
-            filter: set.needs.filter.clone(),
-            group: set.topology.as_ref().and_then(|it| it.pod_set_group_name.clone()),
-        });
-        Some(Ok((queue, Shape::new(pod_sets.collect()))))
+        let (shape, objection) = self.shape_and_objection(name)?;
+        Some(objection.map_or(Ok((queue, shape)), |it| Err(Bar::Resources(it))))
+    }
+
+    /// What a Workload asks for, whether it waits or runs.
+    pub fn shape_of(&mut self, name: &Name) -> Option<Shape> {
+        Some(self.shape_and_objection(name)?.0)
     }
 
     fn queue_for(&self, workload: &WorkloadRecord) -> Result<QueueId, Bar> {
@@ -97,17 +95,30 @@ impl Control {
         Ok(queue.id)
     }
 
-    /// What one pod of each pod set is charged.
-    fn charges(&self, workload: &WorkloadRecord) -> Result<Vec<ResourceList>, Bar> {
-        let limits = self.limits_in(&workload.spec.local_queue.namespace);
-        let charges = workload.spec.pod_sets.iter().map(|set| {
+    /// With the first reason for which the API server would refuse its pods.
+    fn shape_and_objection(&mut self, name: &Name) -> Option<(Shape, Option<String>)> {
+        let (workload, limits) = (self.workloads.get(name)?, self.limits_in(&name.namespace));
+        let mut objection = None;
+        let pod_sets = workload.spec.pod_sets.iter().map(|set| {
             let pod = &set.needs.resources;
             let overhead = pod.runtime_class.as_deref().and_then(|class| self.overheads.get(class));
             let pod = pod.with_defaults(&limits, overhead);
             let total = pod.total();
-            limits.check(&pod, &total).map_err(Bar::Resources)?;
-            Ok(transform(total, &self.configuration.resources))
+            objection = objection.take().or(limits.check(&pod, &total).err());
+            let on_node = to_amounts(&mut self.engine, &total);
+            let per_pod =
+                to_amounts(&mut self.engine, &transform(total, &self.configuration.resources));
+            PodSet {
+                name: set.name.clone(),
+                count: workload.needed_count(set),
+                min_count: set.min_count,
+                on_node: (on_node != per_pod).then_some(on_node),
+                per_pod,
+                filter: set.needs.filter.clone(),
+                closeness: set.topology.as_deref().and_then(closeness),
+                group: set.topology.as_ref().and_then(|it| it.pod_set_group_name.clone()),
+            }
         });
-        charges.collect()
+        Some((Shape::new(pod_sets.collect()), objection))
     }
 }

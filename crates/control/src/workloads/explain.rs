@@ -144,6 +144,25 @@ impl Control {
             Obstacle::Affinity(flavor) => {
                 format!("flavor {} doesn't match node affinity", engine.flavor_name(*flavor))
             }
+            Obstacle::NoTopology(flavor) => {
+                format!("Flavor {:?} does not support TopologyAwareScheduling", engine.flavor_name(*flavor))
+            }
+            Obstacle::TopologyOnly(flavor) => {
+                format!("Flavor {:?} supports only TopologyAwareScheduling", engine.flavor_name(*flavor))
+            }
+            Obstacle::MissingLevel(flavor, level) => {
+                let levels = engine.flavor_spec(*flavor).topology.iter().flat_map(|it| it.levels.clone());
+                format!(
+                    "Flavor {:?} does not contain the requested level {level:?} (it has {})",
+                    engine.flavor_name(*flavor),
+                    levels.collect::<Vec<_>>().join(", "),
+                )
+            }
+            Obstacle::NotOneTopology => "its resources must come from exactly one flavor with a topology".into(),
+            Obstacle::SlicesDoNotNest => {
+                "each slice must lie at or below the level around it, and divide the slice around it".into()
+            }
+            Obstacle::Unplaced(misfit) => self.misfit(misfit),
             Obstacle::Short { pair, missing } => {
                 let (resource, flavor) = names(pair);
                 let missing = to_quantity(resource, *missing);

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use quotum_api::Kind;
+use quotum_api::kueue::DelayedTopologyRequestState::Pending;
 use quotum_api::kueue::StopPolicy;
 use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, REQUEUED};
 use serde_json::json;
@@ -25,6 +26,7 @@ impl Control {
         (self.ending_step(name, record))
             .or_else(|| self.reserve(name, record))
             .or_else(|| self.evict(name, record))
+            .or_else(|| self.mending_step(name, record))
             .or_else(|| self.follow_job(name, record))
             .or_else(|| self.admit(name, record))
             .or_else(|| self.requeue(name, record))
@@ -55,6 +57,12 @@ impl Control {
         let [local, cluster] = self.stop_policies(record);
         if local != StopPolicy::None || cluster != StopPolicy::None {
             transition.unreserve("Inadmissible", "The queue was stopped before admission");
+        } else if admission
+            .pod_set_assignments
+            .iter()
+            .any(|it| it.delayed_topology_request == Some(Pending))
+        {
+            transition.unreserve("Pending", "Quota is reserved again once the pods can be placed");
         } else {
             transition.status.admission_checks =
                 self.checks_for(admission, &record.status.admission_checks, transition.stamp);
@@ -66,9 +74,9 @@ impl Control {
     fn evict(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
         let drains = |policy| record.is_admitted() && policy == StopPolicy::HoldAndDrain;
         let [local, cluster] = self.stop_policies(record);
-        let (reason, message) = match &record.preemption {
+        let (reason, message) = match &record.eviction {
             _ if record.is_evicted() => return None,
-            Some(preemption) => ("Preempted", &*preemption.message),
+            Some(eviction) => (eviction.reason, &*eviction.message),
             None if !record.spec.active => ("Deactivated", "The workload is deactivated"),
             None if drains(local) => (LOCAL_QUEUE.0, "The LocalQueue is stopped"),
             None if drains(cluster) => (CLUSTER_QUEUE.0, "The ClusterQueue is stopped"),
@@ -76,7 +84,7 @@ impl Control {
         };
         let mut transition = self.transition(name, record);
         transition.evict(reason, message);
-        record.preemption.iter().for_each(|preemption| preemption.record(&mut transition));
+        record.eviction.iter().for_each(|eviction| eviction.record(&mut transition));
         transition.patch()
     }
 

@@ -9,7 +9,7 @@ use quotum_api::kueue::names::conditions::{
 };
 
 use super::WorkloadRecord;
-use super::preemption::preempting_queue;
+use super::eviction::preempting_queue;
 use crate::{Control, Name};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,15 +3,18 @@
 mod admission;
 mod bar;
 mod checks;
+mod eviction;
 mod explain;
 mod lifecycle;
 mod milestones;
+mod misfit;
 mod owner;
-mod preemption;
+
 mod record;
 mod sync;
 mod transitions;
 
+pub(crate) use eviction::Eviction;
 pub use explain::{Explanation, Reason};
 pub use milestones::{Milestone, Reached};
 pub(crate) use record::WorkloadRecord;

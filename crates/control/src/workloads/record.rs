@@ -10,10 +10,10 @@ use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{
     Admission, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec, WorkloadStatus,
 };
-use quotum_engine::{QueueId, Shape, WorkloadId};
+use quotum_engine::{Placement, QueueId, Shape, WorkloadId};
 
 use super::bar::Bar;
-use super::preemption::Preemption;
+use super::eviction::Eviction;
 use crate::conditions::is_true;
 use crate::meta::{Meta, annotation, created, label};
 use crate::pods::{Needs, NeedsCache, Steering};
@@ -104,7 +104,9 @@ pub(crate) struct WorkloadRecord {
     pub(super) request: Option<(QueueId, Shape)>,
     /// Decided, and not yet seen in the status.
     pub(super) reserving: bool,
-    pub(super) preemption: Option<Box<Preemption>>,
+    pub eviction: Option<Box<Eviction>>,
+    /// New placements that are charged and not yet seen in the status, and the hosts they replace.
+    pub mended: Option<Box<(Arc<[Placement]>, String)>>,
     pub new_priority: Option<i32>,
     /// The store refused its reservation, so it stays out of line until then.
     pub(super) refused_until: Option<Timestamp>,
@@ -129,7 +131,8 @@ impl WorkloadRecord {
             bar: None,
             request: None,
             reserving: false,
-            preemption: None,
+            eviction: None,
+            mended: None,
             new_priority: None,
             refused_until: None,
             was_tried: false,
@@ -159,7 +162,7 @@ impl WorkloadRecord {
 
     /// An eviction has been decided, and is yet to be seen in the status.
     pub fn is_doomed(&self) -> bool {
-        self.preemption.is_some()
+        self.eviction.is_some()
     }
 
     /// Whether its job should be running.

@@ -5,12 +5,12 @@ use quotum_api::Kind;
 use quotum_api::config::RequeuingTimestamp;
 use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED};
-use quotum_engine::{Admission, Decision, Hold, Second, State};
+use quotum_engine::{Admission, Decision, Hold, Placement, Second, State};
 
+use super::WorkloadRecord;
 use super::bar::Bar;
-use super::preemption::Preemption;
+use super::eviction::Eviction;
 use super::record::SpecDigest;
-use super::{WorkloadRecord, admission};
 use crate::key::in_namespace;
 use crate::meta::Meta;
 use crate::tally::{Entry, Standing};
@@ -58,7 +58,7 @@ impl Control {
             return;
         };
         if record.id.is_some_and(|id| self.engine.is_overdrawing(id)) {
-            record.preemption = Some(Box::new(Preemption::revocation()));
+            record.eviction = Some(Box::new(Eviction::revocation()));
             self.sync_workload(name);
         }
     }
@@ -67,6 +67,7 @@ impl Control {
         self.unlink_job(name);
         self.retire(name);
         self.workloads.remove(name);
+        self.review_later(name);
     }
 
     fn unlink_job(&mut self, name: &Name) {
@@ -137,17 +138,22 @@ impl Control {
     }
 
     fn held_state(&mut self, name: &Name) -> Option<State> {
+        let mut admission = self.read_admission(name)?;
         let record = self.workloads.get_mut(name)?;
         (record.reserving, record.request, record.bar) = (false, None, None);
+        let is_written =
+            |it: &Placement| admission.placements.iter().any(|own| own.sites == it.sites);
+        record.mended.take_if(|it| it.0.iter().all(is_written));
+        record.mended.iter().for_each(|it| admission.placements = it.0.clone());
         if record.is_evicted() {
-            record.preemption = None;
+            record.eviction = None;
         }
         Some(State::Holding(Hold {
-            admission: admission::read(&mut self.engine, record)?,
+            admission,
             since: Second(
                 record.true_condition(QUOTA_RESERVED)?.last_transition_time.0.as_second(),
             ),
-            evicted: record.is_evicted() || record.preemption.is_some(),
+            evicted: record.is_evicted() || record.eviction.is_some(),
         }))
     }
 
@@ -160,7 +166,7 @@ impl Control {
         if record.reserving && (is_unchanged || self.agenda.is_in_doubt(&key)) {
             return Some(self.engine.workload(record.id?)?.state.clone());
         }
-        (record.reserving, record.preemption) = (false, None);
+        (record.reserving, record.eviction, record.mended) = (false, None, None);
         (record.request, record.bar) = (request.clone().ok(), request.clone().err());
         if let Some(Bar::Backoff(Some(until))) = record.bar {
             self.agenda.set_alarm(key, until);
@@ -192,7 +198,7 @@ impl Control {
             }
             Decision::Reserved(_) => record.reserving = true,
             Decision::Evicted { .. } => {
-                record.preemption = preemption.map(Box::new);
+                record.eviction = preemption.map(Box::new);
                 self.await_if_quick(&name);
             }
         }
@@ -202,6 +208,7 @@ impl Control {
 
     fn recount(&mut self, name: &Name) {
         self.stop_awaiting_if_released(name);
+        self.review_later(name);
         let new = self.workloads.get(name).and_then(|record| self.tally_entry(record));
         let Some(record) = self.workloads.get_mut(name).filter(|it| it.counted != new) else {
             return;

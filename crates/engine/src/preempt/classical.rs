@@ -107,9 +107,9 @@ impl<'a> Search<'a> {
         sources: &[Source],
         kind: Attempt,
     ) -> Option<Vec<Victim<'a>>> {
-        let is_enough = |room: &Room| {
+        let is_enough = |room: &mut Room| {
             (kind == Attempt::Borrowing || room.within_nominal(goal.wanted))
-                && room.fits(goal.wanted)
+                && room.fits(goal.wanted, goal.gang)
         };
         let max_rival = self.max_rival_priority();
         let mut merged = Merged::default();

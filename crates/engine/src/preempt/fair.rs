@@ -33,7 +33,8 @@ impl<'a> Search<'a> {
         let within_nominal = goal.contested.iter().all(|pair| {
             self.room.ledger.within_nominal(self.queue, *pair, goal.wanted.amount_of(*pair))
         });
-        let is_enough = |room: &mut Room| room.without([goal.wanted], |it| it.fits(goal.wanted));
+        let is_enough =
+            |room: &mut Room| room.without([goal.wanted], |it| it.fits(goal.wanted, goal.gang));
         let mut taken = Vec::new();
 
         // Every share below counts the preemptor as running.
@@ -62,7 +63,7 @@ impl<'a> Search<'a> {
             }
         }
         self.room.vacate(goal.wanted);
-        self.conclude(taken, |room| room.fits(goal.wanted))
+        self.conclude(taken, |room| room.fits(goal.wanted, goal.gang))
     }
 
     fn path_from_root(&self, account: AccountId) -> SmallVec<[AccountId; 4]> {

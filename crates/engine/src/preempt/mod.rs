@@ -6,10 +6,11 @@ mod fair;
 use std::collections::btree_set;
 
 use crate::line::Place;
+use crate::placement::Gang;
 use crate::queue::{Exposure, Queue};
 use crate::room::Room;
 use crate::workload::Workloads;
-use crate::{Admission, Pair, Policy, QueueId, QueueSpec, Victims, WorkloadId};
+use crate::{Admission, Amount, Grant, Pair, Policy, QueueId, QueueSpec, Victims, WorkloadId};
 
 /// What gave the preemptor the right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +46,7 @@ pub(crate) struct Search<'a> {
 #[derive(Clone, Copy)]
 struct Goal<'g> {
     wanted: &'g Admission,
+    gang: Option<&'g Gang>,
     contested: &'g [Pair],
     spared: &'g [WorkloadId],
 }
@@ -55,10 +57,24 @@ impl<'a> Search<'a> {
     }
 
     /// A set with no needless member whose eviction lets `wanted` in.
-    pub fn victims(&mut self, wanted: &Admission, contested: &[Pair]) -> Option<Vec<Victim<'a>>> {
+    pub fn victims(
+        &mut self,
+        wanted: &Admission,
+        gang: Option<&Gang>,
+        contested: &[Pair],
+    ) -> Option<Vec<Victim<'a>>> {
         let insisting = self.spared_within_nominal.filter(|_| self.room.within_nominal(wanted));
-        let goal = Goal { wanted, contested, spared: insisting.unwrap_or(self.spared) };
+        let goal = Goal { wanted, gang, contested, spared: insisting.unwrap_or(self.spared) };
         if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
+    }
+
+    /// The victims for one amount, as if nothing else were wanted.
+    pub fn victims_for(&mut self, pair: Pair, amount: Amount) -> Option<Vec<Victim<'a>>> {
+        self.victims(
+            &Admission::of(self.queue, [Grant { pod_set: 0, pair, amount }]),
+            None,
+            &[pair],
+        )
     }
 
     /// The holders of one queue that the preemptor's policy allows, most exposed first.
@@ -89,7 +105,7 @@ impl<'a> Search<'a> {
     fn conclude(
         &mut self,
         mut taken: Vec<Victim<'a>>,
-        is_enough: impl Fn(&Room) -> bool,
+        is_enough: impl Fn(&mut Room) -> bool,
     ) -> Option<Vec<Victim<'a>>> {
         let success = !taken.is_empty() && is_enough(self.room);
         let offered = if success { taken.len() - 1 } else { 0 };

@@ -1,9 +1,9 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
-use smallvec::SmallVec;
-
 use super::Decision;
-use super::nominate::{Head, Verdict};
+use super::nominate::{Applicant, Head, Verdict};
+use crate::assign::Assignment;
+use crate::placement::View;
 use crate::queue::{Claim, Turn};
 use crate::{
     AccountId, Admission, Engine, Grant, Ground, Hold, Second, State, Victims, WorkloadId,
@@ -28,8 +28,14 @@ impl<'a> Commit<'a> {
         Self { root, now, decisions, promised: Vec::new(), claimed: Vec::new(), progress: false }
     }
 
-    pub fn head(&mut self, engine: &mut Engine, mut head: Head) {
+    /// `has_rivals` says whether a later head could take what this one waits for.
+    pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_rivals: bool) {
         let id = head.place.id;
+        self.place_again_if_outrun(engine, &mut head);
+        let Assignment { admission, unplaced, .. } = &head.assignment;
+        if head.verdict == Verdict::Stuck && unplaced.is_some() {
+            engine.unplaced.insert(id, admission.clone());
+        }
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
             Verdict::Fits if self.can_reserve(engine, &head.assignment.admission) => {
                 return self.reserve(engine, id, head.assignment.admission);
@@ -46,7 +52,9 @@ impl<'a> Commit<'a> {
             }
             Verdict::NoFit => self.fail(engine, head, false),
             Verdict::Stuck => {
-                self.hold_capacity(engine, &head);
+                if has_rivals {
+                    self.hold_capacity(engine, &head);
+                }
                 self.fail(engine, head, false);
             }
             Verdict::Refused => {
@@ -63,6 +71,32 @@ impl<'a> Commit<'a> {
         self.progress
     }
 
+    /// Heads are placed against the same state, so they tend to choose the same nodes.
+    fn place_again_if_outrun(&self, engine: &mut Engine, head: &mut Head) {
+        let wanted = &head.assignment.admission;
+        let victims = match &head.verdict {
+            _ if wanted.placements.is_empty() => return,
+            Verdict::Preempts { victims, .. } => &victims[..],
+            _ => &[],
+        };
+        let quota = Admission::of(wanted.queue, wanted.grants.clone());
+        if self.still_fits(engine, wanted, victims) || !self.still_fits(engine, &quota, victims) {
+            return;
+        }
+        let Head { place, shape, turn, .. } = &*head;
+        let applicant = Applicant {
+            root: self.root,
+            queue: wanted.queue,
+            place: *place,
+            shape,
+            bookmarks: &turn.bookmarks,
+        };
+        let (assignment, verdict) = engine.plan(applicant);
+        if verdict.can_start() {
+            (head.assignment, head.verdict) = (assignment, verdict);
+        }
+    }
+
     fn still_fits(
         &self,
         engine: &mut Engine,
@@ -72,14 +106,16 @@ impl<'a> Commit<'a> {
         let own = own.iter().map(|(id, _)| id);
         let victims = own.clone().chain(&self.claimed).filter_map(|id| engine.workloads.hold(*id));
         own.clone().all(|id| self.claimed.binary_search(id).is_err())
-            && engine.room.without(victims.map(|hold| &hold.admission), |room| room.fits(wanted))
+            && engine
+                .room
+                .without(victims.map(|hold| &hold.admission), |room| room.fits(wanted, None))
     }
 
     /// Victims have not left yet, so a reservation must also fit beside them.
     fn can_reserve(&self, engine: &mut Engine, wanted: &Admission) -> bool {
         self.still_fits(engine, wanted, &[])
             && (self.claimed.is_empty()
-                || engine.room.without(&self.promised, |it| it.fits(wanted)))
+                || engine.room.without(&self.promised, |it| it.fits(wanted, None)))
     }
 
     fn reserve(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
@@ -144,7 +180,11 @@ impl<'a> Commit<'a> {
             let extra = if head.assignment.level > 0 { cell.borrowing_limit } else { 0 };
             Grant { pod_set: 0, pair, amount: wanted.min(cell.quota + extra - cell.usage).max(0) }
         });
-        let held = Admission { queue, counts: SmallVec::new(), grants: grants.collect() };
+        let mut held = Admission::of(queue, grants);
+        if let Some(gang) = &head.assignment.gang {
+            held.placements =
+                engine.room.floor.place_in(gang, View::Cleared).unwrap_or_default().into();
+        }
         self.promise(engine, held);
     }
 

@@ -1,6 +1,7 @@
 //! One scheduling cycle: take a head from each queue, nominate each against the same state, order
 //! them, and commit them one at a time.
 
+mod attempt;
 mod commit;
 mod need;
 mod nominate;
@@ -57,6 +58,7 @@ impl Engine {
 
     /// Returns whether the tree needs another cycle.
     fn cycle_tree(&mut self, root: AccountId, now: Second, decisions: &mut Vec<Decision>) -> bool {
+        let claimed_nodes = self.release_claimed_nodes(root);
         let tree = &mut self.trees[root.index()];
         let wake = std::mem::take(&mut tree.wake_due);
         let mut backlog = std::mem::take(&mut tree.backlog);
@@ -65,7 +67,7 @@ impl Engine {
         let mut commit = Commit::new(root, now, decisions);
         self.sort_heads(&mut heads);
         while let Some(head) = self.next_head(&mut heads) {
-            commit.head(self, head);
+            commit.head(self, head, heads.iter().any(|it| it.verdict.can_start()));
         }
         let mut progress = commit.finish(self);
 
@@ -89,7 +91,9 @@ impl Engine {
         if !go_on && any_turn {
             self.come_to_rest(root);
         }
-        go_on || self.give_second_chances(root)
+        let is_due = go_on || self.give_second_chances(root);
+        self.hold_claimed_nodes(root, &claimed_nodes);
+        is_due
     }
 
     /// Kueue leaves these waiting. Waking them last, and only for room that is free or their

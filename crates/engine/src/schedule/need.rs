@@ -4,12 +4,10 @@
 //! whenever room is freed would make a backlog cost its square. So a workload that fails is filed
 //! under the one thing that it cannot get, and the first in a file is tried for all of them.
 
-use smallvec::SmallVec;
-
 use crate::line::{Need, Place};
 use crate::preempt::Search;
 use crate::queue::Queue;
-use crate::{Admission, Amount, Engine, FlavorId, Grant, Pair, PodSet, QueueId, Shape};
+use crate::{Amount, Engine, FlavorId, Pair, PodSet, QueueId, Shape};
 
 /// A shorter line is tried one by one, which lets heads meet in the same cycles as in Kueue.
 const LONG_LINE: usize = 32;
@@ -55,10 +53,8 @@ impl Engine {
 
 fn can_get(search: &mut Search, need: &Need, flavor: FlavorId) -> bool {
     let (queue, pair) = (search.queue, Pair { resource: need.resource, flavor });
-    let grants = SmallVec::from_slice(&[Grant { pod_set: 0, pair, amount: need.amount }]);
-    let alone = Admission { queue, counts: SmallVec::new(), grants };
     need.amount <= search.room.ledger.available(queue, pair)
-        || search.victims(&alone, &[pair]).is_some()
+        || search.victims_for(pair, need.amount).is_some()
 }
 
 /// Keeps three binary digits, so that similar amounts share a file.

@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::assign::{Assigner, Assignment, Bookmark};
+use super::attempt::Attempt;
+use crate::assign::{Assignment, Bookmark};
 use crate::line::{Need, Place};
 use crate::preempt::Search;
 use crate::queue::{Claim, Turn};
@@ -85,7 +86,7 @@ impl Engine {
             return;
         }
         let holds = victims.iter().filter_map(|(id, _)| self.workloads.hold(*id));
-        if self.room.without(holds.map(|hold| &hold.admission), |room| room.fits(claimed)) {
+        if self.room.without(holds.map(|hold| &hold.admission), |room| room.fits(claimed, None)) {
             assignment.admission = claimed.clone();
             *verdict = if victims.is_empty() {
                 Verdict::Fits
@@ -169,19 +170,6 @@ impl Engine {
             counts[index] -= shrink;
         }
         let flavors = &self.flavors;
-        let assignment =
-            Assigner { search: &mut search, flavors, shape, bookmarks, shortages }.assign(counts);
-
-        let verdict = if !assignment.complete {
-            Verdict::NoFit
-        } else if assignment.contested.is_empty() {
-            Verdict::Fits
-        } else if let Some(victims) = search.victims(&assignment.admission, &assignment.contested) {
-            let victims = victims.iter().map(|victim| (victim.id, victim.ground)).collect();
-            Verdict::Preempts { victims, insists: false }
-        } else {
-            Verdict::Stuck
-        };
-        (assignment, verdict)
+        Attempt { search: &mut search, flavors, shape, bookmarks, counts, shortages }.run()
     }
 }

@@ -1,6 +1,7 @@
 //! A short way to write a scenario and to look at what came of it.
 
 use jiff::SignedDuration;
+use quotum_api::kueue::TopologyAssignment;
 use quotum_input::Scenario;
 use quotum_simulator::Simulation;
 use quotum_views::Summary;
@@ -120,6 +121,13 @@ pub fn is_running(workload: &Value) -> bool {
     is("Admitted") && !is("Evicted") && !is("Finished")
 }
 
+/// Those of a pod set assignment, in order, with the levels joined by slashes.
+pub fn domains(pod_set: &Value) -> Vec<(String, i32)> {
+    let written =
+        serde_json::from_value::<TopologyAssignment>(pod_set["topologyAssignment"].clone());
+    written.iter().flat_map(|it| it.domains()).map(|it| (it.values.join("/"), it.count)).collect()
+}
+
 pub struct Cluster(Simulation);
 
 impl Cluster {
@@ -152,7 +160,7 @@ impl Cluster {
         Self::load(all.into_iter().map(|doc| doc.0).collect(), traces)
     }
 
-    fn load(items: Vec<Value>, traces: &[(&str, &str)]) -> Self {
+    pub fn load(items: Vec<Value>, traces: &[(&str, &str)]) -> Self {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let loaded = quotum_input::load_text(&[("test.json", &format!("{list:#}"))], traces);
         assert_eq!(loaded.diagnostics.error_count(), 0, "{}", loaded.diagnostics.render(false));

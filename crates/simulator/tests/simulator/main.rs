@@ -7,4 +7,5 @@ mod known_faults;
 mod recorded;
 mod requests;
 mod statuses;
+mod topology;
 mod traces;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use quotum_api::Kind;
 use serde_json::{Map, Value, json};
 
-use crate::cluster::{Cluster, is_running};
+use crate::cluster::{Cluster, domains, is_running};
 
 const STEP_SECONDS: i64 = 10;
 
@@ -25,7 +25,10 @@ fn decided(objects: &[Value]) -> Map<String, Value> {
         let (meta, status) = (&object["metadata"], &object["status"]);
         if is_running(object) {
             let pod_set = &status["admission"]["podSetAssignments"][0];
-            let assignment = json!({"count": pod_set["count"], "flavors": pod_set["flavors"]});
+            let mut assignment = json!({"count": pod_set["count"], "flavors": pod_set["flavors"]});
+            for (domain, pods) in domains(pod_set) {
+                assignment["domains"][domain] = pods.into();
+            }
             return Some((text(&meta["ownerReferences"][0]["name"]), assignment));
         }
         let share = status["fairSharing"]["weightedShare"].as_i64().filter(|share| *share != 0)?;
@@ -78,6 +81,11 @@ fn preemption() {
 #[test]
 fn fair() {
     assert_agreement("fair");
+}
+
+#[test]
+fn topology() {
+    assert_agreement("topology");
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! What is written on a victim. It names the preemptor, whose claim therefore outlasts a restart.
+//! Evictions that have been decided. What is written on a victim names its preemptor, whose claim
+//! therefore outlasts a restart.
 
 use foldhash::HashMap;
 use jiff::SignedDuration;
@@ -13,21 +14,31 @@ const OPENING: &str = "Preempted to accommodate a workload (UID: ";
 const QUICK_RELEASE: SignedDuration = SignedDuration::from_secs(5);
 const UNKNOWN: &str = "UNKNOWN";
 
-pub(super) struct Preemption {
-    reason: &'static str,
+pub(crate) struct Eviction {
+    pub reason: &'static str,
+    /// The reason of the `Preempted` condition.
+    ground: Option<&'static str>,
     pub message: String,
     to_preemptor: Option<Notice>,
 }
 
-impl Preemption {
+impl Eviction {
     /// It counts as a preemption so that the workload goes straight back to its place in line.
     pub fn revocation() -> Self {
         let message = "Preempted because its quota was already in use when it was reserved".into();
-        Self { reason: "InClusterQueue", message, to_preemptor: None }
+        Self { reason: PREEMPTED, ground: None, message, to_preemptor: None }
+    }
+
+    pub fn for_lost_nodes(hosts: &str) -> Self {
+        let message = format!(
+            "Workload was evicted as there was no replacement for unhealthy node(s): {hosts}"
+        );
+        Self { reason: "NodeFailures", ground: None, message, to_preemptor: None }
     }
 
     pub fn record(&self, transition: &mut Transition) {
-        transition.set(PREEMPTED, true, self.reason, &self.message);
+        let Some(ground) = self.ground else { return };
+        transition.set(PREEMPTED, true, ground, &self.message);
         transition.announce(PREEMPTED, &self.message);
         transition.notices.extend(self.to_preemptor.clone());
     }
@@ -44,7 +55,7 @@ impl Control {
         by: WorkloadId,
         victim: WorkloadId,
         ground: Ground,
-    ) -> Option<Preemption> {
+    ) -> Option<Eviction> {
         let (reason, why) = match ground {
             Ground::Priority => ("InClusterQueue", "prioritization in the ClusterQueue"),
             Ground::Reclamation => ("InCohortReclamation", "reclamation within the cohort"),
@@ -60,8 +71,9 @@ impl Control {
             preemptor.and_then(|(_, it)| it.spec.job_uid_label.as_deref()).unwrap_or(UNKNOWN);
         let (ours, theirs) = (self.queue_path(by)?, self.queue_path(victim)?);
         let victim = self.workload_by_id.get(&victim)?;
-        Some(Preemption {
-            reason,
+        Some(Eviction {
+            reason: PREEMPTED,
+            ground: Some(reason),
             message: format!(
                 "{OPENING}{uid}, JobUID: {job_uid}) due to {why}; preemptor path: {ours}; preemptee path: {theirs}"
             ),

@@ -1,0 +1,55 @@
+//! Topology requests and assignments, to and from the engine's terms.
+
+use std::sync::Arc;
+
+use quotum_api::kueue::{PodSetTopologyRequest, TopologyAssignment, TopologyDomainAssignment};
+use quotum_engine::{Closeness, Extent, FlavorId, HOSTNAME, Placement, Pool, Site, Size};
+
+/// Absent if the request has only ranks, or says no more than `unconstrained: false`.
+pub(crate) fn closeness(request: &PodSetTopologyRequest) -> Option<Box<Closeness>> {
+    let single = request.pod_set_slice_required_topology.iter().zip(request.pod_set_slice_size);
+    let several = request.podset_slice_required_topology_constraints.iter();
+    let layers = several.map(|it| (&it.topology, it.size)).chain(single);
+    let layers: Vec<_> =
+        layers.map(|(level, size)| (level.clone(), size.try_into().unwrap_or(0))).collect();
+    let extent = match (&request.required, &request.preferred) {
+        (Some(level), _) => Extent::Required(level.clone()),
+        (_, Some(level)) => Extent::Preferred(level.clone()),
+        _ if request.unconstrained == Some(true) || !layers.is_empty() => Extent::Anywhere,
+        _ => return None,
+    };
+    Some(Box::new(Closeness { extent, layers }))
+}
+
+pub(crate) fn read_placement(
+    written: &TopologyAssignment,
+    pod_set: usize,
+    size: Size,
+    mut flavors: Vec<FlavorId>,
+) -> Placement {
+    flavors.sort_unstable();
+    flavors.dedup();
+    // Older releases of Kueue list the levels above a hostname too.
+    let has_hosts = written.levels.last().is_some_and(|level| level == HOSTNAME);
+    let sites = written.domains().into_iter().map(|TopologyDomainAssignment { values, count }| {
+        let site = match values.last() {
+            Some(host) if has_hosts => Site::Host(host.as_str().into()),
+            _ => Site::Pool(Arc::new(Pool { flavors: flavors.clone(), values })),
+        };
+        (site, count.try_into().unwrap_or(0))
+    });
+    let levels = if has_hosts { vec![HOSTNAME.into()] } else { written.levels.clone() };
+    Placement { pod_set, levels, size, sites: sites.collect() }
+}
+
+pub(crate) fn write_placement(
+    placements: &[Placement],
+    pod_set: usize,
+) -> Option<TopologyAssignment> {
+    let placement = placements.iter().find(|it| it.pod_set == pod_set)?;
+    let domains = placement.sites.iter().map(|(site, count)| TopologyDomainAssignment {
+        values: site.values(),
+        count: (*count).try_into().unwrap_or(i32::MAX),
+    });
+    Some(TopologyAssignment::from_domains(placement.levels.clone(), domains.collect::<Vec<_>>()))
+}

@@ -1,0 +1,73 @@
+//! Nodes, the pods on them, and keeping both true to each Workload's topology assignment.
+//!
+//! A change to any of the three puts the Workload up for review. Reviews run before the next
+//! decision or write, so a burst of pods costs one.
+
+mod assignment;
+mod mend;
+mod nodes;
+mod pods;
+mod route;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub(crate) use assignment::{closeness, read_placement, write_placement};
+use nodes::NodeRecord;
+use pods::PodRecord;
+
+use crate::meta::Meta;
+use crate::{Control, Name};
+
+#[derive(Default)]
+pub(crate) struct Placing {
+    nodes: BTreeMap<Arc<str>, NodeRecord>,
+    /// A node's name, by its hostname label.
+    hosts: HashMap<Arc<str>, Arc<str>>,
+    /// Those that are bound or belong to a Workload, until they end.
+    pods: HashMap<Name, Box<PodRecord>>,
+    /// Pods by their Workload.
+    members: HashMap<Name, BTreeSet<Name>>,
+    to_review: BTreeSet<Name>,
+    /// Workloads with a pod that waits for departing ones to go.
+    obstructed: BTreeSet<Name>,
+}
+
+impl Placing {
+    pub fn pod_meta(&self, name: &Name) -> Option<&Meta> {
+        self.pods.get(name).map(|pod| &pod.meta)
+    }
+
+    pub fn pod_names(&self) -> Vec<Name> {
+        self.pods.keys().cloned().collect()
+    }
+
+    pub fn node_names(&self) -> Vec<Name> {
+        self.nodes.keys().map(|name| Name::global(name)).collect()
+    }
+}
+
+impl Control {
+    /// Until this is so, no Node or Pod has any bearing on a decision.
+    pub fn needs_nodes(&self) -> bool {
+        self.quotas.flavors.values().any(|(_, flavor)| flavor.topology_name.is_some())
+    }
+
+    pub(crate) fn review_later(&mut self, workload: &Name) {
+        let hold = self.standing(workload).and_then(|it| it.hold());
+        if self.placing.members.contains_key(workload)
+            || hold.is_some_and(|it| !it.admission.placements.is_empty())
+        {
+            self.placing.to_review.insert(workload.clone());
+        }
+    }
+
+    pub(crate) fn review_placements(&mut self) {
+        while let Some(workload) = self.placing.to_review.pop_first() {
+            self.mend(&workload);
+            self.route_pods(&workload);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! What is kept of a Pod, and the writes that one needs.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
+use quotum_api::Kind;
+use quotum_api::kueue::names::{TOPOLOGY_GATE, annotations, labels};
+use quotum_engine::{Labels, ResourceId, Site, Size, Tenancy};
+use serde_json::json;
+
+use crate::amounts::to_amounts;
+use crate::meta::{Meta, annotation, label};
+use crate::pods::{Limits, PodResources};
+use crate::write::Step;
+use crate::{Change, Control, Name};
+
+pub(super) struct PodRecord {
+    pub meta: Meta,
+    pub node: Option<Arc<str>>,
+    size: Size,
+    /// How the engine counts it on its node. Absent where a placement pays for it.
+    tenancy: Option<Tenancy>,
+    pub member: Option<Box<Member>>,
+}
+
+/// Of a pod that says which Workload it is for.
+pub(super) struct Member {
+    pub workload: Name,
+    pub pod_set: String,
+    pub labels: Labels,
+    pub index_offset: i64,
+    pub node_selector: Labels,
+    gates: Vec<PodSchedulingGate>,
+    pub fate: Option<Fate>,
+}
+
+/// Decided, and not yet seen on the pod.
+#[derive(Clone, PartialEq)]
+pub(super) enum Fate {
+    /// With the labels of the site's levels.
+    Release(Site, Vec<String>),
+    /// It was released to a site that its Workload has lost, and could wait there for ever.
+    Fail,
+}
+
+impl Member {
+    pub fn is_gated(&self) -> bool {
+        self.gates.iter().any(|gate| gate.name == TOPOLOGY_GATE)
+    }
+}
+
+impl Control {
+    pub(crate) fn set_pod(&mut self, name: &Name, pod: Option<Pod>) {
+        let mut new = pod.and_then(|pod| self.digest_pod(name, pod));
+        if let Some(mut old) = self.placing.pods.remove(name) {
+            match new.as_mut().filter(|new| (&new.node, &new.size) == (&old.node, &old.size)) {
+                Some(new) => new.tenancy = old.tenancy,
+                None => self.lodge(&mut old, None),
+            }
+            if let Some(was) = old.member {
+                let members = self.placing.members.entry(was.workload.clone()).or_default();
+                if members.remove(name) && members.is_empty() {
+                    self.placing.members.remove(&was.workload);
+                }
+                let is = new.as_mut().and_then(|it| it.member.as_mut()).filter(|it| it.is_gated());
+                is.into_iter().for_each(|is| is.fate = was.fate.clone());
+                self.placing.to_review.insert(was.workload);
+            }
+        }
+        let Some(mut new) = new else { return };
+        match new.member.as_deref() {
+            Some(Member { workload, .. }) => {
+                self.placing.members.entry(workload.clone()).or_default().insert(name.clone());
+                self.placing.to_review.insert(workload.clone());
+            }
+            None => self.lodge(&mut new, Some(Tenancy::Foreign)),
+        }
+        self.placing.pods.insert(name.clone(), Box::new(new));
+    }
+
+    fn digest_pod(&mut self, name: &Name, pod: Pod) -> Option<PodRecord> {
+        let phase = pod.status.and_then(|status| status.phase);
+        let spec =
+            pod.spec.filter(|_| !matches!(phase.as_deref(), Some("Succeeded" | "Failed")))?;
+        let meta = &pod.metadata;
+        let member = annotation(meta, annotations::WORKLOAD).map(|workload| Member {
+            workload: name.sibling(workload),
+            pod_set: label(meta, labels::PODSET).unwrap_or("").into(),
+            labels: meta.labels.clone().unwrap_or_default(),
+            index_offset: (annotation(meta, annotations::POD_INDEX_OFFSET))
+                .map_or(0, |it| it.parse::<i32>().unwrap_or(0).into()),
+            node_selector: spec.node_selector.clone().unwrap_or_default(),
+            gates: spec.scheduling_gates.clone().unwrap_or_default(),
+            fate: None,
+        });
+        let node = spec.node_name.as_deref().filter(|node| !node.is_empty()).map(Arc::from);
+        if node.is_none() && member.is_none() {
+            return None;
+        }
+        let total = PodResources::of(&spec).with_defaults(&Limits::default(), None).total();
+        let mut size = to_amounts(&mut self.engine, &total);
+        size.retain(|(_, amount)| *amount > 0);
+        size.push((ResourceId::PODS, 1));
+        Some(PodRecord {
+            meta: Meta::of(meta),
+            node,
+            size,
+            tenancy: None,
+            member: member.map(Box::new),
+        })
+    }
+
+    /// Changes how a pod is counted on its node.
+    pub(super) fn lodge(&mut self, pod: &mut PodRecord, tenancy: Option<Tenancy>) {
+        let Some(node) = pod.node.as_ref().filter(|_| pod.tenancy != tenancy) else { return };
+        let old = std::mem::replace(&mut pod.tenancy, tenancy);
+        for (tenancy, pods) in [(old, -1), (tenancy, 1)] {
+            tenancy.into_iter().for_each(|it| self.engine.charge_node(node, it, &pod.size, pods));
+        }
+        if old == Some(Tenancy::Departing) {
+            self.placing.to_review.append(&mut self.placing.obstructed);
+        }
+    }
+
+    pub(crate) fn pod_step(&self, name: &Name) -> Option<Step> {
+        let pod = self.placing.pods.get(name)?;
+        let member = pod.member.as_ref()?;
+        Some(match member.fate.as_ref()? {
+            Fate::Release(site, levels) => {
+                let gates: Vec<_> =
+                    member.gates.iter().filter(|it| it.name != TOPOLOGY_GATE).collect();
+                let selector: Labels = levels.iter().cloned().zip(site.values()).collect();
+                Change::Patch(json!({"spec": {"schedulingGates": gates, "nodeSelector": selector}}))
+                    .into()
+            }
+            Fate::Fail => {
+                let reason = "UnschedulableOnAssignedNode";
+                let message = "The pod's node is no longer part of its workload's assignment";
+                let condition = json!({
+                    "type": "TerminatedByKueue", "status": "True", "reason": reason, "message": message,
+                    "lastTransitionTime": self.stamp(&pod.meta).time(),
+                });
+                Step::from(Change::PatchStatus(
+                    json!({"phase": "Failed", "conditions": [condition]}),
+                ))
+                .noting(pod.meta.warning(name.key(Kind::Pod), reason, message))
+            }
+        })
+    }
+}

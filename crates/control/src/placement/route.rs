@@ -1,0 +1,174 @@
+//! Which of a Workload's pods goes to which of its sites, and which of them a placement pays for.
+
+use foldhash::{HashMap, HashSet};
+use quotum_api::Kind;
+use quotum_engine::{Placement, Tenancy};
+
+use super::pods::{Fate, Member, PodRecord};
+use crate::workloads::WorkloadRecord;
+use crate::{Control, Name};
+
+/// A pod that is not being deleted, and the site that it was released to, by position.
+struct Rider<'a> {
+    pod: &'a mut PodRecord,
+    position: Option<usize>,
+}
+
+impl Control {
+    pub(super) fn route_pods(&mut self, workload: &Name) {
+        let names = self.placing.members.get(workload).into_iter().flatten();
+        let mut pods: Vec<_> =
+            names.filter_map(|name| self.placing.pods.remove_entry(name)).collect();
+        let hold = self.standing(workload).and_then(|it| it.hold());
+        let placements = hold.map(|it| it.admission.placements.clone());
+        let has_let_go = placements.is_none() && self.workloads.contains_key(workload);
+        let mut paid_for = HashSet::default();
+        for placement in placements.iter().flat_map(|it| &**it) {
+            paid_for.extend(self.route_pod_set(workload, placement, &mut pods).unwrap_or_default());
+        }
+        for (name, mut pod) in pods {
+            let tenancy = match pod.meta.is_deleting || has_let_go {
+                true => Some(Tenancy::Departing),
+                false => (!paid_for.contains(&pod.meta.uid)).then_some(Tenancy::Foreign),
+            };
+            self.lodge(&mut pod, tenancy);
+            if let Some(member) = &mut pod.member {
+                member.fate.take_if(|_| tenancy == Some(Tenancy::Departing));
+                member.fate.iter().for_each(|_| self.agenda.mark(name.key(Kind::Pod)));
+            }
+            self.placing.pods.insert(name, pod);
+        }
+    }
+
+    /// Returns the UIDs of the pods that have a place in it.
+    fn route_pod_set(
+        &mut self,
+        workload: &Name,
+        placement: &Placement,
+        pods: &mut [(Name, Box<PodRecord>)],
+    ) -> Option<Vec<Box<str>>> {
+        let record = self.workloads.get(workload)?;
+        let pod_set = &record.reservation()?.pod_set_assignments.get(placement.pod_set)?.name;
+        let is_settled = record.may_run() && !record.is_doomed() && record.mended.is_none();
+        let positions: HashMap<_, _> = placement
+            .sites
+            .iter()
+            .enumerate()
+            .map(|(index, (site, _))| (site.values(), index))
+            .collect();
+        let mut free: Vec<_> = placement.sites.iter().map(|(_, count)| *count).collect();
+
+        let mut riders = Vec::new();
+        for (_, pod) in pods.iter_mut().filter(|(_, pod)| !pod.meta.is_deleting) {
+            let Some(member) = pod.member.as_mut().filter(|it| it.pod_set == *pod_set) else {
+                continue;
+            };
+            let aim = aim_of(member, placement);
+            let site = aim.as_ref().and_then(|values| positions.get(values).copied());
+            let position = site.filter(|index| free[*index] > 0);
+            position.into_iter().for_each(|index| free[index] -= 1);
+            let is_stranded = is_settled && aim.is_some() && site.is_none() && pod.node.is_none();
+            if !member.is_gated() {
+                member.fate = is_stranded.then_some(Fate::Fail);
+            } else if position.is_none() {
+                member.fate = None;
+            }
+            riders.push(Rider { pod, position });
+        }
+
+        let by_rank = positions_by_rank(record, pod_set, placement, &riders);
+        let sites = placement.sites.iter().map(|(site, _)| site);
+        let mut is_open: Vec<_> =
+            sites.map(|site| is_settled && !self.is_ailing(record, placement, site)).collect();
+        let mut next_open = 0;
+        for (index, rider) in riders.iter_mut().enumerate().filter(|(_, it)| it.position.is_none())
+        {
+            let Some(member) = rider.pod.member.as_mut().filter(|it| it.is_gated()) else {
+                continue;
+            };
+            let mut can_take = |position: &usize| {
+                let is_obstructed = is_open[*position]
+                    && self.engine.is_obstructed(&placement.sites[*position].0, &placement.size);
+                if is_obstructed {
+                    self.placing.obstructed.insert(workload.clone());
+                    is_open[*position] = false;
+                }
+                is_open[*position] && free[*position] > 0
+            };
+            rider.position = match &by_rank {
+                Some(positions) => Some(positions[index]).filter(can_take),
+                None => {
+                    next_open = (next_open..free.len()).find(&mut can_take).unwrap_or(free.len());
+                    Some(next_open).filter(|it| *it < free.len())
+                }
+            };
+            if let Some(position) = rider.position {
+                free[position] -= 1;
+                member.fate = Some(Fate::Release(
+                    placement.sites[position].0.clone(),
+                    placement.levels.clone(),
+                ));
+            }
+        }
+        Some(
+            riders
+                .iter()
+                .filter(|it| it.position.is_some())
+                .map(|it| it.pod.meta.uid.clone())
+                .collect(),
+        )
+    }
+}
+
+/// The values of the site that a pod has been, or is being, released to.
+fn aim_of(member: &Member, placement: &Placement) -> Option<Vec<String>> {
+    match &member.fate {
+        Some(Fate::Release(site, _)) => Some(site.values()),
+        _ if member.is_gated() => None,
+        _ => {
+            placement.levels.iter().map(|level| member.node_selector.get(level).cloned()).collect()
+        }
+    }
+}
+
+/// For each rider. Absent unless every pod has a rank of its own, and none is anywhere else.
+fn positions_by_rank(
+    record: &WorkloadRecord,
+    pod_set: &str,
+    placement: &Placement,
+    riders: &[Rider],
+) -> Option<Vec<usize>> {
+    let sets = &record.spec.pod_sets;
+    let set = sets.iter().find(|set| set.name == pod_set)?;
+    let request = set.topology.as_ref()?;
+    let ends = placement.sites.iter().scan(0, |sum, (_, count)| {
+        *sum += i64::from(*count);
+        Some(*sum)
+    });
+    let ends: Vec<_> = ends.collect();
+    let group = request.pod_set_group_name.as_ref();
+    let leader = sets.iter().find(|other| {
+        let theirs = other.topology.as_ref().and_then(|it| it.pod_set_group_name.as_ref());
+        group.is_some() && theirs == group && other.count < set.count
+    });
+    let mut taken = HashSet::default();
+    let positions = riders.iter().map(|Rider { pod, position }| {
+        let member = pod.member.as_ref()?;
+        let number = |label: &String| member.labels.get(label)?.parse::<i32>().ok().map(i64::from);
+        let mut rank = number(request.pod_index_label.as_ref()?)?
+            - member.index_offset
+            - leader.map_or(0, |it| it.count.into());
+        if let Some(label) = &request.sub_group_index_label {
+            let each = ends.last()?.checked_div(request.sub_group_count?.into())?;
+            rank = rank.checked_add(number(label)?.checked_mul(each)?)?;
+        }
+        let own = ends.partition_point(|end| *end <= rank);
+        let is_in_place = if member.is_gated() {
+            position.is_none_or(|it| it == own)
+        } else {
+            *position == Some(own)
+        };
+        (rank >= 0 && own < ends.len() && is_in_place && taken.insert(rank)).then_some(own)
+    });
+    positions.collect()
+}

@@ -1,0 +1,177 @@
+//! Choosing domains for one pod set, or for workers and their leader.
+
+use super::layout::Tree;
+use super::tally::{Count, Query};
+
+/// Where the search starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Start {
+    Required(usize),
+    Preferred(usize),
+    /// Fill the scraps of this depth first, which keeps large gaps for those who need them.
+    Anywhere(usize),
+}
+
+/// Part of a pod set, given to one domain.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Portion {
+    pub domain: u32,
+    /// In slices down to their depth, and in pods below it.
+    pub amount: u64,
+    pub leads: bool,
+}
+
+pub(super) struct Chooser<'a> {
+    pub tree: &'a Tree,
+    pub query: &'a Query,
+    pub counts: &'a [Vec<Count>],
+    /// The counts beside the leader, if there is one.
+    pub led: Option<Vec<Vec<Option<Count>>>>,
+    pub start: Start,
+}
+
+/// A domain that has room, in the order in which such domains are filled.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Offer {
+    rank: u64,
+    pods: u64,
+    domain: u32,
+    room: u64,
+}
+
+impl Chooser<'_> {
+    /// The pods for each leaf, in the order of the leaves.
+    pub fn choose(&self, slices: u64) -> Option<Vec<Portion>> {
+        let (Start::Required(first) | Start::Preferred(first) | Start::Anywhere(first)) =
+            self.start;
+        let widest = if matches!(self.start, Start::Preferred(_)) { 1 } else { first };
+        for depth in (widest..=first).rev() {
+            if let Some(domain) = self.smallest_that_holds(depth, slices) {
+                return self.choose_within(depth, domain, slices);
+            }
+        }
+        if matches!(self.start, Start::Required(_)) {
+            return None;
+        }
+        let all = 0..self.counts[widest].len() as u32;
+        self.descend(widest, self.spread(widest, all, slices, self.led.is_some())?, slices)
+    }
+
+    pub fn choose_within(&self, depth: usize, domain: u32, slices: u64) -> Option<Vec<Portion>> {
+        let whole = Portion { domain, amount: slices, leads: self.led.is_some() };
+        let has_room = self.count(depth, domain, whole.leads)?.slices >= slices;
+        has_room.then(|| self.descend(depth, vec![whole], slices))?
+    }
+
+    fn smallest_that_holds(&self, depth: usize, slices: u64) -> Option<u32> {
+        let holders = (0..self.counts[depth].len() as u32).filter_map(|domain| {
+            let count = self.count(depth, domain, self.led.is_some())?;
+            (count.slices >= slices).then_some((count.slices, count.pods, domain))
+        });
+        holders.min().map(|(.., domain)| domain)
+    }
+
+    fn descend(&self, from: usize, mut chosen: Vec<Portion>, slices: u64) -> Option<Vec<Portion>> {
+        let children = |depth: usize, it: &Portion| {
+            self.tree.domains[depth - 1][it.domain as usize].children.clone()
+        };
+        // Down to the slices only the set of domains is binding, not how much each was given.
+        for depth in from + 1..=self.query.slice_depth() {
+            let pool = chosen.iter().flat_map(|it| children(depth, it));
+            chosen = self.spread(depth, pool, slices, self.led.is_some())?;
+        }
+        chosen.iter_mut().for_each(|it| it.amount *= self.query.slice_size());
+        for depth in self.query.slice_depth() + 1..=self.tree.depth() {
+            let (unit, mut below) = (self.query.inner_unit(depth), Vec::new());
+            for it in &chosen {
+                let parts = self.spread(depth, children(depth, it), it.amount / unit, it.leads)?;
+                below
+                    .extend(parts.into_iter().map(|it| Portion { amount: it.amount * unit, ..it }));
+            }
+            chosen = below;
+        }
+        chosen.sort_unstable_by_key(|it| it.domain);
+        Some(chosen)
+    }
+
+    /// Fills domains in turn. When packing tightly, the remainder goes to the smallest that holds it.
+    fn spread(
+        &self,
+        depth: usize,
+        pool: impl Iterator<Item = u32> + Clone,
+        mut amount: u64,
+        with_leader: bool,
+    ) -> Option<Vec<Portion>> {
+        let offers = pool.clone().filter_map(|domain| self.offer(depth, domain, false));
+        let mut offers: Vec<_> = offers.filter(|offer| offer.room > 0).collect();
+        let mut portions = Vec::new();
+        if with_leader {
+            let total = offers.iter().map(|offer| offer.room).sum();
+            let seat = self.seat_leader(depth, pool, total, amount)?;
+            offers.retain(|offer| offer.domain != seat.domain);
+            amount -= seat.amount;
+            portions.push(seat);
+        }
+        offers.sort_unstable();
+        for (position, mut offer) in offers.iter().enumerate() {
+            if amount == 0 {
+                break;
+            }
+            if self.is_tight() && offer.room >= amount {
+                offer = least_sufficient(&offers[position..], amount)?;
+            }
+            let taken = amount.min(offer.room);
+            portions.push(Portion { domain: offer.domain, amount: taken, leads: false });
+            amount -= taken;
+        }
+        (amount == 0).then_some(portions)
+    }
+
+    /// The first domain that can take the leader and still leave the workers room enough.
+    fn seat_leader(
+        &self,
+        depth: usize,
+        pool: impl Iterator<Item = u32>,
+        total: u64,
+        amount: u64,
+    ) -> Option<Portion> {
+        let seats = pool.filter_map(|domain| {
+            let (plain, led) =
+                (self.offer(depth, domain, false)?, self.offer(depth, domain, true)?);
+            (total - plain.room + led.room >= amount).then_some(Offer { room: led.room, ..plain })
+        });
+        let mut seats: Vec<_> = seats.collect();
+        seats.sort_unstable();
+        let mut seat = seats.first()?;
+        if self.is_tight() && seat.room >= amount {
+            seat = least_sufficient(&seats, amount)?;
+        }
+        Some(Portion { domain: seat.domain, amount: amount.min(seat.room), leads: true })
+    }
+
+    fn offer(&self, depth: usize, domain: u32, with_leader: bool) -> Option<Offer> {
+        let Count { pods, slices } = self.count(depth, domain, with_leader)?;
+        // Single pods below the slices have no rank, so they fill the smallest domains first.
+        let (units, room) = match self.query.inner_unit(depth) {
+            _ if depth <= self.query.slice_depth() => (slices, slices),
+            1 => (0, pods),
+            unit => (pods / unit, pods / unit),
+        };
+        Some(Offer { rank: if self.is_tight() { !units } else { units }, pods, domain, room })
+    }
+
+    fn count(&self, depth: usize, domain: u32, with_leader: bool) -> Option<Count> {
+        match self.led.as_ref().filter(|_| with_leader) {
+            Some(led) => led[depth][domain as usize],
+            None => Some(self.counts[depth][domain as usize]),
+        }
+    }
+
+    fn is_tight(&self) -> bool {
+        !matches!(self.start, Start::Anywhere(_))
+    }
+}
+
+fn least_sufficient(offers: &[Offer], amount: u64) -> Option<&Offer> {
+    offers.iter().filter(|offer| offer.room >= amount).min_by_key(|offer| offer.room)
+}

@@ -1,0 +1,233 @@
+//! Placing all the pod sets of a workload, each in the room that the earlier ones leave.
+
+use std::sync::Arc;
+
+use super::choose::{Chooser, Portion, Start};
+use super::layout::{Tree, View};
+use super::tally::Query;
+use super::{Closeness, Extent, Floor, HOSTNAME, Placement, Pool, Site, Size};
+use crate::{Admission, FlavorId, Grant, Obstacle, Pair, PodSet, Shape};
+
+/// A pod set that has a flavor with a topology, with its leader if it has one.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub pod_set: usize,
+    pub count: u32,
+    pub flavor: FlavorId,
+    /// Sorted, and including `flavor`.
+    pub flavors: Vec<FlavorId>,
+    pub start: Start,
+    pub query: Arc<Query>,
+    pub leader: Option<(usize, Size)>,
+}
+
+impl Part {
+    /// A last slice that is not full is given the room of a full one.
+    pub fn slices(&self) -> u64 {
+        u64::from(self.count).div_ceil(self.query.slice_size())
+    }
+
+    pub fn placement(
+        &self,
+        tree: &Tree,
+        pod_set: usize,
+        size: &Size,
+        leaves: &[(u32, u32)],
+    ) -> Placement {
+        let site = |leaf: u32| match &tree.leaves[leaf as usize] {
+            leaf if tree.has_hosts => Site::Host(leaf.name.clone()),
+            leaf => {
+                let values = tree.values_of(leaf).cloned().collect();
+                Site::Pool(Arc::new(Pool { flavors: self.flavors.clone(), values }))
+            }
+        };
+        Placement {
+            pod_set,
+            levels: if tree.has_hosts {
+                vec![HOSTNAME.into()]
+            } else {
+                tree.topology.levels.clone()
+            },
+            size: size.clone(),
+            sites: leaves.iter().map(|(leaf, count)| (site(*leaf), *count)).collect(),
+        }
+    }
+}
+
+/// The pods of each leaf, with any beyond `count` taken off the end.
+pub(super) fn pods_by_leaf(portions: &[Portion], mut count: u32) -> Vec<(u32, u32)> {
+    let leaves = portions.iter().map(|portion| {
+        let pods = portion.amount.min(count.into()) as u32;
+        count -= pods;
+        (portion.domain, pods)
+    });
+    leaves.filter(|(_, pods)| *pods > 0).collect()
+}
+
+/// What a workload needs placed, given its flavors.
+#[derive(Clone, Debug)]
+pub(crate) struct Gang(pub(super) Vec<Part>);
+
+impl Gang {
+    fn has_pod_set(&self, index: usize) -> bool {
+        self.0
+            .iter()
+            .any(|it| it.pod_set == index || it.leader.as_ref().is_some_and(|it| it.0 == index))
+    }
+
+    pub fn pairs<'a>(&'a self, admission: &'a Admission) -> impl Iterator<Item = Pair> + 'a {
+        admission.grants.iter().filter(|it| self.has_pod_set(it.pod_set)).map(|it| it.pair)
+    }
+}
+
+impl Floor {
+    /// Absent if nothing needs placing. Fails with a pod set whose request cannot be met anywhere.
+    pub fn gang(
+        &self,
+        shape: &Shape,
+        admission: &Admission,
+    ) -> Result<Option<Gang>, (usize, Obstacle)> {
+        let is_placing = |it: &Grant| self.flavors[it.pair.flavor.0 as usize].topology.is_some();
+        if !admission.grants.iter().any(is_placing)
+            && shape.pod_sets().iter().all(|it| it.closeness.is_none())
+        {
+            return Ok(None);
+        }
+        let mut parts = Vec::new();
+        for (index, set) in shape.pod_sets().iter().enumerate() {
+            parts.extend(self.part(index, set, admission).map_err(|it| (index, it))?);
+        }
+        for first in 0..shape.pod_sets().len() {
+            let members: Vec<_> = shape.led_by(first).filter(|_| parts.len() > 1).collect();
+            let position = |set| parts.iter().position(|it: &Part| it.pod_set == set);
+            if let [a, b] = members[..]
+                && let (Some(a), Some(b)) = (position(a), position(b))
+                && parts[a].flavor == parts[b].flavor
+                && parts[a].count.min(parts[b].count) == 1
+            {
+                let mut leader = parts.remove(b);
+                if leader.count > 1 {
+                    std::mem::swap(&mut leader, &mut parts[a]);
+                }
+                parts[a].leader = Some((leader.pod_set, leader.query.size.clone()));
+            }
+        }
+        Ok((!parts.is_empty()).then_some(Gang(parts)))
+    }
+
+    pub(super) fn part(
+        &self,
+        index: usize,
+        set: &PodSet,
+        admission: &Admission,
+    ) -> Result<Option<Part>, Obstacle> {
+        let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
+        let flavors = grants.map(|grant| grant.pair.flavor);
+        let mut placing = flavors.clone().filter_map(|id| {
+            let flavor = &self.flavors[id.0 as usize];
+            Some((id, flavor, flavor.topology.as_ref()?))
+        });
+        let count = admission.counts.get(index).copied().unwrap_or(0);
+        let (id, flavor, topology) = match placing.next() {
+            _ if count == 0 => return Ok(None),
+            None if set.closeness.is_none() => return Ok(None),
+            Some(first) if placing.all(|(other, ..)| other == first.0) => first,
+            _ => return Err(Obstacle::NotOneTopology),
+        };
+        let depth_of = |level: &String| match topology.levels.iter().position(|it| it == level) {
+            Some(index) => Ok(index + 1),
+            None => Err(Obstacle::MissingLevel(id, level.clone())),
+        };
+        let Closeness { extent, layers } = set.closeness.as_deref().cloned().unwrap_or_default();
+        let last = topology.levels.len();
+        let (start, first) = match &extent {
+            Extent::Required(level) => (Start::Required as fn(_) -> _, depth_of(level)?),
+            Extent::Preferred(level) => (Start::Preferred as _, depth_of(level)?),
+            Extent::Anywhere => (Start::Anywhere as _, if layers.is_empty() { last } else { 1 }),
+        };
+        let layers = layers.iter().map(|(level, size)| Ok((depth_of(level)?, u64::from(*size))));
+        let mut layers = layers.collect::<Result<Vec<_>, _>>()?;
+        layers.extend(layers.is_empty().then_some((last, 1)));
+        let nests = layers.iter().all(|(_, size)| *size > 0)
+            && layers.is_sorted_by(|outer, inner| outer.0 < inner.0 && outer.1 % inner.1 == 0);
+        if layers[0].0 < first || !nests {
+            return Err(Obstacle::SlicesDoNotNest);
+        }
+        let mut filter = set.filter.clone();
+        filter.tolerations.extend(flavor.tolerations.iter().cloned());
+        let mut flavors: Vec<_> = flavors.collect();
+        flavors.sort_unstable();
+        flavors.dedup();
+        let query = Arc::new(Query { size: set.size(), filter, layers });
+        Ok(Some(Part {
+            pod_set: index,
+            count,
+            flavor: id,
+            flavors,
+            start: start(first),
+            query,
+            leader: None,
+        }))
+    }
+
+    /// A pod set that has no room, and its flavor. A lone one takes only a look at a tally.
+    pub fn first_unplaced(&mut self, gang: &Gang, view: View) -> Option<(usize, FlavorId)> {
+        let failed = match &gang.0[..] {
+            [part @ Part { leader: None, .. }] => {
+                let depth = if let Start::Required(depth) = part.start { depth } else { 0 };
+                let tally = self.layout(part.flavor).map(|it| it.tally(&part.query, view).1);
+                tally.is_none_or(|it| !it.any_has(depth, part.slices())).then_some(part)?
+            }
+            parts => &parts[self.place_in(gang, view).err()?],
+        };
+        Some((failed.pod_set, failed.flavor))
+    }
+
+    /// Where departing pods are in nobody's way, if there is such a place.
+    pub fn place(&mut self, gang: &Gang) -> Option<Vec<Placement>> {
+        let at_once = self.has_departing_pods().then(|| self.place_in(gang, View::Now).ok());
+        at_once.flatten().or_else(|| self.place_in(gang, View::Soon).ok())
+    }
+
+    pub fn place_in(&mut self, gang: &Gang, view: View) -> Result<Vec<Placement>, usize> {
+        self.place_or_ask(gang, view, |_, index| index)
+    }
+
+    /// `ask` is called on the part that fails, with the room that the earlier ones left it.
+    pub(super) fn place_or_ask<T>(
+        &mut self,
+        gang: &Gang,
+        view: View,
+        ask: impl FnOnce(&mut Self, usize) -> T,
+    ) -> Result<Vec<Placement>, T> {
+        let (mut placements, mut aside) = (Vec::<Placement>::new(), 0);
+        let failed = gang.0.iter().position(|part| {
+            placements[aside..].iter().for_each(|it| self.set_aside(&it.size, &it.sites, 1));
+            aside = placements.len();
+            self.place_part(part, view, &mut placements).is_none()
+        });
+        let answer = failed.map(|index| ask(self, index));
+        placements[..aside].iter().for_each(|it| self.set_aside(&it.size, &it.sites, -1));
+        placements.sort_unstable_by_key(|it| it.pod_set);
+        answer.map_or(Ok(placements), Err)
+    }
+
+    fn place_part(&mut self, part: &Part, view: View, into: &mut Vec<Placement>) -> Option<()> {
+        let query = &part.query;
+        let (tree, tally) = self.layout(part.flavor)?.tally(query, view);
+        let led = part.leader.as_ref().map(|(_, size)| tally.beside(tree, query, view, size));
+        let chooser = Chooser { tree, query, counts: &tally.counts, led, start: part.start };
+        let portions = chooser.choose(part.slices())?;
+        into.push(part.placement(
+            tree,
+            part.pod_set,
+            &query.size,
+            &pods_by_leaf(&portions, part.count),
+        ));
+        if let Some((pod_set, size)) = &part.leader {
+            let seat = portions.iter().find(|it| it.leads)?.domain;
+            into.push(part.placement(tree, *pod_set, size, &[(seat, 1)]));
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,89 @@
+//! Why a gang cannot be placed, with the numbers.
+
+use std::collections::BTreeMap;
+
+use super::choose::Start;
+use super::gang::Part;
+use super::layout::View;
+use super::{Floor, Gang};
+use crate::{FlavorId, ResourceId, Taint};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Misfit {
+    pub flavor: FlavorId,
+    /// Pods in a slice, which is 1 if they are not sliced.
+    pub slice_size: u64,
+    pub wanted_slices: u64,
+    /// In the best domain for a required level, otherwise in all.
+    pub fitting_slices: u64,
+    /// The most pods that would fit with no workload on the nodes, if that is still too few.
+    pub at_most: Option<u64>,
+    /// Usable nodes with the labels of the flavor and of every level.
+    pub nodes: u32,
+    pub excluded: BTreeMap<Exclusion, u32>,
+    /// Nodes of the flavor that lack a level's label.
+    pub unlabelled: u32,
+}
+
+/// The first reason for which a node takes no pod.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exclusion {
+    Taint(Taint),
+    Selector,
+    Affinity,
+    Resource(ResourceId),
+}
+
+impl Floor {
+    /// The first pod set that has no room, and why. Absent if the gang can be placed.
+    pub fn misfit(&mut self, gang: &Gang) -> Option<(usize, Misfit)> {
+        let on_cleared =
+            |floor: &mut Self, index| (index, floor.describe(&gang.0[index], View::Cleared));
+        let never = self.place_or_ask(gang, View::Cleared, on_cleared).err();
+        let now = |floor: &mut Self, index| (index, floor.describe(&gang.0[index], View::Soon));
+        let (index, misfit) = self.place_or_ask(gang, View::Soon, now).err()?;
+        let Some((hopeless, Some(cleared))) = never else {
+            return Some((gang.0[index].pod_set, misfit?));
+        };
+        let at_most = Some(cleared.fitting_slices * cleared.slice_size);
+        let misfit = misfit.filter(|_| index == hopeless).unwrap_or(cleared);
+        Some((gang.0[hopeless].pod_set, Misfit { at_most, ..misfit }))
+    }
+
+    fn describe(&mut self, part: &Part, view: View) -> Option<Misfit> {
+        let (query, layout) = (&part.query, self.layout(part.flavor)?);
+        let unlabelled = layout.unlabelled;
+        let (tree, tally) = layout.tally(query, view);
+        let depth = if let Start::Required(depth) = part.start { depth } else { 0 };
+        let best = match &part.leader {
+            Some((_, size)) => {
+                let led = tally.beside(tree, query, view, size);
+                led[depth].iter().flatten().map(|it| it.slices).max()
+            }
+            None => tally.counts[depth].iter().map(|it| it.slices).max(),
+        };
+        let mut excluded = BTreeMap::new();
+        for leaf in tree.leaves.iter().filter(|leaf| leaf.usable_nodes > 0) {
+            let by_filter = query.filter.exclusion(&leaf.node).filter(|_| tree.has_hosts);
+            let mut short = query
+                .size
+                .iter()
+                .filter(|(it, each)| *each > 0 && leaf.free(*it, view) < (*each).into());
+            if let Some(why) =
+                by_filter.or(short.next_back().map(|(it, _)| Exclusion::Resource(*it)))
+            {
+                *excluded.entry(why).or_default() += leaf.usable_nodes;
+            }
+        }
+        Some(Misfit {
+            flavor: part.flavor,
+            slice_size: query.slice_size(),
+            wanted_slices: part.slices(),
+            fitting_slices: best.unwrap_or(0),
+            at_most: None,
+            nodes: tree.leaves.iter().map(|leaf| leaf.usable_nodes).sum(),
+            excluded,
+            unlabelled,
+        })
+    }
+}

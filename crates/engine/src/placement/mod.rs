@@ -1,0 +1,108 @@
+//! Where pods go.
+//!
+//! The [`Floor`] holds the nodes and what is used of them. Each flavor with a topology sees them
+//! through a `Layout`, a tree of domains, in which a `Tally` keeps how many pods of one size each
+//! domain has room for. A [`Gang`] is what a workload needs placed, and `choose` picks its domains.
+
+mod choose;
+mod floor;
+mod gang;
+mod inputs;
+mod layout;
+mod mend;
+mod misfit;
+mod tally;
+
+use std::sync::Arc;
+
+pub(crate) use floor::Floor;
+pub use floor::{NodeRoom, Tenancy};
+pub(crate) use gang::Gang;
+pub(crate) use layout::View;
+pub use misfit::{Exclusion, Misfit};
+
+use crate::{FlavorId, Labels, ResourceId, Taint};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// What one pod takes of a node, or what a node has.
+pub type Size = Vec<(ResourceId, i64)>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub labels: Labels,
+    /// Only taints that keep pods off.
+    pub taints: Vec<Taint>,
+    pub allocatable: Size,
+    /// Ready, and not cordoned.
+    pub is_usable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Topology {
+    pub name: String,
+    /// Node labels, from the widest to the narrowest.
+    pub levels: Vec<String>,
+}
+
+/// How close together the pods of a set have to be.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Closeness {
+    pub extent: Extent,
+    /// Each cuts the pods into slices of a size that lie within one domain of a level. Widest first.
+    pub layers: Vec<(String, u32)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Extent {
+    #[default]
+    Anywhere,
+    Preferred(String),
+    Required(String),
+}
+
+impl Closeness {
+    pub(crate) fn levels(&self) -> impl Iterator<Item = &String> {
+        let whole = match &self.extent {
+            Extent::Anywhere => None,
+            Extent::Preferred(level) | Extent::Required(level) => Some(level),
+        };
+        whole.into_iter().chain(self.layers.iter().map(|(level, _)| level))
+    }
+}
+
+/// A domain of the last level. It names no node or topology, so usage outlasts changes to both.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Site {
+    Host(Arc<str>),
+    Pool(Arc<Pool>),
+}
+
+/// The nodes of a flavor that have the same value at every level.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pool {
+    /// Sorted. All those of the pod set, of which one has the topology.
+    pub flavors: Vec<FlavorId>,
+    pub values: Vec<String>,
+}
+
+impl Site {
+    /// One for each of its placement's levels.
+    pub fn values(&self) -> Vec<String> {
+        match self {
+            Self::Host(name) => vec![name.to_string()],
+            Self::Pool(pool) => pool.values.clone(),
+        }
+    }
+}
+
+/// Where the pods of one set go.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    pub pod_set: usize,
+    /// The labels that identify a site: the hostname alone, where a topology ends in it.
+    pub levels: Vec<String>,
+    pub size: Size,
+    /// In the order of the pods' ranks.
+    pub sites: Vec<(Site, u32)>,
+}

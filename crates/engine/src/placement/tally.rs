@@ -1,0 +1,148 @@
+//! How many pods and slices of one kind each domain has room for.
+
+use std::cmp::Ordering;
+
+use super::Size;
+use super::layout::{Leaf, Tree, View};
+use crate::NodeFilter;
+
+/// A kind of pod, and how it is sliced.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Query {
+    pub size: Size,
+    /// With the flavor's tolerations.
+    pub filter: NodeFilter,
+    /// Depth and size, widest first. Pods that are not sliced are slices of one at the last depth.
+    pub layers: Vec<(usize, u64)>,
+}
+
+impl Query {
+    pub fn slice_depth(&self) -> usize {
+        self.layers[0].0
+    }
+
+    pub fn slice_size(&self) -> u64 {
+        self.layers[0].1
+    }
+
+    /// The number of pods that go together to a domain of this depth, below the slices.
+    pub fn inner_unit(&self, depth: usize) -> u64 {
+        let layer = self.layers.iter().position(|(own, _)| depth <= *own);
+        layer.filter(|index| *index > 0).map_or(1, |index| self.layers[index].1)
+    }
+
+    /// Only a host can be told by its labels and taints.
+    pub fn admits(&self, tree: &Tree, leaf: &Leaf) -> bool {
+        !tree.has_hosts || self.filter.exclusion(&leaf.node).is_none()
+    }
+
+    pub fn slices_in(&self, depth: usize, pods: u64, sum_below: impl FnOnce() -> u64) -> u64 {
+        match depth.cmp(&self.slice_depth()) {
+            Ordering::Less => sum_below(),
+            Ordering::Equal => pods / self.slice_size(),
+            Ordering::Greater => 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Count {
+    pub pods: u64,
+    pub slices: u64,
+}
+
+/// How many domains of one depth have room for so many slices.
+#[derive(Clone, Copy, Default)]
+struct Watch {
+    depth: usize,
+    slices: u64,
+    domains: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Tally {
+    /// By depth and domain.
+    pub counts: Vec<Vec<Count>>,
+    pub changes_seen: Option<usize>,
+    units: Vec<u64>,
+    /// A search for victims asks the same question after each one.
+    watch: Option<Watch>,
+}
+
+impl Tally {
+    pub fn empty(tree: &Tree, query: &Query) -> Self {
+        let counts = tree.domains.iter().map(|it| vec![Count::default(); it.len()]).collect();
+        let units = (0..=tree.depth()).map(|depth| query.inner_unit(depth)).collect();
+        Self { counts, changes_seen: None, units, watch: None }
+    }
+
+    pub fn recount(&mut self, tree: &Tree, query: &Query, view: View, leaf: u32) {
+        let (mut depth, mut index) = (tree.depth(), leaf as usize);
+        let leaf = &tree.leaves[index];
+        let room = leaf.room_for(&query.size, &[], view);
+        let pods = if room > 0 && query.admits(tree, leaf) { room } else { 0 };
+        let mut new = Count { pods, slices: query.slices_in(depth, pods, || 0) };
+        loop {
+            let old = std::mem::replace(&mut self.counts[depth][index], new);
+            if let Some(watch) = self.watch.as_mut().filter(|it| it.depth == depth) {
+                watch.domains += usize::from(new.slices >= watch.slices);
+                watch.domains -= usize::from(old.slices >= watch.slices);
+            }
+            if depth == 0 || old == new {
+                return;
+            }
+            let whole = |count: Count| match self.units[depth] {
+                1 => count.pods,
+                unit => count.pods - count.pods % unit,
+            };
+            let parent = tree.domains[depth][index].parent as usize;
+            let above = self.counts[depth - 1][parent];
+            let pods = above.pods - whole(old) + whole(new);
+            let slices =
+                query.slices_in(depth - 1, pods, || above.slices - old.slices + new.slices);
+            (depth, index, new) = (depth - 1, parent, Count { pods, slices });
+        }
+    }
+
+    pub fn any_has(&mut self, depth: usize, slices: u64) -> bool {
+        self.watch.take_if(|it| (it.depth, it.slices) != (depth, slices));
+        let count = || self.counts[depth].iter().filter(|it| it.slices >= slices).count();
+        self.watch.get_or_insert_with(|| Watch { depth, slices, domains: count() }).domains > 0
+    }
+
+    /// What each domain has room for beside one pod of this size. Absent where that does not fit.
+    pub fn beside(
+        &self,
+        tree: &Tree,
+        query: &Query,
+        view: View,
+        leader: &Size,
+    ) -> Vec<Vec<Option<Count>>> {
+        let leaves = tree.leaves.iter().map(|leaf| {
+            let can_lead = leaf.room_for(leader, &[], view) > 0 && query.admits(tree, leaf);
+            let pods = can_lead.then(|| leaf.room_for(&query.size, leader, view))?;
+            Some(Count { pods, slices: query.slices_in(tree.depth(), pods, || 0) })
+        });
+        let mut led = vec![Vec::new(); tree.depth()];
+        led.push(leaves.collect());
+        for depth in (0..tree.depth()).rev() {
+            let domains = tree.domains[depth].iter().zip(&self.counts[depth]);
+            let counts = domains.map(|(domain, plain)| {
+                let unit = self.units[depth + 1];
+                let losses = domain.children.clone().filter_map(|child| {
+                    let (plain, led) =
+                        (self.counts[depth + 1][child as usize], led[depth + 1][child as usize]?);
+                    Some((plain.slices - led.slices, (plain.pods / unit - led.pods / unit) * unit))
+                });
+                let (lost_slices, lost_pods) = losses.min()?;
+                let pods = plain.pods - lost_pods;
+                Some(Count {
+                    pods,
+                    slices: query.slices_in(depth, pods, || plain.slices - lost_slices),
+                })
+            });
+            led[depth] = counts.collect();
+        }
+        led
+    }
+}

@@ -1,0 +1,135 @@
+//! One way in for a workload of one size: flavors, then nodes, then victims.
+
+use smallvec::SmallVec;
+
+use super::Verdict;
+use crate::assign::{Assigner, Assignment, Bookmark};
+use crate::placement::{Gang, View};
+use crate::preempt::Search;
+use crate::{Flavor, FlavorId, Obstacle, Shape, Shortage};
+
+pub(super) struct Attempt<'a, 's> {
+    pub search: &'s mut Search<'a>,
+    pub flavors: &'a [Flavor],
+    pub shape: &'s Shape,
+    pub bookmarks: &'s [Bookmark],
+    pub counts: SmallVec<[u32; 4]>,
+    pub shortages: Option<&'s mut Vec<Shortage>>,
+}
+
+impl Attempt<'_, '_> {
+    /// Flavors are chosen on quota. If the nodes of one have no room, they are chosen without it.
+    pub fn run(&mut self) -> (Assignment, Verdict) {
+        let mut best = self.without(&[]);
+        let (mut refused, mut unplaced) = (Vec::new(), best.0.unplaced);
+        let settles_for_victims = self.search.spec().fungibility.stop_at_preemption;
+        while let Some(failed) = unplaced.filter(|_| !(best.1.can_start() && settles_for_victims)) {
+            refused.push(failed);
+            let next = self.without(&refused);
+            unplaced = next.0.unplaced;
+            if merit(&next.1) > merit(&best.1) {
+                best = next;
+            }
+        }
+        if let Some(shortages) = &mut self.shortages {
+            tidy(shortages, best.1 == Verdict::Fits);
+        }
+        best
+    }
+
+    fn without(&mut self, refused: &[(usize, FlavorId)]) -> (Assignment, Verdict) {
+        let Self { search, flavors, shape, bookmarks, .. } = self;
+        let shortages = self.shortages.as_deref_mut();
+        let mut assignment = Assigner { search, flavors, shape, bookmarks, refused, shortages }
+            .assign(self.counts.clone());
+        if !assignment.complete {
+            return (assignment, Verdict::NoFit);
+        }
+        let verdict = match self.search.room.floor.gang(self.shape, &assignment.admission) {
+            Ok(None) if assignment.contested.is_empty() => Verdict::Fits,
+            Ok(None) => self.preempt(&mut assignment, None),
+            Ok(Some(gang)) => {
+                let verdict = self.place(&mut assignment, &gang);
+                assignment.gang = Some(gang);
+                verdict
+            }
+            Err((pod_set, obstacle)) => {
+                self.note(pod_set, obstacle);
+                Verdict::NoFit
+            }
+        };
+        (assignment, verdict)
+    }
+
+    fn place(&mut self, assignment: &mut Assignment, gang: &Gang) -> Verdict {
+        let (floor, has_quota) = (&mut self.search.room.floor, assignment.contested.is_empty());
+        let failed = floor.first_unplaced(gang, View::Soon);
+        if let Some(placements) =
+            (has_quota && failed.is_none()).then(|| floor.place(gang)).flatten()
+        {
+            assignment.admission.placements = placements.into();
+            return Verdict::Fits;
+        }
+        let hopeless = failed.and_then(|_| floor.first_unplaced(gang, View::Cleared));
+        assignment.unplaced = hopeless.or(failed);
+        if self.shortages.is_some()
+            && (has_quota || hopeless.is_some())
+            && let Some((pod_set, misfit)) = floor.misfit(gang)
+        {
+            self.note(pod_set, Obstacle::Unplaced(misfit));
+        }
+        if hopeless.is_some() {
+            return Verdict::NoFit;
+        }
+        // Anyone who holds something of these flavors may be standing on the nodes.
+        assignment.contested.extend(gang.pairs(&assignment.admission));
+        assignment.contested.sort_unstable();
+        assignment.contested.dedup();
+        self.preempt(assignment, Some(gang))
+    }
+
+    fn preempt(&mut self, assignment: &mut Assignment, gang: Option<&Gang>) -> Verdict {
+        let Some(victims) = self.search.victims(&assignment.admission, gang, &assignment.contested)
+        else {
+            return Verdict::Stuck;
+        };
+        if let Some(gang) = gang {
+            let gone = victims.iter().map(|victim| victim.admission);
+            let placements = self.search.room.without(gone, |room| room.floor.place(gang));
+            assignment.admission.placements = placements.unwrap_or_default().into();
+        }
+        let victims = victims.iter().map(|victim| (victim.id, victim.ground)).collect();
+        Verdict::Preempts { victims, insists: false }
+    }
+
+    fn note(&mut self, pod_set: usize, obstacle: Obstacle) {
+        if let Some(shortages) = &mut self.shortages {
+            let pod_set = self.shape.pod_sets()[pod_set].name.clone();
+            shortages.push(Shortage { pod_set, obstacles: vec![obstacle] });
+        }
+    }
+}
+
+fn merit(verdict: &Verdict) -> u8 {
+    match verdict {
+        Verdict::Fits => 3,
+        Verdict::Preempts { .. } => 2,
+        Verdict::Stuck | Verdict::Refused => 1,
+        Verdict::NoFit => 0,
+    }
+}
+
+/// Leaves one entry for each pod set, with each obstacle once.
+fn tidy(shortages: &mut Vec<Shortage>, fits: bool) {
+    for Shortage { pod_set, obstacles } in std::mem::take(shortages).into_iter().filter(|_| !fits) {
+        match shortages.iter_mut().find(|it| it.pod_set == pod_set) {
+            Some(known) => {
+                let new: Vec<_> =
+                    obstacles.into_iter().filter(|it| !known.obstacles.contains(it)).collect();
+                known.obstacles.extend(new);
+            }
+            None if obstacles.is_empty() => {}
+            None => shortages.push(Shortage { pod_set, obstacles }),
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! Placing pods on nodes. A comment with a number names a report against Kueue.
+
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+
+const HOST: &str = "kubernetes.io/hostname";
+
+fn levels(labels: &[&str]) -> [Doc; 2] {
+    let levels: Vec<_> = labels.iter().map(|label| json!({"nodeLabel": label})).collect();
+    let flavor = json!({"topologyName": "dc", "nodeLabels": {"pool": "h100"}});
+    [kueue("Topology", "dc", json!({"levels": levels})), kueue("ResourceFlavor", "h100", flavor)]
+}
+
+fn node(name: &str, rack: &str, gpus: i64) -> Doc {
+    let labels = json!({"pool": "h100", "rack": rack});
+    object(
+        "v1",
+        "Node",
+        name,
+        json!({"metadata": {"labels": labels}, "status": {"allocatable": {GPU: gpus}}}),
+    )
+}
+
+/// Hosts in racks, each given as its name, its rack and its GPUs.
+fn racks(nodes: &[(&str, &str, i64)], rest: impl IntoIterator<Item = Doc>) -> Cluster {
+    let nodes = nodes.iter().map(|(name, rack, gpus)| node(name, rack, *gpus));
+    Cluster::new(levels(&["rack", HOST]).into_iter().chain(nodes).chain(rest))
+}
+
+/// Pods of one GPU. Each request is the end of a `podset-` annotation, and its value.
+fn gang(name: &str, pods: i64, requests: &[(&str, &str)]) -> Doc {
+    let annotations =
+        requests.iter().map(|(key, it)| (format!("kueue.x-k8s.io/podset-{key}"), json!(it)));
+    let template = json!({"metadata": {"annotations": Value::from_iter(annotations)}});
+    job(name, "q", 1).spec(json!({"parallelism": pods, "completions": pods, "template": template}))
+}
+
+fn pod(name: &str, node: &str, gpus: i64) -> Doc {
+    object("v1", "Pod", name, json!({"spec": pod_spec(json!({GPU: gpus}))}))
+        .spec(json!({"nodeName": node}))
+}
+
+fn placed_set(cluster: &Cluster, job: &str, pod_set: usize) -> String {
+    let admission = &cluster.get("Workload", job)["status"]["admission"];
+    let domains = domains(&admission["podSetAssignments"][pod_set]).into_iter();
+    domains.map(|(domain, pods)| format!("{domain}:{pods}")).collect::<Vec<_>>().join(" ")
+}
+
+fn placed(cluster: &Cluster, job: &str) -> String {
+    placed_set(cluster, job, 0)
+}
+
+const IN_RACK: (&str, &str) = ("required-topology", "rack");
+
+#[test]
+fn packing_follows_the_request() {
+    let slices = |level, size| [IN_RACK, ("slice-required-topology", level), ("slice-size", size)];
+    let layers =
+        r#"[{"topology": "rack", "size": 4}, {"topology": "kubernetes.io/hostname", "size": 2}]"#;
+    for (pods, requests, expected) in [
+        (7, &[IN_RACK][..], "a:3 b:3 d:1"),
+        (7, &[("unconstrained-topology", "true")], "a:3 b:1 c:2 d:1"),
+        (2, &[], "c:2"),
+        (4, &slices(HOST, "2"), "a:2 c:2"),
+        (4, &slices("rack", "4"), "a:1 c:2 d:1"),
+        (4, &[("slice-required-topology-constraints", layers)], "a:2 c:2"),
+        (3, &slices(HOST, "2"), "a:2 c:1"),
+    ] {
+        let hosts = [("a", "r", 3), ("b", "r", 3), ("c", "r", 2), ("d", "r", 1)];
+        let mut cluster = racks(&hosts, [queue("q", 99), gang("j", pods, requests)]);
+        assert_eq!(placed(cluster.at(0), "j"), expected, "{pods} pods, {requests:?}");
+    }
+}
+
+#[test]
+fn a_leader_is_placed_with_its_workers() {
+    let set = |name, count, gpus| {
+        let request = json!({"required": "rack", "podSetGroupName": "team"});
+        json!({"name": name, "count": count, "topologyRequest": request, "template": {"spec": pod_spec(json!({GPU: gpus}))}})
+    };
+    let workload = kueue(
+        "Workload",
+        "w",
+        json!({"queueName": "q", "podSets": [set("leader", 1, 2), set("workers", 4, 1)]}),
+    );
+    let hosts = [("a", "r1", 4), ("b", "r1", 1), ("c", "r2", 4), ("d", "r2", 2)];
+    let mut cluster = racks(&hosts, [queue("q", 99), workload]);
+    assert_eq!([0, 1].map(|set| placed_set(cluster.at(0), "w", set)), ["c:1", "c:2 d:2"]);
+}
+
+#[test]
+fn a_topology_without_hosts_pools_its_nodes() {
+    let nodes = [node("a", "r1", 2), node("b", "r1", 2), node("c", "r2", 3)];
+    let jobs = [queue("q", 99), gang("j", 4, &[IN_RACK]), gang("k", 4, &[IN_RACK]).at(1)];
+    let mut cluster = Cluster::new(levels(&["rack"]).into_iter().chain(nodes).chain(jobs));
+    assert_eq!(placed(cluster.at(1), "j"), "r1:4");
+    assert_eq!(cluster.restart([]).at(0).running(), ["j"]);
+}
+
+#[test]
+fn taints_selectors_and_foreign_pods_take_nodes_away() {
+    let taint = json!({"taints": [{"key": "repair", "effect": "NoSchedule"}]});
+    let mut cluster = racks(
+        &[("b", "r1", 8), ("c", "r2", 8)],
+        [
+            node("a", "r1", 8).spec(taint),
+            pod("daemon", "b", 6).deleted_at(60),
+            queue("q", 99),
+            job("j", "q", 4).pod(json!({"nodeSelector": {"rack": "r1"}})),
+        ],
+    );
+    let message = cluster.at(0).pending_message("j");
+    let excluded =
+        r#"excluded: nodeSelector: 1, resource "nvidia.com/gpu": 1, taint "repair=:NoSchedule": 1"#;
+    assert!(
+        message.contains("doesn't allow to fit any of 1 pod(s)") && message.contains(excluded),
+        "{message}"
+    );
+    assert_eq!(placed(cluster.at(60), "j"), "b:1");
+}
+
+#[test]
+fn a_request_that_no_domain_could_hold_says_what_would_fit() {
+    let stray = node("x", "", 8).with(json!({"metadata": {"labels": {"rack": null}}}));
+    let jobs = [gang("big", 9, &[IN_RACK]), gang("odd", 1, &[("required-topology", "row")])];
+    let rest = [stray, queue("q", 99).preempting(), gang("low", 2, &[])].into_iter();
+    let mut cluster =
+        racks(&[("a", "r1", 8), ("b", "r2", 4)], rest.chain(jobs.map(|it| it.high().at(1))));
+    let summary = cluster.summary();
+    assert_eq!(summary.total.evictions, 0);
+    assert!(summary.never_started.iter().all(|it| it.reason == "NeverFits"), "{summary}");
+    let message = cluster.pending_message("big");
+    assert!(
+        message.contains("At most 8 pod(s) would fit")
+            && message.contains("1 node(s) are left out"),
+        "{message}"
+    );
+    assert!(cluster.pending_message("odd").contains(r#"requested level "row" (it has rack, "#));
+}
+
+#[test]
+fn only_those_who_stand_in_the_way_are_evicted() {
+    let lows = ["l1", "l2", "l3", "l4"].map(|name| job(name, "q", 4));
+    let rest = [queue("q", 99).preempting(), job("big", "q", 8).high().at(10)];
+    let mut cluster = racks(&[("a", "r", 8), ("b", "r", 8)], lows.into_iter().chain(rest));
+    assert_eq!(cluster.at(10).running(), ["big", "l1", "l2"]);
+    assert_eq!(placed(&cluster, "big"), "b:1");
+}
+
+#[test]
+fn partial_admission_shrinks_to_the_nodes() {
+    let elastic = gang("j", 8, &[IN_RACK]).annotated("kueue.x-k8s.io/job-min-parallelism", "2");
+    let mut cluster = racks(&[("a", "r1", 5), ("b", "r2", 4)], [queue("q", 99), elastic]);
+    assert_eq!(placed(cluster.at(0), "j"), "a:5");
+}
+
+#[test]
+fn free_nodes_of_a_later_flavor_come_before_victims() {
+    let mut both = queue("q", 99).preempting();
+    let flavors = &mut both.0["spec"]["resourceGroups"][0]["flavors"];
+    *flavors = json!([flavors[0], Doc(flavors[0].clone()).with(json!({"name": "a100"})).0]);
+    let older = json!({"topologyName": "dc", "nodeLabels": {"pool": "a100"}});
+    let spare = node("b", "r", 8).with(json!({"metadata": {"labels": {"pool": "a100"}}}));
+    let jobs = [job("low", "q", 8), job("high", "q", 8).high().at(1)];
+    let mut cluster = racks(
+        &[("a", "r", 8)],
+        [kueue("ResourceFlavor", "a100", older), spare, both].into_iter().chain(jobs),
+    );
+    assert_eq!(placed(cluster.at(1), "high"), "b:1");
+    assert_eq!(cluster.evictions("low"), 0);
+}
+
+/// 14570
+#[test]
+fn queues_and_flavors_that_share_a_node_do_not_overbook_it() {
+    let twin =
+        kueue("ResourceFlavor", "twin", json!({"topologyName": "dc", "nodeLabels": {"rack": "r"}}));
+    let mut apart = queue("b", 8).spec(json!({"cohortName": "other"}));
+    apart.0["spec"]["resourceGroups"][0]["flavors"][0]["name"] = json!("twin");
+    for second in [queue("b", 8), apart] {
+        let jobs = [job("j", "a", 8).runs_for(10), job("k", "b", 8)];
+        let mut cluster =
+            racks(&[("n", "r", 8)], [twin.clone(), queue("a", 8), second].into_iter().chain(jobs));
+        assert_eq!(cluster.at(0).running(), ["j"]);
+        assert_eq!(cluster.at(10).running(), ["k"]);
+    }
+}
+
+#[test]
+fn another_cohort_cannot_take_the_nodes_that_a_preemptor_is_clearing() {
+    let mut cluster = racks(
+        &[("n", "r", 8)],
+        [
+            queue("q", 99).preempting(),
+            queue("apart", 99).spec(json!({"cohortName": "other"})),
+            job("quick", "q", 4).stops_in(1),
+            job("slow", "q", 4).stops_in(60),
+            job("other", "apart", 4).at(5),
+            job("big", "q", 8).high().at(10),
+        ],
+    );
+    assert!(cluster.at(30).running().is_empty());
+    assert_eq!(cluster.at(70).running(), ["big"]);
+}
+
+/// 10076
+#[test]
+fn a_pod_that_outlasts_its_workload_is_avoided_or_waited_for() {
+    let first = kueue(
+        "Workload",
+        "w1",
+        json!({"queueName": "q", "podSets": [{"template": {"spec": pod_spec(json!({GPU: 8}))}}]}),
+    );
+    let lingering = (pod("p1", "n1", 8).annotated("kueue.x-k8s.io/workload", "w1"))
+        .with(json!({"metadata": {"labels": {"kueue.x-k8s.io/podset": "main"}}}))
+        .spec(json!({"nodeSelector": {HOST: "n1"}}));
+    let later = [job("w2", "q", 8).at(20), job("w3", "q", 8).at(21)];
+    let docs = [queue("q", 16), first.runs_for(10), lingering.at(1).deleted_at(130)];
+    let mut cluster = racks(&[("n1", "r", 8), ("n2", "r", 8)], docs.into_iter().chain(later));
+    assert_eq!(["w2", "w3"].map(|job| placed(cluster.at(129), job)), ["n2:1", "n1:1"]);
+    assert!(cluster.get("Job", "w3")["status"]["ready"].is_null());
+    assert_eq!(cluster.at(130).get("Job", "w3")["status"]["ready"], 1);
+}
+
+/// 5276
+#[test]
+fn a_restart_or_a_new_topology_forgets_no_usage() {
+    let [topology, _] = levels(&["rack", HOST]);
+    let again = [topology.clone().deleted_at(5), topology.at(6)];
+    let jobs = [queue("q", 16), job("w1", "q", 8), job("w2", "q", 8).at(1)];
+    let mut cluster = racks(&[("n", "r", 8)], jobs.into_iter().chain(again));
+    assert_eq!(cluster.at(10).running(), ["w1"]);
+    for seed in 0..20 {
+        let mut objects = cluster.objects();
+        fastrand::Rng::with_seed(seed).shuffle(&mut objects);
+        assert_eq!(Cluster::load(objects, &[]).at(1).running(), ["w1"], "seed {seed}");
+    }
+}
+
+#[test]
+fn the_pods_of_lost_nodes_move_within_their_domain() {
+    let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let hosts = ["c", "d", "e"].map(|name| (name, "r1", 2));
+    let changes = [
+        node("a", "r1", 2).deleted_at(10),
+        node("b", "r1", 2),
+        node("b", "r1", 2).with(not_ready).at(10),
+    ];
+    let rest = [
+        node("z", "r2", 2),
+        queue("q", 99),
+        gang("j", 6, &[IN_RACK]),
+        node("e", "r1", 2).at(15).deleted_at(20),
+    ];
+    let mut cluster = racks(&hosts, changes.into_iter().chain(rest));
+    assert_eq!(placed(cluster.at(9), "j"), "a:2 b:2 c:2");
+    assert_eq!(placed(cluster.at(10), "j"), "c:2 d:2 e:2");
+    assert_eq!(cluster.evictions("j"), 0);
+
+    let workload = cluster.at(20).get("Workload", "j");
+    assert_eq!(condition(&workload, "Evicted")["reason"], "NodeFailures");
+    assert_eq!(condition(&workload, "Requeued")["status"], "True");
+}
+
+#[test]
+fn a_broken_slice_is_mended_in_its_own_rack() {
+    let mut cluster = racks(
+        &[("a", "r1", 1), ("d", "r2", 1), ("e", "r2", 1), ("f", "r3", 1)],
+        [
+            node("b", "r1", 1).deleted_at(10),
+            node("c", "r1", 8).at(5),
+            queue("q", 99),
+            gang("j", 4, &[("slice-required-topology", "rack"), ("slice-size", "2")]),
+        ],
+    );
+    assert_eq!(placed(cluster.at(0), "j"), "a:1 b:1 d:1 e:1");
+    assert_eq!(placed(cluster.at(10), "j"), "a:1 c:1 d:1 e:1");
+}
+
+#[test]
+fn without_a_topology_an_admitted_job_still_waits_for_nodes() {
+    let trace = "queue,submit,duration,gpus\nq,0,3600,1\nq,0,3600,1\nq,0,60,8\n";
+    let docs = || [node("a", "r", 8), node("b", "r", 8), queue("q", 16)];
+    let spread = Cluster::with_trace(docs(), &[("jobs.csv", trace)]).summary();
+    assert_eq!((spread.total.p95_wait_seconds, spread.stranded_gpu_hours), (3600.0, Some(14.0)));
+
+    let jobs = [
+        job("a", "q", 1).runs_for(3600),
+        job("b", "q", 1).runs_for(3600),
+        job("c", "q", 8).runs_for(60),
+    ];
+    assert_eq!(Cluster::new(docs().into_iter().chain(jobs)).summary(), spread);
+
+    let packed = levels(&[HOST]).into_iter().chain(docs());
+    let packed = Cluster::with_trace(packed, &[("jobs.csv", trace)]).summary();
+    assert_eq!((packed.total.p95_wait_seconds, packed.stranded_gpu_hours), (0.0, Some(0.0)));
+    assert!(
+        !Cluster::with_trace([queue("q", 16)], &[("jobs.csv", trace)]).summary().nodes_modelled
+    );
+}
+
+#[test]
+fn a_trace_names_a_level() {
+    let trace =
+        "queue,submit,duration,gpus,pods,topology\nq,0,60,8,8,rack\nq,0,60,8,8,preferred:rack\n";
+    let nodes = [node("a", "r1", 4), node("b", "r2", 4), queue("q", 99)];
+    let summary = Cluster::with_trace(
+        levels(&["rack", HOST]).into_iter().chain(nodes),
+        &[("jobs.csv", trace)],
+    )
+    .summary();
+    assert_eq!((summary.total.finished, &*summary.never_started[0].reason), (1, "NeverFits"));
+}

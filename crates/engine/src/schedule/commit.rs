@@ -71,7 +71,8 @@ impl<'a> Commit<'a> {
         self.progress
     }
 
-    /// Heads are placed against the same state, so they tend to choose the same nodes.
+    /// Heads are placed against the same state, so they tend to choose the same nodes. One that
+    /// finds no others parks, which leaves held nodes to their claimant until the next change.
     fn place_again_if_outrun(&self, engine: &mut Engine, head: &mut Head) {
         let wanted = &head.assignment.admission;
         let victims = match &head.verdict {
@@ -91,10 +92,7 @@ impl<'a> Commit<'a> {
             shape,
             bookmarks: &turn.bookmarks,
         };
-        let (assignment, verdict) = engine.plan(applicant);
-        if verdict.can_start() {
-            (head.assignment, head.verdict) = (assignment, verdict);
-        }
+        (head.assignment, head.verdict) = engine.plan(applicant);
     }
 
     fn still_fits(

@@ -1,6 +1,8 @@
 //! The quota tree, recomputed from nothing but the declared quotas and the holders.
 
-use quotum_engine::{AccountId, Admission, Amount, Cause, Pair, Quota, UNLIMITED};
+use std::collections::{BTreeMap, BTreeSet};
+
+use quotum_engine::{AccountId, Admission, Amount, Cause, Extent, Pair, Quota, UNLIMITED};
 
 use crate::world::World;
 
@@ -82,5 +84,38 @@ pub fn whatever_fits_runs(world: &mut World) {
     for (id, _) in world.jobs.iter().filter(|(_, (_, shape))| shape.pod_sets().len() == 1) {
         let wait = world.engine.why_waiting(*id);
         assert!(wait.is_none_or(|wait| !wait.shortages.is_empty()), "{id:?} fits and waits");
+    }
+}
+
+/// Every pod of a holder has a node, as close to the others as it asked, and no node is overbooked.
+pub fn placements(world: &World) {
+    let mut used = BTreeMap::<_, i64>::new();
+    for (id, (_, shape)) in world.jobs.iter().filter(|_| !world.nodes.is_empty()) {
+        let Some(hold) = world.engine.workload(*id).and_then(|it| it.hold()) else { continue };
+        let sets = shape.pod_sets().iter().enumerate();
+        for (index, set) in sets.filter(|(_, set)| !set.per_pod.is_empty()) {
+            let placement = hold.admission.placements.iter().find(|it| it.pod_set == index);
+            let sites = &placement.expect("a placement").sites;
+            assert_eq!(
+                sites.iter().map(|(_, pods)| pods).sum::<u32>(),
+                hold.admission.counts[index]
+            );
+            let mut required = BTreeSet::new();
+            for (site, pods) in sites {
+                let host = site.values().concat();
+                if let Some(Extent::Required(level)) = set.closeness.as_ref().map(|it| &it.extent) {
+                    let is_led = set.group.is_some() && shape.pod_sets().len() > 1;
+                    required.extend((!is_led).then(|| &world.nodes[&host].labels[level]));
+                }
+                for (resource, each) in set.size() {
+                    *used.entry((host.clone(), resource)).or_default() += each * i64::from(*pods);
+                }
+            }
+            assert!(required.len() <= 1, "{id:?} is in {required:?}");
+        }
+    }
+    for ((host, resource), amount) in used {
+        let has = world.nodes[&host].allocatable.iter().find(|(it, _)| *it == resource);
+        assert!(has.is_some_and(|(_, has)| amount <= *has), "{host} is overbooked");
     }
 }

@@ -1,12 +1,13 @@
 //! Random trees and jobs. Each seed also switches whole features on or off.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    AccountId, BorrowerPreemption, CohortSpec, Engine, FairStrategy, FlavorId, Fungibility, Pair,
-    PodSet, Policy, Preemption, QueueId, QueueSpec, Quota, ResourceGroup, ResourceId, Shape,
-    Victims,
+    AccountId, BorrowerPreemption, Closeness, CohortSpec, Engine, Extent, FairStrategy, Flavor,
+    FlavorId, Fungibility, HOSTNAME, Node, Pair, PodSet, Policy, Preemption, QueueId, QueueSpec,
+    Quota, ResourceGroup, ResourceId, Shape, Size, Topology, Victims,
 };
 
 use crate::world::{Account, World};
@@ -20,6 +21,8 @@ pub struct Generator {
     edits: bool,
     several_pod_sets: bool,
     separate_groups: bool,
+    /// The levels of the flavors' topology, if they have one.
+    levels: Vec<String>,
 }
 
 impl Generator {
@@ -27,7 +30,68 @@ impl Generator {
         let mut rng = Rng::with_seed(seed);
         let [limits, edits, several_pod_sets, separate_groups] = [(); 4].map(|()| rng.u8(..3) == 0);
         let (resources, flavors, cohorts) = Default::default();
-        Self { rng, resources, flavors, cohorts, limits, edits, several_pod_sets, separate_groups }
+        Self {
+            rng,
+            resources,
+            flavors,
+            cohorts,
+            limits,
+            edits,
+            several_pod_sets,
+            separate_groups,
+            levels: Vec::new(),
+        }
+    }
+
+    /// Every flavor gets a topology that ends in hosts, and most nodes belong to several flavors.
+    pub fn with_nodes(mut self) -> Self {
+        let levels = ["block", "rack", HOSTNAME];
+        self.levels = levels[self.rng.usize(..3)..].iter().map(|it| it.to_string()).collect();
+        self.separate_groups = false;
+        self
+    }
+
+    fn add_nodes(&mut self, world: &mut World) {
+        let topology = Arc::new(Topology { name: "t".into(), levels: self.levels.clone() });
+        for id in self.flavors.clone() {
+            let labels =
+                self.rng.bool().then(|| ("block".to_owned(), self.rng.u8(..2).to_string()));
+            let topology = Some(topology.clone());
+            world.engine.set_flavor(
+                id,
+                Flavor { labels: labels.into_iter().collect(), topology, ..Flavor::default() },
+            );
+        }
+        (0..self.rng.u8(2..=8)).for_each(|_| self.add_node(world));
+    }
+
+    fn add_node(&mut self, world: &mut World) {
+        let name = format!("n{}", world.nodes.len());
+        let labels = [
+            ("block", self.rng.u8(..2).to_string()),
+            ("rack", self.rng.u8(..2).to_string()),
+            (HOSTNAME, name.clone()),
+        ];
+        let mut allocatable: Size =
+            self.resources.iter().map(|it| (*it, self.rng.i64(2..=8))).collect();
+        allocatable.push((ResourceId::PODS, self.rng.i64(2..=6)));
+        let labels = labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let node = Arc::new(Node { labels, allocatable, is_usable: true, taints: Vec::new() });
+        world.engine.set_node(&name, Some(node.clone()));
+        world.nodes.insert(name, node);
+    }
+
+    fn closeness(&mut self) -> Option<Box<Closeness>> {
+        let start = self.rng.choice(0..self.levels.len())?;
+        let level = self.levels[start].clone();
+        let extent = self.rng.choice([
+            Extent::Anywhere,
+            Extent::Preferred(level.clone()),
+            Extent::Required(level),
+        ])?;
+        let sliced = self.levels[self.rng.usize(start..self.levels.len())].clone();
+        let layers = Vec::from_iter((self.rng.u8(..4) == 0).then_some((sliced, 2)));
+        Some(Box::new(Closeness { extent, layers }))
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -48,12 +112,16 @@ impl Generator {
             accounts: BTreeMap::new(),
             pairs: self.pairs(),
             jobs: BTreeMap::new(),
+            nodes: BTreeMap::new(),
             stagger: self.rng.bool().then(|| self.rng.fork()),
             bystander,
             now: 0,
             evictions: 0,
             log: Vec::new(),
         };
+        if !self.levels.is_empty() {
+            self.add_nodes(&mut world);
+        }
         for name in 0..self.rng.u8(1..=4) {
             self.add_cohort(&mut world, &name.to_string());
         }
@@ -91,7 +159,9 @@ impl Generator {
 
     fn add_cohort(&mut self, world: &mut World, name: &str) {
         let id = world.engine.cohort(name);
-        let parent = self.rng.choice(&self.cohorts).copied();
+        // Nodes are shared even between separate trees.
+        let stands_alone = !self.levels.is_empty() && self.rng.bool();
+        let parent = self.rng.choice(&self.cohorts).copied().filter(|_| !stands_alone);
         let quotas = if self.rng.u8(..3) == 0 { self.quotas(parent.is_some()) } else { Vec::new() };
         let spec = CohortSpec { parent, quotas: quotas.clone(), weight: self.weight() };
         world.engine.set_cohort(id, &spec);
@@ -145,6 +215,8 @@ impl Generator {
                 count,
                 min_count: (index == 0 && self.rng.u8(..5) == 0).then(|| self.rng.u32(1..=count)),
                 per_pod: self.resources.iter().map(|it| (*it, self.rng.i64(1..=3))).collect(),
+                closeness: self.closeness(),
+                group: (!self.levels.is_empty() && self.rng.bool()).then(|| "group".into()),
                 ..PodSet::default()
             }
         };
@@ -157,6 +229,7 @@ impl Generator {
         let job = self.rng.choice(world.jobs.keys()).copied();
         match (self.rng.u8(..10), job) {
             (0, _) if self.edits => self.define_queue(world, queue),
+            (3, _) if self.edits && !self.levels.is_empty() => self.add_node(world),
             (1 | 2, Some(job)) => world.finish(job),
             _ => _ = world.submit(queue, self.rng.i32(0..4), self.shape()),
         }

@@ -33,6 +33,18 @@ fn evictions_stop_usage_equals_a_recount_and_no_limit_is_exceeded() {
 }
 
 #[test]
+fn no_node_is_overbooked_and_evictions_stop_there_too() {
+    for_each_seed(2000, |generator| {
+        let mut generator = generator.with_nodes();
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+        }
+    });
+}
+
+#[test]
 fn a_queue_within_its_nominal_quota_is_never_refused_its_reclaim() {
     for_each_seed(2000, |mut generator| {
         let mut world = generator.world();

@@ -1,11 +1,12 @@
 //! An engine, the facts it was given, and jobs that stop when they are evicted.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    AccountId, Decision, Engine, Pair, PodSet, QueueId, Quota, Second, Shape, State, Workload,
-    WorkloadId,
+    AccountId, Decision, Engine, Node, Pair, PodSet, QueueId, Quota, Second, Shape, State,
+    Workload, WorkloadId,
 };
 
 use crate::audit;
@@ -21,6 +22,7 @@ pub struct World {
     pub queues: Vec<QueueId>,
     pub pairs: Vec<Pair>,
     pub jobs: BTreeMap<WorkloadId, (QueueId, Shape)>,
+    pub nodes: BTreeMap<String, Arc<Node>>,
     /// Present where victims stop one by one, at random moments.
     pub stagger: Option<Rng>,
     /// In the same tree as the others, and with room for pods that ask for nothing.
@@ -63,6 +65,7 @@ impl World {
             let first_new = self.log.len();
             self.engine.cycle(Second(self.now), &mut self.log);
             overdrafts = audit::check(self, Some(&overdrafts));
+            audit::placements(self);
             for decision in &self.log[first_new..] {
                 if let Decision::Evicted { victim, .. } = decision {
                     self.evictions += 1;

@@ -9,4 +9,5 @@ mod install;
 mod objects;
 mod service;
 mod takeover;
+mod topology;
 mod webhooks;

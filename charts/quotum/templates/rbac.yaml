@@ -88,3 +88,35 @@ rules:
     verbs: {{ $verbs }}
 ---
 {{ include "quotum.binding" (dict "root" . "name" "quotum-webhooks") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quotum-fleet
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - apiGroups: [mokka.nvidia.com]
+    resources: [sgpuinventories, sgpurackprofiles, sgpuracks, sgpuruntimepolicies]
+    verbs: [list, watch]
+  - {apiGroups: [mokka.nvidia.com], resources: [sgpuracks], verbs: [create, patch, delete]}
+  - {apiGroups: [mokka.nvidia.com], resources: [sgpuinventories], verbs: [patch]}
+  - {apiGroups: [mokka.nvidia.com], resources: [sgpuinventories/finalizers], verbs: [update]}
+  - apiGroups: [mokka.nvidia.com]
+    resources: [sgpuinventories/status, sgpuracks/status, sgpuruntimepolicies/status]
+    verbs: [patch]
+  - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-fleet") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quotum-node-leases
+  namespace: kube-node-lease
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch]}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-node-leases" "namespace" "kube-node-lease") }}

@@ -10,3 +10,5 @@ pub const RUNS_FOR: &str = "quotum.dev/runs-for";
 pub const STOPS_IN: &str = "quotum.dev/stops-in";
 /// When a snapshot of a cluster was taken.
 pub const SNAPSHOT_TAKEN_AT: &str = "quotum.dev/snapshot-taken-at";
+/// On an inventory, `true` asks for a Node to be made for every slot.
+pub const VIRTUAL_NODES: &str = "quotum.dev/virtual-nodes";

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::kueue::names::{CONFIG_GROUP, GROUP};
+use crate::mokka;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -22,11 +23,16 @@ pub enum Kind {
     RuntimeClass,
     Node,
     Pod,
+    SgpuRackProfile,
+    SgpuInventory,
+    SgpuRack,
+    SgpuRuntimePolicy,
+    Lease,
 }
 
 impl Kind {
     /// Every kind, in the order of declaration.
-    pub const ALL: [Kind; 16] = [
+    pub const ALL: [Kind; 21] = [
         Kind::ResourceFlavor,
         Kind::ClusterQueue,
         Kind::LocalQueue,
@@ -43,6 +49,11 @@ impl Kind {
         Kind::RuntimeClass,
         Kind::Node,
         Kind::Pod,
+        Kind::SgpuRackProfile,
+        Kind::SgpuInventory,
+        Kind::SgpuRack,
+        Kind::SgpuRuntimePolicy,
+        Kind::Lease,
     ];
 
     /// Finds a kind by group and name, whatever the version.
@@ -69,6 +80,11 @@ impl Kind {
             Kind::RuntimeClass => "RuntimeClass",
             Kind::Node => "Node",
             Kind::Pod => "Pod",
+            Kind::SgpuRackProfile => "SGPURackProfile",
+            Kind::SgpuInventory => "SGPUInventory",
+            Kind::SgpuRack => "SGPURack",
+            Kind::SgpuRuntimePolicy => "SGPURuntimePolicy",
+            Kind::Lease => "Lease",
         }
     }
 
@@ -91,6 +107,11 @@ impl Kind {
             Kind::RuntimeClass => "runtimeclasses",
             Kind::Node => "nodes",
             Kind::Pod => "pods",
+            Kind::SgpuRackProfile => "sgpurackprofiles",
+            Kind::SgpuInventory => "sgpuinventories",
+            Kind::SgpuRack => "sgpuracks",
+            Kind::SgpuRuntimePolicy => "sgpuruntimepolicies",
+            Kind::Lease => "leases",
         }
     }
 
@@ -110,6 +131,11 @@ impl Kind {
             Kind::Job => "batch/v1",
             Kind::PriorityClass => "scheduling.k8s.io/v1",
             Kind::RuntimeClass => "node.k8s.io/v1",
+            Kind::SgpuRackProfile
+            | Kind::SgpuInventory
+            | Kind::SgpuRack
+            | Kind::SgpuRuntimePolicy => "mokka.nvidia.com/v1alpha1",
+            Kind::Lease => "coordination.k8s.io/v1",
         }
     }
 
@@ -127,6 +153,7 @@ impl Kind {
     pub fn versions(self) -> &'static [&'static str] {
         match self {
             Kind::Cohort | Kind::Topology => &["v1beta2", "v1beta1", "v1alpha1"],
+            _ if self.group() == mokka::names::GROUP => &["v1alpha1"],
             _ if self.is_built_in() => &["v1"],
             _ => &["v1beta2", "v1beta1"],
         }
@@ -139,12 +166,20 @@ impl Kind {
     }
 
     pub const fn is_namespaced(self) -> bool {
-        matches!(self, Kind::LocalQueue | Kind::Workload | Kind::Job | Kind::LimitRange | Kind::Pod)
+        matches!(
+            self,
+            Kind::LocalQueue
+                | Kind::Workload
+                | Kind::Job
+                | Kind::LimitRange
+                | Kind::Pod
+                | Kind::Lease
+        )
     }
 
-    /// Whether Kubernetes defines the kind, rather than Kueue.
+    /// Whether Kubernetes defines the kind, rather than a CRD or Kueue's configuration.
     pub fn is_built_in(self) -> bool {
-        !matches!(self.group(), GROUP | CONFIG_GROUP)
+        !matches!(self.group(), GROUP | CONFIG_GROUP | mokka::names::GROUP)
     }
 }
 

@@ -10,6 +10,7 @@ mod decimal;
 pub mod duration;
 mod kind;
 pub mod kueue;
+pub mod mokka;
 mod object;
 mod place;
 mod problem;

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
@@ -17,6 +18,7 @@ use crate::kueue::{
     AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload,
     WorkloadPriorityClass,
 };
+use crate::mokka::{SgpuInventory, SgpuRack, SgpuRackProfile, SgpuRuntimePolicy};
 
 /// A Kind, its variant and its type share one name, so one list ties the three together.
 macro_rules! objects {
@@ -67,6 +69,11 @@ objects!(
     RuntimeClass,
     Node,
     Pod,
+    SgpuRackProfile,
+    SgpuInventory,
+    SgpuRack,
+    SgpuRuntimePolicy,
+    Lease,
 );
 
 impl Object {
@@ -105,6 +112,11 @@ impl Object {
             Object::RuntimeClass(object) => &object.metadata,
             Object::Node(object) => &object.metadata,
             Object::Pod(object) => &object.metadata,
+            Object::SgpuRackProfile(object) => &object.metadata,
+            Object::SgpuInventory(object) => &object.metadata,
+            Object::SgpuRack(object) => &object.metadata,
+            Object::SgpuRuntimePolicy(object) => &object.metadata,
+            Object::Lease(object) => &object.metadata,
         }
     }
 }

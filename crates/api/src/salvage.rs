@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::object::{drop_nulls, without_position};
-use crate::{FieldPath, Kind, Object, Step};
+use crate::{FieldPath, Kind, Object, Step, mokka};
 
 /// After this many bad fields, only the metadata is kept.
 const MAX_REMOVALS: usize = 64;
@@ -30,10 +30,20 @@ impl Object {
                 break;
             }
         }
-        // With the fields that some kind cannot do without.
-        let spec = json!({"levels": [], "controllerName": "", "template": {}, "limits": []});
+        let spec = bare_spec(kind);
         let bare = json!({"metadata": value["metadata"], "spec": spec, "value": 0, "handler": ""});
         Some((Object::read(kind, &bare.to_string()).ok()?, flaw))
+    }
+}
+
+/// Only the fields that a kind cannot do without.
+fn bare_spec(kind: Kind) -> Value {
+    match kind {
+        Kind::SgpuRackProfile => json!(mokka::ProfileSpec::default()),
+        Kind::SgpuInventory => json!(mokka::InventorySpec::default()),
+        Kind::SgpuRack => json!(mokka::RackSpec::default()),
+        Kind::SgpuRuntimePolicy => json!(mokka::PolicySpec::default()),
+        _ => json!({"levels": [], "controllerName": "", "template": {}, "limits": []}),
     }
 }
 

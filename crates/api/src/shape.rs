@@ -11,6 +11,11 @@ pub(crate) enum Shape {
     LabelName,
     LabelValue,
     Quantity,
+    PciAddress,
+    RootComplex,
+    GpuUuid,
+    Sha256,
+    PerformanceState,
 }
 
 impl Shape {
@@ -18,6 +23,7 @@ impl Shape {
         use Shape::*;
         [DnsLabel, DnsSubdomain, KindName, LabelName, LabelValue, Quantity]
             .into_iter()
+            .chain([PciAddress, RootComplex, GpuUuid, Sha256, PerformanceState])
             .find(|shape| shape.pattern() == pattern)
     }
 
@@ -35,6 +41,11 @@ impl Shape {
             Shape::Quantity => {
                 r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]+))?$"
             }
+            Shape::PciAddress => r"^[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$",
+            Shape::RootComplex => r"^pci[0-9a-f]{4}:[0-9a-f]{2}$",
+            Shape::GpuUuid => r"^GPU-[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}$",
+            Shape::Sha256 => r"^[0-9a-f]{64}$",
+            Shape::PerformanceState => r"^P[0-9]+$",
         }
     }
 
@@ -44,6 +55,11 @@ impl Shape {
             Shape::DnsSubdomain => 253,
             Shape::LabelName => 253 + 1 + 63,
             Shape::Quantity => usize::MAX,
+            Shape::PciAddress
+            | Shape::RootComplex
+            | Shape::GpuUuid
+            | Shape::Sha256
+            | Shape::PerformanceState => 64,
         }
     }
 
@@ -66,6 +82,13 @@ impl Shape {
                 },
                 Shape::LabelValue => text.is_empty() || is_word(text, b"-_."),
                 Shape::Quantity => text.parse::<Quantity>().is_ok(),
+                Shape::PciAddress => follows(text, "xxxx:xx:xx.o"),
+                Shape::RootComplex => follows(text, "pcixxxx:xx"),
+                Shape::GpuUuid => follows(text, "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"),
+                Shape::Sha256 => follows(text, &"x".repeat(64)),
+                Shape::PerformanceState => text.strip_prefix('P').is_some_and(|digits| {
+                    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
+                }),
             }
     }
 
@@ -92,8 +115,23 @@ impl Shape {
                 "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
             ),
             Shape::Quantity => ("quantity", "write it like 8, 500m or 16Gi"),
+            Shape::PciAddress => ("PCI address", "write it like 0000:1a:00.0, in lower case"),
+            Shape::RootComplex => ("root complex", "write it like pci0000:00, in lower case"),
+            Shape::GpuUuid => ("GPU identifier", "write `GPU-` and a UUID in lower case"),
+            Shape::Sha256 => ("revision", "write 64 hexadecimal digits in lower case"),
+            Shape::PerformanceState => ("performance state", "write it like P0"),
         }
     }
+}
+
+/// In the template, `x` is a lower-case hexadecimal digit and `o` an octal one.
+fn follows(text: &str, template: &str) -> bool {
+    text.len() == template.len()
+        && text.bytes().zip(template.bytes()).all(|(byte, wanted)| match wanted {
+            b'x' => matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
+            b'o' => matches!(byte, b'0'..=b'7'),
+            _ => byte == wanted,
+        })
 }
 
 /// Letters and digits, with `punctuation` allowed between them.

@@ -137,7 +137,7 @@ impl Control {
             }
             Object::Node(it) => return self.set_node(name, Some(*it)),
             Object::Pod(it) => return self.set_pod(name, Some(*it)),
-            Object::Configuration(_) => {}
+            _ => return,
         }
         self.mark(key);
     }
@@ -166,7 +166,7 @@ impl Control {
             }
             Kind::Node => self.set_node(name, None),
             Kind::Pod => self.set_pod(name, None),
-            Kind::Configuration => {}
+            _ => {}
         }
     }
 

@@ -7,7 +7,7 @@ use crate::kueue::names::{CONFIG_GROUP, GROUP};
 use crate::place::quoted;
 use crate::problem::closest;
 use crate::versions::known_version;
-use crate::{FieldPath, Kind, Problem};
+use crate::{FieldPath, Kind, Problem, mokka};
 
 /// Kinds in Kueue's group that play no part in admission.
 const UNUSED_KUEUE_KINDS: [&str; 3] =
@@ -59,15 +59,17 @@ fn look_up(api_version: &str, name: &str) -> Result<Option<(Kind, &'static str)>
         return Err(Problem::new(FieldPath::root().key("apiVersion"), message)
             .with_hint(format!("did you mean `{}`?", kind.api_version())));
     }
-    if !is_kueue_group(group) || UNUSED_KUEUE_KINDS.contains(&name) {
+    if !(is_kueue_group(group) || group == mokka::names::GROUP)
+        || UNUSED_KUEUE_KINDS.contains(&name)
+    {
         return Ok(None);
     }
-    let kueue_kinds = Kind::ALL.into_iter().filter(|kind| !kind.is_built_in()).map(Kind::name);
+    let custom_kinds = Kind::ALL.into_iter().filter(|kind| !kind.is_built_in()).map(Kind::name);
     Err(Problem::new(
         FieldPath::root().key("kind"),
         format!("{group} has no kind {}", quoted(name)),
     )
-    .suggesting(name, kueue_kinds.chain(UNUSED_KUEUE_KINDS)))
+    .suggesting(name, custom_kinds.chain(UNUSED_KUEUE_KINDS)))
 }
 
 /// Other projects have a Job or a Workload too, so only a group that cannot be theirs is a slip.

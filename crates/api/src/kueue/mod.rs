@@ -29,6 +29,6 @@ pub use workload::*;
 pub use workload_priority_class::*;
 pub use workload_status::*;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

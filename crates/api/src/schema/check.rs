@@ -105,9 +105,9 @@ impl Checker<'_> {
                     at.key(first).require_new(identity, &mut seen);
                 }
             } else if schema[LIST_TYPE] == "set"
-                && let Some(text) = item.as_str()
+                && let Some(text) = scalar(item)
             {
-                at.require_new(text.to_owned(), &mut seen);
+                at.require_new(text, &mut seen);
             }
         }
     }
@@ -115,8 +115,13 @@ impl Checker<'_> {
 
 /// What tells an entry of a keyed list from the others, unless a key is missing.
 fn identity(item: &Value, keys: &[&str], schema: &Value) -> Option<String> {
-    let part = |key: &&str| item.get(key).unwrap_or(&schema["properties"][key]["default"]).as_str();
+    let part =
+        |key: &&str| item.get(key).or(schema["properties"][key].get("default")).and_then(scalar);
     keys.iter().map(part).collect::<Option<Vec<_>>>().map(|parts| parts.join("/"))
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned).or_else(|| value.as_i64().map(|number| number.to_string()))
 }
 
 fn size(at: Place, size: usize, (one, many): (&str, &str), minimum: &Value, maximum: &Value) {

@@ -46,6 +46,14 @@ pub(crate) fn by_type(schema: &mut Schema) {
     keyed_by(&["type"], schema);
 }
 
+pub(crate) fn by_id(schema: &mut Schema) {
+    keyed_by(&["id"], schema);
+}
+
+pub(crate) fn by_index(schema: &mut Schema) {
+    keyed_by(&["index"], schema);
+}
+
 pub(crate) fn by_input(schema: &mut Schema) {
     keyed_by(&["input"], schema);
 }

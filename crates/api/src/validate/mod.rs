@@ -3,6 +3,7 @@
 //! Limits on single fields are in the schemas, which [`accept`](crate::accept) and an API server apply.
 
 mod configuration;
+pub(crate) mod fleet;
 mod job;
 mod metadata;
 mod placement;
@@ -44,6 +45,11 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             Object::LimitRange(range) => pod::check_limit_range(at, range),
             Object::RuntimeClass(class) => pod::check_runtime_class(at, class),
             Object::WorkloadPriorityClass(_) | Object::Namespace(_) | Object::PriorityClass(_) => {}
+            Object::SgpuRackProfile(_)
+            | Object::SgpuInventory(_)
+            | Object::SgpuRack(_)
+            | Object::SgpuRuntimePolicy(_)
+            | Object::Lease(_) => {}
         }
     })
 }

@@ -1,4 +1,4 @@
-//! What `kubectl get` shows. Scripts read these by position, so they are Kueue's, in its order.
+//! What `kubectl get` shows. Scripts read these by position, so they are upstream's, in its order.
 
 use quotum_api::Kind;
 use serde_json::{Value, json};
@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 pub(super) fn of(kind: Kind, version: &str) -> Vec<Value> {
     let pending = column("Pending Workloads", "integer", ".status.pendingWorkloads");
     let admitted = column("Admitted Workloads", "integer", ".status.admittedWorkloads");
+    let age = column("Age", "date", ".metadata.creationTimestamp");
     match kind {
         Kind::ClusterQueue => {
             let cohort = if version == "v1beta1" { ".spec.cohort" } else { ".spec.cohortName" };
@@ -21,7 +22,35 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Value> {
             column("Reserved in", "string", ".status.admission.clusterQueue"),
             condition("Admitted"),
             condition("Finished"),
-            column("Age", "date", ".metadata.creationTimestamp"),
+            age,
+        ],
+        Kind::SgpuInventory => vec![
+            column("Groups", "string", ".status.rackGroupsSummary"),
+            column("Nodes", "integer", ".status.capacity.nodes"),
+            column("GPUs", "integer", ".status.capacity.gpus"),
+            age,
+        ],
+        Kind::SgpuRackProfile => vec![
+            column("Nodes/Rack", "integer", ".spec.rack.nodesPerRack"),
+            column("GPUs/Node", "integer", ".spec.node.gpus.count"),
+            age,
+        ],
+        Kind::SgpuRack => vec![
+            column("Inventory", "string", ".spec.inventoryRef.name"),
+            column("Rack Group", "string", ".spec.identity.rackGroup"),
+            column("Rack", "integer", ".spec.identity.rackIndex"),
+            column("Profile", "string", ".spec.profileRef.name"),
+            column("Assigned", "integer", ".status.assignedNodes"),
+            age,
+        ],
+        Kind::SgpuRuntimePolicy => vec![
+            column("Inventory", "string", ".spec.targetRef.name"),
+            column("RackGroups", "string", ".status.rackGroupsSummary"),
+            column("Racks", "string", ".status.rackIndexesSummary"),
+            column("Nodes", "string", ".status.nodeIndexesSummary"),
+            column("GPUs", "string", ".status.gpuIndexesSummary"),
+            condition("Accepted"),
+            age,
         ],
         _ => Vec::new(),
     }

@@ -6,7 +6,7 @@ mod columns;
 mod rules;
 mod schema;
 
-use quotum_api::Kind;
+use quotum_api::{Kind, mokka};
 use serde_json::{Value, json};
 
 use crate::webhooks::client_config;
@@ -22,6 +22,10 @@ const SERVED: &[(Kind, &[&str])] = &[
     (Kind::Topology, &["topo"]),
     (Kind::WorkloadPriorityClass, &["wpc"]),
     (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
+    (Kind::SgpuInventory, &["sinv"]),
+    (Kind::SgpuRackProfile, &["srprof"]),
+    (Kind::SgpuRack, &["sgpur"]),
+    (Kind::SgpuRuntimePolicy, &["srpol"]),
 ];
 
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
@@ -51,7 +55,7 @@ fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
     };
     let versions: Vec<_> =
         served_versions(installation, kind).iter().filter_map(|name| version(kind, name)).collect();
-    let spec = json!({
+    let mut spec = json!({
         "group": kind.group(),
         "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
         "names": {
@@ -64,6 +68,9 @@ fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
         "conversion": conversion,
         "versions": versions,
     });
+    if kind.group() == mokka::names::GROUP {
+        spec["names"]["categories"] = json!(["mokka"]);
+    }
     object(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",

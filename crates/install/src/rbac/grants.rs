@@ -1,6 +1,7 @@
 //! Who may do what. `charts/quotum/templates/rbac.yaml` and `roles.yaml` repeat these tables.
 
 use quotum_api::kueue::names::GROUP as KUEUE;
+use quotum_api::mokka::names::GROUP as MOKKA;
 
 /// An API group, resources in it, and the verbs allowed on them.
 pub(super) type Grant = (&'static str, &'static [&'static str], &'static [&'static str]);
@@ -43,6 +44,27 @@ pub(super) const CONTROLLER: &[Grant] = &[
     ("authentication.k8s.io", &["tokenreviews"], &["create"]),
     ("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
 ];
+
+/// The controller, for simulated GPUs. Without these rights it does everything else.
+pub(super) const FLEET: &[Grant] = &[
+    (MOKKA, &["sgpuinventories", "sgpurackprofiles", "sgpuracks", "sgpuruntimepolicies"], WATCH),
+    (MOKKA, &["sgpuracks"], &["create", "patch", "delete"]),
+    (MOKKA, &["sgpuinventories"], &["patch"]),
+    (MOKKA, &["sgpuinventories/finalizers"], &["update"]),
+    (
+        MOKKA,
+        &["sgpuinventories/status", "sgpuracks/status", "sgpuruntimepolicies/status"],
+        &["patch"],
+    ),
+    ("", &["nodes", "nodes/status"], &["patch"]),
+    // To make virtual Nodes, and to let their pods go as a kubelet would.
+    ("", &["nodes"], &["create", "delete"]),
+    ("", &["pods"], &["delete"]),
+];
+
+/// The heartbeats of virtual Nodes.
+pub(super) const NODE_LEASES: &[Grant] =
+    &[("coordination.k8s.io", &["leases"], &["create", "patch"])];
 
 /// People who run the queues.
 pub(super) const BATCH_ADMIN: &[Grant] = &[

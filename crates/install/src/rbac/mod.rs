@@ -29,6 +29,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
     }
     allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
+    allow("quotum-fleet", None, rules(grants::FLEET));
+    allow("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES));
 
     objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
     objects.extend(aggregated_role("batch-user", grants::BATCH_USER));

@@ -23,7 +23,7 @@ makesCertificates: {{ dig "enable" true ($config.internalCertManagement | defaul
 certDir: {{ $webhook.certDir | default "/tmp/k8s-webhook-server/serving-certs" | quote }}
 leaseName: {{ $election.resourceName | default "c1f6bfd2.kueue.x-k8s.io" | quote }}
 leaseNamespace: {{ $election.resourceNamespace | default .Release.Namespace | quote }}
-managesJobs: {{ ($config.integrations).frameworks | default (list "batch/job") | has "batch/job" }}
+deletesJobs: {{ hasKey (($config.objectRetentionPolicies).workloads | default dict) "afterDeactivatedByKueue" }}
 managesUnlabelledJobs: {{ $config.manageJobsWithoutQueueName | default false }}
 managedNamespaces:
 {{- with $config.managedJobsNamespaceSelector }} {{ toJson . }}
@@ -54,7 +54,7 @@ subjects:
 {{/* One admission webhook. Takes the root, the action, and the kind's group, version, name and resources. */}}
 {{- define "quotum.webhook" -}}
 {{- $settings := include "quotum.settings" .root | fromYaml -}}
-name: {{ .action }}-{{ .kind }}.quotum.dev
+name: {{ .forDefaultQueue | default false | ternary "default" .action }}-{{ .kind }}{{ if .described }}.{{ .group }}{{ end }}.quotum.dev
 admissionReviewVersions: [v1]
 clientConfig:
   service:
@@ -62,22 +62,27 @@ clientConfig:
     name: quotum-webhook
     port: 443
     path: /{{ .action }}-{{ replace "." "-" .group }}-{{ .version }}-{{ .kind }}
+{{- if .forDefaultQueue }}
+failurePolicy: Ignore
+timeoutSeconds: 2
+{{- else }}
 failurePolicy: Fail
+{{- end }}
 sideEffects: None
 matchPolicy: Equivalent
 rules:
-  - apiGroups: [{{ .group }}]
+  - apiGroups: [{{ quote .group }}]
     apiVersions: [{{ .version }}]
-    operations: {{ eq .action "mutate" | ternary "[CREATE]" "[CREATE, UPDATE]" }}
+    operations: {{ if or (eq .action "validate") (and .serving (not .forDefaultQueue)) }}[CREATE, UPDATE]{{ else }}[CREATE]{{ end }}
     resources: [{{ .resources }}]
 matchConditions:
   - name: not-from-quotum
     expression: request.userInfo.username != 'system:serviceaccount:{{ .root.Release.Namespace }}:quotum'
-{{- if eq .kind "job" }}
+{{- if .isJob }}
 namespaceSelector: {{ toJson $settings.managedNamespaces }}
 {{- if not $settings.managesUnlabelledJobs }}
 objectSelector:
-  matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: Exists}]
+  matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: {{ .forDefaultQueue | default false | ternary "DoesNotExist" "Exists" }}}]
 {{- end }}
 {{- end }}
 {{- end }}

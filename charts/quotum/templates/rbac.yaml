@@ -15,14 +15,12 @@ rules:
   - {apiGroups: [""], resources: [limitranges, namespaces, nodes, pods], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - apiGroups: [kueue.x-k8s.io]
     resources:
       [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
-  - {apiGroups: [batch], resources: [jobs, jobs/status], verbs: [patch]}
-  - {apiGroups: [batch], resources: [jobs/finalizers], verbs: [update]}
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, patch, delete]}
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
@@ -35,6 +33,20 @@ rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
 {{ include "quotum.binding" (dict "root" . "name" "quotum") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quotum-jobs
+  labels: {{ include "quotum.labels" . }}
+rules:
+  {{- range include "quotum.jobKinds" . | fromYamlArray }}
+  {{- $verbs := or $settings.deletesJobs (eq .kind "pod") | ternary "list, watch, patch, delete" "list, watch, patch" }}
+  - {apiGroups: [{{ quote .group }}], resources: [{{ .resources }}], verbs: [{{ .serving | ternary "list, watch" $verbs }}]}
+  - {apiGroups: [{{ quote .group }}], resources: [{{ .resources }}/finalizers], verbs: [update]}
+  {{- end }}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-jobs") }}
 {{- range list
   (dict "role" "quotum-admission-lease" "namespace" $settings.leaseNamespace "lease" $settings.leaseName)
   (dict "role" "quotum-lease" "namespace" .Release.Namespace "lease" "quotum")

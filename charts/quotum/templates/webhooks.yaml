@@ -1,5 +1,5 @@
 {{- $settings := include "quotum.settings" . | fromYaml }}
-{{- $job := dict "root" . "group" "batch" "version" "v1" "kind" "job" "resources" "jobs" }}
+{{- $jobs := include "quotum.jobKinds" . | fromYamlArray }}
 {{- $kueue := dict "root" . "group" "kueue.x-k8s.io" "version" "v1beta2" }}
 {{- $mutated := dict "clusterqueue" "clusterqueues" "resourceflavor" "resourceflavors" }}
 {{- $validated := dict
@@ -19,11 +19,16 @@ metadata:
   name: quotum
   labels: {{ include "quotum.labels" $ }}
 webhooks:
-  {{- if $settings.managesJobs }}
-  - {{ include "quotum.webhook" (merge (dict "action" $action) $job) | indent 4 | trim }}
+  {{- range $jobs }}
+  - {{ include "quotum.webhook" (merge (dict "action" $action "root" $) .) | indent 4 | trim }}
   {{- end }}
   {{- range $kind, $resources := $kinds }}
   {{- $hook := merge (dict "action" $action "kind" $kind "resources" $resources) $kueue }}
   - {{ include "quotum.webhook" $hook | indent 4 | trim }}
+  {{- end }}
+  {{- range $jobs }}
+  {{- if and .queued (eq $action "mutate") (not $settings.managesUnlabelledJobs) }}
+  - {{ include "quotum.webhook" (merge (dict "action" $action "root" $ "forDefaultQueue" true) .) | indent 4 | trim }}
+  {{- end }}
   {{- end }}
 {{- end }}

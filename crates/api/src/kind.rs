@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::jobs::{self, JobKind};
 use crate::kueue::names::{CONFIG_GROUP, GROUP};
 use crate::mokka;
 
@@ -28,10 +29,12 @@ pub enum Kind {
     SgpuRack,
     SgpuRuntimePolicy,
     Lease,
+    /// A kind of job that is described as data.
+    Custom(&'static JobKind),
 }
 
 impl Kind {
-    /// Every kind, in the order of declaration.
+    /// Every kind that has a type, in the order of declaration.
     pub const ALL: [Kind; 21] = [
         Kind::ResourceFlavor,
         Kind::ClusterQueue,
@@ -59,7 +62,18 @@ impl Kind {
     /// Finds a kind by group and name, whatever the version.
     pub fn of(api_version: &str, kind: &str) -> Option<Kind> {
         let (group, _) = split_api_version(api_version);
-        Kind::ALL.into_iter().find(|known| known.name() == kind && known.group() == group)
+        let mut all = Kind::ALL.into_iter().chain(jobs::built_in().iter().map(Kind::Custom));
+        all.find(|known| known.name() == kind && known.group() == group)
+    }
+
+    /// Whether its objects can be queued, each with a Workload made for it or for its pods.
+    pub const fn is_job(self) -> bool {
+        matches!(self, Kind::Job | Kind::Pod | Kind::Custom(_))
+    }
+
+    /// Present for a kind whose pods are gated, because it cannot be suspended.
+    pub fn serving(self) -> Option<jobs::Serving> {
+        if let Kind::Custom(kind) = self { kind.serving } else { None }
     }
 
     pub const fn name(self) -> &'static str {
@@ -85,6 +99,7 @@ impl Kind {
             Kind::SgpuRack => "SGPURack",
             Kind::SgpuRuntimePolicy => "SGPURuntimePolicy",
             Kind::Lease => "Lease",
+            Kind::Custom(it) => it.kind.as_str(),
         }
     }
 
@@ -112,6 +127,7 @@ impl Kind {
             Kind::SgpuRack => "sgpuracks",
             Kind::SgpuRuntimePolicy => "sgpuruntimepolicies",
             Kind::Lease => "leases",
+            Kind::Custom(it) => it.plural.as_str(),
         }
     }
 
@@ -136,6 +152,7 @@ impl Kind {
             | Kind::SgpuRack
             | Kind::SgpuRuntimePolicy => "mokka.nvidia.com/v1alpha1",
             Kind::Lease => "coordination.k8s.io/v1",
+            Kind::Custom(it) => it.api_version.as_str(),
         }
     }
 
@@ -149,9 +166,10 @@ impl Kind {
         split_api_version(self.api_version()).1
     }
 
-    /// Every version that quotum reads, newest first.
+    /// Every version that quotum has a schema for, newest first.
     pub fn versions(self) -> &'static [&'static str] {
         match self {
+            Kind::Custom(_) => &[],
             Kind::Cohort | Kind::Topology => &["v1beta2", "v1beta1", "v1alpha1"],
             _ if self.group() == mokka::names::GROUP => &["v1alpha1"],
             _ if self.is_built_in() => &["v1"],
@@ -174,10 +192,11 @@ impl Kind {
                 | Kind::LimitRange
                 | Kind::Pod
                 | Kind::Lease
+                | Kind::Custom(_)
         )
     }
 
-    /// Whether Kubernetes defines the kind, rather than a CRD or Kueue's configuration.
+    /// Whether the kind is defined by something other than quotum.
     pub fn is_built_in(self) -> bool {
         !matches!(self.group(), GROUP | CONFIG_GROUP | mokka::names::GROUP)
     }
@@ -200,8 +219,7 @@ mod tests {
 
     #[test]
     fn every_kind_is_found_by_its_own_names() {
-        for (position, kind) in Kind::ALL.into_iter().enumerate() {
-            assert_eq!(kind as usize, position);
+        for kind in Kind::ALL {
             assert_eq!(Kind::of(kind.api_version(), kind.name()), Some(kind));
             assert_eq!(kind.versions()[0], kind.version());
         }

@@ -8,6 +8,7 @@ pub mod annotations;
 pub mod config;
 mod decimal;
 pub mod duration;
+pub mod jobs;
 mod kind;
 pub mod kueue;
 pub mod mokka;
@@ -21,7 +22,7 @@ mod shape;
 mod validate;
 mod versions;
 
-pub use accept::{Accepted, accept};
+pub use accept::{Accepted, accept, accept_custom};
 pub use duration::GoDuration;
 pub use kind::Kind;
 pub use object::Object;

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::Kind;
 use crate::config::Configuration;
+use crate::jobs::CustomJob;
 use crate::kueue::{
     AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload,
     WorkloadPriorityClass,
@@ -27,12 +28,14 @@ macro_rules! objects {
         #[derive(Clone, Debug, PartialEq)]
         pub enum Object {
             $($kind(Box<$kind>),)*
+            Custom(Box<CustomJob>),
         }
 
         impl Object {
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Object::$kind(_) => Kind::$kind,)*
+                    Object::Custom(job) => Kind::Custom(job.kind),
                 }
             }
 
@@ -40,12 +43,14 @@ macro_rules! objects {
             pub(crate) fn read(kind: Kind, json: &str) -> Result<Self, serde_json::Error> {
                 match kind {
                     $(Kind::$kind => serde_json::from_str(json).map(Object::$kind),)*
+                    Kind::Custom(kind) => Ok(Object::Custom(Box::new(CustomJob::read(kind, json)?))),
                 }
             }
 
             pub(crate) fn derived_schema(kind: Kind, generator: &mut SchemaGenerator) -> Schema {
                 match kind {
                     $(Kind::$kind => generator.subschema_for::<$kind>(),)*
+                    Kind::Custom(_) => Schema::default(),
                 }
             }
         }
@@ -117,6 +122,7 @@ impl Object {
             Object::SgpuRack(object) => &object.metadata,
             Object::SgpuRuntimePolicy(object) => &object.metadata,
             Object::Lease(object) => &object.metadata,
+            Object::Custom(object) => &object.metadata,
         }
     }
 }

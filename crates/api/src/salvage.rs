@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 use crate::object::{drop_nulls, without_position};
 use crate::{FieldPath, Kind, Object, Step, mokka};
 
-/// After this many bad fields, only the metadata is kept.
+/// After this many bad fields, only the metadata and the status are kept.
 const MAX_REMOVALS: usize = 64;
+const MAX_DEPTH: usize = 32;
 
 impl Object {
     /// Decodes without the fields that stand in the way, and says which was the first. What is
     /// left still shows the quota that a Workload holds, or the cohort that a queue draws on.
     pub fn salvage(kind: Kind, json: &str) -> Option<(Object, Option<String>)> {
-        let mut value = serde_json::from_str(json).ok()?;
+        let mut value = shallow(serde_json::from_str(json).ok()?, MAX_DEPTH);
         drop_nulls(&mut value);
         let mut flaw = None;
         for _ in 0..MAX_REMOVALS {
@@ -30,10 +31,28 @@ impl Object {
                 break;
             }
         }
-        let spec = bare_spec(kind);
-        let bare = json!({"metadata": value["metadata"], "spec": spec, "value": 0, "handler": ""});
-        Some((Object::read(kind, &bare.to_string()).ok()?, flaw))
+        let mut spec = bare_spec(kind);
+        spec["cohortName"] = value["spec"]["cohortName"].as_str().unwrap_or_default().into();
+        let mut bare =
+            json!({"metadata": value["metadata"], "spec": spec, "value": 0, "handler": ""});
+        let without_status = Object::read(kind, &bare.to_string()).ok()?;
+        bare["status"] = value["status"].take();
+        Some((Object::read(kind, &bare.to_string()).unwrap_or(without_status), flaw))
     }
+}
+
+/// The server takes deeper nesting than the decoder does, so what lies too deep is left out.
+fn shallow(json: &RawValue, depth: usize) -> Value {
+    let (text, child) = (json.get(), |it| shallow(it, depth - 1));
+    let value = match text.as_bytes().first() {
+        Some(b'{' | b'[') if depth == 0 => Ok(Value::Null),
+        Some(b'{') => serde_json::from_str::<BTreeMap<String, &RawValue>>(text)
+            .map(|fields| fields.into_iter().map(|(key, it)| (key, child(it))).collect()),
+        Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(text)
+            .map(|it| it.into_iter().map(child).collect()),
+        _ => serde_json::from_str(text),
+    };
+    value.unwrap_or_default()
 }
 
 /// Only the fields that a kind cannot do without.
@@ -48,7 +67,7 @@ fn bare_spec(kind: Kind) -> Value {
 }
 
 /// The innermost value that reaches this byte of the text.
-fn path_at(json: &str, offset: usize, path: FieldPath) -> FieldPath {
+pub(crate) fn path_at(json: &str, offset: usize, path: FieldPath) -> FieldPath {
     let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default();
     let items = serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default();
     let fields = fields.into_iter().map(|(key, child)| (path.clone().key(&key), child));
@@ -80,9 +99,15 @@ mod tests {
 
     #[test]
     fn a_workload_keeps_its_admission() {
-        let container = json!({"name": "main", "ports": [{"containerPort": 1u64 << 40}]});
+        [1, 100].into_iter().for_each(keeps_its_admission);
+    }
+
+    fn keeps_its_admission(bad_ports: usize) {
+        let container =
+            json!({"name": "main", "ports": vec![json!({"containerPort": 1u64 << 40}); bad_ports]});
+        let deep = (0..200).fold(json!({}), |inner, _| json!({"f:a": inner}));
         let workload = json!({
-            "metadata": {"name": "w"},
+            "metadata": {"name": "w", "managedFields": [{"fieldsV1": deep}]},
             "spec": {"podSets": [{"template": {"spec": {"containers": [container]}}}]},
             "status": {"admission": {"clusterQueue": "q", "podSetAssignments": []}},
         });
@@ -93,7 +118,7 @@ mod tests {
         };
         assert!(flaw.starts_with("spec.podSets[0].template.spec.containers[0].ports[0]"), "{flaw}");
         assert_eq!(read.status.admission.unwrap().cluster_queue, "q");
-        assert_eq!(read.spec.pod_sets.len(), 1);
+        assert_eq!(read.spec.pod_sets.len(), usize::from(bad_ports == 1));
     }
 
     #[test]

@@ -15,6 +15,9 @@ const LAST_RETRY: SignedDuration = SignedDuration::from_secs(60);
 /// A relist can swallow the version that was waited for.
 const WATCH_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
+/// Longer than a write can be under way, and its outcome take to be seen.
+const DOUBT: SignedDuration = SignedDuration::from_secs(120);
+
 /// First in, first out, and each key once.
 #[derive(Default)]
 struct Lane {
@@ -44,8 +47,8 @@ struct Attempt {
     /// No further write before this. Absent while one is in flight.
     retry_at: Option<Timestamp>,
     failures: u32,
-    /// One of them may have taken effect, or may yet.
-    may_land: bool,
+    /// Until then, one of them may turn out to have taken effect.
+    in_doubt_until: Timestamp,
 }
 
 #[derive(Default)]
@@ -53,6 +56,8 @@ pub(crate) struct Agenda {
     urgent: Lane,
     reports: Lane,
     alarms: BTreeSet<(Timestamp, Key)>,
+    /// The alarms that are moved when they change, rather than left to go off for nothing.
+    deadlines: HashMap<Key, Timestamp>,
     attempts: HashMap<Key, Attempt>,
     tickets: u64,
 }
@@ -68,6 +73,16 @@ impl Agenda {
 
     pub fn set_alarm(&mut self, key: Key, at: Timestamp) {
         self.alarms.insert((at, key));
+    }
+
+    pub fn set_deadline(&mut self, key: &Key, at: Option<Timestamp>) {
+        if let Some(old) = self.deadlines.remove(key) {
+            self.alarms.remove(&(old, key.clone()));
+        }
+        if let Some(at) = at {
+            self.deadlines.insert(key.clone(), at);
+            self.set_alarm(key.clone(), at);
+        }
     }
 
     pub fn next_alarm(&self) -> Option<Timestamp> {
@@ -97,15 +112,15 @@ impl Agenda {
 
     /// Whether the object may already differ from its last observed version.
     pub fn is_in_doubt(&self, key: &Key) -> bool {
-        self.attempts.get(key).is_some_and(|it| it.may_land || it.retry_at.is_none())
+        self.attempts.get(key).is_some_and(|it| it.retry_at.is_none_or(|at| at < it.in_doubt_until))
     }
 
     pub fn begin(&mut self, target: &Key, origin: Key) -> Ticket {
         self.tickets += 1;
         let ticket = Ticket(self.tickets);
-        let (failures, may_land) =
-            self.end(target).map_or((0, false), |it| (it.failures, it.may_land));
-        let attempt = Attempt { ticket, origin, retry_at: None, failures, may_land };
+        let (failures, in_doubt_until) =
+            self.end(target).map_or((0, Timestamp::MIN), |it| (it.failures, it.in_doubt_until));
+        let attempt = Attempt { ticket, origin, retry_at: None, failures, in_doubt_until };
         self.attempts.insert(target.clone(), attempt);
         ticket
     }
@@ -119,7 +134,9 @@ impl Agenda {
         now: Timestamp,
     ) -> Option<Timestamp> {
         let attempt = self.attempts.get_mut(target).filter(|it| it.ticket == ticket)?;
-        attempt.may_land |= matches!(outcome, Outcome::Superseded | Outcome::Unknown);
+        if matches!(outcome, Outcome::Superseded | Outcome::Unknown) {
+            attempt.in_doubt_until = now.saturating_add(DOUBT).unwrap_or(Timestamp::MAX);
+        }
         let delay = if *outcome == Outcome::Superseded {
             WATCH_PATIENCE
         } else {

@@ -14,6 +14,8 @@ use quotum_engine::{Decision, Engine, FairStrategy, Labels, Policy, QueueId, Sec
 
 use crate::agenda::Agenda;
 use crate::conditions::Stamp;
+use crate::consumption::Consumption;
+use crate::groups::Groups;
 use crate::jobs::JobRecord;
 use crate::meta::Meta;
 use crate::placement::Placing;
@@ -41,7 +43,14 @@ pub struct Control {
     pub(crate) limit_ranges: BTreeMap<Name, Vec<LimitRangeItem>>,
     pub(crate) overheads: HashMap<Arc<str>, ResourceList>,
 
-    pub(crate) jobs: BTreeMap<Name, Box<JobRecord>>,
+    pub(crate) job_kinds: Vec<Kind>,
+    pub(crate) jobs: BTreeMap<Key, Box<JobRecord>>,
+    pub(crate) groups: Groups,
+    /// A prebuilt Workload's name, and the job that asks for it.
+    pub(crate) prebuilt_for: HashMap<Name, Key>,
+    /// Holders whose pods are not ready, where those block admission.
+    pub(crate) unready: usize,
+    pub(crate) consumption: Consumption,
     pub(crate) workloads: BTreeMap<Name, Box<WorkloadRecord>>,
     pub(crate) workload_by_id: HashMap<WorkloadId, Name>,
     /// By the owning Job's UID.
@@ -59,6 +68,7 @@ impl Control {
     pub fn new(configuration: Configuration, now: Timestamp) -> Self {
         Self {
             engine: Engine::new(policy(&configuration)),
+            job_kinds: configuration.job_kinds(),
             configuration,
             now,
             is_leading: false,
@@ -71,6 +81,10 @@ impl Control {
             limit_ranges: BTreeMap::new(),
             overheads: HashMap::default(),
             jobs: BTreeMap::new(),
+            groups: Groups::default(),
+            prebuilt_for: HashMap::default(),
+            unready: 0,
+            consumption: Consumption::default(),
             workloads: BTreeMap::new(),
             workload_by_id: HashMap::default(),
             workload_by_owner: HashMap::default(),
@@ -88,8 +102,13 @@ impl Control {
         while let Some(key) = self.agenda.pop_alarm(self.now) {
             if key.kind == Kind::Workload {
                 self.sync_workload(&key.name);
+                self.groups.review_later(&key.name);
+                self.mark_owner(&key.name);
             }
             self.mark(key);
+        }
+        if self.is_leading && self.next_sample().is_some_and(|at| at <= self.now) {
+            self.sample_consumption();
         }
     }
 
@@ -113,7 +132,8 @@ impl Control {
         let name = &key.name;
         match object {
             Object::Workload(it) => self.set_workload(name, *it, flaw),
-            Object::Job(it) => self.set_job(name, *it, flaw),
+            Object::Job(it) => self.set_batch_job(&key, *it, flaw),
+            Object::Custom(it) => self.set_described_job(&key, *it, flaw),
             Object::ClusterQueue(it) => self.set_cluster_queue(name, *it, flaw),
             Object::LocalQueue(it) => self.set_local_queue(name, Some(*it)),
             Object::Cohort(it) => self.set_cohort(name, Some(*it), flaw),
@@ -136,7 +156,10 @@ impl Control {
                 self.set_priority_class(PriorityClassKind::PriorityClass, name, Some(class));
             }
             Object::Node(it) => return self.set_node(name, Some(*it)),
-            Object::Pod(it) => return self.set_pod(name, Some(*it)),
+            Object::Pod(it) => {
+                self.set_member(name, Some(&it), flaw);
+                return self.set_pod(name, Some(*it));
+            }
             _ => return,
         }
         self.mark(key);
@@ -148,7 +171,7 @@ impl Control {
         let name = &key.name;
         match key.kind {
             Kind::Workload => self.remove_workload(name),
-            Kind::Job => self.remove_job(name),
+            Kind::Job | Kind::Custom(_) => self.remove_job(key),
             Kind::ClusterQueue => self.remove_cluster_queue(name),
             Kind::LocalQueue => self.set_local_queue(name, None),
             Kind::Cohort => self.set_cohort(name, None, None),
@@ -165,7 +188,10 @@ impl Control {
                 self.set_priority_class(PriorityClassKind::PriorityClass, name, None);
             }
             Kind::Node => self.set_node(name, None),
-            Kind::Pod => self.set_pod(name, None),
+            Kind::Pod => {
+                self.set_member(name, None, None);
+                self.set_pod(name, None);
+            }
             _ => {}
         }
     }
@@ -175,7 +201,9 @@ impl Control {
         let global = |name: &Arc<str>| Name::global(name);
         let mut known: Vec<_> = match kind {
             Kind::Workload => self.workloads.keys().cloned().collect(),
-            Kind::Job => self.jobs.keys().cloned().collect(),
+            Kind::Job | Kind::Custom(_) => {
+                self.jobs.keys().filter(|it| it.kind == kind).map(|it| it.name.clone()).collect()
+            }
             Kind::Node => self.placing.node_names(),
             Kind::Pod => self.placing.pod_names(),
             Kind::Namespace => self.namespaces.keys().map(global).collect(),
@@ -187,6 +215,7 @@ impl Control {
             }
             _ => self.quotas.names(kind),
         };
+        known.extend(self.groups.names(kind));
         known.retain(|name| !is_listed(name));
         known.sort_unstable();
         known.iter().for_each(|name| self.forget(&name.key(kind)));
@@ -203,8 +232,10 @@ impl Control {
     fn meta(&self, key: &Key) -> Option<&Meta> {
         match key.kind {
             Kind::Workload => self.workloads.get(&key.name).map(|it| &it.meta),
-            Kind::Job => self.jobs.get(&key.name).map(|it| &it.meta),
-            Kind::Pod => self.placing.pod_meta(&key.name),
+            Kind::Job | Kind::Custom(_) => self.jobs.get(key).map(|it| &it.meta),
+            Kind::Pod => {
+                self.placing.pod_meta(&key.name).or_else(|| self.groups.pod_meta(&key.name))
+            }
             _ => self.quotas.meta(key),
         }
     }
@@ -229,6 +260,7 @@ impl Control {
     pub fn lead(&mut self) {
         self.is_leading = true;
         self.restore_claims();
+        self.sample_consumption();
     }
 
     pub fn is_leading(&self) -> bool {
@@ -246,12 +278,14 @@ impl Control {
             let first = decisions.len();
             self.engine.cycle(Second(self.now.as_second()), decisions);
             decisions[first..].iter().for_each(|decision| self.carry_out(*decision));
+            self.engine.set_blocked(self.unready > 0);
         }
     }
 
     /// The next write that starts, stops or frees something.
     pub fn next_write(&mut self) -> Option<Write> {
         while self.is_leading {
+            self.review_groups();
             self.review_placements();
             let key = self.agenda.pop_urgent()?;
             if let Some(write) = self.write(key, Self::next_step) {
@@ -286,7 +320,16 @@ impl Control {
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {
+        self.next_alarm().into_iter().chain(self.next_sample()).min()
+    }
+
+    /// Like [`wake_at`](Self::wake_at), without the samples of usage, which never end.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
         self.agenda.next_alarm()
+    }
+
+    fn next_sample(&self) -> Option<Timestamp> {
+        self.consumption.next_sample.filter(|_| self.is_leading)
     }
 
     /// Since when the oldest report has been wanted.
@@ -307,8 +350,8 @@ impl Control {
     fn next_step(&mut self, key: &Key) -> Option<Step> {
         match key.kind {
             Kind::Workload => self.workload_step(&key.name),
-            Kind::Job => self.job_step(&key.name),
-            Kind::Pod => self.pod_step(&key.name),
+            Kind::Job | Kind::Custom(_) => self.job_step(key),
+            Kind::Pod => self.member_step(&key.name).or_else(|| self.pod_step(&key.name)),
             _ => self.finalizer_step(key),
         }
     }
@@ -348,6 +391,9 @@ fn policy(configuration: &Configuration) -> Policy {
     let strategy = &configuration.resources.quota_check_strategy;
     Policy {
         fair_strategies: fair_strategies.collect(),
+        one_at_a_time: configuration
+            .effective_wait_for_pods_ready()
+            .is_some_and(|it| it.block_admission),
         ignore_uncovered: *strategy == QuotaCheckStrategy::IgnoreUndeclared,
     }
 }

@@ -28,19 +28,23 @@ impl Meta {
         }
     }
 
-    pub fn has_finalizer(&self) -> bool {
-        self.finalizers.iter().any(|it| it == RESOURCE_IN_USE_FINALIZER)
+    pub fn has(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|it| it == finalizer)
     }
 
     /// Adds or removes Kueue's finalizer, unless it is already so.
     pub fn set_finalizer(&self, wanted: bool) -> Option<Step> {
-        if wanted == self.has_finalizer() || (wanted && self.is_deleting) {
-            return None;
+        match (wanted, self.has(RESOURCE_IN_USE_FINALIZER)) {
+            (false, true) => Some(self.without(RESOURCE_IN_USE_FINALIZER)),
+            (true, false) if !self.is_deleting => Some(with_finalizers(
+                self.finalizers.iter().map(String::as_str).chain([RESOURCE_IN_USE_FINALIZER]),
+            )),
+            _ => None,
         }
-        let others = self.finalizers.iter().map(String::as_str);
-        let others = others.filter(|it| *it != RESOURCE_IN_USE_FINALIZER);
-        let all: Vec<_> = others.chain(wanted.then_some(RESOURCE_IN_USE_FINALIZER)).collect();
-        Some(Change::Patch(json!({"metadata": {"finalizers": all}})).into())
+    }
+
+    pub fn without(&self, finalizer: &str) -> Step {
+        with_finalizers(self.finalizers.iter().map(String::as_str).filter(|it| *it != finalizer))
     }
 
     pub fn notice(&self, about: Key, reason: &str, message: impl Into<String>) -> Notice {
@@ -51,6 +55,10 @@ impl Meta {
     pub fn warning(&self, about: Key, reason: &str, message: impl Into<String>) -> Notice {
         Notice { is_warning: true, ..self.notice(about, reason, message) }
     }
+}
+
+fn with_finalizers<'a>(all: impl Iterator<Item = &'a str>) -> Step {
+    Change::Patch(json!({"metadata": {"finalizers": all.collect::<Vec<_>>()}})).into()
 }
 
 pub(crate) fn created(meta: &ObjectMeta) -> Timestamp {

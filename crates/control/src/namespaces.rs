@@ -2,7 +2,6 @@
 
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use quotum_api::Kind;
 use quotum_engine::Labels;
 
 use crate::key::in_namespace;
@@ -26,9 +25,7 @@ impl Control {
             None => self.namespaces.remove(&name.name),
         };
         self.sync_workloads_in(&name.name, |_| true);
-        for (job, _) in in_namespace(&self.jobs, &name.name) {
-            self.agenda.mark(job.key(Kind::Job));
-        }
+        self.mark_jobs_in(&name.name);
     }
 
     pub(crate) fn set_limit_range(&mut self, name: &Name, range: Option<LimitRange>) {

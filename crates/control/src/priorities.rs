@@ -56,12 +56,15 @@ impl Control {
             return;
         }
         let reference = Some(PriorityClassRef::new(kind, &*name.name));
-        for (job, record) in self.jobs.iter().filter(|(_, job)| job.priority_class == reference) {
-            self.agenda.mark(job.key(Kind::Job));
+        for (job, record) in
+            self.jobs.iter().filter(|(_, job)| job.request.priority_class == reference)
+        {
+            self.agenda.mark(job.clone());
             if let Some(workload) = self.workload_by_owner.get(&record.meta.uid) {
                 self.agenda.mark(workload.key(Kind::Workload));
             }
         }
+        self.review_every_group();
         // Only an edit made while we lead overrides a priority that somebody set by hand.
         if self.is_leading && kind == PriorityClassKind::WorkloadPriorityClass {
             for (name, workload) in &mut self.workloads {

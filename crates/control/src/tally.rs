@@ -36,6 +36,10 @@ impl Holdings {
         self.amounts.get(&pair).copied().unwrap_or(0)
     }
 
+    pub(crate) fn amounts(&self) -> impl Iterator<Item = (Pair, Amount)> {
+        self.amounts.iter().map(|(pair, amount)| (*pair, *amount))
+    }
+
     pub(crate) fn add(&mut self, admission: &Admission, sign: i64) {
         self.count += sign;
         for grant in &admission.grants {

@@ -27,6 +27,9 @@ pub enum Change {
     Patch(Value),
     /// A JSON merge patch of the status.
     PatchStatus(Value),
+    /// JSON Patch operations, for an edit inside a list.
+    Operations(Vec<Value>),
+    StatusOperations(Vec<Value>),
     /// A Workload's whole status, where it gains a field that Kueue must be able to clear.
     ApplyStatus(Box<WorkloadStatus>),
     Delete,
@@ -40,6 +43,8 @@ pub enum Outcome {
     Unchanged,
     /// It certainly had no effect, and would fail again as things are.
     Refused,
+    /// It certainly had no effect, for a reason that has nothing to do with the object.
+    Deferred,
     /// It may or may not have taken effect.
     Unknown,
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::config::Configuration;
+use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
+use quotum_api::{Kind, Object};
 use quotum_control::Control;
 use quotum_engine::Decision;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -56,7 +58,7 @@ impl Admission {
         Self {
             metrics: Metrics::new(&configuration.metrics),
             control: Control::new(configuration.clone(), Timestamp::now()),
-            watches: Watches::start(api.clone()),
+            watches: Watches::start(api.clone(), &configuration.job_kinds()),
             writer: Writer::new(api.clone()),
             term: None,
             decisions: Vec::new(),
@@ -104,7 +106,8 @@ impl Admission {
                 self.writer = Writer::new(self.api.clone());
             }
             // Only a fresh list is sure to show the last leader's last admission.
-            (self.watches, self.term) = (Watches::start(self.api.clone()), term);
+            (self.watches, self.term) =
+                (Watches::start(self.api.clone(), self.control.job_kinds()), term);
         }
         if self.control.needs_nodes() {
             self.watches.follow_machines();
@@ -124,8 +127,15 @@ impl Admission {
     /// Takes in all that has arrived, so that one cycle answers many changes.
     fn read(&mut self, first: News) -> Result<()> {
         self.control.advance(Timestamp::now());
-        let mut next = Some(first);
+        let (mut next, mut queues_changed) = (Some(first), false);
         while let Some(news) = next {
+            queues_changed |= match &news {
+                News::Changed(Object::LocalQueue(it), _) => {
+                    it.metadata.name.as_deref() == Some(DEFAULT_LOCAL_QUEUE)
+                }
+                News::Deleted(kind, _) | News::Listed(kind, _) => *kind == Kind::LocalQueue,
+                _ => false,
+            };
             match news {
                 News::Changed(object, None) => self.control.observe(object),
                 News::Changed(object, flaw) => self.control.observe_with_flaw(object, flaw),
@@ -141,6 +151,11 @@ impl Admission {
                 News::Forbidden(_) | News::NotInstalled(_) => {}
             }
             next = self.watches.next_unread();
+        }
+        if queues_changed {
+            self.health
+                .default_queues
+                .set(self.control.namespaces_with_default_queue().map(Into::into).collect());
         }
         if let Some(metrics) = &mut self.metrics {
             metrics.count_milestones(&mut self.control);

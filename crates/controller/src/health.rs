@@ -15,6 +15,7 @@ use crate::settings::listen;
 #[derive(Default)]
 pub struct Health {
     has_synced: AtomicBool,
+    pub default_queues: quotum_webhooks::review::DefaultQueues,
     pub webhooks: Readiness,
 }
 

@@ -79,6 +79,7 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
         namespace,
         listen: Box::new(move || settings::listen_for_webhooks(&address)),
         is_leader: Box::new(move || own_tenure.borrow().is_some_and(|it| it.is_running())),
+        default_queues: health.default_queues.clone(),
         readiness: health.webhooks.clone(),
     };
     let (stop_webhooks, webhooks_stopping) = oneshot::channel();

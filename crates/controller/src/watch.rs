@@ -31,7 +31,6 @@ const SETTINGS: [Kind; 11] = [
     Kind::ClusterQueue,
     Kind::LocalQueue,
 ];
-const WORK: [Kind; 2] = [Kind::Job, Kind::Workload];
 /// There are many of these, so they are followed only once something needs them.
 const MACHINES: [Kind; 2] = [Kind::Node, Kind::Pod];
 /// Without one of these, every managed Job would be stopped for good.
@@ -61,17 +60,26 @@ pub struct Watches {
     sender: mpsc::Sender<News>,
     news: mpsc::Receiver<News>,
     tasks: JoinSet<()>,
+    job_kinds: Vec<Kind>,
     followed: BTreeSet<Kind>,
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
 }
 
 impl Watches {
-    pub fn start(api: ApiServer) -> Self {
+    pub fn start(api: ApiServer, job_kinds: &[Kind]) -> Self {
         let (sender, news) = mpsc::channel(UNREAD_LIMIT);
         let (followed, awaited, not_installed) = Default::default();
-        let mut watches =
-            Self { api, sender, news, tasks: JoinSet::new(), followed, awaited, not_installed };
+        let mut watches = Self {
+            api,
+            sender,
+            news,
+            tasks: JoinSet::new(),
+            job_kinds: job_kinds.to_vec(),
+            followed,
+            awaited,
+            not_installed,
+        };
         watches.follow(&SETTINGS);
         watches
     }
@@ -115,10 +123,14 @@ impl Watches {
             }
         } else if self.not_installed.insert(kind) {
             let version = kind.api_version();
-            warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
+            if kind.is_job() {
+                info!(%kind, "no CRD serves this kind of job at {version} yet");
+            } else {
+                warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
+            }
         }
         if self.awaited.remove(&kind) && self.awaited.is_empty() {
-            self.follow(&WORK);
+            self.follow(&[&self.job_kinds[..], &[Kind::Workload]].concat());
         }
         news
     }
@@ -189,6 +201,8 @@ impl Follower {
                     self.tell(News::NotInstalled(self.kind)).await;
                 }
                 Some(StatusCode::TOO_MANY_REQUESTS) => {}
+                // The store has been restored to a time before the version that we know.
+                Some(StatusCode::GATEWAY_TIMEOUT) if self.version.take().is_some() => {}
                 _ if failure.to_string() == complaint && pause == LAST_RETRY => {}
                 _ => {
                     complaint = failure.to_string();

@@ -200,10 +200,20 @@ fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
         body["metadata"]["resourceVersion"] = version.into();
         Call { content_type, ..Call::with_body(Method::PATCH, path(rest), &body) }
     };
+    let operate = |rest, mut operations: Vec<Value>| {
+        operations
+            .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+        Call {
+            content_type: "application/json-patch+json",
+            ..Call::with_body(Method::PATCH, path(rest), &operations)
+        }
+    };
     match change {
         Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
         Change::Patch(body) => patch("?", MERGE_PATCH, body),
         Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
+        Change::Operations(operations) => operate("?", operations),
+        Change::StatusOperations(operations) => operate("/status?", operations),
         Change::ApplyStatus(mut status) => {
             // Kueue keeps these under other owners. Leaving them out leaves them as they are.
             status.reclaimable_pods.clear();
@@ -261,7 +271,15 @@ fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool) ->
         Ok(_) | Err(Some(StatusCode::CONFLICT)) => Outcome::Superseded,
         Err(Some(StatusCode::NOT_FOUND)) if !creates => Outcome::Superseded,
         // These say nothing against the object, so it keeps its reservation and tries again.
-        Err(Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::UNAUTHORIZED)) => Outcome::Unknown,
+        Err(Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::UNAUTHORIZED)) => Outcome::Deferred,
+        // A webhook that cannot be reached is the server's error, but comes before anything is stored.
+        Err(_)
+            if result
+                .as_ref()
+                .is_err_and(|it| it.to_string().contains("failed calling webhook")) =>
+        {
+            Outcome::Refused
+        }
         Err(Some(status)) if status.is_client_error() => Outcome::Refused,
         Err(_) => Outcome::Unknown,
     }

@@ -33,6 +33,7 @@ pub struct Engine {
     pub(crate) trees: Vec<Tree>,
     /// Roots of the trees that need a cycle.
     pub(crate) due: Vec<AccountId>,
+    pub(crate) is_blocked: bool,
     pub(crate) paused: Vec<QueueId>,
     pub(crate) resource_names: Names,
     pub(crate) flavor_names: Names,
@@ -56,6 +57,7 @@ impl Engine {
             queues: Vec::new(),
             trees: Vec::new(),
             due: Vec::new(),
+            is_blocked: false,
             paused: Vec::new(),
             resource_names,
             flavor_names: Names::default(),
@@ -147,6 +149,12 @@ impl Engine {
         let touched = self.room.ledger.declare(id, spec.parent, &spec.quotas, spec.weight, true);
         self.replant(&touched);
         touched
+    }
+
+    pub fn set_lane_usage(&mut self, queue: QueueId, lane: u32, usage: f64) {
+        if self.queues[queue.index()].line.set_usage(lane, usage) {
+            self.stir(queue, false);
+        }
     }
 
     /// New quotas settle old disputes anew, so the trees start again with no history.
@@ -250,7 +258,7 @@ impl Engine {
                 let defer = is_new
                     && !queue.spec.strict_fifo
                     && root.is_some_and(|root| self.trees[root.index()].wake_due);
-                queue.line.join(place(id, workload), shape, defer);
+                queue.line.of(shape).join(place(id, workload), shape, defer);
                 self.enlist(queue_id);
                 self.stir(queue_id, false);
             }
@@ -268,7 +276,7 @@ impl Engine {
             }
             State::Waiting { queue, shape } => {
                 let queue = &mut self.queues[queue.index()];
-                queue.line.leave(place(id, workload), shape);
+                queue.line.of(shape).leave(place(id, workload), shape);
                 queue.turn.take_if(|turn| turn.workload == id);
                 self.unplaced.remove(&id);
             }

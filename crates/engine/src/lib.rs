@@ -8,6 +8,7 @@ mod assign;
 mod engine;
 mod history;
 mod ids;
+mod lanes;
 mod ledger;
 mod line;
 mod nodes;

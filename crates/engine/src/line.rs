@@ -134,7 +134,7 @@ impl Line {
     /// The head cannot get this, so nobody behind it can who needs the same.
     pub fn file_under(&mut self, need: Need, place: Place, shape: &Shape) {
         // The pinned one is tried out of turn, so it speaks for nobody else.
-        if self.pinned.as_ref().is_some_and(|(pinned, _)| *pinned == place) {
+        if self.is_pinned(place) {
             return self.park_with_look_alikes(place, shape);
         }
         self.edit(place, shape, |group| group.rest = Rest::Filed(Box::new(need.clone())));
@@ -174,16 +174,17 @@ impl Line {
         any
     }
 
-    /// Everyone, parked or not, in the order of service.
-    pub fn in_order(&self) -> Vec<WorkloadId> {
-        let mut places: Vec<Place> = self.benched.keys().copied().collect();
+    /// Everyone, parked or not.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
         let filed = self.files.values().flat_map(|file| &file.firsts);
-        for (first, shape) in self.ready.iter().chain(&self.parked).chain(filed) {
-            places.extend(&self.groups[&(shape.clone(), first.priority)].members);
-        }
-        let pinned = self.pinned.as_ref().map(|(place, _)| *place);
-        places.sort_unstable_by_key(|place| (Some(*place) != pinned, *place));
-        places.into_iter().map(|place| place.id).collect()
+        let groups = self.ready.iter().chain(&self.parked).chain(filed);
+        let members = groups
+            .flat_map(|(first, shape)| &self.groups[&(shape.clone(), first.priority)].members);
+        members.chain(self.benched.keys()).copied()
+    }
+
+    pub fn is_pinned(&self, place: Place) -> bool {
+        self.pinned.as_ref().is_some_and(|(pinned, _)| *pinned == place)
     }
 
     /// Changes a group, and keeps its entry in `ready`, `parked` or a file true to it.

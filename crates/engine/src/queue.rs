@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use crate::assign::Bookmarks;
 use crate::history::History;
-use crate::line::Line;
+use crate::lanes::Lanes;
 use crate::{Admission, Hold, Placement, QueueId, QueueSpec, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
     pub spec: QueueSpec,
-    pub line: Line,
+    pub line: Lanes,
     pub holders: BTreeSet<Exposure>,
     pub turn: Option<Turn>,
     /// It is in its tree's `backlog`.

@@ -43,12 +43,26 @@ pub struct Shape(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     hash: u64,
+    lane: u32,
     pod_sets: Vec<PodSet>,
 }
 
 impl Shape {
     pub fn new(pod_sets: Vec<PodSet>) -> Self {
-        Self(Arc::new(Inner { hash: FixedState::default().hash_one(&pod_sets), pod_sets }))
+        Self::in_lane(pod_sets, 0)
+    }
+
+    /// A queue serves its lanes in the order of their usage. See [`crate::Engine::set_lane_usage`].
+    pub fn in_lane(pod_sets: Vec<PodSet>, lane: u32) -> Self {
+        Self(Arc::new(Inner {
+            hash: FixedState::default().hash_one((&pod_sets, lane)),
+            lane,
+            pod_sets,
+        }))
+    }
+
+    pub(crate) fn lane(&self) -> u32 {
+        self.0.lane
     }
 
     pub fn pod_sets(&self) -> &[PodSet] {
@@ -74,7 +88,9 @@ impl Shape {
 impl PartialEq for Shape {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-            || (self.0.hash == other.0.hash && self.0.pod_sets == other.0.pod_sets)
+            || (self.0.hash == other.0.hash
+                && self.0.lane == other.0.lane
+                && self.0.pod_sets == other.0.pod_sets)
     }
 }
 

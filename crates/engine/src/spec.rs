@@ -9,6 +9,8 @@ pub struct Policy {
     pub fair_strategies: Vec<FairStrategy>,
     /// Leave out requests that a queue does not cover, instead of refusing the workload.
     pub ignore_uncovered: bool,
+    /// Each reservation blocks the next, until the caller lifts the block.
+    pub one_at_a_time: bool,
 }
 
 impl Policy {

@@ -11,9 +11,8 @@ use crate::{Installation, object};
 
 pub(crate) const SERVICE_PORT: u16 = 443;
 
-const MUTATED: [Kind; 3] = [Kind::Job, Kind::ClusterQueue, Kind::ResourceFlavor];
-const VALIDATED: [Kind; 8] = [
-    Kind::Job,
+const MUTATED: [Kind; 2] = [Kind::ClusterQueue, Kind::ResourceFlavor];
+const VALIDATED: [Kind; 7] = [
     Kind::AdmissionCheck,
     Kind::ClusterQueue,
     Kind::Cohort,
@@ -24,23 +23,40 @@ const VALIDATED: [Kind; 8] = [
 ];
 
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
-    let frameworks = &installation.configuration().integrations.frameworks;
-    let manages_jobs = frameworks.iter().any(|framework| framework == "batch/job");
-    let configuration = |name, action, operations, kinds: &[Kind]| {
-        let hooks: Vec<_> = (kinds.iter().filter(|kind| **kind != Kind::Job || manages_jobs))
-            .map(|kind| webhook(installation, action, operations, *kind))
-            .collect();
-        object("admissionregistration.k8s.io/v1", name, QUOTUM, json!({"webhooks": hooks}))
+    let configuration = installation.configuration();
+    let jobs = configuration.job_kinds();
+    let hooks = |action, kinds: &[Kind]| -> Vec<_> {
+        jobs.iter().chain(kinds).map(|kind| webhook(installation, action, *kind)).collect()
     };
-    vec![
-        configuration("MutatingWebhookConfiguration", "mutate", &["CREATE"][..], &MUTATED),
-        configuration(
-            "ValidatingWebhookConfiguration",
-            "validate",
-            &["CREATE", "UPDATE"],
-            &VALIDATED,
-        ),
+    let mut mutating = hooks("mutate", &MUTATED);
+    let unlabelled = jobs.iter().filter(|it| {
+        configuration.queues_kind(**it) && !configuration.manage_jobs_without_queue_name
+    });
+    mutating.extend(unlabelled.map(|kind| default_queue_hook(installation, *kind)));
+    [
+        ("MutatingWebhookConfiguration", mutating),
+        ("ValidatingWebhookConfiguration", hooks("validate", &VALIDATED)),
     ]
+    .map(|(kind, hooks)| {
+        object("admissionregistration.k8s.io/v1", kind, QUOTUM, json!({"webhooks": hooks}))
+    })
+    .into()
+}
+
+/// It sees jobs that may be none of ours, so it alone fails open.
+fn default_queue_hook(installation: &Installation, kind: Kind) -> Value {
+    let mut hook = webhook(installation, "mutate", kind);
+    hook["name"] = json!(hook_name("default", kind));
+    (hook["failurePolicy"], hook["timeoutSeconds"]) = (json!("Ignore"), json!(2));
+    hook["rules"][0]["operations"] = json!(["CREATE"]);
+    hook["objectSelector"]["matchExpressions"][0]["operator"] = json!("DoesNotExist");
+    hook
+}
+
+fn hook_name(action: &str, kind: Kind) -> String {
+    let group =
+        if let Kind::Custom(_) = kind { format!(".{}", kind.group()) } else { String::new() };
+    format!("{action}-{}{group}.quotum.dev", kind.name().to_lowercase())
 }
 
 /// It has no `caBundle`, so that applying it again keeps the one that the controller put there.
@@ -56,7 +72,9 @@ pub(crate) fn client_config(installation: &Installation, path: &str) -> Value {
     }
 }
 
-fn webhook(installation: &Installation, action: &str, operations: &[&str], kind: Kind) -> Value {
+fn webhook(installation: &Installation, action: &str, kind: Kind) -> Value {
+    let sees_updates = action == "validate" || kind.serving().is_some();
+    let operations = if sees_updates { &["CREATE", "UPDATE"][..] } else { &["CREATE"] };
     let singular = kind.name().to_lowercase();
     let path =
         format!("/{action}-{}-{}-{singular}", kind.group().replace('.', "-"), kind.version());
@@ -67,7 +85,7 @@ fn webhook(installation: &Installation, action: &str, operations: &[&str], kind:
     }
     let ourselves = format!("system:serviceaccount:{}:{QUOTUM}", installation.namespace);
     let mut hook = json!({
-        "name": format!("{action}-{singular}.quotum.dev"),
+        "name": hook_name(action, kind),
         "admissionReviewVersions": ["v1"],
         "clientConfig": client_config(installation, &path),
         "failurePolicy": "Fail",
@@ -86,7 +104,7 @@ fn webhook(installation: &Installation, action: &str, operations: &[&str], kind:
             "expression": format!("request.userInfo.username != '{ourselves}'"),
         }],
     });
-    if kind.is_built_in() {
+    if kind.is_job() {
         hook["namespaceSelector"] = managed_namespaces(installation);
         if !installation.configuration().manage_jobs_without_queue_name {
             hook["objectSelector"] =

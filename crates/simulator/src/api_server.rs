@@ -1,9 +1,8 @@
 //! What `kubectl apply`, the API server and the webhooks do to a manifest.
 
-use quotum_api::Kind;
 use quotum_api::kueue::names::HOSTNAME_LABEL;
-use quotum_api::kueue::names::labels::QUEUE_NAME;
-use quotum_control::Control;
+use quotum_api::{Kind, jobs};
+use quotum_control::{Control, Key};
 use serde_json::{Map, Value, json};
 
 use crate::store::set_default;
@@ -53,19 +52,20 @@ pub fn fill_defaults(kind: Kind, object: &mut Value) {
     }
 }
 
-pub fn is_managed(job: &Value, control: &Control) -> bool {
-    let meta = &job["metadata"];
-    control.manages_job(
-        meta["namespace"].as_str().unwrap_or_default(),
-        meta["labels"][QUEUE_NAME].as_str(),
-    )
+/// What the mutating webhook does.
+pub fn mutate(key: &Key, object: &mut Value, is_new: bool, control: &Control) {
+    let is_called = (key.kind.is_job() && is_new) || key.kind.serving().is_some();
+    if is_called && !is_from_a_cluster(object) && control.manages_jobs_in(&key.name.namespace) {
+        let has_default_queue = is_new && control.has_default_queue(&key.name.namespace);
+        jobs::prepare(key.kind, object, control.configuration(), has_default_queue);
+    }
 }
 
 /// The merge patch from one document to a later one for the same object. Like `kubectl apply`, it
 /// leaves alone what controllers have added since.
 pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
     let has_own_status =
-        matches!(kind, Kind::Node | Kind::Pod | Kind::AdmissionCheck | Kind::Namespace);
+        matches!(kind, Kind::Node | Kind::AdmissionCheck | Kind::Namespace) || kind.is_job();
     let applied = |document: &Value| {
         let mut fields = document.as_object().cloned().unwrap_or_default();
         fields.retain(|field, _| field != "status" || has_own_status);
@@ -79,7 +79,7 @@ pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
     difference(&applied(old), &applied(new))
 }
 
-fn difference(old: &Value, new: &Value) -> Value {
+pub fn difference(old: &Value, new: &Value) -> Value {
     let (Value::Object(before), Value::Object(after)) = (old, new) else { return new.clone() };
     let changed = before.keys().chain(after.keys()).filter(|field| old[field] != new[field]);
     changed

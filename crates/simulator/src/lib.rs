@@ -7,10 +7,12 @@ mod demand;
 mod dump;
 mod meter;
 mod owners;
+mod pods;
 mod rows;
 mod scheduler;
 mod script;
 mod simulation;
+mod statuses;
 mod store;
 mod summary;
 

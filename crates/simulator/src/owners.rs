@@ -1,18 +1,19 @@
-//! Stand-ins for the Job controller, and for whoever owns a Workload that has no Job.
+//! Stand-ins for the controller of each kind of job, and for whoever owns a Workload that has none.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED};
+use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_control::{Change, Control, Explanation, Key, Name, Reason};
 use quotum_engine::QueueId;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::api_server::is_managed;
 use crate::clock::{Clock, Millis};
 use crate::meter::{Meter, Run};
+use crate::pods::Pods;
 use crate::scheduler::{Job, Scheduler};
+use crate::statuses::{self, Progress, true_condition};
 use crate::store::Store;
 use crate::summary::Unfinished;
 
@@ -43,7 +44,9 @@ struct Task {
     has_started: bool,
     /// It was deleted, and is already counted as such.
     is_written_off: bool,
-    /// Absent for a Job that runs outside every queue.
+    /// It is the Workload of some pods. They do the running, and it is only measured.
+    is_of_pods: bool,
+    /// Absent for a job that runs outside every queue.
     run: Option<Run>,
     last_queue: Option<QueueId>,
 }
@@ -57,86 +60,144 @@ pub struct Stage<'a> {
     pub clock: Clock,
 }
 
+impl Stage<'_> {
+    fn report(&mut self, key: &Key, progress: Progress) {
+        if let Some(patch) =
+            self.store.get(key).and_then(|it| statuses::patch(key, it, progress, self.control))
+        {
+            self.store.write(key, Change::PatchStatus(patch), self.clock);
+        }
+    }
+
+    fn release_nodes(&mut self, key: &Key) {
+        self.scheduler.release(&Job::Object(key.clone()), self.control.engine_mut());
+    }
+}
+
 #[derive(Default)]
 pub struct Owners {
     tasks: BTreeMap<Key, Task>,
     timers: BTreeSet<(Millis, Key)>,
     deleted: Vec<Unfinished>,
+    pods: Pods,
+    /// How often a job has started, stopped or finished running.
+    pub progress: u64,
 }
 
 impl Owners {
-    /// Takes on a Job or a bare Workload that has yet to finish, or changes the pace of one.
-    pub fn adopt(&mut self, key: &Key, object: &Value, pace: Pace, clock: Clock) {
-        let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    /// Takes on a job or a bare Workload that has yet to finish, or changes the pace of one.
+    pub fn adopt(&mut self, key: &Key, object: &Value, pace: Pace, stage: &Stage) {
+        let owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let mut kinds = owners.filter_map(|it| {
+            stage.control.configuration().kind_of(it["apiVersion"].as_str()?, it["kind"].as_str()?)
+        });
         let is_ours = match key.kind {
-            Kind::Job => {
-                ["Complete", "Failed"].iter().all(|it| true_condition(object, it).is_none())
-            }
-            Kind::Workload => {
-                !owners.any(|it| it["apiVersion"] == Kind::Job.api_version())
-                    && true_condition(object, FINISHED).is_none()
-            }
-            _ => false,
+            Kind::Pod => return self.pods.adopt(key, pace),
+            // A real one's pods are in the snapshot, or nowhere.
+            kind if kind.serving().is_some() && stage.store.is_from_elsewhere(object) => return,
+            kind if kind.serving().is_some() => return self.pods.adopt(key, pace),
+            Kind::Workload => !kinds.any(|it| stage.control.job_kinds().contains(&it)),
+            kind => kind.is_job(),
         };
-        if is_ours {
-            let submitted =
-                clock.read(&object["metadata"]["creationTimestamp"]).unwrap_or(clock.now);
-            let new = Task { submitted, ..Task::default() };
-            self.tasks.entry(key.clone()).or_insert(new).pace = pace;
+        if is_ours && !statuses::has_ended(key.kind, object) {
+            self.take_on(key, object, stage.clock).pace = pace;
         }
     }
 
+    fn take_on(&mut self, key: &Key, object: &Value, clock: Clock) -> &mut Task {
+        let submitted = clock.read(&object["metadata"]["creationTimestamp"]).unwrap_or(clock.now);
+        self.tasks.entry(key.clone()).or_insert(Task { submitted, ..Task::default() })
+    }
+
     pub fn next_timer(&self) -> Option<Millis> {
-        self.timers.first().map(|(at, _)| *at)
+        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.pods.next_timer()).min()
+    }
+
+    pub fn unfinished_count(&self) -> usize {
+        self.tasks.values().filter(|task| task.phase != Phase::Finished).count()
     }
 
     /// Starts or stops the pods of an object that has changed.
     pub fn react(&mut self, key: &Key, stage: &mut Stage) {
-        let Some(task) = self.tasks.get_mut(key) else { return };
         let Some(object) = stage.store.get(key) else {
-            self.retire(key, stage);
-            return;
+            self.pods.replace(key, stage);
+            return self.retire(key, stage);
         };
-        let should_run = match key.kind {
-            Kind::Job => {
-                object["spec"]["suspend"] != true
-                    && object["metadata"]["deletionTimestamp"].is_null()
+        match key.kind {
+            Kind::Pod => return self.run_pod(key, stage),
+            kind if kind.serving().is_some() => return self.pods.serve(key, stage),
+            Kind::Workload
+                if stage.control.pods_of(&key.name).next().is_some()
+                    && !self.tasks.contains_key(key)
+                    && !statuses::has_ended(key.kind, object) =>
+            {
+                self.take_on(key, object, stage.clock).is_of_pods = true;
             }
-            _ => stage.control.may_run(&key.name),
+            _ => {}
+        }
+        let Some(task) = self.tasks.get_mut(key) else { return };
+        let (now, is_deleting) =
+            (stage.clock.now, !object["metadata"]["deletionTimestamp"].is_null());
+        let should_run = match key.kind {
+            Kind::Workload => stage.control.may_run(&key.name),
+            kind => !statuses::is_suspended(kind, object) && !is_deleting,
         };
+        let ending = true_condition(object, FINISHED).filter(|_| task.is_of_pods);
+        let is_abandoned = is_deleting || ending.is_some_and(|it| it["reason"] == "OwnerNotFound");
         match task.phase {
             Phase::Waiting if should_run => self.schedule(key, stage),
             Phase::Pending if !should_run => {
-                let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
                 task.last_queue
                     .iter()
-                    .filter(|_| !is_deleting)
+                    .filter(|_| !is_abandoned)
                     .for_each(|it| stage.meter.of(*it).evictions += 1);
-                self.enter(key, Phase::Stopping, Some(stage.clock.now));
+                self.enter(key, Phase::Stopping, Some(now));
+            }
+            Phase::Running if ending.is_some() && !is_abandoned => {
+                self.enter(key, Phase::Running, Some(now))
             }
             Phase::Running if !should_run => {
-                let stopped_at = stage.clock.now + task.pace.stops_in;
-                if let Some(run) =
-                    task.run.take().filter(|_| object["metadata"]["deletionTimestamp"].is_null())
-                {
-                    stage.meter.evict(run, stopped_at);
-                }
+                let stopped_at = now + task.pace.stops_in;
+                task.run
+                    .take()
+                    .into_iter()
+                    .filter(|_| !is_abandoned)
+                    .for_each(|run| stage.meter.evict(run, stopped_at));
+                self.progress += 1;
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
             // An object from a cluster may have been evicted or deleted, and still have pods.
             Phase::Waiting
-                if object["status"]["active"].as_i64() > Some(0) || is_leaving(key, stage) =>
+                if !task.is_of_pods
+                    && (statuses::has_pods(key.kind, object) || is_leaving(key, stage)) =>
             {
-                let since = stopping_since(key, stage).unwrap_or(stage.clock.now);
-                let stopped_at = stage.clock.now.max(since + task.pace.stops_in);
+                let stopped_at =
+                    now.max(stopping_since(key, stage).unwrap_or(now) + task.pace.stops_in);
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
             _ => {}
         }
     }
 
+    fn run_pod(&mut self, key: &Key, stage: &mut Stage) {
+        let Some(workload) =
+            stage.control.workload_of_pod(&key.name).map(|it| it.key(Kind::Workload))
+        else {
+            return;
+        };
+        if !self.tasks.contains_key(&workload) {
+            self.react(&workload, stage);
+        }
+        if self.tasks.get(&workload).is_some_and(|task| task.phase == Phase::Running) {
+            self.pods.run(key, stage);
+        }
+    }
+
     pub fn delete(&mut self, key: &Key, stage: &mut Stage) {
-        let lingers = self.tasks.get(key).is_some_and(|task| {
+        if key.kind == Kind::Pod {
+            return self.pods.delete(key, stage);
+        }
+        let lingers = (self.tasks.get(key)).is_some_and(|task| {
             matches!(task.phase, Phase::Running | Phase::Stopping) && task.pace.stops_in > 0
         });
         self.write_off(key, stage);
@@ -147,37 +208,30 @@ impl Owners {
     pub fn fire(&mut self, stage: &mut Stage) -> bool {
         let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= stage.clock.now).cloned()
         else {
-            return false;
+            return self.pods.fire(stage);
         };
         let (Some(task), Some(object)) = (self.tasks.get_mut(&key), stage.store.get(&key)) else {
             self.retire(&key, stage);
             return true;
         };
-        let (succeeds, now) = (task.phase == Phase::Running, stage.clock.text());
+        let (succeeds, is_of_pods) = (task.phase == Phase::Running, task.is_of_pods);
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
-        let patch = match (key.kind, succeeds) {
-            (Kind::Job, true) => Some(json!({
-                "active": null, "ready": null, "completionTime": now,
-                "succeeded": object["spec"]["completions"].as_i64().unwrap_or(pod_count(object)),
-                "conditions": [{"type": "Complete", "status": "True", "lastTransitionTime": now}],
-            })),
-            (Kind::Job, false) => Some(json!({"active": null, "ready": null})),
-            (_, true) => stage.control.success_patch(&key.name),
-            (_, false) => stage.control.release_patch(&key.name),
-        };
         task.run.take().into_iter().for_each(|run| stage.meter.finish(run, stage.clock.now));
-        stage.scheduler.release(&Job::Object(key.clone()), stage.control.engine_mut());
-        stage
-            .store
-            .pods_of(&key)
-            .iter()
-            .for_each(|pod| stage.store.delete(pod, false, stage.clock));
+        self.progress += u64::from(succeeds);
         self.enter(&key, if succeeds { Phase::Finished } else { Phase::Waiting }, None);
-        patch
-            .into_iter()
-            .for_each(|it| stage.store.write(&key, Change::PatchStatus(it), stage.clock));
-        if is_deleting {
-            stage.store.delete(&key, false, stage.clock);
+        stage.release_nodes(&key);
+        if !is_of_pods {
+            stage
+                .store
+                .pods_of(&key)
+                .iter()
+                .for_each(|pod| stage.store.delete(pod, false, stage.clock));
+            let at = &stage.clock.text();
+            stage.report(
+                &key,
+                if succeeds { Progress::Succeeded { at } } else { Progress::Stopped },
+            );
+            is_deleting.then(|| stage.store.delete(&key, false, stage.clock));
         }
         true
     }
@@ -186,7 +240,7 @@ impl Owners {
     fn schedule(&mut self, key: &Key, stage: &mut Stage) {
         let workload =
             workload_of(key, stage.control).filter(|_| stage.scheduler.has_nodes).cloned();
-        let request = workload.filter(|_| stage.store.pods_of(key).is_empty()).and_then(|name| {
+        let request = workload.filter(|name| !has_bound_pods(key, name, stage)).and_then(|name| {
             Some((
                 stage.control.shape_of(&name)?,
                 stage.control.standing(&name)?.hold()?.admission.clone(),
@@ -195,19 +249,23 @@ impl Owners {
         let (Some((shape, admission)), Some(object)) = (request, stage.store.get(key)) else {
             return self.start(key, stage);
         };
-        let (job, engine) = (Job::Object(key.clone()), stage.control.engine_mut());
-        if stage.scheduler.submit(job.clone(), &shape, &admission, engine) {
-            return self.start(key, stage);
-        }
-        if stage.clock.now == 0 && !object["status"]["startTime"].is_null() {
-            stage.scheduler.release(&job, engine);
-            return self.start(key, stage);
-        }
-        self.tasks.entry(key.clone()).and_modify(|task| task.last_queue = Some(admission.queue));
-        self.enter(key, Phase::Pending, None);
-        if key.kind == Kind::Job {
-            let patch = json!({"active": pod_count(object)});
-            stage.store.write(key, Change::PatchStatus(patch), stage.clock);
+        let was_running = stage.clock.now == 0 && !object["status"]["startTime"].is_null();
+        if stage.scheduler.submit(
+            Job::Object(key.clone()),
+            &shape,
+            &admission,
+            stage.control.engine_mut(),
+        ) {
+            self.start(key, stage);
+        } else if was_running {
+            stage.release_nodes(key);
+            self.start(key, stage);
+        } else {
+            self.tasks
+                .entry(key.clone())
+                .and_modify(|task| task.last_queue = Some(admission.queue));
+            self.enter(key, Phase::Pending, None);
+            stage.report(key, Progress::Pending);
         }
     }
 
@@ -217,11 +275,7 @@ impl Owners {
         };
         let (clock, control) = (stage.clock, &*stage.control);
         // An object from a cluster may have started before the run.
-        let recorded = match key.kind {
-            Kind::Job => Some(&object["status"]["startTime"]),
-            _ => true_condition(object, ADMITTED).map(|it| &it["lastTransitionTime"]),
-        };
-        let earlier = recorded.and_then(|it| clock.read(it)).filter(|_| clock.now == 0);
+        let earlier = clock.read(statuses::start_time(key.kind, object)).filter(|_| clock.now == 0);
         let since = earlier.unwrap_or(clock.now);
 
         let hold = workload_of(key, control).and_then(|it| control.standing(it)?.hold());
@@ -233,11 +287,13 @@ impl Owners {
             }
         }
         let due = task.pace.runs_for.map(|length| clock.now.max(since + length));
-        if key.kind == Kind::Job {
-            let (pods, since) = (pod_count(object), Clock { now: since, ..clock }.text());
-            let patch = json!({"active": pods, "ready": pods, "startTime": since});
-            stage.store.write(key, Change::PatchStatus(patch), clock);
+        if task.is_of_pods {
+            let pods: Vec<_> = control.pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();
+            pods.iter().for_each(|pod| self.pods.run(pod, stage));
+        } else {
+            stage.report(key, Progress::Running { since: &Clock { now: since, ..clock }.text() });
         }
+        self.progress += 1;
         self.enter(key, Phase::Running, due);
     }
 
@@ -252,7 +308,7 @@ impl Owners {
 
     fn retire(&mut self, key: &Key, stage: &mut Stage) {
         self.write_off(key, stage);
-        stage.scheduler.release(&Job::Object(key.clone()), stage.control.engine_mut());
+        stage.release_nodes(key);
         self.enter(key, Phase::Finished, None);
         self.tasks.remove(key);
     }
@@ -271,10 +327,22 @@ impl Owners {
         task.is_written_off = true;
     }
 
-    pub fn unfinished(&self, stage: &mut Stage, each: impl FnMut(Unfinished)) {
+    pub fn unfinished(&self, stage: &mut Stage, mut each: impl FnMut(Unfinished)) {
         let present = self.tasks.iter().filter(|(_, task)| !task.is_written_off);
         let present = present.filter_map(|(key, task)| describe(key, task, stage));
-        self.deleted.iter().cloned().chain(present).for_each(each);
+        self.deleted.iter().cloned().chain(present).for_each(&mut each);
+        let stuck = stage.control.groups_without_workload();
+        let stuck: Vec<_> = stuck
+            .map(|(key, queue, why)| (key.clone(), queue.to_owned(), why.to_owned()))
+            .collect();
+        for (key, local_queue, message) in stuck {
+            let never_started = Some(Explanation { reason: Reason::Inadmissible, message });
+            each(Unfinished {
+                name: key.name.to_string(),
+                queue: queue_of(&key, &local_queue, stage.control),
+                never_started,
+            });
+        }
     }
 }
 
@@ -286,31 +354,42 @@ fn describe(key: &Key, task: &Task, stage: &mut Stage) -> Option<Unfinished> {
         return (task.phase != Phase::Finished).then_some(job);
     }
     let object = stage.store.get(key).unwrap_or(&Value::Null);
+    let (workload, obstacle) =
+        (workload_of(key, control).cloned(), control.obstacle_to_workload(key));
     let local_queue = match key.kind {
-        Kind::Job if !object.is_null() && !is_managed(object, control) => return None,
-        Kind::Job => &object["metadata"]["labels"][QUEUE_NAME],
-        _ => &object["spec"]["queueName"],
+        Kind::Workload => &object["spec"]["queueName"],
+        _ if !object.is_null() && workload.is_none() && obstacle.is_none() => return None,
+        _ => &object["metadata"]["labels"][QUEUE_NAME],
     };
-    let local_queue = key.name.sibling(local_queue.as_str().unwrap_or_default());
-    let queue = control.cluster_queue_of(&local_queue).map(str::to_owned);
     let why = (stage.scheduler.why_pending(&Job::Object(key.clone())))
-        .or_else(|| workload_of(key, control).cloned().and_then(|it| control.explain(&it)))
-        .unwrap_or_else(|| {
-            let message = control.obstacle_to_workload(&key.name);
-            Explanation {
-                reason: Reason::Inadmissible,
-                message: message.unwrap_or("it ended unstarted".into()),
-            }
+        .or_else(|| control.explain(&workload?))
+        .unwrap_or(Explanation {
+            reason: Reason::Inadmissible,
+            message: obstacle.unwrap_or("it ended unstarted".into()),
         });
     Some(Unfinished {
         name,
-        queue: queue.map(|it| control.engine_mut().queue(&it)),
+        queue: queue_of(key, local_queue.as_str().unwrap_or_default(), control),
         never_started: Some(why),
     })
 }
 
+fn queue_of(key: &Key, local_queue: &str, control: &mut Control) -> Option<QueueId> {
+    let name = control.cluster_queue_of(&key.name.sibling(local_queue))?.to_owned();
+    Some(control.engine_mut().queue(&name))
+}
+
 fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {
-    if key.kind == Kind::Job { control.workload_of(&key.name) } else { Some(&key.name) }
+    if key.kind == Kind::Workload { Some(&key.name) } else { control.workload_of(key) }
+}
+
+fn has_bound_pods(key: &Key, workload: &Name, stage: &Stage) -> bool {
+    let mut pods = stage
+        .store
+        .pods_of(key)
+        .into_iter()
+        .chain(stage.control.pods_of(workload).map(|it| it.key(Kind::Pod)));
+    pods.any(|pod| stage.store.get(&pod).is_some_and(|it| it["spec"]["nodeName"].is_string()))
 }
 
 fn is_leaving(key: &Key, stage: &Stage) -> bool {
@@ -327,14 +406,4 @@ fn stopping_since(key: &Key, stage: &Stage) -> Option<Millis> {
     let deleted = &stage.store.get(key)?["metadata"]["deletionTimestamp"];
     let times = evicted.map(|it| &it["lastTransitionTime"]).into_iter().chain([deleted]);
     times.filter_map(|it| stage.clock.read(it)).min().filter(|_| stage.clock.now == 0)
-}
-
-fn true_condition<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {
-    let mut conditions = object["status"]["conditions"].as_array()?.iter();
-    conditions.find(|it| it["type"] == type_ && it["status"] == "True")
-}
-
-fn pod_count(job: &Value) -> i64 {
-    let (parallelism, completions) = (&job["spec"]["parallelism"], &job["spec"]["completions"]);
-    parallelism.as_i64().unwrap_or(1).min(completions.as_i64().unwrap_or(i64::MAX))
 }

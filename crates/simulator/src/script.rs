@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashSet;
 use quotum_api::Kind;
+use quotum_api::config::Configuration;
 use quotum_api::kueue::names::labels::JOB_UID;
 use quotum_control::{Key, Name};
 use quotum_input::Manifest;
@@ -25,16 +26,17 @@ pub enum Action {
 }
 
 /// The order within one instant.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     DeleteOlder,
+    /// With their LocalQueues, since the webhooks look at both.
     Namespaces,
     Apply,
     DeleteAtOnce,
 }
 
-pub fn cues(manifests: Vec<Manifest>) -> VecDeque<Cue> {
-    let jobs = manifests.iter().filter(|it| it.kind == Kind::Job);
+pub fn cues(manifests: Vec<Manifest>, configuration: &Configuration) -> VecDeque<Cue> {
+    let jobs = manifests.iter().filter(|it| it.kind.is_job());
     let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
     let mut cues = Vec::new();
     for (index, manifest) in manifests.into_iter().enumerate() {
@@ -42,17 +44,21 @@ pub fn cues(manifests: Vec<Manifest>) -> VecDeque<Cue> {
         let key = name(&mut value["metadata"], index).key(kind);
         api_server::fill_defaults(kind, &mut value);
         if kind == Kind::Workload {
-            disown_if_alone(&mut value, &job_uids);
+            disown_if_alone(&mut value, &job_uids, configuration);
         }
         if let Some(when) = delete_at {
             let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
             cues.push((phase, Cue { at: millis(when), key: key.clone(), action: Action::Delete }));
         }
-        let phase = if kind == Kind::Namespace { Phase::Namespaces } else { Phase::Apply };
+        let phase = if matches!(kind, Kind::Namespace | Kind::LocalQueue) {
+            Phase::Namespaces
+        } else {
+            Phase::Apply
+        };
         let pace = Pace { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
         cues.push((phase, Cue { at: millis(at), key, action: Action::Apply(value, pace) }));
     }
-    cues.sort_by(|(a, first), (b, second)| (first.at, a).cmp(&(second.at, b)));
+    cues.sort_by_key(|(phase, cue)| (cue.at, *phase, cue.key.kind == Kind::LocalQueue));
     cues.into_iter().map(|(_, cue)| cue).collect()
 }
 
@@ -67,11 +73,13 @@ fn name(meta: &mut Value, index: usize) -> Name {
 }
 
 /// A dump of Workloads without their Jobs does not mean that the Jobs were deleted.
-fn disown_if_alone(workload: &mut Value, job_uids: &HashSet<Value>) {
+fn disown_if_alone(workload: &mut Value, job_uids: &HashSet<Value>, configuration: &Configuration) {
     let owners = workload["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    let mut jobs = owners
-        .filter(|it| it["apiVersion"] == Kind::Job.api_version() && it["kind"] == Kind::Job.name());
-    if jobs.any(|job| !job_uids.contains(&job["uid"])) {
+    let kind = |owner: &Value| {
+        configuration.kind_of(owner["apiVersion"].as_str()?, owner["kind"].as_str()?)
+    };
+    let mut jobs = owners.filter(|owner| kind(owner).is_some_and(Kind::is_job)).peekable();
+    if jobs.peek().is_some() && jobs.all(|job| !job_uids.contains(&job["uid"])) {
         json_patch::merge(
             workload,
             &json!({"metadata": {"ownerReferences": null, "labels": {JOB_UID: null}}}),

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
+use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
 use quotum_control::{Change, Control, Key, Name, Outcome, Write};
 use quotum_engine::{Decision, QueueId};
@@ -26,6 +27,8 @@ use crate::summary::{Leftovers, summarise};
 const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 /// Far more than any object needs between two decisions.
 const MAX_WRITES_PER_OBJECT: usize = 100;
+/// Enough to time out and come back twice.
+const ALARMS_PER_JOB: usize = 4;
 const INPUTS_PER_PROGRESS: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +55,8 @@ pub struct Simulation {
     queues: BTreeSet<QueueId>,
     decisions: Vec<Decision>,
     has_begun: bool,
+    /// The owners' progress, and how many of control's alarms have rung since it last changed.
+    idle_alarms: (u64, usize),
     /// In this instant.
     objects_changed: bool,
 }
@@ -61,16 +66,17 @@ impl Simulation {
     pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
         let Scenario { configuration, manifests, trace, snapshot_time, .. } = scenario;
         let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
-        let mut control = Control::new(configuration.unwrap_or_default(), start);
+        let mut control =
+            Control::new(configuration.unwrap_or_else(Configuration::with_every_kind), start);
         let rows = Rows::new(trace, &manifests, control.engine_mut());
-        let jobs = manifests.iter().filter(|it| matches!(it.kind, Kind::Job | Kind::Workload));
+        let jobs = manifests.iter().filter(|it| it.kind.is_job() || it.kind == Kind::Workload);
         let mut meter = Meter::default();
         meter.first_submission =
             jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
         let mut scheduler = Scheduler::default();
         scheduler.has_nodes = manifests.iter().any(|it| it.kind == Kind::Node);
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
-        let cues = script::cues(manifests);
+        let cues = script::cues(manifests, control.configuration());
         Self {
             clock: Clock { start, now: 0 },
             control,
@@ -85,6 +91,7 @@ impl Simulation {
             queues: BTreeSet::new(),
             decisions: Vec::new(),
             has_begun: false,
+            idle_alarms: (0, 0),
             objects_changed: false,
         }
     }
@@ -97,7 +104,9 @@ impl Simulation {
         mut progress: impl FnMut(usize, usize),
     ) -> Result<(), Error> {
         let (until, mut reported) = (until.map(millis), 0);
-        while let Some(next) = self.next_event().filter(|at| until.is_none_or(|end| *at <= end)) {
+        while let Some(next) =
+            self.next_event(until.is_some()).filter(|at| until.is_none_or(|end| *at <= end))
+        {
             self.play(next)?;
             let done = self.cue_count - self.cues.len() + self.rows.submitted;
             if done >= reported + INPUTS_PER_PROGRESS {
@@ -123,16 +132,28 @@ impl Simulation {
         dump::list(&self.store, self.cues.iter(), self.clock)
     }
 
-    fn next_event(&mut self) -> Option<Millis> {
+    /// Control alone can keep a run going for ever, by sampling usage or by timing out a job that
+    /// never gets nodes. Unless the run has an end, that counts only while it leads somewhere.
+    fn next_event(&mut self, has_end: bool) -> Option<Millis> {
         let events = [
             (!self.has_begun).then_some(0),
             self.cues.front().map(|cue| cue.at),
             self.rows.next_submission(),
             self.rows.next_ending(),
             self.owners.next_timer(),
-            self.control.wake_at().map(|at| self.clock.offset_of(at).max(self.clock.now + 1)),
         ];
-        events.into_iter().flatten().min()
+        let outside = events.into_iter().flatten().min();
+        let (seen, idle_alarms) = &mut self.idle_alarms;
+        if std::mem::replace(seen, self.owners.progress) != *seen || outside.is_some() || has_end {
+            *idle_alarms = 0;
+        } else {
+            let next = self.control.next_alarm()?;
+            *idle_alarms += usize::from(self.control.wake_at() == Some(next));
+            (*idle_alarms <= ALARMS_PER_JOB * self.owners.unfinished_count()).then_some(())?;
+        }
+        let alarm =
+            self.control.wake_at().map(|at| self.clock.offset_of(at).max(self.clock.now + 1));
+        outside.into_iter().chain(alarm).min()
     }
 
     fn advance(&mut self, to: Millis) {
@@ -178,22 +199,27 @@ impl Simulation {
             api_server::fill_defaults(Kind::Namespace, &mut implied);
             self.apply(namespace, implied, Pace::default())?;
         }
-        self.owners.adopt(&key, &document, pace, self.clock);
+        let (owners, _, stage) = self.backstage();
+        owners.adopt(&key, &document, pace, &stage);
         match self.applied.get(&key).filter(|_| self.store.get(&key).is_some()) {
             Some(earlier) => {
                 let patch = api_server::patch_between(key.kind, earlier, &document);
+                let mut object = self.store.get(&key).cloned().unwrap_or_default();
+                json_patch::merge(&mut object, &patch);
+                object["metadata"]["resourceVersion"] =
+                    document["metadata"]["resourceVersion"].clone();
+                api_server::mutate(&key, &mut object, false, &self.control);
+                let patch =
+                    api_server::difference(self.store.get(&key).unwrap_or(&Value::Null), &object);
                 self.store.write(&key, Change::Patch(patch), self.clock);
             }
             None => {
                 let mut object = document.clone();
-                let is_new_job = key.kind == Kind::Job && !api_server::is_from_a_cluster(&object);
-                if is_new_job && api_server::is_managed(&object, &self.control) {
-                    object["spec"]["suspend"] = true.into();
-                }
+                api_server::mutate(&key, &mut object, true, &self.control);
                 self.store.create(key.clone(), object, self.clock);
             }
         }
-        if key.kind == Kind::Namespace {
+        if matches!(key.kind, Kind::Namespace | Kind::LocalQueue) {
             self.control.observe(decode(&key, self.store.get(&key).unwrap_or(&document))?);
         }
         self.applied.insert(key, document);
@@ -274,7 +300,13 @@ impl Simulation {
         if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.len()) {
             return Err(Error::Unsettled(write.target));
         }
-        self.store.write(&write.target, write.change, self.clock);
+        let (owners, _, mut stage) = self.backstage();
+        match write.change {
+            Change::Delete if write.target.kind.is_job() => {
+                owners.delete(&write.target, &mut stage)
+            }
+            change => stage.store.write(&write.target, change, stage.clock),
+        }
         self.control.settle(&write.target, write.ticket, &Outcome::Superseded);
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! Objects as an API server keeps them: versions, UIDs, finalizers and garbage collection.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use quotum_api::Kind;
-use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
+use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
 use quotum_control::{Change, Key};
 use serde_json::{Value, json};
 
@@ -19,7 +19,8 @@ pub struct Store {
     objects: BTreeMap<Key, Value>,
     arrivals: HashMap<Key, u64>,
     /// By the owner's UID.
-    dependents: HashMap<String, Vec<Key>>,
+    dependents: HashMap<String, BTreeSet<Key>>,
+    uids: HashSet<String>,
     /// Objects that changed or went, oldest first.
     pub changes: VecDeque<Key>,
     version: u64,
@@ -38,6 +39,12 @@ impl Store {
 
     pub fn get(&self, key: &Key) -> Option<&Value> {
         self.objects.get(key)
+    }
+
+    /// Whether it was made by a real cluster, and not by a run.
+    pub fn is_from_elsewhere(&self, object: &Value) -> bool {
+        crate::api_server::is_from_a_cluster(object)
+            && !object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
     }
 
     pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
@@ -69,10 +76,7 @@ impl Store {
         ] {
             set_default(&mut object["metadata"][field], value);
         }
-        for owner in object["metadata"]["ownerReferences"].as_array().into_iter().flatten() {
-            let uid = owner["uid"].as_str().unwrap_or_default();
-            self.dependents.entry(uid.into()).or_default().push(key.clone());
-        }
+        self.uids.extend(object["metadata"]["uid"].as_str().map(Into::into));
         self.arrivals.insert(key.clone(), self.created);
         self.objects.insert(key.clone(), object);
         self.edit(&key, clock, |_| {});
@@ -92,6 +96,11 @@ impl Store {
             Change::PatchStatus(patch) => {
                 self.edit(key, clock, |object| json_patch::merge(&mut object["status"], &patch));
             }
+            Change::Operations(operations) | Change::StatusOperations(operations) => {
+                let patch: json_patch::Patch =
+                    serde_json::from_value(operations.into()).unwrap_or_default();
+                self.edit(key, clock, |object| _ = json_patch::patch(object, &patch));
+            }
             Change::ApplyStatus(status) => {
                 self.edit(key, clock, |object| object["status"] = json!(status));
             }
@@ -103,11 +112,11 @@ impl Store {
         self.edit(key, clock, |object| {
             let meta = &mut object["metadata"];
             // Nobody here would ever remove another controller's finalizer.
-            let mut present = meta["finalizers"].as_array().into_iter().flatten();
-            let ours = present.any(|it| it == RESOURCE_IN_USE_FINALIZER);
-            let kept =
-                [ours.then_some(RESOURCE_IN_USE_FINALIZER), lingers.then_some(STOPPING_FINALIZER)];
-            meta["finalizers"] = kept.into_iter().flatten().collect();
+            let present =
+                meta["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let ours =
+                present.filter(|it| [RESOURCE_IN_USE_FINALIZER, MANAGED_FINALIZER].contains(it));
+            meta["finalizers"] = ours.chain(lingers.then_some(STOPPING_FINALIZER)).collect();
             set_default(&mut meta["deletionTimestamp"], clock.text().into());
         });
     }
@@ -115,6 +124,9 @@ impl Store {
     fn edit(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
         let Some(object) = self.objects.get_mut(key) else { return };
         change(object);
+        for uid in owners(object) {
+            self.dependents.entry(uid.into()).or_default().insert(key.clone());
+        }
         self.version += 1;
         self.changes.push_back(key.clone());
         let Some(meta) = object["metadata"].as_object_mut() else { return };
@@ -131,7 +143,11 @@ impl Store {
         let Some(object) = self.objects.remove(key) else { return };
         self.arrivals.remove(key);
         let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+        self.uids.remove(uid);
         let mut doomed = self.dependents.remove(uid).unwrap_or_default();
+        doomed.retain(|it| {
+            self.get(it).is_some_and(|it| owners(it).all(|uid| !self.uids.contains(uid)))
+        });
         if key.kind == Kind::Namespace {
             doomed.extend(
                 self.objects.keys().filter(|it| it.name.namespace == key.name.name).cloned(),
@@ -139,6 +155,14 @@ impl Store {
         }
         doomed.iter().for_each(|dependent| self.delete(dependent, false, clock));
     }
+}
+
+fn owners(object: &Value) -> impl Iterator<Item = &str> {
+    object["metadata"]["ownerReferences"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it["uid"].as_str())
 }
 
 pub fn set_default(field: &mut Value, value: Value) {

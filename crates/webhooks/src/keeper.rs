@@ -8,13 +8,13 @@ use anyhow::Result;
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
-use quotum_api::config::Configuration;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tracing::warn;
 
 use crate::certificates::{Identity, Managed, Supplied};
 use crate::registry::{Change, Registry};
+use crate::review::Context;
 use crate::server::Server;
 use crate::{Options, Readiness};
 
@@ -34,7 +34,7 @@ enum Source {
 }
 
 pub struct Keeper {
-    configuration: Arc<Configuration>,
+    context: Arc<Context>,
     listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
     readiness: Readiness,
     news: SelectAll<BoxStream<'static, News>>,
@@ -48,7 +48,15 @@ pub struct Keeper {
 
 impl Keeper {
     pub fn new(options: Options) -> Self {
-        let Options { client, configuration, namespace, listen, is_leader, readiness } = options;
+        let Options {
+            client,
+            configuration,
+            default_queues,
+            namespace,
+            listen,
+            is_leader,
+            readiness,
+        } = options;
         let mut registry = Registry::new(client.clone(), namespace.clone());
         let mut news: SelectAll<_> = as_news(registry.follow_configurations()).collect();
         let source = if configuration.internal_cert_management.enable {
@@ -59,7 +67,7 @@ impl Keeper {
             Source::Supplied(Supplied::new(configuration.webhook.certificate_folder().into()))
         };
         Self {
-            configuration: Arc::new(configuration),
+            context: Arc::new(Context { configuration, default_queues }),
             listen,
             readiness,
             news,
@@ -144,8 +152,8 @@ impl Keeper {
         match &mut self.server {
             Some(server) => server.present(identity),
             None => {
-                let configuration = self.configuration.clone();
-                self.server = Some(Server::start((self.listen)()?, identity, configuration)?);
+                let context = self.context.clone();
+                self.server = Some(Server::start((self.listen)()?, identity, context)?);
             }
         }
         Ok(())

@@ -21,6 +21,7 @@ use tokio::sync::oneshot;
 pub struct Options {
     pub client: kube::Client,
     pub configuration: Configuration,
+    pub default_queues: review::DefaultQueues,
     /// Where the Secret and the Service are.
     pub namespace: String,
     /// Binds the port. It is not called while nothing is registered.

@@ -15,12 +15,11 @@ use axum::routing::post;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use quotum_api::config::Configuration;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use crate::certificates::Identity;
-use crate::review;
+use crate::review::{self, Context};
 
 /// An update holds two objects, and an API server takes none above 3 MiB.
 const ADMISSION_LIMIT: usize = 16 << 20;
@@ -31,7 +30,7 @@ const INLINE_LIMIT: usize = 256 << 10;
 /// An API server gives up on an admission webhook after this long.
 const DRAINING_PATIENCE: Duration = Duration::from_secs(10);
 
-type Handler = fn(&[u8], &Configuration) -> serde_json::Result<String>;
+type Handler = fn(&[u8], &Context) -> serde_json::Result<String>;
 
 pub struct Server {
     identity: Identity,
@@ -41,16 +40,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(
-        listener: TcpListener,
-        identity: Identity,
-        configuration: Arc<Configuration>,
-    ) -> Result<Self> {
+    pub fn start(listener: TcpListener, identity: Identity, context: Arc<Context>) -> Result<Self> {
         info!(address = %listener.local_addr()?, "serving the webhooks");
         let router = Router::new()
             .route("/convert", post(convert).layer(DefaultBodyLimit::max(CONVERSION_LIMIT)))
             .route("/{hook}", post(admit).layer(DefaultBodyLimit::max(ADMISSION_LIMIT)))
-            .with_state(configuration);
+            .with_state(context);
         let (tls, handle) = (RustlsConfig::from_config(identity.tls()), Handle::new());
         let server = axum_server::from_tcp(listener)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new()))
@@ -78,23 +73,23 @@ impl Server {
     }
 }
 
-async fn admit(State(configuration): State<Arc<Configuration>>, uri: Uri, body: Bytes) -> Response {
+async fn admit(State(context): State<Arc<Context>>, uri: Uri, body: Bytes) -> Response {
     match uri.path().split_once('-') {
-        Some(("/mutate", _)) => answer(review::mutate, body, configuration).await,
-        Some(("/validate", _)) => answer(review::validate, body, configuration).await,
+        Some(("/mutate", _)) => answer(review::mutate, body, context).await,
+        Some(("/validate", _)) => answer(review::validate, body, context).await,
         _ => StatusCode::NOT_FOUND.into_response(),
     }
 }
 
-async fn convert(State(configuration): State<Arc<Configuration>>, body: Bytes) -> Response {
-    answer(|body, _| review::convert(body), body, configuration).await
+async fn convert(State(context): State<Arc<Context>>, body: Bytes) -> Response {
+    answer(|body, _| review::convert(body), body, context).await
 }
 
-async fn answer(handler: Handler, body: Bytes, configuration: Arc<Configuration>) -> Response {
+async fn answer(handler: Handler, body: Bytes, context: Arc<Context>) -> Response {
     let answer = if body.len() <= INLINE_LIMIT {
-        Ok(handler(&body, &configuration))
+        Ok(handler(&body, &context))
     } else {
-        spawn_blocking(move || handler(&body, &configuration)).await
+        spawn_blocking(move || handler(&body, &context)).await
     };
     match answer {
         Ok(Ok(json)) => ([(CONTENT_TYPE, "application/json")], json).into_response(),

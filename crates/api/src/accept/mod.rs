@@ -24,6 +24,9 @@ pub struct Accepted {
 pub fn accept(mut document: Value) -> Result<Option<Accepted>, Vec<Problem>> {
     drop_nulls(&mut document);
     let Some((kind, version)) = identify::identify(&document)? else { return Ok(None) };
+    if let Kind::Custom(_) = kind {
+        return accept_custom(kind, document).map(Some);
+    }
 
     let mut problems = schema::check(&document, kind, version);
     let mut broken_rules: Vec<_> = missing_name(kind, &document).into_iter().collect();
@@ -48,6 +51,17 @@ pub fn accept(mut document: Value) -> Result<Option<Accepted>, Vec<Problem>> {
         Some(value) if problems.is_empty() => Ok(Some(Accepted { kind, value })),
         _ => Err(problems),
     }
+}
+
+/// For a described kind, whose schema is not known.
+pub fn accept_custom(kind: Kind, mut value: Value) -> Result<Accepted, Vec<Problem>> {
+    drop_nulls(&mut value);
+    let object = Object::decode(kind, &value).map_err(|error| {
+        vec![Problem::new(FieldPath::root().key("metadata"), error.to_string())]
+    })?;
+    let problems: Vec<_> =
+        missing_name(kind, &value).into_iter().chain(validate(&object)).collect();
+    if problems.is_empty() { Ok(Accepted { kind, value }) } else { Err(problems) }
 }
 
 fn decode(kind: Kind, document: Value) -> Result<(Value, Object), Problem> {

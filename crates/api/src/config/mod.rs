@@ -12,6 +12,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::jobs::JobKind;
+
 pub use admission::*;
 pub use multi_kueue::*;
 pub use process::*;
@@ -59,18 +61,28 @@ pub struct Configuration {
     pub internal_cert_management: InternalCertManagement,
     pub client_connection: ClientConnection,
     pub visibility_server: VisibilityServer,
+    /// Settings that Kueue does not have.
+    #[serde(skip_serializing_if = "OwnSettings::is_empty")]
+    pub quotum: OwnSettings,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OwnSettings {
+    /// Further kinds of job to queue.
+    pub job_kinds: Vec<JobKind>,
+}
+
+impl OwnSettings {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Configuration {
     /// Whether a feature gate is on, given what it is when the file does not mention it.
     pub fn feature_gate(&self, name: &str, default: bool) -> bool {
         self.feature_gates.get(name).copied().unwrap_or(default)
-    }
-
-    /// Whether a Job with this `queue-name` label waits for admission, if its namespace is managed.
-    pub fn queues_job(&self, queue_label: Option<&str>) -> bool {
-        self.integrations.frameworks.iter().any(|it| it == "batch/job")
-            && (queue_label.is_some() || self.manage_jobs_without_queue_name)
     }
 
     /// The `waitForPodsReady` settings, unless the feature is off.

@@ -1,6 +1,7 @@
 //! Settings that load, and that quotum does not act on.
 
 use super::Configuration;
+use crate::jobs;
 
 impl Configuration {
     /// Each such setting that differs from its default, with what happens instead.
@@ -10,13 +11,6 @@ impl Configuration {
             ($($field:ident).+) => { self.$($field).+ != default.$($field).+ };
         }
         let settings = [
-            (
-                "waitForPodsReady",
-                is_set!(wait_for_pods_ready),
-                "pods may take any time to be ready",
-            ),
-            ("admissionFairSharing", is_set!(admission_fair_sharing), "LocalQueues are not ranked"),
-            ("objectRetentionPolicies", is_set!(object_retention_policies), "Workloads are kept"),
             ("visibilityServer", is_set!(visibility_server), "the visibility API is not served"),
             ("multiKueue", is_set!(multi_kueue), "jobs run in this cluster only"),
             (
@@ -59,12 +53,12 @@ impl Configuration {
             ),
         ];
         let settings = settings.into_iter().filter(|(_, is_set, _)| *is_set);
-        let frameworks = self.integrations.frameworks.iter().filter(|it| *it != "batch/job");
+        let frameworks = self.integrations.frameworks.iter().filter(|it| !jobs::is_supported(it));
         let gates =
             self.feature_gates.keys().filter(|it| *it != super::DISABLE_WAIT_FOR_PODS_READY);
         (settings.map(|(name, _, instead)| (name.to_owned(), instead)))
             .chain(frameworks.map(|it| {
-                (format!("integrations.frameworks[{it}]"), "jobs of this kind are not queued")
+                (format!("integrations.frameworks[{it}]"), "jobs of this kind are never admitted")
             }))
             .chain(gates.map(|it| (format!("featureGates.{it}"), "the gate is as Kueue ships it")))
             .collect()

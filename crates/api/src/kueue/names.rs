@@ -10,6 +10,10 @@ pub const DEFAULT_LOCAL_QUEUE: &str = "default";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// The finalizer that keeps an object while something depends on it.
 pub const RESOURCE_IN_USE_FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
+/// The finalizer that keeps a queued pod until its end has been seen.
+pub const MANAGED_FINALIZER: &str = "kueue.x-k8s.io/managed";
+/// The scheduling gate that holds a pod until it is admitted.
+pub const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
 /// The scheduling gate that holds a pod until it is given its place.
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 
@@ -19,6 +23,9 @@ pub mod labels {
     pub const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
     pub const MAX_EXEC_TIME_SECONDS: &str = "kueue.x-k8s.io/max-exec-time-seconds";
     pub const PREBUILT_WORKLOAD_NAME: &str = "kueue.x-k8s.io/prebuilt-workload-name";
+    pub const MANAGED: &str = "kueue.x-k8s.io/managed";
+    pub const POD_GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
+    pub const POD_GROUP_POD_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
     pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
     pub const PODSET: &str = "kueue.x-k8s.io/podset";
     pub const LOCAL_QUEUE_NAME: &str = "kueue.x-k8s.io/local-queue-name";
@@ -30,6 +37,14 @@ pub mod annotations {
     pub const JOB_MIN_PARALLELISM: &str = "kueue.x-k8s.io/job-min-parallelism";
     pub const JOB_COMPLETIONS_EQUAL_PARALLELISM: &str =
         "kueue.x-k8s.io/job-completions-equal-parallelism";
+    pub const POD_GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
+    pub const POD_GROUP_FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
+    pub const POD_GROUP_SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
+    pub const POD_GROUP_POD_INDEX_LABEL: &str = "kueue.x-k8s.io/pod-group-pod-index-label";
+    pub const POD_SUSPENDING_PARENT: &str = "kueue.x-k8s.io/pod-suspending-parent";
+    pub const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
+    pub const ROLE_HASH: &str = "kueue.x-k8s.io/role-hash";
+    pub const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
     pub const STOPPING: &str = "kueue.x-k8s.io/stopping";
     pub const ADMISSION_GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
     pub const PREBUILT_WORKLOAD_NAME: &str = "kueue.x-k8s.io/prebuilt-workload-name";

@@ -36,7 +36,7 @@ pub(crate) fn stored(kind: Kind) -> &'static Value {
 fn cached(kind: Kind, age: usize) -> &'static OnceLock<Value> {
     static SCHEMAS: [[OnceLock<Value>; MAX_VERSIONS]; Kind::ALL.len()] =
         [const { [const { OnceLock::new() }; MAX_VERSIONS] }; Kind::ALL.len()];
-    &SCHEMAS[kind as usize][age]
+    &SCHEMAS[Kind::ALL.iter().position(|it| *it == kind).unwrap_or(0)][age]
 }
 
 /// The strings that a keyword such as `required` or `enum` lists.

@@ -38,7 +38,7 @@ fn parallelism(spec: &JobSpec) -> i32 {
     spec.parallelism.unwrap_or(1)
 }
 
-fn check_labels(at: Place, job: &ObjectMeta) {
+pub(super) fn check_labels(at: Place, job: &ObjectMeta) {
     for key in [labels::QUEUE_NAME, labels::PREBUILT_WORKLOAD_NAME] {
         // What is not even a label value has been reported already.
         if let Some(name) =
@@ -77,16 +77,20 @@ fn check_partial_admission(at: Place, job: &ObjectMeta, spec: &JobSpec) {
     }
 }
 
-pub(super) fn check_update(at: Place, old: &Job, new: &Job) {
+/// Each pair is the old and the new.
+pub(super) fn check_labels_update(
+    at: Place,
+    [old, new]: [&ObjectMeta; 2],
+    [was_suspended, is_suspended]: [bool; 2],
+) {
     const RUNNING: &str = "can be changed only while the job is suspended";
-    let is_suspended = |job: &Job| job.spec.as_ref().is_some_and(|spec| spec.suspend == Some(true));
-    let label_values = |key| (label(&old.metadata, key), label(&new.metadata, key));
-    let keeps_label = |key| label(&old.metadata, key) == label(&new.metadata, key);
-    let keeps_annotation = |key| annotation(&old.metadata, key) == annotation(&new.metadata, key);
+    let label_values = |key| (label(old, key), label(new, key));
+    let keeps_label = |key| label(old, key) == label(new, key);
+    let keeps_annotation = |key| annotation(old, key) == annotation(new, key);
     let (at_labels, at_annotations) =
         (at.field("metadata.labels"), at.field("metadata.annotations"));
 
-    if !is_suspended(new) {
+    if !is_suspended {
         for key in [labels::QUEUE_NAME, labels::PREBUILT_WORKLOAD_NAME] {
             at_labels.key(key).require(keeps_label(key), RUNNING);
         }
@@ -94,12 +98,12 @@ pub(super) fn check_update(at: Place, old: &Job, new: &Job) {
         at_annotations.key(key).require(keeps_annotation(key), RUNNING);
     }
     let key = labels::MAX_EXEC_TIME_SECONDS;
-    at_labels.key(key).require(keeps_label(key) || is_suspended(old) && is_suspended(new), RUNNING);
+    at_labels.key(key).require(keeps_label(key) || was_suspended && is_suspended, RUNNING);
 
     let at_class = at_labels.key(labels::PRIORITY_CLASS);
     match label_values(labels::PRIORITY_CLASS) {
         (None, Some(_)) => {
-            at_class.require(is_suspended(new), "can be added only while the job is suspended");
+            at_class.require(is_suspended, "can be added only while the job is suspended");
         }
         (Some(_), None) => at_class.fail("cannot be removed"),
         _ => {}
@@ -108,7 +112,12 @@ pub(super) fn check_update(at: Place, old: &Job, new: &Job) {
     at_annotations
         .key(annotations::ELASTIC_JOB)
         .require(keeps_annotation(annotations::ELASTIC_JOB), "cannot be changed");
-    metadata::check_gates_update(at.field("metadata"), &old.metadata, &new.metadata);
+    metadata::check_gates_update(at.field("metadata"), old, new);
+}
+
+pub(super) fn check_update(at: Place, old: &Job, new: &Job) {
+    let is_suspended = |job: &Job| job.spec.as_ref().is_some_and(|spec| spec.suspend == Some(true));
+    check_labels_update(at, [&old.metadata, &new.metadata], [old, new].map(is_suspended));
     if annotation(&old.metadata, annotations::JOB_MIN_PARALLELISM).is_some()
         && !is_suspended(old)
         && !is_suspended(new)

@@ -3,6 +3,7 @@
 //! Limits on single fields are in the schemas, which [`accept`](crate::accept) and an API server apply.
 
 mod configuration;
+mod custom_job;
 pub(crate) mod fleet;
 mod job;
 mod metadata;
@@ -40,7 +41,8 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             Object::Workload(workload) => workload::check(at, workload),
             Object::Configuration(configuration) => configuration::check(at, configuration),
             Object::Job(job) => job::check(at, job),
-            Object::Pod(pod) => pod.spec.iter().for_each(|it| pod::check_spec(spec, it)),
+            Object::Pod(pod) => custom_job::check_pod(at, pod),
+            Object::Custom(job) => custom_job::check(at, job),
             Object::Node(node) => pod::check_node(at, node),
             Object::LimitRange(range) => pod::check_limit_range(at, range),
             Object::RuntimeClass(class) => pod::check_runtime_class(at, class),
@@ -87,6 +89,8 @@ fn check_frozen_fields(at: Place, old: &Object, new: &Object) {
             at.field("value").require(old.value == new.value, FROZEN);
         }
         (Object::Workload(old), Object::Workload(new)) => workload_update::check(at, old, new),
+        (Object::Pod(old), Object::Pod(new)) => custom_job::check_pod_update(at, old, new),
+        (Object::Custom(old), Object::Custom(new)) => custom_job::check_update(at, old, new),
         (Object::Job(old), Object::Job(new)) => job::check_update(at, old, new),
         _ => at.field("kind").require(old.kind() == new.kind(), FROZEN),
     }

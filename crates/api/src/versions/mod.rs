@@ -47,13 +47,18 @@ pub fn convert(mut value: Value, to_version: &str) -> Result<Value, Problem> {
 /// The version in `api_version`, if quotum reads the kind at it.
 pub(crate) fn known_version(kind: Kind, api_version: &str) -> Result<&'static str, Problem> {
     let (_, version) = split_api_version(api_version);
-    kind.versions().iter().copied().find(|known| *known == version).ok_or_else(|| {
-        Problem::new(
-            FieldPath::root().key("apiVersion"),
-            format!("{kind} has no version {}", quoted(version)),
-        )
-        .with_hint(format!("use `{}`", kind.api_version()))
-    })
+    kind.versions()
+        .iter()
+        .copied()
+        .chain([kind.version()])
+        .find(|known| *known == version)
+        .ok_or_else(|| {
+            Problem::new(
+                FieldPath::root().key("apiVersion"),
+                format!("{kind} has no version {}", quoted(version)),
+            )
+            .with_hint(format!("use `{}`", kind.api_version()))
+        })
 }
 
 fn upgrade(value: &mut Value, kind: Kind, from: &str) -> Result<(), Problem> {

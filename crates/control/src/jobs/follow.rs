@@ -1,20 +1,22 @@
-//! Writes to a Workload that follow from what its Job does.
+//! Writes to a Workload that follow from what its job does.
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::PODS_READY;
-use quotum_api::kueue::names::{DEFAULT_POD_SET, annotations};
+use quotum_api::kueue::names::annotations;
+use quotum_api::kueue::names::conditions::{FINISHED, PODS_READY};
 use quotum_api::kueue::{PriorityClassKind, ReclaimablePod};
 use serde_json::json;
 
 use super::JobRecord;
-use crate::workloads::WorkloadRecord;
+use crate::workloads::{Owner, Transition, WorkloadRecord};
 use crate::write::Step;
 use crate::{Change, Control, Name};
+
+const OWNER_NOT_FOUND: &str = "OwnerNotFound";
 
 impl Control {
     pub(crate) fn await_unseen_job(&mut self, name: &Name) {
         let Some(record) = self.workloads.get(name) else { return };
-        if record.spec.job.is_some()
+        if record.spec.owner != Owner::Nobody
             && self.job_of(record).is_none()
             && record.job_deadline > self.now
         {
@@ -22,34 +24,34 @@ impl Control {
         }
     }
 
-    /// Finishes a Workload whose Job is over, and lets go of one that is being deleted.
+    /// Finishes a Workload whose job is over, and lets go of one that is being deleted.
     pub(crate) fn ending_step(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-        let job = self.job_of(record);
+        let (job, is_owned) =
+            (self.job_of(record).map(|(_, job)| job), record.spec.owner != Owner::Nobody);
         let is_gone = match job {
-            Some((_, job)) => job.meta.is_deleting && !job.has_pods,
-            None => {
-                record.spec.is_orphan
-                    || (record.spec.job.is_some() && record.job_deadline <= self.now)
-            }
+            Some(job) => job.meta.is_deleting && !job.has_pods,
+            None => record.spec.is_orphan || (is_owned && record.job_deadline <= self.now),
         };
-        let ending = job.and_then(|(_, job)| job.ending.as_ref());
+        let ending = job.and_then(|job| job.ending.as_ref());
         if record.meta.is_deleting {
-            let is_idle = job.is_some_and(|(name, job)| self.has_stopped(name, job));
-            let is_free = is_gone || is_idle || ending.is_some() || record.spec.job.is_none();
+            let is_idle = job.is_some_and(|job| {
+                self.has_stopped(name, job) && !self.groups.has_doomed_pods(name, record)
+            });
+            let is_free = is_gone || is_idle || ending.is_some() || !is_owned;
             return record.meta.set_finalizer(!is_free).filter(|_| is_free);
         }
         let (reason, message) = match ending {
             Some(ending) => {
                 (if ending.succeeded { "Succeeded" } else { "Failed" }, &*ending.message)
             }
-            None if is_gone => ("OwnerNotFound", "The workload's owner no longer exists"),
+            None if is_gone => (OWNER_NOT_FOUND, "The workload's owner no longer exists"),
             None => return None,
         };
         let mut transition = self.transition(name, record);
         transition.finish(reason, message);
-        transition.notices.extend(job.map(|(job, it)| {
-            it.meta.notice(
-                job.key(Kind::Job),
+        transition.notices.extend(job.map(|job| {
+            job.meta.notice(
+                job.key.clone(),
                 "FinishedWorkload",
                 format!("Workload '{name}' is declared finished"),
             )
@@ -57,79 +59,112 @@ impl Control {
         transition.patch()
     }
 
+    /// Whether a finished Workload has to go: its name is needed again, or nothing would collect it.
+    pub(crate) fn is_in_the_way(&self, name: &Name, record: &WorkloadRecord) -> bool {
+        let was_abandoned =
+            record.true_condition(FINISHED).is_some_and(|it| it.reason == OWNER_NOT_FOUND);
+        let job = self.job_of(record).map(|(_, job)| job);
+        match &record.spec.owner {
+            Owner::Pods { is_served: true, .. } => was_abandoned,
+            Owner::Pods { .. } => {
+                self.groups.has_newcomers(name, record)
+                    && job.is_some_and(|it| it.request.prebuilt.is_none())
+            }
+            _ => was_abandoned && job.is_some_and(|it| !it.meta.is_deleting && it.ending.is_none()),
+        }
+    }
+
     /// A start that is still on its way counts as running.
-    fn has_stopped(&self, name: &Name, job: &JobRecord) -> bool {
-        job.is_suspended
-            && !job.is_stopping
-            && !job.has_pods
-            && !self.agenda.is_in_doubt(&name.key(Kind::Job))
+    pub(crate) fn has_stopped(&self, name: &Name, job: &JobRecord) -> bool {
+        let is_starting = match job.is_of_pods() {
+            true => {
+                self.groups.gated_pods(name).any(|pod| self.agenda.is_in_doubt(&pod.key(Kind::Pod)))
+            }
+            false => self.agenda.is_in_doubt(&job.key),
+        };
+        job.is_suspended && !job.is_stopping && !job.has_pods && !is_starting
     }
 
     pub(crate) fn follow_job(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-        let (job_name, job) = self.job_of(record).filter(|_| !record.meta.is_deleting)?;
-        let (is_reserved, has_stopped) =
-            (record.reservation().is_some(), self.has_stopped(job_name, job));
-        let notice = |reason, verb| {
-            job.meta.notice(job_name.key(Kind::Job), reason, format!("{verb} Workload: {name}"))
-        };
+        let (_, job) = self.job_of(record).filter(|_| !record.meta.is_deleting)?;
+        let (is_reserved, request) = (record.reservation().is_some(), &job.request);
         let mut transition = self.transition(name, record);
-
-        let is_redirected = job.is_suspended && *record.spec.local_queue.name != job.queue_name;
+        let is_redirected = job.is_suspended
+            && request.prebuilt.is_none()
+            && *record.spec.local_queue.name != request.queue_name;
         if is_reserved && record.is_evicted() {
-            has_stopped.then(|| transition.release())?;
+            self.has_stopped(name, job).then(|| transition.release())?;
         } else if !job.matches(record) || is_redirected {
-            if !has_stopped || job.flaw.is_some() {
-                return None;
-            }
-            if is_reserved {
-                return Some(
-                    Step::from(Change::Delete)
-                        .noting(notice("DeletedWorkload", "Deleted not matching")),
-                );
-            }
-            let patch = json!({"spec": {
-                "podSets": job.pod_sets(),
-                "queueName": Some(&job.queue_name).filter(|name| !name.is_empty()),
-                "maximumExecutionTimeSeconds": job.max_execution_seconds,
-            }});
-            return Some(
-                Step::from(Change::Patch(patch))
-                    .noting(notice("UpdatedWorkload", "Updated not matching")),
-            );
+            return self.catch_up_with(job, name, record);
         } else if let Some(step) = self.copy_from_job(job, record) {
             return Some(step);
         } else if job.is_suspended
             && record.may_run()
-            && let Err(conflict) = self.steering_at_start(job, name, record)
+            && let Err(conflict) = self.steerings_at_start(job, name, record)
         {
             transition.finish("FailedToStart", &conflict);
-        } else if self.has_become_ready(job, record) {
-            transition.pods_ready();
         } else {
-            let known = record.status.reclaimable_pods.first().map_or(0, |it| it.count);
-            let count = job.reclaimable.try_into().ok().filter(|count| *count > known)?;
-            transition.status.reclaimable_pods =
-                vec![ReclaimablePod { name: DEFAULT_POD_SET.into(), count }];
+            self.note_readiness(job, record, &mut transition);
+            note_reclaimable(job, record, &mut transition);
         }
         transition.patch()
     }
 
-    /// A Kueue that takes over may evict what was admitted long ago and never marked as ready.
-    fn has_become_ready(&self, job: &JobRecord, record: &WorkloadRecord) -> bool {
-        self.configuration.effective_wait_for_pods_ready().is_some()
-            && record.may_run()
-            && !record.status.is_true(PODS_READY)
-            && !job.is_suspended
-            && job.ready_pods >= job.count
+    /// For a Workload that no longer describes its job.
+    fn catch_up_with(&self, job: &JobRecord, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let request = &job.request;
+        if !self.has_stopped(name, job) || request.flaw.is_some() {
+            return None;
+        }
+        if request.prebuilt.is_some() {
+            let mut transition = self.transition(name, record);
+            transition
+                .finish("OutOfSync", "The prebuilt workload is out of sync with its user job");
+            return transition.patch();
+        }
+        let mut spec =
+            json!({"queueName": Some(&request.queue_name).filter(|name| !name.is_empty())});
+        if !job.is_of_pods() {
+            spec["podSets"] = request.written_pod_sets();
+            spec["maximumExecutionTimeSeconds"] = json!(request.max_execution_seconds);
+        }
+        let (change, reason, verb) = match record.reservation() {
+            // Deleting the Workload of gated pods would delete them too.
+            Some(_) if job.is_of_pods() => return None,
+            Some(_) => (Change::Delete, "DeletedWorkload", "Deleted"),
+            None => (Change::Patch(json!({"spec": spec})), "UpdatedWorkload", "Updated"),
+        };
+        let notice = job.meta.notice(
+            job.key.clone(),
+            reason,
+            format!("{verb} not matching Workload: {name}"),
+        );
+        Some(Step::from(change).noting(notice))
+    }
+
+    fn note_readiness(
+        &self,
+        job: &JobRecord,
+        record: &WorkloadRecord,
+        transition: &mut Transition,
+    ) {
+        let is_running = record.may_run() && !job.is_suspended;
+        if is_running
+            && self.configuration.effective_wait_for_pods_ready().is_some()
+            && job.is_ready != record.status.is_true(PODS_READY)
+        {
+            transition.pods_ready(job.is_ready);
+        }
     }
 
     fn copy_from_job(&self, job: &JobRecord, record: &WorkloadRecord) -> Option<Step> {
-        let spec = &record.spec;
-        if job.gated_by() != spec.gated_by.as_deref() {
-            let patch = json!({"metadata": {"annotations": {annotations::ADMISSION_GATED_BY: job.gated_by()}}});
+        let (spec, request) =
+            (&record.spec, Some(&job.request).filter(|it| it.prebuilt.is_none())?);
+        if request.gated_by() != spec.gated_by.as_deref() {
+            let patch = json!({"metadata": {"annotations": {annotations::ADMISSION_GATED_BY: request.gated_by()}}});
             return Some(Change::Patch(patch).into());
         }
-        let wanted = job
+        let wanted = request
             .priority_class
             .as_ref()
             .filter(|it| it.kind == PriorityClassKind::WorkloadPriorityClass)?;
@@ -144,5 +179,20 @@ impl Control {
             Change::Patch(json!({"spec": {"priorityClassRef": wanted, "priority": priority}}))
                 .into(),
         )
+    }
+}
+
+/// The counts never fall while the Workload holds quota.
+fn note_reclaimable(job: &JobRecord, record: &WorkloadRecord, transition: &mut Transition) {
+    for set in job.request.pod_sets.iter().filter(|set| set.reclaimable > 0) {
+        let Some(own) = record.spec.pod_sets.iter().find(|it| it.name == set.name) else {
+            continue;
+        };
+        let count = set.reclaimable.min(own.count).try_into().unwrap_or(i32::MAX);
+        let known = &mut transition.status.reclaimable_pods;
+        match known.iter_mut().find(|it| it.name == set.name) {
+            Some(known) => known.count = known.count.max(count),
+            None => known.push(ReclaimablePod { name: set.name.clone(), count }),
+        }
     }
 }

@@ -1,6 +1,8 @@
-//! Writes to a Job: starting and stopping it.
+//! Writes to a job: starting and stopping it.
 
 use quotum_api::Kind;
+use quotum_api::jobs::set_field;
+use quotum_api::kueue::PodSetAssignment;
 use quotum_api::kueue::names::conditions::EVICTED;
 use quotum_api::kueue::names::{annotations, labels};
 use serde_json::{Value, json};
@@ -10,101 +12,129 @@ use super::workload::admitted_count;
 use crate::pods::Steering;
 use crate::workloads::WorkloadRecord;
 use crate::write::Step;
-use crate::{Change, Control, Name};
+use crate::{Change, Control, Key, Name};
 
 const MAX_LABEL_BYTES: usize = 63;
 
 impl Control {
-    pub(crate) fn job_step(&mut self, name: &Name) -> Option<Step> {
-        let job =
-            self.jobs.get(name).filter(|job| !job.meta.is_deleting && job.ending.is_none())?;
-        let workload = self.workload_of(name).and_then(|it| self.workloads.get_key_value(it));
-        if workload.is_none() && !self.manages_jobs_in(&name.namespace) {
+    pub(crate) fn job_step(&mut self, key: &Key) -> Option<Step> {
+        let job = self.jobs.get(key).filter(|job| !job.meta.is_deleting)?;
+        let workload = self.workload_of(key).and_then(|it| self.workloads.get_key_value(it));
+        let record = workload.map(|(_, record)| &**record);
+        if record.and_then(|it| self.job_removal_time(it)).is_some_and(|at| at <= self.now) {
+            return Some(Change::Delete.into());
+        }
+        if job.ending.is_some()
+            || (workload.is_none() && !self.manages_jobs_in(&key.name.namespace))
+        {
             return None;
         }
-        let record = workload.map(|(_, record)| &**record);
+        if let Some(parent) = job.parent.as_ref().filter(|_| workload.is_none()) {
+            return self.hold_child(job, parent);
+        }
         let may_run = record.is_some_and(|it| it.may_run() && !it.is_finished() && job.matches(it));
         if !job.is_suspended {
-            return (!may_run).then(|| suspend(name, job, record));
+            return (!may_run).then(|| suspend(job, record));
         }
         // The API server lets a template change only in a Job that shows no start.
         if job.has_start_time {
             return Some(Change::PatchStatus(json!({"startTime": null})).into());
         }
         if job.is_stopping {
-            return Some(restore(job, record));
+            return Some(restore(job, record).into());
         }
         if let Some((workload, record)) = workload {
-            return self
-                .start(name, job, workload, record)
-                .filter(|_| may_run && !record.is_doomed());
+            return self.start(job, workload, record).filter(|_| may_run && !record.is_doomed());
         }
-        let obstacle = match self.create_workload(name, job) {
+        let obstacle = match self.create_own_workload(job) {
             Ok(step) => return Some(step),
             Err(obstacle) => obstacle,
         };
         if job.warned.as_ref() != Some(&obstacle) {
-            self.warnings.push_back(job.meta.warning(name.key(Kind::Job), "NoWorkload", &obstacle));
-            self.jobs.get_mut(name)?.warned = Some(obstacle);
+            self.warnings.push_back(job.meta.warning(key.clone(), "NoWorkload", &obstacle));
+            self.jobs.get_mut(key)?.warned = Some(obstacle);
         }
         None
     }
 
-    fn start(
-        &self,
-        name: &Name,
-        job: &JobRecord,
-        workload: &Name,
-        record: &WorkloadRecord,
-    ) -> Option<Step> {
+    /// Its parent's controller starts it, but may not do so without quota.
+    fn hold_child(&self, job: &JobRecord, parent: &Key) -> Option<Step> {
+        let workload = self.workloads.get(self.workload_of(parent)?)?;
+        let notice = job.meta.notice(job.key.clone(), "Suspended", "Its parent is not admitted");
+        (!job.is_suspended && !workload.is_admitted())
+            .then(|| Step::from(set(job, true, &[], None)).noting(notice))
+    }
+
+    fn start(&self, job: &JobRecord, workload: &Name, record: &WorkloadRecord) -> Option<Step> {
         let queue = &record.reservation()?.cluster_queue;
-        let steering = self.steering_at_start(job, workload, record).ok()?;
-        let mut spec = json!({"suspend": false, "template": job.steering.patch_to(&steering)});
-        resize(&mut spec, job, admitted_count(record));
+        let steerings =
+            self.steerings_at_start(job, workload, record).ok().filter(|it| !it.is_empty())?;
         let notice = job.meta.notice(
-            name.key(Kind::Job),
+            job.key.clone(),
             "Started",
             format!("Admitted by clusterQueue {queue}"),
         );
-        Some(Step::from(Change::Patch(json!({"spec": spec}))).noting(notice))
+        Some(Step::from(set(job, false, &steerings, admitted_count(record))).noting(notice))
     }
 
-    /// The Job's own steering, with what its flavors and checks add.
-    pub(super) fn steering_at_start(
+    /// For each of the job's pod sets, in order.
+    pub(super) fn steerings_at_start(
         &self,
         job: &JobRecord,
         workload: &Name,
         record: &WorkloadRecord,
+    ) -> Result<Vec<Steering>, String> {
+        let sets = job.request.pod_sets.iter().enumerate();
+        let steerings = sets.map(|(index, set)| {
+            let name = if job.is_of_pods() {
+                Some(&set.name)
+            } else {
+                record.spec.pod_sets.get(index).map(|it| &it.name)
+            };
+            match name.and_then(|name| record.assignment(name)) {
+                Some(assignment) => {
+                    self.steering_at_start(&set.steering, assignment, workload, record)
+                }
+                None => Ok(set.steering.clone()),
+            }
+        });
+        steerings.collect()
+    }
+
+    /// A template's own steering, with what its flavors and checks add.
+    pub(crate) fn steering_at_start(
+        &self,
+        own: &Steering,
+        assignment: &PodSetAssignment,
+        workload: &Name,
+        record: &WorkloadRecord,
     ) -> Result<Steering, String> {
-        let mut steering = job.steering.clone();
-        let Some(admission) = record.reservation() else { return Ok(steering) };
-        for assignment in &admission.pod_set_assignments {
-            let flavors =
-                assignment.flavors.values().filter_map(|it| self.quotas.flavors.get(it.as_str()));
-            for (_, flavor) in flavors {
-                let (node_selector, tolerations) =
-                    (flavor.node_labels.clone(), flavor.tolerations.clone());
-                steering.merge(Steering { node_selector, tolerations, ..Steering::default() })?;
-            }
-            let updates = record.status.admission_checks.iter().flat_map(|it| &it.pod_set_updates);
-            for update in updates.filter(|update| update.name == assignment.name).cloned() {
-                steering.merge(Steering {
-                    labels: update.labels,
-                    annotations: update.annotations,
-                    node_selector: update.node_selector,
-                    tolerations: update.tolerations,
-                    gates: Vec::new(),
-                })?;
-            }
-            if assignment.topology_assignment.is_some() {
-                steering.gate_for_topology();
-            }
-            steering.labels.insert(labels::PODSET.into(), assignment.name.clone());
+        let mut steering = own.clone();
+        for (_, flavor) in
+            assignment.flavors.values().filter_map(|it| self.quotas.flavors.get(it.as_str()))
+        {
+            let (node_selector, tolerations) =
+                (flavor.node_labels.clone(), flavor.tolerations.clone());
+            steering.merge(Steering { node_selector, tolerations, ..Steering::default() })?;
+        }
+        let updates = record.status.admission_checks.iter().flat_map(|it| &it.pod_set_updates);
+        for update in updates.filter(|update| update.name == assignment.name).cloned() {
+            steering.merge(Steering {
+                labels: update.labels,
+                annotations: update.annotations,
+                node_selector: update.node_selector,
+                tolerations: update.tolerations,
+                gates: Vec::new(),
+            })?;
+        }
+        if assignment.topology_assignment.is_some() {
+            steering.gate_for_topology();
         }
         steering.annotations.insert(annotations::WORKLOAD.into(), workload.name.to_string());
         for (key, name) in [
+            (labels::PODSET, &*assignment.name),
             (labels::LOCAL_QUEUE_NAME, &*record.spec.local_queue.name),
-            (labels::CLUSTER_QUEUE_NAME, &*admission.cluster_queue),
+            (labels::CLUSTER_QUEUE_NAME, record.reservation().map_or("", |it| &it.cluster_queue)),
         ] {
             if name.len() <= MAX_LABEL_BYTES {
                 steering.labels.insert(key.into(), name.into());
@@ -114,7 +144,7 @@ impl Control {
     }
 }
 
-fn suspend(name: &Name, job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
+fn suspend(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
     let (reason, message) = match workload {
         None => ("Stopped", "Missing Workload; unable to restore pod templates"),
         Some(workload) if workload.meta.is_deleting => ("Stopped", "Workload is deleted"),
@@ -122,26 +152,71 @@ fn suspend(name: &Name, job: &JobRecord, workload: Option<&WorkloadRecord>) -> S
         Some(workload) => (workload.true_condition(EVICTED))
             .map_or(("Suspended", "Not admitted by cluster queue"), |it| ("Stopped", &it.message)),
     };
-    let patch = json!({"metadata": {"annotations": {annotations::STOPPING: "true"}}, "spec": {"suspend": true}});
-    Step::from(Change::Patch(patch)).noting(job.meta.notice(name.key(Kind::Job), reason, message))
+    let change = match job.key.kind {
+        Kind::Job => Change::Patch(
+            json!({"metadata": {"annotations": {annotations::STOPPING: "true"}}, "spec": {"suspend": true}}),
+        ),
+        _ => restore(job, workload),
+    };
+    Step::from(change).noting(job.meta.notice(job.key.clone(), reason, message))
 }
 
-fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
-    let mut patch = json!({"metadata": {"annotations": {annotations::STOPPING: null}}});
-    let set = workload.and_then(|workload| workload.spec.pod_sets.first());
-    if let Some((set, steering)) = set.and_then(|set| Some((set, set.steering.as_ref()?))) {
-        patch["spec"]["template"] = job.steering.patch_to(steering);
-        resize(&mut patch["spec"], job, Some(set.count));
+/// Without a Workload to restore them from, the templates lose at least the mark of their start.
+fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Change {
+    let recorded = workload.map_or(&[][..], |it| &it.spec.pod_sets);
+    let steerings = job.request.pod_sets.iter().enumerate().map(|(index, set)| {
+        let same =
+            recorded.get(index).filter(|it| it.name == set.name || job.request.prebuilt.is_some());
+        let mut steering =
+            same.and_then(|it| it.steering.as_deref()).unwrap_or(&set.steering).clone();
+        steering.annotations.remove(annotations::WORKLOAD);
+        steering
+    });
+    let mut change =
+        set(job, true, &steerings.collect::<Vec<_>>(), recorded.first().map(|it| it.count));
+    if let Change::Patch(patch) = &mut change {
+        patch["metadata"] = json!({"annotations": {annotations::STOPPING: null}});
     }
-    Change::Patch(patch).into()
+    change
 }
 
-/// Only a Job that allows partial admission is ever resized.
-fn resize(spec: &mut Value, job: &JobRecord, count: Option<u32>) {
-    if let Some(count) = count.filter(|count| job.min_count.is_some() && *count != job.count) {
-        spec["parallelism"] = count.into();
-        if job.completions_follow_parallelism {
-            spec["completions"] = count.into();
+/// Sets the suspend flag and the steering of each template. Only a Job that allows partial
+/// admission is resized to `count`.
+fn set(job: &JobRecord, suspend: bool, steerings: &[Steering], count: Option<u32>) -> Change {
+    let mut changes = job
+        .request
+        .pod_sets
+        .iter()
+        .zip(steerings)
+        .map(|(set, it)| (set, set.steering.patch_to(it)));
+    let Kind::Custom(kind) = job.key.kind else {
+        let mut spec = json!({"suspend": suspend});
+        if let Some((set, patch)) = changes.next() {
+            spec["template"] = patch;
+            if let Some(count) =
+                count.filter(|count| set.min_count.is_some() && *count != set.count)
+            {
+                spec["parallelism"] = count.into();
+                if job.completions_follow_parallelism {
+                    spec["completions"] = count.into();
+                }
+            }
         }
+        return Change::Patch(json!({"spec": spec}));
+    };
+    // A merge patch would replace whole lists, such as that of a JobSet's jobs.
+    let templates = changes.filter(|(_, patch)| *patch != json!({})).filter_map(|(set, patch)| {
+        let (pointer, written) = set.source.as_deref()?;
+        let mut template: Value = serde_json::from_str(written).ok()?;
+        json_patch::merge(&mut template, &patch);
+        Some(json!({"op": "add", "path": pointer, "value": template}))
+    });
+    let mut operations: Vec<_> = templates.collect();
+    if operations.is_empty() {
+        let mut patch = json!({});
+        set_field(&mut patch, &kind.suspend, suspend.into());
+        return Change::Patch(patch);
     }
+    operations.push(json!({"op": "add", "path": kind.suspend_pointer(), "value": suspend}));
+    Change::Operations(operations)
 }

@@ -1,23 +1,22 @@
-//! The Workload that a Job should have.
+//! The Workload that a job should have.
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::{DEFAULT_POD_SET, RESOURCE_IN_USE_FINALIZER, annotations, labels};
-use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassRef};
+use quotum_api::kueue::PriorityClassRef;
+use quotum_api::kueue::names::{RESOURCE_IN_USE_FINALIZER, labels};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
-use super::JobRecord;
+use super::{JobRecord, Request};
 use crate::workloads::WorkloadRecord;
 use crate::write::Step;
-use crate::{Change, Control, Name};
+use crate::{Change, Control, Key, Name};
 
 const MAX_PREFIX_BYTES: usize = 247;
-const RANK_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 
 /// The name that Kueue would give it, so that either controller finds the other's work.
-fn workload_name(job: &Name, uid: &str) -> Name {
-    let prefix = format!("job-{}", job.name);
-    let digest = Sha1::digest(format!("Job\nbatch\n{}\n{uid}", job.name));
+pub(crate) fn workload_name(kind: Kind, job: &Name, uid: &str) -> Name {
+    let prefix = format!("{}-{}", kind.name().to_lowercase(), job.name);
+    let digest = Sha1::digest(format!("{kind}\n{}\n{}\n{uid}", kind.group(), job.name));
     let suffix = u32::from_be_bytes([0, digest[0], digest[1], digest[2]]) >> 4;
     job.sibling(&format!(
         "{}-{suffix:05x}",
@@ -25,53 +24,44 @@ fn workload_name(job: &Name, uid: &str) -> Name {
     ))
 }
 
+pub(crate) fn owner_reference(owner: &Key, uid: &str, is_controller: bool) -> Value {
+    let (kind, name) = (owner.kind, &owner.name.name);
+    let mut reference =
+        json!({"apiVersion": kind.api_version(), "kind": kind.name(), "name": name, "uid": uid});
+    if is_controller {
+        (reference["controller"], reference["blockOwnerDeletion"]) = (true.into(), true.into());
+    }
+    reference
+}
+
 impl JobRecord {
-    pub(super) fn pod_sets(&self) -> Value {
-        let mut pod_set = json!({
-            "name": DEFAULT_POD_SET,
-            "count": self.count,
-            "template": serde_json::from_str::<Value>(&self.template).unwrap_or_default(),
-            "topologyRequest": self.topology_request(),
-        });
-        if let Some(min_count) = self.min_count {
-            pod_set["minCount"] = min_count.into();
-        }
-        json!([pod_set])
-    }
-
-    fn topology_request(&self) -> PodSetTopologyRequest {
-        let text = |key: &str| self.steering.annotations.get(key).cloned();
-        let layers = text(annotations::PODSET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);
-        PodSetTopologyRequest {
-            required: text(annotations::PODSET_REQUIRED_TOPOLOGY),
-            preferred: text(annotations::PODSET_PREFERRED_TOPOLOGY),
-            unconstrained: text(annotations::PODSET_UNCONSTRAINED_TOPOLOGY)
-                .and_then(|it| it.parse().ok()),
-            pod_set_group_name: text(annotations::PODSET_GROUP_NAME),
-            pod_set_slice_required_topology: text(annotations::PODSET_SLICE_REQUIRED_TOPOLOGY),
-            pod_set_slice_size: text(annotations::PODSET_SLICE_SIZE).and_then(|it| it.parse().ok()),
-            podset_slice_required_topology_constraints: layers
-                .and_then(|it| serde_json::from_str(&it).ok())
-                .unwrap_or_default(),
-            pod_index_label: Some(RANK_LABEL.into()),
-            ..PodSetTopologyRequest::default()
-        }
-    }
-
-    /// Whether the Workload pays for what this Job would run.
+    /// Whether the Workload pays for what this job would run.
     pub(super) fn matches(&self, workload: &WorkloadRecord) -> bool {
-        let [set] = &workload.spec.pod_sets[..] else { return false };
-        // A start changes the template and perhaps the count, until a stop has undone that.
+        let (request, theirs) = (&self.request, &workload.spec.pod_sets);
+        // Pods are checked one by one. What cannot be read is left as it is.
+        if self.is_of_pods() || request.pod_sets.is_empty() {
+            return true;
+        }
+        // A start changes the templates and perhaps the count, until a stop has undone that.
         let was_started =
             workload.reservation().is_some() || !self.is_suspended || self.is_stopping;
-        let is_shrunk =
-            was_started && set.min_count.is_some() && Some(self.count) == admitted_count(workload);
-        set.needs.resources == self.needs.resources
-            && (set.count == self.count || is_shrunk || self.is_stopping)
-            && set.min_count == self.min_count
-            && workload.spec.max_execution_seconds == self.max_execution_seconds
-            && (was_started
-                || (set.needs == self.needs && set.steering.as_deref() == Some(&self.steering)))
+        let is_prebuilt = request.prebuilt.is_some();
+        theirs.len() == request.pod_sets.len()
+            && (is_prebuilt || workload.spec.max_execution_seconds == request.max_execution_seconds)
+            && request.pod_sets.iter().zip(theirs).all(|(ours, set)| {
+                let is_shrunk = was_started
+                    && set.min_count.is_some()
+                    && Some(ours.count) == admitted_count(workload);
+                let is_same = || {
+                    set.name == ours.name
+                        && set.needs == ours.needs
+                        && set.steering.as_deref() == Some(&ours.steering)
+                };
+                set.needs.resources == ours.needs.resources
+                    && (set.count == ours.count || is_shrunk || self.is_stopping)
+                    && set.min_count == ours.min_count
+                    && (was_started || is_prebuilt || is_same())
+            })
     }
 }
 
@@ -80,11 +70,9 @@ pub(super) fn admitted_count(workload: &WorkloadRecord) -> Option<u32> {
 }
 
 impl Control {
-    pub(super) fn priority_of(
-        &self,
-        job: &JobRecord,
-    ) -> Result<(Option<PriorityClassRef>, i32), String> {
-        let Some(class) = job.priority_class.clone().or_else(|| self.priorities.default_class())
+    fn priority_of(&self, request: &Request) -> Result<(Option<PriorityClassRef>, i32), String> {
+        let Some(class) =
+            request.priority_class.clone().or_else(|| self.priorities.default_class())
         else {
             return Ok((None, 0));
         };
@@ -94,22 +82,46 @@ impl Control {
         }
     }
 
-    /// Why a managed Job has no Workload.
-    pub fn obstacle_to_workload(&self, name: &Name) -> Option<String> {
-        self.create_workload(name, self.jobs.get(name)?).err()
+    /// Why a managed job has no Workload.
+    pub fn obstacle_to_workload(&self, key: &Key) -> Option<String> {
+        let job = self
+            .jobs
+            .get(key)
+            .filter(|job| job.parent.is_none() && self.manages_jobs_in(&key.name.namespace))?;
+        self.create_own_workload(job).err()
     }
 
-    pub(super) fn create_workload(&self, name: &Name, job: &JobRecord) -> Result<Step, String> {
-        if let Some(flaw) = &job.flaw {
-            return Err(format!("The job is invalid: {flaw}"));
+    pub(super) fn create_own_workload(&self, job: &JobRecord) -> Result<Step, String> {
+        self.create_workload(
+            job,
+            &job.workload(),
+            vec![owner_reference(&job.key, &job.meta.uid, true)],
+        )
+    }
+
+    pub(crate) fn create_workload(
+        &self,
+        job: &JobRecord,
+        workload: &Name,
+        owners: Vec<Value>,
+    ) -> Result<Step, String> {
+        let request = &job.request;
+        if let Some(flaw) = &request.flaw {
+            return Err(format!("The job cannot be queued: {flaw}"));
         }
-        let (class, priority) = self.priority_of(job)?;
-        let workload = workload_name(name, &job.meta.uid);
-        if self.workloads.contains_key(&workload) {
+        if request.prebuilt.is_some() {
+            return Err(format!(
+                "Waiting for the prebuilt Workload {workload}, which must have no other owner"
+            ));
+        }
+        let (class, priority) = self.priority_of(request)?;
+        if self.workloads.contains_key(workload) {
             return Err(format!("Workload {workload} exists and belongs to something else"));
         }
-        let mut labels = job.copied_labels.clone();
-        labels.insert(labels::JOB_UID.into(), job.meta.uid.to_string());
+        let mut labels = request.copied_labels.clone();
+        labels.extend(
+            (owners.len() == 1).then(|| (labels::JOB_UID.into(), job.meta.uid.to_string())),
+        );
         let mut object = json!({
             "apiVersion": Kind::Workload.api_version(),
             "kind": Kind::Workload.name(),
@@ -118,31 +130,21 @@ impl Control {
                 "namespace": workload.namespace,
                 "labels": labels,
                 "finalizers": [RESOURCE_IN_USE_FINALIZER],
-                "ownerReferences": [{
-                    "apiVersion": Kind::Job.api_version(),
-                    "kind": Kind::Job.name(),
-                    "name": name.name,
-                    "uid": job.meta.uid,
-                    "controller": true,
-                    "blockOwnerDeletion": true,
-                }],
+                "ownerReferences": owners,
             },
-            "spec": {"active": true, "priority": priority, "podSets": job.pod_sets()},
+            "spec": {"active": true, "priority": priority, "podSets": request.written_pod_sets()},
         });
+        let Request { copied_annotations: annotations, queue_name, .. } = request;
         for (part, field, value) in [
-            (
-                "metadata",
-                "annotations",
-                (!job.copied_annotations.is_empty()).then(|| json!(job.copied_annotations)),
-            ),
-            ("spec", "queueName", (!job.queue_name.is_empty()).then(|| json!(job.queue_name))),
+            ("metadata", "annotations", (!annotations.is_empty()).then(|| json!(annotations))),
+            ("spec", "queueName", (!queue_name.is_empty()).then(|| json!(queue_name))),
             ("spec", "priorityClassRef", class.map(|it| json!(it))),
-            ("spec", "maximumExecutionTimeSeconds", job.max_execution_seconds.map(Value::from)),
+            ("spec", "maximumExecutionTimeSeconds", request.max_execution_seconds.map(Value::from)),
         ] {
             value.into_iter().for_each(|value| object[part][field] = value);
         }
         let notice = job.meta.notice(
-            name.key(Kind::Job),
+            job.key.clone(),
             "CreatedWorkload",
             format!("Created Workload: {workload}"),
         );
@@ -151,5 +153,15 @@ impl Control {
             creates: Some(workload.key(Kind::Workload)),
             notices: vec![notice],
         })
+    }
+
+    /// Makes a job the owner of the Workload that was built for it.
+    pub(crate) fn adopt_prebuilt(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let job =
+            self.jobs.get(self.prebuilt_for.get(name).filter(|_| !record.spec.has_controller)?)?;
+        let owner = owner_reference(&job.key, &job.meta.uid, true);
+        let owners = record.spec.other_owners.iter().map(|it| json!(it)).chain([owner]);
+        let metadata = json!({"ownerReferences": owners.collect::<Vec<_>>(), "labels": {labels::JOB_UID: job.meta.uid}});
+        Some(Change::Patch(json!({"metadata": metadata})).into())
     }
 }

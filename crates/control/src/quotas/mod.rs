@@ -130,13 +130,18 @@ impl Control {
         if let Some(old) = old {
             self.quotas.feeders.remove(&(old.cluster_queue.into(), name.clone()));
         }
+        if queue.is_none() {
+            self.close_account(name);
+        }
         if let Some(LocalQueue { metadata, spec, status }) = queue {
+            self.open_account(name, status.fair_sharing.as_ref());
             self.quotas.feeders.insert((spec.cluster_queue.as_str().into(), name.clone()));
             let record = LocalQueueRecord { meta: Meta::of(&metadata), spec, status };
             self.quotas.local_queues.insert(name.clone(), record);
         }
         if !is_same {
             self.sync_workloads_in(&name.namespace, |spec| spec.local_queue == *name);
+            self.rank(name);
         }
     }
 
@@ -200,6 +205,7 @@ impl Control {
         for local in self.quotas.feeders_of(queue) {
             self.sync_workloads_in(&local.namespace, |spec| spec.local_queue == local);
             self.agenda.mark_for_report(local.key(Kind::LocalQueue), self.now);
+            self.rank(&local);
         }
     }
 }

@@ -112,7 +112,9 @@ impl Control {
             admitted_workloads: counter(tally.admitted.count),
             flavors_reservation: usage(&|it| tally.reserved.amount(it) + tally.admitted.amount(it)),
             flavors_usage: usage(&|it| tally.admitted.amount(it)),
-            fair_sharing: local.status.fair_sharing.clone(),
+            fair_sharing: self
+                .consumption_status(name)
+                .or_else(|| local.status.fair_sharing.clone()),
         };
         Step::status(&local.status, &status)
     }

@@ -76,7 +76,7 @@ impl Control {
             self.quotas.queues.get(&*local.spec.cluster_queue).ok_or(Bar::ClusterQueueMissing)?;
         unless(queue.inactivity.is_some(), Bar::ClusterQueueInactive)?;
 
-        unless(spec.is_elastic, Bar::Unsupported("elastic jobs"))?;
+        spec.unsupported.map_or(Ok(()), |it| Err(Bar::Unsupported(it)))?;
         let claims_devices = spec.pod_sets.iter().any(|set| set.needs.claims_devices);
         unless(claims_devices, Bar::Unsupported("device claims"))?;
 
@@ -84,7 +84,10 @@ impl Control {
         let until =
             requeue_at.map(|it| it.0).max(workload.refused_until).filter(|at| *at > self.now);
         let held = status.condition(REQUEUED).is_some_and(|it| it.status == "False");
-        unless(until.is_some() || held, Bar::Backoff(until))?;
+        unless(
+            until.is_some() || (held && self.reason_to_requeue(workload).is_none()),
+            Bar::Backoff(until),
+        )?;
         let mut checks = status.admission_checks.iter();
         let failed = checks.any(|it| matches!(it.state, CheckState::Retry | CheckState::Rejected));
         unless(failed, Bar::FailedChecks)?;
@@ -98,7 +101,7 @@ impl Control {
     /// With the first reason for which the API server would refuse its pods.
     fn shape_and_objection(&mut self, name: &Name) -> Option<(Shape, Option<String>)> {
         let (workload, limits) = (self.workloads.get(name)?, self.limits_in(&name.namespace));
-        let mut objection = None;
+        let (lane, mut objection) = (self.lane_of(&workload.spec.local_queue), None);
         let pod_sets = workload.spec.pod_sets.iter().map(|set| {
             let pod = &set.needs.resources;
             let overhead = pod.runtime_class.as_deref().and_then(|class| self.overheads.get(class));
@@ -119,6 +122,6 @@ impl Control {
                 group: set.topology.as_ref().and_then(|it| it.pod_set_group_name.clone()),
             }
         });
-        Some((Shape::new(pod_sets.collect()), objection))
+        Some((Shape::in_lane(pod_sets.collect(), lane), objection))
     }
 }

@@ -72,6 +72,10 @@ impl Control {
                 Reason::Preempting,
                 format!("{short}. Pending the preemption of {victims} workload(s)"),
             ),
+            Cause::Behind { .. } | Cause::Outrun if self.unready > 0 => (
+                Reason::InLine,
+                "waiting for all admitted workloads to be in PodsReady condition".into(),
+            ),
             Cause::Behind { .. } => {
                 (Reason::InLine, "an earlier workload is blocking the ClusterQueue".into())
             }

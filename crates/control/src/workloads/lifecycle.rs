@@ -19,15 +19,24 @@ const CLUSTER_QUEUE: (&str, &str) = ("ClusterQueueStopped", "ClusterQueueRestart
 impl Control {
     pub(crate) fn workload_step(&mut self, name: &Name) -> Option<Step> {
         self.await_unseen_job(name);
-        let record = self.workloads.get(name)?;
+        let Some(record) = self.workloads.get(name) else {
+            return self.create_group_workload(name);
+        };
+        self.agenda.set_deadline(&name.key(Kind::Workload), self.next_deadline(record));
         if record.is_finished() {
-            return record.meta.set_finalizer(false);
+            let is_over = self.removal_time(record).is_some_and(|at| at <= self.now)
+                || self.is_in_the_way(name, record);
+            let delete = (is_over && !record.meta.is_deleting).then(|| Change::Delete.into());
+            return record.meta.set_finalizer(false).or(delete);
         }
-        (self.ending_step(name, record))
+        (self.adopt_prebuilt(name, record))
+            .or_else(|| self.ending_step(name, record))
             .or_else(|| self.reserve(name, record))
             .or_else(|| self.evict(name, record))
             .or_else(|| self.mending_step(name, record))
+            .or_else(|| self.follow_group(name, record))
             .or_else(|| self.follow_job(name, record))
+            .or_else(|| self.give_up(name, record))
             .or_else(|| self.admit(name, record))
             .or_else(|| self.requeue(name, record))
             .or_else(|| {
@@ -45,6 +54,7 @@ impl Control {
         transition.stamp.now = Timestamp::from_second(hold.since.0).unwrap_or(self.now);
         transition.status.admission_checks =
             self.checks_for(&admission, &record.status.admission_checks, transition.stamp);
+        self.reason_to_requeue(record).into_iter().for_each(|it| transition.requeue(it));
         transition.reserve(admission);
         transition.admit_if_checks_pass();
         transition.apply()
@@ -74,40 +84,54 @@ impl Control {
     fn evict(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
         let drains = |policy| record.is_admitted() && policy == StopPolicy::HoldAndDrain;
         let [local, cluster] = self.stop_policies(record);
+        if !record.spec.active && record.eviction.is_none() {
+            let mut transition = self.transition(name, record);
+            transition.evict_as_inactive();
+            return transition.patch();
+        }
         let (reason, message) = match &record.eviction {
             _ if record.is_evicted() => return None,
             Some(eviction) => (eviction.reason, &*eviction.message),
-            None if !record.spec.active => ("Deactivated", "The workload is deactivated"),
             None if drains(local) => (LOCAL_QUEUE.0, "The LocalQueue is stopped"),
             None if drains(cluster) => (CLUSTER_QUEUE.0, "The ClusterQueue is stopped"),
             None => return None,
         };
         let mut transition = self.transition(name, record);
-        transition.evict(reason, message);
+        transition.evict(reason, "", message);
         record.eviction.iter().for_each(|eviction| eviction.record(&mut transition));
         transition.patch()
     }
 
-    /// Ends a `Requeued=False` whose cause has passed.
     fn requeue(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+        let reason = self.reason_to_requeue(record)?;
+        let mut transition = self.transition(name, record);
+        transition.requeue(reason);
+        transition.apply()
+    }
+
+    /// For a `Requeued=False` whose cause has passed. The Workload is back in line before this is
+    /// written, or those behind it would pass it.
+    pub(super) fn reason_to_requeue(
+        &self,
+        record: &WorkloadRecord,
+    ) -> Option<(&'static str, &'static str)> {
         let held = record.status.condition(REQUEUED).filter(|it| it.status == "False")?;
         let [local, cluster] = self.stop_policies(record).map(|it| it != StopPolicy::None);
-        let (reason, message) = match &*held.reason {
+        let requeue_at = record.status.requeue_state.as_ref().and_then(|it| it.requeue_at.as_ref());
+        Some(match &*held.reason {
             _ if !record.spec.active || record.reservation().is_some() => return None,
             it if it == LOCAL_QUEUE.0 && !local => (LOCAL_QUEUE.1, "The LocalQueue was restarted"),
             it if it == CLUSTER_QUEUE.0 && !cluster => {
                 (CLUSTER_QUEUE.1, "The ClusterQueue was restarted")
             }
             it if it.starts_with("Deactivated") => ("Reactivated", "The workload was reactivated"),
-            "PodsReadyTimeout" | "AdmissionCheck" if record.bar == Some(Bar::Backoff(None)) => {
+            "PodsReadyTimeout" | "AdmissionCheck"
+                if requeue_at.is_none_or(|at| at.0 <= self.now) =>
+            {
                 ("BackoffFinished", "The workload backoff was finished")
             }
             _ => return None,
-        };
-        let mut transition = self.transition(name, record);
-        transition.set(REQUEUED, true, reason, message);
-        transition.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
-        transition.apply()
+        })
     }
 
     /// Those of its LocalQueue and its ClusterQueue.
@@ -126,7 +150,7 @@ impl Control {
         let record = self.workloads.get(name)?;
         let is_waiting =
             !record.reserving && record.reservation().is_none() && !record.is_finished();
-        if !is_waiting || !(record.was_tried || record.bar.is_some()) {
+        if !is_waiting || !(record.was_tried || record.bar.is_some() || self.unready > 0) {
             return None;
         }
         let explanation = self.explain(name)?;
@@ -135,6 +159,7 @@ impl Control {
             // These have a condition of their own, or belong to another controller.
             Some(Bar::Deleting | Bar::Deactivated | Bar::OnHold | Bar::Backoff(_)) => return None,
             Some(Bar::Gated) => "AdmissionGated",
+            None if self.unready > 0 => "Waiting",
             None | Some(Bar::FailedChecks | Bar::NamespaceMismatch | Bar::Resources(_)) => {
                 "Pending"
             }

@@ -57,8 +57,8 @@ impl Control {
         let reached = match old {
             Some(old) => reached_since(old, record, self.now),
             None => Vec::from_iter(self.job_of(record).map(|(_, job)| Reached::Created {
-                job_kind: "Job",
-                after_job: record.spec.created.duration_since(job.created),
+                job_kind: job.key.kind.name(),
+                after_job: record.spec.created.duration_since(job.request.created),
             })),
         };
         let class = record.spec.priority_class.as_ref();

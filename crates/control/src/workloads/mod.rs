@@ -12,10 +12,11 @@ mod owner;
 
 mod record;
 mod sync;
+mod timers;
 mod transitions;
 
 pub(crate) use eviction::Eviction;
 pub use explain::{Explanation, Reason};
 pub use milestones::{Milestone, Reached};
-pub(crate) use record::WorkloadRecord;
+pub(crate) use record::{Owner, PodSetDigest, WorkloadRecord};
 pub(crate) use transitions::Transition;

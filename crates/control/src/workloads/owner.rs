@@ -15,6 +15,12 @@ impl Control {
         self.status_patch(name, |transition| transition.finish("Succeeded", "All pods succeeded"))
     }
 
+    /// Absent where the readiness of pods is not followed.
+    pub fn ready_patch(&self, name: &Name) -> Option<Value> {
+        self.configuration.effective_wait_for_pods_ready()?;
+        self.status_patch(name, |transition| transition.pods_ready(true))
+    }
+
     /// The engine's view of a Workload that has not finished.
     pub fn standing(&self, name: &Name) -> Option<&quotum_engine::Workload> {
         self.engine.workload(self.workloads.get(name)?.id?)

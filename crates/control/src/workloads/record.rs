@@ -3,21 +3,23 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference};
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{
-    Admission, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec, WorkloadStatus,
+    Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec,
+    WorkloadStatus,
 };
 use quotum_engine::{Placement, QueueId, Shape, WorkloadId};
 
 use super::bar::Bar;
 use super::eviction::Eviction;
 use crate::conditions::is_true;
+use crate::jobs::Request;
 use crate::meta::{Meta, annotation, created, label};
 use crate::pods::{Needs, NeedsCache, Steering};
-use crate::{Name, tally};
+use crate::{Key, Name, tally};
 
 pub(crate) struct PodSetDigest {
     pub name: String,
@@ -29,9 +31,47 @@ pub(crate) struct PodSetDigest {
     pub steering: Option<Box<Steering>>,
 }
 
-pub(crate) struct OwningJob {
-    pub name: Name,
-    pub uid: Box<str>,
+#[derive(PartialEq)]
+pub(crate) enum Owner {
+    /// Or something that is not ours to start and stop.
+    Nobody,
+    Job {
+        key: Key,
+        uid: Box<str>,
+    },
+    /// `group` is the Workload's own name. `pods` are sorted UIDs, and there are none if a server
+    /// owns it.
+    Pods {
+        group: Name,
+        pods: Box<[String]>,
+        is_served: bool,
+    },
+}
+
+impl Owner {
+    fn of(
+        name: &Name,
+        owners: &[OwnerReference],
+        kind_of: impl Fn(&OwnerReference) -> Option<Kind>,
+    ) -> Self {
+        let ours = owners.iter().filter_map(|it| Some((it, kind_of(it)?)));
+        let mut pods: Vec<_> = ours
+            .clone()
+            .filter(|(_, kind)| *kind == Kind::Pod)
+            .map(|(it, _)| it.uid.clone())
+            .collect();
+        pods.sort_unstable();
+        let is_served = ours.clone().any(|(_, kind)| kind.serving().is_some());
+        match ours.clone().find(|(it, _)| it.controller == Some(true)) {
+            _ if is_served || !pods.is_empty() => {
+                Self::Pods { group: name.clone(), pods: pods.into(), is_served }
+            }
+            Some((it, kind)) => {
+                Self::Job { key: name.sibling(&it.name).key(kind), uid: it.uid.as_str().into() }
+            }
+            None => Self::Nobody,
+        }
+    }
 }
 
 pub(crate) struct SpecDigest {
@@ -42,9 +82,13 @@ pub(crate) struct SpecDigest {
     pub active: bool,
     pub max_execution_seconds: Option<i32>,
     pub gated_by: Option<String>,
-    pub is_elastic: bool,
+    /// What it needs that quotum does not do.
+    pub unsupported: Option<&'static str>,
     pub pod_sets: Vec<PodSetDigest>,
-    pub job: Option<OwningJob>,
+    pub owner: Owner,
+    pub has_controller: bool,
+    /// Those that are neither its controller nor pods.
+    pub other_owners: Box<[OwnerReference]>,
     pub job_uid_label: Option<Box<str>>,
     /// It was made for a job that has since been deleted without its dependents.
     pub is_orphan: bool,
@@ -58,14 +102,23 @@ impl SpecDigest {
         spec: WorkloadSpec,
         flaw: Option<String>,
         needs: &mut NeedsCache,
+        job_kinds: &[Kind],
     ) -> Self {
         let owners = meta.owner_references.as_deref().unwrap_or(&[]);
-        let job = (owners.iter().filter(|it| it.controller == Some(true)))
-            .find(|it| Kind::of(&it.api_version, &it.kind) == Some(Kind::Job))
-            .map(|it| OwningJob { name: name.sibling(&it.name), uid: it.uid.as_str().into() });
+        let kind_of = |owner: &OwnerReference| {
+            let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+            job_kinds.iter().copied().find(|it| it.name() == owner.kind && it.group() == group)
+        };
+        let owner = Owner::of(name, owners, kind_of);
+        let unsupported = match owners.iter().find_map(|it| Kind::of(&it.api_version, &it.kind)) {
+            Some(Kind::Custom(kind)) if kind.is_unsupported() => Some(kind.kind.as_str()),
+            _ => (annotation(meta, annotations::ELASTIC_JOB) == Some("true"))
+                .then_some("elastic jobs"),
+        };
+        let has_job = matches!(owner, Owner::Job { .. });
         let pod_sets = spec.pod_sets.into_iter().map(|set| PodSetDigest {
             needs: needs.of(&set.template),
-            steering: job.as_ref().map(|_| Box::new(Steering::of(&set.template))),
+            steering: has_job.then(|| Box::new(Steering::of(&set.template))),
             name: set.name,
             count: set.count.try_into().unwrap_or(0),
             min_count: set.min_count.and_then(|count| count.try_into().ok()),
@@ -81,13 +134,25 @@ impl SpecDigest {
             active: spec.active,
             max_execution_seconds: spec.maximum_execution_time_seconds,
             gated_by: gated_by.map(Into::into),
-            is_elastic: annotation(meta, annotations::ELASTIC_JOB) == Some("true"),
+            unsupported,
             pod_sets: pod_sets.collect(),
-            job,
+            owner,
+            has_controller: owners.iter().any(|it| it.controller == Some(true)),
+            other_owners: owners
+                .iter()
+                .filter(|it| it.controller != Some(true) && it.kind != Kind::Pod.name())
+                .cloned()
+                .collect(),
             job_uid_label: label(meta, labels::JOB_UID).map(Into::into),
             is_orphan: owners.is_empty() && label(meta, labels::JOB_UID).is_some(),
             flaw,
         }
+    }
+}
+
+impl SpecDigest {
+    pub fn is_owned_by(&self, pod: &str) -> bool {
+        matches!(&self.owner, Owner::Pods { pods, .. } if pods.binary_search_by(|it| it.as_str().cmp(pod)).is_ok())
     }
 }
 
@@ -112,6 +177,8 @@ pub(crate) struct WorkloadRecord {
     pub(super) refused_until: Option<Timestamp>,
     /// It has been a head since its message was last brought up to date.
     pub(super) was_tried: bool,
+    /// It is one of those that block admission.
+    pub(super) is_unready: bool,
     pub counted: Option<tally::Entry>,
 }
 
@@ -136,6 +203,7 @@ impl WorkloadRecord {
             new_priority: None,
             refused_until: None,
             was_tried: false,
+            is_unready: false,
             counted: None,
         }
     }
@@ -146,6 +214,20 @@ impl WorkloadRecord {
 
     pub fn reservation(&self) -> Option<&Admission> {
         self.status.admission.as_ref().filter(|_| self.status.is_true(QUOTA_RESERVED))
+    }
+
+    pub fn assignment(&self, pod_set: &str) -> Option<&PodSetAssignment> {
+        self.reservation()?.pod_set_assignments.iter().find(|it| it.name == pod_set)
+    }
+
+    /// The pod set that pays for a pod: that of its role, or else any that needs just the same.
+    pub fn pod_set_for(&self, pod: &Request) -> Option<&PodSetDigest> {
+        let own = pod.pod_sets.first()?;
+        let mut sets =
+            self.spec.pod_sets.iter().filter(|set| set.needs.resources == own.needs.resources);
+        sets.clone()
+            .find(|set| set.name == own.name)
+            .or_else(|| sets.find(|set| set.needs == own.needs))
     }
 
     pub fn is_admitted(&self) -> bool {

@@ -4,13 +4,13 @@ use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::config::RequeuingTimestamp;
 use quotum_api::kueue::Workload;
-use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED};
+use quotum_api::kueue::names::conditions::{EVICTED, PODS_READY, QUOTA_RESERVED};
 use quotum_engine::{Admission, Decision, Hold, Placement, Second, State};
 
-use super::WorkloadRecord;
 use super::bar::Bar;
 use super::eviction::Eviction;
 use super::record::SpecDigest;
+use super::{Owner, WorkloadRecord};
 use crate::key::in_namespace;
 use crate::meta::Meta;
 use crate::tally::{Entry, Standing};
@@ -22,11 +22,11 @@ impl Control {
     pub(crate) fn set_workload(&mut self, name: &Name, workload: Workload, flaw: Option<String>) {
         let Workload { metadata, spec, status } = workload;
         let meta = Meta::of(&metadata);
-        let spec = SpecDigest::new(name, &metadata, spec, flaw, &mut self.needs);
+        let spec = SpecDigest::new(name, &metadata, spec, flaw, &mut self.needs, &self.job_kinds);
         self.unlink_job(name);
-        if let Some(job) = &spec.job {
-            self.workload_by_owner.entry(job.uid.clone()).or_insert_with(|| name.clone());
-            self.agenda.mark(job.name.key(Kind::Job));
+        if let Owner::Job { key, uid } = &spec.owner {
+            self.workload_by_owner.entry(uid.clone()).or_insert_with(|| name.clone());
+            self.agenda.mark(key.clone());
         }
         let old_status = if let Some(record) = self.workloads.get_mut(name) {
             record.new_priority.take_if(|priority| *priority == spec.priority);
@@ -67,17 +67,24 @@ impl Control {
         self.unlink_job(name);
         self.retire(name);
         self.workloads.remove(name);
+        self.agenda.set_deadline(&name.key(Kind::Workload), None);
         self.review_later(name);
     }
 
     fn unlink_job(&mut self, name: &Name) {
-        let Some(job) = self.workloads.get(name).and_then(|it| it.spec.job.as_ref()) else {
-            return;
-        };
-        if self.workload_by_owner.get(&job.uid) == Some(name) {
-            self.workload_by_owner.remove(&job.uid);
+        self.mark_owner(name);
+        self.groups.review_later(name);
+        if let Some(Owner::Job { uid, .. }) = self.workloads.get(name).map(|it| &it.spec.owner)
+            && self.workload_by_owner.get(uid) == Some(name)
+        {
+            self.workload_by_owner.remove(uid);
         }
-        self.agenda.mark(job.name.key(Kind::Job));
+    }
+
+    pub(crate) fn mark_owner(&mut self, name: &Name) {
+        if let Some(Owner::Job { key, .. }) = self.workloads.get(name).map(|it| &it.spec.owner) {
+            self.agenda.mark(key.clone());
+        }
     }
 
     fn retire(&mut self, name: &Name) {
@@ -209,19 +216,40 @@ impl Control {
     fn recount(&mut self, name: &Name) {
         self.stop_awaiting_if_released(name);
         self.review_later(name);
+        self.count_if_unready(name);
         let new = self.workloads.get(name).and_then(|record| self.tally_entry(record));
         let Some(record) = self.workloads.get_mut(name).filter(|it| it.counted != new) else {
             return;
         };
         let old = std::mem::replace(&mut record.counted, new.clone());
+        if let (
+            Some(Entry { standing: Standing::Reserved(_), .. }),
+            Some(Entry { standing: Standing::Admitted(it), local_queue, .. }),
+        ) = (&old, &new)
+        {
+            self.decay(local_queue);
+            self.charge_entry(local_queue, it.totals());
+        }
         for (entry, sign) in old.map(|it| (it, -1)).into_iter().chain(new.map(|it| (it, 1))) {
+            self.decay(&entry.local_queue);
             self.local_tallies.add(&entry.local_queue, &entry.standing, sign);
+            self.rank(&entry.local_queue);
             self.agenda.mark_for_report(entry.local_queue.key(Kind::LocalQueue), self.now);
             if let Some(queue) = entry.queue {
                 self.queue_tallies.add(&queue, &entry.standing, sign);
                 self.report_usage(queue);
             }
         }
+    }
+
+    fn count_if_unready(&mut self, name: &Name) {
+        let holds = self.engine.policy().one_at_a_time
+            && self.standing(name).is_some_and(|it| it.hold().is_some());
+        let Some(record) = self.workloads.get_mut(name) else { return };
+        let is_unready = holds && !record.status.is_true(PODS_READY);
+        self.unready += usize::from(is_unready);
+        self.unready -= usize::from(std::mem::replace(&mut record.is_unready, is_unready));
+        self.engine.set_blocked(self.unready > 0);
     }
 
     fn tally_entry(&self, record: &WorkloadRecord) -> Option<Entry> {

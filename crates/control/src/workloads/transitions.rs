@@ -2,7 +2,8 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{
-    ADMITTED, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, REQUEUED,
+    ADMITTED, DEACTIVATION_TARGET, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED,
+    REQUEUED,
 };
 use quotum_api::kueue::{Admission, CheckState, WorkloadSchedulingStatsEviction, WorkloadStatus};
 
@@ -10,6 +11,8 @@ use super::WorkloadRecord;
 use crate::conditions::{Stamp, is_true};
 use crate::write::Step;
 use crate::{Change, Control, Name, Notice};
+
+pub(super) const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
 
 /// A status being edited.
 pub(crate) struct Transition<'a> {
@@ -64,15 +67,50 @@ impl Transition<'_> {
         }
     }
 
-    pub fn pods_ready(&mut self) {
-        let message = "All pods reached readiness and the workload is running";
-        self.set(PODS_READY, true, "Started", message);
+    pub fn pods_ready(&mut self, is_ready: bool) {
+        let was_lost =
+            self.status.condition(PODS_READY).is_some_and(|it| it.reason == "WaitForRecovery");
+        let (reason, message) = match is_ready {
+            true if was_lost => {
+                ("Recovered", "All pods reached readiness and the workload is running")
+            }
+            true => ("Started", "All pods reached readiness and the workload is running"),
+            false => ("WaitForRecovery", "At least one pod has failed, waiting for recovery"),
+        };
+        self.set(PODS_READY, is_ready, reason, message);
+    }
+
+    pub fn requeue(&mut self, (reason, message): (&str, &str)) {
+        self.set(REQUEUED, true, reason, message);
+        self.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
+    }
+
+    /// The first of three writes: then `spec.active` is turned off, and the Workload evicted.
+    pub fn deactivate(&mut self, cause: &str, event: &str, message: &str) {
+        self.set(DEACTIVATION_TARGET, true, cause, message);
+        self.notices.push(self.record.meta.warning(self.name.key(Kind::Workload), event, message));
+    }
+
+    pub fn evict_as_inactive(&mut self) {
+        let target = self.record.true_condition(DEACTIVATION_TARGET);
+        if !self.record.is_evicted() {
+            let why = target.map(|it| format!(" due to {}", it.message)).unwrap_or_default();
+            self.evict(
+                "Deactivated",
+                target.map_or("", |it| &it.reason),
+                &format!("The workload is deactivated{why}"),
+            );
+        }
+        self.status.conditions.retain(|it| it.type_ != DEACTIVATION_TARGET);
+        self.status.requeue_state = None;
     }
 
     /// The quota stays reserved until the job has stopped.
-    pub fn evict(&mut self, reason: &str, message: &str) {
-        self.set(EVICTED, true, reason, message);
-        self.announce(&format!("EvictedDueTo{reason}"), message);
+    pub fn evict(&mut self, reason: &str, cause: &str, message: &str) {
+        let has_own_cause = reason == "Deactivated" && !cause.is_empty();
+        let said = if has_own_cause { format!("{reason}DueTo{cause}") } else { reason.into() };
+        self.set(EVICTED, true, &said, message);
+        self.announce(&format!("EvictedDueTo{said}"), message);
         self.status.unhealthy_nodes.clear();
         for check in
             self.status.admission_checks.iter_mut().filter(|it| it.state != CheckState::Pending)
@@ -81,15 +119,16 @@ impl Transition<'_> {
                 format!("Reset to Pending after eviction. Previously: {:?}", check.state);
             let was_retry = check.state == CheckState::Retry;
             check.retry_count = was_retry.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
+            check.requeue_after_seconds = None;
+            check.pod_set_updates.clear();
             (check.state, check.last_transition_time) = (CheckState::Pending, self.stamp.time());
         }
         let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
-        match evictions.iter_mut().find(|it| it.reason == reason && it.underlying_cause.is_empty())
-        {
+        match evictions.iter_mut().find(|it| it.reason == reason && it.underlying_cause == cause) {
             Some(earlier) => earlier.count = earlier.count.saturating_add(1),
             None => evictions.push(WorkloadSchedulingStatsEviction {
                 reason: reason.into(),
-                underlying_cause: String::new(),
+                underlying_cause: cause.into(),
                 count: 1,
             }),
         }
@@ -113,6 +152,10 @@ impl Transition<'_> {
     pub fn release(&mut self) {
         let Some(evicted) = self.record.true_condition(EVICTED) else { return };
         self.unreserve("Pending", &evicted.message);
+        // Or it would be over its limit again as soon as it was reactivated.
+        if evicted.reason.ends_with(TIME_EXCEEDED) {
+            self.status.accumulated_past_execution_time_seconds = None;
+        }
         let at_once = matches!(&*evicted.reason, "Preempted" | "NodeFailures");
         self.set(REQUEUED, at_once, &evicted.reason, &evicted.message);
     }

@@ -31,6 +31,10 @@ impl<'a> Commit<'a> {
     /// `has_rivals` says whether a later head could take what this one waits for.
     pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_rivals: bool) {
         let id = head.place.id;
+        if engine.is_blocked {
+            engine.queues[head.assignment.admission.queue.index()].turn = Some(head.turn);
+            return self.decisions.push(Decision::Tried(id));
+        }
         self.place_again_if_outrun(engine, &mut head);
         let Assignment { admission, unplaced, .. } = &head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
@@ -125,6 +129,7 @@ impl<'a> Commit<'a> {
         engine.workloads[id].state =
             State::Holding(Hold { admission, since: self.now, evicted: false });
         engine.enter(id, false);
+        engine.is_blocked = engine.policy.one_at_a_time;
         self.decisions.push(Decision::Reserved(id));
         self.progress = true;
     }
@@ -207,11 +212,11 @@ impl<'a> Commit<'a> {
                 second_chances.entry(place.id).or_insert(true);
             }
             if alone {
-                queue.line.park_alone(place, &shape);
+                queue.line.of(&shape).park_alone(place, &shape);
             } else if let Some(need) = need {
-                queue.line.file_under(need, place, &shape);
+                queue.line.of(&shape).file_under(need, place, &shape);
             } else {
-                queue.line.park_with_look_alikes(place, &shape);
+                queue.line.of(&shape).park_with_look_alikes(place, &shape);
             }
             self.progress = true;
         }

@@ -41,8 +41,14 @@ impl Engine {
         self.paused = queues.into_iter().collect();
     }
 
+    /// No cycle runs anywhere while this is set.
+    pub fn set_blocked(&mut self, is_blocked: bool) {
+        self.is_blocked = is_blocked;
+    }
+
     fn is_paused(&self, root: AccountId) -> bool {
-        self.paused.iter().any(|queue| self.room.ledger.root(*queue) == Some(root))
+        self.is_blocked
+            || self.paused.iter().any(|queue| self.room.ledger.root(*queue) == Some(root))
     }
 
     /// Runs one cycle in each tree that needs one. Time must not run backwards.
@@ -110,7 +116,7 @@ impl Engine {
             if verdict == Verdict::Fits
                 || (verdict.can_start() && self.room.within_nominal(&assignment.admission))
             {
-                self.queues[queue.index()].line.wake_with_look_alikes(place, &shape);
+                self.queues[queue.index()].line.of(&shape).wake_with_look_alikes(place, &shape);
                 (*is_open, any) = (false, true);
             }
         }

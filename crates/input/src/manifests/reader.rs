@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use quotum_api::{Accepted, Kind, Object, accept, convert};
+use quotum_api::config::Configuration;
+use quotum_api::{Accepted, Kind, Object, accept, accept_custom, convert};
 use serde_json::Value;
 
 use super::Manifest;
@@ -36,6 +37,7 @@ pub(crate) fn read<'a>(
         duplicates: Duplicates::default(),
         strays: Strays::default(),
         snapshot_time: SnapshotTime::default(),
+        own_kinds: own_kinds(sources),
     };
     for document in sources.iter().flat_map(yaml::documents) {
         match document {
@@ -49,6 +51,25 @@ pub(crate) fn read<'a>(
     reader.finish()
 }
 
+/// A Configuration may describe kinds of job that come before it in the input.
+fn own_kinds(sources: &[Source]) -> Option<Configuration> {
+    let trees = sources
+        .iter()
+        .filter(|it| it.text.contains("jobKinds"))
+        .flat_map(yaml::documents)
+        .flatten();
+    trees.into_iter().find_map(|tree| {
+        let root = tree.root()?;
+        let mut objects = root.get("items").into_iter().flat_map(Node::items).chain([root]);
+        let written = objects.find(|it| it.find(&["quotum", "jobKinds"]).is_some())?;
+        let accepted = accept(written.to_value(&mut Vec::new())).ok()??;
+        match Object::decode(accepted.kind, &accepted.value) {
+            Ok(Object::Configuration(configuration)) => Some(*configuration),
+            _ => None,
+        }
+    })
+}
+
 struct Reader<'d, 'a> {
     diagnostics: &'d mut Diagnostics,
     scenario: Scenario,
@@ -60,6 +81,7 @@ struct Reader<'d, 'a> {
     duplicates: Duplicates<'a>,
     strays: Strays<'a>,
     snapshot_time: SnapshotTime,
+    own_kinds: Option<Configuration>,
 }
 
 impl<'a> Reader<'_, 'a> {
@@ -70,7 +92,12 @@ impl<'a> Reader<'_, 'a> {
             self.declared.add_unread(node.location().text());
             return self.diagnostics.push(error.hint(hint));
         }
-        let object = Written::new(node, list);
+        let mut object = Written::new(node, list);
+        if let (Some(own), Some(version), Some(name)) =
+            (&self.own_kinds, object.api_version, object.kind_name)
+        {
+            object.kind = own.kind_of(version, name);
+        }
         // A key repeated at the top means that two objects have run together.
         if let Some(repeat) = node.repeated_keys().first() {
             let hint = "if a new object starts here, put `---` above it";
@@ -93,7 +120,12 @@ impl<'a> Reader<'_, 'a> {
 
     fn object(&mut self, object: Written<'_, 'a>) {
         let mut repeats = Vec::new();
-        let outcome = accept(object.to_value(&mut repeats)).transpose();
+        let outcome = match (object.kind, object.to_value(&mut repeats)) {
+            (Some(kind @ Kind::Custom(it)), value) if it.framework.is_empty() => {
+                Some(accept_custom(kind, value))
+            }
+            (_, value) => accept(value).transpose(),
+        };
         for repeat in &repeats {
             let hint = "keep one of the two";
             self.diagnostics.push_with(Severity::Error, || describe_repeat(object, repeat, hint));
@@ -143,7 +175,7 @@ impl<'a> Reader<'_, 'a> {
     fn declare(&mut self, object: Written<'_, 'a>) {
         let Some(name) = object.node.find(&["metadata", "name"]) else { return };
         match object.kind.zip(name.text()) {
-            Some((Kind::Job | Kind::Workload, _)) => {}
+            Some((kind, _)) if kind.is_job() || kind == Kind::Workload => {}
             Some((kind, name)) => self.declared.add(kind, object.namespace(), name),
             None => self.declared.add_unread(name.location().text()),
         }
@@ -158,7 +190,8 @@ impl<'a> Reader<'_, 'a> {
         let Timing { at, delete_at, runs_for, stops_in } = timing;
         match kind {
             Kind::Configuration => return self.configure(object, value),
-            Kind::Job => self.strays.add_job(object),
+            Kind::Job | Kind::Custom(_) => self.strays.add_job(object),
+            Kind::LocalQueue => self.strays.add_queue(object),
             Kind::Cohort => self.cohorts.add(object, at),
             Kind::WorkloadPriorityClass | Kind::PriorityClass => {
                 let priority = value["value"].as_i64().and_then(|value| i32::try_from(value).ok());

@@ -30,7 +30,7 @@ fn targets<'t, 'a>(object: Written<'t, 'a>) -> Vec<(Kind, Option<Node<'t, 'a>>)>
     let label = |key| object.node.find(&["metadata", "labels", key]);
     let spec = |keys: &[&str]| object.node.get("spec")?.find(keys);
     match object.kind {
-        Some(Kind::Job) if label(QUEUE_NAME).is_some() => vec![
+        Some(kind) if kind.is_job() && label(QUEUE_NAME).is_some() => vec![
             (Kind::LocalQueue, label(QUEUE_NAME)),
             (Kind::WorkloadPriorityClass, label(PRIORITY_CLASS)),
             (Kind::PriorityClass, spec(&["template", "spec", "priorityClassName"])),

@@ -1,6 +1,7 @@
 //! Objects that a run would leave out without a word, though they seem meant to take part.
 
 use quotum_api::config::Configuration;
+use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::{Kind, suggest};
 
@@ -13,7 +14,9 @@ const NO_QUEUE: &str = "the Job is in no queue, and is left out of the results";
 /// What is in a cluster is there on purpose, so only objects that were written by hand count.
 #[derive(Default)]
 pub(super) struct Strays<'a> {
-    unqueued_jobs: Vec<Diagnostic<'a>>,
+    /// With their namespaces.
+    unqueued_jobs: Vec<(String, Diagnostic<'a>)>,
+    have_default_queue: Vec<String>,
 }
 
 impl<'a> Strays<'a> {
@@ -34,13 +37,23 @@ impl<'a> Strays<'a> {
         } else {
             return;
         };
-        self.unqueued_jobs.push(field.says_as(Severity::Warning, NO_QUEUE).hint(hint));
+        self.unqueued_jobs
+            .push((job.namespace().into(), field.says_as(Severity::Warning, NO_QUEUE).hint(hint)));
+    }
+
+    pub fn add_queue(&mut self, queue: Written<'_, 'a>) {
+        self.have_default_queue
+            .extend((queue.name() == Some(DEFAULT_LOCAL_QUEUE)).then(|| queue.namespace().into()));
     }
 
     /// Where Jobs need no queue to be managed, the results say why these never start.
     pub fn report(self, configuration: Option<&Configuration>, diagnostics: &mut Diagnostics) {
         if !configuration.is_some_and(|it| it.manage_jobs_without_queue_name) {
-            self.unqueued_jobs.into_iter().for_each(|warning| diagnostics.push(warning));
+            let strays = self
+                .unqueued_jobs
+                .into_iter()
+                .filter(|(it, _)| !self.have_default_queue.contains(it));
+            strays.for_each(|(_, warning)| diagnostics.push(warning));
         }
     }
 }

@@ -28,13 +28,10 @@ pub(super) const CONTROLLER: &[Grant] = &[
     ("", &["limitranges", "namespaces", "nodes", "pods"], WATCH),
     ("scheduling.k8s.io", &["priorityclasses"], WATCH),
     ("node.k8s.io", &["runtimeclasses"], WATCH),
-    ("batch", &["jobs"], WATCH),
     (KUEUE, KUEUE_RESOURCES, WATCH),
     // To release a pod to its node, and to fail one whose node is lost.
     ("", &["pods", "pods/status"], &["patch"]),
-    ("batch", &["jobs", "jobs/status"], &["patch"]),
-    // A Workload's owner reference blocks its Job's deletion, which takes this right.
-    ("batch", &["jobs/finalizers"], &["update"]),
+    ("batch", &["jobs/status"], &["patch"]),
     (KUEUE, &["workloads"], &["create", "patch", "delete"]),
     // For their finalizers.
     (KUEUE, &["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], &["patch"]),

@@ -2,6 +2,8 @@
 
 mod grants;
 
+use quotum_api::Kind;
+use quotum_api::config::Configuration;
 use serde_json::{Value, json};
 
 use crate::names::{QUOTUM, WEBHOOK_SECRET};
@@ -20,6 +22,7 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     };
 
     allow(QUOTUM, None, rules(grants::CONTROLLER));
+    allow("quotum-jobs", None, job_rules(installation.configuration()));
     let election = &installation.configuration().leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(namespace);
     allow("quotum-admission-lease", Some(lease_namespace), lease_rules(&election.resource_name));
@@ -37,6 +40,24 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let metrics = json!({"rules": [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]});
     objects.push(object(API_VERSION, "ClusterRole", "quotum-metrics-reader", metrics));
     objects
+}
+
+/// For the kinds of job that are turned on. Of those that are not pods, only one that quotum has
+/// deactivated is ever deleted.
+fn job_rules(configuration: &Configuration) -> Vec<Value> {
+    let deletes =
+        configuration.object_retention_policies.workloads.after_deactivated_by_kueue.is_some();
+    let rules = configuration.job_kinds().into_iter().flat_map(|kind| {
+        let verbs = match kind {
+            _ if kind.serving().is_some() => &["list", "watch"][..],
+            _ if deletes || kind == Kind::Pod => &["list", "watch", "patch", "delete"],
+            _ => &["list", "watch", "patch"],
+        };
+        // A Workload's owner reference blocks its job's deletion, which takes the second.
+        [(kind.plural().to_owned(), verbs), (format!("{}/finalizers", kind.plural()), &["update"])]
+            .map(|(resource, verbs)| json!({"apiGroups": [kind.group()], "resources": [resource], "verbs": verbs}))
+    });
+    rules.collect()
 }
 
 fn lease_rules(name: &str) -> Vec<Value> {

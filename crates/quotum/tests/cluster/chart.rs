@@ -29,7 +29,28 @@ leaderElection: {resourceName: admission, resourceNamespace: leases}
 ",
     "apiVersion: config.kueue.x-k8s.io/v1beta1
 kind: Configuration
-integrations: {frameworks: [pod]}
+integrations:
+  frameworks: [jobset.x-k8s.io/jobset,
+    kubeflow.org/pytorchjob,
+    kubeflow.org/tfjob,
+    kubeflow.org/xgboostjob,
+    kubeflow.org/paddlejob,
+    kubeflow.org/jaxjob,
+    kubeflow.org/mpijob,
+    ray.io/raycluster,
+    ray.io/rayjob,
+    deployment,
+    statefulset,
+    leaderworkerset.x-k8s.io/leaderworkerset,
+    trainer.kubeflow.org/trainjob,
+    ray.io/rayservice,
+    workload.codeflare.dev/appwrapper,
+    sparkoperator.k8s.io/sparkapplication]
+objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 1h}}
+quotum:
+  jobKinds:
+  - {apiVersion: example.com/v1, kind: Sweep, plural: sweeps, suspend: spec.paused,
+     podSets: [{at: spec, template: template}], finished: {}, active: {}}
 internalCertManagement: {enable: false}
 metrics: {bindAddress: ':8080'}",
 ];

@@ -3,7 +3,10 @@
 mod cluster;
 mod dumps;
 mod jobs;
+mod kinds;
 mod known_faults;
+mod lifecycle;
+mod pods;
 mod recorded;
 mod requests;
 mod statuses;

@@ -1,6 +1,7 @@
 //! The AdmissionReview, and the answers to it.
 
 use k8s_openapi::ByteString;
+use quotum_api::config::Configuration;
 use quotum_api::{Kind, Problem};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,6 +11,8 @@ use serde_json::{Value, json};
 pub struct Request {
     uid: String,
     kind: GroupVersionKind,
+    #[serde(default)]
+    pub namespace: String,
     pub operation: Operation,
     #[serde(default)]
     pub object: Value,
@@ -43,18 +46,17 @@ impl Request {
         serde_json::from_slice(review).map(|review: Review| review.request)
     }
 
-    pub fn kind(&self) -> Option<Kind> {
+    pub fn kind(&self, configuration: &Configuration) -> Option<Kind> {
         let GroupVersionKind { group, version, kind } = &self.kind;
-        Kind::of(&format!("{group}/{version}"), kind)
+        configuration.kind_of(&format!("{group}/{version}"), kind)
     }
 
     pub fn allow(&self) -> String {
         self.answer(json!({"allowed": true}))
     }
 
-    /// Allows the object with `value` added at a JSON pointer, and nothing else touched.
-    pub fn allow_with(&self, path: &str, value: &Value) -> String {
-        let patch = json!([{"op": "add", "path": path, "value": value}]).to_string();
+    pub fn allow_with(&self, patch: &json_patch::Patch) -> String {
+        let patch = patch.to_string();
         let patch = ByteString(patch.into_bytes());
         self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
     }

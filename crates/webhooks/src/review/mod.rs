@@ -11,11 +11,28 @@ pub use conversion::convert;
 pub use mutation::mutate;
 pub use validation::validate;
 
-use quotum_api::config::Configuration;
-use quotum_api::kueue::names::labels::QUEUE_NAME;
-use serde_json::Value;
+use std::collections::HashSet;
+use std::sync::{Arc, PoisonError, RwLock};
 
-/// The namespace is not looked at, because the registration selects by it.
-fn is_managed(job: &Value, configuration: &Configuration) -> bool {
-    configuration.queues_job(job["metadata"]["labels"][QUEUE_NAME].as_str())
+use quotum_api::config::Configuration;
+
+/// What a review is judged by.
+#[derive(Default)]
+pub struct Context {
+    pub configuration: Configuration,
+    pub default_queues: DefaultQueues,
+}
+
+/// The namespaces that have a LocalQueue named `default`, as whoever watches those last saw them.
+#[derive(Clone, Default)]
+pub struct DefaultQueues(Arc<RwLock<HashSet<String>>>);
+
+impl DefaultQueues {
+    pub fn set(&self, namespaces: HashSet<String>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = namespaces;
+    }
+
+    fn has(&self, namespace: &str) -> bool {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).contains(namespace)
+    }
 }

@@ -1,37 +1,33 @@
 //! What a new object is given. Defaults that a schema can state are in the CRDs.
 
-use quotum_api::Kind;
-use quotum_api::config::Configuration;
 use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
+use quotum_api::{Kind, jobs};
 use serde_json::{Value, json};
 
+use super::Context;
 use super::admission::{Operation, Request};
-use super::is_managed;
 
-/// A JSON pointer, and what to put there.
-type Addition = (&'static str, Value);
-
-pub fn mutate(review: &[u8], configuration: &Configuration) -> serde_json::Result<String> {
+/// The namespace selector is not looked at, because the registration applies it.
+pub fn mutate(review: &[u8], context: &Context) -> serde_json::Result<String> {
     let request = Request::read(review)?;
-    let object = &request.object;
-    let addition = match request.kind().filter(|_| request.operation == Operation::Create) {
-        Some(Kind::Job) if is_managed(object, configuration) => suspension(object),
-        Some(Kind::ClusterQueue | Kind::ResourceFlavor) => finalizer(object),
-        _ => None,
-    };
-    Ok(addition.map_or_else(|| request.allow(), |(path, value)| request.allow_with(path, &value)))
+    let (mut object, is_new) = (request.object.clone(), request.operation == Operation::Create);
+    match request.kind(&context.configuration) {
+        Some(Kind::ClusterQueue | Kind::ResourceFlavor) if is_new => add_finalizer(&mut object),
+        // A server's template has to follow its labels.
+        Some(kind) if (kind.is_job() && is_new) || kind.serving().is_some() => {
+            let has_default_queue = is_new && context.default_queues.has(&request.namespace);
+            jobs::prepare(kind, &mut object, &context.configuration, has_default_queue);
+        }
+        _ => {}
+    }
+    let patch = json_patch::diff(&request.object, &object);
+    Ok(if patch.is_empty() { request.allow() } else { request.allow_with(&patch) })
 }
 
-fn suspension(job: &Value) -> Option<Addition> {
-    let is_running = job["spec"].is_object() && job["spec"]["suspend"] != true;
-    is_running.then_some(("/spec/suspend", json!(true)))
-}
-
-fn finalizer(object: &Value) -> Option<Addition> {
-    let ours = json!(RESOURCE_IN_USE_FINALIZER);
-    match object["metadata"].as_object()?.get("finalizers").and_then(Value::as_array) {
-        Some(finalizers) if finalizers.contains(&ours) => None,
-        Some(_) => Some(("/metadata/finalizers/-", ours)),
-        None => Some(("/metadata/finalizers", json!([ours]))),
+fn add_finalizer(object: &mut Value) {
+    let mut all = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+    if object["metadata"].is_object() && !all.contains(&json!(RESOURCE_IN_USE_FINALIZER)) {
+        all.push(json!(RESOURCE_IN_USE_FINALIZER));
+        object["metadata"]["finalizers"] = all.into();
     }
 }

@@ -1,11 +1,12 @@
 use k8s_openapi::ByteString;
-use serde_json::json;
+use quotum_api::kueue::names::labels::QUEUE_NAME;
+use serde_json::{Value, json};
 
 use super::*;
 
 const FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
 
-type Handler = fn(&[u8], &Configuration) -> serde_json::Result<String>;
+type Handler = fn(&[u8], &Context) -> serde_json::Result<String>;
 
 fn kueue(version: &str, kind: &str, spec: Value) -> Value {
     let api_version = format!("kueue.x-k8s.io/{version}");
@@ -41,7 +42,10 @@ fn response(answer: serde_json::Result<String>) -> Value {
 }
 
 fn patch_under(configuration: &Configuration, old: Option<&Value>, new: &Value) -> Value {
-    let mut response = response(mutate(review(old, new).to_string().as_bytes(), configuration));
+    let mut response = response(mutate(
+        review(old, new).to_string().as_bytes(),
+        &Context { configuration: configuration.clone(), ..Context::default() },
+    ));
     assert_eq!(response["allowed"], true);
     let patch: Option<ByteString> = serde_json::from_value(response["patch"].take()).unwrap();
     patch.map_or(Value::Null, |patch| serde_json::from_slice(&patch.0).unwrap())
@@ -54,7 +58,7 @@ fn patch(new: &Value) -> Value {
 /// The fields for which the object is refused.
 fn refused(old: Option<&Value>, new: &Value) -> Vec<String> {
     let review = review(old, new).to_string();
-    let response = response(validate(review.as_bytes(), &Configuration::default()));
+    let response = response(validate(review.as_bytes(), &Context::default()));
     let causes = response["status"]["details"]["causes"].as_array().into_iter().flatten();
     let fields: Vec<_> = causes.map(|it| it["field"].as_str().unwrap().to_owned()).collect();
     assert_eq!(response["allowed"], fields.is_empty());
@@ -153,7 +157,7 @@ fn other_kinds_and_deletions_pass() {
     assert!(refused(None, &kueue("v1beta2", "MultiKueueConfig", json!(1))).is_empty());
     let mut deletion = review(None, &queue("-1"));
     deletion["request"]["operation"] = json!("DELETE");
-    let answer = validate(deletion.to_string().as_bytes(), &Configuration::default());
+    let answer = validate(deletion.to_string().as_bytes(), &Context::default());
     assert_eq!(response(answer)["allowed"], true);
 }
 
@@ -185,7 +189,8 @@ fn pointers(value: &Value, here: &str, found: &mut Vec<String>) {
 
 #[test]
 fn any_body_gets_an_answer_or_an_error() {
-    let configuration = Configuration::default();
+    let configuration =
+        Context { configuration: Configuration::with_every_kind(), ..Context::default() };
     let handlers: [Handler; 3] = [mutate, validate, |review, _| convert(review)];
     for body in [&b""[..], b"\xff", b"{}", b"[]", &[b'['; 100_000]] {
         assert!(handlers.iter().all(|handler| handler(body, &configuration).is_err()));

@@ -1,19 +1,23 @@
 //! Refusing what the simulator would refuse.
 
-use quotum_api::config::Configuration;
+use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::{FieldPath, Kind, Object, Problem, convert, validate_update};
 use serde_json::Value;
 
+use super::Context;
 use super::admission::{Operation, Request};
-use super::is_managed;
 
-pub fn validate(review: &[u8], configuration: &Configuration) -> serde_json::Result<String> {
+pub fn validate(
+    review: &[u8],
+    Context { configuration, .. }: &Context,
+) -> serde_json::Result<String> {
     let request = Request::read(review)?;
     let Request { object, old_object, .. } = &request;
-    let is_ours = |kind: &Kind| {
-        *kind != Kind::Job || [object, old_object].iter().any(|it| is_managed(it, configuration))
-    };
-    let problems = match (request.kind().filter(is_ours), request.operation) {
+    let is_queued = configuration.manage_jobs_without_queue_name
+        || [object, old_object].iter().any(|it| !it["metadata"]["labels"][QUEUE_NAME].is_null());
+    let is_ours =
+        |kind: &Kind| !kind.is_job() || (is_queued && configuration.job_kinds().contains(kind));
+    let problems = match (request.kind(configuration).filter(is_ours), request.operation) {
         (Some(kind), Operation::Create) => problems_of_creation(kind, object),
         (Some(kind), Operation::Update) => problems_of_update(kind, old_object, object),
         _ => Vec::new(),

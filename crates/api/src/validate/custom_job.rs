@@ -1,0 +1,132 @@
+//! Jobs of described kinds, and pods that are queued.
+
+use k8s_openapi::api::core::v1::Pod;
+
+use super::metadata::{self, annotation, label, whole_number};
+use super::{job, pod, topology_annotations};
+use crate::jobs::{CustomJob, JobPodSet, Serving};
+use crate::kueue::names::{annotations, labels};
+use crate::place::{Place, survey};
+use crate::shape::Shape;
+use crate::{FieldPath, Problem, Step};
+
+pub(super) fn check(at: Place, job: &CustomJob) {
+    // The rest is its own controller's business.
+    if label(&job.metadata, labels::QUEUE_NAME).is_none() || job.kind.ignore_when.passes(&job.value)
+    {
+        return;
+    }
+    job::check_labels(at.field("metadata.labels"), &job.metadata);
+    metadata::check_gates(at.field("metadata"), &job.metadata);
+    for refusal in job.kind.refuse.iter().filter(|it| it.when.passes(&job.value)) {
+        at.field(&refusal.field).fail(&refusal.message);
+    }
+    let sets = job.pod_sets().map_err(|problem| at.report(problem)).unwrap_or_default();
+    for set in &sets {
+        for problem in survey(|at| check_pod_set(at, set, &sets)) {
+            at.report(Problem { path: join(set.path(), &problem.path), ..problem });
+        }
+    }
+}
+
+fn check_pod_set(at: Place, set: &JobPodSet, all: &[JobPodSet]) {
+    pod::check_template(at, &set.template);
+    if !Shape::DnsLabel.fits(&set.name) {
+        at.fail(format!("its pod set's name `{}` must be a DNS label", set.name));
+    }
+    let Some(meta) = &set.template.metadata else { return };
+    let at = at.field("metadata.annotations");
+    topology_annotations::check(at, meta, set.count.try_into().ok());
+    let asks =
+        |set: &JobPodSet, key| annotation(set.template.metadata.as_ref()?, key).map(str::to_owned);
+    let Some(group) = asks(set, annotations::PODSET_GROUP_NAME) else { return };
+    let members =
+        all.iter().filter(|it| asks(it, annotations::PODSET_GROUP_NAME).as_ref() == Some(&group));
+    let agree = |a, b| {
+        [annotations::PODSET_REQUIRED_TOPOLOGY, annotations::PODSET_PREFERRED_TOPOLOGY]
+            .iter()
+            .all(|key| asks(a, key) == asks(b, key))
+    };
+    at.key(annotations::PODSET_GROUP_NAME).require(
+        matches!(members.collect::<Vec<_>>()[..], [a, b] if agree(a, b) && (a.count == 1 || b.count == 1)),
+        "a group is two pod sets with the same topology request, one of them a single pod",
+    );
+}
+
+fn join(path: FieldPath, rest: &FieldPath) -> FieldPath {
+    rest.steps().iter().fold(path, |path, step| match step {
+        Step::Key(key) => path.key(key),
+        Step::Index(index) => path.index(*index),
+    })
+}
+
+pub(super) fn check_update(at: Place, old: &CustomJob, new: &CustomJob) {
+    let Some(serving) = new.kind.serving else {
+        return job::check_labels_update(
+            at,
+            [&old.metadata, &new.metadata],
+            [old, new].map(CustomJob::is_suspended),
+        );
+    };
+    let [was, is] = [old, new].map(|it| label(&it.metadata, labels::QUEUE_NAME));
+    let at_labels = at.field("metadata.labels");
+    let at_queue = at_labels.key(labels::QUEUE_NAME);
+    at_queue.require(was.is_none() || is.is_some(), "cannot be removed");
+    at_queue.require(was == is || !old.is_ready(), "can be changed only while no replica is ready");
+    let (Some(_), Ok(before), Ok(after)) = (was, old.pod_sets(), new.pod_sets()) else { return };
+    for (before, after) in before.iter().zip(&after).filter(|_| serving != Serving::EachPod) {
+        let is_resized = before.count != after.count && before.count.min(after.count) > 0;
+        let requests = |set: &JobPodSet| {
+            let pod = set.template.spec.clone().unwrap_or_default();
+            let containers =
+                pod.containers.into_iter().chain(pod.init_containers.into_iter().flatten());
+            (
+                containers.map(|it| it.resources).collect::<Vec<_>>(),
+                pod.node_selector,
+                pod.affinity,
+                pod.tolerations,
+            )
+        };
+        if is_resized || requests(before) != requests(after) {
+            let message =
+                "what its pods need cannot be changed, nor their number except to or from 0";
+            at.report(Problem::new(after.path(), message));
+        }
+    }
+}
+
+pub(super) fn check_pod(at: Place, pod: &Pod) {
+    let meta = &pod.metadata;
+    pod.spec.iter().for_each(|spec| pod::check_spec(at.field("spec"), spec));
+    if label(meta, labels::QUEUE_NAME).is_none() {
+        return;
+    }
+    job::check_labels(at.field("metadata.labels"), meta);
+    let at = at.field("metadata.annotations");
+    topology_annotations::check(at, meta, None);
+    let at = at.key(annotations::POD_GROUP_TOTAL_COUNT);
+    let group = annotation(meta, labels::POD_GROUP_NAME).or(label(meta, labels::POD_GROUP_NAME));
+    match (group, annotation(meta, annotations::POD_GROUP_TOTAL_COUNT)) {
+        (Some(_), Some(count)) => _ = whole_number(at, count, 1),
+        (None, None) => {}
+        _ => at.fail(format!("comes together with the label {}", labels::POD_GROUP_NAME)),
+    }
+}
+
+pub(super) fn check_pod_update(at: Place, old: &Pod, new: &Pod) {
+    let is_gated = |pod: &Pod| {
+        let mut gates = pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
+        gates.any(|gate| gate.name == crate::kueue::names::ADMISSION_GATE)
+    };
+    if label(&old.metadata, labels::MANAGED).is_some() {
+        job::check_labels_update(at, [&old.metadata, &new.metadata], [old, new].map(is_gated));
+        for key in [labels::MANAGED, labels::POD_GROUP_NAME] {
+            let is_kept = label(&old.metadata, key) == label(&new.metadata, key);
+            at.field("metadata.labels").key(key).require(is_kept, "cannot be changed");
+        }
+    }
+    at.field("spec.schedulingGates").require(
+        is_gated(new) || !is_gated(old),
+        "the admission gate is removed by admission only",
+    );
+}

@@ -1,0 +1,193 @@
+//! What is kept of a pod that is queued.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::Kind;
+use quotum_api::jobs::Serving;
+use quotum_api::kueue::names::{
+    ADMISSION_GATE, DEFAULT_POD_SET, TOPOLOGY_GATE, annotations, labels,
+};
+
+use crate::jobs::{Request, workload_name};
+use crate::meta::{Meta, annotation, label};
+use crate::{Control, Key, Name};
+
+pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
+const REPLICA_OF: &str = "leaderworkerset.sigs.k8s.io/name";
+const REPLICA_INDEX: &str = "leaderworkerset.sigs.k8s.io/group-index";
+const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Belonging {
+    Alone,
+    Group {
+        total: u32,
+        is_fast: bool,
+        is_serving: bool,
+    },
+    AllPodsOfServer,
+    /// Its server, and which replica of it.
+    Replica {
+        server: Key,
+        index: u32,
+        is_leader: bool,
+    },
+}
+
+pub(super) struct Member {
+    pub meta: Meta,
+    pub belonging: Belonging,
+    /// Absent while its server has not been seen.
+    pub workload: Option<Name>,
+    /// With one pod set, named after its role.
+    pub request: Request,
+    pub is_gated: bool,
+    pub is_running: bool,
+    pub is_ready: bool,
+    /// Whether it succeeded, once it has ended.
+    pub outcome: Option<bool>,
+    pub is_retriable: bool,
+    /// The types of its conditions.
+    pub conditions: Vec<String>,
+    /// When a pod that is being deleted is taken to be stuck on a node that has died.
+    pub given_up_at: Option<Timestamp>,
+}
+
+impl Member {
+    pub fn role(&self) -> &str {
+        self.request.pod_sets.first().map_or(DEFAULT_POD_SET, |set| &set.name)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.outcome.is_none() && !self.meta.is_deleting
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.is_gated && self.is_live()
+    }
+
+    /// It runs, will run, or has done its part.
+    pub fn is_usable(&self) -> bool {
+        self.is_live() || self.outcome == Some(true)
+    }
+
+    /// As with a Job, a lone pod frees its quota as soon as it is deleted.
+    pub fn is_active(&self, now: Timestamp) -> bool {
+        let is_stopping = self.is_running
+            && self.belonging != Belonging::Alone
+            && self.given_up_at.is_some_and(|at| now < at);
+        !self.is_gated && self.outcome.is_none() && (!self.meta.is_deleting || is_stopping)
+    }
+}
+
+impl Control {
+    pub(crate) fn set_member(&mut self, name: &Name, pod: Option<&Pod>, flaw: Option<String>) {
+        let new = pod.and_then(|pod| self.digest_member(name, pod, flaw));
+        if let Some(group) = self.groups.pods.remove(name).and_then(|old| old.workload) {
+            self.groups.edit(&group).members.remove(name);
+        }
+        let Some(mut new) = new else { return };
+        if let Belonging::Replica { server, index, .. } = &new.belonging {
+            new.workload = self.groups.replica_workload(server, *index);
+        }
+        if let Some(group) = &new.workload {
+            self.groups.edit(group).members.insert(name.clone());
+        }
+        self.groups.pods.insert(name.clone(), Box::new(new));
+    }
+
+    fn digest_member(&mut self, name: &Name, pod: &Pod, flaw: Option<String>) -> Option<Member> {
+        let meta = &pod.metadata;
+        let (belonging, workload) =
+            self.belonging(name, meta).filter(|_| self.job_kinds.contains(&Kind::Pod))?;
+        let mut spec = pod.spec.clone()?;
+        let gates = spec.scheduling_gates.take().unwrap_or_default();
+        let is_gated = gates.iter().any(|gate| gate.name == ADMISSION_GATE);
+        let others = gates
+            .into_iter()
+            .filter(|gate| ![ADMISSION_GATE, TOPOLOGY_GATE].contains(&&*gate.name));
+        spec.scheduling_gates = Some(others.collect::<Vec<_>>()).filter(|it| !it.is_empty());
+
+        let is_in_group = matches!(belonging, Belonging::Group { .. });
+        let role = annotation(meta, annotations::ROLE_HASH).filter(|_| is_in_group);
+        let mut asked = meta.annotations.clone().unwrap_or_default();
+        asked.retain(|key, _| key.starts_with("kueue.x-k8s.io/podset-"));
+        let metadata = (!asked.is_empty())
+            .then(|| ObjectMeta { annotations: Some(asked), ..ObjectMeta::default() });
+        let mut set = self.requested_set(
+            role.unwrap_or(DEFAULT_POD_SET),
+            1,
+            PodTemplateSpec { metadata, spec: Some(spec) },
+        );
+        set.rank_label = Some(labels::POD_GROUP_POD_INDEX).filter(|_| is_in_group);
+        let request = self.job_request(meta, vec![set], None, flaw);
+
+        let conditions = pod.status.iter().flat_map(|it| &it.conditions).flatten();
+        let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
+        let grace = SignedDuration::from_secs(meta.deletion_grace_period_seconds.unwrap_or(0));
+        Some(Member {
+            meta: Meta::of(meta),
+            belonging,
+            workload: request.prebuilt.as_ref().map(|it| name.sibling(it)).or(workload),
+            request,
+            is_gated,
+            is_running: phase == Some("Running"),
+            is_ready: conditions.clone().any(|it| it.type_ == "Ready" && it.status == "True"),
+            outcome: match phase {
+                Some(phase @ ("Succeeded" | "Failed")) => Some(phase == "Succeeded"),
+                _ => None,
+            },
+            is_retriable: annotation(meta, annotations::RETRIABLE_IN_GROUP) != Some("false"),
+            conditions: conditions.map(|it| it.type_.clone()).collect(),
+            given_up_at: meta
+                .deletion_timestamp
+                .as_ref()
+                .and_then(|it| it.0.checked_add(grace).ok()),
+        })
+    }
+
+    /// Absent for a pod that is not queued. It comes with its Workload, where the pod alone tells.
+    fn belonging(&self, name: &Name, meta: &ObjectMeta) -> Option<(Belonging, Option<Name>)> {
+        let parent = annotation(meta, annotations::POD_SUSPENDING_PARENT);
+        let server = self
+            .job_kinds
+            .iter()
+            .find(|kind| matches!(kind, Kind::Custom(it) if Some(&*it.framework) == parent));
+        match server.and_then(|kind| Some((*kind, kind.serving()?))) {
+            Some((kind, Serving::AllPods)) => {
+                let owner =
+                    meta.owner_references.iter().flatten().find(|it| it.controller == Some(true));
+                let workload =
+                    owner.map(|it| workload_name(kind, &name.sibling(&it.name), &it.uid));
+                let started_by = annotation(meta, annotations::WORKLOAD).map(|it| name.sibling(it));
+                return Some((Belonging::AllPodsOfServer, started_by.or(workload)));
+            }
+            Some((kind, Serving::EachReplica)) => {
+                let server = name.sibling(label(meta, REPLICA_OF)?).key(kind);
+                let (index, is_leader) = (
+                    label(meta, REPLICA_INDEX)?.parse().ok()?,
+                    label(meta, WORKER_INDEX) == Some("0"),
+                );
+                return Some((Belonging::Replica { server, index, is_leader }, None));
+            }
+            _ => label(meta, labels::MANAGED).filter(|it| *it == "true")?,
+        };
+        let Some(group) =
+            annotation(meta, labels::POD_GROUP_NAME).or(label(meta, labels::POD_GROUP_NAME))
+        else {
+            return Some((
+                Belonging::Alone,
+                Some(workload_name(Kind::Pod, name, meta.uid.as_deref()?)),
+            ));
+        };
+        let belonging = Belonging::Group {
+            total: annotation(meta, annotations::POD_GROUP_TOTAL_COUNT)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
+            is_fast: annotation(meta, annotations::POD_GROUP_FAST_ADMISSION) == Some("true"),
+            is_serving: annotation(meta, annotations::POD_GROUP_SERVING) == Some("true"),
+        };
+        Some((belonging, Some(name.sibling(group))))
+    }
+}

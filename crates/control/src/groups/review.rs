@@ -1,0 +1,172 @@
+//! Summing up the pods of one Workload.
+
+use std::collections::BTreeMap;
+
+use quotum_api::Kind;
+use quotum_api::kueue::names::{MANAGED_FINALIZER, annotations};
+
+use super::Group;
+use super::member::{Belonging, Member};
+use crate::jobs::{Ending, JobRecord};
+use crate::workloads::WorkloadRecord;
+use crate::{Control, Name};
+
+const MAX_ROLES: usize = 18;
+
+type Members<'a> = [(&'a Name, &'a Member)];
+
+impl Control {
+    pub(crate) fn review_groups(&mut self) {
+        while let Some(name) = self.groups.to_review.pop_first() {
+            self.agenda.mark(name.key(Kind::Workload));
+            let Some(review) = self.review_group(&name) else {
+                self.groups.groups.remove(&name);
+                self.workloads.get_mut(&name).into_iter().for_each(|it| it.job_deadline = self.now);
+                continue;
+            };
+            review.members.iter().for_each(|pod| self.agenda.mark(pod.key(Kind::Pod)));
+            let deadlines = self.groups.members(&name).filter(|(_, pod)| pod.is_active(self.now));
+            if let Some(at) = deadlines.filter_map(|(_, pod)| pod.given_up_at).max() {
+                self.agenda.set_alarm(name.key(Kind::Workload), at);
+            }
+            self.groups.groups.insert(name, review);
+        }
+    }
+
+    /// Absent if nothing is left of it.
+    fn review_group(&self, name: &Name) -> Option<Group> {
+        let old = self.groups.groups.get(name)?;
+        let mut members: Vec<_> = self.groups.members(name).collect();
+        // The first speaks for the group, and the last are the first to be surplus.
+        members.sort_by_key(|(name, pod)| {
+            (
+                !pod.is_usable(),
+                !pod.meta.has(MANAGED_FINALIZER),
+                pod.is_gated,
+                pod.request.created,
+                *name,
+            )
+        });
+        let server =
+            old.server.as_ref().and_then(|it| self.groups.servers.get(it)).map(|it| &it.job);
+        let mut job = match (server, members.first()) {
+            (Some(server), _) => {
+                JobRecord::new(server.key.clone(), server.meta.clone(), server.request.clone())
+            }
+            (None, Some((name, pod))) => {
+                JobRecord::new(name.key(Kind::Pod), pod.meta.clone(), pod.request.clone())
+            }
+            (None, None) => return None,
+        };
+        let mut group = Group {
+            members: old.members.clone(),
+            server: old.server.clone(),
+            has_staying_pods: members.iter().any(|(_, pod)| !pod.meta.is_deleting),
+            warned: old.warned.clone(),
+            ..Group::default()
+        };
+        let pods = || members.iter().map(|(_, pod)| pod);
+        job.has_pods = pods().any(|pod| pod.is_active(self.now));
+        job.is_suspended = !job.has_pods;
+        let mut total =
+            job.request.pod_sets.iter().map(|set| set.count).fold(0, u32::saturating_add);
+        match members.first().filter(|_| server.is_none()).map(|(_, pod)| (pod, &pod.belonging)) {
+            None => {}
+            Some((pod, Belonging::Alone)) => {
+                job.ending =
+                    pod.outcome.map(|succeeded| Ending { succeeded, message: String::new() });
+            }
+            Some((_, Belonging::Group { total: wanted, is_fast, is_serving })) => {
+                total = *wanted;
+                job.meta.is_deleting = !group.has_staying_pods;
+                job.ending = ending(&members, total).filter(|_| !is_serving);
+                let record = self.workloads.get(name).filter(|it| !it.is_finished());
+                assemble(&mut job, &mut group, &members, record.map(|it| &**it), *is_fast);
+                job.request
+                    .pod_sets
+                    .iter_mut()
+                    .filter(|_| *is_serving)
+                    .for_each(|set| set.reclaimable = 0);
+            }
+            // Their server has gone or shrunk, or has yet to be seen.
+            Some(_) => job.meta.is_deleting = true,
+        }
+        let ready = pods().filter(|pod| pod.is_ready && pod.is_live() || pod.outcome == Some(true));
+        job.is_ready = ready.count() >= total as usize;
+        group.job = Some(Box::new(job));
+        Some(group)
+    }
+}
+
+fn ending(members: &Members, total: u32) -> Option<Ending> {
+    let pods = || members.iter().map(|(_, pod)| pod);
+    let succeeded = pods().filter(|pod| pod.outcome == Some(true)).count();
+    let is_given_up =
+        pods().all(|pod| pod.outcome.is_some()) && pods().any(|pod| !pod.is_retriable);
+    ((total > 0 && succeeded >= total as usize) || is_given_up).then(|| Ending {
+        succeeded: true,
+        message: format!("Pods succeeded: {succeeded}/{total}."),
+    })
+}
+
+/// Gives the job a pod set for each role, and finds the pods that are too many or too few.
+fn assemble(
+    job: &mut JobRecord,
+    group: &mut Group,
+    members: &Members,
+    record: Option<&WorkloadRecord>,
+    is_fast: bool,
+) {
+    let total_of =
+        |pod: &Member| if let Belonging::Group { total, .. } = pod.belonging { total } else { 0 };
+    let (total, request) = (total_of(members[0].1), &mut job.request);
+    let (mut sets, mut usable) = (BTreeMap::new(), 0);
+    for (name, pod) in members.iter().filter(|(_, pod)| pod.is_usable()) {
+        let disagreement = [
+            (
+                total_of(pod) != total || total == 0,
+                "metadata.annotations",
+                annotations::POD_GROUP_TOTAL_COUNT,
+            ),
+            (
+                pod.request.queue_name != request.queue_name,
+                "metadata.labels",
+                "kueue.x-k8s.io/queue-name",
+            ),
+        ];
+        if let Some((_, field, key)) = disagreement.into_iter().find(|(differs, ..)| *differs) {
+            request.flaw = Some(format!(
+                "{field}[{key}] of pod {} is unusable, or not that of pod {}",
+                name.name, job.key.name.name
+            ));
+        }
+        let own = record.and_then(|record| record.pod_set_for(&pod.request));
+        let role = own.map_or(pod.role(), |set| &set.name);
+        let set = sets.entry(role).or_insert_with(|| {
+            let mut set = pod.request.pod_sets[0].clone();
+            (set.name, set.count) = (role.into(), 0);
+            set
+        });
+        if own
+            .map_or(usable >= total && total > 0 && record.is_none(), |own| set.count >= own.count)
+        {
+            group
+                .surplus
+                .extend((pod.is_live() && request.flaw.is_none()).then(|| (*name).clone()));
+            continue;
+        }
+        (set.count, usable) =
+            (set.count + 1, usable + u32::from(record.is_none() || own.is_some()));
+        set.reclaimable += u32::from(pod.outcome == Some(true));
+    }
+    request.pod_sets = sets.into_values().filter(|set| set.count > 0).collect();
+    if is_fast && record.is_none() {
+        request.pod_sets.truncate(1);
+        request.pod_sets.iter_mut().for_each(|set| set.count = total);
+    }
+    if request.pod_sets.len() > MAX_ROLES {
+        request.flaw = Some(format!("its pods are of more than {MAX_ROLES} different shapes"));
+    }
+    request.copied_annotations.insert(annotations::IS_GROUP_WORKLOAD.into(), "true".into());
+    group.shortfall = if is_fast && usable > 0 { 0 } else { total.saturating_sub(usable) };
+}

@@ -1,0 +1,78 @@
+//! Reading a batch/v1 Job.
+
+use k8s_openapi::api::batch::v1::{Job, JobSpec, JobStatus};
+use quotum_api::kueue::names::{DEFAULT_POD_SET, annotations};
+
+use super::{Ending, JobRecord};
+use crate::meta::{Meta, annotation};
+use crate::{Control, Key};
+
+const RANK_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+
+impl Control {
+    pub(crate) fn set_batch_job(&mut self, key: &Key, job: Job, flaw: Option<String>) {
+        let (meta, mut spec) = (&job.metadata, job.spec.unwrap_or_default());
+        let status = job.status.unwrap_or_default();
+        let count = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX));
+        let count = count.try_into().unwrap_or(0);
+        let mut set =
+            self.requested_set(DEFAULT_POD_SET, count, std::mem::take(&mut spec.template));
+        set.min_count =
+            annotation(meta, annotations::JOB_MIN_PARALLELISM).and_then(|it| it.parse().ok());
+        set.reclaimable = reclaimable(&spec, &status).min(count);
+        set.rank_label = Some(RANK_LABEL);
+        let is_marked = |key| annotation(meta, key) == Some("true");
+        let record = JobRecord {
+            is_suspended: spec.suspend == Some(true),
+            is_stopping: is_marked(annotations::STOPPING),
+            has_start_time: status.start_time.is_some(),
+            has_pods: status.active.unwrap_or(0) > 0,
+            is_ready: ready_pods(&status) >= count,
+            ending: ending(&status),
+            completions_follow_parallelism: is_marked(
+                annotations::JOB_COMPLETIONS_EQUAL_PARALLELISM,
+            ),
+            ..JobRecord::new(
+                key.clone(),
+                Meta::of(meta),
+                self.job_request(meta, vec![set], None, flaw),
+            )
+        };
+        self.set_job(meta, record);
+    }
+}
+
+/// One that has succeeded counts as ready.
+fn ready_pods(status: &JobStatus) -> u32 {
+    let uncounted = status.uncounted_terminated_pods.iter().flat_map(|it| &it.succeeded).flatten();
+    let counted: i64 = [status.ready, status.succeeded].into_iter().flatten().map(i64::from).sum();
+    (counted + uncounted.count() as i64).try_into().unwrap_or(0)
+}
+
+/// Pods that will not be needed again, because too few completions remain.
+fn reclaimable(spec: &JobSpec, status: &JobStatus) -> u32 {
+    let parallelism = i64::from(spec.parallelism.unwrap_or(1));
+    let given_up = status.failed_indexes.as_deref().map_or(0, count_indexes);
+    let done = i64::from(status.succeeded.unwrap_or(0)) + given_up;
+    let remaining = (spec.completions.map_or(parallelism, i64::from) - done).max(0);
+    let spare = if parallelism > 1 && done > 0 { parallelism - remaining } else { 0 };
+    spare.try_into().unwrap_or(0)
+}
+
+/// Counts a list such as `1,3-5`.
+fn count_indexes(list: &str) -> i64 {
+    let lengths = list.split(',').filter_map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(i64::from(last.parse::<u32>().ok()?) - i64::from(first.parse::<u32>().ok()?) + 1)
+    });
+    lengths.sum()
+}
+
+fn ending(status: &JobStatus) -> Option<Ending> {
+    let mut conditions = status.conditions.iter().flatten().filter(|it| it.status == "True");
+    let last = conditions.find(|it| it.type_ == "Complete" || it.type_ == "Failed")?;
+    Some(Ending {
+        succeeded: last.type_ == "Complete",
+        message: last.message.clone().unwrap_or_default(),
+    })
+}

@@ -1,0 +1,53 @@
+//! Reading a job of a described kind.
+
+use std::sync::Arc;
+
+use quotum_api::jobs::{CustomJob, JobPodSet};
+
+use super::{Ending, JobRecord, RequestedSet};
+use crate::meta::Meta;
+use crate::{Control, Key};
+
+impl Control {
+    pub(crate) fn set_described_job(&mut self, key: &Key, job: CustomJob, flaw: Option<String>) {
+        let (kind, value) = (job.kind, &job.value);
+        if kind.ignore_when.passes(value) {
+            return self.remove_job(key);
+        }
+        let (sets, flaw) = match job.pod_sets() {
+            _ if kind.is_unsupported() => {
+                (Vec::new(), Some(format!("quotum does not support {}", key.kind)))
+            }
+            Ok(sets) => (sets, flaw),
+            Err(problem) => (Vec::new(), Some(format!("{}: {}", problem.path, problem.message))),
+        };
+        let sets = sets.into_iter().map(|set| self.described_set(set)).collect();
+        let request = self.job_request(&job.metadata, sets, job.priority_class(), flaw);
+        let said = kind.finished.condition(value).and_then(|it| it["message"].as_str());
+        let record = JobRecord {
+            is_suspended: job.is_suspended(),
+            is_stopping: job.is_suspended() && request.started_by().is_some(),
+            has_pods: kind.active.passes(value),
+            is_ready: job.is_ready(),
+            ending: kind.finished.passes(value).then(|| Ending {
+                succeeded: kind.succeeded.passes(value),
+                message: said.or(value["status"]["message"].as_str()).unwrap_or("").into(),
+            }),
+            ..JobRecord::new(key.clone(), Meta::of(&job.metadata), request)
+        };
+        match kind.serving {
+            Some(serving) => self.set_server(&job, serving, record),
+            None => self.set_job(&job.metadata, record),
+        }
+    }
+
+    fn described_set(&mut self, set: JobPodSet) -> RequestedSet {
+        let named = |label: &'static String| Some(label.as_str()).filter(|it| !it.is_empty());
+        let mut requested = self.requested_set(&set.name, set.count, set.template);
+        requested.reclaimable = set.reclaimable;
+        requested.rank_label = named(&set.rule.rank_label);
+        requested.parts = named(&set.rule.part_label).map(|label| (label, set.parts));
+        requested.source = Some(Arc::new((set.pointer, set.written.to_string())));
+        requested
+    }
+}

@@ -1,0 +1,186 @@
+//! What a Workload is made from, whatever the kind of job.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{EnvVar, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::kueue::names::{annotations, labels};
+use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassKind, PriorityClassRef};
+use quotum_engine::Labels;
+use serde_json::{Value, json};
+
+use crate::Control;
+use crate::meta::{annotation, created, label};
+use crate::pods::{JOB_IDENTITY_LABELS, Needs, Steering};
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub created: Timestamp,
+    pub priority_class: Option<PriorityClassRef>,
+    pub queue_name: String,
+    pub copied_labels: Labels,
+    pub copied_annotations: Labels,
+    pub max_execution_seconds: Option<i32>,
+    /// The name of a Workload that somebody else makes for it.
+    pub prebuilt: Option<String>,
+    pub pod_sets: Vec<RequestedSet>,
+    pub flaw: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct RequestedSet {
+    pub name: String,
+    pub count: u32,
+    pub min_count: Option<u32>,
+    /// Pods that will not be needed again.
+    pub reclaimable: u32,
+    pub needs: Arc<Needs>,
+    pub steering: Steering,
+    pub rank_label: Option<&'static str>,
+    /// The label that holds a pod's part of the set, and the number of parts.
+    pub parts: Option<(&'static str, u32)>,
+    priority_class: Option<String>,
+    /// As JSON, which is a fraction of the size of the decoded template.
+    template: Arc<str>,
+    /// For a described kind, the template's JSON pointer and every field that is there.
+    pub source: Option<Arc<(String, String)>>,
+}
+
+impl Control {
+    pub(crate) fn requested_set(
+        &mut self,
+        name: &str,
+        count: u32,
+        mut template: PodTemplateSpec,
+    ) -> RequestedSet {
+        if let Some(labels) = template.metadata.as_mut().and_then(|it| it.labels.as_mut()) {
+            labels.retain(|key, _| !JOB_IDENTITY_LABELS.contains(&key.as_str()));
+        }
+        if let Some(pod) = &mut template.spec {
+            let containers =
+                pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
+            containers.filter_map(|it| it.env.as_mut()).for_each(keep_last_values);
+        }
+        RequestedSet {
+            name: name.into(),
+            count,
+            min_count: None,
+            reclaimable: 0,
+            needs: self.needs.of(&template),
+            steering: Steering::of(&template),
+            rank_label: None,
+            parts: None,
+            priority_class: template.spec.as_ref().and_then(|it| it.priority_class_name.clone()),
+            template: serde_json::to_string(&template).unwrap_or_default().into(),
+            source: None,
+        }
+    }
+
+    /// `own_class` is a PriorityClass that the job names apart from its templates.
+    pub(crate) fn job_request(
+        &self,
+        meta: &ObjectMeta,
+        pod_sets: Vec<RequestedSet>,
+        own_class: Option<&str>,
+        flaw: Option<String>,
+    ) -> Request {
+        let class = |kind, name: Option<&str>| {
+            Some(PriorityClassRef::new(kind, name.filter(|it| !it.is_empty())?))
+        };
+        let mut of_pods = pod_sets.iter().filter_map(|set| set.priority_class.as_deref());
+        let pick = |from: &Option<Labels>, wanted: &dyn Fn(&String) -> bool| {
+            let entries = from.iter().flatten().filter(|(key, _)| wanted(key));
+            entries.map(|(key, value)| (key.clone(), value.clone())).collect()
+        };
+        let copied = &self.configuration.integrations.label_keys_to_copy;
+        let prebuilt = annotation(meta, annotations::PREBUILT_WORKLOAD_NAME);
+        Request {
+            created: created(meta),
+            priority_class: class(
+                PriorityClassKind::WorkloadPriorityClass,
+                label(meta, labels::PRIORITY_CLASS),
+            )
+            .or_else(|| class(PriorityClassKind::PriorityClass, own_class))
+            .or_else(|| class(PriorityClassKind::PriorityClass, of_pods.find(|it| !it.is_empty()))),
+            queue_name: label(meta, labels::QUEUE_NAME).unwrap_or("").into(),
+            copied_labels: pick(&meta.labels, &|key| copied.contains(key)),
+            copied_annotations: pick(&meta.annotations, &|key| {
+                [annotations::ADMISSION_GATED_BY, annotations::ELASTIC_JOB].contains(&key.as_str())
+                    || key.starts_with("provreq.kueue.x-k8s.io/")
+            }),
+            max_execution_seconds: label(meta, labels::MAX_EXEC_TIME_SECONDS)
+                .and_then(|it| it.parse().ok()),
+            prebuilt: prebuilt.or(label(meta, labels::PREBUILT_WORKLOAD_NAME)).map(Into::into),
+            pod_sets,
+            flaw,
+        }
+    }
+}
+
+impl Request {
+    pub fn gated_by(&self) -> Option<&str> {
+        let gates = self.copied_annotations.get(annotations::ADMISSION_GATED_BY);
+        gates.map(String::as_str).filter(|gates| !gates.is_empty())
+    }
+
+    /// The Workload that its templates say has started them.
+    pub fn started_by(&self) -> Option<&str> {
+        self.pod_sets
+            .iter()
+            .find_map(|set| set.steering.annotations.get(annotations::WORKLOAD))
+            .map(String::as_str)
+    }
+
+    /// As a Workload lists them.
+    pub fn written_pod_sets(&self) -> Value {
+        self.pod_sets.iter().map(RequestedSet::written).collect()
+    }
+}
+
+impl RequestedSet {
+    fn written(&self) -> Value {
+        let template = serde_json::from_str::<Value>(&self.template).unwrap_or_default();
+        let mut pod_set = json!({"name": self.name, "count": self.count, "template": template});
+        let request = self.topology_request();
+        if request != PodSetTopologyRequest::default() {
+            pod_set["topologyRequest"] = json!(request);
+        }
+        if let Some(min_count) = self.min_count {
+            pod_set["minCount"] = min_count.into();
+        }
+        pod_set
+    }
+
+    fn topology_request(&self) -> PodSetTopologyRequest {
+        let text = |key: &str| self.steering.annotations.get(key).cloned();
+        let layers = text(annotations::PODSET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);
+        PodSetTopologyRequest {
+            required: text(annotations::PODSET_REQUIRED_TOPOLOGY),
+            preferred: text(annotations::PODSET_PREFERRED_TOPOLOGY),
+            unconstrained: text(annotations::PODSET_UNCONSTRAINED_TOPOLOGY)
+                .and_then(|it| it.parse().ok()),
+            pod_set_group_name: text(annotations::PODSET_GROUP_NAME),
+            pod_set_slice_required_topology: text(annotations::PODSET_SLICE_REQUIRED_TOPOLOGY),
+            pod_set_slice_size: text(annotations::PODSET_SLICE_SIZE).and_then(|it| it.parse().ok()),
+            podset_slice_required_topology_constraints: layers
+                .and_then(|it| serde_json::from_str(&it).ok())
+                .unwrap_or_default(),
+            pod_index_label: self.rank_label.map(Into::into),
+            sub_group_index_label: self.parts.map(|(label, _)| label.into()),
+            sub_group_count: self.parts.and_then(|(_, count)| count.try_into().ok()),
+        }
+    }
+}
+
+/// A pod may repeat a variable and a Workload may not. As in Kueue, each stays in its first place.
+fn keep_last_values(env: &mut Vec<EnvVar>) {
+    let mut places = HashMap::default();
+    for variable in std::mem::take(env) {
+        match *places.entry(variable.name.clone()).or_insert(env.len()) {
+            place if place < env.len() => env[place] = variable,
+            _ => env.push(variable),
+        }
+    }
+}

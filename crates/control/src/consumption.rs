@@ -165,8 +165,8 @@ impl Control {
             self.decay(&local);
             self.rank(&local);
             let Some(account) = self.consumption.accounts.get_mut(&local) else { continue };
-            // Thousandths are plenty, and let an idle queue come to rest.
-            let quantity = |it: f64| Quantity::from_milli((it * 1000.0).round() as i128);
+            // Millionths are plenty, and let an idle queue come to rest.
+            let quantity = |it: f64| format!("{it:.6}").parse::<Quantity>().unwrap_or_default();
             let consumed_resources =
                 account.consumed.iter().map(|(name, it)| (name.clone(), quantity(*it))).collect();
             if account.sampled.as_ref().is_none_or(|it| it.consumed_resources != consumed_resources)

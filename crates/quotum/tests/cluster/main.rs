@@ -6,6 +6,7 @@ mod controller;
 mod failover;
 mod fixture;
 mod install;
+mod kinds;
 mod objects;
 mod service;
 mod takeover;

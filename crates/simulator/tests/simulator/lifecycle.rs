@@ -139,8 +139,8 @@ fn the_local_queue_that_has_used_less_goes_first() {
     let consumed = |cluster: &Cluster| {
         cluster.get("LocalQueue", "x")["status"]["fairSharing"]["admissionFairSharingStatus"]["consumedResources"][GPU].clone()
     };
-    assert_eq!(consumed(&cluster), "500m");
-    assert_eq!(consumed(cluster.restart([by_usage("168h", 1)[0].clone()]).at(0)), "500m");
+    assert_eq!(consumed(&cluster), "500172u");
+    assert_eq!(consumed(cluster.restart([by_usage("168h", 1)[0].clone()]).at(0)), "500172u");
 }
 
 #[test]

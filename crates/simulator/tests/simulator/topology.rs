@@ -280,14 +280,14 @@ fn a_broken_slice_is_mended_in_its_own_rack() {
 
 #[test]
 fn without_a_topology_an_admitted_job_still_waits_for_nodes() {
-    let trace = "queue,submit,duration,gpus\nq,0,3600,1\nq,0,3600,1\nq,0,60,8\n";
+    let trace = "queue,submit,duration,gpus\nq,0,900,1\nq,0,900,1\nq,0,60,8\n";
     let docs = || [node("a", "r", 8), node("b", "r", 8), queue("q", 16)];
     let spread = Cluster::with_trace(docs(), &[("jobs.csv", trace)]).summary();
-    assert_eq!((spread.total.p95_wait_seconds, spread.stranded_gpu_hours), (3600.0, Some(14.0)));
+    assert_eq!((spread.total.p95_wait_seconds, spread.stranded_gpu_hours), (900.0, Some(3.5)));
 
     let jobs = [
-        job("a", "q", 1).runs_for(3600),
-        job("b", "q", 1).runs_for(3600),
+        job("a", "q", 1).runs_for(900),
+        job("b", "q", 1).runs_for(900),
         job("c", "q", 8).runs_for(60),
     ];
     assert_eq!(Cluster::new(docs().into_iter().chain(jobs)).summary(), spread);

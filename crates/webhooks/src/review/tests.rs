@@ -75,7 +75,7 @@ fn conversion(version: &str, objects: Value) -> Value {
 
 #[test]
 fn only_a_new_managed_job_is_suspended() {
-    let suspension = json!([{"op": "add", "path": "/spec/suspend", "value": true}]);
+    let suspension = json!([{"op": "replace", "path": "/spec/suspend", "value": true}]);
     let (mut queued, plain) = (job(json!({QUEUE_NAME: "main"})), job(json!({})));
     assert_eq!(patch(&queued), suspension);
     assert_eq!(patch(&plain), Value::Null);

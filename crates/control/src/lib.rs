@@ -9,6 +9,8 @@
 //! 3. [`decide`](Control::decide) while that is due;
 //! 4. when there is room, send each [`next_report`](Control::next_report);
 //! 5. sleep until [`wake_at`](Control::wake_at) or the next change.
+//!
+//! A [`Driver`] is driven in the same way, and runs one of the parts that go beside admission.
 
 mod agenda;
 mod amounts;
@@ -16,11 +18,14 @@ mod census;
 mod conditions;
 mod consumption;
 mod control;
+mod fleet;
 mod groups;
 mod jobs;
 mod key;
+mod kubelet;
 mod meta;
 mod namespaces;
+mod part;
 mod placement;
 mod pods;
 mod priorities;
@@ -33,6 +38,7 @@ pub use amounts::{to_amount, to_quantity};
 pub use census::{Census, Count};
 pub use control::Control;
 pub use key::{Key, Name};
+pub use part::{Driver, Writes};
 pub use tally::Holdings;
 pub use workloads::{Explanation, Milestone, Reached, Reason};
 pub use write::{Change, Notice, Outcome, Ticket, Write};

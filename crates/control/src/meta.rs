@@ -34,11 +34,15 @@ impl Meta {
 
     /// Adds or removes Kueue's finalizer, unless it is already so.
     pub fn set_finalizer(&self, wanted: bool) -> Option<Step> {
-        match (wanted, self.has(RESOURCE_IN_USE_FINALIZER)) {
-            (false, true) => Some(self.without(RESOURCE_IN_USE_FINALIZER)),
-            (true, false) if !self.is_deleting => Some(with_finalizers(
-                self.finalizers.iter().map(String::as_str).chain([RESOURCE_IN_USE_FINALIZER]),
-            )),
+        self.set_named_finalizer(RESOURCE_IN_USE_FINALIZER, wanted)
+    }
+
+    pub fn set_named_finalizer(&self, finalizer: &str, wanted: bool) -> Option<Step> {
+        match (wanted, self.has(finalizer)) {
+            (false, true) => Some(self.without(finalizer)),
+            (true, false) if !self.is_deleting => {
+                Some(with_finalizers(self.finalizers.iter().map(String::as_str).chain([finalizer])))
+            }
             _ => None,
         }
     }

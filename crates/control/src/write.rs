@@ -33,6 +33,10 @@ pub enum Change {
     /// A Workload's whole status, where it gains a field that Kueue must be able to clear.
     ApplyStatus(Box<WorkloadStatus>),
     Delete,
+    /// With no grace period, as a kubelet removes a pod that has stopped.
+    DeleteAtOnce,
+    /// A whole object, whether or not it exists and whatever its version.
+    Overwrite(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

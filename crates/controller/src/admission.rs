@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
 use quotum_api::{Kind, Object};
@@ -19,10 +19,8 @@ use crate::health::Health;
 use crate::lease::Tenure;
 use crate::metrics::{Metrics, Role, Scrape};
 use crate::watch::{News, Watches};
-use crate::writer::Writer;
+use crate::writer::{STATUS_DELAY, Writer};
 
-/// A status waits this long, so that one write covers many changes.
-const STATUS_DELAY: SignedDuration = SignedDuration::from_secs(1);
 /// How long the engine may run before what it has decided is sent.
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
 const DRAINING_PATIENCE: Duration = Duration::from_secs(5);
@@ -77,7 +75,7 @@ impl Admission {
             self.control.advance(Timestamp::now());
             let tenure = self.follow_lease();
             tenure.into_iter().for_each(|tenure| self.act(tenure));
-            let wake_at = tenure.and_then(|_| self.wake_at());
+            let wake_at = tenure.and_then(|_| self.writer.wake_at(&self.control));
             wake_at.into_iter().for_each(|at| alarm.as_mut().reset(at));
             tokio::select! {
                 biased;
@@ -174,18 +172,6 @@ impl Admission {
             self.decisions.clear();
         }
         self.writer.send(&mut self.control, Timestamp::now() - STATUS_DELAY, tenure);
-    }
-
-    fn wake_at(&self) -> Option<Instant> {
-        let status = self.control.oldest_report().filter(|_| self.writer.has_place_for_status());
-        let due =
-            status.map(|since| since + STATUS_DELAY).into_iter().chain(self.control.wake_at());
-        let wait =
-            due.min().map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
-        [wait.map(|it: Duration| Instant::now() + it), self.writer.resumes_at()]
-            .into_iter()
-            .flatten()
-            .min()
     }
 
     fn scrape(&mut self, reply: Scrape) {

@@ -1,7 +1,8 @@
 //! The shell that runs `control` against an API server.
 //!
-//! Admission has a thread to itself. Leases, probes, metrics and webhooks share another, so that a
-//! long list or a busy cycle cannot cost the Lease or hold up the API server.
+//! Admission has a thread to itself, and the other parts have one between them. Leases, probes,
+//! metrics and webhooks share a third, so that a long list or a busy cycle cannot cost the Lease or
+//! hold up the API server.
 
 mod admission;
 mod api_server;
@@ -10,6 +11,7 @@ mod health;
 mod lease;
 mod managed_fields;
 mod metrics;
+mod parts;
 mod settings;
 mod watch;
 mod writer;
@@ -19,6 +21,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use quotum_api::config::Configuration;
+use quotum_control::Driver;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -38,6 +41,8 @@ pub struct Options {
     /// Without either, the usual kubeconfig is used, or else the pod's ServiceAccount.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    /// Keeps pods off virtual Nodes unless they ask for one.
+    pub taints_virtual_nodes: bool,
 }
 
 /// Runs until SIGTERM or SIGINT, then lets writes under way finish. A second signal ends it at once.
@@ -52,7 +57,8 @@ fn runtime() -> Result<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
-async fn supervise(Options { mut configuration, kubeconfig, context }: Options) -> Result<()> {
+async fn supervise(options: Options) -> Result<()> {
+    let Options { mut configuration, kubeconfig, context, taints_virtual_nodes } = options;
     settings::warn_of_unhonoured(&configuration);
     let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
     let connection = api_server::find(kubeconfig, context).await?;
@@ -85,6 +91,20 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
     let (stop_webhooks, webhooks_stopping) = oneshot::channel();
     let mut webhooks = tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping));
 
+    let (stop_parts, parts_stopping) = oneshot::channel::<()>();
+    let (parts_connection, tenure) = (connection.clone(), own_lease.tenure());
+    let mut parts = spawn_blocking(move || {
+        runtime()?.block_on(async {
+            let api = ApiServer::new(parts_connection)?;
+            tokio::select! {
+                () = parts::run(api.clone(), tenure.clone(), |now| Driver::fleet(taints_virtual_nodes, now)) => {}
+                () = parts::run(api, tenure, Driver::kubelet) => {}
+                _ = parts_stopping => {}
+            }
+            anyhow::Ok(())
+        })
+    });
+
     let (stop, stopping) = oneshot::channel();
     let tenure = kueue_lease.tenure();
     let mut admission = spawn_blocking(move || {
@@ -101,6 +121,7 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
         tokio::select! {
             outcome = &mut admission => break outcome??,
             Some(served) = servers.join_next() => { served??; continue }
+            failed = &mut parts => return failed?,
             failed = &mut webhooks => return failed?,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
@@ -110,6 +131,8 @@ async fn supervise(Options { mut configuration, kubeconfig, context }: Options) 
             bail!("stopped by a second signal, with writes still under way");
         }
     };
+    drop(stop_parts);
+    parts.await??;
     own_lease.resign().await;
     // While a write may yet land, a successor has to wait for the Lease to run out.
     if outcome.is_settled {

@@ -64,24 +64,34 @@ pub struct Watches {
     followed: BTreeSet<Kind>,
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
+    /// They are a part's, which most clusters do without.
+    are_optional: bool,
 }
 
 impl Watches {
+    /// Those of admission.
     pub fn start(api: ApiServer, job_kinds: &[Kind]) -> Self {
-        let (sender, news) = mpsc::channel(UNREAD_LIMIT);
-        let (followed, awaited, not_installed) = Default::default();
-        let mut watches = Self {
-            api,
-            sender,
-            news,
-            tasks: JoinSet::new(),
-            job_kinds: job_kinds.to_vec(),
-            followed,
-            awaited,
-            not_installed,
-        };
+        let mut watches =
+            Self { job_kinds: job_kinds.to_vec(), are_optional: false, ..Self::optional(api) };
         watches.follow(&SETTINGS);
         watches
+    }
+
+    /// Follows nothing until it is told to, and makes no fuss about a missing CRD.
+    pub fn optional(api: ApiServer) -> Self {
+        let (sender, news) = mpsc::channel(UNREAD_LIMIT);
+        let (job_kinds, followed, awaited, not_installed) = Default::default();
+        let (tasks, are_optional) = (JoinSet::new(), true);
+        Self { api, sender, news, tasks, job_kinds, followed, awaited, not_installed, are_optional }
+    }
+
+    /// Starts on each kind once those before it are listed, and returns whether all are. So a
+    /// list is never older than the objects of earlier kinds that refer to it.
+    pub fn follow_in_turn(&mut self, kinds: &[Kind]) -> bool {
+        kinds.iter().all(|kind| {
+            self.follow(&[*kind]);
+            !self.awaited.contains(kind) && !self.not_installed.contains(kind)
+        })
     }
 
     fn follow(&mut self, kinds: &[Kind]) {
@@ -121,7 +131,7 @@ impl Watches {
             if self.not_installed.remove(&kind) {
                 info!(%kind, "the CRD has been installed");
             }
-        } else if self.not_installed.insert(kind) {
+        } else if self.not_installed.insert(kind) && !self.are_optional {
             let version = kind.api_version();
             if kind.is_job() {
                 info!(%kind, "no CRD serves this kind of job at {version} yet");
@@ -129,7 +139,7 @@ impl Watches {
                 warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
             }
         }
-        if self.awaited.remove(&kind) && self.awaited.is_empty() {
+        if self.awaited.remove(&kind) && self.awaited.is_empty() && !self.are_optional {
             self.follow(&[&self.job_kinds[..], &[Kind::Workload]].concat());
         }
         news

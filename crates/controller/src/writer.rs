@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use http::{Method, StatusCode};
-use jiff::Timestamp;
-use quotum_control::{Change, Control, Key, Notice, Outcome, Ticket, Write};
+use jiff::{SignedDuration, Timestamp};
+use quotum_control::{Change, Key, Notice, Outcome, Ticket, Write, Writes};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -17,6 +17,8 @@ use crate::events::Outbox;
 use crate::lease::Tenure;
 use crate::managed_fields;
 
+/// A status waits this long, so that one write covers many changes.
+pub const STATUS_DELAY: SignedDuration = SignedDuration::from_secs(1);
 /// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
 const STATUS_OWNER: &str = "kueue-admission";
 const METADATA_ONLY: &str =
@@ -77,7 +79,7 @@ impl Writer {
     }
 
     /// Fills every free place. Statuses are sent once they have been wanted since `ripe`.
-    pub fn send(&mut self, control: &mut Control, ripe: Timestamp, tenure: Tenure) {
+    pub fn send(&mut self, control: &mut dyn Writes, ripe: Timestamp, tenure: Tenure) {
         self.paused_until.take_if(|until| *until <= Instant::now());
         while self.has_place(Lane::Decisions)
             && let Some(write) = control.next_write()
@@ -103,13 +105,15 @@ impl Writer {
         }
     }
 
-    pub fn has_place_for_status(&self) -> bool {
-        self.has_place(Lane::Statuses)
-    }
-
-    /// When a pause ends.
-    pub fn resumes_at(&self) -> Option<Instant> {
-        self.paused_until.or(self.events.resume_at).filter(|at| *at > Instant::now())
+    /// When there may be more to send, if nothing happens before.
+    pub fn wake_at(&self, control: &dyn Writes) -> Option<Instant> {
+        let status = control.oldest_report().filter(|_| self.has_place(Lane::Statuses));
+        let due = status.map(|since| since + STATUS_DELAY).into_iter().chain(control.wake_at());
+        let wait =
+            due.min().map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
+        let resumes_at =
+            self.paused_until.or(self.events.resume_at).filter(|at| *at > Instant::now());
+        wait.map(|it: Duration| Instant::now() + it).into_iter().chain(resumes_at).min()
     }
 
     /// Whether nothing that was sent can still take effect.
@@ -151,7 +155,7 @@ impl Writer {
         Some(answer.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
     }
 
-    pub fn settle(&mut self, Answer(lane, errand, result): Answer, control: &mut Control) {
+    pub fn settle(&mut self, Answer(lane, errand, result): Answer, control: &mut dyn Writes) {
         self.taken[lane as usize] -= 1;
         if let Some(pause) = result.as_ref().err().and_then(Failure::retry_after) {
             self.paused_until = Some(Instant::now() + pause.min(PATIENCE));
@@ -230,6 +234,16 @@ fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
         Change::Delete => {
             let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
             Call::with_body(Method::DELETE, path("?"), &options)
+        }
+        Change::DeleteAtOnce => {
+            let options =
+                json!({"preconditions": {"resourceVersion": version}, "gracePeriodSeconds": 0});
+            Call::with_body(Method::DELETE, path("?"), &options)
+        }
+        Change::Overwrite(object) => {
+            let call =
+                Call::with_body(Method::PATCH, path("?fieldManager=quotum&force=true&"), &object);
+            Call { content_type: "application/apply-patch+yaml", ..call }
         }
     }
 }

@@ -29,6 +29,9 @@ pub struct Args {
     /// Where quotum is installed [default: the configuration's, the pod's, or kueue-system]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
+    /// Let any pod onto the virtual Nodes that are made, as suits a cluster with no real work
+    #[arg(long)]
+    untainted_virtual_nodes: bool,
     /// The least that is logged: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
@@ -59,5 +62,6 @@ pub fn run(args: Args) -> Result<()> {
     let ours = Targets::new().with_target("quotum", args.log_level);
     tracing_subscriber::registry().with(lines).with(ours).init();
     let (kubeconfig, context) = (args.kubeconfig, args.context);
-    quotum_controller::run(Options { configuration, kubeconfig, context })
+    let taints_virtual_nodes = !args.untainted_virtual_nodes;
+    quotum_controller::run(Options { configuration, kubeconfig, context, taints_virtual_nodes })
 }

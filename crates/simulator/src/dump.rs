@@ -15,7 +15,7 @@ pub fn list<'a>(store: &Store, ahead: impl Iterator<Item = &'a Cue>, clock: Cloc
         deletions.entry(&cue.key).or_insert(cue.at - clock.now);
     }
     let objects = store.by_kind_and_arrival().into_iter();
-    let items = objects.map(|(key, object)| count_from_now(object, deletions.get(key).copied()));
+    let items = objects.map(|key| count_from_now(store.copy(key), deletions.get(key).copied()));
     json!({
         "apiVersion": "v1",
         "kind": "List",
@@ -25,8 +25,7 @@ pub fn list<'a>(store: &Store, ahead: impl Iterator<Item = &'a Cue>, clock: Cloc
 }
 
 /// Time annotations count from the start of a run, and the next run starts now.
-fn count_from_now(object: &Value, deleted_in: Option<Millis>) -> Value {
-    let mut object = object.clone();
+fn count_from_now(mut object: Value, deleted_in: Option<Millis>) -> Value {
     let Some(meta) = object["metadata"].as_object_mut() else { return object };
     let mut annotations = match meta.remove("annotations") {
         Some(Value::Object(annotations)) => annotations,

@@ -7,6 +7,8 @@ mod demand;
 mod dump;
 mod meter;
 mod owners;
+mod packed;
+mod parts;
 mod pods;
 mod rows;
 mod scheduler;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Control, Key, Name, Outcome, Write};
+use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Write, Writes};
 use quotum_engine::{Decision, QueueId};
 use quotum_input::Scenario;
 use quotum_views::Summary;
@@ -17,6 +17,7 @@ use crate::clock::{Clock, Millis, millis};
 use crate::dump;
 use crate::meter::Meter;
 use crate::owners::{Owners, Pace, Stage};
+use crate::parts;
 use crate::rows::Rows;
 use crate::scheduler::{Job, Scheduler};
 use crate::script::{self, Action, Cue};
@@ -42,6 +43,9 @@ pub enum Error {
 pub struct Simulation {
     clock: Clock,
     control: Control,
+    parts: Vec<Driver>,
+    /// Without anything to admit, control has no use for Nodes.
+    admits: bool,
     store: Store,
     cues: VecDeque<Cue>,
     cue_count: usize,
@@ -74,12 +78,17 @@ impl Simulation {
         meter.first_submission =
             jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
         let mut scheduler = Scheduler::default();
-        scheduler.has_nodes = manifests.iter().any(|it| it.kind == Kind::Node);
+        scheduler.has_nodes = manifests.iter().any(parts::brings_nodes);
+        let parts = parts::for_input(&manifests, start);
+        let admits =
+            manifests.iter().any(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Workload));
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
         let cues = script::cues(manifests, control.configuration());
         Self {
             clock: Clock { start, now: 0 },
             control,
+            parts,
+            admits,
             store,
             cue_count: cues.len(),
             cues,
@@ -141,6 +150,11 @@ impl Simulation {
             self.rows.next_submission(),
             self.rows.next_ending(),
             self.owners.next_timer(),
+            self.parts
+                .iter()
+                .filter_map(Writes::wake_at)
+                .min()
+                .map(|at| self.clock.offset_of(at).max(self.clock.now + 1)),
         ];
         let outside = events.into_iter().flatten().min();
         let (seen, idle_alarms) = &mut self.idle_alarms;
@@ -159,6 +173,7 @@ impl Simulation {
     fn advance(&mut self, to: Millis) {
         self.clock.now = self.clock.now.max(to);
         self.control.advance(self.clock.timestamp());
+        self.parts.iter_mut().for_each(|part| part.advance(self.clock.timestamp()));
     }
 
     /// One instant: jobs end, then input arrives, and only then is anything decided.
@@ -201,7 +216,7 @@ impl Simulation {
         }
         let (owners, _, stage) = self.backstage();
         owners.adopt(&key, &document, pace, &stage);
-        match self.applied.get(&key).filter(|_| self.store.get(&key).is_some()) {
+        match self.applied.get(&key).filter(|_| self.store.contains(&key)) {
             Some(earlier) => {
                 let patch = api_server::patch_between(key.kind, earlier, &document);
                 let mut object = self.store.get(&key).cloned().unwrap_or_default();
@@ -279,7 +294,7 @@ impl Simulation {
             if owners.fire(&mut stage) {
                 continue;
             }
-            let Some(write) = self.control.next_write() else { return Ok(()) };
+            let Some(write) = self.next_from_any(|it| it.next_write()) else { return Ok(()) };
             writes += 1;
             self.write(write, writes)?;
         }
@@ -287,7 +302,7 @@ impl Simulation {
 
     fn report(&mut self) -> Result<(), Error> {
         let mut writes = 0;
-        while let Some(write) = self.control.next_report(Timestamp::MAX) {
+        while let Some(write) = self.next_from_any(|it| it.next_report(Timestamp::MAX)) {
             writes += 1;
             self.write(write, writes)?;
             self.flush()?;
@@ -296,18 +311,33 @@ impl Simulation {
         Ok(())
     }
 
-    fn write(&mut self, write: Write, so_far: usize) -> Result<(), Error> {
+    /// With the position of the part that it is from. Parts go first, since they make the Nodes
+    /// that control decides on.
+    fn next_from_any(
+        &mut self,
+        next: impl Fn(&mut dyn Writes) -> Option<Write>,
+    ) -> Option<(Option<usize>, Write)> {
+        let of_part =
+            self.parts.iter_mut().enumerate().find_map(|(at, part)| Some((Some(at), next(part)?)));
+        of_part.or_else(|| Some((None, next(&mut self.control)?)))
+    }
+
+    fn write(&mut self, (part, write): (Option<usize>, Write), so_far: usize) -> Result<(), Error> {
         if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.len()) {
             return Err(Error::Unsettled(write.target));
         }
         let (owners, _, mut stage) = self.backstage();
         match write.change {
             Change::Delete if write.target.kind.is_job() => {
-                owners.delete(&write.target, &mut stage)
+                owners.delete(&write.target, &mut stage);
             }
             change => stage.store.write(&write.target, change, stage.clock),
         }
-        self.control.settle(&write.target, write.ticket, &Outcome::Superseded);
+        let author: &mut dyn Writes = match part {
+            Some(at) => &mut self.parts[at],
+            None => &mut self.control,
+        };
+        author.settle(&write.target, write.ticket, &Outcome::Superseded);
         Ok(())
     }
 
@@ -317,9 +347,15 @@ impl Simulation {
             self.objects_changed = true;
             let batch = std::mem::take(&mut self.store.changes);
             for key in &batch {
-                match self.store.get(key) {
-                    Some(object) => self.control.observe(decode(key, object)?),
-                    None => self.control.forget(key),
+                let Some(object) = self.store.decode(key) else {
+                    self.parts.iter_mut().for_each(|part| part.forget(key));
+                    self.control.forget(key);
+                    continue;
+                };
+                let object = object.map_err(|error| Error::Undecodable(key.clone(), error))?;
+                self.parts.iter_mut().for_each(|part| part.observe(&object, None));
+                if self.admits || key.kind != Kind::Node {
+                    self.control.observe(object);
                 }
             }
             let (owners, _, mut stage) = self.backstage();

@@ -3,20 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::{HashMap, HashSet};
-use quotum_api::Kind;
 use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
+use quotum_api::mokka::names::{INVENTORY_FINALIZER, RACK_FINALIZER};
+use quotum_api::{Kind, Object};
 use quotum_control::{Change, Key};
 use serde_json::{Value, json};
 
 use crate::clock::Clock;
+use crate::packed::Packed;
 
 /// Keeps an object that is being deleted for as long as its pods take to stop.
 const STOPPING_FINALIZER: &str = "foregroundDeletion";
+const OUR_FINALIZERS: [&str; 4] =
+    [RESOURCE_IN_USE_FINALIZER, MANAGED_FINALIZER, INVENTORY_FINALIZER, RACK_FINALIZER];
+/// A fleet has up to 100,000 of these, and they are large.
+const PACKED_KINDS: [Kind; 2] = [Kind::Node, Kind::SgpuRack];
 const UID_PREFIX: &str = "00000000-0000-4000-8000-";
 
 #[derive(Default)]
 pub struct Store {
     objects: BTreeMap<Key, Value>,
+    packed: HashMap<Key, Packed>,
     arrivals: HashMap<Key, u64>,
     /// By the owner's UID.
     dependents: HashMap<String, BTreeSet<Key>>,
@@ -38,7 +45,27 @@ impl Store {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Value> {
-        self.objects.get(key)
+        self.objects.get(key).or_else(|| self.packed.get(key).map(Packed::open))
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.arrivals.contains_key(key)
+    }
+
+    /// Null if there is none.
+    pub fn copy(&self, key: &Key) -> Value {
+        self.packed
+            .get(key)
+            .map(Packed::unpack)
+            .or_else(|| self.get(key).cloned())
+            .unwrap_or_default()
+    }
+
+    pub fn decode(&self, key: &Key) -> Option<Result<Object, serde_json::Error>> {
+        match self.packed.get(key) {
+            Some(packed) => Some(Object::from_json(key.kind, &packed.json)),
+            None => self.get(key).map(|object| Object::decode(key.kind, object)),
+        }
     }
 
     /// Whether it was made by a real cluster, and not by a run.
@@ -57,14 +84,14 @@ impl Store {
     }
 
     pub fn len(&self) -> usize {
-        self.objects.len()
+        self.arrivals.len()
     }
 
     /// Arrival breaks ties between Workloads, and no field records it.
-    pub fn by_kind_and_arrival(&self) -> Vec<(&Key, &Value)> {
-        let mut objects: Vec<_> = self.objects.iter().collect();
-        objects.sort_by_cached_key(|(key, _)| (key.kind, self.arrivals.get(*key)));
-        objects
+    pub fn by_kind_and_arrival(&self) -> Vec<&Key> {
+        let mut keys: Vec<_> = self.arrivals.keys().collect();
+        keys.sort_by_cached_key(|key| (key.kind, self.arrivals.get(*key)));
+        keys
     }
 
     pub fn create(&mut self, key: Key, mut object: Value, clock: Clock) {
@@ -83,9 +110,19 @@ impl Store {
     }
 
     pub fn write(&mut self, key: &Key, change: Change, clock: Clock) {
+        let unwritten = match self.packed.get_mut(key) {
+            Some(packed) => packed.write(change, self.version + 1).err(),
+            None => Some(change),
+        };
+        let Some(change) = unwritten else {
+            self.version += 1;
+            return self.changes.push_back(key.clone());
+        };
         match change {
-            Change::Create(object) => self.create(key.clone(), object, clock),
-            Change::Delete => self.delete(key, false, clock),
+            Change::Create(object) | Change::Overwrite(object) => {
+                self.create(key.clone(), object, clock);
+            }
+            Change::Delete | Change::DeleteAtOnce => self.delete(key, false, clock),
             Change::Patch(patch) => self.edit(key, clock, |object| {
                 if patch.get("spec").is_some() {
                     let generation = &mut object["metadata"]["generation"];
@@ -112,16 +149,27 @@ impl Store {
         self.edit(key, clock, |object| {
             let meta = &mut object["metadata"];
             // Nobody here would ever remove another controller's finalizer.
-            let present =
-                meta["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
-            let ours =
-                present.filter(|it| [RESOURCE_IN_USE_FINALIZER, MANAGED_FINALIZER].contains(it));
+            let present = meta["finalizers"].as_array().into_iter().flatten();
+            let ours = present.filter_map(|it| OUR_FINALIZERS.into_iter().find(|ours| it == ours));
             meta["finalizers"] = ours.chain(lingers.then_some(STOPPING_FINALIZER)).collect();
             set_default(&mut meta["deletionTimestamp"], clock.text().into());
         });
     }
 
     fn edit(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
+        if !PACKED_KINDS.contains(&key.kind) {
+            return self.edit_unpacked(key, clock, change);
+        }
+        if let Some(packed) = self.packed.remove(key) {
+            self.objects.entry(key.clone()).or_insert_with(|| packed.unpack());
+        }
+        self.edit_unpacked(key, clock, change);
+        if let Some((key, object)) = self.objects.remove_entry(key) {
+            self.packed.insert(key, Packed::of(&object));
+        }
+    }
+
+    fn edit_unpacked(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
         let Some(object) = self.objects.get_mut(key) else { return };
         change(object);
         for uid in owners(object) {

@@ -21,7 +21,7 @@ wire_types! {
     }
 
     /// An object, as distinct from any later one of the same name.
-    #[derive(Eq)]
+    #[derive(Eq, Hash)]
     struct InstanceReference {
         #[schemars(length(min = 1))]
         name: String,
@@ -30,6 +30,7 @@ wire_types! {
     }
 
     /// The profile as it was when the rack was rendered.
+    #[derive(Eq, Hash)]
     struct ProfileRevision {
         #[schemars(length(min = 1))]
         name: String,
@@ -42,6 +43,7 @@ wire_types! {
         revision: String,
     }
 
+    #[derive(Eq, Hash)]
     struct RackIdentity {
         #[schemars(transform = shaped(Shape::DnsLabel))]
         rack_group: String,
@@ -67,6 +69,7 @@ wire_types! {
     }
 
     /// The identity of a GPU, which does not depend on the Node.
+    #[derive(Eq, Hash)]
     struct RackGpu {
         #[schemars(range(min = 0, max = 63))]
         index: i32,

@@ -5,6 +5,7 @@ mod chart;
 mod controller;
 mod failover;
 mod fixture;
+mod fleet;
 mod install;
 mod kinds;
 mod objects;

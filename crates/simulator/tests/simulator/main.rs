@@ -2,6 +2,7 @@
 
 mod cluster;
 mod dumps;
+mod fleet;
 mod jobs;
 mod kinds;
 mod known_faults;

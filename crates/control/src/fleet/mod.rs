@@ -1,0 +1,164 @@
+//! Keeps racks, bindings and Nodes true to the inventories.
+//!
+//! A rack's `nodeRef` is the only record of a binding. A Node shows its slot only after that is
+//! written, and stops showing it before that is cleared.
+
+mod allocation;
+mod bindings;
+mod groups;
+mod health;
+mod node;
+mod projection;
+mod rack;
+mod status;
+mod virtual_nodes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use quotum_api::mokka::names::INVENTORY_FINALIZER;
+use quotum_api::{Kind, Object};
+use quotum_fleet::labels::Labels;
+use quotum_fleet::{Declared, Plan, Rulings};
+
+use crate::part::{Desk, Part};
+use crate::write::Step;
+use crate::{Driver, Key, Name, Outcome};
+use allocation::Standing;
+use bindings::Bindings;
+use groups::{Berth, GroupState};
+use node::NodeRecord;
+use rack::RackRecord;
+use status::{InventoryRecord, PolicyRecord};
+pub(crate) use virtual_nodes::{is_virtual, ready_condition};
+
+const KINDS: [Kind; 5] = [
+    Kind::SgpuInventory,
+    Kind::SgpuRackProfile,
+    Kind::SgpuRuntimePolicy,
+    Kind::SgpuRack,
+    Kind::Node,
+];
+
+#[derive(Default)]
+struct Fleet {
+    taints_virtual_nodes: bool,
+    needs_nodes: bool,
+
+    declared: Declared,
+    plan: Plan,
+    rulings: Rulings,
+    is_plan_stale: bool,
+    are_rulings_stale: bool,
+    /// The admitted groups. A set of them is a mask of their positions here.
+    groups: Vec<GroupState>,
+    /// The racks that are to exist.
+    berths: HashMap<Name, Berth>,
+
+    inventories: BTreeMap<Name, InventoryRecord>,
+    policies: HashMap<Name, PolicyRecord>,
+    racks: HashMap<Name, RackRecord>,
+    /// By the owner's UID.
+    racks_by_owner: HashMap<String, BTreeSet<Name>>,
+    nodes: BTreeMap<Name, Box<NodeRecord>>,
+    bindings: Bindings,
+    /// How many Nodes have each standing.
+    census: BTreeMap<Standing, i32>,
+    /// Groups whose part of the census has changed.
+    recounted: u64,
+    /// Nodes of one group have the same labels, so they share one copy.
+    label_sets: Vec<Arc<Labels>>,
+}
+
+impl Driver {
+    /// Racks, bindings, and the GPUs that Nodes advertise.
+    pub fn fleet(taints_virtual_nodes: bool, now: Timestamp) -> Self {
+        Self::new(Fleet { taints_virtual_nodes, ..Fleet::default() }, now)
+    }
+}
+
+impl Part for Fleet {
+    fn kinds(&self) -> &'static [Kind] {
+        &KINDS[..KINDS.len() - usize::from(!self.needs_nodes)]
+    }
+
+    fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool {
+        let name = &key.name;
+        if self.declared.observe(object, flaw) {
+            self.note_declaration(key.kind);
+        }
+        match object {
+            Object::SgpuRackProfile(_) => {}
+            Object::SgpuInventory(it) => self.set_inventory(name, it, desk),
+            Object::SgpuRuntimePolicy(it) => self.set_policy(name, it, desk),
+            Object::SgpuRack(it) => self.set_rack(name, Some(it), desk),
+            Object::Node(it) => self.set_node(name, Some(it), desk),
+            _ => return false,
+        }
+        self.needs_nodes |= matches!(key.kind, Kind::SgpuInventory | Kind::SgpuRack);
+        true
+    }
+
+    fn forget(&mut self, Key { kind, name }: &Key, desk: &mut Desk) {
+        if self.declared.forget(*kind, &name.name) {
+            self.note_declaration(*kind);
+        }
+        match kind {
+            Kind::SgpuInventory => _ = self.inventories.remove(name),
+            Kind::SgpuRuntimePolicy => _ = self.policies.remove(name),
+            Kind::SgpuRack => self.set_rack(name, None, desk),
+            Kind::Node => self.set_node(name, None, desk),
+            _ => {}
+        }
+    }
+
+    fn catch_up(&mut self, desk: &mut Desk) {
+        if std::mem::take(&mut self.is_plan_stale) {
+            self.replan(desk);
+        }
+        if std::mem::take(&mut self.are_rulings_stale) {
+            self.rejudge(desk);
+        }
+        self.allocate(desk);
+    }
+
+    fn step(&mut self, Key { kind, name }: &Key, desk: &mut Desk) -> Option<Step> {
+        match kind {
+            Kind::SgpuInventory => {
+                let meta = &self.inventories.get(name)?.meta;
+                let is_needed = !meta.is_deleting || self.racks_by_owner.contains_key(&*meta.uid);
+                meta.set_named_finalizer(INVENTORY_FINALIZER, is_needed)
+            }
+            Kind::SgpuRack => self.rack_step(name, desk),
+            Kind::Node => self.node_step(name, desk),
+            _ => None,
+        }
+    }
+
+    fn report(&mut self, Key { kind, name }: &Key, desk: &mut Desk) -> Option<Step> {
+        match kind {
+            Kind::SgpuInventory => self.inventory_report(name, desk.now),
+            Kind::SgpuRack => self.rack_report(name, desk),
+            Kind::SgpuRuntimePolicy => self.policy_report(name, desk.now),
+            _ => None,
+        }
+    }
+
+    /// Upstream's CRD drops a policy's conditions, so no retry would ever change anything.
+    fn is_final(&mut self, target: &Key, outcome: &Outcome) -> bool {
+        let is_dropped = target.kind == Kind::SgpuRuntimePolicy && *outcome == Outcome::Unchanged;
+        if let Some(policy) = self.policies.get_mut(&target.name).filter(|_| is_dropped) {
+            policy.is_told = true;
+        }
+        is_dropped
+    }
+}
+
+impl Fleet {
+    fn note_declaration(&mut self, kind: Kind) {
+        self.is_plan_stale |= kind != Kind::SgpuRuntimePolicy;
+        self.are_rulings_stale = true;
+    }
+}

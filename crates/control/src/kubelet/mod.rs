@@ -1,0 +1,170 @@
+//! Plays the kubelet of every virtual Node: heartbeats, and pods that run no program.
+//!
+//! It is a part of its own so that heartbeats never queue behind a rush of racks, and because the
+//! simulator has no use for it: there, no heartbeat is missed and jobs have no pods.
+
+mod pods;
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Node;
+use quotum_api::annotations::VIRTUAL_NODES;
+use quotum_api::{Kind, Object};
+use serde_json::json;
+
+use crate::fleet::{is_virtual, ready_condition};
+use crate::key::in_namespace;
+use crate::meta::annotation;
+use crate::part::{Desk, Part};
+use crate::write::Step;
+use crate::{Change, Driver, Key, Name, Outcome};
+use pods::{Pace, PodRecord};
+
+/// Each is needed only once the one before has shown a use for it.
+const KINDS: [Kind; 4] = [Kind::SgpuInventory, Kind::Node, Kind::Job, Kind::Pod];
+const LEASE_NAMESPACE: &str = "kube-node-lease";
+const LEASE_SECONDS: i64 = 40;
+const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Default)]
+struct Kubelet {
+    has_virtual_inventory: bool,
+    has_virtual_node: bool,
+    /// Absent for a real Node.
+    nodes: HashMap<Name, Option<VirtualNode>>,
+    /// Those that are bound, but not to a Node that is known to be real.
+    pods: BTreeMap<Name, PodRecord>,
+    /// Of the Jobs that give one.
+    paces: HashMap<Name, Pace>,
+}
+
+struct VirtualNode {
+    uid: String,
+    is_ready: bool,
+    next_heartbeat: Timestamp,
+}
+
+impl Driver {
+    /// The kubelet of the Nodes that [`Driver::fleet`] makes.
+    pub fn kubelet(now: Timestamp) -> Self {
+        Self::new(Kubelet::default(), now)
+    }
+}
+
+impl Part for Kubelet {
+    fn kinds(&self) -> &'static [Kind] {
+        match (self.has_virtual_inventory, self.has_virtual_node) {
+            (false, _) => &KINDS[..1],
+            (true, false) => &KINDS[..2],
+            (true, true) => &KINDS,
+        }
+    }
+
+    fn observe(&mut self, key: &Key, object: &Object, _: Option<&str>, desk: &mut Desk) -> bool {
+        let name = &key.name;
+        match object {
+            Object::SgpuInventory(it) => {
+                self.has_virtual_inventory |=
+                    annotation(&it.metadata, VIRTUAL_NODES) == Some("true");
+                false
+            }
+            Object::Node(node) => {
+                self.set_node(name, node, desk);
+                true
+            }
+            Object::Job(job) => {
+                let pace = Pace::of(&job.metadata);
+                let is_given = pace != Pace::default();
+                if is_given && self.paces.insert(name.clone(), pace) != Some(pace) {
+                    let pods = in_namespace(&self.pods, &name.namespace);
+                    let its = pods.filter(|(_, pod)| pod.job.as_ref() == Some(name));
+                    its.for_each(|(pod, _)| desk.mark(Kind::Pod, pod));
+                }
+                is_given
+            }
+            Object::Pod(pod) => {
+                let record = PodRecord::of(name, pod)
+                    .filter(|it| !matches!(self.nodes.get(&it.node), Some(None)));
+                let Some(record) = record else { return false };
+                self.pods.insert(name.clone(), record);
+                desk.mark(Kind::Pod, name);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn forget(&mut self, Key { kind, name }: &Key, _: &mut Desk) {
+        match kind {
+            Kind::Node => _ = self.nodes.remove(name),
+            Kind::Job => _ = self.paces.remove(name),
+            _ => _ = self.pods.remove(name),
+        }
+    }
+
+    fn step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+        match key.kind {
+            Kind::Lease => self.heartbeat(key, desk),
+            Kind::Node => {
+                self.nodes.get(&key.name)?.as_ref().filter(|node| !node.is_ready)?;
+                Some(Change::PatchStatus(json!({"conditions": [ready_condition(desk.now)]})).into())
+            }
+            _ => {
+                let pod = self.pods.get(&key.name)?;
+                self.nodes.get(&pod.node)?.as_ref()?;
+                let inherited = pod.job.as_ref().and_then(|job| self.paces.get(job));
+                pod.step(key, inherited.copied().unwrap_or_default(), desk).map(Step::from)
+            }
+        }
+    }
+
+    /// Leases are not watched, and a heartbeat that fails is followed by the next.
+    fn is_final(&mut self, target: &Key, _: &Outcome) -> bool {
+        target.kind == Kind::Lease
+    }
+}
+
+impl Kubelet {
+    fn set_node(&mut self, name: &Name, node: &Node, desk: &mut Desk) {
+        if !is_virtual(&node.metadata) {
+            self.nodes.insert(name.clone(), None);
+            return;
+        }
+        let mut conditions = node.status.iter().flat_map(|it| it.conditions.iter().flatten());
+        let is_ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
+        if let Some(Some(known)) = self.nodes.get_mut(name) {
+            known.is_ready = is_ready;
+        } else {
+            let uid = node.metadata.uid.clone().unwrap_or_default();
+            self.nodes.insert(
+                name.clone(),
+                Some(VirtualNode { uid, is_ready, next_heartbeat: desk.now }),
+            );
+            self.has_virtual_node = true;
+            desk.mark(Kind::Lease, &Name::new(LEASE_NAMESPACE, &name.name));
+            let early = self.pods.iter().filter(|(_, pod)| pod.node == *name);
+            early.for_each(|(pod, _)| desk.mark(Kind::Pod, pod));
+        }
+        desk.mark(Kind::Node, name);
+    }
+
+    fn heartbeat(&mut self, lease: &Key, desk: &mut Desk) -> Option<Step> {
+        let name = &*lease.name.name;
+        let node = self.nodes.get_mut(&Name::global(name))?.as_mut()?;
+        if node.next_heartbeat > desk.now {
+            desk.agenda.set_alarm(lease.clone(), node.next_heartbeat);
+            return None;
+        }
+        node.next_heartbeat = desk.now.saturating_add(HEARTBEAT).ok()?;
+        let owner = json!({"apiVersion": Kind::Node.api_version(), "kind": Kind::Node.name(), "name": name, "uid": node.uid});
+        let object = json!({
+            "apiVersion": Kind::Lease.api_version(),
+            "kind": Kind::Lease.name(),
+            "metadata": {"namespace": LEASE_NAMESPACE, "name": name, "ownerReferences": [owner]},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": format!("{:.6}", desk.now)},
+        });
+        Some(Change::Overwrite(object).into())
+    }
+}

@@ -1,0 +1,68 @@
+//! The loop of a part that runs under quotum's own Lease.
+//!
+//! Only the leader watches. Each part has its own watches and its own writer, so that none waits
+//! for another.
+
+use jiff::Timestamp;
+use quotum_control::Driver;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use crate::api_server::ApiServer;
+use crate::lease::Tenure;
+use crate::watch::{News, Watches};
+use crate::writer::{STATUS_DELAY, Writer};
+
+type Tenures = watch::Receiver<Option<Tenure>>;
+
+/// Runs until it is dropped. Every term starts afresh, from objects.
+pub async fn run(api: ApiServer, mut tenures: Tenures, new: impl Fn(Timestamp) -> Driver) {
+    loop {
+        let tenure = tenures.borrow_and_update().filter(Tenure::is_running);
+        match tenure {
+            Some(Tenure { term, .. }) => {
+                lead(&api, &mut tenures, term, new(Timestamp::now())).await
+            }
+            None if tenures.changed().await.is_err() => return,
+            None => {}
+        }
+    }
+}
+
+/// Returns when the term is over.
+async fn lead(api: &ApiServer, tenures: &mut Tenures, term: u64, mut driver: Driver) {
+    let (mut watches, mut writer) = (Watches::optional(api.clone()), Writer::new(api.clone()));
+    loop {
+        let tenure = tenures.borrow_and_update().filter(|it| it.is_running() && it.term == term);
+        let Some(tenure) = tenure else { return };
+        driver.advance(Timestamp::now());
+        let is_ready = watches.follow_in_turn(driver.kinds());
+        if is_ready {
+            writer.send(&mut driver, Timestamp::now() - STATUS_DELAY, tenure);
+        }
+        let wake_at = writer.wake_at(&driver).filter(|_| is_ready);
+        tokio::select! {
+            biased;
+            Some(answer) = writer.next_answer() => writer.settle(answer, &mut driver),
+            Some(first) = watches.next() => {
+                driver.advance(Timestamp::now());
+                let unread = std::iter::from_fn(|| watches.next_unread());
+                [first].into_iter().chain(unread).for_each(|news| read(news, &mut driver, &mut writer));
+            }
+            Ok(()) = tenures.changed() => {}
+            () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
+        }
+    }
+}
+
+fn read(news: News, driver: &mut Driver, writer: &mut Writer) {
+    match news {
+        News::Changed(object, flaw) => driver.observe(&object, flaw.as_deref()),
+        News::Deleted(kind, name) => {
+            driver.forget(&name.key(kind));
+            writer.forget(&name.key(kind));
+        }
+        News::Listed(kind, names) => driver.forget_all_but(kind, |name| names.contains(name)),
+        News::NotInstalled(_) | News::Forbidden(_) => {}
+    }
+}

@@ -1,0 +1,21 @@
+//! The parts that run beside admission. As in a cluster, one runs only if there is work for it.
+
+use jiff::Timestamp;
+use quotum_api::Kind;
+use quotum_api::annotations::VIRTUAL_NODES;
+use quotum_control::Driver;
+use quotum_input::Manifest;
+
+pub fn for_input(manifests: &[Manifest], start: Timestamp) -> Vec<Driver> {
+    let has = |kinds: &[Kind]| manifests.iter().any(|it| kinds.contains(&it.kind));
+    // No real pod can stray onto a virtual Node here, so they need no taint.
+    let fleet = has(&[Kind::SgpuInventory, Kind::SgpuRack, Kind::SgpuRuntimePolicy])
+        .then(|| Driver::fleet(false, start));
+    fleet.into_iter().collect()
+}
+
+/// Whether it is a Node, or leads to some.
+pub fn brings_nodes(manifest: &Manifest) -> bool {
+    let asks_for_nodes = || manifest.value["metadata"]["annotations"][VIRTUAL_NODES] == "true";
+    manifest.kind == Kind::Node || (manifest.kind == Kind::SgpuInventory && asks_for_nodes())
+}

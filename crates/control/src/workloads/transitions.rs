@@ -83,6 +83,8 @@ impl Transition<'_> {
     pub fn requeue(&mut self, (reason, message): (&str, &str)) {
         self.set(REQUEUED, true, reason, message);
         self.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
+        // The server takes an apply of an empty one for null, and refuses that.
+        self.status.requeue_state.take_if(|state| state.count.is_none());
     }
 
     /// The first of three writes: then `spec.active` is turned off, and the Workload evicted.

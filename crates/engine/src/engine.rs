@@ -110,7 +110,12 @@ impl Engine {
         self.room.floor.set_flavor(id, flavor.clone());
         self.flavors[id.0 as usize] = flavor;
         for user in &self.flavor_users[id.0 as usize] {
-            self.queues[user.index()].line.empty_files();
+            let queue = &mut self.queues[user.index()];
+            queue.line.empty_files();
+            // A preemptor may have chosen it for labels or taints that it no longer has.
+            if let Some(claim) = queue.turn.as_mut().and_then(|turn| turn.claim.as_mut()) {
+                claim.admission.take_if(|it| it.grants.iter().any(|it| it.pair.flavor == id));
+            }
         }
         self.wake_users(vec![id]);
     }

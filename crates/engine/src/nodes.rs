@@ -98,13 +98,18 @@ impl NodeFilter {
     /// Why the pod could not run on this node, however empty.
     pub fn exclusion(&self, node: &Node) -> Option<Exclusion> {
         let holds = |all: &Vec<Requirement>| all.iter().all(|it| it.matches(&node.labels));
-        let is_tolerated = |taint: &&Taint| self.tolerations.iter().any(|it| it.tolerates(taint));
-        match node.taints.iter().find(|taint| !is_tolerated(taint)) {
+        match self.barring_taint(node) {
             Some(taint) => Some(Exclusion::Taint(taint.clone())),
             None if !holds(&self.selector) => Some(Exclusion::Selector),
             None if self.affinity.is_empty() || self.affinity.iter().any(holds) => None,
             None => Some(Exclusion::Affinity),
         }
+    }
+
+    /// One that keeps the pod off the node, or would evict it after a time.
+    pub fn barring_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
+        let lasting = || self.tolerations.iter().filter(|it| !it.expires);
+        node.taints.iter().find(|taint| !lasting().any(|it| it.tolerates(taint)))
     }
 
     pub(crate) fn untolerated<'a>(&self, flavor: &'a Flavor) -> Option<&'a Taint> {

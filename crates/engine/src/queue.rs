@@ -63,6 +63,8 @@ pub(crate) struct Claim {
     /// Absent in a claim restored after a restart.
     pub admission: Option<Admission>,
     pub victims: Vec<WorkloadId>,
+    /// That of the nodes on which the admission was placed.
+    pub floor_edition: u64,
 }
 
 /// Trees share nothing, so each is scheduled alone and only when something in it changed.

@@ -117,26 +117,59 @@ impl Rows {
         }
     }
 
+    /// Moves the pods of lost nodes, or sends their rows back to wait, as control does for Workloads.
+    pub fn mend(&mut self, stage: &mut Stage) {
+        let is_placed = |id: &WorkloadId| {
+            let hold = stage.control.engine().workload(*id).and_then(Workload::hold);
+            hold.is_some_and(|it| !it.admission.placements.is_empty())
+        };
+        let mut placed: Vec<_> = self.live.keys().copied().filter(is_placed).collect();
+        placed.sort_unstable();
+        placed.into_iter().for_each(|id| _ = self.mend_row(id, stage));
+    }
+
+    fn mend_row(&mut self, id: WorkloadId, stage: &mut Stage) -> Option<()> {
+        let shape = &self.live.get(&id)?.shape;
+        let lost = Some(stage.control.lost_sites(id, shape)).filter(|it| !it.is_empty())?;
+        let engine = stage.control.engine_mut();
+        let Some(placements) = engine.mended(id, shape, &lost) else {
+            return self.evict(id, stage);
+        };
+        let workload = engine.workload(id)?;
+        let mut hold = workload.hold()?.clone();
+        hold.admission.placements = placements;
+        engine.update(id, Workload { state: State::Holding(hold), ..*workload });
+        Some(())
+    }
+
     /// Rows stop at once, and start as soon as they have nodes.
     pub fn carry_out(&mut self, decision: Decision, stage: &mut Stage) -> Option<()> {
-        let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
-        let (Decision::Reserved(id) | Decision::Evicted { victim: id, .. }) = decision else {
-            return None;
+        let id = match decision {
+            Decision::Reserved(id) => id,
+            Decision::Evicted { victim, .. } => return self.evict(victim, stage),
+            Decision::Tried(_) => return None,
         };
-        let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
-        let (queue, admission) = (workload.queue()?, &workload.hold()?.admission);
-        if let Decision::Evicted { .. } = decision {
-            stage
-                .meter
-                .evict(live.run.take().unwrap_or_else(|| Run::new(engine, admission, now)), now);
-            let state = State::Waiting { queue, shape: live.shape.clone() };
-            engine.update(id, Workload { state, ..*workload });
-            stage.scheduler.release(&Job::Row(id), engine);
-        } else if !stage.scheduler.has_nodes
+        let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
+        let (live, admission) = (self.live.get(&id)?, &engine.workload(id)?.hold()?.admission);
+        let queue = admission.queue;
+        if !stage.scheduler.has_nodes
             || stage.scheduler.submit(Job::Row(id), &live.shape, &admission.clone(), engine)
         {
             self.start(id, engine, stage.meter, now);
         }
+        stage.meter.sample(engine, queue, now);
+        Some(())
+    }
+
+    fn evict(&mut self, id: WorkloadId, stage: &mut Stage) -> Option<()> {
+        let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
+        let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
+        let admission = &workload.hold()?.admission;
+        let queue = admission.queue;
+        stage.meter.evict(live.run.take().unwrap_or_else(|| Run::new(engine, admission, now)), now);
+        let state = State::Waiting { queue, shape: live.shape.clone() };
+        engine.update(id, Workload { state, ..*workload });
+        stage.scheduler.release(&Job::Row(id), engine);
         stage.meter.sample(engine, queue, now);
         Some(())
     }

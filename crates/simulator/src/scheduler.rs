@@ -1,7 +1,8 @@
 //! A stand-in for kube-scheduler: an admitted job starts only when its pods have nodes.
 //!
-//! Pods that quotum has not placed are spread, each to the node with the most room for it, as the
-//! default scoring tends to. A job's pods are bound all at once or not at all.
+//! Pods that quotum has not given a host are spread, within their pool if they have one: each goes
+//! to the node with the most room for it, as the default scoring tends to. A job's pods are bound
+//! all at once or not at all.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use quotum_control::{Explanation, Key, Reason};
 use quotum_engine::{
-    Admission, Amount, Engine, NodeRoom, Pair, PodSet, Shape, Size, Tenancy, WorkloadId,
+    Admission, Amount, Engine, Node, NodeRoom, Pair, PodSet, Shape, Site, Size, Tenancy, WorkloadId,
 };
 
 use crate::meter::is_gpu;
@@ -21,8 +22,8 @@ pub enum Job {
     Object(Key),
 }
 
-/// A node, and the size and number of the pods on it.
-type Binding = Vec<(Arc<str>, Size, i64)>;
+/// A node, how the pods on it count, and their size and number.
+type Binding = Vec<(Arc<str>, Tenancy, Size, i64)>;
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -106,14 +107,20 @@ impl Scheduler {
     ) -> bool {
         let mut binding = Binding::new();
         let fits = shape.pod_sets().iter().enumerate().all(|(index, set)| {
-            if let Some(placed) = admission.placements.iter().find(|it| it.pod_set == index) {
-                return !placed
-                    .sites
-                    .iter()
-                    .any(|(site, _)| engine.is_obstructed(site, &placed.size));
-            }
-            let nodes = spread(engine, set, index, admission);
-            nodes.inspect(|it| charge(engine, it, 1)).map(|it| binding.extend(it)).is_some()
+            let mut bind = |engine: &mut Engine, pods, pool| {
+                let nodes = spread(engine, set, index, admission, pods, pool);
+                nodes.inspect(|it| charge(engine, it, 1)).map(|it| binding.extend(it)).is_some()
+            };
+            let Some(placed) = admission.placements.iter().find(|it| it.pod_set == index) else {
+                return admission.counts.get(index).is_some_and(|pods| bind(engine, *pods, None));
+            };
+            placed.sites.iter().all(|(site, pods)| match site {
+                _ if engine.is_obstructed(site, &placed.size) => false,
+                Site::Host(_) => true,
+                Site::Pool(pool) => {
+                    bind(engine, *pods, Some((&placed.levels[..], &pool.values[..])))
+                }
+            })
         });
         if fits {
             self.bound.insert(job.clone(), binding);
@@ -125,29 +132,42 @@ impl Scheduler {
 }
 
 fn charge(engine: &mut Engine, binding: &Binding, sign: i64) {
-    for (node, size, pods) in binding {
-        engine.charge_node(node, Tenancy::Foreign, size, sign * pods);
+    for (node, tenancy, size, pods) in binding {
+        engine.charge_node(node, *tenancy, size, sign * pods);
     }
 }
 
-fn spread(engine: &Engine, set: &PodSet, index: usize, admission: &Admission) -> Option<Binding> {
+/// A `pool` is the labels of some levels, and their values.
+fn spread(
+    engine: &Engine,
+    set: &PodSet,
+    index: usize,
+    admission: &Admission,
+    count: u32,
+    pool: Option<(&[String], &[String])>,
+) -> Option<Binding> {
     let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
     let flavors: Vec<_> = grants.map(|grant| engine.flavor_spec(grant.pair.flavor)).collect();
-    let (size, mut filter) = (set.size(), set.filter.clone());
-    filter.tolerations.extend(flavors.iter().flat_map(|flavor| flavor.tolerations.clone()));
+    let (size, filter) = (set.size(), engine.filter_for(&set.filter, index, admission));
+    let is_in_pool = |node: &Node| {
+        let mut wanted = pool.iter().flat_map(|(levels, values)| levels.iter().zip(*values));
+        wanted.all(|(level, value)| node.labels.get(level) == Some(value))
+    };
     let rooms = engine.nodes().filter(|room| room.node.is_usable).filter_map(|room| {
         let pods =
             size.iter().map(|(resource, each)| room.free(*resource) / Amount::from(*each)).min()?;
         let suits = pods > 0
+            && is_in_pool(room.node)
             && flavors.iter().all(|flavor| flavor.includes(room.node))
             && filter.exclusion(room.node).is_none();
         suits.then_some((pods, Reverse(room.name), 0))
     });
     let mut rooms: BinaryHeap<_> = rooms.collect();
-    for _ in 0..*admission.counts.get(index)? {
+    for _ in 0..count {
         let mut roomiest = rooms.peek_mut().filter(|it| it.0 > 0)?;
         (roomiest.0, roomiest.2) = (roomiest.0 - 1, roomiest.2 + 1);
     }
+    let tenancy = if pool.is_some() { Tenancy::Pooled } else { Tenancy::Foreign };
     let used = rooms.into_iter().filter(|(.., pods)| *pods > 0);
-    Some(used.map(|(_, Reverse(node), pods)| (node.clone(), size.clone(), pods)).collect())
+    Some(used.map(|(_, Reverse(node), pods)| (node.clone(), tenancy, size.clone(), pods)).collect())
 }

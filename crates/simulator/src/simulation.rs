@@ -182,10 +182,11 @@ impl Simulation {
         let (_, rows, mut stage) = self.backstage();
         rows.finish_due(&mut stage);
         self.flush()?;
-        let mut offers_changed = false;
+        let (mut offers_changed, mut nodes_changed) = (false, false);
         while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
             offers_changed |=
                 matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor | Kind::Topology);
+            nodes_changed |= key.kind == Kind::Node;
             match action {
                 Action::Apply(document, pace) => self.apply(key, document, pace)?,
                 Action::Delete => {
@@ -202,6 +203,10 @@ impl Simulation {
         self.flush()?;
         if offers_changed {
             self.rows.reshape(&mut self.control);
+        }
+        if nodes_changed {
+            let (_, rows, mut stage) = self.backstage();
+            rows.mend(&mut stage);
         }
         self.rows.submit_due(&mut self.control, self.clock);
         self.settle()

@@ -50,10 +50,10 @@ impl fmt::Display for Summary {
         writeln!(f, "{}", table.trim_fmt())?;
         match self.stranded_gpu_hours.map(hours) {
             Some(it) => {
-                writeln!(f, "\nNodes were modelled. {it} GPU-hours were free but stranded.")?
+                writeln!(f, "\nNodes were modelled. {it} GPU-hours were free but stranded.")?;
             }
             None => {
-                writeln!(f, "\nNodes were not modelled: a job starts as soon as it has quota.")?
+                writeln!(f, "\nNodes were not modelled: a job starts as soon as it has quota.")?;
             }
         }
 

@@ -4,6 +4,7 @@
 //! decision or write, so a burst of pods costs one.
 
 mod assignment;
+mod lost;
 mod mend;
 mod nodes;
 mod pods;
@@ -24,8 +25,6 @@ use crate::{Control, Name};
 #[derive(Default)]
 pub(crate) struct Placing {
     nodes: BTreeMap<Arc<str>, NodeRecord>,
-    /// A node's name, by its hostname label.
-    hosts: HashMap<Arc<str>, Arc<str>>,
     /// Those that are bound or belong to a Workload, until they end.
     pods: HashMap<Name, Box<PodRecord>>,
     /// Pods by their Workload.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
+use quotum_api::mokka::names::labels::ASSIGNED;
 use quotum_engine::{HOSTNAME, Node, Site};
 
 use crate::amounts::to_capacities;
@@ -20,6 +21,11 @@ impl NodeRecord {
     fn host(&self) -> Option<Arc<str>> {
         self.node.labels.get(HOSTNAME).map(|host| host.as_str().into())
     }
+
+    /// Such a node loses GPUs only when it is told to, and no kubelet fails the pods that had them.
+    pub fn has_simulated_gpus(&self) -> bool {
+        self.node.labels.get(ASSIGNED).is_some_and(|it| it == "true")
+    }
 }
 
 impl Control {
@@ -28,22 +34,24 @@ impl Control {
         if self.placing.nodes.get(&name.name) == new.as_ref() {
             return;
         }
+        let new_host = new.as_ref().and_then(NodeRecord::host);
+        // A newcomer matters to running workloads only if another node has its hostname.
+        let shared_host = new_host.filter(|host| self.engine.node_at(host).is_some());
         self.engine.set_node(&name.name, new.as_ref().map(|it| it.node.clone()));
-        let old_host = self.placing.nodes.remove(&name.name).and_then(|old| old.host());
-        let hosts = &mut self.placing.hosts;
-        if let Some(host) = old_host.as_ref().filter(|host| hosts.get(*host) == Some(&name.name)) {
-            hosts.remove(host);
+        let old = match new {
+            Some(new) => self.placing.nodes.insert(name.name.clone(), new),
+            None => self.placing.nodes.remove(&name.name),
+        };
+        let hosts = old.and_then(|old| old.host()).into_iter().chain(shared_host);
+        let changed: Vec<_> = hosts.map(Site::Host).collect();
+        if changed.is_empty() {
+            return;
         }
-        if let Some(new) = new {
-            hosts.extend(new.host().map(|host| (host, name.name.clone())));
-            self.placing.nodes.insert(name.name.clone(), new);
-        }
-        let Some(site) = old_host.map(Site::Host) else { return };
         let residents = self.workloads.iter().filter(|(_, record)| {
             let hold = record.id.and_then(|id| self.engine.workload(id)?.hold());
             let mut sites =
                 hold.iter().flat_map(|it| &*it.admission.placements).flat_map(|it| &it.sites);
-            sites.any(|(it, _)| *it == site)
+            sites.any(|(it, _)| changed.contains(it))
         });
         self.placing.to_review.extend(residents.map(|(name, _)| name.clone()));
     }
@@ -64,6 +72,6 @@ impl Control {
     }
 
     pub(super) fn node_of(&self, host: &str) -> Option<&NodeRecord> {
-        self.placing.nodes.get(self.placing.hosts.get(host)?)
+        self.placing.nodes.get(self.engine.node_at(host)?)
     }
 }

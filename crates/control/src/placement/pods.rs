@@ -41,6 +41,8 @@ pub(super) enum Fate {
     Release(Site, Vec<String>),
     /// It was released to a site that its Workload has lost, and could wait there for ever.
     Fail,
+    /// It holds simulated GPUs of a node that its Workload has given up.
+    Delete,
 }
 
 impl Member {
@@ -133,6 +135,7 @@ impl Control {
                 Change::Patch(json!({"spec": {"schedulingGates": gates, "nodeSelector": selector}}))
                     .into()
             }
+            Fate::Delete => Change::Delete.into(),
             Fate::Fail => {
                 let reason = "UnschedulableOnAssignedNode";
                 let message = "The pod's node is no longer part of its workload's assignment";

@@ -67,9 +67,14 @@ impl Control {
             let site = aim.as_ref().and_then(|values| positions.get(values).copied());
             let position = site.filter(|index| free[*index] > 0);
             position.into_iter().for_each(|index| free[index] -= 1);
-            let is_stranded = is_settled && aim.is_some() && site.is_none() && pod.node.is_none();
+            let is_left_behind = is_settled && aim.is_some() && site.is_none();
             if !member.is_gated() {
-                member.fate = is_stranded.then_some(Fate::Fail);
+                member.fate = match &pod.node {
+                    _ if !is_left_behind => None,
+                    None => Some(Fate::Fail),
+                    Some(node) => (self.placing.nodes.get(node))
+                        .and_then(|it| it.has_simulated_gpus().then_some(Fate::Delete)),
+                };
             } else if position.is_none() {
                 member.fate = None;
             }
@@ -77,9 +82,12 @@ impl Control {
         }
 
         let by_rank = positions_by_rank(record, pod_set, placement, &riders);
+        let own = &record.spec.pod_sets.iter().find(|set| set.name == *pod_set)?.needs.filter;
+        let admission = &self.standing(workload)?.hold()?.admission;
+        let filter = self.engine.filter_for(own, placement.pod_set, admission);
         let sites = placement.sites.iter().map(|(site, _)| site);
         let mut is_open: Vec<_> =
-            sites.map(|site| is_settled && !self.is_ailing(record, placement, site)).collect();
+            sites.map(|site| is_settled && !self.is_ailing(&filter, site)).collect();
         let mut next_open = 0;
         for (index, rider) in riders.iter_mut().enumerate().filter(|(_, it)| it.position.is_none())
         {

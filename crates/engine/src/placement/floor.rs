@@ -9,6 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::hosts::Hosts;
 use super::layout::{Amounts, Layout, Leaf, LeafId, View};
 use super::{HOSTNAME, Node, Placement, Site, Size};
 use crate::{Amount, Flavor, FlavorId, ResourceId};
@@ -21,6 +22,8 @@ pub enum Tenancy {
     Foreign,
     /// Its workload has let go of the room. Others avoid it if they can, and otherwise wait for it.
     Departing,
+    /// It is placed in a pool, which counts it already. This says only which node it took.
+    Pooled,
 }
 
 #[derive(Clone, Default)]
@@ -29,6 +32,7 @@ struct Slot {
     node: Option<Arc<Node>>,
     foreign: Amounts,
     departing: Amounts,
+    pooled: Amounts,
     leaves: Leaves,
 }
 
@@ -36,14 +40,13 @@ struct Slot {
 pub struct NodeRoom<'a> {
     pub name: &'a Arc<str>,
     pub node: &'a Node,
-    taken: [Option<&'a Amounts>; 3],
+    taken: [Option<&'a Amounts>; 4],
 }
 
 impl NodeRoom<'_> {
     pub fn free(&self, resource: ResourceId) -> Amount {
-        let has = self.node.allocatable.iter().find(|(it, _)| *it == resource);
         let taken: Amount = self.taken.iter().flatten().map(|it| it.of(resource)).sum();
-        has.map_or(0, |(_, amount)| Amount::from(*amount)) - taken
+        self.node.amount_of(resource) - taken
     }
 }
 
@@ -54,7 +57,10 @@ pub(crate) struct Floor {
     placed: HashMap<Site, Amounts>,
     /// By flavor.
     layouts: Vec<Option<Layout>>,
-    hosts: HashMap<Arc<str>, Leaves>,
+    hosts: Hosts,
+    leaves_by_host: HashMap<Arc<str>, Leaves>,
+    /// Goes up when a node's labels or taints change, after which old placements may be wrong.
+    pub edition: u64,
     is_stale: bool,
     departing_pods: i64,
 }
@@ -71,13 +77,35 @@ impl Floor {
         if old == node {
             return Vec::new();
         }
-        self.is_stale |= old.as_ref().map(|it| &it.labels) != node.as_ref().map(|it| &it.labels);
-        let has = |flavor: &Flavor| old.iter().chain(&node).any(|it| flavor.includes(it));
+        let both = old.as_ref().zip(node.as_ref());
+        let host_moved = self.hosts.replace(name, old.as_deref(), node.as_deref());
+        let is_redrawn = host_moved || both.is_none_or(|(old, new)| old.labels != new.labels);
+        self.is_stale |= is_redrawn;
+        self.edition += u64::from(is_redrawn || both.is_some_and(|(a, b)| a.taints != b.taints));
+        // The hostname may now stand for a node of another flavor.
+        let hosts = old.iter().chain(&node).filter_map(|it| it.labels.get(HOSTNAME));
+        let heirs = hosts.filter_map(|host| self.node_at(host).map(|(_, node)| node));
+        let concerned = old.iter().chain(&node).chain(heirs);
+        let has = |flavor: &Flavor| concerned.clone().any(|it| flavor.includes(it));
         let touched =
             self.flavors.iter().zip(0..).filter(|(it, _)| it.topology.is_some() && has(it));
         let touched = touched.map(|(_, index)| FlavorId(index)).collect();
         self.edit_slot(name, |slot| slot.node = node);
         touched
+    }
+
+    /// The node that a hostname stands for, and its name.
+    pub fn node_at(&self, host: &str) -> Option<(&Arc<str>, &Arc<Node>)> {
+        let name = self.hosts.node_at(host)?;
+        Some((name, self.slots.get(name)?.node.as_ref()?))
+    }
+
+    /// Whether more is placed or claimed on a host than its node has in all.
+    pub(super) fn is_oversubscribed(&self, site: &Site, size: &Size) -> bool {
+        let Site::Host(host) = site else { return false };
+        self.node_at(host).zip(self.placed.get(site)).is_some_and(|((_, node), placed)| {
+            size.iter().any(|(resource, _)| placed.of(*resource) > node.amount_of(*resource))
+        })
     }
 
     /// Returns the flavors that see the node.
@@ -95,6 +123,7 @@ impl Floor {
             match tenancy {
                 Tenancy::Foreign => slot.foreign.add(size, pods),
                 Tenancy::Departing => slot.departing.add(size, pods),
+                Tenancy::Pooled => slot.pooled.add(size, pods),
             }
         });
         seen_by
@@ -106,7 +135,8 @@ impl Floor {
         self.mirror(&slot, -1);
         change(&mut slot);
         self.mirror(&slot, 1);
-        if slot.node.is_some() || !slot.foreign.is_zero() || !slot.departing.is_zero() {
+        let is_empty = [&slot.foreign, &slot.departing, &slot.pooled].iter().all(|it| it.is_zero());
+        if slot.node.is_some() || !is_empty {
             self.slots.insert(name, slot);
         }
     }
@@ -135,7 +165,7 @@ impl Floor {
                 self.placed.remove(site);
             }
             self.edit_leaves(&self.leaves_under(site), |leaf| {
-                leaf.placed.add(&placement.size, pods)
+                leaf.placed.add(&placement.size, pods);
             });
         }
     }
@@ -190,7 +220,7 @@ impl Floor {
             Some(NodeRoom {
                 name,
                 node,
-                taken: [Some(&slot.foreign), Some(&slot.departing), placed],
+                taken: [Some(&slot.foreign), Some(&slot.departing), Some(&slot.pooled), placed],
             })
         })
     }
@@ -218,7 +248,7 @@ impl Floor {
     fn leaves_under(&self, site: &Site) -> Leaves {
         let leaves = match site {
             _ if self.is_stale => None,
-            Site::Host(name) => self.hosts.get(name).map(|it| &it[..]),
+            Site::Host(name) => self.leaves_by_host.get(name).map(|it| &it[..]),
             Site::Pool(pool) => pool.flavors.iter().find_map(|flavor| {
                 let tree = &self.layouts.get(flavor.0 as usize)?.as_ref()?.tree;
                 Some(&tree.leaves[tree.find(&pool.values)? as usize].overlaps[..])
@@ -240,21 +270,28 @@ impl Floor {
             return;
         }
         let mut slots = std::mem::take(&mut self.slots);
+        let is_host = slots.iter().filter_map(|(name, slot)| {
+            Some(self.hosts.stands_for_its_hostname(name, slot.node.as_ref()?))
+        });
+        let is_host: Vec<_> = is_host.collect();
         let mut present: Vec<_> = slots.values_mut().filter(|slot| slot.node.is_some()).collect();
         let nodes: Vec<_> = present.iter().filter_map(|slot| slot.node.clone()).collect();
         present.iter_mut().for_each(|slot| slot.leaves.clear());
         let layouts = self.flavors.iter().zip(0..).map(|(flavor, index)| {
             let assign = |node: usize, leaf| present[node].leaves.push((FlavorId(index), leaf));
-            Some(Layout::new(flavor, flavor.topology.as_ref()?, &nodes, assign))
+            Some(Layout::new(flavor, flavor.topology.as_ref()?, &nodes, &is_host, assign))
         });
         self.layouts = layouts.collect();
 
-        self.hosts.clear();
+        self.leaves_by_host.clear();
         for (slot, node) in present.iter().zip(&nodes) {
             self.mirror(slot, 1);
             self.link_pools(&slot.leaves);
             if let Some(host) = node.labels.get(HOSTNAME) {
-                self.hosts.entry(host.as_str().into()).or_default().extend(slot.leaves.clone());
+                self.leaves_by_host
+                    .entry(host.as_str().into())
+                    .or_default()
+                    .extend(slot.leaves.clone());
             }
         }
         self.slots = slots;

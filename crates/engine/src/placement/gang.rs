@@ -6,7 +6,7 @@ use super::choose::{Chooser, Portion, Start};
 use super::layout::{Tree, View};
 use super::tally::Query;
 use super::{Closeness, Extent, Floor, HOSTNAME, Placement, Pool, Site, Size};
-use crate::{Admission, FlavorId, Grant, Obstacle, Pair, PodSet, Shape};
+use crate::{Admission, FlavorId, Grant, NodeFilter, Obstacle, Pair, PodSet, Shape};
 
 /// A pod set that has a flavor with a topology, with its leader if it has one.
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub(super) struct Part {
     pub flavors: Vec<FlavorId>,
     pub start: Start,
     pub query: Arc<Query>,
-    pub leader: Option<(usize, Size)>,
+    pub leader: Option<Box<Part>>,
 }
 
 impl Part {
@@ -70,9 +70,9 @@ pub(crate) struct Gang(pub(super) Vec<Part>);
 
 impl Gang {
     fn has_pod_set(&self, index: usize) -> bool {
-        self.0
-            .iter()
-            .any(|it| it.pod_set == index || it.leader.as_ref().is_some_and(|it| it.0 == index))
+        self.0.iter().any(|it| {
+            it.pod_set == index || it.leader.as_ref().is_some_and(|it| it.pod_set == index)
+        })
     }
 
     pub fn pairs<'a>(&'a self, admission: &'a Admission) -> impl Iterator<Item = Pair> + 'a {
@@ -109,7 +109,7 @@ impl Floor {
                 if leader.count > 1 {
                     std::mem::swap(&mut leader, &mut parts[a]);
                 }
-                parts[a].leader = Some((leader.pod_set, leader.query.size.clone()));
+                parts[a].leader = Some(Box::new(leader));
             }
         }
         Ok((!parts.is_empty()).then_some(Gang(parts)))
@@ -123,12 +123,11 @@ impl Floor {
     ) -> Result<Option<Part>, Obstacle> {
         let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
         let flavors = grants.map(|grant| grant.pair.flavor);
-        let mut placing = flavors.clone().filter_map(|id| {
-            let flavor = &self.flavors[id.0 as usize];
-            Some((id, flavor, flavor.topology.as_ref()?))
-        });
+        let mut placing = flavors
+            .clone()
+            .filter_map(|id| Some((id, self.flavors[id.0 as usize].topology.as_ref()?)));
         let count = admission.counts.get(index).copied().unwrap_or(0);
-        let (id, flavor, topology) = match placing.next() {
+        let (id, topology) = match placing.next() {
             _ if count == 0 => return Ok(None),
             None if set.closeness.is_none() => return Ok(None),
             Some(first) if placing.all(|(other, ..)| other == first.0) => first,
@@ -153,8 +152,7 @@ impl Floor {
         if layers[0].0 < first || !nests {
             return Err(Obstacle::SlicesDoNotNest);
         }
-        let mut filter = set.filter.clone();
-        filter.tolerations.extend(flavor.tolerations.iter().cloned());
+        let filter = self.filter_for(&set.filter, index, admission);
         let mut flavors: Vec<_> = flavors.collect();
         flavors.sort_unstable();
         flavors.dedup();
@@ -168,6 +166,23 @@ impl Floor {
             query,
             leader: None,
         }))
+    }
+
+    pub fn filter_for(
+        &self,
+        own: &NodeFilter,
+        pod_set: usize,
+        admission: &Admission,
+    ) -> NodeFilter {
+        let mut filter = own.clone();
+        for grant in admission.grants.iter().filter(|grant| grant.pod_set == pod_set) {
+            for added in &self.flavors[grant.pair.flavor.0 as usize].tolerations {
+                if !filter.tolerations.contains(added) {
+                    filter.tolerations.push(added.clone());
+                }
+            }
+        }
+        filter
     }
 
     /// A pod set that has no room, and its flavor. A lone one takes only a look at a tally.
@@ -212,10 +227,15 @@ impl Floor {
         answer.map_or(Ok(placements), Err)
     }
 
-    fn place_part(&mut self, part: &Part, view: View, into: &mut Vec<Placement>) -> Option<()> {
+    pub(super) fn place_part(
+        &mut self,
+        part: &Part,
+        view: View,
+        into: &mut Vec<Placement>,
+    ) -> Option<()> {
         let query = &part.query;
         let (tree, tally) = self.layout(part.flavor)?.tally(query, view);
-        let led = part.leader.as_ref().map(|(_, size)| tally.beside(tree, query, view, size));
+        let led = part.leader.as_ref().map(|it| tally.beside(tree, query, view, &it.query));
         let chooser = Chooser { tree, query, counts: &tally.counts, led, start: part.start };
         let portions = chooser.choose(part.slices())?;
         into.push(part.placement(
@@ -224,9 +244,9 @@ impl Floor {
             &query.size,
             &pods_by_leaf(&portions, part.count),
         ));
-        if let Some((pod_set, size)) = &part.leader {
+        if let Some(leader) = &part.leader {
             let seat = portions.iter().find(|it| it.leads)?.domain;
-            into.push(part.placement(tree, *pod_set, size, &[(seat, 1)]));
+            into.push(part.placement(tree, leader.pod_set, &leader.query.size, &[(seat, 1)]));
         }
         Some(())
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    AccountId, Admission, Engine, FlavorId, Node, NodeRoom, Placement, Shape, Site, Size, Tenancy,
-    WorkloadId,
+    AccountId, Admission, Engine, FlavorId, Node, NodeFilter, NodeRoom, Placement, Shape, Site,
+    Size, Tenancy, WorkloadId,
 };
 
 impl Engine {
@@ -24,6 +24,21 @@ impl Engine {
     /// In the order of their names.
     pub fn nodes(&self) -> impl Iterator<Item = NodeRoom<'_>> {
         self.room.floor.nodes()
+    }
+
+    /// The name of the one node that a hostname stands for.
+    pub fn node_at(&self, host: &str) -> Option<&Arc<str>> {
+        self.room.floor.node_at(host).map(|(name, _)| name)
+    }
+
+    /// A pod set's own filter, with the tolerations that its flavors add.
+    pub fn filter_for(
+        &self,
+        own: &NodeFilter,
+        pod_set: usize,
+        admission: &Admission,
+    ) -> NodeFilter {
+        self.room.floor.filter_for(own, pod_set, admission)
     }
 
     /// Whether a pod that is placed there would still find departing ones in its way.

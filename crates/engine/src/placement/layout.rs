@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::tally::{Query, Tally};
@@ -32,6 +32,11 @@ impl Amounts {
         for (index, amount) in other.0.iter().enumerate() {
             *self.slot(index) += amount * Amount::from(times);
         }
+    }
+
+    /// Those of which there is some.
+    pub fn resources(&self) -> impl Iterator<Item = ResourceId> {
+        self.0.iter().zip(0..).filter(|(amount, _)| **amount > 0).map(|(_, it)| ResourceId(it))
     }
 
     pub fn is_zero(&self) -> bool {
@@ -148,10 +153,12 @@ const MAX_TALLIED_LEAVES: usize = 1 << 19;
 
 impl Layout {
     /// Its leaves are empty. `assign` hears the leaf of each node, by its position in `nodes`.
+    /// `is_host` says whether a node is the one that its hostname stands for.
     pub fn new(
         flavor: &Flavor,
         topology: &Arc<Topology>,
         nodes: &[Arc<Node>],
+        is_host: &[bool],
         mut assign: impl FnMut(usize, u32),
     ) -> Self {
         let (levels, mut unlabelled) = (&topology.levels, 0);
@@ -164,9 +171,7 @@ impl Layout {
         let mut paths: Vec<_> = paths.collect();
         paths.sort_unstable();
         let has_hosts = levels.last().is_some_and(|level| level == HOSTNAME);
-        // Two nodes with one hostname could not be told apart by a pod's selector.
-        let mut hosts = HashSet::default();
-        paths.retain(|(path, _)| !has_hosts || hosts.insert(path.last().copied()));
+        paths.retain(|(_, position)| !has_hosts || is_host[*position]);
 
         let mut domains = vec![Vec::new(); levels.len() + 1];
         domains[0].push(Domain { parent: 0, children: 0..0 });

@@ -7,11 +7,13 @@ use super::choose::{Chooser, Start};
 use super::gang::{Part, pods_by_leaf};
 use super::layout::View;
 use super::tally::Query;
-use super::{Floor, Placement, Site};
+use super::{Floor, Placement, Site, Size};
 use crate::{Admission, ResourceId, Shape};
 
 /// Pods by leaf.
 type Seats = BTreeMap<u32, u32>;
+/// Room that has been set aside, and has to be given back.
+type Aside = Vec<(Size, Vec<(Site, u32)>)>;
 
 impl Floor {
     /// The admission must be charged. Absent if some pod has nowhere to go.
@@ -22,31 +24,80 @@ impl Floor {
         lost: &[Site],
     ) -> Option<Vec<Placement>> {
         self.refresh();
-        // A lost node may still look usable, as when its taint is tolerated for a time.
+        // A lost node may still look usable, as when it has room for some of the pods.
         let closed: Vec<_> = lost.iter().map(|site| (site.clone(), u32::MAX)).collect();
         let mut aside = vec![(vec![(ResourceId::PODS, 1)], closed)];
         self.set_aside(&aside[0].0, &aside[0].1, 1);
-        let mended = admission.placements.iter().map(|old| {
-            if !old.sites.iter().any(|(site, _)| lost.contains(site)) {
-                return Some(old.clone());
-            }
-            let part =
-                self.part(old.pod_set, shape.pod_sets().get(old.pod_set)?, admission).ok()??;
-            let group = &shape.pod_sets()[old.pod_set].group;
-            let is_kin = |it: &&Placement| {
-                it.pod_set == old.pod_set
-                    || (group.is_some()
-                        && shape.pod_sets().get(it.pod_set).is_some_and(|it| it.group == *group))
-            };
-            let mut kin = admission.placements.iter().filter(is_kin).flat_map(|it| &it.sites);
-            let anchor = kin.find(|(site, _)| !lost.contains(site)).map(|(site, _)| site);
-            let anchor = anchor.map(|site| self.leaf_in(part.flavor, site));
-            let mut mending = Mending { part, seats: Seats::new(), missing: 0, aside: &mut aside };
-            mending.run(self, old, lost, anchor.map_or(Some(None), |leaf| leaf.map(Some))?)
+        let regrouped = self.regroup(shape, admission, lost, &mut aside);
+        let mended = regrouped.and_then(|regrouped| {
+            let mended = admission.placements.iter().map(|old| {
+                let afresh = regrouped.iter().find(|it| it.pod_set == old.pod_set).cloned();
+                afresh.or_else(|| self.mend_pod_set(shape, admission, old, lost, &mut aside))
+            });
+            mended.collect()
         });
-        let mended = mended.collect();
         aside.iter().for_each(|(size, sites)| self.set_aside(size, sites, -1));
         mended
+    }
+
+    /// Places afresh each leader and its workers of whom no pod is left to hold them together.
+    fn regroup(
+        &mut self,
+        shape: &Shape,
+        admission: &Admission,
+        lost: &[Site],
+        aside: &mut Aside,
+    ) -> Option<Vec<Placement>> {
+        let sites_of = |pod_set: usize| {
+            admission
+                .placements
+                .iter()
+                .filter(move |it| it.pod_set == pod_set)
+                .flat_map(|it| &it.sites)
+        };
+        let mut placements = Vec::new();
+        for mut part in self.gang(shape, admission).ok()??.0 {
+            let Some(leader) = &part.leader else { continue };
+            let mut sites = sites_of(part.pod_set).chain(sites_of(leader.pod_set)).peekable();
+            if sites.peek().is_none() || !sites.all(|(site, _)| lost.contains(site)) {
+                continue;
+            }
+            // Pods that have finished keep their places in the assignment.
+            part.count = sites_of(part.pod_set).fold(0, |sum, (_, pods)| pods.saturating_add(sum));
+            let first = placements.len();
+            self.place_part(&part, View::Soon, &mut placements)?;
+            for Placement { size, sites, .. } in &placements[first..] {
+                self.set_aside(size, sites, 1);
+                aside.push((size.clone(), sites.clone()));
+            }
+        }
+        Some(placements)
+    }
+
+    fn mend_pod_set(
+        &mut self,
+        shape: &Shape,
+        admission: &Admission,
+        old: &Placement,
+        lost: &[Site],
+        aside: &mut Aside,
+    ) -> Option<Placement> {
+        if !old.sites.iter().any(|(site, _)| lost.contains(site)) {
+            return Some(old.clone());
+        }
+        let set = shape.pod_sets().get(old.pod_set)?;
+        let part = self.part(old.pod_set, set, admission).ok()??;
+        let is_kin = |it: &&Placement| {
+            it.pod_set == old.pod_set
+                || (set.group.is_some()
+                    && shape.pod_sets().get(it.pod_set).is_some_and(|it| it.group == set.group))
+        };
+        let mut kin = admission.placements.iter().filter(is_kin).flat_map(|it| &it.sites);
+        let anchor = match kin.find(|(site, _)| !lost.contains(site)) {
+            Some((site, _)) => Some(self.leaf_in(part.flavor, site)?),
+            None => None,
+        };
+        Mending { part, seats: Seats::new(), missing: 0, aside }.run(self, old, lost, anchor)
     }
 }
 
@@ -54,8 +105,7 @@ struct Mending<'a> {
     part: Part,
     seats: Seats,
     missing: u32,
-    /// What has been set aside, for the caller to give back.
-    aside: &'a mut Vec<(super::Size, Vec<(Site, u32)>)>,
+    aside: &'a mut Aside,
 }
 
 impl Mending<'_> {
@@ -71,7 +121,7 @@ impl Mending<'_> {
             match lost.contains(site) {
                 true => self.missing += count,
                 false => {
-                    *self.seats.entry(floor.leaf_in(self.part.flavor, site)?).or_default() += count
+                    *self.seats.entry(floor.leaf_in(self.part.flavor, site)?).or_default() += count;
                 }
             }
         }

@@ -37,17 +37,22 @@ pub enum Exclusion {
 impl Floor {
     /// The first pod set that has no room, and why. Absent if the gang can be placed.
     pub fn misfit(&mut self, gang: &Gang) -> Option<(usize, Misfit)> {
-        let on_cleared =
-            |floor: &mut Self, index| (index, floor.describe(&gang.0[index], View::Cleared));
-        let never = self.place_or_ask(gang, View::Cleared, on_cleared).err();
-        let now = |floor: &mut Self, index| (index, floor.describe(&gang.0[index], View::Soon));
-        let (index, misfit) = self.place_or_ask(gang, View::Soon, now).err()?;
-        let Some((hopeless, Some(cleared))) = never else {
-            return Some((gang.0[index].pod_set, misfit?));
+        let mut failure_in = |view| {
+            self.place_or_ask(gang, view, |floor, index| floor.blame(&gang.0[index], view)).err()?
         };
+        let (never, now) = (failure_in(View::Cleared), failure_in(View::Soon)?);
+        let Some((hopeless, cleared)) = never else { return Some(now) };
         let at_most = Some(cleared.fitting_slices * cleared.slice_size);
-        let misfit = misfit.filter(|_| index == hopeless).unwrap_or(cleared);
-        Some((gang.0[hopeless].pod_set, Misfit { at_most, ..misfit }))
+        let misfit = if now.0 == hopeless { now.1 } else { cleared };
+        Some((hopeless, Misfit { at_most, ..misfit }))
+    }
+
+    /// A leader that fits nowhere even alone, or else the part itself.
+    fn blame(&mut self, part: &Part, view: View) -> Option<(usize, Misfit)> {
+        let leader =
+            part.leader.as_ref().and_then(|it| Some((it.pod_set, self.describe(it, view)?)));
+        let leader = leader.filter(|(_, misfit)| misfit.fitting_slices == 0);
+        leader.or_else(|| Some((part.pod_set, self.describe(part, view)?)))
     }
 
     fn describe(&mut self, part: &Part, view: View) -> Option<Misfit> {
@@ -56,8 +61,8 @@ impl Floor {
         let (tree, tally) = layout.tally(query, view);
         let depth = if let Start::Required(depth) = part.start { depth } else { 0 };
         let best = match &part.leader {
-            Some((_, size)) => {
-                let led = tally.beside(tree, query, view, size);
+            Some(leader) => {
+                let led = tally.beside(tree, query, view, &leader.query);
                 led[depth].iter().flatten().map(|it| it.slices).max()
             }
             None => tally.counts[depth].iter().map(|it| it.slices).max(),

@@ -7,10 +7,12 @@
 mod choose;
 mod floor;
 mod gang;
+mod hosts;
 mod inputs;
 mod layout;
 mod mend;
 mod misfit;
+mod overflow;
 mod tally;
 
 use std::sync::Arc;
@@ -21,7 +23,7 @@ pub(crate) use gang::Gang;
 pub(crate) use layout::View;
 pub use misfit::{Exclusion, Misfit};
 
-use crate::{FlavorId, Labels, ResourceId, Taint};
+use crate::{Amount, FlavorId, Labels, ResourceId, Taint};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -36,6 +38,12 @@ pub struct Node {
     pub allocatable: Size,
     /// Ready, and not cordoned.
     pub is_usable: bool,
+}
+
+impl Node {
+    fn amount_of(&self, resource: ResourceId) -> Amount {
+        self.allocatable.iter().find(|(it, _)| *it == resource).map_or(0, |(_, it)| (*it).into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

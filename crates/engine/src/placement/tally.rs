@@ -110,17 +110,18 @@ impl Tally {
         self.watch.get_or_insert_with(|| Watch { depth, slices, domains: count() }).domains > 0
     }
 
-    /// What each domain has room for beside one pod of this size. Absent where that does not fit.
+    /// What each domain has room for beside one pod of the leader's. Absent where that does not fit.
     pub fn beside(
         &self,
         tree: &Tree,
         query: &Query,
         view: View,
-        leader: &Size,
+        leader: &Query,
     ) -> Vec<Vec<Option<Count>>> {
         let leaves = tree.leaves.iter().map(|leaf| {
-            let can_lead = leaf.room_for(leader, &[], view) > 0 && query.admits(tree, leaf);
-            let pods = can_lead.then(|| leaf.room_for(&query.size, leader, view))?;
+            let can_lead = leaf.room_for(&leader.size, &[], view) > 0 && leader.admits(tree, leaf);
+            let room = can_lead.then(|| leaf.room_for(&query.size, &leader.size, view))?;
+            let pods = if query.admits(tree, leaf) { room } else { 0 };
             Some(Count { pods, slices: query.slices_in(tree.depth(), pods, || 0) })
         });
         let mut led = vec![Vec::new(); tree.depth()];

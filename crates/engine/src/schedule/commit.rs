@@ -167,7 +167,8 @@ impl<'a> Commit<'a> {
         if !queue.spec.strict_fifo {
             queue.line.pin(head.place, &head.shape);
         }
-        let claim = Some(Claim { admission: Some(admission.clone()), victims });
+        let floor_edition = engine.room.floor.edition;
+        let claim = Some(Claim { admission: Some(admission.clone()), victims, floor_edition });
         queue.turn = Some(Turn { claim, ..Turn::new(preemptor) });
         self.promise(engine, admission);
     }

@@ -68,7 +68,7 @@ impl Engine {
             Applicant { root, queue: id, place, shape: &shape, bookmarks: &turn.bookmarks };
         let (mut assignment, mut verdict) = self.plan(applicant);
         if let Some(claim) = &turn.claim {
-            self.prefer_claim(claim, &mut assignment, &mut verdict);
+            self.prefer_claim(claim, &shape, &mut assignment, &mut verdict);
         }
         let need = if verdict.can_start() { None } else { self.unmet_need(id, place, &shape) };
         Some(Head { place, shape, turn, assignment, verdict, need })
@@ -76,7 +76,13 @@ impl Engine {
 
     /// While its victims stop, a preemptor evicts nobody else. Once they have, it chooses afresh as
     /// in Kueue, but never passes over the room that it cleared only to go on waiting.
-    fn prefer_claim(&mut self, claim: &Claim, assignment: &mut Assignment, verdict: &mut Verdict) {
+    fn prefer_claim(
+        &mut self,
+        claim: &Claim,
+        shape: &Shape,
+        assignment: &mut Assignment,
+        verdict: &mut Verdict,
+    ) {
         let Some(claimed) = &claim.admission else { return };
         let leaving = claim.victims.iter().copied().filter(|id| self.workloads.is_leaving(*id));
         let victims: Vec<_> = leaving.map(|id| (id, Ground::Priority)).collect();
@@ -86,8 +92,16 @@ impl Engine {
             return;
         }
         let holds = victims.iter().filter_map(|(id, _)| self.workloads.hold(*id));
-        if self.room.without(holds.map(|hold| &hold.admission), |room| room.fits(claimed, None)) {
-            assignment.admission = claimed.clone();
+        let renewed = self.room.without(holds.map(|hold| &hold.admission), |room| {
+            let mut wanted = claimed.clone();
+            if !wanted.placements.is_empty() && claim.floor_edition != room.floor.edition {
+                let gang = room.floor.gang(shape, claimed).ok()??;
+                wanted.placements = room.floor.place(&gang)?.into();
+            }
+            room.fits(&wanted, None).then_some(wanted)
+        });
+        if let Some(renewed) = renewed {
+            assignment.admission = renewed;
             *verdict = if victims.is_empty() {
                 Verdict::Fits
             } else {

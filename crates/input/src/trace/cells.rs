@@ -23,6 +23,11 @@ const AMBIGUOUS_POINT: Refusal = Refusal {
     hint: "save the file without thousands separators, or separate its cells with commas",
 };
 
+const NOT_A_TOPOLOGY: Refusal = Refusal {
+    message: "is not a topology request",
+    hint: "write a level such as `rack`, `preferred:rack` or `required:rack`, or `unconstrained`",
+};
+
 /// Each reading method gives `None` once it has reported why.
 pub(super) struct Cells<'r, 'a> {
     pub header: &'r Header,
@@ -130,6 +135,12 @@ impl<'r> Cells<'r, '_> {
             return self.report(Column::Gpus, || {
                 (format!("{gpus} cannot be divided among {pods} pods"), hint.into())
             });
+        }
+        let topology = self.text(Column::Topology).split_once(':');
+        if topology.is_some_and(|(mode, level)| {
+            !matches!(mode, "required" | "preferred") || level.trim().is_empty()
+        }) {
+            return self.refuse(Column::Topology, NOT_A_TOPOLOGY);
         }
         let label =
             |column| Some(self.text(column)).filter(|text| !text.is_empty()).map(str::to_owned);

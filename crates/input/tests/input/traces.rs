@@ -96,6 +96,14 @@ fn a_bad_cell_is_underlined() {
 }
 
 #[test]
+fn a_topology_must_name_a_level() {
+    for cell in ["preferred:", "required:", "prefered:rack"] {
+        let report = brief(&load(&format!("{HEADER},topology\nresearch,0,1,1,{cell}\n")));
+        assert!(report.starts_with(&format!("error: topology: `{cell}` is not a")), "{report}");
+    }
+}
+
+#[test]
 fn every_bad_cell_is_reported() {
     let text = "\
 queue,submit,duration,gpus,pods,priority,memory

@@ -31,6 +31,8 @@ pub(super) const CONTROLLER: &[Grant] = &[
     (KUEUE, KUEUE_RESOURCES, WATCH),
     // To release a pod to its node, and to fail one whose node is lost.
     ("", &["pods", "pods/status"], &["patch"]),
+    // To take a pod off a node that no longer has its simulated GPUs.
+    ("", &["pods"], &["delete"]),
     ("batch", &["jobs/status"], &["patch"]),
     (KUEUE, &["workloads"], &["create", "patch", "delete"]),
     // For their finalizers.

@@ -3,10 +3,12 @@
 mod cluster;
 mod dumps;
 mod fleet;
+mod floor;
 mod jobs;
 mod kinds;
 mod known_faults;
 mod lifecycle;
+mod lost_nodes;
 mod pods;
 mod recorded;
 mod requests;

@@ -1,57 +1,9 @@
 //! Placing pods on nodes. A comment with a number names a report against Kueue.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cluster::*;
-
-const HOST: &str = "kubernetes.io/hostname";
-
-fn levels(labels: &[&str]) -> [Doc; 2] {
-    let levels: Vec<_> = labels.iter().map(|label| json!({"nodeLabel": label})).collect();
-    let flavor = json!({"topologyName": "dc", "nodeLabels": {"pool": "h100"}});
-    [kueue("Topology", "dc", json!({"levels": levels})), kueue("ResourceFlavor", "h100", flavor)]
-}
-
-fn node(name: &str, rack: &str, gpus: i64) -> Doc {
-    let labels = json!({"pool": "h100", "rack": rack});
-    object(
-        "v1",
-        "Node",
-        name,
-        json!({"metadata": {"labels": labels}, "status": {"allocatable": {GPU: gpus}}}),
-    )
-}
-
-/// Hosts in racks, each given as its name, its rack and its GPUs.
-fn racks(nodes: &[(&str, &str, i64)], rest: impl IntoIterator<Item = Doc>) -> Cluster {
-    let nodes = nodes.iter().map(|(name, rack, gpus)| node(name, rack, *gpus));
-    Cluster::new(levels(&["rack", HOST]).into_iter().chain(nodes).chain(rest))
-}
-
-/// Pods of one GPU. Each request is the end of a `podset-` annotation, and its value.
-fn gang(name: &str, pods: i64, requests: &[(&str, &str)]) -> Doc {
-    let annotations =
-        requests.iter().map(|(key, it)| (format!("kueue.x-k8s.io/podset-{key}"), json!(it)));
-    let template = json!({"metadata": {"annotations": Value::from_iter(annotations)}});
-    job(name, "q", 1).spec(json!({"parallelism": pods, "completions": pods, "template": template}))
-}
-
-fn pod(name: &str, node: &str, gpus: i64) -> Doc {
-    object("v1", "Pod", name, json!({"spec": pod_spec(json!({GPU: gpus}))}))
-        .spec(json!({"nodeName": node}))
-}
-
-fn placed_set(cluster: &Cluster, job: &str, pod_set: usize) -> String {
-    let admission = &cluster.get("Workload", job)["status"]["admission"];
-    let domains = domains(&admission["podSetAssignments"][pod_set]).into_iter();
-    domains.map(|(domain, pods)| format!("{domain}:{pods}")).collect::<Vec<_>>().join(" ")
-}
-
-fn placed(cluster: &Cluster, job: &str) -> String {
-    placed_set(cluster, job, 0)
-}
-
-const IN_RACK: (&str, &str) = ("required-topology", "rack");
+use crate::floor::*;
 
 #[test]
 fn packing_follows_the_request() {
@@ -75,15 +27,7 @@ fn packing_follows_the_request() {
 
 #[test]
 fn a_leader_is_placed_with_its_workers() {
-    let set = |name, count, gpus| {
-        let request = json!({"required": "rack", "podSetGroupName": "team"});
-        json!({"name": name, "count": count, "topologyRequest": request, "template": {"spec": pod_spec(json!({GPU: gpus}))}})
-    };
-    let workload = kueue(
-        "Workload",
-        "w",
-        json!({"queueName": "q", "podSets": [set("leader", 1, 2), set("workers", 4, 1)]}),
-    );
+    let workload = team((2, json!({})), 4, (1, json!({})));
     let hosts = [("a", "r1", 4), ("b", "r1", 1), ("c", "r2", 4), ("d", "r2", 2)];
     let mut cluster = racks(&hosts, [queue("q", 99), workload]);
     assert_eq!([0, 1].map(|set| placed_set(cluster.at(0), "w", set)), ["c:1", "c:2 d:2"]);
@@ -239,46 +183,6 @@ fn a_restart_or_a_new_topology_forgets_no_usage() {
 }
 
 #[test]
-fn the_pods_of_lost_nodes_move_within_their_domain() {
-    let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
-    let hosts = ["c", "d", "e"].map(|name| (name, "r1", 2));
-    let changes = [
-        node("a", "r1", 2).deleted_at(10),
-        node("b", "r1", 2),
-        node("b", "r1", 2).with(not_ready).at(10),
-    ];
-    let rest = [
-        node("z", "r2", 2),
-        queue("q", 99),
-        gang("j", 6, &[IN_RACK]),
-        node("e", "r1", 2).at(15).deleted_at(20),
-    ];
-    let mut cluster = racks(&hosts, changes.into_iter().chain(rest));
-    assert_eq!(placed(cluster.at(9), "j"), "a:2 b:2 c:2");
-    assert_eq!(placed(cluster.at(10), "j"), "c:2 d:2 e:2");
-    assert_eq!(cluster.evictions("j"), 0);
-
-    let workload = cluster.at(20).get("Workload", "j");
-    assert_eq!(condition(&workload, "Evicted")["reason"], "NodeFailures");
-    assert_eq!(condition(&workload, "Requeued")["status"], "True");
-}
-
-#[test]
-fn a_broken_slice_is_mended_in_its_own_rack() {
-    let mut cluster = racks(
-        &[("a", "r1", 1), ("d", "r2", 1), ("e", "r2", 1), ("f", "r3", 1)],
-        [
-            node("b", "r1", 1).deleted_at(10),
-            node("c", "r1", 8).at(5),
-            queue("q", 99),
-            gang("j", 4, &[("slice-required-topology", "rack"), ("slice-size", "2")]),
-        ],
-    );
-    assert_eq!(placed(cluster.at(0), "j"), "a:1 b:1 d:1 e:1");
-    assert_eq!(placed(cluster.at(10), "j"), "a:1 c:1 d:1 e:1");
-}
-
-#[test]
 fn without_a_topology_an_admitted_job_still_waits_for_nodes() {
     let trace = "queue,submit,duration,gpus\nq,0,900,1\nq,0,900,1\nq,0,60,8\n";
     let docs = || [node("a", "r", 8), node("b", "r", 8), queue("q", 16)];
@@ -311,4 +215,92 @@ fn a_trace_names_a_level() {
     )
     .summary();
     assert_eq!((summary.total.finished, &*summary.never_started[0].reason), (1, "NeverFits"));
+}
+
+#[test]
+fn a_taint_that_is_tolerated_only_for_a_time_takes_the_node_away() {
+    let briefly = json!([{"key": "repair", "effect": "NoExecute", "operator": "Exists", "tolerationSeconds": 300}]);
+    let nodes = [tainted(node("a", "r", 8), "NoExecute"), node("b", "r", 8).at(10)];
+    let rest = [queue("q", 99), job("j", "q", 8).pod(json!({"tolerations": briefly}))];
+    let mut cluster = racks(&[], nodes.into_iter().chain(rest));
+    assert!(cluster.at(0).pending_message("j").contains(r#"taint "repair=:NoExecute": 1"#));
+    assert_eq!(placed(cluster.at(10), "j"), "b:1");
+    assert_eq!(cluster.evictions("j"), 0);
+}
+
+#[test]
+fn a_leader_and_its_workers_each_follow_their_own_filter() {
+    let tolerant = json!({"nodeSelector": {HOST: "a"}, "tolerations": [{"key": "repair", "operator": "Exists"}]});
+    let on = |host| json!({"nodeSelector": {HOST: host}});
+    for (leader, workers, expected) in
+        [(json!({}), tolerant, ["b:1", "a:2"]), (on("b"), on("c"), ["b:1", "c:2"])]
+    {
+        let rest = [tainted(node("a", "r", 8), "NoSchedule"), queue("q", 99)];
+        let rest = rest.into_iter().chain([team((1, leader), 2, (1, workers))]);
+        let mut cluster = racks(&[("b", "r", 1), ("c", "r", 2)], rest);
+        assert_eq!([0, 1].map(|set| placed_set(cluster.at(0), "w", set)), expected);
+    }
+}
+
+#[test]
+fn a_leader_that_fits_nowhere_is_named() {
+    let workload = team((9, json!({})), 2, (1, json!({})));
+    let message = racks(&[("a", "r", 8)], [queue("q", 99), workload]).at(0).pending_message("w");
+    assert!(
+        message.contains("pod set leader: ") && message.contains("any of 1 pod(s)"),
+        "{message}"
+    );
+}
+
+#[test]
+fn one_node_stands_for_a_hostname_that_two_have() {
+    let twin = |name| node(name, "r", 8).with(json!({"metadata": {"labels": {HOST: "h"}}}));
+    let down = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    for (good, other) in [("a", "b"), ("b", "a")] {
+        let failing = vec![twin(other), twin(other).with(down.clone()).at(2)];
+        for others in
+            [vec![twin(other).with(down.clone())], vec![twin(other).deleted_at(2)], failing]
+        {
+            let rest = [twin(good), queue("q", 99), job("j", "q", 4), job("k", "q", 4).at(5)];
+            let rest = rest.into_iter().chain(others).chain([job("extra", "q", 4).at(6)]);
+            let mut cluster = racks(&[], rest);
+            assert_eq!(cluster.at(10).running(), ["j", "k"]);
+            assert_eq!(cluster.evictions("j"), 0);
+        }
+    }
+}
+
+#[test]
+fn a_preemptor_looks_again_at_the_nodes_that_it_cleared() {
+    let flavor = levels(&["rack", HOST])[1].clone();
+    for change in [
+        node("b", "r2", 2),
+        tainted(node("b", "r1", 2), "NoSchedule"),
+        flavor.spec(json!({"nodeTaints": [{"key": "repair", "effect": "NoSchedule"}]})),
+    ] {
+        let jobs =
+            [gang("low", 4, &[IN_RACK]).stops_in(60), gang("high", 4, &[IN_RACK]).high().at(10)];
+        let rest = jobs.into_iter().chain([queue("q", 99).preempting(), change.at(20)]);
+        let mut cluster = racks(&[("a", "r1", 2), ("b", "r1", 2)], rest);
+        assert!(cluster.at(100).running().is_empty());
+        assert_eq!(cluster.evictions("high"), 0);
+    }
+}
+
+#[test]
+fn pods_in_a_pool_take_room_on_its_nodes() {
+    let mut plain = queue("plain", 99);
+    plain.0["spec"]["resourceGroups"][0]["flavors"][0]["name"] = json!("any");
+    let rest = [kueue("ResourceFlavor", "any", json!({})), plain, queue("q", 99)];
+    let nodes = [node("a", "r", 8), node("b", "r", 8)];
+    let docs: Vec<_> = levels(&["rack"]).into_iter().chain(nodes).chain(rest).collect();
+    for second in ["q", "plain"] {
+        let trace =
+            format!("queue,submit,duration,gpus,pods\nq,0,3600,16,2\n{second},600,60,8,1\n");
+        let summary = Cluster::with_trace(docs.clone(), &[("jobs.csv", &trace)]).summary();
+        assert_eq!(
+            (summary.total.p95_wait_seconds, summary.stranded_gpu_hours),
+            (3000.0, Some(0.0))
+        );
+    }
 }

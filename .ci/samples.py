@@ -1,4 +1,4 @@
-"""Checks our CRDs against Kueue's, and against its samples, on a real API server.
+"""Checks our CRDs against Kueue's and Mokka's, and against their samples, on a real API server.
 
 Usage: samples.py QUOTUM SHARED-FOLDER
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ sys.path.insert(0, str(SHARED / "acceptance"))
 
 from cluster import KUEUE_CRDS, Cluster, Object, collection, free_port, path_of, read_yaml, wait_for
 
+MOKKA_CRDS = SHARED / "upstream/crds/mokka"
+MOKKA_SAMPLES = SHARED / "upstream/samples/mokka"
+# What Mokka computes for its sample profile `example-a100`.
+SAMPLE_REVISION = "8dedd3badbac1bae4245fdf818fa0dd26241d65e2a9d852ee83c152802e5072e"
 MERGE_KEYWORDS = {
     "x-kubernetes-list-type": "atomic",
     "x-kubernetes-list-map-keys": None,
@@ -26,7 +31,7 @@ MERGE_KEYWORDS = {
 
 
 def schema_differences(theirs: Object, ours: Object, path: str) -> Iterator[str]:
-    """Where we would drop a field that Kueue keeps, or merge one differently."""
+    """Where we would drop a field that upstream keeps, or merge one differently."""
     if ours.get("x-kubernetes-preserve-unknown-fields"):
         return
     for keyword, default in MERGE_KEYWORDS.items():
@@ -45,6 +50,9 @@ def crd_differences(theirs: Object, ours: Object) -> Iterator[str]:
     def outline(spec: Object) -> Object:
         (stored,) = (version for version in spec["versions"] if version["storage"])
         columns = stored.get("additionalPrinterColumns", [])
+        if spec["names"]["kind"] == "SGPURuntimePolicy":
+            # The copy of Mokka's CRD is older than a policy's conditions.
+            columns = [it for it in columns if it["name"] != "Accepted"]
         return {
             "names": spec["names"],
             "scope": spec["scope"],
@@ -104,12 +112,59 @@ def read_back(cluster: Cluster, sample: Object) -> Object:
     return stored
 
 
+def fleet_is_settled(cluster: Cluster) -> bool:
+    """The samples make seven racks, bind both Nodes, and fail the GPU of the second."""
+
+    def get(kind: str) -> Any:
+        return json.loads(cluster.kubectl("get", kind, "--output=json"))["items"]
+
+    statuses = [it.get("status", {}) for it in get("sinv") + get("sgpur")]
+    truths = [{it["status"] for it in status.get("conditions", [])} for status in statuses]
+    gpus = [it["status"].get("allocatable", {}).get("nvidia.com/gpu") for it in get("nodes")]
+    summaries = [it.get("status", {}).get("nodeIndexesSummary") for it in get("srpol")]
+    return truths == [{"True"}] * 9 and gpus == ["1", "0"] and summaries == ["1"]
+
+
+def mokka_problems(crds: list[Object], whose: str) -> Iterator[str]:
+    """The controller starts first, and has to pick the CRDs up."""
+    with Cluster() as cluster:
+        cluster.start_controller(QUOTUM, {})
+        for crd in crds:
+            cluster.create(crd)
+        wait_for("the CRDs", lambda: cluster.kubectl("api-resources", "-oname").count("sgpu") == 4)
+        labels = {"mokka.nvidia.com/sgpu-node": "true", "mokka.nvidia.com/pool": "example"}
+        for name in ("a", "b"):
+            metadata = {"name": name, "labels": labels}
+            cluster.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
+        cluster.kubectl("apply", "--validate=strict", "-f", MOKKA_SAMPLES)
+        wait_for(f"the fleet on {whose} CRDs", lambda: fleet_is_settled(cluster))
+
+        for file in sorted(MOKKA_SAMPLES.glob("*.yaml")):
+            stored = json.loads(cluster.kubectl("get", "--output=json", "-f", file))
+            yield from lost_fields(read_yaml(file)[0], stored, f"{file.name} on {whose} CRDs")
+        racks = cluster.kubectl("get", "sgpur", "-lmokka.nvidia.com/inventory=example", "-ojson")
+        if SAMPLE_REVISION not in racks:
+            yield f"the sample profile has another revision on {whose} CRDs"
+        # Mokka's CRD drops a policy's conditions, which must not be written again and again.
+        time.sleep(3)
+        writes = cluster.writes()
+        time.sleep(5)
+        if cluster.writes() != writes:
+            yield f"a settled fleet is still written to on {whose} CRDs"
+
+
 def main() -> int:
     port = free_port()
     command = [QUOTUM, "manifests", f"--webhook-url=https://127.0.0.1:{port}", "--output=json"]
     manifests = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     crds = [it for it in json.loads(manifests)["items"] if it["kind"] == "CustomResourceDefinition"]
     problems: list[str] = []
+    ours = [it for it in crds if it["spec"]["group"] == "mokka.nvidia.com"]
+    plurals = [it["spec"]["names"]["plural"] for it in ours]
+    theirs = [read_yaml(MOKKA_CRDS / f"mokka.nvidia.com_{it}.yaml")[0] for it in plurals]
+    for pair in zip(theirs, ours, strict=True):
+        problems += crd_differences(*pair)
+    problems += [*mokka_problems(ours, "our"), *mokka_problems(theirs, "Mokka's")]
     with Cluster() as cluster:
         for crd in crds:
             if crd["spec"]["group"] == "kueue.x-k8s.io":
@@ -128,7 +183,8 @@ def main() -> int:
         for file, sample in found:
             where = f"{file.relative_to(SHARED)}: {sample['kind']}"
             problems += lost_fields(sample, read_back(cluster, sample), where)
-    print(*problems, f"{len(crds)} CRDs, {len(found)} samples, {len(problems)} problems", sep="\n")
+    count = len(found) + len(list(MOKKA_SAMPLES.glob("*.yaml")))
+    print(*problems, f"{len(crds)} CRDs, {count} samples, {len(problems)} problems", sep="\n")
     return 1 if problems or not found else 0
 
 

@@ -1,4 +1,4 @@
-//! How time and memory grow with the number of jobs: `cargo bench -p quotum-simulator`.
+//! How time and memory grow with the number of jobs: `cargo bench -p quotum-simulator --bench scale`.
 
 #![expect(clippy::print_stdout, reason = "the figures are the output")]
 

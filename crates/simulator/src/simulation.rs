@@ -136,6 +136,10 @@ impl Simulation {
         summarise(&self.control, &self.queues, &mut self.meter, leftovers, self.clock)
     }
 
+    pub fn object(&self, key: &Key) -> Option<&Value> {
+        self.store.get(key)
+    }
+
     /// Every object as the cluster would hold it, as a `v1` `List`.
     pub fn objects(&self) -> Value {
         dump::list(&self.store, self.cues.iter(), self.clock)

@@ -74,12 +74,10 @@ impl Fleet {
             {
                 let state = &self.groups[group];
                 let (node, rack) = (node.clone(), state.racks[*index as usize].clone());
-                let mut slots = 0..state.group.profile.nodes_per_rack();
-                match (
-                    self.fate(&rack),
-                    slots.find(|it| self.bindings.in_slot(&rack, *it).is_none()),
-                ) {
-                    (Fate::Wanted(_), Some(slot)) => self.claim(&rack, slot, &node, desk),
+                let (slot, size) =
+                    (self.bindings.lowest_free_slot(&rack), state.group.profile.nodes_per_rack());
+                match self.fate(&rack) {
+                    Fate::Wanted(_) if slot < size => self.claim(&rack, slot, &node, desk),
                     _ => _ = self.groups[group].vacant.pop_first(),
                 }
             }

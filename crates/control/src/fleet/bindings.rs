@@ -32,6 +32,12 @@ impl Bindings {
         self.by_rack.get(rack)?.get(&slot)
     }
 
+    pub fn lowest_free_slot(&self, rack: &Name) -> i32 {
+        let Some(slots) = self.by_rack.get(rack) else { return 0 };
+        let mut taken = slots.range(0..).map(|(slot, _)| *slot);
+        (0..).find(|slot| taken.next() != Some(*slot)).unwrap_or(0)
+    }
+
     /// More than one is a fault, which only a hand on the racks can cause.
     pub fn of_node(&self, uid: &str) -> &[Binding] {
         self.by_node_uid.get(uid).map_or(&[], Vec::as_slice)

@@ -84,13 +84,13 @@ impl Fleet {
             return;
         }
         // What was wanted before may have claims, and what was there may have to go.
-        let mut earlier: Vec<_> = changed.iter().flat_map(|name| self.racks_of(name)).collect();
+        let earlier: Vec<_> = changed.iter().flat_map(|name| self.racks_of(name)).collect();
         self.plan = new;
         self.regroup();
         let nodes: Vec<_> = self.nodes.keys().cloned().collect();
         nodes.iter().for_each(|name| self.restand(name, desk));
         changed.iter().for_each(|name| self.stir_inventory(name, desk));
-        earlier.drain(..).for_each(|name| self.stir_rack(&name, desk));
+        earlier.iter().for_each(|name| self.stir_rack(name, desk));
     }
 
     /// Positions change, so all that is counted by them starts afresh.
@@ -108,7 +108,6 @@ impl Fleet {
         }
         self.census.clear();
         self.nodes.values_mut().for_each(|node| node.standing = None);
-        // A Node that one inventory lets go of may cease to be ambiguous for another.
         self.recounted = u64::MAX;
     }
 

@@ -57,7 +57,7 @@ pub(super) fn host(profile: &Profile) -> [i64; 2] {
         .map(|(given, each)| given.filter(|it| *it > 0).unwrap_or(each * gpus))
 }
 
-/// An API server taints every new Node, and the controller that lifts this manages ten a second.
+/// An API server taints every new Node, and the controller that lifts this is rate-limited.
 pub(super) fn taints_once_ready(node: &Node) -> Option<Vec<Taint>> {
     let taints = node.spec.as_ref()?.taints.as_ref()?;
     let kept: Vec<_> = taints.iter().filter(|it| it.key != NOT_READY_TAINT).cloned().collect();

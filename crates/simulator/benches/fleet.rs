@@ -1,0 +1,77 @@
+//! The largest fleet there can be: `cargo bench -p quotum-simulator --bench fleet`.
+
+#![expect(clippy::print_stdout, reason = "the figures are the output")]
+
+use std::error::Error;
+use std::process::Command;
+use std::time::Instant;
+
+use quotum_simulator::Simulation;
+
+/// Of 18 nodes with 4 GPUs. One more would pass the limit of 100,000 slots.
+const RACKS: usize = 5555;
+const SLOTS: usize = RACKS * 18;
+const CASES: [&str; 4] = ["unbound", "virtual", "virtual-with-queue", "declared"];
+
+fn manifests(case: &str) -> String {
+    let has_virtual_nodes = case.starts_with("virtual");
+    let inventory = format!(
+        "apiVersion: mokka.nvidia.com/v1alpha1
+kind: SGPUInventory
+metadata: {{name: lab, annotations: {{quotum.dev/virtual-nodes: '{has_virtual_nodes}'}}}}
+spec: {{rackGroups: [{{id: a, count: {RACKS}, profileRef: {{name: builtin-gb300-nvl72}}}}]}}
+"
+    );
+    let node = |index| {
+        let metadata =
+            format!("{{name: n{index}, labels: {{mokka.nvidia.com/sgpu-node: 'true'}}}}");
+        format!("---\napiVersion: v1\nkind: Node\nmetadata: {metadata}\n")
+    };
+    match case {
+        "declared" => inventory + &(0..SLOTS).map(node).collect::<String>(),
+        "virtual-with-queue" => {
+            inventory
+                + "---\napiVersion: kueue.x-k8s.io/v1beta2\nkind: ClusterQueue\nmetadata: {name: q}"
+        }
+        _ => inventory,
+    }
+}
+
+fn peak_mebibytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024)
+}
+
+/// From text to a settled cluster, with every status written.
+fn measure(case: &str) -> Result<(), Box<dyn Error>> {
+    let manifests = manifests(case);
+    let started = Instant::now();
+    let loaded = quotum_input::load_text(&[("fleet", &manifests)], &[]);
+    let mut simulation = Simulation::new(loaded.scenario, None);
+    simulation.run(None, |_, _| {})?;
+    let (elapsed, peak) = (started.elapsed(), peak_mebibytes());
+
+    let lab = quotum_control::Name::global("lab").key(quotum_api::Kind::SgpuInventory);
+    let status = &simulation.object(&lab).ok_or("there is no inventory")?["status"];
+    assert_eq!(status["usage"]["allocatedNodes"], if case == "unbound" { 0 } else { SLOTS });
+    assert!(
+        status["conditions"]
+            .as_array()
+            .is_some_and(|all| all.iter().all(|it| it["status"] == "True"))
+    );
+    let peak = peak.map_or("unknown".into(), |it| format!("{it} MiB"));
+    println!("{SLOTS} slots, {case}: {elapsed:.2?}, peak {peak}");
+    Ok(())
+}
+
+/// Each case has a process of its own, and so a peak of its own.
+fn main() -> Result<(), Box<dyn Error>> {
+    if let Some(case) = std::env::args().find(|argument| CASES.contains(&argument.as_str())) {
+        return measure(&case);
+    }
+    for case in CASES {
+        assert!(Command::new(std::env::current_exe()?).arg(case).status()?.success());
+    }
+    Ok(())
+}

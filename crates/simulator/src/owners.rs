@@ -119,6 +119,10 @@ impl Owners {
 
     /// Starts or stops the pods of an object that has changed.
     pub fn react(&mut self, key: &Key, stage: &mut Stage) {
+        // Nodes and racks run nothing, and a look at one would unpack it.
+        if stage.store.is_packed(key) {
+            return;
+        }
         let Some(object) = stage.store.get(key) else {
             self.pods.replace(key, stage);
             return self.retire(key, stage);

@@ -52,6 +52,10 @@ impl Store {
         self.arrivals.contains_key(key)
     }
 
+    pub fn is_packed(&self, key: &Key) -> bool {
+        self.packed.contains_key(key)
+    }
+
     /// Null if there is none.
     pub fn copy(&self, key: &Key) -> Value {
         self.packed

@@ -36,6 +36,7 @@ wire_types! {
 
     struct RackPlacement {
         /// Which of the Nodes labelled `mokka.nvidia.com/sgpu-node: "true"` the group takes.
+        #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
         node_selector: Option<LabelSelector> = default,
     }
 

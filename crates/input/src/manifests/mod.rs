@@ -2,6 +2,7 @@
 
 mod cohorts;
 mod duplicates;
+mod fleet;
 mod object;
 mod reader;
 mod references;

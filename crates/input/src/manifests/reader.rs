@@ -168,6 +168,9 @@ impl<'a> Reader<'_, 'a> {
         );
         self.declare(object);
         if let Some(accepted) = usable {
+            super::fleet::faults(object, &accepted)
+                .into_iter()
+                .for_each(|it| self.diagnostics.push(it));
             self.keep(object, accepted, timing);
         }
     }

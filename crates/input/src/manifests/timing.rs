@@ -1,7 +1,9 @@
 //! The `quotum.dev/` annotations that place an object in time.
 
 use jiff::SignedDuration;
-use quotum_api::annotations::{AT, DELETE_AT, RUNS_FOR, SNAPSHOT_TAKEN_AT, STOPS_IN};
+use quotum_api::annotations::{
+    AT, DELETE_AT, RUNS_FOR, SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
+};
 use quotum_api::suggest;
 
 use super::object::Written;
@@ -10,7 +12,7 @@ use crate::time;
 use crate::yaml::Node;
 
 const PREFIX: &str = "quotum.dev";
-const KEYS: [&str; 5] = [AT, DELETE_AT, RUNS_FOR, STOPS_IN, SNAPSHOT_TAKEN_AT];
+const KEYS: [&str; 6] = [AT, DELETE_AT, RUNS_FOR, STOPS_IN, SNAPSHOT_TAKEN_AT, VIRTUAL_NODES];
 
 pub(super) struct Timing {
     pub at: SignedDuration,

@@ -96,7 +96,7 @@ fn bad_time_annotations_are_errors() {
        = help: did you mean `quotum.dev/at`?
     warning: Namespace a: metadata.annotations[quotum.dev/length]: unknown annotation
       --> in.yaml:27:35
-       = help: those under `quotum.dev/` are: at, delete-at, runs-for, stops-in, snapshot-taken-at
+       = help: those under `quotum.dev/` are: at, delete-at, runs-for, stops-in, snapshot-taken-at, virtual-nodes
     error: Namespace a: metadata.annotations[quotum.dev/snapshot-taken-at]: `yesterday` is not a date
       --> in.yaml:31:35
        = help: write dates with the year first, such as `2026-01-31T09:00:00Z` or `2026-01-31 09:00`
@@ -275,4 +275,16 @@ fn two_documents_for_one_object_at_one_instant_get_a_warning() {
      --> in.yaml:5:1
       = help: remove or rename one of the two, or apply one later with `quotum.dev/at`
     ");
+}
+
+#[test]
+fn a_faulty_inventory_is_kept_with_a_warning() {
+    let inventory = "apiVersion: mokka.nvidia.com/v1alpha1
+kind: SGPUInventory
+metadata: {name: lab, annotations: {quotum.dev/virtual-nodes: 'true'}}
+spec: {rackGroups: [{id: Big, count: 1, profileRef: {name: builtin-t4}}]}";
+    let loaded = quotum_input::load_text(&[("lab.yaml", inventory)], &[]);
+    let said = loaded.diagnostics.render(false);
+    assert_eq!((loaded.scenario.manifests.len(), said.matches("warning: ").count()), (1, 1));
+    assert!(said.contains("spec.rackGroups[0].id: `Big` is not a valid name"), "{said}");
 }

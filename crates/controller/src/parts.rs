@@ -21,7 +21,7 @@ pub async fn run(api: ApiServer, mut tenures: Tenures, new: impl Fn(Timestamp) -
         let tenure = tenures.borrow_and_update().filter(Tenure::is_running);
         match tenure {
             Some(Tenure { term, .. }) => {
-                lead(&api, &mut tenures, term, new(Timestamp::now())).await
+                lead(&api, &mut tenures, term, new(Timestamp::now())).await;
             }
             None if tenures.changed().await.is_err() => return,
             None => {}

@@ -159,7 +159,7 @@ impl Fleet {
                 let node = virtual_nodes::name(name, slot);
                 match self.nodes.get(&node).map(|it| &it.seen) {
                     Some(it) if it.is_virtual && self.bindings.of_node(&it.uid).is_empty() => {
-                        self.claim(name, slot, &node, desk)
+                        self.claim(name, slot, &node, desk);
                     }
                     Some(_) => {}
                     None => desk.mark(Kind::Node, &node),

@@ -11,6 +11,9 @@ config: |
 
 replicas: 2
 
+# Serves the API of pending workloads. While no replica runs, it stalls namespace deletion.
+visibility: false
+
 # No CPU limit: throttling would delay the renewal of the lease.
 resources:
   requests: {cpu: 100m, memory: 128Mi}

@@ -17,6 +17,7 @@
 webhookPort: {{ $webhook.port | default 9443 }}
 healthPort: {{ $health.healthProbeBindAddress | default ":8081" | splitList ":" | last }}
 metricsPort: {{ ($config.metrics).bindAddress | default ":8443" | splitList ":" | last }}
+visibilityPort: {{ ($config.visibilityServer).bindPort | default 8082 }}
 livenessPath: {{ $health.livenessEndpointName | default "/healthz" | quote }}
 readinessPath: {{ $health.readinessEndpointName | default "/readyz" | trimSuffix "/" | printf "%s/webhooks" | quote }}
 makesCertificates: {{ dig "enable" true ($config.internalCertManagement | default dict) }}

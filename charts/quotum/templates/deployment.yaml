@@ -64,6 +64,9 @@ spec:
             {{- with $settings.metricsPort }}
             - {name: metrics, containerPort: {{ . }}}
             {{- end }}
+            {{- if .Values.visibility }}
+            - {name: visibility, containerPort: {{ $settings.visibilityPort }}}
+            {{- end }}
           livenessProbe:
             httpGet: {port: health, path: {{ quote $settings.livenessPath }}}
           readinessProbe:

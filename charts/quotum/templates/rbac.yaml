@@ -99,6 +99,10 @@ rules:
       - localqueues.kueue.x-k8s.io
       - workloads.kueue.x-k8s.io
     verbs: {{ $verbs }}
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1beta2.visibility.kueue.x-k8s.io, v1beta1.visibility.kueue.x-k8s.io]
+    verbs: [list, watch]
 ---
 {{ include "quotum.binding" (dict "root" . "name" "quotum-webhooks") }}
 ---

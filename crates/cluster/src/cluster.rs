@@ -36,11 +36,22 @@ pub struct Cluster {
     admin: Kubectl,
     port: u16,
     etcd_port: u16,
+    dials_services: bool,
 }
 
 impl Cluster {
     /// Returns once the API server is ready, having installed the programs if need be.
     pub fn start(options: Options) -> Result<Cluster> {
+        Self::launch(options, false)
+    }
+
+    /// Only such an API server follows an ExternalName Service. It would dial a cluster IP too, so
+    /// no webhook or API may be registered by any other type of Service.
+    pub fn start_for_external_names(options: Options) -> Result<Cluster> {
+        Self::launch(options, true)
+    }
+
+    fn launch(options: Options, dials_services: bool) -> Result<Cluster> {
         let tools = Tools::find_or_install()?;
         let folder = tempfile::Builder::new()
             .prefix("quotum-cluster-")
@@ -62,6 +73,7 @@ impl Cluster {
             tools,
             port,
             etcd_port,
+            dials_services,
         };
         credentials::create(cluster.folder(), &cluster.url())?;
         cluster.start_api_server()?;
@@ -99,7 +111,7 @@ impl Cluster {
     }
 
     fn start_api_server(&mut self) -> Result<()> {
-        let flags = components::api_server(self.port, self.etcd_port);
+        let flags = components::api_server(self.port, self.etcd_port, self.dials_services);
         let mut server = self.spawn_tool(Tool::ApiServer, &flags)?;
         let started = server.wait_until("the API server", START_TIMEOUT, || {
             Ok(self.kubectl(&["get", "--raw=/readyz", "--request-timeout=10s"])? == "ok")

@@ -1,8 +1,8 @@
 //! The flags of each program of the control plane. Paths are relative to the cluster's folder.
 
 use crate::credentials::{
-    ADMIN_KUBECONFIG, AUTHORITY, SERVER_CERTIFICATE, SERVER_KEY, TOKEN_CHECKING_KEY,
-    TOKEN_SIGNING_KEY,
+    ADMIN_KUBECONFIG, AUTHORITY, PROXY_AUTHORITY, PROXY_CERTIFICATE, PROXY_KEY, PROXY_NAME,
+    SERVER_CERTIFICATE, SERVER_KEY, TOKEN_CHECKING_KEY, TOKEN_SIGNING_KEY,
 };
 
 /// The node lifecycle controller is left out: it would evict from nodes that have no kubelet.
@@ -35,7 +35,7 @@ pub(crate) fn etcd(client_port: u16, peer_port: u16) -> Vec<String> {
     ]
 }
 
-pub(crate) fn api_server(port: u16, etcd_port: u16) -> Vec<String> {
+pub(crate) fn api_server(port: u16, etcd_port: u16, dials_services: bool) -> Vec<String> {
     vec![
         format!("--etcd-servers=http://127.0.0.1:{etcd_port}"),
         format!("--secure-port={port}"),
@@ -43,12 +43,19 @@ pub(crate) fn api_server(port: u16, etcd_port: u16) -> Vec<String> {
         "--advertise-address=127.0.0.1".to_owned(),
         "--endpoint-reconciler-type=none".to_owned(),
         "--service-cluster-ip-range=10.0.0.0/24".to_owned(),
-        // A Service is then reached through its endpoints. There are none, so a webhook that is
-        // registered by Service fails without a packet being sent to a made-up address.
-        "--enable-aggregator-routing".to_owned(),
+        // With this on, a Service is reached through its endpoints. There are none, so a webhook
+        // that is registered by Service fails without a packet being sent to a made-up address.
+        format!("--enable-aggregator-routing={}", !dials_services),
         format!("--tls-cert-file={SERVER_CERTIFICATE}"),
         format!("--tls-private-key-file={SERVER_KEY}"),
         format!("--client-ca-file={AUTHORITY}"),
+        format!("--proxy-client-cert-file={PROXY_CERTIFICATE}"),
+        format!("--proxy-client-key-file={PROXY_KEY}"),
+        format!("--requestheader-client-ca-file={PROXY_AUTHORITY}"),
+        format!("--requestheader-allowed-names={PROXY_NAME}"),
+        "--requestheader-username-headers=X-Remote-User".to_owned(),
+        "--requestheader-group-headers=X-Remote-Group".to_owned(),
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-".to_owned(),
         "--authorization-mode=RBAC".to_owned(),
         "--service-account-issuer=https://127.0.0.1".to_owned(),
         format!("--service-account-key-file={TOKEN_CHECKING_KEY}"),

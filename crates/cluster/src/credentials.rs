@@ -12,6 +12,11 @@ use serde_json::{Value, json};
 pub(crate) const AUTHORITY: &str = "ca.crt";
 pub(crate) const SERVER_CERTIFICATE: &str = "server.crt";
 pub(crate) const SERVER_KEY: &str = "server.key";
+pub(crate) const PROXY_AUTHORITY: &str = "front-proxy-ca.crt";
+pub(crate) const PROXY_CERTIFICATE: &str = "front-proxy.crt";
+pub(crate) const PROXY_KEY: &str = "front-proxy.key";
+/// What the API server calls itself before the APIs that it aggregates.
+pub(crate) const PROXY_NAME: &str = "front-proxy-client";
 pub(crate) const TOKEN_SIGNING_KEY: &str = "tokens.key";
 pub(crate) const TOKEN_CHECKING_KEY: &str = "tokens.pub";
 pub(crate) const ADMIN_KUBECONFIG: &str = "kubeconfig";
@@ -20,19 +25,25 @@ const ADMIN_KEY: &str = "admin.key";
 
 /// Writes every file named above.
 pub(crate) fn create(folder: &Path, server_url: &str) -> Result<()> {
-    let mut authority = subject("quotum local cluster", &[])?;
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    write(folder, AUTHORITY, &authority.pem())?;
+    let authority = |name, file| {
+        let mut authority = subject(name, &[])?;
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        write(folder, file, &authority.pem()).map(|_| authority)
+    };
+    let general = authority("quotum local cluster", AUTHORITY)?;
+    let for_proxies = authority("quotum local front proxy", PROXY_AUTHORITY)?;
 
     let server = subject("kube-apiserver", &["127.0.0.1", "localhost"])?;
     let mut admin = subject("admin", &[])?;
     admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
-    for (subject, certificate_file, key_file) in
-        [(server, SERVER_CERTIFICATE, SERVER_KEY), (admin, ADMIN_CERTIFICATE, ADMIN_KEY)]
-    {
+    for (subject, authority, certificate_file, key_file) in [
+        (server, &general, SERVER_CERTIFICATE, SERVER_KEY),
+        (admin, &general, ADMIN_CERTIFICATE, ADMIN_KEY),
+        (subject(PROXY_NAME, &[])?, &for_proxies, PROXY_CERTIFICATE, PROXY_KEY),
+    ] {
         let key = KeyPair::generate()?;
-        write(folder, certificate_file, &subject.signed_by(&key, &authority)?.pem())?;
+        write(folder, certificate_file, &subject.signed_by(&key, authority)?.pem())?;
         write(folder, key_file, &key.serialize_pem())?;
     }
 

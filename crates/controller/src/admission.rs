@@ -25,6 +25,9 @@ use crate::writer::{STATUS_DELAY, Writer};
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
 const DRAINING_PATIENCE: Duration = Duration::from_secs(5);
 
+/// Is called between decisions, once everything has been seen.
+pub type Question = Box<dyn FnOnce(&Control) + Send>;
+
 pub struct Stopped {
     /// No write can still take effect.
     pub is_settled: bool,
@@ -36,6 +39,7 @@ pub struct Admission {
     tenure: watch::Receiver<Option<Tenure>>,
     health: Arc<Health>,
     scrapes: mpsc::Receiver<Scrape>,
+    questions: mpsc::Receiver<Question>,
     metrics: Option<Metrics>,
     control: Control,
     watches: Watches,
@@ -52,6 +56,7 @@ impl Admission {
         tenure: watch::Receiver<Option<Tenure>>,
         health: Arc<Health>,
         scrapes: mpsc::Receiver<Scrape>,
+        questions: mpsc::Receiver<Question>,
     ) -> Self {
         Self {
             metrics: Metrics::new(&configuration.metrics),
@@ -65,6 +70,7 @@ impl Admission {
             tenure,
             health,
             scrapes,
+            questions,
         }
     }
 
@@ -87,6 +93,7 @@ impl Admission {
                 }
                 Some(news) = self.watches.next() => self.read(news)?,
                 Ok(()) = self.tenure.changed() => {}
+                Some(ask) = self.questions.recv(), if self.watches.have_synced() => ask(&self.control),
                 () = tokio::task::yield_now(), if tenure.is_some() && self.control.decision_due() => {}
                 () = &mut alarm, if wake_at.is_some() => {}
             }

@@ -13,6 +13,7 @@ mod managed_fields;
 mod metrics;
 mod parts;
 mod settings;
+mod visibility;
 mod watch;
 mod writer;
 
@@ -77,6 +78,13 @@ async fn supervise(options: Options) -> Result<()> {
     let mut servers = JoinSet::new();
     servers.spawn(health::serve(configuration.health.clone(), health.clone()));
     servers.spawn(metrics::serve(configuration.metrics.clone(), api.clone(), scrape));
+    let (ask, questions) = mpsc::channel(1);
+    servers.spawn(visibility::serve(
+        configuration.visibility_server.clone(),
+        namespace.clone(),
+        api.clone(),
+        ask,
+    ));
 
     let (address, own_tenure) = (configuration.webhook.clone(), own_lease.tenure());
     let webhooks = quotum_webhooks::Options {
@@ -110,7 +118,9 @@ async fn supervise(options: Options) -> Result<()> {
     let mut admission = spawn_blocking(move || {
         runtime()?.block_on(async {
             let api = ApiServer::new(connection)?;
-            Admission::new(api, configuration, tenure, health, scrapes).run(stopping).await
+            Admission::new(api, configuration, tenure, health, scrapes, questions)
+                .run(stopping)
+                .await
         })
     });
 

@@ -27,11 +27,16 @@ pub fn listen(setting: &str, address: &str) -> Result<Option<TcpListener>> {
 }
 
 pub fn listen_for_webhooks(settings: &ControllerWebhook) -> Result<TcpListener> {
-    let address = match settings.host.as_deref().unwrap_or_default() {
-        ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{}", settings.port),
-        host => format!("{host}:{}", settings.port),
+    listen_at("webhook.host and webhook.port", settings.host.as_deref(), settings.port)
+}
+
+/// Without a host, on every interface.
+pub fn listen_at(settings: &str, host: Option<&str>, port: i32) -> Result<TcpListener> {
+    let address = match host.unwrap_or_default() {
+        ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{port}"),
+        host => format!("{host}:{port}"),
     };
-    listen("webhook.host and webhook.port", &address)?.context("webhook.port names no port")
+    listen(settings, &address)?.with_context(|| format!("{settings} name no port"))
 }
 
 pub fn warn_of_unhonoured(configuration: &Configuration) {

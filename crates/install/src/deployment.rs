@@ -32,7 +32,7 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     objects.into_iter().map(|object| in_namespace(&installation.namespace, object)).collect()
 }
 
-fn service(name: &str, port: u16, target: &str) -> Value {
+pub(crate) fn service(name: &str, port: u16, target: &str) -> Value {
     let ports = json!([{"name": target, "port": port, "targetPort": target}]);
     object("v1", "Service", name, json!({"spec": {"selector": labels(), "ports": ports}}))
 }
@@ -94,12 +94,16 @@ fn mount(volume: &str, path: &str) -> Value {
 }
 
 fn container(installation: &Installation, mounts: &[Value]) -> Value {
-    let Ports { webhook, health, metrics } = installation.ports;
-    let ports: Vec<_> =
-        [("webhook", Some(webhook)), ("health", Some(health)), ("metrics", metrics)]
-            .into_iter()
-            .filter_map(|(name, port)| Some(json!({"name": name, "containerPort": port?})))
-            .collect();
+    let Ports { webhook, health, metrics, visibility } = installation.ports;
+    let ports: Vec<_> = [
+        ("webhook", Some(webhook)),
+        ("health", Some(health)),
+        ("metrics", metrics),
+        ("visibility", visibility),
+    ]
+    .into_iter()
+    .filter_map(|(name, port)| Some(json!({"name": name, "containerPort": port?})))
+    .collect();
     let probe = |path: &str| json!({"httpGet": {"port": "health", "path": path}});
     let endpoints = &installation.configuration().health;
     let liveness = endpoints.liveness_endpoint_name.as_deref().unwrap_or("/healthz");

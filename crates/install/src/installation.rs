@@ -19,6 +19,8 @@ pub struct Options {
     /// Where the API server reaches a controller that runs outside the cluster.
     pub webhook_url: Option<String>,
     pub serve_v1beta1_workloads: bool,
+    /// Registers the API of pending workloads. While that is down, no namespace can be deleted.
+    pub visibility: bool,
 }
 
 impl Default for Options {
@@ -30,6 +32,7 @@ impl Default for Options {
             configuration_text: DEFAULT_CONFIGURATION.to_owned(),
             webhook_url: None,
             serve_v1beta1_workloads: false,
+            visibility: false,
         }
     }
 }
@@ -64,6 +67,7 @@ pub(crate) struct Ports {
     pub webhook: u16,
     pub health: u16,
     pub metrics: Option<u16>,
+    pub visibility: Option<u16>,
 }
 
 impl Installation {
@@ -82,7 +86,7 @@ impl Installation {
             let text = format!("{} {}", problem.path, problem.message);
             return Err(OptionsError::Configuration(text));
         }
-        Ok(Installation { ports: ports(&options.configuration)?, namespace, options })
+        Ok(Installation { ports: ports(&options)?, namespace, options })
     }
 
     pub(crate) fn configuration(&self) -> &Configuration {
@@ -116,12 +120,12 @@ fn is_webhook_url(url: &str) -> bool {
     })
 }
 
-fn ports(configuration: &Configuration) -> Result<Ports, OptionsError> {
+fn ports(options: &Options) -> Result<Ports, OptionsError> {
     let port = |field, value: &str| {
         let port = value.rsplit(':').next().and_then(|port| port.parse().ok());
         port.filter(|port| *port != 0).ok_or(OptionsError::Port { field, value: value.to_owned() })
     };
-    let Configuration { webhook, health, metrics, .. } = configuration;
+    let Configuration { webhook, health, metrics, visibility_server, .. } = &options.configuration;
     Ok(Ports {
         webhook: port("webhook.port", &webhook.port.to_string())?,
         health: port("health.healthProbeBindAddress", &health.health_probe_bind_address)?,
@@ -129,5 +133,8 @@ fn ports(configuration: &Configuration) -> Result<Ports, OptionsError> {
             "0" => None,
             address => Some(port("metrics.bindAddress", address)?),
         },
+        visibility: (options.visibility)
+            .then(|| port("visibilityServer.bindPort", &visibility_server.bind_port.to_string()))
+            .transpose()?,
     })
 }

@@ -7,6 +7,7 @@ mod deployment;
 mod installation;
 pub mod names;
 mod rbac;
+mod visibility;
 mod webhooks;
 
 use serde_json::{Value, json};
@@ -24,8 +25,15 @@ impl Installation {
         // Unlabelled, because it may be Kueue's and must not be deleted along with quotum.
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-        [vec![namespace], self.crds(), rbac::all(self), deployment::all(self), webhooks::all(self)]
-            .concat()
+        [
+            vec![namespace],
+            self.crds(),
+            rbac::all(self),
+            deployment::all(self),
+            webhooks::all(self),
+            visibility::all(self),
+        ]
+        .concat()
     }
 }
 

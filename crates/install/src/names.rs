@@ -5,3 +5,16 @@ pub const QUOTUM: &str = "quotum";
 pub const WEBHOOK_SERVICE: &str = "quotum-webhook";
 pub const WEBHOOK_SECRET: &str = "quotum-webhook-cert";
 pub const METRICS_SERVICE: &str = "quotum-metrics";
+pub const VISIBILITY_SERVICE: &str = "quotum-visibility";
+
+pub const VISIBILITY_GROUP: &str = "visibility.kueue.x-k8s.io";
+/// The preferred one first.
+pub const VISIBILITY_VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
+/// The ConfigMap in which the API server says how to recognise it, and its namespace.
+pub const FRONT_PROXY_SETTINGS: &str = "extension-apiserver-authentication";
+pub const FRONT_PROXY_NAMESPACE: &str = "kube-system";
+
+/// The APIService that registers a version of the visibility API.
+pub fn api_service(version: &str) -> String {
+    format!("{version}.{VISIBILITY_GROUP}")
+}

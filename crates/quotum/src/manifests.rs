@@ -34,6 +34,9 @@ pub struct Args {
     /// Also serve Workloads as v1beta1, which costs a conversion on every write
     #[arg(long)]
     serve_v1beta1_workloads: bool,
+    /// Serve the API of pending workloads. While no replica runs, it stalls namespace deletion
+    #[arg(long)]
+    visibility: bool,
     /// How to print the objects
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
@@ -45,6 +48,7 @@ pub fn run(args: Args) -> Result<()> {
         image: args.image,
         webhook_url: args.webhook_url,
         serve_v1beta1_workloads: args.serve_v1beta1_workloads,
+        visibility: args.visibility,
         ..Options::default()
     };
     if let Some(file) = &args.config {

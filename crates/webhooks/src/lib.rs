@@ -18,6 +18,9 @@ use anyhow::Result;
 use quotum_api::config::Configuration;
 use tokio::sync::oneshot;
 
+pub use certificates::provider;
+pub use requests::follow;
+
 pub struct Options {
     pub client: kube::Client,
     pub configuration: Configuration,

@@ -27,7 +27,7 @@ where
             Err(
                 watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
             ) => {
-                warn!(path, "cannot watch for the webhooks: {}", explain(error));
+                warn!(path, "cannot watch: {}", explain(error));
             }
             Err(error) => debug!(path, "{error}"),
             Ok(_) => {}

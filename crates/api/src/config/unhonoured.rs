@@ -11,7 +11,6 @@ impl Configuration {
             ($($field:ident).+) => { self.$($field).+ != default.$($field).+ };
         }
         let settings = [
-            ("visibilityServer", is_set!(visibility_server), "the visibility API is not served"),
             ("multiKueue", is_set!(multi_kueue), "jobs run in this cluster only"),
             (
                 "resources.deviceClassMappings",

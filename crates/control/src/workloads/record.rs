@@ -86,6 +86,7 @@ pub(crate) struct SpecDigest {
     pub unsupported: Option<&'static str>,
     pub pod_sets: Vec<PodSetDigest>,
     pub owner: Owner,
+    pub owner_references: Box<[OwnerReference]>,
     pub has_controller: bool,
     /// Those that are neither its controller nor pods.
     pub other_owners: Box<[OwnerReference]>,
@@ -137,6 +138,7 @@ impl SpecDigest {
             unsupported,
             pod_sets: pod_sets.collect(),
             owner,
+            owner_references: owners.into(),
             has_controller: owners.iter().any(|it| it.controller == Some(true)),
             other_owners: owners
                 .iter()

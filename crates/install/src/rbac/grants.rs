@@ -1,7 +1,9 @@
-//! Who may do what. `charts/quotum/templates/rbac.yaml` and `roles.yaml` repeat these tables.
+//! Who may do what. The templates of `charts/quotum` repeat these tables.
 
 use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::mokka::names::GROUP as MOKKA;
+
+use crate::names::VISIBILITY_GROUP;
 
 /// An API group, resources in it, and the verbs allowed on them.
 pub(super) type Grant = (&'static str, &'static [&'static str], &'static [&'static str]);
@@ -39,7 +41,7 @@ pub(super) const CONTROLLER: &[Grant] = &[
     (KUEUE, &["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], &["patch"]),
     (KUEUE, KUEUE_STATUSES, &["patch"]),
     ("", &["events"], &["create"]),
-    // To check who asks for metrics.
+    // To check who asks for metrics or pending workloads.
     ("authentication.k8s.io", &["tokenreviews"], &["create"]),
     ("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
 ];
@@ -80,3 +82,12 @@ pub(super) const BATCH_USER: &[Grant] = &[
     ("batch", &["jobs"], EDIT),
     ("batch", &["jobs/status"], &["get"]),
 ];
+
+/// What the visibility API adds for each. A ClusterQueue's line shows every namespace.
+pub(super) const VISIBILITY_ADMIN: &[Grant] = &[(
+    VISIBILITY_GROUP,
+    &["clusterqueues/pendingworkloads", "localqueues/pendingworkloads"],
+    &["get"],
+)];
+pub(super) const VISIBILITY_USER: &[Grant] =
+    &[(VISIBILITY_GROUP, &["localqueues/pendingworkloads"], &["get"])];

@@ -6,7 +6,10 @@ use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use serde_json::{Value, json};
 
-use crate::names::{QUOTUM, WEBHOOK_SECRET};
+use crate::names::{
+    FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS, WEBHOOK_SECRET,
+    api_service,
+};
 use crate::{Installation, crds, in_namespace, object};
 use grants::Grant;
 
@@ -34,6 +37,12 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
     allow("quotum-fleet", None, rules(grants::FLEET));
     allow("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES));
+    if installation.options.visibility {
+        let settings = rule_for(&[FRONT_PROXY_SETTINGS], ("", &["configmaps"], &["list", "watch"]));
+        allow("quotum-visibility", Some(FRONT_PROXY_NAMESPACE), vec![settings]);
+        objects.push(share("visibility-admin", "batch-admin", grants::VISIBILITY_ADMIN));
+        objects.push(share("visibility-user", "batch-user", grants::VISIBILITY_USER));
+    }
 
     objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
     objects.extend(aggregated_role("batch-user", grants::BATCH_USER));
@@ -69,15 +78,20 @@ fn lease_rules(name: &str) -> Vec<Value> {
     ]
 }
 
-/// What it takes to see where our webhooks are registered, and to keep `caBundle` current there.
+/// What it takes to see where our webhooks and APIs are registered, and to keep `caBundle` current.
 fn registration_rules(injects: bool) -> Vec<Value> {
     let verbs: &[&str] = if injects { &["list", "watch", "patch"] } else { &["list", "watch"] };
     const WEBHOOKS: &[&str] = &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+    let apis = VISIBILITY_VERSIONS.map(api_service);
     let crds = crds::converted_names();
     let crds: Vec<_> = crds.iter().map(String::as_str).collect();
     vec![
         rule_for(&[QUOTUM], ("admissionregistration.k8s.io", WEBHOOKS, verbs)),
         rule_for(&crds, ("apiextensions.k8s.io", &["customresourcedefinitions"], verbs)),
+        rule_for(
+            &apis.each_ref().map(String::as_str),
+            ("apiregistration.k8s.io", &["apiservices"], &["list", "watch"]),
+        ),
     ]
 }
 
@@ -100,13 +114,22 @@ fn bound_role(name: &str, scope: Option<&str>, rules: &[Value], home: &str) -> [
 
 /// Kueue's role, under its name so that bindings to it hold, and our share of its rules.
 fn aggregated_role(audience: &str, grants: &[Grant]) -> [Value; 2] {
-    let label = format!("rbac.kueue.x-k8s.io/{audience}");
-    let name = format!("quotum-{audience}");
+    let selector = json!({"matchLabels": {audience_label(audience): "true"}});
+    let whole = json!({"aggregationRule": {"clusterRoleSelectors": [selector]}});
+    let whole = object(API_VERSION, "ClusterRole", &format!("kueue-{audience}-role"), whole);
+    [whole, share(audience, audience, grants)]
+}
+
+/// Rules that the role of an audience gathers.
+fn share(name: &str, audience: &str, grants: &[Grant]) -> Value {
+    let name = format!("quotum-{name}");
     let mut share = object(API_VERSION, "ClusterRole", &name, json!({"rules": rules(grants)}));
-    share["metadata"]["labels"][&label] = json!("true");
-    let whole =
-        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {label: "true"}}]}});
-    [object(API_VERSION, "ClusterRole", &format!("kueue-{audience}-role"), whole), share]
+    share["metadata"]["labels"][audience_label(audience)] = json!("true");
+    share
+}
+
+fn audience_label(audience: &str) -> String {
+    format!("rbac.kueue.x-k8s.io/{audience}")
 }
 
 fn rules(grants: &[Grant]) -> Vec<Value> {

@@ -88,6 +88,12 @@ fn the_defaults_agree() -> Result<()> {
 }
 
 #[test]
+fn both_register_the_visibility_api_when_asked() -> Result<()> {
+    assert!(!manifests(&[])?.contains("kind: APIService"));
+    assert_same(&["--namespace=queues", "--set=visibility=true"], &["-nqueues", "--visibility"])
+}
+
+#[test]
 fn both_follow_the_configuration() -> Result<()> {
     for configuration in CONFIGURATIONS {
         let file = NamedTempFile::new()?;

@@ -12,4 +12,5 @@ mod objects;
 mod service;
 mod takeover;
 mod topology;
+mod visibility;
 mod webhooks;

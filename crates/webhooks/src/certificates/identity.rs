@@ -61,6 +61,6 @@ impl Identity {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube links")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

@@ -5,7 +5,7 @@ mod managed;
 mod stored;
 mod supplied;
 
-pub use identity::Identity;
+pub use identity::{Identity, provider};
 pub use managed::Managed;
 pub use supplied::Supplied;
 

@@ -1,11 +1,7 @@
 //! Placing and preempting on 10,000 nodes of 8 GPUs: 10 blocks of 25 racks of 40 hosts.
 
 #![expect(clippy::print_stdout, reason = "the figures are the result")]
-#![expect(
-    clippy::disallowed_methods,
-    clippy::disallowed_types,
-    reason = "a benchmark reads the clock"
-)]
+#![expect(clippy::disallowed_types, reason = "a benchmark reads the clock")]
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

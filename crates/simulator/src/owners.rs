@@ -158,7 +158,7 @@ impl Owners {
                 self.enter(key, Phase::Stopping, Some(now));
             }
             Phase::Running if ending.is_some() && !is_abandoned => {
-                self.enter(key, Phase::Running, Some(now))
+                self.enter(key, Phase::Running, Some(now));
             }
             Phase::Running if !should_run => {
                 let stopped_at = now + task.pace.stops_in;

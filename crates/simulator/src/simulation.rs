@@ -287,7 +287,7 @@ impl Simulation {
             match job {
                 Job::Object(key) => owners.start(&key, &mut stage),
                 Job::Row(id) => {
-                    _ = rows.start(id, stage.control.engine(), stage.meter, stage.clock.now)
+                    _ = rows.start(id, stage.control.engine(), stage.meter, stage.clock.now);
                 }
             }
         }

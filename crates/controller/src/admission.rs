@@ -114,6 +114,10 @@ impl Admission {
             (self.watches, self.term) =
                 (Watches::start(self.api.clone(), self.control.job_kinds()), term);
         }
+        // The kinds that came with these may not have been asked for again yet.
+        if self.watches.have_gained_essentials() && !self.control.is_leading() {
+            self.watches = Watches::start(self.api.clone(), self.control.job_kinds());
+        }
         if self.control.needs_nodes() {
             self.watches.follow_machines();
         }

@@ -26,7 +26,7 @@ use quotum_control::Driver;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use admission::Admission;
@@ -49,7 +49,14 @@ pub struct Options {
 /// Runs until SIGTERM or SIGINT, then lets writes under way finish. A second signal ends it at once.
 pub fn run(options: Options) -> Result<()> {
     let runtime = runtime()?;
-    let result = runtime.block_on(supervise(options));
+    let result = runtime.block_on(async {
+        let (stop, stopping) = oneshot::channel();
+        tokio::select! {
+            biased;
+            impatient = follow_signals(stop) => impatient,
+            result = supervise(options, stopping) => result,
+        }
+    });
     runtime.shutdown_background();
     result
 }
@@ -58,7 +65,33 @@ fn runtime() -> Result<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
 }
 
-async fn supervise(options: Options) -> Result<()> {
+/// Drops `stop` at the first signal, and fails at the second.
+async fn follow_signals(stop: oneshot::Sender<()>) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut next =
+        async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    next().await;
+    info!("stopping");
+    drop(stop);
+    next().await;
+    bail!("stopped by a second signal, with writes still under way")
+}
+
+/// Hears of the first task that fails or panics.
+struct Troubles(mpsc::UnboundedSender<anyhow::Error>);
+
+impl Troubles {
+    fn of<T: Send + 'static>(&self, task: JoinHandle<Result<T>>) -> JoinHandle<Option<T>> {
+        let troubles = self.0.clone();
+        tokio::spawn(async move {
+            let result = task.await.unwrap_or_else(|panic| Err(panic.into()));
+            result.map_err(|error| troubles.send(error)).ok()
+        })
+    }
+}
+
+async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
     let Options { mut configuration, kubeconfig, context, taints_virtual_nodes } = options;
     settings::warn_of_unhonoured(&configuration);
     let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
@@ -68,23 +101,18 @@ async fn supervise(options: Options) -> Result<()> {
 
     let election = &configuration.leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);
-    let (kueue_lease, own_lease) = tokio::try_join!(
-        Lease::campaign(&api, lease_namespace, &election.resource_name, election),
-        Lease::campaign(&api, &namespace, OWN_LEASE, election),
-    )?;
+    let own_lease = Lease::campaign(&api, &namespace, OWN_LEASE, election).await?;
+    let kueue_lease =
+        Lease::campaign(&api, lease_namespace, &election.resource_name, election).await?;
 
+    let (troubles, mut trouble) = mpsc::unbounded_channel();
+    let troubles = Troubles(troubles);
     let health = Arc::new(Health::default());
-    let (scrape, scrapes) = mpsc::channel(1);
-    let mut servers = JoinSet::new();
-    servers.spawn(health::serve(configuration.health.clone(), health.clone()));
-    servers.spawn(metrics::serve(configuration.metrics.clone(), api.clone(), scrape));
-    let (ask, questions) = mpsc::channel(1);
-    servers.spawn(visibility::serve(
-        configuration.visibility_server.clone(),
-        namespace.clone(),
-        api.clone(),
-        ask,
-    ));
+    let ((scrape, scrapes), (ask, questions)) = (mpsc::channel(1), mpsc::channel(1));
+    let visibility = configuration.visibility_server.clone();
+    troubles.of(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
+    troubles.of(tokio::spawn(metrics::serve(configuration.metrics.clone(), api.clone(), scrape)));
+    troubles.of(tokio::spawn(visibility::serve(visibility, namespace.clone(), api.clone(), ask)));
 
     let (address, own_tenure) = (configuration.webhook.clone(), own_lease.tenure());
     let webhooks = quotum_webhooks::Options {
@@ -97,11 +125,11 @@ async fn supervise(options: Options) -> Result<()> {
         readiness: health.webhooks.clone(),
     };
     let (stop_webhooks, webhooks_stopping) = oneshot::channel();
-    let mut webhooks = tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping));
+    let webhooks = troubles.of(tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping)));
 
     let (stop_parts, parts_stopping) = oneshot::channel::<()>();
     let (parts_connection, tenure) = (connection.clone(), own_lease.tenure());
-    let mut parts = spawn_blocking(move || {
+    let parts = troubles.of(spawn_blocking(move || {
         runtime()?.block_on(async {
             let api = ApiServer::new(parts_connection)?;
             tokio::select! {
@@ -111,44 +139,32 @@ async fn supervise(options: Options) -> Result<()> {
             }
             anyhow::Ok(())
         })
-    });
+    }));
 
-    let (stop, stopping) = oneshot::channel();
-    let tenure = kueue_lease.tenure();
-    let mut admission = spawn_blocking(move || {
+    let (stop_admission, admission_stopping) = oneshot::channel();
+    let (tenure, admission_health) = (kueue_lease.tenure(), health.clone());
+    let admission = troubles.of(spawn_blocking(move || {
         runtime()?.block_on(async {
             let api = ApiServer::new(connection)?;
-            Admission::new(api, configuration, tenure, health, scrapes, questions)
-                .run(stopping)
+            Admission::new(api, configuration, tenure, admission_health, scrapes, questions)
+                .run(admission_stopping)
                 .await
         })
-    });
+    }));
 
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut stop = Some(stop);
-    let outcome = loop {
-        tokio::select! {
-            outcome = &mut admission => break outcome??,
-            Some(served) = servers.join_next() => { served??; continue }
-            failed = &mut parts => return failed?,
-            failed = &mut webhooks => return failed?,
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        info!("stopping");
-        if stop.take().is_none() {
-            bail!("stopped by a second signal, with writes still under way");
-        }
+    let ending = tokio::select! {
+        _ = stopping => Ok(()),
+        Some(error) = trouble.recv() => Err(error),
     };
-    drop(stop_parts);
-    parts.await??;
+    drop((stop_admission, stop_parts));
+    parts.await?;
     own_lease.resign().await;
     // While a write may yet land, a successor has to wait for the Lease to run out.
-    if outcome.is_settled {
+    if admission.await?.map_or(!health.has_synced(), |it| it.is_settled) {
         kueue_lease.resign().await;
     }
     // Last, because our own writes may have needed a conversion.
     drop(stop_webhooks);
-    webhooks.await?
+    webhooks.await?;
+    ending
 }

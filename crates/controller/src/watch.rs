@@ -64,6 +64,7 @@ pub struct Watches {
     followed: BTreeSet<Kind>,
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
+    lacked_essentials: bool,
     /// They are a part's, which most clusters do without.
     are_optional: bool,
 }
@@ -80,9 +81,20 @@ impl Watches {
     /// Follows nothing until it is told to, and makes no fuss about a missing CRD.
     pub fn optional(api: ApiServer) -> Self {
         let (sender, news) = mpsc::channel(UNREAD_LIMIT);
-        let (job_kinds, followed, awaited, not_installed) = Default::default();
+        let (job_kinds, followed, awaited, not_installed, lacked_essentials) = Default::default();
         let (tasks, are_optional) = (JoinSet::new(), true);
-        Self { api, sender, news, tasks, job_kinds, followed, awaited, not_installed, are_optional }
+        Self {
+            api,
+            sender,
+            news,
+            tasks,
+            job_kinds,
+            followed,
+            awaited,
+            not_installed,
+            lacked_essentials,
+            are_optional,
+        }
     }
 
     /// Starts on each kind once those before it are listed, and returns whether all are. So a
@@ -115,6 +127,10 @@ impl Watches {
         ESSENTIAL.iter().all(|kind| !self.not_installed.contains(kind))
     }
 
+    pub fn have_gained_essentials(&self) -> bool {
+        self.lacked_essentials && self.have_essentials()
+    }
+
     pub async fn next(&mut self) -> Option<News> {
         let news = self.news.recv().await?;
         Some(self.note(news))
@@ -139,6 +155,7 @@ impl Watches {
                 warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
             }
         }
+        self.lacked_essentials |= !self.have_essentials();
         if self.awaited.remove(&kind) && self.awaited.is_empty() && !self.are_optional {
             self.follow(&[&self.job_kinds[..], &[Kind::Workload]].concat());
         }

@@ -64,11 +64,7 @@ impl Cluster {
             clients: Vec::new(),
             api_server: None,
             etcd: spawn_tool(&tools, Tool::Etcd, &etcd_flags, folder.path())?,
-            admin: Kubectl {
-                program: tools.path(Tool::Kubectl).to_owned(),
-                kubeconfig: folder.path().join(credentials::ADMIN_KUBECONFIG),
-                cache: folder.path().join("kubectl-cache"),
-            },
+            admin: Kubectl::new(&tools, folder.path().join(credentials::ADMIN_KUBECONFIG)),
             folder,
             tools,
             port,
@@ -140,9 +136,9 @@ impl Cluster {
         &self.admin.kubeconfig
     }
 
-    /// The kubeconfig of a service account that exists, with a token that lasts a day.
+    /// The kubeconfig of a service account that exists, with a token that lasts a year.
     pub fn kubeconfig_for(&self, namespace: &str, service_account: &str) -> Result<PathBuf> {
-        let request = ["create", "token", service_account, "-n", namespace, "--duration=24h"];
+        let request = ["create", "token", service_account, "-n", namespace, "--duration=8760h"];
         let user = json!({"token": self.kubectl(&request)?.trim()});
         let name = format!("kubeconfig-{namespace}.{service_account}");
         credentials::write_kubeconfig(self.folder(), &name, &self.url(), namespace, user)

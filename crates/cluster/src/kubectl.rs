@@ -7,16 +7,23 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use crate::command::output;
+use crate::{Tool, Tools};
 
 /// It owns nothing of the cluster, so a copy can go to another thread.
 #[derive(Clone, Debug)]
 pub struct Kubectl {
-    pub(crate) program: PathBuf,
+    program: PathBuf,
     pub(crate) kubeconfig: PathBuf,
-    pub(crate) cache: PathBuf,
+    cache: PathBuf,
 }
 
 impl Kubectl {
+    /// Keeps its cache beside the kubeconfig.
+    pub fn new(tools: &Tools, kubeconfig: PathBuf) -> Kubectl {
+        let cache = kubeconfig.with_file_name("kubectl-cache");
+        Kubectl { program: tools.path(Tool::Kubectl).to_owned(), kubeconfig, cache }
+    }
+
     /// The same, as another user.
     pub fn with_kubeconfig(&self, kubeconfig: &Path) -> Kubectl {
         Kubectl { kubeconfig: kubeconfig.to_owned(), ..self.clone() }

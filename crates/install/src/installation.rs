@@ -89,6 +89,10 @@ impl Installation {
         Ok(Installation { ports: ports(&options)?, namespace, options })
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     pub(crate) fn configuration(&self) -> &Configuration {
         &self.options.configuration
     }

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, bail};
 
 use crate::{BadInput, output};
 
-const FILES: [(&str, &str); 3] = [
+pub const MANIFESTS: [(&str, &str); 2] = [
     ("cluster.yaml", include_str!("../starter/cluster.yaml")),
     ("teams.yaml", include_str!("../starter/teams.yaml")),
-    ("jobs.csv", include_str!("../starter/jobs.csv")),
 ];
+const FILES: [(&str, &str); 3] =
+    [MANIFESTS[0], MANIFESTS[1], ("jobs.csv", include_str!("../starter/jobs.csv"))];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,6 +5,7 @@ mod input;
 mod manifests;
 mod output;
 mod run;
+mod sandbox;
 mod simulate;
 
 use std::io::{self, Write};
@@ -30,6 +31,8 @@ enum Command {
     Simulate(simulate::Args),
     /// Print what to apply to a cluster to install the controller
     Manifests(manifests::Args),
+    /// Start a real control plane on this machine, with the controller and simulated GPUs
+    Sandbox(sandbox::Args),
 }
 
 /// The user's mistake rather than ours or the machine's, which exits with 2.
@@ -43,6 +46,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Manifests(args) => manifests::run(args),
+        Command::Sandbox(args) => sandbox::run(&args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     // A reader such as `head` has what it wanted.

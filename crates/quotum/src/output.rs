@@ -1,4 +1,4 @@
-//! Data on standard output.
+//! What a command prints.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -26,6 +26,11 @@ pub fn print_data(data: &impl Serialize, format: Format) -> Result<()> {
         Format::Json => serde_json::to_string_pretty(data)? + "\n",
         Format::Table | Format::Yaml => serde_saphyr::to_string(data)?,
     })
+}
+
+/// Progress, on standard error.
+pub fn tell(line: &str) {
+    _ = writeln!(io::stderr(), "{line}");
 }
 
 pub fn print(text: &str) -> Result<()> {

@@ -9,6 +9,7 @@ mod fleet;
 mod install;
 mod kinds;
 mod objects;
+mod sandbox;
 mod service;
 mod takeover;
 mod topology;

@@ -3,62 +3,90 @@
 use std::fmt;
 
 use crate::jobs::{self, JobKind};
-use crate::kueue::names::{CONFIG_GROUP, GROUP};
-use crate::mokka;
+use crate::kueue::names::GROUP;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    ResourceFlavor,
-    ClusterQueue,
-    LocalQueue,
-    Cohort,
-    Topology,
-    WorkloadPriorityClass,
-    AdmissionCheck,
-    Workload,
-    Configuration,
-    Namespace,
-    Job,
-    PriorityClass,
-    LimitRange,
-    RuntimeClass,
-    Node,
-    Pod,
-    SgpuRackProfile,
-    SgpuInventory,
-    SgpuRack,
-    SgpuRuntimePolicy,
-    Lease,
-    /// A kind of job that is described as data.
-    Custom(&'static JobKind),
+const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
+const MOKKA: &str = "mokka.nvidia.com/v1alpha1";
+
+#[derive(PartialEq)]
+enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+macro_rules! kinds {
+    ($($kind:ident: $name:literal, $plural:literal, $api_version:expr, $scope:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($kind,)*
+            /// A kind of job that is described as data.
+            Custom(&'static JobKind),
+        }
+
+        impl Kind {
+            /// Every kind that has a type, in the order of declaration.
+            pub const ALL: [Kind; [$($name),*].len()] = [$(Kind::$kind),*];
+
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Kind::$kind => $name,)*
+                    Kind::Custom(it) => it.kind.as_str(),
+                }
+            }
+
+            /// The name of the resource in URLs and RBAC rules.
+            pub const fn plural(self) -> &'static str {
+                match self {
+                    $(Kind::$kind => $plural,)*
+                    Kind::Custom(it) => it.plural.as_str(),
+                }
+            }
+
+            /// The stored group and version, as in an object's `apiVersion`.
+            pub const fn api_version(self) -> &'static str {
+                match self {
+                    $(Kind::$kind => $api_version,)*
+                    Kind::Custom(it) => it.api_version.as_str(),
+                }
+            }
+
+            pub fn is_namespaced(self) -> bool {
+                match self {
+                    $(Kind::$kind => Scope::$scope == Scope::Namespaced,)*
+                    Kind::Custom(_) => true,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    ResourceFlavor: "ResourceFlavor", "resourceflavors", KUEUE, Cluster;
+    ClusterQueue: "ClusterQueue", "clusterqueues", KUEUE, Cluster;
+    LocalQueue: "LocalQueue", "localqueues", KUEUE, Namespaced;
+    Cohort: "Cohort", "cohorts", KUEUE, Cluster;
+    Topology: "Topology", "topologies", KUEUE, Cluster;
+    WorkloadPriorityClass: "WorkloadPriorityClass", "workloadpriorityclasses", KUEUE, Cluster;
+    AdmissionCheck: "AdmissionCheck", "admissionchecks", KUEUE, Cluster;
+    Workload: "Workload", "workloads", KUEUE, Namespaced;
+    Configuration: "Configuration", "configurations", "config.kueue.x-k8s.io/v1beta2", Cluster;
+    Namespace: "Namespace", "namespaces", "v1", Cluster;
+    Job: "Job", "jobs", "batch/v1", Namespaced;
+    PriorityClass: "PriorityClass", "priorityclasses", "scheduling.k8s.io/v1", Cluster;
+    LimitRange: "LimitRange", "limitranges", "v1", Namespaced;
+    ResourceQuota: "ResourceQuota", "resourcequotas", "v1", Namespaced;
+    RuntimeClass: "RuntimeClass", "runtimeclasses", "node.k8s.io/v1", Cluster;
+    Node: "Node", "nodes", "v1", Cluster;
+    Pod: "Pod", "pods", "v1", Namespaced;
+    SgpuRackProfile: "SGPURackProfile", "sgpurackprofiles", MOKKA, Cluster;
+    SgpuInventory: "SGPUInventory", "sgpuinventories", MOKKA, Cluster;
+    SgpuRack: "SGPURack", "sgpuracks", MOKKA, Cluster;
+    SgpuRuntimePolicy: "SGPURuntimePolicy", "sgpuruntimepolicies", MOKKA, Cluster;
+    GpuResourceQuota: "GPUResourceQuota", "gpuresourcequotas", "tensor-fusion.ai/v1", Namespaced;
+    Lease: "Lease", "leases", "coordination.k8s.io/v1", Namespaced;
 }
 
 impl Kind {
-    /// Every kind that has a type, in the order of declaration.
-    pub const ALL: [Kind; 21] = [
-        Kind::ResourceFlavor,
-        Kind::ClusterQueue,
-        Kind::LocalQueue,
-        Kind::Cohort,
-        Kind::Topology,
-        Kind::WorkloadPriorityClass,
-        Kind::AdmissionCheck,
-        Kind::Workload,
-        Kind::Configuration,
-        Kind::Namespace,
-        Kind::Job,
-        Kind::PriorityClass,
-        Kind::LimitRange,
-        Kind::RuntimeClass,
-        Kind::Node,
-        Kind::Pod,
-        Kind::SgpuRackProfile,
-        Kind::SgpuInventory,
-        Kind::SgpuRack,
-        Kind::SgpuRuntimePolicy,
-        Kind::Lease,
-    ];
-
     /// Finds a kind by group and name, whatever the version.
     pub fn of(api_version: &str, kind: &str) -> Option<Kind> {
         let (group, _) = split_api_version(api_version);
@@ -76,86 +104,6 @@ impl Kind {
         if let Kind::Custom(kind) = self { kind.serving } else { None }
     }
 
-    pub const fn name(self) -> &'static str {
-        match self {
-            Kind::ResourceFlavor => "ResourceFlavor",
-            Kind::ClusterQueue => "ClusterQueue",
-            Kind::LocalQueue => "LocalQueue",
-            Kind::Cohort => "Cohort",
-            Kind::Topology => "Topology",
-            Kind::WorkloadPriorityClass => "WorkloadPriorityClass",
-            Kind::AdmissionCheck => "AdmissionCheck",
-            Kind::Workload => "Workload",
-            Kind::Configuration => "Configuration",
-            Kind::Namespace => "Namespace",
-            Kind::Job => "Job",
-            Kind::PriorityClass => "PriorityClass",
-            Kind::LimitRange => "LimitRange",
-            Kind::RuntimeClass => "RuntimeClass",
-            Kind::Node => "Node",
-            Kind::Pod => "Pod",
-            Kind::SgpuRackProfile => "SGPURackProfile",
-            Kind::SgpuInventory => "SGPUInventory",
-            Kind::SgpuRack => "SGPURack",
-            Kind::SgpuRuntimePolicy => "SGPURuntimePolicy",
-            Kind::Lease => "Lease",
-            Kind::Custom(it) => it.kind.as_str(),
-        }
-    }
-
-    /// The name of the resource in URLs and RBAC rules.
-    pub const fn plural(self) -> &'static str {
-        match self {
-            Kind::ResourceFlavor => "resourceflavors",
-            Kind::ClusterQueue => "clusterqueues",
-            Kind::LocalQueue => "localqueues",
-            Kind::Cohort => "cohorts",
-            Kind::Topology => "topologies",
-            Kind::WorkloadPriorityClass => "workloadpriorityclasses",
-            Kind::AdmissionCheck => "admissionchecks",
-            Kind::Workload => "workloads",
-            Kind::Configuration => "configurations",
-            Kind::Namespace => "namespaces",
-            Kind::Job => "jobs",
-            Kind::PriorityClass => "priorityclasses",
-            Kind::LimitRange => "limitranges",
-            Kind::RuntimeClass => "runtimeclasses",
-            Kind::Node => "nodes",
-            Kind::Pod => "pods",
-            Kind::SgpuRackProfile => "sgpurackprofiles",
-            Kind::SgpuInventory => "sgpuinventories",
-            Kind::SgpuRack => "sgpuracks",
-            Kind::SgpuRuntimePolicy => "sgpuruntimepolicies",
-            Kind::Lease => "leases",
-            Kind::Custom(it) => it.plural.as_str(),
-        }
-    }
-
-    /// The stored group and version, as in an object's `apiVersion`.
-    pub const fn api_version(self) -> &'static str {
-        match self {
-            Kind::ResourceFlavor
-            | Kind::ClusterQueue
-            | Kind::LocalQueue
-            | Kind::Cohort
-            | Kind::Topology
-            | Kind::WorkloadPriorityClass
-            | Kind::AdmissionCheck
-            | Kind::Workload => "kueue.x-k8s.io/v1beta2",
-            Kind::Configuration => "config.kueue.x-k8s.io/v1beta2",
-            Kind::Namespace | Kind::LimitRange | Kind::Node | Kind::Pod => "v1",
-            Kind::Job => "batch/v1",
-            Kind::PriorityClass => "scheduling.k8s.io/v1",
-            Kind::RuntimeClass => "node.k8s.io/v1",
-            Kind::SgpuRackProfile
-            | Kind::SgpuInventory
-            | Kind::SgpuRack
-            | Kind::SgpuRuntimePolicy => "mokka.nvidia.com/v1alpha1",
-            Kind::Lease => "coordination.k8s.io/v1",
-            Kind::Custom(it) => it.api_version.as_str(),
-        }
-    }
-
     /// The API group, which is empty for Kubernetes' core kinds.
     pub fn group(self) -> &'static str {
         split_api_version(self.api_version()).0
@@ -171,9 +119,10 @@ impl Kind {
         match self {
             Kind::Custom(_) => &[],
             Kind::Cohort | Kind::Topology => &["v1beta2", "v1beta1", "v1alpha1"],
-            _ if self.group() == mokka::names::GROUP => &["v1alpha1"],
-            _ if self.is_built_in() => &["v1"],
-            _ => &["v1beta2", "v1beta1"],
+            Kind::Configuration => &["v1beta2", "v1beta1"],
+            _ if self.group() == GROUP => &["v1beta2", "v1beta1"],
+            _ if self.version() == "v1alpha1" => &["v1alpha1"],
+            _ => &["v1"],
         }
     }
 
@@ -183,22 +132,10 @@ impl Kind {
         matches!(self, AdmissionCheck | ClusterQueue | Cohort | LocalQueue | Workload)
     }
 
-    pub const fn is_namespaced(self) -> bool {
-        matches!(
-            self,
-            Kind::LocalQueue
-                | Kind::Workload
-                | Kind::Job
-                | Kind::LimitRange
-                | Kind::Pod
-                | Kind::Lease
-                | Kind::Custom(_)
-        )
-    }
-
-    /// Whether the kind is defined by something other than quotum.
+    /// Whether the kind is defined by Kubernetes or by the owner of a kind of job.
     pub fn is_built_in(self) -> bool {
-        !matches!(self.group(), GROUP | CONFIG_GROUP | mokka::names::GROUP)
+        let group = self.group();
+        matches!(self, Kind::Custom(_)) || !group.contains('.') || group.ends_with(".k8s.io")
     }
 }
 

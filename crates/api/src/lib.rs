@@ -3,6 +3,9 @@
 //! A document that a person wrote goes through [`accept`], which does to it what an API server with
 //! our webhooks would. What comes out, like anything read from a cluster, decodes to an [`Object`].
 
+#[macro_use]
+mod wire;
+
 mod accept;
 pub mod annotations;
 pub mod config;
@@ -19,6 +22,7 @@ mod quantity;
 mod salvage;
 pub mod schema;
 mod shape;
+pub mod tensor_fusion;
 mod validate;
 mod versions;
 

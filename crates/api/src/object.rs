@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod, ResourceQuota};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -20,6 +20,7 @@ use crate::kueue::{
     WorkloadPriorityClass,
 };
 use crate::mokka::{SgpuInventory, SgpuRack, SgpuRackProfile, SgpuRuntimePolicy};
+use crate::tensor_fusion::GpuResourceQuota;
 
 /// A Kind, its variant and its type share one name, so one list ties the three together.
 macro_rules! objects {
@@ -28,6 +29,7 @@ macro_rules! objects {
         #[derive(Clone, Debug, PartialEq)]
         pub enum Object {
             $($kind(Box<$kind>),)*
+            Configuration(Box<Configuration>),
             Custom(Box<CustomJob>),
         }
 
@@ -35,7 +37,18 @@ macro_rules! objects {
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Object::$kind(_) => Kind::$kind,)*
+                    Object::Configuration(_) => Kind::Configuration,
                     Object::Custom(job) => Kind::Custom(job.kind),
+                }
+            }
+
+            /// The object's metadata, which is empty for a Configuration.
+            pub fn metadata(&self) -> &ObjectMeta {
+                static EMPTY: LazyLock<ObjectMeta> = LazyLock::new(ObjectMeta::default);
+                match self {
+                    $(Object::$kind(object) => &object.metadata,)*
+                    Object::Configuration(_) => &EMPTY,
+                    Object::Custom(job) => &job.metadata,
                 }
             }
 
@@ -43,6 +56,7 @@ macro_rules! objects {
             pub(crate) fn read(kind: Kind, json: &str) -> Result<Self, serde_json::Error> {
                 match kind {
                     $(Kind::$kind => serde_json::from_str(json).map(Object::$kind),)*
+                    Kind::Configuration => serde_json::from_str(json).map(Object::Configuration),
                     Kind::Custom(kind) => Ok(Object::Custom(Box::new(CustomJob::read(kind, json)?))),
                 }
             }
@@ -50,6 +64,7 @@ macro_rules! objects {
             pub(crate) fn derived_schema(kind: Kind, generator: &mut SchemaGenerator) -> Schema {
                 match kind {
                     $(Kind::$kind => generator.subschema_for::<$kind>(),)*
+                    Kind::Configuration => generator.subschema_for::<Configuration>(),
                     Kind::Custom(_) => Schema::default(),
                 }
             }
@@ -66,11 +81,11 @@ objects!(
     WorkloadPriorityClass,
     AdmissionCheck,
     Workload,
-    Configuration,
     Namespace,
     Job,
     PriorityClass,
     LimitRange,
+    ResourceQuota,
     RuntimeClass,
     Node,
     Pod,
@@ -78,6 +93,7 @@ objects!(
     SgpuInventory,
     SgpuRack,
     SgpuRuntimePolicy,
+    GpuResourceQuota,
     Lease,
 );
 
@@ -95,35 +111,6 @@ impl Object {
             drop_nulls(&mut value);
             Object::read(kind, &value.to_string()).map_err(without_position)
         })
-    }
-
-    /// The object's metadata, which is empty for a Configuration.
-    pub fn metadata(&self) -> &ObjectMeta {
-        static EMPTY: LazyLock<ObjectMeta> = LazyLock::new(ObjectMeta::default);
-        match self {
-            Object::ResourceFlavor(object) => &object.metadata,
-            Object::ClusterQueue(object) => &object.metadata,
-            Object::LocalQueue(object) => &object.metadata,
-            Object::Cohort(object) => &object.metadata,
-            Object::Topology(object) => &object.metadata,
-            Object::WorkloadPriorityClass(object) => &object.metadata,
-            Object::AdmissionCheck(object) => &object.metadata,
-            Object::Workload(object) => &object.metadata,
-            Object::Configuration(_) => &EMPTY,
-            Object::Namespace(object) => &object.metadata,
-            Object::Job(object) => &object.metadata,
-            Object::PriorityClass(object) => &object.metadata,
-            Object::LimitRange(object) => &object.metadata,
-            Object::RuntimeClass(object) => &object.metadata,
-            Object::Node(object) => &object.metadata,
-            Object::Pod(object) => &object.metadata,
-            Object::SgpuRackProfile(object) => &object.metadata,
-            Object::SgpuInventory(object) => &object.metadata,
-            Object::SgpuRack(object) => &object.metadata,
-            Object::SgpuRuntimePolicy(object) => &object.metadata,
-            Object::Lease(object) => &object.metadata,
-            Object::Custom(object) => &object.metadata,
-        }
     }
 }
 

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::jobs::JobKind;
+use crate::tensor_fusion::GpuModel;
 
 pub use admission::*;
 pub use multi_kueue::*;
@@ -71,6 +72,8 @@ pub struct Configuration {
 pub struct OwnSettings {
     /// Further kinds of job to queue.
     pub job_kinds: Vec<JobKind>,
+    /// Further models of GPU. They take the place of built-in ones.
+    pub gpu_models: Vec<GpuModel>,
 }
 
 impl OwnSettings {

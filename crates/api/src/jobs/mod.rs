@@ -8,6 +8,8 @@ mod status;
 
 pub use custom::{CustomJob, JobPodSet};
 pub use description::{JobKind, PodSetRule, Refusal, Serving, built_in};
+pub(crate) use path::child;
 pub use path::set_field;
+pub(crate) use queueing::{append, entry};
 pub use queueing::{is_supported, prepare};
 pub use status::Test;

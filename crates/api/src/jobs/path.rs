@@ -42,7 +42,7 @@ pub fn set_field(root: &mut Value, path: &str, value: Value) {
 }
 
 /// Whatever stands where an object belongs is replaced.
-pub(super) fn child<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
+pub(crate) fn child<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
     if !parent.is_object() {
         *parent = json!({});
     }

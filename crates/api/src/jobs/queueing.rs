@@ -10,7 +10,7 @@ use crate::config::Configuration;
 use crate::kind::split_api_version;
 use crate::kueue::names::{ADMISSION_GATE, DEFAULT_LOCAL_QUEUE, MANAGED_FINALIZER, TOPOLOGY_GATE};
 use crate::kueue::names::{annotations, labels};
-use crate::{Kind, Object};
+use crate::{Kind, Object, tensor_fusion};
 
 const POD_FRAMEWORK: &str = "pod";
 const JOB_FRAMEWORK: &str = "batch/job";
@@ -174,7 +174,7 @@ fn prepare_pod(pod: &mut Value) {
         *entry(pod, "labels", labels::POD_GROUP_POD_INDEX) = index;
     }
     if pod["metadata"]["annotations"][annotations::ROLE_HASH].is_null() {
-        *entry(pod, "annotations", annotations::ROLE_HASH) = json!(role_hash(&pod["spec"]));
+        *entry(pod, "annotations", annotations::ROLE_HASH) = json!(role_hash(pod));
     }
 }
 
@@ -185,7 +185,8 @@ fn gate(pod: &mut Value) {
 }
 
 /// Pods with the same hash need the same of a node, and form one pod set.
-fn role_hash(spec: &Value) -> String {
+fn role_hash(pod: &Value) -> String {
+    let spec = &pod["spec"];
     let containers = |field: &str| {
         let shape = |it: &Value| json!({"ports": it["ports"], "resources": {"requests": it["resources"]["requests"]}});
         spec[field].as_array().map(|all| all.iter().map(shape).collect::<Vec<_>>())
@@ -197,15 +198,18 @@ fn role_hash(spec: &Value) -> String {
         shape["resources"] = resources["requests"].clone();
     }
     let mut whole = json!({"spec": shape});
+    for key in tensor_fusion::names::ASKING {
+        pod["metadata"]["annotations"].get(key).into_iter().for_each(|it| whole[key] = it.clone());
+    }
     whole.sort_all_objects();
     Sha256::digest(whole.to_string())[..4].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn entry<'a>(object: &'a mut Value, map: &str, key: &str) -> &'a mut Value {
+pub(crate) fn entry<'a>(object: &'a mut Value, map: &str, key: &str) -> &'a mut Value {
     child(child(child(object, "metadata"), map), key)
 }
 
-fn append(list: &mut Value, item: Value) {
+pub(crate) fn append(list: &mut Value, item: Value) {
     match list {
         Value::Array(items) if items.contains(&item) => {}
         Value::Array(items) => items.push(item),

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{NEGATIVE, metadata};
+use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
 use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy};
 use crate::place::{Place, quoted};
@@ -36,6 +37,12 @@ pub(super) fn check(at: Place, file: &Configuration) {
         at.field("admissionFairSharing.resourceWeights")
             .key(resource)
             .require(*weight >= 0.0, NEGATIVE);
+    }
+    for (at, model) in at.field("quotum.gpuModels").items(&file.quotum.gpu_models) {
+        at.field("name").require(model.name.contains(char::is_alphanumeric), "must not be empty");
+        for (field, amount) in [("tflops", model.tflops), ("vram", model.vram)] {
+            at.field(field).require(amount > Quantity::ZERO, "must be more than zero");
+        }
     }
     at.field("resources.excludeResourcePrefixes").require(
         file.resources.exclude_resource_prefixes.is_empty()

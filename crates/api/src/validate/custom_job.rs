@@ -98,6 +98,7 @@ pub(super) fn check_update(at: Place, old: &CustomJob, new: &CustomJob) {
 pub(super) fn check_pod(at: Place, pod: &Pod) {
     let meta = &pod.metadata;
     pod.spec.iter().for_each(|spec| pod::check_spec(at.field("spec"), spec));
+    pod::check_gpu_ask(at, meta, pod.spec.as_ref());
     if label(meta, labels::QUEUE_NAME).is_none() {
         return;
     }

@@ -45,9 +45,12 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             Object::Custom(job) => custom_job::check(at, job),
             Object::Node(node) => pod::check_node(at, node),
             Object::LimitRange(range) => pod::check_limit_range(at, range),
+            Object::ResourceQuota(quota) => pod::check_resource_quota(at, quota),
             Object::RuntimeClass(class) => pod::check_runtime_class(at, class),
             Object::WorkloadPriorityClass(_) | Object::Namespace(_) | Object::PriorityClass(_) => {}
-            Object::SgpuRackProfile(_)
+            // The faults of these go in their statuses.
+            Object::GpuResourceQuota(_)
+            | Object::SgpuRackProfile(_)
             | Object::SgpuInventory(_)
             | Object::SgpuRack(_)
             | Object::SgpuRuntimePolicy(_)

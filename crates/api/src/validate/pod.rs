@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    LimitRange, Node, PodSpec, PodTemplateSpec, ResourceRequirements,
+    LimitRange, Node, PodSpec, PodTemplateSpec, ResourceQuota, ResourceRequirements,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as WireQuantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::{NEGATIVE, metadata, placement};
 use crate::Quantity;
 use crate::place::Place;
+use crate::tensor_fusion::{self, Ask, Malformed};
 
 type ResourceList = Option<BTreeMap<String, WireQuantity>>;
 
@@ -19,6 +21,15 @@ pub(super) fn check_template(at: Place, template: &PodTemplateSpec) {
         metadata::check_labels_and_annotations(at.field("metadata"), metadata);
     }
     template.spec.iter().for_each(|spec| check_spec(at.field("spec"), spec));
+    template.metadata.iter().for_each(|meta| check_gpu_ask(at, meta, template.spec.as_ref()));
+}
+
+pub(super) fn check_gpu_ask(at: Place, meta: &ObjectMeta, spec: Option<&PodSpec>) {
+    if tensor_fusion::opts_in(meta)
+        && let Err(Malformed { annotation, message }) = Ask::of(meta, spec)
+    {
+        at.field("metadata.annotations").key(annotation).fail(message);
+    }
 }
 
 pub(super) fn check_spec(at: Place, spec: &PodSpec) {
@@ -73,6 +84,11 @@ pub(super) fn check_limit_range(at: Place, range: &LimitRange) {
         check_amounts(at.field("default"), &item.default);
         check_amounts(at.field("defaultRequest"), &item.default_request);
     }
+}
+
+pub(super) fn check_resource_quota(at: Place, quota: &ResourceQuota) {
+    quota.spec.iter().for_each(|spec| check_amounts(at.field("spec.hard"), &spec.hard));
+    quota.status.iter().for_each(|status| check_amounts(at.field("status.used"), &status.used));
 }
 
 pub(super) fn check_runtime_class(at: Place, class: &RuntimeClass) {

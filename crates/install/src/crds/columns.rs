@@ -24,6 +24,13 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Value> {
             condition("Finished"),
             age,
         ],
+        Kind::GpuResourceQuota => vec![
+            column("Requests TFlops Used", "string", ".status.used.requests.tflops"),
+            column("Requests VRAM Used", "string", ".status.used.requests.vram"),
+            column("Workers Used", "integer", ".status.used.workers"),
+            column("Alert Threshold", "integer", ".spec.total.alertThresholdPercent"),
+            age,
+        ],
         Kind::SgpuInventory => vec![
             column("Groups", "string", ".status.rackGroupsSummary"),
             column("Nodes", "integer", ".status.capacity.nodes"),

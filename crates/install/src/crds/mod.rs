@@ -22,6 +22,7 @@ const SERVED: &[(Kind, &[&str])] = &[
     (Kind::Topology, &["topo"]),
     (Kind::WorkloadPriorityClass, &["wpc"]),
     (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
+    (Kind::GpuResourceQuota, &[]),
     (Kind::SgpuInventory, &["sinv"]),
     (Kind::SgpuRackProfile, &["srprof"]),
     (Kind::SgpuRack, &["sgpur"]),
@@ -63,11 +64,13 @@ fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
             "listKind": format!("{kind}List"),
             "singular": kind.name().to_lowercase(),
             "plural": kind.plural(),
-            "shortNames": short_names,
         },
         "conversion": conversion,
         "versions": versions,
     });
+    if !short_names.is_empty() {
+        spec["names"]["shortNames"] = json!(short_names);
+    }
     if kind.group() == mokka::names::GROUP {
         spec["names"]["categories"] = json!(["mokka"]);
     }

@@ -120,7 +120,8 @@ fn crds_at_v1beta1() -> Result<String> {
     let url = format!("--webhook-url=https://127.0.0.1:{}", free_port()?);
     let printed = manifests(&["--crds", "--serve-v1beta1-workloads", "-ojson", &url])?;
     let mut list: Value = serde_json::from_str(&printed)?;
-    for crd in list["items"].as_array_mut().into_iter().flatten() {
+    let crds = list["items"].as_array_mut().into_iter().flatten();
+    for crd in crds.filter(|it| it["spec"]["group"] == "kueue.x-k8s.io") {
         crd["spec"]["versions"] = json!([crd["spec"]["versions"][1]]);
         crd["spec"]["versions"][0]["storage"] = json!(true);
         crd["spec"]["conversion"] = json!({"strategy": "None"});

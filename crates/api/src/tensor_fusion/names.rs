@@ -1,0 +1,43 @@
+//! The strings that TensorFusion puts on objects, and those that quotum adds for its quota.
+
+/// The label with which a pod asks by annotation, while it is `true`.
+pub const ENABLED: &str = "tensor-fusion.ai/enabled";
+
+pub const TFLOPS_REQUEST: &str = "tensor-fusion.ai/tflops-request";
+pub const TFLOPS_LIMIT: &str = "tensor-fusion.ai/tflops-limit";
+pub const VRAM_REQUEST: &str = "tensor-fusion.ai/vram-request";
+pub const VRAM_LIMIT: &str = "tensor-fusion.ai/vram-limit";
+pub const PERCENT_REQUEST: &str = "tensor-fusion.ai/compute-percent-request";
+pub const PERCENT_LIMIT: &str = "tensor-fusion.ai/compute-percent-limit";
+pub const GPU_COUNT: &str = "tensor-fusion.ai/gpu-count";
+pub const GPU_INDICES: &str = "tensor-fusion.ai/gpu-indices";
+pub const GPU_MODEL: &str = "tensor-fusion.ai/gpu-model";
+pub const DEDICATED_GPU: &str = "tensor-fusion.ai/dedicated-gpu";
+
+/// Every annotation that bears on a charge.
+pub const ASKING: [&str; 10] = [
+    TFLOPS_REQUEST,
+    TFLOPS_LIMIT,
+    VRAM_REQUEST,
+    VRAM_LIMIT,
+    PERCENT_REQUEST,
+    PERCENT_LIMIT,
+    GPU_COUNT,
+    GPU_INDICES,
+    GPU_MODEL,
+    DEDICATED_GPU,
+];
+
+/// The resources in which a ClusterQueue or a Cohort holds fractional quota.
+pub const TFLOPS: &str = "tensor-fusion.ai/tflops";
+pub const VRAM: &str = "tensor-fusion.ai/vram";
+pub const WHOLE_GPUS: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
+
+/// The scheduling gate of a pod that is not charged yet.
+pub const GATE: &str = "quotum.dev/gpu-quota";
+/// The label of a namespace that has a quota. The webhook sees no other.
+pub const HAS_QUOTA: &str = "quotum.dev/has-gpu-quota";
+/// On a quota: the spec that stays in force if it is made invalid.
+pub const LAST_VALID_SPEC: &str = "quotum.dev/last-valid-spec";
+/// On a quota, before a pod's UID: a [`Claim`](super::Claim).
+pub const CLAIM_PREFIX: &str = "claim.quotum.dev/";

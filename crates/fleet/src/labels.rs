@@ -11,6 +11,8 @@ pub type Labels = BTreeMap<String, String>;
 
 /// Says that the Node's GPU capacity, and the labels for which [`describes_hardware`], are ours.
 pub const SIMULATED: &str = "sgpu.quotum.dev/simulated";
+/// The key of a label on every virtual Node, and of its taint.
+pub const VIRTUAL_NODE: &str = "quotum.dev/virtual-node";
 
 const OWN_DOMAIN: &str = "sgpu.quotum.dev";
 const PCI_PRESENT: &str = "feature.node.kubernetes.io/pci-10de.present";

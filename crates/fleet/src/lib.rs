@@ -16,11 +16,12 @@ mod plan;
 mod policy;
 mod profile;
 mod runtime;
+pub mod state_file;
 mod telemetry;
 
 pub use assignment::{Assignment, ProfileInstance};
 pub use declared::Declared;
-pub use machine::{Gpu, Machine, Slot};
+pub use machine::{Gpu, Machine, Machines, Slot};
 pub use plan::{Fault, Group, Inventory, Plan};
 pub use policy::{Policy, Rulings};
 pub use profile::Profile;

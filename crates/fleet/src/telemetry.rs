@@ -38,6 +38,19 @@ pub struct Reading {
     pub uncorrected_ecc_errors: u64,
 }
 
+impl Reading {
+    /// Why the clocks are held down, as NVML's bit mask, which DCGM uses too.
+    pub fn clock_event_reasons(&self) -> u64 {
+        let idle = if self.gpu_percent == 0 { Self::IDLE } else { 0 };
+        idle | if self.is_throttled { Self::HARDWARE_SLOWDOWN } else { 0 }
+    }
+
+    pub const IDLE: u64 = 1;
+    pub const HARDWARE_SLOWDOWN: u64 = 8;
+    /// The Xid error of a GPU that has fallen off the bus, as a Failed one has.
+    pub const XID_OF_FAILURE: u64 = 79;
+}
+
 impl Machine {
     /// The same all through one second. Absent for a Failed GPU, which does not answer.
     pub fn read(&self, gpu: &Gpu, now: Timestamp) -> Option<Reading> {
@@ -86,9 +99,7 @@ impl Machine {
     }
 
     fn usable_bytes(&self) -> u64 {
-        let memory = &self.profile.node.gpus.memory;
-        let reserved = memory.reserved.unwrap_or_default().ceil_units().max(0);
-        memory.capacity.ceil_units().saturating_sub(reserved).max(0) as u64
+        self.profile.node.gpus.memory.capacity.ceil_units().max(0) as u64 - self.reserved_bytes()
     }
 
     fn draw(&self, runtime: &Runtime, gpu_percent: i32) -> i64 {

@@ -14,6 +14,9 @@ replicas: 2
 # Serves the API of pending workloads. While no replica runs, it stalls namespace deletion.
 visibility: false
 
+# Runs the agent, which shows simulated GPUs to NVML and to Prometheus. It mounts a host folder.
+agent: false
+
 # No CPU limit: throttling would delay the renewal of the lease.
 resources:
   requests: {cpu: 100m, memory: 128Mi}

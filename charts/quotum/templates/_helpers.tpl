@@ -36,7 +36,7 @@ managedNamespaces:
 {{- end }}
 {{- end }}
 
-{{/* The binding of a role to the controller. Takes the root, the role's name and its namespace, if any. */}}
+{{/* The binding of a role to the controller. Takes the root, the role's name, and any namespace or other account. */}}
 {{- define "quotum.binding" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -49,7 +49,7 @@ metadata:
   labels: {{ include "quotum.labels" . }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
 subjects:
-  - {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: quotum}
+  - {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: {{ .account | default "quotum" }}}
 {{- end }}
 
 {{/* One admission webhook. Takes the root, the action, and the kind's group, version, name and resources. */}}

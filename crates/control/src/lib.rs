@@ -38,6 +38,7 @@ mod write;
 pub use amounts::{to_amount, to_quantity};
 pub use census::{Census, Count};
 pub use control::Control;
+pub use fleet::is_virtual as is_virtual_node;
 pub use key::{Key, Name};
 pub use part::{Driver, Writes};
 pub use pending::PendingWorkload;

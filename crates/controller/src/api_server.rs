@@ -92,6 +92,12 @@ impl ApiServer {
         Ok(Self { server: config.cluster_url.clone(), client: Client::try_from(config)? })
     }
 
+    /// Without either, it uses the usual kubeconfig, or else the pod's ServiceAccount.
+    pub async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
+        let api = Self::new(find(kubeconfig, context).await?)?;
+        api.greet().await.map(|()| api)
+    }
+
     pub fn client(&self) -> Client {
         self.client.clone()
     }

@@ -30,9 +30,11 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use admission::Admission;
-use api_server::ApiServer;
+pub use api_server::ApiServer;
 use health::Health;
 use lease::Lease;
+pub use settings::listen;
+pub use watch::{News, Watches};
 
 /// Held by the replica that runs everything but admission, which goes with Kueue's Lease.
 const OWN_LEASE: &str = "quotum";

@@ -1,11 +1,12 @@
 //! Following every object of the kinds that control needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashSet;
 use http::StatusCode;
 use http_body_util::BodyExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quotum_api::{Kind, Object};
 use quotum_control::Name;
 use serde::Deserialize;
@@ -61,6 +62,8 @@ pub struct Watches {
     news: mpsc::Receiver<News>,
     tasks: JoinSet<()>,
     job_kinds: Vec<Kind>,
+    /// Field selectors, encoded.
+    selectors: BTreeMap<Kind, String>,
     followed: BTreeSet<Kind>,
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
@@ -89,12 +92,19 @@ impl Watches {
             news,
             tasks,
             job_kinds,
+            selectors: BTreeMap::new(),
             followed,
             awaited,
             not_installed,
             lacked_essentials,
             are_optional,
         }
+    }
+
+    /// Once the kind is followed, only the object of this name will be.
+    pub fn narrow(&mut self, kind: Kind, name: &str) {
+        let selector = format!("metadata.name={name}");
+        self.selectors.insert(kind, utf8_percent_encode(&selector, NON_ALPHANUMERIC).to_string());
     }
 
     /// Starts on each kind once those before it are listed, and returns whether all are. So a
@@ -109,7 +119,10 @@ impl Watches {
     fn follow(&mut self, kinds: &[Kind]) {
         for &kind in kinds.iter().filter(|kind| self.followed.insert(**kind)) {
             let (api, news) = (self.api.clone(), self.sender.clone());
-            self.tasks.spawn(Follower { api, kind, news, version: None, pause: FIRST_RETRY }.run());
+            let selector = self.selectors.get(&kind).map_or("", String::as_str);
+            let path = format!("{}?fieldSelector={selector}", collection(kind, ""));
+            let follower = Follower { api, kind, path, news, version: None, pause: FIRST_RETRY };
+            self.tasks.spawn(follower.run());
             self.awaited.insert(kind);
         }
     }
@@ -198,6 +211,8 @@ struct Stub {
 struct Follower {
     api: ApiServer,
     kind: Kind,
+    /// With the start of a query.
+    path: String,
     news: mpsc::Sender<News>,
     /// Where a watch can resume. Without it, the kind has to be listed.
     version: Option<String>,
@@ -247,7 +262,7 @@ impl Follower {
     async fn list(&mut self) -> Result<(), Failure> {
         let (mut names, mut token) = (HashSet::default(), String::new());
         loop {
-            let path = format!("{}?limit={PAGE_SIZE}&continue={token}", collection(self.kind, ""));
+            let path = format!("{}&limit={PAGE_SIZE}&continue={token}", self.path);
             let body = self.api.bytes(Call::get(path), PAGE_PATIENCE).await?;
             let page: Page = self.parse(body.as_ref())?;
             for item in page.items.unwrap_or_default() {
@@ -266,8 +281,8 @@ impl Follower {
 
     async fn watch(&mut self, version: &str) -> Result<(), Failure> {
         let path = format!(
-            "{}?watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}",
-            collection(self.kind, "")
+            "{}&watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}",
+            self.path
         );
         let mut body = self.api.open(Call::get(path)).await?;
         let mut unread = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -27,6 +28,16 @@ pub(crate) fn find_manifests(paths: &[PathBuf], diagnostics: &mut Diagnostics) -
     let mut seen = HashSet::new();
     files.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
     files
+}
+
+/// Changes when a manifest under these paths is added, removed or written to.
+pub fn fingerprint(paths: &[PathBuf]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for file in find_manifests(paths, &mut Diagnostics::default()) {
+        let stamp = file.metadata().map(|it| (it.len(), it.modified().ok()));
+        (file, stamp.ok()).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 fn manifests_under(folder: &Path, diagnostics: &mut Diagnostics) -> Vec<PathBuf> {

@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use quotum_api::config::Configuration;
 
 pub use diagnostics::Diagnostics;
+pub use files::fingerprint;
 pub use manifests::Manifest;
 use source::Source;
 pub use trace::{Demand, QueueRef, Row, Trace};

@@ -12,7 +12,7 @@ const CONFIGURATION_FOLDER: &str = "/etc/quotum";
 const CONFIGURATION_FILE: &str = "config.yaml";
 const METRICS_SERVICE_PORT: u16 = 8443;
 /// The user of the image.
-const USER: u32 = 65532;
+pub(crate) const USER: u32 = 65532;
 
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let data = json!({CONFIGURATION_FILE: installation.options.configuration_text});

@@ -21,6 +21,8 @@ pub struct Options {
     pub serve_v1beta1_workloads: bool,
     /// Registers the API of pending workloads. While that is down, no namespace can be deleted.
     pub visibility: bool,
+    /// Runs `quotum agent` for every simulated Node.
+    pub agent: bool,
 }
 
 impl Default for Options {
@@ -33,6 +35,7 @@ impl Default for Options {
             webhook_url: None,
             serve_v1beta1_workloads: false,
             visibility: false,
+            agent: false,
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! `charts/quotum` yields the same objects, less the namespace and the CRDs, and a test compares them.
 
+mod agent;
 mod crds;
 mod deployment;
 mod installation;
@@ -32,6 +33,7 @@ impl Installation {
             deployment::all(self),
             webhooks::all(self),
             visibility::all(self),
+            agent::all(self),
         ]
         .concat()
     }

@@ -2,6 +2,8 @@
 
 /// The ServiceAccount, Deployment, ConfigMap, roles, webhook configurations and quotum's own Lease.
 pub const QUOTUM: &str = "quotum";
+/// The agent's ServiceAccount, role, DaemonSet and Service.
+pub const AGENT: &str = "quotum-agent";
 pub const WEBHOOK_SERVICE: &str = "quotum-webhook";
 pub const WEBHOOK_SECRET: &str = "quotum-webhook-cert";
 pub const METRICS_SERVICE: &str = "quotum-metrics";

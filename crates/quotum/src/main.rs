@@ -1,7 +1,9 @@
 //! The command line.
 
+mod agent;
 mod init;
 mod input;
+mod logging;
 mod manifests;
 mod output;
 mod run;
@@ -33,6 +35,8 @@ enum Command {
     Manifests(manifests::Args),
     /// Start a real control plane on this machine, with the controller and simulated GPUs
     Sandbox(sandbox::Args),
+    /// Show simulated GPUs to NVML and to Prometheus
+    Agent(agent::Args),
 }
 
 /// The user's mistake rather than ours or the machine's, which exits with 2.
@@ -46,6 +50,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Manifests(args) => manifests::run(args),
+        Command::Agent(args) => agent::run(args),
         Command::Sandbox(args) => sandbox::run(&args),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

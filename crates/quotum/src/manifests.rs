@@ -37,6 +37,9 @@ pub struct Args {
     /// Serve the API of pending workloads. While no replica runs, it stalls namespace deletion
     #[arg(long)]
     visibility: bool,
+    /// Run the agent, which shows simulated GPUs to NVML and to Prometheus
+    #[arg(long)]
+    agent: bool,
     /// How to print the objects
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: Format,
@@ -49,6 +52,7 @@ pub fn run(args: Args) -> Result<()> {
         webhook_url: args.webhook_url,
         serve_v1beta1_workloads: args.serve_v1beta1_workloads,
         visibility: args.visibility,
+        agent: args.agent,
         ..Options::default()
     };
     if let Some(file) = &args.config {

@@ -1,15 +1,12 @@
 //! `quotum run`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use quotum_api::config::Configuration;
 use quotum_controller::Options;
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+use crate::logging::Logging;
 use crate::{BadInput, input};
 
 #[derive(clap::Args)]
@@ -32,18 +29,8 @@ pub struct Args {
     /// Let any pod onto the virtual Nodes that are made, as suits a cluster with no real work
     #[arg(long)]
     untainted_virtual_nodes: bool,
-    /// The least that is logged: error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    log_level: Level,
-    /// How log lines are written
-    #[arg(long, value_name = "FORMAT", default_value = "text")]
-    log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -53,14 +40,7 @@ pub fn run(args: Args) -> Result<()> {
         None => Configuration::default(),
     };
     configuration.namespace = args.namespace.or(configuration.namespace);
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
-    let lines = match args.log_format {
-        LogFormat::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    // The libraries log each failed request, which our own lines say better.
-    let ours = Targets::new().with_target("quotum", args.log_level);
-    tracing_subscriber::registry().with(lines).with(ours).init();
+    args.logging.start();
     let (kubeconfig, context) = (args.kubeconfig, args.context);
     let taints_virtual_nodes = !args.untainted_virtual_nodes;
     quotum_controller::run(Options { configuration, kubeconfig, context, taints_virtual_nodes })

@@ -32,7 +32,8 @@ use groups::{Berth, GroupState};
 use node::NodeRecord;
 use rack::RackRecord;
 use status::{InventoryRecord, PolicyRecord};
-pub(crate) use virtual_nodes::{is_virtual, ready_condition};
+pub use virtual_nodes::is_virtual;
+pub(crate) use virtual_nodes::ready_condition;
 
 const KINDS: [Kind; 5] = [
     Kind::SgpuInventory,

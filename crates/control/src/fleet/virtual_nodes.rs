@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE, ELIGIBLE};
-use quotum_fleet::labels::describes_hardware;
+use quotum_fleet::labels::{VIRTUAL_NODE, describes_hardware};
 use quotum_fleet::{Group, Profile};
 use serde_json::{Map, Value, json};
 
@@ -17,15 +17,13 @@ use super::rack::{inventory_of, owner_reference, rack_labels};
 use crate::write::Step;
 use crate::{Change, Name};
 
-/// The key of a label on each, and of its taint.
-const VIRTUAL_NODE: &str = "quotum.dev/virtual-node";
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const MAX_LABEL_LENGTH: usize = 63;
 /// Where the profile gives no host, there is enough that GPUs run out first.
 const CORES_PER_GPU: i64 = 32;
 const BYTES_PER_GPU: i64 = 256 << 30;
 
-pub(crate) fn is_virtual(node: &ObjectMeta) -> bool {
+pub fn is_virtual(node: &ObjectMeta) -> bool {
     inventory_of(node).is_some()
 }
 

@@ -67,6 +67,12 @@ pub(super) const FLEET: &[Grant] = &[
 pub(super) const NODE_LEASES: &[Grant] =
     &[("coordination.k8s.io", &["leases"], &["create", "patch"])];
 
+/// The agent, which only reads.
+pub(super) const AGENT: &[Grant] = &[
+    (MOKKA, &["sgpuinventories", "sgpurackprofiles", "sgpuruntimepolicies"], WATCH),
+    ("", &["nodes"], WATCH),
+];
+
 /// People who run the queues.
 pub(super) const BATCH_ADMIN: &[Grant] = &[
     (KUEUE, KUEUE_RESOURCES, EDIT),

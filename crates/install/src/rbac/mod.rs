@@ -7,8 +7,8 @@ use quotum_api::config::Configuration;
 use serde_json::{Value, json};
 
 use crate::names::{
-    FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS, WEBHOOK_SECRET,
-    api_service,
+    AGENT, FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS,
+    WEBHOOK_SECRET, api_service,
 };
 use crate::{Installation, crds, in_namespace, object};
 use grants::Grant;
@@ -21,7 +21,7 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let mut objects =
         vec![in_namespace(namespace, object("v1", "ServiceAccount", QUOTUM, json!({})))];
     let mut allow = |name: &str, scope: Option<&str>, rules: Vec<Value>| {
-        objects.extend(bound_role(name, scope, &rules, namespace));
+        objects.extend(bound_role(name, scope, &rules, namespace, QUOTUM));
     };
 
     allow(QUOTUM, None, rules(grants::CONTROLLER));
@@ -42,6 +42,11 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         allow("quotum-visibility", Some(FRONT_PROXY_NAMESPACE), vec![settings]);
         objects.push(share("visibility-admin", "batch-admin", grants::VISIBILITY_ADMIN));
         objects.push(share("visibility-user", "batch-user", grants::VISIBILITY_USER));
+    }
+
+    if installation.options.agent {
+        objects.push(in_namespace(namespace, object("v1", "ServiceAccount", AGENT, json!({}))));
+        objects.extend(bound_role(AGENT, None, &rules(grants::AGENT), namespace, AGENT));
     }
 
     objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
@@ -95,12 +100,18 @@ fn registration_rules(injects: bool) -> Vec<Value> {
     ]
 }
 
-/// A role and its binding to the controller, in one namespace or in all.
-fn bound_role(name: &str, scope: Option<&str>, rules: &[Value], home: &str) -> [Value; 2] {
+/// A role and its binding to a ServiceAccount, in one namespace or in all.
+fn bound_role(
+    name: &str,
+    scope: Option<&str>,
+    rules: &[Value],
+    home: &str,
+    account: &str,
+) -> [Value; 2] {
     let kind = if scope.is_some() { "Role" } else { "ClusterRole" };
     let binding = json!({
         "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name},
-        "subjects": [{"kind": "ServiceAccount", "namespace": home, "name": QUOTUM}],
+        "subjects": [{"kind": "ServiceAccount", "namespace": home, "name": account}],
     });
     [
         object(API_VERSION, kind, name, json!({"rules": rules})),

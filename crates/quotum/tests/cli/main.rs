@@ -1,5 +1,6 @@
 //! The real binary: exit status and both streams.
 
+mod agent;
 mod init;
 mod manifests;
 mod simulate;

@@ -94,6 +94,12 @@ fn both_register_the_visibility_api_when_asked() -> Result<()> {
 }
 
 #[test]
+fn both_run_the_agent_when_asked() -> Result<()> {
+    assert!(!manifests(&[])?.contains("quotum-agent"));
+    assert_same(&["--namespace=queues", "--set=agent=true"], &["-nqueues", "--agent"])
+}
+
+#[test]
 fn both_follow_the_configuration() -> Result<()> {
     for configuration in CONFIGURATIONS {
         let file = NamedTempFile::new()?;
@@ -122,13 +128,18 @@ fn the_chart_places_pods_and_refuses_what_is_no_configuration() -> Result<()> {
 fn versions_and_the_user_agree() -> Result<()> {
     let chart: Value = serde_saphyr::from_str(&fs::read_to_string(format!("{CHART}/Chart.yaml"))?)?;
     assert_eq!(chart["version"], env!("CARGO_PKG_VERSION"));
-    let deployment = &by_name(&manifests(&[])?)?[r#""Deployment" "quotum""#];
+    let objects = by_name(&manifests(&["--agent"])?)?;
+    let deployment = &objects[r#""Deployment" "quotum""#];
+    let agent = &objects[r#""DaemonSet" "quotum-agent""#]["spec"]["template"]["spec"];
+    let mut arguments = agent["containers"][0]["args"].as_array().into_iter().flatten();
+    let library = arguments.find_map(|it| it.as_str()?.strip_prefix("--library="));
     let user = &deployment["spec"]["template"]["spec"]["securityContext"]["runAsUser"];
     let dockerfile = fs::read_to_string(format!("{CHART}/../../Dockerfile"))?;
     for line in [
         format!("--tag {} ", quotum_install::DEFAULT_IMAGE),
         format!("FROM rust:{}-", env!("CARGO_PKG_RUST_VERSION")),
         format!("USER {user}:{user}"),
+        format!("libnvidia_ml.so {}\n", library.unwrap_or_default()),
     ] {
         assert!(dockerfile.contains(&line), "the Dockerfile lacks `{line}`");
     }

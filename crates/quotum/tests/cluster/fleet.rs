@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use crate::fixture::{Fixture, PATIENCE};
 use crate::objects::{GPU, is_true, items, pods_of, template};
 
-fn mokka(kind: &str, name: &str, spec: Value) -> Value {
+pub fn mokka(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "mokka.nvidia.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn inventory(name: &str, racks: u32, profile: &str, has_virtual_nodes: bool) -> String {
+pub fn inventory(name: &str, racks: u32, profile: &str, has_virtual_nodes: bool) -> String {
     let groups = json!([{"id": "a", "count": racks, "profileRef": {"name": profile}}]);
     let mut inventory = mokka("SGPUInventory", name, json!({"rackGroups": groups}));
     inventory["metadata"]["annotations"] =
@@ -21,7 +21,7 @@ fn inventory(name: &str, racks: u32, profile: &str, has_virtual_nodes: bool) -> 
     inventory.to_string()
 }
 
-fn expect_programmed(cluster: &Cluster, inventory: &str, nodes: u32) -> Result<()> {
+pub fn expect_programmed(cluster: &Cluster, inventory: &str, nodes: u32) -> Result<()> {
     wait_for(&format!("{inventory} to be programmed"), PATIENCE, || {
         let it = cluster.get_json(&["sinv", inventory])?;
         Ok(is_true(&it, "Programmed") && it["status"]["usage"]["allocatedNodes"] == nodes)

@@ -1,5 +1,6 @@
 //! The real binary against a real control plane.
 
+mod agent;
 mod certificates;
 mod chart;
 mod controller;

@@ -12,7 +12,10 @@ metadata:
   name: quotum
   labels: {{ include "quotum.labels" . }}
 rules:
-  - {apiGroups: [""], resources: [limitranges, namespaces, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [limitranges, namespaces, nodes, pods, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [tensor-fusion.ai], resources: [gpuresourcequotas], verbs: [list, watch]}
+  - {apiGroups: [tensor-fusion.ai], resources: [gpuresourcequotas, gpuresourcequotas/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - apiGroups: [kueue.x-k8s.io]

@@ -31,4 +31,40 @@ webhooks:
   - {{ include "quotum.webhook" (merge (dict "action" $action "root" $ "forDefaultQueue" true) .) | indent 4 | trim }}
   {{- end }}
   {{- end }}
+  - name: gpu-quota.quotum.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $.Release.Namespace }}, name: quotum-webhook, port: 443, path: /gpu-quota/{{ $action }}}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    matchPolicy: Equivalent
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: {{ eq $action "mutate" | ternary "[CREATE]" "[CREATE, UPDATE]" }}
+        resources: [pods]
+    namespaceSelector:
+      matchLabels: {quotum.dev/has-gpu-quota: "true"}
+    matchConditions:
+      - name: not-from-quotum
+        expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:quotum'
+      - name: asks-for-gpus
+        expression: >-
+          [object, oldObject].exists(pod, pod != null &&
+          (pod.metadata.?labels[?'tensor-fusion.ai/enabled'].orValue('') == 'true' ||
+          (pod.spec.containers + pod.spec.?initContainers.orValue([])).exists(it,
+          ['nvidia.com/gpu', 'amd.com/gpu'].exists(gpu, gpu in it.?resources.?limits.orValue({})))))
+      {{- if eq $action "validate" }}
+      - name: passes-no-gate
+        expression: >-
+          oldObject == null ?
+          !object.spec.?schedulingGates.orValue([]).exists(it, it.name == 'quotum.dev/gpu-quota') :
+          [object, oldObject].exists(pod,
+          pod.spec.?schedulingGates.orValue([]).exists(it, it.name == 'quotum.dev/gpu-quota' &&
+          !(it in object.spec.?schedulingGates.orValue([]))) ||
+          pod.metadata.?labels.orValue({}).exists(key, key == 'tensor-fusion.ai/enabled' &&
+          object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
+          pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/') &&
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+      {{- end }}
 {{- end }}

@@ -1,16 +1,29 @@
-//! Between quantities and the engine's integers: millicores for `cpu`, whole units otherwise.
+//! Between quantities and the engine's integers: thousandths for `cpu`, TFLOPS and GPUs, and whole
+//! units otherwise.
 
 use std::collections::BTreeMap;
 
 use quotum_api::Quantity;
+use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_engine::{Amount, Engine, ResourceId, UNLIMITED};
 
 use crate::Control;
 use crate::pods::{ResourceList, transform};
 
-/// Rounds up.
+pub fn is_gpu(resource: &str) -> bool {
+    resource.ends_with("/gpu")
+}
+
+/// Rounds up. A pod takes whole GPUs, and only a row of a trace takes less.
 pub fn to_amount(resource: &str, quantity: Quantity) -> i64 {
-    if resource == "cpu" { quantity.ceil_milli() } else { quantity.ceil_units() }
+    match resource {
+        "cpu" | TFLOPS => quantity.ceil_milli(),
+        _ => quantity.ceil_units().saturating_mul(step(resource)),
+    }
+}
+
+fn step(resource: &str) -> i64 {
+    if is_gpu(resource) { 1000 } else { 1 }
 }
 
 pub(crate) fn to_quota(resource: &str, quantity: Quantity) -> Amount {
@@ -22,8 +35,9 @@ pub(crate) fn to_quota(resource: &str, quantity: Quantity) -> Amount {
 
 pub fn to_quantity(resource: &str, amount: Amount) -> Quantity {
     match resource {
-        "cpu" => Quantity::from_milli(amount),
-        "memory" | "ephemeral-storage" => Quantity::binary(amount),
+        "cpu" | TFLOPS => Quantity::from_milli(amount),
+        _ if is_gpu(resource) => Quantity::from_milli(amount),
+        "memory" | "ephemeral-storage" | VRAM => Quantity::binary(amount),
         _ if resource.starts_with("hugepages-") => Quantity::binary(amount),
         _ => Quantity::from_units(amount),
     }
@@ -39,7 +53,7 @@ pub(crate) fn to_capacities(engine: &mut Engine, list: &ResourceList) -> Vec<(Re
         let amount = to_amount(name, *each);
         (
             engine.resource(name),
-            amount.saturating_sub((to_quantity(name, amount.into()) > *each).into()),
+            amount.saturating_sub(step(name) * i64::from(to_quantity(name, amount.into()) > *each)),
         )
     });
     capacities.collect()

@@ -13,6 +13,7 @@ use quotum_api::{Kind, Object};
 use quotum_engine::{Decision, Engine, FairStrategy, Labels, Policy, QueueId, Second, WorkloadId};
 
 use crate::agenda::Agenda;
+use crate::ceilings::Ceilings;
 use crate::conditions::Stamp;
 use crate::consumption::Consumption;
 use crate::groups::Groups;
@@ -38,6 +39,7 @@ pub struct Control {
     pub(crate) milestones: Option<Vec<Milestone>>,
 
     pub(crate) quotas: Quotas,
+    pub(crate) ceilings: Ceilings,
     pub(crate) priorities: Priorities,
     pub(crate) namespaces: HashMap<Arc<str>, Labels>,
     pub(crate) limit_ranges: BTreeMap<Name, Vec<LimitRangeItem>>,
@@ -69,6 +71,7 @@ impl Control {
         Self {
             engine: Engine::new(policy(&configuration)),
             job_kinds: configuration.job_kinds(),
+            ceilings: Ceilings::new(&configuration),
             configuration,
             now,
             is_leading: false,
@@ -130,6 +133,7 @@ impl Control {
             _ => self.agenda.supersede(&key),
         }
         let name = &key.name;
+        self.observe_for_ceilings(name, &object, flaw.is_some());
         match object {
             Object::Workload(it) => self.set_workload(name, *it, flaw),
             Object::Job(it) => self.set_batch_job(&key, *it, flaw),
@@ -168,6 +172,7 @@ impl Control {
     /// The object is gone.
     pub fn forget(&mut self, key: &Key) {
         self.agenda.supersede(key);
+        self.forget_for_ceilings(key);
         let name = &key.name;
         match key.kind {
             Kind::Workload => self.remove_workload(name),
@@ -215,9 +220,10 @@ impl Control {
             }
             _ => self.quotas.names(kind),
         };
-        known.extend(self.groups.names(kind));
+        known.extend(self.groups.names(kind).into_iter().chain(self.ceilings.names(kind)));
         known.retain(|name| !is_listed(name));
         known.sort_unstable();
+        known.dedup();
         known.iter().for_each(|name| self.forget(&name.key(kind)));
     }
 
@@ -259,6 +265,7 @@ impl Control {
     /// like free quota, so this must not come earlier.
     pub fn lead(&mut self) {
         self.is_leading = true;
+        self.review_ceilings();
         self.restore_claims();
         self.sample_consumption();
     }
@@ -268,12 +275,13 @@ impl Control {
     }
 
     pub fn decision_due(&self) -> bool {
-        self.is_leading && self.engine.cycle_due()
+        self.is_leading && (self.engine.cycle_due() || self.ceilings.are_stale())
     }
 
     /// Runs one cycle of the engine, and appends what it decided to `decisions`.
     pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
         if self.is_leading {
+            self.review_ceilings();
             self.review_placements();
             let first = decisions.len();
             self.engine.cycle(Second(self.now.as_second()), decisions);

@@ -14,11 +14,13 @@
 
 mod agenda;
 mod amounts;
+mod ceilings;
 mod census;
 mod conditions;
 mod consumption;
 mod control;
 mod fleet;
+mod gpu_quota;
 mod groups;
 mod jobs;
 mod key;
@@ -35,10 +37,11 @@ mod tally;
 mod workloads;
 mod write;
 
-pub use amounts::{to_amount, to_quantity};
+pub use amounts::{is_gpu, to_amount, to_quantity};
 pub use census::{Census, Count};
 pub use control::Control;
 pub use fleet::is_virtual as is_virtual_node;
+pub use gpu_quota::QuotaFigures;
 pub use key::{Key, Name};
 pub use part::{Driver, Writes};
 pub use pending::PendingWorkload;

@@ -3,6 +3,8 @@
 //! A [`Part`] says what each object needs next. Its [`Driver`] does the rest: versions, one write
 //! at a time for each object, retries and alarms. A shell drives it as it does [`Control`].
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 use quotum_api::{Kind, Object};
@@ -20,16 +22,14 @@ pub trait Writes {
     /// Since when the oldest report has been wanted.
     fn oldest_report(&self) -> Option<Timestamp>;
     /// A warning that goes with no write.
-    fn next_warning(&mut self) -> Option<Notice> {
-        None
-    }
+    fn next_warning(&mut self) -> Option<Notice>;
     fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome);
     fn wake_at(&self) -> Option<Timestamp>;
 }
 
 pub(crate) trait Part {
-    /// What it has to see as things stand. The list only grows, and while no CRD serves the first
-    /// kind, the part does not run.
+    /// What it has to see as things stand. The list only grows. The part does not run while a
+    /// kind of the first one's API group has no CRD.
     fn kinds(&self) -> &'static [Kind];
     /// Returns whether it keeps a digest. Only such an object can be changed, or will be forgotten.
     fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool;
@@ -51,6 +51,8 @@ pub(crate) trait Part {
 /// What a part plans its work with.
 pub(crate) struct Desk {
     pub agenda: Agenda,
+    /// Those that go with no write.
+    pub warnings: VecDeque<Notice>,
     pub now: Timestamp,
 }
 
@@ -78,7 +80,7 @@ pub struct Driver {
 
 impl Driver {
     pub(crate) fn new(part: impl Part + 'static, now: Timestamp) -> Self {
-        let desk = Desk { agenda: Agenda::default(), now };
+        let desk = Desk { agenda: Agenda::default(), warnings: VecDeque::new(), now };
         Self { part: Box::new(part), desk, known: HashMap::default() }
     }
 
@@ -167,6 +169,10 @@ impl Writes for Driver {
 
     fn oldest_report(&self) -> Option<Timestamp> {
         self.desk.agenda.oldest_report()
+    }
+
+    fn next_warning(&mut self) -> Option<Notice> {
+        self.desk.warnings.pop_front()
     }
 
     fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {

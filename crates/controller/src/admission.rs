@@ -125,6 +125,11 @@ impl Admission {
             return None;
         }
         self.health.mark_synced();
+        let rules = self.control.gpu_rules();
+        let is_known = |known: &Option<_>| known.as_ref().is_some_and(|it| Arc::ptr_eq(it, rules));
+        if !is_known(&self.health.gpu_rules.borrow()) {
+            self.health.gpu_rules.send_replace(Some(rules.clone()));
+        }
         if tenure.is_some() && !self.control.is_leading() && self.watches.have_essentials() {
             info!("admitting");
             self.metrics.iter().for_each(|_| self.control.keep_milestones());

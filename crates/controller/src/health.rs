@@ -8,7 +8,9 @@ use axum::Router;
 use axum::extract::State;
 use http::{StatusCode, Uri};
 use quotum_api::config::ControllerHealth;
+use quotum_api::tensor_fusion::Rules;
 use quotum_webhooks::Readiness;
+use tokio::sync::watch;
 
 use crate::settings::listen;
 
@@ -16,6 +18,7 @@ use crate::settings::listen;
 pub struct Health {
     has_synced: AtomicBool,
     pub default_queues: quotum_webhooks::review::DefaultQueues,
+    pub gpu_rules: watch::Sender<Option<Arc<Rules>>>,
     pub webhooks: Readiness,
 }
 

@@ -117,6 +117,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     troubles.of(tokio::spawn(visibility::serve(visibility, namespace.clone(), api.clone(), ask)));
 
     let (address, own_tenure) = (configuration.webhook.clone(), own_lease.tenure());
+    let (gates_pods, has_webhook) = tokio::sync::watch::channel(None);
     let webhooks = quotum_webhooks::Options {
         client: api.client(),
         configuration: configuration.clone(),
@@ -124,18 +125,22 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         listen: Box::new(move || settings::listen_for_webhooks(&address)),
         is_leader: Box::new(move || own_tenure.borrow().is_some_and(|it| it.is_running())),
         default_queues: health.default_queues.clone(),
+        gpu_rules: health.gpu_rules.subscribe(),
+        gates_pods,
         readiness: health.webhooks.clone(),
     };
     let (stop_webhooks, webhooks_stopping) = oneshot::channel();
     let webhooks = troubles.of(tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping)));
 
     let (stop_parts, parts_stopping) = oneshot::channel::<()>();
-    let (parts_connection, tenure) = (connection.clone(), own_lease.tenure());
+    let (parts_connection, tenure, settings) =
+        (connection.clone(), own_lease.tenure(), configuration.clone());
     let parts = troubles.of(spawn_blocking(move || {
         runtime()?.block_on(async {
             let api = ApiServer::new(parts_connection)?;
             tokio::select! {
                 () = parts::run(api.clone(), tenure.clone(), |now| Driver::fleet(taints_virtual_nodes, now)) => {}
+                () = parts::run_gate(api.clone(), tenure.clone(), has_webhook, &settings) => {}
                 () = parts::run(api, tenure, Driver::kubelet) => {}
                 _ = parts_stopping => {}
             }

@@ -4,6 +4,7 @@
 //! for another.
 
 use jiff::Timestamp;
+use quotum_api::config::Configuration;
 use quotum_control::Driver;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -25,6 +26,22 @@ pub async fn run(api: ApiServer, mut tenures: Tenures, new: impl Fn(Timestamp) -
             }
             None if tenures.changed().await.is_err() => return,
             None => {}
+        }
+    }
+}
+
+/// The GPU quota's part starts afresh whenever its webhook is registered or removed.
+pub async fn run_gate(
+    api: ApiServer,
+    tenures: Tenures,
+    mut webhook: watch::Receiver<Option<bool>>,
+    configuration: &Configuration,
+) {
+    while let Ok(has_webhook) = webhook.wait_for(Option::is_some).await.map(|it| *it == Some(true))
+    {
+        tokio::select! {
+            () = run(api.clone(), tenures.clone(), |now| Driver::gpu_quota(configuration, has_webhook, now)) => return,
+            Ok(()) = webhook.changed() => {}
         }
     }
 }

@@ -19,9 +19,11 @@ use tracing::{debug, info, warn};
 use crate::api_server::{ApiServer, Call, Failure, collection};
 
 /// These are listed first, so that each Job and Workload is worked out once.
-const SETTINGS: [Kind; 11] = [
+const SETTINGS: [Kind; 13] = [
     Kind::Namespace,
     Kind::LimitRange,
+    Kind::ResourceQuota,
+    Kind::GpuResourceQuota,
     Kind::PriorityClass,
     Kind::RuntimeClass,
     Kind::WorkloadPriorityClass,
@@ -112,7 +114,8 @@ impl Watches {
     pub fn follow_in_turn(&mut self, kinds: &[Kind]) -> bool {
         kinds.iter().all(|kind| {
             self.follow(&[*kind]);
-            !self.awaited.contains(kind) && !self.not_installed.contains(kind)
+            let is_missed = self.not_installed.contains(kind) && kind.group() == kinds[0].group();
+            !self.awaited.contains(kind) && !is_missed
         })
     }
 
@@ -162,8 +165,8 @@ impl Watches {
             }
         } else if self.not_installed.insert(kind) && !self.are_optional {
             let version = kind.api_version();
-            if kind.is_job() {
-                info!(%kind, "no CRD serves this kind of job at {version} yet");
+            if kind.is_job() || kind == Kind::GpuResourceQuota {
+                info!(%kind, "no CRD serves this kind at {version} yet");
             } else {
                 warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
             }

@@ -214,7 +214,7 @@ fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
     };
     match change {
         Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
-        Change::Patch(body) => patch("?", MERGE_PATCH, body),
+        Change::Patch(body) => patch("?fieldManager=quotum&", MERGE_PATCH, body),
         Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
         Change::Operations(operations) => operate("?", operations),
         Change::StatusOperations(operations) => operate("/status?", operations),

@@ -123,15 +123,7 @@ impl Assigner<'_, '_> {
     fn assign_together(&mut self, first: usize, result: &mut Assignment) -> Option<()> {
         let spec = self.search.spec();
         let members = self.shape.led_by(first);
-        let mut requests = Requests::new();
-        for member in members.clone() {
-            for (resource, amount) in self.requests(member, result.admission.counts[member]) {
-                match requests.iter_mut().find(|(known, _)| *known == resource) {
-                    Some((_, total)) => *total += amount,
-                    None => requests.push((resource, amount)),
-                }
-            }
-        }
+        let requests = self.joint_requests(first, &result.admission, None);
         let uncovered = requests.iter().find(|(it, amount)| *amount > 0 && !spec.covers(*it));
         if let Some((resource, _)) = uncovered.filter(|_| !self.search.policy.ignore_uncovered) {
             self.note(|| Obstacle::Uncovered(*resource));
@@ -153,7 +145,8 @@ impl Assigner<'_, '_> {
                 }
             }
             for pod_set in members.clone() {
-                let own = self.requests(pod_set, result.admission.counts[pod_set]);
+                let own =
+                    self.requests(pod_set, result.admission.counts[pod_set], Some(offer.flavor));
                 let grants = own.filter(in_group).map(|(resource, amount)| Grant {
                     pod_set,
                     pair: Pair { resource, flavor: offer.flavor },
@@ -165,9 +158,33 @@ impl Assigner<'_, '_> {
         Some(())
     }
 
-    fn requests(&self, pod_set: usize, count: u32) -> impl Iterator<Item = (ResourceId, Amount)> {
+    /// Those of all the pod sets that choose with `first`.
+    fn joint_requests(
+        &self,
+        first: usize,
+        so_far: &Admission,
+        flavor: Option<FlavorId>,
+    ) -> Requests {
+        let mut requests = Requests::new();
+        for member in self.shape.led_by(first) {
+            for (resource, amount) in self.requests(member, so_far.counts[member], flavor) {
+                match requests.iter_mut().find(|(known, _)| *known == resource) {
+                    Some((_, total)) => *total += amount,
+                    None => requests.push((resource, amount)),
+                }
+            }
+        }
+        requests
+    }
+
+    fn requests(
+        &self,
+        pod_set: usize,
+        count: u32,
+        flavor: Option<FlavorId>,
+    ) -> impl Iterator<Item = (ResourceId, Amount)> {
         let pods = self.search.spec().covers(ResourceId::PODS).then_some((ResourceId::PODS, 1));
-        let per_pod = self.shape.pod_sets()[pod_set].per_pod.iter().copied().chain(pods);
+        let per_pod = self.shape.pod_sets()[pod_set].per_pod_in(flavor).iter().copied().chain(pods);
         per_pod.map(move |(it, each)| (it, Amount::from(each.max(0)) * Amount::from(count)))
     }
 
@@ -229,8 +246,14 @@ impl Assigner<'_, '_> {
             }
         }
 
+        let varies = shape.led_by(first).any(|it| !shape.pod_sets()[it].variants.is_empty());
+        let varied = varies.then(|| {
+            let mut all = self.joint_requests(first, so_far, Some(id));
+            all.retain(|(resource, _)| wanted.iter().any(|(it, _)| it == resource));
+            all
+        });
         let mut verdicts = SmallVec::new();
-        for (resource, request) in wanted {
+        for (resource, request) in varied.as_ref().unwrap_or(wanted) {
             let pair = Pair { resource: *resource, flavor: id };
             match self.verdict(pair, so_far.amount_of(pair), *request) {
                 Some(verdict) => verdicts.push((pair, verdict)),

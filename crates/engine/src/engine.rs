@@ -211,6 +211,7 @@ impl Engine {
         self.enter(id, was_aside);
         if let Some(hold) = old.hold().filter(|_| frees_room) {
             self.wake_around(&hold.admission.placements);
+            self.wake_under(&hold.admission.draws);
         }
         if let Some(queue) = old_queue {
             self.stir(queue, frees_room);
@@ -224,6 +225,7 @@ impl Engine {
         self.exit(id);
         if let Some(hold) = self.workloads.remove(id).hold() {
             self.wake_around(&hold.admission.placements);
+            self.wake_under(&hold.admission.draws);
         }
         if let Some(queue) = queue {
             self.tree_of(queue).into_iter().for_each(|tree| tree.history.forget(id));
@@ -264,6 +266,7 @@ impl Engine {
                     && !queue.spec.strict_fifo
                     && root.is_some_and(|root| self.trees[root.index()].wake_due);
                 queue.line.of(shape).join(place(id, workload), shape, defer);
+                self.room.ceilings.note_waiter(queue_id, shape);
                 self.enlist(queue_id);
                 self.stir(queue_id, false);
             }

@@ -5,6 +5,7 @@
 //! calls in the same order always give the same decisions.
 
 mod assign;
+mod ceiling;
 mod engine;
 mod history;
 mod ids;
@@ -23,6 +24,7 @@ mod spec;
 mod wait;
 mod workload;
 
+pub use ceiling::{Ceiling, CeilingId, Draw, Overdraw};
 pub use engine::Engine;
 pub use ids::{AccountId, FlavorId, Pair, QueueId, ResourceId, WorkloadId};
 pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
@@ -34,7 +36,7 @@ pub use placement::{
 pub use preempt::Ground;
 pub use report::Balance;
 pub use schedule::Decision;
-pub use shape::{PodSet, Shape};
+pub use shape::{PodSet, Shape, Variant};
 pub use spec::{
     BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, Policy, Preemption, QueueSpec,
     ResourceGroup, Victims,

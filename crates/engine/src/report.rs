@@ -131,7 +131,7 @@ impl Engine {
             Verdict::NoFit => {
                 let slack = applicant.shape.slack().map_or(0, |(_, most)| most);
                 let at_smallest = self.shortages(applicant, slack);
-                let hopeless = at_smallest.last().is_some_and(|it| self.is_hopeless(applicant, it));
+                let hopeless = at_smallest.iter().any(|it| self.is_hopeless(applicant, it));
                 if hopeless { Cause::NeverFits } else { Cause::NoRoom }
             }
         }
@@ -147,6 +147,9 @@ impl Engine {
                 | Obstacle::TopologyOnly(it)
                 | Obstacle::MissingLevel(it, _) => it == flavor,
                 Obstacle::Unplaced(it) => it.flavor == *flavor && it.at_most.is_some(),
+                Obstacle::OverCeiling(it, only) => {
+                    it.request > it.limit && only.is_none_or(|it| it == *flavor)
+                }
                 Obstacle::NotOneTopology | Obstacle::SlicesDoNotNest => true,
                 Obstacle::OverMaximum { pair, .. } => pair.flavor == *flavor,
                 Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,

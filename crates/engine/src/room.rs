@@ -4,12 +4,14 @@
 //! release through here. A further limit joins those three methods and then binds everywhere.
 
 use crate::Admission;
+use crate::ceiling::Ceilings;
 use crate::ledger::Ledger;
 use crate::placement::{Floor, Gang, View};
 
 #[derive(Clone, Default)]
 pub(crate) struct Room {
     pub ledger: Ledger,
+    pub ceilings: Ceilings,
     pub floor: Floor,
 }
 
@@ -17,6 +19,7 @@ impl Room {
     /// The pods go where `wanted` says, or those of a `gang` wherever they can.
     pub fn fits(&mut self, wanted: &Admission, gang: Option<&Gang>) -> bool {
         self.has_quota_for(wanted)
+            && self.ceilings.overdraws(&wanted.draws).next().is_none()
             && self.floor.holds(&wanted.placements)
             && gang.is_none_or(|gang| self.floor.first_unplaced(gang, View::Soon).is_none())
     }
@@ -29,6 +32,7 @@ impl Room {
         for grant in &admission.grants {
             self.ledger.charge(admission.queue, grant.pair, grant.amount);
         }
+        self.ceilings.charge(&admission.draws, 1);
         admission.placements.iter().for_each(|it| self.floor.charge(it, 1));
     }
 
@@ -36,6 +40,7 @@ impl Room {
         for grant in &admission.grants {
             self.ledger.charge(admission.queue, grant.pair, -grant.amount);
         }
+        self.ceilings.charge(&admission.draws, -1);
         admission.placements.iter().for_each(|it| self.floor.charge(it, -1));
     }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 
-use crate::{Closeness, NodeFilter, ResourceId, Size};
+use crate::{
+    Admission, Amount, CeilingId, Closeness, Draw, FlavorId, NodeFilter, ResourceId, Size,
+};
 
 /// Identical pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -15,6 +17,10 @@ pub struct PodSet {
     /// The fewest pods that it will start with. Only one pod set of a workload may shrink.
     pub min_count: Option<u32>,
     pub per_pod: Vec<(ResourceId, i64)>,
+    /// What a pod takes under each ceiling.
+    pub draws: Vec<(CeilingId, i64)>,
+    /// The flavors in which a pod counts for something else.
+    pub variants: Vec<Variant>,
     /// What a pod takes of a node, where that is not what it is charged.
     pub on_node: Option<Size>,
     pub filter: NodeFilter,
@@ -24,7 +30,30 @@ pub struct PodSet {
     pub group: Option<String>,
 }
 
+/// These take the place of the pod set's own. `per_pod` has the same resources.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    pub flavor: FlavorId,
+    pub per_pod: Vec<(ResourceId, i64)>,
+    pub draws: Vec<(CeilingId, i64)>,
+}
+
 impl PodSet {
+    pub(crate) fn per_pod_in(&self, flavor: Option<FlavorId>) -> &[(ResourceId, i64)] {
+        self.variants
+            .iter()
+            .find(|it| Some(it.flavor) == flavor)
+            .map_or(&self.per_pod, |it| &it.per_pod)
+    }
+
+    /// The one that applies, if this is pod set number `index` of the admission.
+    pub(crate) fn variant_in(&self, index: usize, admission: &Admission) -> Option<&Variant> {
+        let is_given = |flavor| {
+            admission.grants.iter().any(|it| (it.pod_set, it.pair.flavor) == (index, flavor))
+        };
+        self.variants.iter().find(|it| is_given(it.flavor))
+    }
+
     /// What one pod takes of a node, its place among the node's pods included. Sorted.
     pub fn size(&self) -> Size {
         let requests = self.on_node.as_ref().unwrap_or(&self.per_pod).iter().copied();
@@ -67,6 +96,22 @@ impl Shape {
 
     pub fn pod_sets(&self) -> &[PodSet] {
         &self.0.pod_sets
+    }
+
+    /// What it takes under each ceiling with these counts and flavors.
+    pub fn draws(&self, admission: &Admission) -> Vec<Draw> {
+        let mut all: Vec<Draw> = Vec::new();
+        for (index, (set, count)) in self.pod_sets().iter().zip(&admission.counts).enumerate() {
+            for (id, each) in set.variant_in(index, admission).map_or(&set.draws, |it| &it.draws) {
+                let amount = Amount::from(*each) * Amount::from(*count);
+                match all.binary_search_by_key(id, |(it, _)| *it) {
+                    Ok(at) => all[at].1 += amount,
+                    Err(at) if amount > 0 => all.insert(at, (*id, amount)),
+                    Err(_) => {}
+                }
+            }
+        }
+        all
     }
 
     /// The pod sets that choose their flavors together with this one, if it is the first of them.

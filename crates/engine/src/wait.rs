@@ -1,6 +1,6 @@
 //! Why a workload waits, with the numbers.
 
-use crate::{Amount, FlavorId, Misfit, Pair, ResourceId, Taint, WorkloadId};
+use crate::{Amount, FlavorId, Misfit, Overdraw, Pair, ResourceId, Taint, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
@@ -51,6 +51,8 @@ pub enum Obstacle {
     /// Slices must lie within the level asked of the whole, and each layer within the one before.
     SlicesDoNotNest,
     Unplaced(Misfit),
+    /// With the flavor, if another might draw less.
+    OverCeiling(Overdraw, Option<FlavorId>),
     /// `earlier` is what the workload's previous pod sets took.
     OverMaximum {
         pair: Pair,

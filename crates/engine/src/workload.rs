@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::{Amount, Pair, Placement, QueueId, Shape, WorkloadId};
+use crate::{Amount, Draw, Pair, Placement, QueueId, Shape, WorkloadId};
 
 /// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +45,8 @@ pub struct Admission {
     /// Pods in each pod set.
     pub counts: SmallVec<[u32; 4]>,
     pub grants: SmallVec<[Grant; 2]>,
+    /// Sorted, with each ceiling once.
+    pub draws: Vec<Draw>,
     /// By pod set, for those whose flavor has a topology.
     pub placements: Arc<[Placement]>,
 }
@@ -59,8 +61,8 @@ pub struct Grant {
 impl Admission {
     /// Quota alone, for no pod in particular.
     pub fn of(queue: QueueId, grants: impl IntoIterator<Item = Grant>) -> Self {
-        let (counts, placements) = Default::default();
-        Self { queue, counts, grants: grants.into_iter().collect(), placements }
+        let (counts, draws, placements) = Default::default();
+        Self { queue, counts, grants: grants.into_iter().collect(), draws, placements }
     }
 
     /// Puts the grants in the one order in which equal admissions compare equal.

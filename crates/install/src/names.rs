@@ -20,3 +20,6 @@ pub const FRONT_PROXY_NAMESPACE: &str = "kube-system";
 pub fn api_service(version: &str) -> String {
     format!("{version}.{VISIBILITY_GROUP}")
 }
+
+/// The webhook that gates GPU pods.
+pub const GPU_QUOTA_HOOK: &str = "gpu-quota.quotum.dev";

@@ -4,9 +4,10 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
+use quotum_api::tensor_fusion::names::HAS_QUOTA;
 use serde_json::{Value, json};
 
-use crate::names::{QUOTUM, WEBHOOK_SERVICE};
+use crate::names::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE};
 use crate::{Installation, object};
 
 pub(crate) const SERVICE_PORT: u16 = 443;
@@ -22,6 +23,21 @@ const VALIDATED: [Kind; 7] = [
     Kind::Workload,
 ];
 
+const ASKS_FOR_GPUS: &str = "[object, oldObject].exists(pod, pod != null && \
+    (pod.metadata.?labels[?'tensor-fusion.ai/enabled'].orValue('') == 'true' || \
+    (pod.spec.containers + pod.spec.?initContainers.orValue([])).exists(it, \
+    ['nvidia.com/gpu', 'amd.com/gpu'].exists(gpu, gpu in it.?resources.?limits.orValue({})))))";
+/// A new pod that is not gated, or an edit that could change what a pod is charged.
+const PASSES_NO_GATE: &str = "oldObject == null ? \
+    !object.spec.?schedulingGates.orValue([]).exists(it, it.name == 'quotum.dev/gpu-quota') : \
+    [object, oldObject].exists(pod, \
+    pod.spec.?schedulingGates.orValue([]).exists(it, it.name == 'quotum.dev/gpu-quota' && \
+    !(it in object.spec.?schedulingGates.orValue([]))) || \
+    pod.metadata.?labels.orValue({}).exists(key, key == 'tensor-fusion.ai/enabled' && \
+    object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) || \
+    pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/') && \
+    object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))";
+
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let configuration = installation.configuration();
     let jobs = configuration.job_kinds();
@@ -33,14 +49,20 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         configuration.queues_kind(**it) && !configuration.manage_jobs_without_queue_name
     });
     mutating.extend(unlabelled.map(|kind| default_queue_hook(installation, *kind)));
-    [
-        ("MutatingWebhookConfiguration", mutating),
-        ("ValidatingWebhookConfiguration", hooks("validate", &VALIDATED)),
-    ]
-    .map(|(kind, hooks)| {
-        object("admissionregistration.k8s.io/v1", kind, QUOTUM, json!({"webhooks": hooks}))
-    })
-    .into()
+    let mut validating = hooks("validate", &VALIDATED);
+    mutating.push(gpu_quota_hook(
+        installation,
+        "mutate",
+        &["CREATE"],
+        &[("asks-for-gpus", ASKS_FOR_GPUS)],
+    ));
+    let conditions = [("asks-for-gpus", ASKS_FOR_GPUS), ("passes-no-gate", PASSES_NO_GATE)];
+    validating.push(gpu_quota_hook(installation, "validate", &["CREATE", "UPDATE"], &conditions));
+    [("MutatingWebhookConfiguration", mutating), ("ValidatingWebhookConfiguration", validating)]
+        .map(|(kind, hooks)| {
+            object("admissionregistration.k8s.io/v1", kind, QUOTUM, json!({"webhooks": hooks}))
+        })
+        .into()
 }
 
 /// It sees jobs that may be none of ours, so it alone fails open.
@@ -50,6 +72,25 @@ fn default_queue_hook(installation: &Installation, kind: Kind) -> Value {
     (hook["failurePolicy"], hook["timeoutSeconds"]) = (json!("Ignore"), json!(2));
     hook["rules"][0]["operations"] = json!(["CREATE"]);
     hook["objectSelector"]["matchExpressions"][0]["operator"] = json!("DoesNotExist");
+    hook
+}
+
+fn gpu_quota_hook(
+    installation: &Installation,
+    action: &str,
+    operations: &[&str],
+    conditions: &[(&str, &str)],
+) -> Value {
+    let mut hook = webhook(installation, action, Kind::Pod);
+    hook.as_object_mut().map(|it| it.remove("objectSelector"));
+    hook["name"] = json!(GPU_QUOTA_HOOK);
+    hook["clientConfig"] = client_config(installation, &format!("/gpu-quota/{action}"));
+    hook["sideEffects"] = json!("NoneOnDryRun");
+    hook["rules"][0]["operations"] = json!(operations);
+    hook["namespaceSelector"] = json!({"matchLabels": {HAS_QUOTA: "true"}});
+    let conditions = conditions.iter().map(|(name, it)| json!({"name": name, "expression": it}));
+    hook["matchConditions"] =
+        [hook["matchConditions"][0].take()].into_iter().chain(conditions).collect();
     hook
 }
 

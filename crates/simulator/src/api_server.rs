@@ -65,7 +65,8 @@ pub fn mutate(key: &Key, object: &mut Value, is_new: bool, control: &Control) {
 /// leaves alone what controllers have added since.
 pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
     let has_own_status =
-        matches!(kind, Kind::Node | Kind::AdmissionCheck | Kind::Namespace) || kind.is_job();
+        matches!(kind, Kind::Node | Kind::AdmissionCheck | Kind::Namespace | Kind::ResourceQuota)
+            || kind.is_job();
     let applied = |document: &Value| {
         let mut fields = document.as_object().cloned().unwrap_or_default();
         fields.retain(|field, _| field != "status" || has_own_status);

@@ -2,37 +2,53 @@
 
 use std::collections::BTreeMap;
 
-use quotum_api::Quantity;
-use quotum_control::{Control, to_amount, to_quantity};
-use quotum_engine::{Closeness, Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, Shape};
+use quotum_api::tensor_fusion::Ask;
+use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
+use quotum_control::{Control, is_gpu, to_amount, to_quantity};
+use quotum_engine::{
+    Closeness, Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, ResourceId, Shape,
+};
 use quotum_input::Demand;
-
-use crate::meter::is_gpu;
 
 const DEFAULT_GPU: &str = "nvidia.com/gpu";
 
-pub fn shape(demand: &Demand, queue: QueueId, control: &mut Control) -> Shape {
+/// `namespace` is empty for a row that names a ClusterQueue.
+pub fn shape(demand: &Demand, namespace: &str, queue: QueueId, control: &mut Control) -> Shape {
     let (gpu, refused_flavors) =
         gpus_on_offer(control.engine(), queue, demand.gpu_model.as_deref());
-    let gpus = (demand.gpus > 0).then(|| Quantity::from_units(demand.gpus.into()));
-    let totals = [(&*gpu, gpus), ("cpu", demand.cpu), ("memory", demand.memory)];
-    let per_pod = totals.into_iter().filter_map(|(name, total)| {
+    let milli_gpus = demand.milli_gpus / i64::from(demand.pods);
+    let totals = [("cpu", demand.cpu), ("memory", demand.memory)];
+    let requests = totals.into_iter().filter_map(|(name, total)| {
         let each = to_amount(name, total?).unsigned_abs().div_ceil(demand.pods.into());
         Some((name.to_owned(), to_quantity(name, each.into())))
     });
-    let per_pod: BTreeMap<_, _> = per_pod.collect();
-    Shape::new(vec![PodSet {
+    let mut requests: BTreeMap<_, _> = requests.collect();
+    requests.extend((milli_gpus > 0).then(|| (gpu.clone(), to_quantity(&gpu, milli_gpus.into()))));
+    let gpu = control.engine_mut().resource(&gpu);
+    // A pod's request would be rounded up to whole GPUs.
+    let exactly = |mut all: Vec<(ResourceId, i64)>| {
+        all.iter_mut()
+            .filter(|(it, _)| *it == gpu && milli_gpus % 1000 != 0)
+            .for_each(|it| it.1 = milli_gpus);
+        all
+    };
+    let mut set = PodSet {
         name: "main".into(),
         count: demand.pods,
-        on_node: Some(control.size_for(&per_pod)),
-        per_pod: control.charge_for(per_pod),
+        on_node: Some(exactly(control.size_for(&requests))),
+        per_pod: exactly(control.charge_for(requests.clone())),
         closeness: demand
             .topology
             .as_ref()
             .map(|it| Box::new(closeness(control.engine(), queue, it))),
         filter: NodeFilter { refused_flavors, ..NodeFilter::default() },
         ..PodSet::default()
-    }])
+    };
+    let count = milli_gpus.unsigned_abs().div_ceil(1000) as i64;
+    let models = demand.gpu_model.iter().flat_map(|it| it.split('|')).map(|it| it.trim().into());
+    let ask = (count > 0).then(|| Ask::gpus(count, milli_gpus, models.collect()));
+    control.price(&mut set, namespace, queue, ask.as_ref(), requests);
+    Shape::new(vec![set])
 }
 
 /// What the queue calls a GPU, and which of its flavors of GPU are not of the wanted models.
@@ -45,8 +61,9 @@ fn gpus_on_offer(engine: &Engine, queue: QueueId, models: Option<&str>) -> (Stri
         })
     };
     let offers = engine.queue_spec(queue).groups.iter().filter_map(|group| {
-        let gpu =
-            group.resources.iter().map(|it| engine.resource_name(*it)).find(|it| is_gpu(it))?;
+        let mut names = group.resources.iter().map(|it| engine.resource_name(*it));
+        let fractions = names.clone().any(|it| it == TFLOPS || it == VRAM).then_some(DEFAULT_GPU);
+        let gpu = names.find(|it| is_gpu(it)).or(fractions)?;
         Some((gpu, &group.flavors))
     });
     let offer = offers.min_by_key(|(_, flavors)| !flavors.iter().any(is_wanted));

@@ -5,6 +5,7 @@ mod api_server;
 mod clock;
 mod demand;
 mod dump;
+mod gpu_pods;
 mod meter;
 mod owners;
 mod packed;

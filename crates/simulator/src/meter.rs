@@ -1,15 +1,41 @@
 //! Measurements, by queue.
 
-use quotum_engine::{Admission, Amount, Engine, Pair, QueueId};
+use quotum_api::tensor_fusion::names::TFLOPS;
+use quotum_control::{Control, is_gpu};
+use quotum_engine::{Admission, Amount, Engine, FlavorId, Pair, QueueId};
 
 use crate::clock::Millis;
 
-pub fn is_gpu(resource: &str) -> bool {
-    resource.ends_with("/gpu")
+/// How amounts count as GPUs.
+#[derive(Default)]
+struct Scale {
+    /// In thousandths, for one GPU of each flavor that has quota in TFLOPS.
+    tflops: Vec<(FlavorId, f64)>,
 }
 
-fn is_gpu_pair(engine: &Engine, pair: Pair) -> bool {
-    is_gpu(engine.resource_name(pair.resource))
+impl Scale {
+    /// Zero for anything but GPUs. Where a flavor is counted in TFLOPS, `has_tflops` says so,
+    /// since those cover its whole GPUs too.
+    fn gpus(
+        &self,
+        engine: &Engine,
+        pair: Pair,
+        amount: Amount,
+        has_tflops: impl FnOnce() -> bool,
+    ) -> f64 {
+        let tflops = self.tflops.iter().find(|(it, _)| *it == pair.flavor).map(|(_, it)| it);
+        match (engine.resource_name(pair.resource), tflops) {
+            (TFLOPS, Some(each)) => amount as f64 / each,
+            (name, _) if is_gpu(name) && (self.tflops.is_empty() || !has_tflops()) => {
+                amount as f64 / 1000.0
+            }
+            _ => 0.0,
+        }
+    }
+}
+
+fn is_tflops(engine: &Engine, pair: Pair) -> bool {
+    engine.resource_name(pair.resource) == TFLOPS
 }
 
 /// One stretch of running, from a start until the job finishes or is stopped.
@@ -21,15 +47,6 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(engine: &Engine, admission: &Admission, since: Millis) -> Self {
-        let gpus = admission.grants.iter().filter(|grant| is_gpu_pair(engine, grant.pair));
-        Self {
-            queue: admission.queue,
-            since,
-            gpus: gpus.map(|it| it.amount).sum::<Amount>() as f64,
-        }
-    }
-
     fn gpu_millis(self, now: Millis) -> f64 {
         self.gpus * (now - self.since) as f64
     }
@@ -45,13 +62,13 @@ pub struct Area {
 
 impl Area {
     pub fn until(mut self, now: Millis) -> f64 {
-        self.set(0, now);
+        self.set(0.0, now);
         self.gpu_millis
     }
 
-    pub fn set(&mut self, gpus: Amount, now: Millis) {
+    pub fn set(&mut self, gpus: f64, now: Millis) {
         self.gpu_millis += self.gpus * (now - self.since).max(0) as f64;
-        (self.gpus, self.since) = (gpus as f64, now);
+        (self.gpus, self.since) = (gpus, now);
     }
 }
 
@@ -70,6 +87,9 @@ pub struct Readings {
 #[derive(Default)]
 pub struct Meter {
     queues: Vec<Readings>,
+    /// Of the GPU pods that are in no queue.
+    pub unqueued: Readings,
+    scale: Scale,
     /// All nominal quota, that of cohorts included.
     pub capacity: Area,
     /// Absent without Nodes.
@@ -86,6 +106,15 @@ impl Meter {
         &mut self.queues[queue.index()]
     }
 
+    pub fn begin(&self, engine: &Engine, admission: &Admission, since: Millis) -> Run {
+        let has_tflops = || admission.grants.iter().any(|it| is_tflops(engine, it.pair));
+        let each = admission
+            .grants
+            .iter()
+            .map(|it| self.scale.gpus(engine, it.pair, it.amount, has_tflops));
+        Run { queue: admission.queue, since, gpus: each.sum() }
+    }
+
     pub fn finish(&mut self, run: Run, now: Millis) {
         let readings = self.of(run.queue);
         readings.finished += 1;
@@ -100,11 +129,14 @@ impl Meter {
 
     /// To be called whenever the queue's usage or quota has changed.
     pub fn sample(&mut self, engine: &Engine, queue: QueueId, now: Millis) {
-        let (mut owned, mut borrowed, mut nominal) = (0, 0, 0);
-        for balance in engine.balances(queue).filter(|it| is_gpu_pair(engine, it.pair)) {
-            owned += balance.usage.min(balance.quota);
-            borrowed += (balance.usage - balance.quota).max(0);
-            nominal += balance.quota;
+        let (mut owned, mut borrowed, mut nominal) = (0.0, 0.0, 0.0);
+        let has_tflops = || engine.balances(queue).any(|it| is_tflops(engine, it.pair));
+        for balance in engine.balances(queue) {
+            let gpus = |amount| self.scale.gpus(engine, balance.pair, amount, has_tflops);
+            let (usage, quota) = (gpus(balance.usage), gpus(balance.quota));
+            owned += usage.min(quota);
+            borrowed += (usage - quota).max(0.0);
+            nominal += quota;
         }
         let busy_from = now.max(self.first_submission);
         let readings = self.of(queue);
@@ -113,8 +145,17 @@ impl Meter {
         readings.nominal.set(nominal, busy_from);
     }
 
-    pub fn sample_capacity(&mut self, engine: &Engine, now: Millis) {
-        let quotas = engine.nominal_quotas().filter(|(pair, _)| is_gpu_pair(engine, *pair));
-        self.capacity.set(quotas.map(|(_, nominal)| nominal).sum(), now.max(self.first_submission));
+    /// To be called whenever a quota or a flavor has changed, before any queue is sampled.
+    pub fn sample_capacity(&mut self, control: &Control, now: Millis) {
+        let engine = control.engine();
+        let in_tflops = engine.nominal_quotas().filter(|(pair, _)| is_tflops(engine, *pair));
+        let mut flavors: Vec<_> = in_tflops.map(|(pair, _)| pair.flavor).collect();
+        flavors.sort_unstable();
+        flavors.dedup();
+        self.scale.tflops = flavors.iter().map(|it| (*it, control.tflops_of(*it) as f64)).collect();
+        let each = engine.nominal_quotas().map(|(pair, nominal)| {
+            self.scale.gpus(engine, pair, nominal, || flavors.contains(&pair.flavor))
+        });
+        self.capacity.set(each.sum(), now.max(self.first_submission));
     }
 }

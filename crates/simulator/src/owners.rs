@@ -61,7 +61,7 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    fn report(&mut self, key: &Key, progress: Progress) {
+    pub fn report(&mut self, key: &Key, progress: Progress) {
         if let Some(patch) =
             self.store.get(key).and_then(|it| statuses::patch(key, it, progress, self.control))
         {
@@ -79,7 +79,7 @@ pub struct Owners {
     tasks: BTreeMap<Key, Task>,
     timers: BTreeSet<(Millis, Key)>,
     deleted: Vec<Unfinished>,
-    pods: Pods,
+    pub pods: Pods,
     /// How often a job has started, stopped or finished running.
     pub progress: u64,
 }
@@ -92,7 +92,9 @@ impl Owners {
             stage.control.configuration().kind_of(it["apiVersion"].as_str()?, it["kind"].as_str()?)
         });
         let is_ours = match key.kind {
-            Kind::Pod => return self.pods.adopt(key, pace),
+            _ if key.kind == Kind::Pod || self.pods.has_pace(key) => {
+                return self.pods.adopt(key, pace);
+            }
             // A real one's pods are in the snapshot, or nowhere.
             kind if kind.serving().is_some() && stage.store.is_from_elsewhere(object) => return,
             kind if kind.serving().is_some() => return self.pods.adopt(key, pace),
@@ -129,7 +131,15 @@ impl Owners {
         };
         match key.kind {
             Kind::Pod => return self.run_pod(key, stage),
-            kind if kind.serving().is_some() => return self.pods.serve(key, stage),
+            kind if kind.serving().is_some() || self.pods.has_pace(key) => {
+                return self.pods.serve(key, stage);
+            }
+            Kind::Job
+                if self.pods.are_charged(key, object, stage) && self.tasks.contains_key(key) =>
+            {
+                self.tasks.remove(key).into_iter().for_each(|task| self.pods.adopt(key, task.pace));
+                return self.pods.serve(key, stage);
+            }
             Kind::Workload
                 if stage.control.pods_of(&key.name).next().is_some()
                     && !self.tasks.contains_key(key)
@@ -187,7 +197,7 @@ impl Owners {
         let Some(workload) =
             stage.control.workload_of_pod(&key.name).map(|it| it.key(Kind::Workload))
         else {
-            return;
+            return self.pods.run_unqueued(key, stage);
         };
         if !self.tasks.contains_key(&workload) {
             self.react(&workload, stage);
@@ -283,7 +293,7 @@ impl Owners {
         let since = earlier.unwrap_or(clock.now);
 
         let hold = workload_of(key, control).and_then(|it| control.standing(it)?.hold());
-        task.run = hold.map(|hold| Run::new(control.engine(), &hold.admission, clock.now));
+        task.run = hold.map(|hold| stage.meter.begin(control.engine(), &hold.admission, clock.now));
         if let Some(run) = task.run {
             task.last_queue = Some(run.queue);
             if !std::mem::replace(&mut task.has_started, true) {
@@ -335,6 +345,7 @@ impl Owners {
         let present = self.tasks.iter().filter(|(_, task)| !task.is_written_off);
         let present = present.filter_map(|(key, task)| describe(key, task, stage));
         self.deleted.iter().cloned().chain(present).for_each(&mut each);
+        self.pods.gpu_pods.unfinished(stage.control).for_each(&mut each);
         let stuck = stage.control.groups_without_workload();
         let stuck: Vec<_> = stuck
             .map(|(key, queue, why)| (key.clone(), queue.to_owned(), why.to_owned()))

@@ -3,15 +3,22 @@
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::annotations::VIRTUAL_NODES;
+use quotum_api::config::Configuration;
 use quotum_control::Driver;
 use quotum_input::Manifest;
 
-pub fn for_input(manifests: &[Manifest], start: Timestamp) -> Vec<Driver> {
+pub fn for_input(
+    manifests: &[Manifest],
+    configuration: &Configuration,
+    start: Timestamp,
+) -> Vec<Driver> {
     let has = |kinds: &[Kind]| manifests.iter().any(|it| kinds.contains(&it.kind));
     // No real pod can stray onto a virtual Node here, so they need no taint.
     let fleet = has(&[Kind::SgpuInventory, Kind::SgpuRack, Kind::SgpuRuntimePolicy])
         .then(|| Driver::fleet(false, start));
-    fleet.into_iter().collect()
+    let gate =
+        has(&[Kind::GpuResourceQuota]).then(|| Driver::gpu_quota(configuration, true, start));
+    fleet.into_iter().chain(gate).collect()
 }
 
 /// Whether it is a Node, or leads to some.

@@ -1,22 +1,27 @@
-//! Stand-ins for the kubelet of queued pods, and for the controllers that make a server's pods.
+//! Stand-ins for the kubelet, and for the controllers that make pods which are gated one by one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quotum_api::jobs::{self, CustomJob, Serving};
+use quotum_api::jobs::{self, Serving};
 use quotum_api::kueue::names::HOSTNAME_LABEL;
-use quotum_api::kueue::names::annotations::POD_SUSPENDING_PARENT;
+use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
 use quotum_api::{Kind, Object};
 use quotum_control::{Change, Key};
 use serde_json::{Value, json};
 
 use crate::clock::Millis;
+use crate::gpu_pods::{GpuPods, asks_for_gpus};
 use crate::owners::{Pace, Stage};
+use crate::statuses::Progress;
 
 /// A typing error must not exhaust the memory.
 const MAX_PODS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Pods {
+    /// Then the pods of servers and Jobs that are in no queue matter too.
+    pub have_gpu_quota: bool,
+    pub gpu_pods: GpuPods,
     /// Of pods and of servers.
     paces: BTreeMap<Key, Pace>,
     /// The server that made each pod.
@@ -29,6 +34,30 @@ pub struct Pods {
 impl Pods {
     pub fn adopt(&mut self, key: &Key, pace: Pace) {
         self.paces.insert(key.clone(), pace);
+    }
+
+    pub fn has_pace(&self, key: &Key) -> bool {
+        self.paces.contains_key(key)
+    }
+
+    /// Whether a Job is in no queue, and its pods would count against a GPU quota.
+    pub fn are_charged(&self, key: &Key, job: &Value, stage: &Stage) -> bool {
+        self.have_gpu_quota
+            && !stage.store.is_from_elsewhere(job)
+            && job["spec"]["suspend"] != true
+            && stage.control.workload_of(key).is_none()
+            && asks_for_gpus(&job["spec"]["template"])
+    }
+
+    /// That of a snapshot or of a job stays as it is, unless it is told how long it runs.
+    pub fn run_unqueued(&mut self, key: &Key, stage: &mut Stage) {
+        let is_own = stage.store.get(key).is_some_and(|pod| {
+            !stage.store.is_from_elsewhere(pod)
+                && pod["metadata"]["annotations"][WORKLOAD].is_null()
+        });
+        if is_own || self.pace_of(key).runs_for.is_some() {
+            self.run(key, stage);
+        }
     }
 
     pub fn next_timer(&self) -> Option<Millis> {
@@ -60,6 +89,7 @@ impl Pods {
                 );
             }
         }
+        self.gpu_pods.start(key, stage);
         self.set_timer(key, ends);
     }
 
@@ -88,6 +118,12 @@ impl Pods {
             Some(true) => {
                 let status = json!({"phase": "Succeeded", "conditions": null});
                 stage.store.write(&key, Change::PatchStatus(status), stage.clock);
+                self.gpu_pods.finish(&key, stage);
+                let job = self.makers.get(&key).filter(|it| it.kind == Kind::Job);
+                let is_over = |pod: &Key| !stage.store.get(pod).is_some_and(is_live);
+                if let Some(job) = job.filter(|job| stage.store.pods_of(job).iter().all(is_over)) {
+                    stage.report(job, Progress::Succeeded { at: &stage.clock.text() });
+                }
             }
             _ => stage.store.delete(&key, false, stage.clock),
         }
@@ -104,11 +140,8 @@ impl Pods {
 
     /// Gives a server the pods that it asks for, and no others.
     pub fn serve(&mut self, key: &Key, stage: &mut Stage) {
-        let object = stage.store.get(key).filter(|_| self.paces.contains_key(key));
-        let Some(Ok(Object::Custom(server))) = object.map(|it| Object::decode(key.kind, it)) else {
-            return;
-        };
-        let mut wanted = pods_of(key, &server);
+        let Some(server) = stage.store.get(key).filter(|_| self.has_pace(key)) else { return };
+        let mut wanted = pods_of(key, server, self.have_gpu_quota);
         for pod in stage.store.pods_of(key) {
             self.makers.insert(pod.clone(), key.clone());
             if wanted.remove(&pod).is_none() && stage.store.get(&pod).is_some_and(is_live) {
@@ -118,9 +151,11 @@ impl Pods {
         for (pod, mut object) in
             wanted.into_iter().filter(|(pod, _)| stage.store.get(pod).is_none()).collect::<Vec<_>>()
         {
-            jobs::prepare(Kind::Pod, &mut object, stage.control.configuration(), false);
+            if is_queued(&object) {
+                jobs::prepare(Kind::Pod, &mut object, stage.control.configuration(), false);
+            }
             self.makers.insert(pod.clone(), key.clone());
-            stage.store.create(pod, object, stage.clock);
+            self.gpu_pods.create(pod, object, stage);
         }
     }
 
@@ -142,18 +177,39 @@ fn is_live(pod: &Value) -> bool {
         && !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
 }
 
-/// None, unless it is queued.
-fn pods_of(key: &Key, server: &CustomJob) -> BTreeMap<Key, Value> {
-    let mut sets = server.pod_sets().unwrap_or_default();
-    sets.retain(|set| !set.written["metadata"]["annotations"][POD_SUSPENDING_PARENT].is_null());
-    let has_replicas = server.kind.serving == Some(Serving::EachReplica);
-    let replicas =
-        if has_replicas { server.value["spec"]["replicas"].as_u64().unwrap_or(1) } else { 1 };
+fn is_queued(template: &Value) -> bool {
+    !template["metadata"]["annotations"][POD_SUSPENDING_PARENT].is_null()
+}
+
+/// Each template, with its number of pods.
+fn templates_of(key: &Key, server: &Value) -> Vec<(Value, u64)> {
+    let spec = &server["spec"];
+    match Object::decode(key.kind, server) {
+        Ok(Object::Custom(server)) => {
+            let sets = server.pod_sets().unwrap_or_default().into_iter();
+            sets.map(|set| (set.written, set.count.into())).collect()
+        }
+        _ if spec["suspend"] == true => Vec::new(),
+        _ => {
+            let counts =
+                [&spec["parallelism"], &spec["completions"]].into_iter().filter_map(Value::as_u64);
+            vec![(spec["template"].clone(), counts.min().unwrap_or(1))]
+        }
+    }
+}
+
+/// Only those that something gates.
+fn pods_of(key: &Key, server: &Value, have_gpu_quota: bool) -> BTreeMap<Key, Value> {
+    let mut sets = templates_of(key, server);
+    sets.retain(|(template, _)| is_queued(template) || (have_gpu_quota && asks_for_gpus(template)));
+    let has_replicas = key.kind.serving() == Some(Serving::EachReplica);
+    let replicas = if has_replicas { server["spec"]["replicas"].as_u64().unwrap_or(1) } else { 1 };
     let owner = json!([{
         "apiVersion": key.kind.api_version(), "kind": key.kind.name(), "name": key.name.name,
-        "uid": server.metadata.uid, "controller": true,
+        "uid": server["metadata"]["uid"], "controller": true,
     }]);
-    let templates = || sets.iter().flat_map(|set| (0..set.count).map(|_| &set.written)).enumerate();
+    let templates =
+        || sets.iter().flat_map(|(template, count)| (0..*count).map(move |_| template)).enumerate();
     let pods = (0..replicas)
         .take_while(|_| templates().next().is_some())
         .flat_map(|replica| templates().map(move |(index, template)| (replica, index, template)));

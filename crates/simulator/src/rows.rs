@@ -84,7 +84,11 @@ impl Rows {
     fn request(&mut self, row: usize, control: &mut Control) -> (QueueId, Shape) {
         let row = &self.trace.rows[row];
         let queue = self.queues[row.queue as usize];
-        let make = || shape(&self.trace.demands[row.demand as usize], queue, control);
+        let namespace = match &self.trace.queues[row.queue as usize] {
+            QueueRef::Local { namespace, .. } => namespace,
+            QueueRef::Cluster(_) => "",
+        };
+        let make = || shape(&self.trace.demands[row.demand as usize], namespace, queue, control);
         (queue, self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone())
     }
 
@@ -166,7 +170,8 @@ impl Rows {
         let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
         let admission = &workload.hold()?.admission;
         let queue = admission.queue;
-        stage.meter.evict(live.run.take().unwrap_or_else(|| Run::new(engine, admission, now)), now);
+        let run = live.run.take().unwrap_or_else(|| stage.meter.begin(engine, admission, now));
+        stage.meter.evict(run, now);
         let state = State::Waiting { queue, shape: live.shape.clone() };
         engine.update(id, Workload { state, ..*workload });
         stage.scheduler.release(&Job::Row(id), engine);
@@ -183,7 +188,8 @@ impl Rows {
     ) -> Option<()> {
         let live = self.live.get_mut(&id)?;
         let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
-        let run = live.run.insert(Run::new(engine, &engine.workload(id)?.hold()?.admission, now));
+        let run =
+            live.run.insert(meter.begin(engine, &engine.workload(id)?.hold()?.admission, now));
         if !std::mem::replace(&mut live.has_started, true) {
             meter.of(run.queue).waits.push(now - submit_ms);
         }

@@ -9,12 +9,10 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use quotum_control::{Explanation, Key, Reason};
+use quotum_control::{Explanation, Key, Reason, is_gpu};
 use quotum_engine::{
     Admission, Amount, Engine, Node, NodeRoom, Pair, PodSet, Shape, Site, Size, Tenancy, WorkloadId,
 };
-
-use crate::meter::is_gpu;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
@@ -80,7 +78,7 @@ impl Scheduler {
             .then_some(Explanation { reason: Reason::NoRoom, message })
     }
 
-    /// GPUs that are free, although a job that has the quota and asks for no more than that waits.
+    /// Thousandths of GPUs that are free, although a job that has the quota and asks for no more than that waits.
     pub fn stranded_gpus(&self, engine: &Engine) -> Amount {
         let waiting = engine.unplaced().chain(self.pending.iter().map(|(.., admission)| admission));
         let mut wanted: Vec<_> = waiting.flat_map(Admission::totals).collect();

@@ -29,13 +29,22 @@ pub enum Action {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     DeleteOlder,
-    /// With their LocalQueues, since the webhooks look at both.
-    Namespaces,
+    SeenByWebhooks,
     Apply,
     DeleteAtOnce,
 }
 
-pub fn cues(manifests: Vec<Manifest>, configuration: &Configuration) -> VecDeque<Cue> {
+pub fn is_seen_by_webhooks(kind: Kind, has_gpu_quota: bool) -> bool {
+    matches!(kind, Kind::Namespace | Kind::LocalQueue)
+        || (has_gpu_quota
+            && matches!(kind, Kind::GpuResourceQuota | Kind::Node | Kind::ResourceFlavor))
+}
+
+pub fn cues(
+    manifests: Vec<Manifest>,
+    configuration: &Configuration,
+    has_gpu_quota: bool,
+) -> VecDeque<Cue> {
     let jobs = manifests.iter().filter(|it| it.kind.is_job());
     let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
     let mut cues = Vec::new();
@@ -50,15 +59,17 @@ pub fn cues(manifests: Vec<Manifest>, configuration: &Configuration) -> VecDeque
             let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
             cues.push((phase, Cue { at: millis(when), key: key.clone(), action: Action::Delete }));
         }
-        let phase = if matches!(kind, Kind::Namespace | Kind::LocalQueue) {
-            Phase::Namespaces
+        let phase = if is_seen_by_webhooks(kind, has_gpu_quota) {
+            Phase::SeenByWebhooks
         } else {
             Phase::Apply
         };
         let pace = Pace { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
         cues.push((phase, Cue { at: millis(at), key, action: Action::Apply(value, pace) }));
     }
-    cues.sort_by_key(|(phase, cue)| (cue.at, *phase, cue.key.kind == Kind::LocalQueue));
+    cues.sort_by_key(|(phase, cue)| {
+        (cue.at, *phase, *phase == Phase::SeenByWebhooks && cue.key.kind != Kind::Namespace)
+    });
     cues.into_iter().map(|(_, cue)| cue).collect()
 }
 

@@ -15,6 +15,7 @@ use serde_json::Value;
 use crate::api_server;
 use crate::clock::{Clock, Millis, millis};
 use crate::dump;
+use crate::gpu_pods;
 use crate::meter::Meter;
 use crate::owners::{Owners, Pace, Stage};
 use crate::parts;
@@ -79,11 +80,13 @@ impl Simulation {
             jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
         let mut scheduler = Scheduler::default();
         scheduler.has_nodes = manifests.iter().any(parts::brings_nodes);
-        let parts = parts::for_input(&manifests, start);
-        let admits =
-            manifests.iter().any(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Workload));
+        let parts = parts::for_input(&manifests, control.configuration(), start);
+        let mut owners = Owners::default();
+        owners.pods.have_gpu_quota = manifests.iter().any(|it| it.kind == Kind::GpuResourceQuota);
+        let admits = owners.pods.have_gpu_quota
+            || manifests.iter().any(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Workload));
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
-        let cues = script::cues(manifests, control.configuration());
+        let cues = script::cues(manifests, control.configuration(), owners.pods.have_gpu_quota);
         Self {
             clock: Clock { start, now: 0 },
             control,
@@ -93,7 +96,7 @@ impl Simulation {
             cue_count: cues.len(),
             cues,
             applied: HashMap::default(),
-            owners: Owners::default(),
+            owners,
             rows,
             meter,
             scheduler,
@@ -126,6 +129,11 @@ impl Simulation {
         self.advance(until.unwrap_or(0));
         self.control.report_queues();
         self.report()
+    }
+
+    /// When something next happens, counted from the start.
+    pub fn next_instant(&mut self) -> Option<SignedDuration> {
+        self.next_event(false).map(SignedDuration::from_millis)
     }
 
     pub fn summary(&mut self) -> Summary {
@@ -188,8 +196,14 @@ impl Simulation {
         self.flush()?;
         let (mut offers_changed, mut nodes_changed) = (false, false);
         while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
-            offers_changed |=
-                matches!(key.kind, Kind::ClusterQueue | Kind::ResourceFlavor | Kind::Topology);
+            offers_changed |= matches!(
+                key.kind,
+                Kind::ClusterQueue
+                    | Kind::ResourceFlavor
+                    | Kind::Topology
+                    | Kind::ResourceQuota
+                    | Kind::GpuResourceQuota
+            );
             nodes_changed |= key.kind == Kind::Node;
             match action {
                 Action::Apply(document, pace) => self.apply(key, document, pace)?,
@@ -233,6 +247,12 @@ impl Simulation {
                 object["metadata"]["resourceVersion"] =
                     document["metadata"]["resourceVersion"].clone();
                 api_server::mutate(&key, &mut object, false, &self.control);
+                let (old, control) = (self.store.get(&key), &mut self.control);
+                if gpu_pods::has_quota(&key, control)
+                    && gpu_pods::admit(&key, old, &mut object, control).is_err()
+                {
+                    return Ok(());
+                }
                 let patch =
                     api_server::difference(self.store.get(&key).unwrap_or(&Value::Null), &object);
                 self.store.write(&key, Change::Patch(patch), self.clock);
@@ -240,11 +260,15 @@ impl Simulation {
             None => {
                 let mut object = document.clone();
                 api_server::mutate(&key, &mut object, true, &self.control);
-                self.store.create(key.clone(), object, self.clock);
+                let (owners, _, mut stage) = self.backstage();
+                match key.kind {
+                    Kind::Pod => owners.pods.gpu_pods.create(key.clone(), object, &mut stage),
+                    _ => stage.store.create(key.clone(), object, stage.clock),
+                }
             }
         }
-        if matches!(key.kind, Kind::Namespace | Kind::LocalQueue) {
-            self.control.observe(decode(&key, self.store.get(&key).unwrap_or(&document))?);
+        if script::is_seen_by_webhooks(key.kind, self.owners.pods.have_gpu_quota) {
+            self.control.observe(decode(&key, &self.store.copy(&key))?);
         }
         self.applied.insert(key, document);
         Ok(())
@@ -253,6 +277,9 @@ impl Simulation {
     /// Victims that take no time to stop are gone before the next cycle.
     fn settle(&mut self) -> Result<(), Error> {
         self.flush()?;
+        if self.objects_changed {
+            self.meter.sample_capacity(&self.control, self.clock.now);
+        }
         self.start_pending()?;
         while self.control.decision_due() {
             let mut decisions = std::mem::take(&mut self.decisions);
@@ -267,7 +294,10 @@ impl Simulation {
         }
         if self.scheduler.has_nodes {
             let stranded = self.scheduler.stranded_gpus(self.control.engine());
-            self.meter.stranded.get_or_insert_default().set(stranded, self.clock.now);
+            self.meter
+                .stranded
+                .get_or_insert_default()
+                .set(stranded as f64 / 1000.0, self.clock.now);
         }
         if std::mem::take(&mut self.objects_changed) {
             self.report()?;
@@ -275,7 +305,6 @@ impl Simulation {
             for queue in &self.queues {
                 self.meter.sample(self.control.engine(), *queue, self.clock.now);
             }
-            self.meter.sample_capacity(self.control.engine(), self.clock.now);
         }
         Ok(())
     }
@@ -316,7 +345,12 @@ impl Simulation {
             self.write(write, writes)?;
             self.flush()?;
         }
-        while self.control.next_warning().is_some() {}
+        while self
+            .control
+            .next_warning()
+            .or_else(|| self.parts.iter_mut().find_map(Writes::next_warning))
+            .is_some()
+        {}
         Ok(())
     }
 

@@ -54,8 +54,8 @@ pub fn summarise(
     ids.sort_by_key(|id| engine.account_name(*id));
     ids.dedup();
 
-    meter.sample_capacity(engine, clock.now);
-    let mut total = Readings { nominal: meter.capacity, ..Readings::default() };
+    meter.sample_capacity(control, clock.now);
+    let mut total = Readings { nominal: meter.capacity, ..meter.unqueued.clone() };
     let queues = ids.into_iter().map(|id| {
         meter.sample(engine, id, clock.now);
         let readings = meter.of(id);

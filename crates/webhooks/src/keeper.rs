@@ -8,14 +8,16 @@ use anyhow::Result;
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
-use tokio::sync::oneshot;
+use quotum_install::names::GPU_QUOTA_HOOK;
+use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
 use tracing::warn;
 
 use crate::certificates::{Identity, Managed, Supplied};
+use crate::gpu_quota::GpuQuota;
 use crate::registry::{Change, Registry};
 use crate::review::Context;
-use crate::server::Server;
+use crate::server::{Server, routes};
 use crate::{Options, Readiness};
 
 /// Between looks at files, or at a rotation under way. A look makes no request unless it has to write.
@@ -35,6 +37,8 @@ enum Source {
 
 pub struct Keeper {
     context: Arc<Context>,
+    gpu_quota: Arc<GpuQuota>,
+    gates_pods: watch::Sender<Option<bool>>,
     listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
     readiness: Readiness,
     news: SelectAll<BoxStream<'static, News>>,
@@ -47,16 +51,23 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: Options, own_name: Option<String>) -> Self {
         let Options {
             client,
             configuration,
             default_queues,
+            gpu_rules,
+            gates_pods,
             namespace,
             listen,
             is_leader,
             readiness,
         } = options;
+        let gpu_quota = Arc::new(GpuQuota {
+            client: client.clone(),
+            rules: gpu_rules,
+            own_name: own_name.clone(),
+        });
         let mut registry = Registry::new(client.clone(), namespace.clone());
         let mut news: SelectAll<_> = as_news(registry.follow_configurations()).collect();
         let source = if configuration.internal_cert_management.enable {
@@ -67,7 +78,9 @@ impl Keeper {
             Source::Supplied(Supplied::new(configuration.webhook.certificate_folder().into()))
         };
         Self {
-            context: Arc::new(Context { configuration, default_queues }),
+            context: Arc::new(Context { configuration, default_queues, own_name }),
+            gpu_quota,
+            gates_pods,
             listen,
             readiness,
             news,
@@ -118,6 +131,8 @@ impl Keeper {
         if !source_has_synced || !self.registry.has_synced() {
             return Ok(LONG_PAUSE);
         }
+        let gates_pods = Some(self.registry.has(GPU_QUOTA_HOOK));
+        self.gates_pods.send_if_modified(|it| std::mem::replace(it, gates_pods) != gates_pods);
         // CRDs alone are no registration: `manifests --crds` comes with nowhere to keep a certificate.
         let is_registered = !self.registry.hosts().is_empty();
         if (is_registered || source_exists) && !self.registry.follows_crds() {
@@ -152,8 +167,8 @@ impl Keeper {
         match &mut self.server {
             Some(server) => server.present(identity),
             None => {
-                let context = self.context.clone();
-                self.server = Some(Server::start((self.listen)()?, identity, context)?);
+                let routes = routes(self.context.clone()).merge(self.gpu_quota.clone().routes());
+                self.server = Some(Server::start((self.listen)()?, identity, routes)?);
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! long as the process runs, if the cluster has registered them.
 
 mod certificates;
+mod gpu_quota;
 mod keeper;
 mod registry;
 mod requests;
@@ -16,7 +17,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use quotum_api::config::Configuration;
-use tokio::sync::oneshot;
+use quotum_api::tensor_fusion::Rules;
+use tokio::sync::{oneshot, watch};
 
 pub use certificates::provider;
 pub use requests::follow;
@@ -25,6 +27,10 @@ pub struct Options {
     pub client: kube::Client,
     pub configuration: Configuration,
     pub default_queues: review::DefaultQueues,
+    /// Absent until the watches have synced.
+    pub gpu_rules: watch::Receiver<Option<Arc<Rules>>>,
+    /// Told whether the GPU quota's webhook is registered.
+    pub gates_pods: watch::Sender<Option<bool>>,
     /// Where the Secret and the Service are.
     pub namespace: String,
     /// Binds the port. It is not called while nothing is registered.
@@ -51,5 +57,6 @@ impl Readiness {
 /// Runs until `stopping` resolves and the requests under way are answered. Only a port that cannot
 /// be bound is an error: all other trouble is logged, and tried again.
 pub async fn serve(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
-    keeper::Keeper::new(options).run(stopping).await
+    let own_name = requests::own_name(options.client.clone()).await;
+    keeper::Keeper::new(options, own_name).run(stopping).await
 }

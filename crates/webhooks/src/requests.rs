@@ -7,6 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::Client;
+use kube::api::PostParams;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, watch_object};
 use kube::{Api, Resource};
@@ -53,4 +56,10 @@ fn explain(error: &kube::Error) -> String {
         kube::Error::Api(status) => status.message.clone(),
         other => other.to_string(),
     }
+}
+
+/// The user that the API server takes us for, if it will say.
+pub async fn own_name(client: Client) -> Option<String> {
+    let (api, question) = (Api::<SelfSubjectReview>::all(client), SelfSubjectReview::default());
+    send(api.create(&PostParams::default(), &question)).await.ok()??.status?.user_info?.username
 }

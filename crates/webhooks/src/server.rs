@@ -22,7 +22,7 @@ use crate::certificates::Identity;
 use crate::review::{self, Context};
 
 /// An update holds two objects, and an API server takes none above 3 MiB.
-const ADMISSION_LIMIT: usize = 16 << 20;
+pub const ADMISSION_LIMIT: usize = 16 << 20;
 /// A list that is read at an older version is converted in one request.
 const CONVERSION_LIMIT: usize = 128 << 20;
 /// Larger reviews get a thread, because this one also renews the Leases.
@@ -40,12 +40,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(listener: TcpListener, identity: Identity, context: Arc<Context>) -> Result<Self> {
+    pub fn start(listener: TcpListener, identity: Identity, router: Router) -> Result<Self> {
         info!(address = %listener.local_addr()?, "serving the webhooks");
-        let router = Router::new()
-            .route("/convert", post(convert).layer(DefaultBodyLimit::max(CONVERSION_LIMIT)))
-            .route("/{hook}", post(admit).layer(DefaultBodyLimit::max(ADMISSION_LIMIT)))
-            .with_state(context);
         let (tls, handle) = (RustlsConfig::from_config(identity.tls()), Handle::new());
         let server = axum_server::from_tcp(listener)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new()))
@@ -73,6 +69,13 @@ impl Server {
     }
 }
 
+pub fn routes(context: Arc<Context>) -> Router {
+    Router::new()
+        .route("/convert", post(convert).layer(DefaultBodyLimit::max(CONVERSION_LIMIT)))
+        .route("/{hook}", post(admit).layer(DefaultBodyLimit::max(ADMISSION_LIMIT)))
+        .with_state(context)
+}
+
 async fn admit(State(context): State<Arc<Context>>, uri: Uri, body: Bytes) -> Response {
     match uri.path().split_once('-') {
         Some(("/mutate", _)) => answer(review::mutate, body, context).await,
@@ -91,12 +94,15 @@ async fn answer(handler: Handler, body: Bytes, context: Arc<Context>) -> Respons
     } else {
         spawn_blocking(move || handler(&body, &context)).await
     };
+    answer.map_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response(), respond)
+}
+
+pub fn respond(answer: serde_json::Result<String>) -> Response {
     match answer {
-        Ok(Ok(json)) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
-        Ok(Err(error)) => {
+        Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
+        Err(error) => {
             (StatusCode::BAD_REQUEST, format!("this is not a review: {error}")).into_response()
         }
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
@@ -120,7 +126,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
-        let server = Server::start(listener, identity, Arc::default()).unwrap();
+        let server = Server::start(listener, identity, routes(Arc::default())).unwrap();
 
         let (begin, has_begun) = oneshot::channel();
         let client = spawn_blocking(move || {

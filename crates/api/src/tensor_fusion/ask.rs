@@ -45,9 +45,14 @@ pub fn opts_in(meta: &ObjectMeta) -> bool {
 }
 
 impl Ask {
-    /// The same part of the compute and the memory of each of `count` GPUs.
-    pub fn thousandths(count: i64, each: i64, models: Vec<String>) -> Self {
-        Self { count, portions: [Some(Portion::Share(each * (WHOLE / 1000))); 4], models }
+    pub fn whole(count: i64, models: Vec<String>) -> Self {
+        Self { count, portions: [Some(Portion::Share(WHOLE)); 4], models }
+    }
+
+    /// Thousandths of a GPU in all, as the same part of the compute and memory of `count` of them.
+    pub fn gpus(count: i64, thousandths: i64, models: Vec<String>) -> Self {
+        let share = (thousandths * (WHOLE / 1000)).checked_div(count).unwrap_or(0);
+        Self { count, portions: [Some(Portion::Share(share)); 4], models }
     }
 
     /// Absent for a pod that needs no GPU.
@@ -55,7 +60,7 @@ impl Ask {
         let whole_gpus = spec.map_or(0, whole_gpus);
         let selected = || spec.map(selected_models).unwrap_or_default();
         if !opts_in(meta) {
-            return Ok((whole_gpus > 0).then(|| Self::thousandths(whole_gpus, 1000, selected())));
+            return Ok((whole_gpus > 0).then(|| Self::whole(whole_gpus, selected())));
         }
         let annotations = Annotations(meta);
         let count = annotations.count()?.unwrap_or(whole_gpus.max(1));
@@ -66,7 +71,7 @@ impl Ask {
             Some("true") if model.is_none() => {
                 malformed(DEDICATED_GPU, format!("needs {GPU_MODEL}"))
             }
-            Some("true") => Ok(Some(Self::thousandths(count, 1000, models))),
+            Some("true") => Ok(Some(Self::whole(count, models))),
             _ => Ok(Some(Self { count, portions, models })),
         }
     }
@@ -75,11 +80,7 @@ impl Ask {
     pub fn at_worst(meta: &ObjectMeta, spec: Option<&PodSpec>) -> Option<Self> {
         Self::of(meta, spec).unwrap_or_else(|_| {
             let count = Annotations(meta).count().ok().flatten();
-            Some(Self::thousandths(
-                count.unwrap_or(spec.map_or(0, whole_gpus).max(1)),
-                1000,
-                Vec::new(),
-            ))
+            Some(Self::whole(count.unwrap_or(spec.map_or(0, whole_gpus).max(1)), Vec::new()))
         })
     }
 
@@ -111,7 +112,7 @@ impl Ask {
         let is_nothing =
             |portion: &Option<Portion>| matches!(portion, None | Some(Amount(0) | Share(0)));
         if self.portions.iter().all(is_nothing) {
-            return Self::thousandths(self.count, 1000, self.models);
+            return Self::whole(self.count, self.models);
         }
         // No limit would mean all of the GPU, so a cap on limits becomes the limit.
         for (request, limit) in SIDES {

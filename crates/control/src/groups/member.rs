@@ -8,6 +8,8 @@ use quotum_api::jobs::Serving;
 use quotum_api::kueue::names::{
     ADMISSION_GATE, DEFAULT_POD_SET, TOPOLOGY_GATE, annotations, labels,
 };
+use quotum_api::tensor_fusion::names::{ASKING, ENABLED};
+use quotum_api::tensor_fusion::opts_in;
 
 use crate::jobs::{Request, workload_name};
 use crate::meta::{Meta, annotation, label};
@@ -112,9 +114,14 @@ impl Control {
         let is_in_group = matches!(belonging, Belonging::Group { .. });
         let role = annotation(meta, annotations::ROLE_HASH).filter(|_| is_in_group);
         let mut asked = meta.annotations.clone().unwrap_or_default();
-        asked.retain(|key, _| key.starts_with("kueue.x-k8s.io/podset-"));
-        let metadata = (!asked.is_empty())
-            .then(|| ObjectMeta { annotations: Some(asked), ..ObjectMeta::default() });
+        asked
+            .retain(|key, _| key.starts_with("kueue.x-k8s.io/podset-") || ASKING.contains(&&**key));
+        let labels = opts_in(meta).then(|| [(ENABLED.into(), "true".into())].into());
+        let metadata = (!asked.is_empty() || labels.is_some()).then(|| ObjectMeta {
+            labels,
+            annotations: Some(asked),
+            ..ObjectMeta::default()
+        });
         let mut set = self.requested_set(
             role.unwrap_or(DEFAULT_POD_SET),
             1,

@@ -51,7 +51,8 @@ impl Placing {
 impl Control {
     /// Until this is so, no Node or Pod has any bearing on a decision.
     pub fn needs_nodes(&self) -> bool {
-        self.quotas.flavors.values().any(|(_, flavor)| flavor.topology_name.is_some())
+        self.ceilings.need_machines
+            || self.quotas.flavors.values().any(|(_, flavor)| flavor.topology_name.is_some())
     }
 
     pub(crate) fn review_later(&mut self, workload: &Name) {

@@ -1,6 +1,7 @@
 //! What control needs to know of a pod template.
 
 mod filter;
+mod footprint;
 mod limits;
 mod requests;
 mod steering;
@@ -9,9 +10,12 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::tensor_fusion::Ask;
 use quotum_engine::NodeFilter;
 
 pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, requirement};
+pub(crate) use footprint::{Footprint, Scope};
 pub(crate) use limits::Limits;
 pub(crate) use requests::{PodResources, ResourceList, resource_list, transform};
 pub(crate) use steering::{JOB_IDENTITY_LABELS, Steering};
@@ -21,7 +25,18 @@ pub(crate) use steering::{JOB_IDENTITY_LABELS, Steering};
 pub(crate) struct Needs {
     pub resources: PodResources,
     pub filter: NodeFilter,
+    /// Apart from the resources, since a start narrows them.
+    gpu_models: Vec<String>,
+    pub scope: Scope,
     pub claims_devices: bool,
+}
+
+impl Needs {
+    pub fn gpus(&self) -> Option<Ask> {
+        let mut ask = Ask::clone(self.resources.gpus.as_ref()?);
+        ask.models.clone_from(&self.gpu_models);
+        Some(ask)
+    }
 }
 
 /// A backlog is many copies of a few templates, so each is kept once.
@@ -35,8 +50,12 @@ impl NeedsCache {
     pub fn of(&mut self, template: &PodTemplateSpec) -> Arc<Needs> {
         let empty = PodSpec::default();
         let pod = template.spec.as_ref().unwrap_or(&empty);
+        let mut ask =
+            Ask::at_worst(template.metadata.as_ref().unwrap_or(&ObjectMeta::default()), Some(pod));
         let needs = Needs {
-            resources: PodResources::of(pod),
+            gpu_models: ask.as_mut().map(|it| std::mem::take(&mut it.models)).unwrap_or_default(),
+            resources: PodResources { gpus: ask.map(Box::new), ..PodResources::of(pod) },
+            scope: Scope::of(pod),
             filter: filter::of(pod),
             claims_devices: pod.resource_claims.as_ref().is_some_and(|it| !it.is_empty()),
         };

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as Text;
 use quotum_api::Quantity;
 use quotum_api::config::{ResourceTransformationStrategy, Resources};
+use quotum_api::tensor_fusion::Ask;
 
 use super::Limits;
 
@@ -44,8 +45,10 @@ pub(crate) struct PodResources {
     pub init: Vec<Container>,
     pub containers: Vec<Container>,
     pub pod_level: Option<Container>,
-    overhead: ResourceList,
+    pub overhead: ResourceList,
     pub runtime_class: Option<String>,
+    /// Known only with the pod's metadata.
+    pub gpus: Option<Box<Ask>>,
 }
 
 impl PodResources {
@@ -60,6 +63,7 @@ impl PodResources {
             pod_level: pod.resources.as_ref().map(Container::of),
             overhead: resource_list(&pod.overhead),
             runtime_class: pod.runtime_class_name.clone(),
+            gpus: None,
         }
     }
 
@@ -80,19 +84,23 @@ impl PodResources {
 
     /// The most that the pod asks for at any moment of its life.
     pub fn total(&self) -> ResourceList {
+        self.total_of(|it| &it.requests)
+    }
+
+    pub fn total_of(&self, side: fn(&Container) -> &ResourceList) -> ResourceList {
         let (mut running, mut peak) = (ResourceList::new(), ResourceList::new());
         for container in &self.init {
             let mut now = running.clone();
-            add(&mut now, &container.requests);
+            add(&mut now, side(container));
             combine(&mut peak, &now, Quantity::max);
             if container.is_sidecar {
                 running = now;
             }
         }
-        self.containers.iter().for_each(|container| add(&mut running, &container.requests));
+        self.containers.iter().for_each(|container| add(&mut running, side(container)));
         combine(&mut peak, &running, Quantity::max);
 
-        let pod_level = self.pod_level.iter().flat_map(|whole| whole.requests.clone());
+        let pod_level = self.pod_level.iter().flat_map(|whole| side(whole).clone());
         peak.extend(pod_level.filter(|(name, _)| {
             name == "cpu" || name == "memory" || name.starts_with("hugepages-")
         }));

@@ -55,6 +55,10 @@ impl Control {
         }
         if !is_same {
             self.configure_users(Kind::ResourceFlavor, name);
+            // What a GPU counts for follows the model that its flavor names.
+            if self.ceilings.need_machines {
+                self.sync_workloads_with_gpus();
+            }
         }
     }
 

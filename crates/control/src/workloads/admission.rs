@@ -12,12 +12,15 @@ impl Control {
         let written = self.workloads.get(name)?.reservation()?;
         let is_placed =
             written.pod_set_assignments.iter().any(|it| it.topology_assignment.is_some());
-        let shape = is_placed.then(|| self.shape_of(name)).flatten();
-        read(
-            &mut self.engine,
-            self.workloads.get(name)?,
-            shape.as_ref().map_or(&[], Shape::pod_sets),
-        )
+        let shape = (is_placed || self.ceilings.bind(&name.namespace))
+            .then(|| self.shape_of(name))
+            .flatten();
+        let pod_sets = shape.as_ref().map_or(&[][..], Shape::pod_sets);
+        let admission = read(&mut self.engine, self.workloads.get(name)?, pod_sets)?;
+        Some(Admission {
+            draws: shape.map(|it| it.draws(&admission)).unwrap_or_default(),
+            ..admission
+        })
     }
 }
 

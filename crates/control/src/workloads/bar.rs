@@ -10,7 +10,7 @@ use quotum_engine::{PodSet, QueueId, Shape};
 use super::WorkloadRecord;
 use crate::amounts::to_amounts;
 use crate::placement::closeness;
-use crate::pods::transform;
+use crate::pods::{Footprint, transform};
 use crate::{Control, Name};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,6 +102,9 @@ impl Control {
     fn shape_and_objection(&mut self, name: &Name) -> Option<(Shape, Option<String>)> {
         let (workload, limits) = (self.workloads.get(name)?, self.limits_in(&name.namespace));
         let (lane, mut objection) = (self.lane_of(&workload.spec.local_queue), None);
+        let queue = workload.reservation().map(|it| &*it.cluster_queue);
+        let queue = queue.or_else(|| self.cluster_queue_of(&workload.spec.local_queue));
+        let queue = queue.and_then(|it| Some(self.quotas.queues.get(it)?.id));
         let pod_sets = workload.spec.pod_sets.iter().map(|set| {
             let pod = &set.needs.resources;
             let overhead = pod.runtime_class.as_deref().and_then(|class| self.overheads.get(class));
@@ -111,7 +114,7 @@ impl Control {
             let on_node = to_amounts(&mut self.engine, &total);
             let per_pod =
                 to_amounts(&mut self.engine, &transform(total, &self.configuration.resources));
-            PodSet {
+            let mut asked = PodSet {
                 name: set.name.clone(),
                 count: workload.needed_count(set),
                 min_count: set.min_count,
@@ -120,7 +123,21 @@ impl Control {
                 filter: set.needs.filter.clone(),
                 closeness: set.topology.as_deref().and_then(closeness),
                 group: set.topology.as_ref().and_then(|it| it.pod_set_group_name.clone()),
-            }
+                ..PodSet::default()
+            };
+            let footprint =
+                || workload.makes_pods().then(|| Footprint::of(&pod, set.needs.scope.clone()));
+            let (engine, gpus) = (&mut self.engine, set.needs.gpus());
+            let breach = self.ceilings.price(
+                &mut asked,
+                &name.namespace,
+                queue,
+                gpus.as_ref(),
+                footprint,
+                engine,
+            );
+            objection = objection.take().or(breach);
+            asked
         });
         Some((Shape::in_lane(pod_sets.collect(), lane), objection))
     }

@@ -166,6 +166,7 @@ impl Control {
             Obstacle::SlicesDoNotNest => {
                 "each slice must lie at or below the level around it, and divide the slice around it".into()
             }
+            Obstacle::OverCeiling(overdraw, _) => self.ceilings.describe(overdraw),
             Obstacle::Unplaced(misfit) => self.misfit(misfit),
             Obstacle::Short { pair, missing } => {
                 let (resource, flavor) = names(pair);

@@ -232,6 +232,11 @@ impl WorkloadRecord {
             .or_else(|| sets.find(|set| set.needs == own.needs))
     }
 
+    /// Pods that exist while they wait were charged to a ResourceQuota when they were made.
+    pub fn makes_pods(&self) -> bool {
+        !matches!(self.spec.owner, Owner::Pods { .. })
+    }
+
     pub fn is_admitted(&self) -> bool {
         self.reservation().is_some() && self.status.is_true(ADMITTED)
     }

@@ -113,6 +113,13 @@ impl Control {
         self.sync_all(workloads.map(|(name, _)| name.clone()).collect());
     }
 
+    pub(crate) fn sync_workloads_with_gpus(&mut self) {
+        let has_gpus =
+            |it: &SpecDigest| it.pod_sets.iter().any(|set| set.needs.resources.gpus.is_some());
+        let workloads = self.workloads.iter().filter(|(_, it)| has_gpus(&it.spec));
+        self.sync_all(workloads.map(|(name, _)| name.clone()).collect());
+    }
+
     fn sync_all(&mut self, names: Vec<Name>) {
         for name in names {
             self.sync_workload(&name);

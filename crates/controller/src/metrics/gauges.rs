@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use quotum_api::config::ControllerMetrics;
-use quotum_control::{Control, Count, to_quantity};
+use quotum_api::tensor_fusion::Measure;
+use quotum_control::{Control, Count, QuotaFigures, to_quantity};
 use quotum_engine::{AccountId, Amount, Engine, Pair, QueueId, ResourceId};
 
 use super::Subject;
@@ -27,6 +28,9 @@ pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<
     for (name, count) in census.local_queues.iter().filter(|_| settings.local_queue_metrics.enable)
     {
         all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(count));
+    }
+    for quota in control.gpu_quotas() {
+        all.insert(Subject::GpuQuota(quota.name.clone()), gauges().gpu_quota(&quota));
     }
     all
 }
@@ -116,6 +120,17 @@ impl<'a> Gauges<'a> {
         self.set("reserving_active_workloads", &[], count.reserved.count as f64);
         self.set("admitted_active_workloads", &[], count.admitted.count as f64);
         self.set("finished_workloads", &[], count.finished as f64);
+    }
+
+    fn gpu_quota(mut self, quota: &QuotaFigures) -> Samples {
+        for measure in Measure::ALL {
+            let ceiling = quota.spec.ceiling(measure).map(|it| ("ceiling", it.into()));
+            for (name, amount) in ceiling.into_iter().chain([("used", quota.used[measure])]) {
+                self.set(name, &[("resource", measure.name())], measure.quantity(amount).to_f64());
+            }
+        }
+        self.set("gated_pods", &[], quota.gated_pods as f64);
+        self.samples
     }
 
     fn lineage(&mut self, name: &'static str, id: AccountId) {

@@ -34,6 +34,7 @@ enum Subject {
     Cohort(Arc<str>),
     ClusterQueue(Arc<str>),
     LocalQueue(Name),
+    GpuQuota(Name),
 }
 
 pub struct Metrics {

@@ -7,6 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use quotum_control::Name;
 
 use super::Subject;
 
@@ -57,6 +58,8 @@ impl Page {
 }
 
 fn describe(subject: &Subject, name: &str) -> (&'static str, Labels) {
+    let namespaced =
+        |it: &Name| vec![("name", it.name.to_string()), ("namespace", it.namespace.to_string())];
     match subject {
         Subject::Controller if name.starts_with("quotum_") => ("", Vec::new()),
         Subject::Controller => ("kueue_", Vec::new()),
@@ -65,10 +68,8 @@ fn describe(subject: &Subject, name: &str) -> (&'static str, Labels) {
             ("kueue_", vec![("preempting_cluster_queue", queue.to_string())])
         }
         Subject::ClusterQueue(queue) => ("kueue_", vec![("cluster_queue", queue.to_string())]),
-        Subject::LocalQueue(it) => (
-            "kueue_local_queue_",
-            vec![("name", it.name.to_string()), ("namespace", it.namespace.to_string())],
-        ),
+        Subject::LocalQueue(it) => ("kueue_local_queue_", namespaced(it)),
+        Subject::GpuQuota(it) => ("quotum_gpu_quota_", namespaced(it)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! One way in for a workload of one size: flavors, then nodes, then victims.
+//! One way in for a workload of one size: flavors, then ceilings and nodes, then victims.
 
 use smallvec::SmallVec;
 
@@ -18,7 +18,7 @@ pub(super) struct Attempt<'a, 's> {
 }
 
 impl Attempt<'_, '_> {
-    /// Flavors are chosen on quota. If the nodes of one have no room, they are chosen without it.
+    /// Flavors are chosen on quota. If the nodes or a ceiling have no room in one, they are chosen without it.
     pub fn run(&mut self) -> (Assignment, Verdict) {
         let mut best = self.without(&[]);
         let (mut refused, mut unplaced) = (Vec::new(), best.0.unplaced);
@@ -45,11 +45,36 @@ impl Attempt<'_, '_> {
         if !assignment.complete {
             return (assignment, Verdict::NoFit);
         }
-        let verdict = match self.search.room.floor.gang(self.shape, &assignment.admission) {
+        assignment.admission.draws = self.shape.draws(&assignment.admission);
+        let ceilings = &self.search.room.ceilings;
+        let overdraws: SmallVec<[_; 1]> = ceilings.overdraws(&assignment.admission.draws).collect();
+        let may_evict =
+            !assignment.contested.is_empty() && overdraws.iter().all(|it| it.credits_victims);
+        let verdict = (overdraws.is_empty() || may_evict).then(|| self.verdict(&mut assignment));
+        let Some(overdraw) = overdraws.into_iter().max_by_key(|it| it.request > it.limit) else {
+            return (assignment, verdict.unwrap_or(Verdict::NoFit));
+        };
+        let mut sets = self.shape.pod_sets().iter().enumerate();
+        let varied = sets.find_map(|(index, set)| {
+            Some((index, set.variant_in(index, &assignment.admission)?.flavor))
+        });
+        self.note(
+            varied.map_or(0, |(index, _)| index),
+            Obstacle::OverCeiling(overdraw, varied.map(|(_, it)| it)),
+        );
+        match verdict.filter(Verdict::can_start) {
+            Some(verdict) => (assignment, verdict),
+            // Not `Stuck`, since it must keep nobody from the queue's quota.
+            None => (Assignment { unplaced: varied, ..assignment }, Verdict::NoFit),
+        }
+    }
+
+    fn verdict(&mut self, assignment: &mut Assignment) -> Verdict {
+        match self.search.room.floor.gang(self.shape, &assignment.admission) {
             Ok(None) if assignment.contested.is_empty() => Verdict::Fits,
-            Ok(None) => self.preempt(&mut assignment, None),
+            Ok(None) => self.preempt(assignment, None),
             Ok(Some(gang)) => {
-                let verdict = self.place(&mut assignment, &gang);
+                let verdict = self.place(assignment, &gang);
                 assignment.gang = Some(gang);
                 verdict
             }
@@ -57,8 +82,7 @@ impl Attempt<'_, '_> {
                 self.note(pod_set, obstacle);
                 Verdict::NoFit
             }
-        };
-        (assignment, verdict)
+        }
     }
 
     fn place(&mut self, assignment: &mut Assignment, gang: &Gang) -> Verdict {

@@ -38,7 +38,7 @@ impl Engine {
             let flavor = &self.flavors[id.0 as usize];
             set.filter.untolerated(flavor).is_none() && set.filter.accepts(id, flavor)
         };
-        let sets = shape.pod_sets().iter();
+        let sets = shape.pod_sets().iter().filter(|set| set.variants.is_empty());
         let requests = sets.flat_map(|set| set.per_pod.iter().map(move |it| (set, *it)));
         let mut needs = requests.filter_map(|(set, (resource, each))| {
             let group = spec.groups.iter().find(|group| group.resources.contains(&resource))?;

@@ -23,6 +23,11 @@ const AMBIGUOUS_POINT: Refusal = Refusal {
     hint: "save the file without thousands separators, or separate its cells with commas",
 };
 
+const NOT_GPUS: Refusal = Refusal {
+    message: "is not a number of gpus",
+    hint: "write a number from 0 to a billion, such as `8` or `0.5`",
+};
+
 const NOT_A_TOPOLOGY: Refusal = Refusal {
     message: "is not a topology request",
     hint: "write a level such as `rack`, `preferred:rack` or `required:rack`, or `unconstrained`",
@@ -123,15 +128,16 @@ impl<'r> Cells<'r, '_> {
     }
 
     pub fn demand(&mut self) -> Option<Demand> {
-        let gpus = self.count(Column::Gpus, 0, MAX_GPUS);
+        let gpus = self.milli_gpus();
         let pods = match self.text(Column::Pods) {
             "" => Some(1),
             _ => self.count(Column::Pods, 1, MAX_PODS),
         };
         let (cpu, memory) = (self.quantity(Column::Cpu), self.quantity(Column::Memory));
         let (gpus, pods) = (gpus?, pods?);
-        if gpus % pods != 0 {
-            let hint = "`gpus` is the whole job's, and every pod gets the same number";
+        if gpus % pods != 0 || (pods > 1 && gpus / pods > 1000 && gpus / pods % 1000 != 0) {
+            let hint = "`gpus` is the whole job's, and every pod gets as many whole ones, or the same part of one";
+            let gpus = self.text(Column::Gpus);
             return self.report(Column::Gpus, || {
                 (format!("{gpus} cannot be divided among {pods} pods"), hint.into())
             });
@@ -146,12 +152,21 @@ impl<'r> Cells<'r, '_> {
             |column| Some(self.text(column)).filter(|text| !text.is_empty()).map(str::to_owned);
         Some(Demand {
             pods: pods as u32,
-            gpus,
+            milli_gpus: gpus,
             cpu: cpu?,
             memory: memory?,
             gpu_model: label(Column::GpuModel),
             topology: label(Column::Topology),
         })
+    }
+
+    /// To the nearest thousandth, and never nothing for something.
+    fn milli_gpus(&mut self) -> Option<i64> {
+        let gpus = self.numeral(Column::Gpus)?.parse::<f64>().ok();
+        match gpus.filter(|it| (0.0..=MAX_GPUS as f64).contains(it)) {
+            Some(gpus) => Some(((gpus * 1000.0).round() as i64).max((gpus > 0.0).into())),
+            None => self.refuse(Column::Gpus, NOT_GPUS),
+        }
     }
 
     fn count(&mut self, column: Column, least: i64, most: i64) -> Option<i64> {

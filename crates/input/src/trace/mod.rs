@@ -55,7 +55,8 @@ pub enum QueueRef {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Demand {
     pub pods: u32,
-    pub gpus: i64,
+    /// In thousandths of a GPU.
+    pub milli_gpus: i64,
     pub cpu: Option<Quantity>,
     pub memory: Option<Quantity>,
     pub gpu_model: Option<String>,

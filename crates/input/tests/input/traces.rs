@@ -31,7 +31,7 @@ fn every_column_is_read() {
     assert_eq!(trace.queues, [local, QueueRef::Cluster("research".into())]);
     let demand = Demand {
         pods: 2,
-        gpus: 16,
+        milli_gpus: 16_000,
         cpu: "500m".parse().ok(),
         memory: "1Gi".parse().ok(),
         gpu_model: Some("H100".into()),
@@ -65,7 +65,7 @@ fn a_spreadsheets_spelling_reads_as_a_clean_file() {
     ] {
         let trace = clean(load(text)).trace;
         let rows: Vec<_> = trace.rows.iter().map(|row| (row.submit_ms, row.duration_ms)).collect();
-        assert_eq!((rows, trace.demands[0].gpus), (vec![(1000, 60_000)], 4), "{text}");
+        assert_eq!((rows, trace.demands[0].milli_gpus), (vec![(1000, 60_000)], 4000), "{text}");
     }
 }
 
@@ -107,7 +107,7 @@ fn a_topology_must_name_a_level() {
 fn every_bad_cell_is_reported() {
     let text = "\
 queue,submit,duration,gpus,pods,priority,memory
-research,-1,soon,1.5,0,urgnet,16GB
+research,-1,soon,1/2,0,urgnet,16GB
 training,0,1e12,3,2,9999999999
 research,2026-01-01,1
 research,01/02/2026,1,1
@@ -122,9 +122,9 @@ research,0,1,1
     error: duration: `soon` is not a time
      --> jobs.csv:2:13
       = help: write seconds, such as `5400` or `0.25`, or give a unit, such as `1h30m`
-    error: gpus: `1.5` is not a number of gpus
+    error: gpus: `1/2` is not a number of gpus
      --> jobs.csv:2:18
-      = help: write a whole number from 0 to 1000000000
+      = help: write a number from 0 to a billion, such as `8` or `0.5`
     error: pods: `0` is not a number of pods
      --> jobs.csv:2:22
       = help: write a whole number from 1 to 1000000
@@ -142,7 +142,7 @@ research,0,1,1
       = help: check the unit; a number of milliseconds is written `1500ms`
     error: gpus: 3 cannot be divided among 2 pods
      --> jobs.csv:3:17
-      = help: `gpus` is the whole job's, and every pod gets the same number
+      = help: `gpus` is the whole job's, and every pod gets as many whole ones, or the same part of one
     error: priority: `9999999999` is not a priority
      --> jobs.csv:3:21
       = help: write a whole number that fits in 32 bits, or the name of a priority class

@@ -8,6 +8,8 @@ use crate::names::VISIBILITY_GROUP;
 /// An API group, resources in it, and the verbs allowed on them.
 pub(super) type Grant = (&'static str, &'static [&'static str], &'static [&'static str]);
 
+const TENSOR_FUSION: &str = "tensor-fusion.ai";
+
 const WATCH: &[&str] = &["list", "watch"];
 const VIEW: &[&str] = &["get", "list", "watch"];
 const EDIT: &[&str] = &["get", "list", "watch", "create", "update", "patch", "delete"];
@@ -27,7 +29,11 @@ const KUEUE_STATUSES: &[&str] =
 
 /// The controller, in every namespace.
 pub(super) const CONTROLLER: &[Grant] = &[
-    ("", &["limitranges", "namespaces", "nodes", "pods"], WATCH),
+    ("", &["limitranges", "namespaces", "nodes", "pods", "resourcequotas"], WATCH),
+    (TENSOR_FUSION, &["gpuresourcequotas"], WATCH),
+    (TENSOR_FUSION, &["gpuresourcequotas", "gpuresourcequotas/status"], &["patch"]),
+    // To show the GPU quota's webhook which namespaces have one.
+    ("", &["namespaces"], &["patch"]),
     ("scheduling.k8s.io", &["priorityclasses"], WATCH),
     ("node.k8s.io", &["runtimeclasses"], WATCH),
     (KUEUE, KUEUE_RESOURCES, WATCH),

@@ -7,6 +7,7 @@ mod controller;
 mod failover;
 mod fixture;
 mod fleet;
+mod gpu_quota;
 mod install;
 mod kinds;
 mod objects;

@@ -1,9 +1,11 @@
 //! Manifests in, decisions out.
 
+mod ceilings;
 mod cluster;
 mod dumps;
 mod fleet;
 mod floor;
+mod gpu_quota;
 mod jobs;
 mod kinds;
 mod known_faults;

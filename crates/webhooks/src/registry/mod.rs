@@ -119,6 +119,10 @@ impl Registry {
         self.ours().map(|hook| hook.endpoint.host()).collect()
     }
 
+    pub fn has(&self, hook: &str) -> bool {
+        self.ours().any(|it| it.name == hook)
+    }
+
     pub fn trusts(&self, identity: &Identity) -> bool {
         let callers: BTreeSet<_> = self.ours().map(|it| (&it.bundle, it.endpoint.host())).collect();
         let now = jiff::Timestamp::now();

@@ -30,12 +30,15 @@ struct Conversion {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Webhook {
+    #[serde(default)]
+    name: String,
     client_config: Option<WebhookClientConfig>,
 }
 
 /// One webhook, as the API server calls it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
+    pub name: String,
     /// The JSON pointer of its `caBundle`.
     pub pointer: String,
     pub endpoint: Endpoint,
@@ -81,6 +84,7 @@ impl Registration {
             .filter_map(|(place, hook)| {
                 let client = hook.client_config?;
                 Some(Hook {
+                    name: hook.name,
                     pointer: format!("{place}/clientConfig/caBundle"),
                     endpoint: Endpoint::of(&client)?,
                     bundle: client.ca_bundle.unwrap_or_default().0,

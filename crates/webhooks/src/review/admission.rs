@@ -3,6 +3,7 @@
 use k8s_openapi::ByteString;
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Problem};
+use quotum_install::names::QUOTUM;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,6 +19,12 @@ pub struct Request {
     pub object: Value,
     #[serde(default)]
     pub old_object: Value,
+    #[serde(default)]
+    pub dry_run: bool,
+    #[serde(default)]
+    user_info: Value,
+    #[serde(default)]
+    options: Value,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +56,12 @@ impl Request {
     pub fn kind(&self, configuration: &Configuration) -> Option<Kind> {
         let GroupVersionKind { group, version, kind } = &self.kind;
         configuration.kind_of(&format!("{group}/{version}"), kind)
+    }
+
+    /// The registration leaves out only the ServiceAccount, and quotum may run as a person.
+    pub fn is_from(&self, own_name: Option<&str>) -> bool {
+        own_name.is_some_and(|it| self.user_info["username"] == it)
+            && self.options["fieldManager"] == QUOTUM
     }
 
     pub fn allow(&self) -> String {

@@ -7,6 +7,7 @@ mod mutation;
 mod tests;
 mod validation;
 
+pub(crate) use admission::{Operation, Request};
 pub use conversion::convert;
 pub use mutation::mutate;
 pub use validation::validate;
@@ -21,6 +22,8 @@ use quotum_api::config::Configuration;
 pub struct Context {
     pub configuration: Configuration,
     pub default_queues: DefaultQueues,
+    /// The user as whom quotum writes, and whose writes are not checked.
+    pub own_name: Option<String>,
 }
 
 /// The namespaces that have a LocalQueue named `default`, as whoever watches those last saw them.

@@ -9,7 +9,7 @@ use super::admission::{Operation, Request};
 
 pub fn validate(
     review: &[u8],
-    Context { configuration, .. }: &Context,
+    Context { configuration, own_name, .. }: &Context,
 ) -> serde_json::Result<String> {
     let request = Request::read(review)?;
     let Request { object, old_object, .. } = &request;
@@ -18,6 +18,7 @@ pub fn validate(
     let is_ours =
         |kind: &Kind| !kind.is_job() || (is_queued && configuration.job_kinds().contains(kind));
     let problems = match (request.kind(configuration).filter(is_ours), request.operation) {
+        _ if request.is_from(own_name.as_deref()) => Vec::new(),
         (Some(kind), Operation::Create) => problems_of_creation(kind, object),
         (Some(kind), Operation::Update) => problems_of_update(kind, old_object, object),
         _ => Vec::new(),

@@ -1,0 +1,259 @@
+//! The part that releases pods, answers claims and keeps the quotas' objects current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
+use quotum_api::config::Configuration;
+use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, HAS_QUOTA, LAST_VALID_SPEC};
+use quotum_api::tensor_fusion::{Claim, GpuResourceQuota, QuotaStatus, Verdict};
+use quotum_api::{Kind, Object};
+use serde_json::{Map, Value, json};
+
+use super::Books;
+use super::account::{Standing, Worker};
+use crate::meta::{Meta, label};
+use crate::part::{Desk, Part};
+use crate::write::Step;
+use crate::{Change, Driver, Key, Name};
+
+/// The rest matters only once there is a quota, or a namespace says that there was one.
+const KINDS: [Kind; 6] = [
+    Kind::GpuResourceQuota,
+    Kind::Namespace,
+    Kind::ResourceFlavor,
+    Kind::Node,
+    Kind::Workload,
+    Kind::Pod,
+];
+/// No request to an API server lasts longer.
+const GRANT_LIFE: SignedDuration = SignedDuration::from_secs(65);
+/// The webhook has given up by then.
+const REFUSAL_LIFE: SignedDuration = SignedDuration::from_secs(10);
+
+pub(super) struct QuotaRecord {
+    pub meta: Meta,
+    pub fault: Option<String>,
+    pub status: QuotaStatus,
+    /// Those that are quotum's.
+    annotations: BTreeMap<String, String>,
+}
+
+struct GatedPod {
+    meta: Meta,
+    other_gates: Vec<PodSchedulingGate>,
+    is_warned: bool,
+}
+
+pub(super) struct Gate {
+    pub books: Books,
+    pub quotas: HashMap<Name, QuotaRecord>,
+    /// Without the webhook, pods come ungated.
+    pub has_webhook: bool,
+    pods: HashMap<Name, GatedPod>,
+    unwarned: BTreeSet<Name>,
+    /// With whether each has the label.
+    pub namespaces: HashMap<Arc<str>, bool>,
+    is_needed: bool,
+}
+
+impl Driver {
+    /// Enforces GPUResourceQuotas or, without the webhook, only counts.
+    pub fn gpu_quota(configuration: &Configuration, has_webhook: bool, now: Timestamp) -> Self {
+        let books = Books::new(&configuration.quotum.gpu_models);
+        let (quotas, pods, unwarned, namespaces) = Default::default();
+        Self::new(
+            Gate { books, quotas, has_webhook, pods, unwarned, namespaces, is_needed: false },
+            now,
+        )
+    }
+}
+
+impl Part for Gate {
+    fn kinds(&self) -> &'static [Kind] {
+        if self.is_needed { &KINDS } else { &KINDS[..2] }
+    }
+
+    fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool {
+        let name = &key.name;
+        match object {
+            Object::GpuResourceQuota(it) => self.set_quota(name, it, flaw),
+            Object::Pod(it) => self.set_pod(name, it),
+            Object::Namespace(it) => {
+                let is_labelled = label(&it.metadata, HAS_QUOTA) == Some("true");
+                self.is_needed |= is_labelled;
+                self.namespaces.insert(name.name.clone(), is_labelled);
+                self.books.stale.insert(name.name.clone());
+                desk.mark(Kind::Namespace, name);
+                return true;
+            }
+            _ => {}
+        }
+        self.books.observe(name, object, flaw.is_some())
+    }
+
+    fn forget(&mut self, key: &Key, _: &mut Desk) {
+        match key.kind {
+            Kind::GpuResourceQuota => _ = self.quotas.remove(&key.name),
+            Kind::Pod => _ = self.pods.remove(&key.name),
+            Kind::Namespace => _ = self.namespaces.remove(&key.name.name),
+            _ => {}
+        }
+        self.books.forget(key);
+    }
+
+    fn catch_up(&mut self, desk: &mut Desk) {
+        self.books.reprice();
+        while let Some(namespace) = self.books.stale.pop_first() {
+            self.release_pods(&namespace, desk);
+            self.answer_claims(&namespace, desk.now);
+            for (quota, _) in self.books.rules.of(&namespace) {
+                let name = Name::new(&namespace, quota);
+                desk.mark(Kind::GpuResourceQuota, &name);
+                desk.mark_for_report(Kind::GpuResourceQuota, &name);
+            }
+            desk.mark(Kind::Namespace, &Name::global(&namespace));
+        }
+        while let Some(name) = self.unwarned.pop_first() {
+            if let (Some(pod), Some((why, _))) =
+                (self.pods.get_mut(&name), self.books.why_gated(&name))
+            {
+                pod.is_warned = true;
+                desk.warnings.push_back(pod.meta.warning(
+                    name.key(Kind::Pod),
+                    "GPUQuotaOrCapacityNotEnough",
+                    why,
+                ));
+            }
+        }
+    }
+
+    fn step(&mut self, Key { kind, name }: &Key, desk: &mut Desk) -> Option<Step> {
+        let patch = match kind {
+            Kind::Pod => {
+                let worker = self.books.accounts.get(&name.namespace)?.workers.get(&name.name)?;
+                let pod = self.pods.get(name).filter(|_| worker.standing == Standing::Charged)?;
+                json!({"spec": {"schedulingGates": Some(&pod.other_gates).filter(|it| !it.is_empty())}})
+            }
+            Kind::Namespace => self.label(&name.name)?,
+            _ => self.annotate(name, desk)?,
+        };
+        Some(Change::Patch(patch).into())
+    }
+
+    fn report(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+        (key.kind == Kind::GpuResourceQuota).then(|| self.status_step(&key.name, desk.now))?
+    }
+}
+
+impl Gate {
+    fn set_quota(&mut self, name: &Name, quota: &GpuResourceQuota, flaw: Option<&str>) {
+        let mut annotations = quota.metadata.annotations.clone().unwrap_or_default();
+        annotations.retain(|key, _| key == LAST_VALID_SPEC || key.starts_with(CLAIM_PREFIX));
+        let fault = flaw.map(Into::into).or_else(|| quota.spec.fault());
+        let (meta, status) = (Meta::of(&quota.metadata), quota.status.clone());
+        self.quotas.insert(name.clone(), QuotaRecord { meta, fault, status, annotations });
+        self.is_needed = true;
+    }
+
+    /// A pod that is seen gated again is decided anew, since no release can land on it any more.
+    fn set_pod(&mut self, name: &Name, pod: &Pod) {
+        let is_warned = self.pods.remove(name).is_some_and(|it| it.is_warned);
+        let gates = pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
+        if gates.clone().any(|it| it.name == GATE) {
+            let other_gates = gates.filter(|it| it.name != GATE).cloned().collect();
+            self.pods.insert(
+                name.clone(),
+                GatedPod { meta: Meta::of(&pod.metadata), other_gates, is_warned },
+            );
+            self.unwarned.extend((!is_warned).then(|| name.clone()));
+        }
+    }
+
+    /// They are charged from now on, whatever becomes of the write.
+    fn release_pods(&mut self, namespace: &str, desk: &mut Desk) {
+        let released = self.books.release(namespace).pods;
+        let Some(account) = self.books.accounts.get_mut(namespace) else { return };
+        for pod in released {
+            desk.mark(Kind::Pod, &Name::new(namespace, &pod));
+            let worker =
+                account.remove(&pod).map(|it| Worker { standing: Standing::Charged, ..it });
+            worker.into_iter().for_each(|it| account.insert(pod.clone(), it));
+        }
+    }
+
+    fn answer_claims(&mut self, namespace: &Arc<str>, now: Timestamp) {
+        let claims = self
+            .books
+            .rules
+            .of(namespace)
+            .flat_map(|(quota, it)| it.claims.iter().map(move |it| (quota, it)));
+        let open = claims.filter(|(_, (_, claim))| claim.verdict.is_none() && now < end_of(claim));
+        let mut open: Vec<_> =
+            open.map(|(quota, (uid, claim))| (quota.clone(), uid.clone(), claim.clone())).collect();
+        open.sort_by_key(|(.., claim)| claim.at);
+        for (quota, uid, claim) in open {
+            let verdict = Some(self.books.judge(namespace, &uid, &claim));
+            self.books.edit_quotas(namespace, |all| {
+                all.entry(quota)
+                    .and_modify(|it| _ = it.claims.insert(uid, Claim { verdict, ..claim }));
+            });
+        }
+    }
+
+    /// The label stays until no pod is gated, so that a restart still looks for those.
+    fn label(&self, namespace: &str) -> Option<Value> {
+        let is_labelled = *self.namespaces.get(namespace)?;
+        let has_gated_pods = || self.pods.keys().any(|it| *it.namespace == *namespace);
+        let wanted = match self.books.rules.quotas.contains_key(namespace) {
+            true => self.has_webhook || is_labelled,
+            false => is_labelled && has_gated_pods(),
+        };
+        (wanted != is_labelled)
+            .then(|| json!({"metadata": {"labels": {HAS_QUOTA: wanted.then_some("true")}}}))
+    }
+
+    fn annotate(&self, name: &Name, desk: &mut Desk) -> Option<Value> {
+        let (record, limits) = (self.quotas.get(name)?, self.books.limits(name)?);
+        let is_spent = |uid, claim: &Claim| {
+            claim.verdict == Some(Verdict::Granted)
+                && record.annotations.get(&format!("{CLAIM_PREFIX}{uid}"))
+                    == Some(&json!(claim).to_string())
+                && self.books.has_come_true(&name.namespace, uid, claim)
+        };
+        let claims = limits
+            .claims
+            .iter()
+            .filter(|(uid, it)| desk.now < end_of(it) && !is_spent(uid.as_str(), it));
+        desk.agenda.set_deadline(
+            &name.key(Kind::GpuResourceQuota),
+            claims.clone().map(|(_, it)| end_of(it)).min(),
+        );
+        let mut wanted: BTreeMap<_, _> = claims
+            .map(|(uid, it)| (format!("{CLAIM_PREFIX}{uid}"), json!(it).to_string()))
+            .collect();
+        wanted.extend(
+            limits
+                .spec
+                .fault()
+                .is_none()
+                .then(|| (LAST_VALID_SPEC.into(), json!(limits.spec).to_string())),
+        );
+        let changed = record
+            .annotations
+            .keys()
+            .chain(wanted.keys())
+            .filter(|it| record.annotations.get(*it) != wanted.get(*it));
+        let patch: Map<_, _> = changed.map(|key| (key.clone(), json!(wanted.get(key)))).collect();
+        (!patch.is_empty()).then(|| json!({"metadata": {"annotations": patch}}))
+    }
+}
+
+fn end_of(claim: &Claim) -> Timestamp {
+    let life = if claim.verdict == Some(Verdict::Granted) { GRANT_LIFE } else { REFUSAL_LIFE };
+    Timestamp::from_millisecond(claim.at)
+        .and_then(|at| at.checked_add(life))
+        .unwrap_or(Timestamp::MIN)
+}

@@ -1,0 +1,98 @@
+//! Limits that cut across queues, such as those of a namespace.
+//!
+//! A ceiling is never itself a ground for eviction. Victims that a queue's quota calls for are
+//! credited to it, and nobody is evicted unless the preemptor then fits under it too.
+
+use crate::{Amount, Engine, QueueId, Shape};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CeilingId(u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ceiling {
+    pub limit: Amount,
+    /// Taken by what is no workload.
+    pub foreign: Amount,
+    /// Something that is no workload would take freed room first.
+    pub is_contended: bool,
+}
+
+/// What a workload takes under one ceiling.
+pub type Draw = (CeilingId, Amount);
+
+#[derive(Clone, Default)]
+struct Account {
+    ceiling: Ceiling,
+    held: Amount,
+    /// Those in which a workload has waited that draws on it.
+    queues: Vec<QueueId>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Ceilings(Vec<Account>);
+
+/// A ceiling that has no room for a draw.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Overdraw {
+    pub id: CeilingId,
+    pub request: Amount,
+    pub used: Amount,
+    pub limit: Amount,
+    pub(crate) credits_victims: bool,
+}
+
+impl Ceilings {
+    pub fn overdraws(&self, draws: &[Draw]) -> impl Iterator<Item = Overdraw> {
+        draws.iter().filter_map(|&(id, request)| {
+            let Account { ceiling: Ceiling { limit, foreign, is_contended }, held, .. } =
+                self.0[id.0 as usize];
+            let (used, credits_victims) =
+                (foreign + held, !is_contended && foreign + request <= limit);
+            (used + request > limit).then_some(Overdraw {
+                id,
+                request,
+                used,
+                limit,
+                credits_victims,
+            })
+        })
+    }
+
+    pub fn charge(&mut self, draws: &[Draw], sign: Amount) {
+        draws.iter().for_each(|(id, amount)| self.0[id.0 as usize].held += sign * amount);
+    }
+
+    pub fn note_waiter(&mut self, queue: QueueId, shape: &Shape) {
+        for set in shape.pod_sets() {
+            for (id, _) in set.draws.iter().chain(set.variants.iter().flat_map(|it| &it.draws)) {
+                let queues = &mut self.0[id.0 as usize].queues;
+                if let Err(at) = queues.binary_search(&queue) {
+                    queues.insert(at, queue);
+                }
+            }
+        }
+    }
+}
+
+impl Engine {
+    /// It allows nothing until it is set.
+    pub fn add_ceiling(&mut self) -> CeilingId {
+        self.room.ceilings.0.push(Account::default());
+        CeilingId(self.room.ceilings.0.len() as u32 - 1)
+    }
+
+    pub fn set_ceiling(&mut self, id: CeilingId, new: Ceiling) {
+        if std::mem::replace(&mut self.room.ceilings.0[id.0 as usize].ceiling, new) != new {
+            self.wake_under(&[(id, 0)]);
+        }
+    }
+
+    /// A ceiling may be shared by several trees.
+    pub(crate) fn wake_under(&mut self, freed: &[Draw]) {
+        for (id, _) in freed {
+            for index in 0..self.room.ceilings.0[id.0 as usize].queues.len() {
+                self.stir(self.room.ceilings.0[id.0 as usize].queues[index], true);
+            }
+        }
+    }
+}

@@ -101,7 +101,7 @@ impl Ceilings {
                     refused.push(*flavor);
                 }
                 (per_pod, draws, None) => {
-                    variants.extend(model.map(|_| Variant { flavor: *flavor, per_pod, draws }))
+                    variants.extend(model.map(|_| Variant { flavor: *flavor, per_pod, draws }));
                 }
             }
         }

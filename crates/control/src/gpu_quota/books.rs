@@ -145,7 +145,7 @@ impl Books {
         let is_kept = new.is_some();
         if is_kept || old.is_some() {
             self.edit_account(&name.namespace, |it| {
-                new.into_iter().for_each(|new| it.insert(name.name.clone(), new))
+                new.into_iter().for_each(|new| it.insert(name.name.clone(), new));
             });
         }
         is_kept
@@ -162,7 +162,7 @@ impl Books {
             let reserved = self.price_reservation(&name.namespace, &reservation);
             self.edit_account(&name.namespace, |account| {
                 account.edit_payer(&name.name, |it| {
-                    (it.reservation, it.reserved) = (reservation, reserved)
+                    (it.reservation, it.reserved) = (reservation, reserved);
                 });
             });
         }
@@ -264,7 +264,7 @@ impl Books {
             for (name, payer) in old.payers {
                 let reserved = self.price_reservation(&namespace, &payer.reservation);
                 new.edit_payer(&name, |it| {
-                    (it.reservation, it.reserved) = (payer.reservation, reserved)
+                    (it.reservation, it.reserved) = (payer.reservation, reserved);
                 });
             }
             self.edit_account(&namespace, |it| *it = new);

@@ -12,3 +12,5 @@ pub const STOPS_IN: &str = "quotum.dev/stops-in";
 pub const SNAPSHOT_TAKEN_AT: &str = "quotum.dev/snapshot-taken-at";
 /// On an inventory, `true` asks for a Node to be made for every slot.
 pub const VIRTUAL_NODES: &str = "quotum.dev/virtual-nodes";
+/// On a Workload, the `managedBy` of a job that only MultiKueue would run.
+pub const MANAGED_BY: &str = "quotum.dev/managed-by";

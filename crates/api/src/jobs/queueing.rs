@@ -1,6 +1,6 @@
 //! Which objects are queued, and what a new one is given so that it waits.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -74,18 +74,20 @@ impl Configuration {
             && !self.is_part_of_a_job(meta, has_queue, is_paid_for)
     }
 
-    /// This needs no look at the owner, whose watch may be behind.
+    /// This needs no look at the owner, whose watch may be behind. A mark under an owner that no
+    /// job makes, such as a CronJob, was copied from some earlier job.
     fn is_part_of_a_job(&self, meta: &ObjectMeta, has_queue: bool, is_paid_for: bool) -> bool {
-        let is_job = |owner: &OwnerReference| {
-            let (group, version) = split_api_version(&owner.api_version);
-            self.kind_of(&owner.api_version, &owner.kind).is_some_and(|it| self.queues_kind(it))
-                || self
-                    .integrations
-                    .external_frameworks
-                    .contains(&format!("{}.{version}.{group}", owner.kind))
-        };
         let mut owners = meta.owner_references.iter().flatten();
-        owners.any(|it| it.controller == Some(true) && (is_paid_for || (!has_queue && is_job(it))))
+        let Some(owner) = owners.find(|it| it.controller == Some(true)) else { return false };
+        let (group, version) = split_api_version(&owner.api_version);
+        let kind = self.kind_of(&owner.api_version, &owner.kind);
+        let external = &self.integrations.external_frameworks;
+        let is_job = kind.is_some_and(|it| self.queues_kind(it))
+            || external.contains(&format!("{}.{version}.{group}", owner.kind));
+        let may_be_of_a_job = is_job
+            || kind.is_some_and(Kind::is_job)
+            || (group, &*owner.kind) == ("apps", "ReplicaSet");
+        (is_paid_for && may_be_of_a_job) || (!has_queue && is_job)
     }
 }
 

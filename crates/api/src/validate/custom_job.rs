@@ -18,6 +18,17 @@ pub(super) fn check(at: Place, job: &CustomJob) {
     }
     job::check_labels(at.field("metadata.labels"), &job.metadata);
     metadata::check_gates(at.field("metadata"), &job.metadata);
+    if job.kind.serving == Some(Serving::EachPod) {
+        let message =
+            "has no effect here, since each pod is queued alone; put it on the pod template";
+        let (limit, gates) = (labels::MAX_EXEC_TIME_SECONDS, annotations::ADMISSION_GATED_BY);
+        at.field("metadata.labels")
+            .key(limit)
+            .require(label(&job.metadata, limit).is_none(), message);
+        at.field("metadata.annotations")
+            .key(gates)
+            .require(annotation(&job.metadata, gates).is_none_or(str::is_empty), message);
+    }
     for refusal in job.kind.refuse.iter().filter(|it| it.when.passes(&job.value)) {
         at.field(&refusal.field).fail(&refusal.message);
     }
@@ -73,6 +84,11 @@ pub(super) fn check_update(at: Place, old: &CustomJob, new: &CustomJob) {
     let at_queue = at_labels.key(labels::QUEUE_NAME);
     at_queue.require(was.is_none() || is.is_some(), "cannot be removed");
     at_queue.require(was == is || !old.is_ready(), "can be changed only while no replica is ready");
+    let limits = [old, new].map(|it| label(&it.metadata, labels::MAX_EXEC_TIME_SECONDS));
+    at_labels.key(labels::MAX_EXEC_TIME_SECONDS).require(
+        limits[0] == limits[1] || !old.is_ready() || was.is_none() || serving == Serving::EachPod,
+        "can be changed only while no replica is ready",
+    );
     let (Some(_), Ok(before), Ok(after)) = (was, old.pod_sets(), new.pod_sets()) else { return };
     for (before, after) in before.iter().zip(&after).filter(|_| serving != Serving::EachPod) {
         let is_resized = before.count != after.count && before.count.min(after.count) > 0;

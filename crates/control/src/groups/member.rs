@@ -13,6 +13,7 @@ use quotum_api::tensor_fusion::opts_in;
 
 use crate::jobs::{Request, workload_name};
 use crate::meta::{Meta, annotation, label};
+use crate::workloads::{PodSetDigest, WorkloadRecord};
 use crate::{Control, Key, Name};
 
 pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
@@ -44,6 +45,8 @@ pub(super) struct Member {
     pub workload: Option<Name>,
     /// With one pod set, named after its role.
     pub request: Request,
+    /// The pod set that it was started in.
+    started_in: Option<String>,
     pub is_gated: bool,
     pub is_running: bool,
     pub is_ready: bool,
@@ -59,6 +62,17 @@ pub(super) struct Member {
 impl Member {
     pub fn role(&self) -> &str {
         self.request.pod_sets.first().map_or(DEFAULT_POD_SET, |set| &set.name)
+    }
+
+    /// A server's pods are not compared with its template, since webhooks add to them.
+    pub fn pod_set<'a>(&self, record: &'a WorkloadRecord) -> Option<&'a PodSetDigest> {
+        let sets = &record.spec.pod_sets;
+        match self.belonging {
+            Belonging::Alone | Belonging::Group { .. } => (record.pod_set_for(&self.request))
+                .or_else(|| sets.iter().find(|set| Some(&set.name) == self.started_in.as_ref())),
+            Belonging::Replica { is_leader: false, .. } => sets.last(),
+            Belonging::Replica { .. } | Belonging::AllPodsOfServer => sets.first(),
+        }
     }
 
     pub fn is_live(&self) -> bool {
@@ -138,6 +152,7 @@ impl Control {
             belonging,
             workload: request.prebuilt.as_ref().map(|it| name.sibling(it)).or(workload),
             request,
+            started_in: label(meta, labels::PODSET).filter(|_| !is_gated).map(Into::into),
             is_gated,
             is_running: phase == Some("Running"),
             is_ready: conditions.clone().any(|it| it.type_ == "Ready" && it.status == "True"),
@@ -167,8 +182,9 @@ impl Control {
                     meta.owner_references.iter().flatten().find(|it| it.controller == Some(true));
                 let workload =
                     owner.map(|it| workload_name(kind, &name.sibling(&it.name), &it.uid));
+                // An orphan stays with the Workload that started it, until it is adopted.
                 let started_by = annotation(meta, annotations::WORKLOAD).map(|it| name.sibling(it));
-                return Some((Belonging::AllPodsOfServer, started_by.or(workload)));
+                return Some((Belonging::AllPodsOfServer, workload.or(started_by)));
             }
             Some((kind, Serving::EachReplica)) => {
                 let server = name.sibling(label(meta, REPLICA_OF)?).key(kind);

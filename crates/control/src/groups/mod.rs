@@ -4,7 +4,9 @@
 //! The pods that share a Workload are summed up as one `JobRecord`, so the Workload's side is that
 //! of any job. A pod cannot be suspended: it is started by losing its gate, and stopped by deletion.
 
+mod entitlement;
 mod member;
+mod resize;
 mod review;
 mod servers;
 mod steps;
@@ -39,10 +41,22 @@ struct Group {
     job: Option<Box<JobRecord>>,
     /// Pods of a role that already has enough.
     surplus: BTreeSet<Name>,
+    /// Pods that name the Workload and are not its own.
+    outsiders: BTreeSet<Name>,
+    /// Gated pods that the reservation has room for.
+    paid_for: BTreeSet<Name>,
     /// Usable pods that it lacks.
     shortfall: u32,
     has_staying_pods: bool,
     warned: Option<String>,
+    /// Pods that have been told why they cannot start.
+    warned_pods: BTreeSet<Name>,
+}
+
+impl Group {
+    fn counts(&self, pod: &Name) -> bool {
+        !self.surplus.contains(pod) && !self.outsiders.contains(pod)
+    }
 }
 
 impl Groups {

@@ -13,7 +13,7 @@ use crate::{Control, Name};
 
 const MAX_ROLES: usize = 18;
 
-type Members<'a> = [(&'a Name, &'a Member)];
+pub(super) type Members<'a> = [(&'a Name, &'a Member)];
 
 impl Control {
     pub(crate) fn review_groups(&mut self) {
@@ -47,6 +47,12 @@ impl Control {
                 *name,
             )
         });
+        let record = self.workloads.get(name).filter(|it| !it.is_finished()).map(|it| &**it);
+        let outsiders = self.outsiders(&members, record);
+        // If only outsiders are left, they stand for it until it ends.
+        if outsiders.names.len() < members.len() {
+            members.retain(|(name, _)| !outsiders.names.contains(*name));
+        }
         let server =
             old.server.as_ref().and_then(|it| self.groups.servers.get(it)).map(|it| &it.job);
         let mut job = match (server, members.first()) {
@@ -63,6 +69,8 @@ impl Control {
             server: old.server.clone(),
             has_staying_pods: members.iter().any(|(_, pod)| !pod.meta.is_deleting),
             warned: old.warned.clone(),
+            warned_pods: old.warned_pods.intersection(&old.members).cloned().collect(),
+            outsiders: outsiders.names,
             ..Group::default()
         };
         let pods = || members.iter().map(|(_, pod)| pod);
@@ -78,10 +86,9 @@ impl Control {
             }
             Some((_, Belonging::Group { total: wanted, is_fast, is_serving })) => {
                 total = *wanted;
-                job.meta.is_deleting = !group.has_staying_pods;
+                job.meta.is_deleting = !group.has_staying_pods || outsiders.have_taken_over;
                 job.ending = ending(&members, total).filter(|_| !is_serving);
-                let record = self.workloads.get(name).filter(|it| !it.is_finished());
-                assemble(&mut job, &mut group, &members, record.map(|it| &**it), *is_fast);
+                assemble(&mut job, &mut group, &members, record, *is_fast);
                 job.request
                     .pod_sets
                     .iter_mut()
@@ -93,6 +100,8 @@ impl Control {
         }
         let ready = pods().filter(|pod| pod.is_ready && pod.is_live() || pod.outcome == Some(true));
         job.is_ready = ready.count() >= total as usize;
+        members.retain(|(name, _)| group.counts(name));
+        group.paid_for = record.map(|it| self.paid_for(&members, it)).unwrap_or_default();
         group.job = Some(Box::new(job));
         Some(group)
     }
@@ -140,7 +149,7 @@ fn assemble(
                 name.name, job.key.name.name
             ));
         }
-        let own = record.and_then(|record| record.pod_set_for(&pod.request));
+        let own = record.and_then(|record| pod.pod_set(record));
         let role = own.map_or(pod.role(), |set| &set.name);
         let set = sets.entry(role).or_insert_with(|| {
             let mut set = pod.request.pod_sets[0].clone();

@@ -1,14 +1,15 @@
 //! Writes to queued pods, and those to a Workload that only pods need.
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
+use quotum_api::kueue::names::conditions::{EVICTED, WAITING_FOR_REPLACEMENT_PODS};
 use quotum_api::kueue::names::{MANAGED_FINALIZER, annotations, labels};
 use serde_json::{Value, json};
 
 use super::Group;
 use super::member::{Belonging, Member, TERMINATION_TARGET};
+use super::resize::has_no_replicas;
 use crate::jobs::{JobRecord, owner_reference};
-use crate::workloads::{PodSetDigest, WorkloadRecord};
+use crate::workloads::WorkloadRecord;
 use crate::write::Step;
 use crate::{Change, Control, Name};
 
@@ -18,7 +19,8 @@ impl Control {
         let workload = pod.workload.as_ref()?;
         let (group, record) =
             (self.groups.groups.get(workload)?, self.workloads.get(workload).map(|it| &**it));
-        if pod.meta.has(MANAGED_FINALIZER) && !is_still_needed(pod, group, record) {
+        let own_record = record.filter(|_| !group.outsiders.contains(name));
+        if pod.meta.has(MANAGED_FINALIZER) && !is_still_needed(pod, group, own_record) {
             return Some(pod.meta.without(MANAGED_FINALIZER));
         }
         if !pod.is_live() || (record.is_none() && !self.manages_jobs_in(&name.namespace)) {
@@ -71,8 +73,14 @@ impl Control {
 
     fn start_pod(&mut self, name: &Name, workload: Name) -> Option<Step> {
         let (pod, record) = (self.groups.pods.get(name)?, self.workloads.get(&workload)?);
+        let (group, job) = (self.groups.groups.get(&workload)?, self.groups.job(&workload)?);
+        let is_ending = job.meta.is_deleting || job.ending.is_some();
+        if is_ending || (group.server.is_some() && self.has_outgrown(&workload, job, record)) {
+            return None;
+        }
         let own = &pod.request.pod_sets.first()?.steering;
-        let steering = (self.pod_set_of(pod, record).and_then(|set| record.assignment(&set.name)))
+        let set = pod.pod_set(record).filter(|_| group.paid_for.contains(name));
+        let steering = (set.and_then(|set| record.assignment(&set.name)))
             .ok_or_else(|| {
                 format!("its Workload {workload} has no room for a pod that needs what it does")
             })
@@ -80,8 +88,12 @@ impl Control {
         let mut steering = match steering {
             Ok(steering) => steering,
             Err(why) => {
-                return self
-                    .warn_of_group(&workload, format!("Pod {} cannot start: {why}", name.name));
+                let message = format!("Pod {} cannot start: {why}", name.name);
+                let warning = pod.meta.warning(name.key(Kind::Pod), "NoWorkload", &message);
+                let is_news =
+                    self.groups.groups.get_mut(&workload)?.warned_pods.insert(name.clone());
+                self.warnings.extend(is_news.then_some(warning));
+                return None;
             }
         };
         // With these, a Kueue that takes over knows the pod for one of its server's.
@@ -108,26 +120,6 @@ impl Control {
             "Started",
             message,
         )))
-    }
-
-    /// A server's pods are not compared with its template, since webhooks add to them.
-    fn pod_set_of<'a>(&self, pod: &Member, record: &'a WorkloadRecord) -> Option<&'a PodSetDigest> {
-        let sets = &record.spec.pod_sets;
-        match pod.belonging {
-            Belonging::Alone | Belonging::Group { .. } => record.pod_set_for(&pod.request),
-            Belonging::Replica { is_leader: false, .. } => sets.last(),
-            Belonging::Replica { .. } | Belonging::AllPodsOfServer => {
-                let group = self.groups.members(pod.workload.as_ref()?).map(|(_, it)| it);
-                let ahead = group.filter(|it| {
-                    it.is_live() && (!it.is_gated || it.request.created < pod.request.created)
-                });
-                let is_resized = self
-                    .groups
-                    .job(pod.workload.as_ref()?)
-                    .is_some_and(|job| is_resized(job, record));
-                sets.first().filter(|set| !is_resized || ahead.count() < set.count as usize)
-            }
-        }
     }
 
     fn warn_of_group(&mut self, workload: &Name, why: String) -> Option<Step> {
@@ -163,7 +155,7 @@ impl Control {
         let pods = self
             .groups
             .members(name)
-            .filter(|(name, pod)| !pod.meta.is_deleting && !group.surplus.contains(*name));
+            .filter(|(name, pod)| !pod.meta.is_deleting && group.counts(name));
         pods.map(|(name, pod)| {
             owner_reference(&name.key(Kind::Pod), &pod.meta.uid, pod.belonging == Belonging::Alone)
         })
@@ -177,10 +169,8 @@ impl Control {
             return self.follow_server(name, record, job);
         }
         // A Workload is collected once all its owners are gone, so replacements have to join them.
-        let mut newcomers = self
-            .groups
-            .members(name)
-            .filter(|(name, pod)| pod.is_live() && !group.surplus.contains(*name));
+        let mut newcomers =
+            self.groups.members(name).filter(|(name, pod)| pod.is_live() && group.counts(name));
         if newcomers.any(|(_, pod)| !record.spec.is_owned_by(&pod.meta.uid)) {
             let others = record.spec.other_owners.iter().map(|it| json!(it));
             let owners: Vec<_> = others.chain(self.owners_of(name, group, job)).collect();
@@ -206,36 +196,6 @@ impl Control {
         }
         transition.patch()
     }
-
-    /// A server with no replicas keeps its Workload, on hold and without quota.
-    fn follow_server(&self, name: &Name, record: &WorkloadRecord, job: &JobRecord) -> Option<Step> {
-        let is_on_hold =
-            record.status.condition(QUOTA_RESERVED).is_some_and(|it| it.reason == "OnHold");
-        let mut transition = self.transition(name, record);
-        if has_no_replicas(job) {
-            (!is_on_hold && self.has_stopped(name, job))
-                .then(|| transition.unreserve("OnHold", "It has no replicas"))?;
-        } else if is_resized(job, record)
-            && record.reservation().is_none()
-            && job.request.flaw.is_none()
-        {
-            return Some(
-                Change::Patch(json!({"spec": {"podSets": job.request.written_pod_sets()}})).into(),
-            );
-        } else {
-            is_on_hold.then(|| transition.unreserve("Pending", "It has replicas again"))?;
-        }
-        transition.patch()
-    }
-}
-
-fn has_no_replicas(job: &JobRecord) -> bool {
-    job.request.flaw.is_none() && job.request.pod_sets.iter().all(|set| set.count == 0)
-}
-
-fn is_resized(job: &JobRecord, record: &WorkloadRecord) -> bool {
-    let ours = job.request.pod_sets.iter().map(|set| (set.count, &set.needs.resources));
-    ours.ne(record.spec.pod_sets.iter().map(|set| (set.count, &set.needs.resources)))
 }
 
 /// A pod's finalizer keeps it only until its end has been put to use.

@@ -35,7 +35,8 @@ impl Control {
             ..JobRecord::new(
                 key.clone(),
                 Meta::of(meta),
-                self.job_request(meta, vec![set], None, flaw),
+                self.job_request(meta, vec![set], None, flaw)
+                    .managed_by(spec.managed_by.as_deref()),
             )
         };
         self.set_job(meta, record);

@@ -22,7 +22,11 @@ impl Control {
             Err(problem) => (Vec::new(), Some(format!("{}: {}", problem.path, problem.message))),
         };
         let sets = sets.into_iter().map(|set| self.described_set(set)).collect();
-        let request = self.job_request(&job.metadata, sets, job.priority_class(), flaw);
+        let manager = [&value["spec"], &value["spec"]["runPolicy"]]
+            .into_iter()
+            .find_map(|it| it["managedBy"].as_str());
+        let request =
+            self.job_request(&job.metadata, sets, job.priority_class(), flaw).managed_by(manager);
         let said = kind.finished.condition(value).and_then(|it| it["message"].as_str());
         let record = JobRecord {
             is_suspended: job.is_suspended(),

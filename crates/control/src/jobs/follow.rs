@@ -2,12 +2,12 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::annotations;
-use quotum_api::kueue::names::conditions::{FINISHED, PODS_READY};
+use quotum_api::kueue::names::conditions::{FINISHED, PODS_READY, QUOTA_RESERVED};
 use quotum_api::kueue::{PriorityClassKind, ReclaimablePod};
 use serde_json::json;
 
 use super::JobRecord;
-use crate::workloads::{Owner, Transition, WorkloadRecord};
+use crate::workloads::{OUTGROWN, Owner, Transition, WorkloadRecord};
 use crate::write::Step;
 use crate::{Change, Control, Name};
 
@@ -94,8 +94,14 @@ impl Control {
             && *record.spec.local_queue.name != request.queue_name;
         if is_reserved && record.is_evicted() {
             self.has_stopped(name, job).then(|| transition.release())?;
+            note_reclaimable(job, record, &mut transition);
+        } else if !is_reserved && reclaimable(job, record) != record.status.reclaimable_pods {
+            // This comes first, since no pod set may shrink below its reclaimable count.
+            note_reclaimable(job, record, &mut transition);
         } else if !job.matches(record) || is_redirected {
             return self.catch_up_with(job, name, record);
+        } else if is_reserved && job.wants_back(record) {
+            transition.evict(OUTGROWN, "", "Its job needs quota again that it had given back");
         } else if let Some(step) = self.copy_from_job(job, record) {
             return Some(step);
         } else if job.is_suspended
@@ -182,17 +188,30 @@ impl Control {
     }
 }
 
+fn reclaimable(job: &JobRecord, record: &WorkloadRecord) -> Vec<ReclaimablePod> {
+    let sets = job.request.pod_sets.iter().enumerate().filter_map(|(index, set)| {
+        // A prebuilt Workload has its own names for a job's pod sets.
+        let own = match job.is_of_pods() {
+            true => record.spec.pod_sets.iter().find(|it| it.name == set.name),
+            false => record.spec.pod_sets.get(index),
+        }?;
+        let count = set.reclaimable.min(own.count).try_into().unwrap_or(i32::MAX);
+        (count > 0).then(|| ReclaimablePod { name: own.name.clone(), count })
+    });
+    sets.collect()
+}
+
 /// The counts never fall while the Workload holds quota.
 fn note_reclaimable(job: &JobRecord, record: &WorkloadRecord, transition: &mut Transition) {
-    for set in job.request.pod_sets.iter().filter(|set| set.reclaimable > 0) {
-        let Some(own) = record.spec.pod_sets.iter().find(|it| it.name == set.name) else {
-            continue;
-        };
-        let count = set.reclaimable.min(own.count).try_into().unwrap_or(i32::MAX);
-        let known = &mut transition.status.reclaimable_pods;
-        match known.iter_mut().find(|it| it.name == set.name) {
-            Some(known) => known.count = known.count.max(count),
-            None => known.push(ReclaimablePod { name: set.name.clone(), count }),
+    let (present, status) = (reclaimable(job, record), &mut transition.status);
+    if !status.is_true(QUOTA_RESERVED) {
+        status.reclaimable_pods = present;
+        return;
+    }
+    for set in present {
+        match status.reclaimable_pods.iter_mut().find(|it| it.name == set.name) {
+            Some(known) => known.count = known.count.max(set.count),
+            None => status.reclaimable_pods.push(set),
         }
     }
 }

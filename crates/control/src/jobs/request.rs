@@ -6,6 +6,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{EnvVar, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::annotations::MANAGED_BY;
+use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassKind, PriorityClassRef};
 use quotum_engine::Labels;
@@ -120,6 +122,13 @@ impl Control {
 }
 
 impl Request {
+    pub(super) fn managed_by(mut self, controller: Option<&str>) -> Self {
+        if controller == Some(MULTI_KUEUE) {
+            self.copied_annotations.insert(MANAGED_BY.into(), MULTI_KUEUE.into());
+        }
+        self
+    }
+
     pub fn gated_by(&self) -> Option<&str> {
         let gates = self.copied_annotations.get(annotations::ADMISSION_GATED_BY);
         gates.map(String::as_str).filter(|gates| !gates.is_empty())

@@ -32,7 +32,9 @@ impl Control {
         if let Some(parent) = job.parent.as_ref().filter(|_| workload.is_none()) {
             return self.hold_child(job, parent);
         }
-        let may_run = record.is_some_and(|it| it.may_run() && !it.is_finished() && job.matches(it));
+        let may_run = record.is_some_and(|it| {
+            it.may_run() && !it.is_finished() && job.matches(it) && !job.wants_back(it)
+        });
         if !job.is_suspended {
             return (!may_run).then(|| suspend(job, record));
         }

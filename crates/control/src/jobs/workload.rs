@@ -63,6 +63,16 @@ impl JobRecord {
                     && (was_started || is_prebuilt || is_same())
             })
     }
+
+    /// Whether it needs pods again whose quota it has given back, as a restarted JobSet does.
+    pub(super) fn wants_back(&self, workload: &WorkloadRecord) -> bool {
+        let mut sets = self.request.pod_sets.iter().zip(&workload.spec.pod_sets);
+        !self.is_of_pods()
+            && sets.any(|(ours, set)| {
+                let needed = workload.needed_count(set);
+                needed < set.count && ours.count.saturating_sub(ours.reclaimable) > needed
+            })
+    }
 }
 
 pub(super) fn admitted_count(workload: &WorkloadRecord) -> Option<u32> {

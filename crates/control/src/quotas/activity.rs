@@ -57,10 +57,12 @@ impl Quotas {
             }
         }
 
+        let unanswered = self.unsupported_check(checks_where(Some(false)).into_iter());
+        causes.extend(unanswered.map(|cause| ("AdmissionCheckInactive", cause)));
         causes.extend(self.misuses_of_multi_kueue(&queue.spec));
 
         // Under MultiKueue, pods are placed by the clusters that run them.
-        let places_pods = self.checks_run_by(&queue.spec, MULTI_KUEUE).is_empty();
+        let places_pods = !self.has_multi_kueue_check(&queue.spec);
         for flavor in flavor_names(&queue.spec).filter(|_| places_pods) {
             let topology = self.flavors.get(flavor).and_then(|(_, it)| it.topology_name.as_deref());
             if let Some(topology) = topology.filter(|name| !self.topologies.contains_key(*name)) {
@@ -72,6 +74,27 @@ impl Quotas {
         let reason = causes.first()?.0;
         let parts: Vec<_> = causes.into_iter().map(|(_, part)| part).collect();
         Some(Inactivity { reason, message: format!("{PREAMBLE}: {}.", parts.join(", ")) })
+    }
+
+    /// Says which of these checks, if any, belongs to a part of Kueue that quotum lacks.
+    pub(crate) fn unsupported_check<'a>(
+        &self,
+        mut names: impl Iterator<Item = &'a str>,
+    ) -> Option<String> {
+        names.find_map(|name| {
+            let feature = match &*self.checks.get(name)?.1.controller {
+                MULTI_KUEUE => "MultiKueue",
+                PROVISIONING_REQUEST => "ProvisioningRequest",
+                _ => return None,
+            };
+            Some(format!(
+                "AdmissionCheck {name} needs {feature}, which quotum does not support, so another controller has to answer it"
+            ))
+        })
+    }
+
+    pub(crate) fn has_multi_kueue_check(&self, spec: &ClusterQueueSpec) -> bool {
+        !self.checks_run_by(spec, MULTI_KUEUE).is_empty()
     }
 
     fn misuses_of_multi_kueue(&self, spec: &ClusterQueueSpec) -> Vec<(&'static str, String)> {

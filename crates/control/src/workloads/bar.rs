@@ -79,6 +79,8 @@ impl Control {
         spec.unsupported.map_or(Ok(()), |it| Err(Bar::Unsupported(it)))?;
         let claims_devices = spec.pod_sets.iter().any(|set| set.needs.claims_devices);
         unless(claims_devices, Bar::Unsupported("device claims"))?;
+        let is_stranded = spec.is_remote && !self.quotas.has_multi_kueue_check(&queue.spec);
+        unless(is_stranded, Bar::Unsupported("MultiKueue"))?;
 
         let requeue_at = status.requeue_state.as_ref().and_then(|it| it.requeue_at.as_ref());
         let until =

@@ -1,11 +1,30 @@
 //! Which admission checks a reservation has to pass.
 
-use quotum_api::kueue::{Admission, AdmissionCheckState, CheckState};
+use quotum_api::kueue::names::conditions::ADMITTED;
+use quotum_api::kueue::{Admission, AdmissionCheckState, CheckState, WorkloadStatus};
 
+use super::Transition;
 use crate::Control;
 use crate::conditions::Stamp;
 
+const UNSATISFIED: &str = "UnsatisfiedAdmissionChecks";
+
 impl Control {
+    pub(super) fn unanswered_check(&self, status: &WorkloadStatus) -> Option<String> {
+        let open = status.admission_checks.iter().filter(|it| it.state != CheckState::Ready);
+        self.quotas.unsupported_check(open.map(|it| &*it.name))
+    }
+
+    /// Such a check is left as it is, since some other controller may yet answer it.
+    pub(super) fn point_out_unsupported_checks(&self, transition: &mut Transition) {
+        let Some(cause) = self.unanswered_check(&transition.status) else { return };
+        let message = format!("The workload is not admitted: {cause}");
+        if transition.status.condition(ADMITTED).is_none_or(|it| it.message != message) {
+            transition.set(ADMITTED, false, UNSATISFIED, &message);
+            transition.warn(UNSATISFIED, &message);
+        }
+    }
+
     /// Sorted by name. States that are already known are kept.
     pub(super) fn checks_for(
         &self,

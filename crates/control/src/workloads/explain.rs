@@ -47,7 +47,10 @@ impl Control {
         match &record.bar {
             Some(bar) => Some(self.explain_bar(record, bar)),
             None if record.reservation().is_some() && !record.is_admitted() => {
-                let message = "quota is reserved, and admission checks have yet to pass".into();
+                let mut message = "quota is reserved, and admission checks have yet to pass".into();
+                if let Some(cause) = self.unanswered_check(&record.status) {
+                    message = format!("{message}: {cause}");
+                }
                 Some(Explanation { reason: Reason::Held, message })
             }
             None => self.explain_wait(record.id?),

@@ -56,6 +56,7 @@ impl Control {
             self.checks_for(&admission, &record.status.admission_checks, transition.stamp);
         self.reason_to_requeue(record).into_iter().for_each(|it| transition.requeue(it));
         transition.reserve(admission);
+        self.point_out_unsupported_checks(&mut transition);
         transition.admit_if_checks_pass();
         transition.apply()
     }
@@ -76,6 +77,7 @@ impl Control {
         } else {
             transition.status.admission_checks =
                 self.checks_for(admission, &record.status.admission_checks, transition.stamp);
+            self.point_out_unsupported_checks(&mut transition);
             transition.admit_if_checks_pass();
         }
         transition.patch()

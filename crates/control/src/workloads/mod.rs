@@ -19,4 +19,4 @@ pub(crate) use eviction::Eviction;
 pub use explain::{Explanation, Reason};
 pub use milestones::{Milestone, Reached};
 pub(crate) use record::{Owner, PodSetDigest, WorkloadRecord};
-pub(crate) use transitions::Transition;
+pub(crate) use transitions::{OUTGROWN, Transition};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference};
 use quotum_api::Kind;
+use quotum_api::annotations::MANAGED_BY;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
+use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{
     Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec,
@@ -84,6 +86,8 @@ pub(crate) struct SpecDigest {
     pub gated_by: Option<String>,
     /// What it needs that quotum does not do.
     pub unsupported: Option<&'static str>,
+    /// Its job leaves the running to MultiKueue.
+    pub is_remote: bool,
     pub pod_sets: Vec<PodSetDigest>,
     pub owner: Owner,
     pub owner_references: Box<[OwnerReference]>,
@@ -136,6 +140,7 @@ impl SpecDigest {
             max_execution_seconds: spec.maximum_execution_time_seconds,
             gated_by: gated_by.map(Into::into),
             unsupported,
+            is_remote: annotation(meta, MANAGED_BY) == Some(MULTI_KUEUE),
             pod_sets: pod_sets.collect(),
             owner,
             owner_references: owners.into(),
@@ -257,6 +262,13 @@ impl WorkloadRecord {
     /// Whether its job should be running.
     pub fn may_run(&self) -> bool {
         self.is_admitted() && self.spec.active && !self.is_evicted() && !self.meta.is_deleting
+    }
+
+    /// How many pods of a pod set may run on its reservation.
+    pub fn paid_count(&self, set: &PodSetDigest) -> u32 {
+        let Some(assignment) = self.assignment(&set.name) else { return 0 };
+        let admitted = assignment.count.and_then(|it| it.try_into().ok()).unwrap_or(set.count);
+        self.needed_count(set).min(admitted)
     }
 
     /// The pods of a pod set that still need quota.

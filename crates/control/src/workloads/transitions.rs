@@ -13,6 +13,8 @@ use crate::write::Step;
 use crate::{Change, Control, Name, Notice};
 
 pub(super) const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
+/// The reason for evicting a Workload whose job has come to need more than it pays for.
+pub(crate) const OUTGROWN: &str = "Outgrown";
 
 /// A status being edited.
 pub(crate) struct Transition<'a> {
@@ -37,6 +39,10 @@ impl Control {
 impl Transition<'_> {
     pub fn set(&mut self, type_: &str, truth: bool, reason: &str, message: &str) {
         self.stamp.set(&mut self.status.conditions, type_, truth, reason, message);
+    }
+
+    pub fn warn(&mut self, reason: &str, message: &str) {
+        self.notices.push(self.record.meta.warning(self.name.key(Kind::Workload), reason, message));
     }
 
     pub fn announce(&mut self, reason: &str, message: impl Into<String>) {
@@ -90,7 +96,7 @@ impl Transition<'_> {
     /// The first of three writes: then `spec.active` is turned off, and the Workload evicted.
     pub fn deactivate(&mut self, cause: &str, event: &str, message: &str) {
         self.set(DEACTIVATION_TARGET, true, cause, message);
-        self.notices.push(self.record.meta.warning(self.name.key(Kind::Workload), event, message));
+        self.warn(event, message);
     }
 
     pub fn evict_as_inactive(&mut self) {
@@ -158,7 +164,7 @@ impl Transition<'_> {
         if evicted.reason.ends_with(TIME_EXCEEDED) {
             self.status.accumulated_past_execution_time_seconds = None;
         }
-        let at_once = matches!(&*evicted.reason, "Preempted" | "NodeFailures");
+        let at_once = matches!(&*evicted.reason, "Preempted" | "NodeFailures" | OUTGROWN);
         self.set(REQUEUED, at_once, &evicted.reason, &evicted.message);
     }
 

@@ -14,6 +14,7 @@ mod lost_nodes;
 mod pods;
 mod recorded;
 mod requests;
+mod reservations;
 mod statuses;
 mod topology;
 mod traces;

@@ -5,21 +5,21 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 use crate::kinds::{queued, template};
 
-fn pod(name: &str, gpus: i64) -> Doc {
+pub fn pod(name: &str, gpus: i64) -> Doc {
     queued("v1", "Pod", name, pod_spec(json!({GPU: gpus})))
 }
 
-fn member(name: &str, total: &str, gpus: i64) -> Doc {
+pub fn member(name: &str, total: &str, gpus: i64) -> Doc {
     (pod(name, gpus).with(json!({"metadata": {"labels": {"kueue.x-k8s.io/pod-group-name": "g"}}})))
         .annotated("kueue.x-k8s.io/pod-group-total-count", total)
 }
 
-fn all(cluster: &Cluster, kind: &str) -> Vec<Value> {
+pub fn all(cluster: &Cluster, kind: &str) -> Vec<Value> {
     cluster.objects().into_iter().filter(|it| it["kind"] == kind).collect()
 }
 
 /// Each pod's name, with `+` if it runs, `?` if it is gated, and `.` if it has succeeded.
-fn pods(cluster: &Cluster) -> String {
+pub fn pods(cluster: &Cluster) -> String {
     let pods = all(cluster, "Pod").into_iter().map(|pod| {
         let mark = match pod["status"]["phase"].as_str() {
             Some("Running") => "+",

@@ -1,0 +1,97 @@
+//! Keeping the Workload of a StatefulSet, or of a LeaderWorkerSet's replica, at its server's size.
+
+use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
+use serde_json::json;
+
+use crate::jobs::JobRecord;
+use crate::workloads::{OUTGROWN, WorkloadRecord};
+use crate::write::Step;
+use crate::{Change, Control, Name};
+
+const ON_HOLD: &str = "OnHold";
+
+impl Control {
+    /// A server with no replicas keeps its Workload, on hold and without quota. So does one that has
+    /// outgrown its reservation, until the Workload has its new size.
+    pub(super) fn follow_server(
+        &self,
+        name: &Name,
+        record: &WorkloadRecord,
+        job: &JobRecord,
+    ) -> Option<Step> {
+        let is_on_hold =
+            record.status.condition(QUOTA_RESERVED).is_some_and(|it| it.reason == ON_HOLD);
+        let mut transition = self.transition(name, record);
+        if has_no_replicas(job) {
+            (!is_on_hold && self.has_stopped(name, job))
+                .then(|| transition.unreserve(ON_HOLD, "It has no replicas"))?;
+        } else if record.reservation().is_none() {
+            if let Some(step) = update(job, record) {
+                return Some(step);
+            }
+            is_on_hold.then(|| transition.unreserve("Pending", "Its size has changed"))?;
+        } else if !self.has_outgrown(name, job, record) {
+            return self.shrink(name, job, record);
+        } else if !record.is_evicted() {
+            transition.evict(OUTGROWN, "", "Its server needs more than it was admitted with");
+        } else {
+            self.has_stopped(name, job).then(|| transition.release())?;
+            transition.set(QUOTA_RESERVED, false, ON_HOLD, "Its size is changing");
+        }
+        transition.patch()
+    }
+
+    /// A changed template counts only once a pod has been made from it.
+    pub(super) fn has_outgrown(
+        &self,
+        name: &Name,
+        job: &JobRecord,
+        record: &WorkloadRecord,
+    ) -> bool {
+        let (ours, theirs) = (&job.request.pod_sets, &record.spec.pod_sets);
+        let pairs = || ours.iter().zip(theirs);
+        let is_reshaped = ours.len() != theirs.len()
+            || pairs().any(|(ours, set)| ours.needs.resources != set.needs.resources);
+        job.request.flaw.is_none()
+            && (pairs().any(|(ours, set)| ours.count > record.paid_count(set))
+                || (is_reshaped && self.groups.gated_pods(name).next().is_some()))
+    }
+
+    /// Gives back the quota of replicas that are no longer wanted, once they have stopped.
+    fn shrink(&self, name: &Name, job: &JobRecord, record: &WorkloadRecord) -> Option<Step> {
+        let sets = job.request.pod_sets.iter().zip(&record.spec.pod_sets).enumerate();
+        let smaller = sets.filter(|(_, (ours, set))| {
+            let present = self.groups.members(name).filter(|(_, pod)| {
+                (pod.is_waiting() || pod.is_active(self.now))
+                    && pod.pod_set(record).is_some_and(|it| it.name == set.name)
+            });
+            ours.count < set.count && present.count() <= ours.count as usize
+        });
+        let operations = smaller.map(|(index, (ours, _))| {
+            json!({"op": "add", "path": format!("/spec/podSets/{index}/count"), "value": ours.count})
+        });
+        let operations: Vec<_> = operations.collect();
+        (!operations.is_empty() && job.request.flaw.is_none())
+            .then(|| Change::Operations(operations).into())
+    }
+}
+
+pub(super) fn has_no_replicas(job: &JobRecord) -> bool {
+    job.request.flaw.is_none() && job.request.pod_sets.iter().all(|set| set.count == 0)
+}
+
+/// For a Workload that holds no quota.
+fn update(job: &JobRecord, record: &WorkloadRecord) -> Option<Step> {
+    let request = Some(&job.request).filter(|it| it.flaw.is_none())?;
+    let ours = request.pod_sets.iter().map(|set| (set.count, &set.needs.resources));
+    let theirs = record.spec.pod_sets.iter().map(|set| (set.count, &set.needs.resources));
+    (ours.ne(theirs) || request.max_execution_seconds != record.spec.max_execution_seconds).then(
+        || {
+            let spec = json!({
+                "podSets": request.written_pod_sets(),
+                "maximumExecutionTimeSeconds": request.max_execution_seconds,
+            });
+            Change::Patch(json!({"spec": spec})).into()
+        },
+    )
+}

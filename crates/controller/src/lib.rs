@@ -12,6 +12,7 @@ mod lease;
 mod managed_fields;
 mod metrics;
 mod parts;
+mod remote;
 mod settings;
 mod visibility;
 mod watch;
@@ -33,6 +34,7 @@ use admission::Admission;
 pub use api_server::ApiServer;
 use health::Health;
 use lease::Lease;
+pub use remote::Remote;
 pub use settings::listen;
 pub use watch::{News, Watches};
 

@@ -1,0 +1,96 @@
+//! A cluster as a command sees it: one list, and no watch.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use quotum_api::Kind;
+use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::api_server::{self, ApiServer, Call, Failure, collection};
+
+const PAGE_SIZE: usize = 500;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Remote {
+    api: ApiServer,
+    runtime: Runtime,
+}
+
+impl Remote {
+    /// Without either, the usual kubeconfig is used.
+    pub fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
+        let runtime = crate::runtime()?;
+        let api = runtime.block_on(async {
+            let api = ApiServer::new(api_server::find(kubeconfig, context).await?)?;
+            api.greet().await.map(|()| api)
+        })?;
+        Ok(Self { api, runtime })
+    }
+
+    /// A `v1` `List` that `quotum_input` loads as a snapshot. It takes only the right to list. A kind
+    /// without a CRD has no objects, and `namespace` narrows the kinds that have one.
+    pub fn list(&self, kinds: &[Kind], namespace: Option<&str>) -> Result<Value> {
+        let mut items = Vec::new();
+        for kind in kinds {
+            let namespace = namespace.filter(|_| kind.is_namespaced()).unwrap_or_default();
+            let listed = self.runtime.block_on(self.list_kind(*kind, namespace));
+            items.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
+        }
+        let metadata = json!({"annotations": {SNAPSHOT_TAKEN_AT: Timestamp::now().to_string()}});
+        Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
+    }
+
+    /// A merge patch that names its object, as a manifest does.
+    pub fn patch(&self, kind: Kind, patch: &Value) -> Result<()> {
+        let [namespace, name] =
+            ["namespace", "name"].map(|it| patch["metadata"][it].as_str().unwrap_or_default());
+        let path = format!("{}/{name}", collection(kind, namespace));
+        let call = Call {
+            content_type: "application/merge-patch+json",
+            ..Call::with_body(Method::PATCH, path, patch)
+        };
+        let answer = self.runtime.block_on(self.api.bytes(call, PATIENCE));
+        answer.map(drop).with_context(|| format!("cannot change {kind} {name}"))
+    }
+
+    /// At the newest version that is served, since the cluster may run an older Kueue.
+    async fn list_kind(&self, kind: Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
+        let older = kind.versions().iter().copied().skip(1);
+        for version in [kind.version()].into_iter().chain(older) {
+            let api_version = kind.api_version().replace(kind.version(), version);
+            let path = collection(kind, namespace).replacen(kind.api_version(), &api_version, 1);
+            match self.list_pages(kind, &api_version, &path).await {
+                Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {}
+                listed => return listed,
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    async fn list_pages(
+        &self,
+        kind: Kind,
+        api_version: &str,
+        path: &str,
+    ) -> Result<Vec<Value>, Failure> {
+        let (mut items, mut token) = (Vec::new(), String::new());
+        loop {
+            let call = Call::get(format!("{path}?limit={PAGE_SIZE}&continue={token}"));
+            let mut page: Value = self.api.call(call, PATIENCE).await?;
+            for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
+                let fields = json!({"apiVersion": api_version, "kind": kind.name(), "metadata": {"managedFields": null}});
+                json_patch::merge(item, &fields);
+                items.push(item.take());
+            }
+            token = page["metadata"]["continue"].as_str().unwrap_or_default().into();
+            if token.is_empty() {
+                return Ok(items);
+            }
+        }
+    }
+}

@@ -38,6 +38,7 @@ mod workloads;
 mod write;
 
 pub use amounts::{is_gpu, to_amount, to_quantity};
+pub use ceilings::CeilingLabel;
 pub use census::{Census, Count};
 pub use control::Control;
 pub use fleet::is_virtual as is_virtual_node;

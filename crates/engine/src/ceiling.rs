@@ -81,6 +81,10 @@ impl Engine {
         CeilingId(self.room.ceilings.0.len() as u32 - 1)
     }
 
+    pub fn ceiling(&self, id: CeilingId) -> Ceiling {
+        self.room.ceilings.0[id.0 as usize].ceiling
+    }
+
     pub fn set_ceiling(&mut self, id: CeilingId, new: Ceiling) {
         if std::mem::replace(&mut self.room.ceilings.0[id.0 as usize].ceiling, new) != new {
             self.wake_under(&[(id, 0)]);

@@ -22,6 +22,7 @@ mod schedule;
 mod shape;
 mod spec;
 mod wait;
+mod what_if;
 mod workload;
 
 pub use ceiling::{Ceiling, CeilingId, Draw, Overdraw};

@@ -13,6 +13,8 @@ pub struct Balance {
     pub pair: Pair,
     pub quota: Amount,
     pub usage: Amount,
+    /// The part of the quota that it never lends.
+    pub kept: Amount,
 }
 
 impl Engine {
@@ -60,7 +62,12 @@ impl Engine {
 
     pub fn balances(&self, id: AccountId) -> impl Iterator<Item = Balance> {
         let cells = self.room.ledger.cells(id).iter();
-        cells.map(|cell| Balance { pair: cell.pair, quota: cell.quota, usage: cell.usage })
+        cells.map(|cell| Balance {
+            pair: cell.pair,
+            quota: cell.quota,
+            usage: cell.usage,
+            kept: cell.kept,
+        })
     }
 
     /// Every nominal quota that a queue or a cohort declares.

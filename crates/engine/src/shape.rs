@@ -90,7 +90,7 @@ impl Shape {
         }))
     }
 
-    pub(crate) fn lane(&self) -> u32 {
+    pub fn lane(&self) -> u32 {
         self.0.lane
     }
 

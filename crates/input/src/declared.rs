@@ -14,6 +14,8 @@ pub(crate) struct Declared<'a> {
     /// By kind, then namespace, which is empty for kinds that have none.
     names: BTreeMap<Kind, BTreeMap<String, BTreeSet<String>>>,
     priorities: BTreeMap<(Kind, String), i32>,
+    /// There are no manifests, and a trace may name any queue.
+    pub is_open: bool,
     unread_words: HashSet<&'a str>,
 }
 

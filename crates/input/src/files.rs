@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use flate2::read::MultiGzDecoder;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::diagnostics::{Diagnostic, Diagnostics};
@@ -96,7 +97,10 @@ fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     if size > MAX_FILE_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    read_bounded(file, size as usize)
+    match path.extension().is_some_and(|it| it == "gz") {
+        true => read_bounded(MultiGzDecoder::new(file), 0),
+        false => read_bounded(file, size as usize),
+    }
 }
 
 /// A pipe has no size to check, so this stops one byte past the limit.

@@ -18,11 +18,12 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use quotum_api::config::Configuration;
 
-pub use diagnostics::Diagnostics;
+use declared::Declared;
+pub use diagnostics::{Diagnostics, Finding};
 pub use files::fingerprint;
-pub use manifests::Manifest;
+pub use manifests::{Manifest, Origin};
 use source::Source;
-pub use trace::{Demand, QueueRef, Row, Trace};
+pub use trace::{ColumnRule, Demand, QueueRef, Row, Trace};
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -36,18 +37,52 @@ pub struct Scenario {
     pub configuration: Option<Configuration>,
     /// Every usable object but the configuration, in input order.
     pub manifests: Vec<Manifest>,
+    /// What is proposed, for a question about a change.
+    pub change: Vec<Manifest>,
+    pub changed_configuration: Option<Configuration>,
     pub trace: Trace,
     /// When the input was taken from a cluster, if it was.
     pub snapshot_time: Option<Timestamp>,
 }
 
-/// Reads files, and standard input for `-`. A folder of manifests is read recursively.
+/// What a command is given. Paths are files, or `-` for standard input; those of manifests may be
+/// folders, which are read recursively.
+#[derive(Clone, Copy, Default)]
+pub struct Inputs<'a> {
+    /// The objects of a cluster, which come before the manifests.
+    pub listed: Option<&'a str>,
+    pub manifests: &'a [PathBuf],
+    pub change: &'a [PathBuf],
+    /// With nothing else, they may name any queue.
+    pub traces: &'a [PathBuf],
+    pub columns: &'a [ColumnRule],
+}
+
+impl Inputs<'_> {
+    pub fn load(self) -> Loaded {
+        let mut diagnostics = Diagnostics::default();
+        let listed = self
+            .listed
+            .and_then(|it| Source::decode("<cluster>".into(), it.as_bytes(), &mut diagnostics));
+        let mut read = |paths| {
+            files::read_all(&files::find_manifests(paths, &mut diagnostics), &mut diagnostics)
+        };
+        let mut sources: Vec<_> = listed.into_iter().chain(read(self.manifests)).collect();
+        let present = sources.len();
+        sources.extend(read(self.change));
+        let traces = files::read_all(self.traces, &mut diagnostics);
+        if self.listed.is_none() && self.manifests.is_empty() {
+            let mut declared = Declared::new();
+            declared.is_open = true;
+            let trace = trace::read(&traces, self.columns, &declared, &mut diagnostics);
+            return Loaded { scenario: Scenario { trace, ..Scenario::default() }, diagnostics };
+        }
+        load_sources(&sources, present, &traces, self.columns, diagnostics)
+    }
+}
+
 pub fn load(manifests: &[PathBuf], traces: &[PathBuf]) -> Loaded {
-    let mut diagnostics = Diagnostics::default();
-    let manifests = files::find_manifests(manifests, &mut diagnostics);
-    let manifests = files::read_all(&manifests, &mut diagnostics);
-    let traces = files::read_all(traces, &mut diagnostics);
-    load_sources(&manifests, &traces, diagnostics)
+    Inputs { manifests, traces, ..Inputs::default() }.load()
 }
 
 /// Reads inputs that are already in memory, each given as its name and its text.
@@ -58,11 +93,18 @@ pub fn load_text(manifests: &[(&str, &str)], traces: &[(&str, &str)]) -> Loaded 
     };
     let manifests: Vec<_> = manifests.iter().filter_map(&mut decode).collect();
     let traces: Vec<_> = traces.iter().filter_map(&mut decode).collect();
-    load_sources(&manifests, &traces, diagnostics)
+    load_sources(&manifests, manifests.len(), &traces, &[], diagnostics)
 }
 
-fn load_sources(manifests: &[Source], traces: &[Source], mut diagnostics: Diagnostics) -> Loaded {
-    let (scenario, declared) = manifests::read(manifests, &mut diagnostics);
-    let trace = trace::read(traces, &declared, &mut diagnostics);
+/// The sources after the first `present` are the change.
+fn load_sources(
+    manifests: &[Source],
+    present: usize,
+    traces: &[Source],
+    columns: &[ColumnRule],
+    mut diagnostics: Diagnostics,
+) -> Loaded {
+    let (scenario, declared) = manifests::read(manifests, present, &mut diagnostics);
+    let trace = trace::read(traces, columns, &declared, &mut diagnostics);
     Loaded { scenario: Scenario { trace, ..scenario }, diagnostics }
 }

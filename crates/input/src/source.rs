@@ -46,7 +46,7 @@ impl Source {
         diagnostics.push(
             Diagnostic::error("this is not UTF-8 text")
                 .at(source.at(offset..offset))
-                .hint("save the file as UTF-8, and unpack it if it is compressed"),
+                .hint("save the file as UTF-8, and unpack it if it is compressed, unless it is gzip and named *.gz"),
         );
         None
     }

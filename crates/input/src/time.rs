@@ -30,16 +30,27 @@ pub(crate) fn duration(text: &str) -> Result<SignedDuration, Refusal> {
     within_limits(quotum_api::duration::parse(text).map_err(|_| NOT_A_DURATION)?)
 }
 
-/// Seconds, or a duration with its unit, to the nearest millisecond.
+/// Seconds, `[DAYS-]HH:MM:SS` or a duration with its unit, to the nearest millisecond.
 pub(crate) fn milliseconds(text: &str) -> Result<i64, Refusal> {
     let time = match text.parse::<f64>() {
         // Within the limits, an `f64` is far finer than a millisecond.
         Ok(seconds) if seconds.is_finite() => {
             within_limits(SignedDuration::from_millis((seconds * 1000.0).round() as i64))?
         }
-        _ => duration(text)?,
+        _ => clock(text).map_or_else(|| duration(text), within_limits)?,
     };
     Ok(time.as_secs() * 1000 + i64::from((time.subsec_micros() + 500) / 1000))
+}
+
+fn clock(text: &str) -> Option<SignedDuration> {
+    let (days, rest) = text.split_once('-').unwrap_or(("0", text));
+    let parts: Vec<_> = [days]
+        .into_iter()
+        .chain(rest.split(':'))
+        .map(|it| it.parse::<u32>().ok().map(i64::from))
+        .collect::<Option<_>>()?;
+    let [days, hours, minutes, seconds] = parts[..] else { return None };
+    Some(SignedDuration::from_secs(((days * 24 + hours) * 60 + minutes) * 60 + seconds))
 }
 
 fn within_limits(time: SignedDuration) -> Result<SignedDuration, Refusal> {

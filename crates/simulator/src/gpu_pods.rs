@@ -63,6 +63,14 @@ impl GpuPods {
         stage.meter.unqueued.finished += u64::from(self.fates.remove(key).is_some());
     }
 
+    pub fn running(&self) -> impl Iterator<Item = &Key> {
+        self.fates.iter().filter(|(_, it)| matches!(it, Fate::Started)).map(|(key, _)| key)
+    }
+
+    pub fn refusal(&self, key: &Key) -> Option<&str> {
+        if let Fate::Refused(why) = self.fates.get(key)? { Some(why) } else { None }
+    }
+
     pub fn unfinished(&self, control: &Control) -> impl Iterator<Item = Unfinished> {
         let present = self
             .fates

@@ -19,4 +19,5 @@ mod statuses;
 mod store;
 mod summary;
 
-pub use simulation::{Error, Simulation};
+pub use owners::Assumption;
+pub use simulation::{Error, Forecast, Simulation, Standing};

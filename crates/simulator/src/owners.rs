@@ -1,5 +1,7 @@
 //! Stand-ins for the controller of each kind of job, and for whoever owns a Workload that has none.
 
+mod what_if;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
@@ -16,6 +18,7 @@ use crate::scheduler::{Job, Scheduler};
 use crate::statuses::{self, Progress, true_condition};
 use crate::store::Store;
 use crate::summary::Unfinished;
+pub use what_if::Assumption;
 
 #[derive(Clone, Copy, Default)]
 pub struct Pace {
@@ -42,6 +45,10 @@ struct Task {
     due: Option<Millis>,
     submitted: Millis,
     has_started: bool,
+    /// When it last started, and how many times anything had by then.
+    start: (Millis, u64),
+    /// What its run time rests on.
+    assumption: Assumption,
     /// It was deleted, and is already counted as such.
     is_written_off: bool,
     /// It is the Workload of some pods. They do the running, and it is only measured.
@@ -300,6 +307,7 @@ impl Owners {
                 stage.meter.of(run.queue).waits.push((since - task.submitted).max(0));
             }
         }
+        task.start = (since, self.progress);
         let due = task.pace.runs_for.map(|length| clock.now.max(since + length));
         if task.is_of_pods {
             let pods: Vec<_> = control.pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();

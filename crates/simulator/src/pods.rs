@@ -60,6 +60,30 @@ impl Pods {
         }
     }
 
+    /// For a pod that has no run time. A server's pods never end.
+    pub fn assume_run_time(&mut self, key: &Key, length: Millis, stage: &mut Stage) -> bool {
+        let is_open = !self.makers.contains_key(key) && self.pace_of(key).runs_for.is_none();
+        if is_open {
+            self.paces.entry(key.clone()).or_default().runs_for = Some(length);
+            if stage.store.get(key).is_some_and(|pod| pod["status"]["phase"] == "Running") {
+                self.run(key, stage);
+            }
+        }
+        is_open
+    }
+
+    pub fn has_run_time(&self, key: &Key) -> bool {
+        self.pace_of(key).runs_for.is_some()
+    }
+
+    pub fn stop_at_once(&mut self, stage: &Stage) {
+        self.paces.values_mut().for_each(|it| it.stops_in = 0);
+        let is_stopping = |key: &&Key| !stage.store.get(key).is_some_and(is_live);
+        for key in self.due.keys().filter(is_stopping).cloned().collect::<Vec<_>>() {
+            self.set_timer(&key, Some(stage.clock.now));
+        }
+    }
+
     pub fn next_timer(&self) -> Option<Millis> {
         self.timers.first().map(|(at, _)| *at)
     }

@@ -197,6 +197,17 @@ impl Rows {
         Some(())
     }
 
+    pub fn drop_unsubmitted(&mut self) {
+        self.trace.rows.truncate(self.submitted);
+    }
+
+    /// With when each started.
+    pub fn running(&self) -> impl Iterator<Item = (String, Millis)> {
+        self.live.values().filter_map(|it| {
+            Some((self.trace.name(&self.trace.rows[it.row]).into(), it.run?.since))
+        })
+    }
+
     pub fn unfinished(
         &self,
         control: &mut Control,

@@ -1,5 +1,7 @@
 //! The event loop.
 
+mod what_if;
+
 use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
@@ -8,7 +10,7 @@ use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
 use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Write, Writes};
 use quotum_engine::{Decision, QueueId};
-use quotum_input::Scenario;
+use quotum_input::{Manifest, Scenario};
 use quotum_views::Summary;
 use serde_json::Value;
 
@@ -24,7 +26,11 @@ use crate::scheduler::{Job, Scheduler};
 use crate::script::{self, Action, Cue};
 use crate::store::Store;
 use crate::summary::{Leftovers, summarise};
+use what_if::Question;
+pub use what_if::{Forecast, Standing};
 
+/// When a proposed change is due, until it is given a time.
+const UNSCHEDULED: SignedDuration = SignedDuration::from_hours(10_000_000);
 /// 2026-01-01T00:00:00Z.
 const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 /// Far more than any object needs between two decisions.
@@ -64,12 +70,19 @@ pub struct Simulation {
     idle_alarms: (u64, usize),
     /// In this instant.
     objects_changed: bool,
+    question: Question,
 }
 
 impl Simulation {
     /// Without a `start`, time starts at the snapshot, else at the trace's first date.
     pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
-        let Scenario { configuration, manifests, trace, snapshot_time, .. } = scenario;
+        let Scenario { configuration, mut manifests, change, trace, snapshot_time, .. } = scenario;
+        let last_manifest = manifests.iter().map(|it| millis(it.at)).max().unwrap_or(0);
+        manifests.extend(change.into_iter().map(|it| Manifest {
+            at: UNSCHEDULED,
+            delete_at: it.delete_at.map(|_| UNSCHEDULED),
+            ..it
+        }));
         let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
         let mut control =
             Control::new(configuration.unwrap_or_else(Configuration::with_every_kind), start);
@@ -79,15 +92,29 @@ impl Simulation {
         meter.first_submission =
             jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
         let mut scheduler = Scheduler::default();
-        scheduler.has_nodes = manifests.iter().any(parts::brings_nodes);
+        let brings_nodes = |is_change| {
+            manifests
+                .iter()
+                .any(|it| (it.at == UNSCHEDULED) == is_change && parts::brings_nodes(it))
+        };
+        scheduler.has_nodes = brings_nodes(false);
+        let change_brings_nodes = brings_nodes(true);
         let parts = parts::for_input(&manifests, control.configuration(), start);
         let mut owners = Owners::default();
         owners.pods.have_gpu_quota = manifests.iter().any(|it| it.kind == Kind::GpuResourceQuota);
         let admits = owners.pods.have_gpu_quota
             || manifests.iter().any(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Workload));
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
-        let cues = script::cues(manifests, control.configuration(), owners.pods.have_gpu_quota);
+        let mut cues = script::cues(manifests, control.configuration(), owners.pods.have_gpu_quota);
+        let change = cues.split_off(cues.partition_point(|it| it.at < millis(UNSCHEDULED)));
         Self {
+            question: Question {
+                is_snapshot: snapshot_time.is_some(),
+                last_manifest,
+                change,
+                change_brings_nodes,
+                ..Question::default()
+            },
             clock: Clock { start, now: 0 },
             control,
             parts,
@@ -157,7 +184,7 @@ impl Simulation {
     /// never gets nodes. Unless the run has an end, that counts only while it leads somewhere.
     fn next_event(&mut self, has_end: bool) -> Option<Millis> {
         let events = [
-            (!self.has_begun).then_some(0),
+            (!self.has_begun || self.question.is_undecided).then_some(self.clock.now),
             self.cues.front().map(|cue| cue.at),
             self.rows.next_submission(),
             self.rows.next_ending(),
@@ -190,6 +217,12 @@ impl Simulation {
 
     /// One instant: jobs end, then input arrives, and only then is anything decided.
     fn play(&mut self, at: Millis) -> Result<(), Error> {
+        self.arrive(at)?;
+        self.question.is_undecided = false;
+        self.settle()
+    }
+
+    fn arrive(&mut self, at: Millis) -> Result<(), Error> {
         self.advance(at);
         let (_, rows, mut stage) = self.backstage();
         rows.finish_due(&mut stage);
@@ -227,7 +260,7 @@ impl Simulation {
             rows.mend(&mut stage);
         }
         self.rows.submit_due(&mut self.control, self.clock);
-        self.settle()
+        Ok(())
     }
 
     fn apply(&mut self, key: Key, document: Value, pace: Pace) -> Result<(), Error> {
@@ -284,6 +317,7 @@ impl Simulation {
         while self.control.decision_due() {
             let mut decisions = std::mem::take(&mut self.decisions);
             self.control.decide(&mut decisions);
+            self.question.note(&decisions, &self.control);
             let (_, rows, mut stage) = self.backstage();
             decisions.drain(..).for_each(|decision| _ = rows.carry_out(decision, &mut stage));
             self.decisions = decisions;
@@ -299,7 +333,7 @@ impl Simulation {
                 .get_or_insert_default()
                 .set(stranded as f64 / 1000.0, self.clock.now);
         }
-        if std::mem::take(&mut self.objects_changed) {
+        if std::mem::take(&mut self.objects_changed) && !self.question.is_forecast {
             self.report()?;
             self.queues.extend(self.control.queues());
             for queue in &self.queues {

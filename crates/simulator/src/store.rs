@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
 use quotum_api::mokka::names::{INVENTORY_FINALIZER, RACK_FINALIZER};
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Key};
+use quotum_control::{Change, Key, Name};
 use serde_json::{Value, json};
 
 use crate::clock::Clock;
@@ -46,6 +46,15 @@ impl Store {
 
     pub fn get(&self, key: &Key) -> Option<&Value> {
         self.objects.get(key).or_else(|| self.packed.get(key).map(Packed::open))
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
+        let packed =
+            self.packed.iter().filter(|(key, _)| PACKED_KINDS.contains(&kind) && key.kind == kind);
+        let mut packed: Vec<_> = packed.map(|(key, it)| (key, it.open())).collect();
+        packed.sort_unstable_by_key(|(key, _)| *key);
+        let plain = self.objects.range(Name::global("").key(kind)..);
+        plain.take_while(move |(key, _)| key.kind == kind).chain(packed)
     }
 
     pub fn contains(&self, key: &Key) -> bool {

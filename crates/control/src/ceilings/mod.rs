@@ -70,30 +70,40 @@ impl Ceilings {
     }
 
     pub fn describe(&self, Overdraw { id, request, used, limit, .. }: &Overdraw) -> String {
-        let amounts = [*request, *used, *limit];
-        let (what, quota, [request, used, limit]) = match &self.ids.subjects[id] {
+        let label = self.label(*id);
+        let [request, used, limit] = [request, used, limit].map(|it| to_quantity(&label.unit, *it));
+        let CeilingLabel { quota, measure, .. } = label;
+        format!(
+            "insufficient namespace quota for {measure} in {quota}, {request} needed with {used} of {limit} in use"
+        )
+    }
+
+    fn label(&self, id: CeilingId) -> CeilingLabel {
+        match &self.ids.subjects[&id] {
             Subject::Gpus(namespace, measure) => {
                 let name =
                     self.books.rules.ceiling(namespace, *measure).map_or("", |(_, name)| name);
-                (
-                    measure.name(),
-                    format!("GPUResourceQuota {namespace}/{name}"),
-                    amounts.map(|it| measure.quantity(it)),
-                )
+                let unit = [TFLOPS, VRAM, TFLOPS, VRAM, "pods"][*measure as usize].into();
+                CeilingLabel {
+                    quota: Name::new(namespace, name).key(Kind::GpuResourceQuota),
+                    measure: measure.name().into(),
+                    unit,
+                }
             }
             Subject::Core(name, key) => {
-                let resource = Footprint::resource_of(key).unwrap_or(key);
-                (
-                    &**key,
-                    format!("ResourceQuota {name}"),
-                    amounts.map(|it| to_quantity(resource, it)),
-                )
+                let unit = Footprint::resource_of(key).unwrap_or(key).into();
+                CeilingLabel { quota: name.key(Kind::ResourceQuota), measure: key.clone(), unit }
             }
-        };
-        format!(
-            "insufficient namespace quota for {what} in {quota}, {request} needed with {used} of {limit} in use"
-        )
+        }
     }
+}
+
+pub struct CeilingLabel {
+    pub quota: Key,
+    /// As the quota calls it.
+    pub measure: String,
+    /// The resource in whose terms its amounts are.
+    pub unit: String,
 }
 
 impl Control {
@@ -176,6 +186,10 @@ impl Control {
     pub fn gpu_rules(&mut self) -> &Arc<Rules> {
         self.review_ceilings();
         &self.ceilings.books.rules
+    }
+
+    pub fn ceiling_label(&self, id: CeilingId) -> CeilingLabel {
+        self.ceilings.label(id)
     }
 
     pub fn gpu_quotas(&self) -> impl Iterator<Item = QuotaFigures<'_>> {

@@ -1,5 +1,7 @@
 //! For whoever plays the owner of a Workload that has no Job.
 
+use quotum_api::Kind;
+use quotum_engine::WorkloadId;
 use serde_json::Value;
 
 use super::Transition;
@@ -24,6 +26,28 @@ impl Control {
     /// The engine's view of a Workload that has not finished.
     pub fn standing(&self, name: &Name) -> Option<&quotum_engine::Workload> {
         self.engine.workload(self.workloads.get(name)?.id?)
+    }
+
+    pub fn id_of(&self, workload: &Name) -> Option<WorkloadId> {
+        self.workloads.get(workload)?.id
+    }
+
+    pub fn job_of_id(&self, id: WorkloadId) -> Option<Name> {
+        self.workload_by_id.get(&id).map(|it| self.job_name(it))
+    }
+
+    /// What a Workload is for: its job, its server or its one pod, or else itself.
+    pub fn job_name(&self, workload: &Name) -> Name {
+        let owners = self.workloads.get(workload).map_or(&[][..], |it| &it.spec.owner_references);
+        match owners {
+            [owner] if owner.kind != Kind::Pod.name() || owner.controller == Some(true) => {
+                workload.sibling(&owner.name)
+            }
+            _ => owners
+                .iter()
+                .find(|it| it.controller == Some(true))
+                .map_or_else(|| workload.clone(), |it| workload.sibling(&it.name)),
+        }
     }
 
     /// Whether its pods should be running.

@@ -32,7 +32,7 @@ pub(crate) struct Cell {
     /// Its own quota, plus what its children lend.
     pub quota: Amount,
     /// The part of the quota that it never lends.
-    kept: Amount,
+    pub kept: Amount,
     pub borrowing_limit: Amount,
     /// For a cohort, what its children use beyond what they keep.
     pub usage: Amount,
@@ -144,6 +144,17 @@ impl Ledger {
         let Some(parent) = self.parent(account) else { return cell.quota - cell.usage };
         let allowed = cell.quota - cell.kept - cell.shared_usage() + cell.borrowing_limit;
         cell.unused_kept() + allowed.min(self.headroom(parent, pair))
+    }
+
+    /// The account whose own limit leaves a queue the least: one that may borrow no more, or the root.
+    pub fn binding(&self, queue: QueueId, pair: Pair) -> AccountId {
+        let binds = |account: &AccountId| {
+            let cell = self.cell(*account, pair);
+            self.parent(*account).is_none_or(|parent| {
+                self.headroom(*account, pair) - cell.unused_kept() < self.headroom(parent, pair)
+            })
+        };
+        self.path(queue).find(binds).unwrap_or(queue)
     }
 
     /// What an account could be given if nothing ran.

@@ -28,6 +28,10 @@ impl Ledger {
         self.accounts.iter().flat_map(|account| &account.declared.quotas)
     }
 
+    pub fn quotas_of(&self, account: AccountId) -> &[(Pair, Quota)] {
+        &self.accounts[account.index()].declared.quotas
+    }
+
     /// Redefines an account. Returns every account whose tree this touched.
     pub fn declare(
         &mut self,

@@ -2,6 +2,7 @@
 
 mod render;
 
+use crate::Origin;
 use crate::limits::MAX_SHOWN;
 use crate::source::{Location, Span};
 use render::Printable;
@@ -13,6 +14,14 @@ pub struct Diagnostics {
     errors: usize,
     warnings: usize,
     sources: usize,
+}
+
+/// A message as data.
+pub struct Finding {
+    pub is_error: bool,
+    pub origin: Option<Origin>,
+    pub message: String,
+    pub hint: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +61,11 @@ impl Diagnostics {
             }
         }
         paragraphs.join("\n")
+    }
+
+    /// Those that [`render`](Self::render) shows.
+    pub fn findings(&self) -> impl Iterator<Item = Finding> {
+        self.shown.iter().map(Printable::finding)
     }
 
     pub(crate) fn push(&mut self, diagnostic: Diagnostic<'_>) {

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::{Diagnostic, Severity};
+use super::{Diagnostic, Finding, Severity};
+use crate::Origin;
 use crate::source::Location;
 
 /// Characters of the source line that are shown before a problem, and from its start on.
@@ -47,6 +48,18 @@ impl Printable {
 
     pub fn position(&self) -> Option<(usize, usize, usize)> {
         self.excerpt.as_ref().map(|excerpt| (excerpt.rank, excerpt.line, excerpt.column))
+    }
+
+    pub fn finding(&self) -> Finding {
+        Finding {
+            is_error: self.severity == Severity::Error,
+            origin: self
+                .excerpt
+                .as_ref()
+                .map(|it| Origin { file: it.file.as_str().into(), line: it.line }),
+            message: self.message.clone(),
+            hint: self.hint.clone(),
+        }
     }
 
     pub fn render(&self, color: bool) -> String {

@@ -10,6 +10,8 @@ mod snapshot;
 mod strays;
 mod timing;
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use quotum_api::Kind;
 use serde_json::Value;
@@ -22,10 +24,18 @@ pub struct Manifest {
     pub kind: Kind,
     /// In the stored version, with defaults. It has a namespace if and only if its kind does.
     pub value: Value,
+    pub origin: Origin,
     pub at: SignedDuration,
     pub delete_at: Option<SignedDuration>,
     /// How long it runs before it succeeds. Without this it runs until it is deleted.
     pub runs_for: Option<SignedDuration>,
     /// How long it takes to stop when it is evicted or deleted.
     pub stops_in: SignedDuration,
+}
+
+/// Where an object is written.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: usize,
 }

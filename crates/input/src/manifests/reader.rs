@@ -1,12 +1,12 @@
 //! Takes each document to the objects in it, and each object to a manifest or to its problems.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use quotum_api::config::Configuration;
 use quotum_api::{Accepted, Kind, Object, accept, accept_custom, convert};
 use serde_json::Value;
 
-use super::Manifest;
 use super::cohorts::Cohorts;
 use super::duplicates::Duplicates;
 use super::object::Written;
@@ -14,6 +14,7 @@ use super::references::{self, Reference};
 use super::snapshot::SnapshotTime;
 use super::strays::{self, Strays};
 use super::timing::{self, Timing};
+use super::{Manifest, Origin};
 use crate::Scenario;
 use crate::declared::Declared;
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
@@ -25,6 +26,7 @@ const KEPT: &str = "the Workload holds quota, so it is kept";
 
 pub(crate) fn read<'a>(
     sources: &'a [Source],
+    present: usize,
     diagnostics: &mut Diagnostics,
 ) -> (Scenario, Declared<'a>) {
     let mut reader = Reader {
@@ -38,17 +40,19 @@ pub(crate) fn read<'a>(
         strays: Strays::default(),
         snapshot_time: SnapshotTime::default(),
         own_kinds: own_kinds(sources),
+        file: Arc::default(),
+        lines: (0, 1),
     };
-    for document in sources.iter().flat_map(yaml::documents) {
-        match document {
-            Ok(tree) => tree.root().into_iter().for_each(|root| reader.visit(root, None)),
-            Err(broken) => {
-                reader.diagnostics.push(*broken.error);
-                reader.declared.add_unread(broken.text);
-            }
-        }
-    }
-    reader.finish()
+    reader.read(&sources[..present]);
+    let before = std::mem::take(&mut reader.scenario);
+    let is_configured = reader.configuration.take().is_some();
+    reader.duplicates = Duplicates::default();
+    reader.read(&sources[present..]);
+    let Scenario { manifests: change, configuration: changed_configuration, .. } =
+        std::mem::take(&mut reader.scenario);
+    let is_empty = before.manifests.is_empty() && !is_configured;
+    reader.scenario = Scenario { change, changed_configuration, ..before };
+    reader.finish(is_empty)
 }
 
 /// A Configuration may describe kinds of job that come before it in the input.
@@ -82,9 +86,37 @@ struct Reader<'d, 'a> {
     strays: Strays<'a>,
     snapshot_time: SnapshotTime,
     own_kinds: Option<Configuration>,
+    file: Arc<str>,
+    /// The offset and the line of the last object.
+    lines: (usize, usize),
 }
 
 impl<'a> Reader<'_, 'a> {
+    fn read(&mut self, sources: &'a [Source]) {
+        for source in sources {
+            (self.file, self.lines) = (source.name.as_str().into(), (0, 1));
+            for document in yaml::documents(source) {
+                match document {
+                    Ok(tree) => tree.root().into_iter().for_each(|root| self.visit(root, None)),
+                    Err(broken) => {
+                        self.diagnostics.push(*broken.error);
+                        self.declared.add_unread(broken.text);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Counts on from the last object, so that a file is counted once.
+    fn origin(&mut self, at: Location<'_>) -> Origin {
+        let (start, (offset, line)) = (at.span.range().start, self.lines);
+        let between = at.source.text.as_bytes().get(offset..start);
+        let line = between
+            .map_or_else(|| at.line(), |it| line + it.iter().filter(|it| **it == b'\n').count());
+        self.lines = (start, line);
+        Origin { file: self.file.clone(), line }
+    }
+
     fn visit<'t>(&mut self, node: Node<'t, 'a>, list: Option<Written<'t, 'a>>) {
         if !node.is_mapping() {
             let error = Diagnostic::error("this is not a Kubernetes object").at(node.location());
@@ -204,7 +236,16 @@ impl<'a> Reader<'_, 'a> {
             }
             _ => {}
         }
-        self.scenario.manifests.push(Manifest { kind, value, at, delete_at, runs_for, stops_in });
+        let origin = self.origin(object.node.location());
+        self.scenario.manifests.push(Manifest {
+            kind,
+            value,
+            origin,
+            at,
+            delete_at,
+            runs_for,
+            stops_in,
+        });
     }
 
     fn configure(&mut self, object: Written<'_, 'a>, value: Value) {
@@ -231,11 +272,10 @@ impl<'a> Reader<'_, 'a> {
         }
     }
 
-    fn finish(self) -> (Scenario, Declared<'a>) {
+    fn finish(self, is_empty: bool) -> (Scenario, Declared<'a>) {
         references::check(&self.references, &self.declared, self.diagnostics);
         self.cohorts.check(self.diagnostics);
         self.strays.report(self.scenario.configuration.as_ref(), self.diagnostics);
-        let is_empty = self.scenario.manifests.is_empty() && self.configuration.is_none();
         if is_empty && self.diagnostics.error_count() == 0 {
             let hint = "give files or folders of Kueue manifests, named *.yaml, *.yml or *.json";
             self.diagnostics

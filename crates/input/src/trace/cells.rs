@@ -3,7 +3,7 @@
 use quotum_api::Quantity;
 
 use super::Demand;
-use super::header::{Column, Header};
+use super::header::{Column, Derived, Header};
 use super::records::Record;
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
 use crate::limits::{MAX_GPUS, MAX_PODS};
@@ -37,6 +37,7 @@ const NOT_A_TOPOLOGY: Refusal = Refusal {
 pub(super) struct Cells<'r, 'a> {
     pub header: &'r Header,
     pub record: &'r Record<'a>,
+    pub derived: &'r Derived,
     pub diagnostics: &'r mut Diagnostics,
 }
 
@@ -59,7 +60,8 @@ impl<'r> Cells<'r, '_> {
 
     /// Empty if the trace has no such column.
     pub fn text(&self, column: Column) -> &'r str {
-        self.header.position(column).map_or("", |index| self.record.cell(index))
+        let written = || Some(self.record.cell(self.header.position(column)?));
+        self.derived[column as usize].as_deref().or_else(written).unwrap_or("")
     }
 
     pub fn required(&mut self, column: Column) -> Option<&'r str> {
@@ -77,7 +79,8 @@ impl<'r> Cells<'r, '_> {
     /// Spreadsheets write `;` in the countries where `3.600` is three thousand six hundred.
     fn numeral(&mut self, column: Column) -> Option<&'r str> {
         let text = self.required(column)?;
-        if self.record.delimiter == b';' && may_mark_thousands(text) {
+        let written = self.header.position(column).map_or("", |at| self.record.cell(at));
+        if self.record.delimiter == b';' && may_mark_thousands(written) {
             return self.refuse(column, AMBIGUOUS_POINT);
         }
         Some(text)
@@ -91,7 +94,7 @@ impl<'r> Cells<'r, '_> {
                 "this quote is not closed",
                 "close it, and write a quote inside a value as `\"\"`",
             )
-        } else if let Some(index) = self.record.filled_cell_from(self.header.width) {
+        } else if let Some(index) = self.record.filled_cell_from(self.header.width()) {
             (
                 index,
                 "the row has more cells than the header",

@@ -1,18 +1,24 @@
 //! Finds a trace's header, and which cell holds each column.
 
+use std::path::Path;
+
 use quotum_api::suggest;
 
+use super::ColumnRule;
+use super::dialect::{Dialect, NEVER_RAN, SWF_TITLES};
+use super::mapping::{Feed, Unit};
 use super::records::{Record, Records};
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity, did_you_mean};
-use crate::source::Source;
+use crate::source::{Location, Source};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many lines of titles and notes may stand above the header, and how long a header may be.
 const MAX_PREAMBLE_LINES: usize = 20;
+const MAX_SLURM_COLUMNS: usize = 256;
 const MAX_HEADER_BYTES: usize = 1 << 16;
-const EXPECTED: &str = "a trace starts with a header such as `queue,submit,duration,gpus`";
+const EXPECTED: &str = "a trace starts with a header such as `queue,submit,duration,gpus`; `--column submit=TITLE` takes another title";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Column {
     Queue,
     Submit,
@@ -28,7 +34,7 @@ pub(super) enum Column {
 }
 
 impl Column {
-    const ALL: [Self; 11] = [
+    pub const ALL: [Self; 11] = [
         Self::Queue,
         Self::Submit,
         Self::Duration,
@@ -83,35 +89,57 @@ fn normalize(title: &str) -> String {
 }
 
 pub(super) struct Header {
-    positions: [Option<usize>; Column::ALL.len()],
-    /// The number of cells, up to the last that has a title.
-    pub width: usize,
+    feeds: [Option<Feed>; Column::ALL.len()],
+    /// Normalized, up to the last that is not empty.
+    titles: Vec<String>,
+    dialect: Dialect,
 }
+
+/// The columns of one row that are not a cell as it is written.
+pub(super) type Derived = [Option<String>; Column::ALL.len()];
 
 impl Header {
     /// Gives the header and the records after it, unless a required column is missing.
     pub fn read<'a>(
         source: &'a Source,
+        rules: &[ColumnRule],
         diagnostics: &mut Diagnostics,
     ) -> Option<(Self, Records<'a>)> {
-        let (offset, delimiter) = locate(source, diagnostics)?;
-        let mut records = Records::new(source, offset, delimiter);
+        let file = Path::new(source.name.strip_suffix(".gz").unwrap_or(&source.name));
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        if file.extension().is_some_and(|it| it.eq_ignore_ascii_case("swf")) {
+            let mut header = Self::new(SWF_TITLES.into_iter(), Dialect::Swf);
+            let is_sound = header.follow(rules, &stem, source.at(0..0), diagnostics);
+            return is_sound.then(|| (header, Records::new(source, 0, b' ', Dialect::Swf)));
+        }
+        let (offset, delimiter) = locate(source, rules, diagnostics)?;
+        let is_slurm = delimiter == b'|'
+            && source.text[offset..]
+                .split(['|', '\n'])
+                .take(MAX_SLURM_COLUMNS)
+                .any(|it| it == "JobID");
+        let dialect = if is_slurm { Dialect::Slurm } else { Dialect::Csv };
+        let mut records = Records::new(source, offset, delimiter, dialect);
         let titles = records.next_record()?;
 
-        let mut header = Self { positions: Default::default(), width: 0 };
-        for (index, title) in titles.cells().enumerate().filter(|(_, title)| !title.is_empty()) {
-            header.width = index + 1;
-            let Some(column) = Column::titled(title) else { continue };
-            if *header.positions[column as usize].get_or_insert(index) != index {
+        let mut header = Self::new(titles.cells(), dialect);
+        for (index, column) in
+            titles.cells().enumerate().filter_map(|(at, it)| Some((at, Column::titled(it)?)))
+        {
+            if header.position(column) != Some(index) {
                 let error =
                     Diagnostic::error(format!("the column `{}` appears twice", column.name()));
                 diagnostics
                     .push(error.at(titles.cell_location(index)).hint("rename or remove one"));
             }
         }
+        header.follow(rules, &stem, titles.location(), diagnostics).then_some(())?;
 
-        let absent = || Column::ALL.into_iter().filter(|&column| header.position(column).is_none());
-        for diagnostic in absent().filter_map(|column| describe_absent(column, titles)) {
+        let absent =
+            || Column::ALL.into_iter().filter(|column| header.feeds[*column as usize].is_none());
+        let is_used = |index| header.feeds.iter().flatten().any(|it| it.position() == Some(index));
+        let missed = absent().filter(|it| it.is_required() || (rules.is_empty() && !is_slurm));
+        for diagnostic in missed.filter_map(|column| describe_absent(column, titles, is_used)) {
             diagnostics.push(diagnostic);
         }
         if header.position(Column::Name) == Some(0) {
@@ -120,13 +148,105 @@ impl Header {
         (!absent().any(Column::is_required)).then_some((header, records))
     }
 
+    fn new<'t>(titles: impl Iterator<Item = &'t str>, dialect: Dialect) -> Self {
+        let mut titles: Vec<_> = titles.map(normalize).collect();
+        while titles.pop_if(|it| it.is_empty()).is_some() {}
+        let own = |column: Column| {
+            Some(Feed::Cell(titles.iter().position(|it| it == column.name())?, Unit::AsWritten))
+        };
+        Self { feeds: Column::ALL.map(own), titles, dialect }
+    }
+
+    /// Applies the dialect's rules, and the user's over them. Returns whether the user's all apply.
+    fn follow(
+        &mut self,
+        rules: &[ColumnRule],
+        stem: &str,
+        at: Location,
+        diagnostics: &mut Diagnostics,
+    ) -> bool {
+        let position = |title: &str| self.titles.iter().position(|it| *it == normalize(title));
+        for rule in self.dialect.rules().collect::<Vec<_>>().iter().rev() {
+            rule.feed(position, stem)
+                .into_iter()
+                .for_each(|it| self.feeds[rule.column as usize] = Some(it));
+        }
+        let errors = diagnostics.error_count();
+        for rule in rules {
+            let (name, text) = (rule.column.name(), &rule.expression);
+            self.feeds[rule.column as usize] = rule.feed(position, stem).or_else(|| {
+                let hint = match (text.contains(':'), suggest(&normalize(text), &self.titles)) {
+                    (true, _) => format!("the units are {}", ColumnRule::units()),
+                    (false, Some(title)) => did_you_mean(title),
+                    (false, None) => {
+                        format!("for the same value in every row, write `{name}=={text}`")
+                    }
+                };
+                diagnostics.push(
+                    Diagnostic::error(format!("--column {name}: the trace has no column `{text}`"))
+                        .at(at)
+                        .hint(hint),
+                );
+                None
+            });
+        }
+        diagnostics.error_count() == errors
+    }
+
+    /// The number of cells.
+    pub fn width(&self) -> usize {
+        self.titles.len()
+    }
+
     pub fn position(&self, column: Column) -> Option<usize> {
-        self.positions[column as usize]
+        self.feeds[column as usize].as_ref()?.position()
+    }
+
+    /// Files that were joined end to end repeat their header.
+    pub fn is_repeated_in(&self, record: &Record) -> bool {
+        self.position(Column::Submit).is_some_and(|at| {
+            let cell = record.cell(at);
+            cell.len() == self.titles[at].len() && normalize(cell) == self.titles[at]
+        })
+    }
+
+    /// Or else why the row is left out.
+    pub fn derive(&self, record: &Record, all: &mut Derived) -> Result<(), &'static str> {
+        let cell = |title: &str| {
+            self.titles.iter().position(|it| it == title).map_or("", |at| record.cell(at))
+        };
+        self.dialect.excuse(cell).map_or(Ok(()), Err)?;
+        for (derived, feed) in all.iter_mut().zip(&self.feeds) {
+            if let Some(feed) =
+                feed.as_ref().filter(|it| !matches!(it, Feed::Cell(_, Unit::AsWritten)))
+            {
+                *derived = Some(feed.read(record).ok_or(NEVER_RAN)?);
+            }
+        }
+        // Slurm can spread GPUs unevenly over a job's nodes.
+        if self.dialect == Dialect::Slurm {
+            let (gpus, nodes) =
+                (all[Column::Gpus as usize].as_deref().unwrap_or(""), cell("nnodes"));
+            let is_even = gpus
+                .parse::<u32>()
+                .ok()
+                .zip(nodes.parse().ok())
+                .is_some_and(|(gpus, nodes)| gpus.checked_rem(nodes) == Some(0));
+            all[Column::Pods as usize] = (!is_even).then(String::new);
+        }
+        Ok(())
     }
 }
 
 /// The offset and delimiter of the first line that names a column.
-fn locate(source: &Source, diagnostics: &mut Diagnostics) -> Option<(usize, u8)> {
+fn locate(
+    source: &Source,
+    rules: &[ColumnRule],
+    diagnostics: &mut Diagnostics,
+) -> Option<(usize, u8)> {
+    let known: Vec<_> =
+        rules.iter().flat_map(ColumnRule::titles).chain(["JobID"]).map(normalize).collect();
+    let best_delimiter = |line| best_delimiter(line, &known);
     let is_blank = |line: &str| {
         line.bytes().all(|byte| byte.is_ascii_whitespace() || DELIMITERS.contains(&byte))
     };
@@ -163,22 +283,36 @@ fn locate(source: &Source, diagnostics: &mut Diagnostics) -> Option<(usize, u8)>
 }
 
 /// The most columns that any delimiter finds named in a line, and that delimiter.
-fn best_delimiter(line: &str) -> (usize, u8) {
+fn best_delimiter(line: &str, known: &[String]) -> (usize, u8) {
     let line = &line[..line.floor_char_boundary(MAX_HEADER_BYTES)];
     let named = |delimiter| {
-        (line.split(char::from(delimiter)).filter_map(Column::titled).count(), delimiter)
+        (
+            line.split(char::from(delimiter))
+                .filter(|it| Column::titled(it).is_some() || known.contains(&normalize(it)))
+                .count(),
+            delimiter,
+        )
     };
     DELIMITERS.into_iter().rev().map(named).max_by_key(|&(count, _)| count).unwrap_or_default()
 }
 
 /// A title that only resembles an optional column may well be unrelated, so it is a warning.
-fn describe_absent<'a>(column: Column, titles: &Record<'a>) -> Option<Diagnostic<'a>> {
+fn describe_absent<'a>(
+    column: Column,
+    titles: &Record<'a>,
+    is_used: impl Fn(usize) -> bool,
+) -> Option<Diagnostic<'a>> {
     let name = column.name();
-    let lookalike = titles.cells().position(|title| Column::resembling(title) == Some(column));
+    let lookalike = titles
+        .cells()
+        .enumerate()
+        .position(|(at, title)| !is_used(at) && Column::resembling(title) == Some(column));
     let missing = || Diagnostic::error(format!("the trace has no `{name}` column"));
     match (column.is_required(), lookalike) {
         (true, Some(index)) => {
-            Some(missing().at(titles.cell_location(index)).hint(did_you_mean(name)))
+            let hint =
+                format!("if this is it, rename it or add `--column {name}={}`", titles.cell(index));
+            Some(missing().at(titles.cell_location(index)).hint(hint))
         }
         (true, None) => Some(missing().at(titles.location()).hint(EXPECTED)),
         (false, Some(index)) => {

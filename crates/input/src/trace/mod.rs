@@ -1,7 +1,9 @@
-//! Job traces: CSV files with one job in each row.
+//! Job traces: logs with one job in each row.
 
 mod cells;
+mod dialect;
 mod header;
+mod mapping;
 mod reader;
 mod records;
 
@@ -10,6 +12,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use quotum_api::Quantity;
 
+pub use mapping::ColumnRule;
 pub(crate) use reader::read;
 
 /// The jobs of all trace files. Rows share their queues and demands, to stay small.

@@ -1,12 +1,14 @@
 //! Merges the rows of all trace files into one [`Trace`].
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 use quotum_api::{Kind, suggest};
 
 use super::cells::{Cells, whole_number};
-use super::header::{Column, Header};
-use super::{Demand, Name, QueueRef, Row, Trace};
+use super::header::{Column, Derived, Header};
+use super::{ColumnRule, Demand, Name, QueueRef, Row, Trace};
 use crate::declared::{Declared, no_such};
 use crate::diagnostics::{Diagnostic, Diagnostics, did_you_mean};
 use crate::limits::{MAX_TIME, MAX_TRACE_LINES};
@@ -26,6 +28,7 @@ const DATES_TOO_FAR_APART: Refusal =
 
 pub(crate) fn read(
     sources: &[Source],
+    rules: &[ColumnRule],
     declared: &Declared<'_>,
     diagnostics: &mut Diagnostics,
 ) -> Trace {
@@ -47,7 +50,7 @@ pub(crate) fn read(
         submissions: None,
     };
     for source in sources {
-        reader.read_file(source, diagnostics);
+        reader.read_file(source, rules, diagnostics);
     }
     reader.finish()
 }
@@ -78,22 +81,33 @@ struct Submissions {
 }
 
 impl Reader<'_> {
-    fn read_file(&mut self, source: &Source, diagnostics: &mut Diagnostics) {
-        let Some((header, mut records)) = Header::read(source, diagnostics) else { return };
-        let mut is_empty = true;
+    fn read_file(&mut self, source: &Source, rules: &[ColumnRule], diagnostics: &mut Diagnostics) {
+        let Some((header, mut records)) = Header::read(source, rules, diagnostics) else { return };
+        let (mut is_empty, mut derived, mut left_out) = (true, Derived::default(), BTreeMap::new());
         self.trace.files.push(source.name.clone());
         while let Some(record) = records.next_record() {
             is_empty = false;
-            let mut cells = Cells { header: &header, record, diagnostics };
-            // Files that were joined end to end repeat their header.
-            let repeats_header =
-                cells.text(Column::Submit).eq_ignore_ascii_case(Column::Submit.name());
-            if !repeats_header
-                && cells.check_shape()
+            if header.is_repeated_in(record) {
+                continue;
+            }
+            if let Err(why) = header.derive(record, &mut derived) {
+                left_out.entry(why).or_insert((0, record.location())).0 += 1;
+                continue;
+            }
+            let mut cells = Cells { header: &header, record, derived: &derived, diagnostics };
+            if cells.check_shape()
                 && let Some(row) = self.row(&mut cells)
             {
                 self.trace.rows.push(row);
             }
+        }
+        for (why, (rows, first)) in left_out {
+            diagnostics.push(
+                Diagnostic::warning(format!(
+                    "rows that {why} are left out: {rows}, from this one on"
+                ))
+                .at(first),
+            );
         }
         if is_empty {
             diagnostics.push(Diagnostic::warning(format!("the trace {} has no rows", source.name)));
@@ -132,14 +146,20 @@ impl Reader<'_> {
         if let Some(&index) = self.queues.get(text) {
             return index;
         }
+        let folded = object_name(text);
+        let is_known =
+            |name| self.declared.is_open || !self.declared.is_unknown(Kind::ClusterQueue, "", name);
         let (kind, namespace, name, queue) = match text.split_once('/') {
+            None if is_known(&folded) => {
+                (Kind::ClusterQueue, "", &*folded, QueueRef::Cluster(folded.clone()))
+            }
             None => (Kind::ClusterQueue, "", text, QueueRef::Cluster(text.into())),
             Some((namespace, name)) => {
                 let queue = QueueRef::Local { namespace: namespace.into(), name: name.into() };
                 (Kind::LocalQueue, namespace, name, queue)
             }
         };
-        let index = if self.declared.is_unknown(kind, namespace, name) {
+        let index = if !self.declared.is_open && self.declared.is_unknown(kind, namespace, name) {
             cells.report(Column::Queue, || {
                 let closest = closest_queue(self.declared, text);
                 let hint = closest.unwrap_or_else(|| self.declared.advice(kind, namespace, name));
@@ -246,4 +266,11 @@ fn closest_queue(declared: &Declared<'_>, text: &str) -> Option<String> {
     let local: Vec<_> = declared.all(Kind::LocalQueue).map(qualified).collect();
     let queues = declared.names(Kind::ClusterQueue, "").chain(local.iter().map(String::as_str));
     suggest(text, queues).map(did_you_mean)
+}
+
+/// A team's name as an object can have it: `Vision_Lab` is `vision-lab`.
+fn object_name(team: &str) -> String {
+    let is_kept = |it: char| it.is_ascii_alphanumeric() || it == '.' || it == '-';
+    let name = team.to_ascii_lowercase().replace(|it| !is_kept(it), "-");
+    name.trim_matches(['-', '.']).to_owned()
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
+use super::dialect::Dialect;
 use crate::source::{Location, Source};
 
 pub(super) struct Records<'a> {
@@ -11,6 +12,8 @@ pub(super) struct Records<'a> {
     /// Where the reader's input starts: its offset in the source, and the lines before it.
     start: (usize, usize),
     record: Record<'a>,
+    /// Runs of white space separate the cells, and `;` starts a comment.
+    is_spaced: bool,
 }
 
 pub(super) struct Record<'a> {
@@ -22,17 +25,18 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub fn new(source: &'a Source, offset: usize, delimiter: u8) -> Self {
+    pub fn new(source: &'a Source, offset: usize, delimiter: u8, dialect: Dialect) -> Self {
         let reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .comment(Some(b'#'))
+            .quoting(dialect == Dialect::Csv)
             .delimiter(delimiter)
             .from_reader(&source.text.as_bytes()[offset..]);
         let line = source.at(offset..offset).line();
         let record =
             Record { source, delimiter, cells: StringRecord::new(), span: offset..offset, line };
-        Self { reader, start: (offset, line - 1), record }
+        Self { reader, start: (offset, line - 1), record, is_spaced: dialect == Dialect::Swf }
     }
 
     /// The next record that has anything in it.
@@ -52,6 +56,9 @@ impl<'a> Records<'a> {
                 line += 1;
             }
             (record.span, record.line) = (end - text.len()..end, line);
+            if self.is_spaced {
+                record.cells = text.split(';').take(1).flat_map(str::split_whitespace).collect();
+            }
             if record.cells().any(|cell| !cell.is_empty()) && !text.trim_start().starts_with('#') {
                 return Some(record);
             }
@@ -92,6 +99,9 @@ impl<'a> Record<'a> {
     /// Where a cell is written, or the end of the record if it has no such cell.
     pub fn cell_location(&self, index: usize) -> Location<'a> {
         let text = self.location().text().trim_end_matches('\n');
+        if self.delimiter == b' ' {
+            return self.source.at(self.span.start..self.span.start + text.len());
+        }
         let mut in_quotes = false;
         let mut cells = text.as_bytes().split(|&byte| {
             in_quotes ^= byte == b'"';

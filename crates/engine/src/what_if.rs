@@ -1,0 +1,48 @@
+//! What it takes to explain a wait, and to try a remedy on a copy of the engine.
+
+use crate::{AccountId, Decision, Engine, Pair, QueueId, Quota, Second, WorkloadId};
+
+impl Engine {
+    /// The quotas that the account itself declares.
+    pub fn quotas_of(&self, account: AccountId) -> &[(Pair, Quota)] {
+        self.room.ledger.quotas_of(account)
+    }
+
+    /// The account whose limit keeps the queue from more: one that may borrow no more, or the root.
+    pub fn binding_account(&self, queue: QueueId, pair: Pair) -> AccountId {
+        self.room.ledger.binding(queue, pair)
+    }
+
+    pub fn holders(&self, queue: QueueId) -> impl Iterator<Item = WorkloadId> {
+        self.queues[queue.index()].holders.iter().map(|it| it.id())
+    }
+
+    /// Those that have been told to stop for this workload.
+    pub fn victims_of(&self, id: WorkloadId) -> &[WorkloadId] {
+        let turn = self.workload(id).and_then(|it| self.queues[it.queue()?.index()].turn.as_ref());
+        let claim = turn.filter(|it| it.workload == id).and_then(|it| it.claim.as_ref());
+        claim.map_or(&[], |it| &it.victims)
+    }
+
+    /// Whether the workload gets its quota with no time passing, but for its victims to stop.
+    pub fn would_start(mut self, id: WorkloadId, now: Second) -> bool {
+        (self.is_blocked, self.policy.one_at_a_time, self.paused) = (false, false, Vec::new());
+        let holders = self.queues.iter().flat_map(|it| &it.holders);
+        let mut leaving: Vec<_> = holders.filter(|it| !it.staying).map(|it| it.id()).collect();
+        let mut decisions = Vec::new();
+        loop {
+            leaving.drain(..).for_each(|victim| self.remove(victim));
+            if !self.cycle_due() {
+                return false;
+            }
+            self.cycle(now, &mut decisions);
+            for decision in decisions.drain(..) {
+                match decision {
+                    Decision::Reserved(it) if it == id => return true,
+                    Decision::Evicted { victim, .. } => leaving.push(victim),
+                    _ => {}
+                }
+            }
+        }
+    }
+}

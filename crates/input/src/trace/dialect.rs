@@ -1,0 +1,69 @@
+//! The logs of other schedulers, as rules for their columns and for the rows that are no job.
+
+use super::ColumnRule;
+
+/// The fields of the Standard Workload Format, which has no header.
+pub(super) const SWF_TITLES: [&str; 18] = [
+    "job",
+    "submit",
+    "wait",
+    "run",
+    "processors",
+    "cpu_time",
+    "used_memory",
+    "requested_processors",
+    "requested_time",
+    "requested_memory",
+    "status",
+    "user",
+    "group",
+    "program",
+    "swf_queue",
+    "partition",
+    "preceding_job",
+    "think_time",
+];
+
+pub(super) const NEVER_RAN: &str = "never ran";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    Csv,
+    /// `sacct --parsable2`.
+    Slurm,
+    Swf,
+}
+
+impl Dialect {
+    /// Of several for one column, the first applies whose title the log has.
+    pub fn rules(self) -> impl Iterator<Item = ColumnRule> {
+        let rules: &[&str] = match self {
+            Self::Csv => &[],
+            Self::Slurm => &[
+                "name=JobID",
+                "queue=Account",
+                "queue=User",
+                "queue=Partition",
+                "duration=ElapsedRaw",
+                "duration=Elapsed",
+                "duration=End-Start",
+                "gpus=AllocTRES:tres",
+                "gpus=ReqTRES:tres",
+                "pods=NNodes",
+                "priority==0",
+            ],
+            Self::Swf => &["name=job", "queue=user", "duration=run", "gpus=processors"],
+        };
+        rules.iter().filter_map(|it| it.parse().ok())
+    }
+
+    /// What a row is that is left out. `cell` gives the text under a title.
+    pub fn excuse<'a>(self, cell: impl Fn(&str) -> &'a str) -> Option<&'static str> {
+        match self {
+            Self::Slurm if cell("jobid").contains('.') => Some("are steps of a job"),
+            Self::Slurm if matches!(cell("start"), "Unknown" | "None") => Some(NEVER_RAN),
+            Self::Swf if cell("run") == "-1" || cell("processors") == "-1" => Some(NEVER_RAN),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Changing how long jobs take, for a question about what comes next.
+
+use std::collections::BTreeMap;
+
+use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
+use quotum_control::{Control, Key, Name};
+use serde_json::Value;
+
+use super::{Owners, Phase, Stage, workload_of};
+use crate::clock::Millis;
+use crate::statuses::true_condition;
+
+/// What a job's run time is taken from, from the most certain to the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Assumption {
+    #[default]
+    DeclaredRunTimes,
+    ExecutionLimits,
+    QueueHistory,
+}
+
+impl Owners {
+    /// The jobs that run, each with a number that changes if it starts again.
+    pub fn running(&self, control: &Control) -> impl Iterator<Item = (Name, u64)> {
+        let tasks =
+            self.tasks.iter().filter(|(_, it)| it.phase == Phase::Running && it.run.is_some());
+        let name = |key: &Key| {
+            if self.tasks[key].is_of_pods { control.job_name(&key.name) } else { key.name.clone() }
+        };
+        let pods = self.pods.gpu_pods.running().map(|it| (it.name.clone(), 0));
+        tasks.map(move |(key, task)| (name(key), task.start.1)).chain(pods)
+    }
+
+    /// Absent for what is not played as one job. With whether it has finished.
+    pub fn is_running(&self, key: &Key) -> Option<(bool, bool)> {
+        self.tasks.get(key).map(|it| (it.phase == Phase::Running, it.phase == Phase::Finished))
+    }
+
+    /// From now on nothing takes time to stop.
+    pub fn stop_at_once(&mut self, stage: &Stage) {
+        self.pods.stop_at_once(stage);
+        self.tasks.values_mut().for_each(|it| it.pace.stops_in = 0);
+        let stopping = self.tasks.iter().filter(|(_, it)| it.phase == Phase::Stopping);
+        for key in stopping.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.enter(&key, Phase::Stopping, Some(stage.clock.now));
+        }
+    }
+
+    /// Gives each job that does not say how long it runs the best guess there is. Returns how many
+    /// of those that are running get none.
+    pub fn assume_run_times(&mut self, stage: &mut Stage) -> usize {
+        let history = history(stage);
+        let open = self
+            .tasks
+            .iter()
+            .filter(|(_, it)| it.pace.runs_for.is_none() && it.phase != Phase::Finished);
+        let mut unknown = 0;
+        for key in open.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            let task = &self.tasks[&key];
+            let (is_running, since) = (task.phase == Phase::Running, task.start.0);
+            let pods: Vec<_> = stage
+                .control
+                .pods_of(&key.name)
+                .filter(|_| task.is_of_pods)
+                .map(|it| it.key(Kind::Pod))
+                .collect();
+            if pods.iter().any(|it| self.pods.has_run_time(it)) {
+                continue;
+            }
+            let elapsed = if is_running { stage.clock.now - since } else { 0 };
+            let guess = guess(&key, elapsed, &history, stage).filter(|(length, _)| {
+                pods.iter().all(|pod| self.pods.assume_run_time(pod, *length, stage))
+            });
+            let (Some((length, assumption)), Some(task)) = (guess, self.tasks.get_mut(&key)) else {
+                unknown += usize::from(is_running);
+                continue;
+            };
+            task.assumption = assumption;
+            task.pace.runs_for = pods.is_empty().then_some(length);
+            if is_running && pods.is_empty() {
+                self.enter(&key, Phase::Running, Some(stage.clock.now.max(since + length)));
+            }
+        }
+        unknown
+    }
+
+    /// The least certain among the jobs that have finished.
+    pub fn weakest_assumption(&self) -> Assumption {
+        let finished = self.tasks.values().filter(|it| it.phase == Phase::Finished);
+        finished.map(|it| it.assumption).max().unwrap_or_default()
+    }
+}
+
+fn cluster_queue<'a>(name: &Name, workload: &Value, control: &'a Control) -> Option<&'a str> {
+    control.cluster_queue_of(&name.sibling(workload["spec"]["queueName"].as_str()?))
+}
+
+/// The sorted run times of each ClusterQueue's finished Workloads.
+fn history(stage: &Stage) -> BTreeMap<String, Vec<Millis>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for (key, workload) in stage.store.of_kind(Kind::Workload) {
+        let time =
+            |type_| stage.clock.read(&true_condition(workload, type_)?["lastTransitionTime"]);
+        if let (Some(end), Some(start), Some(queue)) =
+            (time(FINISHED), time(ADMITTED), cluster_queue(&key.name, workload, stage.control))
+        {
+            all.entry(queue.to_owned()).or_default().push(end - start);
+        }
+    }
+    all.values_mut().for_each(|it| it.sort_unstable());
+    all
+}
+
+/// Its limit, or else the median of the queue's runs that lasted longer than it has so far.
+fn guess(
+    key: &Key,
+    elapsed: Millis,
+    history: &BTreeMap<String, Vec<Millis>>,
+    stage: &Stage,
+) -> Option<(Millis, Assumption)> {
+    let name = workload_of(key, stage.control)?;
+    let (job, workload) = (stage.store.get(key)?, stage.store.get(&name.key(Kind::Workload))?);
+    let limits = [
+        &workload["spec"]["maximumExecutionTimeSeconds"],
+        &workload["spec"]["podSets"][0]["template"]["spec"]["activeDeadlineSeconds"],
+        &job["spec"]["activeDeadlineSeconds"],
+    ];
+    let limit = limits.into_iter().filter_map(Value::as_i64).min();
+    limit.map(|it| (it.clamp(0, i32::MAX.into()) * 1000, Assumption::ExecutionLimits)).or_else(
+        || {
+            let runs = history.get(cluster_queue(name, workload, stage.control)?)?;
+            let longer = &runs[runs.partition_point(|it| *it <= elapsed)..];
+            Some((*longer.get(longer.len() / 2)?, Assumption::QueueHistory))
+        },
+    )
+}

@@ -12,6 +12,7 @@ mod ids;
 mod lanes;
 mod ledger;
 mod line;
+mod node_labels;
 mod nodes;
 mod placement;
 mod preempt;
@@ -29,6 +30,7 @@ pub use ceiling::{Ceiling, CeilingId, Draw, Overdraw};
 pub use engine::Engine;
 pub use ids::{AccountId, FlavorId, Pair, QueueId, ResourceId, WorkloadId};
 pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
+pub use node_labels::NodeLabels;
 pub use nodes::{Flavor, Labels, NodeFilter, Requirement, Taint, Test, Toleration};
 pub use placement::{
     Closeness, Exclusion, Extent, HOSTNAME, Misfit, Node, NodeRoom, Placement, Pool, Site, Size,

@@ -69,7 +69,10 @@ pub enum Test {
 
 impl Requirement {
     pub fn matches(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
+        self.accepts(labels.get(&self.key))
+    }
+
+    fn accepts(&self, value: Option<&String>) -> bool {
         let number = || value.and_then(|value| value.parse::<i64>().ok());
         match &self.test {
             Test::In(values) => value.is_some_and(|value| values.contains(value)),
@@ -97,7 +100,8 @@ pub struct NodeFilter {
 impl NodeFilter {
     /// Why the pod could not run on this node, however empty.
     pub fn exclusion(&self, node: &Node) -> Option<Exclusion> {
-        let holds = |all: &Vec<Requirement>| all.iter().all(|it| it.matches(&node.labels));
+        let holds =
+            |all: &Vec<Requirement>| all.iter().all(|it| it.accepts(node.labels.get(&it.key)));
         match self.barring_taint(node) {
             Some(taint) => Some(Exclusion::Taint(taint.clone())),
             None if !holds(&self.selector) => Some(Exclusion::Selector),

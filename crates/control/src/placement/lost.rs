@@ -75,13 +75,17 @@ impl Control {
         let (mut is_bound, mut is_waiting) = (false, false);
         let pods = members.iter().filter_map(|pod| self.placing.pods.get(pod));
         for pod in pods.filter(|pod| !pod.meta.is_deleting) {
-            let (labels, is_here) = match &pod.node {
-                Some(node) => {
-                    (self.placing.nodes.get(node).map(|it| &it.node.labels), &mut is_bound)
-                }
-                None => (pod.member.as_ref().map(|it| &it.node_selector), &mut is_waiting),
+            let (named, is_here) = match &pod.node {
+                Some(node) => (
+                    self.placing.nodes.get(node).and_then(|it| it.node.labels.get(HOSTNAME)),
+                    &mut is_bound,
+                ),
+                None => (
+                    pod.member.as_ref().and_then(|it| it.node_selector.get(HOSTNAME)),
+                    &mut is_waiting,
+                ),
             };
-            *is_here |= labels.and_then(|it| it.get(HOSTNAME)).is_some_and(|it| it == host);
+            *is_here |= named.is_some_and(|it| it == host);
         }
         match (is_bound, is_waiting) {
             (false, _) => Presence::Absent,

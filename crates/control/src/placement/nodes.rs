@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::mokka::names::labels::ASSIGNED;
-use quotum_engine::{HOSTNAME, Node, Site};
+use quotum_engine::{HOSTNAME, Node, NodeLabels, Site};
 
 use crate::amounts::to_capacities;
 use crate::pods::{NODE_NAME_FIELD, hard_taint, resource_list};
@@ -62,6 +62,13 @@ impl Control {
         let is_ready = ready.map(|it| it.status == "True");
         let mut labels = node.metadata.labels.unwrap_or_default();
         labels.insert(NODE_NAME_FIELD.into(), name.name.to_string());
+        // Its own earlier version, or else the node that is named most like it.
+        let mut up_to_it = self.placing.nodes.range::<Arc<str>, _>(..=&name.name);
+        let neighbour = up_to_it.next_back().or(self.placing.nodes.first_key_value());
+        let labels = match neighbour {
+            Some((_, it)) => NodeLabels::beside(&it.node.labels, labels),
+            None => labels.into_iter().collect(),
+        };
         let node = Node {
             labels,
             taints: spec.taints.iter().flatten().filter_map(hard_taint).collect(),

@@ -23,7 +23,7 @@ pub(crate) use gang::Gang;
 pub(crate) use layout::View;
 pub use misfit::{Exclusion, Misfit};
 
-use crate::{Amount, FlavorId, Labels, ResourceId, Taint};
+use crate::{Amount, FlavorId, NodeLabels, ResourceId, Taint};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -32,7 +32,7 @@ pub type Size = Vec<(ResourceId, i64)>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
-    pub labels: Labels,
+    pub labels: NodeLabels,
     /// Only taints that keep pods off.
     pub taints: Vec<Taint>,
     pub allocatable: Size,

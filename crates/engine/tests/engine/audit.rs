@@ -105,7 +105,9 @@ pub fn placements(world: &World) {
                 let host = site.values().concat();
                 if let Some(Extent::Required(level)) = set.closeness.as_ref().map(|it| &it.extent) {
                     let is_led = set.group.is_some() && shape.pod_sets().len() > 1;
-                    required.extend((!is_led).then(|| &world.nodes[&host].labels[level]));
+                    required.extend(
+                        (!is_led).then(|| world.nodes[&host].labels.get(level).expect("a level")),
+                    );
                 }
                 for (resource, each) in set.size() {
                     *used.entry((host.clone(), resource)).or_default() += each * i64::from(*pods);

@@ -56,8 +56,8 @@ pub struct Simulation {
     store: Store,
     cues: VecDeque<Cue>,
     cue_count: usize,
-    /// The last document applied to each object.
-    applied: HashMap<Key, Value>,
+    /// The last document applied to each object, as JSON.
+    applied: HashMap<Key, String>,
     owners: Owners,
     rows: Rows,
     meter: Meter,
@@ -272,9 +272,11 @@ impl Simulation {
         }
         let (owners, _, stage) = self.backstage();
         owners.adopt(&key, &document, pace, &stage);
-        match self.applied.get(&key).filter(|_| self.store.contains(&key)) {
+        let earlier = self.applied.insert(key.clone(), document.to_string());
+        match earlier.filter(|_| self.store.contains(&key)) {
             Some(earlier) => {
-                let patch = api_server::patch_between(key.kind, earlier, &document);
+                let earlier = serde_json::from_str(&earlier).unwrap_or_default();
+                let patch = api_server::patch_between(key.kind, &earlier, &document);
                 let mut object = self.store.get(&key).cloned().unwrap_or_default();
                 json_patch::merge(&mut object, &patch);
                 object["metadata"]["resourceVersion"] =
@@ -291,7 +293,7 @@ impl Simulation {
                 self.store.write(&key, Change::Patch(patch), self.clock);
             }
             None => {
-                let mut object = document.clone();
+                let mut object = document;
                 api_server::mutate(&key, &mut object, true, &self.control);
                 let (owners, _, mut stage) = self.backstage();
                 match key.kind {
@@ -303,7 +305,6 @@ impl Simulation {
         if script::is_seen_by_webhooks(key.kind, self.owners.pods.have_gpu_quota) {
             self.control.observe(decode(&key, &self.store.copy(&key))?);
         }
-        self.applied.insert(key, document);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_fleet::Group;
@@ -19,6 +20,8 @@ pub(super) struct GroupState {
     pub labels: Labels,
     /// By index.
     pub racks: Vec<Name>,
+    /// Of the racks that have been rendered, by index. Rendering is dear.
+    pub fingerprints: HashMap<i32, u64>,
     /// The racks that may have a free slot.
     pub vacant: BTreeSet<i32>,
     /// The unbound Nodes that match this group alone, oldest first.
@@ -47,6 +50,7 @@ impl GroupState {
             inventory: Name::global(&group.inventory.name),
             labels: labels::of(group),
             racks: (0..group.racks).map(|index| Name::global(&group.rack_name(index))).collect(),
+            fingerprints: HashMap::default(),
             vacant: (0..group.racks).collect(),
             waiting: BTreeSet::new(),
         }
@@ -87,7 +91,8 @@ impl Fleet {
         let earlier: Vec<_> = changed.iter().flat_map(|name| self.racks_of(name)).collect();
         self.plan = new;
         self.regroup();
-        let nodes: Vec<_> = self.nodes.keys().cloned().collect();
+        let mut nodes: Vec<_> = self.nodes.keys().cloned().collect();
+        nodes.sort_unstable();
         nodes.iter().for_each(|name| self.restand(name, desk));
         changed.iter().for_each(|name| self.stir_inventory(name, desk));
         earlier.iter().for_each(|name| self.stir_rack(name, desk));
@@ -120,7 +125,7 @@ impl Fleet {
     }
 
     /// Virtual Nodes go first, so that a rack can be created with its bindings.
-    pub(super) fn stir_inventory(&mut self, name: &str, desk: &mut Desk) {
+    pub(super) fn stir_inventory(&self, name: &str, desk: &mut Desk) {
         desk.mark_for_report(Kind::SgpuInventory, &Name::global(name));
         for state in self
             .groups
@@ -135,10 +140,7 @@ impl Fleet {
         self.racks_of(name).iter().for_each(|rack| self.stir_rack(rack, desk));
     }
 
-    fn stir_rack(&mut self, name: &Name, desk: &mut Desk) {
-        if let Some(rack) = self.racks.get_mut(name) {
-            rack.is_as_rendered = None;
-        }
+    fn stir_rack(&self, name: &Name, desk: &mut Desk) {
         desk.mark(Kind::SgpuRack, name);
         self.bindings.in_rack(name).for_each(|it| desk.mark(Kind::Node, &it.node));
     }

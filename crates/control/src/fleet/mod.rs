@@ -63,7 +63,7 @@ struct Fleet {
     racks: HashMap<Name, RackRecord>,
     /// By the owner's UID.
     racks_by_owner: HashMap<String, BTreeSet<Name>>,
-    nodes: BTreeMap<Name, Box<NodeRecord>>,
+    nodes: HashMap<Name, Box<NodeRecord>>,
     bindings: Bindings,
     /// How many Nodes have each standing.
     census: BTreeMap<Standing, i32>,

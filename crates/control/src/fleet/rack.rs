@@ -13,7 +13,7 @@ use quotum_fleet::{Group, labels};
 use serde_json::{Value, json};
 
 use super::bindings::Binding;
-use super::groups::{Berth, Fate};
+use super::groups::{Berth, Fate, GroupState};
 use super::health::Health;
 use super::{Fleet, virtual_nodes};
 use crate::meta::{Meta, annotation, label};
@@ -32,8 +32,6 @@ pub(super) struct RackRecord {
     annotated_uid: Option<String>,
     /// Stands for its spec, less the bindings.
     fingerprint: u64,
-    /// Absent until it has been compared with the plan.
-    pub is_as_rendered: Option<bool>,
     pub status: RackStatus,
     /// Absent until it has been looked at.
     pub health: Option<Health>,
@@ -175,11 +173,10 @@ impl Fleet {
     }
 
     pub(super) fn is_as_rendered(&mut self, name: &Name, berth: Berth) -> bool {
-        let group = &self.groups[berth.group].group;
-        self.racks.get_mut(name).is_some_and(|rack| {
-            *rack
-                .is_as_rendered
-                .get_or_insert_with(|| rack.fingerprint == fingerprint(&group.render(berth.index)))
+        let GroupState { group, fingerprints, .. } = &mut self.groups[berth.group];
+        self.racks.get(name).is_some_and(|rack| {
+            let rendered = fingerprints.entry(berth.index);
+            rack.fingerprint == *rendered.or_insert_with(|| fingerprint(&group.render(berth.index)))
         })
     }
 
@@ -213,21 +210,23 @@ impl Fleet {
         }
         let labels: Value = labels.into_iter().filter(|(_, value)| value.is_some()).collect();
         let mut object = json!({"metadata": {"labels": labels, "annotations": {INVENTORY_UID: group.inventory.uid}}, "spec": spec});
-        if rack.is_some() {
+        let (exists, owner) = (rack.is_some(), owner_reference(&group.inventory));
+        self.groups[berth.group].fingerprints.insert(berth.index, fingerprint(&spec));
+        if exists {
             return Some(Change::Patch(object).into());
         }
         (object["apiVersion"], object["kind"]) =
             (Kind::SgpuRack.api_version().into(), Kind::SgpuRack.name().into());
         let meta = &mut object["metadata"];
         (meta["name"], meta["finalizers"]) = (json!(*name.name), json!([RACK_FINALIZER]));
-        meta["ownerReferences"] = json!([owner_reference(&group.inventory)]);
+        meta["ownerReferences"] = json!([owner]);
         meta["ownerReferences"][0]["blockOwnerDeletion"] = true.into();
         Some(Change::Create(object).into())
     }
 }
 
 fn digest(rack: &SgpuRack, old: Option<&RackRecord>) -> RackRecord {
-    let (meta, fingerprint) = (&rack.metadata, fingerprint(&rack.spec));
+    let meta = &rack.metadata;
     RackRecord {
         meta: Meta::of(meta),
         owner: inventory_of(meta)
@@ -236,10 +235,7 @@ fn digest(rack: &SgpuRack, old: Option<&RackRecord>) -> RackRecord {
         profile: rack.spec.profile_ref.clone(),
         labels: LABELS.map(|key| (key, label(meta, key).map(Into::into))),
         annotated_uid: annotation(meta, INVENTORY_UID).map(Into::into),
-        fingerprint,
-        is_as_rendered: old
-            .filter(|old| old.fingerprint == fingerprint)
-            .and_then(|old| old.is_as_rendered),
+        fingerprint: fingerprint(&rack.spec),
         status: rack.status.clone(),
         health: old.and_then(|old| old.health.clone()),
     }

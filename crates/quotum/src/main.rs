@@ -15,6 +15,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+/// Objects are trees of small strings, which the system's allocator is slow with.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Divide a shared GPU cluster between teams, and see what would happen before it does.
 #[derive(Parser)]
 #[command(version, after_help = "To begin: quotum init demo")]

@@ -8,6 +8,10 @@ use std::time::Instant;
 
 use quotum_simulator::Simulation;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Of 18 nodes with 4 GPUs. One more would pass the limit of 100,000 slots.
 const RACKS: usize = 5555;
 const SLOTS: usize = RACKS * 18;

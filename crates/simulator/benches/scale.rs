@@ -8,6 +8,10 @@ use std::time::Instant;
 use fastrand::Rng;
 use quotum_simulator::Simulation;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const COHORTS: usize = 10;
 const QUEUES: usize = 200;
 const GPUS_PER_QUEUE: u32 = 32;

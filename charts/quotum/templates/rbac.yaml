@@ -112,6 +112,33 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: quotum-rightsizing
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - apiGroups: [quotamanagement.usagemetricscollector.sigs.k8s.io]
+    resources: [resourcequotadescriptors]
+    verbs: [list, watch]
+  - apiGroups: [quotamanagement.usagemetricscollector.sigs.k8s.io]
+    resources: [resourcequotadescriptors/status]
+    verbs: [patch]
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [patch]}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-rightsizing") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: quotum-history
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-history" "namespace" .Release.Namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: quotum-fleet
   labels: {{ include "quotum.labels" . }}
 rules:

@@ -22,6 +22,9 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
     verbs: [get]
+  - apiGroups: [quotamanagement.usagemetricscollector.sigs.k8s.io]
+    resources: [resourcequotadescriptors]
+    verbs: [get, list, watch, create, update, patch, delete]
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [get]}
 ---
@@ -33,6 +36,9 @@ metadata:
 rules:
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloads], verbs: [get, list, watch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues/status, workloads/status], verbs: [get]}
+  - apiGroups: [quotamanagement.usagemetricscollector.sigs.k8s.io]
+    resources: [resourcequotadescriptors]
+    verbs: [get, list, watch]
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [get]}
 ---

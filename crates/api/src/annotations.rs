@@ -14,3 +14,17 @@ pub const SNAPSHOT_TAKEN_AT: &str = "quotum.dev/snapshot-taken-at";
 pub const VIRTUAL_NODES: &str = "quotum.dev/virtual-nodes";
 /// On a Workload, the `managedBy` of a job that only MultiKueue would run.
 pub const MANAGED_BY: &str = "quotum.dev/managed-by";
+/// On a descriptor: the kind of its quota, if that is not ResourceQuota.
+pub const QUOTA_KIND: &str = "quotum.dev/quota-kind";
+/// On a quota, `enabled` allows it to be cut.
+pub const RIGHTSIZING: &str = "quotum.dev/rightsizing";
+/// On a quota: how far back its use is judged.
+pub const OBSERVATION_WINDOW: &str = "quotum.dev/observation-window";
+/// On a quota: how long a cut is announced before it is made.
+pub const GRACE_PERIOD: &str = "quotum.dev/grace-period";
+/// On a quota: the least that is proposed, as in `cpu=4,nvidia.com/gpu=1`.
+pub const RIGHTSIZING_FLOOR: &str = "quotum.dev/rightsizing-floor";
+/// On a quota, `true` says that it is kept in line with the Nodes, and so is never cut.
+pub const FOLLOWS_HARDWARE: &str = "quotum.dev/follows-hardware";
+/// The label of the ConfigMaps that hold histories of use. quotum reads no others.
+pub const USAGE_HISTORY: &str = "quotum.dev/usage-history";

@@ -7,6 +7,7 @@ use crate::kueue::names::GROUP;
 
 const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
 const MOKKA: &str = "mokka.nvidia.com/v1alpha1";
+const DESCRIPTORS: &str = "quotamanagement.usagemetricscollector.sigs.k8s.io/v1alpha1";
 
 #[derive(PartialEq)]
 enum Scope {
@@ -83,6 +84,8 @@ kinds! {
     SgpuRack: "SGPURack", "sgpuracks", MOKKA, Cluster;
     SgpuRuntimePolicy: "SGPURuntimePolicy", "sgpuruntimepolicies", MOKKA, Cluster;
     GpuResourceQuota: "GPUResourceQuota", "gpuresourcequotas", "tensor-fusion.ai/v1", Namespaced;
+    ResourceQuotaDescriptor: "ResourceQuotaDescriptor", "resourcequotadescriptors", DESCRIPTORS, Namespaced;
+    ConfigMap: "ConfigMap", "configmaps", "v1", Namespaced;
     Lease: "Lease", "leases", "coordination.k8s.io/v1", Namespaced;
 }
 
@@ -135,7 +138,8 @@ impl Kind {
     /// Whether the kind is defined by Kubernetes or by the owner of a kind of job.
     pub fn is_built_in(self) -> bool {
         let group = self.group();
-        matches!(self, Kind::Custom(_)) || !group.contains('.') || group.ends_with(".k8s.io")
+        let is_kubernetes = group.ends_with(".k8s.io") && !group.ends_with(".sigs.k8s.io");
+        matches!(self, Kind::Custom(_)) || !group.contains('.') || is_kubernetes
     }
 }
 

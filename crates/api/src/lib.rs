@@ -10,6 +10,7 @@ mod accept;
 pub mod annotations;
 pub mod config;
 mod decimal;
+pub mod descriptor;
 pub mod duration;
 pub mod jobs;
 mod kind;

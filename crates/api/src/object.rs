@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod, ResourceQuota};
+use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ResourceQuota};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::Kind;
 use crate::config::Configuration;
+use crate::descriptor::ResourceQuotaDescriptor;
 use crate::jobs::CustomJob;
 use crate::kueue::{
     AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload,
@@ -94,6 +95,8 @@ objects!(
     SgpuRack,
     SgpuRuntimePolicy,
     GpuResourceQuota,
+    ResourceQuotaDescriptor,
+    ConfigMap,
     Lease,
 );
 

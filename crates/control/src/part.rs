@@ -46,6 +46,21 @@ pub(crate) trait Part {
     fn is_final(&mut self, _: &Key, _: &Outcome) -> bool {
         false
     }
+    /// Whether it sets alarms for ever, even when nothing happens.
+    fn never_rests(&self) -> bool {
+        false
+    }
+    /// Asks for figures that are brought up to date from time to time to be so now.
+    fn refresh(&mut self) {}
+    fn gauges(&self) -> Vec<Gauge> {
+        Vec::new()
+    }
+}
+
+pub struct Gauge {
+    pub name: &'static str,
+    pub labels: Vec<(&'static str, String)>,
+    pub value: f64,
 }
 
 /// What a part plans its work with.
@@ -87,6 +102,20 @@ impl Driver {
     /// What it has to see as things stand. Without a CRD for the first, it has nothing to do.
     pub fn kinds(&self) -> &'static [Kind] {
         self.part.kinds()
+    }
+
+    /// Whether it sets alarms for ever, even when nothing happens.
+    pub fn never_rests(&self) -> bool {
+        self.part.never_rests()
+    }
+
+    /// Asks for figures that are brought up to date from time to time to be so now.
+    pub fn refresh(&mut self) {
+        self.part.refresh();
+    }
+
+    pub fn gauges(&self) -> Vec<Gauge> {
+        self.part.gauges()
     }
 
     /// Moves time on. It never runs backwards.

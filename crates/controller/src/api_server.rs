@@ -10,6 +10,7 @@ use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use quotum_api::Kind;
+use quotum_api::annotations::USAGE_HISTORY;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tracing::info;
@@ -166,6 +167,14 @@ impl ApiServer {
     pub fn unanswered(&self, cause: impl Into<anyhow::Error>) -> Failure {
         let cause = cause.into().root_cause().to_string();
         Failure::Unanswered { server: self.server.clone(), cause }
+    }
+}
+
+/// What a query adds so that it finds only the objects of a kind that are of use.
+pub fn selector(kind: Kind) -> String {
+    match kind {
+        Kind::ConfigMap => format!("&labelSelector={USAGE_HISTORY}"),
+        _ => String::new(),
     }
 }
 

@@ -113,9 +113,16 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let troubles = Troubles(troubles);
     let health = Arc::new(Health::default());
     let ((scrape, scrapes), (ask, questions)) = (mpsc::channel(1), mpsc::channel(1));
+    let (read, readings) = mpsc::channel(1);
+    let extras = parts::Extras { own_namespace: namespace.clone(), readings: Some(readings) };
     let visibility = configuration.visibility_server.clone();
     troubles.of(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
-    troubles.of(tokio::spawn(metrics::serve(configuration.metrics.clone(), api.clone(), scrape)));
+    troubles.of(tokio::spawn(metrics::serve(
+        configuration.metrics.clone(),
+        api.clone(),
+        scrape,
+        read,
+    )));
     troubles.of(tokio::spawn(visibility::serve(visibility, namespace.clone(), api.clone(), ask)));
 
     let (address, own_tenure) = (configuration.webhook.clone(), own_lease.tenure());
@@ -143,6 +150,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
             tokio::select! {
                 () = parts::run(api.clone(), tenure.clone(), |now| Driver::fleet(taints_virtual_nodes, now)) => {}
                 () = parts::run_gate(api.clone(), tenure.clone(), has_webhook, &settings) => {}
+                () = parts::run_with(extras, api.clone(), tenure.clone(), |now| Driver::rightsizing(&settings, now)) => {}
                 () = parts::run(api, tenure, Driver::kubelet) => {}
                 _ = parts_stopping => {}
             }

@@ -5,8 +5,8 @@
 
 use jiff::Timestamp;
 use quotum_api::config::Configuration;
-use quotum_control::Driver;
-use tokio::sync::watch;
+use quotum_control::{Driver, Gauge};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use crate::api_server::ApiServer;
@@ -16,16 +16,42 @@ use crate::writer::{STATUS_DELAY, Writer};
 
 type Tenures = watch::Receiver<Option<Tenure>>;
 
+/// A request for a part's metrics.
+pub type Reading = oneshot::Sender<Vec<Gauge>>;
+
+/// What only some parts need.
+#[derive(Default)]
+pub struct Extras {
+    pub own_namespace: String,
+    pub readings: Option<mpsc::Receiver<Reading>>,
+}
+
+impl Extras {
+    async fn next_reading(&mut self) -> Option<Reading> {
+        self.readings.as_mut()?.recv().await
+    }
+}
+
+pub async fn run(api: ApiServer, tenures: Tenures, new: impl Fn(Timestamp) -> Driver) {
+    run_with(Extras::default(), api, tenures, new).await;
+}
+
 /// Runs until it is dropped. Every term starts afresh, from objects.
-pub async fn run(api: ApiServer, mut tenures: Tenures, new: impl Fn(Timestamp) -> Driver) {
+pub async fn run_with(
+    mut extras: Extras,
+    api: ApiServer,
+    mut tenures: Tenures,
+    new: impl Fn(Timestamp) -> Driver,
+) {
     loop {
         let tenure = tenures.borrow_and_update().filter(Tenure::is_running);
-        match tenure {
-            Some(Tenure { term, .. }) => {
-                lead(&api, &mut tenures, term, new(Timestamp::now())).await;
-            }
-            None if tenures.changed().await.is_err() => return,
-            None => {}
+        if let Some(Tenure { term, .. }) = tenure {
+            lead(&api, &mut tenures, term, new(Timestamp::now()), &mut extras).await;
+            continue;
+        }
+        tokio::select! {
+            Some(reading) = extras.next_reading() => drop(reading.send(Vec::new())),
+            changed = tenures.changed() => if changed.is_err() { return },
         }
     }
 }
@@ -47,8 +73,17 @@ pub async fn run_gate(
 }
 
 /// Returns when the term is over.
-async fn lead(api: &ApiServer, tenures: &mut Tenures, term: u64, mut driver: Driver) {
-    let (mut watches, mut writer) = (Watches::optional(api.clone()), Writer::new(api.clone()));
+async fn lead(
+    api: &ApiServer,
+    tenures: &mut Tenures,
+    term: u64,
+    mut driver: Driver,
+    extras: &mut Extras,
+) {
+    let (mut watches, mut writer) = (
+        Watches::optional(api.clone()).at_home_in(&extras.own_namespace),
+        Writer::new(api.clone()),
+    );
     loop {
         let tenure = tenures.borrow_and_update().filter(|it| it.is_running() && it.term == term);
         let Some(tenure) = tenure else { return };
@@ -67,6 +102,7 @@ async fn lead(api: &ApiServer, tenures: &mut Tenures, term: u64, mut driver: Dri
                 [first].into_iter().chain(unread).for_each(|news| read(news, &mut driver, &mut writer));
             }
             Ok(()) = tenures.changed() => {}
+            Some(reading) = extras.next_reading() => drop(reading.send(driver.gauges())),
             () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
         }
     }

@@ -11,7 +11,7 @@ use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::api_server::{self, ApiServer, Call, Failure, collection};
+use crate::api_server::{self, ApiServer, Call, Failure, collection, selector};
 
 const PAGE_SIZE: usize = 500;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -80,7 +80,8 @@ impl Remote {
     ) -> Result<Vec<Value>, Failure> {
         let (mut items, mut token) = (Vec::new(), String::new());
         loop {
-            let call = Call::get(format!("{path}?limit={PAGE_SIZE}&continue={token}"));
+            let call =
+                Call::get(format!("{path}?limit={PAGE_SIZE}&continue={token}{}", selector(kind)));
             let mut page: Value = self.api.call(call, PATIENCE).await?;
             for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
                 let fields = json!({"apiVersion": api_version, "kind": kind.name(), "metadata": {"managedFields": null}});

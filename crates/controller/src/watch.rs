@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, info, warn};
 
-use crate::api_server::{ApiServer, Call, Failure, collection};
+use crate::api_server::{ApiServer, Call, Failure, collection, selector};
 
 /// These are listed first, so that each Job and Workload is worked out once.
 const SETTINGS: [Kind; 13] = [
@@ -72,6 +72,8 @@ pub struct Watches {
     lacked_essentials: bool,
     /// They are a part's, which most clusters do without.
     are_optional: bool,
+    /// quotum's own, which is the only one where ConfigMaps are followed.
+    home: String,
 }
 
 impl Watches {
@@ -100,7 +102,12 @@ impl Watches {
             not_installed,
             lacked_essentials,
             are_optional,
+            home: String::new(),
         }
+    }
+
+    pub fn at_home_in(self, namespace: &str) -> Self {
+        Self { home: namespace.into(), ..self }
     }
 
     /// Once the kind is followed, only the object of this name will be.
@@ -122,8 +129,10 @@ impl Watches {
     fn follow(&mut self, kinds: &[Kind]) {
         for &kind in kinds.iter().filter(|kind| self.followed.insert(**kind)) {
             let (api, news) = (self.api.clone(), self.sender.clone());
-            let selector = self.selectors.get(&kind).map_or("", String::as_str);
-            let path = format!("{}?fieldSelector={selector}", collection(kind, ""));
+            let namespace = if kind == Kind::ConfigMap { &self.home } else { "" };
+            let fields = self.selectors.get(&kind).map_or("", String::as_str);
+            let path =
+                format!("{}?fieldSelector={fields}{}", collection(kind, namespace), selector(kind));
             let follower = Follower { api, kind, path, news, version: None, pause: FIRST_RETRY };
             self.tasks.spawn(follower.run());
             self.awaited.insert(kind);

@@ -6,9 +6,12 @@ mod input;
 mod logging;
 mod manifests;
 mod output;
+mod rightsize;
 mod run;
 mod sandbox;
 mod simulate;
+mod source;
+mod usage;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -35,6 +38,10 @@ enum Command {
     Run(run::Args),
     /// Replay manifests and job traces in virtual time
     Simulate(simulate::Args),
+    /// Find hoarded quota, propose what it should be, or undo a cut
+    Rightsize(rightsize::Args),
+    /// Add up GPU-hours by cohort, queue, namespace and model
+    Usage(usage::Args),
     /// Print what to apply to a cluster to install the controller
     Manifests(manifests::Args),
     /// Start a real control plane on this machine, with the controller and simulated GPUs
@@ -53,6 +60,8 @@ fn main() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Run(args) => run::run(args),
         Command::Simulate(args) => simulate::run(&args),
+        Command::Rightsize(args) => rightsize::run(args),
+        Command::Usage(args) => usage::run(args),
         Command::Manifests(args) => manifests::run(args),
         Command::Agent(args) => agent::run(args),
         Command::Sandbox(args) => sandbox::run(&args),

@@ -61,13 +61,13 @@ pub fn run(args: &Args) -> Result<()> {
     }
 }
 
-fn duration(text: &str) -> Result<SignedDuration> {
+pub fn duration(text: &str) -> Result<SignedDuration> {
     let duration = quotum_api::duration::parse(text)?;
     anyhow::ensure!(!duration.is_negative(), "a duration cannot be negative");
     Ok(duration)
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     let midnight =
         || text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.to_zoned(TimeZone::UTC).ok();
     let time = text.parse().ok().or_else(|| Some(midnight()?.timestamp()));

@@ -3,6 +3,7 @@
 use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::{Kind, jobs};
 use quotum_control::{Control, Key};
+use quotum_usage::Quota;
 use serde_json::{Map, Value, json};
 
 use crate::store::set_default;
@@ -78,6 +79,19 @@ pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
         Value::Object(fields)
     };
     difference(&applied(old), &applied(new))
+}
+
+/// A document that is applied again sets every amount that it names, even one that has not changed.
+pub fn undo_cuts(kind: Kind, object: &mut Value, document: &Value) {
+    if let Some(spec) = document.get("spec").filter(|_| Quota::KINDS.contains(&kind)) {
+        json_patch::merge(&mut object["spec"], spec);
+    }
+}
+
+/// The status patch with which the quota controller follows a ResourceQuota's spec.
+pub fn follow_hard_limits(quota: &Value) -> Option<Value> {
+    let (shown, hard) = (quota["status"].get("hard")?, quota["spec"].get("hard")?);
+    (shown != hard).then(|| json!({"hard": difference(shown, hard)}))
 }
 
 pub fn difference(old: &Value, new: &Value) -> Value {

@@ -5,6 +5,7 @@ use quotum_control::{Control, is_gpu};
 use quotum_engine::{Admission, Amount, Engine, FlavorId, Pair, QueueId};
 
 use crate::clock::Millis;
+use crate::ledger::Ledger;
 
 /// How amounts count as GPUs.
 #[derive(Default)]
@@ -90,6 +91,8 @@ pub struct Meter {
     /// Of the GPU pods that are in no queue.
     pub unqueued: Readings,
     scale: Scale,
+    /// Absent unless GPU-hours are asked for.
+    pub ledger: Option<Ledger>,
     /// All nominal quota, that of cohorts included.
     pub capacity: Area,
     /// Absent without Nodes.

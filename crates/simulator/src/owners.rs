@@ -11,6 +11,7 @@ use quotum_control::{Change, Control, Explanation, Key, Name, Reason};
 use quotum_engine::QueueId;
 use serde_json::Value;
 
+use crate::api_server;
 use crate::clock::{Clock, Millis};
 use crate::meter::{Meter, Run};
 use crate::pods::Pods;
@@ -138,6 +139,10 @@ impl Owners {
         };
         match key.kind {
             Kind::Pod => return self.run_pod(key, stage),
+            Kind::ResourceQuota => {
+                let Some(patch) = api_server::follow_hard_limits(object) else { return };
+                return stage.store.write(key, Change::PatchStatus(patch), stage.clock);
+            }
             kind if kind.serving().is_some() || self.pods.has_pace(key) => {
                 return self.pods.serve(key, stage);
             }

@@ -18,7 +18,9 @@ pub fn for_input(
         .then(|| Driver::fleet(false, start));
     let gate =
         has(&[Kind::GpuResourceQuota]).then(|| Driver::gpu_quota(configuration, true, start));
-    fleet.into_iter().chain(gate).collect()
+    let rightsizing =
+        has(&[Kind::ResourceQuotaDescriptor]).then(|| Driver::rightsizing(configuration, start));
+    fleet.into_iter().chain(gate).chain(rightsizing).collect()
 }
 
 /// Whether it is a Node, or leads to some.

@@ -84,10 +84,7 @@ impl Rows {
     fn request(&mut self, row: usize, control: &mut Control) -> (QueueId, Shape) {
         let row = &self.trace.rows[row];
         let queue = self.queues[row.queue as usize];
-        let namespace = match &self.trace.queues[row.queue as usize] {
-            QueueRef::Local { namespace, .. } => namespace,
-            QueueRef::Cluster(_) => "",
-        };
+        let namespace = namespace_of(&self.trace, row);
         let make = || shape(&self.trace.demands[row.demand as usize], namespace, queue, control);
         (queue, self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone())
     }
@@ -98,7 +95,8 @@ impl Rows {
             let Some(Reverse((_, id))) = self.endings.pop() else { return };
             engine.remove(id);
             stage.scheduler.release(&Job::Row(id), engine);
-            if let Some(run) = self.live.remove(&id).and_then(|live| live.run) {
+            if let Some(Live { row, run: Some(run), .. }) = self.live.remove(&id) {
+                meter.ledger.iter_mut().for_each(|it| it.log.release(row as u64, false, now));
                 meter.finish(run, now);
                 meter.sample(engine, run.queue, now);
             }
@@ -153,6 +151,16 @@ impl Rows {
             Decision::Evicted { victim, .. } => return self.evict(victim, stage),
             Decision::Tried(_) => return None,
         };
+        if let Some(ledger) = &mut stage.meter.ledger {
+            let row = self.live.get(&id)?.row;
+            ledger.hold_row(
+                row,
+                id,
+                namespace_of(&self.trace, &self.trace.rows[row]),
+                stage.control,
+                stage.clock.now,
+            );
+        }
         let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
         let (live, admission) = (self.live.get(&id)?, &engine.workload(id)?.hold()?.admission);
         let queue = admission.queue;
@@ -172,6 +180,7 @@ impl Rows {
         let queue = admission.queue;
         let run = live.run.take().unwrap_or_else(|| stage.meter.begin(engine, admission, now));
         stage.meter.evict(run, now);
+        stage.meter.ledger.iter_mut().for_each(|it| it.log.release(live.row as u64, true, now));
         let state = State::Waiting { queue, shape: live.shape.clone() };
         engine.update(id, Workload { state, ..*workload });
         stage.scheduler.release(&Job::Row(id), engine);
@@ -234,6 +243,14 @@ impl Rows {
                 never_started: why.flatten(),
             });
         }
+    }
+}
+
+/// Empty for a row that names a ClusterQueue.
+fn namespace_of<'a>(trace: &'a Trace, row: &Row) -> &'a str {
+    match &trace.queues[row.queue as usize] {
+        QueueRef::Local { namespace, .. } => namespace,
+        QueueRef::Cluster(_) => "",
     }
 }
 

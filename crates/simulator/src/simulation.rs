@@ -1,5 +1,6 @@
 //! The event loop.
 
+mod usage;
 mod what_if;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -26,6 +27,7 @@ use crate::scheduler::{Job, Scheduler};
 use crate::script::{self, Action, Cue};
 use crate::store::Store;
 use crate::summary::{Leftovers, summarise};
+pub use usage::{UsageAnswer, UsageQuestion};
 use what_if::Question;
 pub use what_if::{Forecast, Standing};
 
@@ -155,6 +157,9 @@ impl Simulation {
         }
         self.advance(until.unwrap_or(0));
         self.control.report_queues();
+        self.report()?;
+        self.parts.iter_mut().for_each(Driver::refresh);
+        self.flush()?;
         self.report()
     }
 
@@ -189,24 +194,27 @@ impl Simulation {
             self.rows.next_submission(),
             self.rows.next_ending(),
             self.owners.next_timer(),
-            self.parts
-                .iter()
-                .filter_map(Writes::wake_at)
-                .min()
-                .map(|at| self.clock.offset_of(at).max(self.clock.now + 1)),
+            self.next_of_parts(false),
         ];
         let outside = events.into_iter().flatten().min();
+        let periodic = self.next_of_parts(true);
         let (seen, idle_alarms) = &mut self.idle_alarms;
         if std::mem::replace(seen, self.owners.progress) != *seen || outside.is_some() || has_end {
             *idle_alarms = 0;
         } else {
             let next = self.control.next_alarm()?;
-            *idle_alarms += usize::from(self.control.wake_at() == Some(next));
+            let is_first = periodic.is_none_or(|at| at >= self.clock.offset_of(next));
+            *idle_alarms += usize::from(is_first && self.control.wake_at() == Some(next));
             (*idle_alarms <= ALARMS_PER_JOB * self.owners.unfinished_count()).then_some(())?;
         }
         let alarm =
             self.control.wake_at().map(|at| self.clock.offset_of(at).max(self.clock.now + 1));
-        outside.into_iter().chain(alarm).min()
+        outside.into_iter().chain(alarm).chain(periodic).min()
+    }
+
+    fn next_of_parts(&self, never_rests: bool) -> Option<Millis> {
+        let parts = self.parts.iter().filter(|it| it.never_rests() == never_rests);
+        Some(self.clock.offset_of(parts.filter_map(Writes::wake_at).min()?).max(self.clock.now + 1))
     }
 
     fn advance(&mut self, to: Millis) {
@@ -279,6 +287,7 @@ impl Simulation {
                 let patch = api_server::patch_between(key.kind, &earlier, &document);
                 let mut object = self.store.get(&key).cloned().unwrap_or_default();
                 json_patch::merge(&mut object, &patch);
+                api_server::undo_cuts(key.kind, &mut object, &document);
                 object["metadata"]["resourceVersion"] =
                     document["metadata"]["resourceVersion"].clone();
                 api_server::mutate(&key, &mut object, false, &self.control);
@@ -333,6 +342,11 @@ impl Simulation {
                 .stranded
                 .get_or_insert_default()
                 .set(stranded as f64 / 1000.0, self.clock.now);
+        }
+        // Rows change no object, and a queue's use is read from its status.
+        if self.rows.submitted > 0 && self.parts.iter().any(Driver::never_rests) {
+            self.control.report_queues();
+            self.report()?;
         }
         if std::mem::take(&mut self.objects_changed) && !self.question.is_forecast {
             self.report()?;
@@ -434,6 +448,12 @@ impl Simulation {
                 self.parts.iter_mut().for_each(|part| part.observe(&object, None));
                 if self.admits || key.kind != Kind::Node {
                     self.control.observe(object);
+                }
+            }
+            if let Some(ledger) = &mut self.meter.ledger {
+                for key in &batch {
+                    let object = self.store.decode(key).and_then(Result::ok);
+                    ledger.observe(key, object.as_ref(), &mut self.control, self.clock);
                 }
             }
             let (owners, _, mut stage) = self.backstage();

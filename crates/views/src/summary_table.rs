@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use comfy_table::{CellAlignment, Table, presets};
-
-use crate::text::{count, counted, duration, hours, printable};
+use crate::text::{count, counted, duration, hours, printable, table};
 use crate::{Figures, NeverStarted, Summary};
 
 const HEADER: [&str; 11] = [
@@ -35,19 +33,8 @@ impl fmt::Display for Summary {
             counted(evictions, "eviction"),
         )?;
 
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(HEADER);
-        table.add_rows(self.queues.iter().map(|queue| row(&queue.name, &queue.figures)));
-        table.add_row(row("(all)", &self.total));
-        for (index, column) in table.column_iter_mut().enumerate() {
-            column.set_padding((if index == 0 { 0 } else { 2 }, 0));
-            column.set_cell_alignment(if index == 0 {
-                CellAlignment::Left
-            } else {
-                CellAlignment::Right
-            });
-        }
-        writeln!(f, "{}", table.trim_fmt())?;
+        let rows = self.queues.iter().map(|queue| row(&queue.name, &queue.figures));
+        writeln!(f, "{}", table(HEADER, 1, rows.chain([row("(all)", &self.total)])))?;
         match self.stranded_gpu_hours.map(hours) {
             Some(it) => {
                 writeln!(f, "\nNodes were modelled. {it} GPU-hours were free but stranded.")?;

@@ -1,5 +1,27 @@
 //! Numbers and names for people.
 
+use comfy_table::{CellAlignment, Table, presets};
+
+/// The first `names` columns are set to the left, and the figures after them to the right.
+pub fn table<Row: IntoIterator<Item = String>>(
+    header: impl IntoIterator<Item = impl ToString>,
+    names: usize,
+    rows: impl Iterator<Item = Row>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.into_iter().map(|it| it.to_string()));
+    table.add_rows(rows.map(|row| row.into_iter().map(|it| printable(&it))));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((if index == 0 { 0 } else { 2 }, 0));
+        column.set_cell_alignment(if index < names {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    table.trim_fmt()
+}
+
 /// The two largest units, as in `3h05m`.
 pub fn duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
@@ -28,6 +50,30 @@ pub fn hours(hours: f64) -> String {
     format!("{}.{}", count(tenths / 10), tenths % 10)
 }
 
+/// A quantity such as `42900m` reads better as `42.9`.
+pub fn without_millis(text: &str) -> String {
+    let millis = text.strip_suffix('m').and_then(|it| it.parse::<i64>().ok());
+    millis.map_or_else(|| text.into(), |it| (it as f64 / 1000.0).to_string())
+}
+
+pub fn money(amount: f64) -> String {
+    let cents = (amount * 100.0).round() as u64;
+    format!("{}.{:02}", count(cents / 100), cents % 100)
+}
+
+/// An apostrophe goes before what a spreadsheet would take for a formula, a number, a date or a truth.
+pub fn as_text_in_a_spreadsheet(name: &str) -> String {
+    const MONTHS: &str =
+        "january february march april may june july august september october november december";
+    let lower = name.to_lowercase();
+    let (word, rest) =
+        lower.split_at(lower.find(|it: char| !it.is_alphabetic()).unwrap_or(lower.len()));
+    let is_month = word.len() >= 3 && MONTHS.split(' ').any(|it| it.starts_with(word));
+    let is_date = is_month && !rest.is_empty() && !rest.contains(char::is_alphabetic);
+    let is_plain = !word.is_empty() && !is_date && !matches!(&*lower, "true" | "false");
+    format!("{}{}", if is_plain { "" } else { "'" }, printable(name))
+}
+
 /// A name from the input must not be able to move the cursor or start a line.
 pub fn printable(text: &str) -> String {
     text.chars()
@@ -49,6 +95,16 @@ mod tests {
     fn large_numbers_are_grouped() {
         assert_eq!(hours(1_632_719.66), "1,632,719.7");
         assert_eq!(count(1_000_005), "1,000,005");
+    }
+
+    #[test]
+    fn names_stay_text_in_a_spreadsheet() {
+        for name in ["=1+1", "@a", "-a", "+a", "007", "1e5", "2026-01", "mar-1", "dec10", "true"] {
+            assert_eq!(as_text_in_a_spreadsheet(name), format!("'{name}"));
+        }
+        for name in ["h100", "team-1", "marketing", "may", "mar-ops"] {
+            assert_eq!(as_text_in_a_spreadsheet(name), name);
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::annotations::USAGE_HISTORY;
 use crate::kind::split_api_version;
 use crate::kueue::names::{CONFIG_GROUP, GROUP};
 use crate::place::quoted;
@@ -18,6 +19,11 @@ pub(super) fn identify(document: &Value) -> Result<Option<(Kind, &'static str)>,
     if !document.is_object() {
         let message = "expected a Kubernetes object, with `apiVersion` and `kind`";
         return Err(vec![Problem::new(FieldPath::root(), message)]);
+    }
+    if document["kind"] == Kind::ConfigMap.name()
+        && document["metadata"]["labels"][USAGE_HISTORY].is_null()
+    {
+        return Ok(None);
     }
     match (type_field(document, "apiVersion"), type_field(document, "kind")) {
         (Ok(api_version), Ok(name)) => look_up(api_version, name).map_err(|problem| vec![problem]),

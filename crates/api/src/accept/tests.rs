@@ -183,7 +183,8 @@ fn v1beta1_features_are_off_until_enabled() {
 
 #[test]
 fn nonsense_in_any_field_is_refused_without_panic() {
-    for kind in Kind::ALL {
+    // A ConfigMap is passed over unless it is labelled as a history.
+    for kind in Kind::ALL.into_iter().filter(|it| *it != Kind::ConfigMap) {
         for version in kind.versions() {
             let api_version = kind.api_version().replace(kind.version(), version);
             for field in

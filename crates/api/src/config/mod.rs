@@ -4,6 +4,7 @@ mod admission;
 mod multi_kueue;
 mod process;
 mod resources;
+mod rightsizing;
 mod unhonoured;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ pub use admission::*;
 pub use multi_kueue::*;
 pub use process::*;
 pub use resources::*;
+pub use rightsizing::Rightsizing;
 
 /// The feature gate that turns `waitForPodsReady` off.
 pub const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
@@ -74,6 +76,7 @@ pub struct OwnSettings {
     pub job_kinds: Vec<JobKind>,
     /// Further models of GPU. They take the place of built-in ones.
     pub gpu_models: Vec<GpuModel>,
+    pub rightsizing: Rightsizing,
 }
 
 impl OwnSettings {

@@ -33,6 +33,13 @@ pub(crate) fn each(shape: Shape) -> impl Fn(&mut Schema) {
     }
 }
 
+/// A map whose values are percentages.
+pub(crate) fn percentages(schema: &mut Schema) {
+    if let Some(values) = schema.get_mut("additionalProperties") {
+        (values["minimum"], values["maximum"]) = (json!(0), json!(100));
+    }
+}
+
 /// A list without repeats.
 pub(crate) fn set(schema: &mut Schema) {
     schema.insert(LIST_TYPE.to_owned(), json!("set"));

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use super::{NEGATIVE, metadata};
 use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
-use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy};
+use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy, Rightsizing};
 use crate::place::{Place, quoted};
 
 const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -44,6 +44,13 @@ pub(super) fn check(at: Place, file: &Configuration) {
             at.field(field).require(amount > Quantity::ZERO, "must be more than zero");
         }
     }
+    let rightsizing = &file.quotum.rightsizing;
+    at.field("quotum.rightsizing.observationWindow").require(
+        rightsizing.observation_window >= Rightsizing::SHORTEST_WINDOW,
+        "must be at least 1s",
+    );
+    at.field("quotum.rightsizing.gracePeriod")
+        .require(!rightsizing.grace_period.0.is_negative(), NEGATIVE);
     at.field("resources.excludeResourcePrefixes").require(
         file.resources.exclude_resource_prefixes.is_empty()
             || file.resources.quota_check_strategy != QuotaCheckStrategy::IgnoreUndeclared,

@@ -54,6 +54,8 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             | Object::SgpuInventory(_)
             | Object::SgpuRack(_)
             | Object::SgpuRuntimePolicy(_)
+            | Object::ResourceQuotaDescriptor(_)
+            | Object::ConfigMap(_)
             | Object::Lease(_) => {}
         }
     })

@@ -17,6 +17,7 @@ use tracing::warn;
 
 use super::Scrape;
 use crate::api_server::{ApiServer, Call};
+use crate::parts::Reading;
 use crate::settings::listen;
 
 const PATH: &str = "/metrics";
@@ -27,17 +28,19 @@ const REVIEW_PATIENCE: Duration = Duration::from_secs(10);
 struct Endpoint {
     api: ApiServer,
     scrape: mpsc::Sender<Scrape>,
+    read: mpsc::Sender<Reading>,
 }
 
 pub async fn serve(
     settings: ControllerMetrics,
     api: ApiServer,
     scrape: mpsc::Sender<Scrape>,
+    read: mpsc::Sender<Reading>,
 ) -> Result<()> {
     let Some(listener) = listen("metrics.bindAddress", &settings.bind_address)? else {
         return Ok(());
     };
-    let router = Router::new().route(PATH, get(answer)).with_state(Endpoint { api, scrape });
+    let router = Router::new().route(PATH, get(answer)).with_state(Endpoint { api, scrape, read });
     let own = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let (chain, key) = (vec![own.cert.der().to_vec()], own.signing_key.serialize_der());
     let tls = RustlsConfig::from_der(chain, key).await?;
@@ -52,7 +55,10 @@ async fn answer(
     authorize(&endpoint.api, header.and_then(|it| it.strip_prefix("Bearer "))).await?;
     let (reply, page) = oneshot::channel();
     _ = endpoint.scrape.send(reply).await;
-    let page = page.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let mut page = page.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let (reply, gauges) = oneshot::channel();
+    _ = endpoint.read.send(reply).await;
+    page.add(gauges.await.unwrap_or_default());
     let text = page.into_text().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, FORMAT)], text))
 }

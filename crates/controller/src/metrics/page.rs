@@ -7,7 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use quotum_control::Name;
+use quotum_control::{Gauge, Name};
 
 use super::Subject;
 
@@ -48,6 +48,12 @@ impl Page {
             }
         }
         Self(families)
+    }
+
+    pub fn add(&mut self, gauges: Vec<Gauge>) {
+        for Gauge { name, labels, value } in gauges {
+            self.0.entry(name.into()).or_default().push((labels, Sample::Gauge(value)));
+        }
     }
 
     pub fn into_text(self) -> Result<String, fmt::Error> {

@@ -67,7 +67,8 @@ fn is_meant_as_queue(entry: &Node<'_, '_>) -> bool {
 
 /// For an object of a kind that quotum has no use for.
 pub(super) fn misspelt_kind<'a>(object: Written<'_, 'a>) -> Option<Diagnostic<'a>> {
-    let entry = object.node.get("kind").filter(|_| !object.is_from_cluster())?;
+    let entry =
+        object.node.get("kind").filter(|_| !object.is_from_cluster() && object.kind.is_none())?;
     let is_neighbour = |kind: &Kind| object.api_version.is_some_and(|it| it == kind.api_version());
     let neighbours = Kind::ALL.into_iter().filter(|it| it.is_built_in()).filter(is_neighbour);
     let meant = suggest(entry.text()?, neighbours.map(Kind::name))?;

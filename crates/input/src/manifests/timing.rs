@@ -2,9 +2,10 @@
 
 use jiff::SignedDuration;
 use quotum_api::annotations::{
-    AT, DELETE_AT, RUNS_FOR, SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
+    AT, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD, OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING,
+    RIGHTSIZING_FLOOR, RUNS_FOR, SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
 };
-use quotum_api::suggest;
+use quotum_api::{Kind, suggest};
 
 use super::object::Written;
 use crate::diagnostics::{Diagnostic, Severity, did_you_mean};
@@ -13,6 +14,8 @@ use crate::yaml::Node;
 
 const PREFIX: &str = "quotum.dev";
 const KEYS: [&str; 6] = [AT, DELETE_AT, RUNS_FOR, STOPS_IN, SNAPSHOT_TAKEN_AT, VIRTUAL_NODES];
+const KEYS_OF_QUOTAS: [&str; 5] =
+    [RIGHTSIZING, OBSERVATION_WINDOW, GRACE_PERIOD, RIGHTSIZING_FLOOR, FOLLOWS_HARDWARE];
 
 pub(super) struct Timing {
     pub at: SignedDuration,
@@ -56,12 +59,18 @@ pub(super) fn read<'a>(object: Written<'_, 'a>, problems: &mut Vec<Diagnostic<'a
 fn check_key<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<Diagnostic<'a>> {
     let (prefix, name) = entry.key().split_once('/')?;
     let is_ours = prefix.starts_with("quotum") || suggest(prefix, [PREFIX]).is_some();
-    if !is_ours || KEYS.contains(&entry.key()) {
+    let of_its_kind: &[&str] = match object.kind {
+        Some(Kind::ResourceQuota | Kind::GpuResourceQuota | Kind::ClusterQueue) => &KEYS_OF_QUOTAS,
+        Some(Kind::ResourceQuotaDescriptor) => &[QUOTA_KIND],
+        _ => &[],
+    };
+    let keys = KEYS.iter().chain(of_its_kind);
+    if !is_ours || keys.clone().any(|it| *it == entry.key()) {
         return None;
     }
-    let names = KEYS.map(|key| key.rsplit('/').next().unwrap_or(key));
+    let names: Vec<_> = keys.map(|key| key.rsplit('/').next().unwrap_or(key)).collect();
     let field = object.field(entry);
-    match suggest(name, names) {
+    match suggest(name, names.iter().copied()) {
         Some(name) => {
             Some(field.says("unknown annotation").hint(did_you_mean(&format!("{PREFIX}/{name}"))))
         }

@@ -31,6 +31,11 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Value> {
             column("Alert Threshold", "integer", ".spec.total.alertThresholdPercent"),
             age,
         ],
+        Kind::ResourceQuotaDescriptor => vec![
+            column("PolicyState", "string", ".status.policyState"),
+            column("RightsizingEnabled", "boolean", ".status.quotaRightsizingEnabled"),
+            column("ScheduledRightsizeDate", "string", ".status.scheduledRightsizeDate"),
+        ],
         Kind::SgpuInventory => vec![
             column("Groups", "string", ".status.rackGroupsSummary"),
             column("Nodes", "integer", ".status.capacity.nodes"),

@@ -23,6 +23,7 @@ const SERVED: &[(Kind, &[&str])] = &[
     (Kind::WorkloadPriorityClass, &["wpc"]),
     (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
     (Kind::GpuResourceQuota, &[]),
+    (Kind::ResourceQuotaDescriptor, &["rqd"]),
     (Kind::SgpuInventory, &["sinv"]),
     (Kind::SgpuRackProfile, &["srprof"]),
     (Kind::SgpuRack, &["sgpur"]),
@@ -74,12 +75,17 @@ fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
     if kind.group() == mokka::names::GROUP {
         spec["names"]["categories"] = json!(["mokka"]);
     }
-    object(
+    let mut crd = object(
         "apiextensions.k8s.io/v1",
         "CustomResourceDefinition",
         &name(kind),
         json!({"spec": spec}),
-    )
+    );
+    // An API server takes no CRD in a group of Kubernetes' own without this.
+    if kind.group().ends_with(".k8s.io") {
+        crd["metadata"]["annotations"]["api-approved.kubernetes.io"] = json!("unapproved");
+    }
+    crd
 }
 
 /// An API server keeps a cache for each version that a CRD lists, even one marked as not served,

@@ -1,5 +1,6 @@
 //! Who may do what. The templates of `charts/quotum` repeat these tables.
 
+use quotum_api::descriptor::GROUP as DESCRIPTORS;
 use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::mokka::names::GROUP as MOKKA;
 
@@ -69,6 +70,17 @@ pub(super) const FLEET: &[Grant] = &[
     ("", &["pods"], &["delete"]),
 ];
 
+/// The controller, to judge quotas and to cut them. Without these rights it does everything else.
+pub(super) const RIGHTSIZING: &[Grant] = &[
+    (DESCRIPTORS, &["resourcequotadescriptors"], WATCH),
+    (DESCRIPTORS, &["resourcequotadescriptors/status"], &["patch"]),
+    ("", &["resourcequotas"], &["patch"]),
+];
+
+/// The histories of quotas, in the controller's own namespace.
+pub(super) const HISTORY: &[Grant] =
+    &[("", &["configmaps"], &["list", "watch", "create", "patch", "delete"])];
+
 /// The heartbeats of virtual Nodes.
 pub(super) const NODE_LEASES: &[Grant] =
     &[("coordination.k8s.io", &["leases"], &["create", "patch"])];
@@ -83,6 +95,7 @@ pub(super) const AGENT: &[Grant] = &[
 pub(super) const BATCH_ADMIN: &[Grant] = &[
     (KUEUE, KUEUE_RESOURCES, EDIT),
     (KUEUE, KUEUE_STATUSES, &["get"]),
+    (DESCRIPTORS, &["resourcequotadescriptors"], EDIT),
     ("batch", &["jobs"], EDIT),
     ("batch", &["jobs/status"], &["get"]),
 ];
@@ -91,6 +104,7 @@ pub(super) const BATCH_ADMIN: &[Grant] = &[
 pub(super) const BATCH_USER: &[Grant] = &[
     (KUEUE, &["localqueues", "workloads"], VIEW),
     (KUEUE, &["localqueues/status", "workloads/status"], &["get"]),
+    (DESCRIPTORS, &["resourcequotadescriptors"], VIEW),
     ("batch", &["jobs"], EDIT),
     ("batch", &["jobs/status"], &["get"]),
 ];

@@ -35,6 +35,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
     }
     allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
+    allow("quotum-rightsizing", None, rules(grants::RIGHTSIZING));
+    allow("quotum-history", Some(namespace), rules(grants::HISTORY));
     allow("quotum-fleet", None, rules(grants::FLEET));
     allow("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES));
     if installation.options.visibility {

@@ -3,7 +3,9 @@
 mod agent;
 mod init;
 mod manifests;
+mod rightsize;
 mod simulate;
+mod usage;
 
 use std::process::Command;
 

@@ -2,7 +2,7 @@ use insta_cmd::assert_cmd_snapshot;
 
 use crate::Folder;
 
-const QUEUE: &str = "\
+pub const QUEUE: &str = "\
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata: {name: h100}

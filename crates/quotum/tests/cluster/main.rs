@@ -11,6 +11,7 @@ mod gpu_quota;
 mod install;
 mod kinds;
 mod objects;
+mod rightsizing;
 mod sandbox;
 mod service;
 mod takeover;

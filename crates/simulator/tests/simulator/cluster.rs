@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 use quotum_api::kueue::TopologyAssignment;
 use quotum_input::Scenario;
-use quotum_simulator::Simulation;
-use quotum_views::Summary;
+use quotum_simulator::{Simulation, UsageQuestion};
+use quotum_views::{Summary, Usage};
 use serde_json::{Value, json};
 
 pub const GPU: &str = "nvidia.com/gpu";
@@ -132,7 +132,7 @@ pub struct Cluster(Simulation);
 
 impl Cluster {
     pub fn of(scenario: Scenario) -> Self {
-        Self(Simulation::new(scenario, None))
+        Self(Simulation::new(scenario, None).with_ledger())
     }
 
     pub fn new(docs: impl IntoIterator<Item = Doc>) -> Self {
@@ -187,6 +187,10 @@ impl Cluster {
     pub fn summary(&mut self) -> Summary {
         self.0.run(None, |_, _| {}).expect("it settles");
         self.0.summary()
+    }
+
+    pub fn usage_of(&self, question: &UsageQuestion) -> Usage {
+        self.0.usage(question).view
     }
 
     pub fn objects(&self) -> Vec<Value> {

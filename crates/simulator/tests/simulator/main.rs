@@ -15,6 +15,8 @@ mod pods;
 mod recorded;
 mod requests;
 mod reservations;
+mod rightsizing;
 mod statuses;
 mod topology;
 mod traces;
+mod usage;

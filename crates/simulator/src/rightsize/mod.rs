@@ -1,0 +1,157 @@
+//! Proposals for a scenario: those that its descriptors show, after a run if it needs one.
+
+mod findings;
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::annotations::{OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING};
+use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Rightsizing};
+use quotum_api::tensor_fusion::names::TFLOPS;
+use quotum_api::{GoDuration, Kind, Object};
+use quotum_control::is_gpu;
+use quotum_input::{Manifest, Scenario};
+use quotum_usage::quota_of;
+use quotum_views::{Summary, Waits};
+use serde_json::{Map, Value, json};
+
+use crate::{Error, Simulation};
+pub use findings::{Patch, Proposals};
+
+const DEFAULT_TARGET: u8 = 80;
+
+#[derive(Default)]
+pub struct RightsizeQuestion {
+    pub start: Option<Timestamp>,
+    /// Without it, a job log is judged at its last submission, before the cluster drains.
+    pub until: Option<SignedDuration>,
+    /// It takes the place of every other setting.
+    pub window: Option<SignedDuration>,
+    /// For the GPUs of ClusterQueues that have no descriptor.
+    pub target: Option<u8>,
+    /// That of the descriptors.
+    pub namespace: Option<String>,
+    /// Names of quotas. Without any, all are meant.
+    pub quotas: Vec<String>,
+}
+
+pub fn rightsize(scenario: Scenario, question: &RightsizeQuestion) -> Result<Proposals, Error> {
+    let last_submission =
+        scenario.trace.rows.last().map(|it| SignedDuration::from_millis(it.submit_ms));
+    let until = question.until.or(last_submission);
+    // In a snapshot the controller has judged, on a history that need not be in it.
+    if scenario.snapshot_time.is_some()
+        && until.is_none()
+        && question.window.is_none()
+        && question.target.is_none()
+    {
+        let objects: Vec<_> = scenario.manifests.into_iter().map(|it| it.value).collect();
+        return Ok(findings::read(&objects, question, true));
+    }
+    let replayed = last_submission.map(|_| scenario.clone());
+    let mut simulation = Simulation::new(prepare(scenario, question, until), question.start);
+    simulation.run(until, |_, _| {})?;
+    let dump = simulation.objects();
+    let objects = dump["items"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut proposals = findings::read(objects, question, replayed.is_none());
+    if let Some(scenario) = replayed {
+        let present = replay(scenario.clone(), &[], question)?;
+        let proposed = replay(scenario, &proposals.cuts, question)?;
+        let pairs = present.queues.into_iter().zip(proposed.queues);
+        let waits = pairs.map(|(it, proposed)| Waits {
+            queue: it.name,
+            present: it.figures,
+            proposed: proposed.figures,
+        });
+        proposals.view.waits = waits.collect();
+    }
+    Ok(proposals)
+}
+
+fn prepare(
+    mut scenario: Scenario,
+    question: &RightsizeQuestion,
+    until: Option<SignedDuration>,
+) -> Scenario {
+    let has_log = !scenario.trace.rows.is_empty();
+    let configuration = scenario.configuration.get_or_insert_with(Configuration::with_every_kind);
+    let window = &mut configuration.quotum.rightsizing.observation_window;
+    // A log that is shorter than the window is all that there is to go by.
+    let longest = until.filter(|_| has_log).map_or(window.0, |it| it.min(window.0));
+    *window = GoDuration(question.window.unwrap_or(longest)).max(Rightsizing::SHORTEST_WINDOW);
+    let namespace = configuration.namespace.clone().unwrap_or(DEFAULT_NAMESPACE.into());
+    // No cut is made during a log, so that proposals start from the quotas as they are written.
+    let overridden = [has_log.then_some(RIGHTSIZING), question.window.map(|_| OBSERVATION_WINDOW)];
+    for manifest in scenario.manifests.iter_mut().filter(|it| !it.kind.is_job()) {
+        for (part, key) in
+            overridden.iter().flatten().flat_map(|key| [("annotations", key), ("labels", key)])
+        {
+            manifest.value["metadata"]
+                .get_mut(part)
+                .and_then(Value::as_object_mut)
+                .map(|it| it.remove(*key));
+        }
+    }
+    if let Some(target) = question.target.or(has_log.then_some(DEFAULT_TARGET)) {
+        describe_queues(&mut scenario.manifests, &namespace, target);
+    }
+    scenario
+}
+
+fn describe_queues(manifests: &mut Vec<Manifest>, namespace: &str, target: u8) {
+    let own = manifests.iter().filter(|it| it.kind == Kind::ResourceQuotaDescriptor);
+    let described = own.filter_map(|it| match Object::decode(it.kind, &it.value).ok()? {
+        Object::ResourceQuotaDescriptor(it)
+            if it.metadata.namespace.as_deref() == Some(namespace) =>
+        {
+            quota_of(&it)
+                .ok()
+                .filter(|(kind, _)| *kind == Kind::ClusterQueue)
+                .map(|(_, name)| name.to_owned())
+        }
+        _ => None,
+    });
+    let mut described: BTreeSet<_> = described.collect();
+    let queues = manifests.iter().filter(|it| it.kind == Kind::ClusterQueue);
+    let descriptors = queues.filter_map(|manifest| {
+        let Ok(Object::ClusterQueue(queue)) = Object::decode(manifest.kind, &manifest.value) else { return None };
+        let name = queue.metadata.name.filter(|it| described.insert(it.clone()))?;
+        let resources = queue.spec.resource_groups.into_iter().flat_map(|it| it.covered_resources);
+        let targets: Map<_, _> = resources.filter(|it| is_gpu(it) || it == TFLOPS).map(|it| (it, target.into())).collect();
+        let kind = Kind::ResourceQuotaDescriptor;
+        let value = json!({
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
+            "metadata": {"name": format!("assumed.{name}"), "namespace": namespace, "annotations": {QUOTA_KIND: "ClusterQueue"}},
+            "spec": {
+                "resourceQuotaRef": {"name": name},
+                "allocationStrategy": {"allocationStrategyType": "Constant", "constant": {"constantAllocated": true}},
+                "targetAllocationsPolicy": {"requestsTargetPercent": targets},
+            },
+        });
+        Some(Manifest { kind, value, delete_at: None, ..manifest.clone() })
+    });
+    let descriptors: Vec<_> = descriptors.collect();
+    manifests.extend(descriptors);
+}
+
+fn replay(
+    mut scenario: Scenario,
+    patches: &[Patch],
+    question: &RightsizeQuestion,
+) -> Result<Summary, Error> {
+    scenario.manifests.retain(|it| it.kind != Kind::ResourceQuotaDescriptor);
+    for manifest in &mut scenario.manifests {
+        let is_for_it = |patch: &&Patch| {
+            let [ours, theirs] = [&manifest.value, &patch.value].map(|it| &it["metadata"]);
+            patch.kind == manifest.kind
+                && ["name", "namespace"].iter().all(|it| ours[it] == theirs[it])
+        };
+        if let Some(patch) = patches.iter().find(is_for_it) {
+            json_patch::merge(&mut manifest.value, &patch.value);
+        }
+    }
+    let mut simulation = Simulation::new(scenario, question.start);
+    simulation.run(None, |_, _| {})?;
+    Ok(simulation.summary())
+}

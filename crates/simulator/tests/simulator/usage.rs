@@ -1,0 +1,97 @@
+//! GPU-hours.
+
+use quotum_simulator::UsageQuestion;
+use quotum_views::Dimension;
+use serde_json::json;
+
+use crate::cluster::*;
+
+const HOUR: i64 = 3600;
+
+/// For each row: its names, then its jobs and its hours owned, borrowed and lost.
+fn rows(cluster: &Cluster, question: UsageQuestion) -> Vec<String> {
+    let rows = cluster.usage_of(&question).rows.into_iter().map(|row| {
+        let names: Vec<_> =
+            [row.cohort, row.queue, row.namespace, row.model].into_iter().flatten().collect();
+        let it = row.hours;
+        format!(
+            "{}: {} {} {} {}",
+            names.join(" "),
+            it.jobs,
+            it.owned_gpu_hours,
+            it.borrowed_gpu_hours,
+            it.lost_gpu_hours
+        )
+    });
+    rows.collect()
+}
+
+fn by(dimensions: &[Dimension]) -> UsageQuestion {
+    UsageQuestion { by: dimensions.into(), ..UsageQuestion::default() }
+}
+
+fn queues() -> Vec<Doc> {
+    vec![queue("a", 2), queue("b", 6).reclaiming()]
+}
+
+/// `a` borrows, loses an hour when `b` takes its quota back, and runs again.
+fn contested() -> Cluster {
+    let jobs =
+        [job("wide", "a", 8).runs_for(2 * HOUR), job("owner", "b", 6).at(HOUR).runs_for(HOUR)];
+    Cluster::new(queues().into_iter().chain(jobs))
+}
+
+#[test]
+fn each_hour_is_owned_borrowed_or_lost_alike_for_jobs_and_rows() {
+    let expected = ["all a default h100: 1 4 12 8", "all b default h100: 1 6 0 0"];
+    assert_eq!(rows(contested().at(9 * HOUR), by(&Dimension::ALL)), expected);
+    let trace = "queue,submit,duration,gpus\ndefault/a,0,2h,8\ndefault/b,1h,1h,6\n";
+    assert_eq!(
+        rows(
+            Cluster::with_trace(queues(), &[("jobs.csv", trace)]).at(9 * HOUR),
+            by(&Dimension::ALL)
+        ),
+        expected
+    );
+}
+
+#[test]
+fn a_snapshot_gives_the_same_hours_from_its_workloads_alone() {
+    for hour in [3, 9] {
+        let mut cluster = contested();
+        let expected = rows(cluster.at(hour * HOUR), by(&[Dimension::Queue]));
+        assert_eq!(rows(cluster.restart([]).at(0), by(&[Dimension::Queue])), expected);
+    }
+}
+
+#[test]
+fn a_period_cuts_runs_short_and_prices_go_by_model() {
+    let question = |prices: &[(Option<&str>, f64)]| UsageQuestion {
+        from: "2026-01-01T00:30:00Z".parse().ok(),
+        to: "2026-01-01T03:00:00Z".parse().ok(),
+        prices: prices.iter().map(|(model, price)| (model.map(Into::into), *price)).collect(),
+        ..by(&[Dimension::Cohort])
+    };
+    let mut cluster = contested();
+    assert_eq!(rows(cluster.at(9 * HOUR), question(&[])), ["all: 2 8 6 4"]);
+    let cost = |prices| cluster.usage_of(&question(prices)).total.cost;
+    assert_eq!(cost(&[(Some("H100"), 2.0), (None, 1.0)]), Some(36.0));
+    assert_eq!(cost(&[(Some("a100"), 2.0)]), None);
+}
+
+#[test]
+fn namespaces_share_what_their_queue_borrows_as_its_quota_changes() {
+    let elsewhere = json!({"metadata": {"namespace": "lab"}});
+    let mut cluster = Cluster::new([
+        queue("a", 2),
+        queue("b", 6),
+        kueue("LocalQueue", "a", json!({"clusterQueue": "a"})).with(elsewhere.clone()),
+        job("one", "a", 1),
+        job("three", "a", 3).with(elsewhere).deleted_at(2 * HOUR),
+        queue("a", 4).at(HOUR),
+    ]);
+    assert_eq!(
+        rows(cluster.at(3 * HOUR), by(&[Dimension::Namespace])),
+        ["default: 1 2.5 0.5 0", "lab: 1 4.5 1.5 0"]
+    );
+}

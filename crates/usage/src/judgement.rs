@@ -1,0 +1,202 @@
+//! Whether a quota is in policy, and what is to be done about it.
+
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::descriptor::Amounts;
+
+use crate::policy::Strategy;
+use crate::proposal::{enough_for, falls_short, to_quantity};
+use crate::quota::Tie;
+use crate::record::{Announcement, millis};
+use crate::{Figures, Policy, Quota, Record, Settings, after};
+
+const LEAST_OBSERVED: f64 = 0.95;
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(1);
+const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub window: SignedDuration,
+    pub peak: Amounts,
+    pub p95: Amounts,
+    pub mean: Amounts,
+    /// The share of the window, for the targeted resource that has least.
+    pub observed: f64,
+    pub verdict: Verdict,
+    /// Empty unless it was judged or a cut is announced.
+    pub proposal: Amounts,
+    pub plan: Plan,
+    /// When to judge again, if nothing changes.
+    pub next: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    /// No whole window has passed, or too little of it was observed.
+    Observing,
+    NoTargets,
+    Standby,
+    NotDueUntil(Timestamp),
+    JobsWaited(Timestamp),
+    TargetsMet,
+    /// The keys whose peaks fall short, with their targets.
+    OutOfPolicy(Vec<(String, i32)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Plan {
+    NotNeeded,
+    ReportedOnly,
+    FollowsHardware,
+    AtFloor,
+    NotEnabled,
+    /// A person has had their say, and it holds until then.
+    Overruled(Timestamp),
+    Scheduled(Timestamp),
+    /// It was announced for then, and waits for enough of the window to be observed.
+    Postponed(Timestamp),
+}
+
+impl Judgement {
+    /// The date of the cut that has been announced.
+    pub fn due(&self) -> Option<Timestamp> {
+        if let Plan::Scheduled(due) | Plan::Postponed(due) = self.plan { Some(due) } else { None }
+    }
+
+    /// What the quota is to be set to now.
+    pub fn cut(&self) -> Option<&Amounts> {
+        matches!(self.plan, Plan::Scheduled(due) if due <= self.to).then_some(&self.proposal)
+    }
+}
+
+impl Record {
+    /// Announces or cancels a cut as need be, so the record has to be saved afterwards.
+    pub fn judge(
+        &mut self,
+        quota: &Quota,
+        policy: &Policy,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Judgement {
+        let window = policy.window(settings);
+        self.observe(quota, window, now);
+        let launch = if let Strategy::From(date) = policy.strategy { Some(date) } else { None };
+        let began =
+            self.began.unwrap_or(now).max(launch.filter(|it| *it <= now).unwrap_or(Timestamp::MIN));
+        let (from, whole_at) = (after(now, -window).max(began), after(began, window));
+        let figures = |key: &str| self.series.get(key)?.figures(from.as_millisecond());
+        let all: Vec<_> = self.series.keys().filter_map(|key| Some((key, figures(key)?))).collect();
+        let amounts = |of: fn(&Figures) -> i64| {
+            all.iter().map(|(key, it)| ((*key).clone(), to_quantity(key, of(it)))).collect()
+        };
+        let (peak, p95, mean) =
+            (amounts(|it| it.peak), amounts(|it| it.p95), amounts(|it| it.mean.round() as i64));
+
+        let (mut proposal, mut short, mut observed) = (quota.amounts(), Vec::new(), None::<f64>);
+        for (key, line) in
+            quota.lines.iter().filter(|(_, it)| !matches!(it.tie, Some(Tie::AtMost(_))))
+        {
+            let Some(target) = policy.target(key) else { continue };
+            let figures = all.iter().find(|(it, _)| *it == key).map(|(_, it)| it);
+            let share = figures.map_or(0.0, |it| it.observed / millis(window) as f64);
+            observed = Some(observed.map_or(share, |it| it.min(share)));
+            let Some(peak) =
+                figures.map(|it| it.peak).filter(|it| falls_short(*it, target, line.amount))
+            else {
+                continue;
+            };
+            let enough = enough_for(key, peak, target);
+            proposal.insert(key.clone(), enough.max(settings.floor(key)).min(line.amount));
+            // A cut rounds up, which must not leave the quota out of policy for ever.
+            if enough < line.amount || self.last_cut.is_none() {
+                short.push((key.clone(), target));
+            }
+        }
+        quota.make_valid(&mut proposal);
+
+        let waited = self.last_waited.filter(|at| *at > from);
+        let verdict = match (observed, launch.filter(|it| *it > now), waited) {
+            _ if policy.strategy == Strategy::Standby => Verdict::Standby,
+            (_, Some(date), _) => Verdict::NotDueUntil(date),
+            (None, ..) => Verdict::NoTargets,
+            (Some(share), ..) if whole_at > now || share < LEAST_OBSERVED => Verdict::Observing,
+            _ if short.is_empty() => Verdict::TargetsMet,
+            (.., Some(at)) => Verdict::JobsWaited(at),
+            _ => Verdict::OutOfPolicy(short),
+        };
+        let plan = self.plan(&verdict, &proposal, policy, settings, now);
+        let proposal = match (&self.announced, &verdict) {
+            (Some(announced), _) => announced.amounts.clone(),
+            (None, Verdict::OutOfPolicy(_)) => proposal,
+            (None, Verdict::Observing) => Amounts::new(),
+            (None, _) => quota.amounts(),
+        };
+
+        // What has not been saved is lost in a crash, and must not by itself be too long a gap.
+        let tick = after(now, (window / 24).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        let planned =
+            if let Plan::Scheduled(at) | Plan::Overruled(at) = plan { Some(at) } else { None };
+        let moments = [planned, launch, Some(whole_at)].into_iter().flatten();
+        let next = moments.filter(|at| *at > now).fold(tick, Timestamp::min);
+        let observed = observed.unwrap_or(0.0).min(1.0);
+        Judgement {
+            from,
+            to: now,
+            window,
+            peak,
+            p95,
+            mean,
+            observed,
+            verdict,
+            proposal,
+            plan,
+            next,
+        }
+    }
+
+    fn plan(
+        &mut self,
+        verdict: &Verdict,
+        proposal: &Amounts,
+        policy: &Policy,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Plan {
+        let earlier = self.announced.take();
+        let is_unsure = *verdict == Verdict::Observing && earlier.is_some();
+        let respite =
+            self.overruled.map(|at| after(at, policy.window(settings))).filter(|it| *it > now);
+        let mut amounts = proposal.clone();
+        for (key, amount) in &mut amounts {
+            *amount = earlier
+                .as_ref()
+                .and_then(|it| it.amounts.get(key))
+                .map_or(*amount, |it| *it.max(amount));
+        }
+        match (respite, earlier) {
+            _ if !is_unsure && !matches!(verdict, Verdict::OutOfPolicy(_)) => Plan::NotNeeded,
+            _ if policy.strategy == Strategy::ReportedOnly => Plan::ReportedOnly,
+            _ if settings.follows_hardware => Plan::FollowsHardware,
+            _ if *proposal == self.quota => Plan::AtFloor,
+            _ if !settings.is_enabled => Plan::NotEnabled,
+            (Some(until), _) => Plan::Overruled(until),
+            // What was announced has recovered, and something else falls short.
+            (_, Some(_)) if amounts == self.quota => {
+                self.plan(verdict, proposal, policy, settings, now)
+            }
+            (_, earlier) => {
+                let due = earlier
+                    .map_or_else(|| next_second(after(now, settings.grace_period)), |it| it.due);
+                self.announced = Some(Announcement { due, amounts });
+                if is_unsure { Plan::Postponed(due) } else { Plan::Scheduled(due) }
+            }
+        }
+    }
+}
+
+/// A status holds whole seconds.
+fn next_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0))
+        .unwrap_or(time)
+}

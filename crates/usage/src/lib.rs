@@ -1,0 +1,26 @@
+//! Use over time: what a quota's history says it should be, and who used how many GPU-hours.
+//!
+//! A [`Record`] follows one [`Quota`]. It is told of every change, and judged against a [`Policy`]
+//! from time to time. A [`Log`] is told who holds which GPUs. Time is always an argument.
+
+mod hours;
+mod judgement;
+mod policy;
+mod proposal;
+mod quota;
+mod record;
+mod series;
+mod stored;
+
+pub use hours::{Holding, Hours, Log, Place};
+pub use judgement::{Judgement, Plan, Verdict};
+pub use policy::{Fault, Policy, Settings, quota_of};
+pub use quota::{Quota, patch};
+pub use record::Record;
+pub use series::{Figures, Series};
+
+use jiff::{SignedDuration, Timestamp};
+
+fn after(time: Timestamp, length: SignedDuration) -> Timestamp {
+    time.saturating_add(length).unwrap_or(time)
+}

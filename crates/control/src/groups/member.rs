@@ -147,10 +147,13 @@ impl Control {
         let conditions = pod.status.iter().flat_map(|it| &it.conditions).flatten();
         let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
         let grace = SignedDuration::from_secs(meta.deletion_grace_period_seconds.unwrap_or(0));
+        let prebuilt = request.prebuilt.as_ref().map(|it| name.sibling(it));
+        // A server's pod names the Workload that started it, which may be an earlier server's.
+        let is_served = belonging == Belonging::AllPodsOfServer;
         Some(Member {
             meta: Meta::of(meta),
             belonging,
-            workload: request.prebuilt.as_ref().map(|it| name.sibling(it)).or(workload),
+            workload: if is_served { workload.or(prebuilt) } else { prebuilt.or(workload) },
             request,
             started_in: label(meta, labels::PODSET).filter(|_| !is_gated).map(Into::into),
             is_gated,

@@ -81,6 +81,7 @@ fn a_pod_that_a_stateful_set_adopts_is_preempted_with_it() {
     let adopted = pod("s-0", 1)
         .annotated("kueue.x-k8s.io/pod-suspending-parent", "statefulset")
         .annotated("kueue.x-k8s.io/workload", "statefulset-s-old")
+        .annotated("kueue.x-k8s.io/prebuilt-workload-name", "statefulset-s-old")
         .with(json!({"metadata": {"ownerReferences": [owner]}}));
     let mut cluster = Cluster::new([
         queue("q", 1).preempting(),

@@ -1,22 +1,30 @@
 //! The command line.
 
 mod agent;
+mod check;
+mod completions;
+mod dashboard;
+mod explain;
 mod init;
 mod input;
 mod logging;
 mod manifests;
 mod output;
+mod plan;
+mod report;
 mod rightsize;
 mod run;
 mod sandbox;
 mod simulate;
+mod snapshot;
 mod source;
+mod status;
 mod usage;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Objects are trees of small strings, which the system's allocator is slow with.
 #[global_allocator]
@@ -38,6 +46,18 @@ enum Command {
     Run(run::Args),
     /// Replay manifests and job traces in virtual time
     Simulate(simulate::Args),
+    /// Say why a job waits, when it should start, and what would start it now
+    Explain(explain::Args),
+    /// Say what applying a change would do
+    Plan(plan::Args),
+    /// Show the quota tree: used, nominal, borrowed, lent and pending
+    Status(status::Args),
+    /// Find what a cluster would refuse, and what is probably wrong
+    Check(check::Args),
+    /// Print the cluster's objects, as input for the other commands
+    Snapshot(snapshot::Args),
+    /// Serve the quota tree, the racks and the waiting jobs as a page on loopback
+    Dashboard(dashboard::Args),
     /// Find hoarded quota, propose what it should be, or undo a cut
     Rightsize(rightsize::Args),
     /// Add up GPU-hours by cohort, queue, namespace and model
@@ -48,6 +68,8 @@ enum Command {
     Sandbox(sandbox::Args),
     /// Show simulated GPUs to NVML and to Prometheus
     Agent(agent::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 /// The user's mistake rather than ours or the machine's, which exits with 2.
@@ -55,8 +77,24 @@ enum Command {
 #[error("{0}")]
 struct BadInput(String);
 
-fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+fn run() -> anyhow::Result<()> {
+    let mut words = std::env::args_os().map(|it| it.to_string_lossy().into_owned());
+    let program = words.next().unwrap_or_default();
+    let command = match program.rsplit('/').next() {
+        Some("kubectl_complete-quotum") => {
+            return completions::answer_kubectl(&Cli::command(), &words.collect::<Vec<_>>());
+        }
+        Some("kubectl-quotum") => Cli::command().bin_name("kubectl quotum"),
+        _ => Cli::command(),
+    };
+    match Cli::from_arg_matches(&command.get_matches())?.command {
+        Command::Explain(args) => explain::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Snapshot(args) => snapshot::run(args),
+        Command::Dashboard(args) => dashboard::run(args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
         Command::Init(args) => init::run(&args),
         Command::Run(args) => run::run(args),
         Command::Simulate(args) => simulate::run(&args),
@@ -65,12 +103,17 @@ fn main() -> ExitCode {
         Command::Manifests(args) => manifests::run(args),
         Command::Agent(args) => agent::run(args),
         Command::Sandbox(args) => sandbox::run(&args),
-    };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    }
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
     // A reader such as `head` has what it wanted.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+    let is_unanswerable =
+        matches!(error.downcast_ref(), Some(quotum_answers::Error::Unanswerable(_)));
+    ExitCode::from(if error.is::<BadInput>() || is_unanswerable { 2 } else { 1 })
 }

@@ -48,14 +48,16 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { source, window, target, namespace, quota: quotas, revert, output } = args;
-    let is_what_if =
-        source.until.is_some() || !source.trace.is_empty() || window.is_some() || target.is_some();
+    let is_what_if = source.until.is_some()
+        || !source.logs.trace.is_empty()
+        || window.is_some()
+        || target.is_some();
     let (scenario, remote) = match is_what_if {
         true => source.load(&[&KINDS[..3], &QUEUE_KINDS, &[Kind::ConfigMap]].concat(), None)?,
         false => source.load(&KINDS, namespace.as_deref())?,
     };
     let is_static =
-        scenario.snapshot_time.is_none() && source.until.is_none() && source.trace.is_empty();
+        scenario.snapshot_time.is_none() && source.until.is_none() && source.logs.trace.is_empty();
     let question = RightsizeQuestion {
         start: source.start,
         until: source.until,

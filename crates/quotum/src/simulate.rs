@@ -8,10 +8,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use quotum_answers::When;
+use quotum_input::{Inputs, Scenario};
 use quotum_simulator::Simulation;
 
-use crate::input;
-use crate::output::{Format, print_data, print_view};
+use crate::output::{Format, print_data, print_view, tell};
+use crate::source::Logs;
+use crate::{input, report};
 
 /// A run that is over sooner shows no bar.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -19,15 +22,16 @@ const PATIENCE: Duration = Duration::from_millis(500);
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quotum simulate queues/ --trace jobs.csv
+  quotum simulate --trace sacct.txt.gz --report week.html
+  quotum simulate queues/ --trace log.csv --column submit=submit_time:ms --column queue==main
   quotum simulate queues/ jobs.yaml --until 2h --objects
   kubectl get resourceflavors,cohorts,clusterqueues -o yaml | quotum simulate - --trace jobs.csv")]
 pub struct Args {
-    /// Manifests: files, folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    /// Manifests: files, folders, or - for standard input [default: queues drafted from the log]
+    #[arg(required_unless_present = "trace", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// A CSV job log with the columns queue, submit, duration and gpus; may be repeated
-    #[arg(long, value_name = "FILE")]
-    trace: Vec<PathBuf>,
+    #[command(flatten)]
+    logs: Logs,
     /// Stop after this much virtual time, such as 90m or 2d [default: when nothing more can happen]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     until: Option<SignedDuration>,
@@ -37,13 +41,31 @@ pub struct Args {
     /// Print every object as the cluster would hold it at the end, instead of the summary
     #[arg(long)]
     objects: bool,
+    /// Also write a page with charts of the run
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Manifests whose effect the page shows, as `plan` does
+    #[arg(long, value_name = "PATH", requires_all = ["report", "paths"])]
+    change: Vec<PathBuf>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut simulation = Simulation::new(input::load(&args.paths, &args.trace)?, args.start);
+    let mut scenario = input::report(
+        Inputs { manifests: &args.paths, change: &args.change, ..args.logs.inputs() }.load(),
+    )?;
+    if args.paths.is_empty() {
+        tell(
+            "No manifests were given, so each team has the queue that `quotum init --from-trace` drafts.",
+        );
+        let draft = quotum_answers::draft_queues(&scenario.trace);
+        scenario.manifests =
+            input::report(quotum_input::load_text(&[("<draft>", &draft)], &[]))?.manifests;
+    }
+    let for_report = args.report.as_ref().map(|file| (file, scenario.clone()));
+    let mut simulation = Simulation::new(Scenario { change: Vec::new(), ..scenario }, args.start);
     let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style);
     let result = simulation.run(args.until, |done, total| {
@@ -54,6 +76,18 @@ pub fn run(args: &Args) -> Result<()> {
     });
     bar.finish_and_clear();
     result?;
+    if let Some((file, scenario)) = for_report {
+        let plan = (!args.change.is_empty()).then(|| {
+            quotum_answers::plan(scenario.clone(), When { start: args.start, until: None })
+        });
+        report::write(
+            file,
+            scenario,
+            When { start: args.start, until: args.until },
+            Some(simulation.summary()),
+            plan.transpose()?,
+        )?;
+    }
     if args.objects {
         print_data(&simulation.objects(), args.output)
     } else {

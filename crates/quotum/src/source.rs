@@ -4,62 +4,96 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
+use quotum_answers::When;
 use quotum_api::Kind;
+use quotum_api::config::DEFAULT_NAMESPACE;
 use quotum_controller::Remote;
-use quotum_input::{Inputs, Scenario};
+use quotum_input::{ColumnRule, Inputs, Loaded, Scenario};
+use serde_json::Value;
 
 use crate::simulate::{duration, time};
-use crate::{BadInput, input};
+use crate::{input, snapshot};
 
 #[derive(clap::Args)]
 pub struct Source {
     /// Manifests: files, folders, or - for standard input [default: the cluster]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// A CSV job log with the columns queue, submit, duration and gpus; may be repeated
-    #[arg(long, value_name = "FILE")]
-    pub trace: Vec<PathBuf>,
+    #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub logs: Logs,
     /// Answer after this much virtual time, such as 90m or 30d
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub until: Option<SignedDuration>,
     /// When virtual time starts [default: 2026-01-01, or the time of a snapshot or a dated trace]
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub start: Option<Timestamp>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct Logs {
+    /// A job log: CSV, sacct --parsable2 output or SWF, gzipped or not; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub trace: Vec<PathBuf>,
+    /// Where a log has a column, such as submit=submit_time:ms, or a constant, such as queue==main
+    #[arg(long, value_name = "COLUMN=TITLE[:UNIT]", requires = "trace")]
+    pub column: Vec<ColumnRule>,
+}
+
+impl Logs {
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { traces: &self.trace, columns: &self.column, ..Inputs::default() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Connection {
     /// The kubeconfig to use [default: as kubectl does]
-    #[arg(long, value_name = "FILE", conflicts_with = "paths")]
+    #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The context of the kubeconfig to use
-    #[arg(long, value_name = "NAME", conflicts_with = "paths")]
+    #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// Where quotum or Kueue keeps its Configuration
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAMESPACE)]
+    pub controller_namespace: String,
+}
+
+impl Connection {
+    pub fn open(&self) -> Result<Remote> {
+        Remote::connect(self.kubeconfig.clone(), self.context.clone())
+            .context("no files were given, and the cluster cannot be read")
+    }
 }
 
 impl Source {
+    pub fn when(&self) -> When {
+        When { start: self.start, until: self.until }
+    }
+
     /// With the cluster, if that is where it came from.
     pub fn load(
         &self,
         kinds: &[Kind],
         namespace: Option<&str>,
     ) -> Result<(Scenario, Option<Remote>)> {
-        if !self.paths.is_empty() {
-            return Ok((input::load(&self.paths, &self.trace)?, None));
-        }
-        let remote = Remote::connect(self.kubeconfig.clone(), self.context.clone())
-            .context("no files were given, and the cluster cannot be read")?;
-        let list = remote.list(kinds, namespace)?;
-        if list["items"].as_array().is_none_or(Vec::is_empty) {
-            anyhow::ensure!(
-                self.trace.is_empty(),
-                BadInput("the cluster has no queues to replay a job log on".into())
-            );
-            return Ok((
-                Scenario { snapshot_time: Some(Timestamp::now()), ..Scenario::default() },
-                Some(remote),
-            ));
-        }
-        let listed = format!("{list:#}");
-        let loaded =
-            Inputs { listed: Some(&listed), traces: &self.trace, ..Inputs::default() }.load();
-        Ok((input::report(loaded)?, Some(remote)))
+        let remote = self.paths.is_empty().then(|| self.connection.open()).transpose()?;
+        let list = remote.as_ref().map(|it| it.list(kinds, namespace)).transpose()?;
+        Ok((input::report(self.with(list, &[]))?, remote))
+    }
+
+    /// Of a cluster, `only` some kinds, or all that bear on a decision.
+    pub fn read(&self, only: Option<&[Kind]>, change: &[PathBuf]) -> Result<Scenario> {
+        let list =
+            self.paths.is_empty().then(|| snapshot::take(&self.connection, only)).transpose()?;
+        input::report(self.with(list, change))
+    }
+
+    fn with(&self, list: Option<Value>, change: &[PathBuf]) -> Loaded {
+        let listed = list.map(|it| format!("{it:#}"));
+        Inputs { listed: listed.as_deref(), manifests: &self.paths, change, ..self.logs.inputs() }
+            .load()
     }
 }
 

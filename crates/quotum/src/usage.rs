@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<()> {
     }
     // What a namespace borrows depends on the others in its queue, so all are read.
     let (scenario, _) = source.load(&QUEUE_KINDS, None)?;
-    let is_present = scenario.snapshot_time.is_some() && source.trace.is_empty();
+    let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
     let mut simulation = Simulation::new(scenario, source.start).with_ledger();
     simulation.run(source.until.or(is_present.then_some(SignedDuration::ZERO)), |_, _| {})?;
     let UsageAnswer { view, models_without_price } =

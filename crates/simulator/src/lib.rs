@@ -23,4 +23,6 @@ mod summary;
 
 pub use owners::Assumption;
 pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};
-pub use simulation::{Error, Forecast, Simulation, Standing, UsageAnswer, UsageQuestion};
+pub use simulation::{
+    Error, Forecast, GpuLevel, GpuLevels, Simulation, Standing, UsageAnswer, UsageQuestion,
+};

@@ -56,7 +56,7 @@ impl Run {
 /// The integral over time of a number of GPUs.
 #[derive(Clone, Copy, Default)]
 pub struct Area {
-    gpus: f64,
+    pub gpus: f64,
     since: Millis,
     pub gpu_millis: f64,
 }

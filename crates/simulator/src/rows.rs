@@ -206,6 +206,10 @@ impl Rows {
         Some(())
     }
 
+    pub fn name_of(&self, id: WorkloadId) -> Option<String> {
+        Some(self.trace.name(&self.trace.rows[self.live.get(&id)?.row]).into())
+    }
+
     pub fn drop_unsubmitted(&mut self) {
         self.trace.rows.truncate(self.submitted);
     }

@@ -29,7 +29,7 @@ use crate::store::Store;
 use crate::summary::{Leftovers, summarise};
 pub use usage::{UsageAnswer, UsageQuestion};
 use what_if::Question;
-pub use what_if::{Forecast, Standing};
+pub use what_if::{Forecast, GpuLevel, GpuLevels, Standing};
 
 /// When a proposed change is due, until it is given a time.
 const UNSCHEDULED: SignedDuration = SignedDuration::from_hours(10_000_000);

@@ -45,6 +45,16 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// The first few, and that there are others. Absent if there is none.
+pub fn some_of(all: impl Iterator<Item = String>) -> Option<String> {
+    let first: Vec<_> = all.take(4).collect();
+    match first.len() {
+        0 => None,
+        4 => Some(format!("{}, and others", first[..3].join(", "))),
+        _ => Some(first.join(", ")),
+    }
+}
+
 pub fn hours(hours: f64) -> String {
     let tenths = (hours * 10.0).round() as u64;
     format!("{}.{}", count(tenths / 10), tenths % 10)

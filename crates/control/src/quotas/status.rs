@@ -28,6 +28,18 @@ impl Control {
         self.quotas.queues.values().map(|queue| queue.id)
     }
 
+    /// Why a ClusterQueue admits nothing.
+    pub fn inactivity_of(&self, queue: &Name) -> Option<&str> {
+        Some(&self.quotas.queues.get(&queue.name)?.inactivity.as_ref()?.message)
+    }
+
+    /// Whether a ClusterQueue's selector matches the namespace.
+    pub fn admits_from(&self, queue: &Name, namespace: &str) -> bool {
+        let selector =
+            self.quotas.queues.get(&queue.name).and_then(|it| it.spec.namespace_selector.as_ref());
+        selector.is_some_and(|it| self.namespace_matches(namespace, it))
+    }
+
     /// The ClusterQueue that a LocalQueue points at.
     pub fn cluster_queue_of(&self, local_queue: &Name) -> Option<&str> {
         self.quotas.local_queues.get(local_queue).map(|it| &*it.spec.cluster_queue)

@@ -135,7 +135,12 @@ impl Control {
         format!("couldn't assign flavors to pod set {}: {}", shortage.pod_set, obstacles.join(", "))
     }
 
-    fn obstacle(&self, obstacle: &Obstacle) -> String {
+    /// Whether admission waits for the pods of those already admitted.
+    pub fn is_blocked(&self) -> bool {
+        self.unready > 0
+    }
+
+    pub fn obstacle(&self, obstacle: &Obstacle) -> String {
         let engine = &self.engine;
         let names =
             |pair: &Pair| (engine.resource_name(pair.resource), engine.flavor_name(pair.flavor));

@@ -50,7 +50,8 @@ pub(crate) fn read<'a>(
     reader.read(&sources[present..]);
     let Scenario { manifests: change, configuration: changed_configuration, .. } =
         std::mem::take(&mut reader.scenario);
-    let is_empty = before.manifests.is_empty() && !is_configured;
+    let is_empty =
+        before.manifests.is_empty() && !is_configured && reader.snapshot_time.get().is_none();
     reader.scenario = Scenario { change, changed_configuration, ..before };
     reader.finish(is_empty)
 }

@@ -46,7 +46,7 @@ fn each_unreadable_path_is_an_error_that_says_why() {
     error: DIR is a folder, not a file
     error: this is not UTF-8 text
      --> DIR/latin1.yaml:2:7
-      = help: save the file as UTF-8, and unpack it if it is compressed
+      = help: save the file as UTF-8, and unpack it if it is compressed, unless it is gzip and named *.gz
     ");
 }
 

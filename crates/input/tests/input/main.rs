@@ -1,6 +1,7 @@
 //! Loads input as the command line does, and checks what is read and what is said about it.
 
 mod files;
+mod logs;
 mod manifests;
 mod syntax;
 mod traces;

@@ -169,23 +169,23 @@ fn header_mistakes_name_their_cause() {
     let headers = ["", HEADER, "research,0,1,1", "March\nqueue,submit_time,gpu,priorty,Queue"];
     insta::assert_snapshot!(headers.map(|header| brief(&load(header))).join("\n"), @"
     error: the trace jobs.csv is empty
-     = help: a trace starts with a header such as `queue,submit,duration,gpus`
+     = help: a trace starts with a header such as `queue,submit,duration,gpus`; `--column submit=TITLE` takes another title
     warning: the trace jobs.csv has no rows
     error: this line names none of a trace's columns
      --> jobs.csv:1:1
-      = help: a trace starts with a header such as `queue,submit,duration,gpus`
+      = help: a trace starts with a header such as `queue,submit,duration,gpus`; `--column submit=TITLE` takes another title
     warning: this line is above the header, and is passed over
      --> jobs.csv:1:1
       = help: start it with `#` to make it a comment
     error: the trace has no `duration` column
      --> jobs.csv:2:1
-      = help: a trace starts with a header such as `queue,submit,duration,gpus`
+      = help: a trace starts with a header such as `queue,submit,duration,gpus`; `--column submit=TITLE` takes another title
     error: the trace has no `submit` column
      --> jobs.csv:2:7
-      = help: did you mean `submit`?
+      = help: if this is it, rename it or add `--column submit=submit_time`
     error: the trace has no `gpus` column
      --> jobs.csv:2:19
-      = help: did you mean `gpus`?
+      = help: if this is it, rename it or add `--column gpus=gpu`
     warning: the column `priorty` is passed over
      --> jobs.csv:2:23
       = help: did you mean `priority`?

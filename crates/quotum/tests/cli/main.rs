@@ -1,6 +1,7 @@
 //! The real binary: exit status and both streams.
 
 mod agent;
+mod answers;
 mod init;
 mod manifests;
 mod rightsize;

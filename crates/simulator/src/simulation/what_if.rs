@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::{Error, Simulation};
 use crate::clock::{Millis, millis};
+use crate::meter::Readings;
 use crate::owners::Assumption;
 use crate::scheduler::Job;
 use crate::script::{Action, Cue};
@@ -57,7 +58,38 @@ pub struct Forecast {
     pub victims: Vec<Name>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct GpuLevel {
+    pub used: f64,
+    pub quota: f64,
+    /// The integral of `used` since the start.
+    pub gpu_millis: f64,
+}
+
+pub struct GpuLevels {
+    pub queues: BTreeMap<String, GpuLevel>,
+    /// All nominal quota, that of cohorts included.
+    pub capacity: f64,
+}
+
 impl Simulation {
+    pub fn gpu_levels(&mut self) -> GpuLevels {
+        let (engine, now) = (self.control.engine(), self.clock.now);
+        self.meter.sample_capacity(&self.control, now);
+        let queues = self.control.queues().map(|id| {
+            self.meter.sample(engine, id, now);
+            let Readings { owned, borrowed, nominal, .. } = self.meter.of(id);
+            let (used, gpu_millis) =
+                (owned.gpus + borrowed.gpus, owned.gpu_millis + borrowed.gpu_millis);
+            (engine.account_name(id).into(), GpuLevel { used, quota: nominal.gpus, gpu_millis })
+        });
+        GpuLevels { queues: queues.collect(), capacity: self.meter.capacity.gpus }
+    }
+
+    pub fn row_name(&self, id: WorkloadId) -> Option<String> {
+        self.rows.name_of(id)
+    }
+
     /// The moment of a question that names none: when the last manifest is applied.
     pub fn moment(&self, until: Option<SignedDuration>) -> SignedDuration {
         until.unwrap_or(SignedDuration::from_millis(self.question.last_manifest))

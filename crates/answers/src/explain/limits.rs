@@ -1,0 +1,184 @@
+//! The limits that bind a waiting workload, and who holds what it needs.
+
+use std::cmp::Reverse;
+
+use quotum_control::{CeilingLabel, Control, to_quantity};
+use quotum_engine::{Admission, Amount, Cause, Obstacle, Pair, QueueId, Wait, WorkloadId};
+use quotum_views::{Explanation, Holder, Limit};
+
+use crate::{names, quantity};
+
+const MAX_HOLDERS: usize = 20;
+
+pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Explanation) {
+    let engine = control.engine();
+    let Some(queue) = engine.workload(id).and_then(|it| it.queue()) else { return };
+    let line = engine.waiting(queue);
+    answer.position = line.iter().position(|it| *it == id).map(|at| at as u64 + 1);
+    answer.waiting = line.len() as u64;
+
+    let obstacles: Vec<_> = wait.shortages.iter().flat_map(|it| &it.obstacles).collect();
+    for obstacle in &obstacles {
+        let (limit, reason) = limit(control, queue, obstacle).unzip();
+        answer.limits.extend(limit);
+        answer.reasons.push(reason.unwrap_or_else(|| control.obstacle(obstacle)));
+    }
+    let name = |id| control.job_of_id(id).map_or("a row of the trace".into(), |it| it.to_string());
+    answer.reasons.extend(match wait.cause {
+        Cause::Behind { head } if engine.queue_spec(queue).strict_fifo => {
+            Some(format!("it waits behind {}, since the queue is StrictFIFO", name(head)))
+        }
+        Cause::Behind { .. } | Cause::Outrun if engine.is_ready(id) && !control.is_blocked() => {
+            Some(
+                if obstacles.is_empty() {
+                    "there is room for it, and it has yet to be given its turn"
+                } else {
+                    "it may evict to make room"
+                }
+                .into(),
+            )
+        }
+        Cause::Preempting { victims } => {
+            Some(format!("it has evicted {victims}, and waits for them to stop"))
+        }
+        Cause::Truce => Some("evicting for it would repeat a loop of evictions".into()),
+        _ => None,
+    });
+    answer.holders = obstacles
+        .iter()
+        .map(|it| holders(control, queue, it))
+        .find(|it| !it.is_empty())
+        .unwrap_or_default();
+}
+
+fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limit, String)> {
+    let engine = control.engine();
+    let of_tree = |pair: Pair, missing: Amount| {
+        let (account, (flavor, resource)) =
+            (engine.binding_account(queue, pair), names(engine, pair));
+        Limit {
+            kind: if account == queue { "ClusterQueue" } else { "Cohort" }.into(),
+            name: engine.account_name(account).into(),
+            resource: Some(resource),
+            flavor: Some(flavor),
+            short_by: Some(quantity(engine, pair, missing).to_string()),
+        }
+    };
+    Some(match obstacle {
+        Obstacle::Short { pair, missing } => {
+            let (limit, (flavor, resource)) = (of_tree(*pair, *missing), names(engine, *pair));
+            let is_root = engine.path(engine.binding_account(queue, *pair)).count() == 1;
+            let what = if is_root { "the quota" } else { "the borrowing limit" };
+            let missing = quantity(engine, *pair, *missing);
+            let reason = format!(
+                "it needs {missing} more {resource} in {flavor} than is left under {what} of {} {}",
+                limit.kind, limit.name
+            );
+            (limit, reason)
+        }
+        Obstacle::OverMaximum { pair, earlier, request, maximum } => {
+            let (flavor, resource) = names(engine, *pair);
+            let [asked, most] = [earlier + request, *maximum].map(|it| quantity(engine, *pair, it));
+            let reason = format!(
+                "it asks for {asked} {resource}, and ClusterQueue {} can never have more than {most} in {flavor}",
+                engine.account_name(queue)
+            );
+            (of_tree(*pair, earlier + request - maximum), reason)
+        }
+        Obstacle::OverCeiling(overdraw, _) => {
+            let CeilingLabel { quota, measure, unit } = control.ceiling_label(overdraw.id);
+            let missing = to_quantity(&unit, overdraw.used + overdraw.request - overdraw.limit);
+            let reason = format!("it needs {missing} more {measure} than is left under {quota}");
+            let (kind, name) = (quota.kind.name().into(), quota.name.to_string());
+            (
+                Limit {
+                    kind,
+                    name,
+                    resource: Some(measure),
+                    flavor: None,
+                    short_by: Some(missing.to_string()),
+                },
+                reason,
+            )
+        }
+        Obstacle::Unplaced(misfit) => {
+            let flavor = engine.flavor_name(misfit.flavor).to_owned();
+            let missing =
+                misfit.wanted_slices.saturating_sub(misfit.fitting_slices) * misfit.slice_size;
+            let reason = format!(
+                "the nodes of {flavor} have no place for it: {}",
+                control.obstacle(obstacle)
+            );
+            let (resource, short_by) = (Some("pods".into()), Some(missing.to_string()));
+            (
+                Limit {
+                    kind: "Nodes".into(),
+                    name: flavor.clone(),
+                    resource,
+                    flavor: Some(flavor),
+                    short_by,
+                },
+                reason,
+            )
+        }
+        _ => return None,
+    })
+}
+
+fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder> {
+    let engine = control.engine();
+    let list = |queues: &dyn Fn(QueueId) -> bool,
+                unit: &str,
+                held: &dyn Fn(&Admission) -> Amount,
+                borrows: &dyn Fn(QueueId) -> bool| {
+        let all = control
+            .queues()
+            .filter(|it| queues(*it))
+            .flat_map(|it| engine.holders(it).map(move |id| (it, id)));
+        let amounts = all.filter_map(|(queue, id)| {
+            Some((held(&engine.workload(id)?.hold()?.admission), queue, id))
+        });
+        let mut amounts: Vec<_> = amounts.filter(|(amount, ..)| *amount > 0).collect();
+        amounts.sort_by_key(|(amount, _, id)| (Reverse(*amount), *id));
+        let holders = amounts.into_iter().filter_map(|(amount, queue, id)| {
+            Some(Holder {
+                job: control.job_of_id(id)?.to_string(),
+                queue: engine.account_name(queue).into(),
+                resource: unit.into(),
+                amount: to_quantity(unit, amount).to_string(),
+                is_borrowing: borrows(queue),
+            })
+        });
+        holders.take(MAX_HOLDERS).collect()
+    };
+    match obstacle {
+        Obstacle::Short { pair, .. } => {
+            let binding = engine.binding_account(queue, *pair);
+            let borrows =
+                |queue| engine.balances(queue).any(|it| it.pair == *pair && it.usage > it.quota);
+            list(
+                &|it| engine.path(it).any(|it| it == binding),
+                engine.resource_name(pair.resource),
+                &|it| it.amount_of(*pair),
+                &borrows,
+            )
+        }
+        Obstacle::OverCeiling(overdraw, _) => {
+            let drawn = |it: &Admission| {
+                it.draws.iter().filter(|(id, _)| *id == overdraw.id).map(|(_, amount)| amount).sum()
+            };
+            list(&|_| true, &control.ceiling_label(overdraw.id).unit, &drawn, &|_| false)
+        }
+        Obstacle::Unplaced(misfit) => {
+            let is_there =
+                |it: &Admission| it.grants.iter().any(|it| it.pair.flavor == misfit.flavor);
+            list(
+                &|_| true,
+                "pods",
+                &|it| it.counts.iter().filter(|_| is_there(it)).map(|it| Amount::from(*it)).sum(),
+                &|_| false,
+            )
+        }
+        _ => Vec::new(),
+    }
+}

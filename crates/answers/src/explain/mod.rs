@@ -1,0 +1,93 @@
+//! Why a job waits, when it should start, and what would start it now.
+
+mod limits;
+mod remedies;
+
+use quotum_api::{Kind, suggest};
+use quotum_control::{Key, Name, Reason};
+use quotum_simulator::{Simulation, Standing};
+use quotum_views::{Explanation, JobState};
+
+use crate::{Error, seconds};
+
+pub fn explain(mut simulation: Simulation, name: &Name) -> Result<Explanation, Error> {
+    match simulation.find(name) {
+        Some(key) => explain_key(simulation, &key),
+        None => {
+            let kinds = simulation.control().job_kinds().to_vec();
+            let keys = kinds
+                .into_iter()
+                .chain([Kind::Workload])
+                .flat_map(|kind| simulation.objects_of(kind));
+            let known: Vec<_> = keys.map(|(key, _)| &key.name).collect();
+            let elsewhere = known.iter().find(|it| it.name == name.name).map(ToString::to_string);
+            let near = known.iter().filter(|it| it.namespace == name.namespace).map(|it| &*it.name);
+            let meant =
+                elsewhere.or_else(|| Some(name.sibling(suggest(&name.name, near)?).to_string()));
+            let hint = meant.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
+            Err(Error::Unanswerable(format!(
+                "there is no job, pod or Workload {name} at that moment{hint}"
+            )))
+        }
+    }
+}
+
+/// For the job in the scenario's change, as if it were submitted now.
+pub fn explain_new(mut simulation: Simulation) -> Result<Explanation, Error> {
+    let keys = simulation.apply_change()?;
+    let job = keys
+        .into_iter()
+        .filter(|it| it.kind.is_job() || it.kind == Kind::Workload)
+        .min_by_key(|it| it.kind == Kind::Workload);
+    explain_key(
+        simulation,
+        &job.ok_or(Error::Unanswerable("the file has no job, pod or Workload".into()))?,
+    )
+}
+
+fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Error> {
+    let (workload, standing, now) =
+        (simulation.workload_of(key), simulation.standing(key), simulation.now());
+    let local_queue = workload.as_ref().and_then(|it| {
+        Some(it.sibling(simulation.object(&it.key(Kind::Workload))?["spec"]["queueName"].as_str()?))
+    });
+    let control = simulation.control();
+    let mut answer = Explanation {
+        job: key.name.to_string(),
+        kind: key.kind.name().into(),
+        workload: workload.as_ref().map(ToString::to_string),
+        queue: local_queue.and_then(|it| Some(control.cluster_queue_of(&it)?.into())),
+        ..Explanation::default()
+    };
+    let why = match standing {
+        Standing::Running => {
+            return Ok(Explanation {
+                state: JobState::Running,
+                starts_in_seconds: Some(0.0),
+                ..answer
+            });
+        }
+        Standing::Finished => return Ok(Explanation { state: JobState::Finished, ..answer }),
+        Standing::Waiting(why) => why,
+    };
+    let id = workload.and_then(|it| control.id_of(&it));
+    if let Some((id, wait)) = id.and_then(|id| Some((id, control.engine_mut().why_waiting(id)?))) {
+        limits::describe(control, id, &wait, &mut answer);
+        answer.changes = remedies::find(control, id, &wait, now, &answer.job);
+    }
+    if answer.reasons.is_empty() {
+        answer.reasons.push(why.message);
+    }
+    if why.reason == Reason::NeverFits {
+        return Ok(Explanation { state: JobState::NeverFits, ..answer });
+    }
+    let forecast = simulation.forecast(key)?;
+    answer.evicts = forecast.victims.iter().map(ToString::to_string).collect();
+    answer.endless_jobs = forecast.endless_jobs as u64;
+    if let Some(wait) = forecast.starts_in {
+        answer.starts_in_seconds = Some(wait.as_secs_f64());
+        answer.starts_at = now.checked_add(wait).ok().map(seconds);
+        answer.assumption = Some(format!("{:?}", forecast.assumption));
+    }
+    Ok(answer)
+}

@@ -1,0 +1,303 @@
+//! The smallest changes that would start a workload now. Each is tried on a copy of the engine.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use quotum_api::Quantity;
+use quotum_control::{Control, to_amount, to_quantity};
+use quotum_engine::{
+    Amount, Ceiling, CeilingId, Engine, Obstacle, Pair, PodSet, QueueId, Second, Shape, State,
+    Wait, Workload, WorkloadId,
+};
+use quotum_views::{Edit, Remedy};
+
+use crate::names;
+
+/// More steps than any cluster has.
+const PLENTY: Amount = 1 << 32;
+
+/// A figure that could be raised.
+#[derive(Clone, Copy, PartialEq)]
+enum Knob {
+    Nominal(Pair),
+    BorrowingLimit(Pair),
+    Ceiling(CeilingId),
+}
+
+struct Trial<'a> {
+    control: &'a Control,
+    id: WorkloadId,
+    workload: &'a Workload,
+    queue: QueueId,
+    shape: &'a Shape,
+    now: Second,
+}
+
+pub fn find(
+    control: &Control,
+    id: WorkloadId,
+    wait: &Wait,
+    now: Timestamp,
+    job: &str,
+) -> Vec<Remedy> {
+    let Some(workload @ Workload { state: State::Waiting { queue, shape }, .. }) =
+        control.engine().workload(id)
+    else {
+        return Vec::new();
+    };
+    let trial = Trial { control, id, workload, queue: *queue, shape, now: Second(now.as_second()) };
+    if trial.starts(|_| {}) {
+        return Vec::new();
+    }
+    let quota =
+        trial.raise(wait, Knob::BorrowingLimit).or_else(|| trial.raise(wait, Knob::Nominal));
+    let (priority, size) = (trial.priority(job), trial.size(job));
+    // Quota for all who are ahead of it is no small change.
+    let is_far_back = control.engine().waiting(*queue).iter().take(10).all(|it| *it != id);
+    let all = if is_far_back { [priority, quota, size] } else { [quota, priority, size] };
+    all.into_iter().flatten().collect()
+}
+
+/// The least of `1..=most` that works, given that `most` does. Beyond 64 it is right to 2%.
+fn least(most: Amount, works: impl Fn(Amount) -> bool) -> Amount {
+    let (mut low, mut high) = (0, most);
+    while high - low > (high / 64).max(1) {
+        let middle = if high > 4 * (low + 1) {
+            ((low + 1) * high).isqrt().min(8 * low + 1)
+        } else {
+            (low + high) / 2
+        };
+        (low, high) = if works(middle) { (low, middle) } else { (middle, high) };
+    }
+    high
+}
+
+impl Trial<'_> {
+    fn starts(&self, change: impl FnOnce(&mut Engine)) -> bool {
+        let mut engine = self.control.engine().clone();
+        change(&mut engine);
+        engine.would_start(self.id, self.now)
+    }
+
+    /// Turns every knob right up, and then each as far down as it will go.
+    fn raise(&self, wait: &Wait, knob: fn(Pair) -> Knob) -> Option<Remedy> {
+        let missing = |pair: Pair| {
+            let amounts =
+                wait.shortages.iter().flat_map(|it| &it.obstacles).filter_map(|it| match it {
+                    Obstacle::Short { pair: it, missing } if *it == pair => Some(*missing),
+                    Obstacle::OverMaximum { pair: it, earlier, request, maximum }
+                        if *it == pair =>
+                    {
+                        Some(earlier + request - maximum)
+                    }
+                    _ => None,
+                });
+            amounts.max().unwrap_or(Amount::MAX)
+        };
+        let mut pairs: Vec<_> = self
+            .control
+            .engine()
+            .queue_spec(self.queue)
+            .quotas
+            .iter()
+            .rev()
+            .map(|it| it.0)
+            .collect();
+        pairs.sort_by_key(|it| Reverse(missing(*it)));
+        let ceilings =
+            self.shape.pod_sets().iter().flat_map(|it| &it.draws).map(|(id, _)| Knob::Ceiling(*id));
+        let mut raises: Vec<(Knob, Amount)> = Vec::new();
+        for knob in
+            pairs.into_iter().map(knob).chain(ceilings).filter(|it| self.value(*it).is_some())
+        {
+            raises.extend(raises.iter().all(|it| it.0 != knob).then_some((knob, PLENTY)));
+        }
+        (!raises.is_empty() && self.starts_with(&raises)).then_some(())?;
+        let with = |raises: &[(Knob, Amount)], at: usize, steps| {
+            let mut raises = raises.to_vec();
+            raises[at].1 = steps;
+            self.starts_with(&raises)
+        };
+        for at in 0..raises.len() {
+            if raises.iter().filter(|it| it.1 > 0).count() > 1 && with(&raises, at, 0) {
+                raises[at].1 = 0;
+            }
+        }
+        raises.retain(|it| it.1 > 0);
+        for at in 0..raises.len() {
+            raises[at].1 = least(PLENTY, |steps| with(&raises, at, steps));
+        }
+        let edits: Vec<_> =
+            raises.into_iter().map(|(knob, steps)| self.edit(knob, steps)).collect();
+        let text = |it: &Option<String>| it.clone().unwrap_or_default();
+        let clauses = edits.iter().map(|it| {
+            format!(
+                "{} on {} {} from {} to {}",
+                it.subject(),
+                it.kind,
+                it.name,
+                text(&it.from),
+                text(&it.to)
+            )
+        });
+        Some(Remedy {
+            description: format!("raise {}", clauses.collect::<Vec<_>>().join(", and ")),
+            edits,
+        })
+    }
+
+    fn starts_with(&self, raises: &[(Knob, Amount)]) -> bool {
+        self.starts(|engine| {
+            let mut spec = engine.queue_spec(self.queue).clone();
+            for (knob, steps) in raises {
+                let more = steps * self.step(*knob);
+                match *knob {
+                    Knob::Ceiling(id) => engine.set_ceiling(
+                        id,
+                        Ceiling { limit: engine.ceiling(id).limit + more, ..engine.ceiling(id) },
+                    ),
+                    Knob::Nominal(pair) => spec
+                        .quotas
+                        .iter_mut()
+                        .filter(|it| it.0 == pair)
+                        .for_each(|it| it.1.nominal += more),
+                    Knob::BorrowingLimit(pair) => {
+                        let limits = spec
+                            .quotas
+                            .iter_mut()
+                            .filter(|it| it.0 == pair)
+                            .flat_map(|it| &mut it.1.borrowing_limit);
+                        limits.for_each(|it| *it += more);
+                    }
+                }
+            }
+            engine.set_queue(self.queue, spec);
+        })
+    }
+
+    /// Absent where there is no limit to raise.
+    fn value(&self, knob: Knob) -> Option<Amount> {
+        let engine = self.control.engine();
+        let quota =
+            |pair| engine.quotas_of(self.queue).iter().find(|it| it.0 == pair).map(|it| it.1);
+        match knob {
+            Knob::Nominal(pair) => Some(quota(pair)?.nominal),
+            Knob::BorrowingLimit(pair) => quota(pair)?.borrowing_limit,
+            Knob::Ceiling(id) => Some(engine.ceiling(id).limit),
+        }
+    }
+
+    fn unit(&self, knob: Knob) -> String {
+        match knob {
+            Knob::Nominal(pair) | Knob::BorrowingLimit(pair) => {
+                self.control.engine().resource_name(pair.resource).into()
+            }
+            Knob::Ceiling(id) => self.control.ceiling_label(id).unit,
+        }
+    }
+
+    /// One of a thing, or a gibibyte.
+    fn step(&self, knob: Knob) -> Amount {
+        let unit = self.unit(knob);
+        let is_bytes = to_quantity(&unit, 1 << 30).to_string() == "1Gi";
+        to_amount(&unit, if is_bytes { Quantity::binary(1 << 30) } else { Quantity::ONE }).into()
+    }
+
+    fn edit(&self, knob: Knob, steps: Amount) -> Edit {
+        let (engine, unit, from) =
+            (self.control.engine(), self.unit(knob), self.value(knob).unwrap_or(0));
+        let [from, to] = [from, from + steps * self.step(knob)]
+            .map(|it| Some(to_quantity(&unit, it).to_string()));
+        let of_queue = |field: &str, pair| {
+            let (flavor, resource) = names(engine, pair);
+            let (kind, name) = ("ClusterQueue".into(), engine.account_name(self.queue).into());
+            Edit {
+                kind,
+                name,
+                field: field.into(),
+                flavor: Some(flavor),
+                resource: Some(resource),
+                ..Edit::default()
+            }
+        };
+        let edit = match knob {
+            Knob::Nominal(pair) => of_queue("nominalQuota", pair),
+            Knob::BorrowingLimit(pair) => of_queue("borrowingLimit", pair),
+            Knob::Ceiling(id) => {
+                let label = self.control.ceiling_label(id);
+                Edit {
+                    kind: label.quota.kind.name().into(),
+                    name: label.quota.name.to_string(),
+                    field: label.measure,
+                    ..Edit::default()
+                }
+            }
+        };
+        Edit { from, to, ..edit }
+    }
+
+    /// Only the priorities just above those of other workloads can make a difference.
+    fn priority(&self, job: &str) -> Option<Remedy> {
+        let (engine, own) = (self.control.engine(), self.workload.priority);
+        let others =
+            self.control.queues().flat_map(|it| engine.holders(it).chain(engine.waiting(it)));
+        let mut levels: Vec<_> = others
+            .filter_map(|it| engine.workload(it)?.priority.checked_add(1))
+            .filter(|it| *it > own)
+            .collect();
+        levels.sort_unstable();
+        levels.dedup();
+        let works = |priority: &i32| {
+            self.starts(|it| {
+                it.update(self.id, Workload { priority: *priority, ..self.workload.clone() })
+            })
+        };
+        let highest = levels.pop().filter(works)?;
+        let priority =
+            levels.get(levels.partition_point(|it| !works(it))).copied().unwrap_or(highest);
+        Some(job_remedy(
+            job,
+            "priority",
+            own.into(),
+            priority.into(),
+            format!("raise its priority from {own} to {priority}"),
+        ))
+    }
+
+    fn size(&self, job: &str) -> Option<Remedy> {
+        let [set] = self.shape.pod_sets() else { return None };
+        let works = |fewer: Amount| {
+            let smaller =
+                PodSet { count: set.count - fewer as u32, min_count: None, ..set.clone() };
+            let state = State::Waiting {
+                queue: self.queue,
+                shape: Shape::in_lane(vec![smaller], self.shape.lane()),
+            };
+            self.starts(|it| it.update(self.id, Workload { state, ..self.workload.clone() }))
+        };
+        let most = Some(Amount::from(set.count) - 1).filter(|it| *it > 0 && works(*it))?;
+        let (count, fewer) = (Amount::from(set.count), least(most, works));
+        Some(job_remedy(
+            job,
+            "pods",
+            count,
+            count - fewer,
+            format!("cut its pods from {count} to {}", count - fewer),
+        ))
+    }
+}
+
+fn job_remedy(job: &str, field: &str, from: Amount, to: Amount, description: String) -> Remedy {
+    let (from, to) = (Some(from.to_string()), Some(to.to_string()));
+    Remedy {
+        description,
+        edits: vec![Edit {
+            kind: "Job".into(),
+            name: job.into(),
+            field: field.into(),
+            from,
+            to,
+            ..Edit::default()
+        }],
+    }
+}

@@ -1,0 +1,199 @@
+//! What a cluster would accept, and is probably not meant.
+
+use std::collections::BTreeMap;
+
+use quotum_api::Kind;
+use quotum_control::{Control, Key, Name, Reason};
+use quotum_engine::{AccountId, Amount, Engine, Pair, QueueId, ResourceId, Victims};
+use quotum_simulator::{Simulation, Standing};
+use quotum_views::Severity;
+
+use crate::{names, quantity};
+
+/// The reasons of false conditions that are a fault of the object, and that its reading has not found.
+const FAULTS: [&str; 15] = [
+    "AdmissionCheckNotFound",
+    "TopologyNotFound",
+    "CapacityExceeded",
+    "ProfileNotFound",
+    "RackOwnershipConflict",
+    "PlacementConflicts",
+    "TargetNotFound",
+    "InvalidTarget",
+    "Conflicted",
+    "InvalidSpec",
+    "QuotaNotFound",
+    "InvalidStrategy",
+    "InvalidQuotaKind",
+    "InvalidSettings",
+    "DuplicateDescriptor",
+];
+
+pub struct Lint {
+    pub about: Key,
+    pub severity: Severity,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Lint {
+    pub fn error(about: Key, message: String) -> Self {
+        Self { about, severity: Severity::Error, message, hint: None }
+    }
+
+    fn warning(about: Key, message: String, hint: Option<&str>) -> Self {
+        Self { about, severity: Severity::Warning, message, hint: hint.map(Into::into) }
+    }
+}
+
+pub fn lints<'a>(simulation: &mut Simulation, written: impl Iterator<Item = &'a Key>) -> Vec<Lint> {
+    let mut all: Vec<_> = written
+        .filter_map(|key| {
+            if key.kind.is_job() || key.kind == Kind::Workload {
+                hopeless_job(simulation, key)
+            } else {
+                fault(simulation, key)
+            }
+        })
+        .collect();
+    let control = &*simulation.control();
+    let (engine, census) = (control.engine(), control.census());
+    for queue in control.queues() {
+        all.extend(unreachable(
+            control,
+            queue,
+            census
+                .local_queues
+                .iter()
+                .filter(|(_, it)| it.cluster_queue == Some(queue))
+                .map(|(name, _)| name),
+        ));
+        all.extend(cannot_reclaim(control, queue));
+    }
+    all.extend(census.cohorts.iter().filter_map(|it| mistaken_for_a_cap(control, *it)));
+    all.extend(beyond_the_hardware(engine));
+    all
+}
+
+fn account(engine: &Engine, kind: Kind, id: AccountId) -> Key {
+    Name::global(engine.account_name(id)).key(kind)
+}
+
+fn fault(simulation: &Simulation, key: &Key) -> Option<Lint> {
+    let mut conditions = simulation.object(key)?["status"]["conditions"].as_array()?.iter();
+    let fault = conditions.find(|it| {
+        it["status"] == "False" && FAULTS.iter().any(|reason| it["reason"] == *reason)
+    })?;
+    Some(Lint::warning(key.clone(), fault["message"].as_str()?.into(), None))
+}
+
+fn hopeless_job(simulation: &mut Simulation, key: &Key) -> Option<Lint> {
+    let Standing::Waiting(why) = simulation.standing(key) else { return None };
+    let is_said_elsewhere =
+        why.message.ends_with("doesn't exist") || why.message.ends_with("is inactive");
+    match why.reason {
+        _ if simulation.object(key).is_none() => Some(Lint::error(key.clone(), why.message)),
+        Reason::NeverFits | Reason::Inadmissible if !is_said_elsewhere => Some(Lint::warning(
+            key.clone(),
+            format!("it can never start: {}", why.message),
+            Some("`quotum explain` says what would start it"),
+        )),
+        _ => None,
+    }
+}
+
+fn unreachable<'a>(
+    control: &Control,
+    queue: QueueId,
+    feeders: impl Iterator<Item = &'a Name> + Clone,
+) -> Option<Lint> {
+    let key = account(control.engine(), Kind::ClusterQueue, queue);
+    let (message, hint) = match feeders.clone().next() {
+        None => (
+            "no LocalQueue points at it, so no job can reach it",
+            "add a LocalQueue in the team's namespace",
+        ),
+        Some(_) if feeders.clone().any(|it| control.admits_from(&key.name, &it.namespace)) => {
+            return None;
+        }
+        Some(_) => (
+            "spec.namespaceSelector matches no namespace that has a LocalQueue for it",
+            "a missing selector matches nothing, and `namespaceSelector: {}` matches all",
+        ),
+    };
+    Some(Lint::warning(key, message.into(), Some(hint)))
+}
+
+fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
+    let engine = control.engine();
+    let root = engine
+        .path(queue)
+        .last()
+        .filter(|_| engine.queue_spec(queue).preemption.within_cohort == Victims::Nobody);
+    let lent = engine
+        .quotas_of(queue)
+        .iter()
+        .filter(|(_, it)| it.nominal > 0 && it.lending_limit != Some(0));
+    let (pair, borrower) = lent.into_iter().find_map(|(pair, _)| {
+        let mut others =
+            control.queues().filter(|it| *it != queue && engine.path(*it).last() == root);
+        let may_borrow = |it: &QueueId| {
+            engine
+                .quotas_of(*it)
+                .iter()
+                .any(|(own, it)| own == pair && it.borrowing_limit != Some(0))
+        };
+        Some((*pair, others.find(may_borrow)?))
+    })?;
+    let (flavor, resource) = names(engine, pair);
+    let message = format!(
+        "it lends {resource} in {flavor} to {}, and can never reclaim it",
+        engine.account_name(borrower)
+    );
+    let hint = "set spec.preemption.reclaimWithinCohort, or keep some with a lendingLimit of 0";
+    Some(Lint::warning(account(engine, Kind::ClusterQueue, queue), message, Some(hint)))
+}
+
+/// A pool beside its members' quotas is smaller than any cap on them could be.
+fn mistaken_for_a_cap(control: &Control, cohort: AccountId) -> Option<Lint> {
+    let engine = control.engine();
+    engine.quotas_of(cohort).iter().find_map(|(pair, own)| {
+        let members = control.queues().filter(|it| engine.path(*it).any(|it| it == cohort));
+        let theirs: Vec<_> = members.flat_map(|it| engine.quotas_of(it)).filter(|it| it.0 == *pair).map(|it| it.1.nominal).collect();
+        theirs.iter().max().filter(|most| (1..=own.nominal).contains(most))?;
+        let (flavor, resource) = names(engine, *pair);
+        let [own, all] = [own.nominal, own.nominal + theirs.iter().sum::<Amount>()].map(|it| quantity(engine, *pair, it));
+        let message = format!("its nominalQuota of {own} {resource} in {flavor} is no cap: it adds to its queues' quotas, which makes {all}");
+        let hint = "a cohort's quota is a shared pool; to cap a cohort, give it a parent and a borrowingLimit";
+        Some(Lint::warning(account(engine, Kind::Cohort, cohort), message, Some(hint)))
+    })
+}
+
+fn beyond_the_hardware(engine: &Engine) -> Vec<Lint> {
+    let mut quotas = BTreeMap::<Pair, Amount>::new();
+    engine.nominal_quotas().for_each(|(pair, it)| *quotas.entry(pair).or_default() += it);
+    let is_on_nodes = |resource: ResourceId| {
+        engine.nodes().any(|it| it.node.allocatable.iter().any(|it| it.0 == resource))
+    };
+    let lints = quotas.into_iter().filter(|(pair, _)| is_on_nodes(pair.resource)).filter_map(
+        |(pair, quota)| {
+            let nodes =
+                engine.nodes().filter(|it| engine.flavor_spec(pair.flavor).includes(it.node));
+            let there: Amount = nodes
+                .flat_map(|it| &it.node.allocatable)
+                .filter(|it| it.0 == pair.resource)
+                .map(|it| Amount::from(it.1))
+                .sum();
+            let ((flavor, resource), [quota_text, there_text]) =
+                (names(engine, pair), [quota, there].map(|it| quantity(engine, pair, it)));
+            let message = format!(
+                "its quotas add up to {quota_text} {resource}, and its Nodes have {there_text}"
+            );
+            let hint = "without a topology, jobs are admitted that no Node has room for";
+            (quota > there).then(|| {
+                Lint::warning(Name::global(&flavor).key(Kind::ResourceFlavor), message, Some(hint))
+            })
+        },
+    );
+    lints.collect()
+}

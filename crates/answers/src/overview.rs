@@ -1,0 +1,187 @@
+//! The figures behind the report and the dashboard.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+use quotum_api::Kind;
+use quotum_control::{Name, is_gpu};
+use quotum_engine::{Amount, NodeRoom};
+use quotum_input::Scenario;
+use quotum_simulator::{GpuLevel, Simulation};
+use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
+
+use crate::{Error, When, status};
+
+const STEPS: i32 = 240;
+const WAITING_PER_QUEUE: usize = 25;
+/// Where no topology has racks, the first of these stands in.
+const RACK_LABELS: [&str; 3] =
+    ["nvidia.com/gpu.clique", "topology.kubernetes.io/zone", "nvidia.com/gpu.product"];
+
+/// Replays a run whose summary is known. Its moment is the end of one that was cut short, and
+/// otherwise the busiest.
+pub fn overview(scenario: Scenario, when: When, summary: Summary) -> Result<Overview, Error> {
+    let mut simulation = Simulation::new(scenario, when.start);
+    let (length, mut history) =
+        (SignedDuration::from_secs_f64(summary.duration_seconds), History::default());
+    let (mut busiest, mut shown) = (None, Moment::default());
+    for step in 0..=STEPS {
+        simulation.run(Some(length * step / STEPS), |_, _| {})?;
+        let levels = simulation.gpu_levels();
+        let control = simulation.control();
+        let waiting: usize = control.queues().map(|it| control.engine().waiting_count(it)).sum();
+        let load = Some((levels.queues.values().map(|it| it.used).sum::<f64>(), waiting));
+        if when.until.map_or(load > busiest, |_| step == STEPS) {
+            (busiest, shown) = (load, moment(&mut simulation));
+        }
+        history.add(simulation.now().as_millisecond(), levels.queues, levels.capacity);
+    }
+    Ok(Overview {
+        summary: Some(summary),
+        timeline: history.timeline(true),
+        moment: shown,
+        ..Overview::default()
+    })
+}
+
+/// GPUs at a series of times.
+#[derive(Default)]
+pub struct History(Vec<(i64, BTreeMap<String, GpuLevel>, f64)>);
+
+impl History {
+    fn add(&mut self, milliseconds: i64, queues: BTreeMap<String, GpuLevel>, capacity: f64) {
+        self.0.push((milliseconds, queues, capacity));
+    }
+
+    /// Adds a look at a cluster, and thins the older ones out as they mount up.
+    pub fn observe(&mut self, simulation: &mut Simulation) -> Timeline {
+        let levels = simulation.gpu_levels();
+        self.add(simulation.now().as_millisecond(), levels.queues, levels.capacity);
+        if self.0.len() > 2 * STEPS as usize {
+            self.0 = std::mem::take(&mut self.0).into_iter().step_by(2).collect();
+        }
+        self.timeline(false)
+    }
+
+    /// Within one run, the time between two looks is known too.
+    fn timeline(&self, is_one_run: bool) -> Timeline {
+        let steps = || self.0.windows(2).filter(|it| it[1].0 > it[0].0);
+        let names = self.0.last().into_iter().flat_map(|it| it.1.keys());
+        let teams = names.map(|name| {
+            let level = |at: &(i64, BTreeMap<String, GpuLevel>, f64)| {
+                at.1.get(name).copied().unwrap_or_default()
+            };
+            let mean = |it: &[_]| match is_one_run {
+                true => {
+                    (level(&it[1]).gpu_millis - level(&it[0]).gpu_millis)
+                        / (it[1].0 - it[0].0) as f64
+                }
+                false => level(&it[1]).used,
+            };
+            Series {
+                name: name.clone(),
+                used: steps().map(mean).collect(),
+                quota: steps().map(|it| level(&it[0]).quota).collect(),
+            }
+        });
+        let times = steps().take(1).map(|it| it[0].0).chain(steps().map(|it| it[1].0));
+        Timeline {
+            times: times.map(|it| it / 1000).collect(),
+            teams: teams.collect(),
+            capacity: steps().map(|it| it[0].2).collect(),
+        }
+    }
+}
+
+pub fn moment(simulation: &mut Simulation) -> Moment {
+    let status = status(simulation, None);
+    let mut waiting = Vec::new();
+    for queue in simulation.control().queues().collect::<Vec<_>>() {
+        let line = simulation
+            .control()
+            .engine()
+            .waiting(queue)
+            .into_iter()
+            .take(WAITING_PER_QUEUE)
+            .enumerate();
+        let rows: Vec<_> =
+            line.filter_map(|(at, id)| Some((at, simulation.row_name(id)?, id))).collect();
+        let control = simulation.control();
+        let name = control.engine().account_name(queue).to_owned();
+        let key = Name::global(&name).key(Kind::ClusterQueue);
+        let pending = control.pending_in(&key, 0..WAITING_PER_QUEUE).unwrap_or_default();
+        let mut all: Vec<_> = pending
+            .iter()
+            .map(|it| {
+                (
+                    it.position_in_cluster_queue,
+                    control.job_name(&it.name).to_string(),
+                    control.explain(&it.name),
+                )
+            })
+            .collect();
+        all.extend(rows.into_iter().map(|(at, name, id)| (at, name, control.explain_wait(id))));
+        all.sort_by_key(|it| it.0);
+        waiting.extend(all.into_iter().enumerate().filter_map(|(at, (_, job, why))| {
+            let why = why?;
+            Some(WaitingJob {
+                job,
+                queue: name.clone(),
+                position: at + 1,
+                reason: why.reason.name().into(),
+                message: why.message,
+            })
+        }));
+    }
+    Moment { status, racks: racks(simulation), waiting }
+}
+
+fn racks(simulation: &mut Simulation) -> Vec<Rack> {
+    let engine = simulation.control().engine();
+    let topologies = engine
+        .nominal_quotas()
+        .filter_map(|(pair, _)| engine.flavor_spec(pair.flavor).topology.as_ref());
+    let levels: BTreeSet<_> = topologies.flat_map(|it| it.levels.iter().cloned()).collect();
+    let mut racks = BTreeMap::<_, Vec<_>>::new();
+    for room in engine.nodes() {
+        let gpus = room.node.allocatable.iter().filter(|it| is_gpu(engine.resource_name(it.0)));
+        let (all, free) = gpus.fold((0, 0), |(all, free), it| {
+            (all + Amount::from(it.1), free + room.free(it.0).max(0))
+        });
+        let [all, free] = [all, free].map(|it| u32::try_from(it / 1000).unwrap_or(u32::MAX));
+        let fitted = room
+            .node
+            .labels
+            .get("nvidia.com/gpu.count")
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(all)
+            .max(all);
+        let (used, free) = (all.saturating_sub(free), if room.node.is_usable { free } else { 0 });
+        if fitted > 0 {
+            racks.entry(rack_of(&room, &levels)).or_default().push(NodeLoad {
+                name: room.name.to_string(),
+                used,
+                free,
+                out: fitted - used - free,
+            });
+        }
+    }
+    racks.values_mut().for_each(|nodes| nodes.sort_by(|a, b| a.name.cmp(&b.name)));
+    racks.into_iter().map(|(name, nodes)| Rack { name, nodes }).collect()
+}
+
+/// `levels` are those of every topology.
+fn rack_of(room: &NodeRoom, levels: &BTreeSet<String>) -> String {
+    let labels = &room.node.labels;
+    let simulated = ["inventory", "rack-group", "rack-index"]
+        .map(|it| labels.get(&format!("mokka.nvidia.com/{it}")).map(String::as_str));
+    let racks = levels.iter().filter(|it| it.ends_with("rack")).map(String::as_str);
+    match simulated {
+        [Some(inventory), Some(group), Some(index)] => format!("{inventory} {group} {index}"),
+        _ => racks
+            .chain(RACK_LABELS)
+            .find_map(|it| labels.get(it))
+            .cloned()
+            .unwrap_or("Nodes".into()),
+    }
+}

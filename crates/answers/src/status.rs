@@ -1,0 +1,139 @@
+//! The quota tree, with who borrows and who lends.
+
+use std::collections::BTreeMap;
+
+use quotum_api::Kind;
+use quotum_control::{Census, Name, is_gpu};
+use quotum_engine::{AccountId, Amount, Engine, Pair};
+use quotum_simulator::Simulation;
+use quotum_views::{Account, Balance, Status};
+
+use crate::{names, quantity, seconds};
+
+/// With a namespace, only the trees that its LocalQueues feed.
+pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
+    let at = seconds(simulation.now());
+    let control = simulation.control();
+    let (engine, census) = (control.engine(), control.census());
+    let mut children = BTreeMap::<_, Vec<_>>::new();
+    for id in census.cohorts.iter().chain(census.cluster_queues.keys()) {
+        children.entry(engine.path(*id).nth(1)).or_default().push(*id);
+    }
+    children.values_mut().for_each(|it| it.sort_by_key(|id| engine.account_name(*id)));
+    let is_shown = |root: &&AccountId| {
+        let fed =
+            census.local_queues.iter().filter(|(name, _)| Some(&*name.namespace) == namespace);
+        namespace.is_none()
+            || fed
+                .filter_map(|(_, it)| it.cluster_queue)
+                .any(|it| engine.path(it).last() == Some(**root))
+    };
+    let inactivity = |name: &str| control.inactivity_of(&Name::global(name)).map(Into::into);
+    let tree = Tree { engine, census: &census, children: &children, inactivity: &inactivity };
+    let roots = children.get(&None).into_iter().flatten().filter(is_shown);
+    Status { at, trees: roots.map(|it| tree.account(*it, &Amounts::new()).0).collect() }
+}
+
+type Amounts = BTreeMap<Pair, Amount>;
+
+struct Tree<'a> {
+    engine: &'a Engine,
+    census: &'a Census,
+    children: &'a BTreeMap<Option<AccountId>, Vec<AccountId>>,
+    inactivity: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Tree<'_> {
+    /// With the use and the nominal quota of its subtree. `lent` is what others use of that quota.
+    fn account(&self, id: AccountId, lent: &Amounts) -> (Account, Amounts, Amounts) {
+        let (engine, count) = (self.engine, self.census.cluster_queues.get(&id));
+        let mut nominal: Amounts =
+            engine.quotas_of(id).iter().map(|(pair, it)| (*pair, it.nominal)).collect();
+        let mut used: Amounts =
+            engine.balances(id).filter(|_| count.is_some()).map(|it| (it.pair, it.usage)).collect();
+        let name = engine.account_name(id);
+        let mut account = Account {
+            kind: if count.is_some() { Kind::ClusterQueue } else { Kind::Cohort }.name().into(),
+            name: name.into(),
+            inactive: count.and_then(|_| (self.inactivity)(name)),
+            share: engine.policy().is_fair().then(|| engine.share(id).rounded_up()),
+            running: engine.holder_count(id) as u64,
+            pending: count
+                .map_or(0, |it| engine.waiting_count(id).max(it.ready + it.parked) as u64),
+            ..Account::default()
+        };
+        let children = self.children.get(&Some(id)).map_or(&[][..], |it| it);
+        for (child, lent) in children.iter().zip(self.loans(id, children, lent)) {
+            let (child, their_use, their_quota) = self.account(*child, &lent);
+            (account.running, account.pending) =
+                (account.running + child.running, account.pending + child.pending);
+            account.children.push(child);
+            their_use.into_iter().for_each(|(pair, it)| *used.entry(pair).or_default() += it);
+            their_quota.into_iter().for_each(|(pair, it)| *nominal.entry(pair).or_default() += it);
+        }
+        let balances = engine
+            .balances(id)
+            .filter(|it| nominal.contains_key(&it.pair) || it.usage > 0)
+            .map(|it| {
+                let text = |amount: Option<&Amount>| {
+                    quantity(engine, it.pair, amount.copied().unwrap_or(0)).to_string()
+                };
+                let (flavor, resource) = names(engine, it.pair);
+                let borrowed = text(Some(&(it.usage - it.quota).max(0)));
+                Balance {
+                    flavor,
+                    resource,
+                    used: text(used.get(&it.pair)),
+                    nominal: text(nominal.get(&it.pair)),
+                    borrowed,
+                    lent: text(lent.get(&it.pair)),
+                }
+            });
+        account.resources = balances.collect();
+        account.resources.sort_by(|a, b| {
+            (!is_gpu(&a.resource), &a.resource, &a.flavor).cmp(&(
+                !is_gpu(&b.resource),
+                &b.resource,
+                &b.flavor,
+            ))
+        });
+        (account, used, nominal)
+    }
+
+    /// Quota is pooled, so loans are put down to the cohort's own quota first, and then to its
+    /// children in proportion to what each has to spare.
+    fn loans(&self, cohort: AccountId, children: &[AccountId], lent_out: &Amounts) -> Vec<Amounts> {
+        let mut loans = vec![Amounts::new(); children.len()];
+        for pair in self.engine.balances(cohort).map(|it| it.pair) {
+            let balances: Vec<_> = children
+                .iter()
+                .map(|it| self.engine.balances(*it).find(|it| it.pair == pair))
+                .collect();
+            let spare =
+                |at: usize| balances[at].map_or(0, |it| (it.quota - it.usage.max(it.kept)).max(0));
+            let borrowed: Amount =
+                balances.iter().flatten().map(|it| (it.usage - it.quota).max(0)).sum();
+            let own = self
+                .engine
+                .quotas_of(cohort)
+                .iter()
+                .find(|it| it.0 == pair)
+                .map_or(0, |it| it.1.nominal);
+            let mut pool: Amount = (0..children.len()).map(spare).sum();
+            let mut owed = (borrowed + lent_out.get(&pair).unwrap_or(&0) - own).clamp(0, pool);
+            let step = if is_gpu(self.engine.resource_name(pair.resource)) && owed % 1000 == 0 {
+                1000
+            } else {
+                1
+            };
+            for (at, loan) in loans.iter_mut().enumerate().filter(|(at, _)| spare(*at) > 0) {
+                let part = (owed as f64 * spare(at) as f64 / pool as f64 / step as f64).round()
+                    as Amount
+                    * step;
+                (owed, pool) = (owed - part.min(owed), pool - spare(at));
+                loan.insert(pair, part);
+            }
+        }
+        loans
+    }
+}

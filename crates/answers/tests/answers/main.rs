@@ -1,0 +1,7 @@
+//! Every answer against what the simulator then does.
+
+mod check;
+mod explain;
+mod plan;
+mod scenario;
+mod status;

@@ -1,0 +1,53 @@
+//! `--report`.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use quotum_answers::When;
+use quotum_api::Kind;
+use quotum_input::Scenario;
+use quotum_simulator::{RightsizeQuestion, Simulation, rightsize};
+use quotum_views::{Overview, Plan, Rightsizing, Summary};
+
+use crate::output::tell;
+
+/// The summary is that of the scenario without its change, if it is known already.
+pub fn write(
+    file: &Path,
+    scenario: Scenario,
+    when: When,
+    summary: Option<Summary>,
+    plan: Option<Plan>,
+) -> Result<()> {
+    let scenario = Scenario { change: Vec::new(), ..scenario };
+    let simulate = || {
+        let mut simulation = Simulation::new(scenario.clone(), when.start);
+        simulation.run(when.until, |_, _| {}).map(|()| simulation.summary())
+    };
+    let (summary, rightsizing) = (summary.map_or_else(simulate, Ok)?, proposals(&scenario, when)?);
+    let overview =
+        Overview { plan, rightsizing, ..quotum_answers::overview(scenario, when, summary)? };
+    fs::write(file, quotum_report::render(&overview, false)?)
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    tell(&format!("Wrote {}", file.display()));
+    Ok(())
+}
+
+/// Absent where there is nothing to judge by.
+pub fn proposals(scenario: &Scenario, When { start, until }: When) -> Result<Option<Rightsizing>> {
+    if scenario.trace.rows.is_empty()
+        && scenario.manifests.iter().all(|it| it.kind != Kind::ResourceQuotaDescriptor)
+    {
+        return Ok(None);
+    }
+    let question = RightsizeQuestion {
+        start,
+        until,
+        window: None,
+        target: None,
+        namespace: None,
+        quotas: Vec::new(),
+    };
+    Ok(Some(rightsize(scenario.clone(), &question)?.view))
+}

@@ -1,0 +1,192 @@
+//! An overview in the terms of the template.
+
+use askama::Template;
+use quotum_api::Quantity;
+use quotum_views::text::{count, duration, hours};
+use quotum_views::{
+    Account, Balance, Figures, NodeLoad, Overview, Rack, ResourceProposal, Section,
+};
+
+use crate::chart::Charts;
+
+/// A browser slows down beyond this many.
+const MAX_NODES: usize = 2000;
+const MAX_CELLS: u32 = 16;
+const MAX_WAITING: usize = 200;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    overview: &'a Overview,
+    is_live: bool,
+    subtitle: String,
+    tiles: Vec<(&'static str, String)>,
+    charts: Option<Charts>,
+    waits: Vec<WaitRow<'a>>,
+    tree: Vec<TreeRow<'a>>,
+    racks: Vec<&'a Rack>,
+    sections: Vec<Section>,
+}
+
+struct WaitRow<'a> {
+    name: &'a str,
+    /// The mean and the 95th percentile, as shares of the longest.
+    bar: [f64; 2],
+    cells: [String; 8],
+}
+
+struct TreeRow<'a> {
+    /// On the first row of each only.
+    account: Option<&'a Account>,
+    depth: usize,
+    balance: Option<&'a Balance>,
+    /// Own use, borrowed and lent, as percentages.
+    bar: [f64; 3],
+}
+
+/// A live page reloads itself, and links each waiting job to its explanation.
+pub fn render(overview: &Overview, is_live: bool) -> Result<String, askama::Error> {
+    let mut shown = 0;
+    let racks = overview.moment.racks.iter().take_while(|it| {
+        shown += it.nodes.len();
+        shown - it.nodes.len() < MAX_NODES
+    });
+    let subtitle = match &overview.summary {
+        Some(it) => {
+            format!("{} simulated, from {}", duration(it.duration_seconds), time(&it.start))
+        }
+        None => format!("As of {}", time(&overview.moment.status.at)),
+    };
+    Page {
+        overview,
+        is_live,
+        subtitle,
+        tiles: tiles(overview),
+        charts: Charts::of(&overview.timeline),
+        waits: waits(overview),
+        tree: tree(overview),
+        racks: racks.collect(),
+        sections: overview.plan.iter().flat_map(|it| it.sections()).collect(),
+    }
+    .render()
+}
+
+fn time(text: &str) -> String {
+    text.replace('T', " ").replace('Z', " UTC")
+}
+
+fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |it| format!("{:.0}%", it * 100.0))
+}
+
+fn tiles(overview: &Overview) -> Vec<(&'static str, String)> {
+    let Some(Figures {
+        finished,
+        unfinished,
+        evictions,
+        mean_wait_seconds,
+        p95_wait_seconds,
+        gpu_hours,
+        utilisation,
+        ..
+    }) = overview.summary.as_ref().map(|it| &it.total)
+    else {
+        let (trees, timeline) = (&overview.moment.status.trees, &overview.timeline);
+        let used: f64 = timeline.teams.iter().filter_map(|it| it.used.last()).sum();
+        let gpus = timeline
+            .capacity
+            .last()
+            .map(|all| ("GPUs in use", format!("{:.0} of {all:.0}", used.abs())));
+        let jobs = [
+            ("Jobs running", trees.iter().map(|it| it.running).sum()),
+            ("Jobs waiting", trees.iter().map(|it| it.pending).sum()),
+        ];
+        return gpus.into_iter().chain(jobs.map(|(name, it)| (name, count(it)))).collect();
+    };
+    vec![
+        ("Quota used", percent(*utilisation)),
+        ("Jobs finished", format!("{} of {}", count(*finished), count(finished + unfinished))),
+        ("GPU-hours", count(gpu_hours.round() as u64)),
+        ("Mean wait", duration(*mean_wait_seconds)),
+        ("95% start within", duration(*p95_wait_seconds)),
+        ("Evictions", count(*evictions)),
+    ]
+}
+
+fn waits(overview: &Overview) -> Vec<WaitRow<'_>> {
+    let queues = overview.summary.iter().flat_map(|it| &it.queues);
+    let longest = queues
+        .clone()
+        .map(|it| it.figures.p95_wait_seconds.max(it.figures.mean_wait_seconds))
+        .fold(1.0, f64::max);
+    let rows = queues.map(|queue| {
+        let it = &queue.figures;
+        let [mean, median, p95] =
+            [it.mean_wait_seconds, it.median_wait_seconds, it.p95_wait_seconds].map(duration);
+        let (jobs, borrowed, lost) = (
+            count(it.finished + it.unfinished),
+            hours(it.borrowed_gpu_hours),
+            hours(it.lost_gpu_hours),
+        );
+        WaitRow {
+            name: &queue.name,
+            bar: [it.mean_wait_seconds, it.p95_wait_seconds]
+                .map(|it| (100.0 * it / longest).round()),
+            cells: [
+                mean,
+                median,
+                p95,
+                jobs,
+                count(it.evictions),
+                borrowed,
+                lost,
+                percent(it.utilisation),
+            ],
+        }
+    });
+    rows.collect()
+}
+
+fn tree(overview: &Overview) -> Vec<TreeRow<'_>> {
+    let accounts = overview.moment.status.accounts().into_iter();
+    let rows = accounts.flat_map(|(account, branch, _)| {
+        let balances =
+            account.resources.iter().map(Some).chain(account.resources.is_empty().then_some(None));
+        balances.enumerate().map(move |(at, balance)| TreeRow {
+            account: (at == 0).then_some(account),
+            depth: branch.chars().count() / 3,
+            balance,
+            bar: balance.map(bar).unwrap_or_default(),
+        })
+    });
+    rows.collect()
+}
+
+fn bar(it: &Balance) -> [f64; 3] {
+    let [used, nominal, borrowed, lent] = [&it.used, &it.nominal, &it.borrowed, &it.lent]
+        .map(|it| it.parse().map_or(0.0, Quantity::to_f64));
+    [used - borrowed, borrowed, lent]
+        .map(|it| (100.0 * it / (nominal + borrowed).max(f64::MIN_POSITIVE)).round())
+}
+
+fn figures(it: &ResourceProposal) -> [&str; 4] {
+    [&it.peak, &it.p95, &it.proposal, &it.frees].map(|it| it.as_deref().unwrap_or("-"))
+}
+
+/// The class of each GPU.
+fn cells(node: &NodeLoad) -> impl Iterator<Item = &'static str> {
+    let all = [("used", node.used), ("free", node.free), ("out", node.out)];
+    all.into_iter()
+        .flat_map(|(class, count)| std::iter::repeat_n(class, count as usize))
+        .take(MAX_CELLS as usize)
+}
+
+fn load(rack: &Rack) -> String {
+    let sum = |of: fn(&NodeLoad) -> u32| rack.nodes.iter().map(|it| u64::from(of(it))).sum::<u64>();
+    let (used, free, out) = (sum(|it| it.used), sum(|it| it.free), sum(|it| it.out));
+    format!(
+        "{used} of {} in use{}",
+        used + free + out,
+        if out > 0 { format!(", {out} out") } else { String::new() }
+    )
+}

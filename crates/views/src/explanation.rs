@@ -1,0 +1,178 @@
+//! Why a job waits. `docs/answers.md` defines each field.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::text::{count, counted, duration, printable, some_of};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub job: String,
+    pub kind: String,
+    pub workload: Option<String>,
+    pub queue: Option<String>,
+    pub state: JobState,
+    pub reasons: Vec<String>,
+    pub limits: Vec<Limit>,
+    /// The largest first.
+    pub holders: Vec<Holder>,
+    /// From 1.
+    pub position: Option<u64>,
+    pub waiting: u64,
+    pub evicts: Vec<String>,
+    pub starts_in_seconds: Option<f64>,
+    pub starts_at: Option<String>,
+    pub assumption: Option<String>,
+    /// Running jobs for whose end there is no guess.
+    pub endless_jobs: u64,
+    /// Each would start it now. The smallest is first.
+    pub changes: Vec<Remedy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum JobState {
+    Running,
+    #[default]
+    Waiting,
+    NeverFits,
+    Finished,
+}
+
+/// Amounts are Kubernetes quantities.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limit {
+    pub kind: String,
+    pub name: String,
+    pub resource: Option<String>,
+    pub flavor: Option<String>,
+    pub short_by: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    pub job: String,
+    pub queue: String,
+    pub resource: String,
+    pub amount: String,
+    pub is_borrowing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Remedy {
+    pub description: String,
+    pub edits: Vec<Edit>,
+}
+
+/// One figure of one object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Edit {
+    pub kind: String,
+    pub name: String,
+    pub field: String,
+    pub flavor: Option<String>,
+    pub resource: Option<String>,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+impl Edit {
+    /// Such as `nominalQuota of cpu in default`.
+    pub fn subject(&self) -> String {
+        let resource = self.resource.iter().map(|it| format!(" of {it}"));
+        let flavor = self.flavor.iter().map(|it| format!(" in {it}"));
+        [self.field.clone()].into_iter().chain(resource).chain(flavor).collect()
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let verb = match self.state {
+            JobState::Running => "is running",
+            JobState::Waiting => "is waiting",
+            JobState::NeverFits => "can never start as things are",
+            JobState::Finished => "has finished",
+        };
+        let queue =
+            self.queue.as_ref().map(|it| format!(" in ClusterQueue {it}")).unwrap_or_default();
+        let place = self
+            .position
+            .map(|it| format!(", number {} of {} in line", count(it), count(self.waiting)));
+        writeln!(
+            f,
+            "{}",
+            printable(&format!(
+                "{} {} {verb}{queue}{}.",
+                self.kind,
+                self.job,
+                place.unwrap_or_default()
+            ))
+        )?;
+        if matches!(self.state, JobState::Running | JobState::Finished) {
+            return Ok(());
+        }
+        writeln!(f)?;
+        let mut lines = |title: &str, texts: Vec<String>| {
+            let mut titles = [title].into_iter().chain(std::iter::repeat(""));
+            texts.iter().try_for_each(|it| {
+                writeln!(f, "  {:9}{}", titles.next().unwrap_or(""), printable(it))
+            })
+        };
+        lines("Why", self.reasons.clone())?;
+        let holders = self.holders.iter().map(|it| {
+            format!(
+                "{} ({} in {}{})",
+                it.job,
+                it.amount,
+                it.queue,
+                if it.is_borrowing { ", which borrows" } else { "" }
+            )
+        });
+        lines("Held by", some_of(holders).into_iter().collect())?;
+        lines("Evicts", some_of(self.evicts.iter().cloned()).into_iter().collect())?;
+        lines(
+            "Starts",
+            (self.state == JobState::Waiting).then(|| self.start()).into_iter().collect(),
+        )?;
+        let changes = self.changes.iter().enumerate();
+        let mut changes: Vec<_> = changes
+            .map(|(at, it)| format!("{}{}", if at > 0 { "or " } else { "" }, it.description))
+            .collect();
+        if changes.is_empty() && !self.limits.is_empty() && self.starts_in_seconds != Some(0.0) {
+            changes.push("no change of quota, priority or size would do".into());
+        }
+        lines("To start", changes)
+    }
+}
+
+impl Explanation {
+    fn start(&self) -> String {
+        let endless = counted(self.endless_jobs, "running job");
+        let (Some(seconds), Some(at)) = (self.starts_in_seconds, &self.starts_at) else {
+            return match self.endless_jobs {
+                _ if self.limits.is_empty() && self.position.is_none() => {
+                    "not until that changes".into()
+                }
+                0 => "not as things are".into(),
+                _ => format!(
+                    "unknown: for {endless} there is no run time, execution limit or history"
+                ),
+            };
+        };
+        let basis = match self.assumption.as_deref() {
+            _ if seconds == 0.0 => return "now".into(),
+            Some("ExecutionLimits") => "if jobs run to their execution limits",
+            Some("QueueHistory") => "if jobs run as long as those of their queue have",
+            _ => "if jobs run as long as they declare",
+        };
+        let caveat = if self.endless_jobs > 0 {
+            format!(", and {endless} of unknown length never end")
+        } else {
+            String::new()
+        };
+        format!("in {}, at {at}, {basis} and nothing new arrives{caveat}", duration(seconds))
+    }
+}

@@ -1,8 +1,8 @@
-"""Asks `status`, `explain` and `plan` about a real Kueue with a backlog, as a user who may only read.
+"""Asks `status`, `explain` and `plan` about a backlog, as a user who may only read.
 
-It then applies the plan, and compares what Kueue does. With `quotum` for KUEUE, quotum is the controller.
+It then applies the plan, and compares what the controller does, which is Kueue or quotum.
 
-Usage: beside_kueue.py QUOTUM SHARED-FOLDER KUEUE
+Usage: beside_kueue.py QUOTUM SHARED-FOLDER CONTROLLER
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(SHARED / "acceptance"))
 
 import yaml
+
 from cluster import KUEUE, Cluster, Object, wait_for
 
 GPU, BACKLOG, SECRET = "nvidia.com/gpu", 60, "hunter2"
@@ -41,14 +42,31 @@ def queue(name: str, gpus: int) -> Object:
 
 
 def submit(cluster: Cluster, name: str, local_queue: str) -> None:
-    container = {"name": "a", "image": "a", "resources": {"limits": {GPU: 2}}, "env": [{"name": "TOKEN", "value": SECRET}]}
-    spec = {"suspend": True, "activeDeadlineSeconds": 3600, "template": {"spec": {"restartPolicy": "Never", "containers": [container]}}}
-    metadata = {"name": name, "namespace": "default", "labels": {"kueue.x-k8s.io/queue-name": local_queue}}
+    container = {
+        "name": "a",
+        "image": "a",
+        "resources": {"limits": {GPU: 2}},
+        "env": [{"name": "TOKEN", "value": SECRET}],
+    }
+    spec = {
+        "suspend": True,
+        "activeDeadlineSeconds": 3600,
+        "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
+    }
+    metadata = {
+        "name": name,
+        "namespace": "default",
+        "labels": {"kueue.x-k8s.io/queue-name": local_queue},
+    }
     cluster.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
 
 
 def running(cluster: Cluster) -> set[str]:
-    return {f"default/{it['metadata']['name']}" for it in cluster.items("batch/v1", "Job") if not it["spec"]["suspend"]}
+    return {
+        f"default/{it['metadata']['name']}"
+        for it in cluster.items("batch/v1", "Job")
+        if not it["spec"]["suspend"]
+    }
 
 
 def settle(cluster: Cluster) -> int:
@@ -63,7 +81,13 @@ def settle(cluster: Cluster) -> int:
 def reader(cluster: Cluster) -> Path:
     cluster.kubectl("create", "serviceaccount", "reader")
     cluster.kubectl("create", "clusterrole", "reader", "--verb=list", "--resource=*.*")
-    cluster.kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--serviceaccount=default:reader")
+    cluster.kubectl(
+        "create",
+        "clusterrolebinding",
+        "reader",
+        "--clusterrole=reader",
+        "--serviceaccount=default:reader",
+    )
     kubeconfig = yaml.safe_load(Path(cluster.kubeconfig).read_text())
     kubeconfig["users"][0]["user"] = {"token": cluster.kubectl("create", "token", "reader").strip()}
     file = cluster.dir / "reader.yaml"
@@ -86,15 +110,28 @@ def main(cluster: Cluster) -> None:
     kubeconfig, writes, before = reader(cluster), settle(cluster), running(cluster)
 
     def ask(*arguments: str) -> Any:
-        return json.loads(subprocess.check_output([QUOTUM, *arguments, f"--kubeconfig={kubeconfig}", "-ojson"]))
+        return json.loads(
+            subprocess.check_output([QUOTUM, *arguments, f"--kubeconfig={kubeconfig}", "-ojson"])
+        )
 
     for account in ask("status")["trees"][0]["children"]:
-        status = json.loads(cluster.kubectl("get", "clusterqueue", account["name"], "-ojson"))["status"]
+        status = json.loads(cluster.kubectl("get", "clusterqueue", account["name"], "-ojson"))[
+            "status"
+        ]
         ours, theirs = account["resources"][0], status["flavorsUsage"][0]["resources"][0]
-        assert (ours["used"], ours["borrowed"], account["pending"]) == (theirs["total"], theirs["borrowed"], status["pendingWorkloads"])
+        assert (ours["used"], ours["borrowed"], account["pending"]) == (
+            theirs["total"],
+            theirs["borrowed"],
+            status["pendingWorkloads"],
+        )
     assert ask("explain", "default/a0")["state"] == "Running"
     why = ask("explain", "default/b2")
-    assert (why["state"], why["position"], why["limits"][0]["name"], why["assumption"]) == ("Waiting", 1, "all", "ExecutionLimits"), why
+    assert (why["state"], why["position"], why["limits"][0]["name"], why["assumption"]) == (
+        "Waiting",
+        1,
+        "all",
+        "ExecutionLimits",
+    ), why
     assert SECRET not in json.dumps(ask("snapshot"))
 
     change = cluster.dir / "change.json"
@@ -105,8 +142,11 @@ def main(cluster: Cluster) -> None:
     wait_for("the change", lambda: running(cluster) != before)
     settle(cluster)
     after = running(cluster)
-    assert (plan["starts"], plan["evicts"]) == (sorted(after - before), sorted(before - after)), (plan, after)
-    print(f"Beside {Path(CONTROLLER).name}: no write, and as planned {plan['starts']} started and {plan['evicts']} stopped")
+    assert (plan["starts"], plan["evicts"]) == (sorted(after - before), sorted(before - after)), (
+        plan,
+        after,
+    )
+    print(f"Beside {Path(CONTROLLER).name}, {plan['starts']} started and {plan['evicts']} stopped")
 
 
 with Cluster() as control_plane:

@@ -18,7 +18,11 @@ QUOTUM = sys.argv[1]
 SCREENSHOTS = Path(sys.argv[2]) if len(sys.argv) > 2 else None
 HOSTILE = "<img src=x onerror=alert(1)></b>&amp;"
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-LOOKS: list[tuple[Literal["light", "dark"], int]] = [("light", 1200), ("dark", 1200), ("light", 375)]
+LOOKS: list[tuple[Literal["light", "dark"], int]] = [
+    ("light", 1200),
+    ("dark", 1200),
+    ("light", 375),
+]
 FLEET = """
 apiVersion: mokka.nvidia.com/v1alpha1
 kind: SGPUInventory
@@ -32,17 +36,20 @@ apiVersion: mokka.nvidia.com/v1alpha1
 kind: SGPURuntimePolicy
 metadata: {name: one-bad-gpu}
 spec:
-  targetRef: {group: mokka.nvidia.com, kind: SGPUInventory, name: lab, rackGroups: [l40s], rackIndexes: [0], nodeIndexes: [3], gpuIndexes: [0]}
+  targetRef: {group: mokka.nvidia.com, kind: SGPUInventory, name: lab,
+    rackGroups: [l40s], rackIndexes: [0], nodeIndexes: [3], gpuIndexes: [0]}
   runtime: {deviceState: Failed}
 """
 JOB = """---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {name: NAME, namespace: research, labels: {kueue.x-k8s.io/queue-name: gpus}, annotations: {quotum.dev/runs-for: 2h}}
+  {name: NAME, namespace: research, labels: {kueue.x-k8s.io/queue-name: gpus},
+   annotations: {quotum.dev/runs-for: 2h}}
 spec:
   parallelism: 5
-  template: {spec: {restartPolicy: Never, containers: [{name: a, image: a, resources: {limits: {nvidia.com/gpu: 8}}}]}}
+  template: {spec: {restartPolicy: Never,
+    containers: [{name: a, image: a, resources: {limits: {nvidia.com/gpu: 8}}}]}}
 """
 # The contrast of the text against the card behind it, as WCAG defines it, at its lowest.
 CONTRAST = """() => {
@@ -50,7 +57,8 @@ CONTRAST = """() => {
     .map(it => it <= 0.04045 ? it / 12.92 : ((it + 0.055) / 1.055) ** 2.4)
     .reduce((sum, it, at) => sum + it * [0.2126, 0.7152, 0.0722][at], 0.05);
   const card = light(getComputedStyle(document.querySelector('section')).backgroundColor);
-  const texts = [...document.querySelectorAll('section :is(h2, td, th, p, li, em, a)')].map(it => light(getComputedStyle(it).color));
+  const texts = [...document.querySelectorAll('section :is(h2, td, th, p, li, em, a)')]
+    .map(it => light(getComputedStyle(it).color));
   return Math.min(...texts.map(it => Math.max(it / card, card / it)));
 }"""
 
@@ -72,10 +80,25 @@ def look_at(page: Page, address: str, name: str, sections: list[str]) -> None:
 
 def check_report(page: Page, demo: Path) -> None:
     report, change = demo.parent / "report.html", demo.parent / "change.yaml"
-    change.write_text((demo / "teams.yaml").read_text().replace("nominalQuota: 32", "nominalQuota: 28"))
-    simulate = [QUOTUM, "simulate", str(demo), "--report", str(report), "--trace", str(demo / "jobs.csv")]
+    change.write_text(
+        (demo / "teams.yaml").read_text().replace("nominalQuota: 32", "nominalQuota: 28")
+    )
+    simulate = [
+        QUOTUM,
+        "simulate",
+        str(demo),
+        "--report",
+        str(report),
+        "--trace",
+        str(demo / "jobs.csv"),
+    ]
     subprocess.run([*simulate, "--change", str(change)], check=True, stdout=subprocess.DEVNULL)
-    look_at(page, report.as_uri(), "report", ["plan", "use", "waits", "tree", "racks", "waiting", "rightsizing"])
+    look_at(
+        page,
+        report.as_uri(),
+        "report",
+        ["use", "plan", "waits", "tree", "racks", "waiting", "rightsizing"],
+    )
     assert page.locator("#use .main polygon").count() == 3
     assert page.locator("#racks .nodes i").count() == 96
     assert page.locator("#racks .nodes .out").count() == 1
@@ -90,7 +113,9 @@ def check_report(page: Page, demo: Path) -> None:
 
 def check_dashboard(page: Page, demo: Path) -> None:
     (demo / "jobs.yaml").write_text(JOB.replace("NAME", "first") + JOB.replace("NAME", "second"))
-    with subprocess.Popen([QUOTUM, "dashboard", str(demo), "--port=0"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [QUOTUM, "dashboard", str(demo), "--port=0"], stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             assert server.stdout
             address = server.stdout.readline().strip()

@@ -10,6 +10,7 @@ use quotum_input::Scenario;
 use quotum_simulator::{GpuLevel, Simulation};
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
 
+use crate::explain::in_plain_words;
 use crate::{Error, When, status};
 
 const STEPS: i32 = 240;
@@ -110,26 +111,23 @@ pub fn moment(simulation: &mut Simulation) -> Moment {
         let name = control.engine().account_name(queue).to_owned();
         let key = Name::global(&name).key(Kind::ClusterQueue);
         let pending = control.pending_in(&key, 0..WAITING_PER_QUEUE).unwrap_or_default();
-        let mut all: Vec<_> = pending
-            .iter()
-            .map(|it| {
-                (
-                    it.position_in_cluster_queue,
-                    control.job_name(&it.name).to_string(),
-                    control.explain(&it.name),
-                )
-            })
-            .collect();
-        all.extend(rows.into_iter().map(|(at, name, id)| (at, name, control.explain_wait(id))));
+        let objects = pending.iter().map(|it| {
+            let (job, id) = (control.job_name(&it.name).to_string(), control.id_of(&it.name));
+            (it.position_in_cluster_queue, job, id, control.explain(&it.name))
+        });
+        let mut all: Vec<_> = objects.collect();
+        all.extend(
+            rows.into_iter().map(|(at, name, id)| (at, name, Some(id), control.explain_wait(id))),
+        );
         all.sort_by_key(|it| it.0);
-        waiting.extend(all.into_iter().enumerate().filter_map(|(at, (_, job, why))| {
+        waiting.extend(all.into_iter().enumerate().filter_map(|(at, (_, job, id, why))| {
             let why = why?;
             Some(WaitingJob {
                 job,
                 queue: name.clone(),
                 position: at + 1,
                 reason: why.reason.name().into(),
-                message: why.message,
+                message: id.and_then(|id| in_plain_words(control, id)).unwrap_or(why.message),
             })
         }));
     }

@@ -24,22 +24,25 @@ impl Engine {
         claim.map_or(&[], |it| &it.victims)
     }
 
-    /// Whether the workload gets its quota with no time passing, but for its victims to stop.
-    pub fn would_start(mut self, id: WorkloadId, now: Second) -> bool {
+    /// How many are evicted, if the workload gets its quota with no time passing but for victims to stop.
+    pub fn cost_of_start(mut self, id: WorkloadId, now: Second) -> Option<u64> {
         (self.is_blocked, self.policy.one_at_a_time, self.paused) = (false, false, Vec::new());
         let holders = self.queues.iter().flat_map(|it| &it.holders);
         let mut leaving: Vec<_> = holders.filter(|it| !it.staying).map(|it| it.id()).collect();
-        let mut decisions = Vec::new();
+        let (mut decisions, mut victims) = (Vec::new(), 0);
         loop {
             leaving.drain(..).for_each(|victim| self.remove(victim));
             if !self.cycle_due() {
-                return false;
+                return None;
             }
             self.cycle(now, &mut decisions);
             for decision in decisions.drain(..) {
                 match decision {
-                    Decision::Reserved(it) if it == id => return true,
-                    Decision::Evicted { victim, .. } => leaving.push(victim),
+                    Decision::Reserved(it) if it == id => return Some(victims),
+                    Decision::Evicted { victim, .. } => {
+                        leaving.push(victim);
+                        victims += 1;
+                    }
                     _ => {}
                 }
             }

@@ -94,10 +94,7 @@ fn chart(
     let mean = sums.iter().sum::<f64>() / sums.len().max(1) as f64;
     Chart {
         title,
-        note: format!(
-            "{mean:.1} in use on average, with a quota of {:.0}",
-            quota.last().unwrap_or(&0.0)
-        ),
+        note: format!("uses {mean:.1} on average, owns {:.0}", quota.last().unwrap_or(&0.0)),
         layers: layers.collect(),
         quota: points(steps(xs, quota, top).into_iter()),
         levels: [top, top / 2.0, 0.0].map(|it| it.to_string()),

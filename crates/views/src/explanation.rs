@@ -65,6 +65,8 @@ pub struct Holder {
 pub struct Remedy {
     pub description: String,
     pub edits: Vec<Edit>,
+    /// How many running jobs it would stop.
+    pub evictions: u64,
 }
 
 /// One figure of one object.
@@ -93,7 +95,7 @@ impl fmt::Display for Explanation {
         let verb = match self.state {
             JobState::Running => "is running",
             JobState::Waiting => "is waiting",
-            JobState::NeverFits => "can never start as things are",
+            JobState::NeverFits => "can never start",
             JobState::Finished => "has finished",
         };
         let queue =
@@ -139,7 +141,16 @@ impl fmt::Display for Explanation {
         )?;
         let changes = self.changes.iter().enumerate();
         let mut changes: Vec<_> = changes
-            .map(|(at, it)| format!("{}{}", if at > 0 { "or " } else { "" }, it.description))
+            .map(|(at, it)| {
+                let cost = (it.evictions > 0)
+                    .then(|| format!(", which evicts {}", counted(it.evictions, "job")));
+                format!(
+                    "{}{}{}",
+                    if at > 0 { "or " } else { "" },
+                    it.description,
+                    cost.unwrap_or_default()
+                )
+            })
             .collect();
         if changes.is_empty() && !self.limits.is_empty() && self.starts_in_seconds != Some(0.0) {
             changes.push("no change of quota, priority or size would do".into());

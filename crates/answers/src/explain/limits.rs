@@ -51,6 +51,15 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         .unwrap_or_default();
 }
 
+/// Absent where no limit binds.
+pub fn in_plain_words(control: &mut Control, id: WorkloadId) -> Option<String> {
+    let (wait, queue) =
+        (control.engine_mut().why_waiting(id)?, control.engine().workload(id)?.queue()?);
+    let obstacles = wait.shortages.iter().flat_map(|it| &it.obstacles);
+    let reasons: Vec<_> = obstacles.filter_map(|it| Some(limit(control, queue, it)?.1)).collect();
+    (!reasons.is_empty()).then(|| reasons.join("; "))
+}
+
 fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limit, String)> {
     let engine = control.engine();
     let of_tree = |pair: Pair, missing: Amount| {

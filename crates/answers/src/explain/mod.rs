@@ -9,6 +9,7 @@ use quotum_simulator::{Simulation, Standing};
 use quotum_views::{Explanation, JobState};
 
 use crate::{Error, seconds};
+pub(crate) use limits::in_plain_words;
 
 pub fn explain(mut simulation: Simulation, name: &Name) -> Result<Explanation, Error> {
     match simulation.find(name) {

@@ -46,7 +46,7 @@ pub fn find(
         return Vec::new();
     };
     let trial = Trial { control, id, workload, queue: *queue, shape, now: Second(now.as_second()) };
-    if trial.starts(|_| {}) {
+    if trial.cost(|_| {}).is_some() {
         return Vec::new();
     }
     let quota =
@@ -73,10 +73,11 @@ fn least(most: Amount, works: impl Fn(Amount) -> bool) -> Amount {
 }
 
 impl Trial<'_> {
-    fn starts(&self, change: impl FnOnce(&mut Engine)) -> bool {
+    /// In evictions. Absent if the workload does not start.
+    fn cost(&self, change: impl FnOnce(&mut Engine)) -> Option<u64> {
         let mut engine = self.control.engine().clone();
         change(&mut engine);
-        engine.would_start(self.id, self.now)
+        engine.cost_of_start(self.id, self.now)
     }
 
     /// Turns every knob right up, and then each as far down as it will go.
@@ -112,11 +113,11 @@ impl Trial<'_> {
         {
             raises.extend(raises.iter().all(|it| it.0 != knob).then_some((knob, PLENTY)));
         }
-        (!raises.is_empty() && self.starts_with(&raises)).then_some(())?;
+        raises.first().and_then(|_| self.cost_with(&raises))?;
         let with = |raises: &[(Knob, Amount)], at: usize, steps| {
             let mut raises = raises.to_vec();
             raises[at].1 = steps;
-            self.starts_with(&raises)
+            self.cost_with(&raises).is_some()
         };
         for at in 0..raises.len() {
             if raises.iter().filter(|it| it.1 > 0).count() > 1 && with(&raises, at, 0) {
@@ -127,6 +128,7 @@ impl Trial<'_> {
         for at in 0..raises.len() {
             raises[at].1 = least(PLENTY, |steps| with(&raises, at, steps));
         }
+        let evictions = self.cost_with(&raises)?;
         let edits: Vec<_> =
             raises.into_iter().map(|(knob, steps)| self.edit(knob, steps)).collect();
         let text = |it: &Option<String>| it.clone().unwrap_or_default();
@@ -143,11 +145,12 @@ impl Trial<'_> {
         Some(Remedy {
             description: format!("raise {}", clauses.collect::<Vec<_>>().join(", and ")),
             edits,
+            evictions,
         })
     }
 
-    fn starts_with(&self, raises: &[(Knob, Amount)]) -> bool {
-        self.starts(|engine| {
+    fn cost_with(&self, raises: &[(Knob, Amount)]) -> Option<u64> {
+        self.cost(|engine| {
             let mut spec = engine.queue_spec(self.queue).clone();
             for (knob, steps) in raises {
                 let more = steps * self.step(*knob);
@@ -247,57 +250,46 @@ impl Trial<'_> {
             .collect();
         levels.sort_unstable();
         levels.dedup();
-        let works = |priority: &i32| {
-            self.starts(|it| {
-                it.update(self.id, Workload { priority: *priority, ..self.workload.clone() })
-            })
+        let cost = |priority| {
+            self.cost(|it| it.update(self.id, Workload { priority, ..self.workload.clone() }))
         };
+        let works = |priority: &i32| cost(*priority).is_some();
         let highest = levels.pop().filter(works)?;
         let priority =
             levels.get(levels.partition_point(|it| !works(it))).copied().unwrap_or(highest);
-        Some(job_remedy(
-            job,
-            "priority",
-            own.into(),
-            priority.into(),
-            format!("raise its priority from {own} to {priority}"),
-        ))
+        let description = format!("raise its priority from {own} to {priority}");
+        let edits = job_edit(job, "priority", own.into(), priority.into());
+        Some(Remedy { description, edits, evictions: cost(priority)? })
     }
 
     fn size(&self, job: &str) -> Option<Remedy> {
         let [set] = self.shape.pod_sets() else { return None };
-        let works = |fewer: Amount| {
+        let cost = |fewer: Amount| {
             let smaller =
                 PodSet { count: set.count - fewer as u32, min_count: None, ..set.clone() };
             let state = State::Waiting {
                 queue: self.queue,
                 shape: Shape::in_lane(vec![smaller], self.shape.lane()),
             };
-            self.starts(|it| it.update(self.id, Workload { state, ..self.workload.clone() }))
+            self.cost(|it| it.update(self.id, Workload { state, ..self.workload.clone() }))
         };
+        let works = |fewer| cost(fewer).is_some();
         let most = Some(Amount::from(set.count) - 1).filter(|it| *it > 0 && works(*it))?;
         let (count, fewer) = (Amount::from(set.count), least(most, works));
-        Some(job_remedy(
-            job,
-            "pods",
-            count,
-            count - fewer,
-            format!("cut its pods from {count} to {}", count - fewer),
-        ))
+        let description = format!("cut its pods from {count} to {}", count - fewer);
+        let edits = job_edit(job, "pods", count, count - fewer);
+        Some(Remedy { description, edits, evictions: cost(fewer)? })
     }
 }
 
-fn job_remedy(job: &str, field: &str, from: Amount, to: Amount, description: String) -> Remedy {
+fn job_edit(job: &str, field: &str, from: Amount, to: Amount) -> Vec<Edit> {
     let (from, to) = (Some(from.to_string()), Some(to.to_string()));
-    Remedy {
-        description,
-        edits: vec![Edit {
-            kind: "Job".into(),
-            name: job.into(),
-            field: field.into(),
-            from,
-            to,
-            ..Edit::default()
-        }],
-    }
+    vec![Edit {
+        kind: "Job".into(),
+        name: job.into(),
+        field: field.into(),
+        from,
+        to,
+        ..Edit::default()
+    }]
 }

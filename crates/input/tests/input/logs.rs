@@ -10,16 +10,25 @@ fn read(name: &str, bytes: &[u8], columns: &str) -> (Vec<String>, String) {
     let folder = tempfile::tempdir().expect("a folder");
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).expect("a writable folder");
-    let columns: Vec<_> = columns.split_whitespace().map(|it| it.parse().expect("a rule")).collect();
+    let columns: Vec<_> =
+        columns.split_whitespace().map(|it| it.parse().expect("a rule")).collect();
     let loaded = Inputs { traces: &[path], columns: &columns, ..Inputs::default() }.load();
     let trace = loaded.scenario.trace;
     let rows = trace.rows.iter().map(|row| {
         let (demand, name) = (&trace.demands[row.demand as usize], trace.name(row));
-        let QueueRef::Cluster(queue) = &trace.queues[row.queue as usize] else { panic!("a LocalQueue") };
+        let QueueRef::Cluster(queue) = &trace.queues[row.queue as usize] else {
+            panic!("a LocalQueue")
+        };
         let name = name.rsplit('/').next().unwrap_or_default();
-        format!("{name} {queue} {} {} {} {}", row.submit_ms, row.duration_ms, demand.milli_gpus, demand.pods)
+        format!(
+            "{name} {queue} {} {} {} {}",
+            row.submit_ms, row.duration_ms, demand.milli_gpus, demand.pods
+        )
     });
-    let findings = loaded.diagnostics.findings().map(|it| format!("{}: {}\n", it.origin.map_or(0, |it| it.line), it.message));
+    let findings = loaded
+        .diagnostics
+        .findings()
+        .map(|it| format!("{}: {}\n", it.origin.map_or(0, |it| it.line), it.message));
     (rows.collect(), findings.collect())
 }
 
@@ -33,7 +42,10 @@ JobID|Account|Priority|Submit|Start|Elapsed|NNodes|Comment|AllocTRES
 3_7|nlp|1|2026-01-01T00:00:02|2026-01-01T00:00:02|00:00:10|2||gres/gpu:t4=1,gres/gpu:v100=2,gres/gpumem=1G";
     let (rows, messages) = read("sacct.txt", log.as_bytes(), "");
     assert_eq!(rows, ["1 vision-lab 0 90000000 4000 2", "3_7 nlp 2000 10000 3000 1"]);
-    assert_eq!(messages, "3: rows that are steps of a job are left out: 1, from this one on\n4: rows that never ran are left out: 1, from this one on\n");
+    assert_eq!(
+        messages,
+        "3: rows that are steps of a job are left out: 1, from this one on\n4: rows that never ran are left out: 1, from this one on\n"
+    );
 }
 
 #[test]
@@ -51,7 +63,20 @@ fn swf_may_be_gzipped_and_take_another_team() {
 fn rules_convert_combine_and_fill_in_columns() {
     let log = b"Job Id,at,from,to,n,share\na,1500,10,70,2,250\nb,2500,,80,1,1000\n";
     let rules = "name=job_id queue=={file} submit=at:ms duration=to-from gpus=n*share:milli pods=2";
-    assert_eq!(read("team.csv", log, rules), (vec!["a team 1500 60000 500 2".into()], "3: rows that never ran are left out: 1, from this one on\n".into()));
-    assert_eq!(read("team.csv", log, "queue=main submit=at:sec").1.lines().count(), 2);
-    assert_eq!(read("team.csv", log, "queue==a submit=at duration=to gpus=n*job_id").1.lines().next(), Some("2: gpus: `2 * a` is not a number of gpus"));
+    assert_eq!(
+        read("team.csv", log, rules),
+        (
+            vec!["a team 1500 60000 500 2".into()],
+            "3: rows that never ran are left out: 1, from this one on\n".into()
+        )
+    );
+    let (_, mistakes) = read("team.csv", log, "name=job_id queue=main submit=at:sec");
+    assert!(
+        mistakes.contains("no column `main`") && mistakes.contains("no column `at:sec`"),
+        "{mistakes}"
+    );
+    assert_eq!(
+        read("team.csv", log, "queue==a submit=at duration=to gpus=n*job_id").1.lines().next(),
+        Some("2: gpus: `2 * a` is not a number of gpus")
+    );
 }

@@ -9,7 +9,9 @@ fn every_spelling_of_the_same_objects_reads_alike() {
     let plain = format!("{}---\n{}", namespace("a"), namespace("b"));
     let [a, b] = ["a", "b"]
         .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
-    let expected = clean(manifests(&plain)).manifests;
+    let objects = |text: &str| -> Vec<_> {
+        clean(manifests(text)).manifests.into_iter().map(|it| it.value).collect()
+    };
     for text in [
         format!("\u{feff}{}", plain.replace('\n', "\r\n")),
         format!("# teams\n---\n---\n{plain}---\n# the end\n"),
@@ -21,7 +23,7 @@ fn every_spelling_of_the_same_objects_reads_alike() {
             .into(),
         format!("kind: List\nitems:\n- &first {a}\n- metadata: {{name: b}}\n  <<: [*first]\n"),
     ] {
-        assert_eq!(clean(manifests(&text)).manifests, expected, "{text}");
+        assert_eq!(objects(&text), objects(&plain), "{text}");
     }
 }
 

@@ -8,9 +8,13 @@ const TEAMS: &str = include_str!("../../starter/teams.yaml");
 const MANUAL: &str = include_str!("../../../../docs/answers.md");
 
 fn job(name: &str, pods: u32) -> String {
-    let metadata = format!("{{name: {name}, namespace: research, labels: {{kueue.x-k8s.io/queue-name: gpus}}, annotations: {{quotum.dev/runs-for: 2h}}}}");
+    let metadata = format!(
+        "{{name: {name}, namespace: research, labels: {{kueue.x-k8s.io/queue-name: gpus}}, annotations: {{quotum.dev/runs-for: 2h}}}}"
+    );
     let pod = "{restartPolicy: Never, containers: [{name: a, image: a, resources: {limits: {nvidia.com/gpu: 8}}}]}";
-    format!("--- {{apiVersion: batch/v1, kind: Job, metadata: {metadata}, spec: {{parallelism: {pods}, template: {{spec: {pod}}}}}}}\n")
+    format!(
+        "--- {{apiVersion: batch/v1, kind: Job, metadata: {metadata}, spec: {{parallelism: {pods}, template: {{spec: {pod}}}}}}}\n"
+    )
 }
 
 fn starter() -> Folder {
@@ -20,7 +24,12 @@ fn starter() -> Folder {
         ("jobs.yaml", &(job("first", 5) + &job("second", 3))),
         ("new.txt", &job("third", 9)),
         ("more.txt", &TEAMS.replace("lendingLimit: 28", "lendingLimit: 32")),
-        ("less.txt", &TEAMS.replace("borrowingLimit: 40", "borrowingLimit: 0").replace("nominalQuota: 24", "nominalQuota: 16")),
+        (
+            "less.txt",
+            &TEAMS
+                .replace("borrowingLimit: 40", "borrowingLimit: 0")
+                .replace("nominalQuota: 24", "nominalQuota: 16"),
+        ),
     ])
 }
 
@@ -38,8 +47,14 @@ fn explain_and_status_are_as_the_manual_shows() {
 #[test]
 fn a_plan_can_gate_a_pull_request() {
     let folder = starter();
-    assert_cmd_snapshot!("harmless", folder.quotum("plan . --change more.txt --fail-on evictions,stranded"));
-    assert_cmd_snapshot!("harmful", folder.quotum("plan . --change less.txt --fail-on evictions,stranded -o markdown"));
+    assert_cmd_snapshot!(
+        "harmless",
+        folder.quotum("plan . --change more.txt --fail-on evictions,stranded")
+    );
+    assert_cmd_snapshot!(
+        "harmful",
+        folder.quotum("plan . --change less.txt --fail-on evictions,stranded -o markdown")
+    );
 }
 
 #[test]
@@ -66,12 +81,19 @@ fn queues_that_are_drafted_from_a_log_run_all_of_it() {
 fn it_works_as_a_plugin_of_kubectl_and_completes() {
     let folder = starter();
     for name in ["kubectl-quotum", "kubectl_complete-quotum"] {
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_quotum"), folder.0.path().join(name)).unwrap();
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_quotum"), folder.0.path().join(name))
+            .unwrap();
     }
     let tools = quotum_cluster::Tools::find_or_install().unwrap();
     let kubectl = |words: &[&str]| {
         let mut command = Command::new(tools.path(quotum_cluster::Tool::Kubectl));
-        let output = command.env("PATH", folder.0.path()).env("KUBECONFIG", "/dev/null").current_dir(folder.0.path()).args(words).output().unwrap();
+        let output = command
+            .env("PATH", folder.0.path())
+            .env("KUBECONFIG", "/dev/null")
+            .current_dir(folder.0.path())
+            .args(words)
+            .output()
+            .unwrap();
         String::from_utf8(output.stdout).unwrap()
     };
     assert_eq!(kubectl(&["quotum", "status", "."]), folder.stdout("status ."));

@@ -95,7 +95,14 @@ impl Agenda {
 
     pub fn pop_alarm(&mut self, now: Timestamp) -> Option<Key> {
         self.next_alarm().filter(|at| *at <= now)?;
-        self.alarms.pop_first().map(|(_, key)| key)
+        let (_, key) = self.alarms.pop_first()?;
+        // A write that is no longer wanted is not tried again, so only time can end the doubt.
+        match self.attempts.get_mut(&key) {
+            Some(it) if it.in_doubt_until <= now => it.in_doubt_until = Timestamp::MIN,
+            Some(it) => _ = self.alarms.insert((it.in_doubt_until, key.clone())),
+            None => {}
+        }
+        Some(key)
     }
 
     pub fn pop_urgent(&mut self) -> Option<Key> {

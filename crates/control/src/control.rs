@@ -108,6 +108,10 @@ impl Control {
                 self.groups.review_later(&key.name);
                 self.mark_owner(&key.name);
             }
+            let of_pod = self.workload_of_pod(&key.name).filter(|_| key.kind == Kind::Pod);
+            if let Some(workload) = of_pod.or_else(|| self.workload_of(&key)) {
+                self.agenda.mark(workload.key(Kind::Workload));
+            }
             self.mark(key);
         }
         if self.is_leading && self.next_sample().is_some_and(|at| at <= self.now) {

@@ -28,6 +28,7 @@ impl Control {
             self.workload_by_owner.entry(uid.clone()).or_insert_with(|| name.clone());
             self.agenda.mark(key.clone());
         }
+        let was_active = self.workloads.get(name).is_none_or(|it| it.spec.active);
         let old_status = if let Some(record) = self.workloads.get_mut(name) {
             record.new_priority.take_if(|priority| *priority == spec.priority);
             (record.meta, record.spec, record.refused_until) = (meta, spec, None);
@@ -39,7 +40,7 @@ impl Control {
             None
         };
         self.note_milestones(name, old_status.as_ref());
-        let was_reserved = old_status.is_some_and(|it| it.is_true(QUOTA_RESERVED));
+        let was_reserved = was_active && old_status.is_some_and(|it| it.is_true(QUOTA_RESERVED));
         let decided = self.held_admission(name).filter(|_| !was_reserved).cloned();
         self.sync_workload(name);
         if self.is_leading && !was_reserved && self.held_admission(name) != decided.as_ref() {
@@ -52,7 +53,8 @@ impl Control {
     }
 
     /// For a reservation that somebody else wrote: nothing can stop a write that an earlier
-    /// leader had already sent, and by now its quota may have gone to another workload.
+    /// leader had already sent, and by now its quota may have gone to another workload. So may that
+    /// of one that is reactivated.
     fn revoke_if_overdrawing(&mut self, name: &Name) {
         let Some(record) = self.workloads.get_mut(name).filter(|it| !it.is_evicted()) else {
             return;
@@ -134,7 +136,9 @@ impl Control {
         if record.is_finished() {
             return self.retire(name);
         }
-        let holds_quota = record.reservation().is_some() && record.spec.active;
+        // Nobody may ever release a deactivated Workload that has no job.
+        let holds_quota = record.reservation().is_some()
+            && (record.spec.active || record.spec.owner != Owner::Nobody);
         let state = if holds_quota { self.held_state(name) } else { self.waiting_state(name) };
         let by_eviction = self.configuration.wait_for_pods_ready.requeuing_strategy.timestamp
             == RequeuingTimestamp::Eviction;
@@ -167,7 +171,7 @@ impl Control {
             since: Second(
                 record.true_condition(QUOTA_RESERVED)?.last_transition_time.0.as_second(),
             ),
-            evicted: record.is_evicted() || record.eviction.is_some(),
+            evicted: record.is_evicted() || record.eviction.is_some() || !record.spec.active,
         }))
     }
 

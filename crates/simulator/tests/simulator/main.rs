@@ -17,6 +17,7 @@ mod requests;
 mod reservations;
 mod rightsizing;
 mod statuses;
+mod storm;
 mod topology;
 mod traces;
 mod usage;

@@ -16,7 +16,7 @@ const ASSIGNMENT: &str = "mokka.nvidia.com/sgpu-assignment";
 const CLIQUE: &str = "nvidia.com/gpu.clique";
 
 /// The profile `pair`, with two GPUs in each node.
-fn profile(nodes_per_rack: i32) -> Doc {
+pub fn profile(nodes_per_rack: i32) -> Doc {
     let slot = |index| json!({"index": index, "pciAddress": format!("0000:0{index}:00.0"), "rootComplex": "pci0000:00"});
     let gpus = json!({"count": 2, "model": {"productName": "Test GPU"}, "memory": {"capacity": "1Gi"}, "pci": {}});
     let node = json!({"gpus": gpus, "topology": {"gpuSlots": [slot(0), slot(1)]}});
@@ -43,11 +43,11 @@ fn inventory(name: &str, groups: &[Value]) -> Doc {
 }
 
 /// The inventory `lab`, with the one group `a`.
-fn lab(racks: i32) -> Doc {
+pub fn lab(racks: i32) -> Doc {
     inventory("lab", &[group("a", racks)])
 }
 
-fn node(name: &str, pool: &str) -> Doc {
+pub fn node(name: &str, pool: &str) -> Doc {
     object("v1", "Node", name, json!({"metadata": {"labels": {ELIGIBLE: "true", "pool": pool}}}))
 }
 

@@ -17,7 +17,7 @@ fn short(doc: Doc) -> Doc {
     doc.annotated("quotum.dev/observation-window", "10h").annotated("quotum.dev/grace-period", "2h")
 }
 
-fn enabled(doc: Doc) -> Doc {
+pub fn enabled(doc: Doc) -> Doc {
     doc.annotated("quotum.dev/rightsizing", "enabled")
 }
 
@@ -30,7 +30,7 @@ fn quota_of(hard: Value, used: Value) -> Doc {
     ))
 }
 
-fn quota(used: u32) -> Doc {
+pub fn quota(used: u32) -> Doc {
     quota_of(json!({CPU: "100"}), json!({CPU: used.to_string()}))
 }
 
@@ -45,7 +45,7 @@ fn descriptor_with(targets: Value) -> Doc {
     with_strategy(descriptor, "Constant", json!({"constant": {"constantAllocated": true}}))
 }
 
-fn descriptor() -> Doc {
+pub fn descriptor() -> Doc {
     descriptor_with(json!({"requestsTargetPercent": {"cpu": 50}}))
 }
 

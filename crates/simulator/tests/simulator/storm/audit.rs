@@ -1,0 +1,256 @@
+//! Judges by the objects alone, with arithmetic of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use quotum_api::Kind;
+use serde_json::Value;
+
+use super::kubernetes::{is_complete, is_live, is_owned_by, is_released};
+use super::server::{Server, is_deleting, items};
+use super::users::{Features, GPUS_PER_NODE, HOARD, TFLOPS_PER_GPU};
+use crate::cluster::{GPU, condition, domains};
+
+const COHORT: &str = "the cohort";
+const NAMESPACE: &str = "the namespace";
+
+type Amounts = BTreeMap<String, i64>;
+
+/// Lowering a limit evicts nobody, and takes time to be seen. So use is held to the highest.
+#[derive(Default)]
+pub struct Auditor {
+    highest: Amounts,
+}
+
+fn number(value: &Value) -> i64 {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+fn is(workload: &Value, type_: &str) -> bool {
+    condition(workload, type_)["status"] == "True"
+}
+
+fn holds_quota(workload: &Value) -> bool {
+    !workload["status"]["admission"].is_null() && !is(workload, "Finished")
+}
+
+fn gpus_of(pod: &Value) -> i64 {
+    number(&pod["spec"]["containers"][0]["resources"]["requests"][GPU])
+}
+
+fn tflops_of(pod: &Value) -> i64 {
+    number(&pod["metadata"]["annotations"]["tensor-fusion.ai/tflops-request"])
+        + TFLOPS_PER_GPU * gpus_of(pod)
+}
+
+/// Its pods, and the GPUs of each.
+fn size(workload: &Value) -> (i64, i64) {
+    let set = &workload["spec"]["podSets"][0];
+    (number(&set["count"]), gpus_of(&set["template"]))
+}
+
+fn nominal_of(queue: &str) -> String {
+    format!("nominal in {queue}")
+}
+
+fn limits(server: &Server) -> Amounts {
+    let mut limits = Amounts::new();
+    for queue in server.all(Kind::ClusterQueue) {
+        let quota = &queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0];
+        limits.insert(
+            name(queue).into(),
+            number(&quota["nominalQuota"]) + number(&quota["borrowingLimit"]),
+        );
+        limits.insert(nominal_of(name(queue)), number(&quota["nominalQuota"]));
+        *limits.entry(COHORT.into()).or_default() += number(&quota["nominalQuota"]);
+    }
+    limits.extend(
+        server
+            .all(Kind::Node)
+            .map(|it| (name(it).into(), number(&it["status"]["allocatable"][GPU]))),
+    );
+    let ceilings = server
+        .all(Kind::GpuResourceQuota)
+        .map(|it| number(&it["spec"]["total"]["requests"]["tflops"]));
+    limits.extend(ceilings.map(|it| (NAMESPACE.into(), it)));
+    limits
+}
+
+fn usage(server: &Server, features: &Features) -> Amounts {
+    let mut usage = Amounts::new();
+    let mut add = |name: &str, amount| *usage.entry(name.into()).or_default() += amount;
+    for workload in server.all(Kind::Workload).filter(|it| holds_quota(it)) {
+        let ((pods, each), admission) = (size(workload), &workload["status"]["admission"]);
+        add(text(&admission["clusterQueue"]), pods * each);
+        add(COHORT, pods * each);
+        for (node, pods) in domains(&admission["podSetAssignments"][0]) {
+            add(&node, i64::from(pods) * each);
+        }
+    }
+    if features.gpu_quota {
+        add(NAMESPACE, server.all(Kind::Pod).filter(|it| is_released(it)).map(tflops_of).sum());
+    }
+    usage
+}
+
+impl Auditor {
+    /// What must hold at every moment.
+    pub fn check(&mut self, server: &Server, features: &Features) -> Result<()> {
+        for (name, limit) in limits(server) {
+            let highest = self.highest.entry(name).or_default();
+            *highest = limit.max(*highest);
+        }
+        // A watch may still show one queue's old quota beside another's new one.
+        let nominal = |queue: &Value| self.highest[&nominal_of(name(queue))];
+        let cohort = server.all(Kind::ClusterQueue).map(nominal).sum();
+        self.highest.insert(COHORT.into(), cohort);
+        for (name, used) in usage(server, features) {
+            let limit = self.highest.get(&name).copied().unwrap_or(0);
+            ensure!(used <= limit, "{used} of {limit} are booked in {name}");
+        }
+        let is_paid_for =
+            |job| server.all(Kind::Workload).any(|it| is_owned_by(it, job) && holds_quota(it));
+        for job in server.all(Kind::Job).filter(|it| !is_complete(it)) {
+            let runs = job["spec"]["suspend"] == false || !job["status"]["active"].is_null();
+            ensure!(!runs || is_paid_for(job), "{} runs without quota", name(job));
+        }
+        for pod in
+            server.all(Kind::Pod).filter(|it| is_queued(it) && is_released(it) && !is_deleting(it))
+        {
+            ensure!(is_paid_for(pod), "{} runs without quota", name(pod));
+        }
+        let mut bound = BTreeSet::new();
+        for node in slots(server).flatten() {
+            ensure!(bound.insert(text(&node["uid"])), "{} has two slots", node["name"]);
+        }
+        for quota in server.all(Kind::ResourceQuota) {
+            let [hard, used] = [&quota["spec"]["hard"], &quota["status"]["used"]]
+                .map(|it| number(&it["requests.cpu"]));
+            ensure!(hard <= HOARD && hard >= 2, "the quota is {hard}, with {used} used");
+        }
+        Ok(())
+    }
+}
+
+fn is_queued(pod: &Value) -> bool {
+    !pod["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_null()
+}
+
+/// The Node in each.
+fn slots(server: &Server) -> impl Iterator<Item = Option<&Value>> {
+    server
+        .all(Kind::SgpuRack)
+        .flat_map(|it| items(&it["spec"]["nodes"]))
+        .map(|it| it.get("nodeRef"))
+}
+
+/// What must hold once the faults are over.
+pub fn check_calm(server: &Server, features: &Features) -> Result<()> {
+    for object in
+        [Kind::Workload, Kind::Pod, Kind::SgpuRack].into_iter().flat_map(|it| server.all(it))
+    {
+        ensure!(!is_deleting(object), "{} is never let go", name(object));
+    }
+    check_jobs(server)?;
+    check_nothing_that_fits_waits(server, features)?;
+    for queue in server.all(Kind::ClusterQueue) {
+        let shown = number(&queue["status"]["flavorsReservation"][0]["resources"][0]["total"]);
+        let used = usage(server, features).get(name(queue)).copied().unwrap_or(0);
+        ensure!(shown == used, "{} shows {shown}, and uses {used}", name(queue));
+    }
+    if features.fleet {
+        check_fleet(server, features)?;
+    }
+    for quota in server.all(Kind::ResourceQuota) {
+        ensure!(number(&quota["spec"]["hard"]["requests.cpu"]) <= 20, "the hoard is never cut");
+    }
+    Ok(())
+}
+
+fn check_jobs(server: &Server) -> Result<()> {
+    let jobs =
+        server.all(Kind::Job).map(|it| (it, is_complete(it), it["spec"]["suspend"] == false));
+    let pods = server.all(Kind::Pod).filter(|it| is_queued(it)).map(|pod| {
+        let is_gated = items(&pod["spec"]["schedulingGates"])
+            .iter()
+            .any(|it| it["name"] == "kueue.x-k8s.io/admission");
+        (pod, !is_live(pod), !is_gated)
+    });
+    for (job, is_over, runs) in jobs.chain(pods) {
+        let mut workloads =
+            server.all(Kind::Workload).filter(|it| is_owned_by(it, job) && !is(it, "Finished"));
+        match workloads.next() {
+            None => ensure!(is_over, "{} has no Workload", name(job)),
+            Some(workload) => {
+                ensure!(
+                    !is_over && workloads.next().is_none(),
+                    "{} has a Workload too many",
+                    name(job)
+                );
+                ensure!(
+                    runs == holds_quota(workload),
+                    "{} holds quota, and does not run",
+                    name(job)
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_nothing_that_fits_waits(server: &Server, features: &Features) -> Result<()> {
+    let (limits, mut usage) = (limits(server), usage(server, features));
+    // An admitted job is charged for the pods that it has yet to get.
+    let reserved = TFLOPS_PER_GPU * usage.get(COHORT).copied().unwrap_or(0);
+    let shares = server.all(Kind::Pod).filter(|it| gpus_of(it) == 0);
+    let shared: i64 = shares.clone().filter(|it| is_released(it)).map(tflops_of).sum();
+    usage.insert(NAMESPACE.into(), reserved + shared);
+    let free =
+        |name: &str| limits.get(name).map_or(i64::MAX, |it| it - usage.get(name).unwrap_or(&0));
+    for workload in server.all(Kind::Workload) {
+        let ((pods, each), waits) =
+            (size(workload), !holds_quota(workload) && !is(workload, "Finished"));
+        let places: i64 = server.all(Kind::Node).map(|it| free(name(it)).max(0) / each).sum();
+        let fits = pods * each <= free(text(&workload["spec"]["queueName"])).min(free(COHORT))
+            && pods * each * TFLOPS_PER_GPU <= free(NAMESPACE)
+            && (!features.topology || pods <= places);
+        ensure!(
+            !(waits && fits) || workload["spec"]["active"] == false,
+            "{} fits, and waits",
+            name(workload)
+        );
+    }
+    for pod in shares.filter(|it| is_live(it) && !is_released(it)) {
+        ensure!(tflops_of(pod) > free(NAMESPACE), "{} fits, and is gated", name(pod));
+    }
+    Ok(())
+}
+
+fn check_fleet(server: &Server, features: &Features) -> Result<()> {
+    let racks: i64 = server
+        .all(Kind::SgpuInventory)
+        .map(|it| number(&it["spec"]["rackGroups"][0]["count"]))
+        .sum();
+    ensure!(server.all(Kind::SgpuRack).count() as i64 == racks, "there are not {racks} racks");
+    let (nodes, bound) = (server.all(Kind::Node), slots(server).flatten().count());
+    let wanted = if features.virtual_nodes {
+        slots(server).count()
+    } else {
+        slots(server).count().min(nodes.clone().count())
+    };
+    ensure!(bound == wanted, "{bound} slots are bound, and not {wanted}");
+    for node in nodes {
+        let is_bound = slots(server).flatten().any(|it| it["uid"] == node["metadata"]["uid"]);
+        let gpus = number(&node["status"]["allocatable"][GPU]);
+        ensure!(gpus == i64::from(is_bound) * GPUS_PER_NODE, "{} shows {gpus} GPUs", name(node));
+    }
+    Ok(())
+}

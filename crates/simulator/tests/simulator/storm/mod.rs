@@ -1,0 +1,196 @@
+//! Control under faults: lost, conflicting, late and unacknowledged writes, stale and replayed events,
+//! relists and restarts. `STORM_SEEDS=0..1000000` runs other schedules, and a single one prints every change.
+
+mod audit;
+mod kubernetes;
+mod replica;
+mod server;
+mod users;
+
+use anyhow::{Context, Result, bail, ensure};
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::Kind;
+
+use audit::Auditor;
+use replica::{Replica, Role};
+use server::Server;
+use users::Users;
+
+const SEEDS: &str = "0..200";
+const TICKS: usize = 600;
+/// Longer than every backoff and doubt.
+const CALM: SignedDuration = SignedDuration::from_mins(5);
+
+struct Storm {
+    rng: Rng,
+    server: Server,
+    users: Users,
+    replicas: Vec<Replica>,
+    auditor: Auditor,
+    audited: usize,
+}
+
+#[test]
+fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
+    let seeds = std::env::var("STORM_SEEDS").unwrap_or(SEEDS.into());
+    let (first, end) = seeds.split_once("..").expect("a range");
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let failures = seeds.clone().filter_map(|seed| {
+        let mut storm = Storm::new(seed);
+        storm.server.is_verbose = seeds.end == seeds.start + 1;
+        let failure = storm.rage().and_then(|()| storm.calm().context("afterwards")).err()?;
+        Some(format!("{seed}: {failure:#}; {:?}", storm.users.features))
+    });
+    let failures: Vec<_> = failures.take(30).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+impl Storm {
+    fn new(seed: u64) -> Self {
+        let (mut rng, mut server) =
+            (Rng::with_seed(seed), Server::new(Timestamp::constant(1_800_000_000, 0)));
+        let mut users = Users::new(&mut rng);
+        users.install(&mut server, &mut rng);
+        let replicas = users
+            .roles()
+            .into_iter()
+            .map(|it| Replica::new(it, &users.configuration, &server))
+            .collect();
+        Self { rng, server, users, replicas, auditor: Auditor::default(), audited: 0 }
+    }
+
+    fn audit(&mut self) -> Result<()> {
+        let has_changed =
+            std::mem::replace(&mut self.audited, self.server.log.len()) != self.audited;
+        if has_changed { self.auditor.check(&self.server, &self.users.features) } else { Ok(()) }
+    }
+
+    fn rage(&mut self) -> Result<()> {
+        let faults = self.rng.f32() * 0.4;
+        let mut slow = None;
+        for _ in 0..TICKS {
+            let Self { rng, server, users, replicas, .. } = self;
+            let at = if rng.bool() { 0 } else { rng.usize(..replicas.len()) };
+            let replica = &mut replicas[at];
+            match rng.u8(..200) {
+                0..50 => {
+                    _ = replica.read(server, |kind| {
+                        if slow == Some((at, kind)) { 0 } else { rng.usize(..8) }
+                    })
+                }
+                50..90 => {
+                    _ = replica.act(
+                        server,
+                        rng.usize(1..5),
+                        server.now - SignedDuration::from_secs(1),
+                    )
+                }
+                90..140 => _ = replica.fly(server, rng, faults),
+                140..155 => replica.take_answers(),
+                155..177 => _ = kubernetes::react(server, users, rng),
+                177..184 => users.act(server, rng),
+                184..186 => kubernetes::finish_one(server, rng),
+                186..189 => {
+                    slow = rng
+                        .choice([
+                            Kind::Job,
+                            Kind::Workload,
+                            Kind::Pod,
+                            Kind::Node,
+                            Kind::SgpuRack,
+                            Kind::ClusterQueue,
+                        ])
+                        .map(|it| (at, it))
+                }
+                189 => replica.replay(rng),
+                190..192 => replica.relist(server, rng),
+                192 => self.restart(at, faults)?,
+                _ => {
+                    let longest = if rng.u8(..10) == 0 { 50_000 } else { 1500 };
+                    let wait = SignedDuration::from_millis(rng.i64(0..longest));
+                    self.wait(wait, faults)?;
+                }
+            }
+            self.audit()?;
+        }
+        Ok(())
+    }
+
+    /// A new leader starts only when the old one's writes can no longer land.
+    fn restart(&mut self, at: usize, faults: f32) -> Result<()> {
+        while self.replicas[at].fly(&mut self.server, &mut self.rng, faults) {
+            self.audit()?;
+        }
+        self.replicas[at] =
+            Replica::new(self.replicas[at].role, &self.users.configuration, &self.server);
+        Ok(())
+    }
+
+    fn wait(&mut self, time: SignedDuration, faults: f32) -> Result<()> {
+        let until = self.server.now + time;
+        for at in 0..self.replicas.len() {
+            while self.replicas[at].has_write_that_expires_by(until) {
+                self.replicas[at].fly(&mut self.server, &mut self.rng, faults);
+                self.replicas[at].take_answers();
+                self.audit()?;
+            }
+        }
+        self.server.now = until;
+        self.replicas.iter_mut().for_each(|it| _ = it.read(&self.server, |_| 0));
+        Ok(())
+    }
+
+    fn calm(&mut self) -> Result<()> {
+        self.settle_for(CALM)?;
+        audit::check_calm(&self.server, &self.users.features)?;
+        // Rightsizing goes on saving what it measures.
+        self.replicas.retain(|it| it.role != Role::Rightsizing);
+        self.replicas.iter_mut().for_each(|it| it.writes = 0);
+        self.settle_for(CALM)?;
+        ensure!(self.replicas.iter().all(|it| it.writes == 0), "writes go on");
+        for at in 0..self.replicas.len() {
+            let role = self.replicas[at].role;
+            self.restart(at, 0.0)?;
+            self.replicas[at].is_successor = true;
+            self.settle_for(CALM)?;
+            ensure!(
+                self.replicas[at].writes == 0,
+                "{role:?} finds something to write after a restart"
+            );
+        }
+        Ok(())
+    }
+
+    fn settle_for(&mut self, time: SignedDuration) -> Result<()> {
+        let end = self.server.now + time;
+        loop {
+            self.settle()?;
+            let alarm = self.replicas.iter_mut().filter_map(Replica::wake_at).min();
+            let Some(alarm) = alarm.filter(|it| *it < end) else { return Ok(()) };
+            self.server.now = alarm.max(self.server.now + SignedDuration::from_millis(1));
+        }
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        for _ in 0..1000 {
+            let mut is_busy = false;
+            for at in 0..self.replicas.len() {
+                is_busy |= self.replicas[at].read(&self.server, |_| usize::MAX);
+                is_busy |= self.replicas[at].act(&self.server, 16, self.server.now);
+                while self.replicas[at].fly(&mut self.server, &mut self.rng, 0.0) {
+                    self.audit()?;
+                }
+                self.replicas[at].take_answers();
+            }
+            while kubernetes::react(&mut self.server, &self.users, &mut self.rng) {
+                is_busy = true;
+                self.audit()?;
+            }
+            if !is_busy {
+                return Ok(());
+            }
+        }
+        bail!("writes never stop")
+    }
+}

@@ -1,0 +1,261 @@
+//! One of the controller's loops, with watches that lag and writes that go astray.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use quotum_api::Kind;
+use quotum_api::config::Configuration;
+use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Ticket, Write, Writes};
+
+use super::server::{Event, Server};
+
+/// The controller gives a write this long, and tells the server so.
+const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
+/// A watch that is further behind has been given up for a list.
+const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
+const ADMISSION_KINDS: [Kind; 13] = [
+    Kind::Namespace,
+    Kind::ResourceQuota,
+    Kind::GpuResourceQuota,
+    Kind::WorkloadPriorityClass,
+    Kind::Topology,
+    Kind::ResourceFlavor,
+    Kind::Cohort,
+    Kind::ClusterQueue,
+    Kind::LocalQueue,
+    Kind::Job,
+    Kind::Workload,
+    Kind::Pod,
+    Kind::Node,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Admission,
+    Fleet,
+    Gate,
+    Rightsizing,
+}
+
+enum Brain {
+    Admission(Box<Control>),
+    Part(Driver),
+}
+
+enum News {
+    Event(Event),
+    Listed(BTreeSet<Name>),
+}
+
+#[derive(Default)]
+struct Watch {
+    unread: VecDeque<News>,
+    last: Option<Event>,
+    has_synced: bool,
+}
+
+struct Flight {
+    write: Write,
+    sent: Timestamp,
+    /// It has been told `Unknown`, and the write may land all the same.
+    is_abandoned: bool,
+}
+
+pub struct Replica {
+    pub role: Role,
+    brain: Brain,
+    watches: BTreeMap<Kind, Watch>,
+    /// How much of the server's log has been shared out among the watches.
+    position: usize,
+    flights: Vec<Flight>,
+    answers: Vec<(Key, Ticket, Outcome)>,
+    pub writes: usize,
+    /// It took over a settled cluster.
+    pub is_successor: bool,
+}
+
+impl Replica {
+    pub fn new(role: Role, configuration: &Configuration, server: &Server) -> Self {
+        let now = server.now;
+        let brain = match role {
+            Role::Admission => Brain::Admission(Box::new(Control::new(configuration.clone(), now))),
+            Role::Fleet => Brain::Part(Driver::fleet(false, now)),
+            Role::Gate => Brain::Part(Driver::gpu_quota(configuration, true, now)),
+            Role::Rightsizing => Brain::Part(Driver::rightsizing(configuration, now)),
+        };
+        let (watches, flights, answers, writes) = Default::default();
+        Self {
+            role,
+            brain,
+            watches,
+            position: server.log.len(),
+            flights,
+            answers,
+            writes,
+            is_successor: false,
+        }
+    }
+
+    fn writer(&mut self) -> &mut dyn Writes {
+        match &mut self.brain {
+            Brain::Admission(it) => &mut **it,
+            Brain::Part(it) => it,
+        }
+    }
+
+    pub fn wake_at(&mut self) -> Option<Timestamp> {
+        self.writer().wake_at()
+    }
+
+    /// Returns whether every kind that it needs has been listed.
+    fn follow(&mut self, server: &Server) -> bool {
+        for event in &server.log[std::mem::replace(&mut self.position, server.log.len())..] {
+            if let Some(watch) = self.watches.get_mut(&event.key.kind) {
+                watch.unread.push_back(News::Event(event.clone()));
+            }
+        }
+        let kinds = match &mut self.brain {
+            Brain::Admission(it) => {
+                it.advance(server.now);
+                &ADMISSION_KINDS[..ADMISSION_KINDS.len() - usize::from(!it.needs_nodes())]
+            }
+            Brain::Part(it) => {
+                it.advance(server.now);
+                it.kinds()
+            }
+        };
+        let mut has_synced = true;
+        for kind in kinds {
+            // A part lists its kinds in turn, and admission side by side.
+            if has_synced || self.role == Role::Admission {
+                let start = || Watch { unread: list(*kind, server), ..Watch::default() };
+                has_synced &= self.watches.entry(*kind).or_insert_with(start).has_synced;
+            }
+        }
+        has_synced
+    }
+
+    fn hear(&mut self, kind: Kind, news: News) {
+        let watch = self.watches.entry(kind).or_default();
+        match news {
+            News::Event(event) => {
+                match (&mut self.brain, &event.object) {
+                    (Brain::Admission(it), Some(object)) => it.observe((**object).clone()),
+                    (Brain::Admission(it), None) => it.forget(&event.key),
+                    (Brain::Part(it), Some(object)) => it.observe(object, None),
+                    (Brain::Part(it), None) => it.forget(&event.key),
+                }
+                watch.last = Some(event);
+            }
+            News::Listed(names) => {
+                (watch.has_synced, watch.last) = (true, None);
+                match &mut self.brain {
+                    Brain::Admission(it) => it.forget_all_but(kind, |it| names.contains(it)),
+                    Brain::Part(it) => it.forget_all_but(kind, |it| names.contains(it)),
+                }
+            }
+        }
+    }
+
+    /// Takes in, from each watch, as many events as `count` says. Returns whether there was any.
+    pub fn read(&mut self, server: &Server, mut count: impl FnMut(Kind) -> usize) -> bool {
+        self.follow(server);
+        let unread = self.watches.iter_mut().filter(|(_, it)| !it.unread.is_empty());
+        let taken = unread.flat_map(|(kind, watch)| {
+            let is_overdue =
+                |it: &News| matches!(it, News::Event(it) if it.at + LONGEST_LAG < server.now);
+            let count = if watch.unread.iter().any(is_overdue) { usize::MAX } else { count(*kind) };
+            watch.unread.drain(..count.min(watch.unread.len())).map(|it| (*kind, it))
+        });
+        let taken: Vec<_> = taken.collect();
+        let has_read = !taken.is_empty();
+        taken.into_iter().for_each(|(kind, news)| self.hear(kind, news));
+        has_read
+    }
+
+    pub fn replay(&mut self, rng: &mut Rng) {
+        let last = self.watches.values().filter_map(|it| it.last.clone());
+        if let Some(event) = rng.choice(last.collect::<Vec<_>>()) {
+            self.hear(event.key.kind, News::Event(event));
+        }
+    }
+
+    /// What the watch had yet to report is never seen.
+    pub fn relist(&mut self, server: &Server, rng: &mut Rng) {
+        self.follow(server);
+        if let Some((kind, watch)) = rng.choice(&mut self.watches) {
+            watch.unread = list(*kind, server);
+        }
+    }
+
+    /// Decides, and sends up to `room` writes. Returns whether there is any under way.
+    pub fn act(&mut self, server: &Server, room: usize, ripe: Timestamp) -> bool {
+        if !self.follow(server) {
+            return true;
+        }
+        if let Brain::Admission(control) = &mut self.brain {
+            if !control.is_leading() {
+                control.lead();
+            }
+            for _ in 0..room {
+                control.decision_due().then(|| control.decide(&mut Vec::new()));
+            }
+        }
+        for _ in 0..room {
+            let writer = self.writer();
+            let Some(write) = writer.next_write().or_else(|| writer.next_report(ripe)) else {
+                break;
+            };
+            // A new leader tries other waiting Workloads first, and says so on them.
+            let is_message =
+                matches!(&write.change, Change::ApplyStatus(it) if it.admission.is_none());
+            self.writes += usize::from(!(is_message && self.is_successor));
+            self.flights.push(Flight { write, sent: server.now, is_abandoned: false });
+        }
+        while self.writer().next_warning().is_some() {}
+        !self.flights.is_empty() || matches!(&self.brain, Brain::Admission(it) if it.decision_due())
+    }
+
+    /// One write meets its fate, which is a fault with this probability. Returns whether there was one.
+    pub fn fly(&mut self, server: &mut Server, rng: &mut Rng, faults: f32) -> bool {
+        let Some(at) = rng.choice(0..self.flights.len()) else { return false };
+        let fault = (rng.f32() < faults).then(|| rng.u8(..5));
+        let Flight { write, sent, is_abandoned } = self.flights.swap_remove(at);
+        let (target, ticket) = (write.target.clone(), write.ticket);
+        let land = |write: Write, server: &mut Server| {
+            server.write(&write.target, Some(&write.resource_version), write.change)
+        };
+        let outcome = match fault {
+            None => land(write, server),
+            Some(0) => Outcome::Unknown,
+            Some(1) => Outcome::Deferred,
+            Some(2) => Outcome::Refused,
+            Some(3) => {
+                land(write, server);
+                Outcome::Unknown
+            }
+            Some(_) => {
+                self.flights.push(Flight { write, sent, is_abandoned: true });
+                Outcome::Unknown
+            }
+        };
+        self.answers.extend((!is_abandoned).then_some((target, ticket, outcome)));
+        true
+    }
+
+    pub fn has_write_that_expires_by(&self, time: Timestamp) -> bool {
+        self.flights.iter().any(|it| it.sent + LONGEST_WRITE < time)
+    }
+
+    pub fn take_answers(&mut self) {
+        for (target, ticket, outcome) in std::mem::take(&mut self.answers) {
+            self.writer().settle(&target, ticket, &outcome);
+        }
+    }
+}
+
+fn list(kind: Kind, server: &Server) -> VecDeque<News> {
+    let names = server.list(kind).map(|it| it.key.name).collect();
+    server.list(kind).map(News::Event).chain([News::Listed(names)]).collect()
+}

@@ -1,0 +1,145 @@
+//! A strict API server. It shares no code with the simulator's, which has no need of versions.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use quotum_api::{Kind, Object};
+use quotum_control::{Change, Key, Name, Outcome};
+use serde_json::{Value, json};
+
+#[derive(Clone)]
+pub struct Event {
+    pub key: Key,
+    /// Absent once it is gone.
+    pub object: Option<Rc<Object>>,
+    pub at: Timestamp,
+}
+
+pub struct Server {
+    pub now: Timestamp,
+    pub log: Vec<Event>,
+    /// Prints every change.
+    pub is_verbose: bool,
+    objects: BTreeMap<Key, (Value, Rc<Object>)>,
+}
+
+pub fn key_of(object: &Value) -> Key {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or("");
+    let kind = Kind::of(text("/apiVersion"), text("/kind")).expect("a known kind");
+    let namespace = Some(text("/metadata/namespace")).filter(|it| !it.is_empty());
+    let namespace = if kind.is_namespaced() { namespace.unwrap_or("default") } else { "" };
+    Name::new(namespace, text("/metadata/name")).key(kind)
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    object["metadata"].get("deletionTimestamp").is_some()
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+impl Server {
+    pub fn new(now: Timestamp) -> Self {
+        Self { now, log: Vec::new(), is_verbose: false, objects: BTreeMap::new() }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Value> {
+        self.objects.get(key).map(|(object, _)| object)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> + Clone {
+        self.range(kind).map(|(_, (object, _))| object)
+    }
+
+    pub fn list(&self, kind: Kind) -> impl Iterator<Item = Event> {
+        let event = |(key, (_, object)): (&Key, &(Value, Rc<Object>))| Event {
+            key: key.clone(),
+            object: Some(object.clone()),
+            at: self.now,
+        };
+        self.range(kind).map(event)
+    }
+
+    fn range(&self, kind: Kind) -> impl Iterator<Item = (&Key, &(Value, Rc<Object>))> + Clone {
+        let from_first = self.objects.range(Name::global("").key(kind)..);
+        from_first.take_while(move |(key, _)| key.kind == kind)
+    }
+
+    pub fn create(&mut self, object: Value) {
+        self.write(&key_of(&object), None, Change::Create(object));
+    }
+
+    /// As somebody who has just read the object.
+    pub fn change(&mut self, key: &Key, change: Change) {
+        self.write(key, None, change);
+    }
+
+    pub fn write(&mut self, key: &Key, version: Option<&str>, change: Change) -> Outcome {
+        let Some(old) = self.get(key) else {
+            if let Change::Create(object) | Change::Overwrite(object) = change {
+                self.insert(key, object);
+            }
+            return Outcome::Superseded;
+        };
+        let is_stale = version.is_some_and(|it| old["metadata"]["resourceVersion"] != it);
+        let mut new = old.clone();
+        match change {
+            Change::Overwrite(object) => json_patch::merge(&mut new, &object),
+            Change::Create(_) => return Outcome::Superseded,
+            _ if is_stale => return Outcome::Superseded,
+            Change::Patch(patch) => json_patch::merge(&mut new, &patch),
+            Change::PatchStatus(patch) => json_patch::merge(&mut new["status"], &patch),
+            Change::ApplyStatus(status) => new["status"] = json!(status),
+            Change::Operations(all) | Change::StatusOperations(all) => {
+                let patch: json_patch::Patch = serde_json::from_value(all.into()).expect("a patch");
+                json_patch::patch(&mut new, &patch).expect("it applies to the version it is for");
+            }
+            Change::Delete | Change::DeleteAtOnce if is_deleting(old) => {}
+            Change::Delete | Change::DeleteAtOnce => {
+                new["metadata"]["deletionTimestamp"] = self.time().into();
+            }
+        }
+        if new == *old {
+            return Outcome::Unchanged;
+        }
+        if new["spec"] != old["spec"] {
+            new["metadata"]["generation"] =
+                json!(old["metadata"]["generation"].as_i64().map(|it| it + 1));
+        }
+        self.store(key, new);
+        Outcome::Superseded
+    }
+
+    pub fn time(&self) -> String {
+        format!("{:.0}", self.now)
+    }
+
+    fn insert(&mut self, key: &Key, mut object: Value) {
+        let meta = &mut object["metadata"];
+        meta["uid"] = format!("uid-{}", self.log.len()).into();
+        (meta["creationTimestamp"], meta["generation"]) = (self.time().into(), 1.into());
+        if key.kind.is_namespaced() {
+            meta["namespace"] = (*key.name.namespace).into();
+        }
+        self.store(key, object);
+    }
+
+    #[expect(clippy::print_stdout, reason = "a failed test shows it")]
+    fn store(&mut self, key: &Key, mut object: Value) {
+        if self.is_verbose {
+            let change = json_patch::diff(self.get(key).unwrap_or(&json!({})), &object);
+            println!("{:.3} {key} {change}", self.now);
+        }
+        object["metadata"]["resourceVersion"] = (self.log.len() + 1).to_string().into();
+        let is_gone = is_deleting(&object) && items(&object["metadata"]["finalizers"]).is_empty();
+        let decoded =
+            (!is_gone).then(|| Rc::new(Object::decode(key.kind, &object).expect("it decodes")));
+        match &decoded {
+            Some(decoded) => self.objects.insert(key.clone(), (object, decoded.clone())),
+            None => self.objects.remove(key),
+        };
+        self.log.push(Event { key: key.clone(), object: decoded, at: self.now });
+    }
+}

@@ -1,0 +1,233 @@
+//! A small random cluster, and what its users do to it.
+
+use fastrand::Rng;
+use quotum_api::config::Configuration;
+use quotum_api::{Kind, Object, accept, jobs};
+use quotum_control::Change;
+use serde_json::{Value, json};
+
+use super::replica::Role;
+use super::server::{Server, key_of};
+use crate::cluster::*;
+use crate::floor::{HOST, levels};
+use crate::gpu_quota::{pod as fractional_pod, tflops};
+use crate::{fleet, rightsizing};
+
+pub const TFLOPS_PER_GPU: i64 = 10;
+pub const GPUS_PER_NODE: i64 = 2;
+/// Of the ResourceQuota that is rightsized.
+pub const HOARD: i64 = 100;
+const QUEUES: [&str; 3] = ["a", "b", "c"];
+const PRODUCT: &str = "nvidia.com/gpu.product";
+
+/// Each is on in some schedules, so that faults meet every mixture of features.
+#[derive(Debug)]
+pub struct Features {
+    pub topology: bool,
+    pub fleet: bool,
+    pub virtual_nodes: bool,
+    pub gpu_quota: bool,
+    pub rightsizing: bool,
+    pub fair_sharing: bool,
+}
+
+pub struct Users {
+    pub features: Features,
+    pub configuration: Configuration,
+    serial: usize,
+}
+
+impl Users {
+    pub fn new(rng: &mut Rng) -> Self {
+        let mut one_in = |n| rng.u8(..n) == 0;
+        let features = Features {
+            topology: one_in(3),
+            fleet: one_in(4),
+            virtual_nodes: one_in(2),
+            gpu_quota: one_in(4),
+            rightsizing: one_in(6),
+            fair_sharing: one_in(3),
+        };
+        let base = if features.fair_sharing { fair_sharing() } else { configuration(json!({})) };
+        let model = json!({"name": "Test GPU", "tflops": TFLOPS_PER_GPU, "vram": "1Gi"});
+        let written = base.with(json!({
+            "integrations": {"frameworks": ["batch/job", "pod"]}, "quotum": {"gpuModels": [model]},
+        }));
+        let Ok(Object::Configuration(configuration)) =
+            Object::decode(Kind::Configuration, &accepted(written))
+        else {
+            panic!("it is a Configuration");
+        };
+        Self { features, configuration: *configuration, serial: 0 }
+    }
+
+    pub fn roles(&self) -> Vec<Role> {
+        let Features { fleet, gpu_quota, rightsizing, .. } = self.features;
+        let all = [
+            (true, Role::Admission),
+            (fleet, Role::Fleet),
+            (gpu_quota, Role::Gate),
+            (rightsizing, Role::Rightsizing),
+        ];
+        all.into_iter().filter_map(|(is_on, role)| is_on.then_some(role)).collect()
+    }
+
+    pub fn install(&mut self, server: &mut Server, rng: &mut Rng) {
+        let mut docs = vec![
+            object("v1", "Namespace", "default", json!({})),
+            object(
+                "kueue.x-k8s.io/v1beta2",
+                "WorkloadPriorityClass",
+                "high",
+                json!({"value": 100}),
+            ),
+        ];
+        let flavor = json!({"nodeLabels": {PRODUCT: "Test-GPU", "pool": null}});
+        let [topology, placed] = levels(&[HOST]);
+        match self.features.topology {
+            true => docs.extend([topology, placed.spec(flavor)]),
+            false => docs.push(kueue("ResourceFlavor", "h100", json!({})).spec(flavor)),
+        }
+        for name in &QUEUES[..rng.usize(2..=3)] {
+            docs.extend([
+                random_queue(name, rng),
+                kueue("LocalQueue", name, json!({"clusterQueue": name})),
+            ]);
+        }
+        if self.features.fleet {
+            docs.extend([fleet::profile(2), self.inventory(rng)]);
+        }
+        docs.extend((0..3).filter_map(|_| self.node()));
+        docs.extend(self.features.gpu_quota.then(|| tflops(&rng.i64(15..60).to_string())));
+        if self.features.rightsizing {
+            let quota = rightsizing::enabled(rightsizing::quota(10))
+                .annotated("quotum.dev/observation-window", "40s")
+                .annotated("quotum.dev/grace-period", "10s");
+            let elsewhere = json!({"metadata": {"namespace": "hoard"}});
+            docs.extend([quota, rightsizing::descriptor()].map(|it| it.with(elsewhere.clone())));
+        }
+        docs.into_iter().for_each(|doc| server.create(accepted(doc)));
+    }
+
+    fn inventory(&self, rng: &mut Rng) -> Doc {
+        let is_virtual = self.features.virtual_nodes.to_string();
+        fleet::lab(rng.i32(1..=2)).annotated("quotum.dev/virtual-nodes", &is_virtual)
+    }
+
+    fn node(&mut self) -> Option<Doc> {
+        let Features { fleet, virtual_nodes, topology, .. } = self.features;
+        let name = self.name("node");
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
+        let node = fleet::node(&name, "a")
+            .with(json!({"metadata": {"labels": {HOST: name}}, "status": ready}));
+        let gpus = json!({"metadata": {"labels": {PRODUCT: "Test-GPU"}}, "status": {"allocatable": {GPU: GPUS_PER_NODE.to_string()}}});
+        if fleet { (!virtual_nodes).then_some(node) } else { topology.then(|| node.with(gpus)) }
+    }
+
+    fn name(&mut self, stem: &str) -> String {
+        self.serial += 1;
+        format!("{stem}{}", self.serial)
+    }
+
+    pub fn act(&mut self, server: &mut Server, rng: &mut Rng) {
+        let mut edit = |kinds: &[Kind],
+                        change: &dyn Fn(&Value, &mut Rng) -> Change,
+                        rng: &mut Rng| {
+            let all: Vec<_> = kinds.iter().flat_map(|kind| server.all(*kind)).collect();
+            if let Some((key, change)) = rng.choice(all).map(|it| (key_of(it), change(it, rng))) {
+                server.change(&key, change);
+            }
+        };
+        let spec = |doc: Doc| Change::Patch(json!({"spec": accepted(doc)["spec"]}));
+        match rng.u8(..20) {
+            0 => edit(&[Kind::Job, Kind::Workload, Kind::Pod], &|_, _| Change::Delete, rng),
+            1 => edit(&[Kind::ClusterQueue], &|_, rng| spec(random_queue("any", rng)), rng),
+            2 => edit(
+                &[Kind::Workload],
+                &|it, _| Change::Patch(json!({"spec": {"active": it["spec"]["active"] == false}})),
+                rng,
+            ),
+            3 => edit(&[Kind::Node], &|_, _| Change::Delete, rng),
+            4 => edit(&[Kind::SgpuInventory], &|_, rng| spec(self.inventory(rng)), rng),
+            5 => edit(
+                &[Kind::GpuResourceQuota],
+                &|_, rng| spec(tflops(&rng.i64(15..60).to_string())),
+                rng,
+            ),
+            6 => edit(
+                &[Kind::ResourceQuota],
+                &|_, rng| {
+                    Change::PatchStatus(
+                        json!({"used": {"requests.cpu": rng.i64(1..=10).to_string()}}),
+                    )
+                },
+                rng,
+            ),
+            7 => self.node().into_iter().for_each(|it| server.create(it.0)),
+            // Somebody else's edit, with which the write that is under way conflicts.
+            8..=10 => {
+                let kinds = [
+                    Kind::Job,
+                    Kind::Workload,
+                    Kind::Pod,
+                    Kind::Node,
+                    Kind::SgpuRack,
+                    Kind::ResourceQuota,
+                ];
+                edit(
+                    &kinds,
+                    &|_, rng| {
+                        Change::Patch(
+                            json!({"metadata": {"annotations": {"seen": rng.u32(..).to_string()}}}),
+                        )
+                    },
+                    rng,
+                );
+            }
+            11..=13 if self.features.gpu_quota => {
+                let pod = fractional_pod(
+                    &self.name("share"),
+                    &format!("tflops-request={}", rng.i64(2..20)),
+                );
+                self.submit(pod.0, server);
+            }
+            _ => self.submit_job(server, rng),
+        }
+    }
+
+    fn submit_job(&mut self, server: &mut Server, rng: &mut Rng) {
+        let (queue, gpus, pods) =
+            (QUEUES[rng.usize(..2)], rng.i64(1..=GPUS_PER_NODE), rng.i64(1..=2));
+        let mut doc = job(&self.name("job"), queue, gpus)
+            .spec(json!({"parallelism": pods, "completions": pods}));
+        if rng.u8(..4) == 0 {
+            doc = doc
+                .with(json!({"apiVersion": "v1", "kind": "Pod", "spec": null}))
+                .spec(pod_spec(json!({GPU: gpus})));
+        }
+        let mut object = if rng.bool() { doc.high().0 } else { doc.0 };
+        jobs::prepare(key_of(&object).kind, &mut object, &self.configuration, false);
+        self.submit(object, server);
+    }
+
+    /// As the GPU quota's webhook would let it in.
+    pub fn submit(&self, mut object: Value, server: &mut Server) {
+        if self.features.gpu_quota && object["kind"] == "Pod" {
+            let gates = super::server::items(&object["spec"]["schedulingGates"]).iter().cloned();
+            object["spec"]["schedulingGates"] =
+                gates.chain([json!({"name": "quotum.dev/gpu-quota"})]).collect();
+        }
+        server.create(object);
+    }
+}
+
+fn random_queue(name: &str, rng: &mut Rng) -> Doc {
+    let mut doc = queue(name, rng.i64(1..=4)).reclaiming().preempting();
+    doc.0["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["borrowingLimit"] =
+        rng.i64(..).rem_euclid(5).into();
+    doc
+}
+
+fn accepted(doc: Doc) -> Value {
+    accept(doc.0).expect("it is valid").expect("a known kind").value
+}

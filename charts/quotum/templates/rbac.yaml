@@ -139,6 +139,38 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: quotum-bootstrap
+  labels: {{ include "quotum.labels" . }}
+rules:
+  - {apiGroups: [components.platform.opendatahub.io], resources: [kueues], verbs: [list, watch]}
+  - {apiGroups: [components.platform.opendatahub.io], resources: [kueues/status], verbs: [patch]}
+  - {apiGroups: [operators.coreos.com], resources: [operatorconditions], verbs: [list, watch]}
+  - {apiGroups: [services.platform.opendatahub.io], resources: [auths], verbs: [list, watch]}
+  - {apiGroups: [kueue.openshift.io], resources: [kueues], verbs: [list, watch, create, patch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies]
+    verbs: [create, patch, delete]
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, clusterqueues/status], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kueue-manager-config], verbs: [list, watch]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [kueue-clusterqueue-viewer-role]
+    verbs: [list, watch, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [kueue-batch-admin-role]
+    verbs: [bind]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    resourceNames: [kueue-admin-rolebinding]
+    verbs: [list, watch, create, patch, delete]
+---
+{{ include "quotum.binding" (dict "root" . "name" "quotum-bootstrap") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: quotum-fleet
   labels: {{ include "quotum.labels" . }}
 rules:

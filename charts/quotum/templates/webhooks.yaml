@@ -66,5 +66,32 @@ webhooks:
           object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
           pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/') &&
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+  - name: queue-name.quotum.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $.Release.Namespace }}, name: quotum-webhook, port: 443, path: /validate-kueue}
+    failurePolicy: Fail
+    sideEffects: None
+    rules:
+      {{- range list
+        "/pods" "apps/deployments" "apps/statefulsets" "batch/jobs" "kubeflow.org/notebooks" "kubeflow.org/pytorchjobs"
+        "ray.io/rayclusters" "ray.io/rayjobs" "serving.kserve.io/inferenceservices"
+      }}
+      - apiGroups: [{{ splitList "/" . | first | quote }}]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [{{ splitList "/" . | last }}]
+      {{- end }}
+    namespaceSelector:
+      matchLabels: {kueue.openshift.io/managed: "true"}
+      matchExpressions: [{key: kueue-managed, operator: NotIn, values: ["false"]}]
+    matchConditions:
+      - name: names-no-queue
+        expression: >-
+          object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') == '' &&
+          (oldObject == null || oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '') &&
+          !has(object.metadata.deletionTimestamp) &&
+          !object.metadata.?ownerReferences.orValue([]).exists(it,
+          it.?controller.orValue(false) && it.kind != 'CronJob')
       {{- end }}
 {{- end }}

@@ -11,7 +11,7 @@ use quotum_views::Severity;
 use crate::{names, quantity};
 
 /// The reasons of false conditions that are a fault of the object, and that its reading has not found.
-const FAULTS: [&str; 15] = [
+const FAULTS: [&str; 18] = [
     "AdmissionCheckNotFound",
     "TopologyNotFound",
     "CapacityExceeded",
@@ -27,6 +27,9 @@ const FAULTS: [&str; 15] = [
     "InvalidQuotaKind",
     "InvalidSettings",
     "DuplicateDescriptor",
+    "KueueOperatorAlreadyInstalled",
+    "InvalidConfigMap",
+    "NoTeam",
 ];
 
 pub struct Lint {

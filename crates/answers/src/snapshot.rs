@@ -24,7 +24,8 @@ const PRIVATE: [&str; 17] = [
     "images",
     "managedFields",
 ];
-const KEPT_ANNOTATIONS: [&str; 6] = [
+const KEPT_ANNOTATIONS: [&str; 7] = [
+    "opendatahub.io/managed",
     "kueue.x-k8s.io/",
     "quotum.dev/",
     "tensor-fusion.ai/",

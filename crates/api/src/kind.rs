@@ -6,6 +6,7 @@ use crate::jobs::{self, JobKind};
 use crate::kueue::names::GROUP;
 
 const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const MOKKA: &str = "mokka.nvidia.com/v1alpha1";
 const DESCRIPTORS: &str = "quotamanagement.usagemetricscollector.sigs.k8s.io/v1alpha1";
 
@@ -86,6 +87,13 @@ kinds! {
     GpuResourceQuota: "GPUResourceQuota", "gpuresourcequotas", "tensor-fusion.ai/v1", Namespaced;
     ResourceQuotaDescriptor: "ResourceQuotaDescriptor", "resourcequotadescriptors", DESCRIPTORS, Namespaced;
     ConfigMap: "ConfigMap", "configmaps", "v1", Namespaced;
+    KueueComponent: "Kueue", "kueues", "components.platform.opendatahub.io/v1alpha1", Cluster;
+    OperatorConfig: "Kueue", "kueues", "kueue.openshift.io/v1", Cluster;
+    OperatorCondition: "OperatorCondition", "operatorconditions", "operators.coreos.com/v2", Namespaced;
+    Auth: "Auth", "auths", "services.platform.opendatahub.io/v1alpha1", Cluster;
+    ClusterRole: "ClusterRole", "clusterroles", RBAC, Cluster;
+    ClusterRoleBinding: "ClusterRoleBinding", "clusterrolebindings", RBAC, Cluster;
+    DaemonSet: "DaemonSet", "daemonsets", "apps/v1", Namespaced;
     Lease: "Lease", "leases", "coordination.k8s.io/v1", Namespaced;
 }
 
@@ -122,6 +130,7 @@ impl Kind {
         match self {
             Kind::Custom(_) => &[],
             Kind::Cohort | Kind::Topology => &["v1beta2", "v1beta1", "v1alpha1"],
+            Kind::OperatorCondition => &["v2"],
             Kind::Configuration => &["v1beta2", "v1beta1"],
             _ if self.group() == GROUP => &["v1beta2", "v1beta1"],
             _ if self.version() == "v1alpha1" => &["v1alpha1"],

@@ -18,6 +18,7 @@ pub mod kueue;
 pub mod mokka;
 mod object;
 mod place;
+pub mod platform;
 mod problem;
 mod quantity;
 mod salvage;

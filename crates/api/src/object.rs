@@ -2,10 +2,12 @@
 
 use std::sync::LazyLock;
 
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ResourceQuota};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{Schema, SchemaGenerator};
@@ -21,6 +23,9 @@ use crate::kueue::{
     WorkloadPriorityClass,
 };
 use crate::mokka::{SgpuInventory, SgpuRack, SgpuRackProfile, SgpuRuntimePolicy};
+use crate::platform::{
+    Foreign as Auth, Foreign as OperatorCondition, Foreign as OperatorConfig, KueueComponent,
+};
 use crate::tensor_fusion::GpuResourceQuota;
 
 /// A Kind, its variant and its type share one name, so one list ties the three together.
@@ -97,6 +102,13 @@ objects!(
     GpuResourceQuota,
     ResourceQuotaDescriptor,
     ConfigMap,
+    KueueComponent,
+    OperatorConfig,
+    OperatorCondition,
+    Auth,
+    ClusterRole,
+    ClusterRoleBinding,
+    DaemonSet,
     Lease,
 );
 

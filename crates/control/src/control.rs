@@ -33,6 +33,8 @@ pub struct Control {
     pub(crate) configuration: Configuration,
     pub(crate) now: Timestamp,
     pub(crate) is_leading: bool,
+    /// The component leaves admission to the Kueue operator's Kueue.
+    pub(crate) stands_aside: bool,
     pub(crate) engine: Engine,
     pub(crate) agenda: Agenda,
     pub(crate) warnings: VecDeque<Notice>,
@@ -75,6 +77,7 @@ impl Control {
             configuration,
             now,
             is_leading: false,
+            stands_aside: false,
             agenda: Agenda::default(),
             warnings: VecDeque::new(),
             milestones: None,
@@ -163,6 +166,7 @@ impl Control {
                 let class = Class { value: it.value, is_default: it.global_default == Some(true) };
                 self.set_priority_class(PriorityClassKind::PriorityClass, name, Some(class));
             }
+            Object::KueueComponent(it) => return self.stands_aside = it.spec.is_unmanaged(),
             Object::Node(it) => return self.set_node(name, Some(*it)),
             Object::Pod(it) => {
                 self.set_member(name, Some(&it), flaw);
@@ -196,6 +200,7 @@ impl Control {
             Kind::PriorityClass => {
                 self.set_priority_class(PriorityClassKind::PriorityClass, name, None);
             }
+            Kind::KueueComponent => self.stands_aside = false,
             Kind::Node => self.set_node(name, None),
             Kind::Pod => {
                 self.set_member(name, None, None);
@@ -278,13 +283,17 @@ impl Control {
         self.is_leading
     }
 
+    fn acts(&self) -> bool {
+        self.is_leading && !self.stands_aside
+    }
+
     pub fn decision_due(&self) -> bool {
-        self.is_leading && (self.engine.cycle_due() || self.ceilings.are_stale())
+        self.acts() && (self.engine.cycle_due() || self.ceilings.are_stale())
     }
 
     /// Runs one cycle of the engine, and appends what it decided to `decisions`.
     pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
-        if self.is_leading {
+        if self.acts() {
             self.review_ceilings();
             self.review_placements();
             let first = decisions.len();
@@ -296,7 +305,7 @@ impl Control {
 
     /// The next write that starts, stops or frees something.
     pub fn next_write(&mut self) -> Option<Write> {
-        while self.is_leading {
+        while self.acts() {
             self.review_groups();
             self.review_placements();
             let key = self.agenda.pop_urgent()?;
@@ -310,7 +319,7 @@ impl Control {
     /// The next write that only informs, among those wanted since `marked_by` or earlier.
     /// Leaving them a moment lets one write cover many changes, or makes it needless.
     pub fn next_report(&mut self, marked_by: Timestamp) -> Option<Write> {
-        while self.is_leading {
+        while self.acts() {
             let key = self.agenda.pop_report(marked_by)?;
             if let Some(write) = self.write(key, Self::next_status) {
                 return Some(write);

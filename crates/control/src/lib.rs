@@ -14,6 +14,7 @@
 
 mod agenda;
 mod amounts;
+mod bootstrap;
 mod ceilings;
 mod census;
 mod conditions;
@@ -39,6 +40,7 @@ mod workloads;
 mod write;
 
 pub use amounts::{is_gpu, to_amount, to_quantity};
+pub use bootstrap::Hardware;
 pub use ceilings::CeilingLabel;
 pub use census::{Census, Count};
 pub use control::Control;

@@ -17,7 +17,9 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use crate::api_server::{ApiServer, Call, Failure};
+use crate::component::Deference;
 
+const LEAVING: &str = "the component is Unmanaged, so admission is left to the Kueue operator";
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// The right to write.
@@ -50,13 +52,14 @@ impl Lease {
         namespace: &str,
         name: &str,
         election: &LeaderElection,
+        deference: Deference,
     ) -> Result<Self> {
         let (publish, tenure) = watch::channel(None);
         let (resign, resigning) = oneshot::channel();
         if !election.leader_elect {
-            let ends = Instant::now() + FOREVER;
-            publish.send_replace(Some(Tenure { term: 0, ends, expires: ends }));
-            let task = tokio::spawn(async move { _ = (resigning.await, publish) });
+            let task = tokio::spawn(async move {
+                tokio::select! { () = lead_alone(deference, publish) => {}, _ = resigning => {} }
+            });
             return Ok(Self { tenure, resign, task });
         }
         let host = ["POD_NAME", "HOSTNAME"].into_iter().find_map(|it| std::env::var(it).ok());
@@ -72,11 +75,14 @@ impl Lease {
             terms: 0,
             publish,
         };
-        match candidate.step().await {
+        let first_try = if deference.is_due() { Ok(()) } else { candidate.step().await };
+        match first_try {
             Err(it) if it.is_forbidden() || it.status() == Some(StatusCode::NOT_FOUND) => {
                 bail!("cannot take part in the election for Lease {namespace}/{name}: {it}")
             }
-            _ => Ok(Self { tenure, resign, task: tokio::spawn(candidate.run(resigning)) }),
+            _ => {
+                Ok(Self { tenure, resign, task: tokio::spawn(candidate.run(deference, resigning)) })
+            }
         }
     }
 
@@ -88,6 +94,18 @@ impl Lease {
     pub async fn resign(self) {
         _ = self.resign.send(());
         _ = self.task.await;
+    }
+}
+
+/// Without an election, there is a term whenever no deference is due.
+async fn lead_alone(mut deference: Deference, publish: watch::Sender<Option<Tenure>>) {
+    for term in 0.. {
+        deference.becomes(false).await;
+        let ends = Instant::now() + FOREVER;
+        publish.send_replace(Some(Tenure { term, ends, expires: ends }));
+        deference.becomes(true).await;
+        info!("{LEAVING}");
+        publish.send_replace(None);
     }
 }
 
@@ -106,7 +124,7 @@ struct Candidate {
 }
 
 impl Candidate {
-    async fn run(mut self, mut resigning: oneshot::Receiver<()>) {
+    async fn run(mut self, mut deference: Deference, mut resigning: oneshot::Receiver<()>) {
         loop {
             let next = Instant::now() + self.retry_period;
             let deadline = self.held().map(|it| it.ends).or_else(|| self.free_at());
@@ -114,6 +132,14 @@ impl Candidate {
             tokio::select! {
                 () = sleep_until(wake) => {}
                 asked = &mut resigning => break if asked.is_ok() { self.release().await },
+                () = deference.becomes(true) => {}
+            }
+            if deference.is_due() {
+                tokio::select! {
+                    () = self.stand_aside() => {}
+                    () = deference.becomes(false) => {}
+                    _ = &mut resigning => break,
+                }
             }
             match self.step().await {
                 Err(failure) if failure.status() != Some(StatusCode::CONFLICT) => {
@@ -209,12 +235,29 @@ impl Candidate {
 
     async fn release(&mut self) {
         if self.publish.send_replace(None).is_some() {
-            let vacate = |spec: &mut wire::LeaseSpec| {
-                (spec.holder_identity, spec.lease_duration_seconds) = (None, Some(1));
-            };
-            if let Err(failure) = self.write(vacate).await {
+            self.vacate().await;
+        }
+    }
+
+    /// Runs until it is dropped. The Lease is given up only when no write can land any more.
+    async fn stand_aside(&mut self) {
+        info!("{LEAVING}");
+        if let Some(tenure) = self.publish.send_replace(None) {
+            sleep_until(tenure.expires).await;
+            self.vacate().await;
+        }
+        std::future::pending().await
+    }
+
+    async fn vacate(&mut self) {
+        let vacate = |spec: &mut wire::LeaseSpec| {
+            (spec.holder_identity, spec.lease_duration_seconds) = (None, Some(1));
+        };
+        match self.write(vacate).await {
+            Err(failure) if !is_outdated(&failure) => {
                 warn!(lease = self.name, "cannot give up the Lease: {failure}");
             }
+            _ => {}
         }
     }
 

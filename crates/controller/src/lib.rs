@@ -6,6 +6,7 @@
 
 mod admission;
 mod api_server;
+mod component;
 mod events;
 mod health;
 mod lease;
@@ -32,6 +33,7 @@ use tracing::info;
 
 use admission::Admission;
 pub use api_server::ApiServer;
+use component::Deference;
 use health::Health;
 use lease::Lease;
 pub use remote::Remote;
@@ -105,16 +107,21 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
 
     let election = &configuration.leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);
-    let own_lease = Lease::campaign(&api, &namespace, OWN_LEASE, election).await?;
+    let component = component::follow(api.clone()).await;
+    let own_lease =
+        Lease::campaign(&api, &namespace, OWN_LEASE, election, Deference::NEVER).await?;
+    let deference = Deference::to(component.clone());
     let kueue_lease =
-        Lease::campaign(&api, lease_namespace, &election.resource_name, election).await?;
+        Lease::campaign(&api, lease_namespace, &election.resource_name, election, deference)
+            .await?;
 
     let (troubles, mut trouble) = mpsc::unbounded_channel();
     let troubles = Troubles(troubles);
     let health = Arc::new(Health::default());
     let ((scrape, scrapes), (ask, questions)) = (mpsc::channel(1), mpsc::channel(1));
     let (read, readings) = mpsc::channel(1);
-    let extras = parts::Extras { own_namespace: namespace.clone(), readings: Some(readings) };
+    let extras =
+        parts::Extras { own_namespace: namespace.clone(), readings: Some(readings), names: &[] };
     let visibility = configuration.visibility_server.clone();
     troubles.of(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
     troubles.of(tokio::spawn(metrics::serve(
@@ -136,6 +143,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         default_queues: health.default_queues.clone(),
         gpu_rules: health.gpu_rules.subscribe(),
         gates_pods,
+        component,
         readiness: health.webhooks.clone(),
     };
     let (stop_webhooks, webhooks_stopping) = oneshot::channel();
@@ -151,6 +159,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
                 () = parts::run(api.clone(), tenure.clone(), |now| Driver::fleet(taints_virtual_nodes, now)) => {}
                 () = parts::run_gate(api.clone(), tenure.clone(), has_webhook, &settings) => {}
                 () = parts::run_with(extras, api.clone(), tenure.clone(), |now| Driver::rightsizing(&settings, now)) => {}
+                () = parts::run_bootstrap(api.clone(), tenure.clone(), &settings) => {}
                 () = parts::run(api, tenure, Driver::kubelet) => {}
                 _ = parts_stopping => {}
             }

@@ -4,7 +4,9 @@
 //! for another.
 
 use jiff::Timestamp;
+use quotum_api::Kind;
 use quotum_api::config::Configuration;
+use quotum_api::platform::names::{ADMIN_BINDING, CONFIG_MAP, OPERATOR_CONFIG, VIEWER_ROLE};
 use quotum_control::{Driver, Gauge};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
@@ -24,6 +26,8 @@ pub type Reading = oneshot::Sender<Vec<Gauge>>;
 pub struct Extras {
     pub own_namespace: String,
     pub readings: Option<mpsc::Receiver<Reading>>,
+    /// Of each of these kinds, only the objects of one name are followed.
+    pub names: &'static [(Kind, &'static str)],
 }
 
 impl Extras {
@@ -72,6 +76,17 @@ pub async fn run_gate(
     }
 }
 
+pub async fn run_bootstrap(api: ApiServer, tenures: Tenures, configuration: &Configuration) {
+    let names = &[
+        (Kind::ConfigMap, CONFIG_MAP),
+        (Kind::OperatorConfig, OPERATOR_CONFIG),
+        (Kind::ClusterRole, VIEWER_ROLE),
+        (Kind::ClusterRoleBinding, ADMIN_BINDING),
+    ];
+    let extras = Extras { names, ..Extras::default() };
+    run_with(extras, api, tenures, |now| Driver::bootstrap(configuration, now)).await;
+}
+
 /// Returns when the term is over.
 async fn lead(
     api: &ApiServer,
@@ -84,6 +99,7 @@ async fn lead(
         Watches::optional(api.clone()).at_home_in(&extras.own_namespace),
         Writer::new(api.clone()),
     );
+    extras.names.iter().for_each(|(kind, name)| watches.narrow(*kind, name));
     loop {
         let tenure = tenures.borrow_and_update().filter(|it| it.is_running() && it.term == term);
         let Some(tenure) = tenure else { return };

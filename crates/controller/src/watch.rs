@@ -72,7 +72,7 @@ pub struct Watches {
     lacked_essentials: bool,
     /// They are a part's, which most clusters do without.
     are_optional: bool,
-    /// quotum's own, which is the only one where ConfigMaps are followed.
+    /// quotum's own, which is the only one where ConfigMaps are followed, unless by name.
     home: String,
 }
 
@@ -130,9 +130,10 @@ impl Watches {
         for &kind in kinds.iter().filter(|kind| self.followed.insert(**kind)) {
             let (api, news) = (self.api.clone(), self.sender.clone());
             let namespace = if kind == Kind::ConfigMap { &self.home } else { "" };
-            let fields = self.selectors.get(&kind).map_or("", String::as_str);
-            let path =
-                format!("{}?fieldSelector={fields}{}", collection(kind, namespace), selector(kind));
+            let path = match self.selectors.get(&kind) {
+                Some(fields) => format!("{}?fieldSelector={fields}", collection(kind, "")),
+                None => format!("{}?fieldSelector={}", collection(kind, namespace), selector(kind)),
+            };
             let follower = Follower { api, kind, path, news, version: None, pause: FIRST_RETRY };
             self.tasks.spawn(follower.run());
             self.awaited.insert(kind);

@@ -21,7 +21,7 @@ use quotum_api::config::Configuration;
 use declared::Declared;
 pub use diagnostics::{Diagnostics, Finding};
 pub use files::fingerprint;
-pub use manifests::{Manifest, Origin};
+pub use manifests::{DefaultQueue, Manifest, Origin};
 use source::Source;
 pub use trace::{ColumnRule, Demand, QueueRef, Row, Trace};
 

@@ -4,6 +4,8 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
+use quotum_api::platform::names::{MANAGED_LABEL, OLDER_MANAGED_LABEL};
+use quotum_api::platform::queue_name;
 use quotum_api::tensor_fusion::names::HAS_QUOTA;
 use serde_json::{Value, json};
 
@@ -38,6 +40,13 @@ const PASSES_NO_GATE: &str = "oldObject == null ? \
     pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/') && \
     object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))";
 
+/// Exactly what `queue_name::problem` may refuse.
+const NAMES_NO_QUEUE: &str = "object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') == '' && \
+    (oldObject == null || oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '') && \
+    !has(object.metadata.deletionTimestamp) && \
+    !object.metadata.?ownerReferences.orValue([]).exists(it, \
+    it.?controller.orValue(false) && it.kind != 'CronJob')";
+
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let configuration = installation.configuration();
     let jobs = configuration.job_kinds();
@@ -58,6 +67,7 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     ));
     let conditions = [("asks-for-gpus", ASKS_FOR_GPUS), ("passes-no-gate", PASSES_NO_GATE)];
     validating.push(gpu_quota_hook(installation, "validate", &["CREATE", "UPDATE"], &conditions));
+    validating.push(queue_name_hook(installation));
     [("MutatingWebhookConfiguration", mutating), ("ValidatingWebhookConfiguration", validating)]
         .map(|(kind, hooks)| {
             object("admissionregistration.k8s.io/v1", kind, QUOTUM, json!({"webhooks": hooks}))
@@ -92,6 +102,25 @@ fn gpu_quota_hook(
     hook["matchConditions"] =
         [hook["matchConditions"][0].take()].into_iter().chain(conditions).collect();
     hook
+}
+
+fn queue_name_hook(installation: &Installation) -> Value {
+    let rules = queue_name::KINDS.map(|(group, _, resource)| {
+        json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]})
+    });
+    json!({
+        "name": "queue-name.quotum.dev",
+        "admissionReviewVersions": ["v1"],
+        "clientConfig": client_config(installation, "/validate-kueue"),
+        "failurePolicy": "Fail",
+        "sideEffects": "None",
+        "rules": rules,
+        "namespaceSelector": {
+            "matchLabels": {MANAGED_LABEL: "true"},
+            "matchExpressions": [{"key": OLDER_MANAGED_LABEL, "operator": "NotIn", "values": ["false"]}],
+        },
+        "matchConditions": [{"name": "names-no-queue", "expression": NAMES_NO_QUEUE}],
+    })
 }
 
 fn hook_name(action: &str, kind: Kind) -> String {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod agent;
+mod bootstrap;
 mod check;
 mod completions;
 mod dashboard;
@@ -62,6 +63,8 @@ enum Command {
     Rightsize(rightsize::Args),
     /// Add up GPU-hours by cohort, queue, namespace and model
     Usage(usage::Args),
+    /// Print the default queues that a cluster's Nodes call for
+    Bootstrap(bootstrap::Args),
     /// Print what to apply to a cluster to install the controller
     Manifests(manifests::Args),
     /// Start a real control plane on this machine, with the controller and simulated GPUs
@@ -100,6 +103,7 @@ fn run() -> anyhow::Result<()> {
         Command::Simulate(args) => simulate::run(&args),
         Command::Rightsize(args) => rightsize::run(args),
         Command::Usage(args) => usage::run(args),
+        Command::Bootstrap(args) => bootstrap::run(args),
         Command::Manifests(args) => manifests::run(args),
         Command::Agent(args) => agent::run(args),
         Command::Sandbox(args) => sandbox::run(&args),

@@ -9,6 +9,12 @@ use serde_json::Value;
 use crate::output::{Format, print_data, tell};
 use crate::source::{Connection, QUEUE_KINDS};
 
+/// These bear on quota only where there is a `Kueue` component.
+const OF_THE_BOOTSTRAP: [Kind; 2] = [Kind::DaemonSet, Kind::OperatorCondition];
+/// The bootstrap follows these, and no decision does.
+const NOT_DECISIVE: [Kind; 4] =
+    [Kind::Auth, Kind::ClusterRole, Kind::ClusterRoleBinding, Kind::OperatorConfig];
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quotum snapshot > cluster.yaml
@@ -58,11 +64,18 @@ pub fn take(connection: &Connection, only: Option<&[Kind]>) -> Result<Value> {
         };
         let is_read = |it: &Kind| {
             QUEUE_KINDS.contains(it)
+                || OF_THE_BOOTSTRAP.contains(it)
+                || NOT_DECISIVE.contains(it)
                 || matches!(it, Kind::Configuration | Kind::ConfigMap | Kind::Lease)
         };
         let others = Kind::ALL.into_iter().filter(|it| !is_read(it));
         for kind in others.chain(job_kinds.into_iter().filter(|it| matches!(it, Kind::Custom(_)))) {
             items.extend(read(kind, None)?);
+        }
+        if items.iter().any(|it| it["apiVersion"] == Kind::KueueComponent.api_version()) {
+            for kind in OF_THE_BOOTSTRAP {
+                items.extend(read(kind, None)?);
+            }
         }
         config_maps.retain(|it| !it["metadata"]["labels"][USAGE_HISTORY].is_null());
         items.append(&mut config_maps);

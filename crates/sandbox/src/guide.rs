@@ -9,18 +9,26 @@ use quotum_api::annotations::RUNS_FOR;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::mokka::names::GROUP;
 use quotum_cluster::{Cluster, Tool};
+use quotum_input::DefaultQueue;
 use serde_json::{Value, json};
 
 use crate::programme::Programme;
 
 /// Writes the examples into the cluster's folder, and returns the guide to them.
-pub fn write(cluster: &Cluster, programme: &Programme, log: &Path) -> Result<String> {
+pub fn write(
+    cluster: &Cluster,
+    programme: &Programme,
+    default_queue: Option<DefaultQueue>,
+    log: &Path,
+) -> Result<String> {
     let save = |name: &str, object: Value| {
         let path = cluster.folder().join(name);
         fs::write(&path, serde_saphyr::to_string(&object)?)?;
         anyhow::Ok(quoted(&path))
     };
-    let job = save("job.yaml", job(programme.first(Kind::LocalQueue)))?;
+    let default_queue =
+        default_queue.map(|it| json!({"metadata": {"namespace": it.namespace, "name": it.name}}));
+    let job = save("job.yaml", job(programme.first(Kind::LocalQueue).or(default_queue.as_ref())))?;
     let fault = save("fault.yaml", fault(programme.first(Kind::SgpuInventory)))?;
     let kubeconfig = quoted(cluster.kubeconfig());
     let programs = quoted(cluster.tools().path(Tool::Kubectl).parent().unwrap_or(Path::new("")));

@@ -38,6 +38,7 @@ impl Sandbox {
         // A download leaves nothing to clean up, so until it is over Ctrl-C may simply end us.
         Tools::find_or_install()?;
         let interrupts = Interrupts::catch()?;
+        let default_queue = scenario.default_queues().into_iter().next();
         let mut programme = Programme::new(scenario.manifests);
 
         tell("Starting etcd, the API server and the scheduler");
@@ -55,10 +56,13 @@ impl Sandbox {
         }
 
         tell("Applying the manifests");
-        let guide = guide::write(&cluster, &programme, controller.log())?;
+        let guide = guide::write(&cluster, &programme, default_queue, controller.log())?;
         programme.play(Duration::ZERO, cluster.admin(), tell);
         wait_for("the inventories to be judged", PATIENCE, || {
             Ok(interrupts.came_within(Duration::ZERO) || has_settled_fleet(&cluster)?)
+        })?;
+        wait_for("the default queues", PATIENCE, || {
+            Ok(interrupts.came_within(Duration::ZERO) || has_settled_component(&cluster)?)
         })?;
         let started = Instant::now();
         Ok(Some(Self { controller, cluster, programme, guide, interrupts, started, tell }))
@@ -87,4 +91,12 @@ fn has_settled_fleet(cluster: &Cluster) -> Result<bool> {
     let reasons = r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Programmed")].reason}{"\n"}{end}"#;
     let reasons = cluster.kubectl(&["get", "sgpuinventories", "--output", reasons])?;
     Ok(reasons.lines().all(|it| !matches!(it, "" | "RacksPending" | "ProjectionIncomplete")))
+}
+
+/// There is none, or it is ready, or it says why it is not.
+fn has_settled_component(cluster: &Cluster) -> Result<bool> {
+    let reasons =
+        r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].reason}{"\n"}{end}"#;
+    let reasons = cluster.kubectl(&["get", "kueues", "--output", reasons])?;
+    Ok(reasons.lines().all(|it| !matches!(it, "" | "Provisioning")))
 }

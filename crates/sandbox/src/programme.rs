@@ -24,6 +24,8 @@ impl Programme {
     pub fn new(mut manifests: Vec<Manifest>) -> Self {
         let has = |kind| manifests.iter().any(|it| it.kind == kind);
         let (has_inventory, has_nodes) = (has(Kind::SgpuInventory), has(Kind::Node));
+        // The jobs then wait for the queues that it makes.
+        let earliest_job = Duration::from_nanos(has(Kind::KueueComponent).into());
         let mut first = namespaces_used_in(&manifests);
         first.extend((!has_inventory).then(starter_fleet));
         let mut steps = BTreeMap::from([((Duration::ZERO, Verb::Apply), first)]);
@@ -42,10 +44,14 @@ impl Programme {
                 metadata.as_object_mut().map(|it| it.remove(of_another_cluster));
             }
             let verb = if metadata["name"].is_null() { Verb::Create } else { Verb::Apply };
+            let earliest = if kind.is_job() { earliest_job } else { Duration::ZERO };
             if let Some(at) = delete_at {
-                steps.entry((at.unsigned_abs(), Verb::Delete)).or_default().push(value.clone());
+                steps
+                    .entry((at.unsigned_abs().max(earliest), Verb::Delete))
+                    .or_default()
+                    .push(value.clone());
             }
-            steps.entry((at.unsigned_abs(), verb)).or_default().push(value);
+            steps.entry((at.unsigned_abs().max(earliest), verb)).or_default().push(value);
         }
         Self(steps)
     }

@@ -67,6 +67,15 @@ impl GpuPods {
         self.fates.iter().filter(|(_, it)| matches!(it, Fate::Started)).map(|(key, _)| key)
     }
 
+    /// For the verdict of another webhook on a new object of any kind.
+    pub fn set_refusal(&mut self, key: &Key, why: Option<String>) {
+        match why {
+            Some(why) => _ = self.fates.insert(key.clone(), Fate::Refused(why)),
+            None if self.refusal(key).is_some() => _ = self.fates.remove(key),
+            None => {}
+        }
+    }
+
     pub fn refusal(&self, key: &Key) -> Option<&str> {
         if let Fate::Refused(why) = self.fates.get(key)? { Some(why) } else { None }
     }

@@ -20,7 +20,8 @@ pub fn for_input(
         has(&[Kind::GpuResourceQuota]).then(|| Driver::gpu_quota(configuration, true, start));
     let rightsizing =
         has(&[Kind::ResourceQuotaDescriptor]).then(|| Driver::rightsizing(configuration, start));
-    fleet.into_iter().chain(gate).chain(rightsizing).collect()
+    let bootstrap = has(&[Kind::KueueComponent]).then(|| Driver::bootstrap(configuration, start));
+    fleet.into_iter().chain(bootstrap).chain(gate).chain(rightsizing).collect()
 }
 
 /// Whether it is a Node, or leads to some.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use quotum_api::Kind;
 use quotum_control::{Control, Explanation};
 use quotum_engine::{Decision, Engine, QueueId, Second, Shape, State, Workload, WorkloadId};
-use quotum_input::{Manifest, QueueRef, Row, Trace};
+use quotum_input::{DefaultQueue, Manifest, QueueRef, Row, Trace};
 
 use crate::clock::{Clock, Millis};
 use crate::demand::shape;
@@ -37,8 +37,14 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(trace: Trace, manifests: &[Manifest], engine: &mut Engine) -> Self {
-        let queues = trace.queues.iter().map(|it| engine.queue(cluster_queue(it, manifests)));
+    pub fn new(
+        trace: Trace,
+        manifests: &[Manifest],
+        defaults: &[DefaultQueue],
+        engine: &mut Engine,
+    ) -> Self {
+        let queues =
+            trace.queues.iter().map(|it| engine.queue(cluster_queue(it, manifests, defaults)));
         let (live, endings, shapes) = Default::default();
         Self { queues: queues.collect(), trace, submitted: 0, live, endings, shapes }
     }
@@ -258,7 +264,11 @@ fn namespace_of<'a>(trace: &'a Trace, row: &Row) -> &'a str {
     }
 }
 
-fn cluster_queue<'a>(queue: &'a QueueRef, manifests: &'a [Manifest]) -> &'a str {
+fn cluster_queue<'a>(
+    queue: &'a QueueRef,
+    manifests: &'a [Manifest],
+    defaults: &'a [DefaultQueue],
+) -> &'a str {
     let (namespace, name) = match queue {
         QueueRef::Cluster(name) => return name,
         QueueRef::Local { namespace, name } => (namespace, name),
@@ -266,5 +276,7 @@ fn cluster_queue<'a>(queue: &'a QueueRef, manifests: &'a [Manifest]) -> &'a str 
     let mut queues = manifests.iter().filter(|it| it.kind == Kind::LocalQueue).map(|it| &it.value);
     let local = queues
         .find(|it| it["metadata"]["namespace"] == **namespace && it["metadata"]["name"] == **name);
-    local.and_then(|it| it["spec"]["clusterQueue"].as_str()).unwrap_or_default()
+    let default = defaults.iter().find(|it| *it.namespace == **namespace && *it.name == **name);
+    let declared = local.and_then(|it| it["spec"]["clusterQueue"].as_str());
+    declared.or(default.map(|it| &*it.cluster_queue)).unwrap_or_default()
 }

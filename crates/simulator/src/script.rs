@@ -25,12 +25,23 @@ pub enum Action {
     Delete,
 }
 
+impl Action {
+    /// Whether it brings something that may have to wait in a queue.
+    pub fn is_submission(&self, kind: Kind) -> bool {
+        let is_work = kind.is_job() || kind == Kind::Workload;
+        let is_daemon = |it: &Value| it["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet";
+        matches!(self, Action::Apply(document, _) if is_work && !is_daemon(document))
+    }
+}
+
 /// The order within one instant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     DeleteOlder,
     SeenByWebhooks,
     Apply,
+    /// With a component, whose queues have to come first.
+    Submit,
     DeleteAtOnce,
 }
 
@@ -47,6 +58,7 @@ pub fn cues(
 ) -> VecDeque<Cue> {
     let jobs = manifests.iter().filter(|it| it.kind.is_job());
     let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
+    let has_component = manifests.iter().any(|it| it.kind == Kind::KueueComponent);
     let mut cues = Vec::new();
     for (index, manifest) in manifests.into_iter().enumerate() {
         let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, .. } = manifest;
@@ -59,13 +71,16 @@ pub fn cues(
             let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
             cues.push((phase, Cue { at: millis(when), key: key.clone(), action: Action::Delete }));
         }
+        let pace = Pace { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
+        let action = Action::Apply(value, pace);
         let phase = if is_seen_by_webhooks(kind, has_gpu_quota) {
             Phase::SeenByWebhooks
+        } else if has_component && action.is_submission(kind) {
+            Phase::Submit
         } else {
             Phase::Apply
         };
-        let pace = Pace { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
-        cues.push((phase, Cue { at: millis(at), key, action: Action::Apply(value, pace) }));
+        cues.push((phase, Cue { at: millis(at), key, action }));
     }
     cues.sort_by_key(|(phase, cue)| {
         (cue.at, *phase, *phase == Phase::SeenByWebhooks && cue.key.kind != Kind::Namespace)

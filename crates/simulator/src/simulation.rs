@@ -1,5 +1,6 @@
 //! The event loop.
 
+mod bootstrap;
 mod usage;
 mod what_if;
 
@@ -55,6 +56,9 @@ pub struct Simulation {
     parts: Vec<Driver>,
     /// Without anything to admit, control has no use for Nodes.
     admits: bool,
+    has_component: bool,
+    /// Since the rows were last shaped.
+    offers_changed: bool,
     store: Store,
     cues: VecDeque<Cue>,
     cue_count: usize,
@@ -78,6 +82,7 @@ pub struct Simulation {
 impl Simulation {
     /// Without a `start`, time starts at the snapshot, else at the trace's first date.
     pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
+        let defaults = scenario.default_queues();
         let Scenario { configuration, mut manifests, change, trace, snapshot_time, .. } = scenario;
         let last_manifest = manifests.iter().map(|it| millis(it.at)).max().unwrap_or(0);
         manifests.extend(change.into_iter().map(|it| Manifest {
@@ -88,7 +93,7 @@ impl Simulation {
         let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
         let mut control =
             Control::new(configuration.unwrap_or_else(Configuration::with_every_kind), start);
-        let rows = Rows::new(trace, &manifests, control.engine_mut());
+        let rows = Rows::new(trace, &manifests, &defaults, control.engine_mut());
         let jobs = manifests.iter().filter(|it| it.kind.is_job() || it.kind == Kind::Workload);
         let mut meter = Meter::default();
         meter.first_submission =
@@ -104,7 +109,9 @@ impl Simulation {
         let parts = parts::for_input(&manifests, control.configuration(), start);
         let mut owners = Owners::default();
         owners.pods.have_gpu_quota = manifests.iter().any(|it| it.kind == Kind::GpuResourceQuota);
+        let has_component = manifests.iter().any(|it| it.kind == Kind::KueueComponent);
         let admits = owners.pods.have_gpu_quota
+            || has_component
             || manifests.iter().any(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Workload));
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
         let mut cues = script::cues(manifests, control.configuration(), owners.pods.have_gpu_quota);
@@ -121,6 +128,8 @@ impl Simulation {
             control,
             parts,
             admits,
+            has_component,
+            offers_changed: false,
             store,
             cue_count: cues.len(),
             cues,
@@ -235,9 +244,13 @@ impl Simulation {
         let (_, rows, mut stage) = self.backstage();
         rows.finish_due(&mut stage);
         self.flush()?;
-        let (mut offers_changed, mut nodes_changed) = (false, false);
+        let (mut awaits_queues, mut nodes_changed) = (self.has_component, false);
         while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
-            offers_changed |= matches!(
+            // The bootstrap makes its queues before any job looks for one.
+            if action.is_submission(key.kind) && std::mem::take(&mut awaits_queues) {
+                self.flush()?;
+            }
+            self.offers_changed |= matches!(
                 key.kind,
                 Kind::ClusterQueue
                     | Kind::ResourceFlavor
@@ -260,7 +273,7 @@ impl Simulation {
             self.control.lead();
         }
         self.flush()?;
-        if offers_changed {
+        if std::mem::take(&mut self.offers_changed) {
             self.rows.reshape(&mut self.control);
         }
         if nodes_changed {
@@ -278,6 +291,9 @@ impl Simulation {
             api_server::fill_defaults(Kind::Namespace, &mut implied);
             self.apply(namespace, implied, Pace::default())?;
         }
+        if self.refuses_new(&key, &document) {
+            return Ok(());
+        }
         let (owners, _, stage) = self.backstage();
         owners.adopt(&key, &document, pace, &stage);
         let earlier = self.applied.insert(key.clone(), document.to_string());
@@ -291,9 +307,11 @@ impl Simulation {
                 object["metadata"]["resourceVersion"] =
                     document["metadata"]["resourceVersion"].clone();
                 api_server::mutate(&key, &mut object, false, &self.control);
+                let names_no_queue = self.queue_name_refusal(&key, &object).is_some();
                 let (old, control) = (self.store.get(&key), &mut self.control);
-                if gpu_pods::has_quota(&key, control)
-                    && gpu_pods::admit(&key, old, &mut object, control).is_err()
+                if names_no_queue
+                    || (gpu_pods::has_quota(&key, control)
+                        && gpu_pods::admit(&key, old, &mut object, control).is_err())
                 {
                     return Ok(());
                 }
@@ -418,6 +436,7 @@ impl Simulation {
         if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.len()) {
             return Err(Error::Unsettled(write.target));
         }
+        self.offers_changed |= part.is_some() && write.target.kind == Kind::ClusterQueue;
         let (owners, _, mut stage) = self.backstage();
         match write.change {
             Change::Delete if write.target.kind.is_job() => {
@@ -446,7 +465,7 @@ impl Simulation {
                 };
                 let object = object.map_err(|error| Error::Undecodable(key.clone(), error))?;
                 self.parts.iter_mut().for_each(|part| part.observe(&object, None));
-                if self.admits || key.kind != Kind::Node {
+                if self.concerns_control(key) {
                     self.control.observe(object);
                 }
             }

@@ -138,8 +138,7 @@ impl Store {
             Change::Delete | Change::DeleteAtOnce => self.delete(key, false, clock),
             Change::Patch(patch) => self.edit(key, clock, |object| {
                 if patch.get("spec").is_some() {
-                    let generation = &mut object["metadata"]["generation"];
-                    *generation = generation.as_i64().unwrap_or(0).saturating_add(1).into();
+                    next_generation(object);
                 }
                 json_patch::merge(object, &patch);
             }),
@@ -147,9 +146,14 @@ impl Store {
                 self.edit(key, clock, |object| json_patch::merge(&mut object["status"], &patch));
             }
             Change::Operations(operations) | Change::StatusOperations(operations) => {
+                let sets_spec = operations.iter().any(|it| it["path"] == "/spec");
                 let patch: json_patch::Patch =
                     serde_json::from_value(operations.into()).unwrap_or_default();
-                self.edit(key, clock, |object| _ = json_patch::patch(object, &patch));
+                self.edit(key, clock, |object| {
+                    if json_patch::patch(object, &patch).is_ok() && sets_spec {
+                        next_generation(object);
+                    }
+                });
             }
             Change::ApplyStatus(status) => {
                 self.edit(key, clock, |object| object["status"] = json!(status));
@@ -216,6 +220,11 @@ impl Store {
         }
         doomed.iter().for_each(|dependent| self.delete(dependent, false, clock));
     }
+}
+
+fn next_generation(object: &mut Value) {
+    let generation = &mut object["metadata"]["generation"];
+    *generation = generation.as_i64().unwrap_or(0).saturating_add(1).into();
 }
 
 fn owners(object: &Value) -> impl Iterator<Item = &str> {

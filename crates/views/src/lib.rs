@@ -4,6 +4,7 @@ mod explanation;
 mod findings;
 mod overview;
 mod plan;
+mod quotas;
 mod rightsizing;
 mod status;
 mod summary;
@@ -15,6 +16,7 @@ pub use explanation::{Edit, Explanation, Holder, JobState, Limit, Remedy};
 pub use findings::{Finding, Findings, Severity};
 pub use overview::{Moment, NodeLoad, Overview, Rack, Series, Timeline, WaitingJob};
 pub use plan::{Comparison, Plan, Section};
+pub use quotas::{QuotaRow, QuotaTable};
 pub use rightsizing::{
     QuotaName, QuotaProposal, ResourceProposal, Restoration, Reversal, Rightsizing, Waits,
 };

@@ -8,6 +8,7 @@ use anyhow::Result;
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
+use quotum_api::platform::ComponentSpec;
 use quotum_install::names::GPU_QUOTA_HOOK;
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
@@ -18,7 +19,7 @@ use crate::gpu_quota::GpuQuota;
 use crate::registry::{Change, Registry};
 use crate::review::Context;
 use crate::server::{Server, routes};
-use crate::{Options, Readiness};
+use crate::{Options, Readiness, queue_name};
 
 /// Between looks at files, or at a rotation under way. A look makes no request unless it has to write.
 const SHORT_PAUSE: Duration = Duration::from_secs(2);
@@ -39,6 +40,7 @@ pub struct Keeper {
     context: Arc<Context>,
     gpu_quota: Arc<GpuQuota>,
     gates_pods: watch::Sender<Option<bool>>,
+    component: watch::Receiver<ComponentSpec>,
     listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
     readiness: Readiness,
     news: SelectAll<BoxStream<'static, News>>,
@@ -58,6 +60,7 @@ impl Keeper {
             default_queues,
             gpu_rules,
             gates_pods,
+            component,
             namespace,
             listen,
             is_leader,
@@ -81,6 +84,7 @@ impl Keeper {
             context: Arc::new(Context { configuration, default_queues, own_name }),
             gpu_quota,
             gates_pods,
+            component,
             listen,
             readiness,
             news,
@@ -167,7 +171,9 @@ impl Keeper {
         match &mut self.server {
             Some(server) => server.present(identity),
             None => {
-                let routes = routes(self.context.clone()).merge(self.gpu_quota.clone().routes());
+                let routes = routes(self.context.clone())
+                    .merge(self.gpu_quota.clone().routes())
+                    .merge(queue_name::routes(self.component.clone()));
                 self.server = Some(Server::start((self.listen)()?, identity, routes)?);
             }
         }

@@ -6,6 +6,7 @@
 mod certificates;
 mod gpu_quota;
 mod keeper;
+mod queue_name;
 mod registry;
 mod requests;
 pub mod review;
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use quotum_api::config::Configuration;
+use quotum_api::platform::ComponentSpec;
 use quotum_api::tensor_fusion::Rules;
 use tokio::sync::{oneshot, watch};
 
@@ -31,6 +33,8 @@ pub struct Options {
     pub gpu_rules: watch::Receiver<Option<Arc<Rules>>>,
     /// Told whether the GPU quota's webhook is registered.
     pub gates_pods: watch::Sender<Option<bool>>,
+    /// Empty without a component.
+    pub component: watch::Receiver<ComponentSpec>,
     /// Where the Secret and the Service are.
     pub namespace: String,
     /// Binds the port. It is not called while nothing is registered.

@@ -77,3 +77,46 @@ fn each_likely_mistake_is_found_at_its_object() {
         [""; 0]
     );
 }
+
+#[test]
+fn a_component_is_checked_with_what_it_would_make() {
+    let component = |annotations: Value, spec: Value| {
+        let metadata = json!({"name": "default-kueue", "annotations": annotations});
+        let spec = with(json!({"managementState": "Managed"}), spec);
+        json!({"apiVersion": "components.platform.opendatahub.io/v1alpha1", "kind": "Kueue", "metadata": metadata, "spec": spec})
+    };
+    let annotated = |key: &str, value: &str| component(json!({key: value}), json!({}));
+    let specified = |spec| component(json!({}), spec);
+    let metadata = json!({"name": "default", "labels": {"kueue.openshift.io/managed": "true"}});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": {GPU: 4}}});
+    let unqueued = with(job("train", "", 1, 4), json!({"metadata": {"labels": null}}));
+    let check =
+        |component| findings(&[component, namespace.clone(), node.clone(), unqueued.clone()]);
+    for (component, expected) in [
+        (annotated("quotum.dev/teams", "a"), "1 Error Kueue default-kueue: metadata.annotations"),
+        (annotated("quotum.dev/by-modle", "true"), "unknown annotation"),
+        (
+            annotated("quotum.dev/teams", "a=1"),
+            "1 Warning Kueue default-kueue: No LocalQueue in default",
+        ),
+        (
+            with(specified(json!({})), json!({"metadata": {"name": "kueue"}})),
+            "must be default-kueue",
+        ),
+        (
+            specified(json!({"managementState": "managed"})),
+            "1 Error Kueue default-kueue: spec.managementState",
+        ),
+        (specified(json!({"managementState": null})), "without it, no queue is made"),
+        (specified(json!({"defaultClusterQueueName": "My Queue"})), "cannot make the ClusterQueue"),
+        (
+            specified(json!({"defaultLocalQueueName": "main"})),
+            "4 Error Job default/train: the webhook refuses it",
+        ),
+    ] {
+        let found = check(component);
+        assert!(found.iter().any(|it| it.contains(expected)), "{expected}: {found:#?}");
+    }
+    assert_eq!(check(annotated("quotum.dev/by-model", "true")), [""; 0]);
+}

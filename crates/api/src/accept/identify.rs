@@ -6,6 +6,7 @@ use crate::annotations::USAGE_HISTORY;
 use crate::kind::split_api_version;
 use crate::kueue::names::{CONFIG_GROUP, GROUP};
 use crate::place::quoted;
+use crate::platform::names::{ADMIN_BINDING, CONFIG_MAP, VIEWER_ROLE};
 use crate::problem::closest;
 use crate::versions::known_version;
 use crate::{FieldPath, Kind, Problem, mokka};
@@ -20,14 +21,23 @@ pub(super) fn identify(document: &Value) -> Result<Option<(Kind, &'static str)>,
         let message = "expected a Kubernetes object, with `apiVersion` and `kind`";
         return Err(vec![Problem::new(FieldPath::root(), message)]);
     }
-    if document["kind"] == Kind::ConfigMap.name()
-        && document["metadata"]["labels"][USAGE_HISTORY].is_null()
-    {
+    if is_one_of_many(document) {
         return Ok(None);
     }
     match (type_field(document, "apiVersion"), type_field(document, "kind")) {
         (Ok(api_version), Ok(name)) => look_up(api_version, name).map_err(|problem| vec![problem]),
         (api_version, name) => Err(api_version.err().into_iter().chain(name.err()).collect()),
+    }
+}
+
+/// Of some common kinds, only a few objects are of use.
+fn is_one_of_many(document: &Value) -> bool {
+    let meta = &document["metadata"];
+    match document["kind"].as_str() {
+        Some("ConfigMap") => meta["labels"][USAGE_HISTORY].is_null() && meta["name"] != CONFIG_MAP,
+        Some("ClusterRole") => meta["name"] != VIEWER_ROLE,
+        Some("ClusterRoleBinding") => meta["name"] != ADMIN_BINDING,
+        _ => false,
     }
 }
 

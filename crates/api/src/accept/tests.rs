@@ -183,8 +183,8 @@ fn v1beta1_features_are_off_until_enabled() {
 
 #[test]
 fn nonsense_in_any_field_is_refused_without_panic() {
-    // A ConfigMap is passed over unless it is labelled as a history.
-    for kind in Kind::ALL.into_iter().filter(|it| *it != Kind::ConfigMap) {
+    let passed_over = [Kind::ConfigMap, Kind::ClusterRole, Kind::ClusterRoleBinding];
+    for kind in Kind::ALL.into_iter().filter(|it| !passed_over.contains(it)) {
         for version in kind.versions() {
             let api_version = kind.api_version().replace(kind.version(), version);
             for field in

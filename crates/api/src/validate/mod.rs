@@ -17,6 +17,7 @@ mod workload;
 mod workload_update;
 
 use crate::place::{Place, survey};
+use crate::platform::names::COMPONENT;
 use crate::{Object, Problem};
 
 const NEGATIVE: &str = "must not be negative";
@@ -47,6 +48,10 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             Object::LimitRange(range) => pod::check_limit_range(at, range),
             Object::ResourceQuota(quota) => pod::check_resource_quota(at, quota),
             Object::RuntimeClass(class) => pod::check_runtime_class(at, class),
+            Object::KueueComponent(component) => at.field("metadata.name").require(
+                component.metadata.name.as_deref() == Some(COMPONENT),
+                "must be default-kueue",
+            ),
             Object::WorkloadPriorityClass(_) | Object::Namespace(_) | Object::PriorityClass(_) => {}
             // The faults of these go in their statuses.
             Object::GpuResourceQuota(_)
@@ -56,6 +61,12 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             | Object::SgpuRuntimePolicy(_)
             | Object::ResourceQuotaDescriptor(_)
             | Object::ConfigMap(_)
+            | Object::OperatorConfig(_)
+            | Object::OperatorCondition(_)
+            | Object::Auth(_)
+            | Object::ClusterRole(_)
+            | Object::ClusterRoleBinding(_)
+            | Object::DaemonSet(_)
             | Object::Lease(_) => {}
         }
     })

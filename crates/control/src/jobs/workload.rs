@@ -98,7 +98,9 @@ impl Control {
             .jobs
             .get(key)
             .filter(|job| job.parent.is_none() && self.manages_jobs_in(&key.name.namespace))?;
-        self.create_own_workload(job).err()
+        let is_ignored = self.workload_of(key).is_none();
+        let ignored = self.why_idle().filter(|_| is_ignored).map(|it| it.message);
+        self.create_own_workload(job).err().or(ignored)
     }
 
     pub(super) fn create_own_workload(&self, job: &JobRecord) -> Result<Step, String> {

@@ -9,7 +9,7 @@ use quotum_engine::{Flavor, NodeFilter, Requirement, Taint, Test, Toleration, To
 /// The one field that affinity can match. It is kept among a node's labels.
 pub(crate) const NODE_NAME_FIELD: &str = "metadata.name";
 
-pub(super) fn of(pod: &core::PodSpec) -> NodeFilter {
+pub(crate) fn of(pod: &core::PodSpec) -> NodeFilter {
     let exact = |(key, value): (&String, &String)| Requirement {
         key: key.clone(),
         test: Test::In(vec![value.clone()]),

@@ -14,7 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::NodeFilter;
 
-pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, requirement};
+pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, of as node_filter, requirement};
 pub(crate) use footprint::{Footprint, Scope};
 pub(crate) use limits::Limits;
 pub(crate) use requests::{PodResources, ResourceList, resource_list, transform};

@@ -41,6 +41,13 @@ impl Reason {
 }
 
 impl Control {
+    /// Why nothing at all is admitted, if that is so.
+    pub(crate) fn why_idle(&self) -> Option<Explanation> {
+        let message =
+            "the Kueue component is Unmanaged, so admission is left to the Kueue operator";
+        self.stands_aside.then(|| Explanation { reason: Reason::Held, message: message.into() })
+    }
+
     /// Absent unless the Workload is waiting.
     pub fn explain(&mut self, name: &Name) -> Option<Explanation> {
         let record = self.workloads.get(name)?;
@@ -59,6 +66,9 @@ impl Control {
 
     pub fn explain_wait(&mut self, id: WorkloadId) -> Option<Explanation> {
         let wait = self.engine.why_waiting(id)?;
+        if let Some(why) = self.why_idle() {
+            return Some(why);
+        }
         let shortages: Vec<_> = wait.shortages.iter().map(|it| self.shortage(it)).collect();
         let short = shortages.join("; ");
         let (reason, message) = match wait.cause {

@@ -1,6 +1,8 @@
 //! Kubernetes objects, from the documents of all manifest files.
 
 mod cohorts;
+mod component;
+mod defaults;
 mod duplicates;
 mod fleet;
 mod object;
@@ -16,6 +18,7 @@ use jiff::SignedDuration;
 use quotum_api::Kind;
 use serde_json::Value;
 
+pub use defaults::DefaultQueue;
 pub(crate) use reader::read;
 
 /// A valid object and its place in time. `at` and `delete_at` count from the start of the run.

@@ -203,6 +203,7 @@ impl<'a> Reader<'_, 'a> {
         if let Some(accepted) = usable {
             super::fleet::faults(object, &accepted)
                 .into_iter()
+                .chain(super::component::fault(object, &accepted))
                 .for_each(|it| self.diagnostics.push(it));
             self.keep(object, accepted, timing);
         }
@@ -273,7 +274,9 @@ impl<'a> Reader<'_, 'a> {
         }
     }
 
-    fn finish(self, is_empty: bool) -> (Scenario, Declared<'a>) {
+    fn finish(mut self, is_empty: bool) -> (Scenario, Declared<'a>) {
+        let defaults = super::defaults::declare(&self.scenario, &mut self.declared);
+        self.strays.have_default_queue.extend(defaults);
         references::check(&self.references, &self.declared, self.diagnostics);
         self.cohorts.check(self.diagnostics);
         self.strays.report(self.scenario.configuration.as_ref(), self.diagnostics);

@@ -16,7 +16,7 @@ const NO_QUEUE: &str = "the Job is in no queue, and is left out of the results";
 pub(super) struct Strays<'a> {
     /// With their namespaces.
     unqueued_jobs: Vec<(String, Diagnostic<'a>)>,
-    have_default_queue: Vec<String>,
+    pub have_default_queue: Vec<String>,
 }
 
 impl<'a> Strays<'a> {

@@ -5,6 +5,7 @@ use quotum_api::annotations::{
     AT, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD, OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING,
     RIGHTSIZING_FLOOR, RUNS_FOR, SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
 };
+use quotum_api::platform::names::options;
 use quotum_api::{Kind, suggest};
 
 use super::object::Written;
@@ -62,6 +63,7 @@ fn check_key<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<Dia
     let of_its_kind: &[&str] = match object.kind {
         Some(Kind::ResourceQuota | Kind::GpuResourceQuota | Kind::ClusterQueue) => &KEYS_OF_QUOTAS,
         Some(Kind::ResourceQuotaDescriptor) => &[QUOTA_KIND],
+        Some(Kind::KueueComponent) => &options::ALL,
         _ => &[],
     };
     let keys = KEYS.iter().chain(of_its_kind);

@@ -36,6 +36,10 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Value> {
             column("RightsizingEnabled", "boolean", ".status.quotaRightsizingEnabled"),
             column("ScheduledRightsizeDate", "string", ".status.scheduledRightsizeDate"),
         ],
+        Kind::KueueComponent => vec![
+            condition("Ready"),
+            column("Reason", "string", ".status.conditions[?(@.type=='Ready')].reason"),
+        ],
         Kind::SgpuInventory => vec![
             column("Groups", "string", ".status.rackGroupsSummary"),
             column("Nodes", "integer", ".status.capacity.nodes"),

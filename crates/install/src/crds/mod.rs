@@ -24,6 +24,7 @@ const SERVED: &[(Kind, &[&str])] = &[
     (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
     (Kind::GpuResourceQuota, &[]),
     (Kind::ResourceQuotaDescriptor, &["rqd"]),
+    (Kind::KueueComponent, &[]),
     (Kind::SgpuInventory, &["sinv"]),
     (Kind::SgpuRackProfile, &["srprof"]),
     (Kind::SgpuRack, &["sgpur"]),

@@ -19,6 +19,13 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Rule> {
         (Kind::ClusterQueue, _) => cluster_queue("cohortName"),
         (Kind::Cohort, "v1alpha1") => quotas("parent", "limits need a parent"),
         (Kind::Cohort, _) => quotas("parentName", "limits need a parent"),
+        (Kind::KueueComponent, _) => {
+            vec![rule(
+                "",
+                "self.metadata.name == 'default-kueue'",
+                "the name must be default-kueue",
+            )]
+        }
         (Kind::LocalQueue, _) => vec![frozen("spec.clusterQueue")],
         (Kind::ResourceFlavor, _) => resource_flavor(),
         (Kind::Topology, _) => topology(),

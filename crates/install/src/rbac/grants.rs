@@ -3,6 +3,7 @@
 use quotum_api::descriptor::GROUP as DESCRIPTORS;
 use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::mokka::names::GROUP as MOKKA;
+use quotum_api::platform::names::{self as platform, GROUP as PLATFORM};
 
 use crate::names::VISIBILITY_GROUP;
 
@@ -80,6 +81,34 @@ pub(super) const RIGHTSIZING: &[Grant] = &[
 /// The histories of quotas, in the controller's own namespace.
 pub(super) const HISTORY: &[Grant] =
     &[("", &["configmaps"], &["list", "watch", "create", "patch", "delete"])];
+
+/// The controller, to keep the default queues. Without these rights it does everything else.
+pub(super) const BOOTSTRAP: &[Grant] = &[
+    (PLATFORM, &["kueues"], WATCH),
+    (PLATFORM, &["kueues/status"], &["patch"]),
+    ("operators.coreos.com", &["operatorconditions"], WATCH),
+    ("services.platform.opendatahub.io", &["auths"], WATCH),
+    ("kueue.openshift.io", &["kueues"], &["list", "watch", "create", "patch"]),
+    ("apps", &["daemonsets"], WATCH),
+    (
+        KUEUE,
+        &["clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies"],
+        &["create", "patch", "delete"],
+    ),
+    // Only who has a role's rights may label it.
+    (KUEUE, &["clusterqueues", "clusterqueues/status"], &["get"]),
+];
+
+/// What the bootstrap may do to objects of one name only.
+pub(super) const BOOTSTRAP_BY_NAME: &[(&str, Grant)] = &[
+    (platform::CONFIG_MAP, ("", &["configmaps"], WATCH)),
+    (platform::VIEWER_ROLE, (super::GROUP, &["clusterroles"], &["list", "watch", "patch"])),
+    (platform::ADMIN_ROLE, (super::GROUP, &["clusterroles"], &["bind"])),
+    (
+        platform::ADMIN_BINDING,
+        (super::GROUP, &["clusterrolebindings"], &["list", "watch", "create", "patch", "delete"]),
+    ),
+];
 
 /// The heartbeats of virtual Nodes.
 pub(super) const NODE_LEASES: &[Grant] =

@@ -37,6 +37,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
     allow("quotum-rightsizing", None, rules(grants::RIGHTSIZING));
     allow("quotum-history", Some(namespace), rules(grants::HISTORY));
+    let by_name = grants::BOOTSTRAP_BY_NAME.iter().map(|(name, grant)| rule_for(&[name], *grant));
+    allow("quotum-bootstrap", None, rules(grants::BOOTSTRAP).into_iter().chain(by_name).collect());
     allow("quotum-fleet", None, rules(grants::FLEET));
     allow("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES));
     if installation.options.visibility {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod answers;
+mod bootstrap;
 mod init;
 mod manifests;
 mod rightsize;

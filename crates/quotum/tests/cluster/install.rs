@@ -166,7 +166,11 @@ fn the_pods_are_restricted_and_each_role_has_only_its_rights() -> Result<()> {
         (CONTROLLER, "patch crd/another.example.com", false),
         (CONTROLLER, "patch mutatingwebhookconfigurations/another", false),
         (CONTROLLER, "create jobs", false),
-        (CONTROLLER, "delete clusterqueues", false),
+        (CONTROLLER, "delete admissionchecks", false),
+        (CONTROLLER, "patch clusterroles/kueue-clusterqueue-viewer-role", true),
+        (CONTROLLER, "patch clusterroles/cluster-admin", false),
+        (CONTROLLER, "create clusterrolebindings", false),
+        (CONTROLLER, "list configmaps -ndefault", false),
     ] {
         assert_eq!(can(&cluster, user, request), is_allowed, "{user}: {request}");
     }

@@ -1,6 +1,7 @@
 //! The real binary against a real control plane.
 
 mod agent;
+mod bootstrap;
 mod certificates;
 mod chart;
 mod controller;

@@ -10,8 +10,9 @@ use quotum_cluster::{Kubectl, Process, Tools, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::bootstrap::{MANAGED, component, gpu_quota, unlabelled_job};
 use crate::fixture::PATIENCE;
-use crate::objects::{GPU, job, queue};
+use crate::objects::{GPU, is_true, job, queue};
 use crate::webhooks::kueue;
 
 const CLIQUE: &str = "nvidia.com/gpu.clique";
@@ -143,5 +144,33 @@ fn a_job_runs_in_one_rack_and_outlives_a_failed_gpu_and_the_controller() -> Resu
     sandbox.expect_gpus(144)?;
     assert_eq!(bindings()?, bound);
     assert!(sandbox.process.log().contains("started again"));
+    default_queues_run_a_job_and_follow_the_racks(&sandbox)?;
     sandbox.stop()
+}
+
+fn default_queues_run_a_job_and_follow_the_racks(sandbox: &Sandbox) -> Result<()> {
+    let kubectl = &sandbox.kubectl;
+    let expect_quota = |gpus: &str| {
+        wait_for(&format!("a quota of {gpus} GPUs"), PATIENCE, || {
+            Ok(gpu_quota(&kubectl.get_json(&["clusterqueue", "default"])?) == gpus)
+        })
+    };
+    kubectl.apply(&component("Managed"))?;
+    kubectl.run(&["create", "namespace", "ml"])?;
+    kubectl.run(&["label", "namespace", "ml", MANAGED])?;
+    wait_for("a LocalQueue", PATIENCE, || {
+        Ok(is_true(&kubectl.get_json(&["localqueue", "default", "-nml"])?, "Active"))
+    })?;
+    kubectl.run_with_input(&["create", "-nml", "-f-"], &unlabelled_job("plain", 4))?;
+    wait_for("its pod to run", PATIENCE, || {
+        Ok(sandbox.items(&["pods", "-nml", "--field-selector=status.phase=Running"])?.len() == 1)
+    })?;
+    expect_quota("144")?;
+    kubectl.apply(&gb300_racks(3))?;
+    expect_quota("216")?;
+    kubectl.apply(&fault(json!({"rackIndexes": [2]})))?;
+    expect_quota("144")?;
+    let workloads = sandbox.items(&["workloads", "-nml"])?;
+    assert!(is_true(&workloads[0], "Admitted") && !is_true(&workloads[0], "Evicted"));
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Manifests in, decisions out.
 
+mod bootstrap;
 mod ceilings;
 mod cluster;
 mod dumps;

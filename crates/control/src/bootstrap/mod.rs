@@ -1,0 +1,232 @@
+//! The part that keeps the default queues in line with the component, the Nodes and the namespaces.
+
+mod hardware;
+mod namespace;
+mod objects;
+mod platform;
+mod record;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use quotum_api::config::Configuration;
+use quotum_api::platform::KueueComponent;
+use quotum_api::platform::names::{ADMIN_BINDING, COMPONENT, OPERATOR_CONFIG, VIEWER_ROLE};
+use quotum_api::{Kind, Object};
+use quotum_bootstrap::{Draft, Plan, Settings, operator};
+
+use crate::part::{Desk, Part};
+use crate::write::Step;
+use crate::{Change, Driver, Key, Name, Outcome};
+pub use hardware::Hardware;
+use namespace::NamespaceRecord;
+use platform::Platform;
+use record::{Record, Wanted};
+use status::{Finding, Stop};
+
+/// The rest matters only once there is a component.
+const KINDS: [Kind; 16] = [
+    Kind::KueueComponent,
+    Kind::OperatorCondition,
+    Kind::OperatorConfig,
+    Kind::ConfigMap,
+    Kind::Auth,
+    Kind::ClusterRole,
+    Kind::ClusterRoleBinding,
+    Kind::Namespace,
+    Kind::Node,
+    Kind::DaemonSet,
+    Kind::Pod,
+    Kind::Topology,
+    Kind::ResourceFlavor,
+    Kind::Cohort,
+    Kind::ClusterQueue,
+    Kind::LocalQueue,
+];
+const DEFAULT_HOME: &str = "kueue-system";
+
+struct Bootstrap {
+    home: String,
+    is_needed: bool,
+    component: Option<Box<KueueComponent>>,
+    /// The last that were valid.
+    settings: Settings,
+    hardware: Hardware,
+    platform: Platform,
+    namespaces: BTreeMap<Arc<str>, NamespaceRecord>,
+    records: BTreeMap<Key, Record>,
+    /// Whether what follows has to be worked out again.
+    is_stale: bool,
+    plan: Result<Plan, Stop>,
+    /// Without LocalQueues, of which there are many.
+    wanted: BTreeMap<Key, Wanted>,
+    /// How the conversion of the config map went, under `Unmanaged`.
+    conversion: Option<Finding>,
+    /// The queues that an earlier leader left, and since when. What it saw of the Nodes is lost.
+    inherited: Option<(BTreeSet<Key>, Timestamp)>,
+    refused: BTreeSet<Key>,
+    owes_report: bool,
+}
+
+impl Driver {
+    pub fn bootstrap(configuration: &Configuration, now: Timestamp) -> Self {
+        let part = Bootstrap {
+            home: configuration.namespace.as_deref().unwrap_or(DEFAULT_HOME).into(),
+            is_needed: false,
+            component: None,
+            settings: Settings::default(),
+            hardware: Hardware::default(),
+            platform: Platform::default(),
+            namespaces: BTreeMap::new(),
+            records: BTreeMap::new(),
+            is_stale: false,
+            plan: Err(Stop::Removed),
+            wanted: BTreeMap::new(),
+            conversion: None,
+            inherited: None,
+            refused: BTreeSet::new(),
+            owes_report: false,
+        };
+        Self::new(part, now)
+    }
+}
+
+impl Part for Bootstrap {
+    fn kinds(&self) -> &'static [Kind] {
+        if self.is_needed { &KINDS } else { &KINDS[..1] }
+    }
+
+    fn observe(&mut self, key: &Key, object: &Object, _: Option<&str>, desk: &mut Desk) -> bool {
+        if Hardware::KINDS.contains(&key.kind) {
+            return self.hardware.observe(&key.name, object);
+        }
+        match object {
+            Object::KueueComponent(it) if *key.name.name == *COMPONENT => {
+                self.component = Some(it.clone());
+                (self.is_needed, self.is_stale) = (true, true);
+            }
+            Object::Namespace(it) => {
+                let Some(record) = NamespaceRecord::of(it) else { return false };
+                self.set_namespace(&key.name, Some(record), desk);
+            }
+            _ if self.platform.observe(&key.name, object) => self.is_stale = true,
+            _ => {
+                let Some(record) = Record::of(object) else { return false };
+                self.set_record(key, Some(record), desk);
+            }
+        }
+        true
+    }
+
+    fn forget(&mut self, key: &Key, desk: &mut Desk) {
+        match key.kind {
+            kind if Hardware::KINDS.contains(&kind) => self.hardware.forget(key),
+            Kind::KueueComponent => (self.component, self.is_stale) = (None, true),
+            Kind::Namespace => self.set_namespace(&key.name, None, desk),
+            _ if self.records.contains_key(key) => self.set_record(key, None, desk),
+            _ => {
+                self.platform.forget(key);
+                self.is_stale = true;
+            }
+        }
+    }
+
+    fn catch_up(&mut self, desk: &mut Desk) {
+        let component = Name::global(COMPONENT).key(Kind::KueueComponent);
+        if std::mem::take(&mut self.is_stale) | self.hardware.settle(&self.settings, desk.now) {
+            self.replan(desk);
+            self.owes_report = true;
+        }
+        desk.agenda.set_deadline(&component, self.hardware.next_shrink(&self.settings));
+        if std::mem::take(&mut self.owes_report) {
+            desk.agenda.mark_for_report(component, desk.now);
+        }
+    }
+
+    fn step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+        let is_removed = matches!(self.plan, Err(Stop::Removed));
+        let change = match key.kind {
+            Kind::KueueComponent => return None,
+            Kind::ClusterRoleBinding if is_removed => self.platform.bind_admins(None),
+            Kind::ClusterQueue if is_removed => self.stop_following(key),
+            _ if self.plan.is_err() => None,
+            Kind::ClusterRoleBinding => self.platform.bind_admins(self.component.as_deref()),
+            Kind::ClusterRole => self.platform.label_viewer_role(),
+            Kind::Namespace => {
+                self.namespaces.get(&key.name.name).and_then(|it| it.patch()).map(Change::Patch)
+            }
+            _ => self.object_step(key, desk),
+        };
+        if change.is_none() && self.refused.remove(key) {
+            self.owes_report = true;
+        }
+        change.map(Step::from)
+    }
+
+    fn report(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+        (key.kind == Kind::KueueComponent).then(|| self.status_step(key, desk.now))?
+    }
+
+    fn is_final(&mut self, key: &Key, outcome: &Outcome) -> bool {
+        if *outcome == Outcome::Refused && key.kind != Kind::KueueComponent {
+            self.owes_report |= self.refused.insert(key.clone());
+        }
+        false
+    }
+}
+
+impl Bootstrap {
+    fn replan(&mut self, desk: &mut Desk) {
+        let (was_running, earlier) = (self.plan.is_ok(), self.settings.clone());
+        self.plan = self.make_plan(desk.now);
+        let mut drafts = self.convert_config_map().into_iter().collect::<Vec<_>>();
+        if let Ok(plan) = &self.plan {
+            drafts.extend(plan.hardware());
+            drafts.extend(plan.quotas(|flavor| !self.is_being_replaced(flavor)));
+            let queues = self.records.keys().filter(|it| it.kind == Kind::ClusterQueue);
+            match &mut self.inherited {
+                None => self.inherited = Some((queues.cloned().collect(), desk.now)),
+                Some((queues, _)) if earlier != self.settings => queues.clear(),
+                Some(_) => {}
+            }
+        }
+        let keyed = |it: &Draft| Some((Name::global(it.name()).key(it.kind), Wanted::of(it)?));
+        let unwanted =
+            std::mem::replace(&mut self.wanted, drafts.iter().filter_map(keyed).collect());
+        self.wanted.keys().chain(unwanted.keys()).for_each(|key| desk.agenda.mark(key.clone()));
+        desk.mark(Kind::ClusterRole, &Name::global(VIEWER_ROLE));
+        desk.mark(Kind::ClusterRoleBinding, &Name::global(ADMIN_BINDING));
+        if was_running != self.plan.is_ok() || earlier != self.settings {
+            self.records.keys().for_each(|key| desk.agenda.mark(key.clone()));
+            self.namespaces.keys().for_each(|name| self.mark_namespace(name, desk));
+        }
+    }
+
+    fn make_plan(&mut self, now: Timestamp) -> Result<Plan, Stop> {
+        let component = self.component.as_ref().filter(|it| it.spec.is_active());
+        let component = component.ok_or(Stop::Removed)?;
+        match (component.spec.is_unmanaged(), self.platform.has_operator()) {
+            (false, true) => return Err(Stop::OperatorAlreadyInstalled),
+            (true, false) => return Err(Stop::OperatorNotInstalled),
+            _ => {}
+        }
+        self.settings =
+            Settings::of(component).map_err(|it| Stop::InvalidSettings(it.to_string()))?;
+        self.hardware.settle(&self.settings, now);
+        let plan = self.hardware.plan(&self.settings);
+        plan.check().map_err(Stop::InvalidSettings)?;
+        Ok(plan)
+    }
+
+    /// Absent if the operator's configuration is to stay as it is.
+    fn convert_config_map(&mut self) -> Option<Draft> {
+        self.conversion = None;
+        self.component.as_ref().filter(|it| it.spec.is_unmanaged() && self.plan.is_ok())?;
+        let (namespace, text) = self.platform.config_map(&self.settings, &self.home).unzip();
+        let converted = operator::convert(text.unwrap_or_default());
+        self.conversion = Some(status::of_conversion(namespace, &converted));
+        Some(Draft::new(Kind::OperatorConfig, OPERATOR_CONFIG, converted.ok()?.spec, String::new()))
+    }
+}

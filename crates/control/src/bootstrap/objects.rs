@@ -1,0 +1,108 @@
+//! What a flavor, a queue or the operator's configuration needs next.
+
+use quotum_api::Kind;
+
+use super::Bootstrap;
+use super::namespace::NamespaceRecord;
+use super::record::{Keeper, Record, Wanted, hand_over, set_follows_hardware};
+use crate::part::Desk;
+use crate::{Change, Key, Name};
+
+impl Bootstrap {
+    pub(super) fn set_record(&mut self, key: &Key, record: Option<Record>, desk: &mut Desk) {
+        if self.records.get(key) == record.as_ref() {
+            return;
+        }
+        let old = self.records.remove(key);
+        self.records.extend(record.map(|it| (key.clone(), it)));
+        desk.agenda.mark(key.clone());
+        old.into_iter().flat_map(|it| it.refers_to).for_each(|it| desk.agenda.mark(it));
+        self.is_stale |= key.kind == Kind::ResourceFlavor;
+        self.owes_report = true;
+    }
+
+    pub(super) fn set_namespace(
+        &mut self,
+        name: &Name,
+        new: Option<NamespaceRecord>,
+        desk: &mut Desk,
+    ) {
+        if self.namespaces.get(&name.name) != new.as_ref() {
+            self.namespaces.remove(&name.name);
+            self.namespaces.extend(new.map(|it| (name.name.clone(), it)));
+            self.mark_namespace(&name.name, desk);
+            self.owes_report = true;
+        }
+    }
+
+    pub(super) fn mark_namespace(&self, namespace: &str, desk: &mut Desk) {
+        desk.mark(Kind::Namespace, &Name::global(namespace));
+        desk.mark(Kind::LocalQueue, &Name::new(namespace, &self.settings.local_queue));
+    }
+
+    /// A queue has to let go of a flavor, or the flavor's finalizer would keep it for ever.
+    pub(super) fn is_being_replaced(&self, flavor: &str) -> bool {
+        self.records
+            .get(&Name::global(flavor).key(Kind::ResourceFlavor))
+            .is_some_and(|it| it.is_deleting)
+    }
+
+    /// The ClusterQueue that a LocalQueue of this name should lead to.
+    pub(super) fn queue_behind(&self, local: &Name) -> Option<&str> {
+        let namespace = self.namespaces.get(&local.namespace).filter(|it| it.is_managed)?;
+        let is_default = *local.name == *self.settings.local_queue;
+        self.settings.queue_for(&local.namespace, &namespace.labels).filter(|_| is_default)
+    }
+
+    pub(super) fn users_of(&self, key: &Key) -> impl Iterator<Item = &Record> {
+        self.records.values().filter(|it| it.refers_to.contains(key))
+    }
+
+    /// Rightsizing may then cut the queue like any other.
+    pub(super) fn stop_following(&self, key: &Key) -> Option<Change> {
+        let record = self.records.get(key).filter(|it| it.keeper != Keeper::Person)?;
+        record.follows_hardware.then(|| set_follows_hardware(false))
+    }
+
+    pub(super) fn object_step(&mut self, key: &Key, desk: &mut Desk) -> Option<Change> {
+        if self.namespaces.get(&key.name.namespace).is_some_and(|it| it.is_terminating) {
+            return None;
+        }
+        let local = self.queue_behind(&key.name).filter(|_| key.kind == Kind::LocalQueue);
+        let local = local.zip(self.plan.as_ref().ok());
+        let local = local
+            .and_then(|(queue, plan)| Wanted::of(&plan.local_queue(&key.name.namespace, queue)));
+        let wanted = local.as_ref().or_else(|| self.wanted.get(key));
+        let Some(record) = self.records.get(key) else { return wanted.map(Wanted::create) };
+        match (record.keeper, wanted) {
+            _ if record.is_deleting => None,
+            (Keeper::Person, _) => None,
+            (Keeper::Editor, _) => Some(hand_over()),
+            // Deleting it would uninstall the operator's Kueue.
+            (_, None) if key.kind == Kind::OperatorConfig => None,
+            (_, None) if key.kind == Kind::LocalQueue => Some(Change::Delete),
+            (_, None) if self.users_of(key).next().is_some() => self.stop_following(key),
+            (_, None) => Some(Change::Delete),
+            (_, Some(wanted)) if wanted.is_met_by(record) => {
+                let lacks_mark = key.kind == Kind::ClusterQueue && !record.follows_hardware;
+                self.inherited.iter_mut().for_each(|(queues, _)| _ = queues.remove(key));
+                lacks_mark.then(|| set_follows_hardware(true))
+            }
+            // Where a LocalQueue leads cannot be changed, so it is made anew.
+            _ if key.kind == Kind::LocalQueue => Some(Change::Delete),
+            _ if record.is_frozen => self
+                .users_of(key)
+                .all(|it| it.keeper == Keeper::Bootstrap)
+                .then_some(Change::Delete),
+            // A new leader cannot tell for how long a Node has been away.
+            (_, Some(wanted)) => {
+                let inherited = self.inherited.as_ref().filter(|(queues, _)| queues.contains(key));
+                let end =
+                    inherited.and_then(|(_, at)| at.checked_add(self.settings.shrink_after).ok());
+                let wait_until = end.filter(|at| *at > desk.now && wanted.shrinks(record));
+                desk.agenda.set_deadline(key, wait_until);
+                wait_until.is_none().then(|| wanted.update(record))
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Following the `Kueue` component, which every replica has to know of, whether or not it leads.
+
+use quotum_api::platform::ComponentSpec;
+use quotum_api::platform::names::COMPONENT;
+use quotum_api::{Kind, Object};
+use tokio::sync::watch;
+
+use crate::api_server::ApiServer;
+use crate::watch::{News, Watches};
+
+/// Returns once it is known whether there is one. Without one, the spec is empty.
+pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
+    let mut watches = Watches::optional(api);
+    watches.narrow(Kind::KueueComponent, COMPONENT);
+    watches.follow_in_turn(&[Kind::KueueComponent]);
+    let (publish, mut spec) = watch::channel(ComponentSpec::default());
+    tokio::spawn(async move {
+        while let Some(news) = watches.next().await {
+            match news {
+                News::Changed(Object::KueueComponent(it), _) => _ = publish.send_replace(it.spec),
+                News::Listed(_, names) if !names.is_empty() => {}
+                // A right that is lost for a while changes nothing.
+                News::Forbidden(_) => publish.send_modify(|_| {}),
+                _ => _ = publish.send_replace(ComponentSpec::default()),
+            }
+        }
+    });
+    _ = spec.changed().await;
+    spec
+}
+
+/// While the component is `Unmanaged`, Kueue's Lease is left to the Kueue operator's Kueue.
+pub struct Deference(Option<watch::Receiver<ComponentSpec>>);
+
+impl Deference {
+    pub const NEVER: Self = Self(None);
+
+    pub fn to(component: watch::Receiver<ComponentSpec>) -> Self {
+        Self(Some(component))
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.0.as_ref().is_some_and(|it| it.borrow().is_unmanaged())
+    }
+
+    /// Returns once [`is_due`](Self::is_due) gives this answer.
+    pub async fn becomes(&mut self, due: bool) {
+        let has_become = match &mut self.0 {
+            Some(component) => component.wait_for(|it| it.is_unmanaged() == due).await.is_ok(),
+            None => !due,
+        };
+        if !has_become {
+            std::future::pending().await
+        }
+    }
+}

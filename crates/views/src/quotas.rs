@@ -1,0 +1,32 @@
+//! The quota that `bootstrap` proposes.
+
+use std::fmt;
+
+use crate::text::{table, without_millis};
+
+pub struct QuotaRow {
+    pub queue: String,
+    pub flavor: String,
+    pub nodes: usize,
+    /// One for each resource. Absent where the flavor has no part in it.
+    pub amounts: Vec<Option<String>>,
+}
+
+pub struct QuotaTable {
+    pub resources: Vec<String>,
+    pub rows: Vec<QuotaRow>,
+}
+
+impl fmt::Display for QuotaTable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let header =
+            ["QUEUE", "FLAVOR", "NODES"].into_iter().chain(self.resources.iter().map(|it| &**it));
+        let rows = self.rows.iter().map(|row| {
+            let amounts = row.amounts.iter().map(|it| without_millis(it.as_deref().unwrap_or("-")));
+            [row.queue.clone(), row.flavor.clone(), row.nodes.to_string()]
+                .into_iter()
+                .chain(amounts)
+        });
+        writeln!(f, "{}", table(header, 2, rows))
+    }
+}

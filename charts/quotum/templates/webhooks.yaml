@@ -93,5 +93,29 @@ webhooks:
           !has(object.metadata.deletionTimestamp) &&
           !object.metadata.?ownerReferences.orValue([]).exists(it,
           it.?controller.orValue(false) && it.kind != 'CronJob')
+  - name: started-pod.quotum.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $.Release.Namespace }}, name: quotum-webhook, port: 443, path: /validate-started-pod}
+    failurePolicy: Fail
+    sideEffects: None
+    matchPolicy: Equivalent
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods, pods/resize]
+    objectSelector:
+      matchExpressions: [{key: kueue.x-k8s.io/podset, operator: Exists}]
+    matchConditions:
+      - name: not-from-quotum
+        expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:quotum'
+      - name: changes-its-charge
+        expression: >-
+          request.?subResource.orValue('') == 'resize' ||
+          object.metadata.?labels[?'kueue.x-k8s.io/podset'] != oldObject.metadata.?labels[?'kueue.x-k8s.io/podset'] ||
+          [object, oldObject].exists(pod,
+          pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('kueue.x-k8s.io/') &&
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
       {{- end }}
 {{- end }}

@@ -3,7 +3,7 @@
 //! They fail closed, so each is scoped to what quotum manages: an outage blocks nothing else.
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::labels::QUEUE_NAME;
+use quotum_api::kueue::names::labels::{PODSET, QUEUE_NAME};
 use quotum_api::platform::names::{MANAGED_LABEL, OLDER_MANAGED_LABEL};
 use quotum_api::platform::queue_name;
 use quotum_api::tensor_fusion::names::HAS_QUOTA;
@@ -47,6 +47,13 @@ const NAMES_NO_QUEUE: &str = "object.metadata.?labels[?'kueue.x-k8s.io/queue-nam
     !object.metadata.?ownerReferences.orValue([]).exists(it, \
     it.?controller.orValue(false) && it.kind != 'CronJob')";
 
+/// An edit that `validate_started_pod` may refuse.
+const CHANGES_ITS_CHARGE: &str = "request.?subResource.orValue('') == 'resize' || \
+    object.metadata.?labels[?'kueue.x-k8s.io/podset'] != oldObject.metadata.?labels[?'kueue.x-k8s.io/podset'] || \
+    [object, oldObject].exists(pod, \
+    pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('kueue.x-k8s.io/') && \
+    object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))";
+
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let configuration = installation.configuration();
     let jobs = configuration.job_kinds();
@@ -67,7 +74,7 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     ));
     let conditions = [("asks-for-gpus", ASKS_FOR_GPUS), ("passes-no-gate", PASSES_NO_GATE)];
     validating.push(gpu_quota_hook(installation, "validate", &["CREATE", "UPDATE"], &conditions));
-    validating.push(queue_name_hook(installation));
+    validating.extend([queue_name_hook(installation), started_pod_hook(installation)]);
     [("MutatingWebhookConfiguration", mutating), ("ValidatingWebhookConfiguration", validating)]
         .map(|(kind, hooks)| {
             object("admissionregistration.k8s.io/v1", kind, QUOTUM, json!({"webhooks": hooks}))
@@ -121,6 +128,19 @@ fn queue_name_hook(installation: &Installation) -> Value {
         },
         "matchConditions": [{"name": "names-no-queue", "expression": NAMES_NO_QUEUE}],
     })
+}
+
+fn started_pod_hook(installation: &Installation) -> Value {
+    let mut hook = webhook(installation, "validate", Kind::Pod);
+    hook["name"] = json!("started-pod.quotum.dev");
+    hook["clientConfig"] = client_config(installation, "/validate-started-pod");
+    hook["rules"][0]["operations"] = json!(["UPDATE"]);
+    hook["rules"][0]["resources"] = json!(["pods", "pods/resize"]);
+    hook["objectSelector"] = json!({"matchExpressions": [{"key": PODSET, "operator": "Exists"}]});
+    hook.as_object_mut().map(|it| it.remove("namespaceSelector"));
+    let condition = json!({"name": "changes-its-charge", "expression": CHANGES_ITS_CHARGE});
+    hook["matchConditions"] = json!([hook["matchConditions"][0], condition]);
+    hook
 }
 
 fn hook_name(action: &str, kind: Kind) -> String {

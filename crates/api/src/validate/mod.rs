@@ -10,6 +10,7 @@ mod metadata;
 mod placement;
 mod pod;
 mod quota;
+mod started_pod;
 #[cfg(test)]
 mod tests;
 mod topology_annotations;
@@ -19,6 +20,7 @@ mod workload_update;
 use crate::place::{Place, survey};
 use crate::platform::names::COMPONENT;
 use crate::{Object, Problem};
+pub use started_pod::validate_started_pod;
 
 const NEGATIVE: &str = "must not be negative";
 

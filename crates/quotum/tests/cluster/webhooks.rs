@@ -56,6 +56,7 @@ fn objects_are_defaulted_validated_and_converted() -> Result<()> {
     mistakes_are_refused_by_field(&fixture)?;
     new_objects_are_mutated(&fixture)?;
     every_version_is_served(&fixture)?;
+    a_started_pod_keeps_to_what_it_was_charged(&fixture)?;
     assert!(replica.process.terminate(PATIENCE)?.success());
     an_outage_blocks_only_what_is_queued(&fixture)
 }
@@ -107,10 +108,39 @@ fn every_version_is_served(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+fn a_started_pod_keeps_to_what_it_was_charged(cluster: &Cluster) -> Result<()> {
+    let mut spec = pod_spec();
+    spec["containers"][0]["resources"] = json!({"requests": {"cpu": "2"}});
+    let resize = |name, cpu| {
+        let container = json!({"name": "main", "resources": {"requests": {"cpu": cpu}}});
+        let patch = json!({"spec": {"containers": [container]}}).to_string();
+        cluster.kubectl(&["patch", "pod", name, "--subresource=resize", "-p", &patch])
+    };
+    for (name, labels) in [("paid", json!({"kueue.x-k8s.io/podset": "main"})), ("other", json!({}))]
+    {
+        let metadata = json!({"name": name, "labels": labels});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        create(cluster, &pod.to_string())?;
+    }
+    resize("other", "3")?;
+    assert_refused(resize("paid", "3"), "containers[0].resources.requests.cpu: cannot grow");
+    resize("paid", "1500m")?;
+    for edit in
+        ["label pod paid kueue.x-k8s.io/podset-", "annotate pod paid kueue.x-k8s.io/workload=w"]
+    {
+        assert_refused(
+            cluster.kubectl(&edit.split(' ').collect::<Vec<_>>()),
+            "once the pod has started",
+        );
+    }
+    Ok(())
+}
+
 fn an_outage_blocks_only_what_is_queued(cluster: &Cluster) -> Result<()> {
     let queued = job("blocked", json!({"kueue.x-k8s.io/queue-name": "main"}));
     assert_refused(create(cluster, &queued), "failed calling webhook");
     create(cluster, &job("free", json!({})))?;
+    cluster.kubectl(&["label", "pod", "paid", "note=free"])?;
     cluster.kubectl(&["create", "deployment", "free", "--image=none"])?;
     cluster.kubectl(&["run", "free", "--image=none"]).map(drop)
 }

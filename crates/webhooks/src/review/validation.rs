@@ -1,7 +1,9 @@
 //! Refusing what the simulator would refuse.
 
 use quotum_api::kueue::names::labels::QUEUE_NAME;
-use quotum_api::{FieldPath, Kind, Object, Problem, convert, validate_update};
+use quotum_api::{
+    FieldPath, Kind, Object, Problem, convert, validate_started_pod, validate_update,
+};
 use serde_json::Value;
 
 use super::Context;
@@ -17,12 +19,18 @@ pub fn validate(
         || [object, old_object].iter().any(|it| !it["metadata"]["labels"][QUEUE_NAME].is_null());
     let is_ours =
         |kind: &Kind| !kind.is_job() || (is_queued && configuration.job_kinds().contains(kind));
-    let problems = match (request.kind(configuration).filter(is_ours), request.operation) {
-        _ if request.is_from(own_name.as_deref()) => Vec::new(),
+    if request.is_from(own_name.as_deref()) {
+        return Ok(request.allow());
+    }
+    let kind = request.kind(configuration);
+    let mut problems = match (kind.filter(is_ours), request.operation) {
         (Some(kind), Operation::Create) => problems_of_creation(kind, object),
         (Some(kind), Operation::Update) => problems_of_update(kind, old_object, object),
         _ => Vec::new(),
     };
+    if kind == Some(Kind::Pod) && request.operation == Operation::Update {
+        problems.extend(validate_started_pod(old_object, object));
+    }
     Ok(if problems.is_empty() { request.allow() } else { request.deny(&problems) })
 }
 

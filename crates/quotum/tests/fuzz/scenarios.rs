@@ -1,0 +1,60 @@
+//! Whatever is read without an error is also run.
+
+use jiff::SignedDuration;
+use quotum_input::{Loaded, load_text};
+use quotum_simulator::Simulation;
+use serde_json::{Value, json};
+
+use crate::fuzz;
+use crate::mutate::{self, one_of};
+
+const CLUSTER: &str = include_str!("cluster.yaml");
+const LOGS: [(&str, &str); 3] = [
+    (
+        "jobs.csv",
+        "name,queue,submit,duration,gpus,pods,priority\na,main,0,1h,4,2,5\nb,main,30.5,90,0.5,1,\n",
+    ),
+    (
+        "sacct.txt",
+        "JobID|Account|Submit|Start|Elapsed|NNodes|AllocTRES\n1|main|2026-01-01T00:00:00|2026-01-01T00:00:05|1-01:00:00|2|cpu=8,gres/gpu=4\n",
+    ),
+    ("log.swf", "; Header\n1 8 0 30 4 -1 -1 4 60 -1 1 7 2 -1 -1 1 -1 -1\n"),
+];
+
+pub fn objects() -> Vec<Value> {
+    serde_saphyr::from_multiple(CLUSTER).expect("valid YAML")
+}
+
+fn runs(Loaded { scenario, diagnostics }: Loaded) -> bool {
+    if diagnostics.error_count() > 0 {
+        assert!(diagnostics.render(false).contains("error"));
+        return false;
+    }
+    let mut simulation = Simulation::new(scenario, None);
+    simulation.run(Some(SignedDuration::from_hours(2)), |_, _| {}).expect("it settles");
+    simulation.summary();
+    true
+}
+
+#[test]
+fn traces() {
+    let mut queues = objects();
+    queues.retain(|it| !["Job", "Workload", "Pod"].iter().any(|kind| it["kind"] == *kind));
+    let queues = json!({"apiVersion": "v1", "kind": "List", "items": queues}).to_string();
+    fuzz(
+        |rng| {
+            let (name, valid) = one_of(rng, &LOGS);
+            format!("{name}\n{}", mutate::text(rng, valid))
+        },
+        |log| runs(load_text(&[("queues.json", &queues)], &Vec::from_iter(log.split_once('\n')))),
+    );
+}
+
+#[test]
+fn manifests() {
+    let valid = json!({"apiVersion": "v1", "kind": "List", "items": objects()});
+    fuzz(
+        |rng| mutate::json(rng, &valid).to_string(),
+        |text| runs(load_text(&[("cluster.json", text)], &[])),
+    );
+}

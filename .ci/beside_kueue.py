@@ -69,6 +69,10 @@ def running(cluster: Cluster) -> set[str]:
     }
 
 
+def wait_until_running(cluster: Cluster, name: str) -> None:
+    wait_for(f"{name} to run", lambda: f"default/{name}" in running(cluster))
+
+
 def settle(cluster: Cluster) -> int:
     """Returns the count of writes, once it has stood still for a while."""
     while True:
@@ -104,6 +108,9 @@ def main(cluster: Cluster) -> None:
         cluster.create(kueue("LocalQueue", name, {"clusterQueue": name}, "default"))
     for name in ["a0", "a1", "a2", "b0", "b1", "b2", "b3"]:
         submit(cluster, name, name[0])
+        if name < "b2":
+            wait_until_running(cluster, name)
+        # Within one second, Kueue chooses victims by UID.
         time.sleep(1.1)
     for index in range(3, BACKLOG):
         submit(cluster, f"a{index:02}", "a")

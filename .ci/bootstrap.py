@@ -87,9 +87,9 @@ def gpus_by_flavor(objects: list[Object]) -> dict[str, int]:
 def alibabas_gpus_are_all_there(folder: Path) -> None:
     with (SHARED / "traces/alibaba-gpu-2023/openb_node_list_all_node.csv").open() as rows:
         nodes = saved(folder / "nodes.json", [node(it) for it in csv.DictReader(rows)])
-    queues = folder / "queues.yaml"
+    queues, namespaces = folder / "queues.yaml", ["-nresearch", "-nprod", "-ndev"]
     for options in ["--by-model", "--topology", "--by-model --teams research=3,prod=5,dev=1"]:
-        queues.write_text(quotum("bootstrap", nodes, "--namespace=dev", *options.split()))
+        queues.write_text(quotum("bootstrap", nodes, *namespaces, *options.split()))
         gpus = gpus_by_flavor([it for it in yaml.safe_load_all(queues.read_text()) if it])
         assert gpus == ALIBABA_GPUS, (options, gpus)
         quotum("simulate", nodes, queues)

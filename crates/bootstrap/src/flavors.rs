@@ -2,23 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quotum_api::kueue::names::HOSTNAME_LABEL;
+use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
 use quotum_api::platform::names::{AMD_FLAVOR, AMD_GPU, DEFAULT_FLAVOR, NVIDIA_FLAVOR, NVIDIA_GPU};
+use quotum_api::tensor_fusion::Models;
 
-use crate::{Amounts, Offer, Settings, Taint};
+use crate::{Amounts, Machine, Offer, Settings, Taint};
 
 /// In the order of their resource groups.
 const VENDORS: [(&str, &str); 2] = [(AMD_GPU, AMD_FLAVOR), (NVIDIA_GPU, NVIDIA_FLAVOR)];
 const MIG_PREFIX: &str = "nvidia.com/mig-";
-/// The first that a Node has names its model.
-const MODEL_LABELS: [&str; 6] = [
-    "nvidia.com/gpu.product",
-    "amd.com/gpu.product-name",
-    "cloud.google.com/gke-accelerator",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "k8s.amazonaws.com/accelerator",
-    "alibabacloud.com/gpu-card-model",
-];
+/// A flavor with a Topology needs a node label, and a kubelet gives every Node this one.
+const ANY_NODE: Model = (OS_LABEL, "linux");
 /// From the widest to the narrowest, each with its word in a Topology's name.
 const LEVELS: [Level; 3] = [
     ("topology.kubernetes.io/zone", "zone"),
@@ -49,6 +43,29 @@ impl Flavor {
         (!words.is_empty()).then(|| words.join("-"))
     }
 
+    pub(crate) fn has_gpus(&self) -> bool {
+        self.amounts.keys().any(|it| is_gpu(it))
+    }
+
+    pub(crate) fn has_model(&self) -> bool {
+        self.label.as_ref().is_some_and(|(key, _)| key != OS_LABEL)
+    }
+
+    fn empty(group: usize, model: Option<Model>, settings: &Settings) -> Self {
+        let label = model.or(settings.topology.then_some(ANY_NODE));
+        Self {
+            group: if settings.topology { 0 } else { group },
+            label: label.map(|(key, value)| (key.into(), value.into())),
+            levels: LEVELS.into_iter().filter(|_| settings.topology).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn count(&mut self, machine: &Machine) {
+        self.nodes += 1;
+        self.levels.retain(|(key, _)| machine.labels.contains_key(*key));
+    }
+
     fn add<'a>(&mut self, offer: Offer, resources: impl Iterator<Item = &'a str>) {
         for resource in resources.filter(|it| offer.amount(it) > 0) {
             *self.amounts.entry(resource.into()).or_default() += offer.amount(resource);
@@ -57,7 +74,9 @@ impl Flavor {
 }
 
 pub(crate) fn reads_label(key: &str) -> bool {
-    MODEL_LABELS.contains(&key) || LEVELS.iter().any(|(label, _)| *label == key)
+    key == OS_LABEL
+        || Models::LABELS.contains(&key)
+        || LEVELS.iter().any(|(label, _)| *label == key)
 }
 
 pub(crate) fn is_gpu(resource: &str) -> bool {
@@ -85,16 +104,21 @@ pub(crate) fn common_resources(settings: &Settings) -> Vec<&str> {
 }
 
 /// `default-flavor` comes first. With topology a pod gets all that it needs from one flavor, so
-/// there is one resource group, and a GPU flavor has the CPU and memory of its own Nodes.
+/// there is one resource group, and a GPU flavor has the CPU and memory of its own Nodes. Each
+/// flavor then has a Topology, since a job that asks for none is otherwise kept from those that do.
 pub(crate) fn sort(offers: &[Offer], settings: &Settings) -> Vec<Flavor> {
     let common = common_resources(settings);
-    let mut general = Flavor { name: DEFAULT_FLAVOR.into(), ..Flavor::default() };
+    let mut general = Flavor { name: DEFAULT_FLAVOR.into(), ..Flavor::empty(0, None, settings) };
     // Those of no known model come last, since their flavor leads to any Node.
     let mut pools: BTreeMap<(usize, bool, Option<Model>), Flavor> = BTreeMap::new();
     for &offer in offers {
         let (machine, mut has_home) = (offer.machine, false);
-        let model = (MODEL_LABELS.iter().filter(|_| settings.by_model || settings.topology))
+        let model = (Models::LABELS.iter().filter(|_| settings.by_model || settings.topology))
             .find_map(|key| Some((*key, machine.labels.get(*key)?.as_str())));
+        let has_other_os = machine.labels.get(OS_LABEL).is_some_and(|it| it != ANY_NODE.1);
+        if settings.topology && model.is_none() && has_other_os {
+            continue;
+        }
         for vendor in 0..VENDORS.len() {
             let all = machine.allocatable.keys().map(String::as_str);
             let gpus = all
@@ -102,29 +126,22 @@ pub(crate) fn sort(offers: &[Offer], settings: &Settings) -> Vec<Flavor> {
             if gpus.clone().next().is_none() {
                 continue;
             }
-            let pool = pools.entry((vendor, model.is_none(), model)).or_insert_with(|| Flavor {
-                group: if settings.topology { 0 } else { 1 + vendor },
-                label: model.map(|(key, value)| (key.into(), value.into())),
-                levels: LEVELS
-                    .into_iter()
-                    .filter(|_| settings.topology && model.is_some())
-                    .collect(),
-                ..Flavor::default()
-            });
-            pool.nodes += 1;
+            let pool = (pools.entry((vendor, model.is_none(), model)))
+                .or_insert_with(|| Flavor::empty(1 + vendor, model, settings));
+            pool.count(machine);
             pool.add(offer, gpus);
-            pool.levels.retain(|(key, _)| machine.labels.contains_key(*key));
             pool.tolerated.extend(machine.taints.iter().filter(|it| it.guards_gpus()).cloned());
             if settings.topology && !std::mem::replace(&mut has_home, true) {
                 pool.add(offer, common.iter().copied());
             }
         }
         if !has_home {
-            general.nodes += 1;
+            general.count(machine);
             general.add(offer, common.iter().copied());
         }
     }
-    let mut flavors = vec![general];
+    let is_needed = general.nodes > 0 || pools.is_empty() || !settings.topology;
+    let mut flavors = Vec::from_iter(is_needed.then_some(general));
     for ((vendor, _, model), pool) in pools {
         let base = model.map(|(_, it)| as_name(it)).filter(|it| !it.is_empty());
         let base = base.unwrap_or_else(|| VENDORS[vendor].1.into());

@@ -103,8 +103,8 @@ impl Plan {
 
     /// The gravest comes first.
     pub fn remarks(&self) -> Vec<Remark> {
-        let has_gpus = self.flavors.len() > 1;
-        let is_unnamed = self.flavors.iter().skip(1).any(|it| it.label.is_none());
+        let has_gpus = self.flavors.iter().any(Flavor::has_gpus);
+        let is_unnamed = self.flavors.iter().any(|it| it.has_gpus() && !it.has_model());
         let all = [
             (self.nodes == 0, "NoNodes", "no Node can take work, so every quota is 0".into()),
             (
@@ -120,7 +120,7 @@ impl Plan {
             (
                 is_unnamed && (self.settings.by_model || self.settings.topology),
                 "UnknownModel",
-                "some GPU Nodes have no label that names their model, so they share their vendor's flavor, with no Topology".into(),
+                "some GPU Nodes have no label that names their model, so they share their vendor's flavor".into(),
             ),
         ];
         let given = all.into_iter().filter(|(holds, ..)| *holds);

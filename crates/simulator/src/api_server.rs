@@ -1,6 +1,6 @@
 //! What `kubectl apply`, the API server and the webhooks do to a manifest.
 
-use quotum_api::kueue::names::HOSTNAME_LABEL;
+use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
 use quotum_api::{Kind, jobs};
 use quotum_control::{Control, Key};
 use quotum_usage::Quota;
@@ -31,6 +31,7 @@ pub fn fill_defaults(kind: Kind, object: &mut Value) {
         Kind::Node if !is_from_a_cluster(object) => {
             let name = object["metadata"]["name"].clone();
             set_default(&mut object["metadata"]["labels"][HOSTNAME_LABEL], name);
+            set_default(&mut object["metadata"]["labels"][OS_LABEL], "linux".into());
             let status = &mut object["status"];
             let capacity = status["capacity"].clone();
             set_default(&mut status["allocatable"], capacity);

@@ -8,6 +8,7 @@ pub const DEFAULT_POD_SET: &str = "main";
 pub const DEFAULT_LOCAL_QUEUE: &str = "default";
 /// The node label of the narrowest possible topology level.
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const OS_LABEL: &str = "kubernetes.io/os";
 /// The finalizer that keeps an object while something depends on it.
 pub const RESOURCE_IN_USE_FINALIZER: &str = "kueue.x-k8s.io/resource-in-use";
 /// The finalizer that keeps a queued pod until its end has been seen.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
-use quotum_api::kueue::names::HOSTNAME_LABEL;
+use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE, ELIGIBLE};
 use quotum_fleet::labels::{VIRTUAL_NODE, describes_hardware};
 use quotum_fleet::{Group, Profile};
@@ -115,7 +115,7 @@ impl Fleet {
         let own = [
             ("kubernetes.io/arch", architecture(&state.group)),
             (HOSTNAME_LABEL, host),
-            ("kubernetes.io/os", "linux"),
+            (OS_LABEL, "linux"),
             (ASSIGNED, "true"),
             (ELIGIBLE, "true"),
             (CLIQUE, &clique),

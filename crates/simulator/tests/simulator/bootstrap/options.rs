@@ -42,7 +42,7 @@ fn a_gang_is_placed_in_one_clique() {
         labelled(in_clique("c", "two"), json!({ZONE: "only-here"})),
         gang.spec(json!({"parallelism": 2, "template": required})),
     ]);
-    assert_eq!(names(cluster.at(0), "Topology"), ["clique-hostname"]);
+    assert_eq!(names(cluster.at(0), "Topology"), ["clique-hostname", "hostname"]);
     assert_eq!(cpus(&cluster), "32 gb200=96");
     let workload = cluster.get("Workload", "gang");
     let placed = domains(&workload["status"]["admission"]["podSetAssignments"][0]);
@@ -96,5 +96,17 @@ fn a_bad_option_stops_the_bootstrap_and_keeps_the_queues() {
         let mut cluster = bare([managed(), ml(), node("a", 8), bad, plain_job("train", 8).at(20)]);
         assert_said(cluster.at(20), "Ready", "False InvalidSettings");
         assert_eq!(cluster.running(), ["train"]);
+    }
+}
+
+#[test]
+fn with_topology_a_job_that_asks_for_none_runs_on_any_kind_of_node() {
+    let on_cpus =
+        within("ml", object("batch/v1", "Job", "cpus", json!({})).requests(json!({"cpu": 2})));
+    let jobs = [plain_job("named", 4), plain_job("unnamed", 8), on_cpus];
+    for more in [None, Some(node("cpu", 0))] {
+        let docs = [with_option("topology", "true"), ml(), in_clique("a", "one"), node("b", 8)];
+        let mut cluster = bare(docs.into_iter().chain(more).chain(jobs.clone()));
+        assert_eq!(cluster.at(0).running(), ["cpus", "named", "unnamed"]);
     }
 }

@@ -116,7 +116,7 @@ fn a_node_that_stops_matching_is_cleaned_and_competes_again() {
     let node = cluster.at(2).get("Node", "n");
     assert_eq!(
         node["metadata"]["labels"],
-        json!({ELIGIBLE: "true", "pool": "c", "kubernetes.io/hostname": "n"})
+        json!({ELIGIBLE: "true", "pool": "c", "kubernetes.io/os": "linux", "kubernetes.io/hostname": "n"})
     );
     assert_eq!((gpus(&node), &node["metadata"]["annotations"]), (["none"; 2], &Value::Null));
 }
@@ -160,7 +160,7 @@ fn a_deleted_inventory_takes_its_racks_and_leaves_its_nodes_clean() {
     let finalizers = &cluster.at(0).get("SGPUInventory", "lab")["metadata"]["finalizers"];
     assert_eq!(*finalizers, json!(["mokka.nvidia.com/inventory-cleanup"]));
     assert_eq!((slots(cluster.at(1)), all(&cluster, "SGPUInventory").len()), (String::new(), 0));
-    assert_eq!(cluster.get("Node", "n")["metadata"]["labels"].as_object().unwrap().len(), 3);
+    assert_eq!(cluster.get("Node", "n")["metadata"]["labels"].as_object().unwrap().len(), 4);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::{SignedDuration, Timestamp};
+use quotum_input::limits::MAX_TIME;
 use quotum_simulator::{Simulation, UsageAnswer, UsageQuestion};
 use quotum_views::Dimension;
 
@@ -58,11 +59,17 @@ pub fn run(args: Args) -> Result<()> {
     let (scenario, _) = source.load(&QUEUE_KINDS, None)?;
     let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
     let mut simulation = Simulation::new(scenario, source.start).with_ledger();
-    simulation.run(source.until.or(is_present.then_some(SignedDuration::ZERO)), |_, _| {})?;
-    let UsageAnswer { view, models_without_price } =
+    let end =
+        to.map(|it| it.duration_since(simulation.now()).clamp(SignedDuration::ZERO, MAX_TIME));
+    simulation
+        .run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end), |_, _| {})?;
+    let UsageAnswer { view, models_without_price, unused_prices } =
         simulation.usage(&UsageQuestion { from, to, by, namespace, prices });
     for model in models_without_price {
         tell(&format!("warning: {model:?} has no price, so no sum that includes it has a cost"));
+    }
+    for name in unused_prices {
+        tell(&format!("warning: no GPU that was held has the price of {name:?}"));
     }
     match output {
         Format::Table => print_view(&view, output::Format::Table),

@@ -107,7 +107,8 @@ impl Record {
                 continue;
             };
             let enough = enough_for(key, peak, target);
-            proposal.insert(key.clone(), enough.max(settings.floor(key)).min(line.amount));
+            let floor = enough_for(key, settings.floor(key).ceil_milli(), 100);
+            proposal.insert(key.clone(), enough.max(floor).min(line.amount));
             // A cut rounds up, which must not leave the quota out of policy for ever.
             if enough < line.amount || self.last_cut.is_none() {
                 short.push((key.clone(), target));
@@ -186,9 +187,10 @@ impl Record {
                 self.plan(verdict, proposal, policy, settings, now)
             }
             (_, earlier) => {
-                let due = earlier
-                    .map_or_else(|| next_second(after(now, settings.grace_period)), |it| it.due);
-                self.announced = Some(Announcement { due, amounts });
+                // A longer grace period postpones the cut, and a shorter one does not hasten it.
+                let (at, promised) = earlier.map_or((now, now), |it| (it.at, it.due));
+                let due = next_second(after(at, settings.grace_period)).max(promised);
+                self.announced = Some(Announcement { at, due, amounts });
                 if is_unsure { Plan::Postponed(due) } else { Plan::Scheduled(due) }
             }
         }

@@ -70,7 +70,11 @@ pub fn quota_of(descriptor: &ResourceQuotaDescriptor) -> Result<(Kind, &str), Fa
 }
 
 impl Settings {
-    pub fn of(quota: &ObjectMeta, defaults: &Rightsizing) -> Result<Self, Fault> {
+    pub fn of(
+        quota: &ObjectMeta,
+        Quota { lines, .. }: &Quota,
+        defaults: &Rightsizing,
+    ) -> Result<Self, Fault> {
         let fault = |key: &str, why: String| Fault {
             reason: "InvalidSettings",
             message: format!("{key} on the quota is unusable: {why}"),
@@ -86,11 +90,19 @@ impl Settings {
             let read = entry
                 .split_once('=')
                 .and_then(|(key, amount)| Some((key.trim().into(), amount.trim().parse().ok()?)));
+            let read = read.filter(|(_, amount): &(String, Quantity)| !amount.is_negative());
             read.ok_or_else(|| fault(RIGHTSIZING_FLOOR, format!("{entry:?} is not like cpu=4")))
         });
+        let own_floor: Amounts = own_floor.collect::<Result<_, _>>()?;
+        let is_used =
+            |floor: &str| lines.keys().flat_map(|it| floor_keys(it)).any(|it| it == floor);
+        if let Some(stray) = own_floor.keys().find(|it| !is_used(it)) {
+            return Err(fault(RIGHTSIZING_FLOOR, format!("the quota has no {stray:?}")));
+        }
         Ok(Self {
             is_enabled: mark(quota, RIGHTSIZING) == Some("enabled"),
-            follows_hardware: mark(quota, FOLLOWS_HARDWARE) == Some("true"),
+            follows_hardware: (mark(quota, FOLLOWS_HARDWARE).map_or(Ok(false), str::parse))
+                .map_err(|_| fault(FOLLOWS_HARDWARE, "it must be \"true\" or \"false\"".into()))?,
             window: length(
                 OBSERVATION_WINDOW,
                 defaults.observation_window.0,
@@ -98,19 +110,22 @@ impl Settings {
             )?,
             grace_period: length(GRACE_PERIOD, defaults.grace_period.0, SignedDuration::ZERO)?,
             floor: defaults.floor.clone(),
-            own_floor: own_floor.collect::<Result<_, _>>()?,
+            own_floor,
         })
     }
 
     pub(crate) fn floor(&self, key: &str) -> Quantity {
-        let of_any_flavor = key.split_once('@').map_or(key, |(key, _)| key);
-        let within = |floor: &Amounts| {
-            [key, of_any_flavor, resource_of(key).0]
-                .into_iter()
-                .find_map(|it| floor.get(it).copied())
-        };
+        let within = |floor: &Amounts| floor_keys(key).iter().find_map(|it| floor.get(it).copied());
         within(&self.own_floor).or_else(|| within(&self.floor)).unwrap_or_default()
     }
+}
+
+/// The ways in which a floor may name a line of a quota, the most exact first.
+fn floor_keys(key: &str) -> Vec<String> {
+    let (resource, is_limit) = resource_of(key);
+    let side = if is_limit { "limits" } else { "requests" };
+    let flavor = key.find('@').map_or("", |at| &key[at..]);
+    vec![key.into(), format!("{resource}{flavor}"), format!("{side}.{resource}"), resource.into()]
 }
 
 impl Policy {

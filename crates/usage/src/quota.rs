@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use quotum_api::descriptor::Amounts;
 use quotum_api::kueue::ClusterQueue;
+use quotum_api::tensor_fusion::names::PODS_RELEASED;
 use quotum_api::tensor_fusion::{GpuResourceQuota, Pair};
 use quotum_api::{Kind, Object, Quantity};
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ const MAX_LINES: usize = 64;
 pub struct Quota {
     /// By key, as in `requests.cpu`.
     pub(crate) lines: BTreeMap<String, Line>,
-    pub(crate) has_waiting_jobs: bool,
+    pub has_waiting_jobs: bool,
     pub priority_class: Option<String>,
 }
 
@@ -177,7 +178,8 @@ fn of_gpu_quota(quota: &GpuResourceQuota) -> Quota {
             Line { amount: count(most), used, field: "/spec/total/maxWorkers".into(), tie: None },
         )
     }));
-    Quota { lines, ..Quota::default() }
+    let has_waiting_jobs = quota.status.conditions.iter().any(|it| it.type_ == PODS_RELEASED);
+    Quota { lines, has_waiting_jobs, priority_class: None }
 }
 
 fn of_cluster_queue(ClusterQueue { spec, status, .. }: &ClusterQueue) -> Quota {

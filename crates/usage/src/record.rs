@@ -37,6 +37,7 @@ pub struct Record {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Announcement {
+    pub at: Timestamp,
     pub due: Timestamp,
     pub amounts: Amounts,
 }
@@ -87,6 +88,23 @@ impl Record {
         self.announced.is_some()
     }
 
+    /// A queue's key names its flavor only while the group has several.
+    fn follow_renames(&mut self, old: &Amounts, new: &Amounts) {
+        fn rename<T>(map: &mut BTreeMap<String, T>, from: &str, to: &str) {
+            let moved = map.remove(from);
+            map.extend(moved.map(|it| (to.into(), it)));
+        }
+        let is_stem = |stem: &str, of: &str| of.split_once('@').is_some_and(|it| it.0 == stem);
+        for (from, amount) in old.iter().filter(|(key, _)| !new.contains_key(*key)) {
+            let heirs = new.iter().filter(|(to, _)| is_stem(from, to) || is_stem(to, from));
+            for (to, _) in heirs.filter(|(_, it)| *it == amount).take(1) {
+                rename(&mut self.highest, from, to);
+                rename(&mut self.before_cuts, from, to);
+                rename(&mut self.series, from, to);
+            }
+        }
+    }
+
     /// Returns whether they have changed.
     fn note_amounts(&mut self, quota: &Quota, now: Timestamp) -> bool {
         let present = quota.lines.iter().map(|(key, line)| (key, &line.amount));
@@ -95,6 +113,7 @@ impl Record {
         }
         let new = quota.amounts();
         let old = std::mem::replace(&mut self.quota, new.clone());
+        self.follow_renames(&old, &new);
         let is_raised = new.iter().any(|(key, it)| old.get(key).is_some_and(|was| it > was));
         // Told by its effect, since whoever sent the cut may not have lived to see it.
         let is_cut = |announced: &Announcement| {

@@ -63,7 +63,7 @@ impl Ask {
             return Ok((whole_gpus > 0).then(|| Self::whole(whole_gpus, selected())));
         }
         let annotations = Annotations(meta);
-        let count = annotations.count()?.unwrap_or(whole_gpus.max(1));
+        let count = annotations.count()?.unwrap_or(1).max(whole_gpus);
         let model = annotations.text(GPU_MODEL).filter(|it| !it.is_empty());
         let models = model.map_or_else(selected, |it| vec![it.into()]);
         let portions = annotations.portions()?;

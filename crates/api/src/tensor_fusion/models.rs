@@ -100,6 +100,11 @@ impl Models {
         Self::LABELS.iter().find_map(|key| labels.get(*key)).map(String::as_str)
     }
 
+    /// Whether `name` has all the words of `short`, as `NVIDIA-H100-PCIe` has those of `h100`.
+    pub fn stands_for(short: &str, name: &str) -> bool {
+        words(short).all(|word| words(name).any(|it| it.eq_ignore_ascii_case(word)))
+    }
+
     pub fn size(&self, name: &str) -> Option<Size> {
         let has = |word: &String| words(name).any(|it| it.eq_ignore_ascii_case(word));
         self.table.iter().find(|(wanted, _)| wanted.iter().all(has)).map(|(_, size)| *size)

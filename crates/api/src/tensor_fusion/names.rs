@@ -41,3 +41,6 @@ pub const HAS_QUOTA: &str = "quotum.dev/has-gpu-quota";
 pub const LAST_VALID_SPEC: &str = "quotum.dev/last-valid-spec";
 /// On a quota, before a pod's UID: a [`Claim`](super::Claim).
 pub const CLAIM_PREFIX: &str = "claim.quotum.dev/";
+
+/// A quota's condition, which is there only while it is false.
+pub const PODS_RELEASED: &str = "PodsReleased";

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use quotum_api::Kind;
+use quotum_api::tensor_fusion::names::PODS_RELEASED;
 use quotum_api::tensor_fusion::{
     AvailablePercent, Measure, Pair, QuotaSpec, QuotaStatus, Usage, Used,
 };
@@ -33,7 +34,10 @@ impl Gate {
         };
         let unenforced =
             "No webhook is registered, so pods are counted and none is held or refused";
+        let has_line =
+            self.books.accounts.get(&name.namespace).is_some_and(|it| !it.line.is_empty());
         let warnings = [
+            (PODS_RELEASED, "PodsWaiting", has_line.then(|| "Pods wait at the gate".to_owned())),
             ("Enforced", "NoWebhook", (!self.has_webhook).then(|| unenforced.to_owned())),
             ("ModelsKnown", "UnknownModel", self.unknown_models(&name.namespace)),
         ];

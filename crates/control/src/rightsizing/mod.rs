@@ -17,6 +17,7 @@ use quotum_api::{Kind, Object};
 use quotum_usage::{Fault, Judgement, Policy, Quota, Settings, quota_of};
 use serde_json::json;
 
+use crate::key::in_namespace;
 use crate::meta::Meta;
 use crate::part::{Desk, Gauge, Part};
 use crate::write::Step;
@@ -24,9 +25,10 @@ use crate::{Change, Driver, Key, Name};
 use history::History;
 
 /// Histories come before quotas, so that no use is recorded before its past has been read.
-const KINDS: [Kind; 5] = [
+const KINDS: [Kind; 6] = [
     Kind::ResourceQuotaDescriptor,
     Kind::ConfigMap,
+    Kind::LocalQueue,
     Kind::ResourceQuota,
     Kind::GpuResourceQuota,
     Kind::ClusterQueue,
@@ -43,6 +45,8 @@ struct Rightsizer {
     quotas: HashMap<Key, Watched>,
     /// By the name of the ConfigMap.
     histories: HashMap<Name, History>,
+    /// The LocalQueues that have pending workloads, which may wait for their namespace's quota.
+    busy_queues: BTreeMap<Name, ()>,
     to_judge: BTreeSet<Key>,
 }
 
@@ -57,6 +61,8 @@ struct Descriptor {
 struct Watched {
     meta: Meta,
     quota: Quota,
+    /// Whether its own status says that jobs wait.
+    has_own_line: bool,
     settings: Result<Settings, Fault>,
     history: Name,
     /// Absent unless it has one sound descriptor.
@@ -65,7 +71,7 @@ struct Watched {
 
 impl Driver {
     pub fn rightsizing(configuration: &Configuration, now: Timestamp) -> Self {
-        let (descriptors, described, quotas, histories, to_judge) = Default::default();
+        let (descriptors, described, quotas, histories, busy_queues, to_judge) = Default::default();
         let part = Rightsizer {
             namespace: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             defaults: configuration.quotum.rightsizing.clone(),
@@ -74,6 +80,7 @@ impl Driver {
             described,
             quotas,
             histories,
+            busy_queues,
             to_judge,
         };
         Self::new(part, now)
@@ -97,6 +104,9 @@ impl Part for Rightsizer {
             Object::ConfigMap(it) if *key.name.namespace == self.namespace => {
                 self.set_stored(&key.name, Some(it), desk);
             }
+            Object::LocalQueue(it) => {
+                self.set_busy(&key.name, it.status.pending_workloads > 0, desk)
+            }
             _ => {
                 let Some(quota) = Quota::of(object) else { return false };
                 self.set_quota(key, object, quota, flaw, desk);
@@ -109,6 +119,7 @@ impl Part for Rightsizer {
         match key.kind {
             Kind::ResourceQuotaDescriptor => self.set_descriptor(&key.name, None, None, desk),
             Kind::ConfigMap => self.set_stored(&key.name, None, desk),
+            Kind::LocalQueue => self.set_busy(&key.name, false, desk),
             _ => {
                 let Some(gone) = self.quotas.remove(key) else { return };
                 self.histories.get_mut(&gone.history).into_iter().for_each(History::abandon);
@@ -215,13 +226,17 @@ impl Rightsizer {
         &mut self,
         key: &Key,
         object: &Object,
-        quota: Quota,
+        mut quota: Quota,
         flaw: Option<&str>,
         desk: &mut Desk,
     ) {
         let (meta, old) = (object.metadata(), self.quotas.remove(key));
-        let settings = flaw
-            .map_or_else(|| Settings::of(meta, &self.defaults), |it| Err(unreadable("quota", it)));
+        let settings = flaw.map_or_else(
+            || Settings::of(meta, &quota, &self.defaults),
+            |it| Err(unreadable("quota", it)),
+        );
+        let has_own_line = quota.has_waiting_jobs;
+        quota.has_waiting_jobs |= self.is_busy(&key.name.namespace);
         let mut needs_judging = old.as_ref().is_none_or(|it| it.settings != settings);
         let (history, judgement) = match old {
             Some(old) => (old.history, old.judgement),
@@ -234,8 +249,30 @@ impl Rightsizer {
         self.to_judge.extend(needs_judging.then(|| key.clone()));
         self.quotas.insert(
             key.clone(),
-            Watched { meta: Meta::of(meta), quota, settings, history, judgement },
+            Watched { meta: Meta::of(meta), quota, has_own_line, settings, history, judgement },
         );
+    }
+
+    fn is_busy(&self, namespace: &str) -> bool {
+        in_namespace(&self.busy_queues, namespace).next().is_some()
+    }
+
+    fn set_busy(&mut self, queue: &Name, has_pending: bool, desk: &Desk) {
+        let was_busy = self.is_busy(&queue.namespace);
+        self.busy_queues.remove(queue);
+        self.busy_queues.extend(has_pending.then(|| (queue.clone(), ())));
+        if self.is_busy(&queue.namespace) == was_busy {
+            return;
+        }
+        let own = self.quotas.iter_mut().filter(|(key, _)| key.name.namespace == queue.namespace);
+        for (key, Watched { quota, has_own_line, history, judgement, .. }) in own {
+            quota.has_waiting_jobs = *has_own_line || !was_busy;
+            let record = self.histories.get_mut(history).and_then(|it| it.record.as_mut());
+            let followed = record.zip(judgement.as_ref());
+            if followed.is_some_and(|(record, it)| record.observe(quota, it.window, desk.now)) {
+                self.to_judge.insert(key.clone());
+            }
+        }
     }
 
     /// Its quota, or why it has no say.

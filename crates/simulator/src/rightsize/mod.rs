@@ -92,6 +92,13 @@ fn prepare(
                 .map(|it| it.remove(*key));
         }
     }
+    // Rows do not show in the statuses of a namespace's quotas, which would seem unused.
+    scenario.manifests.retain(|it| {
+        let descriptor = (has_log && it.kind == Kind::ResourceQuotaDescriptor)
+            .then(|| Object::decode(it.kind, &it.value));
+        let Some(Ok(Object::ResourceQuotaDescriptor(it))) = descriptor else { return true };
+        !quota_of(&it).is_ok_and(|(kind, _)| kind.is_namespaced())
+    });
     if let Some(target) = question.target.or(has_log.then_some(DEFAULT_TARGET)) {
         describe_queues(&mut scenario.manifests, &namespace, target);
     }

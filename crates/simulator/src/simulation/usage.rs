@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use quotum_api::tensor_fusion::Models;
 use quotum_usage::Hours;
 use quotum_views::{Dimension, GpuHours, Usage, UsageRow};
 
@@ -23,6 +24,7 @@ pub struct UsageQuestion {
 pub struct UsageAnswer {
     pub view: Usage,
     pub models_without_price: BTreeSet<String>,
+    pub unused_prices: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -33,11 +35,11 @@ struct Sum {
 }
 
 impl UsageQuestion {
-    fn price(&self, names: [&str; 2]) -> Option<f64> {
-        let is_own = |name: &String| names.iter().any(|it| it.eq_ignore_ascii_case(name));
-        let mut prices = self.prices.iter().rev();
-        let own = prices.clone().find(|(name, _)| name.as_ref().is_some_and(is_own));
-        own.or_else(|| prices.find(|(name, _)| name.is_none())).map(|(_, price)| *price)
+    /// The one with the longest name wins, and then the last.
+    fn price(&self, names: [&str; 2]) -> Option<&(Option<String>, f64)> {
+        let fits = |short: &String| names.iter().any(|it| Models::stands_for(short, it));
+        let fitting = self.prices.iter().filter(|(name, _)| name.as_ref().is_none_or(fits));
+        fitting.max_by_key(|(name, _)| name.as_ref().map(String::len))
     }
 }
 
@@ -80,6 +82,8 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
     let from = question.from.map_or(ledger.earliest, |it| clock.offset_of(it)).min(to);
     let (mut rows, mut total, mut unpriced) =
         (BTreeMap::<_, Sum>::new(), Sum::default(), BTreeSet::new());
+    let mut unused_prices: BTreeSet<_> =
+        question.prices.iter().filter_map(|it| it.0.clone()).collect();
     for (place, hours) in ledger.log.hours(from..to) {
         if question.namespace.as_ref().is_some_and(|it| *it != place.namespace) {
             continue;
@@ -89,7 +93,8 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
         let names = [ledger.cohorts.get(&place.queue), Some(&place.queue), namespace, Some(model)];
         let names =
             Dimension::ALL.map(|it| names[it as usize].filter(|_| question.by.contains(&it)));
-        let price = question.price([model, &place.flavor]);
+        let (name, price) = question.price([model, &place.flavor]).cloned().unzip();
+        name.flatten().into_iter().for_each(|it| _ = unused_prices.remove(&it));
         unpriced.extend((price.is_none() && !question.prices.is_empty()).then(|| model.clone()));
         rows.entry(names).or_default().add(&hours, price);
         total.add(&hours, price);
@@ -103,5 +108,6 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
     UsageAnswer {
         view: Usage { from, to, by, total: total.view(), rows: rows.collect() },
         models_without_price: unpriced,
+        unused_prices,
     }
 }

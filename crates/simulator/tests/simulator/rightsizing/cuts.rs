@@ -89,3 +89,29 @@ fn a_descriptor_that_turns_to_another_quota_brings_no_past_with_it() {
     ]);
     assert!(status(cluster.at(13 * HOUR))["preRightsizeQuota"].is_null());
 }
+
+#[test]
+fn a_floor_is_honoured_under_either_name_and_a_mistyped_setting_stops_the_cut() {
+    for (setting, value, left, reason) in [
+        ("rightsizing-floor", "requests.pods=50", "50", "AtFloor"),
+        ("rightsizing-floor", "pods=7.5", "8", "AtFloor"),
+        ("rightsizing-floor", "pod=50", "100", "InvalidSettings"),
+        ("rightsizing-floor", "pods=-4", "100", "InvalidSettings"),
+        ("follows-hardware", "True", "100", "InvalidSettings"),
+    ] {
+        let quota = enabled(quota_of(json!({"pods": "100"}), json!({"pods": "1"})));
+        let descriptor = descriptor_with(json!({"requestsTargetPercent": {"pods": 50}}));
+        let mut cluster =
+            Cluster::new([quota.annotated(&format!("quotum.dev/{setting}"), value), descriptor]);
+        assert_eq!(cluster.at(13 * HOUR).get("ResourceQuota", "r")["spec"]["hard"]["pods"], left);
+        assert!(reasons(&cluster).contains(reason), "{value}: {}", reasons(&cluster));
+    }
+}
+
+#[test]
+fn a_longer_grace_period_postpones_the_cut() {
+    let longer = enabled(quota(10)).annotated("quotum.dev/grace-period", "5h").at(11 * HOUR);
+    let mut cluster = Cluster::new([enabled(quota(10)), descriptor(), longer]);
+    assert_eq!(hard(cluster.at(15 * HOUR - 1)), "100");
+    assert_eq!(hard(cluster.at(15 * HOUR + 5)), "20");
+}

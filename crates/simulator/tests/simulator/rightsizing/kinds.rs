@@ -91,3 +91,50 @@ fn a_gpu_quota_keeps_its_limits_at_or_above_its_requests() {
     let expected = json!({"tflops": "100", "vram": "20Gi"});
     assert_eq!([&total["requests"], &total["limits"]], [&expected; 2]);
 }
+
+#[test]
+fn a_namespace_quota_that_a_job_or_a_pod_waits_for_is_not_cut() {
+    let key = "requests.nvidia.com/gpu";
+    let core = enabled(quota_of(json!({key: "10"}), json!({key: "3"})));
+    let for_core = descriptor_with(json!({"requestsTargetPercent": {GPU: 80}}));
+    let jobs = [queue("main", 16), job("small", "main", 3), job("large", "main", 8).at(1)];
+    let mut cluster = Cluster::new(jobs.into_iter().chain([core, for_core]));
+    assert_eq!(reasons(cluster.at(15 * HOUR)), "JobsWaited NotNeeded NeverRightsized");
+
+    let spec = json!({"spec": {"total": {"requests": {"tflops": "1000"}}}});
+    let shares = enabled(short(object("tensor-fusion.ai/v1", "GPUResourceQuota", "r", spec)));
+    let for_shares = descriptor_with(json!({"requestsTargetPercent": {"tflops": 80}}))
+        .annotated("quotum.dev/quota-kind", "GPUResourceQuota");
+    let pod = |name, tflops| {
+        let labels = json!({"tensor-fusion.ai/enabled": "true"});
+        object(
+            "v1",
+            "Pod",
+            name,
+            json!({"metadata": {"labels": labels}, "spec": pod_spec(json!({}))}),
+        )
+        .annotated("tensor-fusion.ai/tflops-request", tflops)
+    };
+    let mut cluster =
+        Cluster::new([shares, for_shares, pod("small", "300"), pod("large", "800").at(1)]);
+    assert_eq!(reasons(cluster.at(15 * HOUR)), "JobsWaited NotNeeded NeverRightsized");
+}
+
+#[test]
+fn a_second_flavor_keeps_what_a_revert_restores() {
+    let flavor =
+        |name, gpus| json!({"name": name, "resources": [{"name": GPU, "nominalQuota": gpus}]});
+    let group =
+        json!({"coveredResources": [GPU], "flavors": [flavor("h100", "5"), flavor("a100", "8")]});
+    let mut cluster = Cluster::new([
+        kueue("ResourceFlavor", "a100", json!({})),
+        sixteen(),
+        for_queue(),
+        job("steady", "r", 4),
+        sixteen().spec(json!({"resourceGroups": [group]})).at(13 * HOUR),
+    ]);
+    assert_eq!(
+        status(cluster.at(14 * HOUR))["preRightsizeQuota"]["requests.nvidia.com/gpu@h100"],
+        "16"
+    );
+}

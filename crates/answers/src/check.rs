@@ -65,13 +65,13 @@ pub fn check(Loaded { scenario, diagnostics }: Loaded) -> Result<Findings, Error
     Ok(all)
 }
 
-fn key_of(Manifest { kind, value, .. }: &Manifest) -> Option<Key> {
+pub(crate) fn key_of(Manifest { kind, value, .. }: &Manifest) -> Option<Key> {
     let meta = &value["metadata"];
     Some(Name::new(meta["namespace"].as_str().unwrap_or(""), meta["name"].as_str()?).key(*kind))
 }
 
 /// What may change of a job depends on whether it runs, which a document does not say.
-fn refused_edits(old: &Manifest, new: &Manifest) -> Vec<String> {
+pub(crate) fn refused_edits(old: &Manifest, new: &Manifest) -> Vec<String> {
     match [old, new].map(|it| Object::decode(it.kind, &it.value)) {
         [Ok(old), Ok(new)] if !old.kind().is_job() && old.kind() != Kind::Workload => {
             validate_update(&old, &new).iter().map(ToString::to_string).collect()

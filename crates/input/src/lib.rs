@@ -53,6 +53,8 @@ pub struct Inputs<'a> {
     pub listed: Option<&'a str>,
     pub manifests: &'a [PathBuf],
     pub change: &'a [PathBuf],
+    /// Of the change's objects that name none, if that is not `default`.
+    pub namespace: Option<&'a str>,
     /// With nothing else, they may name any queue.
     pub traces: &'a [PathBuf],
     pub columns: &'a [ColumnRule],
@@ -69,7 +71,12 @@ impl Inputs<'_> {
         };
         let mut sources: Vec<_> = listed.into_iter().chain(read(self.manifests)).collect();
         let present = sources.len();
-        sources.extend(read(self.change));
+        sources.extend(
+            read(self.change).into_iter().map(|it| Source {
+                namespace: self.namespace.map_or(it.namespace, Into::into),
+                ..it
+            }),
+        );
         let traces = files::read_all(self.traces, &mut diagnostics);
         if self.listed.is_none() && self.manifests.is_empty() {
             let mut declared = Declared::new();

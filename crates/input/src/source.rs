@@ -11,6 +11,8 @@ pub(crate) struct Source {
     pub text: String,
     /// Its place among the inputs, by which messages are ordered.
     pub rank: usize,
+    /// Of the objects in it that name none.
+    pub namespace: String,
 }
 
 #[derive(Clone, Copy)]
@@ -38,8 +40,12 @@ impl Source {
         } else {
             text.into_owned()
         };
-        let source =
-            Self { name, text: escape_controls_in_json(text), rank: diagnostics.next_rank() };
+        let source = Self {
+            name,
+            text: escape_controls_in_json(text),
+            rank: diagnostics.next_rank(),
+            namespace: "default".into(),
+        };
 
         let unreadable = if malformed { char::REPLACEMENT_CHARACTER } else { '\0' };
         let Some(offset) = source.text.find(unreadable) else { return Some(source) };

@@ -23,7 +23,7 @@ pub struct Args {
     /// A job that has not been submitted, in place of a name
     #[arg(short, long, value_name = "FILE")]
     filename: Option<PathBuf>,
-    /// The namespace of a name that has none
+    /// The namespace of a name or a file that has none
     #[arg(short, long, value_name = "NAME", default_value = "default")]
     namespace: String,
     /// How to print the answer
@@ -41,7 +41,7 @@ pub fn run(Args { mut name, mut source, filename, namespace, output }: Args) -> 
     }) {
         bail!(BadInput("name the job as NAMESPACE/NAME, before any path".into()));
     }
-    let simulation = source.when().reach(source.read(None, filename.as_slice())?)?;
+    let simulation = source.when().reach(source.read_with(filename.as_slice(), &namespace)?)?;
     let answer = match name {
         Some((namespace, name)) => quotum_answers::explain(simulation, &Name::new(namespace, name)),
         None => quotum_answers::explain_new(simulation),

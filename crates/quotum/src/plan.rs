@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use quotum_views::Plan;
 use quotum_views::text::counted;
+use quotum_views::{Comparison, Plan};
 
 use crate::output::{self, print, print_view};
-use crate::report;
 use crate::source::Source;
+use crate::{BadInput, report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -54,23 +54,27 @@ enum Effect {
 
 impl Effect {
     fn in_plan(self, plan: &Plan) -> Option<String> {
-        let slower =
-            plan.teams.iter().filter(|it| it.after.mean_wait_seconds > it.before.mean_wait_seconds);
+        let queues = || plan.teams.iter().filter(|it| it.name != "(all)");
+        // A job that never starts is in no mean.
+        let lost = |it: &Comparison| it.before.finished.saturating_sub(it.after.finished) as usize;
+        let is_slower = |it: &&Comparison| {
+            lost(it) > 0 || it.after.mean_wait_seconds > it.before.mean_wait_seconds
+        };
+        let stranded = plan.strands.len().max(queues().map(lost).sum());
         let (count, noun, fate) = match self {
             Self::Evictions => (plan.evicts.len(), "job", "be evicted"),
-            Self::Stranded if plan.strands.is_empty() => {
-                (plan.deactivates.len(), "queue", "admit nothing")
-            }
-            Self::Stranded => (plan.strands.len(), "job", "never start"),
-            Self::LongerWaits => {
-                (slower.filter(|it| it.name != "(all)").count(), "queue", "wait longer")
-            }
+            Self::Stranded if stranded == 0 => (plan.deactivates.len(), "queue", "admit nothing"),
+            Self::Stranded => (stranded, "job", "never start"),
+            Self::LongerWaits => (queues().filter(is_slower).count(), "queue", "wait longer"),
         };
         (count > 0).then(|| format!("{} would {fate}", counted(count as u64, noun)))
     }
 }
 
 pub fn run(Args { source, change, fail_on, report, output }: Args) -> Result<()> {
+    if source.logs.trace.is_empty() && fail_on.iter().any(|it| matches!(it, Effect::LongerWaits)) {
+        bail!(BadInput("--fail-on longer-waits needs a job log; add --trace".into()));
+    }
     let scenario = source.read(None, &change)?;
     let for_report = report.map(|file| (file, scenario.clone()));
     let plan = quotum_answers::plan(scenario, source.when())?;

@@ -8,7 +8,7 @@ use quotum_answers::When;
 use quotum_api::Kind;
 use quotum_api::config::DEFAULT_NAMESPACE;
 use quotum_controller::Remote;
-use quotum_input::{ColumnRule, Inputs, Loaded, Scenario};
+use quotum_input::{ColumnRule, Inputs, Scenario};
 use serde_json::Value;
 
 use crate::simulate::{duration, time};
@@ -80,20 +80,34 @@ impl Source {
     ) -> Result<(Scenario, Option<Remote>)> {
         let remote = self.paths.is_empty().then(|| self.connection.open()).transpose()?;
         let list = remote.as_ref().map(|it| it.list(kinds, namespace)).transpose()?;
-        Ok((input::report(self.with(list, &[]))?, remote))
+        Ok((self.with(list, Inputs::default())?, remote))
     }
 
     /// Of a cluster, `only` some kinds, or all that bear on a decision.
     pub fn read(&self, only: Option<&[Kind]>, change: &[PathBuf]) -> Result<Scenario> {
-        let list =
-            self.paths.is_empty().then(|| snapshot::take(&self.connection, only)).transpose()?;
-        input::report(self.with(list, change))
+        self.with(self.list(only)?, Inputs { change, ..Inputs::default() })
     }
 
-    fn with(&self, list: Option<Value>, change: &[PathBuf]) -> Loaded {
+    /// With a file whose objects go to `namespace` unless they name one.
+    pub fn read_with(&self, file: &[PathBuf], namespace: &str) -> Result<Scenario> {
+        self.with(
+            self.list(None)?,
+            Inputs { change: file, namespace: Some(namespace), ..Inputs::default() },
+        )
+    }
+
+    fn list(&self, only: Option<&[Kind]>) -> Result<Option<Value>> {
+        self.paths.is_empty().then(|| snapshot::take(&self.connection, only)).transpose()
+    }
+
+    fn with(
+        &self,
+        list: Option<Value>,
+        Inputs { change, namespace, .. }: Inputs,
+    ) -> Result<Scenario> {
         let listed = list.map(|it| format!("{it:#}"));
-        Inputs { listed: listed.as_deref(), manifests: &self.paths, change, ..self.logs.inputs() }
-            .load()
+        let (listed, manifests) = (listed.as_deref(), &self.paths);
+        input::report(Inputs { listed, manifests, change, namespace, ..self.logs.inputs() }.load())
     }
 }
 

@@ -389,7 +389,7 @@ fn describe(key: &Key, task: &Task, stage: &mut Stage) -> Option<Unfinished> {
         _ if !object.is_null() && workload.is_none() && obstacle.is_none() => return None,
         _ => &object["metadata"]["labels"][QUEUE_NAME],
     };
-    let why = (stage.scheduler.why_pending(&Job::Object(key.clone())))
+    let why = (stage.scheduler.why_pending(&Job::Object(key.clone()), control.engine()))
         .or_else(|| control.explain(&workload?))
         .unwrap_or(Explanation {
             reason: Reason::Inadmissible,

@@ -241,7 +241,7 @@ impl Rows {
             let row = &self.trace.rows[live.row];
             let why = (!live.has_started).then(|| {
                 if control.engine().workload(*id)?.hold().is_some() {
-                    return scheduler.why_pending(&Job::Row(*id));
+                    return scheduler.why_pending(&Job::Row(*id), control.engine());
                 }
                 let likeness = (row.queue, row.demand, row.priority);
                 reasons.entry(likeness).or_insert_with(|| control.explain_wait(*id)).clone()

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use quotum_control::{Explanation, Key, Reason, is_gpu};
 use quotum_engine::{
-    Admission, Amount, Engine, Node, NodeRoom, Pair, PodSet, Shape, Site, Size, Tenancy, WorkloadId,
+    Admission, Amount, Engine, Node, NodeRoom, Pair, PodSet, ResourceId, Shape, Site, Size,
+    Tenancy, WorkloadId,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -70,12 +71,21 @@ impl Scheduler {
         started
     }
 
-    pub fn why_pending(&self, job: &Job) -> Option<Explanation> {
-        let message = "it was admitted, but no nodes have room for its pods".into();
-        self.pending
-            .iter()
-            .any(|(it, ..)| it == job)
-            .then_some(Explanation { reason: Reason::NoRoom, message })
+    pub fn why_pending(&self, job: &Job, engine: &Engine) -> Option<Explanation> {
+        let (_, shape, admission) = self.pending.iter().find(|(it, ..)| it == job)?;
+        let sets = shape.pod_sets().iter().zip(&admission.counts).enumerate();
+        let mut at_most = sets.map(|(index, (set, count))| {
+            let rooms = rooms(engine, set, index, admission, |room, it| room.node.amount_of(it));
+            (rooms.map(|(_, pods)| pods).sum::<Amount>(), Amount::from(*count))
+        });
+        let (reason, rest) = match at_most.find(|(room, count)| room < count) {
+            Some((room, count)) => (
+                Reason::NeverFits,
+                format!("even empty nodes have room for only {room} of its {count} pods"),
+            ),
+            None => (Reason::NoRoom, "no nodes have room for its pods".into()),
+        };
+        Some(Explanation { reason, message: format!("it was admitted, but {rest}") })
     }
 
     /// Thousandths of GPUs that are free, although a job that has the quota and asks for no more than that waits.
@@ -135,6 +145,27 @@ fn charge(engine: &mut Engine, binding: &Binding, sign: i64) {
     }
 }
 
+/// The nodes that would take pods of a set, and how many, if each has so much `room`.
+fn rooms<'e>(
+    engine: &'e Engine,
+    set: &PodSet,
+    index: usize,
+    admission: &Admission,
+    room: impl Fn(&NodeRoom, ResourceId) -> Amount,
+) -> impl Iterator<Item = (NodeRoom<'e>, Amount)> {
+    let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
+    let flavors: Vec<_> = grants.map(|grant| engine.flavor_spec(grant.pair.flavor)).collect();
+    let (size, filter) = (set.size(), engine.filter_for(&set.filter, index, admission));
+    engine.nodes().filter(|it| it.node.is_usable).filter_map(move |it| {
+        let pods =
+            size.iter().map(|(resource, each)| room(&it, *resource) / Amount::from(*each)).min()?;
+        let suits = pods > 0
+            && flavors.iter().all(|flavor| flavor.includes(it.node))
+            && filter.exclusion(it.node).is_none();
+        suits.then_some((it, pods))
+    })
+}
+
 /// A `pool` is the labels of some levels, and their values.
 fn spread(
     engine: &Engine,
@@ -144,27 +175,19 @@ fn spread(
     count: u32,
     pool: Option<(&[String], &[String])>,
 ) -> Option<Binding> {
-    let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
-    let flavors: Vec<_> = grants.map(|grant| engine.flavor_spec(grant.pair.flavor)).collect();
-    let (size, filter) = (set.size(), engine.filter_for(&set.filter, index, admission));
     let is_in_pool = |node: &Node| {
         let mut wanted = pool.iter().flat_map(|(levels, values)| levels.iter().zip(*values));
         wanted.all(|(level, value)| node.labels.get(level) == Some(value))
     };
-    let rooms = engine.nodes().filter(|room| room.node.is_usable).filter_map(|room| {
-        let pods =
-            size.iter().map(|(resource, each)| room.free(*resource) / Amount::from(*each)).min()?;
-        let suits = pods > 0
-            && is_in_pool(room.node)
-            && flavors.iter().all(|flavor| flavor.includes(room.node))
-            && filter.exclusion(room.node).is_none();
-        suits.then_some((pods, Reverse(room.name), 0))
-    });
-    let mut rooms: BinaryHeap<_> = rooms.collect();
+    let rooms = rooms(engine, set, index, admission, |room, it| room.free(it));
+    let rooms = rooms.filter(|(room, _)| is_in_pool(room.node));
+    let mut rooms: BinaryHeap<_> =
+        rooms.map(|(room, pods)| (pods, Reverse(room.name), 0)).collect();
     for _ in 0..count {
         let mut roomiest = rooms.peek_mut().filter(|it| it.0 > 0)?;
         (roomiest.0, roomiest.2) = (roomiest.0 - 1, roomiest.2 + 1);
     }
+    let size = set.size();
     let tenancy = if pool.is_some() { Tenancy::Pooled } else { Tenancy::Foreign };
     let used = rooms.into_iter().filter(|(.., pods)| *pods > 0);
     Some(used.map(|(_, Reverse(node), pods)| (node.clone(), tenancy, size.clone(), pods)).collect())

@@ -329,7 +329,10 @@ impl Simulation {
                 }
             }
         }
-        if script::is_seen_by_webhooks(key.kind, self.owners.pods.have_gpu_quota) {
+        // One that was being deleted may be gone at once.
+        if script::is_seen_by_webhooks(key.kind, self.owners.pods.have_gpu_quota)
+            && self.store.contains(&key)
+        {
             self.control.observe(decode(&key, &self.store.copy(&key))?);
         }
         Ok(())

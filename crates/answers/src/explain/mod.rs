@@ -35,15 +35,25 @@ pub fn explain(mut simulation: Simulation, name: &Name) -> Result<Explanation, E
 
 /// For the job in the scenario's change, as if it were submitted now.
 pub fn explain_new(mut simulation: Simulation) -> Result<Explanation, Error> {
-    let keys = simulation.apply_change()?;
-    let job = keys
-        .into_iter()
-        .filter(|it| it.kind.is_job() || it.kind == Kind::Workload)
-        .min_by_key(|it| it.kind == Kind::Workload);
-    explain_key(
-        simulation,
-        &job.ok_or(Error::Unanswerable("the file has no job, pod or Workload".into()))?,
-    )
+    let of_kind = |is_wanted: fn(Kind) -> bool| {
+        simulation.change().filter(|it| is_wanted(it.kind)).cloned().collect::<Vec<_>>()
+    };
+    let (jobs, workloads) = (of_kind(Kind::is_job), of_kind(|it| it == Kind::Workload));
+    let jobs = if jobs.is_empty() { workloads } else { jobs };
+    // Pods may be one group.
+    let is_one = jobs.len() == 1 || jobs.iter().all(|it| it.kind == Kind::Pod);
+    let mistake = match jobs.first() {
+        None => "the file has no job, pod or Workload".into(),
+        Some(_) if !is_one => format!("the file has {} jobs; ask about one at a time", jobs.len()),
+        Some(job) if simulation.has(job) => {
+            format!("{job} exists; rename the new one, or ask about that by its name")
+        }
+        Some(job) => {
+            simulation.apply_change()?;
+            return explain_key(simulation, job);
+        }
+    };
+    Err(Error::Unanswerable(mistake))
 }
 
 fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Error> {
@@ -89,6 +99,12 @@ fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Err
         answer.starts_in_seconds = Some(wait.as_secs_f64());
         answer.starts_at = now.checked_add(wait).ok().map(seconds);
         answer.assumption = Some(format!("{:?}", forecast.assumption));
+    } else if let Standing::Waiting(last) = simulation.standing(key)
+        && last.reason == Reason::NeverFits
+    {
+        // Once it is admitted, it may turn out that no Node takes it.
+        (answer.state, answer.reasons) = (JobState::NeverFits, vec![last.message]);
+        answer.changes.clear();
     }
     Ok(answer)
 }

@@ -41,7 +41,7 @@ pub struct Node {
 }
 
 impl Node {
-    fn amount_of(&self, resource: ResourceId) -> Amount {
+    pub fn amount_of(&self, resource: ResourceId) -> Amount {
         self.allocatable.iter().find(|(it, _)| *it == resource).map_or(0, |(_, it)| (*it).into())
     }
 }

@@ -1,5 +1,6 @@
 //! Inventories and profiles that a cluster would store, and then make nothing of.
 
+use quotum_api::annotations::VIRTUAL_NODES;
 use quotum_api::mokka::{inventory_faults, profile_faults};
 use quotum_api::{Accepted, Kind, Object};
 
@@ -18,5 +19,9 @@ pub(super) fn faults<'a>(object: Written<'_, 'a>, accepted: &Accepted) -> Vec<Di
         let warning = object.field_of(&fault).says_as(Severity::Warning, &fault.message);
         warning.maybe_hint(fault.hint).note(Some("no rack is made or changed from it"))
     });
-    warnings.collect()
+    let switch = object.node.find(&["metadata", "annotations", VIRTUAL_NODES]);
+    let mistyped = switch
+        .filter(|it| !matches!(it.text(), Some("true" | "false")))
+        .map(|it| object.field(it).says_as(Severity::Warning, "only `true` makes virtual Nodes"));
+    warnings.chain(mistyped).collect()
 }

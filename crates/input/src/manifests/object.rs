@@ -7,8 +7,6 @@ use crate::diagnostics::{Diagnostic, Severity};
 use crate::source::Location;
 use crate::yaml::{Node, RepeatedKey};
 
-const DEFAULT_NAMESPACE: &str = "default";
-
 #[derive(Clone, Copy)]
 pub(super) struct Written<'t, 'a> {
     pub node: Node<'t, 'a>,
@@ -52,7 +50,8 @@ impl<'t, 'a> Written<'t, 'a> {
     pub fn namespace(self) -> &'t str {
         match self.kind {
             Some(kind) if kind.is_namespaced() => {
-                self.node.text_at(&["metadata", "namespace"]).unwrap_or(DEFAULT_NAMESPACE)
+                let own = self.node.text_at(&["metadata", "namespace"]);
+                own.unwrap_or(&self.node.location().source.namespace)
             }
             _ => "",
         }
@@ -80,7 +79,7 @@ impl<'t, 'a> Written<'t, 'a> {
             if self.namespace().is_empty() {
                 metadata.remove("namespace");
             } else if metadata.get("namespace").is_none_or(is_unset) {
-                metadata.insert("namespace".into(), DEFAULT_NAMESPACE.into());
+                metadata.insert("namespace".into(), self.namespace().into());
             }
         }
         value

@@ -3,6 +3,7 @@
 use quotum_api::Quantity;
 
 use super::Demand;
+use super::dialect::Dialect;
 use super::header::{Column, Derived, Header};
 use super::records::Record;
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
@@ -21,6 +22,13 @@ const NOT_A_SUBMISSION: Refusal = Refusal {
 const AMBIGUOUS_POINT: Refusal = Refusal {
     message: "is ambiguous: where `;` separates cells, a point may mark thousands",
     hint: "save the file without thousands separators, or separate its cells with commas",
+};
+
+/// sacct writes dates, or on request seconds since 1970.
+const LEAST_UNIX_MILLIS: i64 = 1_000_000_000;
+const DAY_NUMBER: Refusal = Refusal {
+    message: "is not a date, and may be a spreadsheet's number for one",
+    hint: "format the column as a date, such as `2026-01-31 09:00:00`, and save the file again",
 };
 
 const NOT_GPUS: Refusal = Refusal {
@@ -100,6 +108,14 @@ impl<'r> Cells<'r, '_> {
                 "the row has more cells than the header",
                 "put quotes around a value that contains the separator",
             )
+        } else if self.header.dialect == Dialect::Slurm
+            && self.record.cells().count() < self.header.width()
+        {
+            (
+                self.header.width(),
+                "the row has fewer cells than the header",
+                "the file may have been cut short",
+            )
         } else {
             return true;
         };
@@ -111,7 +127,11 @@ impl<'r> Cells<'r, '_> {
     pub fn submission(&mut self) -> Option<Submission> {
         let text = self.required(Column::Submit)?;
         if !time::resembles_date(text) {
-            return Some(Submission { milliseconds: self.time(Column::Submit)?, is_date: false });
+            let milliseconds = self.time(Column::Submit)?;
+            if self.header.dialect == Dialect::Slurm && milliseconds < LEAST_UNIX_MILLIS {
+                return self.refuse(Column::Submit, DAY_NUMBER);
+            }
+            return Some(Submission { milliseconds, is_date: false });
         }
         match time::date(text) {
             Ok(date) => Some(Submission { milliseconds: date.as_millisecond(), is_date: true }),

@@ -35,12 +35,21 @@ pub(super) enum Dialect {
 }
 
 impl Dialect {
+    /// A spreadsheet saves sacct's output with a separator of its own. The titles are normalized.
+    pub fn of(titles: &[String], delimiter: u8) -> Self {
+        let has = |names: [&str; 2]| titles.iter().any(|it| names.contains(&&**it));
+        let is_slurm =
+            has(["jobid", "jobidraw"]) && (delimiter == b'|' || has(["alloctres", "reqtres"]));
+        if is_slurm { Self::Slurm } else { Self::Csv }
+    }
+
     /// Of several for one column, the first applies whose title the log has.
     pub fn rules(self) -> impl Iterator<Item = ColumnRule> {
         let rules: &[&str] = match self {
             Self::Csv => &[],
             Self::Slurm => &[
                 "name=JobID",
+                "name=JobIDRaw",
                 "queue=Account",
                 "queue=User",
                 "queue=Partition",
@@ -60,9 +69,10 @@ impl Dialect {
     /// What a row is that is left out. `cell` gives the text under a title.
     pub fn excuse<'a>(self, cell: impl Fn(&str) -> &'a str) -> Option<&'static str> {
         match self {
-            Self::Slurm if cell("jobid").contains('.') => Some("are steps of a job"),
+            Self::Slurm if ["jobid", "jobidraw"].iter().any(|it| cell(it).contains('.')) => {
+                Some("are steps of a job")
+            }
             Self::Slurm if matches!(cell("start"), "Unknown" | "None") => Some(NEVER_RAN),
-            Self::Swf if cell("run") == "-1" || cell("processors") == "-1" => Some(NEVER_RAN),
             _ => None,
         }
     }

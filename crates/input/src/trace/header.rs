@@ -92,7 +92,7 @@ pub(super) struct Header {
     feeds: [Option<Feed>; Column::ALL.len()],
     /// Normalized, up to the last that is not empty.
     titles: Vec<String>,
-    dialect: Dialect,
+    pub dialect: Dialect,
 }
 
 /// The columns of one row that are not a cell as it is written.
@@ -113,12 +113,11 @@ impl Header {
             return is_sound.then(|| (header, Records::new(source, 0, b' ', Dialect::Swf)));
         }
         let (offset, delimiter) = locate(source, rules, diagnostics)?;
-        let is_slurm = delimiter == b'|'
-            && source.text[offset..]
-                .split(['|', '\n'])
-                .take(MAX_SLURM_COLUMNS)
-                .any(|it| it == "JobID");
-        let dialect = if is_slurm { Dialect::Slurm } else { Dialect::Csv };
+        let line = source.text[offset..].lines().next().unwrap_or_default();
+        let names: Vec<_> =
+            line.split(char::from(delimiter)).take(MAX_SLURM_COLUMNS).map(normalize).collect();
+        let dialect = Dialect::of(&names, delimiter);
+        let is_slurm = dialect == Dialect::Slurm;
         let mut records = Records::new(source, offset, delimiter, dialect);
         let titles = records.next_record()?;
 
@@ -216,6 +215,12 @@ impl Header {
             self.titles.iter().position(|it| it == title).map_or("", |at| record.cell(at))
         };
         self.dialect.excuse(cell).map_or(Ok(()), Err)?;
+        let is_unknown = |column| self.position(column).is_some_and(|at| record.cell(at) == "-1");
+        if self.dialect == Dialect::Swf
+            && [Column::Duration, Column::Gpus].into_iter().any(is_unknown)
+        {
+            return Err(NEVER_RAN);
+        }
         for (derived, feed) in all.iter_mut().zip(&self.feeds) {
             if let Some(feed) =
                 feed.as_ref().filter(|it| !matches!(it, Feed::Cell(_, Unit::AsWritten)))
@@ -244,8 +249,12 @@ fn locate(
     rules: &[ColumnRule],
     diagnostics: &mut Diagnostics,
 ) -> Option<(usize, u8)> {
-    let known: Vec<_> =
-        rules.iter().flat_map(ColumnRule::titles).chain(["JobID"]).map(normalize).collect();
+    let known: Vec<_> = rules
+        .iter()
+        .flat_map(ColumnRule::titles)
+        .chain(["JobID", "JobIDRaw"])
+        .map(normalize)
+        .collect();
     let best_delimiter = |line| best_delimiter(line, &known);
     let is_blank = |line: &str| {
         line.bytes().all(|byte| byte.is_ascii_whitespace() || DELIMITERS.contains(&byte))

@@ -141,6 +141,10 @@ impl Feed {
             Self::Difference(cells, _) if cells.iter().any(|it| record.cell(*it).is_empty()) => {
                 return None;
             }
+            // The time between two dates has a unit already.
+            Self::Difference(cells, _) if time::resembles_date(record.cell(cells[0])) => {
+                combine(*cells, '-', Unit::Scaled(1.0, ""))
+            }
             Self::Difference(cells, unit) => combine(*cells, '-', *unit),
             Self::Constant(text) => text.clone(),
         })
@@ -165,6 +169,10 @@ impl Unit {
 
 /// `gres/gpu` is the total. Where only models are tracked, as in `gres/gpu:a100`, they add up.
 fn gpus_in(tres: &str) -> String {
+    let is_whole = |entry: &str| entry.contains('=') || tres.is_empty();
+    if !tres.split(',').all(is_whole) {
+        return tres.into();
+    }
     let entries = tres.split(',').filter_map(|it| it.split_once('='));
     let total =
         entries.clone().find(|(name, _)| *name == "gres/gpu").map(|(_, count)| count.to_owned());

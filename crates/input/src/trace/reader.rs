@@ -272,5 +272,12 @@ fn closest_queue(declared: &Declared<'_>, text: &str) -> Option<String> {
 fn object_name(team: &str) -> String {
     let is_kept = |it: char| it.is_ascii_alphanumeric() || it == '.' || it == '-';
     let name = team.to_ascii_lowercase().replace(|it| !is_kept(it), "-");
-    name.trim_matches(['-', '.']).to_owned()
+    let name = name.trim_matches(['-', '.']);
+    if !name.is_empty() && !team.chars().any(|it| it.is_alphanumeric() && !it.is_ascii()) {
+        return name.into();
+    }
+    // Teams may differ only in letters that a name cannot have.
+    let mut checksum = flate2::Crc::new();
+    checksum.update(team.as_bytes());
+    format!("{}-{:08x}", if name.is_empty() { "team" } else { name }, checksum.sum())
 }

@@ -26,11 +26,15 @@ pub(super) struct Record<'a> {
 
 impl<'a> Records<'a> {
     pub fn new(source: &'a Source, offset: usize, delimiter: u8, dialect: Dialect) -> Self {
+        // sacct itself quotes nothing, and a comment of a job may have a stray quote.
+        let is_as_sacct_wrote = delimiter == b'|' && !source.text[offset..].starts_with('"');
+        let has_quotes =
+            dialect == Dialect::Csv || (dialect == Dialect::Slurm && !is_as_sacct_wrote);
         let reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .comment(Some(b'#'))
-            .quoting(dialect == Dialect::Csv)
+            .quoting(has_quotes)
             .delimiter(delimiter)
             .from_reader(&source.text.as_bytes()[offset..]);
         let line = source.at(offset..offset).line();

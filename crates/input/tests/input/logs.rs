@@ -80,3 +80,31 @@ fn rules_convert_combine_and_fill_in_columns() {
         Some("2: gpus: `2 * a` is not a number of gpus")
     );
 }
+
+#[test]
+fn sacct_from_a_spreadsheet_reads_the_same_and_a_damaged_row_is_an_error() {
+    let log = "JobID|Account|Submit|Elapsed|AllocTRES\n1|a|2026-01-01T00:00:00|00:01:00|cpu=8,gres/gpu=4\n1.batch||2026-01-01T00:00:00|00:01:00|cpu=8\n";
+    let quoted = format!("\"{}\"", log.trim().replace('|', "\",\"").replace('\n', "\"\n\""));
+    for saved in [log.replace('|', ";"), log.replace("JobID", "jobidraw"), quoted] {
+        assert_eq!(read("s.txt", saved.as_bytes(), "").0, ["1 a 0 60000 4000 1"], "{saved}");
+    }
+    for (from, to, words) in [
+        ("|cpu=8,gres/gpu=4", "", "fewer cells"),
+        ("gres/gpu=4", "gres/gp", "not a number of gpus"),
+        ("a|2026-01-01T00:00:00", "a|46023.41", "a spreadsheet's number"),
+    ] {
+        let messages = read("s.txt", log.replace(from, to).as_bytes(), "").1;
+        assert!(messages.contains(words), "{messages}");
+    }
+}
+
+#[test]
+fn teams_stay_apart_and_a_rule_decides_what_is_read() {
+    let log =
+        "queue,submit,from,to,gpus\n视觉,0,2026-01-01 00:00,2026-01-01 02:00,1\n语音,0,0,2,1\n";
+    let rows = read("a.csv", log.as_bytes(), "name==j duration=to-from:h").0;
+    assert!(rows.iter().all(|it| it.starts_with("j team-") && it.ends_with(" 0 7200000 1000 1")));
+    assert_ne!(rows[0], rows[1]);
+    let swf = b"1 8 0 30 -1 -1 -1 4 60 -1 1 7 2 -1 -1 1 -1 -1\n";
+    assert_eq!(read("a.swf", swf, "gpus=requested_processors").0, ["1 7 8000 30000 4000 1"]);
+}

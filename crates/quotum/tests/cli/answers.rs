@@ -101,3 +101,72 @@ fn it_works_as_a_plugin_of_kubectl_and_completes() {
     assert!(kubectl(&["__complete", "quotum", "plan", "--fa"]).starts_with("--fail-on\n"));
     assert!(folder.stdout("completions bash").contains("--from-trace"));
 }
+
+/// What a command that fails says last.
+fn complaint(folder: &Folder, arguments: &str) -> String {
+    let output = folder.quotum(arguments).output().expect("quotum starts");
+    assert!(!output.status.success(), "{arguments}");
+    String::from_utf8_lossy(&output.stderr).into()
+}
+
+#[test]
+fn a_question_that_would_mislead_is_refused() {
+    let folder = starter();
+    let ghost = "{apiVersion: v1, kind: Node, metadata: {name: ghost, annotations: {quotum.dev/delete-at: 1s}}}";
+    for (name, text) in [
+        ("empty.txt", String::new()),
+        ("ghost.txt", ghost.into()),
+        ("frozen.txt", TEAMS.replace("clusterQueue: research", "clusterQueue: evals")),
+        ("same.txt", job("first", 1)),
+        ("two.txt", job("a", 1) + &job("b", 1)),
+        ("log.txt", "queue,submit,duration,gpus\nresearch,5h,60,20\n".into()),
+    ] {
+        std::fs::write(folder.0.path().join(name), text).unwrap();
+    }
+    for (arguments, words) in [
+        ("plan . --change empty.txt", "no object"),
+        ("plan . --change ghost.txt", "Node ghost, which does not exist"),
+        ("plan . --change frozen.txt", "spec.clusterQueue: cannot be changed"),
+        ("plan . --change more.txt --fail-on longer-waits", "needs a job log"),
+        (
+            "plan cluster.yaml teams.yaml --trace log.txt --change less.txt --fail-on stranded",
+            "1 job would never start",
+        ),
+        ("explain -f same.txt .", "exists"),
+        ("explain -f two.txt .", "2 jobs"),
+    ] {
+        let said = complaint(&folder, arguments);
+        assert!(said.contains(words), "{arguments}: {said}");
+    }
+}
+
+#[test]
+fn a_new_job_takes_the_namespace_of_the_flag_and_a_plan_shows_policies() {
+    let folder = starter();
+    let path = |name| folder.0.path().join(name);
+    std::fs::write(path("bare.txt"), job("bare", 1).replace("namespace: research, ", "")).unwrap();
+    assert!(folder.stdout("explain -f bare.txt -n research .").starts_with("Job research/bare"));
+    std::fs::write(path("kind.txt"), TEAMS.replace("Cohort: Any", "Cohort: Never")).unwrap();
+    assert!(folder.stdout("plan . --change kind.txt").contains("preemption.reclaimWithinCohort"));
+}
+
+#[test]
+fn the_nodes_of_a_bootstrapped_cluster_bind() {
+    let node = |name, more| {
+        format!(
+            "--- {{apiVersion: v1, kind: Node, metadata: {{name: {name}{more}}}, status: {{allocatable: {{nvidia.com/gpu: 8}}}}}}\n"
+        )
+    };
+    let cluster = "--- {apiVersion: components.platform.opendatahub.io/v1alpha1, kind: Kueue, metadata: {name: default-kueue}, spec: {managementState: Managed, defaultLocalQueueName: gpus}}
+--- {apiVersion: v1, kind: Namespace, metadata: {name: research, labels: {kueue-managed: 'true'}}}\n";
+    let folder = Folder::with(&[
+        ("cluster.yaml", &[cluster, &node("a", ""), &node("b", "")].concat()),
+        ("jobs.txt", &(job("first", 2) + &job("second", 2))),
+        ("wide.txt", &job("wide", 1).replace("gpu: 8", "gpu: 16")),
+        ("loss.txt", &node("b", ", annotations: {quotum.dev/delete-at: 1s}")),
+    ]);
+    let answer = folder.stdout("explain -f wide.txt . -ojson");
+    assert!(answer.contains("NeverFits") && answer.contains("only 0 of its 1 pods"), "{answer}");
+    let said = complaint(&folder, "plan . jobs.txt --change loss.txt --fail-on stranded");
+    assert!(said.contains("1 job would never start"), "{said}");
+}

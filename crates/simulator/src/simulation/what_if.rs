@@ -112,6 +112,15 @@ impl Simulation {
         &mut self.control
     }
 
+    pub fn has(&self, key: &Key) -> bool {
+        self.store.contains(key)
+    }
+
+    /// The objects of the scenario's change, until it is applied.
+    pub fn change(&self) -> impl Iterator<Item = &Key> {
+        self.question.change.iter().map(|it| &it.key)
+    }
+
     /// In the order of their names.
     pub fn objects_of(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
         self.store.of_kind(kind)
@@ -128,7 +137,7 @@ impl Simulation {
 
     /// Applies the scenario's change now, and returns the objects in it. Nothing is decided yet.
     pub fn apply_change(&mut self) -> Result<Vec<Key>, Error> {
-        let keys = self.question.change.iter().map(|it| it.key.clone()).collect();
+        let keys = self.change().cloned().collect();
         self.schedule_change(SignedDuration::from_millis(self.clock.now));
         self.question.is_undecided = true;
         self.arrive(self.clock.now).map(|()| keys)
@@ -195,7 +204,7 @@ impl Simulation {
         match self.progress(key, &task) {
             (true, _) => Standing::Running,
             (_, true) => Standing::Finished,
-            _ => (self.scheduler.why_pending(&Job::Object(task)))
+            _ => (self.scheduler.why_pending(&Job::Object(task), self.control.engine()))
                 .or_else(|| self.control.explain_gated_pod(&key.name))
                 .or_else(|| self.control.explain(workload.as_ref()?))
                 .map_or_else(

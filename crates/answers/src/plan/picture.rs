@@ -1,108 +1,47 @@
-//! What applying a change would do.
+//! What a plan compares: a cluster's quotas, and who runs or never could.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{Name, Reason, is_gpu, to_quantity};
+use quotum_control::{Key, Name, Reason, is_gpu, to_quantity};
 use quotum_engine::{Amount, Cause, State};
-use quotum_input::Scenario;
 use quotum_simulator::Simulation;
-use quotum_views::{Comparison, Edit, Figures, Plan};
+use serde_json::Value;
 
-use crate::{Error, When, names, quantity, seconds};
-
-pub fn plan(scenario: Scenario, when: When) -> Result<Plan, Error> {
-    let teams = if scenario.trace.rows.is_empty() { Vec::new() } else { compare(&scenario, when)? };
-    let reconfigured =
-        scenario.changed_configuration.clone().map(|it| (it, scenario.change.clone()));
-    let mut simulation = when.reach(scenario)?;
-    simulation.settle_at_once()?;
-    let mut before = Picture::of(&mut simulation);
-    if let Some((configuration, change)) = reconfigured {
-        // A controller takes its configuration at a restart, and then has only the objects.
-        let dump =
-            quotum_input::load_text(&[("the present", &simulation.objects().to_string())], &[])
-                .scenario;
-        simulation = When::default().reach(Scenario {
-            configuration: Some(configuration),
-            change,
-            ..dump
-        })?;
-        before.running = simulation.running();
-    }
-    let changed: BTreeSet<_> = simulation.apply_change()?.into_iter().collect();
-    simulation.settle_at_once()?;
-    let after = Picture::of(&mut simulation);
-
-    let deleted = changed.iter().filter(|it| {
-        simulation.object(it).is_none() && (it.kind.is_job() || it.kind == Kind::Workload)
-    });
-    let deleted: BTreeSet<_> = deleted.map(|it| it.name.to_string()).collect();
-    let evicts = before
-        .running
-        .iter()
-        .filter(|(name, mark)| after.running.get(*name) != Some(mark) && !deleted.contains(*name));
-    let subjects: BTreeSet<_> = before.figures.keys().chain(after.figures.keys()).collect();
-    let quotas = subjects.into_iter().filter_map(|subject| {
-        let [from, to] = [&before, &after].map(|it| it.figures.get(subject).cloned());
-        let (kind, name, resource, flavor, field) = subject.clone();
-        (from != to).then_some(Edit { kind: kind.into(), name, field, flavor, resource, from, to })
-    });
-    Ok(Plan {
-        at: seconds(simulation.now()),
-        quotas: quotas.collect(),
-        starts: after
-            .running
-            .keys()
-            .filter(|it| !before.running.contains_key(*it))
-            .cloned()
-            .collect(),
-        evicts: evicts.map(|(name, _)| name.clone()).collect(),
-        strands: after.hopeless.difference(&before.hopeless).cloned().collect(),
-        deactivates: after.inactive.difference(&before.inactive).cloned().collect(),
-        teams,
-    })
-}
-
-/// The whole log without the change, and with it from the moment on.
-fn compare(scenario: &Scenario, when: When) -> Result<Vec<Comparison>, Error> {
-    let figures = |mut simulation: Simulation| {
-        simulation.run(None, |_, _| {})?;
-        let summary = simulation.summary();
-        let queues = summary.queues.into_iter().map(|it| (Some(it.name), it.figures));
-        Ok::<BTreeMap<_, _>, Error>(queues.chain([(None, summary.total)]).collect())
-    };
-    let before =
-        figures(Simulation::new(Scenario { change: Vec::new(), ..scenario.clone() }, when.start))?;
-    let configuration = scenario.changed_configuration.clone().or(scenario.configuration.clone());
-    let mut changed = Simulation::new(Scenario { configuration, ..scenario.clone() }, when.start);
-    changed.schedule_change(changed.moment(when.until));
-    let after = figures(changed)?;
-    let queues: BTreeSet<_> = before.keys().chain(after.keys()).flatten().cloned().collect();
-    let rows = queues.into_iter().map(Some).chain([None]).map(|name| {
-        let [before, after] =
-            [&before, &after].map(|it| it.get(&name).cloned().unwrap_or_else(Figures::default));
-        Comparison { name: name.unwrap_or("(all)".into()), before, after }
-    });
-    Ok(rows.collect())
-}
+use crate::{names, quantity};
 
 /// The kind and name of an object, a resource, a flavor and a field.
-type Subject = (&'static str, String, Option<String>, Option<String>, String);
+pub type Subject = (&'static str, String, Option<String>, Option<String>, String);
+
+const POLICIES: [&str; 6] = [
+    "fairSharing.weight",
+    "preemption.borrowWithinCohort.policy",
+    "preemption.reclaimWithinCohort",
+    "preemption.withinClusterQueue",
+    "queueingStrategy",
+    "stopPolicy",
+];
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
 
 #[derive(Default)]
-struct Picture {
-    running: BTreeMap<String, i64>,
-    figures: BTreeMap<Subject, String>,
-    hopeless: BTreeSet<String>,
-    inactive: BTreeSet<String>,
+pub struct Picture {
+    pub running: BTreeMap<String, i64>,
+    pub figures: BTreeMap<Subject, String>,
+    /// The rest of each queue's spec, which is news only if the queue is there before and after.
+    pub policies: BTreeMap<Key, BTreeMap<Subject, String>>,
+    pub hopeless: BTreeSet<String>,
+    pub inactive: BTreeSet<String>,
 }
 
 impl Picture {
-    fn of(simulation: &mut Simulation) -> Self {
+    pub fn of(simulation: &mut Simulation) -> Self {
         let mut picture = Self { running: simulation.running(), ..Self::default() };
         picture.add_queues(simulation);
+        picture.add_policies(simulation);
         picture.add_namespaces(simulation);
         picture.add_hardware(simulation);
         picture.add_hopeless(simulation);
@@ -148,18 +87,25 @@ impl Picture {
         }
     }
 
+    fn add_policies(&mut self, simulation: &Simulation) {
+        let all = [Kind::Cohort, Kind::ClusterQueue].map(|kind| simulation.objects_of(kind));
+        for (key, object) in all.into_iter().flatten() {
+            let given = POLICIES.iter().filter_map(|field| {
+                let value = field.split('.').try_fold(&object["spec"], |it, key| it.get(key))?;
+                let subject = (key.kind.name(), key.name.to_string(), None, None, (*field).into());
+                Some((subject, text_of(value)))
+            });
+            self.policies.insert(key.clone(), given.collect());
+        }
+    }
+
     fn add_namespaces(&mut self, simulation: &mut Simulation) {
         let mut set = |kind: Kind, name: &Name, field: &str, value| {
             self.figures.insert((kind.name(), name.to_string(), None, None, field.into()), value)
         };
         for (key, quota) in simulation.objects_of(Kind::ResourceQuota) {
             for (field, amount) in quota["spec"]["hard"].as_object().into_iter().flatten() {
-                set(
-                    key.kind,
-                    &key.name,
-                    field,
-                    amount.as_str().map_or_else(|| amount.to_string(), Into::into),
-                );
+                set(key.kind, &key.name, field, text_of(amount));
             }
         }
         for quota in simulation.control().gpu_quotas() {

@@ -1,0 +1,125 @@
+//! What applying a change would do.
+
+mod picture;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use quotum_api::Kind;
+use quotum_api::platform::names::options::SHRINK_AFTER;
+use quotum_input::Scenario;
+use quotum_simulator::Simulation;
+use quotum_views::{Comparison, Edit, Figures, Plan};
+
+use crate::check::{key_of, refused_edits};
+use crate::{Error, When, seconds};
+use picture::Picture;
+
+pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
+    refuse_what_cannot_be_applied(&scenario)?;
+    let all = scenario.manifests.iter_mut().chain(&mut scenario.change);
+    // A planned loss of Nodes is no blip.
+    for component in all.filter(|it| it.kind == Kind::KueueComponent) {
+        component.value["metadata"]["annotations"][SHRINK_AFTER] = "0s".into();
+    }
+    let teams = if scenario.trace.rows.is_empty() { Vec::new() } else { compare(&scenario, when)? };
+    // The rows of a log are no objects, and would not outlast the restart.
+    let reconfigured = scenario.changed_configuration.clone().filter(|_| teams.is_empty());
+    let reconfigured = reconfigured.map(|it| (it, scenario.change.clone()));
+    let doomed = scenario.change.iter().filter(|it| it.delete_at.is_some());
+    let doomed: Vec<_> = doomed.filter_map(key_of).collect();
+    let mut simulation = when.reach(scenario)?;
+    simulation.settle_at_once()?;
+    let mut before = Picture::of(&mut simulation);
+    if let Some((configuration, change)) = reconfigured {
+        // A controller takes its configuration at a restart, and then has only the objects.
+        let dump =
+            quotum_input::load_text(&[("the present", &simulation.objects().to_string())], &[])
+                .scenario;
+        simulation = When::default().reach(Scenario {
+            configuration: Some(configuration),
+            change,
+            ..dump
+        })?;
+        before.running = simulation.running();
+    }
+    let absent = doomed.into_iter().find(|it| !simulation.has(it));
+    if let Some(key) = absent {
+        return Err(Error::Unanswerable(format!("the change deletes {key}, which does not exist")));
+    }
+    let changed: BTreeSet<_> = simulation.apply_change()?.into_iter().collect();
+    simulation.settle_at_once()?;
+    let mut after = Picture::of(&mut simulation);
+
+    let deleted = changed.iter().filter(|it| {
+        simulation.object(it).is_none() && (it.kind.is_job() || it.kind == Kind::Workload)
+    });
+    let deleted: BTreeSet<_> = deleted.map(|it| it.name.to_string()).collect();
+    let evicts = before
+        .running
+        .iter()
+        .filter(|(name, mark)| after.running.get(*name) != Some(mark) && !deleted.contains(*name));
+    let kept = before.policies.keys().filter(|it| after.policies.contains_key(*it));
+    for queue in kept.cloned().collect::<Vec<_>>() {
+        before.figures.extend(before.policies.remove(&queue).into_iter().flatten());
+        after.figures.extend(after.policies.remove(&queue).into_iter().flatten());
+    }
+    let subjects: BTreeSet<_> = before.figures.keys().chain(after.figures.keys()).collect();
+    let quotas = subjects.into_iter().filter_map(|subject| {
+        let [from, to] = [&before, &after].map(|it| it.figures.get(subject).cloned());
+        let (kind, name, resource, flavor, field) = subject.clone();
+        (from != to).then_some(Edit { kind: kind.into(), name, field, flavor, resource, from, to })
+    });
+    Ok(Plan {
+        at: seconds(simulation.now()),
+        quotas: quotas.collect(),
+        starts: after
+            .running
+            .keys()
+            .filter(|it| !before.running.contains_key(*it))
+            .cloned()
+            .collect(),
+        evicts: evicts.map(|(name, _)| name.clone()).collect(),
+        strands: after.hopeless.difference(&before.hopeless).cloned().collect(),
+        deactivates: after.inactive.difference(&before.inactive).cloned().collect(),
+        teams,
+    })
+}
+
+fn refuse_what_cannot_be_applied(scenario: &Scenario) -> Result<(), Error> {
+    if scenario.change.is_empty() && scenario.changed_configuration.is_none() {
+        return Err(Error::Unanswerable("the change has no object that quotum reads".into()));
+    }
+    let present: BTreeMap<_, _> = scenario.manifests.iter().map(|it| (key_of(it), it)).collect();
+    for new in scenario.change.iter().filter(|it| it.delete_at.is_none()) {
+        let Some((Some(key), old)) = present.get_key_value(&key_of(new)) else { continue };
+        if let Some(refusal) = refused_edits(old, new).first() {
+            return Err(Error::Unanswerable(format!(
+                "a cluster would refuse the change to {key}: {refusal}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The whole log without the change, and with it from the moment on.
+fn compare(scenario: &Scenario, when: When) -> Result<Vec<Comparison>, Error> {
+    let figures = |mut simulation: Simulation| {
+        simulation.run(None, |_, _| {})?;
+        let summary = simulation.summary();
+        let queues = summary.queues.into_iter().map(|it| (Some(it.name), it.figures));
+        Ok::<BTreeMap<_, _>, Error>(queues.chain([(None, summary.total)]).collect())
+    };
+    let before =
+        figures(Simulation::new(Scenario { change: Vec::new(), ..scenario.clone() }, when.start))?;
+    let configuration = scenario.changed_configuration.clone().or(scenario.configuration.clone());
+    let mut changed = Simulation::new(Scenario { configuration, ..scenario.clone() }, when.start);
+    changed.schedule_change(changed.moment(when.until));
+    let after = figures(changed)?;
+    let queues: BTreeSet<_> = before.keys().chain(after.keys()).flatten().cloned().collect();
+    let rows = queues.into_iter().map(Some).chain([None]).map(|name| {
+        let [before, after] =
+            [&before, &after].map(|it| it.get(&name).cloned().unwrap_or_else(Figures::default));
+        Comparison { name: name.unwrap_or("(all)".into()), before, after }
+    });
+    Ok(rows.collect())
+}

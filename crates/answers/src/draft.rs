@@ -33,8 +33,8 @@ pub fn draft_queues(trace: &Trace) -> String {
         for (at, amount) in amounts.into_iter().enumerate().filter(|(_, it)| *it > 0) {
             changes[at]
                 .extend([(row.submit_ms, amount), (row.submit_ms + row.duration_ms, -amount)]);
-            largest[at] = largest[at]
-                .max(amount.saturating_add((at > 0).then_some(demand.pods.into()).unwrap_or(0)));
+            largest[at] =
+                largest[at].max(amount.saturating_add(if at > 0 { demand.pods.into() } else { 0 }));
         }
     }
     let covered: Vec<_> =

@@ -42,7 +42,7 @@ pub fn strip(value: &mut Value) {
             for (key, field) in fields {
                 match (&**key, field) {
                     ("annotations", Value::Object(all)) => {
-                        all.retain(|key, _| KEPT_ANNOTATIONS.iter().any(|it| key.contains(it)))
+                        all.retain(|key, _| KEPT_ANNOTATIONS.iter().any(|it| key.contains(it)));
                     }
                     ("labels" | "matchLabels" | "nodeLabels" | "nodeSelector" | "data", _) => {}
                     (_, field) => strip(field),

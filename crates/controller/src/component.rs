@@ -50,7 +50,7 @@ impl Deference {
             None => !due,
         };
         if !has_become {
-            std::future::pending().await
+            std::future::pending::<()>().await;
         }
     }
 }

@@ -246,7 +246,7 @@ impl Candidate {
             sleep_until(tenure.expires).await;
             self.vacate().await;
         }
-        std::future::pending().await
+        std::future::pending::<()>().await;
     }
 
     async fn vacate(&mut self) {

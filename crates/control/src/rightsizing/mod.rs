@@ -105,7 +105,7 @@ impl Part for Rightsizer {
                 self.set_stored(&key.name, Some(it), desk);
             }
             Object::LocalQueue(it) => {
-                self.set_busy(&key.name, it.status.pending_workloads > 0, desk)
+                self.set_busy(&key.name, it.status.pending_workloads > 0, desk);
             }
             _ => {
                 let Some(quota) = Quota::of(object) else { return false };

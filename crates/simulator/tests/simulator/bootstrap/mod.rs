@@ -31,7 +31,7 @@ fn managed() -> Doc {
     component("Managed")
 }
 
-fn with_option(name: &str, value: &str) -> Doc {
+pub fn with_option(name: &str, value: &str) -> Doc {
     managed().annotated(&format!("quotum.dev/{name}"), value)
 }
 
@@ -48,7 +48,7 @@ fn namespace(name: &str, labels: Value) -> Doc {
 }
 
 /// The managed namespace `ml`.
-fn ml() -> Doc {
+pub fn ml() -> Doc {
     namespace("ml", json!({MANAGED: "true"}))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use quotum_api::Kind;
 use serde_json::Value;
 
@@ -57,13 +57,22 @@ fn size(workload: &Value) -> (i64, i64) {
     (number(&set["count"]), gpus_of(&set["template"]))
 }
 
+/// The bootstrap's queue, to which nothing is submitted.
+pub fn is_default(queue: &Value) -> bool {
+    name(queue) == "default"
+}
+
+fn queues(server: &Server) -> impl Iterator<Item = &Value> {
+    server.all(Kind::ClusterQueue).filter(|it| !is_default(it))
+}
+
 fn nominal_of(queue: &str) -> String {
     format!("nominal in {queue}")
 }
 
 fn limits(server: &Server) -> Amounts {
     let mut limits = Amounts::new();
-    for queue in server.all(Kind::ClusterQueue) {
+    for queue in queues(server) {
         let quota = &queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0];
         limits.insert(
             name(queue).into(),
@@ -110,7 +119,7 @@ impl Auditor {
         }
         // A watch may still show one queue's old quota beside another's new one.
         let nominal = |queue: &Value| self.highest[&nominal_of(name(queue))];
-        let cohort = server.all(Kind::ClusterQueue).map(nominal).sum();
+        let cohort = queues(server).map(nominal).sum();
         self.highest.insert(COHORT.into(), cohort);
         for (name, used) in usage(server, features) {
             let limit = self.highest.get(&name).copied().unwrap_or(0);
@@ -134,7 +143,7 @@ impl Auditor {
         for quota in server.all(Kind::ResourceQuota) {
             let [hard, used] = [&quota["spec"]["hard"], &quota["status"]["used"]]
                 .map(|it| number(&it["requests.cpu"]));
-            ensure!(hard <= HOARD && hard >= 2, "the quota is {hard}, with {used} used");
+            ensure!((2..=HOARD).contains(&hard), "the quota is {hard}, with {used} used");
         }
         Ok(())
     }
@@ -161,13 +170,16 @@ pub fn check_calm(server: &Server, features: &Features) -> Result<()> {
     }
     check_jobs(server)?;
     check_nothing_that_fits_waits(server, features)?;
-    for queue in server.all(Kind::ClusterQueue) {
+    for queue in queues(server) {
         let shown = number(&queue["status"]["flavorsReservation"][0]["resources"][0]["total"]);
         let used = usage(server, features).get(name(queue)).copied().unwrap_or(0);
         ensure!(shown == used, "{} shows {shown}, and uses {used}", name(queue));
     }
     if features.fleet {
         check_fleet(server, features)?;
+    }
+    if features.bootstrap {
+        check_defaults(server)?;
     }
     for quota in server.all(Kind::ResourceQuota) {
         ensure!(number(&quota["spec"]["hard"]["requests.cpu"]) <= 20, "the hoard is never cut");
@@ -251,6 +263,23 @@ fn check_fleet(server: &Server, features: &Features) -> Result<()> {
         let is_bound = slots(server).flatten().any(|it| it["uid"] == node["metadata"]["uid"]);
         let gpus = number(&node["status"]["allocatable"][GPU]);
         ensure!(gpus == i64::from(is_bound) * GPUS_PER_NODE, "{} shows {gpus} GPUs", name(node));
+    }
+    Ok(())
+}
+
+fn check_defaults(server: &Server) -> Result<()> {
+    let queue = server.all(Kind::ClusterQueue).find(|it| is_default(it)).context("no queue")?;
+    let quota =
+        number(&queue["spec"]["resourceGroups"][1]["flavors"][0]["resources"][0]["nominalQuota"]);
+    let ready = server.all(Kind::Node).filter(|it| is(it, "Ready"));
+    let gpus: i64 = ready.map(|it| number(&it["status"]["allocatable"][GPU])).sum();
+    ensure!(quota == gpus, "the default quota is {quota}, for {gpus} GPUs");
+    for component in server.all(Kind::KueueComponent) {
+        ensure!(
+            is(component, "Ready") && is(component, "DefaultsFollowed"),
+            "{}",
+            component["status"]
+        );
     }
     Ok(())
 }

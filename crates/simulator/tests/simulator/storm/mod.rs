@@ -77,14 +77,14 @@ impl Storm {
                 0..50 => {
                     _ = replica.read(server, |kind| {
                         if slow == Some((at, kind)) { 0 } else { rng.usize(..8) }
-                    })
+                    });
                 }
                 50..90 => {
                     _ = replica.act(
                         server,
                         rng.usize(1..5),
                         server.now - SignedDuration::from_secs(1),
-                    )
+                    );
                 }
                 90..140 => _ = replica.fly(server, rng, faults),
                 140..155 => replica.take_answers(),
@@ -101,7 +101,7 @@ impl Storm {
                             Kind::SgpuRack,
                             Kind::ClusterQueue,
                         ])
-                        .map(|it| (at, it))
+                        .map(|it| (at, it));
                 }
                 189 => replica.replay(rng),
                 190..192 => replica.relist(server, rng),

@@ -36,11 +36,12 @@ pub enum Role {
     Fleet,
     Gate,
     Rightsizing,
+    Bootstrap,
 }
 
 enum Brain {
     Admission(Box<Control>),
-    Part(Driver),
+    Part(Box<Driver>),
 }
 
 enum News {
@@ -80,9 +81,10 @@ impl Replica {
         let now = server.now;
         let brain = match role {
             Role::Admission => Brain::Admission(Box::new(Control::new(configuration.clone(), now))),
-            Role::Fleet => Brain::Part(Driver::fleet(false, now)),
-            Role::Gate => Brain::Part(Driver::gpu_quota(configuration, true, now)),
-            Role::Rightsizing => Brain::Part(Driver::rightsizing(configuration, now)),
+            Role::Fleet => Brain::Part(Box::new(Driver::fleet(false, now))),
+            Role::Gate => Brain::Part(Box::new(Driver::gpu_quota(configuration, true, now))),
+            Role::Bootstrap => Brain::Part(Box::new(Driver::bootstrap(configuration, now))),
+            Role::Rightsizing => Brain::Part(Box::new(Driver::rightsizing(configuration, now))),
         };
         let (watches, flights, answers, writes) = Default::default();
         Self {
@@ -100,7 +102,7 @@ impl Replica {
     fn writer(&mut self) -> &mut dyn Writes {
         match &mut self.brain {
             Brain::Admission(it) => &mut **it,
-            Brain::Part(it) => it,
+            Brain::Part(it) => &mut **it,
         }
     }
 

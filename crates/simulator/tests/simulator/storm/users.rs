@@ -6,12 +6,13 @@ use quotum_api::{Kind, Object, accept, jobs};
 use quotum_control::Change;
 use serde_json::{Value, json};
 
+use super::audit::is_default;
 use super::replica::Role;
 use super::server::{Server, key_of};
 use crate::cluster::*;
 use crate::floor::{HOST, levels};
 use crate::gpu_quota::{pod as fractional_pod, tflops};
-use crate::{fleet, rightsizing};
+use crate::{bootstrap, fleet, rightsizing};
 
 pub const TFLOPS_PER_GPU: i64 = 10;
 pub const GPUS_PER_NODE: i64 = 2;
@@ -29,6 +30,7 @@ pub struct Features {
     pub gpu_quota: bool,
     pub rightsizing: bool,
     pub fair_sharing: bool,
+    pub bootstrap: bool,
 }
 
 pub struct Users {
@@ -47,6 +49,7 @@ impl Users {
             gpu_quota: one_in(4),
             rightsizing: one_in(6),
             fair_sharing: one_in(3),
+            bootstrap: one_in(6),
         };
         let base = if features.fair_sharing { fair_sharing() } else { configuration(json!({})) };
         let model = json!({"name": "Test GPU", "tflops": TFLOPS_PER_GPU, "vram": "1Gi"});
@@ -62,12 +65,13 @@ impl Users {
     }
 
     pub fn roles(&self) -> Vec<Role> {
-        let Features { fleet, gpu_quota, rightsizing, .. } = self.features;
+        let Features { fleet, gpu_quota, rightsizing, bootstrap, .. } = self.features;
         let all = [
             (true, Role::Admission),
             (fleet, Role::Fleet),
             (gpu_quota, Role::Gate),
             (rightsizing, Role::Rightsizing),
+            (bootstrap, Role::Bootstrap),
         ];
         all.into_iter().filter_map(|(is_on, role)| is_on.then_some(role)).collect()
     }
@@ -106,6 +110,9 @@ impl Users {
             let elsewhere = json!({"metadata": {"namespace": "hoard"}});
             docs.extend([quota, rightsizing::descriptor()].map(|it| it.with(elsewhere.clone())));
         }
+        if self.features.bootstrap {
+            docs.extend([bootstrap::with_option("shrink-after", "10s"), bootstrap::ml()]);
+        }
         docs.into_iter().for_each(|doc| server.create(accepted(doc)));
     }
 
@@ -115,13 +122,17 @@ impl Users {
     }
 
     fn node(&mut self) -> Option<Doc> {
-        let Features { fleet, virtual_nodes, topology, .. } = self.features;
+        let Features { fleet, virtual_nodes, topology, bootstrap, .. } = self.features;
         let name = self.name("node");
         let ready = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
         let node = fleet::node(&name, "a")
             .with(json!({"metadata": {"labels": {HOST: name}}, "status": ready}));
         let gpus = json!({"metadata": {"labels": {PRODUCT: "Test-GPU"}}, "status": {"allocatable": {GPU: GPUS_PER_NODE.to_string()}}});
-        if fleet { (!virtual_nodes).then_some(node) } else { topology.then(|| node.with(gpus)) }
+        if fleet {
+            (!virtual_nodes).then_some(node)
+        } else {
+            (topology || bootstrap).then(|| node.with(gpus))
+        }
     }
 
     fn name(&mut self, stem: &str) -> String {
@@ -141,7 +152,14 @@ impl Users {
         let spec = |doc: Doc| Change::Patch(json!({"spec": accepted(doc)["spec"]}));
         match rng.u8(..20) {
             0 => edit(&[Kind::Job, Kind::Workload, Kind::Pod], &|_, _| Change::Delete, rng),
-            1 => edit(&[Kind::ClusterQueue], &|_, rng| spec(random_queue("any", rng)), rng),
+            1 => edit(
+                &[Kind::ClusterQueue],
+                &|it, rng| match is_default(it) {
+                    true => Change::Delete,
+                    false => spec(random_queue("any", rng)),
+                },
+                rng,
+            ),
             2 => edit(
                 &[Kind::Workload],
                 &|it, _| Change::Patch(json!({"spec": {"active": it["spec"]["active"] == false}})),

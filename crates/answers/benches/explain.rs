@@ -8,6 +8,9 @@ use quotum_answers::When;
 use quotum_control::Name;
 use serde_json::{Value, json};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const QUEUES: usize = 20;
 const WORKLOADS: usize = 20_000;
 

@@ -108,9 +108,10 @@ fn a_quota_is_judged_announced_cut_and_reverted_across_a_crash() -> Result<()> {
     let line = r#"quotum_rightsizing_proposed{kind="ResourceQuota",namespace="default",name="compute",priority_class="",allocation_strategy="Constant",resource="requests.cpu"} 30"#;
     assert!(metrics(&cluster, &replica)?.contains(line));
 
-    set(&cluster, "grace-period=1h")?;
     set(&cluster, "observation-window=10s")?;
     expect(&cluster, "the cut", "quota", |it| it["status"]["hard"][CPU] == "30")?;
+    // Without the peak it would be cut again.
+    set(&cluster, "grace-period=1h")?;
     expect(&cluster, "the record of it", "rqd", |it| is_true(it, "Rightsized"))?;
     assert!(format!("{:?}", cluster.apply(&pod("large", 40))).contains("exceeded quota"));
 

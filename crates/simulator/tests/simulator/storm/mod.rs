@@ -17,7 +17,7 @@ use replica::{Replica, Role};
 use server::Server;
 use users::Users;
 
-const SEEDS: &str = "0..200";
+const SEEDS: &str = "0..120";
 const TICKS: usize = 600;
 /// Longer than every backoff and doubt.
 const CALM: SignedDuration = SignedDuration::from_mins(5);

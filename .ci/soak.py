@@ -60,7 +60,7 @@ def start_replicas(cluster: Cluster) -> None:
     file = cluster.dir / "configuration.json"
     file.write_text(json.dumps(configuration))
     for name in VICTIMS[2:]:
-        cluster.spawn(name, QUOTUM, "run", "--namespace=default", "--config", file)
+        cluster.spawn(name, QUOTUM, "run", "--namespace=kube-system", "--config", file)
 
 
 def restart(cluster: Cluster, name: str) -> None:

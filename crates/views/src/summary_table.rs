@@ -44,6 +44,9 @@ impl fmt::Display for Summary {
             }
         }
 
+        if finished + unfinished == 0 {
+            writeln!(f, "No job was submitted. To replay a job log, add --trace FILE.")?;
+        }
         if !self.never_started.is_empty() {
             writeln!(f, "\n{} never started:", counted(finished + unfinished - started, "job"))?;
         }

@@ -14,6 +14,9 @@ use quotum_api::{GoDuration, Kind, Object};
 use quotum_control::{Change, Driver, Key, Name, Outcome, Writes};
 use serde_json::{Map, Value, json};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const QUOTAS: usize = 1000;
 const HOURS: i64 = 90 * 24;
 const RESOURCES: [&str; 4] =

@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 
 pub(crate) const MAX_SLICES: usize = 128;
 const SLICES_AFTER_MERGING: usize = 64;
-const MAX_LEVELS: usize = 33;
+/// A merged slice with more amounts than this sorts them into bins.
+const EXACT_LEVELS: usize = 8;
+const BINS: u64 = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {
@@ -73,9 +75,9 @@ impl Slice {
         let mut levels: Vec<_> = self.levels().chain(next.levels()).filter(|it| it.1 > 0).collect();
         levels.sort_unstable_by(|a, b| b.cmp(a));
         join(&mut levels, |amount| amount);
-        if levels.len() > MAX_LEVELS {
+        if levels.len() > EXACT_LEVELS {
             // Bins of a power of two nest, so merging again adds no further error.
-            let width = (peak.unsigned_abs() / (MAX_LEVELS as u64 - 1) + 1).next_power_of_two();
+            let width = (peak.unsigned_abs() / BINS + 1).next_power_of_two();
             join(&mut levels, |amount| amount >> width.ilog2());
         }
         (self.end, self.peak, self.spread) =
@@ -126,17 +128,16 @@ impl Series {
     pub fn figures(&self, from: i64) -> Option<Figures> {
         let slices = || self.slices.iter().filter_map(|it| Some((it, it.share_after(from)?)));
         let peak = slices().map(|(it, _)| it.peak).max()?;
-        let mut levels = BTreeMap::<i64, f64>::new();
+        let mut levels = Vec::with_capacity(self.slices.len());
         let (mut observed, mut area) = (0.0, 0.0);
         for (slice, share) in slices() {
-            for (amount, length) in slice.levels() {
-                *levels.entry(amount).or_default() += length as f64 * share;
-            }
+            levels.extend(slice.levels().map(|(amount, length)| (amount, length as f64 * share)));
             observed += slice.observed() as f64 * share;
             area += slice.observed() as f64 * share * slice.mean();
         }
         // The margin keeps rounding from deciding a tie.
         let mut left = observed / 20.0 + 0.025;
+        levels.sort_unstable_by_key(|(amount, _)| *amount);
         let p95 = levels.into_iter().rev().find(|(_, length)| {
             left -= length;
             left < 0.0

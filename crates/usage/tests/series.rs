@@ -84,7 +84,7 @@ fn with_many_changes_inside_the_window_only_the_p95_is_rounded_and_only_up() {
         assert_eq!((figures.peak, figures.observed), (naive.peak(0), observed), "seed {seed}");
         assert!(is_close(figures.mean, naive.area(0) / observed), "seed {seed}");
         let p95 = naive.exceeded_for(0, observed / 20.0);
-        assert!((p95..=p95 + figures.peak / 16).contains(&figures.p95), "seed {seed}");
+        assert!((p95..=p95 + figures.peak / 8).contains(&figures.p95), "seed {seed}");
     }
 }
 
@@ -100,6 +100,6 @@ fn the_start_of_the_window_is_blurred_by_a_thirtieth_at_most() {
         let area = figures.mean * figures.observed;
         assert!((naive.area(late)..=naive.area(early)).contains(&area), "seed {seed}");
         let [least, most] = [late, early].map(|it| naive.exceeded_for(it, figures.observed / 20.0));
-        assert!((least..=most + figures.peak / 16).contains(&figures.p95), "seed {seed}");
+        assert!((least..=most + figures.peak / 8).contains(&figures.p95), "seed {seed}");
     }
 }

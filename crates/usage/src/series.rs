@@ -166,7 +166,8 @@ impl Series {
             let least = later.first_key_value().filter(|_| length > enough).map_or(0, |it| *it.0);
             if let Some(spread) = &mut slice.spread {
                 join(&mut spread.levels, |amount| amount.max(least));
-                spread.levels.shrink_to_fit();
+                // An allocator may answer `shrink_to_fit` with the same block.
+                spread.levels = spread.levels.to_vec();
             }
             for (amount, more) in slice.levels().filter(|(amount, _)| *amount > least) {
                 *later.entry(amount).or_default() += more;

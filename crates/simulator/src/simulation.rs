@@ -1,31 +1,31 @@
 //! The event loop.
 
+mod arrivals;
 mod bootstrap;
 mod usage;
 mod what_if;
+mod writes;
 
 use std::collections::{BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
+use quotum_api::Kind;
 use quotum_api::config::Configuration;
-use quotum_api::{Kind, Object};
-use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Write, Writes};
+use quotum_control::{Control, Driver, Key, Writes};
 use quotum_engine::{Decision, QueueId};
 use quotum_input::{Manifest, Scenario};
 use quotum_views::Summary;
 use serde_json::Value;
 
-use crate::api_server;
 use crate::clock::{Clock, Millis, millis};
 use crate::dump;
-use crate::gpu_pods;
 use crate::meter::Meter;
-use crate::owners::{Owners, Pace, Stage};
+use crate::owners::{Owners, Stage};
 use crate::parts;
 use crate::rows::Rows;
 use crate::scheduler::{Job, Scheduler};
-use crate::script::{self, Action, Cue};
+use crate::script::{self, Cue};
 use crate::store::Store;
 use crate::summary::{Leftovers, summarise};
 pub use usage::{UsageAnswer, UsageQuestion};
@@ -36,8 +36,6 @@ pub use what_if::{Forecast, GpuLevel, GpuLevels, Standing};
 const UNSCHEDULED: SignedDuration = SignedDuration::from_hours(10_000_000);
 /// 2026-01-01T00:00:00Z.
 const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
-/// Far more than any object needs between two decisions.
-const MAX_WRITES_PER_OBJECT: usize = 100;
 /// Enough to time out and come back twice.
 const ALARMS_PER_JOB: usize = 4;
 const INPUTS_PER_PROGRESS: usize = 4096;
@@ -239,105 +237,6 @@ impl Simulation {
         self.settle()
     }
 
-    fn arrive(&mut self, at: Millis) -> Result<(), Error> {
-        self.advance(at);
-        let (_, rows, mut stage) = self.backstage();
-        rows.finish_due(&mut stage);
-        self.flush()?;
-        let (mut awaits_queues, mut nodes_changed) = (self.has_component, false);
-        while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
-            // The bootstrap makes its queues before any job looks for one.
-            if action.is_submission(key.kind) && std::mem::take(&mut awaits_queues) {
-                self.flush()?;
-            }
-            self.offers_changed |= matches!(
-                key.kind,
-                Kind::ClusterQueue
-                    | Kind::ResourceFlavor
-                    | Kind::Topology
-                    | Kind::ResourceQuota
-                    | Kind::GpuResourceQuota
-            );
-            nodes_changed |= key.kind == Kind::Node;
-            match action {
-                Action::Apply(document, pace) => self.apply(key, document, pace)?,
-                Action::Delete => {
-                    let (owners, _, mut stage) = self.backstage();
-                    owners.delete(&key, &mut stage);
-                    self.flush()?;
-                }
-            }
-        }
-        if !std::mem::replace(&mut self.has_begun, true) {
-            self.observe_changes()?;
-            self.control.lead();
-        }
-        self.flush()?;
-        if std::mem::take(&mut self.offers_changed) {
-            self.rows.reshape(&mut self.control);
-        }
-        if nodes_changed {
-            let (_, rows, mut stage) = self.backstage();
-            rows.mend(&mut stage);
-        }
-        self.rows.submit_due(&mut self.control, self.clock);
-        Ok(())
-    }
-
-    fn apply(&mut self, key: Key, document: Value, pace: Pace) -> Result<(), Error> {
-        let namespace = Name::global(&key.name.namespace).key(Kind::Namespace);
-        if key.kind.is_namespaced() && self.store.get(&namespace).is_none() {
-            let mut implied = api_server::namespace(&key.name.namespace);
-            api_server::fill_defaults(Kind::Namespace, &mut implied);
-            self.apply(namespace, implied, Pace::default())?;
-        }
-        if self.refuses_new(&key, &document) {
-            return Ok(());
-        }
-        let (owners, _, stage) = self.backstage();
-        owners.adopt(&key, &document, pace, &stage);
-        let earlier = self.applied.insert(key.clone(), document.to_string());
-        match earlier.filter(|_| self.store.contains(&key)) {
-            Some(earlier) => {
-                let earlier = serde_json::from_str(&earlier).unwrap_or_default();
-                let patch = api_server::patch_between(key.kind, &earlier, &document);
-                let mut object = self.store.get(&key).cloned().unwrap_or_default();
-                json_patch::merge(&mut object, &patch);
-                api_server::undo_cuts(key.kind, &mut object, &document);
-                object["metadata"]["resourceVersion"] =
-                    document["metadata"]["resourceVersion"].clone();
-                api_server::mutate(&key, &mut object, false, &self.control);
-                let names_no_queue = self.queue_name_refusal(&key, &object).is_some();
-                let (old, control) = (self.store.get(&key), &mut self.control);
-                if names_no_queue
-                    || (gpu_pods::has_quota(&key, control)
-                        && gpu_pods::admit(&key, old, &mut object, control).is_err())
-                {
-                    return Ok(());
-                }
-                let patch =
-                    api_server::difference(self.store.get(&key).unwrap_or(&Value::Null), &object);
-                self.store.write(&key, Change::Patch(patch), self.clock);
-            }
-            None => {
-                let mut object = document;
-                api_server::mutate(&key, &mut object, true, &self.control);
-                let (owners, _, mut stage) = self.backstage();
-                match key.kind {
-                    Kind::Pod => owners.pods.gpu_pods.create(key.clone(), object, &mut stage),
-                    _ => stage.store.create(key.clone(), object, stage.clock),
-                }
-            }
-        }
-        // One that was being deleted may be gone at once.
-        if script::is_seen_by_webhooks(key.kind, self.owners.pods.have_gpu_quota)
-            && self.store.contains(&key)
-        {
-            self.control.observe(decode(&key, &self.store.copy(&key))?);
-        }
-        Ok(())
-    }
-
     /// Victims that take no time to stop are gone before the next cycle.
     fn settle(&mut self) -> Result<(), Error> {
         self.flush()?;
@@ -393,103 +292,8 @@ impl Simulation {
         self.flush()
     }
 
-    /// Carries out writes, and what they lead to, until there are no more.
-    fn flush(&mut self) -> Result<(), Error> {
-        let mut writes = 0;
-        loop {
-            self.observe_changes()?;
-            let (owners, _, mut stage) = self.backstage();
-            if owners.fire(&mut stage) {
-                continue;
-            }
-            let Some(write) = self.next_from_any(|it| it.next_write()) else { return Ok(()) };
-            writes += 1;
-            self.write(write, writes)?;
-        }
-    }
-
-    fn report(&mut self) -> Result<(), Error> {
-        let mut writes = 0;
-        while let Some(write) = self.next_from_any(|it| it.next_report(Timestamp::MAX)) {
-            writes += 1;
-            self.write(write, writes)?;
-            self.flush()?;
-        }
-        while self
-            .control
-            .next_warning()
-            .or_else(|| self.parts.iter_mut().find_map(Writes::next_warning))
-            .is_some()
-        {}
-        Ok(())
-    }
-
-    /// With the position of the part that it is from. Parts go first, since they make the Nodes
-    /// that control decides on.
-    fn next_from_any(
-        &mut self,
-        next: impl Fn(&mut dyn Writes) -> Option<Write>,
-    ) -> Option<(Option<usize>, Write)> {
-        let of_part =
-            self.parts.iter_mut().enumerate().find_map(|(at, part)| Some((Some(at), next(part)?)));
-        of_part.or_else(|| Some((None, next(&mut self.control)?)))
-    }
-
-    fn write(&mut self, (part, write): (Option<usize>, Write), so_far: usize) -> Result<(), Error> {
-        if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.len()) {
-            return Err(Error::Unsettled(write.target));
-        }
-        self.offers_changed |= part.is_some() && write.target.kind == Kind::ClusterQueue;
-        let (owners, _, mut stage) = self.backstage();
-        match write.change {
-            Change::Delete if write.target.kind.is_job() => {
-                owners.delete(&write.target, &mut stage);
-            }
-            change => stage.store.write(&write.target, change, stage.clock),
-        }
-        let author: &mut dyn Writes = match part {
-            Some(at) => &mut self.parts[at],
-            None => &mut self.control,
-        };
-        author.settle(&write.target, write.ticket, &Outcome::Superseded);
-        Ok(())
-    }
-
-    /// Control sees a whole batch before any owner reacts, since a Job looks up its Workload.
-    fn observe_changes(&mut self) -> Result<(), Error> {
-        while !self.store.changes.is_empty() {
-            self.objects_changed = true;
-            let batch = std::mem::take(&mut self.store.changes);
-            for key in &batch {
-                let Some(object) = self.store.decode(key) else {
-                    self.parts.iter_mut().for_each(|part| part.forget(key));
-                    self.control.forget(key);
-                    continue;
-                };
-                let object = object.map_err(|error| Error::Undecodable(key.clone(), error))?;
-                self.parts.iter_mut().for_each(|part| part.observe(&object, None));
-                if self.concerns_control(key) {
-                    self.control.observe(object);
-                }
-            }
-            if let Some(ledger) = &mut self.meter.ledger {
-                for key in &batch {
-                    let object = self.store.decode(key).and_then(Result::ok);
-                    ledger.observe(key, object.as_ref(), &mut self.control, self.clock);
-                }
-            }
-            let (owners, _, mut stage) = self.backstage();
-            batch.iter().for_each(|key| owners.react(key, &mut stage));
-        }
-        Ok(())
-    }
-
     fn backstage(&mut self) -> (&mut Owners, &mut Rows, Stage<'_>) {
         let Self { owners, rows, store, control, meter, scheduler, clock, .. } = self;
         (owners, rows, Stage { store, control, meter, scheduler, clock: *clock })
     }
-}
-
-fn decode(key: &Key, object: &Value) -> Result<Object, Error> {
-    Object::decode(key.kind, object).map_err(|error| Error::Undecodable(key.clone(), error))
 }

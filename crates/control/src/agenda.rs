@@ -71,6 +71,11 @@ impl Agenda {
         self.reports.push(key, now);
     }
 
+    /// Lets every report wait afresh.
+    pub fn postpone_reports(&mut self, now: Timestamp) {
+        self.reports.order.iter_mut().for_each(|(marked, _)| *marked = now);
+    }
+
     pub fn set_alarm(&mut self, key: Key, at: Timestamp) {
         self.alarms.insert((at, key));
     }

@@ -274,6 +274,8 @@ impl Control {
     /// like free quota, so this must not come earlier.
     pub fn lead(&mut self) {
         self.is_leading = true;
+        // The first decisions are about to outdate them.
+        self.agenda.postpone_reports(self.now);
         self.review_ceilings();
         self.restore_claims();
         self.sample_consumption();

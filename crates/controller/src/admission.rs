@@ -18,8 +18,9 @@ use crate::api_server::ApiServer;
 use crate::health::Health;
 use crate::lease::Tenure;
 use crate::metrics::{Metrics, Role, Scrape};
+use crate::nap::Nap;
 use crate::watch::{News, Watches};
-use crate::writer::{STATUS_DELAY, Writer};
+use crate::writer::Writer;
 
 /// How long the engine may run before what it has decided is sent.
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
@@ -74,7 +75,7 @@ impl Admission {
         }
     }
 
-    pub async fn run(mut self, mut stopping: oneshot::Receiver<()>) -> Result<Stopped> {
+    pub async fn run(mut self, nap: &Nap, mut stopping: oneshot::Receiver<()>) -> Result<Stopped> {
         let alarm = sleep_until(Instant::now());
         tokio::pin!(alarm);
         loop {
@@ -83,6 +84,7 @@ impl Admission {
             tenure.into_iter().for_each(|tenure| self.act(tenure));
             let wake_at = tenure.and_then(|_| self.writer.wake_at(&self.control));
             wake_at.into_iter().for_each(|at| alarm.as_mut().reset(at));
+            nap.fit(self.writer.expected_wait());
             tokio::select! {
                 biased;
                 _ = &mut stopping => return Ok(self.drain().await),
@@ -187,7 +189,7 @@ impl Admission {
             }
             self.decisions.clear();
         }
-        self.writer.send(&mut self.control, Timestamp::now() - STATUS_DELAY, tenure);
+        self.writer.send(&mut self.control, tenure);
     }
 
     fn scrape(&mut self, reply: Scrape) {

@@ -8,10 +8,12 @@ mod admission;
 mod api_server;
 mod component;
 mod events;
+mod follower;
 mod health;
 mod lease;
 mod managed_fields;
 mod metrics;
+mod nap;
 mod parts;
 mod remote;
 mod settings;
@@ -36,6 +38,7 @@ pub use api_server::ApiServer;
 use component::Deference;
 use health::Health;
 use lease::Lease;
+use nap::Nap;
 pub use remote::Remote;
 pub use settings::listen;
 pub use watch::{News, Watches};
@@ -170,10 +173,11 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let (stop_admission, admission_stopping) = oneshot::channel();
     let (tenure, admission_health) = (kueue_lease.tenure(), health.clone());
     let admission = troubles.of(spawn_blocking(move || {
-        runtime()?.block_on(async {
+        let nap = Nap::default();
+        nap.runtime()?.block_on(async {
             let api = ApiServer::new(connection)?;
             Admission::new(api, configuration, tenure, admission_health, scrapes, questions)
-                .run(admission_stopping)
+                .run(&nap, admission_stopping)
                 .await
         })
     }));

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::api_server::ApiServer;
 use crate::lease::Tenure;
 use crate::watch::{News, Watches};
-use crate::writer::{STATUS_DELAY, Writer};
+use crate::writer::Writer;
 
 type Tenures = watch::Receiver<Option<Tenure>>;
 
@@ -106,7 +106,7 @@ async fn lead(
         driver.advance(Timestamp::now());
         let is_ready = watches.follow_in_turn(driver.kinds());
         if is_ready {
-            writer.send(&mut driver, Timestamp::now() - STATUS_DELAY, tenure);
+            writer.send(&mut driver, tenure);
         }
         let wake_at = writer.wake_at(&driver).filter(|_| is_ready);
         tokio::select! {

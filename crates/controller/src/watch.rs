@@ -1,22 +1,17 @@
 //! Following every object of the kinds that control needs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use foldhash::HashSet;
-use http::StatusCode;
-use http_body_util::BodyExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quotum_api::{Kind, Object};
 use quotum_control::Name;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
-use tracing::{debug, info, warn};
+use tracing::{info, warn};
 
-use crate::api_server::{ApiServer, Call, Failure, collection, selector};
+use crate::api_server::{ApiServer, Failure, collection, selector};
+use crate::follower::follow;
 
 /// These are listed first, so that each Job and Workload is worked out once.
 const SETTINGS: [Kind; 13] = [
@@ -40,12 +35,6 @@ const MACHINES: [Kind; 2] = [Kind::Node, Kind::Pod];
 const ESSENTIAL: [Kind; 4] =
     [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Workload];
 
-const PAGE_SIZE: usize = 500;
-const PAGE_PATIENCE: Duration = Duration::from_secs(90);
-/// The server ends a watch after this long. One that goes on much longer is a dead connection.
-const WATCH_SECONDS: u64 = 300;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(3);
 const UNREAD_LIMIT: usize = 256;
 
 pub enum News {
@@ -134,8 +123,7 @@ impl Watches {
                 Some(fields) => format!("{}?fieldSelector={fields}", collection(kind, "")),
                 None => format!("{}?fieldSelector={}", collection(kind, namespace), selector(kind)),
             };
-            let follower = Follower { api, kind, path, news, version: None, pause: FIRST_RETRY };
-            self.tasks.spawn(follower.run());
+            self.tasks.spawn(follow(api, kind, path, news));
             self.awaited.insert(kind);
         }
     }
@@ -186,178 +174,5 @@ impl Watches {
             self.follow(&[&self.job_kinds[..], &[Kind::Workload]].concat());
         }
         news
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Metadata {
-    name: String,
-    namespace: String,
-    resource_version: String,
-    r#continue: String,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Metadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
-/// All that is read of a deleted object, a bookmark or an error.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Stub {
-    metadata: Metadata,
-    code: u16,
-    message: String,
-}
-
-struct Follower {
-    api: ApiServer,
-    kind: Kind,
-    /// With the start of a query.
-    path: String,
-    news: mpsc::Sender<News>,
-    /// Where a watch can resume. Without it, the kind has to be listed.
-    version: Option<String>,
-    pause: Duration,
-}
-
-impl Follower {
-    async fn run(mut self) {
-        let mut complaint = String::new();
-        loop {
-            let result = match self.version.clone() {
-                None => self.list().await,
-                Some(version) => {
-                    let patience = Duration::from_secs(WATCH_SECONDS + 30);
-                    timeout(patience, self.watch(&version)).await.unwrap_or(Ok(()))
-                }
-            };
-            let Err(failure) = result else { continue };
-            let pause = failure.retry_after().unwrap_or_default().max(self.pause);
-            self.pause = LAST_RETRY.min(self.pause * 2);
-            match failure.status() {
-                Some(StatusCode::GONE) => {
-                    debug!(kind = %self.kind, "the watch has expired");
-                    self.version = None;
-                }
-                Some(StatusCode::NOT_FOUND) => {
-                    self.version = None;
-                    self.tell(News::NotInstalled(self.kind)).await;
-                }
-                Some(StatusCode::TOO_MANY_REQUESTS) => {}
-                // The store has been restored to a time before the version that we know.
-                Some(StatusCode::GATEWAY_TIMEOUT) if self.version.take().is_some() => {}
-                _ if failure.to_string() == complaint && pause == LAST_RETRY => {}
-                _ => {
-                    complaint = failure.to_string();
-                    warn!(kind = %self.kind, "cannot watch: {complaint}");
-                    if failure.is_forbidden() {
-                        self.tell(News::Forbidden(failure)).await;
-                    }
-                }
-            }
-            sleep(pause).await;
-        }
-    }
-
-    /// The list is a consistent one: a cached one could miss an admission.
-    async fn list(&mut self) -> Result<(), Failure> {
-        let (mut names, mut token) = (HashSet::default(), String::new());
-        loop {
-            let path = format!("{}&limit={PAGE_SIZE}&continue={token}", self.path);
-            let body = self.api.bytes(Call::get(path), PAGE_PATIENCE).await?;
-            let page: Page = self.parse(body.as_ref())?;
-            for item in page.items.unwrap_or_default() {
-                let (object, flaw) = self.decode(item)?;
-                names.insert(Name::of(object.metadata()));
-                self.tell(News::Changed(object, flaw)).await;
-            }
-            token = page.metadata.r#continue;
-            if token.is_empty() {
-                self.version = Some(page.metadata.resource_version);
-                self.tell(News::Listed(self.kind, names)).await;
-                return Ok(());
-            }
-        }
-    }
-
-    async fn watch(&mut self, version: &str) -> Result<(), Failure> {
-        let path = format!(
-            "{}&watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={version}",
-            self.path
-        );
-        let mut body = self.api.open(Call::get(path)).await?;
-        let mut unread = Vec::new();
-        while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|error| self.api.unanswered(error))?;
-            let Some(data) = frame.data_ref() else { continue };
-            for piece in data.split_inclusive(|byte| *byte == b'\n') {
-                unread.extend_from_slice(piece);
-                if piece.ends_with(b"\n") {
-                    self.take_event(&unread).await?;
-                    unread.clear();
-                }
-            }
-        }
-        // A server that ends every watch at once must not be asked in a tight loop.
-        sleep(FIRST_RETRY).await;
-        Ok(())
-    }
-
-    async fn take_event(&mut self, line: &[u8]) -> Result<(), Failure> {
-        // Whatever goes wrong with an event, only a list can make up for it.
-        self.version = None;
-        let Event { r#type, object } = self.parse(line)?;
-        let version = if matches!(r#type, "ADDED" | "MODIFIED") {
-            let (object, flaw) = self.decode(object)?;
-            let version = object.metadata().resource_version.clone();
-            self.tell(News::Changed(object, flaw)).await;
-            version
-        } else {
-            let Stub { metadata, code, message } = self.parse(object.get().as_bytes())?;
-            if r#type == "ERROR" {
-                let status = StatusCode::from_u16(code).unwrap_or(StatusCode::GONE);
-                return Err(Failure::Refused { status, message, retry_after: None });
-            }
-            if r#type == "DELETED" {
-                let name = Name::new(&metadata.namespace, &metadata.name);
-                self.tell(News::Deleted(self.kind, name)).await;
-            }
-            Some(metadata.resource_version)
-        };
-        (self.version, self.pause) = (version, FIRST_RETRY);
-        Ok(())
-    }
-
-    fn decode(&self, json: &RawValue) -> Result<(Object, Option<String>), Failure> {
-        let (object, flaw) = match Object::from_json(self.kind, json.get()) {
-            Ok(object) => (object, None),
-            Err(error) => {
-                Object::salvage(self.kind, json.get()).ok_or_else(|| self.api.unanswered(error))?
-            }
-        };
-        if let Some(flaw) = &flaw {
-            warn!(kind = %self.kind, name = %Name::of(object.metadata()), "cannot decode {flaw}");
-        }
-        Ok((object, flaw))
-    }
-
-    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a [u8]) -> Result<T, Failure> {
-        serde_json::from_slice(json).map_err(|error| self.api.unanswered(error))
-    }
-
-    async fn tell(&self, news: News) {
-        _ = self.news.send(news).await;
     }
 }

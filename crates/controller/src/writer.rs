@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use http::{Method, StatusCode};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use quotum_control::{Change, Key, Notice, Outcome, Ticket, Write, Writes};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +18,9 @@ use crate::lease::Tenure;
 use crate::managed_fields;
 
 /// A status waits this long, so that one write covers many changes.
-pub const STATUS_DELAY: SignedDuration = SignedDuration::from_secs(1);
+const STATUS_DELAY: Duration = Duration::from_secs(1);
+/// A slow server is spared more of them: a status waits ten round trips longer, up to this in all.
+const LONGEST_STATUS_DELAY: Duration = Duration::from_millis(1800);
 /// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
 const STATUS_OWNER: &str = "kueue-admission";
 const METADATA_ONLY: &str =
@@ -49,13 +51,20 @@ enum Errand {
     Event(Notice),
 }
 
-/// The object's version afterwards, or why there is none.
-pub struct Answer(Lane, Errand, Result<String, Failure>);
+pub struct Answer {
+    lane: Lane,
+    errand: Errand,
+    /// The object's version afterwards, or why there is none.
+    result: Result<String, Failure>,
+    round_trip: Duration,
+}
 
 pub struct Writer {
     api: ApiServer,
     under_way: JoinSet<Answer>,
     taken: [usize; 3],
+    /// Of the last write that succeeded.
+    round_trip: Duration,
     /// The server asked for a pause.
     paused_until: Option<Instant>,
     /// No write that went unanswered can land after this.
@@ -71,6 +80,7 @@ impl Writer {
             api,
             under_way: JoinSet::new(),
             taken: [0; 3],
+            round_trip: Duration::ZERO,
             paused_until: None,
             in_doubt_until: Instant::now(),
             complaints: HashMap::default(),
@@ -78,8 +88,9 @@ impl Writer {
         }
     }
 
-    /// Fills every free place. Statuses are sent once they have been wanted since `ripe`.
-    pub fn send(&mut self, control: &mut dyn Writes, ripe: Timestamp, tenure: Tenure) {
+    /// Fills every free place.
+    pub fn send(&mut self, control: &mut dyn Writes, tenure: Tenure) {
+        let ripe = Timestamp::now() - self.status_delay();
         self.paused_until.take_if(|until| *until <= Instant::now());
         while self.has_place(Lane::Decisions)
             && let Some(write) = control.next_write()
@@ -108,12 +119,22 @@ impl Writer {
     /// When there may be more to send, if nothing happens before.
     pub fn wake_at(&self, control: &dyn Writes) -> Option<Instant> {
         let status = control.oldest_report().filter(|_| self.has_place(Lane::Statuses));
-        let due = status.map(|since| since + STATUS_DELAY).into_iter().chain(control.wake_at());
+        let due =
+            status.map(|since| since + self.status_delay()).into_iter().chain(control.wake_at());
         let wait =
             due.min().map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
         let resumes_at =
             self.paused_until.or(self.events.resume_at).filter(|at| *at > Instant::now());
         wait.map(|it: Duration| Instant::now() + it).into_iter().chain(resumes_at).min()
+    }
+
+    /// How long an answer should take. Zero if none is awaited.
+    pub fn expected_wait(&self) -> Duration {
+        if self.under_way.is_empty() { Duration::ZERO } else { self.round_trip }
+    }
+
+    fn status_delay(&self) -> Duration {
+        LONGEST_STATUS_DELAY.min(STATUS_DELAY + 10 * self.round_trip)
     }
 
     /// Whether nothing that was sent can still take effect.
@@ -135,7 +156,7 @@ impl Writer {
 
     fn spawn(&mut self, lane: Lane, errand: Errand, call: Call, tenure: Tenure) {
         self.taken[lane as usize] += 1;
-        let api = self.api.clone();
+        let (api, sent) = (self.api.clone(), Instant::now());
         self.under_way.spawn(async move {
             let result = match (deliver(&api, call, tenure).await, &errand) {
                 (Err(failure), Errand::Write { target, .. })
@@ -145,7 +166,7 @@ impl Writer {
                 }
                 (result, _) => result,
             };
-            Answer(lane, errand, result)
+            Answer { lane, errand, result, round_trip: sent.elapsed() }
         });
     }
 
@@ -155,8 +176,12 @@ impl Writer {
         Some(answer.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
     }
 
-    pub fn settle(&mut self, Answer(lane, errand, result): Answer, control: &mut dyn Writes) {
+    pub fn settle(&mut self, answer: Answer, control: &mut dyn Writes) {
+        let Answer { lane, errand, result, round_trip } = answer;
         self.taken[lane as usize] -= 1;
+        if result.is_ok() {
+            self.round_trip = round_trip;
+        }
         if let Some(pause) = result.as_ref().err().and_then(Failure::retry_after) {
             self.paused_until = Some(Instant::now() + pause.min(PATIENCE));
         }
@@ -260,7 +285,8 @@ async fn deliver(api: &ApiServer, mut call: Call, tenure: Tenure) -> Result<Stri
         return Err(api.unanswered(anyhow::anyhow!("the Lease ran out before the write was sent")));
     }
     let patience = PATIENCE.min(tenure.expires - Instant::now());
-    call.path.push_str(&format!("timeout={}ms", patience.as_millis().max(1)));
+    // Looking for unknown fields makes the server parse an apply twice, for warnings that nobody reads.
+    call.path += &format!("fieldValidation=Ignore&timeout={}ms", patience.as_millis().max(1));
     let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, patience).await?;
     Ok(object.metadata.unwrap_or_default().resource_version)
 }

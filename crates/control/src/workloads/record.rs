@@ -88,7 +88,8 @@ pub(crate) struct SpecDigest {
     pub unsupported: Option<&'static str>,
     /// Its job leaves the running to MultiKueue.
     pub is_remote: bool,
-    pub pod_sets: Vec<PodSetDigest>,
+    /// A `Vec` would keep the allocation that the templates were decoded into.
+    pub pod_sets: Box<[PodSetDigest]>,
     pub owner: Owner,
     pub owner_references: Box<[OwnerReference]>,
     pub has_controller: bool,

@@ -1,0 +1,32 @@
+//! Waking less often while the API server is slow.
+//!
+//! A thread that wakes for one event finds its caches cold, which costs more than the event. While
+//! writes are under way it therefore sleeps a part of their round trip, and then takes in all that
+//! has come. With none under way, an event wakes it at once.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime};
+
+const LONGEST: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Default)]
+pub struct Nap {
+    microseconds: Arc<AtomicU64>,
+}
+
+impl Nap {
+    /// A runtime that takes this nap whenever it runs out of work.
+    pub fn runtime(&self) -> io::Result<Runtime> {
+        let microseconds = self.microseconds.clone();
+        let sleep = move || std::thread::sleep(Duration::from_micros(microseconds.load(Relaxed)));
+        Builder::new_current_thread().enable_all().on_thread_park(sleep).build()
+    }
+
+    pub fn fit(&self, expected_wait: Duration) {
+        self.microseconds.store(LONGEST.min(expected_wait / 2).as_micros() as u64, Relaxed);
+    }
+}

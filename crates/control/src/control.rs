@@ -278,6 +278,7 @@ impl Control {
         self.agenda.postpone_reports(self.now);
         self.review_ceilings();
         self.restore_claims();
+        self.restore_truces();
         self.sample_consumption();
     }
 

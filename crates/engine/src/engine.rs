@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -12,8 +13,8 @@ use crate::queue::{Claim, Exposure, Queue, Tree, Turn};
 use crate::room::Room;
 use crate::workload::Workloads;
 use crate::{
-    AccountId, Admission, CohortSpec, Flavor, FlavorId, Policy, QueueId, QueueSpec, ResourceId,
-    State, Workload, WorkloadId,
+    AccountId, Admission, CohortSpec, Flavor, FlavorId, Placement, Policy, QueueId, QueueSpec,
+    ResourceId, State, Workload, WorkloadId,
 };
 
 /// All inputs say how things are, not what happened, so repeating one changes nothing.
@@ -27,6 +28,8 @@ pub struct Engine {
     pub(crate) flavor_users: Vec<Vec<QueueId>>,
     /// Waiting workloads that had the quota when they were last tried, and found no nodes.
     pub(crate) unplaced: BTreeMap<WorkloadId, Admission>,
+    /// Sites that holders are moving from.
+    pub(crate) former_sites: BTreeMap<WorkloadId, Arc<[Placement]>>,
     /// By account. A cohort's entry stays empty.
     pub(crate) queues: Vec<Queue>,
     /// By account. Only a root's entry is used.
@@ -54,6 +57,7 @@ impl Engine {
             flavors: Vec::new(),
             flavor_users: Vec::new(),
             unplaced: BTreeMap::new(),
+            former_sites: BTreeMap::new(),
             queues: Vec::new(),
             trees: Vec::new(),
             due: Vec::new(),
@@ -222,6 +226,7 @@ impl Engine {
         let Some(workload) = self.workloads.get(id) else { return };
         let queue = workload.queue();
         self.end_episode(queue);
+        self.set_former_sites(id, None);
         self.exit(id);
         if let Some(hold) = self.workloads.remove(id).hold() {
             self.wake_around(&hold.admission.placements);
@@ -247,6 +252,19 @@ impl Engine {
         if let Some(tree) = self.tree_of(id) {
             tree.history.note_eviction(preemptor, victim);
         }
+    }
+
+    /// After a restart: this workload was waiting because it would repeat a loop of evictions.
+    pub fn restore_truce(&mut self, id: WorkloadId) {
+        let ledger = &self.room.ledger;
+        let queue = self.workloads.get(id).and_then(Workload::queue);
+        let Some(root) = queue.and_then(|it| ledger.root(it)) else { return };
+        let (mut accounts, mut holders) = (vec![root], Vec::new());
+        while let Some(account) = accounts.pop() {
+            accounts.extend(ledger.children(account));
+            holders.extend(self.queues[account.index()].holders.iter().map(Exposure::id));
+        }
+        self.trees[root.index()].history.restore_truce(id, holders);
     }
 
     pub(crate) fn enter(&mut self, id: WorkloadId, is_new: bool) {

@@ -20,8 +20,8 @@ type Edge = (WorkloadId, WorkloadId);
 #[derive(Clone)]
 struct Truce {
     preemptor: WorkloadId,
-    spared: WorkloadId,
-    /// Sorted. Everyone whom evictions linked to the preemptor, and the spared workload.
+    spared: Vec<WorkloadId>,
+    /// Sorted. Everyone whom evictions linked to the preemptor, and the spared.
     parties: Vec<WorkloadId>,
 }
 
@@ -42,10 +42,11 @@ impl History {
         }
         let mut spared = self.reachable(vec![preemptor], |(by, victim)| [(victim, by)]);
         spared.retain(|id| *id != preemptor);
-        let truces = self.truces.iter().map(|it| (it.preemptor, it.spared));
-        let direct =
-            self.evictions.iter().copied().chain(truces).filter(|(by, _)| *by == preemptor);
-        spared.extend(direct.map(|(_, victim)| victim).chain(self.anchored.iter().copied()));
+        let evicted = self.evictions.iter().filter(|(by, _)| *by == preemptor);
+        spared.extend(evicted.map(|(_, victim)| victim).chain(&self.anchored));
+        spared.extend(
+            self.truces.iter().filter(|it| it.preemptor == preemptor).flat_map(|it| &it.spared),
+        );
         spared.sort_unstable();
         spared.dedup();
         spared
@@ -81,12 +82,20 @@ impl History {
             return;
         }
         for spared in self.spared_by(preemptor) {
-            let is_known = |it: &Truce| (it.preemptor, it.spared) == (preemptor, spared);
+            let is_known = |it: &Truce| it.preemptor == preemptor && it.spared.contains(&spared);
             if workloads.hold(spared).is_some() && !self.truces.iter().any(is_known) {
                 let parties = self.reachable(vec![preemptor, spared], either_way);
-                self.truces.push(Truce { preemptor, spared, parties });
+                self.truces.push(Truce { preemptor, spared: vec![spared], parties });
             }
         }
+    }
+
+    /// Its parties are no longer known, so it covers every holder and ends when any of them does.
+    pub fn restore_truce(&mut self, preemptor: WorkloadId, holders: Vec<WorkloadId>) {
+        let mut parties = [&holders[..], &[preemptor]].concat();
+        parties.sort_unstable();
+        self.truces.push(Truce { preemptor, spared: holders, parties });
+        self.note_insistence(preemptor);
     }
 
     /// Ends the episode, except around victims that are still stopping: a ring that turns slowly

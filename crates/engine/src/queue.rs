@@ -75,6 +75,8 @@ pub(crate) struct Tree {
     pub cycle_due: bool,
     /// Room may have appeared, so parked workloads get another try after the next cycle.
     pub wake_due: bool,
+    /// A workload has taken nodes, or room under a ceiling, since the tree was last at rest.
+    pub has_new_grounds: bool,
     /// Fingerprints of the heads after each cycle since the last that achieved anything.
     pub idle_states: Vec<u64>,
     /// Workloads that were outrun on one flavor and parked after trying only later ones, with

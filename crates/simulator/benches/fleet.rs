@@ -2,6 +2,8 @@
 
 #![expect(clippy::print_stdout, reason = "the figures are the output")]
 
+mod peak;
+
 use std::error::Error;
 use std::process::Command;
 use std::time::Instant;
@@ -41,12 +43,6 @@ spec: {{rackGroups: [{{id: a, count: {RACKS}, profileRef: {{name: builtin-gb300-
     }
 }
 
-fn peak_mebibytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024)
-}
-
 /// From text to a settled cluster, with every status written.
 fn measure(case: &str) -> Result<(), Box<dyn Error>> {
     let manifests = manifests(case);
@@ -54,7 +50,7 @@ fn measure(case: &str) -> Result<(), Box<dyn Error>> {
     let loaded = quotum_input::load_text(&[("fleet", &manifests)], &[]);
     let mut simulation = Simulation::new(loaded.scenario, None);
     simulation.run(None, |_, _| {})?;
-    let (elapsed, peak) = (started.elapsed(), peak_mebibytes());
+    let (elapsed, peak) = (started.elapsed(), peak::mebibytes());
 
     let lab = quotum_control::Name::global("lab").key(quotum_api::Kind::SgpuInventory);
     let status = &simulation.object(&lab).ok_or("there is no inventory")?["status"];
@@ -64,8 +60,7 @@ fn measure(case: &str) -> Result<(), Box<dyn Error>> {
             .as_array()
             .is_some_and(|all| all.iter().all(|it| it["status"] == "True"))
     );
-    let peak = peak.map_or("unknown".into(), |it| format!("{it} MiB"));
-    println!("{SLOTS} slots, {case}: {elapsed:.2?}, peak {peak}");
+    println!("{SLOTS} slots, {case}: {elapsed:.2?}, peak {peak} MiB");
     Ok(())
 }
 

@@ -4,6 +4,8 @@
 
 #![allow(clippy::print_stdout)]
 
+mod peak;
+
 use std::error::Error;
 use std::process::Command;
 use std::time::Instant;
@@ -82,12 +84,6 @@ fn quota(mut used: impl FnMut() -> u32) -> Value {
     json!({"spec": {"hard": each(&mut || 200_000)}, "status": {"used": each(&mut used)}})
 }
 
-fn peak_mebibytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024)
-}
-
 fn measure(case: &str, changes_an_hour: i64) -> Fallible {
     let (mut configuration, start) =
         (Configuration::default(), Timestamp::constant(1_767_225_600, 0));
@@ -109,18 +105,17 @@ fn measure(case: &str, changes_an_hour: i64) -> Fallible {
         }
         bench.settle()?;
     }
-    let (elapsed, peak) = (began.elapsed(), peak_mebibytes());
+    let (elapsed, peak) = (began.elapsed(), peak::mebibytes());
     let gauges = bench.driver.gauges();
     let judged =
         gauges.iter().filter(|it| it.name == "quotum_rightsizing_out_of_policy" && it.value == 1.0);
     assert_eq!(judged.count(), QUOTAS);
     let rate = bench.writes as f64 / QUOTAS as f64 / HOURS as f64;
     println!(
-        "{case}: {rate:.3} writes per quota an hour, histories of up to {} bytes, peak {}, {elapsed:.0?}",
-        bench.largest_history,
-        peak.map_or("unknown".into(), |it| format!("{it} MiB")),
+        "{case}: {rate:.3} writes per quota an hour, histories of up to {} bytes, peak {} MiB, {elapsed:.0?}",
+        bench.largest_history, peak,
     );
-    assert!(peak.is_none_or(|it| it < 100) && (changes_an_hour > 0 || rate <= 2.0));
+    assert!(peak < 100 && (changes_an_hour > 0 || rate <= 2.0));
     Ok(())
 }
 

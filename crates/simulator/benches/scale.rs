@@ -2,6 +2,8 @@
 
 #![expect(clippy::print_stdout, reason = "the figures are the output")]
 
+mod peak;
+
 use std::fmt::Write;
 use std::time::Instant;
 
@@ -57,12 +59,6 @@ fn trace(jobs: usize) -> Result<String, std::fmt::Error> {
     Ok(csv)
 }
 
-fn peak_memory() -> Option<String> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(format!("{} MiB", line.trim_end_matches("kB").trim().parse::<u64>().ok()? / 1024))
-}
-
 /// The median time from text to summary.
 fn measure(jobs: usize) -> Result<f64, Box<dyn std::error::Error>> {
     let (manifests, trace) = (manifests(), trace(jobs)?);
@@ -79,8 +75,8 @@ fn measure(jobs: usize) -> Result<f64, Box<dyn std::error::Error>> {
     let (elapsed, total) = &runs[REPEATS / 2];
     assert_eq!(total.finished, jobs as u64);
     println!(
-        "{jobs} jobs: {elapsed:.2?}, peak {}, {} evictions, mean wait {:.0} s, utilisation {:.0}%",
-        peak_memory().unwrap_or("unknown".into()),
+        "{jobs} jobs: {elapsed:.2?}, peak {} MiB, {} evictions, mean wait {:.0} s, utilisation {:.0}%",
+        peak::mebibytes(),
         total.evictions,
         total.mean_wait_seconds,
         100.0 * total.utilisation.unwrap_or(0.0),

@@ -1,26 +1,40 @@
 //! Moving the pods of a Workload's lost nodes, or giving up on the gang.
 
+use std::sync::Arc;
+
 use quotum_api::Kind;
-use quotum_engine::Site;
+use quotum_engine::{Placement, Site};
 
 use super::write_placement;
 use crate::workloads::{Eviction, WorkloadRecord};
 use crate::write::Step;
 use crate::{Control, Name};
 
+/// Decided, and not yet seen in the status. Both ends are charged until it is.
+pub(crate) struct Move {
+    /// The lost sites alone.
+    pub from: Arc<[Placement]>,
+    pub to: Arc<[Placement]>,
+    hosts: String,
+}
+
 impl Control {
     pub(super) fn mend(&mut self, name: &Name) -> Option<()> {
         let record = self.workloads.get(name).filter(|it| !it.is_evicted() && !it.is_doomed())?;
-        let (id, admission) = (record.id?, &self.standing(name)?.hold()?.admission);
-        let is_placed = !admission.placements.is_empty();
-        record.reservation().filter(|_| is_placed && record.mended.is_none())?;
+        let (id, placed) = (record.id?, self.standing(name)?.hold()?.admission.placements.clone());
+        record.reservation().filter(|_| !placed.is_empty() && record.mended.is_none())?;
         let shape = self.shape_of(name)?;
         let lost = Some(self.lost_sites(id, &shape)).filter(|it| !it.is_empty())?;
+        let only_lost = |mut placement: Placement| {
+            placement.sites.retain(|(site, _)| lost.binary_search(site).is_ok());
+            placement
+        };
+        let from = placed.iter().cloned().map(only_lost).collect();
         let mended = self.engine.mended(id, &shape, &lost);
         let hosts = lost.iter().flat_map(Site::values).collect::<Vec<_>>().join(",");
         let record = self.workloads.get_mut(name)?;
         match mended {
-            Some(placements) => record.mended = Some(Box::new((placements, hosts))),
+            Some(to) => record.mended = Some(Box::new(Move { from, to, hosts })),
             None => record.eviction = Some(Box::new(Eviction::for_lost_nodes(&hosts))),
         }
         self.sync_workload(name);
@@ -33,14 +47,14 @@ impl Control {
             return None;
         }
         let mut transition = self.transition(name, record);
-        let Some((placements, hosts)) = record.mended.as_deref() else {
+        let Some(Move { to, hosts, .. }) = record.mended.as_deref() else {
             // Kueue lists a node here before it replaces it.
             transition.status.unhealthy_nodes.clear();
             return transition.patch();
         };
         let assignments = &mut transition.status.admission.as_mut()?.pod_set_assignments;
         for (index, assignment) in assignments.iter_mut().enumerate() {
-            assignment.topology_assignment = write_placement(placements, index);
+            assignment.topology_assignment = write_placement(to, index);
         }
         transition
             .announce("ReplacedNodes", format!("Moved the pods of unhealthy node(s): {hosts}"));

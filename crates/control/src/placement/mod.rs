@@ -16,6 +16,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub(crate) use assignment::{closeness, read_placement, write_placement};
+pub(crate) use mend::Move;
 use nodes::NodeRecord;
 use pods::PodRecord;
 

@@ -1,16 +1,17 @@
-//! Evictions that have been decided. What is written on a victim names its preemptor, whose claim
-//! therefore outlasts a restart.
+//! Evictions that have been decided. What is written on a victim names its preemptor, and what is
+//! written on a waiting Workload names its truce, so both outlast a restart.
 
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED};
+use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED, QUOTA_RESERVED};
 use quotum_engine::{Ground, WorkloadId};
 
 use super::{Transition, WorkloadRecord};
 use crate::{Control, Name, Notice};
 
 const OPENING: &str = "Preempted to accommodate a workload (UID: ";
+pub(super) const TRUCE: &str = "Preempting would repeat a loop of evictions";
 const QUICK_RELEASE: SignedDuration = SignedDuration::from_secs(5);
 const UNKNOWN: &str = "UNKNOWN";
 
@@ -110,6 +111,17 @@ impl Control {
         if *until <= self.now || self.standing(name).is_none_or(|it| it.hold().is_none()) {
             self.quick_victims.remove(name);
             self.engine.pause(self.quick_victims.values().map(|(queue, _)| *queue));
+        }
+    }
+
+    pub(crate) fn restore_truces(&mut self) {
+        for record in self.workloads.values() {
+            let reserved = record.status.condition(QUOTA_RESERVED);
+            if let Some(id) =
+                record.id.filter(|_| reserved.is_some_and(|it| it.message.ends_with(TRUCE)))
+            {
+                self.engine.restore_truce(id);
+            }
         }
     }
 

@@ -4,6 +4,7 @@ use quotum_engine::{Cause, Obstacle, Pair, Shortage, WorkloadId};
 
 use super::WorkloadRecord;
 use super::bar::Bar;
+use super::eviction::TRUCE;
 use crate::{Control, Name, to_quantity};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,9 +79,7 @@ impl Control {
             }
             Cause::NeverFits => (Reason::NeverFits, short),
             Cause::NoRoom => (Reason::NoRoom, short),
-            Cause::Truce => {
-                (Reason::NoRoom, format!("{short}. Preempting would repeat a loop of evictions"))
-            }
+            Cause::Truce => (Reason::NoRoom, format!("{short}. {TRUCE}")),
             Cause::Preempting { victims } => (
                 Reason::Preempting,
                 format!("{short}. Pending the preemption of {victims} workload(s)"),

@@ -13,13 +13,14 @@ use quotum_api::kueue::{
     Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec,
     WorkloadStatus,
 };
-use quotum_engine::{Placement, QueueId, Shape, WorkloadId};
+use quotum_engine::{QueueId, Shape, WorkloadId};
 
 use super::bar::Bar;
 use super::eviction::Eviction;
 use crate::conditions::is_true;
 use crate::jobs::Request;
 use crate::meta::{Meta, annotation, created, label};
+use crate::placement::Move;
 use crate::pods::{Needs, NeedsCache, Steering};
 use crate::{Key, Name, tally};
 
@@ -178,8 +179,7 @@ pub(crate) struct WorkloadRecord {
     /// Decided, and not yet seen in the status.
     pub(super) reserving: bool,
     pub eviction: Option<Box<Eviction>>,
-    /// New placements that are charged and not yet seen in the status, and the hosts they replace.
-    pub mended: Option<Box<(Arc<[Placement]>, String)>>,
+    pub mended: Option<Box<Move>>,
     pub new_priority: Option<i32>,
     /// The store refused its reservation, so it stays out of line until then.
     pub(super) refused_until: Option<Timestamp>,

@@ -146,7 +146,10 @@ impl Control {
         let queued_at = Second(queue_time(record, by_eviction).as_second());
         let workload = quotum_engine::Workload { priority: record.spec.priority, queued_at, state };
         match record.id {
-            Some(id) => self.engine.update(id, workload),
+            Some(id) => {
+                self.engine.update(id, workload);
+                self.engine.set_former_sites(id, record.mended.as_ref().map(|it| &it.from));
+            }
             None => {
                 let id = *record.id.insert(self.engine.add(workload));
                 self.workload_by_id.insert(id, name.clone());
@@ -161,8 +164,8 @@ impl Control {
         (record.reserving, record.request, record.bar) = (false, None, None);
         let is_written =
             |it: &Placement| admission.placements.iter().any(|own| own.sites == it.sites);
-        record.mended.take_if(|it| it.0.iter().all(is_written));
-        record.mended.iter().for_each(|it| admission.placements = it.0.clone());
+        record.mended.take_if(|it| it.to.iter().all(is_written));
+        record.mended.iter().for_each(|it| admission.placements = it.to.clone());
         if record.is_evicted() {
             record.eviction = None;
         }

@@ -58,6 +58,21 @@ impl Engine {
         Some(self.room.floor.mend(shape, admission, lost)?.into())
     }
 
+    /// Keeps a holder's lost sites charged while its move could still come to nothing.
+    pub fn set_former_sites(&mut self, id: WorkloadId, sites: Option<&Arc<[Placement]>>) {
+        if self.former_sites.get(&id) == sites {
+            return;
+        }
+        if let Some(old) = self.former_sites.remove(&id) {
+            old.iter().for_each(|it| self.room.floor.charge(it, -1));
+            self.wake_around(&old);
+        }
+        if let Some(new) = sites {
+            new.iter().for_each(|it| self.room.floor.charge(it, 1));
+            self.former_sites.insert(id, new.clone());
+        }
+    }
+
     /// What waiting workloads would be given if only their pods could be placed.
     pub fn unplaced(&self) -> impl Iterator<Item = &Admission> {
         self.unplaced.values().filter(|wanted| self.room.has_quota_for(wanted))

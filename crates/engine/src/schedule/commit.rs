@@ -122,6 +122,8 @@ impl<'a> Commit<'a> {
 
     fn reserve(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
         admission.sort();
+        engine.trees[self.root.index()].has_new_grounds |=
+            !admission.draws.is_empty() || !admission.placements.is_empty();
         if engine.room.within_nominal(&admission) {
             engine.trees[self.root.index()].history.note_start_within_nominal(id);
         }

@@ -97,7 +97,7 @@ impl Engine {
         if !go_on && any_turn {
             self.come_to_rest(root);
         }
-        let is_due = go_on || self.give_second_chances(root);
+        let is_due = go_on || self.give_second_chances(root) || self.wake_on_new_grounds(root);
         self.hold_claimed_nodes(root, &claimed_nodes);
         is_due
     }
@@ -124,6 +124,15 @@ impl Engine {
             self.trees[root.index()].second_chances = chances;
         }
         any
+    }
+
+    /// A workload that lacks only nodes or room under a ceiling may have no ground to evict on, until
+    /// those who pass it borrow, or use up its quota. Returns whether any was woken.
+    fn wake_on_new_grounds(&mut self, root: AccountId) -> bool {
+        let tree = &mut self.trees[root.index()];
+        let queues =
+            if std::mem::take(&mut tree.has_new_grounds) { &tree.backlog[..] } else { &[] };
+        queues.iter().filter(|id| self.queues[id.index()].line.wake()).count() > 0
     }
 
     /// With nothing reserved or evicted, only what the heads carry can make a cycle differ.

@@ -63,6 +63,21 @@ fn a_victim_in_the_same_namespace_makes_room_under_both() {
 }
 
 #[test]
+fn a_job_that_waits_for_its_namespace_preempts_once_its_queue_is_full_too() {
+    for quota in four_gpus() {
+        let jobs = [
+            job("low", "main", 3),
+            job("high", "main", 2).high().at(1),
+            job("small", "main", 1).at(2),
+        ];
+        let mut cluster =
+            Cluster::new(jobs.into_iter().chain([quota, queue("main", 5).preempting()]));
+        assert_eq!(cluster.at(1).running(), ["low"]);
+        assert_eq!(cluster.at(2).running(), ["high", "small"]);
+    }
+}
+
+#[test]
 fn room_that_is_freed_in_one_cohort_wakes_another_and_pods_count_too() {
     for quota in four_gpus() {
         let mut cluster = Cluster::new([

@@ -11,7 +11,7 @@ fn simulated(name: &str, gpus: i64) -> Doc {
 }
 
 /// A Workload with no job, whose pods have two GPUs each.
-fn workload(name: &str, pods: i64) -> Doc {
+pub fn workload(name: &str, pods: i64) -> Doc {
     let set = json!({"count": pods, "template": {"spec": pod_spec(json!({GPU: 2}))}});
     kueue("Workload", name, json!({"queueName": "q", "podSets": [set]}))
 }

@@ -53,13 +53,17 @@ impl Server {
         self.range(kind).map(|(_, (object, _))| object)
     }
 
+    /// In the order of creation. Arrival breaks ties, so a successor that saw another order could
+    /// rightly choose other victims than its predecessor.
     pub fn list(&self, kind: Kind) -> impl Iterator<Item = Event> {
+        let mut all: Vec<_> = self.range(kind).collect();
+        all.sort_by_key(|(_, (object, _))| object["metadata"]["uid"].as_str());
         let event = |(key, (_, object)): (&Key, &(Value, Rc<Object>))| Event {
             key: key.clone(),
             object: Some(object.clone()),
             at: self.now,
         };
-        self.range(kind).map(event)
+        all.into_iter().map(event)
     }
 
     fn range(&self, kind: Kind) -> impl Iterator<Item = (&Key, &(Value, Rc<Object>))> + Clone {
@@ -118,7 +122,7 @@ impl Server {
 
     fn insert(&mut self, key: &Key, mut object: Value) {
         let meta = &mut object["metadata"];
-        meta["uid"] = format!("uid-{}", self.log.len()).into();
+        meta["uid"] = format!("uid-{:06}", self.log.len()).into();
         (meta["creationTimestamp"], meta["generation"]) = (self.time().into(), 1.into());
         if key.kind.is_namespaced() {
             meta["namespace"] = (*key.name.namespace).into();

@@ -246,6 +246,6 @@ fn random_queue(name: &str, rng: &mut Rng) -> Doc {
     doc
 }
 
-fn accepted(doc: Doc) -> Value {
+pub fn accepted(doc: Doc) -> Value {
     accept(doc.0).expect("it is valid").expect("a known kind").value
 }

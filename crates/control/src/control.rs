@@ -10,7 +10,9 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use quotum_api::config::{Configuration, PreemptionStrategy, QuotaCheckStrategy};
 use quotum_api::kueue::PriorityClassKind;
 use quotum_api::{Kind, Object};
-use quotum_engine::{Decision, Engine, FairStrategy, Labels, Policy, QueueId, Second, WorkloadId};
+use quotum_engine::{
+    Decision, Engine, FairStrategy, Labels, Policy, QueueId, Second, Shape, WorkloadId,
+};
 
 use crate::agenda::Agenda;
 use crate::ceilings::Ceilings;
@@ -21,6 +23,7 @@ use crate::jobs::JobRecord;
 use crate::meta::Meta;
 use crate::placement::Placing;
 use crate::pods::{NeedsCache, ResourceList, resource_list};
+use crate::pool::Pool;
 use crate::priorities::{Class, Priorities};
 use crate::quotas::Quotas;
 use crate::tally::Tallies;
@@ -63,6 +66,7 @@ pub struct Control {
     pub(crate) quick_victims: BTreeMap<Name, (QueueId, Timestamp)>,
     pub(crate) placing: Placing,
     pub(crate) needs: NeedsCache,
+    pub(crate) shapes: Pool<Shape>,
     pub(crate) queue_tallies: Tallies<QueueId>,
     pub(crate) local_tallies: Tallies<Name>,
 }
@@ -97,6 +101,7 @@ impl Control {
             quick_victims: BTreeMap::new(),
             placing: Placing::default(),
             needs: NeedsCache::default(),
+            shapes: Pool::default(),
             queue_tallies: Tallies::default(),
             local_tallies: Tallies::default(),
         }

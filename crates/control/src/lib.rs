@@ -32,6 +32,7 @@ mod part;
 mod pending;
 mod placement;
 mod pods;
+mod pool;
 mod priorities;
 mod quotas;
 mod rightsizing;

@@ -116,8 +116,7 @@ impl Follower {
         let (mut names, mut pages, mut version) = (HashSet::default(), JoinSet::new(), None);
         pages.spawn(self.page(""));
         while let Some(body) = pages.join_next().await {
-            let body = body.map_err(|error| self.api.unanswered(error))??;
-            let json = self.text(body.as_ref())?;
+            let json = self.text(body.map_err(|error| self.api.unanswered(error))??.as_ref())?;
             let Page { metadata, items } = self.parse(&json)?;
             if metadata.r#continue.is_empty() {
                 version = Some(metadata.resource_version);

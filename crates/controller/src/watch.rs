@@ -35,7 +35,7 @@ const MACHINES: [Kind; 2] = [Kind::Node, Kind::Pod];
 const ESSENTIAL: [Kind; 4] =
     [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Workload];
 
-const UNREAD_LIMIT: usize = 256;
+const UNREAD_LIMIT: usize = 64;
 
 pub enum News {
     Changed(Object, Option<String>),

@@ -90,6 +90,10 @@ impl Shape {
         }))
     }
 
+    pub fn has_clones(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub fn lane(&self) -> u32 {
         self.0.lane
     }

@@ -8,11 +8,12 @@ mod steering;
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::NodeFilter;
+
+use crate::pool::Pool;
 
 pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, of as node_filter, requirement};
 pub(crate) use footprint::{Footprint, Scope};
@@ -39,12 +40,7 @@ impl Needs {
     }
 }
 
-/// A backlog is many copies of a few templates, so each is kept once.
-#[derive(Default)]
-pub(crate) struct NeedsCache {
-    known: HashSet<Arc<Needs>>,
-    sweep_at: usize,
-}
+pub(crate) type NeedsCache = Pool<Arc<Needs>>;
 
 impl NeedsCache {
     pub fn of(&mut self, template: &PodTemplateSpec) -> Arc<Needs> {
@@ -59,15 +55,6 @@ impl NeedsCache {
             filter: filter::of(pod),
             claims_devices: pod.resource_claims.as_ref().is_some_and(|it| !it.is_empty()),
         };
-        if let Some(known) = self.known.get(&needs) {
-            return known.clone();
-        }
-        if self.known.len() >= self.sweep_at {
-            self.known.retain(|it| Arc::strong_count(it) > 1);
-            self.sweep_at = 2 * self.known.len() + 16;
-        }
-        let needs = Arc::new(needs);
-        self.known.insert(needs.clone());
-        needs
+        self.share(Arc::new(needs))
     }
 }

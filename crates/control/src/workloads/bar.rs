@@ -141,6 +141,7 @@ impl Control {
             objection = objection.take().or(breach);
             asked
         });
-        Some((Shape::in_lane(pod_sets.collect(), lane), objection))
+        let shape = Shape::in_lane(pod_sets.collect(), lane);
+        Some((self.shapes.share(shape), objection))
     }
 }

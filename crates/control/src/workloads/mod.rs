@@ -9,7 +9,6 @@ mod lifecycle;
 mod milestones;
 mod misfit;
 mod owner;
-
 mod record;
 mod sync;
 mod timers;

@@ -1,6 +1,6 @@
 //! What is kept of a Workload.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference};
@@ -157,18 +157,22 @@ impl SpecDigest {
             flaw,
         }
     }
-}
 
-impl SpecDigest {
     pub fn is_owned_by(&self, pod: &str) -> bool {
         matches!(&self.owner, Owner::Pods { pods, .. } if pods.binary_search_by(|it| it.as_str().cmp(pod)).is_ok())
     }
 }
 
+/// Most of a backlog has no status yet, and shares an empty one.
+pub(super) fn keep_status(status: WorkloadStatus) -> Arc<WorkloadStatus> {
+    static EMPTY: LazyLock<Arc<WorkloadStatus>> = LazyLock::new(Arc::default);
+    if status == **EMPTY { EMPTY.clone() } else { Arc::new(status) }
+}
+
 pub(crate) struct WorkloadRecord {
     pub meta: Meta,
     pub spec: SpecDigest,
-    pub status: WorkloadStatus,
+    pub status: Arc<WorkloadStatus>,
     /// Absent once it has finished.
     pub id: Option<WorkloadId>,
     /// When a Job that has never been seen is taken not to exist. Watches can lag each other.
@@ -194,7 +198,7 @@ impl WorkloadRecord {
     pub fn new(
         meta: Meta,
         spec: SpecDigest,
-        status: WorkloadStatus,
+        status: Arc<WorkloadStatus>,
         job_deadline: Timestamp,
     ) -> Self {
         Self {

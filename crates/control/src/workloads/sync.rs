@@ -9,7 +9,7 @@ use quotum_engine::{Admission, Decision, Hold, Placement, Second, State};
 
 use super::bar::Bar;
 use super::eviction::Eviction;
-use super::record::SpecDigest;
+use super::record::{SpecDigest, keep_status};
 use super::{Owner, WorkloadRecord};
 use crate::key::in_namespace;
 use crate::meta::Meta;
@@ -21,7 +21,7 @@ const JOB_WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
 impl Control {
     pub(crate) fn set_workload(&mut self, name: &Name, workload: Workload, flaw: Option<String>) {
         let Workload { metadata, spec, status } = workload;
-        let meta = Meta::of(&metadata);
+        let (meta, status) = (Meta::of(&metadata), keep_status(status));
         let spec = SpecDigest::new(name, &metadata, spec, flaw, &mut self.needs, &self.job_kinds);
         self.unlink_job(name);
         if let Owner::Job { key, uid } = &spec.owner {
@@ -39,7 +39,7 @@ impl Control {
             self.workloads.insert(name.clone(), Box::new(record));
             None
         };
-        self.note_milestones(name, old_status.as_ref());
+        self.note_milestones(name, old_status.as_deref());
         let was_reserved = was_active && old_status.is_some_and(|it| it.is_true(QUOTA_RESERVED));
         let decided = self.held_admission(name).filter(|_| !was_reserved).cloned();
         self.sync_workload(name);

@@ -31,7 +31,7 @@ impl Control {
         name: &'a Name,
         record: &'a WorkloadRecord,
     ) -> Transition<'a> {
-        let (stamp, status) = (self.stamp(&record.meta), record.status.clone());
+        let (stamp, status) = (self.stamp(&record.meta), WorkloadStatus::clone(&record.status));
         Transition { name, record, stamp, status, notices: Vec::new() }
     }
 }
@@ -173,11 +173,11 @@ impl Transition<'_> {
     }
 
     pub fn patch(self) -> Option<Step> {
-        Some(Step { notices: self.notices, ..Step::status(&self.record.status, &self.status)? })
+        Some(Step { notices: self.notices, ..Step::status(&*self.record.status, &self.status)? })
     }
 
     pub fn apply(self) -> Option<Step> {
-        (self.status != self.record.status).then(|| Step {
+        (self.status != *self.record.status).then(|| Step {
             notices: self.notices,
             ..Change::ApplyStatus(Box::new(self.status)).into()
         })

@@ -28,6 +28,7 @@ mod key;
 mod kubelet;
 mod meta;
 mod namespaces;
+mod observe;
 mod part;
 mod pending;
 mod placement;

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tracing::info;
 
 pub const JSON: &str = "application/json";
+pub const PAGE_SIZE: usize = 500;
 const AGENT: &str = concat!("quotum/", env!("CARGO_PKG_VERSION"));
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
 

@@ -14,11 +14,10 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use crate::api_server::{ApiServer, Call, Failure};
+use crate::api_server::{ApiServer, Call, Failure, PAGE_SIZE};
 use crate::managed_fields;
 use crate::watch::News;
 
-const PAGE_SIZE: usize = 500;
 const PAGE_PATIENCE: Duration = Duration::from_secs(90);
 /// The server ends a watch after this long. One that goes on much longer is a dead connection.
 const WATCH_SECONDS: u64 = 300;

@@ -7,6 +7,7 @@
 mod admission;
 mod api_server;
 mod component;
+mod delivery;
 mod events;
 mod follower;
 mod health;

@@ -11,9 +11,8 @@ use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::api_server::{self, ApiServer, Call, Failure, collection, selector};
+use crate::api_server::{self, ApiServer, Call, Failure, PAGE_SIZE, collection, selector};
 
-const PAGE_SIZE: usize = 500;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Remote {

@@ -63,12 +63,10 @@ impl Ceilings {
     }
 
     pub fn note_waiter(&mut self, queue: QueueId, shape: &Shape) {
-        for set in shape.pod_sets() {
-            for (id, _) in set.draws.iter().chain(set.variants.iter().flat_map(|it| &it.draws)) {
-                let queues = &mut self.0[id.0 as usize].queues;
-                if let Err(at) = queues.binary_search(&queue) {
-                    queues.insert(at, queue);
-                }
+        for (id, _) in shape.all_draws() {
+            let queues = &mut self.0[id.0 as usize].queues;
+            if let Err(at) = queues.binary_search(&queue) {
+                queues.insert(at, queue);
             }
         }
     }

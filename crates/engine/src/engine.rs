@@ -199,6 +199,7 @@ impl Engine {
     pub fn update(&mut self, id: WorkloadId, new: Workload) {
         let Some(old) = self.workloads.get(id).filter(|old| **old != new) else { return };
         let (old_queue, was_aside) = (old.queue(), old.state == State::Aside);
+        let is_promoted = new.priority > old.priority;
         let frees_room = match (old.hold(), new.hold()) {
             (Some(was), Some(is)) => was.admission != is.admission || old.priority != new.priority,
             (Some(_), None) => true,
@@ -206,6 +207,9 @@ impl Engine {
         };
         if let Some(tree) = old_queue.filter(|old| Some(*old) != new.queue()) {
             self.tree_of(tree).into_iter().for_each(|tree| tree.history.forget(id));
+        }
+        if let Some(tree) = old_queue.filter(|_| is_promoted).and_then(|it| self.tree_of(it)) {
+            tree.history.end_truces_of(id);
         }
         if was_aside {
             self.end_episode(new.queue());
@@ -262,7 +266,7 @@ impl Engine {
         let (mut accounts, mut holders) = (vec![root], Vec::new());
         while let Some(account) = accounts.pop() {
             accounts.extend(ledger.children(account));
-            holders.extend(self.queues[account.index()].holders.iter().map(Exposure::id));
+            holders.extend(self.holders(account));
         }
         self.trees[root.index()].history.restore_truce(id, holders);
     }

@@ -20,6 +20,7 @@ type Edge = (WorkloadId, WorkloadId);
 #[derive(Clone)]
 struct Truce {
     preemptor: WorkloadId,
+    /// Sorted.
     spared: Vec<WorkloadId>,
     /// Sorted. Everyone whom evictions linked to the preemptor, and the spared.
     parties: Vec<WorkloadId>,
@@ -82,7 +83,8 @@ impl History {
             return;
         }
         for spared in self.spared_by(preemptor) {
-            let is_known = |it: &Truce| it.preemptor == preemptor && it.spared.contains(&spared);
+            let is_known =
+                |it: &Truce| it.preemptor == preemptor && it.spared.binary_search(&spared).is_ok();
             if workloads.hold(spared).is_some() && !self.truces.iter().any(is_known) {
                 let parties = self.reachable(vec![preemptor, spared], either_way);
                 self.truces.push(Truce { preemptor, spared: vec![spared], parties });
@@ -91,11 +93,16 @@ impl History {
     }
 
     /// Its parties are no longer known, so it covers every holder and ends when any of them does.
-    pub fn restore_truce(&mut self, preemptor: WorkloadId, holders: Vec<WorkloadId>) {
+    pub fn restore_truce(&mut self, preemptor: WorkloadId, mut holders: Vec<WorkloadId>) {
+        holders.sort_unstable();
         let mut parties = [&holders[..], &[preemptor]].concat();
         parties.sort_unstable();
         self.truces.push(Truce { preemptor, spared: holders, parties });
         self.note_insistence(preemptor);
+    }
+
+    pub fn end_truces_of(&mut self, preemptor: WorkloadId) {
+        self.truces.retain(|truce| truce.preemptor != preemptor);
     }
 
     /// Ends the episode, except around victims that are still stopping: a ring that turns slowly

@@ -17,6 +17,8 @@ pub(crate) struct Queue {
     pub turn: Option<Turn>,
     /// It is in its tree's `backlog`.
     pub listed: bool,
+    /// It may preempt, and has parked a workload that needs nodes or room under a ceiling.
+    pub awaits_grounds: bool,
 }
 
 /// Sorts holders in the order in which they are given up: those already leaving, then the lowest
@@ -75,8 +77,8 @@ pub(crate) struct Tree {
     pub cycle_due: bool,
     /// Room may have appeared, so parked workloads get another try after the next cycle.
     pub wake_due: bool,
-    /// A workload has taken nodes, or room under a ceiling, since the tree was last at rest.
-    pub has_new_grounds: bool,
+    /// A workload has been given quota since the tree was last at rest.
+    pub has_reserved: bool,
     /// Fingerprints of the heads after each cycle since the last that achieved anything.
     pub idle_states: Vec<u64>,
     /// Workloads that were outrun on one flavor and parked after trying only later ones, with

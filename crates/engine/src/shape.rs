@@ -102,6 +102,12 @@ impl Shape {
         &self.0.pod_sets
     }
 
+    /// Of one pod of each set, in every flavor.
+    pub(crate) fn all_draws(&self) -> impl Iterator<Item = &(CeilingId, i64)> {
+        let sets = self.pod_sets().iter();
+        sets.flat_map(|set| set.draws.iter().chain(set.variants.iter().flat_map(|it| &it.draws)))
+    }
+
     /// What it takes under each ceiling with these counts and flavors.
     pub fn draws(&self, admission: &Admission) -> Vec<Draw> {
         let mut all: Vec<Draw> = Vec::new();

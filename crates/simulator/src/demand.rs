@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use quotum_api::platform::names::NVIDIA_GPU;
 use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_control::{Control, is_gpu, to_amount, to_quantity};
@@ -9,8 +10,6 @@ use quotum_engine::{
     Closeness, Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, ResourceId, Shape,
 };
 use quotum_input::Demand;
-
-const DEFAULT_GPU: &str = "nvidia.com/gpu";
 
 /// `namespace` is empty for a row that names a ClusterQueue.
 pub fn shape(demand: &Demand, namespace: &str, queue: QueueId, control: &mut Control) -> Shape {
@@ -62,14 +61,14 @@ fn gpus_on_offer(engine: &Engine, queue: QueueId, models: Option<&str>) -> (Stri
     };
     let offers = engine.queue_spec(queue).groups.iter().filter_map(|group| {
         let mut names = group.resources.iter().map(|it| engine.resource_name(*it));
-        let fractions = names.clone().any(|it| it == TFLOPS || it == VRAM).then_some(DEFAULT_GPU);
+        let fractions = names.clone().any(|it| it == TFLOPS || it == VRAM).then_some(NVIDIA_GPU);
         let gpu = names.find(|it| is_gpu(it)).or(fractions)?;
         Some((gpu, &group.flavors))
     });
     let offer = offers.min_by_key(|(_, flavors)| !flavors.iter().any(is_wanted));
     let refused =
         offer.iter().flat_map(|(_, flavors)| flavors.iter().copied().filter(|it| !is_wanted(it)));
-    (offer.map_or(DEFAULT_GPU, |(gpu, _)| gpu).into(), refused.collect())
+    (offer.map_or(NVIDIA_GPU, |(gpu, _)| gpu).into(), refused.collect())
 }
 
 /// A level may go by the last part of its label, as `rack` for `example.com/rack`.

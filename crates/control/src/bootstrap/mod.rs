@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::config::Configuration;
+use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
 use quotum_api::platform::KueueComponent;
 use quotum_api::platform::names::{ADMIN_BINDING, COMPONENT, OPERATOR_CONFIG, VIEWER_ROLE};
 use quotum_api::{Kind, Object};
@@ -45,7 +45,6 @@ const KINDS: [Kind; 16] = [
     Kind::ClusterQueue,
     Kind::LocalQueue,
 ];
-const DEFAULT_HOME: &str = "kueue-system";
 
 struct Bootstrap {
     home: String,
@@ -73,7 +72,7 @@ struct Bootstrap {
 impl Driver {
     pub fn bootstrap(configuration: &Configuration, now: Timestamp) -> Self {
         let part = Bootstrap {
-            home: configuration.namespace.as_deref().unwrap_or(DEFAULT_HOME).into(),
+            home: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             is_needed: false,
             component: None,
             settings: Settings::default(),

@@ -28,6 +28,12 @@ pub(crate) struct QueueRecord {
     pub inactivity: Option<Inactivity>,
 }
 
+impl QueueRecord {
+    pub fn has_unseen_edit(&self) -> bool {
+        self.status.conditions.iter().all(|it| it.observed_generation != self.meta.generation)
+    }
+}
+
 pub(crate) struct LocalQueueRecord {
     pub meta: Meta,
     pub spec: LocalQueueSpec,

@@ -114,7 +114,11 @@ impl Control {
         }
     }
 
+    /// An edit of a quota ends a truce, and the last leader may not have seen one.
     pub(crate) fn restore_truces(&mut self) {
+        if self.quotas.queues.values().any(|it| it.has_unseen_edit()) {
+            return;
+        }
         for record in self.workloads.values() {
             let reserved = record.status.condition(QUOTA_RESERVED);
             if let Some(id) =

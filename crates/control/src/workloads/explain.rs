@@ -72,6 +72,8 @@ impl Control {
         }
         let shortages: Vec<_> = wait.shortages.iter().map(|it| self.shortage(it)).collect();
         let short = shortages.join("; ");
+        let after_short =
+            |it: &str| if short.is_empty() { it.into() } else { format!("{short}. {it}") };
         let (reason, message) = match wait.cause {
             Cause::QueueInactive => {
                 let queue = self.engine.account_name(self.engine.workload(id)?.queue()?);
@@ -79,10 +81,10 @@ impl Control {
             }
             Cause::NeverFits => (Reason::NeverFits, short),
             Cause::NoRoom => (Reason::NoRoom, short),
-            Cause::Truce => (Reason::NoRoom, format!("{short}. {TRUCE}")),
+            Cause::Truce => (Reason::NoRoom, after_short(TRUCE)),
             Cause::Preempting { victims } => (
                 Reason::Preempting,
-                format!("{short}. Pending the preemption of {victims} workload(s)"),
+                after_short(&format!("Pending the preemption of {victims} workload(s)")),
             ),
             Cause::Behind { .. } | Cause::Outrun if self.unready > 0 => (
                 Reason::InLine,

@@ -152,7 +152,7 @@ impl Control {
         let record = self.workloads.get(name)?;
         let is_waiting =
             !record.reserving && record.reservation().is_none() && !record.is_finished();
-        if !is_waiting || !(record.was_tried || record.bar.is_some() || self.unready > 0) {
+        if !is_waiting || !(record.has_news() || self.unready > 0) {
             return None;
         }
         let explanation = self.explain(name)?;

@@ -247,6 +247,11 @@ impl WorkloadRecord {
         !matches!(self.spec.owner, Owner::Pods { .. })
     }
 
+    /// Whether there may be something to say about why it waits.
+    pub fn has_news(&self) -> bool {
+        self.was_tried || self.bar.is_some()
+    }
+
     pub fn is_admitted(&self) -> bool {
         self.reservation().is_some() && self.status.is_true(ADMITTED)
     }

@@ -122,8 +122,7 @@ impl<'a> Commit<'a> {
 
     fn reserve(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
         admission.sort();
-        engine.trees[self.root.index()].has_new_grounds |=
-            !admission.draws.is_empty() || !admission.placements.is_empty();
+        engine.trees[self.root.index()].has_reserved = true;
         if engine.room.within_nominal(&admission) {
             engine.trees[self.root.index()].history.note_start_within_nominal(id);
         }
@@ -214,6 +213,12 @@ impl<'a> Commit<'a> {
             if turn.outrun && skipped_flavors {
                 second_chances.entry(place.id).or_insert(true);
             }
+            let policy = queue.spec.preemption;
+            queue.awaits_grounds |= [policy.within_queue, policy.within_cohort]
+                != [Victims::Nobody; 2]
+                && (assignment.unplaced.is_some()
+                    || assignment.gang.is_some()
+                    || shape.all_draws().next().is_some());
             if alone {
                 queue.line.of(&shape).park_alone(place, &shape);
             } else if let Some(need) = need {

@@ -130,9 +130,13 @@ impl Engine {
     /// those who pass it borrow, or use up its quota. Returns whether any was woken.
     fn wake_on_new_grounds(&mut self, root: AccountId) -> bool {
         let tree = &mut self.trees[root.index()];
-        let queues =
-            if std::mem::take(&mut tree.has_new_grounds) { &tree.backlog[..] } else { &[] };
-        queues.iter().filter(|id| self.queues[id.index()].line.wake()).count() > 0
+        let queues = if std::mem::take(&mut tree.has_reserved) { &tree.backlog[..] } else { &[] };
+        let mut any = false;
+        for id in queues {
+            let queue = &mut self.queues[id.index()];
+            any |= std::mem::take(&mut queue.awaits_grounds) && queue.line.wake();
+        }
+        any
     }
 
     /// With nothing reserved or evicted, only what the heads carry can make a cycle differ.

@@ -68,10 +68,13 @@ fn a_job_that_waits_for_its_namespace_preempts_once_its_queue_is_full_too() {
         let jobs = [
             job("low", "main", 3),
             job("high", "main", 2).high().at(1),
-            job("small", "main", 1).at(2),
+            elsewhere(job("small", "main", 1)).at(2),
         ];
-        let mut cluster =
-            Cluster::new(jobs.into_iter().chain([quota, queue("main", 5).preempting()]));
+        let mut cluster = Cluster::new(jobs.into_iter().chain([
+            quota,
+            queue("main", 5).preempting(),
+            elsewhere(kueue("LocalQueue", "main", json!({"clusterQueue": "main"}))),
+        ]));
         assert_eq!(cluster.at(1).running(), ["low"]);
         assert_eq!(cluster.at(2).running(), ["high", "small"]);
     }

@@ -23,6 +23,11 @@ use crate::cluster::{kueue, object, queue};
 use crate::floor::{self, HOST};
 use crate::lost_nodes;
 
+/// For long runs. Unoptimised, it is slower than the system's.
+#[cfg(not(debug_assertions))]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SEEDS: &str = "0..120";
 const TICKS: usize = 600;
 /// Longer than every backoff and doubt.

@@ -1,0 +1,138 @@
+//! One write as a request to the API server, and what its answer means to control.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use quotum_control::{Change, Key, Outcome};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::api_server::{ApiServer, Call, Failure, collection};
+use crate::lease::Tenure;
+use crate::managed_fields;
+
+/// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
+const STATUS_OWNER: &str = "kueue-admission";
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
+    let objects = collection(*kind, &name.namespace);
+    let path = |rest: &str| format!("{objects}/{}{rest}", name.name);
+    let patch = |rest, content_type, mut body: Value| {
+        body["metadata"]["resourceVersion"] = version.into();
+        Call { content_type, ..Call::with_body(Method::PATCH, path(rest), &body) }
+    };
+    let operate = |rest, mut operations: Vec<Value>| {
+        operations
+            .push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
+        Call {
+            content_type: "application/json-patch+json",
+            ..Call::with_body(Method::PATCH, path(rest), &operations)
+        }
+    };
+    match change {
+        Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
+        Change::Patch(body) => patch("?fieldManager=quotum&", MERGE_PATCH, body),
+        Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
+        Change::Operations(operations) => operate("?", operations),
+        Change::StatusOperations(operations) => operate("/status?", operations),
+        Change::ApplyStatus(mut status) => {
+            // Kueue keeps these under other owners. Leaving them out leaves them as they are.
+            status.reclaimable_pods.clear();
+            status
+                .conditions
+                .retain(|it| !matches!(&*it.type_, "PodsReady" | "WaitingForReplacementPods"));
+            let metadata = json!({"name": name.name, "namespace": name.namespace});
+            let object = json!({
+                "apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata, "status": status,
+            });
+            let rest = format!("/status?fieldManager={STATUS_OWNER}&force=true&");
+            patch(&rest, "application/apply-patch+yaml", object)
+        }
+        Change::Delete => {
+            let options = json!({"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"});
+            Call::with_body(Method::DELETE, path("?"), &options)
+        }
+        Change::DeleteAtOnce => {
+            let options =
+                json!({"preconditions": {"resourceVersion": version}, "gracePeriodSeconds": 0});
+            Call::with_body(Method::DELETE, path("?"), &options)
+        }
+        Change::Overwrite(object) => {
+            let call =
+                Call::with_body(Method::PATCH, path("?fieldManager=quotum&force=true&"), &object);
+            Call { content_type: "application/apply-patch+yaml", ..call }
+        }
+    }
+}
+
+/// The Lease is checked at the last moment, and the server is told to give up before it expires.
+pub async fn deliver(api: &ApiServer, mut call: Call, tenure: Tenure) -> Result<String, Failure> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase", default)]
+    struct Versioned {
+        metadata: Option<Box<Versioned>>,
+        resource_version: String,
+    }
+    if !tenure.is_running() {
+        return Err(api.unanswered(anyhow::anyhow!("the Lease ran out before the write was sent")));
+    }
+    let patience = PATIENCE.min(tenure.expires - Instant::now());
+    // Looking for unknown fields makes the server parse an apply twice, for warnings that nobody reads.
+    call.path += &format!("fieldValidation=Ignore&timeout={}ms", patience.as_millis().max(1));
+    let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, patience).await?;
+    Ok(object.metadata.unwrap_or_default().resource_version)
+}
+
+/// Like [`deliver`], but mends the object if its managed fields are why the server refuses.
+pub async fn deliver_to(
+    target: &Key,
+    api: &ApiServer,
+    call: Call,
+    tenure: Tenure,
+) -> Result<String, Failure> {
+    match deliver(api, call, tenure).await {
+        Err(failure) if managed_fields::name_a_lost_version(&failure) => {
+            Err(repair(api, target, tenure).await.unwrap_or(failure))
+        }
+        result => result,
+    }
+}
+
+/// If it works, the write that failed has met a conflict, and is decided again on the new version.
+async fn repair(api: &ApiServer, Key { kind, name }: &Key, tenure: Tenure) -> Option<Failure> {
+    let (objects, name) = (collection(*kind, &name.namespace), &name.name);
+    // The shipped role may list, and not get.
+    let list = Call::get(format!("{objects}?fieldSelector=metadata.name%3D{name}"));
+    let mut list: Value = api.call(list, PATIENCE).await.ok()?;
+    let patch = managed_fields::relabel(list.pointer_mut("/items/0")?, kind.api_version())?;
+    let path = format!("{objects}/{name}?");
+    let write = Call { content_type: MERGE_PATCH, ..Call::with_body(Method::PATCH, path, &patch) };
+    deliver(api, write, tenure).await.ok()?;
+    let message = "its managed fields had to be brought up to date".into();
+    Some(Failure::Refused { status: StatusCode::CONFLICT, message, retry_after: None })
+}
+
+pub fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool) -> Outcome {
+    match result.as_ref().map_err(Failure::status) {
+        Ok(version) if version == decided_on => Outcome::Unchanged,
+        Ok(_) | Err(Some(StatusCode::CONFLICT)) => Outcome::Superseded,
+        Err(Some(StatusCode::NOT_FOUND)) if !creates => Outcome::Superseded,
+        // These say nothing against the object, so it keeps its reservation and tries again.
+        Err(Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::UNAUTHORIZED)) => Outcome::Deferred,
+        // A webhook that cannot be reached is the server's error, but comes before anything is stored.
+        Err(_)
+            if result
+                .as_ref()
+                .is_err_and(|it| it.to_string().contains("failed calling webhook")) =>
+        {
+            Outcome::Refused
+        }
+        Err(Some(status)) if status.is_client_error() => Outcome::Refused,
+        Err(_) => Outcome::Unknown,
+    }
+}

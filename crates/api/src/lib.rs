@@ -15,6 +15,7 @@ pub mod duration;
 pub mod jobs;
 mod kind;
 pub mod kueue;
+pub mod meta;
 pub mod mokka;
 mod object;
 mod place;

@@ -1,6 +1,5 @@
 //! The part of an object's metadata that writes depend on.
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
 use serde_json::json;
@@ -63,16 +62,4 @@ impl Meta {
 
 fn with_finalizers<'a>(all: impl Iterator<Item = &'a str>) -> Step {
     Change::Patch(json!({"metadata": {"finalizers": all.collect::<Vec<_>>()}})).into()
-}
-
-pub(crate) fn created(meta: &ObjectMeta) -> Timestamp {
-    meta.creation_timestamp.as_ref().map_or(Timestamp::UNIX_EPOCH, |it| it.0)
-}
-
-pub(crate) fn label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    meta.labels.as_ref()?.get(key).map(String::as_str)
-}
-
-pub(crate) fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    meta.annotations.as_ref()?.get(key).map(String::as_str)
 }

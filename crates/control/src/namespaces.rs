@@ -2,19 +2,18 @@
 
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use quotum_api::meta::NAMESPACE_NAME_LABEL;
 use quotum_engine::Labels;
 
 use crate::key::in_namespace;
 use crate::pods::{Limits, requirement};
 use crate::{Control, Name};
 
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-
 impl Control {
     pub(crate) fn set_namespace(&mut self, name: &Name, namespace: Option<Namespace>) {
         let labels = namespace.map(|namespace| {
             let mut labels = namespace.metadata.labels.unwrap_or_default();
-            labels.insert(NAME_LABEL.into(), name.name.to_string());
+            labels.insert(NAMESPACE_NAME_LABEL.into(), name.name.to_string());
             labels
         });
         if self.namespaces.get(&name.name) == labels.as_ref() {

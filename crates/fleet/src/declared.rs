@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::VIRTUAL_NODES;
+use quotum_api::meta::created;
 use quotum_api::mokka::{InstanceReference, InventorySpec, inventory_faults};
 use quotum_api::{Kind, Object, suggest};
 
@@ -104,8 +105,4 @@ fn replace<T: PartialEq>(all: &mut BTreeMap<String, T>, meta: &ObjectMeta, new: 
 fn reference(meta: &ObjectMeta) -> InstanceReference {
     let (name, uid) = (meta.name.clone(), meta.uid.clone());
     InstanceReference { name: name.unwrap_or_default(), uid: uid.unwrap_or_default() }
-}
-
-fn created(meta: &ObjectMeta) -> Timestamp {
-    meta.creation_timestamp.as_ref().map_or(Timestamp::UNIX_EPOCH, |it| it.0)
 }

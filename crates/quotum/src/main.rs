@@ -20,6 +20,7 @@ mod simulate;
 mod snapshot;
 mod source;
 mod status;
+mod times;
 mod usage;
 
 use std::io::{self, Write};

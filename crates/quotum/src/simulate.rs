@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use quotum_answers::When;
 use quotum_input::{Inputs, Scenario};
@@ -14,6 +12,7 @@ use quotum_simulator::Simulation;
 
 use crate::output::{Format, print_data, print_view, tell};
 use crate::source::Logs;
+use crate::times::{duration, time};
 use crate::{input, report};
 
 /// A run that is over sooner shows no bar.
@@ -93,17 +92,4 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         print_view(&simulation.summary(), args.output)
     }
-}
-
-pub fn duration(text: &str) -> Result<SignedDuration> {
-    let duration = quotum_api::duration::parse(text)?;
-    anyhow::ensure!(!duration.is_negative(), "a duration cannot be negative");
-    Ok(duration)
-}
-
-pub fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let midnight =
-        || text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.to_zoned(TimeZone::UTC).ok();
-    let time = text.parse().ok().or_else(|| Some(midnight()?.timestamp()));
-    time.ok_or("expected a date such as 2026-03-01, or a time such as 2026-03-01T09:00:00Z")
 }

@@ -11,7 +11,7 @@ use quotum_controller::Remote;
 use quotum_input::{ColumnRule, Inputs, Scenario};
 use serde_json::Value;
 
-use crate::simulate::{duration, time};
+use crate::times::{duration, time};
 use crate::{input, snapshot};
 
 #[derive(clap::Args)]

@@ -9,8 +9,8 @@ use quotum_views::Dimension;
 
 use crate::BadInput;
 use crate::output::{self, print, print_view, tell};
-use crate::simulate::time;
 use crate::source::{QUEUE_KINDS, Source};
+use crate::times::time;
 
 /// It keeps every cost finite.
 const MAX_PRICE: f64 = 1e9;

@@ -1,13 +1,13 @@
 //! Stand-ins for the controller of each kind of job, and for whoever owns a Workload that has none.
 
+mod unfinished;
 mod what_if;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
-use quotum_api::kueue::names::labels::QUEUE_NAME;
-use quotum_control::{Change, Control, Explanation, Key, Name, Reason};
+use quotum_control::{Change, Control, Key, Name};
 use quotum_engine::QueueId;
 use serde_json::Value;
 
@@ -339,72 +339,6 @@ impl Owners {
         self.enter(key, Phase::Finished, None);
         self.tasks.remove(key);
     }
-
-    /// Counts it as unfinished while it can still be said which queue it was in.
-    fn write_off(&mut self, key: &Key, stage: &mut Stage) {
-        let Some(task) = self.tasks.get_mut(key).filter(|task| !task.is_written_off) else {
-            return;
-        };
-        self.deleted.extend(describe(key, task, stage).map(|mut job| {
-            job.never_started
-                .iter_mut()
-                .for_each(|why| why.message.insert_str(0, "deleted while waiting: "));
-            job
-        }));
-        task.is_written_off = true;
-    }
-
-    pub fn unfinished(&self, stage: &mut Stage, mut each: impl FnMut(Unfinished)) {
-        let present = self.tasks.iter().filter(|(_, task)| !task.is_written_off);
-        let present = present.filter_map(|(key, task)| describe(key, task, stage));
-        self.deleted.iter().cloned().chain(present).for_each(&mut each);
-        self.pods.gpu_pods.unfinished(stage.control).for_each(&mut each);
-        let stuck = stage.control.groups_without_workload();
-        let stuck: Vec<_> = stuck
-            .map(|(key, queue, why)| (key.clone(), queue.to_owned(), why.to_owned()))
-            .collect();
-        for (key, local_queue, message) in stuck {
-            let never_started = Some(Explanation { reason: Reason::Inadmissible, message });
-            each(Unfinished {
-                name: key.name.to_string(),
-                queue: queue_of(&key, &local_queue, stage.control),
-                never_started,
-            });
-        }
-    }
-}
-
-/// Absent if it finished, or is no business of any queue.
-fn describe(key: &Key, task: &Task, stage: &mut Stage) -> Option<Unfinished> {
-    let (name, control) = (key.name.to_string(), &mut *stage.control);
-    if task.phase == Phase::Finished || task.has_started {
-        let job = Unfinished { name, queue: task.last_queue, never_started: None };
-        return (task.phase != Phase::Finished).then_some(job);
-    }
-    let object = stage.store.get(key).unwrap_or(&Value::Null);
-    let (workload, obstacle) =
-        (workload_of(key, control).cloned(), control.obstacle_to_workload(key));
-    let local_queue = match key.kind {
-        Kind::Workload => &object["spec"]["queueName"],
-        _ if !object.is_null() && workload.is_none() && obstacle.is_none() => return None,
-        _ => &object["metadata"]["labels"][QUEUE_NAME],
-    };
-    let why = (stage.scheduler.why_pending(&Job::Object(key.clone()), control.engine()))
-        .or_else(|| control.explain(&workload?))
-        .unwrap_or(Explanation {
-            reason: Reason::Inadmissible,
-            message: obstacle.unwrap_or("it ended unstarted".into()),
-        });
-    Some(Unfinished {
-        name,
-        queue: queue_of(key, local_queue.as_str().unwrap_or_default(), control),
-        never_started: Some(why),
-    })
-}
-
-fn queue_of(key: &Key, local_queue: &str, control: &mut Control) -> Option<QueueId> {
-    let name = control.cluster_queue_of(&key.name.sibling(local_queue))?.to_owned();
-    Some(control.engine_mut().queue(&name))
 }
 
 fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {

@@ -44,6 +44,14 @@ fn strings<'a>(schema: &'a Value, keyword: &str) -> impl Iterator<Item = &'a str
     schema[keyword].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
+/// Follows a dotted path, in which `*` is the items of a list.
+pub fn node_at<'a>(schema: &'a mut Value, path: &str) -> Option<&'a mut Value> {
+    path.split_terminator('.').try_fold(schema, |node, step| match step {
+        "*" => node.get_mut("items"),
+        _ => node.get_mut("properties")?.get_mut(step),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

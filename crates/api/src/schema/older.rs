@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::node_at;
 use super::structural::schema_of_type;
 use crate::Kind;
 use crate::kueue::TopologyDomainAssignment;
@@ -23,13 +24,6 @@ pub(super) fn schema(kind: Kind, version: &str) -> Value {
         }
     }
     schema
-}
-
-fn node_at<'a>(schema: &'a mut Value, path: &str) -> Option<&'a mut Value> {
-    path.split_terminator('.').try_fold(schema, |node, step| match step {
-        "*" => node.get_mut("items"),
-        _ => node.get_mut("properties")?.get_mut(step),
-    })
 }
 
 fn apply(difference: Difference, node: &mut Value) {

@@ -6,9 +6,8 @@ use super::{NEGATIVE, metadata};
 use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
 use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy, Rightsizing};
+use crate::meta::NAMESPACE_NAME_LABEL;
 use crate::place::{Place, quoted};
-
-const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 pub(super) fn check(at: Place, file: &Configuration) {
     check_durations(at, file);

@@ -2,10 +2,11 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::metadata::{self, annotation, label, whole_number};
+use super::metadata::{self, whole_number};
 use super::{job, pod, topology_annotations};
 use crate::jobs::{CustomJob, JobPodSet, Serving};
 use crate::kueue::names::{annotations, labels};
+use crate::meta::{annotation, label};
 use crate::place::{Place, survey};
 use crate::shape::Shape;
 use crate::{FieldPath, Problem, Step};

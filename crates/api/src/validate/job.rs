@@ -3,9 +3,10 @@
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::metadata::{self, annotation, boolean, label, whole_number};
+use super::metadata::{self, boolean, whole_number};
 use super::{NEGATIVE, pod, topology_annotations};
 use crate::kueue::names::{annotations, labels};
+use crate::meta::{annotation, label};
 use crate::place::Place;
 use crate::shape::Shape;
 

@@ -6,19 +6,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
 use crate::Kind;
 use crate::kueue::names::annotations::{ADMISSION_GATED_BY, ELASTIC_JOB};
+use crate::meta::annotation;
 use crate::place::{Place, quoted};
 use crate::shape::Shape;
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 const MAX_GATE_LENGTH: usize = 63;
-
-pub(super) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata.labels.as_ref()?.get(key).map(String::as_str)
-}
-
-pub(super) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata.annotations.as_ref()?.get(key).map(String::as_str)
-}
 
 pub(super) fn is_elastic(metadata: &ObjectMeta) -> bool {
     annotation(metadata, ELASTIC_JOB) == Some("true")

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::metadata::{annotation, boolean, whole_number};
+use super::metadata::{boolean, whole_number};
 use crate::kueue::PodsetSliceRequiredTopologyConstraint as Layer;
 use crate::kueue::names::annotations::{
     POD_INDEX_OFFSET, PODSET_GROUP_NAME as GROUP, PODSET_PREFERRED_TOPOLOGY as PREFERRED,
@@ -12,6 +12,7 @@ use crate::kueue::names::annotations::{
     PODSET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS as LAYERS, PODSET_SLICE_SIZE as SLICE_SIZE,
     PODSET_UNCONSTRAINED_TOPOLOGY as UNCONSTRAINED,
 };
+use crate::meta::annotation;
 use crate::place::Place;
 use crate::shape::Shape;
 

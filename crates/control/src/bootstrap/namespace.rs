@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Namespace;
+use quotum_api::meta::annotation;
 use quotum_api::platform::is_managed;
 use quotum_api::platform::names::{MANAGED_LABELS, TEAM_LABEL};
 use serde_json::{Value, json};
-
-use crate::meta::annotation;
 
 /// Names the label that the bootstrap added, which goes when the person's own does.
 const ADDED_LABEL: &str = "quotum.dev/added-label";

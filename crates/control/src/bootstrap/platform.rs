@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use quotum_api::meta::label;
 use quotum_api::platform::KueueComponent;
 use quotum_api::platform::names::{
     ADMIN_BINDING, ADMIN_ROLE, BATCH_USER_LABEL, CONFIG_MAP, CONFIG_MAP_ENTRY, OPERATOR_PREFIX,
@@ -13,7 +14,6 @@ use quotum_bootstrap::Settings;
 use serde_json::{Value, json};
 
 use super::record::{component_labels, is_hands_off};
-use crate::meta::label;
 use crate::{Change, Key, Name};
 
 /// Those of Open Data Hub and of OpenShift AI. A tenant's config map must not count.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use quotum_api::annotations::FOLLOWS_HARDWARE;
 use quotum_api::kueue::ResourceGroup;
+use quotum_api::meta::annotation;
 use quotum_api::platform::names::{COMPONENT_LABELS, MANAGED_ANNOTATION};
 use quotum_api::{Kind, Object, Quantity};
 use quotum_bootstrap::Draft;
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
-use crate::meta::annotation;
 use crate::{Change, Key, Name};
 
 /// Of the spec that was last written.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use k8s_openapi::api::core::v1::{Pod, ResourceQuota, ScopedResourceSelectorRequirement};
 use quotum_api::kueue::names::annotations::WORKLOAD;
+use quotum_api::meta::annotation;
 use quotum_api::{Kind, Quantity};
 use quotum_engine::{Amount, Ceiling};
 
 use crate::key::in_namespace;
-use crate::meta::annotation;
 use crate::pods::{Footprint, Limits, PodResources, ResourceList, Scope, resource_list};
 use crate::{Name, to_amount};
 

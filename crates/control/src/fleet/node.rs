@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
+use quotum_api::meta::{annotation, created, label};
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE, ELIGIBLE};
 use quotum_api::{Kind, Quantity};
@@ -17,7 +18,6 @@ use super::bindings::Binding;
 use super::projection::Projection;
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::meta::{annotation, created, label};
 use crate::part::Desk;
 
 /// The resources that we may set, GPUs first. Only a virtual Node gets the others from us.

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations};
+use quotum_api::meta::{annotation, created};
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, LAST_VALID_SPEC};
 use quotum_api::tensor_fusion::{
     Ask, Claim, GpuModel, GpuResourceQuota, Limits, Measure, Models, QuotaSpec, Rules, Size, Usage,
@@ -16,7 +17,6 @@ use quotum_api::tensor_fusion::{
 use quotum_api::{Kind, Object};
 
 use super::account::{Account, Price, Reservation, Standing, Worker};
-use crate::meta::{annotation, created};
 use crate::{Key, Name};
 
 pub(crate) struct Books {

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
 use quotum_api::config::Configuration;
+use quotum_api::meta::label;
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, HAS_QUOTA, LAST_VALID_SPEC};
 use quotum_api::tensor_fusion::{Claim, GpuResourceQuota, QuotaStatus, Verdict};
 use quotum_api::{Kind, Object};
@@ -14,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::Books;
 use super::account::{Standing, Worker};
-use crate::meta::{Meta, label};
+use crate::meta::Meta;
 use crate::part::{Desk, Part};
 use crate::write::Step;
 use crate::{Change, Driver, Key, Name};

@@ -8,11 +8,12 @@ use quotum_api::jobs::Serving;
 use quotum_api::kueue::names::{
     ADMISSION_GATE, DEFAULT_POD_SET, TOPOLOGY_GATE, annotations, labels,
 };
+use quotum_api::meta::{annotation, label};
 use quotum_api::tensor_fusion::names::{ASKING, ENABLED};
 use quotum_api::tensor_fusion::opts_in;
 
 use crate::jobs::{Request, workload_name};
-use crate::meta::{Meta, annotation, label};
+use crate::meta::Meta;
 use crate::workloads::{PodSetDigest, WorkloadRecord};
 use crate::{Control, Key, Name};
 

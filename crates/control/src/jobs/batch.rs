@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::batch::v1::{Job, JobSpec, JobStatus};
 use quotum_api::kueue::names::{DEFAULT_POD_SET, annotations};
+use quotum_api::meta::annotation;
 
 use super::{Ending, JobRecord};
-use crate::meta::{Meta, annotation};
+use crate::meta::Meta;
 use crate::{Control, Key};
 
 const RANK_LABEL: &str = "batch.kubernetes.io/job-completion-index";

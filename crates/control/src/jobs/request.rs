@@ -10,11 +10,11 @@ use quotum_api::annotations::MANAGED_BY;
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassKind, PriorityClassRef};
+use quotum_api::meta::{annotation, created, label};
 use quotum_engine::Labels;
 use serde_json::{Value, json};
 
 use crate::Control;
-use crate::meta::{annotation, created, label};
 use crate::pods::{JOB_IDENTITY_LABELS, Needs, Steering};
 
 #[derive(Clone)]

@@ -11,12 +11,12 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use quotum_api::annotations::VIRTUAL_NODES;
+use quotum_api::meta::annotation;
 use quotum_api::{Kind, Object};
 use serde_json::json;
 
 use crate::fleet::{is_virtual, ready_condition};
 use crate::key::in_namespace;
-use crate::meta::annotation;
 use crate::part::{Desk, Part};
 use crate::write::Step;
 use crate::{Change, Driver, Key, Name, Outcome};

@@ -4,10 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Container, Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::{RUNS_FOR, STOPS_IN};
+use quotum_api::meta::annotation;
 use quotum_api::{Kind, duration};
 use serde_json::{Value, json};
 
-use crate::meta::annotation;
 use crate::part::Desk;
 use crate::{Change, Key, Name};
 

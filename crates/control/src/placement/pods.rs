@@ -5,11 +5,12 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
 use quotum_api::Kind;
 use quotum_api::kueue::names::{TOPOLOGY_GATE, annotations, labels};
+use quotum_api::meta::{annotation, label};
 use quotum_engine::{Labels, ResourceId, Site, Size, Tenancy};
 use serde_json::json;
 
 use crate::amounts::to_amounts;
-use crate::meta::{Meta, annotation, label};
+use crate::meta::Meta;
 use crate::pods::{Limits, PodResources};
 use crate::write::Step;
 use crate::{Change, Control, Name};

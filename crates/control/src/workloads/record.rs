@@ -13,13 +13,14 @@ use quotum_api::kueue::{
     Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec,
     WorkloadStatus,
 };
+use quotum_api::meta::{annotation, created, label};
 use quotum_engine::{QueueId, Shape, WorkloadId};
 
 use super::bar::Bar;
 use super::eviction::Eviction;
 use crate::conditions::is_true;
 use crate::jobs::Request;
-use crate::meta::{Meta, annotation, created, label};
+use crate::meta::Meta;
 use crate::placement::Move;
 use crate::pods::{Needs, NeedsCache, Steering};
 use crate::{Key, Name, tally};

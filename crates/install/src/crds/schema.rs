@@ -1,6 +1,7 @@
 //! The schema of a wire type, fitted to what a CRD may hold.
 
 use quotum_api::Kind;
+use quotum_api::schema::node_at;
 use serde_json::{Value, json};
 
 use super::rules;
@@ -26,14 +27,6 @@ pub(super) fn of(kind: Kind, version: &str) -> Option<Value> {
         validations.as_array_mut()?.push(json!({"rule": rule.holds, "message": rule.message}));
     }
     Some(schema)
-}
-
-/// Follows a dotted path, in which `*` is the items of a list.
-fn node_at<'a>(schema: &'a mut Value, path: &str) -> Option<&'a mut Value> {
-    path.split_terminator('.').try_fold(schema, |node, step| match step {
-        "*" => node.get_mut("items"),
-        _ => node.get_mut("properties")?.get_mut(step),
-    })
 }
 
 #[cfg(test)]

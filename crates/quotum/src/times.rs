@@ -1,0 +1,19 @@
+//! Durations and times on the command line.
+
+use anyhow::Result;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+pub fn duration(text: &str) -> Result<SignedDuration> {
+    let duration = quotum_api::duration::parse(text)?;
+    anyhow::ensure!(!duration.is_negative(), "a duration cannot be negative");
+    Ok(duration)
+}
+
+pub fn time(text: &str) -> Result<Timestamp, &'static str> {
+    let midnight =
+        || text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.to_zoned(TimeZone::UTC).ok();
+    let time = text.parse().ok().or_else(|| Some(midnight()?.timestamp()));
+    time.ok_or("expected a date such as 2026-03-01, or a time such as 2026-03-01T09:00:00Z")
+}

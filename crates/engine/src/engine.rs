@@ -173,7 +173,7 @@ impl Engine {
             claimed.iter().for_each(|it| self.wake_around(it));
             let tree = &mut self.trees[account.index()];
             tree.backlog.clear();
-            tree.second_chances.clear();
+            tree.second_looks = Default::default();
             tree.history = History::default();
             self.queues[account.index()].listed = false;
         }
@@ -326,8 +326,9 @@ impl Engine {
     fn end_episode(&mut self, queue: Option<QueueId>) {
         let Some(root) = queue.and_then(|queue| self.room.ledger.root(queue)) else { return };
         let tree = &mut self.trees[root.index()];
-        if !tree.cycle_due {
-            tree.history.end_episode(&self.workloads);
+        if !tree.cycle_due && tree.history.end_episode(&self.workloads) {
+            tree.second_looks.note_end_of_bans();
+            self.stir(root, false);
         }
     }
 

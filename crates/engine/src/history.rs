@@ -106,10 +106,12 @@ impl History {
     }
 
     /// Ends the episode, except around victims that are still stopping: a ring that turns slowly
-    /// must be seen whole, however many workloads arrive meanwhile.
-    pub fn end_episode(&mut self, workloads: &Workloads) {
-        if self.evictions.is_empty() && self.insisted.is_empty() {
-            return;
+    /// must be seen whole, however many workloads arrive meanwhile. Returns whether any of it ended.
+    pub fn end_episode(&mut self, workloads: &Workloads) -> bool {
+        let remembered = |it: &Self| it.evictions.len() + it.insisted.len();
+        let before = remembered(self);
+        if before == 0 {
+            return false;
         }
         let victims = self.evictions.iter().map(|(_, victim)| *victim);
         let leaving = victims.filter(|victim| workloads.is_leaving(*victim)).collect();
@@ -125,6 +127,7 @@ impl History {
         self.evictions.retain(|(by, _)| stays(by));
         self.insisted.retain(stays);
         self.anchored.retain(stays);
+        remembered(self) < before
     }
 
     pub fn forget(&mut self, id: WorkloadId) {

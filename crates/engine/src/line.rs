@@ -148,7 +148,11 @@ impl Line {
     }
 
     pub fn wake_with_look_alikes(&mut self, place: Place, shape: &Shape) {
-        self.edit(place, shape, |group| group.rest = Rest::Ready);
+        let was_benched = self.benched.remove(&place).is_some();
+        self.edit(place, shape, |group| {
+            group.members.extend(was_benched.then_some(place));
+            group.rest = Rest::Ready;
+        });
     }
 
     pub fn park_alone(&mut self, place: Place, shape: &Shape) {

@@ -1,12 +1,13 @@
 //! What the scheduler keeps for each queue and each tree between cycles.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::assign::Bookmarks;
 use crate::history::History;
 use crate::lanes::Lanes;
+use crate::schedule::SecondLooks;
 use crate::{Admission, Hold, Placement, QueueId, QueueSpec, Second, WorkloadId};
 
 #[derive(Clone, Default)]
@@ -17,8 +18,6 @@ pub(crate) struct Queue {
     pub turn: Option<Turn>,
     /// It is in its tree's `backlog`.
     pub listed: bool,
-    /// It may preempt, and has parked a workload that needs nodes or room under a ceiling.
-    pub awaits_grounds: bool,
 }
 
 /// Sorts holders in the order in which they are given up: those already leaving, then the lowest
@@ -77,13 +76,9 @@ pub(crate) struct Tree {
     pub cycle_due: bool,
     /// Room may have appeared, so parked workloads get another try after the next cycle.
     pub wake_due: bool,
-    /// A workload has been given quota since the tree was last at rest.
-    pub has_reserved: bool,
     /// Fingerprints of the heads after each cycle since the last that achieved anything.
     pub idle_states: Vec<u64>,
-    /// Workloads that were outrun on one flavor and parked after trying only later ones, with
-    /// whether each has yet to be given another look.
-    pub second_chances: BTreeMap<WorkloadId, bool>,
+    pub second_looks: SecondLooks,
     pub history: History,
     /// Where its preemptors will go. Charged between its cycles, to keep other trees out.
     pub claimed_nodes: Vec<Arc<[Placement]>>,

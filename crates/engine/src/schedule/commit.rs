@@ -2,6 +2,7 @@
 
 use super::Decision;
 use super::nominate::{Applicant, Head, Verdict};
+use super::second_look::Doubt;
 use crate::assign::Assignment;
 use crate::placement::View;
 use crate::queue::{Claim, Turn};
@@ -42,6 +43,7 @@ impl<'a> Commit<'a> {
         }
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
             Verdict::Fits if self.can_reserve(engine, &head.assignment.admission) => {
+                engine.trees[self.root.index()].second_looks.note_start(head.place);
                 return self.reserve(engine, id, head.assignment.admission);
             }
             Verdict::Preempts { victims, insists }
@@ -122,7 +124,6 @@ impl<'a> Commit<'a> {
 
     fn reserve(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
         admission.sort();
-        engine.trees[self.root.index()].has_reserved = true;
         if engine.room.within_nominal(&admission) {
             engine.trees[self.root.index()].history.note_start_within_nominal(id);
         }
@@ -209,16 +210,20 @@ impl<'a> Commit<'a> {
         } else if !next.bookmarks.is_empty() && turn.failures < MAX_FAILURES {
             queue.turn = Some(Turn { outrun: turn.outrun, failures: turn.failures + 1, ..next });
         } else {
-            let second_chances = &mut engine.trees[self.root.index()].second_chances;
-            if turn.outrun && skipped_flavors {
-                second_chances.entry(place.id).or_insert(true);
-            }
             let policy = queue.spec.preemption;
-            queue.awaits_grounds |= [policy.within_queue, policy.within_cohort]
-                != [Victims::Nobody; 2]
-                && (assignment.unplaced.is_some()
-                    || assignment.gang.is_some()
-                    || shape.all_draws().next().is_some());
+            let may_evict = [policy.within_queue, policy.within_cohort] != [Victims::Nobody; 2];
+            // One that lacks only quota waits for the next event, as in Kueue.
+            let needs_more_than_quota = assignment.unplaced.is_some()
+                || assignment.gang.is_some()
+                || shape.all_draws().next().is_some();
+            let looks = &mut engine.trees[self.root.index()].second_looks;
+            let mut mark = |doubt| looks.mark(place, assignment.admission.queue, &shape, doubt);
+            if turn.outrun && skipped_flavors {
+                mark(Doubt::Outrun);
+            }
+            if alone || (may_evict && needs_more_than_quota) {
+                mark(Doubt::NoGround);
+            }
             if alone {
                 queue.line.of(&shape).park_alone(place, &shape);
             } else if let Some(need) = need {

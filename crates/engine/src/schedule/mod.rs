@@ -6,15 +6,16 @@ mod commit;
 mod need;
 mod nominate;
 mod order;
+mod second_look;
 
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
-use crate::engine::place;
-use crate::{AccountId, Engine, Ground, QueueId, Second, State, WorkloadId};
+use crate::{AccountId, Engine, Ground, QueueId, Second, WorkloadId};
 use commit::Commit;
 pub(crate) use nominate::{Applicant, Verdict};
+pub(crate) use second_look::SecondLooks;
 
 /// Ends the cycling of heads that keep changing flavor and never repeat a state.
 const MAX_IDLE_CYCLES: usize = 1024;
@@ -90,6 +91,9 @@ impl Engine {
         });
         let tree = &mut self.trees[root.index()];
         tree.backlog = backlog;
+        if wake {
+            tree.second_looks = SecondLooks::default();
+        }
         if progress {
             tree.idle_states.clear();
         }
@@ -97,46 +101,9 @@ impl Engine {
         if !go_on && any_turn {
             self.come_to_rest(root);
         }
-        let is_due = go_on || self.give_second_chances(root) || self.wake_on_new_grounds(root);
+        let is_due = go_on || self.take_second_looks(root);
         self.hold_claimed_nodes(root, &claimed_nodes);
         is_due
-    }
-
-    /// Kueue leaves these waiting. Waking them last, and only for room that is free or their
-    /// queue's own, changes none of its other decisions. Returns whether any was woken.
-    fn give_second_chances(&mut self, root: AccountId) -> bool {
-        let mut chances = std::mem::take(&mut self.trees[root.index()].second_chances);
-        let mut any = false;
-        for (id, is_open) in &mut chances {
-            let Some(workload) = self.workloads.get(*id).filter(|_| *is_open) else { continue };
-            let State::Waiting { queue, shape } = workload.state.clone() else { continue };
-            let place = place(*id, workload);
-            let (assignment, verdict) =
-                self.plan(Applicant { root, queue, place, shape: &shape, bookmarks: &[] });
-            if verdict == Verdict::Fits
-                || (verdict.can_start() && self.room.within_nominal(&assignment.admission))
-            {
-                self.queues[queue.index()].line.of(&shape).wake_with_look_alikes(place, &shape);
-                (*is_open, any) = (false, true);
-            }
-        }
-        if any {
-            self.trees[root.index()].second_chances = chances;
-        }
-        any
-    }
-
-    /// A workload that lacks only nodes or room under a ceiling may have no ground to evict on, until
-    /// those who pass it borrow, or use up its quota. Returns whether any was woken.
-    fn wake_on_new_grounds(&mut self, root: AccountId) -> bool {
-        let tree = &mut self.trees[root.index()];
-        let queues = if std::mem::take(&mut tree.has_reserved) { &tree.backlog[..] } else { &[] };
-        let mut any = false;
-        for id in queues {
-            let queue = &mut self.queues[id.index()];
-            any |= std::mem::take(&mut queue.awaits_grounds) && queue.line.wake();
-        }
-        any
     }
 
     /// With nothing reserved or evicted, only what the heads carry can make a cycle differ.

@@ -1,6 +1,7 @@
 //! Seeded random clusters, audited against a naive model. `QUOTUM_SEEDS=200000` runs more of them.
 
 mod audit;
+mod bans;
 mod generate;
 mod world;
 

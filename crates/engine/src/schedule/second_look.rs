@@ -1,0 +1,69 @@
+//! Waking those whose reason to wait has lapsed although no room was freed.
+//!
+//! Kueue leaves them until something finishes. They are looked at last, when their tree is at
+//! rest, and woken only if they can start, which changes none of its other decisions.
+
+use std::collections::BTreeMap;
+
+use super::nominate::{Applicant, Verdict};
+use crate::line::Place;
+use crate::{AccountId, Engine, QueueId, Shape};
+
+/// Why a workload may have been parked too soon.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Doubt {
+    /// It lost one flavor to another head, and then tried only later ones.
+    Outrun,
+    /// It may not evict those in its way. That can change when they borrow or use up its quota,
+    /// and when a ban ends.
+    NoGround,
+}
+
+/// Each speaks for its look-alikes, so it is kept even if that workload is edited.
+#[derive(Clone, Default)]
+pub(crate) struct SecondLooks {
+    parked: BTreeMap<Place, (QueueId, Shape, Doubt)>,
+    is_due: bool,
+}
+
+impl SecondLooks {
+    /// Only the first mark asks for a look, or a head that is always outrun would never rest.
+    pub fn mark(&mut self, place: Place, queue: QueueId, shape: &Shape, doubt: Doubt) {
+        let is_new = self.parked.insert(place, (queue, shape.clone(), doubt)).is_none();
+        self.is_due |= is_new && doubt == Doubt::Outrun;
+    }
+
+    pub fn note_start(&mut self, place: Place) {
+        self.parked.remove(&place);
+        self.is_due = true;
+    }
+
+    pub fn note_end_of_bans(&mut self) {
+        self.is_due = true;
+    }
+}
+
+impl Engine {
+    /// Returns whether any was woken.
+    pub(super) fn take_second_looks(&mut self, root: AccountId) -> bool {
+        let looks = &mut self.trees[root.index()].second_looks;
+        if !std::mem::take(&mut looks.is_due) {
+            return false;
+        }
+        let parked = std::mem::take(&mut looks.parked);
+        let mut any = false;
+        for (&place, &(queue, ref shape, doubt)) in &parked {
+            let (assignment, verdict) =
+                self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
+            // One that merely lost a race does not evict in order to borrow.
+            let may_evict =
+                doubt != Doubt::Outrun || self.room.within_nominal(&assignment.admission);
+            if verdict == Verdict::Fits || (verdict.can_start() && may_evict) {
+                self.queues[queue.index()].line.of(shape).wake_with_look_alikes(place, shape);
+                any = true;
+            }
+        }
+        self.trees[root.index()].second_looks.parked = parked;
+        any
+    }
+}

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use quotum_api::Kind;
 use serde_json::Value;
 
-use super::kubernetes::{is_complete, is_live, is_owned_by, is_released};
-use super::server::{Server, is_deleting, items};
+use super::kubernetes::{is_complete, is_live, is_owned_by, is_released, owners};
+use super::server::{Server, is_deleting, items, name, text, uid};
 use super::users::{Features, GPUS_PER_NODE, HOARD, TFLOPS_PER_GPU};
 use crate::cluster::{GPU, condition, domains};
 
@@ -20,18 +20,12 @@ type Amounts = BTreeMap<String, i64>;
 #[derive(Default)]
 pub struct Auditor {
     highest: Amounts,
+    /// How much of the server's log has been judged.
+    position: usize,
 }
 
 fn number(value: &Value) -> i64 {
     value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or("")
-}
-
-fn name(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
 }
 
 fn is(workload: &Value, type_: &str) -> bool {
@@ -113,6 +107,38 @@ fn usage(server: &Server, features: &Features) -> Amounts {
 impl Auditor {
     /// What must hold at every moment.
     pub fn check(&mut self, server: &Server, features: &Features) -> Result<()> {
+        let news = &server.log[std::mem::replace(&mut self.position, server.log.len())..];
+        let has_changed = |kinds: &[Kind]| news.iter().any(|it| kinds.contains(&it.key.kind));
+        if has_changed(&[Kind::ClusterQueue, Kind::Node, Kind::GpuResourceQuota]) {
+            self.raise_limits(server);
+        }
+        // The limits only rise, so nothing but use can overstep them.
+        if has_changed(&[Kind::Workload, Kind::Pod]) {
+            for (name, used) in usage(server, features) {
+                let limit = self.highest.get(&name).copied().unwrap_or(0);
+                ensure!(used <= limit, "{used} of {limit} are booked in {name}");
+            }
+        }
+        if has_changed(&[Kind::Workload, Kind::Pod, Kind::Job]) {
+            check_nothing_runs_unpaid(server)?;
+        }
+        if has_changed(&[Kind::SgpuRack]) {
+            let mut bound = BTreeSet::new();
+            for node in slots(server).flatten() {
+                ensure!(bound.insert(text(&node["uid"])), "{} has two slots", node["name"]);
+            }
+        }
+        if has_changed(&[Kind::ResourceQuota]) {
+            for quota in server.all(Kind::ResourceQuota) {
+                let [hard, used] = [&quota["spec"]["hard"], &quota["status"]["used"]]
+                    .map(|it| number(&it["requests.cpu"]));
+                ensure!((2..=HOARD).contains(&hard), "the quota is {hard}, with {used} used");
+            }
+        }
+        Ok(())
+    }
+
+    fn raise_limits(&mut self, server: &Server) {
         for (name, limit) in limits(server) {
             let highest = self.highest.entry(name).or_default();
             *highest = limit.max(*highest);
@@ -121,32 +147,23 @@ impl Auditor {
         let nominal = |queue: &Value| self.highest[&nominal_of(name(queue))];
         let cohort = queues(server).map(nominal).sum();
         self.highest.insert(COHORT.into(), cohort);
-        for (name, used) in usage(server, features) {
-            let limit = self.highest.get(&name).copied().unwrap_or(0);
-            ensure!(used <= limit, "{used} of {limit} are booked in {name}");
-        }
-        let is_paid_for =
-            |job| server.all(Kind::Workload).any(|it| is_owned_by(it, job) && holds_quota(it));
-        for job in server.all(Kind::Job).filter(|it| !is_complete(it)) {
-            let runs = job["spec"]["suspend"] == false || !job["status"]["active"].is_null();
-            ensure!(!runs || is_paid_for(job), "{} runs without quota", name(job));
-        }
-        for pod in
-            server.all(Kind::Pod).filter(|it| is_queued(it) && is_released(it) && !is_deleting(it))
-        {
-            ensure!(is_paid_for(pod), "{} runs without quota", name(pod));
-        }
-        let mut bound = BTreeSet::new();
-        for node in slots(server).flatten() {
-            ensure!(bound.insert(text(&node["uid"])), "{} has two slots", node["name"]);
-        }
-        for quota in server.all(Kind::ResourceQuota) {
-            let [hard, used] = [&quota["spec"]["hard"], &quota["status"]["used"]]
-                .map(|it| number(&it["requests.cpu"]));
-            ensure!((2..=HOARD).contains(&hard), "the quota is {hard}, with {used} used");
-        }
-        Ok(())
     }
+}
+
+fn check_nothing_runs_unpaid(server: &Server) -> Result<()> {
+    let holders = server.all(Kind::Workload).filter(|it| holds_quota(it));
+    let paid: Vec<_> = holders.flat_map(owners).collect();
+    let is_paid_for = |job| paid.contains(&uid(job));
+    for job in server.all(Kind::Job).filter(|it| !is_complete(it)) {
+        let runs = job["spec"]["suspend"] == false || !job["status"]["active"].is_null();
+        ensure!(!runs || is_paid_for(job), "{} runs without quota", name(job));
+    }
+    for pod in
+        server.all(Kind::Pod).filter(|it| is_queued(it) && is_released(it) && !is_deleting(it))
+    {
+        ensure!(is_paid_for(pod), "{} runs without quota", name(pod));
+    }
+    Ok(())
 }
 
 fn is_queued(pod: &Value) -> bool {

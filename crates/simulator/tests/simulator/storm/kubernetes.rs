@@ -1,11 +1,11 @@
 //! The Job controller, the kubelet, the garbage collector and the quota controller.
 
 use fastrand::Rng;
-use quotum_api::Kind;
+use quotum_api::{Kind, Object};
 use quotum_control::{Change, Key};
 use serde_json::{Value, json};
 
-use super::server::{Server, is_deleting, items, key_of};
+use super::server::{Event, Server, is_deleting, items, key_of, name, text, uid};
 use super::users::Users;
 use crate::cluster::Doc;
 
@@ -21,16 +21,28 @@ pub fn is_complete(job: &Value) -> bool {
     !job["status"]["conditions"].is_null()
 }
 
+pub fn owners(object: &Value) -> impl Iterator<Item = &str> {
+    items(&object["metadata"]["ownerReferences"]).iter().map(|it| text(&it["uid"]))
+}
+
 pub fn is_owned_by(object: &Value, owner: &Value) -> bool {
-    items(&object["metadata"]["ownerReferences"])
-        .iter()
-        .any(|it| it["uid"] == owner["metadata"]["uid"])
+    owners(object).any(|it| it == uid(owner))
+}
+
+/// Whether these changes can have given it something to do.
+pub fn may_be_due(news: &[Event]) -> bool {
+    let followed = [Kind::Job, Kind::Pod, Kind::Node, Kind::ResourceQuota];
+    let is_owned = |it: &Object| it.metadata().owner_references.is_some();
+    news.iter()
+        .any(|it| followed.contains(&it.key.kind) || it.object.as_deref().is_none_or(is_owned))
 }
 
 /// Does one of the things that are due. Returns whether there was any.
 pub fn react(server: &mut Server, users: &Users, rng: &mut Rng) -> bool {
     let has_pods = users.features.topology || users.features.gpu_quota;
-    let jobs = server.all(Kind::Job).filter_map(|it| run_job(it, server, has_pods));
+    let live = server.all(Kind::Pod).filter(|it| is_live(it) && !is_deleting(it));
+    let owned: Vec<_> = live.filter_map(|pod| Some((owners(pod).next()?, pod))).collect();
+    let jobs = server.all(Kind::Job).filter_map(|it| run_job(it, &owned, server, has_pods));
     let pods = server.all(Kind::Pod).filter_map(|it| run_pod(it, server));
     let kinds = [Kind::Workload, Kind::Pod, Kind::SgpuRack, Kind::Node];
     let orphans =
@@ -67,7 +79,13 @@ pub fn finish_one(server: &mut Server, rng: &mut Rng) {
         .for_each(|(key, status)| server.change(&key, Change::PatchStatus(status)));
 }
 
-fn run_job(job: &Value, server: &Server, has_pods: bool) -> Option<(Key, Change)> {
+/// `owned` has the live pods, each with the UID of its owner.
+fn run_job(
+    job: &Value,
+    owned: &[(&str, &Value)],
+    server: &Server,
+    has_pods: bool,
+) -> Option<(Key, Change)> {
     let should_run = job["spec"]["suspend"] == false && !is_complete(job);
     let wanted = job["spec"]["parallelism"].as_u64().filter(|_| should_run);
     if job["status"]["active"].as_u64() != wanted && should_run {
@@ -76,21 +94,20 @@ fn run_job(job: &Value, server: &Server, has_pods: bool) -> Option<(Key, Change)
             Change::PatchStatus(json!({"active": wanted, "startTime": server.time()})),
         ));
     }
-    let pods: Vec<_> = server
-        .all(Kind::Pod)
-        .filter(|it| is_owned_by(it, job) && is_live(it) && !is_deleting(it))
-        .collect();
+    let uid = uid(job);
+    let mut pods = owned.iter().filter(|(owner, _)| *owner == uid).map(|(_, pod)| pod);
     match wanted {
-        Some(wanted) if has_pods && pods.len() < wanted as usize => {
-            let (name, uid) = (&job["metadata"]["name"], &job["metadata"]["uid"]);
+        Some(wanted) if has_pods && pods.clone().count() < wanted as usize => {
+            let name = name(job);
             let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid, "controller": true});
-            let metadata = json!({"name": format!("{}-{}", name.as_str()?, server.log.len()), "ownerReferences": [owner]});
+            let metadata =
+                json!({"name": format!("{name}-{}", server.log.len()), "ownerReferences": [owner]});
             let pod = Doc(job["spec"]["template"].clone())
                 .with(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
             Some((key_of(&pod.0), Change::Create(pod.0)))
         }
         Some(_) => None,
-        None => match pods.first() {
+        None => match pods.next() {
             Some(pod) => Some((key_of(pod), Change::Delete)),
             None => job["status"]
                 .get("active")
@@ -116,12 +133,5 @@ fn run_pod(pod: &Value, server: &Server) -> Option<(Key, Change)> {
 }
 
 fn is_orphan(object: &Value, server: &Server) -> bool {
-    let owners = items(&object["metadata"]["ownerReferences"]);
-    let exists = |owner: &Value| {
-        let key = key_of(
-            &json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": {"name": owner["name"]}}),
-        );
-        server.get(&key).is_some_and(|it| it["metadata"]["uid"] == owner["uid"])
-    };
-    !owners.is_empty() && !is_deleting(object) && !owners.iter().any(exists)
+    owners(object).map(|it| server.has(it)).max() == Some(false) && !is_deleting(object)
 }

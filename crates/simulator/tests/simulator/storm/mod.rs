@@ -17,9 +17,9 @@ use serde_json::json;
 use audit::Auditor;
 use replica::{Replica, Role};
 use server::{Server, key_of};
-use users::{Users, accepted};
+use users::{Users, accepted, ready};
 
-use crate::cluster::{kueue, object, queue};
+use crate::cluster::{job, kueue, object, queue};
 use crate::floor::{self, HOST};
 use crate::lost_nodes;
 
@@ -39,7 +39,8 @@ struct Storm {
     users: Users,
     replicas: Vec<Replica>,
     auditor: Auditor,
-    audited: usize,
+    /// How long the server's log was when Kubernetes last had nothing to do.
+    idle_at: usize,
 }
 
 #[test]
@@ -59,13 +60,7 @@ fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
 
 #[test]
 fn a_node_that_returns_stays_booked_until_the_move_from_it_is_written() {
-    let node = |name| {
-        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "9"}});
-        accepted(
-            floor::node(name, "r", 2)
-                .with(json!({"metadata": {"labels": {HOST: name}}, "status": ready})),
-        )
-    };
+    let node = |name| accepted(ready(floor::node(name, "r", 2)));
     let workload = |name| accepted(lost_nodes::workload(name, 1));
     for seed in 0..8 {
         let mut storm = Storm::new(seed);
@@ -103,13 +98,20 @@ impl Storm {
             .into_iter()
             .map(|it| Replica::new(it, &users.configuration, &server))
             .collect();
-        Self { rng, server, users, replicas, auditor: Auditor::default(), audited: 0 }
+        Self { rng, server, users, replicas, auditor: Auditor::default(), idle_at: 0 }
     }
 
     fn audit(&mut self) -> Result<()> {
-        let has_changed =
-            std::mem::replace(&mut self.audited, self.server.log.len()) != self.audited;
-        if has_changed { self.auditor.check(&self.server, &self.users.features) } else { Ok(()) }
+        self.auditor.check(&self.server, &self.users.features)
+    }
+
+    fn react(&mut self) -> bool {
+        let has_reacted = kubernetes::may_be_due(&self.server.log[self.idle_at..])
+            && kubernetes::react(&mut self.server, &self.users, &mut self.rng);
+        if !has_reacted {
+            self.idle_at = self.server.log.len();
+        }
+        has_reacted
     }
 
     fn rage(&mut self) -> Result<()> {
@@ -134,7 +136,7 @@ impl Storm {
                 }
                 90..140 => _ = replica.fly(server, rng, faults),
                 140..155 => replica.take_answers(),
-                155..177 => _ = kubernetes::react(server, users, rng),
+                155..177 => _ = self.react(),
                 177..184 => users.act(server, rng),
                 184..186 => kubernetes::finish_one(server, rng),
                 186..189 => {
@@ -192,6 +194,9 @@ impl Storm {
         audit::check_calm(&self.server, &self.users.features)?;
         // Rightsizing goes on saving what it measures.
         self.replicas.retain(|it| it.role != Role::Rightsizing);
+        if self.users.features.fair_sharing {
+            self.pass_by()?;
+        }
         self.replicas.iter_mut().for_each(|it| it.writes = 0);
         self.settle_for(CALM)?;
         ensure!(self.replicas.iter().all(|it| it.writes == 0), "writes go on");
@@ -206,6 +211,17 @@ impl Storm {
             );
         }
         Ok(())
+    }
+
+    /// As in Kueue, one whom another's share has overtaken preempts only at the next event. That
+    /// must not be the restart, so a job that can never run comes and goes.
+    fn pass_by(&mut self) -> Result<()> {
+        let job = self.users.prepared(job("passer-by", "a", 99));
+        let key = key_of(&job);
+        self.server.create(job);
+        self.settle()?;
+        self.server.change(&key, Change::Delete);
+        self.settle_for(CALM)
     }
 
     fn settle_for(&mut self, time: SignedDuration) -> Result<()> {
@@ -229,7 +245,7 @@ impl Storm {
                 }
                 self.replicas[at].take_answers();
             }
-            while kubernetes::react(&mut self.server, &self.users, &mut self.rng) {
+            while self.react() {
                 is_busy = true;
                 self.audit()?;
             }

@@ -1,6 +1,6 @@
 //! A strict API server. It shares no code with the simulator's, which has no need of versions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -21,15 +21,26 @@ pub struct Server {
     pub log: Vec<Event>,
     /// Prints every change.
     pub is_verbose: bool,
-    objects: BTreeMap<Key, (Value, Rc<Object>)>,
+    objects: BTreeMap<Kind, BTreeMap<Name, (Value, Rc<Object>)>>,
+    uids: BTreeSet<String>,
 }
 
 pub fn key_of(object: &Value) -> Key {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or("");
-    let kind = Kind::of(text("/apiVersion"), text("/kind")).expect("a known kind");
-    let namespace = Some(text("/metadata/namespace")).filter(|it| !it.is_empty());
-    let namespace = if kind.is_namespaced() { namespace.unwrap_or("default") } else { "" };
-    Name::new(namespace, text("/metadata/name")).key(kind)
+    let kind = Kind::of(text(&object["apiVersion"]), text(&object["kind"])).expect("a known kind");
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+    Name::new(if kind.is_namespaced() { namespace } else { "" }, name(object)).key(kind)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or("")
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
 }
 
 pub fn is_deleting(object: &Value) -> bool {
@@ -42,11 +53,21 @@ pub fn items(list: &Value) -> &[Value] {
 
 impl Server {
     pub fn new(now: Timestamp) -> Self {
-        Self { now, log: Vec::new(), is_verbose: false, objects: BTreeMap::new() }
+        Self {
+            now,
+            log: Vec::new(),
+            is_verbose: false,
+            objects: BTreeMap::new(),
+            uids: BTreeSet::new(),
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<&Value> {
-        self.objects.get(key).map(|(object, _)| object)
+        self.objects.get(&key.kind)?.get(&key.name).map(|(object, _)| object)
+    }
+
+    pub fn has(&self, uid: &str) -> bool {
+        self.uids.contains(uid)
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> + Clone {
@@ -57,18 +78,17 @@ impl Server {
     /// rightly choose other victims than its predecessor.
     pub fn list(&self, kind: Kind) -> impl Iterator<Item = Event> {
         let mut all: Vec<_> = self.range(kind).collect();
-        all.sort_by_key(|(_, (object, _))| object["metadata"]["uid"].as_str());
-        let event = |(key, (_, object)): (&Key, &(Value, Rc<Object>))| Event {
-            key: key.clone(),
+        all.sort_by_key(|(_, (object, _))| uid(object));
+        let event = move |(name, (_, object)): (&Name, &(Value, Rc<Object>))| Event {
+            key: name.key(kind),
             object: Some(object.clone()),
             at: self.now,
         };
         all.into_iter().map(event)
     }
 
-    fn range(&self, kind: Kind) -> impl Iterator<Item = (&Key, &(Value, Rc<Object>))> + Clone {
-        let from_first = self.objects.range(Name::global("").key(kind)..);
-        from_first.take_while(move |(key, _)| key.kind == kind)
+    fn range(&self, kind: Kind) -> impl Iterator<Item = (&Name, &(Value, Rc<Object>))> + Clone {
+        self.objects.get(&kind).into_iter().flatten()
     }
 
     pub fn create(&mut self, object: Value) {
@@ -127,6 +147,7 @@ impl Server {
         if key.kind.is_namespaced() {
             meta["namespace"] = (*key.name.namespace).into();
         }
+        self.uids.insert(uid(&object).into());
         self.store(key, object);
     }
 
@@ -140,10 +161,13 @@ impl Server {
         let is_gone = is_deleting(&object) && items(&object["metadata"]["finalizers"]).is_empty();
         let decoded =
             (!is_gone).then(|| Rc::new(Object::decode(key.kind, &object).expect("it decodes")));
-        match &decoded {
-            Some(decoded) => self.objects.insert(key.clone(), (object, decoded.clone())),
-            None => self.objects.remove(key),
-        };
+        let objects = self.objects.entry(key.kind).or_default();
+        if let Some(decoded) = &decoded {
+            objects.insert(key.name.clone(), (object, decoded.clone()));
+        } else {
+            objects.remove(&key.name);
+            self.uids.remove(uid(&object));
+        }
         self.log.push(Event { key: key.clone(), object: decoded, at: self.now });
     }
 }

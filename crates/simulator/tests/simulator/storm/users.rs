@@ -123,10 +123,7 @@ impl Users {
 
     fn node(&mut self) -> Option<Doc> {
         let Features { fleet, virtual_nodes, topology, bootstrap, .. } = self.features;
-        let name = self.name("node");
-        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
-        let node = fleet::node(&name, "a")
-            .with(json!({"metadata": {"labels": {HOST: name}}, "status": ready}));
+        let node = ready(fleet::node(&self.name("node"), "a"));
         let gpus = json!({"metadata": {"labels": {PRODUCT: "Test-GPU"}}, "status": {"allocatable": {GPU: GPUS_PER_NODE.to_string()}}});
         if fleet {
             (!virtual_nodes).then_some(node)
@@ -223,9 +220,13 @@ impl Users {
                 .with(json!({"apiVersion": "v1", "kind": "Pod", "spec": null}))
                 .spec(pod_spec(json!({GPU: gpus})));
         }
-        let mut object = if rng.bool() { doc.high().0 } else { doc.0 };
-        jobs::prepare(key_of(&object).kind, &mut object, &self.configuration, false);
-        self.submit(object, server);
+        self.submit(self.prepared(if rng.bool() { doc.high() } else { doc }), server);
+    }
+
+    /// As the jobs' webhook would let it in.
+    pub fn prepared(&self, Doc(mut job): Doc) -> Value {
+        jobs::prepare(key_of(&job).kind, &mut job, &self.configuration, false);
+        job
     }
 
     /// As the GPU quota's webhook would let it in.
@@ -237,6 +238,12 @@ impl Users {
         }
         server.create(object);
     }
+}
+
+pub fn ready(node: Doc) -> Doc {
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
+    let labels = json!({HOST: node.0["metadata"]["name"]});
+    node.with(json!({"metadata": {"labels": labels}, "status": status}))
 }
 
 fn random_queue(name: &str, rng: &mut Rng) -> Doc {

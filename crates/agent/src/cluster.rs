@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::meta::annotation;
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::{Kind, Object};
 use quotum_control::{Key, Name, is_virtual_node};
@@ -89,8 +90,7 @@ impl View {
     }
 
     fn slot_of(&self, node: &ObjectMeta) -> Option<Slot> {
-        let annotation = node.annotations.as_ref()?.get(ASSIGNMENT)?;
-        let assignment = Assignment::parse(annotation, node.uid.as_ref()?)?;
+        let assignment = Assignment::parse(annotation(node, ASSIGNMENT)?, node.uid.as_ref()?)?;
         (!self.wants_only_virtual || is_virtual_node(node)).then(|| assignment.slot())
     }
 

@@ -28,7 +28,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use quotum_api::config::Configuration;
 use quotum_control::Driver;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -58,7 +58,7 @@ pub struct Options {
 
 /// Runs until SIGTERM or SIGINT, then lets writes under way finish. A second signal ends it at once.
 pub fn run(options: Options) -> Result<()> {
-    let runtime = runtime()?;
+    let runtime = runtime_builder().build()?;
     let result = runtime.block_on(async {
         let (stop, stopping) = oneshot::channel();
         tokio::select! {
@@ -71,8 +71,10 @@ pub fn run(options: Options) -> Result<()> {
     result
 }
 
-fn runtime() -> Result<Runtime> {
-    Ok(Builder::new_current_thread().enable_all().build()?)
+fn runtime_builder() -> Builder {
+    let mut builder = Builder::new_current_thread();
+    builder.enable_all();
+    builder
 }
 
 /// Drops `stop` at the first signal, and fails at the second.
@@ -157,7 +159,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let (parts_connection, tenure, settings) =
         (connection.clone(), own_lease.tenure(), configuration.clone());
     let parts = troubles.of(spawn_blocking(move || {
-        runtime()?.block_on(async {
+        runtime_builder().build()?.block_on(async {
             let api = ApiServer::new(parts_connection)?;
             tokio::select! {
                 () = parts::run(api.clone(), tenure.clone(), |now| Driver::fleet(taints_virtual_nodes, now)) => {}
@@ -175,7 +177,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let (tenure, admission_health) = (kueue_lease.tenure(), health.clone());
     let admission = troubles.of(spawn_blocking(move || {
         let nap = Nap::default();
-        nap.runtime()?.block_on(async {
+        runtime_builder().on_thread_park(nap.taker()).build()?.block_on(async {
             let api = ApiServer::new(connection)?;
             Admission::new(api, configuration, tenure, admission_health, scrapes, questions)
                 .run(&nap, admission_stopping)

@@ -4,12 +4,9 @@
 //! writes are under way it therefore sleeps a part of their round trip, and then takes in all that
 //! has come. With none under way, an event wakes it at once.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-
-use tokio::runtime::{Builder, Runtime};
 
 const LONGEST: Duration = Duration::from_millis(50);
 
@@ -19,11 +16,10 @@ pub struct Nap {
 }
 
 impl Nap {
-    /// A runtime that takes this nap whenever it runs out of work.
-    pub fn runtime(&self) -> io::Result<Runtime> {
+    /// For a runtime to call whenever it runs out of work.
+    pub fn taker(&self) -> impl Fn() + use<> {
         let microseconds = self.microseconds.clone();
-        let sleep = move || std::thread::sleep(Duration::from_micros(microseconds.load(Relaxed)));
-        Builder::new_current_thread().enable_all().on_thread_park(sleep).build()
+        move || std::thread::sleep(Duration::from_micros(microseconds.load(Relaxed)))
     }
 
     pub fn fit(&self, expected_wait: Duration) {

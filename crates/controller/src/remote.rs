@@ -23,7 +23,7 @@ pub struct Remote {
 impl Remote {
     /// Without either, the usual kubeconfig is used.
     pub fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
-        let runtime = crate::runtime()?;
+        let runtime = crate::runtime_builder().build()?;
         let api = runtime.block_on(async {
             let api = ApiServer::new(api_server::find(kubeconfig, context).await?)?;
             api.greet().await.map(|()| api)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::VIRTUAL_NODES;
-use quotum_api::meta::created;
+use quotum_api::meta::{annotation, created};
 use quotum_api::mokka::{InstanceReference, InventorySpec, inventory_faults};
 use quotum_api::{Kind, Object, suggest};
 
@@ -41,12 +41,11 @@ impl Declared {
                 replace(&mut self.profiles, meta, profile.map(Arc::new))
             }
             Object::SgpuInventory(it) => {
-                let virtual_nodes = meta.annotations.as_ref().and_then(|it| it.get(VIRTUAL_NODES));
                 let inventory = DeclaredInventory {
                     reference: reference(meta),
                     created: created(meta),
                     is_deleting: meta.deletion_timestamp.is_some(),
-                    has_virtual_nodes: virtual_nodes.is_some_and(|it| it == "true"),
+                    has_virtual_nodes: annotation(meta, VIRTUAL_NODES) == Some("true"),
                     spec: it.spec.clone(),
                     flaw: flaw.or_else(|| Some(inventory_faults(&it.spec).first()?.to_string())),
                 };

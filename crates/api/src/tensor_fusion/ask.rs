@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::names::*;
 use super::{Measure, Models, QuotaSpec, Size, Usage};
 use crate::Quantity;
+use crate::meta::{annotation, label};
 
 const MAX_COUNT: i64 = 128;
 /// All of a GPU, in thousandths of a percent.
@@ -41,7 +42,7 @@ pub struct Malformed {
 }
 
 pub fn opts_in(meta: &ObjectMeta) -> bool {
-    meta.labels.as_ref().and_then(|it| it.get(ENABLED)).is_some_and(|it| it == "true")
+    label(meta, ENABLED) == Some("true")
 }
 
 impl Ask {
@@ -178,7 +179,7 @@ struct Annotations<'a>(&'a ObjectMeta);
 
 impl<'a> Annotations<'a> {
     fn text(&self, key: &str) -> Option<&'a str> {
-        self.0.annotations.as_ref()?.get(key).map(|it| it.trim())
+        annotation(self.0, key).map(str::trim)
     }
 
     fn quantity(&self, key: &'static str) -> Result<Option<Quantity>, Malformed> {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::names::{ASKING, DEDICATED_GPU, ENABLED, GATE, GPU_MODEL};
 use super::{Ask, Claim, GpuModel, Malformed, Measure, Models, QuotaSpec, Size, Usage, opts_in};
 use crate::jobs::{append, child, entry};
+use crate::meta::annotation;
 use crate::{FieldPath, Problem};
 
 /// What is in force of one quota.
@@ -131,9 +132,9 @@ impl Rules {
                 "the gate of the GPU quota is removed by quotum only",
             );
         }
-        let asking =
-            |pod: &Pod| ASKING.map(|key| pod.metadata.annotations.as_ref()?.get(key).cloned());
-        if old.is_some_and(|old| asking(old) == asking(new)) {
+        let is_kept =
+            |old: &Pod, key| annotation(&old.metadata, key) == annotation(&new.metadata, key);
+        if old.is_some_and(|old| ASKING.into_iter().all(|key| is_kept(old, key))) {
             return Ok(None);
         }
         let ask = self.judge(namespace, new, false)?.filter(|_| !is_gated(new));

@@ -198,10 +198,12 @@ pub fn check_calm(server: &Server, features: &Features) -> Result<()> {
     if features.bootstrap {
         check_defaults(server)?;
     }
-    for quota in server.all(Kind::ResourceQuota) {
-        ensure!(number(&quota["spec"]["hard"]["requests.cpu"]) <= 20, "the hoard is never cut");
-    }
+    ensure!(is_hoard_cut(server), "the hoard is never cut");
     Ok(())
+}
+
+pub fn is_hoard_cut(server: &Server) -> bool {
+    server.all(Kind::ResourceQuota).all(|it| number(&it["spec"]["hard"]["requests.cpu"]) <= 20)
 }
 
 fn check_jobs(server: &Server) -> Result<()> {

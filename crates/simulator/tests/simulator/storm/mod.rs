@@ -192,8 +192,6 @@ impl Storm {
     fn calm(&mut self) -> Result<()> {
         self.settle_for(CALM)?;
         audit::check_calm(&self.server, &self.users.features)?;
-        // Rightsizing goes on saving what it measures.
-        self.replicas.retain(|it| it.role != Role::Rightsizing);
         if self.users.features.fair_sharing {
             self.pass_by()?;
         }
@@ -228,6 +226,10 @@ impl Storm {
         let end = self.server.now + time;
         loop {
             self.settle()?;
+            if audit::is_hoard_cut(&self.server) {
+                // It would go on saving what it measures.
+                self.replicas.retain(|it| it.role != Role::Rightsizing);
+            }
             let alarm = self.replicas.iter_mut().filter_map(Replica::wake_at).min();
             let Some(alarm) = alarm.filter(|it| *it < end) else { return Ok(()) };
             self.server.now = alarm.max(self.server.now + SignedDuration::from_millis(1));

@@ -33,6 +33,8 @@ pub(crate) struct Placing {
     to_review: BTreeSet<Name>,
     /// Workloads with a pod that waits for departing ones to go.
     obstructed: BTreeSet<Name>,
+    /// Workloads with a pod left on a node that they have given up, and that may return as simulated.
+    strayed: BTreeSet<Name>,
 }
 
 impl Placing {

@@ -34,6 +34,9 @@ impl Control {
         if self.placing.nodes.get(&name.name) == new.as_ref() {
             return;
         }
+        if new.as_ref().is_some_and(NodeRecord::has_simulated_gpus) {
+            self.placing.to_review.append(&mut self.placing.strayed);
+        }
         let new_host = new.as_ref().and_then(NodeRecord::host);
         // A newcomer matters to running workloads only if another node has its hostname.
         let shared_host = new_host.filter(|host| self.engine.node_at(host).is_some());

@@ -16,6 +16,7 @@ struct Rider<'a> {
 
 impl Control {
     pub(super) fn route_pods(&mut self, workload: &Name) {
+        self.placing.strayed.remove(workload);
         let names = self.placing.members.get(workload).into_iter().flatten();
         let mut pods: Vec<_> =
             names.filter_map(|name| self.placing.pods.remove_entry(name)).collect();
@@ -58,7 +59,7 @@ impl Control {
             .collect();
         let mut free: Vec<_> = placement.sites.iter().map(|(_, count)| *count).collect();
 
-        let mut riders = Vec::new();
+        let (nodes, mut riders) = (&self.placing.nodes, Vec::new());
         for (_, pod) in pods.iter_mut().filter(|(_, pod)| !pod.meta.is_deleting) {
             let Some(member) = pod.member.as_mut().filter(|it| it.pod_set == *pod_set) else {
                 continue;
@@ -72,8 +73,13 @@ impl Control {
                 member.fate = match &pod.node {
                     _ if !is_left_behind => None,
                     None => Some(Fate::Fail),
-                    Some(node) => (self.placing.nodes.get(node))
-                        .and_then(|it| it.has_simulated_gpus().then_some(Fate::Delete)),
+                    Some(node) if nodes.get(node).is_some_and(|it| it.has_simulated_gpus()) => {
+                        Some(Fate::Delete)
+                    }
+                    Some(_) => {
+                        self.placing.strayed.insert(workload.clone());
+                        None
+                    }
                 };
             } else if position.is_none() {
                 member.fate = None;

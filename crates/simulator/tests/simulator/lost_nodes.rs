@@ -119,6 +119,17 @@ fn pods_that_stay_on_lost_simulated_gpus_are_deleted() {
 }
 
 #[test]
+fn a_pod_is_deleted_when_the_simulated_node_that_it_was_left_on_returns() {
+    let nodes =
+        [simulated("a", 2).deleted_at(10), node("b", "r", 2).at(5), simulated("a", 2).at(20)];
+    let rest = [workload("w", 1), member("w0", "w"), queue("q", 99)];
+    let mut cluster = racks(&[], nodes.into_iter().chain(rest));
+    assert_eq!(placed(cluster.at(10), "w"), "b:1");
+    assert!(!cluster.get("Pod", "w0").is_null());
+    assert!(cluster.at(20).get("Pod", "w0").is_null());
+}
+
+#[test]
 fn a_real_node_that_shrinks_sheds_only_workloads_that_are_not_running_on_it() {
     let jobs =
         [job("unseen", "q", 2), workload("bound", 1), workload("half", 2), workload("podless", 1)];

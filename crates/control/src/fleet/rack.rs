@@ -147,7 +147,7 @@ impl Fleet {
     fn revise_claims(&mut self, name: &Name, fate: Fate, desk: &mut Desk) {
         let berth = if let Fate::Wanted(berth) = fate { Some(berth) } else { None };
         // A claim that may have been written has to be seen through, or its Node could get two slots.
-        if berth.is_none() || !desk.agenda.is_in_doubt(&name.key(Kind::SgpuRack)) {
+        if !desk.agenda.is_in_doubt(&name.key(Kind::SgpuRack)) {
             let void =
                 self.bindings.in_rack(name).filter(|it| !it.is_written && !self.stands(it, fate));
             void.cloned().collect::<Vec<_>>().iter().for_each(|claim| self.release(claim, desk));

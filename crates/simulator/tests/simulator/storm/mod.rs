@@ -3,6 +3,7 @@
 
 mod audit;
 mod kubernetes;
+mod races;
 mod replica;
 mod server;
 mod users;
@@ -12,16 +13,13 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_control::Change;
-use serde_json::json;
 
 use audit::Auditor;
 use replica::{Replica, Role};
 use server::{Server, key_of};
-use users::{Users, accepted, ready};
+use users::Users;
 
-use crate::cluster::{job, kueue, object, queue};
-use crate::floor::{self, HOST};
-use crate::lost_nodes;
+use crate::cluster::job;
 
 /// For long runs. Unoptimised, it is slower than the system's.
 #[cfg(not(debug_assertions))]
@@ -56,35 +54,6 @@ fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
     });
     let failures: Vec<_> = failures.take(30).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-}
-
-#[test]
-fn a_node_that_returns_stays_booked_until_the_move_from_it_is_written() {
-    let node = |name| accepted(ready(floor::node(name, "r", 2)));
-    let workload = |name| accepted(lost_nodes::workload(name, 1));
-    for seed in 0..8 {
-        let mut storm = Storm::new(seed);
-        storm.server = Server::new(storm.server.now);
-        storm.users.features.gpu_quota = false;
-        storm.replicas = vec![Replica::new(Role::Admission, &Default::default(), &storm.server)];
-        let queues = [
-            queue("q", 9),
-            kueue("LocalQueue", "q", json!({"clusterQueue": "q"})),
-            object("v1", "Namespace", "default", json!({})),
-        ];
-        let settings = queues.into_iter().chain(floor::levels(&[HOST])).map(accepted);
-        settings.chain([node("a"), workload("first")]).for_each(|it| storm.server.create(it));
-        storm.settle().unwrap();
-
-        let Storm { server, replicas, .. } = &mut storm;
-        server.create(node("b"));
-        server.change(&key_of(&node("a")), Change::Delete);
-        replicas[0].read(server, |_| usize::MAX);
-        replicas[0].act(server, 16, server.now);
-        [node("a"), workload("second")].into_iter().for_each(|it| server.create(it));
-        storm.settle().unwrap();
-        assert!(storm.server.all(Kind::Workload).all(|it| it["status"]["admission"].is_object()));
-    }
 }
 
 impl Storm {

@@ -21,6 +21,7 @@ MIB = 1 << 20
 # Seconds of CPU and bytes of data, for input that is accepted and for input that is refused.
 CAPS = {True: (180, 6144 * MIB), False: (10, 3072 * MIB)}
 KUEUE = "---\napiVersion: kueue.x-k8s.io/v1beta2\n"
+MOKKA = "---\napiVersion: mokka.nvidia.com/v1alpha1\n"
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 HEADER = "queue,submit,duration,gpus,pods\n"
 QUEUE = f"""{KUEUE}kind: ResourceFlavor
@@ -58,8 +59,34 @@ def cohorts(levels: int) -> Text:
 
 
 def racks(count: int) -> Text:
-    yield "apiVersion: mokka.nvidia.com/v1alpha1\nkind: SGPUInventory\nmetadata: {name: lab}\n"
+    yield f"{MOKKA}kind: SGPUInventory\nmetadata: {{name: lab}}\n"
     yield f"spec: {{rackGroups: [{{id: a, count: {count}, profileRef: {{name: builtin-h100}}}}]}}\n"
+
+
+def groups(count: int) -> Text:
+    yield f"{MOKKA}kind: SGPUInventory\nmetadata: {{name: lab}}\nspec:\n  rackGroups:\n"
+    for at in range(count):
+        yield f"  - {{id: g{at}, count: 1, profileRef: {{name: builtin-h100}}}}\n"
+
+
+def rack(nodes: int) -> Text:
+    yield f"{MOKKA}kind: SGPURackProfile\nmetadata: {{name: p}}\nspec:\n"
+    yield f"  rack: {{nodesPerRack: {nodes}}}\n  node:\n"
+    yield "    gpus: {count: 16, model: {productName: G}, memory: {capacity: 1Gi}, pci: {}}\n"
+    yield "    topology:\n      gpuSlots:\n"
+    for at in range(16):
+        yield f"      - {{index: {at}, pciAddress: '0000:{at:02}:00.0', rootComplex: pci0000:00}}\n"
+    yield "".join(racks(1)).replace("builtin-h100", "p")
+
+
+def replicas(count: int) -> Text:
+    yield "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"
+    yield "integrations: {frameworks: [pod, leaderworkerset.x-k8s.io/leaderworkerset]}\n"
+    yield f"{KUEUE}kind: LocalQueue\nmetadata: {{name: q}}\nspec: {{clusterQueue: q}}\n"
+    yield "---\napiVersion: leaderworkerset.x-k8s.io/v1\nkind: LeaderWorkerSet\n"
+    yield "metadata: {name: l, labels: {kueue.x-k8s.io/queue-name: q}}\n"
+    template = "{size: 1, workerTemplate: {spec: {containers: [{name: a, image: a}]}}}"
+    yield f"spec: {{replicas: {count}, leaderWorkerTemplate: {template}}}\n"
 
 
 def rows(lines: int) -> Text:
@@ -78,6 +105,9 @@ CASES: list[tuple[str, str, int, Callable[[int], Text]]] = [
     ("Thousands of aliased values", "a.yaml", 2000, aliased),
     ("Levels of cohorts", "a.yaml", 64, cohorts),
     ("Racks of 4 slots", "fleet.yaml", 25_000, racks),
+    ("Groups of racks", "fleet.yaml", 64, groups),
+    ("Nodes of 16 GPUs in a rack of 1 MiB", "fleet.yaml", 322, rack),
+    ("Replicas of a LeaderWorkerSet", "a.yaml", 10_000, replicas),
     ("Lines in a packed trace", "a.csv.gz", 20_000_000, rows),
     ("Pods of a job", "a.csv", 1_000_000, row("0,60,{0},{0}")),
     ("GPUs of a job", "a.csv", 1_000_000_000, row("0,60,{},1")),
@@ -98,14 +128,15 @@ def attempt(quotum: str, file: Path, text: Text, is_within: bool) -> tuple[bool,
         for limit, most in zip(limits, CAPS[is_within], strict=True):
             resource.setrlimit(limit, (most, most))
 
-    # As in a cluster, an inventory is refused by its own condition, which only `check` prints.
+    # `simulate` would go on to bind the slots, which the fleet's benchmark measures.
     verb = "check" if file.name == "fleet.yaml" else "simulate"
     started, command = time.monotonic(), [quotum, verb, str(queue), *map(str, inputs)]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=cap
     ) as process:
         lines = process.stdout or ()
-        complaint = "".join(it for it in lines if re.search(f"{file.name}:|error:|panic", it))
+        alarming = re.compile(f"{file.name}:|error:|Inadmissible|panic")
+        complaint = "".join(filter(alarming.search, lines))
         _, status, usage = os.wait4(process.pid, 0)
     cost = f"{time.monotonic() - started:.2f} s, {usage.ru_maxrss // 1024:,} MiB"
     is_right = os.WIFEXITED(status) and is_within == (not complaint) and "panic" not in complaint

@@ -19,6 +19,7 @@ use quotum_simulator::Simulation;
 pub use check::check;
 pub use draft::draft_queues;
 pub use explain::{explain, explain_new};
+pub use lints::inventory_warnings;
 pub use overview::{History, moment, overview};
 pub use plan::plan;
 pub use snapshot::{configuration_among, strip};

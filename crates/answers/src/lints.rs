@@ -10,11 +10,12 @@ use quotum_views::Severity;
 
 use crate::{names, quantity};
 
-/// The reasons of false conditions that are a fault of the object, and that its reading has not found.
-const FAULTS: [&str; 18] = [
+/// The reasons of false conditions that are a fault of the object and that its reading may not have found.
+const FAULTS: [&str; 19] = [
     "AdmissionCheckNotFound",
     "TopologyNotFound",
     "CapacityExceeded",
+    "InvalidProfile",
     "ProfileNotFound",
     "RackOwnershipConflict",
     "PlacementConflicts",
@@ -76,6 +77,13 @@ pub fn lints<'a>(simulation: &mut Simulation, written: impl Iterator<Item = &'a 
     all.extend(census.cohorts.iter().filter_map(|it| mistaken_for_a_cap(control, *it)));
     all.extend(beyond_the_hardware(engine));
     all
+}
+
+/// A run in which racks were not made would otherwise only seem to have too few Nodes.
+pub fn inventory_warnings(simulation: &Simulation) -> impl Iterator<Item = String> {
+    let inventories = simulation.objects_of(Kind::SgpuInventory);
+    let faults = inventories.filter_map(|(key, _)| fault(simulation, key));
+    faults.map(|it| format!("{}: {}", it.about, it.message))
 }
 
 fn account(engine: &Engine, kind: Kind, id: AccountId) -> Key {

@@ -75,6 +75,7 @@ pub fn run(args: &Args) -> Result<()> {
     });
     bar.finish_and_clear();
     result?;
+    quotum_answers::inventory_warnings(&simulation).for_each(|it| tell(&format!("warning: {it}")));
     if let Some((file, scenario)) = for_report {
         let plan = (!args.change.is_empty()).then(|| {
             quotum_answers::plan(scenario.clone(), When { start: args.start, until: None })

@@ -57,6 +57,36 @@ fn every_mistake_is_reported_in_one_run() {
 }
 
 #[test]
+fn a_fleet_past_its_limits_is_named_by_simulate_and_by_check() {
+    let slot =
+        |at| format!("{{index: {at}, pciAddress: '0000:{at:02}:00.0', rootComplex: 'pci0000:00'}}");
+    let slots = (0..16).map(slot).collect::<Vec<_>>().join(", ");
+    for (racks, nodes, words) in [(1, 1024, "at most 1 MiB"), (50_001, 2, "slots")] {
+        let fleet = format!(
+            "apiVersion: mokka.nvidia.com/v1alpha1
+kind: SGPURackProfile
+metadata: {{name: p}}
+spec:
+  rack: {{nodesPerRack: {nodes}}}
+  node:
+    gpus: {{count: 16, model: {{productName: G}}, memory: {{capacity: 1Gi}}, pci: {{}}}}
+    topology: {{gpuSlots: [{slots}]}}
+---
+apiVersion: mokka.nvidia.com/v1alpha1
+kind: SGPUInventory
+metadata: {{name: lab}}
+spec: {{rackGroups: [{{id: a, count: {racks}, profileRef: {{name: p}}}}]}}
+"
+        );
+        for command in ["simulate .", "check ."] {
+            let output = Folder::with(&[("fleet.yaml", &fleet)]).quotum(command).output().unwrap();
+            let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            assert!(said.contains("SGPUInventory lab: ") && said.contains(words), "{said}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_duration_is_a_usage_error() {
     assert_cmd_snapshot!(folder().quotum("simulate . --until 90"));
 }

@@ -19,7 +19,7 @@ fn settled(seed: u64, role: Role, objects: impl IntoIterator<Item = Value>) -> S
     storm.users.features.gpu_quota = false;
     storm.replicas = vec![Replica::new(role, &Default::default(), &storm.server)];
     objects.into_iter().for_each(|it| storm.server.create(it));
-    storm.settle().unwrap();
+    storm.settle().expect("a calm start");
     storm
 }
 

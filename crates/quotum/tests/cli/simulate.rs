@@ -61,7 +61,7 @@ fn a_fleet_past_its_limits_is_named_by_simulate_and_by_check() {
     let slot =
         |at| format!("{{index: {at}, pciAddress: '0000:{at:02}:00.0', rootComplex: 'pci0000:00'}}");
     let slots = (0..16).map(slot).collect::<Vec<_>>().join(", ");
-    for (racks, nodes, words) in [(1, 1024, "at most 1 MiB"), (50_001, 2, "slots")] {
+    for (racks, nodes, words) in [(1, 1024, "at most 1 MiB"), (50_001, 2, "100002 nodes")] {
         let fleet = format!(
             "apiVersion: mokka.nvidia.com/v1alpha1
 kind: SGPURackProfile

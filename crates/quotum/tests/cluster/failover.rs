@@ -30,6 +30,7 @@ fn quota_holds_through_every_change_of_leader() -> Result<()> {
     first.process.kill();
     fixture.kubectl(&["delete", "job", "a"])?;
     expect_started(&fixture, &["b", "c"])?;
+    wait_for_both_leases(&second)?;
 
     // The leader is frozen, and wakes to news of free quota that its successor has given away.
     let mut third = fixture.start_replica()?;
@@ -37,6 +38,7 @@ fn quota_holds_through_every_change_of_leader() -> Result<()> {
     second.process.freeze()?;
     fixture.kubectl(&["delete", "job", "b"])?;
     expect_started(&fixture, &["c", "d"])?;
+    wait_for_both_leases(&third)?;
     second.process.resume()?;
     second.wait_for_log("lost the Lease", 2)?;
     fixture.put_in_service(&second);
@@ -60,6 +62,11 @@ fn quota_holds_through_every_change_of_leader() -> Result<()> {
     let evicted = items(&fixture, &["workloads"])?.into_iter().filter(|it| is_true(it, "Evicted"));
     assert_eq!(evicted.count(), 1, "only the late one was disturbed");
     Ok(())
+}
+
+/// Each changes hands in its own time, so a replica that admits may not yet have the other.
+fn wait_for_both_leases(replica: &Replica) -> Result<()> {
+    replica.wait_for_log("holding the Lease", 2)
 }
 
 /// Writes the admission that a deposed leader could still have had on its way.

@@ -14,24 +14,28 @@ pub fn is_gpu(resource: &str) -> bool {
     resource.ends_with("/gpu")
 }
 
-/// Whether a resource is a GPU, a part of one, or another vendor's device of the same use.
-/// A device plugin can give its GPUs any name in its vendor's domain. Network devices are left out,
-/// because webhooks add them to pods.
+/// Whether a resource may be a GPU, a part of one, or another vendor's device of the same use.
+/// A device plugin can give those any name, so every extended resource is taken for one, except
+/// those that webhooks are known to add to pods.
 pub(crate) fn is_accelerator(resource: &str) -> bool {
-    const PREFIXES: [&str; 7] = [
-        "nvidia.com/",
-        "amd.com/",
-        "deviceclass.resource.kubernetes.io/",
-        "google.com/tpu",
-        "aws.amazon.com/neuron",
-        "habana.ai/",
-        "huawei.com/Ascend",
+    const DOMAINS: [&str; 6] = [
+        "kubernetes.io",
+        "management.workload.openshift.io",
+        "mellanox.com",
+        "openshift.io",
+        "sgx.intel.com",
+        "vpc.amazonaws.com",
     ];
-    const NETWORKS: [&str; 5] = ["hostdev", "mlnx", "rdma", "roce", "sriov"];
-    let has = |word: &&str| resource.contains(word);
-    is_gpu(resource)
-        || ((has(&"gpu") || PREFIXES.iter().any(|it| resource.starts_with(it)))
-            && !NETWORKS.iter().any(has))
+    const NETWORKS: [&str; 8] =
+        ["eni", "hostdev", "mlnx", "network", "nic", "rdma", "roce", "sriov"];
+    let Some((domain, _)) = resource.split_once('/') else { return false };
+    let mut words = resource.split(|it: char| !it.is_ascii_alphabetic());
+    let is_network = |word: &str| NETWORKS.iter().any(|it| word.starts_with(it));
+    names_a_gpu(resource) || !(DOMAINS.contains(&domain) || words.any(is_network))
+}
+
+pub(crate) fn names_a_gpu(resource: &str) -> bool {
+    resource.to_ascii_lowercase().contains("gpu")
 }
 
 /// Rounds up. A pod takes whole GPUs, and only a row of a trace takes less.

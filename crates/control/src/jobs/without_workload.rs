@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::run::set;
 use super::{JobRecord, Payer};
+use crate::pods::{Limits, PodResources, ResourceList};
 use crate::workloads::{WATCH_LAG, WorkloadRecord};
 use crate::write::Step;
 use crate::{Change, Control, Key};
@@ -57,7 +58,7 @@ impl Control {
         }
         let why = if !self.manages_jobs_in(namespace) && !job.request.queue_name.is_empty() {
             "Its queue label has no effect, because its namespace is not managed"
-        } else if self.must_queue(key) && !job.is_exempt && asks_for_gpus(job) {
+        } else if self.must_queue(key) && !job.is_exempt && self.asks_for_gpus(job) {
             "It is in no queue, because it is older than its namespace's default queue"
         } else {
             return None;
@@ -79,13 +80,13 @@ impl Control {
     fn hold_child(&self, job: &JobRecord, paying: Option<&WorkloadRecord>) -> Option<Step> {
         let namespace = &job.key.name.namespace;
         if job.is_suspended
-            || (self.is_cleaning_up(namespace, job.controller.as_ref()) && !asks_for_gpus(job))
+            || (self.is_cleaning_up(namespace, job.controller.as_ref()) && !self.asks_for_gpus(job))
         {
             return None;
         }
         let notice = match paying.filter(|it| it.is_admitted() && !it.is_finished()) {
             None => job.meta.notice(job.key.clone(), "Suspended", "Its parent is not admitted"),
-            Some(workload) if fits_in(job, workload) => return None,
+            Some(workload) if self.fits_in(job, workload) => return None,
             Some(_) => job.meta.warning(
                 job.key.clone(),
                 "Suspended",
@@ -105,19 +106,24 @@ impl Control {
         let mut owners = self.ancestors(namespace, controller);
         owners.any(|it| it.meta.is_deleting && it.key.kind != Kind::Job)
     }
-}
 
-fn asks_for_gpus(job: &JobRecord) -> bool {
-    job.request.pod_sets.iter().any(|set| set.needs.resources.has_accelerators())
-}
+    fn accelerators_of(&self, pod: &PodResources) -> ResourceList {
+        pod.with_defaults(&Limits::default(), None).accelerators(&self.configuration.resources)
+    }
 
-/// Whether each of a child's pod sets could run in one of the Workload's. Its pods decide the rest.
-fn fits_in(child: &JobRecord, workload: &WorkloadRecord) -> bool {
-    child.request.pod_sets.iter().all(|own| {
-        let needed = own.needs.resources.accelerators();
-        workload.spec.pod_sets.iter().any(|set| {
-            let paid = set.needs.resources.accelerators();
-            own.count <= set.count && needed.iter().all(|(name, it)| Some(it) <= paid.get(name))
+    fn asks_for_gpus(&self, job: &JobRecord) -> bool {
+        let mut pods = job.request.pod_sets.iter().map(|it| &it.needs.resources);
+        pods.any(|it| it.gpus.is_some() || !self.accelerators_of(it).is_empty())
+    }
+
+    /// Whether each of a child's pod sets could run in one of the Workload's. Its pods decide the rest.
+    fn fits_in(&self, child: &JobRecord, workload: &WorkloadRecord) -> bool {
+        child.request.pod_sets.iter().all(|own| {
+            let needed = self.accelerators_of(&own.needs.resources);
+            workload.spec.pod_sets.iter().any(|set| {
+                let paid = self.accelerators_of(&set.needs.resources);
+                own.count <= set.count && needed.iter().all(|(name, it)| Some(it) <= paid.get(name))
+            })
         })
-    })
+    }
 }

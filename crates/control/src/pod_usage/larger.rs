@@ -41,12 +41,9 @@ impl Control {
                 .map(|it| self.ceilings.fractions(&workload.namespace, it, model.as_deref()));
             taken.extend(own.into_iter().filter(|(name, it)| Some(it) > template.get(name)));
         }
-        let groups = &self.engine.queue_spec(admission.queue).groups;
         taken.retain(|name, amount| {
             let paid = set.paid.get(name).copied().unwrap_or_default();
-            let mut covered = groups.iter().flat_map(|it| &it.resources);
-            to_amount(name, *amount) > to_amount(name, paid)
-                && covered.any(|it| self.engine.resource_name(*it) == name)
+            to_amount(name, *amount) > to_amount(name, paid) && self.covers(admission.queue, name)
         });
         taken
     }

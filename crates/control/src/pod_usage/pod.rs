@@ -12,7 +12,7 @@ use quotum_api::meta::{annotation, created, label, overdue_at};
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::Labels;
 
-use crate::amounts::is_accelerator;
+use crate::amounts::names_a_gpu;
 use crate::jobs::{Controller, NOT_QUEUED};
 use crate::meta::Meta;
 use crate::pods::{Limits, PodResources, ResourceList};
@@ -27,10 +27,11 @@ const USUAL_GRACE_SECONDS: i64 = 30;
 /// while its containers still run.
 const YOUNG: SignedDuration = SignedDuration::from_secs(60);
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct PodSize {
     /// Without amounts of zero.
     pub charge: ResourceList,
+    pub accelerators: ResourceList,
     pub gpus: Option<Ask>,
     pub claims_devices: bool,
     /// Only for a pod with accelerators.
@@ -39,9 +40,13 @@ pub(super) struct PodSize {
 
 impl PodSize {
     pub fn has_accelerators(&self) -> bool {
-        self.gpus.is_some()
-            || self.claims_devices
-            || self.charge.keys().any(|it| is_accelerator(it))
+        self.gpus.is_some() || self.claims_devices || !self.accelerators.is_empty()
+    }
+
+    pub fn without_other_devices(&self) -> Self {
+        let mut size = self.clone();
+        size.accelerators.retain(|name, _| names_a_gpu(name));
+        size
     }
 }
 
@@ -103,6 +108,7 @@ impl PodDigest {
         let resources = PodResources::of(spec).with_defaults(&Limits::default(), None);
         let mut size = PodSize {
             charge: resources.charge(&configuration.resources),
+            accelerators: resources.accelerators(&configuration.resources),
             gpus: Ask::at_worst(meta, Some(spec)),
             claims_devices: spec.resource_claims.as_ref().is_some_and(|it| !it.is_empty()),
             node_selector: Labels::new(),

@@ -140,9 +140,22 @@ impl Control {
             Some(_) if is_intruder => {
                 Err("it pays only for the pods that were queued with it".into())
             }
-            Some(slots) => slots.find(member_set.or(pod.pod_set.as_deref()), &pod.size),
+            Some(slots) => {
+                let find = |size: &_| slots.find(member_set.or(pod.pod_set.as_deref()), size);
+                // A takeover must not stop a pod for a device that some webhook gave it.
+                match find(&pod.size) {
+                    Err(_) if self.is_from_before(name, pod) => {
+                        find(&pod.size.without_other_devices())
+                    }
+                    found => found,
+                }
+            }
         };
         found.map_err(|why| format!("Workload {} does not pay for this pod: {why}", workload.name))
+    }
+
+    fn is_from_before(&self, name: &Name, pod: &PodDigest) -> bool {
+        !pod.is_new && !self.had_to_be_queued(&name.key(Kind::Pod), pod.created)
     }
 
     /// The pods that were there first are the ones that are paid for.

@@ -3,11 +3,11 @@
 use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
 use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
-use quotum_engine::{Amount, Labels};
+use quotum_engine::{Amount, Labels, QueueId};
 
 use super::pod::PodSize;
 use crate::amounts::is_accelerator;
-use crate::pods::ResourceList;
+use crate::pods::{PodResources, ResourceList};
 use crate::workloads::{PodSetDigest, WorkloadRecord};
 use crate::{Control, Name, to_quantity};
 
@@ -20,6 +20,7 @@ pub(super) struct PodSetSlots {
     pub paid: ResourceList,
     /// The template's own charge, which can have resources that the queue does not count.
     template: ResourceList,
+    accelerators: ResourceList,
     pub gpus: Option<Ask>,
     claims_devices: bool,
     /// Its queue counts parts of GPUs, and it was given no flavor for them.
@@ -38,10 +39,9 @@ impl PodSetSlots {
         if pod.gpus.is_some() && self.refuses_fractions {
             return Some(format!("it asks for GPUs, and pod set {} has none", self.name));
         }
-        let mut accelerators = pod.charge.iter().filter(|(name, _)| is_accelerator(name));
-        accelerators.find_map(|(name, asked)| {
+        pod.accelerators.iter().find_map(|(name, asked)| {
             let most =
-                self.paid.get(name).max(self.template.get(name)).copied().unwrap_or_default();
+                self.paid.get(name).max(self.accelerators.get(name)).copied().unwrap_or_default();
             (*asked > most).then(|| {
                 format!(
                     "it takes {asked} of {name}, and pod set {} has {most} for each pod",
@@ -110,9 +110,8 @@ impl Control {
         for (index, set) in record.spec.pod_sets.iter().enumerate() {
             let pod = &set.needs.resources;
             let overhead = pod.runtime_class.as_deref().and_then(|class| self.overheads.get(class));
-            let template =
-                pod.with_defaults(&limits, overhead).charge(&self.configuration.resources);
-            sets.push(self.pod_set_slots(record, index, set, template)?);
+            let template = pod.with_defaults(&limits, overhead);
+            sets.push(self.pod_set_slots(record, index, set, &template)?);
         }
         Some(Slots(sets))
     }
@@ -122,7 +121,7 @@ impl Control {
         record: &WorkloadRecord,
         index: usize,
         set: &PodSetDigest,
-        template: ResourceList,
+        template: &PodResources,
     ) -> Option<PodSetSlots> {
         let admission = &self.engine.workload(record.id?)?.hold()?.admission;
         let mut assignments =
@@ -141,21 +140,24 @@ impl Control {
                 node_labels.extend(self.engine.flavor_spec(grant.pair.flavor).labels.clone());
             }
         }
-        let groups = &self.engine.queue_spec(admission.queue).groups;
-        let mut covered =
-            groups.iter().flat_map(|it| &it.resources).map(|it| self.engine.resource_name(*it));
         Some(PodSetSlots {
             refuses_fractions: set.needs.resources.gpus.is_none()
-                && covered.any(|it| it == TFLOPS || it == VRAM),
+                && [TFLOPS, VRAM].iter().any(|it| self.covers(admission.queue, it)),
             name: set.name.clone(),
             count,
             taken: 0,
             paid,
-            template,
+            template: template.charge(&self.configuration.resources),
+            accelerators: template.accelerators(&self.configuration.resources),
             gpus: set.needs.gpus(),
             claims_devices: set.needs.claims_devices,
             node_labels,
         })
+    }
+
+    pub(super) fn covers(&self, queue: QueueId, resource: &str) -> bool {
+        let mut covered = self.engine.queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
+        covered.any(|it| self.engine.resource_name(*it) == resource)
     }
 
     /// A flavor can be edited while its jobs run, and their templates keep the labels that it had.

@@ -100,15 +100,14 @@ impl PodResources {
         self.total_of(|it| &it.requests)
     }
 
-    /// The accelerators that the pod's own spec asks for.
-    pub fn accelerators(&self) -> ResourceList {
-        let mut total = self.with_defaults(&Limits::default(), None).total();
-        total.retain(|name, amount| is_accelerator(name) && !amount.is_zero());
+    /// The accelerators that the pod asks for, under the names that nodes give them. A
+    /// transformation may charge them under another name, or charge CPU under a name like theirs.
+    pub fn accelerators(&self, rules: &Resources) -> ResourceList {
+        let mut total = self.total();
+        total.retain(|name, amount| {
+            is_accelerator(name) && !amount.is_zero() && !is_excluded(name, rules)
+        });
         total
-    }
-
-    pub fn has_accelerators(&self) -> bool {
-        self.gpus.is_some() || !self.accelerators().is_empty()
     }
 
     pub fn total_of(&self, side: fn(&Container) -> &ResourceList) -> ResourceList {
@@ -138,14 +137,10 @@ impl PodResources {
     /// What quota is charged for the pod, after the configured exclusions and transformations.
     /// Transformations do not chain.
     pub fn charge(&self, rules: &Resources) -> ResourceList {
-        let is_excluded = |name: &str| {
-            let mut prefixes = rules.exclude_resource_prefixes.iter();
-            name.starts_with(DEVICE_INDEX_PREFIX) || prefixes.any(|it| name.starts_with(it))
-        };
         let total = self.total();
         let (mut retained, mut outputs) = (total.clone(), ResourceList::new());
-        retained.retain(|name, _| !is_excluded(name));
-        for rule in rules.transformations.iter().filter(|it| !is_excluded(&it.input)) {
+        retained.retain(|name, _| !is_excluded(name, rules));
+        for rule in rules.transformations.iter().filter(|it| !is_excluded(&it.input, rules)) {
             let Some(input) = self.input_of(rule, &total) else { continue };
             for (name, factor) in &rule.outputs {
                 *outputs.entry(name.clone()).or_default() += input * *factor;
@@ -180,6 +175,11 @@ impl PodResources {
 }
 
 /// Kubernetes takes only these resources for a pod as a whole.
+fn is_excluded(name: &str, rules: &Resources) -> bool {
+    let mut prefixes = rules.exclude_resource_prefixes.iter();
+    name.starts_with(DEVICE_INDEX_PREFIX) || prefixes.any(|it| name.starts_with(it))
+}
+
 fn is_pod_level(name: &str) -> bool {
     name == "cpu" || name == "memory" || name.starts_with("hugepages-")
 }

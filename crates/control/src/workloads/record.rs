@@ -186,16 +186,18 @@ impl SpecDigest {
         self.owner == Owner::Nobody && !self.has_controller
     }
 
+    fn controller(&self) -> Option<&str> {
+        self.owner_references.iter().find(|it| it.controller == Some(true)).map(|it| &*it.uid)
+    }
+
     /// The UID of its controller, unless its pods are gated one by one.
     pub fn controlling_job(&self) -> Option<&str> {
-        let controller = self.owner_references.iter().find(|it| it.controller == Some(true))?;
-        (!matches!(self.owner, Owner::Pods { .. })).then_some(&controller.uid)
+        self.controller().filter(|_| !matches!(self.owner, Owner::Pods { .. }))
     }
 
     /// The UID of the one pod that it is for.
     pub fn lone_pod(&self) -> Option<&str> {
-        let controller = self.owner_references.iter().find(|it| it.controller == Some(true))?;
-        self.is_owned_by(&controller.uid).then_some(&controller.uid)
+        self.controller().filter(|it| self.is_owned_by(it))
     }
 
     pub fn is_owned_by(&self, pod: &str) -> bool {

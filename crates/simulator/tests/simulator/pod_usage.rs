@@ -143,12 +143,64 @@ fn a_pod_gains_no_accelerator_under_any_name_but_may_gain_a_network_device() {
         ("amd.com/cpx_nps4", false),
         ("deviceclass.resource.kubernetes.io/any.example.com", false),
         ("volcano.sh/vgpu-number", false),
+        ("tencent.com/vcuda-core", false),
+        ("example.com/processor", false),
+        ("intel.com/sriov-gpudevice", false),
+        ("kubernetes.io/gpu-core", false),
         ("nvidia.com/hostdev", true),
+        ("nvidia.com/mlnxnics", true),
+        ("intel.com/intel_sriov_netdevice", true),
+        ("networking.gke.io.networks/blue.IP", true),
+        ("openshift.io/blue", true),
+        ("hugepages-2Mi", true),
         ("vpc.amazonaws.com/pod-eni", true),
     ] {
         let pod = owned(plain_pod("p", json!({"cpu": 1, resource: 1})));
         assert_eq!(keeps_its_pod(cpu_queue(4), pod), is_kept, "{resource}");
     }
+}
+
+fn with_device(resource: &str) -> [Doc; 3] {
+    let pod = owned(plain_pod("p", json!({"cpu": 1, resource: 1})));
+    [cpu_queue(4), parent(job("j", "q", 0).requests(json!({"cpu": 1}))), pod.at(1)]
+}
+
+fn excluding(prefix: &str) -> Doc {
+    configuration(json!({"resources": {"excludeResourcePrefixes": [prefix]}}))
+}
+
+#[test]
+fn a_pod_may_gain_a_device_that_is_excluded() {
+    let docs = with_device("example.com/fuse").into_iter().chain([excluding("example.com/")]);
+    assert_eq!(all(Cluster::new(docs).at(9), "Pod").len(), 1);
+}
+
+#[test]
+fn a_takeover_stops_a_pod_for_a_gpu_that_it_gained_and_for_no_other_device() {
+    for (resource, kept) in [("example.com/fuse", 1), ("example.com/gpu", 0)] {
+        let docs = with_device(resource).into_iter().chain([excluding("example.com/")]);
+        let mut objects = Cluster::new(docs).at(9).objects();
+        objects.retain(|it| it["kind"] != "Configuration");
+        assert_eq!(all(Cluster::load(objects, &[]).at(9), "Pod").len(), kept, "{resource}");
+    }
+}
+
+#[test]
+fn a_transformation_neither_hides_an_accelerator_nor_makes_one_of_cpu() {
+    let credits = |input: &str| {
+        let rule =
+            json!({"input": input, "strategy": "Replace", "outputs": {"example.com/credits": 1}});
+        let queue = queue("q", 0).quota(&[("example.com/credits", json!(9)), ("cpu", json!(9))]);
+        [configuration(json!({"resources": {"transformations": [rule]}})), queue]
+    };
+    let mut cluster = Cluster::new(credits("cpu").into_iter().chain(with_sidecar()));
+    assert_eq!(all(cluster.at(9), "Pod").len(), 1);
+    let flavor = &cluster.get("ClusterQueue", "q")["status"]["flavorsReservation"][0];
+    let totals = [0, 1].map(|it| flavor["resources"][it]["total"].clone());
+    assert_eq!(totals, ["0", "3"]);
+    let [_, job, pod] = with_device("nvidia.com/mig-1g.5gb");
+    let mut cluster = Cluster::new(credits("nvidia.com/mig-1g.5gb").into_iter().chain([job, pod]));
+    assert!(all(cluster.at(9), "Pod").is_empty());
 }
 
 #[test]

@@ -18,18 +18,20 @@ pub fn is_gpu(resource: &str) -> bool {
 /// A device plugin can give those any name, so every extended resource is taken for one, except
 /// those that webhooks are known to add to pods.
 pub(crate) fn is_accelerator(resource: &str) -> bool {
-    const DOMAINS: [&str; 6] = [
+    const DOMAINS: [&str; 8] = [
         "kubernetes.io",
         "management.workload.openshift.io",
         "mellanox.com",
+        "networking.gke.io.networks",
         "openshift.io",
+        "rdma",
         "sgx.intel.com",
         "vpc.amazonaws.com",
     ];
     const NETWORKS: [&str; 8] =
         ["eni", "hostdev", "mlnx", "network", "nic", "rdma", "roce", "sriov"];
-    let Some((domain, _)) = resource.split_once('/') else { return false };
-    let mut words = resource.split(|it: char| !it.is_ascii_alphabetic());
+    let Some((domain, name)) = resource.split_once('/') else { return false };
+    let mut words = name.split(|it: char| !it.is_ascii_alphabetic());
     let is_network = |word: &str| NETWORKS.iter().any(|it| word.starts_with(it));
     names_a_gpu(resource) || !(DOMAINS.contains(&domain) || words.any(is_network))
 }

@@ -37,6 +37,9 @@ pub struct Ask {
     /// What its containers hold, whatever its annotations say.
     #[serde(default, skip_serializing_if = "is_default")]
     devices: Vec<(Device, i64)>,
+    /// The MIG slice that it gets of each of its GPUs, however little it asks for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    partition: Option<Device>,
     /// TensorFusion has taken away the devices that the annotations stand for, so the rest are more.
     #[serde(default, skip_serializing_if = "is_default")]
     is_replaced: bool,
@@ -95,13 +98,17 @@ impl Ask {
         if is_dedicated && model.is_none() && self.profile.is_none() {
             return malformed(DEDICATED_GPU, format!("needs {GPU_MODEL}"));
         }
-        match annotations.partition().and_then(Device::mig) {
-            Some(slice) if self.profile.is_none() && self.devices.is_empty() => {
-                self.devices.push((slice, std::mem::take(&mut self.count)));
-                self.portions = [None; 4];
+        let is_whole = match annotations.partition().map(Device::mig) {
+            Some(Some(slice)) => {
+                self.partition = Some(slice);
+                self.profile.is_some() || !self.devices.is_empty()
             }
-            None if !is_dedicated && annotations.text(ISOLATION) != Some("shared") => {}
-            _ => self.portions = [Some(Portion::Share(WHOLE)); 4],
+            // TensorFusion's scheduler picks the least partition that will do, and a tenant any.
+            Some(None) => annotations.text(GPU_IDS).is_none(),
+            None => annotations.text(ISOLATION) == Some("shared"),
+        };
+        if is_whole || is_dedicated {
+            self.portions = [Some(Portion::Share(WHOLE)); 4];
         }
         Ok(())
     }
@@ -158,7 +165,7 @@ impl Ask {
         use Portion::{Amount, Share};
         if self.profile.is_some() {
             return Self { count: self.count.max(1), portions: [Some(Share(WHOLE)); 4], ..self };
-        } else if self.count == 0 {
+        } else if self.count == 0 || self.partition.is_some() {
             return self;
         }
         let default = |measure| quotas.clone().find_map(|it| it.default_amount(measure));
@@ -181,6 +188,12 @@ impl Ask {
         }
         if SIDES.into_iter().all(|(request, limit)| self.lacks(request) && self.lacks(limit)) {
             return Self { portions: [Some(Share(WHOLE)); 4], ..self };
+        }
+        // A pod that requests nothing would run for free.
+        if SIDES.into_iter().all(|(request, _)| self.lacks(request)) {
+            for (request, limit) in SIDES {
+                self.portions[request as usize] = self.portions[limit as usize];
+            }
         }
         // No limit would mean all of the GPU, so a cap on limits becomes the limit.
         for (request, limit) in SIDES {
@@ -214,6 +227,7 @@ impl Ask {
 
     pub fn depends_on_model(&self) -> bool {
         !self.devices.is_empty()
+            || self.partition.is_some()
             || self.portions.iter().any(|it| matches!(it, Some(Portion::Share(_))))
     }
 
@@ -231,7 +245,8 @@ impl Ask {
     }
 
     /// Shares round down, so that those which make a whole fit in one.
-    fn portion_of(&self, model: Size) -> Usage {
+    fn portion_of(&self, gpu: &Gpu) -> Usage {
+        let model = gpu.whole;
         let own = |measure: Measure, whole: i64| match self.portions[measure as usize] {
             None => 0,
             Some(Portion::Amount(amount)) => i128::from(amount),
@@ -241,25 +256,26 @@ impl Ask {
         };
         let (tflops, vram) =
             (own(Measure::TflopsRequest, model.tflops), own(Measure::VramRequest, model.vram));
-        Usage::of(|measure| match measure {
+        let asked = Usage::of(|measure| match measure {
             Measure::TflopsRequest => tflops,
             Measure::VramRequest => vram,
             Measure::TflopsLimit => tflops.max(own(measure, model.tflops)),
             Measure::VramLimit => vram.max(own(measure, model.vram)),
             Measure::Workers => 0,
-        })
+        });
+        self.partition.map_or(asked, |it| asked + all_of(it.size(gpu)).beyond(asked))
     }
 
     /// The most that it takes of any one GPU.
     pub fn of_each(&self, gpu: &Gpu) -> Usage {
         let devices = self.devices.iter().map(|(it, _)| all_of(it.size(gpu)));
-        devices.fold(self.portion_of(gpu.whole), |most, it| most + it.beyond(most))
+        devices.fold(self.portion_of(gpu), |most, it| most + it.beyond(most))
     }
 
     /// What the pod is charged, which is at most what an `i64` holds. Until a runtime has replaced
     /// its devices, it may get either them or what its annotations ask for.
     pub fn charge(&self, gpu: &Gpu) -> Usage {
-        let asked = self.portion_of(gpu.whole) * self.count.into();
+        let asked = self.portion_of(gpu) * self.count.into();
         let held: Usage =
             self.devices.iter().map(|(it, count)| all_of(it.size(gpu)) * (*count).into()).sum();
         let all = asked + if self.is_replaced { held } else { held.beyond(asked) };

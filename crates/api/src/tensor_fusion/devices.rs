@@ -38,7 +38,9 @@ impl Device {
 
     /// Reads a MIG profile, such as `3g.40gb`.
     pub(super) fn mig(profile: &str) -> Option<Self> {
-        let number = |unit| words(profile).find_map(|it| it.strip_suffix(unit)?.parse().ok());
+        let number = |unit| {
+            words(profile).find_map(|it| it.strip_suffix(unit)?.parse().ok()).filter(|it| *it > 0)
+        };
         Some(Self::Mig { slices: number("g")?, gib: number("gb")? })
     }
 

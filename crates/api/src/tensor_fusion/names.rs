@@ -38,6 +38,9 @@ pub const ASKING: [&str; 13] = [
     PROFILE,
 ];
 
+/// TensorFusion's scheduler writes it when it has chosen a pod's GPUs.
+pub const GPU_IDS: &str = "tensor-fusion.ai/gpu-ids";
+
 /// Those that a runtime reads only when it places a pod.
 pub const FIXED_AT_START: [&str; 6] =
     [GPU_COUNT, GPU_INDICES, GPU_MODEL, DEDICATED_GPU, ISOLATION, PROFILE];

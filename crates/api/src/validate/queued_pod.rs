@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::kueue::names::{ADMISSION_GATE, annotations, labels};
 use crate::place::{Place, survey};
+use crate::tensor_fusion::names::{ASKING, COMPONENT, ENABLED, FIXED_AT_START};
 use crate::{Problem, Quantity};
 
 /// They say which Workload pays for the pod.
@@ -17,6 +18,9 @@ const TIES: [(&str, &str); 8] = [
     ("annotations", annotations::ROLE_HASH),
     ("annotations", annotations::WORKLOAD),
 ];
+
+/// A Workload is made from its pods once, and starts no pod of another size.
+const WAITING: &str = "cannot be changed while the pod waits in its queue; create the pod again";
 
 /// Empty for a pod that admission neither holds nor has started.
 pub fn validate_queued_pod(old: &Value, new: &Value) -> Vec<Problem> {
@@ -33,22 +37,38 @@ pub fn validate_queued_pod(old: &Value, new: &Value) -> Vec<Problem> {
             is_gated(new) || !is_gated(old),
             "the admission gate is removed by admission only",
         );
-        for (map, key) in TIES.into_iter().filter(|_| has_started) {
+        let keep = |(map, key): (&str, &str), why: &str| {
             let is_kept = old["metadata"][map][key] == new["metadata"][map][key];
-            let at = at.field("metadata");
-            at.field(map).key(key).require(is_kept, "cannot be changed once the pod has started");
+            at.field("metadata").field(map).key(key).require(is_kept, why);
+        };
+        let annotation = |key| ("annotations", key);
+        let is_waiting = is_gated(old) && is_gated(new);
+        if has_started {
+            let fixed = TIES.into_iter().chain(FIXED_AT_START.map(annotation));
+            fixed.for_each(|it| keep(it, "cannot be changed once the pod has started"));
+        } else if is_waiting {
+            let labels = [ENABLED, COMPONENT].map(|key| ("labels", key));
+            ASKING.map(annotation).into_iter().chain(labels).for_each(|it| keep(it, WAITING));
         }
         let (at, old, new) = (at.field("spec"), &old["spec"], &new["spec"]);
-        check_requests(at, old, new);
+        check_resources(at, old, new, is_waiting);
         for list in ["initContainers", "containers"] {
             for (index, container) in new[list].as_array().into_iter().flatten().enumerate() {
-                check_requests(at.field(list).index(index), &old[list][index], container);
+                check_resources(
+                    at.field(list).index(index),
+                    &old[list][index],
+                    container,
+                    is_waiting,
+                );
             }
         }
     })
 }
 
-fn check_requests(at: Place, old: &Value, new: &Value) {
+fn check_resources(at: Place, old: &Value, new: &Value, is_waiting: bool) {
+    if is_waiting {
+        return at.field("resources").require(old["resources"] == new["resources"], WAITING);
+    }
     let amount = |it: &Value| it.as_str().and_then(|it| it.parse().ok()).unwrap_or(Quantity::ZERO);
     for (resource, asked) in new["resources"]["requests"].as_object().into_iter().flatten() {
         at.field("resources.requests").key(resource).require(

@@ -20,6 +20,10 @@ impl Ceilings {
         self.books.ask_with_profile(pod)
     }
 
+    pub fn model_of_node(&self, node: Option<&str>) -> Option<&str> {
+        self.books.model_of_node(node)
+    }
+
     /// What one pod takes of a queue's TFLOPS and VRAM, on a flavor of this model.
     pub fn fractions(
         &self,

@@ -239,7 +239,7 @@ impl Books {
         self.worker_of(pod).filter(|it| it.has_read_its_profile()).map(|it| &it.ask)
     }
 
-    pub(super) fn model_of_node(&self, node: Option<&str>) -> Option<&str> {
+    pub fn model_of_node(&self, node: Option<&str>) -> Option<&str> {
         self.node_models.get(node?).map(|it| &**it)
     }
 

@@ -33,12 +33,19 @@ impl Control {
         let mut taken = pod.charge.clone();
         // A profile can be raised after the admission, so the template no longer shows what was paid.
         let template = set.gpus.as_ref().filter(|it| it.profile.is_none());
-        if pod.gpus.as_ref() != template {
+        // A pod can name a smaller model than its Node has.
+        let names_a_model = pod.gpus.as_ref().is_some_and(|it| !it.models.is_empty());
+        let node = self.pod_usage.pods.get(name).and_then(|it| it.node.as_deref());
+        let on_node = self.ceilings.model_of_node(node).filter(|_| names_a_model);
+        if (pod.gpus.as_ref() != template || on_node.is_some())
+            && self.counts_fractions(admission.queue)
+        {
             let flavors = admission.grants.iter().map(|it| self.engine.flavor_spec(it.pair.flavor));
             let model = flavors.into_iter().find_map(|it| model_in(&it.labels));
             let own = self.ceilings.ask_with_profile(name).or(pod.gpus.as_ref());
-            let [own, template] = [own, template]
-                .map(|it| self.ceilings.fractions(&workload.namespace, it, model.as_deref()));
+            let [own, template] = [(own, on_node), (template, None)].map(|(ask, found)| {
+                self.ceilings.fractions(&workload.namespace, ask, model.as_deref().or(found))
+            });
             taken.extend(own.into_iter().filter(|(name, it)| Some(it) > template.get(name)));
         }
         taken.retain(|name, amount| {
@@ -87,7 +94,7 @@ impl Control {
     ) {
         let Some(record) = self.workloads.get_mut(workload) else { return };
         let later = (set.name.clone(), each);
-        if !record.later_charges.contains(&later) {
+        if !later.1.is_empty() && !record.later_charges.contains(&later) {
             record.later_charges.push(later);
         }
         if !record.is_evicted() && !record.is_doomed() {

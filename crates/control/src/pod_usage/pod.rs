@@ -91,6 +91,8 @@ pub(super) struct PodDigest {
     pub is_dependent: bool,
     /// It came or grew under this leader, and has yet to be compared.
     pub is_new: bool,
+    /// What it asks of GPUs has been changed since it was made.
+    pub is_edited: bool,
     /// Its controller has been changed or taken away.
     pub has_other_owner: bool,
     /// Why it is larger than its queue has room for.
@@ -141,6 +143,7 @@ impl PodDigest {
             keeps_workload: false,
             is_dependent: false,
             is_new,
+            is_edited: false,
             has_other_owner: false,
             outgrew: None,
             finding: None,
@@ -154,6 +157,7 @@ impl PodDigest {
             new.node_lost_at = old.node_lost_at;
         }
         self.is_new = old.is_new || (self.is_new && self.size != old.size);
+        self.is_edited = old.is_edited || self.size.gpus != old.size.gpus;
         // The webhook freezes the annotation only on pods that admission has started.
         if !old.is_gated {
             self.started_by = old.started_by;

@@ -234,13 +234,14 @@ impl Control {
             return Some(self.unpaid(name, pod, EXCESS, message));
         }
         let verdict = self.judge_eviction(name, pod, record);
-        let uncharged = self.uncharged(workload, set, name, &pod.size);
+        let mut uncharged = self.uncharged(workload, set, name, &pod.size);
         // A pod from before quotum came is charged what it takes, and nobody is evicted for it.
         // Only a tenant's edit makes a fraction grow.
         let needs_room = pod.is_new
             || [TFLOPS, VRAM].iter().any(|it| uncharged.contains_key(*it))
             || (set.is_exceeded_by(&uncharged)
                 && self.had_to_be_queued(&name.key(Kind::Pod), pod.created));
+        let may_be_edited = pod.is_edited || (!pod.is_new && pod.size.gpus != set.gpus);
         if !needs_room {
             self.charge_more(workload, index, &uncharged);
         } else if self.is_leading
@@ -248,6 +249,8 @@ impl Control {
             && !self.try_to_charge_more(workload, index, &uncharged)
         {
             let how = describe(name, set, &uncharged);
+            // An edit of one pod says nothing of the size of the job's next pods.
+            uncharged.retain(|name, _| !may_be_edited || ![TFLOPS, VRAM].contains(&&**name));
             self.evict_as_outgrown(workload, set, uncharged, &how);
             self.pod_usage.pods.get_mut(name)?.outgrew = Some(how.as_str().into());
             return Some(self.unpaid(name, self.pod_usage.pods.get(name)?, EXCESS, how));

@@ -142,7 +142,7 @@ impl Control {
         }
         Some(PodSetSlots {
             refuses_fractions: set.needs.resources.gpus.is_none()
-                && [TFLOPS, VRAM].iter().any(|it| self.covers(admission.queue, it)),
+                && self.counts_fractions(admission.queue),
             name: set.name.clone(),
             count,
             taken: 0,
@@ -158,6 +158,10 @@ impl Control {
     pub(super) fn covers(&self, queue: QueueId, resource: &str) -> bool {
         let mut covered = self.engine.queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
         covered.any(|it| self.engine.resource_name(*it) == resource)
+    }
+
+    pub(super) fn counts_fractions(&self, queue: QueueId) -> bool {
+        [TFLOPS, VRAM].iter().any(|it| self.covers(queue, it))
     }
 
     /// A flavor can be edited while its jobs run, and their templates keep the labels that it had.

@@ -34,7 +34,7 @@ fn no_edit_of_a_tenants_gets_more_than_is_charged() -> Result<()> {
             ("nested", a_pod_that_the_webhook_cannot_read_is_refused),
             ("burst", pods_that_come_at_once_are_stopped_afterwards),
             ("policy", the_manuals_policy_limits_priority_and_grace),
-            ("resize", a_queued_pod_cannot_grow),
+            ("resize", a_queued_pod_keeps_its_size),
             ("completions", a_job_gives_back_only_what_it_will_not_use),
         ],
     )
@@ -211,16 +211,25 @@ fn the_manuals_policy_limits_priority_and_grace(team: &Team) -> Result<()> {
     delete("--grace-period=300").map(drop)
 }
 
-fn a_queued_pod_cannot_grow(team: &Team) -> Result<()> {
+fn a_queued_pod_keeps_its_size(team: &Team) -> Result<()> {
     let cpu = |amount| json!({"spec": {"containers": [{"name": "main", "image": "none", "resources": {"requests": {"cpu": amount}}}]}});
     for (name, amount) in [("started", "100m"), ("gated", "9")] {
         team.submit(&merged(pod(name, 0), cpu(amount)))?;
     }
     team.expect_pods(1, 1)?;
-    for name in ["started", "gated"] {
-        let resize = ["patch", "pod", name, "--subresource=resize", "-p", &cpu("64").to_string()];
+    for (name, amount, why) in
+        [("started", "64", "cannot grow"), ("gated", "64", "waits"), ("gated", "8", "waits")]
+    {
+        let resize = ["patch", "pod", name, "--subresource=resize", "-p", &cpu(amount).to_string()];
         let refusal = refusal(team.admin(&resize, ""));
-        ensure!(refusal.contains("cannot grow"), "{refusal}");
+        ensure!(refusal.contains(why), "{refusal}");
+    }
+    for (pod, key, why) in
+        [("pod/started", "gpu-model", "has started"), ("pod/gated", "tflops-request", "waits")]
+    {
+        let edit = json!({"metadata": {"annotations": {format!("tensor-fusion.ai/{key}"): "1"}}});
+        let refusal = refusal(team.edit(pod, edit));
+        ensure!(refusal.contains(why), "{refusal}");
     }
     let refusal = refusal(team.edit("pod/gated", json!({"spec": {"schedulingGates": null}})));
     ensure!(refusal.contains("removed by admission only"), "{refusal}");

@@ -77,6 +77,10 @@ fn annotations_lower_the_price_only_of_devices_that_were_replaced() {
         (plain_pod("a", json!({"nvidia.com/mig-3g.40gb": 2, GPU: 1})), "579428m/160Gi"),
         (pod("a", "tflops-request=1 gpu-count=8 isolation=shared"), "2496/640Gi"),
         (pod("a", "tflops-request=1 isolation=partitioned partition-id=2g.20gb"), "89142m/20Gi"),
+        (pod("a", "isolation=partitioned partition-id=2g.20gb gpu-count=2"), "178284m/40Gi"),
+        (pod("a", "tflops-request=300 isolation=partitioned partition-id=1g.1gb"), "300/1Gi"),
+        (pod("a", "tflops-request=0 vram-request=0 tflops-limit=9 vram-limit=8Gi"), "9/8Gi"),
+        (pod("a", "compute-percent-request=0 compute-percent-limit=50"), "156/0"),
         (
             pod("a", "dedicated-gpu=true gpu-model=T4")
                 .spec(json!({"nodeSelector": {PRODUCT: "NVIDIA-A100-80GB"}})),
@@ -165,8 +169,9 @@ fn a_partition_of_unknown_size_is_taken_only_from_the_scheduler() {
     let docs = [
         tflops("9"),
         partitioned("a", ""),
-        partitioned("a", "partition-id=19").at(1),
+        partitioned("a", "partition-id=19 gpu-ids=GPU-1").at(1),
         partitioned("b", "partition-id=19"),
+        partitioned("c", "partition-id=0g.0gb"),
     ];
     let mut cluster = Cluster::new(docs);
     assert_eq!(used(cluster.at(1)), "5/0 5/0 1");
@@ -174,7 +179,9 @@ fn a_partition_of_unknown_size_is_taken_only_from_the_scheduler() {
         cluster.get("Pod", "a")["metadata"]["annotations"]["tensor-fusion.ai/partition-id"],
         "19"
     );
-    assert!(cluster.summary().never_started[0].message.contains("does not show its size"));
+    let refused = &cluster.summary().never_started[0];
+    assert!(refused.message.contains("does not show its size"));
+    assert_eq!(refused.jobs, 2);
 }
 
 #[test]

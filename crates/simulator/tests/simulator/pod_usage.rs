@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cluster::*;
-use crate::gpu_quota::{asking, plain_pod};
+use crate::gpu_quota::{asking, node, plain_pod};
 use crate::kinds::template;
 use crate::pods::{all, pods};
 
@@ -129,6 +129,36 @@ fn a_pod_whose_profile_is_missing_costs_whole_gpus_and_then_its_profile() {
     assert_eq!(cluster.at(2).evictions("j"), 1);
 }
 
+#[test]
+fn a_pod_that_names_a_small_model_is_charged_for_that_of_its_node() {
+    let half = "compute-percent-request=50 gpu-model=T4";
+    let pod = pod_asking(half).spec(json!({"nodeName": "n"})).at(1);
+    let mut cluster =
+        Cluster::new([tflops_queue(999), node("n", "NVIDIA-A100-80GB"), job_asking(half), pod]);
+    assert_eq!([0, 1].map(|at| reserved(cluster.at(at))), ["32500m", "156"]);
+}
+
+#[test]
+fn a_partition_that_does_not_show_its_size_costs_a_queue_a_whole_gpu() {
+    for id in ["19", "0g.0gb"] {
+        let job = job_asking(&format!("tflops-request=1 isolation=partitioned partition-id={id}"));
+        let mut cluster = Cluster::new([tflops_queue(999), node("n", "Tesla-T4"), job]);
+        assert_eq!(reserved(cluster.at(0)), "65", "{id}");
+    }
+}
+
+#[test]
+fn a_job_starts_again_at_its_own_size_after_one_of_its_pods_was_raised_too_far() {
+    let mut cluster = Cluster::new([
+        tflops_queue(100),
+        job_asking("tflops-request=10").spec(json!({"parallelism": 4, "completions": 4})),
+        pod_asking("tflops-request=10").at(1),
+        pod_asking("tflops-request=30").at(2),
+    ]);
+    assert_eq!((cluster.at(60).evictions("j"), cluster.running()), (1, vec!["j".into()]));
+    assert_eq!(reserved(&cluster), "40");
+}
+
 fn keeps_its_pod(queue: Doc, pod: Doc) -> bool {
     let job = parent(job("j", "q", 0).requests(json!({"cpu": 1})));
     let mut cluster = Cluster::new([queue, job, pod.at(1)]);
@@ -147,6 +177,8 @@ fn a_pod_gains_no_accelerator_under_any_name_but_may_gain_a_network_device() {
         ("example.com/processor", false),
         ("intel.com/sriov-gpudevice", false),
         ("kubernetes.io/gpu-core", false),
+        ("nice.com/npu", false),
+        ("rdma/hca", true),
         ("nvidia.com/hostdev", true),
         ("nvidia.com/mlnxnics", true),
         ("intel.com/intel_sriov_netdevice", true),

@@ -5,11 +5,12 @@
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::{NEVER_QUEUED, known_kinds};
+use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
-use quotum_api::kueue::names::labels::QUEUE_NAME;
+use quotum_api::kueue::names::labels::{PODSET, QUEUE_NAME};
 use quotum_api::platform::names::{MANAGED_LABEL, OLDER_MANAGED_LABEL};
 use quotum_api::platform::queue_name;
-use quotum_api::tensor_fusion::names::HAS_QUOTA;
+use quotum_api::tensor_fusion::names::{ASKING, COMPONENT, ENABLED, FIXED_AT_START, HAS_QUOTA};
 use serde_json::{Value, json};
 
 use crate::names::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE};
@@ -53,16 +54,30 @@ const NAMES_NO_QUEUE: &str = "object.metadata.?labels[?'kueue.x-k8s.io/queue-nam
     !object.metadata.?ownerReferences.orValue([]).exists(it, \
     it.?controller.orValue(false) && it.kind != 'CronJob')";
 
-/// An edit that `validate_queued_pod` may refuse.
-const CHANGES_ITS_CHARGE: &str = "oldObject.spec.?schedulingGates.orValue([]).exists(it, it.name == 'kueue.x-k8s.io/admission') ? \
-    request.?subResource.orValue('') == 'resize' || \
-    !object.spec.?schedulingGates.orValue([]).exists(it, it.name == 'kueue.x-k8s.io/admission') : \
-    'kueue.x-k8s.io/podset' in oldObject.metadata.?labels.orValue({}) && \
-    (request.?subResource.orValue('') == 'resize' || \
-    object.metadata.?labels[?'kueue.x-k8s.io/podset'] != oldObject.metadata.?labels[?'kueue.x-k8s.io/podset'] || \
-    [object, oldObject].exists(pod, \
-    pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('kueue.x-k8s.io/') && \
-    object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))";
+/// An edit that `validate_queued_pod` may refuse. The amounts of a started pod are left out, so that
+/// a runtime can go on resizing it in an outage.
+fn changes_its_charge() -> String {
+    let is_gated = |pod| {
+        format!("{pod}.spec.?schedulingGates.orValue([]).exists(it, it.name == '{ADMISSION_GATE}')")
+    };
+    let differs = |map| format!("object.metadata.?{map}[?key] != oldObject.metadata.?{map}[?key]");
+    let changes = |map, keys: &[&str]| format!("{}.exists(key, {})", json!(keys), differs(map));
+    let always = format!(
+        "request.?subResource.orValue('') == 'resize' || {}",
+        changes("labels", &[PODSET, ENABLED, COMPONENT])
+    );
+    format!(
+        "{} ? {always} || !{} || {} : \
+        '{PODSET}' in oldObject.metadata.?labels.orValue({{}}) && ({always} || {} || \
+        [object, oldObject].exists(pod, pod.metadata.?annotations.orValue({{}}).exists(key, \
+        key.startsWith('kueue.x-k8s.io/') && {})))",
+        is_gated("oldObject"),
+        is_gated("object"),
+        changes("annotations", &ASKING),
+        changes("annotations", &FIXED_AT_START),
+        differs("annotations"),
+    )
+}
 
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let configuration = installation.configuration();
@@ -208,7 +223,7 @@ fn started_pod_hook(installation: &Installation) -> Value {
     hook["rules"][0]["resources"] = json!(["pods", "pods/resize"]);
     hook.as_object_mut().map(|it| it.remove("objectSelector"));
     hook.as_object_mut().map(|it| it.remove("namespaceSelector"));
-    let condition = json!({"name": "changes-its-charge", "expression": CHANGES_ITS_CHARGE});
+    let condition = json!({"name": "changes-its-charge", "expression": changes_its_charge()});
     hook["matchConditions"] = json!([hook["matchConditions"][0], condition]);
     hook
 }

@@ -131,9 +131,17 @@ impl Ask {
     /// A pod that cannot be read is taken to ask for whole GPUs, never for nothing.
     pub fn at_worst(meta: &ObjectMeta, spec: Option<&PodSpec>) -> Option<Self> {
         Self::of(meta, spec).unwrap_or_else(|_| {
-            let count = Annotations(meta).count().ok().flatten().unwrap_or(1);
-            let devices = spec.map(Device::held_by).unwrap_or_default();
-            Some(Self { devices, is_replaced: is_replaced(meta), ..Self::whole(count, Vec::new()) })
+            let annotations = Annotations(meta);
+            let count = annotations.count().ok().flatten();
+            let mut ask = Self {
+                devices: spec.map(Device::held_by).unwrap_or_default(),
+                is_replaced: is_replaced(meta),
+                ..Self::whole(count.unwrap_or(1), Vec::new())
+            };
+            if let Some(profile) = annotations.text(PROFILE).filter(|_| !ask.is_replaced) {
+                (ask.profile, ask.count) = (Some(profile.into()), count.unwrap_or(0));
+            }
+            Some(ask)
         })
     }
 

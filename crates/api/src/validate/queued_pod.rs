@@ -42,12 +42,12 @@ pub fn validate_queued_pod(old: &Value, new: &Value) -> Vec<Problem> {
             at.field("metadata").field(map).key(key).require(is_kept, why);
         };
         let annotation = |key| ("annotations", key);
+        let labels = [ENABLED, COMPONENT].map(|key| ("labels", key));
         let is_waiting = is_gated(old) && is_gated(new);
         if has_started {
-            let fixed = TIES.into_iter().chain(FIXED_AT_START.map(annotation));
+            let fixed = TIES.into_iter().chain(FIXED_AT_START.map(annotation)).chain(labels);
             fixed.for_each(|it| keep(it, "cannot be changed once the pod has started"));
         } else if is_waiting {
-            let labels = [ENABLED, COMPONENT].map(|key| ("labels", key));
             ASKING.map(annotation).into_iter().chain(labels).for_each(|it| keep(it, WAITING));
         }
         let (at, old, new) = (at.field("spec"), &old["spec"], &new["spec"]);

@@ -31,11 +31,13 @@ impl Control {
             return ResourceList::new();
         };
         let mut taken = pod.charge.clone();
-        // A profile can be raised after the admission, so the template no longer shows what was paid.
-        let template = set.gpus.as_ref().filter(|it| it.profile.is_none());
+        let digest = self.pod_usage.pods.get(name);
+        // A profile can be raised after the admission, which counts for the pods that start later.
+        let has_run = digest.is_some_and(|it| !it.is_new && !it.is_gated) && pod.gpus == set.gpus;
+        let template = set.gpus.as_ref().filter(|it| it.profile.is_none() || has_run);
         // A pod can name a smaller model than its Node has.
         let names_a_model = pod.gpus.as_ref().is_some_and(|it| !it.models.is_empty());
-        let node = self.pod_usage.pods.get(name).and_then(|it| it.node.as_deref());
+        let node = digest.and_then(|it| it.node.as_deref());
         let on_node = self.ceilings.model_of_node(node).filter(|_| names_a_model);
         if (pod.gpus.as_ref() != template || on_node.is_some())
             && self.counts_fractions(admission.queue)

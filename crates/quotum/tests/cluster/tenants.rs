@@ -35,6 +35,7 @@ fn no_edit_of_a_tenants_gets_more_than_is_charged() -> Result<()> {
             ("burst", pods_that_come_at_once_are_stopped_afterwards),
             ("policy", the_manuals_policy_limits_priority_and_grace),
             ("resize", a_queued_pod_keeps_its_size),
+            ("placed", a_jobs_pod_keeps_the_gpus_that_it_asked_for),
             ("completions", a_job_gives_back_only_what_it_will_not_use),
         ],
     )
@@ -234,6 +235,20 @@ fn a_queued_pod_keeps_its_size(team: &Team) -> Result<()> {
     let refusal = refusal(team.edit("pod/gated", json!({"spec": {"schedulingGates": null}})));
     ensure!(refusal.contains("removed by admission only"), "{refusal}");
     Ok(())
+}
+
+fn a_jobs_pod_keeps_the_gpus_that_it_asked_for(team: &Team) -> Result<()> {
+    team.submit(&parallel("j", 1, 0))?;
+    let pod = format!("pod/{}", name(&team.expect_pods(1, 0)?[0]));
+    let edit = |map: &str, key: &str| {
+        team.edit(&pod, json!({"metadata": {map: {format!("tensor-fusion.ai/{key}"): "8"}}}))
+    };
+    for (map, key) in [("annotations", "gpu-count"), ("labels", "component"), ("labels", "enabled")]
+    {
+        let refusal = refusal(edit(map, key));
+        ensure!(refusal.contains("once the pod has started"), "{key}: {refusal}");
+    }
+    edit("annotations", "gpu-ids").map(drop)
 }
 
 fn a_job_gives_back_only_what_it_will_not_use(team: &Team) -> Result<()> {

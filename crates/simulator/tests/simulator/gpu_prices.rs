@@ -1,5 +1,8 @@
 //! What a pod's GPUs cost in a GPUResourceQuota, by how it asks and by what its Node has.
 
+use std::sync::Arc;
+
+use quotum_api::tensor_fusion::{Ask, Claim, Measure, Rules};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -185,9 +188,20 @@ fn a_partition_of_unknown_size_is_taken_only_from_the_scheduler() {
 }
 
 #[test]
+fn a_pod_that_cannot_be_read_costs_all_the_gpus_of_its_profile() {
+    let mut rules = Rules::new(&[]);
+    let eight = serde_json::from_value(json!({"gpuCount": 8})).unwrap();
+    rules.profiles = Arc::new([(("default".into(), "p".into()), eight)].into());
+    let meta = asking("workload-profile=p tflops-request=1 compute-percent-limit=101");
+    let meta = serde_json::from_value(meta["metadata"].clone()).unwrap();
+    let ask = rules.completed("default", Ask::at_worst(&meta, None).unwrap());
+    assert_eq!(ask.charge(&rules.gpu("T4"))[Measure::TflopsRequest], 520_000);
+}
+
+#[test]
 fn a_claim_of_the_first_release_is_still_read() {
     let claim = r#"{"pod":"a","ask":{"count":2,"portions":[{"amount":5000},null,{"amount":5000},null],"models":[]},"node":"n","at":1,"verdict":"granted"}"#;
-    let claim: quotum_api::tensor_fusion::Claim = serde_json::from_str(claim).unwrap();
+    let claim: Claim = serde_json::from_str(claim).unwrap();
     let charge = claim.ask.charge(&Default::default());
-    assert_eq!(charge[quotum_api::tensor_fusion::Measure::TflopsRequest], 10_000);
+    assert_eq!(charge[Measure::TflopsRequest], 10_000);
 }

@@ -115,8 +115,12 @@ fn a_started_pod_keeps_its_charge_when_its_profile_is_raised_or_deleted() {
         pod_asking("workload-profile=p").at(1),
         profile_of(9000).at(2).deleted_at(3),
     ]);
-    assert_eq!([1, 2, 3].map(|at| reserved(cluster.at(at))), ["10"; 3]);
-    assert_eq!(cluster.evictions("j"), 0);
+    for at in [1, 2, 3] {
+        let mut restarted = cluster.at(at).restart([]);
+        for it in [&cluster, restarted.at(9)] {
+            assert_eq!((reserved(it), it.evictions("j")), (json!("10"), 0), "at {at}");
+        }
+    }
 }
 
 #[test]

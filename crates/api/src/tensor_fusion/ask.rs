@@ -233,6 +233,10 @@ impl Ask {
         amounts.chain((self.count > 0).then(|| (GPU_COUNT, self.count.to_string())))
     }
 
+    pub fn on_any_model(self) -> Self {
+        Self { models: Vec::new(), ..self }
+    }
+
     pub fn depends_on_model(&self) -> bool {
         !self.devices.is_empty()
             || self.partition.is_some()

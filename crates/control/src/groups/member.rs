@@ -41,7 +41,7 @@ pub(super) enum Belonging {
 pub(super) struct Member {
     pub meta: Meta,
     pub belonging: Belonging,
-    /// Absent while its server has not been seen.
+    /// Absent while it has not started and its server has not been seen.
     pub workload: Option<Name>,
     /// With one pod set, named after its role.
     pub request: Request,
@@ -97,7 +97,7 @@ impl Control {
         }
         let Some(mut new) = new else { return };
         if let Belonging::Replica { server, index, .. } = &new.belonging {
-            new.workload = self.groups.replica_workload(server, *index);
+            new.workload = self.groups.replica_workload(server, *index).or(new.workload);
         }
         if let Some(group) = &new.workload {
             self.groups.edit(group).members.insert(name.clone());
@@ -194,7 +194,9 @@ impl Control {
                     label(meta, REPLICA_INDEX)?.parse().ok()?,
                     label(meta, WORKER_INDEX) == Some("0"),
                 );
-                return Some((Belonging::Replica { server, index, is_leader }, None));
+                // A pod that outlives its server stays with the Workload that started it.
+                let workload = annotation(meta, annotations::WORKLOAD).map(|it| name.sibling(it));
+                return Some((Belonging::Replica { server, index, is_leader }, workload));
             }
             _ => label(meta, labels::MANAGED).filter(|it| *it == "true")?,
         };

@@ -81,8 +81,12 @@ impl Control {
 
     /// Those that were seen before their server.
     fn gather_early_pods(&mut self, key: &Key) {
+        let is_served =
+            |it: &Name| self.groups.groups.get(it).is_some_and(|it| it.server.is_some());
         let early = self.groups.pods.iter().filter_map(|(name, pod)| match &pod.belonging {
-            Belonging::Replica { server, index, .. } if server == key && pod.workload.is_none() => {
+            Belonging::Replica { server, index, .. }
+                if server == key && !pod.workload.as_ref().is_some_and(is_served) =>
+            {
                 Some((name.clone(), self.groups.replica_workload(key, *index)?))
             }
             _ => None,

@@ -6,6 +6,7 @@
 use jiff::SignedDuration;
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::model_in;
+use quotum_engine::Admission;
 
 use super::pod::PodSize;
 use super::slots::PodSetSlots;
@@ -31,30 +32,47 @@ impl Control {
             return ResourceList::new();
         };
         let mut taken = pod.charge.clone();
-        let digest = self.pod_usage.pods.get(name);
-        // A profile can be raised after the admission, which counts for the pods that start later.
-        let has_run = digest.is_some_and(|it| !it.is_new && !it.is_gated) && pod.gpus == set.gpus;
-        let template = set.gpus.as_ref().filter(|it| it.profile.is_none() || has_run);
-        // A pod can name a smaller model than its Node has.
-        let names_a_model = pod.gpus.as_ref().is_some_and(|it| !it.models.is_empty());
-        let node = digest.and_then(|it| it.node.as_deref());
-        let on_node = self.ceilings.model_of_node(node).filter(|_| names_a_model);
-        if (pod.gpus.as_ref() != template || on_node.is_some())
-            && self.counts_fractions(admission.queue)
-        {
-            let flavors = admission.grants.iter().map(|it| self.engine.flavor_spec(it.pair.flavor));
-            let model = flavors.into_iter().find_map(|it| model_in(&it.labels));
-            let own = self.ceilings.ask_with_profile(name).or(pod.gpus.as_ref());
-            let [own, template] = [(own, on_node), (template, None)].map(|(ask, found)| {
-                self.ceilings.fractions(&workload.namespace, ask, model.as_deref().or(found))
-            });
-            taken.extend(own.into_iter().filter(|(name, it)| Some(it) > template.get(name)));
+        if self.counts_fractions(admission.queue) {
+            taken.extend(self.larger_fractions(admission, set, name, pod));
         }
         taken.retain(|name, amount| {
             let paid = set.paid.get(name).copied().unwrap_or_default();
             to_amount(name, *amount) > to_amount(name, paid) && self.covers(admission.queue, name)
         });
         taken
+    }
+
+    /// The TFLOPS and VRAM of a pod that may not be paid for by the price of its template.
+    fn larger_fractions(
+        &self,
+        admission: &Admission,
+        set: &PodSetSlots,
+        name: &Name,
+        pod: &PodSize,
+    ) -> ResourceList {
+        let digest = self.pod_usage.pods.get(name);
+        // A profile can be raised after the admission, which counts for the pods that start later.
+        let template = set.gpus.as_ref().filter(|it| it.profile.is_none());
+        let has_run = digest.is_some_and(|it| !it.is_new && !it.is_gated);
+        // A pod can name a smaller model than its Node has.
+        let names_a_model = pod.gpus.as_ref().is_some_and(|it| !it.models.is_empty());
+        let node = digest.and_then(|it| it.node.as_deref());
+        let on_node = self.ceilings.model_of_node(node).filter(|_| names_a_model);
+        let is_paid_for = match template {
+            Some(_) => pod.gpus.as_ref() == template && on_node.is_none(),
+            None => has_run && set.has_ask_of(pod),
+        };
+        if is_paid_for {
+            return ResourceList::new();
+        }
+        let flavors = admission.grants.iter().map(|it| self.engine.flavor_spec(it.pair.flavor));
+        let model = flavors.into_iter().find_map(|it| model_in(&it.labels));
+        let own = self.ceilings.ask_with_profile(name).or(pod.gpus.as_ref());
+        let [mut own, template] = [(own, on_node), (template, None)].map(|(ask, found)| {
+            self.ceilings.fractions(&name.namespace, ask, model.as_deref().or(found))
+        });
+        own.retain(|name, it| Some(&*it) > template.get(name));
+        own
     }
 
     /// Charges each pod of a pod set at least this much, whether or not the queue has room.

@@ -241,7 +241,7 @@ impl Control {
             || [TFLOPS, VRAM].iter().any(|it| uncharged.contains_key(*it))
             || (set.is_exceeded_by(&uncharged)
                 && self.had_to_be_queued(&name.key(Kind::Pod), pod.created));
-        let may_be_edited = pod.is_edited || (!pod.is_new && pod.size.gpus != set.gpus);
+        let may_be_edited = pod.is_edited || (!pod.is_new && !set.has_ask_of(&pod.size));
         if !needs_room {
             self.charge_more(workload, index, &uncharged);
         } else if self.is_leading

@@ -51,6 +51,12 @@ impl PodSetSlots {
         })
     }
 
+    /// Whether a pod asks of GPUs what the template does. A start may add its flavor's model.
+    pub fn has_ask_of(&self, pod: &PodSize) -> bool {
+        let on_any_model = |ask: &Option<Ask>| ask.clone().map(Ask::on_any_model);
+        on_any_model(&self.gpus) == on_any_model(&pod.gpus)
+    }
+
     /// Whether any of these amounts is more than the template shows.
     pub fn is_exceeded_by(&self, amounts: &ResourceList) -> bool {
         amounts.iter().any(|(name, amount)| Some(amount) > self.template.get(name))

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use crate::bootstrap::schemaless_crd;
 use crate::objects::*;
 use crate::team::*;
 
@@ -24,6 +25,13 @@ fn uids(pods: &[Value]) -> Vec<&Value> {
 #[test]
 fn no_change_stops_the_pods_that_run() -> Result<()> {
     let fixture = cluster_for_teams(json!({}))?;
+    fixture.apply(&schemaless_crd(
+        "leaderworkerset.x-k8s.io",
+        "v1",
+        "LeaderWorkerSet",
+        "Namespaced",
+    ))?;
+    fixture.kubectl(&["wait", "--for=condition=Established", "crd", "--all"])?;
     let _replica = fixture.start_replica()?;
     play(
         &fixture,
@@ -34,6 +42,7 @@ fn no_change_stops_the_pods_that_run() -> Result<()> {
             ("remade", a_stateful_set_that_is_made_again_for_other_nodes_changes_its_flavor),
             ("taken", kueues_stateful_set_is_neither_stopped_nor_rolled),
             ("leaders", the_stateful_set_of_a_leader_worker_set_scales),
+            ("draining", a_deleted_leader_worker_sets_pod_has_its_grace_period_and_its_quota),
         ],
     )
 }
@@ -158,4 +167,27 @@ fn the_stateful_set_of_a_leader_worker_set_scales(team: &Team) -> Result<()> {
     // Only the LeaderWorkerSet has Workloads, and there is none here.
     team.expect_pods(0, 3)?;
     team.wait_for("no Workload", "workloads", <[_]>::is_empty).map(drop)
+}
+
+fn a_deleted_leader_worker_sets_pod_has_its_grace_period_and_its_quota(team: &Team) -> Result<()> {
+    let slow = merged(template(2), json!({"spec": {"terminationGracePeriodSeconds": 600}}));
+    let spec = json!({"replicas": 1, "leaderWorkerTemplate": {"size": 1, "workerTemplate": slow}});
+    let set = object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "l", json!({"spec": spec}));
+    team.admin(&["create", "-f-"], &set.to_string())?;
+    let stored = team.get("leaderworkerset/l")?;
+    let label = |key| format!("leaderworkerset.sigs.k8s.io/{key}");
+    let labels = json!({label("name"): "l", label("group-index"): "0", label("worker-index"): "0"});
+    let own =
+        json!({"metadata": {"labels": labels, "ownerReferences": controller_reference(&stored)}});
+    let template = stored["spec"]["leaderWorkerTemplate"]["workerTemplate"].clone();
+    team.admin(&["create", "-f-"], &merged(object("v1", "Pod", "l-0", template), own).to_string())?;
+    team.start_on(NODE, &team.expect_pods(1, 0)?[0])?;
+    team.admin(&["delete", "leaderworkerset", "l"], "")?;
+    team.wait_for("the pod to terminate", "pods", |all| all.iter().all(is_terminating))?;
+    team.let_admission_decide()?;
+    let grace = &team.get("pod/l-0")?["metadata"]["deletionGracePeriodSeconds"];
+    ensure!(grace == 600, "{grace}");
+    team.expect_charge(&[(GPU, "2")])?;
+    team.confirm_end(&team.get("pod/l-0")?)?;
+    team.expect_charge(&[(GPU, "0")])
 }

@@ -112,7 +112,10 @@ fn a_started_pod_keeps_its_charge_when_its_profile_is_raised_or_deleted() {
         tflops_queue(100),
         profile_of(10),
         job_asking("workload-profile=p"),
-        pod_asking("workload-profile=p").at(1),
+        // A start adds the flavor's model to the node selector.
+        pod_asking("workload-profile=p")
+            .spec(json!({"nodeSelector": {"nvidia.com/gpu.product": "Tesla-T4"}}))
+            .at(1),
         profile_of(9000).at(2).deleted_at(3),
     ]);
     for at in [1, 2, 3] {

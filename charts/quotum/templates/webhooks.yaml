@@ -121,17 +121,27 @@ webhooks:
     matchConditions:
       - name: not-from-quotum
         expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:quotum'
+      {{- $differs := "object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]" }}
+      {{- $labels := list "kueue.x-k8s.io/podset" "tensor-fusion.ai/enabled" "tensor-fusion.ai/component" }}
+      {{- $always := printf "request.?subResource.orValue('') == 'resize' || %s.exists(key, %s)"
+        (toJson $labels) (replace "annotations" "labels" $differs) }}
+      {{- $asking := list }}
+      {{- range list "tflops-request" "tflops-limit" "vram-request" "vram-limit" "compute-percent-request" "compute-percent-limit"
+        "gpu-count" "gpu-indices" "gpu-model" "dedicated-gpu" "isolation" "partition-id" "workload-profile" }}
+      {{- $asking = append $asking (print "tensor-fusion.ai/" .) }}
+      {{- end }}
+      {{- /* A runtime changes the six amounts and adds the partition after a start. */}}
+      {{- $fixedAtStart := without (slice $asking 6) "tensor-fusion.ai/partition-id" }}
       - name: changes-its-charge
         expression: >-
           oldObject.spec.?schedulingGates.orValue([]).exists(it, it.name == 'kueue.x-k8s.io/admission') ?
-          request.?subResource.orValue('') == 'resize' ||
-          !object.spec.?schedulingGates.orValue([]).exists(it, it.name == 'kueue.x-k8s.io/admission') :
-          'kueue.x-k8s.io/podset' in oldObject.metadata.?labels.orValue({}) &&
-          (request.?subResource.orValue('') == 'resize' ||
-          object.metadata.?labels[?'kueue.x-k8s.io/podset'] != oldObject.metadata.?labels[?'kueue.x-k8s.io/podset'] ||
+          {{ $always }} ||
+          !object.spec.?schedulingGates.orValue([]).exists(it, it.name == 'kueue.x-k8s.io/admission') ||
+          {{ toJson $asking }}.exists(key, {{ $differs }}) :
+          'kueue.x-k8s.io/podset' in oldObject.metadata.?labels.orValue({}) && ({{ $always }} ||
+          {{ toJson $fixedAtStart }}.exists(key, {{ $differs }}) ||
           [object, oldObject].exists(pod,
-          pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('kueue.x-k8s.io/') &&
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])))
+          pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('kueue.x-k8s.io/') && {{ $differs }})))
   - name: ignored-label.quotum.dev
     admissionReviewVersions: [v1]
     clientConfig:

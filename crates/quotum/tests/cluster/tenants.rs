@@ -284,7 +284,9 @@ fn a_fraction_that_is_raised_takes_no_more_than_the_quota_even_in_an_outage() ->
     let raise = |pod| team.edit(&format!("pod/{}", name(pod)), asking("900"));
     let expect_graces = |expected: [i64; 2]| {
         team.wait_for(&format!("grace periods of {expected:?}"), "pods", |all| {
-            let graces = all.iter().map(|it| it["metadata"]["deletionGracePeriodSeconds"].as_i64());
+            // The job starts again once these two have stopped.
+            let first = all.iter().filter(|it| pods.iter().any(|pod| name(pod) == name(it)));
+            let graces = first.map(|it| it["metadata"]["deletionGracePeriodSeconds"].as_i64());
             graces.map(|it| it.map(|it| it.max(30))).eq(expected.map(Some))
         })
     };

@@ -14,6 +14,10 @@ pub fn is_gpu(resource: &str) -> bool {
     resource.ends_with("/gpu")
 }
 
+pub(crate) fn is_fraction(resource: &str) -> bool {
+    resource == TFLOPS || resource == VRAM
+}
+
 /// Whether a resource may be a GPU, a part of one, or another vendor's device of the same use.
 /// A device plugin can give those any name, so every extended resource is taken for one, except
 /// those that webhooks are known to add to pods.

@@ -14,6 +14,7 @@ use quotum_api::{Kind, Object};
 use quotum_engine::{Ceiling, CeilingId, Engine, Overdraw};
 
 use self::core::CoreQuotas;
+use crate::amounts::is_fraction;
 use crate::gpu_quota::Books;
 use crate::pods::Footprint;
 use crate::{Control, Explanation, Key, Name, QuotaFigures, Reason, to_quantity};
@@ -121,7 +122,7 @@ impl Control {
             Object::ClusterQueue(queue) => {
                 let mut covered =
                     queue.spec.resource_groups.iter().flat_map(|it| &it.covered_resources);
-                return *need_machines |= covered.any(|it| it == TFLOPS || it == VRAM);
+                return *need_machines |= covered.any(|it| is_fraction(it));
             }
             _ => false,
         };

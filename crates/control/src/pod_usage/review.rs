@@ -4,12 +4,12 @@ use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Pod;
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::FINISHED;
-use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 
 use super::larger::describe;
 use super::pod::{Finding, LOST_NODE_WAIT, PodDigest};
 use super::slots::Slots;
 use super::{Counts, WorkloadPods};
+use crate::amounts::is_fraction;
 use crate::jobs::Payer;
 use crate::workloads::{Owner, WATCH_LAG, WorkloadRecord};
 use crate::{Control, Name};
@@ -236,12 +236,11 @@ impl Control {
         let verdict = self.judge_eviction(name, pod, record);
         let mut uncharged = self.uncharged(workload, set, name, &pod.size);
         // A pod from before quotum came is charged what it takes, and nobody is evicted for it.
-        // Only a tenant's edit makes a fraction grow.
+        // A fraction grows only by what its tenant has written.
         let needs_room = pod.is_new
-            || [TFLOPS, VRAM].iter().any(|it| uncharged.contains_key(*it))
+            || uncharged.keys().any(|it| is_fraction(it))
             || (set.is_exceeded_by(&uncharged)
                 && self.had_to_be_queued(&name.key(Kind::Pod), pod.created));
-        let may_be_edited = pod.is_edited || (!pod.is_new && !set.has_ask_of(&pod.size));
         if !needs_room {
             self.charge_more(workload, index, &uncharged);
         } else if self.is_leading
@@ -250,7 +249,10 @@ impl Control {
         {
             let how = describe(name, set, &uncharged);
             // An edit of one pod says nothing of the size of the job's next pods.
-            uncharged.retain(|name, _| !may_be_edited || ![TFLOPS, VRAM].contains(&&**name));
+            let pod = self.pod_usage.pods.get(name)?;
+            if pod.is_edited || (!pod.is_new && !set.has_ask_of(&pod.size)) {
+                uncharged.retain(|name, _| !is_fraction(name));
+            }
             self.evict_as_outgrown(workload, set, uncharged, &how);
             self.pod_usage.pods.get_mut(name)?.outgrew = Some(how.as_str().into());
             return Some(self.unpaid(name, self.pod_usage.pods.get(name)?, EXCESS, how));

@@ -174,12 +174,12 @@ impl PodResources {
     }
 }
 
-/// Kubernetes takes only these resources for a pod as a whole.
 fn is_excluded(name: &str, rules: &Resources) -> bool {
     let mut prefixes = rules.exclude_resource_prefixes.iter();
     name.starts_with(DEVICE_INDEX_PREFIX) || prefixes.any(|it| name.starts_with(it))
 }
 
+/// Kubernetes takes only these resources for a pod as a whole.
 fn is_pod_level(name: &str) -> bool {
     name == "cpu" || name == "memory" || name.starts_with("hugepages-")
 }

@@ -34,6 +34,10 @@ pub(crate) trait Part {
     /// Returns whether it keeps a digest. Only such an object can be changed, or will be forgotten.
     fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool;
     fn forget(&mut self, key: &Key, desk: &mut Desk);
+    /// What it knows of this kind may have been out of date since `last_heard`.
+    fn lose_watch(&mut self, _: Kind, _last_heard: Timestamp, _: &mut Desk) {}
+    /// What it knows of this kind is up to date again.
+    fn regain_watch(&mut self, _: Kind, _: &mut Desk) {}
     /// Works out what follows from all that was observed, before any step is asked for.
     fn catch_up(&mut self, _: &mut Desk) {}
     /// For an object that was marked, or whose alarm has rung.
@@ -158,6 +162,16 @@ impl Driver {
         let mut gone: Vec<_> = gone.cloned().collect();
         gone.sort_unstable();
         gone.iter().for_each(|key| self.forget(key));
+    }
+
+    /// The kind's watch is down, and was last known to work at `last_heard`.
+    pub fn lose_watch(&mut self, kind: Kind, last_heard: Timestamp) {
+        self.part.lose_watch(kind, last_heard, &mut self.desk);
+    }
+
+    /// The kind's watch works again, and all that it missed has been observed.
+    pub fn regain_watch(&mut self, kind: Kind) {
+        self.part.regain_watch(kind, &mut self.desk);
     }
 
     /// A blocked object is marked again when its write is superseded or its retry is due.

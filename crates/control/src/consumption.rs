@@ -13,7 +13,7 @@ use quotum_api::kueue::{
     AdmissionMode, LocalQueueAdmissionFairSharingStatus as Written, LocalQueueFairSharingStatus,
 };
 use quotum_api::{Kind, Quantity};
-use quotum_engine::{Amount, Engine, Pair};
+use quotum_engine::{Amount, Engine, LaneUsage, Pair};
 
 use crate::{Control, Name, to_quantity};
 
@@ -141,19 +141,20 @@ impl Control {
         let mut units = self.consumption.accounts.get(local)?.consumed.clone();
         let entry = alpha(settings, settings.usage_sampling_interval.0);
         add(&mut units, &self.engine, self.local_tallies.of(local).reserved.amounts(), entry);
-        let weighted =
-            units.iter().map(|(name, it)| it * settings.resource_weights.get(name).unwrap_or(&1.0));
+        let worth = |name: &str| settings.resource_weights.get(name).copied().unwrap_or(1.0);
+        let weighted = units.iter().fold(0.0, |sum, (name, it)| sum + it * worth(name));
         let weight = record.spec.fair_sharing.as_ref().map_or(1.0, |it| it.weight.to_f64());
-        let usage = if weight > 0.0 {
-            weighted.fold(0.0, |sum, it| sum + it) / weight
-        } else {
-            f64::INFINITY
+        let queue = self.quotas.queues.get(&*record.spec.cluster_queue)?.id;
+        let resources = self.engine.queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
+        let entry_costs = resources.map(|id| {
+            let name = self.engine.resource_name(*id);
+            (*id, to_quantity(name, 1).to_f64() * entry * worth(name) / weight)
+        });
+        let usage = match weight > 0.0 {
+            true => LaneUsage { total: weighted / weight, entry_costs: entry_costs.collect() },
+            false => LaneUsage { total: f64::INFINITY, entry_costs: Vec::new() },
         };
-        self.engine.set_lane_usage(
-            self.quotas.queues.get(&*record.spec.cluster_queue)?.id,
-            lane,
-            usage,
-        );
+        self.engine.set_lane_usage(queue, lane, usage);
         Some(())
     }
 

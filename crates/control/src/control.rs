@@ -61,8 +61,6 @@ pub struct Control {
     pub(crate) ownership: Ownership,
     pub(crate) pod_usage: PodUsage,
     pub(crate) default_queues: DefaultQueues,
-    /// Victims without pods, with their queues and how long their release is waited for.
-    pub(crate) quick_victims: BTreeMap<Name, (QueueId, Timestamp)>,
     pub(crate) placing: Placing,
     pub(crate) needs: NeedsCache,
     pub(crate) shapes: Pool<Shape>,
@@ -97,7 +95,6 @@ impl Control {
             ownership: Ownership::default(),
             pod_usage: PodUsage::default(),
             default_queues: DefaultQueues::default(),
-            quick_victims: BTreeMap::new(),
             placing: Placing::default(),
             needs: NeedsCache::default(),
             shapes: Pool::default(),
@@ -179,17 +176,17 @@ impl Control {
     }
 
     pub fn decision_due(&self) -> bool {
-        self.acts() && (self.engine.cycle_due() || self.ceilings.are_stale())
+        self.acts() && (self.engine.decision_due() || self.ceilings.are_stale())
     }
 
-    /// Runs one cycle of the engine, and appends what it decided to `decisions`.
+    /// Runs one round of the engine, and appends what it decided to `decisions`.
     pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
         if self.acts() {
             self.review_pods();
             self.review_ceilings();
             self.review_placements();
             let first = decisions.len();
-            self.engine.cycle(Second(self.now.as_second()), decisions);
+            self.engine.decide(Second(self.now.as_second()), decisions);
             decisions[first..].iter().for_each(|decision| self.carry_out(*decision));
             self.engine.set_blocked(self.unready > 0);
         }
@@ -228,8 +225,8 @@ impl Control {
 
     pub fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
         let retry_at = self.agenda.settle(target, ticket, outcome, self.now);
-        if let (Some(at), Kind::Workload, Outcome::Refused) = (retry_at, target.kind, outcome) {
-            self.withdraw_reservation(&target.name, at);
+        if let (Some(at), Outcome::Refused) = (retry_at, outcome) {
+            self.note_refusal(target, at);
         }
     }
 

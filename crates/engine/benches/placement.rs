@@ -63,8 +63,8 @@ impl Cluster {
         let state = State::Waiting { queue: self.queue, shape: Shape::new(vec![set]) };
         let (mut decisions, started) = (Vec::new(), Instant::now());
         let id = self.engine.add(Workload { priority, queued_at: Second(0), state });
-        while decisions.is_empty() && self.engine.cycle_due() {
-            self.engine.cycle(Second(0), &mut decisions);
+        while decisions.is_empty() && self.engine.decision_due() {
+            self.engine.decide(Second(0), &mut decisions);
         }
         (id, started.elapsed(), decisions)
     }

@@ -293,6 +293,9 @@ impl Assigner<'_, '_> {
     fn verdict(&mut self, pair: Pair, earlier: Amount, request: Amount) -> Option<Verdict> {
         let (queue, amount) = (self.search.queue, earlier + request);
         let ledger = &self.search.room.ledger;
+        if self.search.within_nominal && amount > 0 && !ledger.within_nominal(queue, pair, amount) {
+            return None;
+        }
         let missing = amount - ledger.available(queue, pair);
         let reach = ledger.reach(queue, pair, amount);
         if missing <= 0 {

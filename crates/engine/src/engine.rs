@@ -9,12 +9,12 @@ use foldhash::HashMap;
 use crate::history::History;
 use crate::ids::Names;
 use crate::line::Place;
-use crate::queue::{Claim, Exposure, Queue, Tree, Turn};
+use crate::queue::{Exposure, Queue, Tree};
 use crate::room::Room;
 use crate::workload::Workloads;
 use crate::{
-    AccountId, Admission, CohortSpec, Flavor, FlavorId, Placement, Policy, QueueId, QueueSpec,
-    ResourceId, State, Workload, WorkloadId,
+    AccountId, Admission, CohortSpec, Flavor, FlavorId, Hold, LaneUsage, Placement, Policy,
+    QueueId, QueueSpec, ResourceId, State, Workload, WorkloadId,
 };
 
 /// All inputs say how things are, not what happened, so repeating one changes nothing.
@@ -34,10 +34,9 @@ pub struct Engine {
     pub(crate) queues: Vec<Queue>,
     /// By account. Only a root's entry is used.
     pub(crate) trees: Vec<Tree>,
-    /// Roots of the trees that need a cycle.
+    /// Roots of the trees that need a round.
     pub(crate) due: Vec<AccountId>,
     pub(crate) is_blocked: bool,
-    pub(crate) paused: Vec<QueueId>,
     pub(crate) resource_names: Names,
     pub(crate) flavor_names: Names,
     pub(crate) account_names: Vec<Box<str>>,
@@ -62,7 +61,6 @@ impl Engine {
             trees: Vec::new(),
             due: Vec::new(),
             is_blocked: false,
-            paused: Vec::new(),
             resource_names,
             flavor_names: Names::default(),
             account_names: Vec::new(),
@@ -113,13 +111,11 @@ impl Engine {
         }
         self.room.floor.set_flavor(id, flavor.clone());
         self.flavors[id.0 as usize] = flavor;
-        for user in &self.flavor_users[id.0 as usize] {
-            let queue = &mut self.queues[user.index()];
-            queue.line.empty_files();
-            // A preemptor may have chosen it for labels or taints that it no longer has.
-            if let Some(claim) = queue.turn.as_mut().and_then(|turn| turn.claim.as_mut()) {
-                claim.admission.take_if(|it| it.grants.iter().any(|it| it.pair.flavor == id));
-            }
+        for user in self.flavor_users[id.0 as usize].clone() {
+            self.queues[user.index()].line.empty_files();
+            // A claim may have chosen it for labels or taints that it no longer has.
+            let leaving = self.room.ledger.root(user).map(|root| self.drop_claims(root));
+            leaving.into_iter().flatten().for_each(|id| self.count_as_gone(id));
         }
         self.wake_users(vec![id]);
     }
@@ -144,11 +140,6 @@ impl Engine {
             self.flavor_users[flavor.0 as usize].push(id);
         }
         queue.spec = spec;
-        if let Some(turn) = &mut queue.turn {
-            // What it chose from the old spec may be gone.
-            turn.bookmarks.clear();
-            turn.claim.iter_mut().for_each(|claim| claim.admission = None);
-        }
         self.replant(&touched);
         touched
     }
@@ -160,7 +151,7 @@ impl Engine {
         touched
     }
 
-    pub fn set_lane_usage(&mut self, queue: QueueId, lane: u32, usage: f64) {
+    pub fn set_lane_usage(&mut self, queue: QueueId, lane: u32, usage: LaneUsage) {
         if self.queues[queue.index()].line.set_usage(lane, usage) {
             self.stir(queue, false);
         }
@@ -168,12 +159,12 @@ impl Engine {
 
     /// New quotas settle old disputes anew, so the trees start again with no history.
     fn replant(&mut self, accounts: &[AccountId]) {
+        let leaving: Vec<_> = accounts.iter().flat_map(|it| self.drop_claims(*it)).collect();
         for account in accounts {
-            let claimed = self.release_claimed_nodes(*account);
-            claimed.iter().for_each(|it| self.wake_around(it));
             let tree = &mut self.trees[account.index()];
             tree.backlog.clear();
             tree.second_looks = Default::default();
+            tree.owners.clear();
             tree.history = History::default();
             self.queues[account.index()].listed = false;
         }
@@ -183,6 +174,7 @@ impl Engine {
                 self.stir(*account, true);
             }
         }
+        leaving.into_iter().for_each(|id| self.count_as_gone(id));
     }
 }
 
@@ -191,7 +183,8 @@ impl Engine {
     pub fn add(&mut self, workload: Workload) -> WorkloadId {
         self.end_episode(workload.queue());
         let id = self.workloads.insert(workload);
-        self.enter(id, true);
+        self.enter(id, self.must_await_wake(id));
+        self.note_newcomer(id);
         id
     }
 
@@ -201,9 +194,19 @@ impl Engine {
         let (old_queue, was_aside) = (old.queue(), old.state == State::Aside);
         let is_promoted = new.priority > old.priority;
         let frees_room = match (old.hold(), new.hold()) {
-            (Some(was), Some(is)) => was.admission != is.admission || old.priority != new.priority,
+            (Some(was), Some(is)) => {
+                (&was.admission, was.is_unstoppable, old.priority)
+                    != (&is.admission, is.is_unstoppable, new.priority)
+            }
             (Some(_), None) => true,
             (None, _) => old_queue != new.queue(),
+        };
+        let comes_straight_back = match (old.hold(), &new.state) {
+            (Some(was), State::Waiting { queue, shape }) => {
+                (was.admission.queue, was.requeues_as.as_ref(), old.priority, old.queued_at)
+                    == (*queue, Some(shape), new.priority, new.queued_at)
+            }
+            _ => false,
         };
         if let Some(tree) = old_queue.filter(|old| Some(*old) != new.queue()) {
             self.tree_of(tree).into_iter().for_each(|tree| tree.history.forget(id));
@@ -214,15 +217,25 @@ impl Engine {
         if was_aside {
             self.end_episode(new.queue());
         }
+        let is_expected = comes_straight_back
+            && old_queue
+                .and_then(|it| self.tree_of(it))
+                .is_some_and(|it| it.claims.note_return(id));
         self.exit(id);
         let old = std::mem::replace(&mut self.workloads[id], new);
-        self.enter(id, was_aside);
-        if let Some(hold) = old.hold().filter(|_| frees_room) {
-            self.wake_around(&hold.admission.placements);
-            self.wake_under(&hold.admission.draws);
+        self.enter(id, is_expected || (was_aside && self.must_await_wake(id)));
+        if was_aside || is_promoted {
+            self.note_newcomer(id);
+        }
+        if let Some(Hold { admission, .. }) = old.hold().filter(|_| frees_room) {
+            // The round that evicted it has offered its room to everyone in its own tree.
+            match self.room.ledger.root(admission.queue).filter(|_| is_expected) {
+                Some(root) => self.wake_other_trees(root, admission),
+                None => self.wake_sharers(admission),
+            }
         }
         if let Some(queue) = old_queue {
-            self.stir(queue, frees_room);
+            self.stir(queue, frees_room && !is_expected);
         }
     }
 
@@ -233,8 +246,7 @@ impl Engine {
         self.set_former_sites(id, None);
         self.exit(id);
         if let Some(hold) = self.workloads.remove(id).hold() {
-            self.wake_around(&hold.admission.placements);
-            self.wake_under(&hold.admission.draws);
+            self.wake_sharers(&hold.admission);
         }
         if let Some(queue) = queue {
             self.tree_of(queue).into_iter().for_each(|tree| tree.history.forget(id));
@@ -244,18 +256,21 @@ impl Engine {
 
     /// After a restart: this waiting workload had evicted that one, so the room is for it.
     pub fn restore_claim(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
-        let Some(workload) = self.workloads.get(preemptor) else { return };
-        let State::Waiting { queue: id, shape } = &workload.state else { return };
-        let (id, queue) = (*id, &mut self.queues[id.index()]);
-        if !queue.spec.strict_fifo {
-            queue.line.pin(place(preemptor, workload), shape);
-        }
-        queue.turn.take_if(|turn| turn.workload != preemptor);
-        let turn = queue.turn.get_or_insert_with(|| Turn::new(preemptor));
-        turn.claim.get_or_insert_with(Claim::default).victims.push(victim);
-        if let Some(tree) = self.tree_of(id) {
-            tree.history.note_eviction(preemptor, victim);
-        }
+        let waiting = self.workloads.get(preemptor).filter(|it| it.is_waiting());
+        let Some(tree) = waiting.and_then(Workload::queue).and_then(|it| self.tree_of(it)) else {
+            return;
+        };
+        tree.history.note_eviction(preemptor, victim);
+        self.let_go_first(preemptor, None);
+        self.count_as_gone(victim);
+    }
+
+    /// Lets the next round give away the room of a holder that is stopping.
+    fn count_as_gone(&mut self, id: WorkloadId) {
+        let Some(hold) = self.workloads.hold(id).filter(|it| it.evicted) else { return };
+        let queue = hold.admission.queue;
+        self.tree_of(queue).into_iter().for_each(|tree| tree.claims.note_leaving(id));
+        self.stir(queue, true);
     }
 
     /// After a restart: this workload was waiting because it would repeat a loop of evictions.
@@ -271,7 +286,25 @@ impl Engine {
         self.trees[root.index()].history.restore_truce(id, holders);
     }
 
-    pub(crate) fn enter(&mut self, id: WorkloadId, is_new: bool) {
+    /// A newcomer must not snatch fresh room in the cycle before the parked are woken.
+    fn must_await_wake(&self, id: WorkloadId) -> bool {
+        let root = self.workloads[id].queue().and_then(|it| self.room.ledger.root(it));
+        root.is_some_and(|root| self.trees[root.index()].wake_due)
+    }
+
+    fn note_newcomer(&mut self, id: WorkloadId) {
+        let queue = self.workloads[id].queue().filter(|_| self.workloads[id].is_waiting());
+        queue.and_then(|it| self.tree_of(it)).into_iter().for_each(|it| it.claims.note_newcomer());
+    }
+
+    /// For a round, which sees to its own waking.
+    pub(crate) fn set_state(&mut self, id: WorkloadId, state: State, parked: bool) {
+        self.exit(id);
+        self.workloads[id].state = state;
+        self.enter(id, parked);
+    }
+
+    fn enter(&mut self, id: WorkloadId, parked: bool) {
         let workload = &self.workloads[id];
         match &workload.state {
             State::Aside => {}
@@ -282,12 +315,8 @@ impl Engine {
             }
             State::Waiting { queue: queue_id, shape } => {
                 let (queue_id, queue) = (*queue_id, &mut self.queues[queue_id.index()]);
-                // A newcomer must not snatch fresh room in the cycle before the parked are woken.
-                let root = self.room.ledger.root(queue_id);
-                let defer = is_new
-                    && !queue.spec.strict_fifo
-                    && root.is_some_and(|root| self.trees[root.index()].wake_due);
-                queue.line.of(shape).join(place(id, workload), shape, defer);
+                let parked = parked && !queue.spec.strict_fifo;
+                queue.line.of(shape).join(place(id, workload), shape, parked);
                 self.room.ceilings.note_waiter(queue_id, shape);
                 self.enlist(queue_id);
                 self.stir(queue_id, false);
@@ -295,7 +324,7 @@ impl Engine {
         }
     }
 
-    pub(crate) fn exit(&mut self, id: WorkloadId) {
+    fn exit(&mut self, id: WorkloadId) {
         let workload = &self.workloads[id];
         match &workload.state {
             State::Aside => {}
@@ -326,22 +355,22 @@ impl Engine {
     fn end_episode(&mut self, queue: Option<QueueId>) {
         let Some(root) = queue.and_then(|queue| self.room.ledger.root(queue)) else { return };
         let tree = &mut self.trees[root.index()];
-        if !tree.cycle_due && tree.history.end_episode(&self.workloads) {
+        if !tree.is_due && tree.history.end_episode(&self.workloads) {
             tree.second_looks.note_end_of_bans();
             self.stir(root, false);
         }
     }
 
-    /// Asks for a cycle in this account's tree, and with `wake` for the parked to be retried.
+    /// Asks for a round in this account's tree, and with `wake` for the parked to be retried.
     pub(crate) fn stir(&mut self, account: AccountId, wake: bool) {
         let Some(root) = self.room.ledger.root(account) else { return };
         let tree = &mut self.trees[root.index()];
-        if tree.backlog.is_empty() {
+        if tree.backlog.is_empty() && tree.claims.is_empty() && !tree.is_due {
             return;
         }
         tree.wake_due |= wake;
         tree.idle_states.clear();
-        if !std::mem::replace(&mut tree.cycle_due, true) {
+        if !std::mem::replace(&mut tree.is_due, true) {
             self.due.push(root);
         }
     }

@@ -8,9 +8,9 @@
 //! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, the ban becomes a
 //!    *truce*, which lasts until a party to those evictions leaves. An unrelated arrival finds the
 //!    ring already broken. Evictions that only ever go down in priority are no ring, and get none.
-//! 3. A workload within its queue's nominal quota may *insist* once an episode, whatever 1 and 2
-//!    say. It is then *anchored*: nobody evicts it in that episode. Anchored workloads lie within
-//!    nominal quota, so they never stand in the way of another that insists.
+//! 3. Neither holds for a workload within its queue's nominal quota, once all else is at rest. It is
+//!    then *protected*: nobody evicts it in that episode. Protected workloads lie within nominal
+//!    quota, so they never stand in the way of another owner.
 
 use crate::WorkloadId;
 use crate::workload::Workloads;
@@ -31,20 +31,20 @@ pub(crate) struct History {
     /// Preemptor and victim, in this episode.
     evictions: Vec<Edge>,
     truces: Vec<Truce>,
-    insisted: Vec<WorkloadId>,
-    anchored: Vec<WorkloadId>,
+    /// Sorted.
+    protected: Vec<WorkloadId>,
 }
 
 impl History {
     /// Those that `preemptor` may not evict, sorted.
     pub fn spared_by(&self, preemptor: WorkloadId) -> Vec<WorkloadId> {
-        if self.evictions.is_empty() && self.truces.is_empty() && self.anchored.is_empty() {
+        if self.evictions.is_empty() && self.truces.is_empty() && self.protected.is_empty() {
             return Vec::new();
         }
         let mut spared = self.reachable(vec![preemptor], |(by, victim)| [(victim, by)]);
         spared.retain(|id| *id != preemptor);
         let evicted = self.evictions.iter().filter(|(by, _)| *by == preemptor);
-        spared.extend(evicted.map(|(_, victim)| victim).chain(&self.anchored));
+        spared.extend(evicted.map(|(_, victim)| victim).chain(&self.protected));
         spared.extend(
             self.truces.iter().filter(|it| it.preemptor == preemptor).flat_map(|it| &it.spared),
         );
@@ -53,23 +53,23 @@ impl History {
         spared
     }
 
-    /// Those that `preemptor` may not evict even by insisting, sorted, if it may still insist.
-    pub fn spared_on_insisting(&self, preemptor: WorkloadId) -> Option<&[WorkloadId]> {
-        (!self.insisted.contains(&preemptor)).then_some(&self.anchored)
+    /// Sorted.
+    pub fn protected(&self) -> &[WorkloadId] {
+        &self.protected
     }
 
     pub fn note_eviction(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
         self.evictions.push((preemptor, victim));
     }
 
-    pub fn note_insistence(&mut self, preemptor: WorkloadId) {
-        self.insisted.push(preemptor);
+    pub fn protect(&mut self, id: WorkloadId) {
+        if let Err(at) = self.protected.binary_search(&id) {
+            self.protected.insert(at, id);
+        }
     }
 
-    pub fn note_start_within_nominal(&mut self, id: WorkloadId) {
-        if let (true, Err(at)) = (self.insisted.contains(&id), self.anchored.binary_search(&id)) {
-            self.anchored.insert(at, id);
-        }
+    pub fn unprotect(&mut self, id: WorkloadId) {
+        self.protected.retain(|other| *other != id);
     }
 
     pub fn note_refusal(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
@@ -78,7 +78,7 @@ impl History {
         let mut evictions =
             self.evictions.iter().filter(|(by, _)| linked.binary_search(by).is_ok());
         if evictions.all(|(by, victim)| priority(*by) > priority(*victim))
-            && self.insisted.is_empty()
+            && self.protected.is_empty()
         {
             return;
         }
@@ -98,7 +98,6 @@ impl History {
         let mut parties = [&holders[..], &[preemptor]].concat();
         parties.sort_unstable();
         self.truces.push(Truce { preemptor, spared: holders, parties });
-        self.note_insistence(preemptor);
     }
 
     pub fn end_truces_of(&mut self, preemptor: WorkloadId) {
@@ -108,7 +107,7 @@ impl History {
     /// Ends the episode, except around victims that are still stopping: a ring that turns slowly
     /// must be seen whole, however many workloads arrive meanwhile. Returns whether any of it ended.
     pub fn end_episode(&mut self, workloads: &Workloads) -> bool {
-        let remembered = |it: &Self| it.evictions.len() + it.insisted.len();
+        let remembered = |it: &Self| it.evictions.len() + it.protected.len();
         let before = remembered(self);
         if before == 0 {
             return false;
@@ -125,16 +124,14 @@ impl History {
             }
         }
         self.evictions.retain(|(by, _)| stays(by));
-        self.insisted.retain(stays);
-        self.anchored.retain(stays);
+        self.protected.retain(stays);
         remembered(self) < before
     }
 
     pub fn forget(&mut self, id: WorkloadId) {
         self.evictions.retain(|(by, victim)| *by != id && *victim != id);
         self.truces.retain(|truce| truce.parties.binary_search(&id).is_err());
-        self.insisted.retain(|other| *other != id);
-        self.anchored.retain(|other| *other != id);
+        self.unprotect(id);
     }
 
     /// `found` and all that can be reached from it, sorted, with `steps` orienting each eviction.

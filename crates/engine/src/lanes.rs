@@ -3,13 +3,29 @@
 use std::cmp::Ordering;
 
 use crate::line::{Line, Place};
-use crate::{Shape, WorkloadId};
+use crate::{Hold, ResourceId, Shape, WorkloadId};
+
+/// What a lane has used, in any unit.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LaneUsage {
+    pub total: f64,
+    /// What a start adds for each unit of a resource.
+    pub entry_costs: Vec<(ResourceId, f64)>,
+}
 
 #[derive(Clone, Default)]
 struct Lane {
     number: u32,
-    usage: f64,
+    used: LaneUsage,
+    /// For the starts of this round, which the caller has yet to count.
+    entries: f64,
     line: Line,
+}
+
+impl Lane {
+    fn usage(&self) -> f64 {
+        self.used.total + self.entries
+    }
 }
 
 /// Most queues have one.
@@ -22,22 +38,51 @@ fn order(a: &(f64, Place), b: &(f64, Place)) -> Ordering {
 
 impl Lanes {
     /// Returns whether it changed.
-    pub fn set_usage(&mut self, lane: u32, usage: f64) -> bool {
-        std::mem::replace(&mut self.lane(lane).usage, usage) != usage
+    pub fn set_usage(&mut self, lane: u32, usage: LaneUsage) -> bool {
+        let total = usage.total;
+        std::mem::replace(&mut self.lane(lane).used, usage).total != total
+    }
+
+    pub fn is_ranked(&self) -> bool {
+        self.0.last().is_some_and(|it| it.number > 0)
+    }
+
+    pub fn usage(&self, lane: u32) -> f64 {
+        let index = self.0.binary_search_by_key(&lane, |it| it.number);
+        index.map_or(0.0, |it| self.0[it].usage())
+    }
+
+    pub fn charge_entry(&mut self, hold: &Hold, sign: f64) {
+        let lane = self.lane(hold.lane);
+        for (resource, cost) in &lane.used.entry_costs {
+            let grants = hold.admission.grants.iter().filter(|it| it.pair.resource == *resource);
+            lane.entries += sign * cost * grants.map(|it| it.amount as f64).sum::<f64>();
+        }
+    }
+
+    pub fn forget_entries(&mut self, lane: u32) {
+        self.lane(lane).entries = 0.0;
+    }
+
+    /// The first of each group that is not parked.
+    pub fn ready(&self) -> impl Iterator<Item = (Place, &Shape)> {
+        self.0.iter().flat_map(|lane| lane.line.ready())
     }
 
     pub fn head(&self) -> Option<(Place, &Shape)> {
-        let heads = self
-            .0
-            .iter()
-            .filter_map(|lane| lane.line.head().map(|(place, shape)| ((lane.usage, place), shape)));
+        let heads = self.0.iter().filter_map(|lane| {
+            lane.line.head().map(|(place, shape)| ((lane.usage(), place), shape))
+        });
         heads.min_by(|a, b| order(&a.0, &b.0)).map(|((_, place), shape)| (place, shape))
     }
 
     /// Everyone, parked or not, in the order of service.
     pub fn in_order(&self) -> Vec<WorkloadId> {
-        let mut all: Vec<_> =
-            self.0.iter().flat_map(|it| it.line.places().map(|place| (it.usage, place))).collect();
+        let mut all: Vec<_> = self
+            .0
+            .iter()
+            .flat_map(|it| it.line.places().map(|place| (it.usage(), place)))
+            .collect();
         let is_pinned = |place: &Place| self.0.iter().any(|it| it.line.is_pinned(*place));
         all.sort_by(|a, b| {
             a.0.total_cmp(&b.0).then(is_pinned(&b.1).cmp(&is_pinned(&a.1))).then(order(a, b))

@@ -1,7 +1,7 @@
 //! The admission engine: who runs now, on which flavor, at whose cost.
 //!
 //! It knows nothing of Kubernetes, I/O or clocks. The caller describes quotas and workloads, then
-//! calls [`Engine::cycle`] until nothing is due, acting on each [`Decision`] in between. The same
+//! calls [`Engine::decide`] until nothing is due, acting on each [`Decision`] in between. The same
 //! calls in the same order always give the same decisions.
 
 mod assign;
@@ -29,6 +29,7 @@ mod workload;
 pub use ceiling::{Ceiling, CeilingId, Draw, Overdraw};
 pub use engine::Engine;
 pub use ids::{AccountId, FlavorId, Pair, QueueId, ResourceId, WorkloadId};
+pub use lanes::LaneUsage;
 pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
 pub use node_labels::NodeLabels;
 pub use nodes::{Flavor, Labels, NodeFilter, Requirement, Taint, Test, Toleration};

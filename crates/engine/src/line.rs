@@ -90,6 +90,18 @@ impl Line {
         first.map(|(place, shape)| (*place, shape))
     }
 
+    /// The first of each group that is not parked.
+    pub fn ready(&self) -> impl Iterator<Item = (Place, &Shape)> {
+        let open = self.files.values().filter(|file| file.is_open).map(|file| &file.firsts);
+        open.chain([&self.ready]).flatten().map(|(place, shape)| (*place, shape))
+    }
+
+    /// The one at this place if it is parked alone, or else the first of its look-alikes.
+    pub fn first_like(&self, place: Place, shape: &Shape) -> Option<Place> {
+        let first = || self.groups.get(&(shape.clone(), place.priority))?.members.first().copied();
+        (self.benched.get(&place) == Some(shape)).then_some(place).or_else(first)
+    }
+
     pub fn is_parked(&self, place: Place, shape: &Shape) -> bool {
         let is_resting = |group: &Group| match &group.rest {
             Rest::Ready => false,

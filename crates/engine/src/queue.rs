@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use crate::assign::Bookmarks;
 use crate::history::History;
 use crate::lanes::Lanes;
-use crate::schedule::SecondLooks;
-use crate::{Admission, Hold, Placement, QueueId, QueueSpec, Second, WorkloadId};
+use crate::schedule::{Claims, Owners, SecondLooks};
+use crate::{Admission, Hold, QueueId, QueueSpec, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
@@ -45,27 +44,19 @@ impl Exposure {
 pub(crate) struct Turn {
     pub workload: WorkloadId,
     pub bookmarks: Bookmarks,
-    pub claim: Option<Claim>,
-    /// It could have started, but another head came first.
-    pub outrun: bool,
+    /// It has just evicted, and no other head may come between it and the room.
+    pub goes_first: bool,
+    /// What it evicted for.
+    pub cleared: Option<Admission>,
     /// Attempts in a row that found no way in.
     pub failures: u32,
 }
 
 impl Turn {
     pub fn new(workload: WorkloadId) -> Self {
-        Self { workload, bookmarks: Bookmarks::new(), claim: None, outrun: false, failures: 0 }
+        let (bookmarks, goes_first, cleared) = Default::default();
+        Self { workload, bookmarks, goes_first, cleared, failures: 0 }
     }
-}
-
-/// A preemptor's right to the room that its victims are leaving.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Claim {
-    /// Absent in a claim restored after a restart.
-    pub admission: Option<Admission>,
-    pub victims: Vec<WorkloadId>,
-    /// That of the nodes on which the admission was placed.
-    pub floor_edition: u64,
 }
 
 /// Trees share nothing, so each is scheduled alone and only when something in it changed.
@@ -73,13 +64,14 @@ pub(crate) struct Claim {
 pub(crate) struct Tree {
     /// Its queues that have had workloads waiting since they were last looked at.
     pub backlog: Vec<QueueId>,
-    pub cycle_due: bool,
+    /// It needs a round, or is in one.
+    pub is_due: bool,
     /// Room may have appeared, so parked workloads get another try after the next cycle.
     pub wake_due: bool,
     /// Fingerprints of the heads after each cycle since the last that achieved anything.
     pub idle_states: Vec<u64>,
     pub second_looks: SecondLooks,
     pub history: History,
-    /// Where its preemptors will go. Charged between its cycles, to keep other trees out.
-    pub claimed_nodes: Vec<Arc<[Placement]>>,
+    pub owners: Owners,
+    pub claims: Claims,
 }

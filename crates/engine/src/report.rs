@@ -1,7 +1,7 @@
 //! Questions about the engine's state. None of them changes a later decision.
 
 use crate::engine::place;
-use crate::schedule::{Applicant, Verdict};
+use crate::schedule::{Applicant, Claims, Verdict};
 use crate::{
     AccountId, Amount, Cause, Engine, Flavor, FlavorId, Obstacle, Pair, Policy, QueueId, QueueSpec,
     ResourceId, Share, Shortage, State, Wait, Workload, WorkloadId,
@@ -105,7 +105,21 @@ impl Engine {
 
     /// In the order of service.
     pub fn waiting(&self, queue: QueueId) -> Vec<WorkloadId> {
-        self.queues[queue.index()].line.in_order()
+        let mut all = self.queues[queue.index()].line.in_order();
+        let claimants: Vec<_> =
+            self.claims_of(queue).into_iter().flat_map(Claims::claimants).collect();
+        all.sort_by_key(|id| claimants.iter().position(|it| it == id).unwrap_or(usize::MAX));
+        all
+    }
+
+    fn claims_of(&self, queue: QueueId) -> Option<&Claims> {
+        Some(&self.trees[self.room.ledger.root(queue)?.index()].claims)
+    }
+
+    /// Those that have been told to stop, and whose room this workload will get.
+    pub fn victims_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
+        let claims = self.workload(id).and_then(|it| self.claims_of(it.queue()?));
+        claims.and_then(|it| it.awaited_by(id)).unwrap_or_default()
     }
 
     /// Worked out on demand by the code that decides. Absent unless the workload is waiting.
@@ -118,19 +132,18 @@ impl Engine {
         };
         let applicant =
             Applicant { root, queue, place: place(id, workload), shape: &shape, bookmarks: &[] };
-        let shortages = self.shortages(applicant, 0);
+        let shortages = self.without_claimed(root, |it| it.shortages(applicant, 0));
         Some(Wait { cause: self.cause(applicant), shortages })
     }
 
     fn cause(&mut self, applicant: Applicant) -> Cause {
         let queue = &self.queues[applicant.queue.index()];
-        let turn = queue.turn.as_ref().filter(|turn| turn.workload == applicant.place.id);
-        if let Some(claim) = turn.and_then(|turn| turn.claim.as_ref()) {
-            return Cause::Preempting { victims: claim.victims.len() };
+        if let victims @ 1.. = self.victims_of(applicant.place.id).len() {
+            return Cause::Preempting { victims };
         }
         let head = queue.line.head().map(|(head, _)| head.id);
         match self.plan(applicant).1 {
-            Verdict::Fits | Verdict::Preempts { .. } => head
+            Verdict::Fits | Verdict::Preempts(_) => head
                 .filter(|head| *head != applicant.place.id)
                 .map_or(Cause::Outrun, |head| Cause::Behind { head }),
             Verdict::Refused => Cause::Truce,

@@ -73,6 +73,7 @@ pub struct Shape(Arc<Inner>);
 struct Inner {
     hash: u64,
     lane: u32,
+    may_evict: bool,
     pod_sets: Vec<PodSet>,
 }
 
@@ -83,11 +84,21 @@ impl Shape {
 
     /// A queue serves its lanes in the order of their usage. See [`crate::Engine::set_lane_usage`].
     pub fn in_lane(pod_sets: Vec<PodSet>, lane: u32) -> Self {
-        Self(Arc::new(Inner {
-            hash: FixedState::default().hash_one((&pod_sets, lane)),
-            lane,
-            pod_sets,
-        }))
+        Self::of(pod_sets, lane, true)
+    }
+
+    /// The same, for a workload that starts only in room that is free.
+    pub fn without_preemption(&self) -> Self {
+        Self::of(self.0.pod_sets.clone(), self.0.lane, false)
+    }
+
+    fn of(pod_sets: Vec<PodSet>, lane: u32, may_evict: bool) -> Self {
+        let hash = FixedState::default().hash_one((&pod_sets, lane, may_evict));
+        Self(Arc::new(Inner { hash, lane, may_evict, pod_sets }))
+    }
+
+    pub fn may_evict(&self) -> bool {
+        self.0.may_evict
     }
 
     pub fn has_clones(&self) -> bool {
@@ -145,6 +156,7 @@ impl PartialEq for Shape {
         Arc::ptr_eq(&self.0, &other.0)
             || (self.0.hash == other.0.hash
                 && self.0.lane == other.0.lane
+                && self.0.may_evict == other.0.may_evict
                 && self.0.pod_sets == other.0.pod_sets)
     }
 }

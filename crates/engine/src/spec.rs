@@ -46,7 +46,7 @@ pub struct QueueSpec {
     pub quotas: Vec<(Pair, Quota)>,
     pub weight: f64,
     pub groups: Vec<ResourceGroup>,
-    /// An inactive queue admits nothing and loses no workload, but still lends its quota.
+    /// An inactive queue admits nothing, but still lends its quota and gives back what it borrowed.
     pub active: bool,
     /// A head that cannot start blocks those behind it.
     pub strict_fifo: bool,

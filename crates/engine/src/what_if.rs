@@ -17,25 +17,18 @@ impl Engine {
         self.queues[queue.index()].holders.iter().map(|it| it.id())
     }
 
-    /// Those that have been told to stop for this workload.
-    pub fn victims_of(&self, id: WorkloadId) -> &[WorkloadId] {
-        let turn = self.workload(id).and_then(|it| self.queues[it.queue()?.index()].turn.as_ref());
-        let claim = turn.filter(|it| it.workload == id).and_then(|it| it.claim.as_ref());
-        claim.map_or(&[], |it| &it.victims)
-    }
-
     /// How many are evicted, if the workload gets its quota with no time passing but for victims to stop.
     pub fn cost_of_start(mut self, id: WorkloadId, now: Second) -> Option<u64> {
-        (self.is_blocked, self.policy.one_at_a_time, self.paused) = (false, false, Vec::new());
+        (self.is_blocked, self.policy.one_at_a_time) = (false, false);
         let holders = self.queues.iter().flat_map(|it| &it.holders);
         let mut leaving: Vec<_> = holders.filter(|it| !it.staying).map(|it| it.id()).collect();
         let (mut decisions, mut victims) = (Vec::new(), 0);
         loop {
             leaving.drain(..).for_each(|victim| self.remove(victim));
-            if !self.cycle_due() {
+            if !self.decision_due() {
                 return None;
             }
-            self.cycle(now, &mut decisions);
+            self.decide(now, &mut decisions);
             for decision in decisions.drain(..) {
                 match decision {
                     Decision::Reserved(it) if it == id => return Some(victims),

@@ -36,6 +36,18 @@ pub struct Hold {
     pub since: Second,
     /// Told to stop. The quota stays charged until the caller says that it has.
     pub evicted: bool,
+    /// It could not be made to stop, so nobody evicts it or counts on its room.
+    pub is_unstoppable: bool,
+    pub lane: u32,
+    /// What it would wait as after an eviction. Absent if it would not come straight back.
+    pub requeues_as: Option<Shape>,
+}
+
+impl Hold {
+    pub fn new(admission: Admission, since: Second, shape: &Shape) -> Self {
+        let (lane, requeues_as) = (shape.lane(), Some(shape.clone()));
+        Self { admission, since, evicted: false, is_unstoppable: false, lane, requeues_as }
+    }
 }
 
 /// The quota that a workload is given.
@@ -90,6 +102,10 @@ impl Workload {
             State::Waiting { queue, .. } => Some(*queue),
             State::Holding(hold) => Some(hold.admission.queue),
         }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting { .. })
     }
 
     pub fn hold(&self) -> Option<&Hold> {

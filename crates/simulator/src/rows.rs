@@ -77,11 +77,12 @@ impl Rows {
         for (row, id) in rows {
             let (queue, shape) = self.request(row, control);
             let engine = control.engine_mut();
-            if let Some(&Workload { priority, queued_at, state: State::Waiting { .. } }) =
-                engine.workload(id)
-            {
-                let state = State::Waiting { queue, shape: shape.clone() };
-                engine.update(id, Workload { priority, queued_at, state });
+            if let Some(mut workload) = engine.workload(id).cloned() {
+                match &mut workload.state {
+                    State::Holding(hold) => hold.requeues_as = Some(shape.clone()),
+                    state => *state = State::Waiting { queue, shape: shape.clone() },
+                }
+                engine.update(id, workload);
             }
             self.live.entry(id).and_modify(|live| live.shape = shape);
         }

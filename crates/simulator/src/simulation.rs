@@ -235,7 +235,7 @@ impl Simulation {
         self.settle()
     }
 
-    /// Victims that take no time to stop are gone before the next cycle.
+    /// Victims that take no time to stop are gone before the next round.
     fn settle(&mut self) -> Result<(), Error> {
         self.flush()?;
         if self.objects_changed {

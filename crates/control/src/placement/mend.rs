@@ -31,6 +31,10 @@ impl Control {
         };
         let from = placed.iter().cloned().map(only_lost).collect();
         let mended = self.engine.mended(id, &shape, &lost);
+        if mended.is_none() && self.engine.can_be_mended_soon(id, &shape, &lost) {
+            self.placing.awaiting_room.insert(name.clone());
+            return None;
+        }
         let hosts = lost.iter().flat_map(Site::values).collect::<Vec<_>>().join(",");
         let record = self.workloads.get_mut(name)?;
         match mended {

@@ -30,6 +30,8 @@ pub(crate) struct Placing {
     /// Pods by their Workload.
     members: HashMap<Name, BTreeSet<Name>>,
     to_review: BTreeSet<Name>,
+    /// Workloads that have lost a node, and wait for evicted ones to leave another.
+    awaiting_room: BTreeSet<Name>,
     /// Workloads with a pod that waits for departing ones to go.
     obstructed: BTreeSet<Name>,
     /// Workloads with a pod left on a node that they have given up, and that may return as simulated.
@@ -56,6 +58,8 @@ impl Control {
     }
 
     pub(crate) fn review_later(&mut self, workload: &Name) {
+        // It may be the one that they wait for.
+        self.placing.to_review.append(&mut self.placing.awaiting_room);
         let hold = self.standing(workload).and_then(|it| it.hold());
         if self.placing.members.contains_key(workload)
             || hold.is_some_and(|it| !it.admission.placements.is_empty())

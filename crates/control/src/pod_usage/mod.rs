@@ -78,6 +78,10 @@ impl PodUsage {
         self.by_workload.get(workload).into_iter().flat_map(|it| &it.names)
     }
 
+    pub fn workload_of(&self, pod: &Name) -> Option<&Name> {
+        self.pods.get(pod)?.workload.as_ref()
+    }
+
     pub fn controlled_by(&self, owner: &str) -> impl Iterator<Item = &Name> {
         self.by_controller.get(owner)
     }

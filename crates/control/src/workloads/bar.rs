@@ -84,8 +84,8 @@ impl Control {
         unless(is_stranded, Bar::Unsupported("MultiKueue"))?;
 
         let requeue_at = status.requeue_state.as_ref().and_then(|it| it.requeue_at.as_ref());
-        let until =
-            requeue_at.map(|it| it.0).max(workload.refused_until).filter(|at| *at > self.now);
+        let retry_at = workload.refusals.as_ref().and_then(|it| it.retry_at);
+        let until = requeue_at.map(|it| it.0).max(retry_at).filter(|at| *at > self.now);
         let held = status.condition(REQUEUED).is_some_and(|it| it.status == "False");
         unless(
             until.is_some() || (held && self.reason_to_requeue(workload).is_none()),
@@ -150,7 +150,10 @@ impl Control {
             objection = objection.take().or(breach);
             asked
         });
-        let shape = Shape::in_lane(pod_sets.collect(), lane);
+        let mut shape = Shape::in_lane(pod_sets.collect(), lane);
+        if !workload.may_evict(self.now) {
+            shape = shape.without_preemption();
+        }
         Some((self.shapes.share(shape), objection))
     }
 }

@@ -2,17 +2,19 @@
 //! written on a waiting Workload names its truce, so both outlast a restart.
 
 use foldhash::HashMap;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED, QUOTA_RESERVED};
 use quotum_engine::{Ground, WorkloadId};
 
 use super::{OUTGROWN, Transition, WorkloadRecord};
-use crate::{Control, Name, Notice};
+use crate::{Control, Key, Name, Notice};
 
 const OPENING: &str = "Preempted to accommodate a workload (UID: ";
 pub(super) const TRUCE: &str = "Preempting would repeat a loop of evictions";
-const QUICK_RELEASE: SignedDuration = SignedDuration::from_secs(5);
+const STOP_PATIENCE: SignedDuration = SignedDuration::from_mins(15);
+/// A suspended job that still counts pods may have some that quotum cannot see.
+const SUSPENDED_PATIENCE: SignedDuration = SignedDuration::from_hours(6);
 const UNKNOWN: &str = "UNKNOWN";
 
 pub(crate) struct Eviction {
@@ -99,24 +101,52 @@ impl Control {
         )
     }
 
-    /// A victim without pods is released by a few writes of our own. Its tree waits for those, so
-    /// that what is decided next does not depend on how fast the API server is.
-    pub(super) fn await_if_quick(&mut self, name: &Name) -> Option<()> {
-        let is_quick = !self.has_pods(name, self.job_of(self.workloads.get(name)?)?.1);
-        let queue = self.standing(name)?.queue().filter(|_| is_quick)?;
-        let until = self.now.saturating_add(QUICK_RELEASE).ok()?;
-        self.agenda.set_alarm(name.key(Kind::Workload), until);
-        self.quick_victims.insert(name.clone(), (queue, until));
-        self.engine.pause(self.quick_victims.values().map(|(queue, _)| *queue));
+    /// Somebody waits for a start or a stop that this write was part of.
+    pub(crate) fn note_refusal(&mut self, target: &Key, retry_at: Timestamp) -> Option<()> {
+        let name = match target.kind {
+            Kind::Workload => &target.name,
+            Kind::Pod => self.pod_usage.workload_of(&target.name)?,
+            _ => self.workload_of(target)?,
+        };
+        let (name, is_own) = (name.clone(), target.kind == Kind::Workload);
+        let record = self.workloads.get_mut(&name)?;
+        if record.reserving {
+            // It must not keep the quota from others.
+            is_own
+                .then(|| record.refusals.get_or_insert_default())?
+                .refuse_admission(self.now, retry_at);
+        } else {
+            let is_victim = record.is_evicted() || (is_own && record.is_doomed());
+            record.reservation().filter(|_| is_victim)?;
+            if record.refusals.get_or_insert_default().refuse_stop(self.now, retry_at)
+                && !self.agenda.is_in_doubt(&name.key(Kind::Workload))
+            {
+                record.eviction.take_if(|it| it.ground.is_some());
+            }
+        }
+        self.sync_workload(&name);
         Some(())
     }
 
-    pub(super) fn stop_awaiting_if_released(&mut self, name: &Name) {
-        let Some((_, until)) = self.quick_victims.get(name) else { return };
-        if *until <= self.now || self.standing(name).is_none_or(|it| it.hold().is_none()) {
-            self.quick_victims.remove(name);
-            self.engine.pause(self.quick_victims.values().map(|(queue, _)| *queue));
-        }
+    /// Whether preemptors should look elsewhere.
+    pub(super) fn is_unstoppable(&self, name: &Name, record: &WorkloadRecord) -> bool {
+        record.refusals.as_ref().is_some_and(|it| it.is_passed_over(self.now))
+            || self.stop_deadline(name, record).is_some_and(|at| at <= self.now)
+    }
+
+    /// For a victim that takes every write and does not stop, as when its controller is down.
+    pub(super) fn stop_deadline(&self, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
+        let evicted = record.reservation().and(record.true_condition(EVICTED))?;
+        let pods = self.pod_usage.of(name);
+        let (since, patience) = match self.job_of(record) {
+            // Its pods have their grace period, however long.
+            _ if pods.holding > pods.staying => (self.now, STOP_PATIENCE),
+            Some((_, job)) if job.is_suspended => {
+                (evicted.last_transition_time.0, SUSPENDED_PATIENCE)
+            }
+            _ => (evicted.last_transition_time.0, STOP_PATIENCE),
+        };
+        since.checked_add(patience).ok()
     }
 
     /// An edit of a quota ends a truce, and the last leader may not have seen one.

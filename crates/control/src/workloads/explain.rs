@@ -61,7 +61,12 @@ impl Control {
                 }
                 Some(Explanation { reason: Reason::Held, message })
             }
-            None => self.explain_wait(record.id?),
+            None if record.may_evict(self.now) => self.explain_wait(record.id?),
+            None => self.explain_wait(record.id?).map(|Explanation { reason, message }| {
+                let message =
+                    format!("{message}. It evicts nobody, as the API server refused its admission");
+                Explanation { reason, message }
+            }),
         }
     }
 

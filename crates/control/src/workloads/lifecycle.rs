@@ -24,7 +24,7 @@ impl Control {
         let Some(record) = self.workloads.get(name) else {
             return self.create_group_workload(name);
         };
-        self.agenda.set_deadline(&name.key(Kind::Workload), self.next_deadline(record));
+        self.agenda.set_deadline(&name.key(Kind::Workload), self.next_deadline(name, record));
         if record.is_finished() {
             let is_over = self.removal_time(record).is_some_and(|at| at <= self.now)
                 || self.is_in_the_way(name, record);

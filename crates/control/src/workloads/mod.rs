@@ -10,6 +10,7 @@ mod milestones;
 mod misfit;
 mod owner;
 mod record;
+mod refusals;
 mod sync;
 mod timers;
 mod transitions;

@@ -18,6 +18,7 @@ use quotum_engine::{QueueId, Shape, WorkloadId};
 
 use super::bar::Bar;
 use super::eviction::Eviction;
+use super::refusals::Refusals;
 use crate::conditions::is_true;
 use crate::jobs::Request;
 use crate::meta::Meta;
@@ -232,8 +233,7 @@ pub(crate) struct WorkloadRecord {
     /// Least charges that its queue had no room for, by pod set. It waits at those once it has given
     /// its quota back, and until then they would take quota from others.
     pub later_charges: Vec<(String, ResourceList)>,
-    /// The store refused its reservation, so it stays out of line until then.
-    pub(super) refused_until: Option<Timestamp>,
+    pub(super) refusals: Option<Box<Refusals>>,
     /// It has been a head since its message was last brought up to date.
     pub(super) was_tried: bool,
     /// It is one of those that block admission.
@@ -262,7 +262,7 @@ impl WorkloadRecord {
             new_priority: None,
             has_unwritten_charges: false,
             later_charges: Vec::new(),
-            refused_until: None,
+            refusals: None,
             was_tried: false,
             is_unready: false,
             counted: None,
@@ -316,6 +316,10 @@ impl WorkloadRecord {
             let set = self.spec.pod_sets.iter_mut().find(|it| it.name == name);
             self.has_unwritten_charges |= set.is_some_and(|it| it.raise_least_charge(&each));
         }
+    }
+
+    pub(super) fn may_evict(&self, now: Timestamp) -> bool {
+        self.refusals.as_ref().is_none_or(|it| it.may_evict(now))
     }
 
     /// Whether there may be something to say about why it waits.

@@ -32,7 +32,13 @@ impl Control {
         let was_active = self.workloads.get(name).is_none_or(|it| it.spec.active);
         let old_status = if let Some(record) = self.workloads.get_mut(name) {
             record.new_priority.take_if(|priority| *priority == spec.priority);
-            (record.meta, record.refused_until) = (meta, None);
+            if let Some(refusals) = &mut record.refusals {
+                refusals.note_version(
+                    status != record.status,
+                    meta.generation != record.meta.generation,
+                );
+            }
+            record.meta = meta;
             record.set_spec(spec);
             Some(std::mem::replace(&mut record.status, status))
         } else {
@@ -178,7 +184,11 @@ impl Control {
     }
 
     fn held_state(&mut self, name: &Name) -> Option<State> {
+        self.workloads.get_mut(name)?.refusals.iter_mut().for_each(|it| it.note_admission());
         let mut admission = self.read_admission(name)?;
+        let request = self.request(name)?.ok().filter(|(queue, _)| *queue == admission.queue);
+        let is_unstoppable = self.is_unstoppable(name, self.workloads.get(name)?);
+        let lane = self.lane_of(&self.workloads.get(name)?.spec.local_queue);
         let record = self.workloads.get_mut(name)?;
         (record.reserving, record.request, record.bar) = (false, None, None);
         let is_written =
@@ -197,6 +207,10 @@ impl Control {
                 || record.eviction.is_some()
                 || !record.spec.active
                 || record.meta.is_deleting,
+            is_unstoppable,
+            lane,
+            // Pods that were queued one by one are deleted, and others may never take their place.
+            requeues_as: request.filter(|_| record.makes_pods()).map(|(_, shape)| shape),
         }))
     }
 
@@ -217,14 +231,6 @@ impl Control {
         Some(request.map_or(State::Aside, |(queue, shape)| State::Waiting { queue, shape }))
     }
 
-    /// A Workload whose reservation the store refuses must not keep the quota from others.
-    pub(crate) fn withdraw_reservation(&mut self, name: &Name, until: Timestamp) {
-        if let Some(record) = self.workloads.get_mut(name).filter(|record| record.reserving) {
-            record.refused_until = Some(until);
-            self.sync_workload(name);
-        }
-    }
-
     pub(crate) fn carry_out(&mut self, decision: Decision) {
         let (Decision::Reserved(id) | Decision::Tried(id) | Decision::Evicted { victim: id, .. }) =
             decision;
@@ -240,17 +246,13 @@ impl Control {
                 return self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
             }
             Decision::Reserved(_) => record.reserving = true,
-            Decision::Evicted { .. } => {
-                record.eviction = preemption.map(Box::new);
-                self.await_if_quick(&name);
-            }
+            Decision::Evicted { .. } => record.eviction = preemption.map(Box::new),
         }
         self.recount(&name);
         self.agenda.mark(name.key(Kind::Workload));
     }
 
     fn recount(&mut self, name: &Name) {
-        self.stop_awaiting_if_released(name);
         self.review_later(name);
         self.pod_usage.review_workload(name);
         self.count_if_unready(name);

@@ -19,13 +19,15 @@ fn after(time: &Time, wait: SignedDuration) -> Timestamp {
 
 impl Control {
     /// The next moment at which time alone changes something for it.
-    pub(super) fn next_deadline(&self, record: &WorkloadRecord) -> Option<Timestamp> {
+    pub(super) fn next_deadline(&self, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
         let deadlines = match record.is_finished() {
-            true => [self.removal_time(record), None, None],
+            true => [self.removal_time(record), None, None, None, None],
             false => [
                 self.readiness_deadline(record).map(|(at, _)| at),
                 execution_deadline(record),
                 self.job_removal_time(record),
+                self.stop_deadline(name, record),
+                record.refusals.as_ref().and_then(|it| it.next_change(self.now)),
             ],
         };
         deadlines.into_iter().flatten().filter(|at| *at > self.now).min()

@@ -148,7 +148,11 @@ impl Floor {
         };
         self.edit_leaves(&slot.leaves, |leaf| {
             leaf.node = node.clone();
-            leaf.usable_nodes = leaf.usable_nodes.saturating_add_signed(sign as i32);
+            if sign > 0 {
+                leaf.usable_nodes.push(node.clone());
+            } else if let Some(at) = leaf.usable_nodes.iter().position(|it| Arc::ptr_eq(it, node)) {
+                leaf.usable_nodes.swap_remove(at);
+            }
             leaf.spare.add(&node.allocatable, sign);
             leaf.spare.add_all(&slot.foreign, -sign);
             leaf.departing.add_all(&slot.departing, sign);

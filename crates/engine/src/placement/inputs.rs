@@ -58,6 +58,17 @@ impl Engine {
         Some(self.room.floor.mend(shape, admission, lost)?.into())
     }
 
+    /// Whether it can be mended once the holders that have been told to stop are gone.
+    pub fn can_be_mended_soon(&mut self, id: WorkloadId, shape: &Shape, lost: &[Site]) -> bool {
+        let leaving =
+            self.queues.iter().flat_map(|it| it.holders.iter().take_while(|it| !it.staying));
+        let leaving = leaving.filter_map(|it| self.workloads.hold(it.id()));
+        let leaving = leaving.filter(|it| !it.is_unstoppable).map(|it| &it.admission);
+        self.workloads.hold(id).is_some_and(|hold| {
+            self.room.without(leaving, |it| it.floor.mend(shape, &hold.admission, lost).is_some())
+        })
+    }
+
     /// Keeps a holder's lost sites charged while its move could still come to nothing.
     pub fn set_former_sites(&mut self, id: WorkloadId, sites: Option<&Arc<[Placement]>>) {
         if self.former_sites.get(&id) == sites {
@@ -78,30 +89,16 @@ impl Engine {
         self.unplaced.values().filter(|wanted| self.room.has_quota_for(wanted))
     }
 
-    pub(crate) fn release_claimed_nodes(&mut self, root: AccountId) -> Vec<Arc<[Placement]>> {
-        let claimed = std::mem::take(&mut self.trees[root.index()].claimed_nodes);
-        claimed.iter().flat_map(|it| &**it).for_each(|it| self.room.floor.charge(it, -1));
-        claimed
+    /// Wakes every tree that shares its nodes or ceilings.
+    pub(crate) fn wake_sharers(&mut self, freed: &Admission) {
+        self.wake_around(&freed.placements);
+        self.wake_under(&freed.draws);
     }
 
-    /// `before` is what was claimed before the tree's last cycle.
-    pub(crate) fn hold_claimed_nodes(&mut self, root: AccountId, before: &[Arc<[Placement]>]) {
-        let tree = &mut self.trees[root.index()];
-        let turns = tree.backlog.iter().filter_map(|id| self.queues[id.index()].turn.as_ref());
-        let claims =
-            turns.filter_map(|turn| Some(&turn.claim.as_ref()?.admission.as_ref()?.placements));
-        tree.claimed_nodes = claims.filter(|it| !it.is_empty()).cloned().collect();
-        tree.claimed_nodes.iter().flat_map(|it| &**it).for_each(|it| self.room.floor.charge(it, 1));
-        let given_up = before.iter().filter(|it| !tree.claimed_nodes.contains(it));
-        let flavors: Vec<_> = given_up.flat_map(|it| self.room.floor.flavors_under(it)).collect();
-        for flavor in flavors {
-            for index in 0..self.flavor_users[flavor.0 as usize].len() {
-                let user = self.flavor_users[flavor.0 as usize][index];
-                if self.room.ledger.root(user) != Some(root) {
-                    self.stir(user, true);
-                }
-            }
-        }
+    pub(crate) fn wake_other_trees(&mut self, root: AccountId, freed: &Admission) {
+        let was_due = self.trees[root.index()].wake_due;
+        self.wake_sharers(freed);
+        self.trees[root.index()].wake_due = was_due;
     }
 
     /// Nodes are shared by every tree that has a flavor on them.
@@ -115,7 +112,7 @@ impl Engine {
         }
     }
 
-    pub(crate) fn wake_around(&mut self, freed: &[Placement]) {
+    fn wake_around(&mut self, freed: &[Placement]) {
         self.wake_users(self.room.floor.flavors_under(freed));
     }
 }

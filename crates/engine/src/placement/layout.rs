@@ -70,7 +70,7 @@ pub(super) struct Leaf {
     /// The first of its nodes, whose labels place it. A host has no other.
     pub node: Arc<Node>,
     pub name: Arc<str>,
-    pub usable_nodes: u32,
+    pub usable_nodes: SmallVec<[Arc<Node>; 1]>,
     /// What its usable nodes have, less what foreign pods take.
     pub spare: Amounts,
     pub placed: Amounts,
@@ -192,7 +192,7 @@ impl Layout {
                 leaves.push(Leaf {
                     node,
                     name,
-                    usable_nodes: 0,
+                    usable_nodes: SmallVec::new(),
                     spare,
                     placed,
                     departing,

@@ -68,16 +68,15 @@ impl Floor {
             None => tally.counts[depth].iter().map(|it| it.slices).max(),
         };
         let mut excluded = BTreeMap::new();
-        for leaf in tree.leaves.iter().filter(|leaf| leaf.usable_nodes > 0) {
-            let by_filter = query.filter.exclusion(&leaf.node).filter(|_| tree.has_hosts);
+        for leaf in &tree.leaves {
             let mut short = query
                 .size
                 .iter()
                 .filter(|(it, each)| *each > 0 && leaf.free(*it, view) < (*each).into());
-            if let Some(why) =
-                by_filter.or(short.next_back().map(|(it, _)| Exclusion::Resource(*it)))
-            {
-                *excluded.entry(why).or_default() += leaf.usable_nodes;
+            let short = short.next_back().map(|(it, _)| Exclusion::Resource(*it));
+            let nodes = leaf.usable_nodes.iter();
+            for why in nodes.filter_map(|it| query.filter.exclusion(it).or(short.clone())) {
+                *excluded.entry(why).or_default() += 1;
             }
         }
         Some(Misfit {
@@ -86,7 +85,7 @@ impl Floor {
             wanted_slices: part.slices(),
             fitting_slices: best.unwrap_or(0),
             at_most: None,
-            nodes: tree.leaves.iter().map(|leaf| leaf.usable_nodes).sum(),
+            nodes: tree.leaves.iter().map(|leaf| leaf.usable_nodes.len() as u32).sum(),
             excluded,
             unlabelled,
         })

@@ -1,10 +1,11 @@
 //! How many pods and slices of one kind each domain has room for.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use super::Size;
 use super::layout::{Leaf, Tree, View};
-use crate::NodeFilter;
+use crate::{Amount, Node, NodeFilter};
 
 /// A kind of pod, and how it is sliced.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,9 +32,20 @@ impl Query {
         layer.filter(|index| *index > 0).map_or(1, |index| self.layers[index].1)
     }
 
-    /// Only a host can be told by its labels and taints.
-    pub fn admits(&self, tree: &Tree, leaf: &Leaf) -> bool {
-        !tree.has_hosts || self.filter.exclusion(&leaf.node).is_none()
+    /// No more than `room`. Nobody knows which nodes of a pool are taken, so those that the filter
+    /// allows count as empty.
+    pub fn allowed_in(&self, leaf: &Leaf, room: u64) -> u64 {
+        let nodes = || leaf.usable_nodes.iter();
+        let is_allowed = |node: &&Arc<Node>| self.filter.exclusion(node).is_none();
+        if room == 0 || nodes().all(|it| is_allowed(&it)) {
+            return room;
+        }
+        let pods_on = |node: &Arc<Node>| {
+            let each = self.size.iter().filter(|(_, each)| *each > 0);
+            each.map(|(it, each)| node.amount_of(*it) / Amount::from(*each)).min().unwrap_or(0)
+        };
+        let most: Amount = nodes().filter(is_allowed).map(pods_on).sum();
+        room.min(most.try_into().unwrap_or(u64::MAX))
     }
 
     pub fn slices_in(&self, depth: usize, pods: u64, sum_below: impl FnOnce() -> u64) -> u64 {
@@ -79,8 +91,7 @@ impl Tally {
     pub fn recount(&mut self, tree: &Tree, query: &Query, view: View, leaf: u32) {
         let (mut depth, mut index) = (tree.depth(), leaf as usize);
         let leaf = &tree.leaves[index];
-        let room = leaf.room_for(&query.size, &[], view);
-        let pods = if room > 0 && query.admits(tree, leaf) { room } else { 0 };
+        let pods = query.allowed_in(leaf, leaf.room_for(&query.size, &[], view));
         let mut new = Count { pods, slices: query.slices_in(depth, pods, || 0) };
         loop {
             let old = std::mem::replace(&mut self.counts[depth][index], new);
@@ -119,9 +130,9 @@ impl Tally {
         leader: &Query,
     ) -> Vec<Vec<Option<Count>>> {
         let leaves = tree.leaves.iter().map(|leaf| {
-            let can_lead = leaf.room_for(&leader.size, &[], view) > 0 && leader.admits(tree, leaf);
+            let can_lead = leader.allowed_in(leaf, leaf.room_for(&leader.size, &[], view)) > 0;
             let room = can_lead.then(|| leaf.room_for(&query.size, &leader.size, view))?;
-            let pods = if query.admits(tree, leaf) { room } else { 0 };
+            let pods = query.allowed_in(leaf, room);
             Some(Count { pods, slices: query.slices_in(tree.depth(), pods, || 0) })
         });
         let mut led = vec![Vec::new(); tree.depth()];

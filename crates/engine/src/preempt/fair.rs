@@ -6,7 +6,6 @@ use std::collections::VecDeque;
 use smallvec::SmallVec;
 
 use super::{Candidate, Goal, Ground, Search, Victim};
-use crate::room::Room;
 use crate::{AccountId, FairStrategy, Victims};
 
 /// A queue that may give.
@@ -18,6 +17,8 @@ struct Donor<'a> {
     candidates: VecDeque<Candidate<'a>>,
     /// Candidates that failed the first strategy.
     set_aside: VecDeque<Candidate<'a>>,
+    /// Some account on the preemptor's side is within its own quota, so shares do not matter.
+    is_debtor: bool,
 }
 
 impl Donor<'_> {
@@ -29,41 +30,83 @@ impl Donor<'_> {
 impl<'a> Search<'a> {
     pub(super) fn fair(&mut self, goal: Goal) -> Option<Vec<Victim<'a>>> {
         let ours = self.path_from_root(self.queue);
-        let mut donors = self.donors(goal, &ours);
-        let within_nominal = goal.contested.iter().all(|pair| {
-            self.room.ledger.within_nominal(self.queue, *pair, goal.wanted.amount_of(*pair))
-        });
-        let is_enough =
-            |room: &mut Room| room.without([goal.wanted], |it| it.fits(goal.wanted, goal.gang));
+        // How far down our path an account is whose own quota covers what is contested.
+        let covers = |depth: &usize| {
+            goal.contested.iter().all(|pair| {
+                let amount = goal.wanted.amount_of(*pair);
+                let mut coverage = self.room.ledger.coverage(self.queue, *pair, amount);
+                coverage.nth(ours.len() - 1 - depth) == Some(true)
+            })
+        };
+        match (1..ours.len()).rfind(covers) {
+            Some(depth) if depth + 1 == ours.len() => self.by_share(goal, &ours, depth),
+            Some(depth) => {
+                self.by_share(goal, &ours, 0).or_else(|| self.by_share(goal, &ours, depth))
+            }
+            None => self.by_share(goal, &ours, 0),
+        }
+    }
+
+    /// Queues outside the account at depth `owner` of our path give whatever their share.
+    fn by_share(
+        &mut self,
+        goal: Goal,
+        ours: &[AccountId],
+        owner: usize,
+    ) -> Option<Vec<Victim<'a>>> {
+        let mut donors = self.donors(goal, ours, owner);
         let mut taken = Vec::new();
+        let strategies = &self.policy.fair_strategies;
 
         // Every share below counts the preemptor as running.
         self.room.occupy(goal.wanted);
-        'passes: for (pass, strategy) in self.policy.fair_strategies.iter().enumerate() {
-            while let Some(index) = self.next_donor(&donors) {
-                let donor = &mut donors[index];
-                let victim = if donor.is_own() {
-                    donor.candidates.pop_front().map(|it| it.on(Ground::Priority))
-                } else if within_nominal {
-                    donor.candidates.pop_front().map(|it| it.on(Ground::Reclamation))
-                } else {
-                    self.first_to_pass(donor, ours[donor.common], *strategy)
-                };
-                if let Some(victim) = victim {
-                    self.room.vacate(victim.admission);
-                    taken.push(victim);
-                    if is_enough(self.room) {
-                        break 'passes;
-                    }
-                }
-            }
+        let mut is_enough = self.take(goal, ours, &mut donors, strategies[0], &mut taken);
+        if let Some(second) = strategies.get(1).filter(|_| !is_enough) {
             // The second strategy gets one try in each queue.
-            for donor in donors.iter_mut().filter(|_| pass == 0) {
-                donor.candidates = donor.set_aside.drain(..).take(1).collect();
+            for donor in &mut donors {
+                donor.candidates = donor.set_aside.pop_front().into_iter().collect();
             }
+            is_enough = self.take(goal, ours, &mut donors, *second, &mut taken);
+        }
+        // The preemptor's own victims have lowered its share since the others were compared with it.
+        if !is_enough && taken.iter().any(|it| it.ground == Ground::Priority) {
+            for donor in &mut donors {
+                donor.candidates = std::mem::take(&mut donor.set_aside);
+                donor.candidates.make_contiguous().sort_by_key(|it| it.exposure);
+            }
+            self.take(goal, ours, &mut donors, strategies[0], &mut taken);
         }
         self.room.vacate(goal.wanted);
         self.conclude(taken, |room| room.fits(goal.wanted, goal.gang))
+    }
+
+    /// One pass over the candidates. Returns whether the victims are enough.
+    fn take(
+        &mut self,
+        goal: Goal,
+        ours: &[AccountId],
+        donors: &mut [Donor<'a>],
+        strategy: FairStrategy,
+        taken: &mut Vec<Victim<'a>>,
+    ) -> bool {
+        while let Some(index) = self.next_donor(donors) {
+            let donor = &mut donors[index];
+            let victim = if donor.is_own() {
+                donor.candidates.pop_front().map(|it| it.on(Ground::Priority))
+            } else if donor.is_debtor {
+                donor.candidates.pop_front().map(|it| it.on(Ground::Reclamation))
+            } else {
+                self.first_to_pass(donor, ours[donor.common], strategy)
+            };
+            if let Some(victim) = victim {
+                self.room.vacate(victim.admission);
+                taken.push(victim);
+                if self.room.without([goal.wanted], |it| it.fits(goal.wanted, goal.gang)) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     fn path_from_root(&self, account: AccountId) -> SmallVec<[AccountId; 4]> {
@@ -72,22 +115,24 @@ impl<'a> Search<'a> {
         path
     }
 
-    fn donors(&self, goal: Goal, ours: &[AccountId]) -> Vec<Donor<'a>> {
+    fn donors(&self, goal: Goal, ours: &[AccountId], owner: usize) -> Vec<Donor<'a>> {
         let ledger = &self.room.ledger;
         let reclaims = self.spec().preemption.within_cohort != Victims::Nobody;
         let mut pending = vec![if reclaims { ours[0] } else { self.queue }];
         let mut donors = Vec::new();
         while let Some(account) = pending.pop() {
-            pending.extend(ledger.children(account));
+            // A cohort within its own quota of what is contested owes nothing, whatever its share.
             let borrows = || goal.contested.iter().any(|pair| ledger.borrows(account, *pair));
-            if account != self.queue && !borrows() {
+            if !ours.contains(&account) && !borrows() {
                 continue;
             }
+            pending.extend(ledger.children(account));
             let candidates: VecDeque<_> = self.candidates(account, goal).collect();
             if !candidates.is_empty() {
                 let path = self.path_from_root(account);
                 let common = path.iter().zip(ours).take_while(|(a, b)| a == b).count();
-                donors.push(Donor { path, common, candidates, set_aside: VecDeque::new() });
+                let (set_aside, is_debtor) = (VecDeque::new(), common <= owner);
+                donors.push(Donor { path, common, candidates, set_aside, is_debtor });
             }
         }
         donors

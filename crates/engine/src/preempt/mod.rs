@@ -10,7 +10,9 @@ use crate::placement::Gang;
 use crate::queue::{Exposure, Queue};
 use crate::room::Room;
 use crate::workload::Workloads;
-use crate::{Admission, Amount, Grant, Pair, Policy, QueueId, QueueSpec, Victims, WorkloadId};
+use crate::{
+    Admission, Amount, Grant, Hold, Pair, Policy, QueueId, QueueSpec, Victims, WorkloadId,
+};
 
 /// What gave the preemptor the right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,8 +40,9 @@ pub(crate) struct Search<'a> {
     pub place: Place,
     /// Sorted. Holders that the history of evictions puts out of its reach.
     pub spared: &'a [WorkloadId],
-    /// Replaces `spared` for a request within nominal quota.
-    pub spared_within_nominal: Option<&'a [WorkloadId]>,
+    pub may_evict: bool,
+    /// It takes only what its queue's nominal quota covers.
+    pub within_nominal: bool,
 }
 
 /// What the victims must make room for.
@@ -63,8 +66,8 @@ impl<'a> Search<'a> {
         gang: Option<&Gang>,
         contested: &[Pair],
     ) -> Option<Vec<Victim<'a>>> {
-        let insisting = self.spared_within_nominal.filter(|_| self.room.within_nominal(wanted));
-        let goal = Goal { wanted, gang, contested, spared: insisting.unwrap_or(self.spared) };
+        self.may_evict.then_some(())?;
+        let goal = Goal { wanted, gang, contested, spared: self.spared };
         if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
     }
 
@@ -85,14 +88,24 @@ impl<'a> Search<'a> {
         let priority = i64::from(self.place.priority.0);
         let source = &self.queues[queue.index()];
         let max_priority = match policy {
-            _ if !source.spec.active => None,
             Victims::Nobody => None,
             Victims::LowerPriority => Some(priority - 1),
             Victims::LowerOrNewerEqualPriority => Some(priority),
             Victims::Anybody => Some(i64::MAX),
         };
+        let mut holders = max_priority.map_or_else(Default::default, |_| source.holders.iter());
+        let mut ranked = Vec::new();
+        if source.line.is_ranked() {
+            let lane = |it: &Exposure| self.workloads.hold(it.id()).map_or(0, |it| it.lane);
+            let usage = |it: &Exposure| source.line.usage(lane(it));
+            ranked.extend(holders.by_ref().filter(|it| Some(it.priority.into()) <= max_priority));
+            ranked.sort_by(|a: &Exposure, b| {
+                a.staying.cmp(&b.staying).then(usage(b).total_cmp(&usage(a)))
+            });
+        }
         Candidates {
-            holders: max_priority.map_or_else(Default::default, |_| source.holders.iter()),
+            holders,
+            ranked: ranked.into_iter(),
             workloads: self.workloads,
             goal,
             max_priority: max_priority.unwrap_or_default(),
@@ -137,6 +150,8 @@ impl<'a> Candidate<'a> {
 #[derive(Clone)]
 struct Candidates<'a, 'g> {
     holders: btree_set::Iter<'a, Exposure>,
+    /// In place of `holders` under admission fair sharing: the lane that has used most gives first.
+    ranked: std::vec::IntoIter<Exposure>,
     workloads: &'a Workloads,
     goal: Goal<'g>,
     max_priority: i64,
@@ -149,23 +164,23 @@ impl<'a> Iterator for Candidates<'a, '_> {
 
     fn next(&mut self) -> Option<Candidate<'a>> {
         loop {
-            let exposure = *self.holders.next()?;
+            let exposure = self.holders.next().copied().or_else(|| self.ranked.next())?;
             if i64::from(exposure.priority) > self.max_priority {
                 // Those that stay are sorted by priority, so none after this one qualifies.
-                if exposure.staying {
+                if exposure.staying && self.ranked.len() == 0 {
                     return None;
                 }
                 continue;
             }
             let workload = &self.workloads[exposure.id()];
-            let admission = &workload.hold()?.admission;
+            let Hold { admission, is_unstoppable, .. } = workload.hold()?;
             let is_senior = self.newer_than.is_some_and(|place| {
                 exposure.priority == place.priority.0 && workload.queued_at <= place.queued_at
             });
             let is_spared =
                 exposure.staying && self.goal.spared.binary_search(&exposure.id()).is_ok();
             let helps = admission.grants.iter().any(|it| self.goal.contested.contains(&it.pair));
-            if helps && !is_senior && !is_spared {
+            if helps && !is_senior && !is_spared && !is_unstoppable {
                 return Some(Candidate { exposure, admission });
             }
         }

@@ -123,7 +123,7 @@ impl Attempt<'_, '_> {
             assignment.admission.placements = placements.unwrap_or_default().into();
         }
         let victims = victims.iter().map(|victim| (victim.id, victim.ground)).collect();
-        Verdict::Preempts { victims, insists: false }
+        Verdict::Preempts(victims)
     }
 
     fn note(&mut self, pod_set: usize, obstacle: Obstacle) {
@@ -137,7 +137,7 @@ impl Attempt<'_, '_> {
 fn merit(verdict: &Verdict) -> u8 {
     match verdict {
         Verdict::Fits => 3,
-        Verdict::Preempts { .. } => 2,
+        Verdict::Preempts(_) => 2,
         Verdict::Stuck | Verdict::Refused => 1,
         Verdict::NoFit => 0,
     }

@@ -1,22 +1,19 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
-use super::Decision;
+use super::Round;
 use super::nominate::{Applicant, Head, Verdict};
 use super::second_look::Doubt;
 use crate::assign::Assignment;
 use crate::placement::View;
-use crate::queue::{Claim, Turn};
-use crate::{
-    AccountId, Admission, Engine, Grant, Ground, Hold, Second, State, Victims, WorkloadId,
-};
+use crate::queue::Turn;
+use crate::{AccountId, Admission, Engine, Grant, Ground, Victims, WorkloadId};
 
 /// Scans of several groups can resume out of step and never end together.
 const MAX_FAILURES: u32 = 256;
 
 pub(super) struct Commit<'a> {
     root: AccountId,
-    now: Second,
-    decisions: &'a mut Vec<Decision>,
+    round: &'a mut Round,
     /// Charged for this cycle only: what preemptors and stuck heads are waiting for.
     promised: Vec<Admission>,
     /// Sorted. Victims that some head of this cycle counts on.
@@ -25,17 +22,13 @@ pub(super) struct Commit<'a> {
 }
 
 impl<'a> Commit<'a> {
-    pub fn new(root: AccountId, now: Second, decisions: &'a mut Vec<Decision>) -> Self {
-        Self { root, now, decisions, promised: Vec::new(), claimed: Vec::new(), progress: false }
+    pub fn new(round: &'a mut Round) -> Self {
+        Self { root: round.root, round, promised: Vec::new(), claimed: Vec::new(), progress: false }
     }
 
     /// `has_rivals` says whether a later head could take what this one waits for.
     pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_rivals: bool) {
         let id = head.place.id;
-        if engine.is_blocked {
-            engine.queues[head.assignment.admission.queue.index()].turn = Some(head.turn);
-            return self.decisions.push(Decision::Tried(id));
-        }
         self.place_again_if_outrun(engine, &mut head);
         let Assignment { admission, unplaced, .. } = &head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
@@ -43,17 +36,22 @@ impl<'a> Commit<'a> {
         }
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
             Verdict::Fits if self.can_reserve(engine, &head.assignment.admission) => {
-                engine.trees[self.root.index()].second_looks.note_start(head.place);
-                return self.reserve(engine, id, head.assignment.admission);
+                let tree = &mut engine.trees[self.root.index()];
+                tree.second_looks.note_start(head.place);
+                tree.owners.note_start();
+                self.progress = true;
+                self.round.has_new_shares |= engine.policy.is_fair()
+                    && !engine.room.within_nominal(&head.assignment.admission);
+                return self.round.start(engine, id, head.assignment.admission);
             }
-            Verdict::Preempts { victims, insists }
+            Verdict::Preempts(victims)
                 if self.still_fits(engine, &head.assignment.admission, &victims) =>
             {
-                self.preempt(engine, head, &victims, insists);
+                self.preempt(engine, head, &victims);
             }
-            Verdict::Fits | Verdict::Preempts { .. } => {
+            Verdict::Fits | Verdict::Preempts(_) => {
                 let bookmarks = head.assignment.bookmarks;
-                let turn = Turn { bookmarks, outrun: true, ..Turn::new(id) };
+                let turn = Turn { bookmarks, ..Turn::new(id) };
                 engine.queues[head.assignment.admission.queue.index()].turn = Some(turn);
             }
             Verdict::NoFit => self.fail(engine, head, false),
@@ -68,13 +66,13 @@ impl<'a> Commit<'a> {
                 self.fail(engine, head, true);
             }
         }
-        self.decisions.push(Decision::Tried(id));
+        self.round.tried.push(id);
     }
 
-    /// Withdraws the promises. Returns whether anyone was reserved, evicted or parked.
-    pub fn finish(self, engine: &mut Engine) -> bool {
+    /// Withdraws the promises. Returns whether anyone was started or parked, and the victims.
+    pub fn finish(self, engine: &mut Engine) -> (bool, Vec<WorkloadId>) {
         self.promised.iter().for_each(|admission| engine.room.vacate(admission));
-        self.progress
+        (self.progress, self.claimed)
     }
 
     /// Heads are placed against the same state, so they tend to choose the same nodes. One that
@@ -83,7 +81,7 @@ impl<'a> Commit<'a> {
         let wanted = &head.assignment.admission;
         let victims = match &head.verdict {
             _ if wanted.placements.is_empty() => return,
-            Verdict::Preempts { victims, .. } => &victims[..],
+            Verdict::Preempts(victims) => &victims[..],
             _ => &[],
         };
         let quota = Admission::of(wanted.queue, wanted.grants.clone());
@@ -122,57 +120,14 @@ impl<'a> Commit<'a> {
                 || engine.room.without(&self.promised, |it| it.fits(wanted, None)))
     }
 
-    fn reserve(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
-        admission.sort();
-        if engine.room.within_nominal(&admission) {
-            engine.trees[self.root.index()].history.note_start_within_nominal(id);
-        }
-        engine.exit(id);
-        engine.workloads[id].state =
-            State::Holding(Hold { admission, since: self.now, evicted: false });
-        engine.enter(id, false);
-        engine.is_blocked = engine.policy.one_at_a_time;
-        self.decisions.push(Decision::Reserved(id));
-        self.progress = true;
-    }
-
-    fn preempt(
-        &mut self,
-        engine: &mut Engine,
-        head: Head,
-        victims: &[(WorkloadId, Ground)],
-        insists: bool,
-    ) {
-        let preemptor = head.place.id;
-        if insists {
-            engine.trees[self.root.index()].history.note_insistence(preemptor);
-        }
+    fn preempt(&mut self, engine: &mut Engine, head: Head, victims: &[(WorkloadId, Ground)]) {
         for &(victim, ground) in victims {
-            if engine.workloads.is_leaving(victim) {
-                continue;
-            }
-            engine.exit(victim);
-            if let State::Holding(hold) = &mut engine.workloads[victim].state {
-                hold.evicted = true;
-            }
-            engine.enter(victim, false);
-            engine.trees[self.root.index()].history.note_eviction(preemptor, victim);
-            self.decisions.push(Decision::Evicted { victim, preemptor, ground });
-            self.progress = true;
+            self.round.evict(engine, victim, (head.place.id, ground));
+            self.claimed.push(victim);
         }
-
-        let admission = head.assignment.admission;
-        let victims: Vec<_> = victims.iter().map(|(id, _)| *id).collect();
-        self.claimed.extend(&victims);
         self.claimed.sort_unstable();
-        let queue = &mut engine.queues[admission.queue.index()];
-        if !queue.spec.strict_fifo {
-            queue.line.pin(head.place, &head.shape);
-        }
-        let floor_edition = engine.room.floor.edition;
-        let claim = Some(Claim { admission: Some(admission.clone()), victims, floor_edition });
-        queue.turn = Some(Turn { claim, ..Turn::new(preemptor) });
-        self.promise(engine, admission);
+        engine.let_go_first(head.place.id, Some(head.assignment.admission.clone()));
+        self.promise(engine, head.assignment.admission);
     }
 
     /// A head that could not take its quota back later keeps others from borrowing it now.
@@ -202,13 +157,14 @@ impl<'a> Commit<'a> {
     /// The head stays while it has flavors left to try. After that it parks, or blocks its queue.
     fn fail(&mut self, engine: &mut Engine, head: Head, alone: bool) {
         let Head { place, shape, turn, assignment, need, .. } = head;
+        let may_be_owner = engine.may_be_owner(assignment.admission.queue, &shape);
         let queue = &mut engine.queues[assignment.admission.queue.index()];
         let skipped_flavors = !turn.bookmarks.is_empty();
         let next = Turn { bookmarks: assignment.bookmarks, ..Turn::new(place.id) };
         if queue.spec.strict_fifo {
             queue.turn = (skipped_flavors || !next.bookmarks.is_empty()).then_some(next);
         } else if !next.bookmarks.is_empty() && turn.failures < MAX_FAILURES {
-            queue.turn = Some(Turn { outrun: turn.outrun, failures: turn.failures + 1, ..next });
+            queue.turn = Some(Turn { failures: turn.failures + 1, ..next });
         } else {
             let policy = queue.spec.preemption;
             let may_evict = [policy.within_queue, policy.within_cohort] != [Victims::Nobody; 2];
@@ -216,10 +172,14 @@ impl<'a> Commit<'a> {
             let needs_more_than_quota = assignment.unplaced.is_some()
                 || assignment.gang.is_some()
                 || shape.all_draws().next().is_some();
-            let looks = &mut engine.trees[self.root.index()].second_looks;
+            let tree = &mut engine.trees[self.root.index()];
+            if may_be_owner {
+                tree.owners.mark(place, assignment.admission.queue, &shape);
+            }
+            let looks = &mut tree.second_looks;
             let mut mark = |doubt| looks.mark(place, assignment.admission.queue, &shape, doubt);
-            if turn.outrun && skipped_flavors {
-                mark(Doubt::Outrun);
+            if skipped_flavors {
+                mark(Doubt::SkippedFlavors);
             }
             if alone || (may_evict && needs_more_than_quota) {
                 mark(Doubt::NoGround);

@@ -32,7 +32,9 @@ impl Engine {
             queue,
             place,
             spared: &[],
-            spared_within_nominal: None,
+            // It speaks for those behind it, who may.
+            may_evict: true,
+            within_nominal: false,
         };
         let allows = |set: &PodSet, id: FlavorId| {
             let flavor = &self.flavors[id.0 as usize];

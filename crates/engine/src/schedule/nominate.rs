@@ -4,18 +4,16 @@ use smallvec::SmallVec;
 
 use super::attempt::Attempt;
 use crate::assign::{Assignment, Bookmark};
+use crate::engine::place;
 use crate::line::{Need, Place};
 use crate::preempt::Search;
-use crate::queue::{Claim, Turn};
-use crate::{AccountId, Engine, Ground, QueueId, Shape, Shortage, WorkloadId};
+use crate::queue::Turn;
+use crate::{AccountId, Engine, Ground, QueueId, Shape, Shortage, State, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Verdict {
     Fits,
-    Preempts {
-        victims: Vec<(WorkloadId, Ground)>,
-        insists: bool,
-    },
+    Preempts(Vec<(WorkloadId, Ground)>),
     /// It has flavors, but neither room nor victims.
     Stuck,
     NoFit,
@@ -25,7 +23,7 @@ pub(crate) enum Verdict {
 
 impl Verdict {
     pub fn can_start(&self) -> bool {
-        matches!(self, Self::Fits | Self::Preempts { .. })
+        matches!(self, Self::Fits | Self::Preempts(_))
     }
 }
 
@@ -38,12 +36,12 @@ pub(crate) struct Head {
     pub need: Option<Need>,
 }
 
-/// Which holders a plan has to leave alone.
-#[derive(Clone, Copy, PartialEq)]
-enum Restraint {
-    Full,
-    Insisting,
-    None,
+/// What a plan has to keep to.
+#[derive(Clone, Copy, Default)]
+struct Bounds<'a> {
+    /// Sorted. Holders that it may not evict.
+    spared: &'a [WorkloadId],
+    within_nominal: bool,
 }
 
 /// A waiting workload, as planning needs it.
@@ -60,80 +58,50 @@ impl Engine {
     pub(super) fn nominate(&mut self, root: AccountId, id: QueueId) -> Option<Head> {
         let queue = &mut self.queues[id.index()];
         let turn = queue.turn.take();
-        let (place, shape) = queue.line.head().filter(|_| queue.spec.active)?;
+        let preemptor = turn.as_ref().filter(|it| it.goes_first).and_then(|turn| {
+            let workload = self.workloads.get(turn.workload)?;
+            let State::Waiting { shape, .. } = &workload.state else { return None };
+            Some((place(turn.workload, workload), shape))
+        });
+        let (place, shape) =
+            preemptor.or_else(|| queue.line.head()).filter(|_| queue.spec.active)?;
         let shape = shape.clone();
         let turn = turn.filter(|it| it.workload == place.id).unwrap_or_else(|| Turn::new(place.id));
 
         let applicant =
             Applicant { root, queue: id, place, shape: &shape, bookmarks: &turn.bookmarks };
         let (mut assignment, mut verdict) = self.plan(applicant);
-        if let Some(claim) = &turn.claim {
-            self.prefer_claim(claim, &shape, &mut assignment, &mut verdict);
+        // A preemptor chooses afresh as in Kueue, but never passes over the room that it cleared
+        // only to go on waiting.
+        if let Some(cleared) = turn.cleared.as_ref().filter(|_| !verdict.can_start())
+            && self.room.fits(cleared, None)
+        {
+            (assignment.admission, verdict) = (cleared.clone(), Verdict::Fits);
         }
         let need = if verdict.can_start() { None } else { self.unmet_need(id, place, &shape) };
         Some(Head { place, shape, turn, assignment, verdict, need })
     }
 
-    /// While its victims stop, a preemptor evicts nobody else. Once they have, it chooses afresh as
-    /// in Kueue, but never passes over the room that it cleared only to go on waiting.
-    fn prefer_claim(
-        &mut self,
-        claim: &Claim,
-        shape: &Shape,
-        assignment: &mut Assignment,
-        verdict: &mut Verdict,
-    ) {
-        let Some(claimed) = &claim.admission else { return };
-        let leaving = claim.victims.iter().copied().filter(|id| self.workloads.is_leaving(*id));
-        let victims: Vec<_> = leaving.map(|id| (id, Ground::Priority)).collect();
-        let is_as_large = assignment.admission.counts >= claimed.counts;
-        if (*verdict == Verdict::Fits && is_as_large) || (verdict.can_start() && victims.is_empty())
-        {
-            return;
-        }
-        let holds = victims.iter().filter_map(|(id, _)| self.workloads.hold(*id));
-        let renewed = self.room.without(holds.map(|hold| &hold.admission), |room| {
-            let mut wanted = claimed.clone();
-            if !wanted.placements.is_empty() && claim.floor_edition != room.floor.edition {
-                let gang = room.floor.gang(shape, claimed).ok()??;
-                wanted.placements = room.floor.place(&gang)?.into();
-            }
-            room.fits(&wanted, None).then_some(wanted)
-        });
-        if let Some(renewed) = renewed {
-            assignment.admission = renewed;
-            *verdict = if victims.is_empty() {
-                Verdict::Fits
-            } else {
-                Verdict::Preempts { victims, insists: false }
-            };
-        }
-    }
-
     /// The best way in that the history of evictions allows.
     pub(crate) fn plan(&mut self, applicant: Applicant) -> (Assignment, Verdict) {
-        let spared = self.trees[applicant.root.index()].history.spared_by(applicant.place.id);
-        let (assignment, verdict) = self.plan_under(applicant, &spared, Restraint::Full);
-        if verdict.can_start() || spared.is_empty() {
-            return (assignment, verdict);
-        }
-        if let (assignment, Verdict::Preempts { victims, .. }) =
-            self.plan_under(applicant, &spared, Restraint::Insisting)
-        {
-            return (assignment, Verdict::Preempts { victims, insists: true });
-        }
-        let refused = self.plan_under(applicant, &[], Restraint::None).1.can_start();
-        (assignment, if refused { Verdict::Refused } else { verdict })
+        let spared = &self.trees[applicant.root.index()].history.spared_by(applicant.place.id);
+        let (assignment, verdict) =
+            self.plan_under(applicant, Bounds { spared, within_nominal: false });
+        let is_refused = !verdict.can_start()
+            && !spared.is_empty()
+            && self.plan_under(applicant, Bounds::default()).1.can_start();
+        (assignment, if is_refused { Verdict::Refused } else { verdict })
+    }
+
+    /// The best way in that borrows nothing. No ban holds for it.
+    pub(super) fn plan_within_nominal(&mut self, applicant: Applicant) -> (Assignment, Verdict) {
+        let spared = &self.trees[applicant.root.index()].history.protected().to_vec();
+        self.plan_under(applicant, Bounds { spared, within_nominal: true })
     }
 
     /// Full size with preemption beats a smaller size without.
-    fn plan_under(
-        &mut self,
-        applicant: Applicant,
-        spared: &[WorkloadId],
-        restraint: Restraint,
-    ) -> (Assignment, Verdict) {
-        let mut attempt = |shrink| self.attempt(applicant, spared, restraint, shrink, None);
+    fn plan_under(&mut self, applicant: Applicant, bounds: Bounds) -> (Assignment, Verdict) {
+        let mut attempt = |shrink| self.attempt(applicant, bounds, shrink, None);
         let mut best = attempt(0);
         if best.1.can_start() {
             return best;
@@ -153,22 +121,18 @@ impl Engine {
     /// What stands in the way with `shrink` fewer pods.
     pub(crate) fn shortages(&mut self, applicant: Applicant, shrink: u32) -> Vec<Shortage> {
         let mut shortages = Vec::new();
-        self.attempt(applicant, &[], Restraint::None, shrink, Some(&mut shortages));
+        self.attempt(applicant, Bounds::default(), shrink, Some(&mut shortages));
         shortages
     }
 
     fn attempt(
         &mut self,
         applicant: Applicant,
-        spared: &[WorkloadId],
-        restraint: Restraint,
+        bounds: Bounds,
         shrink: u32,
         shortages: Option<&mut Vec<Shortage>>,
     ) -> (Assignment, Verdict) {
-        let Applicant { root, queue, place, shape, bookmarks } = applicant;
-        let history = &self.trees[root.index()].history;
-        let insisting =
-            (restraint == Restraint::Insisting).then(|| history.spared_on_insisting(place.id));
+        let Applicant { queue, place, shape, bookmarks, .. } = applicant;
         let mut search = Search {
             room: &mut self.room,
             policy: &self.policy,
@@ -176,8 +140,9 @@ impl Engine {
             workloads: &self.workloads,
             queue,
             place,
-            spared,
-            spared_within_nominal: insisting.flatten(),
+            spared: bounds.spared,
+            may_evict: shape.may_evict(),
+            within_nominal: bounds.within_nominal,
         };
         let mut counts: SmallVec<_> = shape.pod_sets().iter().map(|set| set.count).collect();
         if let Some((index, _)) = shape.slack() {

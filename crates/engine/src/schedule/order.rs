@@ -1,6 +1,6 @@
 //! The order in which the heads of one cycle are committed.
 //!
-//! A head with a claim always goes first: otherwise its victim could win the room back.
+//! A head that has just evicted always goes first: otherwise its victim could win the room back.
 
 use smallvec::SmallVec;
 
@@ -13,7 +13,7 @@ type Entrant = (SmallVec<[AccountId; 4]>, usize);
 impl Engine {
     /// Sorts in reverse, since heads are taken from the end.
     pub(super) fn sort_heads(&self, heads: &mut [Head]) {
-        let key = |head: &Head| (head.turn.claim.is_none(), head.assignment.level, head.place);
+        let key = |head: &Head| (!head.turn.goes_first, head.assignment.level, head.place);
         heads.sort_unstable_by_key(|head| std::cmp::Reverse(key(head)));
     }
 
@@ -25,9 +25,9 @@ impl Engine {
         {
             return heads.pop();
         }
-        let claims_first = heads.iter().any(|head| head.turn.claim.is_some());
+        let preemptors_first = heads.iter().any(|head| head.turn.goes_first);
         let mut entrants: Vec<Entrant> = (heads.iter().enumerate())
-            .filter(|(_, head)| head.turn.claim.is_some() == claims_first)
+            .filter(|(_, head)| head.turn.goes_first == preemptors_first)
             .map(|(index, head)| {
                 let queue = head.assignment.admission.queue;
                 let mut path: SmallVec<_> = self.room.ledger.path(queue).collect();

@@ -12,8 +12,8 @@ use crate::{AccountId, Engine, QueueId, Shape};
 /// Why a workload may have been parked too soon.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Doubt {
-    /// It lost one flavor to another head, and then tried only later ones.
-    Outrun,
+    /// Its last attempt began after a flavor that it had lost, and that may have room now.
+    SkippedFlavors,
     /// It may not evict those in its way. That can change when they borrow or use up its quota,
     /// and when a ban ends.
     NoGround,
@@ -30,7 +30,7 @@ impl SecondLooks {
     /// Only the first mark asks for a look, or a head that is always outrun would never rest.
     pub fn mark(&mut self, place: Place, queue: QueueId, shape: &Shape, doubt: Doubt) {
         let is_new = self.parked.insert(place, (queue, shape.clone(), doubt)).is_none();
-        self.is_due |= is_new && doubt == Doubt::Outrun;
+        self.is_due |= is_new && doubt == Doubt::SkippedFlavors;
     }
 
     pub fn note_start(&mut self, place: Place) {
@@ -57,7 +57,7 @@ impl Engine {
                 self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
             // One that merely lost a race does not evict in order to borrow.
             let may_evict =
-                doubt != Doubt::Outrun || self.room.within_nominal(&assignment.admission);
+                doubt != Doubt::SkippedFlavors || self.room.within_nominal(&assignment.admission);
             if verdict == Verdict::Fits || (verdict.can_start() && may_evict) {
                 self.queues[queue.index()].line.of(shape).wake_with_look_alikes(place, shape);
                 any = true;

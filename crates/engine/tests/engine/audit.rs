@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quotum_engine::{AccountId, Admission, Amount, Cause, Extent, Pair, Quota, UNLIMITED};
+use quotum_engine::{
+    AccountId, Admission, Amount, Cause, Decision, Extent, Pair, Quota, UNLIMITED, Victims,
+    WorkloadId,
+};
 
 use crate::world::World;
 
@@ -52,21 +55,53 @@ pub fn check(world: &World, before: Option<&[Amount]>) -> Vec<Amount> {
     overdrafts.collect()
 }
 
-/// No workload is kept waiting to end a ring while it fits its queue's own quota in every flavor.
-pub fn no_owner_is_held_by_a_truce(world: &mut World) {
-    for (id, (queue, shape)) in world.jobs.clone() {
-        if world.engine.why_waiting(id).is_none_or(|wait| wait.cause != Cause::Truce) {
-            continue;
-        }
-        let fits_nominal = world.pairs.iter().all(|pair| {
-            let per_pod = shape.pod_sets().iter().flat_map(|set| {
-                let wanted = set.per_pod.iter().filter(|(resource, _)| *resource == pair.resource);
-                wanted.map(|(_, each)| Amount::from(*each) * Amount::from(set.count))
+/// Nobody waits who may evict any borrower, and whose queue's own quota has room in some flavor.
+pub fn every_owner_runs(world: &World) {
+    let (engine, all) = (&world.engine, admissions(world));
+    for queue in &world.queues {
+        let spec = engine.queue_spec(*queue);
+        let served = if spec.strict_fifo { 1 } else { usize::MAX };
+        let may_reclaim = spec.active && spec.preemption.within_cohort == Victims::Anybody;
+        for id in engine.waiting(*queue).into_iter().take(served).filter(|_| may_reclaim) {
+            let sets = world.jobs[&id].1.pod_sets();
+            let has_room = |pair: Pair| {
+                let wanted = sets.iter().flat_map(|set| {
+                    let each = set.per_pod.iter().filter(move |it| it.0 == pair.resource);
+                    each.map(|(_, each)| Amount::from(*each) * Amount::from(set.count))
+                });
+                let Recount { usage, quota, .. } = recount(world, &all, *queue, pair);
+                usage + wanted.sum::<Amount>() <= quota
+            };
+            let is_owner = spec.groups.iter().all(|group| {
+                let fits = |&flavor| {
+                    group.resources.iter().all(|&resource| has_room(Pair { resource, flavor }))
+                };
+                // Pod sets choose one by one, and an earlier one can take what a later one needed.
+                if sets.len() == 1 {
+                    group.flavors.iter().any(fits)
+                } else {
+                    group.flavors.iter().all(fits)
+                }
             });
-            let Recount { usage, quota, .. } = recount(world, &admissions(world), queue, *pair);
-            usage + per_pod.sum::<Amount>() <= quota
-        });
-        assert!(!fits_nominal, "{id:?} cannot reclaim");
+            assert!(!is_owner, "{id:?} cannot reclaim");
+        }
+    }
+}
+
+/// Of the decisions that followed one input, none took back another.
+pub fn nothing_is_undone(
+    world: &World,
+    before: &BTreeMap<WorkloadId, Admission>,
+    decided: &[Decision],
+) {
+    for (index, decision) in decided.iter().enumerate() {
+        let Decision::Evicted { victim, .. } = *decision else { continue };
+        assert!(
+            !decided[..index].contains(&Decision::Reserved(victim)),
+            "{victim:?} had just started"
+        );
+        let held = world.engine.workload(victim).and_then(|it| it.hold()).map(|it| &it.admission);
+        assert!(held != before.get(&victim), "{victim:?} is back where it was");
     }
 }
 
@@ -83,7 +118,10 @@ pub fn whatever_fits_runs(world: &mut World) {
     // Pod sets choose greedily, so with several a flavor filling up can make a workload fit.
     for (id, _) in world.jobs.iter().filter(|(_, (_, shape))| shape.pod_sets().len() == 1) {
         let wait = world.engine.why_waiting(*id);
-        assert!(wait.is_none_or(|wait| !wait.shortages.is_empty()), "{id:?} fits and waits");
+        assert!(
+            wait.is_none_or(|it| !it.shortages.is_empty() || it.cause == Cause::QueueInactive),
+            "{id:?} fits and waits"
+        );
     }
 }
 

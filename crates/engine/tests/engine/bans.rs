@@ -4,8 +4,8 @@ use quotum_engine::*;
 
 fn settle(engine: &mut Engine) -> Vec<Decision> {
     let mut decisions = Vec::new();
-    while engine.cycle_due() {
-        engine.cycle(Second(0), &mut decisions);
+    while engine.decision_due() {
+        engine.decide(Second(0), &mut decisions);
     }
     decisions.retain(|it| !matches!(it, Decision::Tried(_)));
     decisions

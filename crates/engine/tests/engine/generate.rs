@@ -6,8 +6,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use quotum_engine::{
     AccountId, BorrowerPreemption, Closeness, CohortSpec, Engine, Extent, FairStrategy, Flavor,
-    FlavorId, Fungibility, HOSTNAME, Node, Pair, PodSet, Policy, Preemption, QueueId, QueueSpec,
-    Quota, ResourceGroup, ResourceId, Shape, Size, Topology, Victims,
+    FlavorId, Fungibility, HOSTNAME, LaneUsage, Node, Pair, PodSet, Policy, Preemption, QueueId,
+    QueueSpec, Quota, ResourceGroup, ResourceId, Shape, Size, Topology, Victims,
 };
 
 use crate::world::{Account, World};
@@ -21,6 +21,8 @@ pub struct Generator {
     edits: bool,
     several_pod_sets: bool,
     separate_groups: bool,
+    /// Queues serve the lane that has used least.
+    lanes: bool,
     /// The levels of the flavors' topology, if they have one.
     levels: Vec<String>,
 }
@@ -28,7 +30,8 @@ pub struct Generator {
 impl Generator {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let [limits, edits, several_pod_sets, separate_groups] = [(); 4].map(|()| rng.u8(..3) == 0);
+        let [limits, edits, several_pod_sets, separate_groups, lanes] =
+            [(); 5].map(|()| rng.u8(..3) == 0);
         let (resources, flavors, cohorts) = Default::default();
         Self {
             rng,
@@ -39,6 +42,7 @@ impl Generator {
             edits,
             several_pod_sets,
             separate_groups,
+            lanes,
             levels: Vec::new(),
         }
     }
@@ -101,7 +105,9 @@ impl Generator {
     pub fn world(&mut self) -> World {
         use FairStrategy::{AtMostFinalShare as Final, BelowInitialShare as Initial};
         let strategies = self.pick(&[&[][..], &[], &[Final], &[Initial], &[Final, Initial]]);
-        let policy = Policy { fair_strategies: strategies.to_vec(), ..Policy::default() };
+        let one_at_a_time = self.rng.u8(..8) == 0;
+        let policy =
+            Policy { fair_strategies: strategies.to_vec(), one_at_a_time, ..Policy::default() };
         let mut engine = Engine::new(policy);
         self.resources = (0..self.rng.u8(1..=2)).map(|n| engine.resource(&n.to_string())).collect();
         self.flavors = (0..self.rng.u8(1..=3)).map(|n| engine.flavor(&n.to_string())).collect();
@@ -185,7 +191,7 @@ impl Generator {
             quotas: quotas.clone(),
             weight: self.weight(),
             groups,
-            active: true,
+            active: world.jobs.is_empty() || self.rng.u8(..4) > 0,
             strict_fifo: self.rng.u8(..4) == 0,
             preemption: Preemption {
                 within_queue: self.pick(&[Nobody, LowerPriority, LowerOrNewerEqualPriority]),
@@ -220,13 +226,18 @@ impl Generator {
                 ..PodSet::default()
             }
         };
-        Shape::new((0..pod_sets).map(pod_set).collect())
+        let pod_sets = (0..pod_sets).map(pod_set).collect();
+        Shape::in_lane(pod_sets, if self.lanes { self.rng.u32(1..=3) } else { 0 })
     }
 
     /// A job arrives or ends, or a queue is redefined and perhaps moved.
     pub fn step(&mut self, world: &mut World) {
         let queue = self.pick(&world.queues);
         let job = self.rng.choice(world.jobs.keys()).copied();
+        if self.lanes {
+            let usage = LaneUsage { total: self.rng.u8(..4).into(), entry_costs: Vec::new() };
+            world.engine.set_lane_usage(queue, self.rng.u32(1..=3), usage);
+        }
         match (self.rng.u8(..10), job) {
             (0, _) if self.edits => self.define_queue(world, queue),
             (3, _) if self.edits && !self.levels.is_empty() => self.add_node(world),

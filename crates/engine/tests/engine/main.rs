@@ -21,7 +21,7 @@ fn for_each_seed(default_count: u64, check: impl Fn(Generator)) {
     assert!(failed.is_empty(), "failing seeds: {failed:?}");
 }
 
-/// `World::settle` fails if evictions do not stop, and audits usage and limits after every cycle.
+/// `World::settle` fails if evictions do not stop or are undone, and audits every round.
 #[test]
 fn evictions_stop_usage_equals_a_recount_and_no_limit_is_exceeded() {
     for_each_seed(5000, |mut generator| {
@@ -46,13 +46,13 @@ fn no_node_is_overbooked_and_evictions_stop_there_too() {
 }
 
 #[test]
-fn a_queue_within_its_nominal_quota_is_never_refused_its_reclaim() {
+fn an_owner_that_may_reclaim_starts() {
     for_each_seed(2000, |mut generator| {
         let mut world = generator.world();
         for _ in 0..STEPS {
             generator.step(&mut world);
             world.settle();
-            audit::no_owner_is_held_by_a_truce(&mut world);
+            audit::every_owner_runs(&world);
         }
     });
 }
@@ -78,6 +78,7 @@ fn no_workload_is_forgotten_in_a_long_line() {
             world.settle();
             if step % 10 == 0 {
                 audit::whatever_fits_runs(&mut world);
+                audit::every_owner_runs(&world);
             }
         }
     });

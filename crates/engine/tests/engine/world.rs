@@ -58,12 +58,17 @@ impl World {
         let most = self.evictions + 2 * self.jobs.len().pow(2);
         let mut stopping = Vec::new();
         let mut overdrafts = audit::check(self, None);
+        let held =
+            |id: &WorkloadId| Some((*id, self.engine.workload(*id)?.hold()?.admission.clone()));
+        let (before, first) = (self.jobs.keys().filter_map(held).collect(), self.log.len());
         for _ in 0..100_000 {
-            if !self.engine.cycle_due() && stopping.is_empty() {
-                return;
+            // Pods are ready at once.
+            self.engine.set_blocked(false);
+            if !self.engine.decision_due() && stopping.is_empty() {
+                return audit::nothing_is_undone(self, &before, &self.log[first..]);
             }
             let first_new = self.log.len();
-            self.engine.cycle(Second(self.now), &mut self.log);
+            self.engine.decide(Second(self.now), &mut self.log);
             overdrafts = audit::check(self, Some(&overdrafts));
             audit::placements(self);
             for decision in &self.log[first_new..] {
@@ -78,7 +83,7 @@ impl World {
             let lingering: Vec<_> = stopping.extract_if(.., lingers).collect();
             std::mem::replace(&mut stopping, lingering).into_iter().for_each(|id| self.requeue(id));
         }
-        panic!("cycles do not stop");
+        panic!("rounds do not stop");
     }
 
     fn requeue(&mut self, id: WorkloadId) {

@@ -262,7 +262,7 @@ impl Simulation {
         self.cues.retain(|it| matches!(it.action, Action::Delete));
         self.rows.drop_unsubmitted();
         let preemptor = workload.as_ref().and_then(|it| self.control.id_of(it));
-        let stopping = preemptor.map_or(&[][..], |it| self.control.engine().victims_of(it));
+        let stopping = preemptor.map_or(Vec::new(), |it| self.control.engine().victims_of(it));
         self.question.victims =
             stopping.iter().filter_map(|it| self.control.job_of_id(*it)).collect();
         (self.question.preemptor, self.question.is_forecast) = (preemptor, true);

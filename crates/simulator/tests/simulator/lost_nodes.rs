@@ -142,3 +142,25 @@ fn a_real_node_that_shrinks_sheds_only_workloads_that_are_not_running_on_it() {
     assert_eq!(cluster.get("Pod", "half0")["spec"]["nodeName"], "a");
     assert_eq!(cluster.get("Pod", "half1")["status"]["phase"], "Failed");
 }
+
+/// Kueue's report 14187.
+#[test]
+fn a_lost_pod_waits_for_a_node_that_an_evicted_job_is_leaving() {
+    let play = |newcomer: Option<Doc>| {
+        let leaving = job("leaving", "old", 1).pod(json!({"nodeSelector": {HOST: "n3"}}));
+        let docs = [
+            node("n2", "a", 1).deleted_at(130),
+            queue("q", 9),
+            queue("old", 1),
+            leaving.stops_in(60),
+            gang("train", 2, &[IN_RACK]).at(60),
+            queue("old", 1).spec(json!({"stopPolicy": "HoldAndDrain"})).at(120),
+        ];
+        let mut cluster =
+            racks(&[("n1", "a", 1), ("n3", "a", 1)], docs.into_iter().chain(newcomer));
+        assert_eq!(placed(cluster.at(200), "train"), "n1:1 n3:1");
+        assert_eq!(cluster.evictions("train"), 0);
+    };
+    play(None);
+    play(Some(gang("next", 1, &[]).high().at(150)));
+}

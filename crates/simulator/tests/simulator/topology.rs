@@ -304,3 +304,20 @@ fn pods_in_a_pool_take_room_on_its_nodes() {
         );
     }
 }
+
+/// Kueue's report 15636.
+#[test]
+fn a_pool_counts_only_for_pods_that_some_of_its_nodes_would_take() {
+    let head = node("head", "b", 1).with(json!({"metadata": {"labels": {"role": "head"}}}));
+    let nodes = [node("a1", "a", 3), node("b1", "b", 4), head];
+    let on_head = json!({"nodeSelector": {"role": "head"}});
+    let jobs = [
+        team((1, on_head.clone()), 2, (1, json!({}))),
+        gang("too-many", 2, &[IN_RACK]).pod(on_head).at(1),
+    ];
+    let mut cluster =
+        Cluster::new(levels(&["rack"]).into_iter().chain(nodes).chain([queue("q", 9)]).chain(jobs));
+    cluster.at(1);
+    assert_eq!([0, 1].map(|it| placed_set(&cluster, "w", it)), ["b:1", "b:2"]);
+    assert_eq!(placed(&cluster, "too-many"), "");
+}

@@ -7,17 +7,17 @@ use quotum_api::Kind;
 use serde_json::Value;
 
 use super::kubernetes::{UNREACHABLE, has_trait, is_complete, is_owned_by, is_released, owners};
-use super::pod_audit::{self, PodAuditor, holds_gpus, is_tied, pays_for_pods};
+use super::pod_audit::{self, PodAuditor, holds_gpus, pays_for_pods};
 use super::server::{Server, is_deleting, is_live, items, name, text, uid};
 use super::tenants::RESUMED;
 use super::users::{Features, GPUS_PER_NODE, HOARD, TFLOPS_PER_GPU};
+use super::wait_audit;
 use crate::cluster::{GPU, condition, domains};
-use crate::floor::HOST;
 
-const COHORT: &str = "the cohort";
-const NAMESPACE: &str = "the namespace";
+pub const COHORT: &str = "the cohort";
+pub const NAMESPACE: &str = "the namespace";
 
-type Amounts = BTreeMap<String, i64>;
+pub type Amounts = BTreeMap<String, i64>;
 
 /// Lowering a limit evicts nobody, and takes time to be seen. So use is held to the highest.
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub fn is(workload: &Value, type_: &str) -> bool {
     condition(workload, type_)["status"] == "True"
 }
 
-fn holds_quota(workload: &Value) -> bool {
+pub fn holds_quota(workload: &Value) -> bool {
     !workload["status"]["admission"].is_null() && !is(workload, "Finished")
 }
 
@@ -44,7 +44,7 @@ pub fn gpus_of(pod: &Value) -> i64 {
     number(&pod["spec"]["containers"][0]["resources"]["requests"][GPU])
 }
 
-fn tflops_of(pod: &Value) -> i64 {
+pub fn tflops_of(pod: &Value) -> i64 {
     number(&pod["metadata"]["annotations"]["tensor-fusion.ai/tflops-request"])
         + TFLOPS_PER_GPU * gpus_of(pod)
 }
@@ -66,15 +66,15 @@ pub fn is_default(queue: &Value) -> bool {
     name(queue) == "default"
 }
 
-fn queues(server: &Server) -> impl Iterator<Item = &Value> {
+pub fn queues(server: &Server) -> impl Iterator<Item = &Value> {
     server.all(Kind::ClusterQueue).filter(|it| !is_default(it))
 }
 
-fn nominal_of(queue: &str) -> String {
+pub fn nominal_of(queue: &str) -> String {
     format!("nominal in {queue}")
 }
 
-fn limits(server: &Server) -> Amounts {
+pub fn limits(server: &Server) -> Amounts {
     let mut limits = Amounts::new();
     for queue in queues(server) {
         let quota = &queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0];
@@ -97,7 +97,7 @@ fn limits(server: &Server) -> Amounts {
     limits
 }
 
-fn usage(server: &Server, features: &Features) -> Amounts {
+pub fn usage(server: &Server, features: &Features) -> Amounts {
     let mut usage = Amounts::new();
     let mut add = |name: &str, amount| *usage.entry(name.into()).or_default() += amount;
     for workload in server.all(Kind::Workload).filter(|it| holds_quota(it)) {
@@ -208,7 +208,7 @@ pub fn check_calm(server: &Server, features: &Features) -> Result<()> {
     }
     pod_audit::check_calm(server)?;
     check_jobs(server)?;
-    check_nothing_that_fits_waits(server, features)?;
+    wait_audit::check_nobody_is_forgotten(server, features)?;
     for queue in queues(server) {
         let shown = number(&queue["status"]["flavorsReservation"][0]["resources"][0]["total"]);
         let used = usage(server, features).get(name(queue)).copied().unwrap_or(0);
@@ -265,44 +265,6 @@ fn check_jobs(server: &Server) -> Result<()> {
 fn is_name_taken(job: &Value, server: &Server) -> bool {
     let stem = format!("{}-{}-", text(&job["kind"]).to_lowercase(), name(job));
     server.all(Kind::Workload).any(|it| name(it).starts_with(&stem) && owners(it).ne([uid(job)]))
-}
-
-fn check_nothing_that_fits_waits(server: &Server, features: &Features) -> Result<()> {
-    let (limits, mut usage) = (limits(server), usage(server, features));
-    // An admitted job is charged for the pods that it has yet to get.
-    let reserved = TFLOPS_PER_GPU * usage.get(COHORT).copied().unwrap_or(0);
-    let shares = server.all(Kind::Pod).filter(|it| gpus_of(it) == 0);
-    let shared: i64 = shares.clone().filter(|it| is_released(it)).map(tflops_of).sum();
-    // The gate goes by a pod's annotation alone, so it counts any other pod beside the reservation.
-    let untied = server
-        .all(Kind::Pod)
-        .filter(|it| gpus_of(it) > 0 && holds_gpus(it, server) && !is_tied(it));
-    usage.insert(NAMESPACE.into(), reserved + shared + untied.map(tflops_of).sum::<i64>());
-    let free =
-        |name: &str| limits.get(name).map_or(i64::MAX, |it| it - usage.get(name).unwrap_or(&0));
-    let is_placed = |it: &Value| {
-        it["spec"]["podSets"][0]["template"]["spec"]["nodeSelector"].get(HOST).is_some()
-    };
-    for workload in server.all(Kind::Workload).filter(|it| !is_placed(it)) {
-        let ((pods, each), waits) =
-            (size(workload), !holds_quota(workload) && !is(workload, "Finished"));
-        let places: i64 = server.all(Kind::Node).map(|it| free(name(it)).max(0) / each).sum();
-        let queue = text(&workload["spec"]["queueName"]).replace("default", "a");
-        let fits = pods * each <= free(&queue).min(free(COHORT))
-            && pods * each * TFLOPS_PER_GPU <= free(NAMESPACE)
-            && (!features.topology || pods <= places);
-        ensure!(
-            !(waits && fits)
-                || workload["spec"]["active"] == false
-                || condition(workload, "QuotaReserved")["reason"] == "OnHold",
-            "{} fits, and waits",
-            name(workload)
-        );
-    }
-    for pod in shares.filter(|it| is_live(it) && !is_released(it)) {
-        ensure!(tflops_of(pod) > free(NAMESPACE), "{} fits, and is gated", name(pod));
-    }
-    Ok(())
 }
 
 fn check_fleet(server: &Server, features: &Features) -> Result<()> {

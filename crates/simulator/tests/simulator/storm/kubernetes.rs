@@ -47,7 +47,8 @@ pub fn reference_to(owner: &Value) -> Value {
 
 /// Whether these changes can have given it something to do.
 pub fn may_be_due(news: &[Event]) -> bool {
-    let followed = [Kind::Job, Kind::Pod, Kind::Node, Kind::ResourceQuota, stateful_set()];
+    let followed =
+        [Kind::Job, Kind::Pod, Kind::Workload, Kind::Node, Kind::ResourceQuota, stateful_set()];
     let is_owned = |it: &Object| it.metadata().owner_references.is_some();
     news.iter()
         .any(|it| followed.contains(&it.key.kind) || it.object.as_deref().is_none_or(is_owned))
@@ -68,7 +69,7 @@ pub fn due(server: &Server) -> Vec<(Key, Change)> {
         kinds.into_iter().flat_map(|it| server.all(it)).filter(|it| is_orphan(it, server));
     let quotas =
         server.all(Kind::ResourceQuota).filter(|it| it["spec"]["hard"] != it["status"]["hard"]);
-    (jobs.chain(sets).chain(pods))
+    (jobs.chain(sets).chain(pods).chain(super::checks::due(server)))
         .chain(orphans.map(|it| (key_of(it), Change::Delete)))
         .chain(
             quotas.map(|it| (key_of(it), Change::PatchStatus(json!({"hard": it["spec"]["hard"]})))),

@@ -2,6 +2,7 @@
 //! relists, restarts and tenants who cheat. `STORM_SEEDS=0..1000000` runs other schedules, and a single one prints every change.
 
 mod audit;
+mod checks;
 mod kubernetes;
 mod pod_audit;
 mod races;
@@ -9,6 +10,7 @@ mod replica;
 mod server;
 mod tenants;
 mod users;
+mod wait_audit;
 mod webhooks;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -20,7 +22,8 @@ use quotum_control::Change;
 use audit::Auditor;
 use replica::{Replica, Role};
 use server::{Server, key_of};
-use users::Users;
+use users::{QUEUES, Users};
+use wait_audit::Baseline;
 
 use crate::cluster::{Doc, job};
 
@@ -32,7 +35,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const SEEDS: &str = "0..120";
 const TICKS: usize = 600;
 /// Longer than every backoff and doubt.
-const CALM: SignedDuration = SignedDuration::from_mins(5);
+const CALM: SignedDuration = SignedDuration::from_mins(11);
+const LATE_ARRIVALS: usize = 3;
 
 struct Storm {
     rng: Rng,
@@ -42,6 +46,8 @@ struct Storm {
     auditor: Auditor,
     /// How long the server's log was when Kubernetes last had nothing to do.
     idle_at: usize,
+    /// Of the late arrivals.
+    victims: usize,
 }
 
 #[test]
@@ -49,28 +55,31 @@ fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
     let seeds = std::env::var("STORM_SEEDS").unwrap_or(SEEDS.into());
     let (first, end) = seeds.split_once("..").expect("a range");
     let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    let mut pods = 0;
+    let (mut pods, mut victims) = (0, 0);
     let failures = seeds.clone().filter_map(|seed| {
-        let mut storm = Storm::new(seed);
-        storm.server.is_verbose = seeds.end == seeds.start + 1;
+        let mut storm = Storm::new(seed, seeds.end == seeds.start + 1);
         let failure = storm.play().err();
         pods += storm.auditor.pods.pods_followed();
+        victims += storm.victims;
         Some(format!("{seed}: {:#}; {:?}", failure?, storm.users.features))
     });
     let failures: Vec<_> = failures.take(30).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert!(pods >= seeds.count() / 2, "the auditor followed only {pods} pods");
+    let count = seeds.count();
+    assert!(pods >= count / 2, "the auditor followed only {pods} pods");
+    assert!(victims >= count / 10, "the auditor followed only {victims} victims");
 }
 
 #[test]
 fn a_pod_that_poses_as_a_servers_does_not_displace_a_lone_pod() -> Result<()> {
-    Storm::new(49_702).play()
+    Storm::new(49_702, false).play()
 }
 
 impl Storm {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, is_verbose: bool) -> Self {
         let (mut rng, mut server) =
             (Rng::with_seed(seed), Server::new(Timestamp::constant(1_800_000_000, 0)));
+        server.is_verbose = is_verbose;
         let mut users = Users::new(&mut rng);
         users.install(&mut server, &mut rng);
         let replicas = users
@@ -78,7 +87,7 @@ impl Storm {
             .into_iter()
             .map(|it| Replica::new(it, &users.configuration, &server))
             .collect();
-        Self { rng, server, users, replicas, auditor: Auditor::default(), idle_at: 0 }
+        Self { rng, server, users, replicas, auditor: Auditor::default(), idle_at: 0, victims: 0 }
     }
 
     fn play(&mut self) -> Result<()> {
@@ -104,6 +113,9 @@ impl Storm {
     }
 
     fn use_cluster(&mut self, outage: f32) {
+        for Doc(job) in self.users.burst(&mut self.rng) {
+            self.submit(&key_of(&job), Change::Create(job), outage);
+        }
         let Self { rng, server, users, .. } = self;
         let writes = match users.features.tenants && rng.bool() {
             true => users.cheat(server, rng),
@@ -207,6 +219,9 @@ impl Storm {
     fn calm(&mut self) -> Result<()> {
         self.settle_for(CALM)?;
         audit::check_calm(&self.server, &self.users.features)?;
+        for _ in 0..LATE_ARRIVALS {
+            self.arrive_late()?;
+        }
         if self.users.features.fair_sharing {
             self.pass_by()?;
         }
@@ -224,6 +239,16 @@ impl Storm {
             );
         }
         Ok(())
+    }
+
+    /// With no fault and no other input, every decision follows from this one job.
+    fn arrive_late(&mut self) -> Result<()> {
+        let (before, queue) = (Baseline::of(&self.server), QUEUES[self.rng.usize(..2)]);
+        let Doc(job) = self.users.plain_job(queue, &mut self.rng);
+        self.submit(&key_of(&job), Change::Create(job), 0.0);
+        self.settle_for(SignedDuration::from_mins(3))?;
+        self.victims += before.check_no_eviction_is_undone(&self.server)?;
+        wait_audit::check_nobody_is_forgotten(&self.server, &self.users.features)
     }
 
     /// As in Kueue, one whom another's share has overtaken preempts only at the next event. That

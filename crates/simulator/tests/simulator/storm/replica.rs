@@ -16,13 +16,14 @@ use super::server::{Event, Server};
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
 /// A watch that is further behind has been given up for a list.
 const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
-const ADMISSION_KINDS: [Kind; 12] = [
+const ADMISSION_KINDS: [Kind; 13] = [
     Kind::Namespace,
     Kind::ResourceQuota,
     Kind::GpuResourceQuota,
     Kind::WorkloadPriorityClass,
     Kind::Topology,
     Kind::ResourceFlavor,
+    Kind::AdmissionCheck,
     Kind::Cohort,
     Kind::ClusterQueue,
     Kind::LocalQueue,
@@ -76,6 +77,7 @@ pub struct Replica {
     pub writes: usize,
     /// It took over a settled cluster.
     pub is_successor: bool,
+    samples_usage: bool,
 }
 
 impl Replica {
@@ -103,6 +105,7 @@ impl Replica {
             answers,
             writes,
             is_successor: false,
+            samples_usage: configuration.admission_fair_sharing.is_some(),
         }
     }
 
@@ -244,7 +247,8 @@ impl Replica {
             // A new leader tries other waiting Workloads first, and says so on them.
             let is_message =
                 matches!(&write.change, Change::ApplyStatus(it) if it.admission.is_none());
-            self.writes += usize::from(!(is_message && self.is_successor));
+            let is_sample = write.target.kind == Kind::LocalQueue && self.samples_usage;
+            self.writes += usize::from(!(is_sample || (is_message && self.is_successor)));
             self.flights.push(Flight { write, sent: server.now, is_abandoned: false });
         }
         while self.writer().next_warning().is_some() {}

@@ -7,6 +7,7 @@ use quotum_control::Change;
 use serde_json::{Value, json};
 
 use super::audit::is_default;
+use super::checks;
 use super::kubernetes::{STUBBORN, UNREACHABLE, stateful_set};
 use super::replica::Role;
 use super::server::{Server, key_of};
@@ -20,11 +21,11 @@ pub const TFLOPS_PER_GPU: i64 = 10;
 pub const GPUS_PER_NODE: i64 = 2;
 /// Of the ResourceQuota that is rightsized.
 pub const HOARD: i64 = 100;
-const QUEUES: [&str; 3] = ["a", "b", "c"];
+pub const QUEUES: [&str; 3] = ["a", "b", "c"];
 pub const PRODUCT: &str = "nvidia.com/gpu.product";
 
 /// Each is on in some schedules, so that faults meet every mixture of features.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Features {
     pub topology: bool,
     pub fleet: bool,
@@ -35,18 +36,27 @@ pub struct Features {
     pub bootstrap: bool,
     /// All work must be queued, and some users try to get round that.
     pub tenants: bool,
+    /// Admission waits for a check, which sometimes asks for a retry.
+    pub checks: bool,
+    /// Two LocalQueues share each ClusterQueue, and the one that has used less goes first.
+    pub usage_order: bool,
+    /// Some queues are strict, on hold or may not reclaim.
+    pub odd_queues: bool,
+    /// One queue gets more different jobs at once than are tried one by one.
+    pub long_queue: bool,
 }
 
 pub struct Users {
     pub features: Features,
     pub configuration: Configuration,
     serial: usize,
+    has_burst: bool,
 }
 
 impl Users {
     pub fn new(rng: &mut Rng) -> Self {
         let mut one_in = |n| rng.u8(..n) == 0;
-        let features = Features {
+        let mut features = Features {
             topology: one_in(3),
             fleet: one_in(4),
             virtual_nodes: one_in(2),
@@ -55,10 +65,20 @@ impl Users {
             fair_sharing: one_in(3),
             bootstrap: one_in(6),
             tenants: one_in(2),
+            ..Features::default()
         };
+        // These leave the other draws as they are, on which the tests of single seeds depend.
+        let mut own = Rng::with_seed(!rng.get_seed());
+        [features.checks, features.usage_order, features.odd_queues, features.long_queue] =
+            [5, 5, 3, 25].map(|n| own.u8(..n) == 0);
         let base = if features.fair_sharing { fair_sharing() } else { configuration(json!({})) };
+        let by_usage = json!({"usageHalfLifeTime": "1m", "usageSamplingInterval": "2m"});
+        let base =
+            base.with(json!({"admissionFairSharing": features.usage_order.then_some(by_usage)}));
         let model = json!({"name": "Test GPU", "tflops": TFLOPS_PER_GPU, "vram": "1Gi"});
         let written = base.with(json!({
+            // The stand-ins never say that a pod is ready.
+            "waitForPodsReady": {"timeout": "24h"},
             "integrations": {"frameworks": ["batch/job", "pod", "statefulset"]}, "quotum": {"gpuModels": [model]},
         }));
         let Ok(Object::Configuration(configuration)) =
@@ -66,7 +86,7 @@ impl Users {
         else {
             panic!("it is a Configuration");
         };
-        Self { features, configuration: *configuration, serial: 0 }
+        Self { features, configuration: *configuration, serial: 0, has_burst: false }
     }
 
     pub fn roles(&self) -> Vec<Role> {
@@ -99,10 +119,13 @@ impl Users {
         }
         for name in &QUEUES[..rng.usize(2..=3)] {
             docs.extend([
-                random_queue(name, rng),
+                self.queue(name, rng),
                 kueue("LocalQueue", name, json!({"clusterQueue": name})),
             ]);
+            let second = || kueue("LocalQueue", &format!("{name}2"), json!({"clusterQueue": name}));
+            docs.extend(self.features.usage_order.then(second));
         }
+        docs.extend(self.features.checks.then(checks::check));
         docs.extend(
             self.features
                 .tenants
@@ -124,6 +147,45 @@ impl Users {
             docs.extend([bootstrap::with_option("shrink-after", "10s"), bootstrap::ml()]);
         }
         docs.into_iter().for_each(|doc| server.create(accepted(doc)));
+    }
+
+    fn queue(&self, name: &str, rng: &mut Rng) -> Doc {
+        let Features { checks, usage_order, odd_queues, .. } = self.features;
+        let mut doc = queue(name, rng.i64(1..=4)).reclaiming().preempting();
+        doc.0["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["borrowingLimit"] =
+            rng.i64(..).rem_euclid(5).into();
+        let mut one_in = |n| odd_queues && rng.u8(..n) == 0;
+        // Usage moves with time, so a strict queue that is ordered by it would never be at rest.
+        let is_strict = one_in(3) && !usage_order;
+        doc.spec(json!({
+            "queueingStrategy": if is_strict { "StrictFIFO" } else { "BestEffortFIFO" },
+            "stopPolicy": if !name.starts_with("any") || !one_in(3) { "None" } else { "Hold" },
+            "preemption": {"reclaimWithinCohort": if one_in(3) { "Never" } else { "Any" }},
+            "admissionChecksStrategy": checks.then(|| json!({"admissionChecks": [{"name": checks::NAME}]})),
+            "admissionScope": usage_order.then(|| json!({"admissionMode": "UsageBasedAdmissionFairSharing"})),
+        }))
+    }
+
+    /// Empty but for once, and unless the queue is to be long. A toleration makes each job unlike the rest.
+    pub fn burst(&mut self, rng: &mut Rng) -> Vec<Doc> {
+        let is_due = self.features.long_queue && !self.has_burst && rng.u8(..4) == 0;
+        self.has_burst |= is_due;
+        let jobs = (0..if is_due { 40 } else { 0 }).map(|index| {
+            let tolerations = json!([{"key": format!("key{index}"), "operator": "Exists"}]);
+            self.plain_job("a", rng).pod(json!({"tolerations": tolerations}))
+        });
+        jobs.collect()
+    }
+
+    pub fn plain_job(&mut self, queue: &str, rng: &mut Rng) -> Doc {
+        let doc = job(&self.name("job"), &self.local_queue(queue, rng), 1)
+            .spec(json!({"parallelism": rng.i64(1..=3), "completions": 3}))
+            .spec(json!({"template": template(rng.i64(1..=GPUS_PER_NODE))}));
+        if rng.bool() { doc.high() } else { doc }
+    }
+
+    fn local_queue(&self, queue: &str, rng: &mut Rng) -> String {
+        format!("{queue}{}", if self.features.usage_order && rng.bool() { "2" } else { "" })
     }
 
     fn inventory(&self, rng: &mut Rng) -> Doc {
@@ -168,7 +230,7 @@ impl Users {
                 &[Kind::ClusterQueue],
                 &|it, rng| match is_default(it) {
                     true => Change::Delete,
-                    false => spec(random_queue("any", rng)),
+                    false => spec(self.queue("any", rng)),
                 },
                 rng,
             ),
@@ -233,7 +295,7 @@ impl Users {
         let pod = Doc(template(gpus))
             .spec(json!({"terminationGracePeriodSeconds": rng.choice([5, 30, 100])}))
             .with(json!({"metadata": {"annotations": notes}}));
-        let doc = job(&self.name("job"), queue, gpus);
+        let doc = job(&self.name("job"), &self.local_queue(queue, rng), gpus);
         let doc = match rng.u8(..4) {
             0 => doc.with(json!({"apiVersion": "v1", "kind": "Pod", "spec": null})).with(pod.0),
             _ => doc.spec(json!({"parallelism": pods, "completions": 3, "template": pod.0})),
@@ -246,13 +308,6 @@ pub fn ready(node: Doc) -> Doc {
     let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"pods": "110"}});
     let labels = json!({HOST: node.0["metadata"]["name"]});
     node.with(json!({"metadata": {"labels": labels}, "status": status}))
-}
-
-fn random_queue(name: &str, rng: &mut Rng) -> Doc {
-    let mut doc = queue(name, rng.i64(1..=4)).reclaiming().preempting();
-    doc.0["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["borrowingLimit"] =
-        rng.i64(..).rem_euclid(5).into();
-    doc
 }
 
 pub fn accepted(doc: Doc) -> Value {

@@ -1,0 +1,163 @@
+//! What a round has changed so far, none of which the caller has been told.
+
+use std::collections::BTreeMap;
+
+use crate::{AccountId, Admission, Engine, Ground, Hold, Second, State, WorkloadId};
+
+/// What has become of one workload.
+pub(super) struct Change {
+    /// What it really holds.
+    pub held: Option<Hold>,
+    /// Its latest preemptor.
+    pub evicted_by: Option<(WorkloadId, Ground)>,
+    /// Its place among the starts of the round, while it holds quota that it got in the round.
+    pub started: Option<usize>,
+    /// It has been put back once although the round had given it something else.
+    was_put_back: bool,
+}
+
+pub(super) struct Round {
+    pub root: AccountId,
+    pub now: Second,
+    pub changes: BTreeMap<WorkloadId, Change>,
+    pub tried: Vec<WorkloadId>,
+    /// Preemptor and victim, with those of the claims that the round began with.
+    pub evictions: Vec<(WorkloadId, WorkloadId)>,
+    /// Under fair sharing, someone has started on borrowed quota.
+    pub has_new_shares: bool,
+    pub was_woken: bool,
+    /// The cycles have come to rest once, and achieved nothing since.
+    pub has_rested: bool,
+    starts: usize,
+}
+
+impl Round {
+    pub fn new(root: AccountId, now: Second) -> Self {
+        let (changes, tried, evictions) = Default::default();
+        Self {
+            root,
+            now,
+            changes,
+            tried,
+            evictions,
+            starts: 0,
+            has_new_shares: false,
+            was_woken: false,
+            has_rested: false,
+        }
+    }
+
+    fn change(&mut self, engine: &Engine, id: WorkloadId) -> &mut Change {
+        self.changes.entry(id).or_insert_with(|| Change {
+            held: engine.workloads.hold(id).cloned(),
+            evicted_by: None,
+            started: None,
+            was_put_back: false,
+        })
+    }
+
+    pub fn start(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
+        let State::Waiting { shape, .. } = &engine.workloads[id].state else { return };
+        admission.sort();
+        let hold = Hold::new(admission, self.now, shape);
+        self.starts += 1;
+        self.change(engine, id).started = Some(self.starts);
+        engine.queues[hold.admission.queue.index()].line.charge_entry(&hold, 1.0);
+        engine.set_state(id, State::Holding(hold), false);
+    }
+
+    /// The victim keeps its quota until it is [released](Self::release).
+    pub fn evict(&mut self, engine: &mut Engine, victim: WorkloadId, by: (WorkloadId, Ground)) {
+        self.evictions.push((by.0, victim));
+        if !engine.workloads.is_leaving(victim) {
+            self.change(engine, victim).evicted_by = Some(by);
+            engine.trees[self.root.index()].history.note_eviction(by.0, victim);
+        }
+    }
+
+    /// Counts a holder as stopped, and puts it in line if it will queue again.
+    pub fn release(&mut self, engine: &mut Engine, id: WorkloadId, parked: bool) {
+        let is_new = self.change(engine, id).started.take().is_some();
+        let Some(hold) = engine.workloads.hold(id) else { return };
+        let queue = hold.admission.queue;
+        if is_new {
+            engine.queues[queue.index()].line.charge_entry(hold, -1.0);
+        }
+        let state = hold.requeues_as.clone().map(|shape| State::Waiting { queue, shape });
+        engine.set_state(id, state.unwrap_or(State::Aside), parked);
+    }
+
+    /// A queue that has just borrowed more may have to give to one that failed against it before.
+    /// Like Kueue, a round does not retry the parked twice for that.
+    pub fn retry_if_shares_changed(&mut self, engine: &mut Engine) -> bool {
+        let is_due = self.has_new_shares && !self.was_woken;
+        if is_due {
+            engine.stir(self.root, true);
+        }
+        is_due
+    }
+
+    /// Victims whose own room is free at the end stay where they are. Returns whether that has
+    /// freed other room.
+    pub fn spare_needless_victims(&mut self, engine: &mut Engine) -> bool {
+        let mut has_freed = false;
+        loop {
+            let victims = self.changes.iter().filter(|(_, it)| it.evicted_by.is_some());
+            let victims = victims.filter_map(|(id, it)| {
+                let held = it.held.as_ref().filter(|it| !it.evicted)?;
+                let given = engine.workloads.hold(*id).map(|it| &it.admission);
+                let is_same = given == Some(&held.admission);
+                (is_same || !it.was_put_back).then_some((*id, given.is_some() && !is_same))
+            });
+            let victims: Vec<_> = victims.collect();
+            // Those that have changed places with each other can only go back together.
+            let moved: Vec<_> = victims.iter().filter(|it| it.1).map(|it| it.0).collect();
+            let any_together = moved.len() > 1 && self.put_back(engine, &moved);
+            let alone = victims.into_iter().filter(|(id, _)| self.put_back(engine, &[*id]));
+            let (count, any_moved) = alone.fold((0, false), |sum, it| (sum.0 + 1, sum.1 | it.1));
+            has_freed |= any_together || any_moved;
+            if !any_together && count == 0 {
+                break;
+            }
+        }
+        if has_freed {
+            engine.stir(self.root, true);
+        }
+        has_freed
+    }
+
+    /// Gives these victims what they really hold, if all of that fits.
+    fn put_back(&mut self, engine: &mut Engine, ids: &[WorkloadId]) -> bool {
+        let held = |id| self.changes.get(id).filter(|it| it.evicted_by.is_some())?.held.clone();
+        let Some(held) = ids.iter().map(held).collect::<Option<Vec<_>>>() else { return false };
+        let given = ids.iter().filter_map(|id| engine.workloads.hold(*id)).map(|it| &it.admission);
+        let fits = engine.room.without(given, |room| {
+            let fitting = held.iter().take_while(|it| {
+                let fits = room.fits(&it.admission, None);
+                fits.then(|| room.occupy(&it.admission)).is_some()
+            });
+            let fitting: Vec<_> = fitting.collect();
+            fitting.iter().for_each(|it| room.vacate(&it.admission));
+            fitting.len() == held.len()
+        });
+        for (id, held) in ids.iter().zip(held).filter(|_| fits) {
+            let is_same =
+                engine.workloads.hold(*id).is_some_and(|it| it.admission == held.admission);
+            if !is_same {
+                engine.trees[self.root.index()].history.unprotect(*id);
+            }
+            self.release(engine, *id, true);
+            engine.set_state(*id, State::Holding(held), false);
+            let change = self.change(engine, *id);
+            (change.evicted_by, change.was_put_back) = (None, change.was_put_back || !is_same);
+        }
+        fits
+    }
+}
+
+impl Change {
+    /// Whether it really holds quota that the round counts as free.
+    pub fn is_leaving(&self) -> bool {
+        self.held.as_ref().is_some_and(|it| it.evicted || self.evicted_by.is_some())
+    }
+}

@@ -1,0 +1,129 @@
+//! Nobody is evicted for nothing, and the room goes to the preemptor.
+
+use serde_json::json;
+
+use crate::cluster::*;
+
+fn two_queues() -> [Doc; 3] {
+    let [a, b] = ["a", "b"].map(|it| queue(it, 8).reclaiming().preempting());
+    [fair_sharing(), a, b]
+}
+
+/// Played one eviction at a time, the last arrival evicts all six others, and five start again.
+fn one_arrival(stops_in: i64) -> Cluster {
+    let jobs = [("b", 8), ("a", 1), ("b", 1), ("b", 4), ("b", 1), ("a", 1), ("a", 8)];
+    let jobs = jobs.into_iter().zip(0..).map(|((queue, gpus), index)| {
+        let doc = job(&format!("w{index}"), queue, gpus).at(10 * index).stops_in(stops_in);
+        if [2, 6].contains(&index) { doc.high() } else { doc }
+    });
+    Cluster::new(two_queues().into_iter().chain(jobs))
+}
+
+#[test]
+fn a_job_that_would_start_again_at_once_is_left_running() {
+    for stops_in in [0, 30] {
+        let mut cluster = one_arrival(stops_in);
+        assert_eq!(cluster.at(100).running(), ["w1", "w2", "w3", "w4", "w5", "w6"]);
+        let evictions = [0, 1, 2, 3, 4, 5, 6].map(|it| cluster.evictions(&format!("w{it}")));
+        assert_eq!(evictions, [1, 0, 0, 0, 0, 0, 0]);
+    }
+}
+
+#[test]
+fn a_job_that_would_be_evicted_at_once_is_not_started() {
+    // The borrower is first in line when the room is freed, and the owner is second in its queue.
+    let mut cluster = Cluster::new([
+        queue("owner", 4).reclaiming(),
+        queue("borrower", 0),
+        job("old", "owner", 4).runs_for(100),
+        job("never", "owner", 99).at(1),
+        job("guest", "borrower", 4).at(2),
+        job("mine", "owner", 4).at(3),
+    ]);
+    assert_eq!(cluster.at(100).running(), ["mine"]);
+    let summary = cluster.summary();
+    assert_eq!((summary.total.evictions, summary.total.started), (0, 2));
+}
+
+#[test]
+fn a_newcomer_takes_the_place_of_a_start_that_waits_for_anothers_victim() {
+    let mut cluster = Cluster::new([
+        queue("owner", 2).reclaiming(),
+        queue("other", 6),
+        queue("borrower", 0),
+        job("guest", "borrower", 8).stops_in(30),
+        job("low", "other", 6).at(5),
+        job("mine", "owner", 2).at(10),
+        job("urgent", "other", 6).high().at(20),
+    ]);
+    assert!(cluster.at(39).running().is_empty());
+    assert_eq!(cluster.at(40).running(), ["mine", "urgent"]);
+}
+
+/// One ClusterQueue with the LocalQueues `heavy`, `light` and `q`.
+fn by_usage(strategy: &str, gpus: i64, jobs: impl IntoIterator<Item = Doc>) -> Cluster {
+    let sampling = json!({"usageHalfLifeTime": "1h", "usageSamplingInterval": "1m"});
+    let scope = json!({"admissionMode": "UsageBasedAdmissionFairSharing"});
+    let locals = ["heavy", "light"].map(|it| kueue("LocalQueue", it, json!({"clusterQueue": "q"})));
+    let settings = [
+        configuration(json!({"admissionFairSharing": sampling})),
+        queue("q", gpus)
+            .preempting()
+            .spec(json!({"admissionScope": scope, "queueingStrategy": strategy})),
+    ];
+    Cluster::new(settings.into_iter().chain(locals).chain(jobs))
+}
+
+#[test]
+fn a_victim_that_has_used_less_does_not_take_its_room_back() {
+    for strategy in ["BestEffortFIFO", "StrictFIFO"] {
+        let jobs = [
+            job("past", "heavy", 4).runs_for(7200),
+            job("small", "light", 4).at(7260).stops_in(10),
+            job("urgent", "heavy", 4).high().at(7800),
+        ];
+        let mut cluster = by_usage(strategy, 4, jobs);
+        assert_eq!(cluster.at(8400).running(), ["urgent"], "{strategy}");
+        assert_eq!(cluster.evictions("small"), 1);
+    }
+}
+
+/// Kueue's report 14547.
+#[test]
+fn the_victim_comes_from_the_local_queue_that_has_used_most() {
+    let jobs = [
+        job("old1", "heavy", 2),
+        job("old2", "heavy", 2).at(1),
+        job("new", "light", 2).at(7200),
+        job("urgent", "q", 2).high().at(7260),
+    ];
+    assert_eq!(by_usage("BestEffortFIFO", 6, jobs).at(7260).running(), ["new", "old1", "urgent"]);
+}
+
+#[test]
+fn a_victim_that_never_stops_is_passed_over() {
+    // Nothing that quotum knows of runs a bare Workload, so it cannot stop one.
+    let template = json!({"spec": pod_spec(json!({GPU: 4}))});
+    let bare =
+        json!({"queueName": "q", "podSets": [{"name": "main", "count": 1, "template": template}]});
+    let mut cluster = Cluster::new([
+        queue("q", 8).preempting(),
+        job("older", "q", 4),
+        kueue("Workload", "deaf", bare).at(1).stops_in(86_400),
+        job("urgent", "q", 4).high().at(10),
+    ]);
+    assert_eq!(cluster.at(909).running(), ["older"]);
+    assert_eq!(cluster.at(910).running(), ["urgent"]);
+}
+
+#[test]
+fn a_suspended_job_is_given_its_time_to_stop() {
+    let mut cluster = Cluster::new([
+        queue("q", 8).preempting(),
+        job("older", "q", 4),
+        job("slow", "q", 4).at(1).stops_in(3600),
+        job("urgent", "q", 4).high().at(10),
+    ]);
+    assert_eq!(cluster.at(3610).running(), ["older", "urgent"]);
+    assert_eq!(cluster.evictions("older"), 0);
+}

@@ -6,12 +6,15 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object};
 
 use crate::agenda::Agenda;
 use crate::write::Step;
 use crate::{Control, Key, Name, Notice, Outcome, Ticket, Write};
+
+/// An alarm that rings later than this shows that the clock jumped, or that the process stood still.
+const LATE: SignedDuration = SignedDuration::from_secs(5);
 
 /// Where a writer gets its work.
 pub trait Writes {
@@ -34,6 +37,12 @@ pub(crate) trait Part {
     /// Returns whether it keeps a digest. Only such an object can be changed, or will be forgotten.
     fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool;
     fn forget(&mut self, key: &Key, desk: &mut Desk);
+    /// The object is not in a fresh list, though its deletion was not seen.
+    fn forget_unlisted(&mut self, key: &Key, desk: &mut Desk) {
+        self.forget(key, desk);
+    }
+    /// Time is about to move from `desk.now` to well past an alarm, with nothing seen in between.
+    fn skip_time(&mut self, _: &mut Desk) {}
     /// What it knows of this kind may have been out of date since `last_heard`.
     fn lose_watch(&mut self, _: Kind, _last_heard: Timestamp, _: &mut Desk) {}
     /// What it knows of this kind is up to date again.
@@ -124,6 +133,10 @@ impl Driver {
 
     /// Moves time on. It never runs backwards.
     pub fn advance(&mut self, now: Timestamp) {
+        let next_alarm = self.desk.agenda.next_alarm().map(|at| at.max(self.desk.now));
+        if next_alarm.is_some_and(|at| at.duration_until(now) > LATE) {
+            self.part.skip_time(&mut self.desk);
+        }
         self.desk.now = self.desk.now.max(now);
         while let Some(key) = self.desk.agenda.pop_alarm(self.desk.now) {
             self.desk.agenda.mark_for_report(key.clone(), self.desk.now);
@@ -161,7 +174,11 @@ impl Driver {
         let gone = self.known.keys().filter(|key| key.kind == kind && !is_listed(&key.name));
         let mut gone: Vec<_> = gone.cloned().collect();
         gone.sort_unstable();
-        gone.iter().for_each(|key| self.forget(key));
+        for key in &gone {
+            self.desk.agenda.supersede(key);
+            self.known.remove(key);
+            self.part.forget_unlisted(key, &mut self.desk);
+        }
     }
 
     /// The kind's watch is down, and was last known to work at `last_heard`.

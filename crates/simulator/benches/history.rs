@@ -50,7 +50,8 @@ impl Bench {
         {
             let object = match write.change {
                 Change::Create(history) | Change::Patch(history) => {
-                    let size = history["data"]["record"].as_str().map_or(0, str::len);
+                    let size =
+                        history["data"][quotum_usage::Record::KEY].as_str().map_or(0, str::len);
                     self.largest_history = self.largest_history.max(size);
                     history
                 }

@@ -35,6 +35,8 @@ pub struct Judgement {
 pub enum Verdict {
     /// No whole window has passed, or too little of it was observed.
     Observing,
+    /// A watch is down, so present use is unknown.
+    Unwatched,
     NoTargets,
     Standby,
     NotDueUntil(Timestamp),
@@ -54,7 +56,7 @@ pub enum Plan {
     /// A person has had their say, and it holds until then.
     Overruled(Timestamp),
     Scheduled(Timestamp),
-    /// It was announced for then, and waits for enough of the window to be observed.
+    /// It was announced for then, and waits for its watches or for enough of a window.
     Postponed(Timestamp),
 }
 
@@ -88,18 +90,32 @@ impl Record {
         let figures = |key: &str| self.series.get(key)?.figures(from.as_millisecond());
         let all: Vec<_> = self.series.keys().filter_map(|key| Some((key, figures(key)?))).collect();
         let amounts = |of: fn(&Figures) -> i64| {
-            all.iter().map(|(key, it)| ((*key).clone(), to_quantity(key, of(it)))).collect()
+            all.iter()
+                .map(|(key, it)| (quota.key_of(key).into(), to_quantity(key, of(it))))
+                .collect()
         };
         let (peak, p95, mean) =
             (amounts(|it| it.peak), amounts(|it| it.p95), amounts(|it| it.mean.round() as i64));
 
-        let (mut proposal, mut short, mut observed) = (quota.amounts(), Vec::new(), None::<f64>);
+        let (mut proposal, mut short, mut observed) =
+            (quota.named_amounts(), Vec::new(), None::<f64>);
         for (key, line) in
             quota.lines.iter().filter(|(_, it)| !matches!(it.tie, Some(Tie::AtMost(_))))
         {
             let Some(target) = policy.target(key) else { continue };
             let figures = all.iter().find(|(it, _)| *it == key).map(|(_, it)| it);
-            let share = figures.map_or(0.0, |it| it.observed / millis(window) as f64);
+            let share_of =
+                |it: Option<&Figures>| it.map_or(0.0, |it| it.observed / millis(window) as f64);
+            let (mut share, mut least) = (share_of(figures), settings.floor(key).ceil_milli());
+            if let Some(loan) = quota.loan(key).filter(|it| it.is_offered) {
+                // Loans are known only for as long as the tree's use is.
+                let tree =
+                    self.cohort_use.get(key).and_then(|it| it.figures(from.as_millisecond()));
+                share = share.min(share_of(tree.as_ref()));
+                // Those who shared the lending at the tree's peak may have less quota by now.
+                let unused = loan.tree_quota.saturating_sub(tree.map_or(0, |it| it.peak)).max(0);
+                least = least.max(line.amount.ceil_milli().saturating_sub(unused));
+            }
             observed = Some(observed.map_or(share, |it| it.min(share)));
             let Some(peak) =
                 figures.map(|it| it.peak).filter(|it| falls_short(*it, target, line.amount))
@@ -107,11 +123,11 @@ impl Record {
                 continue;
             };
             let enough = enough_for(key, peak, target);
-            let floor = enough_for(key, settings.floor(key).ceil_milli(), 100);
+            let floor = enough_for(key, least, 100);
             proposal.insert(key.clone(), enough.max(floor).min(line.amount));
             // A cut rounds up, which must not leave the quota out of policy for ever.
             if enough < line.amount || self.last_cut.is_none() {
-                short.push((key.clone(), target));
+                short.push((quota.key_of(key).into(), target));
             }
         }
         quota.make_valid(&mut proposal);
@@ -121,6 +137,7 @@ impl Record {
             _ if policy.strategy == Strategy::Standby => Verdict::Standby,
             (_, Some(date), _) => Verdict::NotDueUntil(date),
             (None, ..) => Verdict::NoTargets,
+            _ if quota.is_unwatched => Verdict::Unwatched,
             (Some(share), ..) if whole_at > now || share < LEAST_OBSERVED => Verdict::Observing,
             _ if short.is_empty() => Verdict::TargetsMet,
             (.., Some(at)) => Verdict::JobsWaited(at),
@@ -128,9 +145,9 @@ impl Record {
         };
         let plan = self.plan(&verdict, &proposal, policy, settings, now);
         let proposal = match (&self.announced, &verdict) {
-            (Some(announced), _) => announced.amounts.clone(),
-            (None, Verdict::OutOfPolicy(_)) => proposal,
-            (None, Verdict::Observing) => Amounts::new(),
+            (Some(announced), _) => quota.keyed(&announced.amounts),
+            (None, Verdict::OutOfPolicy(_)) => quota.keyed(&proposal),
+            (None, Verdict::Observing | Verdict::Unwatched) => Amounts::new(),
             (None, _) => quota.amounts(),
         };
 
@@ -165,7 +182,8 @@ impl Record {
         now: Timestamp,
     ) -> Plan {
         let earlier = self.announced.take();
-        let is_unsure = *verdict == Verdict::Observing && earlier.is_some();
+        let is_unsure =
+            matches!(verdict, Verdict::Observing | Verdict::Unwatched) && earlier.is_some();
         let respite =
             self.overruled.map(|at| after(at, policy.window(settings))).filter(|it| *it > now);
         let mut amounts = proposal.clone();
@@ -188,12 +206,31 @@ impl Record {
             }
             (_, earlier) => {
                 // A longer grace period postpones the cut, and a shorter one does not hasten it.
-                let (at, promised) = earlier.map_or((now, now), |it| (it.at, it.due));
+                let (at, promised, observed_millis) =
+                    earlier.map_or((now, now, 0), |it| (it.at, it.due, it.observed_millis));
                 let due = next_second(after(at, settings.grace_period)).max(promised);
-                self.announced = Some(Announcement { at, due, amounts });
-                if is_unsure { Plan::Postponed(due) } else { Plan::Scheduled(due) }
+                let announced =
+                    self.announced.insert(Announcement { at, due, amounts, observed_millis });
+                if is_unsure {
+                    Plan::Postponed(due)
+                } else {
+                    Plan::Scheduled(announced.earliest_cut(now))
+                }
             }
         }
+    }
+}
+
+impl Announcement {
+    /// A date can be reached by a clock that jumps, so the grace period has to be observed too.
+    fn earliest_cut(&self, now: Timestamp) -> Timestamp {
+        let grace = millis(self.at.duration_until(self.due));
+        let left = (grace - grace / 20).saturating_sub(self.observed_millis);
+        if left <= 0 {
+            return self.due;
+        }
+        let end = Timestamp::from_millisecond(now.as_millisecond().saturating_add(left));
+        next_second(end.unwrap_or(Timestamp::MAX)).max(self.due)
     }
 }
 

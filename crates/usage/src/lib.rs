@@ -3,8 +3,10 @@
 //! A [`Record`] follows one [`Quota`]. It is told of every change, and judged against a [`Policy`]
 //! from time to time. A [`Log`] is told who holds which GPUs. Time is always an argument.
 
+mod cohorts;
 mod hours;
 mod judgement;
+mod migration;
 mod policy;
 mod proposal;
 mod quota;
@@ -12,12 +14,14 @@ mod record;
 mod series;
 mod stored;
 
+pub use cohorts::{Cohorts, Lending, Member, MemberName};
 pub use hours::{Holding, Hours, Log, Place};
 pub use judgement::{Judgement, Plan, Verdict};
 pub use policy::{Fault, Policy, Settings, quota_of};
 pub use quota::{Quota, patch};
 pub use record::Record;
 pub use series::{Figures, Series};
+pub use stored::Unread;
 
 use jiff::{SignedDuration, Timestamp};
 

@@ -4,25 +4,34 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ResourceQuota;
 use quotum_api::descriptor::Amounts;
-use quotum_api::kueue::ClusterQueue;
+use quotum_api::kueue::{ClusterQueue, FlavorUsage};
 use quotum_api::tensor_fusion::names::PODS_RELEASED;
 use quotum_api::tensor_fusion::{GpuResourceQuota, Pair};
 use quotum_api::{Kind, Object, Quantity};
 use serde_json::{Value, json};
+
+use crate::Lending;
+use crate::cohorts::Loan;
 
 /// Beyond this a history could outgrow its ConfigMap.
 const MAX_LINES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Quota {
-    /// By key, as in `requests.cpu`.
+    /// By name, as in `requests.cpu`. A queue's names always end in their flavor.
     pub(crate) lines: BTreeMap<String, Line>,
     pub has_waiting_jobs: bool,
     pub priority_class: Option<String>,
+    /// Present for a ClusterQueue in a cohort, once the rest of its tree has been looked at.
+    pub lending: Option<Lending>,
+    /// Whether a watch is down, so that its use is unknown.
+    pub is_unwatched: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Line {
+    /// What a status calls it, if that is shorter than its name: a group's only flavor is left out.
+    pub short_key: Option<String>,
     pub amount: Quantity,
     /// Absent if nobody has said.
     pub used: Option<Quantity>,
@@ -31,7 +40,7 @@ pub(crate) struct Line {
     pub tie: Option<Tie>,
 }
 
-/// What a valid spec asks of a line, in terms of another's key.
+/// What a valid spec asks of a line, in terms of another's name.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Tie {
     AtLeast(String),
@@ -53,8 +62,37 @@ impl Quota {
         Some(quota)
     }
 
+    /// By the keys of a status, as are all amounts that this crate takes or gives.
     pub fn amounts(&self) -> Amounts {
-        self.lines.iter().map(|(key, line)| (key.clone(), line.amount)).collect()
+        self.keyed(&self.named_amounts())
+    }
+
+    pub(crate) fn named_amounts(&self) -> Amounts {
+        self.lines.iter().map(|(name, line)| (name.clone(), line.amount)).collect()
+    }
+
+    pub(crate) fn key_of<'a>(&'a self, name: &'a str) -> &'a str {
+        self.lines.get(name).and_then(|it| it.short_key.as_deref()).unwrap_or(name)
+    }
+
+    pub(crate) fn name_of<'a>(&'a self, key: &'a str) -> &'a str {
+        let mut lines = self.lines.iter();
+        lines.find(|(_, it)| it.short_key.as_deref() == Some(key)).map_or(key, |(name, _)| name)
+    }
+
+    /// From names to keys. A name without a flavor is not passed off as that of today's flavor.
+    pub(crate) fn keyed(&self, named: &Amounts) -> Amounts {
+        let own =
+            named.iter().filter(|(it, _)| self.lines.contains_key(*it) || self.name_of(it) == *it);
+        own.map(|(name, amount)| (self.key_of(name).into(), *amount)).collect()
+    }
+
+    pub(crate) fn named(&self, keyed: &Amounts) -> Amounts {
+        keyed.iter().map(|(key, amount)| (self.name_of(key).into(), *amount)).collect()
+    }
+
+    pub(crate) fn loan(&self, name: &str) -> Option<&Loan> {
+        self.lending.as_ref()?.loans.get(name)
     }
 
     /// The JSON pointer and the new value of each field that differs from `amounts`.
@@ -62,8 +100,8 @@ impl Quota {
         &'a self,
         amounts: &'a Amounts,
     ) -> impl Iterator<Item = (&'a str, Value)> {
-        self.lines.iter().filter_map(|(key, line)| {
-            let amount = amounts.get(key).filter(|it| **it != line.amount)?;
+        self.lines.iter().filter_map(|(name, line)| {
+            let amount = amounts.get(self.key_of(name)).filter(|it| **it != line.amount)?;
             let is_count = line.field.ends_with("/maxWorkers");
             Some((&*line.field, if is_count { json!(amount.ceil_units()) } else { json!(amount) }))
         })
@@ -71,12 +109,12 @@ impl Quota {
 
     /// The amounts that undo every cut. Nothing is lowered.
     pub fn restored_to(&self, earlier: &Amounts) -> Amounts {
-        let mut amounts = self.amounts();
-        for (key, amount) in &mut amounts {
-            *amount = earlier.get(key).map_or(*amount, |it| *it.max(amount));
+        let (mut amounts, earlier) = (self.named_amounts(), self.named(earlier));
+        for (name, amount) in &mut amounts {
+            *amount = earlier.get(name).map_or(*amount, |it| *it.max(amount));
         }
         self.make_valid(&mut amounts);
-        amounts
+        self.keyed(&amounts)
     }
 
     pub(crate) fn make_valid(&self, amounts: &mut Amounts) {
@@ -128,6 +166,15 @@ pub(crate) fn resource_of(key: &str) -> (&str, bool) {
     }
 }
 
+pub(crate) fn with_flavor(key: &str, flavor: &str) -> String {
+    format!("{key}@{flavor}")
+}
+
+pub(crate) fn reservation(all: &[FlavorUsage], flavor: &str, resource: &str) -> Option<Quantity> {
+    let resources = &all.iter().find(|it| it.name == flavor)?.resources;
+    Some(resources.iter().find(|it| it.name == resource)?.total)
+}
+
 fn of_resource_quota(quota: &ResourceQuota) -> Quota {
     let spec = quota.spec.as_ref();
     let used = quota.status.as_ref().and_then(|it| it.used.as_ref());
@@ -135,7 +182,10 @@ fn of_resource_quota(quota: &ResourceQuota) -> Quota {
         let used =
             used.and_then(|all| all.get(key).map_or(Some(Quantity::ZERO), |it| it.0.parse().ok()));
         let field = format!("/spec/hard/{}", key.replace('~', "~0").replace('/', "~1"));
-        Some((key.clone(), Line { amount: amount.0.parse().ok()?, used, field, tie: None }))
+        Some((
+            key.clone(),
+            Line { short_key: None, amount: amount.0.parse().ok()?, used, field, tie: None },
+        ))
     });
     let scopes = spec
         .iter()
@@ -146,7 +196,7 @@ fn of_resource_quota(quota: &ResourceQuota) -> Quota {
     let classes: Vec<_> =
         classes.flat_map(|it| it.values.iter().flatten()).map(String::as_str).collect();
     let priority_class = (!classes.is_empty()).then(|| classes.join(","));
-    Quota { lines: lines.collect(), has_waiting_jobs: false, priority_class }
+    Quota { lines: lines.collect(), priority_class, ..Quota::default() }
 }
 
 fn of_gpu_quota(quota: &GpuResourceQuota) -> Quota {
@@ -162,6 +212,7 @@ fn of_gpu_quota(quota: &GpuResourceQuota) -> Quota {
         for (index, resource) in ["tflops", "vram"].into_iter().enumerate() {
             let Some(amount) = both(amounts)[index] else { continue };
             let line = Line {
+                short_key: None,
                 amount,
                 used: used.map(|it| both(it)[index].unwrap_or_default()),
                 field: format!("/spec/total/{side}/{resource}"),
@@ -175,39 +226,40 @@ fn of_gpu_quota(quota: &GpuResourceQuota) -> Quota {
         let used = used.map(|it| count(it.workers.unwrap_or(0)));
         (
             "workers".into(),
-            Line { amount: count(most), used, field: "/spec/total/maxWorkers".into(), tie: None },
+            Line {
+                short_key: None,
+                amount: count(most),
+                used,
+                field: "/spec/total/maxWorkers".into(),
+                tie: None,
+            },
         )
     }));
     let has_waiting_jobs = quota.status.conditions.iter().any(|it| it.type_ == PODS_RELEASED);
-    Quota { lines, has_waiting_jobs, priority_class: None }
+    Quota { lines, has_waiting_jobs, ..Quota::default() }
 }
 
 fn of_cluster_queue(ClusterQueue { spec, status, .. }: &ClusterQueue) -> Quota {
     let mut lines = BTreeMap::new();
     for (g, group) in spec.resource_groups.iter().enumerate() {
         for (f, flavor) in group.flavors.iter().enumerate() {
-            let reserved = status.flavors_reservation.iter().find(|it| it.name == flavor.name);
             for (r, resource) in flavor.resources.iter().enumerate() {
-                let name = match group.flavors.len() {
-                    1 => resource.name.clone(),
-                    _ => format!("{}@{}", resource.name, flavor.name),
+                let mut add = |side, field, amount, used, tie| {
+                    let key = format!("{side}.{}", resource.name);
+                    let name = with_flavor(&key, &flavor.name);
+                    let short_key = (group.flavors.len() == 1).then_some(key);
+                    let field =
+                        format!("/spec/resourceGroups/{g}/flavors/{f}/resources/{r}/{field}");
+                    lines.insert(name.clone(), Line { short_key, amount, used, field, tie });
+                    name
                 };
-                let field =
-                    |field| format!("/spec/resourceGroups/{g}/flavors/{f}/resources/{r}/{field}");
-                let used =
-                    reserved.and_then(|it| it.resources.iter().find(|it| it.name == resource.name));
-                let key = format!("requests.{name}");
-                lines.extend(resource.lending_limit.map(|amount| {
-                    let tie = Some(Tie::AtMost(key.clone()));
-                    (
-                        format!("lendingLimit.{name}"),
-                        Line { amount, used: None, field: field("lendingLimit"), tie },
-                    )
-                }));
-                let (amount, used) = (resource.nominal_quota, used.map(|it| it.total));
-                lines.insert(key, Line { amount, used, field: field("nominalQuota"), tie: None });
+                let used = reservation(&status.flavors_reservation, &flavor.name, &resource.name);
+                let nominal = add("requests", "nominalQuota", resource.nominal_quota, used, None);
+                if let Some(limit) = resource.lending_limit {
+                    add("lendingLimit", "lendingLimit", limit, None, Some(Tie::AtMost(nominal)));
+                }
             }
         }
     }
-    Quota { lines, has_waiting_jobs: status.pending_workloads > 0, priority_class: None }
+    Quota { lines, has_waiting_jobs: status.pending_workloads > 0, ..Quota::default() }
 }

@@ -18,10 +18,10 @@ pub struct Record {
     pub quota_uid: String,
     /// When its use was first known.
     pub(crate) began: Option<Timestamp>,
-    /// As it was last seen.
+    /// As it was last seen. Every map here goes by the names of lines, which have their flavor.
     pub(crate) quota: Amounts,
-    highest: Amounts,
-    pub before_cuts: Amounts,
+    pub(crate) highest: Amounts,
+    pub(crate) before_cuts: Amounts,
     pub last_cut: Option<Timestamp>,
     pub(crate) announced: Option<Announcement>,
     /// When a person last cancelled or undid a cut.
@@ -31,15 +31,26 @@ pub struct Record {
     pub damaged: Option<Timestamp>,
     #[serde(skip)]
     waiting_since: Option<Timestamp>,
+    /// The last observation, unless a gap has begun since.
+    #[serde(skip)]
+    observed_at: Option<Timestamp>,
+    /// What a queue lends is included.
     #[serde(rename = "use", with = "crate::stored")]
     pub(crate) series: BTreeMap<String, Series>,
+    /// The use of a queue's whole cohort tree.
+    #[serde(default, with = "crate::stored")]
+    pub(crate) cohort_use: BTreeMap<String, Series>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Announcement {
     pub at: Timestamp,
     pub due: Timestamp,
     pub amounts: Amounts,
+    /// How much of the time since `at` a controller has watched.
+    #[serde(default)]
+    pub observed_millis: i64,
 }
 
 pub(crate) fn millis(length: SignedDuration) -> i64 {
@@ -51,19 +62,50 @@ impl Record {
         Self { quota_uid: quota_uid.into(), ..Self::default() }
     }
 
+    /// A record that takes the place of a lost one, with the cuts that a status remembers.
+    pub fn with_past_cuts(self, quota: &Quota, before: &Amounts, at: Option<Timestamp>) -> Self {
+        Self { before_cuts: quota.named(before), last_cut: at, ..self }
+    }
+
+    /// The highest amounts before any cut. Those that were cut stay when the quota drops them.
+    pub fn before_cuts(&self, quota: &Quota) -> Amounts {
+        quota.keyed(&self.before_cuts)
+    }
+
+    /// Whether it is about the same quota as `other`, and goes further back.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        self.quota_uid == other.quota_uid
+            && self.began.is_some_and(|ours| other.began.is_none_or(|theirs| ours < theirs))
+    }
+
     /// To be called at every change of the quota. Returns whether it has to be judged and saved now.
     pub fn observe(&mut self, quota: &Quota, window: SignedDuration, now: Timestamp) -> bool {
         let mut is_urgent = self.note_amounts(quota, now);
-        self.series.retain(|key, _| quota.lines.contains_key(key));
-        for (key, line) in &quota.lines {
-            if line.used.is_some() && !self.series.contains_key(key) {
+        if quota.is_unwatched {
+            self.begin_gap(now);
+            return is_urgent;
+        }
+        self.count_grace_until(now);
+        self.observed_at = Some(now);
+        self.series.retain(|name, _| quota.lines.contains_key(name));
+        self.cohort_use.retain(|name, _| quota.loan(name).is_some());
+        let add = |all: &mut BTreeMap<String, Series>, name: &String, used: Option<i64>| {
+            if used.is_some() && !all.contains_key(name) {
+                all.insert(name.clone(), Series::default());
+            }
+            all.get_mut(name)
+                .is_some_and(|it| it.record(now.as_millisecond(), used, millis(window)))
+        };
+        for (name, line) in &quota.lines {
+            let (used, loan) = (line.used.map(Quantity::ceil_milli), quota.loan(name));
+            if used.is_some() {
                 self.began.get_or_insert(now);
-                self.series.insert(key.clone(), Series::default());
             }
-            if let Some(series) = self.series.get_mut(key) {
-                let used = line.used.map(Quantity::ceil_milli);
-                is_urgent |= series.record(now.as_millisecond(), used, millis(window));
-            }
+            let lent = loan.map_or(0, |it| it.lent);
+            is_urgent |= add(&mut self.series, name, used.map(|it| it.saturating_add(lent)));
+            // The tree's peak only limits a cut, and would otherwise have every member saved at once.
+            is_urgent |= add(&mut self.cohort_use, name, used.and(loan).map(|it| it.tree_use))
+                && self.announced.is_some();
         }
         if self
             .waiting_since
@@ -76,44 +118,65 @@ impl Record {
         is_urgent
     }
 
+    /// Nothing is known of the time after `since`, until the next observation.
+    pub fn begin_gap(&mut self, since: Timestamp) {
+        for series in self.series.values_mut().chain(self.cohort_use.values_mut()) {
+            series.close_at(since.as_millisecond());
+        }
+        self.count_grace_until(since);
+        self.waiting_since = None;
+        // It was announced on figures that were already out of date.
+        self.announced.take_if(|it| it.at > since);
+    }
+
     /// Nobody watches from now on, and no cut is due.
     pub fn pause(&mut self, now: Timestamp) {
-        for series in self.series.values_mut() {
-            series.record(now.as_millisecond(), None, i64::MAX / 2);
-        }
-        (self.waiting_since, self.announced) = (None, None);
+        self.begin_gap(now);
+        self.announced = None;
     }
 
     pub fn has_announced(&self) -> bool {
         self.announced.is_some()
     }
 
-    /// A queue's key names its flavor only while the group has several.
-    fn follow_renames(&mut self, old: &Amounts, new: &Amounts) {
-        fn rename<T>(map: &mut BTreeMap<String, T>, from: &str, to: &str) {
-            let moved = map.remove(from);
-            map.extend(moved.map(|it| (to.into(), it)));
+    /// Brings back to `now` whatever a clock that was ahead has dated later.
+    pub(crate) fn rewind_to(&mut self, now: Timestamp) {
+        if let Some(early) = self.announced.as_mut().filter(|it| it.at > now) {
+            (early.at, early.due) = (now, after(now, early.at.duration_until(early.due)));
         }
-        let is_stem = |stem: &str, of: &str| of.split_once('@').is_some_and(|it| it.0 == stem);
-        for (from, amount) in old.iter().filter(|(key, _)| !new.contains_key(*key)) {
-            let heirs = new.iter().filter(|(to, _)| is_stem(from, to) || is_stem(to, from));
-            for (to, _) in heirs.filter(|(_, it)| *it == amount).take(1) {
-                rename(&mut self.highest, from, to);
-                rename(&mut self.before_cuts, from, to);
-                rename(&mut self.series, from, to);
-            }
+        self.begin_gap(now);
+        let Self { began, last_cut, overruled, last_waited, damaged, .. } = self;
+        for time in [began, last_cut, overruled, last_waited, damaged].into_iter().flatten() {
+            *time = now.min(*time);
+        }
+    }
+
+    /// `time` may lie before the last observation, which takes back what was counted since.
+    fn count_grace_until(&mut self, time: Timestamp) {
+        if let (Some(last), Some(announced)) = (self.observed_at.take(), &mut self.announced) {
+            let more = time.as_millisecond() - last.as_millisecond();
+            announced.observed_millis = announced.observed_millis.saturating_add(more).max(0);
         }
     }
 
     /// Returns whether they have changed.
     fn note_amounts(&mut self, quota: &Quota, now: Timestamp) -> bool {
-        let present = quota.lines.iter().map(|(key, line)| (key, &line.amount));
-        if present.eq(&self.quota) {
+        let is_same = |record: &Self| {
+            quota.lines.iter().map(|(name, line)| (name, &line.amount)).eq(&record.quota)
+        };
+        if is_same(self) {
             return false;
         }
-        let new = quota.amounts();
+        self.name_flavors(|key| quota.name_of(key).into());
+        if is_same(self) {
+            return true;
+        }
+        let new = quota.named_amounts();
         let old = std::mem::replace(&mut self.quota, new.clone());
-        self.follow_renames(&old, &new);
+        // Of a line that goes, only a cut is worth remembering.
+        self.before_cuts.retain(|name, was| {
+            new.contains_key(name) || old.get(name).is_none_or(|last| last < was)
+        });
         let is_raised = new.iter().any(|(key, it)| old.get(key).is_some_and(|was| it > was));
         // Told by its effect, since whoever sent the cut may not have lived to see it.
         let is_cut = |announced: &Announcement| {
@@ -124,7 +187,8 @@ impl Record {
         };
         match self.announced.take() {
             Some(it) if is_cut(&it) => {
-                (self.before_cuts, self.last_cut) = (self.highest.clone(), Some(now));
+                self.before_cuts.extend(self.highest.clone());
+                self.last_cut = Some(now);
             }
             Some(_) => self.overruled = Some(now),
             None if is_raised && self.last_cut.is_some() => self.overruled = Some(now),

@@ -58,6 +58,17 @@ impl Slice {
         self.spread.as_ref().map_or(self.peak as f64, |it| it.mean)
     }
 
+    /// Its time after `end` was not observed. Its peak still counts.
+    fn shorten_to(&mut self, end: i64) {
+        let length = self.end - self.start;
+        (self.start, self.end) = (self.start.min(end), self.end.min(end));
+        let mut excess = length - (self.end - self.start);
+        for (_, time) in self.spread.iter_mut().flat_map(|it| it.levels.iter_mut().rev()) {
+            let taken = excess.min(*time);
+            (*time, excess) = (*time - taken, excess - taken);
+        }
+    }
+
     /// Absent if it lies before `from`.
     fn share_after(&self, from: i64) -> Option<f64> {
         match self.start >= from {
@@ -103,11 +114,13 @@ impl Series {
         let Some(peak) = amount.map(|it| it.max(0)).filter(|it| Some(*it) != present) else {
             return false;
         };
-        if self.slices.len() >= MAX_SLICES {
+        if self.slices.len() >= MAX_SLICES && self.expired(now, window) > 0 {
+            self.slices.remove(0);
+        } else if self.slices.len() >= MAX_SLICES {
             self.merge();
             self.drop_levels_that_cannot_matter(window);
         }
-        let is_new_peak = self.slices.iter().all(|it| it.peak < peak);
+        let is_new_peak = self.slices[self.expired(now, window)..].iter().all(|it| it.peak < peak);
         self.slices.push(Slice { start: now, end: now, peak, spread: None });
         is_new_peak
     }
@@ -119,9 +132,37 @@ impl Series {
         if self.is_open {
             last.end = now;
         }
-        let expired = self.slices.partition_point(|it| it.share_after(now - window).is_none());
-        self.slices.drain(..expired);
+        // A gap may be a clock that is ahead, so only time that was observed pushes slices out.
+        let expired = self.expired(now, window);
+        let observed = || self.slices[expired..].iter().map(Slice::observed).sum::<i64>();
+        if expired > 0 && observed() >= window - window / 20 {
+            self.slices.drain(..expired);
+        }
         now
+    }
+
+    /// How many slices lie before the window.
+    fn expired(&self, now: i64, window: i64) -> usize {
+        self.slices.partition_point(|it| it.share_after(now - window).is_none())
+    }
+
+    /// Use is known up to `end` and no further. Later peaks count as if they had been at `end`.
+    pub(crate) fn close_at(&mut self, end: i64) {
+        let was_open = std::mem::take(&mut self.is_open);
+        if let Some(last) = self.slices.last_mut().filter(|_| was_open) {
+            last.end = last.end.max(end);
+        }
+        self.slices.iter_mut().filter(|it| it.end > end).for_each(|it| it.shorten_to(end));
+    }
+
+    /// Goes on with another series, which is believed where the two overlap.
+    pub(crate) fn append(&mut self, later: Self) {
+        let Some(first) = later.slices.first() else { return };
+        self.close_at(first.start);
+        self.slices.extend(later.slices);
+        if self.slices.len() > MAX_SLICES {
+            self.merge();
+        }
     }
 
     /// A slice that straddles `from` counts in proportion, and its peak in full.

@@ -11,12 +11,15 @@ use crate::{Record, Series};
 
 /// A ConfigMap holds 1 MiB.
 const MAX_BYTES: usize = 900 * 1024;
-/// How far the clock of the replica that saved it may have been ahead.
-const SKEW_MILLIS: i64 = 3_600_000;
+/// No timestamp is later.
+const LATEST_MILLIS: i64 = 1 << 48;
 const EARLIEST_MILLIS: i64 = -(1 << 48);
 
 impl Record {
-    pub const FORMAT: &str = "1";
+    pub const FORMAT: u32 = 2;
+    /// Each format has a key of its own, so a quotum that cannot read it does not overwrite it.
+    pub const KEY: &str = "record.2";
+    pub const KEY_OF_FORMAT_1: &str = "record";
 
     pub fn to_text(&self) -> String {
         let text = serde_json::to_string(self).unwrap_or_default();
@@ -25,28 +28,41 @@ impl Record {
         }
         // Peaks decide, so the p95 is what gives way. It can only come out higher.
         let mut coarse = self.clone();
-        for slice in coarse.series.values_mut().flat_map(|it| &mut it.slices) {
+        let all = coarse.series.values_mut().chain(coarse.cohort_use.values_mut());
+        for slice in all.flat_map(|it| &mut it.slices) {
             let only = (slice.peak, slice.observed());
             slice.spread.iter_mut().for_each(|it| it.levels = vec![only]);
         }
         serde_json::to_string(&coarse).unwrap_or_default()
     }
 
-    /// The time since it was saved is a gap.
-    pub fn from_text(format: &str, text: &str, now: Timestamp) -> Result<Self, String> {
-        if format != Self::FORMAT {
-            return Err(format!(
-                "its format is {format:?}, and this quotum reads {:?}",
-                Self::FORMAT
-            ));
-        }
-        let record: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
-        let mut ends = record.series.values().filter_map(|it| it.slices.last()).map(|it| it.end);
-        match ends.any(|end| end > now.as_millisecond() + SKEW_MILLIS) {
-            true => Err("it lies in the future".into()),
-            false => Ok(record),
-        }
+    /// Reads the data of a ConfigMap. The time since it was saved is a gap.
+    pub fn read(data: &BTreeMap<String, String>, now: Timestamp) -> Result<Self, Unread> {
+        let field = |key| data.get(key).map_or("", String::as_str);
+        let parse = |key| {
+            serde_json::from_str::<Self>(field(key)).map_err(|it| Unread::Damaged(it.to_string()))
+        };
+        let mut record = match Self::format_of(data) {
+            Some(1) => parse(Self::KEY_OF_FORMAT_1)?.migrated(parse(Self::KEY).ok()),
+            Some(Self::FORMAT) => parse(Self::KEY)?,
+            Some(format) if format > Self::FORMAT => return Err(Unread::Newer(format)),
+            _ => return Err(Unread::Damaged(format!("its format is {:?}", field("format")))),
+        };
+        record.rewind_to(now);
+        Ok(record)
     }
+
+    pub fn format_of(data: &BTreeMap<String, String>) -> Option<u32> {
+        data.get("format")?.parse().ok()
+    }
+}
+
+/// Why a stored record gives nothing to go on from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unread {
+    Damaged(String),
+    /// A later quotum wrote it, in this format.
+    Newer(u32),
 }
 
 pub(crate) fn serialize<S: Serializer>(
@@ -102,7 +118,8 @@ fn series(rows: &[Vec<i64>]) -> Option<Series> {
                 Some(Box::new(is_sound.then_some(Spread { mean: *mean as f64, levels })?))
             }
         };
-        slices.push(Slice { start, end: start.checked_add(length)?, peak, spread });
+        let end = start.checked_add(length).filter(|it| *it <= LATEST_MILLIS)?;
+        slices.push(Slice { start, end, peak, spread });
     }
     (slices.len() <= MAX_SLICES).then_some(Series { slices, is_open: false })
 }

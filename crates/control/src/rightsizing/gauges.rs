@@ -37,7 +37,7 @@ impl Rightsizer {
             ("quotum_rightsizing_p95", &judgement.p95),
             ("quotum_rightsizing_mean", &judgement.mean),
             ("quotum_rightsizing_proposed", &judgement.proposal),
-            ("quotum_rightsizing_before_cuts", &record.before_cuts),
+            ("quotum_rightsizing_before_cuts", &record.before_cuts(&watched.quota)),
         ] {
             gauges.extend(amounts.iter().map(|(resource, amount)| {
                 let labels =

@@ -1,11 +1,13 @@
 //! Keeping each quota's record in a ConfigMap of quotum's own namespace.
 
-use jiff::Timestamp;
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use quotum_api::Kind;
 use quotum_api::annotations::USAGE_HISTORY;
 use quotum_api::descriptor::DescriptorStatus;
-use quotum_usage::{Quota, Record};
+use quotum_usage::{Quota, Record, Unread};
 use serde_json::json;
 use sha1::{Digest, Sha1};
 
@@ -14,13 +16,22 @@ use crate::part::Desk;
 use crate::write::Step;
 use crate::{Change, Key, Name};
 
+/// How long a working watch must lack a quota, whose deletion was not seen, before its history goes.
+const ABSENCE: SignedDuration = SignedDuration::from_hours(1);
+
 #[derive(Default)]
 pub(super) struct History {
     /// Absent if the quota is gone, or has yet to be seen.
-    pub quota: Option<Key>,
+    quota: Option<Key>,
+    /// The kind of the quota, as the ConfigMap has it.
+    kind: Option<Kind>,
+    /// Whether the quota was seen to be deleted.
+    is_abandoned: bool,
+    /// Since when other quotas of its kind have been seen, and not this one.
+    absent_since: Option<Timestamp>,
     pub record: Option<Record>,
     /// Why the stored record could not be read.
-    pub damage: Option<String>,
+    pub unread: Option<Unread>,
     /// It rises whenever the record has to be saved.
     revision: u64,
     /// Absent if there is no ConfigMap.
@@ -39,6 +50,28 @@ impl History {
         self.stored_revision == Some(self.revision)
     }
 
+    /// Whether it is of a quota that may still exist.
+    pub fn is_kept(&self) -> bool {
+        self.stored_revision.is_some() && !self.is_abandoned
+    }
+
+    fn is_too_new(&self) -> bool {
+        matches!(self.unread, Some(Unread::Newer(_)))
+    }
+
+    pub fn claim(&mut self, quota: &Key) {
+        (self.quota, self.is_abandoned, self.absent_since) = (Some(quota.clone()), false, None);
+    }
+
+    pub fn lose_quota(&mut self, now: Timestamp) {
+        self.quota = None;
+        self.record.iter_mut().for_each(|it| it.begin_gap(now));
+    }
+
+    pub fn doubt_absence(&mut self) {
+        self.absent_since = None;
+    }
+
     /// Starts afresh unless the record is of this very quota.
     pub fn edit(
         &mut self,
@@ -53,10 +86,10 @@ impl History {
             let mut record = Record::new(uid);
             // The status is all that is left of a lost record, unless it is about another quota.
             if status.actual_quota.is_empty() || status.actual_quota == quota.amounts() {
-                record.before_cuts = status.pre_rightsize_quota.clone();
-                record.last_cut = status.last_rightsize_time.as_ref().map(|it| it.0);
+                let last_cut = status.last_rightsize_time.as_ref().map(|it| it.0);
+                record = record.with_past_cuts(quota, &status.pre_rightsize_quota, last_cut);
             }
-            record.damaged = self.damage.is_some().then_some(now);
+            record.damaged = self.unread.is_some().then_some(now);
             record
         })
     }
@@ -71,52 +104,105 @@ impl History {
     }
 
     pub fn abandon(&mut self) {
+        let is_too_new = self.is_too_new();
         *self = Self {
+            kind: self.kind,
+            is_abandoned: true,
+            unread: self.unread.take().filter(|_| is_too_new),
             revision: self.revision,
             stored_revision: self.stored_revision,
             ..Self::default()
         };
     }
+
+    /// Returns whether the quota has to be judged on a different past.
+    fn load(&mut self, data: &BTreeMap<String, String>, now: Timestamp) -> bool {
+        let field = |key| data.get(key).map_or("", String::as_str);
+        let revision = field("revision").parse().unwrap_or(0);
+        let is_first_sight = self.stored_revision.replace(revision).is_none();
+        let kind = field("quota").split(' ').next();
+        self.kind = Quota::KINDS.into_iter().find(|it| Some(it.name()) == kind);
+        let is_too_new = Record::format_of(data) > Some(Record::FORMAT);
+        if self.record.is_some() && !is_first_sight && !is_too_new {
+            return false;
+        }
+        let read = Record::read(data, now);
+        // The record in memory is the newer one, unless it was begun for want of this one.
+        if let Some(own) = self.record.as_ref().filter(|_| !is_too_new)
+            && !read.as_ref().is_ok_and(|it| it.is_older_than(own))
+        {
+            return false;
+        }
+        (self.unread, self.record, self.revision) =
+            (read.as_ref().err().cloned(), read.ok(), revision);
+        true
+    }
 }
 
 impl Rightsizer {
     pub(super) fn set_stored(&mut self, name: &Name, stored: Option<&ConfigMap>, desk: &mut Desk) {
-        let field =
-            |key| stored.and_then(|it| it.data.as_ref()?.get(key)).map_or("", String::as_str);
         let history = self.histories.entry(name.clone()).or_default();
-        history.stored_revision = stored.map(|_| field("revision").parse().unwrap_or(0));
-        // Once there is a record in memory, that is the newer one.
-        if let (None, Some(revision)) = (&history.record, history.stored_revision) {
-            let read = Record::from_text(field("format"), field("record"), desk.now);
-            (history.damage, history.record, history.revision) =
-                (read.as_ref().err().cloned(), read.ok(), revision);
-        }
+        let has_changed = match stored {
+            Some(stored) => {
+                history.load(stored.data.as_ref().unwrap_or(&BTreeMap::new()), desk.now)
+            }
+            None => {
+                history.stored_revision = None;
+                history.unread.take_if(|it| matches!(it, Unread::Newer(_))).is_some()
+            }
+        };
         desk.mark(Kind::ConfigMap, name);
-        history.quota.iter().for_each(|quota| desk.agenda.mark(quota.clone()));
+        if let Some(quota) = &history.quota {
+            desk.agenda.mark(quota.clone());
+            self.to_judge.extend(has_changed.then(|| quota.clone()));
+        }
     }
 
-    pub(super) fn history_step(&mut self, name: &Name) -> Option<Step> {
-        let history = self.histories.get(name)?;
-        let Some(quota) = &history.quota else {
-            if history.stored_revision.is_none() {
-                self.histories.remove(name);
-                return None;
-            }
-            // Quotas are not even watched until there is a descriptor.
-            return self.has_seen_descriptor.then(|| Change::Delete.into());
-        };
-        let data = json!({
-            "format": Record::FORMAT,
+    pub(super) fn history_step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+        let (name, history) = (&key.name, self.histories.get(&key.name)?);
+        if history.is_too_new() || self.lost_watches.contains(&Kind::ConfigMap) {
+            return None;
+        }
+        let Some(quota) = &history.quota else { return self.removal(key, desk) };
+        let mut data = json!({
+            "format": Record::FORMAT.to_string(),
             "quota": quota.to_string(),
             "revision": history.revision.to_string(),
-            "record": history.record.as_ref().filter(|_| !history.is_saved())?.to_text(),
+            Record::KEY: history.record.as_ref().filter(|_| !history.is_saved())?.to_text(),
         });
+        if history.stored_revision.is_some() {
+            data[Record::KEY_OF_FORMAT_1] = json!(null);
+            return Some(Change::Patch(json!({"data": data})).into());
+        }
         let metadata = json!({"name": name.name, "namespace": name.namespace, "labels": {USAGE_HISTORY: "true"}});
-        Some(Step::from(match history.stored_revision {
-            Some(_) => Change::Patch(json!({"data": data})),
-            None => Change::Create(
-                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}),
-            ),
-        }))
+        let object =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+        Some(Change::Create(object).into())
+    }
+
+    /// The step for a history without a quota. It is deleted only when the quota is certainly gone.
+    fn removal(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+        let history = self.histories.get_mut(&key.name)?;
+        if history.stored_revision.is_none() {
+            self.histories.remove(&key.name);
+            return None;
+        }
+        if let Some((quota, _)) = self.quotas.iter().find(|(_, it)| it.history == key.name) {
+            self.to_judge.insert(quota.clone());
+            return None;
+        }
+        let is_watched = history.kind.is_none_or(|it| !self.lost_watches.contains(&it));
+        if is_watched && history.is_abandoned {
+            return Some(Change::Delete.into());
+        }
+        // A 404 and an empty list look alike, so it takes another quota to show that the list works.
+        let is_listed = is_watched && self.quotas.keys().any(|it| Some(it.kind) == history.kind);
+        history.absent_since = is_listed.then(|| history.absent_since.unwrap_or(desk.now));
+        let end = history.absent_since.unwrap_or(desk.now).saturating_add(ABSENCE).ok()?;
+        if end <= desk.now {
+            return Some(Change::Delete.into());
+        }
+        desk.agenda.set_deadline(key, Some(end));
+        None
     }
 }

@@ -85,7 +85,7 @@ fn a_quota_is_judged_announced_cut_and_reverted_across_a_crash() -> Result<()> {
             items(&cluster, &["configmaps", "-n", NAMESPACE, "-l", "quotum.dev/usage-history"])?;
         Ok(saved
             .iter()
-            .any(|it| it["data"]["record"].as_str().is_some_and(|it| it.contains(",15000]"))))
+            .any(|it| it["data"]["record.2"].as_str().is_some_and(|it| it.contains(",15000]"))))
     })?;
     replica.process.kill();
     cluster.take_out_of_service(&replica);

@@ -2,18 +2,6 @@
 
 use super::*;
 
-/// A new controller, which finds the objects of `hour` at the time `later`.
-fn restarted(cluster: &mut Cluster, hour: i64, later: &str, edit: impl Fn(&mut Value)) -> Cluster {
-    let mut items = cluster.at(hour * HOUR).objects();
-    items.iter_mut().filter(|it| it["kind"] == "ConfigMap").for_each(edit);
-    let taken =
-        json!({"annotations": {"quotum.dev/snapshot-taken-at": format!("2026-01-01T{later}:00Z")}});
-    Cluster::load(
-        vec![json!({"apiVersion": "v1", "kind": "List", "metadata": taken, "items": items})],
-        &[],
-    )
-}
-
 fn peaked() -> Cluster {
     Cluster::new([
         enabled(quota(10)),
@@ -23,15 +11,19 @@ fn peaked() -> Cluster {
     ])
 }
 
-fn histories(cluster: &Cluster) -> Vec<Value> {
-    cluster.objects().into_iter().filter(|it| it["kind"] == "ConfigMap").collect()
+#[test]
+fn the_history_and_the_announcement_outlast_a_short_gap() {
+    let mut cluster = restarted(&mut peaked(), 11, "11:05", |_| {});
+    assert_eq!(hard(cluster.at(55 * 60 - 1)), "100");
+    assert_eq!(hard(cluster.at(55 * 60)), "60");
 }
 
 #[test]
-fn the_history_and_the_announcement_outlast_a_short_gap() {
+fn a_cut_waits_until_nearly_all_of_its_grace_period_has_been_observed() {
     let mut cluster = restarted(&mut peaked(), 11, "11:20", |_| {});
-    assert_eq!(hard(cluster.at(40 * 60 - 1)), "100");
-    assert_eq!(hard(cluster.at(40 * 60)), "60");
+    assert_eq!(status(cluster.at(0))["scheduledRightsizeDate"], "2026-01-01T12:14:00Z");
+    assert_eq!(hard(cluster.at(54 * 60 - 1)), "100");
+    assert_eq!(hard(cluster.at(54 * 60)), "60");
 }
 
 #[test]
@@ -47,12 +39,12 @@ fn a_long_gap_is_not_zero_use_and_postpones_the_cut() {
 fn a_damaged_history_is_reported_and_counts_as_a_gap() {
     let replaced = |old: &'static str, new: &'static str| {
         move |it: &mut Value| {
-            it["data"]["record"] =
-                it["data"]["record"].as_str().unwrap_or_default().replace(old, new).into();
+            it["data"]["record.2"] =
+                it["data"]["record.2"].as_str().unwrap_or_default().replace(old, new).into();
         }
     };
     let damages: [&dyn Fn(&mut Value); 5] = [
-        &|it| it["data"]["format"] = "2".into(),
+        &|it| it["data"]["format"] = "two".into(),
         &|it| it["data"] = json!({}),
         &replaced("}", ""),
         &replaced("[0,", "[-5,"),

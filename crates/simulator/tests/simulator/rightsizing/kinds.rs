@@ -2,12 +2,6 @@
 
 use super::*;
 
-fn for_queue() -> Doc {
-    descriptor_with(json!({"requestsTargetPercent": {GPU: 80}}))
-        .annotated("quotum.dev/quota-kind", "ClusterQueue")
-        .with(json!({"metadata": {"namespace": "kueue-system"}}))
-}
-
 fn sixteen() -> Doc {
     enabled(short(queue("r", 16)))
 }
@@ -37,8 +31,8 @@ fn each_flavor_of_a_queue_is_cut_with_its_lending_limit() {
 fn a_queue_whose_jobs_waited_or_that_follows_the_hardware_is_not_cut() {
     let lent = [
         queue("other", 0),
-        job("borrower", "other", 16).runs_for(6 * HOUR),
-        job("j", "r", 1).at(HOUR),
+        job("borrower", "other", 8).runs_for(6 * HOUR),
+        job("j", "r", 9).at(HOUR),
     ];
     let following = sixteen().annotated("quotum.dev/follows-hardware", "true");
     for (docs, said) in [

@@ -1,10 +1,13 @@
 //! Quotas that are judged, announced and cut. Unless a test says otherwise, the window is 10 hours,
 //! the grace period 2, and the target half of 100 CPUs.
 
+mod cohorts;
 mod cuts;
+mod formats;
 mod history;
 mod judging;
 mod kinds;
+mod outages;
 
 use serde_json::{Value, json};
 
@@ -52,6 +55,41 @@ pub fn descriptor() -> Doc {
 fn with_strategy(descriptor: Doc, type_: &str, mut member: Value) -> Doc {
     member["allocationStrategyType"] = type_.into();
     descriptor.spec(json!({"allocationStrategy": null})).spec(json!({"allocationStrategy": member}))
+}
+
+fn for_queue() -> Doc {
+    descriptor_with(json!({"requestsTargetPercent": {GPU: 80}}))
+        .annotated("quotum.dev/quota-kind", "ClusterQueue")
+        .with(json!({"metadata": {"namespace": "kueue-system"}}))
+}
+
+/// The nominal quota of each flavor of a queue.
+fn nominal(cluster: &Cluster, queue: &str) -> String {
+    let flavors = cluster.get("ClusterQueue", queue)["spec"]["resourceGroups"][0]["flavors"].take();
+    let each = flavors.as_array().into_iter().flatten();
+    let each = each.map(|it| format!("{}={}", it["name"], it["resources"][0]["nominalQuota"]));
+    each.collect::<Vec<_>>().join(" ").replace('"', "")
+}
+
+/// A new controller, which finds these objects at a time of the first day.
+fn found_at(time: &str, items: Vec<Value>) -> Cluster {
+    let taken =
+        json!({"annotations": {"quotum.dev/snapshot-taken-at": format!("2026-01-01T{time}:00Z")}});
+    Cluster::load(
+        vec![json!({"apiVersion": "v1", "kind": "List", "metadata": taken, "items": items})],
+        &[],
+    )
+}
+
+/// A new controller, which finds the objects of `hour` at the time `later`.
+fn restarted(cluster: &mut Cluster, hour: i64, later: &str, edit: impl Fn(&mut Value)) -> Cluster {
+    let mut items = cluster.at(hour * HOUR).objects();
+    items.iter_mut().filter(|it| it["kind"] == "ConfigMap").for_each(edit);
+    found_at(later, items)
+}
+
+fn histories(cluster: &Cluster) -> Vec<Value> {
+    cluster.objects().into_iter().filter(|it| it["kind"] == "ConfigMap").collect()
 }
 
 fn status(cluster: &Cluster) -> Value {

@@ -73,12 +73,6 @@ pub fn run(args: Args) -> Result<()> {
     {
         return Err(BadInput(format!("no descriptor is for a quota named {name:?}")).into());
     }
-    for waits in view.waits.iter().filter(|it| it.are_much_worse()) {
-        tell(&format!(
-            "warning: the jobs of {:?} would wait much longer on these proposals; a longer --window takes in busier times",
-            waits.queue
-        ));
-    }
     match (revert, output) {
         (true, Format::Yaml) => print_patches(&reverts),
         (true, _) => {

@@ -18,7 +18,7 @@ pub use overview::{Moment, NodeLoad, Overview, Rack, Series, Timeline, WaitingJo
 pub use plan::{Comparison, Plan, Section};
 pub use quotas::{QuotaRow, QuotaTable};
 pub use rightsizing::{
-    QuotaName, QuotaProposal, ResourceProposal, Restoration, Reversal, Rightsizing, Waits,
+    QuotaName, QuotaProposal, Removed, ResourceProposal, Restoration, Reversal, Rightsizing, Waits,
 };
 pub use status::{Account, Balance, Status};
 pub use summary::{Figures, NeverStarted, QueueSummary, Summary};

@@ -20,6 +20,9 @@ pub struct QuotaProposal {
     #[serde(flatten)]
     pub quota: QuotaName,
     pub priority_class: Option<String>,
+    /// The cohort of a ClusterQueue, whose use then includes what it lends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cohort: Option<String>,
     /// Absent if it has not been judged.
     pub policy_state: Option<String>,
     pub reason: String,
@@ -49,6 +52,9 @@ pub struct ResourceProposal {
     pub mean: Option<String>,
     pub proposal: Option<String>,
     pub frees: Option<String>,
+    /// A lower proposal that the replay of a job log showed to be harmful.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -64,6 +70,17 @@ pub struct Reversal {
     /// Whether a cluster was changed.
     pub applied: bool,
     pub changes: Vec<Restoration>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<Removed>,
+}
+
+/// A flavor or a resource that was cut, and that its quota no longer has.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Removed {
+    #[serde(flatten)]
+    pub quota: QuotaName,
+    pub resource: String,
+    pub was: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -90,7 +107,11 @@ impl fmt::Display for Rightsizing {
         let rows = self.quotas.iter().flat_map(QuotaProposal::rows);
         let header = ["NAME", "STATE", "RESOURCE", "QUOTA", "PEAK", "P95", "PROPOSAL", "FREES"];
         writeln!(f, "{}", table(header, 3, rows))?;
-        let mut notes = self.quotas.iter().filter(|it| it.reason != "TargetsMet").peekable();
+        let mut notes = self
+            .quotas
+            .iter()
+            .filter(|it| it.reason != "TargetsMet" || it.cohort.is_some())
+            .peekable();
         notes.peek().map_or(Ok(()), |_| writeln!(f))?;
         for it in notes {
             writeln!(f, "{}: {}.", it.quota, printable(&it.message))?;
@@ -131,10 +152,27 @@ impl QuotaProposal {
 }
 
 impl Waits {
-    /// Whether more jobs would never start, or the mean wait would double and grow by ten minutes.
-    pub fn are_much_worse(&self) -> bool {
-        let [before, after] = [&self.present, &self.proposed].map(|it| it.mean_wait_seconds);
-        self.proposed.started < self.present.started || after > before + before.max(600.0)
+    /// How the proposals harm this queue's jobs, if they do. Small differences come of tie-breaks.
+    pub fn harm(&self) -> Option<String> {
+        let Self { queue, present, proposed } = self;
+        if proposed.started < present.started || proposed.finished < present.finished {
+            return Some(format!("some jobs of {queue} would never run to their end"));
+        }
+        let waits = [
+            ("mean", present.mean_wait_seconds, proposed.mean_wait_seconds),
+            ("p95", present.p95_wait_seconds, proposed.p95_wait_seconds),
+        ];
+        for (figure, before, after) in waits {
+            if after > before + (before / 10.0).max(60.0) {
+                let [before, after] = [before, after].map(duration);
+                return Some(format!(
+                    "the {figure} wait of {queue} would grow from {before} to {after}"
+                ));
+            }
+        }
+        let (before, after) = (present.evictions, proposed.evictions);
+        (after > before + before / 10)
+            .then(|| format!("the evictions of {queue} would grow from {before} to {after}"))
     }
 
     fn row(&self) -> [String; 5] {
@@ -152,6 +190,16 @@ impl Waits {
 
 impl fmt::Display for Reversal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for Removed { quota, resource, was } in &self.removed {
+            let resource = printable(resource);
+            writeln!(
+                f,
+                "{quota} no longer has {resource}, which was {was} before a cut. It is not restored."
+            )?;
+        }
+        if self.changes.is_empty() && !self.removed.is_empty() {
+            return Ok(());
+        }
         if self.changes.is_empty() {
             return writeln!(f, "No quota is below what it had before a cut.");
         }

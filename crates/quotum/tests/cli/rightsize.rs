@@ -40,7 +40,7 @@ fn a_window_that_has_not_passed() {
 }
 
 #[test]
-fn a_job_log_shows_the_waits_that_a_proposal_would_cause() {
+fn a_proposal_that_would_delay_the_logs_jobs_is_not_made() {
     assert_cmd_snapshot!(folder().quotum("rightsize queue.yaml --trace jobs.csv --window 2d"));
 }
 

@@ -9,7 +9,7 @@ use quotum_api::{Kind, Object};
 use quotum_control::{Key, Name};
 use quotum_usage::{Quota, patch, quota_of};
 use quotum_views::{
-    QuotaName, QuotaProposal, ResourceProposal, Restoration, Reversal, Rightsizing,
+    QuotaName, QuotaProposal, Removed, ResourceProposal, Restoration, Reversal, Rightsizing,
 };
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ use super::RightsizeQuestion;
 
 /// Why a quota is reported on, and gets no patch.
 const NEVER_CUT: [&str; 2] = ["ReportedOnly", "FollowsHardware"];
+/// The faults that are not the descriptor's, and leave its status about the same quota.
+const PASSING_FAULTS: [&str; 2] = ["HistoryTooNew", "WatchDown"];
 
 #[derive(Default)]
 pub struct Proposals {
@@ -32,6 +34,12 @@ pub struct Patch {
     pub value: Value,
     /// Of the object that it was made for.
     pub resource_version: Value,
+}
+
+impl Patch {
+    pub(super) fn name(&self) -> &str {
+        self.value["metadata"]["name"].as_str().unwrap_or_default()
+    }
 }
 
 /// Unless cuts `are_live`, nothing is said of why none is scheduled.
@@ -69,7 +77,9 @@ pub(super) fn read(objects: &[Value], question: &RightsizeQuestion, are_live: bo
         }
         let mut view = describe(&key, status, are_live);
         // The status of one that is at fault may be left from another quota.
-        let is_sound = status.observation_window_length.is_some() || status.conditions.is_empty();
+        let is_sound = status.observation_window_length.is_some()
+            || status.conditions.is_empty()
+            || PASSING_FAULTS.contains(&&*view.reason);
         if let Some((quota, object)) = quotas.get(&key).filter(|_| is_sound) {
             all.add(&mut view, status, key.kind, quota, object);
         }
@@ -92,6 +102,14 @@ impl Proposals {
         // A proposal holds for the quota that it was made for.
         let proposal = Some(&status.proposed_quota).filter(|_| status.actual_quota == present);
         view.priority_class = quota.priority_class.clone();
+        view.cohort = object["spec"]["cohortName"].as_str().map(Into::into);
+        let removed =
+            status.pre_rightsize_quota.iter().filter(|(key, _)| !present.contains_key(*key));
+        self.reversal.removed.extend(removed.map(|(key, was)| Removed {
+            quota: view.quota.clone(),
+            resource: key.clone(),
+            was: was.to_string(),
+        }));
         for (key, amount) in &present {
             let text = |amounts: &Amounts| amounts.get(key).map(ToString::to_string);
             let proposed = proposal.and_then(|it| it.get(key));
@@ -103,6 +121,7 @@ impl Proposals {
                 mean: text(&status.avg_used_quota),
                 proposal: proposal.and_then(text),
                 frees: proposed.map(|it| (*amount - *it).to_string()),
+                rejected: None,
             });
             self.reversal.changes.extend(restored.get(key).filter(|it| *it != amount).map(|to| {
                 Restoration {

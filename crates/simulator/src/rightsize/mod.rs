@@ -1,6 +1,7 @@
 //! Proposals for a scenario: those that its descriptors show, after a run if it needs one.
 
 mod findings;
+mod trial;
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,6 @@ use quotum_api::{GoDuration, Kind, Object};
 use quotum_control::is_gpu;
 use quotum_input::{Manifest, Scenario};
 use quotum_usage::quota_of;
-use quotum_views::{Summary, Waits};
 use serde_json::{Map, Value, json};
 
 use crate::{Error, Simulation};
@@ -20,7 +20,7 @@ pub use findings::{Patch, Proposals};
 
 const DEFAULT_TARGET: u8 = 80;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RightsizeQuestion {
     pub start: Option<Timestamp>,
     /// Without it, a job log is judged at its last submission, before the cluster drains.
@@ -48,24 +48,26 @@ pub fn rightsize(scenario: Scenario, question: &RightsizeQuestion) -> Result<Pro
         let objects: Vec<_> = scenario.manifests.into_iter().map(|it| it.value).collect();
         return Ok(findings::read(&objects, question, true));
     }
-    let replayed = last_submission.map(|_| scenario.clone());
+    let Some(length) = last_submission else { return judge(scenario, question, until) };
+    let mut proposals = judge(scenario.clone(), question, until)?;
+    trial::keep_harmless(&mut proposals, &scenario, question.start, || {
+        let question = RightsizeQuestion { window: Some(length), ..question.clone() };
+        judge(scenario.clone(), &question, Some(length))
+    })?;
+    Ok(proposals)
+}
+
+fn judge(
+    scenario: Scenario,
+    question: &RightsizeQuestion,
+    until: Option<SignedDuration>,
+) -> Result<Proposals, Error> {
+    let has_log = !scenario.trace.rows.is_empty();
     let mut simulation = Simulation::new(prepare(scenario, question, until), question.start);
     simulation.run(until, |_, _| {})?;
     let dump = simulation.objects();
     let objects = dump["items"].as_array().map_or(&[][..], Vec::as_slice);
-    let mut proposals = findings::read(objects, question, replayed.is_none());
-    if let Some(scenario) = replayed {
-        let present = replay(scenario.clone(), &[], question)?;
-        let proposed = replay(scenario, &proposals.cuts, question)?;
-        let pairs = present.queues.into_iter().zip(proposed.queues);
-        let waits = pairs.map(|(it, proposed)| Waits {
-            queue: it.name,
-            present: it.figures,
-            proposed: proposed.figures,
-        });
-        proposals.view.waits = waits.collect();
-    }
-    Ok(proposals)
+    Ok(findings::read(objects, question, !has_log))
 }
 
 fn prepare(
@@ -140,25 +142,4 @@ fn describe_queues(manifests: &mut Vec<Manifest>, namespace: &str, target: u8) {
     });
     let descriptors: Vec<_> = descriptors.collect();
     manifests.extend(descriptors);
-}
-
-fn replay(
-    mut scenario: Scenario,
-    patches: &[Patch],
-    question: &RightsizeQuestion,
-) -> Result<Summary, Error> {
-    scenario.manifests.retain(|it| it.kind != Kind::ResourceQuotaDescriptor);
-    for manifest in &mut scenario.manifests {
-        let is_for_it = |patch: &&Patch| {
-            let [ours, theirs] = [&manifest.value, &patch.value].map(|it| &it["metadata"]);
-            patch.kind == manifest.kind
-                && ["name", "namespace"].iter().all(|it| ours[it] == theirs[it])
-        };
-        if let Some(patch) = patches.iter().find(is_for_it) {
-            json_patch::merge(&mut manifest.value, &patch.value);
-        }
-    }
-    let mut simulation = Simulation::new(scenario, question.start);
-    simulation.run(None, |_, _| {})?;
-    Ok(simulation.summary())
 }

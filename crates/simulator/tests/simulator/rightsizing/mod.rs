@@ -3,11 +3,13 @@
 
 mod cohorts;
 mod cuts;
+mod flavors;
 mod formats;
 mod history;
 mod judging;
 mod kinds;
 mod outages;
+mod traces;
 
 use serde_json::{Value, json};
 

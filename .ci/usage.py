@@ -88,7 +88,11 @@ def check_proposals(quotum: str, name: str, quotas: dict[str, int], jobs: list[J
         print(f"{name} {quota['name']}: {present} GPUs, peak {peak}, {quota['reason']},", end=" ")
         print(f"proposal {proposal}, mean wait {before:.0f} s -> {after:.0f} s")
         is_hoarding = quota["policyState"] == "OutOfPolicy"
-        assert proposal == (min(present, math.ceil(peak * 100 / 80)) if is_hoarding else present)
+        by_window = min(present, math.ceil(peak * 100 / 80)) if is_hoarding else present
+        assert by_window <= proposal <= present
+        assert proposal == by_window or "rejected" in gpus
+        assert after <= before + max(before / 10, 60)
+        assert waits["proposed"]["finished"] == waits["present"]["finished"]
         assert is_hoarding or peak * 100 >= present * 80 or quota["reason"] == "JobsWaited"
         if before == 0:
             own = [job for job in jobs if job[0] == quota["name"]]

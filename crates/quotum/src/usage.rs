@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<()> {
         to.map(|it| it.duration_since(simulation.now()).clamp(SignedDuration::ZERO, MAX_TIME));
     simulation
         .run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end), |_, _| {})?;
-    let UsageAnswer { view, models_without_price, unused_prices } =
+    let UsageAnswer { view, models_without_price, unused_prices, .. } =
         simulation.usage(&UsageQuestion { from, to, by, namespace, prices });
     for model in models_without_price {
         tell(&format!("warning: {model:?} has no price, so no sum that includes it has a cost"));

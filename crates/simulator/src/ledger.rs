@@ -1,9 +1,11 @@
 //! Tells a log of GPU-hours who holds what, from Workloads and from the rows of a trace.
 
+mod past;
+
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use quotum_api::kueue::names::conditions::{EVICTED, FINISHED, QUOTA_RESERVED};
+use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::{ClusterQueue, Workload};
 use quotum_api::tensor_fusion::model_in;
 use quotum_api::tensor_fusion::names::TFLOPS;
@@ -25,8 +27,19 @@ pub struct Ledger {
     pub models: HashMap<String, String>,
     /// The earliest start, which in a snapshot lies before the run.
     pub earliest: Millis,
+    /// With the namespace of each Workload that it applies to.
+    pub doubts: Vec<(Doubt, String)>,
     workloads: HashMap<Name, Holder>,
     arrivals: u64,
+}
+
+/// What a Workload from a cluster does not record of its past.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    HoursOfEvictedRuns,
+    DatesOfEvictedRuns,
+    FlavorOfEvictedRuns,
+    QuotaOfQueue,
 }
 
 struct Holder {
@@ -133,6 +146,38 @@ impl Ledger {
         self.log.set_quotas(name, &gpus(quotas, control), now);
     }
 
+    /// Counts the evicted runs of a Workload that is seen for the first time, as if they ended then.
+    fn add_past(
+        &mut self,
+        job: u64,
+        name: &Name,
+        workload: &Workload,
+        end: Millis,
+        control: &mut Control,
+    ) {
+        let length = past::length(workload);
+        if length.unwrap_or(0) == 0 && !past::was_evicted(workload) {
+            return;
+        }
+        let holdings = match workload.status.admission {
+            Some(_) => Some(held(name, workload, false, control)),
+            None => past::asked(name, workload, control),
+        };
+        if holdings.as_ref().is_some_and(Vec::is_empty) || length == Some(0) {
+            return;
+        }
+        let mut doubt = |it| self.doubts.push((it, name.namespace.to_string()));
+        let Some((holdings, length)) = holdings.zip(length) else {
+            return doubt(Doubt::HoursOfEvictedRuns);
+        };
+        doubt(Doubt::DatesOfEvictedRuns);
+        if holdings.iter().any(|(place, _)| place.flavor.is_empty()) {
+            doubt(Doubt::FlavorOfEvictedRuns);
+        }
+        self.log.lose_earlier(job, holdings, end - length..end);
+        self.earliest = self.earliest.min(end - length);
+    }
+
     fn observe_workload(
         &mut self,
         name: &Name,
@@ -150,13 +195,18 @@ impl Ledger {
             let (job, holdings) =
                 (FIRST_WORKLOAD + self.arrivals, held(name, workload, false, control));
             // One from a cluster comes with its past.
+            let stopped =
+                status.condition(ADMITTED).map(|it| clock.offset_of(it.last_transition_time.0));
+            let end = since(QUOTA_RESERVED).or(stopped).unwrap_or(clock.now).min(clock.now);
+            self.add_past(job, name, workload, end, control);
             if let Some(start) = since(QUOTA_RESERVED) {
-                let lost = Millis::from(
-                    status.accumulated_past_execution_time_seconds.unwrap_or(0).max(0),
-                ) * 1000;
-                self.log.lose_earlier(job, holdings.clone(), start - lost..start);
+                let exists =
+                    |queue| control.queues().any(|it| control.engine().account_name(it) == queue);
+                if holdings.first().is_some_and(|(place, _)| !exists(&*place.queue)) {
+                    self.doubts.push((Doubt::QuotaOfQueue, name.namespace.to_string()));
+                }
                 self.log.hold(job, holdings.clone(), start);
-                self.earliest = self.earliest.min(start - lost);
+                self.earliest = self.earliest.min(start);
                 since(FINISHED).into_iter().for_each(|end| self.log.release(job, false, end));
             }
             self.workloads.insert(name.clone(), Holder { job, holdings, is_evicted: false });

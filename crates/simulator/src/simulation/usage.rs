@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use quotum_api::tensor_fusion::Models;
 use quotum_usage::Hours;
+use quotum_views::text::counted;
 use quotum_views::{Dimension, GpuHours, Usage, UsageRow};
 
 use super::Simulation;
 use crate::clock::Clock;
-use crate::ledger::Ledger;
+use crate::ledger::{Doubt, Ledger};
 
 #[derive(Default)]
 pub struct UsageQuestion {
@@ -23,6 +24,8 @@ pub struct UsageQuestion {
 
 pub struct UsageAnswer {
     pub view: Usage,
+    /// Sentences on what the objects of a cluster do not record.
+    pub unknown: Vec<String>,
     pub models_without_price: BTreeSet<String>,
     pub unused_prices: BTreeSet<String>,
 }
@@ -37,6 +40,10 @@ struct Sum {
 impl UsageQuestion {
     /// The one with the longest name wins, and then the last.
     fn price(&self, names: [&str; 2]) -> Option<&(Option<String>, f64)> {
+        // A model that is not known could be any of those that have a price of their own.
+        if names[0].is_empty() && self.prices.iter().any(|(name, _)| name.is_some()) {
+            return None;
+        }
         let fits = |short: &String| names.iter().any(|it| Models::stands_for(short, it));
         let fitting = self.prices.iter().filter(|(name, _)| name.as_ref().is_none_or(fits));
         fitting.max_by_key(|(name, _)| name.as_ref().map(String::len))
@@ -73,8 +80,36 @@ impl Simulation {
     }
 
     pub fn usage(&self, question: &UsageQuestion) -> UsageAnswer {
-        answer(self.meter.ledger.as_ref().unwrap_or(&Ledger::default()), question, self.clock)
+        let Some(ledger) = &self.meter.ledger else {
+            return answer(&Ledger::default(), question, self.clock);
+        };
+        let unknown =
+            if self.question.is_snapshot { unknown(ledger, question) } else { Vec::new() };
+        UsageAnswer { unknown, ..answer(ledger, question, self.clock) }
     }
+}
+
+fn unknown(ledger: &Ledger, question: &UsageQuestion) -> Vec<String> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for (doubt, namespace) in &ledger.doubts {
+        if question.namespace.as_ref().is_none_or(|it| it == namespace) {
+            *counts.entry(*doubt).or_default() += 1;
+        }
+    }
+    let particular = counts.into_iter().map(|(doubt, count)| {
+        let jobs = counted(count, "job");
+        match doubt {
+            Doubt::HoursOfEvictedRuns => format!("The evicted runs of {jobs} are not counted, because their hours are not recorded."),
+            Doubt::DatesOfEvictedRuns => format!("The evicted runs of {jobs} are counted as lost. Their dates are not recorded, so they are placed as late as they can have been."),
+            Doubt::FlavorOfEvictedRuns => format!("The evicted runs of {jobs} have no model, because their flavor is not recorded."),
+            Doubt::QuotaOfQueue => format!("The hours of {jobs} all count as owned, because their ClusterQueue and its quota are gone."),
+        }
+    });
+    let general = [
+        "Jobs whose Workloads were deleted, and pods in no queue, are not counted.",
+        "Past quotas are not recorded, so today's quotas divide the hours into owned and borrowed.",
+    ];
+    general.map(String::from).into_iter().chain(particular).collect()
 }
 
 fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswer {
@@ -89,13 +124,16 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
             continue;
         }
         let model = ledger.models.get(&place.flavor).unwrap_or(&place.flavor);
-        let namespace = Some(&place.namespace).filter(|it| !it.is_empty());
-        let names = [ledger.cohorts.get(&place.queue), Some(&place.queue), namespace, Some(model)];
+        let [queue, namespace, known_model] =
+            [&place.queue, &place.namespace, model].map(|it| (!it.is_empty()).then_some(it));
+        let names = [ledger.cohorts.get(&place.queue), queue, namespace, known_model];
         let names =
             Dimension::ALL.map(|it| names[it as usize].filter(|_| question.by.contains(&it)));
         let (name, price) = question.price([model, &place.flavor]).cloned().unzip();
         name.flatten().into_iter().for_each(|it| _ = unused_prices.remove(&it));
-        unpriced.extend((price.is_none() && !question.prices.is_empty()).then(|| model.clone()));
+        if price.is_none() && !question.prices.is_empty() {
+            unpriced.extend(known_model.cloned());
+        }
         rows.entry(names).or_default().add(&hours, price);
         total.add(&hours, price);
     }
@@ -107,6 +145,7 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
     let by = Dimension::ALL.into_iter().filter(|it| question.by.contains(it)).collect();
     UsageAnswer {
         view: Usage { from, to, by, total: total.view(), rows: rows.collect() },
+        unknown: Vec::new(),
         models_without_price: unpriced,
         unused_prices,
     }

@@ -193,6 +193,10 @@ impl Cluster {
         self.0.usage(question).view
     }
 
+    pub fn unknown_of_usage(&self) -> String {
+        self.0.usage(&UsageQuestion::default()).unknown.join(" ")
+    }
+
     pub fn objects(&self) -> Vec<Value> {
         serde_json::from_value(self.0.objects()["items"].take()).expect("a list")
     }

@@ -95,3 +95,63 @@ fn namespaces_share_what_their_queue_borrows_as_its_quota_changes() {
         ["default: 1 2.5 0.5 0", "lab: 1 4.5 1.5 0"]
     );
 }
+
+#[test]
+fn a_job_that_was_stopped_and_has_not_run_again_keeps_its_hours_in_a_snapshot() {
+    let limit = json!({"metadata": {"labels": {"kueue.x-k8s.io/max-exec-time-seconds": "7200"}}});
+    let drained = queue("a", 2).spec(json!({"stopPolicy": "HoldAndDrain"})).at(2 * HOUR);
+    for (how, docs) in [
+        ("time limit", vec![job("j", "a", 8).with(limit)]),
+        ("drained", vec![job("j", "a", 8), drained]),
+        ("preempted", vec![job("j", "a", 8), job("owner", "b", 6).at(2 * HOUR)]),
+    ] {
+        let mut cluster = Cluster::new(queues().into_iter().chain(docs));
+        let mut snapshot = cluster.at(5 * HOUR).restart([]);
+        snapshot.at(0);
+        let from_one =
+            || UsageQuestion { from: "2026-01-01T01:00:00Z".parse().ok(), ..by(&Dimension::ALL) };
+        for cluster in [&cluster, &snapshot] {
+            assert_eq!(
+                rows(cluster, by(&Dimension::ALL))[0],
+                "all a default h100: 1 0 0 16",
+                "{how}"
+            );
+            assert_eq!(rows(cluster, from_one())[0], "all a default h100: 1 0 0 8", "{how}");
+        }
+        assert_eq!(cluster.unknown_of_usage(), "");
+        assert!(snapshot.unknown_of_usage().contains("runs of 1 job are counted as lost"), "{how}");
+    }
+}
+
+#[test]
+fn a_snapshot_says_what_its_workloads_do_not_record() {
+    let flavor = |name| json!({"name": name, "resources": [{"name": GPU, "nominalQuota": 8}]});
+    let groups = json!([{"coveredResources": [GPU], "flavors": [flavor("h100"), flavor("a100")]}]);
+    let two = queue("a", 0).spec(json!({"resourceGroups": groups}));
+    let mut cluster = Cluster::new([
+        kueue("ResourceFlavor", "a100", json!({})),
+        two.clone(),
+        two.spec(json!({"stopPolicy": "HoldAndDrain"})).at(HOUR),
+        queue("gone", 1).deleted_at(2 * HOUR),
+        job("drained", "a", 4),
+        job("erased", "a", 2),
+        job("done", "gone", 2).runs_for(HOUR),
+    ]);
+    let mut objects = cluster.at(3 * HOUR).objects();
+    for it in
+        objects.iter_mut().filter(|it| it["metadata"]["ownerReferences"][0]["name"] == "erased")
+    {
+        json_patch::merge(it, &json!({"status": {"accumulatedPastExecutionTimeSeconds": null}}));
+    }
+    let mut snapshot = Cluster::load(objects, &[]);
+    let question = || by(&[Dimension::Queue, Dimension::Model]);
+    assert_eq!(rows(snapshot.at(0), question()), ["a: 1 0 0 4", "gone h100: 1 2 0 0"]);
+    let prices = vec![(Some("h100".into()), 2.0), (None, 1.0)];
+    assert_eq!(snapshot.usage_of(&UsageQuestion { prices, ..question() }).total.cost, None);
+    let said = snapshot.unknown_of_usage();
+    for part in
+        ["deleted", "1 job are not counted", "1 job have no model", "1 job all count as owned"]
+    {
+        assert!(said.contains(part), "{said}");
+    }
+}

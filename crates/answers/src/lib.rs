@@ -8,6 +8,7 @@ mod overview;
 mod plan;
 mod snapshot;
 mod status;
+mod unlisted;
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Quantity;
@@ -24,6 +25,7 @@ pub use overview::{History, moment, overview};
 pub use plan::plan;
 pub use snapshot::{configuration_among, strip};
 pub use status::status;
+pub use unlisted::{CannotKnow, Unlisted};
 
 /// The moment of a question.
 #[derive(Clone, Copy, Debug, Default)]

@@ -16,12 +16,13 @@ mod yaml;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use quotum_api::Kind;
 use quotum_api::config::Configuration;
 
 use declared::Declared;
 pub use diagnostics::{Diagnostics, Finding};
 pub use files::fingerprint;
-pub use manifests::{DefaultQueue, Manifest, Origin};
+pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS};
 use source::Source;
 pub use trace::{ColumnRule, Demand, QueueRef, Row, Trace};
 
@@ -43,6 +44,15 @@ pub struct Scenario {
     pub trace: Trace,
     /// When the input was taken from a cluster, if it was.
     pub snapshot_time: Option<Timestamp>,
+    /// The kinds that could not be listed when it was taken.
+    pub unlisted: Vec<String>,
+}
+
+impl Scenario {
+    /// Whether objects of this kind may exist that it does not have.
+    pub fn lacks(&self, kind: Kind) -> bool {
+        self.unlisted.iter().any(|it| it == kind.name())
+    }
 }
 
 /// What a command is given. Paths are files, or `-` for standard input; those of manifests may be

@@ -6,13 +6,14 @@ use anyhow::{Result, anyhow};
 use quotum_api::{Kind, Object};
 use quotum_bootstrap::{LocalQueues, Plan, Settings, Teams, commented_yaml};
 use quotum_control::{Hardware, Name};
+use quotum_input::Inputs;
 use quotum_simulator::Simulation;
 use quotum_views::{QuotaRow, QuotaTable};
 use serde_json::json;
 
 use crate::BadInput;
 use crate::output::{Format, print, print_data, tell};
-use crate::source::Source;
+use crate::source::{Loaded, Source};
 
 const KINDS: [Kind; 5] =
     [Kind::KueueComponent, Kind::Namespace, Kind::Node, Kind::DaemonSet, Kind::Pod];
@@ -86,7 +87,8 @@ pub fn run(args: Args) -> Result<()> {
 /// A run gives Nodes that were written by hand their defaults, and makes those of an inventory.
 /// The rest takes no part in it, so that nothing is queued, labelled or refused.
 fn read(source: &Source) -> Result<Vec<Object>> {
-    let (mut scenario, _) = source.load(&KINDS, None)?;
+    let Loaded { mut scenario, unlisted, .. } = source.load(Inputs::default(), None)?;
+    unlisted.require(&KINDS)?;
     let is_hardware = |kind: Kind| kind == Kind::Node || kind.group() == Kind::SgpuRack.group();
     let (hardware, mut rest): (_, Vec<_>) =
         scenario.manifests.into_iter().partition(|it| is_hardware(it.kind));

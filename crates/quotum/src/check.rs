@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use quotum_answers::Unlisted;
 use quotum_views::text::counted;
 
 use crate::input;
@@ -32,8 +33,10 @@ pub fn run(Args { paths, strict, output }: Args) -> Result<()> {
     {
         return input::report(loaded).map(drop);
     }
+    let unlisted = Unlisted::of(&loaded.scenario);
+    unlisted.require_all_that_decides()?;
     let findings = quotum_answers::check(loaded)?;
-    print_view(&findings, output)?;
+    print_view(&unlisted.qualify(&findings), output)?;
     match findings.errors + if strict { findings.warnings } else { 0 } {
         0 => Ok(()),
         count => bail!("the check failed on {}", counted(count, "finding")),

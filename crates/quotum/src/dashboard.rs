@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(Args { source, port }: Args) -> Result<()> {
-    let scenario = source.read(None, &[])?;
+    let (scenario, _) = source.read(&[])?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .with_context(|| format!("cannot listen on port {port}"))?;
     print(&format!("http://{}\n", listener.local_addr()?))?;
@@ -50,7 +50,7 @@ impl Watched {
     fn scenario(&mut self) -> Result<Scenario> {
         let is_piped = self.source.paths.iter().any(|it| it.as_os_str() == "-");
         if self.read_at.elapsed() > FRESH_FOR && !is_piped {
-            (self.scenario, self.read_at) = (self.source.read(None, &[])?, Instant::now());
+            (self.scenario, self.read_at) = (self.source.read(&[])?.0, Instant::now());
         }
         Ok(self.scenario.clone())
     }

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use quotum_answers::Error;
 use quotum_control::Name;
+use quotum_input::Inputs;
 
 use crate::BadInput;
 use crate::output::{Format, print_view};
-use crate::source::Source;
+use crate::source::{Loaded, Source};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -41,10 +43,21 @@ pub fn run(Args { mut name, mut source, filename, namespace, output }: Args) -> 
     }) {
         bail!(BadInput("name the job as NAMESPACE/NAME, before any path".into()));
     }
-    let simulation = source.when().reach(source.read_with(filename.as_slice(), &namespace)?)?;
-    let answer = match name {
-        Some((namespace, name)) => quotum_answers::explain(simulation, &Name::new(namespace, name)),
-        None => quotum_answers::explain_new(simulation),
+    let new_job =
+        Inputs { change: filename.as_slice(), namespace: Some(&namespace), ..Inputs::default() };
+    let Some((namespace, name)) = name else {
+        let Loaded { scenario, unlisted, .. } = source.load(new_job, None)?;
+        unlisted.require_all_that_decides()?;
+        let answer = quotum_answers::explain_new(source.when().reach(scenario)?)?;
+        return print_view(&unlisted.qualify(answer), output);
     };
-    print_view(&answer?, output)
+    let (scenario, unlisted) = source.read_present()?;
+    match quotum_answers::explain(source.when().reach(scenario)?, &Name::new(namespace, name)) {
+        Ok(answer) => print_view(&unlisted.qualify(unlisted.without_guesses(answer)), output),
+        Err(Error::Unanswerable(why)) => {
+            let sentences = [vec![why], unlisted.sentences()].concat();
+            bail!(BadInput(sentences.join("\n")))
+        }
+        Err(error) => Err(error.into()),
+    }
 }

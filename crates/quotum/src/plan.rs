@@ -75,7 +75,7 @@ pub fn run(Args { source, change, fail_on, report, output }: Args) -> Result<()>
     if source.logs.trace.is_empty() && fail_on.iter().any(|it| matches!(it, Effect::LongerWaits)) {
         bail!(BadInput("--fail-on longer-waits needs a job log; add --trace".into()));
     }
-    let scenario = source.read(None, &change)?;
+    let (scenario, unlisted) = source.read(&change)?;
     let for_report = report.map(|file| (file, scenario.clone()));
     let plan = quotum_answers::plan(scenario, source.when())?;
     if let Some((file, scenario)) = for_report {
@@ -87,11 +87,12 @@ pub fn run(Args { source, change, fail_on, report, output }: Args) -> Result<()>
             Some(plan.clone()),
         )?;
     }
+    let view = unlisted.qualify(&plan);
     match output {
-        Format::Table => print_view(&plan, output::Format::Table),
-        Format::Json => print_view(&plan, output::Format::Json),
-        Format::Yaml => print_view(&plan, output::Format::Yaml),
-        Format::Markdown => print(&plan.markdown()),
+        Format::Table => print_view(&view, output::Format::Table),
+        Format::Json => print_view(&view, output::Format::Json),
+        Format::Yaml => print_view(&view, output::Format::Yaml),
+        Format::Markdown => print(&view.markdown()),
     }?;
     match fail_on.iter().filter_map(|it| it.in_plan(&plan)).collect::<Vec<_>>() {
         effects if effects.is_empty() => Ok(()),

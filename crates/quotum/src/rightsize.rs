@@ -4,13 +4,16 @@ use anyhow::Result;
 use jiff::SignedDuration;
 use quotum_api::Kind;
 use quotum_api::config::Rightsizing;
+use quotum_input::Inputs;
 use quotum_simulator::{Patch, Proposals, RightsizeQuestion};
+use quotum_views::Qualified;
 
 use crate::BadInput;
 use crate::output::{Format, print, print_data, print_view, tell};
-use crate::source::{QUEUE_KINDS, Source};
+use crate::source::{Loaded, Source};
 
-const KINDS: [Kind; 4] = [
+/// What the controller has judged cannot be shown without these.
+const NEEDED: [Kind; 4] = [
     Kind::ResourceQuotaDescriptor,
     Kind::ResourceQuota,
     Kind::GpuResourceQuota,
@@ -48,16 +51,15 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { source, window, target, namespace, quota: quotas, revert, output } = args;
-    let is_what_if = source.until.is_some()
-        || !source.logs.trace.is_empty()
-        || window.is_some()
-        || target.is_some();
-    let (scenario, remote) = match is_what_if {
-        true => source.load(&[&KINDS[..3], &QUEUE_KINDS, &[Kind::ConfigMap]].concat(), None)?,
-        false => source.load(&KINDS, namespace.as_deref())?,
-    };
-    let is_static =
-        scenario.snapshot_time.is_none() && source.until.is_none() && source.logs.trace.is_empty();
+    let is_what_if = source.looks_ahead() || window.is_some() || target.is_some();
+    let only_namespace = namespace.as_deref().filter(|_| !is_what_if);
+    let Loaded { scenario, unlisted, remote } = source.load(Inputs::default(), only_namespace)?;
+    unlisted.require(&NEEDED)?;
+    if is_what_if {
+        unlisted.require(&[Kind::ConfigMap])?;
+        unlisted.require_all_that_decides()?;
+    }
+    let is_static = scenario.snapshot_time.is_none() && !source.looks_ahead();
     let question = RightsizeQuestion {
         start: source.start,
         until: source.until,
@@ -87,7 +89,8 @@ pub fn run(args: Args) -> Result<()> {
         }
         (false, Format::Yaml) => print_patches(&cuts),
         (false, _) => {
-            print_view(&view, output)?;
+            let unknown = if is_what_if { unlisted.sentences() } else { Vec::new() };
+            print_view(&Qualified { view: &view, unknown }, output)?;
             if view.quotas.is_empty() {
                 tell("hint: --trace FILE judges every ClusterQueue by a job log");
             } else if is_static && view.quotas.iter().any(|it| it.reason == "Observing") {

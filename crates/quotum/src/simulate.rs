@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
-use quotum_answers::When;
+use quotum_answers::{Unlisted, When};
 use quotum_input::{Inputs, Scenario};
 use quotum_simulator::Simulation;
 
@@ -63,6 +63,8 @@ pub fn run(args: &Args) -> Result<()> {
         scenario.manifests =
             input::report(quotum_input::load_text(&[("<draft>", &draft)], &[]))?.manifests;
     }
+    let unlisted = Unlisted::of(&scenario);
+    unlisted.require_all_that_decides()?;
     let for_report = args.report.as_ref().map(|file| (file, scenario.clone()));
     let mut simulation = Simulation::new(Scenario { change: Vec::new(), ..scenario }, args.start);
     let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
@@ -91,6 +93,6 @@ pub fn run(args: &Args) -> Result<()> {
     if args.objects {
         print_data(&simulation.objects(), args.output)
     } else {
-        print_view(&simulation.summary(), args.output)
+        print_view(&unlisted.qualify(simulation.summary()), args.output)
     }
 }

@@ -1,19 +1,40 @@
 //! `quotum snapshot`.
 
 use anyhow::Result;
+use quotum_answers::Unlisted;
 use quotum_api::annotations::USAGE_HISTORY;
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
+use quotum_controller::Remote;
+use quotum_input::{Scenario, UNLISTED_KINDS};
 use serde_json::Value;
 
 use crate::output::{Format, print_data, tell};
-use crate::source::{Connection, QUEUE_KINDS};
+use crate::source::Connection;
 
-/// These bear on quota only where there is a `Kueue` component.
-const OF_THE_BOOTSTRAP: [Kind; 2] = [Kind::DaemonSet, Kind::OperatorCondition];
-/// The bootstrap follows these, and no decision does.
-const NOT_DECISIVE: [Kind; 4] =
-    [Kind::Auth, Kind::ClusterRole, Kind::ClusterRoleBinding, Kind::OperatorConfig];
+/// What queues are made of, and the Workloads in them. They are listed before the jobs.
+const FIRST: [Kind; 9] = [
+    Kind::Topology,
+    Kind::ResourceFlavor,
+    Kind::AdmissionCheck,
+    Kind::WorkloadPriorityClass,
+    Kind::PriorityClass,
+    Kind::Cohort,
+    Kind::ClusterQueue,
+    Kind::LocalQueue,
+    Kind::Workload,
+];
+/// No answer reads these as objects of the whole cluster.
+const LEFT_OUT: [Kind; 8] = [
+    Kind::Auth,
+    Kind::ClusterRole,
+    Kind::ClusterRoleBinding,
+    Kind::ConfigMap,
+    Kind::Configuration,
+    Kind::Lease,
+    Kind::OperatorCondition,
+    Kind::OperatorConfig,
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -28,59 +49,63 @@ pub struct Args {
 }
 
 pub fn run(Args { connection, output }: Args) -> Result<()> {
-    print_data(&take(&connection, None)?, output)
+    let list = take(&connection.open()?, &connection.controller_namespace, None)?;
+    let unlisted = list["metadata"]["annotations"][UNLISTED_KINDS].as_str().unwrap_or_default();
+    let unlisted = unlisted.split_terminator(',').map(Into::into).collect();
+    Unlisted::of(&Scenario { unlisted, ..Scenario::default() }).require_queues()?;
+    print_data(&list, output)
 }
 
-/// Of every kind that bears on a decision, unless `only` some are wanted. A kind that may not be
-/// listed is left out with a warning, unless there is no answer without it.
-pub fn take(connection: &Connection, only: Option<&[Kind]>) -> Result<Value> {
-    let remote = connection.open()?;
-    let mut list = remote.list(&[], None)?;
-    let read = |kind: Kind, namespace| match remote.list(&[kind], namespace) {
-        Ok(mut list) => Ok(serde_json::from_value::<Vec<Value>>(list["items"].take())?),
-        Err(error)
-            if matches!(
-                kind,
-                Kind::ClusterQueue | Kind::LocalQueue | Kind::ResourceFlavor | Kind::Workload
-            ) =>
+/// Every object that bears on an answer. The list names the kinds that could not be listed, either
+/// in the whole cluster or else in `only_namespace`.
+pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result<Value> {
+    let (mut list, mut failures) = (remote.list(&[], None)?, Vec::new());
+    let mut read = |kind: Kind, namespace: Option<&str>| {
+        let mut listed = remote.list(&[kind], namespace);
+        if listed.is_err()
+            && kind.is_namespaced()
+            && namespace.is_none()
+            && only_namespace.is_some()
         {
-            Err(error)
+            listed = remote.list(&[kind], only_namespace);
         }
-        Err(error) => {
-            tell(&format!("warning: {error:#}"));
-            anyhow::Ok(Vec::new())
-        }
-    };
-    let mut config_maps = read(Kind::ConfigMap, Some(&*connection.controller_namespace))?;
-    let mut items = Vec::new();
-    for kind in only.unwrap_or(&QUEUE_KINDS) {
-        items.extend(read(*kind, None)?);
-    }
-    let stored = quotum_answers::configuration_among(&config_maps, &items);
-    if only.is_none() {
-        let job_kinds = match stored.as_ref().map(|it| Object::decode(Kind::Configuration, it)) {
-            Some(Ok(Object::Configuration(it))) => it.job_kinds(),
-            _ => Configuration::default().job_kinds(),
-        };
-        let is_read = |it: &Kind| {
-            QUEUE_KINDS.contains(it)
-                || OF_THE_BOOTSTRAP.contains(it)
-                || NOT_DECISIVE.contains(it)
-                || matches!(it, Kind::Configuration | Kind::ConfigMap | Kind::Lease)
-        };
-        let others = Kind::ALL.into_iter().filter(|it| !is_read(it));
-        for kind in others.chain(job_kinds.into_iter().filter(|it| matches!(it, Kind::Custom(_)))) {
-            items.extend(read(kind, None)?);
-        }
-        if items.iter().any(|it| it["apiVersion"] == Kind::KueueComponent.api_version()) {
-            for kind in OF_THE_BOOTSTRAP {
-                items.extend(read(kind, None)?);
+        match listed {
+            Ok(mut list) => serde_json::from_value::<Vec<Value>>(list["items"].take()),
+            Err(error) => {
+                failures.push((kind.name(), error));
+                Ok(Vec::new())
             }
         }
-        config_maps.retain(|it| !it["metadata"]["labels"][USAGE_HISTORY].is_null());
-        items.append(&mut config_maps);
+    };
+    let mut config_maps = read(Kind::ConfigMap, Some(home))?;
+    let mut items = Vec::new();
+    for kind in FIRST {
+        items.extend(read(kind, None)?);
     }
+    let stored = quotum_answers::configuration_among(&config_maps, &items);
+    let job_kinds = match stored.as_ref().map(|it| Object::decode(Kind::Configuration, it)) {
+        Some(Ok(Object::Configuration(it))) => it.job_kinds(),
+        _ => Configuration::default().job_kinds(),
+    };
+    let others = Kind::ALL.into_iter().filter(|it| !FIRST.contains(it) && !LEFT_OUT.contains(it));
+    for kind in others.chain(job_kinds.into_iter().filter(|it| matches!(it, Kind::Custom(_)))) {
+        items.extend(read(kind, None)?);
+    }
+    // This bears on quota only where there is a `Kueue` component.
+    if items.iter().any(|it| it["apiVersion"] == Kind::KueueComponent.api_version()) {
+        items.extend(read(Kind::OperatorCondition, None)?);
+    }
+    config_maps.retain(|it| !it["metadata"]["labels"][USAGE_HISTORY].is_null());
+    items.append(&mut config_maps);
     items.iter_mut().for_each(quotum_answers::strip);
     list["items"] = stored.into_iter().chain(items).collect();
+    if let Some((_, first)) = failures.first() {
+        let kinds: Vec<_> = failures.iter().map(|(kind, _)| *kind).collect();
+        tell(&format!("warning: {first:#}"));
+        if kinds.len() > 1 {
+            tell(&format!("warning: nor can these kinds be listed: {}", kinds[1..].join(", ")));
+        }
+        list["metadata"]["annotations"][UNLISTED_KINDS] = kinds.join(",").into();
+    }
     Ok(list)
 }

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
-use quotum_answers::When;
-use quotum_api::Kind;
+use quotum_answers::{Unlisted, When};
 use quotum_api::config::DEFAULT_NAMESPACE;
 use quotum_controller::Remote;
 use quotum_input::{ColumnRule, Inputs, Scenario};
-use serde_json::Value;
 
 use crate::times::{duration, time};
 use crate::{input, snapshot};
@@ -72,54 +70,52 @@ impl Source {
         When { start: self.start, until: self.until }
     }
 
-    /// With the cluster, if that is where it came from.
+    /// Whether the question goes beyond the moment that the objects show.
+    pub fn looks_ahead(&self) -> bool {
+        self.until.is_some() || !self.logs.trace.is_empty()
+    }
+
+    /// For an answer that depends on who would be admitted.
+    pub fn read(&self, change: &[PathBuf]) -> Result<(Scenario, Unlisted)> {
+        let Loaded { scenario, unlisted, .. } =
+            self.load(Inputs { change, ..Inputs::default() }, None)?;
+        unlisted.require_all_that_decides()?;
+        Ok((scenario, unlisted))
+    }
+
+    /// For an answer that takes the objects as they are, unless it looks ahead.
+    pub fn read_present(&self) -> Result<(Scenario, Unlisted)> {
+        if self.looks_ahead() {
+            return self.read(&[]);
+        }
+        let Loaded { mut scenario, unlisted, .. } = self.load(Inputs::default(), None)?;
+        unlisted.keep_the_present(&mut scenario)?;
+        Ok((scenario, unlisted))
+    }
+
+    /// A cluster is only ever read as its whole snapshot, so that the two cannot give different
+    /// answers. A question about `only_namespace` can do with the right to list that one.
     pub fn load(
         &self,
-        kinds: &[Kind],
-        namespace: Option<&str>,
-    ) -> Result<(Scenario, Option<Remote>)> {
-        let remote = self.paths.is_empty().then(|| self.connection.open()).transpose()?;
-        let list = remote.as_ref().map(|it| it.list(kinds, namespace)).transpose()?;
-        Ok((self.with(list, Inputs::default())?, remote))
-    }
-
-    /// Of a cluster, `only` some kinds, or all that bear on a decision.
-    pub fn read(&self, only: Option<&[Kind]>, change: &[PathBuf]) -> Result<Scenario> {
-        self.with(self.list(only)?, Inputs { change, ..Inputs::default() })
-    }
-
-    /// With a file whose objects go to `namespace` unless they name one.
-    pub fn read_with(&self, file: &[PathBuf], namespace: &str) -> Result<Scenario> {
-        self.with(
-            self.list(None)?,
-            Inputs { change: file, namespace: Some(namespace), ..Inputs::default() },
-        )
-    }
-
-    fn list(&self, only: Option<&[Kind]>) -> Result<Option<Value>> {
-        self.paths.is_empty().then(|| snapshot::take(&self.connection, only)).transpose()
-    }
-
-    fn with(
-        &self,
-        list: Option<Value>,
         Inputs { change, namespace, .. }: Inputs,
-    ) -> Result<Scenario> {
+        only_namespace: Option<&str>,
+    ) -> Result<Loaded> {
+        let remote = self.paths.is_empty().then(|| self.connection.open()).transpose()?;
+        let home = &self.connection.controller_namespace;
+        let list =
+            remote.as_ref().map(|it| snapshot::take(it, home, only_namespace)).transpose()?;
         let listed = list.map(|it| format!("{it:#}"));
         let (listed, manifests) = (listed.as_deref(), &self.paths);
-        input::report(Inputs { listed, manifests, change, namespace, ..self.logs.inputs() }.load())
+        let scenario = input::report(
+            Inputs { listed, manifests, change, namespace, ..self.logs.inputs() }.load(),
+        )?;
+        Ok(Loaded { unlisted: Unlisted::of(&scenario), scenario, remote })
     }
 }
 
-/// What queues are made of, and the Workloads in them.
-pub const QUEUE_KINDS: [Kind; 9] = [
-    Kind::Topology,
-    Kind::ResourceFlavor,
-    Kind::AdmissionCheck,
-    Kind::WorkloadPriorityClass,
-    Kind::PriorityClass,
-    Kind::Cohort,
-    Kind::ClusterQueue,
-    Kind::LocalQueue,
-    Kind::Workload,
-];
+pub struct Loaded {
+    pub scenario: Scenario,
+    pub unlisted: Unlisted,
+    /// The cluster, if that is where it came from.
+    pub remote: Option<Remote>,
+}

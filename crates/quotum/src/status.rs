@@ -5,11 +5,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use quotum_api::Kind;
 use quotum_views::Status;
 
 use crate::output::{Format, print, print_view};
-use crate::source::{QUEUE_KINDS, Source};
+use crate::source::Source;
 
 const PAUSE: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -33,12 +32,11 @@ pub struct Args {
 }
 
 pub fn run(Args { source, namespace, watch, output }: Args) -> Result<()> {
-    let kinds = [&QUEUE_KINDS[..], &[Kind::Namespace]].concat();
     let mut shown: Option<Status> = None;
     loop {
         let started = Instant::now();
-        let only = source.until.is_none().then_some(&kinds[..]);
-        let mut simulation = source.when().reach(source.read(only, &[])?)?;
+        let (scenario, unlisted) = source.read_present()?;
+        let mut simulation = source.when().reach(scenario)?;
         let status = quotum_answers::status(&mut simulation, namespace.as_deref());
         if shown.as_ref().is_none_or(|it| it.trees != status.trees) {
             match output {
@@ -46,7 +44,7 @@ pub fn run(Args { source, namespace, watch, output }: Args) -> Result<()> {
                 Format::Yaml if watch => print("---\n")?,
                 _ => {}
             }
-            print_view(&status, output)?;
+            print_view(&unlisted.qualify(status.clone()), output)?;
         }
         if !watch {
             return Ok(());

@@ -5,11 +5,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::{SignedDuration, Timestamp};
 use quotum_input::limits::MAX_TIME;
 use quotum_simulator::{Simulation, UsageAnswer, UsageQuestion};
-use quotum_views::Dimension;
+use quotum_views::{Dimension, Qualified};
 
 use crate::BadInput;
 use crate::output::{self, print, print_view, tell};
-use crate::source::{QUEUE_KINDS, Source};
+use crate::source::Source;
 use crate::times::time;
 
 /// It keeps every cost finite.
@@ -55,15 +55,19 @@ pub fn run(args: Args) -> Result<()> {
     if from.zip(to).is_some_and(|(from, to)| from >= to) {
         return Err(BadInput("--from must come before --to".into()).into());
     }
-    // What a namespace borrows depends on the others in its queue, so all are read.
-    let (scenario, _) = source.load(&QUEUE_KINDS, None)?;
+    let (scenario, unlisted) = source.read_present()?;
     let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
     let mut simulation = Simulation::new(scenario, source.start).with_ledger();
     let end =
         to.map(|it| it.duration_since(simulation.now()).clamp(SignedDuration::ZERO, MAX_TIME));
-    simulation
-        .run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end), |_, _| {})?;
-    let UsageAnswer { view, models_without_price, unused_prices, .. } =
+    if is_present && source.until.is_none() && simulation.moment(None).is_zero() {
+        // A preemption that is yet to be made has lost no hours.
+        simulation.reach(None)?;
+    } else {
+        simulation
+            .run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end), |_, _| {})?;
+    }
+    let UsageAnswer { view, unknown, models_without_price, unused_prices } =
         simulation.usage(&UsageQuestion { from, to, by, namespace, prices });
     for model in models_without_price {
         tell(&format!("warning: {model:?} has no price, so no sum that includes it has a cost"));
@@ -71,11 +75,15 @@ pub fn run(args: Args) -> Result<()> {
     for name in unused_prices {
         tell(&format!("warning: no GPU that was held has the price of {name:?}"));
     }
+    let view = Qualified { view, unknown: [unknown, unlisted.sentences()].concat() };
     match output {
         Format::Table => print_view(&view, output::Format::Table),
         Format::Json => print_view(&view, output::Format::Json),
         Format::Yaml => print_view(&view, output::Format::Yaml),
-        Format::Csv => print(&view.to_csv()?),
+        Format::Csv => {
+            view.unknown.iter().for_each(|it| tell(&format!("warning: {it}")));
+            print(&view.view.to_csv()?)
+        }
     }
 }
 

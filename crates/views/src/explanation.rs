@@ -160,10 +160,14 @@ impl fmt::Display for Explanation {
 }
 
 impl Explanation {
+    /// The `assumption` where no start can be foreseen, because some kind could not be listed.
+    pub const UNLISTED: &str = "Unlisted";
+
     fn start(&self) -> String {
         let endless = counted(self.endless_jobs, "running job");
         let (Some(seconds), Some(at)) = (self.starts_in_seconds, &self.starts_at) else {
             return match self.endless_jobs {
+                _ if self.assumption.as_deref() == Some(Self::UNLISTED) => "unknown".into(),
                 _ if self.limits.is_empty() && self.position.is_none() => {
                     "not until that changes".into()
                 }

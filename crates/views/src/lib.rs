@@ -4,6 +4,7 @@ mod explanation;
 mod findings;
 mod overview;
 mod plan;
+mod qualified;
 mod quotas;
 mod rightsizing;
 mod status;
@@ -16,6 +17,7 @@ pub use explanation::{Edit, Explanation, Holder, JobState, Limit, Remedy};
 pub use findings::{Finding, Findings, Severity};
 pub use overview::{Moment, NodeLoad, Overview, Rack, Series, Timeline, WaitingJob};
 pub use plan::{Comparison, Plan, Section};
+pub use qualified::Qualified;
 pub use quotas::{QuotaRow, QuotaTable};
 pub use rightsizing::{
     QuotaName, QuotaProposal, Removed, ResourceProposal, Restoration, Reversal, Rightsizing, Waits,

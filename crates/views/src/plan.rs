@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::text::{count, counted, duration, printable, table};
-use crate::{Edit, Figures};
+use crate::{Edit, Figures, Qualified};
 
 const MAX_NAMES: usize = 20;
 
@@ -116,6 +116,14 @@ impl Plan {
             }
         });
         format!("### {}\n{}", self.headline(), sections.collect::<String>())
+    }
+}
+
+impl Qualified<&Plan> {
+    pub fn markdown(&self) -> String {
+        let items: String = self.unknown.iter().map(|it| format!("- {}\n", escaped(it))).collect();
+        let title = if items.is_empty() { "" } else { "\n#### Not known\n\n" };
+        format!("{}{title}{items}", self.view.markdown())
     }
 }
 

@@ -20,6 +20,7 @@ use serde_json::Value;
 
 pub use defaults::DefaultQueue;
 pub(crate) use reader::read;
+pub use snapshot::UNLISTED_KINDS;
 
 /// A valid object and its place in time. `at` and `delete_at` count from the start of the run.
 #[derive(Clone, Debug, PartialEq)]

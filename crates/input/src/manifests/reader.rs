@@ -11,7 +11,7 @@ use super::cohorts::Cohorts;
 use super::duplicates::Duplicates;
 use super::object::Written;
 use super::references::{self, Reference};
-use super::snapshot::SnapshotTime;
+use super::snapshot::{SnapshotTime, unlisted_kinds};
 use super::strays::{self, Strays};
 use super::timing::{self, Timing};
 use super::{Manifest, Origin};
@@ -141,6 +141,7 @@ impl<'a> Reader<'_, 'a> {
         match object.items() {
             None => self.object(object),
             Some(items) if items.is_sequence() || items.is_null() => {
+                self.scenario.unlisted.extend(unlisted_kinds(object));
                 items.items().for_each(|item| self.visit(item, Some(object)));
             }
             Some(items) => {
@@ -278,6 +279,7 @@ impl<'a> Reader<'_, 'a> {
     fn finish(mut self, is_empty: bool) -> (Scenario, Declared<'a>) {
         let defaults = super::defaults::declare(&self.scenario, &mut self.declared);
         self.strays.have_default_queue.extend(defaults);
+        self.references.retain(|it| !self.scenario.lacks(it.kind));
         references::check(&self.references, &self.declared, self.diagnostics);
         self.cohorts.check(self.diagnostics);
         self.strays.report(self.scenario.configuration.as_ref(), self.diagnostics);

@@ -11,7 +11,7 @@ use crate::yaml::Node;
 
 pub(super) struct Reference<'a> {
     pub field: Field<'a>,
-    kind: Kind,
+    pub kind: Kind,
     namespace: String,
     name: String,
 }

@@ -1,4 +1,4 @@
-//! Works out when input that came from a cluster was taken.
+//! Works out when input that came from a cluster was taken, and what it lacks.
 
 use jiff::Timestamp;
 use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
@@ -6,6 +6,14 @@ use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
 use super::object::Written;
 use crate::diagnostics::Diagnostics;
 use crate::time;
+
+/// On a snapshot: the kinds that could not be listed, with commas between them.
+pub const UNLISTED_KINDS: &str = "quotum.dev/unlisted-kinds";
+
+pub(super) fn unlisted_kinds(list: Written<'_, '_>) -> Vec<String> {
+    let text = list.node.text_at(&["metadata", "annotations", UNLISTED_KINDS]).unwrap_or_default();
+    text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(Into::into).collect()
+}
 
 #[derive(Default)]
 pub(super) struct SnapshotTime {

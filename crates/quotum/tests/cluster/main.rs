@@ -5,6 +5,7 @@ mod bootstrap;
 mod certificates;
 mod charges;
 mod chart;
+mod commands;
 mod controller;
 mod failover;
 mod fixture;

@@ -34,7 +34,7 @@ pub struct Cluster {
     folder: TempDir,
     tools: Tools,
     admin: Kubectl,
-    port: u16,
+    pub(crate) port: u16,
     etcd_port: u16,
     dials_services: bool,
 }

@@ -9,6 +9,7 @@ mod credentials;
 mod kubectl;
 mod port;
 mod process;
+mod proxy;
 mod tools;
 mod wait;
 
@@ -16,5 +17,6 @@ pub use cluster::{Cluster, Options};
 pub use kubectl::Kubectl;
 pub use port::free_port;
 pub use process::Process;
+pub use proxy::{Fault, Proxy, Request, Rule};
 pub use tools::{Tool, Tools};
 pub use wait::wait_for;

@@ -77,7 +77,8 @@ impl View {
                 self.has_missed_a_crd = true;
                 warn!(%kind, "waiting for the CRD; `quotum manifests --crds` prints it");
             }
-            News::Listing(_) | News::NotInstalled(_) | News::Forbidden(_) => {}
+            // The machines stay as they were last seen, and the log names a watch that fails.
+            _ => {}
         }
     }
 

@@ -4,29 +4,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
+use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::Registration;
+use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::platform::ComponentSpec;
 use quotum_control::Control;
 use quotum_engine::Decision;
 use quotum_webhooks::PaymentQuestion;
 use quotum_webhooks::review::Namespaces;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::info;
 
 use crate::api_server::ApiServer;
+use crate::faults::Ability;
 use crate::health::Health;
 use crate::lease::Tenure;
 use crate::metrics::{Metrics, Role, Scrape};
 use crate::nap::Nap;
+use crate::read_check::ReadCheck;
 use crate::watch::{News, Watches};
+use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
 /// How long the engine may run before what it has decided is sent.
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
 const DRAINING_PATIENCE: Duration = Duration::from_secs(5);
+const SETTLING_POLL: Duration = Duration::from_secs(1);
 
 /// Is called between decisions, once everything has been seen.
 pub type Question = Box<dyn FnOnce(&Control) + Send>;
@@ -57,6 +62,10 @@ pub struct Admission {
     control: Control,
     watches: Watches,
     writer: Writer,
+    reads: ReadCheck,
+    writes: WriteCheck,
+    /// Has changed if the time has stepped since `control` was made.
+    steps: watch::Receiver<()>,
     /// The term of the Lease under which the watches were started.
     term: Option<u64>,
     decisions: Vec<Decision>,
@@ -70,9 +79,14 @@ impl Admission {
         health: Arc<Health>,
         inbox: Inbox,
     ) -> Self {
+        let reporter = health.admission.faults.reporter("admission", Ability::None);
+        let home = configuration.namespace.as_deref().unwrap_or_default();
         Self {
+            reads: ReadCheck::new(reporter.clone()),
+            writes: WriteCheck::new(api.clone(), reporter, home).only_of_status(Kind::Workload),
+            steps: quotum_clock::steps(),
             metrics: Metrics::new(&configuration.metrics),
-            control: Control::new(configuration.clone(), Timestamp::now()),
+            control: Control::new(configuration.clone(), quotum_clock::now()),
             watches: Watches::start(api.clone(), &configuration.job_kinds()),
             writer: Writer::new(api.clone()),
             term: None,
@@ -89,8 +103,9 @@ impl Admission {
     pub async fn run(mut self, nap: &Nap, mut stopping: oneshot::Receiver<()>) -> Result<Stopped> {
         let alarm = sleep_until(Instant::now());
         tokio::pin!(alarm);
+        let mut step_alarm = self.steps.clone();
         loop {
-            self.control.advance(Timestamp::now());
+            self.control.advance(quotum_clock::now());
             let tenure = self.follow_lease();
             tenure.into_iter().for_each(|tenure| self.act(tenure));
             let wake_at = tenure.and_then(|_| self.writer.wake_at(&self.control));
@@ -101,17 +116,19 @@ impl Admission {
                 _ = &mut stopping => return Ok(self.drain().await),
                 Some(reply) = self.inbox.scrapes.recv() => self.scrape(reply),
                 Some(answer) = self.writer.next_answer() => {
-                    self.control.advance(Timestamp::now());
-                    self.writer.settle(answer, &mut self.control);
+                    self.control.advance(quotum_clock::now());
+                    self.writer.settle(answer, &mut self.control, &mut self.writes);
                 }
                 Some(news) = self.watches.next() => self.read(news)?,
                 Some(question) = self.inbox.payments.recv(), if self.watches.have_synced() => {
-                    self.control.advance(Timestamp::now());
+                    self.control.advance(quotum_clock::now());
                     self.answer(question);
                 }
                 Ok(()) = self.inbox.registration.changed() => {}
                 Ok(()) = self.inbox.component.changed() => {}
                 Ok(()) = self.tenure.changed() => {}
+                Ok(()) = step_alarm.changed() => {}
+                () = sleep(SETTLING_POLL), if self.has_time_stepped() => {}
                 Some(ask) = self.inbox.questions.recv(), if self.watches.have_synced() => ask(&self.control),
                 () = tokio::task::yield_now(), if tenure.is_some() && self.control.decision_due() => {}
                 () = &mut alarm, if wake_at.is_some() => {}
@@ -123,10 +140,16 @@ impl Admission {
     fn follow_lease(&mut self) -> Option<Tenure> {
         let tenure = self.tenure.borrow_and_update().filter(Tenure::is_running);
         let term = tenure.map(|it| it.term);
-        if term != self.term {
-            if self.control.is_leading() {
+        let has_time_stepped = self.has_time_stepped();
+        // Within a term, only our own knowledge of the writes under way keeps their quota charged.
+        if has_time_stepped && term == self.term && !self.writer.is_settled() {
+            return None;
+        }
+        if term != self.term || has_time_stepped {
+            if self.control.is_leading() || has_time_stepped {
                 // What was decided and not written means nothing to the next leader, or to us.
-                self.control = Control::new(self.configuration.clone(), Timestamp::now());
+                self.steps = quotum_clock::steps();
+                self.control = Control::new(self.configuration.clone(), quotum_clock::now());
                 (self.writer, self.shared_changes) = (Writer::new(self.api.clone()), None);
             }
             // Only a fresh list is sure to show the last leader's last admission.
@@ -143,6 +166,7 @@ impl Admission {
         if !self.watches.have_synced() {
             return None;
         }
+        self.reads.keep_only_those_of(&self.watches);
         self.share_with_webhooks();
         self.health.mark_synced();
         if tenure.is_some() && !self.control.is_leading() && self.watches.have_essentials() {
@@ -151,6 +175,10 @@ impl Admission {
             self.control.lead();
         }
         tenure.filter(|_| self.control.is_leading())
+    }
+
+    fn has_time_stepped(&self) -> bool {
+        self.steps.has_changed().unwrap_or_default()
     }
 
     fn share_with_webhooks(&mut self) {
@@ -186,9 +214,10 @@ impl Admission {
 
     /// Takes in all that has arrived, so that one cycle answers many changes.
     fn read(&mut self, first: News) -> Result<()> {
-        self.control.advance(Timestamp::now());
+        self.control.advance(quotum_clock::now());
         let mut next = Some(first);
         while let Some(news) = next {
+            self.reads.note(&news);
             match news {
                 News::Changed(object, None) => self.control.observe(object),
                 News::Changed(object, flaw) => self.control.observe_with_flaw(object, flaw),
@@ -202,7 +231,11 @@ impl Admission {
                 }
                 // Later on it is more likely an accident, and quitting would stop the webhooks.
                 News::Forbidden(failure) if !self.health.has_synced() => bail!(failure),
-                News::Forbidden(_) | News::NotInstalled(_) => {}
+                // Forgetting Kueue's own objects would stop every job, so they wait for their CRD.
+                News::NotInstalled(kind) if kind.group() != KUEUE => {
+                    self.control.forget_all_but(kind, |_| false);
+                }
+                _ => {}
             }
             next = self.watches.next_unread();
         }
@@ -240,7 +273,7 @@ impl Admission {
     async fn drain(mut self) -> Stopped {
         let finish = async {
             while let Some(answer) = self.writer.next_answer().await {
-                self.writer.settle(answer, &mut self.control);
+                self.writer.settle(answer, &mut self.control, &mut self.writes);
                 let tenure = *self.tenure.borrow();
                 tenure.into_iter().for_each(|tenure| self.writer.send_events(tenure));
             }

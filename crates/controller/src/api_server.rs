@@ -1,36 +1,29 @@
 //! Requests to the API server, and the ways in which they fail.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Method, Request, StatusCode, Uri};
+use http_body_util::BodyExt;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use quotum_api::Kind;
 use quotum_api::annotations::USAGE_HISTORY;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
 use tracing::info;
+
+use crate::connections::Connections;
+use crate::kubeconfig::find;
 
 pub const JSON: &str = "application/json";
 pub const PAGE_SIZE: usize = 500;
 const AGENT: &str = concat!("quotum/", env!("CARGO_PKG_VERSION"));
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
-
-pub async fn find(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Config> {
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    let config = match kubeconfig {
-        Some(path) => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-        }
-        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-        None => Config::infer().await.context("there is no cluster to connect to")?,
-    };
-    Ok(config)
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -81,6 +74,7 @@ impl Call {
 
 #[derive(Clone)]
 pub struct ApiServer {
+    connections: Arc<Connections>,
     client: Client,
     server: Uri,
 }
@@ -91,7 +85,8 @@ impl ApiServer {
         // A retry behind our back could land after the Lease has gone.
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
-        Ok(Self { server: config.cluster_url.clone(), client: Client::try_from(config)? })
+        let (server, connections) = (config.cluster_url.clone(), Connections::new(config)?);
+        Ok(Self { client: connections.client(), connections, server })
     }
 
     /// Without either, it uses the usual kubeconfig, or else the pod's ServiceAccount.
@@ -165,6 +160,21 @@ impl ApiServer {
         })
     }
 
+    /// The next piece of a body that [`open`](Self::open) returned. It is absent at the end.
+    pub async fn read(
+        &self,
+        body: &mut Body,
+        deadline: Instant,
+    ) -> Result<Option<impl AsRef<[u8]> + use<>>, Failure> {
+        let since = Instant::now();
+        let Ok(frame) = timeout_at(deadline, body.frame()).await else {
+            self.connections.discard(since);
+            return Err(self.unanswered(anyhow::anyhow!("the connection has fallen silent")));
+        };
+        let frame = frame.transpose().map_err(|error| self.unanswered(error))?;
+        Ok(frame.map(|it| it.into_data().unwrap_or_default()))
+    }
+
     pub fn unanswered(&self, cause: impl Into<anyhow::Error>) -> Failure {
         let cause = cause.into().root_cause().to_string();
         Failure::Unanswered { server: self.server.clone(), cause }
@@ -179,12 +189,17 @@ pub fn selector(kind: Kind) -> String {
     }
 }
 
+/// The path under which a kind is served, and at which discovery lists it.
+pub fn group_version(kind: Kind) -> String {
+    let root = if kind.group().is_empty() { "api" } else { "apis" };
+    format!("/{root}/{}", kind.api_version())
+}
+
 /// The path of a kind's objects in one namespace, or with an empty one in all.
 pub fn collection(kind: Kind, namespace: &str) -> String {
-    let root = if kind.group().is_empty() { "api" } else { "apis" };
-    let (version, plural) = (kind.api_version(), kind.plural());
+    let (root, plural) = (group_version(kind), kind.plural());
     match namespace {
-        "" => format!("/{root}/{version}/{plural}"),
-        _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        "" => format!("{root}/{plural}"),
+        _ => format!("{root}/namespaces/{namespace}/{plural}"),
     }
 }

@@ -18,11 +18,13 @@ pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
         while let Some(news) = watches.next().await {
             match news {
                 News::Changed(Object::KueueComponent(it), _) => _ = publish.send_replace(it.spec),
-                News::Listing(_) => {}
                 News::Listed(_, names) if !names.is_empty() => {}
+                News::Listed(..) | News::Deleted(..) | News::NotInstalled(_) => {
+                    _ = publish.send_replace(ComponentSpec::default());
+                }
                 // A right that is lost for a while changes nothing.
                 News::Forbidden(_) => publish.send_modify(|_| {}),
-                _ => _ = publish.send_replace(ComponentSpec::default()),
+                _ => {}
             }
         }
     });

@@ -129,15 +129,20 @@ pub fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool
         Err(Some(StatusCode::NOT_FOUND)) if !creates => Outcome::Superseded,
         // These say nothing against the object, so it keeps its reservation and tries again.
         Err(Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::UNAUTHORIZED)) => Outcome::Deferred,
-        // A webhook that cannot be reached is the server's error, but comes before anything is stored.
-        Err(_)
-            if result
-                .as_ref()
-                .is_err_and(|it| it.to_string().contains("failed calling webhook")) =>
-        {
-            Outcome::Refused
-        }
+        Err(_) if result.as_ref().is_err_and(is_refusal_in_disguise) => Outcome::Refused,
         Err(Some(status)) if status.is_client_error() => Outcome::Refused,
         Err(_) => Outcome::Unknown,
     }
+}
+
+/// The server answers 500 for some failures that come before anything is stored, and would come again.
+fn is_refusal_in_disguise(failure: &Failure) -> bool {
+    const CAUSES: [&str; 4] = [
+        "failed calling webhook",
+        // The object is over the limit of etcd, of its gRPC client, or of its gRPC server.
+        "etcdserver: request is too large",
+        "trying to send message larger than max",
+        "received message larger than max",
+    ];
+    matches!(failure, Failure::Refused { message, .. } if CAUSES.iter().any(|it| message.contains(it)))
 }

@@ -8,7 +8,6 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use jiff::Timestamp;
 use quotum_control::Notice;
 use serde_json::json;
 use tokio::time::Instant;
@@ -16,6 +15,8 @@ use tracing::debug;
 
 use crate::api_server::{Call, Failure};
 
+/// How long the Events of a namespace wait after one of them has failed.
+pub const RETRY: Duration = Duration::from_secs(1);
 const MAX_MESSAGE_BYTES: usize = 1024;
 /// With a dot and sixteen digits, the longest name there can be.
 const MAX_PREFIX_BYTES: usize = 236;
@@ -28,8 +29,6 @@ const MAX_IMPORTANT: usize = 65_536;
 pub struct Outbox {
     important: VecDeque<Notice>,
     routine: VecDeque<(Instant, Notice)>,
-    /// After a failure, nothing goes before this.
-    pub resume_at: Option<Instant>,
     pub dropped: u64,
 }
 
@@ -47,13 +46,9 @@ impl Outbox {
 
     pub fn next(&mut self, server_is_idle: bool) -> Option<(Notice, Call)> {
         let now = Instant::now();
-        self.resume_at.take_if(|at| *at <= now);
         while self.routine.pop_front_if(|(posted, _)| *posted + ROUTINE_SHELF_LIFE < now).is_some()
         {
             self.dropped += 1;
-        }
-        if self.resume_at.is_some() {
-            return None;
         }
         let routine = || Some(self.routine.pop_front_if(|_| server_is_idle)?.1);
         let notice = self.important.pop_front().or_else(routine)?;
@@ -61,15 +56,25 @@ impl Outbox {
         Some((notice, call))
     }
 
-    pub fn settle(&mut self, notice: Notice, failure: Option<Failure>) {
-        let Some(failure) = failure else { return };
+    /// Returns whether the failure is one that may pass, so that the next Event should wait.
+    pub fn settle(&mut self, notice: Notice, failure: Option<Failure>) -> bool {
+        let Some(failure) = failure else { return false };
         debug!(object = %notice.about, reason = notice.reason, "cannot write an Event: {failure}");
         let is_final = |it: StatusCode| it.is_client_error() && it != StatusCode::TOO_MANY_REQUESTS;
-        if notice.is_routine() || failure.status().is_some_and(is_final) {
+        if failure.status().is_some_and(is_final) {
+            self.dropped += 1;
+            return false;
+        }
+        self.put_back(notice);
+        true
+    }
+
+    /// Takes back an Event that was not written. A routine one gets no second try.
+    pub fn put_back(&mut self, notice: Notice) {
+        if notice.is_routine() {
             self.dropped += 1;
         } else {
-            self.important.push_back(notice);
-            self.resume_at = Some(Instant::now() + Duration::from_secs(1));
+            self.post(notice);
         }
     }
 }
@@ -79,7 +84,7 @@ fn request(notice: &Notice) -> Call {
     let namespace = if name.namespace.is_empty() { "default" } else { &name.namespace };
     let prefix =
         name.name[..name.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['.', '-']);
-    let now = Timestamp::now();
+    let now = quotum_clock::now();
     let time = format!("{now:.0}");
     let event = json!({
         "metadata": {"name": format!("{prefix}.{:x}", now.as_nanosecond())},

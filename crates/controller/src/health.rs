@@ -12,7 +12,17 @@ use quotum_api::tensor_fusion::Rules;
 use quotum_webhooks::Readiness;
 use tokio::sync::watch;
 
+use crate::faults::{Faults, Heartbeat};
 use crate::settings::listen;
+
+const NO_WEBHOOKS: &str = "the API server cannot call the webhooks";
+
+/// How the work of one Lease is going.
+#[derive(Default)]
+pub struct Work {
+    pub faults: Faults,
+    pub heartbeat: Heartbeat,
+}
 
 #[derive(Default)]
 pub struct Health {
@@ -20,6 +30,8 @@ pub struct Health {
     pub namespaces: quotum_webhooks::review::SharedNamespaces,
     pub gpu_rules: watch::Sender<Option<Arc<Rules>>>,
     pub webhooks: Readiness,
+    pub admission: Work,
+    pub parts: Work,
 }
 
 impl Health {
@@ -27,9 +39,40 @@ impl Health {
         self.has_synced.store(true, Ordering::Relaxed);
     }
 
-    /// Once, at least. An outage of the API server is no reason to take a replica out of service.
+    /// Once, at least. A kind that cannot be read later on is a fault.
     pub fn has_synced(&self) -> bool {
         self.has_synced.load(Ordering::Relaxed)
+    }
+
+    fn why_unready(&self) -> Vec<String> {
+        let mut causes = self.faults();
+        if !self.webhooks.is_ready() {
+            causes.push(NO_WEBHOOKS.into());
+        } else if !self.has_synced() {
+            causes.push("the watches have not synced".into());
+        }
+        causes
+    }
+
+    /// A faulty replica leaves the Service only while another admits. If all of them left, nothing
+    /// could be converted or edited, and that may be just what their recovery needs.
+    fn why_out_of_service(&self) -> Vec<String> {
+        if !self.webhooks.is_ready() {
+            vec![NO_WEBHOOKS.into()]
+        } else if self.admission.faults.are_covered() {
+            self.admission.faults.descriptions()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn why_dead(&self) -> Vec<String> {
+        let is_dead = self.admission.heartbeat.has_stopped() || self.parts.heartbeat.has_stopped();
+        if is_dead { self.faults() } else { Vec::new() }
+    }
+
+    fn faults(&self) -> Vec<String> {
+        [&self.admission, &self.parts].iter().flat_map(|it| it.faults.descriptions()).collect()
     }
 }
 
@@ -43,19 +86,19 @@ pub async fn serve(settings: ControllerHealth, health: Arc<Health>) -> Result<()
 async fn probe(
     State((settings, health)): State<(Arc<ControllerHealth>, Arc<Health>)>,
     uri: Uri,
-) -> (StatusCode, &'static str) {
+) -> (StatusCode, String) {
     let path = uri.path().trim_matches('/');
     let liveness = settings.liveness_endpoint_name.as_deref().unwrap_or("healthz");
     let readiness = settings.readiness_endpoint_name.as_deref().unwrap_or("readyz");
-    match path.strip_prefix(readiness.trim_matches('/')) {
-        Some("" | "/webhooks") if !health.webhooks.is_ready() => {
-            (StatusCode::SERVICE_UNAVAILABLE, "the API server cannot call the webhooks")
-        }
-        Some("") if !health.has_synced() => {
-            (StatusCode::SERVICE_UNAVAILABLE, "the watches have not synced")
-        }
-        Some("" | "/webhooks") => (StatusCode::OK, "ok"),
-        _ if path == liveness.trim_matches('/') => (StatusCode::OK, "ok"),
-        _ => (StatusCode::NOT_FOUND, "not found"),
+    let causes = match path.strip_prefix(readiness.trim_matches('/')) {
+        Some("") => health.why_unready(),
+        Some("/webhooks") => health.why_out_of_service(),
+        _ if path == liveness.trim_matches('/') => health.why_dead(),
+        _ => return (StatusCode::NOT_FOUND, "not found".into()),
+    };
+    if causes.is_empty() {
+        (StatusCode::OK, "ok".into())
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, causes.join("\n"))
     }
 }

@@ -7,19 +7,25 @@
 mod admission;
 mod api_server;
 mod component;
+mod connections;
 mod delivery;
 mod events;
+mod faults;
 mod follower;
 mod health;
+mod kubeconfig;
+mod lane;
 mod lease;
 mod managed_fields;
 mod metrics;
 mod nap;
 mod parts;
+mod read_check;
 mod remote;
 mod settings;
 mod visibility;
 mod watch;
+mod write_check;
 mod writer;
 
 use std::path::PathBuf;
@@ -27,7 +33,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use quotum_api::config::Configuration;
-use quotum_control::Driver;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -37,9 +42,11 @@ use tracing::info;
 use admission::{Admission, Inbox};
 pub use api_server::ApiServer;
 use component::Deference;
+use faults::Ability;
 use health::Health;
 use lease::Lease;
 use nap::Nap;
+use parts::Parts;
 pub use remote::Remote;
 pub use settings::listen;
 pub use watch::{News, Watches};
@@ -109,27 +116,35 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let Options { mut configuration, kubeconfig, context, taints_virtual_nodes } = options;
     settings::warn_of_unhonoured(&configuration);
     let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
-    let connection = api_server::find(kubeconfig, context).await?;
+    let connection = kubeconfig::find(kubeconfig, context).await?;
     let api = ApiServer::new(connection.clone())?;
     api.greet().await?;
 
     let election = &configuration.leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);
     let component = component::follow(api.clone()).await;
+    let health = Arc::new(Health::default());
+    let faults = health.parts.faults.clone();
     let own_lease =
-        Lease::campaign(&api, &namespace, OWN_LEASE, election, Deference::NEVER).await?;
-    let deference = Deference::to(component.clone());
-    let kueue_lease =
-        Lease::campaign(&api, lease_namespace, &election.resource_name, election, deference)
-            .await?;
+        Lease::campaign(&api, &namespace, OWN_LEASE, election, Deference::NEVER, faults).await?;
+    let (deference, faults) = (Deference::to(component.clone()), health.admission.faults.clone());
+    let kueue_lease = Lease::campaign(
+        &api,
+        lease_namespace,
+        &election.resource_name,
+        election,
+        deference,
+        faults,
+    )
+    .await?;
+    for (name, work) in [("admission", &health.admission), ("the parts", &health.parts)] {
+        tokio::spawn(work.heartbeat.clone().monitor(work.faults.reporter(name, Ability::None)));
+    }
 
     let (troubles, mut trouble) = mpsc::unbounded_channel();
     let troubles = Troubles(troubles);
-    let health = Arc::new(Health::default());
     let ((scrape, scrapes), (ask, questions)) = (mpsc::channel(1), mpsc::channel(1));
     let (read, readings) = mpsc::channel(1);
-    let extras =
-        parts::Extras { own_namespace: namespace.clone(), readings: Some(readings), names: &[] };
     let visibility = configuration.visibility_server.clone();
     troubles.of(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
     troubles.of(tokio::spawn(metrics::serve(
@@ -148,7 +163,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let webhooks = quotum_webhooks::Options {
         client: api.client(),
         configuration: configuration.clone(),
-        namespace,
+        namespace: namespace.clone(),
         listen: Box::new(move || settings::listen_for_webhooks(&address)),
         is_leader: Box::new(move || own_tenure.borrow().is_some_and(|it| it.is_running())),
         namespaces: health.namespaces.clone(),
@@ -163,19 +178,21 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let webhooks = troubles.of(tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping)));
 
     let (stop_parts, parts_stopping) = oneshot::channel::<()>();
-    let (parts_connection, tenure, settings) =
-        (connection.clone(), own_lease.tenure(), configuration.clone());
+    let parts = Parts {
+        configuration: configuration.clone(),
+        own_namespace: namespace,
+        taints_virtual_nodes,
+        tenures: own_lease.tenure(),
+        faults: health.parts.faults.clone(),
+        has_webhook,
+        readings,
+    };
+    let (parts_connection, heartbeat) = (connection.clone(), health.parts.heartbeat.clone());
     let parts = troubles.of(spawn_blocking(move || {
         runtime_builder().build()?.block_on(async {
+            tokio::spawn(heartbeat.beat());
             let api = ApiServer::new(parts_connection)?;
-            tokio::select! {
-                () = parts::run(api.clone(), tenure.clone(), |now| Driver::fleet(taints_virtual_nodes, now)) => {}
-                () = parts::run_gate(api.clone(), tenure.clone(), has_webhook, &settings) => {}
-                () = parts::run_with(extras, api.clone(), tenure.clone(), |now| Driver::rightsizing(&settings, now)) => {}
-                () = parts::run_bootstrap(api.clone(), tenure.clone(), &settings) => {}
-                () = parts::run(api, tenure, Driver::kubelet) => {}
-                _ = parts_stopping => {}
-            }
+            tokio::select! { () = parts.run(api) => {}, _ = parts_stopping => {} }
             anyhow::Ok(())
         })
     }));
@@ -185,6 +202,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let admission = troubles.of(spawn_blocking(move || {
         let nap = Nap::default();
         runtime_builder().on_thread_park(nap.taker()).build()?.block_on(async {
+            tokio::spawn(admission_health.admission.heartbeat.clone().beat());
             let api = ApiServer::new(connection)?;
             Admission::new(api, configuration, tenure, admission_health, inbox)
                 .run(&nap, admission_stopping)

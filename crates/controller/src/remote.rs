@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::{Method, StatusCode};
-use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use tokio::time::sleep;
 
-use crate::api_server::{self, ApiServer, Call, Failure, PAGE_SIZE, collection, selector};
+use crate::api_server::{ApiServer, Call, Failure, PAGE_SIZE, collection, selector};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How often a page is asked for again after a 429, as in kubectl.
+const RETRIES: usize = 10;
 
 pub struct Remote {
     api: ApiServer,
@@ -24,10 +26,7 @@ impl Remote {
     /// Without either, the usual kubeconfig is used.
     pub fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
         let runtime = crate::runtime_builder().build()?;
-        let api = runtime.block_on(async {
-            let api = ApiServer::new(api_server::find(kubeconfig, context).await?)?;
-            api.greet().await.map(|()| api)
-        })?;
+        let api = runtime.block_on(ApiServer::connect(kubeconfig, context))?;
         Ok(Self { api, runtime })
     }
 
@@ -40,7 +39,7 @@ impl Remote {
             let listed = self.runtime.block_on(self.list_kind(*kind, namespace));
             items.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
         }
-        let metadata = json!({"annotations": {SNAPSHOT_TAKEN_AT: Timestamp::now().to_string()}});
+        let metadata = json!({"annotations": {SNAPSHOT_TAKEN_AT: quotum_clock::now().to_string()}});
         Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
     }
 
@@ -79,9 +78,8 @@ impl Remote {
     ) -> Result<Vec<Value>, Failure> {
         let (mut items, mut token) = (Vec::new(), String::new());
         loop {
-            let call =
-                Call::get(format!("{path}?limit={PAGE_SIZE}&continue={token}{}", selector(kind)));
-            let mut page: Value = self.api.call(call, PATIENCE).await?;
+            let path = format!("{path}?limit={PAGE_SIZE}&continue={token}{}", selector(kind));
+            let mut page = self.page(&path).await?;
             for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
                 let fields = json!({"apiVersion": api_version, "kind": kind.name(), "metadata": {"managedFields": null}});
                 json_patch::merge(item, &fields);
@@ -92,5 +90,18 @@ impl Remote {
                 return Ok(items);
             }
         }
+    }
+
+    async fn page(&self, path: &str) -> Result<Value, Failure> {
+        let ask = || self.api.call(Call::get(path.into()), PATIENCE);
+        for _ in 0..RETRIES {
+            match ask().await {
+                Err(failure) if failure.status() == Some(StatusCode::TOO_MANY_REQUESTS) => {
+                    sleep(failure.retry_after().unwrap_or(Duration::from_secs(1))).await;
+                }
+                answer => return answer,
+            }
+        }
+        ask().await
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
+use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quotum_api::{Kind, Object};
 use quotum_control::Name;
@@ -43,8 +44,15 @@ pub enum News {
     Listing(Kind),
     /// A list is complete, and these are all the objects of the kind.
     Listed(Kind, HashSet<Name>),
+    /// No CRD serves the kind, and discovery on a ready API server agrees.
     NotInstalled(Kind),
     Forbidden(Failure),
+    /// The watch of a kind that was listed has stopped working. It last worked at this time.
+    Lost(Kind, Timestamp),
+    /// Every try has failed for a while, the last one with this cause.
+    Unreadable(Kind, String),
+    /// The watch works, for the first time or again, and all that it missed has been handed out.
+    Current(Kind),
 }
 
 /// Dropping this ends the watches.
@@ -129,6 +137,10 @@ impl Watches {
             self.tasks.spawn(follow(api, kind, path, news));
             self.awaited.insert(kind);
         }
+    }
+
+    pub fn follows(&self, kind: Kind) -> bool {
+        self.followed.contains(&kind)
     }
 
     /// There are many Nodes, so they are followed only once something needs them.

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
 use quotum_control::{Change, Key, Notice, Outcome, Ticket, Write, Writes};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -11,39 +10,41 @@ use tracing::{debug, info, warn};
 
 use crate::api_server::{ApiServer, Call, Failure};
 use crate::delivery::{PATIENCE, deliver, deliver_to, outcome, request};
-use crate::events::Outbox;
+use crate::events::{self, Outbox};
+use crate::lane::{Lane, Place, Released};
 use crate::lease::Tenure;
+use crate::write_check::WriteCheck;
 
 /// A status waits this long, so that one write covers many changes.
 const STATUS_DELAY: Duration = Duration::from_secs(1);
 /// A slow server is spared more of them: a status waits ten round trips longer, up to this in all.
 const LONGEST_STATUS_DELAY: Duration = Duration::from_millis(1800);
 
-/// Each has places of its own, so a rush in one lane slows the others and never starves them.
-#[derive(Clone, Copy)]
-enum Lane {
+/// Each has a lane of its own, so a rush of one slows the others and never starves them.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
     Decisions,
     Statuses,
     Events,
 }
 
-impl Lane {
-    fn places(self) -> usize {
-        match self {
-            Self::Decisions => 16,
-            Self::Statuses => 4,
-            Self::Events => 2,
-        }
-    }
+struct ObjectWrite {
+    target: Key,
+    ticket: Ticket,
+    version: String,
+    notices: Vec<Notice>,
+    creates: bool,
+    is_status: bool,
 }
 
 enum Errand {
-    Write { target: Key, ticket: Ticket, version: String, notices: Vec<Notice>, creates: bool },
+    Write(ObjectWrite),
     Event(Notice),
 }
 
 pub struct Answer {
-    lane: Lane,
+    class: Class,
+    place: Place,
     errand: Errand,
     /// The object's version afterwards, or why there is none.
     result: Result<String, Failure>,
@@ -53,11 +54,13 @@ pub struct Answer {
 pub struct Writer {
     api: ApiServer,
     under_way: JoinSet<Answer>,
-    taken: [usize; 3],
+    /// By class.
+    lanes: [Lane<(Errand, Call)>; 3],
+    /// When the lanes were last filled. They are judged as of then, so that a place that has come
+    /// free since is a reason to wake.
+    looked_at: Instant,
     /// Of the last write that succeeded.
     round_trip: Duration,
-    /// The server asked for a pause.
-    paused_until: Option<Instant>,
     /// No write that went unanswered can land after this.
     in_doubt_until: Instant,
     /// What was last said about an object whose writes fail, so that it is said once.
@@ -70,9 +73,9 @@ impl Writer {
         Self {
             api,
             under_way: JoinSet::new(),
-            taken: [0; 3],
+            lanes: [16, 4, 2].map(Lane::new),
+            looked_at: Instant::now(),
             round_trip: Duration::ZERO,
-            paused_until: None,
             in_doubt_until: Instant::now(),
             complaints: HashMap::default(),
             events: Outbox::default(),
@@ -81,17 +84,20 @@ impl Writer {
 
     /// Fills every free place.
     pub fn send(&mut self, control: &mut dyn Writes, tenure: Tenure) {
-        let ripe = Timestamp::now() - self.status_delay();
-        self.paused_until.take_if(|until| *until <= Instant::now());
-        while self.has_place(Lane::Decisions)
+        self.looked_at = Instant::now();
+        for class in [Class::Decisions, Class::Statuses, Class::Events] {
+            self.send_held(class, control, tenure);
+        }
+        let ripe = quotum_clock::now() - self.status_delay();
+        while self.has_place(Class::Decisions)
             && let Some(write) = control.next_write()
         {
-            self.send_write(Lane::Decisions, write, tenure);
+            self.send_write(Class::Decisions, write, tenure);
         }
-        while self.has_place(Lane::Statuses)
+        while self.has_place(Class::Statuses)
             && let Some(write) = control.next_report(ripe)
         {
-            self.send_write(Lane::Statuses, write, tenure);
+            self.send_write(Class::Statuses, write, tenure);
         }
         while let Some(warning) = control.next_warning() {
             self.events.post(warning);
@@ -100,28 +106,27 @@ impl Writer {
     }
 
     pub fn send_events(&mut self, tenure: Tenure) {
-        while self.has_place(Lane::Events)
-            && let Some((notice, call)) = self.events.next(self.under_way.is_empty())
+        while self.has_place(Class::Events)
+            && let Some((notice, call)) = self.events.next(self.is_idle())
         {
-            self.spawn(Lane::Events, Errand::Event(notice), call, tenure);
+            self.enter(Class::Events, Errand::Event(notice), call, tenure);
         }
     }
 
     /// When there may be more to send, if nothing happens before.
     pub fn wake_at(&self, control: &dyn Writes) -> Option<Instant> {
-        let status = control.oldest_report().filter(|_| self.has_place(Lane::Statuses));
+        let (time, now) = (quotum_clock::now(), Instant::now());
+        let status = control.oldest_report().filter(|_| self.has_place(Class::Statuses));
         let due =
             status.map(|since| since + self.status_delay()).into_iter().chain(control.wake_at());
-        let wait =
-            due.min().map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
-        let resumes_at =
-            self.paused_until.or(self.events.resume_at).filter(|at| *at > Instant::now());
-        wait.map(|it: Duration| Instant::now() + it).into_iter().chain(resumes_at).min()
+        let wait = due.min().map(|at| time.duration_until(at).try_into().unwrap_or_default());
+        let lanes = self.lanes.iter().filter_map(|lane| lane.wake_at(self.looked_at));
+        wait.map(|it: Duration| now + it).into_iter().chain(lanes).min()
     }
 
-    /// How long an answer should take. Zero if none is awaited.
+    /// How long an answer should take. Zero if none is awaited soon.
     pub fn expected_wait(&self) -> Duration {
-        if self.under_way.is_empty() { Duration::ZERO } else { self.round_trip }
+        if self.is_idle() { Duration::ZERO } else { self.round_trip }
     }
 
     fn status_delay(&self) -> Duration {
@@ -130,30 +135,64 @@ impl Writer {
 
     /// Whether nothing that was sent can still take effect.
     pub fn is_settled(&self) -> bool {
-        self.taken[Lane::Decisions as usize] == 0 && self.in_doubt_until <= Instant::now()
+        self.lanes[Class::Decisions as usize].is_empty() && self.in_doubt_until <= Instant::now()
     }
 
-    fn has_place(&self, lane: Lane) -> bool {
-        self.paused_until.is_none() && self.taken[lane as usize] < lane.places()
+    /// Whether no write is under way but slow ones.
+    fn is_idle(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.places_taken(self.looked_at) == 0)
     }
 
-    fn send_write(&mut self, lane: Lane, write: Write, tenure: Tenure) {
+    fn has_place(&self, class: Class) -> bool {
+        self.lanes[class as usize].has_place(self.looked_at)
+    }
+
+    fn send_held(&mut self, class: Class, control: &mut dyn Writes, tenure: Tenure) {
+        while let Some(released) = self.lanes[class as usize].release(self.looked_at) {
+            match released {
+                Released::Send((errand, call), place) => {
+                    self.spawn(class, place, errand, call, tenure);
+                }
+                Released::Expired((Errand::Write(write), _)) => {
+                    control.settle(&write.target, write.ticket, &Outcome::Deferred);
+                }
+                Released::Expired((Errand::Event(notice), _)) => self.events.put_back(notice),
+            }
+        }
+    }
+
+    fn send_write(&mut self, class: Class, write: Write, tenure: Tenure) {
         let Write { ticket, target, resource_version: version, change, notices } = write;
         debug!(object = %target, ?change, "writing");
         let creates = matches!(change, Change::Create(_));
+        let is_status = matches!(
+            change,
+            Change::PatchStatus(_) | Change::StatusOperations(_) | Change::ApplyStatus(_)
+        );
         let call = request(&target, &version, change);
-        self.spawn(lane, Errand::Write { target, ticket, version, notices, creates }, call, tenure);
+        let write = ObjectWrite { target, ticket, version, notices, creates, is_status };
+        self.enter(class, Errand::Write(write), call, tenure);
     }
 
-    fn spawn(&mut self, lane: Lane, errand: Errand, call: Call, tenure: Tenure) {
-        self.taken[lane as usize] += 1;
+    fn enter(&mut self, class: Class, errand: Errand, call: Call, tenure: Tenure) {
+        let namespace = match &errand {
+            Errand::Write(write) => write.target.name.namespace.clone(),
+            Errand::Event(notice) => notice.about.name.namespace.clone(),
+        };
+        let entered = self.lanes[class as usize].enter(&namespace, (errand, call), self.looked_at);
+        if let Some(((errand, call), place)) = entered {
+            self.spawn(class, place, errand, call, tenure);
+        }
+    }
+
+    fn spawn(&mut self, class: Class, place: Place, errand: Errand, call: Call, tenure: Tenure) {
         let (api, sent) = (self.api.clone(), Instant::now());
         self.under_way.spawn(async move {
             let result = match &errand {
-                Errand::Write { target, .. } => deliver_to(target, &api, call, tenure).await,
+                Errand::Write(write) => deliver_to(&write.target, &api, call, tenure).await,
                 Errand::Event(_) => deliver(&api, call, tenure).await,
             };
-            Answer { lane, errand, result, round_trip: sent.elapsed() }
+            Answer { class, place, errand, result, round_trip: sent.elapsed() }
         });
     }
 
@@ -163,24 +202,37 @@ impl Writer {
         Some(answer.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
     }
 
-    pub fn settle(&mut self, answer: Answer, control: &mut dyn Writes) {
-        let Answer { lane, errand, result, round_trip } = answer;
-        self.taken[lane as usize] -= 1;
+    pub fn settle(&mut self, answer: Answer, control: &mut dyn Writes, check: &mut WriteCheck) {
+        let Answer { class, place, errand, result, round_trip } = answer;
         if result.is_ok() {
             self.round_trip = round_trip;
         }
-        if let Some(pause) = result.as_ref().err().and_then(Failure::retry_after) {
-            self.paused_until = Some(Instant::now() + pause.min(PATIENCE));
-        }
-        let (target, ticket, version, notices, creates) = match errand {
-            Errand::Write { target, ticket, version, notices, creates } => {
-                (target, ticket, version, notices, creates)
+        let mut pause = result.as_ref().err().and_then(Failure::retry_after);
+        match errand {
+            Errand::Write(write) => self.settle_write(class, write, result, control, check),
+            Errand::Event(notice) => {
+                if self.events.settle(notice, result.err()) {
+                    pause = pause.max(Some(events::RETRY));
+                }
             }
-            Errand::Event(notice) => return self.events.settle(notice, result.err()),
-        };
+        }
+        let now = Instant::now();
+        self.lanes[class as usize].leave(place, pause.map(|it| now + it.min(PATIENCE)), now);
+    }
+
+    fn settle_write(
+        &mut self,
+        class: Class,
+        write: ObjectWrite,
+        result: Result<String, Failure>,
+        control: &mut dyn Writes,
+        check: &mut WriteCheck,
+    ) {
+        let ObjectWrite { target, ticket, version, notices, creates, is_status } = write;
         let outcome = outcome(&result, &version, creates);
         control.settle(&target, ticket, &outcome);
         let Err(failure) = result else {
+            check.note_success(target.kind, is_status);
             self.complaints.remove(&target);
             for notice in notices {
                 info!(object = %notice.about, reason = notice.reason, "{}", notice.message);
@@ -188,13 +240,15 @@ impl Writer {
             }
             return;
         };
-        if outcome == Outcome::Unknown && matches!(lane, Lane::Decisions) {
+        if outcome == Outcome::Unknown && class == Class::Decisions {
             self.in_doubt_until = Instant::now() + PATIENCE;
         }
         let message = format!("cannot write {target}: {failure}");
         if outcome == Outcome::Superseded {
-            debug!("{message}");
-        } else if self.complaints.insert(target, message.clone()).as_ref() != Some(&message) {
+            return debug!("{message}");
+        }
+        check.note_failure(&target, is_status);
+        if self.complaints.insert(target, message.clone()).as_ref() != Some(&message) {
             warn!("{message}");
             if let Some(notice) = notices.into_iter().next().filter(|_| outcome == Outcome::Refused)
             {

@@ -90,7 +90,7 @@ impl GpuQuota {
             return Ok(request.allow());
         };
         let (uid, at) =
-            (pod.metadata.uid.unwrap_or_default(), jiff::Timestamp::now().as_millisecond());
+            (pod.metadata.uid.unwrap_or_default(), quotum_clock::now().as_millisecond());
         let lodged = self.lodge(namespace, quota, &uid, &Claim { at, ..claim }).await;
         lodged.map_err(|error| refusal(format!("{error:#}")))?;
         let verdict = self.wait_for(|rules| {

@@ -26,7 +26,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub use certificates::provider;
 pub use payment::PaymentQuestion;
-pub use requests::follow;
+pub use requests::{WATCH_SECONDS, follow};
 
 pub struct Options {
     pub client: kube::Client,

@@ -11,12 +11,14 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::Client;
 use kube::api::PostParams;
 use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, watch_object};
+use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
+/// The server is asked to end a watch after this long, and one that outlasts it is taken for dead.
+pub const WATCH_SECONDS: u32 = 30;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Each state of the object, starting with the present one. It never ends.
@@ -25,17 +27,23 @@ where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let path = format!("{}/{name}", api.resource_url());
-    let states = watch_object(api, name).default_backoff().filter_map(move |state| {
-        match &state {
+    let only_it = format!("metadata.name={name}");
+    let settings = watcher::Config::default().fields(&only_it).timeout(WATCH_SECONDS);
+    let mut listed = None;
+    let states = watcher(api, settings).default_backoff().filter_map(move |event| {
+        let mut state = None;
+        match event {
+            Ok(Event::Init) => listed = None,
+            Ok(Event::InitApply(object)) => listed = Some(object),
+            Ok(Event::InitDone) => state = Some(listed.take()),
+            Ok(Event::Apply(object)) => state = Some(Some(object)),
+            Ok(Event::Delete(_)) => state = Some(None),
             Err(
                 watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
-            ) => {
-                warn!(path, "cannot watch: {}", explain(error));
-            }
+            ) => warn!(path, "cannot watch: {}", explain(&error)),
             Err(error) => debug!(path, "{error}"),
-            Ok(_) => {}
         }
-        ready(state.ok())
+        ready(state)
     });
     states.boxed()
 }

@@ -71,7 +71,7 @@ impl Managed {
     }
 
     async fn renew(&mut self, hosts: &BTreeSet<String>) -> Result<()> {
-        let wanted = self.rotation.wanted(hosts, (self.is_leader)(), Timestamp::now())?;
+        let wanted = self.rotation.wanted(hosts, (self.is_leader)(), quotum_clock::now())?;
         let Some(wanted) = wanted else { return Ok(()) };
         let mut secret = self.secret.clone().unwrap_or_default();
         (secret.metadata.name, secret.data) = (Some(WEBHOOK_SECRET.into()), Some(wanted.data()));
@@ -110,7 +110,7 @@ impl Managed {
         self.rotation.stored.as_ref().is_some_and(|stored| {
             stored.previous.is_none()
                 && registry.has_everywhere(&stored.bundle())
-                && !is_due(stored, &registry.hosts(), Timestamp::now())
+                && !is_due(stored, &registry.hosts(), quotum_clock::now())
         })
     }
 }
@@ -177,7 +177,7 @@ impl Rotation {
 
     fn pick<'a>(&self, stored: &'a Stored, hosts: &BTreeSet<String>) -> &'a Issued {
         (stored.previous.as_ref().filter(|_| !self.has_been_trusted_for(SPREADING_TIME)))
-            .filter(|previous| previous.verify(hosts, Timestamp::now()).is_ok())
+            .filter(|previous| previous.verify(hosts, quotum_clock::now()).is_ok())
             .unwrap_or(&stored.current)
     }
 }

@@ -131,7 +131,7 @@ impl Registry {
 
     pub fn trusts(&self, identity: &Identity) -> bool {
         let callers: BTreeSet<_> = self.ours().map(|it| (&it.bundle, it.endpoint.host())).collect();
-        let now = jiff::Timestamp::now();
+        let now = quotum_clock::now();
         callers.into_iter().all(|(bundle, host)| identity.verify(bundle, &host, now).is_ok())
     }
 

@@ -1,115 +1,25 @@
-//! Leader election, by the protocol that Kueue follows, so that either can wait for the other.
-//!
-//! Only this process's own monotonic clock is trusted. A candidate takes over when it has seen no
-//! renewal for the whole lease duration; the holder stops at the shorter renew deadline.
+//! One replica's part in the election for one Lease.
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use http::{Method, StatusCode};
-use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1 as wire;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use quotum_api::config::LeaderElection;
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
+use super::handover::Handover;
+use super::{LEAVING, Tenure};
 use crate::api_server::{ApiServer, Call, Failure};
 use crate::component::Deference;
+use crate::faults::{Ability, FAULT_PATIENCE, Faults};
 
-const LEAVING: &str = "the component is Unmanaged, so admission is left to the Kueue operator";
-const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// A replica's identity ends in so many hexadecimal digits, and that of a Kueue in a longer UUID.
+const IDENTITY_DIGITS: usize = 16;
 
-/// The right to write.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Tenure {
-    /// Changes whenever somebody else may have led in between.
-    pub term: u64,
-    /// No write may be sent after this.
-    pub ends: Instant,
-    /// Nobody else can lead before this, so every write must be over by then.
-    pub expires: Instant,
-}
-
-impl Tenure {
-    pub fn is_running(&self) -> bool {
-        Instant::now() < self.ends
-    }
-}
-
-pub struct Lease {
-    tenure: watch::Receiver<Option<Tenure>>,
-    resign: oneshot::Sender<()>,
-    task: JoinHandle<()>,
-}
-
-impl Lease {
-    /// Tries once, so that a missing permission or namespace is an error, and then keeps trying.
-    pub async fn campaign(
-        api: &ApiServer,
-        namespace: &str,
-        name: &str,
-        election: &LeaderElection,
-        deference: Deference,
-    ) -> Result<Self> {
-        let (publish, tenure) = watch::channel(None);
-        let (resign, resigning) = oneshot::channel();
-        if !election.leader_elect {
-            let task = tokio::spawn(async move {
-                tokio::select! { () = lead_alone(deference, publish) => {}, _ = resigning => {} }
-            });
-            return Ok(Self { tenure, resign, task });
-        }
-        let host = ["POD_NAME", "HOSTNAME"].into_iter().find_map(|it| std::env::var(it).ok());
-        let mut candidate = Candidate {
-            api: api.clone(),
-            leases: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
-            name: name.into(),
-            identity: format!("{}_{:016x}", host.as_deref().unwrap_or("quotum"), fastrand::u64(..)),
-            duration: election.lease_duration.0.unsigned_abs(),
-            renew_deadline: election.renew_deadline.0.unsigned_abs(),
-            retry_period: election.retry_period.0.unsigned_abs(),
-            seen: None,
-            terms: 0,
-            publish,
-        };
-        let first_try = if deference.is_due() { Ok(()) } else { candidate.step().await };
-        match first_try {
-            Err(it) if it.is_forbidden() || it.status() == Some(StatusCode::NOT_FOUND) => {
-                bail!("cannot take part in the election for Lease {namespace}/{name}: {it}")
-            }
-            _ => {
-                Ok(Self { tenure, resign, task: tokio::spawn(candidate.run(deference, resigning)) })
-            }
-        }
-    }
-
-    pub fn tenure(&self) -> watch::Receiver<Option<Tenure>> {
-        self.tenure.clone()
-    }
-
-    /// Lets a successor start at once.
-    pub async fn resign(self) {
-        _ = self.resign.send(());
-        _ = self.task.await;
-    }
-}
-
-/// Without an election, there is a term whenever no deference is due.
-async fn lead_alone(mut deference: Deference, publish: watch::Sender<Option<Tenure>>) {
-    for term in 0.. {
-        deference.becomes(false).await;
-        let ends = Instant::now() + FOREVER;
-        publish.send_replace(Some(Tenure { term, ends, expires: ends }));
-        deference.becomes(true).await;
-        info!("{LEAVING}");
-        publish.send_replace(None);
-    }
-}
-
-struct Candidate {
+pub struct Candidate {
     api: ApiServer,
     leases: String,
     name: String,
@@ -120,11 +30,42 @@ struct Candidate {
     /// The Lease, and when it was first seen like that.
     seen: Option<(wire::Lease, Instant)>,
     terms: u64,
+    faults: Faults,
+    handover: Handover,
+    failing_since: Option<Instant>,
     publish: watch::Sender<Option<Tenure>>,
 }
 
 impl Candidate {
-    async fn run(mut self, mut deference: Deference, mut resigning: oneshot::Receiver<()>) {
+    pub fn new(
+        api: &ApiServer,
+        namespace: &str,
+        name: &str,
+        election: &LeaderElection,
+        faults: Faults,
+        publish: watch::Sender<Option<Tenure>>,
+    ) -> Self {
+        let host = ["POD_NAME", "HOSTNAME"].into_iter().find_map(|it| std::env::var(it).ok());
+        let host = host.as_deref().unwrap_or("quotum");
+        let retry_period = election.retry_period.0.unsigned_abs();
+        Self {
+            api: api.clone(),
+            leases: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
+            name: name.into(),
+            identity: format!("{host}_{:0IDENTITY_DIGITS$x}", fastrand::u64(..)),
+            duration: election.lease_duration.0.unsigned_abs(),
+            renew_deadline: election.renew_deadline.0.unsigned_abs(),
+            retry_period,
+            seen: None,
+            terms: 0,
+            faults,
+            handover: Handover::new(retry_period),
+            failing_since: None,
+            publish,
+        }
+    }
+
+    pub async fn run(mut self, mut deference: Deference, mut resigning: oneshot::Receiver<()>) {
         loop {
             let next = Instant::now() + self.retry_period;
             let deadline = self.held().map(|it| it.ends).or_else(|| self.free_at());
@@ -141,11 +82,34 @@ impl Candidate {
                     _ = &mut resigning => break,
                 }
             }
-            match self.step().await {
-                Err(failure) if failure.status() != Some(StatusCode::CONFLICT) => {
-                    warn!(lease = self.name, "cannot read or write the Lease: {failure}");
+            if self.held().is_some() && self.handover.is_due(self.faults.ability(), Instant::now())
+            {
+                let causes = self.faults.descriptions().join("; ");
+                warn!(lease = self.name, "giving up the Lease, because {causes}");
+                tokio::select! { () = self.step_down() => {}, _ = &mut resigning => break }
+            }
+            let result = self.step().await;
+            self.report(result);
+        }
+    }
+
+    fn report(&mut self, result: Result<(), Failure>) {
+        let suffix = self.holder().and_then(|it| it.rsplit('_').next());
+        let is_quotum = suffix.is_some_and(|it| it.len() == IDENTITY_DIGITS);
+        self.faults.note_other_leader(self.free_at().filter(|_| is_quotum));
+        // This fault must not keep the candidate from trying, since only a try can clear it.
+        let reporter = self.faults.reporter("the election", Ability::All);
+        let action = format!("use Lease {}", self.name);
+        match result {
+            Err(failure) if failure.status() != Some(StatusCode::CONFLICT) => {
+                warn!(lease = self.name, "cannot read or write the Lease: {failure}");
+                if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= FAULT_PATIENCE {
+                    reporter.raise(&action, &failure.to_string());
                 }
-                _ => {}
+            }
+            _ => {
+                self.failing_since = None;
+                reporter.clear(&action);
             }
         }
     }
@@ -167,7 +131,7 @@ impl Candidate {
         Some(*since + Duration::from_secs(seconds.try_into().ok()?))
     }
 
-    async fn step(&mut self) -> Result<(), Failure> {
+    pub async fn step(&mut self) -> Result<(), Failure> {
         if self.held().is_some_and(|it| it.is_running()) {
             match self.claim().await {
                 Err(failure) if is_outdated(&failure) => {}
@@ -177,13 +141,21 @@ impl Candidate {
         let was_held_by = self.holder().map(str::to_owned);
         self.read().await.inspect_err(|_| self.end_if_lost())?;
         self.end_if_lost();
-        if self.free_at().is_none_or(|at| at <= Instant::now()) {
+        if self.may_claim() {
             return self.claim().await;
         }
         if self.holder() != was_held_by.as_deref() {
             info!(lease = self.name, leader = self.holder(), "standing by");
         }
         Ok(())
+    }
+
+    fn may_claim(&self) -> bool {
+        let free_since = self.free_at().or(self.seen.as_ref().map(|(_, since)| *since));
+        let is_free = free_since.is_none_or(|at| at <= Instant::now());
+        let free_for = free_since.map_or(Duration::MAX, |at| at.elapsed());
+        self.held().is_some()
+            || (is_free && self.handover.may_take(self.faults.ability(), free_for))
     }
 
     fn end_if_lost(&self) {
@@ -210,7 +182,7 @@ impl Candidate {
     }
 
     async fn claim(&mut self) -> Result<(), Failure> {
-        let (sent, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
+        let (sent, now) = (Instant::now(), Some(MicroTime(quotum_clock::now())));
         let is_takeover = self.holder() != Some(&self.identity);
         let seconds = self.duration.as_secs_f64().ceil() as i32;
         let identity = Some(self.identity.clone());
@@ -227,6 +199,7 @@ impl Candidate {
         if self.held().is_none() {
             info!(lease = self.name, identity = self.identity, "holding the Lease");
             self.terms += 1;
+            self.handover.note_taken(self.faults.ability(), sent);
         }
         let (ends, expires) = (sent + self.renew_deadline, sent + self.duration);
         self.publish.send_replace(Some(Tenure { term: self.terms, ends, expires }));
@@ -239,14 +212,19 @@ impl Candidate {
         }
     }
 
-    /// Runs until it is dropped. The Lease is given up only when no write can land any more.
+    /// Runs until it is dropped.
     async fn stand_aside(&mut self) {
         info!("{LEAVING}");
+        self.step_down().await;
+        std::future::pending::<()>().await;
+    }
+
+    /// Ends the term at once, and gives the Lease up when no write can land any more.
+    async fn step_down(&mut self) {
         if let Some(tenure) = self.publish.send_replace(None) {
             sleep_until(tenure.expires).await;
             self.vacate().await;
         }
-        std::future::pending::<()>().await;
     }
 
     async fn vacate(&mut self) {

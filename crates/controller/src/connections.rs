@@ -1,0 +1,91 @@
+//! The pool of connections to the API server, which is replaced when one of them falls silent.
+//!
+//! Connections tend to die together, as when a load balancer is replaced. Each idle one would
+//! otherwise cost another request its whole timeout.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use http::header::DATE;
+use http::{Request, Response};
+use jiff::fmt::rfc2822::DateTimeParser;
+use kube::client::Body;
+use kube::{Client, Config};
+use tokio::time::{Instant, timeout};
+use tower::{BoxError, service_fn};
+
+/// A request that is dropped sooner has been cancelled, and says nothing about its connection.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(900);
+/// The server answers a watch before it has any event to send.
+const WATCH_OPENING_PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Connections {
+    config: Config,
+    /// The client that owns the pool, and when it was made.
+    pool: Mutex<Option<(Client, Instant)>>,
+}
+
+impl Connections {
+    pub fn new(config: Config) -> kube::Result<Arc<Self>> {
+        let connections = Self { config, pool: Mutex::default() };
+        connections.current()?;
+        Ok(Arc::new(connections))
+    }
+
+    /// A client whose every request goes to the pool of that moment.
+    pub fn client(self: &Arc<Self>) -> Client {
+        let connections = self.clone();
+        let service = service_fn(move |request| connections.clone().send(request));
+        Client::new(service, &self.config.default_namespace)
+    }
+
+    /// Drops the pool that a request sent at `sent` came from. Requests under way go on.
+    pub fn discard(&self, sent: Instant) {
+        self.pool().take_if(|(_, made)| *made <= sent);
+    }
+
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let client = self.current()?;
+        let mut query = request.uri().query().unwrap_or_default().split('&');
+        let is_watch = query.any(|it| it.starts_with("watch="));
+        let patience = if is_watch { WATCH_OPENING_PATIENCE } else { Duration::MAX };
+        let mut wait = Wait { connections: &self, sent: Instant::now(), is_over: false };
+        let response = timeout(patience, client.send(request)).await?;
+        wait.is_over = true;
+        let response = response?;
+        let date = response.headers().get(DATE);
+        if let Some(date) = date.and_then(|it| DateTimeParser::new().parse_timestamp(it).ok()) {
+            quotum_clock::compare_with_server(date, wait.sent.elapsed());
+        }
+        Ok(response)
+    }
+
+    fn current(&self) -> kube::Result<Client> {
+        let mut pool = self.pool();
+        if let Some((client, _)) = &*pool {
+            return Ok(client.clone());
+        }
+        let client = Client::try_from(self.config.clone())?;
+        *pool = Some((client.clone(), Instant::now()));
+        Ok(client)
+    }
+
+    fn pool(&self) -> MutexGuard<'_, Option<(Client, Instant)>> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The wait for an answer. A caller that runs out of patience drops it before it is over.
+struct Wait<'a> {
+    connections: &'a Connections,
+    sent: Instant,
+    is_over: bool,
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        if !self.is_over && self.sent.elapsed() >= SHORTEST_TIMEOUT {
+            self.connections.discard(self.sent);
+        }
+    }
+}

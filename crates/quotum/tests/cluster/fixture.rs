@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use quotum_cluster::{Cluster, Options, Process, free_port, wait_for};
+use quotum_cluster::{Cluster, Options, Process, Proxy, free_port, wait_for};
 use serde_json::{Value, json};
 
 use crate::install::manifests;
@@ -60,7 +60,22 @@ impl Fixture {
 
     /// Returns once the replica is ready, and the API server calls the webhooks.
     pub fn start_replica(&self) -> Result<Replica> {
-        let mut replica = self.spawn_replica()?;
+        self.wait_until_called(self.spawn_replica()?)
+    }
+
+    /// A proxy to the API server that has the rights of quotum's ServiceAccount.
+    pub fn proxy(&self) -> Result<Proxy> {
+        Proxy::start(self, &self.kubeconfig)
+    }
+
+    /// Like [`start_replica`](Self::start_replica), with all of its requests sent to the proxy.
+    pub fn start_replica_behind(&self, proxy: &Proxy, env: &[(&str, &str)]) -> Result<Replica> {
+        let replica = Replica::spawn_in(env, self.folder(), proxy.kubeconfig(), &self.settings)?;
+        self.put_in_service(&replica);
+        self.wait_until_called(replica)
+    }
+
+    fn wait_until_called(&self, mut replica: Replica) -> Result<Replica> {
         replica.wait_until_ready()?;
         // An API server takes a moment to see a new caBundle.
         let cohort = json!({"apiVersion": "kueue.x-k8s.io/v1alpha1", "kind": "Cohort", "metadata": {"name": "trial"}});
@@ -98,6 +113,15 @@ pub struct Replica {
 impl Replica {
     /// `quotum run` on loopback ports of its own, with its log in `folder`.
     pub fn spawn(folder: &Path, kubeconfig: &Path, settings: &Value) -> Result<Self> {
+        Self::spawn_in(&[], folder, kubeconfig, settings)
+    }
+
+    fn spawn_in(
+        env: &[(&str, &str)],
+        folder: &Path,
+        kubeconfig: &Path,
+        settings: &Value,
+    ) -> Result<Self> {
         let ports = Ports { webhook: free_port()?, health: free_port()?, metrics: free_port()? };
         let mut own = json!({
             "webhook": {"host": "127.0.0.1", "port": ports.webhook},
@@ -108,6 +132,7 @@ impl Replica {
         let file = folder.join(format!("quotum-{}.json", ports.health));
         write_configuration(&file, &own)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_quotum"));
+        command.envs(env.iter().copied());
         command.args(["run", "--config"]).arg(&file).arg("--kubeconfig").arg(kubeconfig);
         Ok(Self { process: Process::spawn(&mut command, &file.with_extension("log"))?, ports })
     }

@@ -8,6 +8,7 @@ mod chart;
 mod commands;
 mod controller;
 mod failover;
+mod faults;
 mod fixture;
 mod fleet;
 mod gpu_quota;

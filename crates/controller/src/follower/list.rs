@@ -19,6 +19,11 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// A second try waits longer than the server does, in case the page is only slow.
 const LONG_PATIENCE: Duration = Duration::from_secs(90);
 
+/// The server ends a request after a minute, so a page that is too large for that would never arrive.
+/// One that fails after this long is asked for again in smaller pages.
+const SLOW_PAGE: Duration = Duration::from_secs(20);
+const SHRINKING: usize = 4;
+
 /// How far a list has come.
 #[derive(Default)]
 pub struct Progress {
@@ -43,7 +48,14 @@ impl Follower {
             progress.started = quotum_clock::now();
             self.tell(News::Listing(self.kind)).await;
         }
-        let (names, metadata) = self.read_page(&token).await?;
+        let asked = Instant::now();
+        let page = self.read_page(&token).await;
+        self.page_size = match (&page, asked.elapsed()) {
+            (Err(_), time) if time >= SLOW_PAGE => self.page_size.div_ceil(SHRINKING),
+            (Ok(_), time) if time < SLOW_PAGE / 4 => PAGE_SIZE.min(self.page_size * 2),
+            _ => self.page_size,
+        };
+        let (names, metadata) = page?;
         self.note_progress();
         let Position::List(mut progress) = std::mem::take(&mut self.position) else {
             return Ok(());
@@ -63,7 +75,7 @@ impl Follower {
 
     async fn read_page(&self, token: &str) -> Result<(Vec<Name>, Metadata), Failure> {
         let patience = if self.failing_since.is_some() { LONG_PATIENCE } else { PATIENCE };
-        let call = Call::get(format!("{}&limit={PAGE_SIZE}&continue={token}", self.path));
+        let call = Call::get(format!("{}&limit={}&continue={token}", self.path, self.page_size));
         let opened = timeout(patience, self.api.open(call)).await;
         let mut body = opened.map_err(|error| self.api.unanswered(error))??;
         let (mut page, mut names) = (PageReader::default(), Vec::new());

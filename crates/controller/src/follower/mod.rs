@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
-use crate::api_server::{ApiServer, Failure};
+use crate::api_server::{ApiServer, Failure, PAGE_SIZE};
 use crate::faults::FAULT_PATIENCE;
 use crate::watch::News;
 use list::Progress;
@@ -34,6 +34,7 @@ pub async fn follow(api: ApiServer, kind: Kind, path: String, news: mpsc::Sender
         path,
         news,
         position: Position::default(),
+        page_size: PAGE_SIZE,
         state: State::Starting,
         last_heard: quotum_clock::now(),
         failing_since: None,
@@ -73,6 +74,7 @@ struct Follower {
     path: String,
     news: mpsc::Sender<News>,
     position: Position,
+    page_size: usize,
     state: State,
     /// When what had been handed out was last known to be up to date.
     last_heard: Timestamp,

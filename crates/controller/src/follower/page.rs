@@ -2,6 +2,8 @@
 //!
 //! The server limits a page by the number of objects, and 500 large ones can exceed a pod's memory.
 
+use memchr::memchr2;
+
 #[derive(Default)]
 pub struct PageReader {
     /// The page without its objects.
@@ -24,6 +26,10 @@ impl PageReader {
             if self.is_in_string {
                 self.is_in_string = self.is_escaped || byte != b'"';
                 self.is_escaped = !self.is_escaped && byte == b'\\';
+                if self.is_in_string && !self.is_escaped {
+                    let rest = &bytes[at..];
+                    at += memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
+                }
                 continue;
             }
             match byte {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use quotum_cluster::{Fault, Options, Proxy, Request, wait_for};
+use quotum_cluster::{Fault, Options, Proxy, Request, Rule, wait_for};
 use serde_json::json;
 
 use super::*;
@@ -16,7 +16,7 @@ fn admission_outlasts_faults_of_its_lists_and_watches() -> Result<()> {
     let fixture = Fixture::install(Options::default(), settings)?;
     fixture.apply(&schemaless_crd("kubeflow.org", "v1", "TFJob", "Namespaced"))?;
     let proxy = fixture.proxy()?;
-    let replica = a_throttled_list_goes_on_at_its_page(&fixture, &proxy)?;
+    let replica = lists_get_past_throttled_and_slow_pages(&fixture, &proxy)?;
     commands::a_throttled_page_is_asked_for_again(&fixture)?;
     commands::proxies_are_chosen_as_kubectl_chooses_them(&fixture, &proxy)?;
     only_a_crd_that_is_gone_frees_its_jobs_quota(&fixture, &proxy, &replica)?;
@@ -24,7 +24,7 @@ fn admission_outlasts_faults_of_its_lists_and_watches() -> Result<()> {
 }
 
 /// Answers 429 to the first request for a later page of LimitRanges.
-pub fn throttle_second_page(proxy: &Proxy) -> quotum_cluster::Rule {
+pub fn throttle_second_page(proxy: &Proxy) -> Rule {
     let is_spent = AtomicBool::new(false);
     proxy.inject(Fault::Throttle(1), move |it| {
         is_later_page(it) && !is_spent.swap(true, Ordering::Relaxed)
@@ -42,11 +42,13 @@ fn is_later_page(request: &Request) -> bool {
     request.reads("limitranges") && request.parameter("continue").is_some()
 }
 
-fn a_throttled_list_goes_on_at_its_page(fixture: &Fixture, proxy: &Proxy) -> Result<Replica> {
+fn lists_get_past_throttled_and_slow_pages(fixture: &Fixture, proxy: &Proxy) -> Result<Replica> {
     let in_system = json!({"metadata": {"namespace": "kube-system"}, "spec": {"limits": []}});
     let range = |number| object("v1", "LimitRange", &format!("r{number}"), in_system.clone());
     create(fixture, (0..501).map(range))?;
     let _throttle = throttle_second_page(proxy);
+    let is_full_page = |it: &Request| it.reads("pods") && it.parameter("limit") == Some("500");
+    let _too_large = proxy.inject(Fault::Silence, is_full_page);
     let replica = fixture.start_replica_behind(proxy, &[])?;
     expect_list_to_have_resumed(proxy);
     Ok(replica)

@@ -13,8 +13,8 @@ use http::StatusCode;
 use quotum_api::config::LeaderElection;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use tokio::time::Instant;
-use tracing::info;
+use tokio::time::{Instant, timeout};
+use tracing::{info, warn};
 
 use crate::api_server::ApiServer;
 use crate::component::Deference;
@@ -22,6 +22,8 @@ use crate::faults::Faults;
 use candidate::Candidate;
 
 const LEAVING: &str = "the component is Unmanaged, so admission is left to the Kueue operator";
+/// No write is still under way after this, so a new term can start at once.
+const LONGEST_FREEZE: Duration = Duration::from_secs(30);
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// The right to write.
@@ -88,14 +90,22 @@ impl Lease {
     }
 }
 
-/// Without an election, there is a term whenever no deference is due.
+/// Without an election, there is a term whenever no deference is due. It runs out like any other if
+/// the process is frozen, so that the time in between is not taken to have been watched.
 async fn lead_alone(mut deference: Deference, publish: watch::Sender<Option<Tenure>>) {
     for term in 0.. {
         deference.becomes(false).await;
-        let ends = Instant::now() + FOREVER;
-        publish.send_replace(Some(Tenure { term, ends, expires: ends }));
-        deference.becomes(true).await;
-        info!("{LEAVING}");
+        loop {
+            let now = Instant::now();
+            let tenure = Tenure { term, ends: now + LONGEST_FREEZE, expires: now + FOREVER };
+            publish.send_replace(Some(tenure));
+            if timeout(LONGEST_FREEZE / 3, deference.becomes(true)).await.is_ok() {
+                break info!("{LEAVING}");
+            }
+            if !tenure.is_running() {
+                break warn!("the process was frozen, and starts again from objects");
+            }
+        }
         publish.send_replace(None);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::header::DATE;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use kube::{Client, Config};
@@ -44,12 +44,27 @@ impl Connections {
         self.pool().take_if(|(_, made)| *made <= sent);
     }
 
+    /// The other end may close an idle connection just as it is used again. A read that fails at
+    /// once without an answer is therefore sent once more, as Go's client does.
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        if request.method() != Method::GET {
+            return self.send_once(request).await;
+        }
+        let ((head, body), sent) = (request.into_parts(), Instant::now());
+        match self.send_once(Request::from_parts(head.clone(), body)).await {
+            Err(_) if sent.elapsed() < SHORTEST_TIMEOUT => {
+                self.send_once(Request::from_parts(head, Body::empty())).await
+            }
+            answer => answer,
+        }
+    }
+
+    async fn send_once(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let client = self.current()?;
         let mut query = request.uri().query().unwrap_or_default().split('&');
         let is_watch = query.any(|it| it.starts_with("watch="));
         let patience = if is_watch { WATCH_OPENING_PATIENCE } else { Duration::MAX };
-        let mut wait = Wait { connections: &self, sent: Instant::now(), is_over: false };
+        let mut wait = Wait { connections: self, sent: Instant::now(), is_over: false };
         let response = timeout(patience, client.send(request)).await?;
         wait.is_over = true;
         let response = response?;

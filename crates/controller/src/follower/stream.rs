@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use kube::client::Body;
 use quotum_control::Name;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -21,7 +20,6 @@ const LENGTH: Duration = Duration::from_secs(quotum_webhooks::WATCH_SECONDS as u
 /// The length of the first watch after a list or a failure. The server does not say when a watch
 /// has caught up, but one that has run to its end has.
 const TRIAL_LENGTH: Duration = Duration::from_secs(2);
-const AT_ONCE: Duration = Duration::from_secs(1);
 const OVERDUE: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
@@ -48,7 +46,7 @@ impl Follower {
             self.path,
             length.as_secs()
         );
-        let mut body = self.open(path).await?;
+        let mut body = self.api.open(Call::get(path)).await?;
         let opened = Instant::now();
         // The reader may be what is behind, so every piece gets some time of its own.
         let deadline = || Instant::now().max(opened + length) + OVERDUE;
@@ -71,18 +69,6 @@ impl Follower {
         // A server that ends every watch at once must not be asked in a tight loop.
         sleep_until(opened + FIRST_RETRY).await;
         Ok(())
-    }
-
-    /// A proxy may close the connection of the last watch just as it is used again. That loses
-    /// nothing, so a request that fails at once without an answer is sent once more.
-    async fn open(&self, path: String) -> Result<Body, Failure> {
-        let asked = Instant::now();
-        match self.api.open(Call::get(path.clone())).await {
-            Err(Failure::Unanswered { .. }) if asked.elapsed() < AT_ONCE => {
-                self.api.open(Call::get(path)).await
-            }
-            answer => answer,
-        }
     }
 
     async fn take_event(&mut self, line: &[u8]) -> Result<(), Failure> {

@@ -17,11 +17,10 @@ pub fn a_watch_is_lost_until_it_has_caught_up(cluster: &Cluster) -> Result<()> {
         let mut watches = Watches::optional(api);
         watches.follow_in_turn(&[Kind::ResourceQuota]);
         let mut next = async || loop {
-            match timeout(PATIENCE, watches.next()).await?.context("the watches have ended")? {
-                news @ (News::Changed(..) | News::Lost(..) | News::Current(_)) => {
-                    return anyhow::Ok(news);
-                }
-                _ => {}
+            let news =
+                timeout(PATIENCE, watches.next()).await?.context("the watches have ended")?;
+            if matches!(news, News::Changed(..) | News::Lost(..) | News::Current(_)) {
+                return anyhow::Ok(news);
             }
         };
         assert!(matches!(next().await?, News::Current(_)));

@@ -48,7 +48,7 @@ fn a_workload_too_large_to_admit_gives_way(fixture: &Fixture) -> Result<()> {
     fixture.kubectl(&["delete", "workload", "huge", "--wait=false"]).map(drop)
 }
 
-/// A preemption takes five writes in a row, and one pause of all writes outlasts a third of the wait.
+/// A preemption takes several writes in a row, which would outlast the wait if each met the pause.
 fn throttled_events_hold_up_no_decision(fixture: &Fixture, proxy: &Proxy) -> Result<()> {
     add_queue(fixture, "events")?;
     let is_event = |it: &Request| it.path.ends_with("/events");

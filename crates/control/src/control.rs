@@ -181,12 +181,17 @@ impl Control {
 
     /// Runs one round of the engine, and appends what it decided to `decisions`.
     pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
+        self.decide_while(decisions, &|| true);
+    }
+
+    /// See [`Engine::decide_while`].
+    pub fn decide_while(&mut self, decisions: &mut Vec<Decision>, has_time: &dyn Fn() -> bool) {
         if self.acts() {
             self.review_pods();
             self.review_ceilings();
             self.review_placements();
             let first = decisions.len();
-            self.engine.decide(Second(self.now.as_second()), decisions);
+            self.engine.decide_while(Second(self.now.as_second()), decisions, has_time);
             decisions[first..].iter().for_each(|decision| self.carry_out(*decision));
             self.engine.set_blocked(self.unready > 0);
         }

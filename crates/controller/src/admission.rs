@@ -30,6 +30,8 @@ use crate::writer::Writer;
 
 /// How long the engine may run before what it has decided is sent.
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
+/// Webhooks wait for this thread, so a longer round is written in parts.
+const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const DRAINING_PATIENCE: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_secs(1);
 
@@ -248,10 +250,11 @@ impl Admission {
     fn act(&mut self, tenure: Tenure) {
         let started = Instant::now();
         while self.control.decision_due() && started.elapsed() < DECIDING_SLICE {
-            let cycle_started = Instant::now();
-            self.control.decide(&mut self.decisions);
+            let round_started = Instant::now();
+            let has_time = || round_started.elapsed() < LONGEST_ROUND;
+            self.control.decide_while(&mut self.decisions, &has_time);
             if let Some(metrics) = &mut self.metrics {
-                metrics.count_cycle(&self.decisions, cycle_started.elapsed());
+                metrics.count_cycle(&self.decisions, round_started.elapsed());
             }
             self.decisions.clear();
         }

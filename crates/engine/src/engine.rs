@@ -217,13 +217,12 @@ impl Engine {
         if was_aside {
             self.end_episode(new.queue());
         }
-        let is_expected = comes_straight_back
-            && old_queue
-                .and_then(|it| self.tree_of(it))
-                .is_some_and(|it| it.claims.note_return(id));
+        let tree = old_queue.filter(|_| comes_straight_back).and_then(|it| self.tree_of(it));
+        let was_parked = tree.and_then(|it| it.claims.note_return(id));
+        let is_expected = was_parked.is_some();
         self.exit(id);
         let old = std::mem::replace(&mut self.workloads[id], new);
-        self.enter(id, is_expected || (was_aside && self.must_await_wake(id)));
+        self.enter(id, was_parked.unwrap_or(was_aside && self.must_await_wake(id)));
         if was_aside || is_promoted {
             self.note_newcomer(id);
         }

@@ -25,6 +25,8 @@ pub(crate) struct Claims {
     claims: Vec<Claim>,
     /// Sorted. Evicted holders whose room the last round counted as free.
     leaving: Vec<WorkloadId>,
+    /// Those of them that had a try in line still to come when that round ended.
+    ready: Vec<WorkloadId>,
     /// Victims that have stopped and are back in line, where a round has tried them already.
     returned: Vec<WorkloadId>,
     /// A newcomer may come before those whose claim cost nobody anything.
@@ -48,11 +50,11 @@ impl Claims {
         }
     }
 
-    /// Returns whether the last round counted on it to stop.
-    pub fn note_return(&mut self, id: WorkloadId) -> bool {
-        let at = self.leaving.binary_search(&id);
-        self.returned.extend(at.map(|at| self.leaving.remove(at)));
-        at.is_ok()
+    /// If the last round counted on it to stop, returns whether that left it parked.
+    pub fn note_return(&mut self, id: WorkloadId) -> Option<bool> {
+        let at = self.leaving.binary_search(&id).ok()?;
+        self.returned.push(self.leaving.remove(at));
+        Some(!self.ready.contains(&id))
     }
 
     pub fn claimants(&self) -> impl Iterator<Item = WorkloadId> {
@@ -70,12 +72,12 @@ impl Claims {
 
 impl Engine {
     pub(super) fn resume_claims(&mut self, round: &mut Round) {
-        let Claims { claims, leaving, returned, has_newcomer, .. } =
+        let Claims { claims, leaving, ready, returned, has_newcomer, .. } =
             std::mem::take(&mut self.trees[round.root.index()].claims);
         round.tried = returned;
         for id in leaving {
             match self.workloads.hold(id) {
-                Some(hold) if hold.evicted && !hold.is_unstoppable => round.release(self, id, true),
+                Some(hold) if hold.evicted && !hold.is_unstoppable => { round.release(self, id, !ready.contains(&id)); }
                 _ => self.stir(round.root, true),
             }
         }
@@ -143,6 +145,7 @@ impl Engine {
                     preemptor,
                     ground,
                 }));
+                pending.ready.extend(self.is_ready(id).then_some(id));
                 self.set_state(id, State::Holding(Hold { evicted: true, ..held.clone() }), false);
                 pending.leaving.push(id);
             } else if change.held.is_none() {

@@ -50,7 +50,7 @@ impl Engine {
         }
         if progress {
             tree.idle_states.clear();
-            round.has_rested = false;
+            (round.has_progressed, round.has_rested) = (true, false);
         }
         if !victims.is_empty() {
             victims.into_iter().for_each(|victim| round.release(self, victim, false));

@@ -14,7 +14,7 @@ mod owners;
 mod round;
 mod second_look;
 
-use crate::{AccountId, Engine, Ground, Second, WorkloadId};
+use crate::{Engine, Ground, Second, WorkloadId};
 pub(crate) use claims::Claims;
 pub(crate) use nominate::{Applicant, Verdict};
 pub(crate) use owners::Owners;
@@ -45,10 +45,22 @@ impl Engine {
 
     /// Runs a round in each tree that needs one. Time must not run backwards.
     pub fn decide(&mut self, now: Second, decisions: &mut Vec<Decision>) {
+        self.decide_while(now, decisions, &|| true);
+    }
+
+    /// For a caller that has other work: a round that outlasts `has_time` is concluded as it
+    /// stands, and the next goes on from there.
+    pub fn decide_while(
+        &mut self,
+        now: Second,
+        decisions: &mut Vec<Decision>,
+        has_time: &dyn Fn() -> bool,
+    ) {
         for index in 0..self.due.len() {
             let root = self.due[index];
             if !self.is_blocked {
-                self.trees[root.index()].is_due = self.run_round(root, now, decisions);
+                let round = Round::new(root, now);
+                self.trees[root.index()].is_due = self.run(round, decisions, has_time);
             }
         }
         // A tree that a later one has stirred is listed twice.
@@ -57,16 +69,29 @@ impl Engine {
     }
 
     /// Returns whether the tree needs another round.
-    fn run_round(&mut self, root: AccountId, now: Second, decisions: &mut Vec<Decision>) -> bool {
-        let mut round = Round::new(root, now);
+    fn run(
+        &mut self,
+        mut round: Round,
+        decisions: &mut Vec<Decision>,
+        has_time: &dyn Fn() -> bool,
+    ) -> bool {
+        let root = round.root;
         let claimed = self.release_claimed(root);
         self.resume_claims(&mut round);
-        while self.cycle(&mut round)
-            || self.start_owners(&mut round)
-            || round.spare_needless_victims(self)
-            || round.retry_if_shares_changed(self)
-        {}
-        let is_due = self.conclude(round, decisions);
+        let mut is_cut_short = false;
+        while !is_cut_short
+            && (self.cycle(&mut round)
+                || self.start_owners(&mut round)
+                || round.spare_needless_victims(self)
+                || round.retry_if_shares_changed(self))
+        {
+            // Cycles that achieve nothing end only if one round sees them repeat.
+            is_cut_short = round.has_progressed && !has_time();
+        }
+        if is_cut_short {
+            round.spare_needless_victims(self);
+        }
+        let is_due = self.conclude(round, decisions) || is_cut_short;
         self.hold_claimed(root, &claimed);
         is_due
     }

@@ -26,6 +26,7 @@ pub(super) struct Round {
     /// Under fair sharing, someone has started on borrowed quota.
     pub has_new_shares: bool,
     pub was_woken: bool,
+    pub has_progressed: bool,
     /// The cycles have come to rest once, and achieved nothing since.
     pub has_rested: bool,
     starts: usize,
@@ -43,6 +44,7 @@ impl Round {
             starts: 0,
             has_new_shares: false,
             was_woken: false,
+            has_progressed: false,
             has_rested: false,
         }
     }

@@ -121,6 +121,7 @@ impl Generator {
             nodes: BTreeMap::new(),
             stagger: self.rng.bool().then(|| self.rng.fork()),
             bystander,
+            is_hurried: false,
             now: 0,
             evictions: 0,
             log: Vec::new(),

@@ -70,6 +70,20 @@ fn no_workload_that_fits_is_forgotten() {
 }
 
 #[test]
+fn rounds_that_are_cut_short_still_come_to_rest_and_forget_nobody() {
+    for_each_seed(1000, |mut generator| {
+        let mut world = generator.world();
+        world.is_hurried = true;
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+            audit::every_owner_runs(&world);
+            audit::whatever_fits_runs(&mut world);
+        }
+    });
+}
+
+#[test]
 fn no_workload_is_forgotten_in_a_long_line() {
     for_each_seed(30, |mut generator| {
         let mut world = generator.world();

@@ -27,6 +27,8 @@ pub struct World {
     pub stagger: Option<Rng>,
     /// In the same tree as the others, and with room for pods that ask for nothing.
     pub bystander: QueueId,
+    /// Each round is cut short after one cycle.
+    pub is_hurried: bool,
     pub now: i64,
     pub evictions: usize,
     pub log: Vec<Decision>,
@@ -65,10 +67,13 @@ impl World {
             // Pods are ready at once.
             self.engine.set_blocked(false);
             if !self.engine.decision_due() && stopping.is_empty() {
-                return audit::nothing_is_undone(self, &before, &self.log[first..]);
+                if !self.is_hurried {
+                    audit::nothing_is_undone(self, &before, &self.log[first..]);
+                }
+                return;
             }
             let first_new = self.log.len();
-            self.engine.decide(Second(self.now), &mut self.log);
+            self.engine.decide_while(Second(self.now), &mut self.log, &|| !self.is_hurried);
             overdrafts = audit::check(self, Some(&overdrafts));
             audit::placements(self);
             for decision in &self.log[first_new..] {

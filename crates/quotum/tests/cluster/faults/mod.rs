@@ -2,8 +2,10 @@
 
 mod clock;
 mod commands;
+mod evictions;
 mod handover;
 mod reads;
+mod rightsizing;
 mod watch_news;
 mod writes;
 

@@ -77,7 +77,9 @@ impl Engine {
         round.tried = returned;
         for id in leaving {
             match self.workloads.hold(id) {
-                Some(hold) if hold.evicted && !hold.is_unstoppable => { round.release(self, id, !ready.contains(&id)); }
+                Some(hold) if hold.evicted && !hold.is_unstoppable => {
+                    round.release(self, id, !ready.contains(&id));
+                }
                 _ => self.stir(round.root, true),
             }
         }

@@ -21,7 +21,8 @@ fn is_of_quotas(request: &Request) -> bool {
 
 fn patch_status(cluster: &Cluster, kind: &str, status: Value) -> Result<()> {
     let patch = json!({"status": status}).to_string();
-    let arguments = ["patch", kind, "cpu", "--subresource=status", "--type=merge", "-p", &patch, ELSEWHERE];
+    let arguments =
+        ["patch", kind, "cpu", "--subresource=status", "--type=merge", "-p", &patch, ELSEWHERE];
     cluster.kubectl(&arguments).map(drop)
 }
 
@@ -69,7 +70,14 @@ pub fn time_without_a_watch_leads_to_no_cut(fixture: &Fixture, proxy: &Proxy) ->
     assert_eq!(quota(fixture)?, "16");
 
     // It is cut as soon as it is seen to be idle.
-    fixture.kubectl(&["annotate", "--overwrite", "quota", "cpu", "quotum.dev/grace-period=1s", ELSEWHERE])?;
+    fixture.kubectl(&[
+        "annotate",
+        "--overwrite",
+        "quota",
+        "cpu",
+        "quotum.dev/grace-period=1s",
+        ELSEWHERE,
+    ])?;
     set_use(fixture, "2")?;
     expect(fixture, "the cut", |it| it["status"]["preRightsizeQuota"][CPU] == "16")?;
     assert_eq!(quota(fixture)?, "4");

@@ -22,7 +22,7 @@ use quotum_control::Change;
 use audit::Auditor;
 use replica::{Replica, Role};
 use server::{Server, key_of};
-use users::{QUEUES, Users};
+use users::{Features, QUEUES, Users};
 use wait_audit::Baseline;
 
 use crate::cluster::{Doc, job};
@@ -218,11 +218,18 @@ impl Storm {
 
     fn calm(&mut self) -> Result<()> {
         self.settle_for(CALM)?;
+        self.delete_misnamed_pods()?;
         audit::check_calm(&self.server, &self.users.features)?;
         for _ in 0..LATE_ARRIVALS {
             self.arrive_late()?;
         }
-        if self.users.features.fair_sharing {
+        self.delete_misnamed_pods()?;
+        let Features { fair_sharing, usage_order, .. } = self.users.features;
+        if usage_order {
+            // The order of victims changes until usage has levelled off.
+            self.settle_for(CALM)?;
+        }
+        if fair_sharing || usage_order {
             self.pass_by()?;
         }
         self.replicas.iter_mut().for_each(|it| it.writes = 0);
@@ -239,6 +246,12 @@ impl Storm {
             );
         }
         Ok(())
+    }
+
+    fn delete_misnamed_pods(&mut self) -> Result<()> {
+        let pods = pod_audit::paid_under_another_name(&self.server);
+        pods.iter().for_each(|it| self.server.change(it, Change::DeleteAtOnce));
+        if pods.is_empty() { Ok(()) } else { self.settle_for(CALM) }
     }
 
     /// With no fault and no other input, every decision follows from this one job.

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use quotum_api::Kind;
+use quotum_control::Key;
 use serde_json::Value;
 
 use super::audit::{booked, gpus_of, size};
@@ -38,12 +39,30 @@ fn running(server: &Server) -> impl Iterator<Item = &Value> {
 
 /// The one that it names if that has quota, or else that of its nearest owner.
 fn workload_of<'a>(pod: &'a Value, server: &'a Server) -> Option<&'a Value> {
-    let holders = server.all(Kind::Workload).filter(|it| booked(it) > 0);
     let named = &pod["metadata"]["annotations"]["kueue.x-k8s.io/workload"];
+    let mut holders = server.all(Kind::Workload).filter(|it| booked(it) > 0);
+    holders.find(|it| *named == name(it)).or_else(|| owners_workload(pod, server))
+}
+
+fn owners_workload<'a>(pod: &'a Value, server: &'a Server) -> Option<&'a Value> {
+    let holders = server.all(Kind::Workload).filter(|it| booked(it) > 0);
     let parent = |child: &&'a Value| server.all(Kind::Job).find(|it| is_owned_by(child, it));
     let mut owners = std::iter::successors(Some(pod), parent).take(10);
-    (holders.clone().find(|it| *named == name(it)))
-        .or_else(|| owners.find_map(|owner| holders.clone().find(|it| is_owned_by(it, owner))))
+    owners.find_map(|owner| holders.clone().find(|it| is_owned_by(it, owner)))
+}
+
+/// Pods that their owner's Workload has room for, and that falsely name another. A leader leaves
+/// them where it first found them, and its successor goes by the name.
+pub fn paid_under_another_name(server: &Server) -> Vec<Key> {
+    let all = by_workload(server);
+    let pods = running(server).filter(|pod| {
+        let own = owners_workload(pod, server).filter(|it| Some(*it) != workload_of(pod, server));
+        own.is_some_and(|own| {
+            let others = all.get(uid(own)).map_or(&[][..], |it| &it.1);
+            !is_tied(pod) && all_fit(&[others, &[*pod]].concat(), own)
+        })
+    });
+    pods.map(key_of).collect()
 }
 
 /// Each Workload and its pods, by its UID.

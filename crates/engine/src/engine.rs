@@ -268,7 +268,7 @@ impl Engine {
     fn count_as_gone(&mut self, id: WorkloadId) {
         let Some(hold) = self.workloads.hold(id).filter(|it| it.evicted) else { return };
         let queue = hold.admission.queue;
-        self.tree_of(queue).into_iter().for_each(|tree| tree.claims.note_leaving(id));
+        self.tree_of(queue).into_iter().for_each(|tree| tree.claims.note_leaving(id, false));
         self.stir(queue, true);
     }
 

@@ -7,6 +7,7 @@ use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED, QUOTA_RESERVED};
 use quotum_engine::{Ground, WorkloadId};
 
+use super::refusals::LASTING_FAILURE;
 use super::{OUTGROWN, Transition, WorkloadRecord};
 use crate::{Control, Key, Name, Notice};
 
@@ -116,15 +117,31 @@ impl Control {
                 .then(|| record.refusals.get_or_insert_default())?
                 .refuse_admission(self.now, retry_at);
         } else {
+            let is_lasting = self.now.duration_until(retry_at) >= LASTING_FAILURE;
             let is_victim = record.is_evicted() || (is_own && record.is_doomed());
-            record.reservation().filter(|_| is_victim)?;
-            if record.refusals.get_or_insert_default().refuse_stop(self.now, retry_at)
-                && !self.agenda.is_in_doubt(&name.key(Kind::Workload))
-            {
-                record.eviction.take_if(|it| it.ground.is_some());
-            }
+            record.reservation().filter(|_| is_victim && is_lasting)?;
+            self.pass_over(&name)?;
         }
         self.sync_workload(&name);
+        Some(())
+    }
+
+    fn pass_over(&mut self, name: &Name) -> Option<()> {
+        let record = self.workloads.get(name)?;
+        // One whose eviction is not yet written comes to no harm, so there is no limit to those.
+        let harmed = record
+            .refusals
+            .as_ref()
+            .filter(|it| record.is_evicted() && !it.is_passed_over(self.now));
+        let preemptor = harmed.and_then(|it| self.workload_by_id.get(&it.preemptor?));
+        if let Some(preemptor) = preemptor.and_then(|it| self.workloads.get_mut(it)) {
+            preemptor.refusals.get_or_insert_default().give_up_victim(self.now).then_some(())?;
+        }
+        let record = self.workloads.get_mut(name)?;
+        record.refusals.get_or_insert_default().pass_over(self.now);
+        if !self.agenda.is_in_doubt(&name.key(Kind::Workload)) {
+            record.eviction.take_if(|it| it.ground.is_some());
+        }
         Some(())
     }
 

@@ -3,15 +3,18 @@
 //! Each harms only itself: a preemptor stops evicting, and a victim is passed over.
 
 use jiff::{SignedDuration, Timestamp};
+use quotum_engine::WorkloadId;
 
 /// How long a Workload evicts nobody after each refusal of its admission. After the last it has to
 /// be edited, since its other writes went through and so the cause is its own.
 const WITHOUT_PREEMPTION: [SignedDuration; 2] =
     [SignedDuration::from_mins(1), SignedDuration::from_mins(10)];
 /// A write that is retried after less has only just begun to fail.
-const LASTING_FAILURE: SignedDuration = SignedDuration::from_secs(3);
+pub(super) const LASTING_FAILURE: SignedDuration = SignedDuration::from_secs(3);
 /// Longer than the longest time between two retries.
 const PASSED_OVER: SignedDuration = SignedDuration::from_mins(2);
+/// A second victim that fails so soon points to an outage, in which any other would fail too.
+const BETWEEN_VICTIMS: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Default)]
 pub(crate) struct Refusals {
@@ -23,6 +26,10 @@ pub(crate) struct Refusals {
     /// No write of its status has gone through since the last refusal.
     is_unwritable: bool,
     passed_over_until: Timestamp,
+    /// As a victim.
+    pub preemptor: Option<WorkloadId>,
+    /// As a preemptor: until then it passes over no further victim that has been told to stop.
+    keeps_victims_until: Timestamp,
 }
 
 fn after(now: Timestamp, wait: SignedDuration) -> Timestamp {
@@ -39,12 +46,17 @@ impl Refusals {
         (self.retry_at, self.is_unwritable) = (Some(retry_at), true);
     }
 
-    /// Returns whether it is passed over.
-    pub fn refuse_stop(&mut self, now: Timestamp, retry_at: Timestamp) -> bool {
-        if now.duration_until(retry_at) >= LASTING_FAILURE {
-            self.passed_over_until = after(now, PASSED_OVER);
+    /// Returns whether the preemptor may turn from one more victim to another.
+    pub fn give_up_victim(&mut self, now: Timestamp) -> bool {
+        let may = self.keeps_victims_until <= now;
+        if may {
+            self.keeps_victims_until = after(now, BETWEEN_VICTIMS);
         }
-        self.is_passed_over(now)
+        may
+    }
+
+    pub fn pass_over(&mut self, now: Timestamp) {
+        self.passed_over_until = after(now, PASSED_OVER);
     }
 
     pub fn note_version(&mut self, has_new_status: bool, has_new_spec: bool) {
@@ -56,7 +68,7 @@ impl Refusals {
     }
 
     pub fn note_admission(&mut self) {
-        *self = Self { passed_over_until: self.passed_over_until, ..Self::default() };
+        (self.retry_at, self.count) = (None, 0);
     }
 
     pub fn may_evict(&self, now: Timestamp) -> bool {
@@ -68,7 +80,8 @@ impl Refusals {
     }
 
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        let times = [self.may_evict_at, self.passed_over_until].into_iter();
+        let may_evict_at = Some(self.may_evict_at).filter(|_| self.count > 0);
+        let times = may_evict_at.into_iter().chain([self.passed_over_until]);
         times.filter(|at| now < *at && *at < Timestamp::MAX).min()
     }
 }

@@ -246,7 +246,10 @@ impl Control {
                 return self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
             }
             Decision::Reserved(_) => record.reserving = true,
-            Decision::Evicted { .. } => record.eviction = preemption.map(Box::new),
+            Decision::Evicted { preemptor, .. } => {
+                record.eviction = preemption.map(Box::new);
+                record.refusals.get_or_insert_default().preemptor = Some(preemptor);
+            }
         }
         self.recount(&name);
         self.agenda.mark(name.key(Kind::Workload));

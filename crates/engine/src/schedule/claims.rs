@@ -3,20 +3,20 @@
 //! Between rounds the engine shows what is really held. The next round begins where the last one
 //! ended: with the victims gone and the claims in their place.
 
-use super::{Decision, Round};
+use super::Round;
 use crate::engine::place;
 use crate::queue::Turn;
-use crate::{AccountId, Admission, Engine, Hold, Shape, State, WorkloadId};
+use crate::{AccountId, Admission, Engine, Shape, State, WorkloadId};
 
 #[derive(Clone)]
-struct Claim {
-    workload: WorkloadId,
-    shape: Shape,
-    admission: Admission,
+pub(super) struct Claim {
+    pub workload: WorkloadId,
+    pub shape: Shape,
+    pub admission: Admission,
     /// Those that it evicted, whether or not they have to stop in the end.
-    victims: Vec<WorkloadId>,
+    pub victims: Vec<WorkloadId>,
     /// That of the nodes on which the admission was placed.
-    floor_edition: u64,
+    pub floor_edition: u64,
 }
 
 #[derive(Clone, Default)]
@@ -44,10 +44,15 @@ impl Claims {
         self.has_newcomer = true;
     }
 
-    pub fn note_leaving(&mut self, id: WorkloadId) {
+    pub(super) fn add(&mut self, claim: Claim) {
+        self.claims.push(claim);
+    }
+
+    pub fn note_leaving(&mut self, id: WorkloadId, is_ready: bool) {
         if let Err(at) = self.leaving.binary_search(&id) {
             self.leaving.insert(at, id);
         }
+        self.ready.extend(is_ready.then_some(id));
     }
 
     /// If the last round counted on it to stop, returns whether that left it parked.
@@ -74,7 +79,7 @@ impl Engine {
     pub(super) fn resume_claims(&mut self, round: &mut Round) {
         let Claims { claims, leaving, ready, returned, has_newcomer, .. } =
             std::mem::take(&mut self.trees[round.root.index()].claims);
-        round.tried = returned;
+        (round.tried, round.began_with_victims) = (returned, !leaving.is_empty());
         for id in leaving {
             match self.workloads.hold(id) {
                 Some(hold) if hold.evicted && !hold.is_unstoppable => {
@@ -89,6 +94,7 @@ impl Engine {
                 Some(admission) => {
                     round.evictions.extend(claim.victims.iter().map(|it| (claim.workload, *it)));
                     round.start(self, claim.workload, admission);
+                    round.resumed.push(claim.workload);
                 }
                 None => {
                     self.give_up(&claim);
@@ -126,67 +132,6 @@ impl Engine {
         claims.iter().rev().for_each(|claim| self.give_up(claim));
         charged.iter().for_each(|it| self.wake_sharers(it));
         leaving
-    }
-
-    /// Puts back what is really held, and says what is to change. Returns whether a claim waits
-    /// only for admission to be unblocked.
-    pub(super) fn conclude(&mut self, round: Round, decisions: &mut Vec<Decision>) -> bool {
-        let Round { root, changes, mut tried, evictions, .. } = round;
-        let must_wait = self.policy.one_at_a_time || changes.values().any(|it| it.is_leaving());
-        let (mut starts, mut pending) = (Vec::new(), Claims::default());
-        for (id, change) in changes {
-            let given = change.started.zip(self.workloads.hold(id).cloned());
-            if let Some((order, hold)) = given {
-                self.queues[hold.admission.queue.index()].line.forget_entries(hold.lane);
-                starts.push((order, id, hold));
-            }
-            if let Some(held) = change.held.as_ref().filter(|_| change.is_leaving()) {
-                let evicted_by = change.evicted_by.filter(|_| !held.evicted);
-                decisions.extend(evicted_by.map(|(preemptor, ground)| Decision::Evicted {
-                    victim: id,
-                    preemptor,
-                    ground,
-                }));
-                pending.ready.extend(self.is_ready(id).then_some(id));
-                self.set_state(id, State::Holding(Hold { evicted: true, ..held.clone() }), false);
-                pending.leaving.push(id);
-            } else if change.held.is_none() {
-                tried.push(id);
-            }
-        }
-        starts.sort_unstable_by_key(|(order, ..)| *order);
-        let is_new = |id: &WorkloadId| pending.leaving.binary_search(id).is_err();
-        // Each start is charged again only once it fits beside the victims.
-        let undecided = starts.iter().filter(|(_, id, _)| must_wait && is_new(id));
-        undecided.for_each(|(.., hold)| self.room.vacate(&hold.admission));
-        let mut is_due = false;
-        let mut claims = Vec::new();
-        for (_, id, Hold { admission, requeues_as, .. }) in starts {
-            let fits = is_new(&id) && (!must_wait || self.room.fits(&admission, None));
-            if must_wait && is_new(&id) {
-                self.room.occupy(&admission);
-            }
-            if fits && !self.is_blocked {
-                self.is_blocked = self.policy.one_at_a_time;
-                decisions.push(Decision::Reserved(id));
-                continue;
-            }
-            is_due |= fits;
-            let Some(shape) = requeues_as else { continue };
-            if is_new(&id) {
-                let queue = admission.queue;
-                self.set_state(id, State::Waiting { queue, shape: shape.clone() }, false);
-            }
-            let victims = evictions.iter().filter(|it| it.0 == id).map(|it| it.1).collect();
-            let floor_edition = self.room.floor.edition;
-            claims.push(Claim { workload: id, shape, admission, victims, floor_edition });
-        }
-        self.trees[root.index()].claims = Claims { claims, ..pending };
-        tried.sort_unstable();
-        tried.dedup();
-        let waits = |id: &WorkloadId| self.workloads.get(*id).is_some_and(|it| it.is_waiting());
-        decisions.extend(tried.into_iter().filter(waits).map(Decision::Tried));
-        is_due
     }
 
     pub(super) fn release_claimed(&mut self, root: AccountId) -> Vec<Admission> {

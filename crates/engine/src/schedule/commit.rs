@@ -40,7 +40,7 @@ impl<'a> Commit<'a> {
                 tree.second_looks.note_start(head.place);
                 tree.owners.note_start();
                 self.progress = true;
-                self.round.has_new_shares |= engine.policy.is_fair()
+                self.round.cycles.has_new_shares |= engine.policy.is_fair()
                     && !engine.room.within_nominal(&head.assignment.admission);
                 return self.round.start(engine, id, head.assignment.admission);
             }

@@ -20,7 +20,7 @@ impl Engine {
         let wake = std::mem::take(&mut tree.wake_due);
         if wake {
             tree.owners.clear();
-            round.was_woken = true;
+            round.cycles.has_woken = true;
         }
         let mut backlog = std::mem::take(&mut tree.backlog);
 
@@ -50,7 +50,7 @@ impl Engine {
         }
         if progress {
             tree.idle_states.clear();
-            (round.has_progressed, round.has_rested) = (true, false);
+            (round.cycles.has_progressed, round.cycles.has_rested) = (true, false);
         }
         if !victims.is_empty() {
             victims.into_iter().for_each(|victim| round.release(self, victim, false));
@@ -61,7 +61,7 @@ impl Engine {
         if !go_on && any_turn {
             self.come_to_rest(root);
             // Heads now begin at their first flavors, as they would in the next round.
-            if !std::mem::replace(&mut round.has_rested, true) {
+            if !std::mem::replace(&mut round.cycles.has_rested, true) {
                 self.trees[root.index()].idle_states.clear();
                 return true;
             }

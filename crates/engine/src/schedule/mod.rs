@@ -6,6 +6,7 @@
 mod attempt;
 mod claims;
 mod commit;
+mod conclude;
 mod cycle;
 mod need;
 mod nominate;
@@ -86,7 +87,7 @@ impl Engine {
                 || round.retry_if_shares_changed(self))
         {
             // Cycles that achieve nothing end only if one round sees them repeat.
-            is_cut_short = round.has_progressed && !has_time();
+            is_cut_short = round.cycles.has_progressed && !has_time();
         }
         if is_cut_short {
             round.spare_needless_victims(self);

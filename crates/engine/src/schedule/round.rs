@@ -23,30 +23,30 @@ pub(super) struct Round {
     pub tried: Vec<WorkloadId>,
     /// Preemptor and victim, with those of the claims that the round began with.
     pub evictions: Vec<(WorkloadId, WorkloadId)>,
+    /// Those whose claims it began with.
+    pub resumed: Vec<WorkloadId>,
+    /// The victims of an earlier round had yet to stop.
+    pub began_with_victims: bool,
+    pub cycles: Cycles,
+    starts: usize,
+}
+
+/// What the cycles of a round have done so far.
+#[derive(Default)]
+pub(super) struct Cycles {
     /// Under fair sharing, someone has started on borrowed quota.
     pub has_new_shares: bool,
-    pub was_woken: bool,
+    pub has_woken: bool,
     pub has_progressed: bool,
-    /// The cycles have come to rest once, and achieved nothing since.
+    /// They have come to rest once, and achieved nothing since.
     pub has_rested: bool,
-    starts: usize,
 }
 
 impl Round {
     pub fn new(root: AccountId, now: Second) -> Self {
-        let (changes, tried, evictions) = Default::default();
-        Self {
-            root,
-            now,
-            changes,
-            tried,
-            evictions,
-            starts: 0,
-            has_new_shares: false,
-            was_woken: false,
-            has_progressed: false,
-            has_rested: false,
-        }
+        let (changes, tried, evictions, resumed, began_with_victims, cycles, starts) =
+            Default::default();
+        Self { root, now, changes, tried, evictions, resumed, began_with_victims, cycles, starts }
     }
 
     fn change(&mut self, engine: &Engine, id: WorkloadId) -> &mut Change {
@@ -92,7 +92,7 @@ impl Round {
     /// A queue that has just borrowed more may have to give to one that failed against it before.
     /// Like Kueue, a round does not retry the parked twice for that.
     pub fn retry_if_shares_changed(&mut self, engine: &mut Engine) -> bool {
-        let is_due = self.has_new_shares && !self.was_woken;
+        let is_due = self.cycles.has_new_shares && !self.cycles.has_woken;
         if is_due {
             engine.stir(self.root, true);
         }

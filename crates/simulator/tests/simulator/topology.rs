@@ -321,3 +321,17 @@ fn a_pool_counts_only_for_pods_that_some_of_its_nodes_would_take() {
     assert_eq!([0, 1].map(|it| placed_set(&cluster, "w", it)), ["b:1", "b:2"]);
     assert_eq!(placed(&cluster, "too-many"), "");
 }
+
+#[test]
+fn a_newcomer_takes_a_free_node_and_does_not_wait_for_anothers_victim() {
+    let on_first = json!({"nodeSelector": {HOST: "n1"}});
+    let docs = [
+        queue("q", 16).preempting(),
+        gang("slow", 8, &[]).pod(on_first.clone()).stops_in(600),
+        gang("urgent", 2, &[]).pod(on_first).high().at(10),
+        gang("small", 1, &[]).at(20),
+    ];
+    let mut cluster = racks(&[("n1", "a", 8), ("n2", "a", 8)], docs);
+    assert_eq!(placed(cluster.at(20), "small"), "n2:1");
+    assert_eq!(placed(cluster.at(610), "urgent"), "n1:2");
+}

@@ -28,15 +28,18 @@ fn is_status_of(job: &str) -> impl Fn(&Request) -> bool + use<> {
 }
 
 #[test]
-fn a_workload_that_cannot_be_written_costs_others_no_more_than_one_eviction() -> Result<()> {
+fn workloads_and_quotas_that_cannot_be_written_or_read_harm_nobody_else() -> Result<()> {
     let fixture = Fixture::install(Options::default(), json!({}))?;
     let proxy = fixture.proxy()?;
     let replica = fixture.start_replica_behind(&proxy, &[])?;
     let refusal = a_preemptor_that_cannot_be_admitted_stops_evicting(&fixture, &proxy)?;
     a_victim_whose_job_cannot_be_suspended_is_passed_over(&fixture, &proxy)?;
     a_victim_that_cannot_be_evicted_is_passed_over(&fixture, &proxy)?;
+    let outage = an_outage_costs_two_victims(&fixture, &proxy)?;
     rightsizing::time_without_a_watch_leads_to_no_cut(&fixture, &proxy)?;
 
+    assert_eq!(evictions(&fixture, "outage-1")?, 0, "a third victim");
+    drop(outage);
     assert_eq!(evictions(&fixture, "healthy")?, 1);
     drop(refusal);
     expect_start(&fixture, "refused")?;
@@ -90,4 +93,13 @@ fn a_victim_that_cannot_be_evicted_is_passed_over(fixture: &Fixture, proxy: &Pro
     run_job(fixture, "later", "later")?;
     assert_eq!([evictions(fixture, &older)?, evictions(fixture, &newer)?], [1, 0]);
     Ok(())
+}
+
+fn an_outage_costs_two_victims(fixture: &Fixture, proxy: &Proxy) -> Result<Rule> {
+    add_queue(fixture, "outage")?;
+    (0..4).try_for_each(|it| start(fixture, job(&format!("outage-{it}"), "outage", 2)))?;
+    let outage = proxy.inject(Fault::Status(403), |it| it.path.contains("/jobs/outage-"));
+    create(fixture, [urgent("during-outage", "outage", 2)])?;
+    wait_for("a second victim", PATIENCE, || Ok(evictions(fixture, "outage-2")? == 1))?;
+    Ok(outage)
 }

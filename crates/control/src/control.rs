@@ -230,9 +230,7 @@ impl Control {
 
     pub fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
         let retry_at = self.agenda.settle(target, ticket, outcome, self.now);
-        if let (Some(at), Outcome::Refused) = (retry_at, outcome) {
-            self.note_refusal(target, at);
-        }
+        retry_at.and_then(|at| self.note_failure(target, outcome, at));
     }
 
     pub fn wake_at(&self) -> Option<Timestamp> {

@@ -56,7 +56,7 @@ pub(crate) trait Part {
         None
     }
     /// Whether a write is over and done with, so that neither a new version nor a retry is awaited.
-    fn is_final(&mut self, _: &Key, _: &Outcome) -> bool {
+    fn is_final(&mut self, _: &Key, _: &Outcome, _now: Timestamp) -> bool {
         false
     }
     /// Whether it sets alarms for ever, even when nothing happens.
@@ -237,7 +237,7 @@ impl Writes for Driver {
 
     fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
         let is_latest = self.desk.agenda.settle(target, ticket, outcome, self.desk.now).is_some();
-        if is_latest && self.part.is_final(target, outcome) {
+        if is_latest && self.part.is_final(target, outcome, self.desk.now) {
             self.desk.agenda.supersede(target);
         }
     }

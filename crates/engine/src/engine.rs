@@ -111,12 +111,11 @@ impl Engine {
         }
         self.room.floor.set_flavor(id, flavor.clone());
         self.flavors[id.0 as usize] = flavor;
-        for user in self.flavor_users[id.0 as usize].clone() {
-            self.queues[user.index()].line.empty_files();
-            // A claim may have chosen it for labels or taints that it no longer has.
-            let leaving = self.room.ledger.root(user).map(|root| self.drop_claims(root));
-            leaving.into_iter().flatten().for_each(|id| self.count_as_gone(id));
-        }
+        let users = &self.flavor_users[id.0 as usize];
+        users.iter().for_each(|it| self.queues[it.index()].line.empty_files());
+        // A claim may have chosen it for labels or taints that it no longer has.
+        let roots: Vec<_> = users.iter().filter_map(|it| self.room.ledger.root(*it)).collect();
+        self.drop_claims(&roots);
         self.wake_users(vec![id]);
     }
 
@@ -159,7 +158,6 @@ impl Engine {
 
     /// New quotas settle old disputes anew, so the trees start again with no history.
     fn replant(&mut self, accounts: &[AccountId]) {
-        let leaving: Vec<_> = accounts.iter().flat_map(|it| self.drop_claims(*it)).collect();
         for account in accounts {
             let tree = &mut self.trees[account.index()];
             tree.backlog.clear();
@@ -174,7 +172,7 @@ impl Engine {
                 self.stir(*account, true);
             }
         }
-        leaving.into_iter().for_each(|id| self.count_as_gone(id));
+        self.drop_claims(accounts);
     }
 }
 
@@ -251,25 +249,6 @@ impl Engine {
             self.tree_of(queue).into_iter().for_each(|tree| tree.history.forget(id));
             self.stir(queue, true);
         }
-    }
-
-    /// After a restart: this waiting workload had evicted that one, so the room is for it.
-    pub fn restore_claim(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
-        let waiting = self.workloads.get(preemptor).filter(|it| it.is_waiting());
-        let Some(tree) = waiting.and_then(Workload::queue).and_then(|it| self.tree_of(it)) else {
-            return;
-        };
-        tree.history.note_eviction(preemptor, victim);
-        self.let_go_first(preemptor, None);
-        self.count_as_gone(victim);
-    }
-
-    /// Lets the next round give away the room of a holder that is stopping.
-    fn count_as_gone(&mut self, id: WorkloadId) {
-        let Some(hold) = self.workloads.hold(id).filter(|it| it.evicted) else { return };
-        let queue = hold.admission.queue;
-        self.tree_of(queue).into_iter().for_each(|tree| tree.claims.note_leaving(id, false));
-        self.stir(queue, true);
     }
 
     /// After a restart: this workload was waiting because it would repeat a loop of evictions.

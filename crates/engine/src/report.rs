@@ -116,10 +116,10 @@ impl Engine {
         Some(&self.trees[self.room.ledger.root(queue)?.index()].claims)
     }
 
-    /// Those that have been told to stop, and whose room this workload will get.
+    /// Those that have been told to stop for this workload.
     pub fn victims_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
         let claims = self.workload(id).and_then(|it| self.claims_of(it.queue()?));
-        claims.and_then(|it| it.awaited_by(id)).unwrap_or_default()
+        claims.map_or(Vec::new(), |it| it.victims_of(id))
     }
 
     /// Worked out on demand by the code that decides. Absent unless the workload is waiting.
@@ -140,6 +140,10 @@ impl Engine {
         let queue = &self.queues[applicant.queue.index()];
         if let victims @ 1.. = self.victims_of(applicant.place.id).len() {
             return Cause::Preempting { victims };
+        }
+        let claims = &self.trees[applicant.root.index()].claims;
+        if let victims @ 1.. = claims.awaited_by(applicant.place.id) {
+            return Cause::AwaitingVictims { victims };
         }
         let head = queue.line.head().map(|(head, _)| head.id);
         match self.plan(applicant).1 {

@@ -22,6 +22,10 @@ pub enum Cause {
     Preempting {
         victims: usize,
     },
+    /// It evicted none of those whose room it will get.
+    AwaitingVictims {
+        victims: usize,
+    },
     /// It could start, but the head of its queue blocks it.
     Behind {
         head: WorkloadId,

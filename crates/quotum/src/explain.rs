@@ -49,7 +49,7 @@ pub fn run(Args { mut name, mut source, filename, namespace, output }: Args) -> 
         let Loaded { scenario, unlisted, .. } = source.load(new_job, None)?;
         unlisted.require_all_that_decides()?;
         let answer = quotum_answers::explain_new(source.when().reach(scenario)?)?;
-        return print_view(&unlisted.qualify(answer), output);
+        return print_view(&unlisted.qualify(unlisted.without_guesses(answer)), output);
     };
     let (scenario, unlisted) = source.read_present()?;
     match quotum_answers::explain(source.when().reach(scenario)?, &Name::new(namespace, name)) {

@@ -58,6 +58,7 @@ pub(crate) struct Loan {
     pub lent: i64,
     /// Whether the limits let any other queue borrow it.
     pub is_offered: bool,
+    /// These two cover all that its quota is pooled with. What others never lend is left out.
     pub tree_use: i64,
     pub tree_quota: i64,
 }
@@ -192,6 +193,8 @@ struct Pool<'a> {
     spare: Vec<i128>,
     /// What each takes from its parent.
     borrowed: Vec<i128>,
+    /// The quota and the use of each, with what its children share.
+    totals: Vec<(i128, i128)>,
 }
 
 impl<'a> Pool<'a> {
@@ -208,13 +211,11 @@ impl<'a> Pool<'a> {
             let parent = &mut totals[nodes[at].parent];
             *parent = (parent.0 + quota - kept, parent.1 + (used - kept).max(0));
         }
-        Self { nodes, cells, spare, borrowed }
+        Self { nodes, cells, spare, borrowed, totals }
     }
 
     fn describe(&self, line: &str, all: &mut [Lending]) {
         let narrow = |amount: i128| amount.try_into().unwrap_or(i64::MAX);
-        let total = |of: fn(&Cell) -> i128| narrow(self.cells.iter().flatten().map(of).sum());
-        let (tree_use, tree_quota) = (total(|it| it.used), total(|it| it.nominal));
         let lent = self.loans();
         let is_offered = self.within_reach(|_| true, |_, limit| limit > 0);
         let is_wanted =
@@ -222,10 +223,22 @@ impl<'a> Pool<'a> {
         for (at, cell) in self.cells.iter().enumerate() {
             let Some(cell) = cell else { continue };
             let is_offered = is_offered[at] && cell.nominal > 0;
+            let [tree_quota, tree_use] = self.pooled_with(at, cell, &lent).map(narrow);
             let loan = Loan { lent: narrow(lent[at]), is_offered, tree_use, tree_quota };
             all[at].loans.insert(line.into(), loan);
             all[at].has_waiting_borrower |= is_offered && is_wanted[at];
         }
+    }
+
+    /// The quota and the use of a node and of the highest cohort that may lend all that it lends.
+    fn pooled_with(&self, at: usize, own: &Cell, lent: &[i128]) -> [i128; 2] {
+        let mut top = self.nodes[at].parent;
+        while top > 0 && self.cells[top].is_none_or(|it| it.lending_limit.is_none()) {
+            top = self.nodes[top].parent;
+        }
+        let kept = own.lending_limit.map_or(0, |it| (own.nominal - it).max(0));
+        let (quota, used) = self.totals[top];
+        [quota + kept, used + lent[top] + own.used.min(kept)]
     }
 
     /// What others use of each node's quota.

@@ -41,6 +41,12 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         Cause::Preempting { victims } => {
             Some(format!("it has evicted {victims}, and waits for them to stop"))
         }
+        Cause::AwaitingVictims { victims } => {
+            Some(format!("it starts when {victims} that others have evicted have stopped"))
+        }
+        Cause::Behind { .. } | Cause::Outrun if control.is_blocked() => Some(
+            "blockAdmission admits nothing until the pods of every workload that holds quota are ready".into(),
+        ),
         Cause::Truce => Some("evicting for it would repeat a loop of evictions".into()),
         _ => None,
     });

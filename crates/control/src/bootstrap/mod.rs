@@ -168,7 +168,7 @@ impl Part for Bootstrap {
         (key.kind == Kind::KueueComponent).then(|| self.status_step(key, desk.now))?
     }
 
-    fn is_final(&mut self, key: &Key, outcome: &Outcome) -> bool {
+    fn is_final(&mut self, key: &Key, outcome: &Outcome, _: Timestamp) -> bool {
         if *outcome == Outcome::Refused && key.kind != Kind::KueueComponent {
             self.owes_report |= self.refused.insert(key.clone());
         }

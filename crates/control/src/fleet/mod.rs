@@ -148,7 +148,7 @@ impl Part for Fleet {
     }
 
     /// Upstream's CRD drops a policy's conditions, so no retry would ever change anything.
-    fn is_final(&mut self, target: &Key, outcome: &Outcome) -> bool {
+    fn is_final(&mut self, target: &Key, outcome: &Outcome, _: Timestamp) -> bool {
         let is_dropped = target.kind == Kind::SgpuRuntimePolicy && *outcome == Outcome::Unchanged;
         if let Some(policy) = self.policies.get_mut(&target.name).filter(|_| is_dropped) {
             policy.is_told = true;

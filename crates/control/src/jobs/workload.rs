@@ -105,9 +105,8 @@ impl Control {
     /// Why a managed job has no Workload.
     pub fn obstacle_to_workload(&self, key: &Key) -> Option<String> {
         let job = self.jobs.get(key).filter(|job| self.needs_own_workload(job))?;
-        let is_ignored = self.workload_of(key).is_none();
-        let ignored = self.why_idle().filter(|_| is_ignored).map(|it| it.message);
-        self.create_own_workload(job).err().or(ignored)
+        self.workload_of(key).is_none().then_some(())?;
+        self.create_own_workload(job).err().or(self.why_idle().map(|it| it.message))
     }
 
     pub(super) fn create_own_workload(&self, job: &JobRecord) -> Result<Step, String> {

@@ -121,7 +121,7 @@ impl Part for Kubelet {
     }
 
     /// Leases are not watched, and a heartbeat that fails is followed by the next.
-    fn is_final(&mut self, target: &Key, _: &Outcome) -> bool {
+    fn is_final(&mut self, target: &Key, _: &Outcome, _: Timestamp) -> bool {
         target.kind == Kind::Lease
     }
 }

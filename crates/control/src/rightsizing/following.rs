@@ -34,6 +34,7 @@ impl Rightsizer {
         if old.as_ref().is_none_or(|it| it.settings != settings) {
             self.to_judge.insert(key.clone());
         }
+        let status_check = old.as_ref().map(|it| it.status_check).unwrap_or_default();
         let (history, judgement) = match old {
             Some(old) => {
                 quota.lending = old.quota.lending.filter(|_| is_in_cohort);
@@ -44,7 +45,15 @@ impl Rightsizer {
         let has_own_line = quota.has_waiting_jobs;
         self.quotas.insert(
             key.clone(),
-            Watched { meta: Meta::of(meta), quota, has_own_line, settings, history, judgement },
+            Watched {
+                meta: Meta::of(meta),
+                quota,
+                has_own_line,
+                settings,
+                history,
+                judgement,
+                status_check,
+            },
         );
         // Its new use must not be added to its old loans, which are worked out again first.
         if !(is_in_cohort && self.changed_members.contains(key)) {

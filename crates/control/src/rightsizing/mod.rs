@@ -9,6 +9,7 @@ mod following;
 mod gauges;
 mod history;
 mod status;
+mod status_check;
 mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,8 +24,9 @@ use quotum_usage::{Cohorts, Fault, Judgement, Member, Policy, Quota, Record, Set
 use crate::meta::Meta;
 use crate::part::{Desk, Gauge, Part};
 use crate::write::Step;
-use crate::{Driver, Key, Name};
+use crate::{Driver, Key, Name, Outcome};
 use history::History;
+use status_check::StatusCheck;
 
 /// Histories come before quotas, so that no use is recorded before its past has been read.
 const KINDS: [Kind; 7] = [
@@ -77,6 +79,7 @@ struct Watched {
     history: Name,
     /// Absent unless it has one sound descriptor.
     judgement: Option<Box<Judgement>>,
+    status_check: StatusCheck,
 }
 
 impl Driver {
@@ -175,9 +178,18 @@ impl Part for Rightsizer {
                 if self.quotas.get(key)?.judgement.as_ref()?.next <= desk.now {
                     self.judge(key, desk);
                 }
-                self.cut(key, desk)
+                let cut = self.cut(key, desk)?;
+                // The API server admits no pod whose use it cannot add to a ResourceQuota's status.
+                if key.kind == Kind::ResourceQuota {
+                    return Some(cut);
+                }
+                self.quotas.get_mut(key)?.status_check.before(cut, key, desk)
             }
         }
+    }
+
+    fn is_final(&mut self, key: &Key, outcome: &Outcome, now: Timestamp) -> bool {
+        self.quotas.get_mut(key).is_some_and(|it| it.status_check.settle(outcome, now))
     }
 
     fn report(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {

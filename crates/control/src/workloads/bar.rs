@@ -84,7 +84,7 @@ impl Control {
         unless(is_stranded, Bar::Unsupported("MultiKueue"))?;
 
         let requeue_at = status.requeue_state.as_ref().and_then(|it| it.requeue_at.as_ref());
-        let retry_at = workload.refusals.as_ref().and_then(|it| it.retry_at);
+        let retry_at = workload.refusals.as_ref().and_then(|it| it.back_in_line_at());
         let until = requeue_at.map(|it| it.0).max(retry_at).filter(|at| *at > self.now);
         let held = status.condition(REQUEUED).is_some_and(|it| it.status == "False");
         unless(

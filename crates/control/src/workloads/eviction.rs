@@ -2,26 +2,22 @@
 //! written on a waiting Workload names its truce, so both outlast a restart.
 
 use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED, QUOTA_RESERVED};
 use quotum_engine::{Ground, WorkloadId};
 
-use super::refusals::LASTING_FAILURE;
 use super::{OUTGROWN, Transition, WorkloadRecord};
-use crate::{Control, Key, Name, Notice};
+use crate::{Control, Notice};
 
 const OPENING: &str = "Preempted to accommodate a workload (UID: ";
 pub(super) const TRUCE: &str = "Preempting would repeat a loop of evictions";
-const STOP_PATIENCE: SignedDuration = SignedDuration::from_mins(15);
-/// A suspended job that still counts pods may have some that quotum cannot see.
-const SUSPENDED_PATIENCE: SignedDuration = SignedDuration::from_hours(6);
+pub(super) const START_REFUSED: &str = "StartRefused";
 const UNKNOWN: &str = "UNKNOWN";
 
 pub(crate) struct Eviction {
     pub reason: &'static str,
     /// The reason of the `Preempted` condition.
-    ground: Option<&'static str>,
+    pub(super) ground: Option<&'static str>,
     pub message: String,
     to_preemptor: Option<Notice>,
 }
@@ -43,6 +39,11 @@ impl Eviction {
     pub fn for_larger_pods(how: &str) -> Self {
         let message = format!("{how}, and the queue has no room for the difference");
         Self { reason: OUTGROWN, ground: None, message, to_preemptor: None }
+    }
+
+    pub(super) fn for_refused_start() -> Self {
+        let message = "The API server keeps refusing to start the job".into();
+        Self { reason: START_REFUSED, ground: None, message, to_preemptor: None }
     }
 
     pub fn record(&self, transition: &mut Transition) {
@@ -102,70 +103,6 @@ impl Control {
         )
     }
 
-    /// Somebody waits for a start or a stop that this write was part of.
-    pub(crate) fn note_refusal(&mut self, target: &Key, retry_at: Timestamp) -> Option<()> {
-        let name = match target.kind {
-            Kind::Workload => &target.name,
-            Kind::Pod => self.pod_usage.workload_of(&target.name)?,
-            _ => self.workload_of(target)?,
-        };
-        let (name, is_own) = (name.clone(), target.kind == Kind::Workload);
-        let record = self.workloads.get_mut(&name)?;
-        if record.reserving {
-            // It must not keep the quota from others.
-            is_own
-                .then(|| record.refusals.get_or_insert_default())?
-                .refuse_admission(self.now, retry_at);
-        } else {
-            let is_lasting = self.now.duration_until(retry_at) >= LASTING_FAILURE;
-            let is_victim = record.is_evicted() || (is_own && record.is_doomed());
-            record.reservation().filter(|_| is_victim && is_lasting)?;
-            self.pass_over(&name)?;
-        }
-        self.sync_workload(&name);
-        Some(())
-    }
-
-    fn pass_over(&mut self, name: &Name) -> Option<()> {
-        let record = self.workloads.get(name)?;
-        // One whose eviction is not yet written comes to no harm, so there is no limit to those.
-        let harmed = record
-            .refusals
-            .as_ref()
-            .filter(|it| record.is_evicted() && !it.is_passed_over(self.now));
-        let preemptor = harmed.and_then(|it| self.workload_by_id.get(&it.preemptor?));
-        if let Some(preemptor) = preemptor.and_then(|it| self.workloads.get_mut(it)) {
-            preemptor.refusals.get_or_insert_default().give_up_victim(self.now).then_some(())?;
-        }
-        let record = self.workloads.get_mut(name)?;
-        record.refusals.get_or_insert_default().pass_over(self.now);
-        if !self.agenda.is_in_doubt(&name.key(Kind::Workload)) {
-            record.eviction.take_if(|it| it.ground.is_some());
-        }
-        Some(())
-    }
-
-    /// Whether preemptors should look elsewhere.
-    pub(super) fn is_unstoppable(&self, name: &Name, record: &WorkloadRecord) -> bool {
-        record.refusals.as_ref().is_some_and(|it| it.is_passed_over(self.now))
-            || self.stop_deadline(name, record).is_some_and(|at| at <= self.now)
-    }
-
-    /// For a victim that takes every write and does not stop, as when its controller is down.
-    pub(super) fn stop_deadline(&self, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
-        let evicted = record.reservation().and(record.true_condition(EVICTED))?;
-        let pods = self.pod_usage.of(name);
-        let (since, patience) = match self.job_of(record) {
-            // Its pods have their grace period, however long.
-            _ if pods.holding > pods.staying => (self.now, STOP_PATIENCE),
-            Some((_, job)) if job.is_suspended => {
-                (evicted.last_transition_time.0, SUSPENDED_PATIENCE)
-            }
-            _ => (evicted.last_transition_time.0, STOP_PATIENCE),
-        };
-        since.checked_add(patience).ok()
-    }
-
     /// An edit of a quota ends a truce, and the last leader may not have seen one.
     pub(crate) fn restore_truces(&mut self) {
         if self.quotas.queues.values().any(|it| it.has_unseen_edit()) {
@@ -187,12 +124,12 @@ impl Control {
         let claims = self.workloads.values().filter_map(|victim| {
             let preempted = victim.true_condition(PREEMPTED)?;
             let (uid, _) = preempted.message.strip_prefix(OPENING)?.split_once(',')?;
-            let preemptor = by_uid.get(uid)?;
             // One that was evicted since has had its turn.
             let since = &preempted.last_transition_time;
-            let is_spent = (preemptor.true_condition(EVICTED))
-                .is_some_and(|it| it.last_transition_time > *since);
-            (!is_spent).then_some((preemptor.id?, victim.id?))
+            let preemptor = by_uid.get(uid).filter(|preemptor| {
+                preemptor.true_condition(EVICTED).is_none_or(|it| it.last_transition_time <= *since)
+            });
+            Some((preemptor.and_then(|it| it.id), victim.id?))
         });
         for (preemptor, victim) in claims {
             self.engine.restore_claim(preemptor, victim);

@@ -64,7 +64,7 @@ impl Control {
             None if record.may_evict(self.now) => self.explain_wait(record.id?),
             None => self.explain_wait(record.id?).map(|Explanation { reason, message }| {
                 let message =
-                    format!("{message}. It evicts nobody, as the API server refused its admission");
+                    format!("{message}. It evicts nobody, as the API server refused its admission or its start");
                 Explanation { reason, message }
             }),
         }
@@ -90,6 +90,10 @@ impl Control {
             Cause::Preempting { victims } => (
                 Reason::Preempting,
                 after_short(&format!("Pending the preemption of {victims} workload(s)")),
+            ),
+            Cause::AwaitingVictims { victims } => (
+                Reason::InLine,
+                after_short(&format!("It starts when {victims} evicted workload(s) have stopped")),
             ),
             Cause::Behind { .. } | Cause::Outrun if self.unready > 0 => (
                 Reason::InLine,

@@ -50,7 +50,9 @@ impl Control {
     }
 
     fn reserve(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-        let (_, shape) = record.request.as_ref().filter(|_| record.reserving)?;
+        // Each further try would keep its quota in doubt for longer.
+        let is_set_aside = record.refusals.as_ref().is_some_and(|it| it.is_set_aside(self.now));
+        let (_, shape) = record.request.as_ref().filter(|_| record.reserving && !is_set_aside)?;
         let hold = self.engine.workload(record.id?)?.hold()?;
         let admission = admission::write(&self.engine, shape, &hold.admission);
         let mut transition = self.transition(name, record);

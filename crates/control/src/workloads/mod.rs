@@ -5,6 +5,7 @@ mod bar;
 mod checks;
 mod eviction;
 mod explain;
+mod failed_writes;
 mod lifecycle;
 mod milestones;
 mod misfit;

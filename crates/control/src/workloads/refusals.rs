@@ -9,8 +9,8 @@ use quotum_engine::WorkloadId;
 /// be edited, since its other writes went through and so the cause is its own.
 const WITHOUT_PREEMPTION: [SignedDuration; 2] =
     [SignedDuration::from_mins(1), SignedDuration::from_mins(10)];
-/// A write that is retried after less has only just begun to fail.
-pub(super) const LASTING_FAILURE: SignedDuration = SignedDuration::from_secs(3);
+/// Longer than a write of unknown outcome stays in doubt, so that its quota gets to others.
+const SET_ASIDE: SignedDuration = SignedDuration::from_secs(150);
 /// Longer than the longest time between two retries.
 const PASSED_OVER: SignedDuration = SignedDuration::from_mins(2);
 /// A second victim that fails so soon points to an outage, in which any other would fail too.
@@ -18,8 +18,10 @@ const BETWEEN_VICTIMS: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Default)]
 pub(crate) struct Refusals {
-    /// It stays out of line until then.
-    pub retry_at: Option<Timestamp>,
+    /// It stays out of line until then, or until it changes.
+    retry_at: Option<Timestamp>,
+    /// It stays out of line until then, whatever happens.
+    aside_until: Option<Timestamp>,
     /// Of its admission, while it was allowed to evict.
     count: usize,
     may_evict_at: Timestamp,
@@ -46,6 +48,18 @@ impl Refusals {
         (self.retry_at, self.is_unwritable) = (Some(retry_at), true);
     }
 
+    pub fn set_aside(&mut self, now: Timestamp) {
+        self.aside_until = Some(after(now, SET_ASIDE));
+    }
+
+    pub fn is_set_aside(&self, now: Timestamp) -> bool {
+        self.aside_until.is_some_and(|at| now < at)
+    }
+
+    pub fn back_in_line_at(&self) -> Option<Timestamp> {
+        self.retry_at.max(self.aside_until)
+    }
+
     /// Returns whether the preemptor may turn from one more victim to another.
     pub fn give_up_victim(&mut self, now: Timestamp) -> bool {
         let may = self.keeps_victims_until <= now;
@@ -67,8 +81,8 @@ impl Refusals {
         }
     }
 
-    pub fn note_admission(&mut self) {
-        (self.retry_at, self.count) = (None, 0);
+    pub fn note_start(&mut self) {
+        (self.retry_at, self.aside_until, self.count) = (None, None, 0);
     }
 
     pub fn may_evict(&self, now: Timestamp) -> bool {
@@ -81,7 +95,8 @@ impl Refusals {
 
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         let may_evict_at = Some(self.may_evict_at).filter(|_| self.count > 0);
-        let times = may_evict_at.into_iter().chain([self.passed_over_until]);
+        let times =
+            may_evict_at.into_iter().chain(self.aside_until).chain([self.passed_over_until]);
         times.filter(|at| now < *at && *at < Timestamp::MAX).min()
     }
 }

@@ -184,7 +184,9 @@ impl Control {
     }
 
     fn held_state(&mut self, name: &Name) -> Option<State> {
-        self.workloads.get_mut(name)?.refusals.iter_mut().for_each(|it| it.note_admission());
+        if self.job_of(self.workloads.get(name)?).is_none_or(|(_, job)| !job.is_suspended) {
+            self.workloads.get_mut(name)?.refusals.iter_mut().for_each(|it| it.note_start());
+        }
         let mut admission = self.read_admission(name)?;
         let request = self.request(name)?.ok().filter(|(queue, _)| *queue == admission.queue);
         let is_unstoppable = self.is_unstoppable(name, self.workloads.get(name)?);

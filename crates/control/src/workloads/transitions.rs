@@ -8,6 +8,7 @@ use quotum_api::kueue::names::conditions::{
 use quotum_api::kueue::{Admission, CheckState, WorkloadSchedulingStatsEviction, WorkloadStatus};
 
 use super::WorkloadRecord;
+use super::eviction::START_REFUSED;
 use crate::conditions::{Stamp, is_true};
 use crate::write::Step;
 use crate::{Change, Control, Name, Notice};
@@ -164,7 +165,8 @@ impl Transition<'_> {
         if evicted.reason.ends_with(TIME_EXCEEDED) {
             self.status.accumulated_past_execution_time_seconds = None;
         }
-        let at_once = matches!(&*evicted.reason, "Preempted" | "NodeFailures" | OUTGROWN);
+        let at_once =
+            matches!(&*evicted.reason, "Preempted" | "NodeFailures" | OUTGROWN | START_REFUSED);
         self.set(REQUEUED, at_once, &evicted.reason, &evicted.message);
     }
 

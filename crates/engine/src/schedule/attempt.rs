@@ -19,9 +19,10 @@ pub(super) struct Attempt<'a, 's> {
 
 impl Attempt<'_, '_> {
     /// Flavors are chosen on quota. If the nodes or a ceiling have no room in one, they are chosen without it.
-    pub fn run(&mut self) -> (Assignment, Verdict) {
-        let mut best = self.without(&[]);
-        let (mut refused, mut unplaced) = (Vec::new(), best.0.unplaced);
+    /// `refused` holds pod sets and the flavors that they may not take from the start.
+    pub fn run(&mut self, mut refused: Vec<(usize, FlavorId)>) -> (Assignment, Verdict) {
+        let mut best = self.without(&refused);
+        let mut unplaced = best.0.unplaced;
         let settles_for_victims = self.search.spec().fungibility.stop_at_preemption;
         while let Some(failed) = unplaced.filter(|_| !(best.1.can_start() && settles_for_victims)) {
             refused.push(failed);

@@ -3,10 +3,10 @@
 //! Between rounds the engine shows what is really held. The next round begins where the last one
 //! ended: with the victims gone and the claims in their place.
 
-use super::Round;
+use super::{Applicant, Round, Verdict};
 use crate::engine::place;
 use crate::queue::Turn;
-use crate::{AccountId, Admission, Engine, Shape, State, WorkloadId};
+use crate::{AccountId, Admission, Engine, FlavorId, Shape, State, Workload, WorkloadId};
 
 #[derive(Clone)]
 pub(super) struct Claim {
@@ -19,10 +19,20 @@ pub(super) struct Claim {
     pub floor_edition: u64,
 }
 
+/// A preemptor whose claim has to be worked out again, after a restart or a change.
+#[derive(Clone)]
+struct Preemptor {
+    workload: WorkloadId,
+    victims: Vec<WorkloadId>,
+    /// Those in which it has cleared room.
+    flavors: Vec<FlavorId>,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Claims {
     /// In the order in which they were decided.
     claims: Vec<Claim>,
+    preemptors: Vec<Preemptor>,
     /// Sorted. Evicted holders whose room the last round counted as free.
     leaving: Vec<WorkloadId>,
     /// Those of them that had a try in line still to come when that round ended.
@@ -37,7 +47,7 @@ pub(crate) struct Claims {
 
 impl Claims {
     pub fn is_empty(&self) -> bool {
-        self.claims.is_empty() && self.leaving.is_empty()
+        self.claims.is_empty() && self.preemptors.is_empty() && self.leaving.is_empty()
     }
 
     pub fn note_newcomer(&mut self) {
@@ -66,18 +76,46 @@ impl Claims {
         self.claims.iter().map(|it| it.workload)
     }
 
-    /// Those that must stop before it starts: its own victims, or failing that all. Absent
-    /// unless it has a claim.
-    pub fn awaited_by(&self, id: WorkloadId) -> Option<Vec<WorkloadId>> {
-        let mut own = self.claims.iter().find(|it| it.workload == id)?.victims.clone();
-        own.retain(|it| self.leaving.binary_search(it).is_ok());
-        Some(if own.is_empty() { self.leaving.clone() } else { own })
+    /// Its own victims that have yet to stop.
+    pub fn victims_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
+        let claims = self.claims.iter().map(|it| (it.workload, &it.victims));
+        let all = claims.chain(self.preemptors.iter().map(|it| (it.workload, &it.victims)));
+        let own = all.filter(|(it, _)| *it == id).flat_map(|(_, victims)| victims);
+        own.copied().filter(|it| self.leaving.binary_search(it).is_ok()).collect()
+    }
+
+    /// How many have yet to stop, if it has a claim.
+    pub fn awaited_by(&self, id: WorkloadId) -> usize {
+        if self.claimants().any(|it| it == id) { self.leaving.len() } else { 0 }
+    }
+
+    /// `cleared` is what the victim holds.
+    fn note_preemptor(&mut self, id: WorkloadId, victim: WorkloadId, cleared: Option<&Admission>) {
+        let at = self.preemptors.iter().position(|it| it.workload == id).unwrap_or_else(|| {
+            self.preemptors.push(Preemptor {
+                workload: id,
+                victims: Vec::new(),
+                flavors: Vec::new(),
+            });
+            self.preemptors.len() - 1
+        });
+        self.preemptors[at].victims.push(victim);
+        let grants = cleared.into_iter().flat_map(|it| &it.grants);
+        self.preemptors[at].flavors.extend(grants.map(|it| it.pair.flavor));
+    }
+}
+
+impl Claim {
+    fn into_preemptor(self) -> Option<Preemptor> {
+        let flavors = self.admission.grants.iter().map(|it| it.pair.flavor).collect();
+        let Self { workload, victims, .. } = self;
+        (!victims.is_empty()).then_some(Preemptor { workload, victims, flavors })
     }
 }
 
 impl Engine {
     pub(super) fn resume_claims(&mut self, round: &mut Round) {
-        let Claims { claims, leaving, ready, returned, has_newcomer, .. } =
+        let Claims { claims, mut preemptors, leaving, ready, returned, has_newcomer, .. } =
             std::mem::take(&mut self.trees[round.root.index()].claims);
         (round.tried, round.began_with_victims) = (returned, !leaving.is_empty());
         for id in leaving {
@@ -97,11 +135,31 @@ impl Engine {
                     round.resumed.push(claim.workload);
                 }
                 None => {
-                    self.give_up(&claim);
+                    preemptors.extend(claim.into_preemptor());
                     self.stir(round.root, true);
                 }
             }
         }
+        // One that is a victim itself was evicted for the sake of those that are not.
+        preemptors.sort_by_key(|it| {
+            let workload = self.workloads.get(it.workload);
+            (round.changes.contains_key(&it.workload), workload.map(|own| place(it.workload, own)))
+        });
+        preemptors.retain(|it| self.claim_again(round, it).is_none());
+        preemptors.iter().rev().for_each(|it| self.let_go_first(it.workload, None));
+    }
+
+    /// Gives a preemptor room that is free in the flavors that it cleared.
+    fn claim_again(&mut self, round: &mut Round, preemptor: &Preemptor) -> Option<()> {
+        let (id, workload) = (preemptor.workload, self.workloads.get(preemptor.workload)?);
+        let State::Waiting { queue, shape } = &workload.state else { return None };
+        let (queue, place, shape) = (*queue, place(id, workload), &shape.without_preemption());
+        let applicant = Applicant { root: round.root, queue, place, shape, bookmarks: &[] };
+        let (assignment, verdict) = self.plan_in(applicant, &preemptor.flavors);
+        (verdict == Verdict::Fits && self.queue_spec(queue).active).then_some(())?;
+        round.evictions.extend(preemptor.victims.iter().map(|it| (id, *it)));
+        round.start(self, id, assignment.admission);
+        Some(())
     }
 
     /// What was claimed, if the workload still asks for it and it still fits.
@@ -118,20 +176,54 @@ impl Engine {
         self.room.fits(&wanted, None).then_some(wanted)
     }
 
-    /// A preemptor chooses afresh, and before anyone else.
-    fn give_up(&mut self, claim: &Claim) {
-        if !claim.victims.is_empty() {
-            self.let_go_first(claim.workload, None);
+    /// For trees whose quotas or flavors have changed. Preemptors and victims stay what they are,
+    /// in whichever tree they now belong to.
+    pub(crate) fn drop_claims(&mut self, roots: &[AccountId]) {
+        let (mut preemptors, mut leaving) = (Vec::new(), Vec::new());
+        for root in roots {
+            self.release_claimed(*root).iter().for_each(|it| self.wake_sharers(it));
+            let old = std::mem::take(&mut self.trees[root.index()].claims);
+            preemptors.extend(old.claims.into_iter().filter_map(Claim::into_preemptor));
+            preemptors.extend(old.preemptors);
+            leaving.extend(old.leaving);
+        }
+        for preemptor in preemptors {
+            let claims = self.claims_around(preemptor.workload);
+            claims.into_iter().for_each(|it| it.preemptors.push(preemptor.clone()));
+        }
+        leaving.into_iter().for_each(|id| self.count_as_gone(id));
+    }
+
+    /// After a restart: this workload had evicted that one, so the room is for it.
+    pub fn restore_claim(&mut self, preemptor: Option<WorkloadId>, victim: WorkloadId) {
+        self.count_as_gone(victim);
+        let waits = |id: &WorkloadId| {
+            self.workloads.get(*id).is_some_and(Workload::is_waiting)
+                || self.workloads.is_leaving(*id)
+        };
+        let Some(preemptor) = preemptor.filter(waits) else { return };
+        let held =
+            self.workloads.hold(victim).filter(|it| it.evicted).map(|it| it.admission.clone());
+        let queue = self.workloads[preemptor].queue();
+        if let Some(root) = queue.and_then(|it| self.room.ledger.root(it)) {
+            let tree = &mut self.trees[root.index()];
+            tree.history.note_eviction(preemptor, victim);
+            tree.claims.note_preemptor(preemptor, victim, held.as_ref());
         }
     }
 
-    /// For a tree whose quotas or flavors have changed. Returns the victims that are still stopping.
-    pub(crate) fn drop_claims(&mut self, root: AccountId) -> Vec<WorkloadId> {
-        let charged = self.release_claimed(root);
-        let Claims { claims, leaving, .. } = std::mem::take(&mut self.trees[root.index()].claims);
-        claims.iter().rev().for_each(|claim| self.give_up(claim));
-        charged.iter().for_each(|it| self.wake_sharers(it));
-        leaving
+    /// Lets the next round give away the room of a holder that is stopping.
+    fn count_as_gone(&mut self, id: WorkloadId) {
+        let Some(hold) = self.workloads.hold(id).filter(|it| it.evicted) else { return };
+        let queue = hold.admission.queue;
+        self.claims_around(id).into_iter().for_each(|it| it.note_leaving(id, false));
+        self.stir(queue, true);
+    }
+
+    /// Those of the workload's tree.
+    fn claims_around(&mut self, id: WorkloadId) -> Option<&mut Claims> {
+        let root = self.room.ledger.root(self.workloads.get(id)?.queue()?)?;
+        Some(&mut self.trees[root.index()].claims)
     }
 
     pub(super) fn release_claimed(&mut self, root: AccountId) -> Vec<Admission> {
@@ -166,7 +258,7 @@ impl Engine {
     }
 
     /// A preemptor is the head of its queue in the next cycle, and is committed before other heads.
-    pub(crate) fn let_go_first(&mut self, id: WorkloadId, cleared: Option<Admission>) {
+    pub(super) fn let_go_first(&mut self, id: WorkloadId, cleared: Option<Admission>) {
         let Some(workload) = self.workloads.get(id) else { return };
         let State::Waiting { queue, shape } = &workload.state else { return };
         let queue = &mut self.queues[queue.index()];

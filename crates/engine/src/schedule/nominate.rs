@@ -8,7 +8,7 @@ use crate::engine::place;
 use crate::line::{Need, Place};
 use crate::preempt::Search;
 use crate::queue::Turn;
-use crate::{AccountId, Engine, Ground, QueueId, Shape, Shortage, State, WorkloadId};
+use crate::{AccountId, Engine, FlavorId, Ground, QueueId, Shape, Shortage, State, WorkloadId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Verdict {
@@ -42,6 +42,8 @@ struct Bounds<'a> {
     /// Sorted. Holders that it may not evict.
     spared: &'a [WorkloadId],
     within_nominal: bool,
+    /// A resource group that has any of these takes no other.
+    flavors: &'a [FlavorId],
 }
 
 /// A waiting workload, as planning needs it.
@@ -86,7 +88,7 @@ impl Engine {
     pub(crate) fn plan(&mut self, applicant: Applicant) -> (Assignment, Verdict) {
         let spared = &self.trees[applicant.root.index()].history.spared_by(applicant.place.id);
         let (assignment, verdict) =
-            self.plan_under(applicant, Bounds { spared, within_nominal: false });
+            self.plan_under(applicant, Bounds { spared, ..Bounds::default() });
         let is_refused = !verdict.can_start()
             && !spared.is_empty()
             && self.plan_under(applicant, Bounds::default()).1.can_start();
@@ -96,7 +98,15 @@ impl Engine {
     /// The best way in that borrows nothing. No ban holds for it.
     pub(super) fn plan_within_nominal(&mut self, applicant: Applicant) -> (Assignment, Verdict) {
         let spared = &self.trees[applicant.root.index()].history.protected().to_vec();
-        self.plan_under(applicant, Bounds { spared, within_nominal: true })
+        self.plan_under(applicant, Bounds { spared, within_nominal: true, flavors: &[] })
+    }
+
+    pub(super) fn plan_in(
+        &mut self,
+        applicant: Applicant,
+        flavors: &[FlavorId],
+    ) -> (Assignment, Verdict) {
+        self.plan_under(applicant, Bounds { flavors, ..Bounds::default() })
     }
 
     /// Full size with preemption beats a smaller size without.
@@ -148,7 +158,11 @@ impl Engine {
         if let Some((index, _)) = shape.slack() {
             counts[index] -= shrink;
         }
+        let groups = self.queues[queue.index()].spec.groups.iter().map(|it| &it.flavors);
+        let bound = groups.filter(|all| all.iter().any(|it| bounds.flavors.contains(it)));
+        let others = bound.flatten().filter(|it| !bounds.flavors.contains(it));
+        let refused = others.flat_map(|it| (0..counts.len()).map(|set| (set, *it))).collect();
         let flavors = &self.flavors;
-        Attempt { search: &mut search, flavors, shape, bookmarks, counts, shortages }.run()
+        Attempt { search: &mut search, flavors, shape, bookmarks, counts, shortages }.run(refused)
     }
 }

@@ -127,3 +127,23 @@ fn a_suspended_job_is_given_its_time_to_stop() {
     assert_eq!(cluster.at(3610).running(), ["older", "urgent"]);
     assert_eq!(cluster.evictions("older"), 0);
 }
+
+#[test]
+fn every_preemptor_gets_its_room_after_a_restart() {
+    let mut cluster = Cluster::new([
+        queue("owner", 4).reclaiming(),
+        queue("other", 0),
+        queue("borrower", 0),
+        job("first", "borrower", 2).stops_in(30),
+        job("second", "borrower", 2).stops_in(30),
+        job("bystander", "other", 2).high().at(5),
+        job("mine1", "owner", 2).at(10),
+        job("mine2", "owner", 2).at(10),
+    ]);
+    // It could no longer take the room back from a bystander.
+    let mut cluster = cluster.at(20).restart([
+        queue("owner", 4).spec(json!({"preemption": null})).quota(&[(GPU, json!(0))]).at(1),
+        queue("borrower", 4).at(1),
+    ]);
+    assert_eq!(cluster.at(60).running(), ["mine1", "mine2"]);
+}

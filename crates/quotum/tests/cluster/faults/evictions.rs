@@ -40,6 +40,7 @@ fn workloads_and_quotas_that_cannot_be_written_or_read_harm_nobody_else() -> Res
 
     assert_eq!(evictions(&fixture, "outage-1")?, 0, "a third victim");
     drop(outage);
+    rightsizing::a_queue_whose_status_cannot_be_written_is_not_cut(&fixture, &proxy)?;
     assert_eq!(evictions(&fixture, "healthy")?, 1);
     drop(refusal);
     expect_start(&fixture, "refused")?;

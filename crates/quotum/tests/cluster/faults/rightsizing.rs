@@ -9,7 +9,7 @@ use quotum_cluster::{Fault, Proxy, Request, wait_for};
 use serde_json::json;
 
 use super::*;
-use crate::fixture::{Fixture, Replica};
+use crate::fixture::{Fixture, NAMESPACE, Replica};
 
 /// Jobs that wait in a namespace keep its quota from being cut.
 const ELSEWHERE: &str = "--namespace=idle";
@@ -38,6 +38,53 @@ fn quota(cluster: &Cluster) -> Result<Value> {
     Ok(cluster.get_json(&["quota", "cpu", ELSEWHERE])?["spec"]["hard"][CPU].take())
 }
 
+fn descriptor(name: &str, resource: &str, metadata: Value) -> Value {
+    let policy = json!({"metadata": metadata, "spec": {
+        "allocationStrategy": {"allocationStrategyType": "Constant", "constant": {"constantAllocated": true}},
+        "targetAllocationsPolicy": {"requestsTargetPercent": {resource: 50}},
+    }});
+    let version = "quotamanagement.usagemetricscollector.sigs.k8s.io/v1alpha1";
+    object(version, "ResourceQuotaDescriptor", name, policy)
+}
+
+pub fn a_queue_whose_status_cannot_be_written_is_not_cut(
+    fixture: &Fixture,
+    proxy: &Proxy,
+) -> Result<()> {
+    add_queue(fixture, "stale")?;
+    run_job(fixture, "shown", "stale")?;
+    let queue = || fixture.get_json(&["clusterqueue", "stale"]);
+    wait_for("its status", PATIENCE, || Ok(queue()?["status"]["admittedWorkloads"] == 1))?;
+    let _refusal =
+        proxy.inject(Fault::Status(403), |it| it.path.ends_with("/clusterqueues/stale/status"));
+    create(fixture, [job("unshown", "stale", 7)])?;
+    expect_start(fixture, "unshown")?;
+
+    for setting in ["rightsizing=enabled", "observation-window=2s", "grace-period=1s"] {
+        fixture.kubectl(&[
+            "annotate",
+            "clusterqueue",
+            "stale",
+            &format!("quotum.dev/{setting}"),
+        ])?;
+    }
+    let kind = json!({"quotum.dev/quota-kind": "ClusterQueue"});
+    create(
+        fixture,
+        [descriptor("stale", GPU, json!({"namespace": NAMESPACE, "annotations": kind}))],
+    )?;
+    wait_for("the date of the cut to be well past", PATIENCE, || {
+        let status = fixture.get_json(&["rqd", "stale", "-n", NAMESPACE])?["status"].take();
+        let due: Timestamp = serde_json::from_value(status["scheduledRightsizeDate"].clone())?;
+        Ok(Timestamp::now() > due + SignedDuration::from_secs(5))
+    })?;
+    assert_eq!(
+        queue()?["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"],
+        "8"
+    );
+    Ok(())
+}
+
 pub fn time_without_a_watch_leads_to_no_cut(fixture: &Fixture, proxy: &Proxy) -> Result<()> {
     let settings = json!({
         "quotum.dev/rightsizing": "enabled",
@@ -45,15 +92,10 @@ pub fn time_without_a_watch_leads_to_no_cut(fixture: &Fixture, proxy: &Proxy) ->
         "quotum.dev/grace-period": "10s",
     });
     let limits = json!({"metadata": {"namespace": "idle", "annotations": settings}, "spec": {"hard": {CPU: "16"}}});
-    let policy = json!({"metadata": {"namespace": "idle"}, "spec": {
-        "allocationStrategy": {"allocationStrategyType": "Constant", "constant": {"constantAllocated": true}},
-        "targetAllocationsPolicy": {"requestsTargetPercent": {"cpu": 50}},
-    }});
-    let version = "quotamanagement.usagemetricscollector.sigs.k8s.io/v1alpha1";
     fixture.kubectl(&["create", "namespace", "idle"])?;
     create(fixture, [object("v1", "ResourceQuota", "cpu", limits)])?;
     set_use(fixture, "2")?;
-    create(fixture, [object(version, "ResourceQuotaDescriptor", "cpu", policy)])?;
+    create(fixture, [descriptor("cpu", "cpu", json!({"namespace": "idle"}))])?;
     expect(fixture, "the announcement", |it| is_true(it, "RightsizeScheduled"))?;
 
     let fault = proxy.inject(Fault::Status(403), is_of_quotas);

@@ -160,3 +160,14 @@ fn in_random_trees_the_cuts_leave_room_for_all_that_ran() {
     }
     assert!(cuts > 40, "{cuts}");
 }
+
+#[test]
+fn quota_that_others_never_lend_does_not_stand_in_for_a_lenders() {
+    let closed = |name| limited(queue(name, 64), json!({"nominalQuota": 64, "lendingLimit": 0}));
+    for change in [queue("gone", 0), closed("gone")] {
+        let others = [queue("gone", 64), change.at(5 * HOUR), closed("private"), queue("b", 0)];
+        let mut cluster = cluster(&[&lender("r", 64), &others, &twice("b", 56)]);
+        assert_eq!(nominal(cluster.at(13 * HOUR), "r"), "h100=56");
+        assert_eq!(cluster.running(), ["next"]);
+    }
+}

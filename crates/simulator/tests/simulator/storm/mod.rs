@@ -4,6 +4,7 @@
 mod audit;
 mod checks;
 mod kubernetes;
+mod lasting;
 mod pod_audit;
 mod races;
 mod replica;

@@ -13,7 +13,7 @@ use crate::cluster::{kueue, object, queue};
 use crate::floor::{self, HOST};
 use crate::{fleet, lost_nodes};
 
-fn settled(seed: u64, role: Role, objects: impl IntoIterator<Item = Value>) -> Storm {
+pub fn settled(seed: u64, role: Role, objects: impl IntoIterator<Item = Value>) -> Storm {
     let mut storm = Storm::new(seed, false);
     storm.server = Server::new(storm.server.now);
     storm.users.features.gpu_quota = false;

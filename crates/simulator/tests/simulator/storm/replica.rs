@@ -78,6 +78,8 @@ pub struct Replica {
     /// It took over a settled cluster.
     pub is_successor: bool,
     samples_usage: bool,
+    /// Every update of an object of this kind, whose name has this in it, ends so and has no effect.
+    pub failing: Option<(Kind, &'static str, Outcome)>,
 }
 
 impl Replica {
@@ -105,6 +107,7 @@ impl Replica {
             answers,
             writes,
             is_successor: false,
+            failing: None,
             samples_usage: configuration.admission_fair_sharing.is_some(),
         }
     }
@@ -264,8 +267,11 @@ impl Replica {
         let land = |write: Write, server: &mut Server| {
             server.write(&write.target, Some(&write.resource_version), write.change)
         };
+        let failing = self.failing.clone().filter(|(kind, name, _)| {
+            target.kind == *kind && target.name.name.contains(name) && server.get(&target).is_some()
+        });
         let outcome = match fault {
-            None => land(write, server),
+            None => failing.map_or_else(|| land(write, server), |(.., outcome)| outcome),
             Some(0) => Outcome::Unknown,
             Some(1) => Outcome::Deferred,
             Some(2) => Outcome::Refused,

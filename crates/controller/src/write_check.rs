@@ -61,8 +61,9 @@ impl WriteCheck {
             _ => "",
         };
         let status = if is_status { "/status" } else { "" };
-        let path =
-            format!("{}/{}{status}?dryRun=All", collection(kind, namespace), target.name.name);
+        // Only some rights are given by name. Otherwise nothing of the failing object may be in it.
+        let name = if self.essential.is_some() { "trial" } else { &target.name.name };
+        let path = format!("{}/{name}{status}?dryRun=All", collection(kind, namespace));
         let trial = repeat_until_it_works(self.api.clone(), path, self.reporter.clone());
         self.trial = Some(((kind, is_status), tokio::spawn(trial)));
     }

@@ -216,11 +216,10 @@ impl Engine {
             self.end_episode(new.queue());
         }
         let tree = old_queue.filter(|_| comes_straight_back).and_then(|it| self.tree_of(it));
-        let was_parked = tree.and_then(|it| it.claims.note_return(id));
-        let is_expected = was_parked.is_some();
+        let is_expected = tree.is_some_and(|it| it.claims.note_return(id));
         self.exit(id);
         let old = std::mem::replace(&mut self.workloads[id], new);
-        self.enter(id, was_parked.unwrap_or(was_aside && self.must_await_wake(id)));
+        self.enter(id, is_expected || (was_aside && self.must_await_wake(id)));
         if was_aside || is_promoted {
             self.note_newcomer(id);
         }

@@ -12,6 +12,7 @@ use crate::{Control, Notice};
 const OPENING: &str = "Preempted to accommodate a workload (UID: ";
 pub(super) const TRUCE: &str = "Preempting would repeat a loop of evictions";
 pub(super) const START_REFUSED: &str = "StartRefused";
+pub(super) const PREEMPTING: &str = "Pending the preemption of";
 const UNKNOWN: &str = "UNKNOWN";
 
 pub(crate) struct Eviction {
@@ -124,10 +125,13 @@ impl Control {
         let claims = self.workloads.values().filter_map(|victim| {
             let preempted = victim.true_condition(PREEMPTED)?;
             let (uid, _) = preempted.message.strip_prefix(OPENING)?.split_once(',')?;
-            // One that was evicted since has had its turn.
+            // One that was evicted since, or no longer says that it waits for victims, has had its turn.
             let since = &preempted.last_transition_time;
             let preemptor = by_uid.get(uid).filter(|preemptor| {
+                let said = preemptor.status.condition(QUOTA_RESERVED).map(|it| &it.message);
                 preemptor.true_condition(EVICTED).is_none_or(|it| it.last_transition_time <= *since)
+                    && (victim.reservation().is_some()
+                        || said.is_none_or(|it| it.contains(PREEMPTING)))
             });
             Some((preemptor.and_then(|it| it.id), victim.id?))
         });

@@ -4,7 +4,7 @@ use quotum_engine::{Cause, Obstacle, Pair, Shortage, WorkloadId};
 
 use super::WorkloadRecord;
 use super::bar::Bar;
-use super::eviction::TRUCE;
+use super::eviction::{PREEMPTING, TRUCE};
 use crate::{Control, Name, to_quantity};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,10 +87,9 @@ impl Control {
             Cause::NeverFits => (Reason::NeverFits, short),
             Cause::NoRoom => (Reason::NoRoom, short),
             Cause::Truce => (Reason::NoRoom, after_short(TRUCE)),
-            Cause::Preempting { victims } => (
-                Reason::Preempting,
-                after_short(&format!("Pending the preemption of {victims} workload(s)")),
-            ),
+            Cause::Preempting { victims } => {
+                (Reason::Preempting, after_short(&format!("{PREEMPTING} {victims} workload(s)")))
+            }
             Cause::AwaitingVictims { victims } => (
                 Reason::InLine,
                 after_short(&format!("It starts when {victims} evicted workload(s) have stopped")),

@@ -65,11 +65,11 @@ impl Claims {
         self.ready.extend(is_ready.then_some(id));
     }
 
-    /// If the last round counted on it to stop, returns whether that left it parked.
-    pub fn note_return(&mut self, id: WorkloadId) -> Option<bool> {
-        let at = self.leaving.binary_search(&id).ok()?;
-        self.returned.push(self.leaving.remove(at));
-        Some(!self.ready.contains(&id))
+    /// Returns whether the last round counted on it to stop.
+    pub fn note_return(&mut self, id: WorkloadId) -> bool {
+        let at = self.leaving.binary_search(&id);
+        self.returned.extend(at.map(|at| self.leaving.remove(at)));
+        at.is_ok()
     }
 
     pub fn claimants(&self) -> impl Iterator<Item = WorkloadId> {
@@ -120,10 +120,18 @@ impl Engine {
         (round.tried, round.began_with_victims) = (returned, !leaving.is_empty());
         for id in leaving {
             match self.workloads.hold(id) {
-                Some(hold) if hold.evicted && !hold.is_unstoppable => {
-                    round.release(self, id, !ready.contains(&id));
-                }
+                Some(hold) if hold.evicted && !hold.is_unstoppable => round.release(self, id, true),
                 _ => self.stir(round.root, true),
+            }
+        }
+        for id in ready {
+            if let Some(own @ Workload { state: State::Waiting { queue, shape }, .. }) =
+                self.workloads.get(id)
+            {
+                self.queues[queue.index()]
+                    .line
+                    .of(shape)
+                    .wake_with_look_alikes(place(id, own), shape);
             }
         }
         for claim in claims {
@@ -173,7 +181,10 @@ impl Engine {
             let gang = floor.gang(&claim.shape, &wanted).ok()??;
             wanted.placements = floor.place(&gang)?.into();
         }
-        self.room.fits(&wanted, None).then_some(wanted)
+        // Later claims of other trees left room for it, but are charged on top of their victims.
+        let is_shared = !wanted.placements.is_empty() || !wanted.draws.is_empty();
+        let others = self.trees.iter().take_while(|_| is_shared).flat_map(|it| &it.claims.charged);
+        self.room.without(others, |it| it.fits(&wanted, None)).then_some(wanted)
     }
 
     /// For trees whose quotas or flavors have changed. Preemptors and victims stay what they are,

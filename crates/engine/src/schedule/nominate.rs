@@ -89,6 +89,16 @@ impl Engine {
         let spared = &self.trees[applicant.root.index()].history.spared_by(applicant.place.id);
         let (assignment, verdict) =
             self.plan_under(applicant, Bounds { spared, ..Bounds::default() });
+        // A flavor can be preferred for victims that help with each resource, and not with all.
+        if verdict == Verdict::Stuck
+            && self.queue_spec(applicant.queue).fungibility.prefer_preemption
+        {
+            let shape = &applicant.shape.without_preemption();
+            let free = self.plan_under(Applicant { shape, ..applicant }, Bounds::default());
+            if free.1 == Verdict::Fits {
+                return free;
+            }
+        }
         let is_refused = !verdict.can_start()
             && !spared.is_empty()
             && self.plan_under(applicant, Bounds::default()).1.can_start();

@@ -17,6 +17,8 @@ pub(crate) enum Doubt {
     /// It may not evict those in its way. That can change when they borrow or use up its quota,
     /// and when a ban ends.
     NoGround,
+    /// It has a ban, which may be all that stops it once others have started. It is not woken.
+    Banned,
 }
 
 /// Each speaks for its look-alikes, so it is kept even if that workload is edited.
@@ -55,6 +57,12 @@ impl Engine {
         for (&place, &(queue, ref shape, doubt)) in &parked {
             let (assignment, verdict) =
                 self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
+            if verdict == Verdict::Refused {
+                self.trees[root.index()].history.note_refusal(place.id, &self.workloads);
+            }
+            if doubt == Doubt::Banned {
+                continue;
+            }
             // One that merely lost a race does not evict in order to borrow.
             let may_evict =
                 doubt != Doubt::SkippedFlavors || self.room.within_nominal(&assignment.admission);

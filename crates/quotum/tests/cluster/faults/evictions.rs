@@ -36,13 +36,12 @@ fn workloads_and_quotas_that_cannot_be_written_or_read_harm_nobody_else() -> Res
     a_victim_whose_job_cannot_be_suspended_is_passed_over(&fixture, &proxy)?;
     a_victim_that_cannot_be_evicted_is_passed_over(&fixture, &proxy)?;
     let outage = an_outage_costs_two_victims(&fixture, &proxy)?;
-    rightsizing::time_without_a_watch_leads_to_no_cut(&fixture, &proxy)?;
-
-    assert_eq!(evictions(&fixture, "outage-1")?, 0, "a third victim");
-    drop(outage);
     rightsizing::a_queue_whose_status_cannot_be_written_is_not_cut(&fixture, &proxy)?;
+    assert_eq!(evictions(&fixture, "outage-1")?, 0, "a third victim");
     assert_eq!(evictions(&fixture, "healthy")?, 1);
-    drop(refusal);
+    drop((outage, refusal));
+
+    rightsizing::time_without_a_watch_leads_to_no_cut(&fixture, &proxy)?;
     expect_start(&fixture, "refused")?;
     rightsizing::a_404_at_the_start_deletes_no_history(&fixture, &proxy, replica)
 }

@@ -80,7 +80,7 @@ pub fn a_queue_whose_status_cannot_be_written_is_not_cut(
     })?;
     assert_eq!(
         queue()?["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"],
-        "8"
+        8
     );
     Ok(())
 }

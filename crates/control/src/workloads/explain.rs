@@ -61,12 +61,17 @@ impl Control {
                 }
                 Some(Explanation { reason: Reason::Held, message })
             }
-            None if record.may_evict(self.now) => self.explain_wait(record.id?),
-            None => self.explain_wait(record.id?).map(|Explanation { reason, message }| {
-                let message =
-                    format!("{message}. It evicts nobody, as the API server refused its admission or its start");
-                Explanation { reason, message }
-            }),
+            None => {
+                let refusals = record.refusals.as_ref().filter(|it| !it.may_evict(self.now));
+                let refused_at = refusals.map(|it| it.refused_at);
+                let mut why = self.explain_wait(record.id?)?;
+                if let Some(at) = refused_at {
+                    why.message += &format!(
+                        ". It evicts nobody, as the API server refused its admission or its start at {at:.0}"
+                    );
+                }
+                Some(why)
+            }
         }
     }
 

@@ -324,7 +324,9 @@ impl WorkloadRecord {
 
     /// Whether there may be something to say about why it waits.
     pub fn has_news(&self) -> bool {
-        self.was_tried || self.bar.is_some()
+        self.was_tried
+            || self.bar.is_some()
+            || self.refusals.as_ref().is_some_and(|it| it.is_unwritable)
     }
 
     pub fn is_admitted(&self) -> bool {

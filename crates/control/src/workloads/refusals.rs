@@ -24,9 +24,11 @@ pub(crate) struct Refusals {
     aside_until: Option<Timestamp>,
     /// Of its admission, while it was allowed to evict.
     count: usize,
+    /// The last of those. Its message names this time, so that there is a status to be written.
+    pub refused_at: Timestamp,
     may_evict_at: Timestamp,
-    /// No write of its status has gone through since the last refusal.
-    is_unwritable: bool,
+    /// No write of its status has gone through since then.
+    pub is_unwritable: bool,
     passed_over_until: Timestamp,
     /// As a victim.
     pub preemptor: Option<WorkloadId>,
@@ -43,9 +45,9 @@ impl Refusals {
         if self.may_evict(now) {
             let wait = WITHOUT_PREEMPTION.get(self.count);
             self.may_evict_at = wait.map_or(Timestamp::MAX, |it| after(now, *it));
-            self.count += 1;
+            (self.count, self.refused_at, self.is_unwritable) = (self.count + 1, now, true);
         }
-        (self.retry_at, self.is_unwritable) = (Some(retry_at), true);
+        self.retry_at = Some(retry_at);
     }
 
     pub fn set_aside(&mut self, now: Timestamp) {
@@ -82,7 +84,7 @@ impl Refusals {
     }
 
     pub fn note_start(&mut self) {
-        (self.retry_at, self.aside_until, self.count) = (None, None, 0);
+        (self.retry_at, self.aside_until, self.count, self.is_unwritable) = (None, None, 0, false);
     }
 
     pub fn may_evict(&self, now: Timestamp) -> bool {

@@ -36,6 +36,8 @@ pub struct Control {
     pub(crate) configuration: Configuration,
     pub(crate) now: Timestamp,
     pub(crate) is_leading: bool,
+    /// The end of time until it leads.
+    pub(crate) leading_since: Timestamp,
     pub(crate) engine: Engine,
     pub(crate) agenda: Agenda,
     pub(crate) warnings: VecDeque<Notice>,
@@ -77,6 +79,7 @@ impl Control {
             configuration,
             now,
             is_leading: false,
+            leading_since: Timestamp::MAX,
             agenda: Agenda::default(),
             warnings: VecDeque::new(),
             milestones: None,
@@ -153,7 +156,7 @@ impl Control {
         // Pods from before quotum came are charged first. Only a leader finds room for the others.
         self.review_pods();
         self.pod_usage.review_every_workload();
-        self.is_leading = true;
+        (self.is_leading, self.leading_since) = (true, self.now);
         // The first decisions are about to outdate them.
         self.agenda.postpone_reports(self.now);
         self.review_ceilings();

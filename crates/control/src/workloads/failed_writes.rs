@@ -86,14 +86,14 @@ impl Control {
     /// For a victim that takes every write and does not stop, as when its controller is down.
     pub(super) fn stop_deadline(&self, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
         let evicted = record.reservation().and(record.true_condition(EVICTED))?;
+        // Before this leader, there may have been nobody to stop it or to release it.
+        let told_at = evicted.last_transition_time.0.max(self.leading_since);
         let pods = self.pod_usage.of(name);
         let (since, patience) = match self.job_of(record) {
             // Its pods have their grace period, however long.
             _ if pods.holding > pods.staying => (self.now, STOP_PATIENCE),
-            Some((_, job)) if job.is_suspended => {
-                (evicted.last_transition_time.0, SUSPENDED_PATIENCE)
-            }
-            _ => (evicted.last_transition_time.0, STOP_PATIENCE),
+            Some((_, job)) if job.is_suspended => (told_at, SUSPENDED_PATIENCE),
+            _ => (told_at, STOP_PATIENCE),
         };
         since.checked_add(patience).ok()
     }

@@ -31,8 +31,13 @@ pub(crate) struct SecondLooks {
 impl SecondLooks {
     /// Only the first mark asks for a look, or a head that is always outrun would never rest.
     pub fn mark(&mut self, place: Place, queue: QueueId, shape: &Shape, doubt: Doubt) {
-        let is_new = self.parked.insert(place, (queue, shape.clone(), doubt)).is_none();
-        self.is_due |= is_new && doubt == Doubt::SkippedFlavors;
+        let known = self.parked.get(&place).map(|(.., it)| *it).filter(|it| *it != Doubt::Banned);
+        // Every other doubt leads to the same look, and to more.
+        if known.is_some() && doubt == Doubt::Banned {
+            return;
+        }
+        self.parked.insert(place, (queue, shape.clone(), doubt));
+        self.is_due |= known.is_none() && doubt == Doubt::SkippedFlavors;
     }
 
     pub fn note_start(&mut self, place: Place) {

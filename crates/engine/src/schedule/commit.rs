@@ -176,12 +176,8 @@ impl<'a> Commit<'a> {
             if may_be_owner {
                 tree.owners.mark(place, assignment.admission.queue, &shape);
             }
-            let is_banned = may_evict && !tree.history.spared_by(place.id).is_empty();
             let looks = &mut tree.second_looks;
             let mut mark = |doubt| looks.mark(place, assignment.admission.queue, &shape, doubt);
-            if is_banned {
-                mark(Doubt::Banned);
-            }
             if skipped_flavors {
                 mark(Doubt::SkippedFlavors);
             }

@@ -17,8 +17,6 @@ pub(crate) enum Doubt {
     /// It may not evict those in its way. That can change when they borrow or use up its quota,
     /// and when a ban ends.
     NoGround,
-    /// It has a ban, which may be all that stops it once others have started. It is not woken.
-    Banned,
 }
 
 /// Each speaks for its look-alikes, so it is kept even if that workload is edited.
@@ -31,13 +29,8 @@ pub(crate) struct SecondLooks {
 impl SecondLooks {
     /// Only the first mark asks for a look, or a head that is always outrun would never rest.
     pub fn mark(&mut self, place: Place, queue: QueueId, shape: &Shape, doubt: Doubt) {
-        let known = self.parked.get(&place).map(|(.., it)| *it).filter(|it| *it != Doubt::Banned);
-        // Every other doubt leads to the same look, and to more.
-        if known.is_some() && doubt == Doubt::Banned {
-            return;
-        }
-        self.parked.insert(place, (queue, shape.clone(), doubt));
-        self.is_due |= known.is_none() && doubt == Doubt::SkippedFlavors;
+        let is_new = self.parked.insert(place, (queue, shape.clone(), doubt)).is_none();
+        self.is_due |= is_new && doubt == Doubt::SkippedFlavors;
     }
 
     pub fn note_start(&mut self, place: Place) {
@@ -62,12 +55,6 @@ impl Engine {
         for (&place, &(queue, ref shape, doubt)) in &parked {
             let (assignment, verdict) =
                 self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
-            if verdict == Verdict::Refused {
-                self.trees[root.index()].history.note_refusal(place.id, &self.workloads);
-            }
-            if doubt == Doubt::Banned {
-                continue;
-            }
             // One that merely lost a race does not evict in order to borrow.
             let may_evict =
                 doubt != Doubt::SkippedFlavors || self.room.within_nominal(&assignment.admission);

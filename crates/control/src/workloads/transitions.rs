@@ -121,17 +121,7 @@ impl Transition<'_> {
         self.set(EVICTED, true, &said, message);
         self.announce(&format!("EvictedDueTo{said}"), message);
         self.status.unhealthy_nodes.clear();
-        for check in
-            self.status.admission_checks.iter_mut().filter(|it| it.state != CheckState::Pending)
-        {
-            check.message =
-                format!("Reset to Pending after eviction. Previously: {:?}", check.state);
-            let was_retry = check.state == CheckState::Retry;
-            check.retry_count = was_retry.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
-            check.requeue_after_seconds = None;
-            check.pod_set_updates.clear();
-            (check.state, check.last_transition_time) = (CheckState::Pending, self.stamp.time());
-        }
+        self.reset_checks("eviction");
         let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
         match evictions.iter_mut().find(|it| it.reason == reason && it.underlying_cause == cause) {
             Some(earlier) => earlier.count = earlier.count.saturating_add(1),
@@ -143,7 +133,26 @@ impl Transition<'_> {
         }
     }
 
+    /// A check's answer is about one reservation. Left in place, `Retry` would keep the Workload
+    /// out of line, and `Ready` would admit the next reservation unchecked.
+    fn reset_checks(&mut self, after: &str) {
+        for check in
+            self.status.admission_checks.iter_mut().filter(|it| it.state != CheckState::Pending)
+        {
+            check.message =
+                format!("Reset to Pending after {after}. Previously: {:?}", check.state);
+            let was_retry = check.state == CheckState::Retry;
+            check.retry_count = was_retry.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
+            check.requeue_after_seconds = None;
+            check.pod_set_updates.clear();
+            (check.state, check.last_transition_time) = (CheckState::Pending, self.stamp.time());
+        }
+    }
+
     pub fn unreserve(&mut self, reason: &str, message: &str) {
+        if self.record.reservation().is_some() && !self.record.is_evicted() {
+            self.reset_checks("the quota was given back");
+        }
         self.status.admission = None;
         self.set(QUOTA_RESERVED, false, reason, message);
         if let Some(admitted) = self.record.true_condition(ADMITTED) {

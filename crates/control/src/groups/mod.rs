@@ -100,9 +100,13 @@ impl Groups {
             .any(|(_, pod)| pod.is_waiting() && record.spec.is_owned_by(&pod.meta.uid))
     }
 
+    /// Whether pods wait for a new Workload of this name. One that names a prebuilt one gets none.
     pub fn has_newcomers(&self, group: &Name, record: &WorkloadRecord) -> bool {
-        self.members(group)
-            .any(|(_, pod)| pod.is_waiting() && !record.spec.is_owned_by(&pod.meta.uid))
+        self.members(group).any(|(_, pod)| {
+            pod.is_waiting()
+                && pod.request.prebuilt.is_none()
+                && !record.spec.is_owned_by(&pod.meta.uid)
+        })
     }
 
     fn members(&self, group: &Name) -> impl Iterator<Item = (&Name, &Member)> + Clone {

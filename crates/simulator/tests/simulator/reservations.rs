@@ -94,6 +94,16 @@ fn a_pod_that_a_stateful_set_adopts_is_preempted_with_it() {
 }
 
 #[test]
+fn a_pod_that_names_a_finished_workload_does_not_get_it_deleted() {
+    let mut cluster = Cluster::new([queue("q", 4), pod("done", 1).runs_for(10)]);
+    let workload = cluster.at(20).get("Workload", "done")["metadata"]["name"].clone();
+    let stray = labelled(pod("stray", 1), "prebuilt-workload-name", workload.as_str().unwrap());
+    let mut cluster = cluster.restart([stray.at(1)]);
+    assert_eq!(pods(cluster.at(60)), "done. stray?");
+    assert_eq!(cluster.get("Workload", "done")["metadata"]["name"], workload);
+}
+
+#[test]
 fn a_group_runs_again_beside_the_pods_of_its_first_run() {
     let run = |names: [&str; 2], at| names.map(|name| member(name, "2", 1).at(at).runs_for(60));
     let docs = [run(["a", "b"], 0), run(["c", "d"], 300)].concat();

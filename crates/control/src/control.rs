@@ -119,11 +119,14 @@ impl Control {
                 self.pod_usage.review_pod(&key.name);
             }
             let of_pod = self.workload_of_pod(&key.name).filter(|_| key.kind == Kind::Pod);
-            if let Some(workload) = of_pod.or_else(|| self.workload_of(&key)) {
+            if let Some(workload) = of_pod.or_else(|| self.workload_of(&key)).cloned() {
+                // A pod counts as started only while a write to it is in doubt.
+                self.groups.review_later(&workload);
                 self.agenda.mark(workload.key(Kind::Workload));
             }
             self.mark(key);
         }
+        self.engine.advance(Second(self.now.as_second()));
         if self.is_leading && self.next_sample().is_some_and(|at| at <= self.now) {
             self.sample_consumption();
         }
@@ -242,7 +245,8 @@ impl Control {
 
     /// Like [`wake_at`](Self::wake_at), without the samples of usage, which never end.
     pub fn next_alarm(&self) -> Option<Timestamp> {
-        self.agenda.next_alarm()
+        let of_engine = self.engine.wake_at().and_then(|at| Timestamp::from_second(at.0).ok());
+        self.agenda.next_alarm().into_iter().chain(of_engine).min()
     }
 
     fn next_sample(&self) -> Option<Timestamp> {

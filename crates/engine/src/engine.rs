@@ -11,6 +11,7 @@ use crate::ids::Names;
 use crate::line::Place;
 use crate::queue::{Exposure, Queue, Tree};
 use crate::room::Room;
+use crate::schedule::NodeHolds;
 use crate::workload::Workloads;
 use crate::{
     AccountId, Admission, CohortSpec, Flavor, FlavorId, Hold, LaneUsage, Placement, Policy,
@@ -37,6 +38,7 @@ pub struct Engine {
     /// Roots of the trees that need a round.
     pub(crate) due: Vec<AccountId>,
     pub(crate) is_blocked: bool,
+    pub(crate) node_holds: NodeHolds,
     pub(crate) resource_names: Names,
     pub(crate) flavor_names: Names,
     pub(crate) account_names: Vec<Box<str>>,
@@ -61,6 +63,7 @@ impl Engine {
             trees: Vec::new(),
             due: Vec::new(),
             is_blocked: false,
+            node_holds: NodeHolds::default(),
             resource_names,
             flavor_names: Names::default(),
             account_names: Vec::new(),
@@ -199,6 +202,10 @@ impl Engine {
             (Some(_), None) => true,
             (None, _) => old_queue != new.queue(),
         };
+        // A round has tried a victim as what it was going to queue as.
+        let needs_new_try = old.hold().zip(new.hold()).is_some_and(|(was, is)| {
+            was.evicted && (&was.requeues_as, old.queued_at) != (&is.requeues_as, new.queued_at)
+        });
         let comes_straight_back = match (old.hold(), &new.state) {
             (Some(was), State::Waiting { queue, shape }) => {
                 (was.admission.queue, was.requeues_as.as_ref(), old.priority, old.queued_at)
@@ -231,7 +238,7 @@ impl Engine {
             }
         }
         if let Some(queue) = old_queue {
-            self.stir(queue, frees_room && !is_expected);
+            self.stir(queue, (frees_room && !is_expected) || needs_new_try);
         }
     }
 

@@ -296,6 +296,12 @@ impl WorkloadRecord {
         !matches!(self.spec.owner, Owner::Pods { .. })
     }
 
+    /// Pods that were queued one by one are deleted by an eviction, and only a server is sure to
+    /// make others.
+    pub(super) fn outlasts_its_pods(&self) -> bool {
+        !matches!(self.spec.owner, Owner::Pods { is_served: false, .. })
+    }
+
     /// Takes a new version's spec, with the least charges that are still to be written.
     pub(super) fn set_spec(&mut self, mut spec: SpecDigest) {
         let mut is_behind = false;

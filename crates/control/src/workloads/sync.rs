@@ -211,8 +211,7 @@ impl Control {
                 || record.meta.is_deleting,
             is_unstoppable,
             lane,
-            // Pods that were queued one by one are deleted, and others may never take their place.
-            requeues_as: request.filter(|_| record.makes_pods()).map(|(_, shape)| shape),
+            requeues_as: request.filter(|_| record.outlasts_its_pods()).map(|(_, shape)| shape),
         }))
     }
 

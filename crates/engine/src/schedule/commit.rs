@@ -29,7 +29,12 @@ impl<'a> Commit<'a> {
     /// `has_rivals` says whether a later head could take what this one waits for.
     pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_rivals: bool) {
         let id = head.place.id;
-        self.place_again_if_outrun(engine, &mut head);
+        let is_held_back = self.place_again_if_outrun(engine, &mut head)
+            && !head.verdict.can_start()
+            && !self.promised.is_empty();
+        if is_held_back {
+            self.await_held_nodes(engine, &head);
+        }
         let Assignment { admission, unplaced, .. } = &head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
             engine.unplaced.insert(id, admission.clone());
@@ -75,19 +80,20 @@ impl<'a> Commit<'a> {
         (self.progress, self.claimed)
     }
 
-    /// Heads are placed against the same state, so they tend to choose the same nodes. One that
-    /// finds no others parks, which leaves held nodes to their claimant until the next change.
-    fn place_again_if_outrun(&self, engine: &mut Engine, head: &mut Head) {
+    /// Heads are placed against the same state, so they tend to choose the same nodes. Returns
+    /// whether this one could have started, and had to choose again.
+    fn place_again_if_outrun(&self, engine: &mut Engine, head: &mut Head) -> bool {
         let wanted = &head.assignment.admission;
         let victims = match &head.verdict {
-            _ if wanted.placements.is_empty() => return,
+            _ if wanted.placements.is_empty() => return false,
             Verdict::Preempts(victims) => &victims[..],
             _ => &[],
         };
         let quota = Admission::of(wanted.queue, wanted.grants.clone());
         if self.still_fits(engine, wanted, victims) || !self.still_fits(engine, &quota, victims) {
-            return;
+            return false;
         }
+        let could_start = head.verdict.can_start();
         let Head { place, shape, turn, .. } = &*head;
         let applicant = Applicant {
             root: self.root,
@@ -97,6 +103,16 @@ impl<'a> Commit<'a> {
             bookmarks: &turn.bookmarks,
         };
         (head.assignment, head.verdict) = engine.plan(applicant);
+        could_start
+    }
+
+    /// The head is about to park, and nothing may ever finish to wake it.
+    fn await_held_nodes(&self, engine: &mut Engine, head: &Head) {
+        let (looks, queue) =
+            (&mut engine.trees[self.root.index()].second_looks, head.assignment.admission.queue);
+        if looks.mark(head.place, queue, &head.shape, Doubt::HeldNodes) {
+            engine.node_holds.begin(self.root, self.round.now);
+        }
     }
 
     fn still_fits(

@@ -20,7 +20,7 @@ pub(crate) use claims::Claims;
 pub(crate) use nominate::{Applicant, Verdict};
 pub(crate) use owners::Owners;
 use round::Round;
-pub(crate) use second_look::SecondLooks;
+pub(crate) use second_look::{NodeHolds, SecondLooks};
 
 /// The engine has already acted on each of these. The caller makes it so in the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,11 +3,14 @@
 //! Kueue leaves them until something finishes. They are looked at last, when their tree is at
 //! rest, and woken only if they can start, which changes none of its other decisions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::nominate::{Applicant, Verdict};
 use crate::line::Place;
-use crate::{AccountId, Engine, QueueId, Shape};
+use crate::{AccountId, Engine, QueueId, Second, Shape};
+
+/// How long nodes stay empty for a stuck head. Kueue leaves them until something finishes.
+const NODE_HOLD_SECONDS: i64 = 60;
 
 /// Why a workload may have been parked too soon.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +20,18 @@ pub(crate) enum Doubt {
     /// It may not evict those in its way. That can change when they borrow or use up its quota,
     /// and when a ban ends.
     NoGround,
+    /// The nodes that it chose were held for a head that could not start.
+    HeldNodes,
+}
+
+/// When each tree's held nodes are offered again.
+#[derive(Clone, Default)]
+pub(crate) struct NodeHolds(BTreeSet<(Second, AccountId)>);
+
+impl NodeHolds {
+    pub fn begin(&mut self, root: AccountId, now: Second) {
+        self.0.insert((Second(now.0.saturating_add(NODE_HOLD_SECONDS)), root));
+    }
 }
 
 /// Each speaks for its look-alikes, so it is kept even if that workload is edited.
@@ -27,10 +42,12 @@ pub(crate) struct SecondLooks {
 }
 
 impl SecondLooks {
-    /// Only the first mark asks for a look, or a head that is always outrun would never rest.
-    pub fn mark(&mut self, place: Place, queue: QueueId, shape: &Shape, doubt: Doubt) {
+    /// Returns whether it is the first mark. Only that asks for a look, or a head that is always
+    /// outrun would never rest.
+    pub fn mark(&mut self, place: Place, queue: QueueId, shape: &Shape, doubt: Doubt) -> bool {
         let is_new = self.parked.insert(place, (queue, shape.clone(), doubt)).is_none();
         self.is_due |= is_new && doubt == Doubt::SkippedFlavors;
+        is_new
     }
 
     pub fn note_start(&mut self, place: Place) {
@@ -44,6 +61,20 @@ impl SecondLooks {
 }
 
 impl Engine {
+    /// When time alone makes a round due.
+    pub fn wake_at(&self) -> Option<Second> {
+        self.node_holds.0.first().map(|(at, _)| *at)
+    }
+
+    pub fn advance(&mut self, now: Second) {
+        while self.wake_at().is_some_and(|at| at <= now)
+            && let Some((_, root)) = self.node_holds.0.pop_first()
+        {
+            self.trees[root.index()].second_looks.is_due = true;
+            self.stir(root, false);
+        }
+    }
+
     /// Returns whether any was woken.
     pub(super) fn take_second_looks(&mut self, root: AccountId) -> bool {
         let looks = &mut self.trees[root.index()].second_looks;
@@ -57,7 +88,7 @@ impl Engine {
                 self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
             // One that merely lost a race does not evict in order to borrow.
             let may_evict =
-                doubt != Doubt::SkippedFlavors || self.room.within_nominal(&assignment.admission);
+                doubt == Doubt::NoGround || self.room.within_nominal(&assignment.admission);
             if verdict == Verdict::Fits || (verdict.can_start() && may_evict) {
                 self.queues[queue.index()].line.of(shape).wake_with_look_alikes(place, shape);
                 any = true;

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::*;
+use crate::kinds::template;
 
 fn two_queues() -> [Doc; 3] {
     let [a, b] = ["a", "b"].map(|it| queue(it, 8).reclaiming().preempting());
@@ -10,7 +11,7 @@ fn two_queues() -> [Doc; 3] {
 }
 
 /// Played one eviction at a time, the last arrival evicts all six others, and five start again.
-fn one_arrival(stops_in: i64) -> Cluster {
+fn one_arrival(stops_in: i64, job: fn(&str, &str, i64) -> Doc) -> Cluster {
     let jobs = [("b", 8), ("a", 1), ("b", 1), ("b", 4), ("b", 1), ("a", 1), ("a", 8)];
     let jobs = jobs.into_iter().zip(0..).map(|((queue, gpus), index)| {
         let doc = job(&format!("w{index}"), queue, gpus).at(10 * index).stops_in(stops_in);
@@ -21,8 +22,19 @@ fn one_arrival(stops_in: i64) -> Cluster {
 
 #[test]
 fn a_job_that_would_start_again_at_once_is_left_running() {
-    for stops_in in [0, 30] {
-        let mut cluster = one_arrival(stops_in);
+    let stateful_set = |name: &str, queue: &str, gpus| {
+        let labels = json!({"kueue.x-k8s.io/queue-name": queue});
+        let spec = json!({"replicas": 1, "template": template(gpus)});
+        object(
+            "apps/v1",
+            "StatefulSet",
+            name,
+            json!({"metadata": {"labels": labels}, "spec": spec}),
+        )
+    };
+    for (stops_in, kind) in [(0, job as fn(&str, &str, i64) -> Doc), (30, job), (30, stateful_set)]
+    {
+        let mut cluster = one_arrival(stops_in, kind);
         assert_eq!(cluster.at(100).running(), ["w1", "w2", "w3", "w4", "w5", "w6"]);
         let evictions = [0, 1, 2, 3, 4, 5, 6].map(|it| cluster.evictions(&format!("w{it}")));
         assert_eq!(evictions, [1, 0, 0, 0, 0, 0, 0]);
@@ -146,4 +158,23 @@ fn every_preemptor_gets_its_room_after_a_restart() {
         queue("borrower", 4).at(1),
     ]);
     assert_eq!(cluster.at(60).running(), ["mine1", "mine2"]);
+}
+
+#[test]
+fn a_victim_whose_queue_is_resumed_while_it_stops_is_tried_again() {
+    let paused = |policy: &str| {
+        kueue("LocalQueue", "paused", json!({"clusterQueue": "q", "stopPolicy": policy}))
+    };
+    let mut cluster = Cluster::new([
+        queue("q", 4).preempting(),
+        kueue("LocalQueue", "q", json!({"clusterQueue": "q"})),
+        paused("None"),
+        job("older", "q", 2).runs_for(15),
+        job("victim", "paused", 2).at(1).stops_in(30),
+        paused("Hold").at(5),
+        job("urgent", "q", 2).high().at(10),
+        paused("None").at(20),
+    ]);
+    assert_eq!(cluster.at(40).running(), ["urgent", "victim"]);
+    assert_eq!(cluster.evictions("victim"), 1);
 }

@@ -335,3 +335,19 @@ fn a_newcomer_takes_a_free_node_and_does_not_wait_for_anothers_victim() {
     assert_eq!(placed(cluster.at(20), "small"), "n2:1");
     assert_eq!(placed(cluster.at(610), "urgent"), "n1:2");
 }
+
+#[test]
+fn nodes_that_a_stuck_head_held_are_offered_again_after_a_minute() {
+    let of_guest = json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "guest"}}});
+    let docs = [
+        queue("q", 12),
+        queue("guest", 0),
+        gang("long", 2, &[]),
+        gang("short", 2, &[]).runs_for(100),
+        gang("stuck", 4, &[IN_RACK]).at(10),
+        gang("fits", 2, &[]).with(of_guest).at(20),
+    ];
+    let mut cluster = racks(&[("n1", "a", 4)], docs);
+    assert_eq!(cluster.at(159).running(), ["long"]);
+    assert_eq!(cluster.at(160).running(), ["fits", "long"]);
+}

@@ -6,16 +6,16 @@
 //! 1. Within an *episode* nobody evicts the same workload twice, or one that evicted it, directly
 //!    or through others. An episode ends when a workload arrives or leaves while all is quiet.
 //! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, the ban becomes a
-//!    *truce*, which lasts until a party to those evictions leaves. An unrelated arrival finds the
-//!    ring already broken. Evictions that only ever go down in priority are no ring, and get none.
+//!    *truce*, which lasts until a party to those evictions leaves. An eviction that has been
+//!    carried out twice, in any episodes, gets a truce too. So unrelated arrivals keep no ring turning.
+//!    Evictions that only ever go down in priority are no ring, and get no truce.
 //! 3. Neither holds for a workload within its queue's nominal quota, once all else is at rest. It is
 //!    then *protected*: nobody evicts it in that episode. Protected workloads lie within nominal
 //!    quota, so they never stand in the way of another owner.
 
 use crate::WorkloadId;
+use crate::past_evictions::{Edge, PastEvictions};
 use crate::workload::Workloads;
-
-type Edge = (WorkloadId, WorkloadId);
 
 #[derive(Clone)]
 struct Truce {
@@ -30,6 +30,7 @@ struct Truce {
 pub(crate) struct History {
     /// Preemptor and victim, in this episode.
     evictions: Vec<Edge>,
+    past: PastEvictions,
     truces: Vec<Truce>,
     /// Sorted.
     protected: Vec<WorkloadId>,
@@ -62,6 +63,24 @@ impl History {
         self.evictions.push((preemptor, victim));
     }
 
+    /// For an eviction that the round has not taken back.
+    pub fn note_decision(&mut self, (preemptor, victim): Edge, workloads: &Workloads) {
+        if self.past.insert((preemptor, victim)) {
+            return;
+        }
+        let parties = self.past.parties(preemptor);
+        let mut evictions = parties.iter().flat_map(|it| self.past.of(*it));
+        if !evictions.all(|edge| goes_down(edge, workloads)) && !self.has_truce(preemptor, victim) {
+            let parties = parties.into_iter().collect();
+            self.truces.push(Truce { preemptor, spared: vec![victim], parties });
+        }
+    }
+
+    fn has_truce(&self, preemptor: WorkloadId, spared: WorkloadId) -> bool {
+        let mut own = self.truces.iter().filter(|it| it.preemptor == preemptor);
+        own.any(|it| it.spared.binary_search(&spared).is_ok())
+    }
+
     pub fn protect(&mut self, id: WorkloadId) {
         if let Err(at) = self.protected.binary_search(&id) {
             self.protected.insert(at, id);
@@ -74,18 +93,13 @@ impl History {
 
     pub fn note_refusal(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
         let linked = self.reachable(vec![preemptor], either_way);
-        let priority = |id| workloads.get(id).map(|it| it.priority);
         let mut evictions =
             self.evictions.iter().filter(|(by, _)| linked.binary_search(by).is_ok());
-        if evictions.all(|(by, victim)| priority(*by) > priority(*victim))
-            && self.protected.is_empty()
-        {
+        if evictions.all(|edge| goes_down(*edge, workloads)) && self.protected.is_empty() {
             return;
         }
         for spared in self.spared_by(preemptor) {
-            let is_known =
-                |it: &Truce| it.preemptor == preemptor && it.spared.binary_search(&spared).is_ok();
-            if workloads.hold(spared).is_some() && !self.truces.iter().any(is_known) {
+            if workloads.hold(spared).is_some() && !self.has_truce(preemptor, spared) {
                 let parties = self.reachable(vec![preemptor, spared], either_way);
                 self.truces.push(Truce { preemptor, spared: vec![spared], parties });
             }
@@ -131,6 +145,7 @@ impl History {
     pub fn forget(&mut self, id: WorkloadId) {
         self.evictions.retain(|(by, victim)| *by != id && *victim != id);
         self.truces.retain(|truce| truce.parties.binary_search(&id).is_err());
+        self.past.forget(id);
         self.unprotect(id);
     }
 
@@ -156,4 +171,9 @@ impl History {
 
 fn either_way((by, victim): Edge) -> [Edge; 2] {
     [(by, victim), (victim, by)]
+}
+
+fn goes_down((by, victim): Edge, workloads: &Workloads) -> bool {
+    let priority = |id| workloads.get(id).map(|it| it.priority);
+    priority(by) > priority(victim)
 }

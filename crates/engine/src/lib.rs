@@ -14,6 +14,7 @@ mod ledger;
 mod line;
 mod node_labels;
 mod nodes;
+mod past_evictions;
 mod placement;
 mod preempt;
 mod queue;

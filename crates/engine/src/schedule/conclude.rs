@@ -50,6 +50,8 @@ impl Engine {
                 continue;
             };
             if let Some((preemptor, ground)) = change.evicted_by.filter(|_| !held.evicted) {
+                let history = &mut self.trees[round.root.index()].history;
+                history.note_decision((preemptor, id), &self.workloads);
                 decisions.push(Decision::Evicted { victim: id, preemptor, ground });
             }
             let is_ready = self.is_ready(id);

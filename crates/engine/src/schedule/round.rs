@@ -99,10 +99,10 @@ impl Round {
         is_due
     }
 
-    /// Victims whose own room is free at the end stay where they are. Returns whether that has
-    /// freed other room.
+    /// Victims whose own room is free at the end stay where they are. Returns whether there was
+    /// any: its return changes shares and heads, and the round must not end before that is played.
     pub fn spare_needless_victims(&mut self, engine: &mut Engine) -> bool {
-        let mut has_freed = false;
+        let (mut any, mut has_freed) = (false, false);
         loop {
             let victims = self.changes.iter().filter(|(_, it)| it.evicted_by.is_some());
             let victims = victims.filter_map(|(id, it)| {
@@ -121,11 +121,12 @@ impl Round {
             if !any_together && count == 0 {
                 break;
             }
+            any = true;
         }
-        if has_freed {
-            engine.stir(self.root, true);
+        if any {
+            engine.stir(self.root, has_freed);
         }
-        has_freed
+        any
     }
 
     /// Gives these victims what they really hold, if all of that fits.

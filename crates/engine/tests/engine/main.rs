@@ -10,11 +10,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use generate::Generator;
 
 const STEPS: usize = 30;
+/// Slow rings, and victims whose return gives another head a ground. Few clusters have either.
+const RARE_SEEDS: [u64; 10] =
+    [5598, 36_157, 37_948, 42_194, 44_314, 45_561, 25_715, 31_003, 36_625, 46_450];
 
 fn for_each_seed(default_count: u64, check: impl Fn(Generator)) {
     #[expect(clippy::disallowed_methods, reason = "only the number of seeds comes from outside")]
     let count = std::env::var("QUOTUM_SEEDS").ok().and_then(|count| count.parse().ok());
     let failed: Vec<u64> = (0..count.unwrap_or(default_count))
+        .chain(RARE_SEEDS)
         .filter(|seed| catch_unwind(AssertUnwindSafe(|| check(Generator::new(*seed)))).is_err())
         .take(10)
         .collect();
@@ -99,15 +103,15 @@ fn no_workload_is_forgotten_in_a_long_line() {
 }
 
 #[test]
-fn unrelated_arrivals_give_a_ring_no_further_turn() {
+fn unrelated_arrivals_keep_no_ring_turning() {
     for_each_seed(2000, |mut generator| {
         let mut world = generator.world();
         for _ in 0..STEPS {
             generator.step(&mut world);
             world.settle();
         }
-        // A wake-up may retry workloads that were parked before their victims started.
-        (0..3).for_each(|_| world.pass_by());
+        // A ring that takes one step at each arrival is seen when it comes round again.
+        (0..10).for_each(|_| world.pass_by());
         let settled = world.evictions;
         (0..10).for_each(|_| world.pass_by());
         assert_eq!(world.evictions, settled);

@@ -1,6 +1,7 @@
 //! Questions about the engine's state. None of them changes a later decision.
 
 use crate::engine::place;
+use crate::queue::Queue;
 use crate::schedule::{Applicant, Claims, Verdict};
 use crate::{
     AccountId, Amount, Cause, Engine, Flavor, FlavorId, Obstacle, Pair, Policy, QueueId, QueueSpec,
@@ -149,7 +150,9 @@ impl Engine {
         match self.plan(applicant).1 {
             Verdict::Fits | Verdict::Preempts(_) => head
                 .filter(|head| *head != applicant.place.id)
-                .map_or(Cause::Outrun, |head| Cause::Behind { head }),
+                .map(|head| Cause::Behind { head })
+                .or_else(|| Some(Cause::HeldFor { head: self.head_that_holds_room(applicant)? }))
+                .unwrap_or(Cause::Outrun),
             Verdict::Refused => Cause::Truce,
             Verdict::Stuck => Cause::NoRoom,
             Verdict::NoFit => {
@@ -159,6 +162,25 @@ impl Engine {
                 if hopeless { Cause::NeverFits } else { Cause::NoRoom }
             }
         }
+    }
+
+    /// The stuck head of a strict queue, if the applicant could not start beside what that holds.
+    fn head_that_holds_room(&mut self, applicant: Applicant) -> Option<WorkloadId> {
+        let root = applicant.root;
+        let wanted = self.plan(applicant).0.admission;
+        let others = self.trees[root.index()].backlog.clone();
+        others.into_iter().filter(|it| *it != applicant.queue).find_map(|queue| {
+            let Queue { spec, line, .. } = &self.queues[queue.index()];
+            let (place, shape) = line.head().filter(|_| spec.strict_fifo && spec.active)?;
+            let shape = &shape.clone();
+            let (assignment, verdict) =
+                self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
+            let held = self.held_for(&assignment).filter(|_| verdict == Verdict::Stuck)?;
+            self.room.occupy(&held);
+            let fits = self.room.fits(&wanted, None);
+            self.room.vacate(&held);
+            (!fits).then_some(place.id)
+        })
     }
 
     /// Whether some resource group has no flavor that only lacks unused quota.

@@ -30,7 +30,11 @@ pub enum Cause {
     Behind {
         head: WorkloadId,
     },
-    /// It could start, but the room is held for a workload of another queue.
+    /// It could start, but the room is held for the head of another queue, which is strict.
+    HeldFor {
+        head: WorkloadId,
+    },
+    /// It could start, and has lost its turn or has yet to get one.
     Outrun,
 }
 

@@ -28,6 +28,10 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         Cause::Behind { head } if engine.queue_spec(queue).strict_fifo => {
             Some(format!("it waits behind {}, since the queue is StrictFIFO", name(head)))
         }
+        Cause::HeldFor { head } if !control.is_blocked() => Some(format!(
+            "the room is held for {}, which is the head of a StrictFIFO queue and cannot start yet",
+            name(head)
+        )),
         Cause::Behind { .. } | Cause::Outrun if engine.is_ready(id) && !control.is_blocked() => {
             Some(
                 if obstacles.is_empty() {
@@ -44,7 +48,7 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         Cause::AwaitingVictims { victims } => {
             Some(format!("it starts when {victims} that others have evicted have stopped"))
         }
-        Cause::Behind { .. } | Cause::Outrun if control.is_blocked() => Some(
+        Cause::Behind { .. } | Cause::HeldFor { .. } | Cause::Outrun if control.is_blocked() => Some(
             "blockAdmission admits nothing until the pods of every workload that holds quota are ready".into(),
         ),
         Cause::Truce => Some("evicting for it would repeat a loop of evictions".into()),

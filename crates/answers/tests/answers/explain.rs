@@ -179,3 +179,24 @@ fn a_pod_at_the_gate_and_a_job_under_a_full_namespace_are_explained() {
     );
     assert_eq!(explained(&objects, 10, "first").state, JobState::Finished);
 }
+
+#[test]
+fn the_head_for_which_room_is_held_is_named() {
+    let strict = json!({"spec": {"queueingStrategy": "StrictFIFO", "preemption": null}});
+    let objects = [
+        queue("a", json!({"nominalQuota": 0})),
+        with(queue("b", json!({"nominalQuota": 8})), strict),
+        job("guest", "a", 1, 6),
+        timed(job("stuck", "b", 1, 8), "at", 10),
+        timed(job("late", "a", 1, 1), "at", 20),
+    ];
+    let reasons = explained(&objects, 60, "late").reasons;
+    assert!(reasons[0].starts_with("the room is held for default/stuck,"), "{reasons:?}");
+}
+
+#[test]
+fn a_server_that_was_scaled_to_zero_is_said_to_have_no_replicas() {
+    let server = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "spec": {"replicas": 0}});
+    let objects = [queue("a", json!({"nominalQuota": 1})), with(job("idle", "a", 1, 1), server)];
+    assert_eq!(explained(&objects, 60, "idle").reasons, ["it has no replicas"]);
+}

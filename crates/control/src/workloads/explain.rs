@@ -7,6 +7,8 @@ use super::bar::Bar;
 use super::eviction::{PREEMPTING, TRUCE};
 use crate::{Control, Name, to_quantity};
 
+const OUTRUN: &str = "Workload no longer fits after processing another workload";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Explanation {
     pub reason: Reason,
@@ -99,16 +101,20 @@ impl Control {
                 Reason::InLine,
                 after_short(&format!("It starts when {victims} evicted workload(s) have stopped")),
             ),
-            Cause::Behind { .. } | Cause::Outrun if self.unready > 0 => (
+            Cause::Behind { .. } | Cause::HeldFor { .. } | Cause::Outrun if self.unready > 0 => (
                 Reason::InLine,
                 "waiting for all admitted workloads to be in PodsReady condition".into(),
             ),
             Cause::Behind { .. } => {
                 (Reason::InLine, "an earlier workload is blocking the ClusterQueue".into())
             }
-            Cause::Outrun => {
-                (Reason::InLine, "Workload no longer fits after processing another workload".into())
+            Cause::HeldFor { head } => {
+                let queue = self.engine.account_name(self.engine.workload(head)?.queue()?);
+                let why =
+                    format!("The room is held for the first workload of ClusterQueue {queue}");
+                (Reason::InLine, format!("{OUTRUN}. {why}"))
             }
+            Cause::Outrun => (Reason::InLine, OUTRUN.into()),
         };
         Some(Explanation { reason, message })
     }

@@ -61,8 +61,8 @@ impl<'a> Commit<'a> {
             }
             Verdict::NoFit => self.fail(engine, head, false),
             Verdict::Stuck => {
-                if has_rivals {
-                    self.hold_capacity(engine, &head);
+                if has_rivals && let Some(held) = engine.held_for(&head.assignment) {
+                    self.promise(engine, held);
                 }
                 self.fail(engine, head, false);
             }
@@ -146,25 +146,6 @@ impl<'a> Commit<'a> {
         self.promise(engine, head.assignment.admission);
     }
 
-    /// A head that could not take its quota back later keeps others from borrowing it now.
-    fn hold_capacity(&mut self, engine: &mut Engine, head: &Head) {
-        let Admission { queue, .. } = head.assignment.admission;
-        if engine.queues[queue.index()].spec.preemption.within_cohort == Victims::Anybody {
-            return;
-        }
-        let grants = head.assignment.admission.totals().map(|(pair, wanted)| {
-            let cell = engine.room.ledger.cell(queue, pair);
-            let extra = if head.assignment.level > 0 { cell.borrowing_limit } else { 0 };
-            Grant { pod_set: 0, pair, amount: wanted.min(cell.quota + extra - cell.usage).max(0) }
-        });
-        let mut held = Admission::of(queue, grants);
-        if let Some(gang) = &head.assignment.gang {
-            held.placements =
-                engine.room.floor.place_in(gang, View::Cleared).unwrap_or_default().into();
-        }
-        self.promise(engine, held);
-    }
-
     fn promise(&mut self, engine: &mut Engine, admission: Admission) {
         engine.room.occupy(&admission);
         self.promised.push(admission);
@@ -209,5 +190,26 @@ impl<'a> Commit<'a> {
             }
             self.progress = true;
         }
+    }
+}
+
+impl Engine {
+    /// A stuck head that could not take its quota back later keeps others from borrowing it now.
+    pub(crate) fn held_for(&mut self, assignment: &Assignment) -> Option<Admission> {
+        let queue = assignment.admission.queue;
+        if self.queue_spec(queue).preemption.within_cohort == Victims::Anybody {
+            return None;
+        }
+        let grants = assignment.admission.totals().map(|(pair, wanted)| {
+            let cell = self.room.ledger.cell(queue, pair);
+            let extra = if assignment.level > 0 { cell.borrowing_limit } else { 0 };
+            Grant { pod_set: 0, pair, amount: wanted.min(cell.quota + extra - cell.usage).max(0) }
+        });
+        let mut held = Admission::of(queue, grants);
+        if let Some(gang) = &assignment.gang {
+            held.placements =
+                self.room.floor.place_in(gang, View::Cleared).unwrap_or_default().into();
+        }
+        Some(held)
     }
 }

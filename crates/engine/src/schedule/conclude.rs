@@ -49,14 +49,16 @@ impl Engine {
                 round.tried.push(id);
                 continue;
             };
-            if let Some((preemptor, ground)) = change.evicted_by.filter(|_| !held.evicted) {
-                let history = &mut self.trees[round.root.index()].history;
-                history.note_decision((preemptor, id), &self.workloads);
-                decisions.push(Decision::Evicted { victim: id, preemptor, ground });
-            }
             let is_ready = self.is_ready(id);
             self.trees[round.root.index()].claims.note_leaving(id, is_ready);
             self.set_state(id, State::Holding(Hold { evicted: true, ..held.clone() }), false);
+            if let Some(by) = change.evicted_by.filter(|_| !held.evicted) {
+                let history = &mut self.trees[round.root.index()].history;
+                history.note_decision((by.0, id), &self.workloads);
+                let (preemptor, ground) = round.beneficiary(self, id, by);
+                round.evictions.extend((preemptor != by.0).then_some((preemptor, id)));
+                decisions.push(Decision::Evicted { victim: id, preemptor, ground });
+            }
         }
         starts.sort_unstable_by_key(|(order, _)| *order);
         starts.into_iter().map(|(_, start)| start).collect()

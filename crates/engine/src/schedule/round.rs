@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{AccountId, Admission, Engine, Ground, Hold, Second, State, WorkloadId};
+use crate::{AccountId, Admission, Engine, Ground, Hold, Second, State, Workload, WorkloadId};
 
 /// What has become of one workload.
 pub(super) struct Change {
@@ -10,6 +10,8 @@ pub(super) struct Change {
     pub held: Option<Hold>,
     /// Its latest preemptor.
     pub evicted_by: Option<(WorkloadId, Ground)>,
+    /// The same, even if it has been put back.
+    displaced_by: Option<(WorkloadId, Ground)>,
     /// Its place among the starts of the round, while it holds quota that it got in the round.
     pub started: Option<usize>,
     /// It has been put back once although the round had given it something else.
@@ -53,6 +55,7 @@ impl Round {
         self.changes.entry(id).or_insert_with(|| Change {
             held: engine.workloads.hold(id).cloned(),
             evicted_by: None,
+            displaced_by: None,
             started: None,
             was_put_back: false,
         })
@@ -72,8 +75,30 @@ impl Round {
     pub fn evict(&mut self, engine: &mut Engine, victim: WorkloadId, by: (WorkloadId, Ground)) {
         self.evictions.push((by.0, victim));
         if !engine.workloads.is_leaving(victim) {
-            self.change(engine, victim).evicted_by = Some(by);
+            let change = self.change(engine, victim);
+            (change.evicted_by, change.displaced_by) = (Some(by), Some(by));
             engine.trees[self.root.index()].history.note_eviction(by.0, victim);
+        }
+    }
+
+    /// For whom a victim has to stop. Its preemptor may have been evicted in turn, or have been a
+    /// victim that keeps running after all. The room then goes to whoever evicted that one.
+    pub fn beneficiary(
+        &self,
+        engine: &Engine,
+        victim: WorkloadId,
+        first: (WorkloadId, Ground),
+    ) -> (WorkloadId, Ground) {
+        let chain = std::iter::successors(Some(first), |(id, ground)| {
+            let (next, own) = self.changes.get(id)?.displaced_by?;
+            Some((next, if *ground == Ground::Priority { own } else { *ground }))
+        });
+        let starts = |id| self.changes.get(&id).is_some_and(|it| it.started.is_some());
+        let found = chain.take(self.changes.len()).find(|(id, _)| *id != victim && starts(*id));
+        let queue = |id| engine.workloads.get(id).and_then(Workload::queue);
+        match found {
+            Some((id, _)) if queue(id) == queue(victim) => (id, Ground::Priority),
+            _ => found.unwrap_or(first),
         }
     }
 

@@ -221,6 +221,8 @@ impl Simulation {
             .map(|(.., why)| why.to_owned());
         let otherwise = if workload.is_some() {
             "it is being stopped, and will queue again"
+        } else if self.store.get(key).is_some_and(|it| it["spec"]["replicas"] == 0) {
+            "it has no replicas"
         } else {
             "it is in no queue, and has not been started"
         };

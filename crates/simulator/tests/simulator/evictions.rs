@@ -42,6 +42,30 @@ fn a_job_that_would_start_again_at_once_is_left_running() {
 }
 
 #[test]
+fn a_victim_names_the_job_that_gets_its_room() {
+    // `mine` evicts `peer` and `small`, which then evicts `large`. So only `large` has to stop.
+    let mut cluster = Cluster::new([
+        fair_sharing(),
+        queue("spare", 2),
+        queue("owner", 2).reclaiming(),
+        queue("q", 4).preempting(),
+        job("large", "q", 4).stops_in(30),
+        job("first", "q", 1).high().at(1),
+        job("peer", "q", 2).at(2),
+        job("small", "q", 1).high().at(3),
+        job("mine", "owner", 3).at(10),
+    ]);
+    cluster.at(20);
+    let uid = cluster.get("Workload", "mine")["metadata"]["uid"].clone();
+    let victim = cluster.get("Workload", "large");
+    let preempted = condition(&victim, "Preempted");
+    assert_eq!(preempted["reason"], "InCohortFairSharing");
+    assert!(preempted["message"].as_str().unwrap().contains(uid.as_str().unwrap()), "{preempted}");
+    assert!(cluster.pending_message("mine").ends_with("the preemption of 1 workload(s)"));
+    assert_eq!(cluster.at(40).running(), ["first", "mine", "peer", "small"]);
+}
+
+#[test]
 fn a_job_that_would_be_evicted_at_once_is_not_started() {
     // The borrower is first in line when the room is freed, and the owner is second in its queue.
     let mut cluster = Cluster::new([

@@ -45,6 +45,19 @@ fn nor_does_a_borrower_of_its_own_queue_that_the_stuck_head_keeps_out() {
 }
 
 #[test]
+fn a_borrower_is_told_whose_head_holds_the_room() {
+    let mut cluster = Cluster::new([
+        queue("borrower", 0),
+        queue("other", 8).spec(json!({"queueingStrategy": "StrictFIFO"})),
+        job("guest", "borrower", 6),
+        job("stuck", "other", 8).at(10),
+        job("late", "borrower", 1).at(20),
+    ]);
+    let said = cluster.at(60).pending_message("late");
+    assert!(said.ends_with("held for the first workload of ClusterQueue other"), "{said}");
+}
+
+#[test]
 fn a_borrower_that_is_on_hold_or_inactive_gives_back() {
     let missing_check =
         json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "later"}]}});

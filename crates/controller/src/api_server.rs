@@ -91,7 +91,7 @@ impl ApiServer {
 
     /// Without either, it uses the usual kubeconfig, or else the pod's ServiceAccount.
     pub async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
-        let api = Self::new(find(kubeconfig, context).await?)?;
+        let api = Self::new(find(kubeconfig, context)?)?;
         api.greet().await.map(|()| api)
     }
 

@@ -116,7 +116,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let Options { mut configuration, kubeconfig, context, taints_virtual_nodes } = options;
     settings::warn_of_unhonoured(&configuration);
     let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
-    let connection = kubeconfig::find(kubeconfig, context).await?;
+    let connection = kubeconfig::find(kubeconfig, context)?;
     let api = ApiServer::new(connection.clone())?;
     api.greet().await?;
 

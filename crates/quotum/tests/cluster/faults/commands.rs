@@ -41,7 +41,9 @@ pub fn proxies_are_chosen_as_kubectl_chooses_them(cluster: &Cluster, proxy: &Pro
     let nowhere = format!("http://127.0.0.1:{}", free_port()?);
     // The proxy takes every name for the API server's, so this one is never looked up.
     let remote = json!({"server": "https://api.quotum.test:6443", "tls-server-name": "localhost"});
-    let tunnels = tunnels_of(remote, &[("HTTPS_PROXY", proxy.url()), ("NO_PROXY", "other.test")])?;
+    // A shell's `NO_PROXY=$NO_PROXY,other.test` leaves an empty entry, which kubectl skips.
+    let env = [("HTTPS_PROXY", proxy.url()), ("NO_PROXY", ",other.test,<local>")];
+    let tunnels = tunnels_of(remote, &env)?;
     assert_eq!(tunnels[0], "api.quotum.test:6443");
     assert!(tunnels_of(json!({}), &[("HTTPS_PROXY", &nowhere)])?.is_empty(), "loopback is direct");
     let env = [("HTTPS_PROXY", &*nowhere), ("NO_PROXY", "*")];

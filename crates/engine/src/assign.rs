@@ -2,11 +2,12 @@
 
 use smallvec::SmallVec;
 
-use crate::placement::Gang;
+use crate::placement::{Gang, View};
 use crate::preempt::Search;
+use crate::room::Room;
 use crate::{
     Admission, Amount, Closeness, Flavor, FlavorId, Fungibility, Grant, Obstacle, Pair, PodSet,
-    ResourceGroup, ResourceId, Shape, Shortage, Victims,
+    QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, Victims,
 };
 
 /// Where scans that stopped early go on, if what they chose comes to nothing.
@@ -32,6 +33,26 @@ pub(crate) struct Assignment {
     pub gang: Option<Gang>,
     /// A pod set for which the nodes of its flavor have no room as things stand.
     pub unplaced: Option<(usize, FlavorId)>,
+}
+
+impl Assignment {
+    /// A stuck head that could not take its quota back later keeps others from borrowing it now.
+    pub fn held(&self, spec: &QueueSpec, room: &mut Room) -> Option<Admission> {
+        if spec.preemption.within_cohort == Victims::Anybody {
+            return None;
+        }
+        let queue = self.admission.queue;
+        let grants = self.admission.totals().map(|(pair, wanted)| {
+            let cell = room.ledger.cell(queue, pair);
+            let extra = if self.level > 0 { cell.borrowing_limit } else { 0 };
+            Grant { pod_set: 0, pair, amount: wanted.min(cell.quota + extra - cell.usage).max(0) }
+        });
+        let mut held = Admission::of(queue, grants);
+        if let Some(gang) = &self.gang {
+            held.placements = room.floor.place_in(gang, View::Cleared).unwrap_or_default().into();
+        }
+        Some(held)
+    }
 }
 
 /// How an amount can be had, from worst to best.

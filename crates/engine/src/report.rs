@@ -4,8 +4,8 @@ use crate::engine::place;
 use crate::queue::Queue;
 use crate::schedule::{Applicant, Claims, Verdict};
 use crate::{
-    AccountId, Amount, Cause, Engine, Flavor, FlavorId, Obstacle, Pair, Policy, QueueId, QueueSpec,
-    ResourceId, Share, Shortage, State, Wait, Workload, WorkloadId,
+    AccountId, Admission, Amount, Cause, Engine, Flavor, FlavorId, Obstacle, Pair, Policy, QueueId,
+    QueueSpec, ResourceId, Share, Shortage, State, Wait, Workload, WorkloadId,
 };
 
 /// An account's standing in one pair. For a cohort, both count only what its children share.
@@ -147,12 +147,13 @@ impl Engine {
             return Cause::AwaitingVictims { victims };
         }
         let head = queue.line.head().map(|(head, _)| head.id);
-        match self.plan(applicant).1 {
-            Verdict::Fits | Verdict::Preempts(_) => head
-                .filter(|head| *head != applicant.place.id)
-                .map(|head| Cause::Behind { head })
-                .or_else(|| Some(Cause::HeldFor { head: self.head_that_holds_room(applicant)? }))
-                .unwrap_or(Cause::Outrun),
+        let (assignment, verdict) = self.plan(applicant);
+        match verdict {
+            Verdict::Fits | Verdict::Preempts(_) => match head {
+                Some(head) if head != applicant.place.id => Cause::Behind { head },
+                _ => (self.head_that_holds_room(applicant.root, &assignment.admission))
+                    .map_or(Cause::Outrun, |head| Cause::HeldFor { head }),
+            },
             Verdict::Refused => Cause::Truce,
             Verdict::Stuck => Cause::NoRoom,
             Verdict::NoFit => {
@@ -164,22 +165,20 @@ impl Engine {
         }
     }
 
-    /// The stuck head of a strict queue, if the applicant could not start beside what that holds.
-    fn head_that_holds_room(&mut self, applicant: Applicant) -> Option<WorkloadId> {
-        let root = applicant.root;
-        let wanted = self.plan(applicant).0.admission;
+    /// The stuck head of a strict queue, if `wanted` does not fit beside what that holds.
+    fn head_that_holds_room(&mut self, root: AccountId, wanted: &Admission) -> Option<WorkloadId> {
         let others = self.trees[root.index()].backlog.clone();
-        others.into_iter().filter(|it| *it != applicant.queue).find_map(|queue| {
+        others.into_iter().filter(|it| *it != wanted.queue).find_map(|queue| {
             let Queue { spec, line, .. } = &self.queues[queue.index()];
             let (place, shape) = line.head().filter(|_| spec.strict_fifo && spec.active)?;
             let shape = &shape.clone();
             let (assignment, verdict) =
                 self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
-            let held = self.held_for(&assignment).filter(|_| verdict == Verdict::Stuck)?;
-            self.room.occupy(&held);
-            let fits = self.room.fits(&wanted, None);
-            self.room.vacate(&held);
-            (!fits).then_some(place.id)
+            if verdict != Verdict::Stuck {
+                return None;
+            }
+            let held = assignment.held(&self.queues[queue.index()].spec, &mut self.room)?;
+            (!self.room.with(&held, |room| room.fits(wanted, None))).then_some(place.id)
         })
     }
 

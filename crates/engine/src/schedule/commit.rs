@@ -4,9 +4,8 @@ use super::Round;
 use super::nominate::{Applicant, Head, Verdict};
 use super::second_look::Doubt;
 use crate::assign::Assignment;
-use crate::placement::View;
 use crate::queue::Turn;
-use crate::{AccountId, Admission, Engine, Grant, Ground, Victims, WorkloadId};
+use crate::{AccountId, Admission, Engine, Ground, Victims, WorkloadId};
 
 /// Scans of several groups can resume out of step and never end together.
 const MAX_FAILURES: u32 = 256;
@@ -61,7 +60,8 @@ impl<'a> Commit<'a> {
             }
             Verdict::NoFit => self.fail(engine, head, false),
             Verdict::Stuck => {
-                if has_rivals && let Some(held) = engine.held_for(&head.assignment) {
+                let spec = &engine.queues[head.assignment.admission.queue.index()].spec;
+                if has_rivals && let Some(held) = head.assignment.held(spec, &mut engine.room) {
                     self.promise(engine, held);
                 }
                 self.fail(engine, head, false);
@@ -190,26 +190,5 @@ impl<'a> Commit<'a> {
             }
             self.progress = true;
         }
-    }
-}
-
-impl Engine {
-    /// A stuck head that could not take its quota back later keeps others from borrowing it now.
-    pub(crate) fn held_for(&mut self, assignment: &Assignment) -> Option<Admission> {
-        let queue = assignment.admission.queue;
-        if self.queue_spec(queue).preemption.within_cohort == Victims::Anybody {
-            return None;
-        }
-        let grants = assignment.admission.totals().map(|(pair, wanted)| {
-            let cell = self.room.ledger.cell(queue, pair);
-            let extra = if assignment.level > 0 { cell.borrowing_limit } else { 0 };
-            Grant { pod_set: 0, pair, amount: wanted.min(cell.quota + extra - cell.usage).max(0) }
-        });
-        let mut held = Admission::of(queue, grants);
-        if let Some(gang) = &assignment.gang {
-            held.placements =
-                self.room.floor.place_in(gang, View::Cleared).unwrap_or_default().into();
-        }
-        Some(held)
     }
 }

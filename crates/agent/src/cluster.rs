@@ -10,7 +10,7 @@ use quotum_api::meta::annotation;
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::{Kind, Object};
 use quotum_control::{Key, Name, is_virtual_node};
-use quotum_controller::{ApiServer, News, Watches};
+use quotum_controller::{ApiServer, WatchEvent, Watches};
 use quotum_fleet::{Assignment, Declared, Slot};
 use tracing::warn;
 
@@ -57,9 +57,9 @@ struct View {
 }
 
 impl View {
-    fn read(&mut self, news: News) {
+    fn read(&mut self, news: WatchEvent) {
         match news {
-            News::Changed(object, flaw) => {
+            WatchEvent::Changed(object, flaw) => {
                 let name = Name::of(object.metadata());
                 self.known.insert(name.key(object.kind()));
                 match &object {
@@ -67,13 +67,13 @@ impl View {
                     _ => self.is_stale |= self.declared.observe(&object, flaw.as_deref()),
                 }
             }
-            News::Deleted(kind, name) => self.forget(&name.key(kind)),
-            News::Listed(kind, names) => {
+            WatchEvent::Deleted(kind, name) => self.forget(&name.key(kind)),
+            WatchEvent::Listed(kind, names) => {
                 let gone =
                     self.known.iter().filter(|it| it.kind == kind && !names.contains(&it.name));
                 gone.cloned().collect::<Vec<_>>().iter().for_each(|key| self.forget(key));
             }
-            News::NotInstalled(kind) if !self.has_missed_a_crd => {
+            WatchEvent::NotInstalled(kind) if !self.has_missed_a_crd => {
                 self.has_missed_a_crd = true;
                 warn!(%kind, "waiting for the CRD; `quotum manifests --crds` prints it");
             }

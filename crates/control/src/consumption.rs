@@ -175,7 +175,7 @@ impl Control {
                 let last_update =
                     Time(Timestamp::from_second(self.now.as_second()).unwrap_or(self.now));
                 account.sampled = Some(Written { consumed_resources, last_update });
-                self.agenda.mark_for_report(local.key(Kind::LocalQueue), self.now);
+                self.work_queue.mark_for_report(local.key(Kind::LocalQueue), self.now);
             }
         }
     }

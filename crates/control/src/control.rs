@@ -12,7 +12,6 @@ use quotum_engine::{
     Decision, Engine, FairStrategy, Labels, Policy, QueueId, Second, Shape, WorkloadId,
 };
 
-use crate::agenda::Agenda;
 use crate::ceilings::Ceilings;
 use crate::conditions::Stamp;
 use crate::consumption::Consumption;
@@ -27,9 +26,10 @@ use crate::pool::Pool;
 use crate::priorities::Priorities;
 use crate::quotas::Quotas;
 use crate::tally::Tallies;
+use crate::work_queue::WorkQueue;
 use crate::workloads::WorkloadRecord;
 use crate::write::Step;
-use crate::{Key, Milestone, Name, Notice, Outcome, Ticket, Write};
+use crate::{Event, Key, Milestone, Name, Outcome, Ticket, Write};
 
 /// Holds digests of objects, never the objects.
 pub struct Control {
@@ -39,8 +39,8 @@ pub struct Control {
     /// The end of time until it leads.
     pub(crate) leading_since: Timestamp,
     pub(crate) engine: Engine,
-    pub(crate) agenda: Agenda,
-    pub(crate) warnings: VecDeque<Notice>,
+    pub(crate) work_queue: WorkQueue,
+    pub(crate) warnings: VecDeque<Event>,
     pub(crate) milestones: Option<Vec<Milestone>>,
 
     pub(crate) quotas: Quotas,
@@ -80,7 +80,7 @@ impl Control {
             now,
             is_leading: false,
             leading_since: Timestamp::MAX,
-            agenda: Agenda::default(),
+            work_queue: WorkQueue::default(),
             warnings: VecDeque::new(),
             milestones: None,
             quotas: Quotas::default(),
@@ -109,7 +109,7 @@ impl Control {
     /// Moves time on. It never runs backwards.
     pub fn advance(&mut self, now: Timestamp) {
         self.now = self.now.max(now);
-        while let Some(key) = self.agenda.pop_alarm(self.now) {
+        while let Some(key) = self.work_queue.pop_alarm(self.now) {
             if key.kind == Kind::Workload {
                 self.sync_workload(&key.name);
                 self.groups.review_later(&key.name);
@@ -122,7 +122,7 @@ impl Control {
             if let Some(workload) = of_pod.or_else(|| self.workload_of(&key)).cloned() {
                 // A pod counts as started only while a write to it is in doubt.
                 self.groups.review_later(&workload);
-                self.agenda.mark(workload.key(Kind::Workload));
+                self.work_queue.mark(workload.key(Kind::Workload));
             }
             self.mark(key);
         }
@@ -145,9 +145,9 @@ impl Control {
             kind => matches!(kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort),
         };
         if has_report {
-            self.agenda.mark_for_report(key.clone(), self.now);
+            self.work_queue.mark_for_report(key.clone(), self.now);
         }
-        self.agenda.mark(key);
+        self.work_queue.mark(key);
     }
 }
 
@@ -161,7 +161,7 @@ impl Control {
         self.pod_usage.review_every_workload();
         (self.is_leading, self.leading_since) = (true, self.now);
         // The first decisions are about to outdate them.
-        self.agenda.postpone_reports(self.now);
+        self.work_queue.postpone_reports(self.now);
         self.review_ceilings();
         self.restore_claims();
         self.restore_truces();
@@ -209,7 +209,7 @@ impl Control {
             self.review_pods();
             self.review_groups();
             self.review_placements();
-            let key = self.agenda.pop_urgent()?;
+            let key = self.work_queue.pop_urgent()?;
             if let Some(write) = self.write(key, Self::next_step) {
                 return Some(write);
             }
@@ -221,7 +221,7 @@ impl Control {
     /// Leaving them a moment lets one write cover many changes, or makes it needless.
     pub fn next_report(&mut self, marked_by: Timestamp) -> Option<Write> {
         while self.acts() {
-            let key = self.agenda.pop_report(marked_by)?;
+            let key = self.work_queue.pop_report(marked_by)?;
             if let Some(write) = self.write(key, Self::next_status) {
                 return Some(write);
             }
@@ -230,12 +230,12 @@ impl Control {
     }
 
     /// A warning that goes with no write.
-    pub fn next_warning(&mut self) -> Option<Notice> {
+    pub fn next_warning(&mut self) -> Option<Event> {
         self.warnings.pop_front()
     }
 
     pub fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
-        let retry_at = self.agenda.settle(target, ticket, outcome, self.now);
+        let retry_at = self.work_queue.settle(target, ticket, outcome, self.now);
         retry_at.and_then(|at| self.note_failure(target, outcome, at));
     }
 
@@ -246,7 +246,7 @@ impl Control {
     /// Like [`wake_at`](Self::wake_at), without the samples of usage, which never end.
     pub fn next_alarm(&self) -> Option<Timestamp> {
         let of_engine = self.engine.wake_at().and_then(|at| Timestamp::from_second(at.0).ok());
-        self.agenda.next_alarm().into_iter().chain(of_engine).min()
+        self.work_queue.next_alarm().into_iter().chain(of_engine).min()
     }
 
     fn next_sample(&self) -> Option<Timestamp> {
@@ -255,7 +255,7 @@ impl Control {
 
     /// Since when the oldest report has been wanted.
     pub fn oldest_report(&self) -> Option<Timestamp> {
-        self.agenda.oldest_report().filter(|_| self.is_leading)
+        self.work_queue.oldest_report().filter(|_| self.is_leading)
     }
 
     pub fn engine(&self) -> &Engine {
@@ -292,12 +292,12 @@ impl Control {
 
     /// A blocked object is marked again when its write is superseded or its retry is due.
     fn write(&mut self, key: Key, step: fn(&mut Self, &Key) -> Option<Step>) -> Option<Write> {
-        if self.agenda.is_blocked(&key, self.now) {
+        if self.work_queue.is_blocked(&key, self.now) {
             return None;
         }
-        let Step { change, creates, notices } = step(self, &key)?;
+        let Step { change, creates, events } = step(self, &key)?;
         let (target, resource_version) = match creates {
-            Some(new) if self.agenda.must_wait_for(&new, &key, self.now) => return None,
+            Some(new) if self.work_queue.must_wait_for(&new, &key, self.now) => return None,
             Some(new) => (new, String::new()),
             None => (key.clone(), self.meta(&key)?.version.to_string()),
         };
@@ -305,8 +305,8 @@ impl Control {
             // A pod whose gate may be gone holds quota.
             self.pod_usage.review_pod(&target.name);
         }
-        let ticket = self.agenda.begin(&target, key);
-        Some(Write { ticket, target, resource_version, change, notices })
+        let ticket = self.work_queue.begin(&target, key);
+        Some(Write { ticket, target, resource_version, change, events })
     }
 }
 

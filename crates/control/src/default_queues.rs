@@ -130,7 +130,7 @@ impl Control {
 
     pub(crate) fn review_default_queue(&mut self, namespace: &str) {
         self.default_queues.changes += 1;
-        self.agenda.mark(Name::global(namespace).key(Kind::Namespace));
+        self.work_queue.mark(Name::global(namespace).key(Kind::Namespace));
         self.mark_jobs_in(namespace);
     }
 

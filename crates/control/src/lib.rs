@@ -12,7 +12,6 @@
 //!
 //! A [`Driver`] is driven in the same way, and runs one of the parts that go beside admission.
 
-mod agenda;
 mod amounts;
 mod bootstrap;
 mod ceilings;
@@ -30,7 +29,6 @@ mod kubelet;
 mod meta;
 mod namespaces;
 mod observe;
-mod part;
 mod pending;
 mod placement;
 mod pod_usage;
@@ -38,8 +36,10 @@ mod pods;
 mod pool;
 mod priorities;
 mod quotas;
+mod reconciler;
 mod rightsizing;
 mod tally;
+mod work_queue;
 mod workloads;
 mod write;
 
@@ -51,8 +51,8 @@ pub use control::Control;
 pub use fleet::is_virtual as is_virtual_node;
 pub use gpu_quota::QuotaFigures;
 pub use key::{Key, Name};
-pub use part::{Driver, Gauge, Writes};
 pub use pending::PendingWorkload;
+pub use reconciler::{Driver, Gauge, Writes};
 pub use tally::Holdings;
 pub use workloads::{Explanation, Milestone, Reached, Reason};
-pub use write::{Change, Notice, Outcome, Ticket, Write};
+pub use write::{Change, Event, Outcome, Ticket, Write};

@@ -5,7 +5,7 @@ use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
 use serde_json::json;
 
 use crate::write::Step;
-use crate::{Change, Key, Notice};
+use crate::{Change, Event, Key};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Meta {
@@ -50,13 +50,13 @@ impl Meta {
         with_finalizers(self.finalizers.iter().map(String::as_str).filter(|it| *it != finalizer))
     }
 
-    pub fn notice(&self, about: Key, reason: &str, message: impl Into<String>) -> Notice {
+    pub fn event(&self, about: Key, reason: &str, message: impl Into<String>) -> Event {
         let (uid, reason, message) = (self.uid.to_string(), reason.into(), message.into());
-        Notice { about, uid, reason, message, is_warning: false }
+        Event { about, uid, reason, message, is_warning: false }
     }
 
-    pub fn warning(&self, about: Key, reason: &str, message: impl Into<String>) -> Notice {
-        Notice { is_warning: true, ..self.notice(about, reason, message) }
+    pub fn warning(&self, about: Key, reason: &str, message: impl Into<String>) -> Event {
+        Event { is_warning: true, ..self.event(about, reason, message) }
     }
 }
 

@@ -29,7 +29,7 @@ impl Control {
         match self.meta(&key) {
             Some(old) if old.uid != meta.uid => self.forget(&key),
             Some(old) if old.version == meta.version => return,
-            _ => self.agenda.supersede(&key),
+            _ => self.work_queue.supersede(&key),
         }
         let name = &key.name;
         self.observe_for_ceilings(name, &object, flaw.is_some());
@@ -78,7 +78,7 @@ impl Control {
     /// The object is gone.
     pub fn forget(&mut self, key: &Key) {
         self.tie_new_pods();
-        self.agenda.supersede(key);
+        self.work_queue.supersede(key);
         self.forget_for_ceilings(key);
         let name = &key.name;
         match key.kind {
@@ -138,7 +138,7 @@ impl Control {
             && std::mem::take(&mut self.pod_usage.is_being_listed)
             && self.is_leading
         {
-            self.pod_usage.names().for_each(|it| self.agenda.mark(it.key(kind)));
+            self.pod_usage.names().for_each(|it| self.work_queue.mark(it.key(kind)));
         }
     }
 

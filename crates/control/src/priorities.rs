@@ -59,9 +59,9 @@ impl Control {
         for (job, record) in
             self.jobs.iter().filter(|(_, job)| job.request.priority_class == reference)
         {
-            self.agenda.mark(job.clone());
+            self.work_queue.mark(job.clone());
             for workload in self.ownership.workloads_of(&record.meta.uid) {
-                self.agenda.mark(workload.key(Kind::Workload));
+                self.work_queue.mark(workload.key(Kind::Workload));
             }
         }
         self.review_every_group();
@@ -70,7 +70,7 @@ impl Control {
             for (name, workload) in &mut self.workloads {
                 if workload.spec.priority_class == reference {
                     workload.new_priority = Some(class.value);
-                    self.agenda.mark(name.key(Kind::Workload));
+                    self.work_queue.mark(name.key(Kind::Workload));
                 }
             }
         }

@@ -14,7 +14,7 @@ pub struct Write {
     pub resource_version: String,
     pub change: Change,
     /// Events to publish if it succeeds.
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ pub enum Outcome {
 
 /// The makings of an Event.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
+pub struct Event {
     pub about: Key,
     pub uid: String,
     pub reason: String,
@@ -69,7 +69,7 @@ pub struct Notice {
     pub is_warning: bool,
 }
 
-impl Notice {
+impl Event {
     /// Routine notices repeat what a condition says, so a busy shell may drop them.
     pub fn is_routine(&self) -> bool {
         !self.is_warning
@@ -83,12 +83,12 @@ pub(crate) struct Step {
     pub change: Change,
     /// The object to create, if it is not the one that needs the step.
     pub creates: Option<Key>,
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
 }
 
 impl Step {
-    pub fn noting(mut self, notice: Notice) -> Self {
-        self.notices.push(notice);
+    pub fn with_event(mut self, event: Event) -> Self {
+        self.events.push(event);
         self
     }
 
@@ -114,6 +114,6 @@ impl Step {
 
 impl From<Change> for Step {
     fn from(change: Change) -> Self {
-        Self { change, creates: None, notices: Vec::new() }
+        Self { change, creates: None, events: Vec::new() }
     }
 }

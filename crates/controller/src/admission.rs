@@ -20,11 +20,11 @@ use tracing::info;
 use crate::api_server::ApiServer;
 use crate::faults::Ability;
 use crate::health::Health;
-use crate::lease::Tenure;
+use crate::lease::LeaseTerm;
 use crate::metrics::{Metrics, Role, Scrape};
 use crate::nap::Nap;
 use crate::read_check::ReadCheck;
-use crate::watch::{News, Watches};
+use crate::watch::{WatchEvent, Watches};
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
@@ -32,7 +32,7 @@ use crate::writer::Writer;
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
 /// Webhooks wait for this thread, so a longer round is written in parts.
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
-const DRAINING_PATIENCE: Duration = Duration::from_secs(5);
+const DRAINING_TIMEOUT: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_secs(1);
 
 /// Is called between decisions, once everything has been seen.
@@ -55,7 +55,7 @@ pub struct Stopped {
 pub struct Admission {
     api: ApiServer,
     configuration: Configuration,
-    tenure: watch::Receiver<Option<Tenure>>,
+    tenure: watch::Receiver<Option<LeaseTerm>>,
     health: Arc<Health>,
     inbox: Inbox,
     /// The count of changes at which the webhooks were last told the default queues.
@@ -77,7 +77,7 @@ impl Admission {
     pub fn new(
         api: ApiServer,
         configuration: Configuration,
-        tenure: watch::Receiver<Option<Tenure>>,
+        tenure: watch::Receiver<Option<LeaseTerm>>,
         health: Arc<Health>,
         inbox: Inbox,
     ) -> Self {
@@ -139,8 +139,8 @@ impl Admission {
     }
 
     /// Returns the tenure if there is one and everything has been seen under it.
-    fn follow_lease(&mut self) -> Option<Tenure> {
-        let tenure = self.tenure.borrow_and_update().filter(Tenure::is_running);
+    fn follow_lease(&mut self) -> Option<LeaseTerm> {
+        let tenure = self.tenure.borrow_and_update().filter(LeaseTerm::is_running);
         let term = tenure.map(|it| it.term);
         let has_time_stepped = self.has_time_stepped();
         // Within a term, only our own knowledge of the writes under way keeps their quota charged.
@@ -215,26 +215,26 @@ impl Admission {
     }
 
     /// Takes in all that has arrived, so that one cycle answers many changes.
-    fn read(&mut self, first: News) -> Result<()> {
+    fn read(&mut self, first: WatchEvent) -> Result<()> {
         self.control.advance(quotum_clock::now());
         let mut next = Some(first);
         while let Some(news) = next {
             self.reads.note(&news);
             match news {
-                News::Changed(object, None) => self.control.observe(object),
-                News::Changed(object, flaw) => self.control.observe_with_flaw(object, flaw),
-                News::Deleted(kind, name) => {
+                WatchEvent::Changed(object, None) => self.control.observe(object),
+                WatchEvent::Changed(object, flaw) => self.control.observe_with_flaw(object, flaw),
+                WatchEvent::Deleted(kind, name) => {
                     self.control.forget(&name.key(kind));
                     self.writer.forget(&name.key(kind));
                 }
-                News::Listing(kind) => self.control.begin_list(kind),
-                News::Listed(kind, names) => {
+                WatchEvent::Listing(kind) => self.control.begin_list(kind),
+                WatchEvent::Listed(kind, names) => {
                     self.control.forget_all_but(kind, |name| names.contains(name));
                 }
                 // Later on it is more likely an accident, and quitting would stop the webhooks.
-                News::Forbidden(failure) if !self.health.has_synced() => bail!(failure),
+                WatchEvent::Forbidden(failure) if !self.health.has_synced() => bail!(failure),
                 // Forgetting Kueue's own objects would stop every job, so they wait for their CRD.
-                News::NotInstalled(kind) if kind.group() != KUEUE => {
+                WatchEvent::NotInstalled(kind) if kind.group() != KUEUE => {
                     self.control.forget_all_but(kind, |_| false);
                 }
                 _ => {}
@@ -247,7 +247,7 @@ impl Admission {
         Ok(())
     }
 
-    fn act(&mut self, tenure: Tenure) {
+    fn act(&mut self, tenure: LeaseTerm) {
         let started = Instant::now();
         while self.control.decision_due() && started.elapsed() < DECIDING_SLICE {
             let round_started = Instant::now();
@@ -281,7 +281,7 @@ impl Admission {
                 tenure.into_iter().for_each(|tenure| self.writer.send_events(tenure));
             }
         };
-        _ = timeout(DRAINING_PATIENCE, finish).await;
+        _ = timeout(DRAINING_TIMEOUT, finish).await;
         Stopped { is_settled: self.writer.is_settled() }
     }
 }

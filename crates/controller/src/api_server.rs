@@ -23,7 +23,7 @@ use crate::kubeconfig::find;
 pub const JSON: &str = "application/json";
 pub const PAGE_SIZE: usize = 500;
 const AGENT: &str = concat!("quotum/", env!("CARGO_PKG_VERSION"));
-const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -105,7 +105,7 @@ impl ApiServer {
         struct Version {
             git_version: String,
         }
-        let asked = self.call::<Version>(Call::get("/version".into()), GREETING_PATIENCE).await;
+        let asked = self.call::<Version>(Call::get("/version".into()), GREETING_TIMEOUT).await;
         let version = asked.map_err(|failure| match failure {
             Failure::Unanswered { .. } => anyhow::Error::new(failure),
             _ => anyhow::anyhow!("the API server at {} answered: {failure}", self.server),
@@ -117,21 +117,21 @@ impl ApiServer {
     pub async fn call<T: DeserializeOwned>(
         &self,
         call: Call,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<T, Failure> {
-        let body = self.bytes(call, patience).await?;
+        let body = self.bytes(call, timeout).await?;
         serde_json::from_slice(body.as_ref()).map_err(|error| self.unanswered(error))
     }
 
     pub async fn bytes(
         &self,
         call: Call,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<impl AsRef<[u8]> + use<>, Failure> {
         let read = async {
             self.open(call).await?.collect_bytes().await.map_err(|error| self.unanswered(error))
         };
-        tokio::time::timeout(patience, read).await.map_err(|error| self.unanswered(error))?
+        tokio::time::timeout(timeout, read).await.map_err(|error| self.unanswered(error))?
     }
 
     /// The body of a successful answer, as it arrives.

@@ -6,7 +6,7 @@ use quotum_api::{Kind, Object};
 use tokio::sync::watch;
 
 use crate::api_server::ApiServer;
-use crate::watch::{News, Watches};
+use crate::watch::{WatchEvent, Watches};
 
 /// Returns once it is known whether there is one. Without one, the spec is empty.
 pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
@@ -17,13 +17,15 @@ pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
     tokio::spawn(async move {
         while let Some(news) = watches.next().await {
             match news {
-                News::Changed(Object::KueueComponent(it), _) => _ = publish.send_replace(it.spec),
-                News::Listed(_, names) if !names.is_empty() => {}
-                News::Listed(..) | News::Deleted(..) | News::NotInstalled(_) => {
+                WatchEvent::Changed(Object::KueueComponent(it), _) => {
+                    _ = publish.send_replace(it.spec)
+                }
+                WatchEvent::Listed(_, names) if !names.is_empty() => {}
+                WatchEvent::Listed(..) | WatchEvent::Deleted(..) | WatchEvent::NotInstalled(_) => {
                     _ = publish.send_replace(ComponentSpec::default());
                 }
                 // A right that is lost for a while changes nothing.
-                News::Forbidden(_) => publish.send_modify(|_| {}),
+                WatchEvent::Forbidden(_) => publish.send_modify(|_| {}),
                 _ => {}
             }
         }

@@ -11,13 +11,13 @@ use http::{Method, Request, Response};
 use jiff::fmt::rfc2822::DateTimeParser;
 use kube::client::Body;
 use kube::{Client, Config};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use tower::{BoxError, service_fn};
 
 /// A request that is dropped sooner has been cancelled, and says nothing about its connection.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(900);
 /// The server answers a watch before it has any event to send.
-const WATCH_OPENING_PATIENCE: Duration = Duration::from_secs(10);
+const WATCH_OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Connections {
     config: Config,
@@ -63,9 +63,9 @@ impl Connections {
         let client = self.current()?;
         let mut query = request.uri().query().unwrap_or_default().split('&');
         let is_watch = query.any(|it| it.starts_with("watch="));
-        let patience = if is_watch { WATCH_OPENING_PATIENCE } else { Duration::MAX };
+        let timeout = if is_watch { WATCH_OPENING_TIMEOUT } else { Duration::MAX };
         let mut wait = Wait { connections: self, sent: Instant::now(), is_over: false };
-        let response = timeout(patience, client.send(request)).await?;
+        let response = tokio::time::timeout(timeout, client.send(request)).await?;
         wait.is_over = true;
         let response = response?;
         let date = response.headers().get(DATE);

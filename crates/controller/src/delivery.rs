@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::api_server::{ApiServer, Call, Failure, collection};
-use crate::lease::Tenure;
+use crate::lease::LeaseTerm;
 use crate::managed_fields;
 
 /// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
@@ -17,7 +17,7 @@ const STATUS_OWNER: &str = "kueue-admission";
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
     let objects = collection(*kind, &name.namespace);
@@ -76,7 +76,11 @@ pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call 
 }
 
 /// The Lease is checked at the last moment, and the server is told to give up before it expires.
-pub async fn deliver(api: &ApiServer, mut call: Call, tenure: Tenure) -> Result<String, Failure> {
+pub async fn deliver(
+    api: &ApiServer,
+    mut call: Call,
+    tenure: LeaseTerm,
+) -> Result<String, Failure> {
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "camelCase", default)]
     struct Versioned {
@@ -86,10 +90,10 @@ pub async fn deliver(api: &ApiServer, mut call: Call, tenure: Tenure) -> Result<
     if !tenure.is_running() {
         return Err(api.unanswered(anyhow::anyhow!("the Lease ran out before the write was sent")));
     }
-    let patience = PATIENCE.min(tenure.expires - Instant::now());
+    let timeout = TIMEOUT.min(tenure.expires - Instant::now());
     // Looking for unknown fields makes the server parse an apply twice, for warnings that nobody reads.
-    call.path += &format!("fieldValidation=Ignore&timeout={}ms", patience.as_millis().max(1));
-    let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, patience).await?;
+    call.path += &format!("fieldValidation=Ignore&timeout={}ms", timeout.as_millis().max(1));
+    let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, timeout).await?;
     Ok(object.metadata.unwrap_or_default().resource_version)
 }
 
@@ -98,7 +102,7 @@ pub async fn deliver_to(
     target: &Key,
     api: &ApiServer,
     call: Call,
-    tenure: Tenure,
+    tenure: LeaseTerm,
 ) -> Result<String, Failure> {
     match deliver(api, call, tenure).await {
         Err(failure) if managed_fields::name_a_lost_version(&failure) => {
@@ -109,11 +113,11 @@ pub async fn deliver_to(
 }
 
 /// If it works, the write that failed has met a conflict, and is decided again on the new version.
-async fn repair(api: &ApiServer, Key { kind, name }: &Key, tenure: Tenure) -> Option<Failure> {
+async fn repair(api: &ApiServer, Key { kind, name }: &Key, tenure: LeaseTerm) -> Option<Failure> {
     let (objects, name) = (collection(*kind, &name.namespace), &name.name);
     // The shipped role may list, and not get.
     let list = Call::get(format!("{objects}?fieldSelector=metadata.name%3D{name}"));
-    let mut list: Value = api.call(list, PATIENCE).await.ok()?;
+    let mut list: Value = api.call(list, TIMEOUT).await.ok()?;
     let patch = managed_fields::relabel(list.pointer_mut("/items/0")?, kind.api_version())?;
     let path = format!("{objects}/{name}?");
     let write = Call { content_type: MERGE_PATCH, ..Call::with_body(Method::PATCH, path, &patch) };

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use quotum_control::Notice;
+use quotum_control::Event;
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
@@ -27,60 +27,60 @@ const MAX_IMPORTANT: usize = 65_536;
 
 #[derive(Default)]
 pub struct Outbox {
-    important: VecDeque<Notice>,
-    routine: VecDeque<(Instant, Notice)>,
+    important: VecDeque<Event>,
+    routine: VecDeque<(Instant, Event)>,
     pub dropped: u64,
 }
 
 impl Outbox {
-    pub fn post(&mut self, notice: Notice) {
-        let displaced = if notice.is_routine() {
-            self.routine.push_back((Instant::now(), notice));
+    pub fn post(&mut self, event: Event) {
+        let displaced = if event.is_routine() {
+            self.routine.push_back((Instant::now(), event));
             self.routine.len() > MAX_ROUTINE && self.routine.pop_front().is_some()
         } else {
-            self.important.push_back(notice);
+            self.important.push_back(event);
             self.important.len() > MAX_IMPORTANT && self.important.pop_front().is_some()
         };
         self.dropped += u64::from(displaced);
     }
 
-    pub fn next(&mut self, server_is_idle: bool) -> Option<(Notice, Call)> {
+    pub fn next(&mut self, server_is_idle: bool) -> Option<(Event, Call)> {
         let now = Instant::now();
         while self.routine.pop_front_if(|(posted, _)| *posted + ROUTINE_SHELF_LIFE < now).is_some()
         {
             self.dropped += 1;
         }
         let routine = || Some(self.routine.pop_front_if(|_| server_is_idle)?.1);
-        let notice = self.important.pop_front().or_else(routine)?;
-        let call = request(&notice);
-        Some((notice, call))
+        let event = self.important.pop_front().or_else(routine)?;
+        let call = request(&event);
+        Some((event, call))
     }
 
     /// Returns whether the failure is one that may pass, so that the next Event should wait.
-    pub fn settle(&mut self, notice: Notice, failure: Option<Failure>) -> bool {
+    pub fn settle(&mut self, event: Event, failure: Option<Failure>) -> bool {
         let Some(failure) = failure else { return false };
-        debug!(object = %notice.about, reason = notice.reason, "cannot write an Event: {failure}");
+        debug!(object = %event.about, reason = event.reason, "cannot write an Event: {failure}");
         let is_final = |it: StatusCode| it.is_client_error() && it != StatusCode::TOO_MANY_REQUESTS;
         if failure.status().is_some_and(is_final) {
             self.dropped += 1;
             return false;
         }
-        self.put_back(notice);
+        self.put_back(event);
         true
     }
 
     /// Takes back an Event that was not written. A routine one gets no second try.
-    pub fn put_back(&mut self, notice: Notice) {
-        if notice.is_routine() {
+    pub fn put_back(&mut self, event: Event) {
+        if event.is_routine() {
             self.dropped += 1;
         } else {
-            self.post(notice);
+            self.post(event);
         }
     }
 }
 
-fn request(notice: &Notice) -> Call {
-    let (kind, name) = (notice.about.kind, &notice.about.name);
+fn request(event: &Event) -> Call {
+    let (kind, name) = (event.about.kind, &event.about.name);
     let namespace = if name.namespace.is_empty() { "default" } else { &name.namespace };
     let prefix =
         name.name[..name.name.floor_char_boundary(MAX_PREFIX_BYTES)].trim_end_matches(['.', '-']);
@@ -90,11 +90,11 @@ fn request(notice: &Notice) -> Call {
         "metadata": {"name": format!("{prefix}.{:x}", now.as_nanosecond())},
         "involvedObject": {
             "apiVersion": kind.api_version(), "kind": kind.name(),
-            "namespace": name.namespace, "name": name.name, "uid": notice.uid,
+            "namespace": name.namespace, "name": name.name, "uid": event.uid,
         },
-        "type": if notice.is_warning { "Warning" } else { "Normal" },
-        "reason": notice.reason,
-        "message": notice.message[..notice.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
+        "type": if event.is_warning { "Warning" } else { "Normal" },
+        "reason": event.reason,
+        "message": event.message[..event.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
         "source": {"component": "quotum"},
         "reportingComponent": "quotum",
         "firstTimestamp": time, "lastTimestamp": time, "count": 1,

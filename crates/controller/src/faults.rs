@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
 /// How long something must go on failing to be a fault. A change of leader costs about as much.
-pub const FAULT_PATIENCE: Duration = Duration::from_secs(15);
+pub const FAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// Beats are counted and not timed, so that a process that was frozen does not find itself stuck.
 const MISSED_BEATS_WHEN_STUCK: u32 = 30;

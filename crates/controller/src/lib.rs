@@ -11,7 +11,6 @@ mod connections;
 mod delivery;
 mod events;
 mod faults;
-mod follower;
 mod health;
 mod kubeconfig;
 mod lane;
@@ -25,6 +24,7 @@ mod remote;
 mod settings;
 mod visibility;
 mod watch;
+mod watcher;
 mod write_check;
 mod writer;
 
@@ -49,7 +49,7 @@ use nap::Nap;
 use parts::Parts;
 pub use remote::Remote;
 pub use settings::listen;
-pub use watch::{News, Watches};
+pub use watch::{WatchEvent, Watches};
 
 /// Held by the replica that runs everything but admission, which goes with Kueue's Lease.
 const OWN_LEASE: &str = "quotum";

@@ -15,9 +15,9 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::api_server::ApiServer;
 use crate::faults::{Ability, Faults};
-use crate::lease::Tenure;
+use crate::lease::LeaseTerm;
 use crate::read_check::ReadCheck;
-use crate::watch::{News, Watches};
+use crate::watch::{WatchEvent, Watches};
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
@@ -36,7 +36,7 @@ pub struct Parts {
     pub configuration: Configuration,
     pub own_namespace: String,
     pub taints_virtual_nodes: bool,
-    pub tenures: watch::Receiver<Option<Tenure>>,
+    pub tenures: watch::Receiver<Option<LeaseTerm>>,
     pub faults: Faults,
     /// Whether the GPU quota's webhook is registered, once that is known.
     pub has_webhook: watch::Receiver<Option<bool>>,
@@ -101,7 +101,7 @@ enum Access {
 /// What a part keeps from one term to the next.
 struct Runner {
     api: ApiServer,
-    tenures: watch::Receiver<Option<Tenure>>,
+    tenures: watch::Receiver<Option<LeaseTerm>>,
     home: String,
     /// Of each of these kinds, only the objects of one name are followed.
     names: &'static [(Kind, &'static str)],
@@ -117,8 +117,8 @@ impl Runner {
     /// Runs until it is dropped. Every term starts afresh, from objects.
     async fn run(&mut self, new: impl Fn(Timestamp) -> Driver) {
         loop {
-            let tenure = self.tenures.borrow_and_update().filter(Tenure::is_running);
-            if let Some(Tenure { term, .. }) = tenure {
+            let tenure = self.tenures.borrow_and_update().filter(LeaseTerm::is_running);
+            if let Some(LeaseTerm { term, .. }) = tenure {
                 self.lead(term, &new).await;
                 continue;
             }
@@ -180,11 +180,13 @@ impl Runner {
         }
     }
 
-    fn check(&mut self, news: &News) {
+    fn check(&mut self, news: &WatchEvent) {
         match news {
-            News::Listed(..) | News::NotInstalled(_) => self.access = Access::Granted,
-            News::Forbidden(_) if self.access == Access::Unknown => self.access = Access::Withheld,
-            News::Unreadable(..) if self.access == Access::Withheld => return,
+            WatchEvent::Listed(..) | WatchEvent::NotInstalled(_) => self.access = Access::Granted,
+            WatchEvent::Forbidden(_) if self.access == Access::Unknown => {
+                self.access = Access::Withheld
+            }
+            WatchEvent::Unreadable(..) if self.access == Access::Withheld => return,
             _ => {}
         }
         self.reads.note(news);
@@ -196,25 +198,28 @@ async fn next_reading(readings: &mut Option<mpsc::Receiver<Reading>>) -> Option<
 }
 
 /// `lost` holds the kinds whose watches the driver takes to be down.
-fn read(news: News, driver: &mut Driver, writer: &mut Writer, lost: &mut BTreeSet<Kind>) {
+fn read(news: WatchEvent, driver: &mut Driver, writer: &mut Writer, lost: &mut BTreeSet<Kind>) {
     match news {
-        News::Changed(object, flaw) => driver.observe(&object, flaw.as_deref()),
-        News::Deleted(kind, name) => {
+        WatchEvent::Changed(object, flaw) => driver.observe(&object, flaw.as_deref()),
+        WatchEvent::Deleted(kind, name) => {
             driver.forget(&name.key(kind));
             writer.forget(&name.key(kind));
         }
-        News::Listed(kind, names) => driver.forget_all_but(kind, |name| names.contains(name)),
-        News::Lost(kind, last_heard) => {
+        WatchEvent::Listed(kind, names) => driver.forget_all_but(kind, |name| names.contains(name)),
+        WatchEvent::Lost(kind, last_heard) => {
             if lost.insert(kind) {
                 driver.lose_watch(kind, last_heard);
             }
         }
-        News::Current(kind) => {
+        WatchEvent::Current(kind) => {
             if lost.remove(&kind) {
                 driver.regain_watch(kind);
             }
         }
         // A part forgets nothing for a missing CRD, since it would delete what it made or recorded.
-        News::Listing(_) | News::NotInstalled(_) | News::Forbidden(_) | News::Unreadable(..) => {}
+        WatchEvent::Listing(_)
+        | WatchEvent::NotInstalled(_)
+        | WatchEvent::Forbidden(_)
+        | WatchEvent::Unreadable(..) => {}
     }
 }

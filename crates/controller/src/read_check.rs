@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use quotum_api::Kind;
 
 use crate::faults::Reporter;
-use crate::watch::{News, Watches};
+use crate::watch::{WatchEvent, Watches};
 
 pub struct ReadCheck {
     reporter: Reporter,
@@ -22,13 +22,15 @@ impl ReadCheck {
         !self.unreadable.is_empty()
     }
 
-    pub fn note(&mut self, news: &News) {
+    pub fn note(&mut self, news: &WatchEvent) {
         match news {
-            News::Unreadable(kind, cause) => {
+            WatchEvent::Unreadable(kind, cause) => {
                 self.unreadable.insert(*kind);
                 self.reporter.raise(&action(*kind), cause);
             }
-            News::Current(kind) | News::NotInstalled(kind) if self.unreadable.remove(kind) => {
+            WatchEvent::Current(kind) | WatchEvent::NotInstalled(kind)
+                if self.unreadable.remove(kind) =>
+            {
                 self.reporter.clear(&action(*kind));
             }
             _ => {}

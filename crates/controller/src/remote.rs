@@ -13,7 +13,7 @@ use tokio::time::sleep;
 
 use crate::api_server::{ApiServer, Call, Failure, PAGE_SIZE, collection, selector};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a page is asked for again after a 429, as in kubectl.
 const RETRIES: usize = 10;
 
@@ -52,7 +52,7 @@ impl Remote {
             content_type: "application/merge-patch+json",
             ..Call::with_body(Method::PATCH, path, patch)
         };
-        let answer = self.runtime.block_on(self.api.bytes(call, PATIENCE));
+        let answer = self.runtime.block_on(self.api.bytes(call, TIMEOUT));
         answer.map(drop).with_context(|| format!("cannot change {kind} {name}"))
     }
 
@@ -93,7 +93,7 @@ impl Remote {
     }
 
     async fn page(&self, path: &str) -> Result<Value, Failure> {
-        let ask = || self.api.call(Call::get(path.into()), PATIENCE);
+        let ask = || self.api.call(Call::get(path.into()), TIMEOUT);
         for _ in 0..RETRIES {
             match ask().await {
                 Err(failure) if failure.status() == Some(StatusCode::TOO_MANY_REQUESTS) => {

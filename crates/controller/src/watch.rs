@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tracing::{debug, info, warn};
 
 use crate::api_server::{ApiServer, Failure, collection, selector};
-use crate::follower::follow;
+use crate::watcher::follow;
 
 /// These are listed first, so that each Job and Workload is worked out once.
 const SETTINGS: [Kind; 14] = [
@@ -37,7 +37,7 @@ const ESSENTIAL: [Kind; 4] =
 
 const UNREAD_LIMIT: usize = 64;
 
-pub enum News {
+pub enum WatchEvent {
     Changed(Object, Option<String>),
     Deleted(Kind, Name),
     /// A list begins. Until it is complete, objects that have gone stand beside their replacements.
@@ -58,8 +58,8 @@ pub enum News {
 /// Dropping this ends the watches.
 pub struct Watches {
     api: ApiServer,
-    sender: mpsc::Sender<News>,
-    news: mpsc::Receiver<News>,
+    sender: mpsc::Sender<WatchEvent>,
+    news: mpsc::Receiver<WatchEvent>,
     tasks: JoinSet<()>,
     job_kinds: Vec<Kind>,
     /// Field selectors, encoded.
@@ -161,19 +161,21 @@ impl Watches {
         self.lacked_essentials && self.have_essentials()
     }
 
-    pub async fn next(&mut self) -> Option<News> {
+    pub async fn next(&mut self) -> Option<WatchEvent> {
         let news = self.news.recv().await?;
         Some(self.note(news))
     }
 
-    pub fn next_unread(&mut self) -> Option<News> {
+    pub fn next_unread(&mut self) -> Option<WatchEvent> {
         let news = self.news.try_recv().ok()?;
         Some(self.note(news))
     }
 
-    fn note(&mut self, news: News) -> News {
-        let (News::Listed(kind, _) | News::NotInstalled(kind)) = news else { return news };
-        if matches!(news, News::Listed(..)) {
+    fn note(&mut self, news: WatchEvent) -> WatchEvent {
+        let (WatchEvent::Listed(kind, _) | WatchEvent::NotInstalled(kind)) = news else {
+            return news;
+        };
+        if matches!(news, WatchEvent::Listed(..)) {
             if self.not_installed.remove(&kind) {
                 info!(%kind, "the CRD has been installed");
             }

@@ -13,10 +13,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use crate::api_server::{ApiServer, Call, Failure, collection};
-use crate::faults::{FAULT_PATIENCE, Reporter};
+use crate::faults::{FAULT_TIMEOUT, Reporter};
 
 const PAUSE: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const ACTION: &str = "write";
 
 /// It outlasts a term, so that a replica that stands by finds out when it can write again.
@@ -75,7 +75,7 @@ async fn repeat_until_it_works(api: ApiServer, path: String, reporter: Reporter)
         sleep(PAUSE).await;
         match try_once(&api, &path).await {
             Ok(()) => return reporter.clear(ACTION),
-            Err(failure) if started.elapsed() >= FAULT_PATIENCE => {
+            Err(failure) if started.elapsed() >= FAULT_TIMEOUT => {
                 reporter.raise(ACTION, &failure.to_string());
             }
             Err(_) => {}
@@ -88,7 +88,7 @@ async fn try_once(api: &ApiServer, path: &str) -> Result<(), Failure> {
     let call = Call::with_body(Method::PATCH, path.into(), &never_true);
     let call = Call { content_type: "application/json-patch+json", ..call };
     let expected = [StatusCode::NOT_FOUND, StatusCode::UNPROCESSABLE_ENTITY];
-    match api.bytes(call, PATIENCE).await {
+    match api.bytes(call, TIMEOUT).await {
         Err(failure) if !failure.status().is_some_and(|it| expected.contains(&it)) => Err(failure),
         _ => Ok(()),
     }

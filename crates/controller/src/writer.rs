@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use quotum_control::{Change, Key, Notice, Outcome, Ticket, Write, Writes};
+use quotum_control::{Change, Event, Key, Outcome, Ticket, Write, Writes};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
 use crate::api_server::{ApiServer, Call, Failure};
-use crate::delivery::{PATIENCE, deliver, deliver_to, outcome, request};
+use crate::delivery::{TIMEOUT, deliver, deliver_to, outcome, request};
 use crate::events::{self, Outbox};
 use crate::lane::{Lane, Place, Released};
-use crate::lease::Tenure;
+use crate::lease::LeaseTerm;
 use crate::write_check::WriteCheck;
 
 /// A status waits this long, so that one write covers many changes.
@@ -32,20 +32,20 @@ struct ObjectWrite {
     target: Key,
     ticket: Ticket,
     version: String,
-    notices: Vec<Notice>,
+    events: Vec<Event>,
     creates: bool,
     is_status: bool,
 }
 
-enum Errand {
+enum Request {
     Write(ObjectWrite),
-    Event(Notice),
+    Event(Event),
 }
 
 pub struct Answer {
     class: Class,
     place: Place,
-    errand: Errand,
+    request: Request,
     /// The object's version afterwards, or why there is none.
     result: Result<String, Failure>,
     round_trip: Duration,
@@ -55,7 +55,7 @@ pub struct Writer {
     api: ApiServer,
     under_way: JoinSet<Answer>,
     /// By class.
-    lanes: [Lane<(Errand, Call)>; 3],
+    lanes: [Lane<(Request, Call)>; 3],
     /// When the lanes were last filled. They are judged as of then, so that a place that has come
     /// free since is a reason to wake.
     looked_at: Instant,
@@ -83,7 +83,7 @@ impl Writer {
     }
 
     /// Fills every free place.
-    pub fn send(&mut self, control: &mut dyn Writes, tenure: Tenure) {
+    pub fn send(&mut self, control: &mut dyn Writes, tenure: LeaseTerm) {
         self.looked_at = Instant::now();
         for class in [Class::Decisions, Class::Statuses, Class::Events] {
             self.send_held(class, control, tenure);
@@ -105,11 +105,11 @@ impl Writer {
         self.send_events(tenure);
     }
 
-    pub fn send_events(&mut self, tenure: Tenure) {
+    pub fn send_events(&mut self, tenure: LeaseTerm) {
         while self.has_place(Class::Events)
-            && let Some((notice, call)) = self.events.next(self.is_idle())
+            && let Some((event, call)) = self.events.next(self.is_idle())
         {
-            self.enter(Class::Events, Errand::Event(notice), call, tenure);
+            self.enter(Class::Events, Request::Event(event), call, tenure);
         }
     }
 
@@ -147,22 +147,22 @@ impl Writer {
         self.lanes[class as usize].has_place(self.looked_at)
     }
 
-    fn send_held(&mut self, class: Class, control: &mut dyn Writes, tenure: Tenure) {
+    fn send_held(&mut self, class: Class, control: &mut dyn Writes, tenure: LeaseTerm) {
         while let Some(released) = self.lanes[class as usize].release(self.looked_at) {
             match released {
-                Released::Send((errand, call), place) => {
-                    self.spawn(class, place, errand, call, tenure);
+                Released::Send((request, call), place) => {
+                    self.spawn(class, place, request, call, tenure);
                 }
-                Released::Expired((Errand::Write(write), _)) => {
+                Released::Expired((Request::Write(write), _)) => {
                     control.settle(&write.target, write.ticket, &Outcome::Deferred);
                 }
-                Released::Expired((Errand::Event(notice), _)) => self.events.put_back(notice),
+                Released::Expired((Request::Event(event), _)) => self.events.put_back(event),
             }
         }
     }
 
-    fn send_write(&mut self, class: Class, write: Write, tenure: Tenure) {
-        let Write { ticket, target, resource_version: version, change, notices } = write;
+    fn send_write(&mut self, class: Class, write: Write, tenure: LeaseTerm) {
+        let Write { ticket, target, resource_version: version, change, events } = write;
         debug!(object = %target, ?change, "writing");
         let creates = matches!(change, Change::Create(_));
         let is_status = matches!(
@@ -170,29 +170,36 @@ impl Writer {
             Change::PatchStatus(_) | Change::StatusOperations(_) | Change::ApplyStatus(_)
         );
         let call = request(&target, &version, change);
-        let write = ObjectWrite { target, ticket, version, notices, creates, is_status };
-        self.enter(class, Errand::Write(write), call, tenure);
+        let write = ObjectWrite { target, ticket, version, events, creates, is_status };
+        self.enter(class, Request::Write(write), call, tenure);
     }
 
-    fn enter(&mut self, class: Class, errand: Errand, call: Call, tenure: Tenure) {
-        let namespace = match &errand {
-            Errand::Write(write) => write.target.name.namespace.clone(),
-            Errand::Event(notice) => notice.about.name.namespace.clone(),
+    fn enter(&mut self, class: Class, request: Request, call: Call, tenure: LeaseTerm) {
+        let namespace = match &request {
+            Request::Write(write) => write.target.name.namespace.clone(),
+            Request::Event(event) => event.about.name.namespace.clone(),
         };
-        let entered = self.lanes[class as usize].enter(&namespace, (errand, call), self.looked_at);
-        if let Some(((errand, call), place)) = entered {
-            self.spawn(class, place, errand, call, tenure);
+        let entered = self.lanes[class as usize].enter(&namespace, (request, call), self.looked_at);
+        if let Some(((request, call), place)) = entered {
+            self.spawn(class, place, request, call, tenure);
         }
     }
 
-    fn spawn(&mut self, class: Class, place: Place, errand: Errand, call: Call, tenure: Tenure) {
+    fn spawn(
+        &mut self,
+        class: Class,
+        place: Place,
+        request: Request,
+        call: Call,
+        tenure: LeaseTerm,
+    ) {
         let (api, sent) = (self.api.clone(), Instant::now());
         self.under_way.spawn(async move {
-            let result = match &errand {
-                Errand::Write(write) => deliver_to(&write.target, &api, call, tenure).await,
-                Errand::Event(_) => deliver(&api, call, tenure).await,
+            let result = match &request {
+                Request::Write(write) => deliver_to(&write.target, &api, call, tenure).await,
+                Request::Event(_) => deliver(&api, call, tenure).await,
             };
-            Answer { class, place, errand, result, round_trip: sent.elapsed() }
+            Answer { class, place, request, result, round_trip: sent.elapsed() }
         });
     }
 
@@ -203,21 +210,21 @@ impl Writer {
     }
 
     pub fn settle(&mut self, answer: Answer, control: &mut dyn Writes, check: &mut WriteCheck) {
-        let Answer { class, place, errand, result, round_trip } = answer;
+        let Answer { class, place, request, result, round_trip } = answer;
         if result.is_ok() {
             self.round_trip = round_trip;
         }
         let mut pause = result.as_ref().err().and_then(Failure::retry_after);
-        match errand {
-            Errand::Write(write) => self.settle_write(class, write, result, control, check),
-            Errand::Event(notice) => {
-                if self.events.settle(notice, result.err()) {
+        match request {
+            Request::Write(write) => self.settle_write(class, write, result, control, check),
+            Request::Event(event) => {
+                if self.events.settle(event, result.err()) {
                     pause = pause.max(Some(events::RETRY));
                 }
             }
         }
         let now = Instant::now();
-        self.lanes[class as usize].leave(place, pause.map(|it| now + it.min(PATIENCE)), now);
+        self.lanes[class as usize].leave(place, pause.map(|it| now + it.min(TIMEOUT)), now);
     }
 
     fn settle_write(
@@ -228,20 +235,20 @@ impl Writer {
         control: &mut dyn Writes,
         check: &mut WriteCheck,
     ) {
-        let ObjectWrite { target, ticket, version, notices, creates, is_status } = write;
+        let ObjectWrite { target, ticket, version, events, creates, is_status } = write;
         let outcome = outcome(&result, &version, creates);
         control.settle(&target, ticket, &outcome);
         let Err(failure) = result else {
             check.note_success(target.kind, is_status);
             self.complaints.remove(&target);
-            for notice in notices {
-                info!(object = %notice.about, reason = notice.reason, "{}", notice.message);
-                self.events.post(notice);
+            for event in events {
+                info!(object = %event.about, reason = event.reason, "{}", event.message);
+                self.events.post(event);
             }
             return;
         };
         if outcome == Outcome::Unknown && class == Class::Decisions {
-            self.in_doubt_until = Instant::now() + PATIENCE;
+            self.in_doubt_until = Instant::now() + TIMEOUT;
         }
         let message = format!("cannot write {target}: {failure}");
         if outcome == Outcome::Superseded {
@@ -250,10 +257,9 @@ impl Writer {
         check.note_failure(&target, is_status);
         if self.complaints.insert(target, message.clone()).as_ref() != Some(&message) {
             warn!("{message}");
-            if let Some(notice) = notices.into_iter().next().filter(|_| outcome == Outcome::Refused)
-            {
+            if let Some(event) = events.into_iter().next().filter(|_| outcome == Outcome::Refused) {
                 let reason = "WriteRefused".into();
-                self.events.post(Notice { reason, message, is_warning: true, ..notice });
+                self.events.post(Event { reason, message, is_warning: true, ..event });
             }
         }
     }

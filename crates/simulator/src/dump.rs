@@ -5,14 +5,18 @@ use quotum_api::annotations::{AT, DELETE_AT, SNAPSHOT_TAKEN_AT};
 use serde_json::{Value, json};
 
 use crate::clock::{Clock, Millis};
-use crate::script::{Action, Cue};
+use crate::script::{Action, ScheduledInput};
 use crate::store::Store;
 
 /// `ahead` is the input that is yet to be applied, earliest first.
-pub fn list<'a>(store: &Store, ahead: impl Iterator<Item = &'a Cue>, clock: Clock) -> Value {
+pub fn list<'a>(
+    store: &Store,
+    ahead: impl Iterator<Item = &'a ScheduledInput>,
+    clock: Clock,
+) -> Value {
     let mut deletions = HashMap::default();
-    for cue in ahead.filter(|cue| matches!(cue.action, Action::Delete)) {
-        deletions.entry(&cue.key).or_insert(cue.at - clock.now);
+    for input in ahead.filter(|input| matches!(input.action, Action::Delete)) {
+        deletions.entry(&input.key).or_insert(input.at - clock.now);
     }
     let objects = store.by_kind_and_arrival().into_iter();
     let items = objects.map(|key| count_from_now(store.copy(key), deletions.get(key).copied()));

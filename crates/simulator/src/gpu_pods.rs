@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::api_server::is_from_a_cluster;
 use crate::clock::Millis;
-use crate::owners::Stage;
+use crate::owners::Context;
 use crate::summary::Unfinished;
 
 enum Fate {
@@ -30,37 +30,38 @@ pub struct GpuPods {
 
 impl GpuPods {
     /// Stores a new pod, unless the webhook refuses it.
-    pub fn create(&mut self, key: Key, mut object: Value, stage: &mut Stage) {
-        let is_seen = !is_from_a_cluster(&object) && has_quota(&key, stage.control);
-        match is_seen.then(|| admit(&key, None, &mut object, stage.control)) {
+    pub fn create(&mut self, key: Key, mut object: Value, context: &mut Context) {
+        let is_seen = !is_from_a_cluster(&object) && has_quota(&key, context.control);
+        match is_seen.then(|| admit(&key, None, &mut object, context.control)) {
             Some(Err(why)) => {
                 self.fates.insert(key, Fate::Refused(why));
                 return;
             }
             Some(Ok(true)) if !is_queued(&object) => {
-                let old = self.fates.insert(key.clone(), Fate::Waiting { since: stage.clock.now });
+                let old =
+                    self.fates.insert(key.clone(), Fate::Waiting { since: context.clock.now });
                 let old = old.filter(|it| !matches!(it, Fate::Refused(_)));
                 self.replaced.extend(old.map(|fate| describe(&key, &fate, None)));
             }
             _ => {}
         }
-        stage.store.create(key.clone(), object, stage.clock);
+        context.store.create(key.clone(), object, context.clock);
         // The next pod of this instant has to find its room taken.
-        if let Some(Ok(pod)) = stage.store.decode(&key).filter(|_| is_seen) {
-            stage.control.observe(pod);
+        if let Some(Ok(pod)) = context.store.decode(&key).filter(|_| is_seen) {
+            context.control.observe(pod);
         }
     }
 
-    pub fn start(&mut self, key: &Key, stage: &mut Stage) {
+    pub fn start(&mut self, key: &Key, context: &mut Context) {
         if let Some(fate) = self.fates.get_mut(key)
             && let Fate::Waiting { since } = std::mem::replace(fate, Fate::Started)
         {
-            stage.meter.unqueued.waits.push(stage.clock.now - since);
+            context.meter.unqueued.waits.push(context.clock.now - since);
         }
     }
 
-    pub fn finish(&mut self, key: &Key, stage: &mut Stage) {
-        stage.meter.unqueued.finished += u64::from(self.fates.remove(key).is_some());
+    pub fn finish(&mut self, key: &Key, context: &mut Context) {
+        context.meter.unqueued.finished += u64::from(self.fates.remove(key).is_some());
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Key> {

@@ -22,7 +22,7 @@ use crate::summary::Unfinished;
 pub use what_if::Assumption;
 
 #[derive(Clone, Copy, Default)]
-pub struct Pace {
+pub struct Timing {
     pub runs_for: Option<Millis>,
     pub stops_in: Millis,
 }
@@ -40,7 +40,7 @@ enum Phase {
 
 #[derive(Default)]
 struct Task {
-    pace: Pace,
+    timing: Timing,
     phase: Phase,
     /// When it finishes running, or stopping.
     due: Option<Millis>,
@@ -60,7 +60,7 @@ struct Task {
 }
 
 /// What the stand-ins read and write.
-pub struct Stage<'a> {
+pub struct Context<'a> {
     pub store: &'a mut Store,
     pub control: &'a mut Control,
     pub meter: &'a mut Meter,
@@ -68,7 +68,7 @@ pub struct Stage<'a> {
     pub clock: Clock,
 }
 
-impl Stage<'_> {
+impl Context<'_> {
     pub fn report(&mut self, key: &Key, progress: Progress) {
         if let Some(patch) =
             self.store.get(key).and_then(|it| statuses::patch(key, it, progress, self.control))
@@ -94,23 +94,26 @@ pub struct Owners {
 
 impl Owners {
     /// Takes on a job or a bare Workload that has yet to finish, or changes the pace of one.
-    pub fn adopt(&mut self, key: &Key, object: &Value, pace: Pace, stage: &Stage) {
+    pub fn adopt(&mut self, key: &Key, object: &Value, timing: Timing, context: &Context) {
         let owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
         let mut kinds = owners.filter_map(|it| {
-            stage.control.configuration().kind_of(it["apiVersion"].as_str()?, it["kind"].as_str()?)
+            context
+                .control
+                .configuration()
+                .kind_of(it["apiVersion"].as_str()?, it["kind"].as_str()?)
         });
         let is_ours = match key.kind {
-            _ if key.kind == Kind::Pod || self.pods.has_pace(key) => {
-                return self.pods.adopt(key, pace);
+            _ if key.kind == Kind::Pod || self.pods.has_timing(key) => {
+                return self.pods.adopt(key, timing);
             }
             // A real one's pods are in the snapshot, or nowhere.
-            kind if kind.serving().is_some() && stage.store.is_from_elsewhere(object) => return,
-            kind if kind.serving().is_some() => return self.pods.adopt(key, pace),
-            Kind::Workload => !kinds.any(|it| stage.control.job_kinds().contains(&it)),
+            kind if kind.serving().is_some() && context.store.is_from_elsewhere(object) => return,
+            kind if kind.serving().is_some() => return self.pods.adopt(key, timing),
+            Kind::Workload => !kinds.any(|it| context.control.job_kinds().contains(&it)),
             kind => kind.is_job(),
         };
         if is_ours && !statuses::has_ended(key.kind, object) {
-            self.take_on(key, object, stage.clock).pace = pace;
+            self.take_on(key, object, context.clock).timing = timing;
         }
     }
 
@@ -128,201 +131,207 @@ impl Owners {
     }
 
     /// Starts or stops the pods of an object that has changed.
-    pub fn react(&mut self, key: &Key, stage: &mut Stage) {
+    pub fn react(&mut self, key: &Key, context: &mut Context) {
         // Nodes and racks run nothing, and a look at one would unpack it.
-        if stage.store.is_packed(key) {
+        if context.store.is_packed(key) {
             return;
         }
-        let Some(object) = stage.store.get(key) else {
-            self.pods.replace(key, stage);
-            return self.retire(key, stage);
+        let Some(object) = context.store.get(key) else {
+            self.pods.replace(key, context);
+            return self.retire(key, context);
         };
         match key.kind {
-            Kind::Pod => return self.run_pod(key, stage),
+            Kind::Pod => return self.run_pod(key, context),
             Kind::ResourceQuota => {
                 let Some(patch) = api_server::follow_hard_limits(object) else { return };
-                return stage.store.write(key, Change::PatchStatus(patch), stage.clock);
+                return context.store.write(key, Change::PatchStatus(patch), context.clock);
             }
-            kind if kind.serving().is_some() || self.pods.has_pace(key) => {
-                return self.pods.serve(key, stage);
+            kind if kind.serving().is_some() || self.pods.has_timing(key) => {
+                return self.pods.serve(key, context);
             }
             Kind::Job
-                if self.pods.are_charged(key, object, stage) && self.tasks.contains_key(key) =>
+                if self.pods.are_charged(key, object, context) && self.tasks.contains_key(key) =>
             {
-                self.tasks.remove(key).into_iter().for_each(|task| self.pods.adopt(key, task.pace));
-                return self.pods.serve(key, stage);
+                self.tasks
+                    .remove(key)
+                    .into_iter()
+                    .for_each(|task| self.pods.adopt(key, task.timing));
+                return self.pods.serve(key, context);
             }
             Kind::Workload
-                if stage.control.pods_of(&key.name).next().is_some()
+                if context.control.pods_of(&key.name).next().is_some()
                     && !self.tasks.contains_key(key)
                     && !statuses::has_ended(key.kind, object) =>
             {
-                self.take_on(key, object, stage.clock).is_of_pods = true;
+                self.take_on(key, object, context.clock).is_of_pods = true;
             }
             _ => {}
         }
         let Some(task) = self.tasks.get_mut(key) else { return };
         let (now, is_deleting) =
-            (stage.clock.now, !object["metadata"]["deletionTimestamp"].is_null());
+            (context.clock.now, !object["metadata"]["deletionTimestamp"].is_null());
         let should_run = match key.kind {
-            Kind::Workload => stage.control.may_run(&key.name),
+            Kind::Workload => context.control.may_run(&key.name),
             kind => !statuses::is_suspended(kind, object) && !is_deleting,
         };
         let ending = true_condition(object, FINISHED).filter(|_| task.is_of_pods);
         let is_abandoned = is_deleting || ending.is_some_and(|it| it["reason"] == "OwnerNotFound");
         match task.phase {
-            Phase::Waiting if should_run => self.schedule(key, stage),
+            Phase::Waiting if should_run => self.schedule(key, context),
             Phase::Pending if !should_run => {
                 task.last_queue
                     .iter()
                     .filter(|_| !is_abandoned)
-                    .for_each(|it| stage.meter.of(*it).evictions += 1);
+                    .for_each(|it| context.meter.of(*it).evictions += 1);
                 self.enter(key, Phase::Stopping, Some(now));
             }
             Phase::Running if ending.is_some() && !is_abandoned => {
                 self.enter(key, Phase::Running, Some(now));
             }
             Phase::Running if !should_run => {
-                let stopped_at = now + task.pace.stops_in;
+                let stopped_at = now + task.timing.stops_in;
                 task.run
                     .take()
                     .into_iter()
                     .filter(|_| !is_abandoned)
-                    .for_each(|run| stage.meter.evict(run, stopped_at));
+                    .for_each(|run| context.meter.evict(run, stopped_at));
                 self.progress += 1;
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
             // An object from a cluster may have been evicted or deleted, and still have pods.
             Phase::Waiting
                 if !task.is_of_pods
-                    && (statuses::has_pods(key.kind, object) || is_leaving(key, stage)) =>
+                    && (statuses::has_pods(key.kind, object) || is_leaving(key, context)) =>
             {
                 let stopped_at =
-                    now.max(stopping_since(key, stage).unwrap_or(now) + task.pace.stops_in);
+                    now.max(stopping_since(key, context).unwrap_or(now) + task.timing.stops_in);
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
             _ => {}
         }
     }
 
-    fn run_pod(&mut self, key: &Key, stage: &mut Stage) {
+    fn run_pod(&mut self, key: &Key, context: &mut Context) {
         let Some(workload) =
-            stage.control.workload_of_pod(&key.name).map(|it| it.key(Kind::Workload))
+            context.control.workload_of_pod(&key.name).map(|it| it.key(Kind::Workload))
         else {
-            return self.pods.run_unqueued(key, stage);
+            return self.pods.run_unqueued(key, context);
         };
         if !self.tasks.contains_key(&workload) {
-            self.react(&workload, stage);
+            self.react(&workload, context);
         }
         if self.tasks.get(&workload).is_some_and(|task| task.phase == Phase::Running) {
-            self.pods.run(key, stage);
+            self.pods.run(key, context);
         }
     }
 
-    pub fn delete(&mut self, key: &Key, stage: &mut Stage) {
+    pub fn delete(&mut self, key: &Key, context: &mut Context) {
         if key.kind == Kind::Pod {
-            return self.pods.delete(key, stage);
+            return self.pods.delete(key, context);
         }
         let lingers = (self.tasks.get(key)).is_some_and(|task| {
-            matches!(task.phase, Phase::Running | Phase::Stopping) && task.pace.stops_in > 0
+            matches!(task.phase, Phase::Running | Phase::Stopping) && task.timing.stops_in > 0
         });
-        self.write_off(key, stage);
-        stage.store.delete(key, lingers, stage.clock);
+        self.write_off(key, context);
+        context.store.delete(key, lingers, context.clock);
     }
 
     /// Fires one timer that is due. Returns whether there was any.
-    pub fn fire(&mut self, stage: &mut Stage) -> bool {
-        let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= stage.clock.now).cloned()
+    pub fn fire(&mut self, context: &mut Context) -> bool {
+        let Some((_, key)) =
+            self.timers.first().filter(|(at, _)| *at <= context.clock.now).cloned()
         else {
-            return self.pods.fire(stage);
+            return self.pods.fire(context);
         };
-        let (Some(task), Some(object)) = (self.tasks.get_mut(&key), stage.store.get(&key)) else {
-            self.retire(&key, stage);
+        let (Some(task), Some(object)) = (self.tasks.get_mut(&key), context.store.get(&key)) else {
+            self.retire(&key, context);
             return true;
         };
         let (succeeds, is_of_pods) = (task.phase == Phase::Running, task.is_of_pods);
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
-        task.run.take().into_iter().for_each(|run| stage.meter.finish(run, stage.clock.now));
+        task.run.take().into_iter().for_each(|run| context.meter.finish(run, context.clock.now));
         self.progress += u64::from(succeeds);
         self.enter(&key, if succeeds { Phase::Finished } else { Phase::Waiting }, None);
-        stage.release_nodes(&key);
+        context.release_nodes(&key);
         if !is_of_pods {
-            let workload = workload_of(&key, stage.control);
-            let charged = workload.into_iter().flat_map(|it| stage.control.pods_under(it));
-            let mut pods = stage.store.pods_of(&key);
+            let workload = workload_of(&key, context.control);
+            let charged = workload.into_iter().flat_map(|it| context.control.pods_under(it));
+            let mut pods = context.store.pods_of(&key);
             // A snapshot's pods can be those of a child that the snapshot lacks.
             let is_recorded = |pod: &Key| {
-                stage.store.get(pod).is_some_and(|it| stage.store.is_from_elsewhere(it))
+                context.store.get(pod).is_some_and(|it| context.store.is_from_elsewhere(it))
             };
             pods.extend(charged.map(|it| it.key(Kind::Pod)).filter(is_recorded));
-            pods.iter().for_each(|pod| stage.store.delete(pod, false, stage.clock));
-            let at = &stage.clock.text();
-            stage.report(
+            pods.iter().for_each(|pod| context.store.delete(pod, false, context.clock));
+            let at = &context.clock.text();
+            context.report(
                 &key,
                 if succeeds { Progress::Succeeded { at } } else { Progress::Stopped },
             );
-            is_deleting.then(|| stage.store.delete(&key, false, stage.clock));
+            is_deleting.then(|| context.store.delete(&key, false, context.clock));
         }
         true
     }
 
     /// A job that comes with its pods, or was running before the run began, waits for no node.
-    fn schedule(&mut self, key: &Key, stage: &mut Stage) {
+    fn schedule(&mut self, key: &Key, context: &mut Context) {
         let workload =
-            workload_of(key, stage.control).filter(|_| stage.scheduler.has_nodes).cloned();
-        let request = workload.filter(|name| !has_bound_pods(key, name, stage)).and_then(|name| {
-            Some((
-                stage.control.shape_of(&name)?,
-                stage.control.standing(&name)?.hold()?.admission.clone(),
-            ))
-        });
-        let (Some((shape, admission)), Some(object)) = (request, stage.store.get(key)) else {
-            return self.start(key, stage);
+            workload_of(key, context.control).filter(|_| context.scheduler.has_nodes).cloned();
+        let request =
+            workload.filter(|name| !has_bound_pods(key, name, context)).and_then(|name| {
+                Some((
+                    context.control.shape_of(&name)?,
+                    context.control.standing(&name)?.hold()?.admission.clone(),
+                ))
+            });
+        let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
+            return self.start(key, context);
         };
-        let was_running = stage.clock.now == 0 && !object["status"]["startTime"].is_null();
-        if stage.scheduler.submit(
+        let was_running = context.clock.now == 0 && !object["status"]["startTime"].is_null();
+        if context.scheduler.submit(
             Job::Object(key.clone()),
             &shape,
             &admission,
-            stage.control.engine_mut(),
+            context.control.engine_mut(),
         ) {
-            self.start(key, stage);
+            self.start(key, context);
         } else if was_running {
-            stage.release_nodes(key);
-            self.start(key, stage);
+            context.release_nodes(key);
+            self.start(key, context);
         } else {
             self.tasks
                 .entry(key.clone())
                 .and_modify(|task| task.last_queue = Some(admission.queue));
             self.enter(key, Phase::Pending, None);
-            stage.report(key, Progress::Pending);
+            context.report(key, Progress::Pending);
         }
     }
 
-    pub fn start(&mut self, key: &Key, stage: &mut Stage) {
-        let (Some(task), Some(object)) = (self.tasks.get_mut(key), stage.store.get(key)) else {
+    pub fn start(&mut self, key: &Key, context: &mut Context) {
+        let (Some(task), Some(object)) = (self.tasks.get_mut(key), context.store.get(key)) else {
             return;
         };
-        let (clock, control) = (stage.clock, &*stage.control);
+        let (clock, control) = (context.clock, &*context.control);
         // An object from a cluster may have started before the run.
         let earlier = clock.read(statuses::start_time(key.kind, object)).filter(|_| clock.now == 0);
         let since = earlier.unwrap_or(clock.now);
 
         let hold = workload_of(key, control).and_then(|it| control.standing(it)?.hold());
-        task.run = hold.map(|hold| stage.meter.begin(control.engine(), &hold.admission, clock.now));
+        task.run =
+            hold.map(|hold| context.meter.begin(control.engine(), &hold.admission, clock.now));
         if let Some(run) = task.run {
             task.last_queue = Some(run.queue);
             if !std::mem::replace(&mut task.has_started, true) {
-                stage.meter.of(run.queue).waits.push((since - task.submitted).max(0));
+                context.meter.of(run.queue).waits.push((since - task.submitted).max(0));
             }
         }
         task.start = (since, self.progress);
-        let due = task.pace.runs_for.map(|length| clock.now.max(since + length));
+        let due = task.timing.runs_for.map(|length| clock.now.max(since + length));
         if task.is_of_pods {
             let pods: Vec<_> = control.pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();
-            pods.iter().for_each(|pod| self.pods.run(pod, stage));
+            pods.iter().for_each(|pod| self.pods.run(pod, context));
         } else {
-            stage.report(key, Progress::Running { since: &Clock { now: since, ..clock }.text() });
+            context.report(key, Progress::Running { since: &Clock { now: since, ..clock }.text() });
         }
         self.progress += 1;
         self.enter(key, Phase::Running, due);
@@ -337,9 +346,9 @@ impl Owners {
         self.timers.extend(due.map(|at| (at, key.clone())));
     }
 
-    fn retire(&mut self, key: &Key, stage: &mut Stage) {
-        self.write_off(key, stage);
-        stage.release_nodes(key);
+    fn retire(&mut self, key: &Key, context: &mut Context) {
+        self.write_off(key, context);
+        context.release_nodes(key);
         self.enter(key, Phase::Finished, None);
         self.tasks.remove(key);
     }
@@ -349,27 +358,27 @@ fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {
     if key.kind == Kind::Workload { Some(&key.name) } else { control.workload_of(key) }
 }
 
-fn has_bound_pods(key: &Key, workload: &Name, stage: &Stage) -> bool {
-    let mut pods = stage
+fn has_bound_pods(key: &Key, workload: &Name, context: &Context) -> bool {
+    let mut pods = context
         .store
         .pods_of(key)
         .into_iter()
-        .chain(stage.control.pods_of(workload).map(|it| it.key(Kind::Pod)));
-    pods.any(|pod| stage.store.get(&pod).is_some_and(|it| it["spec"]["nodeName"].is_string()))
+        .chain(context.control.pods_of(workload).map(|it| it.key(Kind::Pod)));
+    pods.any(|pod| context.store.get(&pod).is_some_and(|it| it["spec"]["nodeName"].is_string()))
 }
 
-fn is_leaving(key: &Key, stage: &Stage) -> bool {
+fn is_leaving(key: &Key, context: &Context) -> bool {
     let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
     key.kind == Kind::Workload
-        && (stage.control.release_patch(&key.name).is_some()
-            || (stage.clock.now == 0 && stage.store.get(key).is_some_and(is_deleting)))
+        && (context.control.release_patch(&key.name).is_some()
+            || (context.clock.now == 0 && context.store.get(key).is_some_and(is_deleting)))
 }
 
 /// When an object from a cluster was told to stop.
-fn stopping_since(key: &Key, stage: &Stage) -> Option<Millis> {
-    let workload = workload_of(key, stage.control).map(|it| it.key(Kind::Workload));
-    let evicted = workload.and_then(|it| true_condition(stage.store.get(&it)?, EVICTED));
-    let deleted = &stage.store.get(key)?["metadata"]["deletionTimestamp"];
+fn stopping_since(key: &Key, context: &Context) -> Option<Millis> {
+    let workload = workload_of(key, context.control).map(|it| it.key(Kind::Workload));
+    let evicted = workload.and_then(|it| true_condition(context.store.get(&it)?, EVICTED));
+    let deleted = &context.store.get(key)?["metadata"]["deletionTimestamp"];
     let times = evicted.map(|it| &it["lastTransitionTime"]).into_iter().chain([deleted]);
-    times.filter_map(|it| stage.clock.read(it)).min().filter(|_| stage.clock.now == 0)
+    times.filter_map(|it| context.clock.read(it)).min().filter(|_| context.clock.now == 0)
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::clock::Millis;
 use crate::gpu_pods::{GpuPods, asks_for_gpus};
-use crate::owners::{Pace, Stage};
+use crate::owners::{Context, Timing};
 use crate::statuses::Progress;
 
 /// A typing error must not exhaust the memory.
@@ -23,7 +23,7 @@ pub struct Pods {
     pub have_gpu_quota: bool,
     pub gpu_pods: GpuPods,
     /// Of pods and of servers.
-    paces: BTreeMap<Key, Pace>,
+    timings: BTreeMap<Key, Timing>,
     /// The server that made each pod.
     makers: BTreeMap<Key, Key>,
     /// When a pod succeeds, or has stopped.
@@ -32,55 +32,55 @@ pub struct Pods {
 }
 
 impl Pods {
-    pub fn adopt(&mut self, key: &Key, pace: Pace) {
-        self.paces.insert(key.clone(), pace);
+    pub fn adopt(&mut self, key: &Key, timing: Timing) {
+        self.timings.insert(key.clone(), timing);
     }
 
-    pub fn has_pace(&self, key: &Key) -> bool {
-        self.paces.contains_key(key)
+    pub fn has_timing(&self, key: &Key) -> bool {
+        self.timings.contains_key(key)
     }
 
     /// Whether a Job is in no queue, and its pods would count against a GPU quota.
-    pub fn are_charged(&self, key: &Key, job: &Value, stage: &Stage) -> bool {
+    pub fn are_charged(&self, key: &Key, job: &Value, context: &Context) -> bool {
         self.have_gpu_quota
-            && !stage.store.is_from_elsewhere(job)
+            && !context.store.is_from_elsewhere(job)
             && job["spec"]["suspend"] != true
-            && stage.control.workload_of(key).is_none()
+            && context.control.workload_of(key).is_none()
             && asks_for_gpus(&job["spec"]["template"])
     }
 
     /// That of a snapshot or of a job stays as it is, unless it is told how long it runs.
-    pub fn run_unqueued(&mut self, key: &Key, stage: &mut Stage) {
-        let is_own = stage.store.get(key).is_some_and(|pod| {
-            !stage.store.is_from_elsewhere(pod)
+    pub fn run_unqueued(&mut self, key: &Key, context: &mut Context) {
+        let is_own = context.store.get(key).is_some_and(|pod| {
+            !context.store.is_from_elsewhere(pod)
                 && pod["metadata"]["annotations"][WORKLOAD].is_null()
         });
-        if is_own || self.pace_of(key).runs_for.is_some() {
-            self.run(key, stage);
+        if is_own || self.timing_of(key).runs_for.is_some() {
+            self.run(key, context);
         }
     }
 
     /// For a pod that has no run time. A server's pods never end.
-    pub fn assume_run_time(&mut self, key: &Key, length: Millis, stage: &mut Stage) -> bool {
-        let is_open = !self.makers.contains_key(key) && self.pace_of(key).runs_for.is_none();
+    pub fn assume_run_time(&mut self, key: &Key, length: Millis, context: &mut Context) -> bool {
+        let is_open = !self.makers.contains_key(key) && self.timing_of(key).runs_for.is_none();
         if is_open {
-            self.paces.entry(key.clone()).or_default().runs_for = Some(length);
-            if stage.store.get(key).is_some_and(|pod| pod["status"]["phase"] == "Running") {
-                self.run(key, stage);
+            self.timings.entry(key.clone()).or_default().runs_for = Some(length);
+            if context.store.get(key).is_some_and(|pod| pod["status"]["phase"] == "Running") {
+                self.run(key, context);
             }
         }
         is_open
     }
 
     pub fn has_run_time(&self, key: &Key) -> bool {
-        self.pace_of(key).runs_for.is_some()
+        self.timing_of(key).runs_for.is_some()
     }
 
-    pub fn stop_at_once(&mut self, stage: &Stage) {
-        self.paces.values_mut().for_each(|it| it.stops_in = 0);
-        let is_stopping = |key: &&Key| !stage.store.get(key).is_some_and(is_live);
+    pub fn stop_at_once(&mut self, context: &Context) {
+        self.timings.values_mut().for_each(|it| it.stops_in = 0);
+        let is_stopping = |key: &&Key| !context.store.get(key).is_some_and(is_live);
         for key in self.due.keys().filter(is_stopping).cloned().collect::<Vec<_>>() {
-            self.set_timer(&key, Some(stage.clock.now));
+            self.set_timer(&key, Some(context.clock.now));
         }
     }
 
@@ -89,102 +89,106 @@ impl Pods {
     }
 
     /// Starts a pod that has lost its gates.
-    pub fn run(&mut self, key: &Key, stage: &mut Stage) {
+    pub fn run(&mut self, key: &Key, context: &mut Context) {
         let Some(pod) =
-            stage.store.get(key).filter(|pod| !self.due.contains_key(key) && is_live(pod))
+            context.store.get(key).filter(|pod| !self.due.contains_key(key) && is_live(pod))
         else {
             return;
         };
         if pod["spec"]["schedulingGates"].as_array().is_some_and(|gates| !gates.is_empty()) {
             return;
         }
-        let since = stage.clock.read(&pod["status"]["startTime"]).unwrap_or(stage.clock.now);
-        let ends = self.pace_of(key).runs_for.map(|length| stage.clock.now.max(since + length));
+        let since = context.clock.read(&pod["status"]["startTime"]).unwrap_or(context.clock.now);
+        let ends = self.timing_of(key).runs_for.map(|length| context.clock.now.max(since + length));
         let host = pod["spec"]["nodeSelector"][HOSTNAME_LABEL].clone();
         if pod["status"]["phase"] != "Running" {
             let conditions = json!([{"type": "Ready", "status": "True"}]);
-            let status = json!({"phase": "Running", "startTime": stage.clock.text(), "conditions": conditions});
-            stage.store.write(key, Change::PatchStatus(status), stage.clock);
+            let status = json!({"phase": "Running", "startTime": context.clock.text(), "conditions": conditions});
+            context.store.write(key, Change::PatchStatus(status), context.clock);
             if host.is_string() {
-                stage.store.write(
+                context.store.write(
                     key,
                     Change::Patch(json!({"spec": {"nodeName": host}})),
-                    stage.clock,
+                    context.clock,
                 );
             }
         }
-        self.gpu_pods.start(key, stage);
+        self.gpu_pods.start(key, context);
         self.set_timer(key, ends);
     }
 
-    pub fn delete(&mut self, key: &Key, stage: &mut Stage) {
-        let is_running = stage
+    pub fn delete(&mut self, key: &Key, context: &mut Context) {
+        let is_running = context
             .store
             .get(key)
             .is_some_and(|pod| is_live(pod) && pod["status"]["phase"] == "Running");
-        let stops_in = Some(self.pace_of(key).stops_in).filter(|it| is_running && *it > 0);
+        let stops_in = Some(self.timing_of(key).stops_in).filter(|it| is_running && *it > 0);
         if let Some(wait) = stops_in {
             let grace = json!({"metadata": {"deletionGracePeriodSeconds": wait / 1000 + 1}});
-            stage.store.write(key, Change::Patch(grace), stage.clock);
+            context.store.write(key, Change::Patch(grace), context.clock);
         }
-        self.set_timer(key, stops_in.map(|wait| stage.clock.now + wait));
-        stage.store.delete(key, stops_in.is_some(), stage.clock);
+        self.set_timer(key, stops_in.map(|wait| context.clock.now + wait));
+        context.store.delete(key, stops_in.is_some(), context.clock);
     }
 
     /// Fires one timer that is due. Returns whether there was any.
-    pub fn fire(&mut self, stage: &mut Stage) -> bool {
-        let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= stage.clock.now).cloned()
+    pub fn fire(&mut self, context: &mut Context) -> bool {
+        let Some((_, key)) =
+            self.timers.first().filter(|(at, _)| *at <= context.clock.now).cloned()
         else {
             return false;
         };
         self.set_timer(&key, None);
-        match stage.store.get(&key).map(is_live) {
+        match context.store.get(&key).map(is_live) {
             Some(true) => {
                 let status = json!({"phase": "Succeeded", "conditions": null});
-                stage.store.write(&key, Change::PatchStatus(status), stage.clock);
-                self.gpu_pods.finish(&key, stage);
+                context.store.write(&key, Change::PatchStatus(status), context.clock);
+                self.gpu_pods.finish(&key, context);
                 let job = self.makers.get(&key).filter(|it| it.kind == Kind::Job);
-                let is_over = |pod: &Key| !stage.store.get(pod).is_some_and(is_live);
-                if let Some(job) = job.filter(|job| stage.store.pods_of(job).iter().all(is_over)) {
-                    stage.report(job, Progress::Succeeded { at: &stage.clock.text() });
+                let is_over = |pod: &Key| !context.store.get(pod).is_some_and(is_live);
+                if let Some(job) = job.filter(|job| context.store.pods_of(job).iter().all(is_over))
+                {
+                    context.report(job, Progress::Succeeded { at: &context.clock.text() });
                 }
             }
-            _ => stage.store.delete(&key, false, stage.clock),
+            _ => context.store.delete(&key, false, context.clock),
         }
         true
     }
 
     /// A pod that has gone is made again.
-    pub fn replace(&mut self, key: &Key, stage: &mut Stage) {
+    pub fn replace(&mut self, key: &Key, context: &mut Context) {
         self.set_timer(key, None);
         if let Some(server) = self.makers.remove(key) {
-            self.serve(&server, stage);
+            self.serve(&server, context);
         }
     }
 
     /// Gives a server the pods that it asks for, and no others.
-    pub fn serve(&mut self, key: &Key, stage: &mut Stage) {
-        let Some(server) = stage.store.get(key).filter(|_| self.has_pace(key)) else { return };
+    pub fn serve(&mut self, key: &Key, context: &mut Context) {
+        let Some(server) = context.store.get(key).filter(|_| self.has_timing(key)) else { return };
         let mut wanted = pods_of(key, server, self.have_gpu_quota);
-        for pod in stage.store.pods_of(key) {
+        for pod in context.store.pods_of(key) {
             self.makers.insert(pod.clone(), key.clone());
-            if wanted.remove(&pod).is_none() && stage.store.get(&pod).is_some_and(is_live) {
-                self.delete(&pod, stage);
+            if wanted.remove(&pod).is_none() && context.store.get(&pod).is_some_and(is_live) {
+                self.delete(&pod, context);
             }
         }
-        for (pod, mut object) in
-            wanted.into_iter().filter(|(pod, _)| stage.store.get(pod).is_none()).collect::<Vec<_>>()
+        for (pod, mut object) in wanted
+            .into_iter()
+            .filter(|(pod, _)| context.store.get(pod).is_none())
+            .collect::<Vec<_>>()
         {
             if is_queued(&object) {
-                jobs::prepare(Kind::Pod, &mut object, stage.control.configuration(), None);
+                jobs::prepare(Kind::Pod, &mut object, context.control.configuration(), None);
             }
             self.makers.insert(pod.clone(), key.clone());
-            self.gpu_pods.create(pod, object, stage);
+            self.gpu_pods.create(pod, object, context);
         }
     }
 
-    fn pace_of(&self, pod: &Key) -> Pace {
-        self.paces.get(self.makers.get(pod).unwrap_or(pod)).copied().unwrap_or_default()
+    fn timing_of(&self, pod: &Key) -> Timing {
+        self.timings.get(self.makers.get(pod).unwrap_or(pod)).copied().unwrap_or_default()
     }
 
     fn set_timer(&mut self, key: &Key, at: Option<Millis>) {

@@ -12,7 +12,7 @@ use quotum_input::{DefaultQueue, Manifest, QueueRef, Row, Trace};
 use crate::clock::{Clock, Millis};
 use crate::demand::shape;
 use crate::meter::{Meter, Run};
-use crate::owners::Stage;
+use crate::owners::Context;
 use crate::scheduler::{Job, Scheduler};
 use crate::summary::Unfinished;
 
@@ -96,12 +96,13 @@ impl Rows {
         (queue, self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone())
     }
 
-    pub fn finish_due(&mut self, stage: &mut Stage) {
-        let (engine, meter, now) = (stage.control.engine_mut(), &mut *stage.meter, stage.clock.now);
+    pub fn finish_due(&mut self, context: &mut Context) {
+        let (engine, meter, now) =
+            (context.control.engine_mut(), &mut *context.meter, context.clock.now);
         while self.next_ending().is_some_and(|at| at <= now) {
             let Some(Reverse((_, id))) = self.endings.pop() else { return };
             engine.remove(id);
-            stage.scheduler.release(&Job::Row(id), engine);
+            context.scheduler.release(&Job::Row(id), engine);
             if let Some(Live { row, run: Some(run), .. }) = self.live.remove(&id) {
                 meter.ledger.iter_mut().for_each(|it| it.log.release(row as u64, false, now));
                 meter.finish(run, now);
@@ -127,22 +128,22 @@ impl Rows {
     }
 
     /// Moves the pods of lost nodes, or sends their rows back to wait, as control does for Workloads.
-    pub fn mend(&mut self, stage: &mut Stage) {
+    pub fn mend(&mut self, context: &mut Context) {
         let is_placed = |id: &WorkloadId| {
-            let hold = stage.control.engine().workload(*id).and_then(Workload::hold);
+            let hold = context.control.engine().workload(*id).and_then(Workload::hold);
             hold.is_some_and(|it| !it.admission.placements.is_empty())
         };
         let mut placed: Vec<_> = self.live.keys().copied().filter(is_placed).collect();
         placed.sort_unstable();
-        placed.into_iter().for_each(|id| _ = self.mend_row(id, stage));
+        placed.into_iter().for_each(|id| _ = self.mend_row(id, context));
     }
 
-    fn mend_row(&mut self, id: WorkloadId, stage: &mut Stage) -> Option<()> {
+    fn mend_row(&mut self, id: WorkloadId, context: &mut Context) -> Option<()> {
         let shape = &self.live.get(&id)?.shape;
-        let lost = Some(stage.control.lost_sites(id, shape)).filter(|it| !it.is_empty())?;
-        let engine = stage.control.engine_mut();
+        let lost = Some(context.control.lost_sites(id, shape)).filter(|it| !it.is_empty())?;
+        let engine = context.control.engine_mut();
         let Some(placements) = engine.mended(id, shape, &lost) else {
-            return self.evict(id, stage);
+            return self.evict(id, context);
         };
         let workload = engine.workload(id)?;
         let mut hold = workload.hold()?.clone();
@@ -152,46 +153,46 @@ impl Rows {
     }
 
     /// Rows stop at once, and start as soon as they have nodes.
-    pub fn carry_out(&mut self, decision: Decision, stage: &mut Stage) -> Option<()> {
+    pub fn carry_out(&mut self, decision: Decision, context: &mut Context) -> Option<()> {
         let id = match decision {
             Decision::Reserved(id) => id,
-            Decision::Evicted { victim, .. } => return self.evict(victim, stage),
+            Decision::Evicted { victim, .. } => return self.evict(victim, context),
             Decision::Tried(_) => return None,
         };
-        if let Some(ledger) = &mut stage.meter.ledger {
+        if let Some(ledger) = &mut context.meter.ledger {
             let row = self.live.get(&id)?.row;
             ledger.hold_row(
                 row,
                 id,
                 namespace_of(&self.trace, &self.trace.rows[row]),
-                stage.control,
-                stage.clock.now,
+                context.control,
+                context.clock.now,
             );
         }
-        let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
+        let (engine, now) = (context.control.engine_mut(), context.clock.now);
         let (live, admission) = (self.live.get(&id)?, &engine.workload(id)?.hold()?.admission);
         let queue = admission.queue;
-        if !stage.scheduler.has_nodes
-            || stage.scheduler.submit(Job::Row(id), &live.shape, &admission.clone(), engine)
+        if !context.scheduler.has_nodes
+            || context.scheduler.submit(Job::Row(id), &live.shape, &admission.clone(), engine)
         {
-            self.start(id, engine, stage.meter, now);
+            self.start(id, engine, context.meter, now);
         }
-        stage.meter.sample(engine, queue, now);
+        context.meter.sample(engine, queue, now);
         Some(())
     }
 
-    fn evict(&mut self, id: WorkloadId, stage: &mut Stage) -> Option<()> {
-        let (engine, now) = (stage.control.engine_mut(), stage.clock.now);
+    fn evict(&mut self, id: WorkloadId, context: &mut Context) -> Option<()> {
+        let (engine, now) = (context.control.engine_mut(), context.clock.now);
         let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
         let admission = &workload.hold()?.admission;
         let queue = admission.queue;
-        let run = live.run.take().unwrap_or_else(|| stage.meter.begin(engine, admission, now));
-        stage.meter.evict(run, now);
-        stage.meter.ledger.iter_mut().for_each(|it| it.log.release(live.row as u64, true, now));
+        let run = live.run.take().unwrap_or_else(|| context.meter.begin(engine, admission, now));
+        context.meter.evict(run, now);
+        context.meter.ledger.iter_mut().for_each(|it| it.log.release(live.row as u64, true, now));
         let state = State::Waiting { queue, shape: live.shape.clone() };
         engine.update(id, Workload { state, ..*workload });
-        stage.scheduler.release(&Job::Row(id), engine);
-        stage.meter.sample(engine, queue, now);
+        context.scheduler.release(&Job::Row(id), engine);
+        context.meter.sample(engine, queue, now);
         Some(())
     }
 

@@ -12,16 +12,16 @@ use serde_json::{Value, json};
 
 use crate::api_server;
 use crate::clock::{Millis, millis};
-use crate::owners::Pace;
+use crate::owners::Timing;
 
-pub struct Cue {
+pub struct ScheduledInput {
     pub at: Millis,
     pub key: Key,
     pub action: Action,
 }
 
 pub enum Action {
-    Apply(Value, Pace),
+    Apply(Value, Timing),
     Delete,
 }
 
@@ -54,15 +54,15 @@ pub fn is_seen_by_webhooks(kind: Kind, has_gpu_quota: bool) -> bool {
             ))
 }
 
-pub fn cues(
+pub fn inputs(
     manifests: Vec<Manifest>,
     configuration: &Configuration,
     has_gpu_quota: bool,
-) -> VecDeque<Cue> {
+) -> VecDeque<ScheduledInput> {
     let jobs = manifests.iter().filter(|it| it.kind.is_job());
     let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
     let has_component = manifests.iter().any(|it| it.kind == Kind::KueueComponent);
-    let mut cues = Vec::new();
+    let mut inputs = Vec::new();
     for (index, manifest) in manifests.into_iter().enumerate() {
         let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, .. } = manifest;
         let key = name(&mut value["metadata"], index).key(kind);
@@ -72,10 +72,13 @@ pub fn cues(
         }
         if let Some(when) = delete_at {
             let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
-            cues.push((phase, Cue { at: millis(when), key: key.clone(), action: Action::Delete }));
+            inputs.push((
+                phase,
+                ScheduledInput { at: millis(when), key: key.clone(), action: Action::Delete },
+            ));
         }
-        let pace = Pace { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
-        let action = Action::Apply(value, pace);
+        let timing = Timing { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
+        let action = Action::Apply(value, timing);
         let phase = if is_seen_by_webhooks(kind, has_gpu_quota) {
             Phase::SeenByWebhooks
         } else if has_component && action.is_submission(kind) {
@@ -83,12 +86,12 @@ pub fn cues(
         } else {
             Phase::Apply
         };
-        cues.push((phase, Cue { at: millis(at), key, action }));
+        inputs.push((phase, ScheduledInput { at: millis(at), key, action }));
     }
-    cues.sort_by_key(|(phase, cue)| {
-        (cue.at, *phase, *phase == Phase::SeenByWebhooks && cue.key.kind != Kind::Namespace)
+    inputs.sort_by_key(|(phase, input)| {
+        (input.at, *phase, *phase == Phase::SeenByWebhooks && input.key.kind != Kind::Namespace)
     });
-    cues.into_iter().map(|(_, cue)| cue).collect()
+    inputs.into_iter().map(|(_, input)| input).collect()
 }
 
 fn name(meta: &mut Value, index: usize) -> Name {

@@ -20,11 +20,11 @@ use serde_json::Value;
 use crate::clock::{Clock, Millis, millis};
 use crate::dump;
 use crate::meter::Meter;
-use crate::owners::{Owners, Stage};
+use crate::owners::{Context, Owners};
 use crate::parts;
 use crate::rows::Rows;
 use crate::scheduler::{Job, Scheduler};
-use crate::script::{self, Cue};
+use crate::script::{self, ScheduledInput};
 use crate::store::Store;
 use crate::summary::{Leftovers, summarise};
 pub use usage::{UsageAnswer, UsageQuestion};
@@ -57,8 +57,8 @@ pub struct Simulation {
     /// Since the rows were last shaped.
     offers_changed: bool,
     store: Store,
-    cues: VecDeque<Cue>,
-    cue_count: usize,
+    inputs: VecDeque<ScheduledInput>,
+    input_count: usize,
     /// The last document applied to each object, as JSON.
     applied: HashMap<Key, String>,
     owners: Owners,
@@ -110,8 +110,9 @@ impl Simulation {
             || has_component
             || manifests.iter().any(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Workload));
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
-        let mut cues = script::cues(manifests, control.configuration(), owners.pods.have_gpu_quota);
-        let change = cues.split_off(cues.partition_point(|it| it.at < millis(UNSCHEDULED)));
+        let mut inputs =
+            script::inputs(manifests, control.configuration(), owners.pods.have_gpu_quota);
+        let change = inputs.split_off(inputs.partition_point(|it| it.at < millis(UNSCHEDULED)));
         Self {
             question: Question {
                 is_snapshot: snapshot_time.is_some(),
@@ -127,8 +128,8 @@ impl Simulation {
             has_component,
             offers_changed: false,
             store,
-            cue_count: cues.len(),
-            cues,
+            input_count: inputs.len(),
+            inputs,
             applied: HashMap::default(),
             owners,
             rows,
@@ -154,9 +155,9 @@ impl Simulation {
             self.next_event(until.is_some()).filter(|at| until.is_none_or(|end| *at <= end))
         {
             self.play(next)?;
-            let done = self.cue_count - self.cues.len() + self.rows.submitted;
+            let done = self.input_count - self.inputs.len() + self.rows.submitted;
             if done >= reported + INPUTS_PER_PROGRESS {
-                progress(done, self.cue_count + self.rows.len());
+                progress(done, self.input_count + self.rows.len());
                 reported = done;
             }
         }
@@ -175,8 +176,8 @@ impl Simulation {
 
     pub fn summary(&mut self) -> Summary {
         let mut leftovers = Leftovers::default();
-        let (owners, _, mut stage) = self.backstage();
-        owners.unfinished(&mut stage, |job| leftovers.add(job));
+        let (owners, _, mut context) = self.split();
+        owners.unfinished(&mut context, |job| leftovers.add(job));
         self.rows.unfinished(&mut self.control, &self.scheduler, |job| leftovers.add(job));
         summarise(&self.control, &self.queues, &mut self.meter, leftovers, self.clock)
     }
@@ -187,7 +188,7 @@ impl Simulation {
 
     /// Every object as the cluster would hold it, as a `v1` `List`.
     pub fn objects(&self) -> Value {
-        dump::list(&self.store, self.cues.iter(), self.clock)
+        dump::list(&self.store, self.inputs.iter(), self.clock)
     }
 
     /// Control alone can keep a run going for ever, by sampling usage or by timing out a job that
@@ -195,7 +196,7 @@ impl Simulation {
     fn next_event(&mut self, has_end: bool) -> Option<Millis> {
         let events = [
             (!self.has_begun || self.question.is_undecided).then_some(self.clock.now),
-            self.cues.front().map(|cue| cue.at),
+            self.inputs.front().map(|input| input.at),
             self.rows.next_submission(),
             self.rows.next_ending(),
             self.owners.next_timer(),
@@ -246,8 +247,8 @@ impl Simulation {
             let mut decisions = std::mem::take(&mut self.decisions);
             self.control.decide(&mut decisions);
             self.question.note(&decisions, &self.control);
-            let (_, rows, mut stage) = self.backstage();
-            decisions.drain(..).for_each(|decision| _ = rows.carry_out(decision, &mut stage));
+            let (_, rows, mut context) = self.split();
+            decisions.drain(..).for_each(|decision| _ = rows.carry_out(decision, &mut context));
             self.decisions = decisions;
             self.flush()?;
             if !self.control.decision_due() {
@@ -278,20 +279,20 @@ impl Simulation {
 
     /// Starts the admitted jobs that have found nodes since they were last tried.
     fn start_pending(&mut self) -> Result<(), Error> {
-        let (owners, rows, mut stage) = self.backstage();
-        for job in stage.scheduler.retry(stage.control.engine_mut()) {
+        let (owners, rows, mut context) = self.split();
+        for job in context.scheduler.retry(context.control.engine_mut()) {
             match job {
-                Job::Object(key) => owners.start(&key, &mut stage),
+                Job::Object(key) => owners.start(&key, &mut context),
                 Job::Row(id) => {
-                    _ = rows.start(id, stage.control.engine(), stage.meter, stage.clock.now);
+                    _ = rows.start(id, context.control.engine(), context.meter, context.clock.now);
                 }
             }
         }
         self.flush()
     }
 
-    fn backstage(&mut self) -> (&mut Owners, &mut Rows, Stage<'_>) {
+    fn split(&mut self) -> (&mut Owners, &mut Rows, Context<'_>) {
         let Self { owners, rows, store, control, meter, scheduler, clock, .. } = self;
-        (owners, rows, Stage { store, control, meter, scheduler, clock: *clock })
+        (owners, rows, Context { store, control, meter, scheduler, clock: *clock })
     }
 }

@@ -17,7 +17,7 @@ use quotum_api::platform::names::{ADMIN_BINDING, COMPONENT, OPERATOR_CONFIG, VIE
 use quotum_api::{Kind, Object};
 use quotum_bootstrap::{Draft, Plan, Settings, operator};
 
-use crate::part::{Desk, Part};
+use crate::reconciler::{Context, Reconciler};
 use crate::write::Step;
 use crate::{Change, Driver, Key, Name, Outcome};
 pub use hardware::Hardware;
@@ -92,12 +92,18 @@ impl Driver {
     }
 }
 
-impl Part for Bootstrap {
+impl Reconciler for Bootstrap {
     fn kinds(&self) -> &'static [Kind] {
         if self.is_needed { &KINDS } else { &KINDS[..1] }
     }
 
-    fn observe(&mut self, key: &Key, object: &Object, _: Option<&str>, desk: &mut Desk) -> bool {
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        _: Option<&str>,
+        context: &mut Context,
+    ) -> bool {
         if Hardware::KINDS.contains(&key.kind) {
             return self.hardware.observe(&key.name, object);
         }
@@ -108,23 +114,23 @@ impl Part for Bootstrap {
             }
             Object::Namespace(it) => {
                 let Some(record) = NamespaceRecord::of(it) else { return false };
-                self.set_namespace(&key.name, Some(record), desk);
+                self.set_namespace(&key.name, Some(record), context);
             }
             _ if self.platform.observe(&key.name, object) => self.is_stale = true,
             _ => {
                 let Some(record) = Record::of(object) else { return false };
-                self.set_record(key, Some(record), desk);
+                self.set_record(key, Some(record), context);
             }
         }
         true
     }
 
-    fn forget(&mut self, key: &Key, desk: &mut Desk) {
+    fn forget(&mut self, key: &Key, context: &mut Context) {
         match key.kind {
             kind if Hardware::KINDS.contains(&kind) => self.hardware.forget(key),
             Kind::KueueComponent => (self.component, self.is_stale) = (None, true),
-            Kind::Namespace => self.set_namespace(&key.name, None, desk),
-            _ if self.records.contains_key(key) => self.set_record(key, None, desk),
+            Kind::Namespace => self.set_namespace(&key.name, None, context),
+            _ if self.records.contains_key(key) => self.set_record(key, None, context),
             _ => {
                 self.platform.forget(key);
                 self.is_stale = true;
@@ -132,19 +138,19 @@ impl Part for Bootstrap {
         }
     }
 
-    fn catch_up(&mut self, desk: &mut Desk) {
+    fn catch_up(&mut self, context: &mut Context) {
         let component = Name::global(COMPONENT).key(Kind::KueueComponent);
-        if std::mem::take(&mut self.is_stale) | self.hardware.settle(&self.settings, desk.now) {
-            self.replan(desk);
+        if std::mem::take(&mut self.is_stale) | self.hardware.settle(&self.settings, context.now) {
+            self.replan(context);
             self.owes_report = true;
         }
-        desk.agenda.set_deadline(&component, self.hardware.next_shrink(&self.settings));
+        context.work_queue.set_deadline(&component, self.hardware.next_shrink(&self.settings));
         if std::mem::take(&mut self.owes_report) {
-            desk.agenda.mark_for_report(component, desk.now);
+            context.work_queue.mark_for_report(component, context.now);
         }
     }
 
-    fn step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+    fn step(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
         let is_removed = matches!(self.plan, Err(Stop::Removed));
         let change = match key.kind {
             Kind::KueueComponent => return None,
@@ -156,7 +162,7 @@ impl Part for Bootstrap {
             Kind::Namespace => {
                 self.namespaces.get(&key.name.name).and_then(|it| it.patch()).map(Change::Patch)
             }
-            _ => self.object_step(key, desk),
+            _ => self.object_step(key, context),
         };
         if change.is_none() && self.refused.remove(key) {
             self.owes_report = true;
@@ -164,8 +170,8 @@ impl Part for Bootstrap {
         change.map(Step::from)
     }
 
-    fn report(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
-        (key.kind == Kind::KueueComponent).then(|| self.status_step(key, desk.now))?
+    fn report(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
+        (key.kind == Kind::KueueComponent).then(|| self.status_step(key, context.now))?
     }
 
     fn is_final(&mut self, key: &Key, outcome: &Outcome, _: Timestamp) -> bool {
@@ -177,16 +183,16 @@ impl Part for Bootstrap {
 }
 
 impl Bootstrap {
-    fn replan(&mut self, desk: &mut Desk) {
+    fn replan(&mut self, context: &mut Context) {
         let (was_running, earlier) = (self.plan.is_ok(), self.settings.clone());
-        self.plan = self.make_plan(desk.now);
+        self.plan = self.make_plan(context.now);
         let mut drafts = self.convert_config_map().into_iter().collect::<Vec<_>>();
         if let Ok(plan) = &self.plan {
             drafts.extend(plan.hardware());
             drafts.extend(plan.quotas(|flavor| !self.is_being_replaced(flavor)));
             let queues = self.records.keys().filter(|it| it.kind == Kind::ClusterQueue);
             match &mut self.inherited {
-                None => self.inherited = Some((queues.cloned().collect(), desk.now)),
+                None => self.inherited = Some((queues.cloned().collect(), context.now)),
                 Some((queues, _)) if earlier != self.settings => queues.clear(),
                 Some(_) => {}
             }
@@ -194,12 +200,15 @@ impl Bootstrap {
         let keyed = |it: &Draft| Some((Name::global(it.name()).key(it.kind), Wanted::of(it)?));
         let unwanted =
             std::mem::replace(&mut self.wanted, drafts.iter().filter_map(keyed).collect());
-        self.wanted.keys().chain(unwanted.keys()).for_each(|key| desk.agenda.mark(key.clone()));
-        desk.mark(Kind::ClusterRole, &Name::global(VIEWER_ROLE));
-        desk.mark(Kind::ClusterRoleBinding, &Name::global(ADMIN_BINDING));
+        self.wanted
+            .keys()
+            .chain(unwanted.keys())
+            .for_each(|key| context.work_queue.mark(key.clone()));
+        context.mark(Kind::ClusterRole, &Name::global(VIEWER_ROLE));
+        context.mark(Kind::ClusterRoleBinding, &Name::global(ADMIN_BINDING));
         if was_running != self.plan.is_ok() || earlier != self.settings {
-            self.records.keys().for_each(|key| desk.agenda.mark(key.clone()));
-            self.namespaces.keys().for_each(|name| self.mark_namespace(name, desk));
+            self.records.keys().for_each(|key| context.work_queue.mark(key.clone()));
+            self.namespaces.keys().for_each(|name| self.mark_namespace(name, context));
         }
     }
 

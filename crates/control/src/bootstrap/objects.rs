@@ -5,18 +5,18 @@ use quotum_api::Kind;
 use super::Bootstrap;
 use super::namespace::NamespaceRecord;
 use super::record::{Keeper, Record, Wanted, hand_over, set_follows_hardware};
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::{Change, Key, Name};
 
 impl Bootstrap {
-    pub(super) fn set_record(&mut self, key: &Key, record: Option<Record>, desk: &mut Desk) {
+    pub(super) fn set_record(&mut self, key: &Key, record: Option<Record>, context: &mut Context) {
         if self.records.get(key) == record.as_ref() {
             return;
         }
         let old = self.records.remove(key);
         self.records.extend(record.map(|it| (key.clone(), it)));
-        desk.agenda.mark(key.clone());
-        old.into_iter().flat_map(|it| it.refers_to).for_each(|it| desk.agenda.mark(it));
+        context.work_queue.mark(key.clone());
+        old.into_iter().flat_map(|it| it.refers_to).for_each(|it| context.work_queue.mark(it));
         self.is_stale |= key.kind == Kind::ResourceFlavor;
         self.owes_report = true;
     }
@@ -25,19 +25,19 @@ impl Bootstrap {
         &mut self,
         name: &Name,
         new: Option<NamespaceRecord>,
-        desk: &mut Desk,
+        context: &mut Context,
     ) {
         if self.namespaces.get(&name.name) != new.as_ref() {
             self.namespaces.remove(&name.name);
             self.namespaces.extend(new.map(|it| (name.name.clone(), it)));
-            self.mark_namespace(&name.name, desk);
+            self.mark_namespace(&name.name, context);
             self.owes_report = true;
         }
     }
 
-    pub(super) fn mark_namespace(&self, namespace: &str, desk: &mut Desk) {
-        desk.mark(Kind::Namespace, &Name::global(namespace));
-        desk.mark(Kind::LocalQueue, &Name::new(namespace, &self.settings.local_queue));
+    pub(super) fn mark_namespace(&self, namespace: &str, context: &mut Context) {
+        context.mark(Kind::Namespace, &Name::global(namespace));
+        context.mark(Kind::LocalQueue, &Name::new(namespace, &self.settings.local_queue));
     }
 
     /// A queue has to let go of a flavor, or the flavor's finalizer would keep it for ever.
@@ -64,7 +64,7 @@ impl Bootstrap {
         record.follows_hardware.then(|| set_follows_hardware(false))
     }
 
-    pub(super) fn object_step(&mut self, key: &Key, desk: &mut Desk) -> Option<Change> {
+    pub(super) fn object_step(&mut self, key: &Key, context: &mut Context) -> Option<Change> {
         if self.namespaces.get(&key.name.namespace).is_some_and(|it| it.is_terminating) {
             return None;
         }
@@ -99,8 +99,8 @@ impl Bootstrap {
                 let inherited = self.inherited.as_ref().filter(|(queues, _)| queues.contains(key));
                 let end =
                     inherited.and_then(|(_, at)| at.checked_add(self.settings.shrink_after).ok());
-                let wait_until = end.filter(|at| *at > desk.now && wanted.shrinks(record));
-                desk.agenda.set_deadline(key, wait_until);
+                let wait_until = end.filter(|at| *at > context.now && wanted.shrinks(record));
+                context.work_queue.set_deadline(key, wait_until);
                 wait_until.is_none().then(|| wanted.update(record))
             }
         }

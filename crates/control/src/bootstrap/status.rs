@@ -147,7 +147,7 @@ impl Bootstrap {
             return Some(step);
         }
         let meta = Meta::of(&component.metadata);
-        Some(step.noting(meta.warning(key.clone(), "ProvisioningError", ready.message)))
+        Some(step.with_event(meta.warning(key.clone(), "ProvisioningError", ready.message)))
     }
 
     fn readiness(&self) -> Finding {

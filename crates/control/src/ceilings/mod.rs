@@ -15,7 +15,7 @@ use quotum_engine::{Ceiling, CeilingId, Engine, Overdraw};
 
 use self::core::CoreQuotas;
 use crate::amounts::is_fraction;
-use crate::gpu_quota::Books;
+use crate::gpu_quota::GpuQuotaLedger;
 use crate::pods::Footprint;
 use crate::{Control, Explanation, Key, Name, QuotaFigures, Reason, to_quantity};
 
@@ -45,7 +45,7 @@ impl Ids {
 }
 
 pub(crate) struct Ceilings {
-    books: Books,
+    ledger: GpuQuotaLedger,
     core: CoreQuotas,
     ids: Ids,
     /// Pods or Nodes bear on some ceiling or price.
@@ -54,20 +54,20 @@ pub(crate) struct Ceilings {
 
 impl Ceilings {
     pub fn new(configuration: &Configuration) -> Self {
-        let books = Books::new(&configuration.quotum.gpu_models);
-        Self { books, core: CoreQuotas::default(), ids: Ids::default(), need_machines: false }
+        let ledger = GpuQuotaLedger::new(&configuration.quotum.gpu_models);
+        Self { ledger, core: CoreQuotas::default(), ids: Ids::default(), need_machines: false }
     }
 
     pub fn bind(&self, namespace: &str) -> bool {
-        self.books.rules.quotas.contains_key(namespace) || self.core.of(namespace).next().is_some()
+        self.ledger.rules.quotas.contains_key(namespace) || self.core.of(namespace).next().is_some()
     }
 
     pub fn are_stale(&self) -> bool {
-        self.need_machines && (self.books.is_stale() || !self.core.stale.is_empty())
+        self.need_machines && (self.ledger.is_stale() || !self.core.stale.is_empty())
     }
 
     pub fn names(&self, kind: Kind) -> impl Iterator<Item = Name> {
-        self.books.names(kind).into_iter().chain(self.core.names(kind))
+        self.ledger.names(kind).into_iter().chain(self.core.names(kind))
     }
 
     pub fn describe(&self, Overdraw { id, request, used, limit, .. }: &Overdraw) -> String {
@@ -83,7 +83,7 @@ impl Ceilings {
         match &self.ids.subjects[&id] {
             Subject::Gpus(namespace, measure) => {
                 let name =
-                    self.books.rules.ceiling(namespace, *measure).map_or("", |(_, name)| name);
+                    self.ledger.rules.ceiling(namespace, *measure).map_or("", |(_, name)| name);
                 let unit = [TFLOPS, VRAM, TFLOPS, VRAM, "pods"][*measure as usize].into();
                 CeilingLabel {
                     quota: Name::new(namespace, name).key(Kind::GpuResourceQuota),
@@ -109,12 +109,12 @@ pub struct CeilingLabel {
 
 impl Control {
     pub(crate) fn observe_for_ceilings(&mut self, name: &Name, object: &Object, has_flaw: bool) {
-        let Ceilings { books, core, need_machines, .. } = &mut self.ceilings;
-        let spec = |books: &Books| books.limits(name).map(|it| it.spec.clone());
-        let before = (object.kind() == Kind::GpuResourceQuota).then(|| spec(books));
-        books.observe(name, object, has_flaw);
+        let Ceilings { ledger, core, need_machines, .. } = &mut self.ceilings;
+        let spec = |ledger: &GpuQuotaLedger| ledger.limits(name).map(|it| it.spec.clone());
+        let before = (object.kind() == Kind::GpuResourceQuota).then(|| spec(ledger));
+        ledger.observe(name, object, has_flaw);
         let have_changed = match object {
-            Object::GpuResourceQuota(_) => before != Some(spec(books)),
+            Object::GpuResourceQuota(_) => before != Some(spec(ledger)),
             Object::WorkloadProfile(_) => *need_machines,
             Object::ResourceQuota(quota) => core.set_quota(name, Some(quota)),
             Object::Pod(pod) => return core.set_pod(name, Some(pod)),
@@ -133,8 +133,8 @@ impl Control {
     }
 
     pub(crate) fn forget_for_ceilings(&mut self, key: &Key) {
-        let (Ceilings { books, core, .. }, name) = (&mut self.ceilings, &key.name);
-        books.forget(key);
+        let (Ceilings { ledger, core, .. }, name) = (&mut self.ceilings, &key.name);
+        ledger.forget(key);
         match key.kind {
             Kind::Pod => return core.set_pod(name, None),
             Kind::Workload => return core.note_change(&name.namespace),
@@ -150,17 +150,17 @@ impl Control {
         if !self.ceilings.need_machines {
             return;
         }
-        if self.ceilings.books.reprice() {
+        if self.ceilings.ledger.reprice() {
             self.sync_workloads_with_gpus();
         }
-        let Self { ceilings: Ceilings { books, core, ids, .. }, engine, workloads, .. } = self;
-        while let Some(namespace) = books.stale.pop_first() {
-            let release = books.release(&namespace);
+        let Self { ceilings: Ceilings { ledger, core, ids, .. }, engine, workloads, .. } = self;
+        while let Some(namespace) = ledger.stale.pop_first() {
+            let release = ledger.release(&namespace);
             let is_known =
                 |workload: &str| workloads.contains_key(&Name::new(&namespace, workload));
-            let foreign = books.foreign(&namespace, is_known) + release.unpaid;
+            let foreign = ledger.foreign(&namespace, is_known) + release.unpaid;
             for measure in Measure::ALL {
-                if let Some((limit, _)) = books.rules.ceiling(&namespace, measure) {
+                if let Some((limit, _)) = ledger.rules.ceiling(&namespace, measure) {
                     let id = ids.of(Subject::Gpus(namespace.clone(), measure), engine);
                     engine.set_ceiling(
                         id,
@@ -187,7 +187,7 @@ impl Control {
     /// What a new GPU pod is judged by. It is the same allocation for as long as it is the same.
     pub fn gpu_rules(&mut self) -> &Arc<Rules> {
         self.review_ceilings();
-        &self.ceilings.books.rules
+        &self.ceilings.ledger.rules
     }
 
     pub fn ceiling_label(&self, id: CeilingId) -> CeilingLabel {
@@ -195,17 +195,17 @@ impl Control {
     }
 
     pub fn gpu_quotas(&self) -> impl Iterator<Item = QuotaFigures<'_>> {
-        self.ceilings.books.figures()
+        self.ceilings.ledger.figures()
     }
 
     /// What the gate would answer now.
     pub fn judge_claim(&self, namespace: &str, uid: &str, claim: &Claim) -> Verdict {
-        self.ceilings.books.judge(namespace, uid, claim)
+        self.ceilings.ledger.judge(namespace, uid, claim)
     }
 
     /// Absent unless the pod waits for its namespace's GPU quota, and for nothing else.
     pub fn explain_gated_pod(&self, pod: &Name) -> Option<Explanation> {
-        let (message, is_hopeless) = self.ceilings.books.why_gated(pod)?;
+        let (message, is_hopeless) = self.ceilings.ledger.why_gated(pod)?;
         Some(Explanation {
             reason: if is_hopeless { Reason::NeverFits } else { Reason::NoRoom },
             message,

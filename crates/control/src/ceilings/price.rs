@@ -17,11 +17,11 @@ const FRACTIONS: [(&str, Measure); 2] =
 impl Ceilings {
     /// What a pod asks for with its profile, as that was when the pod started.
     pub fn ask_with_profile(&self, pod: &Name) -> Option<&Ask> {
-        self.books.ask_with_profile(pod)
+        self.ledger.ask_with_profile(pod)
     }
 
     pub fn model_of_node(&self, node: Option<&str>) -> Option<&str> {
-        self.books.model_of_node(node)
+        self.ledger.model_of_node(node)
     }
 
     /// What one pod takes of a queue's TFLOPS and VRAM, on a flavor of this model.
@@ -31,7 +31,7 @@ impl Ceilings {
         ask: Option<&Ask>,
         model: Option<&str>,
     ) -> ResourceList {
-        let rules = &self.books.rules;
+        let rules = &self.ledger.rules;
         let Some(ask) = ask.map(|it| rules.with_defaults(namespace, it.clone())) else {
             return ResourceList::new();
         };
@@ -71,7 +71,7 @@ impl Ceilings {
         ask: &Ask,
         engine: &mut Engine,
     ) -> Option<String> {
-        let rules = &self.books.rules;
+        let rules = &self.ledger.rules;
         let fractions = FRACTIONS.map(|(name, it)| (engine.resource(name), it));
         let asked = set.per_pod.iter().map(|(it, _)| *it);
         let mut devices: Vec<_> =
@@ -167,7 +167,7 @@ impl Control {
     /// In thousandths, for one GPU of the flavor.
     pub fn tflops_of(&self, flavor: FlavorId) -> i64 {
         let model = model_in(&self.engine.flavor_spec(flavor).labels);
-        let rules = &self.ceilings.books.rules;
+        let rules = &self.ceilings.ledger.rules;
         model.map_or(rules.largest, |it| rules.gpu(&it)).whole.tflops
     }
 }

@@ -7,7 +7,7 @@ use super::groups::Fate;
 use super::node::NodeRecord;
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::part::Desk;
+use crate::reconciler::Context;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Standing {
@@ -29,7 +29,7 @@ impl Standing {
 
 impl Fleet {
     /// After a change to a Node, to its bindings or to the groups.
-    pub(super) fn restand(&mut self, name: &Name, desk: &mut Desk) {
+    pub(super) fn restand(&mut self, name: &Name, context: &mut Context) {
         let Some(node) = self.nodes.get(name) else { return };
         let bindings = self.bindings.of_node(&node.seen.uid);
         let groups = match &node.seen.offer {
@@ -43,8 +43,8 @@ impl Fleet {
             None => 0,
         };
         let standing = Standing { groups, is_free: bindings.is_empty() && !node.seen.is_virtual };
-        bindings.iter().for_each(|it| desk.mark(Kind::SgpuRack, &it.rack));
-        desk.mark(Kind::Node, name);
+        bindings.iter().for_each(|it| context.mark(Kind::SgpuRack, &it.rack));
+        context.mark(Kind::Node, name);
         self.set_standing(name, Some(standing));
     }
 
@@ -67,7 +67,7 @@ impl Fleet {
     }
 
     /// Gives each waiting Node the lowest free slot of its group.
-    pub(super) fn allocate(&mut self, desk: &mut Desk) {
+    pub(super) fn allocate(&mut self, context: &mut Context) {
         for group in 0..self.groups.len() {
             while let (Some((_, node)), Some(index)) =
                 (self.groups[group].waiting.first(), self.groups[group].vacant.first())
@@ -77,18 +77,18 @@ impl Fleet {
                 let (slot, size) =
                     (self.bindings.lowest_free_slot(&rack), state.group.profile.nodes_per_rack());
                 match self.fate(&rack) {
-                    Fate::Wanted(_) if slot < size => self.claim(&rack, slot, &node, desk),
+                    Fate::Wanted(_) if slot < size => self.claim(&rack, slot, &node, context),
                     _ => _ = self.groups[group].vacant.pop_first(),
                 }
             }
             if self.recounted & 1 << group != 0 {
-                desk.mark_for_report(Kind::SgpuInventory, &self.groups[group].inventory);
+                context.mark_for_report(Kind::SgpuInventory, &self.groups[group].inventory);
             }
         }
         self.recounted = 0;
     }
 
-    pub(super) fn claim(&mut self, rack: &Name, slot: i32, node: &Name, desk: &mut Desk) {
+    pub(super) fn claim(&mut self, rack: &Name, slot: i32, node: &Name, context: &mut Context) {
         let Some(node_uid) = self.nodes.get(node).map(|it| it.seen.uid.clone()) else { return };
         let (rack, node) = (rack.clone(), node.clone());
         self.bindings.insert(Binding {
@@ -98,13 +98,13 @@ impl Fleet {
             node_uid,
             is_written: false,
         });
-        self.restand(&node, desk);
+        self.restand(&node, context);
     }
 
-    pub(super) fn release(&mut self, binding: &Binding, desk: &mut Desk) {
+    pub(super) fn release(&mut self, binding: &Binding, context: &mut Context) {
         self.bindings.remove(&binding.rack, binding.slot);
         self.offer_slots(&binding.rack);
-        self.restand(&binding.node, desk);
+        self.restand(&binding.node, context);
     }
 
     pub(super) fn offer_slots(&mut self, rack: &Name) {

@@ -11,7 +11,7 @@ use quotum_fleet::labels::{self, Labels};
 
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::part::Desk;
+use crate::reconciler::Context;
 
 pub(super) struct GroupState {
     pub group: Arc<Group>,
@@ -79,7 +79,7 @@ impl Fleet {
         if is_at_fault { Fate::LeftAlone } else { Fate::Doomed }
     }
 
-    pub(super) fn replan(&mut self, desk: &mut Desk) {
+    pub(super) fn replan(&mut self, context: &mut Context) {
         let (old, new) = (&self.plan, self.declared.plan());
         let names = old.keys().chain(new.keys());
         let changed: BTreeSet<_> =
@@ -93,9 +93,9 @@ impl Fleet {
         self.regroup();
         let mut nodes: Vec<_> = self.nodes.keys().cloned().collect();
         nodes.sort_unstable();
-        nodes.iter().for_each(|name| self.restand(name, desk));
-        changed.iter().for_each(|name| self.stir_inventory(name, desk));
-        earlier.iter().for_each(|name| self.stir_rack(name, desk));
+        nodes.iter().for_each(|name| self.restand(name, context));
+        changed.iter().for_each(|name| self.stir_inventory(name, context));
+        earlier.iter().for_each(|name| self.stir_rack(name, context));
     }
 
     /// Positions change, so all that is counted by them starts afresh.
@@ -125,8 +125,8 @@ impl Fleet {
     }
 
     /// Virtual Nodes go first, so that a rack can be created with its bindings.
-    pub(super) fn stir_inventory(&self, name: &str, desk: &mut Desk) {
-        desk.mark_for_report(Kind::SgpuInventory, &Name::global(name));
+    pub(super) fn stir_inventory(&self, name: &str, context: &mut Context) {
+        context.mark_for_report(Kind::SgpuInventory, &Name::global(name));
         for state in self
             .groups
             .iter()
@@ -134,25 +134,25 @@ impl Fleet {
         {
             for rack in &state.racks {
                 let slots = 0..state.group.profile.nodes_per_rack();
-                slots.for_each(|slot| desk.mark(Kind::Node, &virtual_nodes::name(rack, slot)));
+                slots.for_each(|slot| context.mark(Kind::Node, &virtual_nodes::name(rack, slot)));
             }
         }
-        self.racks_of(name).iter().for_each(|rack| self.stir_rack(rack, desk));
+        self.racks_of(name).iter().for_each(|rack| self.stir_rack(rack, context));
     }
 
-    fn stir_rack(&self, name: &Name, desk: &mut Desk) {
-        desk.mark(Kind::SgpuRack, name);
-        self.bindings.in_rack(name).for_each(|it| desk.mark(Kind::Node, &it.node));
+    fn stir_rack(&self, name: &Name, context: &mut Context) {
+        context.mark(Kind::SgpuRack, name);
+        self.bindings.in_rack(name).for_each(|it| context.mark(Kind::Node, &it.node));
     }
 
     /// Only the Nodes whose count of working GPUs may differ are looked at.
-    pub(super) fn rejudge(&mut self, desk: &mut Desk) {
+    pub(super) fn rejudge(&mut self, context: &mut Context) {
         let old = std::mem::replace(&mut self.rulings, self.declared.judge(&self.plan));
         for (name, verdict) in &self.rulings.verdicts {
             if old.verdicts.get(name) != Some(verdict) {
                 let name = Name::global(name);
                 self.policies.entry(name.clone()).and_modify(|policy| policy.is_told = false);
-                desk.mark_for_report(Kind::SgpuRuntimePolicy, &name);
+                context.mark_for_report(Kind::SgpuRuntimePolicy, &name);
             }
         }
         for policy in self.rulings.health_changes(&old) {
@@ -167,7 +167,7 @@ impl Fleet {
                         .bindings
                         .in_rack(rack)
                         .filter(|it| policy.selects(id, &[index, it.slot]));
-                    selected.for_each(|it| desk.mark(Kind::Node, &it.node));
+                    selected.for_each(|it| context.mark(Kind::Node, &it.node));
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::Fleet;
 use super::groups::Fate;
 use super::projection::Projection;
 use crate::Name;
-use crate::part::Desk;
+use crate::reconciler::Context;
 
 /// The gravest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +45,7 @@ impl Trouble {
 }
 
 impl Fleet {
-    pub(super) fn review(&mut self, name: &Name, desk: &mut Desk) {
+    pub(super) fn review(&mut self, name: &Name, context: &mut Context) {
         let is_pending = match self.fate(name) {
             Fate::Wanted(berth) => !self.is_as_rendered(name, berth),
             fate => matches!(fate, Fate::Doomed),
@@ -73,9 +73,9 @@ impl Fleet {
             self.racks.get_mut(name).filter(|it| it.health.as_ref() != Some(&health))
         {
             rack.health = Some(health);
-            desk.mark_for_report(Kind::SgpuRack, name);
+            context.mark_for_report(Kind::SgpuRack, name);
             if let Some(owner) = &rack.owner {
-                desk.mark_for_report(Kind::SgpuInventory, &Name::global(&owner.name));
+                context.mark_for_report(Kind::SgpuInventory, &Name::global(&owner.name));
             }
         }
     }

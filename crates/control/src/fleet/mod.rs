@@ -23,7 +23,7 @@ use quotum_api::{Kind, Object};
 use quotum_fleet::labels::Labels;
 use quotum_fleet::{Declared, Plan, Rulings};
 
-use crate::part::{Desk, Part};
+use crate::reconciler::{Context, Reconciler};
 use crate::write::Step;
 use crate::{Driver, Key, Name, Outcome};
 use allocation::Standing;
@@ -80,69 +80,75 @@ impl Driver {
     }
 }
 
-impl Part for Fleet {
+impl Reconciler for Fleet {
     fn kinds(&self) -> &'static [Kind] {
         &KINDS[..KINDS.len() - usize::from(!self.needs_nodes)]
     }
 
-    fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool {
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        flaw: Option<&str>,
+        context: &mut Context,
+    ) -> bool {
         let name = &key.name;
         if self.declared.observe(object, flaw) {
             self.note_declaration(key.kind);
         }
         match object {
             Object::SgpuRackProfile(_) => {}
-            Object::SgpuInventory(it) => self.set_inventory(name, it, desk),
-            Object::SgpuRuntimePolicy(it) => self.set_policy(name, it, desk),
-            Object::SgpuRack(it) => self.set_rack(name, Some(it), desk),
-            Object::Node(it) => self.set_node(name, Some(it), desk),
+            Object::SgpuInventory(it) => self.set_inventory(name, it, context),
+            Object::SgpuRuntimePolicy(it) => self.set_policy(name, it, context),
+            Object::SgpuRack(it) => self.set_rack(name, Some(it), context),
+            Object::Node(it) => self.set_node(name, Some(it), context),
             _ => return false,
         }
         self.needs_nodes |= matches!(key.kind, Kind::SgpuInventory | Kind::SgpuRack);
         true
     }
 
-    fn forget(&mut self, Key { kind, name }: &Key, desk: &mut Desk) {
+    fn forget(&mut self, Key { kind, name }: &Key, context: &mut Context) {
         if self.declared.forget(*kind, &name.name) {
             self.note_declaration(*kind);
         }
         match kind {
             Kind::SgpuInventory => _ = self.inventories.remove(name),
             Kind::SgpuRuntimePolicy => _ = self.policies.remove(name),
-            Kind::SgpuRack => self.set_rack(name, None, desk),
-            Kind::Node => self.set_node(name, None, desk),
+            Kind::SgpuRack => self.set_rack(name, None, context),
+            Kind::Node => self.set_node(name, None, context),
             _ => {}
         }
     }
 
-    fn catch_up(&mut self, desk: &mut Desk) {
+    fn catch_up(&mut self, context: &mut Context) {
         if std::mem::take(&mut self.is_plan_stale) {
-            self.replan(desk);
+            self.replan(context);
         }
         if std::mem::take(&mut self.are_rulings_stale) {
-            self.rejudge(desk);
+            self.rejudge(context);
         }
-        self.allocate(desk);
+        self.allocate(context);
     }
 
-    fn step(&mut self, Key { kind, name }: &Key, desk: &mut Desk) -> Option<Step> {
+    fn step(&mut self, Key { kind, name }: &Key, context: &mut Context) -> Option<Step> {
         match kind {
             Kind::SgpuInventory => {
                 let meta = &self.inventories.get(name)?.meta;
                 let is_needed = !meta.is_deleting || self.racks_by_owner.contains_key(&*meta.uid);
                 meta.set_named_finalizer(INVENTORY_FINALIZER, is_needed)
             }
-            Kind::SgpuRack => self.rack_step(name, desk),
-            Kind::Node => self.node_step(name, desk),
+            Kind::SgpuRack => self.rack_step(name, context),
+            Kind::Node => self.node_step(name, context),
             _ => None,
         }
     }
 
-    fn report(&mut self, Key { kind, name }: &Key, desk: &mut Desk) -> Option<Step> {
+    fn report(&mut self, Key { kind, name }: &Key, context: &mut Context) -> Option<Step> {
         match kind {
-            Kind::SgpuInventory => self.inventory_report(name, desk.now),
-            Kind::SgpuRack => self.rack_report(name, desk),
-            Kind::SgpuRuntimePolicy => self.policy_report(name, desk.now),
+            Kind::SgpuInventory => self.inventory_report(name, context.now),
+            Kind::SgpuRack => self.rack_report(name, context),
+            Kind::SgpuRuntimePolicy => self.policy_report(name, context.now),
             _ => None,
         }
     }

@@ -18,7 +18,7 @@ use super::bindings::Binding;
 use super::projection::Projection;
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::part::Desk;
+use crate::reconciler::Context;
 
 /// The resources that we may set, GPUs first. Only a virtual Node gets the others from us.
 pub(super) const RESOURCES: [&str; 3] = ["nvidia.com/gpu", "cpu", "memory"];
@@ -75,25 +75,25 @@ impl Seen {
 }
 
 impl Fleet {
-    pub(super) fn set_node(&mut self, name: &Name, node: Option<&Node>, desk: &mut Desk) {
+    pub(super) fn set_node(&mut self, name: &Name, node: Option<&Node>, context: &mut Context) {
         match (node.map(|node| self.digest_node(node)), self.nodes.get_mut(name)) {
             (Some(seen), Some(record)) if record.seen == seen => return,
             (Some(seen), Some(record)) => record.seen = seen,
             (Some(seen), None) => {
                 // A virtual Node waits in no line, so its rack has to come for it.
                 let home = virtual_nodes::place(name).filter(|_| seen.is_virtual);
-                home.iter().for_each(|(rack, _)| desk.mark(Kind::SgpuRack, rack));
+                home.iter().for_each(|(rack, _)| context.mark(Kind::SgpuRack, rack));
                 let record =
                     NodeRecord { seen, standing: None, projection: Projection::Incomplete };
                 self.nodes.insert(name.clone(), Box::new(record));
             }
             (None, _) => {
-                self.restand(name, desk);
+                self.restand(name, context);
                 self.set_standing(name, None);
                 self.nodes.remove(name);
             }
         }
-        self.restand(name, desk);
+        self.restand(name, context);
     }
 
     fn digest_node(&mut self, node: &Node) -> Seen {

@@ -14,7 +14,7 @@ use super::bindings::Binding;
 use super::groups::{Berth, Fate};
 use super::node::{Amounts, RESOURCES, Seen};
 use super::{Fleet, virtual_nodes};
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::write::Step;
 use crate::{Change, Name};
 
@@ -27,12 +27,12 @@ pub(super) enum Projection {
 }
 
 impl Fleet {
-    pub(super) fn node_step(&mut self, name: &Name, desk: &mut Desk) -> Option<Step> {
+    pub(super) fn node_step(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
         let Some(node) = self.nodes.get(name) else { return self.create_virtual_node(name) };
         let (projection, change) = self.next_change(name, &node.seen);
         if projection != node.projection {
             let bindings = self.bindings.of_node(&node.seen.uid);
-            bindings.iter().for_each(|it| desk.mark(Kind::SgpuRack, &it.rack));
+            bindings.iter().for_each(|it| context.mark(Kind::SgpuRack, &it.rack));
             self.nodes.get_mut(name)?.projection = projection;
         }
         change.map(Step::from)

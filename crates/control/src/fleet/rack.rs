@@ -18,7 +18,7 @@ use super::groups::{Berth, Fate, GroupState};
 use super::health::Health;
 use super::{Fleet, virtual_nodes};
 use crate::meta::Meta;
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::write::Step;
 use crate::{Change, Name};
 
@@ -39,16 +39,16 @@ pub(super) struct RackRecord {
 }
 
 impl Fleet {
-    pub(super) fn set_rack(&mut self, name: &Name, rack: Option<&SgpuRack>, desk: &mut Desk) {
+    pub(super) fn set_rack(&mut self, name: &Name, rack: Option<&SgpuRack>, context: &mut Context) {
         let old = self.racks.remove(name);
         let new = rack.map(|rack| digest(rack, old.as_ref()));
         let [old_owner, new_owner] =
             [&old, &new].map(|it| it.as_ref().and_then(|it| it.owner.as_ref()));
         if old_owner != new_owner {
-            self.change_owner(name, old_owner, new_owner, desk);
+            self.change_owner(name, old_owner, new_owner, context);
         }
         if let Some(berth) = self.berths.get(name) {
-            desk.mark_for_report(Kind::SgpuInventory, &self.groups[berth.group].inventory);
+            context.mark_for_report(Kind::SgpuInventory, &self.groups[berth.group].inventory);
         }
         let concerns_nodes = old.as_ref().zip(new.as_ref()).is_none_or(|(old, new)| {
             (&old.profile, old.meta.is_deleting, &old.owner)
@@ -60,13 +60,13 @@ impl Fleet {
             .racks
             .get(name)
             .is_none_or(|it| it.meta.is_deleting && !it.meta.has(RACK_FINALIZER));
-        self.read_bindings(name, rack.filter(|_| !is_let_go), desk);
+        self.read_bindings(name, rack.filter(|_| !is_let_go), context);
         if concerns_nodes {
-            self.bindings.in_rack(name).for_each(|it| desk.mark(Kind::Node, &it.node));
+            self.bindings.in_rack(name).for_each(|it| context.mark(Kind::Node, &it.node));
         }
         self.offer_slots(name);
-        desk.mark(Kind::SgpuRack, name);
-        desk.mark_for_report(Kind::SgpuRack, name);
+        context.mark(Kind::SgpuRack, name);
+        context.mark_for_report(Kind::SgpuRack, name);
     }
 
     fn change_owner(
@@ -74,7 +74,7 @@ impl Fleet {
         rack: &Name,
         old: Option<&InstanceReference>,
         new: Option<&InstanceReference>,
-        desk: &mut Desk,
+        context: &mut Context,
     ) {
         if let Some(old) = old
             && let Some(racks) = self.racks_by_owner.get_mut(&old.uid)
@@ -83,8 +83,8 @@ impl Fleet {
             if racks.is_empty() {
                 self.racks_by_owner.remove(&old.uid);
             }
-            desk.mark(Kind::SgpuInventory, &Name::global(&old.name));
-            desk.mark_for_report(Kind::SgpuInventory, &Name::global(&old.name));
+            context.mark(Kind::SgpuInventory, &Name::global(&old.name));
+            context.mark_for_report(Kind::SgpuInventory, &Name::global(&old.name));
         }
         if let Some(new) = new {
             self.racks_by_owner.entry(new.uid.clone()).or_default().insert(rack.clone());
@@ -92,7 +92,7 @@ impl Fleet {
     }
 
     /// A claim outlives a version that leaves its slot empty.
-    fn read_bindings(&mut self, name: &Name, rack: Option<&SgpuRack>, desk: &mut Desk) {
+    fn read_bindings(&mut self, name: &Name, rack: Option<&SgpuRack>, context: &mut Context) {
         let slots = rack.iter().flat_map(|it| &it.spec.nodes);
         let mut written: Vec<_> =
             slots.filter_map(|it| Some((it.index, it.node_ref.as_ref()?))).collect();
@@ -102,7 +102,7 @@ impl Fleet {
                 && written.binary_search_by_key(&it.slot, |(slot, _)| *slot).is_err()
         };
         let cleared: Vec<_> = self.bindings.in_rack(name).filter(is_cleared).cloned().collect();
-        cleared.iter().for_each(|binding| self.release(binding, desk));
+        cleared.iter().for_each(|binding| self.release(binding, context));
         for (slot, InstanceReference { name: node, uid }) in written {
             let known = self.bindings.in_slot(name, slot);
             if known
@@ -121,15 +121,15 @@ impl Fleet {
             displaced
                 .iter()
                 .filter(|it| it.node != node)
-                .for_each(|it| self.restand(&it.node, desk));
-            self.restand(&node, desk);
+                .for_each(|it| self.restand(&it.node, context));
+            self.restand(&node, context);
         }
     }
 
-    pub(super) fn rack_step(&mut self, name: &Name, desk: &mut Desk) -> Option<Step> {
+    pub(super) fn rack_step(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
         let fate = self.fate(name);
-        self.revise_claims(name, fate, desk);
-        self.review(name, desk);
+        self.revise_claims(name, fate, context);
+        self.review(name, context);
         match fate {
             Fate::Wanted(berth) => self.render(name, berth),
             Fate::Doomed if self.bindings.in_rack(name).all(|it| self.is_vacated(it)) => {
@@ -144,13 +144,13 @@ impl Fleet {
         }
     }
 
-    fn revise_claims(&mut self, name: &Name, fate: Fate, desk: &mut Desk) {
+    fn revise_claims(&mut self, name: &Name, fate: Fate, context: &mut Context) {
         let berth = if let Fate::Wanted(berth) = fate { Some(berth) } else { None };
         // A claim that may have been written has to be seen through, or its Node could get two slots.
-        if !desk.agenda.is_in_doubt(&name.key(Kind::SgpuRack)) {
+        if !context.work_queue.is_in_doubt(&name.key(Kind::SgpuRack)) {
             let void =
                 self.bindings.in_rack(name).filter(|it| !it.is_written && !self.stands(it, fate));
-            void.cloned().collect::<Vec<_>>().iter().for_each(|claim| self.release(claim, desk));
+            void.cloned().collect::<Vec<_>>().iter().for_each(|claim| self.release(claim, context));
         }
         let group = berth.map(|it| &self.groups[it.group].group).filter(|it| it.has_virtual_nodes);
         for slot in 0..group.map_or(0, |it| it.profile.nodes_per_rack()) {
@@ -158,10 +158,10 @@ impl Fleet {
                 let node = virtual_nodes::name(name, slot);
                 match self.nodes.get(&node).map(|it| &it.seen) {
                     Some(it) if it.is_virtual && self.bindings.of_node(&it.uid).is_empty() => {
-                        self.claim(name, slot, &node, desk);
+                        self.claim(name, slot, &node, context);
                     }
                     Some(_) => {}
-                    None => desk.mark(Kind::Node, &node),
+                    None => context.mark(Kind::Node, &node),
                 }
             }
         }

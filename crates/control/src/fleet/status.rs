@@ -17,7 +17,7 @@ use super::rack::RackRecord;
 use crate::Name;
 use crate::conditions::Stamp;
 use crate::meta::Meta;
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::write::Step;
 
 /// A condition's type, and its reason and message when it is true.
@@ -47,7 +47,7 @@ impl Fleet {
         &mut self,
         name: &Name,
         inventory: &SgpuInventory,
-        desk: &mut Desk,
+        context: &mut Context,
     ) {
         let new = InventoryRecord {
             meta: Meta::of(&inventory.metadata),
@@ -57,16 +57,21 @@ impl Fleet {
         let becomes_held = is_held(&new) && !self.inventories.get(name).is_some_and(is_held);
         self.inventories.insert(name.clone(), new);
         if becomes_held {
-            self.stir_inventory(&name.name, desk);
+            self.stir_inventory(&name.name, context);
         }
-        desk.mark(Kind::SgpuInventory, name);
-        desk.mark_for_report(Kind::SgpuInventory, name);
+        context.mark(Kind::SgpuInventory, name);
+        context.mark_for_report(Kind::SgpuInventory, name);
     }
 
-    pub(super) fn set_policy(&mut self, name: &Name, policy: &SgpuRuntimePolicy, desk: &mut Desk) {
+    pub(super) fn set_policy(
+        &mut self,
+        name: &Name,
+        policy: &SgpuRuntimePolicy,
+        context: &mut Context,
+    ) {
         let (meta, status) = (Meta::of(&policy.metadata), policy.status.clone());
         self.policies.insert(name.clone(), PolicyRecord { meta, status, is_told: false });
-        desk.mark_for_report(Kind::SgpuRuntimePolicy, name);
+        context.mark_for_report(Kind::SgpuRuntimePolicy, name);
     }
 
     pub(super) fn policy_report(&self, name: &Name, now: Timestamp) -> Option<Step> {
@@ -88,12 +93,12 @@ impl Fleet {
         let mut step = Step::status(&record.status, &status)?;
         // On upstream's CRD, an Event is the only trace of a rejection.
         let about = name.key(Kind::SgpuRuntimePolicy);
-        step.notices.extend(fault.map(|it| record.meta.warning(about, it.reason, &it.message)));
+        step.events.extend(fault.map(|it| record.meta.warning(about, it.reason, &it.message)));
         Some(step)
     }
 
-    pub(super) fn rack_report(&mut self, name: &Name, desk: &mut Desk) -> Option<Step> {
-        self.review(name, desk);
+    pub(super) fn rack_report(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
+        self.review(name, context);
         let rack = self.racks.get(name).filter(|it| !it.meta.is_deleting)?;
         let (owner, health) = (rack.owner.as_ref()?, rack.health.as_ref()?);
         self.plan.get(&owner.name).filter(|it| it.reference == *owner)?;
@@ -101,7 +106,12 @@ impl Fleet {
         let status = RackStatus {
             observed_generation: rack.meta.generation,
             assigned_nodes: Some(health.bound),
-            conditions: conditions(&rack.status.conditions, &rack.meta, desk.now, [(READY, fault)]),
+            conditions: conditions(
+                &rack.status.conditions,
+                &rack.meta,
+                context.now,
+                [(READY, fault)],
+            ),
         };
         Step::status(&rack.status, &status)
     }

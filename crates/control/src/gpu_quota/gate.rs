@@ -13,11 +13,11 @@ use quotum_api::tensor_fusion::{Claim, GpuResourceQuota, QuotaStatus, Verdict};
 use quotum_api::{Kind, Object};
 use serde_json::{Map, Value, json};
 
-use super::Books;
+use super::GpuQuotaLedger;
 use super::account::{Standing, Worker};
 use super::status::foreign_until;
 use crate::meta::Meta;
-use crate::part::{Desk, Part};
+use crate::reconciler::{Context, Reconciler};
 use crate::write::Step;
 use crate::{Change, Driver, Key, Name};
 
@@ -53,7 +53,7 @@ struct GatedPod {
 }
 
 pub(super) struct Gate {
-    pub books: Books,
+    pub ledger: GpuQuotaLedger,
     pub quotas: HashMap<Name, QuotaRecord>,
     /// Without the webhook, pods come ungated.
     pub has_webhook: bool,
@@ -67,21 +67,27 @@ pub(super) struct Gate {
 impl Driver {
     /// Enforces GPUResourceQuotas or, without the webhook, only counts.
     pub fn gpu_quota(configuration: &Configuration, has_webhook: bool, now: Timestamp) -> Self {
-        let books = Books::new(&configuration.quotum.gpu_models);
+        let ledger = GpuQuotaLedger::new(&configuration.quotum.gpu_models);
         let (quotas, pods, unwarned, namespaces) = Default::default();
         Self::new(
-            Gate { books, quotas, has_webhook, pods, unwarned, namespaces, is_needed: false },
+            Gate { ledger, quotas, has_webhook, pods, unwarned, namespaces, is_needed: false },
             now,
         )
     }
 }
 
-impl Part for Gate {
+impl Reconciler for Gate {
     fn kinds(&self) -> &'static [Kind] {
         if self.is_needed { &KINDS } else { &KINDS[..2] }
     }
 
-    fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool {
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        flaw: Option<&str>,
+        context: &mut Context,
+    ) -> bool {
         let name = &key.name;
         match object {
             Object::GpuResourceQuota(it) => self.set_quota(name, it, flaw),
@@ -90,47 +96,47 @@ impl Part for Gate {
                 let is_labelled = label(&it.metadata, HAS_QUOTA) == Some("true");
                 self.is_needed |= is_labelled;
                 self.namespaces.insert(name.name.clone(), is_labelled);
-                self.books.stale.insert(name.name.clone());
-                desk.mark(Kind::Namespace, name);
+                self.ledger.stale.insert(name.name.clone());
+                context.mark(Kind::Namespace, name);
                 return true;
             }
             _ => {}
         }
-        let is_kept = self.books.observe(name, object, flaw.is_some());
-        if let Some(worker) = self.books.worker_of(name).filter(|_| key.kind == Kind::Pod) {
-            desk.agenda.set_deadline(key, worker.overdue_at);
+        let is_kept = self.ledger.observe(name, object, flaw.is_some());
+        if let Some(worker) = self.ledger.worker_of(name).filter(|_| key.kind == Kind::Pod) {
+            context.work_queue.set_deadline(key, worker.overdue_at);
         }
         is_kept
     }
 
-    fn forget(&mut self, key: &Key, _: &mut Desk) {
+    fn forget(&mut self, key: &Key, _: &mut Context) {
         match key.kind {
             Kind::GpuResourceQuota => _ = self.quotas.remove(&key.name),
             Kind::Pod => _ = self.pods.remove(&key.name),
             Kind::Namespace => _ = self.namespaces.remove(&key.name.name),
             _ => {}
         }
-        self.books.forget(key);
+        self.ledger.forget(key);
     }
 
-    fn catch_up(&mut self, desk: &mut Desk) {
-        self.books.reprice();
-        while let Some(namespace) = self.books.stale.pop_first() {
-            self.release_pods(&namespace, desk);
-            self.answer_claims(&namespace, desk.now);
-            for (quota, _) in self.books.rules.of(&namespace) {
+    fn catch_up(&mut self, context: &mut Context) {
+        self.ledger.reprice();
+        while let Some(namespace) = self.ledger.stale.pop_first() {
+            self.release_pods(&namespace, context);
+            self.answer_claims(&namespace, context.now);
+            for (quota, _) in self.ledger.rules.of(&namespace) {
                 let name = Name::new(&namespace, quota);
-                desk.mark(Kind::GpuResourceQuota, &name);
-                desk.mark_for_report(Kind::GpuResourceQuota, &name);
+                context.mark(Kind::GpuResourceQuota, &name);
+                context.mark_for_report(Kind::GpuResourceQuota, &name);
             }
-            desk.mark(Kind::Namespace, &Name::global(&namespace));
+            context.mark(Kind::Namespace, &Name::global(&namespace));
         }
         while let Some(name) = self.unwarned.pop_first() {
             if let (Some(pod), Some((why, _))) =
-                (self.pods.get_mut(&name), self.books.why_gated(&name))
+                (self.pods.get_mut(&name), self.ledger.why_gated(&name))
             {
                 pod.is_warned = true;
-                desk.warnings.push_back(pod.meta.warning(
+                context.warnings.push_back(pod.meta.warning(
                     name.key(Kind::Pod),
                     "GPUQuotaOrCapacityNotEnough",
                     why,
@@ -139,25 +145,25 @@ impl Part for Gate {
         }
     }
 
-    fn step(&mut self, key @ Key { kind, name }: &Key, desk: &mut Desk) -> Option<Step> {
+    fn step(&mut self, key @ Key { kind, name }: &Key, context: &mut Context) -> Option<Step> {
         let patch = match kind {
             Kind::Pod => {
-                let worker = self.books.worker_of(name)?;
-                if worker.overdue_at.is_some_and(|at| at <= desk.now) {
-                    self.books.forget(key);
+                let worker = self.ledger.worker_of(name)?;
+                if worker.overdue_at.is_some_and(|at| at <= context.now) {
+                    self.ledger.forget(key);
                     return None;
                 }
                 let pod = self.pods.get(name).filter(|_| worker.standing == Standing::Charged)?;
                 json!({"spec": {"schedulingGates": Some(&pod.other_gates).filter(|it| !it.is_empty())}})
             }
             Kind::Namespace => self.label(&name.name)?,
-            _ => self.annotate(name, desk)?,
+            _ => self.annotate(name, context)?,
         };
         Some(Change::Patch(patch).into())
     }
 
-    fn report(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
-        (key.kind == Kind::GpuResourceQuota).then(|| self.status_step(&key.name, desk.now))?
+    fn report(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
+        (key.kind == Kind::GpuResourceQuota).then(|| self.status_step(&key.name, context.now))?
     }
 }
 
@@ -195,11 +201,11 @@ impl Gate {
     }
 
     /// They are charged from now on, whatever becomes of the write.
-    fn release_pods(&mut self, namespace: &str, desk: &mut Desk) {
-        let released = self.books.release(namespace).pods;
-        let Some(account) = self.books.accounts.get_mut(namespace) else { return };
+    fn release_pods(&mut self, namespace: &str, context: &mut Context) {
+        let released = self.ledger.release(namespace).pods;
+        let Some(account) = self.ledger.accounts.get_mut(namespace) else { return };
         for pod in released {
-            desk.mark(Kind::Pod, &Name::new(namespace, &pod));
+            context.mark(Kind::Pod, &Name::new(namespace, &pod));
             let worker =
                 account.remove(&pod).map(|it| Worker { standing: Standing::Charged, ..it });
             worker.into_iter().for_each(|it| account.insert(pod.clone(), it));
@@ -208,7 +214,7 @@ impl Gate {
 
     fn answer_claims(&mut self, namespace: &Arc<str>, now: Timestamp) {
         let claims = self
-            .books
+            .ledger
             .rules
             .of(namespace)
             .flat_map(|(quota, it)| it.claims.iter().map(move |it| (quota, it)));
@@ -217,8 +223,8 @@ impl Gate {
             open.map(|(quota, (uid, claim))| (quota.clone(), uid.clone(), claim.clone())).collect();
         open.sort_by_key(|(.., claim)| claim.at);
         for (quota, uid, claim) in open {
-            let verdict = Some(self.books.judge(namespace, &uid, &claim));
-            self.books.edit_quotas(namespace, |all| {
+            let verdict = Some(self.ledger.judge(namespace, &uid, &claim));
+            self.ledger.edit_quotas(namespace, |all| {
                 all.entry(quota)
                     .and_modify(|it| _ = it.claims.insert(uid, Claim { verdict, ..claim }));
             });
@@ -229,7 +235,7 @@ impl Gate {
     fn label(&self, namespace: &str) -> Option<Value> {
         let is_labelled = *self.namespaces.get(namespace)?;
         let has_gated_pods = || self.pods.keys().any(|it| *it.namespace == *namespace);
-        let wanted = match self.books.rules.quotas.contains_key(namespace) {
+        let wanted = match self.ledger.rules.quotas.contains_key(namespace) {
             true => self.has_webhook || is_labelled,
             false => is_labelled && has_gated_pods(),
         };
@@ -237,19 +243,19 @@ impl Gate {
             .then(|| json!({"metadata": {"labels": {HAS_QUOTA: wanted.then_some("true")}}}))
     }
 
-    fn annotate(&self, name: &Name, desk: &mut Desk) -> Option<Value> {
-        let (record, limits) = (self.quotas.get(name)?, self.books.limits(name)?);
+    fn annotate(&self, name: &Name, context: &mut Context) -> Option<Value> {
+        let (record, limits) = (self.quotas.get(name)?, self.ledger.limits(name)?);
         let is_spent = |uid, claim: &Claim| {
             claim.verdict == Some(Verdict::Granted)
                 && record.annotations.get(&format!("{CLAIM_PREFIX}{uid}"))
                     == Some(&json!(claim).to_string())
-                && self.books.has_come_true(&name.namespace, uid, claim)
+                && self.ledger.has_come_true(&name.namespace, uid, claim)
         };
         let claims = limits
             .claims
             .iter()
-            .filter(|(uid, it)| desk.now < end_of(it) && !is_spent(uid.as_str(), it));
-        desk.agenda.set_deadline(
+            .filter(|(uid, it)| context.now < end_of(it) && !is_spent(uid.as_str(), it));
+        context.work_queue.set_deadline(
             &name.key(Kind::GpuResourceQuota),
             claims.clone().map(|(_, it)| end_of(it)).min(),
         );

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use quotum_api::tensor_fusion::{Claim, Measure, Usage, Verdict};
 
-use super::Books;
+use super::GpuQuotaLedger;
 use super::account::{Account, Standing, Worker};
 use crate::Name;
 
@@ -55,7 +55,7 @@ fn fits(charge: Usage, used: Usage, ceilings: Usage) -> bool {
     Measure::ALL.into_iter().all(|it| charge[it] == 0 || used[it] + charge[it] <= ceilings[it])
 }
 
-impl Books {
+impl GpuQuotaLedger {
     /// Released pods, granted claims, and what admitted Workloads have yet to spend.
     pub fn used(&self, namespace: &str) -> Usage {
         self.accounts.get(namespace).map(|it| it.charged + it.unspent()).unwrap_or_default()

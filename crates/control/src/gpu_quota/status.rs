@@ -31,12 +31,12 @@ pub(super) fn foreign_until(meta: &ObjectMeta) -> Option<Timestamp> {
 
 impl Gate {
     pub(super) fn status_step(&self, name: &Name, now: Timestamp) -> Option<Step> {
-        let (record, spec) = (self.quotas.get(name)?, &self.books.limits(name)?.spec);
+        let (record, spec) = (self.quotas.get(name)?, &self.ledger.limits(name)?.spec);
         if record.foreign_until.is_some_and(|it| now < it) {
             return None;
         }
         let (used, stamp) =
-            (self.books.used(&name.namespace), Stamp { now, generation: record.meta.generation });
+            (self.ledger.used(&name.namespace), Stamp { now, generation: record.meta.generation });
         let is_seen = self.namespaces.get(&name.namespace) == Some(&true);
         let ready = match (&record.fault, alert(spec, used)) {
             (Some(fault), _) if spec.fault().is_none() => {
@@ -52,7 +52,7 @@ impl Gate {
         let unenforced =
             "No webhook is registered, so pods are counted and none is held or refused";
         let has_line =
-            self.books.accounts.get(&name.namespace).is_some_and(|it| !it.line.is_empty());
+            self.ledger.accounts.get(&name.namespace).is_some_and(|it| !it.line.is_empty());
         let warnings = [
             (PODS_RELEASED, "PodsWaiting", has_line.then(|| "Pods wait at the gate".to_owned())),
             ("Enforced", "NoWebhook", (!self.has_webhook).then(|| unenforced.to_owned())),
@@ -81,17 +81,17 @@ impl Gate {
         let news = status.conditions.iter().filter(|it| {
             [ALERT, "InvalidSpec", "UnknownModel"].contains(&&*it.reason) && is_new(&it.reason)
         });
-        let notices = news.map(|it| {
+        let events = news.map(|it| {
             record.meta.warning(name.key(Kind::GpuResourceQuota), &it.reason, &it.message)
         });
-        Some(Step { notices: notices.collect(), ..Step::status(&record.status, &status)? })
+        Some(Step { events: events.collect(), ..Step::status(&record.status, &status)? })
     }
 
     fn unknown_models(&self, namespace: &str) -> Option<String> {
-        let models = self.books.accounts.get(namespace)?.unknown_models.keys();
+        let models = self.ledger.accounts.get(namespace)?.unknown_models.keys();
         let names: Vec<_> =
             models.map(|it| if it.is_empty() { "a GPU that no label names" } else { it }).collect();
-        let largest = self.books.rules.largest.whole;
+        let largest = self.ledger.rules.largest.whole;
         let (tflops, vram) = (
             Measure::TflopsRequest.quantity(largest.tflops.into()),
             Measure::VramRequest.quantity(largest.vram.into()),

@@ -81,7 +81,7 @@ impl Control {
     }
 
     fn may_have_started(&self, name: &Name, pod: &Member) -> bool {
-        !pod.is_gated || self.agenda.is_in_doubt(&name.key(Kind::Pod))
+        !pod.is_gated || self.work_queue.is_in_doubt(&name.key(Kind::Pod))
     }
 }
 

@@ -21,7 +21,7 @@ use crate::jobs::{JobRecord, RequestedSet};
 use crate::key::in_namespace;
 use crate::meta::Meta;
 use crate::workloads::WorkloadRecord;
-use crate::{Control, Key, Name, Notice};
+use crate::{Control, Event, Key, Name};
 use member::Member;
 use servers::Server;
 
@@ -34,7 +34,7 @@ pub(crate) struct Groups {
     /// The Workload of each StatefulSet, by its UID.
     by_server: HashMap<Box<str>, Name>,
     /// Servers that look queued and are not, with the warning that each is yet to get.
-    unqueued: BTreeMap<Key, (Box<str>, Option<Notice>)>,
+    unqueued: BTreeMap<Key, (Box<str>, Option<Event>)>,
     to_review: BTreeSet<Name>,
 }
 
@@ -165,7 +165,7 @@ impl Control {
 
     /// Whether a write that takes a pod's gate away may still land.
     pub(crate) fn is_starting_pods(&self, workload: &Name) -> bool {
-        self.groups.gated_pods(workload).any(|pod| self.agenda.is_in_doubt(&pod.key(Kind::Pod)))
+        self.groups.gated_pods(workload).any(|pod| self.work_queue.is_in_doubt(&pod.key(Kind::Pod)))
     }
 
     pub(crate) fn review_groups_in(&mut self, namespace: &str) {

@@ -18,7 +18,7 @@ pub(super) type Members<'a> = [(&'a Name, &'a Member)];
 impl Control {
     pub(crate) fn review_groups(&mut self) {
         while let Some(name) = self.groups.to_review.pop_first() {
-            self.agenda.mark(name.key(Kind::Workload));
+            self.work_queue.mark(name.key(Kind::Workload));
             if let Some(record) = self.workloads.get(&name) {
                 self.groups.shorten_templates(&name, record);
             }
@@ -27,7 +27,7 @@ impl Control {
                 self.workloads.get_mut(&name).into_iter().for_each(|it| it.job_deadline = self.now);
                 continue;
             };
-            review.members.iter().for_each(|pod| self.agenda.mark(pod.key(Kind::Pod)));
+            review.members.iter().for_each(|pod| self.work_queue.mark(pod.key(Kind::Pod)));
             self.groups.groups.insert(name, review);
         }
     }

@@ -30,11 +30,8 @@ impl Control {
     pub(crate) fn set_server(&mut self, object: &CustomJob, serving: Serving, mut job: JobRecord) {
         let key = job.key.clone();
         // Without this mark its pods are not gated, or are another server's.
-        let mut parents = job
-            .request
-            .pod_sets
-            .iter()
-            .map(|set| set.steering.annotations.get(POD_SUSPENDING_PARENT));
+        let mut parents =
+            job.request.pod_sets.iter().map(|set| set.info.annotations.get(POD_SUSPENDING_PARENT));
         let is_gating = parents.all(|it| it == Some(&object.kind.framework));
         let warned = self.groups.unqueued.remove(&key);
         self.remove_server(&key);

@@ -28,12 +28,12 @@ impl Control {
             return None;
         }
         if group.surplus.contains(name) {
-            let notice = pod.meta.warning(
+            let event = pod.meta.warning(
                 name.key(Kind::Pod),
                 "ExcessPodDeleted",
                 "Its group has enough pods of its role",
             );
-            let step = Step::from(Change::Delete).noting(notice);
+            let step = Step::from(Change::Delete).with_event(event);
             return (!self.pod_usage.is_being_listed).then_some(step);
         }
         let is_owner = record.is_some_and(|it| it.spec.is_owned_by(&pod.meta.uid));
@@ -55,7 +55,7 @@ impl Control {
             },
         };
         if pod.is_gated || pod.conditions.iter().any(|it| it == TERMINATION_TARGET) {
-            return Some(Step::from(Change::Delete).noting(pod.meta.notice(
+            return Some(Step::from(Change::Delete).with_event(pod.meta.event(
                 name.key(Kind::Pod),
                 "Stopped",
                 message,
@@ -94,13 +94,13 @@ impl Control {
             )),
         };
         let (pod, record) = (self.groups.pods.get(name)?, self.workloads.get(&workload)?);
-        let own = &pod.request.pod_sets.first()?.steering;
-        let steering = paid.and_then(|set| {
+        let own = &pod.request.pod_sets.first()?.info;
+        let info = paid.and_then(|set| {
             let assignment = record.assignment(&set).ok_or("its pod set has no quota")?;
-            self.steering_at_start(own, assignment, &workload, record)
+            self.info_at_start(own, assignment, &workload, record)
         });
-        let mut steering = match steering {
-            Ok(steering) => steering,
+        let mut info = match info {
+            Ok(info) => info,
             Err(why) => {
                 let message = format!("Pod {} cannot start: {why}", name.name);
                 let warning = pod.meta.warning(name.key(Kind::Pod), "NoWorkload", &message);
@@ -113,14 +113,13 @@ impl Control {
         // With these, a Kueue that takes over knows the pod for one of its server's.
         if let Belonging::AllPodsOfServer | Belonging::Replica { .. } = pod.belonging {
             let total = record.spec.pod_sets.iter().map(|set| u64::from(set.count)).sum::<u64>();
-            let role = steering.labels.get(labels::PODSET).cloned().unwrap_or_default();
-            steering.labels.insert(labels::MANAGED.into(), "true".into());
-            if steering.labels.contains_key(labels::LOCAL_QUEUE_NAME) {
-                steering
-                    .labels
+            let role = info.labels.get(labels::PODSET).cloned().unwrap_or_default();
+            info.labels.insert(labels::MANAGED.into(), "true".into());
+            if info.labels.contains_key(labels::LOCAL_QUEUE_NAME) {
+                info.labels
                     .insert(labels::QUEUE_NAME.into(), record.spec.local_queue.name.to_string());
             }
-            steering.annotations.extend(
+            info.annotations.extend(
                 [
                     (labels::POD_GROUP_NAME, workload.name.to_string()),
                     (annotations::PREBUILT_WORKLOAD_NAME, workload.name.to_string()),
@@ -131,10 +130,10 @@ impl Control {
                 .map(|(key, value)| (key.to_owned(), value)),
             );
         }
-        let mut patch = own.patch_to(&steering);
-        patch["spec"]["schedulingGates"] = json!(steering.gates);
+        let mut patch = own.patch_to(&info);
+        patch["spec"]["schedulingGates"] = json!(info.gates);
         let message = format!("Admitted by clusterQueue {}", record.reservation()?.cluster_queue);
-        Some(Step::from(Change::Patch(patch)).noting(pod.meta.notice(
+        Some(Step::from(Change::Patch(patch)).with_event(pod.meta.event(
             name.key(Kind::Pod),
             "Started",
             message,

@@ -20,7 +20,7 @@ impl Control {
             && self.job_of(record).is_none()
             && record.job_deadline > self.now
         {
-            self.agenda.set_alarm(name.key(Kind::Workload), record.job_deadline);
+            self.work_queue.set_alarm(name.key(Kind::Workload), record.job_deadline);
         }
     }
 
@@ -53,8 +53,8 @@ impl Control {
         };
         let mut transition = self.transition(name, record);
         transition.finish(reason, message);
-        transition.notices.extend(job.map(|job| {
-            job.meta.notice(
+        transition.events.extend(job.map(|job| {
+            job.meta.event(
                 job.key.clone(),
                 "FinishedWorkload",
                 format!("Workload '{name}' is declared finished"),
@@ -109,7 +109,7 @@ impl Control {
     pub(crate) fn has_stopped(&self, name: &Name, job: &JobRecord) -> bool {
         let is_starting = match job.is_of_pods() {
             true => self.is_starting_pods(name),
-            false => self.agenda.is_in_doubt(&job.key),
+            false => self.work_queue.is_in_doubt(&job.key),
         };
         job.is_suspended && !job.is_stopping && !self.has_pods(name, job) && !is_starting
     }
@@ -140,7 +140,7 @@ impl Control {
         } else if job.is_suspended
             && record.may_run()
             && !self.pays_for_pods(name, record)
-            && let Err(conflict) = self.steerings_at_start(job, name, record)
+            && let Err(conflict) = self.infos_at_start(job, name, record)
         {
             transition.finish("FailedToStart", &conflict);
         } else {
@@ -170,12 +170,12 @@ impl Control {
             Some(_) => (Change::Delete, "DeletedWorkload", "Deleted"),
             None => (Change::Patch(patch), "UpdatedWorkload", "Updated"),
         };
-        let notice = job.meta.notice(
+        let event = job.meta.event(
             job.key.clone(),
             reason,
             format!("{verb} not matching Workload: {name}"),
         );
-        Some(Step::from(change).noting(notice))
+        Some(Step::from(change).with_event(event))
     }
 
     fn note_readiness(

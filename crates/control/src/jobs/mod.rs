@@ -50,7 +50,7 @@ impl Control {
         }
         if record.is_queued && record.request.prebuilt.is_some() {
             self.prebuilt_for.insert(record.workload(), key.clone());
-            self.agenda.mark(record.workload().key(Kind::Workload));
+            self.work_queue.mark(record.workload().key(Kind::Workload));
         }
         self.review_workloads_of(&record.meta.uid, !record.is_queued);
         if let Some(old) = old {
@@ -66,7 +66,7 @@ impl Control {
     pub(crate) fn remove_job(&mut self, key: &Key) {
         self.remove_server(key);
         if let Some(job) = self.take_job(key) {
-            self.agenda.set_deadline(key, None);
+            self.work_queue.set_deadline(key, None);
             self.review_workloads_of(&job.meta.uid, true);
         }
     }
@@ -77,7 +77,7 @@ impl Control {
             if let Some(record) = self.workloads.get_mut(workload).filter(|_| has_left) {
                 record.job_deadline = self.now;
             }
-            self.agenda.mark(workload.key(Kind::Workload));
+            self.work_queue.mark(workload.key(Kind::Workload));
             self.pod_usage.review_workload(workload);
         }
         self.review_dependents(job);
@@ -99,7 +99,7 @@ impl Control {
             for key in
                 from_first.take_while(|it| it.kind == kind && &*it.name.namespace == namespace)
             {
-                self.agenda.mark(key.clone());
+                self.work_queue.mark(key.clone());
             }
         }
         self.review_groups_in(namespace);

@@ -178,7 +178,7 @@ impl Control {
                 let Some(job) = self.jobs.get(&key) else { continue };
                 self.pod_usage.review_pods_of(&job.meta.uid);
                 level.extend(self.ownership.children.get(&job.meta.uid).cloned());
-                self.agenda.mark(key);
+                self.work_queue.mark(key);
             }
         }
     }

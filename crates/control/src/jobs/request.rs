@@ -15,7 +15,7 @@ use quotum_engine::Labels;
 use serde_json::{Value, json};
 
 use crate::Control;
-use crate::pods::{JOB_IDENTITY_LABELS, Needs, ResourceList, Steering, write_charges};
+use crate::pods::{JOB_IDENTITY_LABELS, Needs, PodSetInfo, ResourceList, write_charges};
 use crate::workloads::WorkloadRecord;
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub(crate) struct RequestedSet {
     pub needs: Arc<Needs>,
     /// The least that a pod is charged, where the job's controller adds to the template.
     pub least_charge: Option<Box<ResourceList>>,
-    pub steering: Steering,
+    pub info: PodSetInfo,
     pub rank_label: Option<&'static str>,
     /// The label that holds a pod's part of the set, and the number of parts.
     pub parts: Option<(&'static str, u32)>,
@@ -75,7 +75,7 @@ impl Control {
             reclaimable: 0,
             needs: self.needs.of(&template),
             least_charge: None,
-            steering: Steering::of(&template),
+            info: PodSetInfo::of(&template),
             rank_label: None,
             parts: None,
             priority_class: template.spec.as_ref().and_then(|it| it.priority_class_name.clone()),
@@ -142,7 +142,7 @@ impl Request {
     pub fn started_by(&self) -> Option<&str> {
         self.pod_sets
             .iter()
-            .find_map(|set| set.steering.annotations.get(annotations::WORKLOAD))
+            .find_map(|set| set.info.annotations.get(annotations::WORKLOAD))
             .map(String::as_str)
     }
 
@@ -176,7 +176,7 @@ impl Request {
 impl RequestedSet {
     /// For a job that no Workload is made from.
     pub fn forget_template(&mut self) {
-        (self.template, self.source, self.steering) = Default::default();
+        (self.template, self.source, self.info) = Default::default();
     }
 
     /// For a pod whose Workload exists already.
@@ -201,7 +201,7 @@ impl RequestedSet {
     }
 
     fn topology_request(&self) -> PodSetTopologyRequest {
-        let text = |key: &str| self.steering.annotations.get(key).cloned();
+        let text = |key: &str| self.info.annotations.get(key).cloned();
         let layers = text(annotations::PODSET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);
         PodSetTopologyRequest {
             required: text(annotations::PODSET_REQUIRED_TOPOLOGY),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::JobRecord;
 use super::workload::admitted_count;
-use crate::pods::Steering;
+use crate::pods::PodSetInfo;
 use crate::workloads::WorkloadRecord;
 use crate::write::Step;
 use crate::{Change, Control, Key, Name};
@@ -66,59 +66,53 @@ impl Control {
 
     fn start(&self, job: &JobRecord, workload: &Name, record: &WorkloadRecord) -> Option<Step> {
         let queue = &record.reservation()?.cluster_queue;
-        let steerings =
-            self.steerings_at_start(job, workload, record).ok().filter(|it| !it.is_empty())?;
-        let notice = job.meta.notice(
-            job.key.clone(),
-            "Started",
-            format!("Admitted by clusterQueue {queue}"),
-        );
-        Some(Step::from(set(job, false, &steerings, admitted_count(record))).noting(notice))
+        let infos = self.infos_at_start(job, workload, record).ok().filter(|it| !it.is_empty())?;
+        let event =
+            job.meta.event(job.key.clone(), "Started", format!("Admitted by clusterQueue {queue}"));
+        Some(Step::from(set(job, false, &infos, admitted_count(record))).with_event(event))
     }
 
     /// For each of the job's pod sets, in order.
-    pub(super) fn steerings_at_start(
+    pub(super) fn infos_at_start(
         &self,
         job: &JobRecord,
         workload: &Name,
         record: &WorkloadRecord,
-    ) -> Result<Vec<Steering>, String> {
+    ) -> Result<Vec<PodSetInfo>, String> {
         let sets = job.request.pod_sets.iter().enumerate();
-        let steerings = sets.map(|(index, set)| {
+        let infos = sets.map(|(index, set)| {
             let name = if job.is_of_pods() {
                 Some(&set.name)
             } else {
                 record.spec.pod_sets.get(index).map(|it| &it.name)
             };
             match name.and_then(|name| record.assignment(name)) {
-                Some(assignment) => {
-                    self.steering_at_start(&set.steering, assignment, workload, record)
-                }
-                None => Ok(set.steering.clone()),
+                Some(assignment) => self.info_at_start(&set.info, assignment, workload, record),
+                None => Ok(set.info.clone()),
             }
         });
-        steerings.collect()
+        infos.collect()
     }
 
     /// A template's own steering, with what its flavors and checks add.
-    pub(crate) fn steering_at_start(
+    pub(crate) fn info_at_start(
         &self,
-        own: &Steering,
+        own: &PodSetInfo,
         assignment: &PodSetAssignment,
         workload: &Name,
         record: &WorkloadRecord,
-    ) -> Result<Steering, String> {
-        let mut steering = own.clone();
+    ) -> Result<PodSetInfo, String> {
+        let mut info = own.clone();
         for (_, flavor) in
             assignment.flavors.values().filter_map(|it| self.quotas.flavors.get(it.as_str()))
         {
             let (node_selector, tolerations) =
                 (flavor.node_labels.clone(), flavor.tolerations.clone());
-            steering.merge(Steering { node_selector, tolerations, ..Steering::default() })?;
+            info.merge(PodSetInfo { node_selector, tolerations, ..PodSetInfo::default() })?;
         }
         let updates = record.status.admission_checks.iter().flat_map(|it| &it.pod_set_updates);
         for update in updates.filter(|update| update.name == assignment.name).cloned() {
-            steering.merge(Steering {
+            info.merge(PodSetInfo {
                 labels: update.labels,
                 annotations: update.annotations,
                 node_selector: update.node_selector,
@@ -127,19 +121,19 @@ impl Control {
             })?;
         }
         if assignment.topology_assignment.is_some() {
-            steering.gate_for_topology();
+            info.gate_for_topology();
         }
-        steering.annotations.insert(annotations::WORKLOAD.into(), workload.name.to_string());
+        info.annotations.insert(annotations::WORKLOAD.into(), workload.name.to_string());
         for (key, name) in [
             (labels::PODSET, &*assignment.name),
             (labels::LOCAL_QUEUE_NAME, &*record.spec.local_queue.name),
             (labels::CLUSTER_QUEUE_NAME, record.reservation().map_or("", |it| &it.cluster_queue)),
         ] {
             if name.len() <= MAX_LABEL_BYTES {
-                steering.labels.insert(key.into(), name.into());
+                info.labels.insert(key.into(), name.into());
             }
         }
-        Ok(steering)
+        Ok(info)
     }
 }
 
@@ -157,22 +151,21 @@ fn suspend(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
         ),
         _ => restore(job, workload),
     };
-    Step::from(change).noting(job.meta.notice(job.key.clone(), reason, message))
+    Step::from(change).with_event(job.meta.event(job.key.clone(), reason, message))
 }
 
 /// Without a Workload to restore them from, the templates lose at least the mark of their start.
 fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Change {
     let recorded = workload.map_or(&[][..], |it| &it.spec.pod_sets);
-    let steerings = job.request.pod_sets.iter().enumerate().map(|(index, set)| {
+    let infos = job.request.pod_sets.iter().enumerate().map(|(index, set)| {
         let same =
             recorded.get(index).filter(|it| it.name == set.name || job.request.prebuilt.is_some());
-        let mut steering =
-            same.and_then(|it| it.steering.as_deref()).unwrap_or(&set.steering).clone();
-        steering.annotations.remove(annotations::WORKLOAD);
-        steering
+        let mut info = same.and_then(|it| it.info.as_deref()).unwrap_or(&set.info).clone();
+        info.annotations.remove(annotations::WORKLOAD);
+        info
     });
     let mut change =
-        set(job, true, &steerings.collect::<Vec<_>>(), recorded.first().map(|it| it.count));
+        set(job, true, &infos.collect::<Vec<_>>(), recorded.first().map(|it| it.count));
     if let Change::Patch(patch) = &mut change {
         patch["metadata"] = json!({"annotations": {annotations::STOPPING: null}});
     }
@@ -184,15 +177,11 @@ fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Change {
 pub(super) fn set(
     job: &JobRecord,
     suspend: bool,
-    steerings: &[Steering],
+    infos: &[PodSetInfo],
     count: Option<u32>,
 ) -> Change {
-    let mut changes = job
-        .request
-        .pod_sets
-        .iter()
-        .zip(steerings)
-        .map(|(set, it)| (set, set.steering.patch_to(it)));
+    let mut changes =
+        job.request.pod_sets.iter().zip(infos).map(|(set, it)| (set, set.info.patch_to(it)));
     let Kind::Custom(kind) = job.key.kind else {
         let mut spec = json!({"suspend": suspend});
         if let Some((set, patch)) = changes.next() {

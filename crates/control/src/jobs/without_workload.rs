@@ -47,7 +47,7 @@ impl Control {
             Payer::Job(owner) if owner.key != *key => return self.hold_child(job, None),
             Payer::Unseen if job.owner_deadline.is_none() => {
                 let deadline = self.now.saturating_add(WATCH_LAG).ok();
-                self.agenda.set_deadline(key, deadline);
+                self.work_queue.set_deadline(key, deadline);
                 self.jobs.get_mut(key)?.owner_deadline = deadline;
                 return None;
             }
@@ -72,8 +72,8 @@ impl Control {
         let Change::Patch(mut patch) = set(job, true, &[], None) else { return None };
         patch["metadata"] = json!({"labels": {QUEUE_NAME: queue.name()}});
         let message = format!("It was in no queue, and now waits in LocalQueue {}", queue.name());
-        let notice = job.meta.warning(job.key.clone(), "QueuedLate", message);
-        Some(Step::from(Change::Patch(patch)).noting(notice))
+        let event = job.meta.warning(job.key.clone(), "QueuedLate", message);
+        Some(Step::from(Change::Patch(patch)).with_event(event))
     }
 
     /// A child's own parent starts it, but may not do so without quota.
@@ -84,8 +84,8 @@ impl Control {
         {
             return None;
         }
-        let notice = match paying.filter(|it| it.is_admitted() && !it.is_finished()) {
-            None => job.meta.notice(job.key.clone(), "Suspended", "Its parent is not admitted"),
+        let event = match paying.filter(|it| it.is_admitted() && !it.is_finished()) {
+            None => job.meta.event(job.key.clone(), "Suspended", "Its parent is not admitted"),
             Some(workload) if self.fits_in(job, workload) => return None,
             Some(_) => job.meta.warning(
                 job.key.clone(),
@@ -93,7 +93,7 @@ impl Control {
                 "It asks for more pods or GPUs than its parent's Workload pays for",
             ),
         };
-        Some(Step::from(set(job, true, &[], None)).noting(notice))
+        Some(Step::from(set(job, true, &[], None)).with_event(event))
     }
 
     /// Whether an owner is being deleted whose controller may need a last pod for that, as KubeRay

@@ -65,7 +65,7 @@ impl JobRecord {
                 let is_same = || {
                     set.name == ours.name
                         && set.needs == ours.needs
-                        && set.steering.as_deref() == Some(&ours.steering)
+                        && set.info.as_deref() == Some(&ours.info)
                 };
                 set.needs.resources == ours.needs.resources
                     && (has_same_count || self.is_stopping)
@@ -163,7 +163,7 @@ impl Control {
         ] {
             value.into_iter().for_each(|value| object[part][field] = value);
         }
-        let notice = job.meta.notice(
+        let event = job.meta.event(
             job.key.clone(),
             "CreatedWorkload",
             format!("Created Workload: {workload}"),
@@ -171,7 +171,7 @@ impl Control {
         Ok(Step {
             change: Change::Create(object),
             creates: Some(workload.key(Kind::Workload)),
-            notices: vec![notice],
+            events: vec![event],
         })
     }
 
@@ -185,8 +185,8 @@ impl Control {
             return record.meta.set_finalizer(false);
         }
         let message = format!("Deleted not matching Workload: {name}");
-        let notice = job.meta.notice(job.key.clone(), "DeletedWorkload", message);
-        Some(Step::from(Change::Delete).noting(notice))
+        let event = job.meta.event(job.key.clone(), "DeletedWorkload", message);
+        Some(Step::from(Change::Delete).with_event(event))
     }
 
     /// Makes a job the owner of the Workload that was built for it.

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::fleet::{is_virtual, ready_condition};
 use crate::key::in_namespace;
-use crate::part::{Desk, Part};
+use crate::reconciler::{Context, Reconciler};
 use crate::write::Step;
 use crate::{Change, Driver, Key, Name, Outcome};
 use pods::{Pace, PodRecord};
@@ -53,7 +53,7 @@ impl Driver {
     }
 }
 
-impl Part for Kubelet {
+impl Reconciler for Kubelet {
     fn kinds(&self) -> &'static [Kind] {
         match (self.has_virtual_inventory, self.has_virtual_node) {
             (false, _) => &KINDS[..1],
@@ -62,7 +62,13 @@ impl Part for Kubelet {
         }
     }
 
-    fn observe(&mut self, key: &Key, object: &Object, _: Option<&str>, desk: &mut Desk) -> bool {
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        _: Option<&str>,
+        context: &mut Context,
+    ) -> bool {
         let name = &key.name;
         match object {
             Object::SgpuInventory(it) => {
@@ -71,7 +77,7 @@ impl Part for Kubelet {
                 false
             }
             Object::Node(node) => {
-                self.set_node(name, node, desk);
+                self.set_node(name, node, context);
                 true
             }
             Object::Job(job) => {
@@ -80,7 +86,7 @@ impl Part for Kubelet {
                 if is_given && self.paces.insert(name.clone(), pace) != Some(pace) {
                     let pods = in_namespace(&self.pods, &name.namespace);
                     let its = pods.filter(|(_, pod)| pod.job.as_ref() == Some(name));
-                    its.for_each(|(pod, _)| desk.mark(Kind::Pod, pod));
+                    its.for_each(|(pod, _)| context.mark(Kind::Pod, pod));
                 }
                 is_given
             }
@@ -89,14 +95,14 @@ impl Part for Kubelet {
                     .filter(|it| !matches!(self.nodes.get(&it.node), Some(None)));
                 let Some(record) = record else { return false };
                 self.pods.insert(name.clone(), record);
-                desk.mark(Kind::Pod, name);
+                context.mark(Kind::Pod, name);
                 true
             }
             _ => false,
         }
     }
 
-    fn forget(&mut self, Key { kind, name }: &Key, _: &mut Desk) {
+    fn forget(&mut self, Key { kind, name }: &Key, _: &mut Context) {
         match kind {
             Kind::Node => _ = self.nodes.remove(name),
             Kind::Job => _ = self.paces.remove(name),
@@ -104,18 +110,21 @@ impl Part for Kubelet {
         }
     }
 
-    fn step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+    fn step(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
         match key.kind {
-            Kind::Lease => self.heartbeat(key, desk),
+            Kind::Lease => self.heartbeat(key, context),
             Kind::Node => {
                 self.nodes.get(&key.name)?.as_ref().filter(|node| !node.is_ready)?;
-                Some(Change::PatchStatus(json!({"conditions": [ready_condition(desk.now)]})).into())
+                Some(
+                    Change::PatchStatus(json!({"conditions": [ready_condition(context.now)]}))
+                        .into(),
+                )
             }
             _ => {
                 let pod = self.pods.get(&key.name)?;
                 self.nodes.get(&pod.node)?.as_ref()?;
                 let inherited = pod.job.as_ref().and_then(|job| self.paces.get(job));
-                pod.step(key, inherited.copied().unwrap_or_default(), desk).map(Step::from)
+                pod.step(key, inherited.copied().unwrap_or_default(), context).map(Step::from)
             }
         }
     }
@@ -127,7 +136,7 @@ impl Part for Kubelet {
 }
 
 impl Kubelet {
-    fn set_node(&mut self, name: &Name, node: &Node, desk: &mut Desk) {
+    fn set_node(&mut self, name: &Name, node: &Node, context: &mut Context) {
         if !is_virtual(&node.metadata) {
             self.nodes.insert(name.clone(), None);
             return;
@@ -140,30 +149,30 @@ impl Kubelet {
             let uid = node.metadata.uid.clone().unwrap_or_default();
             self.nodes.insert(
                 name.clone(),
-                Some(VirtualNode { uid, is_ready, next_heartbeat: desk.now }),
+                Some(VirtualNode { uid, is_ready, next_heartbeat: context.now }),
             );
             self.has_virtual_node = true;
-            desk.mark(Kind::Lease, &Name::new(LEASE_NAMESPACE, &name.name));
+            context.mark(Kind::Lease, &Name::new(LEASE_NAMESPACE, &name.name));
             let early = self.pods.iter().filter(|(_, pod)| pod.node == *name);
-            early.for_each(|(pod, _)| desk.mark(Kind::Pod, pod));
+            early.for_each(|(pod, _)| context.mark(Kind::Pod, pod));
         }
-        desk.mark(Kind::Node, name);
+        context.mark(Kind::Node, name);
     }
 
-    fn heartbeat(&mut self, lease: &Key, desk: &mut Desk) -> Option<Step> {
+    fn heartbeat(&mut self, lease: &Key, context: &mut Context) -> Option<Step> {
         let name = &*lease.name.name;
         let node = self.nodes.get_mut(&Name::global(name))?.as_mut()?;
-        if node.next_heartbeat > desk.now {
-            desk.agenda.set_alarm(lease.clone(), node.next_heartbeat);
+        if node.next_heartbeat > context.now {
+            context.work_queue.set_alarm(lease.clone(), node.next_heartbeat);
             return None;
         }
-        node.next_heartbeat = desk.now.saturating_add(HEARTBEAT).ok()?;
+        node.next_heartbeat = context.now.saturating_add(HEARTBEAT).ok()?;
         let owner = json!({"apiVersion": Kind::Node.api_version(), "kind": Kind::Node.name(), "name": name, "uid": node.uid});
         let object = json!({
             "apiVersion": Kind::Lease.api_version(),
             "kind": Kind::Lease.name(),
             "metadata": {"namespace": LEASE_NAMESPACE, "name": name, "ownerReferences": [owner]},
-            "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": format!("{:.6}", desk.now)},
+            "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": format!("{:.6}", context.now)},
         });
         Some(Change::Overwrite(object).into())
     }

@@ -8,7 +8,7 @@ use quotum_api::meta::annotation;
 use quotum_api::{Kind, duration};
 use serde_json::{Value, json};
 
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::{Change, Key, Name};
 
 const OUR_CONDITIONS: [&str; 3] = ["Initialized", "ContainersReady", "Ready"];
@@ -84,7 +84,7 @@ impl PodRecord {
     }
 
     /// What the pod leaves unsaid of its pace, it takes from its Job.
-    pub fn step(&self, key: &Key, of_job: Pace, desk: &mut Desk) -> Option<Change> {
+    pub fn step(&self, key: &Key, of_job: Pace, context: &mut Context) -> Option<Change> {
         if self.has_ended {
             return Some(Change::DeleteAtOnce);
         }
@@ -95,14 +95,14 @@ impl PodRecord {
         let stop =
             self.deletion.map(|(told, deadline)| (after(told, stops_in).min(deadline), TERMINATED));
         match success.into_iter().chain(stop).min() {
-            Some((at, exit_code)) if at <= desk.now => {
-                return Some(self.status(Some(exit_code), desk.now));
+            Some((at, exit_code)) if at <= context.now => {
+                return Some(self.status(Some(exit_code), context.now));
             }
-            Some((at, _)) => desk.agenda.set_alarm(key.clone(), at),
+            Some((at, _)) => context.work_queue.set_alarm(key.clone(), at),
             None => {}
         }
         // Pods are marked unready when their Node misses its heartbeats.
-        (!self.is_ready && self.deletion.is_none()).then(|| self.status(None, desk.now))
+        (!self.is_ready && self.deletion.is_none()).then(|| self.status(None, context.now))
     }
 
     /// That of a running pod, unless its containers have an exit code.

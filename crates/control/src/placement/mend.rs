@@ -11,7 +11,7 @@ use crate::write::Step;
 use crate::{Control, Name};
 
 /// Decided, and not yet seen in the status. Both ends are charged until it is.
-pub(crate) struct Move {
+pub(crate) struct NodeReplacement {
     /// The lost sites alone.
     pub from: Arc<[Placement]>,
     pub to: Arc<[Placement]>,
@@ -38,11 +38,11 @@ impl Control {
         let hosts = lost.iter().flat_map(Site::values).collect::<Vec<_>>().join(",");
         let record = self.workloads.get_mut(name)?;
         match mended {
-            Some(to) => record.mended = Some(Box::new(Move { from, to, hosts })),
+            Some(to) => record.mended = Some(Box::new(NodeReplacement { from, to, hosts })),
             None => record.eviction = Some(Box::new(Eviction::for_lost_nodes(&hosts))),
         }
         self.sync_workload(name);
-        self.agenda.mark(name.key(Kind::Workload));
+        self.work_queue.mark(name.key(Kind::Workload));
         Some(())
     }
 
@@ -51,7 +51,7 @@ impl Control {
             return None;
         }
         let mut transition = self.transition(name, record);
-        let Some(Move { to, hosts, .. }) = record.mended.as_deref() else {
+        let Some(NodeReplacement { to, hosts, .. }) = record.mended.as_deref() else {
             // Kueue lists a node here before it replaces it.
             transition.status.unhealthy_nodes.clear();
             return transition.patch();
@@ -62,7 +62,7 @@ impl Control {
         }
         transition
             .announce("ReplacedNodes", format!("Moved the pods of unhealthy node(s): {hosts}"));
-        transition.notices.iter_mut().for_each(|notice| notice.is_warning = true);
+        transition.events.iter_mut().for_each(|event| event.is_warning = true);
         transition.apply()
     }
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 pub(crate) use assignment::{closeness, read_placement, write_placement};
-pub(crate) use mend::Move;
+pub(crate) use mend::NodeReplacement;
 use nodes::NodeRecord;
 use pods::PodRecord;
 

@@ -21,11 +21,11 @@ pub(super) struct PodRecord {
     size: Size,
     /// How the engine counts it on its node. Absent where a placement pays for it.
     tenancy: Option<Tenancy>,
-    pub member: Option<Box<Member>>,
+    pub member: Option<Box<WorkloadPod>>,
 }
 
 /// Of a pod that says which Workload it is for.
-pub(super) struct Member {
+pub(super) struct WorkloadPod {
     pub workload: Name,
     pub pod_set: String,
     /// The labels that could be a rank.
@@ -34,12 +34,12 @@ pub(super) struct Member {
     /// A slice, since a map of one entry takes half a kilobyte.
     node_selector: Box<[(String, String)]>,
     gates: Vec<PodSchedulingGate>,
-    pub fate: Option<Fate>,
+    pub action: Option<PendingAction>,
 }
 
 /// Decided, and not yet seen on the pod.
 #[derive(Clone, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum PendingAction {
     /// With the labels of the site's levels.
     Release(Site, Vec<String>),
     /// It was released to a site that its Workload has lost, and could wait there for ever.
@@ -48,7 +48,7 @@ pub(super) enum Fate {
     Delete,
 }
 
-impl Member {
+impl WorkloadPod {
     pub fn number(&self, label: &str) -> Option<i32> {
         self.numbers.iter().find(|(key, _)| **key == *label).map(|(_, number)| *number)
     }
@@ -68,7 +68,7 @@ impl Control {
         if let Some(mut old) = self.placing.pods.remove(name) {
             match new.as_mut().filter(|new| (&new.node, &new.size) == (&old.node, &old.size)) {
                 Some(new) => new.tenancy = old.tenancy,
-                None => self.lodge(&mut old, None),
+                None => self.charge_node(&mut old, None),
             }
             if let Some(was) = old.member {
                 let members = self.placing.members.entry(was.workload.clone()).or_default();
@@ -76,17 +76,17 @@ impl Control {
                     self.placing.members.remove(&was.workload);
                 }
                 let is = new.as_mut().and_then(|it| it.member.as_mut()).filter(|it| it.is_gated());
-                is.into_iter().for_each(|is| is.fate = was.fate.clone());
+                is.into_iter().for_each(|is| is.action = was.action.clone());
                 self.placing.to_review.insert(was.workload);
             }
         }
         let Some(mut new) = new else { return };
         match new.member.as_deref() {
-            Some(Member { workload, .. }) => {
+            Some(WorkloadPod { workload, .. }) => {
                 self.placing.members.entry(workload.clone()).or_default().insert(name.clone());
                 self.placing.to_review.insert(workload.clone());
             }
-            None => self.lodge(&mut new, Some(Tenancy::Foreign)),
+            None => self.charge_node(&mut new, Some(Tenancy::Foreign)),
         }
         self.placing.pods.insert(name.clone(), Box::new(new));
     }
@@ -96,7 +96,7 @@ impl Control {
         let spec =
             pod.spec.filter(|_| !matches!(phase.as_deref(), Some("Succeeded" | "Failed")))?;
         let meta = &pod.metadata;
-        let member = annotation(meta, annotations::WORKLOAD).map(|workload| Member {
+        let member = annotation(meta, annotations::WORKLOAD).map(|workload| WorkloadPod {
             workload: name.sibling(workload),
             pod_set: label(meta, labels::PODSET).unwrap_or("").into(),
             numbers: (meta.labels.iter().flatten())
@@ -106,7 +106,7 @@ impl Control {
                 .map_or(0, |it| it.parse::<i32>().unwrap_or(0).into()),
             node_selector: spec.node_selector.clone().into_iter().flatten().collect(),
             gates: spec.scheduling_gates.clone().unwrap_or_default(),
-            fate: None,
+            action: None,
         });
         let node = spec.node_name.as_deref().filter(|node| !node.is_empty()).map(Arc::from);
         if node.is_none() && member.is_none() {
@@ -126,7 +126,7 @@ impl Control {
     }
 
     /// Changes how a pod is counted on its node.
-    pub(super) fn lodge(&mut self, pod: &mut PodRecord, tenancy: Option<Tenancy>) {
+    pub(super) fn charge_node(&mut self, pod: &mut PodRecord, tenancy: Option<Tenancy>) {
         let Some(node) = pod.node.as_ref().filter(|_| pod.tenancy != tenancy) else { return };
         let old = std::mem::replace(&mut pod.tenancy, tenancy);
         for (tenancy, pods) in [(old, -1), (tenancy, 1)] {
@@ -140,8 +140,8 @@ impl Control {
     pub(crate) fn pod_step(&self, name: &Name) -> Option<Step> {
         let pod = self.placing.pods.get(name)?;
         let member = pod.member.as_ref()?;
-        Some(match member.fate.as_ref()? {
-            Fate::Release(site, levels) => {
+        Some(match member.action.as_ref()? {
+            PendingAction::Release(site, levels) => {
                 // The write may have been put off until its Workload ended.
                 self.standing(&member.workload)?.hold()?;
                 let gates: Vec<_> =
@@ -150,8 +150,8 @@ impl Control {
                 Change::Patch(json!({"spec": {"schedulingGates": gates, "nodeSelector": selector}}))
                     .into()
             }
-            Fate::Delete => Change::Delete.into(),
-            Fate::Fail => {
+            PendingAction::Delete => Change::Delete.into(),
+            PendingAction::Fail => {
                 let reason = "UnschedulableOnAssignedNode";
                 let message = "The pod's node is no longer part of its workload's assignment";
                 let condition = json!({
@@ -161,7 +161,11 @@ impl Control {
                 Step::from(Change::PatchStatus(
                     json!({"phase": "Failed", "conditions": [condition]}),
                 ))
-                .noting(pod.meta.warning(name.key(Kind::Pod), reason, message))
+                .with_event(pod.meta.warning(
+                    name.key(Kind::Pod),
+                    reason,
+                    message,
+                ))
             }
         })
     }

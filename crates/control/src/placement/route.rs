@@ -4,12 +4,12 @@ use foldhash::{HashMap, HashSet};
 use quotum_api::Kind;
 use quotum_engine::{Placement, Tenancy};
 
-use super::pods::{Fate, Member, PodRecord};
+use super::pods::{PendingAction, PodRecord, WorkloadPod};
 use crate::workloads::WorkloadRecord;
 use crate::{Control, Name};
 
 /// A pod that is not being deleted, and the site that it was released to, by position.
-struct Rider<'a> {
+struct PlacedPod<'a> {
     pod: &'a mut PodRecord,
     position: Option<usize>,
 }
@@ -32,10 +32,10 @@ impl Control {
                 true => Some(Tenancy::Departing),
                 false => (!paid_for.contains(&pod.meta.uid)).then_some(Tenancy::Foreign),
             };
-            self.lodge(&mut pod, tenancy);
+            self.charge_node(&mut pod, tenancy);
             if let Some(member) = &mut pod.member {
-                member.fate.take_if(|_| tenancy == Some(Tenancy::Departing));
-                member.fate.iter().for_each(|_| self.agenda.mark(name.key(Kind::Pod)));
+                member.action.take_if(|_| tenancy == Some(Tenancy::Departing));
+                member.action.iter().for_each(|_| self.work_queue.mark(name.key(Kind::Pod)));
             }
             self.placing.pods.insert(name, pod);
         }
@@ -59,7 +59,7 @@ impl Control {
             .collect();
         let mut free: Vec<_> = placement.sites.iter().map(|(_, count)| *count).collect();
 
-        let (nodes, mut riders) = (&self.placing.nodes, Vec::new());
+        let (nodes, mut placed_pods) = (&self.placing.nodes, Vec::new());
         for (_, pod) in pods.iter_mut().filter(|(_, pod)| !pod.meta.is_deleting) {
             let Some(member) = pod.member.as_mut().filter(|it| it.pod_set == *pod_set) else {
                 continue;
@@ -70,11 +70,11 @@ impl Control {
             position.into_iter().for_each(|index| free[index] -= 1);
             let is_left_behind = is_settled && aim.is_some() && site.is_none();
             if !member.is_gated() {
-                member.fate = match &pod.node {
+                member.action = match &pod.node {
                     _ if !is_left_behind => None,
-                    None => Some(Fate::Fail),
+                    None => Some(PendingAction::Fail),
                     Some(node) if nodes.get(node).is_some_and(|it| it.has_simulated_gpus()) => {
-                        Some(Fate::Delete)
+                        Some(PendingAction::Delete)
                     }
                     Some(_) => {
                         self.placing.strayed.insert(workload.clone());
@@ -82,12 +82,12 @@ impl Control {
                     }
                 };
             } else if position.is_none() {
-                member.fate = None;
+                member.action = None;
             }
-            riders.push(Rider { pod, position });
+            placed_pods.push(PlacedPod { pod, position });
         }
 
-        let by_rank = positions_by_rank(record, pod_set, placement, &riders);
+        let by_rank = positions_by_rank(record, pod_set, placement, &placed_pods);
         let own = &record.spec.pod_sets.iter().find(|set| set.name == *pod_set)?.needs.filter;
         let admission = &self.standing(workload)?.hold()?.admission;
         let filter = self.engine.filter_for(own, placement.pod_set, admission);
@@ -95,9 +95,10 @@ impl Control {
         let mut is_open: Vec<_> =
             sites.map(|site| is_settled && !self.is_ailing(&filter, site)).collect();
         let mut next_open = 0;
-        for (index, rider) in riders.iter_mut().enumerate().filter(|(_, it)| it.position.is_none())
+        for (index, placed) in
+            placed_pods.iter_mut().enumerate().filter(|(_, it)| it.position.is_none())
         {
-            let Some(member) = rider.pod.member.as_mut().filter(|it| it.is_gated()) else {
+            let Some(member) = placed.pod.member.as_mut().filter(|it| it.is_gated()) else {
                 continue;
             };
             let mut can_take = |position: &usize| {
@@ -109,23 +110,23 @@ impl Control {
                 }
                 is_open[*position] && free[*position] > 0
             };
-            rider.position = match &by_rank {
+            placed.position = match &by_rank {
                 Some(positions) => Some(positions[index]).filter(can_take),
                 None => {
                     next_open = (next_open..free.len()).find(&mut can_take).unwrap_or(free.len());
                     Some(next_open).filter(|it| *it < free.len())
                 }
             };
-            if let Some(position) = rider.position {
+            if let Some(position) = placed.position {
                 free[position] -= 1;
-                member.fate = Some(Fate::Release(
+                member.action = Some(PendingAction::Release(
                     placement.sites[position].0.clone(),
                     placement.levels.clone(),
                 ));
             }
         }
         Some(
-            riders
+            placed_pods
                 .iter()
                 .filter(|it| it.position.is_some())
                 .map(|it| it.pod.meta.uid.clone())
@@ -135,9 +136,9 @@ impl Control {
 }
 
 /// The values of the site that a pod has been, or is being, released to.
-fn aim_of(member: &Member, placement: &Placement) -> Option<Vec<String>> {
-    match &member.fate {
-        Some(Fate::Release(site, _)) => Some(site.values()),
+fn aim_of(member: &WorkloadPod, placement: &Placement) -> Option<Vec<String>> {
+    match &member.action {
+        Some(PendingAction::Release(site, _)) => Some(site.values()),
         _ if member.is_gated() => None,
         _ => placement.levels.iter().map(|level| member.selected(level).cloned()).collect(),
     }
@@ -148,7 +149,7 @@ fn positions_by_rank(
     record: &WorkloadRecord,
     pod_set: &str,
     placement: &Placement,
-    riders: &[Rider],
+    placed_pods: &[PlacedPod],
 ) -> Option<Vec<usize>> {
     let sets = &record.spec.pod_sets;
     let set = sets.iter().find(|set| set.name == pod_set)?;
@@ -164,7 +165,7 @@ fn positions_by_rank(
         group.is_some() && theirs == group && other.count < set.count
     });
     let mut taken = HashSet::default();
-    let positions = riders.iter().map(|Rider { pod, position }| {
+    let positions = placed_pods.iter().map(|PlacedPod { pod, position }| {
         let member = pod.member.as_ref()?;
         let number = |label: &String| member.number(label).map(i64::from);
         let mut rank = number(request.pod_index_label.as_ref()?)?

@@ -82,7 +82,7 @@ impl Control {
         if record.spec.pod_sets.get_mut(set).is_some_and(|it| it.raise_least_charge(each)) {
             record.has_unwritten_charges = true;
             self.sync_workload(workload);
-            self.agenda.mark(workload.key(Kind::Workload));
+            self.work_queue.mark(workload.key(Kind::Workload));
         }
     }
 
@@ -148,7 +148,7 @@ impl Control {
         if self.pod_usage.of(workload).holding == 0 && !self.is_starting_pods(workload) {
             self.evict_as_outgrown(workload, &slots.0[index], uncharged, &how);
         } else {
-            self.agenda.set_deadline(&name.key(Kind::Pod), self.now.saturating_add(RETRY).ok());
+            self.work_queue.set_deadline(&name.key(Kind::Pod), self.now.saturating_add(RETRY).ok());
         }
         Err(format!("{how}, and the queue has no room for the difference"))
     }

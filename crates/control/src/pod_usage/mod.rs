@@ -20,7 +20,7 @@ use crate::key::in_namespace;
 use crate::meta::Meta;
 use crate::pool::Pool;
 use crate::write::Step;
-use crate::{Name, Notice};
+use crate::{Event, Name};
 pub(crate) use larger::no_room;
 use pod::{PodDigest, PodSize};
 
@@ -145,7 +145,7 @@ impl PodUsage {
         &mut self,
         name: &Name,
         now: Timestamp,
-        warnings: &mut VecDeque<Notice>,
+        warnings: &mut VecDeque<Event>,
     ) -> Option<Step> {
         self.pods.get_mut(name).filter(|_| !self.is_being_listed)?.step(name, now, warnings)
     }

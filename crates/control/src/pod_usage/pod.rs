@@ -17,7 +17,7 @@ use crate::jobs::{Controller, NOT_QUEUED};
 use crate::meta::Meta;
 use crate::pods::{Limits, PodResources, ResourceList};
 use crate::write::Step;
-use crate::{Change, Name, Notice};
+use crate::{Change, Event, Name};
 
 /// How long a terminating pod is waited for once its node is lost.
 pub(super) const LOST_NODE_WAIT: SignedDuration = SignedDuration::from_secs(60);
@@ -224,10 +224,10 @@ impl PodDigest {
         &mut self,
         name: &Name,
         now: Timestamp,
-        warnings: &mut VecDeque<Notice>,
+        warnings: &mut VecDeque<Event>,
     ) -> Option<Step> {
         let (key, uid) = (name.key(Kind::Pod), self.meta.uid.to_string());
-        let (grace_seconds, notice) = match &self.finding.as_deref()?.0 {
+        let (grace_seconds, event) = match &self.finding.as_deref()?.0 {
             Finding::NotQueued(why) => {
                 if !std::mem::replace(&mut self.is_warned, true) {
                     warnings.push_back(self.meta.warning(key, NOT_QUEUED, *why));
@@ -251,6 +251,6 @@ impl PodDigest {
                 (Some(self.grace_seconds.clamp(1, most)), self.meta.warning(key, reason, message))
             }
         };
-        Some(Step::from(Change::DeletePod { uid, grace_seconds }).noting(notice))
+        Some(Step::from(Change::DeletePod { uid, grace_seconds }).with_event(event))
     }
 }

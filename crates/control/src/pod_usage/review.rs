@@ -25,7 +25,7 @@ impl Control {
     pub(crate) fn count_pod(&mut self, name: &Name, pod: Option<&Pod>) {
         let digest = pod.and_then(|it| PodDigest::of(it, &self.configuration, self.is_leading));
         if digest.is_none() {
-            self.agenda.set_deadline(&name.key(Kind::Pod), None);
+            self.work_queue.set_deadline(&name.key(Kind::Pod), None);
         }
         let old = self.pod_usage.pods.get(name).map(|it| &**it);
         for controller in old.into_iter().chain(&digest).filter_map(|it| it.controller.as_ref()) {
@@ -69,7 +69,9 @@ impl Control {
             pod.set_node_lost(is_lost, self.now);
             if pod.is_lost(self.now) {
                 let job = pod.controller.as_ref().map(|it| self.ownership.workloads_of(&it.uid));
-                job.into_iter().flatten().for_each(|it| self.agenda.mark(it.key(Kind::Workload)));
+                job.into_iter()
+                    .flatten()
+                    .for_each(|it| self.work_queue.mark(it.key(Kind::Workload)));
                 self.forget_for_ceilings(&name.key(Kind::Pod));
             }
         }
@@ -172,7 +174,7 @@ impl Control {
         counts.sets = slots.iter().flat_map(|it| &it.0).map(|it| it.taken).collect();
         let names = self.pod_usage.by_workload.remove(workload).map(|old| {
             if old.counts != counts {
-                self.agenda.mark(workload.key(Kind::Workload));
+                self.work_queue.mark(workload.key(Kind::Workload));
                 self.groups.review_later(workload);
             }
             old.names
@@ -213,7 +215,7 @@ impl Control {
             slots.0[*index].taken += 1;
         }
         // Placement releases no more pods than are paid for, and those that it holds have nothing.
-        if pod.awaits_topology && !self.agenda.is_in_doubt(&name.key(Kind::Pod)) {
+        if pod.awaits_topology && !self.work_queue.is_in_doubt(&name.key(Kind::Pod)) {
             return None;
         }
         counts.holding += 1;
@@ -356,10 +358,10 @@ impl Control {
         let has_finding = pod.set_finding(verdict, now);
         // A gated pod's deadline is that of its next try to start.
         if !pod.is_gated {
-            self.agenda.set_deadline(&key, pod.next_deadline(now));
+            self.work_queue.set_deadline(&key, pod.next_deadline(now));
         }
         if has_finding {
-            self.agenda.mark(key);
+            self.work_queue.mark(key);
         }
     }
 }

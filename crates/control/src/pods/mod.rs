@@ -3,9 +3,9 @@
 mod charges;
 mod filter;
 mod footprint;
+mod info;
 mod limits;
 mod requests;
-mod steering;
 
 use std::sync::Arc;
 
@@ -19,9 +19,9 @@ use crate::pool::Pool;
 pub(crate) use charges::{read_charges, write_charges};
 pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, of as node_filter, requirement};
 pub(crate) use footprint::{Footprint, Scope};
+pub(crate) use info::{JOB_IDENTITY_LABELS, PodSetInfo};
 pub(crate) use limits::Limits;
 pub(crate) use requests::{PodResources, ResourceList, combine, resource_list};
-pub(crate) use steering::{JOB_IDENTITY_LABELS, Steering};
 
 /// What a pod needs of quota and of machines.
 #[derive(Debug, PartialEq, Eq, Hash)]

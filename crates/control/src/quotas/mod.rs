@@ -220,7 +220,7 @@ impl Control {
     fn sync_feeders(&mut self, queue: &Arc<str>) {
         for local in self.quotas.feeders_of(queue) {
             self.sync_workloads_in(&local.namespace, |spec| spec.local_queue == local);
-            self.agenda.mark_for_report(local.key(Kind::LocalQueue), self.now);
+            self.work_queue.mark_for_report(local.key(Kind::LocalQueue), self.now);
             self.rank(&local);
         }
     }

@@ -62,7 +62,7 @@ impl Control {
             self.configure_flavor(&name.name);
         }
         if let Some(topology) = old.and_then(|old| old.topology_name) {
-            self.agenda.mark(Name::global(&topology).key(Kind::Topology));
+            self.work_queue.mark(Name::global(&topology).key(Kind::Topology));
         }
         if !is_same {
             self.configure_users(Kind::ResourceFlavor, name);
@@ -126,7 +126,7 @@ impl Control {
     pub(super) fn release_references(&mut self, spec: &ClusterQueueSpec) {
         let flavors = flavor_names(spec).map(|name| Name::global(name).key(Kind::ResourceFlavor));
         let checks = check_names(spec).map(|name| Name::global(name).key(Kind::AdmissionCheck));
-        flavors.chain(checks).for_each(|key| self.agenda.mark(key));
+        flavors.chain(checks).for_each(|key| self.work_queue.mark(key));
     }
 
     pub(crate) fn finalizer_step(&self, key: &Key) -> Option<Step> {

@@ -63,11 +63,11 @@ impl Control {
         if let Some(queue) = self.quotas.queues.get(name).filter(|queue| queue.id == id) {
             let key = Name::global(name).key(Kind::ClusterQueue);
             if queue.meta.is_deleting {
-                self.agenda.mark(key.clone());
+                self.work_queue.mark(key.clone());
             }
-            self.agenda.mark_for_report(key, self.now);
+            self.work_queue.mark_for_report(key, self.now);
         } else if self.quotas.cohorts.contains_key(name) {
-            self.agenda.mark_for_report(Name::global(name).key(Kind::Cohort), self.now);
+            self.work_queue.mark_for_report(Name::global(name).key(Kind::Cohort), self.now);
         }
     }
 

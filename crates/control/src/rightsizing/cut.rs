@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::history::History;
 use super::{Rightsizer, Watched, wording};
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::write::Step;
 use crate::{Change, Key};
 
 impl Rightsizer {
     /// Only once the announcement shows, and what a revert would restore has been saved.
-    pub(super) fn cut(&self, key: &Key, desk: &Desk) -> Option<Step> {
+    pub(super) fn cut(&self, key: &Key, context: &Context) -> Option<Step> {
         let (watched, descriptor) = (self.quotas.get(key)?, self.descriptor_of(key)?);
         let (judgement, status) = (watched.judgement.as_ref()?, &descriptor.status);
         let amounts = judgement.cut()?;
@@ -22,7 +22,7 @@ impl Rightsizer {
         if !is_shown
             || !is_saved
             || watched.quota.has_waiting_jobs
-            || self.is_tree_being_cut(watched, desk)
+            || self.is_tree_being_cut(watched, context)
         {
             return None;
         }
@@ -30,17 +30,17 @@ impl Rightsizer {
         let operations =
             changes.map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
         let message = format!("Cut {}", wording::cut(&watched.quota, amounts));
-        let notice = watched.meta.warning(key.clone(), "Rightsized", message);
-        Some(Step::from(Change::Operations(operations.collect())).noting(notice))
+        let event = watched.meta.warning(key.clone(), "Rightsized", message);
+        Some(Step::from(Change::Operations(operations.collect())).with_event(event))
     }
 
     /// The lenders of a tree are cut in turn, so that each is judged on what the last one left.
-    fn is_tree_being_cut(&self, watched: &Watched, desk: &Desk) -> bool {
+    fn is_tree_being_cut(&self, watched: &Watched, context: &Context) -> bool {
         let Some(Lending { root, .. }) = &watched.quota.lending else { return false };
         self.quotas.iter().any(|(key, other)| {
             other.history != watched.history
                 && other.quota.lending.as_ref().is_some_and(|it| it.root == *root)
-                && desk.agenda.is_in_doubt(key)
+                && context.work_queue.is_in_doubt(key)
         })
     }
 }

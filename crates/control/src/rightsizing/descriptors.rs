@@ -6,7 +6,7 @@ use quotum_usage::{Fault, Policy, quota_of};
 
 use super::{Descriptor, Rightsizer, unreadable};
 use crate::meta::Meta;
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::{Key, Name};
 
 impl Rightsizer {
@@ -15,7 +15,7 @@ impl Rightsizer {
         name: &Name,
         new: Option<&ResourceQuotaDescriptor>,
         flaw: Option<&str>,
-        desk: &mut Desk,
+        context: &mut Context,
     ) {
         let new = new.map(|it| Descriptor {
             meta: Meta::of(&it.metadata),
@@ -45,11 +45,11 @@ impl Rightsizer {
             self.described.entry(quota.clone()).or_default().insert(name.clone());
             self.to_judge.extend((!is_same).then(|| quota.clone()));
             // A cut waits for its announcement to show.
-            desk.agenda.mark(quota.clone());
+            context.work_queue.mark(quota.clone());
         }
         self.has_seen_descriptor = true;
         self.descriptors.insert(name.clone(), new);
-        desk.mark_for_report(Kind::ResourceQuotaDescriptor, name);
+        context.mark_for_report(Kind::ResourceQuotaDescriptor, name);
     }
 
     fn key_of_quota(

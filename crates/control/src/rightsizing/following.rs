@@ -9,7 +9,7 @@ use quotum_usage::{Member, MemberName, Quota, Settings};
 use super::{Rightsizer, Watched, history, unreadable};
 use crate::key::in_namespace;
 use crate::meta::Meta;
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::{Key, Name};
 
 impl Rightsizer {
@@ -19,11 +19,11 @@ impl Rightsizer {
         object: &Object,
         mut quota: Quota,
         flaw: Option<&str>,
-        desk: &mut Desk,
+        context: &mut Context,
     ) {
         let mut is_in_cohort = false;
         if let Object::ClusterQueue(queue) = object {
-            self.set_member(key, Some(Member::queue(queue)), desk);
+            self.set_member(key, Some(Member::queue(queue)), context);
             is_in_cohort = queue.spec.cohort_name.is_some();
         }
         let (meta, old) = (object.metadata(), self.quotas.remove(key));
@@ -57,17 +57,17 @@ impl Rightsizer {
         );
         // Its new use must not be added to its old loans, which are worked out again first.
         if !(is_in_cohort && self.changed_members.contains(key)) {
-            self.follow(key, desk);
+            self.follow(key, context);
         }
     }
 
-    pub(super) fn set_busy(&mut self, queue: &Name, has_pending: bool, desk: &mut Desk) {
+    pub(super) fn set_busy(&mut self, queue: &Name, has_pending: bool, context: &mut Context) {
         let was_busy = self.is_busy(&queue.namespace);
         self.busy_queues.remove(queue);
         self.busy_queues.extend(has_pending.then(|| (queue.clone(), ())));
         if self.is_busy(&queue.namespace) != was_busy {
             for key in self.quotas_where(|key| key.name.namespace == queue.namespace) {
-                self.follow(&key, desk);
+                self.follow(&key, context);
             }
         }
     }
@@ -77,10 +77,10 @@ impl Rightsizer {
     }
 
     /// For a ClusterQueue or a Cohort. `member` is absent if it has gone.
-    pub(super) fn set_member(&mut self, key: &Key, member: Option<Member>, desk: &mut Desk) {
+    pub(super) fn set_member(&mut self, key: &Key, member: Option<Member>, context: &mut Context) {
         // Changes are taken together, but no state of a queue is passed over: it may be a peak.
         if self.changed_members.contains(key) {
-            self.follow_cohorts(desk);
+            self.follow_cohorts(context);
         }
         let name = match key.kind {
             Kind::Cohort => MemberName::Cohort(key.name.name.to_string()),
@@ -92,7 +92,7 @@ impl Rightsizer {
     }
 
     /// Works out the loans in every tree that has changed.
-    pub(super) fn follow_cohorts(&mut self, desk: &mut Desk) {
+    pub(super) fn follow_cohorts(&mut self, context: &mut Context) {
         let members = std::mem::take(&mut self.changed_members);
         let cohorts = std::mem::take(&mut self.changed_cohorts);
         let roots: BTreeSet<_> = cohorts.iter().map(|it| self.cohorts.root_of(it)).collect();
@@ -109,7 +109,7 @@ impl Rightsizer {
                 self.to_judge.insert(key.clone());
             }
             watched.quota.lending = Some(lending);
-            self.follow(&key, desk);
+            self.follow(&key, context);
         }
     }
 
@@ -130,22 +130,22 @@ impl Rightsizer {
     }
 
     /// After the watch of this kind was lost or regained.
-    pub(super) fn follow_watch(&mut self, kind: Kind, desk: &mut Desk) {
-        self.follow_cohorts(desk);
+    pub(super) fn follow_watch(&mut self, kind: Kind, context: &mut Context) {
+        self.follow_cohorts(context);
         for key in self.quotas_where(|it| depends_on(it.kind, kind)) {
-            self.follow(&key, desk);
+            self.follow(&key, context);
         }
         self.to_judge.extend(self.described.keys().filter(|it| depends_on(it.kind, kind)).cloned());
         let mut histories: Vec<_> = self.histories.keys().collect();
         histories.sort_unstable();
-        histories.into_iter().for_each(|name| desk.mark(Kind::ConfigMap, name));
+        histories.into_iter().for_each(|name| context.mark(Kind::ConfigMap, name));
     }
 
     fn quotas_where(&self, test: impl Fn(&Key) -> bool) -> BTreeSet<Key> {
         self.quotas.keys().filter(|it| test(it)).cloned().collect()
     }
 
-    fn follow(&mut self, key: &Key, desk: &mut Desk) {
+    fn follow(&mut self, key: &Key, context: &mut Context) {
         let is_unwatched = self.lost_watches_of(key).next().is_some();
         let is_busy = self.is_busy(&key.name.namespace);
         let Some(Watched { quota, has_own_line, history, judgement, .. }) =
@@ -158,12 +158,12 @@ impl Rightsizer {
         quota.is_unwatched = is_unwatched;
         let record = self.histories.get_mut(history).and_then(|it| it.record.as_mut());
         let Some((record, judgement)) = record.zip(judgement.as_ref()) else { return };
-        if record.observe(quota, judgement.window, desk.now) {
+        if record.observe(quota, judgement.window, context.now) {
             self.to_judge.insert(key.clone());
         }
         // A cut that is due may have been held back by a waiting job.
         if judgement.cut().is_some() {
-            desk.agenda.mark(key.clone());
+            context.work_queue.mark(key.clone());
         }
     }
 }

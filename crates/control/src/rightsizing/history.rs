@@ -12,7 +12,7 @@ use serde_json::json;
 use sha1::{Digest, Sha1};
 
 use super::Rightsizer;
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::write::Step;
 use crate::{Change, Key, Name};
 
@@ -140,30 +140,35 @@ impl History {
 }
 
 impl Rightsizer {
-    pub(super) fn set_stored(&mut self, name: &Name, stored: Option<&ConfigMap>, desk: &mut Desk) {
+    pub(super) fn set_stored(
+        &mut self,
+        name: &Name,
+        stored: Option<&ConfigMap>,
+        context: &mut Context,
+    ) {
         let history = self.histories.entry(name.clone()).or_default();
         let has_changed = match stored {
             Some(stored) => {
-                history.load(stored.data.as_ref().unwrap_or(&BTreeMap::new()), desk.now)
+                history.load(stored.data.as_ref().unwrap_or(&BTreeMap::new()), context.now)
             }
             None => {
                 history.stored_revision = None;
                 history.unread.take_if(|it| matches!(it, Unread::Newer(_))).is_some()
             }
         };
-        desk.mark(Kind::ConfigMap, name);
+        context.mark(Kind::ConfigMap, name);
         if let Some(quota) = &history.quota {
-            desk.agenda.mark(quota.clone());
+            context.work_queue.mark(quota.clone());
             self.to_judge.extend(has_changed.then(|| quota.clone()));
         }
     }
 
-    pub(super) fn history_step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+    pub(super) fn history_step(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
         let (name, history) = (&key.name, self.histories.get(&key.name)?);
         if history.is_too_new() || self.lost_watches.contains(&Kind::ConfigMap) {
             return None;
         }
-        let Some(quota) = &history.quota else { return self.removal(key, desk) };
+        let Some(quota) = &history.quota else { return self.removal(key, context) };
         let mut data = json!({
             "format": Record::FORMAT.to_string(),
             "quota": quota.to_string(),
@@ -181,7 +186,7 @@ impl Rightsizer {
     }
 
     /// The step for a history without a quota. It is deleted only when the quota is certainly gone.
-    fn removal(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+    fn removal(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
         let history = self.histories.get_mut(&key.name)?;
         if history.stored_revision.is_none() {
             self.histories.remove(&key.name);
@@ -197,12 +202,12 @@ impl Rightsizer {
         }
         // A 404 and an empty list look alike, so it takes another quota to show that the list works.
         let is_listed = is_watched && self.quotas.keys().any(|it| Some(it.kind) == history.kind);
-        history.absent_since = is_listed.then(|| history.absent_since.unwrap_or(desk.now));
-        let end = history.absent_since.unwrap_or(desk.now).saturating_add(ABSENCE).ok()?;
-        if end <= desk.now {
+        history.absent_since = is_listed.then(|| history.absent_since.unwrap_or(context.now));
+        let end = history.absent_since.unwrap_or(context.now).saturating_add(ABSENCE).ok()?;
+        if end <= context.now {
             return Some(Change::Delete.into());
         }
-        desk.agenda.set_deadline(key, Some(end));
+        context.work_queue.set_deadline(key, Some(end));
         None
     }
 }

@@ -22,7 +22,7 @@ use quotum_api::{Kind, Object};
 use quotum_usage::{Cohorts, Fault, Judgement, Member, Policy, Quota, Record, Settings, Unread};
 
 use crate::meta::Meta;
-use crate::part::{Desk, Gauge, Part};
+use crate::reconciler::{Context, Gauge, Reconciler};
 use crate::write::Step;
 use crate::{Driver, Key, Name, Outcome};
 use history::History;
@@ -93,7 +93,7 @@ impl Driver {
     }
 }
 
-impl Part for Rightsizer {
+impl Reconciler for Rightsizer {
     fn kinds(&self) -> &'static [Kind] {
         if self.has_seen_descriptor { &KINDS } else { &KINDS[..1] }
     }
@@ -102,60 +102,66 @@ impl Part for Rightsizer {
         true
     }
 
-    fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool {
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        flaw: Option<&str>,
+        context: &mut Context,
+    ) -> bool {
         match object {
             Object::ResourceQuotaDescriptor(it) => {
-                self.set_descriptor(&key.name, Some(it), flaw, desk);
+                self.set_descriptor(&key.name, Some(it), flaw, context);
             }
             Object::ConfigMap(it) if *key.name.namespace == self.namespace => {
-                self.set_stored(&key.name, Some(it), desk);
+                self.set_stored(&key.name, Some(it), context);
             }
             Object::LocalQueue(it) => {
-                self.set_busy(&key.name, it.status.pending_workloads > 0, desk);
+                self.set_busy(&key.name, it.status.pending_workloads > 0, context);
             }
-            Object::Cohort(it) => self.set_member(key, Some(Member::cohort(it)), desk),
+            Object::Cohort(it) => self.set_member(key, Some(Member::cohort(it)), context),
             _ => {
                 let Some(quota) = Quota::of(object) else { return false };
-                self.set_quota(key, object, quota, flaw, desk);
+                self.set_quota(key, object, quota, flaw, context);
             }
         }
         true
     }
 
-    fn forget(&mut self, key: &Key, desk: &mut Desk) {
+    fn forget(&mut self, key: &Key, context: &mut Context) {
         match key.kind {
-            Kind::ResourceQuotaDescriptor => self.set_descriptor(&key.name, None, None, desk),
-            Kind::ConfigMap => self.set_stored(&key.name, None, desk),
-            Kind::LocalQueue => self.set_busy(&key.name, false, desk),
-            Kind::Cohort => self.set_member(key, None, desk),
-            _ => self.remove_quota(key, desk).into_iter().for_each(History::abandon),
+            Kind::ResourceQuotaDescriptor => self.set_descriptor(&key.name, None, None, context),
+            Kind::ConfigMap => self.set_stored(&key.name, None, context),
+            Kind::LocalQueue => self.set_busy(&key.name, false, context),
+            Kind::Cohort => self.set_member(key, None, context),
+            _ => self.remove_quota(key, context).into_iter().for_each(History::abandon),
         }
     }
 
     /// A list may be empty by a fault of the API server, so the quota's history is kept.
-    fn forget_unlisted(&mut self, key: &Key, desk: &mut Desk) {
+    fn forget_unlisted(&mut self, key: &Key, context: &mut Context) {
         if !Quota::KINDS.contains(&key.kind) {
-            return self.forget(key, desk);
+            return self.forget(key, context);
         }
-        if let Some(history) = self.remove_quota(key, desk) {
-            history.lose_quota(desk.now);
+        if let Some(history) = self.remove_quota(key, context) {
+            history.lose_quota(context.now);
         }
     }
 
-    fn skip_time(&mut self, desk: &mut Desk) {
-        self.begin_gap(desk.now, |_| true);
+    fn skip_time(&mut self, context: &mut Context) {
+        self.begin_gap(context.now, |_| true);
         self.histories.values_mut().for_each(History::doubt_absence);
     }
 
-    fn lose_watch(&mut self, kind: Kind, last_heard: Timestamp, desk: &mut Desk) {
+    fn lose_watch(&mut self, kind: Kind, last_heard: Timestamp, context: &mut Context) {
         self.lost_watches.insert(kind);
-        self.begin_gap(last_heard.min(desk.now), |it| following::depends_on(it.kind, kind));
-        self.follow_watch(kind, desk);
+        self.begin_gap(last_heard.min(context.now), |it| following::depends_on(it.kind, kind));
+        self.follow_watch(kind, context);
     }
 
-    fn regain_watch(&mut self, kind: Kind, desk: &mut Desk) {
+    fn regain_watch(&mut self, kind: Kind, context: &mut Context) {
         if self.lost_watches.remove(&kind) {
-            self.follow_watch(kind, desk);
+            self.follow_watch(kind, context);
         }
     }
 
@@ -163,27 +169,27 @@ impl Part for Rightsizer {
         self.to_judge.extend(self.described.keys().cloned());
     }
 
-    fn catch_up(&mut self, desk: &mut Desk) {
-        self.follow_cohorts(desk);
+    fn catch_up(&mut self, context: &mut Context) {
+        self.follow_cohorts(context);
         while let Some(key) = self.to_judge.pop_first() {
-            self.judge(&key, desk);
+            self.judge(&key, context);
         }
     }
 
-    fn step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
+    fn step(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
         match key.kind {
             Kind::ResourceQuotaDescriptor => None,
-            Kind::ConfigMap => self.history_step(key, desk),
+            Kind::ConfigMap => self.history_step(key, context),
             _ => {
-                if self.quotas.get(key)?.judgement.as_ref()?.next <= desk.now {
-                    self.judge(key, desk);
+                if self.quotas.get(key)?.judgement.as_ref()?.next <= context.now {
+                    self.judge(key, context);
                 }
-                let cut = self.cut(key, desk)?;
+                let cut = self.cut(key, context)?;
                 // The API server admits no pod whose use it cannot add to a ResourceQuota's status.
                 if key.kind == Kind::ResourceQuota {
                     return Some(cut);
                 }
-                self.quotas.get_mut(key)?.status_check.before(cut, key, desk)
+                self.quotas.get_mut(key)?.status_check.before(cut, key, context)
             }
         }
     }
@@ -192,8 +198,9 @@ impl Part for Rightsizer {
         self.quotas.get_mut(key).is_some_and(|it| it.status_check.settle(outcome, now))
     }
 
-    fn report(&mut self, key: &Key, desk: &mut Desk) -> Option<Step> {
-        self.status_step(&key.name, desk.now).filter(|_| key.kind == Kind::ResourceQuotaDescriptor)
+    fn report(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
+        self.status_step(&key.name, context.now)
+            .filter(|_| key.kind == Kind::ResourceQuotaDescriptor)
     }
 
     fn gauges(&self) -> Vec<Gauge> {
@@ -203,12 +210,12 @@ impl Part for Rightsizer {
 
 impl Rightsizer {
     /// Returns its history, if it has one.
-    fn remove_quota(&mut self, key: &Key, desk: &mut Desk) -> Option<&mut History> {
+    fn remove_quota(&mut self, key: &Key, context: &mut Context) -> Option<&mut History> {
         if key.kind == Kind::ClusterQueue {
-            self.set_member(key, None, desk);
+            self.set_member(key, None, context);
         }
         let gone = self.quotas.remove(key)?;
-        desk.mark(Kind::ConfigMap, &gone.history);
+        context.mark(Kind::ConfigMap, &gone.history);
         self.to_judge.insert(key.clone());
         self.histories.get_mut(&gone.history)
     }
@@ -252,15 +259,15 @@ impl Rightsizer {
         self.descriptors.get(self.described.get(quota)?.first()?)
     }
 
-    fn judge(&mut self, key: &Key, desk: &mut Desk) {
+    fn judge(&mut self, key: &Key, context: &mut Context) {
         for name in self.described.get(key).into_iter().flatten() {
-            desk.mark_for_report(Kind::ResourceQuotaDescriptor, name);
+            context.mark_for_report(Kind::ResourceQuotaDescriptor, name);
         }
         let terms = self.descriptor_of(key).and_then(|descriptor| {
             let (_, policy, settings) = self.standing(descriptor).ok()?;
             Some((policy.clone(), settings.clone(), descriptor.status.clone()))
         });
-        desk.agenda.set_deadline(key, None);
+        context.work_queue.set_deadline(key, None);
         let Some(watched) = self.quotas.get_mut(key) else { return };
         watched.judgement = None;
         if terms.is_none() && !self.histories.contains_key(&watched.history) {
@@ -268,11 +275,11 @@ impl Rightsizer {
         }
         let history = self.histories.entry(watched.history.clone()).or_default();
         history.claim(key);
-        desk.mark(Kind::ConfigMap, &watched.history);
-        let Some((policy, settings, status)) = terms else { return history.pause(desk.now) };
-        let record = history.edit(&watched.meta.uid, &watched.quota, &status, desk.now);
-        let judgement = record.judge(&watched.quota, &policy, &settings, desk.now);
-        desk.agenda.set_deadline(key, Some(judgement.next));
+        context.mark(Kind::ConfigMap, &watched.history);
+        let Some((policy, settings, status)) = terms else { return history.pause(context.now) };
+        let record = history.edit(&watched.meta.uid, &watched.quota, &status, context.now);
+        let judgement = record.judge(&watched.quota, &policy, &settings, context.now);
+        context.work_queue.set_deadline(key, Some(judgement.next));
         watched.judgement = Some(Box::new(judgement));
     }
 }

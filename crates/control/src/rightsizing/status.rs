@@ -13,7 +13,7 @@ use super::wording::{NOT_FOUND, Said, past_cuts, plan, verdict};
 use super::{Descriptor, Rightsizer, Watched, history};
 use crate::conditions::Stamp;
 use crate::write::Step;
-use crate::{Change, Key, Name, Notice};
+use crate::{Change, Event, Key, Name};
 
 const DAMAGED: &str = "HistoryDamaged";
 
@@ -44,8 +44,8 @@ impl Rightsizer {
         }
         // A merge would keep the resources that the quota no longer has.
         let replace = json!({"op": "add", "path": "/status", "value": status});
-        let notices = notices(name, descriptor, &status, is_faulty);
-        (status != *old).then(|| Step { notices, ..Change::StatusOperations(vec![replace]).into() })
+        let events = events(name, descriptor, &status, is_faulty);
+        (status != *old).then(|| Step { events, ..Change::StatusOperations(vec![replace]).into() })
     }
 
     fn describe(
@@ -127,12 +127,12 @@ fn describe_fault(
     (status, [false, false, was_cut].map(|truth| (truth, reason, message.clone())))
 }
 
-fn notices(
+fn events(
     name: &Name,
     descriptor: &Descriptor,
     new: &DescriptorStatus,
     is_faulty: bool,
-) -> Vec<Notice> {
+) -> Vec<Event> {
     let old = &descriptor.status;
     let news = |type_| {
         new.condition(type_)
@@ -155,10 +155,9 @@ fn notices(
         is_cut.then(|| (RIGHTSIZED, message(RIGHTSIZED))),
         news(RIGHTSIZED).filter(|it| it.reason == "Reverted").map(|it| ("Reverted", &*it.message)),
     ];
-    let notices = events.into_iter().flatten().map(|(reason, message)| {
-        let notice =
-            descriptor.meta.notice(name.key(Kind::ResourceQuotaDescriptor), reason, message);
-        Notice { is_warning: !matches!(reason, "RightsizeCancelled" | "Reverted"), ..notice }
+    let events = events.into_iter().flatten().map(|(reason, message)| {
+        let event = descriptor.meta.event(name.key(Kind::ResourceQuotaDescriptor), reason, message);
+        Event { is_warning: !matches!(reason, "RightsizeCancelled" | "Reverted"), ..event }
     });
-    notices.collect()
+    events.collect()
 }

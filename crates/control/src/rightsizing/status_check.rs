@@ -6,7 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::part::Desk;
+use crate::reconciler::Context;
 use crate::write::Step;
 use crate::{Change, Key, Outcome};
 
@@ -24,13 +24,14 @@ pub(super) struct StatusCheck {
 
 impl StatusCheck {
     /// The cut, or the write that has to come before it.
-    pub fn before(&mut self, cut: Step, key: &Key, desk: &mut Desk) -> Option<Step> {
-        self.is_under_way = self.passed_at.is_none_or(|at| at.duration_until(desk.now) > VALIDITY);
+    pub fn before(&mut self, cut: Step, key: &Key, context: &mut Context) -> Option<Step> {
+        self.is_under_way =
+            self.passed_at.is_none_or(|at| at.duration_until(context.now) > VALIDITY);
         if self.is_under_way {
             return Some(Change::PatchStatus(json!({})).into());
         }
         match self.failed_at.and_then(|at| at.checked_add(CATCHING_UP).ok()) {
-            Some(at) if at > desk.now => desk.agenda.set_alarm(key.clone(), at),
+            Some(at) if at > context.now => context.work_queue.set_alarm(key.clone(), at),
             _ => return Some(cut),
         }
         None

@@ -7,7 +7,7 @@ use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED, QUOTA_RESERVED};
 use quotum_engine::{Ground, WorkloadId};
 
 use super::{OUTGROWN, Transition, WorkloadRecord};
-use crate::{Control, Notice};
+use crate::{Control, Event};
 
 const OPENING: &str = "Preempted to accommodate a workload (UID: ";
 pub(super) const TRUCE: &str = "Preempting would repeat a loop of evictions";
@@ -20,7 +20,7 @@ pub(crate) struct Eviction {
     /// The reason of the `Preempted` condition.
     pub(super) ground: Option<&'static str>,
     pub message: String,
-    to_preemptor: Option<Notice>,
+    to_preemptor: Option<Event>,
 }
 
 impl Eviction {
@@ -51,7 +51,7 @@ impl Eviction {
         let Some(ground) = self.ground else { return };
         transition.set(PREEMPTED, true, ground, &self.message);
         transition.announce(PREEMPTED, &self.message);
-        transition.notices.extend(self.to_preemptor.clone());
+        transition.events.extend(self.to_preemptor.clone());
     }
 }
 
@@ -90,7 +90,7 @@ impl Control {
             ),
             to_preemptor: preemptor.map(|(name, record)| {
                 let message = format!("Preempted workload {victim} in {theirs} due to {why}");
-                record.meta.notice(name.key(Kind::Workload), "PreemptedWorkload", message)
+                record.meta.event(name.key(Kind::Workload), "PreemptedWorkload", message)
             }),
         })
     }

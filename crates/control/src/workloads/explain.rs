@@ -3,8 +3,8 @@
 use quotum_engine::{Cause, Obstacle, Pair, Shortage, WorkloadId};
 
 use super::WorkloadRecord;
-use super::bar::Bar;
 use super::eviction::{PREEMPTING, TRUCE};
+use super::not_queued::NotQueuedReason;
 use crate::{Control, Name, to_quantity};
 
 const OUTRUN: &str = "Workload no longer fits after processing another workload";
@@ -54,8 +54,8 @@ impl Control {
     /// Absent unless the Workload is waiting.
     pub fn explain(&mut self, name: &Name) -> Option<Explanation> {
         let record = self.workloads.get(name)?;
-        match &record.bar {
-            Some(bar) => Some(self.explain_bar(record, bar)),
+        match &record.not_queued {
+            Some(not_queued) => Some(self.explain_bar(record, not_queued)),
             None if record.reservation().is_some() && !record.is_admitted() => {
                 let mut message = "quota is reserved, and admission checks have yet to pass".into();
                 if let Some(cause) = self.unanswered_check(&record.status) {
@@ -119,42 +119,48 @@ impl Control {
         Some(Explanation { reason, message })
     }
 
-    fn explain_bar(&self, record: &WorkloadRecord, bar: &Bar) -> Explanation {
+    fn explain_bar(&self, record: &WorkloadRecord, not_queued: &NotQueuedReason) -> Explanation {
         use Reason::{Held, Inadmissible};
         let spec = &record.spec;
         let (local, queue) =
             (&spec.local_queue.name, self.cluster_queue_of(&spec.local_queue).unwrap_or(""));
-        let (reason, message) = match bar {
-            Bar::Deleting => (Held, "The workload is being deleted".into()),
-            Bar::Deactivated => (Held, "The workload is deactivated".into()),
-            Bar::OnHold => (Held, "The workload is on hold".into()),
-            Bar::Backoff(None) => (Held, "The workload has not been requeued".into()),
-            Bar::Backoff(Some(until)) => {
+        let (reason, message) = match not_queued {
+            NotQueuedReason::Deleting => (Held, "The workload is being deleted".into()),
+            NotQueuedReason::Deactivated => (Held, "The workload is deactivated".into()),
+            NotQueuedReason::OnHold => (Held, "The workload is on hold".into()),
+            NotQueuedReason::Backoff(None) => (Held, "The workload has not been requeued".into()),
+            NotQueuedReason::Backoff(Some(until)) => {
                 (Held, format!("The workload is backing off until {until}"))
             }
-            Bar::Gated => {
+            NotQueuedReason::Gated => {
                 (Held, format!("Admission is gated by: {}", spec.gated_by.as_deref().unwrap_or("")))
             }
-            Bar::FailedChecks => (Held, "The workload has failed admission checks".into()),
-            Bar::Invalid => (
+            NotQueuedReason::FailedChecks => {
+                (Held, "The workload has failed admission checks".into())
+            }
+            NotQueuedReason::Invalid => (
                 Inadmissible,
                 format!("The workload is invalid: {}", spec.flaw.as_deref().unwrap_or("")),
             ),
-            Bar::Unsupported(feature) => {
+            NotQueuedReason::Unsupported(feature) => {
                 (Inadmissible, format!("quotum does not support {feature}"))
             }
-            Bar::LocalQueueMissing => (Inadmissible, format!("LocalQueue {local} doesn't exist")),
-            Bar::LocalQueueStopped => (Inadmissible, format!("LocalQueue {local} is inactive")),
-            Bar::ClusterQueueMissing => {
+            NotQueuedReason::LocalQueueMissing => {
+                (Inadmissible, format!("LocalQueue {local} doesn't exist"))
+            }
+            NotQueuedReason::LocalQueueStopped => {
+                (Inadmissible, format!("LocalQueue {local} is inactive"))
+            }
+            NotQueuedReason::ClusterQueueMissing => {
                 (Inadmissible, format!("ClusterQueue {queue} doesn't exist"))
             }
-            Bar::ClusterQueueInactive => {
+            NotQueuedReason::ClusterQueueInactive => {
                 (Inadmissible, format!("ClusterQueue {queue} is inactive"))
             }
-            Bar::NamespaceMismatch => {
+            NotQueuedReason::NamespaceMismatch => {
                 (Inadmissible, "workload namespace doesn't match ClusterQueue selector".into())
             }
-            Bar::Resources(message) => (Inadmissible, message.clone()),
+            NotQueuedReason::Resources(message) => (Inadmissible, message.clone()),
         };
         Explanation { reason, message }
     }

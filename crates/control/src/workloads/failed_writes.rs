@@ -52,7 +52,7 @@ impl Control {
             refusals.refuse_admission(now, retry_at);
             refusals.set_aside(now);
             record.eviction = Some(Box::new(Eviction::for_refused_start()));
-            self.agenda.mark(name.key(Kind::Workload));
+            self.work_queue.mark(name.key(Kind::Workload));
         } else if is_stop && backoff >= REFUSED_STOP {
             self.pass_over(&name)?;
         } else {
@@ -65,7 +65,8 @@ impl Control {
     fn pass_over(&mut self, name: &Name) -> Option<()> {
         let record = self.workloads.get(name)?;
         // One whose eviction is certainly not written comes to no harm, so there is no limit to those.
-        let is_harmed = record.is_evicted() || self.agenda.is_in_doubt(&name.key(Kind::Workload));
+        let is_harmed =
+            record.is_evicted() || self.work_queue.is_in_doubt(&name.key(Kind::Workload));
         let new = record.refusals.as_ref().filter(|it| is_harmed && !it.is_passed_over(self.now));
         let preemptor = new.and_then(|it| self.workload_by_id.get(&it.preemptor?));
         if let Some(preemptor) = preemptor.and_then(|it| self.workloads.get_mut(it)) {

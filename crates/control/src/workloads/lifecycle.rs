@@ -8,7 +8,7 @@ use quotum_api::kueue::StopPolicy;
 use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, REQUEUED};
 use serde_json::json;
 
-use super::bar::Bar;
+use super::not_queued::NotQueuedReason;
 use super::{WorkloadRecord, admission};
 use crate::pods::write_charges;
 use crate::write::Step;
@@ -24,7 +24,7 @@ impl Control {
         let Some(record) = self.workloads.get(name) else {
             return self.create_group_workload(name);
         };
-        self.agenda.set_deadline(&name.key(Kind::Workload), self.next_deadline(name, record));
+        self.work_queue.set_deadline(&name.key(Kind::Workload), self.next_deadline(name, record));
         if record.is_finished() {
             let is_over = self.removal_time(record).is_some_and(|at| at <= self.now)
                 || self.is_in_the_way(name, record);
@@ -163,14 +163,22 @@ impl Control {
         }
         let explanation = self.explain(name)?;
         let record = self.workloads.get(name)?;
-        let reason = match &record.bar {
+        let reason = match &record.not_queued {
             // These have a condition of their own, or belong to another controller.
-            Some(Bar::Deleting | Bar::Deactivated | Bar::OnHold | Bar::Backoff(_)) => return None,
-            Some(Bar::Gated) => "AdmissionGated",
+            Some(
+                NotQueuedReason::Deleting
+                | NotQueuedReason::Deactivated
+                | NotQueuedReason::OnHold
+                | NotQueuedReason::Backoff(_),
+            ) => return None,
+            Some(NotQueuedReason::Gated) => "AdmissionGated",
             None if self.unready > 0 => "Waiting",
-            None | Some(Bar::FailedChecks | Bar::NamespaceMismatch | Bar::Resources(_)) => {
-                "Pending"
-            }
+            None
+            | Some(
+                NotQueuedReason::FailedChecks
+                | NotQueuedReason::NamespaceMismatch
+                | NotQueuedReason::Resources(_),
+            ) => "Pending",
             Some(_) => "Inadmissible",
         };
         let mut transition = self.transition(name, record);
@@ -179,10 +187,13 @@ impl Control {
             transition.status.resource_requests = admission::requests(&self.engine, shape);
         }
         if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason) {
-            let mut notice =
-                record.meta.notice(name.key(Kind::Workload), reason, explanation.message);
-            notice.is_warning = matches!(record.bar, Some(Bar::Invalid | Bar::Unsupported(_)));
-            transition.notices.push(notice);
+            let mut event =
+                record.meta.event(name.key(Kind::Workload), reason, explanation.message);
+            event.is_warning = matches!(
+                record.not_queued,
+                Some(NotQueuedReason::Invalid | NotQueuedReason::Unsupported(_))
+            );
+            transition.events.push(event);
         }
         let step = transition.apply();
         if step.is_none() {

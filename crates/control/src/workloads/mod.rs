@@ -1,7 +1,6 @@
 //! Workloads: where each stands, and the writes that move it through its life.
 
 mod admission;
-mod bar;
 mod checks;
 mod eviction;
 mod explain;
@@ -9,6 +8,7 @@ mod failed_writes;
 mod lifecycle;
 mod milestones;
 mod misfit;
+mod not_queued;
 mod owner;
 mod record;
 mod refusals;

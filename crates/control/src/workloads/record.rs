@@ -16,14 +16,14 @@ use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
 use quotum_engine::{QueueId, Shape, WorkloadId};
 
-use super::bar::Bar;
 use super::eviction::Eviction;
+use super::not_queued::NotQueuedReason;
 use super::refusals::Refusals;
 use crate::conditions::is_true;
 use crate::jobs::Request;
 use crate::meta::Meta;
-use crate::placement::Move;
-use crate::pods::{Needs, NeedsCache, ResourceList, Steering, combine, read_charges};
+use crate::placement::NodeReplacement;
+use crate::pods::{Needs, NeedsCache, PodSetInfo, ResourceList, combine, read_charges};
 use crate::{Key, Name, tally};
 
 pub(crate) struct PodSetDigest {
@@ -35,7 +35,7 @@ pub(crate) struct PodSetDigest {
     /// The least that a pod is charged, where containers are added to the template.
     pub least_charge: Option<Box<ResourceList>>,
     /// Only where there is a Job to restore.
-    pub steering: Option<Box<Steering>>,
+    pub info: Option<Box<PodSetInfo>>,
 }
 
 impl PodSetDigest {
@@ -143,7 +143,7 @@ impl SpecDigest {
         let pod_sets = spec.pod_sets.into_iter().map(|set| PodSetDigest {
             least_charge: charges.as_mut().and_then(|it| it.remove(&set.name)).map(Box::new),
             needs: needs.of(&set.template),
-            steering: has_job.then(|| Box::new(Steering::of(&set.template))),
+            info: has_job.then(|| Box::new(PodSetInfo::of(&set.template))),
             name: set.name,
             count: set.count.try_into().unwrap_or(0),
             min_count: set.min_count.and_then(|count| count.try_into().ok()),
@@ -220,13 +220,13 @@ pub(crate) struct WorkloadRecord {
     pub id: Option<WorkloadId>,
     /// When a Job that has never been seen is taken not to exist. Watches can lag each other.
     pub job_deadline: Timestamp,
-    pub(super) bar: Option<Bar>,
+    pub(super) not_queued: Option<NotQueuedReason>,
     /// What it waits as. It stays after the engine reserves, until the status shows that.
     pub(super) request: Option<(QueueId, Shape)>,
     /// Decided, and not yet seen in the status.
     pub(super) reserving: bool,
     pub eviction: Option<Box<Eviction>>,
-    pub mended: Option<Box<Move>>,
+    pub mended: Option<Box<NodeReplacement>>,
     pub new_priority: Option<i32>,
     /// Its pods have raised a least charge, and its annotation does not show that yet.
     pub has_unwritten_charges: bool,
@@ -254,7 +254,7 @@ impl WorkloadRecord {
             status,
             id: None,
             job_deadline,
-            bar: None,
+            not_queued: None,
             request: None,
             reserving: false,
             eviction: None,
@@ -331,7 +331,7 @@ impl WorkloadRecord {
     /// Whether there may be something to say about why it waits.
     pub fn has_news(&self) -> bool {
         self.was_tried
-            || self.bar.is_some()
+            || self.not_queued.is_some()
             || self.refusals.as_ref().is_some_and(|it| it.is_unwritable)
     }
 

@@ -7,8 +7,8 @@ use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{EVICTED, PODS_READY, QUOTA_RESERVED};
 use quotum_engine::{Admission, Decision, Hold, Placement, Second, State};
 
-use super::bar::Bar;
 use super::eviction::Eviction;
+use super::not_queued::NotQueuedReason;
 use super::record::{SpecDigest, keep_status};
 use super::{Owner, WorkloadRecord};
 use crate::key::in_namespace;
@@ -79,9 +79,13 @@ impl Control {
         self.unlink_job(name);
         self.retire(name);
         self.workloads.remove(name);
-        self.ownership.name_wanted_by.remove(name).into_iter().for_each(|it| self.agenda.mark(it));
+        self.ownership
+            .name_wanted_by
+            .remove(name)
+            .into_iter()
+            .for_each(|it| self.work_queue.mark(it));
         self.find_server_of(name);
-        self.agenda.set_deadline(&name.key(Kind::Workload), None);
+        self.work_queue.set_deadline(&name.key(Kind::Workload), None);
         self.review_later(name);
     }
 
@@ -99,14 +103,14 @@ impl Control {
     /// An owner's Workloads have changed, and with them perhaps the one that pays.
     fn review_owner(&mut self, uid: &str) {
         if let twins @ [_, _, ..] = self.ownership.workloads_of(uid) {
-            twins.iter().for_each(|it| self.agenda.mark(it.key(Kind::Workload)));
+            twins.iter().for_each(|it| self.work_queue.mark(it.key(Kind::Workload)));
         }
         self.review_dependents(uid);
     }
 
     pub(crate) fn mark_owner(&mut self, name: &Name) {
         if let Some(Owner::Job { key, .. }) = self.workloads.get(name).map(|it| &it.spec.owner) {
-            self.agenda.mark(key.clone());
+            self.work_queue.mark(key.clone());
         }
     }
 
@@ -146,8 +150,8 @@ impl Control {
     fn sync_all(&mut self, names: Vec<Name>) {
         for name in names {
             self.sync_workload(&name);
-            self.agenda.mark(name.key(Kind::Workload));
-            self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
+            self.work_queue.mark(name.key(Kind::Workload));
+            self.work_queue.mark_for_report(name.key(Kind::Workload), self.now);
         }
     }
 
@@ -192,7 +196,7 @@ impl Control {
         let is_unstoppable = self.is_unstoppable(name, self.workloads.get(name)?);
         let lane = self.lane_of(&self.workloads.get(name)?.spec.local_queue);
         let record = self.workloads.get_mut(name)?;
-        (record.reserving, record.request, record.bar) = (false, None, None);
+        (record.reserving, record.request, record.not_queued) = (false, None, None);
         let is_written =
             |it: &Placement| admission.placements.iter().any(|own| own.sites == it.sites);
         record.mended.take_if(|it| it.to.iter().all(is_written));
@@ -221,13 +225,13 @@ impl Control {
         let record = self.workloads.get_mut(name)?;
         // A reservation outlives a conflict, and stays charged while its write might have landed.
         let is_unchanged = record.request.as_ref() == request.as_ref().ok();
-        if record.reserving && (is_unchanged || self.agenda.is_in_doubt(&key)) {
+        if record.reserving && (is_unchanged || self.work_queue.is_in_doubt(&key)) {
             return Some(self.engine.workload(record.id?)?.state.clone());
         }
         (record.reserving, record.eviction, record.mended) = (false, None, None);
-        (record.request, record.bar) = (request.clone().ok(), request.clone().err());
-        if let Some(Bar::Backoff(Some(until))) = record.bar {
-            self.agenda.set_alarm(key, until);
+        (record.request, record.not_queued) = (request.clone().ok(), request.clone().err());
+        if let Some(NotQueuedReason::Backoff(Some(until))) = record.not_queued {
+            self.work_queue.set_alarm(key, until);
         }
         Some(request.map_or(State::Aside, |(queue, shape)| State::Waiting { queue, shape }))
     }
@@ -244,7 +248,7 @@ impl Control {
         match decision {
             Decision::Tried(_) => {
                 record.was_tried = true;
-                return self.agenda.mark_for_report(name.key(Kind::Workload), self.now);
+                return self.work_queue.mark_for_report(name.key(Kind::Workload), self.now);
             }
             Decision::Reserved(_) => record.reserving = true,
             Decision::Evicted { preemptor, .. } => {
@@ -253,7 +257,7 @@ impl Control {
             }
         }
         self.recount(&name);
-        self.agenda.mark(name.key(Kind::Workload));
+        self.work_queue.mark(name.key(Kind::Workload));
     }
 
     fn recount(&mut self, name: &Name) {
@@ -277,7 +281,7 @@ impl Control {
             self.decay(&entry.local_queue);
             self.local_tallies.add(&entry.local_queue, &entry.standing, sign);
             self.rank(&entry.local_queue);
-            self.agenda.mark_for_report(entry.local_queue.key(Kind::LocalQueue), self.now);
+            self.work_queue.mark_for_report(entry.local_queue.key(Kind::LocalQueue), self.now);
             if let Some(queue) = entry.queue {
                 self.queue_tallies.add(&queue, &entry.standing, sign);
                 self.report_usage(queue);
@@ -299,7 +303,9 @@ impl Control {
         let workload = self.engine.workload(record.id?)?;
         let standing = match &workload.state {
             State::Waiting { .. } => Standing::InLine,
-            State::Aside => record.bar.as_ref()?.counts_as_pending().then_some(Standing::Barred)?,
+            State::Aside => {
+                record.not_queued.as_ref()?.counts_as_pending().then_some(Standing::Barred)?
+            }
             State::Holding(hold) if record.is_admitted() => {
                 Standing::Admitted(Box::new(hold.admission.clone()))
             }

@@ -11,7 +11,7 @@ use super::WorkloadRecord;
 use super::eviction::START_REFUSED;
 use crate::conditions::{Stamp, is_true};
 use crate::write::Step;
-use crate::{Change, Control, Name, Notice};
+use crate::{Change, Control, Event, Name};
 
 pub(super) const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
 /// The reason for evicting a Workload whose job has come to need more than it pays for.
@@ -23,7 +23,7 @@ pub(crate) struct Transition<'a> {
     record: &'a WorkloadRecord,
     pub(super) stamp: Stamp,
     pub status: WorkloadStatus,
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
 }
 
 impl Control {
@@ -33,7 +33,7 @@ impl Control {
         record: &'a WorkloadRecord,
     ) -> Transition<'a> {
         let (stamp, status) = (self.stamp(&record.meta), WorkloadStatus::clone(&record.status));
-        Transition { name, record, stamp, status, notices: Vec::new() }
+        Transition { name, record, stamp, status, events: Vec::new() }
     }
 }
 
@@ -43,11 +43,11 @@ impl Transition<'_> {
     }
 
     pub fn warn(&mut self, reason: &str, message: &str) {
-        self.notices.push(self.record.meta.warning(self.name.key(Kind::Workload), reason, message));
+        self.events.push(self.record.meta.warning(self.name.key(Kind::Workload), reason, message));
     }
 
     pub fn announce(&mut self, reason: &str, message: impl Into<String>) {
-        self.notices.push(self.record.meta.notice(self.name.key(Kind::Workload), reason, message));
+        self.events.push(self.record.meta.event(self.name.key(Kind::Workload), reason, message));
     }
 
     pub fn reserve(&mut self, admission: Admission) {
@@ -184,12 +184,12 @@ impl Transition<'_> {
     }
 
     pub fn patch(self) -> Option<Step> {
-        Some(Step { notices: self.notices, ..Step::status(&*self.record.status, &self.status)? })
+        Some(Step { events: self.events, ..Step::status(&*self.record.status, &self.status)? })
     }
 
     pub fn apply(self) -> Option<Step> {
         (self.status != *self.record.status).then(|| Step {
-            notices: self.notices,
+            events: self.events,
             ..Change::ApplyStatus(Box::new(self.status)).into()
         })
     }

@@ -11,10 +11,10 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use super::handover::Handover;
-use super::{LEAVING, Tenure};
+use super::{LEAVING, LeaseTerm};
 use crate::api_server::{ApiServer, Call, Failure};
 use crate::component::Deference;
-use crate::faults::{Ability, FAULT_PATIENCE, Faults};
+use crate::faults::{Ability, FAULT_TIMEOUT, Faults};
 
 /// A replica's identity ends in so many hexadecimal digits, and that of a Kueue in a longer UUID.
 const IDENTITY_DIGITS: usize = 16;
@@ -33,7 +33,7 @@ pub struct Candidate {
     faults: Faults,
     handover: Handover,
     failing_since: Option<Instant>,
-    publish: watch::Sender<Option<Tenure>>,
+    publish: watch::Sender<Option<LeaseTerm>>,
 }
 
 impl Candidate {
@@ -43,7 +43,7 @@ impl Candidate {
         name: &str,
         election: &LeaderElection,
         faults: Faults,
-        publish: watch::Sender<Option<Tenure>>,
+        publish: watch::Sender<Option<LeaseTerm>>,
     ) -> Self {
         let host = ["POD_NAME", "HOSTNAME"].into_iter().find_map(|it| std::env::var(it).ok());
         let host = host.as_deref().unwrap_or("quotum");
@@ -103,7 +103,7 @@ impl Candidate {
         match result {
             Err(failure) if failure.status() != Some(StatusCode::CONFLICT) => {
                 warn!(lease = self.name, "cannot read or write the Lease: {failure}");
-                if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= FAULT_PATIENCE {
+                if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= FAULT_TIMEOUT {
                     reporter.raise(&action, &failure.to_string());
                 }
             }
@@ -114,7 +114,7 @@ impl Candidate {
         }
     }
 
-    fn held(&self) -> Option<Tenure> {
+    fn held(&self) -> Option<LeaseTerm> {
         *self.publish.borrow()
     }
 
@@ -167,7 +167,7 @@ impl Candidate {
 
     async fn read(&mut self) -> Result<(), Failure> {
         let call = Call::get(format!("{}/{}", self.leases, self.name));
-        match self.api.call::<wire::Lease>(call, self.patience()).await {
+        match self.api.call::<wire::Lease>(call, self.timeout()).await {
             Ok(lease) => {
                 let same = self.seen.take().filter(|(old, _)| old.spec == lease.spec);
                 self.seen = Some((lease, same.map_or_else(Instant::now, |(_, since)| since)));
@@ -202,7 +202,7 @@ impl Candidate {
             self.handover.note_taken(self.faults.ability(), sent);
         }
         let (ends, expires) = (sent + self.renew_deadline, sent + self.duration);
-        self.publish.send_replace(Some(Tenure { term: self.terms, ends, expires }));
+        self.publish.send_replace(Some(LeaseTerm { term: self.terms, ends, expires }));
         Ok(())
     }
 
@@ -250,12 +250,12 @@ impl Candidate {
             }
             None => Call::with_body(Method::POST, self.leases.clone(), &lease),
         };
-        self.seen = Some((self.api.call(call, self.patience()).await?, Instant::now()));
+        self.seen = Some((self.api.call(call, self.timeout()).await?, Instant::now()));
         Ok(())
     }
 
     /// Short enough for a second try within the deadline.
-    fn patience(&self) -> Duration {
+    fn timeout(&self) -> Duration {
         self.renew_deadline / 3
     }
 }

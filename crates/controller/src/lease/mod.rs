@@ -28,7 +28,7 @@ const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// The right to write.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Tenure {
+pub struct LeaseTerm {
     /// Changes whenever somebody else may have led in between.
     pub term: u64,
     /// No write may be sent after this.
@@ -37,14 +37,14 @@ pub struct Tenure {
     pub expires: Instant,
 }
 
-impl Tenure {
+impl LeaseTerm {
     pub fn is_running(&self) -> bool {
         Instant::now() < self.ends
     }
 }
 
 pub struct Lease {
-    tenure: watch::Receiver<Option<Tenure>>,
+    tenure: watch::Receiver<Option<LeaseTerm>>,
     resign: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
@@ -79,7 +79,7 @@ impl Lease {
         }
     }
 
-    pub fn tenure(&self) -> watch::Receiver<Option<Tenure>> {
+    pub fn tenure(&self) -> watch::Receiver<Option<LeaseTerm>> {
         self.tenure.clone()
     }
 
@@ -92,12 +92,12 @@ impl Lease {
 
 /// Without an election, there is a term whenever no deference is due. It runs out like any other if
 /// the process is frozen, so that the time in between is not taken to have been watched.
-async fn lead_alone(mut deference: Deference, publish: watch::Sender<Option<Tenure>>) {
+async fn lead_alone(mut deference: Deference, publish: watch::Sender<Option<LeaseTerm>>) {
     for term in 0.. {
         deference.becomes(false).await;
         loop {
             let now = Instant::now();
-            let tenure = Tenure { term, ends: now + LONGEST_FREEZE, expires: now + FOREVER };
+            let tenure = LeaseTerm { term, ends: now + LONGEST_FREEZE, expires: now + FOREVER };
             publish.send_replace(Some(tenure));
             if timeout(LONGEST_FREEZE / 3, deference.becomes(true)).await.is_ok() {
                 break info!("{LEAVING}");

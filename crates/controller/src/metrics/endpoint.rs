@@ -22,7 +22,7 @@ use crate::settings::listen;
 
 const PATH: &str = "/metrics";
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const REVIEW_PATIENCE: Duration = Duration::from_secs(10);
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 struct Endpoint {
@@ -66,7 +66,7 @@ async fn answer(
 async fn authorize(api: &ApiServer, token: Option<&str>) -> Result<(), StatusCode> {
     let review = async |path: &str, spec: Value| {
         let call = Call::with_body(Method::POST, format!("/apis/{path}"), &json!({"spec": spec}));
-        let review = api.call::<Value>(call, REVIEW_PATIENCE).await.map_err(|failure| {
+        let review = api.call::<Value>(call, REVIEW_TIMEOUT).await.map_err(|failure| {
             warn!("cannot check who asks for the metrics: {failure}");
             StatusCode::INTERNAL_SERVER_ERROR
         });

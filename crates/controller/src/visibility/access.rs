@@ -17,7 +17,7 @@ use super::tls::Peer;
 use crate::api_server::{ApiServer, Call};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-const REVIEW_PATIENCE: Duration = Duration::from_secs(10);
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Caller {
     user: User,
@@ -58,7 +58,7 @@ impl Caller {
         let spec =
             json!({"user": name, "uid": uid, "groups": groups, "extra": extra, field: attributes});
         let call = Call::with_body(Method::POST, REVIEWS.into(), &json!({"spec": spec}));
-        match self.api.call::<Value>(call, REVIEW_PATIENCE).await {
+        match self.api.call::<Value>(call, REVIEW_TIMEOUT).await {
             Ok(review) if review["status"]["allowed"] == true => Ok(()),
             Ok(_) => Err(Status(
                 StatusCode::FORBIDDEN,

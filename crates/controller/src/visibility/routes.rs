@@ -29,7 +29,7 @@ pub const SUBRESOURCE: &str = "pendingworkloads";
 const SUMMARY: &str = "PendingWorkloadsSummary";
 const DEFAULT_LIMIT: usize = 1000;
 const MAX_LIMIT: usize = 100_000;
-const SYNC_PATIENCE: Duration = Duration::from_secs(10);
+const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Backend {
@@ -123,7 +123,7 @@ async fn pending(
 
     let (reply, answer) = oneshot::channel();
     let question = move |control: &Control| _ = reply.send(control.pending_in(&queue, positions));
-    let asked = timeout(SYNC_PATIENCE, async {
+    let asked = timeout(SYNC_TIMEOUT, async {
         _ = backend.ask.send(Box::new(question)).await;
         answer.await
     });

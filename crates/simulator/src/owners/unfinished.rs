@@ -6,17 +6,17 @@ use quotum_control::{Control, Explanation, Key, Reason};
 use quotum_engine::QueueId;
 use serde_json::Value;
 
-use super::{Owners, Phase, Stage, Task, workload_of};
+use super::{Context, Owners, Phase, Task, workload_of};
 use crate::scheduler::Job;
 use crate::summary::Unfinished;
 
 impl Owners {
     /// Counts it as unfinished while it can still be said which queue it was in.
-    pub(super) fn write_off(&mut self, key: &Key, stage: &mut Stage) {
+    pub(super) fn write_off(&mut self, key: &Key, context: &mut Context) {
         let Some(task) = self.tasks.get_mut(key).filter(|task| !task.is_written_off) else {
             return;
         };
-        self.deleted.extend(describe(key, task, stage).map(|mut job| {
+        self.deleted.extend(describe(key, task, context).map(|mut job| {
             job.never_started
                 .iter_mut()
                 .for_each(|why| why.message.insert_str(0, "deleted while waiting: "));
@@ -25,12 +25,12 @@ impl Owners {
         task.is_written_off = true;
     }
 
-    pub fn unfinished(&self, stage: &mut Stage, mut each: impl FnMut(Unfinished)) {
+    pub fn unfinished(&self, context: &mut Context, mut each: impl FnMut(Unfinished)) {
         let present = self.tasks.iter().filter(|(_, task)| !task.is_written_off);
-        let present = present.filter_map(|(key, task)| describe(key, task, stage));
+        let present = present.filter_map(|(key, task)| describe(key, task, context));
         self.deleted.iter().cloned().chain(present).for_each(&mut each);
-        self.pods.gpu_pods.unfinished(stage.control).for_each(&mut each);
-        let stuck = stage.control.groups_without_workload();
+        self.pods.gpu_pods.unfinished(context.control).for_each(&mut each);
+        let stuck = context.control.groups_without_workload();
         let stuck: Vec<_> = stuck
             .map(|(key, queue, why)| (key.clone(), queue.to_owned(), why.to_owned()))
             .collect();
@@ -38,7 +38,7 @@ impl Owners {
             let never_started = Some(Explanation { reason: Reason::Inadmissible, message });
             each(Unfinished {
                 name: key.name.to_string(),
-                queue: queue_of(&key, &local_queue, stage.control),
+                queue: queue_of(&key, &local_queue, context.control),
                 never_started,
             });
         }
@@ -46,13 +46,13 @@ impl Owners {
 }
 
 /// Absent if it finished, or is no business of any queue.
-fn describe(key: &Key, task: &Task, stage: &mut Stage) -> Option<Unfinished> {
-    let (name, control) = (key.name.to_string(), &mut *stage.control);
+fn describe(key: &Key, task: &Task, context: &mut Context) -> Option<Unfinished> {
+    let (name, control) = (key.name.to_string(), &mut *context.control);
     if task.phase == Phase::Finished || task.has_started {
         let job = Unfinished { name, queue: task.last_queue, never_started: None };
         return (task.phase != Phase::Finished).then_some(job);
     }
-    let object = stage.store.get(key).unwrap_or(&Value::Null);
+    let object = context.store.get(key).unwrap_or(&Value::Null);
     let (workload, obstacle) =
         (workload_of(key, control).cloned(), control.obstacle_to_workload(key));
     let local_queue = match key.kind {
@@ -60,7 +60,7 @@ fn describe(key: &Key, task: &Task, stage: &mut Stage) -> Option<Unfinished> {
         _ if !object.is_null() && workload.is_none() && obstacle.is_none() => return None,
         _ => &object["metadata"]["labels"][QUEUE_NAME],
     };
-    let why = (stage.scheduler.why_pending(&Job::Object(key.clone()), control.engine()))
+    let why = (context.scheduler.why_pending(&Job::Object(key.clone()), control.engine()))
         .or_else(|| control.explain(&workload?))
         .unwrap_or(Explanation {
             reason: Reason::Inadmissible,

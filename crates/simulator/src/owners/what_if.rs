@@ -7,7 +7,7 @@ use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
 use quotum_control::{Control, Key, Name};
 use serde_json::Value;
 
-use super::{Owners, Phase, Stage, workload_of};
+use super::{Context, Owners, Phase, workload_of};
 use crate::clock::Millis;
 use crate::statuses::true_condition;
 
@@ -38,28 +38,28 @@ impl Owners {
     }
 
     /// From now on nothing takes time to stop.
-    pub fn stop_at_once(&mut self, stage: &Stage) {
-        self.pods.stop_at_once(stage);
-        self.tasks.values_mut().for_each(|it| it.pace.stops_in = 0);
+    pub fn stop_at_once(&mut self, context: &Context) {
+        self.pods.stop_at_once(context);
+        self.tasks.values_mut().for_each(|it| it.timing.stops_in = 0);
         let stopping = self.tasks.iter().filter(|(_, it)| it.phase == Phase::Stopping);
         for key in stopping.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            self.enter(&key, Phase::Stopping, Some(stage.clock.now));
+            self.enter(&key, Phase::Stopping, Some(context.clock.now));
         }
     }
 
     /// Gives each job that does not say how long it runs the best guess there is. Returns how many
     /// of those that are running get none.
-    pub fn assume_run_times(&mut self, stage: &mut Stage) -> usize {
-        let history = history(stage);
+    pub fn assume_run_times(&mut self, context: &mut Context) -> usize {
+        let history = history(context);
         let open = self
             .tasks
             .iter()
-            .filter(|(_, it)| it.pace.runs_for.is_none() && it.phase != Phase::Finished);
+            .filter(|(_, it)| it.timing.runs_for.is_none() && it.phase != Phase::Finished);
         let mut unknown = 0;
         for key in open.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             let task = &self.tasks[&key];
             let (is_running, since) = (task.phase == Phase::Running, task.start.0);
-            let pods: Vec<_> = stage
+            let pods: Vec<_> = context
                 .control
                 .pods_of(&key.name)
                 .filter(|_| task.is_of_pods)
@@ -68,18 +68,18 @@ impl Owners {
             if pods.iter().any(|it| self.pods.has_run_time(it)) {
                 continue;
             }
-            let elapsed = if is_running { stage.clock.now - since } else { 0 };
-            let guess = guess(&key, elapsed, &history, stage).filter(|(length, _)| {
-                pods.iter().all(|pod| self.pods.assume_run_time(pod, *length, stage))
+            let elapsed = if is_running { context.clock.now - since } else { 0 };
+            let guess = guess(&key, elapsed, &history, context).filter(|(length, _)| {
+                pods.iter().all(|pod| self.pods.assume_run_time(pod, *length, context))
             });
             let (Some((length, assumption)), Some(task)) = (guess, self.tasks.get_mut(&key)) else {
                 unknown += usize::from(is_running);
                 continue;
             };
             task.assumption = assumption;
-            task.pace.runs_for = pods.is_empty().then_some(length);
+            task.timing.runs_for = pods.is_empty().then_some(length);
             if is_running && pods.is_empty() {
-                self.enter(&key, Phase::Running, Some(stage.clock.now.max(since + length)));
+                self.enter(&key, Phase::Running, Some(context.clock.now.max(since + length)));
             }
         }
         unknown
@@ -97,13 +97,13 @@ fn cluster_queue<'a>(name: &Name, workload: &Value, control: &'a Control) -> Opt
 }
 
 /// The sorted run times of each ClusterQueue's finished Workloads.
-fn history(stage: &Stage) -> BTreeMap<String, Vec<Millis>> {
+fn history(context: &Context) -> BTreeMap<String, Vec<Millis>> {
     let mut all = BTreeMap::<_, Vec<_>>::new();
-    for (key, workload) in stage.store.of_kind(Kind::Workload) {
+    for (key, workload) in context.store.of_kind(Kind::Workload) {
         let time =
-            |type_| stage.clock.read(&true_condition(workload, type_)?["lastTransitionTime"]);
+            |type_| context.clock.read(&true_condition(workload, type_)?["lastTransitionTime"]);
         if let (Some(end), Some(start), Some(queue)) =
-            (time(FINISHED), time(ADMITTED), cluster_queue(&key.name, workload, stage.control))
+            (time(FINISHED), time(ADMITTED), cluster_queue(&key.name, workload, context.control))
         {
             all.entry(queue.to_owned()).or_default().push(end - start);
         }
@@ -117,10 +117,10 @@ fn guess(
     key: &Key,
     elapsed: Millis,
     history: &BTreeMap<String, Vec<Millis>>,
-    stage: &Stage,
+    context: &Context,
 ) -> Option<(Millis, Assumption)> {
-    let name = workload_of(key, stage.control)?;
-    let (job, workload) = (stage.store.get(key)?, stage.store.get(&name.key(Kind::Workload))?);
+    let name = workload_of(key, context.control)?;
+    let (job, workload) = (context.store.get(key)?, context.store.get(&name.key(Kind::Workload))?);
     let limits = [
         &workload["spec"]["maximumExecutionTimeSeconds"],
         &workload["spec"]["podSets"][0]["template"]["spec"]["activeDeadlineSeconds"],
@@ -129,7 +129,7 @@ fn guess(
     let limit = limits.into_iter().filter_map(Value::as_i64).min();
     limit.map(|it| (it.clamp(0, i32::MAX.into()) * 1000, Assumption::ExecutionLimits)).or_else(
         || {
-            let runs = history.get(cluster_queue(name, workload, stage.control)?)?;
+            let runs = history.get(cluster_queue(name, workload, context.control)?)?;
             let longer = &runs[runs.partition_point(|it| *it <= elapsed)..];
             Some((*longer.get(longer.len() / 2)?, Assumption::QueueHistory))
         },

@@ -6,18 +6,20 @@ use serde_json::Value;
 
 use super::{Error, Simulation};
 use crate::clock::Millis;
-use crate::owners::Pace;
-use crate::script::{self, Action, Cue};
+use crate::owners::Timing;
+use crate::script::{self, Action, ScheduledInput};
 use crate::{api_server, gpu_pods};
 
 impl Simulation {
     pub(super) fn arrive(&mut self, at: Millis) -> Result<(), Error> {
         self.advance(at);
-        let (_, rows, mut stage) = self.backstage();
-        rows.finish_due(&mut stage);
+        let (_, rows, mut context) = self.split();
+        rows.finish_due(&mut context);
         self.flush()?;
         let (mut awaits_queues, mut nodes_changed) = (self.has_component, false);
-        while let Some(Cue { key, action, .. }) = self.cues.pop_front_if(|cue| cue.at <= at) {
+        while let Some(ScheduledInput { key, action, .. }) =
+            self.inputs.pop_front_if(|input| input.at <= at)
+        {
             // The bootstrap makes its queues before any job looks for one.
             if action.is_submission(key.kind) && std::mem::take(&mut awaits_queues) {
                 self.flush()?;
@@ -33,10 +35,10 @@ impl Simulation {
             );
             nodes_changed |= key.kind == Kind::Node;
             match action {
-                Action::Apply(document, pace) => self.apply(key, document, pace)?,
+                Action::Apply(document, timing) => self.apply(key, document, timing)?,
                 Action::Delete => {
-                    let (owners, _, mut stage) = self.backstage();
-                    owners.delete(&key, &mut stage);
+                    let (owners, _, mut context) = self.split();
+                    owners.delete(&key, &mut context);
                     self.flush()?;
                 }
             }
@@ -50,25 +52,25 @@ impl Simulation {
             self.rows.reshape(&mut self.control);
         }
         if nodes_changed {
-            let (_, rows, mut stage) = self.backstage();
-            rows.mend(&mut stage);
+            let (_, rows, mut context) = self.split();
+            rows.mend(&mut context);
         }
         self.rows.submit_due(&mut self.control, self.clock);
         Ok(())
     }
 
-    fn apply(&mut self, key: Key, document: Value, pace: Pace) -> Result<(), Error> {
+    fn apply(&mut self, key: Key, document: Value, timing: Timing) -> Result<(), Error> {
         let namespace = Name::global(&key.name.namespace).key(Kind::Namespace);
         if key.kind.is_namespaced() && self.store.get(&namespace).is_none() {
             let mut implied = api_server::namespace(&key.name.namespace);
             api_server::fill_defaults(Kind::Namespace, &mut implied);
-            self.apply(namespace, implied, Pace::default())?;
+            self.apply(namespace, implied, Timing::default())?;
         }
         if self.refuses_new(&key, &document) {
             return Ok(());
         }
-        let (owners, _, stage) = self.backstage();
-        owners.adopt(&key, &document, pace, &stage);
+        let (owners, _, context) = self.split();
+        owners.adopt(&key, &document, timing, &context);
         let earlier = self.applied.insert(key.clone(), document.to_string());
         match earlier.filter(|_| self.store.contains(&key)) {
             Some(earlier) => {
@@ -95,10 +97,10 @@ impl Simulation {
             None => {
                 let mut object = document;
                 api_server::mutate(&key, None, &mut object, &mut self.control);
-                let (owners, _, mut stage) = self.backstage();
+                let (owners, _, mut context) = self.split();
                 match key.kind {
-                    Kind::Pod => owners.pods.gpu_pods.create(key.clone(), object, &mut stage),
-                    _ => stage.store.create(key.clone(), object, stage.clock),
+                    Kind::Pod => owners.pods.gpu_pods.create(key.clone(), object, &mut context),
+                    _ => context.store.create(key.clone(), object, context.clock),
                 }
             }
         }

@@ -14,14 +14,14 @@ use crate::clock::{Millis, millis};
 use crate::meter::Readings;
 use crate::owners::Assumption;
 use crate::scheduler::Job;
-use crate::script::{Action, Cue};
+use crate::script::{Action, ScheduledInput};
 use crate::statuses;
 
 #[derive(Default)]
 pub(super) struct Question {
     pub is_snapshot: bool,
     pub last_manifest: Millis,
-    pub change: VecDeque<Cue>,
+    pub change: VecDeque<ScheduledInput>,
     pub change_brings_nodes: bool,
     /// The present instant has its input, and nothing has been decided in it.
     pub is_undecided: bool,
@@ -129,9 +129,11 @@ impl Simulation {
     /// The scenario's change will be applied then, after all else that is.
     pub fn schedule_change(&mut self, at: SignedDuration) {
         let at = millis(at);
-        let later = self.cues.split_off(self.cues.partition_point(|it| it.at <= at));
-        self.cue_count += self.question.change.len();
-        self.cues.extend(self.question.change.drain(..).map(|it| Cue { at, ..it }).chain(later));
+        let later = self.inputs.split_off(self.inputs.partition_point(|it| it.at <= at));
+        self.input_count += self.question.change.len();
+        self.inputs.extend(
+            self.question.change.drain(..).map(|it| ScheduledInput { at, ..it }).chain(later),
+        );
         self.scheduler.has_nodes |= self.question.change_brings_nodes;
     }
 
@@ -145,8 +147,8 @@ impl Simulation {
 
     /// Decides all that can be with no time passing, and with victims that stop at once.
     pub fn settle_at_once(&mut self) -> Result<(), Error> {
-        let (owners, _, stage) = self.backstage();
-        owners.stop_at_once(&stage);
+        let (owners, _, context) = self.split();
+        owners.stop_at_once(&context);
         self.play(self.clock.now)
     }
 
@@ -261,15 +263,15 @@ impl Simulation {
     /// Goes on, with nothing new arriving, until the job starts or never will.
     pub fn forecast(&mut self, key: &Key) -> Result<Forecast, Error> {
         let (now, workload) = (self.clock.now, self.workload_of(key));
-        self.cues.retain(|it| matches!(it.action, Action::Delete));
+        self.inputs.retain(|it| matches!(it.action, Action::Delete));
         self.rows.drop_unsubmitted();
         let preemptor = workload.as_ref().and_then(|it| self.control.id_of(it));
         let stopping = preemptor.map_or(Vec::new(), |it| self.control.engine().victims_of(it));
         self.question.victims =
             stopping.iter().filter_map(|it| self.control.job_of_id(*it)).collect();
         (self.question.preemptor, self.question.is_forecast) = (preemptor, true);
-        let (owners, _, mut stage) = self.backstage();
-        let endless_jobs = owners.assume_run_times(&mut stage);
+        let (owners, _, mut context) = self.split();
+        let endless_jobs = owners.assume_run_times(&mut context);
 
         let (task, mut starts_in) = (self.task_of(key, workload.as_ref()), None);
         while let Some(next) =

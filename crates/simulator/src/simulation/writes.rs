@@ -15,8 +15,8 @@ impl Simulation {
         let mut writes = 0;
         loop {
             self.observe_changes()?;
-            let (owners, _, mut stage) = self.backstage();
-            if owners.fire(&mut stage) {
+            let (owners, _, mut context) = self.split();
+            if owners.fire(&mut context) {
                 continue;
             }
             let Some(write) = self.next_from_any(|it| it.next_write()) else { return Ok(()) };
@@ -53,18 +53,18 @@ impl Simulation {
     }
 
     fn write(&mut self, (part, write): (Option<usize>, Write), so_far: usize) -> Result<(), Error> {
-        if so_far > MAX_WRITES_PER_OBJECT * (self.cue_count + self.store.len()) {
+        if so_far > MAX_WRITES_PER_OBJECT * (self.input_count + self.store.len()) {
             return Err(Error::Unsettled(write.target));
         }
         self.offers_changed |= part.is_some() && write.target.kind == Kind::ClusterQueue;
-        let (owners, _, mut stage) = self.backstage();
+        let (owners, _, mut context) = self.split();
         match write.change {
             Change::Delete | Change::DeletePod { grace_seconds: None, .. }
                 if write.target.kind.is_job() =>
             {
-                owners.delete(&write.target, &mut stage);
+                owners.delete(&write.target, &mut context);
             }
-            change => stage.store.write(&write.target, change, stage.clock),
+            change => context.store.write(&write.target, change, context.clock),
         }
         let author: &mut dyn Writes = match part {
             Some(at) => &mut self.parts[at],
@@ -97,8 +97,8 @@ impl Simulation {
                     ledger.observe(key, object.as_ref(), &mut self.control, self.clock);
                 }
             }
-            let (owners, _, mut stage) = self.backstage();
-            batch.iter().for_each(|key| owners.react(key, &mut stage));
+            let (owners, _, mut context) = self.split();
+            batch.iter().for_each(|key| owners.react(key, &mut context));
         }
         Ok(())
     }

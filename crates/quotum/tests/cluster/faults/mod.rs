@@ -6,7 +6,7 @@ mod evictions;
 mod handover;
 mod reads;
 mod rightsizing;
-mod watch_news;
+mod watch_events;
 mod writes;
 
 use anyhow::{Context, Result};

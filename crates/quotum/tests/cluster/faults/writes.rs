@@ -21,7 +21,7 @@ fn one_namespace_object_or_clock_delays_nobody_else() -> Result<()> {
     a_workload_too_large_to_admit_gives_way(&fixture)?;
     throttled_events_hold_up_no_decision(&fixture, &proxy)?;
     a_namespace_whose_writes_hang_waits_alone(&fixture, &proxy, &replica)?;
-    watch_news::a_watch_is_lost_until_it_has_caught_up(&fixture)
+    watch_events::a_watch_is_lost_until_it_has_caught_up(&fixture)
 }
 
 fn a_workload_too_large_to_admit_gives_way(fixture: &Fixture) -> Result<()> {

@@ -58,7 +58,7 @@ impl Shell {
             if version != write.resource_version {
                 continue;
             }
-            self.events.extend(write.notices.into_iter().map(|it| it.reason));
+            self.events.extend(write.events.into_iter().map(|it| it.reason));
             match write.change {
                 Change::Create(patch) | Change::Patch(patch) => {
                     json_patch::merge(&mut object, &patch);

@@ -46,7 +46,7 @@ pub fn reference_to(owner: &Value) -> Value {
 }
 
 /// Whether these changes can have given it something to do.
-pub fn may_be_due(news: &[Event]) -> bool {
+pub fn may_be_due(news: &[StoredChange]) -> bool {
     let followed =
         [Kind::Job, Kind::Pod, Kind::Workload, Kind::Node, Kind::ResourceQuota, stateful_set()];
     let is_owned = |it: &Object| it.metadata().owner_references.is_some();

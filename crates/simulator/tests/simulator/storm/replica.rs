@@ -10,7 +10,7 @@ use quotum_api::jobs::Registration;
 use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Ticket, Write, Writes};
 
 use super::kubernetes::stateful_set;
-use super::server::{Event, Server};
+use super::server::{Server, StoredChange};
 
 /// The controller gives a write this long, and tells the server so.
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
@@ -43,11 +43,11 @@ pub enum Role {
 
 enum Brain {
     Admission(Box<Control>),
-    Part(Box<Driver>),
+    Reconciler(Box<Driver>),
 }
 
 enum News {
-    Event(Event),
+    StoredChange(StoredChange),
     Listing,
     Listed(BTreeSet<Name>),
 }
@@ -55,7 +55,7 @@ enum News {
 #[derive(Default)]
 struct Watch {
     unread: VecDeque<News>,
-    last: Option<Event>,
+    last: Option<StoredChange>,
     has_synced: bool,
 }
 
@@ -92,10 +92,12 @@ impl Replica {
                 control.set_registration(&Some(Registration { revision: "1".into(), kinds }));
                 Brain::Admission(Box::new(control))
             }
-            Role::Fleet => Brain::Part(Box::new(Driver::fleet(false, now))),
-            Role::Gate => Brain::Part(Box::new(Driver::gpu_quota(configuration, true, now))),
-            Role::Bootstrap => Brain::Part(Box::new(Driver::bootstrap(configuration, now))),
-            Role::Rightsizing => Brain::Part(Box::new(Driver::rightsizing(configuration, now))),
+            Role::Fleet => Brain::Reconciler(Box::new(Driver::fleet(false, now))),
+            Role::Gate => Brain::Reconciler(Box::new(Driver::gpu_quota(configuration, true, now))),
+            Role::Bootstrap => Brain::Reconciler(Box::new(Driver::bootstrap(configuration, now))),
+            Role::Rightsizing => {
+                Brain::Reconciler(Box::new(Driver::rightsizing(configuration, now)))
+            }
         };
         let (watches, flights, answers, writes) = Default::default();
         Self {
@@ -115,7 +117,7 @@ impl Replica {
     fn writer(&mut self) -> &mut dyn Writes {
         match &mut self.brain {
             Brain::Admission(it) => &mut **it,
-            Brain::Part(it) => &mut **it,
+            Brain::Reconciler(it) => &mut **it,
         }
     }
 
@@ -146,7 +148,7 @@ impl Replica {
     fn follow(&mut self, server: &Server) -> bool {
         for event in &server.log[std::mem::replace(&mut self.position, server.log.len())..] {
             if let Some(watch) = self.watches.get_mut(&event.key.kind) {
-                watch.unread.push_back(News::Event(event.clone()));
+                watch.unread.push_back(News::StoredChange(event.clone()));
             }
         }
         let kinds: Vec<_> = match &mut self.brain {
@@ -155,7 +157,7 @@ impl Replica {
                 let nodes = it.needs_nodes().then_some(Kind::Node);
                 ADMISSION_KINDS.into_iter().chain([stateful_set()]).chain(nodes).collect()
             }
-            Brain::Part(it) => {
+            Brain::Reconciler(it) => {
                 it.advance(server.now);
                 it.kinds().into()
             }
@@ -174,12 +176,12 @@ impl Replica {
     fn hear(&mut self, kind: Kind, news: News) {
         let watch = self.watches.entry(kind).or_default();
         match news {
-            News::Event(event) => {
+            News::StoredChange(event) => {
                 match (&mut self.brain, &event.object) {
                     (Brain::Admission(it), Some(object)) => it.observe((**object).clone()),
                     (Brain::Admission(it), None) => it.forget(&event.key),
-                    (Brain::Part(it), Some(object)) => it.observe(object, None),
-                    (Brain::Part(it), None) => it.forget(&event.key),
+                    (Brain::Reconciler(it), Some(object)) => it.observe(object, None),
+                    (Brain::Reconciler(it), None) => it.forget(&event.key),
                 }
                 watch.last = Some(event);
             }
@@ -192,7 +194,7 @@ impl Replica {
                 (watch.has_synced, watch.last) = (true, None);
                 match &mut self.brain {
                     Brain::Admission(it) => it.forget_all_but(kind, |it| names.contains(it)),
-                    Brain::Part(it) => it.forget_all_but(kind, |it| names.contains(it)),
+                    Brain::Reconciler(it) => it.forget_all_but(kind, |it| names.contains(it)),
                 }
             }
         }
@@ -204,7 +206,7 @@ impl Replica {
         let unread = self.watches.iter_mut().filter(|(_, it)| !it.unread.is_empty());
         let taken = unread.flat_map(|(kind, watch)| {
             let is_overdue =
-                |it: &News| matches!(it, News::Event(it) if it.at + LONGEST_LAG < server.now);
+                |it: &News| matches!(it, News::StoredChange(it) if it.at + LONGEST_LAG < server.now);
             let count = if watch.unread.iter().any(is_overdue) { usize::MAX } else { count(*kind) };
             watch.unread.drain(..count.min(watch.unread.len())).map(|it| (*kind, it))
         });
@@ -217,7 +219,7 @@ impl Replica {
     pub fn replay(&mut self, rng: &mut Rng) {
         let last = self.watches.values().filter_map(|it| it.last.clone());
         if let Some(event) = rng.choice(last.collect::<Vec<_>>()) {
-            self.hear(event.key.kind, News::Event(event));
+            self.hear(event.key.kind, News::StoredChange(event));
         }
     }
 
@@ -301,6 +303,6 @@ impl Replica {
 
 fn list(kind: Kind, server: &Server) -> VecDeque<News> {
     let names = server.list(kind).map(|it| it.key.name).collect();
-    let events = server.list(kind).map(News::Event);
+    let events = server.list(kind).map(News::StoredChange);
     [News::Listing].into_iter().chain(events).chain([News::Listed(names)]).collect()
 }

@@ -9,7 +9,7 @@ use quotum_control::{Change, Key, Name, Outcome};
 use serde_json::{Value, json};
 
 #[derive(Clone)]
-pub struct Event {
+pub struct StoredChange {
     pub key: Key,
     /// Absent once it is gone.
     pub object: Option<Rc<Object>>,
@@ -18,7 +18,7 @@ pub struct Event {
 
 pub struct Server {
     pub now: Timestamp,
-    pub log: Vec<Event>,
+    pub log: Vec<StoredChange>,
     /// The UIDs of the pods that admission has stopped, since nothing paid for them.
     pub stopped: BTreeSet<String>,
     /// Prints every change.
@@ -92,10 +92,10 @@ impl Server {
 
     /// In the order of creation. Arrival breaks ties, so a successor that saw another order could
     /// rightly choose other victims than its predecessor.
-    pub fn list(&self, kind: Kind) -> impl Iterator<Item = Event> {
+    pub fn list(&self, kind: Kind) -> impl Iterator<Item = StoredChange> {
         let mut all: Vec<_> = self.range(kind).collect();
         all.sort_by_key(|(_, (object, _))| uid(object));
-        let event = move |(name, (_, object)): (&Name, &(Value, Rc<Object>))| Event {
+        let event = move |(name, (_, object)): (&Name, &(Value, Rc<Object>))| StoredChange {
             key: name.key(kind),
             object: Some(object.clone()),
             at: self.now,
@@ -211,6 +211,6 @@ impl Server {
             objects.remove(&key.name);
             self.uids.remove(uid(&object));
         }
-        self.log.push(Event { key: key.clone(), object: decoded, at: self.now });
+        self.log.push(StoredChange { key: key.clone(), object: decoded, at: self.now });
     }
 }

@@ -6,18 +6,18 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 use quotum_control::Name;
 use serde::Deserialize;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::decoding::Metadata;
 use super::page::PageReader;
-use super::{Follower, Position, State};
+use super::{Position, State, Watcher};
 use crate::api_server::{Call, Failure, PAGE_SIZE};
-use crate::watch::News;
+use crate::watch::WatchEvent;
 
 /// A page that does not come for this long is probably on a dead connection.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// A second try waits longer than the server does, in case the page is only slow.
-const LONG_PATIENCE: Duration = Duration::from_secs(90);
+const LONG_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The server ends a request after a minute, so a page that is too large for that would never arrive.
 /// One that fails after this long is asked for again in smaller pages.
@@ -39,14 +39,14 @@ struct Envelope {
     metadata: Metadata,
 }
 
-impl Follower {
+impl Watcher {
     /// Reads the next page. The list is a consistent one: a cached one could miss an admission.
     pub(super) async fn list(&mut self) -> Result<(), Failure> {
         let Position::List(progress) = &mut self.position else { return Ok(()) };
         let token = progress.token.clone();
         if token.is_empty() {
             progress.started = quotum_clock::now();
-            self.tell(News::Listing(self.kind)).await;
+            self.tell(WatchEvent::Listing(self.kind)).await;
         }
         let asked = Instant::now();
         let page = self.read_page(&token).await;
@@ -69,17 +69,17 @@ impl Follower {
         if self.state != State::Lost {
             (self.state, self.last_heard) = (State::Listed, progress.started);
         }
-        self.tell(News::Listed(self.kind, progress.names)).await;
+        self.tell(WatchEvent::Listed(self.kind, progress.names)).await;
         Ok(())
     }
 
     async fn read_page(&self, token: &str) -> Result<(Vec<Name>, Metadata), Failure> {
-        let patience = if self.failing_since.is_some() { LONG_PATIENCE } else { PATIENCE };
+        let timeout = if self.failing_since.is_some() { LONG_TIMEOUT } else { TIMEOUT };
         let call = Call::get(format!("{}&limit={}&continue={token}", self.path, self.page_size));
-        let opened = timeout(patience, self.api.open(call)).await;
+        let opened = tokio::time::timeout(timeout, self.api.open(call)).await;
         let mut body = opened.map_err(|error| self.api.unanswered(error))??;
         let (mut page, mut names) = (PageReader::default(), Vec::new());
-        while let Some(piece) = self.api.read(&mut body, Instant::now() + patience).await? {
+        while let Some(piece) = self.api.read(&mut body, Instant::now() + timeout).await? {
             let mut unread = piece.as_ref();
             while let Some(object) = page.next_object(&mut unread) {
                 names.push(self.hand_out(&self.text(&object)?).await?.0);

@@ -16,19 +16,19 @@ use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
 use crate::api_server::{ApiServer, Failure, PAGE_SIZE};
-use crate::faults::FAULT_PATIENCE;
-use crate::watch::News;
+use crate::faults::FAULT_TIMEOUT;
+use crate::watch::WatchEvent;
 use list::Progress;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);
 /// How long a kind that had been listed must be absent before its objects count as gone. Requests
 /// may reach several API servers, of which one is still starting.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(5);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs until it is dropped. `path` has the start of a query.
-pub async fn follow(api: ApiServer, kind: Kind, path: String, news: mpsc::Sender<News>) {
-    let follower = Follower {
+pub async fn follow(api: ApiServer, kind: Kind, path: String, news: mpsc::Sender<WatchEvent>) {
+    let watcher = Watcher {
         api,
         kind,
         path,
@@ -42,7 +42,7 @@ pub async fn follow(api: ApiServer, kind: Kind, path: String, news: mpsc::Sender
         pause: FIRST_RETRY,
         complaint: String::new(),
     };
-    follower.run().await;
+    watcher.run().await;
 }
 
 /// Where the next request goes on.
@@ -68,11 +68,11 @@ enum State {
     Lost,
 }
 
-struct Follower {
+struct Watcher {
     api: ApiServer,
     kind: Kind,
     path: String,
-    news: mpsc::Sender<News>,
+    news: mpsc::Sender<WatchEvent>,
     position: Position,
     page_size: usize,
     state: State,
@@ -86,7 +86,7 @@ struct Follower {
     complaint: String,
 }
 
-impl Follower {
+impl Watcher {
     async fn run(mut self) {
         loop {
             let result = match &self.position {
@@ -108,7 +108,7 @@ impl Follower {
     async fn take_failure(&mut self, mut failure: Failure) {
         if matches!(self.state, State::Listed | State::Current) {
             self.state = State::Lost;
-            self.tell(News::Lost(self.kind, self.last_heard)).await;
+            self.tell(WatchEvent::Lost(self.kind, self.last_heard)).await;
         }
         let absent_since = self.absent_since.take();
         match failure.status() {
@@ -135,10 +135,10 @@ impl Follower {
         }
         let cause = failure.to_string();
         if failure.is_forbidden() {
-            self.tell(News::Forbidden(failure)).await;
+            self.tell(WatchEvent::Forbidden(failure)).await;
         }
-        if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= FAULT_PATIENCE {
-            self.tell(News::Unreadable(self.kind, cause)).await;
+        if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= FAULT_TIMEOUT {
+            self.tell(WatchEvent::Unreadable(self.kind, cause)).await;
         }
     }
 
@@ -151,12 +151,12 @@ impl Follower {
         let has_failed = self.failing_since.take().is_some();
         let is_news = match self.state {
             State::NotInstalled => has_failed,
-            State::Lost => since.elapsed() >= REMOVAL_PATIENCE,
+            State::Lost => since.elapsed() >= REMOVAL_TIMEOUT,
             _ => true,
         };
         if is_news {
             self.state = State::NotInstalled;
-            self.tell(News::NotInstalled(self.kind)).await;
+            self.tell(WatchEvent::NotInstalled(self.kind)).await;
         }
         Ok(())
     }
@@ -173,7 +173,7 @@ impl Follower {
         (self.failing_since, self.absent_since) = (None, None);
     }
 
-    async fn tell(&self, news: News) {
+    async fn tell(&self, news: WatchEvent) {
         _ = self.news.send(news).await;
     }
 }

@@ -13,7 +13,7 @@ pub(crate) const JOB_IDENTITY_LABELS: [&str; 3] =
     ["job-name", "controller-uid", "batch.kubernetes.io/controller-uid"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Steering {
+pub(crate) struct PodSetInfo {
     pub labels: Labels,
     pub annotations: Labels,
     pub node_selector: Labels,
@@ -21,7 +21,7 @@ pub(crate) struct Steering {
     pub gates: Vec<PodSchedulingGate>,
 }
 
-impl Steering {
+impl PodSetInfo {
     pub fn of(template: &PodTemplateSpec) -> Self {
         let (meta, pod) = (template.metadata.as_ref(), template.spec.as_ref());
         let mut labels = meta.and_then(|it| it.labels.clone()).unwrap_or_default();

@@ -12,9 +12,9 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 
 use super::decoding::Metadata;
-use super::{FIRST_RETRY, Follower, Position, State};
+use super::{FIRST_RETRY, Position, State, Watcher};
 use crate::api_server::{Call, Failure};
-use crate::watch::News;
+use crate::watch::WatchEvent;
 
 const LENGTH: Duration = Duration::from_secs(quotum_webhooks::WATCH_SECONDS as u64);
 /// The length of the first watch after a list or a failure. The server does not say when a watch
@@ -38,7 +38,7 @@ struct Stub {
     message: String,
 }
 
-impl Follower {
+impl Watcher {
     pub(super) async fn watch(&mut self, version: String) -> Result<(), Failure> {
         let length = if self.state == State::Current { LENGTH } else { TRIAL_LENGTH };
         let path = format!(
@@ -64,7 +64,7 @@ impl Follower {
         (self.last_heard, self.pause) = (quotum_clock::now(), FIRST_RETRY);
         if std::mem::replace(&mut self.state, State::Current) != State::Current {
             self.complaint.clear();
-            self.tell(News::Current(self.kind)).await;
+            self.tell(WatchEvent::Current(self.kind)).await;
         }
         // A server that ends every watch at once must not be asked in a tight loop.
         sleep_until(opened + FIRST_RETRY).await;
@@ -86,7 +86,7 @@ impl Follower {
             }
             if r#type == "DELETED" {
                 let name = Name::new(&metadata.namespace, &metadata.name);
-                self.tell(News::Deleted(self.kind, name)).await;
+                self.tell(WatchEvent::Deleted(self.kind, name)).await;
             }
             Some(metadata.resource_version)
         };

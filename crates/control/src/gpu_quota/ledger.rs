@@ -20,7 +20,7 @@ use quotum_api::{Kind, Object};
 use super::account::{Account, Price, Reservation, Standing, Worker};
 use crate::{Key, Name};
 
-pub(crate) struct Books {
+pub(crate) struct GpuQuotaLedger {
     pub rules: Arc<Rules>,
     pub(super) accounts: HashMap<Arc<str>, Account>,
     node_models: HashMap<Arc<str>, Arc<str>>,
@@ -40,7 +40,7 @@ pub struct QuotaFigures<'a> {
     pub gated_pods: usize,
 }
 
-impl Books {
+impl GpuQuotaLedger {
     pub fn new(models: &[GpuModel]) -> Self {
         let (accounts, node_models, flavor_models, stale) = Default::default();
         let rules = Arc::new(Rules::new(models));

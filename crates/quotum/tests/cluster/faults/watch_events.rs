@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_cluster::{Cluster, Fault, Proxy, Request};
-use quotum_controller::{ApiServer, News, Watches};
+use quotum_controller::{ApiServer, WatchEvent, Watches};
 use tokio::time::timeout;
 
 use crate::fixture::PATIENCE;
@@ -19,19 +19,24 @@ pub fn a_watch_is_lost_until_it_has_caught_up(cluster: &Cluster) -> Result<()> {
         let mut next = async || loop {
             let news =
                 timeout(PATIENCE, watches.next()).await?.context("the watches have ended")?;
-            if matches!(news, News::Changed(..) | News::Lost(..) | News::Current(_)) {
+            if matches!(
+                news,
+                WatchEvent::Changed(..) | WatchEvent::Lost(..) | WatchEvent::Current(_)
+            ) {
                 return anyhow::Ok(news);
             }
         };
-        assert!(matches!(next().await?, News::Current(_)));
+        assert!(matches!(next().await?, WatchEvent::Current(_)));
         for status in [403, 404, 410, 500] {
             // A change comes first, so the renewal of the watch before it was no loss.
             cluster.kubectl(&["create", "quota", &format!("seen-{status}")])?;
-            assert!(matches!(next().await?, News::Changed(..)));
+            assert!(matches!(next().await?, WatchEvent::Changed(..)));
 
             let fault = proxy.inject(Fault::Status(status), Request::is_watch);
             proxy.cut(Request::is_watch);
-            let News::Lost(_, last_heard) = next().await? else { panic!("no loss at {status}") };
+            let WatchEvent::Lost(_, last_heard) = next().await? else {
+                panic!("no loss at {status}")
+            };
             assert!(last_heard <= Timestamp::now());
             let missed = format!("missed-{status}");
             cluster.kubectl(&["create", "quota", &missed])?;
@@ -43,7 +48,7 @@ pub fn a_watch_is_lost_until_it_has_caught_up(cluster: &Cluster) -> Result<()> {
             drop(fault);
 
             let mut has_come = false;
-            while let News::Changed(object, _) = next().await? {
+            while let WatchEvent::Changed(object, _) = next().await? {
                 has_come |= object.metadata().name.as_ref() == Some(&missed);
             }
             assert!(has_come, "the watch was regained before it had caught up, at {status}");

@@ -15,7 +15,7 @@ use crate::pods::{Footprint, combine};
 use crate::{Control, Name};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Bar {
+pub(super) enum NotQueuedReason {
     Deleting,
     Deactivated,
     /// Its job's controller is holding it back.
@@ -34,9 +34,9 @@ pub(super) enum Bar {
     Resources(String),
 }
 
-impl Bar {
+impl NotQueuedReason {
     pub fn counts_as_pending(&self) -> bool {
-        use Bar::*;
+        use NotQueuedReason::*;
         !matches!(
             self,
             Deleting | Deactivated | OnHold | Gated | LocalQueueMissing | LocalQueueStopped
@@ -45,14 +45,17 @@ impl Bar {
 }
 
 impl Control {
-    pub(super) fn request(&mut self, name: &Name) -> Option<Result<(QueueId, Shape), Bar>> {
+    pub(super) fn request(
+        &mut self,
+        name: &Name,
+    ) -> Option<Result<(QueueId, Shape), NotQueuedReason>> {
         let workload = self.workloads.get(name)?;
         let queue = match self.queue_for(workload) {
             Ok(queue) => queue,
-            Err(bar) => return Some(Err(bar)),
+            Err(not_queued) => return Some(Err(not_queued)),
         };
         let (shape, objection) = self.shape_and_objection(name)?;
-        Some(objection.map_or(Ok((queue, shape)), |it| Err(Bar::Resources(it))))
+        Some(objection.map_or(Ok((queue, shape)), |it| Err(NotQueuedReason::Resources(it))))
     }
 
     /// What a Workload asks for, whether it waits or runs.
@@ -60,28 +63,36 @@ impl Control {
         Some(self.shape_and_objection(name)?.0)
     }
 
-    fn queue_for(&self, workload: &WorkloadRecord) -> Result<QueueId, Bar> {
+    fn queue_for(&self, workload: &WorkloadRecord) -> Result<QueueId, NotQueuedReason> {
         let (spec, status) = (&workload.spec, &workload.status);
-        let unless = |barred: bool, bar: Bar| if barred { Err(bar) } else { Ok(()) };
+        let unless = |barred: bool, not_queued: NotQueuedReason| {
+            if barred { Err(not_queued) } else { Ok(()) }
+        };
         let on_hold = status.condition(QUOTA_RESERVED).is_some_and(|it| it.reason == "OnHold");
-        unless(workload.meta.is_deleting, Bar::Deleting)?;
-        unless(!spec.active, Bar::Deactivated)?;
-        unless(on_hold || status.is_true(WAITING_FOR_REPLACEMENT_PODS), Bar::OnHold)?;
-        unless(spec.gated_by.is_some(), Bar::Gated)?;
-        unless(spec.flaw.is_some(), Bar::Invalid)?;
+        unless(workload.meta.is_deleting, NotQueuedReason::Deleting)?;
+        unless(!spec.active, NotQueuedReason::Deactivated)?;
+        unless(on_hold || status.is_true(WAITING_FOR_REPLACEMENT_PODS), NotQueuedReason::OnHold)?;
+        unless(spec.gated_by.is_some(), NotQueuedReason::Gated)?;
+        unless(spec.flaw.is_some(), NotQueuedReason::Invalid)?;
 
-        let local =
-            self.quotas.local_queues.get(&spec.local_queue).ok_or(Bar::LocalQueueMissing)?;
-        unless(local.spec.stop_policy != StopPolicy::None, Bar::LocalQueueStopped)?;
-        let queue =
-            self.quotas.queues.get(&*local.spec.cluster_queue).ok_or(Bar::ClusterQueueMissing)?;
-        unless(queue.inactivity.is_some(), Bar::ClusterQueueInactive)?;
+        let local = self
+            .quotas
+            .local_queues
+            .get(&spec.local_queue)
+            .ok_or(NotQueuedReason::LocalQueueMissing)?;
+        unless(local.spec.stop_policy != StopPolicy::None, NotQueuedReason::LocalQueueStopped)?;
+        let queue = self
+            .quotas
+            .queues
+            .get(&*local.spec.cluster_queue)
+            .ok_or(NotQueuedReason::ClusterQueueMissing)?;
+        unless(queue.inactivity.is_some(), NotQueuedReason::ClusterQueueInactive)?;
 
-        spec.unsupported.map_or(Ok(()), |it| Err(Bar::Unsupported(it)))?;
+        spec.unsupported.map_or(Ok(()), |it| Err(NotQueuedReason::Unsupported(it)))?;
         let claims_devices = spec.pod_sets.iter().any(|set| set.needs.claims_devices);
-        unless(claims_devices, Bar::Unsupported("device claims"))?;
+        unless(claims_devices, NotQueuedReason::Unsupported("device claims"))?;
         let is_stranded = spec.is_remote && !self.quotas.has_multi_kueue_check(&queue.spec);
-        unless(is_stranded, Bar::Unsupported("MultiKueue"))?;
+        unless(is_stranded, NotQueuedReason::Unsupported("MultiKueue"))?;
 
         let requeue_at = status.requeue_state.as_ref().and_then(|it| it.requeue_at.as_ref());
         let retry_at = workload.refusals.as_ref().and_then(|it| it.back_in_line_at());
@@ -89,15 +100,15 @@ impl Control {
         let held = status.condition(REQUEUED).is_some_and(|it| it.status == "False");
         unless(
             until.is_some() || (held && self.reason_to_requeue(workload).is_none()),
-            Bar::Backoff(until),
+            NotQueuedReason::Backoff(until),
         )?;
         let mut checks = status.admission_checks.iter();
         let failed = checks.any(|it| matches!(it.state, CheckState::Retry | CheckState::Rejected));
-        unless(failed, Bar::FailedChecks)?;
+        unless(failed, NotQueuedReason::FailedChecks)?;
 
         let mut selector = queue.spec.namespace_selector.iter();
         let allowed = selector.any(|it| self.namespace_matches(&spec.local_queue.namespace, it));
-        unless(!allowed, Bar::NamespaceMismatch)?;
+        unless(!allowed, NotQueuedReason::NamespaceMismatch)?;
         Ok(queue.id)
     }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::api_server::{ApiServer, Call, Failure, group_version};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -34,11 +34,11 @@ pub async fn confirm(api: &ApiServer, kind: Kind) -> Result<(), Failure> {
     let is_final = |failure: &Failure| {
         matches!(failure.status(), Some(StatusCode::NOT_FOUND | StatusCode::FORBIDDEN))
     };
-    match api.bytes(Call::get("/readyz".into()), PATIENCE).await {
+    match api.bytes(Call::get("/readyz".into()), TIMEOUT).await {
         Err(failure) if !is_final(&failure) => Err(doubt(format!("is not ready: {failure}")))?,
         _ => {}
     }
-    match api.call::<Discovery>(Call::get(group_version(kind)), PATIENCE).await {
+    match api.call::<Discovery>(Call::get(group_version(kind)), TIMEOUT).await {
         Ok(found) if found.resources.iter().any(|it| it.name == kind.plural()) => {
             Err(doubt("its discovery lists them".into()))
         }

@@ -1,6 +1,6 @@
 //! The parts of quotum that run beside admission, under quotum's own Lease.
 //!
-//! A [`Part`] says what each object needs next. Its [`Driver`] does the rest: versions, one write
+//! A [`Reconciler`] says what each object needs next. Its [`Driver`] does the rest: versions, one write
 //! at a time for each object, retries and alarms. A shell drives it as it does [`Control`].
 
 use std::collections::VecDeque;
@@ -9,9 +9,9 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object};
 
-use crate::agenda::Agenda;
+use crate::work_queue::WorkQueue;
 use crate::write::Step;
-use crate::{Control, Key, Name, Notice, Outcome, Ticket, Write};
+use crate::{Control, Event, Key, Name, Outcome, Ticket, Write};
 
 /// An alarm that rings later than this shows that the clock jumped, or that the process stood still.
 const LATE: SignedDuration = SignedDuration::from_secs(5);
@@ -25,34 +25,40 @@ pub trait Writes {
     /// Since when the oldest report has been wanted.
     fn oldest_report(&self) -> Option<Timestamp>;
     /// A warning that goes with no write.
-    fn next_warning(&mut self) -> Option<Notice>;
+    fn next_warning(&mut self) -> Option<Event>;
     fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome);
     fn wake_at(&self) -> Option<Timestamp>;
 }
 
-pub(crate) trait Part {
+pub(crate) trait Reconciler {
     /// What it has to see as things stand. The list only grows. The part does not run while a
     /// kind of the first one's API group has no CRD.
     fn kinds(&self) -> &'static [Kind];
     /// Returns whether it keeps a digest. Only such an object can be changed, or will be forgotten.
-    fn observe(&mut self, key: &Key, object: &Object, flaw: Option<&str>, desk: &mut Desk) -> bool;
-    fn forget(&mut self, key: &Key, desk: &mut Desk);
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        flaw: Option<&str>,
+        context: &mut Context,
+    ) -> bool;
+    fn forget(&mut self, key: &Key, context: &mut Context);
     /// The object is not in a fresh list, though its deletion was not seen.
-    fn forget_unlisted(&mut self, key: &Key, desk: &mut Desk) {
-        self.forget(key, desk);
+    fn forget_unlisted(&mut self, key: &Key, context: &mut Context) {
+        self.forget(key, context);
     }
-    /// Time is about to move from `desk.now` to well past an alarm, with nothing seen in between.
-    fn skip_time(&mut self, _: &mut Desk) {}
+    /// Time is about to move from `context.now` to well past an alarm, with nothing seen in between.
+    fn skip_time(&mut self, _: &mut Context) {}
     /// What it knows of this kind may have been out of date since `last_heard`.
-    fn lose_watch(&mut self, _: Kind, _last_heard: Timestamp, _: &mut Desk) {}
+    fn lose_watch(&mut self, _: Kind, _last_heard: Timestamp, _: &mut Context) {}
     /// What it knows of this kind is up to date again.
-    fn regain_watch(&mut self, _: Kind, _: &mut Desk) {}
+    fn regain_watch(&mut self, _: Kind, _: &mut Context) {}
     /// Works out what follows from all that was observed, before any step is asked for.
-    fn catch_up(&mut self, _: &mut Desk) {}
+    fn catch_up(&mut self, _: &mut Context) {}
     /// For an object that was marked, or whose alarm has rung.
-    fn step(&mut self, key: &Key, desk: &mut Desk) -> Option<Step>;
+    fn step(&mut self, key: &Key, context: &mut Context) -> Option<Step>;
     /// For an object that was marked for a report.
-    fn report(&mut self, _: &Key, _: &mut Desk) -> Option<Step> {
+    fn report(&mut self, _: &Key, _: &mut Context) -> Option<Step> {
         None
     }
     /// Whether a write is over and done with, so that neither a new version nor a retry is awaited.
@@ -77,20 +83,20 @@ pub struct Gauge {
 }
 
 /// What a part plans its work with.
-pub(crate) struct Desk {
-    pub agenda: Agenda,
+pub(crate) struct Context {
+    pub work_queue: WorkQueue,
     /// Those that go with no write.
-    pub warnings: VecDeque<Notice>,
+    pub warnings: VecDeque<Event>,
     pub now: Timestamp,
 }
 
-impl Desk {
+impl Context {
     pub fn mark(&mut self, kind: Kind, name: &Name) {
-        self.agenda.mark(name.key(kind));
+        self.work_queue.mark(name.key(kind));
     }
 
     pub fn mark_for_report(&mut self, kind: Kind, name: &Name) {
-        self.agenda.mark_for_report(name.key(kind), self.now);
+        self.work_queue.mark_for_report(name.key(kind), self.now);
     }
 }
 
@@ -101,15 +107,15 @@ struct Instance {
 
 /// Ask it for writes only when every one of its [`kinds`](Self::kinds) has been listed.
 pub struct Driver {
-    part: Box<dyn Part>,
-    desk: Desk,
+    part: Box<dyn Reconciler>,
+    context: Context,
     known: HashMap<Key, Instance>,
 }
 
 impl Driver {
-    pub(crate) fn new(part: impl Part + 'static, now: Timestamp) -> Self {
-        let desk = Desk { agenda: Agenda::default(), warnings: VecDeque::new(), now };
-        Self { part: Box::new(part), desk, known: HashMap::default() }
+    pub(crate) fn new(part: impl Reconciler + 'static, now: Timestamp) -> Self {
+        let context = Context { work_queue: WorkQueue::default(), warnings: VecDeque::new(), now };
+        Self { part: Box::new(part), context, known: HashMap::default() }
     }
 
     /// What it has to see as things stand. Without a CRD for the first, it has nothing to do.
@@ -133,14 +139,14 @@ impl Driver {
 
     /// Moves time on. It never runs backwards.
     pub fn advance(&mut self, now: Timestamp) {
-        let next_alarm = self.desk.agenda.next_alarm().map(|at| at.max(self.desk.now));
+        let next_alarm = self.context.work_queue.next_alarm().map(|at| at.max(self.context.now));
         if next_alarm.is_some_and(|at| at.duration_until(now) > LATE) {
-            self.part.skip_time(&mut self.desk);
+            self.part.skip_time(&mut self.context);
         }
-        self.desk.now = self.desk.now.max(now);
-        while let Some(key) = self.desk.agenda.pop_alarm(self.desk.now) {
-            self.desk.agenda.mark_for_report(key.clone(), self.desk.now);
-            self.desk.agenda.mark(key);
+        self.context.now = self.context.now.max(now);
+        while let Some(key) = self.context.work_queue.pop_alarm(self.context.now) {
+            self.context.work_queue.mark_for_report(key.clone(), self.context.now);
+            self.context.work_queue.mark(key);
         }
     }
 
@@ -153,9 +159,9 @@ impl Driver {
         match self.known.get(&key) {
             Some(old) if *old.uid != *uid => self.forget(&key),
             Some(old) if *old.version == *version => return,
-            _ => self.desk.agenda.supersede(&key),
+            _ => self.context.work_queue.supersede(&key),
         }
-        if self.part.observe(&key, object, flaw, &mut self.desk) {
+        if self.part.observe(&key, object, flaw, &mut self.context) {
             self.known.insert(key, Instance { uid: uid.into(), version: version.into() });
         } else {
             self.forget(&key);
@@ -163,9 +169,9 @@ impl Driver {
     }
 
     pub fn forget(&mut self, key: &Key) {
-        self.desk.agenda.supersede(key);
+        self.context.work_queue.supersede(key);
         if self.known.remove(key).is_some() {
-            self.part.forget(key, &mut self.desk);
+            self.part.forget(key, &mut self.context);
         }
     }
 
@@ -175,44 +181,44 @@ impl Driver {
         let mut gone: Vec<_> = gone.cloned().collect();
         gone.sort_unstable();
         for key in &gone {
-            self.desk.agenda.supersede(key);
+            self.context.work_queue.supersede(key);
             self.known.remove(key);
-            self.part.forget_unlisted(key, &mut self.desk);
+            self.part.forget_unlisted(key, &mut self.context);
         }
     }
 
     /// The kind's watch is down, and was last known to work at `last_heard`.
     pub fn lose_watch(&mut self, kind: Kind, last_heard: Timestamp) {
-        self.part.lose_watch(kind, last_heard, &mut self.desk);
+        self.part.lose_watch(kind, last_heard, &mut self.context);
     }
 
     /// The kind's watch works again, and all that it missed has been observed.
     pub fn regain_watch(&mut self, kind: Kind) {
-        self.part.regain_watch(kind, &mut self.desk);
+        self.part.regain_watch(kind, &mut self.context);
     }
 
     /// A blocked object is marked again when its write is superseded or its retry is due.
     fn next(
         &mut self,
-        pop: impl Fn(&mut Agenda) -> Option<Key>,
-        step: impl Fn(&mut dyn Part, &Key, &mut Desk) -> Option<Step>,
+        pop: impl Fn(&mut WorkQueue) -> Option<Key>,
+        step: impl Fn(&mut dyn Reconciler, &Key, &mut Context) -> Option<Step>,
     ) -> Option<Write> {
         loop {
-            self.part.catch_up(&mut self.desk);
-            let (key, now) = (pop(&mut self.desk.agenda)?, self.desk.now);
-            if self.desk.agenda.is_blocked(&key, now) {
+            self.part.catch_up(&mut self.context);
+            let (key, now) = (pop(&mut self.context.work_queue)?, self.context.now);
+            if self.context.work_queue.is_blocked(&key, now) {
                 continue;
             }
-            let Some(Step { change, creates, notices }) =
-                step(&mut *self.part, &key, &mut self.desk)
+            let Some(Step { change, creates, events }) =
+                step(&mut *self.part, &key, &mut self.context)
             else {
                 continue;
             };
             let target = creates.unwrap_or_else(|| key.clone());
-            if !self.desk.agenda.must_wait_for(&target, &key, now) {
+            if !self.context.work_queue.must_wait_for(&target, &key, now) {
                 let resource_version = self.known.get(&target).map_or("", |it| &it.version).into();
-                let ticket = self.desk.agenda.begin(&target, key);
-                return Some(Write { ticket, target, resource_version, change, notices });
+                let ticket = self.context.work_queue.begin(&target, key);
+                return Some(Write { ticket, target, resource_version, change, events });
             }
         }
     }
@@ -220,30 +226,34 @@ impl Driver {
 
 impl Writes for Driver {
     fn next_write(&mut self) -> Option<Write> {
-        self.next(Agenda::pop_urgent, |part, key, desk| part.step(key, desk))
+        self.next(WorkQueue::pop_urgent, |part, key, context| part.step(key, context))
     }
 
     fn next_report(&mut self, marked_by: Timestamp) -> Option<Write> {
-        self.next(|agenda| agenda.pop_report(marked_by), |part, key, desk| part.report(key, desk))
+        self.next(
+            |work_queue| work_queue.pop_report(marked_by),
+            |part, key, context| part.report(key, context),
+        )
     }
 
     fn oldest_report(&self) -> Option<Timestamp> {
-        self.desk.agenda.oldest_report()
+        self.context.work_queue.oldest_report()
     }
 
-    fn next_warning(&mut self) -> Option<Notice> {
-        self.desk.warnings.pop_front()
+    fn next_warning(&mut self) -> Option<Event> {
+        self.context.warnings.pop_front()
     }
 
     fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
-        let is_latest = self.desk.agenda.settle(target, ticket, outcome, self.desk.now).is_some();
-        if is_latest && self.part.is_final(target, outcome, self.desk.now) {
-            self.desk.agenda.supersede(target);
+        let is_latest =
+            self.context.work_queue.settle(target, ticket, outcome, self.context.now).is_some();
+        if is_latest && self.part.is_final(target, outcome, self.context.now) {
+            self.context.work_queue.supersede(target);
         }
     }
 
     fn wake_at(&self) -> Option<Timestamp> {
-        self.desk.agenda.next_alarm()
+        self.context.work_queue.next_alarm()
     }
 }
 
@@ -260,7 +270,7 @@ impl Writes for Control {
         self.oldest_report()
     }
 
-    fn next_warning(&mut self) -> Option<Notice> {
+    fn next_warning(&mut self) -> Option<Event> {
         self.next_warning()
     }
 

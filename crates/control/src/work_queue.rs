@@ -52,7 +52,7 @@ struct Attempt {
 }
 
 #[derive(Default)]
-pub(crate) struct Agenda {
+pub(crate) struct WorkQueue {
     urgent: Lane,
     reports: Lane,
     alarms: BTreeSet<(Timestamp, Key)>,
@@ -62,7 +62,7 @@ pub(crate) struct Agenda {
     tickets: u64,
 }
 
-impl Agenda {
+impl WorkQueue {
     pub fn mark(&mut self, key: Key) {
         self.urgent.push(key, Timestamp::MIN);
     }
@@ -122,7 +122,7 @@ impl Agenda {
         self.attempts.get(key).is_some_and(|it| it.retry_at.is_none_or(|at| at > now))
     }
 
-    /// Like [`Agenda::is_blocked`], and sees to it that `origin` comes back. The write under way may
+    /// Like [`WorkQueue::is_blocked`], and sees to it that `origin` comes back. The write under way may
     /// have another origin, or have shared its alarm with a write that has since ended.
     pub fn must_wait_for(&mut self, target: &Key, origin: &Key, now: Timestamp) -> bool {
         let Some(attempt) = self.attempts.get(target).filter(|_| self.is_blocked(target, now))

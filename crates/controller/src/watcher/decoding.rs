@@ -6,10 +6,10 @@ use serde::Deserialize;
 use tokio::task::yield_now;
 use tracing::warn;
 
-use super::Follower;
+use super::Watcher;
 use crate::api_server::Failure;
 use crate::managed_fields;
-use crate::watch::News;
+use crate::watch::WatchEvent;
 
 const LARGE_OBJECT_BYTES: usize = 64 << 10;
 
@@ -22,7 +22,7 @@ pub struct Metadata {
     pub r#continue: String,
 }
 
-impl Follower {
+impl Watcher {
     /// Returns the object's name and version.
     pub(super) async fn hand_out(&self, json: &str) -> Result<(Name, Option<String>), Failure> {
         let (object, flaw) = match Object::from_json(self.kind, json) {
@@ -36,7 +36,7 @@ impl Follower {
         if let Some(flaw) = &flaw {
             warn!(kind = %self.kind, %name, "cannot decode {flaw}");
         }
-        self.tell(News::Changed(object, flaw)).await;
+        self.tell(WatchEvent::Changed(object, flaw)).await;
         // The channel counts objects, so the reader gets a turn before it fills with large ones.
         if json.len() > LARGE_OBJECT_BYTES {
             yield_now().await;

@@ -59,12 +59,12 @@ struct View {
 impl View {
     fn read(&mut self, news: WatchEvent) {
         match news {
-            WatchEvent::Changed(object, flaw) => {
+            WatchEvent::Changed(object, problem) => {
                 let name = Name::of(object.metadata());
                 self.known.insert(name.key(object.kind()));
                 match &object {
                     Object::Node(node) => self.seat(&name, self.slot_of(&node.metadata)),
-                    _ => self.is_stale |= self.declared.observe(&object, flaw.as_deref()),
+                    _ => self.is_stale |= self.declared.observe(&object, problem.as_ref()),
                 }
             }
             WatchEvent::Deleted(kind, name) => self.forget(&name.key(kind)),

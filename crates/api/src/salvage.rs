@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::object::{drop_nulls, without_position};
-use crate::{FieldPath, Kind, Object, Step, mokka};
+use crate::{FieldPath, Kind, Object, Problem, Step, mokka};
 
 /// After this many bad fields, only the metadata and the status are kept.
 const MAX_REMOVALS: usize = 64;
@@ -15,18 +15,20 @@ const MAX_DEPTH: usize = 32;
 impl Object {
     /// Decodes without the fields that stand in the way, and says which was the first. What is
     /// left still shows the quota that a Workload holds, or the cohort that a queue draws on.
-    pub fn salvage(kind: Kind, json: &str) -> Option<(Object, Option<String>)> {
+    pub fn salvage(kind: Kind, json: &str) -> Option<(Object, Option<Problem>)> {
         let mut value = shallow(serde_json::from_str(json).ok()?, MAX_DEPTH);
         drop_nulls(&mut value);
-        let mut flaw = None;
+        let mut problem = None;
         for _ in 0..MAX_REMOVALS {
             let text = value.to_string();
             let error = match Object::read(kind, &text) {
-                Ok(object) => return Some((object, flaw)),
+                Ok(object) => return Some((object, problem)),
                 Err(error) => error,
             };
             let path = path_at(&text, error.column(), FieldPath::root());
-            flaw.get_or_insert_with(|| format!("{path}: {}", without_position(error)));
+            problem.get_or_insert_with(|| {
+                Problem::new(path.clone(), without_position(error).to_string())
+            });
             if remove(&mut value, &path).is_none() {
                 break;
             }
@@ -37,7 +39,7 @@ impl Object {
             json!({"metadata": value["metadata"], "spec": spec, "value": 0, "handler": ""});
         let without_status = Object::read(kind, &bare.to_string()).ok()?;
         bare["status"] = value["status"].take();
-        Some((Object::read(kind, &bare.to_string()).unwrap_or(without_status), flaw))
+        Some((Object::read(kind, &bare.to_string()).unwrap_or(without_status), problem))
     }
 }
 
@@ -111,12 +113,13 @@ mod tests {
             "spec": {"podSets": [{"template": {"spec": {"containers": [container]}}}]},
             "status": {"admission": {"clusterQueue": "q", "podSetAssignments": []}},
         });
-        let Some((Object::Workload(read), Some(flaw))) =
+        let Some((Object::Workload(read), Some(problem))) =
             Object::salvage(Kind::Workload, &workload.to_string())
         else {
-            panic!("it should be read, with a flaw");
+            panic!("it should be read, with a problem");
         };
-        assert!(flaw.starts_with("spec.podSets[0].template.spec.containers[0].ports[0]"), "{flaw}");
+        let path = problem.path.to_string();
+        assert!(path.starts_with("spec.podSets[0].template.spec.containers[0].ports[0]"), "{path}");
         assert_eq!(read.status.admission.unwrap().cluster_queue, "q");
         assert_eq!(read.spec.pod_sets.len(), usize::from(bad_ports == 1));
     }

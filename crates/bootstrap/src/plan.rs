@@ -63,6 +63,7 @@ pub struct Queue {
     pub flavors: Vec<Flavor>,
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub settings: Settings,
     pub flavors: Vec<Flavor>,

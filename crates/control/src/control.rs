@@ -13,12 +13,10 @@ use quotum_engine::{
 };
 
 use crate::ceilings::Ceilings;
-use crate::conditions::Stamp;
 use crate::consumption::Consumption;
 use crate::default_queues::DefaultQueues;
 use crate::groups::Groups;
 use crate::jobs::{JobRecord, Ownership};
-use crate::meta::Meta;
 use crate::placement::Placing;
 use crate::pod_usage::PodUsage;
 use crate::pods::{NeedsCache, ResourceList};
@@ -26,10 +24,12 @@ use crate::pool::Pool;
 use crate::priorities::Priorities;
 use crate::quotas::Quotas;
 use crate::tally::Tallies;
-use crate::work_queue::WorkQueue;
 use crate::workloads::WorkloadRecord;
-use crate::write::Step;
 use crate::{Event, Key, Milestone, Name, Outcome, Ticket, Write};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Stamp;
+use quotum_reconcile::Step;
+use quotum_reconcile::WorkQueue;
 
 /// Holds digests of objects, never the objects.
 pub struct Control {

@@ -19,9 +19,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
-use crate::meta::Meta;
-use crate::write::Step;
 use crate::{Change, Control, Key, Name};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
 
 const VERSION: u64 = 1;
 

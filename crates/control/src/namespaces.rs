@@ -5,9 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use quotum_api::meta::NAMESPACE_NAME_LABEL;
 use quotum_engine::Labels;
 
-use crate::key::in_namespace;
 use crate::pods::{Limits, requirement};
 use crate::{Control, Name};
+use quotum_reconcile::in_namespace;
 
 impl Control {
     pub(crate) fn set_namespace(&mut self, name: &Name, namespace: Option<Namespace>) {

@@ -7,10 +7,10 @@ use quotum_api::kueue::PriorityClassKind;
 use quotum_api::platform::ComponentSpec;
 use quotum_api::{Kind, Object};
 
-use crate::meta::Meta;
 use crate::pods::resource_list;
 use crate::priorities::Class;
 use crate::{Control, Key, Name};
+use quotum_reconcile::Meta;
 
 impl Control {
     /// An object's versions must arrive in order. Kinds may arrive in any.

@@ -222,7 +222,9 @@ impl Admission {
             self.reads.note(&news);
             match news {
                 WatchEvent::Changed(object, None) => self.control.observe(object),
-                WatchEvent::Changed(object, flaw) => self.control.observe_with_flaw(object, flaw),
+                WatchEvent::Changed(object, problem) => {
+                    self.control.observe_with_flaw(object, problem.map(|it| it.to_string()))
+                }
                 WatchEvent::Deleted(kind, name) => {
                     self.control.forget(&name.key(kind));
                     self.writer.forget(&name.key(kind));

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use quotum_control::Event;
+use quotum_control::Importance;
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
@@ -34,7 +35,7 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn post(&mut self, event: Event) {
-        let displaced = if event.is_routine() {
+        let displaced = if event.importance == Importance::Routine {
             self.routine.push_back((Instant::now(), event));
             self.routine.len() > MAX_ROUTINE && self.routine.pop_front().is_some()
         } else {
@@ -71,7 +72,7 @@ impl Outbox {
 
     /// Takes back an Event that was not written. A routine one gets no second try.
     pub fn put_back(&mut self, event: Event) {
-        if event.is_routine() {
+        if event.importance == Importance::Routine {
             self.dropped += 1;
         } else {
             self.post(event);
@@ -92,7 +93,7 @@ fn request(event: &Event) -> Call {
             "apiVersion": kind.api_version(), "kind": kind.name(),
             "namespace": name.namespace, "name": name.name, "uid": event.uid,
         },
-        "type": if event.is_warning { "Warning" } else { "Normal" },
+        "type": if event.importance == Importance::Warning { "Warning" } else { "Normal" },
         "reason": event.reason,
         "message": event.message[..event.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
         "source": {"component": "quotum"},

@@ -65,11 +65,11 @@ impl Parts {
         let mut rightsizing = Runner { readings: Some(self.readings), ..runner("rightsizing") };
         let mut bootstrap = Runner { names: BOOTSTRAP_NAMES, ..runner("the bootstrap") };
         tokio::select! {
-            () = fleet.run(|now| Driver::fleet(self.taints_virtual_nodes, now)) => {}
+            () = fleet.run(|now| quotum_control::Fleet::driver(self.taints_virtual_nodes, now)) => {}
             () = run_gate(runner("the GPU quota"), has_webhook, &configuration) => {}
-            () = rightsizing.run(|now| Driver::rightsizing(&configuration, now)) => {}
-            () = bootstrap.run(|now| Driver::bootstrap(&configuration, now)) => {}
-            () = kubelet.run(Driver::kubelet) => {}
+            () = rightsizing.run(|now| quotum_control::Rightsizer::driver(&configuration, now)) => {}
+            () = bootstrap.run(|now| quotum_control::Bootstrap::driver(&configuration, now)) => {}
+            () = kubelet.run(quotum_control::Kubelet::driver) => {}
         }
     }
 }
@@ -83,7 +83,7 @@ async fn run_gate(
     while let Ok(has_webhook) = webhook.wait_for(Option::is_some).await.map(|it| *it == Some(true))
     {
         tokio::select! {
-            () = runner.run(|now| Driver::gpu_quota(configuration, has_webhook, now)) => return,
+            () = runner.run(|now| quotum_control::Gate::driver(configuration, has_webhook, now)) => return,
             Ok(()) = webhook.changed() => {}
         }
     }
@@ -115,7 +115,7 @@ struct Runner {
 
 impl Runner {
     /// Runs until it is dropped. Every term starts afresh, from objects.
-    async fn run(&mut self, new: impl Fn(Timestamp) -> Driver) {
+    async fn run(&mut self, new: impl Fn(Timestamp) -> Box<Driver>) {
         loop {
             let tenure = self.tenures.borrow_and_update().filter(LeaseTerm::is_running);
             if let Some(LeaseTerm { term, .. }) = tenure {
@@ -134,7 +134,7 @@ impl Runner {
     }
 
     /// Returns when the term is over, or the time has stepped.
-    async fn lead(&mut self, term: u64, new: impl Fn(Timestamp) -> Driver) {
+    async fn lead(&mut self, term: u64, new: impl Fn(Timestamp) -> Box<Driver>) {
         let steps = quotum_clock::steps();
         let (mut driver, mut writer) = (new(quotum_clock::now()), Writer::new(self.api.clone()));
         self.watches = Watches::optional(self.api.clone()).at_home_in(&self.home);
@@ -149,11 +149,12 @@ impl Runner {
             if steps.has_changed().unwrap_or_default() {
                 return;
             }
-            let is_ready = self.watches.follow_in_turn(driver.kinds());
+            let is_ready = self.watches.follow_in_turn(&driver.reconciler().kinds());
             if self.watches.have_synced() {
                 self.reads.keep_only_those_of(&self.watches);
             }
             if is_ready {
+                driver.lead();
                 writer.send(&mut driver, tenure);
             }
             let wake_at = writer.wake_at(&driver).filter(|_| is_ready);
@@ -168,13 +169,13 @@ impl Runner {
                     let mut next = Some(first);
                     while let Some(news) = next {
                         self.check(&news);
-                        read(news, &mut driver, &mut writer, &mut lost);
+                        read(news, &mut *driver, &mut writer, &mut lost);
                         next = self.watches.next_unread();
                     }
                 }
                 Ok(()) = self.tenures.changed() => {}
                 Ok(()) = step_alarm.changed() => {}
-                Some(reading) = next_reading(&mut self.readings) => drop(reading.send(driver.gauges())),
+                Some(reading) = next_reading(&mut self.readings) => drop(reading.send(driver.reconciler().gauges())),
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
@@ -200,7 +201,7 @@ async fn next_reading(readings: &mut Option<mpsc::Receiver<Reading>>) -> Option<
 /// `lost` holds the kinds whose watches the driver takes to be down.
 fn read(news: WatchEvent, driver: &mut Driver, writer: &mut Writer, lost: &mut BTreeSet<Kind>) {
     match news {
-        WatchEvent::Changed(object, flaw) => driver.observe(&object, flaw.as_deref()),
+        WatchEvent::Changed(object, problem) => driver.observe(&object, problem.as_ref()),
         WatchEvent::Deleted(kind, name) => {
             driver.forget(&name.key(kind));
             writer.forget(&name.key(kind));

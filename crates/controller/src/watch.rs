@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use quotum_api::Problem;
 use quotum_api::{Kind, Object};
 use quotum_control::Name;
 use tokio::sync::mpsc;
@@ -38,7 +39,7 @@ const ESSENTIAL: [Kind; 4] =
 const UNREAD_LIMIT: usize = 64;
 
 pub enum WatchEvent {
-    Changed(Object, Option<String>),
+    Changed(Object, Option<Problem>),
     Deleted(Kind, Name),
     /// A list begins. Until it is complete, objects that have gone stand beside their replacements.
     Listing(Kind),

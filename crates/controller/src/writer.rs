@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use quotum_control::{Change, Event, Key, Outcome, Ticket, Write, Writes};
+use quotum_control::{Change, Event, Importance, Key, Outcome, Ticket, Write, Writes};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
@@ -259,7 +259,12 @@ impl Writer {
             warn!("{message}");
             if let Some(event) = events.into_iter().next().filter(|_| outcome == Outcome::Refused) {
                 let reason = "WriteRefused".into();
-                self.events.post(Event { reason, message, is_warning: true, ..event });
+                self.events.post(Event {
+                    reason,
+                    message,
+                    importance: Importance::Warning,
+                    ..event
+                });
             }
         }
     }

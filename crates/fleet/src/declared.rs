@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::Problem;
 use quotum_api::annotations::VIRTUAL_NODES;
 use quotum_api::meta::{annotation, created};
 use quotum_api::mokka::{InstanceReference, InventorySpec, inventory_faults};
@@ -12,7 +13,7 @@ use quotum_api::{Kind, Object, suggest};
 
 use crate::{Fault, Policy, Profile, built_in};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Declared {
     /// Each, or what is wrong with it.
     profiles: BTreeMap<String, Result<Arc<Profile>, String>>,
@@ -20,24 +21,24 @@ pub struct Declared {
     pub(crate) policies: BTreeMap<String, Arc<Policy>>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct DeclaredInventory {
     pub reference: InstanceReference,
     pub created: Timestamp,
     pub is_deleting: bool,
     pub has_virtual_nodes: bool,
     pub spec: InventorySpec,
-    pub flaw: Option<String>,
+    pub problem: Option<String>,
 }
 
 impl Declared {
     /// Takes in a profile, inventory or policy, with what kept any part of it from being decoded.
     /// Returns whether that makes a difference.
-    pub fn observe(&mut self, object: &Object, flaw: Option<&str>) -> bool {
-        let (meta, flaw) = (object.metadata(), flaw.map(str::to_owned));
+    pub fn observe(&mut self, object: &Object, problem: Option<&Problem>) -> bool {
+        let (meta, problem) = (object.metadata(), problem.map(Problem::to_string));
         match object {
             Object::SgpuRackProfile(it) => {
-                let profile = flaw.map_or_else(|| Profile::new(meta, it.spec.clone()), Err);
+                let profile = problem.map_or_else(|| Profile::new(meta, it.spec.clone()), Err);
                 replace(&mut self.profiles, meta, profile.map(Arc::new))
             }
             Object::SgpuInventory(it) => {
@@ -47,12 +48,13 @@ impl Declared {
                     is_deleting: meta.deletion_timestamp.is_some(),
                     has_virtual_nodes: annotation(meta, VIRTUAL_NODES) == Some("true"),
                     spec: it.spec.clone(),
-                    flaw: flaw.or_else(|| Some(inventory_faults(&it.spec).first()?.to_string())),
+                    problem: problem
+                        .or_else(|| Some(inventory_faults(&it.spec).first()?.to_string())),
                 };
                 replace(&mut self.inventories, meta, inventory)
             }
             Object::SgpuRuntimePolicy(it) => {
-                let policy = Policy::new(reference(meta), created(meta), &it.spec, flaw);
+                let policy = Policy::new(reference(meta), created(meta), &it.spec, problem);
                 replace(&mut self.policies, meta, Arc::new(policy))
             }
             _ => false,
@@ -77,9 +79,10 @@ impl Declared {
         let built_in = || built_in::profile(name).map(|it| Profile::new(&it.metadata, it.spec));
         match self.profiles.get(name).cloned().or_else(|| Some(built_in()?.map(Arc::new))) {
             Some(Ok(profile)) => Ok(profile),
-            Some(Err(flaw)) => {
-                Err(Fault::new("InvalidProfile", format!("the profile {name} is invalid: {flaw}")))
-            }
+            Some(Err(problem)) => Err(Fault::new(
+                "InvalidProfile",
+                format!("the profile {name} is invalid: {problem}"),
+            )),
             None => {
                 let known = self.profiles.keys().map(String::as_str).chain(built_in::names());
                 let meant =

@@ -33,7 +33,7 @@ impl Fault {
 /// Inventories by name.
 pub type Plan = BTreeMap<String, Inventory>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Inventory {
     pub reference: InstanceReference,
     pub is_deleting: bool,
@@ -67,7 +67,10 @@ impl Declared {
             let mut inventory = Inventory {
                 reference: declared.reference.clone(),
                 is_deleting: declared.is_deleting,
-                refusal: declared.flaw.as_ref().map(|flaw| Fault::new("InvalidInventory", flaw)),
+                refusal: declared
+                    .problem
+                    .as_ref()
+                    .map(|problem| Fault::new("InvalidInventory", problem)),
                 groups: groups.collect(),
             };
             if inventory.is_admitted() {

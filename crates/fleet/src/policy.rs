@@ -20,11 +20,11 @@ pub struct Policy {
     pub runtime: RuntimeState,
     /// The paths of the fields that it sets.
     leaves: BTreeSet<String>,
-    flaw: Option<String>,
+    problem: Option<String>,
 }
 
 /// What became of every policy.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rulings {
     /// By the policy's name.
     pub verdicts: BTreeMap<String, Result<(), Fault>>,
@@ -37,7 +37,7 @@ impl Policy {
         reference: InstanceReference,
         created: Timestamp,
         spec: &PolicySpec,
-        flaw: Option<String>,
+        problem: Option<String>,
     ) -> Self {
         let (mut target, runtime) =
             (spec.target_ref.clone(), spec.runtime.clone().unwrap_or_default());
@@ -47,7 +47,7 @@ impl Policy {
         }
         let mut leaves = BTreeSet::new();
         collect_leaves("runtime".into(), &json!(runtime), &mut leaves);
-        Self { reference, created, target, runtime, leaves, flaw }
+        Self { reference, created, target, runtime, leaves, problem }
     }
 
     pub fn selects_group(&self, id: &str) -> bool {
@@ -72,7 +72,7 @@ impl Policy {
     }
 
     fn check_target(&self, inventory: &Inventory) -> Result<(), String> {
-        self.flaw.clone().map_or(Ok(()), Err)?;
+        self.problem.clone().map_or(Ok(()), Err)?;
         let mut groups = self.target.rack_groups.iter();
         if let Some(id) = groups.find(|id| !inventory.groups.contains_key(*id)) {
             return Err(format!("the inventory {} has no rack group {id}", self.target.name));

@@ -9,7 +9,7 @@ const SYSTEM_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 /// An invalid object counts as declared too, so that one mistake gives one message.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Declared<'a> {
     /// By kind, then namespace, which is empty for kinds that have none.
     names: BTreeMap<Kind, BTreeMap<String, BTreeSet<String>>>,

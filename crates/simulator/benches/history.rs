@@ -13,7 +13,7 @@ use std::time::Instant;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::config::Configuration;
 use quotum_api::{GoDuration, Kind, Object};
-use quotum_control::{Change, Driver, Key, Name, Outcome, Writes};
+use quotum_control::{Change, Driver, Key, Name, Outcome};
 use serde_json::{Map, Value, json};
 
 #[global_allocator]
@@ -29,7 +29,7 @@ const CASES: [(&str, i64); 2] = [("steady", 0), ("restless", 2)];
 type Fallible = Result<(), Box<dyn Error>>;
 
 struct Bench {
-    driver: Driver,
+    driver: Box<Driver>,
     version: u64,
     writes: usize,
     largest_history: usize,
@@ -89,8 +89,10 @@ fn measure(case: &str, changes_an_hour: i64) -> Fallible {
     let (mut configuration, start) =
         (Configuration::default(), Timestamp::constant(1_767_225_600, 0));
     configuration.quotum.rightsizing.observation_window = GoDuration::from_secs(HOURS * 3600);
-    let (driver, began) = (Driver::rightsizing(&configuration, start), Instant::now());
+    let (driver, began) =
+        (quotum_control::Rightsizer::driver(&configuration, start), Instant::now());
     let mut bench = Bench { driver, version: 0, writes: 0, largest_history: 0 };
+    bench.driver.lead();
     let names: Vec<_> = (0..QUOTAS).map(|it| Name::new(&format!("team-{it}"), "compute")).collect();
     for name in &names {
         bench.show(&name.key(Kind::ResourceQuotaDescriptor), descriptor(json!({})))?;
@@ -107,7 +109,7 @@ fn measure(case: &str, changes_an_hour: i64) -> Fallible {
         bench.settle()?;
     }
     let (elapsed, peak) = (began.elapsed(), peak::mebibytes());
-    let gauges = bench.driver.gauges();
+    let gauges = bench.driver.reconciler().gauges();
     let judged =
         gauges.iter().filter(|it| it.name == "quotum_rightsizing_out_of_policy" && it.value == 1.0);
     assert_eq!(judged.count(), QUOTAS);

@@ -11,16 +11,17 @@ pub fn for_input(
     manifests: &[Manifest],
     configuration: &Configuration,
     start: Timestamp,
-) -> Vec<Driver> {
+) -> Vec<Box<Driver>> {
     let has = |kinds: &[Kind]| manifests.iter().any(|it| kinds.contains(&it.kind));
     // No real pod can stray onto a virtual Node here, so they need no taint.
     let fleet = has(&[Kind::SgpuInventory, Kind::SgpuRack, Kind::SgpuRuntimePolicy])
-        .then(|| Driver::fleet(false, start));
-    let gate =
-        has(&[Kind::GpuResourceQuota]).then(|| Driver::gpu_quota(configuration, true, start));
-    let rightsizing =
-        has(&[Kind::ResourceQuotaDescriptor]).then(|| Driver::rightsizing(configuration, start));
-    let bootstrap = has(&[Kind::KueueComponent]).then(|| Driver::bootstrap(configuration, start));
+        .then(|| quotum_control::Fleet::driver(false, start));
+    let gate = has(&[Kind::GpuResourceQuota])
+        .then(|| quotum_control::Gate::driver(configuration, true, start));
+    let rightsizing = has(&[Kind::ResourceQuotaDescriptor])
+        .then(|| quotum_control::Rightsizer::driver(configuration, start));
+    let bootstrap = has(&[Kind::KueueComponent])
+        .then(|| quotum_control::Bootstrap::driver(configuration, start));
     fleet.into_iter().chain(bootstrap).chain(gate).chain(rightsizing).collect()
 }
 

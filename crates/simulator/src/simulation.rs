@@ -50,7 +50,7 @@ pub enum Error {
 pub struct Simulation {
     clock: Clock,
     control: Control,
-    parts: Vec<Driver>,
+    parts: Vec<Box<Driver>>,
     /// Without anything to admit, control has no use for Nodes.
     admits: bool,
     has_component: bool,
@@ -102,7 +102,8 @@ impl Simulation {
         };
         scheduler.has_nodes = brings_nodes(false);
         let change_brings_nodes = brings_nodes(true);
-        let parts = parts::for_input(&manifests, control.configuration(), start);
+        let mut parts = parts::for_input(&manifests, control.configuration(), start);
+        parts.iter_mut().for_each(|it| it.lead());
         let mut owners = Owners::default();
         owners.pods.have_gpu_quota = manifests.iter().any(|it| it.kind == Kind::GpuResourceQuota);
         let has_component = manifests.iter().any(|it| it.kind == Kind::KueueComponent);
@@ -164,7 +165,7 @@ impl Simulation {
         self.advance(until.unwrap_or(0));
         self.control.report_queues();
         self.report()?;
-        self.parts.iter_mut().for_each(Driver::refresh);
+        self.parts.iter_mut().for_each(|it| it.refresh());
         self.flush()?;
         self.report()
     }
@@ -219,7 +220,7 @@ impl Simulation {
     }
 
     fn next_of_parts(&self, never_rests: bool) -> Option<Millis> {
-        let parts = self.parts.iter().filter(|it| it.never_rests() == never_rests);
+        let parts = self.parts.iter().filter(|it| it.reconciler().never_rests() == never_rests);
         Some(self.clock.offset_of(parts.filter_map(Writes::wake_at).min()?).max(self.clock.now + 1))
     }
 
@@ -263,7 +264,7 @@ impl Simulation {
                 .set(stranded as f64 / 1000.0, self.clock.now);
         }
         // Rows change no object, and a queue's use is read from its status.
-        if self.rows.submitted > 0 && self.parts.iter().any(Driver::never_rests) {
+        if self.rows.submitted > 0 && self.parts.iter().any(|it| it.reconciler().never_rests()) {
             self.control.report_queues();
             self.report()?;
         }

@@ -12,7 +12,7 @@ use quotum_api::kueue::{ClusterQueue, Cohort, FlavorUsage, ResourceGroup};
 use crate::quota::{reservation, with_flavor};
 
 /// The queues that are in a cohort, and the cohorts above them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cohorts {
     members: BTreeMap<MemberName, Member>,
     /// By the name of the cohort, which need not exist as an object.
@@ -25,7 +25,7 @@ pub enum MemberName {
     Queue(String),
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Member {
     parent: Option<String>,
     /// By the name of the quota's line.

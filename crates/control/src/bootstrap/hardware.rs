@@ -18,7 +18,7 @@ use crate::{Key, Name};
 /// The DaemonSet controller tolerates the taints with this prefix for every pod that it makes.
 const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct NodeRecord {
     /// With what a DaemonSet chooses it by. Absent once it is deleted.
     seen: Option<(Machine, Node)>,
@@ -26,14 +26,14 @@ struct NodeRecord {
     taken: Amounts,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct DaemonPod {
     node: Arc<str>,
     set: Name,
     requests: Amounts,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hardware {
     nodes: BTreeMap<Arc<str>, NodeRecord>,
     daemon_sets: BTreeMap<Name, (NodeFilter, Amounts)>,

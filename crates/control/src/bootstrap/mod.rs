@@ -11,18 +11,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use quotum_api::Problem;
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
 use quotum_api::platform::KueueComponent;
 use quotum_api::platform::names::{ADMIN_BINDING, COMPONENT, OPERATOR_CONFIG, VIEWER_ROLE};
 use quotum_api::{Kind, Object};
 use quotum_bootstrap::{Draft, Plan, Settings, operator};
 
-use crate::reconciler::{Context, Reconciler};
-use crate::write::Step;
 use crate::{Change, Driver, Key, Name, Outcome};
 pub use hardware::Hardware;
 use namespace::NamespaceRecord;
 use platform::Platform;
+use quotum_reconcile::Step;
+use quotum_reconcile::{Context, Reconciler};
 use record::{Record, Wanted};
 use status::{Finding, Stop};
 
@@ -46,7 +47,8 @@ const KINDS: [Kind; 16] = [
     Kind::LocalQueue,
 ];
 
-struct Bootstrap {
+#[derive(Clone)]
+pub struct Bootstrap {
     home: String,
     is_needed: bool,
     component: Option<Box<KueueComponent>>,
@@ -69,8 +71,8 @@ struct Bootstrap {
     owes_report: bool,
 }
 
-impl Driver {
-    pub fn bootstrap(configuration: &Configuration, now: Timestamp) -> Self {
+impl Bootstrap {
+    pub fn driver(configuration: &Configuration, now: Timestamp) -> Box<Driver> {
         let part = Bootstrap {
             home: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             is_needed: false,
@@ -88,20 +90,21 @@ impl Driver {
             refused: BTreeSet::new(),
             owes_report: false,
         };
-        Self::new(part, now)
+        Box::new(Driver::new(part, now))
     }
 }
 
 impl Reconciler for Bootstrap {
-    fn kinds(&self) -> &'static [Kind] {
-        if self.is_needed { &KINDS } else { &KINDS[..1] }
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = if self.is_needed { &KINDS } else { &KINDS[..1] };
+        kinds.to_vec()
     }
 
     fn observe(
         &mut self,
         key: &Key,
         object: &Object,
-        _: Option<&str>,
+        _: Option<&Problem>,
         context: &mut Context,
     ) -> bool {
         if Hardware::KINDS.contains(&key.kind) {

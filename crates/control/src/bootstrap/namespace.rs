@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 /// Names the label that the bootstrap added, which goes when the person's own does.
 const ADDED_LABEL: &str = "quotum.dev/added-label";
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct NamespaceRecord {
     pub labels: BTreeMap<String, String>,
     pub is_managed: bool,

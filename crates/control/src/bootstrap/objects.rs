@@ -5,8 +5,8 @@ use quotum_api::Kind;
 use super::Bootstrap;
 use super::namespace::NamespaceRecord;
 use super::record::{Keeper, Record, Wanted, hand_over, set_follows_hardware};
-use crate::reconciler::Context;
 use crate::{Change, Key, Name};
+use quotum_reconcile::Context;
 
 impl Bootstrap {
     pub(super) fn set_record(&mut self, key: &Key, record: Option<Record>, context: &mut Context) {

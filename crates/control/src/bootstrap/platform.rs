@@ -20,6 +20,7 @@ use crate::{Change, Key, Name};
 const APPLICATIONS_NAMESPACES: [&str; 2] = ["opendatahub", "redhat-ods-applications"];
 const EVERYONE: &str = "system:authenticated";
 
+#[derive(Clone)]
 struct Binding {
     subjects: Value,
     has_our_role: bool,
@@ -27,7 +28,7 @@ struct Binding {
     is_hands_off: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Platform {
     operators: BTreeSet<Name>,
     admin_groups: BTreeMap<Name, Vec<String>>,

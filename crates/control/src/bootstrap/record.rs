@@ -26,7 +26,7 @@ pub(super) enum Keeper {
     Person,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Record {
     pub keeper: Keeper,
     pub is_deleting: bool,
@@ -120,7 +120,7 @@ pub(super) fn set_follows_hardware(follows: bool) -> Change {
 }
 
 /// An object as it should be.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Wanted {
     kind: Kind,
     value: Value,

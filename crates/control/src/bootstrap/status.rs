@@ -11,16 +11,17 @@ use quotum_bootstrap::operator::Converted;
 
 use super::Bootstrap;
 use super::record::{Keeper, Wanted};
-use crate::conditions::Stamp;
-use crate::meta::Meta;
-use crate::write::Step;
 use crate::{Key, Name};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Stamp;
+use quotum_reconcile::Step;
 
 /// The one reason for not being ready that needs nobody's attention.
 const PROVISIONING: &str = "Provisioning";
 const NAMES_PER_MESSAGE: usize = 10;
 
 /// Why there is no bootstrap.
+#[derive(Clone)]
 pub(super) enum Stop {
     Removed,
     OperatorAlreadyInstalled,

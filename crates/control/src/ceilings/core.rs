@@ -10,9 +10,9 @@ use quotum_api::meta::annotation;
 use quotum_api::{Kind, Quantity};
 use quotum_engine::{Amount, Ceiling};
 
-use crate::key::in_namespace;
 use crate::pods::{Footprint, Limits, PodResources, ResourceList, Scope, resource_list};
 use crate::{Name, to_amount};
+use quotum_reconcile::in_namespace;
 
 pub(super) struct CoreQuota {
     /// Only what pods take.

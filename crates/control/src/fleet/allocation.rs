@@ -7,7 +7,7 @@ use super::groups::Fate;
 use super::node::NodeRecord;
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::reconciler::Context;
+use quotum_reconcile::Context;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Standing {

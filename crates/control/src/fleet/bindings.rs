@@ -17,7 +17,7 @@ pub(super) struct Binding {
     pub is_written: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Bindings {
     by_rack: HashMap<Name, BTreeMap<i32, Binding>>,
     by_node_uid: HashMap<Arc<str>, Vec<Binding>>,

@@ -11,8 +11,9 @@ use quotum_fleet::labels::{self, Labels};
 
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::reconciler::Context;
+use quotum_reconcile::Context;
 
+#[derive(Clone)]
 pub(super) struct GroupState {
     pub group: Arc<Group>,
     pub inventory: Name,

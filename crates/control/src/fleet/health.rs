@@ -7,7 +7,7 @@ use super::Fleet;
 use super::groups::Fate;
 use super::projection::Projection;
 use crate::Name;
-use crate::reconciler::Context;
+use quotum_reconcile::Context;
 
 /// The gravest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

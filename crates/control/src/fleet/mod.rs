@@ -18,18 +18,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use quotum_api::Problem;
 use quotum_api::mokka::names::INVENTORY_FINALIZER;
 use quotum_api::{Kind, Object};
 use quotum_fleet::labels::Labels;
 use quotum_fleet::{Declared, Plan, Rulings};
 
-use crate::reconciler::{Context, Reconciler};
-use crate::write::Step;
 use crate::{Driver, Key, Name, Outcome};
 use allocation::Standing;
 use bindings::Bindings;
 use groups::{Berth, GroupState};
 use node::NodeRecord;
+use quotum_reconcile::Step;
+use quotum_reconcile::{Context, Reconciler};
 use rack::RackRecord;
 use status::{InventoryRecord, PolicyRecord};
 pub use virtual_nodes::is_virtual;
@@ -43,8 +44,8 @@ const KINDS: [Kind; 5] = [
     Kind::Node,
 ];
 
-#[derive(Default)]
-struct Fleet {
+#[derive(Clone, Default)]
+pub struct Fleet {
     taints_virtual_nodes: bool,
     needs_nodes: bool,
 
@@ -73,27 +74,28 @@ struct Fleet {
     label_sets: Vec<Arc<Labels>>,
 }
 
-impl Driver {
+impl Fleet {
     /// Racks, bindings, and the GPUs that Nodes advertise.
-    pub fn fleet(taints_virtual_nodes: bool, now: Timestamp) -> Self {
-        Self::new(Fleet { taints_virtual_nodes, ..Fleet::default() }, now)
+    pub fn driver(taints_virtual_nodes: bool, now: Timestamp) -> Box<Driver> {
+        Box::new(Driver::new(Fleet { taints_virtual_nodes, ..Fleet::default() }, now))
     }
 }
 
 impl Reconciler for Fleet {
-    fn kinds(&self) -> &'static [Kind] {
-        &KINDS[..KINDS.len() - usize::from(!self.needs_nodes)]
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = &KINDS[..KINDS.len() - usize::from(!self.needs_nodes)];
+        kinds.to_vec()
     }
 
     fn observe(
         &mut self,
         key: &Key,
         object: &Object,
-        flaw: Option<&str>,
+        problem: Option<&Problem>,
         context: &mut Context,
     ) -> bool {
         let name = &key.name;
-        if self.declared.observe(object, flaw) {
+        if self.declared.observe(object, problem) {
             self.note_declaration(key.kind);
         }
         match object {

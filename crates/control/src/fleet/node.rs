@@ -18,13 +18,14 @@ use super::bindings::Binding;
 use super::projection::Projection;
 use super::{Fleet, virtual_nodes};
 use crate::Name;
-use crate::reconciler::Context;
+use quotum_reconcile::Context;
 
 /// The resources that we may set, GPUs first. Only a virtual Node gets the others from us.
 pub(super) const RESOURCES: [&str; 3] = ["nvidia.com/gpu", "cpu", "memory"];
 /// In the order of [`RESOURCES`], in whole units.
 pub(super) type Amounts = [Option<i64>; 3];
 
+#[derive(Clone)]
 pub(super) struct NodeRecord {
     pub seen: Seen,
     /// Absent while it is not counted in the census.
@@ -32,7 +33,7 @@ pub(super) struct NodeRecord {
     pub projection: Projection,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Seen {
     pub uid: Arc<str>,
     pub created: Timestamp,

@@ -14,9 +14,9 @@ use super::bindings::Binding;
 use super::groups::{Berth, Fate};
 use super::node::{Amounts, RESOURCES, Seen};
 use super::{Fleet, virtual_nodes};
-use crate::reconciler::Context;
-use crate::write::Step;
 use crate::{Change, Name};
+use quotum_reconcile::Context;
+use quotum_reconcile::Step;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Projection {

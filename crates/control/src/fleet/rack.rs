@@ -17,13 +17,14 @@ use super::bindings::Binding;
 use super::groups::{Berth, Fate, GroupState};
 use super::health::Health;
 use super::{Fleet, virtual_nodes};
-use crate::meta::Meta;
-use crate::reconciler::Context;
-use crate::write::Step;
 use crate::{Change, Name};
+use quotum_reconcile::Context;
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
 
 const LABELS: [&str; 3] = [INVENTORY, RACK_GROUP, RACK_INDEX];
 
+#[derive(Clone)]
 pub(super) struct RackRecord {
     pub meta: Meta,
     pub owner: Option<InstanceReference>,

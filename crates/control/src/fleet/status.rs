@@ -15,10 +15,10 @@ use super::allocation::Standing;
 use super::health::{Health, Trouble};
 use super::rack::RackRecord;
 use crate::Name;
-use crate::conditions::Stamp;
-use crate::meta::Meta;
-use crate::reconciler::Context;
-use crate::write::Step;
+use quotum_reconcile::Context;
+use quotum_reconcile::Meta;
+use quotum_reconcile::Stamp;
+use quotum_reconcile::Step;
 
 /// A condition's type, and its reason and message when it is true.
 type Claim = [&'static str; 3];
@@ -30,11 +30,13 @@ const SATISFIED: Claim =
     ["RequestsSatisfied", "RequestsSatisfied", "every matching Node has a slot"];
 const READY: Claim = ["Ready", "Ready", "every bound Node shows its slot"];
 
+#[derive(Clone)]
 pub(super) struct InventoryRecord {
     pub meta: Meta,
     status: InventoryStatus,
 }
 
+#[derive(Clone)]
 pub(super) struct PolicyRecord {
     meta: Meta,
     status: PolicyStatus,

@@ -14,8 +14,8 @@ use super::Fleet;
 use super::groups::{Berth, Fate};
 use super::projection::resource_list;
 use super::rack::{inventory_of, owner_reference, rack_labels};
-use crate::write::Step;
 use crate::{Change, Name};
+use quotum_reconcile::Step;
 
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const MAX_LABEL_LENGTH: usize = 63;

@@ -18,12 +18,13 @@ pub(super) enum Standing {
 /// By priority, then age.
 pub(super) type Place = (Reverse<i32>, Timestamp, u64);
 
+#[derive(Clone)]
 pub(super) struct Worker {
     pub uid: Box<str>,
     pub ask: Ask,
     /// What it asks for without its profile, if it has one.
     pub own_ask: Option<Box<Ask>>,
-    pub flaw: Option<String>,
+    pub problem: Option<String>,
     pub node: Option<Arc<str>>,
     pub workload: Option<Arc<str>>,
     pub standing: Standing,
@@ -50,7 +51,7 @@ pub(super) struct Price {
 /// The pod sets of a Workload that holds quota: how many pods, their ask, and their flavors.
 pub(super) type Reservation = Vec<(u32, Ask, Vec<String>)>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Payer {
     pub reservation: Reservation,
     pub reserved: Usage,
@@ -64,7 +65,7 @@ impl Payer {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Account {
     pub workers: BTreeMap<Arc<str>, Box<Worker>>,
     pub line: BTreeSet<(Place, Arc<str>)>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
+use quotum_api::Problem;
 use quotum_api::config::Configuration;
 use quotum_api::meta::label;
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, HAS_QUOTA, LAST_VALID_SPEC};
@@ -16,10 +17,10 @@ use serde_json::{Map, Value, json};
 use super::GpuQuotaLedger;
 use super::account::{Standing, Worker};
 use super::status::foreign_until;
-use crate::meta::Meta;
-use crate::reconciler::{Context, Reconciler};
-use crate::write::Step;
 use crate::{Change, Driver, Key, Name};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
+use quotum_reconcile::{Context, Reconciler};
 
 /// The rest matters only once there is a quota, or a namespace says that there was one.
 const KINDS: [Kind; 7] = [
@@ -36,6 +37,7 @@ const GRANT_LIFE: SignedDuration = SignedDuration::from_secs(65);
 /// The webhook has given up by then.
 const REFUSAL_LIFE: SignedDuration = SignedDuration::from_secs(10);
 
+#[derive(Clone)]
 pub(super) struct QuotaRecord {
     pub meta: Meta,
     pub fault: Option<String>,
@@ -46,15 +48,17 @@ pub(super) struct QuotaRecord {
     annotations: BTreeMap<String, String>,
 }
 
+#[derive(Clone)]
 struct GatedPod {
     meta: Meta,
     other_gates: Vec<PodSchedulingGate>,
     is_warned: bool,
 }
 
-pub(super) struct Gate {
-    pub ledger: GpuQuotaLedger,
-    pub quotas: HashMap<Name, QuotaRecord>,
+#[derive(Clone)]
+pub struct Gate {
+    pub(super) ledger: GpuQuotaLedger,
+    pub(super) quotas: HashMap<Name, QuotaRecord>,
     /// Without the webhook, pods come ungated.
     pub has_webhook: bool,
     pods: HashMap<Name, GatedPod>,
@@ -64,33 +68,34 @@ pub(super) struct Gate {
     is_needed: bool,
 }
 
-impl Driver {
+impl Gate {
     /// Enforces GPUResourceQuotas or, without the webhook, only counts.
-    pub fn gpu_quota(configuration: &Configuration, has_webhook: bool, now: Timestamp) -> Self {
+    pub fn driver(configuration: &Configuration, has_webhook: bool, now: Timestamp) -> Box<Driver> {
         let ledger = GpuQuotaLedger::new(&configuration.quotum.gpu_models);
         let (quotas, pods, unwarned, namespaces) = Default::default();
-        Self::new(
+        Box::new(Driver::new(
             Gate { ledger, quotas, has_webhook, pods, unwarned, namespaces, is_needed: false },
             now,
-        )
+        ))
     }
 }
 
 impl Reconciler for Gate {
-    fn kinds(&self) -> &'static [Kind] {
-        if self.is_needed { &KINDS } else { &KINDS[..2] }
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = if self.is_needed { &KINDS } else { &KINDS[..2] };
+        kinds.to_vec()
     }
 
     fn observe(
         &mut self,
         key: &Key,
         object: &Object,
-        flaw: Option<&str>,
+        problem: Option<&Problem>,
         context: &mut Context,
     ) -> bool {
         let name = &key.name;
         match object {
-            Object::GpuResourceQuota(it) => self.set_quota(name, it, flaw),
+            Object::GpuResourceQuota(it) => self.set_quota(name, it, problem),
             Object::Pod(it) => self.set_pod(name, it),
             Object::Namespace(it) => {
                 let is_labelled = label(&it.metadata, HAS_QUOTA) == Some("true");
@@ -102,7 +107,7 @@ impl Reconciler for Gate {
             }
             _ => {}
         }
-        let is_kept = self.ledger.observe(name, object, flaw.is_some());
+        let is_kept = self.ledger.observe(name, object, problem.is_some());
         if let Some(worker) = self.ledger.worker_of(name).filter(|_| key.kind == Kind::Pod) {
             context.work_queue.set_deadline(key, worker.overdue_at);
         }
@@ -168,10 +173,10 @@ impl Reconciler for Gate {
 }
 
 impl Gate {
-    fn set_quota(&mut self, name: &Name, quota: &GpuResourceQuota, flaw: Option<&str>) {
+    fn set_quota(&mut self, name: &Name, quota: &GpuResourceQuota, problem: Option<&Problem>) {
         let mut annotations = quota.metadata.annotations.clone().unwrap_or_default();
         annotations.retain(|key, _| key == LAST_VALID_SPEC || key.starts_with(CLAIM_PREFIX));
-        let fault = flaw.map(Into::into).or_else(|| quota.spec.fault());
+        let fault = problem.map(Problem::to_string).or_else(|| quota.spec.fault());
         let (meta, status) = (Meta::of(&quota.metadata), quota.status.clone());
         self.quotas.insert(
             name.clone(),

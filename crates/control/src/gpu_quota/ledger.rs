@@ -20,6 +20,7 @@ use quotum_api::{Kind, Object};
 use super::account::{Account, Price, Reservation, Standing, Worker};
 use crate::{Key, Name};
 
+#[derive(Clone)]
 pub(crate) struct GpuQuotaLedger {
     pub rules: Arc<Rules>,
     pub(super) accounts: HashMap<Arc<str>, Account>,
@@ -56,9 +57,9 @@ impl GpuQuotaLedger {
     }
 
     /// Returns whether it keeps anything of the object.
-    pub fn observe(&mut self, name: &Name, object: &Object, has_flaw: bool) -> bool {
+    pub fn observe(&mut self, name: &Name, object: &Object, has_problem: bool) -> bool {
         match object {
-            Object::GpuResourceQuota(it) => self.set_quota(name, Some(it), has_flaw),
+            Object::GpuResourceQuota(it) => self.set_quota(name, Some(it), has_problem),
             Object::WorkloadProfile(it) => self.set_profile(name, Some(it)),
             Object::Pod(it) => self.set_pod(name, Some(it)),
             Object::Workload(it) => self.set_reservation(name, reservation(it)),
@@ -116,9 +117,14 @@ impl GpuQuotaLedger {
         }
     }
 
-    fn set_quota(&mut self, name: &Name, quota: Option<&GpuResourceQuota>, has_flaw: bool) -> bool {
+    fn set_quota(
+        &mut self,
+        name: &Name,
+        quota: Option<&GpuResourceQuota>,
+        has_problem: bool,
+    ) -> bool {
         let old = self.limits(name);
-        let new = quota.map(|it| in_force(it, has_flaw, old));
+        let new = quota.map(|it| in_force(it, has_problem, old));
         if new.as_ref() != old {
             // Defaults bear on what a Workload reserves.
             self.needs_repricing |=
@@ -217,7 +223,7 @@ impl GpuQuotaLedger {
         let node = spec.node_name.as_deref().map(Arc::<str>::from);
         Some(Worker {
             price: self.price(&ask, self.model_of_node(node.as_deref())),
-            flaw: Ask::of(meta, Some(spec))
+            problem: Ask::of(meta, Some(spec))
                 .err()
                 .map(|it| format!("{}: {}", it.annotation, it.message)),
             workload: annotation(meta, annotations::WORKLOAD).map(Into::into),
@@ -331,10 +337,10 @@ impl GpuQuotaLedger {
 }
 
 /// An invalid quota keeps its last valid spec. If it never had one, it binds as far as it can.
-fn in_force(quota: &GpuResourceQuota, has_flaw: bool, old: Option<&Limits>) -> Limits {
+fn in_force(quota: &GpuResourceQuota, has_problem: bool, old: Option<&Limits>) -> Limits {
     let stored = || serde_json::from_str(annotation(&quota.metadata, LAST_VALID_SPEC)?).ok();
     let known = || old.map(|it| it.spec.clone()).filter(|it| it.fault().is_none());
-    let last_valid = (has_flaw || quota.spec.fault().is_some()).then(|| known().or_else(stored));
+    let last_valid = (has_problem || quota.spec.fault().is_some()).then(|| known().or_else(stored));
     let claims = quota.metadata.annotations.iter().flatten().filter_map(|(key, text)| {
         let (uid, mut claim) =
             (key.strip_prefix(CLAIM_PREFIX)?, serde_json::from_str::<Claim>(text).ok()?);

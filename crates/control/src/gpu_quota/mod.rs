@@ -9,5 +9,6 @@ mod ledger;
 mod room;
 mod status;
 
+pub use gate::Gate;
 pub(crate) use ledger::GpuQuotaLedger;
 pub use ledger::QuotaFigures;

@@ -149,7 +149,7 @@ impl GpuQuotaLedger {
     /// What keeps it gated however much is free.
     fn objection(&self, namespace: &str, worker: &Worker) -> Option<String> {
         self.rules.quotas.get(namespace)?;
-        worker.flaw.clone().or_else(|| {
+        worker.problem.clone().or_else(|| {
             self.rules.breach(namespace, &worker.ask, &self.rules.size_for(&worker.ask, None))
         })
     }

@@ -10,8 +10,8 @@ use quotum_api::tensor_fusion::{
 
 use super::gate::Gate;
 use crate::Name;
-use crate::conditions::Stamp;
-use crate::write::Step;
+use quotum_reconcile::Stamp;
+use quotum_reconcile::Step;
 
 const READY: &str = "Ready";
 const ALERT: &str = "AlertThresholdReached";

@@ -12,9 +12,9 @@ use quotum_api::tensor_fusion::names::{ASKING, COMPONENT, ENABLED};
 use quotum_api::tensor_fusion::opts_in;
 
 use crate::jobs::{Request, keep_what_schedules, workload_name};
-use crate::meta::Meta;
 use crate::workloads::{PodSetDigest, WorkloadRecord};
 use crate::{Control, Key, Name};
+use quotum_reconcile::Meta;
 
 pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
 const REPLICA_OF: &str = "leaderworkerset.sigs.k8s.io/name";

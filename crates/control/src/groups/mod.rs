@@ -18,11 +18,11 @@ use foldhash::HashMap;
 use quotum_api::Kind;
 
 use crate::jobs::{JobRecord, RequestedSet};
-use crate::key::in_namespace;
-use crate::meta::Meta;
 use crate::workloads::WorkloadRecord;
 use crate::{Control, Event, Key, Name};
 use member::Member;
+use quotum_reconcile::Meta;
+use quotum_reconcile::in_namespace;
 use servers::Server;
 
 #[derive(Default)]

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::jobs::{JobRecord, owner_reference};
 use crate::workloads::{OUTGROWN, WorkloadRecord};
-use crate::write::Step;
 use crate::{Change, Control, Name};
+use quotum_reconcile::Step;
 
 const ON_HOLD: &str = "OnHold";
 

@@ -7,8 +7,8 @@ use quotum_api::meta::controller;
 use super::Groups;
 use super::member::Belonging;
 use crate::jobs::{JobRecord, NOT_QUEUED, workload_name};
-use crate::write::Step;
 use crate::{Control, Key, Name};
+use quotum_reconcile::Step;
 
 /// Each replica is a Workload, and a typing error must not make millions.
 const MAX_REPLICAS: u64 = 10_000;

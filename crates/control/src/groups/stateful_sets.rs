@@ -12,8 +12,8 @@ use super::Groups;
 use super::member::{Belonging, Member};
 use crate::jobs::{JobRecord, workload_name};
 use crate::workloads::WorkloadRecord;
-use crate::write::Step;
 use crate::{Change, Control, Key, Name};
+use quotum_reconcile::Step;
 
 /// Before the StatefulSet's name in that of its Workload.
 const PREFIX: &str = "statefulset-";

@@ -11,8 +11,8 @@ use super::resize::has_no_replicas;
 use crate::jobs::{JobRecord, owner_reference};
 use crate::pod_usage::no_room;
 use crate::workloads::{Owner, WorkloadRecord};
-use crate::write::Step;
 use crate::{Change, Control, Name};
+use quotum_reconcile::Step;
 
 impl Control {
     pub(crate) fn member_step(&mut self, name: &Name) -> Option<Step> {

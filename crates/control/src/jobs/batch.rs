@@ -5,8 +5,8 @@ use quotum_api::kueue::names::{DEFAULT_POD_SET, annotations};
 use quotum_api::meta::annotation;
 
 use super::{Ending, JobRecord};
-use crate::meta::Meta;
 use crate::{Control, Key};
+use quotum_reconcile::Meta;
 
 const RANK_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 

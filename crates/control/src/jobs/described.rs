@@ -5,9 +5,9 @@ use std::sync::Arc;
 use quotum_api::jobs::{CustomJob, JobPodSet};
 
 use super::{Ending, JobRecord, RequestedSet};
-use crate::meta::Meta;
 use crate::pods::{Limits, PodResources};
 use crate::{Control, Key};
+use quotum_reconcile::Meta;
 
 impl Control {
     pub(crate) fn set_described_job(&mut self, key: &Key, job: CustomJob, flaw: Option<String>) {

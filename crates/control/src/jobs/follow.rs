@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::JobRecord;
 use crate::workloads::{OUTGROWN, Owner, PodSetDigest, Transition, WorkloadRecord};
-use crate::write::Step;
 use crate::{Change, Control, Name};
+use quotum_reconcile::Step;
 
 const OWNER_NOT_FOUND: &str = "OwnerNotFound";
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Controller, Request};
 use crate::Key;
-use crate::meta::Meta;
+use quotum_reconcile::Meta;
 
 #[derive(Clone)]
 pub(crate) struct Ending {

@@ -11,8 +11,8 @@ use super::JobRecord;
 use super::workload::admitted_count;
 use crate::pods::PodSetInfo;
 use crate::workloads::WorkloadRecord;
-use crate::write::Step;
 use crate::{Change, Control, Key, Name};
+use quotum_reconcile::Step;
 
 const MAX_LABEL_BYTES: usize = 63;
 

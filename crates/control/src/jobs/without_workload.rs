@@ -9,8 +9,8 @@ use super::run::set;
 use super::{JobRecord, Payer};
 use crate::pods::{Limits, PodResources, ResourceList};
 use crate::workloads::{WATCH_LAG, WorkloadRecord};
-use crate::write::Step;
 use crate::{Change, Control, Key};
+use quotum_reconcile::Step;
 
 /// The reason of the Event on work that looks queued, or should be, and is not.
 pub(crate) const NOT_QUEUED: &str = "NotQueued";

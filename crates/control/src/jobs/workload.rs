@@ -9,8 +9,8 @@ use sha1::{Digest, Sha1};
 
 use super::{JobRecord, Request};
 use crate::workloads::WorkloadRecord;
-use crate::write::Step;
 use crate::{Change, Control, Key, Name};
+use quotum_reconcile::Step;
 
 const MAX_PREFIX_BYTES: usize = 247;
 

@@ -10,17 +10,18 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
+use quotum_api::Problem;
 use quotum_api::annotations::VIRTUAL_NODES;
 use quotum_api::meta::annotation;
 use quotum_api::{Kind, Object};
 use serde_json::json;
 
 use crate::fleet::{is_virtual, ready_condition};
-use crate::key::in_namespace;
-use crate::reconciler::{Context, Reconciler};
-use crate::write::Step;
 use crate::{Change, Driver, Key, Name, Outcome};
 use pods::{Pace, PodRecord};
+use quotum_reconcile::Step;
+use quotum_reconcile::in_namespace;
+use quotum_reconcile::{Context, Reconciler};
 
 /// Each is needed only once the one before has shown a use for it.
 const KINDS: [Kind; 4] = [Kind::SgpuInventory, Kind::Node, Kind::Job, Kind::Pod];
@@ -28,8 +29,8 @@ const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
 const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 
-#[derive(Default)]
-struct Kubelet {
+#[derive(Clone, Default)]
+pub struct Kubelet {
     has_virtual_inventory: bool,
     has_virtual_node: bool,
     /// Absent for a real Node.
@@ -40,33 +41,35 @@ struct Kubelet {
     paces: HashMap<Name, Pace>,
 }
 
+#[derive(Clone)]
 struct VirtualNode {
     uid: String,
     is_ready: bool,
     next_heartbeat: Timestamp,
 }
 
-impl Driver {
-    /// The kubelet of the Nodes that [`Driver::fleet`] makes.
-    pub fn kubelet(now: Timestamp) -> Self {
-        Self::new(Kubelet::default(), now)
+impl Kubelet {
+    /// The kubelet of the Nodes that [`crate::Fleet`] makes.
+    pub fn driver(now: Timestamp) -> Box<Driver> {
+        Box::new(Driver::new(Kubelet::default(), now))
     }
 }
 
 impl Reconciler for Kubelet {
-    fn kinds(&self) -> &'static [Kind] {
-        match (self.has_virtual_inventory, self.has_virtual_node) {
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = match (self.has_virtual_inventory, self.has_virtual_node) {
             (false, _) => &KINDS[..1],
             (true, false) => &KINDS[..2],
             (true, true) => &KINDS,
-        }
+        };
+        kinds.to_vec()
     }
 
     fn observe(
         &mut self,
         key: &Key,
         object: &Object,
-        _: Option<&str>,
+        _: Option<&Problem>,
         context: &mut Context,
     ) -> bool {
         let name = &key.name;

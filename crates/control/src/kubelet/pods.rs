@@ -8,8 +8,8 @@ use quotum_api::meta::annotation;
 use quotum_api::{Kind, duration};
 use serde_json::{Value, json};
 
-use crate::reconciler::Context;
 use crate::{Change, Key, Name};
+use quotum_reconcile::Context;
 
 const OUR_CONDITIONS: [&str; 3] = ["Initialized", "ContainersReady", "Ready"];
 /// That of a process which SIGTERM has ended.
@@ -30,6 +30,7 @@ impl Pace {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct PodRecord {
     pub node: Name,
     pub job: Option<Name>,

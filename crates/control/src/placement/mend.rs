@@ -7,8 +7,8 @@ use quotum_engine::{Placement, Site};
 
 use super::write_placement;
 use crate::workloads::{Eviction, WorkloadRecord};
-use crate::write::Step;
 use crate::{Control, Name};
+use quotum_reconcile::Step;
 
 /// Decided, and not yet seen in the status. Both ends are charged until it is.
 pub(crate) struct NodeReplacement {
@@ -62,7 +62,10 @@ impl Control {
         }
         transition
             .announce("ReplacedNodes", format!("Moved the pods of unhealthy node(s): {hosts}"));
-        transition.events.iter_mut().for_each(|event| event.is_warning = true);
+        transition
+            .events
+            .iter_mut()
+            .for_each(|event| event.importance = crate::Importance::Warning);
         transition.apply()
     }
 }

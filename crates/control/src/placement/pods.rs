@@ -10,10 +10,10 @@ use quotum_engine::{Labels, ResourceId, Site, Size, Tenancy};
 use serde_json::json;
 
 use crate::amounts::to_amounts;
-use crate::meta::Meta;
 use crate::pods::{Limits, PodResources};
-use crate::write::Step;
 use crate::{Change, Control, Name};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
 
 pub(super) struct PodRecord {
     pub meta: Meta,

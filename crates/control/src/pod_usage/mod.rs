@@ -16,13 +16,13 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::jobs::ByController;
-use crate::key::in_namespace;
-use crate::meta::Meta;
 use crate::pool::Pool;
-use crate::write::Step;
 use crate::{Event, Name};
 pub(crate) use larger::no_room;
 use pod::{PodDigest, PodSize};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
+use quotum_reconcile::in_namespace;
 
 #[derive(Default)]
 pub(crate) struct PodUsage {

@@ -14,10 +14,10 @@ use quotum_engine::Labels;
 
 use crate::amounts::names_a_gpu;
 use crate::jobs::{Controller, NOT_QUEUED};
-use crate::meta::Meta;
 use crate::pods::{Limits, PodResources, ResourceList};
-use crate::write::Step;
 use crate::{Change, Event, Name};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
 
 /// How long a terminating pod is waited for once its node is lost.
 pub(super) const LOST_NODE_WAIT: SignedDuration = SignedDuration::from_secs(60);

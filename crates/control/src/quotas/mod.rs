@@ -18,9 +18,9 @@ use quotum_api::kueue::{
 use quotum_api::meta::created;
 use quotum_engine::{AccountId, CohortSpec, QueueId, QueueSpec, Topology};
 
-use crate::meta::Meta;
 use crate::{Control, Key, Name};
 pub(crate) use activity::Inactivity;
+use quotum_reconcile::Meta;
 
 pub(crate) struct QueueRecord {
     pub meta: Meta,

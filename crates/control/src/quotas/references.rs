@@ -9,10 +9,10 @@ use quotum_api::kueue::{AdmissionCheck, ClusterQueueSpec, ResourceFlavor, Topolo
 use quotum_api::meta::created;
 
 use super::Quotas;
-use crate::conditions::is_true;
-use crate::meta::Meta;
-use crate::write::Step;
 use crate::{Control, Key, Name, pods};
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
+use quotum_reconcile::is_true;
 
 pub(super) struct Check {
     pub controller: String,

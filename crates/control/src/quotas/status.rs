@@ -8,8 +8,8 @@ use quotum_api::kueue::{
 };
 use quotum_engine::{AccountId, Amount, Pair, QueueId};
 
-use crate::write::Step;
 use crate::{Control, Name, to_quantity};
+use quotum_reconcile::Step;
 
 fn counter(count: i64) -> i32 {
     count.try_into().unwrap_or(i32::MAX)

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::history::History;
 use super::{Rightsizer, Watched, wording};
-use crate::reconciler::Context;
-use crate::write::Step;
 use crate::{Change, Key};
+use quotum_reconcile::Context;
+use quotum_reconcile::Step;
 
 impl Rightsizer {
     /// Only once the announcement shows, and what a revert would restore has been saved.

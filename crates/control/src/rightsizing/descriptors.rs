@@ -1,26 +1,27 @@
 //! Which quota each descriptor is about.
 
 use quotum_api::Kind;
+use quotum_api::Problem;
 use quotum_api::descriptor::ResourceQuotaDescriptor;
 use quotum_usage::{Fault, Policy, quota_of};
 
 use super::{Descriptor, Rightsizer, unreadable};
-use crate::meta::Meta;
-use crate::reconciler::Context;
 use crate::{Key, Name};
+use quotum_reconcile::Context;
+use quotum_reconcile::Meta;
 
 impl Rightsizer {
     pub(super) fn set_descriptor(
         &mut self,
         name: &Name,
         new: Option<&ResourceQuotaDescriptor>,
-        flaw: Option<&str>,
+        problem: Option<&Problem>,
         context: &mut Context,
     ) {
         let new = new.map(|it| Descriptor {
             meta: Meta::of(&it.metadata),
             quota: self.key_of_quota(name, it),
-            policy: flaw
+            policy: problem
                 .map_or_else(|| Policy::of(&it.spec), |it| Err(unreadable("descriptor", it))),
             strategy: it.spec.allocation_strategy.allocation_strategy_type.clone(),
             status: it.status.clone(),

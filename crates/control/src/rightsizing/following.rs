@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use quotum_api::Problem;
 use quotum_api::{Kind, Object};
 use quotum_usage::{Member, MemberName, Quota, Settings};
 
 use super::{Rightsizer, Watched, history, unreadable};
-use crate::key::in_namespace;
-use crate::meta::Meta;
-use crate::reconciler::Context;
 use crate::{Key, Name};
+use quotum_reconcile::Context;
+use quotum_reconcile::Meta;
+use quotum_reconcile::in_namespace;
 
 impl Rightsizer {
     pub(super) fn set_quota(
@@ -18,7 +19,7 @@ impl Rightsizer {
         key: &Key,
         object: &Object,
         mut quota: Quota,
-        flaw: Option<&str>,
+        problem: Option<&Problem>,
         context: &mut Context,
     ) {
         let mut is_in_cohort = false;
@@ -27,7 +28,7 @@ impl Rightsizer {
             is_in_cohort = queue.spec.cohort_name.is_some();
         }
         let (meta, old) = (object.metadata(), self.quotas.remove(key));
-        let settings = flaw.map_or_else(
+        let settings = problem.map_or_else(
             || Settings::of(meta, &quota, &self.defaults),
             |it| Err(unreadable("quota", it)),
         );

@@ -3,7 +3,7 @@
 use quotum_usage::Verdict;
 
 use super::{Descriptor, Rightsizer};
-use crate::reconciler::Gauge;
+use quotum_reconcile::Gauge;
 
 impl Rightsizer {
     pub(super) fn gauges_of(&self, descriptor: &Descriptor) -> Option<Vec<Gauge>> {

@@ -12,14 +12,14 @@ use serde_json::json;
 use sha1::{Digest, Sha1};
 
 use super::Rightsizer;
-use crate::reconciler::Context;
-use crate::write::Step;
 use crate::{Change, Key, Name};
+use quotum_reconcile::Context;
+use quotum_reconcile::Step;
 
 /// How long a working watch must lack a quota, whose deletion was not seen, before its history goes.
 const ABSENCE: SignedDuration = SignedDuration::from_hours(1);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct History {
     /// Absent if the quota is gone, or has yet to be seen.
     quota: Option<Key>,

@@ -16,16 +16,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
+use quotum_api::Problem;
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Rightsizing};
 use quotum_api::descriptor::DescriptorStatus;
 use quotum_api::{Kind, Object};
 use quotum_usage::{Cohorts, Fault, Judgement, Member, Policy, Quota, Record, Settings, Unread};
 
-use crate::meta::Meta;
-use crate::reconciler::{Context, Gauge, Reconciler};
-use crate::write::Step;
 use crate::{Driver, Key, Name, Outcome};
 use history::History;
+use quotum_reconcile::Meta;
+use quotum_reconcile::Step;
+use quotum_reconcile::{Context, Gauge, Reconciler};
 use status_check::StatusCheck;
 
 /// Histories come before quotas, so that no use is recorded before its past has been read.
@@ -39,8 +40,8 @@ const KINDS: [Kind; 7] = [
     Kind::ClusterQueue,
 ];
 
-#[derive(Default)]
-struct Rightsizer {
+#[derive(Clone, Default)]
+pub struct Rightsizer {
     /// quotum's own.
     namespace: String,
     defaults: Rightsizing,
@@ -62,6 +63,7 @@ struct Rightsizer {
     to_judge: BTreeSet<Key>,
 }
 
+#[derive(Clone)]
 struct Descriptor {
     meta: Meta,
     quota: Result<Key, Fault>,
@@ -70,6 +72,7 @@ struct Descriptor {
     status: DescriptorStatus,
 }
 
+#[derive(Clone)]
 struct Watched {
     meta: Meta,
     quota: Quota,
@@ -82,20 +85,21 @@ struct Watched {
     status_check: StatusCheck,
 }
 
-impl Driver {
-    pub fn rightsizing(configuration: &Configuration, now: Timestamp) -> Self {
+impl Rightsizer {
+    pub fn driver(configuration: &Configuration, now: Timestamp) -> Box<Driver> {
         let part = Rightsizer {
             namespace: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             defaults: configuration.quotum.rightsizing.clone(),
             ..Rightsizer::default()
         };
-        Self::new(part, now)
+        Box::new(Driver::new(part, now))
     }
 }
 
 impl Reconciler for Rightsizer {
-    fn kinds(&self) -> &'static [Kind] {
-        if self.has_seen_descriptor { &KINDS } else { &KINDS[..1] }
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = if self.has_seen_descriptor { &KINDS } else { &KINDS[..1] };
+        kinds.to_vec()
     }
 
     fn never_rests(&self) -> bool {
@@ -106,12 +110,12 @@ impl Reconciler for Rightsizer {
         &mut self,
         key: &Key,
         object: &Object,
-        flaw: Option<&str>,
+        problem: Option<&Problem>,
         context: &mut Context,
     ) -> bool {
         match object {
             Object::ResourceQuotaDescriptor(it) => {
-                self.set_descriptor(&key.name, Some(it), flaw, context);
+                self.set_descriptor(&key.name, Some(it), problem, context);
             }
             Object::ConfigMap(it) if *key.name.namespace == self.namespace => {
                 self.set_stored(&key.name, Some(it), context);
@@ -122,7 +126,7 @@ impl Reconciler for Rightsizer {
             Object::Cohort(it) => self.set_member(key, Some(Member::cohort(it)), context),
             _ => {
                 let Some(quota) = Quota::of(object) else { return false };
-                self.set_quota(key, object, quota, flaw, context);
+                self.set_quota(key, object, quota, problem, context);
             }
         }
         true
@@ -165,7 +169,7 @@ impl Reconciler for Rightsizer {
         }
     }
 
-    fn refresh(&mut self) {
+    fn refresh(&mut self, _: &mut Context) {
         self.to_judge.extend(self.described.keys().cloned());
     }
 
@@ -284,6 +288,6 @@ impl Rightsizer {
     }
 }
 
-fn unreadable(what: &str, flaw: &str) -> Fault {
-    Fault { reason: "Unreadable", message: format!("The {what} cannot be read: {flaw}") }
+fn unreadable(what: &str, problem: &Problem) -> Fault {
+    Fault { reason: "Unreadable", message: format!("The {what} cannot be read: {problem}") }
 }

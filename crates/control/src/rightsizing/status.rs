@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::wording::{NOT_FOUND, Said, past_cuts, plan, verdict};
 use super::{Descriptor, Rightsizer, Watched, history};
-use crate::conditions::Stamp;
-use crate::write::Step;
 use crate::{Change, Event, Key, Name};
+use quotum_reconcile::Stamp;
+use quotum_reconcile::{Importance, Step};
 
 const DAMAGED: &str = "HistoryDamaged";
 
@@ -157,7 +157,10 @@ fn events(
     ];
     let events = events.into_iter().flatten().map(|(reason, message)| {
         let event = descriptor.meta.event(name.key(Kind::ResourceQuotaDescriptor), reason, message);
-        Event { is_warning: !matches!(reason, "RightsizeCancelled" | "Reverted"), ..event }
+        match reason {
+            "RightsizeCancelled" | "Reverted" => event,
+            _ => Event { importance: Importance::Warning, ..event },
+        }
     });
     events.collect()
 }

@@ -6,9 +6,9 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::reconciler::Context;
-use crate::write::Step;
 use crate::{Change, Key, Outcome};
+use quotum_reconcile::Context;
+use quotum_reconcile::Step;
 
 /// Longer than whoever writes the status waits between two tries.
 const CATCHING_UP: SignedDuration = SignedDuration::from_secs(90);

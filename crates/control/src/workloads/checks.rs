@@ -5,7 +5,7 @@ use quotum_api::kueue::{Admission, AdmissionCheckState, CheckState, WorkloadStat
 
 use super::Transition;
 use crate::Control;
-use crate::conditions::Stamp;
+use quotum_reconcile::Stamp;
 
 const UNSATISFIED: &str = "UnsatisfiedAdmissionChecks";
 

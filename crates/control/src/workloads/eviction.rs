@@ -52,6 +52,7 @@ impl Eviction {
         transition.set(PREEMPTED, true, ground, &self.message);
         transition.announce(PREEMPTED, &self.message);
         transition.events.extend(self.to_preemptor.clone());
+        transition.mark_events_notable();
     }
 }
 

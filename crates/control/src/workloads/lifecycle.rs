@@ -11,8 +11,8 @@ use serde_json::json;
 use super::not_queued::NotQueuedReason;
 use super::{WorkloadRecord, admission};
 use crate::pods::write_charges;
-use crate::write::Step;
 use crate::{Change, Control, Name};
+use quotum_reconcile::Step;
 
 /// An eviction for a stopped queue, and the reason for requeueing when it starts again.
 const LOCAL_QUEUE: (&str, &str) = ("LocalQueueStopped", "LocalQueueRestarted");
@@ -189,10 +189,12 @@ impl Control {
         if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason) {
             let mut event =
                 record.meta.event(name.key(Kind::Workload), reason, explanation.message);
-            event.is_warning = matches!(
+            if matches!(
                 record.not_queued,
                 Some(NotQueuedReason::Invalid | NotQueuedReason::Unsupported(_))
-            );
+            ) {
+                event.importance = crate::Importance::Warning;
+            }
             transition.events.push(event);
         }
         let step = transition.apply();

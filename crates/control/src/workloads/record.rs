@@ -19,12 +19,12 @@ use quotum_engine::{QueueId, Shape, WorkloadId};
 use super::eviction::Eviction;
 use super::not_queued::NotQueuedReason;
 use super::refusals::Refusals;
-use crate::conditions::is_true;
 use crate::jobs::Request;
-use crate::meta::Meta;
 use crate::placement::NodeReplacement;
 use crate::pods::{Needs, NeedsCache, PodSetInfo, ResourceList, combine, read_charges};
 use crate::{Key, Name, tally};
+use quotum_reconcile::Meta;
+use quotum_reconcile::is_true;
 
 pub(crate) struct PodSetDigest {
     pub name: String,

@@ -11,10 +11,10 @@ use super::eviction::Eviction;
 use super::not_queued::NotQueuedReason;
 use super::record::{SpecDigest, keep_status};
 use super::{Owner, WorkloadRecord};
-use crate::key::in_namespace;
-use crate::meta::Meta;
 use crate::tally::{Entry, Standing};
 use crate::{Control, Name};
+use quotum_reconcile::Meta;
+use quotum_reconcile::in_namespace;
 
 /// How far one watch may be behind another.
 pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);

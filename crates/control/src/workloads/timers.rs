@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::transitions::TIME_EXCEEDED;
 use super::{Transition, WorkloadRecord};
-use crate::write::Step;
 use crate::{Change, Control, Name};
+use quotum_reconcile::Step;
 
 fn after(time: &Time, wait: SignedDuration) -> Timestamp {
     time.0.saturating_add(wait).unwrap_or(Timestamp::MAX)

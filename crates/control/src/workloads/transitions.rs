@@ -9,9 +9,9 @@ use quotum_api::kueue::{Admission, CheckState, WorkloadSchedulingStatsEviction, 
 
 use super::WorkloadRecord;
 use super::eviction::START_REFUSED;
-use crate::conditions::{Stamp, is_true};
-use crate::write::Step;
 use crate::{Change, Control, Event, Name};
+use quotum_reconcile::Step;
+use quotum_reconcile::{Stamp, is_true};
 
 pub(super) const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
 /// The reason for evicting a Workload whose job has come to need more than it pays for.
@@ -48,6 +48,10 @@ impl Transition<'_> {
 
     pub fn announce(&mut self, reason: &str, message: impl Into<String>) {
         self.events.push(self.record.meta.event(self.name.key(Kind::Workload), reason, message));
+    }
+
+    pub fn mark_events_notable(&mut self) {
+        self.events.iter_mut().for_each(|it| it.importance = crate::Importance::Notable);
     }
 
     pub fn reserve(&mut self, admission: Admission) {
@@ -120,6 +124,7 @@ impl Transition<'_> {
         let said = if has_own_cause { format!("{reason}DueTo{cause}") } else { reason.into() };
         self.set(EVICTED, true, &said, message);
         self.announce(&format!("EvictedDueTo{said}"), message);
+        self.mark_events_notable();
         self.status.unhealthy_nodes.clear();
         self.reset_checks("eviction");
         let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;

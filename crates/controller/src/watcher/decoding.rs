@@ -25,7 +25,7 @@ pub struct Metadata {
 impl Watcher {
     /// Returns the object's name and version.
     pub(super) async fn hand_out(&self, json: &str) -> Result<(Name, Option<String>), Failure> {
-        let (object, flaw) = match Object::from_json(self.kind, json) {
+        let (object, problem) = match Object::from_json(self.kind, json) {
             Ok(object) => (object, None),
             Err(error) => {
                 Object::salvage(self.kind, json).ok_or_else(|| self.api.unanswered(error))?
@@ -33,10 +33,10 @@ impl Watcher {
         };
         let (name, version) =
             (Name::of(object.metadata()), object.metadata().resource_version.clone());
-        if let Some(flaw) = &flaw {
-            warn!(kind = %self.kind, %name, "cannot decode {flaw}");
+        if let Some(problem) = &problem {
+            warn!(kind = %self.kind, %name, "cannot decode {problem}");
         }
-        self.tell(WatchEvent::Changed(object, flaw)).await;
+        self.tell(WatchEvent::Changed(object, problem)).await;
         // The channel counts objects, so the reader gets a turn before it fills with large ones.
         if json.len() > LARGE_OBJECT_BYTES {
             yield_now().await;

@@ -66,14 +66,14 @@ fn is_part_of_a_server(
 fn problems_of_creation(kind: Kind, new: &Value) -> Vec<Problem> {
     match read(kind, new) {
         Ok(new) => quotum_api::validate(&new),
-        Err(flawed) => vec![flawed.problem],
+        Err(undecodable) => vec![undecodable.problem],
     }
 }
 
 fn problems_of_update(kind: Kind, old: &Value, new: &Value) -> Vec<Problem> {
-    // An object that was stored with a flaw has to stay editable, or it could never be removed.
+    // An object that was stored with a bad field has to stay editable, or it could never be removed.
     let (old, new) = match (read(kind, old), read(kind, new)) {
-        (Ok(_), Err(flawed)) => return vec![flawed.problem],
+        (Ok(_), Err(undecodable)) => return vec![undecodable.problem],
         (old, new) => (readable_part(old), readable_part(new)),
     };
     match (old, new) {
@@ -84,36 +84,28 @@ fn problems_of_update(kind: Kind, old: &Value, new: &Value) -> Vec<Problem> {
 }
 
 /// An object that does not decode.
-struct Flawed {
+struct Undecodable {
     problem: Problem,
     rest: Option<Object>,
 }
 
-fn readable_part(object: Result<Object, Flawed>) -> Option<Object> {
-    object.map_or_else(|flawed| flawed.rest, Some)
+fn readable_part(object: Result<Object, Undecodable>) -> Option<Object> {
+    object.map_or_else(|undecodable| undecodable.rest, Some)
 }
 
-fn read(kind: Kind, value: &Value) -> Result<Object, Flawed> {
+fn read(kind: Kind, value: &Value) -> Result<Object, Undecodable> {
     let converted;
     let value = if value["apiVersion"] == kind.api_version() {
         value
     } else {
         converted = convert(value.clone(), kind.version())
-            .map_err(|problem| Flawed { problem, rest: None })?;
+            .map_err(|problem| Undecodable { problem, rest: None })?;
         &converted
     };
     Object::decode(kind, value).map_err(|error| {
-        let (rest, flaw) = Object::salvage(kind, &value.to_string()).unzip();
-        let flaw = flaw.flatten().unwrap_or_else(|| error.to_string());
-        let problem = match flaw.split_once(": ") {
-            Some((path, message)) => Problem::new(steps_of(path), message),
-            None => Problem::new(FieldPath::root(), flaw),
-        };
-        Flawed { problem, rest }
+        let (rest, problem) = Object::salvage(kind, &value.to_string()).unzip();
+        let problem =
+            problem.flatten().unwrap_or_else(|| Problem::new(FieldPath::root(), error.to_string()));
+        Undecodable { problem, rest }
     })
-}
-
-/// A path that prints as `dotted` does.
-fn steps_of(dotted: &str) -> FieldPath {
-    dotted.split('.').fold(FieldPath::root(), |path, key| path.key(key))
 }

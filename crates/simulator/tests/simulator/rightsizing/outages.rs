@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Driver, Key, Name, Outcome, Writes};
+use quotum_control::{Change, Driver, Key, Name, Outcome};
 
 use super::*;
 
@@ -13,7 +13,7 @@ const START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 /// An API server of one quota, and a controller that may not hear of every kind.
 struct Shell {
-    driver: Driver,
+    driver: Box<Driver>,
     objects: BTreeMap<Key, Value>,
     unheard: Option<Kind>,
     now: Timestamp,
@@ -27,7 +27,7 @@ fn time(second: i64) -> Timestamp {
 
 impl Shell {
     fn new(quota: Doc) -> Self {
-        let driver = Driver::rightsizing(&Configuration::default(), START);
+        let driver = quotum_control::Rightsizer::driver(&Configuration::default(), START);
         let (objects, events) = Default::default();
         let mut shell = Self { driver, objects, unheard: None, now: START, version: 0, events };
         shell.apply(descriptor()).apply(enabled(quota));
@@ -49,6 +49,7 @@ impl Shell {
     }
 
     fn settle(&mut self) {
+        self.driver.lead();
         while let Some(write) =
             self.driver.next_write().or_else(|| self.driver.next_report(Timestamp::MAX))
         {
@@ -118,7 +119,7 @@ impl Shell {
     /// A new controller, which finds no object of the kind that is `unheard`.
     fn restart_at(&mut self, second: i64, unheard: Option<Kind>) -> &mut Self {
         (self.driver, self.unheard) =
-            (Driver::rightsizing(&Configuration::default(), time(second)), unheard);
+            (quotum_control::Rightsizer::driver(&Configuration::default(), time(second)), unheard);
         for kind in [Kind::ResourceQuotaDescriptor, Kind::ConfigMap, Kind::ResourceQuota] {
             if unheard != Some(kind) {
                 self.list(kind);

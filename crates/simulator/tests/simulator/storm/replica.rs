@@ -92,11 +92,13 @@ impl Replica {
                 control.set_registration(&Some(Registration { revision: "1".into(), kinds }));
                 Brain::Admission(Box::new(control))
             }
-            Role::Fleet => Brain::Reconciler(Box::new(Driver::fleet(false, now))),
-            Role::Gate => Brain::Reconciler(Box::new(Driver::gpu_quota(configuration, true, now))),
-            Role::Bootstrap => Brain::Reconciler(Box::new(Driver::bootstrap(configuration, now))),
+            Role::Fleet => Brain::Reconciler(quotum_control::Fleet::driver(false, now)),
+            Role::Gate => Brain::Reconciler(quotum_control::Gate::driver(configuration, true, now)),
+            Role::Bootstrap => {
+                Brain::Reconciler(quotum_control::Bootstrap::driver(configuration, now))
+            }
             Role::Rightsizing => {
-                Brain::Reconciler(Box::new(Driver::rightsizing(configuration, now)))
+                Brain::Reconciler(quotum_control::Rightsizer::driver(configuration, now))
             }
         };
         let (watches, flights, answers, writes) = Default::default();
@@ -117,7 +119,7 @@ impl Replica {
     fn writer(&mut self) -> &mut dyn Writes {
         match &mut self.brain {
             Brain::Admission(it) => &mut **it,
-            Brain::Reconciler(it) => &mut **it,
+            Brain::Reconciler(it) => it,
         }
     }
 
@@ -159,7 +161,7 @@ impl Replica {
             }
             Brain::Reconciler(it) => {
                 it.advance(server.now);
-                it.kinds().into()
+                it.reconciler().kinds()
             }
         };
         let mut has_synced = true;
@@ -235,6 +237,9 @@ impl Replica {
     pub fn act(&mut self, server: &Server, room: usize, ripe: Timestamp) -> bool {
         if !self.follow(server) {
             return true;
+        }
+        if let Brain::Reconciler(driver) = &mut self.brain {
+            driver.lead();
         }
         if let Brain::Admission(control) = &mut self.brain {
             if !control.is_leading() {

@@ -1,4 +1,4 @@
-//! What control asks its shell to do, and what it hears back.
+//! What a reconciler asks to be written, and what it hears back.
 
 use quotum_api::kueue::WorkloadStatus;
 use serde::Serialize;
@@ -18,7 +18,7 @@ pub struct Write {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub(crate) u64);
+pub struct Ticket(pub u64);
 
 #[derive(Debug)]
 pub enum Change {
@@ -59,27 +59,27 @@ pub enum Outcome {
     Unknown,
 }
 
-/// The makings of an Event.
+/// What a Kubernetes Event is made from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub about: Key,
     pub uid: String,
     pub reason: String,
     pub message: String,
-    pub is_warning: bool,
+    pub importance: Importance,
 }
 
-impl Event {
-    /// Routine notices repeat what a condition says, so a busy shell may drop them.
-    pub fn is_routine(&self) -> bool {
-        !self.is_warning
-            && !self.reason.starts_with("Evicted")
-            && !self.reason.starts_with("Preempted")
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Importance {
+    /// A normal Event that repeats what a condition says, so a busy controller may drop it.
+    Routine,
+    /// A normal Event that people look for afterwards, such as that of an eviction.
+    Notable,
+    Warning,
 }
 
 /// The next write that an object needs.
-pub(crate) struct Step {
+pub struct Step {
     pub change: Change,
     /// The object to create, if it is not the one that needs the step.
     pub creates: Option<Key>,

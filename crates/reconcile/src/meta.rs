@@ -4,11 +4,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::kueue::names::RESOURCE_IN_USE_FINALIZER;
 use serde_json::json;
 
-use crate::write::Step;
-use crate::{Change, Event, Key};
+use crate::Step;
+use crate::{Change, Event, Importance, Key};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Meta {
+pub struct Meta {
     pub uid: Box<str>,
     pub version: Box<str>,
     pub generation: Option<i64>,
@@ -52,11 +52,11 @@ impl Meta {
 
     pub fn event(&self, about: Key, reason: &str, message: impl Into<String>) -> Event {
         let (uid, reason, message) = (self.uid.to_string(), reason.into(), message.into());
-        Event { about, uid, reason, message, is_warning: false }
+        Event { about, uid, reason, message, importance: Importance::Routine }
     }
 
     pub fn warning(&self, about: Key, reason: &str, message: impl Into<String>) -> Event {
-        Event { is_warning: true, ..self.event(about, reason, message) }
+        Event { importance: Importance::Warning, ..self.event(about, reason, message) }
     }
 }
 

@@ -58,7 +58,7 @@ impl fmt::Display for Key {
     }
 }
 
-pub(crate) fn in_namespace<'a, T>(
+pub fn in_namespace<'a, T>(
     objects: &'a BTreeMap<Name, T>,
     namespace: &'a str,
 ) -> impl Iterator<Item = (&'a Name, &'a T)> {

@@ -7,7 +7,7 @@ const MAX_MESSAGE_BYTES: usize = 32 * 1024;
 
 /// When, and on which generation of the spec, conditions are being set.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     pub now: Timestamp,
     pub generation: Option<i64>,
 }
@@ -47,6 +47,6 @@ impl Stamp {
     }
 }
 
-pub(crate) fn is_true(condition: &&Condition) -> bool {
+pub fn is_true(condition: &&Condition) -> bool {
     condition.status == "True"
 }

@@ -19,7 +19,7 @@ const WATCH_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 const DOUBT: SignedDuration = SignedDuration::from_secs(120);
 
 /// First in, first out, and each key once.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Lane {
     order: VecDeque<(Timestamp, Key)>,
     members: HashSet<Key>,
@@ -40,6 +40,7 @@ impl Lane {
 }
 
 /// The writes sent on an object's current version.
+#[derive(Clone)]
 struct Attempt {
     ticket: Ticket,
     /// Whose step it was.
@@ -51,8 +52,8 @@ struct Attempt {
     in_doubt_until: Timestamp,
 }
 
-#[derive(Default)]
-pub(crate) struct WorkQueue {
+#[derive(Clone, Default)]
+pub struct WorkQueue {
     urgent: Lane,
     reports: Lane,
     alarms: BTreeSet<(Timestamp, Key)>,

@@ -13,7 +13,7 @@ mod unlisted;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Quantity;
 use quotum_control::to_quantity;
-use quotum_engine::{Amount, Engine, Pair};
+use quotum_engine::{Amount, Engine, FlavorResource};
 use quotum_input::Scenario;
 use quotum_simulator::Simulation;
 
@@ -52,12 +52,12 @@ pub enum Error {
     Simulation(#[from] quotum_simulator::Error),
 }
 
-fn quantity(engine: &Engine, pair: Pair, amount: Amount) -> Quantity {
+fn quantity(engine: &Engine, pair: FlavorResource, amount: Amount) -> Quantity {
     to_quantity(engine.resource_name(pair.resource), amount)
 }
 
 /// Its flavor and its resource.
-fn names(engine: &Engine, pair: Pair) -> (String, String) {
+fn names(engine: &Engine, pair: FlavorResource) -> (String, String) {
     (engine.flavor_name(pair.flavor).into(), engine.resource_name(pair.resource).into())
 }
 

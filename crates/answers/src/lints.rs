@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use quotum_api::Kind;
 use quotum_control::{Control, Key, Name, Reason};
-use quotum_engine::{AccountId, Amount, Engine, Pair, QueueId, ResourceId, Victims};
+use quotum_engine::{
+    Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, QuotaNodeId, ResourceId,
+};
 use quotum_simulator::{Simulation, Standing};
 use quotum_views::Severity;
 
@@ -86,8 +88,8 @@ pub fn inventory_warnings(simulation: &Simulation) -> impl Iterator<Item = Strin
     faults.map(|it| format!("{}: {}", it.about, it.message))
 }
 
-fn account(engine: &Engine, kind: Kind, id: AccountId) -> Key {
-    Name::global(engine.account_name(id)).key(kind)
+fn account(engine: &Engine, kind: Kind, id: QuotaNodeId) -> Key {
+    Name::global(engine.name_of(id)).key(kind)
 }
 
 fn fault(simulation: &Simulation, key: &Key) -> Option<Lint> {
@@ -140,7 +142,7 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     let root = engine
         .path(queue)
         .last()
-        .filter(|_| engine.queue_spec(queue).preemption.within_cohort == Victims::Nobody);
+        .filter(|_| engine.queue_spec(queue).preemption.within_cohort == PreemptionPolicy::Nobody);
     let lent = engine
         .quotas_of(queue)
         .iter()
@@ -159,14 +161,14 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     let (flavor, resource) = names(engine, pair);
     let message = format!(
         "it lends {resource} in {flavor} to {}, and can never reclaim it",
-        engine.account_name(borrower)
+        engine.name_of(borrower)
     );
     let hint = "set spec.preemption.reclaimWithinCohort, or keep some with a lendingLimit of 0";
     Some(Lint::warning(account(engine, Kind::ClusterQueue, queue), message, Some(hint)))
 }
 
 /// A pool beside its members' quotas is smaller than any cap on them could be.
-fn mistaken_for_a_cap(control: &Control, cohort: AccountId) -> Option<Lint> {
+fn mistaken_for_a_cap(control: &Control, cohort: QuotaNodeId) -> Option<Lint> {
     let engine = control.engine();
     engine.quotas_of(cohort).iter().find_map(|(pair, own)| {
         let members = control.queues().filter(|it| engine.path(*it).any(|it| it == cohort));
@@ -181,7 +183,7 @@ fn mistaken_for_a_cap(control: &Control, cohort: AccountId) -> Option<Lint> {
 }
 
 fn beyond_the_hardware(engine: &Engine) -> Vec<Lint> {
-    let mut quotas = BTreeMap::<Pair, Amount>::new();
+    let mut quotas = BTreeMap::<FlavorResource, Amount>::new();
     engine.nominal_quotas().for_each(|(pair, it)| *quotas.entry(pair).or_default() += it);
     let is_on_nodes = |resource: ResourceId| {
         engine.nodes().any(|it| it.node.allocatable.iter().any(|it| it.0 == resource))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 use quotum_api::Kind;
 use quotum_control::{Name, is_gpu};
-use quotum_engine::{Amount, NodeRoom};
+use quotum_engine::{Amount, NodeCapacity};
 use quotum_input::Scenario;
 use quotum_simulator::{GpuLevel, Simulation};
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
@@ -30,7 +30,7 @@ pub fn overview(scenario: Scenario, when: When, summary: Summary) -> Result<Over
         simulation.run(Some(length * step / STEPS), |_, _| {})?;
         let levels = simulation.gpu_levels();
         let control = simulation.control();
-        let waiting: usize = control.queues().map(|it| control.engine().waiting_count(it)).sum();
+        let waiting: usize = control.queues().map(|it| control.engine().pending_count(it)).sum();
         let load = Some((levels.queues.values().map(|it| it.used).sum::<f64>(), waiting));
         if when.until.map_or(load > busiest, |_| step == STEPS) {
             (busiest, shown) = (load, moment(&mut simulation));
@@ -101,14 +101,14 @@ pub fn moment(simulation: &mut Simulation) -> Moment {
         let line = simulation
             .control()
             .engine()
-            .waiting(queue)
+            .pending(queue)
             .into_iter()
             .take(WAITING_PER_QUEUE)
             .enumerate();
         let rows: Vec<_> =
             line.filter_map(|(at, id)| Some((at, simulation.row_name(id)?, id))).collect();
         let control = simulation.control();
-        let name = control.engine().account_name(queue).to_owned();
+        let name = control.engine().name_of(queue).to_owned();
         let key = Name::global(&name).key(Kind::ClusterQueue);
         let pending = control.pending_in(&key, 0..WAITING_PER_QUEUE).unwrap_or_default();
         let objects = pending.iter().map(|it| {
@@ -169,7 +169,7 @@ fn racks(simulation: &mut Simulation) -> Vec<Rack> {
 }
 
 /// `levels` are those of every topology.
-fn rack_of(room: &NodeRoom, levels: &BTreeSet<String>) -> String {
+fn rack_of(room: &NodeCapacity, levels: &BTreeSet<String>) -> String {
     let labels = &room.node.labels;
     let simulated = ["inventory", "rack-group", "rack-index"]
         .map(|it| labels.get(&format!("mokka.nvidia.com/{it}")).map(String::as_str));

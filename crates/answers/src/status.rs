@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quotum_api::Kind;
 use quotum_control::{Census, Name, is_gpu};
-use quotum_engine::{AccountId, Amount, Engine, Pair};
+use quotum_engine::{Amount, Engine, FlavorResource, QuotaNodeId};
 use quotum_simulator::Simulation;
 use quotum_views::{Account, Balance, Status};
 
@@ -19,8 +19,8 @@ pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
     for id in census.cohorts.iter().chain(census.cluster_queues.keys()) {
         children.entry(engine.path(*id).nth(1)).or_default().push(*id);
     }
-    children.values_mut().for_each(|it| it.sort_by_key(|id| engine.account_name(*id)));
-    let is_shown = |root: &&AccountId| {
+    children.values_mut().for_each(|it| it.sort_by_key(|id| engine.name_of(*id)));
+    let is_shown = |root: &&QuotaNodeId| {
         let fed =
             census.local_queues.iter().filter(|(name, _)| Some(&*name.namespace) == namespace);
         namespace.is_none()
@@ -34,24 +34,27 @@ pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
     Status { at, trees: roots.map(|it| tree.account(*it, &Amounts::new()).0).collect() }
 }
 
-type Amounts = BTreeMap<Pair, Amount>;
+type Amounts = BTreeMap<FlavorResource, Amount>;
 
 struct Tree<'a> {
     engine: &'a Engine,
     census: &'a Census,
-    children: &'a BTreeMap<Option<AccountId>, Vec<AccountId>>,
+    children: &'a BTreeMap<Option<QuotaNodeId>, Vec<QuotaNodeId>>,
     inactivity: &'a dyn Fn(&str) -> Option<String>,
 }
 
 impl Tree<'_> {
     /// With the use and the nominal quota of its subtree. `lent` is what others use of that quota.
-    fn account(&self, id: AccountId, lent: &Amounts) -> (Account, Amounts, Amounts) {
+    fn account(&self, id: QuotaNodeId, lent: &Amounts) -> (Account, Amounts, Amounts) {
         let (engine, count) = (self.engine, self.census.cluster_queues.get(&id));
         let mut nominal: Amounts =
             engine.quotas_of(id).iter().map(|(pair, it)| (*pair, it.nominal)).collect();
-        let mut used: Amounts =
-            engine.balances(id).filter(|_| count.is_some()).map(|it| (it.pair, it.usage)).collect();
-        let name = engine.account_name(id);
+        let mut used: Amounts = engine
+            .quota_usages(id)
+            .filter(|_| count.is_some())
+            .map(|it| (it.flavor_resource, it.usage))
+            .collect();
+        let name = engine.name_of(id);
         let mut account = Account {
             kind: if count.is_some() { Kind::ClusterQueue } else { Kind::Cohort }.name().into(),
             name: name.into(),
@@ -59,7 +62,7 @@ impl Tree<'_> {
             share: engine.policy().is_fair().then(|| engine.share(id).rounded_up()),
             running: engine.holder_count(id) as u64,
             pending: count
-                .map_or(0, |it| engine.waiting_count(id).max(it.ready + it.parked) as u64),
+                .map_or(0, |it| engine.pending_count(id).max(it.ready + it.parked) as u64),
             ..Account::default()
         };
         let children = self.children.get(&Some(id)).map_or(&[][..], |it| it);
@@ -72,21 +75,21 @@ impl Tree<'_> {
             their_quota.into_iter().for_each(|(pair, it)| *nominal.entry(pair).or_default() += it);
         }
         let balances = engine
-            .balances(id)
-            .filter(|it| nominal.contains_key(&it.pair) || it.usage > 0)
+            .quota_usages(id)
+            .filter(|it| nominal.contains_key(&it.flavor_resource) || it.usage > 0)
             .map(|it| {
                 let text = |amount: Option<&Amount>| {
-                    quantity(engine, it.pair, amount.copied().unwrap_or(0)).to_string()
+                    quantity(engine, it.flavor_resource, amount.copied().unwrap_or(0)).to_string()
                 };
-                let (flavor, resource) = names(engine, it.pair);
+                let (flavor, resource) = names(engine, it.flavor_resource);
                 let borrowed = text(Some(&(it.usage - it.quota).max(0)));
                 Balance {
                     flavor,
                     resource,
-                    used: text(used.get(&it.pair)),
-                    nominal: text(nominal.get(&it.pair)),
+                    used: text(used.get(&it.flavor_resource)),
+                    nominal: text(nominal.get(&it.flavor_resource)),
                     borrowed,
-                    lent: text(lent.get(&it.pair)),
+                    lent: text(lent.get(&it.flavor_resource)),
                 }
             });
         account.resources = balances.collect();
@@ -102,12 +105,17 @@ impl Tree<'_> {
 
     /// Quota is pooled, so loans are put down to the cohort's own quota first, and then to its
     /// children in proportion to what each has to spare.
-    fn loans(&self, cohort: AccountId, children: &[AccountId], lent_out: &Amounts) -> Vec<Amounts> {
+    fn loans(
+        &self,
+        cohort: QuotaNodeId,
+        children: &[QuotaNodeId],
+        lent_out: &Amounts,
+    ) -> Vec<Amounts> {
         let mut loans = vec![Amounts::new(); children.len()];
-        for pair in self.engine.balances(cohort).map(|it| it.pair) {
+        for pair in self.engine.quota_usages(cohort).map(|it| it.flavor_resource) {
             let balances: Vec<_> = children
                 .iter()
-                .map(|it| self.engine.balances(*it).find(|it| it.pair == pair))
+                .map(|it| self.engine.quota_usages(*it).find(|it| it.flavor_resource == pair))
                 .collect();
             let spare =
                 |at: usize| balances[at].map_or(0, |it| (it.quota - it.usage.max(it.kept)).max(0));

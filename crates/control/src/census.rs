@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quotum_api::kueue::StopPolicy;
-use quotum_engine::{AccountId, Amount, QueueId, ResourceId, State};
+use quotum_engine::{Amount, QueueId, QuotaNodeId, ResourceId, State};
 
 use crate::tally::{Holdings, Standing};
 use crate::workloads::WorkloadRecord;
@@ -14,7 +14,7 @@ pub struct Census {
     pub cluster_queues: BTreeMap<QueueId, Count>,
     pub local_queues: BTreeMap<Name, Count>,
     /// Those that have an object, and those that a queue's path names.
-    pub cohorts: Vec<AccountId>,
+    pub cohorts: Vec<QuotaNodeId>,
 }
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Control {
         count.finished += usize::from(record.is_finished());
         let (Some(entry), Some(id)) = (&record.counted, record.id) else { return };
         match &entry.standing {
-            Standing::InLine if self.engine.is_ready(id) => count.ready += 1,
+            Standing::InLine if self.engine.is_active(id) => count.ready += 1,
             Standing::InLine | Standing::Barred => count.parked += 1,
             Standing::Reserved(admission) => count.reserved.add(admission, 1),
             Standing::Admitted(admission) => {
@@ -78,7 +78,7 @@ impl Control {
                 count.admitted.add(admission, 1);
             }
         }
-        if let Some(State::Waiting { shape, .. }) = self.engine.workload(id).map(|it| &it.state) {
+        if let Some(State::Pending { shape, .. }) = self.engine.workload(id).map(|it| &it.state) {
             for set in shape.pod_sets() {
                 for (resource, each) in &set.per_pod {
                     *count.wanted.entry(*resource).or_default() +=

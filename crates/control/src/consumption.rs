@@ -13,7 +13,7 @@ use quotum_api::kueue::{
     AdmissionMode, LocalQueueAdmissionFairSharingStatus as Written, LocalQueueFairSharingStatus,
 };
 use quotum_api::{Kind, Quantity};
-use quotum_engine::{Amount, Engine, LaneUsage, Pair};
+use quotum_engine::{Amount, Engine, FlavorResource, LocalQueueUsage};
 
 use crate::{Control, Name, to_quantity};
 
@@ -48,7 +48,7 @@ fn alpha(settings: &AdmissionFairSharing, elapsed: SignedDuration) -> f64 {
 fn add(
     units: &mut Units,
     engine: &Engine,
-    amounts: impl Iterator<Item = (Pair, Amount)>,
+    amounts: impl Iterator<Item = (FlavorResource, Amount)>,
     factor: f64,
 ) {
     for (pair, amount) in amounts.filter(|(_, amount)| *amount > 0 && factor > 0.0) {
@@ -125,7 +125,7 @@ impl Control {
     pub(crate) fn charge_entry(
         &mut self,
         local: &Name,
-        amounts: impl Iterator<Item = (Pair, Amount)>,
+        amounts: impl Iterator<Item = (FlavorResource, Amount)>,
     ) -> Option<()> {
         let settings =
             self.configuration.admission_fair_sharing.as_ref().filter(|_| self.is_leading)?;
@@ -151,10 +151,12 @@ impl Control {
             (*id, to_quantity(name, 1).to_f64() * entry * worth(name) / weight)
         });
         let usage = match weight > 0.0 {
-            true => LaneUsage { total: weighted / weight, entry_costs: entry_costs.collect() },
-            false => LaneUsage { total: f64::INFINITY, entry_costs: Vec::new() },
+            true => {
+                LocalQueueUsage { total: weighted / weight, entry_costs: entry_costs.collect() }
+            }
+            false => LocalQueueUsage { total: f64::INFINITY, entry_costs: Vec::new() },
         };
-        self.engine.set_lane_usage(queue, lane, usage);
+        self.engine.set_local_queue_usage(queue, lane, usage);
         Some(())
     }
 

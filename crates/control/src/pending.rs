@@ -37,7 +37,7 @@ impl Control {
             None => &*queue.name.name,
         };
         let id = self.quotas.queues.get(cluster_queue)?.id;
-        let in_order = self.engine.waiting(id).into_iter().chain(self.barred_from(id));
+        let in_order = self.engine.pending(id).into_iter().chain(self.barred_from(id));
         let records =
             in_order.filter_map(|id| self.workloads.get_key_value(self.workload_by_id.get(&id)?));
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use quotum_engine::{Admission, Amount, Pair, QueueId};
+use quotum_engine::{Admission, Amount, FlavorResource, QueueId};
 
 use crate::Name;
 
@@ -28,22 +28,23 @@ pub(crate) struct Entry {
 #[derive(Default)]
 pub struct Holdings {
     pub count: i64,
-    amounts: BTreeMap<Pair, Amount>,
+    amounts: BTreeMap<FlavorResource, Amount>,
 }
 
 impl Holdings {
-    pub fn amount(&self, pair: Pair) -> Amount {
+    pub fn amount(&self, pair: FlavorResource) -> Amount {
         self.amounts.get(&pair).copied().unwrap_or(0)
     }
 
-    pub(crate) fn amounts(&self) -> impl Iterator<Item = (Pair, Amount)> {
+    pub(crate) fn amounts(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
         self.amounts.iter().map(|(pair, amount)| (*pair, *amount))
     }
 
     pub(crate) fn add(&mut self, admission: &Admission, sign: i64) {
         self.count += sign;
         for grant in &admission.grants {
-            *self.amounts.entry(grant.pair).or_default() += grant.amount * Amount::from(sign);
+            *self.amounts.entry(grant.flavor_resource).or_default() +=
+                grant.amount * Amount::from(sign);
         }
     }
 }

@@ -36,10 +36,10 @@ impl Cluster {
         }
         let quota = Quota { nominal: UNLIMITED, ..Quota::default() };
         let spec = QueueSpec {
-            quotas: vec![(Pair { resource: gpu, flavor }, quota)],
+            quotas: vec![(FlavorResource { resource: gpu, flavor }, quota)],
             groups: vec![ResourceGroup { resources: vec![gpu], flavors: vec![flavor] }],
             preemption: Preemption {
-                within_queue: Victims::LowerPriority,
+                within_queue: PreemptionPolicy::LowerPriority,
                 ..Preemption::default()
             },
             active: true,
@@ -57,10 +57,15 @@ impl Cluster {
         priority: i32,
         extent: &Extent,
     ) -> (WorkloadId, Duration, Vec<Decision>) {
-        let closeness = Some(Box::new(Closeness { extent: extent.clone(), layers: Vec::new() }));
-        let set =
-            PodSet { count: pods, per_pod: vec![(self.gpu, gpus)], closeness, ..PodSet::default() };
-        let state = State::Waiting { queue: self.queue, shape: Shape::new(vec![set]) };
+        let topology_request =
+            Some(Box::new(TopologyRequest { extent: extent.clone(), layers: Vec::new() }));
+        let set = PodSet {
+            count: pods,
+            per_pod: vec![(self.gpu, gpus)],
+            topology_request,
+            ..PodSet::default()
+        };
+        let state = State::Pending { queue: self.queue, shape: Shape::new(vec![set]) };
         let (mut decisions, started) = (Vec::new(), Instant::now());
         let id = self.engine.add(Workload { priority, queued_at: Second(0), state });
         while decisions.is_empty() && self.engine.decision_due() {
@@ -101,7 +106,7 @@ fn main() {
     // Ages are shuffled, so that the youngest holders are not neighbours.
     for (age, id) in holders.iter().enumerate() {
         let mut workload = full.engine.workload(*id).expect("a holder").clone();
-        if let State::Holding(hold) = &mut workload.state {
+        if let State::Reserved(hold) = &mut workload.state {
             hold.since = Second(-(age as i64));
         }
         full.engine.update(*id, workload);

@@ -6,8 +6,8 @@ use crate::placement::{Gang, View};
 use crate::preempt::Search;
 use crate::room::Room;
 use crate::{
-    Admission, Amount, Closeness, Flavor, FlavorId, Fungibility, Grant, Obstacle, Pair, PodSet,
-    QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, Victims,
+    Admission, Amount, Flavor, FlavorId, FlavorResource, Fungibility, Grant, Obstacle, PodSet,
+    PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, TopologyRequest,
 };
 
 /// Where scans that stopped early go on, if what they chose comes to nothing.
@@ -26,7 +26,7 @@ pub(crate) struct Assignment {
     pub admission: Admission,
     pub complete: bool,
     /// The chosen pairs that have no room as things stand.
-    pub contested: SmallVec<[Pair; 2]>,
+    pub contested: SmallVec<[FlavorResource; 2]>,
     /// The highest borrow level among the chosen pairs.
     pub level: u32,
     pub bookmarks: Bookmarks,
@@ -38,14 +38,18 @@ pub(crate) struct Assignment {
 impl Assignment {
     /// A stuck head that could not take its quota back later keeps others from borrowing it now.
     pub fn held(&self, spec: &QueueSpec, room: &mut Room) -> Option<Admission> {
-        if spec.preemption.within_cohort == Victims::Anybody {
+        if spec.preemption.within_cohort == PreemptionPolicy::Anybody {
             return None;
         }
         let queue = self.admission.queue;
         let grants = self.admission.totals().map(|(pair, wanted)| {
             let cell = room.ledger.cell(queue, pair);
             let extra = if self.level > 0 { cell.borrowing_limit } else { 0 };
-            Grant { pod_set: 0, pair, amount: wanted.min(cell.quota + extra - cell.usage).max(0) }
+            Grant {
+                pod_set: 0,
+                flavor_resource: pair,
+                amount: wanted.min(cell.quota + extra - cell.usage).max(0),
+            }
         });
         let mut held = Admission::of(queue, grants);
         if let Some(gang) = &self.gang {
@@ -74,9 +78,9 @@ struct Verdict {
 impl Verdict {
     /// Greater is better.
     fn rank(self, rules: Fungibility) -> (bool, i64, i64) {
-        let (way, closeness) = (self.way as i64, -i64::from(self.level));
+        let (way, topology_request) = (self.way as i64, -i64::from(self.level));
         let (first, second) =
-            if rules.prefer_preemption { (closeness, way) } else { (way, closeness) };
+            if rules.prefer_preemption { (topology_request, way) } else { (way, topology_request) };
         (self.way != Way::Stuck, first, second)
     }
 
@@ -95,7 +99,7 @@ type Requests = SmallVec<[(ResourceId, Amount); 4]>;
 /// A usable flavor, with a verdict for each requested resource of the group.
 struct Offer {
     flavor: FlavorId,
-    verdicts: SmallVec<[(Pair, Verdict); 4]>,
+    verdicts: SmallVec<[(FlavorResource, Verdict); 4]>,
     worst: Verdict,
 }
 
@@ -170,7 +174,7 @@ impl Assigner<'_, '_> {
                     self.requests(pod_set, result.admission.counts[pod_set], Some(offer.flavor));
                 let grants = own.filter(in_group).map(|(resource, amount)| Grant {
                     pod_set,
-                    pair: Pair { resource, flavor: offer.flavor },
+                    flavor_resource: FlavorResource { resource, flavor: offer.flavor },
                     amount,
                 });
                 result.admission.grants.extend(grants);
@@ -249,11 +253,12 @@ impl Assigner<'_, '_> {
     ) -> Option<Offer> {
         let (shape, flavor) = (self.shape, &self.flavors[id.0 as usize]);
         for member in shape.led_by(first) {
-            let PodSet { filter, closeness, .. } = &shape.pod_sets()[member];
+            let PodSet { filter, topology_request, .. } = &shape.pod_sets()[member];
             if self.refused.contains(&(member, id)) {
                 return None;
             }
-            if let Some(obstacle) = self.topology_conflict(id, closeness.as_deref(), wanted) {
+            if let Some(obstacle) = self.topology_conflict(id, topology_request.as_deref(), wanted)
+            {
                 self.note(|| obstacle);
                 return None;
             }
@@ -275,7 +280,7 @@ impl Assigner<'_, '_> {
         });
         let mut verdicts = SmallVec::new();
         for (resource, request) in varied.as_ref().unwrap_or(wanted) {
-            let pair = Pair { resource: *resource, flavor: id };
+            let pair = FlavorResource { resource: *resource, flavor: id };
             match self.verdict(pair, so_far.amount_of(pair), *request) {
                 Some(verdict) => verdicts.push((pair, verdict)),
                 None if self.shortages.is_none() => return None,
@@ -291,7 +296,7 @@ impl Assigner<'_, '_> {
     fn topology_conflict(
         &self,
         id: FlavorId,
-        asked: Option<&Closeness>,
+        asked: Option<&TopologyRequest>,
         wanted: &Requests,
     ) -> Option<Obstacle> {
         let topology = |id: &FlavorId| self.flavors[id.0 as usize].topology.as_ref();
@@ -311,7 +316,12 @@ impl Assigner<'_, '_> {
         }
     }
 
-    fn verdict(&mut self, pair: Pair, earlier: Amount, request: Amount) -> Option<Verdict> {
+    fn verdict(
+        &mut self,
+        pair: FlavorResource,
+        earlier: Amount,
+        request: Amount,
+    ) -> Option<Verdict> {
         let (queue, amount) = (self.search.queue, earlier + request);
         let ledger = &self.search.room.ledger;
         if self.search.within_nominal && amount > 0 && !ledger.within_nominal(queue, pair, amount) {
@@ -324,20 +334,31 @@ impl Assigner<'_, '_> {
         }
         let (maximum, nominal) = (ledger.maximum(queue, pair), ledger.cell(queue, pair).quota);
         if amount > maximum {
-            self.note(|| Obstacle::OverMaximum { pair, earlier, request, maximum });
+            self.note(|| Obstacle::OverMaximum {
+                flavor_resource: pair,
+                earlier,
+                request,
+                maximum,
+            });
             return None;
         }
-        self.note(|| Obstacle::Short { pair, missing });
+        self.note(|| Obstacle::Short { flavor_resource: pair, missing });
 
         let preemption = self.search.spec().preemption;
         let may_preempt = amount <= nominal
             || reach.below_root
             || preemption.while_borrowing.is_some()
-            || (self.search.policy.is_fair() && preemption.within_cohort != Victims::Nobody);
+            || (self.search.policy.is_fair()
+                && preemption.within_cohort != PreemptionPolicy::Nobody);
         may_preempt.then(|| self.verdict_by_preemption(pair, amount, reach.level))
     }
 
-    fn verdict_by_preemption(&mut self, pair: Pair, amount: Amount, level: u32) -> Verdict {
+    fn verdict_by_preemption(
+        &mut self,
+        pair: FlavorResource,
+        amount: Amount,
+        level: u32,
+    ) -> Verdict {
         let queue = self.search.queue;
         let Some(victims) = self.search.victims_for(pair, amount) else {
             return Verdict { way: Way::Stuck, level };

@@ -6,10 +6,10 @@
 use crate::{Amount, Engine, QueueId, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CeilingId(u32);
+pub struct LimitId(u32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Ceiling {
+pub struct NamespaceLimit {
     pub limit: Amount,
     /// Taken by what is no workload.
     pub foreign: Amount,
@@ -18,11 +18,11 @@ pub struct Ceiling {
 }
 
 /// What a workload takes under one ceiling.
-pub type Draw = (CeilingId, Amount);
+pub type Charge = (LimitId, Amount);
 
 #[derive(Clone, Default)]
 struct Account {
-    ceiling: Ceiling,
+    ceiling: NamespaceLimit,
     held: Amount,
     /// Those in which a workload has waited that draws on it.
     queues: Vec<QueueId>,
@@ -33,8 +33,8 @@ pub(crate) struct Ceilings(Vec<Account>);
 
 /// A ceiling that has no room for a draw.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Overdraw {
-    pub id: CeilingId,
+pub struct LimitExceeded {
+    pub id: LimitId,
     pub request: Amount,
     pub used: Amount,
     pub limit: Amount,
@@ -42,13 +42,13 @@ pub struct Overdraw {
 }
 
 impl Ceilings {
-    pub fn overdraws(&self, draws: &[Draw]) -> impl Iterator<Item = Overdraw> {
-        draws.iter().filter_map(|&(id, request)| {
-            let Account { ceiling: Ceiling { limit, foreign, is_contended }, held, .. } =
+    pub fn overdraws(&self, charges: &[Charge]) -> impl Iterator<Item = LimitExceeded> {
+        charges.iter().filter_map(|&(id, request)| {
+            let Account { ceiling: NamespaceLimit { limit, foreign, is_contended }, held, .. } =
                 self.0[id.0 as usize];
             let (used, credits_victims) =
                 (foreign + held, !is_contended && foreign + request <= limit);
-            (used + request > limit).then_some(Overdraw {
+            (used + request > limit).then_some(LimitExceeded {
                 id,
                 request,
                 used,
@@ -58,8 +58,8 @@ impl Ceilings {
         })
     }
 
-    pub fn charge(&mut self, draws: &[Draw], sign: Amount) {
-        draws.iter().for_each(|(id, amount)| self.0[id.0 as usize].held += sign * amount);
+    pub fn charge(&mut self, charges: &[Charge], sign: Amount) {
+        charges.iter().for_each(|(id, amount)| self.0[id.0 as usize].held += sign * amount);
     }
 
     pub fn note_waiter(&mut self, queue: QueueId, shape: &Shape) {
@@ -74,23 +74,23 @@ impl Ceilings {
 
 impl Engine {
     /// It allows nothing until it is set.
-    pub fn add_ceiling(&mut self) -> CeilingId {
+    pub fn add_limit(&mut self) -> LimitId {
         self.room.ceilings.0.push(Account::default());
-        CeilingId(self.room.ceilings.0.len() as u32 - 1)
+        LimitId(self.room.ceilings.0.len() as u32 - 1)
     }
 
-    pub fn ceiling(&self, id: CeilingId) -> Ceiling {
+    pub fn limit(&self, id: LimitId) -> NamespaceLimit {
         self.room.ceilings.0[id.0 as usize].ceiling
     }
 
-    pub fn set_ceiling(&mut self, id: CeilingId, new: Ceiling) {
+    pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
         if std::mem::replace(&mut self.room.ceilings.0[id.0 as usize].ceiling, new) != new {
             self.wake_under(&[(id, 0)]);
         }
     }
 
     /// A ceiling may be shared by several trees.
-    pub(crate) fn wake_under(&mut self, freed: &[Draw]) {
+    pub(crate) fn wake_under(&mut self, freed: &[Charge]) {
         for (id, _) in freed {
             for index in 0..self.room.ceilings.0[id.0 as usize].queues.len() {
                 self.stir(self.room.ceilings.0[id.0 as usize].queues[index], true);

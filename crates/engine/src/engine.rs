@@ -14,8 +14,8 @@ use crate::room::Room;
 use crate::schedule::NodeHolds;
 use crate::workload::Workloads;
 use crate::{
-    AccountId, Admission, CohortSpec, Flavor, FlavorId, Hold, LaneUsage, Placement, Policy,
-    QueueId, QueueSpec, ResourceId, State, Workload, WorkloadId,
+    Admission, CohortSpec, Flavor, FlavorId, LocalQueueUsage, Placement, Policy, QueueId,
+    QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, State, Workload, WorkloadId,
 };
 
 /// All inputs say how things are, not what happened, so repeating one changes nothing.
@@ -36,14 +36,14 @@ pub struct Engine {
     /// By account. Only a root's entry is used.
     pub(crate) trees: Vec<Tree>,
     /// Roots of the trees that need a round.
-    pub(crate) due: Vec<AccountId>,
+    pub(crate) due: Vec<QuotaNodeId>,
     pub(crate) is_blocked: bool,
     pub(crate) node_holds: NodeHolds,
     pub(crate) resource_names: Names,
     pub(crate) flavor_names: Names,
     pub(crate) account_names: Vec<Box<str>>,
     /// Cohorts, then queues: the two kinds may share a name.
-    accounts: [HashMap<Box<str>, AccountId>; 2],
+    accounts: [HashMap<Box<str>, QuotaNodeId>; 2],
 }
 
 /// Names. Whatever is named exists from then on: as a cohort without quota, or an inactive queue.
@@ -89,11 +89,11 @@ impl Engine {
         self.account(name, true)
     }
 
-    pub fn cohort(&mut self, name: &str) -> AccountId {
+    pub fn cohort(&mut self, name: &str) -> QuotaNodeId {
         self.account(name, false)
     }
 
-    fn account(&mut self, name: &str, is_queue: bool) -> AccountId {
+    fn account(&mut self, name: &str, is_queue: bool) -> QuotaNodeId {
         let known = &mut self.accounts[usize::from(is_queue)];
         known.get(name).copied().unwrap_or_else(|| {
             let id = self.room.ledger.open(is_queue);
@@ -123,7 +123,7 @@ impl Engine {
     }
 
     /// Returns the accounts whose share or tree may have changed.
-    pub fn set_queue(&mut self, id: QueueId, spec: QueueSpec) -> Vec<AccountId> {
+    pub fn set_queue(&mut self, id: QueueId, spec: QueueSpec) -> Vec<QuotaNodeId> {
         let queue = &mut self.queues[id.index()];
         if queue.spec == spec {
             return Vec::new();
@@ -147,20 +147,20 @@ impl Engine {
     }
 
     /// Returns the accounts whose share or tree may have changed.
-    pub fn set_cohort(&mut self, id: AccountId, spec: &CohortSpec) -> Vec<AccountId> {
+    pub fn set_cohort(&mut self, id: QuotaNodeId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
         let touched = self.room.ledger.declare(id, spec.parent, &spec.quotas, spec.weight, true);
         self.replant(&touched);
         touched
     }
 
-    pub fn set_lane_usage(&mut self, queue: QueueId, lane: u32, usage: LaneUsage) {
+    pub fn set_local_queue_usage(&mut self, queue: QueueId, lane: u32, usage: LocalQueueUsage) {
         if self.queues[queue.index()].line.set_usage(lane, usage) {
             self.stir(queue, false);
         }
     }
 
     /// New quotas settle old disputes anew, so the trees start again with no history.
-    fn replant(&mut self, accounts: &[AccountId]) {
+    fn replant(&mut self, accounts: &[QuotaNodeId]) {
         for account in accounts {
             let tree = &mut self.trees[account.index()];
             tree.backlog.clear();
@@ -189,12 +189,12 @@ impl Engine {
         id
     }
 
-    /// This is also how a victim gives its quota back: as `Waiting` again.
+    /// This is also how a victim gives its quota back: as `Pending` again.
     pub fn update(&mut self, id: WorkloadId, new: Workload) {
         let Some(old) = self.workloads.get(id).filter(|old| **old != new) else { return };
-        let (old_queue, was_aside) = (old.queue(), old.state == State::Aside);
+        let (old_queue, was_aside) = (old.queue(), old.state == State::NotQueued);
         let is_promoted = new.priority > old.priority;
-        let frees_room = match (old.hold(), new.hold()) {
+        let frees_room = match (old.quota_reservation(), new.quota_reservation()) {
             (Some(was), Some(is)) => {
                 (&was.admission, was.is_unstoppable, old.priority)
                     != (&is.admission, is.is_unstoppable, new.priority)
@@ -203,11 +203,12 @@ impl Engine {
             (None, _) => old_queue != new.queue(),
         };
         // A round has tried a victim as what it was going to queue as.
-        let needs_new_try = old.hold().zip(new.hold()).is_some_and(|(was, is)| {
-            was.evicted && (&was.requeues_as, old.queued_at) != (&is.requeues_as, new.queued_at)
-        });
-        let comes_straight_back = match (old.hold(), &new.state) {
-            (Some(was), State::Waiting { queue, shape }) => {
+        let needs_new_try =
+            old.quota_reservation().zip(new.quota_reservation()).is_some_and(|(was, is)| {
+                was.evicted && (&was.requeues_as, old.queued_at) != (&is.requeues_as, new.queued_at)
+            });
+        let comes_straight_back = match (old.quota_reservation(), &new.state) {
+            (Some(was), State::Pending { queue, shape }) => {
                 (was.admission.queue, was.requeues_as.as_ref(), old.priority, old.queued_at)
                     == (*queue, Some(shape), new.priority, new.queued_at)
             }
@@ -230,7 +231,9 @@ impl Engine {
         if was_aside || is_promoted {
             self.note_newcomer(id);
         }
-        if let Some(Hold { admission, .. }) = old.hold().filter(|_| frees_room) {
+        if let Some(QuotaReservation { admission, .. }) =
+            old.quota_reservation().filter(|_| frees_room)
+        {
             // The round that evicted it has offered its room to everyone in its own tree.
             match self.room.ledger.root(admission.queue).filter(|_| is_expected) {
                 Some(root) => self.wake_other_trees(root, admission),
@@ -246,9 +249,9 @@ impl Engine {
         let Some(workload) = self.workloads.get(id) else { return };
         let queue = workload.queue();
         self.end_episode(queue);
-        self.set_former_sites(id, None);
+        self.set_former_domains(id, None);
         self.exit(id);
-        if let Some(hold) = self.workloads.remove(id).hold() {
+        if let Some(hold) = self.workloads.remove(id).quota_reservation() {
             self.wake_sharers(&hold.admission);
         }
         if let Some(queue) = queue {
@@ -258,7 +261,7 @@ impl Engine {
     }
 
     /// After a restart: this workload was waiting because it would repeat a loop of evictions.
-    pub fn restore_truce(&mut self, id: WorkloadId) {
+    pub fn restore_preemption_ban(&mut self, id: WorkloadId) {
         let ledger = &self.room.ledger;
         let queue = self.workloads.get(id).and_then(Workload::queue);
         let Some(root) = queue.and_then(|it| ledger.root(it)) else { return };
@@ -277,7 +280,7 @@ impl Engine {
     }
 
     fn note_newcomer(&mut self, id: WorkloadId) {
-        let queue = self.workloads[id].queue().filter(|_| self.workloads[id].is_waiting());
+        let queue = self.workloads[id].queue().filter(|_| self.workloads[id].is_pending());
         queue.and_then(|it| self.tree_of(it)).into_iter().for_each(|it| it.claims.note_newcomer());
     }
 
@@ -291,13 +294,13 @@ impl Engine {
     fn enter(&mut self, id: WorkloadId, parked: bool) {
         let workload = &self.workloads[id];
         match &workload.state {
-            State::Aside => {}
-            State::Holding(hold) => {
+            State::NotQueued => {}
+            State::Reserved(hold) => {
                 self.room.occupy(&hold.admission);
                 let holders = &mut self.queues[hold.admission.queue.index()].holders;
                 holders.insert(Exposure::new(id, workload.priority, hold));
             }
-            State::Waiting { queue: queue_id, shape } => {
+            State::Pending { queue: queue_id, shape } => {
                 let (queue_id, queue) = (*queue_id, &mut self.queues[queue_id.index()]);
                 let parked = parked && !queue.spec.strict_fifo;
                 queue.line.of(shape).join(place(id, workload), shape, parked);
@@ -311,13 +314,13 @@ impl Engine {
     fn exit(&mut self, id: WorkloadId) {
         let workload = &self.workloads[id];
         match &workload.state {
-            State::Aside => {}
-            State::Holding(hold) => {
+            State::NotQueued => {}
+            State::Reserved(hold) => {
                 self.room.vacate(&hold.admission);
                 let holders = &mut self.queues[hold.admission.queue.index()].holders;
                 holders.remove(&Exposure::new(id, workload.priority, hold));
             }
-            State::Waiting { queue, shape } => {
+            State::Pending { queue, shape } => {
                 let queue = &mut self.queues[queue.index()];
                 queue.line.of(shape).leave(place(id, workload), shape);
                 queue.turn.take_if(|turn| turn.workload == id);
@@ -326,7 +329,7 @@ impl Engine {
         }
     }
 
-    fn tree_of(&mut self, account: AccountId) -> Option<&mut Tree> {
+    fn tree_of(&mut self, account: QuotaNodeId) -> Option<&mut Tree> {
         Some(&mut self.trees[self.room.ledger.root(account)?.index()])
     }
 
@@ -346,7 +349,7 @@ impl Engine {
     }
 
     /// Asks for a round in this account's tree, and with `wake` for the parked to be retried.
-    pub(crate) fn stir(&mut self, account: AccountId, wake: bool) {
+    pub(crate) fn stir(&mut self, account: QuotaNodeId, wake: bool) {
         let Some(root) = self.room.ledger.root(account) else { return };
         let tree = &mut self.trees[root.index()];
         if tree.backlog.is_empty() && tree.claims.is_empty() && !tree.is_due {

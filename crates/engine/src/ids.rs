@@ -15,12 +15,12 @@ pub struct FlavorId(pub(crate) u32);
 
 /// A node of the quota tree: a queue or a cohort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct AccountId(pub(crate) u32);
+pub struct QuotaNodeId(pub(crate) u32);
 
 /// An account that is a queue.
-pub type QueueId = AccountId;
+pub type QueueId = QuotaNodeId;
 
-impl AccountId {
+impl QuotaNodeId {
     /// Dense, so that callers can keep their own data in a `Vec`.
     pub fn index(self) -> usize {
         self.0 as usize
@@ -29,7 +29,7 @@ impl AccountId {
 
 /// One resource in one flavor: the thing that a quota limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pair {
+pub struct FlavorResource {
     pub resource: ResourceId,
     pub flavor: FlavorId,
 }

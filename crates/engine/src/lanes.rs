@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use crate::line::{Line, Place};
-use crate::{Hold, ResourceId, Shape, WorkloadId};
+use crate::{QuotaReservation, ResourceId, Shape, WorkloadId};
 
 /// What a lane has used, in any unit.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct LaneUsage {
+pub struct LocalQueueUsage {
     pub total: f64,
     /// What a start adds for each unit of a resource.
     pub entry_costs: Vec<(ResourceId, f64)>,
@@ -16,7 +16,7 @@ pub struct LaneUsage {
 #[derive(Clone, Default)]
 struct Lane {
     number: u32,
-    used: LaneUsage,
+    used: LocalQueueUsage,
     /// For the starts of this round, which the caller has yet to count.
     entries: f64,
     line: Line,
@@ -38,7 +38,7 @@ fn order(a: &(f64, Place), b: &(f64, Place)) -> Ordering {
 
 impl Lanes {
     /// Returns whether it changed.
-    pub fn set_usage(&mut self, lane: u32, usage: LaneUsage) -> bool {
+    pub fn set_usage(&mut self, lane: u32, usage: LocalQueueUsage) -> bool {
         let total = usage.total;
         std::mem::replace(&mut self.lane(lane).used, usage).total != total
     }
@@ -52,10 +52,11 @@ impl Lanes {
         index.map_or(0.0, |it| self.0[it].usage())
     }
 
-    pub fn charge_entry(&mut self, hold: &Hold, sign: f64) {
-        let lane = self.lane(hold.lane);
+    pub fn charge_entry(&mut self, hold: &QuotaReservation, sign: f64) {
+        let lane = self.lane(hold.local_queue_group);
         for (resource, cost) in &lane.used.entry_costs {
-            let grants = hold.admission.grants.iter().filter(|it| it.pair.resource == *resource);
+            let grants =
+                hold.admission.grants.iter().filter(|it| it.flavor_resource.resource == *resource);
             lane.entries += sign * cost * grants.map(|it| it.amount as f64).sum::<f64>();
         }
     }
@@ -105,7 +106,7 @@ impl Lanes {
     pub fn is_parked(&self, place: Place, shape: &Shape) -> bool {
         self.0
             .iter()
-            .find(|it| it.number == shape.lane())
+            .find(|it| it.number == shape.local_queue_group())
             .is_none_or(|it| it.line.is_parked(place, shape))
     }
 
@@ -128,7 +129,7 @@ impl Lanes {
     }
 
     pub fn of(&mut self, shape: &Shape) -> &mut Line {
-        &mut self.lane(shape.lane()).line
+        &mut self.lane(shape.local_queue_group()).line
     }
 
     fn lane(&mut self, number: u32) -> &mut Lane {

@@ -27,24 +27,24 @@ mod wait;
 mod what_if;
 mod workload;
 
-pub use ceiling::{Ceiling, CeilingId, Draw, Overdraw};
+pub use ceiling::{Charge, LimitExceeded, LimitId, NamespaceLimit};
 pub use engine::Engine;
-pub use ids::{AccountId, FlavorId, Pair, QueueId, ResourceId, WorkloadId};
-pub use lanes::LaneUsage;
+pub use ids::{FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId, WorkloadId};
+pub use lanes::LocalQueueUsage;
 pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
 pub use node_labels::NodeLabels;
-pub use nodes::{Flavor, Labels, NodeFilter, Requirement, Taint, Test, Toleration};
+pub use nodes::{Flavor, Labels, NodeFilter, Operator, Requirement, Taint, Toleration};
 pub use placement::{
-    Closeness, Exclusion, Extent, HOSTNAME, Misfit, Node, NodeRoom, Placement, Pool, Site, Size,
-    Tenancy, Topology,
+    Domain, Exclusion, Extent, HOSTNAME, Node, NodeCapacity, NodePool, Placement, PlacementFailure,
+    PodAccounting, Size, Topology, TopologyRequest,
 };
-pub use preempt::Ground;
-pub use report::Balance;
+pub use preempt::PreemptionReason;
+pub use report::QuotaUsage;
 pub use schedule::Decision;
 pub use shape::{PodSet, Shape, Variant};
 pub use spec::{
-    BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, Policy, Preemption, QueueSpec,
-    ResourceGroup, Victims,
+    BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, Policy, Preemption,
+    PreemptionPolicy, QueueSpec, ResourceGroup,
 };
-pub use wait::{Cause, Obstacle, Shortage, Wait};
-pub use workload::{Admission, Grant, Hold, Second, State, Workload};
+pub use wait::{Obstacle, Shortage, Wait, WaitCause};
+pub use workload::{Admission, Grant, QuotaReservation, Second, State, Workload};

@@ -7,7 +7,7 @@ use crate::assign::Bookmarks;
 use crate::history::History;
 use crate::lanes::Lanes;
 use crate::schedule::{Claims, Owners, SecondLooks};
-use crate::{Admission, Hold, QueueId, QueueSpec, Second, WorkloadId};
+use crate::{Admission, QueueId, QueueSpec, QuotaReservation, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
@@ -30,7 +30,7 @@ pub(crate) struct Exposure {
 }
 
 impl Exposure {
-    pub fn new(id: WorkloadId, priority: i32, hold: &Hold) -> Self {
+    pub fn new(id: WorkloadId, priority: i32, hold: &QuotaReservation) -> Self {
         Self { staying: !hold.evicted, priority, since: Reverse(hold.since), id: Reverse(id) }
     }
 

@@ -4,14 +4,15 @@ use crate::engine::place;
 use crate::queue::Queue;
 use crate::schedule::{Applicant, Claims, Verdict};
 use crate::{
-    AccountId, Admission, Amount, Cause, Engine, Flavor, FlavorId, Obstacle, Pair, Policy, QueueId,
-    QueueSpec, ResourceId, Share, Shortage, State, Wait, Workload, WorkloadId,
+    Admission, Amount, Engine, Flavor, FlavorId, FlavorResource, Obstacle, Policy, QueueId,
+    QueueSpec, QuotaNodeId, ResourceId, Share, Shortage, State, Wait, WaitCause, Workload,
+    WorkloadId,
 };
 
 /// An account's standing in one pair. For a cohort, both count only what its children share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Balance {
-    pub pair: Pair,
+pub struct QuotaUsage {
+    pub flavor_resource: FlavorResource,
     pub quota: Amount,
     pub usage: Amount,
     /// The part of the quota that it never lends.
@@ -31,7 +32,7 @@ impl Engine {
         self.flavor_names.name(id.0)
     }
 
-    pub fn account_name(&self, id: AccountId) -> &str {
+    pub fn name_of(&self, id: QuotaNodeId) -> &str {
         &self.account_names[id.index()]
     }
 
@@ -48,23 +49,23 @@ impl Engine {
     }
 
     /// The account, then each cohort above it.
-    pub fn path(&self, id: AccountId) -> impl Iterator<Item = AccountId> {
+    pub fn path(&self, id: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
         self.room.ledger.path(id)
     }
 
     /// False at or under a cycle of cohorts, and beyond [`crate::MAX_DEPTH`].
-    pub fn is_rooted(&self, id: AccountId) -> bool {
+    pub fn is_rooted(&self, id: QuotaNodeId) -> bool {
         self.room.ledger.root(id).is_some()
     }
 
-    pub fn share(&self, id: AccountId) -> Share {
+    pub fn share(&self, id: QuotaNodeId) -> Share {
         self.room.ledger.share(id)
     }
 
-    pub fn balances(&self, id: AccountId) -> impl Iterator<Item = Balance> {
+    pub fn quota_usages(&self, id: QuotaNodeId) -> impl Iterator<Item = QuotaUsage> {
         let cells = self.room.ledger.cells(id).iter();
-        cells.map(|cell| Balance {
-            pair: cell.pair,
+        cells.map(|cell| QuotaUsage {
+            flavor_resource: cell.flavor_resource,
             quota: cell.quota,
             usage: cell.usage,
             kept: cell.kept,
@@ -72,15 +73,15 @@ impl Engine {
     }
 
     /// Every nominal quota that a queue or a cohort declares.
-    pub fn nominal_quotas(&self) -> impl Iterator<Item = (Pair, Amount)> {
+    pub fn nominal_quotas(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
         self.room.ledger.declared_quotas().map(|(pair, quota)| (*pair, quota.nominal))
     }
 
-    pub fn usage(&self, id: AccountId, pair: Pair) -> Amount {
+    pub fn usage(&self, id: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.room.ledger.cell(id, pair).usage
     }
 
-    pub fn waiting_count(&self, queue: QueueId) -> usize {
+    pub fn pending_count(&self, queue: QueueId) -> usize {
         self.queues[queue.index()].line.len()
     }
 
@@ -89,9 +90,9 @@ impl Engine {
     }
 
     /// Whether it waits only for its turn, rather than for something to change.
-    pub fn is_ready(&self, id: WorkloadId) -> bool {
+    pub fn is_active(&self, id: WorkloadId) -> bool {
         self.workloads.get(id).is_some_and(|workload| match &workload.state {
-            State::Waiting { queue, shape } => {
+            State::Pending { queue, shape } => {
                 !self.queues[queue.index()].line.is_parked(place(id, workload), shape)
             }
             _ => false,
@@ -99,13 +100,13 @@ impl Engine {
     }
 
     /// Whether it holds something that it could not be given now.
-    pub fn is_overdrawing(&mut self, id: WorkloadId) -> bool {
+    pub fn is_over_capacity(&mut self, id: WorkloadId) -> bool {
         let admission = self.workloads.hold(id).map(|hold| &hold.admission);
         admission.is_some_and(|held| !self.room.without([held], |room| room.fits(held, None)))
     }
 
     /// In the order of service.
-    pub fn waiting(&self, queue: QueueId) -> Vec<WorkloadId> {
+    pub fn pending(&self, queue: QueueId) -> Vec<WorkloadId> {
         let mut all = self.queues[queue.index()].line.in_order();
         let claimants: Vec<_> =
             self.claims_of(queue).into_iter().flat_map(Claims::claimants).collect();
@@ -124,12 +125,12 @@ impl Engine {
     }
 
     /// Worked out on demand by the code that decides. Absent unless the workload is waiting.
-    pub fn why_waiting(&mut self, id: WorkloadId) -> Option<Wait> {
+    pub fn why_pending(&mut self, id: WorkloadId) -> Option<Wait> {
         let workload = self.workloads.get(id)?;
-        let State::Waiting { queue, shape } = workload.state.clone() else { return None };
+        let State::Pending { queue, shape } = workload.state.clone() else { return None };
         let root = self.room.ledger.root(queue).filter(|_| self.queue_spec(queue).active);
         let Some(root) = root else {
-            return Some(Wait { cause: Cause::QueueInactive, shortages: Vec::new() });
+            return Some(Wait { cause: WaitCause::QueueInactive, shortages: Vec::new() });
         };
         let applicant =
             Applicant { root, queue, place: place(id, workload), shape: &shape, bookmarks: &[] };
@@ -137,36 +138,40 @@ impl Engine {
         Some(Wait { cause: self.cause(applicant), shortages })
     }
 
-    fn cause(&mut self, applicant: Applicant) -> Cause {
+    fn cause(&mut self, applicant: Applicant) -> WaitCause {
         let queue = &self.queues[applicant.queue.index()];
         if let victims @ 1.. = self.victims_of(applicant.place.id).len() {
-            return Cause::Preempting { victims };
+            return WaitCause::Preempting { victims };
         }
         let claims = &self.trees[applicant.root.index()].claims;
         if let victims @ 1.. = claims.awaited_by(applicant.place.id) {
-            return Cause::AwaitingVictims { victims };
+            return WaitCause::AwaitingVictims { victims };
         }
         let head = queue.line.head().map(|(head, _)| head.id);
         let (assignment, verdict) = self.plan(applicant);
         match verdict {
             Verdict::Fits | Verdict::Preempts(_) => match head {
-                Some(head) if head != applicant.place.id => Cause::Behind { head },
+                Some(head) if head != applicant.place.id => WaitCause::Behind { head },
                 _ => (self.head_that_holds_room(applicant.root, &assignment.admission))
-                    .map_or(Cause::Outrun, |head| Cause::HeldFor { head }),
+                    .map_or(WaitCause::LostRace, |head| WaitCause::HeldFor { head }),
             },
-            Verdict::Refused => Cause::Truce,
-            Verdict::Stuck => Cause::NoRoom,
+            Verdict::Refused => WaitCause::PreemptionBanned,
+            Verdict::Stuck => WaitCause::NoRoom,
             Verdict::NoFit => {
                 let slack = applicant.shape.slack().map_or(0, |(_, most)| most);
                 let at_smallest = self.shortages(applicant, slack);
                 let hopeless = at_smallest.iter().any(|it| self.is_hopeless(applicant, it));
-                if hopeless { Cause::NeverFits } else { Cause::NoRoom }
+                if hopeless { WaitCause::NeverFits } else { WaitCause::NoRoom }
             }
         }
     }
 
     /// The stuck head of a strict queue, if `wanted` does not fit beside what that holds.
-    fn head_that_holds_room(&mut self, root: AccountId, wanted: &Admission) -> Option<WorkloadId> {
+    fn head_that_holds_room(
+        &mut self,
+        root: QuotaNodeId,
+        wanted: &Admission,
+    ) -> Option<WorkloadId> {
         let others = self.trees[root.index()].backlog.clone();
         others.into_iter().filter(|it| *it != wanted.queue).find_map(|queue| {
             let Queue { spec, line, .. } = &self.queues[queue.index()];
@@ -192,11 +197,11 @@ impl Engine {
                 | Obstacle::TopologyOnly(it)
                 | Obstacle::MissingLevel(it, _) => it == flavor,
                 Obstacle::Unplaced(it) => it.flavor == *flavor && it.at_most.is_some(),
-                Obstacle::OverCeiling(it, only) => {
+                Obstacle::OverLimit(it, only) => {
                     it.request > it.limit && only.is_none_or(|it| it == *flavor)
                 }
                 Obstacle::NotOneTopology | Obstacle::SlicesDoNotNest => true,
-                Obstacle::OverMaximum { pair, .. } => pair.flavor == *flavor,
+                Obstacle::OverMaximum { flavor_resource: pair, .. } => pair.flavor == *flavor,
                 Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,
             })
         };

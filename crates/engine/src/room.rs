@@ -19,7 +19,7 @@ impl Room {
     /// The pods go where `wanted` says, or those of a `gang` wherever they can.
     pub fn fits(&mut self, wanted: &Admission, gang: Option<&Gang>) -> bool {
         self.has_quota_for(wanted)
-            && self.ceilings.overdraws(&wanted.draws).next().is_none()
+            && self.ceilings.overdraws(&wanted.charges).next().is_none()
             && self.floor.holds(&wanted.placements)
             && gang.is_none_or(|gang| self.floor.first_unplaced(gang, View::Soon).is_none())
     }
@@ -30,17 +30,17 @@ impl Room {
 
     pub fn occupy(&mut self, admission: &Admission) {
         for grant in &admission.grants {
-            self.ledger.charge(admission.queue, grant.pair, grant.amount);
+            self.ledger.charge(admission.queue, grant.flavor_resource, grant.amount);
         }
-        self.ceilings.charge(&admission.draws, 1);
+        self.ceilings.charge(&admission.charges, 1);
         admission.placements.iter().for_each(|it| self.floor.charge(it, 1));
     }
 
     pub fn vacate(&mut self, admission: &Admission) {
         for grant in &admission.grants {
-            self.ledger.charge(admission.queue, grant.pair, -grant.amount);
+            self.ledger.charge(admission.queue, grant.flavor_resource, -grant.amount);
         }
-        self.ceilings.charge(&admission.draws, -1);
+        self.ceilings.charge(&admission.charges, -1);
         admission.placements.iter().for_each(|it| self.floor.charge(it, -1));
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 
 use crate::{
-    Admission, Amount, CeilingId, Closeness, Draw, FlavorId, NodeFilter, ResourceId, Size,
+    Admission, Amount, Charge, FlavorId, LimitId, NodeFilter, ResourceId, Size, TopologyRequest,
 };
 
 /// Identical pods.
@@ -18,14 +18,14 @@ pub struct PodSet {
     pub min_count: Option<u32>,
     pub per_pod: Vec<(ResourceId, i64)>,
     /// What a pod takes under each ceiling.
-    pub draws: Vec<(CeilingId, i64)>,
+    pub charges: Vec<(LimitId, i64)>,
     /// The flavors in which a pod counts for something else.
     pub variants: Vec<Variant>,
     /// What a pod takes of a node, where that is not what it is charged.
     pub on_node: Option<Size>,
     pub filter: NodeFilter,
     /// Without this it is placed only in a queue whose flavors all have a topology.
-    pub closeness: Option<Box<Closeness>>,
+    pub topology_request: Option<Box<TopologyRequest>>,
     /// Pod sets of one group get the same flavors, and are placed together.
     pub group: Option<String>,
 }
@@ -35,7 +35,7 @@ pub struct PodSet {
 pub struct Variant {
     pub flavor: FlavorId,
     pub per_pod: Vec<(ResourceId, i64)>,
-    pub draws: Vec<(CeilingId, i64)>,
+    pub charges: Vec<(LimitId, i64)>,
 }
 
 impl PodSet {
@@ -49,7 +49,10 @@ impl PodSet {
     /// The one that applies, if this is pod set number `index` of the admission.
     pub(crate) fn variant_in(&self, index: usize, admission: &Admission) -> Option<&Variant> {
         let is_given = |flavor| {
-            admission.grants.iter().any(|it| (it.pod_set, it.pair.flavor) == (index, flavor))
+            admission
+                .grants
+                .iter()
+                .any(|it| (it.pod_set, it.flavor_resource.flavor) == (index, flavor))
         };
         self.variants.iter().find(|it| is_given(it.flavor))
     }
@@ -79,11 +82,11 @@ struct Inner {
 
 impl Shape {
     pub fn new(pod_sets: Vec<PodSet>) -> Self {
-        Self::in_lane(pod_sets, 0)
+        Self::in_group(pod_sets, 0)
     }
 
-    /// A queue serves its lanes in the order of their usage. See [`crate::Engine::set_lane_usage`].
-    pub fn in_lane(pod_sets: Vec<PodSet>, lane: u32) -> Self {
+    /// A queue serves its lanes in the order of their usage. See [`crate::Engine::set_local_queue_usage`].
+    pub fn in_group(pod_sets: Vec<PodSet>, lane: u32) -> Self {
         Self::of(pod_sets, lane, true)
     }
 
@@ -105,7 +108,7 @@ impl Shape {
         Arc::strong_count(&self.0) > 1
     }
 
-    pub fn lane(&self) -> u32 {
+    pub fn local_queue_group(&self) -> u32 {
         self.0.lane
     }
 
@@ -114,16 +117,20 @@ impl Shape {
     }
 
     /// Of one pod of each set, in every flavor.
-    pub(crate) fn all_draws(&self) -> impl Iterator<Item = &(CeilingId, i64)> {
+    pub(crate) fn all_draws(&self) -> impl Iterator<Item = &(LimitId, i64)> {
         let sets = self.pod_sets().iter();
-        sets.flat_map(|set| set.draws.iter().chain(set.variants.iter().flat_map(|it| &it.draws)))
+        sets.flat_map(|set| {
+            set.charges.iter().chain(set.variants.iter().flat_map(|it| &it.charges))
+        })
     }
 
     /// What it takes under each ceiling with these counts and flavors.
-    pub fn draws(&self, admission: &Admission) -> Vec<Draw> {
-        let mut all: Vec<Draw> = Vec::new();
+    pub fn charges(&self, admission: &Admission) -> Vec<Charge> {
+        let mut all: Vec<Charge> = Vec::new();
         for (index, (set, count)) in self.pod_sets().iter().zip(&admission.counts).enumerate() {
-            for (id, each) in set.variant_in(index, admission).map_or(&set.draws, |it| &it.draws) {
+            for (id, each) in
+                set.variant_in(index, admission).map_or(&set.charges, |it| &it.charges)
+            {
                 let amount = Amount::from(*each) * Amount::from(*count);
                 match all.binary_search_by_key(id, |(it, _)| *it) {
                     Ok(at) => all[at].1 += amount,

@@ -1,6 +1,6 @@
 //! What an administrator configures.
 
-use crate::{AccountId, FlavorId, Pair, Quota, ResourceId};
+use crate::{FlavorId, FlavorResource, Quota, QuotaNodeId, ResourceId};
 
 /// Settings that hold for every queue.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,9 +28,9 @@ pub enum FairStrategy {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CohortSpec {
-    pub parent: Option<AccountId>,
+    pub parent: Option<QuotaNodeId>,
     /// On top of what its children bring.
-    pub quotas: Vec<(Pair, Quota)>,
+    pub quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
 }
 
@@ -42,8 +42,8 @@ impl Default for CohortSpec {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueSpec {
-    pub cohort: Option<AccountId>,
-    pub quotas: Vec<(Pair, Quota)>,
+    pub cohort: Option<QuotaNodeId>,
+    pub quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
     pub groups: Vec<ResourceGroup>,
     /// An inactive queue admits nothing, but still lends its quota and gives back what it borrowed.
@@ -86,13 +86,13 @@ pub struct ResourceGroup {
 /// Whom a queue's workloads may evict.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Preemption {
-    pub within_queue: Victims,
-    pub within_cohort: Victims,
+    pub within_queue: PreemptionPolicy,
+    pub within_cohort: PreemptionPolicy,
     pub while_borrowing: Option<BorrowerPreemption>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Victims {
+pub enum PreemptionPolicy {
     #[default]
     Nobody,
     LowerPriority,

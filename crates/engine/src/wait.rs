@@ -1,23 +1,26 @@
 //! Why a workload waits, with the numbers.
 
-use crate::{Amount, FlavorId, Misfit, Overdraw, Pair, ResourceId, Taint, WorkloadId};
+use crate::{
+    Amount, FlavorId, FlavorResource, LimitExceeded, PlacementFailure, ResourceId, Taint,
+    WorkloadId,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
-    pub cause: Cause,
+    pub cause: WaitCause,
     /// What keeps it from starting at full size with nobody evicted.
     pub shortages: Vec<Shortage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum WaitCause {
     QueueInactive,
     /// It would not fit even if nothing ran.
     NeverFits,
     /// Others hold what it needs, and it may not evict enough of them.
     NoRoom,
     /// Evictions would make room, but would turn a ring of them once more.
-    Truce,
+    PreemptionBanned,
     /// Victims have been told to stop.
     Preempting {
         victims: usize,
@@ -35,7 +38,7 @@ pub enum Cause {
         head: WorkloadId,
     },
     /// It could start, and has lost its turn or has yet to get one.
-    Outrun,
+    LostRace,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,18 +61,18 @@ pub enum Obstacle {
     NotOneTopology,
     /// Slices must lie within the level asked of the whole, and each layer within the one before.
     SlicesDoNotNest,
-    Unplaced(Misfit),
+    Unplaced(PlacementFailure),
     /// With the flavor, if another might draw less.
-    OverCeiling(Overdraw, Option<FlavorId>),
+    OverLimit(LimitExceeded, Option<FlavorId>),
     /// `earlier` is what the workload's previous pod sets took.
     OverMaximum {
-        pair: Pair,
+        flavor_resource: FlavorResource,
         earlier: Amount,
         request: Amount,
         maximum: Amount,
     },
     Short {
-        pair: Pair,
+        flavor_resource: FlavorResource,
         missing: Amount,
     },
 }

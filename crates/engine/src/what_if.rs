@@ -1,15 +1,15 @@
 //! What it takes to explain a wait, and to try a remedy on a copy of the engine.
 
-use crate::{AccountId, Decision, Engine, Pair, QueueId, Quota, Second, WorkloadId};
+use crate::{Decision, Engine, FlavorResource, QueueId, Quota, QuotaNodeId, Second, WorkloadId};
 
 impl Engine {
     /// The quotas that the account itself declares.
-    pub fn quotas_of(&self, account: AccountId) -> &[(Pair, Quota)] {
+    pub fn quotas_of(&self, account: QuotaNodeId) -> &[(FlavorResource, Quota)] {
         self.room.ledger.quotas_of(account)
     }
 
     /// The account whose limit keeps the queue from more: one that may borrow no more, or the root.
-    pub fn binding_account(&self, queue: QueueId, pair: Pair) -> AccountId {
+    pub fn binding_node(&self, queue: QueueId, pair: FlavorResource) -> QuotaNodeId {
         self.room.ledger.binding(queue, pair)
     }
 

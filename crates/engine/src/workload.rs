@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::{Amount, Draw, Pair, Placement, QueueId, Shape, WorkloadId};
+use crate::{Amount, Charge, FlavorResource, Placement, QueueId, Shape, WorkloadId};
 
 /// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,31 +22,38 @@ pub struct Workload {
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
     /// Neither in a queue nor holding quota.
-    Aside,
-    Waiting {
+    NotQueued,
+    Pending {
         queue: QueueId,
         shape: Shape,
     },
-    Holding(Hold),
+    Reserved(QuotaReservation),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
+pub struct QuotaReservation {
     pub admission: Admission,
     pub since: Second,
     /// Told to stop. The quota stays charged until the caller says that it has.
     pub evicted: bool,
     /// It could not be made to stop, so nobody evicts it or counts on its room.
     pub is_unstoppable: bool,
-    pub lane: u32,
+    pub local_queue_group: u32,
     /// What it would wait as after an eviction. Absent if it would not come straight back.
     pub requeues_as: Option<Shape>,
 }
 
-impl Hold {
+impl QuotaReservation {
     pub fn new(admission: Admission, since: Second, shape: &Shape) -> Self {
-        let (lane, requeues_as) = (shape.lane(), Some(shape.clone()));
-        Self { admission, since, evicted: false, is_unstoppable: false, lane, requeues_as }
+        let (lane, requeues_as) = (shape.local_queue_group(), Some(shape.clone()));
+        Self {
+            admission,
+            since,
+            evicted: false,
+            is_unstoppable: false,
+            local_queue_group: lane,
+            requeues_as,
+        }
     }
 }
 
@@ -58,7 +65,7 @@ pub struct Admission {
     pub counts: SmallVec<[u32; 4]>,
     pub grants: SmallVec<[Grant; 2]>,
     /// Sorted, with each ceiling once.
-    pub draws: Vec<Draw>,
+    pub charges: Vec<Charge>,
     /// By pod set, for those whose flavor has a topology.
     pub placements: Arc<[Placement]>,
 }
@@ -66,51 +73,56 @@ pub struct Admission {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grant {
     pub pod_set: usize,
-    pub pair: Pair,
+    pub flavor_resource: FlavorResource,
     pub amount: Amount,
 }
 
 impl Admission {
     /// Quota alone, for no pod in particular.
     pub fn of(queue: QueueId, grants: impl IntoIterator<Item = Grant>) -> Self {
-        let (counts, draws, placements) = Default::default();
-        Self { queue, counts, grants: grants.into_iter().collect(), draws, placements }
+        let (counts, charges, placements) = Default::default();
+        Self { queue, counts, grants: grants.into_iter().collect(), charges, placements }
     }
 
     /// Puts the grants in the one order in which equal admissions compare equal.
     pub fn sort(&mut self) {
-        self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.pair));
+        self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.flavor_resource));
     }
 
-    pub fn amount_of(&self, pair: Pair) -> Amount {
-        self.grants.iter().filter(|grant| grant.pair == pair).map(|grant| grant.amount).sum()
+    pub fn amount_of(&self, pair: FlavorResource) -> Amount {
+        self.grants
+            .iter()
+            .filter(|grant| grant.flavor_resource == pair)
+            .map(|grant| grant.amount)
+            .sum()
     }
 
     /// Each pair once, summed over the pod sets.
-    pub fn totals(&self) -> impl Iterator<Item = (Pair, Amount)> {
-        let is_first = |index: usize, pair| self.grants[..index].iter().all(|it| it.pair != pair);
+    pub fn totals(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
+        let is_first =
+            |index: usize, pair| self.grants[..index].iter().all(|it| it.flavor_resource != pair);
         (self.grants.iter().enumerate())
-            .filter(move |(index, grant)| is_first(*index, grant.pair))
-            .map(|(_, grant)| (grant.pair, self.amount_of(grant.pair)))
+            .filter(move |(index, grant)| is_first(*index, grant.flavor_resource))
+            .map(|(_, grant)| (grant.flavor_resource, self.amount_of(grant.flavor_resource)))
     }
 }
 
 impl Workload {
     pub fn queue(&self) -> Option<QueueId> {
         match &self.state {
-            State::Aside => None,
-            State::Waiting { queue, .. } => Some(*queue),
-            State::Holding(hold) => Some(hold.admission.queue),
+            State::NotQueued => None,
+            State::Pending { queue, .. } => Some(*queue),
+            State::Reserved(hold) => Some(hold.admission.queue),
         }
     }
 
-    pub fn is_waiting(&self) -> bool {
-        matches!(self.state, State::Waiting { .. })
+    pub fn is_pending(&self) -> bool {
+        matches!(self.state, State::Pending { .. })
     }
 
-    pub fn hold(&self) -> Option<&Hold> {
+    pub fn quota_reservation(&self) -> Option<&QuotaReservation> {
         match &self.state {
-            State::Holding(hold) => Some(hold),
+            State::Reserved(hold) => Some(hold),
             _ => None,
         }
     }
@@ -137,8 +149,8 @@ impl Workloads {
         (*arrival == id.arrival).then_some(workload)
     }
 
-    pub fn hold(&self, id: WorkloadId) -> Option<&Hold> {
-        self.get(id)?.hold()
+    pub fn hold(&self, id: WorkloadId) -> Option<&QuotaReservation> {
+        self.get(id)?.quota_reservation()
     }
 
     pub fn is_leaving(&self, id: WorkloadId) -> bool {

@@ -7,7 +7,7 @@ use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_control::{Control, is_gpu, to_amount, to_quantity};
 use quotum_engine::{
-    Closeness, Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, ResourceId, Shape,
+    Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, ResourceId, Shape, TopologyRequest,
 };
 use quotum_input::Demand;
 
@@ -36,7 +36,7 @@ pub fn shape(demand: &Demand, namespace: &str, queue: QueueId, control: &mut Con
         count: demand.pods,
         on_node: Some(exactly(control.size_for(&requests))),
         per_pod: exactly(control.charge_for(requests.clone())),
-        closeness: demand
+        topology_request: demand
             .topology
             .as_ref()
             .map(|it| Box::new(closeness(control.engine(), queue, it))),
@@ -72,7 +72,7 @@ fn gpus_on_offer(engine: &Engine, queue: QueueId, models: Option<&str>) -> (Stri
 }
 
 /// A level may go by the last part of its label, as `rack` for `example.com/rack`.
-fn closeness(engine: &Engine, queue: QueueId, text: &str) -> Closeness {
+fn closeness(engine: &Engine, queue: QueueId, text: &str) -> TopologyRequest {
     let flavors = engine.queue_spec(queue).groups.iter().flat_map(|group| &group.flavors);
     let topologies = flavors.filter_map(|it| engine.flavor_spec(*it).topology.as_ref());
     let label = |name: &str| {
@@ -87,5 +87,5 @@ fn closeness(engine: &Engine, queue: QueueId, text: &str) -> Closeness {
         _ if text == "unconstrained" => Extent::Anywhere,
         _ => Extent::Required(label(text)),
     };
-    Closeness { extent, layers: Vec::new() }
+    TopologyRequest { extent, layers: Vec::new() }
 }

@@ -112,17 +112,17 @@ impl Ledger {
         now: Millis,
     ) {
         let engine = control.engine();
-        let Some(hold) = engine.workload(id).and_then(|it| it.hold()) else { return };
+        let Some(hold) = engine.workload(id).and_then(|it| it.quota_reservation()) else { return };
         let grants = hold.admission.grants.iter().map(|it| {
-            let resource = engine.resource_name(it.pair.resource);
+            let resource = engine.resource_name(it.flavor_resource.resource);
             (
-                engine.flavor_name(it.pair.flavor).to_owned(),
+                engine.flavor_name(it.flavor_resource.flavor).to_owned(),
                 resource.to_owned(),
                 to_quantity(resource, it.amount).to_f64(),
             )
         });
         let (grants, queue) =
-            (grants.collect::<Vec<_>>(), engine.account_name(hold.admission.queue).to_owned());
+            (grants.collect::<Vec<_>>(), engine.name_of(hold.admission.queue).to_owned());
         let gpus = gpus(
             grants.iter().map(|(flavor, resource, amount)| (&**flavor, &**resource, *amount)),
             control,
@@ -201,7 +201,7 @@ impl Ledger {
             self.add_past(job, name, workload, end, control);
             if let Some(start) = since(QUOTA_RESERVED) {
                 let exists =
-                    |queue| control.queues().any(|it| control.engine().account_name(it) == queue);
+                    |queue| control.queues().any(|it| control.engine().name_of(it) == queue);
                 if holdings.first().is_some_and(|(place, _)| !exists(&*place.queue)) {
                     self.doubts.push((Doubt::QuotaOfQueue, name.namespace.to_string()));
                 }

@@ -2,7 +2,7 @@
 
 use quotum_api::tensor_fusion::names::TFLOPS;
 use quotum_control::{Control, is_gpu};
-use quotum_engine::{Admission, Amount, Engine, FlavorId, Pair, QueueId};
+use quotum_engine::{Admission, Amount, Engine, FlavorId, FlavorResource, QueueId};
 
 use crate::clock::Millis;
 use crate::ledger::Ledger;
@@ -20,7 +20,7 @@ impl Scale {
     fn gpus(
         &self,
         engine: &Engine,
-        pair: Pair,
+        pair: FlavorResource,
         amount: Amount,
         has_tflops: impl FnOnce() -> bool,
     ) -> f64 {
@@ -35,7 +35,7 @@ impl Scale {
     }
 }
 
-fn is_tflops(engine: &Engine, pair: Pair) -> bool {
+fn is_tflops(engine: &Engine, pair: FlavorResource) -> bool {
     engine.resource_name(pair.resource) == TFLOPS
 }
 
@@ -110,11 +110,11 @@ impl Meter {
     }
 
     pub fn begin(&self, engine: &Engine, admission: &Admission, since: Millis) -> Run {
-        let has_tflops = || admission.grants.iter().any(|it| is_tflops(engine, it.pair));
+        let has_tflops = || admission.grants.iter().any(|it| is_tflops(engine, it.flavor_resource));
         let each = admission
             .grants
             .iter()
-            .map(|it| self.scale.gpus(engine, it.pair, it.amount, has_tflops));
+            .map(|it| self.scale.gpus(engine, it.flavor_resource, it.amount, has_tflops));
         Run { queue: admission.queue, since, gpus: each.sum() }
     }
 
@@ -133,9 +133,11 @@ impl Meter {
     /// To be called whenever the queue's usage or quota has changed.
     pub fn sample(&mut self, engine: &Engine, queue: QueueId, now: Millis) {
         let (mut owned, mut borrowed, mut nominal) = (0.0, 0.0, 0.0);
-        let has_tflops = || engine.balances(queue).any(|it| is_tflops(engine, it.pair));
-        for balance in engine.balances(queue) {
-            let gpus = |amount| self.scale.gpus(engine, balance.pair, amount, has_tflops);
+        let has_tflops =
+            || engine.quota_usages(queue).any(|it| is_tflops(engine, it.flavor_resource));
+        for balance in engine.quota_usages(queue) {
+            let gpus =
+                |amount| self.scale.gpus(engine, balance.flavor_resource, amount, has_tflops);
             let (usage, quota) = (gpus(balance.usage), gpus(balance.quota));
             owned += usage.min(quota);
             borrowed += (usage - quota).max(0.0);

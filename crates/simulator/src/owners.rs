@@ -281,7 +281,7 @@ impl Owners {
             workload.filter(|name| !has_bound_pods(key, name, context)).and_then(|name| {
                 Some((
                     context.control.shape_of(&name)?,
-                    context.control.standing(&name)?.hold()?.admission.clone(),
+                    context.control.standing(&name)?.quota_reservation()?.admission.clone(),
                 ))
             });
         let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
@@ -316,7 +316,8 @@ impl Owners {
         let earlier = clock.read(statuses::start_time(key.kind, object)).filter(|_| clock.now == 0);
         let since = earlier.unwrap_or(clock.now);
 
-        let hold = workload_of(key, control).and_then(|it| control.standing(it)?.hold());
+        let hold =
+            workload_of(key, control).and_then(|it| control.standing(it)?.quota_reservation());
         task.run =
             hold.map(|hold| context.meter.begin(control.engine(), &hold.admission, clock.now));
         if let Some(run) = task.run {

@@ -79,8 +79,8 @@ impl Rows {
             let engine = control.engine_mut();
             if let Some(mut workload) = engine.workload(id).cloned() {
                 match &mut workload.state {
-                    State::Holding(hold) => hold.requeues_as = Some(shape.clone()),
-                    state => *state = State::Waiting { queue, shape: shape.clone() },
+                    State::Reserved(hold) => hold.requeues_as = Some(shape.clone()),
+                    state => *state = State::Pending { queue, shape: shape.clone() },
                 }
                 engine.update(id, workload);
             }
@@ -119,7 +119,7 @@ impl Rows {
             let id = control.engine_mut().add(Workload {
                 priority,
                 queued_at: Second(clock.timestamp().as_second()),
-                state: State::Waiting { queue, shape: shape.clone() },
+                state: State::Pending { queue, shape: shape.clone() },
             });
             self.live
                 .insert(id, Live { row: self.submitted, shape, has_started: false, run: None });
@@ -130,7 +130,7 @@ impl Rows {
     /// Moves the pods of lost nodes, or sends their rows back to wait, as control does for Workloads.
     pub fn mend(&mut self, context: &mut Context) {
         let is_placed = |id: &WorkloadId| {
-            let hold = context.control.engine().workload(*id).and_then(Workload::hold);
+            let hold = context.control.engine().workload(*id).and_then(Workload::quota_reservation);
             hold.is_some_and(|it| !it.admission.placements.is_empty())
         };
         let mut placed: Vec<_> = self.live.keys().copied().filter(is_placed).collect();
@@ -142,13 +142,13 @@ impl Rows {
         let shape = &self.live.get(&id)?.shape;
         let lost = Some(context.control.lost_sites(id, shape)).filter(|it| !it.is_empty())?;
         let engine = context.control.engine_mut();
-        let Some(placements) = engine.mended(id, shape, &lost) else {
+        let Some(placements) = engine.replace_nodes(id, shape, &lost) else {
             return self.evict(id, context);
         };
         let workload = engine.workload(id)?;
-        let mut hold = workload.hold()?.clone();
+        let mut hold = workload.quota_reservation()?.clone();
         hold.admission.placements = placements;
-        engine.update(id, Workload { state: State::Holding(hold), ..*workload });
+        engine.update(id, Workload { state: State::Reserved(hold), ..*workload });
         Some(())
     }
 
@@ -170,7 +170,8 @@ impl Rows {
             );
         }
         let (engine, now) = (context.control.engine_mut(), context.clock.now);
-        let (live, admission) = (self.live.get(&id)?, &engine.workload(id)?.hold()?.admission);
+        let (live, admission) =
+            (self.live.get(&id)?, &engine.workload(id)?.quota_reservation()?.admission);
         let queue = admission.queue;
         if !context.scheduler.has_nodes
             || context.scheduler.submit(Job::Row(id), &live.shape, &admission.clone(), engine)
@@ -184,12 +185,12 @@ impl Rows {
     fn evict(&mut self, id: WorkloadId, context: &mut Context) -> Option<()> {
         let (engine, now) = (context.control.engine_mut(), context.clock.now);
         let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
-        let admission = &workload.hold()?.admission;
+        let admission = &workload.quota_reservation()?.admission;
         let queue = admission.queue;
         let run = live.run.take().unwrap_or_else(|| context.meter.begin(engine, admission, now));
         context.meter.evict(run, now);
         context.meter.ledger.iter_mut().for_each(|it| it.log.release(live.row as u64, true, now));
-        let state = State::Waiting { queue, shape: live.shape.clone() };
+        let state = State::Pending { queue, shape: live.shape.clone() };
         engine.update(id, Workload { state, ..*workload });
         context.scheduler.release(&Job::Row(id), engine);
         context.meter.sample(engine, queue, now);
@@ -205,8 +206,11 @@ impl Rows {
     ) -> Option<()> {
         let live = self.live.get_mut(&id)?;
         let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
-        let run =
-            live.run.insert(meter.begin(engine, &engine.workload(id)?.hold()?.admission, now));
+        let run = live.run.insert(meter.begin(
+            engine,
+            &engine.workload(id)?.quota_reservation()?.admission,
+            now,
+        ));
         if !std::mem::replace(&mut live.has_started, true) {
             meter.of(run.queue).waits.push(now - submit_ms);
         }
@@ -242,7 +246,7 @@ impl Rows {
         for (id, live) in live {
             let row = &self.trace.rows[live.row];
             let why = (!live.has_started).then(|| {
-                if control.engine().workload(*id)?.hold().is_some() {
+                if control.engine().workload(*id)?.quota_reservation().is_some() {
                     return scheduler.why_pending(&Job::Row(*id), control.engine());
                 }
                 let likeness = (row.queue, row.demand, row.priority);

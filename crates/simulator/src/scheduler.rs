@@ -11,8 +11,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use quotum_control::{Explanation, Key, Reason, is_gpu};
 use quotum_engine::{
-    Admission, Amount, Engine, Node, NodeRoom, Pair, PodSet, ResourceId, Shape, Site, Size,
-    Tenancy, WorkloadId,
+    Admission, Amount, Domain, Engine, FlavorResource, Node, NodeCapacity, PodAccounting, PodSet,
+    ResourceId, Shape, Size, WorkloadId,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,7 @@ pub enum Job {
 }
 
 /// A node, how the pods on it count, and their size and number.
-type Binding = Vec<(Arc<str>, Tenancy, Size, i64)>;
+type Binding = Vec<(Arc<str>, PodAccounting, Size, i64)>;
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -60,7 +60,8 @@ impl Scheduler {
         }
         let (mut pending, mut failed) = (std::mem::take(&mut self.pending), HashSet::default());
         let started = pending.extract_if(.., |(job, shape, admission)| {
-            let flavors: Vec<_> = admission.grants.iter().map(|it| it.pair.flavor).collect();
+            let flavors: Vec<_> =
+                admission.grants.iter().map(|it| it.flavor_resource.flavor).collect();
             let likeness = (shape.clone(), flavors, admission.counts.clone());
             let starts = !failed.contains(&likeness) && self.bind(job, shape, admission, engine);
             failed.extend((!starts && admission.placements.is_empty()).then_some(likeness));
@@ -95,7 +96,7 @@ impl Scheduler {
         wanted.retain(|(pair, amount)| *amount > 0 && is_gpu(engine.resource_name(pair.resource)));
         wanted.sort_unstable();
         wanted.dedup_by_key(|(pair, _)| *pair);
-        let free = |room: &NodeRoom, pair: &Pair| {
+        let free = |room: &NodeCapacity, pair: &FlavorResource| {
             let counts = room.node.is_usable && engine.flavor_spec(pair.flavor).includes(room.node);
             if counts { room.free(pair.resource).max(0) } else { 0 }
         };
@@ -122,10 +123,10 @@ impl Scheduler {
             let Some(placed) = admission.placements.iter().find(|it| it.pod_set == index) else {
                 return admission.counts.get(index).is_some_and(|pods| bind(engine, *pods, None));
             };
-            placed.sites.iter().all(|(site, pods)| match site {
+            placed.domains.iter().all(|(site, pods)| match site {
                 _ if engine.is_obstructed(site, &placed.size) => false,
-                Site::Host(_) => true,
-                Site::Pool(pool) => {
+                Domain::Host(_) => true,
+                Domain::Pool(pool) => {
                     bind(engine, *pods, Some((&placed.levels[..], &pool.values[..])))
                 }
             })
@@ -151,10 +152,11 @@ fn rooms<'e>(
     set: &PodSet,
     index: usize,
     admission: &Admission,
-    room: impl Fn(&NodeRoom, ResourceId) -> Amount,
-) -> impl Iterator<Item = (NodeRoom<'e>, Amount)> {
+    room: impl Fn(&NodeCapacity, ResourceId) -> Amount,
+) -> impl Iterator<Item = (NodeCapacity<'e>, Amount)> {
     let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
-    let flavors: Vec<_> = grants.map(|grant| engine.flavor_spec(grant.pair.flavor)).collect();
+    let flavors: Vec<_> =
+        grants.map(|grant| engine.flavor_spec(grant.flavor_resource.flavor)).collect();
     let (size, filter) = (set.size(), engine.filter_for(&set.filter, index, admission));
     engine.nodes().filter(|it| it.node.is_usable).filter_map(move |it| {
         let pods =
@@ -188,7 +190,7 @@ fn spread(
         (roomiest.0, roomiest.2) = (roomiest.0 - 1, roomiest.2 + 1);
     }
     let size = set.size();
-    let tenancy = if pool.is_some() { Tenancy::Pooled } else { Tenancy::Foreign };
+    let tenancy = if pool.is_some() { PodAccounting::Pooled } else { PodAccounting::Foreign };
     let used = rooms.into_iter().filter(|(.., pods)| *pods > 0);
     Some(used.map(|(_, Reverse(node), pods)| (node.clone(), tenancy, size.clone(), pods)).collect())
 }

@@ -51,7 +51,7 @@ pub fn summarise(
 ) -> Summary {
     let engine = control.engine();
     let mut ids: Vec<_> = queues.iter().chain(leftovers.counts.keys().flatten()).copied().collect();
-    ids.sort_by_key(|id| engine.account_name(*id));
+    ids.sort_by_key(|id| engine.name_of(*id));
     ids.dedup();
 
     meter.sample_capacity(control, clock.now);
@@ -61,16 +61,13 @@ pub fn summarise(
         let readings = meter.of(id);
         add(&mut total, readings);
         let unfinished = leftovers.counts.get(&Some(id)).copied().unwrap_or(0);
-        QueueSummary {
-            name: engine.account_name(id).into(),
-            figures: figures(readings, unfinished),
-        }
+        QueueSummary { name: engine.name_of(id).into(), figures: figures(readings, unfinished) }
     });
     let queues = queues.collect();
     let never_started =
         leftovers.never_started.into_iter().map(|(key, Group { jobs, examples })| {
             let (reason, queue, message) = key;
-            let queue = queue.map(|id| engine.account_name(id).into());
+            let queue = queue.map(|id| engine.name_of(id).into());
             NeverStarted { queue, reason: reason.name().into(), message, jobs, examples }
         });
     Summary {

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use quotum_control::{CeilingLabel, Control, to_quantity};
-use quotum_engine::{Admission, Amount, Cause, Obstacle, Pair, QueueId, Wait, WorkloadId};
+use quotum_engine::{
+    Admission, Amount, FlavorResource, Obstacle, QueueId, Wait, WaitCause, WorkloadId,
+};
 use quotum_views::{Explanation, Holder, Limit};
 
 use crate::{names, quantity};
@@ -13,7 +15,7 @@ const MAX_HOLDERS: usize = 20;
 pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Explanation) {
     let engine = control.engine();
     let Some(queue) = engine.workload(id).and_then(|it| it.queue()) else { return };
-    let line = engine.waiting(queue);
+    let line = engine.pending(queue);
     answer.position = line.iter().position(|it| *it == id).map(|at| at as u64 + 1);
     answer.waiting = line.len() as u64;
 
@@ -25,14 +27,14 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
     }
     let name = |id| control.job_of_id(id).map_or("a row of the trace".into(), |it| it.to_string());
     answer.reasons.extend(match wait.cause {
-        Cause::Behind { head } if engine.queue_spec(queue).strict_fifo => {
+        WaitCause::Behind { head } if engine.queue_spec(queue).strict_fifo => {
             Some(format!("it waits behind {}, since the queue is StrictFIFO", name(head)))
         }
-        Cause::HeldFor { head } if !control.is_blocked() => Some(format!(
+        WaitCause::HeldFor { head } if !control.is_blocked() => Some(format!(
             "the room is held for {}, which is the head of a StrictFIFO queue and cannot start yet",
             name(head)
         )),
-        Cause::Behind { .. } | Cause::Outrun if engine.is_ready(id) && !control.is_blocked() => {
+        WaitCause::Behind { .. } | WaitCause::LostRace if engine.is_active(id) && !control.is_blocked() => {
             Some(
                 if obstacles.is_empty() {
                     "there is room for it, and it has yet to be given its turn"
@@ -42,16 +44,16 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
                 .into(),
             )
         }
-        Cause::Preempting { victims } => {
+        WaitCause::Preempting { victims } => {
             Some(format!("it has evicted {victims}, and waits for them to stop"))
         }
-        Cause::AwaitingVictims { victims } => {
+        WaitCause::AwaitingVictims { victims } => {
             Some(format!("it starts when {victims} that others have evicted have stopped"))
         }
-        Cause::Behind { .. } | Cause::HeldFor { .. } | Cause::Outrun if control.is_blocked() => Some(
+        WaitCause::Behind { .. } | WaitCause::HeldFor { .. } | WaitCause::LostRace if control.is_blocked() => Some(
             "blockAdmission admits nothing until the pods of every workload that holds quota are ready".into(),
         ),
-        Cause::Truce => Some("evicting for it would repeat a loop of evictions".into()),
+        WaitCause::PreemptionBanned => Some("evicting for it would repeat a loop of evictions".into()),
         _ => None,
     });
     answer.holders = obstacles
@@ -64,7 +66,7 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
 /// Absent where no limit binds.
 pub fn in_plain_words(control: &mut Control, id: WorkloadId) -> Option<String> {
     let (wait, queue) =
-        (control.engine_mut().why_waiting(id)?, control.engine().workload(id)?.queue()?);
+        (control.engine_mut().why_pending(id)?, control.engine().workload(id)?.queue()?);
     let obstacles = wait.shortages.iter().flat_map(|it| &it.obstacles);
     let reasons: Vec<_> = obstacles.filter_map(|it| Some(limit(control, queue, it)?.1)).collect();
     (!reasons.is_empty()).then(|| reasons.join("; "))
@@ -72,21 +74,20 @@ pub fn in_plain_words(control: &mut Control, id: WorkloadId) -> Option<String> {
 
 fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limit, String)> {
     let engine = control.engine();
-    let of_tree = |pair: Pair, missing: Amount| {
-        let (account, (flavor, resource)) =
-            (engine.binding_account(queue, pair), names(engine, pair));
+    let of_tree = |pair: FlavorResource, missing: Amount| {
+        let (account, (flavor, resource)) = (engine.binding_node(queue, pair), names(engine, pair));
         Limit {
             kind: if account == queue { "ClusterQueue" } else { "Cohort" }.into(),
-            name: engine.account_name(account).into(),
+            name: engine.name_of(account).into(),
             resource: Some(resource),
             flavor: Some(flavor),
             short_by: Some(quantity(engine, pair, missing).to_string()),
         }
     };
     Some(match obstacle {
-        Obstacle::Short { pair, missing } => {
+        Obstacle::Short { flavor_resource: pair, missing } => {
             let (limit, (flavor, resource)) = (of_tree(*pair, *missing), names(engine, *pair));
-            let is_root = engine.path(engine.binding_account(queue, *pair)).count() == 1;
+            let is_root = engine.path(engine.binding_node(queue, *pair)).count() == 1;
             let what = if is_root { "the quota" } else { "the borrowing limit" };
             let missing = quantity(engine, *pair, *missing);
             let reason = format!(
@@ -95,16 +96,16 @@ fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limi
             );
             (limit, reason)
         }
-        Obstacle::OverMaximum { pair, earlier, request, maximum } => {
+        Obstacle::OverMaximum { flavor_resource: pair, earlier, request, maximum } => {
             let (flavor, resource) = names(engine, *pair);
             let [asked, most] = [earlier + request, *maximum].map(|it| quantity(engine, *pair, it));
             let reason = format!(
                 "it asks for {asked} {resource}, and ClusterQueue {} can never have more than {most} in {flavor}",
-                engine.account_name(queue)
+                engine.name_of(queue)
             );
             (of_tree(*pair, earlier + request - maximum), reason)
         }
-        Obstacle::OverCeiling(overdraw, _) => {
+        Obstacle::OverLimit(overdraw, _) => {
             let CeilingLabel { quota, measure, unit } = control.ceiling_label(overdraw.id);
             let missing = to_quantity(&unit, overdraw.used + overdraw.request - overdraw.limit);
             let reason = format!("it needs {missing} more {measure} than is left under {quota}");
@@ -155,14 +156,14 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
             .filter(|it| queues(*it))
             .flat_map(|it| engine.holders(it).map(move |id| (it, id)));
         let amounts = all.filter_map(|(queue, id)| {
-            Some((held(&engine.workload(id)?.hold()?.admission), queue, id))
+            Some((held(&engine.workload(id)?.quota_reservation()?.admission), queue, id))
         });
         let mut amounts: Vec<_> = amounts.filter(|(amount, ..)| *amount > 0).collect();
         amounts.sort_by_key(|(amount, _, id)| (Reverse(*amount), *id));
         let holders = amounts.into_iter().filter_map(|(amount, queue, id)| {
             Some(Holder {
                 job: control.job_of_id(id)?.to_string(),
-                queue: engine.account_name(queue).into(),
+                queue: engine.name_of(queue).into(),
                 resource: unit.into(),
                 amount: to_quantity(unit, amount).to_string(),
                 is_borrowing: borrows(queue),
@@ -171,10 +172,13 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
         holders.take(MAX_HOLDERS).collect()
     };
     match obstacle {
-        Obstacle::Short { pair, .. } => {
-            let binding = engine.binding_account(queue, *pair);
-            let borrows =
-                |queue| engine.balances(queue).any(|it| it.pair == *pair && it.usage > it.quota);
+        Obstacle::Short { flavor_resource: pair, .. } => {
+            let binding = engine.binding_node(queue, *pair);
+            let borrows = |queue| {
+                engine
+                    .quota_usages(queue)
+                    .any(|it| it.flavor_resource == *pair && it.usage > it.quota)
+            };
             list(
                 &|it| engine.path(it).any(|it| it == binding),
                 engine.resource_name(pair.resource),
@@ -182,15 +186,20 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
                 &borrows,
             )
         }
-        Obstacle::OverCeiling(overdraw, _) => {
+        Obstacle::OverLimit(overdraw, _) => {
             let drawn = |it: &Admission| {
-                it.draws.iter().filter(|(id, _)| *id == overdraw.id).map(|(_, amount)| amount).sum()
+                it.charges
+                    .iter()
+                    .filter(|(id, _)| *id == overdraw.id)
+                    .map(|(_, amount)| amount)
+                    .sum()
             };
             list(&|_| true, &control.ceiling_label(overdraw.id).unit, &drawn, &|_| false)
         }
         Obstacle::Unplaced(misfit) => {
-            let is_there =
-                |it: &Admission| it.grants.iter().any(|it| it.pair.flavor == misfit.flavor);
+            let is_there = |it: &Admission| {
+                it.grants.iter().any(|it| it.flavor_resource.flavor == misfit.flavor)
+            };
             list(
                 &|_| true,
                 "pods",

@@ -82,7 +82,7 @@ fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Err
         Standing::Waiting(why) => why,
     };
     let id = workload.and_then(|it| control.id_of(&it));
-    if let Some((id, wait)) = id.and_then(|id| Some((id, control.engine_mut().why_waiting(id)?))) {
+    if let Some((id, wait)) = id.and_then(|id| Some((id, control.engine_mut().why_pending(id)?))) {
         limits::describe(control, id, &wait, &mut answer);
         answer.changes = remedies::find(control, id, &wait, now, &answer.job);
     }

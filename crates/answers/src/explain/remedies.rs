@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use quotum_api::Quantity;
 use quotum_control::{Control, to_amount, to_quantity};
 use quotum_engine::{
-    Amount, Ceiling, CeilingId, Engine, Obstacle, Pair, PodSet, QueueId, Second, Shape, State,
-    Wait, Workload, WorkloadId,
+    Amount, Engine, FlavorResource, LimitId, NamespaceLimit, Obstacle, PodSet, QueueId, Second,
+    Shape, State, Wait, Workload, WorkloadId,
 };
 use quotum_views::{Edit, Remedy};
 
@@ -19,9 +19,9 @@ const PLENTY: Amount = 1 << 32;
 /// A figure that could be raised.
 #[derive(Clone, Copy, PartialEq)]
 enum Knob {
-    Nominal(Pair),
-    BorrowingLimit(Pair),
-    Ceiling(CeilingId),
+    Nominal(FlavorResource),
+    BorrowingLimit(FlavorResource),
+    Ceiling(LimitId),
 }
 
 struct Trial<'a> {
@@ -40,7 +40,7 @@ pub fn find(
     now: Timestamp,
     job: &str,
 ) -> Vec<Remedy> {
-    let Some(workload @ Workload { state: State::Waiting { queue, shape }, .. }) =
+    let Some(workload @ Workload { state: State::Pending { queue, shape }, .. }) =
         control.engine().workload(id)
     else {
         return Vec::new();
@@ -53,7 +53,7 @@ pub fn find(
         trial.raise(wait, Knob::BorrowingLimit).or_else(|| trial.raise(wait, Knob::Nominal));
     let (priority, size) = (trial.priority(job), trial.size(job));
     // Quota for all who are ahead of it is no small change.
-    let is_far_back = control.engine().waiting(*queue).iter().take(10).all(|it| *it != id);
+    let is_far_back = control.engine().pending(*queue).iter().take(10).all(|it| *it != id);
     let all = if is_far_back { [priority, quota, size] } else { [quota, priority, size] };
     all.into_iter().flatten().collect()
 }
@@ -81,12 +81,14 @@ impl Trial<'_> {
     }
 
     /// Turns every knob right up, and then each as far down as it will go.
-    fn raise(&self, wait: &Wait, knob: fn(Pair) -> Knob) -> Option<Remedy> {
-        let missing = |pair: Pair| {
+    fn raise(&self, wait: &Wait, knob: fn(FlavorResource) -> Knob) -> Option<Remedy> {
+        let missing = |pair: FlavorResource| {
             let amounts =
                 wait.shortages.iter().flat_map(|it| &it.obstacles).filter_map(|it| match it {
-                    Obstacle::Short { pair: it, missing } if *it == pair => Some(*missing),
-                    Obstacle::OverMaximum { pair: it, earlier, request, maximum }
+                    Obstacle::Short { flavor_resource: it, missing } if *it == pair => {
+                        Some(*missing)
+                    }
+                    Obstacle::OverMaximum { flavor_resource: it, earlier, request, maximum }
                         if *it == pair =>
                     {
                         Some(earlier + request - maximum)
@@ -105,8 +107,12 @@ impl Trial<'_> {
             .map(|it| it.0)
             .collect();
         pairs.sort_by_key(|it| Reverse(missing(*it)));
-        let ceilings =
-            self.shape.pod_sets().iter().flat_map(|it| &it.draws).map(|(id, _)| Knob::Ceiling(*id));
+        let ceilings = self
+            .shape
+            .pod_sets()
+            .iter()
+            .flat_map(|it| &it.charges)
+            .map(|(id, _)| Knob::Ceiling(*id));
         let mut raises: Vec<(Knob, Amount)> = Vec::new();
         for knob in
             pairs.into_iter().map(knob).chain(ceilings).filter(|it| self.value(*it).is_some())
@@ -155,9 +161,9 @@ impl Trial<'_> {
             for (knob, steps) in raises {
                 let more = steps * self.step(*knob);
                 match *knob {
-                    Knob::Ceiling(id) => engine.set_ceiling(
+                    Knob::Ceiling(id) => engine.set_limit(
                         id,
-                        Ceiling { limit: engine.ceiling(id).limit + more, ..engine.ceiling(id) },
+                        NamespaceLimit { limit: engine.limit(id).limit + more, ..engine.limit(id) },
                     ),
                     Knob::Nominal(pair) => spec
                         .quotas
@@ -186,7 +192,7 @@ impl Trial<'_> {
         match knob {
             Knob::Nominal(pair) => Some(quota(pair)?.nominal),
             Knob::BorrowingLimit(pair) => quota(pair)?.borrowing_limit,
-            Knob::Ceiling(id) => Some(engine.ceiling(id).limit),
+            Knob::Ceiling(id) => Some(engine.limit(id).limit),
         }
     }
 
@@ -213,7 +219,7 @@ impl Trial<'_> {
             .map(|it| Some(to_quantity(&unit, it).to_string()));
         let of_queue = |field: &str, pair| {
             let (flavor, resource) = names(engine, pair);
-            let (kind, name) = ("ClusterQueue".into(), engine.account_name(self.queue).into());
+            let (kind, name) = ("ClusterQueue".into(), engine.name_of(self.queue).into());
             Edit {
                 kind,
                 name,
@@ -243,7 +249,7 @@ impl Trial<'_> {
     fn priority(&self, job: &str) -> Option<Remedy> {
         let (engine, own) = (self.control.engine(), self.workload.priority);
         let others =
-            self.control.queues().flat_map(|it| engine.holders(it).chain(engine.waiting(it)));
+            self.control.queues().flat_map(|it| engine.holders(it).chain(engine.pending(it)));
         let mut levels: Vec<_> = others
             .filter_map(|it| engine.workload(it)?.priority.checked_add(1))
             .filter(|it| *it > own)
@@ -267,9 +273,9 @@ impl Trial<'_> {
         let cost = |fewer: Amount| {
             let smaller =
                 PodSet { count: set.count - fewer as u32, min_count: None, ..set.clone() };
-            let state = State::Waiting {
+            let state = State::Pending {
                 queue: self.queue,
-                shape: Shape::in_lane(vec![smaller], self.shape.lane()),
+                shape: Shape::in_group(vec![smaller], self.shape.local_queue_group()),
             };
             self.cost(|it| it.update(self.id, Workload { state, ..self.workload.clone() }))
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Measure;
 use quotum_control::{Key, Name, Reason, is_gpu, to_quantity};
-use quotum_engine::{Amount, Cause, State};
+use quotum_engine::{Amount, State, WaitCause};
 use quotum_simulator::Simulation;
 use serde_json::Value;
 
@@ -55,15 +55,12 @@ impl Picture {
         for (kind, id) in
             cohorts.chain(census.cluster_queues.keys().map(|it| (Kind::ClusterQueue, it)))
         {
-            let name = engine.account_name(*id);
+            let name = engine.name_of(*id);
             let mut set = |resource, flavor, field: &str, value| {
                 self.figures
                     .insert((kind.name(), name.into(), resource, flavor, field.into()), value)
             };
-            engine
-                .path(*id)
-                .nth(1)
-                .map(|it| set(None, None, "cohort", engine.account_name(it).into()));
+            engine.path(*id).nth(1).map(|it| set(None, None, "cohort", engine.name_of(it).into()));
             for (pair, quota) in engine.quotas_of(*id) {
                 let (flavor, resource) = names(engine, *pair);
                 for (field, amount) in [
@@ -151,12 +148,12 @@ impl Picture {
                 continue;
             };
             let is_hopeless = match state {
-                State::Waiting { queue, shape } => {
+                State::Pending { queue, shape } => {
                     *verdicts.entry((queue, shape)).or_insert_with(|| {
                         control
                             .engine_mut()
-                            .why_waiting(id)
-                            .is_some_and(|it| it.cause == Cause::NeverFits)
+                            .why_pending(id)
+                            .is_some_and(|it| it.cause == WaitCause::NeverFits)
                     })
                 }
                 _ => control.explain(&name).is_some_and(|it| it.reason == Reason::Inadmissible),

@@ -14,7 +14,7 @@ fn waiting_jobs(seeds: u64) -> impl Iterator<Item = (u64, Vec<Value>, String)> {
         let control = simulation.control();
         let waiting: Vec<_> = control
             .queues()
-            .flat_map(|it| control.engine().waiting(it))
+            .flat_map(|it| control.engine().pending(it))
             .filter_map(|it| control.job_of_id(it))
             .collect();
         let name = names.into_iter().find(|it| waiting.iter().any(|name| *name.name == **it))?;

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{Pod, ResourceQuota, ScopedResourceSelectorRequi
 use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_api::meta::annotation;
 use quotum_api::{Kind, Quantity};
-use quotum_engine::{Amount, Ceiling};
+use quotum_engine::{Amount, NamespaceLimit};
 
 use crate::pods::{Footprint, Limits, PodResources, ResourceList, Scope, resource_list};
 use crate::{Name, to_amount};
@@ -108,7 +108,7 @@ impl CoreQuotas {
         &mut self,
         namespace: &str,
         draws: impl Fn(&str) -> bool,
-        mut set: impl FnMut(&Name, &str, Ceiling),
+        mut set: impl FnMut(&Name, &str, NamespaceLimit),
     ) {
         let quotas = self.quotas.range_mut(Name::new(namespace, "")..);
         for (name, quota) in quotas.take_while(|(name, _)| *name.namespace == *namespace) {
@@ -126,7 +126,7 @@ impl CoreQuotas {
                 *most = paid.max(*most);
                 let used = Amount::from(quota.used.get(key).map_or(0, |it| amount(key, *it)));
                 let (limit, foreign) = (amount(key, *hard).into(), unpaid.max(used - *most));
-                set(name, key, Ceiling { limit, foreign, is_contended: false });
+                set(name, key, NamespaceLimit { limit, foreign, is_contended: false });
             }
         }
     }

@@ -11,7 +11,7 @@ use quotum_api::config::Configuration;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_api::tensor_fusion::{Claim, Measure, Rules, Verdict};
 use quotum_api::{Kind, Object};
-use quotum_engine::{Ceiling, CeilingId, Engine, Overdraw};
+use quotum_engine::{Engine, LimitExceeded, LimitId, NamespaceLimit};
 
 use self::core::CoreQuotas;
 use crate::amounts::is_fraction;
@@ -30,14 +30,14 @@ enum Subject {
 
 #[derive(Default)]
 struct Ids {
-    by_subject: BTreeMap<Subject, CeilingId>,
-    subjects: HashMap<CeilingId, Subject>,
+    by_subject: BTreeMap<Subject, LimitId>,
+    subjects: HashMap<LimitId, Subject>,
 }
 
 impl Ids {
-    fn of(&mut self, subject: Subject, engine: &mut Engine) -> CeilingId {
+    fn of(&mut self, subject: Subject, engine: &mut Engine) -> LimitId {
         *self.by_subject.entry(subject).or_insert_with_key(|subject| {
-            let id = engine.add_ceiling();
+            let id = engine.add_limit();
             self.subjects.insert(id, subject.clone());
             id
         })
@@ -70,7 +70,10 @@ impl Ceilings {
         self.ledger.names(kind).into_iter().chain(self.core.names(kind))
     }
 
-    pub fn describe(&self, Overdraw { id, request, used, limit, .. }: &Overdraw) -> String {
+    pub fn describe(
+        &self,
+        LimitExceeded { id, request, used, limit, .. }: &LimitExceeded,
+    ) -> String {
         let label = self.label(*id);
         let [request, used, limit] = [request, used, limit].map(|it| to_quantity(&label.unit, *it));
         let CeilingLabel { quota, measure, .. } = label;
@@ -79,7 +82,7 @@ impl Ceilings {
         )
     }
 
-    fn label(&self, id: CeilingId) -> CeilingLabel {
+    fn label(&self, id: LimitId) -> CeilingLabel {
         match &self.ids.subjects[&id] {
             Subject::Gpus(namespace, measure) => {
                 let name =
@@ -162,9 +165,9 @@ impl Control {
             for measure in Measure::ALL {
                 if let Some((limit, _)) = ledger.rules.ceiling(&namespace, measure) {
                     let id = ids.of(Subject::Gpus(namespace.clone(), measure), engine);
-                    engine.set_ceiling(
+                    engine.set_limit(
                         id,
-                        Ceiling {
+                        NamespaceLimit {
                             limit,
                             foreign: foreign[measure],
                             is_contended: release.is_contended,
@@ -179,7 +182,7 @@ impl Control {
             };
             core.review(&namespace, draws, |quota, key, ceiling| {
                 let id = ids.of(Subject::Core(quota.clone(), key.into()), engine);
-                engine.set_ceiling(id, ceiling);
+                engine.set_limit(id, ceiling);
             });
         }
     }
@@ -190,7 +193,7 @@ impl Control {
         &self.ceilings.ledger.rules
     }
 
-    pub fn ceiling_label(&self, id: CeilingId) -> CeilingLabel {
+    pub fn ceiling_label(&self, id: LimitId) -> CeilingLabel {
         self.ceilings.label(id)
     }
 

@@ -55,7 +55,7 @@ impl Ceilings {
         if let Some(pod) = self.core.of(namespace).next().and_then(|_| footprint()) {
             for (name, quota) in self.core.of(namespace) {
                 let charges = quota.charges(&pod).filter(|(_, each)| *each > 0);
-                set.draws.extend(charges.map(|(key, each)| {
+                set.charges.extend(charges.map(|(key, each)| {
                     (self.ids.of(Subject::Core(name.clone(), key.into()), engine), each)
                 }));
             }
@@ -110,7 +110,7 @@ impl Ceilings {
                 .copied()
                 .chain(covered.iter().map(|(id, it)| (*id, each(it).max(least(*id)))));
             let draws =
-                set.draws.iter().copied().chain(ceilings.iter().map(|(id, it)| (*id, each(it))));
+                set.charges.iter().copied().chain(ceilings.iter().map(|(id, it)| (*id, each(it))));
             (per_pod.collect(), draws.collect(), rules.breach(namespace, &ask, &size))
         };
         let has_gpus = |it: &&ResourceGroup| {
@@ -136,13 +136,13 @@ impl Ceilings {
                     variants.extend(model.as_ref().map(|_| Variant {
                         flavor: *flavor,
                         per_pod,
-                        draws,
+                        charges: draws,
                     }));
                 }
             }
         }
         let breach = breach.filter(|_| refused.len() == by_flavor.len());
-        (set.per_pod, set.draws, set.variants) = (per_pod, draws, variants);
+        (set.per_pod, set.charges, set.variants) = (per_pod, draws, variants);
         set.filter.refused_flavors.append(&mut refused);
         breach
     }

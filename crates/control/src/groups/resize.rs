@@ -76,11 +76,14 @@ impl Control {
         new: &NodeFilter,
         old: &NodeFilter,
     ) -> bool {
-        let hold = record.id.filter(|_| new != old).and_then(|it| self.engine.workload(it)?.hold());
+        let hold = record
+            .id
+            .filter(|_| new != old)
+            .and_then(|it| self.engine.workload(it)?.quota_reservation());
         let grants = hold.iter().flat_map(|it| &it.admission.grants);
         let is_narrower = new.selector.iter().any(|it| !old.selector.contains(it))
             || (!new.affinity.is_empty() && new.affinity != old.affinity);
-        grants.filter(|it| it.pod_set == pod_set).map(|it| it.pair.flavor).any(|id| {
+        grants.filter(|it| it.pod_set == pod_set).map(|it| it.flavor_resource.flavor).any(|id| {
             let flavor = self.engine.flavor_spec(id);
             !new.may_take(id, flavor) || (flavor.topology.is_some() && is_narrower)
         })

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use quotum_api::kueue::{PodSetTopologyRequest, TopologyAssignment, TopologyDomainAssignment};
-use quotum_engine::{Closeness, Extent, FlavorId, HOSTNAME, Placement, Pool, Site, Size};
+use quotum_engine::{
+    Domain, Extent, FlavorId, HOSTNAME, NodePool, Placement, Size, TopologyRequest,
+};
 
 /// Absent if the request has only ranks, or says no more than `unconstrained: false`.
-pub(crate) fn closeness(request: &PodSetTopologyRequest) -> Option<Box<Closeness>> {
+pub(crate) fn closeness(request: &PodSetTopologyRequest) -> Option<Box<TopologyRequest>> {
     let single = request.pod_set_slice_required_topology.iter().zip(request.pod_set_slice_size);
     let several = request.podset_slice_required_topology_constraints.iter();
     let layers = several.map(|it| (&it.topology, it.size)).chain(single);
@@ -18,7 +20,7 @@ pub(crate) fn closeness(request: &PodSetTopologyRequest) -> Option<Box<Closeness
         _ if request.unconstrained == Some(true) || !layers.is_empty() => Extent::Anywhere,
         _ => return None,
     };
-    Some(Box::new(Closeness { extent, layers }))
+    Some(Box::new(TopologyRequest { extent, layers }))
 }
 
 pub(crate) fn read_placement(
@@ -33,13 +35,13 @@ pub(crate) fn read_placement(
     let has_hosts = written.levels.last().is_some_and(|level| level == HOSTNAME);
     let sites = written.domains().into_iter().map(|TopologyDomainAssignment { values, count }| {
         let site = match values.last() {
-            Some(host) if has_hosts => Site::Host(host.as_str().into()),
-            _ => Site::Pool(Arc::new(Pool { flavors: flavors.clone(), values })),
+            Some(host) if has_hosts => Domain::Host(host.as_str().into()),
+            _ => Domain::Pool(Arc::new(NodePool { flavors: flavors.clone(), values })),
         };
         (site, count.try_into().unwrap_or(0))
     });
     let levels = if has_hosts { vec![HOSTNAME.into()] } else { written.levels.clone() };
-    Placement { pod_set, levels, size, sites: sites.collect() }
+    Placement { pod_set, levels, size, domains: sites.collect() }
 }
 
 pub(crate) fn write_placement(
@@ -47,7 +49,7 @@ pub(crate) fn write_placement(
     pod_set: usize,
 ) -> Option<TopologyAssignment> {
     let placement = placements.iter().find(|it| it.pod_set == pod_set)?;
-    let domains = placement.sites.iter().map(|(site, count)| TopologyDomainAssignment {
+    let domains = placement.domains.iter().map(|(site, count)| TopologyDomainAssignment {
         values: site.values(),
         count: (*count).try_into().unwrap_or(i32::MAX),
     });

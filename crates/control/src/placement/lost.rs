@@ -3,7 +3,7 @@
 //! The engine says which node a hostname stands for and which taints bar a pod. Placement follows
 //! the same answers, so it never chooses a host that would be lost at once.
 
-use quotum_engine::{HOSTNAME, NodeFilter, Shape, Site, WorkloadId};
+use quotum_engine::{Domain, HOSTNAME, NodeFilter, Shape, WorkloadId};
 
 use crate::Control;
 
@@ -19,15 +19,16 @@ enum Presence {
 
 impl Control {
     /// Sorted. The holder need not have an object.
-    pub fn lost_sites(&self, id: WorkloadId, shape: &Shape) -> Vec<Site> {
-        let Some(hold) = self.engine.workload(id).and_then(|it| it.hold()) else {
+    pub fn lost_sites(&self, id: WorkloadId, shape: &Shape) -> Vec<Domain> {
+        let Some(hold) = self.engine.workload(id).and_then(|it| it.quota_reservation()) else {
             return Vec::new();
         };
-        let mut lost = self.engine.crowded_out(id, |id, site| self.may_be_crowded_out(id, site));
+        let mut lost =
+            self.engine.over_allocated_domains(id, |id, site| self.may_be_crowded_out(id, site));
         for placement in &*hold.admission.placements {
             let Some(set) = shape.pod_sets().get(placement.pod_set) else { continue };
             let filter = self.engine.filter_for(&set.filter, placement.pod_set, &hold.admission);
-            let sites = placement.sites.iter().map(|(site, _)| site);
+            let sites = placement.domains.iter().map(|(site, _)| site);
             lost.extend(sites.filter(|site| self.is_lost(id, &filter, site)).cloned());
         }
         lost.sort_unstable();
@@ -36,15 +37,15 @@ impl Control {
     }
 
     /// Whether a new pod could not start on the site's node, or not stay there.
-    pub(super) fn is_ailing(&self, filter: &NodeFilter, site: &Site) -> bool {
-        let Site::Host(host) = site else { return false };
+    pub(super) fn is_ailing(&self, filter: &NodeFilter, site: &Domain) -> bool {
+        let Domain::Host(host) = site else { return false };
         let node = self.node_of(host).filter(|it| it.is_ready == Some(true));
         node.is_none_or(|it| filter.barring_taint(&it.node).is_some())
     }
 
     /// Pods that still run on an ailing node are left to, since it may recover.
-    fn is_lost(&self, id: WorkloadId, filter: &NodeFilter, site: &Site) -> bool {
-        let Site::Host(host) = site else { return false };
+    fn is_lost(&self, id: WorkloadId, filter: &NodeFilter, site: &Domain) -> bool {
+        let Domain::Host(host) = site else { return false };
         let Some(node) = self.node_of(host).filter(|it| it.is_ready.is_some()) else { return true };
         self.is_ailing(filter, site)
             && match self.presence(id, host) {
@@ -59,8 +60,8 @@ impl Control {
     }
 
     /// A real device plugin reports no GPUs while it restarts, and pods that have theirs run on.
-    fn may_be_crowded_out(&self, id: WorkloadId, site: &Site) -> bool {
-        let Site::Host(host) = site else { return false };
+    fn may_be_crowded_out(&self, id: WorkloadId, site: &Domain) -> bool {
+        let Domain::Host(host) = site else { return false };
         self.node_of(host).is_some_and(|it| it.has_simulated_gpus())
             || matches!(self.presence(id, host), Presence::Absent | Presence::PartlyBound)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quotum_api::Kind;
-use quotum_engine::{Placement, Site};
+use quotum_engine::{Domain, Placement};
 
 use super::write_placement;
 use crate::workloads::{Eviction, WorkloadRecord};
@@ -21,21 +21,22 @@ pub(crate) struct NodeReplacement {
 impl Control {
     pub(super) fn mend(&mut self, name: &Name) -> Option<()> {
         let record = self.workloads.get(name).filter(|it| !it.is_evicted() && !it.is_doomed())?;
-        let (id, placed) = (record.id?, self.standing(name)?.hold()?.admission.placements.clone());
+        let (id, placed) =
+            (record.id?, self.standing(name)?.quota_reservation()?.admission.placements.clone());
         record.reservation().filter(|_| !placed.is_empty() && record.mended.is_none())?;
         let shape = self.shape_of(name)?;
         let lost = Some(self.lost_sites(id, &shape)).filter(|it| !it.is_empty())?;
         let only_lost = |mut placement: Placement| {
-            placement.sites.retain(|(site, _)| lost.binary_search(site).is_ok());
+            placement.domains.retain(|(site, _)| lost.binary_search(site).is_ok());
             placement
         };
         let from = placed.iter().cloned().map(only_lost).collect();
-        let mended = self.engine.mended(id, &shape, &lost);
-        if mended.is_none() && self.engine.can_be_mended_soon(id, &shape, &lost) {
+        let mended = self.engine.replace_nodes(id, &shape, &lost);
+        if mended.is_none() && self.engine.can_replace_nodes_soon(id, &shape, &lost) {
             self.placing.awaiting_room.insert(name.clone());
             return None;
         }
-        let hosts = lost.iter().flat_map(Site::values).collect::<Vec<_>>().join(",");
+        let hosts = lost.iter().flat_map(Domain::values).collect::<Vec<_>>().join(",");
         let record = self.workloads.get_mut(name)?;
         match mended {
             Some(to) => record.mended = Some(Box::new(NodeReplacement { from, to, hosts })),

@@ -60,7 +60,7 @@ impl Control {
     pub(crate) fn review_later(&mut self, workload: &Name) {
         // It may be the one that they wait for.
         self.placing.to_review.append(&mut self.placing.awaiting_room);
-        let hold = self.standing(workload).and_then(|it| it.hold());
+        let hold = self.standing(workload).and_then(|it| it.quota_reservation());
         if self.placing.members.contains_key(workload)
             || hold.is_some_and(|it| !it.admission.placements.is_empty())
         {

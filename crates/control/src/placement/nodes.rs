@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::mokka::names::labels::ASSIGNED;
-use quotum_engine::{HOSTNAME, Node, NodeLabels, Site};
+use quotum_engine::{Domain, HOSTNAME, Node, NodeLabels};
 
 use crate::amounts::to_capacities;
 use crate::pods::{NODE_NAME_FIELD, hard_taint, resource_list};
@@ -47,14 +47,14 @@ impl Control {
             None => self.placing.nodes.remove(&name.name),
         };
         let hosts = old.and_then(|old| old.host()).into_iter().chain(shared_host);
-        let changed: Vec<_> = hosts.map(Site::Host).collect();
+        let changed: Vec<_> = hosts.map(Domain::Host).collect();
         if changed.is_empty() {
             return;
         }
         let residents = self.workloads.iter().filter(|(_, record)| {
-            let hold = record.id.and_then(|id| self.engine.workload(id)?.hold());
+            let hold = record.id.and_then(|id| self.engine.workload(id)?.quota_reservation());
             let mut sites =
-                hold.iter().flat_map(|it| &*it.admission.placements).flat_map(|it| &it.sites);
+                hold.iter().flat_map(|it| &*it.admission.placements).flat_map(|it| &it.domains);
             sites.any(|(it, _)| changed.contains(it))
         });
         self.placing.to_review.extend(residents.map(|(name, _)| name.clone()));

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
 use quotum_api::Kind;
 use quotum_api::kueue::names::{TOPOLOGY_GATE, annotations, labels};
 use quotum_api::meta::{annotation, label};
-use quotum_engine::{Labels, ResourceId, Site, Size, Tenancy};
+use quotum_engine::{Domain, Labels, PodAccounting, ResourceId, Size};
 use serde_json::json;
 
 use crate::amounts::to_amounts;
@@ -20,7 +20,7 @@ pub(super) struct PodRecord {
     pub node: Option<Arc<str>>,
     size: Size,
     /// How the engine counts it on its node. Absent where a placement pays for it.
-    tenancy: Option<Tenancy>,
+    tenancy: Option<PodAccounting>,
     pub member: Option<Box<WorkloadPod>>,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct WorkloadPod {
 #[derive(Clone, PartialEq)]
 pub(super) enum PendingAction {
     /// With the labels of the site's levels.
-    Release(Site, Vec<String>),
+    Release(Domain, Vec<String>),
     /// It was released to a site that its Workload has lost, and could wait there for ever.
     Fail,
     /// It holds simulated GPUs of a node that its Workload has given up.
@@ -86,7 +86,7 @@ impl Control {
                 self.placing.members.entry(workload.clone()).or_default().insert(name.clone());
                 self.placing.to_review.insert(workload.clone());
             }
-            None => self.charge_node(&mut new, Some(Tenancy::Foreign)),
+            None => self.charge_node(&mut new, Some(PodAccounting::Foreign)),
         }
         self.placing.pods.insert(name.clone(), Box::new(new));
     }
@@ -126,13 +126,13 @@ impl Control {
     }
 
     /// Changes how a pod is counted on its node.
-    pub(super) fn charge_node(&mut self, pod: &mut PodRecord, tenancy: Option<Tenancy>) {
+    pub(super) fn charge_node(&mut self, pod: &mut PodRecord, tenancy: Option<PodAccounting>) {
         let Some(node) = pod.node.as_ref().filter(|_| pod.tenancy != tenancy) else { return };
         let old = std::mem::replace(&mut pod.tenancy, tenancy);
         for (tenancy, pods) in [(old, -1), (tenancy, 1)] {
             tenancy.into_iter().for_each(|it| self.engine.charge_node(node, it, &pod.size, pods));
         }
-        if old == Some(Tenancy::Departing) {
+        if old == Some(PodAccounting::Departing) {
             self.placing.to_review.append(&mut self.placing.obstructed);
         }
     }
@@ -143,7 +143,7 @@ impl Control {
         Some(match member.action.as_ref()? {
             PendingAction::Release(site, levels) => {
                 // The write may have been put off until its Workload ended.
-                self.standing(&member.workload)?.hold()?;
+                self.standing(&member.workload)?.quota_reservation()?;
                 let gates: Vec<_> =
                     member.gates.iter().filter(|it| it.name != TOPOLOGY_GATE).collect();
                 let selector: Labels = levels.iter().cloned().zip(site.values()).collect();

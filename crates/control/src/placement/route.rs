@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use quotum_api::Kind;
-use quotum_engine::{Placement, Tenancy};
+use quotum_engine::{Placement, PodAccounting};
 
 use super::pods::{PendingAction, PodRecord, WorkloadPod};
 use crate::workloads::WorkloadRecord;
@@ -20,7 +20,7 @@ impl Control {
         let names = self.placing.members.get(workload).into_iter().flatten();
         let mut pods: Vec<_> =
             names.filter_map(|name| self.placing.pods.remove_entry(name)).collect();
-        let hold = self.standing(workload).and_then(|it| it.hold());
+        let hold = self.standing(workload).and_then(|it| it.quota_reservation());
         let placements = hold.map(|it| it.admission.placements.clone());
         let has_let_go = placements.is_none() && self.workloads.contains_key(workload);
         let mut paid_for = HashSet::default();
@@ -29,12 +29,12 @@ impl Control {
         }
         for (name, mut pod) in pods {
             let tenancy = match pod.meta.is_deleting || has_let_go {
-                true => Some(Tenancy::Departing),
-                false => (!paid_for.contains(&pod.meta.uid)).then_some(Tenancy::Foreign),
+                true => Some(PodAccounting::Departing),
+                false => (!paid_for.contains(&pod.meta.uid)).then_some(PodAccounting::Foreign),
             };
             self.charge_node(&mut pod, tenancy);
             if let Some(member) = &mut pod.member {
-                member.action.take_if(|_| tenancy == Some(Tenancy::Departing));
+                member.action.take_if(|_| tenancy == Some(PodAccounting::Departing));
                 member.action.iter().for_each(|_| self.work_queue.mark(name.key(Kind::Pod)));
             }
             self.placing.pods.insert(name, pod);
@@ -52,12 +52,12 @@ impl Control {
         let pod_set = &record.reservation()?.pod_set_assignments.get(placement.pod_set)?.name;
         let is_settled = record.may_run() && !record.is_doomed() && record.mended.is_none();
         let positions: HashMap<_, _> = placement
-            .sites
+            .domains
             .iter()
             .enumerate()
             .map(|(index, (site, _))| (site.values(), index))
             .collect();
-        let mut free: Vec<_> = placement.sites.iter().map(|(_, count)| *count).collect();
+        let mut free: Vec<_> = placement.domains.iter().map(|(_, count)| *count).collect();
 
         let (nodes, mut placed_pods) = (&self.placing.nodes, Vec::new());
         for (_, pod) in pods.iter_mut().filter(|(_, pod)| !pod.meta.is_deleting) {
@@ -89,9 +89,9 @@ impl Control {
 
         let by_rank = positions_by_rank(record, pod_set, placement, &placed_pods);
         let own = &record.spec.pod_sets.iter().find(|set| set.name == *pod_set)?.needs.filter;
-        let admission = &self.standing(workload)?.hold()?.admission;
+        let admission = &self.standing(workload)?.quota_reservation()?.admission;
         let filter = self.engine.filter_for(own, placement.pod_set, admission);
-        let sites = placement.sites.iter().map(|(site, _)| site);
+        let sites = placement.domains.iter().map(|(site, _)| site);
         let mut is_open: Vec<_> =
             sites.map(|site| is_settled && !self.is_ailing(&filter, site)).collect();
         let mut next_open = 0;
@@ -103,7 +103,7 @@ impl Control {
             };
             let mut can_take = |position: &usize| {
                 let is_obstructed = is_open[*position]
-                    && self.engine.is_obstructed(&placement.sites[*position].0, &placement.size);
+                    && self.engine.is_obstructed(&placement.domains[*position].0, &placement.size);
                 if is_obstructed {
                     self.placing.obstructed.insert(workload.clone());
                     is_open[*position] = false;
@@ -120,7 +120,7 @@ impl Control {
             if let Some(position) = placed.position {
                 free[position] -= 1;
                 member.action = Some(PendingAction::Release(
-                    placement.sites[position].0.clone(),
+                    placement.domains[position].0.clone(),
                     placement.levels.clone(),
                 ));
             }
@@ -154,7 +154,7 @@ fn positions_by_rank(
     let sets = &record.spec.pod_sets;
     let set = sets.iter().find(|set| set.name == pod_set)?;
     let request = set.topology.as_ref()?;
-    let ends = placement.sites.iter().scan(0, |sum, (_, count)| {
+    let ends = placement.domains.iter().scan(0, |sum, (_, count)| {
         *sum += i64::from(*count);
         Some(*sum)
     });

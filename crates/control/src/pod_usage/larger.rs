@@ -27,7 +27,7 @@ impl Control {
         pod: &PodSize,
     ) -> ResourceList {
         let Some(admission) =
-            self.standing(workload).and_then(|it| it.hold()).map(|it| &it.admission)
+            self.standing(workload).and_then(|it| it.quota_reservation()).map(|it| &it.admission)
         else {
             return ResourceList::new();
         };
@@ -65,7 +65,8 @@ impl Control {
         if is_paid_for {
             return ResourceList::new();
         }
-        let flavors = admission.grants.iter().map(|it| self.engine.flavor_spec(it.pair.flavor));
+        let flavors =
+            admission.grants.iter().map(|it| self.engine.flavor_spec(it.flavor_resource.flavor));
         let model = flavors.into_iter().find_map(|it| model_in(&it.labels));
         let own = self.ceilings.ask_with_profile(name).or(pod.gpus.as_ref());
         let [mut own, template] = [(own, on_node), (template, None)].map(|(ask, found)| {
@@ -97,7 +98,7 @@ impl Control {
         let id = record.id;
         let before = (record.spec.pod_sets[set].least_charge.clone(), record.has_unwritten_charges);
         self.charge_more(workload, set, each);
-        let has_room = !id.is_some_and(|id| self.engine.is_overdrawing(id));
+        let has_room = !id.is_some_and(|id| self.engine.is_over_capacity(id));
         if let Some(record) = self.workloads.get_mut(workload).filter(|_| !has_room) {
             (record.spec.pod_sets[set].least_charge, record.has_unwritten_charges) = before;
             self.sync_workload(workload);

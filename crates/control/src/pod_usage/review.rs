@@ -81,7 +81,8 @@ impl Control {
     /// With whether the pod's owners lead there. A tenant can change those, and its labels. So a pod
     /// stays with the Workload that started it, or that it first ran under, while that holds quota.
     pub(super) fn workload_for(&self, name: &Name, pod: &PodDigest) -> (Option<Name>, bool) {
-        let holds = |it: &Name| self.standing(it).is_some_and(|it| it.hold().is_some());
+        let holds =
+            |it: &Name| self.standing(it).is_some_and(|it| it.quota_reservation().is_some());
         let named = pod.started_by.as_ref().filter(|_| !pod.is_gated).map(|it| name.sibling(it));
         let own = self.workload_of_pod(name).map(Payer::Workload);
         let (found, is_dependent) =

@@ -129,21 +129,22 @@ impl Control {
         set: &PodSetDigest,
         template: &PodResources,
     ) -> Option<PodSetSlots> {
-        let admission = &self.engine.workload(record.id?)?.hold()?.admission;
+        let admission = &self.engine.workload(record.id?)?.quota_reservation()?.admission;
         let mut assignments =
             record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments);
         let index = assignments.position(|it| it.name == set.name).unwrap_or(index);
         let count = admission.counts.get(index).copied().unwrap_or(0);
         let (mut paid, mut node_labels) = (ResourceList::new(), Labels::new());
         for grant in admission.grants.iter().filter(|it| it.pod_set == index && count > 0) {
-            let resource = self.engine.resource_name(grant.pair.resource);
+            let resource = self.engine.resource_name(grant.flavor_resource.resource);
             paid.insert(resource.into(), to_quantity(resource, grant.amount / Amount::from(count)));
-            let flavor = self.engine.flavor_name(grant.pair.flavor);
+            let flavor = self.engine.flavor_name(grant.flavor_resource.flavor);
             // A flavor that was charged after the start is in no node selector.
             let was_assigned =
                 record.assignment(&set.name).is_some_and(|it| it.flavors.contains_key(resource));
             if was_assigned && self.has_labels_of_admission(flavor, record) {
-                node_labels.extend(self.engine.flavor_spec(grant.pair.flavor).labels.clone());
+                node_labels
+                    .extend(self.engine.flavor_spec(grant.flavor_resource.flavor).labels.clone());
             }
         }
         Some(PodSetSlots {

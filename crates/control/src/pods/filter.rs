@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::kueue::ResourceFlavorSpec;
-use quotum_engine::{Flavor, NodeFilter, Requirement, Taint, Test, Toleration, Topology};
+use quotum_engine::{Flavor, NodeFilter, Operator, Requirement, Taint, Toleration, Topology};
 
 /// The one field that affinity can match. It is kept among a node's labels.
 pub(crate) const NODE_NAME_FIELD: &str = "metadata.name";
@@ -12,7 +12,7 @@ pub(crate) const NODE_NAME_FIELD: &str = "metadata.name";
 pub(crate) fn of(pod: &core::PodSpec) -> NodeFilter {
     let exact = |(key, value): (&String, &String)| Requirement {
         key: key.clone(),
-        test: Test::In(vec![value.clone()]),
+        test: Operator::In(vec![value.clone()]),
     };
     let required = (pod.affinity.as_ref().and_then(|it| it.node_affinity.as_ref()))
         .and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
@@ -41,13 +41,13 @@ pub(crate) fn flavor(spec: &ResourceFlavorSpec, topology: Option<Arc<Topology>>)
 pub(crate) fn requirement(key: &str, operator: &str, values: &Option<Vec<String>>) -> Requirement {
     let values = values.clone().unwrap_or_default();
     let test = match (operator, values.first().and_then(|value| value.parse().ok())) {
-        ("In", _) => Test::In(values),
-        ("NotIn", _) => Test::NotIn(values),
-        ("Exists", _) => Test::Exists,
-        ("DoesNotExist", _) => Test::Absent,
-        ("Gt", Some(bound)) => Test::Above(bound),
-        ("Lt", Some(bound)) => Test::Below(bound),
-        _ => Test::In(Vec::new()),
+        ("In", _) => Operator::In(values),
+        ("NotIn", _) => Operator::NotIn(values),
+        ("Exists", _) => Operator::Exists,
+        ("DoesNotExist", _) => Operator::Absent,
+        ("Gt", Some(bound)) => Operator::Above(bound),
+        ("Lt", Some(bound)) => Operator::Below(bound),
+        _ => Operator::In(Vec::new()),
     };
     Requirement { key: key.into(), test }
 }

@@ -16,7 +16,7 @@ use quotum_api::kueue::{
     LocalQueueSpec, LocalQueueStatus, ResourceFlavorSpec,
 };
 use quotum_api::meta::created;
-use quotum_engine::{AccountId, CohortSpec, QueueId, QueueSpec, Topology};
+use quotum_engine::{CohortSpec, QueueId, QueueSpec, QuotaNodeId, Topology};
 
 use crate::{Control, Key, Name};
 pub(crate) use activity::Inactivity;
@@ -46,7 +46,7 @@ pub(crate) struct LocalQueueRecord {
 
 struct CohortRecord {
     meta: Meta,
-    id: AccountId,
+    id: QuotaNodeId,
     spec: CohortSpec,
     status: CohortStatus,
 }
@@ -95,7 +95,7 @@ impl Quotas {
         }
     }
 
-    pub fn cohort_ids(&self) -> impl Iterator<Item = AccountId> {
+    pub fn cohort_ids(&self) -> impl Iterator<Item = QuotaNodeId> {
         self.cohorts.values().map(|cohort| cohort.id)
     }
 
@@ -188,9 +188,9 @@ impl Control {
     }
 
     /// An edit anywhere in a tree can change every share in it, and make or break a cycle.
-    fn review_accounts(&mut self, accounts: &[AccountId]) {
+    fn review_accounts(&mut self, accounts: &[QuotaNodeId]) {
         for id in accounts {
-            let name = self.engine.account_name(*id);
+            let name = self.engine.name_of(*id);
             let queue = self.quotas.queues.get_key_value(name).filter(|(_, it)| it.id == *id);
             let was_cut_off =
                 |it: &QueueRecord| it.inactivity.as_ref().is_some_and(Inactivity::is_cycle);

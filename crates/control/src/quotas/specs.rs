@@ -6,8 +6,8 @@ use quotum_api::kueue::{
     ReclaimWithinCohortPolicy, WithinClusterQueuePolicy,
 };
 use quotum_engine::{
-    AccountId, BorrowerPreemption, CohortSpec, Engine, Fungibility, Pair, Preemption, QueueSpec,
-    Quota, ResourceGroup, Victims,
+    BorrowerPreemption, CohortSpec, Engine, FlavorResource, Fungibility, Preemption,
+    PreemptionPolicy, QueueSpec, Quota, QuotaNodeId, ResourceGroup,
 };
 
 use crate::amounts::to_quota;
@@ -41,7 +41,7 @@ pub(super) fn cohort(engine: &mut Engine, spec: &kueue::CohortSpec) -> CohortSpe
     }
 }
 
-fn parent(engine: &mut Engine, name: &Option<String>) -> Option<AccountId> {
+fn parent(engine: &mut Engine, name: &Option<String>) -> Option<QuotaNodeId> {
     name.as_deref().filter(|name| !name.is_empty()).map(|name| engine.cohort(name))
 }
 
@@ -49,12 +49,12 @@ fn weight(fair_sharing: &Option<FairSharing>) -> f64 {
     fair_sharing.as_ref().map_or(1.0, |it| it.weight.to_f64())
 }
 
-fn quotas(engine: &mut Engine, groups: &[kueue::ResourceGroup]) -> Vec<(Pair, Quota)> {
+fn quotas(engine: &mut Engine, groups: &[kueue::ResourceGroup]) -> Vec<(FlavorResource, Quota)> {
     let mut quotas = Vec::new();
     for flavor in groups.iter().flat_map(|group| &group.flavors) {
         for resource in &flavor.resources {
             let amount = |quantity| to_quota(&resource.name, quantity);
-            let pair = Pair {
+            let pair = FlavorResource {
                 resource: engine.resource(&resource.name),
                 flavor: engine.flavor(&flavor.name),
             };
@@ -74,16 +74,16 @@ fn preemption(spec: &ClusterQueuePreemption) -> Preemption {
     let max_priority = borrowing.max_priority_threshold.unwrap_or(i32::MAX);
     Preemption {
         within_queue: match spec.within_cluster_queue {
-            WithinClusterQueuePolicy::Never => Victims::Nobody,
-            WithinClusterQueuePolicy::LowerPriority => Victims::LowerPriority,
+            WithinClusterQueuePolicy::Never => PreemptionPolicy::Nobody,
+            WithinClusterQueuePolicy::LowerPriority => PreemptionPolicy::LowerPriority,
             WithinClusterQueuePolicy::LowerOrNewerEqualPriority => {
-                Victims::LowerOrNewerEqualPriority
+                PreemptionPolicy::LowerOrNewerEqualPriority
             }
         },
         within_cohort: match spec.reclaim_within_cohort {
-            ReclaimWithinCohortPolicy::Never => Victims::Nobody,
-            ReclaimWithinCohortPolicy::LowerPriority => Victims::LowerPriority,
-            ReclaimWithinCohortPolicy::Any => Victims::Anybody,
+            ReclaimWithinCohortPolicy::Never => PreemptionPolicy::Nobody,
+            ReclaimWithinCohortPolicy::LowerPriority => PreemptionPolicy::LowerPriority,
+            ReclaimWithinCohortPolicy::Any => PreemptionPolicy::Anybody,
         },
         while_borrowing: (borrowing.policy == BorrowWithinCohortPolicy::LowerPriority)
             .then_some(BorrowerPreemption { max_priority }),

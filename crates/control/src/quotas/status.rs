@@ -6,7 +6,7 @@ use quotum_api::kueue::{
     ClusterQueueStatus, CohortStatus, FairSharingStatus, FlavorUsage, LocalQueueFlavorUsage,
     LocalQueueResourceUsage, LocalQueueStatus, ResourceUsage, StopPolicy,
 };
-use quotum_engine::{AccountId, Amount, Pair, QueueId};
+use quotum_engine::{Amount, FlavorResource, QueueId, QuotaNodeId};
 
 use crate::{Control, Name, to_quantity};
 use quotum_reconcile::Step;
@@ -48,7 +48,7 @@ impl Control {
     /// The cohorts that a ClusterQueue draws on, nearest first.
     pub fn cohorts_above(&self, queue: &str) -> impl Iterator<Item = &str> {
         let path = self.quotas.queues.get(queue).into_iter().flat_map(|it| self.engine.path(it.id));
-        path.skip(1).map(|id| self.engine.account_name(id))
+        path.skip(1).map(|id| self.engine.name_of(id))
     }
 
     pub(crate) fn report_usage(&mut self, id: QueueId) {
@@ -58,8 +58,8 @@ impl Control {
         }
     }
 
-    pub(super) fn report_account(&mut self, id: AccountId) {
-        let name = self.engine.account_name(id);
+    pub(super) fn report_account(&mut self, id: QuotaNodeId) {
+        let name = self.engine.name_of(id);
         if let Some(queue) = self.quotas.queues.get(name).filter(|queue| queue.id == id) {
             let key = Name::global(name).key(Kind::ClusterQueue);
             if queue.meta.is_deleting {
@@ -89,7 +89,7 @@ impl Control {
         let reserved = |pair| self.engine.usage(id, pair);
         let status = ClusterQueueStatus {
             conditions,
-            pending_workloads: counter(self.engine.waiting_count(id) as i64 + tally.barred),
+            pending_workloads: counter(self.engine.pending_count(id) as i64 + tally.barred),
             reserving_workloads: counter(holders),
             admitted_workloads: counter(holders - tally.reserved.count),
             flavors_reservation: self.usage_by_flavor(id, reserved),
@@ -113,7 +113,7 @@ impl Control {
         self.stamp(&local.meta).set(&mut conditions, ACTIVE, reason == "Ready", reason, message);
 
         let tally = self.local_tallies.of(name);
-        let usage = |amount: &dyn Fn(Pair) -> Amount| {
+        let usage = |amount: &dyn Fn(FlavorResource) -> Amount| {
             let flavors = queue.iter().flat_map(|queue| self.usage_by_flavor(queue.id, amount));
             flavors.map(without_borrowing).collect()
         };
@@ -136,13 +136,17 @@ impl Control {
         Step::status(&cohort.status, &CohortStatus { fair_sharing: self.share(cohort.id) })
     }
 
-    fn share(&self, id: AccountId) -> Option<FairSharingStatus> {
+    fn share(&self, id: QuotaNodeId) -> Option<FairSharingStatus> {
         let share = || FairSharingStatus { weighted_share: self.engine.share(id).rounded_up() };
         self.engine.policy().is_fair().then(share)
     }
 
     /// Every flavor in the spec's order and every resource by name, zeros included.
-    fn usage_by_flavor(&self, id: QueueId, amount: impl Fn(Pair) -> Amount) -> Vec<FlavorUsage> {
+    fn usage_by_flavor(
+        &self,
+        id: QueueId,
+        amount: impl Fn(FlavorResource) -> Amount,
+    ) -> Vec<FlavorUsage> {
         let spec = self.engine.queue_spec(id);
         let flavors = spec.quotas.chunk_by(|(a, _), (b, _)| a.flavor == b.flavor).map(|quotas| {
             let resources = quotas.iter().map(|(pair, quota)| {

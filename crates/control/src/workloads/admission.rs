@@ -1,7 +1,9 @@
 //! `status.admission`, to and from the engine's terms.
 
 use quotum_api::kueue::{self, PodSetAssignment, PodSetRequest};
-use quotum_engine::{Admission, Amount, Engine, Grant, Pair, PodSet, QueueSpec, ResourceId, Shape};
+use quotum_engine::{
+    Admission, Amount, Engine, FlavorResource, Grant, PodSet, QueueSpec, ResourceId, Shape,
+};
 
 use super::WorkloadRecord;
 use crate::placement::{read_placement, write_placement};
@@ -18,7 +20,7 @@ impl Control {
         let pod_sets = shape.as_ref().map_or(&[][..], Shape::pod_sets);
         let admission = read(&mut self.engine, self.workloads.get(name)?, pod_sets)?;
         Some(Admission {
-            draws: shape.map(|it| it.draws(&admission)).unwrap_or_default(),
+            charges: shape.map(|it| it.charges(&admission)).unwrap_or_default(),
             ..admission
         })
     }
@@ -42,8 +44,11 @@ fn read(engine: &mut Engine, record: &WorkloadRecord, pod_sets: &[PodSet]) -> Op
             if needed < admitted {
                 amount = amount / Amount::from(admitted) * Amount::from(needed);
             }
-            let pair = Pair { resource: engine.resource(resource), flavor: engine.flavor(flavor) };
-            admission.grants.push(Grant { pod_set, pair, amount });
+            let pair = FlavorResource {
+                resource: engine.resource(resource),
+                flavor: engine.flavor(flavor),
+            };
+            admission.grants.push(Grant { pod_set, flavor_resource: pair, amount });
         }
         for (resource, each) in set.iter().flat_map(|it| it.least_charge.as_deref()).flatten() {
             let amount = Amount::from(to_amount(resource, *each)) * Amount::from(needed);
@@ -77,17 +82,17 @@ fn raise(
     };
     let mut flavor = group.flavors.first().copied();
     for grant in admission.grants.iter_mut().filter(|it| it.pod_set == pod_set) {
-        if grant.pair.resource == resource {
+        if grant.flavor_resource.resource == resource {
             grant.amount = grant.amount.max(amount);
             return;
         }
-        if group.resources.contains(&grant.pair.resource) {
-            flavor = Some(grant.pair.flavor);
+        if group.resources.contains(&grant.flavor_resource.resource) {
+            flavor = Some(grant.flavor_resource.flavor);
         }
     }
     admission.grants.extend(flavor.map(|flavor| Grant {
         pod_set,
-        pair: Pair { resource, flavor },
+        flavor_resource: FlavorResource { resource, flavor },
         amount,
     }));
 }
@@ -102,16 +107,16 @@ pub(super) fn write(engine: &Engine, shape: &Shape, admission: &Admission) -> ku
             ..PodSetAssignment::default()
         };
         for grant in admission.grants.iter().filter(|grant| grant.pod_set == index) {
-            let resource = engine.resource_name(grant.pair.resource);
+            let resource = engine.resource_name(grant.flavor_resource.resource);
             assignment
                 .flavors
-                .insert(resource.into(), engine.flavor_name(grant.pair.flavor).into());
+                .insert(resource.into(), engine.flavor_name(grant.flavor_resource.flavor).into());
             assignment.resource_usage.insert(resource.into(), to_quantity(resource, grant.amount));
         }
         assignment
     });
     kueue::Admission {
-        cluster_queue: engine.account_name(admission.queue).into(),
+        cluster_queue: engine.name_of(admission.queue).into(),
         pod_set_assignments: assignments.collect(),
     }
 }

@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, PREEMPTED, QUOTA_RESERVED};
-use quotum_engine::{Ground, WorkloadId};
+use quotum_engine::{PreemptionReason, WorkloadId};
 
 use super::{OUTGROWN, Transition, WorkloadRecord};
 use crate::{Control, Event};
@@ -66,13 +66,17 @@ impl Control {
         &self,
         by: WorkloadId,
         victim: WorkloadId,
-        ground: Ground,
+        ground: PreemptionReason,
     ) -> Option<Eviction> {
         let (reason, why) = match ground {
-            Ground::Priority => ("InClusterQueue", "prioritization in the ClusterQueue"),
-            Ground::Reclamation => ("InCohortReclamation", "reclamation within the cohort"),
-            Ground::FairSharing => ("InCohortFairSharing", "Fair Sharing within the cohort"),
-            Ground::ReclamationWhileBorrowing => {
+            PreemptionReason::Priority => ("InClusterQueue", "prioritization in the ClusterQueue"),
+            PreemptionReason::Reclamation => {
+                ("InCohortReclamation", "reclamation within the cohort")
+            }
+            PreemptionReason::FairSharing => {
+                ("InCohortFairSharing", "Fair Sharing within the cohort")
+            }
+            PreemptionReason::ReclamationWhileBorrowing => {
                 ("InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing")
             }
         };
@@ -99,9 +103,8 @@ impl Control {
     fn queue_path(&self, id: WorkloadId) -> Option<String> {
         let accounts = self.engine.path(self.engine.workload(id)?.queue()?);
         Some(
-            accounts.fold(String::new(), |below, it| {
-                format!("/{}{below}", self.engine.account_name(it))
-            }),
+            accounts
+                .fold(String::new(), |below, it| format!("/{}{below}", self.engine.name_of(it))),
         )
     }
 
@@ -115,7 +118,7 @@ impl Control {
             if let Some(id) =
                 record.id.filter(|_| reserved.is_some_and(|it| it.message.ends_with(TRUCE)))
             {
-                self.engine.restore_truce(id);
+                self.engine.restore_preemption_ban(id);
             }
         }
     }
@@ -137,7 +140,7 @@ impl Control {
             Some((preemptor.and_then(|it| it.id), victim.id?))
         });
         for (preemptor, victim) in claims {
-            self.engine.restore_claim(preemptor, victim);
+            self.engine.restore_preemption(preemptor, victim);
         }
     }
 }

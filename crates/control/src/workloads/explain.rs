@@ -1,6 +1,6 @@
 //! Why a workload waits, in words. Those of a shortage are Kueue's, since people search for them.
 
-use quotum_engine::{Cause, Obstacle, Pair, Shortage, WorkloadId};
+use quotum_engine::{FlavorResource, Obstacle, Shortage, WaitCause, WorkloadId};
 
 use super::WorkloadRecord;
 use super::eviction::{PREEMPTING, TRUCE};
@@ -78,7 +78,7 @@ impl Control {
     }
 
     pub fn explain_wait(&mut self, id: WorkloadId) -> Option<Explanation> {
-        let wait = self.engine.why_waiting(id)?;
+        let wait = self.engine.why_pending(id)?;
         if let Some(why) = self.why_idle() {
             return Some(why);
         }
@@ -87,34 +87,38 @@ impl Control {
         let after_short =
             |it: &str| if short.is_empty() { it.into() } else { format!("{short}. {it}") };
         let (reason, message) = match wait.cause {
-            Cause::QueueInactive => {
-                let queue = self.engine.account_name(self.engine.workload(id)?.queue()?);
+            WaitCause::QueueInactive => {
+                let queue = self.engine.name_of(self.engine.workload(id)?.queue()?);
                 (Reason::Inadmissible, format!("ClusterQueue {queue} is inactive"))
             }
-            Cause::NeverFits => (Reason::NeverFits, short),
-            Cause::NoRoom => (Reason::NoRoom, short),
-            Cause::Truce => (Reason::NoRoom, after_short(TRUCE)),
-            Cause::Preempting { victims } => {
+            WaitCause::NeverFits => (Reason::NeverFits, short),
+            WaitCause::NoRoom => (Reason::NoRoom, short),
+            WaitCause::PreemptionBanned => (Reason::NoRoom, after_short(TRUCE)),
+            WaitCause::Preempting { victims } => {
                 (Reason::Preempting, after_short(&format!("{PREEMPTING} {victims} workload(s)")))
             }
-            Cause::AwaitingVictims { victims } => (
+            WaitCause::AwaitingVictims { victims } => (
                 Reason::InLine,
                 after_short(&format!("It starts when {victims} evicted workload(s) have stopped")),
             ),
-            Cause::Behind { .. } | Cause::HeldFor { .. } | Cause::Outrun if self.unready > 0 => (
-                Reason::InLine,
-                "waiting for all admitted workloads to be in PodsReady condition".into(),
-            ),
-            Cause::Behind { .. } => {
+            WaitCause::Behind { .. } | WaitCause::HeldFor { .. } | WaitCause::LostRace
+                if self.unready > 0 =>
+            {
+                (
+                    Reason::InLine,
+                    "waiting for all admitted workloads to be in PodsReady condition".into(),
+                )
+            }
+            WaitCause::Behind { .. } => {
                 (Reason::InLine, "an earlier workload is blocking the ClusterQueue".into())
             }
-            Cause::HeldFor { head } => {
-                let queue = self.engine.account_name(self.engine.workload(head)?.queue()?);
+            WaitCause::HeldFor { head } => {
+                let queue = self.engine.name_of(self.engine.workload(head)?.queue()?);
                 let why =
                     format!("The room is held for the first workload of ClusterQueue {queue}");
                 (Reason::InLine, format!("{OUTRUN}. {why}"))
             }
-            Cause::Outrun => (Reason::InLine, OUTRUN.into()),
+            WaitCause::LostRace => (Reason::InLine, OUTRUN.into()),
         };
         Some(Explanation { reason, message })
     }
@@ -178,8 +182,9 @@ impl Control {
 
     pub fn obstacle(&self, obstacle: &Obstacle) -> String {
         let engine = &self.engine;
-        let names =
-            |pair: &Pair| (engine.resource_name(pair.resource), engine.flavor_name(pair.flavor));
+        let names = |pair: &FlavorResource| {
+            (engine.resource_name(pair.resource), engine.flavor_name(pair.flavor))
+        };
         match obstacle {
             Obstacle::Uncovered(resource) => {
                 format!("resource {} unavailable in ClusterQueue", engine.resource_name(*resource))
@@ -210,16 +215,16 @@ impl Control {
             Obstacle::SlicesDoNotNest => {
                 "each slice must lie at or below the level around it, and divide the slice around it".into()
             }
-            Obstacle::OverCeiling(overdraw, _) => self.ceilings.describe(overdraw),
+            Obstacle::OverLimit(overdraw, _) => self.ceilings.describe(overdraw),
             Obstacle::Unplaced(misfit) => self.misfit(misfit),
-            Obstacle::Short { pair, missing } => {
+            Obstacle::Short { flavor_resource: pair, missing } => {
                 let (resource, flavor) = names(pair);
                 let missing = to_quantity(resource, *missing);
                 format!(
                     "insufficient unused quota for {resource} in flavor {flavor}, {missing} more needed"
                 )
             }
-            Obstacle::OverMaximum { pair, earlier, request, maximum } => {
+            Obstacle::OverMaximum { flavor_resource: pair, earlier, request, maximum } => {
                 let (resource, flavor) = names(pair);
                 let [earlier, request, maximum] =
                     [earlier, request, maximum].map(|it| to_quantity(resource, *it));

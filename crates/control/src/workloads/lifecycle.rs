@@ -53,7 +53,7 @@ impl Control {
         // Each further try would keep its quota in doubt for longer.
         let is_set_aside = record.refusals.as_ref().is_some_and(|it| it.is_set_aside(self.now));
         let (_, shape) = record.request.as_ref().filter(|_| record.reserving && !is_set_aside)?;
-        let hold = self.engine.workload(record.id?)?.hold()?;
+        let hold = self.engine.workload(record.id?)?.quota_reservation()?;
         let admission = admission::write(&self.engine, shape, &hold.admission);
         let mut transition = self.transition(name, record);
         // Victims are ordered by this time, so it must read back as the engine has it.

@@ -1,13 +1,19 @@
 //! Why pods cannot be placed, in words that begin as Kueue's do.
 
-use quotum_engine::{Exclusion, Misfit, Taint};
+use quotum_engine::{Exclusion, PlacementFailure, Taint};
 
 use crate::Control;
 
 impl Control {
-    pub(super) fn misfit(&self, misfit: &Misfit) -> String {
-        let Misfit { slice_size, wanted_slices: wanted, fitting_slices, nodes, unlabelled, .. } =
-            misfit;
+    pub(super) fn misfit(&self, misfit: &PlacementFailure) -> String {
+        let PlacementFailure {
+            slice_size,
+            wanted_slices: wanted,
+            fitting_slices,
+            nodes,
+            unlabelled,
+            ..
+        } = misfit;
         let Some(topology) = &self.engine.flavor_spec(misfit.flavor).topology else {
             return String::new();
         };

@@ -143,7 +143,7 @@ impl Control {
                 on_node: (on_node != per_pod).then_some(on_node),
                 per_pod,
                 filter: set.needs.filter.clone(),
-                closeness: set.topology.as_deref().and_then(closeness),
+                topology_request: set.topology.as_deref().and_then(closeness),
                 group: set.topology.as_ref().and_then(|it| it.pod_set_group_name.clone()),
                 ..PodSet::default()
             };
@@ -161,7 +161,7 @@ impl Control {
             objection = objection.take().or(breach);
             asked
         });
-        let mut shape = Shape::in_lane(pod_sets.collect(), lane);
+        let mut shape = Shape::in_group(pod_sets.collect(), lane);
         if !workload.may_evict(self.now) {
             shape = shape.without_preemption();
         }

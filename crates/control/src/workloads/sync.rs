@@ -5,7 +5,7 @@ use quotum_api::Kind;
 use quotum_api::config::RequeuingTimestamp;
 use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{EVICTED, PODS_READY, QUOTA_RESERVED};
-use quotum_engine::{Admission, Decision, Hold, Placement, Second, State};
+use quotum_engine::{Admission, Decision, Placement, QuotaReservation, Second, State};
 
 use super::eviction::Eviction;
 use super::not_queued::NotQueuedReason;
@@ -59,7 +59,7 @@ impl Control {
     }
 
     fn held_admission(&self, name: &Name) -> Option<&Admission> {
-        Some(&self.standing(name)?.hold()?.admission)
+        Some(&self.standing(name)?.quota_reservation()?.admission)
     }
 
     /// For a reservation that somebody else wrote: nothing can stop a write that an earlier
@@ -69,7 +69,7 @@ impl Control {
         let Some(record) = self.workloads.get_mut(name).filter(|it| !it.is_evicted()) else {
             return;
         };
-        if record.id.is_some_and(|id| self.engine.is_overdrawing(id)) {
+        if record.id.is_some_and(|id| self.engine.is_over_capacity(id)) {
             record.eviction = Some(Box::new(Eviction::revocation()));
             self.sync_workload(name);
         }
@@ -177,7 +177,7 @@ impl Control {
         match record.id {
             Some(id) => {
                 self.engine.update(id, workload);
-                self.engine.set_former_sites(id, record.mended.as_ref().map(|it| &it.from));
+                self.engine.set_former_domains(id, record.mended.as_ref().map(|it| &it.from));
             }
             None => {
                 let id = *record.id.insert(self.engine.add(workload));
@@ -198,13 +198,13 @@ impl Control {
         let record = self.workloads.get_mut(name)?;
         (record.reserving, record.request, record.not_queued) = (false, None, None);
         let is_written =
-            |it: &Placement| admission.placements.iter().any(|own| own.sites == it.sites);
+            |it: &Placement| admission.placements.iter().any(|own| own.domains == it.domains);
         record.mended.take_if(|it| it.to.iter().all(is_written));
         record.mended.iter().for_each(|it| admission.placements = it.to.clone());
         if record.is_evicted() {
             record.eviction = None;
         }
-        Some(State::Holding(Hold {
+        Some(State::Reserved(QuotaReservation {
             admission,
             since: Second(
                 record.true_condition(QUOTA_RESERVED)?.last_transition_time.0.as_second(),
@@ -214,7 +214,7 @@ impl Control {
                 || !record.spec.active
                 || record.meta.is_deleting,
             is_unstoppable,
-            lane,
+            local_queue_group: lane,
             requeues_as: request.filter(|_| record.outlasts_its_pods()).map(|(_, shape)| shape),
         }))
     }
@@ -233,7 +233,7 @@ impl Control {
         if let Some(NotQueuedReason::Backoff(Some(until))) = record.not_queued {
             self.work_queue.set_alarm(key, until);
         }
-        Some(request.map_or(State::Aside, |(queue, shape)| State::Waiting { queue, shape }))
+        Some(request.map_or(State::NotQueued, |(queue, shape)| State::Pending { queue, shape }))
     }
 
     pub(crate) fn carry_out(&mut self, decision: Decision) {
@@ -241,7 +241,9 @@ impl Control {
             decision;
         let Some(name) = self.workload_by_id.get(&id).cloned() else { return };
         let preemption = match decision {
-            Decision::Evicted { preemptor, ground, .. } => self.preemption(preemptor, id, ground),
+            Decision::Evicted { preemptor, reason: ground, .. } => {
+                self.preemption(preemptor, id, ground)
+            }
             _ => None,
         };
         let Some(record) = self.workloads.get_mut(&name) else { return };
@@ -291,7 +293,7 @@ impl Control {
 
     fn count_if_unready(&mut self, name: &Name) {
         let holds = self.engine.policy().one_at_a_time
-            && self.standing(name).is_some_and(|it| it.hold().is_some());
+            && self.standing(name).is_some_and(|it| it.quota_reservation().is_some());
         let Some(record) = self.workloads.get_mut(name) else { return };
         let is_unready = holds && !record.status.is_true(PODS_READY);
         self.unready += usize::from(is_unready);
@@ -302,14 +304,14 @@ impl Control {
     fn tally_entry(&self, record: &WorkloadRecord) -> Option<Entry> {
         let workload = self.engine.workload(record.id?)?;
         let standing = match &workload.state {
-            State::Waiting { .. } => Standing::InLine,
-            State::Aside => {
+            State::Pending { .. } => Standing::InLine,
+            State::NotQueued => {
                 record.not_queued.as_ref()?.counts_as_pending().then_some(Standing::Barred)?
             }
-            State::Holding(hold) if record.is_admitted() => {
+            State::Reserved(hold) if record.is_admitted() => {
                 Standing::Admitted(Box::new(hold.admission.clone()))
             }
-            State::Holding(hold) => Standing::Reserved(Box::new(hold.admission.clone())),
+            State::Reserved(hold) => Standing::Reserved(Box::new(hold.admission.clone())),
         };
         let local_queue = record.spec.local_queue.clone();
         let by_name = || Some(self.quotas.queues.get(self.cluster_queue_of(&local_queue)?)?.id);

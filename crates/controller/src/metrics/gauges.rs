@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use quotum_api::config::ControllerMetrics;
 use quotum_api::tensor_fusion::Measure;
 use quotum_control::{Control, Count, QuotaFigures, to_quantity};
-use quotum_engine::{AccountId, Amount, Engine, Pair, QueueId, ResourceId};
+use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 use super::Subject;
 use super::page::{Sample, Samples};
@@ -18,12 +18,12 @@ pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<
     let mut below = BTreeMap::<_, Vec<_>>::new();
     for (id, count) in &census.cluster_queues {
         let samples = gauges().cluster_queue(*id, count, settings.enable_cluster_queue_resources);
-        all.insert(Subject::ClusterQueue(engine.account_name(*id).into()), samples);
+        all.insert(Subject::ClusterQueue(engine.name_of(*id).into()), samples);
         engine.path(*id).skip(1).for_each(|cohort| below.entry(cohort).or_default().push(count));
     }
     for id in &census.cohorts {
         let samples = gauges().cohort(*id, &below.remove(id).unwrap_or_default());
-        all.insert(Subject::Cohort(engine.account_name(*id).into()), samples);
+        all.insert(Subject::Cohort(engine.name_of(*id).into()), samples);
     }
     for (name, count) in census.local_queues.iter().filter(|_| settings.local_queue_metrics.enable)
     {
@@ -64,7 +64,7 @@ impl<'a> Gauges<'a> {
             return self.samples;
         }
         let (engine, spec) = (self.engine, self.engine.queue_spec(id));
-        let cohort = ("cohort", spec.cohort.map_or("", |it| engine.account_name(it)));
+        let cohort = ("cohort", spec.cohort.map_or("", |it| engine.name_of(it)));
         for (pair, quota) in &spec.quotas {
             for (name, amount) in [
                 ("cluster_queue_resource_reservation", Some(count.reserved.amount(*pair))),
@@ -101,15 +101,16 @@ impl<'a> Gauges<'a> {
         self.samples
     }
 
-    fn cohort(mut self, id: AccountId, queues: &[&Count]) -> Samples {
+    fn cohort(mut self, id: QuotaNodeId, queues: &[&Count]) -> Samples {
         self.lineage("info", id);
         self.share("weighted_share", &[], id);
         let admitted: i64 = queues.iter().map(|it| it.admitted.count).sum();
         self.set("subtree_admitted_active_workloads", &[], admitted as f64);
-        for balance in self.engine.balances(id) {
-            let reserved = queues.iter().map(|it| it.reserved.amount(balance.pair)).sum();
-            self.amount("subtree_quota", balance.pair, balance.quota);
-            self.amount("subtree_resource_reservations", balance.pair, reserved);
+        for balance in self.engine.quota_usages(id) {
+            let reserved =
+                queues.iter().map(|it| it.reserved.amount(balance.flavor_resource)).sum();
+            self.amount("subtree_quota", balance.flavor_resource, balance.quota);
+            self.amount("subtree_resource_reservations", balance.flavor_resource, reserved);
         }
         self.samples
     }
@@ -133,27 +134,27 @@ impl<'a> Gauges<'a> {
         self.samples
     }
 
-    fn lineage(&mut self, name: &'static str, id: AccountId) {
+    fn lineage(&mut self, name: &'static str, id: QuotaNodeId) {
         let engine = self.engine;
-        let above: Vec<_> = engine.path(id).map(|it| engine.account_name(it)).collect();
+        let above: Vec<_> = engine.path(id).map(|it| engine.name_of(it)).collect();
         let is_lone_queue = name == "cluster_queue_info" && above.len() == 1;
         let root = above.last().filter(|_| !is_lone_queue);
         let [parent, root] = [above.get(1), root].map(|it| it.copied().unwrap_or(""));
         self.set(name, &[("parent_cohort", parent), ("root_cohort", root)], 1.0);
     }
 
-    fn share(&mut self, name: &'static str, labels: &[(&'static str, &str)], id: AccountId) {
+    fn share(&mut self, name: &'static str, labels: &[(&'static str, &str)], id: QuotaNodeId) {
         if self.engine.policy().is_fair() {
             let share = self.engine.share(id).as_f64();
             self.set(name, labels, if share.is_finite() { share } else { f64::NAN });
         }
     }
 
-    fn amount(&mut self, name: &'static str, pair: Pair, amount: Amount) {
+    fn amount(&mut self, name: &'static str, pair: FlavorResource, amount: Amount) {
         self.set(name, &self.pair(pair), self.value(pair.resource, amount));
     }
 
-    fn pair(&self, pair: Pair) -> [(&'static str, &'a str); 2] {
+    fn pair(&self, pair: FlavorResource) -> [(&'static str, &'a str); 2] {
         let engine = self.engine;
         [
             ("flavor", engine.flavor_name(pair.flavor)),

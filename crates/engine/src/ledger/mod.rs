@@ -8,7 +8,7 @@ use std::iter;
 pub use share::Share;
 pub use structure::MAX_DEPTH;
 
-use crate::{AccountId, Pair, QueueId, ResourceId};
+use crate::{FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 /// In the resource's own unit. Wide enough that no sum of 64-bit requests can overflow it.
 pub type Amount = i128;
@@ -26,7 +26,7 @@ pub struct Quota {
 /// One account's figures for one pair.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cell {
-    pub pair: Pair,
+    pub flavor_resource: FlavorResource,
     /// Some account in the subtree declares the pair. Usage can outlive that.
     listed: bool,
     /// Its own quota, plus what its children lend.
@@ -39,8 +39,15 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    fn empty(pair: Pair) -> Self {
-        Self { pair, listed: false, quota: 0, kept: 0, borrowing_limit: UNLIMITED, usage: 0 }
+    fn empty(pair: FlavorResource) -> Self {
+        Self {
+            flavor_resource: pair,
+            listed: false,
+            quota: 0,
+            kept: 0,
+            borrowing_limit: UNLIMITED,
+            usage: 0,
+        }
     }
 
     /// The usage that the parent sees.
@@ -56,11 +63,11 @@ impl Cell {
 #[derive(Clone, Debug, Default)]
 struct Account {
     declared: structure::Declared,
-    children: Vec<AccountId>,
+    children: Vec<QuotaNodeId>,
     /// Absent at or under a cycle, and too deep in a tree.
-    root: Option<AccountId>,
+    root: Option<QuotaNodeId>,
     /// Absent where `root` is, so that a walk upwards always ends.
-    parent: Option<AccountId>,
+    parent: Option<QuotaNodeId>,
     height: u32,
     /// Sorted by pair.
     cells: Vec<Cell>,
@@ -69,11 +76,14 @@ struct Account {
 }
 
 impl Account {
-    fn cell_mut(&mut self, pair: Pair) -> &mut Cell {
-        let index = self.cells.binary_search_by_key(&pair, |cell| cell.pair).unwrap_or_else(|at| {
-            self.cells.insert(at, Cell::empty(pair));
-            at
-        });
+    fn cell_mut(&mut self, pair: FlavorResource) -> &mut Cell {
+        let index = self
+            .cells
+            .binary_search_by_key(&pair, |cell| cell.flavor_resource)
+            .unwrap_or_else(|at| {
+                self.cells.insert(at, Cell::empty(pair));
+                at
+            });
         &mut self.cells[index]
     }
 }
@@ -92,36 +102,36 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn cell(&self, account: AccountId, pair: Pair) -> Cell {
+    pub fn cell(&self, account: QuotaNodeId, pair: FlavorResource) -> Cell {
         let cells = &self.accounts[account.index()].cells;
-        let found = cells.binary_search_by_key(&pair, |cell| cell.pair);
+        let found = cells.binary_search_by_key(&pair, |cell| cell.flavor_resource);
         found.map_or_else(|_| Cell::empty(pair), |index| cells[index])
     }
 
-    pub fn cells(&self, account: AccountId) -> &[Cell] {
+    pub fn cells(&self, account: QuotaNodeId) -> &[Cell] {
         &self.accounts[account.index()].cells
     }
 
-    pub fn root(&self, account: AccountId) -> Option<AccountId> {
+    pub fn root(&self, account: QuotaNodeId) -> Option<QuotaNodeId> {
         self.accounts[account.index()].root
     }
 
-    pub fn parent(&self, account: AccountId) -> Option<AccountId> {
+    pub fn parent(&self, account: QuotaNodeId) -> Option<QuotaNodeId> {
         self.accounts[account.index()].parent
     }
 
-    pub fn children(&self, account: AccountId) -> impl Iterator<Item = AccountId> {
+    pub fn children(&self, account: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
         let children = self.accounts[account.index()].children.iter().copied();
         children.filter(|child| self.parent(*child).is_some())
     }
 
     /// The account, then each cohort above it.
-    pub fn path(&self, account: AccountId) -> impl Iterator<Item = AccountId> + Clone {
+    pub fn path(&self, account: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> + Clone {
         iter::successors(Some(account), |at| self.parent(*at))
     }
 
     /// Adds usage to a queue, or with a negative amount takes it away.
-    pub fn charge(&mut self, queue: QueueId, pair: Pair, mut amount: Amount) {
+    pub fn charge(&mut self, queue: QueueId, pair: FlavorResource, mut amount: Amount) {
         let mut next = Some(queue);
         while let Some(at) = next.filter(|_| amount != 0) {
             let account = &mut self.accounts[at.index()];
@@ -134,12 +144,12 @@ impl Ledger {
     }
 
     /// What a queue could be given now.
-    pub fn available(&self, queue: QueueId, pair: Pair) -> Amount {
+    pub fn available(&self, queue: QueueId, pair: FlavorResource) -> Amount {
         self.headroom(queue, pair).max(0)
     }
 
     /// Negative where a quota was lowered beneath its usage.
-    fn headroom(&self, account: AccountId, pair: Pair) -> Amount {
+    fn headroom(&self, account: QuotaNodeId, pair: FlavorResource) -> Amount {
         let cell = self.cell(account, pair);
         let Some(parent) = self.parent(account) else { return cell.quota - cell.usage };
         let allowed = cell.quota - cell.kept - cell.shared_usage() + cell.borrowing_limit;
@@ -147,8 +157,8 @@ impl Ledger {
     }
 
     /// The account whose own limit leaves a queue the least: one that may borrow no more, or the root.
-    pub fn binding(&self, queue: QueueId, pair: Pair) -> AccountId {
-        let binds = |account: &AccountId| {
+    pub fn binding(&self, queue: QueueId, pair: FlavorResource) -> QuotaNodeId {
+        let binds = |account: &QuotaNodeId| {
             let cell = self.cell(*account, pair);
             self.parent(*account).is_none_or(|parent| {
                 self.headroom(*account, pair) - cell.unused_kept() < self.headroom(parent, pair)
@@ -158,7 +168,7 @@ impl Ledger {
     }
 
     /// What an account could be given if nothing ran.
-    pub fn maximum(&self, account: AccountId, pair: Pair) -> Amount {
+    pub fn maximum(&self, account: QuotaNodeId, pair: FlavorResource) -> Amount {
         let cell = self.cell(account, pair);
         let Some(parent) = self.parent(account) else { return cell.quota };
         (cell.kept + self.maximum(parent, pair)).min(cell.quota + cell.borrowing_limit)
@@ -168,7 +178,7 @@ impl Ledger {
     pub fn coverage(
         &self,
         queue: QueueId,
-        pair: Pair,
+        pair: FlavorResource,
         amount: Amount,
     ) -> impl Iterator<Item = bool> {
         self.path(queue).scan(amount, move |rest, account| {
@@ -179,7 +189,7 @@ impl Ledger {
         })
     }
 
-    pub fn reach(&self, queue: QueueId, pair: Pair, amount: Amount) -> Reach {
+    pub fn reach(&self, queue: QueueId, pair: FlavorResource, amount: Amount) -> Reach {
         let mut top = queue;
         for (account, covers) in self.path(queue).zip(self.coverage(queue, pair, amount)) {
             top = account;
@@ -190,12 +200,12 @@ impl Ledger {
         Reach { level: self.accounts[top.index()].height, below_root: self.parent(top).is_some() }
     }
 
-    pub fn within_nominal(&self, queue: QueueId, pair: Pair, amount: Amount) -> bool {
+    pub fn within_nominal(&self, queue: QueueId, pair: FlavorResource, amount: Amount) -> bool {
         let cell = self.cell(queue, pair);
         cell.usage + amount <= cell.quota
     }
 
-    pub fn borrows(&self, account: AccountId, pair: Pair) -> bool {
+    pub fn borrows(&self, account: QuotaNodeId, pair: FlavorResource) -> bool {
         !self.within_nominal(account, pair, 0)
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Amount, Ledger};
-use crate::AccountId;
+use crate::QuotaNodeId;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
@@ -45,15 +45,19 @@ impl PartialEq for Share {
 impl Eq for Share {}
 
 impl Ledger {
-    pub fn share(&self, id: AccountId) -> Share {
+    pub fn share(&self, id: QuotaNodeId) -> Share {
         let account = &self.accounts[id.index()];
         let lendable = account.parent.map_or(&[][..], |it| &self.accounts[it.index()].lendable);
         let mut ratio = 0.0_f64;
-        for cells in account.cells.chunk_by(|a, b| a.pair.resource == b.pair.resource) {
+        for cells in
+            account.cells.chunk_by(|a, b| a.flavor_resource.resource == b.flavor_resource.resource)
+        {
             // Spare quota in one flavor does not offset borrowing in another.
             let listed = cells.iter().filter(|cell| cell.listed);
             let borrowed: Amount = listed.map(|cell| (cell.usage - cell.quota).max(0)).sum();
-            let total = lendable.iter().find(|(resource, _)| *resource == cells[0].pair.resource);
+            let total = lendable
+                .iter()
+                .find(|(resource, _)| *resource == cells[0].flavor_resource.resource);
             if let Some((_, total)) = total.filter(|(_, total)| borrowed > 0 && *total > 0.0) {
                 // The order of these operations is Kueue's, since shares are compared exactly.
                 ratio = ratio.max(borrowed as f64 * 1000.0 / total);
@@ -65,7 +69,7 @@ impl Ledger {
         }
     }
 
-    pub fn borrows_anything(&self, account: AccountId) -> bool {
+    pub fn borrows_anything(&self, account: QuotaNodeId) -> bool {
         self.cells(account).iter().any(|cell| cell.usage > cell.quota)
     }
 }

@@ -1,15 +1,15 @@
 //! Edits to the shape of the tree and to its quotas.
 
 use super::{Account, Cell, Ledger, Quota, UNLIMITED};
-use crate::{AccountId, Pair};
+use crate::{FlavorResource, QuotaNodeId};
 
 /// The most cohorts above a queue. Anything deeper is stopped, like the members of a cycle.
 pub const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Declared {
-    parent: Option<AccountId>,
-    quotas: Vec<(Pair, Quota)>,
+    parent: Option<QuotaNodeId>,
+    quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
     is_queue: bool,
     /// Only active queues give their cohort a height.
@@ -17,30 +17,30 @@ pub(super) struct Declared {
 }
 
 impl Ledger {
-    pub fn open(&mut self, is_queue: bool) -> AccountId {
-        let id = AccountId(self.accounts.len() as u32);
+    pub fn open(&mut self, is_queue: bool) -> QuotaNodeId {
+        let id = QuotaNodeId(self.accounts.len() as u32);
         let declared = Declared { is_queue, weight: 1.0, ..Declared::default() };
         self.accounts.push(Account { declared, root: Some(id), ..Account::default() });
         id
     }
 
-    pub fn declared_quotas(&self) -> impl Iterator<Item = &(Pair, Quota)> {
+    pub fn declared_quotas(&self) -> impl Iterator<Item = &(FlavorResource, Quota)> {
         self.accounts.iter().flat_map(|account| &account.declared.quotas)
     }
 
-    pub fn quotas_of(&self, account: AccountId) -> &[(Pair, Quota)] {
+    pub fn quotas_of(&self, account: QuotaNodeId) -> &[(FlavorResource, Quota)] {
         &self.accounts[account.index()].declared.quotas
     }
 
     /// Redefines an account. Returns every account whose tree this touched.
     pub fn declare(
         &mut self,
-        id: AccountId,
-        parent: Option<AccountId>,
-        quotas: &[(Pair, Quota)],
+        id: QuotaNodeId,
+        parent: Option<QuotaNodeId>,
+        quotas: &[(FlavorResource, Quota)],
         weight: f64,
         active: bool,
-    ) -> Vec<AccountId> {
+    ) -> Vec<QuotaNodeId> {
         let declared = &mut self.accounts[id.index()].declared;
         let left = declared.parent.filter(|old| Some(*old) != parent);
         let joined = parent.filter(|new| Some(*new) != declared.parent);
@@ -65,7 +65,7 @@ impl Ledger {
         touched
     }
 
-    fn find_root(&self, mut account: AccountId) -> Option<AccountId> {
+    fn find_root(&self, mut account: QuotaNodeId) -> Option<QuotaNodeId> {
         for _ in 0..=MAX_DEPTH {
             match self.accounts[account.index()].declared.parent {
                 Some(parent) => account = parent,
@@ -76,7 +76,7 @@ impl Ledger {
     }
 
     /// Cuts a subtree off. Its queues go on counting their own usage.
-    fn uproot(&mut self, top: AccountId, touched: &mut Vec<AccountId>) {
+    fn uproot(&mut self, top: QuotaNodeId, touched: &mut Vec<QuotaNodeId>) {
         let mut pending = vec![top];
         while let Some(id) = pending.pop() {
             self.reset_cells(id);
@@ -90,12 +90,12 @@ impl Ledger {
         }
     }
 
-    fn reset_cells(&mut self, id: AccountId) {
+    fn reset_cells(&mut self, id: QuotaNodeId) {
         let account = &mut self.accounts[id.index()];
         let is_queue = account.declared.is_queue;
         account.cells.retain(|cell| is_queue && cell.usage != 0);
         for cell in &mut account.cells {
-            *cell = Cell { usage: cell.usage, ..Cell::empty(cell.pair) };
+            *cell = Cell { usage: cell.usage, ..Cell::empty(cell.flavor_resource) };
         }
         for index in 0..account.declared.quotas.len() {
             let (pair, quota) = account.declared.quotas[index];
@@ -106,7 +106,13 @@ impl Ledger {
         }
     }
 
-    fn sum_up(&mut self, id: AccountId, root: AccountId, depth: usize, all: &mut Vec<AccountId>) {
+    fn sum_up(
+        &mut self,
+        id: QuotaNodeId,
+        root: QuotaNodeId,
+        depth: usize,
+        all: &mut Vec<QuotaNodeId>,
+    ) {
         self.reset_cells(id);
         all.push(id);
         let mut account = std::mem::take(&mut self.accounts[id.index()]);
@@ -125,7 +131,7 @@ impl Ledger {
                 account.height = account.height.max(child.height + 1);
             }
             for below in &child.cells {
-                let cell = account.cell_mut(below.pair);
+                let cell = account.cell_mut(below.flavor_resource);
                 cell.listed |= below.listed;
                 cell.quota += below.quota - below.kept;
                 cell.usage += below.shared_usage();
@@ -139,14 +145,16 @@ impl Ledger {
         self.accounts[id.index()] = account;
     }
 
-    fn hand_down(&mut self, id: AccountId, root: AccountId) {
+    fn hand_down(&mut self, id: QuotaNodeId, root: QuotaNodeId) {
         if self.accounts[id.index()].declared.is_queue {
             return;
         }
-        let by_resource = self.cells(root).chunk_by(|a, b| a.pair.resource == b.pair.resource);
+        let by_resource = self
+            .cells(root)
+            .chunk_by(|a, b| a.flavor_resource.resource == b.flavor_resource.resource);
         let lendable = by_resource.map(|cells| {
-            let total: i128 = cells.iter().map(|cell| self.maximum(id, cell.pair)).sum();
-            (cells[0].pair.resource, total as f64)
+            let total: i128 = cells.iter().map(|cell| self.maximum(id, cell.flavor_resource)).sum();
+            (cells[0].flavor_resource.resource, total as f64)
         });
         self.accounts[id.index()].lendable = lendable.collect();
         for child in self.children(id).collect::<Vec<_>>() {

@@ -11,14 +11,14 @@ use smallvec::SmallVec;
 
 use super::hosts::Hosts;
 use super::layout::{Amounts, Layout, Leaf, LeafId, View};
-use super::{HOSTNAME, Node, Placement, Site, Size};
+use super::{Domain, HOSTNAME, Node, Placement, Size};
 use crate::{Amount, Flavor, FlavorId, ResourceId};
 
 type Leaves = SmallVec<[LeafId; 2]>;
 
 /// Why a pod is on a node, other than for a workload that is placed there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tenancy {
+pub enum PodAccounting {
     Foreign,
     /// Its workload has let go of the room. Others avoid it if they can, and otherwise wait for it.
     Departing,
@@ -37,13 +37,13 @@ struct Slot {
 }
 
 /// A node, and what is taken of it by anything.
-pub struct NodeRoom<'a> {
+pub struct NodeCapacity<'a> {
     pub name: &'a Arc<str>,
     pub node: &'a Node,
     taken: [Option<&'a Amounts>; 4],
 }
 
-impl NodeRoom<'_> {
+impl NodeCapacity<'_> {
     pub fn free(&self, resource: ResourceId) -> Amount {
         let taken: Amount = self.taken.iter().flatten().map(|it| it.of(resource)).sum();
         self.node.amount_of(resource) - taken
@@ -54,7 +54,7 @@ impl NodeRoom<'_> {
 pub(crate) struct Floor {
     pub flavors: Vec<Flavor>,
     slots: BTreeMap<Arc<str>, Slot>,
-    placed: HashMap<Site, Amounts>,
+    placed: HashMap<Domain, Amounts>,
     /// By flavor.
     layouts: Vec<Option<Layout>>,
     hosts: Hosts,
@@ -101,8 +101,8 @@ impl Floor {
     }
 
     /// Whether more is placed or claimed on a host than its node has in all.
-    pub(super) fn is_oversubscribed(&self, site: &Site, size: &Size) -> bool {
-        let Site::Host(host) = site else { return false };
+    pub(super) fn is_oversubscribed(&self, site: &Domain, size: &Size) -> bool {
+        let Domain::Host(host) = site else { return false };
         self.node_at(host).zip(self.placed.get(site)).is_some_and(|((_, node), placed)| {
             size.iter().any(|(resource, _)| placed.of(*resource) > node.amount_of(*resource))
         })
@@ -112,18 +112,18 @@ impl Floor {
     pub fn charge_node(
         &mut self,
         name: &str,
-        tenancy: Tenancy,
+        tenancy: PodAccounting,
         size: &Size,
         pods: i64,
     ) -> Vec<FlavorId> {
-        self.departing_pods += if tenancy == Tenancy::Departing { pods } else { 0 };
+        self.departing_pods += if tenancy == PodAccounting::Departing { pods } else { 0 };
         let mut seen_by = Vec::new();
         self.edit_slot(name, |slot| {
             seen_by.extend(slot.leaves.iter().map(|(flavor, _)| *flavor));
             match tenancy {
-                Tenancy::Foreign => slot.foreign.add(size, pods),
-                Tenancy::Departing => slot.departing.add(size, pods),
-                Tenancy::Pooled => slot.pooled.add(size, pods),
+                PodAccounting::Foreign => slot.foreign.add(size, pods),
+                PodAccounting::Departing => slot.departing.add(size, pods),
+                PodAccounting::Pooled => slot.pooled.add(size, pods),
             }
         });
         seen_by
@@ -161,7 +161,7 @@ impl Floor {
 
     /// `sign` is 1 to occupy the sites, and -1 to vacate them.
     pub fn charge(&mut self, placement: &Placement, sign: i64) {
-        for (site, count) in &placement.sites {
+        for (site, count) in &placement.domains {
             let pods = sign * i64::from(*count);
             let total = self.placed.entry(site.clone()).or_default();
             total.add(&placement.size, pods);
@@ -175,7 +175,7 @@ impl Floor {
     }
 
     /// Takes room out of every view, for the length of one question.
-    pub(super) fn set_aside(&mut self, size: &Size, sites: &[(Site, u32)], sign: i64) {
+    pub(super) fn set_aside(&mut self, size: &Size, sites: &[(Domain, u32)], sign: i64) {
         for (site, count) in sites {
             let pods = sign * i64::from(*count);
             self.edit_leaves(&self.leaves_under(site), |leaf| leaf.spare.add(size, -pods));
@@ -189,7 +189,7 @@ impl Floor {
         }
         self.refresh();
         placements.iter().for_each(|it| self.charge(it, 1));
-        let holds = placements.iter().all(|Placement { size, sites, .. }| {
+        let holds = placements.iter().all(|Placement { size, domains: sites, .. }| {
             let has_room = |leaf: &Leaf| {
                 size.iter().all(|(it, each)| *each <= 0 || leaf.free(*it, View::Soon) >= 0)
             };
@@ -200,7 +200,7 @@ impl Floor {
     }
 
     /// Whether pods that are on their way out still take room that has been given to others.
-    pub fn is_obstructed(&mut self, site: &Site, size: &Size) -> bool {
+    pub fn is_obstructed(&mut self, site: &Domain, size: &Size) -> bool {
         self.refresh();
         let is_short = |leaf: &Leaf, it| leaf.departing.of(it) > 0 && leaf.free(it, View::Now) < 0;
         self.leaf_at(site).is_some_and(|leaf| size.iter().any(|(it, _)| is_short(leaf, *it)))
@@ -211,17 +211,17 @@ impl Floor {
     }
 
     pub fn flavors_under(&self, placements: &[Placement]) -> Vec<FlavorId> {
-        let sites = placements.iter().flat_map(|it| &it.sites);
+        let sites = placements.iter().flat_map(|it| &it.domains);
         sites.flat_map(|(site, _)| self.leaves_under(site)).map(|(flavor, _)| flavor).collect()
     }
 
     /// In the order of their names.
-    pub fn nodes(&self) -> impl Iterator<Item = NodeRoom<'_>> {
+    pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
         self.slots.iter().filter_map(|(name, slot)| {
             let node = slot.node.as_deref()?;
             let host = node.labels.get(HOSTNAME).filter(|_| !self.placed.is_empty());
-            let placed = host.and_then(|it| self.placed.get(&Site::Host(it.as_str().into())));
-            Some(NodeRoom {
+            let placed = host.and_then(|it| self.placed.get(&Domain::Host(it.as_str().into())));
+            Some(NodeCapacity {
                 name,
                 node,
                 taken: [Some(&slot.foreign), Some(&slot.departing), Some(&slot.pooled), placed],
@@ -235,13 +235,13 @@ impl Floor {
     }
 
     /// The leaf that is this site, in the layout of one flavor.
-    pub(super) fn leaf_in(&self, flavor: FlavorId, site: &Site) -> Option<u32> {
+    pub(super) fn leaf_in(&self, flavor: FlavorId, site: &Domain) -> Option<u32> {
         let leaves = self.leaves_under(site);
         leaves.iter().find(|(it, _)| *it == flavor).map(|(_, leaf)| *leaf)
     }
 
-    fn leaf_at(&self, site: &Site) -> Option<&Leaf> {
-        let is_host = matches!(site, Site::Host(_));
+    fn leaf_at(&self, site: &Domain) -> Option<&Leaf> {
+        let is_host = matches!(site, Domain::Host(_));
         self.leaves_under(site).iter().find_map(|(flavor, leaf)| {
             let tree = &self.layouts[flavor.0 as usize].as_ref()?.tree;
             (tree.has_hosts == is_host).then(|| &tree.leaves[*leaf as usize])
@@ -249,11 +249,11 @@ impl Floor {
     }
 
     /// The leaves whose room a pod at this site takes. For a pool, its own comes first.
-    fn leaves_under(&self, site: &Site) -> Leaves {
+    fn leaves_under(&self, site: &Domain) -> Leaves {
         let leaves = match site {
             _ if self.is_stale => None,
-            Site::Host(name) => self.leaves_by_host.get(name).map(|it| &it[..]),
-            Site::Pool(pool) => pool.flavors.iter().find_map(|flavor| {
+            Domain::Host(name) => self.leaves_by_host.get(name).map(|it| &it[..]),
+            Domain::Pool(pool) => pool.flavors.iter().find_map(|flavor| {
                 let tree = &self.layouts.get(flavor.0 as usize)?.as_ref()?.tree;
                 Some(&tree.leaves[tree.find(&pool.values)? as usize].overlaps[..])
             }),

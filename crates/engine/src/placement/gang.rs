@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::choose::{Chooser, Portion, Start};
 use super::layout::{Tree, View};
 use super::tally::Query;
-use super::{Closeness, Extent, Floor, HOSTNAME, Placement, Pool, Site, Size};
-use crate::{Admission, FlavorId, Grant, NodeFilter, Obstacle, Pair, PodSet, Shape};
+use super::{Domain, Extent, Floor, HOSTNAME, NodePool, Placement, Size, TopologyRequest};
+use crate::{Admission, FlavorId, FlavorResource, Grant, NodeFilter, Obstacle, PodSet, Shape};
 
 /// A pod set that has a flavor with a topology, with its leader if it has one.
 #[derive(Clone, Debug)]
@@ -35,10 +35,10 @@ impl Part {
         leaves: &[(u32, u32)],
     ) -> Placement {
         let site = |leaf: u32| match &tree.leaves[leaf as usize] {
-            leaf if tree.has_hosts => Site::Host(leaf.name.clone()),
+            leaf if tree.has_hosts => Domain::Host(leaf.name.clone()),
             leaf => {
                 let values = tree.values_of(leaf).cloned().collect();
-                Site::Pool(Arc::new(Pool { flavors: self.flavors.clone(), values }))
+                Domain::Pool(Arc::new(NodePool { flavors: self.flavors.clone(), values }))
             }
         };
         Placement {
@@ -49,7 +49,7 @@ impl Part {
                 tree.topology.levels.clone()
             },
             size: size.clone(),
-            sites: leaves.iter().map(|(leaf, count)| (site(*leaf), *count)).collect(),
+            domains: leaves.iter().map(|(leaf, count)| (site(*leaf), *count)).collect(),
         }
     }
 }
@@ -75,8 +75,15 @@ impl Gang {
         })
     }
 
-    pub fn pairs<'a>(&'a self, admission: &'a Admission) -> impl Iterator<Item = Pair> + 'a {
-        admission.grants.iter().filter(|it| self.has_pod_set(it.pod_set)).map(|it| it.pair)
+    pub fn pairs<'a>(
+        &'a self,
+        admission: &'a Admission,
+    ) -> impl Iterator<Item = FlavorResource> + 'a {
+        admission
+            .grants
+            .iter()
+            .filter(|it| self.has_pod_set(it.pod_set))
+            .map(|it| it.flavor_resource)
     }
 }
 
@@ -87,9 +94,10 @@ impl Floor {
         shape: &Shape,
         admission: &Admission,
     ) -> Result<Option<Gang>, (usize, Obstacle)> {
-        let is_placing = |it: &Grant| self.flavors[it.pair.flavor.0 as usize].topology.is_some();
+        let is_placing =
+            |it: &Grant| self.flavors[it.flavor_resource.flavor.0 as usize].topology.is_some();
         if !admission.grants.iter().any(is_placing)
-            && shape.pod_sets().iter().all(|it| it.closeness.is_none())
+            && shape.pod_sets().iter().all(|it| it.topology_request.is_none())
         {
             return Ok(None);
         }
@@ -122,14 +130,14 @@ impl Floor {
         admission: &Admission,
     ) -> Result<Option<Part>, Obstacle> {
         let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
-        let flavors = grants.map(|grant| grant.pair.flavor);
+        let flavors = grants.map(|grant| grant.flavor_resource.flavor);
         let mut placing = flavors
             .clone()
             .filter_map(|id| Some((id, self.flavors[id.0 as usize].topology.as_ref()?)));
         let count = admission.counts.get(index).copied().unwrap_or(0);
         let (id, topology) = match placing.next() {
             _ if count == 0 => return Ok(None),
-            None if set.closeness.is_none() => return Ok(None),
+            None if set.topology_request.is_none() => return Ok(None),
             Some(first) if placing.all(|(other, ..)| other == first.0) => first,
             _ => return Err(Obstacle::NotOneTopology),
         };
@@ -137,7 +145,8 @@ impl Floor {
             Some(index) => Ok(index + 1),
             None => Err(Obstacle::MissingLevel(id, level.clone())),
         };
-        let Closeness { extent, layers } = set.closeness.as_deref().cloned().unwrap_or_default();
+        let TopologyRequest { extent, layers } =
+            set.topology_request.as_deref().cloned().unwrap_or_default();
         let last = topology.levels.len();
         let (start, first) = match &extent {
             Extent::Required(level) => (Start::Required as fn(_) -> _, depth_of(level)?),
@@ -176,7 +185,7 @@ impl Floor {
     ) -> NodeFilter {
         let mut filter = own.clone();
         for grant in admission.grants.iter().filter(|grant| grant.pod_set == pod_set) {
-            for added in &self.flavors[grant.pair.flavor.0 as usize].tolerations {
+            for added in &self.flavors[grant.flavor_resource.flavor.0 as usize].tolerations {
                 if !filter.tolerations.contains(added) {
                     filter.tolerations.push(added.clone());
                 }
@@ -217,12 +226,12 @@ impl Floor {
     ) -> Result<Vec<Placement>, T> {
         let (mut placements, mut aside) = (Vec::<Placement>::new(), 0);
         let failed = gang.0.iter().position(|part| {
-            placements[aside..].iter().for_each(|it| self.set_aside(&it.size, &it.sites, 1));
+            placements[aside..].iter().for_each(|it| self.set_aside(&it.size, &it.domains, 1));
             aside = placements.len();
             self.place_part(part, view, &mut placements).is_none()
         });
         let answer = failed.map(|index| ask(self, index));
-        placements[..aside].iter().for_each(|it| self.set_aside(&it.size, &it.sites, -1));
+        placements[..aside].iter().for_each(|it| self.set_aside(&it.size, &it.domains, -1));
         placements.sort_unstable_by_key(|it| it.pod_set);
         answer.map_or(Ok(placements), Err)
     }

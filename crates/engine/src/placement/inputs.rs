@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    AccountId, Admission, Engine, FlavorId, Node, NodeFilter, NodeRoom, Placement, Shape, Site,
-    Size, Tenancy, WorkloadId,
+    Admission, Domain, Engine, FlavorId, Node, NodeCapacity, NodeFilter, Placement, PodAccounting,
+    QuotaNodeId, Shape, Size, WorkloadId,
 };
 
 impl Engine {
@@ -14,15 +14,15 @@ impl Engine {
     }
 
     /// Adds pods that no placement accounts for, or with a negative count takes them away.
-    pub fn charge_node(&mut self, name: &str, tenancy: Tenancy, size: &Size, pods: i64) {
+    pub fn charge_node(&mut self, name: &str, tenancy: PodAccounting, size: &Size, pods: i64) {
         let seen_by = self.room.floor.charge_node(name, tenancy, size, pods);
-        if pods < 0 && tenancy == Tenancy::Foreign {
+        if pods < 0 && tenancy == PodAccounting::Foreign {
             self.wake_users(seen_by);
         }
     }
 
     /// In the order of their names.
-    pub fn nodes(&self) -> impl Iterator<Item = NodeRoom<'_>> {
+    pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
         self.room.floor.nodes()
     }
 
@@ -42,24 +42,29 @@ impl Engine {
     }
 
     /// Whether a pod that is placed there would still find departing ones in its way.
-    pub fn is_obstructed(&mut self, site: &Site, size: &Size) -> bool {
+    pub fn is_obstructed(&mut self, site: &Domain, size: &Size) -> bool {
         self.room.floor.has_departing_pods() && self.room.floor.is_obstructed(site, size)
     }
 
     /// A holder's placements with the pods of the `lost` sites moved, if all of them can be. It
     /// evicts nobody and changes nothing.
-    pub fn mended(
+    pub fn replace_nodes(
         &mut self,
         id: WorkloadId,
         shape: &Shape,
-        lost: &[Site],
+        lost: &[Domain],
     ) -> Option<Arc<[Placement]>> {
         let admission = &self.workloads.hold(id)?.admission;
         Some(self.room.floor.mend(shape, admission, lost)?.into())
     }
 
     /// Whether it can be mended once the holders that have been told to stop are gone.
-    pub fn can_be_mended_soon(&mut self, id: WorkloadId, shape: &Shape, lost: &[Site]) -> bool {
+    pub fn can_replace_nodes_soon(
+        &mut self,
+        id: WorkloadId,
+        shape: &Shape,
+        lost: &[Domain],
+    ) -> bool {
         let leaving =
             self.queues.iter().flat_map(|it| it.holders.iter().take_while(|it| !it.staying));
         let leaving = leaving.filter_map(|it| self.workloads.hold(it.id()));
@@ -70,7 +75,7 @@ impl Engine {
     }
 
     /// Keeps a holder's lost sites charged while its move could still come to nothing.
-    pub fn set_former_sites(&mut self, id: WorkloadId, sites: Option<&Arc<[Placement]>>) {
+    pub fn set_former_domains(&mut self, id: WorkloadId, sites: Option<&Arc<[Placement]>>) {
         if self.former_sites.get(&id) == sites {
             return;
         }
@@ -92,10 +97,10 @@ impl Engine {
     /// Wakes every tree that shares its nodes or ceilings.
     pub(crate) fn wake_sharers(&mut self, freed: &Admission) {
         self.wake_around(&freed.placements);
-        self.wake_under(&freed.draws);
+        self.wake_under(&freed.charges);
     }
 
-    pub(crate) fn wake_other_trees(&mut self, root: AccountId, freed: &Admission) {
+    pub(crate) fn wake_other_trees(&mut self, root: QuotaNodeId, freed: &Admission) {
         let was_due = self.trees[root.index()].wake_due;
         self.wake_sharers(freed);
         self.trees[root.index()].wake_due = was_due;

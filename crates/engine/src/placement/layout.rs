@@ -101,7 +101,7 @@ impl Leaf {
 }
 
 #[derive(Clone)]
-pub(super) struct Domain {
+pub(super) struct Branch {
     pub parent: u32,
     pub children: Range<u32>,
 }
@@ -111,7 +111,7 @@ pub(super) struct Tree {
     pub topology: Arc<Topology>,
     pub has_hosts: bool,
     /// By depth. The last holds the leaves.
-    pub domains: Vec<Vec<Domain>>,
+    pub domains: Vec<Vec<Branch>>,
     pub leaves: Vec<Leaf>,
 }
 
@@ -174,7 +174,7 @@ impl Layout {
         paths.retain(|(_, position)| !has_hosts || is_host[*position]);
 
         let mut domains = vec![Vec::new(); levels.len() + 1];
-        domains[0].push(Domain { parent: 0, children: 0..0 });
+        domains[0].push(Branch { parent: 0, children: 0..0 });
         let (mut leaves, mut previous) = (Vec::new(), &Vec::new());
         for (path, position) in &paths {
             let shared = path.iter().zip(previous).take_while(|(a, b)| a == b).count();
@@ -183,7 +183,7 @@ impl Layout {
                 let first_child = domains.get(depth + 1).map_or(0, Vec::len) as u32;
                 domains[depth - 1][parent].children.end += 1;
                 let children = first_child..first_child;
-                domains[depth].push(Domain { parent: parent as u32, children });
+                domains[depth].push(Branch { parent: parent as u32, children });
             }
             if shared < levels.len() {
                 let node = nodes[*position].clone();

@@ -7,13 +7,13 @@ use super::choose::{Chooser, Start};
 use super::gang::{Part, pods_by_leaf};
 use super::layout::View;
 use super::tally::Query;
-use super::{Floor, Placement, Site, Size};
+use super::{Domain, Floor, Placement, Size};
 use crate::{Admission, ResourceId, Shape};
 
 /// Pods by leaf.
 type Seats = BTreeMap<u32, u32>;
 /// Room that has been set aside, and has to be given back.
-type Aside = Vec<(Size, Vec<(Site, u32)>)>;
+type Aside = Vec<(Size, Vec<(Domain, u32)>)>;
 
 impl Floor {
     /// The admission must be charged. Absent if some pod has nowhere to go.
@@ -21,7 +21,7 @@ impl Floor {
         &mut self,
         shape: &Shape,
         admission: &Admission,
-        lost: &[Site],
+        lost: &[Domain],
     ) -> Option<Vec<Placement>> {
         self.refresh();
         // A lost node may still look usable, as when it has room for some of the pods.
@@ -45,7 +45,7 @@ impl Floor {
         &mut self,
         shape: &Shape,
         admission: &Admission,
-        lost: &[Site],
+        lost: &[Domain],
         aside: &mut Aside,
     ) -> Option<Vec<Placement>> {
         let sites_of = |pod_set: usize| {
@@ -53,7 +53,7 @@ impl Floor {
                 .placements
                 .iter()
                 .filter(move |it| it.pod_set == pod_set)
-                .flat_map(|it| &it.sites)
+                .flat_map(|it| &it.domains)
         };
         let mut placements = Vec::new();
         for mut part in self.gang(shape, admission).ok()??.0 {
@@ -66,7 +66,7 @@ impl Floor {
             part.count = sites_of(part.pod_set).fold(0, |sum, (_, pods)| pods.saturating_add(sum));
             let first = placements.len();
             self.place_part(&part, View::Soon, &mut placements)?;
-            for Placement { size, sites, .. } in &placements[first..] {
+            for Placement { size, domains: sites, .. } in &placements[first..] {
                 self.set_aside(size, sites, 1);
                 aside.push((size.clone(), sites.clone()));
             }
@@ -79,10 +79,10 @@ impl Floor {
         shape: &Shape,
         admission: &Admission,
         old: &Placement,
-        lost: &[Site],
+        lost: &[Domain],
         aside: &mut Aside,
     ) -> Option<Placement> {
-        if !old.sites.iter().any(|(site, _)| lost.contains(site)) {
+        if !old.domains.iter().any(|(site, _)| lost.contains(site)) {
             return Some(old.clone());
         }
         let set = shape.pod_sets().get(old.pod_set)?;
@@ -92,7 +92,7 @@ impl Floor {
                 || (set.group.is_some()
                     && shape.pod_sets().get(it.pod_set).is_some_and(|it| it.group == set.group))
         };
-        let mut kin = admission.placements.iter().filter(is_kin).flat_map(|it| &it.sites);
+        let mut kin = admission.placements.iter().filter(is_kin).flat_map(|it| &it.domains);
         let anchor = match kin.find(|(site, _)| !lost.contains(site)) {
             Some((site, _)) => Some(self.leaf_in(part.flavor, site)?),
             None => None,
@@ -114,10 +114,10 @@ impl Mending<'_> {
         &mut self,
         floor: &mut Floor,
         old: &Placement,
-        lost: &[Site],
+        lost: &[Domain],
         anchor: Option<u32>,
     ) -> Option<Placement> {
-        for (site, count) in &old.sites {
+        for (site, count) in &old.domains {
             match lost.contains(site) {
                 true => self.missing += count,
                 false => {
@@ -180,7 +180,8 @@ impl Mending<'_> {
             None => chooser.choose(slices)?,
         };
         let leaves = pods_by_leaf(&portions, pods);
-        let Placement { size, sites, .. } = self.part.placement(tree, 0, &query.size, &leaves);
+        let Placement { size, domains: sites, .. } =
+            self.part.placement(tree, 0, &query.size, &leaves);
         floor.set_aside(&size, &sites, 1);
         self.aside.push((size, sites));
         leaves.into_iter().for_each(|(leaf, pods)| *self.seats.entry(leaf).or_default() += pods);

@@ -9,7 +9,7 @@ use super::{Floor, Gang};
 use crate::{FlavorId, ResourceId, Taint};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Misfit {
+pub struct PlacementFailure {
     pub flavor: FlavorId,
     /// Pods in a slice, which is 1 if they are not sliced.
     pub slice_size: u64,
@@ -36,7 +36,7 @@ pub enum Exclusion {
 
 impl Floor {
     /// The first pod set that has no room, and why. Absent if the gang can be placed.
-    pub fn misfit(&mut self, gang: &Gang) -> Option<(usize, Misfit)> {
+    pub fn misfit(&mut self, gang: &Gang) -> Option<(usize, PlacementFailure)> {
         let mut failure_in = |view| {
             self.place_or_ask(gang, view, |floor, index| floor.blame(&gang.0[index], view)).err()?
         };
@@ -44,18 +44,18 @@ impl Floor {
         let Some((hopeless, cleared)) = never else { return Some(now) };
         let at_most = Some(cleared.fitting_slices * cleared.slice_size);
         let misfit = if now.0 == hopeless { now.1 } else { cleared };
-        Some((hopeless, Misfit { at_most, ..misfit }))
+        Some((hopeless, PlacementFailure { at_most, ..misfit }))
     }
 
     /// A leader that fits nowhere even alone, or else the part itself.
-    fn blame(&mut self, part: &Part, view: View) -> Option<(usize, Misfit)> {
+    fn blame(&mut self, part: &Part, view: View) -> Option<(usize, PlacementFailure)> {
         let leader =
             part.leader.as_ref().and_then(|it| Some((it.pod_set, self.describe(it, view)?)));
         let leader = leader.filter(|(_, misfit)| misfit.fitting_slices == 0);
         leader.or_else(|| Some((part.pod_set, self.describe(part, view)?)))
     }
 
-    fn describe(&mut self, part: &Part, view: View) -> Option<Misfit> {
+    fn describe(&mut self, part: &Part, view: View) -> Option<PlacementFailure> {
         let (query, layout) = (&part.query, self.layout(part.flavor)?);
         let unlabelled = layout.unlabelled;
         let (tree, tally) = layout.tally(query, view);
@@ -79,7 +79,7 @@ impl Floor {
                 *excluded.entry(why).or_default() += 1;
             }
         }
-        Some(Misfit {
+        Some(PlacementFailure {
             flavor: part.flavor,
             slice_size: query.slice_size(),
             wanted_slices: part.slices(),

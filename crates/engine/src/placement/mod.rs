@@ -18,10 +18,10 @@ mod tally;
 use std::sync::Arc;
 
 pub(crate) use floor::Floor;
-pub use floor::{NodeRoom, Tenancy};
+pub use floor::{NodeCapacity, PodAccounting};
 pub(crate) use gang::Gang;
 pub(crate) use layout::View;
-pub use misfit::{Exclusion, Misfit};
+pub use misfit::{Exclusion, PlacementFailure};
 
 use crate::{Amount, FlavorId, NodeLabels, ResourceId, Taint};
 
@@ -55,7 +55,7 @@ pub struct Topology {
 
 /// How close together the pods of a set have to be.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Closeness {
+pub struct TopologyRequest {
     pub extent: Extent,
     /// Each cuts the pods into slices of a size that lie within one domain of a level. Widest first.
     pub layers: Vec<(String, u32)>,
@@ -69,7 +69,7 @@ pub enum Extent {
     Required(String),
 }
 
-impl Closeness {
+impl TopologyRequest {
     pub(crate) fn levels(&self) -> impl Iterator<Item = &String> {
         let whole = match &self.extent {
             Extent::Anywhere => None,
@@ -81,20 +81,20 @@ impl Closeness {
 
 /// A domain of the last level. It names no node or topology, so usage outlasts changes to both.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Site {
+pub enum Domain {
     Host(Arc<str>),
-    Pool(Arc<Pool>),
+    Pool(Arc<NodePool>),
 }
 
 /// The nodes of a flavor that have the same value at every level.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pool {
+pub struct NodePool {
     /// Sorted. All those of the pod set, of which one has the topology.
     pub flavors: Vec<FlavorId>,
     pub values: Vec<String>,
 }
 
-impl Site {
+impl Domain {
     /// One for each of its placement's levels.
     pub fn values(&self) -> Vec<String> {
         match self {
@@ -112,5 +112,5 @@ pub struct Placement {
     pub levels: Vec<String>,
     pub size: Size,
     /// In the order of the pods' ranks.
-    pub sites: Vec<(Site, u32)>,
+    pub domains: Vec<(Domain, u32)>,
 }

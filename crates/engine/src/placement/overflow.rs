@@ -4,20 +4,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::layout::Amounts;
-use crate::{Engine, ResourceId, Site, WorkloadId};
+use crate::{Domain, Engine, ResourceId, WorkloadId};
 
 impl Engine {
     /// The hosts that no longer have room for a holder's pods. On each, those who may not move
     /// stay, and then whoever fits, by priority and age.
-    pub fn crowded_out(
+    pub fn over_allocated_domains(
         &self,
         id: WorkloadId,
-        may_move: impl Fn(WorkloadId, &Site) -> bool,
-    ) -> Vec<Site> {
+        may_move: impl Fn(WorkloadId, &Domain) -> bool,
+    ) -> Vec<Domain> {
         let floor = &self.room.floor;
         let own = self.workloads.hold(id).into_iter().flat_map(|it| &*it.admission.placements);
         let full = own.flat_map(|placement| {
-            let sites = placement.sites.iter().map(|(site, _)| site);
+            let sites = placement.domains.iter().map(|(site, _)| site);
             sites.filter(|site| floor.is_oversubscribed(site, &placement.size))
         });
         let mut residents: BTreeMap<_, BTreeMap<_, Amounts>> =
@@ -27,9 +27,11 @@ impl Engine {
         }
         for holder in self.queues.iter().flat_map(|queue| &queue.holders).map(|it| it.id()) {
             let workload = &self.workloads[holder];
-            let Some(hold) = workload.hold().filter(|it| !it.evicted) else { continue };
+            let Some(hold) = workload.quota_reservation().filter(|it| !it.evicted) else {
+                continue;
+            };
             for placement in &*hold.admission.placements {
-                for (site, pods) in &placement.sites {
+                for (site, pods) in &placement.domains {
                     let Some(others) = residents.get_mut(site) else { continue };
                     let rank =
                         (may_move(holder, site), Reverse(workload.priority), hold.since, holder);
@@ -38,7 +40,7 @@ impl Engine {
             }
         }
         residents.retain(|site, residents| {
-            let Site::Host(host) = site else { return false };
+            let Domain::Host(host) = site else { return false };
             let Some((_, node)) = floor.node_at(host) else { return false };
             let mut kept = Amounts::default();
             residents.iter().any(|((may_move, .., holder), amounts)| {

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Candidate, Candidates, Goal, Ground, Search, Victim};
+use super::{Candidate, Candidates, Goal, PreemptionReason, Search, Victim};
 use crate::room::Room;
-use crate::{AccountId, QueueId, Victims};
+use crate::{PreemptionPolicy, QueueId, QuotaNodeId};
 
 /// The order in which queues give up their holders.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +22,7 @@ struct Source {
     queue: QueueId,
     relation: Relation,
     /// The lowest cohort above both it and the preemptor.
-    common: AccountId,
+    common: QuotaNodeId,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,14 +66,14 @@ impl<'a> Search<'a> {
         (0..ledger.path(self.queue).count() - 1).find(covers)
     }
 
-    fn borrows(&self, account: AccountId, goal: Goal) -> bool {
+    fn borrows(&self, account: QuotaNodeId, goal: Goal) -> bool {
         goal.contested.iter().any(|pair| self.room.ledger.borrows(account, *pair))
     }
 
     /// Queues with a candidate that borrow, as does every cohort up to the one they share with us.
     fn other_queues(&self, goal: Goal, covered_at: Option<usize>) -> Vec<Source> {
         let mut sources = Vec::new();
-        if self.spec().preemption.within_cohort == Victims::Nobody {
+        if self.spec().preemption.within_cohort == PreemptionPolicy::Nobody {
             return sources;
         }
         let ledger = &self.room.ledger;
@@ -132,11 +132,11 @@ impl<'a> Search<'a> {
             merged.advance(index);
             self.room.vacate(candidate.admission);
             taken.push(candidate.on(match source.relation {
-                Relation::Own => Ground::Priority,
+                Relation::Own => PreemptionReason::Priority,
                 Relation::Rival if i64::from(candidate.exposure.priority) <= max_rival => {
-                    Ground::ReclamationWhileBorrowing
+                    PreemptionReason::ReclamationWhileBorrowing
                 }
-                _ => Ground::Reclamation,
+                _ => PreemptionReason::Reclamation,
             }));
             if is_enough(self.room) {
                 break;

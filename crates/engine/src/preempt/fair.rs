@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 
-use super::{Candidate, Goal, Ground, Search, Victim};
-use crate::{AccountId, FairStrategy, Victims};
+use super::{Candidate, Goal, PreemptionReason, Search, Victim};
+use crate::{FairStrategy, PreemptionPolicy, QuotaNodeId};
 
 /// A queue that may give.
 struct Donor<'a> {
     /// From the root down to the queue.
-    path: SmallVec<[AccountId; 4]>,
+    path: SmallVec<[QuotaNodeId; 4]>,
     /// How much of the path it has in common with the preemptor.
     common: usize,
     candidates: VecDeque<Candidate<'a>>,
@@ -51,7 +51,7 @@ impl<'a> Search<'a> {
     fn by_share(
         &mut self,
         goal: Goal,
-        ours: &[AccountId],
+        ours: &[QuotaNodeId],
         owner: usize,
     ) -> Option<Vec<Victim<'a>>> {
         let mut donors = self.donors(goal, ours, owner);
@@ -69,7 +69,7 @@ impl<'a> Search<'a> {
             is_enough = self.take(goal, ours, &mut donors, *second, &mut taken);
         }
         // The preemptor's own victims have lowered its share since the others were compared with it.
-        if !is_enough && taken.iter().any(|it| it.ground == Ground::Priority) {
+        if !is_enough && taken.iter().any(|it| it.reason == PreemptionReason::Priority) {
             for donor in &mut donors {
                 donor.candidates = std::mem::take(&mut donor.set_aside);
                 donor.candidates.make_contiguous().sort_by_key(|it| it.exposure);
@@ -84,7 +84,7 @@ impl<'a> Search<'a> {
     fn take(
         &mut self,
         goal: Goal,
-        ours: &[AccountId],
+        ours: &[QuotaNodeId],
         donors: &mut [Donor<'a>],
         strategy: FairStrategy,
         taken: &mut Vec<Victim<'a>>,
@@ -92,9 +92,9 @@ impl<'a> Search<'a> {
         while let Some(index) = self.next_donor(donors) {
             let donor = &mut donors[index];
             let victim = if donor.is_own() {
-                donor.candidates.pop_front().map(|it| it.on(Ground::Priority))
+                donor.candidates.pop_front().map(|it| it.on(PreemptionReason::Priority))
             } else if donor.is_debtor {
-                donor.candidates.pop_front().map(|it| it.on(Ground::Reclamation))
+                donor.candidates.pop_front().map(|it| it.on(PreemptionReason::Reclamation))
             } else {
                 self.first_to_pass(donor, ours[donor.common], strategy)
             };
@@ -109,15 +109,15 @@ impl<'a> Search<'a> {
         false
     }
 
-    fn path_from_root(&self, account: AccountId) -> SmallVec<[AccountId; 4]> {
+    fn path_from_root(&self, account: QuotaNodeId) -> SmallVec<[QuotaNodeId; 4]> {
         let mut path: SmallVec<_> = self.room.ledger.path(account).collect();
         path.reverse();
         path
     }
 
-    fn donors(&self, goal: Goal, ours: &[AccountId], owner: usize) -> Vec<Donor<'a>> {
+    fn donors(&self, goal: Goal, ours: &[QuotaNodeId], owner: usize) -> Vec<Donor<'a>> {
         let ledger = &self.room.ledger;
-        let reclaims = self.spec().preemption.within_cohort != Victims::Nobody;
+        let reclaims = self.spec().preemption.within_cohort != PreemptionPolicy::Nobody;
         let mut pending = vec![if reclaims { ours[0] } else { self.queue }];
         let mut donors = Vec::new();
         while let Some(account) = pending.pop() {
@@ -164,7 +164,7 @@ impl<'a> Search<'a> {
     fn first_to_pass(
         &mut self,
         donor: &mut Donor<'a>,
-        our_side: AccountId,
+        our_side: QuotaNodeId,
         strategy: FairStrategy,
     ) -> Option<Victim<'a>> {
         let their_side = donor.path[donor.common];
@@ -179,7 +179,7 @@ impl<'a> Search<'a> {
                 }
             };
             if passes {
-                return Some(candidate.on(Ground::FairSharing));
+                return Some(candidate.on(PreemptionReason::FairSharing));
             }
             donor.set_aside.push_back(candidate);
         }

@@ -11,12 +11,13 @@ use crate::queue::{Exposure, Queue};
 use crate::room::Room;
 use crate::workload::Workloads;
 use crate::{
-    Admission, Amount, Grant, Hold, Pair, Policy, QueueId, QueueSpec, Victims, WorkloadId,
+    Admission, Amount, FlavorResource, Grant, Policy, PreemptionPolicy, QueueId, QueueSpec,
+    QuotaReservation, WorkloadId,
 };
 
 /// What gave the preemptor the right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Ground {
+pub enum PreemptionReason {
     Priority,
     Reclamation,
     FairSharing,
@@ -27,7 +28,7 @@ pub enum Ground {
 pub(crate) struct Victim<'a> {
     pub id: WorkloadId,
     pub admission: &'a Admission,
-    pub ground: Ground,
+    pub reason: PreemptionReason,
 }
 
 /// One waiting workload's view of the world.
@@ -50,7 +51,7 @@ pub(crate) struct Search<'a> {
 struct Goal<'g> {
     wanted: &'g Admission,
     gang: Option<&'g Gang>,
-    contested: &'g [Pair],
+    contested: &'g [FlavorResource],
     spared: &'g [WorkloadId],
 }
 
@@ -64,7 +65,7 @@ impl<'a> Search<'a> {
         &mut self,
         wanted: &Admission,
         gang: Option<&Gang>,
-        contested: &[Pair],
+        contested: &[FlavorResource],
     ) -> Option<Vec<Victim<'a>>> {
         self.may_evict.then_some(())?;
         let goal = Goal { wanted, gang, contested, spared: self.spared };
@@ -72,9 +73,9 @@ impl<'a> Search<'a> {
     }
 
     /// The victims for one amount, as if nothing else were wanted.
-    pub fn victims_for(&mut self, pair: Pair, amount: Amount) -> Option<Vec<Victim<'a>>> {
+    pub fn victims_for(&mut self, pair: FlavorResource, amount: Amount) -> Option<Vec<Victim<'a>>> {
         self.victims(
-            &Admission::of(self.queue, [Grant { pod_set: 0, pair, amount }]),
+            &Admission::of(self.queue, [Grant { pod_set: 0, flavor_resource: pair, amount }]),
             None,
             &[pair],
         )
@@ -88,15 +89,16 @@ impl<'a> Search<'a> {
         let priority = i64::from(self.place.priority.0);
         let source = &self.queues[queue.index()];
         let max_priority = match policy {
-            Victims::Nobody => None,
-            Victims::LowerPriority => Some(priority - 1),
-            Victims::LowerOrNewerEqualPriority => Some(priority),
-            Victims::Anybody => Some(i64::MAX),
+            PreemptionPolicy::Nobody => None,
+            PreemptionPolicy::LowerPriority => Some(priority - 1),
+            PreemptionPolicy::LowerOrNewerEqualPriority => Some(priority),
+            PreemptionPolicy::Anybody => Some(i64::MAX),
         };
         let mut holders = max_priority.map_or_else(Default::default, |_| source.holders.iter());
         let mut ranked = Vec::new();
         if source.line.is_ranked() {
-            let lane = |it: &Exposure| self.workloads.hold(it.id()).map_or(0, |it| it.lane);
+            let lane =
+                |it: &Exposure| self.workloads.hold(it.id()).map_or(0, |it| it.local_queue_group);
             let usage = |it: &Exposure| source.line.usage(lane(it));
             ranked.extend(holders.by_ref().filter(|it| Some(it.priority.into()) <= max_priority));
             ranked.sort_by(|a: &Exposure, b| {
@@ -109,7 +111,8 @@ impl<'a> Search<'a> {
             workloads: self.workloads,
             goal,
             max_priority: max_priority.unwrap_or_default(),
-            newer_than: (policy == Victims::LowerOrNewerEqualPriority).then_some(self.place),
+            newer_than: (policy == PreemptionPolicy::LowerOrNewerEqualPriority)
+                .then_some(self.place),
         }
     }
 
@@ -142,8 +145,8 @@ struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    fn on(self, ground: Ground) -> Victim<'a> {
-        Victim { id: self.exposure.id(), admission: self.admission, ground }
+    fn on(self, ground: PreemptionReason) -> Victim<'a> {
+        Victim { id: self.exposure.id(), admission: self.admission, reason: ground }
     }
 }
 
@@ -173,13 +176,15 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 continue;
             }
             let workload = &self.workloads[exposure.id()];
-            let Hold { admission, is_unstoppable, .. } = workload.hold()?;
+            let QuotaReservation { admission, is_unstoppable, .. } =
+                workload.quota_reservation()?;
             let is_senior = self.newer_than.is_some_and(|place| {
                 exposure.priority == place.priority.0 && workload.queued_at <= place.queued_at
             });
             let is_spared =
                 exposure.staying && self.goal.spared.binary_search(&exposure.id()).is_ok();
-            let helps = admission.grants.iter().any(|it| self.goal.contested.contains(&it.pair));
+            let helps =
+                admission.grants.iter().any(|it| self.goal.contested.contains(&it.flavor_resource));
             if helps && !is_senior && !is_spared && !is_unstoppable {
                 return Some(Candidate { exposure, admission });
             }

@@ -46,9 +46,10 @@ impl Attempt<'_, '_> {
         if !assignment.complete {
             return (assignment, Verdict::NoFit);
         }
-        assignment.admission.draws = self.shape.draws(&assignment.admission);
+        assignment.admission.charges = self.shape.charges(&assignment.admission);
         let ceilings = &self.search.room.ceilings;
-        let overdraws: SmallVec<[_; 1]> = ceilings.overdraws(&assignment.admission.draws).collect();
+        let overdraws: SmallVec<[_; 1]> =
+            ceilings.overdraws(&assignment.admission.charges).collect();
         let may_evict =
             !assignment.contested.is_empty() && overdraws.iter().all(|it| it.credits_victims);
         let verdict = (overdraws.is_empty() || may_evict).then(|| self.verdict(&mut assignment));
@@ -61,7 +62,7 @@ impl Attempt<'_, '_> {
         });
         self.note(
             varied.map_or(0, |(index, _)| index),
-            Obstacle::OverCeiling(overdraw, varied.map(|(_, it)| it)),
+            Obstacle::OverLimit(overdraw, varied.map(|(_, it)| it)),
         );
         match verdict.filter(Verdict::can_start) {
             Some(verdict) => (assignment, verdict),
@@ -123,7 +124,7 @@ impl Attempt<'_, '_> {
             let placements = self.search.room.without(gone, |room| room.floor.place(gang));
             assignment.admission.placements = placements.unwrap_or_default().into();
         }
-        let victims = victims.iter().map(|victim| (victim.id, victim.ground)).collect();
+        let victims = victims.iter().map(|victim| (victim.id, victim.reason)).collect();
         Verdict::Preempts(victims)
     }
 

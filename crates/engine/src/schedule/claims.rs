@@ -6,7 +6,7 @@
 use super::{Applicant, Round, Verdict};
 use crate::engine::place;
 use crate::queue::Turn;
-use crate::{AccountId, Admission, Engine, FlavorId, Shape, State, Workload, WorkloadId};
+use crate::{Admission, Engine, FlavorId, QuotaNodeId, Shape, State, Workload, WorkloadId};
 
 #[derive(Clone)]
 pub(super) struct Claim {
@@ -101,13 +101,13 @@ impl Claims {
         });
         self.preemptors[at].victims.push(victim);
         let grants = cleared.into_iter().flat_map(|it| &it.grants);
-        self.preemptors[at].flavors.extend(grants.map(|it| it.pair.flavor));
+        self.preemptors[at].flavors.extend(grants.map(|it| it.flavor_resource.flavor));
     }
 }
 
 impl Claim {
     fn into_preemptor(self) -> Option<Preemptor> {
-        let flavors = self.admission.grants.iter().map(|it| it.pair.flavor).collect();
+        let flavors = self.admission.grants.iter().map(|it| it.flavor_resource.flavor).collect();
         let Self { workload, victims, .. } = self;
         (!victims.is_empty()).then_some(Preemptor { workload, victims, flavors })
     }
@@ -125,7 +125,7 @@ impl Engine {
             }
         }
         for id in ready {
-            if let Some(own @ Workload { state: State::Waiting { queue, shape }, .. }) =
+            if let Some(own @ Workload { state: State::Pending { queue, shape }, .. }) =
                 self.workloads.get(id)
             {
                 self.queues[queue.index()]
@@ -160,7 +160,7 @@ impl Engine {
     /// Gives a preemptor room that is free in the flavors that it cleared.
     fn claim_again(&mut self, round: &mut Round, preemptor: &Preemptor) -> Option<()> {
         let (id, workload) = (preemptor.workload, self.workloads.get(preemptor.workload)?);
-        let State::Waiting { queue, shape } = &workload.state else { return None };
+        let State::Pending { queue, shape } = &workload.state else { return None };
         let (queue, place, shape) = (*queue, place(id, workload), &shape.without_preemption());
         let applicant = Applicant { root: round.root, queue, place, shape, bookmarks: &[] };
         let (assignment, verdict) = self.plan_in(applicant, &preemptor.flavors);
@@ -175,21 +175,21 @@ impl Engine {
         let (queue, shape) = (claim.admission.queue, claim.shape.clone());
         self.workloads
             .get(claim.workload)
-            .filter(|it| it.state == State::Waiting { queue, shape })?;
+            .filter(|it| it.state == State::Pending { queue, shape })?;
         let (floor, mut wanted) = (&mut self.room.floor, claim.admission.clone());
         if !wanted.placements.is_empty() && claim.floor_edition != floor.edition {
             let gang = floor.gang(&claim.shape, &wanted).ok()??;
             wanted.placements = floor.place(&gang)?.into();
         }
         // Later claims of other trees left room for it, but are charged on top of their victims.
-        let is_shared = !wanted.placements.is_empty() || !wanted.draws.is_empty();
+        let is_shared = !wanted.placements.is_empty() || !wanted.charges.is_empty();
         let others = self.trees.iter().take_while(|_| is_shared).flat_map(|it| &it.claims.charged);
         self.room.without(others, |it| it.fits(&wanted, None)).then_some(wanted)
     }
 
     /// For trees whose quotas or flavors have changed. Preemptors and victims stay what they are,
     /// in whichever tree they now belong to.
-    pub(crate) fn drop_claims(&mut self, roots: &[AccountId]) {
+    pub(crate) fn drop_claims(&mut self, roots: &[QuotaNodeId]) {
         let (mut preemptors, mut leaving) = (Vec::new(), Vec::new());
         for root in roots {
             self.release_claimed(*root).iter().for_each(|it| self.wake_sharers(it));
@@ -206,10 +206,10 @@ impl Engine {
     }
 
     /// After a restart: this workload had evicted that one, so the room is for it.
-    pub fn restore_claim(&mut self, preemptor: Option<WorkloadId>, victim: WorkloadId) {
+    pub fn restore_preemption(&mut self, preemptor: Option<WorkloadId>, victim: WorkloadId) {
         self.count_as_gone(victim);
         let waits = |id: &WorkloadId| {
-            self.workloads.get(*id).is_some_and(Workload::is_waiting)
+            self.workloads.get(*id).is_some_and(Workload::is_pending)
                 || self.workloads.is_leaving(*id)
         };
         let Some(preemptor) = preemptor.filter(waits) else { return };
@@ -237,7 +237,7 @@ impl Engine {
         Some(&mut self.trees[root.index()].claims)
     }
 
-    pub(super) fn release_claimed(&mut self, root: AccountId) -> Vec<Admission> {
+    pub(super) fn release_claimed(&mut self, root: QuotaNodeId) -> Vec<Admission> {
         let charged = std::mem::take(&mut self.trees[root.index()].claims.charged);
         charged.iter().for_each(|it| self.room.vacate(it));
         charged
@@ -246,7 +246,7 @@ impl Engine {
     /// Answers a question without counting the tree's claims on top of their victims.
     pub(crate) fn without_claimed<T>(
         &mut self,
-        root: AccountId,
+        root: QuotaNodeId,
         ask: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let charged = self.release_claimed(root);
@@ -257,10 +257,10 @@ impl Engine {
     }
 
     /// `before` is what was charged before the round.
-    pub(super) fn hold_claimed(&mut self, root: AccountId, before: &[Admission]) {
+    pub(super) fn hold_claimed(&mut self, root: QuotaNodeId, before: &[Admission]) {
         let claims = &mut self.trees[root.index()].claims;
         let shared = (claims.claims.iter().map(|it| &it.admission))
-            .filter(|it| !it.placements.is_empty() || !it.draws.is_empty());
+            .filter(|it| !it.placements.is_empty() || !it.charges.is_empty());
         claims.charged =
             shared.map(|it| Admission { grants: Default::default(), ..it.clone() }).collect();
         claims.charged.iter().for_each(|it| self.room.occupy(it));
@@ -271,7 +271,7 @@ impl Engine {
     /// A preemptor is the head of its queue in the next cycle, and is committed before other heads.
     pub(super) fn let_go_first(&mut self, id: WorkloadId, cleared: Option<Admission>) {
         let Some(workload) = self.workloads.get(id) else { return };
-        let State::Waiting { queue, shape } = &workload.state else { return };
+        let State::Pending { queue, shape } = &workload.state else { return };
         let queue = &mut self.queues[queue.index()];
         if !queue.spec.strict_fifo {
             queue.line.pin(place(id, workload), shape);

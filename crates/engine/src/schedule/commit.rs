@@ -5,13 +5,13 @@ use super::nominate::{Applicant, Head, Verdict};
 use super::second_look::Doubt;
 use crate::assign::Assignment;
 use crate::queue::Turn;
-use crate::{AccountId, Admission, Engine, Ground, Victims, WorkloadId};
+use crate::{Admission, Engine, PreemptionPolicy, PreemptionReason, QuotaNodeId, WorkloadId};
 
 /// Scans of several groups can resume out of step and never end together.
 const MAX_FAILURES: u32 = 256;
 
 pub(super) struct Commit<'a> {
-    root: AccountId,
+    root: QuotaNodeId,
     round: &'a mut Round,
     /// Charged for this cycle only: what preemptors and stuck heads are waiting for.
     promised: Vec<Admission>,
@@ -119,7 +119,7 @@ impl<'a> Commit<'a> {
         &self,
         engine: &mut Engine,
         wanted: &Admission,
-        own: &[(WorkloadId, Ground)],
+        own: &[(WorkloadId, PreemptionReason)],
     ) -> bool {
         let own = own.iter().map(|(id, _)| id);
         let victims = own.clone().chain(&self.claimed).filter_map(|id| engine.workloads.hold(*id));
@@ -136,7 +136,12 @@ impl<'a> Commit<'a> {
                 || engine.room.without(&self.promised, |it| it.fits(wanted, None)))
     }
 
-    fn preempt(&mut self, engine: &mut Engine, head: Head, victims: &[(WorkloadId, Ground)]) {
+    fn preempt(
+        &mut self,
+        engine: &mut Engine,
+        head: Head,
+        victims: &[(WorkloadId, PreemptionReason)],
+    ) {
         for &(victim, ground) in victims {
             self.round.evict(engine, victim, (head.place.id, ground));
             self.claimed.push(victim);
@@ -164,7 +169,8 @@ impl<'a> Commit<'a> {
             queue.turn = Some(Turn { failures: turn.failures + 1, ..next });
         } else {
             let policy = queue.spec.preemption;
-            let may_evict = [policy.within_queue, policy.within_cohort] != [Victims::Nobody; 2];
+            let may_evict =
+                [policy.within_queue, policy.within_cohort] != [PreemptionPolicy::Nobody; 2];
             // One that lacks only quota waits for the next event, as in Kueue.
             let needs_more_than_quota = assignment.unplaced.is_some()
                 || assignment.gang.is_some()

@@ -3,12 +3,12 @@
 use super::claims::Claim;
 use super::{Applicant, Decision, Round, Verdict};
 use crate::engine::place;
-use crate::{AccountId, Engine, Hold, Second, State, WorkloadId};
+use crate::{Engine, QuotaNodeId, QuotaReservation, Second, State, WorkloadId};
 
 /// What a round gave a workload.
 struct Start {
     workload: WorkloadId,
-    hold: Hold,
+    hold: QuotaReservation,
     /// It is a victim, and has to stop where it is first.
     is_move: bool,
 }
@@ -24,7 +24,7 @@ impl Engine {
         claims.into_iter().for_each(|it| self.trees[round.root.index()].claims.add(it));
         round.tried.sort_unstable();
         round.tried.dedup();
-        let waits = |id: &WorkloadId| self.workloads.get(*id).is_some_and(|it| it.is_waiting());
+        let waits = |id: &WorkloadId| self.workloads.get(*id).is_some_and(|it| it.is_pending());
         decisions.extend(round.tried.into_iter().filter(waits).map(Decision::Tried));
         is_due
     }
@@ -34,9 +34,9 @@ impl Engine {
         let mut starts = Vec::new();
         for (&id, change) in &round.changes {
             let lane = match &self.workloads[id].state {
-                State::Holding(hold) => Some((hold.admission.queue, hold.lane)),
-                State::Waiting { queue, shape } => Some((*queue, shape.lane())),
-                State::Aside => None,
+                State::Reserved(hold) => Some((hold.admission.queue, hold.local_queue_group)),
+                State::Pending { queue, shape } => Some((*queue, shape.local_queue_group())),
+                State::NotQueued => None,
             };
             lane.into_iter()
                 .for_each(|(it, lane)| self.queues[it.index()].line.forget_entries(lane));
@@ -49,15 +49,19 @@ impl Engine {
                 round.tried.push(id);
                 continue;
             };
-            let is_ready = self.is_ready(id);
+            let is_ready = self.is_active(id);
             self.trees[round.root.index()].claims.note_leaving(id, is_ready);
-            self.set_state(id, State::Holding(Hold { evicted: true, ..held.clone() }), false);
+            self.set_state(
+                id,
+                State::Reserved(QuotaReservation { evicted: true, ..held.clone() }),
+                false,
+            );
             if let Some(by) = change.evicted_by.filter(|_| !held.evicted) {
                 let history = &mut self.trees[round.root.index()].history;
                 history.note_decision((by.0, id), &self.workloads);
                 let (preemptor, ground) = round.beneficiary(self, id, by);
                 round.evictions.extend((preemptor != by.0).then_some((preemptor, id)));
-                decisions.push(Decision::Evicted { victim: id, preemptor, ground });
+                decisions.push(Decision::Evicted { victim: id, preemptor, reason: ground });
             }
         }
         starts.sort_unstable_by_key(|(order, _)| *order);
@@ -78,7 +82,9 @@ impl Engine {
         // Each is judged beside the victims and the starts before it.
         starts.iter().filter(|it| !it.is_move).for_each(|it| self.room.vacate(&it.hold.admission));
         let (mut claims, mut is_due) = (Vec::new(), false);
-        for Start { workload, hold: Hold { admission, requeues_as, .. }, is_move } in starts {
+        for Start { workload, hold: QuotaReservation { admission, requeues_as, .. }, is_move } in
+            starts
+        {
             let Some(shape) = requeues_as else { continue };
             if !is_move {
                 let fits = self.room.fits(&admission, None);
@@ -89,7 +95,7 @@ impl Engine {
                     continue;
                 }
                 is_due |= fits;
-                let waiting = State::Waiting { queue: admission.queue, shape: shape.clone() };
+                let waiting = State::Pending { queue: admission.queue, shape: shape.clone() };
                 self.set_state(workload, waiting, false);
             }
             let victims = round.evictions.iter().filter(|it| it.0 == workload).map(|it| it.1);
@@ -128,9 +134,9 @@ impl Engine {
         claims.len() < before
     }
 
-    fn start_in_free_room(&mut self, claim: &Claim, root: AccountId, now: Second) -> bool {
+    fn start_in_free_room(&mut self, claim: &Claim, root: QuotaNodeId, now: Second) -> bool {
         let (id, queue) = (claim.workload, claim.admission.queue);
-        if !self.workloads[id].is_waiting() {
+        if !self.workloads[id].is_pending() {
             return false;
         }
         let (place, shape) = (place(id, &self.workloads[id]), &claim.shape.without_preemption());
@@ -144,7 +150,11 @@ impl Engine {
             return false;
         }
         admission.sort();
-        self.set_state(id, State::Holding(Hold::new(admission, now, &claim.shape)), false);
+        self.set_state(
+            id,
+            State::Reserved(QuotaReservation::new(admission, now, &claim.shape)),
+            false,
+        );
         true
     }
 }

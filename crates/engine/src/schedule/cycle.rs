@@ -7,7 +7,7 @@ use foldhash::fast::FixedState;
 
 use super::commit::Commit;
 use super::{Round, SecondLooks};
-use crate::{AccountId, Engine};
+use crate::{Engine, QuotaNodeId};
 
 /// Ends the cycling of heads that keep changing flavor and never repeat a state.
 const MAX_IDLE_CYCLES: usize = 1024;
@@ -70,7 +70,7 @@ impl Engine {
     }
 
     /// With nothing reserved or evicted, only what the heads carry can make a cycle differ.
-    fn is_new_state(&mut self, root: AccountId) -> bool {
+    fn is_new_state(&mut self, root: QuotaNodeId) -> bool {
         let tree = &mut self.trees[root.index()];
         let turns = tree.backlog.iter().filter_map(|id| self.queues[id.index()].turn.as_ref());
         let state = turns.fold(0, |state, turn| {
@@ -83,7 +83,7 @@ impl Engine {
     }
 
     /// No turn outlasts a rest, so that the next decision depends on nothing a restart loses.
-    fn come_to_rest(&mut self, root: AccountId) {
+    fn come_to_rest(&mut self, root: QuotaNodeId) {
         for id in &self.trees[root.index()].backlog {
             self.queues[id.index()].turn = None;
         }

@@ -15,7 +15,7 @@ mod owners;
 mod round;
 mod second_look;
 
-use crate::{Engine, Ground, Second, WorkloadId};
+use crate::{Engine, PreemptionReason, Second, WorkloadId};
 pub(crate) use claims::Claims;
 pub(crate) use nominate::{Applicant, Verdict};
 pub(crate) use owners::Owners;
@@ -28,8 +28,8 @@ pub enum Decision {
     /// It now holds quota.
     Reserved(WorkloadId),
     /// It must stop. Its quota stays charged until the caller updates it.
-    Evicted { victim: WorkloadId, preemptor: WorkloadId, ground: Ground },
-    /// It was tried and has to wait. [`Engine::why_waiting`] says why.
+    Evicted { victim: WorkloadId, preemptor: WorkloadId, reason: PreemptionReason },
+    /// It was tried and has to wait. [`Engine::why_pending`] says why.
     Tried(WorkloadId),
 }
 

@@ -7,7 +7,7 @@
 use crate::line::{Need, Place};
 use crate::preempt::Search;
 use crate::queue::Queue;
-use crate::{Amount, Engine, FlavorId, Pair, PodSet, QueueId, Shape};
+use crate::{Amount, Engine, FlavorId, FlavorResource, PodSet, QueueId, Shape};
 
 /// A shorter line is tried one by one, which lets heads meet in the same cycles as in Kueue.
 const LONG_LINE: usize = 32;
@@ -54,7 +54,7 @@ impl Engine {
 }
 
 fn can_get(search: &mut Search, need: &Need, flavor: FlavorId) -> bool {
-    let (queue, pair) = (search.queue, Pair { resource: need.resource, flavor });
+    let (queue, pair) = (search.queue, FlavorResource { resource: need.resource, flavor });
     need.amount <= search.room.ledger.available(queue, pair)
         || search.victims_for(pair, need.amount).is_some()
 }

@@ -8,12 +8,14 @@ use crate::engine::place;
 use crate::line::{Need, Place};
 use crate::preempt::Search;
 use crate::queue::Turn;
-use crate::{AccountId, Engine, FlavorId, Ground, QueueId, Shape, Shortage, State, WorkloadId};
+use crate::{
+    Engine, FlavorId, PreemptionReason, QueueId, QuotaNodeId, Shape, Shortage, State, WorkloadId,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Verdict {
     Fits,
-    Preempts(Vec<(WorkloadId, Ground)>),
+    Preempts(Vec<(WorkloadId, PreemptionReason)>),
     /// It has flavors, but neither room nor victims.
     Stuck,
     NoFit,
@@ -49,7 +51,7 @@ struct Bounds<'a> {
 /// A waiting workload, as planning needs it.
 #[derive(Clone, Copy)]
 pub(crate) struct Applicant<'a> {
-    pub root: AccountId,
+    pub root: QuotaNodeId,
     pub queue: QueueId,
     pub place: Place,
     pub shape: &'a Shape,
@@ -57,12 +59,12 @@ pub(crate) struct Applicant<'a> {
 }
 
 impl Engine {
-    pub(super) fn nominate(&mut self, root: AccountId, id: QueueId) -> Option<Head> {
+    pub(super) fn nominate(&mut self, root: QuotaNodeId, id: QueueId) -> Option<Head> {
         let queue = &mut self.queues[id.index()];
         let turn = queue.turn.take();
         let preemptor = turn.as_ref().filter(|it| it.goes_first).and_then(|turn| {
             let workload = self.workloads.get(turn.workload)?;
-            let State::Waiting { shape, .. } = &workload.state else { return None };
+            let State::Pending { shape, .. } = &workload.state else { return None };
             Some((place(turn.workload, workload), shape))
         });
         let (place, shape) =

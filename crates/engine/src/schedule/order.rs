@@ -5,10 +5,10 @@
 use smallvec::SmallVec;
 
 use super::nominate::Head;
-use crate::{AccountId, Engine};
+use crate::{Engine, QuotaNodeId};
 
 /// A head, and the path from the root down to its queue.
-type Entrant = (SmallVec<[AccountId; 4]>, usize);
+type Entrant = (SmallVec<[QuotaNodeId; 4]>, usize);
 
 impl Engine {
     /// Sorts in reverse, since heads are taken from the end.
@@ -51,7 +51,10 @@ impl Engine {
             let Head { assignment, place, .. } = &heads[index];
             let standing = self.room.with(&assignment.admission, |room| {
                 let mut wanted = assignment.admission.grants.iter().filter(|it| it.amount > 0);
-                (wanted.any(|it| room.ledger.borrows(child, it.pair)), room.ledger.share(child))
+                (
+                    wanted.any(|it| room.ledger.borrows(child, it.flavor_resource)),
+                    room.ledger.share(child),
+                )
             });
             Some((standing, *place, index))
         });

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{Applicant, Round, Verdict};
 use crate::line::Place;
-use crate::{Amount, Engine, Pair, QueueId, Shape, Victims};
+use crate::{Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, Shape};
 
 /// Parked workloads that may fit their queue's nominal quota. Each speaks for its look-alikes.
 #[derive(Clone, Default)]
@@ -50,12 +50,13 @@ impl Engine {
         let is_covered = |resource, amount| {
             let group = spec.groups.iter().find(|it| it.resources.contains(&resource));
             group.is_none_or(|group| {
-                let mut pairs = group.flavors.iter().map(|&flavor| Pair { resource, flavor });
+                let mut pairs =
+                    group.flavors.iter().map(|&flavor| FlavorResource { resource, flavor });
                 amount <= 0 || pairs.any(|it| self.room.ledger.within_nominal(queue, it, amount))
             })
         };
         spec.active
-            && spec.preemption.within_cohort != Victims::Nobody
+            && spec.preemption.within_cohort != PreemptionPolicy::Nobody
             && shape.pod_sets().iter().filter(|set| set.variants.is_empty()).all(|set| {
                 let fewest = Amount::from(set.min_count.map_or(set.count, |it| it.min(set.count)));
                 set.per_pod.iter().all(|(it, each)| is_covered(*it, Amount::from(*each) * fewest))
@@ -73,7 +74,7 @@ impl Engine {
         for id in &self.trees[root.index()].backlog {
             let queue = &self.queues[id.index()];
             let ready = match queue.spec.strict_fifo {
-                _ if queue.spec.preemption.within_cohort == Victims::Nobody => continue,
+                _ if queue.spec.preemption.within_cohort == PreemptionPolicy::Nobody => continue,
                 true => Vec::from_iter(queue.line.head()),
                 false => queue.line.ready().collect(),
             };

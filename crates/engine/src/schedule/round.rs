@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use crate::{AccountId, Admission, Engine, Ground, Hold, Second, State, Workload, WorkloadId};
+use crate::{
+    Admission, Engine, PreemptionReason, QuotaNodeId, QuotaReservation, Second, State, Workload,
+    WorkloadId,
+};
 
 /// What has become of one workload.
 pub(super) struct Change {
     /// What it really holds.
-    pub held: Option<Hold>,
+    pub held: Option<QuotaReservation>,
     /// Its latest preemptor.
-    pub evicted_by: Option<(WorkloadId, Ground)>,
+    pub evicted_by: Option<(WorkloadId, PreemptionReason)>,
     /// The same, even if it has been put back.
-    displaced_by: Option<(WorkloadId, Ground)>,
+    displaced_by: Option<(WorkloadId, PreemptionReason)>,
     /// Its place among the starts of the round, while it holds quota that it got in the round.
     pub started: Option<usize>,
     /// It has been put back once although the round had given it something else.
@@ -19,7 +22,7 @@ pub(super) struct Change {
 }
 
 pub(super) struct Round {
-    pub root: AccountId,
+    pub root: QuotaNodeId,
     pub now: Second,
     pub changes: BTreeMap<WorkloadId, Change>,
     pub tried: Vec<WorkloadId>,
@@ -45,7 +48,7 @@ pub(super) struct Cycles {
 }
 
 impl Round {
-    pub fn new(root: AccountId, now: Second) -> Self {
+    pub fn new(root: QuotaNodeId, now: Second) -> Self {
         let (changes, tried, evictions, resumed, began_with_victims, cycles, starts) =
             Default::default();
         Self { root, now, changes, tried, evictions, resumed, began_with_victims, cycles, starts }
@@ -62,17 +65,22 @@ impl Round {
     }
 
     pub fn start(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
-        let State::Waiting { shape, .. } = &engine.workloads[id].state else { return };
+        let State::Pending { shape, .. } = &engine.workloads[id].state else { return };
         admission.sort();
-        let hold = Hold::new(admission, self.now, shape);
+        let hold = QuotaReservation::new(admission, self.now, shape);
         self.starts += 1;
         self.change(engine, id).started = Some(self.starts);
         engine.queues[hold.admission.queue.index()].line.charge_entry(&hold, 1.0);
-        engine.set_state(id, State::Holding(hold), false);
+        engine.set_state(id, State::Reserved(hold), false);
     }
 
     /// The victim keeps its quota until it is [released](Self::release).
-    pub fn evict(&mut self, engine: &mut Engine, victim: WorkloadId, by: (WorkloadId, Ground)) {
+    pub fn evict(
+        &mut self,
+        engine: &mut Engine,
+        victim: WorkloadId,
+        by: (WorkloadId, PreemptionReason),
+    ) {
         self.evictions.push((by.0, victim));
         if !engine.workloads.is_leaving(victim) {
             let change = self.change(engine, victim);
@@ -87,17 +95,17 @@ impl Round {
         &self,
         engine: &Engine,
         victim: WorkloadId,
-        first: (WorkloadId, Ground),
-    ) -> (WorkloadId, Ground) {
+        first: (WorkloadId, PreemptionReason),
+    ) -> (WorkloadId, PreemptionReason) {
         let chain = std::iter::successors(Some(first), |(id, ground)| {
             let (next, own) = self.changes.get(id)?.displaced_by?;
-            Some((next, if *ground == Ground::Priority { own } else { *ground }))
+            Some((next, if *ground == PreemptionReason::Priority { own } else { *ground }))
         });
         let starts = |id| self.changes.get(&id).is_some_and(|it| it.started.is_some());
         let found = chain.take(self.changes.len()).find(|(id, _)| *id != victim && starts(*id));
         let queue = |id| engine.workloads.get(id).and_then(Workload::queue);
         match found {
-            Some((id, _)) if queue(id) == queue(victim) => (id, Ground::Priority),
+            Some((id, _)) if queue(id) == queue(victim) => (id, PreemptionReason::Priority),
             _ => found.unwrap_or(first),
         }
     }
@@ -110,8 +118,8 @@ impl Round {
         if is_new {
             engine.queues[queue.index()].line.charge_entry(hold, -1.0);
         }
-        let state = hold.requeues_as.clone().map(|shape| State::Waiting { queue, shape });
-        engine.set_state(id, state.unwrap_or(State::Aside), parked);
+        let state = hold.requeues_as.clone().map(|shape| State::Pending { queue, shape });
+        engine.set_state(id, state.unwrap_or(State::NotQueued), parked);
     }
 
     /// A queue that has just borrowed more may have to give to one that failed against it before.
@@ -175,7 +183,7 @@ impl Round {
                 engine.trees[self.root.index()].history.unprotect(*id);
             }
             self.release(engine, *id, true);
-            engine.set_state(*id, State::Holding(held), false);
+            engine.set_state(*id, State::Reserved(held), false);
             let change = self.change(engine, *id);
             (change.evicted_by, change.was_put_back) = (None, change.was_put_back || !is_same);
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::nominate::{Applicant, Verdict};
 use crate::line::Place;
-use crate::{AccountId, Engine, QueueId, Second, Shape};
+use crate::{Engine, QueueId, QuotaNodeId, Second, Shape};
 
 /// How long nodes stay empty for a stuck head. Kueue leaves them until something finishes.
 const NODE_HOLD_SECONDS: i64 = 60;
@@ -26,10 +26,10 @@ pub(crate) enum Doubt {
 
 /// When each tree's held nodes are offered again.
 #[derive(Clone, Default)]
-pub(crate) struct NodeHolds(BTreeSet<(Second, AccountId)>);
+pub(crate) struct NodeHolds(BTreeSet<(Second, QuotaNodeId)>);
 
 impl NodeHolds {
-    pub fn begin(&mut self, root: AccountId, now: Second) {
+    pub fn begin(&mut self, root: QuotaNodeId, now: Second) {
         self.0.insert((Second(now.0.saturating_add(NODE_HOLD_SECONDS)), root));
     }
 }
@@ -76,7 +76,7 @@ impl Engine {
     }
 
     /// Returns whether any was woken.
-    pub(super) fn take_second_looks(&mut self, root: AccountId) -> bool {
+    pub(super) fn take_second_looks(&mut self, root: QuotaNodeId) -> bool {
         let looks = &mut self.trees[root.index()].second_looks;
         if !std::mem::take(&mut looks.is_due) {
             return false;

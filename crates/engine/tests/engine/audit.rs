@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_engine::{
-    AccountId, Admission, Amount, Cause, Decision, Extent, Pair, Quota, UNLIMITED, Victims,
-    WorkloadId,
+    Admission, Amount, Decision, Extent, FlavorResource, PreemptionPolicy, Quota, QuotaNodeId,
+    UNLIMITED, WaitCause, WorkloadId,
 };
 
 use crate::world::World;
@@ -16,17 +16,18 @@ struct Recount {
     limit: Amount,
 }
 
-fn declared(world: &World, id: AccountId, pair: Pair) -> Quota {
+fn declared(world: &World, id: QuotaNodeId, pair: FlavorResource) -> Quota {
     let quotas = &world.accounts[&id].quotas;
     quotas.iter().find(|(it, _)| *it == pair).map(|(_, quota)| *quota).unwrap_or_default()
 }
 
 fn admissions(world: &World) -> Vec<&Admission> {
-    let holds = world.jobs.keys().filter_map(|job| world.engine.workload(*job)?.hold());
+    let holds =
+        world.jobs.keys().filter_map(|job| world.engine.workload(*job)?.quota_reservation());
     holds.map(|hold| &hold.admission).collect()
 }
 
-fn recount(world: &World, all: &[&Admission], id: AccountId, pair: Pair) -> Recount {
+fn recount(world: &World, all: &[&Admission], id: QuotaNodeId, pair: FlavorResource) -> Recount {
     let own = declared(world, id, pair);
     let admissions = all.iter().filter(|it| it.queue == id);
     let (mut quota, mut usage) = (own.nominal, admissions.map(|it| it.amount_of(pair)).sum());
@@ -61,10 +62,10 @@ pub fn every_owner_runs(world: &World) {
     for queue in &world.queues {
         let spec = engine.queue_spec(*queue);
         let served = if spec.strict_fifo { 1 } else { usize::MAX };
-        let may_reclaim = spec.active && spec.preemption.within_cohort == Victims::Anybody;
-        for id in engine.waiting(*queue).into_iter().take(served).filter(|_| may_reclaim) {
+        let may_reclaim = spec.active && spec.preemption.within_cohort == PreemptionPolicy::Anybody;
+        for id in engine.pending(*queue).into_iter().take(served).filter(|_| may_reclaim) {
             let sets = world.jobs[&id].1.pod_sets();
-            let has_room = |pair: Pair| {
+            let has_room = |pair: FlavorResource| {
                 let wanted = sets.iter().flat_map(|set| {
                     let each = set.per_pod.iter().filter(move |it| it.0 == pair.resource);
                     each.map(|(_, each)| Amount::from(*each) * Amount::from(set.count))
@@ -74,7 +75,10 @@ pub fn every_owner_runs(world: &World) {
             };
             let is_owner = spec.groups.iter().all(|group| {
                 let fits = |&flavor| {
-                    group.resources.iter().all(|&resource| has_room(Pair { resource, flavor }))
+                    group
+                        .resources
+                        .iter()
+                        .all(|&resource| has_room(FlavorResource { resource, flavor }))
                 };
                 // Pod sets choose one by one, and an earlier one can take what a later one needed.
                 if sets.len() == 1 {
@@ -100,7 +104,11 @@ pub fn nothing_is_undone(
             !decided[..index].contains(&Decision::Reserved(victim)),
             "{victim:?} had just started"
         );
-        let held = world.engine.workload(victim).and_then(|it| it.hold()).map(|it| &it.admission);
+        let held = world
+            .engine
+            .workload(victim)
+            .and_then(|it| it.quota_reservation())
+            .map(|it| &it.admission);
         assert!(held != before.get(&victim), "{victim:?} is back where it was");
     }
 }
@@ -111,15 +119,15 @@ pub fn whatever_fits_runs(world: &mut World) {
     if world
         .queues
         .iter()
-        .any(|it| engine.queue_spec(*it).strict_fifo && engine.waiting_count(*it) > 0)
+        .any(|it| engine.queue_spec(*it).strict_fifo && engine.pending_count(*it) > 0)
     {
         return;
     }
     // Pod sets choose greedily, so with several a flavor filling up can make a workload fit.
     for (id, _) in world.jobs.iter().filter(|(_, (_, shape))| shape.pod_sets().len() == 1) {
-        let wait = world.engine.why_waiting(*id);
+        let wait = world.engine.why_pending(*id);
         assert!(
-            wait.is_none_or(|it| !it.shortages.is_empty() || it.cause == Cause::QueueInactive),
+            wait.is_none_or(|it| !it.shortages.is_empty() || it.cause == WaitCause::QueueInactive),
             "{id:?} fits and waits"
         );
     }
@@ -129,11 +137,13 @@ pub fn whatever_fits_runs(world: &mut World) {
 pub fn placements(world: &World) {
     let mut used = BTreeMap::<_, i64>::new();
     for (id, (_, shape)) in world.jobs.iter().filter(|_| !world.nodes.is_empty()) {
-        let Some(hold) = world.engine.workload(*id).and_then(|it| it.hold()) else { continue };
+        let Some(hold) = world.engine.workload(*id).and_then(|it| it.quota_reservation()) else {
+            continue;
+        };
         let sets = shape.pod_sets().iter().enumerate();
         for (index, set) in sets.filter(|(_, set)| !set.per_pod.is_empty()) {
             let placement = hold.admission.placements.iter().find(|it| it.pod_set == index);
-            let sites = &placement.expect("a placement").sites;
+            let sites = &placement.expect("a placement").domains;
             assert_eq!(
                 sites.iter().map(|(_, pods)| pods).sum::<u32>(),
                 hold.admission.counts[index]
@@ -141,7 +151,9 @@ pub fn placements(world: &World) {
             let mut required = BTreeSet::new();
             for (site, pods) in sites {
                 let host = site.values().concat();
-                if let Some(Extent::Required(level)) = set.closeness.as_ref().map(|it| &it.extent) {
+                if let Some(Extent::Required(level)) =
+                    set.topology_request.as_ref().map(|it| &it.extent)
+                {
                     let is_led = set.group.is_some() && shape.pod_sets().len() > 1;
                     required.extend(
                         (!is_led).then(|| world.nodes[&host].labels.get(level).expect("a level")),

@@ -18,22 +18,28 @@ fn a_workload_preempts_as_soon_as_its_ban_ends() {
         (engine.resource("gpu"), engine.flavor("h100"), engine.queue("q"));
     engine.set_flavor(flavor, Flavor::default());
     let spec = QueueSpec {
-        quotas: vec![(Pair { resource, flavor }, Quota { nominal: 1, ..Quota::default() })],
+        quotas: vec![(
+            FlavorResource { resource, flavor },
+            Quota { nominal: 1, ..Quota::default() },
+        )],
         groups: vec![ResourceGroup { resources: vec![resource], flavors: vec![flavor] }],
-        preemption: Preemption { within_queue: Victims::LowerPriority, ..Preemption::default() },
+        preemption: Preemption {
+            within_queue: PreemptionPolicy::LowerPriority,
+            ..Preemption::default()
+        },
         active: true,
         ..QueueSpec::default()
     };
     engine.set_queue(queue, spec);
     let waiting = |priority, gpus| {
         let set = PodSet { count: 1, per_pod: vec![(resource, gpus)], ..PodSet::default() };
-        let state = State::Waiting { queue, shape: Shape::new(vec![set]) };
+        let state = State::Pending { queue, shape: Shape::new(vec![set]) };
         Workload { priority, queued_at: Second(0), state }
     };
     let victim = engine.add(waiting(0, 1));
     settle(&mut engine);
     let preemptor = engine.add(waiting(1, 1));
-    let eviction = [Decision::Evicted { victim, preemptor, ground: Ground::Priority }];
+    let eviction = [Decision::Evicted { victim, preemptor, reason: PreemptionReason::Priority }];
 
     assert_eq!(settle(&mut engine), eviction);
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    AccountId, BorrowerPreemption, Closeness, CohortSpec, Engine, Extent, FairStrategy, Flavor,
-    FlavorId, Fungibility, HOSTNAME, LaneUsage, Node, Pair, PodSet, Policy, Preemption, QueueId,
-    QueueSpec, Quota, ResourceGroup, ResourceId, Shape, Size, Topology, Victims,
+    BorrowerPreemption, CohortSpec, Engine, Extent, FairStrategy, Flavor, FlavorId, FlavorResource,
+    Fungibility, HOSTNAME, LocalQueueUsage, Node, PodSet, Policy, Preemption, PreemptionPolicy,
+    QueueId, QueueSpec, Quota, QuotaNodeId, ResourceGroup, ResourceId, Shape, Size, Topology,
+    TopologyRequest,
 };
 
 use crate::world::{Account, World};
@@ -16,7 +17,7 @@ pub struct Generator {
     rng: Rng,
     resources: Vec<ResourceId>,
     flavors: Vec<FlavorId>,
-    cohorts: Vec<AccountId>,
+    cohorts: Vec<QuotaNodeId>,
     limits: bool,
     edits: bool,
     several_pod_sets: bool,
@@ -85,7 +86,7 @@ impl Generator {
         world.nodes.insert(name, node);
     }
 
-    fn closeness(&mut self) -> Option<Box<Closeness>> {
+    fn topology_request(&mut self) -> Option<Box<TopologyRequest>> {
         let start = self.rng.choice(0..self.levels.len())?;
         let level = self.levels[start].clone();
         let extent = self.rng.choice([
@@ -95,7 +96,7 @@ impl Generator {
         ])?;
         let sliced = self.levels[self.rng.usize(start..self.levels.len())].clone();
         let layers = Vec::from_iter((self.rng.u8(..4) == 0).then_some((sliced, 2)));
-        Some(Box::new(Closeness { extent, layers }))
+        Some(Box::new(TopologyRequest { extent, layers }))
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -141,13 +142,13 @@ impl Generator {
         world
     }
 
-    fn pairs(&self) -> Vec<Pair> {
+    fn pairs(&self) -> Vec<FlavorResource> {
         let in_each_flavor =
-            |&resource| self.flavors.iter().map(move |&flavor| Pair { resource, flavor });
+            |&resource| self.flavors.iter().map(move |&flavor| FlavorResource { resource, flavor });
         self.resources.iter().flat_map(in_each_flavor).collect()
     }
 
-    fn quotas(&mut self, has_parent: bool) -> Vec<(Pair, Quota)> {
+    fn quotas(&mut self, has_parent: bool) -> Vec<(FlavorResource, Quota)> {
         let pairs = self.pairs();
         let quota = |pair| {
             let nominal = self.pick(&[0, 2, 4, 6, 8, 12]);
@@ -177,7 +178,7 @@ impl Generator {
     }
 
     fn define_queue(&mut self, world: &mut World, id: QueueId) {
-        use Victims::{Anybody, LowerOrNewerEqualPriority, LowerPriority, Nobody};
+        use PreemptionPolicy::{Anybody, LowerOrNewerEqualPriority, LowerPriority, Nobody};
         let cohort = self.rng.choice(&self.cohorts).copied();
         let quotas = self.quotas(true);
         let group_size = if self.separate_groups { 1 } else { self.resources.len() };
@@ -222,13 +223,13 @@ impl Generator {
                 count,
                 min_count: (index == 0 && self.rng.u8(..5) == 0).then(|| self.rng.u32(1..=count)),
                 per_pod: self.resources.iter().map(|it| (*it, self.rng.i64(1..=3))).collect(),
-                closeness: self.closeness(),
+                topology_request: self.topology_request(),
                 group: (!self.levels.is_empty() && self.rng.bool()).then(|| "group".into()),
                 ..PodSet::default()
             }
         };
         let pod_sets = (0..pod_sets).map(pod_set).collect();
-        Shape::in_lane(pod_sets, if self.lanes { self.rng.u32(1..=3) } else { 0 })
+        Shape::in_group(pod_sets, if self.lanes { self.rng.u32(1..=3) } else { 0 })
     }
 
     /// A job arrives or ends, or a queue is redefined and perhaps moved.
@@ -236,8 +237,8 @@ impl Generator {
         let queue = self.pick(&world.queues);
         let job = self.rng.choice(world.jobs.keys()).copied();
         if self.lanes {
-            let usage = LaneUsage { total: self.rng.u8(..4).into(), entry_costs: Vec::new() };
-            world.engine.set_lane_usage(queue, self.rng.u32(1..=3), usage);
+            let usage = LocalQueueUsage { total: self.rng.u8(..4).into(), entry_costs: Vec::new() };
+            world.engine.set_local_queue_usage(queue, self.rng.u32(1..=3), usage);
         }
         match (self.rng.u8(..10), job) {
             (0, _) if self.edits => self.define_queue(world, queue),

@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    AccountId, Decision, Engine, Node, Pair, PodSet, QueueId, Quota, Second, Shape, State,
-    Workload, WorkloadId,
+    Decision, Engine, FlavorResource, Node, PodSet, QueueId, Quota, QuotaNodeId, Second, Shape,
+    State, Workload, WorkloadId,
 };
 
 use crate::audit;
 
 pub struct Account {
-    pub parent: Option<AccountId>,
-    pub quotas: Vec<(Pair, Quota)>,
+    pub parent: Option<QuotaNodeId>,
+    pub quotas: Vec<(FlavorResource, Quota)>,
 }
 
 pub struct World {
     pub engine: Engine,
-    pub accounts: BTreeMap<AccountId, Account>,
+    pub accounts: BTreeMap<QuotaNodeId, Account>,
     pub queues: Vec<QueueId>,
-    pub pairs: Vec<Pair>,
+    pub pairs: Vec<FlavorResource>,
     pub jobs: BTreeMap<WorkloadId, (QueueId, Shape)>,
     pub nodes: BTreeMap<String, Arc<Node>>,
     /// Present where victims stop one by one, at random moments.
@@ -36,7 +36,7 @@ pub struct World {
 
 impl World {
     pub fn submit(&mut self, queue: QueueId, priority: i32, shape: Shape) -> WorkloadId {
-        let state = State::Waiting { queue, shape: shape.clone() };
+        let state = State::Pending { queue, shape: shape.clone() };
         let id = self.engine.add(Workload { priority, queued_at: Second(self.now), state });
         self.jobs.insert(id, (queue, shape));
         id
@@ -60,8 +60,9 @@ impl World {
         let most = self.evictions + 2 * self.jobs.len().pow(2);
         let mut stopping = Vec::new();
         let mut overdrafts = audit::check(self, None);
-        let held =
-            |id: &WorkloadId| Some((*id, self.engine.workload(*id)?.hold()?.admission.clone()));
+        let held = |id: &WorkloadId| {
+            Some((*id, self.engine.workload(*id)?.quota_reservation()?.admission.clone()))
+        };
         let (before, first) = (self.jobs.keys().filter_map(held).collect(), self.log.len());
         for _ in 0..100_000 {
             // Pods are ready at once.
@@ -94,6 +95,6 @@ impl World {
     fn requeue(&mut self, id: WorkloadId) {
         let (queue, shape) = self.jobs[&id].clone();
         let workload = self.engine.workload(id).expect("a victim exists").clone();
-        self.engine.update(id, Workload { state: State::Waiting { queue, shape }, ..workload });
+        self.engine.update(id, Workload { state: State::Pending { queue, shape }, ..workload });
     }
 }

@@ -81,7 +81,7 @@ impl Simulation {
             let Readings { owned, borrowed, nominal, .. } = self.meter.of(id);
             let (used, gpu_millis) =
                 (owned.gpus + borrowed.gpus, owned.gpu_millis + borrowed.gpu_millis);
-            (engine.account_name(id).into(), GpuLevel { used, quota: nominal.gpus, gpu_millis })
+            (engine.name_of(id).into(), GpuLevel { used, quota: nominal.gpus, gpu_millis })
         });
         GpuLevels { queues: queues.collect(), capacity: self.meter.capacity.gpus }
     }

@@ -88,7 +88,7 @@ pub fn inventory_warnings(simulation: &Simulation) -> impl Iterator<Item = Strin
     faults.map(|it| format!("{}: {}", it.about, it.message))
 }
 
-fn account(engine: &Engine, kind: Kind, id: QuotaNodeId) -> Key {
+fn account(engine: &Engine, kind: Kind, id: impl Into<QuotaNodeId>) -> Key {
     Name::global(engine.name_of(id)).key(kind)
 }
 
@@ -146,7 +146,7 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     let lent = engine
         .quotas_of(queue)
         .iter()
-        .filter(|(_, it)| it.nominal > 0 && it.lending_limit != Some(0));
+        .filter(|(_, it)| it.nominal.is_positive() && it.lending_limit != Some(Amount::ZERO));
     let (pair, borrower) = lent.into_iter().find_map(|(pair, _)| {
         let mut others =
             control.queues().filter(|it| *it != queue && engine.path(*it).last() == root);
@@ -154,7 +154,7 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
             engine
                 .quotas_of(*it)
                 .iter()
-                .any(|(own, it)| own == pair && it.borrowing_limit != Some(0))
+                .any(|(own, it)| own == pair && it.borrowing_limit != Some(Amount::ZERO))
         };
         Some((*pair, others.find(may_borrow)?))
     })?;
@@ -173,9 +173,9 @@ fn mistaken_for_a_cap(control: &Control, cohort: QuotaNodeId) -> Option<Lint> {
     engine.quotas_of(cohort).iter().find_map(|(pair, own)| {
         let members = control.queues().filter(|it| engine.path(*it).any(|it| it == cohort));
         let theirs: Vec<_> = members.flat_map(|it| engine.quotas_of(it)).filter(|it| it.0 == *pair).map(|it| it.1.nominal).collect();
-        theirs.iter().max().filter(|most| (1..=own.nominal).contains(most))?;
+        theirs.iter().max().filter(|most| most.is_positive() && **most <= own.nominal)?;
         let (flavor, resource) = names(engine, *pair);
-        let [own, all] = [own.nominal, own.nominal + theirs.iter().sum::<Amount>()].map(|it| quantity(engine, *pair, it));
+        let [own, all] = [own.nominal, own.nominal + theirs.iter().copied().sum::<Amount>()].map(|it| quantity(engine, *pair, it));
         let message = format!("its nominalQuota of {own} {resource} in {flavor} is no cap: it adds to its queues' quotas, which makes {all}");
         let hint = "a cohort's quota is a shared pool; to cap a cohort, give it a parent and a borrowingLimit";
         Some(Lint::warning(account(engine, Kind::Cohort, cohort), message, Some(hint)))

@@ -143,10 +143,10 @@ fn racks(simulation: &mut Simulation) -> Vec<Rack> {
     let mut racks = BTreeMap::<_, Vec<_>>::new();
     for room in engine.nodes() {
         let gpus = room.node.allocatable.iter().filter(|it| is_gpu(engine.resource_name(it.0)));
-        let (all, free) = gpus.fold((0, 0), |(all, free), it| {
-            (all + Amount::from(it.1), free + room.free(it.0).max(0))
+        let (all, free) = gpus.fold((Amount::ZERO, Amount::ZERO), |(all, free), it| {
+            (all + Amount::from(it.1), free + room.free(it.0).max(Amount::ZERO))
         });
-        let [all, free] = [all, free].map(|it| u32::try_from(it / 1000).unwrap_or(u32::MAX));
+        let [all, free] = [all, free].map(|it| u32::try_from(it.get() / 1000).unwrap_or(u32::MAX));
         let fitted = room
             .node
             .labels

@@ -16,8 +16,10 @@ pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
     let control = simulation.control();
     let (engine, census) = (control.engine(), control.census());
     let mut children = BTreeMap::<_, Vec<_>>::new();
-    for id in census.cohorts.iter().chain(census.cluster_queues.keys()) {
-        children.entry(engine.path(*id).nth(1)).or_default().push(*id);
+    for id in
+        census.cohorts.iter().copied().chain(census.cluster_queues.keys().map(|it| (*it).into()))
+    {
+        children.entry(engine.path(id).nth(1)).or_default().push(id);
     }
     children.values_mut().for_each(|it| it.sort_by_key(|id| engine.name_of(*id)));
     let is_shown = |root: &&QuotaNodeId| {
@@ -46,7 +48,8 @@ struct Tree<'a> {
 impl Tree<'_> {
     /// With the use and the nominal quota of its subtree. `lent` is what others use of that quota.
     fn account(&self, id: QuotaNodeId, lent: &Amounts) -> (Account, Amounts, Amounts) {
-        let (engine, count) = (self.engine, self.census.cluster_queues.get(&id));
+        let (engine, queue) = (self.engine, self.engine.as_queue(id));
+        let count = queue.and_then(|it| self.census.cluster_queues.get(&it));
         let mut nominal: Amounts =
             engine.quotas_of(id).iter().map(|(pair, it)| (*pair, it.nominal)).collect();
         let mut used: Amounts = engine
@@ -60,9 +63,10 @@ impl Tree<'_> {
             name: name.into(),
             inactive: count.and_then(|_| (self.inactivity)(name)),
             share: engine.policy().is_fair().then(|| engine.share(id).rounded_up()),
-            running: engine.holder_count(id) as u64,
-            pending: count
-                .map_or(0, |it| engine.pending_count(id).max(it.ready + it.parked) as u64),
+            running: queue.map_or(0, |it| engine.holder_count(it)) as u64,
+            pending: queue
+                .zip(count)
+                .map_or(0, |(id, it)| engine.pending_count(id).max(it.ready + it.parked) as u64),
             ..Account::default()
         };
         let children = self.children.get(&Some(id)).map_or(&[][..], |it| it);
@@ -76,13 +80,14 @@ impl Tree<'_> {
         }
         let balances = engine
             .quota_usages(id)
-            .filter(|it| nominal.contains_key(&it.flavor_resource) || it.usage > 0)
+            .filter(|it| nominal.contains_key(&it.flavor_resource) || it.usage.is_positive())
             .map(|it| {
                 let text = |amount: Option<&Amount>| {
-                    quantity(engine, it.flavor_resource, amount.copied().unwrap_or(0)).to_string()
+                    quantity(engine, it.flavor_resource, amount.copied().unwrap_or(Amount::ZERO))
+                        .to_string()
                 };
                 let (flavor, resource) = names(engine, it.flavor_resource);
-                let borrowed = text(Some(&(it.usage - it.quota).max(0)));
+                let borrowed = text(Some(&(it.usage - it.quota).max(Amount::ZERO)));
                 Balance {
                     flavor,
                     resource,
@@ -117,27 +122,32 @@ impl Tree<'_> {
                 .iter()
                 .map(|it| self.engine.quota_usages(*it).find(|it| it.flavor_resource == pair))
                 .collect();
-            let spare =
-                |at: usize| balances[at].map_or(0, |it| (it.quota - it.usage.max(it.kept)).max(0));
+            let spare = |at: usize| {
+                balances[at]
+                    .map_or(Amount::ZERO, |it| (it.quota - it.usage.max(it.kept)).max(Amount::ZERO))
+            };
             let borrowed: Amount =
-                balances.iter().flatten().map(|it| (it.usage - it.quota).max(0)).sum();
+                balances.iter().flatten().map(|it| (it.usage - it.quota).max(Amount::ZERO)).sum();
             let own = self
                 .engine
                 .quotas_of(cohort)
                 .iter()
                 .find(|it| it.0 == pair)
-                .map_or(0, |it| it.1.nominal);
+                .map_or(Amount::ZERO, |it| it.1.nominal);
             let mut pool: Amount = (0..children.len()).map(spare).sum();
-            let mut owed = (borrowed + lent_out.get(&pair).unwrap_or(&0) - own).clamp(0, pool);
-            let step = if is_gpu(self.engine.resource_name(pair.resource)) && owed % 1000 == 0 {
+            let mut owed = (borrowed + lent_out.get(&pair).copied().unwrap_or_default() - own)
+                .clamp(Amount::ZERO, pool);
+            let step = if is_gpu(self.engine.resource_name(pair.resource)) && owed.get() % 1000 == 0
+            {
                 1000
             } else {
                 1
             };
-            for (at, loan) in loans.iter_mut().enumerate().filter(|(at, _)| spare(*at) > 0) {
-                let part = (owed as f64 * spare(at) as f64 / pool as f64 / step as f64).round()
-                    as Amount
-                    * step;
+            for (at, loan) in
+                loans.iter_mut().enumerate().filter(|(at, _)| spare(*at).is_positive())
+            {
+                let steps = owed.to_f64() * spare(at).to_f64() / pool.to_f64() / step as f64;
+                let part = Amount::new(steps.round() as i128 * step);
                 (owed, pool) = (owed - part.min(owed), pool - spare(at));
                 loan.insert(pair, part);
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use quotum_api::Quantity;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
-use quotum_engine::{Amount, Engine, ResourceId, UNLIMITED};
+use quotum_engine::{Amount, Engine, ResourceId};
 
 use crate::Control;
 use crate::pods::{PodResources, ResourceList};
@@ -58,12 +58,13 @@ fn step(resource: &str) -> i64 {
 
 pub(crate) fn to_quota(resource: &str, quantity: Quantity) -> Amount {
     match to_amount(resource, quantity) {
-        i64::MAX => UNLIMITED,
+        i64::MAX => Amount::UNLIMITED,
         amount => amount.max(0).into(),
     }
 }
 
 pub fn to_quantity(resource: &str, amount: Amount) -> Quantity {
+    let amount = amount.get();
     match resource {
         "cpu" | TFLOPS => Quantity::from_milli(amount),
         _ if is_gpu(resource) => Quantity::from_milli(amount),

@@ -37,8 +37,10 @@ pub struct Count {
 
 impl Control {
     pub fn census(&self) -> Census {
-        let mut census =
-            Census { cohorts: self.quotas.cohort_ids().collect(), ..Census::default() };
+        let mut census = Census {
+            cohorts: self.quotas.cohort_ids().map(QuotaNodeId::from).collect(),
+            ..Census::default()
+        };
         for queue in self.quotas.queues.values() {
             let count = census.cluster_queues.entry(queue.id).or_default();
             count.cluster_queue = Some(queue.id);
@@ -81,8 +83,7 @@ impl Control {
         if let Some(State::Pending { shape, .. }) = self.engine.workload(id).map(|it| &it.state) {
             for set in shape.pod_sets() {
                 for (resource, each) in &set.per_pod {
-                    *count.wanted.entry(*resource).or_default() +=
-                        Amount::from(*each) * Amount::from(set.count);
+                    *count.wanted.entry(*resource).or_default() += Amount::from(*each) * set.count;
                 }
             }
         }

@@ -13,7 +13,7 @@ use quotum_api::kueue::{
     AdmissionMode, LocalQueueAdmissionFairSharingStatus as Written, LocalQueueFairSharingStatus,
 };
 use quotum_api::{Kind, Quantity};
-use quotum_engine::{Amount, Engine, FlavorResource, LocalQueueUsage};
+use quotum_engine::{Amount, Engine, FlavorResource, LocalQueueGroup, LocalQueueUsage};
 
 use crate::{Control, Name, to_quantity};
 
@@ -28,7 +28,7 @@ pub(crate) struct Consumption {
 }
 
 struct Account {
-    lane: u32,
+    lane: LocalQueueGroup,
     consumed: Units,
     as_of: Timestamp,
     /// What the status should say.
@@ -51,7 +51,7 @@ fn add(
     amounts: impl Iterator<Item = (FlavorResource, Amount)>,
     factor: f64,
 ) {
-    for (pair, amount) in amounts.filter(|(_, amount)| *amount > 0 && factor > 0.0) {
+    for (pair, amount) in amounts.filter(|(_, amount)| amount.is_positive() && factor > 0.0) {
         let name = engine.resource_name(pair.resource);
         *units.entry(name.into()).or_default() += to_quantity(name, amount).to_f64() * factor;
     }
@@ -69,7 +69,7 @@ impl Control {
         let Consumption { accounts, lanes, next_sample } = &mut self.consumption;
         *lanes += u32::from(!accounts.contains_key(name));
         let account = accounts.entry(name.clone()).or_insert(Account {
-            lane: *lanes,
+            lane: LocalQueueGroup(*lanes),
             consumed: Units::new(),
             as_of: self.now,
             sampled: None,
@@ -91,15 +91,15 @@ impl Control {
         self.consumption.accounts.remove(name);
     }
 
-    /// 0 for all, unless their ClusterQueue ranks them.
-    pub(crate) fn lane_of(&self, local: &Name) -> u32 {
+    /// `NONE` for all, unless their ClusterQueue ranks them.
+    pub(crate) fn lane_of(&self, local: &Name) -> LocalQueueGroup {
         let queue = self.cluster_queue_of(local).and_then(|it| self.quotas.queues.get(it));
         let mode =
             queue.and_then(|it| it.spec.admission_scope.as_ref()).map(|it| it.admission_mode);
         let account = self.consumption.accounts.get(local);
         account
             .filter(|_| mode == Some(AdmissionMode::UsageBasedAdmissionFairSharing))
-            .map_or(0, |it| it.lane)
+            .map_or(LocalQueueGroup::NONE, |it| it.lane)
     }
 
     /// To be called before the queue's admitted usage changes.
@@ -136,8 +136,10 @@ impl Control {
 
     pub(crate) fn rank(&mut self, local: &Name) -> Option<()> {
         let settings = self.configuration.admission_fair_sharing.as_ref()?;
-        let (lane, record) =
-            (Some(self.lane_of(local)).filter(|it| *it > 0)?, self.quotas.local_queues.get(local)?);
+        let (lane, record) = (
+            Some(self.lane_of(local)).filter(|it| *it > LocalQueueGroup::NONE)?,
+            self.quotas.local_queues.get(local)?,
+        );
         let mut units = self.consumption.accounts.get(local)?.consumed.clone();
         let entry = alpha(settings, settings.usage_sampling_interval.0);
         add(&mut units, &self.engine, self.local_tallies.of(local).reserved.amounts(), entry);
@@ -148,7 +150,7 @@ impl Control {
         let resources = self.engine.queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
         let entry_costs = resources.map(|id| {
             let name = self.engine.resource_name(*id);
-            (*id, to_quantity(name, 1).to_f64() * entry * worth(name) / weight)
+            (*id, to_quantity(name, Amount::new(1)).to_f64() * entry * worth(name) / weight)
         });
         let usage = match weight > 0.0 {
             true => {

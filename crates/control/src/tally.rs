@@ -33,7 +33,7 @@ pub struct Holdings {
 
 impl Holdings {
     pub fn amount(&self, pair: FlavorResource) -> Amount {
-        self.amounts.get(&pair).copied().unwrap_or(0)
+        self.amounts.get(&pair).copied().unwrap_or(Amount::ZERO)
     }
 
     pub(crate) fn amounts(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
@@ -43,8 +43,7 @@ impl Holdings {
     pub(crate) fn add(&mut self, admission: &Admission, sign: i64) {
         self.count += sign;
         for grant in &admission.grants {
-            *self.amounts.entry(grant.flavor_resource).or_default() +=
-                grant.amount * Amount::from(sign);
+            *self.amounts.entry(grant.flavor_resource).or_default() += grant.amount * sign;
         }
     }
 }

@@ -18,7 +18,7 @@ pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
         while let Some(news) = watches.next().await {
             match news {
                 WatchEvent::Changed(Object::KueueComponent(it), _) => {
-                    _ = publish.send_replace(it.spec)
+                    _ = publish.send_replace(it.spec);
                 }
                 WatchEvent::Listed(_, names) if !names.is_empty() => {}
                 WatchEvent::Listed(..) | WatchEvent::Deleted(..) | WatchEvent::NotInstalled(_) => {

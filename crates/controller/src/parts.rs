@@ -185,7 +185,7 @@ impl Runner {
         match news {
             WatchEvent::Listed(..) | WatchEvent::NotInstalled(_) => self.access = Access::Granted,
             WatchEvent::Forbidden(_) if self.access == Access::Unknown => {
-                self.access = Access::Withheld
+                self.access = Access::Withheld;
             }
             WatchEvent::Unreadable(..) if self.access == Access::Withheld => return,
             _ => {}

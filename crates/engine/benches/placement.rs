@@ -34,7 +34,7 @@ impl Cluster {
             let node = Node { labels, allocatable, is_usable: true, taints: Vec::new() };
             engine.set_node(&values[2], Some(Arc::new(node)));
         }
-        let quota = Quota { nominal: UNLIMITED, ..Quota::default() };
+        let quota = Quota { nominal: Amount::UNLIMITED, ..Quota::default() };
         let spec = QueueSpec {
             quotas: vec![(FlavorResource { resource: gpu, flavor }, quota)],
             groups: vec![ResourceGroup { resources: vec![gpu], flavors: vec![flavor] }],

@@ -44,11 +44,11 @@ impl Assignment {
         let queue = self.admission.queue;
         let grants = self.admission.totals().map(|(pair, wanted)| {
             let cell = room.ledger.cell(queue, pair);
-            let extra = if self.level > 0 { cell.borrowing_limit } else { 0 };
+            let extra = if self.level > 0 { cell.borrowing_limit } else { Amount::ZERO };
             Grant {
                 pod_set: 0,
                 flavor_resource: pair,
-                amount: wanted.min(cell.quota + extra - cell.usage).max(0),
+                amount: wanted.min(cell.quota + extra - cell.usage).max(Amount::ZERO),
             }
         });
         let mut held = Admission::of(queue, grants);
@@ -149,7 +149,8 @@ impl Assigner<'_, '_> {
         let spec = self.search.spec();
         let members = self.shape.led_by(first);
         let requests = self.joint_requests(first, &result.admission, None);
-        let uncovered = requests.iter().find(|(it, amount)| *amount > 0 && !spec.covers(*it));
+        let uncovered =
+            requests.iter().find(|(it, amount)| *amount > Amount::ZERO && !spec.covers(*it));
         if let Some((resource, _)) = uncovered.filter(|_| !self.search.policy.ignore_uncovered) {
             self.note(|| Obstacle::Uncovered(*resource));
             return None;
@@ -210,7 +211,7 @@ impl Assigner<'_, '_> {
     ) -> impl Iterator<Item = (ResourceId, Amount)> {
         let pods = self.search.spec().covers(ResourceId::PODS).then_some((ResourceId::PODS, 1));
         let per_pod = self.shape.pod_sets()[pod_set].per_pod_in(flavor).iter().copied().chain(pods);
-        per_pod.map(move |(it, each)| (it, Amount::from(each.max(0)) * Amount::from(count)))
+        per_pod.map(move |(it, each)| (it, Amount::from(each.max(0)) * count))
     }
 
     /// Takes the first flavor that is good enough, or failing that the best.
@@ -306,9 +307,10 @@ impl Assigner<'_, '_> {
                 let mut all = self.search.spec().groups.iter().flat_map(|group| &group.flavors);
                 all.any(|it| topology(it).is_none()).then_some(Obstacle::TopologyOnly(id))
             }
-            (Some(_), None) => {
-                wanted.iter().any(|(_, amount)| *amount > 0).then_some(Obstacle::NoTopology(id))
-            }
+            (Some(_), None) => wanted
+                .iter()
+                .any(|(_, amount)| *amount > Amount::ZERO)
+                .then_some(Obstacle::NoTopology(id)),
             (Some(asked), Some(topology)) => {
                 let missing = asked.levels().find(|level| !topology.levels.contains(level))?;
                 Some(Obstacle::MissingLevel(id, missing.clone()))
@@ -324,15 +326,19 @@ impl Assigner<'_, '_> {
     ) -> Option<Verdict> {
         let (queue, amount) = (self.search.queue, earlier + request);
         let ledger = &self.search.room.ledger;
-        if self.search.within_nominal && amount > 0 && !ledger.within_nominal(queue, pair, amount) {
+        if self.search.within_nominal
+            && amount.is_positive()
+            && !ledger.within_nominal(queue, pair, amount)
+        {
             return None;
         }
         let missing = amount - ledger.available(queue, pair);
         let reach = ledger.reach(queue, pair, amount);
-        if missing <= 0 {
+        if missing <= Amount::ZERO {
             return Some(Verdict { way: Way::Fits, level: reach.level });
         }
-        let (maximum, nominal) = (ledger.maximum(queue, pair), ledger.cell(queue, pair).quota);
+        let (maximum, nominal) =
+            (ledger.maximum(queue.into(), pair), ledger.cell(queue, pair).quota);
         if amount > maximum {
             self.note(|| Obstacle::OverMaximum {
                 flavor_resource: pair,

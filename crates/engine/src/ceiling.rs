@@ -58,8 +58,8 @@ impl Ceilings {
         })
     }
 
-    pub fn charge(&mut self, charges: &[Charge], sign: Amount) {
-        charges.iter().for_each(|(id, amount)| self.0[id.0 as usize].held += sign * amount);
+    pub fn charge(&mut self, charges: &[Charge], sign: i64) {
+        charges.iter().for_each(|(id, amount)| self.0[id.0 as usize].held += *amount * sign);
     }
 
     pub fn note_waiter(&mut self, queue: QueueId, shape: &Shape) {
@@ -85,7 +85,7 @@ impl Engine {
 
     pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
         if std::mem::replace(&mut self.room.ceilings.0[id.0 as usize].ceiling, new) != new {
-            self.wake_under(&[(id, 0)]);
+            self.wake_under(&[(id, Amount::ZERO)]);
         }
     }
 

@@ -14,8 +14,9 @@ use crate::room::Room;
 use crate::schedule::NodeHolds;
 use crate::workload::Workloads;
 use crate::{
-    Admission, CohortSpec, Flavor, FlavorId, LocalQueueUsage, Placement, Policy, QueueId,
-    QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, State, Workload, WorkloadId,
+    Admission, CohortId, CohortSpec, Flavor, FlavorId, LocalQueueGroup, LocalQueueUsage, Placement,
+    Policy, QueueId, QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, State, Workload,
+    WorkloadId,
 };
 
 /// All inputs say how things are, not what happened, so repeating one changes nothing.
@@ -86,11 +87,16 @@ impl Engine {
     }
 
     pub fn queue(&mut self, name: &str) -> QueueId {
-        self.account(name, true)
+        QueueId(self.account(name, true).0)
     }
 
-    pub fn cohort(&mut self, name: &str) -> QuotaNodeId {
-        self.account(name, false)
+    pub fn cohort(&mut self, name: &str) -> CohortId {
+        CohortId(self.account(name, false).0)
+    }
+
+    /// Absent if the node is a cohort.
+    pub fn as_queue(&self, id: QuotaNodeId) -> Option<QueueId> {
+        self.room.ledger.as_queue(id)
     }
 
     fn account(&mut self, name: &str, is_queue: bool) -> QuotaNodeId {
@@ -129,7 +135,13 @@ impl Engine {
             return Vec::new();
         }
         let ledger = &mut self.room.ledger;
-        let touched = ledger.declare(id, spec.cohort, &spec.quotas, spec.weight, spec.active);
+        let touched = ledger.declare(
+            id.into(),
+            spec.cohort.map(Into::into),
+            &spec.quotas,
+            spec.weight,
+            spec.active,
+        );
         queue.line.empty_files();
         if spec.strict_fifo {
             queue.line.wake();
@@ -147,14 +159,25 @@ impl Engine {
     }
 
     /// Returns the accounts whose share or tree may have changed.
-    pub fn set_cohort(&mut self, id: QuotaNodeId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
-        let touched = self.room.ledger.declare(id, spec.parent, &spec.quotas, spec.weight, true);
+    pub fn set_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
+        let touched = self.room.ledger.declare(
+            id.into(),
+            spec.parent.map(Into::into),
+            &spec.quotas,
+            spec.weight,
+            true,
+        );
         self.replant(&touched);
         touched
     }
 
-    pub fn set_local_queue_usage(&mut self, queue: QueueId, lane: u32, usage: LocalQueueUsage) {
-        if self.queues[queue.index()].line.set_usage(lane, usage) {
+    pub fn set_local_queue_usage(
+        &mut self,
+        queue: QueueId,
+        group: LocalQueueGroup,
+        usage: LocalQueueUsage,
+    ) {
+        if self.queues[queue.index()].line.set_usage(group, usage) {
             self.stir(queue, false);
         }
     }
@@ -170,9 +193,10 @@ impl Engine {
             self.queues[account.index()].listed = false;
         }
         for account in accounts {
-            if self.queues[account.index()].line.len() > 0 {
-                self.enlist(*account);
-                self.stir(*account, true);
+            let Some(queue) = self.as_queue(*account) else { continue };
+            if self.queues[queue.index()].line.len() > 0 {
+                self.enlist(queue);
+                self.stir(queue, true);
             }
         }
         self.drop_claims(accounts);
@@ -268,7 +292,7 @@ impl Engine {
         let (mut accounts, mut holders) = (vec![root], Vec::new());
         while let Some(account) = accounts.pop() {
             accounts.extend(ledger.children(account));
-            holders.extend(self.holders(account));
+            holders.extend(self.as_queue(account).into_iter().flat_map(|it| self.holders(it)));
         }
         self.trees[root.index()].history.restore_truce(id, holders);
     }
@@ -329,7 +353,7 @@ impl Engine {
         }
     }
 
-    fn tree_of(&mut self, account: QuotaNodeId) -> Option<&mut Tree> {
+    fn tree_of(&mut self, account: impl Into<QuotaNodeId>) -> Option<&mut Tree> {
         Some(&mut self.trees[self.room.ledger.root(account)?.index()])
     }
 
@@ -349,7 +373,7 @@ impl Engine {
     }
 
     /// Asks for a round in this account's tree, and with `wake` for the parked to be retried.
-    pub(crate) fn stir(&mut self, account: QuotaNodeId, wake: bool) {
+    pub(crate) fn stir(&mut self, account: impl Into<QuotaNodeId>, wake: bool) {
         let Some(root) = self.room.ledger.root(account) else { return };
         let tree = &mut self.trees[root.index()];
         if tree.backlog.is_empty() && tree.claims.is_empty() && !tree.is_due {

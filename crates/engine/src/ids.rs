@@ -8,22 +8,72 @@ pub struct ResourceId(pub(crate) u32);
 impl ResourceId {
     /// Requested once for each pod, in queues that cover it.
     pub const PODS: Self = Self(0);
+
+    /// Dense, so that callers can keep their own data in a `Vec`.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FlavorId(pub(crate) u32);
 
+impl FlavorId {
+    /// Dense, so that callers can keep their own data in a `Vec`.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// A node of the quota tree: a queue or a cohort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QuotaNodeId(pub(crate) u32);
 
-/// An account that is a queue.
-pub type QueueId = QuotaNodeId;
-
 impl QuotaNodeId {
     /// Dense, so that callers can keep their own data in a `Vec`.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+/// A leaf of the quota tree, in which workloads wait and hold quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId(pub(crate) u32);
+
+impl QueueId {
+    /// That of its [`QuotaNodeId`]: queues and cohorts are numbered together.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl From<QueueId> for QuotaNodeId {
+    #[inline]
+    fn from(id: QueueId) -> Self {
+        Self(id.0)
+    }
+}
+
+/// A node of the quota tree whose children share quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CohortId(pub(crate) u32);
+
+impl CohortId {
+    /// That of its [`QuotaNodeId`]: queues and cohorts are numbered together.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl From<CohortId> for QuotaNodeId {
+    #[inline]
+    fn from(id: CohortId) -> Self {
+        Self(id.0)
     }
 }
 
@@ -39,6 +89,14 @@ pub struct FlavorResource {
 pub struct WorkloadId {
     pub(crate) arrival: u64,
     pub(crate) slot: usize,
+}
+
+impl WorkloadId {
+    /// Dense, and given to another workload once this one is removed.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.slot
+    }
 }
 
 #[derive(Clone, Default)]

@@ -5,6 +5,15 @@ use std::cmp::Ordering;
 use crate::line::{Line, Place};
 use crate::{QuotaReservation, ResourceId, Shape, WorkloadId};
 
+/// The workloads of a queue that share one record of usage, such as those of a LocalQueue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LocalQueueGroup(pub u32);
+
+impl LocalQueueGroup {
+    /// For workloads that are not ordered by usage.
+    pub const NONE: Self = Self(0);
+}
+
 /// What a lane has used, in any unit.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LocalQueueUsage {
@@ -15,7 +24,7 @@ pub struct LocalQueueUsage {
 
 #[derive(Clone, Default)]
 struct Lane {
-    number: u32,
+    number: LocalQueueGroup,
     used: LocalQueueUsage,
     /// For the starts of this round, which the caller has yet to count.
     entries: f64,
@@ -38,16 +47,16 @@ fn order(a: &(f64, Place), b: &(f64, Place)) -> Ordering {
 
 impl Lanes {
     /// Returns whether it changed.
-    pub fn set_usage(&mut self, lane: u32, usage: LocalQueueUsage) -> bool {
+    pub fn set_usage(&mut self, lane: LocalQueueGroup, usage: LocalQueueUsage) -> bool {
         let total = usage.total;
         std::mem::replace(&mut self.lane(lane).used, usage).total != total
     }
 
     pub fn is_ranked(&self) -> bool {
-        self.0.last().is_some_and(|it| it.number > 0)
+        self.0.last().is_some_and(|it| it.number != LocalQueueGroup::NONE)
     }
 
-    pub fn usage(&self, lane: u32) -> f64 {
+    pub fn usage(&self, lane: LocalQueueGroup) -> f64 {
         let index = self.0.binary_search_by_key(&lane, |it| it.number);
         index.map_or(0.0, |it| self.0[it].usage())
     }
@@ -57,11 +66,11 @@ impl Lanes {
         for (resource, cost) in &lane.used.entry_costs {
             let grants =
                 hold.admission.grants.iter().filter(|it| it.flavor_resource.resource == *resource);
-            lane.entries += sign * cost * grants.map(|it| it.amount as f64).sum::<f64>();
+            lane.entries += sign * cost * grants.map(|it| it.amount.to_f64()).sum::<f64>();
         }
     }
 
-    pub fn forget_entries(&mut self, lane: u32) {
+    pub fn forget_entries(&mut self, lane: LocalQueueGroup) {
         self.lane(lane).entries = 0.0;
     }
 
@@ -132,7 +141,7 @@ impl Lanes {
         &mut self.lane(shape.local_queue_group()).line
     }
 
-    fn lane(&mut self, number: u32) -> &mut Lane {
+    fn lane(&mut self, number: LocalQueueGroup) -> &mut Lane {
         let index = self.0.binary_search_by_key(&number, |lane| lane.number).unwrap_or_else(|at| {
             self.0.insert(at, Lane { number, ..Lane::default() });
             at

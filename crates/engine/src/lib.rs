@@ -4,6 +4,7 @@
 //! calls [`Engine::decide`] until nothing is due, acting on each [`Decision`] in between. The same
 //! calls in the same order always give the same decisions.
 
+mod amount;
 mod assign;
 mod ceiling;
 mod engine;
@@ -27,11 +28,12 @@ mod wait;
 mod what_if;
 mod workload;
 
+pub use amount::Amount;
 pub use ceiling::{Charge, LimitExceeded, LimitId, NamespaceLimit};
 pub use engine::Engine;
-pub use ids::{FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId, WorkloadId};
-pub use lanes::LocalQueueUsage;
-pub use ledger::{Amount, MAX_DEPTH, Quota, Share, UNLIMITED};
+pub use ids::{CohortId, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId, WorkloadId};
+pub use lanes::{LocalQueueGroup, LocalQueueUsage};
+pub use ledger::{MAX_DEPTH, Quota, Share};
 pub use node_labels::NodeLabels;
 pub use nodes::{Flavor, Labels, NodeFilter, Operator, Requirement, Taint, Toleration};
 pub use placement::{

@@ -32,8 +32,8 @@ impl Engine {
         self.flavor_names.name(id.0)
     }
 
-    pub fn name_of(&self, id: QuotaNodeId) -> &str {
-        &self.account_names[id.index()]
+    pub fn name_of(&self, id: impl Into<QuotaNodeId>) -> &str {
+        &self.account_names[id.into().index()]
     }
 
     pub fn flavor_spec(&self, id: FlavorId) -> &Flavor {
@@ -49,20 +49,20 @@ impl Engine {
     }
 
     /// The account, then each cohort above it.
-    pub fn path(&self, id: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
+    pub fn path(&self, id: impl Into<QuotaNodeId>) -> impl Iterator<Item = QuotaNodeId> {
         self.room.ledger.path(id)
     }
 
     /// False at or under a cycle of cohorts, and beyond [`crate::MAX_DEPTH`].
-    pub fn is_rooted(&self, id: QuotaNodeId) -> bool {
+    pub fn is_rooted(&self, id: impl Into<QuotaNodeId>) -> bool {
         self.room.ledger.root(id).is_some()
     }
 
-    pub fn share(&self, id: QuotaNodeId) -> Share {
-        self.room.ledger.share(id)
+    pub fn share(&self, id: impl Into<QuotaNodeId>) -> Share {
+        self.room.ledger.share(id.into())
     }
 
-    pub fn quota_usages(&self, id: QuotaNodeId) -> impl Iterator<Item = QuotaUsage> {
+    pub fn quota_usages(&self, id: impl Into<QuotaNodeId>) -> impl Iterator<Item = QuotaUsage> {
         let cells = self.room.ledger.cells(id).iter();
         cells.map(|cell| QuotaUsage {
             flavor_resource: cell.flavor_resource,
@@ -77,7 +77,7 @@ impl Engine {
         self.room.ledger.declared_quotas().map(|(pair, quota)| (*pair, quota.nominal))
     }
 
-    pub fn usage(&self, id: QuotaNodeId, pair: FlavorResource) -> Amount {
+    pub fn usage(&self, id: impl Into<QuotaNodeId>, pair: FlavorResource) -> Amount {
         self.room.ledger.cell(id, pair).usage
     }
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::fast::FixedState;
 
 use crate::{
-    Admission, Amount, Charge, FlavorId, LimitId, NodeFilter, ResourceId, Size, TopologyRequest,
+    Admission, Amount, Charge, FlavorId, LimitId, LocalQueueGroup, NodeFilter, ResourceId, Size,
+    TopologyRequest,
 };
 
 /// Identical pods.
@@ -75,19 +76,19 @@ pub struct Shape(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     hash: u64,
-    lane: u32,
+    lane: LocalQueueGroup,
     may_evict: bool,
     pod_sets: Vec<PodSet>,
 }
 
 impl Shape {
     pub fn new(pod_sets: Vec<PodSet>) -> Self {
-        Self::in_group(pod_sets, 0)
+        Self::in_group(pod_sets, LocalQueueGroup::NONE)
     }
 
     /// A queue serves its lanes in the order of their usage. See [`crate::Engine::set_local_queue_usage`].
-    pub fn in_group(pod_sets: Vec<PodSet>, lane: u32) -> Self {
-        Self::of(pod_sets, lane, true)
+    pub fn in_group(pod_sets: Vec<PodSet>, group: LocalQueueGroup) -> Self {
+        Self::of(pod_sets, group, true)
     }
 
     /// The same, for a workload that starts only in room that is free.
@@ -95,7 +96,7 @@ impl Shape {
         Self::of(self.0.pod_sets.clone(), self.0.lane, false)
     }
 
-    fn of(pod_sets: Vec<PodSet>, lane: u32, may_evict: bool) -> Self {
+    fn of(pod_sets: Vec<PodSet>, lane: LocalQueueGroup, may_evict: bool) -> Self {
         let hash = FixedState::default().hash_one((&pod_sets, lane, may_evict));
         Self(Arc::new(Inner { hash, lane, may_evict, pod_sets }))
     }
@@ -108,7 +109,7 @@ impl Shape {
         Arc::strong_count(&self.0) > 1
     }
 
-    pub fn local_queue_group(&self) -> u32 {
+    pub fn local_queue_group(&self) -> LocalQueueGroup {
         self.0.lane
     }
 
@@ -131,10 +132,10 @@ impl Shape {
             for (id, each) in
                 set.variant_in(index, admission).map_or(&set.charges, |it| &it.charges)
             {
-                let amount = Amount::from(*each) * Amount::from(*count);
+                let amount = Amount::from(*each) * *count;
                 match all.binary_search_by_key(id, |(it, _)| *it) {
                     Ok(at) => all[at].1 += amount,
-                    Err(at) if amount > 0 => all.insert(at, (*id, amount)),
+                    Err(at) if amount.is_positive() => all.insert(at, (*id, amount)),
                     Err(_) => {}
                 }
             }

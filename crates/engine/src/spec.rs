@@ -1,6 +1,6 @@
 //! What an administrator configures.
 
-use crate::{FlavorId, FlavorResource, Quota, QuotaNodeId, ResourceId};
+use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId};
 
 /// Settings that hold for every queue.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +28,7 @@ pub enum FairStrategy {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CohortSpec {
-    pub parent: Option<QuotaNodeId>,
+    pub parent: Option<CohortId>,
     /// On top of what its children bring.
     pub quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
@@ -42,7 +42,7 @@ impl Default for CohortSpec {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueSpec {
-    pub cohort: Option<QuotaNodeId>,
+    pub cohort: Option<CohortId>,
     pub quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
     pub groups: Vec<ResourceGroup>,

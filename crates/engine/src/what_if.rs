@@ -4,8 +4,8 @@ use crate::{Decision, Engine, FlavorResource, QueueId, Quota, QuotaNodeId, Secon
 
 impl Engine {
     /// The quotas that the account itself declares.
-    pub fn quotas_of(&self, account: QuotaNodeId) -> &[(FlavorResource, Quota)] {
-        self.room.ledger.quotas_of(account)
+    pub fn quotas_of(&self, id: impl Into<QuotaNodeId>) -> &[(FlavorResource, Quota)] {
+        self.room.ledger.quotas_of(id.into())
     }
 
     /// The account whose limit keeps the queue from more: one that may borrow no more, or the root.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::{Amount, Charge, FlavorResource, Placement, QueueId, Shape, WorkloadId};
+use crate::{
+    Amount, Charge, FlavorResource, LocalQueueGroup, Placement, QueueId, Shape, WorkloadId,
+};
 
 /// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,7 +40,7 @@ pub struct QuotaReservation {
     pub evicted: bool,
     /// It could not be made to stop, so nobody evicts it or counts on its room.
     pub is_unstoppable: bool,
-    pub local_queue_group: u32,
+    pub local_queue_group: LocalQueueGroup,
     /// What it would wait as after an eviction. Absent if it would not come straight back.
     pub requeues_as: Option<Shape>,
 }

@@ -7,7 +7,8 @@ use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_control::{Control, is_gpu, to_amount, to_quantity};
 use quotum_engine::{
-    Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, ResourceId, Shape, TopologyRequest,
+    Amount, Engine, Extent, FlavorId, NodeFilter, PodSet, QueueId, ResourceId, Shape,
+    TopologyRequest,
 };
 use quotum_input::Demand;
 
@@ -19,7 +20,7 @@ pub fn shape(demand: &Demand, namespace: &str, queue: QueueId, control: &mut Con
     let totals = [("cpu", demand.cpu), ("memory", demand.memory)];
     let requests = totals.into_iter().filter_map(|(name, total)| {
         let each = to_amount(name, total?).unsigned_abs().div_ceil(demand.pods.into());
-        Some((name.to_owned(), to_quantity(name, each.into())))
+        Some((name.to_owned(), to_quantity(name, Amount::new(each.into()))))
     });
     let mut requests: BTreeMap<_, _> = requests.collect();
     requests.extend((milli_gpus > 0).then(|| (gpu.clone(), to_quantity(&gpu, milli_gpus.into()))));

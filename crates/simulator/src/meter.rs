@@ -26,9 +26,9 @@ impl Scale {
     ) -> f64 {
         let tflops = self.tflops.iter().find(|(it, _)| *it == pair.flavor).map(|(_, it)| it);
         match (engine.resource_name(pair.resource), tflops) {
-            (TFLOPS, Some(each)) => amount as f64 / each,
+            (TFLOPS, Some(each)) => amount.to_f64() / each,
             (name, _) if is_gpu(name) && (self.tflops.is_empty() || !has_tflops()) => {
-                amount as f64 / 1000.0
+                amount.to_f64() / 1000.0
             }
             _ => 0.0,
         }

@@ -77,7 +77,7 @@ impl Scheduler {
         let sets = shape.pod_sets().iter().zip(&admission.counts).enumerate();
         let mut at_most = sets.map(|(index, (set, count))| {
             let rooms = rooms(engine, set, index, admission, |room, it| room.node.amount_of(it));
-            (rooms.map(|(_, pods)| pods).sum::<Amount>(), Amount::from(*count))
+            (rooms.map(|(_, pods)| pods).sum::<i128>(), i128::from(*count))
         });
         let (reason, rest) = match at_most.find(|(room, count)| room < count) {
             Some((room, count)) => (
@@ -93,12 +93,14 @@ impl Scheduler {
     pub fn stranded_gpus(&self, engine: &Engine) -> Amount {
         let waiting = engine.unplaced().chain(self.pending.iter().map(|(.., admission)| admission));
         let mut wanted: Vec<_> = waiting.flat_map(Admission::totals).collect();
-        wanted.retain(|(pair, amount)| *amount > 0 && is_gpu(engine.resource_name(pair.resource)));
+        wanted.retain(|(pair, amount)| {
+            amount.is_positive() && is_gpu(engine.resource_name(pair.resource))
+        });
         wanted.sort_unstable();
         wanted.dedup_by_key(|(pair, _)| *pair);
         let free = |room: &NodeCapacity, pair: &FlavorResource| {
             let counts = room.node.is_usable && engine.flavor_spec(pair.flavor).includes(room.node);
-            if counts { room.free(pair.resource).max(0) } else { 0 }
+            if counts { room.free(pair.resource).max(Amount::ZERO) } else { Amount::ZERO }
         };
         wanted.retain(|(pair, least)| {
             engine.nodes().map(|it| free(&it, pair)).sum::<Amount>() >= *least
@@ -153,14 +155,16 @@ fn rooms<'e>(
     index: usize,
     admission: &Admission,
     room: impl Fn(&NodeCapacity, ResourceId) -> Amount,
-) -> impl Iterator<Item = (NodeCapacity<'e>, Amount)> {
+) -> impl Iterator<Item = (NodeCapacity<'e>, i128)> {
     let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
     let flavors: Vec<_> =
         grants.map(|grant| engine.flavor_spec(grant.flavor_resource.flavor)).collect();
     let (size, filter) = (set.size(), engine.filter_for(&set.filter, index, admission));
     engine.nodes().filter(|it| it.node.is_usable).filter_map(move |it| {
-        let pods =
-            size.iter().map(|(resource, each)| room(&it, *resource) / Amount::from(*each)).min()?;
+        let pods = size
+            .iter()
+            .map(|(resource, each)| room(&it, *resource).get() / i128::from(*each))
+            .min()?;
         let suits = pods > 0
             && flavors.iter().all(|flavor| flavor.includes(it.node))
             && filter.exclusion(it.node).is_none();

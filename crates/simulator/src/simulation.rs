@@ -261,7 +261,7 @@ impl Simulation {
             self.meter
                 .stranded
                 .get_or_insert_default()
-                .set(stranded as f64 / 1000.0, self.clock.now);
+                .set(stranded.to_f64() / 1000.0, self.clock.now);
         }
         // Rows change no object, and a queue's use is read from its status.
         if self.rows.submitted > 0 && self.parts.iter().any(|it| it.reconciler().never_rests()) {

@@ -77,7 +77,7 @@ fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limi
     let of_tree = |pair: FlavorResource, missing: Amount| {
         let (account, (flavor, resource)) = (engine.binding_node(queue, pair), names(engine, pair));
         Limit {
-            kind: if account == queue { "ClusterQueue" } else { "Cohort" }.into(),
+            kind: if account == queue.into() { "ClusterQueue" } else { "Cohort" }.into(),
             name: engine.name_of(account).into(),
             resource: Some(resource),
             flavor: Some(flavor),
@@ -98,12 +98,13 @@ fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limi
         }
         Obstacle::OverMaximum { flavor_resource: pair, earlier, request, maximum } => {
             let (flavor, resource) = names(engine, *pair);
-            let [asked, most] = [earlier + request, *maximum].map(|it| quantity(engine, *pair, it));
+            let [asked, most] =
+                [*earlier + *request, *maximum].map(|it| quantity(engine, *pair, it));
             let reason = format!(
                 "it asks for {asked} {resource}, and ClusterQueue {} can never have more than {most} in {flavor}",
                 engine.name_of(queue)
             );
-            (of_tree(*pair, earlier + request - maximum), reason)
+            (of_tree(*pair, *earlier + *request - *maximum), reason)
         }
         Obstacle::OverLimit(overdraw, _) => {
             let CeilingLabel { quota, measure, unit } = control.ceiling_label(overdraw.id);
@@ -158,7 +159,7 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
         let amounts = all.filter_map(|(queue, id)| {
             Some((held(&engine.workload(id)?.quota_reservation()?.admission), queue, id))
         });
-        let mut amounts: Vec<_> = amounts.filter(|(amount, ..)| *amount > 0).collect();
+        let mut amounts: Vec<_> = amounts.filter(|(amount, ..)| amount.is_positive()).collect();
         amounts.sort_by_key(|(amount, _, id)| (Reverse(*amount), *id));
         let holders = amounts.into_iter().filter_map(|(amount, queue, id)| {
             Some(Holder {
@@ -191,7 +192,7 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
                 it.charges
                     .iter()
                     .filter(|(id, _)| *id == overdraw.id)
-                    .map(|(_, amount)| amount)
+                    .map(|(_, amount)| *amount)
                     .sum()
             };
             list(&|_| true, &control.ceiling_label(overdraw.id).unit, &drawn, &|_| false)
@@ -203,7 +204,13 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
             list(
                 &|_| true,
                 "pods",
-                &|it| it.counts.iter().filter(|_| is_there(it)).map(|it| Amount::from(*it)).sum(),
+                &|it| {
+                    it.counts
+                        .iter()
+                        .filter(|_| is_there(it))
+                        .map(|it| Amount::new((*it).into()))
+                        .sum()
+                },
                 &|_| false,
             )
         }

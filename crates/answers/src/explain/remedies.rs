@@ -14,7 +14,7 @@ use quotum_views::{Edit, Remedy};
 use crate::names;
 
 /// More steps than any cluster has.
-const PLENTY: Amount = 1 << 32;
+const PLENTY: i128 = 1 << 32;
 
 /// A figure that could be raised.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +59,7 @@ pub fn find(
 }
 
 /// The least of `1..=most` that works, given that `most` does. Beyond 64 it is right to 2%.
-fn least(most: Amount, works: impl Fn(Amount) -> bool) -> Amount {
+fn least(most: i128, works: impl Fn(i128) -> bool) -> i128 {
     let (mut low, mut high) = (0, most);
     while high - low > (high / 64).max(1) {
         let middle = if high > 4 * (low + 1) {
@@ -91,11 +91,11 @@ impl Trial<'_> {
                     Obstacle::OverMaximum { flavor_resource: it, earlier, request, maximum }
                         if *it == pair =>
                     {
-                        Some(earlier + request - maximum)
+                        Some(*earlier + *request - *maximum)
                     }
                     _ => None,
                 });
-            amounts.max().unwrap_or(Amount::MAX)
+            amounts.max().unwrap_or(Amount::new(i128::MAX))
         };
         let mut pairs: Vec<_> = self
             .control
@@ -113,14 +113,14 @@ impl Trial<'_> {
             .iter()
             .flat_map(|it| &it.charges)
             .map(|(id, _)| Knob::Ceiling(*id));
-        let mut raises: Vec<(Knob, Amount)> = Vec::new();
+        let mut raises: Vec<(Knob, i128)> = Vec::new();
         for knob in
             pairs.into_iter().map(knob).chain(ceilings).filter(|it| self.value(*it).is_some())
         {
             raises.extend(raises.iter().all(|it| it.0 != knob).then_some((knob, PLENTY)));
         }
         raises.first().and_then(|_| self.cost_with(&raises))?;
-        let with = |raises: &[(Knob, Amount)], at: usize, steps| {
+        let with = |raises: &[(Knob, i128)], at: usize, steps| {
             let mut raises = raises.to_vec();
             raises[at].1 = steps;
             self.cost_with(&raises).is_some()
@@ -155,11 +155,11 @@ impl Trial<'_> {
         })
     }
 
-    fn cost_with(&self, raises: &[(Knob, Amount)]) -> Option<u64> {
+    fn cost_with(&self, raises: &[(Knob, i128)]) -> Option<u64> {
         self.cost(|engine| {
             let mut spec = engine.queue_spec(self.queue).clone();
             for (knob, steps) in raises {
-                let more = steps * self.step(*knob);
+                let more = Amount::new(steps * self.step(*knob).get());
                 match *knob {
                     Knob::Ceiling(id) => engine.set_limit(
                         id,
@@ -208,14 +208,14 @@ impl Trial<'_> {
     /// One of a thing, or a gibibyte.
     fn step(&self, knob: Knob) -> Amount {
         let unit = self.unit(knob);
-        let is_bytes = to_quantity(&unit, 1 << 30).to_string() == "1Gi";
+        let is_bytes = to_quantity(&unit, Amount::new(1 << 30)).to_string() == "1Gi";
         to_amount(&unit, if is_bytes { Quantity::binary(1 << 30) } else { Quantity::ONE }).into()
     }
 
-    fn edit(&self, knob: Knob, steps: Amount) -> Edit {
+    fn edit(&self, knob: Knob, steps: i128) -> Edit {
         let (engine, unit, from) =
-            (self.control.engine(), self.unit(knob), self.value(knob).unwrap_or(0));
-        let [from, to] = [from, from + steps * self.step(knob)]
+            (self.control.engine(), self.unit(knob), self.value(knob).unwrap_or(Amount::ZERO));
+        let [from, to] = [from, from + Amount::new(steps * self.step(knob).get())]
             .map(|it| Some(to_quantity(&unit, it).to_string()));
         let of_queue = |field: &str, pair| {
             let (flavor, resource) = names(engine, pair);
@@ -270,7 +270,7 @@ impl Trial<'_> {
 
     fn size(&self, job: &str) -> Option<Remedy> {
         let [set] = self.shape.pod_sets() else { return None };
-        let cost = |fewer: Amount| {
+        let cost = |fewer: i128| {
             let smaller =
                 PodSet { count: set.count - fewer as u32, min_count: None, ..set.clone() };
             let state = State::Pending {
@@ -280,15 +280,15 @@ impl Trial<'_> {
             self.cost(|it| it.update(self.id, Workload { state, ..self.workload.clone() }))
         };
         let works = |fewer| cost(fewer).is_some();
-        let most = Some(Amount::from(set.count) - 1).filter(|it| *it > 0 && works(*it))?;
-        let (count, fewer) = (Amount::from(set.count), least(most, works));
+        let most = Some(i128::from(set.count) - 1).filter(|it| *it > 0 && works(*it))?;
+        let (count, fewer) = (i128::from(set.count), least(most, works));
         let description = format!("cut its pods from {count} to {}", count - fewer);
         let edits = job_edit(job, "pods", count, count - fewer);
         Some(Remedy { description, edits, evictions: cost(fewer)? })
     }
 }
 
-fn job_edit(job: &str, field: &str, from: Amount, to: Amount) -> Vec<Edit> {
+fn job_edit(job: &str, field: &str, from: i128, to: i128) -> Vec<Edit> {
     let (from, to) = (Some(from.to_string()), Some(to.to_string()));
     vec![Edit {
         kind: "Job".into(),

@@ -51,17 +51,17 @@ impl Picture {
     fn add_queues(&mut self, simulation: &mut Simulation) {
         let control = simulation.control();
         let (engine, census) = (control.engine(), control.census());
-        let cohorts = census.cohorts.iter().map(|it| (Kind::Cohort, it));
+        let cohorts = census.cohorts.iter().map(|it| (Kind::Cohort, *it));
         for (kind, id) in
-            cohorts.chain(census.cluster_queues.keys().map(|it| (Kind::ClusterQueue, it)))
+            cohorts.chain(census.cluster_queues.keys().map(|it| (Kind::ClusterQueue, (*it).into())))
         {
-            let name = engine.name_of(*id);
+            let name = engine.name_of(id);
             let mut set = |resource, flavor, field: &str, value| {
                 self.figures
                     .insert((kind.name(), name.into(), resource, flavor, field.into()), value)
             };
-            engine.path(*id).nth(1).map(|it| set(None, None, "cohort", engine.name_of(it).into()));
-            for (pair, quota) in engine.quotas_of(*id) {
+            engine.path(id).nth(1).map(|it| set(None, None, "cohort", engine.name_of(it).into()));
+            for (pair, quota) in engine.quotas_of(id) {
                 let (flavor, resource) = names(engine, *pair);
                 for (field, amount) in [
                     ("nominalQuota", Some(quota.nominal)),
@@ -79,7 +79,11 @@ impl Picture {
                 }
             }
             self.inactive.extend(
-                census.cluster_queues.get(id).filter(|it| !it.is_active).map(|_| name.to_owned()),
+                engine
+                    .as_queue(id)
+                    .and_then(|it| census.cluster_queues.get(&it))
+                    .filter(|it| !it.is_active)
+                    .map(|_| name.to_owned()),
             );
         }
     }

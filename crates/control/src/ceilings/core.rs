@@ -43,7 +43,7 @@ pub(super) struct CoreQuotas {
     quotas: BTreeMap<Name, CoreQuota>,
     pods: HashMap<Name, Likeness>,
     /// By namespace.
-    counts: HashMap<Arc<str>, HashMap<Likeness, Amount>>,
+    counts: HashMap<Arc<str>, HashMap<Likeness, i64>>,
     pub stale: BTreeSet<Arc<str>>,
 }
 
@@ -117,7 +117,7 @@ impl CoreQuotas {
                 let is_paid = likeness.1.as_deref().is_some_and(&draws);
                 for (key, each) in quota.charges(&likeness.0) {
                     taken.entry(key.to_owned()).or_default()[usize::from(is_paid)] +=
-                        Amount::from(each) * count;
+                        Amount::from(each) * *count;
                 }
             }
             for (key, hard) in &quota.hard {

@@ -11,7 +11,7 @@ use quotum_api::config::Configuration;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_api::tensor_fusion::{Claim, Measure, Rules, Verdict};
 use quotum_api::{Kind, Object};
-use quotum_engine::{Engine, LimitExceeded, LimitId, NamespaceLimit};
+use quotum_engine::{Amount, Engine, LimitExceeded, LimitId, NamespaceLimit};
 
 use self::core::CoreQuotas;
 use crate::amounts::is_fraction;
@@ -168,8 +168,8 @@ impl Control {
                     engine.set_limit(
                         id,
                         NamespaceLimit {
-                            limit,
-                            foreign: foreign[measure],
+                            limit: Amount::new(limit),
+                            foreign: Amount::new(foreign[measure]),
                             is_contended: release.is_contended,
                         },
                     );

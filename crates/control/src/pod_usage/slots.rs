@@ -3,7 +3,7 @@
 use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
 use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
-use quotum_engine::{Amount, Labels, QueueId};
+use quotum_engine::{Labels, QueueId};
 
 use super::pod::PodSize;
 use crate::amounts::is_accelerator;
@@ -137,7 +137,7 @@ impl Control {
         let (mut paid, mut node_labels) = (ResourceList::new(), Labels::new());
         for grant in admission.grants.iter().filter(|it| it.pod_set == index && count > 0) {
             let resource = self.engine.resource_name(grant.flavor_resource.resource);
-            paid.insert(resource.into(), to_quantity(resource, grant.amount / Amount::from(count)));
+            paid.insert(resource.into(), to_quantity(resource, grant.amount / count));
             let flavor = self.engine.flavor_name(grant.flavor_resource.flavor);
             // A flavor that was charged after the start is in no node selector.
             let was_assigned =

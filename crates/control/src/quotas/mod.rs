@@ -16,7 +16,7 @@ use quotum_api::kueue::{
     LocalQueueSpec, LocalQueueStatus, ResourceFlavorSpec,
 };
 use quotum_api::meta::created;
-use quotum_engine::{CohortSpec, QueueId, QueueSpec, QuotaNodeId, Topology};
+use quotum_engine::{CohortId, CohortSpec, QueueId, QueueSpec, QuotaNodeId, Topology};
 
 use crate::{Control, Key, Name};
 pub(crate) use activity::Inactivity;
@@ -46,7 +46,7 @@ pub(crate) struct LocalQueueRecord {
 
 struct CohortRecord {
     meta: Meta,
-    id: QuotaNodeId,
+    id: CohortId,
     spec: CohortSpec,
     status: CohortStatus,
 }
@@ -95,7 +95,7 @@ impl Quotas {
         }
     }
 
-    pub fn cohort_ids(&self) -> impl Iterator<Item = QuotaNodeId> {
+    pub fn cohort_ids(&self) -> impl Iterator<Item = CohortId> {
         self.cohorts.values().map(|cohort| cohort.id)
     }
 
@@ -191,7 +191,8 @@ impl Control {
     fn review_accounts(&mut self, accounts: &[QuotaNodeId]) {
         for id in accounts {
             let name = self.engine.name_of(*id);
-            let queue = self.quotas.queues.get_key_value(name).filter(|(_, it)| it.id == *id);
+            let queue =
+                self.quotas.queues.get_key_value(name).filter(|(_, it)| *id == it.id.into());
             let was_cut_off =
                 |it: &QueueRecord| it.inactivity.as_ref().is_some_and(Inactivity::is_cycle);
             match queue {
@@ -214,7 +215,7 @@ impl Control {
             queue.inactivity = inactivity;
             self.sync_feeders(name);
         }
-        self.report_account(id);
+        self.report_account(id.into());
     }
 
     fn sync_feeders(&mut self, queue: &Arc<str>) {

@@ -6,8 +6,8 @@ use quotum_api::kueue::{
     ReclaimWithinCohortPolicy, WithinClusterQueuePolicy,
 };
 use quotum_engine::{
-    BorrowerPreemption, CohortSpec, Engine, FlavorResource, Fungibility, Preemption,
-    PreemptionPolicy, QueueSpec, Quota, QuotaNodeId, ResourceGroup,
+    BorrowerPreemption, CohortId, CohortSpec, Engine, FlavorResource, Fungibility, Preemption,
+    PreemptionPolicy, QueueSpec, Quota, ResourceGroup,
 };
 
 use crate::amounts::to_quota;
@@ -41,7 +41,7 @@ pub(super) fn cohort(engine: &mut Engine, spec: &kueue::CohortSpec) -> CohortSpe
     }
 }
 
-fn parent(engine: &mut Engine, name: &Option<String>) -> Option<QuotaNodeId> {
+fn parent(engine: &mut Engine, name: &Option<String>) -> Option<CohortId> {
     name.as_deref().filter(|name| !name.is_empty()).map(|name| engine.cohort(name))
 }
 

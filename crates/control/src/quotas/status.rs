@@ -60,7 +60,7 @@ impl Control {
 
     pub(super) fn report_account(&mut self, id: QuotaNodeId) {
         let name = self.engine.name_of(id);
-        if let Some(queue) = self.quotas.queues.get(name).filter(|queue| queue.id == id) {
+        if let Some(queue) = self.quotas.queues.get(name).filter(|queue| id == queue.id.into()) {
             let key = Name::global(name).key(Kind::ClusterQueue);
             if queue.meta.is_deleting {
                 self.work_queue.mark(key.clone());
@@ -94,7 +94,7 @@ impl Control {
             admitted_workloads: counter(holders - tally.reserved.count),
             flavors_reservation: self.usage_by_flavor(id, reserved),
             flavors_usage: self.usage_by_flavor(id, |it| reserved(it) - tally.reserved.amount(it)),
-            fair_sharing: self.share(id),
+            fair_sharing: self.share(id.into()),
         };
         Step::status(&queue.status, &status)
     }
@@ -133,7 +133,7 @@ impl Control {
 
     pub(crate) fn cohort_report(&mut self, name: &Name) -> Option<Step> {
         let cohort = self.quotas.cohorts.get(&name.name)?;
-        Step::status(&cohort.status, &CohortStatus { fair_sharing: self.share(cohort.id) })
+        Step::status(&cohort.status, &CohortStatus { fair_sharing: self.share(cohort.id.into()) })
     }
 
     fn share(&self, id: QuotaNodeId) -> Option<FairSharingStatus> {
@@ -151,7 +151,8 @@ impl Control {
         let flavors = spec.quotas.chunk_by(|(a, _), (b, _)| a.flavor == b.flavor).map(|quotas| {
             let resources = quotas.iter().map(|(pair, quota)| {
                 let (name, total) = (self.engine.resource_name(pair.resource), amount(*pair));
-                let borrowed = spec.cohort.map_or(0, |_| (total - quota.nominal).max(0));
+                let borrowed =
+                    spec.cohort.map_or(Amount::ZERO, |_| (total - quota.nominal).max(Amount::ZERO));
                 let [total, borrowed] = [total, borrowed].map(|it| to_quantity(name, it));
                 ResourceUsage { name: name.into(), total, borrowed }
             });

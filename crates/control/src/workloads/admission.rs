@@ -42,7 +42,7 @@ fn read(engine: &mut Engine, record: &WorkloadRecord, pod_sets: &[PodSet]) -> Op
             let usage = assignment.resource_usage.get(resource).copied().unwrap_or_default();
             let mut amount = Amount::from(to_amount(resource, usage).max(0));
             if needed < admitted {
-                amount = amount / Amount::from(admitted) * Amount::from(needed);
+                amount = amount / admitted * needed;
             }
             let pair = FlavorResource {
                 resource: engine.resource(resource),
@@ -51,7 +51,7 @@ fn read(engine: &mut Engine, record: &WorkloadRecord, pod_sets: &[PodSet]) -> Op
             admission.grants.push(Grant { pod_set, flavor_resource: pair, amount });
         }
         for (resource, each) in set.iter().flat_map(|it| it.least_charge.as_deref()).flatten() {
-            let amount = Amount::from(to_amount(resource, *each)) * Amount::from(needed);
+            let amount = Amount::from(to_amount(resource, *each)) * needed;
             let resource = engine.resource(resource);
             raise(&mut admission, engine.queue_spec(queue), pod_set, resource, amount);
         }
@@ -125,7 +125,7 @@ pub(super) fn requests(engine: &Engine, shape: &Shape) -> Vec<PodSetRequest> {
     let requests = shape.pod_sets().iter().map(|set| {
         let resources = set.per_pod.iter().map(|(resource, each)| {
             let name = engine.resource_name(*resource);
-            (name.into(), to_quantity(name, Amount::from(*each) * Amount::from(set.count)))
+            (name.into(), to_quantity(name, Amount::from(*each) * set.count))
         });
         PodSetRequest { name: set.name.clone(), resources: resources.collect() }
     });

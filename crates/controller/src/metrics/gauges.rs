@@ -51,7 +51,7 @@ impl<'a> Gauges<'a> {
 
     fn cluster_queue(mut self, id: QueueId, count: &Count, with_resources: bool) -> Samples {
         self.workloads(count);
-        self.lineage("cluster_queue_info", id);
+        self.lineage("cluster_queue_info", id.into());
         let status = match count {
             Count { is_deleting: true, .. } => "terminating",
             Count { is_active: true, .. } => "active",
@@ -78,12 +78,12 @@ impl<'a> Gauges<'a> {
                 self.set(name, &[cohort, flavor, resource], value);
             }
         }
-        let covered = spec.quotas.iter().map(|(pair, _)| (pair.resource, 0));
+        let covered = spec.quotas.iter().map(|(pair, _)| (pair.resource, Amount::ZERO));
         for (resource, amount) in covered.chain(count.wanted.clone()) {
             let labels = [("resource", engine.resource_name(resource))];
             self.set("cluster_queue_resource_pending", &labels, self.value(resource, amount));
         }
-        self.share("cluster_queue_weighted_share", &[cohort], id);
+        self.share("cluster_queue_weighted_share", &[cohort], id.into());
         self.samples
     }
 

@@ -8,13 +8,7 @@ use std::iter;
 pub use share::Share;
 pub use structure::MAX_DEPTH;
 
-use crate::{FlavorResource, QueueId, QuotaNodeId, ResourceId};
-
-/// In the resource's own unit. Wide enough that no sum of 64-bit requests can overflow it.
-pub type Amount = i128;
-
-/// Beyond any sum of requests, and still so after any addition or subtraction of them.
-pub const UNLIMITED: Amount = 1 << 104;
+use crate::{Amount, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quota {
@@ -43,20 +37,20 @@ impl Cell {
         Self {
             flavor_resource: pair,
             listed: false,
-            quota: 0,
-            kept: 0,
-            borrowing_limit: UNLIMITED,
-            usage: 0,
+            quota: Amount::ZERO,
+            kept: Amount::ZERO,
+            borrowing_limit: Amount::UNLIMITED,
+            usage: Amount::ZERO,
         }
     }
 
     /// The usage that the parent sees.
     fn shared_usage(&self) -> Amount {
-        (self.usage - self.kept).max(0)
+        (self.usage - self.kept).max(Amount::ZERO)
     }
 
     fn unused_kept(&self) -> Amount {
-        (self.kept - self.usage).max(0)
+        (self.kept - self.usage).max(Amount::ZERO)
     }
 }
 
@@ -102,22 +96,22 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub fn cell(&self, account: QuotaNodeId, pair: FlavorResource) -> Cell {
-        let cells = &self.accounts[account.index()].cells;
+    pub fn cell(&self, account: impl Into<QuotaNodeId>, pair: FlavorResource) -> Cell {
+        let cells = &self.accounts[account.into().index()].cells;
         let found = cells.binary_search_by_key(&pair, |cell| cell.flavor_resource);
         found.map_or_else(|_| Cell::empty(pair), |index| cells[index])
     }
 
-    pub fn cells(&self, account: QuotaNodeId) -> &[Cell] {
-        &self.accounts[account.index()].cells
+    pub fn cells(&self, account: impl Into<QuotaNodeId>) -> &[Cell] {
+        &self.accounts[account.into().index()].cells
     }
 
-    pub fn root(&self, account: QuotaNodeId) -> Option<QuotaNodeId> {
-        self.accounts[account.index()].root
+    pub fn root(&self, account: impl Into<QuotaNodeId>) -> Option<QuotaNodeId> {
+        self.accounts[account.into().index()].root
     }
 
-    pub fn parent(&self, account: QuotaNodeId) -> Option<QuotaNodeId> {
-        self.accounts[account.index()].parent
+    pub fn parent(&self, account: impl Into<QuotaNodeId>) -> Option<QuotaNodeId> {
+        self.accounts[account.into().index()].parent
     }
 
     pub fn children(&self, account: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
@@ -126,14 +120,17 @@ impl Ledger {
     }
 
     /// The account, then each cohort above it.
-    pub fn path(&self, account: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> + Clone {
-        iter::successors(Some(account), |at| self.parent(*at))
+    pub fn path(
+        &self,
+        account: impl Into<QuotaNodeId>,
+    ) -> impl Iterator<Item = QuotaNodeId> + Clone {
+        iter::successors(Some(account.into()), |at| self.parent(*at))
     }
 
     /// Adds usage to a queue, or with a negative amount takes it away.
     pub fn charge(&mut self, queue: QueueId, pair: FlavorResource, mut amount: Amount) {
-        let mut next = Some(queue);
-        while let Some(at) = next.filter(|_| amount != 0) {
+        let mut next = Some(QuotaNodeId::from(queue));
+        while let Some(at) = next.filter(|_| amount != Amount::ZERO) {
             let account = &mut self.accounts[at.index()];
             let cell = account.cell_mut(pair);
             let before = cell.shared_usage();
@@ -145,7 +142,7 @@ impl Ledger {
 
     /// What a queue could be given now.
     pub fn available(&self, queue: QueueId, pair: FlavorResource) -> Amount {
-        self.headroom(queue, pair).max(0)
+        self.headroom(queue.into(), pair).max(Amount::ZERO)
     }
 
     /// Negative where a quota was lowered beneath its usage.
@@ -164,7 +161,7 @@ impl Ledger {
                 self.headroom(*account, pair) - cell.unused_kept() < self.headroom(parent, pair)
             })
         };
-        self.path(queue).find(binds).unwrap_or(queue)
+        self.path(queue).find(binds).unwrap_or(queue.into())
     }
 
     /// What an account could be given if nothing ran.
@@ -184,13 +181,13 @@ impl Ledger {
         self.path(queue).scan(amount, move |rest, account| {
             let cell = self.cell(account, pair);
             let covers = cell.usage + *rest <= cell.quota;
-            *rest = (*rest - cell.unused_kept()).max(0);
+            *rest = (*rest - cell.unused_kept()).max(Amount::ZERO);
             Some(covers)
         })
     }
 
     pub fn reach(&self, queue: QueueId, pair: FlavorResource, amount: Amount) -> Reach {
-        let mut top = queue;
+        let mut top = QuotaNodeId::from(queue);
         for (account, covers) in self.path(queue).zip(self.coverage(queue, pair, amount)) {
             top = account;
             if covers {
@@ -205,7 +202,8 @@ impl Ledger {
         cell.usage + amount <= cell.quota
     }
 
-    pub fn borrows(&self, account: QuotaNodeId, pair: FlavorResource) -> bool {
-        !self.within_nominal(account, pair, 0)
+    pub fn borrows(&self, account: impl Into<QuotaNodeId>, pair: FlavorResource) -> bool {
+        let cell = self.cell(account, pair);
+        cell.usage > cell.quota
     }
 }

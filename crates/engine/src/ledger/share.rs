@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Amount, Ledger};
-use crate::QuotaNodeId;
+use super::Ledger;
+use crate::{Amount, QuotaNodeId};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
@@ -54,13 +54,16 @@ impl Ledger {
         {
             // Spare quota in one flavor does not offset borrowing in another.
             let listed = cells.iter().filter(|cell| cell.listed);
-            let borrowed: Amount = listed.map(|cell| (cell.usage - cell.quota).max(0)).sum();
+            let borrowed: Amount =
+                listed.map(|cell| (cell.usage - cell.quota).max(Amount::ZERO)).sum();
             let total = lendable
                 .iter()
                 .find(|(resource, _)| *resource == cells[0].flavor_resource.resource);
-            if let Some((_, total)) = total.filter(|(_, total)| borrowed > 0 && *total > 0.0) {
+            if let Some((_, total)) =
+                total.filter(|(_, total)| borrowed.is_positive() && *total > 0.0)
+            {
                 // The order of these operations is Kueue's, since shares are compared exactly.
-                ratio = ratio.max(borrowed as f64 * 1000.0 / total);
+                ratio = ratio.max(borrowed.to_f64() * 1000.0 / total);
             }
         }
         match account.declared.weight {

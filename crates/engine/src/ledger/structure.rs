@@ -1,7 +1,7 @@
 //! Edits to the shape of the tree and to its quotas.
 
-use super::{Account, Cell, Ledger, Quota, UNLIMITED};
-use crate::{FlavorResource, QuotaNodeId};
+use super::{Account, Cell, Ledger, Quota};
+use crate::{Amount, FlavorResource, QueueId, QuotaNodeId};
 
 /// The most cohorts above a queue. Anything deeper is stopped, like the members of a cycle.
 pub const MAX_DEPTH: usize = 64;
@@ -22,6 +22,10 @@ impl Ledger {
         let declared = Declared { is_queue, weight: 1.0, ..Declared::default() };
         self.accounts.push(Account { declared, root: Some(id), ..Account::default() });
         id
+    }
+
+    pub fn as_queue(&self, id: QuotaNodeId) -> Option<QueueId> {
+        self.accounts[id.index()].declared.is_queue.then_some(QueueId(id.0))
     }
 
     pub fn declared_quotas(&self) -> impl Iterator<Item = &(FlavorResource, Quota)> {
@@ -93,7 +97,7 @@ impl Ledger {
     fn reset_cells(&mut self, id: QuotaNodeId) {
         let account = &mut self.accounts[id.index()];
         let is_queue = account.declared.is_queue;
-        account.cells.retain(|cell| is_queue && cell.usage != 0);
+        account.cells.retain(|cell| is_queue && cell.usage != Amount::ZERO);
         for cell in &mut account.cells {
             *cell = Cell { usage: cell.usage, ..Cell::empty(cell.flavor_resource) };
         }
@@ -102,7 +106,7 @@ impl Ledger {
             let cell = account.cell_mut(pair);
             cell.listed = true;
             cell.quota = quota.nominal;
-            cell.borrowing_limit = quota.borrowing_limit.unwrap_or(UNLIMITED);
+            cell.borrowing_limit = quota.borrowing_limit.unwrap_or(Amount::UNLIMITED);
         }
     }
 
@@ -140,7 +144,9 @@ impl Ledger {
         for index in 0..account.declared.quotas.len() {
             let (pair, quota) = account.declared.quotas[index];
             let cell = account.cell_mut(pair);
-            cell.kept = quota.lending_limit.map_or(0, |limit| (cell.quota - limit).max(0));
+            cell.kept = quota
+                .lending_limit
+                .map_or(Amount::ZERO, |limit| (cell.quota - limit).max(Amount::ZERO));
         }
         self.accounts[id.index()] = account;
     }
@@ -153,8 +159,9 @@ impl Ledger {
             .cells(root)
             .chunk_by(|a, b| a.flavor_resource.resource == b.flavor_resource.resource);
         let lendable = by_resource.map(|cells| {
-            let total: i128 = cells.iter().map(|cell| self.maximum(id, cell.flavor_resource)).sum();
-            (cells[0].flavor_resource.resource, total as f64)
+            let total: Amount =
+                cells.iter().map(|cell| self.maximum(id, cell.flavor_resource)).sum();
+            (cells[0].flavor_resource.resource, total.to_f64())
         });
         self.accounts[id.index()].lendable = lendable.collect();
         for child in self.children(id).collect::<Vec<_>>() {

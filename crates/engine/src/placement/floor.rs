@@ -191,7 +191,8 @@ impl Floor {
         placements.iter().for_each(|it| self.charge(it, 1));
         let holds = placements.iter().all(|Placement { size, domains: sites, .. }| {
             let has_room = |leaf: &Leaf| {
-                size.iter().all(|(it, each)| *each <= 0 || leaf.free(*it, View::Soon) >= 0)
+                size.iter()
+                    .all(|(it, each)| *each <= 0 || leaf.free(*it, View::Soon) >= Amount::ZERO)
             };
             sites.iter().all(|(site, _)| self.leaf_at(site).is_some_and(has_room))
         });
@@ -202,7 +203,9 @@ impl Floor {
     /// Whether pods that are on their way out still take room that has been given to others.
     pub fn is_obstructed(&mut self, site: &Domain, size: &Size) -> bool {
         self.refresh();
-        let is_short = |leaf: &Leaf, it| leaf.departing.of(it) > 0 && leaf.free(it, View::Now) < 0;
+        let is_short = |leaf: &Leaf, it| {
+            leaf.departing.of(it).is_positive() && leaf.free(it, View::Now) < Amount::ZERO
+        };
         self.leaf_at(site).is_some_and(|leaf| size.iter().any(|(it, _)| is_short(leaf, *it)))
     }
 

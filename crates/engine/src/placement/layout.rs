@@ -19,33 +19,37 @@ pub(super) struct Amounts(SmallVec<[Amount; 4]>);
 
 impl Amounts {
     pub fn of(&self, resource: ResourceId) -> Amount {
-        self.0.get(resource.0 as usize).copied().unwrap_or(0)
+        self.0.get(resource.0 as usize).copied().unwrap_or(Amount::ZERO)
     }
 
     pub fn add(&mut self, size: &[(ResourceId, i64)], times: i64) {
         for (resource, each) in size {
-            *self.slot(resource.0 as usize) += Amount::from(*each) * Amount::from(times);
+            *self.slot(resource.0 as usize) += Amount::from(*each) * times;
         }
     }
 
     pub fn add_all(&mut self, other: &Self, times: i64) {
         for (index, amount) in other.0.iter().enumerate() {
-            *self.slot(index) += amount * Amount::from(times);
+            *self.slot(index) += *amount * times;
         }
     }
 
     /// Those of which there is some.
     pub fn resources(&self) -> impl Iterator<Item = ResourceId> {
-        self.0.iter().zip(0..).filter(|(amount, _)| **amount > 0).map(|(_, it)| ResourceId(it))
+        self.0
+            .iter()
+            .zip(0..)
+            .filter(|(amount, _)| **amount > Amount::ZERO)
+            .map(|(_, it)| ResourceId(it))
     }
 
     pub fn is_zero(&self) -> bool {
-        self.0.iter().all(|amount| *amount == 0)
+        self.0.iter().all(|amount| *amount == Amount::ZERO)
     }
 
     fn slot(&mut self, index: usize) -> &mut Amount {
         if self.0.len() <= index {
-            self.0.resize(index + 1, 0);
+            self.0.resize(index + 1, Amount::ZERO);
         }
         &mut self.0[index]
     }
@@ -84,7 +88,7 @@ impl Leaf {
         let taken = match view {
             View::Now => self.placed.of(resource) + self.departing.of(resource),
             View::Soon => self.placed.of(resource),
-            View::Cleared => 0,
+            View::Cleared => Amount::ZERO,
         };
         self.spare.of(resource) - taken
     }
@@ -94,7 +98,7 @@ impl Leaf {
         let room = size.iter().filter(|(_, each)| *each > 0).map(|(resource, each)| {
             let taken = beside.iter().find(|(it, _)| it == resource).map_or(0, |(_, it)| *it);
             let free = self.free(*resource, view) - Amount::from(taken);
-            u64::try_from(free.max(0)).unwrap_or(u64::MAX) / each.unsigned_abs()
+            u64::try_from(free.get().max(0)).unwrap_or(u64::MAX) / each.unsigned_abs()
         });
         room.fold(u32::MAX.into(), u64::min)
     }

@@ -42,7 +42,10 @@ pub struct Node {
 
 impl Node {
     pub fn amount_of(&self, resource: ResourceId) -> Amount {
-        self.allocatable.iter().find(|(it, _)| *it == resource).map_or(0, |(_, it)| (*it).into())
+        self.allocatable
+            .iter()
+            .find(|(it, _)| *it == resource)
+            .map_or(Amount::ZERO, |(_, it)| (*it).into())
     }
 }
 

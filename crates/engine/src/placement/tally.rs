@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Size;
 use super::layout::{Leaf, Tree, View};
-use crate::{Amount, Node, NodeFilter};
+use crate::{Node, NodeFilter};
 
 /// A kind of pod, and how it is sliced.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,9 +42,9 @@ impl Query {
         }
         let pods_on = |node: &Arc<Node>| {
             let each = self.size.iter().filter(|(_, each)| *each > 0);
-            each.map(|(it, each)| node.amount_of(*it) / Amount::from(*each)).min().unwrap_or(0)
+            each.map(|(it, each)| node.amount_of(*it).get() / i128::from(*each)).min().unwrap_or(0)
         };
-        let most: Amount = nodes().filter(is_allowed).map(pods_on).sum();
+        let most: i128 = nodes().filter(is_allowed).map(pods_on).sum();
         room.min(most.try_into().unwrap_or(u64::MAX))
     }
 

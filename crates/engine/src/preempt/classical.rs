@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::{Candidate, Candidates, Goal, PreemptionReason, Search, Victim};
 use crate::room::Room;
-use crate::{PreemptionPolicy, QueueId, QuotaNodeId};
+use crate::{Amount, PreemptionPolicy, QueueId, QuotaNodeId};
 
 /// The order in which queues give up their holders.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ impl<'a> Search<'a> {
         }
 
         let mut sources = self.other_queues(goal, covered_at);
-        let is_full = |pair| !self.room.ledger.within_nominal(self.queue, pair, 1);
+        let is_full = |pair| !self.room.ledger.within_nominal(self.queue, pair, Amount::new(1));
         let attempts: &[Attempt] =
             if sources.is_empty() || (!may_borrow && goal.contested.iter().copied().any(is_full)) {
                 &[Attempt::Borrowing]
@@ -51,7 +51,11 @@ impl<'a> Search<'a> {
             } else {
                 &[Attempt::Borrowing, Attempt::WithinNominal]
             };
-        sources.push(Source { queue: self.queue, relation: Relation::Own, common: self.queue });
+        sources.push(Source {
+            queue: self.queue,
+            relation: Relation::Own,
+            common: self.queue.into(),
+        });
         attempts.iter().find_map(|attempt| self.attempt(goal, &sources, *attempt))
     }
 
@@ -85,8 +89,10 @@ impl<'a> Search<'a> {
             while let Some(account) = pending.pop() {
                 if self.borrows(account, goal) {
                     pending.extend(ledger.children(account));
-                    if self.candidates(account, goal).next().is_some() {
-                        sources.push(Source { queue: account, relation, common });
+                    if let Some(queue) = ledger.as_queue(account)
+                        && self.candidates(queue, goal).next().is_some()
+                    {
+                        sources.push(Source { queue, relation, common });
                     }
                 }
             }

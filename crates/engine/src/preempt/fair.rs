@@ -29,7 +29,7 @@ impl Donor<'_> {
 
 impl<'a> Search<'a> {
     pub(super) fn fair(&mut self, goal: Goal) -> Option<Vec<Victim<'a>>> {
-        let ours = self.path_from_root(self.queue);
+        let ours = self.path_from_root(self.queue.into());
         // How far down our path an account is whose own quota covers what is contested.
         let covers = |depth: &usize| {
             goal.contested.iter().all(|pair| {
@@ -118,7 +118,7 @@ impl<'a> Search<'a> {
     fn donors(&self, goal: Goal, ours: &[QuotaNodeId], owner: usize) -> Vec<Donor<'a>> {
         let ledger = &self.room.ledger;
         let reclaims = self.spec().preemption.within_cohort != PreemptionPolicy::Nobody;
-        let mut pending = vec![if reclaims { ours[0] } else { self.queue }];
+        let mut pending = vec![if reclaims { ours[0] } else { self.queue.into() }];
         let mut donors = Vec::new();
         while let Some(account) = pending.pop() {
             // A cohort within its own quota of what is contested owes nothing, whatever its share.
@@ -127,7 +127,8 @@ impl<'a> Search<'a> {
                 continue;
             }
             pending.extend(ledger.children(account));
-            let candidates: VecDeque<_> = self.candidates(account, goal).collect();
+            let Some(queue) = ledger.as_queue(account) else { continue };
+            let candidates: VecDeque<_> = self.candidates(queue, goal).collect();
             if !candidates.is_empty() {
                 let path = self.path_from_root(account);
                 let common = path.iter().zip(ours).take_while(|(a, b)| a == b).count();

@@ -11,8 +11,8 @@ use crate::queue::{Exposure, Queue};
 use crate::room::Room;
 use crate::workload::Workloads;
 use crate::{
-    Admission, Amount, FlavorResource, Grant, Policy, PreemptionPolicy, QueueId, QueueSpec,
-    QuotaReservation, WorkloadId,
+    Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
+    QueueSpec, QuotaReservation, WorkloadId,
 };
 
 /// What gave the preemptor the right.
@@ -97,8 +97,11 @@ impl<'a> Search<'a> {
         let mut holders = max_priority.map_or_else(Default::default, |_| source.holders.iter());
         let mut ranked = Vec::new();
         if source.line.is_ranked() {
-            let lane =
-                |it: &Exposure| self.workloads.hold(it.id()).map_or(0, |it| it.local_queue_group);
+            let lane = |it: &Exposure| {
+                self.workloads
+                    .hold(it.id())
+                    .map_or(LocalQueueGroup::NONE, |it| it.local_queue_group)
+            };
             let usage = |it: &Exposure| source.line.usage(lane(it));
             ranked.extend(holders.by_ref().filter(|it| Some(it.priority.into()) <= max_priority));
             ranked.sort_by(|a: &Exposure, b| {

@@ -46,7 +46,7 @@ impl Engine {
             let group = spec.groups.iter().find(|group| group.resources.contains(&resource))?;
             let fewest = set.min_count.map_or(set.count, |it| it.min(set.count));
             let flavors = group.flavors.iter().copied().filter(|id| allows(set, *id)).collect();
-            let amount = round_down(Amount::from(each) * Amount::from(fewest))?;
+            let amount = round_down(Amount::from(each) * fewest)?;
             Some(Need { resource, amount, flavors })
         });
         needs.find(|need| need.flavors.iter().all(|it| !can_get(&mut search, need, *it)))
@@ -61,6 +61,6 @@ fn can_get(search: &mut Search, need: &Need, flavor: FlavorId) -> bool {
 
 /// Keeps three binary digits, so that similar amounts share a file.
 fn round_down(amount: Amount) -> Option<Amount> {
-    let dropped = amount.checked_ilog2()?.saturating_sub(2);
-    Some(amount >> dropped << dropped)
+    let dropped = amount.get().checked_ilog2()?.saturating_sub(2);
+    Some(Amount::new(amount.get() >> dropped << dropped))
 }

@@ -50,7 +50,8 @@ impl Engine {
             let (child, index) = (branch[0].0[depth], self.knockout(branch, depth + 1, heads)?);
             let Head { assignment, place, .. } = &heads[index];
             let standing = self.room.with(&assignment.admission, |room| {
-                let mut wanted = assignment.admission.grants.iter().filter(|it| it.amount > 0);
+                let mut wanted =
+                    assignment.admission.grants.iter().filter(|it| it.amount.is_positive());
                 (
                     wanted.any(|it| room.ledger.borrows(child, it.flavor_resource)),
                     room.ledger.share(child),

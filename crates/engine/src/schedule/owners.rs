@@ -52,13 +52,14 @@ impl Engine {
             group.is_none_or(|group| {
                 let mut pairs =
                     group.flavors.iter().map(|&flavor| FlavorResource { resource, flavor });
-                amount <= 0 || pairs.any(|it| self.room.ledger.within_nominal(queue, it, amount))
+                amount <= Amount::ZERO
+                    || pairs.any(|it| self.room.ledger.within_nominal(queue, it, amount))
             })
         };
         spec.active
             && spec.preemption.within_cohort != PreemptionPolicy::Nobody
             && shape.pod_sets().iter().filter(|set| set.variants.is_empty()).all(|set| {
-                let fewest = Amount::from(set.min_count.map_or(set.count, |it| it.min(set.count)));
+                let fewest = set.min_count.map_or(set.count, |it| it.min(set.count));
                 set.per_pod.iter().all(|(it, each)| is_covered(*it, Amount::from(*each) * fewest))
             })
     }

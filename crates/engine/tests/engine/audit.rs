@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_engine::{
     Admission, Amount, Decision, Extent, FlavorResource, PreemptionPolicy, Quota, QuotaNodeId,
-    UNLIMITED, WaitCause, WorkloadId,
+    WaitCause, WorkloadId,
 };
 
 use crate::world::World;
@@ -29,16 +29,17 @@ fn admissions(world: &World) -> Vec<&Admission> {
 
 fn recount(world: &World, all: &[&Admission], id: QuotaNodeId, pair: FlavorResource) -> Recount {
     let own = declared(world, id, pair);
-    let admissions = all.iter().filter(|it| it.queue == id);
+    let admissions = all.iter().filter(|it| id == it.queue.into());
     let (mut quota, mut usage) = (own.nominal, admissions.map(|it| it.amount_of(pair)).sum());
     for (child, _) in world.accounts.iter().filter(|(_, it)| it.parent == Some(id)) {
         let child = recount(world, all, *child, pair);
         quota += child.quota - child.kept;
-        usage += Amount::max(0, child.usage - child.kept);
+        usage += Amount::max(Amount::ZERO, child.usage - child.kept);
     }
-    let kept = own.lending_limit.map_or(0, |limit| (quota - limit).max(0));
-    let may_borrow =
-        world.accounts[&id].parent.map_or(0, |_| own.borrowing_limit.unwrap_or(UNLIMITED));
+    let kept = own.lending_limit.map_or(Amount::ZERO, |limit| (quota - limit).max(Amount::ZERO));
+    let may_borrow = world.accounts[&id]
+        .parent
+        .map_or(Amount::ZERO, |_| own.borrowing_limit.unwrap_or(Amount::UNLIMITED));
     Recount { quota, kept, usage, limit: quota + may_borrow }
 }
 
@@ -50,8 +51,8 @@ pub fn check(world: &World, before: Option<&[Amount]>) -> Vec<Amount> {
         let Recount { usage, limit, .. } = recount(world, &admissions, id, pair);
         assert_eq!(world.engine.usage(id, pair), usage, "usage of {id:?}");
         let allowed = before.is_none_or(|before| usage - limit <= before[index]);
-        assert!(allowed, "{id:?} uses {usage}, over its limit of {limit}");
-        (usage - limit).max(0)
+        assert!(allowed, "{id:?} uses {usage:?}, over its limit of {limit:?}");
+        (usage - limit).max(Amount::ZERO)
     });
     overdrafts.collect()
 }
@@ -68,9 +69,9 @@ pub fn every_owner_runs(world: &World) {
             let has_room = |pair: FlavorResource| {
                 let wanted = sets.iter().flat_map(|set| {
                     let each = set.per_pod.iter().filter(move |it| it.0 == pair.resource);
-                    each.map(|(_, each)| Amount::from(*each) * Amount::from(set.count))
+                    each.map(|(_, each)| Amount::from(*each) * set.count)
                 });
-                let Recount { usage, quota, .. } = recount(world, &all, *queue, pair);
+                let Recount { usage, quota, .. } = recount(world, &all, (*queue).into(), pair);
                 usage + wanted.sum::<Amount>() <= quota
             };
             let is_owner = spec.groups.iter().all(|group| {

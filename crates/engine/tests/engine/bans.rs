@@ -20,7 +20,7 @@ fn a_workload_preempts_as_soon_as_its_ban_ends() {
     let spec = QueueSpec {
         quotas: vec![(
             FlavorResource { resource, flavor },
-            Quota { nominal: 1, ..Quota::default() },
+            Quota { nominal: Amount::new(1), ..Quota::default() },
         )],
         groups: vec![ResourceGroup { resources: vec![resource], flavors: vec![flavor] }],
         preemption: Preemption {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    BorrowerPreemption, CohortSpec, Engine, Extent, FairStrategy, Flavor, FlavorId, FlavorResource,
-    Fungibility, HOSTNAME, LocalQueueUsage, Node, PodSet, Policy, Preemption, PreemptionPolicy,
-    QueueId, QueueSpec, Quota, QuotaNodeId, ResourceGroup, ResourceId, Shape, Size, Topology,
-    TopologyRequest,
+    Amount, BorrowerPreemption, CohortId, CohortSpec, Engine, Extent, FairStrategy, Flavor,
+    FlavorId, FlavorResource, Fungibility, HOSTNAME, LocalQueueGroup, LocalQueueUsage, Node,
+    PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueueSpec, Quota, ResourceGroup,
+    ResourceId, Shape, Size, Topology, TopologyRequest,
 };
 
 use crate::world::{Account, World};
@@ -17,7 +17,7 @@ pub struct Generator {
     rng: Rng,
     resources: Vec<ResourceId>,
     flavors: Vec<FlavorId>,
-    cohorts: Vec<QuotaNodeId>,
+    cohorts: Vec<CohortId>,
     limits: bool,
     edits: bool,
     several_pod_sets: bool,
@@ -154,9 +154,10 @@ impl Generator {
             let nominal = self.pick(&[0, 2, 4, 6, 8, 12]);
             let mut limit = |most| {
                 (self.limits && has_parent && self.rng.u8(..3) == 0)
-                    .then(|| self.rng.i128(0..=most))
+                    .then(|| Amount::new(self.rng.i128(0..=most)))
             };
-            (pair, Quota { nominal, borrowing_limit: limit(8), lending_limit: limit(nominal) })
+            let (borrowing_limit, lending_limit) = (limit(8), limit(nominal));
+            (pair, Quota { nominal: Amount::new(nominal), borrowing_limit, lending_limit })
         };
         pairs.into_iter().map(quota).collect()
     }
@@ -173,7 +174,7 @@ impl Generator {
         let quotas = if self.rng.u8(..3) == 0 { self.quotas(parent.is_some()) } else { Vec::new() };
         let spec = CohortSpec { parent, quotas: quotas.clone(), weight: self.weight() };
         world.engine.set_cohort(id, &spec);
-        world.accounts.insert(id, Account { parent, quotas });
+        world.accounts.insert(id.into(), Account { parent: parent.map(Into::into), quotas });
         self.cohorts.push(id);
     }
 
@@ -211,7 +212,7 @@ impl Generator {
             },
         };
         world.engine.set_queue(id, spec);
-        world.accounts.insert(id, Account { parent: cohort, quotas });
+        world.accounts.insert(id.into(), Account { parent: cohort.map(Into::into), quotas });
     }
 
     fn shape(&mut self) -> Shape {
@@ -229,7 +230,10 @@ impl Generator {
             }
         };
         let pod_sets = (0..pod_sets).map(pod_set).collect();
-        Shape::in_group(pod_sets, if self.lanes { self.rng.u32(1..=3) } else { 0 })
+        Shape::in_group(
+            pod_sets,
+            if self.lanes { LocalQueueGroup(self.rng.u32(1..=3)) } else { LocalQueueGroup::NONE },
+        )
     }
 
     /// A job arrives or ends, or a queue is redefined and perhaps moved.
@@ -238,7 +242,7 @@ impl Generator {
         let job = self.rng.choice(world.jobs.keys()).copied();
         if self.lanes {
             let usage = LocalQueueUsage { total: self.rng.u8(..4).into(), entry_costs: Vec::new() };
-            world.engine.set_local_queue_usage(queue, self.rng.u32(1..=3), usage);
+            world.engine.set_local_queue_usage(queue, LocalQueueGroup(self.rng.u32(1..=3)), usage);
         }
         match (self.rng.u8(..10), job) {
             (0, _) if self.edits => self.define_queue(world, queue),

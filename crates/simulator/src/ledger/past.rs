@@ -4,6 +4,7 @@ use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED};
 use quotum_api::tensor_fusion::names::TFLOPS;
 use quotum_control::{Control, Name, is_gpu, to_quantity};
+use quotum_engine::Amount;
 use quotum_usage::Holding;
 
 use super::{gpus, holdings};
@@ -73,7 +74,7 @@ pub(super) fn asked(
                 _ => continue,
             };
             is_certain &= flavors.next().is_none();
-            let amount = to_quantity(resource_name, i128::from(*each) * i128::from(set.count));
+            let amount = to_quantity(resource_name, Amount::from(*each) * set.count);
             grants.push((flavor.to_owned(), resource_name.to_owned(), amount.to_f64()));
         }
     }

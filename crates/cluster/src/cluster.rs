@@ -28,7 +28,8 @@ pub struct Options {
 /// Dropping it ends the processes and removes the folder. A panic keeps the folder, for its logs.
 pub struct Cluster {
     // Fields drop in this order, so clients end before their servers and the folder goes last.
-    clients: Vec<Process>,
+    scheduler: Option<Process>,
+    controller_manager: Option<Process>,
     api_server: Option<Process>,
     etcd: Process,
     folder: TempDir,
@@ -36,6 +37,7 @@ pub struct Cluster {
     admin: Kubectl,
     pub(crate) port: u16,
     etcd_port: u16,
+    etcd_flags: Vec<String>,
     dials_services: bool,
 }
 
@@ -61,7 +63,8 @@ impl Cluster {
         let (port, etcd_port) = (free_port()?, free_port()?);
         let etcd_flags = components::etcd(etcd_port, free_port()?);
         let mut cluster = Cluster {
-            clients: Vec::new(),
+            scheduler: None,
+            controller_manager: None,
             api_server: None,
             etcd: spawn_tool(&tools, Tool::Etcd, &etcd_flags, folder.path())?,
             admin: Kubectl::new(&tools, folder.path().join(credentials::ADMIN_KUBECONFIG)),
@@ -69,13 +72,14 @@ impl Cluster {
             tools,
             port,
             etcd_port,
+            etcd_flags,
             dials_services,
         };
         credentials::create(cluster.folder(), &cluster.url())?;
         cluster.start_api_server()?;
         if options.scheduler {
-            let scheduler = cluster.spawn_tool(Tool::Scheduler, &components::scheduler())?;
-            cluster.clients.push(scheduler);
+            cluster.scheduler =
+                Some(cluster.spawn_tool(Tool::Scheduler, &components::scheduler())?);
         }
         if options.controller_manager {
             cluster.start_controller_manager()?;
@@ -91,7 +95,19 @@ impl Cluster {
         manager.wait_until("the default service account", START_TIMEOUT, || {
             self.kubectl(&["get", "serviceaccount", "default"]).map(|_| true)
         })?;
-        self.clients.push(manager);
+        self.controller_manager = Some(manager);
+        Ok(())
+    }
+
+    /// The controller manager's process, for a test that pauses it.
+    pub fn controller_manager(&mut self) -> Result<&mut Process> {
+        self.controller_manager.as_mut().context("the controller manager has not been started")
+    }
+
+    /// Kills etcd and starts it again on the same data. The API server reconnects by itself.
+    pub fn restart_etcd(&mut self) -> Result<()> {
+        self.etcd.kill();
+        self.etcd = self.spawn_tool(Tool::Etcd, &self.etcd_flags)?;
         Ok(())
     }
 
@@ -125,6 +141,17 @@ impl Cluster {
     /// Holds the logs and keys, and whatever the caller wants removed with the cluster.
     pub fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    /// Leaves the folder behind when the cluster is dropped, so that its logs can be read.
+    pub fn keep_folder(&mut self) {
+        self.folder.disable_cleanup(true);
+    }
+
+    /// The files of the API server's certificate and key, which suit any server on 127.0.0.1.
+    pub fn server_certificate(&self) -> (PathBuf, PathBuf) {
+        let folder = self.folder();
+        (folder.join(credentials::SERVER_CERTIFICATE), folder.join(credentials::SERVER_KEY))
     }
 
     pub fn tools(&self) -> &Tools {
@@ -184,7 +211,9 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.folder.disable_cleanup(thread::panicking());
+        if thread::panicking() {
+            self.keep_folder();
+        }
     }
 }
 

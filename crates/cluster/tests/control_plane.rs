@@ -47,6 +47,7 @@ fn objects_and_tokens_outlast_a_restart() -> Result<()> {
 
     cluster.stop_api_server();
     assert!(cluster.kubectl(&["get", "namespaces"]).is_err());
+    cluster.restart_etcd()?;
     cluster.restart_api_server()?;
 
     let refusal = robot.run(&["get", "secrets"]).unwrap_err().to_string();

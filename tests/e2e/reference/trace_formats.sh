@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Replays every public job log as it is, each with one command, and counts its jobs.
-# Usage: logs QUOTUM FOLDER-OF-TRACES
+# Usage: trace_formats.sh QUOTUM REFERENCE
 set -euo pipefail
-quotum=$1 traces=$2
+quotum=$1 traces=$2/traces
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 

@@ -51,8 +51,8 @@ def row(label: str, runs: list[list[Run]], measure: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("quotum", help="a release build")
+    parser.add_argument("reference", type=Path, help="the folder that has acceptance/load")
     parser.add_argument("kueue", help="Kueue's controller, in a file named kueue")
-    parser.add_argument("shared", type=Path, help="the folder that has acceptance/load")
     parser.add_argument("--scenario", action="append", choices=SCENARIOS, help="default: all")
     parser.add_argument("--scale", type=float, help="in place of each scenario's own")
     parser.add_argument("--rounds", type=int, default=3)
@@ -65,7 +65,7 @@ def main() -> None:
         runs: list[list[Run]] = [[] for _ in binaries]
         for _ in range(args.rounds):
             for binary, own in zip(binaries, runs, strict=True):
-                load = args.shared / "acceptance/load"
+                load = args.reference / "acceptance/load"
                 own.append(play(load, binary, scenario, args.scale or usual_scale))
         for measure, words in measures.items():
             print(row(f"{scenario} | {words}", runs, measure), flush=True)

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Replays four virtual clusters of the Philly trace under StrictFIFO, and compares the mean waits:
 # counting GPUs only, with an independent replay; on nodes of 8 GPUs, with the published figures.
-# Usage: philly QUOTUM FOLDER-OF-TRACES
+# Usage: philly_waits.sh QUOTUM REFERENCE
 set -euo pipefail
-quotum=$1 traces=$2
+quotum=$1 traces=$2/traces/philly-vc
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 kueue="apiVersion: kueue.x-k8s.io/v1beta2"

@@ -1,4 +1,4 @@
-# A profile that sets every field that NVML shows, each to a value of its own. nvml.py reads it.
+# A profile that sets every field that NVML shows, each to a value of its own, for nvml_clients.py.
 apiVersion: mokka.nvidia.com/v1alpha1
 kind: SGPURackProfile
 metadata: {name: every-field}

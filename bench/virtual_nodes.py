@@ -1,28 +1,24 @@
 """Times how long 1,000 virtual Nodes take to become ready on a real API server.
 
-Usage: virtual_nodes.py QUOTUM SHARED-FOLDER
+Usage: python3 -m bench.virtual_nodes QUOTUM
 """
 
 from __future__ import annotations
 
-import json
 import sys
 import time
-from pathlib import Path
 
-QUOTUM, SHARED = sys.argv[1], Path(sys.argv[2]).resolve()
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(SHARED / "acceptance"))
+from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.objects import Object
+from tests.harness.quotum import Quotum
+from tests.harness.waiting import wait_for
 
-from cluster import Cluster, Object, wait_for
-from team import install_crds
-
+QUOTUM = sys.argv[1]
 NODES, NODES_PER_RACK, PATIENCE_SECONDS = 1000, 4, 60
-INVENTORIES = "/apis/mokka.nvidia.com/v1alpha1/sgpuinventories"
 
 
-def is_programmed(cluster: Cluster) -> bool:
-    status = json.loads(cluster.request("GET", f"{INVENTORIES}/lab")).get("status", {})
+def is_programmed(cluster: Cluster, inventory: Object) -> bool:
+    status = cluster.api.get(inventory).get("status", {})
     is_sound = all(it["status"] == "True" for it in status.get("conditions", []))
     return bool(is_sound and status.get("usage", {}).get("allocatedNodes") == NODES)
 
@@ -34,7 +30,7 @@ def is_ready(node: Object) -> bool:
 
 
 def has_heartbeats(cluster: Cluster) -> bool:
-    return len(cluster.items("coordination.k8s.io/v1", "Lease", "kube-node-lease")) == NODES
+    return len(cluster.api.items("coordination.k8s.io/v1", "Lease", "kube-node-lease")) == NODES
 
 
 def main() -> int:
@@ -45,15 +41,16 @@ def main() -> int:
         "metadata": {"name": "lab", "annotations": {"quotum.dev/virtual-nodes": "true"}},
         "spec": {"rackGroups": [group]},
     }
-    with Cluster() as cluster:
-        install_crds(cluster, QUOTUM)
-        cluster.start_controller(QUOTUM, {})
+    with running_cluster() as cluster:
+        controller = Quotum(cluster, QUOTUM)
+        controller.install_crds()
+        controller.start()
         started, writes = time.monotonic(), cluster.writes()
-        cluster.request("POST", INVENTORIES, inventory)
-        wait_for("the inventory", lambda: is_programmed(cluster), 300)
+        cluster.api.create(inventory)
+        wait_for("the inventory", lambda: is_programmed(cluster, inventory), 300)
         wait_for("the heartbeats", lambda: has_heartbeats(cluster))
         seconds, writes = time.monotonic() - started, cluster.writes() - writes
-        ready = sum(map(is_ready, cluster.items("v1", "Node")))
+        ready = sum(map(is_ready, cluster.api.items("v1", "Node")))
     print(f"{ready} Nodes ready in {seconds:.1f} s, after {writes} writes besides Leases")
     return 0 if ready == NODES and seconds < PATIENCE_SECONDS else 1
 

@@ -1,6 +1,6 @@
 """Checks `quotum usage` and `quotum rightsize` on public job logs and on upstream's descriptors.
 
-Usage: usage.py QUOTUM SHARED-FOLDER
+Usage: python3 -m tests.e2e.reference.usage_of_traces QUOTUM REFERENCE
 """
 
 import csv
@@ -15,8 +15,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-KUEUE = "kueue.x-k8s.io/v1beta2"
-GPU = "nvidia.com/gpu"
+from tests.harness.objects import GPU, KUEUE, as_list, manifest
+
 WEEK = 7 * 24 * 3600
 PHILLY = {"trace1": 256, "trace2": 512, "trace3": 128, "trace4": 256}
 HELIOS = {"vcvgl": 160, "vcvly": 16}
@@ -34,18 +34,14 @@ def ask(quotum: str, arguments: list[str]) -> Any:
 
 
 def replay(quotum: str, command: list[str], quotas: dict[str, int], jobs: list[Job]) -> Any:
-    items: list[Any] = [
-        {"apiVersion": KUEUE, "kind": "ResourceFlavor", "metadata": {"name": "gpu"}}
-    ]
+    items = [manifest(KUEUE, "ResourceFlavor", "gpu")]
     for name, gpus in quotas.items():
         flavors = [{"name": "gpu", "resources": [{"name": GPU, "nominalQuota": gpus}]}]
         spec = {"resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}]}
-        items.append(
-            {"apiVersion": KUEUE, "kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}
-        )
+        items.append(manifest(KUEUE, "ClusterQueue", name, spec=spec))
     with tempfile.TemporaryDirectory() as folder:
         queues, trace = Path(folder, "queues.json"), Path(folder, "jobs.csv")
-        queues.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        queues.write_text(json.dumps(as_list(items)))
         with trace.open("w", newline="") as file:
             csv.writer(file).writerows([("queue", "submit", "duration", "gpus"), *jobs])
         return ask(quotum, [*command, str(queues), "--trace", str(trace)])
@@ -108,9 +104,9 @@ def check_sample(quotum: str, folder: Path) -> None:
     assert proposals["requests.cpu"] == "4300m", proposals
 
 
-def main(quotum: str, shared: Path) -> None:
-    traces = shared / "traces"
-    check_sample(quotum, shared / "upstream/samples/usage-metrics-collector")
+def main(quotum: str, reference: Path) -> None:
+    traces = reference / "traces"
+    check_sample(quotum, reference / "upstream/samples/usage-metrics-collector")
     check_itp(quotum, traces / "microsoft-itp/raw-traces.tar.gz")
 
     lines = (traces / "helios-venus/helios_venus_2vc_sept.csv").read_text().splitlines()

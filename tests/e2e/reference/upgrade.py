@@ -1,6 +1,6 @@
 """Checks that a cut which the released quotum announced is made by this one, on its date.
 
-Usage: released.py QUOTUM SHARED-FOLDER
+Usage: python3 -m tests.e2e.reference.upgrade QUOTUM REFERENCE
 """
 
 import json
@@ -22,8 +22,8 @@ def quota(objects: dict[str, Any]) -> int:
     return int(group["flavors"][0]["resources"][0]["nominalQuota"])
 
 
-def main(quotum: str, shared: Path) -> None:
-    dump = shared / "released/cdd6cb3-announced-cut.yaml"
+def main(quotum: str, reference: Path) -> None:
+    dump = reference / "released/cdd6cb3-announced-cut.yaml"
     before, after = (objects_after(quotum, dump, it) for it in ["95h", "5d"])
     status = after["ResourceQuotaDescriptor"]["status"]
     print(f"{dump.name}: {quota(before)} GPUs, then {quota(after)}")

@@ -1,6 +1,8 @@
 """Has NVIDIA's bindings, gpustat, nvitop and Prometheus read the GPUs of a Node in a real cluster.
 
-Usage: nvml.py QUOTUM LIBRARY SHARED-FOLDER, under a Python that has those tools beside it
+Usage: python3 -m tests.e2e.nvml_clients QUOTUM LIBRARY
+
+The Python that runs it needs those tools in its own folder.
 """
 
 from __future__ import annotations
@@ -21,18 +23,18 @@ from typing import Any
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
-QUOTUM, LIBRARY, SHARED = sys.argv[1], sys.argv[2], Path(sys.argv[3]).resolve()
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(SHARED / "acceptance"))
+from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.objects import Object
+from tests.harness.quotum import Quotum
+from tests.harness.waiting import wait_for
 
-from cluster import Cluster, Object, free_port, wait_for
-
+QUOTUM, LIBRARY = sys.argv[1:3]
 TOOLS, MIB, PATIENCE_SECONDS = Path(sys.executable).parent, 1 << 20, 2
 # It has no type annotations.
 nvml: Any = importlib.import_module("pynvml")
 failures: list[str] = []
 
-# What GPU 1 of every-field.yaml answers: the name after nvmlDeviceGet, arguments, and the answer.
+# What GPU 1 of nvml_every_field.yaml answers: the name after nvmlDeviceGet, arguments and result.
 ANSWERS: list[tuple[str, tuple[object, ...], object]] = [
     ("Name", (), 'Q "1"'),
     ("Index", (), 1),
@@ -161,7 +163,7 @@ def add_policy(cluster: Cluster, name: str, gpu: int, runtime: Object) -> None:
         "metadata": {"name": name},
         "spec": {"targetRef": {**target, "gpuIndexes": [gpu]}, "runtime": runtime},
     }
-    cluster.request("POST", "/apis/mokka.nvidia.com/v1alpha1/sgpuruntimepolicies", policy)
+    cluster.api.create(policy)
 
 
 def check_tools(celsius: list[int]) -> None:
@@ -197,10 +199,10 @@ def check_failure(cluster: Cluster) -> None:
 
 
 def start_prometheus(cluster: Cluster, target: str) -> str:
-    address, file = f"127.0.0.1:{free_port()}", cluster.dir / "prometheus.json"
+    address, file = f"127.0.0.1:{cluster.free_port()}", cluster.folder / "prometheus.json"
     job = {"job_name": "gpus", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
     file.write_text(json.dumps({"scrape_configs": [job]}))
-    flags = [f"--config.file={file}", f"--storage.tsdb.path={cluster.dir / 'prometheus'}"]
+    flags = [f"--config.file={file}", f"--storage.tsdb.path={cluster.folder / 'prometheus'}"]
     cluster.spawn("prometheus", TOOLS / "prometheus", f"--web.listen-address={address}", *flags)
     return address
 
@@ -229,19 +231,17 @@ def check_metrics(prometheus: str, node: str) -> None:
 
 def start_fleet(cluster: Cluster) -> Object:
     """Gives the second of its two Nodes."""
-    crds = cluster.dir / "crds.yaml"
-    crds.write_bytes(subprocess.check_output([QUOTUM, "manifests", "--crds"]))
-    cluster.kubectl("apply", "--server-side", "-f", crds)
-    cluster.kubectl("wait", "--for=condition=Established", "-f", crds)
-    cluster.start_controller(QUOTUM, {"webhook": {"host": "127.0.0.1", "port": free_port()}})
-    cluster.kubectl("apply", "-f", Path(__file__).with_name("every-field.yaml"))
-    wait_for("the Nodes", lambda: len(cluster.items("v1", "Node")) == 2)
-    return cluster.items("v1", "Node")[1]
+    controller = Quotum(cluster, QUOTUM)
+    controller.install_crds()
+    controller.start()
+    cluster.kubectl("apply", "-f", Path(__file__).with_name("nvml_every_field.yaml"))
+    wait_for("the Nodes", lambda: len(cluster.api.items("v1", "Node")) == 2)
+    return cluster.api.items("v1", "Node")[1]
 
 
 def main() -> int:
-    with Cluster() as cluster:
-        folder, address = cluster.dir / "driver", f"127.0.0.1:{free_port()}"
+    with running_cluster() as cluster:
+        folder, address = cluster.folder / "driver", f"127.0.0.1:{cluster.free_port()}"
         prometheus, node = start_prometheus(cluster, address), start_fleet(cluster)
         name = node["metadata"]["name"]
         flags = [f"--folder={folder}", f"--library={LIBRARY}", f"--metrics-address={address}"]

@@ -8,19 +8,15 @@ from __future__ import annotations
 import argparse
 import http.client
 import json
-import re
 import resource
 import ssl
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-sys.dont_write_bytecode = True
-sys.path.append(str(Path(__file__).resolve().parents[2] / "shared/acceptance"))
-
-from cluster import KUEUE, Cluster, Object
-from rivals import Quotum
+from tests.harness.cluster import running_cluster
+from tests.harness.objects import KUEUE, Object
+from tests.harness.quotum import Quotum
 
 MIB = 1 << 20
 POD_MIB = 1024
@@ -76,9 +72,8 @@ def attempt(quotum: Quotum, path: str, body: bytes, expected: int) -> str:
     server = http.client.HTTPSConnection(
         "127.0.0.1", quotum.webhook_port, timeout=SECONDS, context=tls
     )
-    process = Path(f"/proc/{quotum.process.pid}")
     # This resets the peak.
-    (process / "clear_refs").write_text("5")
+    Path(f"/proc/{quotum.process.pid}/clear_refs").write_text("5")
     started = time.monotonic()
     server.request("POST", path, body, {"Content-Type": "application/json"})
     response = server.getresponse()
@@ -86,7 +81,7 @@ def attempt(quotum: Quotum, path: str, body: bytes, expected: int) -> str:
     is_refused = b'"Failure"' in answer[:300] or b'"allowed":false' in answer[:300]
     if response.status != expected or is_refused:
         raise AssertionError(f"{path}: {response.status} {answer[:300]!r}")
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())[0]) // 1024
+    peak = quotum.memory_mib("VmHWM")
     if peak > POD_MIB:
         raise AssertionError(f"{path}: {peak} MiB")
     return f"{seconds:.2f} s, {peak:,} MiB"
@@ -97,9 +92,10 @@ def main() -> None:
     parser.add_argument("quotum", help="a release build")
     binary = parser.parse_args().quotum
     print("| What | MiB | At it | One byte more |\n| --- | --- | --- | --- |")
-    with Cluster() as cluster:
+    with running_cluster() as cluster:
         quotum = Quotum(cluster, binary)
-        quotum.replace_kueue()
+        quotum.install()
+        quotum.start()
         resource.prlimit(quotum.process.pid, resource.RLIMIT_DATA, (MAPPED, MAPPED))
         for what, path, limit, request in CASES:
             past = attempt(quotum, path, filled(request, limit + 1), 413)

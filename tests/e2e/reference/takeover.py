@@ -8,22 +8,34 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import yaml
 
-sys.dont_write_bytecode = True
-sys.path.append(str(Path(__file__).resolve().parents[2] / "shared/acceptance"))
+from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.controller import Controller
+from tests.harness.kueue import Kueue, install_kueue_crds
+from tests.harness.objects import GPU, KUEUE, Object, manifest
+from tests.harness.quotum import Quotum
+from tests.harness.team import Team, create_flavor_and_classes, is_true
+from tests.harness.waiting import wait_for
 
-from cluster import KUEUE, Cluster, Object, tool, wait_for
-from rivals import NAMESPACE, PODS_READY_SECONDS, Controller, Kueue, Quotum, lease_holder
-from team import GPU, Team, create_flavor_and_classes, is_true
-
+NAMESPACE = "kueue-system"
+LEASE = manifest("coordination.k8s.io/v1", "Lease", "c1f6bfd2.kueue.x-k8s.io", NAMESPACE)
+REGISTRATIONS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
+PODS_READY_SECONDS = 25
+# Both controllers read these.
+SETTINGS: Object = {
+    "namespace": NAMESPACE,
+    "leaderElection": {"leaderElect": True, "resourceNamespace": NAMESPACE},
+    "waitForPodsReady": {
+        "timeout": f"{PODS_READY_SECONDS}s",
+        "requeuingStrategy": {"backoffBaseSeconds": 30},
+    },
+}
 UNDISTURBED = ("steady", "shrunk")
 RUNNING = (*UNDISTURBED, "ending", "prey")
 # Longer than either controller holds back a status.
@@ -35,13 +47,33 @@ def expect(what: str, actual: object, expected: object) -> None:
         raise AssertionError(f"{what}:\n  expected {expected}\n  found    {actual}")
 
 
-@contextlib.contextmanager
-def frozen(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        process.send_signal(signal.SIGCONT)
+def lease_holder(cluster: Cluster) -> str:
+    return str(cluster.api.get(LEASE)["spec"].get("holderIdentity", ""))
+
+
+def switch_to_quotum(quotum: Quotum) -> None:
+    quotum.install()
+    quotum.start()
+    quotum.cluster.kubectl("delete", REGISTRATIONS, "--selector=app.kubernetes.io/name=kueue")
+
+
+def switch_to_kueue(kueue: Kueue, reference: Path) -> None:
+    # Kueue's CRD has no conversion, and an apply would leave the bundle that quotum wrote.
+    patch = '--patch={"spec": {"conversion": null}}'
+    kueue.cluster.kubectl("patch", "crd/admissionchecks.kueue.x-k8s.io", "--type=merge", patch)
+    kueue.install(reference)
+    kueue.start()
+    kueue.cluster.kubectl("delete", REGISTRATIONS, "--selector=app.kubernetes.io/name=quotum")
+
+
+def there_and_back(
+    kueue: Kueue, quotum: Quotum, reference: Path
+) -> list[tuple[Controller, Callable[[], None]]]:
+    """Each leader in turn, with the operator's steps that start its successor."""
+    return [
+        (kueue, lambda: switch_to_quotum(quotum)),
+        (quotum, lambda: switch_to_kueue(kueue, reference)),
+    ]
 
 
 def versions(team: Team, names: tuple[str, ...]) -> dict[str, str]:
@@ -106,7 +138,7 @@ def fill(team: Team, leader: Controller) -> None:
 
 def check_standby(team: Team, leader: Controller) -> None:
     """With the leader paused for less than its Lease, nobody else acts on a new Job."""
-    with frozen(leader.process):
+    with leader.frozen():
         team.submit("probe", "high", pods=1, queue="spare")
         time.sleep(SETTLING_SECONDS)
         expect("the standby made a Workload", "probe" in team.workloads(), False)
@@ -120,7 +152,7 @@ def hand_over(
 ) -> None:
     """Stops the leader in the middle of a preemption, and sees its successor touch nothing."""
     cluster = team.cluster
-    with frozen(cluster.processes["manager"]):
+    with cluster.frozen_controller_manager():
         team.submit("urgent", "highest")
         team.wait_for("the victim to be stopped", lambda: team.jobs()["victim"]["spec"]["suspend"])
         time.sleep(SETTLING_SECONDS)
@@ -178,8 +210,8 @@ def drain(team: Team) -> None:
 def save(team: Team, file: Path) -> None:
     """Without what an API server makes anew, and in an order in which they can be created."""
     objects = [
-        *team.cluster.items(KUEUE, "ResourceFlavor"),
-        *team.cluster.items(KUEUE, "WorkloadPriorityClass"),
+        *team.cluster.api.items(KUEUE, "ResourceFlavor"),
+        *team.cluster.api.items(KUEUE, "WorkloadPriorityClass"),
         *team.queues(),
         *team.jobs().values(),
         *sorted(team.workloads().values(), key=lambda it: it["metadata"]["creationTimestamp"]),
@@ -192,25 +224,20 @@ def save(team: Team, file: Path) -> None:
             for name in ("controller-uid", "batch.kubernetes.io/controller-uid"):
                 del it["spec"]["template"]["metadata"]["labels"][name]
     lines = [yaml.safe_dump(it, default_flow_style=True, width=float("inf")) for it in objects]
-    heading = (
-        "# What Kueue v0.19.2 left when it was stopped. Written by `.ci/takeover.py --save`.\n"
-    )
+    heading = "# What Kueue v0.19.2 left when it was stopped. Written by `takeover.py --save`.\n"
     file.write_text(heading + "".join(f"- {line}" for line in lines))
 
 
 @contextlib.contextmanager
 def control_plane(kueue: str, quotum: str) -> Iterator[tuple[Kueue, Quotum]]:
-    with Cluster() as cluster:
+    with running_cluster() as cluster:
         cluster.kubectl("create", "namespace", NAMESPACE)
-        controllers = "--controllers=job-controller,statefulset-controller"
-        flags = [controllers, "--leader-elect=false", "--secure-port=0"]
-        manager = tool("kube-controller-manager")
-        cluster.spawn("manager", manager, f"--kubeconfig={cluster.kubeconfig}", *flags)
-        yield Kueue(cluster, kueue), Quotum(cluster, quotum)
+        cluster.start_controller_manager()
+        yield Kueue(cluster, kueue, SETTINGS), Quotum(cluster, quotum, SETTINGS)
 
 
-def side_by_side(kueue: Kueue, quotum: Quotum) -> None:
-    kueue.cluster.install_kueue_crds()
+def side_by_side(kueue: Kueue, quotum: Quotum, reference: Path) -> None:
+    install_kueue_crds(kueue.cluster, reference)
     kueue.start()
     wait_for("Kueue to lead", lambda: lease_holder(kueue.cluster))
     create_flavor_and_classes(kueue.cluster)
@@ -224,10 +251,11 @@ def side_by_side(kueue: Kueue, quotum: Quotum) -> None:
         print(f"side by side, {leader.name} to {standby.name}: ok", flush=True)
 
 
-def by_the_manual(kueue: Kueue, quotum: Quotum, fixture: Path | None) -> None:
-    kueue.install()
+def by_the_manual(kueue: Kueue, quotum: Quotum, reference: Path, fixture: Path | None) -> None:
+    kueue.install(reference)
+    kueue.start()
     create_flavor_and_classes(kueue.cluster)
-    for leader, succeed in ((kueue, quotum.replace_kueue), (quotum, kueue.replace_quotum)):
+    for leader, succeed in there_and_back(kueue, quotum, reference):
         team = Team(kueue.cluster, f"from-{leader.name}", has_webhooks=True)
         fill(team, leader)
         hand_over(team, leader, succeed, fixture if leader is kueue else None)
@@ -244,9 +272,12 @@ def replace(leader: Controller, succeed: Callable[[], None]) -> None:
     wait_for("a new leader", lambda: lease_holder(leader.cluster) not in ("", holder))
 
 
-def with_a_server(kueue: Kueue, quotum: Quotum) -> None:
-    cluster, kueue.queues_servers, quotum.queues_servers = kueue.cluster, True, True
-    kueue.install()
+def with_a_server(kueue: Kueue, quotum: Quotum, reference: Path) -> None:
+    cluster = kueue.cluster
+    for controller in (kueue, quotum):
+        controller.settings["integrations"] = {"frameworks": ["batch/job", "pod", "statefulset"]}
+    kueue.install(reference)
+    kueue.start()
     create_flavor_and_classes(cluster)
     team = Team(cluster, "served", has_webhooks=True)
     team.add_queue("main", 3)
@@ -260,11 +291,11 @@ def with_a_server(kueue: Kueue, quotum: Quotum) -> None:
         "labels": {"kueue.x-k8s.io/queue-name": "main"},
     }
     server = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata}
-    cluster.create(server | {"spec": spec | {"template": template}})
+    cluster.api.create(server | {"spec": spec | {"template": template}})
 
     def released(count: int) -> list[str]:
         def uids() -> list[str]:
-            pods = cluster.items("v1", "Pod", team.name)
+            pods = cluster.api.items("v1", "Pod", team.name)
             return [it["metadata"]["uid"] for it in pods if not it["spec"].get("schedulingGates")]
 
         wait_for(f"{count} released pods", lambda: len(uids()) == count)
@@ -272,7 +303,7 @@ def with_a_server(kueue: Kueue, quotum: Quotum) -> None:
         return uids()
 
     pods = released(2)
-    for leader, succeed in ((kueue, quotum.replace_kueue), (quotum, kueue.replace_quotum)):
+    for leader, succeed in there_and_back(kueue, quotum, reference):
         replace(leader, succeed)
         cluster.kubectl("annotate", "-n", team.name, "statefulset/s", f"after-{leader.name}=edited")
         if leader is kueue:
@@ -288,22 +319,23 @@ def with_a_server(kueue: Kueue, quotum: Quotum) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kueue", metavar="KUEUE_BINARY")
-    parser.add_argument("quotum", metavar="QUOTUM")
+    parser.add_argument("quotum")
+    parser.add_argument("reference", type=Path, help="the folder that has upstream/crds/kueue")
+    parser.add_argument("kueue", help="the binary of Kueue's controller")
     parser.add_argument("--only", choices=["side-by-side", "manual", "server"])
     parser.add_argument(
         "--save", type=Path, metavar="FILE", help="keep the objects that Kueue left"
     )
     arguments = parser.parse_args()
-    scenarios: dict[str, Callable[[Kueue, Quotum], None]] = {
+    scenarios: dict[str, Callable[[Kueue, Quotum, Path], None]] = {
         "side-by-side": side_by_side,
-        "manual": lambda kueue, quotum: by_the_manual(kueue, quotum, arguments.save),
+        "manual": partial(by_the_manual, fixture=arguments.save),
         "server": with_a_server,
     }
     for name, scenario in scenarios.items():
         if arguments.only in (None, name):
             with control_plane(arguments.kueue, arguments.quotum) as controllers:
-                scenario(*controllers)
+                scenario(*controllers, arguments.reference)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Opens the report and the dashboard in headless Chromium, in light and dark and at phone width.
 
-Usage: pages.py QUOTUM [FOLDER-FOR-SCREENSHOTS]
+Usage: python3 -m tests.e2e.html_pages QUOTUM [FOLDER-FOR-SCREENSHOTS]
 """
 
 from __future__ import annotations

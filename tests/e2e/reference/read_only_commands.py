@@ -1,8 +1,9 @@
 """Asks `status`, `explain` and `plan` about a backlog, as a user who may only read.
 
-It then applies the plan, and compares what the controller does, which is Kueue or quotum.
+It then applies the plan, and compares what the controller does. The CRDs are Kueue's, and the
+controller is Kueue if its binary is given, or else quotum.
 
-Usage: beside_kueue.py QUOTUM SHARED-FOLDER CONTROLLER
+Usage: python3 -m tests.e2e.reference.read_only_commands QUOTUM REFERENCE [KUEUE]
 """
 
 from __future__ import annotations
@@ -14,20 +15,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-QUOTUM, SHARED, CONTROLLER = sys.argv[1], Path(sys.argv[2]).resolve(), sys.argv[3]
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(SHARED / "acceptance"))
+from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.kueue import Kueue, install_kueue_crds
+from tests.harness.objects import GPU, KUEUE, Object, manifest
+from tests.harness.quotum import Quotum
+from tests.harness.waiting import wait_for
 
-import yaml
-
-from cluster import KUEUE, Cluster, Object, wait_for
-
-GPU, BACKLOG, SECRET = "nvidia.com/gpu", 60, "hunter2"
-
-
-def kueue(kind: str, name: str, spec: Object, namespace: str | None = None) -> Object:
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": KUEUE, "kind": kind, "metadata": metadata, "spec": spec}
+QUOTUM, REFERENCE = sys.argv[1], Path(sys.argv[2])
+KUEUE_BINARY = sys.argv[3] if len(sys.argv) > 3 else None
+BACKLOG, SECRET = 60, "hunter2"
 
 
 def queue(name: str, gpus: int) -> Object:
@@ -38,7 +34,7 @@ def queue(name: str, gpus: int) -> Object:
         "preemption": {"reclaimWithinCohort": "Any"},
         "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
     }
-    return kueue("ClusterQueue", name, spec)
+    return manifest(KUEUE, "ClusterQueue", name, spec=spec)
 
 
 def submit(cluster: Cluster, name: str, local_queue: str) -> None:
@@ -58,13 +54,15 @@ def submit(cluster: Cluster, name: str, local_queue: str) -> None:
         "namespace": "default",
         "labels": {"kueue.x-k8s.io/queue-name": local_queue},
     }
-    cluster.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
+    cluster.api.create(
+        {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+    )
 
 
 def running(cluster: Cluster) -> set[str]:
     return {
         f"default/{it['metadata']['name']}"
-        for it in cluster.items("batch/v1", "Job")
+        for it in cluster.api.items("batch/v1", "Job")
         if not it["spec"]["suspend"]
     }
 
@@ -79,7 +77,7 @@ def settle(cluster: Cluster) -> int:
         writes = cluster.writes()
         time.sleep(3)
         if cluster.writes() == writes:
-            return int(writes)
+            return writes
 
 
 def reader(cluster: Cluster) -> Path:
@@ -92,20 +90,19 @@ def reader(cluster: Cluster) -> Path:
         "--clusterrole=reader",
         "--serviceaccount=default:reader",
     )
-    kubeconfig = yaml.safe_load(Path(cluster.kubeconfig).read_text())
-    kubeconfig["users"][0]["user"] = {"token": cluster.kubectl("create", "token", "reader").strip()}
-    file = cluster.dir / "reader.yaml"
-    file.write_text(yaml.safe_dump(kubeconfig))
-    return Path(file)
+    return cluster.kubeconfig_for("default", "reader")
 
 
 def main(cluster: Cluster) -> None:
-    cluster.install_kueue_crds()
-    cluster.start_controller(CONTROLLER, {})
-    for it in [kueue("ResourceFlavor", "h100", {}), queue("a", 4), queue("b", 4)]:
-        cluster.create(it)
+    install_kueue_crds(cluster, REFERENCE)
+    controller = Kueue(cluster, KUEUE_BINARY) if KUEUE_BINARY else Quotum(cluster, QUOTUM)
+    controller.start()
+    for it in [manifest(KUEUE, "ResourceFlavor", "h100"), queue("a", 4), queue("b", 4)]:
+        cluster.api.create(it)
     for name in "ab":
-        cluster.create(kueue("LocalQueue", name, {"clusterQueue": name}, "default"))
+        cluster.api.create(
+            manifest(KUEUE, "LocalQueue", name, "default", spec={"clusterQueue": name})
+        )
     for name in ["a0", "a1", "a2", "b0", "b1", "b2", "b3"]:
         submit(cluster, name, name[0])
         if name < "b2":
@@ -122,9 +119,7 @@ def main(cluster: Cluster) -> None:
         )
 
     for account in ask("status")["trees"][0]["children"]:
-        status = json.loads(cluster.kubectl("get", "clusterqueue", account["name"], "-ojson"))[
-            "status"
-        ]
+        status = cluster.api.get(manifest(KUEUE, "ClusterQueue", account["name"]))["status"]
         ours, theirs = account["resources"][0], status["flavorsUsage"][0]["resources"][0]
         assert (ours["used"], ours["borrowed"], account["pending"]) == (
             theirs["total"],
@@ -141,7 +136,7 @@ def main(cluster: Cluster) -> None:
     ), why
     assert SECRET not in json.dumps(ask("snapshot"))
 
-    change = cluster.dir / "change.json"
+    change = cluster.folder / "change.json"
     change.write_text(json.dumps(queue("a", 2)) + json.dumps(queue("b", 6)))
     plan = ask("plan", "--change", str(change))
     assert cluster.writes() == writes, "a question wrote something"
@@ -153,8 +148,8 @@ def main(cluster: Cluster) -> None:
         plan,
         after,
     )
-    print(f"Beside {Path(CONTROLLER).name}, {plan['starts']} started and {plan['evicts']} stopped")
+    print(f"Beside {controller.name}, {plan['starts']} started and {plan['evicts']} stopped")
 
 
-with Cluster() as control_plane:
+with running_cluster() as control_plane:
     main(control_plane)

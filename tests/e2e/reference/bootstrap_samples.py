@@ -1,6 +1,6 @@
 """Checks the bootstrap against Open Data Hub's samples, and against the Nodes of a real cluster.
 
-Usage: bootstrap.py QUOTUM SHARED-FOLDER
+Usage: python3 -m tests.e2e.reference.bootstrap_samples QUOTUM REFERENCE
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 import yaml
 
-QUOTUM, SHARED = sys.argv[1], Path(sys.argv[2])
-SAMPLES = SHARED / "upstream/samples/opendatahub-operator"
-GPU = "nvidia.com/gpu"
+from tests.harness.objects import GPU, Object, as_list, manifest
+
+QUOTUM, REFERENCE = sys.argv[1], Path(sys.argv[2])
+SAMPLES = REFERENCE / "upstream/samples/opendatahub-operator"
 # As the trace's description gives them.
 ALIBABA_GPUS = {
     "g2": 4392,
@@ -30,8 +30,6 @@ ALIBABA_GPUS = {
     "a10": 2,
 }
 
-Object = dict[str, Any]
-
 
 def quotum(*arguments: str | Path) -> str:
     """Any warning is a failure."""
@@ -40,13 +38,8 @@ def quotum(*arguments: str | Path) -> str:
     return result.stdout
 
 
-def manifest(api_version: str, kind: str, name: str, **rest: Object) -> Object:
-    metadata = {"name": name} | rest.pop("metadata", {})
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest}
-
-
 def saved(file: Path, objects: list[Object]) -> Path:
-    file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    file.write_text(json.dumps(as_list(objects)))
     return file
 
 
@@ -85,7 +78,7 @@ def gpus_by_flavor(objects: list[Object]) -> dict[str, int]:
 
 
 def alibabas_gpus_are_all_there(folder: Path) -> None:
-    with (SHARED / "traces/alibaba-gpu-2023/openb_node_list_all_node.csv").open() as rows:
+    with (REFERENCE / "traces/alibaba-gpu-2023/openb_node_list_all_node.csv").open() as rows:
         nodes = saved(folder / "nodes.json", [node(it) for it in csv.DictReader(rows)])
     queues, namespaces = folder / "queues.yaml", ["-nresearch", "-nprod", "-ndev"]
     for options in ["--by-model", "--topology", "--by-model --teams research=3,prod=5,dev=1"]:

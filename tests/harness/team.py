@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import json
-import subprocess
 from collections.abc import Callable
 
-from cluster import KUEUE, ApiError, Cluster, Object, path_of, wait_for
+from .cluster import Cluster
+from .objects import GPU, KUEUE, Object, manifest
+from .waiting import Refused, wait_for
 
-GPU = "nvidia.com/gpu"
 PRIORITIES = {"lowest": 0, "low": 1, "medium": 2, "high": 5, "highest": 9}
-
-
-def kueue_object(kind: str, metadata: Object, **fields: object) -> Object:
-    return {"apiVersion": KUEUE, "kind": kind, "metadata": metadata, **fields}
 
 
 def create_flavor_and_classes(cluster: Cluster) -> None:
     toleration = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}
     spec = {"nodeLabels": {"gpu": "h100"}, "tolerations": [toleration]}
-    cluster.create(kueue_object("ResourceFlavor", {"name": "h100"}, spec=spec))
+    cluster.api.create(manifest(KUEUE, "ResourceFlavor", "h100", spec=spec))
     for name, value in PRIORITIES.items():
-        cluster.create(kueue_object("WorkloadPriorityClass", {"name": name}, value=value))
+        cluster.api.create(manifest(KUEUE, "WorkloadPriorityClass", name, value=value))
 
 
 def is_true(workload: Object, kind: str) -> bool:
@@ -44,9 +40,9 @@ class Team:
             "resourceGroups": [{"coveredResources": [GPU], "flavors": [flavor]}],
         }
         queue = f"{self.name}-{name}"
-        self.cluster.create(kueue_object("ClusterQueue", {"name": queue}, spec=spec))
-        metadata = {"name": name, "namespace": self.name}
-        self.cluster.create(kueue_object("LocalQueue", metadata, spec={"clusterQueue": queue}))
+        self.cluster.api.create(manifest(KUEUE, "ClusterQueue", queue, spec=spec))
+        local = manifest(KUEUE, "LocalQueue", name, self.name, spec={"clusterQueue": queue})
+        self.cluster.api.create(local)
 
     def submit(
         self, name: str, priority: str, pods: int = 2, queue: str = "main", shrinks: bool = False
@@ -74,47 +70,48 @@ class Team:
             "template": {"spec": {"restartPolicy": "Never", "containers": [container]}},
         }
         job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
-        self.cluster.create(job)
+        self.cluster.api.create(job)
 
     def jobs(self) -> dict[str, Object]:
         return {
-            it["metadata"]["name"]: it for it in self.cluster.items("batch/v1", "Job", self.name)
+            it["metadata"]["name"]: it
+            for it in self.cluster.api.items("batch/v1", "Job", self.name)
         }
 
     def workloads(self) -> dict[str, Object]:
         """By the name of the Job."""
-        workloads = self.cluster.items(KUEUE, "Workload", self.name)
+        workloads = self.cluster.api.items(KUEUE, "Workload", self.name)
         return {it["metadata"]["ownerReferences"][0]["name"]: it for it in workloads}
 
     def pods(self, job: str) -> list[Object]:
-        pods = self.cluster.items("v1", "Pod", self.name)
+        pods = self.cluster.api.items("v1", "Pod", self.name)
         return [it for it in pods if it["metadata"]["labels"]["job-name"] == job]
 
     def queues(self) -> list[Object]:
-        local = self.cluster.items(KUEUE, "LocalQueue", self.name)
+        local = self.cluster.api.items(KUEUE, "LocalQueue", self.name)
         named = {it["spec"]["clusterQueue"] for it in local}
-        shared = self.cluster.items(KUEUE, "ClusterQueue")
+        shared = self.cluster.api.items(KUEUE, "ClusterQueue")
         return [it for it in shared if it["metadata"]["name"] in named] + local
 
     def set_active(self, job: str, active: bool) -> None:
-        self.cluster.request("PATCH", path_of(self.workloads()[job]), {"spec": {"active": active}})
+        self.cluster.api.patch(self.workloads()[job], {"spec": {"active": active}})
 
     def finish(self, job: str, pods: int | None = None) -> None:
         for pod in self.pods(job)[:pods]:
             self.set_pod_status(pod, {"phase": "Succeeded", "conditions": None})
 
     def set_pod_status(self, pod: Object, status: Object) -> None:
-        self.cluster.request("PATCH", f"{path_of(pod)}/status", {"status": status})
+        self.cluster.api.patch(pod, {"status": status}, "status")
 
     def wait_for(self, what: str, is_so: Callable[[], object]) -> None:
         """Meanwhile, new pods become ready."""
 
         def check() -> object:
-            for pod in self.cluster.items("v1", "Pod", self.name):
+            for pod in self.cluster.api.items("v1", "Pod", self.name):
                 is_held = pod["metadata"]["labels"]["job-name"] in self.never_ready
                 if pod["status"]["phase"] == "Pending" and not is_held:
                     ready = {"type": "Ready", "status": "True"}
-                    with contextlib.suppress(ApiError):
+                    with contextlib.suppress(Refused):
                         self.set_pod_status(pod, {"phase": "Running", "conditions": [ready]})
             with contextlib.suppress(KeyError):
                 return is_so()
@@ -124,7 +121,7 @@ class Team:
             wait_for(f"{self.name}: {what}", check)
         except TimeoutError:
             state = [*self.jobs().values(), *self.workloads().values(), *self.queues()]
-            (self.cluster.dir / "objects.json").write_text(json.dumps(state, indent=1))
+            (self.cluster.folder / "objects.json").write_text(json.dumps(state, indent=1))
             raise
 
     def wait_until_running(self, *expected: str) -> None:
@@ -143,10 +140,3 @@ class Team:
             return holders == set(expected) and all(it["ready"] == it["active"] for it in statuses)
 
         self.wait_for(f"only {', '.join(expected)} running", is_so)
-
-
-def install_crds(cluster: Cluster, quotum: str) -> None:
-    file = cluster.dir / "crds.yaml"
-    file.write_bytes(subprocess.check_output([quotum, "manifests", "--crds"]))
-    cluster.kubectl("apply", "--server-side", "-f", file)
-    cluster.kubectl("wait", "--for=condition=Established", "-f", file)

@@ -1,6 +1,6 @@
 """Checks that Kueue's sample of each kind of job is admitted with the right pod sets.
 
-Usage: jobs.py QUOTUM SHARED-FOLDER [FOLDER-OF-CRDS]
+Usage: python3 -m tests.e2e.reference.job_samples QUOTUM REFERENCE [FOLDER-OF-CRDS]
 
 Given a folder with the CRDs of the jobs' own projects, it also starts and stops each of their
 samples on a real API server.
@@ -13,14 +13,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-QUOTUM, SHARED = sys.argv[1], Path(sys.argv[2]).resolve()
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(SHARED / "acceptance"))
+from tests.harness.cluster import REPOSITORY, Cluster, running_cluster
+from tests.harness.kueue import install_kueue_crds
+from tests.harness.objects import KUEUE, Object, as_list, load_objects, manifest
+from tests.harness.quotum import Quotum
+from tests.harness.waiting import wait_for
 
-from cluster import KUEUE, Cluster, Object, read_yaml, wait_for
-
-SAMPLES = SHARED / "upstream/samples/kueue"
-DESCRIPTIONS = Path(__file__).parent.parent / "crates/api/src/jobs/built_in.json"
+QUOTUM, REFERENCE = sys.argv[1], Path(sys.argv[2])
+SAMPLES = REFERENCE / "upstream/samples/kueue"
+DESCRIPTIONS = REPOSITORY / "crates/api/src/jobs/built_in.json"
 RACK = "cloud.provider.com/topology-rack"
 # Each Workload's pod sets. A pod group's are named by hash, which shows as a star.
 EXPECTED = {
@@ -68,10 +69,6 @@ PER_GPU: Object = {
 }
 
 
-def kueue(kind: str, name: str, spec: Object, **meta: str) -> Object:
-    return {"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name, **meta}, "spec": spec}
-
-
 def queues(job: Object) -> list[Object]:
     """Room for the job, under the queue's name that it uses."""
     name = job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]
@@ -80,16 +77,20 @@ def queues(job: Object) -> list[Object]:
     group = {"coveredResources": list(room), "flavors": [{"name": "f", "resources": quotas}]}
     flavor: Object = {"nodeLabels": {"pool": "f"}}
     objects = [
-        kueue("ResourceFlavor", "f", flavor),
-        kueue("ClusterQueue", "q", {"namespaceSelector": {}, "resourceGroups": [group]}),
-        kueue("LocalQueue", name, {"clusterQueue": "q"}, namespace="default"),
+        manifest(KUEUE, "ResourceFlavor", "f", spec=flavor),
+        manifest(
+            KUEUE, "ClusterQueue", "q", spec={"namespaceSelector": {}, "resourceGroups": [group]}
+        ),
+        manifest(KUEUE, "LocalQueue", name, "default", spec={"clusterQueue": "q"}),
     ]
     if name.startswith("tas-"):
         levels = ["cloud.provider.com/topology-block", RACK, "kubernetes.io/hostname"]
         flavor["topologyName"] = "t"
         meta = {"name": "n", "labels": dict.fromkeys(levels, "n") | {"pool": "f"}}
         objects += [
-            kueue("Topology", "t", {"levels": [{"nodeLabel": level} for level in levels]}),
+            manifest(
+                KUEUE, "Topology", "t", spec={"levels": [{"nodeLabel": level} for level in levels]}
+            ),
             {"apiVersion": "v1", "kind": "Node", "metadata": meta, "status": {"allocatable": room}},
         ]
     return objects
@@ -97,7 +98,7 @@ def queues(job: Object) -> list[Object]:
 
 def simulate(objects: list[Object]) -> list[Object]:
     command = [QUOTUM, "simulate", "-", "--until=1s", "--objects", "-o", "json"]
-    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    text = json.dumps(as_list(objects))
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr)
@@ -119,27 +120,26 @@ def check_live(cluster: Cluster, job: Object, expected: list[str]) -> None:
     # One sample has `cpu: 0.5`, which its own CRD takes only as text.
     job = job | {"spec": json.loads(json.dumps(prepared["spec"]), parse_float=str)}
     job["metadata"] = {"name": "j", "namespace": "default", "labels": job["metadata"]["labels"]}
-    path = f"/apis/{job['apiVersion']}/namespaces/default/{job['kind'].lower()}s"
-    cluster.request("POST", path, job)
-    wait_for("admission", lambda: admitted(cluster.items(KUEUE, "Workload")) == expected)
+    cluster.api.create(job)
+    wait_for("admission", lambda: admitted(cluster.api.items(KUEUE, "Workload")) == expected)
 
     def is_started() -> bool:
-        spec = json.dumps(json.loads(cluster.request("GET", f"{path}/j"))["spec"])
+        spec = json.dumps(cluster.api.get(job)["spec"])
         return '"pool": "f"' in spec and '"suspend": false' in spec
 
     if job["kind"] != "LeaderWorkerSet":
         wait_for("its start", is_started)
-        name = cluster.items(KUEUE, "Workload")[0]["metadata"]["name"]
+        name = cluster.api.items(KUEUE, "Workload")[0]["metadata"]["name"]
         cluster.kubectl("patch", "workload", name, "--type=merge", '-p={"spec":{"active":false}}')
         wait_for("its stop", lambda: not is_started())
-        wait_for("its release", lambda: admitted(cluster.items(KUEUE, "Workload")) == [""])
-    cluster.request("DELETE", f"{path}/j")
+        wait_for("its release", lambda: admitted(cluster.api.items(KUEUE, "Workload")) == [""])
+    cluster.api.delete(job)
     cluster.kubectl("delete", "workloads", "--all")
     print(f"{job['kind']}: admitted on its own CRD")
 
 
 def main() -> int:
-    samples = {file: read_yaml(SAMPLES / file) for file in EXPECTED}
+    samples = {file: load_objects(SAMPLES / file) for file in EXPECTED}
     problems = 0
     for file, docs in samples.items():
         has_queues = any(doc["kind"] == "ClusterQueue" for doc in docs)
@@ -149,16 +149,16 @@ def main() -> int:
             problems += 1
     print(f"{len(samples)} samples of jobs, {problems} problems")
     if len(sys.argv) > 3:
-        with Cluster() as cluster:
-            crds = [crd for file in Path(sys.argv[3]).glob("*.yaml") for crd in read_yaml(file)]
+        with running_cluster() as cluster:
+            crds = load_objects(*Path(sys.argv[3]).glob("*.yaml"))
             kinds = {crd["spec"]["names"]["kind"] for crd in crds}
             for crd in crds:
-                cluster.create(crd)
-            cluster.install_kueue_crds()
+                cluster.api.create(crd)
+            install_kueue_crds(cluster, REFERENCE)
             frameworks = [it["framework"] for it in json.loads(DESCRIPTIONS.read_text())]
-            cluster.start_controller(QUOTUM, {"integrations": {"frameworks": frameworks}})
+            Quotum(cluster, QUOTUM, {"integrations": {"frameworks": frameworks}}).start()
             for each in queues(samples["jobs/sample-job.yaml"][0]):
-                cluster.create(each)
+                cluster.api.create(each)
             for file, docs in samples.items():
                 if docs[0]["kind"] in kinds and "tas" not in file:
                     check_live(cluster, docs[0], EXPECTED[file])

@@ -1,26 +1,26 @@
 """Checks our CRDs against Kueue's and Mokka's, and against their samples, on a real API server.
 
-Usage: samples.py QUOTUM SHARED-FOLDER
+Usage: python3 -m tests.e2e.reference.crd_compatibility QUOTUM REFERENCE
 """
 
 from __future__ import annotations
 
 import json
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-QUOTUM, SHARED = sys.argv[1], Path(sys.argv[2]).resolve()
-sys.dont_write_bytecode = True
-sys.path.insert(0, str(SHARED / "acceptance"))
+from tests.harness.cluster import Cluster, running_cluster
+from tests.harness.objects import Object, load_objects, manifest
+from tests.harness.quotum import Quotum, manifests
+from tests.harness.waiting import wait_for
 
-from cluster import KUEUE_CRDS, Cluster, Object, collection, free_port, path_of, read_yaml, wait_for
-
-MOKKA_CRDS = SHARED / "upstream/crds/mokka"
-MOKKA_SAMPLES = SHARED / "upstream/samples/mokka"
+QUOTUM, REFERENCE = sys.argv[1], Path(sys.argv[2])
+KUEUE_CRDS = REFERENCE / "upstream/crds/kueue"
+MOKKA_CRDS = REFERENCE / "upstream/crds/mokka"
+MOKKA_SAMPLES = REFERENCE / "upstream/samples/mokka"
 # What Mokka computes for its sample profile `example-a100`.
 SAMPLE_REVISION = "8dedd3badbac1bae4245fdf818fa0dd26241d65e2a9d852ee83c152802e5072e"
 MERGE_KEYWORDS = {
@@ -81,9 +81,9 @@ def lost_fields(sent: Any, read: Any, path: str) -> Iterator[str]:
 
 
 def samples(kinds: set[str]) -> Iterator[tuple[Path, Object]]:
-    for file in sorted((SHARED / "upstream/samples").rglob("*.yaml")):
+    for file in sorted((REFERENCE / "upstream/samples").rglob("*.yaml")):
         if "kueue.x-k8s.io/" in file.read_text():
-            for sample in read_yaml(file):
+            for sample in load_objects(file):
                 if sample["apiVersion"].startswith("kueue.x-k8s.io/") and sample["kind"] in kinds:
                     yield file, sample
 
@@ -91,10 +91,10 @@ def samples(kinds: set[str]) -> Iterator[tuple[Path, Object]]:
 def webhooks_answer(cluster: Cluster) -> bool:
     """Raises until the API server has each certificate authority that the samples need."""
     for kind in ("ClusterQueue", "Cohort", "LocalQueue"):
-        version = "kueue.x-k8s.io/v1beta1"
-        path = collection(version, kind, "default" if kind == "LocalQueue" else None)
-        probe = {"apiVersion": version, "kind": kind, "metadata": {"name": "probe"}}
-        cluster.request("POST", f"{path}?dryRun=All", probe)
+        namespace = "default" if kind == "LocalQueue" else None
+        cluster.api.create(
+            manifest("kueue.x-k8s.io/v1beta1", kind, "probe", namespace), dryRun="All"
+        )
     return True
 
 
@@ -102,13 +102,12 @@ def read_back(cluster: Cluster, sample: Object) -> Object:
     """Creates the sample, reads it at its own version, and removes it."""
     if sample["kind"] in ("LocalQueue", "Workload"):
         namespace = sample["metadata"].setdefault("namespace", "default")
-        if all(it["metadata"]["name"] != namespace for it in cluster.items("v1", "Namespace")):
+        if all(it["metadata"]["name"] != namespace for it in cluster.api.items("v1", "Namespace")):
             cluster.kubectl("create", "namespace", namespace)
-    path = path_of(sample)
-    cluster.request("POST", f"{path.rsplit('/', 1)[0]}?fieldValidation=Strict", sample)
-    stored: Object = json.loads(cluster.request("GET", path))
-    cluster.request("DELETE", path)
-    wait_for(f"{path} removed", lambda: not cluster.items(sample["apiVersion"], sample["kind"]))
+    cluster.api.create(sample, fieldValidation="Strict")
+    stored = cluster.api.get(sample)
+    cluster.api.delete(sample)
+    wait_for("its removal", lambda: not cluster.api.items(sample["apiVersion"], sample["kind"]))
     return stored
 
 
@@ -127,21 +126,21 @@ def fleet_is_settled(cluster: Cluster) -> bool:
 
 def mokka_problems(crds: list[Object], whose: str) -> Iterator[str]:
     """The controller starts first, and has to pick the CRDs up."""
-    with Cluster() as cluster:
-        cluster.start_controller(QUOTUM, {})
+    with running_cluster() as cluster:
+        Quotum(cluster, QUOTUM).start()
         for crd in crds:
-            cluster.create(crd)
+            cluster.api.create(crd)
         wait_for("the CRDs", lambda: cluster.kubectl("api-resources", "-oname").count("sgpu") == 4)
         labels = {"mokka.nvidia.com/sgpu-node": "true", "mokka.nvidia.com/pool": "example"}
         for name in ("a", "b"):
             metadata = {"name": name, "labels": labels}
-            cluster.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
+            cluster.api.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
         cluster.kubectl("apply", "--validate=strict", "-f", MOKKA_SAMPLES)
         wait_for(f"the fleet on {whose} CRDs", lambda: fleet_is_settled(cluster))
 
         for file in sorted(MOKKA_SAMPLES.glob("*.yaml")):
             stored = json.loads(cluster.kubectl("get", "--output=json", "-f", file))
-            yield from lost_fields(read_yaml(file)[0], stored, f"{file.name} on {whose} CRDs")
+            yield from lost_fields(load_objects(file)[0], stored, f"{file.name} on {whose} CRDs")
         racks = cluster.kubectl("get", "sgpur", "-lmokka.nvidia.com/inventory=example", "-ojson")
         if SAMPLE_REVISION not in racks:
             yield f"the sample profile has another revision on {whose} CRDs"
@@ -154,34 +153,30 @@ def mokka_problems(crds: list[Object], whose: str) -> Iterator[str]:
 
 
 def main() -> int:
-    port = free_port()
-    command = [QUOTUM, "manifests", f"--webhook-url=https://127.0.0.1:{port}", "--output=json"]
-    manifests = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    crds = [it for it in json.loads(manifests)["items"] if it["kind"] == "CustomResourceDefinition"]
+    crds = manifests(QUOTUM, "--crds")
     problems: list[str] = []
     ours = [it for it in crds if it["spec"]["group"] == "mokka.nvidia.com"]
     plurals = [it["spec"]["names"]["plural"] for it in ours]
-    theirs = [read_yaml(MOKKA_CRDS / f"mokka.nvidia.com_{it}.yaml")[0] for it in plurals]
+    theirs = [load_objects(MOKKA_CRDS / f"mokka.nvidia.com_{it}.yaml")[0] for it in plurals]
     for pair in zip(theirs, ours, strict=True):
         problems += crd_differences(*pair)
     problems += [*mokka_problems(ours, "our"), *mokka_problems(theirs, "Mokka's")]
-    with Cluster() as cluster:
+    with running_cluster() as cluster:
         for crd in crds:
             if crd["spec"]["group"] == "kueue.x-k8s.io":
                 file = KUEUE_CRDS / f"kueue.x-k8s.io_{crd['spec']['names']['plural']}.yaml"
-                problems += crd_differences(read_yaml(file)[0], crd)
+                problems += crd_differences(load_objects(file)[0], crd)
 
         # Ours go over Kueue's, as in a takeover.
         cluster.kubectl("apply", "--server-side", "--field-manager=kueue", "-f", KUEUE_CRDS)
-        file = cluster.dir / "manifests.json"
-        file.write_bytes(manifests)
-        cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", file)
-        cluster.start_controller(QUOTUM, {"webhook": {"host": "127.0.0.1", "port": port}})
+        controller = Quotum(cluster, QUOTUM)
+        controller.install()
+        controller.start()
         wait_for("the webhooks", lambda: webhooks_answer(cluster))
 
         found = list(samples({crd["spec"]["names"]["kind"] for crd in crds}))
         for file, sample in found:
-            where = f"{file.relative_to(SHARED)}: {sample['kind']}"
+            where = f"{file.relative_to(REFERENCE)}: {sample['kind']}"
             problems += lost_fields(sample, read_back(cluster, sample), where)
     count = len(found) + len(list(MOKKA_SAMPLES.glob("*.yaml")))
     print(*problems, f"{len(crds)} CRDs, {count} samples, {len(problems)} problems", sep="\n")

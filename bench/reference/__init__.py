@@ -1,0 +1,1 @@
+"""Benchmarks that take the reference folder as an argument."""

@@ -1,0 +1,1 @@
+"""End-to-end tests. Those outside `reference` need no data but what is in this repository."""

@@ -1,0 +1,1 @@
+"""End-to-end tests on other projects' data. Each takes the reference folder as an argument."""

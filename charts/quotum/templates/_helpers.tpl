@@ -36,22 +36,6 @@ managedNamespaces:
 {{- end }}
 {{- end }}
 
-{{/* The binding of a role to the controller. Takes the root, the role's name, and any namespace or other account. */}}
-{{- define "quotum.binding" -}}
-{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: {{ .name }}
-  {{- with .namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels: {{ include "quotum.labels" . }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
-subjects:
-  - {kind: ServiceAccount, namespace: {{ quote .root.Release.Namespace }}, name: {{ .account | default "quotum" }}}
-{{- end }}
-
 {{/* A webhook's rules for creations and updates. Takes a list of group/resource. */}}
 {{- define "quotum.rules" -}}
 {{- range . }}

@@ -1,25 +1,5 @@
 {{- if .Values.agent -}}
 apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: quotum-agent
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{ include "quotum.labels" . }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-agent
-  labels: {{ include "quotum.labels" . }}
-rules:
-  - apiGroups: [mokka.nvidia.com]
-    resources: [sgpuinventories, sgpurackprofiles, sgpuruntimepolicies]
-    verbs: [list, watch]
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
----
-{{ include "quotum.binding" (dict "root" . "name" "quotum-agent" "account" "quotum-agent") }}
----
-apiVersion: v1
 kind: Service
 metadata:
   name: quotum-agent

@@ -1,201 +1,296 @@
-{{- $settings := include "quotum.settings" . | fromYaml -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: quotum
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{ include "quotum.labels" . }}
+{{/* Generated from crates/install. To rewrite it: QUOTUM_REWRITE=1 cargo test --workspace --test chart */}}
+{{- $settings := include "quotum.settings" . | fromYaml }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "v1"
+kind: "ServiceAccount"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum", namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum"}
 rules:
-  - {apiGroups: [""], resources: [limitranges, namespaces, nodes, pods, resourcequotas], verbs: [list, watch]}
-  - {apiGroups: [tensor-fusion.ai], resources: [gpuresourcequotas, workloadprofiles], verbs: [list, watch]}
-  - {apiGroups: [tensor-fusion.ai], resources: [gpuresourcequotas, gpuresourcequotas/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [patch]}
-  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-  - apiGroups: [kueue.x-k8s.io]
-    resources:
-      [admissionchecks, clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
-    verbs: [list, watch]
-  - {apiGroups: [""], resources: [pods, pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [create, patch, delete]}
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
-    verbs: [patch]
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
-    verbs: [patch]
-  - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
-  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [""], resources: ["limitranges", "namespaces", "nodes", "pods", "resourcequotas"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas", "workloadprofiles"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas", "gpuresourcequotas/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["namespaces"], verbs: ["patch"]}
+  - {apiGroups: ["scheduling.k8s.io"], resources: ["priorityclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies", "workloadpriorityclasses", "workloads"], verbs: ["list", "watch"]}
+  - {apiGroups: [""], resources: ["pods", "pods/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["pods"], verbs: ["delete"]}
+  - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["workloads"], verbs: ["create", "patch", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
+  - {apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"]}
+  - {apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"]}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum") }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-jobs
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-jobs"}
 rules:
-  {{- range include "quotum.jobKinds" . | fromYamlArray }}
-  {{- $verbs := or $settings.deletesJobs (eq .kind "pod") | ternary "list, watch, patch, delete" "list, watch, patch" }}
-  - {apiGroups: [{{ quote .group }}], resources: [{{ .resources }}], verbs: [{{ .serving | ternary "list, watch" $verbs }}]}
-  - {apiGroups: [{{ quote .group }}], resources: [{{ .resources }}/finalizers], verbs: [update]}
-  {{- end }}
+  {{- include "quotum.jobRules" . | indent 2 }}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-jobs") }}
-{{- range list
-  (dict "role" "quotum-admission-lease" "namespace" $settings.leaseNamespace "lease" $settings.leaseName)
-  (dict "role" "quotum-lease" "namespace" .Release.Namespace "lease" "quotum")
-}}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-jobs"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-jobs"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ .role }}
-  namespace: {{ quote .namespace }}
-  labels: {{ include "quotum.labels" $ }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-admission-lease", namespace: {{ quote $settings.leaseNamespace }}}
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote .lease }}], verbs: [get, update]}
+  - {apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["create"]}
+  - {apiGroups: ["coordination.k8s.io"], resourceNames: [{{ quote $settings.leaseName }}], resources: ["leases"], verbs: ["get", "update"]}
 ---
-{{ include "quotum.binding" (dict "root" $ "name" .role "namespace" .namespace) }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-admission-lease", namespace: {{ quote $settings.leaseNamespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-admission-lease"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-lease", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["create"]}
+  - {apiGroups: ["coordination.k8s.io"], resourceNames: ["quotum"], resources: ["leases"], verbs: ["get", "update"]}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-lease", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-lease"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- if $settings.makesCertificates }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-certificate", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: [""], resourceNames: ["quotum-webhook-cert"], resources: ["secrets"], verbs: ["get", "list", "watch", "update"]}
 {{- end }}
 {{- if $settings.makesCertificates }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: quotum-certificate
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{ include "quotum.labels" . }}
-rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: [quotum-webhook-cert], verbs: [get, list, watch, update]}
----
-{{ include "quotum.binding" (dict "root" . "name" "quotum-certificate" "namespace" .Release.Namespace) }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-certificate", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-certificate"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 {{- end }}
-{{- $verbs := $settings.makesCertificates | ternary "[list, watch, patch]" "[list, watch]" }}
+{{- if $settings.makesCertificates }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-webhooks
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
 rules:
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [quotum]
-    verbs: {{ $verbs }}
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames:
-      - admissionchecks.kueue.x-k8s.io
-      - clusterqueues.kueue.x-k8s.io
-      - cohorts.kueue.x-k8s.io
-      - localqueues.kueue.x-k8s.io
-      - workloads.kueue.x-k8s.io
-    verbs: {{ $verbs }}
-  - apiGroups: [apiregistration.k8s.io]
-    resources: [apiservices]
-    resourceNames: [v1beta2.visibility.kueue.x-k8s.io, v1beta1.visibility.kueue.x-k8s.io]
-    verbs: [list, watch]
+  - {apiGroups: ["admissionregistration.k8s.io"], resourceNames: ["quotum"], resources: ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["apiextensions.k8s.io"], resourceNames: ["admissionchecks.kueue.x-k8s.io", "clusterqueues.kueue.x-k8s.io", "cohorts.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io", "workloads.kueue.x-k8s.io"], resources: ["customresourcedefinitions"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["apiregistration.k8s.io"], resourceNames: ["v1beta2.visibility.kueue.x-k8s.io", "v1beta1.visibility.kueue.x-k8s.io"], resources: ["apiservices"], verbs: ["list", "watch"]}
+{{- else }}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-webhooks") }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-rightsizing
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
 rules:
-  - apiGroups: [quotamanagement.usagemetricscollector.sigs.k8s.io]
-    resources: [resourcequotadescriptors]
-    verbs: [list, watch]
-  - apiGroups: [quotamanagement.usagemetricscollector.sigs.k8s.io]
-    resources: [resourcequotadescriptors/status]
-    verbs: [patch]
-  - {apiGroups: [""], resources: [resourcequotas], verbs: [patch]}
+  - {apiGroups: ["admissionregistration.k8s.io"], resourceNames: ["quotum"], resources: ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"], verbs: ["list", "watch"]}
+  - {apiGroups: ["apiextensions.k8s.io"], resourceNames: ["admissionchecks.kueue.x-k8s.io", "clusterqueues.kueue.x-k8s.io", "cohorts.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io", "workloads.kueue.x-k8s.io"], resources: ["customresourcedefinitions"], verbs: ["list", "watch"]}
+  - {apiGroups: ["apiregistration.k8s.io"], resourceNames: ["v1beta2.visibility.kueue.x-k8s.io", "v1beta1.visibility.kueue.x-k8s.io"], resources: ["apiservices"], verbs: ["list", "watch"]}
+{{- end }}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-rightsizing") }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-webhooks"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: quotum-history
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["list", "watch"]}
+  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["resourcequotas"], verbs: ["patch"]}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-history" "namespace" .Release.Namespace) }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-rightsizing"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-bootstrap
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-history", namespace: {{ quote .Release.Namespace }}}
 rules:
-  - {apiGroups: [components.platform.opendatahub.io], resources: [kueues], verbs: [list, watch]}
-  - {apiGroups: [components.platform.opendatahub.io], resources: [kueues/status], verbs: [patch]}
-  - {apiGroups: [operators.coreos.com], resources: [operatorconditions], verbs: [list, watch]}
-  - {apiGroups: [services.platform.opendatahub.io], resources: [auths], verbs: [list, watch]}
-  - {apiGroups: [kueue.openshift.io], resources: [kueues], verbs: [list, watch, create, patch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies]
-    verbs: [create, patch, delete]
-  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, clusterqueues/status], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [kueue-manager-config], verbs: [list, watch]}
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles]
-    resourceNames: [kueue-clusterqueue-viewer-role]
-    verbs: [list, watch, patch]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles]
-    resourceNames: [kueue-batch-admin-role]
-    verbs: [bind]
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterrolebindings]
-    resourceNames: [kueue-admin-rolebinding]
-    verbs: [list, watch, create, patch, delete]
+  - {apiGroups: [""], resources: ["configmaps"], verbs: ["list", "watch", "create", "patch", "delete"]}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-bootstrap") }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-history", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-history"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-fleet
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
 rules:
-  - apiGroups: [mokka.nvidia.com]
-    resources: [sgpuinventories, sgpurackprofiles, sgpuracks, sgpuruntimepolicies]
-    verbs: [list, watch]
-  - {apiGroups: [mokka.nvidia.com], resources: [sgpuracks], verbs: [create, patch, delete]}
-  - {apiGroups: [mokka.nvidia.com], resources: [sgpuinventories], verbs: [patch]}
-  - {apiGroups: [mokka.nvidia.com], resources: [sgpuinventories/finalizers], verbs: [update]}
-  - apiGroups: [mokka.nvidia.com]
-    resources: [sgpuinventories/status, sgpuracks/status, sgpuruntimepolicies/status]
-    verbs: [patch]
-  - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues"], verbs: ["list", "watch"]}
+  - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues/status"], verbs: ["patch"]}
+  - {apiGroups: ["operators.coreos.com"], resources: ["operatorconditions"], verbs: ["list", "watch"]}
+  - {apiGroups: ["services.platform.opendatahub.io"], resources: ["auths"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.openshift.io"], resources: ["kueues"], verbs: ["list", "watch", "create", "patch"]}
+  - {apiGroups: ["apps"], resources: ["daemonsets"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies"], verbs: ["create", "patch", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "clusterqueues/status"], verbs: ["get"]}
+  - {apiGroups: [""], resourceNames: ["kueue-manager-config"], resources: ["configmaps"], verbs: ["list", "watch"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-clusterqueue-viewer-role"], resources: ["clusterroles"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-batch-admin-role"], resources: ["clusterroles"], verbs: ["bind"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-admin-rolebinding"], resources: ["clusterrolebindings"], verbs: ["list", "watch", "create", "patch", "delete"]}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-fleet") }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-bootstrap"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: quotum-node-leases
-  namespace: kube-node-lease
-  labels: {{ include "quotum.labels" . }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, patch]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories", "sgpurackprofiles", "sgpuracks", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuracks"], verbs: ["create", "patch", "delete"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories"], verbs: ["patch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/finalizers"], verbs: ["update"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/status", "sgpuracks/status", "sgpuruntimepolicies/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["nodes", "nodes/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["nodes"], verbs: ["create", "delete"]}
+  - {apiGroups: [""], resources: ["pods"], verbs: ["delete"]}
 ---
-{{ include "quotum.binding" (dict "root" . "name" "quotum-node-leases" "namespace" "kube-node-lease") }}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-fleet"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-node-leases", namespace: "kube-node-lease"}
+rules:
+  - {apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["create", "patch"]}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-node-leases", namespace: "kube-node-lease"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-node-leases"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- if .Values.visibility }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-visibility", namespace: "kube-system"}
+rules:
+  - {apiGroups: [""], resourceNames: ["extension-apiserver-authentication"], resources: ["configmaps"], verbs: ["list", "watch"]}
+{{- end }}
+{{- if .Values.visibility }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-visibility", namespace: "kube-system"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-visibility"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if .Values.visibility }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum", rbac.kueue.x-k8s.io/batch-admin: "true"}, name: "quotum-visibility-admin"}
+rules:
+  - {apiGroups: ["visibility.kueue.x-k8s.io"], resources: ["clusterqueues/pendingworkloads", "localqueues/pendingworkloads"], verbs: ["get"]}
+{{- end }}
+{{- if .Values.visibility }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum", rbac.kueue.x-k8s.io/batch-user: "true"}, name: "quotum-visibility-user"}
+rules:
+  - {apiGroups: ["visibility.kueue.x-k8s.io"], resources: ["localqueues/pendingworkloads"], verbs: ["get"]}
+{{- end }}
+{{- if .Values.agent }}
+---
+apiVersion: "v1"
+kind: "ServiceAccount"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-agent", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if .Values.agent }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-agent"}
+rules:
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories", "sgpurackprofiles", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
+  - {apiGroups: [""], resources: ["nodes"], verbs: ["list", "watch"]}
+{{- end }}
+{{- if .Values.agent }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-agent"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-agent"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum-agent", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+---
+aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.kueue.x-k8s.io/batch-admin: "true"}}]}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "kueue-batch-admin-role"}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum", rbac.kueue.x-k8s.io/batch-admin: "true"}, name: "quotum-batch-admin"}
+rules:
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies", "workloadpriorityclasses", "workloads"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["get"]}
+  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+  - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+  - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["get"]}
+---
+aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.kueue.x-k8s.io/batch-user: "true"}}]}
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "kueue-batch-user-role"}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum", rbac.kueue.x-k8s.io/batch-user: "true"}, name: "quotum-batch-user"}
+rules:
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues", "workloads"], verbs: ["get", "list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues/status", "workloads/status"], verbs: ["get"]}
+  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["get", "list", "watch"]}
+  - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+  - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["get"]}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-metrics-reader"}
+rules:
+  - {nonResourceURLs: ["/metrics"], verbs: ["get"]}

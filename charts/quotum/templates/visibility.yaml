@@ -1,33 +1,4 @@
 {{- if .Values.visibility -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: quotum-visibility
-  namespace: kube-system
-  labels: {{ include "quotum.labels" . }}
-rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [list, watch]}
----
-{{ include "quotum.binding" (dict "root" . "name" "quotum-visibility" "namespace" "kube-system") }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-visibility-admin
-  labels: {app.kubernetes.io/name: quotum, rbac.kueue.x-k8s.io/batch-admin: "true"}
-rules:
-  - apiGroups: [visibility.kueue.x-k8s.io]
-    resources: [clusterqueues/pendingworkloads, localqueues/pendingworkloads]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: quotum-visibility-user
-  labels: {app.kubernetes.io/name: quotum, rbac.kueue.x-k8s.io/batch-user: "true"}
-rules:
-  - {apiGroups: [visibility.kueue.x-k8s.io], resources: [localqueues/pendingworkloads], verbs: [get]}
----
 apiVersion: v1
 kind: Service
 metadata:

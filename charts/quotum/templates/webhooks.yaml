@@ -150,7 +150,7 @@ webhooks:
     timeoutSeconds: 2
     sideEffects: None
     rules:
-      {{- $never := list "/replicationcontrollers" "apps/daemonsets" "apps/replicasets" "batch/cronjobs" }}
+      {{- $never := include "quotum.kindsNeverQueued" $ | fromYamlArray }}
       {{- include "quotum.rules" (concat (include "quotum.kindsTurnedOff" $ | fromYamlArray) $never) | indent 6 }}
     objectSelector:
       matchExpressions: [{key: kueue.x-k8s.io/queue-name, operator: Exists}]

@@ -1,6 +1,7 @@
 //! What to apply to a cluster to install quotum.
 //!
 //! `charts/quotum` yields the same objects, less the namespace and the CRDs, and a test compares them.
+//! The chart's roles and kinds of job are generated from this crate, by `tests/chart`.
 
 mod agent;
 mod crds;

@@ -1,4 +1,4 @@
-//! Who may do what. The templates of `charts/quotum` repeat these tables.
+//! Who may do what.
 
 use quotum_api::descriptor::GROUP as DESCRIPTORS;
 use quotum_api::kueue::names::GROUP as KUEUE;

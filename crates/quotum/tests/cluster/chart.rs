@@ -26,6 +26,10 @@ internalCertManagement: {enable: false}
 health: {healthProbeBindAddress: '[::]:9000', livenessEndpointName: /live, readinessEndpointName: /ready}
 metrics: {bindAddress: '0'}
 leaderElection: {resourceName: admission, resourceNamespace: leases}
+quotum:
+  jobKinds:
+  - {apiVersion: example.com/v1, kind: Study, plural: studies, suspend: spec.paused,
+     podSets: [{at: spec, template: template}], finished: {}, active: {}}
 ",
     "apiVersion: config.kueue.x-k8s.io/v1beta1
 kind: Configuration

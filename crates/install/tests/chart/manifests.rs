@@ -1,0 +1,27 @@
+//! What `crates/install` computes for given choices.
+
+use quotum_install::{Installation, Options};
+use serde_json::{Value, json};
+
+/// The one role whose rules follow the kinds of job that are turned on.
+const JOBS_ROLE: &str = "quotum-jobs";
+
+/// The ServiceAccounts, roles and bindings. `configuration` replaces the one in `options`.
+pub fn rbac_objects(configuration: Value, options: Options) -> Vec<Value> {
+    let configuration = serde_json::from_value(configuration).expect("a Configuration");
+    let installation = Installation::new(Options { configuration, ..options });
+    let mut objects = installation.expect("valid options").manifests();
+    objects.retain(|it| {
+        it["apiVersion"] == "rbac.authorization.k8s.io/v1" || it["kind"] == "ServiceAccount"
+    });
+    objects
+}
+
+/// The `objectRetentionPolicies` under which the controller deletes jobs, or does not.
+pub fn retention_policies(deletes_jobs: bool) -> Value {
+    if deletes_jobs { json!({"workloads": {"afterDeactivatedByKueue": "1h"}}) } else { json!({}) }
+}
+
+pub fn is_jobs_role(object: &Value) -> bool {
+    object["kind"] == "ClusterRole" && object["metadata"]["name"] == JOBS_ROLE
+}

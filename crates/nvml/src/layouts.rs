@@ -1,5 +1,5 @@
-//! NVML's structs, each named after its C type. `.ci/nvml.py` reads them all through NVIDIA's own
-//! Python bindings.
+//! NVML's structs, each named after its C type. `tests/e2e/nvml_clients.py` reads them all
+//! through NVIDIA's own Python bindings.
 
 use crate::device::Handle;
 

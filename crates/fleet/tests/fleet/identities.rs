@@ -28,7 +28,7 @@ fn names_and_identifiers_are_upstreams() {
     assert_eq!(rack.name(&"a".repeat(49)), format!("{}-152f2cf61b78", "a".repeat(49)));
 }
 
-/// `.ci/samples.py` checks the revision that upstream gives its sample.
+/// `tests/e2e/reference/crd_compatibility.py` checks the revision that upstream gives its sample.
 #[test]
 fn a_revision_keeps_set_zeros_and_empty_objects_and_escapes_as_go_does() {
     let attributes = json!({"b": {"bool": false}, "a": {"strings": ["y", "x"]}});

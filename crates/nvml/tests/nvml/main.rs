@@ -1,4 +1,5 @@
-//! The built library, loaded and called as a C program would. `.ci/nvml.py` checks every figure.
+//! The built library, loaded and called as a C program would.
+//! `tests/e2e/nvml_clients.py` checks every figure.
 
 #![allow(unsafe_code, reason = "the tests stand on the far side of the C boundary")]
 

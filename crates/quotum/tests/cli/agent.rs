@@ -1,4 +1,5 @@
-//! `quotum agent` on manifests. `.ci/nvml.py` has real clients read what it writes and serves.
+//! `quotum agent` on manifests.
+//! `tests/e2e/nvml_clients.py` has real clients read what it writes and serves.
 
 use std::fs;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! Starting on a cluster that Kueue ran. `.ci/takeover.py` does the same against Kueue itself.
+//! Starting on a cluster that Kueue ran.
+//! `tests/e2e/reference/takeover.py` does the same against Kueue itself.
 
 use std::collections::BTreeMap;
 use std::thread;

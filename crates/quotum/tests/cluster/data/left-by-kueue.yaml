@@ -1,4 +1,4 @@
-# What Kueue v0.19.2 left when it was stopped. Written by `.ci/takeover.py --save`.
+# What Kueue v0.19.2 left when it was stopped. Written by `takeover.py --save`.
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {finalizers: [kueue.x-k8s.io/resource-in-use], name: h100, uid: a1b39edb-1de6-4554-bf83-b3923587542f}, spec: {nodeLabels: {gpu: h100}, tolerations: [{effect: NoSchedule, key: nvidia.com/gpu, operator: Exists}]}}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: high, uid: 7fbf347b-2b59-4d60-9d22-61959cf5986a}, value: 5}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: highest, uid: a760e9b6-e9ff-4736-a829-c7ffbab6230a}, value: 9}

@@ -1,0 +1,97 @@
+//! What the cluster has to give: quotas, flavors, nodes and the limits of namespaces.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use quotum_api::{Quantity, Resource};
+use quotum_engine::{
+    Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, LimitId, NamespaceLimit, Node,
+    PodAccounting, Policy, QueueId, QueueSpec, QuotaNodeId, ResourceId, Size,
+};
+
+/// The engine as others see it. They may ask it anything, and set everything but its workloads.
+#[derive(Clone)]
+pub struct Capacity {
+    pub(crate) engine: Engine,
+    /// What each resource is, by its id.
+    resources: Vec<Resource>,
+}
+
+impl Deref for Capacity {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl Capacity {
+    pub(crate) fn new(policy: Policy) -> Self {
+        let engine = Engine::new(policy);
+        Self { resources: vec![Resource::of(engine.resource_name(ResourceId::PODS))], engine }
+    }
+
+    pub fn resource(&mut self, name: &str) -> ResourceId {
+        let id = self.engine.resource(name);
+        if id.index() == self.resources.len() {
+            self.resources.push(Resource::of(name));
+        }
+        id
+    }
+
+    pub fn resource_type(&self, id: ResourceId) -> Resource {
+        self.resources[id.index()]
+    }
+
+    pub fn quantity(&self, resource: ResourceId, amount: Amount) -> Quantity {
+        self.resource_type(resource).unit.quantity(amount.get())
+    }
+
+    pub fn flavor(&mut self, name: &str) -> FlavorId {
+        self.engine.flavor(name)
+    }
+
+    pub fn queue(&mut self, name: &str) -> QueueId {
+        self.engine.queue(name)
+    }
+
+    pub fn cohort(&mut self, name: &str) -> CohortId {
+        self.engine.cohort(name)
+    }
+
+    pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
+        self.engine.set_flavor(id, flavor);
+    }
+
+    /// See [`Engine::set_queue`].
+    pub fn set_queue(&mut self, id: QueueId, spec: QueueSpec) -> Vec<QuotaNodeId> {
+        self.engine.set_queue(id, spec)
+    }
+
+    /// See [`Engine::set_cohort`].
+    pub fn set_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
+        self.engine.set_cohort(id, spec)
+    }
+
+    pub fn add_limit(&mut self) -> LimitId {
+        self.engine.add_limit()
+    }
+
+    pub fn set_limit(&mut self, id: LimitId, limit: NamespaceLimit) {
+        self.engine.set_limit(id, limit);
+    }
+
+    pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) {
+        self.engine.set_node(name, node);
+    }
+
+    /// See [`Engine::charge_node`].
+    pub fn charge_node(&mut self, name: &str, accounting: PodAccounting, size: &Size, pods: i64) {
+        self.engine.charge_node(name, accounting, size, pods);
+    }
+
+    /// See [`Engine::is_obstructed`].
+    pub fn is_obstructed(&mut self, domain: &Domain, size: &Size) -> bool {
+        self.engine.is_obstructed(domain, size)
+    }
+}

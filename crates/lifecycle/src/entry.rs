@@ -1,0 +1,129 @@
+//! What the lifecycle keeps of each workload.
+
+use std::ops::{Index, IndexMut};
+
+use quotum_engine::{Second, Shape, WorkloadId};
+
+use crate::counts::Counted;
+use crate::{Eviction, LocalQueueId, NodeReplacement, NotQueuedReason, Status};
+
+/// Who carries out a workload's transitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keeper {
+    /// The admission reconciler, which writes them to a Workload.
+    Object,
+    /// The simulator, which applies them to a row of a trace at once.
+    Row,
+}
+
+/// What a workload asks for, and what its keeper knows of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Spec {
+    /// Absent if no LocalQueue has ever had the name.
+    pub local_queue: Option<LocalQueueId>,
+    /// It has to be in the group that [`crate::Queues::group_of`] gives.
+    pub shape: Shape,
+    pub priority: i32,
+    pub created: Second,
+    pub active: bool,
+    pub is_deleting: bool,
+    pub max_execution_seconds: Option<i32>,
+    /// A reason to keep it out of its queue that only the keeper can know.
+    pub held_back: Option<Box<NotQueuedReason>>,
+    /// An eviction leaves it with pods to start again.
+    pub outlasts_eviction: bool,
+    /// It could not be made to stop, so preemptors look elsewhere.
+    pub is_unstoppable: bool,
+    /// Its reservation cannot be written, and is not to be tried again for now.
+    pub postpones_reservation: bool,
+    /// A write may have given it quota that its status does not show yet.
+    pub is_in_doubt: bool,
+}
+
+impl Spec {
+    pub fn new(
+        local_queue: Option<LocalQueueId>,
+        shape: Shape,
+        priority: i32,
+        created: Second,
+    ) -> Self {
+        Self {
+            local_queue,
+            shape,
+            priority,
+            created,
+            active: true,
+            is_deleting: false,
+            max_execution_seconds: None,
+            held_back: None,
+            outlasts_eviction: true,
+            is_unstoppable: false,
+            postpones_reservation: false,
+            is_in_doubt: false,
+        }
+    }
+}
+
+/// Decisions that the status does not show yet. The engine has already acted on them.
+#[derive(Clone, Default)]
+pub(crate) struct Unwritten {
+    /// The shape for which the engine has reserved quota.
+    pub reservation: Option<Shape>,
+    pub eviction: Option<Box<Eviction>>,
+    pub node_replacement: Option<Box<NodeReplacement>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub id: WorkloadId,
+    pub keeper: Keeper,
+    pub spec: Spec,
+    pub status: Status,
+    pub unwritten: Unwritten,
+    pub counted: Option<Counted>,
+    /// It holds quota and its pods are not ready, where that blocks admission.
+    pub blocks_admission: bool,
+}
+
+/// The entries, each at the index of its id.
+#[derive(Clone, Default)]
+pub(crate) struct Entries(Vec<Option<Entry>>);
+
+impl Entries {
+    pub fn insert(&mut self, entry: Entry) {
+        let index = entry.id.index();
+        if self.0.len() <= index {
+            self.0.resize_with(index + 1, || None);
+        }
+        debug_assert!(self.0[index].is_none(), "the engine gave out an index that is in use");
+        self.0[index] = Some(entry);
+    }
+
+    pub fn remove(&mut self, id: WorkloadId) {
+        self.0[id.index()] = None;
+    }
+
+    pub fn get(&self, id: WorkloadId) -> Option<&Entry> {
+        self.0.get(id.index())?.as_ref().filter(|it| it.id == id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter().flatten()
+    }
+}
+
+const REMOVED: &str = "a keeper must forget the id of a workload that it removes";
+
+impl Index<WorkloadId> for Entries {
+    type Output = Entry;
+
+    fn index(&self, id: WorkloadId) -> &Entry {
+        self.get(id).expect(REMOVED)
+    }
+}
+
+impl IndexMut<WorkloadId> for Entries {
+    fn index_mut(&mut self, id: WorkloadId) -> &mut Entry {
+        self.0[id.index()].as_mut().filter(|it| it.id == id).expect(REMOVED)
+    }
+}

@@ -1,0 +1,35 @@
+//! The life of a workload, from its submission to its end.
+//!
+//! A [`Lifecycle`] owns the engine, and decides everything about a workload that the engine does
+//! not: whether it may queue, which admission checks it needs, when it times out or backs off, how
+//! its LocalQueue ranks, and what happens when it loses a node.
+//!
+//! It answers with a [`Transition`], which the workload's [`Keeper`] carries out:
+//!
+//! - For a Workload object, the keeper writes the transition to the object. When the watch shows
+//!   the result, it calls [`Lifecycle::observe`].
+//! - For a row of a trace, the keeper calls [`Lifecycle::apply`] at once.
+
+mod capacity;
+mod counts;
+mod engine_state;
+mod entry;
+mod fairness;
+mod lifecycle;
+mod placed;
+mod queues;
+mod reasons;
+mod rules;
+mod settings;
+mod status;
+mod timers;
+mod transition;
+
+pub use capacity::Capacity;
+pub use counts::{Count, Counted, Holdings};
+pub use entry::{Keeper, Spec};
+pub use lifecycle::{Lifecycle, NodeReplacement};
+pub use queues::{CheckRule, ClusterQueuePolicy, LocalQueueId, LocalQueuePolicy, Queues};
+pub use reasons::{DeactivationCause, EvictionReason, NotQueuedReason};
+pub use status::{Check, Evicted, Phase, Readiness, Requeue, Status};
+pub use transition::{Eviction, RequeueReason, Transition, UnreserveReason};

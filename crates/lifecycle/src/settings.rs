@@ -1,0 +1,37 @@
+//! The parts of the configuration that the lifecycle and the engine follow.
+
+use quotum_api::config::{
+    Configuration, PreemptionStrategy, QuotaCheckStrategy, RequeuingStrategy, WaitForPodsReady,
+};
+use quotum_engine::{FairStrategy, Policy};
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// Absent where the readiness of pods is not followed.
+    pub pods_ready: Option<WaitForPodsReady>,
+    pub requeuing: RequeuingStrategy,
+}
+
+impl Settings {
+    pub fn of(configuration: &Configuration) -> Self {
+        Self {
+            pods_ready: configuration.effective_wait_for_pods_ready().cloned(),
+            requeuing: configuration.wait_for_pods_ready.requeuing_strategy.clone(),
+        }
+    }
+}
+
+pub(crate) fn engine_policy(configuration: &Configuration) -> Policy {
+    let strategies = configuration.fair_sharing.iter().flat_map(|it| &it.preemption_strategies);
+    let fair_strategies = strategies.map(|strategy| match strategy {
+        PreemptionStrategy::LessThanOrEqualToFinalShare => FairStrategy::AtMostFinalShare,
+        PreemptionStrategy::LessThanInitialShare => FairStrategy::BelowInitialShare,
+    });
+    let pods_ready = configuration.effective_wait_for_pods_ready();
+    let strategy = &configuration.resources.quota_check_strategy;
+    Policy {
+        fair_strategies: fair_strategies.collect(),
+        one_at_a_time: pods_ready.is_some_and(|it| it.block_admission),
+        ignore_uncovered: *strategy == QuotaCheckStrategy::IgnoreUndeclared,
+    }
+}

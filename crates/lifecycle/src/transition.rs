@@ -1,0 +1,113 @@
+//! The changes by which a workload moves through its life.
+
+use std::sync::Arc;
+
+use quotum_engine::{PreemptionReason, Second, WorkloadId};
+
+use crate::{DeactivationCause, EvictionReason};
+
+/// One change of a workload. For a Workload object it is one write.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transition {
+    /// It takes the quota that the engine has reserved, and is admitted if no check stands in the
+    /// way. `requeue` ends a backoff whose cause has passed.
+    Reserve { at: Second, checks: Vec<Arc<str>>, requeue: Option<RequeueReason> },
+    /// Its admission checks become these, and it is admitted if all have passed.
+    Admit { checks: Vec<Arc<str>> },
+    /// It gives back quota on which nothing runs.
+    Unreserve(UnreserveReason),
+    /// It is told to stop. It keeps its quota until it has.
+    Evict(Eviction),
+    /// The pods of its lost nodes move to others.
+    ReplaceNodes,
+    /// The first step of a deactivation, which records the cause.
+    MarkForDeactivation(DeactivationCause),
+    /// The second step, which turns `spec.active` off.
+    Deactivate,
+    /// The third step, and the only one where a person has turned `spec.active` off.
+    EvictInactive,
+    /// Its backoff ends.
+    Requeue(RequeueReason),
+    /// Its pods have all become ready, or are no longer so. Only the keeper knows when.
+    PodsReady(bool),
+    /// It was evicted and its pods have stopped, so it gives its quota back. Only the keeper knows
+    /// when.
+    Release,
+}
+
+impl Transition {
+    /// Whether it carries out a decision on which other workloads wait. Such a transition goes
+    /// before anything that the keeper has to say of the workload's job.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::Evict(Eviction::AdmissionCheck { .. } | Eviction::PodsReadyTimeout { .. }) => {
+                false
+            }
+            Self::Reserve { .. } | Self::Evict(_) | Self::EvictInactive | Self::ReplaceNodes => {
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Eviction {
+    Preempted {
+        preemptor: WorkloadId,
+        reason: PreemptionReason,
+    },
+    /// Another controller or an earlier leader reserved quota that was already in use.
+    Revoked,
+    /// These hosts are lost, and nothing can replace them.
+    NodeFailures {
+        hosts: String,
+    },
+    /// Its job has come to need more than it pays for, in the way that is described.
+    Outgrown(String),
+    StartRefused,
+    LocalQueueStopped,
+    ClusterQueueStopped,
+    /// A check has asked for a retry, perhaps not before some time.
+    AdmissionCheck {
+        retry_at: Option<Second>,
+    },
+    /// Its pods have not become ready, or have not recovered. It backs off for the `count`th time.
+    PodsReadyTimeout {
+        was_ready: bool,
+        count: i32,
+        retry_at: Second,
+    },
+}
+
+impl Eviction {
+    pub fn reason(&self) -> EvictionReason {
+        match self {
+            // A revocation counts as a preemption so that the workload keeps its place in the queue.
+            Self::Preempted { .. } | Self::Revoked => EvictionReason::Preempted,
+            Self::NodeFailures { .. } => EvictionReason::NodeFailures,
+            Self::Outgrown(_) => EvictionReason::Outgrown,
+            Self::StartRefused => EvictionReason::StartRefused,
+            Self::LocalQueueStopped => EvictionReason::LocalQueueStopped,
+            Self::ClusterQueueStopped => EvictionReason::ClusterQueueStopped,
+            Self::AdmissionCheck { .. } => EvictionReason::AdmissionCheck,
+            Self::PodsReadyTimeout { .. } => EvictionReason::PodsReadyTimeout,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnreserveReason {
+    /// Its queue was stopped before it was admitted.
+    QueueStopped,
+    /// Kueue reserved its quota without placing its pods, and quotum does both at once.
+    TopologyDelayed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequeueReason {
+    LocalQueueRestarted,
+    ClusterQueueRestarted,
+    Reactivated,
+    BackoffFinished,
+}

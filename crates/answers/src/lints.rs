@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quotum_api::Kind;
-use quotum_control::{Control, Key, Name, Reason};
+use quotum_control::{Control, Key, Name, WaitCategory, WaitReason};
 use quotum_engine::{
     Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, QuotaNodeId, ResourceId,
 };
@@ -63,8 +63,8 @@ pub fn lints<'a>(simulation: &mut Simulation, written: impl Iterator<Item = &'a 
         })
         .collect();
     let control = &*simulation.control();
-    let (engine, census) = (control.engine(), control.census());
-    for queue in control.queues() {
+    let (engine, census) = (control.capacity(), control.census());
+    for queue in control.catalog().quotas().queue_ids() {
         all.extend(unreachable(
             control,
             queue,
@@ -102,15 +102,16 @@ fn fault(simulation: &Simulation, key: &Key) -> Option<Lint> {
 
 fn hopeless_job(simulation: &mut Simulation, key: &Key) -> Option<Lint> {
     let Standing::Waiting(why) = simulation.standing(key) else { return None };
-    let is_said_elsewhere =
-        why.message.ends_with("doesn't exist") || why.message.ends_with("is inactive");
-    match why.reason {
+    let is_said_elsewhere = why.reason.is_fault_of_queue() || why.reason == WaitReason::NoWorkload;
+    match why.reason.category() {
         _ if simulation.object(key).is_none() => Some(Lint::error(key.clone(), why.message)),
-        Reason::NeverFits | Reason::Inadmissible if !is_said_elsewhere => Some(Lint::warning(
-            key.clone(),
-            format!("it can never start: {}", why.message),
-            Some("`quotum explain` says what would start it"),
-        )),
+        WaitCategory::NeverFits | WaitCategory::Inadmissible if !is_said_elsewhere => {
+            Some(Lint::warning(
+                key.clone(),
+                format!("it can never start: {}", why.message),
+                Some("`quotum explain` says what would start it"),
+            ))
+        }
         _ => None,
     }
 }
@@ -120,13 +121,17 @@ fn unreachable<'a>(
     queue: QueueId,
     feeders: impl Iterator<Item = &'a Name> + Clone,
 ) -> Option<Lint> {
-    let key = account(control.engine(), Kind::ClusterQueue, queue);
+    let key = account(control.capacity(), Kind::ClusterQueue, queue);
     let (message, hint) = match feeders.clone().next() {
         None => (
             "no LocalQueue points at it, so no job can reach it",
             "add a LocalQueue in the team's namespace",
         ),
-        Some(_) if feeders.clone().any(|it| control.admits_from(&key.name, &it.namespace)) => {
+        Some(_)
+            if feeders
+                .clone()
+                .any(|it| control.catalog().admits_from(&key.name.name, &it.namespace)) =>
+        {
             return None;
         }
         Some(_) => (
@@ -138,7 +143,7 @@ fn unreachable<'a>(
 }
 
 fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
-    let engine = control.engine();
+    let engine = control.capacity();
     let root = engine
         .path(queue)
         .last()
@@ -148,8 +153,11 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
         .iter()
         .filter(|(_, it)| it.nominal.is_positive() && it.lending_limit != Some(Amount::ZERO));
     let (pair, borrower) = lent.into_iter().find_map(|(pair, _)| {
-        let mut others =
-            control.queues().filter(|it| *it != queue && engine.path(*it).last() == root);
+        let mut others = control
+            .catalog()
+            .quotas()
+            .queue_ids()
+            .filter(|it| *it != queue && engine.path(*it).last() == root);
         let may_borrow = |it: &QueueId| {
             engine
                 .quotas_of(*it)
@@ -169,9 +177,9 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
 
 /// A pool beside its members' quotas is smaller than any cap on them could be.
 fn mistaken_for_a_cap(control: &Control, cohort: QuotaNodeId) -> Option<Lint> {
-    let engine = control.engine();
+    let engine = control.capacity();
     engine.quotas_of(cohort).iter().find_map(|(pair, own)| {
-        let members = control.queues().filter(|it| engine.path(*it).any(|it| it == cohort));
+        let members = control.catalog().quotas().queue_ids().filter(|it| engine.path(*it).any(|it| it == cohort));
         let theirs: Vec<_> = members.flat_map(|it| engine.quotas_of(it)).filter(|it| it.0 == *pair).map(|it| it.1.nominal).collect();
         theirs.iter().max().filter(|most| most.is_positive() && **most <= own.nominal)?;
         let (flavor, resource) = names(engine, *pair);

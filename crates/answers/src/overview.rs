@@ -30,7 +30,12 @@ pub fn overview(scenario: Scenario, when: When, summary: Summary) -> Result<Over
         simulation.run(Some(length * step / STEPS), |_, _| {})?;
         let levels = simulation.gpu_levels();
         let control = simulation.control();
-        let waiting: usize = control.queues().map(|it| control.engine().pending_count(it)).sum();
+        let waiting: usize = control
+            .catalog()
+            .quotas()
+            .queue_ids()
+            .map(|it| control.capacity().pending_count(it))
+            .sum();
         let load = Some((levels.queues.values().map(|it| it.used).sum::<f64>(), waiting));
         if when.until.map_or(load > busiest, |_| step == STEPS) {
             (busiest, shown) = (load, moment(&mut simulation));
@@ -97,10 +102,10 @@ impl History {
 pub fn moment(simulation: &mut Simulation) -> Moment {
     let status = status(simulation, None);
     let mut waiting = Vec::new();
-    for queue in simulation.control().queues().collect::<Vec<_>>() {
+    for queue in simulation.control().catalog().quotas().queue_ids().collect::<Vec<_>>() {
         let line = simulation
             .control()
-            .engine()
+            .capacity()
             .pending(queue)
             .into_iter()
             .take(WAITING_PER_QUEUE)
@@ -108,34 +113,34 @@ pub fn moment(simulation: &mut Simulation) -> Moment {
         let rows: Vec<_> =
             line.filter_map(|(at, id)| Some((at, simulation.row_name(id)?, id))).collect();
         let control = simulation.control();
-        let name = control.engine().name_of(queue).to_owned();
+        let name = control.capacity().name_of(queue).to_owned();
         let key = Name::global(&name).key(Kind::ClusterQueue);
         let pending = control.pending_in(&key, 0..WAITING_PER_QUEUE).unwrap_or_default();
-        let objects = pending.iter().map(|it| {
-            let (job, id) = (control.job_name(&it.name).to_string(), control.id_of(&it.name));
-            (it.position_in_cluster_queue, job, id, control.explain(&it.name))
-        });
-        let mut all: Vec<_> = objects.collect();
-        all.extend(
-            rows.into_iter().map(|(at, name, id)| (at, name, Some(id), control.explain_wait(id))),
-        );
+        let (workloads, mut all) = (control.workloads(), rows);
+        all.extend(pending.iter().filter_map(|it| {
+            Some((
+                it.position_in_cluster_queue,
+                workloads.job_name(&it.name).to_string(),
+                workloads.id_of(&it.name)?,
+            ))
+        }));
         all.sort_by_key(|it| it.0);
-        waiting.extend(all.into_iter().enumerate().filter_map(|(at, (_, job, id, why))| {
-            let why = why?;
-            Some(WaitingJob {
+        for (at, (_, job, id)) in all.into_iter().enumerate() {
+            let Some(why) = control.explain(id) else { continue };
+            waiting.push(WaitingJob {
                 job,
                 queue: name.clone(),
                 position: at + 1,
-                reason: why.reason.name().into(),
-                message: id.and_then(|id| in_plain_words(control, id)).unwrap_or(why.message),
-            })
-        }));
+                reason: why.reason.category().name().into(),
+                message: in_plain_words(control, id, &why.reason).unwrap_or(why.message),
+            });
+        }
     }
     Moment { status, racks: racks(simulation), waiting }
 }
 
 fn racks(simulation: &mut Simulation) -> Vec<Rack> {
-    let engine = simulation.control().engine();
+    let engine = simulation.control().capacity();
     let topologies = engine
         .nominal_quotas()
         .filter_map(|(pair, _)| engine.flavor_spec(pair.flavor).topology.as_ref());

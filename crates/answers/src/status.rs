@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quotum_api::Kind;
-use quotum_control::{Census, Name, is_gpu};
+use quotum_control::{Census, is_gpu};
 use quotum_engine::{Amount, Engine, FlavorResource, QuotaNodeId};
 use quotum_simulator::Simulation;
 use quotum_views::{Account, Balance, Status};
@@ -14,7 +14,7 @@ use crate::{names, quantity, seconds};
 pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
     let at = seconds(simulation.now());
     let control = simulation.control();
-    let (engine, census) = (control.engine(), control.census());
+    let (engine, census) = (control.capacity(), control.census());
     let mut children = BTreeMap::<_, Vec<_>>::new();
     for id in
         census.cohorts.iter().copied().chain(census.cluster_queues.keys().map(|it| (*it).into()))
@@ -30,7 +30,7 @@ pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
                 .filter_map(|(_, it)| it.cluster_queue)
                 .any(|it| engine.path(it).last() == Some(**root))
     };
-    let inactivity = |name: &str| control.inactivity_of(&Name::global(name)).map(Into::into);
+    let inactivity = |name: &str| control.catalog().quotas().inactivity_of(name).map(Into::into);
     let tree = Tree { engine, census: &census, children: &children, inactivity: &inactivity };
     let roots = children.get(&None).into_iter().flatten().filter(is_shown);
     Status { at, trees: roots.map(|it| tree.account(*it, &Amounts::new()).0).collect() }
@@ -64,9 +64,7 @@ impl Tree<'_> {
             inactive: count.and_then(|_| (self.inactivity)(name)),
             share: engine.policy().is_fair().then(|| engine.share(id).rounded_up()),
             running: queue.map_or(0, |it| engine.holder_count(it)) as u64,
-            pending: queue
-                .zip(count)
-                .map_or(0, |(id, it)| engine.pending_count(id).max(it.ready + it.parked) as u64),
+            pending: count.map_or(0, |it| it.count.pending() as u64),
             ..Account::default()
         };
         let children = self.children.get(&Some(id)).map_or(&[][..], |it| it);

@@ -16,6 +16,8 @@ pub const VIRTUAL_NODES: &str = "quotum.dev/virtual-nodes";
 pub const MANAGED_BY: &str = "quotum.dev/managed-by";
 /// On a Workload: the least that each pod is charged, where that is more than its template shows.
 pub const POD_CHARGES: &str = "quotum.dev/pod-charges";
+/// On a Workload: who preempted it, and whether it waits for victims or may not preempt.
+pub const PREEMPTION: &str = "quotum.dev/preemption";
 /// On a namespace: since when each kind of job has had to be queued there.
 pub const QUEUED_SINCE: &str = "quotum.dev/queued-since";
 /// On a descriptor: the kind of its quota, if that is not ResourceQuota.

@@ -1,21 +1,17 @@
-//! Between quantities and the engine's integers: thousandths for `cpu`, TFLOPS and GPUs, and whole
-//! units otherwise.
+//! Between quantities and the engine's integers. [`Resource`] says what one step stands for.
 
-use std::collections::BTreeMap;
+use quotum_api::{Quantity, Resource};
+use quotum_engine::{Amount, ResourceId};
+use quotum_lifecycle::Capacity;
 
-use quotum_api::Quantity;
-use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
-use quotum_engine::{Amount, Engine, ResourceId};
-
-use crate::Control;
-use crate::pods::{PodResources, ResourceList};
+use crate::pods::ResourceList;
 
 pub fn is_gpu(resource: &str) -> bool {
-    resource.ends_with("/gpu")
+    Resource::of(resource).is_gpu()
 }
 
 pub(crate) fn is_fraction(resource: &str) -> bool {
-    resource == TFLOPS || resource == VRAM
+    Resource::of(resource).is_fraction()
 }
 
 /// Whether a resource may be a GPU, a part of one, or another vendor's device of the same use.
@@ -44,16 +40,9 @@ pub(crate) fn names_a_gpu(resource: &str) -> bool {
     resource.to_ascii_lowercase().contains("gpu")
 }
 
-/// Rounds up. A pod takes whole GPUs, and only a row of a trace takes less.
+/// What a pod takes for a request. It rounds up.
 pub fn to_amount(resource: &str, quantity: Quantity) -> i64 {
-    match resource {
-        "cpu" | TFLOPS => quantity.ceil_milli(),
-        _ => quantity.ceil_units().saturating_mul(step(resource)),
-    }
-}
-
-fn step(resource: &str) -> i64 {
-    if is_gpu(resource) { 1000 } else { 1 }
+    Resource::of(resource).unit.ceil(quantity)
 }
 
 pub(crate) fn to_quota(resource: &str, quantity: Quantity) -> Amount {
@@ -64,41 +53,22 @@ pub(crate) fn to_quota(resource: &str, quantity: Quantity) -> Amount {
 }
 
 pub fn to_quantity(resource: &str, amount: Amount) -> Quantity {
-    let amount = amount.get();
-    match resource {
-        "cpu" | TFLOPS => Quantity::from_milli(amount),
-        _ if is_gpu(resource) => Quantity::from_milli(amount),
-        "memory" | "ephemeral-storage" | VRAM => Quantity::binary(amount),
-        _ if resource.starts_with("hugepages-") => Quantity::binary(amount),
-        _ => Quantity::from_units(amount),
-    }
+    Resource::of(resource).unit.quantity(amount.get())
 }
 
-pub(crate) fn to_amounts(engine: &mut Engine, list: &ResourceList) -> Vec<(ResourceId, i64)> {
-    list.iter().map(|(name, each)| (engine.resource(name), to_amount(name, *each))).collect()
+/// What a pod takes for each of its requests.
+pub(crate) fn to_amounts(capacity: &mut Capacity, list: &ResourceList) -> Vec<(ResourceId, i64)> {
+    list.iter().map(|(name, each)| (capacity.resource(name), to_amount(name, *each))).collect()
 }
 
-/// Rounds down, since a node has no more than it says.
-pub(crate) fn to_capacities(engine: &mut Engine, list: &ResourceList) -> Vec<(ResourceId, i64)> {
-    let capacities = list.iter().map(|(name, each)| {
-        let amount = to_amount(name, *each);
-        (
-            engine.resource(name),
-            amount.saturating_sub(step(name) * i64::from(to_quantity(name, amount.into()) > *each)),
-        )
+/// What a node has of each resource. It rounds down.
+pub(crate) fn to_allocatable(
+    capacity: &mut Capacity,
+    list: &ResourceList,
+) -> Vec<(ResourceId, i64)> {
+    let amounts = list.iter().map(|(name, each)| {
+        let id = capacity.resource(name);
+        (id, capacity.resource_type(id).unit.floor(*each))
     });
-    capacities.collect()
-}
-
-impl Control {
-    /// What a pod with these requests is charged, after the configured transformations.
-    pub fn charge_for(&mut self, requests: BTreeMap<String, Quantity>) -> Vec<(ResourceId, i64)> {
-        let charge = PodResources::of_one_container(requests).charge(&self.configuration.resources);
-        to_amounts(&mut self.engine, &charge)
-    }
-
-    /// What such a pod takes of a node.
-    pub fn size_for(&mut self, requests: &BTreeMap<String, Quantity>) -> Vec<(ResourceId, i64)> {
-        to_amounts(&mut self.engine, requests)
-    }
+    amounts.collect()
 }

@@ -1,327 +1,234 @@
-//! The state that control keeps, and the calls by which a shell gets decisions and writes.
+//! Admission as the controller, the simulator and the answers see it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::LimitRangeItem;
-use quotum_api::Kind;
-use quotum_api::config::{Configuration, PreemptionStrategy, QuotaCheckStrategy};
-use quotum_engine::{
-    Decision, Engine, FairStrategy, Labels, Policy, QueueId, Second, Shape, WorkloadId,
+use quotum_api::Object;
+use quotum_api::config::Configuration;
+use quotum_api::jobs::{Payment, Registration};
+use quotum_api::platform::ComponentSpec;
+use quotum_api::tensor_fusion::Rules;
+use quotum_engine::{Decision, Obstacle, QuotaReservation, Shape, WorkloadId};
+use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId};
+use quotum_reconcile::{Driver, Key, Name};
+use serde_json::Value;
+
+use crate::view::View;
+use crate::{
+    AdmissionReconciler, Catalog, Census, Explanation, Milestone, NamespaceLimits, OwnerReport,
+    PendingWorkload, Rows, Workloads, explain, groups, jobs, pending, pod_usage, workloads,
 };
 
-use crate::ceilings::Ceilings;
-use crate::consumption::Consumption;
-use crate::default_queues::DefaultQueues;
-use crate::groups::Groups;
-use crate::jobs::{JobRecord, Ownership};
-use crate::placement::Placing;
-use crate::pod_usage::PodUsage;
-use crate::pods::{NeedsCache, ResourceList};
-use crate::pool::Pool;
-use crate::priorities::Priorities;
-use crate::quotas::Quotas;
-use crate::tally::Tallies;
-use crate::workloads::WorkloadRecord;
-use crate::{Event, Key, Milestone, Name, Outcome, Ticket, Write};
-use quotum_reconcile::Meta;
-use quotum_reconcile::Stamp;
-use quotum_reconcile::Step;
-use quotum_reconcile::WorkQueue;
+/// The driver of the admission reconciler, with the inputs and questions that only admission has.
+#[derive(Clone)]
+pub struct Control(Driver<AdmissionReconciler>);
 
-/// Holds digests of objects, never the objects.
-pub struct Control {
-    pub(crate) configuration: Configuration,
-    pub(crate) now: Timestamp,
-    pub(crate) is_leading: bool,
-    /// The end of time until it leads.
-    pub(crate) leading_since: Timestamp,
-    pub(crate) engine: Engine,
-    pub(crate) work_queue: WorkQueue,
-    pub(crate) warnings: VecDeque<Event>,
-    pub(crate) milestones: Option<Vec<Milestone>>,
+impl Deref for Control {
+    type Target = Driver<AdmissionReconciler>;
 
-    pub(crate) quotas: Quotas,
-    pub(crate) ceilings: Ceilings,
-    pub(crate) priorities: Priorities,
-    pub(crate) namespaces: HashMap<Arc<str>, Labels>,
-    pub(crate) limit_ranges: BTreeMap<Name, Vec<LimitRangeItem>>,
-    pub(crate) overheads: HashMap<Arc<str>, ResourceList>,
-
-    pub(crate) job_kinds: Vec<Kind>,
-    pub(crate) jobs: BTreeMap<Key, Box<JobRecord>>,
-    pub(crate) groups: Groups,
-    /// A prebuilt Workload's name, and the job that asks for it.
-    pub(crate) prebuilt_for: HashMap<Name, Key>,
-    /// Holders whose pods are not ready, where those block admission.
-    pub(crate) unready: usize,
-    pub(crate) consumption: Consumption,
-    pub(crate) workloads: BTreeMap<Name, Box<WorkloadRecord>>,
-    pub(crate) workload_by_id: HashMap<WorkloadId, Name>,
-    pub(crate) ownership: Ownership,
-    pub(crate) pod_usage: PodUsage,
-    pub(crate) default_queues: DefaultQueues,
-    pub(crate) placing: Placing,
-    pub(crate) needs: NeedsCache,
-    pub(crate) shapes: Pool<Shape>,
-    pub(crate) queue_tallies: Tallies<QueueId>,
-    pub(crate) local_tallies: Tallies<Name>,
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
+impl DerefMut for Control {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+/// Inputs.
 impl Control {
     pub fn new(configuration: Configuration, now: Timestamp) -> Self {
-        Self {
-            engine: Engine::new(policy(&configuration)),
-            job_kinds: configuration.job_kinds(),
-            ceilings: Ceilings::new(&configuration),
-            configuration,
-            now,
-            is_leading: false,
-            leading_since: Timestamp::MAX,
-            work_queue: WorkQueue::default(),
-            warnings: VecDeque::new(),
-            milestones: None,
-            quotas: Quotas::default(),
-            priorities: Priorities::default(),
-            namespaces: HashMap::default(),
-            limit_ranges: BTreeMap::new(),
-            overheads: HashMap::default(),
-            jobs: BTreeMap::new(),
-            groups: Groups::default(),
-            prebuilt_for: HashMap::default(),
-            unready: 0,
-            consumption: Consumption::default(),
-            workloads: BTreeMap::new(),
-            workload_by_id: HashMap::default(),
-            ownership: Ownership::default(),
-            pod_usage: PodUsage::default(),
-            default_queues: DefaultQueues::default(),
-            placing: Placing::default(),
-            needs: NeedsCache::default(),
-            shapes: Pool::default(),
-            queue_tallies: Tallies::default(),
-            local_tallies: Tallies::default(),
-        }
+        Self(Driver::new(AdmissionReconciler::new(configuration, now), now))
     }
 
-    /// Moves time on. It never runs backwards.
-    pub fn advance(&mut self, now: Timestamp) {
-        self.now = self.now.max(now);
-        while let Some(key) = self.work_queue.pop_alarm(self.now) {
-            if key.kind == Kind::Workload {
-                self.sync_workload(&key.name);
-                self.groups.review_later(&key.name);
-                self.mark_owner(&key.name);
-            }
-            if key.kind == Kind::Pod {
-                self.pod_usage.review_pod(&key.name);
-            }
-            let of_pod = self.workload_of_pod(&key.name).filter(|_| key.kind == Kind::Pod);
-            if let Some(workload) = of_pod.or_else(|| self.workload_of(&key)).cloned() {
-                // A pod counts as started only while a write to it is in doubt.
-                self.groups.review_later(&workload);
-                self.work_queue.mark(workload.key(Kind::Workload));
-            }
-            self.mark(key);
-        }
-        self.engine.advance(Second(self.now.as_second()));
-        if self.is_leading && self.next_sample().is_some_and(|at| at <= self.now) {
-            self.sample_consumption();
-        }
+    /// Says which webhooks are registered. Without any, no work is taken to have slipped past one.
+    pub fn set_registration(&mut self, registration: Option<&Registration>) {
+        let (reconciler, context) = self.split();
+        reconciler.set_registration(registration, context);
     }
 
-    pub(crate) fn stamp(&self, meta: &Meta) -> Stamp {
-        Stamp { now: self.now, generation: meta.generation }
+    pub fn set_component(&mut self, component: &ComponentSpec) {
+        let (reconciler, context) = self.split();
+        reconciler.set_component(component, context);
     }
 
-    pub(crate) fn mark(&mut self, key: Key) {
-        let has_report = match key.kind {
-            Kind::Workload => {
-                self.engine.policy().one_at_a_time
-                    || self.workloads.get(&key.name).is_some_and(|it| it.has_news())
-            }
-            kind => matches!(kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort),
-        };
-        if has_report {
-            self.work_queue.mark_for_report(key.clone(), self.now);
-        }
-        self.work_queue.mark(key);
+    /// Quotas, flavors and nodes, for whoever plays kube-scheduler.
+    pub fn capacity_mut(&mut self) -> &mut Capacity {
+        self.split().0.rows().lifecycle.capacity_mut()
+    }
+
+    /// The workloads that have no object.
+    pub fn rows(&mut self) -> Rows<'_> {
+        self.split().0.rows()
+    }
+
+    /// The LocalQueue that rows name, which need not exist yet. Rows that name a ClusterQueue give
+    /// its name with no namespace.
+    pub fn name_local_queue(&mut self, name: &Name) -> LocalQueueId {
+        self.split().0.name_local_queue(name)
+    }
+
+    /// A number that changes whenever the requests of rows have to be worked out again.
+    pub fn request_revision(&mut self) -> u64 {
+        let (reconciler, context) = self.split();
+        reconciler.review_limits(context);
+        reconciler.request_revision()
+    }
+
+    /// Milestones pile up from now on, until they are taken.
+    pub fn keep_milestones(&mut self) {
+        let (reconciler, context) = self.split();
+        reconciler.editor(context).0.workloads.keep_milestones();
+    }
+
+    pub fn take_milestones(&mut self) -> Vec<Milestone> {
+        let (reconciler, context) = self.split();
+        reconciler.editor(context).0.workloads.take_milestones()
     }
 }
 
-/// Decisions and writes. Nothing comes of these before [`Control::lead`].
+/// The pieces of state, to read.
 impl Control {
-    /// Everything has been observed and nobody else decides. A half-loaded cluster would look
-    /// like free quota, so this must not come earlier.
-    pub fn lead(&mut self) {
-        // Pods from before quotum came are charged first. Only a leader finds room for the others.
-        self.review_pods();
-        self.pod_usage.review_every_workload();
-        (self.is_leading, self.leading_since) = (true, self.now);
-        // The first decisions are about to outdate them.
-        self.work_queue.postpone_reports(self.now);
-        self.review_ceilings();
-        self.restore_claims();
-        self.restore_truces();
-        self.sample_consumption();
+    fn view(&self) -> View<'_> {
+        self.reconciler().view(self.context())
     }
 
-    pub fn is_leading(&self) -> bool {
-        self.is_leading
+    pub fn catalog(&self) -> &Catalog {
+        self.view().catalog
     }
 
-    /// Whether the component leaves admission to the Kueue operator's Kueue.
-    pub fn stands_aside(&self) -> bool {
-        self.default_queues.component.is_unmanaged()
+    pub fn configuration(&self) -> &Configuration {
+        self.view().configuration()
     }
 
-    fn acts(&self) -> bool {
-        self.is_leading && !self.stands_aside()
+    pub fn lifecycle(&self) -> &Lifecycle {
+        self.view().lifecycle
     }
 
-    pub fn decision_due(&self) -> bool {
-        self.acts() && (self.engine.decision_due() || self.ceilings.are_stale())
+    pub fn capacity(&self) -> &Capacity {
+        self.view().capacity()
     }
 
-    /// Runs one round of the engine, and appends what it decided to `decisions`.
-    pub fn decide(&mut self, decisions: &mut Vec<Decision>) {
-        self.decide_while(decisions, &|| true);
+    pub fn limits(&self) -> &NamespaceLimits {
+        self.view().limits
     }
 
-    /// See [`Engine::decide_while`].
-    pub fn decide_while(&mut self, decisions: &mut Vec<Decision>, has_time: &dyn Fn() -> bool) {
-        if self.acts() {
-            self.review_pods();
-            self.review_ceilings();
-            self.review_placements();
-            let first = decisions.len();
-            self.engine.decide_while(Second(self.now.as_second()), decisions, has_time);
-            decisions[first..].iter().for_each(|decision| self.carry_out(*decision));
-            self.engine.set_blocked(self.unready > 0);
-        }
+    pub fn workloads(&self) -> &Workloads {
+        self.view().workloads
     }
 
-    /// The next write that starts, stops or frees something.
-    pub fn next_write(&mut self) -> Option<Write> {
-        while self.acts() {
-            self.review_pods();
-            self.review_groups();
-            self.review_placements();
-            let key = self.work_queue.pop_urgent()?;
-            if let Some(write) = self.write(key, Self::next_step) {
-                return Some(write);
-            }
-        }
-        None
-    }
-
-    /// The next write that only informs, among those wanted since `marked_by` or earlier.
-    /// Leaving them a moment lets one write cover many changes, or makes it needless.
-    pub fn next_report(&mut self, marked_by: Timestamp) -> Option<Write> {
-        while self.acts() {
-            let key = self.work_queue.pop_report(marked_by)?;
-            if let Some(write) = self.write(key, Self::next_status) {
-                return Some(write);
-            }
-        }
-        None
-    }
-
-    /// A warning that goes with no write.
-    pub fn next_warning(&mut self) -> Option<Event> {
-        self.warnings.pop_front()
-    }
-
-    pub fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
-        let retry_at = self.work_queue.settle(target, ticket, outcome, self.now);
-        retry_at.and_then(|at| self.note_failure(target, outcome, at));
-    }
-
-    pub fn wake_at(&self) -> Option<Timestamp> {
-        self.next_alarm().into_iter().chain(self.next_sample()).min()
-    }
-
-    /// Like [`wake_at`](Self::wake_at), without the samples of usage, which never end.
-    pub fn next_alarm(&self) -> Option<Timestamp> {
-        let of_engine = self.engine.wake_at().and_then(|at| Timestamp::from_second(at.0).ok());
-        self.work_queue.next_alarm().into_iter().chain(of_engine).min()
-    }
-
-    fn next_sample(&self) -> Option<Timestamp> {
-        self.consumption.next_sample.filter(|_| self.is_leading)
-    }
-
-    /// Since when the oldest report has been wanted.
-    pub fn oldest_report(&self) -> Option<Timestamp> {
-        self.work_queue.oldest_report().filter(|_| self.is_leading)
-    }
-
-    pub fn engine(&self) -> &Engine {
-        &self.engine
-    }
-
-    /// For workloads that have no object. The caller acts on the decisions about those, and calls
-    /// [`Control::report_queues`] when statuses should count them.
-    pub fn engine_mut(&mut self) -> &mut Engine {
-        &mut self.engine
-    }
-
-    fn next_step(&mut self, key: &Key) -> Option<Step> {
-        match key.kind {
-            Kind::Workload => self.workload_step(&key.name),
-            Kind::Job | Kind::Custom(_) => self.job_step(key).or_else(|| self.warn_of_server(key)),
-            Kind::Pod => (self.member_step(&key.name))
-                .or_else(|| self.pod_usage.step(&key.name, self.now, &mut self.warnings))
-                .or_else(|| self.pod_step(&key.name)),
-            Kind::Namespace => self.namespace_step(&key.name),
-            _ => self.finalizer_step(key),
-        }
-    }
-
-    fn next_status(&mut self, key: &Key) -> Option<Step> {
-        match key.kind {
-            Kind::Workload => self.workload_report(&key.name),
-            Kind::ClusterQueue => self.cluster_queue_report(&key.name),
-            Kind::LocalQueue => self.local_queue_report(&key.name),
-            Kind::Cohort => self.cohort_report(&key.name),
-            _ => None,
-        }
-    }
-
-    /// A blocked object is marked again when its write is superseded or its retry is due.
-    fn write(&mut self, key: Key, step: fn(&mut Self, &Key) -> Option<Step>) -> Option<Write> {
-        if self.work_queue.is_blocked(&key, self.now) {
-            return None;
-        }
-        let Step { change, creates, events } = step(self, &key)?;
-        let (target, resource_version) = match creates {
-            Some(new) if self.work_queue.must_wait_for(&new, &key, self.now) => return None,
-            Some(new) => (new, String::new()),
-            None => (key.clone(), self.meta(&key)?.version.to_string()),
-        };
-        if target.kind == Kind::Pod {
-            // A pod whose gate may be gone holds quota.
-            self.pod_usage.review_pod(&target.name);
-        }
-        let ticket = self.work_queue.begin(&target, key);
-        Some(Write { ticket, target, resource_version, change, events })
+    /// What the last round decided.
+    pub fn decisions(&self) -> &[Decision] {
+        self.reconciler().decisions()
     }
 }
 
-fn policy(configuration: &Configuration) -> Policy {
-    let strategies = configuration.fair_sharing.iter().flat_map(|it| &it.preemption_strategies);
-    let fair_strategies = strategies.map(|strategy| match strategy {
-        PreemptionStrategy::LessThanOrEqualToFinalShare => FairStrategy::AtMostFinalShare,
-        PreemptionStrategy::LessThanInitialShare => FairStrategy::BelowInitialShare,
-    });
-    let strategy = &configuration.resources.quota_check_strategy;
-    Policy {
-        fair_strategies: fair_strategies.collect(),
-        one_at_a_time: configuration
-            .effective_wait_for_pods_ready()
-            .is_some_and(|it| it.block_admission),
-        ignore_uncovered: *strategy == QuotaCheckStrategy::IgnoreUndeclared,
+/// Questions that need several pieces.
+impl Control {
+    /// Until this is so, no Node has any bearing on a decision.
+    pub fn needs_nodes(&self) -> bool {
+        self.reconciler().needs_nodes()
+    }
+
+    /// When the next alarm or timer is due, leaving out the samples of usage, which never end.
+    pub fn next_alarm(&self) -> Option<Timestamp> {
+        self.context()
+            .work_queue
+            .next_alarm()
+            .into_iter()
+            .chain(self.lifecycle().next_timer())
+            .min()
+    }
+
+    pub fn census(&self) -> Census {
+        Census::take(self.view())
+    }
+
+    /// The Workloads at some positions of a ClusterQueue or a LocalQueue. Absent if there is no
+    /// such queue, or it is a LocalQueue that is stopped or feeds nothing.
+    pub fn pending_in(&self, queue: &Key, positions: Range<usize>) -> Option<Vec<PendingWorkload>> {
+        pending::pending_in(self.view(), queue, positions)
+    }
+
+    /// The cohorts that a ClusterQueue draws on, nearest first.
+    pub fn cohorts_above(&self, queue: &str) -> impl Iterator<Item = &str> {
+        let (capacity, id) = (self.capacity(), self.catalog().quotas().queue_id(queue));
+        id.into_iter().flat_map(|id| capacity.path(id).skip(1)).map(|id| capacity.name_of(id))
+    }
+
+    /// Why a workload is not admitted. Absent if it is.
+    pub fn explain(&mut self, id: WorkloadId) -> Option<Explanation> {
+        let (reconciler, context) = self.split();
+        let (mut editor, pods) = reconciler.editor(context);
+        explain::workload(&mut editor, id, pods)
+    }
+
+    pub fn describe_obstacle(&self, obstacle: &Obstacle) -> String {
+        explain::obstacle(self.view(), obstacle)
+    }
+
+    /// Why a managed job has no Workload.
+    pub fn obstacle_to_workload(&self, job: &Key) -> Option<String> {
+        jobs::obstacle_to_workload(self.view(), job)
+    }
+
+    /// The pods and serving objects that have no Workload, each with its LocalQueue and the cause.
+    pub fn groups_without_workload(&self) -> impl Iterator<Item = (&Key, &str, &str)> {
+        groups::without_workload(self.view())
+    }
+
+    /// The name of a job's Workload, once it has one.
+    pub fn workload_of(&self, job: &Key) -> Option<&Name> {
+        jobs::workload_of_job(self.view(), self.view().jobs.get(job)?)
+    }
+
+    /// The Workload that admits a pod by taking its gate away.
+    pub fn workload_of_pod(&self, pod: &Name) -> Option<&Name> {
+        self.view().groups.workload_of_pod(pod)
+    }
+
+    /// The pods that a Workload admits by taking their gates away.
+    pub fn gated_pods_of(&self, workload: &Name) -> impl Iterator<Item = &Name> {
+        self.view().groups.pods_of(workload)
+    }
+
+    /// The pods that are compared with a Workload, whatever kind of job made them.
+    pub fn pods_under(&self, workload: &Name) -> impl Iterator<Item = &Name> {
+        self.view().pod_usage.pods_of(workload)
+    }
+
+    /// The quota that the engine holds for a Workload.
+    pub fn reservation(&self, workload: &Name) -> Option<&QuotaReservation> {
+        self.view().reservation(workload)
+    }
+
+    /// What a Workload asks for, whether it waits, runs or has finished.
+    pub fn shape_of(&mut self, workload: &Name) -> Option<Shape> {
+        let (reconciler, context) = self.split();
+        reconciler.editor(context).0.shape_of(workload)
+    }
+
+    /// The status patch with which the owner of a Workload that has no job reports on its pods.
+    pub fn owner_patch(&self, workload: &Name, report: OwnerReport) -> Option<Value> {
+        workloads::owner_patch(self.view(), workload, report)
+    }
+
+    /// Who pays for a job or a pod that is about to be created. Absent if an owner has not been seen.
+    pub fn payment_for(&mut self, namespace: &str, object: &Object) -> Option<Payment> {
+        if let Object::Pod(_) = object {
+            let (reconciler, context) = self.split();
+            reconciler.review_pods(context);
+        }
+        pod_usage::payment_for(self.view(), namespace, object)
+    }
+
+    /// What a new GPU pod is judged by. It is the same allocation for as long as it is the same.
+    pub fn gpu_rules(&mut self) -> &Arc<Rules> {
+        let (reconciler, context) = self.split();
+        reconciler.review_limits(context);
+        self.limits().gpu_rules()
     }
 }

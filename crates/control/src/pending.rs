@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use quotum_api::Kind;
 use quotum_api::kueue::StopPolicy;
-use quotum_engine::{QueueId, WorkloadId};
+use quotum_engine::{QueueId, State, WorkloadId};
+use quotum_lifecycle::Lifecycle;
+use quotum_reconcile::{Key, Name};
 
-use crate::tally::Standing;
-use crate::{Control, Key, Name};
+use crate::view::View;
 
 pub struct PendingWorkload {
     pub name: Name,
@@ -24,65 +25,66 @@ pub struct PendingWorkload {
     pub position_in_local_queue: usize,
 }
 
-impl Control {
-    /// Those at some positions of a ClusterQueue or a LocalQueue. Absent if there is no such queue,
-    /// or it is a LocalQueue that is stopped or feeds nothing.
-    pub fn pending_in(&self, queue: &Key, positions: Range<usize>) -> Option<Vec<PendingWorkload>> {
-        let local = (queue.kind == Kind::LocalQueue).then_some(&queue.name);
-        let cluster_queue = match local {
-            Some(local) => {
-                let spec = &self.quotas.local_queues.get(local)?.spec;
-                (spec.stop_policy == StopPolicy::None).then_some(&*spec.cluster_queue)?
-            }
-            None => &*queue.name.name,
+/// The Workloads at some positions of a ClusterQueue or a LocalQueue. Absent if there is no such
+/// queue, or it is a LocalQueue that is stopped or feeds nothing.
+pub(crate) fn pending_in(
+    view: View,
+    queue: &Key,
+    positions: Range<usize>,
+) -> Option<Vec<PendingWorkload>> {
+    let quotas = view.catalog.quotas();
+    let only = (queue.kind == Kind::LocalQueue).then_some(&queue.name);
+    let id = match only {
+        Some(name) => {
+            let local =
+                quotas.local_queue(name).filter(|it| it.stop_policy() == StopPolicy::None)?;
+            quotas.queue_id(&local.spec.cluster_queue)?
+        }
+        None => quotas.queue_id(&queue.name.name)?,
+    };
+    let in_order = view.capacity().pending(id).into_iter().chain(not_queued(view.lifecycle, id));
+    let (mut page, mut seen_by_local_queue) = (Vec::new(), HashMap::<_, usize>::default());
+    for (position, (name, record)) in in_order.filter_map(|id| view.workloads.by_id(id)).enumerate()
+    {
+        let spec = &record.spec;
+        let seen = seen_by_local_queue.entry(&spec.local_queue).or_default();
+        let position_in_local_queue = std::mem::replace(seen, *seen + 1);
+        let asked_position = match only {
+            Some(local) if *local != spec.local_queue => continue,
+            Some(_) => position_in_local_queue,
+            None => position,
         };
-        let id = self.quotas.queues.get(cluster_queue)?.id;
-        let in_order = self.engine.pending(id).into_iter().chain(self.barred_from(id));
-        let records =
-            in_order.filter_map(|id| self.workloads.get_key_value(self.workload_by_id.get(&id)?));
-
-        let mut seen_by_local_queue = HashMap::<_, usize>::default();
-        let numbered = records.enumerate().filter_map(|(position, (name, record))| {
-            let spec = &record.spec;
-            let seen = seen_by_local_queue.entry(&spec.local_queue).or_default();
-            *seen += 1;
-            local.is_none_or(|it| *it == spec.local_queue).then_some((
-                name,
-                spec,
-                position,
-                *seen - 1,
-            ))
-        });
-        let page = numbered.skip(positions.start).take(positions.len());
-        let page = page.map(|(name, spec, position_in_cluster_queue, position_in_local_queue)| {
-            PendingWorkload {
+        if asked_position >= positions.end {
+            break;
+        }
+        if asked_position >= positions.start {
+            page.push(PendingWorkload {
                 name: name.clone(),
                 created: spec.created,
                 owner_references: spec.owner_references.clone(),
                 priority: spec.priority,
                 local_queue: spec.local_queue.name.clone(),
-                position_in_cluster_queue,
+                position_in_cluster_queue: position,
                 position_in_local_queue,
-            }
-        });
-        Some(page.collect())
-    }
-
-    /// Those that count as pending and are not in the line, in the order that they would have there.
-    fn barred_from(&self, queue: QueueId) -> Vec<WorkloadId> {
-        if self.queue_tallies.of(&queue).barred == 0 {
-            return Vec::new();
+            });
         }
-        let barred = self.workloads.values().filter_map(|record| {
-            let entry = record.counted.as_ref()?;
-            let id = record
-                .id
-                .filter(|_| entry.queue == Some(queue) && entry.standing == Standing::Barred)?;
-            let workload = self.engine.workload(id)?;
-            Some((Reverse(workload.priority), workload.queued_at, id))
-        });
-        let mut barred: Vec<_> = barred.collect();
-        barred.sort_unstable();
-        barred.into_iter().map(|(.., id)| id).collect()
     }
+    Some(page)
+}
+
+/// The workloads that count as pending and are kept out of the queue, in the order that they would
+/// have in it.
+fn not_queued(lifecycle: &Lifecycle, queue: QueueId) -> Vec<WorkloadId> {
+    if lifecycle.cluster_queue_count(queue).not_queued == 0 {
+        return Vec::new();
+    }
+    let own = lifecycle.counted().filter(|(_, counted)| counted.queue == Some(queue));
+    let keys = own.filter_map(|(id, _)| {
+        let workload =
+            lifecycle.capacity().workload(id).filter(|it| it.state == State::NotQueued)?;
+        Some((Reverse(workload.priority), workload.queued_at, id))
+    });
+    let mut keys: Vec<_> = keys.collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(.., id)| id).collect()
 }

@@ -23,6 +23,7 @@ impl Shared for Shape {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Pool<T> {
     known: HashSet<T>,
     sweep_at: usize,

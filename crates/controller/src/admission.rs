@@ -10,7 +10,7 @@ use quotum_api::jobs::Registration;
 use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::platform::ComponentSpec;
 use quotum_control::Control;
-use quotum_engine::Decision;
+
 use quotum_webhooks::PaymentQuestion;
 use quotum_webhooks::review::Namespaces;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -70,7 +70,6 @@ pub struct Admission {
     steps: watch::Receiver<()>,
     /// The term of the Lease under which the watches were started.
     term: Option<u64>,
-    decisions: Vec<Decision>,
 }
 
 impl Admission {
@@ -92,7 +91,7 @@ impl Admission {
             watches: Watches::start(api.clone(), &configuration.job_kinds()),
             writer: Writer::new(api.clone()),
             term: None,
-            decisions: Vec::new(),
+
             api,
             configuration,
             tenure,
@@ -110,7 +109,7 @@ impl Admission {
             self.control.advance(quotum_clock::now());
             let tenure = self.follow_lease();
             tenure.into_iter().for_each(|tenure| self.act(tenure));
-            let wake_at = tenure.and_then(|_| self.writer.wake_at(&self.control));
+            let wake_at = tenure.and_then(|_| self.writer.wake_at(&*self.control));
             wake_at.into_iter().for_each(|at| alarm.as_mut().reset(at));
             nap.fit(self.writer.expected_wait());
             tokio::select! {
@@ -119,7 +118,7 @@ impl Admission {
                 Some(reply) = self.inbox.scrapes.recv() => self.scrape(reply),
                 Some(answer) = self.writer.next_answer() => {
                     self.control.advance(quotum_clock::now());
-                    self.writer.settle(answer, &mut self.control, &mut self.writes);
+                    self.writer.settle(answer, &mut *self.control, &mut self.writes);
                 }
                 Some(news) = self.watches.next() => self.read(news)?,
                 Some(question) = self.inbox.payments.recv(), if self.watches.have_synced() => {
@@ -156,11 +155,11 @@ impl Admission {
             }
             // Only a fresh list is sure to show the last leader's last admission.
             (self.watches, self.term) =
-                (Watches::start(self.api.clone(), self.control.job_kinds()), term);
+                (Watches::start(self.api.clone(), self.control.catalog().job_kinds()), term);
         }
         // The kinds that came with these may not have been asked for again yet.
         if self.watches.have_gained_essentials() && !self.control.is_leading() {
-            self.watches = Watches::start(self.api.clone(), self.control.job_kinds());
+            self.watches = Watches::start(self.api.clone(), self.control.catalog().job_kinds());
         }
         if self.control.needs_nodes() {
             self.watches.follow_nodes();
@@ -173,7 +172,9 @@ impl Admission {
         self.health.mark_synced();
         if tenure.is_some() && !self.control.is_leading() && self.watches.have_essentials() {
             info!("admitting");
-            self.metrics.iter().for_each(|_| self.control.keep_milestones());
+            if self.metrics.is_some() {
+                self.control.keep_milestones();
+            }
             self.control.lead();
         }
         tenure.filter(|_| self.control.is_leading())
@@ -184,17 +185,18 @@ impl Admission {
     }
 
     fn share_with_webhooks(&mut self) {
-        self.control.set_registration(&self.inbox.registration.borrow_and_update());
+        self.control.set_registration(self.inbox.registration.borrow_and_update().as_ref());
         self.control.set_component(&self.inbox.component.borrow_and_update());
-        let changes = self.control.default_queue_changes();
+        let changes = self.control.catalog().default_queue_changes();
         if self.shared_changes.replace(changes) != Some(changes) {
             self.health.namespaces.set(Namespaces {
                 default_queues: self
                     .control
+                    .catalog()
                     .default_queues()
                     .map(|(name, queue)| (name.into(), queue))
                     .collect(),
-                are_left_to_kueue: self.control.stands_aside(),
+                are_left_to_kueue: self.control.catalog().stands_aside(),
             });
         }
         let rules = self.control.gpu_rules();
@@ -221,9 +223,8 @@ impl Admission {
         while let Some(news) = next {
             self.reads.note(&news);
             match news {
-                WatchEvent::Changed(object, None) => self.control.observe(object),
                 WatchEvent::Changed(object, problem) => {
-                    self.control.observe_with_flaw(object, problem.map(|it| it.to_string()))
+                    self.control.observe(&object, problem.as_ref())
                 }
                 WatchEvent::Deleted(kind, name) => {
                     self.control.forget(&name.key(kind));
@@ -254,13 +255,12 @@ impl Admission {
         while self.control.decision_due() && started.elapsed() < DECIDING_SLICE {
             let round_started = Instant::now();
             let has_time = || round_started.elapsed() < LONGEST_ROUND;
-            self.control.decide_while(&mut self.decisions, &has_time);
+            self.control.decide(&has_time);
             if let Some(metrics) = &mut self.metrics {
-                metrics.count_cycle(&self.decisions, round_started.elapsed());
+                metrics.count_cycle(self.control.decisions(), round_started.elapsed());
             }
-            self.decisions.clear();
         }
-        self.writer.send(&mut self.control, tenure);
+        self.writer.send(&mut *self.control, tenure);
     }
 
     fn scrape(&mut self, reply: Scrape) {
@@ -278,7 +278,7 @@ impl Admission {
     async fn drain(mut self) -> Stopped {
         let finish = async {
             while let Some(answer) = self.writer.next_answer().await {
-                self.writer.settle(answer, &mut self.control, &mut self.writes);
+                self.writer.settle(answer, &mut *self.control, &mut self.writes);
                 let tenure = *self.tenure.borrow();
                 tenure.into_iter().for_each(|tenure| self.writer.send_events(tenure));
             }

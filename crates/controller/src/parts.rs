@@ -155,14 +155,14 @@ impl Runner {
             }
             if is_ready {
                 driver.lead();
-                writer.send(&mut driver, tenure);
+                writer.send(&mut *driver, tenure);
             }
-            let wake_at = writer.wake_at(&driver).filter(|_| is_ready);
+            let wake_at = writer.wake_at(&*driver).filter(|_| is_ready);
             tokio::select! {
                 biased;
                 Some(answer) = writer.next_answer() => {
                     driver.advance(quotum_clock::now());
-                    writer.settle(answer, &mut driver, &mut self.writes);
+                    writer.settle(answer, &mut *driver, &mut self.writes);
                 }
                 Some(first) = self.watches.next() => {
                     driver.advance(quotum_clock::now());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use quotum_control::{Change, Event, Importance, Key, Outcome, Ticket, Write, Writes};
+use quotum_control::{Change, Driver, Event, Importance, Key, Outcome, Ticket, Write};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
@@ -83,23 +83,23 @@ impl Writer {
     }
 
     /// Fills every free place.
-    pub fn send(&mut self, control: &mut dyn Writes, tenure: LeaseTerm) {
+    pub fn send(&mut self, driver: &mut Driver, tenure: LeaseTerm) {
         self.looked_at = Instant::now();
         for class in [Class::Decisions, Class::Statuses, Class::Events] {
-            self.send_held(class, control, tenure);
+            self.send_held(class, driver, tenure);
         }
         let ripe = quotum_clock::now() - self.status_delay();
         while self.has_place(Class::Decisions)
-            && let Some(write) = control.next_write()
+            && let Some(write) = driver.next_write()
         {
             self.send_write(Class::Decisions, write, tenure);
         }
         while self.has_place(Class::Statuses)
-            && let Some(write) = control.next_report(ripe)
+            && let Some(write) = driver.next_report(ripe)
         {
             self.send_write(Class::Statuses, write, tenure);
         }
-        while let Some(warning) = control.next_warning() {
+        while let Some(warning) = driver.next_warning() {
             self.events.post(warning);
         }
         self.send_events(tenure);
@@ -114,11 +114,11 @@ impl Writer {
     }
 
     /// When there may be more to send, if nothing happens before.
-    pub fn wake_at(&self, control: &dyn Writes) -> Option<Instant> {
+    pub fn wake_at(&self, driver: &Driver) -> Option<Instant> {
         let (time, now) = (quotum_clock::now(), Instant::now());
-        let status = control.oldest_report().filter(|_| self.has_place(Class::Statuses));
+        let status = driver.oldest_report().filter(|_| self.has_place(Class::Statuses));
         let due =
-            status.map(|since| since + self.status_delay()).into_iter().chain(control.wake_at());
+            status.map(|since| since + self.status_delay()).into_iter().chain(driver.wake_at());
         let wait = due.min().map(|at| time.duration_until(at).try_into().unwrap_or_default());
         let lanes = self.lanes.iter().filter_map(|lane| lane.wake_at(self.looked_at));
         wait.map(|it: Duration| now + it).into_iter().chain(lanes).min()
@@ -147,14 +147,14 @@ impl Writer {
         self.lanes[class as usize].has_place(self.looked_at)
     }
 
-    fn send_held(&mut self, class: Class, control: &mut dyn Writes, tenure: LeaseTerm) {
+    fn send_held(&mut self, class: Class, driver: &mut Driver, tenure: LeaseTerm) {
         while let Some(released) = self.lanes[class as usize].release(self.looked_at) {
             match released {
                 Released::Send((request, call), place) => {
                     self.spawn(class, place, request, call, tenure);
                 }
                 Released::Expired((Request::Write(write), _)) => {
-                    control.settle(&write.target, write.ticket, &Outcome::Deferred);
+                    driver.settle(&write.target, write.ticket, &Outcome::Deferred);
                 }
                 Released::Expired((Request::Event(event), _)) => self.events.put_back(event),
             }
@@ -209,14 +209,14 @@ impl Writer {
         Some(answer.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
     }
 
-    pub fn settle(&mut self, answer: Answer, control: &mut dyn Writes, check: &mut WriteCheck) {
+    pub fn settle(&mut self, answer: Answer, driver: &mut Driver, check: &mut WriteCheck) {
         let Answer { class, place, request, result, round_trip } = answer;
         if result.is_ok() {
             self.round_trip = round_trip;
         }
         let mut pause = result.as_ref().err().and_then(Failure::retry_after);
         match request {
-            Request::Write(write) => self.settle_write(class, write, result, control, check),
+            Request::Write(write) => self.settle_write(class, write, result, driver, check),
             Request::Event(event) => {
                 if self.events.settle(event, result.err()) {
                     pause = pause.max(Some(events::RETRY));
@@ -232,12 +232,12 @@ impl Writer {
         class: Class,
         write: ObjectWrite,
         result: Result<String, Failure>,
-        control: &mut dyn Writes,
+        driver: &mut Driver,
         check: &mut WriteCheck,
     ) {
         let ObjectWrite { target, ticket, version, events, creates, is_status } = write;
         let outcome = outcome(&result, &version, creates);
-        control.settle(&target, ticket, &outcome);
+        driver.settle(&target, ticket, &outcome);
         let Err(failure) = result else {
             check.note_success(target.kind, is_status);
             self.complaints.remove(&target);

@@ -10,7 +10,7 @@ use crate::{Change, Event, Importance, Key};
 #[derive(Clone, Debug)]
 pub struct Meta {
     pub uid: Box<str>,
-    pub version: Box<str>,
+
     pub generation: Option<i64>,
     pub is_deleting: bool,
     finalizers: Box<[String]>,
@@ -20,7 +20,7 @@ impl Meta {
     pub fn of(meta: &ObjectMeta) -> Self {
         Self {
             uid: meta.uid.as_deref().unwrap_or("").into(),
-            version: meta.resource_version.as_deref().unwrap_or("").into(),
+
             generation: meta.generation,
             is_deleting: meta.deletion_timestamp.is_some(),
             finalizers: meta.finalizers.as_deref().unwrap_or(&[]).into(),

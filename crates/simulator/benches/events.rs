@@ -49,7 +49,7 @@ impl Cluster {
             "resourceVersion": self.version.to_string(),
         });
         let (text, started) = (object.to_string(), Instant::now());
-        self.control.observe(Object::from_json(kind, &text)?);
+        self.control.observe(&Object::from_json(kind, &text)?, None);
         (self.events, self.spent) = (self.events + 1, self.spent + started.elapsed());
         Ok(())
     }
@@ -81,7 +81,7 @@ impl Cluster {
     fn settle(&mut self) -> Fallible {
         let started = Instant::now();
         while self.control.decision_due() {
-            self.control.decide(&mut Vec::new());
+            self.control.decide(&|| true);
         }
         let writes: Vec<_> = std::iter::from_fn(|| self.control.next_write()).collect();
         self.spent += started.elapsed();

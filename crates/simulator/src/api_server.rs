@@ -59,7 +59,8 @@ pub fn fill_defaults(kind: Kind, object: &mut Value) {
 /// What the mutating webhook does. A pod that it would refuse is left for control to stop.
 pub fn mutate(key: &Key, old: Option<&Value>, object: &mut Value, control: &mut Control) {
     let (kind, namespace) = (key.kind, &key.name.namespace);
-    if !kind.is_job() || is_from_a_cluster(object) || !control.manages_jobs_in(namespace) {
+    if !kind.is_job() || is_from_a_cluster(object) || !control.catalog().manages_jobs_in(namespace)
+    {
         return;
     }
     match old {
@@ -73,7 +74,7 @@ pub fn mutate(key: &Key, old: Option<&Value>, object: &mut Value, control: &mut 
                 !meta["ownerReferences"].is_null() || !meta["annotations"][WORKLOAD].is_null();
             let read = may_be_paid_for.then(|| Object::decode(kind, object).ok()).flatten();
             if read.is_none_or(|it| control.payment_for(namespace, &it) == Some(Payment::Own)) {
-                let default_queue = control.default_queue(namespace);
+                let default_queue = control.catalog().default_queue(namespace);
                 jobs::prepare(kind, object, control.configuration(), default_queue.as_ref());
             }
         }

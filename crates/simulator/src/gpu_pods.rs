@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_api::tensor_fusion::{Ask, Verdict};
 use quotum_api::{Kind, Object};
-use quotum_control::{Control, Explanation, Key, Reason};
+use quotum_control::{Control, Explanation, Key, WaitReason};
 use serde_json::Value;
 
 use crate::api_server::is_from_a_cluster;
@@ -48,7 +48,7 @@ impl GpuPods {
         context.store.create(key.clone(), object, context.clock);
         // The next pod of this instant has to find its room taken.
         if let Some(Ok(pod)) = context.store.decode(&key).filter(|_| is_seen) {
-            context.control.observe(pod);
+            context.control.observe(&pod, None);
         }
     }
 
@@ -85,7 +85,7 @@ impl GpuPods {
         let present = self
             .fates
             .iter()
-            .map(|(key, fate)| describe(key, fate, control.explain_gated_pod(&key.name)));
+            .map(|(key, fate)| describe(key, fate, control.limits().explain_gated_pod(&key.name)));
         self.replaced.iter().cloned().chain(present)
     }
 }
@@ -94,12 +94,12 @@ fn describe(key: &Key, fate: &Fate, why_gated: Option<Explanation>) -> Unfinishe
     let never_started = match fate {
         Fate::Started => None,
         Fate::Refused(why) => {
-            Some(Explanation { reason: Reason::Inadmissible, message: format!("refused: {why}") })
+            Some(Explanation::new(WaitReason::Refused, format!("refused: {why}")))
         }
-        Fate::Waiting { .. } => why_gated.or(Some(Explanation {
-            reason: Reason::NoRoom,
-            message: "deleted while waiting".into(),
-        })),
+        Fate::Waiting { .. } => why_gated.or(Some(Explanation::new(
+            WaitReason::GpuQuota { never_fits: false },
+            "deleted while waiting",
+        ))),
     };
     Unfinished { name: key.name.to_string(), queue: None, never_started }
 }
@@ -142,9 +142,9 @@ pub fn admit(
     }
     let (old, pod) = (old.and_then(read), read(new).unwrap_or(pod));
     let claim = rules.claim_for(namespace, old.as_deref(), &pod).map_err(|it| it.message)?;
-    match claim
-        .map(|it| control.judge_claim(namespace, pod.metadata.uid.as_deref().unwrap_or(""), &it))
-    {
+    match claim.map(|it| {
+        control.limits().judge_claim(namespace, pod.metadata.uid.as_deref().unwrap_or(""), &it)
+    }) {
         Some(Verdict::Refused(why)) => Err(why),
         _ => Ok(Ask::at_worst(&pod.metadata, pod.spec.as_ref()).is_some()),
     }

@@ -61,9 +61,12 @@ fn gpus<'a>(
     for (flavor, _, amount) in
         grants.filter(|(_, it, _)| if has_tflops { *it == TFLOPS } else { is_gpu(it) })
     {
-        let id = control.engine_mut().flavor(flavor);
+        let id = control.capacity_mut().flavor(flavor);
         let each = if has_tflops {
-            to_quantity(TFLOPS, control.tflops_of(id).into())
+            to_quantity(
+                TFLOPS,
+                control.limits().tflops_of(&control.capacity().flavor_spec(id).labels).into(),
+            )
         } else {
             Quantity::ONE
         };
@@ -111,7 +114,7 @@ impl Ledger {
         control: &mut Control,
         now: Millis,
     ) {
-        let engine = control.engine();
+        let engine = control.capacity();
         let Some(hold) = engine.workload(id).and_then(|it| it.quota_reservation()) else { return };
         let grants = hold.admission.grants.iter().map(|it| {
             let resource = engine.resource_name(it.flavor_resource.resource);
@@ -200,8 +203,13 @@ impl Ledger {
             let end = since(QUOTA_RESERVED).or(stopped).unwrap_or(clock.now).min(clock.now);
             self.add_past(job, name, workload, end, control);
             if let Some(start) = since(QUOTA_RESERVED) {
-                let exists =
-                    |queue| control.queues().any(|it| control.engine().name_of(it) == queue);
+                let exists = |queue| {
+                    control
+                        .catalog()
+                        .quotas()
+                        .queue_ids()
+                        .any(|it| control.capacity().name_of(it) == queue)
+                };
                 if holdings.first().is_some_and(|(place, _)| !exists(&*place.queue)) {
                     self.doubts.push((Doubt::QuotaOfQueue, name.namespace.to_string()));
                 }

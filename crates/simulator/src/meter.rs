@@ -152,12 +152,20 @@ impl Meter {
 
     /// To be called whenever a quota or a flavor has changed, before any queue is sampled.
     pub fn sample_capacity(&mut self, control: &Control, now: Millis) {
-        let engine = control.engine();
+        let engine = control.capacity();
         let in_tflops = engine.nominal_quotas().filter(|(pair, _)| is_tflops(engine, *pair));
         let mut flavors: Vec<_> = in_tflops.map(|(pair, _)| pair.flavor).collect();
         flavors.sort_unstable();
         flavors.dedup();
-        self.scale.tflops = flavors.iter().map(|it| (*it, control.tflops_of(*it) as f64)).collect();
+        self.scale.tflops = flavors
+            .iter()
+            .map(|it| {
+                (
+                    *it,
+                    control.limits().tflops_of(&control.capacity().flavor_spec(*it).labels) as f64,
+                )
+            })
+            .collect();
         let each = engine.nominal_quotas().map(|(pair, nominal)| {
             self.scale.gpus(engine, pair, nominal, || flavors.contains(&pair.flavor))
         });

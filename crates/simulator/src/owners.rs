@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
-use quotum_control::{Change, Control, Key, Name};
+use quotum_control::{Change, Control, Key, Name, OwnerReport};
 use quotum_engine::QueueId;
 use serde_json::Value;
 
@@ -78,7 +78,7 @@ impl Context<'_> {
     }
 
     fn release_nodes(&mut self, key: &Key) {
-        self.scheduler.release(&Job::Object(key.clone()), self.control.engine_mut());
+        self.scheduler.release(&Job::Object(key.clone()), self.control.capacity_mut());
     }
 }
 
@@ -109,7 +109,7 @@ impl Owners {
             // A real one's pods are in the snapshot, or nowhere.
             kind if kind.serving().is_some() && context.store.is_from_elsewhere(object) => return,
             kind if kind.serving().is_some() => return self.pods.adopt(key, timing),
-            Kind::Workload => !kinds.any(|it| context.control.job_kinds().contains(&it)),
+            Kind::Workload => !kinds.any(|it| context.control.catalog().job_kinds().contains(&it)),
             kind => kind.is_job(),
         };
         if is_ours && !statuses::has_ended(key.kind, object) {
@@ -159,7 +159,7 @@ impl Owners {
                 return self.pods.serve(key, context);
             }
             Kind::Workload
-                if context.control.pods_of(&key.name).next().is_some()
+                if context.control.gated_pods_of(&key.name).next().is_some()
                     && !self.tasks.contains_key(key)
                     && !statuses::has_ended(key.kind, object) =>
             {
@@ -171,7 +171,7 @@ impl Owners {
         let (now, is_deleting) =
             (context.clock.now, !object["metadata"]["deletionTimestamp"].is_null());
         let should_run = match key.kind {
-            Kind::Workload => context.control.may_run(&key.name),
+            Kind::Workload => context.control.workloads().may_run(&key.name),
             kind => !statuses::is_suspended(kind, object) && !is_deleting,
         };
         let ending = true_condition(object, FINISHED).filter(|_| task.is_of_pods);
@@ -281,7 +281,7 @@ impl Owners {
             workload.filter(|name| !has_bound_pods(key, name, context)).and_then(|name| {
                 Some((
                     context.control.shape_of(&name)?,
-                    context.control.standing(&name)?.quota_reservation()?.admission.clone(),
+                    context.control.reservation(&name)?.admission.clone(),
                 ))
             });
         let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
@@ -292,7 +292,7 @@ impl Owners {
             Job::Object(key.clone()),
             &shape,
             &admission,
-            context.control.engine_mut(),
+            context.control.capacity_mut(),
         ) {
             self.start(key, context);
         } else if was_running {
@@ -316,10 +316,9 @@ impl Owners {
         let earlier = clock.read(statuses::start_time(key.kind, object)).filter(|_| clock.now == 0);
         let since = earlier.unwrap_or(clock.now);
 
-        let hold =
-            workload_of(key, control).and_then(|it| control.standing(it)?.quota_reservation());
+        let hold = workload_of(key, control).and_then(|it| control.reservation(it));
         task.run =
-            hold.map(|hold| context.meter.begin(control.engine(), &hold.admission, clock.now));
+            hold.map(|hold| context.meter.begin(control.capacity(), &hold.admission, clock.now));
         if let Some(run) = task.run {
             task.last_queue = Some(run.queue);
             if !std::mem::replace(&mut task.has_started, true) {
@@ -329,7 +328,8 @@ impl Owners {
         task.start = (since, self.progress);
         let due = task.timing.runs_for.map(|length| clock.now.max(since + length));
         if task.is_of_pods {
-            let pods: Vec<_> = control.pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();
+            let pods: Vec<_> =
+                control.gated_pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();
             pods.iter().for_each(|pod| self.pods.run(pod, context));
         } else {
             context.report(key, Progress::Running { since: &Clock { now: since, ..clock }.text() });
@@ -364,14 +364,14 @@ fn has_bound_pods(key: &Key, workload: &Name, context: &Context) -> bool {
         .store
         .pods_of(key)
         .into_iter()
-        .chain(context.control.pods_of(workload).map(|it| it.key(Kind::Pod)));
+        .chain(context.control.gated_pods_of(workload).map(|it| it.key(Kind::Pod)));
     pods.any(|pod| context.store.get(&pod).is_some_and(|it| it["spec"]["nodeName"].is_string()))
 }
 
 fn is_leaving(key: &Key, context: &Context) -> bool {
     let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
     key.kind == Kind::Workload
-        && (context.control.release_patch(&key.name).is_some()
+        && (context.control.owner_patch(&key.name, OwnerReport::Stopped).is_some()
             || (context.clock.now == 0 && context.store.get(key).is_some_and(is_deleting)))
 }
 

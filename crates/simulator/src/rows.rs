@@ -1,56 +1,112 @@
-//! Trace rows. They enter the engine directly, since a million objects would be too slow.
+//! Trace rows. They go through the same lifecycle as Workloads, and have no objects, since a
+//! million of those would be too slow. Here the simulator plays their job controller.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use quotum_api::Kind;
-use quotum_control::{Control, Explanation};
-use quotum_engine::{Decision, Engine, QueueId, Second, Shape, State, Workload, WorkloadId};
-use quotum_input::{DefaultQueue, Manifest, QueueRef, Row, Trace};
+use quotum_control::{Control, Explanation, Name, RowRequest};
+use quotum_engine::{QueueId, Second, WorkloadId};
+use quotum_input::{QueueRef, Row, Trace};
+use quotum_lifecycle::{LocalQueueId, Phase, Transition};
 
 use crate::clock::{Clock, Millis};
-use crate::demand::shape;
-use crate::meter::{Meter, Run};
+use crate::demand;
+use crate::meter::Run;
 use crate::owners::Context;
 use crate::scheduler::{Job, Scheduler};
 use crate::summary::Unfinished;
 
 /// A row that has been submitted and has not finished.
 struct Live {
+    id: WorkloadId,
     row: usize,
-    shape: Shape,
-    has_started: bool,
+    /// The ClusterQueue in which it last started. Absent if it never has.
+    started_in: Option<QueueId>,
     run: Option<Run>,
+}
+
+/// The live rows, each at the index of its id.
+#[derive(Default)]
+struct LiveRows {
+    slots: Vec<Option<Live>>,
+    count: usize,
+}
+
+impl LiveRows {
+    fn insert(&mut self, live: Live) {
+        let index = live.id.index();
+        if self.slots.len() <= index {
+            self.slots.resize_with(index + 1, || None);
+        }
+        self.slots[index] = Some(live);
+        self.count += 1;
+    }
+
+    fn get(&self, id: WorkloadId) -> Option<&Live> {
+        self.slots.get(id.index())?.as_ref().filter(|it| it.id == id)
+    }
+
+    fn get_mut(&mut self, id: WorkloadId) -> &mut Live {
+        self.slots[id.index()].as_mut().expect("the lifecycle names only rows that are live")
+    }
+
+    fn remove(&mut self, id: WorkloadId) -> Option<Live> {
+        self.count -= 1;
+        self.slots[id.index()].take()
+    }
+
+    fn in_order(&self) -> Vec<&Live> {
+        let mut all: Vec<_> = self.slots.iter().flatten().collect();
+        all.sort_unstable_by_key(|it| it.id);
+        all
+    }
 }
 
 pub struct Rows {
     trace: Trace,
-    /// By the trace's index of queues.
-    queues: Vec<QueueId>,
+    /// The LocalQueue of each of the trace's queues.
+    local_queues: Vec<LocalQueueId>,
     pub submitted: usize,
-    live: HashMap<WorkloadId, Live>,
-    /// An entry is stale if its run was evicted.
+    live: LiveRows,
+    /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
-    /// By the trace's indexes of queue and demand.
-    shapes: HashMap<(u32, u32), Shape>,
+    /// The requests, by the trace's indexes of queue and demand.
+    requests: HashMap<(u32, u32), RowRequest>,
+    /// The revision of control's settings that `requests` were worked out under.
+    revision: u64,
+    /// How often a row has started, stopped or finished running.
+    pub progress: u64,
 }
 
 impl Rows {
-    pub fn new(
-        trace: Trace,
-        manifests: &[Manifest],
-        defaults: &[DefaultQueue],
-        engine: &mut Engine,
-    ) -> Self {
-        let queues =
-            trace.queues.iter().map(|it| engine.queue(cluster_queue(it, manifests, defaults)));
-        let (live, endings, shapes) = Default::default();
-        Self { queues: queues.collect(), trace, submitted: 0, live, endings, shapes }
+    pub fn new(trace: Trace, control: &mut Control) -> Self {
+        let local_queues = trace.queues.iter().map(|queue| {
+            control.name_local_queue(&match queue {
+                QueueRef::Local { namespace, name } => Name::new(namespace, name),
+                QueueRef::Cluster(name) => Name::global(name),
+            })
+        });
+        let (live, endings, requests) = Default::default();
+        let local_queues = local_queues.collect();
+        Self {
+            trace,
+            local_queues,
+            submitted: 0,
+            live,
+            endings,
+            requests,
+            revision: 0,
+            progress: 0,
+        }
     }
 
     pub fn len(&self) -> usize {
         self.trace.rows.len()
+    }
+
+    pub fn unfinished_count(&self) -> usize {
+        self.live.count
     }
 
     pub fn next_submission(&self) -> Option<Millis> {
@@ -62,173 +118,79 @@ impl Rows {
             let Reverse((at, id)) = *self.endings.peek()?;
             let end_of =
                 |live: &Live| Some(live.run?.since + self.trace.rows[live.row].duration_ms);
-            if self.live.get(&id).and_then(end_of) == Some(at) {
+            if self.live.get(id).and_then(end_of) == Some(at) {
                 return Some(at);
             }
             self.endings.pop();
         }
     }
 
-    /// A shape depends on its queue's resources and flavors, so it follows them as they change.
-    pub fn reshape(&mut self, control: &mut Control) {
-        self.shapes.clear();
-        let mut rows: Vec<_> = self.live.iter().map(|(id, live)| (live.row, *id)).collect();
-        rows.sort_unstable();
-        for (row, id) in rows {
-            let (queue, shape) = self.request(row, control);
-            let engine = control.engine_mut();
-            if let Some(mut workload) = engine.workload(id).cloned() {
-                match &mut workload.state {
-                    State::Reserved(hold) => hold.requeues_as = Some(shape.clone()),
-                    state => *state = State::Pending { queue, shape: shape.clone() },
-                }
-                engine.update(id, workload);
-            }
-            self.live.entry(id).and_modify(|live| live.shape = shape);
-        }
-    }
-
-    fn request(&mut self, row: usize, control: &mut Control) -> (QueueId, Shape) {
-        let row = &self.trace.rows[row];
-        let queue = self.queues[row.queue as usize];
-        let namespace = namespace_of(&self.trace, row);
-        let make = || shape(&self.trace.demands[row.demand as usize], namespace, queue, control);
-        (queue, self.shapes.entry((row.queue, row.demand)).or_insert_with(make).clone())
-    }
-
     pub fn finish_due(&mut self, context: &mut Context) {
-        let (engine, meter, now) =
-            (context.control.engine_mut(), &mut *context.meter, context.clock.now);
-        while self.next_ending().is_some_and(|at| at <= now) {
-            let Some(Reverse((_, id))) = self.endings.pop() else { return };
-            engine.remove(id);
-            context.scheduler.release(&Job::Row(id), engine);
-            if let Some(Live { row, run: Some(run), .. }) = self.live.remove(&id) {
-                meter.ledger.iter_mut().for_each(|it| it.log.release(row as u64, false, now));
-                meter.finish(run, now);
-                meter.sample(engine, run.queue, now);
-            }
+        let now = context.clock.now;
+        while self.next_ending().is_some_and(|at| at <= now)
+            && let Some(Reverse((_, id))) = self.endings.pop()
+            && let Some(Live { row, run: Some(run), .. }) = self.live.remove(id)
+        {
+            context.control.rows().finish(id);
+            context.scheduler.release(&Job::Row(id), context.control.capacity_mut());
+            context.meter.finish(run, now);
+            note_release(row, run.queue, false, context);
+            self.progress += 1;
         }
     }
 
     pub fn submit_due(&mut self, control: &mut Control, clock: Clock) {
-        while let Some(&Row { priority, .. }) =
+        while let Some(&row) =
             self.trace.rows.get(self.submitted).filter(|it| it.submit_ms <= clock.now)
         {
-            let (queue, shape) = self.request(self.submitted, control);
-            let id = control.engine_mut().add(Workload {
-                priority,
-                queued_at: Second(clock.timestamp().as_second()),
-                state: State::Pending { queue, shape: shape.clone() },
-            });
-            self.live
-                .insert(id, Live { row: self.submitted, shape, has_started: false, run: None });
+            self.follow_settings(control);
+            let request = self.request(row, control);
+            let id =
+                control.rows().add(request, row.priority, Second(clock.timestamp().as_second()));
+            self.live.insert(Live { id, row: self.submitted, started_in: None, run: None });
             self.submitted += 1;
         }
     }
 
-    /// Moves the pods of lost nodes, or sends their rows back to wait, as control does for Workloads.
-    pub fn mend(&mut self, context: &mut Context) {
-        let is_placed = |id: &WorkloadId| {
-            let hold = context.control.engine().workload(*id).and_then(Workload::quota_reservation);
-            hold.is_some_and(|it| !it.admission.placements.is_empty())
-        };
-        let mut placed: Vec<_> = self.live.keys().copied().filter(is_placed).collect();
-        placed.sort_unstable();
-        placed.into_iter().for_each(|id| _ = self.mend_row(id, context));
-    }
-
-    fn mend_row(&mut self, id: WorkloadId, context: &mut Context) -> Option<()> {
-        let shape = &self.live.get(&id)?.shape;
-        let lost = Some(context.control.lost_sites(id, shape)).filter(|it| !it.is_empty())?;
-        let engine = context.control.engine_mut();
-        let Some(placements) = engine.replace_nodes(id, shape, &lost) else {
-            return self.evict(id, context);
-        };
-        let workload = engine.workload(id)?;
-        let mut hold = workload.quota_reservation()?.clone();
-        hold.admission.placements = placements;
-        engine.update(id, Workload { state: State::Reserved(hold), ..*workload });
-        Some(())
-    }
-
-    /// Rows stop at once, and start as soon as they have nodes.
-    pub fn carry_out(&mut self, decision: Decision, context: &mut Context) -> Option<()> {
-        let id = match decision {
-            Decision::Reserved(id) => id,
-            Decision::Evicted { victim, .. } => return self.evict(victim, context),
-            Decision::Tried(_) => return None,
-        };
-        if let Some(ledger) = &mut context.meter.ledger {
-            let row = self.live.get(&id)?.row;
-            ledger.hold_row(
-                row,
-                id,
-                namespace_of(&self.trace, &self.trace.rows[row]),
-                context.control,
-                context.clock.now,
-            );
+    /// Carries out every transition that a row needs. Returns whether any row was looked at.
+    pub fn follow_lifecycle(&mut self, context: &mut Context) -> bool {
+        if self.submitted == 0 {
+            return false;
         }
-        let (engine, now) = (context.control.engine_mut(), context.clock.now);
-        let (live, admission) =
-            (self.live.get(&id)?, &engine.workload(id)?.quota_reservation()?.admission);
-        let queue = admission.queue;
-        if !context.scheduler.has_nodes
-            || context.scheduler.submit(Job::Row(id), &live.shape, &admission.clone(), engine)
-        {
-            self.start(id, engine, context.meter, now);
+        self.follow_settings(context.control);
+        let (mut was_due, mut evicted) = (false, Vec::new());
+        while let Some(id) = context.control.rows().pop_due() {
+            was_due = true;
+            if self.advance(id, context) {
+                evicted.push(id);
+            }
         }
-        context.meter.sample(engine, queue, now);
-        Some(())
+        // A Job, too, takes more writes to stop than another takes to start.
+        for id in evicted {
+            self.stop(id, context);
+            self.advance(id, context);
+        }
+        was_due
     }
 
-    fn evict(&mut self, id: WorkloadId, context: &mut Context) -> Option<()> {
-        let (engine, now) = (context.control.engine_mut(), context.clock.now);
-        let (live, workload) = (self.live.get_mut(&id)?, engine.workload(id)?);
-        let admission = &workload.quota_reservation()?.admission;
-        let queue = admission.queue;
-        let run = live.run.take().unwrap_or_else(|| context.meter.begin(engine, admission, now));
-        context.meter.evict(run, now);
-        context.meter.ledger.iter_mut().for_each(|it| it.log.release(live.row as u64, true, now));
-        let state = State::Pending { queue, shape: live.shape.clone() };
-        engine.update(id, Workload { state, ..*workload });
-        context.scheduler.release(&Job::Row(id), engine);
-        context.meter.sample(engine, queue, now);
-        Some(())
-    }
-
-    pub fn start(
-        &mut self,
-        id: WorkloadId,
-        engine: &Engine,
-        meter: &mut Meter,
-        now: Millis,
-    ) -> Option<()> {
-        let live = self.live.get_mut(&id)?;
-        let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
-        let run = live.run.insert(meter.begin(
-            engine,
-            &engine.workload(id)?.quota_reservation()?.admission,
-            now,
-        ));
-        if !std::mem::replace(&mut live.has_started, true) {
-            meter.of(run.queue).waits.push(now - submit_ms);
-        }
-        self.endings.push(Reverse((now + duration_ms, id)));
-        Some(())
+    /// Starts an admitted row whose pods have found nodes.
+    pub fn start_on_nodes(&mut self, id: WorkloadId, context: &mut Context) {
+        self.start(id, context);
+        self.advance(id, context);
     }
 
     pub fn name_of(&self, id: WorkloadId) -> Option<String> {
-        Some(self.trace.name(&self.trace.rows[self.live.get(&id)?.row]).into())
+        Some(self.trace.name(&self.trace.rows[self.live.get(id)?.row]).into())
     }
 
     pub fn drop_unsubmitted(&mut self) {
         self.trace.rows.truncate(self.submitted);
     }
 
-    /// With when each started.
+    /// The rows that run, each with when it started.
     pub fn running(&self) -> impl Iterator<Item = (String, Millis)> {
-        self.live.values().filter_map(|it| {
+        let live = self.live.slots.iter().flatten();
+        live.filter_map(|it| {
             Some((self.trace.name(&self.trace.rows[it.row]).into(), it.run?.since))
         })
     }
@@ -239,50 +201,149 @@ impl Rows {
         scheduler: &Scheduler,
         mut each: impl FnMut(Unfinished),
     ) {
-        let mut live: Vec<_> = self.live.iter().collect();
-        live.sort_unstable_by_key(|(id, _)| **id);
-        // Look-alikes wait for the same reason, and there may be very many of them.
+        // Equal rows wait in a queue for the same reason, and there may be very many of them.
         let mut reasons: HashMap<_, Option<Explanation>> = HashMap::default();
-        for (id, live) in live {
-            let row = &self.trace.rows[live.row];
-            let why = (!live.has_started).then(|| {
-                if control.engine().workload(*id)?.quota_reservation().is_some() {
-                    return scheduler.why_pending(&Job::Row(*id), control.engine());
+        for &Live { id, row, started_in, .. } in self.live.in_order() {
+            let row = &self.trace.rows[row];
+            let is_queued = control.capacity().workload(id).is_some_and(|it| it.is_pending());
+            let never_started = match started_in {
+                Some(_) => None,
+                None if is_queued => {
+                    let class = (row.queue, row.demand, row.priority);
+                    reasons.entry(class).or_insert_with(|| control.explain(id)).clone()
                 }
-                let likeness = (row.queue, row.demand, row.priority);
-                reasons.entry(likeness).or_insert_with(|| control.explain_wait(*id)).clone()
-            });
-            let queue = Some(self.queues[row.queue as usize]);
-            each(Unfinished {
-                name: self.trace.name(row).into(),
-                queue,
-                never_started: why.flatten(),
-            });
+                None => control
+                    .explain(id)
+                    .or_else(|| scheduler.why_pending(&Job::Row(id), control.capacity())),
+            };
+            let queue = started_in.or(self.cluster_queue_of(row, control));
+            each(Unfinished { name: self.trace.name(row).into(), queue, never_started });
         }
     }
-}
 
-/// Empty for a row that names a ClusterQueue.
-fn namespace_of<'a>(trace: &'a Trace, row: &Row) -> &'a str {
-    match &trace.queues[row.queue as usize] {
-        QueueRef::Local { namespace, .. } => namespace,
-        QueueRef::Cluster(_) => "",
+    fn cluster_queue_of(&self, row: &Row, control: &Control) -> Option<QueueId> {
+        let local = control.lifecycle().queues().local(Some(self.local_queues[row.queue as usize]));
+        local.map(|it| it.cluster_queue)
+    }
+
+    fn request(&mut self, row: Row, control: &mut Control) -> &RowRequest {
+        let queue = self.cluster_queue_of(&row, control);
+        self.requests.entry((row.queue, row.demand)).or_insert_with(|| {
+            let pods =
+                demand::pods(&self.trace.demands[row.demand as usize], queue, control.capacity());
+            control.rows().request(self.local_queues[row.queue as usize], pods)
+        })
+    }
+
+    /// Works out the requests again if a queue, a flavor or a namespace has changed.
+    fn follow_settings(&mut self, control: &mut Control) {
+        let revision = control.request_revision();
+        if std::mem::replace(&mut self.revision, revision) == revision {
+            return;
+        }
+        self.requests.clear();
+        let live: Vec<_> = self.live.in_order().iter().map(|it| (it.id, it.row)).collect();
+        for (id, row) in live {
+            let request = self.request(self.trace.rows[row], control);
+            control.rows().set_request(id, request);
+        }
+    }
+
+    /// Takes a row through the transitions that it needs. Returns whether it now has to stop.
+    fn advance(&mut self, id: WorkloadId, context: &mut Context) -> bool {
+        let mut must_stop = false;
+        loop {
+            let held_in = context.control.lifecycle().reservation(id).map(|it| it.admission.queue);
+            let Some(transition) = context.control.rows().advance(id) else { return must_stop };
+            let (row, phase) =
+                (self.live.get_mut(id).row, context.control.lifecycle().status(id).phase);
+            match (&transition, held_in) {
+                (Transition::Reserve { .. }, Some(queue)) => {
+                    self.note_reservation(id, row, queue, context)
+                }
+                (Transition::Unreserve(_), Some(queue)) => note_release(row, queue, false, context),
+                (Transition::Evict(_) | Transition::EvictInactive, Some(_)) => must_stop = true,
+                _ => {}
+            }
+            if let (Transition::Reserve { .. } | Transition::Admit { .. }, Phase::Admitted { .. }) =
+                (&transition, phase)
+            {
+                self.make_pods(id, context);
+            }
+        }
+    }
+
+    fn note_reservation(&self, id: WorkloadId, row: usize, queue: QueueId, context: &mut Context) {
+        if let Some(ledger) = &mut context.meter.ledger {
+            let namespace = match &self.trace.queues[self.trace.rows[row].queue as usize] {
+                QueueRef::Local { namespace, .. } => namespace,
+                QueueRef::Cluster(_) => "",
+            };
+            ledger.hold_row(row, id, namespace, context.control, context.clock.now);
+        }
+        context.meter.sample(context.control.capacity(), queue, context.clock.now);
+    }
+
+    /// A row starts as soon as its pods have nodes.
+    fn make_pods(&mut self, id: WorkloadId, context: &mut Context) {
+        let lifecycle = context.control.lifecycle();
+        if context.scheduler.has_nodes
+            && let Some(held) = lifecycle.reservation(id)
+        {
+            let (shape, admission) = (lifecycle.spec(id).shape.clone(), held.admission.clone());
+            if !context.scheduler.submit(
+                Job::Row(id),
+                &shape,
+                &admission,
+                context.control.capacity_mut(),
+            ) {
+                return;
+            }
+        }
+        self.start(id, context);
+    }
+
+    fn start(&mut self, id: WorkloadId, context: &mut Context) {
+        let (live, now) = (self.live.get_mut(id), context.clock.now);
+        let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
+        let Some(held) = context.control.lifecycle().reservation(id) else {
+            return debug_assert!(false, "a row has started without quota");
+        };
+        let run =
+            live.run.insert(context.meter.begin(context.control.capacity(), &held.admission, now));
+        if live.started_in.replace(run.queue).is_none() {
+            context.meter.of(run.queue).waits.push(now - submit_ms);
+        }
+        self.endings.push(Reverse((now + duration_ms, id)));
+        self.progress += 1;
+        context.control.rows().mark_ready(id);
+    }
+
+    /// A row stops at once. An eviction counts only if the row was admitted, and so had pods.
+    fn stop(&mut self, id: WorkloadId, context: &mut Context) {
+        let (live, lifecycle) = (self.live.get_mut(id), context.control.lifecycle());
+        let Some(queue) = lifecycle.reservation(id).map(|it| it.admission.queue) else {
+            return debug_assert!(false, "an evicted row has lost its quota before it stopped");
+        };
+        match live.run.take() {
+            Some(run) => {
+                context.meter.evict(run, context.clock.now);
+                self.progress += 1;
+            }
+            None => {
+                let had_pods = lifecycle.status(id).phase.admitted_at().is_some();
+                context.meter.of(queue).evictions += u64::from(had_pods);
+            }
+        }
+        context.scheduler.release(&Job::Row(id), context.control.capacity_mut());
+        context.control.rows().release(id);
+        note_release(live.row, queue, true, context);
     }
 }
 
-fn cluster_queue<'a>(
-    queue: &'a QueueRef,
-    manifests: &'a [Manifest],
-    defaults: &'a [DefaultQueue],
-) -> &'a str {
-    let (namespace, name) = match queue {
-        QueueRef::Cluster(name) => return name,
-        QueueRef::Local { namespace, name } => (namespace, name),
-    };
-    let mut queues = manifests.iter().filter(|it| it.kind == Kind::LocalQueue).map(|it| &it.value);
-    let local = queues
-        .find(|it| it["metadata"]["namespace"] == **namespace && it["metadata"]["name"] == **name);
-    let default = defaults.iter().find(|it| *it.namespace == **namespace && *it.name == **name);
-    let declared = local.and_then(|it| it["spec"]["clusterQueue"].as_str());
-    declared.or(default.map(|it| &*it.cluster_queue)).unwrap_or_default()
+fn note_release(row: usize, queue: QueueId, is_lost: bool, context: &mut Context) {
+    if let Some(ledger) = &mut context.meter.ledger {
+        ledger.log.release(row as u64, is_lost, context.clock.now);
+    }
+    context.meter.sample(context.control.capacity(), queue, context.clock.now);
 }

@@ -9,11 +9,12 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use quotum_control::{Explanation, Key, Reason, is_gpu};
+use quotum_control::{Explanation, Key, WaitReason, is_gpu};
 use quotum_engine::{
     Admission, Amount, Domain, Engine, FlavorResource, Node, NodeCapacity, PodAccounting, PodSet,
     ResourceId, Shape, Size, WorkloadId,
 };
+use quotum_lifecycle::Capacity;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
@@ -39,14 +40,14 @@ impl Scheduler {
         job: Job,
         shape: &Shape,
         admission: &Admission,
-        engine: &mut Engine,
+        engine: &mut Capacity,
     ) -> bool {
         let starts = self.bind(&job, shape, admission, engine);
         self.pending.extend((!starts).then(|| (job, shape.clone(), admission.clone())));
         starts
     }
 
-    pub fn release(&mut self, job: &Job, engine: &mut Engine) {
+    pub fn release(&mut self, job: &Job, engine: &mut Capacity) {
         if self.has_nodes {
             self.pending.retain(|(it, ..)| it != job);
             charge(engine, &self.bound.remove(job).unwrap_or_default(), -1);
@@ -54,7 +55,7 @@ impl Scheduler {
     }
 
     /// The jobs that start now, oldest first.
-    pub fn retry(&mut self, engine: &mut Engine) -> Vec<Job> {
+    pub fn retry(&mut self, engine: &mut Capacity) -> Vec<Job> {
         if self.pending.is_empty() {
             return Vec::new();
         }
@@ -79,14 +80,16 @@ impl Scheduler {
             let rooms = rooms(engine, set, index, admission, |room, it| room.node.amount_of(it));
             (rooms.map(|(_, pods)| pods).sum::<i128>(), i128::from(*count))
         });
-        let (reason, rest) = match at_most.find(|(room, count)| room < count) {
-            Some((room, count)) => (
-                Reason::NeverFits,
-                format!("even empty nodes have room for only {room} of its {count} pods"),
-            ),
-            None => (Reason::NoRoom, "no nodes have room for its pods".into()),
+        let (never_fits, rest) = match at_most.find(|(room, count)| room < count) {
+            Some((room, count)) => {
+                (true, format!("even empty nodes have room for only {room} of its {count} pods"))
+            }
+            None => (false, "no nodes have room for its pods".into()),
         };
-        Some(Explanation { reason, message: format!("it was admitted, but {rest}") })
+        Some(Explanation::new(
+            WaitReason::NoNodes { never_fits },
+            format!("it was admitted, but {rest}"),
+        ))
     }
 
     /// Thousandths of GPUs that are free, although a job that has the quota and asks for no more than that waits.
@@ -114,11 +117,11 @@ impl Scheduler {
         job: &Job,
         shape: &Shape,
         admission: &Admission,
-        engine: &mut Engine,
+        engine: &mut Capacity,
     ) -> bool {
         let mut binding = Binding::new();
         let fits = shape.pod_sets().iter().enumerate().all(|(index, set)| {
-            let mut bind = |engine: &mut Engine, pods, pool| {
+            let mut bind = |engine: &mut Capacity, pods, pool| {
                 let nodes = spread(engine, set, index, admission, pods, pool);
                 nodes.inspect(|it| charge(engine, it, 1)).map(|it| binding.extend(it)).is_some()
             };
@@ -142,7 +145,7 @@ impl Scheduler {
     }
 }
 
-fn charge(engine: &mut Engine, binding: &Binding, sign: i64) {
+fn charge(engine: &mut Capacity, binding: &Binding, sign: i64) {
     for (node, tenancy, size, pods) in binding {
         engine.charge_node(node, *tenancy, size, sign * pods);
     }

@@ -11,8 +11,8 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
-use quotum_control::{Control, Driver, Key, Writes};
-use quotum_engine::{Decision, QueueId};
+use quotum_control::{Control, Driver, Key};
+use quotum_engine::QueueId;
 use quotum_input::{Manifest, Scenario};
 use quotum_views::Summary;
 use serde_json::Value;
@@ -54,8 +54,7 @@ pub struct Simulation {
     /// Without anything to admit, control has no use for Nodes.
     admits: bool,
     has_component: bool,
-    /// Since the rows were last shaped.
-    offers_changed: bool,
+
     store: Store,
     inputs: VecDeque<ScheduledInput>,
     input_count: usize,
@@ -67,7 +66,7 @@ pub struct Simulation {
     scheduler: Scheduler,
     /// Every ClusterQueue that has existed.
     queues: BTreeSet<QueueId>,
-    decisions: Vec<Decision>,
+
     has_begun: bool,
     /// The owners' progress, and how many of control's alarms have rung since it last changed.
     idle_alarms: (u64, usize),
@@ -79,7 +78,6 @@ pub struct Simulation {
 impl Simulation {
     /// Without a `start`, time starts at the snapshot, else at the trace's first date.
     pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
-        let defaults = scenario.default_queues();
         let Scenario { configuration, mut manifests, change, trace, snapshot_time, .. } = scenario;
         let last_manifest = manifests.iter().map(|it| millis(it.at)).max().unwrap_or(0);
         manifests.extend(change.into_iter().map(|it| Manifest {
@@ -89,7 +87,7 @@ impl Simulation {
         }));
         let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
         let mut control = Control::new(configuration.unwrap_or_default(), start);
-        let rows = Rows::new(trace, &manifests, &defaults, control.engine_mut());
+        let rows = Rows::new(trace, &mut control);
         let jobs = manifests.iter().filter(|it| it.kind.is_job() || it.kind == Kind::Workload);
         let mut meter = Meter::default();
         meter.first_submission =
@@ -127,7 +125,7 @@ impl Simulation {
             parts,
             admits,
             has_component,
-            offers_changed: false,
+
             store,
             input_count: inputs.len(),
             inputs,
@@ -137,7 +135,7 @@ impl Simulation {
             meter,
             scheduler,
             queues: BTreeSet::new(),
-            decisions: Vec::new(),
+
             has_begun: false,
             idle_alarms: (0, 0),
             objects_changed: false,
@@ -163,7 +161,7 @@ impl Simulation {
             }
         }
         self.advance(until.unwrap_or(0));
-        self.control.report_queues();
+        self.control.refresh();
         self.report()?;
         self.parts.iter_mut().for_each(|it| it.refresh());
         self.flush()?;
@@ -206,13 +204,19 @@ impl Simulation {
         let outside = events.into_iter().flatten().min();
         let periodic = self.next_of_parts(true);
         let (seen, idle_alarms) = &mut self.idle_alarms;
-        if std::mem::replace(seen, self.owners.progress) != *seen || outside.is_some() || has_end {
+        if std::mem::replace(seen, self.owners.progress + self.rows.progress) != *seen
+            || outside.is_some()
+            || has_end
+        {
             *idle_alarms = 0;
         } else {
             let next = self.control.next_alarm()?;
             let is_first = periodic.is_none_or(|at| at >= self.clock.offset_of(next));
             *idle_alarms += usize::from(is_first && self.control.wake_at() == Some(next));
-            (*idle_alarms <= ALARMS_PER_JOB * self.owners.unfinished_count()).then_some(())?;
+            let unfinished = self.owners.unfinished_count() + self.rows.unfinished_count();
+            if *idle_alarms > ALARMS_PER_JOB * unfinished {
+                return None;
+            }
         }
         let alarm =
             self.control.wake_at().map(|at| self.clock.offset_of(at).max(self.clock.now + 1));
@@ -221,7 +225,11 @@ impl Simulation {
 
     fn next_of_parts(&self, never_rests: bool) -> Option<Millis> {
         let parts = self.parts.iter().filter(|it| it.reconciler().never_rests() == never_rests);
-        Some(self.clock.offset_of(parts.filter_map(Writes::wake_at).min()?).max(self.clock.now + 1))
+        Some(
+            self.clock
+                .offset_of(parts.filter_map(|it| it.wake_at()).min()?)
+                .max(self.clock.now + 1),
+        )
     }
 
     fn advance(&mut self, to: Millis) {
@@ -245,19 +253,15 @@ impl Simulation {
         }
         self.start_pending()?;
         while self.control.decision_due() {
-            let mut decisions = std::mem::take(&mut self.decisions);
-            self.control.decide(&mut decisions);
-            self.question.note(&decisions, &self.control);
-            let (_, rows, mut context) = self.split();
-            decisions.drain(..).for_each(|decision| _ = rows.carry_out(decision, &mut context));
-            self.decisions = decisions;
+            self.control.decide(&|| true);
+            self.question.note(&self.control);
             self.flush()?;
             if !self.control.decision_due() {
                 self.start_pending()?;
             }
         }
         if self.scheduler.has_nodes {
-            let stranded = self.scheduler.stranded_gpus(self.control.engine());
+            let stranded = self.scheduler.stranded_gpus(self.control.capacity());
             self.meter
                 .stranded
                 .get_or_insert_default()
@@ -265,14 +269,14 @@ impl Simulation {
         }
         // Rows change no object, and a queue's use is read from its status.
         if self.rows.submitted > 0 && self.parts.iter().any(|it| it.reconciler().never_rests()) {
-            self.control.report_queues();
+            self.control.refresh();
             self.report()?;
         }
         if std::mem::take(&mut self.objects_changed) && !self.question.is_forecast {
             self.report()?;
-            self.queues.extend(self.control.queues());
+            self.queues.extend(self.control.catalog().quotas().queue_ids());
             for queue in &self.queues {
-                self.meter.sample(self.control.engine(), *queue, self.clock.now);
+                self.meter.sample(self.control.capacity(), *queue, self.clock.now);
             }
         }
         Ok(())
@@ -281,12 +285,10 @@ impl Simulation {
     /// Starts the admitted jobs that have found nodes since they were last tried.
     fn start_pending(&mut self) -> Result<(), Error> {
         let (owners, rows, mut context) = self.split();
-        for job in context.scheduler.retry(context.control.engine_mut()) {
+        for job in context.scheduler.retry(context.control.capacity_mut()) {
             match job {
                 Job::Object(key) => owners.start(&key, &mut context),
-                Job::Row(id) => {
-                    _ = rows.start(id, context.control.engine(), context.meter, context.clock.now);
-                }
+                Job::Row(id) => rows.start_on_nodes(id, &mut context),
             }
         }
         self.flush()

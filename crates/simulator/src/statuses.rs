@@ -3,7 +3,7 @@
 use quotum_api::Kind;
 use quotum_api::jobs::Test;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
-use quotum_control::{Control, Key};
+use quotum_control::{Control, Key, OwnerReport};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy)]
@@ -49,9 +49,9 @@ pub fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -
             Some(passing(object, [&kind.succeeded, &kind.finished]))
         }
         (_, Progress::Pending) => None,
-        (_, Progress::Running { .. }) => control.ready_patch(&key.name),
-        (_, Progress::Stopped) => control.release_patch(&key.name),
-        (_, Progress::Succeeded { .. }) => control.success_patch(&key.name),
+        (_, Progress::Running { .. }) => control.owner_patch(&key.name, OwnerReport::Ready),
+        (_, Progress::Stopped) => control.owner_patch(&key.name, OwnerReport::Stopped),
+        (_, Progress::Succeeded { .. }) => control.owner_patch(&key.name, OwnerReport::Succeeded),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quotum_control::{Control, Explanation, Reason};
+use quotum_control::{Control, Explanation, WaitCategory};
 use quotum_engine::QueueId;
 use quotum_views::{Figures, NeverStarted, QueueSummary, Summary};
 
@@ -21,7 +21,7 @@ pub struct Unfinished {
 #[derive(Default)]
 pub struct Leftovers {
     counts: BTreeMap<Option<QueueId>, u64>,
-    never_started: BTreeMap<(Reason, Option<QueueId>, String), Group>,
+    never_started: BTreeMap<(WaitCategory, Option<QueueId>, String), Group>,
 }
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Leftovers {
         *self.counts.entry(job.queue).or_default() += 1;
         if let Some(Explanation { reason, message }) = job.never_started {
             let Group { jobs, examples } =
-                self.never_started.entry((reason, job.queue, message)).or_default();
+                self.never_started.entry((reason.category(), job.queue, message)).or_default();
             *jobs += 1;
             examples.extend((examples.len() < EXAMPLES).then_some(job.name));
         }
@@ -49,7 +49,7 @@ pub fn summarise(
     leftovers: Leftovers,
     clock: Clock,
 ) -> Summary {
-    let engine = control.engine();
+    let engine = control.capacity();
     let mut ids: Vec<_> = queues.iter().chain(leftovers.counts.keys().flatten()).copied().collect();
     ids.sort_by_key(|id| engine.name_of(*id));
     ids.dedup();

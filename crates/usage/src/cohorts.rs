@@ -186,6 +186,7 @@ impl Cohorts {
 }
 
 /// One line throughout one tree, with Kueue's arithmetic. Each list is in the order of the nodes.
+#[derive(Clone)]
 struct Pool<'a> {
     nodes: &'a [Node<'a>],
     cells: Vec<Option<Cell>>,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use quotum_control::{CeilingLabel, Control, to_quantity};
+use quotum_control::{Control, LimitLabel, WaitReason, to_quantity};
 use quotum_engine::{
     Admission, Amount, FlavorResource, Obstacle, QueueId, Wait, WaitCause, WorkloadId,
 };
@@ -13,7 +13,7 @@ use crate::{names, quantity};
 const MAX_HOLDERS: usize = 20;
 
 pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Explanation) {
-    let engine = control.engine();
+    let engine = control.capacity();
     let Some(queue) = engine.workload(id).and_then(|it| it.queue()) else { return };
     let line = engine.pending(queue);
     answer.position = line.iter().position(|it| *it == id).map(|at| at as u64 + 1);
@@ -23,18 +23,20 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
     for obstacle in &obstacles {
         let (limit, reason) = limit(control, queue, obstacle).unzip();
         answer.limits.extend(limit);
-        answer.reasons.push(reason.unwrap_or_else(|| control.obstacle(obstacle)));
+        answer.reasons.push(reason.unwrap_or_else(|| control.describe_obstacle(obstacle)));
     }
-    let name = |id| control.job_of_id(id).map_or("a row of the trace".into(), |it| it.to_string());
+    let name = |id| {
+        control.workloads().job_name_of(id).map_or("a row of the trace".into(), |it| it.to_string())
+    };
     answer.reasons.extend(match wait.cause {
         WaitCause::Behind { head } if engine.queue_spec(queue).strict_fifo => {
             Some(format!("it waits behind {}, since the queue is StrictFIFO", name(head)))
         }
-        WaitCause::HeldFor { head } if !control.is_blocked() => Some(format!(
+        WaitCause::HeldFor { head } if !control.lifecycle().is_blocked() => Some(format!(
             "the room is held for {}, which is the head of a StrictFIFO queue and cannot start yet",
             name(head)
         )),
-        WaitCause::Behind { .. } | WaitCause::LostRace if engine.is_active(id) && !control.is_blocked() => {
+        WaitCause::Behind { .. } | WaitCause::LostRace if engine.is_active(id) && !control.lifecycle().is_blocked() => {
             Some(
                 if obstacles.is_empty() {
                     "there is room for it, and it has yet to be given its turn"
@@ -50,7 +52,7 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         WaitCause::AwaitingVictims { victims } => {
             Some(format!("it starts when {victims} that others have evicted have stopped"))
         }
-        WaitCause::Behind { .. } | WaitCause::HeldFor { .. } | WaitCause::LostRace if control.is_blocked() => Some(
+        WaitCause::Behind { .. } | WaitCause::HeldFor { .. } | WaitCause::LostRace if control.lifecycle().is_blocked() => Some(
             "blockAdmission admits nothing until the pods of every workload that holds quota are ready".into(),
         ),
         WaitCause::PreemptionBanned => Some("evicting for it would repeat a loop of evictions".into()),
@@ -63,17 +65,17 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         .unwrap_or_default();
 }
 
-/// Absent where no limit binds.
-pub fn in_plain_words(control: &mut Control, id: WorkloadId) -> Option<String> {
-    let (wait, queue) =
-        (control.engine_mut().why_pending(id)?, control.engine().workload(id)?.queue()?);
+/// The limits that keep a workload waiting, in one sentence. Absent where no limit binds.
+pub fn in_plain_words(control: &Control, id: WorkloadId, why: &WaitReason) -> Option<String> {
+    let WaitReason::Quota(wait) = why else { return None };
+    let queue = control.capacity().workload(id)?.queue()?;
     let obstacles = wait.shortages.iter().flat_map(|it| &it.obstacles);
     let reasons: Vec<_> = obstacles.filter_map(|it| Some(limit(control, queue, it)?.1)).collect();
     (!reasons.is_empty()).then(|| reasons.join("; "))
 }
 
 fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limit, String)> {
-    let engine = control.engine();
+    let engine = control.capacity();
     let of_tree = |pair: FlavorResource, missing: Amount| {
         let (account, (flavor, resource)) = (engine.binding_node(queue, pair), names(engine, pair));
         Limit {
@@ -107,7 +109,7 @@ fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limi
             (of_tree(*pair, *earlier + *request - *maximum), reason)
         }
         Obstacle::OverLimit(overdraw, _) => {
-            let CeilingLabel { quota, measure, unit } = control.ceiling_label(overdraw.id);
+            let LimitLabel { quota, measure, unit } = control.limits().label(overdraw.id);
             let missing = to_quantity(&unit, overdraw.used + overdraw.request - overdraw.limit);
             let reason = format!("it needs {missing} more {measure} than is left under {quota}");
             let (kind, name) = (quota.kind.name().into(), quota.name.to_string());
@@ -128,7 +130,7 @@ fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limi
                 misfit.wanted_slices.saturating_sub(misfit.fitting_slices) * misfit.slice_size;
             let reason = format!(
                 "the nodes of {flavor} have no place for it: {}",
-                control.obstacle(obstacle)
+                control.describe_obstacle(obstacle)
             );
             let (resource, short_by) = (Some("pods".into()), Some(missing.to_string()));
             (
@@ -147,13 +149,15 @@ fn limit(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Option<(Limi
 }
 
 fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder> {
-    let engine = control.engine();
+    let engine = control.capacity();
     let list = |queues: &dyn Fn(QueueId) -> bool,
                 unit: &str,
                 held: &dyn Fn(&Admission) -> Amount,
                 borrows: &dyn Fn(QueueId) -> bool| {
         let all = control
-            .queues()
+            .catalog()
+            .quotas()
+            .queue_ids()
             .filter(|it| queues(*it))
             .flat_map(|it| engine.holders(it).map(move |id| (it, id)));
         let amounts = all.filter_map(|(queue, id)| {
@@ -163,7 +167,7 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
         amounts.sort_by_key(|(amount, _, id)| (Reverse(*amount), *id));
         let holders = amounts.into_iter().filter_map(|(amount, queue, id)| {
             Some(Holder {
-                job: control.job_of_id(id)?.to_string(),
+                job: control.workloads().job_name_of(id)?.to_string(),
                 queue: engine.name_of(queue).into(),
                 resource: unit.into(),
                 amount: to_quantity(unit, amount).to_string(),
@@ -195,7 +199,7 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
                     .map(|(_, amount)| *amount)
                     .sum()
             };
-            list(&|_| true, &control.ceiling_label(overdraw.id).unit, &drawn, &|_| false)
+            list(&|_| true, &control.limits().label(overdraw.id).unit, &drawn, &|_| false)
         }
         Obstacle::Unplaced(misfit) => {
             let is_there = |it: &Admission| {

@@ -4,7 +4,7 @@ mod limits;
 mod remedies;
 
 use quotum_api::{Kind, suggest};
-use quotum_control::{Key, Name, Reason};
+use quotum_control::{Key, Name, WaitReason};
 use quotum_simulator::{Simulation, Standing};
 use quotum_views::{Explanation, JobState};
 
@@ -15,7 +15,7 @@ pub fn explain(mut simulation: Simulation, name: &Name) -> Result<Explanation, E
     match simulation.find(name) {
         Some(key) => explain_key(simulation, &key),
         None => {
-            let kinds = simulation.control().job_kinds().to_vec();
+            let kinds = simulation.control().catalog().job_kinds().to_vec();
             let keys = kinds
                 .into_iter()
                 .chain([Kind::Workload])
@@ -67,7 +67,8 @@ fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Err
         job: key.name.to_string(),
         kind: key.kind.name().into(),
         workload: workload.as_ref().map(ToString::to_string),
-        queue: local_queue.and_then(|it| Some(control.cluster_queue_of(&it)?.into())),
+        queue: local_queue
+            .and_then(|it| Some(control.catalog().quotas().cluster_queue_of(&it)?.into())),
         ..Explanation::default()
     };
     let why = match standing {
@@ -81,15 +82,15 @@ fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Err
         Standing::Finished => return Ok(Explanation { state: JobState::Finished, ..answer }),
         Standing::Waiting(why) => why,
     };
-    let id = workload.and_then(|it| control.id_of(&it));
-    if let Some((id, wait)) = id.and_then(|id| Some((id, control.engine_mut().why_pending(id)?))) {
-        limits::describe(control, id, &wait, &mut answer);
-        answer.changes = remedies::find(control, id, &wait, now, &answer.job);
+    let id = workload.and_then(|it| control.workloads().id_of(&it));
+    if let (Some(id), WaitReason::Quota(wait)) = (id, &why.reason) {
+        limits::describe(control, id, wait, &mut answer);
+        answer.changes = remedies::find(control, id, wait, now, &answer);
     }
     if answer.reasons.is_empty() {
         answer.reasons.push(why.message);
     }
-    if why.reason == Reason::NeverFits {
+    if why.reason.never_fits() {
         return Ok(Explanation { state: JobState::NeverFits, ..answer });
     }
     let forecast = simulation.forecast(key)?;
@@ -98,9 +99,9 @@ fn explain_key(mut simulation: Simulation, key: &Key) -> Result<Explanation, Err
     if let Some(wait) = forecast.starts_in {
         answer.starts_in_seconds = Some(wait.as_secs_f64());
         answer.starts_at = now.checked_add(wait).ok().map(seconds);
-        answer.assumption = Some(format!("{:?}", forecast.assumption));
+        answer.assumption = Some(forecast.assumption.name().into());
     } else if let Standing::Waiting(last) = simulation.standing(key)
-        && last.reason == Reason::NeverFits
+        && last.reason.never_fits()
     {
         // Once it is admitted, it may turn out that no Node takes it.
         (answer.state, answer.reasons) = (JobState::NeverFits, vec![last.message]);

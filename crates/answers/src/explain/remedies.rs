@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
-use quotum_api::Quantity;
+use quotum_api::{Quantity, Resource, Unit};
 use quotum_control::{Control, to_amount, to_quantity};
 use quotum_engine::{
     Amount, Engine, FlavorResource, LimitId, NamespaceLimit, Obstacle, PodSet, QueueId, Second,
     Shape, State, Wait, Workload, WorkloadId,
 };
-use quotum_views::{Edit, Remedy};
+use quotum_views::{Edit, Explanation, Remedy};
 
 use crate::names;
 
@@ -38,10 +38,10 @@ pub fn find(
     id: WorkloadId,
     wait: &Wait,
     now: Timestamp,
-    job: &str,
+    job: &Explanation,
 ) -> Vec<Remedy> {
     let Some(workload @ Workload { state: State::Pending { queue, shape }, .. }) =
-        control.engine().workload(id)
+        control.capacity().workload(id)
     else {
         return Vec::new();
     };
@@ -53,7 +53,7 @@ pub fn find(
         trial.raise(wait, Knob::BorrowingLimit).or_else(|| trial.raise(wait, Knob::Nominal));
     let (priority, size) = (trial.priority(job), trial.size(job));
     // Quota for all who are ahead of it is no small change.
-    let is_far_back = control.engine().pending(*queue).iter().take(10).all(|it| *it != id);
+    let is_far_back = control.capacity().pending(*queue).iter().take(10).all(|it| *it != id);
     let all = if is_far_back { [priority, quota, size] } else { [quota, priority, size] };
     all.into_iter().flatten().collect()
 }
@@ -75,7 +75,7 @@ fn least(most: i128, works: impl Fn(i128) -> bool) -> i128 {
 impl Trial<'_> {
     /// In evictions. Absent if the workload does not start.
     fn cost(&self, change: impl FnOnce(&mut Engine)) -> Option<u64> {
-        let mut engine = self.control.engine().clone();
+        let mut engine = Engine::clone(self.control.capacity());
         change(&mut engine);
         engine.cost_of_start(self.id, self.now)
     }
@@ -99,7 +99,7 @@ impl Trial<'_> {
         };
         let mut pairs: Vec<_> = self
             .control
-            .engine()
+            .capacity()
             .queue_spec(self.queue)
             .quotas
             .iter()
@@ -186,7 +186,7 @@ impl Trial<'_> {
 
     /// Absent where there is no limit to raise.
     fn value(&self, knob: Knob) -> Option<Amount> {
-        let engine = self.control.engine();
+        let engine = self.control.capacity();
         let quota =
             |pair| engine.quotas_of(self.queue).iter().find(|it| it.0 == pair).map(|it| it.1);
         match knob {
@@ -199,22 +199,22 @@ impl Trial<'_> {
     fn unit(&self, knob: Knob) -> String {
         match knob {
             Knob::Nominal(pair) | Knob::BorrowingLimit(pair) => {
-                self.control.engine().resource_name(pair.resource).into()
+                self.control.capacity().resource_name(pair.resource).into()
             }
-            Knob::Ceiling(id) => self.control.ceiling_label(id).unit,
+            Knob::Ceiling(id) => self.control.limits().label(id).unit,
         }
     }
 
     /// One of a thing, or a gibibyte.
     fn step(&self, knob: Knob) -> Amount {
         let unit = self.unit(knob);
-        let is_bytes = to_quantity(&unit, Amount::new(1 << 30)).to_string() == "1Gi";
+        let is_bytes = Resource::of(&unit).unit == Unit::Byte;
         to_amount(&unit, if is_bytes { Quantity::binary(1 << 30) } else { Quantity::ONE }).into()
     }
 
     fn edit(&self, knob: Knob, steps: i128) -> Edit {
         let (engine, unit, from) =
-            (self.control.engine(), self.unit(knob), self.value(knob).unwrap_or(Amount::ZERO));
+            (self.control.capacity(), self.unit(knob), self.value(knob).unwrap_or(Amount::ZERO));
         let [from, to] = [from, from + Amount::new(steps * self.step(knob).get())]
             .map(|it| Some(to_quantity(&unit, it).to_string()));
         let of_queue = |field: &str, pair| {
@@ -233,7 +233,7 @@ impl Trial<'_> {
             Knob::Nominal(pair) => of_queue("nominalQuota", pair),
             Knob::BorrowingLimit(pair) => of_queue("borrowingLimit", pair),
             Knob::Ceiling(id) => {
-                let label = self.control.ceiling_label(id);
+                let label = self.control.limits().label(id);
                 Edit {
                     kind: label.quota.kind.name().into(),
                     name: label.quota.name.to_string(),
@@ -246,10 +246,14 @@ impl Trial<'_> {
     }
 
     /// Only the priorities just above those of other workloads can make a difference.
-    fn priority(&self, job: &str) -> Option<Remedy> {
-        let (engine, own) = (self.control.engine(), self.workload.priority);
-        let others =
-            self.control.queues().flat_map(|it| engine.holders(it).chain(engine.pending(it)));
+    fn priority(&self, job: &Explanation) -> Option<Remedy> {
+        let (engine, own) = (self.control.capacity(), self.workload.priority);
+        let others = self
+            .control
+            .catalog()
+            .quotas()
+            .queue_ids()
+            .flat_map(|it| engine.holders(it).chain(engine.pending(it)));
         let mut levels: Vec<_> = others
             .filter_map(|it| engine.workload(it)?.priority.checked_add(1))
             .filter(|it| *it > own)
@@ -268,7 +272,7 @@ impl Trial<'_> {
         Some(Remedy { description, edits, evictions: cost(priority)? })
     }
 
-    fn size(&self, job: &str) -> Option<Remedy> {
+    fn size(&self, job: &Explanation) -> Option<Remedy> {
         let [set] = self.shape.pod_sets() else { return None };
         let cost = |fewer: i128| {
             let smaller =
@@ -288,11 +292,11 @@ impl Trial<'_> {
     }
 }
 
-fn job_edit(job: &str, field: &str, from: i128, to: i128) -> Vec<Edit> {
+fn job_edit(job: &Explanation, field: &str, from: i128, to: i128) -> Vec<Edit> {
     let (from, to) = (Some(from.to_string()), Some(to.to_string()));
     vec![Edit {
-        kind: "Job".into(),
-        name: job.into(),
+        kind: job.kind.clone(),
+        name: job.job.clone(),
         field: field.into(),
         from,
         to,

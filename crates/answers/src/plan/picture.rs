@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{Key, Name, Reason, is_gpu, to_quantity};
-use quotum_engine::{Amount, State, WaitCause};
+use quotum_control::{Key, Name, WaitCategory, is_gpu, to_quantity};
+use quotum_engine::{Amount, State};
 use quotum_simulator::Simulation;
 use serde_json::Value;
 
@@ -50,7 +50,7 @@ impl Picture {
 
     fn add_queues(&mut self, simulation: &mut Simulation) {
         let control = simulation.control();
-        let (engine, census) = (control.engine(), control.census());
+        let (engine, census) = (control.capacity(), control.census());
         let cohorts = census.cohorts.iter().map(|it| (Kind::Cohort, *it));
         for (kind, id) in
             cohorts.chain(census.cluster_queues.keys().map(|it| (Kind::ClusterQueue, (*it).into())))
@@ -109,7 +109,7 @@ impl Picture {
                 set(key.kind, &key.name, field, text_of(amount));
             }
         }
-        for quota in simulation.control().gpu_quotas() {
+        for quota in simulation.control().limits().gpu_quotas() {
             for measure in Measure::ALL {
                 quota.spec.ceiling(measure).map(|it| {
                     set(
@@ -124,7 +124,7 @@ impl Picture {
     }
 
     fn add_hardware(&mut self, simulation: &mut Simulation) {
-        let engine = simulation.control().engine();
+        let engine = simulation.control().capacity();
         let (nodes, mut gpus) =
             (engine.nodes().filter(|it| it.node.is_usable), BTreeMap::<_, Amount>::new());
         for (resource, amount) in nodes
@@ -140,29 +140,25 @@ impl Picture {
         }
     }
 
-    /// Look-alikes fare alike, so one of each shape is asked about.
+    /// Finds the jobs and rows that can never start. Equal ones in a queue fare alike, so only one of
+    /// each shape is asked about.
     fn add_hopeless(&mut self, simulation: &mut Simulation) {
-        let workloads: Vec<_> =
-            simulation.objects_of(Kind::Workload).map(|(key, _)| key.name.clone()).collect();
-        let (control, mut verdicts) = (simulation.control(), HashMap::new());
-        for name in workloads {
-            let Some((id, state)) =
-                control.id_of(&name).zip(control.standing(&name).map(|it| it.state.clone()))
-            else {
-                continue;
-            };
+        let mut never_fits = HashMap::new();
+        for id in simulation.control().lifecycle().ids().collect::<Vec<_>>() {
+            let control = simulation.control();
+            let state = control.capacity().workload(id).map(|it| it.state.clone());
+            let mut is_of =
+                |category| control.explain(id).is_some_and(|it| it.reason.category() == category);
             let is_hopeless = match state {
-                State::Pending { queue, shape } => {
-                    *verdicts.entry((queue, shape)).or_insert_with(|| {
-                        control
-                            .engine_mut()
-                            .why_pending(id)
-                            .is_some_and(|it| it.cause == WaitCause::NeverFits)
-                    })
-                }
-                _ => control.explain(&name).is_some_and(|it| it.reason == Reason::Inadmissible),
+                Some(State::Pending { queue, shape }) => *never_fits
+                    .entry((queue, shape))
+                    .or_insert_with(|| is_of(WaitCategory::NeverFits)),
+                _ => is_of(WaitCategory::Inadmissible),
             };
-            self.hopeless.extend(is_hopeless.then(|| control.job_name(&name).to_string()));
+            if is_hopeless {
+                let job = control.workloads().job_name_of(id).map(|it| it.to_string());
+                self.hopeless.extend(job.or_else(|| simulation.row_name(id)));
+            }
         }
     }
 }

@@ -13,9 +13,11 @@ fn waiting_jobs(seeds: u64) -> impl Iterator<Item = (u64, Vec<Value>, String)> {
         let mut simulation = simulated(&objects, MOMENT);
         let control = simulation.control();
         let waiting: Vec<_> = control
-            .queues()
-            .flat_map(|it| control.engine().pending(it))
-            .filter_map(|it| control.job_of_id(it))
+            .catalog()
+            .quotas()
+            .queue_ids()
+            .flat_map(|it| control.capacity().pending(it))
+            .filter_map(|it| control.workloads().job_name_of(it))
             .collect();
         let name = names.into_iter().find(|it| waiting.iter().any(|name| *name.name == **it))?;
         Some((seed, objects, name))

@@ -84,22 +84,6 @@ impl GpuQuotaLedger {
         };
     }
 
-    /// Of the kinds that control keeps nothing else of.
-    pub fn names(&self, kind: Kind) -> Vec<Name> {
-        let pods = self
-            .accounts
-            .iter()
-            .flat_map(|(at, it)| it.workers.keys().map(|pod| Name::new(at, pod)));
-        match kind {
-            Kind::GpuResourceQuota => self.figures().map(|it| it.name).collect(),
-            Kind::WorkloadProfile => {
-                self.rules.profiles.keys().map(|(at, name)| Name::new(at, name)).collect()
-            }
-            Kind::Pod => pods.collect(),
-            _ => Vec::new(),
-        }
-    }
-
     pub fn limits(&self, quota: &Name) -> Option<&Limits> {
         self.rules.quotas.get(&quota.namespace)?.get(&quota.name)
     }

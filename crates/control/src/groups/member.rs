@@ -11,10 +11,12 @@ use quotum_api::meta::{annotation, controller, label};
 use quotum_api::tensor_fusion::names::{ASKING, COMPONENT, ENABLED};
 use quotum_api::tensor_fusion::opts_in;
 
-use crate::jobs::{Request, keep_what_schedules, workload_name};
-use crate::workloads::{PodSetDigest, WorkloadRecord};
-use crate::{Control, Key, Name};
+use super::Groups;
+use crate::jobs::{JobReader, Request, keep_what_schedules, workload_name};
+use crate::workloads::{PodSetDigest, WorkloadRecord, Workloads};
+use quotum_api::config::Configuration;
 use quotum_reconcile::Meta;
+use quotum_reconcile::{Key, Name};
 
 pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
 const REPLICA_OF: &str = "leaderworkerset.sigs.k8s.io/name";
@@ -29,21 +31,22 @@ pub(super) enum Belonging {
         is_fast: bool,
         is_serving: bool,
     },
-    AllPodsOfServer,
-    /// Its server, and which replica of it.
+    AllPodsOfParent,
+    /// It is a pod of one replica of a parent that has a Workload for each.
     Replica {
-        server: Key,
+        parent: Key,
         index: u32,
         is_leader: bool,
     },
 }
 
-pub(super) struct Member {
+#[derive(Clone)]
+pub(crate) struct Member {
     pub meta: Meta,
-    pub belonging: Belonging,
-    /// Absent while it has not started and its server has not been seen.
+    pub(super) belonging: Belonging,
+    /// Its Workload is not known while it has not started and its parent has not been seen.
     pub workload: Option<Name>,
-    /// With one pod set, named after its role.
+    /// Its request has one pod set, named after its role.
     pub request: Request,
     /// The pod set that it was started in.
     started_in: Option<String>,
@@ -63,15 +66,15 @@ impl Member {
         self.request.pod_sets.first().map_or(DEFAULT_POD_SET, |set| &set.name)
     }
 
-    /// A server's pods need not equal its template, since webhooks add to them. Their size is
-    /// compared when they start.
+    /// The pod set that pays for it. A parent's pods need not equal its template, since webhooks add
+    /// to them. Their size is compared when they start.
     pub fn pod_set<'a>(&self, record: &'a WorkloadRecord) -> Option<&'a PodSetDigest> {
         let sets = &record.spec.pod_sets;
         match self.belonging {
             Belonging::Alone | Belonging::Group { .. } => (record.pod_set_for(&self.request))
                 .or_else(|| sets.iter().find(|set| Some(&set.name) == self.started_in.as_ref())),
             Belonging::Replica { is_leader: false, .. } => sets.last(),
-            Belonging::Replica { .. } | Belonging::AllPodsOfServer => sets.first(),
+            Belonging::Replica { .. } | Belonging::AllPodsOfParent => sets.first(),
         }
     }
 
@@ -83,32 +86,24 @@ impl Member {
         self.is_gated && self.is_live()
     }
 
-    /// It runs, will run, or has done its part.
+    /// Whether it runs, will run, or has done its part.
     pub fn is_usable(&self) -> bool {
         self.is_live() || self.outcome == Some(true)
     }
 }
 
-impl Control {
-    pub(crate) fn set_member(&mut self, name: &Name, pod: Option<&Pod>, flaw: Option<String>) {
-        let new = pod.and_then(|pod| self.digest_member(name, pod, flaw));
-        if let Some(group) = self.groups.pods.remove(name).and_then(|old| old.workload) {
-            self.groups.edit(&group).members.remove(name);
-        }
-        let Some(mut new) = new else { return };
-        if let Belonging::Replica { server, index, .. } = &new.belonging {
-            new.workload = self.groups.replica_workload(server, *index).or(new.workload);
-        }
-        if let Some(group) = &new.workload {
-            self.groups.edit(group).members.insert(name.clone());
-        }
-        self.groups.pods.insert(name.clone(), Box::new(new));
-    }
-
-    fn digest_member(&mut self, name: &Name, pod: &Pod, flaw: Option<String>) -> Option<Member> {
+impl Member {
+    /// The digest of a pod. Absent if it is not queued.
+    pub fn read(
+        name: &Name,
+        pod: &Pod,
+        problem: Option<String>,
+        reader: &mut JobReader,
+        groups: &Groups,
+        workloads: &Workloads,
+    ) -> Option<Self> {
         let meta = &pod.metadata;
-        let (belonging, workload) =
-            self.belonging(name, meta).filter(|_| self.job_kinds.contains(&Kind::Pod))?;
+        let (belonging, workload) = belonging(name, meta, reader.configuration, groups)?;
         let mut spec = pod.spec.clone()?;
         let gates = spec.scheduling_gates.take().unwrap_or_default();
         let is_gated = gates.iter().any(|gate| gate.name == ADMISSION_GATE);
@@ -122,36 +117,38 @@ impl Control {
             label(meta, labels::PREBUILT_WORKLOAD_NAME),
         ];
         let prebuilt = named.into_iter().flatten().next().map(|it| name.sibling(it));
-        // A server's pod names the Workload that started it, which may be an earlier server's.
-        let is_served = belonging == Belonging::AllPodsOfServer;
-        let workload = if is_served { workload.or(prebuilt) } else { prebuilt.or(workload) };
-        let record = workload.as_ref().and_then(|it| self.workloads.get(it));
+        // A parent's pod names the Workload that started it, which may be an earlier parent's.
+        let has_parent = belonging == Belonging::AllPodsOfParent;
+        let workload = if has_parent { workload.or(prebuilt) } else { prebuilt.or(workload) };
+        let record = workload.as_ref().and_then(|it| workloads.get(it));
         let has_whole_template = is_gated
-            && !matches!(belonging, Belonging::AllPodsOfServer | Belonging::Replica { .. })
+            && !matches!(belonging, Belonging::AllPodsOfParent | Belonging::Replica { .. })
             && !record.is_some_and(|it| it.spec.is_owned_by(meta.uid.as_deref().unwrap_or("")));
         if !has_whole_template {
             keep_what_schedules(&mut spec);
         }
 
         let is_in_group = matches!(belonging, Belonging::Group { .. });
-        let role = annotation(meta, annotations::ROLE_HASH).filter(|_| is_in_group);
+        let role = if is_in_group { annotation(meta, annotations::ROLE_HASH) } else { None };
         let mut asked = meta.annotations.clone().unwrap_or_default();
         asked
             .retain(|key, _| key.starts_with("kueue.x-k8s.io/podset-") || ASKING.contains(&&**key));
-        let mut labels = meta.labels.clone().filter(|_| opts_in(meta));
-        labels.iter_mut().for_each(|it| it.retain(|key, _| key == ENABLED || key == COMPONENT));
+        let mut labels = if opts_in(meta) { meta.labels.clone() } else { None };
+        if let Some(labels) = &mut labels {
+            labels.retain(|key, _| key == ENABLED || key == COMPONENT);
+        }
         let metadata = (!asked.is_empty() || labels.is_some()).then(|| ObjectMeta {
             labels,
             annotations: Some(asked),
             ..ObjectMeta::default()
         });
-        let mut set = self.requested_set(
+        let mut set = reader.requested_set(
             role.unwrap_or(DEFAULT_POD_SET),
             1,
             PodTemplateSpec { metadata, spec: Some(spec) },
         );
-        set.rank_label = Some(labels::POD_GROUP_POD_INDEX).filter(|_| is_in_group);
-        let request = self.job_request(meta, vec![set], None, flaw);
+        set.rank_label = is_in_group.then_some(labels::POD_GROUP_POD_INDEX);
+        let request = reader.job_request(meta, vec![set], None, problem);
 
         let conditions = pod.status.iter().flat_map(|it| &it.conditions).flatten();
         let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
@@ -160,7 +157,7 @@ impl Control {
             belonging,
             workload,
             request,
-            started_in: label(meta, labels::PODSET).filter(|_| !is_gated).map(Into::into),
+            started_in: if is_gated { None } else { label(meta, labels::PODSET).map(Into::into) },
             is_gated,
             has_whole_template,
             is_ready: conditions.clone().any(|it| it.type_ == "Ready" && it.status == "True"),
@@ -172,49 +169,50 @@ impl Control {
             conditions: conditions.map(|it| it.type_.clone()).collect(),
         })
     }
+}
 
-    /// Absent for a pod that is not queued. It comes with its Workload, where the pod alone tells.
-    fn belonging(&self, name: &Name, meta: &ObjectMeta) -> Option<(Belonging, Option<Name>)> {
-        let parent = annotation(meta, annotations::POD_SUSPENDING_PARENT);
-        match parent.and_then(|it| self.configuration.server_kind(it)) {
-            Some((kind, Serving::AllPods)) => {
-                let owner = controller(meta);
-                let of_server = owner.and_then(|it| self.groups.workload_of_server(&it.uid));
-                // An orphan stays with the Workload that started it, until it is adopted.
-                let workload = (of_server.filter(|it| it.namespace == name.namespace).cloned())
-                    .or_else(|| Some(name.sibling(annotation(meta, annotations::WORKLOAD)?)))
-                    .or_else(|| {
-                        owner.map(|it| workload_name(kind, &name.sibling(&it.name), &it.uid))
-                    });
-                return Some((Belonging::AllPodsOfServer, workload));
-            }
-            Some((kind, Serving::EachReplica)) => {
-                let server = name.sibling(label(meta, REPLICA_OF)?).key(kind);
-                let (index, is_leader) = (
-                    label(meta, REPLICA_INDEX)?.parse().ok()?,
-                    label(meta, WORKER_INDEX) == Some("0"),
-                );
-                // A pod that outlives its server stays with the Workload that started it.
-                let workload = annotation(meta, annotations::WORKLOAD).map(|it| name.sibling(it));
-                return Some((Belonging::Replica { server, index, is_leader }, workload));
-            }
-            _ => label(meta, labels::MANAGED).filter(|it| *it == "true")?,
-        };
-        let Some(group) =
-            annotation(meta, labels::POD_GROUP_NAME).or(label(meta, labels::POD_GROUP_NAME))
-        else {
-            return Some((
-                Belonging::Alone,
-                Some(workload_name(Kind::Pod, name, meta.uid.as_deref()?)),
-            ));
-        };
-        let belonging = Belonging::Group {
-            total: annotation(meta, annotations::POD_GROUP_TOTAL_COUNT)
-                .and_then(|it| it.parse().ok())
-                .unwrap_or(0),
-            is_fast: annotation(meta, annotations::POD_GROUP_FAST_ADMISSION) == Some("true"),
-            is_serving: annotation(meta, annotations::POD_GROUP_SERVING) == Some("true"),
-        };
-        Some((belonging, Some(name.sibling(group))))
-    }
+/// What a pod belongs to, and its Workload where the pod alone tells. Absent if it is not queued.
+fn belonging(
+    name: &Name,
+    meta: &ObjectMeta,
+    configuration: &Configuration,
+    groups: &Groups,
+) -> Option<(Belonging, Option<Name>)> {
+    let parent = annotation(meta, annotations::POD_SUSPENDING_PARENT);
+    match parent.and_then(|it| configuration.server_kind(it)) {
+        Some((kind, Serving::AllPods)) => {
+            let owner = controller(meta);
+            let of_parent = owner.and_then(|it| groups.workload_of_parent(&it.uid));
+            // An orphan stays with the Workload that started it, until it is adopted.
+            let workload = (of_parent.filter(|it| it.namespace == name.namespace).cloned())
+                .or_else(|| Some(name.sibling(annotation(meta, annotations::WORKLOAD)?)))
+                .or_else(|| owner.map(|it| workload_name(kind, &name.sibling(&it.name), &it.uid)));
+            return Some((Belonging::AllPodsOfParent, workload));
+        }
+        Some((kind, Serving::EachReplica)) => {
+            let parent = name.sibling(label(meta, REPLICA_OF)?).key(kind);
+            let (index, is_leader) =
+                (label(meta, REPLICA_INDEX)?.parse().ok()?, label(meta, WORKER_INDEX) == Some("0"));
+            // A pod that outlives its parent stays with the Workload that started it.
+            let workload = annotation(meta, annotations::WORKLOAD).map(|it| name.sibling(it));
+            return Some((Belonging::Replica { parent, index, is_leader }, workload));
+        }
+        _ => label(meta, labels::MANAGED).filter(|it| *it == "true")?,
+    };
+    let Some(group) =
+        annotation(meta, labels::POD_GROUP_NAME).or(label(meta, labels::POD_GROUP_NAME))
+    else {
+        return Some((
+            Belonging::Alone,
+            Some(workload_name(Kind::Pod, name, meta.uid.as_deref()?)),
+        ));
+    };
+    let belonging = Belonging::Group {
+        total: annotation(meta, annotations::POD_GROUP_TOTAL_COUNT)
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(0),
+        is_fast: annotation(meta, annotations::POD_GROUP_FAST_ADMISSION) == Some("true"),
+        is_serving: annotation(meta, annotations::POD_GROUP_SERVING) == Some("true"),
+    };
+    Some((belonging, Some(name.sibling(group))))
 }

@@ -1,4 +1,4 @@
-//! Pods that are gated one by one: alone, in a group, or as the replicas of a server, which is a
+//! Pods that are gated one by one: alone, in a group, or as the replicas of a parent, which is a
 //! Deployment, a StatefulSet or a LeaderWorkerSet.
 //!
 //! The pods that share a Workload are summed up as one `JobRecord`, so the Workload's side is that
@@ -6,9 +6,9 @@
 
 mod entitlement;
 mod member;
+mod parents;
 mod resize;
 mod review;
-mod servers;
 mod stateful_sets;
 mod steps;
 
@@ -18,31 +18,36 @@ use foldhash::HashMap;
 use quotum_api::Kind;
 
 use crate::jobs::{JobRecord, RequestedSet};
-use crate::workloads::WorkloadRecord;
-use crate::{Control, Event, Key, Name};
-use member::Member;
-use quotum_reconcile::Meta;
-use quotum_reconcile::in_namespace;
-use servers::Server;
+use crate::view::View;
+use crate::workloads::{WorkloadRecord, Workloads};
+pub(crate) use member::Member;
+pub(crate) use parents::set_parent;
+use quotum_reconcile::{Context, Event, Key, Name};
+pub(crate) use review::review;
+pub(crate) use stateful_sets::find_stateful_set_of;
+pub(crate) use steps::{PodStep, create_workload, follow_group, pod_step, start_pod};
 
-#[derive(Default)]
+use parents::Parent;
+use quotum_reconcile::in_namespace;
+
+#[derive(Clone, Default)]
 pub(crate) struct Groups {
     pods: HashMap<Name, Box<Member>>,
-    /// By the name of their Workload, which need not exist yet.
+    /// The groups, by the name of their Workload, which need not exist yet.
     groups: BTreeMap<Name, Group>,
-    servers: BTreeMap<Key, Server>,
+    parents: BTreeMap<Key, Parent>,
     /// The Workload of each StatefulSet, by its UID.
-    by_server: HashMap<Box<str>, Name>,
-    /// Servers that look queued and are not, with the warning that each is yet to get.
+    by_parent: HashMap<Box<str>, Name>,
+    /// Parents that look queued and are not, with the warning that each is yet to get.
     unqueued: BTreeMap<Key, (Box<str>, Option<Event>)>,
     to_review: BTreeSet<Name>,
 }
 
-#[derive(Default)]
-struct Group {
+#[derive(Clone, Default)]
+pub(crate) struct Group {
     members: BTreeSet<Name>,
-    server: Option<Key>,
-    /// The rest is as of the last review.
+    parent: Option<Key>,
+    /// The group as one job. This and the fields below are as of the last review.
     job: Option<Box<JobRecord>>,
     /// Pods of a role that already has enough.
     surplus: BTreeSet<Name>,
@@ -50,7 +55,7 @@ struct Group {
     outsiders: BTreeSet<Name>,
     /// Gated pods that the reservation has room for.
     paid_for: BTreeSet<Name>,
-    /// Usable pods that it lacks.
+    /// How many usable pods it lacks.
     shortfall: u32,
     has_staying_pods: bool,
     warned: Option<String>,
@@ -69,18 +74,17 @@ impl Groups {
         self.groups.get(group)?.job.as_deref()
     }
 
-    pub fn pod_meta(&self, name: &Name) -> Option<&Meta> {
-        self.pods.get(name).map(|pod| &pod.meta)
+    pub fn has_pod(&self, name: &Name) -> bool {
+        self.pods.contains_key(name)
     }
 
-    pub fn names(&self, kind: Kind) -> Vec<Name> {
-        let servers = self
-            .servers
-            .keys()
-            .chain(self.unqueued.keys())
-            .filter(|it| it.kind == kind)
-            .map(|it| &it.name);
-        servers.chain(self.pods.keys().filter(|_| kind == Kind::Pod)).cloned().collect()
+    /// The pods that a Workload admits by taking their gates away.
+    pub fn pods_of(&self, workload: &Name) -> impl Iterator<Item = &Name> {
+        self.members(workload).map(|(name, _)| name)
+    }
+
+    pub fn workload_of_pod(&self, pod: &Name) -> Option<&Name> {
+        self.pods.get(pod)?.workload.as_ref()
     }
 
     /// The name of the pod set that pays for one of these pods.
@@ -94,8 +98,8 @@ impl Groups {
             .map(|(name, _)| name)
     }
 
-    /// Gated pods go with a Workload that is deleted, unless they came after it.
-    pub fn has_doomed_pods(&self, group: &Name, record: &WorkloadRecord) -> bool {
+    /// Whether gated pods have to go with a Workload that is deleted. Those that came after it stay.
+    pub fn has_pods_to_delete(&self, group: &Name, record: &WorkloadRecord) -> bool {
         self.members(group)
             .any(|(_, pod)| pod.is_waiting() && record.spec.is_owned_by(&pod.meta.uid))
     }
@@ -120,6 +124,80 @@ impl Groups {
         }
     }
 
+    pub fn review_namespace(&mut self, namespace: &str) {
+        self.to_review.extend(in_namespace(&self.groups, namespace).map(|(name, _)| name.clone()));
+    }
+
+    pub fn review_all(&mut self) {
+        self.to_review.extend(self.groups.keys().cloned());
+    }
+
+    /// The next group that has to be summed up again. The result goes to [`Self::set_review`].
+    pub fn pop_review(&mut self, workloads: &Workloads) -> Option<Name> {
+        let name = self.to_review.pop_first()?;
+        if let Some(record) = workloads.get(&name) {
+            self.shorten_templates(&name, record);
+        }
+        Some(name)
+    }
+
+    /// Keeps what a review has found, which is nothing if nothing is left of the group.
+    pub fn set_review(&mut self, name: Name, review: Option<Group>, context: &mut Context) {
+        match review {
+            Some(group) => {
+                group.members.iter().for_each(|pod| context.mark(Kind::Pod, pod));
+                self.groups.insert(name, group);
+            }
+            None => _ = self.groups.remove(&name),
+        }
+    }
+
+    /// Takes in a pod that is queued. Without a digest it is gone, or is not queued.
+    pub fn set_member(&mut self, name: &Name, new: Option<Member>) {
+        if let Some(group) = self.pods.remove(name).and_then(|old| old.workload) {
+            self.edit(&group).members.remove(name);
+        }
+        let Some(mut new) = new else { return };
+        if let member::Belonging::Replica { parent, index, .. } = &new.belonging {
+            new.workload = self.replica_workload(parent, *index).or(new.workload);
+        }
+        if let Some(group) = &new.workload {
+            self.edit(group).members.insert(name.clone());
+        }
+        self.pods.insert(name.clone(), Box::new(new));
+    }
+
+    /// Says once why a group gets no Workload.
+    pub fn warn_of_group(&mut self, workload: &Name, why: String, context: &mut Context) {
+        if let Some(Group { job: Some(job), warned, .. }) = self.groups.get_mut(workload)
+            && warned.as_ref() != Some(&why)
+        {
+            context.warnings.push_back(job.meta.warning(job.key.clone(), "NoWorkload", &why));
+            *warned = Some(why);
+        }
+    }
+
+    /// Says once why a gated pod cannot start.
+    pub fn warn_of_pod(&mut self, name: &Name, workload: &Name, why: &str, context: &mut Context) {
+        if let (Some(pod), Some(group)) = (self.pods.get(name), self.groups.get_mut(workload))
+            && group.warned_pods.insert(name.clone())
+        {
+            let message = format!("Pod {} cannot start: {why}", name.name);
+            context.warnings.push_back(pod.meta.warning(
+                name.key(Kind::Pod),
+                "NoWorkload",
+                message,
+            ));
+        }
+    }
+
+    /// Gives the warning that a parent is yet to get, if any. A parent needs no other step.
+    pub fn warn_of_unqueued(&mut self, parent: &Key, context: &mut Context) {
+        context
+            .warnings
+            .extend(self.unqueued.get_mut(parent).and_then(|(_, warning)| warning.take()));
+    }
+
     /// Drops the bulk of the templates that the group's Workload has been made from.
     fn shorten_templates(&mut self, group: &Name, record: &WorkloadRecord) {
         for name in self.groups.get(group).into_iter().flat_map(|it| &it.members) {
@@ -139,41 +217,17 @@ impl Groups {
     }
 }
 
-impl Control {
-    /// The pods that a Workload admits by taking their gates away.
-    pub fn pods_of(&self, workload: &Name) -> impl Iterator<Item = &Name> {
-        self.groups.members(workload).map(|(name, _)| name)
-    }
+/// The pods and parents that have no Workload, each with its LocalQueue and the cause.
+pub(crate) fn without_workload(view: View<'_>) -> impl Iterator<Item = (&Key, &str, &str)> {
+    let stuck = view.groups.groups.iter().filter(move |(name, _)| !view.workloads.contains(name));
+    stuck.filter_map(|(_, group)| {
+        let job = group.job.as_ref().filter(|job| job.ending.is_none())?;
+        let too_few = (group.shortfall > 0).then_some("its group has too few pods");
+        Some((&job.key, &*job.request.queue_name, group.warned.as_deref().or(too_few)?))
+    })
+}
 
-    pub fn workload_of_pod(&self, pod: &Name) -> Option<&Name> {
-        self.groups.pods.get(pod)?.workload.as_ref()
-    }
-
-    /// The pods and servers that have no Workload, by the name that it would have, with why.
-    pub fn groups_without_workload(&self) -> impl Iterator<Item = (&Key, &str, &str)> {
-        let stuck =
-            self.groups.groups.iter().filter(|(name, _)| !self.workloads.contains_key(*name));
-        stuck.filter_map(|(_, group)| {
-            let job = group.job.as_ref().filter(|job| job.ending.is_none())?;
-            let why = group
-                .warned
-                .as_deref()
-                .or((group.shortfall > 0).then_some("its group has too few pods"))?;
-            Some((&job.key, &*job.request.queue_name, why))
-        })
-    }
-
-    /// Whether a write that takes a pod's gate away may still land.
-    pub(crate) fn is_starting_pods(&self, workload: &Name) -> bool {
-        self.groups.gated_pods(workload).any(|pod| self.work_queue.is_in_doubt(&pod.key(Kind::Pod)))
-    }
-
-    pub(crate) fn review_groups_in(&mut self, namespace: &str) {
-        let names = in_namespace(&self.groups.groups, namespace).map(|(name, _)| name.clone());
-        self.groups.to_review.extend(names);
-    }
-
-    pub(crate) fn review_every_group(&mut self) {
-        self.groups.to_review.extend(self.groups.groups.keys().cloned());
-    }
+/// Whether a write that takes a pod's gate away may still land.
+pub(crate) fn is_starting_pods(view: View, workload: &Name) -> bool {
+    view.groups.gated_pods(workload).any(|pod| view.context.is_in_doubt(Kind::Pod, pod))
 }

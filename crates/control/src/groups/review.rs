@@ -6,110 +6,93 @@ use quotum_api::Kind;
 use quotum_api::kueue::names::{MANAGED_FINALIZER, annotations};
 
 use super::Group;
+use super::entitlement::{outsiders, paid_for};
 use super::member::{Belonging, Member};
+use super::stateful_sets::leave_out_added_replicas;
 use crate::jobs::{Ending, JobRecord};
+use crate::view::View;
 use crate::workloads::WorkloadRecord;
-use crate::{Control, Name};
+use quotum_reconcile::Name;
 
 const MAX_ROLES: usize = 18;
 
 pub(super) type Members<'a> = [(&'a Name, &'a Member)];
 
-impl Control {
-    pub(crate) fn review_groups(&mut self) {
-        while let Some(name) = self.groups.to_review.pop_first() {
-            self.work_queue.mark(name.key(Kind::Workload));
-            if let Some(record) = self.workloads.get(&name) {
-                self.groups.shorten_templates(&name, record);
-            }
-            let Some(review) = self.review_group(&name) else {
-                self.groups.groups.remove(&name);
-                self.workloads.get_mut(&name).into_iter().for_each(|it| it.job_deadline = self.now);
-                continue;
-            };
-            review.members.iter().for_each(|pod| self.work_queue.mark(pod.key(Kind::Pod)));
-            self.groups.groups.insert(name, review);
-        }
+/// Sums up a group. Absent if nothing is left of it.
+pub(crate) fn review(view: View, name: &Name) -> Option<Group> {
+    let old = view.groups.groups.get(name)?;
+    let mut members: Vec<_> = view.groups.members(name).collect();
+    let record = view.workloads.get(name).filter(|it| !it.is_finished());
+    // The first speaks for the group, and the last are the first to be surplus. A lone pod can
+    // name any Workload, and speaks before a group's pods only if that is its own.
+    members.sort_by_key(|(name, pod)| {
+        let is_alone = pod.belonging == Belonging::Alone;
+        let is_owner = is_alone && record.is_some_and(|it| it.spec.is_owned_by(&pod.meta.uid));
+        (
+            !is_owner,
+            is_alone,
+            !pod.is_usable(),
+            !pod.meta.has(MANAGED_FINALIZER),
+            pod.is_gated,
+            pod.request.created,
+            *name,
+        )
+    });
+    let outsiders = outsiders(view, &members, record);
+    // If only outsiders are left, they stand for it until it ends.
+    if outsiders.names.len() < members.len() {
+        members.retain(|(name, _)| !outsiders.names.contains(*name));
     }
+    let parent = old.parent.as_ref().and_then(|it| view.groups.parents.get(it)).map(|it| &it.job);
+    let mut job = match (parent, members.first()) {
+        (Some(parent), _) => {
+            JobRecord::new(parent.key.clone(), parent.meta.clone(), parent.request.clone())
+        }
+        (None, Some((name, pod))) => {
+            JobRecord::new(name.key(Kind::Pod), pod.meta.clone(), pod.request.clone())
+        }
+        (None, None) => return None,
+    };
+    let mut group = Group {
+        members: old.members.clone(),
+        parent: old.parent.clone(),
+        has_staying_pods: members.iter().any(|(_, pod)| !pod.meta.is_deleting),
+        warned: old.warned.clone(),
+        warned_pods: old.warned_pods.intersection(&old.members).cloned().collect(),
+        outsiders: outsiders.names,
+        ..Group::default()
+    };
+    let pods = || members.iter().map(|(_, pod)| pod);
+    job.pods = members.iter().any(|(pod, _)| view.pod_usage.holds(pod, view.now())).into();
+    job.is_suspended = job.pods == 0;
+    leave_out_added_replicas(view, &mut job, record);
+    let mut total = job.request.pod_sets.iter().map(|set| set.count).fold(0, u32::saturating_add);
+    let first = if parent.is_none() { members.first() } else { None };
+    match first.map(|(_, pod)| (pod, &pod.belonging)) {
+        None => {}
+        Some((pod, Belonging::Alone)) => {
+            job.ending = pod.outcome.map(|succeeded| Ending { succeeded, message: String::new() });
+        }
+        Some((_, Belonging::Group { total: wanted, is_fast, is_serving })) => {
+            total = *wanted;
+            job.meta.is_deleting = !group.has_staying_pods || outsiders.have_taken_over;
 
-    /// Absent if nothing is left of it.
-    fn review_group(&self, name: &Name) -> Option<Group> {
-        let old = self.groups.groups.get(name)?;
-        let mut members: Vec<_> = self.groups.members(name).collect();
-        let record = self.workloads.get(name).filter(|it| !it.is_finished()).map(|it| &**it);
-        // The first speaks for the group, and the last are the first to be surplus. A lone pod can
-        // name any Workload, and speaks before a group's pods only if that is its own.
-        members.sort_by_key(|(name, pod)| {
-            let is_alone = pod.belonging == Belonging::Alone;
-            let is_owner = is_alone && record.is_some_and(|it| it.spec.is_owned_by(&pod.meta.uid));
-            (
-                !is_owner,
-                is_alone,
-                !pod.is_usable(),
-                !pod.meta.has(MANAGED_FINALIZER),
-                pod.is_gated,
-                pod.request.created,
-                *name,
-            )
-        });
-        let outsiders = self.outsiders(&members, record);
-        // If only outsiders are left, they stand for it until it ends.
-        if outsiders.names.len() < members.len() {
-            members.retain(|(name, _)| !outsiders.names.contains(*name));
+            assemble(&mut job, &mut group, &members, record, *is_fast);
+            if *is_serving {
+                job.request.pod_sets.iter_mut().for_each(|set| set.reclaimable = 0);
+            } else {
+                job.ending = ending(&members, total);
+            }
         }
-        let server =
-            old.server.as_ref().and_then(|it| self.groups.servers.get(it)).map(|it| &it.job);
-        let mut job = match (server, members.first()) {
-            (Some(server), _) => {
-                JobRecord::new(server.key.clone(), server.meta.clone(), server.request.clone())
-            }
-            (None, Some((name, pod))) => {
-                JobRecord::new(name.key(Kind::Pod), pod.meta.clone(), pod.request.clone())
-            }
-            (None, None) => return None,
-        };
-        let mut group = Group {
-            members: old.members.clone(),
-            server: old.server.clone(),
-            has_staying_pods: members.iter().any(|(_, pod)| !pod.meta.is_deleting),
-            warned: old.warned.clone(),
-            warned_pods: old.warned_pods.intersection(&old.members).cloned().collect(),
-            outsiders: outsiders.names,
-            ..Group::default()
-        };
-        let pods = || members.iter().map(|(_, pod)| pod);
-        job.pods = members.iter().any(|(pod, _)| self.pod_usage.holds(pod, self.now)).into();
-        job.is_suspended = job.pods == 0;
-        self.leave_out_added_replicas(&mut job, record);
-        let mut total =
-            job.request.pod_sets.iter().map(|set| set.count).fold(0, u32::saturating_add);
-        match members.first().filter(|_| server.is_none()).map(|(_, pod)| (pod, &pod.belonging)) {
-            None => {}
-            Some((pod, Belonging::Alone)) => {
-                job.ending =
-                    pod.outcome.map(|succeeded| Ending { succeeded, message: String::new() });
-            }
-            Some((_, Belonging::Group { total: wanted, is_fast, is_serving })) => {
-                total = *wanted;
-                job.meta.is_deleting = !group.has_staying_pods || outsiders.have_taken_over;
-                job.ending = ending(&members, total).filter(|_| !is_serving);
-                assemble(&mut job, &mut group, &members, record, *is_fast);
-                job.request
-                    .pod_sets
-                    .iter_mut()
-                    .filter(|_| *is_serving)
-                    .for_each(|set| set.reclaimable = 0);
-            }
-            // Their server has gone or shrunk, or has yet to be seen.
-            Some(_) => job.meta.is_deleting = true,
-        }
-        let ready = pods().filter(|pod| pod.is_ready && pod.is_live() || pod.outcome == Some(true));
-        job.is_ready = ready.count() >= total as usize;
-        members.retain(|(name, _)| group.counts(name));
-        group.paid_for = record.map(|it| self.paid_for(&members, it)).unwrap_or_default();
-        group.job = Some(Box::new(job));
-        Some(group)
+        // Their parent has gone or shrunk, or has yet to be seen.
+        Some(_) => job.meta.is_deleting = true,
     }
+    let ready = pods().filter(|pod| pod.is_ready && pod.is_live() || pod.outcome == Some(true));
+    job.is_ready = ready.count() >= total as usize;
+    members.retain(|(name, _)| group.counts(name));
+    group.paid_for = record.map(|it| paid_for(view, &members, it)).unwrap_or_default();
+    group.job = Some(Box::new(job));
+    Some(group)
 }
 
 fn ending(members: &Members, total: u32) -> Option<Ending> {
@@ -149,7 +132,7 @@ fn assemble(
             ),
         ];
         if let Some((_, field, key)) = disagreement.into_iter().find(|(differs, ..)| *differs) {
-            request.flaw = Some(format!(
+            request.problem = Some(format!(
                 "{field}[{key}] of pod {} is unusable, or not that of pod {}",
                 name.name, job.key.name.name
             ));
@@ -166,7 +149,7 @@ fn assemble(
         {
             group
                 .surplus
-                .extend((pod.is_live() && request.flaw.is_none()).then(|| (*name).clone()));
+                .extend((pod.is_live() && request.problem.is_none()).then(|| (*name).clone()));
             continue;
         }
         (set.count, usable) =
@@ -179,7 +162,7 @@ fn assemble(
         request.pod_sets.iter_mut().for_each(|set| set.count = total);
     }
     if request.pod_sets.len() > MAX_ROLES {
-        request.flaw = Some(format!("its pods are of more than {MAX_ROLES} different shapes"));
+        request.problem = Some(format!("its pods are of more than {MAX_ROLES} different shapes"));
     }
     request.copied_annotations.insert(annotations::IS_GROUP_WORKLOAD.into(), "true".into());
     group.shortfall = if is_fast && usable > 0 { 0 } else { total.saturating_sub(usable) };

@@ -4,57 +4,59 @@ use k8s_openapi::api::batch::v1::{Job, JobSpec, JobStatus};
 use quotum_api::kueue::names::{DEFAULT_POD_SET, annotations};
 use quotum_api::meta::annotation;
 
-use super::{Ending, JobRecord};
-use crate::{Control, Key};
+use super::{Ending, JobReader, JobRecord};
+use quotum_reconcile::Key;
+
 use quotum_reconcile::Meta;
 
 const RANK_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 
-impl Control {
-    pub(crate) fn set_batch_job(&mut self, key: &Key, job: Job, flaw: Option<String>) {
-        let (meta, mut spec) = (&job.metadata, job.spec.unwrap_or_default());
-        let status = job.status.unwrap_or_default();
-        let count = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX));
-        let count = count.try_into().unwrap_or(0);
-        let mut set =
-            self.requested_set(DEFAULT_POD_SET, count, std::mem::take(&mut spec.template));
-        set.min_count =
-            annotation(meta, annotations::JOB_MIN_PARALLELISM).and_then(|it| it.parse().ok());
-        set.reclaimable = reclaimable(count, &spec, &status);
-        set.rank_label = Some(RANK_LABEL);
-        let is_marked = |key| annotation(meta, key) == Some("true");
-        let is_suspended = spec.suspend == Some(true);
-        let record = JobRecord {
-            is_suspended,
-            // Anybody can write the annotation, and it excuses a difference from the Workload.
-            is_stopping: is_suspended && is_marked(annotations::STOPPING),
-            has_start_time: status.start_time.is_some(),
-            pods: (status.active.into_iter().chain(status.terminating))
-                .fold(0, |sum, it| sum.saturating_add(it.try_into().unwrap_or(0))),
-            is_ready: ready_pods(&status) >= count,
-            ending: ending(&status),
-            completions_follow_parallelism: is_marked(
-                annotations::JOB_COMPLETIONS_EQUAL_PARALLELISM,
-            ),
-            ..JobRecord::new(
-                key.clone(),
-                Meta::of(meta),
-                self.job_request(meta, vec![set], None, flaw)
-                    .managed_by(spec.managed_by.as_deref()),
-            )
-        };
-        self.set_job(meta, record);
+pub(super) fn read(
+    reader: &mut JobReader,
+    key: &Key,
+    job: &Job,
+    problem: Option<String>,
+) -> JobRecord {
+    let (meta, mut spec) = (&job.metadata, job.spec.clone().unwrap_or_default());
+    let status = job.status.clone().unwrap_or_default();
+    let count = spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX));
+    let count = count.try_into().unwrap_or(0);
+    let mut set = reader.requested_set(DEFAULT_POD_SET, count, std::mem::take(&mut spec.template));
+    set.min_count =
+        annotation(meta, annotations::JOB_MIN_PARALLELISM).and_then(|it| it.parse().ok());
+    set.reclaimable = reclaimable(count, &spec, &status);
+    set.rank_label = Some(RANK_LABEL);
+    let is_marked = |key| annotation(meta, key) == Some("true");
+    let is_suspended = spec.suspend == Some(true);
+    JobRecord {
+        is_suspended,
+        // Anybody can write the annotation, and it excuses a difference from the Workload.
+        is_stopping: is_suspended && is_marked(annotations::STOPPING),
+        has_start_time: status.start_time.is_some(),
+        pods: (status.active.into_iter().chain(status.terminating))
+            .fold(0, |sum, it| sum.saturating_add(it.try_into().unwrap_or(0))),
+        is_ready: ready_pods(&status) >= count,
+        ending: ending(&status),
+        completions_follow_parallelism: is_marked(annotations::JOB_COMPLETIONS_EQUAL_PARALLELISM),
+        ..JobRecord::new(
+            key.clone(),
+            Meta::of(meta),
+            reader
+                .job_request(meta, vec![set], None, problem)
+                .managed_by(spec.managed_by.as_deref()),
+        )
     }
 }
 
-/// An index that has succeeded or failed for good gets no further pod, and so counts as ready.
+/// How many pods are ready. An index that has succeeded or failed for good gets no further pod,
+/// and so counts as ready.
 fn ready_pods(status: &JobStatus) -> u32 {
     let uncounted = status.uncounted_terminated_pods.iter().flat_map(|it| &it.succeeded).flatten();
     let ready = i64::from(status.ready.unwrap_or(0)) + uncounted.count() as i64;
     (ready + done(status)).try_into().unwrap_or(0)
 }
 
-/// Those of `count` pods that will not be needed again, because too few completions remain.
+/// How many of `count` pods will not be needed again, because too few completions remain.
 fn reclaimable(count: u32, spec: &JobSpec, status: &JobStatus) -> u32 {
     let completions = spec.completions.or(spec.parallelism).map_or(1, i64::from);
     let remaining = (completions - done(status)).max(0);

@@ -4,140 +4,175 @@ mod batch;
 mod described;
 mod follow;
 mod ownership;
+mod reader;
 mod record;
 mod request;
 mod run;
 mod without_workload;
 mod workload;
 
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
-use quotum_api::config::DEFAULT_NAMESPACE;
+use quotum_api::config::Configuration;
+use quotum_reconcile::{Context, Key, Name, Step};
 
-use crate::workloads::{Owner, WorkloadRecord};
-use crate::{Control, Key, Name};
-pub(crate) use ownership::{ByController, Controller, Ownership, Payer};
+use crate::pod_usage::PodUsage;
+pub(crate) use follow::{ending_step, follow_job, has_stopped, is_in_the_way};
+use ownership::MAX_DEPTH;
+pub(crate) use ownership::{ByController, Controller, Payer, ancestors, payer, workload_of_job};
+pub(crate) use reader::JobReader;
 pub(crate) use record::{Ending, JobRecord};
 pub(crate) use request::{Request, RequestedSet, keep_what_schedules};
-pub(crate) use without_workload::NOT_QUEUED;
-pub(crate) use workload::{owner_reference, workload_name};
+pub(crate) use run::{info_at_start, next_step};
+pub(crate) use without_workload::{NOT_QUEUED, is_cleaning_up};
+pub(crate) use workload::{
+    adopt_prebuilt, create_workload, delete_duplicate, obstacle_to_workload, owner_reference,
+    workload_name,
+};
 
-impl JobRecord {
-    /// The name that its Workload has, or would have.
-    pub fn workload(&self) -> Name {
-        match &self.request.prebuilt {
-            Some(name) => self.key.name.sibling(name),
-            None => workload_name(self.key.kind, &self.key.name, &self.meta.uid),
-        }
-    }
+/// What a job needs next.
+pub(crate) enum JobStep {
+    Write(Step),
+    /// A warning, with its reason. Each is given once.
+    Warn(&'static str, String),
+    /// Its Workload cannot be made, for this reason. If another has its name, it waits for that to go.
+    LacksWorkload {
+        why: String,
+        waits_for: Option<Name>,
+    },
+    /// Its owner has not been seen, and has until this time to be.
+    AwaitOwner(Timestamp),
 }
 
-impl Control {
-    fn set_job(&mut self, meta: &ObjectMeta, mut record: JobRecord) {
-        let key = record.key.clone();
-        if !self.configuration.queues_kind(key.kind) {
-            return;
-        }
+/// A digest of every job of the kinds that are turned on, queued or not.
+#[derive(Clone, Default)]
+pub(crate) struct Jobs {
+    records: BTreeMap<Key, Box<JobRecord>>,
+    by_uid: HashMap<Box<str>, Key>,
+    children: ByController<Key>,
+    /// A prebuilt Workload's name, and the job that asks for it.
+    prebuilt_for: HashMap<Name, Key>,
+    /// The job that waits for each Workload to go, since it needs that name for its own.
+    name_wanted_by: HashMap<Name, Key>,
+}
+
+impl Jobs {
+    pub fn get(&self, key: &Key) -> Option<&JobRecord> {
+        self.records.get(key).map(|it| &**it)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &JobRecord> {
+        self.records.values().map(|it| &**it)
+    }
+
+    /// Takes in a new version of a job, and returns its digest.
+    pub fn set(
+        &mut self,
+        mut job: JobRecord,
+        meta: &ObjectMeta,
+        configuration: &Configuration,
+        context: &mut Context,
+    ) -> &JobRecord {
+        let key = job.key.clone();
         // A job that we started stays ours, or dropping its label would drop its quota.
-        let was_started =
-            record.request.started_by().is_some_and(|it| *it == *record.workload().name);
-        record.is_queued =
-            !record.is_exempt && (was_started || self.configuration.queues(key.kind, meta));
-        record.controller = Controller::of(meta, &self.configuration);
-        let old = self.take_job(&key);
-        if !record.is_queued {
-            record.request.pod_sets.iter_mut().for_each(RequestedSet::forget_template);
+        let was_started = job.request.started_by().is_some_and(|it| *it == *job.workload().name);
+        job.is_queued = !job.is_exempt && (was_started || configuration.queues(key.kind, meta));
+        job.controller = Controller::of(meta, configuration);
+        if let Some(old) = self.remove(&key) {
+            let has_same_owner = old.controller == job.controller;
+            job.warned = old.warned;
+            job.has_other_owner = old.has_other_owner || !has_same_owner;
+            job.owner_deadline = if has_same_owner { old.owner_deadline } else { None };
         }
-        if record.is_queued && record.request.prebuilt.is_some() {
-            self.prebuilt_for.insert(record.workload(), key.clone());
-            self.work_queue.mark(record.workload().key(Kind::Workload));
+        if !job.is_queued {
+            job.request.pod_sets.iter_mut().for_each(RequestedSet::forget_template);
+        } else if job.request.prebuilt.is_some() {
+            self.prebuilt_for.insert(job.workload(), key.clone());
+            context.mark(Kind::Workload, &job.workload());
         }
-        self.review_workloads_of(&record.meta.uid, !record.is_queued);
-        if let Some(old) = old {
-            record.warned = old.warned;
-            record.has_other_owner = old.has_other_owner || old.controller != record.controller;
-            record.owner_deadline =
-                old.owner_deadline.filter(|_| old.controller == record.controller);
+        self.by_uid.insert(job.meta.uid.clone(), key.clone());
+        if let Some(controller) = &job.controller {
+            self.children.insert(&controller.uid, key.clone());
         }
-        self.ownership.add_job(&record);
-        self.jobs.insert(key, Box::new(record));
+        self.records.entry(key).or_insert(Box::new(job))
     }
 
-    pub(crate) fn remove_job(&mut self, key: &Key) {
-        self.remove_server(key);
-        if let Some(job) = self.take_job(key) {
-            self.work_queue.set_deadline(key, None);
-            self.review_workloads_of(&job.meta.uid, true);
+    pub fn remove(&mut self, key: &Key) -> Option<Box<JobRecord>> {
+        let job = self.records.remove(key)?;
+        self.by_uid.remove(&job.meta.uid);
+        if let Some(controller) = &job.controller {
+            self.children.remove(&controller.uid, key);
         }
-    }
-
-    /// `has_left` says that the job is gone, or no longer queued.
-    fn review_workloads_of(&mut self, job: &str, has_left: bool) {
-        for workload in self.ownership.workloads_of(job) {
-            if let Some(record) = self.workloads.get_mut(workload).filter(|_| has_left) {
-                record.job_deadline = self.now;
-            }
-            self.work_queue.mark(workload.key(Kind::Workload));
-            self.pod_usage.review_workload(workload);
-        }
-        self.review_dependents(job);
-    }
-
-    fn take_job(&mut self, key: &Key) -> Option<Box<JobRecord>> {
-        let job = self.jobs.remove(key)?;
-        self.ownership.remove_job(&job);
         if job.request.prebuilt.is_some() && self.prebuilt_for.get(&job.workload()) == Some(key) {
             self.prebuilt_for.remove(&job.workload());
         }
         Some(job)
     }
 
-    pub(crate) fn mark_jobs_in(&mut self, namespace: &str) {
-        for kind in self.job_kinds.clone() {
+    /// Does what a job needs next, and returns the write if that is one.
+    pub fn carry_out(&mut self, key: &Key, step: JobStep, context: &mut Context) -> Option<Step> {
+        let Some(job) = self.records.get_mut(key) else {
+            debug_assert!(false, "{key} has a step and no digest");
+            return None;
+        };
+        let (reason, message) = match step {
+            JobStep::Write(step) => return Some(step),
+            JobStep::AwaitOwner(deadline) => {
+                job.owner_deadline = Some(deadline);
+                context.work_queue.set_deadline(key, Some(deadline));
+                return None;
+            }
+            JobStep::Warn(reason, message) => (reason, message),
+            JobStep::LacksWorkload { why, waits_for } => {
+                self.name_wanted_by.extend(waits_for.map(|workload| (workload, key.clone())));
+                ("NoWorkload", why)
+            }
+        };
+        if job.warned.as_ref() != Some(&message) {
+            context.warnings.push_back(job.meta.warning(key.clone(), reason, &message));
+            job.warned = Some(message);
+        }
+        None
+    }
+
+    /// A Workload is gone, so a job that needs its name can have it.
+    pub fn note_free_name(&mut self, workload: &Name, context: &mut Context) {
+        if let Some(job) = self.name_wanted_by.remove(workload) {
+            context.work_queue.mark(job);
+        }
+    }
+
+    /// Asks for the next step of every job in a namespace.
+    pub fn mark_namespace(&self, namespace: &str, kinds: &[Kind], context: &mut Context) {
+        for kind in kinds {
             let from_first =
-                self.jobs.range(Name::new(namespace, "").key(kind)..).map(|(key, _)| key);
+                self.records.range(Name::new(namespace, "").key(*kind)..).map(|(key, _)| key);
             for key in
-                from_first.take_while(|it| it.kind == kind && &*it.name.namespace == namespace)
+                from_first.take_while(|it| it.kind == *kind && &*it.name.namespace == namespace)
             {
-                self.work_queue.mark(key.clone());
+                context.work_queue.mark(key.clone());
             }
         }
-        self.review_groups_in(namespace);
-        self.pod_usage.review_namespace(namespace);
     }
 
-    /// The name of the job's Workload, once it has one.
-    pub fn workload_of(&self, job: &Key) -> Option<&Name> {
-        self.workload_of_job(self.jobs.get(job)?)
-    }
-
-    pub(crate) fn job_of(&self, workload: &WorkloadRecord) -> Option<(&Key, &JobRecord)> {
-        let job = match &workload.spec.owner {
-            Owner::Nobody => None,
-            Owner::Job { key, uid } => self
-                .jobs
-                .get(key)
-                .filter(|job| job.meta.uid == *uid && job.is_queued)
-                .map(|it| &**it),
-            Owner::Pods { group, .. } => self.groups.job(group),
-        };
-        job.map(|job| (&job.key, job))
-    }
-
-    /// The kinds of job that are turned on.
-    pub fn job_kinds(&self) -> &[Kind] {
-        &self.job_kinds
-    }
-
-    pub fn configuration(&self) -> &quotum_api::config::Configuration {
-        &self.configuration
-    }
-
-    pub fn manages_jobs_in(&self, namespace: &str) -> bool {
-        let own = self.configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
-        match &self.configuration.managed_jobs_namespace_selector {
-            Some(selector) => self.namespace_matches(namespace, selector),
-            None => !["kube-system", own].contains(&namespace),
+    /// Looks again at the jobs and pods that descend from an owner whose Workload or state changed.
+    pub fn review_dependents(&self, owner: &str, pods: &mut PodUsage, context: &mut Context) {
+        pods.review_pods_of(owner);
+        let mut level: Vec<_> = self.children.get(owner).collect();
+        for _ in 0..MAX_DEPTH {
+            for job in std::mem::take(&mut level).into_iter().filter_map(|key| self.get(key)) {
+                pods.review_pods_of(&job.meta.uid);
+                level.extend(self.children.get(&job.meta.uid));
+                context.work_queue.mark(job.key.clone());
+            }
         }
+    }
+
+    fn by_uid(&self, uid: &str) -> Option<&JobRecord> {
+        self.get(self.by_uid.get(uid)?)
     }
 }

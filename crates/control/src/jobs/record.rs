@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Controller, Request};
-use crate::Key;
+use super::{Controller, Request, workload_name};
 use quotum_reconcile::Meta;
+use quotum_reconcile::{Key, Name};
 
 #[derive(Clone)]
 pub(crate) struct Ending {
@@ -12,12 +12,13 @@ pub(crate) struct Ending {
     pub message: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct JobRecord {
     pub key: Key,
     pub meta: Meta,
     pub request: Request,
     pub controller: Option<Controller>,
-    /// That has been changed or taken away.
+    /// Its controller has been changed or taken away.
     pub has_other_owner: bool,
     /// It names a queue or needs none, so it gets a Workload unless an owner's pays for it.
     pub is_queued: bool,
@@ -26,7 +27,7 @@ pub(crate) struct JobRecord {
     /// When an owner that has not been seen is taken not to exist. Watches can lag each other.
     pub owner_deadline: Option<Timestamp>,
     pub is_suspended: bool,
-    /// Suspended, with its templates yet to be restored.
+    /// It is suspended, with its templates yet to be restored.
     pub is_stopping: bool,
     pub has_start_time: bool,
     /// The pods that it says it has, the terminating included. Some kinds only say 0 or 1.
@@ -34,11 +35,12 @@ pub(crate) struct JobRecord {
     pub is_ready: bool,
     pub ending: Option<Ending>,
     pub completions_follow_parallelism: bool,
-    pub warned: Option<String>,
+    /// The last warning that it was given.
+    pub(super) warned: Option<String>,
 }
 
 impl JobRecord {
-    /// Suspended, and without pods.
+    /// A job that is suspended and has no pods.
     pub fn new(key: Key, meta: Meta, request: Request) -> Self {
         Self {
             key,
@@ -57,6 +59,14 @@ impl JobRecord {
             ending: None,
             completions_follow_parallelism: false,
             warned: None,
+        }
+    }
+
+    /// The name that its Workload has, or would have.
+    pub fn workload(&self) -> Name {
+        match &self.request.prebuilt {
+            Some(name) => self.key.name.sibling(name),
+            None => workload_name(self.key.kind, &self.key.name, &self.meta.uid),
         }
     }
 

@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, PodTemplateSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
+
 use quotum_api::annotations::{MANAGED_BY, POD_CHARGES};
+use quotum_api::kueue::names::annotations;
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
-use quotum_api::kueue::names::{annotations, labels};
-use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassKind, PriorityClassRef};
-use quotum_api::meta::{annotation, created, label};
+use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassRef};
+
 use quotum_engine::Labels;
 use serde_json::{Value, json};
 
-use crate::Control;
-use crate::pods::{JOB_IDENTITY_LABELS, Needs, PodSetInfo, ResourceList, write_charges};
+use crate::pods::{Needs, PodSetInfo, ResourceList, write_charges};
 use crate::workloads::WorkloadRecord;
 
 #[derive(Clone)]
@@ -29,7 +27,7 @@ pub(crate) struct Request {
     /// The name of a Workload that somebody else makes for it.
     pub prebuilt: Option<String>,
     pub pod_sets: Vec<RequestedSet>,
-    pub flaw: Option<String>,
+    pub problem: Option<String>,
 }
 
 #[derive(Clone)]
@@ -37,7 +35,7 @@ pub(crate) struct RequestedSet {
     pub name: String,
     pub count: u32,
     pub min_count: Option<u32>,
-    /// Pods that will not be needed again.
+    /// How many pods will not be needed again.
     pub reclaimable: u32,
     pub needs: Arc<Needs>,
     /// The least that a pod is charged, where the job's controller adds to the template.
@@ -46,83 +44,11 @@ pub(crate) struct RequestedSet {
     pub rank_label: Option<&'static str>,
     /// The label that holds a pod's part of the set, and the number of parts.
     pub parts: Option<(&'static str, u32)>,
-    priority_class: Option<String>,
-    /// As JSON, which is a fraction of the size of the decoded template.
-    template: Arc<str>,
+    pub(super) priority_class: Option<String>,
+    /// The template as JSON, which takes a fraction of the memory of a decoded one.
+    pub(super) template: Arc<str>,
     /// For a described kind, the template's JSON pointer and every field that is there.
     pub source: Option<Arc<(String, String)>>,
-}
-
-impl Control {
-    pub(crate) fn requested_set(
-        &mut self,
-        name: &str,
-        count: u32,
-        mut template: PodTemplateSpec,
-    ) -> RequestedSet {
-        if let Some(labels) = template.metadata.as_mut().and_then(|it| it.labels.as_mut()) {
-            labels.retain(|key, _| !JOB_IDENTITY_LABELS.contains(&key.as_str()));
-        }
-        if let Some(pod) = &mut template.spec {
-            let containers =
-                pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
-            containers.filter_map(|it| it.env.as_mut()).for_each(keep_last_values);
-        }
-        RequestedSet {
-            name: name.into(),
-            count,
-            min_count: None,
-            reclaimable: 0,
-            needs: self.needs.of(&template),
-            least_charge: None,
-            info: PodSetInfo::of(&template),
-            rank_label: None,
-            parts: None,
-            priority_class: template.spec.as_ref().and_then(|it| it.priority_class_name.clone()),
-            template: serde_json::to_string(&template).unwrap_or_default().into(),
-            source: None,
-        }
-    }
-
-    /// `own_class` is a PriorityClass that the job names apart from its templates.
-    pub(crate) fn job_request(
-        &self,
-        meta: &ObjectMeta,
-        pod_sets: Vec<RequestedSet>,
-        own_class: Option<&str>,
-        flaw: Option<String>,
-    ) -> Request {
-        let class = |kind, name: Option<&str>| {
-            Some(PriorityClassRef::new(kind, name.filter(|it| !it.is_empty())?))
-        };
-        let mut of_pods = pod_sets.iter().filter_map(|set| set.priority_class.as_deref());
-        let pick = |from: &Option<Labels>, wanted: &dyn Fn(&String) -> bool| {
-            let entries = from.iter().flatten().filter(|(key, _)| wanted(key));
-            entries.map(|(key, value)| (key.clone(), value.clone())).collect()
-        };
-        let copied = &self.configuration.integrations.label_keys_to_copy;
-        let prebuilt = annotation(meta, annotations::PREBUILT_WORKLOAD_NAME);
-        Request {
-            created: created(meta),
-            priority_class: class(
-                PriorityClassKind::WorkloadPriorityClass,
-                label(meta, labels::PRIORITY_CLASS),
-            )
-            .or_else(|| class(PriorityClassKind::PriorityClass, own_class))
-            .or_else(|| class(PriorityClassKind::PriorityClass, of_pods.find(|it| !it.is_empty()))),
-            queue_name: label(meta, labels::QUEUE_NAME).unwrap_or("").into(),
-            copied_labels: pick(&meta.labels, &|key| copied.contains(key)),
-            copied_annotations: pick(&meta.annotations, &|key| {
-                [annotations::ADMISSION_GATED_BY, annotations::ELASTIC_JOB].contains(&key.as_str())
-                    || key.starts_with("provreq.kueue.x-k8s.io/")
-            }),
-            max_execution_seconds: label(meta, labels::MAX_EXEC_TIME_SECONDS)
-                .and_then(|it| it.parse().ok()),
-            prebuilt: prebuilt.or(label(meta, labels::PREBUILT_WORKLOAD_NAME)).map(Into::into),
-            pod_sets,
-            flaw,
-        }
-    }
 }
 
 impl Request {
@@ -167,19 +93,19 @@ impl Request {
         write_charges(charges.collect())
     }
 
-    /// As a Workload lists them.
+    /// The pod sets as a Workload lists them.
     pub fn written_pod_sets(&self) -> Value {
         self.pod_sets.iter().map(RequestedSet::written).collect()
     }
 }
 
 impl RequestedSet {
-    /// For a job that no Workload is made from.
+    /// Drops the template, for a job that no Workload is made from.
     pub fn forget_template(&mut self) {
         (self.template, self.source, self.info) = Default::default();
     }
 
-    /// For a pod whose Workload exists already.
+    /// Drops the bulk of the template, for a pod whose Workload exists already.
     pub fn shorten_template(&mut self) {
         if let Ok(mut template) = serde_json::from_str::<PodTemplateSpec>(&self.template) {
             template.spec.iter_mut().for_each(keep_what_schedules);
@@ -227,16 +153,5 @@ pub(crate) fn keep_what_schedules(pod: &mut PodSpec) {
     for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
         let Container { name, image, resources, restart_policy, .. } = std::mem::take(container);
         *container = Container { name, image, resources, restart_policy, ..Container::default() };
-    }
-}
-
-/// A pod may repeat a variable and a Workload may not. As in Kueue, each stays in its first place.
-fn keep_last_values(env: &mut Vec<EnvVar>) {
-    let mut places = HashMap::default();
-    for variable in std::mem::take(env) {
-        match *places.entry(variable.name.clone()).or_insert(env.len()) {
-            place if place < env.len() => env[place] = variable,
-            _ => env.push(variable),
-        }
     }
 }

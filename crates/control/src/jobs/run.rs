@@ -7,134 +7,127 @@ use quotum_api::kueue::names::conditions::EVICTED;
 use quotum_api::kueue::names::{annotations, labels};
 use serde_json::{Value, json};
 
-use super::JobRecord;
-use super::workload::admitted_count;
+use super::without_workload::{needs_own_workload, step_without_workload};
+use super::workload::{admitted_count, create_own_workload};
+use super::{JobRecord, JobStep, workload_of_job};
 use crate::pods::PodSetInfo;
-use crate::workloads::WorkloadRecord;
-use crate::{Change, Control, Key, Name};
+use crate::view::View;
+use crate::workloads::{WorkloadRecord, job_removal_time};
 use quotum_reconcile::Step;
+use quotum_reconcile::{Change, Key, Name};
 
 const MAX_LABEL_BYTES: usize = 63;
 
-impl Control {
-    pub(crate) fn job_step(&mut self, key: &Key) -> Option<Step> {
-        let job = self.jobs.get(key).filter(|job| !job.meta.is_deleting)?;
-        let workload = self.workload_of(key).and_then(|it| self.workloads.get_key_value(it));
-        let record = workload.map(|(_, record)| &**record);
-        if record.and_then(|it| self.job_removal_time(it)).is_some_and(|at| at <= self.now) {
-            return Some(Change::Delete.into());
-        }
-        if job.ending.is_some() {
-            return None;
-        }
-        if workload.is_none() && !self.needs_own_workload(job) {
-            return self.step_without_workload(key);
-        }
-        let may_run = record.is_some_and(|it| job.may_run_on(it));
-        if !job.is_suspended {
-            return (!may_run).then(|| suspend(job, record));
-        }
+/// What a job needs next.
+pub(crate) fn next_step(view: View, key: &Key) -> Option<JobStep> {
+    let job = view.jobs.get(key).filter(|job| !job.meta.is_deleting)?;
+    let workload =
+        workload_of_job(view, job).and_then(|name| Some((name, view.workloads.get(name)?)));
+    let record = workload.map(|(_, record)| record);
+    let removal_time = record.and_then(|it| job_removal_time(view.configuration(), it));
+    if removal_time.is_some_and(|at| at <= view.now()) {
+        return Some(JobStep::Write(Change::Delete.into()));
+    }
+    if job.ending.is_some() {
+        return None;
+    }
+    if workload.is_none() && !needs_own_workload(view, job) {
+        return step_without_workload(view, job);
+    }
+    let may_run = record.is_some_and(|it| job.may_run_on(it));
+    let step = match workload {
+        _ if !job.is_suspended && may_run => return None,
+        _ if !job.is_suspended => suspend(job, record),
         // The API server lets a template change only in a Job that shows no start.
-        if job.has_start_time {
-            return Some(Change::PatchStatus(json!({"startTime": null})).into());
+        _ if job.has_start_time => Change::PatchStatus(json!({"startTime": null})).into(),
+        _ if job.is_stopping => restore(job, record).into(),
+        Some((name, record)) if may_run && !view.is_being_evicted(record) => {
+            start(view, job, name, record)?
         }
-        if job.is_stopping {
-            return Some(restore(job, record).into());
-        }
-        if let Some((workload, record)) = workload {
-            return self.start(job, workload, record).filter(|_| may_run && !record.is_doomed());
-        }
-        let obstacle = match self.create_own_workload(job) {
-            Ok(step) => return Some(step),
-            Err(obstacle) => obstacle,
+        Some(_) => return None,
+        None => match create_own_workload(view, job) {
+            Ok(step) => step,
+            Err(why) => {
+                let is_taken =
+                    job.request.prebuilt.is_none() && view.workloads.contains(&job.workload());
+                return Some(JobStep::LacksWorkload {
+                    why,
+                    waits_for: is_taken.then(|| job.workload()),
+                });
+            }
+        },
+    };
+    Some(JobStep::Write(step))
+}
+
+fn start(view: View, job: &JobRecord, workload: &Name, record: &WorkloadRecord) -> Option<Step> {
+    let queue = &record.reservation()?.cluster_queue;
+    let infos = infos_at_start(view, job, workload, record).ok().filter(|it| !it.is_empty())?;
+    let event =
+        job.meta.event(job.key.clone(), "Started", format!("Admitted by clusterQueue {queue}"));
+    Some(Step::from(set(job, false, &infos, admitted_count(record))).with_event(event))
+}
+
+/// What each of the job's templates has once it is started, in order.
+pub(super) fn infos_at_start(
+    view: View,
+    job: &JobRecord,
+    workload: &Name,
+    record: &WorkloadRecord,
+) -> Result<Vec<PodSetInfo>, String> {
+    let sets = job.request.pod_sets.iter().enumerate();
+    let infos = sets.map(|(index, set)| {
+        let name = if job.is_of_pods() {
+            Some(&set.name)
+        } else {
+            record.spec.pod_sets.get(index).map(|it| &it.name)
         };
-        if job.request.prebuilt.is_none() && self.workloads.contains_key(&job.workload()) {
-            self.ownership.name_wanted_by.insert(job.workload(), key.clone());
+        match name.and_then(|name| record.assignment(name)) {
+            Some(assignment) => info_at_start(view, &set.info, assignment, workload, record),
+            None => Ok(set.info.clone()),
         }
-        self.warn_of_job(key, "NoWorkload", obstacle);
-        None
-    }
+    });
+    infos.collect()
+}
 
-    /// Says each thing once.
-    pub(super) fn warn_of_job(&mut self, key: &Key, reason: &str, message: String) {
-        if let Some(job) = self.jobs.get_mut(key).filter(|it| it.warned.as_ref() != Some(&message))
-        {
-            self.warnings.push_back(job.meta.warning(key.clone(), reason, &message));
-            job.warned = Some(message);
+/// A template's own labels, selector and tolerations, with what its flavors and checks add.
+pub(crate) fn info_at_start(
+    view: View,
+    own: &PodSetInfo,
+    assignment: &PodSetAssignment,
+    workload: &Name,
+    record: &WorkloadRecord,
+) -> Result<PodSetInfo, String> {
+    let mut info = own.clone();
+    let references = view.catalog.quotas().references();
+    for flavor in assignment.flavors.values().filter_map(|it| Some(&references.flavor(it)?.spec)) {
+        let (node_selector, tolerations) = (flavor.node_labels.clone(), flavor.tolerations.clone());
+        info.merge(PodSetInfo { node_selector, tolerations, ..PodSetInfo::default() })?;
+    }
+    let updates = record.status.admission_checks.iter().flat_map(|it| &it.pod_set_updates);
+    for update in updates.filter(|update| update.name == assignment.name).cloned() {
+        info.merge(PodSetInfo {
+            labels: update.labels,
+            annotations: update.annotations,
+            node_selector: update.node_selector,
+            tolerations: update.tolerations,
+            gates: Vec::new(),
+        })?;
+    }
+    if assignment.topology_assignment.is_some() {
+        info.gate_for_topology();
+    }
+    info.annotations.insert(annotations::WORKLOAD.into(), workload.name.to_string());
+    for (key, name) in [
+        (labels::PODSET, &*assignment.name),
+        (labels::LOCAL_QUEUE_NAME, &*record.spec.local_queue.name),
+        (labels::CLUSTER_QUEUE_NAME, record.reservation().map_or("", |it| &it.cluster_queue)),
+    ] {
+        if name.len() <= MAX_LABEL_BYTES {
+            info.labels.insert(key.into(), name.into());
         }
     }
-
-    fn start(&self, job: &JobRecord, workload: &Name, record: &WorkloadRecord) -> Option<Step> {
-        let queue = &record.reservation()?.cluster_queue;
-        let infos = self.infos_at_start(job, workload, record).ok().filter(|it| !it.is_empty())?;
-        let event =
-            job.meta.event(job.key.clone(), "Started", format!("Admitted by clusterQueue {queue}"));
-        Some(Step::from(set(job, false, &infos, admitted_count(record))).with_event(event))
-    }
-
-    /// For each of the job's pod sets, in order.
-    pub(super) fn infos_at_start(
-        &self,
-        job: &JobRecord,
-        workload: &Name,
-        record: &WorkloadRecord,
-    ) -> Result<Vec<PodSetInfo>, String> {
-        let sets = job.request.pod_sets.iter().enumerate();
-        let infos = sets.map(|(index, set)| {
-            let name = if job.is_of_pods() {
-                Some(&set.name)
-            } else {
-                record.spec.pod_sets.get(index).map(|it| &it.name)
-            };
-            match name.and_then(|name| record.assignment(name)) {
-                Some(assignment) => self.info_at_start(&set.info, assignment, workload, record),
-                None => Ok(set.info.clone()),
-            }
-        });
-        infos.collect()
-    }
-
-    /// A template's own steering, with what its flavors and checks add.
-    pub(crate) fn info_at_start(
-        &self,
-        own: &PodSetInfo,
-        assignment: &PodSetAssignment,
-        workload: &Name,
-        record: &WorkloadRecord,
-    ) -> Result<PodSetInfo, String> {
-        let mut info = own.clone();
-        for (_, flavor) in
-            assignment.flavors.values().filter_map(|it| self.quotas.flavors.get(it.as_str()))
-        {
-            let (node_selector, tolerations) =
-                (flavor.node_labels.clone(), flavor.tolerations.clone());
-            info.merge(PodSetInfo { node_selector, tolerations, ..PodSetInfo::default() })?;
-        }
-        let updates = record.status.admission_checks.iter().flat_map(|it| &it.pod_set_updates);
-        for update in updates.filter(|update| update.name == assignment.name).cloned() {
-            info.merge(PodSetInfo {
-                labels: update.labels,
-                annotations: update.annotations,
-                node_selector: update.node_selector,
-                tolerations: update.tolerations,
-                gates: Vec::new(),
-            })?;
-        }
-        if assignment.topology_assignment.is_some() {
-            info.gate_for_topology();
-        }
-        info.annotations.insert(annotations::WORKLOAD.into(), workload.name.to_string());
-        for (key, name) in [
-            (labels::PODSET, &*assignment.name),
-            (labels::LOCAL_QUEUE_NAME, &*record.spec.local_queue.name),
-            (labels::CLUSTER_QUEUE_NAME, record.reservation().map_or("", |it| &it.cluster_queue)),
-        ] {
-            if name.len() <= MAX_LABEL_BYTES {
-                info.labels.insert(key.into(), name.into());
-            }
-        }
-        Ok(info)
-    }
+    Ok(info)
 }
 
 fn suspend(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
@@ -154,7 +147,8 @@ fn suspend(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
     Step::from(change).with_event(job.meta.event(job.key.clone(), reason, message))
 }
 
-/// Without a Workload to restore them from, the templates lose at least the mark of their start.
+/// Suspends a job and restores its templates. Without a Workload to restore them from, they lose
+/// at least the mark of their start.
 fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Change {
     let recorded = workload.map_or(&[][..], |it| &it.spec.pod_sets);
     let infos = job.request.pod_sets.iter().enumerate().map(|(index, set)| {
@@ -172,7 +166,7 @@ fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Change {
     change
 }
 
-/// Sets the suspend flag and the steering of each template. Only a Job that allows partial
+/// Sets the suspend flag and what a start adds to each template. Only a Job that allows partial
 /// admission is resized to `count`.
 pub(super) fn set(
     job: &JobRecord,

@@ -7,14 +7,16 @@ use quotum_api::kueue::names::{RESOURCE_IN_USE_FINALIZER, labels};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
-use super::{JobRecord, Request};
+use super::without_workload::needs_own_workload;
+use super::{JobRecord, Request, workload_of_job};
+use crate::view::View;
 use crate::workloads::WorkloadRecord;
-use crate::{Change, Control, Key, Name};
 use quotum_reconcile::Step;
+use quotum_reconcile::{Change, Key, Name};
 
 const MAX_PREFIX_BYTES: usize = 247;
 
-/// The name that Kueue would give it, so that either controller finds the other's work.
+/// The name that Kueue would give a job's Workload, so that either controller finds the other's work.
 pub(crate) fn workload_name(kind: Kind, job: &Name, uid: &str) -> Name {
     let prefix = format!("{}-{}", kind.name().to_lowercase(), job.name);
     let digest = Sha1::digest(format!("{kind}\n{}\n{}\n{uid}", kind.group(), job.name));
@@ -57,7 +59,7 @@ impl JobRecord {
         theirs.len() == request.pod_sets.len()
             && (is_prebuilt || workload.spec.max_execution_seconds == request.max_execution_seconds)
             && request.pod_sets.iter().zip(theirs).all(|(ours, set)| {
-                let admitted = admitted_count(workload).filter(|_| set.min_count.is_some());
+                let admitted = set.min_count.and(admitted_count(workload));
                 let has_same_count = match admitted {
                     Some(admitted) if !self.is_suspended => ours.count == admitted,
                     _ => ours.count == set.count || Some(ours.count) == admitted,
@@ -89,115 +91,117 @@ pub(super) fn admitted_count(workload: &WorkloadRecord) -> Option<u32> {
     workload.reservation()?.pod_set_assignments.first()?.count?.try_into().ok()
 }
 
-impl Control {
-    fn priority_of(&self, request: &Request) -> Result<(Option<PriorityClassRef>, i32), String> {
-        let Some(class) =
-            request.priority_class.clone().or_else(|| self.priorities.default_class())
-        else {
-            return Ok((None, 0));
-        };
-        match self.priorities.value(&class) {
-            Some(value) => Ok((Some(class), value)),
-            None => Err(format!("{:?} {} doesn't exist", class.kind, class.name)),
-        }
+fn priority_of(view: View, request: &Request) -> Result<(Option<PriorityClassRef>, i32), String> {
+    let Some(class) =
+        request.priority_class.clone().or_else(|| view.catalog.priorities().default_class())
+    else {
+        return Ok((None, 0));
+    };
+    match view.catalog.priorities().value(&class) {
+        Some(value) => Ok((Some(class), value)),
+        None => Err(format!("{:?} {} doesn't exist", class.kind, class.name)),
     }
+}
 
-    /// Why a managed job has no Workload.
-    pub fn obstacle_to_workload(&self, key: &Key) -> Option<String> {
-        let job = self.jobs.get(key).filter(|job| self.needs_own_workload(job))?;
-        self.workload_of(key).is_none().then_some(())?;
-        self.create_own_workload(job).err().or(self.why_idle().map(|it| it.message))
+/// Why a managed job has no Workload.
+pub(crate) fn obstacle_to_workload(view: View, key: &Key) -> Option<String> {
+    let job = view.jobs.get(key)?;
+    if !needs_own_workload(view, job) || workload_of_job(view, job).is_some() {
+        return None;
     }
+    let stands_aside =
+        view.catalog.stands_aside().then(|| crate::Explanation::stands_aside().message);
+    create_own_workload(view, job).err().or(stands_aside)
+}
 
-    pub(super) fn create_own_workload(&self, job: &JobRecord) -> Result<Step, String> {
-        self.create_workload(
-            job,
-            &job.workload(),
-            vec![owner_reference(&job.key, &job.meta.uid, true)],
-        )
-    }
+pub(super) fn create_own_workload(view: View, job: &JobRecord) -> Result<Step, String> {
+    create_workload(
+        view,
+        job,
+        &job.workload(),
+        vec![owner_reference(&job.key, &job.meta.uid, true)],
+    )
+}
 
-    pub(crate) fn create_workload(
-        &self,
-        job: &JobRecord,
-        workload: &Name,
-        owners: Vec<Value>,
-    ) -> Result<Step, String> {
-        let request = &job.request;
-        if let Some(flaw) = &request.flaw {
-            return Err(format!("The job cannot be queued: {flaw}"));
-        }
-        if request.prebuilt.is_some() {
-            return Err(format!(
-                "Waiting for the prebuilt Workload {workload}, which must have no other owner"
-            ));
-        }
-        let (class, priority) = self.priority_of(request)?;
-        if self.workloads.contains_key(workload) {
-            return Err(format!("Workload {workload} exists and belongs to something else"));
-        }
-        let mut labels = request.copied_labels.clone();
-        labels.extend(
-            (owners.len() == 1).then(|| (labels::JOB_UID.into(), job.meta.uid.to_string())),
-        );
-        let mut object = json!({
-            "apiVersion": Kind::Workload.api_version(),
-            "kind": Kind::Workload.name(),
-            "metadata": {
-                "name": workload.name,
-                "namespace": workload.namespace,
-                "labels": labels,
-                "finalizers": [RESOURCE_IN_USE_FINALIZER],
-                "ownerReferences": owners,
-            },
-            "spec": {"active": true, "priority": priority, "podSets": request.written_pod_sets()},
-        });
-        let (mut annotations, queue_name) =
-            (request.copied_annotations.clone(), &request.queue_name);
-        annotations.extend(request.written_charges().map(|it| (POD_CHARGES.into(), it)));
-        for (part, field, value) in [
-            ("metadata", "annotations", (!annotations.is_empty()).then(|| json!(annotations))),
-            ("spec", "queueName", (!queue_name.is_empty()).then(|| json!(queue_name))),
-            ("spec", "priorityClassRef", class.map(|it| json!(it))),
-            ("spec", "maximumExecutionTimeSeconds", request.max_execution_seconds.map(Value::from)),
-        ] {
-            value.into_iter().for_each(|value| object[part][field] = value);
-        }
-        let event = job.meta.event(
-            job.key.clone(),
-            "CreatedWorkload",
-            format!("Created Workload: {workload}"),
-        );
-        Ok(Step {
-            change: Change::Create(object),
-            creates: Some(workload.key(Kind::Workload)),
-            events: vec![event],
-        })
+pub(crate) fn create_workload(
+    view: View,
+    job: &JobRecord,
+    workload: &Name,
+    owners: Vec<Value>,
+) -> Result<Step, String> {
+    let request = &job.request;
+    if let Some(problem) = &request.problem {
+        return Err(format!("The job cannot be queued: {problem}"));
     }
+    if request.prebuilt.is_some() {
+        return Err(format!(
+            "Waiting for the prebuilt Workload {workload}, which must have no other owner"
+        ));
+    }
+    let (class, priority) = priority_of(view, request)?;
+    if view.workloads.contains(workload) {
+        return Err(format!("Workload {workload} exists and belongs to something else"));
+    }
+    let mut labels = request.copied_labels.clone();
+    labels.extend((owners.len() == 1).then(|| (labels::JOB_UID.into(), job.meta.uid.to_string())));
+    let mut object = json!({
+        "apiVersion": Kind::Workload.api_version(),
+        "kind": Kind::Workload.name(),
+        "metadata": {
+            "name": workload.name,
+            "namespace": workload.namespace,
+            "labels": labels,
+            "finalizers": [RESOURCE_IN_USE_FINALIZER],
+            "ownerReferences": owners,
+        },
+        "spec": {"active": true, "priority": priority, "podSets": request.written_pod_sets()},
+    });
+    let (mut annotations, queue_name) = (request.copied_annotations.clone(), &request.queue_name);
+    annotations.extend(request.written_charges().map(|it| (POD_CHARGES.into(), it)));
+    for (part, field, value) in [
+        ("metadata", "annotations", (!annotations.is_empty()).then(|| json!(annotations))),
+        ("spec", "queueName", (!queue_name.is_empty()).then(|| json!(queue_name))),
+        ("spec", "priorityClassRef", class.map(|it| json!(it))),
+        ("spec", "maximumExecutionTimeSeconds", request.max_execution_seconds.map(Value::from)),
+    ] {
+        if let Some(value) = value {
+            object[part][field] = value;
+        }
+    }
+    let event =
+        job.meta.event(job.key.clone(), "CreatedWorkload", format!("Created Workload: {workload}"));
+    Ok(Step {
+        change: Change::Create(object),
+        creates: Some(workload.key(Kind::Workload)),
+        events: vec![event],
+    })
+}
 
-    /// Deletes a Workload whose job has another, since both would hold quota for the same pods.
-    pub(crate) fn delete_twin(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-        let (_, job) = self.job_of(record).filter(|_| record.spec.unsupported.is_none())?;
-        if job.is_of_pods() || self.workload_of_job(job) == Some(name) {
-            return None;
-        }
-        if record.meta.is_deleting {
-            return record.meta.set_finalizer(false);
-        }
-        let message = format!("Deleted not matching Workload: {name}");
-        let event = job.meta.event(job.key.clone(), "DeletedWorkload", message);
-        Some(Step::from(Change::Delete).with_event(event))
+/// Deletes a Workload whose job has another, since both would hold quota for the same pods.
+pub(crate) fn delete_duplicate(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+    let job = view.job_of(record)?;
+    if record.spec.unsupported.is_some()
+        || job.is_of_pods()
+        || workload_of_job(view, job) == Some(name)
+    {
+        return None;
     }
+    if record.meta.is_deleting {
+        return record.meta.set_finalizer(false);
+    }
+    let message = format!("Deleted not matching Workload: {name}");
+    let event = job.meta.event(job.key.clone(), "DeletedWorkload", message);
+    Some(Step::from(Change::Delete).with_event(event))
+}
 
-    /// Makes a job the owner of the Workload that was built for it.
-    pub(crate) fn adopt_prebuilt(&self, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-        let job = self.jobs.get(self.prebuilt_for.get(name)?)?;
-        if !record.spec.is_unowned() || !self.needs_own_workload(job) {
-            return None;
-        }
-        let owner = owner_reference(&job.key, &job.meta.uid, true);
-        let owners = record.spec.other_owners.iter().map(|it| json!(it)).chain([owner]);
-        let metadata = json!({"ownerReferences": owners.collect::<Vec<_>>(), "labels": {labels::JOB_UID: job.meta.uid}});
-        Some(Change::Patch(json!({"metadata": metadata})).into())
+/// Makes a job the owner of the Workload that was built for it.
+pub(crate) fn adopt_prebuilt(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+    let job = view.jobs.get(view.jobs.prebuilt_for.get(name)?)?;
+    if !record.spec.is_unowned() || !needs_own_workload(view, job) {
+        return None;
     }
+    let owner = owner_reference(&job.key, &job.meta.uid, true);
+    let owners = record.spec.other_owners.iter().map(|it| json!(it)).chain([owner]);
+    let metadata = json!({"ownerReferences": owners.collect::<Vec<_>>(), "labels": {labels::JOB_UID: job.meta.uid}});
+    Some(Change::Patch(json!({"metadata": metadata})).into())
 }

@@ -7,8 +7,8 @@ use quotum_engine::{
     Domain, Extent, FlavorId, HOSTNAME, NodePool, Placement, Size, TopologyRequest,
 };
 
-/// Absent if the request has only ranks, or says no more than `unconstrained: false`.
-pub(crate) fn closeness(request: &PodSetTopologyRequest) -> Option<Box<TopologyRequest>> {
+/// A request in the engine's terms. Absent if it has only ranks, or says no more than `unconstrained: false`.
+pub(crate) fn topology_request(request: &PodSetTopologyRequest) -> Option<Box<TopologyRequest>> {
     let single = request.pod_set_slice_required_topology.iter().zip(request.pod_set_slice_size);
     let several = request.podset_slice_required_topology_constraints.iter();
     let layers = several.map(|it| (&it.topology, it.size)).chain(single);

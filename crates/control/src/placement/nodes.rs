@@ -1,88 +1,123 @@
-//! What is kept of a Node.
+//! What is kept of each Node.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::mokka::names::labels::ASSIGNED;
-use quotum_engine::{Domain, HOSTNAME, Node, NodeLabels};
+use quotum_engine::{Domain, HOSTNAME, Node, NodeFilter, NodeLabels};
+use quotum_lifecycle::{Capacity, Lifecycle};
 
-use crate::amounts::to_capacities;
+use crate::amounts::to_allocatable;
 use crate::pods::{NODE_NAME_FIELD, hard_taint, resource_list};
-use crate::{Control, Name};
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct NodeRecord {
     pub node: Arc<Node>,
-    /// Absent without the condition.
+    /// What its `Ready` condition says, if it has one.
     pub is_ready: Option<bool>,
 }
 
 impl NodeRecord {
-    fn host(&self) -> Option<Arc<str>> {
-        self.node.labels.get(HOSTNAME).map(|host| host.as_str().into())
+    pub fn host(&self) -> Option<&str> {
+        self.node.labels.get(HOSTNAME).map(String::as_str)
     }
 
-    /// Such a node loses GPUs only when it is told to, and no kubelet fails the pods that had them.
+    /// Whether its GPUs are simulated. Such a node loses GPUs only when it is told to, and no
+    /// kubelet fails the pods that had them.
     pub fn has_simulated_gpus(&self) -> bool {
         self.node.labels.get(ASSIGNED).is_some_and(|it| it == "true")
     }
 }
 
-impl Control {
-    pub(crate) fn set_node(&mut self, name: &Name, node: Option<core::Node>) {
-        let new = node.map(|node| self.digest_node(name, node));
-        if self.placing.nodes.get(&name.name) == new.as_ref() {
-            return;
+#[derive(Clone, Default)]
+pub(crate) struct Nodes(BTreeMap<Arc<str>, NodeRecord>);
+
+impl Nodes {
+    /// Takes in a Node, or its deletion. Returns whether anything that is kept of it has changed.
+    pub fn set(
+        &mut self,
+        name: &Arc<str>,
+        node: Option<&core::Node>,
+        lifecycle: &mut Lifecycle,
+    ) -> bool {
+        let new = node.map(|node| self.digest(name, node, lifecycle.capacity_mut()));
+        if self.0.get(name) == new.as_ref() {
+            return false;
         }
-        self.pod_usage.review_node(&name.name);
-        if new.as_ref().is_some_and(NodeRecord::has_simulated_gpus) {
-            self.placing.to_review.append(&mut self.placing.strayed);
-        }
-        let new_host = new.as_ref().and_then(NodeRecord::host);
         // A newcomer matters to running workloads only if another node has its hostname.
-        let shared_host = new_host.filter(|host| self.engine.node_at(host).is_some());
-        self.engine.set_node(&name.name, new.as_ref().map(|it| it.node.clone()));
-        let old = match new {
-            Some(new) => self.placing.nodes.insert(name.name.clone(), new),
-            None => self.placing.nodes.remove(&name.name),
-        };
-        let hosts = old.and_then(|old| old.host()).into_iter().chain(shared_host);
-        let changed: Vec<_> = hosts.map(Domain::Host).collect();
-        if changed.is_empty() {
-            return;
+        if let Some(host) = new.as_ref().and_then(NodeRecord::host)
+            && lifecycle.capacity().node_at(host).is_some()
+        {
+            lifecycle.check_nodes_on(host);
         }
-        let residents = self.workloads.iter().filter(|(_, record)| {
-            let hold = record.id.and_then(|id| self.engine.workload(id)?.quota_reservation());
-            let mut sites =
-                hold.iter().flat_map(|it| &*it.admission.placements).flat_map(|it| &it.domains);
-            sites.any(|(it, _)| changed.contains(it))
-        });
-        self.placing.to_review.extend(residents.map(|(name, _)| name.clone()));
+        lifecycle.capacity_mut().set_node(name, new.as_ref().map(|it| it.node.clone()));
+        let old = match new {
+            Some(new) => self.0.insert(name.clone(), new),
+            None => self.0.remove(name),
+        };
+        if let Some(host) = old.as_ref().and_then(NodeRecord::host) {
+            lifecycle.check_nodes_on(host);
+        }
+        true
     }
 
-    fn digest_node(&mut self, name: &Name, node: core::Node) -> NodeRecord {
-        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
-        let ready = status.conditions.iter().flatten().find(|it| it.type_ == "Ready");
-        let is_ready = ready.map(|it| it.status == "True");
-        let mut labels = node.metadata.labels.unwrap_or_default();
-        labels.insert(NODE_NAME_FIELD.into(), name.name.to_string());
-        // Its own earlier version, or else the node that is named most like it.
-        let mut up_to_it = self.placing.nodes.range::<Arc<str>, _>(..=&name.name);
-        let neighbour = up_to_it.next_back().or(self.placing.nodes.first_key_value());
+    /// Whether the Node is gone, or its kubelet no longer reports.
+    pub fn has_lost(&self, node: &str) -> bool {
+        self.0.get(node).is_none_or(|it| it.is_ready == Some(false))
+    }
+
+    pub fn has_simulated_gpus(&self, node: &str) -> bool {
+        self.0.get(node).is_some_and(NodeRecord::has_simulated_gpus)
+    }
+
+    pub(super) fn get(&self, node: &str) -> Option<&NodeRecord> {
+        self.0.get(node)
+    }
+
+    /// The one node that a hostname stands for.
+    pub(super) fn at(&self, host: &str, capacity: &Capacity) -> Option<&NodeRecord> {
+        self.0.get(capacity.node_at(host)?)
+    }
+
+    /// Whether a new pod could not start on the domain's node, or not stay there.
+    pub(super) fn is_unhealthy(
+        &self,
+        domain: &Domain,
+        filter: &NodeFilter,
+        capacity: &Capacity,
+    ) -> bool {
+        let Domain::Host(host) = domain else { return false };
+        let node = self.at(host, capacity).filter(|it| it.is_ready == Some(true));
+        node.is_none_or(|it| filter.barring_taint(&it.node).is_some())
+    }
+
+    fn digest(&self, name: &Arc<str>, node: &core::Node, capacity: &mut Capacity) -> NodeRecord {
+        let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
+        let mut conditions = status.into_iter().flat_map(|it| &it.conditions).flatten();
+        let is_ready = conditions.find(|it| it.type_ == "Ready").map(|it| it.status == "True");
+        let mut labels = node.metadata.labels.clone().unwrap_or_default();
+        labels.insert(NODE_NAME_FIELD.into(), name.to_string());
+        // The labels are shared with its own earlier version, or else with the node next to it by name.
+        let neighbour =
+            self.0.range::<Arc<str>, _>(..=name).next_back().or(self.0.first_key_value());
         let labels = match neighbour {
             Some((_, it)) => NodeLabels::beside(&it.node.labels, labels),
             None => labels.into_iter().collect(),
         };
+        let allocatable = status.map(|it| resource_list(&it.allocatable)).unwrap_or_default();
         let node = Node {
             labels,
-            taints: spec.taints.iter().flatten().filter_map(hard_taint).collect(),
-            allocatable: to_capacities(&mut self.engine, &resource_list(&status.allocatable)),
-            is_usable: is_ready == Some(true) && spec.unschedulable != Some(true),
+            taints: spec
+                .into_iter()
+                .flat_map(|it| &it.taints)
+                .flatten()
+                .filter_map(hard_taint)
+                .collect(),
+            allocatable: to_allocatable(capacity, &allocatable),
+            is_usable: is_ready == Some(true)
+                && spec.is_none_or(|it| it.unschedulable != Some(true)),
         };
         NodeRecord { node: Arc::new(node), is_ready }
-    }
-
-    pub(super) fn node_of(&self, host: &str) -> Option<&NodeRecord> {
-        self.placing.nodes.get(self.engine.node_at(host)?)
     }
 }

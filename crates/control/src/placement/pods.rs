@@ -1,48 +1,56 @@
-//! What is kept of a Pod, and the writes that one needs.
+//! The pods that take room on a node or wait for one, and the writes that they need.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
 use quotum_api::Kind;
 use quotum_api::kueue::names::{TOPOLOGY_GATE, annotations, labels};
 use quotum_api::meta::{annotation, label};
-use quotum_engine::{Domain, Labels, PodAccounting, ResourceId, Size};
+use quotum_engine::{Domain, HOSTNAME, Labels, PodAccounting, ResourceId, Size};
+use quotum_lifecycle::{Capacity, Lifecycle};
+use quotum_reconcile::{Change, Context, Meta, Name, Step};
 use serde_json::json;
 
+use super::Nodes;
+use super::lost::Presence;
+use super::route::Router;
 use crate::amounts::to_amounts;
 use crate::pods::{Limits, PodResources};
-use crate::{Change, Control, Name};
-use quotum_reconcile::Meta;
-use quotum_reconcile::Step;
+use crate::view::View;
+use crate::workloads::Workloads;
 
+#[derive(Clone)]
 pub(super) struct PodRecord {
     pub meta: Meta,
     pub node: Option<Arc<str>>,
     size: Size,
     /// How the engine counts it on its node. Absent where a placement pays for it.
-    tenancy: Option<PodAccounting>,
+    accounting: Option<PodAccounting>,
     pub member: Option<Box<WorkloadPod>>,
 }
 
-/// Of a pod that says which Workload it is for.
+/// What is kept of a pod that says which Workload it is for.
+#[derive(Clone)]
 pub(super) struct WorkloadPod {
     pub workload: Name,
     pub pod_set: String,
     /// The labels that could be a rank.
     numbers: Box<[(Box<str>, i32)]>,
     pub index_offset: i64,
-    /// A slice, since a map of one entry takes half a kilobyte.
+    /// The selector is a slice, since a map of one entry takes half a kilobyte.
     node_selector: Box<[(String, String)]>,
     gates: Vec<PodSchedulingGate>,
     pub action: Option<PendingAction>,
 }
 
-/// Decided, and not yet seen on the pod.
+/// What has been decided for a pod, and is not yet seen on it.
 #[derive(Clone, PartialEq)]
 pub(super) enum PendingAction {
-    /// With the labels of the site's levels.
+    /// It goes to this domain, whose levels have these labels.
     Release(Domain, Vec<String>),
-    /// It was released to a site that its Workload has lost, and could wait there for ever.
+    /// It was released to a domain that its Workload has lost, and could wait there for ever.
     Fail,
     /// It holds simulated GPUs of a node that its Workload has given up.
     Delete,
@@ -62,91 +70,126 @@ impl WorkloadPod {
     }
 }
 
-impl Control {
-    pub(crate) fn set_pod(&mut self, name: &Name, pod: Option<Pod>) {
-        let mut new = pod.and_then(|pod| self.digest_pod(name, pod));
-        if let Some(mut old) = self.placing.pods.remove(name) {
-            match new.as_mut().filter(|new| (&new.node, &new.size) == (&old.node, &old.size)) {
-                Some(new) => new.tenancy = old.tenancy,
-                None => self.charge_node(&mut old, None),
+#[derive(Clone, Default)]
+pub(crate) struct PlacedPods {
+    /// The pods that are bound or belong to a Workload, until they end.
+    pods: HashMap<Name, Box<PodRecord>>,
+    by_workload: HashMap<Name, BTreeSet<Name>>,
+    to_review: BTreeSet<Name>,
+    /// Workloads with a pod that waits for departing ones to go.
+    obstructed: BTreeSet<Name>,
+    /// Workloads with a pod left on a node that they have given up, and that may return as simulated.
+    strayed: BTreeSet<Name>,
+}
+
+impl PlacedPods {
+    /// Takes in a pod, or its deletion.
+    pub fn set(&mut self, name: &Name, pod: Option<&Pod>, capacity: &mut Capacity) {
+        let mut new = pod.and_then(|pod| digest(name, pod, capacity));
+        if let Some(mut old) = self.pods.remove(name) {
+            match &mut new {
+                Some(new) if (&new.node, &new.size) == (&old.node, &old.size) => {
+                    new.accounting = old.accounting
+                }
+                _ => self.charge_node(&mut old, None, capacity),
             }
             if let Some(was) = old.member {
-                let members = self.placing.members.entry(was.workload.clone()).or_default();
-                if members.remove(name) && members.is_empty() {
-                    self.placing.members.remove(&was.workload);
+                if self
+                    .by_workload
+                    .get_mut(&was.workload)
+                    .is_some_and(|all| all.remove(name) && all.is_empty())
+                {
+                    self.by_workload.remove(&was.workload);
                 }
-                let is = new.as_mut().and_then(|it| it.member.as_mut()).filter(|it| it.is_gated());
-                is.into_iter().for_each(|is| is.action = was.action.clone());
-                self.placing.to_review.insert(was.workload);
+                if let Some(is) = new.as_mut().and_then(|it| it.member.as_mut())
+                    && is.is_gated()
+                {
+                    is.action = was.action;
+                }
+                self.to_review.insert(was.workload);
             }
         }
         let Some(mut new) = new else { return };
         match new.member.as_deref() {
             Some(WorkloadPod { workload, .. }) => {
-                self.placing.members.entry(workload.clone()).or_default().insert(name.clone());
-                self.placing.to_review.insert(workload.clone());
+                self.by_workload.entry(workload.clone()).or_default().insert(name.clone());
+                self.to_review.insert(workload.clone());
             }
-            None => self.charge_node(&mut new, Some(PodAccounting::Foreign)),
+            None => self.charge_node(&mut new, Some(PodAccounting::Foreign), capacity),
         }
-        self.placing.pods.insert(name.clone(), Box::new(new));
+        self.pods.insert(name.clone(), Box::new(new));
     }
 
-    fn digest_pod(&mut self, name: &Name, pod: Pod) -> Option<PodRecord> {
-        let phase = pod.status.and_then(|status| status.phase);
-        let spec =
-            pod.spec.filter(|_| !matches!(phase.as_deref(), Some("Succeeded" | "Failed")))?;
-        let meta = &pod.metadata;
-        let member = annotation(meta, annotations::WORKLOAD).map(|workload| WorkloadPod {
-            workload: name.sibling(workload),
-            pod_set: label(meta, labels::PODSET).unwrap_or("").into(),
-            numbers: (meta.labels.iter().flatten())
-                .filter_map(|(key, value)| Some((key.as_str().into(), value.parse().ok()?)))
-                .collect(),
-            index_offset: (annotation(meta, annotations::POD_INDEX_OFFSET))
-                .map_or(0, |it| it.parse::<i32>().unwrap_or(0).into()),
-            node_selector: spec.node_selector.clone().into_iter().flatten().collect(),
-            gates: spec.scheduling_gates.clone().unwrap_or_default(),
-            action: None,
-        });
-        let node = spec.node_name.as_deref().filter(|node| !node.is_empty()).map(Arc::from);
-        if node.is_none() && member.is_none() {
-            return None;
-        }
-        let total = PodResources::of(&spec).with_defaults(&Limits::default(), None).total();
-        let mut size = to_amounts(&mut self.engine, &total);
-        size.retain(|(_, amount)| *amount > 0);
-        size.push((ResourceId::PODS, 1));
-        Some(PodRecord {
-            meta: Meta::of(meta),
-            node,
-            size,
-            tenancy: None,
-            member: member.map(Box::new),
-        })
+    pub fn has_pods_of(&self, workload: &Name) -> bool {
+        self.by_workload.contains_key(workload)
     }
 
-    /// Changes how a pod is counted on its node.
-    pub(super) fn charge_node(&mut self, pod: &mut PodRecord, tenancy: Option<PodAccounting>) {
-        let Some(node) = pod.node.as_ref().filter(|_| pod.tenancy != tenancy) else { return };
-        let old = std::mem::replace(&mut pod.tenancy, tenancy);
-        for (tenancy, pods) in [(old, -1), (tenancy, 1)] {
-            tenancy.into_iter().for_each(|it| self.engine.charge_node(node, it, &pod.size, pods));
-        }
-        if old == Some(PodAccounting::Departing) {
-            self.placing.to_review.append(&mut self.placing.obstructed);
+    /// Puts a Workload's pods up for review, if it has any.
+    pub fn review(&mut self, workload: &Name) {
+        if self.has_pods_of(workload) {
+            self.to_review.insert(workload.clone());
         }
     }
 
-    pub(crate) fn pod_step(&self, name: &Name) -> Option<Step> {
-        let pod = self.placing.pods.get(name)?;
+    /// A node has simulated GPUs, and may be one on which pods were left behind.
+    pub fn review_strays(&mut self) {
+        self.to_review.append(&mut self.strayed);
+    }
+
+    pub fn pop_review(&mut self) -> Option<Name> {
+        self.to_review.pop_first()
+    }
+
+    /// Decides where each of a Workload's pods goes, and how it counts on its node.
+    pub fn route(
+        &mut self,
+        workload: &Name,
+        workloads: &Workloads,
+        nodes: &Nodes,
+        lifecycle: &mut Lifecycle,
+        context: &mut Context,
+    ) {
+        self.strayed.remove(workload);
+        let names = self.by_workload.get(workload).into_iter().flatten();
+        let mut pods: Vec<_> = names.filter_map(|name| self.pods.remove_entry(name)).collect();
+        let record = workloads.get(workload);
+        let routing =
+            record.and_then(|it| Router::new(it, nodes, lifecycle)).map(|it| it.route(&mut pods));
+        let has_let_go = record.is_some() && routing.is_none();
+        let routing = routing.unwrap_or_default();
+        self.strayed.extend(routing.has_stray.then(|| workload.clone()));
+        self.obstructed.extend(routing.is_obstructed.then(|| workload.clone()));
+        for (name, mut pod) in pods {
+            let is_departing = pod.meta.is_deleting || has_let_go;
+            let accounting = match is_departing {
+                true => Some(PodAccounting::Departing),
+                false => {
+                    (!routing.paid_for.contains(&pod.meta.uid)).then_some(PodAccounting::Foreign)
+                }
+            };
+            self.charge_node(&mut pod, accounting, lifecycle.capacity_mut());
+            match &mut pod.member {
+                Some(member) if is_departing => member.action = None,
+                Some(member) if member.action.is_some() => context.mark(Kind::Pod, &name),
+                _ => {}
+            }
+            self.pods.insert(name, pod);
+        }
+    }
+
+    /// The write that carries out what has been decided for a pod.
+    pub fn step(&self, name: &Name, view: View) -> Option<Step> {
+        let pod = self.pods.get(name)?;
         let member = pod.member.as_ref()?;
         Some(match member.action.as_ref()? {
-            PendingAction::Release(site, levels) => {
-                // The write may have been put off until its Workload ended.
-                self.standing(&member.workload)?.quota_reservation()?;
+            // The write may have been put off until its Workload ended.
+            PendingAction::Release(..) if view.reservation(&member.workload).is_none() => {
+                return None;
+            }
+            PendingAction::Release(domain, levels) => {
                 let gates: Vec<_> =
                     member.gates.iter().filter(|it| it.name != TOPOLOGY_GATE).collect();
-                let selector: Labels = levels.iter().cloned().zip(site.values()).collect();
+                let selector: Labels = levels.iter().cloned().zip(domain.values()).collect();
                 Change::Patch(json!({"spec": {"schedulingGates": gates, "nodeSelector": selector}}))
                     .into()
             }
@@ -156,12 +199,11 @@ impl Control {
                 let message = "The pod's node is no longer part of its workload's assignment";
                 let condition = json!({
                     "type": "TerminatedByKueue", "status": "True", "reason": reason, "message": message,
-                    "lastTransitionTime": self.stamp(&pod.meta).time(),
+                    "lastTransitionTime": view.context.stamp(&pod.meta).time(),
                 });
-                Step::from(Change::PatchStatus(
-                    json!({"phase": "Failed", "conditions": [condition]}),
-                ))
-                .with_event(pod.meta.warning(
+                let change =
+                    Change::PatchStatus(json!({"phase": "Failed", "conditions": [condition]}));
+                Step::from(change).with_event(pod.meta.warning(
                     name.key(Kind::Pod),
                     reason,
                     message,
@@ -169,4 +211,84 @@ impl Control {
             }
         })
     }
+
+    /// What a Workload's pods show of themselves on one host.
+    pub(super) fn presence(&self, workload: &Name, host: &str, nodes: &Nodes) -> Presence {
+        let (mut is_bound, mut is_waiting) = (false, false);
+        let pods =
+            self.by_workload.get(workload).into_iter().flatten().filter_map(|it| self.pods.get(it));
+        for pod in pods.filter(|pod| !pod.meta.is_deleting) {
+            match (&pod.node, &pod.member) {
+                (Some(node), _) => {
+                    is_bound |= nodes.get(node).and_then(|it| it.host()) == Some(host)
+                }
+                (None, Some(member)) => {
+                    is_waiting |= member.selected(HOSTNAME).is_some_and(|it| it == host)
+                }
+                (None, None) => {}
+            }
+        }
+        match (is_bound, is_waiting) {
+            (false, _) => Presence::Absent,
+            (true, false) => Presence::Bound,
+            (true, true) => Presence::PartlyBound,
+        }
+    }
+
+    /// Changes how a pod is counted on its node.
+    fn charge_node(
+        &mut self,
+        pod: &mut PodRecord,
+        accounting: Option<PodAccounting>,
+        capacity: &mut Capacity,
+    ) {
+        let Some(node) = &pod.node else { return };
+        let old = std::mem::replace(&mut pod.accounting, accounting);
+        if old == accounting {
+            return;
+        }
+        for (accounting, pods) in [(old, -1), (accounting, 1)] {
+            if let Some(accounting) = accounting {
+                capacity.charge_node(node, accounting, &pod.size, pods);
+            }
+        }
+        if old == Some(PodAccounting::Departing) {
+            self.to_review.append(&mut self.obstructed);
+        }
+    }
+}
+
+/// What is kept of a pod. Absent if it has ended, or has neither a node nor a Workload.
+fn digest(name: &Name, pod: &Pod, capacity: &mut Capacity) -> Option<PodRecord> {
+    if let Some("Succeeded" | "Failed") = pod.status.as_ref().and_then(|it| it.phase.as_deref()) {
+        return None;
+    }
+    let (meta, spec) = (&pod.metadata, pod.spec.as_ref()?);
+    let member = annotation(meta, annotations::WORKLOAD).map(|workload| WorkloadPod {
+        workload: name.sibling(workload),
+        pod_set: label(meta, labels::PODSET).unwrap_or("").into(),
+        numbers: (meta.labels.iter().flatten())
+            .filter_map(|(key, value)| Some((key.as_str().into(), value.parse().ok()?)))
+            .collect(),
+        index_offset: (annotation(meta, annotations::POD_INDEX_OFFSET))
+            .map_or(0, |it| it.parse::<i32>().unwrap_or(0).into()),
+        node_selector: spec.node_selector.clone().into_iter().flatten().collect(),
+        gates: spec.scheduling_gates.clone().unwrap_or_default(),
+        action: None,
+    });
+    let node = spec.node_name.as_deref().filter(|node| !node.is_empty()).map(Arc::from);
+    if node.is_none() && member.is_none() {
+        return None;
+    }
+    let total = PodResources::of(spec).with_defaults(&Limits::default(), None).total();
+    let mut size = to_amounts(capacity, &total);
+    size.retain(|(_, amount)| *amount > 0);
+    size.push((ResourceId::PODS, 1));
+    Some(PodRecord {
+        meta: Meta::of(meta),
+        node,
+        size,
+        accounting: None,
+        member: member.map(Box::new),
+    })
 }

@@ -1,111 +1,144 @@
-//! Which of a Workload's pods goes to which of its sites, and which of them a placement pays for.
+//! Which of a Workload's pods goes to which of its domains, and which of them a placement pays for.
 
 use foldhash::{HashMap, HashSet};
-use quotum_api::Kind;
-use quotum_engine::{Placement, PodAccounting};
+use quotum_engine::{Admission, Placement};
+use quotum_lifecycle::{Capacity, Lifecycle};
+use quotum_reconcile::Name;
 
+use super::Nodes;
 use super::pods::{PendingAction, PodRecord, WorkloadPod};
 use crate::workloads::WorkloadRecord;
-use crate::{Control, Name};
 
-/// A pod that is not being deleted, and the site that it was released to, by position.
+/// A pod that is not being deleted, and the position of the domain that it was released to.
 struct PlacedPod<'a> {
     pod: &'a mut PodRecord,
     position: Option<usize>,
 }
 
-impl Control {
-    pub(super) fn route_pods(&mut self, workload: &Name) {
-        self.placing.strayed.remove(workload);
-        let names = self.placing.members.get(workload).into_iter().flatten();
-        let mut pods: Vec<_> =
-            names.filter_map(|name| self.placing.pods.remove_entry(name)).collect();
-        let hold = self.standing(workload).and_then(|it| it.quota_reservation());
-        let placements = hold.map(|it| it.admission.placements.clone());
-        let has_let_go = placements.is_none() && self.workloads.contains_key(workload);
-        let mut paid_for = HashSet::default();
-        for placement in placements.iter().flat_map(|it| &**it) {
-            paid_for.extend(self.route_pod_set(workload, placement, &mut pods).unwrap_or_default());
-        }
-        for (name, mut pod) in pods {
-            let tenancy = match pod.meta.is_deleting || has_let_go {
-                true => Some(PodAccounting::Departing),
-                false => (!paid_for.contains(&pod.meta.uid)).then_some(PodAccounting::Foreign),
-            };
-            self.charge_node(&mut pod, tenancy);
-            if let Some(member) = &mut pod.member {
-                member.action.take_if(|_| tenancy == Some(PodAccounting::Departing));
-                member.action.iter().for_each(|_| self.work_queue.mark(name.key(Kind::Pod)));
-            }
-            self.placing.pods.insert(name, pod);
-        }
+/// What routing a Workload's pods has found.
+#[derive(Default)]
+pub(super) struct Routing {
+    /// The UIDs of the pods that have a place in a placement.
+    pub paid_for: HashSet<Box<str>>,
+    /// A pod is left on a real node that the Workload has given up.
+    pub has_stray: bool,
+    /// A pod waits for departing ones to go.
+    pub is_obstructed: bool,
+}
+
+/// Routes the pods of a Workload that holds quota.
+pub(super) struct Router<'a> {
+    record: &'a WorkloadRecord,
+    admission: Admission,
+    /// Its pods may run where its admission says, and no change to that is under way.
+    is_settled: bool,
+    nodes: &'a Nodes,
+    capacity: &'a mut Capacity,
+    routing: Routing,
+}
+
+impl<'a> Router<'a> {
+    /// Absent if the Workload holds no quota.
+    pub fn new(
+        record: &'a WorkloadRecord,
+        nodes: &'a Nodes,
+        lifecycle: &'a mut Lifecycle,
+    ) -> Option<Self> {
+        let id = record.id?;
+        let admission = lifecycle.reservation(id)?.admission.clone();
+        let is_settled = record.may_run()
+            && lifecycle.unwritten_eviction(id).is_none()
+            && lifecycle.unwritten_node_replacement(id).is_none();
+        let (capacity, routing) = (lifecycle.capacity_mut(), Routing::default());
+        Some(Self { record, admission, is_settled, nodes, capacity, routing })
     }
 
-    /// Returns the UIDs of the pods that have a place in it.
-    fn route_pod_set(
-        &mut self,
-        workload: &Name,
-        placement: &Placement,
-        pods: &mut [(Name, Box<PodRecord>)],
-    ) -> Option<Vec<Box<str>>> {
-        let record = self.workloads.get(workload)?;
-        let pod_set = &record.reservation()?.pod_set_assignments.get(placement.pod_set)?.name;
-        let is_settled = record.may_run() && !record.is_doomed() && record.mended.is_none();
-        let positions: HashMap<_, _> = placement
-            .domains
-            .iter()
-            .enumerate()
-            .map(|(index, (site, _))| (site.values(), index))
-            .collect();
-        let mut free: Vec<_> = placement.domains.iter().map(|(_, count)| *count).collect();
+    pub fn route(mut self, pods: &mut [(Name, Box<PodRecord>)]) -> Routing {
+        let assignments = self.record.reservation().map_or(&[][..], |it| &it.pod_set_assignments);
+        for placement in &*self.admission.placements.clone() {
+            let Some(pod_set) = assignments.get(placement.pod_set).map(|it| &it.name) else {
+                continue;
+            };
+            let mut free: Vec<_> = placement.domains.iter().map(|(_, count)| *count).collect();
+            let mut placed = self.find_released(pods, pod_set, placement, &mut free);
+            self.release_gated(&mut placed, pod_set, placement, &mut free);
+            let paid_for = placed.iter().filter(|it| it.position.is_some());
+            self.routing.paid_for.extend(paid_for.map(|it| it.pod.meta.uid.clone()));
+        }
+        self.routing
+    }
 
-        let (nodes, mut placed_pods) = (&self.placing.nodes, Vec::new());
+    /// The pods of a pod set, with the places of those that have been released taken off `free`.
+    fn find_released<'p>(
+        &mut self,
+        pods: &'p mut [(Name, Box<PodRecord>)],
+        pod_set: &str,
+        placement: &Placement,
+        free: &mut [u32],
+    ) -> Vec<PlacedPod<'p>> {
+        let domains = placement.domains.iter().enumerate();
+        let positions: HashMap<_, _> =
+            domains.map(|(index, (domain, _))| (domain.values(), index)).collect();
+        let mut placed = Vec::new();
         for (_, pod) in pods.iter_mut().filter(|(_, pod)| !pod.meta.is_deleting) {
             let Some(member) = pod.member.as_mut().filter(|it| it.pod_set == *pod_set) else {
                 continue;
             };
-            let aim = aim_of(member, placement);
-            let site = aim.as_ref().and_then(|values| positions.get(values).copied());
-            let position = site.filter(|index| free[*index] > 0);
-            position.into_iter().for_each(|index| free[index] -= 1);
-            let is_left_behind = is_settled && aim.is_some() && site.is_none();
+            let target = target_of(member, placement);
+            let domain = target.as_ref().and_then(|values| positions.get(values).copied());
+            let position = domain.filter(|index| free[*index] > 0);
+            if let Some(index) = position {
+                free[index] -= 1;
+            }
+            let is_left_behind = self.is_settled && target.is_some() && domain.is_none();
             if !member.is_gated() {
                 member.action = match &pod.node {
                     _ if !is_left_behind => None,
                     None => Some(PendingAction::Fail),
-                    Some(node) if nodes.get(node).is_some_and(|it| it.has_simulated_gpus()) => {
+                    Some(node) if self.nodes.has_simulated_gpus(node) => {
                         Some(PendingAction::Delete)
                     }
                     Some(_) => {
-                        self.placing.strayed.insert(workload.clone());
+                        self.routing.has_stray = true;
                         None
                     }
                 };
             } else if position.is_none() {
                 member.action = None;
             }
-            placed_pods.push(PlacedPod { pod, position });
+            placed.push(PlacedPod { pod, position });
         }
+        placed
+    }
 
-        let by_rank = positions_by_rank(record, pod_set, placement, &placed_pods);
-        let own = &record.spec.pod_sets.iter().find(|set| set.name == *pod_set)?.needs.filter;
-        let admission = &self.standing(workload)?.quota_reservation()?.admission;
-        let filter = self.engine.filter_for(own, placement.pod_set, admission);
-        let sites = placement.domains.iter().map(|(site, _)| site);
-        let mut is_open: Vec<_> =
-            sites.map(|site| is_settled && !self.is_ailing(&filter, site)).collect();
+    /// Gives each gated pod the domain of its rank, or else the first that has room.
+    fn release_gated(
+        &mut self,
+        placed: &mut [PlacedPod],
+        pod_set: &str,
+        placement: &Placement,
+        free: &mut [u32],
+    ) {
+        let Some(set) = self.record.spec.pod_sets.iter().find(|set| set.name == *pod_set) else {
+            return;
+        };
+        let by_rank = positions_by_rank(self.record, pod_set, placement, placed);
+        let filter =
+            self.capacity.filter_for(&set.needs.filter, placement.pod_set, &self.admission);
+        let is_usable = |(domain, _): &(_, u32)| {
+            self.is_settled && !self.nodes.is_unhealthy(domain, &filter, self.capacity)
+        };
+        let mut is_open: Vec<_> = placement.domains.iter().map(is_usable).collect();
         let mut next_open = 0;
-        for (index, placed) in
-            placed_pods.iter_mut().enumerate().filter(|(_, it)| it.position.is_none())
+        for (index, placed) in placed.iter_mut().enumerate().filter(|(_, it)| it.position.is_none())
         {
             let Some(member) = placed.pod.member.as_mut().filter(|it| it.is_gated()) else {
                 continue;
             };
             let mut can_take = |position: &usize| {
-                let is_obstructed = is_open[*position]
-                    && self.engine.is_obstructed(&placement.domains[*position].0, &placement.size);
-                if is_obstructed {
-                    self.placing.obstructed.insert(workload.clone());
+                let (domain, _) = &placement.domains[*position];
+                if is_open[*position] && self.capacity.is_obstructed(domain, &placement.size) {
+                    self.routing.is_obstructed = true;
                     is_open[*position] = false;
                 }
                 is_open[*position] && free[*position] > 0
@@ -114,29 +147,21 @@ impl Control {
                 Some(positions) => Some(positions[index]).filter(can_take),
                 None => {
                     next_open = (next_open..free.len()).find(&mut can_take).unwrap_or(free.len());
-                    Some(next_open).filter(|it| *it < free.len())
+                    (next_open < free.len()).then_some(next_open)
                 }
             };
             if let Some(position) = placed.position {
                 free[position] -= 1;
-                member.action = Some(PendingAction::Release(
-                    placement.domains[position].0.clone(),
-                    placement.levels.clone(),
-                ));
+                let (domain, _) = &placement.domains[position];
+                member.action =
+                    Some(PendingAction::Release(domain.clone(), placement.levels.clone()));
             }
         }
-        Some(
-            placed_pods
-                .iter()
-                .filter(|it| it.position.is_some())
-                .map(|it| it.pod.meta.uid.clone())
-                .collect(),
-        )
     }
 }
 
-/// The values of the site that a pod has been, or is being, released to.
-fn aim_of(member: &WorkloadPod, placement: &Placement) -> Option<Vec<String>> {
+/// The values of the domain that a pod has been, or is being, released to.
+fn target_of(member: &WorkloadPod, placement: &Placement) -> Option<Vec<String>> {
     match &member.action {
         Some(PendingAction::Release(site, _)) => Some(site.values()),
         _ if member.is_gated() => None,
@@ -144,7 +169,7 @@ fn aim_of(member: &WorkloadPod, placement: &Placement) -> Option<Vec<String>> {
     }
 }
 
-/// For each rider. Absent unless every pod has a rank of its own, and none is anywhere else.
+/// The position of each pod's domain, by its rank. Absent unless every pod has a rank of its own, and none is anywhere else.
 fn positions_by_rank(
     record: &WorkloadRecord,
     pod_set: &str,

@@ -10,71 +10,70 @@ use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::meta::label;
 use quotum_api::{Kind, Object};
 
+use super::findings::waits_for_its_pods_to_stop;
 use super::pod::PodDigest;
-use crate::jobs::{Controller, Payer};
-use crate::{Control, Name};
+use super::slots::slots;
+use super::tie::{find_slot, is_last_pod, is_unrelated, workload_for};
+use crate::jobs::{Controller, Payer, payer};
+use crate::view::View;
+use quotum_reconcile::Name;
 
-impl Control {
-    /// Absent if an owner has not been seen.
-    pub fn payment_for(&mut self, namespace: &str, object: &Object) -> Option<Payment> {
-        if let Object::Pod(pod) = object {
-            self.review_pods();
-            return self.payment_for_pod(namespace, pod);
-        }
-        let controller = Controller::of(object.metadata(), &self.configuration);
-        match self.payer(namespace, controller.as_ref()) {
-            Payer::Workload(_) | Payer::Job(_) => Some(Payment::ByOwner),
-            Payer::External if label(object.metadata(), QUEUE_NAME).is_none() => {
-                Some(Payment::ByOwner)
-            }
-            Payer::External | Payer::Nobody => Some(Payment::Own),
-            Payer::Unseen => None,
-        }
+/// Who pays for a job or a pod. Absent if an owner has not been seen.
+pub(crate) fn payment_for(view: View, namespace: &str, object: &Object) -> Option<Payment> {
+    if let Object::Pod(pod) = object {
+        return payment_for_pod(view, namespace, pod);
     }
+    let controller = Controller::of(object.metadata(), view.configuration());
+    match payer(view, namespace, controller.as_ref()) {
+        Payer::Workload(_) | Payer::Job(_) => Some(Payment::ByOwner),
+        Payer::External if label(object.metadata(), QUEUE_NAME).is_none() => Some(Payment::ByOwner),
+        Payer::External | Payer::Nobody => Some(Payment::Own),
+        Payer::Unseen => None,
+    }
+}
 
-    fn payment_for_pod(&self, namespace: &str, pod: &Pod) -> Option<Payment> {
-        let name = Name::new(namespace, "");
-        let Some(mut pod) = PodDigest::of(pod, &self.configuration, true) else {
-            return Some(Payment::Own);
-        };
-        pod.created = self.now;
-        let workload;
-        (workload, pod.is_dependent) = self.workload_for(&name, &pod);
-        let record = workload.as_ref().and_then(|it| self.workloads.get_key_value(it));
-        let found = match record.filter(|(_, it)| !self.is_unrelated(&name, &pod, it)) {
-            Some((workload, record)) if self.waits_for_its_pods_to_stop(record) => {
-                Err(format!("Workload {} is giving its quota back", workload.name))
+fn payment_for_pod(view: View, namespace: &str, pod: &Pod) -> Option<Payment> {
+    let name = Name::new(namespace, "");
+    let Some(mut pod) = PodDigest::of(pod, view.configuration(), true) else {
+        return Some(Payment::Own);
+    };
+    pod.created = view.now();
+    let workload;
+    (workload, pod.is_dependent) = workload_for(view, &name, &pod);
+    let record = workload.as_ref().and_then(|it| Some((it, view.workloads.get(it)?)));
+    let found = match record.filter(|(_, it)| !is_unrelated(view, &name, &pod, it)) {
+        Some((workload, record)) if waits_for_its_pods_to_stop(view, record) => {
+            Err(format!("Workload {} is giving its quota back", workload.name))
+        }
+        Some((workload, _)) if view.pod_usage.of(workload).unpaid > 0 => Err(format!(
+            "Workload {} has pods beyond its quota, which have to stop first",
+            workload.name
+        )),
+        Some((workload, _)) => {
+            let (mut slots, counts) = (slots(view, workload), view.pod_usage.of(workload));
+            let sets = slots.iter_mut().flat_map(|it| &mut it.0).enumerate();
+            sets.for_each(|(index, set)| set.taken = counts.in_set(index));
+            find_slot(view, &name, &pod, workload, slots.as_ref())
+        }
+        None => match payer(view, namespace, pod.controller.as_ref()) {
+            Payer::Job(job) => {
+                Err(format!("{} {} is not admitted", job.key.kind, job.key.name.name))
             }
-            Some((workload, _)) if self.pod_usage.of(workload).unpaid > 0 => Err(format!(
-                "Workload {} has pods beyond its quota, which have to stop first",
-                workload.name
-            )),
-            Some((workload, _)) => {
-                let (mut slots, counts) = (self.slots(workload), self.pod_usage.of(workload));
-                let sets = slots.iter_mut().flat_map(|it| &mut it.0).enumerate();
-                sets.for_each(|(index, set)| set.taken = counts.in_set(index));
-                self.find_slot(&name, &pod, workload, slots.as_ref())
-            }
-            None => match self.payer(namespace, pod.controller.as_ref()) {
-                Payer::Job(job) => {
-                    Err(format!("{} {} is not admitted", job.key.kind, job.key.name.name))
-                }
-                Payer::Unseen => return None,
-                _ => return Some(Payment::Own),
-            },
-        };
-        let can_queue = self.must_queue(&name.key(Kind::Pod))
-            || (pod.names_a_queue && self.configuration.queues_kind(Kind::Pod));
-        Some(match found {
-            // Its annotation may be a copy of another pod's.
-            Ok(_) if can_queue && pod.controller.is_none() => Payment::Own,
-            Err(_) if can_queue && !pod.is_dependent => Payment::Own,
-            Err(_) if self.is_last_pod(&name, &pod) => Payment::Own,
-            // As in Kueue, a pod that no admission has marked passes untouched.
-            Err(why) if pod.started_by.is_some() || pod.size.has_accelerators() => {
-                Payment::Refused(why)
-            }
-            _ => Payment::ByOwner,
-        })
-    }
+            Payer::Unseen => return None,
+            _ => return Some(Payment::Own),
+        },
+    };
+    let can_queue = view.catalog.must_queue(&name.key(Kind::Pod))
+        || (pod.names_a_queue && view.configuration().queues_kind(Kind::Pod));
+    Some(match found {
+        // Its annotation may be a copy of another pod's.
+        Ok(_) if can_queue && pod.controller.is_none() => Payment::Own,
+        Err(_) if can_queue && !pod.is_dependent => Payment::Own,
+        Err(_) if is_last_pod(view, &name, &pod) => Payment::Own,
+        // As in Kueue, a pod that no admission has marked passes untouched.
+        Err(why) if pod.started_by.is_some() || pod.size.has_accelerators() => {
+            Payment::Refused(why)
+        }
+        _ => Payment::ByOwner,
+    })
 }

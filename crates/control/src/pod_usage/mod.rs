@@ -3,32 +3,44 @@
 //! Every pod that has not ended is kept here, whatever its owner says of it. A Workload keeps its
 //! quota while any of its pods holds anything, and a pod that nothing pays for is stopped.
 
+mod compare;
 mod creation;
+mod findings;
 mod larger;
 mod pod;
-mod review;
 mod slots;
+mod tie;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::jobs::ByController;
+use crate::placement::Nodes;
 use crate::pool::Pool;
-use crate::{Event, Name};
-pub(crate) use larger::no_room;
-use pod::{PodDigest, PodSize};
-use quotum_reconcile::Meta;
+use crate::workloads::Workloads;
+pub(crate) use compare::compare_with_workload;
+pub(crate) use creation::payment_for;
+use findings::Verdict;
+use k8s_openapi::api::core::v1::Pod;
+pub(crate) use larger::{no_room, pay_for_gated_pod};
+use pod::{LOST_NODE_WAIT, PodDigest, PodSize};
+use quotum_api::Kind;
+use quotum_api::config::Configuration;
+use quotum_reconcile::{Context, Name};
+use tie::Tie;
+pub(crate) use tie::find_workload;
+
 use quotum_reconcile::Step;
 use quotum_reconcile::in_namespace;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct PodUsage {
     pods: BTreeMap<Name, Box<PodDigest>>,
     by_controller: ByController<Name>,
-    /// By the name of a Workload, which need not exist.
+    /// The pods of each Workload, which need not exist.
     by_workload: HashMap<Name, WorkloadPods>,
     sizes: Pool<Arc<PodSize>>,
     pods_to_review: BTreeSet<Name>,
@@ -36,11 +48,11 @@ pub(crate) struct PodUsage {
     /// Terminating pods whose nodes decide how long they are waited for, each after its node.
     on_nodes: BTreeSet<(Arc<str>, Name)>,
     needs_nodes: bool,
-    /// Some of the pods may be gone, and others may be their replacements.
-    pub is_being_listed: bool,
+    /// Pods are being listed, so some may be gone, and others may be their replacements.
+    is_being_listed: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct WorkloadPods {
     names: BTreeSet<Name>,
     counts: Counts,
@@ -51,9 +63,9 @@ struct WorkloadPods {
 pub(crate) struct Counts {
     /// Pods that hold their resources or are free to take them, paid for or not.
     pub holding: u32,
-    /// Those of them that are not terminating.
+    /// The holding pods that are not terminating.
     pub staying: u32,
-    /// Those of them that no pod set pays for.
+    /// The holding pods that no pod set pays for.
     unpaid: u32,
     /// Terminating pods that are no longer waited for.
     pub lost: u32,
@@ -98,12 +110,23 @@ impl PodUsage {
         self.pods.get(pod).is_some_and(|it| !it.is_gated && it.is_present(now))
     }
 
-    pub fn meta(&self, pod: &Name) -> Option<&Meta> {
-        self.pods.get(pod).map(|it| &it.meta)
+    pub fn contains(&self, pod: &Name) -> bool {
+        self.pods.contains_key(pod)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &Name> {
-        self.pods.keys()
+    pub fn is_being_listed(&self) -> bool {
+        self.is_being_listed
+    }
+
+    /// Until [`Self::end_list`], no pod is stopped for being one too many.
+    pub fn begin_list(&mut self) {
+        self.is_being_listed = true;
+    }
+
+    pub fn end_list(&mut self, context: &mut Context) {
+        if std::mem::take(&mut self.is_being_listed) && context.is_leading() {
+            self.pods.keys().for_each(|pod| context.mark(Kind::Pod, pod));
+        }
     }
 
     /// Whether some pod has had so long a grace period that the loss of its node would matter.
@@ -141,41 +164,120 @@ impl PodUsage {
         self.workloads_to_review.extend(self.by_workload.keys().cloned());
     }
 
-    pub fn step(
-        &mut self,
-        name: &Name,
-        now: Timestamp,
-        warnings: &mut VecDeque<Event>,
-    ) -> Option<Step> {
-        self.pods.get_mut(name).filter(|_| !self.is_being_listed)?.step(name, now, warnings)
+    /// The next pod whose Workload has to be found. The answer goes to [`Self::tie`].
+    pub fn pop_pod(&mut self) -> Option<Name> {
+        self.pods_to_review.pop_first()
     }
 
-    /// What was known of an earlier version carries over.
-    fn set(&mut self, name: &Name, mut new: Option<PodDigest>) {
+    /// The next Workload whose pods have to be compared with it.
+    pub fn pop_workload(&mut self) -> Option<Name> {
+        self.workloads_to_review.pop_first()
+    }
+
+    /// The write that stops a pod which nothing pays for.
+    pub fn step(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
+        if self.is_being_listed {
+            return None;
+        }
+        self.pods.get_mut(name)?.step(name, context.now, &mut context.warnings)
+    }
+
+    /// Takes in a pod, or its deletion. Returns the UIDs of its old and its new controller.
+    pub fn set(
+        &mut self,
+        name: &Name,
+        pod: Option<&Pod>,
+        configuration: &Configuration,
+        context: &mut Context,
+    ) -> Vec<Box<str>> {
+        let mut new = pod.and_then(|it| PodDigest::of(it, configuration, context.is_leading()));
+        let mut controllers = Vec::new();
         if let Some(old) = self.pods.remove(name) {
-            old.controller.iter().for_each(|it| self.by_controller.remove(&it.uid, name));
+            if let Some(controller) = &old.controller {
+                self.by_controller.remove(&controller.uid, name);
+                controllers.push(controller.uid.clone());
+            }
             if let Some(node) = &old.node {
                 self.on_nodes.remove(&(node.clone(), name.clone()));
             }
-            match &mut new {
-                Some(new) => new.follow(*old),
-                None => old.workload.iter().for_each(|it| self.leave(name, it)),
+            match (&mut new, &old.workload) {
+                (Some(new), _) => new.follow(*old),
+                (None, Some(workload)) => self.leave(name, workload),
+                (None, None) => {}
             }
         }
         let Some(mut new) = new else {
+            context.work_queue.set_deadline(&name.key(Kind::Pod), None);
             self.pods_to_review.remove(name);
-            return;
+            return controllers;
         };
         new.size = self.sizes.share(new.size);
-        new.controller.iter().for_each(|it| self.by_controller.insert(&it.uid, name.clone()));
+        if let Some(controller) = &new.controller {
+            self.by_controller.insert(&controller.uid, name.clone());
+            controllers.push(controller.uid.clone());
+        }
         self.pods.insert(name.clone(), Box::new(new));
         self.pods_to_review.insert(name.clone());
+        controllers
+    }
+
+    /// Keeps what has been found of a pod's Workload. Returns whether the pod is no longer waited for.
+    pub fn tie(
+        &mut self,
+        name: &Name,
+        tie: Tie,
+        nodes: &Nodes,
+        workloads: &Workloads,
+        context: &mut Context,
+    ) -> bool {
+        let (has_workload, now) = (tie.workload.is_some(), context.now);
+        self.set_workload(name, tie.workload);
+        let Some(pod) = self.pods.get_mut(name) else { return false };
+        (pod.is_dependent, pod.keeps_workload) = (tie.is_dependent, !pod.is_gated);
+        let mut is_node_lost = false;
+        if let Some(node) = &pod.node
+            && pod.meta.is_deleting
+            && has_workload
+        {
+            self.needs_nodes |=
+                pod.given_up_at().is_some_and(|at| now.duration_until(at) > LOST_NODE_WAIT);
+            self.on_nodes.insert((node.clone(), name.clone()));
+            is_node_lost = self.needs_nodes && nodes.has_lost(node);
+        }
+        pod.set_node_lost(is_node_lost, now);
+        let is_lost = pod.is_lost(now);
+        if is_lost && let Some(controller) = &pod.controller {
+            workloads
+                .controlled_by(&controller.uid)
+                .iter()
+                .for_each(|it| context.mark(Kind::Workload, it));
+        }
+        if !has_workload {
+            self.set_verdict(name, tie.verdict, context);
+        }
+        is_lost
+    }
+
+    fn set_verdict(&mut self, name: &Name, verdict: Verdict, context: &mut Context) {
+        let Some(pod) = self.pods.get_mut(name) else { return };
+        let (key, has_finding) = (name.key(Kind::Pod), pod.set_finding(verdict, context.now));
+        // A gated pod's deadline is that of its next try to start.
+        if !pod.is_gated {
+            context.work_queue.set_deadline(&key, pod.next_deadline(context.now));
+        }
+        if has_finding {
+            context.work_queue.mark(key);
+        }
     }
 
     fn set_workload(&mut self, name: &Name, workload: Option<Name>) {
         let Some(pod) = self.pods.get_mut(name) else { return };
         let old = std::mem::replace(&mut pod.workload, workload.clone());
-        old.filter(|it| Some(it) != workload.as_ref()).iter().for_each(|it| self.leave(name, it));
+        if let Some(old) = old
+            && Some(&old) != workload.as_ref()
+        {
+            self.leave(name, &old);
+        }
         if let Some(workload) = workload {
             self.by_workload.entry(workload.clone()).or_default().names.insert(name.clone());
             self.workloads_to_review.insert(workload);

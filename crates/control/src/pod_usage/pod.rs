@@ -15,9 +15,9 @@ use quotum_engine::Labels;
 use crate::amounts::names_a_gpu;
 use crate::jobs::{Controller, NOT_QUEUED};
 use crate::pods::{Limits, PodResources, ResourceList};
-use crate::{Change, Event, Name};
 use quotum_reconcile::Meta;
 use quotum_reconcile::Step;
+use quotum_reconcile::{Change, Event, Name};
 
 /// How long a terminating pod is waited for once its node is lost.
 pub(super) const LOST_NODE_WAIT: SignedDuration = SignedDuration::from_secs(60);
@@ -29,12 +29,12 @@ const YOUNG: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct PodSize {
-    /// Without amounts of zero.
+    /// What it is charged, without amounts of zero.
     pub charge: ResourceList,
     pub accelerators: ResourceList,
     pub gpus: Option<Ask>,
     pub claims_devices: bool,
-    /// Only for a pod with accelerators.
+    /// Its node selector, if it has accelerators.
     pub node_selector: Labels,
 }
 
@@ -50,6 +50,7 @@ impl PodSize {
     }
 }
 
+#[derive(Clone)]
 struct Deletion {
     overdue_at: Timestamp,
     grace_seconds: i64,
@@ -58,7 +59,7 @@ struct Deletion {
 
 /// What is wrong with a pod.
 #[derive(Clone, PartialEq)]
-pub(super) enum Finding {
+pub(crate) enum Finding {
     /// Nothing pays for it. The reason is that of its Event.
     Unpaid { reason: &'static str, message: String },
     /// Its Workload has to give its quota back, and no controller has stopped it.
@@ -67,6 +68,7 @@ pub(super) enum Finding {
     NotQueued(&'static str),
 }
 
+#[derive(Clone)]
 pub(super) struct PodDigest {
     pub meta: Meta,
     pub created: Timestamp,
@@ -97,16 +99,19 @@ pub(super) struct PodDigest {
     pub has_other_owner: bool,
     /// Why it is larger than its queue has room for.
     pub outgrew: Option<Box<str>>,
-    /// With when it was found, and how long its own controller has to stop it.
+    /// What is wrong with it, when that was found, and how long its own controller has to stop it.
     finding: Option<Box<(Finding, Timestamp, SignedDuration)>>,
     is_warned: bool,
 }
 
 impl PodDigest {
-    /// Absent once the pod has ended.
+    /// The digest of a pod that has not ended.
     pub fn of(pod: &Pod, configuration: &Configuration, is_new: bool) -> Option<Self> {
         let (meta, phase) = (&pod.metadata, pod.status.as_ref().and_then(|it| it.phase.as_deref()));
-        let spec = pod.spec.as_ref().filter(|_| !matches!(phase, Some("Succeeded" | "Failed")))?;
+        if let Some("Succeeded" | "Failed") = phase {
+            return None;
+        }
+        let spec = pod.spec.as_ref()?;
         let resources = PodResources::of(spec).with_defaults(&Limits::default(), None);
         let mut size = PodSize {
             charge: resources.charge(&configuration.resources),
@@ -195,7 +200,7 @@ impl PodDigest {
         }
     }
 
-    /// Returns whether there is anything to do about it.
+    /// Keeps what is wrong with the pod. Returns whether there is anything.
     pub fn set_finding(
         &mut self,
         finding: Option<(Finding, SignedDuration)>,
@@ -216,7 +221,9 @@ impl PodDigest {
     }
 
     fn stop_time(&self) -> Option<Timestamp> {
-        let (_, found, wait) = self.finding.as_deref().filter(|_| self.deletion.is_none())?;
+        let (Some((_, found, wait)), None) = (self.finding.as_deref(), &self.deletion) else {
+            return None;
+        };
         found.saturating_add(*wait).ok()
     }
 

@@ -8,8 +8,10 @@ use quotum_engine::{Labels, QueueId};
 use super::pod::PodSize;
 use crate::amounts::is_accelerator;
 use crate::pods::{PodResources, ResourceList};
+use crate::to_quantity;
+use crate::view::View;
 use crate::workloads::{PodSetDigest, WorkloadRecord};
-use crate::{Control, Name, to_quantity};
+use quotum_reconcile::Name;
 
 /// What one pod set is paid for.
 pub(super) struct PodSetSlots {
@@ -32,7 +34,7 @@ pub(super) struct PodSetSlots {
 impl PodSetSlots {
     /// Why a pod is not of this pod set. More CPU or memory is no reason, since webhooks add
     /// containers: that is charged instead.
-    pub fn misfit(&self, pod: &PodSize) -> Option<String> {
+    pub fn mismatch(&self, pod: &PodSize) -> Option<String> {
         if pod.claims_devices && !self.claims_devices {
             return Some(format!("it claims devices, and pod set {} has none", self.name));
         }
@@ -63,14 +65,17 @@ impl PodSetSlots {
     }
 
     fn other_flavor(&self, pod: &PodSize) -> Option<String> {
-        let mut labels = self.node_labels.iter().filter(|_| pod.has_accelerators());
+        if !pod.has_accelerators() {
+            return None;
+        }
+        let mut labels = self.node_labels.iter();
         let (key, value) =
             labels.find(|(key, value)| pod.node_selector.get(*key) != Some(value))?;
         Some(format!("its node selector lacks {key}={value}, which is the flavor that is paid for"))
     }
 
     fn objection(&self, pod: &PodSize) -> Option<String> {
-        self.misfit(pod).or_else(|| self.other_flavor(pod)).or_else(|| {
+        self.mismatch(pod).or_else(|| self.other_flavor(pod)).or_else(|| {
             (self.taken >= self.count).then(|| {
                 format!(
                     "pod set {} has quota for {}, and that many pods are running or still stopping",
@@ -103,78 +108,75 @@ impl Slots {
     }
 }
 
-impl Control {
-    /// Absent unless the Workload holds quota that pods may run on. Another controller starts the
-    /// pods of a Workload that has no job, perhaps before we have seen its admission.
-    pub(super) fn slots(&self, name: &Name) -> Option<Slots> {
-        let record = self.workloads.get(name)?;
-        if !record.is_admitted() && record.spec.has_job() {
-            return None;
+/// The places in each pod set, if the Workload holds quota that pods may run on. Another controller
+/// starts the pods of a Workload that has no job, perhaps before we have seen its admission.
+pub(super) fn slots(view: View, name: &Name) -> Option<Slots> {
+    let record = view.workloads.get(name)?;
+    if !record.is_admitted() && record.spec.has_job() {
+        return None;
+    }
+    let namespaces = view.catalog.namespaces();
+    let limits = namespaces.limits_in(&name.namespace);
+    let mut sets = Vec::with_capacity(record.spec.pod_sets.len());
+    for (index, set) in record.spec.pod_sets.iter().enumerate() {
+        let template = namespaces.with_defaults(&set.needs.resources, &limits);
+        sets.push(pod_set_slots(view, record, index, set, &template)?);
+    }
+    Some(Slots(sets))
+}
+
+fn pod_set_slots(
+    view: View,
+    record: &WorkloadRecord,
+    index: usize,
+    set: &PodSetDigest,
+    template: &PodResources,
+) -> Option<PodSetSlots> {
+    let admission = &view.capacity().workload(record.id?)?.quota_reservation()?.admission;
+    let mut assignments = record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments);
+    let index = assignments.position(|it| it.name == set.name).unwrap_or(index);
+    let count = admission.counts.get(index).copied().unwrap_or(0);
+    let (mut paid, mut node_labels) = (ResourceList::new(), Labels::new());
+    for grant in admission.grants.iter().filter(|it| it.pod_set == index && count > 0) {
+        let resource = view.capacity().resource_name(grant.flavor_resource.resource);
+        paid.insert(resource.into(), to_quantity(resource, grant.amount / count));
+        let flavor = view.capacity().flavor_name(grant.flavor_resource.flavor);
+        // A flavor that was charged after the start is in no node selector.
+        let was_assigned =
+            record.assignment(&set.name).is_some_and(|it| it.flavors.contains_key(resource));
+        if was_assigned && has_labels_of_admission(view, flavor, record) {
+            node_labels
+                .extend(view.capacity().flavor_spec(grant.flavor_resource.flavor).labels.clone());
         }
-        let limits = self.limits_in(&name.namespace);
-        let mut sets = Vec::with_capacity(record.spec.pod_sets.len());
-        for (index, set) in record.spec.pod_sets.iter().enumerate() {
-            let pod = &set.needs.resources;
-            let overhead = pod.runtime_class.as_deref().and_then(|class| self.overheads.get(class));
-            let template = pod.with_defaults(&limits, overhead);
-            sets.push(self.pod_set_slots(record, index, set, &template)?);
-        }
-        Some(Slots(sets))
     }
+    Some(PodSetSlots {
+        refuses_fractions: set.needs.resources.gpus.is_none()
+            && counts_fractions(view, admission.queue),
+        name: set.name.clone(),
+        count,
+        taken: 0,
+        paid,
+        template: template.charge(&view.configuration().resources),
+        accelerators: template.accelerators(&view.configuration().resources),
+        gpus: set.needs.gpus(),
+        claims_devices: set.needs.claims_devices,
+        node_labels,
+    })
+}
 
-    fn pod_set_slots(
-        &self,
-        record: &WorkloadRecord,
-        index: usize,
-        set: &PodSetDigest,
-        template: &PodResources,
-    ) -> Option<PodSetSlots> {
-        let admission = &self.engine.workload(record.id?)?.quota_reservation()?.admission;
-        let mut assignments =
-            record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments);
-        let index = assignments.position(|it| it.name == set.name).unwrap_or(index);
-        let count = admission.counts.get(index).copied().unwrap_or(0);
-        let (mut paid, mut node_labels) = (ResourceList::new(), Labels::new());
-        for grant in admission.grants.iter().filter(|it| it.pod_set == index && count > 0) {
-            let resource = self.engine.resource_name(grant.flavor_resource.resource);
-            paid.insert(resource.into(), to_quantity(resource, grant.amount / count));
-            let flavor = self.engine.flavor_name(grant.flavor_resource.flavor);
-            // A flavor that was charged after the start is in no node selector.
-            let was_assigned =
-                record.assignment(&set.name).is_some_and(|it| it.flavors.contains_key(resource));
-            if was_assigned && self.has_labels_of_admission(flavor, record) {
-                node_labels
-                    .extend(self.engine.flavor_spec(grant.flavor_resource.flavor).labels.clone());
-            }
-        }
-        Some(PodSetSlots {
-            refuses_fractions: set.needs.resources.gpus.is_none()
-                && self.counts_fractions(admission.queue),
-            name: set.name.clone(),
-            count,
-            taken: 0,
-            paid,
-            template: template.charge(&self.configuration.resources),
-            accelerators: template.accelerators(&self.configuration.resources),
-            gpus: set.needs.gpus(),
-            claims_devices: set.needs.claims_devices,
-            node_labels,
-        })
-    }
+pub(super) fn covers(view: View, queue: QueueId, resource: &str) -> bool {
+    let mut covered = view.capacity().queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
+    covered.any(|it| view.capacity().resource_name(*it) == resource)
+}
 
-    pub(super) fn covers(&self, queue: QueueId, resource: &str) -> bool {
-        let mut covered = self.engine.queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
-        covered.any(|it| self.engine.resource_name(*it) == resource)
-    }
+pub(super) fn counts_fractions(view: View, queue: QueueId) -> bool {
+    [TFLOPS, VRAM].iter().any(|it| covers(view, queue, it))
+}
 
-    pub(super) fn counts_fractions(&self, queue: QueueId) -> bool {
-        [TFLOPS, VRAM].iter().any(|it| self.covers(queue, it))
-    }
-
-    /// A flavor can be edited while its jobs run, and their templates keep the labels that it had.
-    fn has_labels_of_admission(&self, flavor: &str, record: &WorkloadRecord) -> bool {
-        let since = self.quotas.flavors_since.get(flavor);
-        let reserved = record.true_condition(QUOTA_RESERVED).map(|it| &it.last_transition_time.0);
-        record.spec.has_job() && since.is_some() && since <= reserved
-    }
+/// Whether a flavor still has the labels that it had at a Workload's admission. It can be edited
+/// while its jobs run, and their templates keep the old ones.
+fn has_labels_of_admission(view: View, flavor: &str, record: &WorkloadRecord) -> bool {
+    let since = view.catalog.quotas().references().flavor(flavor).map(|it| &it.labelled_since);
+    let reserved = record.true_condition(QUOTA_RESERVED).map(|it| &it.last_transition_time.0);
+    record.spec.has_job() && since.is_some() && since <= reserved
 }

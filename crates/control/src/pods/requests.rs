@@ -70,6 +70,12 @@ impl PodResources {
         Self { containers: vec![Container { requests, ..Container::default() }], ..Self::default() }
     }
 
+    /// One container that is limited to what it asks for.
+    pub fn of_guaranteed_container(requests: ResourceList) -> Self {
+        let container = Container { limits: requests.clone(), requests, is_sidecar: false };
+        Self { containers: vec![container], ..Self::default() }
+    }
+
     /// The pod as the API server will store it. The server defaults requests from the pod's own
     /// limits before it looks at a LimitRange, so a default request never replaces such a limit.
     pub fn with_defaults(&self, limits: &Limits, class_overhead: Option<&ResourceList>) -> Self {

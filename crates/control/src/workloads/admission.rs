@@ -1,36 +1,24 @@
 //! `status.admission`, to and from the engine's terms.
 
 use quotum_api::kueue::{self, PodSetAssignment, PodSetRequest};
-use quotum_engine::{
-    Admission, Amount, Engine, FlavorResource, Grant, PodSet, QueueSpec, ResourceId, Shape,
-};
+use quotum_engine::{Admission, Amount, FlavorResource, Grant, QueueSpec, ResourceId, Shape};
 
 use super::WorkloadRecord;
 use crate::placement::{read_placement, write_placement};
-use crate::{Control, Name, to_amount, to_quantity};
+use crate::{to_amount, to_quantity};
+use quotum_lifecycle::Capacity;
 
-impl Control {
-    pub(super) fn read_admission(&mut self, name: &Name) -> Option<Admission> {
-        let written = self.workloads.get(name)?.reservation()?;
-        let is_placed =
-            written.pod_set_assignments.iter().any(|it| it.topology_assignment.is_some());
-        let shape = (is_placed || self.ceilings.bind(&name.namespace))
-            .then(|| self.shape_of(name))
-            .flatten();
-        let pod_sets = shape.as_ref().map_or(&[][..], Shape::pod_sets);
-        let admission = read(&mut self.engine, self.workloads.get(name)?, pod_sets)?;
-        Some(Admission {
-            charges: shape.map(|it| it.charges(&admission)).unwrap_or_default(),
-            ..admission
-        })
-    }
-}
-
+/// The quota that a Workload holds. Absent if its status has none.
+///
 /// A holder is charged what its status says, less the quota of pods that it no longer needs, and
 /// more where its pods have turned out larger.
-fn read(engine: &mut Engine, record: &WorkloadRecord, pod_sets: &[PodSet]) -> Option<Admission> {
+pub(super) fn read(
+    capacity: &mut Capacity,
+    record: &WorkloadRecord,
+    shape: &Shape,
+) -> Option<Admission> {
     let written = record.reservation()?;
-    let queue = engine.queue(&written.cluster_queue);
+    let queue = capacity.queue(&written.cluster_queue);
     let (mut admission, mut placements) = (Admission::of(queue, []), Vec::new());
     for (pod_set, assignment) in written.pod_set_assignments.iter().enumerate() {
         let set = record.spec.pod_sets.iter().find(|set| set.name == assignment.name);
@@ -45,20 +33,21 @@ fn read(engine: &mut Engine, record: &WorkloadRecord, pod_sets: &[PodSet]) -> Op
                 amount = amount / admitted * needed;
             }
             let pair = FlavorResource {
-                resource: engine.resource(resource),
-                flavor: engine.flavor(flavor),
+                resource: capacity.resource(resource),
+                flavor: capacity.flavor(flavor),
             };
             admission.grants.push(Grant { pod_set, flavor_resource: pair, amount });
         }
         for (resource, each) in set.iter().flat_map(|it| it.least_charge.as_deref()).flatten() {
             let amount = Amount::from(to_amount(resource, *each)) * needed;
-            let resource = engine.resource(resource);
-            raise(&mut admission, engine.queue_spec(queue), pod_set, resource, amount);
+            let resource = capacity.resource(resource);
+            raise(&mut admission, capacity.queue_spec(queue), pod_set, resource, amount);
         }
-        let size = pod_sets.iter().find(|it| it.name == assignment.name).map(PodSet::size);
-        if let Some((topology, size)) = assignment.topology_assignment.as_ref().zip(size) {
-            let flavors = assignment.flavors.values().map(|it| engine.flavor(it)).collect();
-            placements.push(read_placement(topology, pod_set, size, flavors));
+        if let Some(topology) = &assignment.topology_assignment
+            && let Some(asked) = shape.pod_sets().iter().find(|it| it.name == assignment.name)
+        {
+            let flavors = assignment.flavors.values().map(|it| capacity.flavor(it)).collect();
+            placements.push(read_placement(topology, pod_set, asked.size(), flavors));
         }
     }
     if !placements.is_empty() {
@@ -97,7 +86,8 @@ fn raise(
     }));
 }
 
-pub(super) fn write(engine: &Engine, shape: &Shape, admission: &Admission) -> kueue::Admission {
+/// An admission as a status has it.
+pub(super) fn write(capacity: &Capacity, shape: &Shape, admission: &Admission) -> kueue::Admission {
     let assignments = shape.pod_sets().iter().zip(&admission.counts).enumerate();
     let assignments = assignments.map(|(index, (set, count))| {
         let mut assignment = PodSetAssignment {
@@ -107,24 +97,25 @@ pub(super) fn write(engine: &Engine, shape: &Shape, admission: &Admission) -> ku
             ..PodSetAssignment::default()
         };
         for grant in admission.grants.iter().filter(|grant| grant.pod_set == index) {
-            let resource = engine.resource_name(grant.flavor_resource.resource);
+            let resource = capacity.resource_name(grant.flavor_resource.resource);
             assignment
                 .flavors
-                .insert(resource.into(), engine.flavor_name(grant.flavor_resource.flavor).into());
+                .insert(resource.into(), capacity.flavor_name(grant.flavor_resource.flavor).into());
             assignment.resource_usage.insert(resource.into(), to_quantity(resource, grant.amount));
         }
         assignment
     });
     kueue::Admission {
-        cluster_queue: engine.name_of(admission.queue).into(),
+        cluster_queue: capacity.name_of(admission.queue).into(),
         pod_set_assignments: assignments.collect(),
     }
 }
 
-pub(super) fn requests(engine: &Engine, shape: &Shape) -> Vec<PodSetRequest> {
+/// What `status.resourceRequests` says of a waiting Workload.
+pub(super) fn requests(capacity: &Capacity, shape: &Shape) -> Vec<PodSetRequest> {
     let requests = shape.pod_sets().iter().map(|set| {
         let resources = set.per_pod.iter().map(|(resource, each)| {
-            let name = engine.resource_name(*resource);
+            let name = capacity.resource_name(*resource);
             (name.into(), to_quantity(name, Amount::from(*each) * set.count))
         });
         PodSetRequest { name: set.name.clone(), resources: resources.collect() }

@@ -3,99 +3,117 @@
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::EVICTED;
+use quotum_lifecycle::Eviction;
+use quotum_reconcile::{Key, Name, Outcome};
 
-use super::{Eviction, WorkloadRecord};
-use crate::{Control, Key, Name, Outcome};
+use super::{WorkloadEditor, WorkloadRecord};
+use crate::jobs::workload_of_job;
+use crate::pod_usage::PodUsage;
+use crate::view::View;
 
-/// The backoff doubles, so a write has been failing for about as long as its next retry is away.
-/// Giving up a start or a write of unknown outcome costs more than choosing another victim.
+// The backoff doubles, so a write has been failing for about as long as its next retry is away.
+// Giving up a start or a write of unknown outcome costs more than choosing another victim.
 const REFUSED_STOP: SignedDuration = SignedDuration::from_secs(3);
 const REFUSED_START: SignedDuration = SignedDuration::from_secs(12);
 const UNKNOWN_OUTCOME: SignedDuration = SignedDuration::from_secs(25);
 
-const STOP_PATIENCE: SignedDuration = SignedDuration::from_mins(15);
-/// A suspended job that still counts pods may have some that quotum cannot see.
-const SUSPENDED_PATIENCE: SignedDuration = SignedDuration::from_hours(6);
+/// How long a victim may take every write and not stop, before preemptors look elsewhere.
+const STOP_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
+/// The same for a suspended job that still counts pods, since it may have some that quotum cannot see.
+const SUSPENDED_TIMEOUT: SignedDuration = SignedDuration::from_hours(6);
 
-impl Control {
-    pub(crate) fn note_failure(
-        &mut self,
-        target: &Key,
-        outcome: &Outcome,
-        retry_at: Timestamp,
-    ) -> Option<()> {
-        let backoff = self.now.duration_until(retry_at);
-        let is_refused = *outcome == Outcome::Refused;
-        (is_refused || (*outcome == Outcome::Unknown && backoff >= UNKNOWN_OUTCOME))
-            .then_some(())?;
-        let name = match target.kind {
-            Kind::Workload => &target.name,
-            Kind::Pod => self.pod_usage.workload_of(&target.name)?,
-            _ => self.workload_of(target)?,
-        };
-        let (name, is_own) = (name.clone(), target.kind == Kind::Workload);
-        let record = self.workloads.get(&name)?;
-        let is_unstarted =
-            self.job_of(record).is_some_and(|(key, job)| key == target && job.is_suspended);
-        let is_start = is_unstarted && record.may_run() && !record.is_doomed();
-        let is_stop = record.reservation().is_some()
-            && (record.is_evicted() || (is_own && record.is_doomed()));
-        let (now, record) = (self.now, self.workloads.get_mut(&name)?);
-        if is_own && record.reserving {
-            let refusals = record.refusals.get_or_insert_default();
-            refusals.refuse_admission(now, retry_at);
-            if !is_refused {
-                refusals.set_aside(now);
-            }
-        } else if is_start && backoff >= REFUSED_START {
-            let refusals = record.refusals.get_or_insert_default();
-            refusals.refuse_admission(now, retry_at);
+/// Takes in a write that has ended, and that is not tried again before `retry_at`.
+pub(crate) fn note_failed_write(
+    editor: &mut WorkloadEditor,
+    target: &Key,
+    outcome: &Outcome,
+    retry_at: Timestamp,
+    pods: &PodUsage,
+) {
+    let view = editor.view(pods);
+    let (now, is_refused) = (view.now(), *outcome == Outcome::Refused);
+    let backoff = now.duration_until(retry_at);
+    if !is_refused && (*outcome != Outcome::Unknown || backoff < UNKNOWN_OUTCOME) {
+        return;
+    }
+    let name = match target.kind {
+        Kind::Workload => Some(&target.name),
+        Kind::Pod => pods.workload_of(&target.name),
+        _ => view.jobs.get(target).and_then(|job| workload_of_job(view, job)),
+    };
+    let Some((name, record)) = name.and_then(|it| Some((it.clone(), view.workloads.get(it)?)))
+    else {
+        return;
+    };
+    let Some(id) = record.id else { return };
+    let (is_own, is_being_evicted) = (target.kind == Kind::Workload, view.is_being_evicted(record));
+    let is_unstarted =
+        view.job_of(record).is_some_and(|job| job.key == *target && job.is_suspended);
+    let is_reservation = is_own && view.lifecycle.unwritten_reservation(id).is_some();
+    let is_start = is_unstarted && record.may_run() && !is_being_evicted;
+    let is_stop =
+        record.reservation().is_some() && (record.is_evicted() || (is_own && is_being_evicted));
+
+    let refusals = editor.record_mut(&name).refusals.get_or_insert_default();
+    refusals.skips_annotation |= is_own && !is_reservation;
+    if is_reservation {
+        refusals.refuse_admission(now, retry_at);
+        if !is_refused {
             refusals.set_aside(now);
-            record.eviction = Some(Box::new(Eviction::for_refused_start()));
-            self.work_queue.mark(name.key(Kind::Workload));
-        } else if is_stop && backoff >= REFUSED_STOP {
-            self.pass_over(&name)?;
-        } else {
-            return None;
         }
-        self.sync_workload(&name);
-        Some(())
+    } else if is_start && backoff >= REFUSED_START {
+        refusals.refuse_admission(now, retry_at);
+        refusals.set_aside(now);
+        editor.lifecycle.evict(id, Eviction::StartRefused);
+    } else if is_stop && backoff >= REFUSED_STOP {
+        pass_over(editor, &name);
+    } else {
+        return;
     }
+    editor.sync(&name, pods);
+}
 
-    fn pass_over(&mut self, name: &Name) -> Option<()> {
-        let record = self.workloads.get(name)?;
-        // One whose eviction is certainly not written comes to no harm, so there is no limit to those.
-        let is_harmed =
-            record.is_evicted() || self.work_queue.is_in_doubt(&name.key(Kind::Workload));
-        let new = record.refusals.as_ref().filter(|it| is_harmed && !it.is_passed_over(self.now));
-        let preemptor = new.and_then(|it| self.workload_by_id.get(&it.preemptor?));
-        if let Some(preemptor) = preemptor.and_then(|it| self.workloads.get_mut(it)) {
-            preemptor.refusals.get_or_insert_default().give_up_victim(self.now).then_some(())?;
-        }
-        let record = self.workloads.get_mut(name)?;
-        record.refusals.get_or_insert_default().pass_over(self.now);
-        record.eviction.take_if(|it| !is_harmed && it.ground.is_some());
-        Some(())
+/// Lets the preemptor of a victim that cannot be stopped choose another, if it still may.
+fn pass_over(editor: &mut WorkloadEditor, victim: &Name) {
+    let (now, is_in_doubt) =
+        (editor.context.now, editor.context.is_in_doubt(Kind::Workload, victim));
+    let record = editor.record_mut(victim);
+    // A victim whose eviction is certainly not written comes to no harm, so there is no limit to those.
+    let (id, is_harmed) = (record.id, record.is_evicted() || is_in_doubt);
+    let is_new = !record.refusals.get_or_insert_default().is_passed_over(now);
+    let preemptor = record.preemption.as_ref().map(|it| it.preemptor);
+    if is_harmed
+        && is_new
+        && let Some(name) = preemptor.and_then(|it| editor.workloads.names.get(&it)).cloned()
+        && !editor.record_mut(&name).refusals.get_or_insert_default().give_up_victim(now)
+    {
+        return;
     }
+    editor.record_mut(victim).refusals.get_or_insert_default().pass_over(now);
+    if let (Some(id), false) = (id, is_harmed) {
+        editor.lifecycle.cancel_preemption(id);
+    }
+}
 
-    /// Whether preemptors should look elsewhere.
-    pub(super) fn is_unstoppable(&self, name: &Name, record: &WorkloadRecord) -> bool {
-        record.refusals.as_ref().is_some_and(|it| it.is_passed_over(self.now))
-            || self.stop_deadline(name, record).is_some_and(|at| at <= self.now)
-    }
+/// Whether preemptors should look elsewhere than to this Workload.
+pub(super) fn is_unstoppable(view: View, name: &Name, record: &WorkloadRecord) -> bool {
+    record.refusals.as_ref().is_some_and(|it| it.is_passed_over(view.now()))
+        || stop_deadline(view, name, record).is_some_and(|at| at <= view.now())
+}
 
-    /// For a victim that takes every write and does not stop, as when its controller is down.
-    pub(super) fn stop_deadline(&self, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
-        let evicted = record.reservation().and(record.true_condition(EVICTED))?;
-        // Before this leader, there may have been nobody to stop it or to release it.
-        let told_at = evicted.last_transition_time.0.max(self.leading_since);
-        let pods = self.pod_usage.of(name);
-        let (since, patience) = match self.job_of(record) {
-            // Its pods have their grace period, however long.
-            _ if pods.holding > pods.staying => (self.now, STOP_PATIENCE),
-            Some((_, job)) if job.is_suspended => (told_at, SUSPENDED_PATIENCE),
-            _ => (told_at, STOP_PATIENCE),
-        };
-        since.checked_add(patience).ok()
-    }
+/// When a victim that takes every write and does not stop is given up on, as when its controller is
+/// down.
+pub(super) fn stop_deadline(view: View, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
+    let evicted = record.reservation().and(record.true_condition(EVICTED))?;
+    // Before this leader, there may have been nobody to stop it or to release it.
+    let told_at =
+        evicted.last_transition_time.0.max(view.context.leading_since.unwrap_or(Timestamp::MAX));
+    let pods = view.pod_usage.of(name);
+    let (since, timeout) = match view.job_of(record) {
+        // Its pods have their grace period, however long.
+        _ if pods.holding > pods.staying => (view.now(), STOP_TIMEOUT),
+        Some(job) if job.is_suspended => (told_at, SUSPENDED_TIMEOUT),
+        _ => (told_at, STOP_TIMEOUT),
+    };
+    since.checked_add(timeout).ok()
 }

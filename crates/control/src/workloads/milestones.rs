@@ -9,8 +9,9 @@ use quotum_api::kueue::names::conditions::{
 };
 
 use super::WorkloadRecord;
-use super::eviction::preempting_queue;
-use crate::{Control, Name};
+use super::preemption::preempting_queue;
+use crate::view::View;
+use quotum_reconcile::Name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Milestone {
@@ -20,7 +21,7 @@ pub struct Milestone {
     pub reached: Reached,
 }
 
-/// Waits count from the last requeueing, else from creation.
+/// A moment in a Workload's life. Waits count from the last requeueing, or else from creation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reached {
     Created { job_kind: &'static str, after_job: SignedDuration },
@@ -33,44 +34,30 @@ pub enum Reached {
     Finished,
 }
 
-impl Control {
-    /// Milestones pile up from now on, until they are taken.
-    pub fn keep_milestones(&mut self) {
-        self.milestones.get_or_insert_default();
-    }
-
-    pub fn take_milestones(&mut self) -> impl Iterator<Item = Milestone> {
-        self.milestones.iter_mut().flat_map(|kept| kept.drain(..))
-    }
-
-    /// `old` is absent for a Workload that is seen for the first time.
-    pub(super) fn note_milestones(&mut self, name: &Name, old: Option<&WorkloadStatus>) {
-        let Some(record) = self.workloads.get(name) else { return };
-        if self.milestones.is_none() || !self.is_leading {
-            return;
-        }
-        let admission =
-            record.status.admission.as_ref().or(old.and_then(|it| it.admission.as_ref()));
-        let local_queue = &record.spec.local_queue;
-        let queue = admission.map(|it| &*it.cluster_queue).or(self.cluster_queue_of(local_queue));
-        let cluster_queue: Arc<str> = queue.unwrap_or("").into();
-        let reached = match old {
-            Some(old) => reached_since(old, record, self.now),
-            None => Vec::from_iter(self.job_of(record).map(|(_, job)| Reached::Created {
-                job_kind: job.key.kind.name(),
-                after_job: record.spec.created.duration_since(job.request.created),
-            })),
-        };
-        let class = record.spec.priority_class.as_ref();
-        self.milestones.get_or_insert_default().extend(reached.into_iter().map(|reached| {
-            Milestone {
-                cluster_queue: cluster_queue.clone(),
-                local_queue: local_queue.clone(),
-                priority_class: class.map(|it| it.name.clone()).unwrap_or_default(),
-                reached,
-            }
-        }));
-    }
+/// What a Workload has reached since its `old` status, which is absent if it is new.
+pub(super) fn reached(view: View, name: &Name, old: Option<&WorkloadStatus>) -> Vec<Milestone> {
+    let Some(record) = view.workloads.get(name) else { return Vec::new() };
+    let admission = record.status.admission.as_ref().or(old.and_then(|it| it.admission.as_ref()));
+    let local_queue = &record.spec.local_queue;
+    let queue = admission
+        .map(|it| &*it.cluster_queue)
+        .or(view.catalog.quotas().cluster_queue_of(local_queue));
+    let cluster_queue: Arc<str> = queue.unwrap_or("").into();
+    let reached = match old {
+        Some(old) => reached_since(old, record, view.now()),
+        None => Vec::from_iter(view.job_of(record).map(|job| Reached::Created {
+            job_kind: job.key.kind.name(),
+            after_job: record.spec.created.duration_since(job.request.created),
+        })),
+    };
+    let class = record.spec.priority_class.as_ref();
+    let milestones = reached.into_iter().map(|reached| Milestone {
+        cluster_queue: cluster_queue.clone(),
+        local_queue: local_queue.clone(),
+        priority_class: class.map(|it| it.name.clone()).unwrap_or_default(),
+        reached,
+    });
+    milestones.collect()
 }
 
 fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) -> Vec<Reached> {
@@ -87,7 +74,11 @@ fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) 
         became(QUOTA_RESERVED).map(|_| Reached::Reserved { waited }),
         became(ADMITTED).map(|_| Reached::Admitted {
             waited,
-            for_checks: age(new, QUOTA_RESERVED).filter(|_| !new.admission_checks.is_empty()),
+            for_checks: if new.admission_checks.is_empty() {
+                None
+            } else {
+                age(new, QUOTA_RESERVED)
+            },
         }),
         (became(PODS_READY).filter(|it| it.reason == "Started"))
             .and(age(new, ADMITTED))
@@ -102,7 +93,7 @@ fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) 
             }
         }),
         became(PREEMPTED).map(|preempted| Reached::Preempted {
-            by_queue: preempting_queue(&preempted.message).unwrap_or("").into(),
+            by_queue: preempting_queue(record).into(),
             reason: preempted.reason.clone(),
         }),
         record.true_condition(EVICTED).filter(|_| released).map(|evicted| Reached::Released {

@@ -1,24 +1,176 @@
-//! Workloads: where each stands, and the writes that move it through its life.
+//! Workload objects: reading them into the lifecycle, and writing its transitions to them.
 
 mod admission;
-mod checks;
-mod eviction;
-mod explain;
+mod editor;
 mod failed_writes;
-mod lifecycle;
 mod milestones;
-mod misfit;
-mod not_queued;
-mod owner;
+mod owner_reports;
+mod preemption;
 mod record;
 mod refusals;
-mod sync;
-mod timers;
+mod retention;
+mod status_editor;
+mod steps;
+mod stored;
 mod transitions;
+mod typed_status;
 
-pub(crate) use eviction::Eviction;
-pub use explain::{Explanation, Reason};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use jiff::SignedDuration;
+use quotum_api::Kind;
+use quotum_engine::{Shape, WorkloadId};
+use quotum_reconcile::{Name, in_namespace};
+
+use crate::catalog::Affected;
+use crate::pool::Pool;
+pub(crate) use editor::WorkloadEditor;
+pub(crate) use failed_writes::note_failed_write;
 pub use milestones::{Milestone, Reached};
-pub(crate) use record::{Owner, PodSetDigest, WorkloadRecord};
-pub(crate) use sync::WATCH_LAG;
-pub(crate) use transitions::{OUTGROWN, Transition};
+pub use owner_reports::OwnerReport;
+pub(crate) use owner_reports::owner_patch;
+pub(crate) use preemption::{PREEMPTING, PREEMPTION_BANNED, note_decision, restore_preemptions};
+pub(crate) use record::{Owner, PodSetDigest, SpecDigest, WorkloadRecord};
+pub(crate) use retention::job_removal_time;
+pub(crate) use status_editor::StatusEditor;
+pub(crate) use steps::{has_report, next_report, next_step};
+
+/// How far one watch may be behind another.
+pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
+
+/// A digest of every Workload.
+#[derive(Clone, Default)]
+pub struct Workloads {
+    records: BTreeMap<Name, Box<WorkloadRecord>>,
+    /// The names of those that have not finished.
+    names: HashMap<WorkloadId, Name>,
+    /// Workloads by the UID of their controller. A job should have one, and can be given more.
+    by_controller: HashMap<Box<str>, Vec<Name>>,
+    /// Workloads whose quota or state may have changed, so that their pods have to be looked at.
+    changed: BTreeSet<Name>,
+    shapes: Pool<Shape>,
+    /// Absent unless somebody takes them.
+    milestones: Option<Vec<Milestone>>,
+}
+
+impl Workloads {
+    /// The lifecycle's id of a Workload that has not finished.
+    pub fn id_of(&self, workload: &Name) -> Option<WorkloadId> {
+        self.get(workload)?.id
+    }
+
+    /// The name of what a workload is for. Absent for a row of a trace.
+    pub fn job_name_of(&self, id: WorkloadId) -> Option<Name> {
+        self.names.get(&id).map(|it| self.job_name(it))
+    }
+
+    /// The name of what a Workload is for: its job or its one pod, or else its own.
+    pub fn job_name(&self, workload: &Name) -> Name {
+        let owner = match self.get(workload).map_or(&[][..], |it| &it.spec.owner_references) {
+            [owner] if owner.kind != Kind::Pod.name() => Some(owner),
+            owners => owners.iter().find(|it| it.controller == Some(true)),
+        };
+        owner.map_or_else(|| workload.clone(), |it| workload.sibling(&it.name))
+    }
+
+    /// Whether a Workload's pods should be running.
+    pub fn may_run(&self, name: &Name) -> bool {
+        self.get(name).is_some_and(|record| record.may_run() && !record.is_finished())
+    }
+
+    pub(crate) fn get(&self, name: &Name) -> Option<&WorkloadRecord> {
+        self.records.get(name).map(|it| &**it)
+    }
+
+    pub(crate) fn contains(&self, name: &Name) -> bool {
+        self.records.contains_key(name)
+    }
+
+    pub(crate) fn by_id(&self, id: WorkloadId) -> Option<(&Name, &WorkloadRecord)> {
+        let name = self.names.get(&id)?;
+        Some((name, &self.records[name]))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, &WorkloadRecord)> {
+        self.records.iter().map(|(name, record)| (name, &**record))
+    }
+
+    /// The Workloads that have not finished, and whose requests depend on what has changed.
+    pub(crate) fn affected_by(&self, change: &Affected) -> Vec<(WorkloadId, Name)> {
+        let is_affected = |spec: &SpecDigest| match change {
+            Affected::WorkloadsInNamespace(_) => true,
+            Affected::WorkloadsOfLocalQueue(local) => spec.local_queue == *local,
+            Affected::WorkloadsOfRuntimeClass(class) => spec.uses_runtime_class(class),
+            Affected::WorkloadsWithGpus | Affected::Flavors => spec.asks_for_gpus(),
+            Affected::JobsInNamespace(_) | Affected::PriorityClass(..) => false,
+        };
+        let pick = |(name, record): (&Name, &Box<WorkloadRecord>)| {
+            let id = record.id?;
+            is_affected(&record.spec).then(|| (id, name.clone()))
+        };
+        match change {
+            Affected::WorkloadsInNamespace(namespace)
+            | Affected::WorkloadsOfLocalQueue(Name { namespace, .. }) => {
+                in_namespace(&self.records, namespace).filter_map(pick).collect()
+            }
+            _ => self.records.iter().filter_map(pick).collect(),
+        }
+    }
+
+    /// The Workloads of a namespace whose names begin so.
+    pub(crate) fn with_prefix<'a>(
+        &'a self,
+        prefix: &'a Name,
+    ) -> impl Iterator<Item = (&'a Name, &'a WorkloadRecord)> + Clone {
+        let from_first = self.records.range(prefix..).map(|(name, record)| (name, &**record));
+        from_first.take_while(|(name, _)| {
+            name.namespace == prefix.namespace && name.name.starts_with(&*prefix.name)
+        })
+    }
+
+    /// The Workloads whose controller has this UID.
+    pub(crate) fn controlled_by(&self, owner: &str) -> &[Name] {
+        self.by_controller.get(owner).map_or(&[], Vec::as_slice)
+    }
+
+    /// The next Workload whose quota or state may have changed.
+    pub(crate) fn pop_changed(&mut self) -> Option<Name> {
+        self.changed.pop_first()
+    }
+
+    /// Stops waiting for a Workload's job to be seen, since it is known to be gone.
+    pub(crate) fn give_up_on_job(&mut self, name: &Name, now: jiff::Timestamp) {
+        if let Some(record) = self.records.get_mut(name) {
+            record.job_deadline = now;
+        }
+    }
+
+    pub(crate) fn keep_milestones(&mut self) {
+        self.milestones.get_or_insert_default();
+    }
+
+    pub(crate) fn take_milestones(&mut self) -> Vec<Milestone> {
+        self.milestones.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    fn link(&mut self, name: &Name, controller: &str) {
+        let all =
+            self.by_controller.entry(controller.into()).or_insert_with(|| Vec::with_capacity(1));
+        all.push(name.clone());
+    }
+
+    fn unlink(&mut self, name: &Name) {
+        let Some(controller) = self.records.get(name).and_then(|it| it.spec.controlling_job())
+        else {
+            return;
+        };
+        let Some(all) = self.by_controller.get_mut(controller) else {
+            return debug_assert!(false, "{name} is not listed under its controller");
+        };
+        all.retain(|it| it != name);
+        if all.is_empty() {
+            self.by_controller.remove(controller);
+        }
+    }
+}

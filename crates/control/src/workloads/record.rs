@@ -3,29 +3,31 @@
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use quotum_api::annotations::MANAGED_BY;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{
-    Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, WorkloadSpec,
-    WorkloadStatus,
+    Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, Workload, WorkloadStatus,
 };
 use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
-use quotum_engine::{QueueId, Shape, WorkloadId};
+use quotum_engine::WorkloadId;
 
-use super::eviction::Eviction;
-use super::not_queued::NotQueuedReason;
+use super::preemption::Preemption;
+use super::stored::Stored;
+
 use super::refusals::Refusals;
 use crate::jobs::Request;
-use crate::placement::NodeReplacement;
+
 use crate::pods::{Needs, NeedsCache, PodSetInfo, ResourceList, combine, read_charges};
-use crate::{Key, Name, tally};
+use quotum_reconcile::{Key, Name};
+
 use quotum_reconcile::Meta;
 use quotum_reconcile::is_true;
 
+#[derive(Clone)]
 pub(crate) struct PodSetDigest {
     pub name: String,
     pub count: u32,
@@ -34,33 +36,33 @@ pub(crate) struct PodSetDigest {
     pub needs: Arc<Needs>,
     /// The least that a pod is charged, where containers are added to the template.
     pub least_charge: Option<Box<ResourceList>>,
-    /// Only where there is a Job to restore.
+    /// What a stop restores the job's template to. It is kept only where there is a job.
     pub info: Option<Box<PodSetInfo>>,
 }
 
 impl PodSetDigest {
-    /// Returns whether that changed anything.
-    pub fn raise_least_charge(&mut self, to: &ResourceList) -> bool {
+    /// Raises the least charge, and returns whether that changed anything.
+    fn raise_least_charge(&mut self, to: &ResourceList) -> bool {
         let old = self.least_charge.clone();
         combine(self.least_charge.get_or_insert_default(), to, Quantity::max);
         old != self.least_charge
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Owner {
-    /// Or something that is not ours to start and stop.
-    Nobody,
+    /// It has no owner, or one that quotum does not start and stop.
+    Unmanaged,
     Job {
         key: Key,
         uid: Box<str>,
     },
-    /// `group` is the Workload's own name. `pods` are sorted UIDs, and there are none if a server
+    /// Pods that are gated one by one. `group` is the Workload's own name. `pods` are sorted UIDs, and there are none if a parent
     /// owns it.
     Pods {
         group: Name,
         pods: Box<[String]>,
-        is_served: bool,
+        has_parent: bool,
     },
 }
 
@@ -77,19 +79,20 @@ impl Owner {
             .map(|(it, _)| it.uid.clone())
             .collect();
         pods.sort_unstable();
-        let is_served = ours.clone().any(|(_, kind)| kind.serving().is_some());
+        let has_parent = ours.clone().any(|(_, kind)| kind.serving().is_some());
         match ours.clone().find(|(it, _)| it.controller == Some(true)) {
-            _ if is_served || !pods.is_empty() => {
-                Self::Pods { group: name.clone(), pods: pods.into(), is_served }
+            _ if has_parent || !pods.is_empty() => {
+                Self::Pods { group: name.clone(), pods: pods.into(), has_parent }
             }
             Some((it, kind)) => {
                 Self::Job { key: name.sibling(&it.name).key(kind), uid: it.uid.as_str().into() }
             }
-            None => Self::Nobody,
+            None => Self::Unmanaged,
         }
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct SpecDigest {
     pub created: Timestamp,
     pub local_queue: Name,
@@ -102,30 +105,32 @@ pub(crate) struct SpecDigest {
     pub unsupported: Option<&'static str>,
     /// Its job leaves the running to MultiKueue.
     pub is_remote: bool,
-    /// A `Vec` would keep the allocation that the templates were decoded into.
+    /// The pod sets are a slice because a `Vec` would keep the allocation that the templates were decoded into.
     pub pod_sets: Box<[PodSetDigest]>,
     /// A later release wrote its pod charges, so they are left as they are.
     pub has_unreadable_charges: bool,
     pub owner: Owner,
     pub owner_references: Box<[OwnerReference]>,
     pub has_controller: bool,
-    /// Those that are neither its controller nor pods.
+    /// The owners that are neither its controller nor pods.
     pub other_owners: Box<[OwnerReference]>,
     pub job_uid_label: Option<Box<str>>,
     /// It was made for a job that has since been deleted without its dependents.
     pub is_orphan: bool,
-    pub flaw: Option<String>,
+    /// What makes it invalid.
+    pub problem: Option<String>,
+    pub(super) stored: Stored,
 }
 
 impl SpecDigest {
     pub fn new(
         name: &Name,
-        meta: &ObjectMeta,
-        spec: WorkloadSpec,
-        flaw: Option<String>,
+        workload: &Workload,
+        problem: Option<String>,
         needs: &mut NeedsCache,
         job_kinds: &[Kind],
     ) -> Self {
+        let Workload { metadata: meta, spec, .. } = workload;
         let owners = meta.owner_references.as_deref().unwrap_or(&[]);
         let kind_of = |owner: &OwnerReference| {
             let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
@@ -140,14 +145,14 @@ impl SpecDigest {
         let has_job = matches!(owner, Owner::Job { .. });
         let mut charges = read_charges(meta);
         let has_unreadable_charges = charges.is_none();
-        let pod_sets = spec.pod_sets.into_iter().map(|set| PodSetDigest {
+        let pod_sets = spec.pod_sets.iter().map(|set| PodSetDigest {
             least_charge: charges.as_mut().and_then(|it| it.remove(&set.name)).map(Box::new),
             needs: needs.of(&set.template),
             info: has_job.then(|| Box::new(PodSetInfo::of(&set.template))),
-            name: set.name,
+            name: set.name.clone(),
             count: set.count.try_into().unwrap_or(0),
             min_count: set.min_count.and_then(|count| count.try_into().ok()),
-            topology: set.topology_request.map(Box::new),
+            topology: set.topology_request.clone().map(Box::new),
         });
         let gated_by =
             annotation(meta, annotations::ADMISSION_GATED_BY).filter(|it| !it.is_empty());
@@ -155,7 +160,7 @@ impl SpecDigest {
             created: created(meta),
             local_queue: name.sibling(&spec.queue_name),
             priority: spec.priority.unwrap_or(0),
-            priority_class: spec.priority_class_ref,
+            priority_class: spec.priority_class_ref.clone(),
             active: spec.active,
             max_execution_seconds: spec.maximum_execution_time_seconds,
             gated_by: gated_by.map(Into::into),
@@ -173,18 +178,27 @@ impl SpecDigest {
                 .collect(),
             job_uid_label: label(meta, labels::JOB_UID).map(Into::into),
             is_orphan: owners.is_empty() && label(meta, labels::JOB_UID).is_some(),
-            flaw,
+            problem,
+            stored: Stored::read(meta),
         }
+    }
+
+    pub fn asks_for_gpus(&self) -> bool {
+        self.pod_sets.iter().any(|set| set.needs.resources.gpus.is_some())
+    }
+
+    pub fn uses_runtime_class(&self, class: &str) -> bool {
+        self.pod_sets.iter().any(|set| set.needs.resources.runtime_class.as_deref() == Some(class))
     }
 
     /// Whether quotum starts and stops its pods.
     pub fn has_job(&self) -> bool {
-        self.owner != Owner::Nobody
+        self.owner != Owner::Unmanaged
     }
 
     /// Whether it was built for a job that has yet to take it.
     pub fn is_unowned(&self) -> bool {
-        self.owner == Owner::Nobody && !self.has_controller
+        self.owner == Owner::Unmanaged && !self.has_controller
     }
 
     fn controller(&self) -> Option<&str> {
@@ -193,7 +207,7 @@ impl SpecDigest {
 
     /// The UID of its controller, unless its pods are gated one by one.
     pub fn controlling_job(&self) -> Option<&str> {
-        self.controller().filter(|_| !matches!(self.owner, Owner::Pods { .. }))
+        if matches!(self.owner, Owner::Pods { .. }) { None } else { self.controller() }
     }
 
     /// The UID of the one pod that it is for.
@@ -207,42 +221,35 @@ impl SpecDigest {
 }
 
 /// Most of a backlog has no status yet, and shares an empty one.
-pub(super) fn keep_status(status: WorkloadStatus) -> Arc<WorkloadStatus> {
+pub(super) fn keep_status(status: &WorkloadStatus) -> Arc<WorkloadStatus> {
     static EMPTY: LazyLock<Arc<WorkloadStatus>> = LazyLock::new(Arc::default);
-    if status == **EMPTY { EMPTY.clone() } else { Arc::new(status) }
+    if *status == **EMPTY { EMPTY.clone() } else { Arc::new(status.clone()) }
 }
 
+#[derive(Clone)]
 pub(crate) struct WorkloadRecord {
     pub meta: Meta,
     pub spec: SpecDigest,
     pub status: Arc<WorkloadStatus>,
-    /// Absent once it has finished.
+    /// Its id in the lifecycle, until it has finished.
     pub id: Option<WorkloadId>,
     /// When a Job that has never been seen is taken not to exist. Watches can lag each other.
     pub job_deadline: Timestamp,
-    pub(super) not_queued: Option<NotQueuedReason>,
-    /// What it waits as. It stays after the engine reserves, until the status shows that.
-    pub(super) request: Option<(QueueId, Shape)>,
-    /// Decided, and not yet seen in the status.
-    pub(super) reserving: bool,
-    pub eviction: Option<Box<Eviction>>,
-    pub mended: Option<Box<NodeReplacement>>,
-    pub new_priority: Option<i32>,
+    /// The value that its WorkloadPriorityClass has been given, until its spec shows that.
+    pub(super) new_priority: Option<i32>,
+    pub(super) preemption: Option<Box<Preemption>>,
     /// Its pods have raised a least charge, and its annotation does not show that yet.
-    pub has_unwritten_charges: bool,
+    pub(super) has_unwritten_charges: bool,
     /// Least charges that its queue had no room for, by pod set. It waits at those once it has given
     /// its quota back, and until then they would take quota from others.
-    pub later_charges: Vec<(String, ResourceList)>,
+    pub(super) later_charges: Vec<(String, ResourceList)>,
     pub(super) refusals: Option<Box<Refusals>>,
     /// It has been a head since its message was last brought up to date.
     pub(super) was_tried: bool,
-    /// It is one of those that block admission.
-    pub(super) is_unready: bool,
-    pub counted: Option<tally::Entry>,
 }
 
 impl WorkloadRecord {
-    pub fn new(
+    pub(super) fn new(
         meta: Meta,
         spec: SpecDigest,
         status: Arc<WorkloadStatus>,
@@ -254,18 +261,12 @@ impl WorkloadRecord {
             status,
             id: None,
             job_deadline,
-            not_queued: None,
-            request: None,
-            reserving: false,
-            eviction: None,
-            mended: None,
+            preemption: None,
             new_priority: None,
             has_unwritten_charges: false,
             later_charges: Vec::new(),
             refusals: None,
             was_tried: false,
-            is_unready: false,
-            counted: None,
         }
     }
 
@@ -274,7 +275,7 @@ impl WorkloadRecord {
     }
 
     pub fn reservation(&self) -> Option<&Admission> {
-        self.status.admission.as_ref().filter(|_| self.status.is_true(QUOTA_RESERVED))
+        self.true_condition(QUOTA_RESERVED).and(self.status.admission.as_ref())
     }
 
     pub fn assignment(&self, pod_set: &str) -> Option<&PodSetAssignment> {
@@ -291,27 +292,49 @@ impl WorkloadRecord {
             .or_else(|| sets.find(|set| set.needs == own.needs))
     }
 
-    /// Pods that exist while they wait were charged to a ResourceQuota when they were made.
+    /// Whether its pods are made only once it is admitted. Pods that exist while they wait were
+    /// charged to a ResourceQuota when they were made.
     pub fn makes_pods(&self) -> bool {
         !matches!(self.spec.owner, Owner::Pods { .. })
     }
 
-    /// Pods that were queued one by one are deleted by an eviction, and only a server is sure to
-    /// make others.
+    /// Whether it has pods to start again after an eviction. Pods that were queued one by one are
+    /// deleted, and only a parent is sure to make others.
     pub(super) fn outlasts_its_pods(&self) -> bool {
-        !matches!(self.spec.owner, Owner::Pods { is_served: false, .. })
+        !matches!(self.spec.owner, Owner::Pods { has_parent: false, .. })
     }
 
-    /// Takes a new version's spec, with the least charges that are still to be written.
-    pub(super) fn set_spec(&mut self, mut spec: SpecDigest) {
-        let mut is_behind = false;
-        let sets = spec.pod_sets.iter_mut().zip(&self.spec.pod_sets);
-        for (new, old) in sets.filter(|_| self.has_unwritten_charges) {
-            if let Some(least) = old.least_charge.as_deref().filter(|_| new.needs == old.needs) {
-                is_behind |= new.raise_least_charge(least);
+    /// Takes in a new version, and returns the old status.
+    pub(super) fn follow(
+        &mut self,
+        meta: Meta,
+        mut spec: SpecDigest,
+        status: Arc<WorkloadStatus>,
+    ) -> Arc<WorkloadStatus> {
+        self.new_priority.take_if(|priority| *priority == spec.priority);
+        if let Some(refusals) = &mut self.refusals {
+            refusals.note_version(status != self.status, meta.generation != self.meta.generation);
+        }
+        // Least charges that are still to be written carry over.
+        if std::mem::take(&mut self.has_unwritten_charges) {
+            for (new, old) in spec.pod_sets.iter_mut().zip(&self.spec.pod_sets) {
+                if let Some(least) = &old.least_charge
+                    && new.needs == old.needs
+                {
+                    self.has_unwritten_charges |= new.raise_least_charge(least);
+                }
             }
         }
-        (self.spec, self.has_unwritten_charges) = (spec, is_behind);
+        (self.meta, self.spec) = (meta, spec);
+        std::mem::replace(&mut self.status, status)
+    }
+
+    /// Raises the least charge of a pod set's pods, and returns whether that changed anything.
+    pub(super) fn raise_least_charge(&mut self, set: usize, each: &ResourceList) -> bool {
+        let is_raised =
+            self.spec.pod_sets.get_mut(set).is_some_and(|it| it.raise_least_charge(each));
+        self.has_unwritten_charges |= is_raised;
+        is_raised
     }
 
     pub(super) fn apply_later_charges(&mut self) {
@@ -328,11 +351,18 @@ impl WorkloadRecord {
         self.refusals.as_ref().is_none_or(|it| it.may_evict(now))
     }
 
-    /// Whether there may be something to say about why it waits.
-    pub fn has_news(&self) -> bool {
-        self.was_tried
-            || self.not_queued.is_some()
-            || self.refusals.as_ref().is_some_and(|it| it.is_unwritable)
+    /// When the API server refused its admission or its start, if it may not evict because of that.
+    pub fn evicts_nobody_since(&self, now: Timestamp) -> Option<Timestamp> {
+        self.refusals.as_ref().filter(|it| !it.may_evict(now)).map(|it| it.refused_at)
+    }
+
+    /// Until when a refused write keeps it out of its queue.
+    pub(super) fn back_in_queue_at(&self, now: Timestamp) -> Option<Timestamp> {
+        self.refusals.as_ref()?.back_in_queue_at().filter(|at| *at > now)
+    }
+
+    pub(super) fn may_be_annotated(&self) -> bool {
+        !self.refusals.as_ref().is_some_and(|it| it.skips_annotation)
     }
 
     pub fn is_admitted(&self) -> bool {
@@ -345,11 +375,6 @@ impl WorkloadRecord {
 
     pub fn is_finished(&self) -> bool {
         self.status.is_true(FINISHED)
-    }
-
-    /// An eviction has been decided, and is yet to be seen in the status.
-    pub fn is_doomed(&self) -> bool {
-        self.eviction.is_some()
     }
 
     /// Whether its job should be running.

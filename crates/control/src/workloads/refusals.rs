@@ -3,36 +3,37 @@
 //! Each harms only itself: a preemptor stops evicting, and a victim is passed over.
 
 use jiff::{SignedDuration, Timestamp};
-use quotum_engine::WorkloadId;
 
 /// How long a Workload evicts nobody after each refusal of its admission. After the last it has to
 /// be edited, since its other writes went through and so the cause is its own.
 const WITHOUT_PREEMPTION: [SignedDuration; 2] =
     [SignedDuration::from_mins(1), SignedDuration::from_mins(10)];
-/// Longer than a write of unknown outcome stays in doubt, so that its quota gets to others.
+/// How long a Workload stays out of its queue once its start is given up. It is longer than a write
+/// of unknown outcome stays in doubt, so that the quota gets to others.
 const SET_ASIDE: SignedDuration = SignedDuration::from_secs(150);
-/// Longer than the longest time between two retries.
+/// How long a victim is passed over. It is longer than the longest time between two retries.
 const PASSED_OVER: SignedDuration = SignedDuration::from_mins(2);
 /// A second victim that fails so soon points to an outage, in which any other would fail too.
 const BETWEEN_VICTIMS: SignedDuration = SignedDuration::from_mins(15);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Refusals {
-    /// It stays out of line until then, or until it changes.
+    /// It stays out of its queue until then, or until it changes.
     retry_at: Option<Timestamp>,
-    /// It stays out of line until then, whatever happens.
+    /// It stays out of its queue until then, whatever happens.
     aside_until: Option<Timestamp>,
-    /// Of its admission, while it was allowed to evict.
+    /// How often its admission was refused while it was allowed to evict.
     count: usize,
-    /// The last of those. Its message names this time, so that there is a status to be written.
+    /// When that last happened. Its message names this time, so that there is a status to be written.
     pub refused_at: Timestamp,
     may_evict_at: Timestamp,
     /// No write of its status has gone through since then.
     pub is_unwritable: bool,
     passed_over_until: Timestamp,
-    /// As a victim.
-    pub preemptor: Option<WorkloadId>,
-    /// As a preemptor: until then it passes over no further victim that has been told to stop.
+    /// A write to the Workload has failed, so its preemptions are written without their annotation.
+    /// Otherwise a Workload that refuses annotations could never be preempted.
+    pub skips_annotation: bool,
+    /// Until then it passes over no further victim that has been told to stop.
     keeps_victims_until: Timestamp,
 }
 
@@ -58,7 +59,7 @@ impl Refusals {
         self.aside_until.is_some_and(|at| now < at)
     }
 
-    pub fn back_in_line_at(&self) -> Option<Timestamp> {
+    pub fn back_in_queue_at(&self) -> Option<Timestamp> {
         self.retry_at.max(self.aside_until)
     }
 
@@ -96,7 +97,7 @@ impl Refusals {
     }
 
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
-        let may_evict_at = Some(self.may_evict_at).filter(|_| self.count > 0);
+        let may_evict_at = (self.count > 0).then_some(self.may_evict_at);
         let times =
             may_evict_at.into_iter().chain(self.aside_until).chain([self.passed_over_until]);
         times.filter(|at| now < *at && *at < Timestamp::MAX).min()

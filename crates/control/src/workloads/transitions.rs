@@ -1,201 +1,197 @@
-//! Each change of a Workload's status, as Kueue writes it.
+//! Each transition of the lifecycle as one write to a Workload.
 
-use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::{
-    ADMITTED, DEACTIVATION_TARGET, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED,
-    REQUEUED,
-};
-use quotum_api::kueue::{Admission, CheckState, WorkloadSchedulingStatsEviction, WorkloadStatus};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use quotum_api::kueue::names::conditions::{ADMITTED, DEACTIVATION_TARGET};
+use quotum_api::kueue::{CheckState, WorkloadStatus};
+use quotum_engine::{Second, WorkloadId};
+use quotum_lifecycle::{DeactivationCause, Eviction, EvictionReason, Transition, UnreserveReason};
+use quotum_reconcile::{Change, Importance, Name, Step};
+use serde_json::json;
 
-use super::WorkloadRecord;
-use super::eviction::START_REFUSED;
-use crate::{Change, Control, Event, Name};
-use quotum_reconcile::Step;
-use quotum_reconcile::{Stamp, is_true};
+use super::typed_status::{self, WAIT_FOR_RECOVERY};
+use super::{StatusEditor, WorkloadRecord, admission, preemption};
+use crate::explain::unanswered_check;
+use crate::placement::write_placement;
+use crate::view::View;
 
-pub(super) const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
-/// The reason for evicting a Workload whose job has come to need more than it pays for.
-pub(crate) const OUTGROWN: &str = "Outgrown";
+const UNSATISFIED: &str = "UnsatisfiedAdmissionChecks";
 
-/// A status being edited.
-pub(crate) struct Transition<'a> {
-    name: &'a Name,
-    record: &'a WorkloadRecord,
-    pub(super) stamp: Stamp,
-    pub status: WorkloadStatus,
-    pub events: Vec<Event>,
+/// The write that carries out a transition. Absent if the status shows it already.
+pub(super) fn write(
+    view: View,
+    name: &Name,
+    record: &WorkloadRecord,
+    transition: &Transition,
+) -> Option<Step> {
+    let (id, mut editor) = (record.id?, StatusEditor::new(name, record, view.context));
+    match transition {
+        Transition::Reserve { at, checks, requeue } => {
+            // Victims are ordered by this time, so it must read back as the engine has it.
+            editor.stamp.now = time(*at).0;
+            editor.list_checks(checks);
+            if let Some(reason) = requeue {
+                editor.requeue(*reason);
+            }
+            editor.reserve(reserved_admission(view, id)?);
+            point_out_unsupported_checks(view, &mut editor);
+            editor.admit_if_checks_pass();
+        }
+        Transition::Admit { checks } => {
+            editor.list_checks(checks);
+            point_out_unsupported_checks(view, &mut editor);
+            editor.admit_if_checks_pass();
+        }
+        Transition::Unreserve(UnreserveReason::QueueStopped) => {
+            editor.unreserve("Inadmissible", "The queue was stopped before admission");
+        }
+        Transition::Unreserve(UnreserveReason::TopologyDelayed) => {
+            editor.unreserve("Pending", "Quota is reserved again once the pods can be placed");
+        }
+        Transition::Evict(eviction) => evict(&mut editor, record, eviction),
+        Transition::ReplaceNodes => replace_nodes(view, id, &mut editor),
+        Transition::MarkForDeactivation(cause) => {
+            mark_for_deactivation(&mut editor, record, *cause)
+        }
+        Transition::Deactivate => {
+            return Some(Change::Patch(json!({"spec": {"active": false}})).into());
+        }
+        Transition::EvictInactive => evict_inactive(&mut editor, record),
+        Transition::Requeue(reason) => editor.requeue(*reason),
+        Transition::PodsReady(is_ready) => editor.pods_ready(*is_ready),
+        Transition::Release => editor.release(),
+    }
+    check_against_lifecycle(&editor, transition);
+    // Kueue clears these fields by leaving them out of an apply, which works only if it owns them.
+    match transition {
+        Transition::Reserve { .. }
+        | Transition::ReplaceNodes
+        | Transition::MarkForDeactivation(_)
+        | Transition::Requeue(_)
+        | Transition::Evict(Eviction::AdmissionCheck { .. } | Eviction::PodsReadyTimeout { .. }) => {
+            editor.apply()
+        }
+        _ => editor.patch(),
+    }
 }
 
-impl Control {
-    pub(crate) fn transition<'a>(
-        &self,
-        name: &'a Name,
-        record: &'a WorkloadRecord,
-    ) -> Transition<'a> {
-        let (stamp, status) = (self.stamp(&record.meta), WorkloadStatus::clone(&record.status));
-        Transition { name, record, stamp, status, events: Vec::new() }
+/// An edit has to leave a Workload where the same transition leaves a row.
+pub(super) fn check_against_lifecycle(editor: &StatusEditor, transition: &Transition) {
+    if cfg!(debug_assertions) {
+        let (mut expected, written) =
+            (typed_status::read(editor.original()), typed_status::read(&editor.status));
+        expected.apply(transition, Second(editor.stamp.now.as_second()));
+        debug_assert_eq!(written, expected, "after {transition:?}");
     }
 }
 
-impl Transition<'_> {
-    pub fn set(&mut self, type_: &str, truth: bool, reason: &str, message: &str) {
-        self.stamp.set(&mut self.status.conditions, type_, truth, reason, message);
+/// Says on a Workload that quotum cannot answer one of its checks. The check is left as it is,
+/// since some other controller may yet answer it.
+pub(super) fn point_out_unsupported_checks(view: View, editor: &mut StatusEditor) {
+    let Some(cause) = unanswered_check(view, &typed_status::read(&editor.status)) else { return };
+    let message = format!("The workload is not admitted: {cause}");
+    if editor.status.condition(ADMITTED).is_none_or(|it| it.message != message) {
+        editor.set(ADMITTED, false, UNSATISFIED, &message);
+        editor.announce(Importance::Warning, UNSATISFIED, message);
     }
+}
 
-    pub fn warn(&mut self, reason: &str, message: &str) {
-        self.events.push(self.record.meta.warning(self.name.key(Kind::Workload), reason, message));
-    }
+fn time(second: Second) -> Time {
+    Time(Timestamp::from_second(second.0).unwrap_or(Timestamp::MAX))
+}
 
-    pub fn announce(&mut self, reason: &str, message: impl Into<String>) {
-        self.events.push(self.record.meta.event(self.name.key(Kind::Workload), reason, message));
-    }
+fn reserved_admission(view: View, id: WorkloadId) -> Option<quotum_api::kueue::Admission> {
+    let reserved = view.lifecycle.unwritten_reservation(id).zip(view.lifecycle.reservation(id));
+    debug_assert!(reserved.is_some(), "a reservation is to be written that the engine lacks");
+    reserved.map(|(shape, held)| admission::write(view.capacity(), shape, &held.admission))
+}
 
-    pub fn mark_events_notable(&mut self) {
-        self.events.iter_mut().for_each(|it| it.importance = crate::Importance::Notable);
-    }
+/// The checks that are in a state, each with its message.
+fn checks_in(status: &WorkloadStatus, state: CheckState) -> String {
+    let checks = status.admission_checks.iter().filter(|it| it.state == state);
+    checks.map(|it| format!("{} ({})", it.name, it.message)).collect::<Vec<_>>().join(", ")
+}
 
-    pub fn reserve(&mut self, admission: Admission) {
-        let message = format!("Quota reserved in ClusterQueue {}", admission.cluster_queue);
-        self.set(QUOTA_RESERVED, true, QUOTA_RESERVED, &message);
-        self.announce(QUOTA_RESERVED, message);
-        self.status.admission = Some(admission);
-        self.status.resource_requests.clear();
-        for type_ in [EVICTED, PREEMPTED] {
-            if let Some(past) = self.status.condition(type_).filter(is_true) {
-                self.set(type_, false, QUOTA_RESERVED, &format!("Previously: {}", past.message));
+fn evict(editor: &mut StatusEditor, record: &WorkloadRecord, eviction: &Eviction) {
+    let mut cause = "";
+    let message = match eviction {
+        Eviction::Preempted { reason, .. } => return preemption::write(editor, record, *reason),
+        Eviction::Revoked => {
+            "Preempted because its quota was already in use when it was reserved".into()
+        }
+        Eviction::NodeFailures { hosts } => {
+            format!(
+                "Workload was evicted as there was no replacement for unhealthy node(s): {hosts}"
+            )
+        }
+        Eviction::Outgrown(how) => how.clone(),
+        Eviction::StartRefused => "The API server keeps refusing to start the job".into(),
+        Eviction::LocalQueueStopped => "The LocalQueue is stopped".into(),
+        Eviction::ClusterQueueStopped => "The ClusterQueue is stopped".into(),
+        Eviction::AdmissionCheck { retry_at } => {
+            if let Some(at) = retry_at {
+                editor.status.requeue_state.get_or_insert_default().requeue_at = Some(time(*at));
             }
+            format!(
+                "Admission check(s) asked for a retry: {}",
+                checks_in(&record.status, CheckState::Retry)
+            )
         }
-    }
-
-    pub fn admit_if_checks_pass(&mut self) {
-        let Some(admission) = &self.status.admission else { return };
-        if self.status.admission_checks.iter().all(|check| check.state == CheckState::Ready) {
-            self.announce(
-                ADMITTED,
-                format!("Admitted by ClusterQueue {}", admission.cluster_queue),
-            );
-            self.set(ADMITTED, true, ADMITTED, "The workload is admitted");
+        Eviction::PodsReadyTimeout { was_ready, count, retry_at } => {
+            let state = editor.status.requeue_state.get_or_insert_default();
+            (state.count, state.requeue_at) = (Some(*count), Some(time(*retry_at)));
+            cause = if *was_ready { WAIT_FOR_RECOVERY } else { "WaitForStart" };
+            "Exceeded the PodsReady timeout".into()
         }
-    }
+    };
+    editor.evict(eviction.reason(), cause, &message);
+}
 
-    pub fn pods_ready(&mut self, is_ready: bool) {
-        let was_lost =
-            self.status.condition(PODS_READY).is_some_and(|it| it.reason == "WaitForRecovery");
-        let (reason, message) = match is_ready {
-            true if was_lost => {
-                ("Recovered", "All pods reached readiness and the workload is running")
-            }
-            true => ("Started", "All pods reached readiness and the workload is running"),
-            false => ("WaitForRecovery", "At least one pod has failed, waiting for recovery"),
-        };
-        self.set(PODS_READY, is_ready, reason, message);
+fn replace_nodes(view: View, id: WorkloadId, editor: &mut StatusEditor) {
+    let replacement = view.lifecycle.unwritten_node_replacement(id);
+    let (Some(replacement), Some(admission)) = (replacement, &mut editor.status.admission) else {
+        return debug_assert!(false, "nodes are to be replaced in a Workload that has none");
+    };
+    for (index, assignment) in admission.pod_set_assignments.iter_mut().enumerate() {
+        assignment.topology_assignment = write_placement(&replacement.to, index);
     }
+    let message = format!("Moved the pods of unhealthy node(s): {}", replacement.hosts);
+    editor.announce(Importance::Warning, "ReplacedNodes", message);
+}
 
-    pub fn requeue(&mut self, (reason, message): (&str, &str)) {
-        self.set(REQUEUED, true, reason, message);
-        self.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
-        // The server takes an apply of an empty one for null, and refuses that.
-        self.status.requeue_state.take_if(|state| state.count.is_none());
-    }
-
-    /// The first of three writes: then `spec.active` is turned off, and the Workload evicted.
-    pub fn deactivate(&mut self, cause: &str, event: &str, message: &str) {
-        self.set(DEACTIVATION_TARGET, true, cause, message);
-        self.warn(event, message);
-    }
-
-    pub fn evict_as_inactive(&mut self) {
-        let target = self.record.true_condition(DEACTIVATION_TARGET);
-        if !self.record.is_evicted() {
-            let why = target.map(|it| format!(" due to {}", it.message)).unwrap_or_default();
-            self.evict(
-                "Deactivated",
-                target.map_or("", |it| &it.reason),
-                &format!("The workload is deactivated{why}"),
-            );
+fn mark_for_deactivation(
+    editor: &mut StatusEditor,
+    record: &WorkloadRecord,
+    cause: DeactivationCause,
+) {
+    let (event, message) = match cause {
+        DeactivationCause::AdmissionCheck => {
+            let rejections = checks_in(&record.status, CheckState::Rejected);
+            (
+                "AdmissionCheckRejected",
+                format!("Admission check(s) rejected the workload: {rejections}"),
+            )
         }
-        self.status.conditions.retain(|it| it.type_ != DEACTIVATION_TARGET);
-        self.status.requeue_state = None;
-    }
-
-    /// The quota stays reserved until the job has stopped.
-    pub fn evict(&mut self, reason: &str, cause: &str, message: &str) {
-        let has_own_cause = reason == "Deactivated" && !cause.is_empty();
-        let said = if has_own_cause { format!("{reason}DueTo{cause}") } else { reason.into() };
-        self.set(EVICTED, true, &said, message);
-        self.announce(&format!("EvictedDueTo{said}"), message);
-        self.mark_events_notable();
-        self.status.unhealthy_nodes.clear();
-        self.reset_checks("eviction");
-        let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
-        match evictions.iter_mut().find(|it| it.reason == reason && it.underlying_cause == cause) {
-            Some(earlier) => earlier.count = earlier.count.saturating_add(1),
-            None => evictions.push(WorkloadSchedulingStatsEviction {
-                reason: reason.into(),
-                underlying_cause: cause.into(),
-                count: 1,
-            }),
+        DeactivationCause::MaximumExecutionTimeExceeded => {
+            let limit = record.spec.max_execution_seconds.unwrap_or_default();
+            (cause.name(), format!("The maximum execution time ({limit}s) exceeded"))
         }
-    }
-
-    /// A check's answer is about one reservation. Left in place, `Retry` would keep the Workload
-    /// out of line, and `Ready` would admit the next reservation unchecked.
-    fn reset_checks(&mut self, after: &str) {
-        for check in
-            self.status.admission_checks.iter_mut().filter(|it| it.state != CheckState::Pending)
-        {
-            check.message =
-                format!("Reset to Pending after {after}. Previously: {:?}", check.state);
-            let was_retry = check.state == CheckState::Retry;
-            check.retry_count = was_retry.then(|| check.retry_count.unwrap_or(0).saturating_add(1));
-            check.requeue_after_seconds = None;
-            check.pod_set_updates.clear();
-            (check.state, check.last_transition_time) = (CheckState::Pending, self.stamp.time());
+        DeactivationCause::RequeuingLimitExceeded | DeactivationCause::Other => {
+            (cause.name(), "exceeding the maximum number of re-queuing retries".into())
         }
-    }
+    };
+    editor.set(DEACTIVATION_TARGET, true, cause.name(), &message);
+    editor.announce(Importance::Warning, event, message);
+}
 
-    pub fn unreserve(&mut self, reason: &str, message: &str) {
-        if self.record.reservation().is_some() && !self.record.is_evicted() {
-            self.reset_checks("the quota was given back");
-        }
-        self.status.admission = None;
-        self.set(QUOTA_RESERVED, false, reason, message);
-        if let Some(admitted) = self.record.true_condition(ADMITTED) {
-            let ran = self.stamp.now.as_second() - admitted.last_transition_time.0.as_second();
-            let total = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
-            *total = total.saturating_add(ran.max(0).try_into().unwrap_or(i32::MAX));
-            self.set(ADMITTED, false, "NoReservation", "The workload has no reservation");
-        }
-        if self.status.condition(PODS_READY).is_some() {
-            self.set(PODS_READY, false, "WaitForStart", "Not all pods are ready or succeeded");
-        }
+fn evict_inactive(editor: &mut StatusEditor, record: &WorkloadRecord) {
+    if !record.is_evicted() {
+        let target = record.true_condition(DEACTIVATION_TARGET);
+        let why = target.map(|it| format!(" due to {}", it.message)).unwrap_or_default();
+        let (cause, message) =
+            (target.map_or("", |it| &it.reason), format!("The workload is deactivated{why}"));
+        editor.evict(EvictionReason::Deactivated(None), cause, &message);
     }
-
-    /// The job of an evicted Workload has stopped.
-    pub fn release(&mut self) {
-        let Some(evicted) = self.record.true_condition(EVICTED) else { return };
-        self.unreserve("Pending", &evicted.message);
-        // Or it would be over its limit again as soon as it was reactivated.
-        if evicted.reason.ends_with(TIME_EXCEEDED) {
-            self.status.accumulated_past_execution_time_seconds = None;
-        }
-        let at_once =
-            matches!(&*evicted.reason, "Preempted" | "NodeFailures" | OUTGROWN | START_REFUSED);
-        self.set(REQUEUED, at_once, &evicted.reason, &evicted.message);
-    }
-
-    pub fn finish(&mut self, reason: &str, message: &str) {
-        self.set(FINISHED, true, reason, message);
-    }
-
-    pub fn patch(self) -> Option<Step> {
-        Some(Step { events: self.events, ..Step::status(&*self.record.status, &self.status)? })
-    }
-
-    pub fn apply(self) -> Option<Step> {
-        (self.status != *self.record.status).then(|| Step {
-            events: self.events,
-            ..Change::ApplyStatus(Box::new(self.status)).into()
-        })
-    }
+    editor.status.conditions.retain(|it| it.type_ != DEACTIVATION_TARGET);
+    editor.status.requeue_state = None;
 }

@@ -19,7 +19,7 @@ impl Metrics {
     }
 
     pub fn count_milestones(&mut self, control: &mut Control) {
-        for milestone in control.take_milestones().collect::<Vec<_>>() {
+        for milestone in control.take_milestones() {
             if matches!(milestone.reached, Reached::Admitted { .. }) {
                 let cohorts = control.cohorts_above(&milestone.cluster_queue);
                 let cohorts: Vec<_> = cohorts.map(|it| Subject::Cohort(it.into())).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quotum_api::config::ControllerMetrics;
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{Control, Count, QuotaFigures, to_quantity};
+use quotum_control::{Control, QueueCensus, QuotaFigures, to_quantity};
 use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 use super::Subject;
@@ -12,24 +12,24 @@ use super::page::{Sample, Samples};
 
 /// Every subject that exists has an entry.
 pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<Subject, Samples> {
-    let (engine, census) = (control.engine(), control.census());
+    let (engine, census) = (control.capacity(), control.census());
     let gauges = || Gauges { engine, samples: Samples::new() };
     let mut all = BTreeMap::from([(Subject::Controller, gauges().build())]);
     let mut below = BTreeMap::<_, Vec<_>>::new();
-    for (id, count) in &census.cluster_queues {
-        let samples = gauges().cluster_queue(*id, count, settings.enable_cluster_queue_resources);
+    for (id, queue) in &census.cluster_queues {
+        let samples = gauges().cluster_queue(*id, queue, settings.enable_cluster_queue_resources);
         all.insert(Subject::ClusterQueue(engine.name_of(*id).into()), samples);
-        engine.path(*id).skip(1).for_each(|cohort| below.entry(cohort).or_default().push(count));
+        engine.path(*id).skip(1).for_each(|cohort| below.entry(cohort).or_default().push(queue));
     }
     for id in &census.cohorts {
         let samples = gauges().cohort(*id, &below.remove(id).unwrap_or_default());
         all.insert(Subject::Cohort(engine.name_of(*id).into()), samples);
     }
-    for (name, count) in census.local_queues.iter().filter(|_| settings.local_queue_metrics.enable)
+    for (name, queue) in census.local_queues.iter().filter(|_| settings.local_queue_metrics.enable)
     {
-        all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(count));
+        all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(queue));
     }
-    for quota in control.gpu_quotas() {
+    for quota in control.limits().gpu_quotas() {
         all.insert(Subject::GpuQuota(quota.name.clone()), gauges().gpu_quota(&quota));
     }
     all
@@ -49,12 +49,12 @@ impl<'a> Gauges<'a> {
         self.samples
     }
 
-    fn cluster_queue(mut self, id: QueueId, count: &Count, with_resources: bool) -> Samples {
-        self.workloads(count);
+    fn cluster_queue(mut self, id: QueueId, queue: &QueueCensus, with_resources: bool) -> Samples {
+        self.workloads(queue);
         self.lineage("cluster_queue_info", id.into());
-        let status = match count {
-            Count { is_deleting: true, .. } => "terminating",
-            Count { is_active: true, .. } => "active",
+        let status = match queue {
+            QueueCensus { is_deleting: true, .. } => "terminating",
+            QueueCensus { is_active: true, .. } => "active",
             _ => "pending",
         };
         for each in ["pending", "active", "terminating"] {
@@ -67,8 +67,8 @@ impl<'a> Gauges<'a> {
         let cohort = ("cohort", spec.cohort.map_or("", |it| engine.name_of(it)));
         for (pair, quota) in &spec.quotas {
             for (name, amount) in [
-                ("cluster_queue_resource_reservation", Some(count.reserved.amount(*pair))),
-                ("cluster_queue_resource_usage", Some(count.admitted.amount(*pair))),
+                ("cluster_queue_resource_reservation", Some(queue.count.held(*pair))),
+                ("cluster_queue_resource_usage", Some(queue.count.admitted.amount(*pair))),
                 ("cluster_queue_nominal_quota", Some(quota.nominal)),
                 ("cluster_queue_borrowing_limit", quota.borrowing_limit),
                 ("cluster_queue_lending_limit", quota.lending_limit),
@@ -79,7 +79,7 @@ impl<'a> Gauges<'a> {
             }
         }
         let covered = spec.quotas.iter().map(|(pair, _)| (pair.resource, Amount::ZERO));
-        for (resource, amount) in covered.chain(count.wanted.clone()) {
+        for (resource, amount) in covered.chain(queue.wanted.clone()) {
             let labels = [("resource", engine.resource_name(resource))];
             self.set("cluster_queue_resource_pending", &labels, self.value(resource, amount));
         }
@@ -87,40 +87,43 @@ impl<'a> Gauges<'a> {
         self.samples
     }
 
-    fn local_queue(mut self, count: &Count) -> Samples {
-        self.workloads(count);
-        let active = if count.is_active { "True" } else { "False" };
+    fn local_queue(mut self, queue: &QueueCensus) -> Samples {
+        self.workloads(queue);
+        let active = if queue.is_active { "True" } else { "False" };
         for each in ["True", "False", "Unknown"] {
             self.set("status", &[("active", each)], (each == active).into());
         }
         let engine = self.engine;
-        for (pair, _) in count.cluster_queue.iter().flat_map(|id| &engine.queue_spec(*id).quotas) {
-            self.amount("resource_reservation", *pair, count.reserved.amount(*pair));
-            self.amount("resource_usage", *pair, count.admitted.amount(*pair));
+        for (pair, _) in queue.cluster_queue.iter().flat_map(|id| &engine.queue_spec(*id).quotas) {
+            self.amount("resource_reservation", *pair, queue.count.held(*pair));
+            self.amount("resource_usage", *pair, queue.count.admitted.amount(*pair));
         }
         self.samples
     }
 
-    fn cohort(mut self, id: QuotaNodeId, queues: &[&Count]) -> Samples {
+    fn cohort(mut self, id: QuotaNodeId, queues: &[&QueueCensus]) -> Samples {
         self.lineage("info", id);
         self.share("weighted_share", &[], id);
-        let admitted: i64 = queues.iter().map(|it| it.admitted.count).sum();
+        let admitted: i64 = queues.iter().map(|it| it.count.admitted.count).sum();
         self.set("subtree_admitted_active_workloads", &[], admitted as f64);
         for balance in self.engine.quota_usages(id) {
-            let reserved =
-                queues.iter().map(|it| it.reserved.amount(balance.flavor_resource)).sum();
+            let reserved = queues.iter().map(|it| it.count.held(balance.flavor_resource)).sum();
             self.amount("subtree_quota", balance.flavor_resource, balance.quota);
             self.amount("subtree_resource_reservations", balance.flavor_resource, reserved);
         }
         self.samples
     }
 
-    fn workloads(&mut self, count: &Count) {
-        self.set("pending_workloads", &[("status", "active")], count.ready as f64);
-        self.set("pending_workloads", &[("status", "inadmissible")], count.parked as f64);
-        self.set("reserving_active_workloads", &[], count.reserved.count as f64);
-        self.set("admitted_active_workloads", &[], count.admitted.count as f64);
-        self.set("finished_workloads", &[], count.finished as f64);
+    fn workloads(&mut self, queue: &QueueCensus) {
+        self.set("pending_workloads", &[("status", "active")], queue.active_workloads as f64);
+        self.set(
+            "pending_workloads",
+            &[("status", "inadmissible")],
+            queue.inadmissible_workloads() as f64,
+        );
+        self.set("reserving_active_workloads", &[], queue.count.holders() as f64);
+        self.set("admitted_active_workloads", &[], queue.count.admitted.count as f64);
+        self.set("finished_workloads", &[], queue.finished as f64);
     }
 
     fn gpu_quota(mut self, quota: &QuotaFigures) -> Samples {

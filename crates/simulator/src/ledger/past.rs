@@ -57,9 +57,10 @@ pub(super) fn asked(
 ) -> Option<Vec<Holding>> {
     let shape = control.shape_of(name)?;
     let local_queue = name.sibling(&workload.spec.queue_name);
-    let queue = control.cluster_queue_of(&local_queue).unwrap_or_default().to_owned();
-    let engine = control.engine();
-    let id = control.queues().find(|it| engine.name_of(*it) == queue);
+    let queue =
+        control.catalog().quotas().cluster_queue_of(&local_queue).unwrap_or_default().to_owned();
+    let engine = control.capacity();
+    let id = control.catalog().quotas().queue_ids().find(|it| engine.name_of(*it) == queue);
     let (mut grants, mut is_certain) = (Vec::new(), true);
     for set in shape.pod_sets() {
         for (resource, each) in &set.per_pod {

@@ -2,7 +2,7 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
-use quotum_control::{Control, Explanation, Key, Reason};
+use quotum_control::{Control, Explanation, Key, WaitReason};
 use quotum_engine::QueueId;
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ impl Owners {
             .map(|(key, queue, why)| (key.clone(), queue.to_owned(), why.to_owned()))
             .collect();
         for (key, local_queue, message) in stuck {
-            let never_started = Some(Explanation { reason: Reason::Inadmissible, message });
+            let never_started = Some(Explanation::new(WaitReason::NoWorkload, message));
             each(Unfinished {
                 name: key.name.to_string(),
                 queue: queue_of(&key, &local_queue, context.control),
@@ -60,12 +60,15 @@ fn describe(key: &Key, task: &Task, context: &mut Context) -> Option<Unfinished>
         _ if !object.is_null() && workload.is_none() && obstacle.is_none() => return None,
         _ => &object["metadata"]["labels"][QUEUE_NAME],
     };
-    let why = (context.scheduler.why_pending(&Job::Object(key.clone()), control.engine()))
-        .or_else(|| control.explain(&workload?))
-        .unwrap_or(Explanation {
-            reason: Reason::Inadmissible,
-            message: obstacle.unwrap_or("it ended unstarted".into()),
-        });
+    let why = (context.scheduler.why_pending(&Job::Object(key.clone()), control.capacity()))
+        .or_else(|| {
+            let id = control.workloads().id_of(&workload?)?;
+            control.explain(id)
+        })
+        .unwrap_or(Explanation::new(
+            WaitReason::NoWorkload,
+            obstacle.unwrap_or("it ended unstarted".into()),
+        ));
     Some(Unfinished {
         name,
         queue: queue_of(key, local_queue.as_str().unwrap_or_default(), control),
@@ -74,6 +77,7 @@ fn describe(key: &Key, task: &Task, context: &mut Context) -> Option<Unfinished>
 }
 
 fn queue_of(key: &Key, local_queue: &str, control: &mut Control) -> Option<QueueId> {
-    let name = control.cluster_queue_of(&key.name.sibling(local_queue))?.to_owned();
-    Some(control.engine_mut().queue(&name))
+    let name =
+        control.catalog().quotas().cluster_queue_of(&key.name.sibling(local_queue))?.to_owned();
+    Some(control.capacity_mut().queue(&name))
 }

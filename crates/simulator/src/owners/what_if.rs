@@ -20,13 +20,28 @@ pub enum Assumption {
     QueueHistory,
 }
 
+impl Assumption {
+    /// The name that an explanation's JSON has for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DeclaredRunTimes => "DeclaredRunTimes",
+            Self::ExecutionLimits => "ExecutionLimits",
+            Self::QueueHistory => "QueueHistory",
+        }
+    }
+}
+
 impl Owners {
     /// The jobs that run, each with a number that changes if it starts again.
     pub fn running(&self, control: &Control) -> impl Iterator<Item = (Name, u64)> {
         let tasks =
             self.tasks.iter().filter(|(_, it)| it.phase == Phase::Running && it.run.is_some());
         let name = |key: &Key| {
-            if self.tasks[key].is_of_pods { control.job_name(&key.name) } else { key.name.clone() }
+            if self.tasks[key].is_of_pods {
+                control.workloads().job_name(&key.name)
+            } else {
+                key.name.clone()
+            }
         };
         let pods = self.pods.gpu_pods.running().map(|it| (it.name.clone(), 0));
         tasks.map(move |(key, task)| (name(key), task.start.1)).chain(pods)
@@ -61,7 +76,7 @@ impl Owners {
             let (is_running, since) = (task.phase == Phase::Running, task.start.0);
             let pods: Vec<_> = context
                 .control
-                .pods_of(&key.name)
+                .gated_pods_of(&key.name)
                 .filter(|_| task.is_of_pods)
                 .map(|it| it.key(Kind::Pod))
                 .collect();
@@ -93,7 +108,10 @@ impl Owners {
 }
 
 fn cluster_queue<'a>(name: &Name, workload: &Value, control: &'a Control) -> Option<&'a str> {
-    control.cluster_queue_of(&name.sibling(workload["spec"]["queueName"].as_str()?))
+    control
+        .catalog()
+        .quotas()
+        .cluster_queue_of(&name.sibling(workload["spec"]["queueName"].as_str()?))
 }
 
 /// The sorted run times of each ClusterQueue's finished Workloads.

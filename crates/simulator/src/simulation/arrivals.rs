@@ -16,7 +16,7 @@ impl Simulation {
         let (_, rows, mut context) = self.split();
         rows.finish_due(&mut context);
         self.flush()?;
-        let (mut awaits_queues, mut nodes_changed) = (self.has_component, false);
+        let mut awaits_queues = self.has_component;
         while let Some(ScheduledInput { key, action, .. }) =
             self.inputs.pop_front_if(|input| input.at <= at)
         {
@@ -24,16 +24,7 @@ impl Simulation {
             if action.is_submission(key.kind) && std::mem::take(&mut awaits_queues) {
                 self.flush()?;
             }
-            self.offers_changed |= matches!(
-                key.kind,
-                Kind::ClusterQueue
-                    | Kind::ResourceFlavor
-                    | Kind::Topology
-                    | Kind::ResourceQuota
-                    | Kind::GpuResourceQuota
-                    | Kind::WorkloadProfile
-            );
-            nodes_changed |= key.kind == Kind::Node;
+
             match action {
                 Action::Apply(document, timing) => self.apply(key, document, timing)?,
                 Action::Delete => {
@@ -48,13 +39,7 @@ impl Simulation {
             self.control.lead();
         }
         self.flush()?;
-        if std::mem::take(&mut self.offers_changed) {
-            self.rows.reshape(&mut self.control);
-        }
-        if nodes_changed {
-            let (_, rows, mut context) = self.split();
-            rows.mend(&mut context);
-        }
+
         self.rows.submit_due(&mut self.control, self.clock);
         Ok(())
     }
@@ -108,7 +93,7 @@ impl Simulation {
         if script::is_seen_by_webhooks(key.kind, self.owners.pods.have_gpu_quota)
             && self.store.contains(&key)
         {
-            self.control.observe(decode(&key, &self.store.copy(&key))?);
+            self.control.observe(&decode(&key, &self.store.copy(&key))?, None);
         }
         Ok(())
     }

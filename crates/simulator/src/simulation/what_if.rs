@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::kueue::names::annotations::WORKLOAD;
-use quotum_control::{Control, Explanation, Key, Name, Reason};
+use quotum_control::{Control, Explanation, Key, Name, WaitReason};
 use quotum_engine::{Decision, WorkloadId};
 use serde_json::Value;
 
@@ -32,12 +32,12 @@ pub(super) struct Question {
 }
 
 impl Question {
-    pub fn note(&mut self, decisions: &[Decision], control: &Control) {
-        for decision in decisions.iter().filter(|_| self.preemptor.is_some()) {
+    pub fn note(&mut self, control: &Control) {
+        for decision in control.decisions() {
             if let Decision::Evicted { victim, preemptor, .. } = decision
                 && Some(*preemptor) == self.preemptor
             {
-                self.victims.extend(control.job_of_id(*victim));
+                self.victims.extend(control.workloads().job_name_of(*victim));
             }
         }
     }
@@ -74,9 +74,9 @@ pub struct GpuLevels {
 
 impl Simulation {
     pub fn gpu_levels(&mut self) -> GpuLevels {
-        let (engine, now) = (self.control.engine(), self.clock.now);
+        let (engine, now) = (self.control.capacity(), self.clock.now);
         self.meter.sample_capacity(&self.control, now);
-        let queues = self.control.queues().map(|id| {
+        let queues = self.control.catalog().quotas().queue_ids().map(|id| {
             self.meter.sample(engine, id, now);
             let Readings { owned, borrowed, nominal, .. } = self.meter.of(id);
             let (used, gpu_millis) =
@@ -165,7 +165,7 @@ impl Simulation {
 
     /// The job of that name, or else the pod, or else the Workload.
     pub fn find(&self, name: &Name) -> Option<Key> {
-        let jobs = self.control.job_kinds().iter().copied().filter(|it| *it != Kind::Pod);
+        let jobs = self.control.catalog().job_kinds().iter().copied().filter(|it| *it != Kind::Pod);
         let mut keys =
             jobs.chain([Kind::Job, Kind::Pod, Kind::Workload]).map(|kind| name.key(kind));
         keys.find(|it| self.store.contains(it) || self.owners.pods.gpu_pods.refusal(it).is_some())
@@ -190,33 +190,39 @@ impl Simulation {
                 let pods = self.store.of_kind(Kind::Pod).filter(|(pod, it)| {
                     pod.name.namespace == key.name.namespace && is_made_by(it, object)
                 });
-                pods.filter_map(|(pod, _)| of_pod(pod)).min_by_key(|it| control.may_run(it))
+                pods.filter_map(|(pod, _)| of_pod(pod))
+                    .min_by_key(|it| control.workloads().may_run(it))
             }
             _ => control.workload_of(key).cloned(),
         }
     }
 
     pub fn standing(&mut self, key: &Key) -> Standing {
-        let waiting = |reason, message: String| Standing::Waiting(Explanation { reason, message });
         if let Some(why) = self.owners.pods.gpu_pods.refusal(key) {
-            return waiting(Reason::NeverFits, format!("the webhook refuses it: {why}"));
+            return Standing::Waiting(Explanation::new(
+                WaitReason::Refused,
+                format!("the webhook refuses it: {why}"),
+            ));
         }
         let workload = self.workload_of(key);
         let task = self.task_of(key, workload.as_ref());
         match self.progress(key, &task) {
             (true, _) => Standing::Running,
             (_, true) => Standing::Finished,
-            _ => (self.scheduler.why_pending(&Job::Object(task), self.control.engine()))
-                .or_else(|| self.control.explain_gated_pod(&key.name))
-                .or_else(|| self.control.explain(workload.as_ref()?))
+            _ => (self.scheduler.why_pending(&Job::Object(task), self.control.capacity()))
+                .or_else(|| self.control.limits().explain_gated_pod(&key.name))
+                .or_else(|| {
+                    let id = self.control.workloads().id_of(workload.as_ref()?)?;
+                    self.control.explain(id)
+                })
                 .map_or_else(
-                    || waiting(Reason::Held, self.obstacle(key, workload.as_ref())),
+                    || Standing::Waiting(self.obstacle(key, workload.as_ref())),
                     Standing::Waiting,
                 ),
         }
     }
 
-    fn obstacle(&self, key: &Key, workload: Option<&Name>) -> String {
+    fn obstacle(&self, key: &Key, workload: Option<&Name>) -> Explanation {
         let mut groups = self.control.groups_without_workload();
         let of_group = groups
             .find(|(it, ..)| *it == key || Some(&it.name) == workload)
@@ -228,12 +234,15 @@ impl Simulation {
         } else {
             "it is in no queue, and has not been started"
         };
-        self.control.obstacle_to_workload(key).or(of_group).unwrap_or(otherwise.into())
+        match self.control.obstacle_to_workload(key).or(of_group) {
+            Some(why) => Explanation::new(WaitReason::NoWorkload, why),
+            None => Explanation::new(WaitReason::NotStarted, otherwise),
+        }
     }
 
     /// What the simulator plays in its place.
     fn task_of(&self, key: &Key, workload: Option<&Name>) -> Key {
-        let job = workload.and_then(|it| self.find(&self.control.job_name(it)));
+        let job = workload.and_then(|it| self.find(&self.control.workloads().job_name(it)));
         let mut candidates = [Some(key.clone()), workload.map(|it| it.key(Kind::Workload)), job]
             .into_iter()
             .flatten();
@@ -246,7 +255,9 @@ impl Simulation {
         match (key.kind, object["status"]["phase"].as_str()) {
             (Kind::Pod, Some("Succeeded" | "Failed")) => (false, true),
             (Kind::Pod, Some("Running")) => (true, false),
-            (Kind::Pod, _) if self.control.explain_gated_pod(&key.name).is_some() => (false, false),
+            (Kind::Pod, _) if self.control.limits().explain_gated_pod(&key.name).is_some() => {
+                (false, false)
+            }
             _ => self.owners.is_running(task).unwrap_or_else(|| {
                 let has_ended = key.kind != Kind::Pod && statuses::has_ended(key.kind, object);
                 let pods = self.store.pods_of(key);
@@ -265,10 +276,10 @@ impl Simulation {
         let (now, workload) = (self.clock.now, self.workload_of(key));
         self.inputs.retain(|it| matches!(it.action, Action::Delete));
         self.rows.drop_unsubmitted();
-        let preemptor = workload.as_ref().and_then(|it| self.control.id_of(it));
-        let stopping = preemptor.map_or(Vec::new(), |it| self.control.engine().victims_of(it));
+        let preemptor = workload.as_ref().and_then(|it| self.control.workloads().id_of(it));
+        let stopping = preemptor.map_or(Vec::new(), |it| self.control.capacity().victims_of(it));
         self.question.victims =
-            stopping.iter().filter_map(|it| self.control.job_of_id(*it)).collect();
+            stopping.iter().filter_map(|it| self.control.workloads().job_name_of(*it)).collect();
         (self.question.preemptor, self.question.is_forecast) = (preemptor, true);
         let (owners, _, mut context) = self.split();
         let endless_jobs = owners.assume_run_times(&mut context);

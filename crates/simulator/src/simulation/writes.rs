@@ -1,8 +1,8 @@
 //! Passing writes from control and the parts to the store, and its changes back to them.
 
 use jiff::Timestamp;
-use quotum_api::Kind;
-use quotum_control::{Change, Outcome, Write, Writes};
+
+use quotum_control::{Change, Driver, Outcome, Write};
 
 use super::{Error, Simulation};
 
@@ -19,7 +19,13 @@ impl Simulation {
             if owners.fire(&mut context) {
                 continue;
             }
-            let Some(write) = self.next_from_any(|it| it.next_write()) else { return Ok(()) };
+            let Some(write) = self.next_from_any(|it| it.next_write()) else {
+                let (_, rows, mut context) = self.split();
+                if rows.follow_lifecycle(&mut context) {
+                    continue;
+                }
+                return Ok(());
+            };
             writes += 1;
             self.write(write, writes)?;
         }
@@ -35,7 +41,7 @@ impl Simulation {
         while self
             .control
             .next_warning()
-            .or_else(|| self.parts.iter_mut().find_map(Writes::next_warning))
+            .or_else(|| self.parts.iter_mut().find_map(|it| it.next_warning()))
             .is_some()
         {}
         Ok(())
@@ -45,18 +51,18 @@ impl Simulation {
     /// that control decides on.
     fn next_from_any(
         &mut self,
-        next: impl Fn(&mut dyn Writes) -> Option<Write>,
+        next: impl Fn(&mut Driver) -> Option<Write>,
     ) -> Option<(Option<usize>, Write)> {
         let of_part =
             self.parts.iter_mut().enumerate().find_map(|(at, part)| Some((Some(at), next(part)?)));
-        of_part.or_else(|| Some((None, next(&mut self.control)?)))
+        of_part.or_else(|| Some((None, next(&mut *self.control)?)))
     }
 
     fn write(&mut self, (part, write): (Option<usize>, Write), so_far: usize) -> Result<(), Error> {
         if so_far > MAX_WRITES_PER_OBJECT * (self.input_count + self.store.len()) {
             return Err(Error::Unsettled(write.target));
         }
-        self.offers_changed |= part.is_some() && write.target.kind == Kind::ClusterQueue;
+
         let (owners, _, mut context) = self.split();
         match write.change {
             Change::Delete | Change::DeletePod { grace_seconds: None, .. }
@@ -66,9 +72,9 @@ impl Simulation {
             }
             change => context.store.write(&write.target, change, context.clock),
         }
-        let author: &mut dyn Writes = match part {
-            Some(at) => &mut self.parts[at],
-            None => &mut self.control,
+        let author: &mut Driver = match part {
+            Some(at) => &mut *self.parts[at],
+            None => &mut *self.control,
         };
         author.settle(&write.target, write.ticket, &Outcome::Superseded);
         Ok(())
@@ -88,7 +94,7 @@ impl Simulation {
                 let object = object.map_err(|error| Error::Undecodable(key.clone(), error))?;
                 self.parts.iter_mut().for_each(|part| part.observe(&object, None));
                 if self.concerns_control(key) {
-                    self.control.observe(object);
+                    self.control.observe(&object, None);
                 }
             }
             if let Some(ledger) = &mut self.meter.ledger {

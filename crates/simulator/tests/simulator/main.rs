@@ -21,6 +21,7 @@ mod recorded;
 mod requests;
 mod reservations;
 mod rightsizing;
+mod rows;
 mod statuses;
 mod storm;
 mod topology;

@@ -1,7 +1,5 @@
 //! Trace rows, and the figures of the summary.
 
-use std::fmt::Write;
-
 use serde_json::json;
 
 use crate::cluster::*;
@@ -48,25 +46,6 @@ fn jobs_that_never_start_are_grouped_by_reason() {
     let reasons: Vec<_> =
         summary.never_started.iter().map(|it| (&*it.examples[0], &*it.reason)).collect();
     assert_eq!(reasons, [("odd", "NeverFits"), ("big", "NeverFits")]);
-}
-
-#[test]
-fn rows_and_jobs_are_decided_alike() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let queues =
-        [queue("a", 8).reclaiming().preempting(), queue("b", 4).reclaiming(), queue("c", 0)];
-    let (mut csv, mut jobs) = (String::from("queue,submit,duration,gpus,priority\n"), Vec::new());
-    for index in 0..150 {
-        let (name, submit) = (["a", "b", "c"][rng.usize(..3)], index * 20);
-        let (duration, gpus, is_high) = (rng.i64(1..150), rng.i64(1..=6), rng.bool());
-        writeln!(csv, "{name},{submit},{duration},{gpus},{}", if is_high { 100 } else { 0 })
-            .unwrap();
-        let job = job(&format!("job{index}"), name, gpus).at(submit).runs_for(duration);
-        jobs.push(if is_high { job.high() } else { job });
-    }
-    let as_rows = replay(queues.clone(), &csv);
-    assert!(as_rows.total.evictions > 10);
-    assert_eq!(Cluster::new(queues.into_iter().chain(jobs)).summary(), as_rows);
 }
 
 #[test]

@@ -7,30 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::Registration;
-use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Ticket, Write, Writes};
+use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Ticket, Write};
 
-use super::kubernetes::stateful_set;
 use super::server::{Server, StoredChange};
 
 /// The controller gives a write this long, and tells the server so.
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
 /// A watch that is further behind has been given up for a list.
 const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
-const ADMISSION_KINDS: [Kind; 13] = [
-    Kind::Namespace,
-    Kind::ResourceQuota,
-    Kind::GpuResourceQuota,
-    Kind::WorkloadPriorityClass,
-    Kind::Topology,
-    Kind::ResourceFlavor,
-    Kind::AdmissionCheck,
-    Kind::Cohort,
-    Kind::ClusterQueue,
-    Kind::LocalQueue,
-    Kind::Job,
-    Kind::Workload,
-    Kind::Pod,
-];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -41,20 +25,20 @@ pub enum Role {
     Bootstrap,
 }
 
-enum Brain {
+enum Loop {
     Admission(Box<Control>),
-    Reconciler(Box<Driver>),
+    Other(Box<Driver>),
 }
 
-enum News {
-    StoredChange(StoredChange),
+enum WatchEvent {
+    Changed(StoredChange),
     Listing,
     Listed(BTreeSet<Name>),
 }
 
 #[derive(Default)]
 struct Watch {
-    unread: VecDeque<News>,
+    unread: VecDeque<WatchEvent>,
     last: Option<StoredChange>,
     has_synced: bool,
 }
@@ -68,7 +52,7 @@ struct Flight {
 
 pub struct Replica {
     pub role: Role,
-    brain: Brain,
+    main_loop: Loop,
     watches: BTreeMap<Kind, Watch>,
     /// How much of the server's log has been shared out among the watches.
     position: usize,
@@ -85,26 +69,24 @@ pub struct Replica {
 impl Replica {
     pub fn new(role: Role, configuration: &Configuration, server: &Server) -> Self {
         let now = server.now;
-        let brain = match role {
+        let main_loop = match role {
             Role::Admission => {
                 let mut control = Control::new(configuration.clone(), now);
                 let kinds = configuration.job_kinds();
-                control.set_registration(&Some(Registration { revision: "1".into(), kinds }));
-                Brain::Admission(Box::new(control))
+                control.set_registration(Some(&Registration { revision: "1".into(), kinds }));
+                Loop::Admission(Box::new(control))
             }
-            Role::Fleet => Brain::Reconciler(quotum_control::Fleet::driver(false, now)),
-            Role::Gate => Brain::Reconciler(quotum_control::Gate::driver(configuration, true, now)),
-            Role::Bootstrap => {
-                Brain::Reconciler(quotum_control::Bootstrap::driver(configuration, now))
-            }
+            Role::Fleet => Loop::Other(quotum_control::Fleet::driver(false, now)),
+            Role::Gate => Loop::Other(quotum_control::Gate::driver(configuration, true, now)),
+            Role::Bootstrap => Loop::Other(quotum_control::Bootstrap::driver(configuration, now)),
             Role::Rightsizing => {
-                Brain::Reconciler(quotum_control::Rightsizer::driver(configuration, now))
+                Loop::Other(quotum_control::Rightsizer::driver(configuration, now))
             }
         };
         let (watches, flights, answers, writes) = Default::default();
         Self {
             role,
-            brain,
+            main_loop,
             watches,
             position: server.log.len(),
             flights,
@@ -116,24 +98,24 @@ impl Replica {
         }
     }
 
-    fn writer(&mut self) -> &mut dyn Writes {
-        match &mut self.brain {
-            Brain::Admission(it) => &mut **it,
-            Brain::Reconciler(it) => it,
+    fn driver(&mut self) -> &mut Driver {
+        match &mut self.main_loop {
+            Loop::Admission(it) => &mut ***it,
+            Loop::Other(it) => &mut **it,
         }
     }
 
     /// Admission, once it can answer the webhooks.
     pub fn control(&mut self) -> Option<&mut Control> {
-        match &mut self.brain {
-            Brain::Admission(it) if it.is_leading() => Some(it),
+        match &mut self.main_loop {
+            Loop::Admission(it) if it.is_leading() => Some(it),
             _ => None,
         }
     }
 
     /// Whether it leads admission, and its watch of this kind is up to date.
     pub fn has_heard_all(&self, kind: Kind, server: &Server) -> bool {
-        matches!(&self.brain, Brain::Admission(it) if it.is_leading())
+        matches!(&self.main_loop, Loop::Admission(it) if it.is_leading())
             && self.watches.get(&kind).is_some_and(|it| it.unread.is_empty())
             && server.log[self.position..].iter().all(|it| it.key.kind != kind)
     }
@@ -143,27 +125,18 @@ impl Replica {
     }
 
     pub fn wake_at(&mut self) -> Option<Timestamp> {
-        self.writer().wake_at()
+        self.driver().wake_at()
     }
 
     /// Returns whether every kind that it needs has been listed.
     fn follow(&mut self, server: &Server) -> bool {
         for event in &server.log[std::mem::replace(&mut self.position, server.log.len())..] {
             if let Some(watch) = self.watches.get_mut(&event.key.kind) {
-                watch.unread.push_back(News::StoredChange(event.clone()));
+                watch.unread.push_back(WatchEvent::Changed(event.clone()));
             }
         }
-        let kinds: Vec<_> = match &mut self.brain {
-            Brain::Admission(it) => {
-                it.advance(server.now);
-                let nodes = it.needs_nodes().then_some(Kind::Node);
-                ADMISSION_KINDS.into_iter().chain([stateful_set()]).chain(nodes).collect()
-            }
-            Brain::Reconciler(it) => {
-                it.advance(server.now);
-                it.reconciler().kinds()
-            }
-        };
+        self.driver().advance(server.now);
+        let kinds = self.driver().reconciler().kinds();
         let mut has_synced = true;
         for kind in &kinds {
             // A part lists its kinds in turn, and admission side by side.
@@ -175,30 +148,22 @@ impl Replica {
         has_synced
     }
 
-    fn hear(&mut self, kind: Kind, news: News) {
+    fn hear(&mut self, kind: Kind, heard: WatchEvent) {
+        match &heard {
+            WatchEvent::Changed(StoredChange { object: Some(object), .. }) => {
+                self.driver().observe(object, None)
+            }
+            WatchEvent::Changed(event) => self.driver().forget(&event.key),
+            WatchEvent::Listing => self.driver().begin_list(kind),
+            WatchEvent::Listed(names) => {
+                self.driver().forget_all_but(kind, |it| names.contains(it))
+            }
+        }
         let watch = self.watches.entry(kind).or_default();
-        match news {
-            News::StoredChange(event) => {
-                match (&mut self.brain, &event.object) {
-                    (Brain::Admission(it), Some(object)) => it.observe((**object).clone()),
-                    (Brain::Admission(it), None) => it.forget(&event.key),
-                    (Brain::Reconciler(it), Some(object)) => it.observe(object, None),
-                    (Brain::Reconciler(it), None) => it.forget(&event.key),
-                }
-                watch.last = Some(event);
-            }
-            News::Listing => {
-                if let Brain::Admission(it) = &mut self.brain {
-                    it.begin_list(kind);
-                }
-            }
-            News::Listed(names) => {
-                (watch.has_synced, watch.last) = (true, None);
-                match &mut self.brain {
-                    Brain::Admission(it) => it.forget_all_but(kind, |it| names.contains(it)),
-                    Brain::Reconciler(it) => it.forget_all_but(kind, |it| names.contains(it)),
-                }
-            }
+        match heard {
+            WatchEvent::Changed(event) => watch.last = Some(event),
+            WatchEvent::Listing => {}
+            WatchEvent::Listed(_) => (watch.has_synced, watch.last) = (true, None),
         }
     }
 
@@ -208,20 +173,20 @@ impl Replica {
         let unread = self.watches.iter_mut().filter(|(_, it)| !it.unread.is_empty());
         let taken = unread.flat_map(|(kind, watch)| {
             let is_overdue =
-                |it: &News| matches!(it, News::StoredChange(it) if it.at + LONGEST_LAG < server.now);
+                |it: &WatchEvent| matches!(it, WatchEvent::Changed(it) if it.at + LONGEST_LAG < server.now);
             let count = if watch.unread.iter().any(is_overdue) { usize::MAX } else { count(*kind) };
             watch.unread.drain(..count.min(watch.unread.len())).map(|it| (*kind, it))
         });
         let taken: Vec<_> = taken.collect();
         let has_read = !taken.is_empty();
-        taken.into_iter().for_each(|(kind, news)| self.hear(kind, news));
+        taken.into_iter().for_each(|(kind, heard)| self.hear(kind, heard));
         has_read
     }
 
     pub fn replay(&mut self, rng: &mut Rng) {
         let last = self.watches.values().filter_map(|it| it.last.clone());
         if let Some(event) = rng.choice(last.collect::<Vec<_>>()) {
-            self.hear(event.key.kind, News::StoredChange(event));
+            self.hear(event.key.kind, WatchEvent::Changed(event));
         }
     }
 
@@ -238,19 +203,14 @@ impl Replica {
         if !self.follow(server) {
             return true;
         }
-        if let Brain::Reconciler(driver) = &mut self.brain {
-            driver.lead();
-        }
-        if let Brain::Admission(control) = &mut self.brain {
-            if !control.is_leading() {
-                control.lead();
-            }
-            for _ in 0..room {
-                control.decision_due().then(|| control.decide(&mut Vec::new()));
+        self.driver().lead();
+        for _ in 0..room {
+            if self.driver().decision_due() {
+                self.driver().decide(&|| true);
             }
         }
         for _ in 0..room {
-            let writer = self.writer();
+            let writer = self.driver();
             let Some(write) = writer.next_write().or_else(|| writer.next_report(ripe)) else {
                 break;
             };
@@ -261,8 +221,8 @@ impl Replica {
             self.writes += usize::from(!(is_sample || (is_message && self.is_successor)));
             self.flights.push(Flight { write, sent: server.now, is_abandoned: false });
         }
-        while self.writer().next_warning().is_some() {}
-        !self.flights.is_empty() || matches!(&self.brain, Brain::Admission(it) if it.decision_due())
+        while self.driver().next_warning().is_some() {}
+        !self.flights.is_empty() || self.driver().decision_due()
     }
 
     /// One write meets its fate, which is a fault with this probability. Returns whether there was one.
@@ -301,13 +261,13 @@ impl Replica {
 
     pub fn take_answers(&mut self) {
         for (target, ticket, outcome) in std::mem::take(&mut self.answers) {
-            self.writer().settle(&target, ticket, &outcome);
+            self.driver().settle(&target, ticket, &outcome);
         }
     }
 }
 
-fn list(kind: Kind, server: &Server) -> VecDeque<News> {
+fn list(kind: Kind, server: &Server) -> VecDeque<WatchEvent> {
     let names = server.list(kind).map(|it| it.key.name).collect();
-    let events = server.list(kind).map(News::StoredChange);
-    [News::Listing].into_iter().chain(events).chain([News::Listed(names)]).collect()
+    let events = server.list(kind).map(WatchEvent::Changed);
+    [WatchEvent::Listing].into_iter().chain(events).chain([WatchEvent::Listed(names)]).collect()
 }

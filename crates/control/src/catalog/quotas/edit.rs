@@ -1,0 +1,232 @@
+//! Taking in a changed queue, cohort, flavor, topology or admission check, and telling the lifecycle.
+
+use std::sync::Arc;
+
+use quotum_api::kueue::{ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue};
+use quotum_api::meta::created;
+use quotum_api::{Kind, Object, Problem};
+use quotum_engine::{QueueSpec, QuotaNodeId};
+use quotum_lifecycle::{Lifecycle, LocalQueuePolicy};
+use quotum_reconcile::{Context, Key, Meta, Name};
+
+use super::activity::{Inactivity, own_inactivity};
+use super::references::{check_names, flavor_names};
+use super::status::mark_for_report;
+use super::{ClusterQueueRecord, CohortRecord, LocalQueueRecord, Quotas, specs};
+use crate::catalog::Affected;
+use crate::validity::problem_of;
+
+pub(crate) struct QuotaEditor<'a> {
+    quotas: &'a mut Quotas,
+    lifecycle: &'a mut Lifecycle,
+    context: &'a mut Context,
+    affected: Vec<Affected>,
+}
+
+impl<'a> QuotaEditor<'a> {
+    pub fn new(
+        quotas: &'a mut Quotas,
+        lifecycle: &'a mut Lifecycle,
+        context: &'a mut Context,
+    ) -> Self {
+        Self { quotas, lifecycle, context, affected: Vec::new() }
+    }
+
+    /// Takes in an object, or its deletion. `problem` is what kept some of it from being decoded.
+    pub fn set(
+        mut self,
+        key: &Key,
+        object: Option<&Object>,
+        problem: Option<&Problem>,
+    ) -> Vec<Affected> {
+        let name = &key.name;
+        let invalidity = || problem_of(object?, problem);
+        match (key.kind, object) {
+            (_, Some(Object::ClusterQueue(it))) => self.set_cluster_queue(name, it, invalidity()),
+            (_, Some(Object::LocalQueue(it))) => self.set_local_queue(name, it, problem),
+            (_, Some(Object::Cohort(it))) => self.set_cohort(name, Some(it), invalidity()),
+            (Kind::ClusterQueue, _) => self.remove_cluster_queue(name),
+            (Kind::LocalQueue, _) => self.remove_local_queue(name),
+            (Kind::Cohort, _) => self.set_cohort(name, None, None),
+            (Kind::ResourceFlavor | Kind::Topology | Kind::AdmissionCheck, _) => {
+                self.set_reference(key, object, problem);
+            }
+            _ => {}
+        }
+        self.affected.dedup();
+        self.affected
+    }
+
+    fn set_cluster_queue(&mut self, name: &Name, queue: &ClusterQueue, problem: Option<String>) {
+        let (meta, id) =
+            (Meta::of(&queue.metadata), self.lifecycle.capacity_mut().queue(&name.name));
+        let old = self.quotas.cluster_queues.remove(&name.name);
+        let is_same = old.as_ref().is_some_and(|old| {
+            old.spec == queue.spec
+                && old.meta.is_deleting == meta.is_deleting
+                && old.problem == problem
+        });
+        if meta.is_deleting {
+            self.quotas.terminating.insert(id);
+        }
+        let inactivity = old.as_ref().and_then(|old| old.inactivity.clone());
+        let (spec, status) = (queue.spec.clone(), queue.status.clone());
+        let record = ClusterQueueRecord { meta, id, spec, status, problem, inactivity };
+        self.quotas.cluster_queues.insert(name.name.clone(), record);
+        if !is_same {
+            if let Some(old) = old {
+                self.release_references(&old.spec);
+            }
+            self.configure_queue(&name.name);
+            self.review_feeders(&name.name);
+        }
+    }
+
+    fn remove_cluster_queue(&mut self, name: &Name) {
+        let Some(old) = self.quotas.cluster_queues.remove(&name.name) else { return };
+        self.quotas.terminating.remove(&old.id);
+        self.release_references(&old.spec);
+        self.lifecycle.set_cluster_queue(old.id, None);
+        let touched = self.lifecycle.capacity_mut().set_queue(old.id, QueueSpec::default());
+        self.review_tree(&touched);
+        self.review_feeders(&name.name);
+    }
+
+    fn set_local_queue(&mut self, name: &Name, queue: &LocalQueue, problem: Option<&Problem>) {
+        let LocalQueue { metadata, spec, status } = queue;
+        let record = LocalQueueRecord {
+            meta: Meta::of(metadata),
+            id: self.quotas.name_local_queue(name, self.lifecycle),
+            created: created(metadata),
+            spec: spec.clone(),
+            status: status.clone(),
+            problem: problem.map(Problem::to_string),
+        };
+        let usage = status.fair_sharing.as_ref();
+        if let Some(usage) = usage.and_then(|it| it.admission_fair_sharing_status.as_ref()) {
+            self.lifecycle.restore_usage(record.id, usage);
+        }
+        let old = self.take_local_queue(name);
+        if old.is_none_or(|old| old.spec != *spec || old.problem != record.problem) {
+            let policy = LocalQueuePolicy {
+                cluster_queue: self.lifecycle.capacity_mut().queue(&spec.cluster_queue),
+                stop_policy: record.stop_policy(),
+                weight: specs::weight(&spec.fair_sharing),
+            };
+            self.lifecycle.set_local_queue(record.id, Some(policy));
+            self.affected.push(Affected::WorkloadsOfLocalQueue(name.clone()));
+        }
+        self.quotas.feeders.insert((spec.cluster_queue.as_str().into(), name.clone()));
+        self.quotas.local_queues.insert(name.clone(), record);
+    }
+
+    fn remove_local_queue(&mut self, name: &Name) {
+        if let Some(old) = self.take_local_queue(name) {
+            self.lifecycle.set_local_queue(old.id, None);
+            self.affected.push(Affected::WorkloadsOfLocalQueue(name.clone()));
+        }
+    }
+
+    fn take_local_queue(&mut self, name: &Name) -> Option<LocalQueueRecord> {
+        let old = self.quotas.local_queues.remove(name)?;
+        self.quotas.feeders.remove(&(old.spec.cluster_queue.as_str().into(), name.clone()));
+        Some(old)
+    }
+
+    /// A cohort without an object is a root with no quota of its own.
+    fn set_cohort(&mut self, name: &Name, cohort: Option<&Cohort>, problem: Option<String>) {
+        let capacity = self.lifecycle.capacity_mut();
+        let id = capacity.cohort(&name.name);
+        let old = self.quotas.cohorts.remove(&name.name).map(|old| old.spec).unwrap_or_default();
+        let spec = cohort.map(|it| specs::cohort(capacity, &it.spec)).unwrap_or_default();
+        let has_changed = spec != old;
+        let touched = if has_changed { capacity.set_cohort(id, &spec) } else { Vec::new() };
+        if let Some(Cohort { metadata, status, .. }) = cohort {
+            let (meta, status) = (Meta::of(metadata), status.clone());
+            if has_changed && let Some(problem) = problem {
+                let warning = meta.warning(name.key(Kind::Cohort), "Invalid", problem);
+                self.context.warnings.push_back(warning);
+            }
+            self.quotas.cohorts.insert(name.name.clone(), CohortRecord { id, spec, status });
+        }
+        self.review_tree(&touched);
+    }
+
+    fn set_reference(&mut self, key: &Key, object: Option<&Object>, problem: Option<&Problem>) {
+        let (references, capacity) = (&mut self.quotas.references, self.lifecycle.capacity_mut());
+        if !references.set(key, object, problem, capacity, self.context) {
+            return;
+        }
+        let Quotas { cluster_queues, references, .. } = &*self.quotas;
+        let users = cluster_queues.iter().filter(|(_, it)| references.is_used_by(&it.spec, key));
+        for queue in users.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.configure_queue(&queue);
+        }
+        if key.kind != Kind::AdmissionCheck {
+            self.affected.push(Affected::Flavors);
+        }
+    }
+
+    /// What a queue referred to may now be free to go.
+    fn release_references(&mut self, spec: &ClusterQueueSpec) {
+        for flavor in flavor_names(spec) {
+            self.context.mark(Kind::ResourceFlavor, &Name::global(flavor));
+        }
+        for check in check_names(spec) {
+            self.context.mark(Kind::AdmissionCheck, &Name::global(check));
+        }
+    }
+
+    fn configure_queue(&mut self, name: &Arc<str>) {
+        let queue = &self.quotas.cluster_queues[name];
+        let is_active = own_inactivity(queue, &self.quotas.references).is_none();
+        let capacity = self.lifecycle.capacity_mut();
+        let spec = specs::queue(capacity, &queue.spec, is_active);
+        let touched = capacity.set_queue(queue.id, spec);
+        self.review_tree(&touched);
+        self.review_activity(name);
+    }
+
+    /// An edit anywhere in a tree can change every share in it, and make or break a cycle.
+    fn review_tree(&mut self, nodes: &[QuotaNodeId]) {
+        for id in nodes.iter().copied() {
+            let capacity = self.lifecycle.capacity();
+            let queues = &self.quotas.cluster_queues;
+            let queue = capacity.as_queue(id).and(queues.get_key_value(capacity.name_of(id)));
+            let was_cut_off = |it: &ClusterQueueRecord| it.inactivity == Some(Inactivity::cycle());
+            match queue {
+                Some((name, queue)) if was_cut_off(queue) == capacity.is_rooted(id) => {
+                    self.review_activity(&name.clone());
+                }
+                _ if capacity.policy().is_fair() => {
+                    mark_for_report(self.quotas, id, capacity, self.context);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn review_activity(&mut self, name: &Arc<str>) {
+        let Quotas { cluster_queues, references, .. } = &mut *self.quotas;
+        let Some(queue) = cluster_queues.get_mut(name) else {
+            return debug_assert!(false, "ClusterQueue {name} was reviewed and does not exist");
+        };
+        let (id, capacity) = (queue.id, self.lifecycle.capacity_mut());
+        let cycle = (!capacity.is_rooted(id)).then(Inactivity::cycle);
+        let inactivity = own_inactivity(queue, references).or(cycle);
+        let policy = specs::policy(capacity, &queue.spec, inactivity.is_none());
+        self.lifecycle.set_cluster_queue(id, Some(policy));
+        if queue.inactivity != inactivity {
+            queue.inactivity = inactivity;
+            self.review_feeders(name);
+        }
+        mark_for_report(self.quotas, id.into(), self.lifecycle.capacity(), self.context);
+    }
+
+    fn review_feeders(&mut self, queue: &Arc<str>) {
+        for local in self.quotas.feeders_of(queue) {
+            self.affected.push(Affected::WorkloadsOfLocalQueue(local.clone()));
+            self.context.mark_for_report(Kind::LocalQueue, local);
+        }
+    }
+}

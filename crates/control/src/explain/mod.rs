@@ -1,0 +1,175 @@
+//! Why a job waits, as a typed reason and in words.
+
+mod messages;
+mod placement;
+mod shortages;
+
+use quotum_api::kueue::CheckState;
+use quotum_engine::{Wait, WaitCause, WorkloadId};
+use quotum_lifecycle::{NotQueuedReason, Phase, Status};
+
+use crate::pod_usage::PodUsage;
+use crate::view::View;
+use crate::workloads::WorkloadEditor;
+pub(crate) use shortages::obstacle;
+
+/// Why a job has not started. Conditions, `explain`, the summary and the dashboard all show this.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WaitReason {
+    /// A webhook refused to create it.
+    Refused,
+    /// It has no Workload, and gets none as things are.
+    NoWorkload,
+    /// The `Kueue` component leaves admission to the Kueue operator's Kueue.
+    StandsAside,
+    NotQueued(NotQueuedReason),
+    /// It is in its queue, and waits for quota.
+    Quota(Wait),
+    /// It has quota, and its admission checks have yet to pass.
+    AdmissionChecks,
+    /// It is admitted, and no nodes have room for its pods.
+    NoNodes {
+        never_fits: bool,
+    },
+    /// It is a pod that waits for its namespace's GPU quota.
+    GpuQuota {
+        never_fits: bool,
+    },
+    /// It is being stopped, has no replicas, or is suspended outside every queue.
+    NotStarted,
+}
+
+/// The kinds of reason that the summary groups jobs by, from the most lasting to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WaitCategory {
+    /// It would not fit even if nothing ran.
+    NeverFits,
+    /// It, or its queue, has to be changed first.
+    Inadmissible,
+    /// Somebody is holding it back on purpose.
+    Held,
+    NoRoom,
+    /// Others are ahead of it.
+    InLine,
+    /// Its victims are stopping.
+    Preempting,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    pub reason: WaitReason,
+    /// The reason in words, for people only.
+    pub message: String,
+}
+
+impl WaitReason {
+    pub fn category(&self) -> WaitCategory {
+        use NotQueuedReason as NotQueued;
+        match self {
+            Self::Refused | Self::NoWorkload => WaitCategory::Inadmissible,
+            Self::StandsAside | Self::AdmissionChecks | Self::NotStarted => WaitCategory::Held,
+            Self::NotQueued(
+                NotQueued::Deleting
+                | NotQueued::Deactivated
+                | NotQueued::OnHold
+                | NotQueued::Gated(_)
+                | NotQueued::BackingOff(_)
+                | NotQueued::FailedChecks,
+            ) => WaitCategory::Held,
+            Self::NotQueued(_) => WaitCategory::Inadmissible,
+            Self::NoNodes { never_fits: true } | Self::GpuQuota { never_fits: true } => {
+                WaitCategory::NeverFits
+            }
+            Self::NoNodes { .. } | Self::GpuQuota { .. } => WaitCategory::NoRoom,
+            Self::Quota(wait) => match wait.cause {
+                WaitCause::QueueInactive => WaitCategory::Inadmissible,
+                WaitCause::NeverFits => WaitCategory::NeverFits,
+                WaitCause::NoRoom | WaitCause::PreemptionBanned => WaitCategory::NoRoom,
+                WaitCause::Preempting { .. } => WaitCategory::Preempting,
+                WaitCause::AwaitingVictims { .. }
+                | WaitCause::Behind { .. }
+                | WaitCause::HeldFor { .. }
+                | WaitCause::LostRace => WaitCategory::InLine,
+            },
+        }
+    }
+
+    /// Whether the job would not start even if nothing else ran.
+    pub fn never_fits(&self) -> bool {
+        *self == Self::Refused || self.category() == WaitCategory::NeverFits
+    }
+
+    /// Whether its LocalQueue or its ClusterQueue is missing or admits nothing.
+    pub fn is_fault_of_queue(&self) -> bool {
+        use NotQueuedReason as NotQueued;
+        match self {
+            Self::NotQueued(reason) => matches!(
+                reason,
+                NotQueued::LocalQueueMissing
+                    | NotQueued::LocalQueueStopped
+                    | NotQueued::ClusterQueueMissing
+                    | NotQueued::ClusterQueueInactive
+            ),
+            Self::Quota(wait) => wait.cause == WaitCause::QueueInactive,
+            _ => false,
+        }
+    }
+}
+
+impl WaitCategory {
+    /// The name that the summary's JSON has for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NeverFits => "NeverFits",
+            Self::Inadmissible => "Inadmissible",
+            Self::Held => "Held",
+            Self::NoRoom => "NoRoom",
+            Self::InLine => "InLine",
+            Self::Preempting => "Preempting",
+        }
+    }
+}
+
+impl Explanation {
+    pub fn new(reason: WaitReason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    pub(crate) fn stands_aside() -> Self {
+        let message =
+            "the Kueue component is Unmanaged, so admission is left to the Kueue operator";
+        Self::new(WaitReason::StandsAside, message)
+    }
+}
+
+/// Why a workload is not admitted, whether it is an object or a row. Absent if it is.
+pub(crate) fn workload(
+    editor: &mut WorkloadEditor,
+    id: WorkloadId,
+    pods: &PodUsage,
+) -> Option<Explanation> {
+    let wait = editor.lifecycle.why_pending(id);
+    let view = editor.view(pods);
+    if let Some(reason) = view.lifecycle.why_not_queued(id) {
+        let message = messages::not_queued(view, id, &reason);
+        return Some(Explanation::new(WaitReason::NotQueued(reason), message));
+    }
+    let status = view.lifecycle.status(id);
+    if let Phase::Reserved { .. } | Phase::Evicting { admitted_at: None, .. } = status.phase {
+        let cause = unanswered_check(view, status).map(|it| format!(": {it}")).unwrap_or_default();
+        let message = format!("quota is reserved, and admission checks have yet to pass{cause}");
+        return Some(Explanation::new(WaitReason::AdmissionChecks, message));
+    }
+    let wait = wait?;
+    if view.catalog.stands_aside() {
+        return Some(Explanation::stands_aside());
+    }
+    let message = messages::pending(view, id, &wait);
+    Some(Explanation::new(WaitReason::Quota(wait), message))
+}
+
+/// Says which open check, if any, belongs to a part of Kueue that quotum lacks.
+pub(crate) fn unanswered_check(view: View, status: &Status) -> Option<String> {
+    let open = status.checks.iter().filter(|it| it.state != CheckState::Ready);
+    view.catalog.quotas().references().unsupported_check(open.map(|it| &*it.name))
+}

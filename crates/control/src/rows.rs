@@ -1,0 +1,114 @@
+//! Workloads that have no object: the rows of a trace, of which there can be millions.
+
+use std::collections::BTreeMap;
+
+use quotum_api::Quantity;
+use quotum_api::tensor_fusion::Ask;
+use quotum_engine::{NodeFilter, PodSet, Second, Shape, TopologyRequest, WorkloadId};
+use quotum_lifecycle::{
+    Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition,
+};
+
+use crate::catalog::Catalog;
+use crate::limits::NamespaceLimits;
+use crate::pods::{PodResources, Scope};
+use crate::request::{Charger, PodRequest};
+
+/// The identical pods of a row.
+pub struct RowPods {
+    pub count: u32,
+    /// What each asks for, and is limited to.
+    pub requests: BTreeMap<String, Quantity>,
+    pub gpus: Option<Ask>,
+    pub filter: NodeFilter,
+    pub topology_request: Option<TopologyRequest>,
+}
+
+/// What rows with the same pods and the same LocalQueue have in common.
+#[derive(Clone)]
+pub struct RowRequest {
+    local_queue: LocalQueueId,
+    shape: Shape,
+    held_back: Option<Box<NotQueuedReason>>,
+}
+
+impl RowRequest {
+    fn spec(&self, priority: i32, created: Second) -> Spec {
+        let spec = Spec::new(Some(self.local_queue), self.shape.clone(), priority, created);
+        Spec { held_back: self.held_back.clone(), ..spec }
+    }
+}
+
+/// What the keeper of rows may do to the lifecycle.
+pub struct Rows<'a> {
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) limits: &'a mut NamespaceLimits,
+    pub(crate) lifecycle: &'a mut Lifecycle,
+}
+
+impl Rows<'_> {
+    /// The request holds until [`crate::Control::request_revision`] changes.
+    pub fn request(&mut self, local_queue: LocalQueueId, pods: RowPods) -> RowRequest {
+        let queues = self.lifecycle.queues();
+        let (queue, group) = (queues.fed_by(Some(local_queue)), queues.group_of(Some(local_queue)));
+        let (name, capacity) =
+            (self.catalog.quotas().local_name(local_queue), self.lifecycle.capacity_mut());
+        let mut charger = Charger::new(self.catalog, self.limits, capacity, name, queue);
+        let mut set = PodSet {
+            name: quotum_api::kueue::names::DEFAULT_POD_SET.into(),
+            count: pods.count,
+            filter: pods.filter,
+            topology_request: pods.topology_request.map(Box::new),
+            ..PodSet::default()
+        };
+        let request = PodRequest {
+            resources: &PodResources::of_guaranteed_container(pods.requests),
+            gpus: pods.gpus,
+            least_charge: None,
+            scope: Some(&Scope::default()),
+            shares_gpus: true,
+        };
+        charger.charge(&mut set, request);
+        let held_back = charger.why_not_queued().map(Box::new);
+        RowRequest { local_queue, shape: Shape::in_group(vec![set], group), held_back }
+    }
+
+    pub fn add(&mut self, request: &RowRequest, priority: i32, created: Second) -> WorkloadId {
+        self.lifecycle.add(Keeper::Row, request.spec(priority, created), Status::default(), None)
+    }
+
+    /// Gives a row a request that has been worked out again.
+    pub fn set_request(&mut self, id: WorkloadId, request: &RowRequest) {
+        let old = self.lifecycle.spec(id);
+        let spec = Spec { active: old.active, ..request.spec(old.priority, old.created) };
+        self.lifecycle.set_spec(id, spec);
+    }
+
+    /// The next row that may need a transition.
+    pub fn pop_due(&mut self) -> Option<WorkloadId> {
+        self.lifecycle.pop_due(Keeper::Row)
+    }
+
+    /// Carries out the transition that a row needs next, and returns it.
+    pub fn advance(&mut self, id: WorkloadId) -> Option<Transition> {
+        let transition = self.lifecycle.next_transition(id)?;
+        self.lifecycle.apply(id, &transition);
+        Some(transition)
+    }
+
+    /// The pods of an admitted row have started.
+    pub fn mark_ready(&mut self, id: WorkloadId) {
+        if self.lifecycle.follows_readiness() {
+            self.lifecycle.apply(id, &Transition::PodsReady(true));
+        }
+    }
+
+    /// The pods of an evicted row have stopped.
+    pub fn release(&mut self, id: WorkloadId) {
+        self.lifecycle.apply(id, &Transition::Release);
+    }
+
+    pub fn finish(&mut self, id: WorkloadId) {
+        self.lifecycle.remove(id);
+    }
+}

@@ -1,0 +1,104 @@
+//! The annotation in which a Workload keeps what the next leader has to know of preemptions.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::annotations::PREEMPTION;
+use quotum_api::kueue::WorkloadStatus;
+use quotum_api::meta::annotation;
+use quotum_reconcile::{Change, Step};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const VERSION: u64 = 1;
+
+/// What the annotation of a Workload says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) enum Stored {
+    /// Kueue and earlier releases write none, and say the same only in messages.
+    #[default]
+    Absent,
+    Present(Box<Record>),
+    /// A later release wrote it, so it is left as it is.
+    Newer,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Record {
+    version: u64,
+    /// The Workload's number of evictions, for which the rest holds. The annotation and the status
+    /// are two writes, and this keeps either from outliving the other.
+    evictions: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted_by: Option<PreemptedBy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<WaitsFor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PreemptedBy {
+    /// The UID of the preemptor's Workload. Absent for a row of a trace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<Box<str>>,
+    pub cluster_queue: Box<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum WaitsFor {
+    /// It has evicted others, whose room is for it.
+    Victims,
+    /// It may not evict, because that would repeat a loop of evictions.
+    EndOfPreemptionBan,
+}
+
+fn evictions(status: &WorkloadStatus) -> i64 {
+    let counts = status.scheduling_stats.iter().flat_map(|it| &it.evictions);
+    counts.map(|it| i64::from(it.count)).sum()
+}
+
+impl Stored {
+    pub fn read(meta: &ObjectMeta) -> Self {
+        let Some(text) = annotation(meta, PREEMPTION) else { return Self::Absent };
+        let value: Value = serde_json::from_str(text).unwrap_or_default();
+        if value["version"].as_u64() > Some(VERSION) {
+            return Self::Newer;
+        }
+        serde_json::from_value(value).map_or(Self::Absent, Self::Present)
+    }
+
+    /// The record, if it is about the Workload as this status shows it.
+    pub fn current(&self, status: &WorkloadStatus) -> Option<&Record> {
+        match self {
+            Self::Present(record) if record.evictions == evictions(status) => Some(record),
+            _ => None,
+        }
+    }
+
+    /// The write that has to come before that of a preemption. Absent if it has been made.
+    pub fn before_preemption(&self, status: &WorkloadStatus, by: PreemptedBy) -> Option<Step> {
+        let evictions = evictions(status) + 1;
+        self.write(Record { version: VERSION, evictions, preempted_by: Some(by), waits_for: None })
+    }
+
+    /// The write that has to come before that of a waiting Workload's message, if any.
+    pub fn before_message(
+        &self,
+        status: &WorkloadStatus,
+        waits_for: Option<WaitsFor>,
+    ) -> Option<Step> {
+        let old = self.current(status).cloned().unwrap_or_default();
+        if old.waits_for == waits_for {
+            return None;
+        }
+        self.write(Record { version: VERSION, evictions: evictions(status), waits_for, ..old })
+    }
+
+    fn write(&self, record: Record) -> Option<Step> {
+        let patch = json!({"metadata": {"annotations": {PREEMPTION: json!(record).to_string()}}});
+        match self {
+            Self::Present(old) if **old == record => None,
+            Self::Newer => None,
+            _ => Some(Change::Patch(patch).into()),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A row of a trace lives the same life as a Job.
+
+mod generate;
+
+use std::collections::BTreeMap;
+
+use jiff::SignedDuration;
+use quotum_simulator::{Simulation, UsageQuestion};
+use quotum_views::{Dimension, Summary};
+use serde_json::{Value, json};
+
+use crate::cluster::*;
+use generate::Case;
+
+/// Later than any input, and than most timeouts and backoffs that it leads to.
+const HORIZON: SignedDuration = SignedDuration::from_secs(2500);
+
+/// The seconds at which each job started and stopped, in turn.
+type Runs = BTreeMap<String, Vec<i64>>;
+
+fn play(simulation: &mut Simulation) -> Runs {
+    let (mut runs, mut running) = (Runs::new(), BTreeMap::new());
+    let mut now = SignedDuration::ZERO;
+    while now <= HORIZON {
+        simulation.run(Some(now), |_, _| {}).expect("it settles");
+        let before = std::mem::replace(&mut running, simulation.running());
+        for (from, to) in [(&before, &running), (&running, &before)] {
+            for (job, _) in from.iter().filter(|(job, mark)| to.get(*job) != Some(mark)) {
+                runs.entry(job.clone()).or_default().push(now.as_secs());
+            }
+        }
+        now = simulation.next_instant().unwrap_or(SignedDuration::MAX);
+    }
+    simulation.run(Some(HORIZON), |_, _| {}).expect("it settles");
+    runs
+}
+
+/// Sums of GPU-hours depend in their last digits on the order in which jobs of one instant end.
+fn rounded(value: &mut Value) {
+    match value {
+        Value::Number(it) if it.is_f64() => {
+            *value = format!("{:.6}", it.as_f64().unwrap_or(0.0)).into()
+        }
+        Value::Array(items) => items.iter_mut().for_each(rounded),
+        Value::Object(fields) => fields.values_mut().for_each(rounded),
+        _ => {}
+    }
+}
+
+/// Everything but the words and the examples of why jobs wait, in which equal rows count as one.
+fn figures(simulation: &mut Simulation) -> Value {
+    let mut summary = simulation.summary();
+    let mut waiting = BTreeMap::<_, u64>::new();
+    for group in std::mem::take(&mut summary.never_started) {
+        let reason = if group.reason == "InLine" { "NoRoom" } else { &group.reason };
+        *waiting.entry(format!("{:?} {reason}", group.queue)).or_default() += group.jobs;
+    }
+    let usage =
+        simulation.usage(&UsageQuestion { by: Dimension::ALL.into(), ..UsageQuestion::default() });
+    let statuses = ["ClusterQueue", "LocalQueue"].map(|kind| {
+        let dump = simulation.objects();
+        let queues = dump["items"].as_array().into_iter().flatten().filter(|it| it["kind"] == kind);
+        queues.map(|it| it["status"].clone()).collect::<Vec<_>>()
+    });
+    let mut all =
+        json!({"summary": summary, "waiting": waiting, "usage": usage.view, "statuses": statuses});
+    rounded(&mut all);
+    all
+}
+
+/// `ROW_SEEDS=0..5000` plays more.
+fn seeds() -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("ROW_SEEDS") else { return 0..60 };
+    let (first, end) = range.split_once("..").expect("a range such as 0..5000");
+    first.parse().expect("a number")..end.parse().expect("a number")
+}
+
+#[test]
+fn random_jobs_fare_alike_as_rows_and_as_jobs() {
+    let (mut starts, mut evictions, mut differing) = (0, 0, Vec::new());
+    for seed in seeds() {
+        let case = Case::random(seed);
+        let (mut rows, mut jobs) = (case.as_rows(), case.as_jobs());
+        let (of_rows, of_jobs) = (play(&mut rows), play(&mut jobs));
+        let names = of_rows.keys().chain(of_jobs.keys());
+        let difference = match names.into_iter().find(|it| of_rows.get(*it) != of_jobs.get(*it)) {
+            Some(job) => format!(
+                "{job} ran {:?} as a row and {:?} as a Job",
+                of_rows.get(job),
+                of_jobs.get(job)
+            ),
+            None => json_patch::diff(&figures(&mut jobs), &figures(&mut rows)).to_string(),
+        };
+        if difference != "[]" {
+            differing.push(format!("seed {seed} {:?}: {difference}", case.features));
+        }
+        let total = rows.summary().total;
+        (starts, evictions) = (starts + total.started, evictions + total.evictions);
+    }
+    assert!(differing.is_empty(), "{}", differing.join("\n"));
+    assert!(evictions * 20 > starts, "{evictions} evictions in {starts} starts test too little");
+}
+
+/// Runs jobs to the end, both ways. Each is a queue, a submission, a run time and its GPUs.
+fn both_ways(docs: &[Doc], jobs: &[(&str, i64, i64, i64)]) -> Summary {
+    let (mut csv, mut objects) = (String::from("name,queue,submit,duration,gpus\n"), docs.to_vec());
+    for (index, (queue, submit, duration, gpus)) in jobs.iter().enumerate() {
+        csv += &format!("default/j{index},default/{queue},{submit},{duration},{gpus}\n");
+        objects.push(job(&format!("j{index}"), queue, *gpus).at(*submit).runs_for(*duration));
+    }
+    let as_rows = Cluster::with_trace(docs.to_vec(), &[("jobs.csv", &csv)]).summary();
+    assert_eq!(as_rows, Cluster::new(objects).summary());
+    as_rows
+}
+
+#[test]
+fn a_row_is_evicted_from_gpus_that_fail() {
+    let mut docs = generate::simulated_rack(600);
+    docs.push(queue("q", 32));
+    let total = both_ways(&docs, &[("q", 0, 3600, 8)]).total;
+    assert_eq!((total.evictions, total.finished), (1, 0));
+}
+
+#[test]
+fn rows_are_ordered_by_the_usage_of_their_local_queues() {
+    let sharing = json!({"admissionFairSharing": {"usageHalfLifeTime": "1h"}});
+    let scope = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
+    let other = kueue("LocalQueue", "other", json!({"clusterQueue": "q"}));
+    let docs = [configuration(sharing), queue("q", 1).spec(scope), other];
+    let jobs = [("q", 0, 100, 1), ("q", 0, 100, 1), ("other", 10, 10, 1)];
+    // In the order of arrival the waits would be 0, 100 and 190.
+    assert_eq!(both_ways(&docs, &jobs).total.mean_wait_seconds, (110.0 + 90.0) / 3.0);
+}
+
+#[test]
+fn a_row_waits_for_an_admission_check() {
+    let strategy = json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "check"}]}});
+    let summary =
+        both_ways(&[generate::admission_check(), queue("q", 1).spec(strategy)], &[("q", 0, 60, 1)]);
+    assert_eq!((summary.total.started, &*summary.never_started[0].reason), (0, "Held"));
+}
+
+#[test]
+fn a_row_that_fits_no_node_times_out_and_lets_the_next_run() {
+    let node = object("v1", "Node", "n", json!({"status": {"allocatable": {GPU: "4"}}}));
+    let total = both_ways(&[node, queue("q", 8)], &[("q", 0, 60, 8), ("q", 10, 60, 1)]).total;
+    assert_eq!((total.finished, total.mean_wait_seconds), (1, 1790.0));
+}

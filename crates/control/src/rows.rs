@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quotum_api::Quantity;
 use quotum_api::tensor_fusion::Ask;
-use quotum_engine::{NodeFilter, PodSet, Second, Shape, TopologyRequest, WorkloadId};
+use quotum_engine::{NodeFilter, PodSet, QueueId, Second, Shape, TopologyRequest, WorkloadId};
 use quotum_lifecycle::{
     Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition,
 };
@@ -47,10 +47,17 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// The request holds until [`crate::Control::request_revision`] changes.
-    pub fn request(&mut self, local_queue: LocalQueueId, pods: RowPods) -> RowRequest {
+    /// What rows with these pods ask for, until [`crate::Control::request_revision`] changes. `queue`
+    /// is the ClusterQueue whose quota they hold, or else the one that their LocalQueue feeds.
+    pub fn request(
+        &mut self,
+        local_queue: LocalQueueId,
+        queue: Option<QueueId>,
+        pods: RowPods,
+    ) -> RowRequest {
         let queues = self.lifecycle.queues();
-        let (queue, group) = (queues.fed_by(Some(local_queue)), queues.group_of(Some(local_queue)));
+        let (queue, group) =
+            (queue.filter(|it| queues.cluster(*it).is_some()), queues.group_of(Some(local_queue)));
         let (name, capacity) =
             (self.catalog.quotas().local_name(local_queue), self.lifecycle.capacity_mut());
         let mut charger = Charger::new(self.catalog, self.limits, capacity, name, queue);

@@ -71,8 +71,8 @@ pub struct Rows {
     live: LiveRows,
     /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
-    /// The requests, by the trace's indexes of queue and demand.
-    requests: HashMap<(u32, u32), RowRequest>,
+    /// The requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they are in.
+    requests: HashMap<(u32, u32, Option<QueueId>), RowRequest>,
     /// The revision of control's settings that `requests` were worked out under.
     revision: u64,
     /// How often a row has started, stopped or finished running.
@@ -144,7 +144,7 @@ impl Rows {
             self.trace.rows.get(self.submitted).filter(|it| it.submit_ms <= clock.now)
         {
             self.follow_settings(control);
-            let request = self.request(row, control);
+            let request = self.request(row, None, control);
             let id =
                 control.rows().add(request, row.priority, Second(clock.timestamp().as_second()));
             self.live.insert(Live { id, row: self.submitted, started_in: None, run: None });
@@ -158,17 +158,10 @@ impl Rows {
             return false;
         }
         self.follow_settings(context.control);
-        let (mut was_due, mut evicted) = (false, Vec::new());
+        let mut was_due = false;
         while let Some(id) = context.control.rows().pop_due() {
-            was_due = true;
-            if self.advance(id, context) {
-                evicted.push(id);
-            }
-        }
-        // A Job, too, takes more writes to stop than another takes to start.
-        for id in evicted {
-            self.stop(id, context);
             self.advance(id, context);
+            was_due = true;
         }
         was_due
     }
@@ -226,13 +219,26 @@ impl Rows {
         local.map(|it| it.cluster_queue)
     }
 
-    fn request(&mut self, row: Row, control: &mut Control) -> &RowRequest {
-        let queue = self.cluster_queue_of(&row, control);
-        self.requests.entry((row.queue, row.demand)).or_insert_with(|| {
+    /// `holds_in` is the ClusterQueue whose quota the row holds, which its LocalQueue may no longer feed.
+    fn request(
+        &mut self,
+        row: Row,
+        holds_in: Option<QueueId>,
+        control: &mut Control,
+    ) -> &RowRequest {
+        let queue = holds_in.or_else(|| self.cluster_queue_of(&row, control));
+        self.requests.entry((row.queue, row.demand, queue)).or_insert_with(|| {
             let pods =
                 demand::pods(&self.trace.demands[row.demand as usize], queue, control.capacity());
-            control.rows().request(self.local_queues[row.queue as usize], pods)
+            control.rows().request(self.local_queues[row.queue as usize], queue, pods)
         })
+    }
+
+    fn update_request(&mut self, id: WorkloadId, control: &mut Control) {
+        let row = self.trace.rows[self.live.get_mut(id).row];
+        let holds_in = control.lifecycle().reservation(id).map(|it| it.admission.queue);
+        let request = self.request(row, holds_in, control);
+        control.rows().set_request(id, request);
     }
 
     /// Works out the requests again if a queue, a flavor or a namespace has changed.
@@ -242,19 +248,16 @@ impl Rows {
             return;
         }
         self.requests.clear();
-        let live: Vec<_> = self.live.in_order().iter().map(|it| (it.id, it.row)).collect();
-        for (id, row) in live {
-            let request = self.request(self.trace.rows[row], control);
-            control.rows().set_request(id, request);
+        for id in self.live.in_order().iter().map(|it| it.id).collect::<Vec<_>>() {
+            self.update_request(id, control);
         }
     }
 
-    /// Takes a row through the transitions that it needs. Returns whether it now has to stop.
-    fn advance(&mut self, id: WorkloadId, context: &mut Context) -> bool {
-        let mut must_stop = false;
+    /// Takes a row through the transitions that it needs.
+    fn advance(&mut self, id: WorkloadId, context: &mut Context) {
         loop {
             let held_in = context.control.lifecycle().reservation(id).map(|it| it.admission.queue);
-            let Some(transition) = context.control.rows().advance(id) else { return must_stop };
+            let Some(transition) = context.control.rows().advance(id) else { return };
             let (row, phase) =
                 (self.live.get_mut(id).row, context.control.lifecycle().status(id).phase);
             match (&transition, held_in) {
@@ -262,13 +265,22 @@ impl Rows {
                     self.note_reservation(id, row, queue, context)
                 }
                 (Transition::Unreserve(_), Some(queue)) => note_release(row, queue, false, context),
-                (Transition::Evict(_) | Transition::EvictInactive, Some(_)) => must_stop = true,
+                (Transition::Evict(_) | Transition::EvictInactive, Some(_)) => {
+                    self.stop(id, context)
+                }
                 _ => {}
             }
             if let (Transition::Reserve { .. } | Transition::Admit { .. }, Phase::Admitted { .. }) =
                 (&transition, phase)
             {
                 self.make_pods(id, context);
+            }
+            let has_let_go =
+                held_in.is_some() && context.control.lifecycle().reservation(id).is_none();
+            if has_let_go
+                && held_in != self.cluster_queue_of(&self.trace.rows[row], context.control)
+            {
+                self.update_request(id, context.control);
             }
         }
     }

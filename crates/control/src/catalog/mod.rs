@@ -14,6 +14,7 @@ use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
 use quotum_api::kueue::{PriorityClassKind, PriorityClassRef};
 use quotum_api::platform::{ComponentSpec, is_managed};
 use quotum_api::{Kind, Object, Problem};
+use quotum_engine::QueueId;
 use quotum_lifecycle::{Lifecycle, LocalQueueId};
 use quotum_reconcile::{Context, Key, Name, Step};
 
@@ -28,6 +29,8 @@ pub use quotas::Quotas;
 pub(crate) enum Affected {
     WorkloadsInNamespace(Arc<str>),
     WorkloadsOfLocalQueue(Name),
+    /// The Workloads that hold a ClusterQueue's quota, whose LocalQueues may no longer feed it.
+    HoldersOf(QueueId),
     WorkloadsOfRuntimeClass(Arc<str>),
     /// The Workloads that ask for GPUs, since what a GPU is charged has changed.
     WorkloadsWithGpus,

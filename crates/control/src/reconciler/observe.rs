@@ -84,7 +84,7 @@ impl AdmissionReconciler {
                 Affected::Flavors if !self.limits.needs_nodes() => self.request_revision += 1,
                 _ => {
                     self.request_revision += 1;
-                    workloads.extend(self.workloads.affected_by(&what));
+                    workloads.extend(self.workloads.affected_by(&what, self.lifecycle.capacity()));
                 }
             }
         }

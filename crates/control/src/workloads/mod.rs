@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use quotum_api::Kind;
-use quotum_engine::{Shape, WorkloadId};
+use quotum_engine::{Engine, Shape, WorkloadId};
 use quotum_reconcile::{Name, in_namespace};
 
 use crate::catalog::Affected;
@@ -97,9 +97,13 @@ impl Workloads {
     }
 
     /// The Workloads that have not finished, and whose requests depend on what has changed.
-    pub(crate) fn affected_by(&self, change: &Affected) -> Vec<(WorkloadId, Name)> {
+    pub(crate) fn affected_by(
+        &self,
+        change: &Affected,
+        engine: &Engine,
+    ) -> Vec<(WorkloadId, Name)> {
         let is_affected = |spec: &SpecDigest| match change {
-            Affected::WorkloadsInNamespace(_) => true,
+            Affected::WorkloadsInNamespace(_) | Affected::HoldersOf(_) => true,
             Affected::WorkloadsOfLocalQueue(local) => spec.local_queue == *local,
             Affected::WorkloadsOfRuntimeClass(class) => spec.uses_runtime_class(class),
             Affected::WorkloadsWithGpus | Affected::Flavors => spec.asks_for_gpus(),
@@ -110,6 +114,10 @@ impl Workloads {
             is_affected(&record.spec).then(|| (id, name.clone()))
         };
         match change {
+            Affected::HoldersOf(queue) => engine
+                .holders(*queue)
+                .filter_map(|id| Some((id, self.names.get(&id)?.clone())))
+                .collect(),
             Affected::WorkloadsInNamespace(namespace)
             | Affected::WorkloadsOfLocalQueue(Name { namespace, .. }) => {
                 in_namespace(&self.records, namespace).filter_map(pick).collect()

@@ -78,7 +78,7 @@ impl<'a> QuotaEditor<'a> {
                 self.release_references(&old.spec);
             }
             self.configure_queue(&name.name);
-            self.review_feeders(&name.name);
+            self.review_users(&name.name);
         }
     }
 
@@ -89,7 +89,7 @@ impl<'a> QuotaEditor<'a> {
         self.lifecycle.set_cluster_queue(old.id, None);
         let touched = self.lifecycle.capacity_mut().set_queue(old.id, QueueSpec::default());
         self.review_tree(&touched);
-        self.review_feeders(&name.name);
+        self.review_users(&name.name);
     }
 
     fn set_local_queue(&mut self, name: &Name, queue: &LocalQueue, problem: Option<&Problem>) {
@@ -218,12 +218,13 @@ impl<'a> QuotaEditor<'a> {
         self.lifecycle.set_cluster_queue(id, Some(policy));
         if queue.inactivity != inactivity {
             queue.inactivity = inactivity;
-            self.review_feeders(name);
+            self.review_users(name);
         }
         mark_for_report(self.quotas, id.into(), self.lifecycle.capacity(), self.context);
     }
 
-    fn review_feeders(&mut self, queue: &Arc<str>) {
+    fn review_users(&mut self, queue: &Arc<str>) {
+        self.affected.push(Affected::HoldersOf(self.lifecycle.capacity_mut().queue(queue)));
         for local in self.quotas.feeders_of(queue) {
             self.affected.push(Affected::WorkloadsOfLocalQueue(local.clone()));
             self.context.mark_for_report(Kind::LocalQueue, local);

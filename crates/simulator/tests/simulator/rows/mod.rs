@@ -82,14 +82,16 @@ fn random_jobs_fare_alike_as_rows_and_as_jobs() {
         let case = Case::random(seed);
         let (mut rows, mut jobs) = (case.as_rows(), case.as_jobs());
         let (of_rows, of_jobs) = (play(&mut rows), play(&mut jobs));
-        let names = of_rows.keys().chain(of_jobs.keys());
-        let difference = match names.into_iter().find(|it| of_rows.get(*it) != of_jobs.get(*it)) {
-            Some(job) => format!(
-                "{job} ran {:?} as a row and {:?} as a Job",
-                of_rows.get(job),
-                of_jobs.get(job)
-            ),
-            None => json_patch::diff(&figures(&mut jobs), &figures(&mut rows)).to_string(),
+        let differ = |a: &Runs, b: &Runs| {
+            let others = a.iter().filter(|(job, runs)| b.get(*job) != Some(runs));
+            let mut others: Vec<_> =
+                others.map(|(job, runs)| (runs.clone(), job.clone())).collect();
+            others.sort_unstable();
+            others
+        };
+        let difference = match (differ(&of_rows, &of_jobs), differ(&of_jobs, &of_rows)) {
+            (rows, jobs) if rows != jobs => format!("{rows:?} as rows, and {jobs:?} as Jobs"),
+            _ => json_patch::diff(&figures(&mut jobs), &figures(&mut rows)).to_string(),
         };
         if difference != "[]" {
             differing.push(format!("seed {seed} {:?}: {difference}", case.features));

@@ -62,7 +62,7 @@ pub struct Unusable(String);
 pub fn run(options: Options) -> Result<()> {
     let Options { source, folder, library, metrics_address } = options;
     let folder = folder.map(|path| Folder::prepare(path, library.as_deref())).transpose()?;
-    let listener = quotum_controller::listen("--metrics-address", &metrics_address)?;
+    let listener = quotum_client::listen("--metrics-address", &metrics_address)?;
     let outlet = Outlet::new(folder);
     let served = server::serve(listener, outlet.subscribe());
     let followed = async {

@@ -17,7 +17,7 @@ enum Scope {
 }
 
 macro_rules! kinds {
-    ($($kind:ident: $name:literal, $plural:literal, $api_version:expr, $scope:ident;)*) => {
+    ($($kind:ident($type:ty): $name:literal, $plural:literal, $api_version:expr, $scope:ident;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Kind {
             $($kind,)*
@@ -62,41 +62,7 @@ macro_rules! kinds {
     };
 }
 
-kinds! {
-    ResourceFlavor: "ResourceFlavor", "resourceflavors", KUEUE, Cluster;
-    ClusterQueue: "ClusterQueue", "clusterqueues", KUEUE, Cluster;
-    LocalQueue: "LocalQueue", "localqueues", KUEUE, Namespaced;
-    Cohort: "Cohort", "cohorts", KUEUE, Cluster;
-    Topology: "Topology", "topologies", KUEUE, Cluster;
-    WorkloadPriorityClass: "WorkloadPriorityClass", "workloadpriorityclasses", KUEUE, Cluster;
-    AdmissionCheck: "AdmissionCheck", "admissionchecks", KUEUE, Cluster;
-    Workload: "Workload", "workloads", KUEUE, Namespaced;
-    Configuration: "Configuration", "configurations", "config.kueue.x-k8s.io/v1beta2", Cluster;
-    Namespace: "Namespace", "namespaces", "v1", Cluster;
-    Job: "Job", "jobs", "batch/v1", Namespaced;
-    PriorityClass: "PriorityClass", "priorityclasses", "scheduling.k8s.io/v1", Cluster;
-    LimitRange: "LimitRange", "limitranges", "v1", Namespaced;
-    ResourceQuota: "ResourceQuota", "resourcequotas", "v1", Namespaced;
-    RuntimeClass: "RuntimeClass", "runtimeclasses", "node.k8s.io/v1", Cluster;
-    Node: "Node", "nodes", "v1", Cluster;
-    Pod: "Pod", "pods", "v1", Namespaced;
-    SgpuRackProfile: "SGPURackProfile", "sgpurackprofiles", MOKKA, Cluster;
-    SgpuInventory: "SGPUInventory", "sgpuinventories", MOKKA, Cluster;
-    SgpuRack: "SGPURack", "sgpuracks", MOKKA, Cluster;
-    SgpuRuntimePolicy: "SGPURuntimePolicy", "sgpuruntimepolicies", MOKKA, Cluster;
-    GpuResourceQuota: "GPUResourceQuota", "gpuresourcequotas", "tensor-fusion.ai/v1", Namespaced;
-    WorkloadProfile: "WorkloadProfile", "workloadprofiles", "tensor-fusion.ai/v1", Namespaced;
-    ResourceQuotaDescriptor: "ResourceQuotaDescriptor", "resourcequotadescriptors", DESCRIPTORS, Namespaced;
-    ConfigMap: "ConfigMap", "configmaps", "v1", Namespaced;
-    KueueComponent: "Kueue", "kueues", "components.platform.opendatahub.io/v1alpha1", Cluster;
-    OperatorConfig: "Kueue", "kueues", "kueue.openshift.io/v1", Cluster;
-    OperatorCondition: "OperatorCondition", "operatorconditions", "operators.coreos.com/v2", Namespaced;
-    Auth: "Auth", "auths", "services.platform.opendatahub.io/v1alpha1", Cluster;
-    ClusterRole: "ClusterRole", "clusterroles", RBAC, Cluster;
-    ClusterRoleBinding: "ClusterRoleBinding", "clusterrolebindings", RBAC, Cluster;
-    DaemonSet: "DaemonSet", "daemonsets", "apps/v1", Namespaced;
-    Lease: "Lease", "leases", "coordination.k8s.io/v1", Namespaced;
-}
+kind_table!(kinds);
 
 impl Kind {
     /// Finds a kind by group and name, whatever the version.

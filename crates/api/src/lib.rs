@@ -4,6 +4,8 @@
 //! our webhooks would. What comes out, like anything read from a cluster, decodes to an [`Object`].
 
 #[macro_use]
+mod kind_table;
+#[macro_use]
 mod wire;
 
 mod accept;
@@ -12,6 +14,7 @@ pub mod config;
 mod decimal;
 pub mod descriptor;
 pub mod duration;
+pub mod installed;
 pub mod jobs;
 mod kind;
 pub mod kueue;

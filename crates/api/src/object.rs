@@ -2,40 +2,33 @@
 
 use std::sync::LazyLock;
 
-use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ResourceQuota};
-use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
-use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api as k8s;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::{Schema, SchemaGenerator};
 use serde::de::Error as _;
 use serde_json::Value;
 
-use crate::Kind;
-use crate::config::Configuration;
-use crate::descriptor::ResourceQuotaDescriptor;
 use crate::jobs::CustomJob;
-use crate::kueue::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload,
-    WorkloadPriorityClass,
-};
-use crate::mokka::{SgpuInventory, SgpuRack, SgpuRackProfile, SgpuRuntimePolicy};
-use crate::platform::{
-    Foreign as Auth, Foreign as OperatorCondition, Foreign as OperatorConfig, KueueComponent,
-};
-use crate::tensor_fusion::{GpuResourceQuota, WorkloadProfile};
+use crate::{Kind, config, descriptor, kueue, mokka, platform, tensor_fusion};
 
-/// A Kind, its variant and its type share one name, so one list ties the three together.
+static NO_METADATA: LazyLock<ObjectMeta> = LazyLock::new(ObjectMeta::default);
+
+macro_rules! metadata {
+    (Configuration, $object:ident) => {{
+        _ = $object;
+        &NO_METADATA
+    }};
+    ($kind:ident, $object:ident) => {
+        &$object.metadata
+    };
+}
+
 macro_rules! objects {
-    ($($kind:ident),* $(,)?) => {
+    ($($kind:ident($type:ty): $($names:expr),*;)*) => {
         /// An object at the stored version of its kind.
         #[derive(Clone, Debug, PartialEq)]
         pub enum Object {
-            $($kind(Box<$kind>),)*
-            Configuration(Box<Configuration>),
+            $($kind(Box<$type>),)*
             Custom(Box<CustomJob>),
         }
 
@@ -43,17 +36,14 @@ macro_rules! objects {
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Object::$kind(_) => Kind::$kind,)*
-                    Object::Configuration(_) => Kind::Configuration,
                     Object::Custom(job) => Kind::Custom(job.kind),
                 }
             }
 
             /// The object's metadata, which is empty for a Configuration.
             pub fn metadata(&self) -> &ObjectMeta {
-                static EMPTY: LazyLock<ObjectMeta> = LazyLock::new(ObjectMeta::default);
                 match self {
-                    $(Object::$kind(object) => &object.metadata,)*
-                    Object::Configuration(_) => &EMPTY,
+                    $(Object::$kind(object) => metadata!($kind, object),)*
                     Object::Custom(job) => &job.metadata,
                 }
             }
@@ -62,15 +52,13 @@ macro_rules! objects {
             pub(crate) fn read(kind: Kind, json: &str) -> Result<Self, serde_json::Error> {
                 match kind {
                     $(Kind::$kind => serde_json::from_str(json).map(Object::$kind),)*
-                    Kind::Configuration => serde_json::from_str(json).map(Object::Configuration),
                     Kind::Custom(kind) => Ok(Object::Custom(Box::new(CustomJob::read(kind, json)?))),
                 }
             }
 
             pub(crate) fn derived_schema(kind: Kind, generator: &mut SchemaGenerator) -> Schema {
                 match kind {
-                    $(Kind::$kind => generator.subschema_for::<$kind>(),)*
-                    Kind::Configuration => generator.subschema_for::<Configuration>(),
+                    $(Kind::$kind => generator.subschema_for::<$type>(),)*
                     Kind::Custom(_) => Schema::default(),
                 }
             }
@@ -78,40 +66,7 @@ macro_rules! objects {
     };
 }
 
-objects!(
-    ResourceFlavor,
-    ClusterQueue,
-    LocalQueue,
-    Cohort,
-    Topology,
-    WorkloadPriorityClass,
-    AdmissionCheck,
-    Workload,
-    Namespace,
-    Job,
-    PriorityClass,
-    LimitRange,
-    ResourceQuota,
-    RuntimeClass,
-    Node,
-    Pod,
-    SgpuRackProfile,
-    SgpuInventory,
-    SgpuRack,
-    SgpuRuntimePolicy,
-    GpuResourceQuota,
-    WorkloadProfile,
-    ResourceQuotaDescriptor,
-    ConfigMap,
-    KueueComponent,
-    OperatorConfig,
-    OperatorCondition,
-    Auth,
-    ClusterRole,
-    ClusterRoleBinding,
-    DaemonSet,
-    Lease,
-);
+kind_table!(objects);
 
 impl Object {
     /// Decodes the stored version of `kind`. Unknown fields are ignored and null means absent.

@@ -16,15 +16,14 @@ use quotum_webhooks::review::Namespaces;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::info;
+use quotum_client::{ApiServer, WatchEvent, Watches};
 
-use crate::api_server::ApiServer;
 use crate::faults::Ability;
 use crate::health::Health;
 use crate::lease::LeaseTerm;
 use crate::metrics::{Metrics, Role, Scrape};
 use crate::nap::Nap;
 use crate::read_check::ReadCheck;
-use crate::watch::{WatchEvent, Watches};
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 

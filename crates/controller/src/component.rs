@@ -4,9 +4,7 @@ use quotum_api::platform::ComponentSpec;
 use quotum_api::platform::names::COMPONENT;
 use quotum_api::{Kind, Object};
 use tokio::sync::watch;
-
-use crate::api_server::ApiServer;
-use crate::watch::{WatchEvent, Watches};
+use quotum_client::{ApiServer, WatchEvent, Watches};
 
 /// Returns once it is known whether there is one. Without one, the spec is empty.
 pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {

@@ -7,10 +7,9 @@ use quotum_control::{Change, Key, Outcome};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
+use quotum_client::{ApiServer, Call, Failure, collection, managed_fields};
 
-use crate::api_server::{ApiServer, Call, Failure, collection};
 use crate::lease::LeaseTerm;
-use crate::managed_fields;
 
 /// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
 const STATUS_OWNER: &str = "kueue-admission";

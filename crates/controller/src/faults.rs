@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
+use quotum_client::FAULT_TIMEOUT;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
-/// How long something must go on failing to be a fault. A change of leader costs about as much.
-pub const FAULT_TIMEOUT: Duration = Duration::from_secs(15);
+
+
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// Beats are counted and not timed, so that a process that was frozen does not find itself stuck.
 const MISSED_BEATS_WHEN_STUCK: u32 = 30;

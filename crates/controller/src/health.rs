@@ -11,9 +11,9 @@ use quotum_api::config::ControllerHealth;
 use quotum_api::tensor_fusion::Rules;
 use quotum_webhooks::Readiness;
 use tokio::sync::watch;
+use quotum_client::listen;
 
 use crate::faults::{Faults, Heartbeat};
-use crate::settings::listen;
 
 const NO_WEBHOOKS: &str = "the API server cannot call the webhooks";
 

@@ -5,32 +5,26 @@
 //! hold up the API server.
 
 mod admission;
-mod api_server;
 mod component;
-mod connections;
 mod delivery;
 mod events;
 mod faults;
 mod health;
-mod kubeconfig;
 mod lane;
 mod lease;
-mod managed_fields;
 mod metrics;
 mod nap;
 mod parts;
 mod read_check;
-mod remote;
 mod settings;
 mod visibility;
-mod watch;
-mod watcher;
 mod write_check;
 mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use quotum_client::{ApiServer, kubeconfig};
 use anyhow::{Result, bail};
 use quotum_api::config::Configuration;
 use tokio::runtime::Builder;
@@ -40,16 +34,12 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use admission::{Admission, Inbox};
-pub use api_server::ApiServer;
 use component::Deference;
 use faults::Ability;
 use health::Health;
 use lease::Lease;
 use nap::Nap;
 use parts::Parts;
-pub use remote::Remote;
-pub use settings::listen;
-pub use watch::{WatchEvent, Watches};
 
 /// Held by the replica that runs everything but admission, which goes with Kueue's Lease.
 const OWN_LEASE: &str = "quotum";

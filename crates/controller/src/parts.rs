@@ -12,12 +12,11 @@ use quotum_api::platform::names::{ADMIN_BINDING, CONFIG_MAP, OPERATOR_CONFIG, VI
 use quotum_control::{Driver, Gauge};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
+use quotum_client::{ApiServer, WatchEvent, Watches};
 
-use crate::api_server::ApiServer;
 use crate::faults::{Ability, Faults};
 use crate::lease::LeaseTerm;
 use crate::read_check::ReadCheck;
-use crate::watch::{WatchEvent, Watches};
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
@@ -65,11 +64,11 @@ impl Parts {
         let mut rightsizing = Runner { readings: Some(self.readings), ..runner("rightsizing") };
         let mut bootstrap = Runner { names: BOOTSTRAP_NAMES, ..runner("the bootstrap") };
         tokio::select! {
-            () = fleet.run(|now| quotum_control::Fleet::driver(self.taints_virtual_nodes, now)) => {}
+            () = fleet.run(|now| quotum_fleet::FleetReconciler::driver(self.taints_virtual_nodes, now)) => {}
             () = run_gate(runner("the GPU quota"), has_webhook, &configuration) => {}
-            () = rightsizing.run(|now| quotum_control::Rightsizer::driver(&configuration, now)) => {}
+            () = rightsizing.run(|now| quotum_usage::RightsizingReconciler::driver(&configuration, now)) => {}
             () = bootstrap.run(|now| quotum_control::Bootstrap::driver(&configuration, now)) => {}
-            () = kubelet.run(quotum_control::Kubelet::driver) => {}
+            () = kubelet.run(quotum_fleet::KubeletReconciler::driver) => {}
         }
     }
 }
@@ -83,7 +82,7 @@ async fn run_gate(
     while let Ok(has_webhook) = webhook.wait_for(Option::is_some).await.map(|it| *it == Some(true))
     {
         tokio::select! {
-            () = runner.run(|now| quotum_control::Gate::driver(configuration, has_webhook, now)) => return,
+            () = runner.run(|now| quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, has_webhook, now)) => return,
             Ok(()) = webhook.changed() => {}
         }
     }

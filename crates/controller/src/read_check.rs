@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use quotum_api::Kind;
+use quotum_client::{WatchEvent, Watches};
 
 use crate::faults::Reporter;
-use crate::watch::{WatchEvent, Watches};
 
 pub struct ReadCheck {
     reporter: Reporter,

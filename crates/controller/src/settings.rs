@@ -1,7 +1,8 @@
 //! What the configuration means for the process.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 
+use quotum_client::listen;
 use anyhow::{Context, Result};
 use quotum_api::config::{Configuration, ControllerWebhook, DEFAULT_NAMESPACE};
 use tracing::warn;
@@ -10,20 +11,6 @@ const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/names
 
 pub fn own_namespace() -> String {
     std::fs::read_to_string(POD_NAMESPACE).map_or(DEFAULT_NAMESPACE.into(), |it| it.trim().into())
-}
-
-/// Takes an address as Go does: `:8081` is every interface, and `0` or nothing is none.
-pub fn listen(setting: &str, address: &str) -> Result<Option<TcpListener>> {
-    let listener = match address.strip_prefix(':').and_then(|port| port.parse().ok()) {
-        _ if matches!(address, "" | "0") => return Ok(None),
-        Some(port) => {
-            TcpListener::bind(&[SocketAddr::from(([0; 8], port)), ([0; 4], port).into()][..])
-        }
-        None => TcpListener::bind(address),
-    };
-    let listener = listener.with_context(|| format!("cannot listen on {address} ({setting})"))?;
-    listener.set_nonblocking(true)?;
-    Ok(Some(listener))
 }
 
 pub fn listen_for_webhooks(settings: &ControllerWebhook) -> Result<TcpListener> {

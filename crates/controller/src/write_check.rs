@@ -11,9 +11,9 @@ use quotum_control::Key;
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use quotum_client::{ApiServer, Call, FAULT_TIMEOUT, Failure, collection};
 
-use crate::api_server::{ApiServer, Call, Failure, collection};
-use crate::faults::{FAULT_TIMEOUT, Reporter};
+use crate::faults::Reporter;
 
 const PAUSE: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -7,10 +7,10 @@ use quotum_control::{Change, Driver, Event, Importance, Key, Outcome, Ticket, Wr
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
+use quotum_client::{ApiServer, Call, Failure};
 
-use crate::api_server::{ApiServer, Call, Failure};
 use crate::delivery::{TIMEOUT, deliver, deliver_to, outcome, request};
-use crate::events::{self, Outbox};
+use crate::events::{Outbox, self};
 use crate::lane::{Lane, Place, Released};
 use crate::lease::LeaseTerm;
 use crate::write_check::WriteCheck;

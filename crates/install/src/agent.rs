@@ -4,9 +4,9 @@ use quotum_api::mokka::names::labels::ELIGIBLE;
 use quotum_fleet::labels::VIRTUAL_NODE;
 use quotum_fleet::state_file::DEFAULT_FOLDER;
 use serde_json::{Value, json};
+use quotum_api::installed::{AGENT, QUOTUM};
 
 use crate::deployment::USER;
-use crate::names::{AGENT, QUOTUM};
 use crate::{Installation, in_namespace, object};
 
 /// The DCGM exporter's.

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use quotum_api::installed::{METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE};
 
 use crate::installation::Ports;
-use crate::names::{METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE};
 use crate::webhooks::SERVICE_PORT;
 use crate::{Installation, in_namespace, labels, object};
 

@@ -7,7 +7,6 @@ mod agent;
 mod crds;
 mod deployment;
 mod installation;
-pub mod names;
 mod rbac;
 mod visibility;
 mod webhooks;
@@ -15,7 +14,6 @@ mod webhooks;
 use serde_json::{Value, json};
 
 pub use installation::{DEFAULT_CONFIGURATION, DEFAULT_IMAGE, Installation, Options, OptionsError};
-pub use webhooks::hook_for_unlabelled;
 
 impl Installation {
     /// The CustomResourceDefinitions alone.
@@ -42,7 +40,7 @@ impl Installation {
 }
 
 fn labels() -> Value {
-    json!({"app.kubernetes.io/name": names::QUOTUM})
+    json!({"app.kubernetes.io/name": quotum_api::installed::QUOTUM})
 }
 
 /// A labelled object with the top-level fields of `body`.

@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
+use quotum_api::installed::{VISIBILITY_GROUP, VISIBILITY_SERVICE, VISIBILITY_VERSIONS, api_service};
 
 use crate::deployment::service;
-use crate::names::{VISIBILITY_GROUP, VISIBILITY_SERVICE, VISIBILITY_VERSIONS, api_service};
 use crate::{Installation, in_namespace, object};
 
 const SERVICE_PORT: u16 = 443;

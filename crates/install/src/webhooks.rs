@@ -2,6 +2,7 @@
 //!
 //! Most fail closed, so each is scoped to what quotum manages: an outage blocks nothing else.
 
+use quotum_api::installed::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE, hook_name};
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::{NEVER_QUEUED, known_kinds};
@@ -13,7 +14,6 @@ use quotum_api::platform::queue_name;
 use quotum_api::tensor_fusion::names::{ASKING, COMPONENT, ENABLED, FIXED_AT_START, HAS_QUOTA};
 use serde_json::{Value, json};
 
-use crate::names::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE};
 use crate::{Installation, object};
 
 pub(crate) const SERVICE_PORT: u16 = 443;
@@ -122,11 +122,6 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         .into()
 }
 
-/// The name of the webhook that sees objects of a kind without a queue label.
-pub fn hook_for_unlabelled(configuration: &Configuration, kind: Kind) -> String {
-    hook_name(if configuration.manage_jobs_without_queue_name { "mutate" } else { "default" }, kind)
-}
-
 /// It sees jobs that may be none of ours, so it fails open.
 fn default_queue_hook(installation: &Installation, kind: Kind) -> Value {
     let mut hook = webhook(installation, "mutate", kind);
@@ -226,12 +221,6 @@ fn started_pod_hook(installation: &Installation) -> Value {
     let condition = json!({"name": "changes-its-charge", "expression": changes_its_charge()});
     hook["matchConditions"] = json!([hook["matchConditions"][0], condition]);
     hook
-}
-
-fn hook_name(action: &str, kind: Kind) -> String {
-    let group =
-        if let Kind::Custom(_) = kind { format!(".{}", kind.group()) } else { String::new() };
-    format!("{action}-{}{group}.quotum.dev", kind.name().to_lowercase())
 }
 
 /// It has no `caBundle`, so that applying it again keeps the one that the controller put there.

@@ -5,7 +5,7 @@ use quotum_answers::Unlisted;
 use quotum_api::annotations::USAGE_HISTORY;
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
-use quotum_controller::Remote;
+use quotum_client::Remote;
 use quotum_input::{Scenario, UNLISTED_KINDS};
 use serde_json::Value;
 

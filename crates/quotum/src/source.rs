@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use quotum_answers::{Unlisted, When};
 use quotum_api::config::DEFAULT_NAMESPACE;
-use quotum_controller::Remote;
+use quotum_client::Remote;
 use quotum_input::{ColumnRule, Inputs, Scenario};
 
 use crate::times::{duration, time};

@@ -90,7 +90,7 @@ fn measure(case: &str, changes_an_hour: i64) -> Fallible {
         (Configuration::default(), Timestamp::constant(1_767_225_600, 0));
     configuration.quotum.rightsizing.observation_window = GoDuration::from_secs(HOURS * 3600);
     let (driver, began) =
-        (quotum_control::Rightsizer::driver(&configuration, start), Instant::now());
+        (quotum_usage::RightsizingReconciler::driver(&configuration, start), Instant::now());
     let mut bench = Bench { driver, version: 0, writes: 0, largest_history: 0 };
     bench.driver.lead();
     let names: Vec<_> = (0..QUOTAS).map(|it| Name::new(&format!("team-{it}"), "compute")).collect();

@@ -15,11 +15,11 @@ pub fn for_input(
     let has = |kinds: &[Kind]| manifests.iter().any(|it| kinds.contains(&it.kind));
     // No real pod can stray onto a virtual Node here, so they need no taint.
     let fleet = has(&[Kind::SgpuInventory, Kind::SgpuRack, Kind::SgpuRuntimePolicy])
-        .then(|| quotum_control::Fleet::driver(false, start));
+        .then(|| quotum_fleet::FleetReconciler::driver(false, start));
     let gate = has(&[Kind::GpuResourceQuota])
-        .then(|| quotum_control::Gate::driver(configuration, true, start));
+        .then(|| quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, true, start));
     let rightsizing = has(&[Kind::ResourceQuotaDescriptor])
-        .then(|| quotum_control::Rightsizer::driver(configuration, start));
+        .then(|| quotum_usage::RightsizingReconciler::driver(configuration, start));
     let bootstrap = has(&[Kind::KueueComponent])
         .then(|| quotum_control::Bootstrap::driver(configuration, start));
     fleet.into_iter().chain(bootstrap).chain(gate).chain(rightsizing).collect()

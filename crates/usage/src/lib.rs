@@ -2,6 +2,7 @@
 //!
 //! A [`Record`] follows one [`Quota`]. It is told of every change, and judged against a [`Policy`]
 //! from time to time. A [`Log`] is told who holds which GPUs. Time is always an argument.
+//! [`RightsizingReconciler`] keeps the records in ConfigMaps, and cuts the quotas.
 
 mod cohorts;
 mod hours;
@@ -10,6 +11,7 @@ mod migration;
 mod policy;
 mod proposal;
 mod quota;
+mod reconciler;
 mod record;
 mod series;
 mod stored;
@@ -19,6 +21,7 @@ pub use hours::{Holding, Hours, Log, Place};
 pub use judgement::{Judgement, Plan, Verdict};
 pub use policy::{Fault, Policy, Settings, quota_of};
 pub use quota::{Quota, patch};
+pub use reconciler::RightsizingReconciler;
 pub use record::Record;
 pub use series::{Figures, Series};
 pub use stored::Unread;

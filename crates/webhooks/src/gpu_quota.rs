@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use quotum_api::tensor_fusion::names::CLAIM_PREFIX;
 use quotum_api::tensor_fusion::{Claim, Rules, Verdict};
 use quotum_api::{FieldPath, Kind, Object, Problem};
-use quotum_install::names::QUOTUM;
+use quotum_api::installed::QUOTUM;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::timeout;

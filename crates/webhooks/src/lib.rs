@@ -9,7 +9,6 @@ mod keeper;
 mod payment;
 mod queue_name;
 mod registry;
-mod requests;
 pub mod review;
 mod server;
 
@@ -26,7 +25,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub use certificates::provider;
 pub use payment::PaymentQuestion;
-pub use requests::{WATCH_SECONDS, follow};
 
 pub struct Options {
     pub client: kube::Client,
@@ -68,6 +66,6 @@ impl Readiness {
 /// Runs until `stopping` resolves and the requests under way are answered. Only a port that cannot
 /// be bound is an error: all other trouble is logged, and tried again.
 pub async fn serve(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
-    let own_name = requests::own_name(options.client.clone()).await;
+    let own_name = quotum_client::typed::own_name(options.client.clone()).await;
     keeper::Keeper::new(options, own_name).run(stopping).await
 }

@@ -12,16 +12,16 @@ use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_api::tensor_fusion::{Claim, Measure, Rules, Verdict};
 use quotum_api::{Kind, Object};
 use quotum_engine::{Amount, LimitExceeded, LimitId, NamespaceLimit};
+use quotum_gpu_quota::{GpuQuotaLedger, QuotaFigures};
+use quotum_lifecycle::Capacity;
+use quotum_reconcile::{Key, Name};
 
 use self::core::CoreQuotas;
 use crate::amounts::is_fraction;
 use crate::catalog::Affected;
-use crate::gpu_quota::GpuQuotaLedger;
 use crate::pods::Footprint;
 use crate::workloads::Workloads;
-use crate::{Explanation, QuotaFigures, WaitReason, to_quantity};
-use quotum_lifecycle::Capacity;
-use quotum_reconcile::{Key, Name};
+use crate::{Explanation, WaitReason, to_quantity};
 
 /// What one limit is for.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

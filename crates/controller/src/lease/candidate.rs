@@ -9,12 +9,12 @@ use quotum_api::config::LeaderElection;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
+use quotum_client::{ApiServer, Call, FAULT_TIMEOUT, Failure};
 
 use super::handover::Handover;
 use super::{LEAVING, LeaseTerm};
-use crate::api_server::{ApiServer, Call, Failure};
 use crate::component::Deference;
-use crate::faults::{Ability, FAULT_TIMEOUT, Faults};
+use crate::faults::{Ability, Faults};
 
 /// A replica's identity ends in so many hexadecimal digits, and that of a Kueue in a longer UUID.
 const IDENTITY_DIGITS: usize = 16;

@@ -15,8 +15,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
+use quotum_client::ApiServer;
 
-use crate::api_server::ApiServer;
 use crate::component::Deference;
 use crate::faults::Faults;
 use candidate::Candidate;

@@ -14,11 +14,10 @@ use quotum_api::config::ControllerMetrics;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
+use quotum_client::{ApiServer, Call, listen};
 
 use super::Scrape;
-use crate::api_server::{ApiServer, Call};
 use crate::parts::Reading;
-use crate::settings::listen;
 
 const PATH: &str = "/metrics";
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use quotum_api::config::ControllerMetrics;
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{Control, QueueCensus, QuotaFigures, to_quantity};
+use quotum_control::{Control, QueueCensus, to_quantity};
+use quotum_gpu_quota::QuotaFigures;
 use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 use super::Subject;

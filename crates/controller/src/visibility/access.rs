@@ -6,15 +6,15 @@ use axum::extract::FromRequestParts;
 use http::request::Parts;
 use http::{Method, StatusCode};
 use quotum_control::Key;
-use quotum_install::names::VISIBILITY_GROUP;
+use quotum_api::installed::VISIBILITY_GROUP;
 use serde_json::{Value, json};
 use tracing::warn;
+use quotum_client::{ApiServer, Call};
 
 use super::front_proxy::User;
 use super::routes::{Backend, SUBRESOURCE};
 use super::status::Status;
 use super::tls::Peer;
-use crate::api_server::{ApiServer, Call};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);

@@ -12,18 +12,18 @@ use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use quotum_api::Kind;
 use quotum_control::{Control, Name, PendingWorkload};
-use quotum_install::names::{VISIBILITY_GROUP as GROUP, VISIBILITY_VERSIONS as VERSIONS};
+use quotum_api::installed::{VISIBILITY_GROUP as GROUP, VISIBILITY_VERSIONS as VERSIONS};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+use quotum_client::ApiServer;
 
 use super::access::Caller;
 use super::front_proxy::FrontProxy;
 use super::status::Status;
 use crate::admission::Question;
-use crate::api_server::ApiServer;
 
 pub const SUBRESOURCE: &str = "pendingworkloads";
 const SUMMARY: &str = "PendingWorkloadsSummary";

@@ -12,14 +12,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, Client};
-use quotum_install::names::{QUOTUM, WEBHOOK_SECRET};
+use quotum_api::installed::{QUOTUM, WEBHOOK_SECRET};
 use tokio::time::Instant;
 use tracing::info;
+use quotum_client::typed::{follow, send};
 
 use super::Identity;
 use super::stored::{Issued, RENEWAL_MARGIN, Stored};
 use crate::registry::Registry;
-use crate::requests::{follow, send};
 
 /// How long every API server is given to see a new bundle.
 const SPREADING_TIME: Duration = Duration::from_secs(5);

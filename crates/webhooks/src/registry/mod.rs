@@ -7,20 +7,18 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
-};
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::{ByteString, Resource};
 use kube::api::{ApiResource, Patch, PatchParams};
 use kube::{Api, Client};
 use quotum_api::Kind;
-use quotum_install::names::{QUOTUM, WEBHOOK_SERVICE};
+use quotum_api::installed::{QUOTUM, WEBHOOK_SERVICE};
 use serde_json::json;
 use tracing::info;
+use quotum_client::typed::{follow, send};
 
 use crate::certificates::Identity;
-use crate::requests::{follow, send};
 use registration::{Digest, Endpoint, Hook, Registration};
 
 /// The new state of one followed object.

@@ -3,7 +3,7 @@
 use k8s_openapi::ByteString;
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Problem};
-use quotum_install::names::QUOTUM;
+use quotum_api::installed::QUOTUM;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_cluster::{Cluster, Fault, Proxy, Request};
-use quotum_controller::{ApiServer, WatchEvent, Watches};
+use quotum_client::{ApiServer, WatchEvent, Watches};
 use tokio::time::timeout;
 
 use crate::fixture::PATIENCE;

@@ -27,7 +27,7 @@ fn time(second: i64) -> Timestamp {
 
 impl Shell {
     fn new(quota: Doc) -> Self {
-        let driver = quotum_control::Rightsizer::driver(&Configuration::default(), START);
+        let driver = quotum_usage::RightsizingReconciler::driver(&Configuration::default(), START);
         let (objects, events) = Default::default();
         let mut shell = Self { driver, objects, unheard: None, now: START, version: 0, events };
         shell.apply(descriptor()).apply(enabled(quota));
@@ -119,7 +119,7 @@ impl Shell {
     /// A new controller, which finds no object of the kind that is `unheard`.
     fn restart_at(&mut self, second: i64, unheard: Option<Kind>) -> &mut Self {
         (self.driver, self.unheard) =
-            (quotum_control::Rightsizer::driver(&Configuration::default(), time(second)), unheard);
+            (quotum_usage::RightsizingReconciler::driver(&Configuration::default(), time(second)), unheard);
         for kind in [Kind::ResourceQuotaDescriptor, Kind::ConfigMap, Kind::ResourceQuota] {
             if unheard != Some(kind) {
                 self.list(kind);

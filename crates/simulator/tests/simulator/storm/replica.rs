@@ -76,11 +76,11 @@ impl Replica {
                 control.set_registration(Some(&Registration { revision: "1".into(), kinds }));
                 Loop::Admission(Box::new(control))
             }
-            Role::Fleet => Loop::Other(quotum_control::Fleet::driver(false, now)),
-            Role::Gate => Loop::Other(quotum_control::Gate::driver(configuration, true, now)),
+            Role::Fleet => Loop::Other(quotum_fleet::FleetReconciler::driver(false, now)),
+            Role::Gate => Loop::Other(quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, true, now)),
             Role::Bootstrap => Loop::Other(quotum_control::Bootstrap::driver(configuration, now)),
             Role::Rightsizing => {
-                Loop::Other(quotum_control::Rightsizer::driver(configuration, now))
+                Loop::Other(quotum_usage::RightsizingReconciler::driver(configuration, now))
             }
         };
         let (watches, flights, answers, writes) = Default::default();

@@ -1,0 +1,57 @@
+//! From the server's JSON to the objects that are handed out.
+
+use quotum_api::{Kind, Object};
+use quotum_reconcile::Name;
+use serde::Deserialize;
+use tokio::task::yield_now;
+use tracing::warn;
+
+use super::Watcher;
+use crate::api_server::Failure;
+use crate::managed_fields;
+use crate::watch::WatchEvent;
+
+const LARGE_OBJECT_BYTES: usize = 64 << 10;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub resource_version: String,
+    pub r#continue: String,
+}
+
+impl Watcher {
+    /// Returns the object's name and version.
+    pub(super) async fn hand_out(&self, json: &str) -> Result<(Name, Option<String>), Failure> {
+        let (object, problem) = match Object::from_json(self.kind, json) {
+            Ok(object) => (object, None),
+            Err(error) => {
+                Object::salvage(self.kind, json).ok_or_else(|| self.api.unanswered(error))?
+            }
+        };
+        let (name, version) =
+            (Name::of(object.metadata()), object.metadata().resource_version.clone());
+        if let Some(problem) = &problem {
+            warn!(kind = %self.kind, %name, "cannot decode {problem}");
+        }
+        self.tell(WatchEvent::Changed(object, problem)).await;
+        // The channel counts objects, so the reader gets a turn before it fills with large ones.
+        if json.len() > LARGE_OBJECT_BYTES {
+            yield_now().await;
+        }
+        Ok((name, version))
+    }
+
+    pub(super) fn text(&self, body: &[u8]) -> Result<String, Failure> {
+        // A GPU quota's managed fields show whether TensorFusion writes its status.
+        let read =
+            if self.kind == Kind::GpuResourceQuota { str::to_owned } else { managed_fields::strip };
+        str::from_utf8(body).map(read).map_err(|error| self.api.unanswered(error))
+    }
+
+    pub(super) fn parse<'a, T: Deserialize<'a>>(&self, json: &'a str) -> Result<T, Failure> {
+        serde_json::from_str(json).map_err(|error| self.api.unanswered(error))
+    }
+}

@@ -1,0 +1,170 @@
+//! Keeps racks, bindings and Nodes true to the inventories.
+//!
+//! A rack's `nodeRef` is the only record of a binding. A Node shows its slot only after that is
+//! written, and stops showing it before that is cleared.
+
+mod allocation;
+mod bindings;
+mod groups;
+mod health;
+mod node;
+mod projection;
+mod rack;
+mod status;
+mod virtual_nodes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use quotum_api::{Kind, Object, Problem};
+use quotum_api::mokka::names::INVENTORY_FINALIZER;
+use quotum_reconcile::{Context, Driver, Key, Name, Outcome, Reconciler, Step};
+
+pub use virtual_nodes::is_virtual_node;
+pub(crate) use virtual_nodes::ready_condition;
+use crate::labels::Labels;
+use crate::{Declared, Plan, Rulings};
+use allocation::Standing;
+use bindings::Bindings;
+use groups::{Berth, GroupState};
+use node::NodeRecord;
+use rack::RackRecord;
+use status::{InventoryRecord, PolicyRecord};
+
+const KINDS: [Kind; 5] = [
+    Kind::SgpuInventory,
+    Kind::SgpuRackProfile,
+    Kind::SgpuRuntimePolicy,
+    Kind::SgpuRack,
+    Kind::Node,
+];
+
+#[derive(Clone, Default)]
+pub struct FleetReconciler {
+    taints_virtual_nodes: bool,
+    needs_nodes: bool,
+
+    declared: Declared,
+    plan: Plan,
+    rulings: Rulings,
+    is_plan_stale: bool,
+    are_rulings_stale: bool,
+    /// The admitted groups. A set of them is a mask of their positions here.
+    groups: Vec<GroupState>,
+    /// The racks that are to exist.
+    berths: HashMap<Name, Berth>,
+
+    inventories: BTreeMap<Name, InventoryRecord>,
+    policies: HashMap<Name, PolicyRecord>,
+    racks: HashMap<Name, RackRecord>,
+    /// By the owner's UID.
+    racks_by_owner: HashMap<String, BTreeSet<Name>>,
+    nodes: HashMap<Name, Box<NodeRecord>>,
+    bindings: Bindings,
+    /// How many Nodes have each standing.
+    census: BTreeMap<Standing, i32>,
+    /// Groups whose part of the census has changed.
+    recounted: u64,
+    /// Nodes of one group have the same labels, so they share one copy.
+    label_sets: Vec<Arc<Labels>>,
+}
+
+impl FleetReconciler {
+    /// Racks, bindings, and the GPUs that Nodes advertise.
+    pub fn driver(taints_virtual_nodes: bool, now: Timestamp) -> Box<Driver> {
+        Box::new(Driver::new(FleetReconciler { taints_virtual_nodes, ..FleetReconciler::default() }, now))
+    }
+}
+
+impl Reconciler for FleetReconciler {
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = &KINDS[..KINDS.len() - usize::from(!self.needs_nodes)];
+        kinds.to_vec()
+    }
+
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        problem: Option<&Problem>,
+        context: &mut Context,
+    ) -> bool {
+        let name = &key.name;
+        if self.declared.observe(object, problem) {
+            self.note_declaration(key.kind);
+        }
+        match object {
+            Object::SgpuRackProfile(_) => {}
+            Object::SgpuInventory(it) => self.set_inventory(name, it, context),
+            Object::SgpuRuntimePolicy(it) => self.set_policy(name, it, context),
+            Object::SgpuRack(it) => self.set_rack(name, Some(it), context),
+            Object::Node(it) => self.set_node(name, Some(it), context),
+            _ => return false,
+        }
+        self.needs_nodes |= matches!(key.kind, Kind::SgpuInventory | Kind::SgpuRack);
+        true
+    }
+
+    fn forget(&mut self, Key { kind, name }: &Key, context: &mut Context) {
+        if self.declared.forget(*kind, &name.name) {
+            self.note_declaration(*kind);
+        }
+        match kind {
+            Kind::SgpuInventory => _ = self.inventories.remove(name),
+            Kind::SgpuRuntimePolicy => _ = self.policies.remove(name),
+            Kind::SgpuRack => self.set_rack(name, None, context),
+            Kind::Node => self.set_node(name, None, context),
+            _ => {}
+        }
+    }
+
+    fn catch_up(&mut self, context: &mut Context) {
+        if std::mem::take(&mut self.is_plan_stale) {
+            self.replan(context);
+        }
+        if std::mem::take(&mut self.are_rulings_stale) {
+            self.rejudge(context);
+        }
+        self.allocate(context);
+    }
+
+    fn step(&mut self, Key { kind, name }: &Key, context: &mut Context) -> Option<Step> {
+        match kind {
+            Kind::SgpuInventory => {
+                let meta = &self.inventories.get(name)?.meta;
+                let is_needed = !meta.is_deleting || self.racks_by_owner.contains_key(&*meta.uid);
+                meta.set_named_finalizer(INVENTORY_FINALIZER, is_needed)
+            }
+            Kind::SgpuRack => self.rack_step(name, context),
+            Kind::Node => self.node_step(name, context),
+            _ => None,
+        }
+    }
+
+    fn report(&mut self, Key { kind, name }: &Key, context: &mut Context) -> Option<Step> {
+        match kind {
+            Kind::SgpuInventory => self.inventory_report(name, context.now),
+            Kind::SgpuRack => self.rack_report(name, context),
+            Kind::SgpuRuntimePolicy => self.policy_report(name, context.now),
+            _ => None,
+        }
+    }
+
+    /// Upstream's CRD drops a policy's conditions, so no retry would ever change anything.
+    fn is_final(&mut self, target: &Key, outcome: &Outcome, _: Timestamp) -> bool {
+        let is_dropped = target.kind == Kind::SgpuRuntimePolicy && *outcome == Outcome::Unchanged;
+        if let Some(policy) = self.policies.get_mut(&target.name).filter(|_| is_dropped) {
+            policy.is_told = true;
+        }
+        is_dropped
+    }
+}
+
+impl FleetReconciler {
+    fn note_declaration(&mut self, kind: Kind) {
+        self.is_plan_stale |= kind != Kind::SgpuRuntimePolicy;
+        self.are_rulings_stale = true;
+    }
+}

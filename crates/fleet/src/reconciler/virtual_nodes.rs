@@ -1,0 +1,138 @@
+//! Nodes that have no machine. Each is named after its slot, and is made and deleted with it.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use quotum_api::Kind;
+use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
+use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE, ELIGIBLE};
+use serde_json::{Map, Value, json};
+use quotum_reconcile::{Change, Name, Step};
+
+use crate::labels::{VIRTUAL_NODE, describes_hardware};
+use crate::{Group, Profile};
+use super::FleetReconciler;
+use super::groups::{Berth, Fate};
+use super::projection::resource_list;
+use super::rack::{inventory_of, owner_reference, rack_labels};
+
+const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+const MAX_LABEL_LENGTH: usize = 63;
+/// Where the profile gives no host, there is enough that GPUs run out first.
+const CORES_PER_GPU: i64 = 32;
+const BYTES_PER_GPU: i64 = 256 << 30;
+
+pub fn is_virtual_node(node: &ObjectMeta) -> bool {
+    inventory_of(node).is_some()
+}
+
+pub(crate) fn ready_condition(since: Timestamp) -> Value {
+    let since = format!("{since:.0}");
+    json!({
+        "type": "Ready", "status": "True", "reason": "KubeletReady", "message": "quotum plays the kubelet",
+        "lastHeartbeatTime": since, "lastTransitionTime": since,
+    })
+}
+
+pub(super) fn name(rack: &Name, slot: i32) -> Name {
+    Name::global(&format!("{}-{slot:02}", rack.name))
+}
+
+/// The rack and slot that a Node of this name would be for.
+pub(super) fn place(node: &Name) -> Option<(Name, i32)> {
+    let (rack, digits) = node.name.rsplit_once('-')?;
+    let is_as_we_write_it = digits.len() == 2 || (digits.len() > 2 && !digits.starts_with('0'));
+    Some((Name::global(rack), digits.parse().ok().filter(|_| is_as_we_write_it)?))
+}
+
+/// Cores, and bytes of memory.
+pub(super) fn host(profile: &Profile) -> [i64; 2] {
+    let (host, gpus) = (profile.spec.node.host.as_ref(), i64::from(profile.gpus_per_node()));
+    let cores = host.and_then(|it| it.cpu.as_ref()).map(|cpu| i64::from(cpu.cores));
+    let bytes = host.and_then(|it| it.memory.as_ref()).map(|memory| memory.capacity.ceil_units());
+    [(cores, CORES_PER_GPU), (bytes, BYTES_PER_GPU)]
+        .map(|(given, each)| given.filter(|it| *it > 0).unwrap_or(each * gpus))
+}
+
+/// An API server taints every new Node, and the controller that lifts this is rate-limited.
+pub(super) fn taints_once_ready(node: &Node) -> Option<Vec<Taint>> {
+    let taints = node.spec.as_ref()?.taints.as_ref()?;
+    let kept: Vec<_> = taints.iter().filter(|it| it.key != NOT_READY_TAINT).cloned().collect();
+    (kept.len() < taints.len()).then_some(kept)
+}
+
+impl FleetReconciler {
+    /// The slot that wants a virtual Node of this name.
+    pub(super) fn home_of(&self, node: &Name) -> Option<(Berth, i32)> {
+        let (rack, slot) = place(node)?;
+        let Fate::Wanted(berth) = self.fate(&rack) else { return None };
+        let group = &self.groups[berth.group].group;
+        (group.has_virtual_nodes && slot < group.profile.nodes_per_rack()).then_some((berth, slot))
+    }
+
+    /// It has no address, so nothing can be made to dial it.
+    pub(super) fn create_virtual_node(&self, name: &Name) -> Option<Step> {
+        let (berth, slot) = self.home_of(name).filter(|(berth, _)| self.may_create_in(*berth))?;
+        let (group, (capacity, allocatable)) =
+            (&self.groups[berth.group].group, self.amounts(berth, slot));
+        let mut node = json!({
+            "apiVersion": Kind::Node.api_version(),
+            "kind": Kind::Node.name(),
+            "metadata": {"name": *name.name},
+            "status": {"nodeInfo": {"operatingSystem": "linux", "architecture": architecture(group)}},
+        });
+        node["metadata"]["labels"] = self.virtual_labels(name, berth, slot).into();
+        node["metadata"]["ownerReferences"] = vec![owner_reference(&group.inventory)].into();
+        node["status"]["conditions"] = vec![ready_condition(group.created)].into();
+        for (field, amounts) in [("capacity", capacity), ("allocatable", allocatable)] {
+            let list = &mut node["status"][field];
+            *list = resource_list(amounts);
+            (list["pods"], list["ephemeral-storage"]) = ("110".into(), "10Ti".into());
+        }
+        if self.taints_virtual_nodes {
+            node["spec"] =
+                json!({"taints": [{"key": VIRTUAL_NODE, "value": "true", "effect": "NoSchedule"}]});
+        }
+        Some(Change::Create(node).into())
+    }
+
+    /// It gets the labels that its group's selector asks for, so that a flavor can ask for them too.
+    fn virtual_labels(&self, name: &Name, berth: Berth, slot: i32) -> Map<String, Value> {
+        let (state, clique) = (&self.groups[berth.group], self.clique(berth, slot));
+        let selector = &state.group.selector;
+        let listed =
+            selector.match_expressions.iter().flatten().filter_map(|term| match &*term.operator {
+                "In" => Some((&*term.key, term.values.as_ref()?.first()?.as_str())),
+                "Exists" => Some((&*term.key, "true")),
+                _ => None,
+            });
+        let exact = selector.match_labels.iter().flatten().map(|(key, value)| (&**key, &**value));
+        let selected = listed.chain(exact).filter(|(key, _)| !describes_hardware(key));
+        // The end of the name is what makes it unique.
+        let host =
+            name.name[name.name.len().saturating_sub(MAX_LABEL_LENGTH)..].trim_start_matches('-');
+        let own = [
+            ("kubernetes.io/arch", architecture(&state.group)),
+            (HOSTNAME_LABEL, host),
+            (OS_LABEL, "linux"),
+            (ASSIGNED, "true"),
+            (ELIGIBLE, "true"),
+            (CLIQUE, &clique),
+            (VIRTUAL_NODE, "true"),
+        ];
+        let place = rack_labels(&state.group, berth.index);
+        let place = place.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?)));
+        let hardware = state.labels.iter().map(|(key, value)| (&**key, &**value));
+        let all = hardware.chain(place).chain(selected).chain(own);
+        all.map(|(key, value)| (key.into(), value.into())).collect()
+    }
+}
+
+fn architecture(group: &Group) -> &'static str {
+    let cpu = group.profile.spec.node.host.as_ref().and_then(|it| it.cpu.as_ref());
+    if cpu.is_some_and(|it| matches!(&*it.architecture, "arm64" | "aarch64")) {
+        "arm64"
+    } else {
+        "amd64"
+    }
+}

@@ -1,0 +1,352 @@
+//! What each namespace is charged, from the objects alone.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use k8s_openapi::api::core::v1::Pod;
+use quotum_api::kueue::Workload;
+use quotum_api::kueue::names::conditions::{FINISHED, QUOTA_RESERVED};
+use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations};
+use quotum_api::meta::{annotation, created, overdue_at};
+use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, LAST_VALID_SPEC};
+use quotum_api::tensor_fusion::{Ask, Claim, Gpu, GpuModel, GpuResourceQuota, Limits, Measure, QuotaSpec, Rules, Size, Usage, WorkloadProfile, model_in};
+use quotum_api::{Kind, Object};
+use quotum_reconcile::{Key, Name};
+
+use crate::account::{Account, Price, Reservation, Standing, Worker};
+
+#[derive(Clone)]
+pub struct GpuQuotaLedger {
+    pub rules: Arc<Rules>,
+    pub(crate) accounts: HashMap<Arc<str>, Account>,
+    node_models: HashMap<Arc<str>, Arc<str>>,
+    flavor_models: HashMap<Arc<str>, Arc<str>>,
+    /// A price may have changed although its pod has not.
+    needs_repricing: bool,
+    /// Namespaces in which something has changed.
+    pub stale: BTreeSet<Arc<str>>,
+    arrivals: u64,
+}
+
+/// Where one quota stands.
+pub struct QuotaFigures<'a> {
+    pub name: Name,
+    pub spec: &'a QuotaSpec,
+    pub used: Usage,
+    pub gated_pods: usize,
+}
+
+impl GpuQuotaLedger {
+    pub fn new(models: &[GpuModel]) -> Self {
+        let (accounts, node_models, flavor_models, stale) = Default::default();
+        let rules = Arc::new(Rules::new(models));
+        Self {
+            rules,
+            accounts,
+            node_models,
+            flavor_models,
+            needs_repricing: false,
+            stale,
+            arrivals: 0,
+        }
+    }
+
+    /// Returns whether it keeps anything of the object.
+    pub fn observe(&mut self, name: &Name, object: &Object, has_problem: bool) -> bool {
+        match object {
+            Object::GpuResourceQuota(it) => self.set_quota(name, Some(it), has_problem),
+            Object::WorkloadProfile(it) => self.set_profile(name, Some(it)),
+            Object::Pod(it) => self.set_pod(name, Some(it)),
+            Object::Workload(it) => self.set_reservation(name, reservation(it)),
+            Object::Node(it) => {
+                self.set_model(Kind::Node, name, it.metadata.labels.as_ref().and_then(model_in))
+            }
+            Object::ResourceFlavor(it) => {
+                self.set_model(Kind::ResourceFlavor, name, model_in(&it.spec.node_labels))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn forget(&mut self, Key { kind, name }: &Key) {
+        match kind {
+            Kind::GpuResourceQuota => self.set_quota(name, None, false),
+            Kind::WorkloadProfile => self.set_profile(name, None),
+            Kind::Pod => self.set_pod(name, None),
+            Kind::Workload => self.set_reservation(name, Reservation::new()),
+            Kind::Node | Kind::ResourceFlavor => self.set_model(*kind, name, None),
+            _ => false,
+        };
+    }
+
+    pub fn limits(&self, quota: &Name) -> Option<&Limits> {
+        self.rules.quotas.get(&quota.namespace)?.get(&quota.name)
+    }
+
+    pub(crate) fn edit_quotas(
+        &mut self,
+        namespace: &Arc<str>,
+        edit: impl FnOnce(&mut BTreeMap<Arc<str>, Limits>),
+    ) {
+        let all = &mut Arc::make_mut(&mut self.rules).quotas;
+        let own = Arc::make_mut(all.entry(namespace.clone()).or_default());
+        edit(own);
+        if own.is_empty() {
+            all.remove(namespace);
+        }
+    }
+
+    fn set_quota(
+        &mut self,
+        name: &Name,
+        quota: Option<&GpuResourceQuota>,
+        has_problem: bool,
+    ) -> bool {
+        let old = self.limits(name);
+        let new = quota.map(|it| in_force(it, has_problem, old));
+        if new.as_ref() != old {
+            // Defaults bear on what a Workload reserves.
+            self.needs_repricing |=
+                new.as_ref().map(|it| &it.spec.single) != old.map(|it| &it.spec.single);
+            self.edit_quotas(&name.namespace, |all| {
+                all.remove(&name.name);
+                all.extend(new.map(|it| (name.name.clone(), it)));
+            });
+        }
+        self.stale.insert(name.namespace.clone());
+        true
+    }
+
+    fn set_profile(&mut self, name: &Name, profile: Option<&WorkloadProfile>) -> bool {
+        let (key, new) = ((name.namespace.clone(), name.name.clone()), profile.map(|it| &it.spec));
+        if self.rules.profiles.get(&key) != new {
+            let all = Arc::make_mut(&mut Arc::make_mut(&mut self.rules).profiles);
+            all.remove(&key);
+            all.extend(new.map(|it| (key, it.clone())));
+            self.needs_repricing = true;
+        }
+        true
+    }
+
+    fn set_model(&mut self, kind: Kind, name: &Name, model: Option<String>) -> bool {
+        let model = model.as_deref();
+        let known =
+            if kind == Kind::Node { &mut self.node_models } else { &mut self.flavor_models };
+        if known.get(&name.name).map(|it| &**it) != model {
+            known.remove(&name.name);
+            known.extend(model.map(|it| (name.name.clone(), it.into())));
+            self.needs_repricing = true;
+        }
+        model.is_some()
+    }
+
+    fn set_pod(&mut self, name: &Name, pod: Option<&Pod>) -> bool {
+        let old = self.accounts.get_mut(&name.namespace).and_then(|it| it.remove(&name.name));
+        let new = pod.and_then(|pod| self.worker(&name.namespace, pod, old.as_ref()));
+        let is_kept = new.is_some();
+        if is_kept || old.is_some() {
+            self.edit_account(&name.namespace, |it| {
+                new.into_iter().for_each(|new| it.insert(name.name.clone(), new));
+            });
+        }
+        is_kept
+    }
+
+    fn set_reservation(&mut self, name: &Name, reservation: Reservation) -> bool {
+        let is_kept = !reservation.is_empty();
+        if is_kept
+            || self
+                .accounts
+                .get(&name.namespace)
+                .is_some_and(|it| it.payers.contains_key(&name.name))
+        {
+            let reserved = self.price_reservation(&name.namespace, &reservation);
+            self.edit_account(&name.namespace, |account| {
+                account.edit_payer(&name.name, |it| {
+                    (it.reservation, it.reserved) = (reservation, reserved);
+                });
+            });
+        }
+        is_kept
+    }
+
+    fn edit_account(&mut self, namespace: &Arc<str>, edit: impl FnOnce(&mut Account)) {
+        let account = self.accounts.entry(namespace.clone()).or_default();
+        edit(account);
+        self.stale.insert(namespace.clone());
+        if account.is_empty() {
+            self.accounts.remove(namespace);
+        }
+    }
+
+    fn worker(&mut self, namespace: &str, pod: &Pod, old: Option<&Worker>) -> Option<Worker> {
+        let (meta, phase) = (&pod.metadata, pod.status.as_ref().and_then(|it| it.phase.as_deref()));
+        let spec = pod.spec.as_ref().filter(|_| !matches!(phase, Some("Succeeded" | "Failed")))?;
+        let has = |gate: &str| spec.scheduling_gates.iter().flatten().any(|it| it.name == gate);
+        let standing = match has(GATE) {
+            _ if has(ADMISSION_GATE) => Standing::Queued,
+            true if has(TOPOLOGY_GATE) || meta.deletion_timestamp.is_some() => Standing::Queued,
+            true => Standing::Gated,
+            false => Standing::Charged,
+        };
+        let nothing = || has(GATE).then(Ask::default);
+        let ask = Ask::at_worst(meta, Some(spec)).or_else(nothing)?;
+        let own_ask = ask.profile.is_some().then(|| Box::new(ask.clone()));
+        let ask = match old.filter(|it| it.has_read_its_profile() && it.own_ask == own_ask) {
+            Some(old) if meta.uid.as_deref() == Some(&old.uid) => old.ask.clone(),
+            _ => self.rules.completed(namespace, ask),
+        };
+        let uid = meta.uid.as_deref().unwrap_or("").into();
+        self.arrivals += 1;
+        let arrival = old.filter(|old| old.uid == uid).map_or(self.arrivals, |old| old.place.2);
+        let node = spec.node_name.as_deref().map(Arc::<str>::from);
+        Some(Worker {
+            price: self.price(&ask, self.model_of_node(node.as_deref())),
+            problem: Ask::of(meta, Some(spec))
+                .err()
+                .map(|it| format!("{}: {}", it.annotation, it.message)),
+            workload: annotation(meta, annotations::WORKLOAD).map(Into::into),
+            place: (Reverse(spec.priority.unwrap_or(0)), created(meta), arrival),
+            overdue_at: overdue_at(meta),
+            uid,
+            ask,
+            own_ask,
+            node,
+            standing,
+        })
+    }
+
+    pub(crate) fn worker_of(&self, pod: &Name) -> Option<&Worker> {
+        self.accounts.get(&pod.namespace)?.workers.get(&pod.name).map(|it| &**it)
+    }
+
+    pub fn ask_with_profile(&self, pod: &Name) -> Option<&Ask> {
+        self.worker_of(pod).filter(|it| it.has_read_its_profile()).map(|it| &it.ask)
+    }
+
+    pub fn model_of_node(&self, node: Option<&str>) -> Option<&str> {
+        self.node_models.get(node?).map(|it| &**it)
+    }
+
+    pub(crate) fn price(&self, ask: &Ask, found: Option<&str>) -> Price {
+        let mut names =
+            found.into_iter().chain(ask.models.iter().map(|it| &**it).filter(|_| found.is_none()));
+        let is_blind = names.clone().next().is_none()
+            && self.node_models.is_empty()
+            && self.flavor_models.is_empty();
+        let unknown =
+            names.find(|it| self.rules.models.size(it).is_none()).or(is_blind.then_some(""));
+        Price {
+            charge: ask.charge(&self.rules.size_for(ask, found)),
+            unknown_model: unknown.filter(|_| ask.depends_on_model()).map(Into::into),
+        }
+    }
+
+    fn price_reservation(&self, namespace: &str, reservation: &Reservation) -> Usage {
+        let pod_sets = reservation.iter().filter(|_| self.rules.quotas.contains_key(namespace));
+        let each = pod_sets.map(|(count, ask, flavors)| {
+            let model = flavors.iter().find_map(|it| self.flavor_models.get(&**it)).map(|it| &**it);
+            self.price(&self.rules.with_defaults(namespace, ask.clone()), model).charge
+                * (*count).into()
+        });
+        each.sum()
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.needs_repricing || !self.stale.is_empty()
+    }
+
+    /// Brings prices up to date with the models. Returns whether those have changed.
+    pub fn reprice(&mut self) -> bool {
+        if !std::mem::take(&mut self.needs_repricing) {
+            return false;
+        }
+        let [on_nodes, in_flavors]: [BTreeSet<_>; 2] =
+            [&self.node_models, &self.flavor_models].map(|it| it.values().cloned().collect());
+        let models = &self.rules.models;
+        let largest_of = |names: &BTreeSet<Arc<str>>| {
+            let whole = names.iter().filter_map(|it| models.size(it)).reduce(Size::max)?;
+            names.iter().map(|it| Gpu::of(models.size(it).unwrap_or(whole), it)).reduce(Gpu::max)
+        };
+        let largest = largest_of(&on_nodes).or_else(|| largest_of(&in_flavors));
+        let largest = largest.unwrap_or_else(|| Gpu::of(models.largest(), ""));
+        let has_changed = largest != self.rules.largest || on_nodes != self.rules.on_nodes;
+        if has_changed {
+            let rules = Arc::make_mut(&mut self.rules);
+            (rules.largest, rules.on_nodes) = (largest, on_nodes);
+        }
+        for (namespace, old) in std::mem::take(&mut self.accounts) {
+            let mut new = Account::default();
+            for (name, worker) in old.workers {
+                let worker = *worker;
+                let own = worker.own_ask.clone().filter(|_| !worker.has_read_its_profile());
+                let ask = own.map_or(worker.ask, |it| self.rules.completed(&namespace, *it));
+                let price = self.price(&ask, self.model_of_node(worker.node.as_deref()));
+                new.insert(name, Worker { ask, price, ..worker });
+            }
+            for (name, payer) in old.payers {
+                let reserved = self.price_reservation(&namespace, &payer.reservation);
+                new.edit_payer(&name, |it| {
+                    (it.reservation, it.reserved) = (payer.reservation, reserved);
+                });
+            }
+            self.edit_account(&namespace, |it| *it = new);
+        }
+        has_changed
+    }
+
+    pub fn figures(&self) -> impl Iterator<Item = QuotaFigures<'_>> {
+        self.rules.quotas.iter().flat_map(|(namespace, quotas)| {
+            let (used, gated_pods) =
+                (self.used(namespace), self.accounts.get(namespace).map_or(0, |it| it.line.len()));
+            quotas.iter().map(move |(name, it)| QuotaFigures {
+                name: Name::new(namespace, name),
+                spec: &it.spec,
+                used,
+                gated_pods,
+            })
+        })
+    }
+
+    pub(crate) fn ceilings(&self, namespace: &str) -> Usage {
+        Usage::of(|it: Measure| {
+            self.rules.ceiling(namespace, it).map_or(i128::MAX, |(ceiling, _)| ceiling)
+        })
+    }
+}
+
+/// An invalid quota keeps its last valid spec. If it never had one, it binds as far as it can.
+fn in_force(quota: &GpuResourceQuota, has_problem: bool, old: Option<&Limits>) -> Limits {
+    let stored = || serde_json::from_str(annotation(&quota.metadata, LAST_VALID_SPEC)?).ok();
+    let known = || old.map(|it| it.spec.clone()).filter(|it| it.fault().is_none());
+    let last_valid = (has_problem || quota.spec.fault().is_some()).then(|| known().or_else(stored));
+    let claims = quota.metadata.annotations.iter().flatten().filter_map(|(key, text)| {
+        let (uid, mut claim) =
+            (key.strip_prefix(CLAIM_PREFIX)?, serde_json::from_str::<Claim>(text).ok()?);
+        let decided = old.and_then(|it| it.claims.get(uid)).filter(|it| it.at == claim.at);
+        claim.verdict = claim.verdict.or_else(|| decided?.verdict.clone());
+        Some((uid.to_owned(), claim))
+    });
+    Limits {
+        spec: last_valid.flatten().unwrap_or_else(|| quota.spec.clone()),
+        claims: claims.collect(),
+    }
+}
+
+fn reservation(Workload { spec, status, .. }: &Workload) -> Reservation {
+    let holds = spec.active && status.is_true(QUOTA_RESERVED) && !status.is_true(FINISHED);
+    let assignments =
+        status.admission.iter().filter(|_| holds).flat_map(|it| &it.pod_set_assignments);
+    let pod_sets = assignments.filter_map(|assignment| {
+        let set = spec.pod_sets.iter().find(|it| it.name == assignment.name)?;
+        let meta = set.template.metadata.clone().unwrap_or_default();
+        let done =
+            status.reclaimable_pods.iter().find(|it| it.name == set.name).map_or(0, |it| it.count);
+        let count = assignment.count.unwrap_or(set.count).min(set.count.saturating_sub(done));
+        let flavors = assignment.flavors.values().cloned().collect();
+        Some((count.try_into().ok()?, Ask::at_worst(&meta, set.template.spec.as_ref())?, flavors))
+    });
+    pod_sets.collect()
+}

@@ -1,0 +1,288 @@
+//! The part that releases pods, answers claims and keeps the quotas' objects current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
+use quotum_api::{Kind, Object, Problem};
+use quotum_api::config::Configuration;
+use quotum_api::meta::label;
+use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, HAS_QUOTA, LAST_VALID_SPEC};
+use quotum_api::tensor_fusion::{Claim, GpuResourceQuota, QuotaStatus, Verdict};
+use serde_json::{Map, Value, json};
+use quotum_reconcile::{Change, Context, Driver, Key, Meta, Name, Reconciler, Step};
+
+use crate::GpuQuotaLedger;
+use crate::account::{Standing, Worker};
+use crate::status::foreign_until;
+
+/// The rest matters only once there is a quota, or a namespace says that there was one.
+const KINDS: [Kind; 7] = [
+    Kind::GpuResourceQuota,
+    Kind::Namespace,
+    Kind::WorkloadProfile,
+    Kind::ResourceFlavor,
+    Kind::Node,
+    Kind::Workload,
+    Kind::Pod,
+];
+/// No request to an API server lasts longer.
+const GRANT_LIFE: SignedDuration = SignedDuration::from_secs(65);
+/// The webhook has given up by then.
+const REFUSAL_LIFE: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct QuotaRecord {
+    pub meta: Meta,
+    pub fault: Option<String>,
+    pub status: QuotaStatus,
+    /// Another controller writes the status, and keeps it until then.
+    pub foreign_until: Option<Timestamp>,
+    /// Those that are quotum's.
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Clone)]
+struct GatedPod {
+    meta: Meta,
+    other_gates: Vec<PodSchedulingGate>,
+    is_warned: bool,
+}
+
+#[derive(Clone)]
+pub struct GpuQuotaReconciler {
+    pub(crate) ledger: GpuQuotaLedger,
+    pub(crate) quotas: HashMap<Name, QuotaRecord>,
+    /// Without the webhook, pods come ungated.
+    pub has_webhook: bool,
+    pods: HashMap<Name, GatedPod>,
+    unwarned: BTreeSet<Name>,
+    /// With whether each has the label.
+    pub namespaces: HashMap<Arc<str>, bool>,
+    is_needed: bool,
+}
+
+impl GpuQuotaReconciler {
+    /// Enforces GPUResourceQuotas or, without the webhook, only counts.
+    pub fn driver(configuration: &Configuration, has_webhook: bool, now: Timestamp) -> Box<Driver> {
+        let ledger = GpuQuotaLedger::new(&configuration.quotum.gpu_models);
+        let (quotas, pods, unwarned, namespaces) = Default::default();
+        Box::new(Driver::new(
+            GpuQuotaReconciler { ledger, quotas, has_webhook, pods, unwarned, namespaces, is_needed: false },
+            now,
+        ))
+    }
+}
+
+impl Reconciler for GpuQuotaReconciler {
+    fn kinds(&self) -> Vec<Kind> {
+        let kinds: &[Kind] = if self.is_needed { &KINDS } else { &KINDS[..2] };
+        kinds.to_vec()
+    }
+
+    fn observe(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        problem: Option<&Problem>,
+        context: &mut Context,
+    ) -> bool {
+        let name = &key.name;
+        match object {
+            Object::GpuResourceQuota(it) => self.set_quota(name, it, problem),
+            Object::Pod(it) => self.set_pod(name, it),
+            Object::Namespace(it) => {
+                let is_labelled = label(&it.metadata, HAS_QUOTA) == Some("true");
+                self.is_needed |= is_labelled;
+                self.namespaces.insert(name.name.clone(), is_labelled);
+                self.ledger.stale.insert(name.name.clone());
+                context.mark(Kind::Namespace, name);
+                return true;
+            }
+            _ => {}
+        }
+        let is_kept = self.ledger.observe(name, object, problem.is_some());
+        if let Some(worker) = self.ledger.worker_of(name).filter(|_| key.kind == Kind::Pod) {
+            context.work_queue.set_deadline(key, worker.overdue_at);
+        }
+        is_kept
+    }
+
+    fn forget(&mut self, key: &Key, _: &mut Context) {
+        match key.kind {
+            Kind::GpuResourceQuota => _ = self.quotas.remove(&key.name),
+            Kind::Pod => _ = self.pods.remove(&key.name),
+            Kind::Namespace => _ = self.namespaces.remove(&key.name.name),
+            _ => {}
+        }
+        self.ledger.forget(key);
+    }
+
+    fn catch_up(&mut self, context: &mut Context) {
+        self.ledger.reprice();
+        while let Some(namespace) = self.ledger.stale.pop_first() {
+            self.release_pods(&namespace, context);
+            self.answer_claims(&namespace, context.now);
+            for (quota, _) in self.ledger.rules.of(&namespace) {
+                let name = Name::new(&namespace, quota);
+                context.mark(Kind::GpuResourceQuota, &name);
+                context.mark_for_report(Kind::GpuResourceQuota, &name);
+            }
+            context.mark(Kind::Namespace, &Name::global(&namespace));
+        }
+        while let Some(name) = self.unwarned.pop_first() {
+            if let (Some(pod), Some((why, _))) =
+                (self.pods.get_mut(&name), self.ledger.why_gated(&name))
+            {
+                pod.is_warned = true;
+                context.warnings.push_back(pod.meta.warning(
+                    name.key(Kind::Pod),
+                    "GPUQuotaOrCapacityNotEnough",
+                    why,
+                ));
+            }
+        }
+    }
+
+    fn step(&mut self, key @ Key { kind, name }: &Key, context: &mut Context) -> Option<Step> {
+        let patch = match kind {
+            Kind::Pod => {
+                let worker = self.ledger.worker_of(name)?;
+                if worker.overdue_at.is_some_and(|at| at <= context.now) {
+                    self.ledger.forget(key);
+                    return None;
+                }
+                let pod = self.pods.get(name).filter(|_| worker.standing == Standing::Charged)?;
+                json!({"spec": {"schedulingGates": Some(&pod.other_gates).filter(|it| !it.is_empty())}})
+            }
+            Kind::Namespace => self.label(&name.name)?,
+            _ => self.annotate(name, context)?,
+        };
+        Some(Change::Patch(patch).into())
+    }
+
+    fn report(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
+        (key.kind == Kind::GpuResourceQuota).then(|| self.status_step(&key.name, context.now))?
+    }
+}
+
+impl GpuQuotaReconciler {
+    fn set_quota(&mut self, name: &Name, quota: &GpuResourceQuota, problem: Option<&Problem>) {
+        let mut annotations = quota.metadata.annotations.clone().unwrap_or_default();
+        annotations.retain(|key, _| key == LAST_VALID_SPEC || key.starts_with(CLAIM_PREFIX));
+        let fault = problem.map(Problem::to_string).or_else(|| quota.spec.fault());
+        let (meta, status) = (Meta::of(&quota.metadata), quota.status.clone());
+        self.quotas.insert(
+            name.clone(),
+            QuotaRecord {
+                meta,
+                fault,
+                status,
+                foreign_until: foreign_until(&quota.metadata),
+                annotations,
+            },
+        );
+        self.is_needed = true;
+    }
+
+    /// A pod that is seen gated again is decided anew, since no release can land on it any more.
+    fn set_pod(&mut self, name: &Name, pod: &Pod) {
+        let is_warned = self.pods.remove(name).is_some_and(|it| it.is_warned);
+        let gates = pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
+        if gates.clone().any(|it| it.name == GATE) {
+            let other_gates = gates.filter(|it| it.name != GATE).cloned().collect();
+            self.pods.insert(
+                name.clone(),
+                GatedPod { meta: Meta::of(&pod.metadata), other_gates, is_warned },
+            );
+            self.unwarned.extend((!is_warned).then(|| name.clone()));
+        }
+    }
+
+    /// They are charged from now on, whatever becomes of the write.
+    fn release_pods(&mut self, namespace: &str, context: &mut Context) {
+        let released = self.ledger.release(namespace).pods;
+        let Some(account) = self.ledger.accounts.get_mut(namespace) else { return };
+        for pod in released {
+            context.mark(Kind::Pod, &Name::new(namespace, &pod));
+            let worker =
+                account.remove(&pod).map(|it| Worker { standing: Standing::Charged, ..it });
+            worker.into_iter().for_each(|it| account.insert(pod.clone(), it));
+        }
+    }
+
+    fn answer_claims(&mut self, namespace: &Arc<str>, now: Timestamp) {
+        let claims = self
+            .ledger
+            .rules
+            .of(namespace)
+            .flat_map(|(quota, it)| it.claims.iter().map(move |it| (quota, it)));
+        let open = claims.filter(|(_, (_, claim))| claim.verdict.is_none() && now < end_of(claim));
+        let mut open: Vec<_> =
+            open.map(|(quota, (uid, claim))| (quota.clone(), uid.clone(), claim.clone())).collect();
+        open.sort_by_key(|(.., claim)| claim.at);
+        for (quota, uid, claim) in open {
+            let verdict = Some(self.ledger.judge(namespace, &uid, &claim));
+            self.ledger.edit_quotas(namespace, |all| {
+                all.entry(quota)
+                    .and_modify(|it| _ = it.claims.insert(uid, Claim { verdict, ..claim }));
+            });
+        }
+    }
+
+    /// The label stays until no pod is gated, so that a restart still looks for those.
+    fn label(&self, namespace: &str) -> Option<Value> {
+        let is_labelled = *self.namespaces.get(namespace)?;
+        let has_gated_pods = || self.pods.keys().any(|it| *it.namespace == *namespace);
+        let wanted = match self.ledger.rules.quotas.contains_key(namespace) {
+            true => self.has_webhook || is_labelled,
+            false => is_labelled && has_gated_pods(),
+        };
+        (wanted != is_labelled)
+            .then(|| json!({"metadata": {"labels": {HAS_QUOTA: wanted.then_some("true")}}}))
+    }
+
+    fn annotate(&self, name: &Name, context: &mut Context) -> Option<Value> {
+        let (record, limits) = (self.quotas.get(name)?, self.ledger.limits(name)?);
+        let is_spent = |uid, claim: &Claim| {
+            claim.verdict == Some(Verdict::Granted)
+                && record.annotations.get(&format!("{CLAIM_PREFIX}{uid}"))
+                    == Some(&json!(claim).to_string())
+                && self.ledger.has_come_true(&name.namespace, uid, claim)
+        };
+        let claims = limits
+            .claims
+            .iter()
+            .filter(|(uid, it)| context.now < end_of(it) && !is_spent(uid.as_str(), it));
+        context.work_queue.set_deadline(
+            &name.key(Kind::GpuResourceQuota),
+            claims.clone().map(|(_, it)| end_of(it)).min(),
+        );
+        let mut wanted: BTreeMap<_, _> = claims
+            .map(|(uid, it)| (format!("{CLAIM_PREFIX}{uid}"), json!(it).to_string()))
+            .collect();
+        wanted.extend(
+            limits
+                .spec
+                .fault()
+                .is_none()
+                .then(|| (LAST_VALID_SPEC.into(), json!(limits.spec).to_string())),
+        );
+        let changed = record
+            .annotations
+            .keys()
+            .chain(wanted.keys())
+            .filter(|it| record.annotations.get(*it) != wanted.get(*it));
+        let patch: Map<_, _> = changed.map(|key| (key.clone(), json!(wanted.get(key)))).collect();
+        (!patch.is_empty()).then(|| json!({"metadata": {"annotations": patch}}))
+    }
+}
+
+fn end_of(claim: &Claim) -> Timestamp {
+    let life = if claim.verdict == Some(Verdict::Granted) { GRANT_LIFE } else { REFUSAL_LIFE };
+    Timestamp::from_millisecond(claim.at)
+        .and_then(|at| at.checked_add(life))
+        .unwrap_or(Timestamp::MIN)
+}

@@ -1,0 +1,176 @@
+//! Telling each record how its quota stands: its use, its loans, who waits, and what is unknown.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use quotum_api::{Kind, Object, Problem};
+use quotum_reconcile::{Context, Key, Meta, Name, in_namespace};
+
+use crate::{Member, MemberName, Quota, Settings};
+use super::{RightsizingReconciler, Watched, history, unreadable};
+
+impl RightsizingReconciler {
+    pub(super) fn set_quota(
+        &mut self,
+        key: &Key,
+        object: &Object,
+        mut quota: Quota,
+        problem: Option<&Problem>,
+        context: &mut Context,
+    ) {
+        let mut is_in_cohort = false;
+        if let Object::ClusterQueue(queue) = object {
+            self.set_member(key, Some(Member::queue(queue)), context);
+            is_in_cohort = queue.spec.cohort_name.is_some();
+        }
+        let (meta, old) = (object.metadata(), self.quotas.remove(key));
+        let settings = problem.map_or_else(
+            || Settings::of(meta, &quota, &self.defaults),
+            |it| Err(unreadable("quota", it)),
+        );
+        if old.as_ref().is_none_or(|it| it.settings != settings) {
+            self.to_judge.insert(key.clone());
+        }
+        let status_check = old.as_ref().map(|it| it.status_check).unwrap_or_default();
+        let (history, judgement) = match old {
+            Some(old) => {
+                quota.lending = old.quota.lending.filter(|_| is_in_cohort);
+                (old.history, old.judgement)
+            }
+            None => (history::name_for(key, &self.namespace), None),
+        };
+        let has_own_line = quota.has_waiting_jobs;
+        self.quotas.insert(
+            key.clone(),
+            Watched {
+                meta: Meta::of(meta),
+                quota,
+                has_own_line,
+                settings,
+                history,
+                judgement,
+                status_check,
+            },
+        );
+        // Its new use must not be added to its old loans, which are worked out again first.
+        if !(is_in_cohort && self.changed_members.contains(key)) {
+            self.follow(key, context);
+        }
+    }
+
+    pub(super) fn set_busy(&mut self, queue: &Name, has_pending: bool, context: &mut Context) {
+        let was_busy = self.is_busy(&queue.namespace);
+        self.busy_queues.remove(queue);
+        self.busy_queues.extend(has_pending.then(|| (queue.clone(), ())));
+        if self.is_busy(&queue.namespace) != was_busy {
+            for key in self.quotas_where(|key| key.name.namespace == queue.namespace) {
+                self.follow(&key, context);
+            }
+        }
+    }
+
+    fn is_busy(&self, namespace: &str) -> bool {
+        in_namespace(&self.busy_queues, namespace).next().is_some()
+    }
+
+    /// For a ClusterQueue or a Cohort. `member` is absent if it has gone.
+    pub(super) fn set_member(&mut self, key: &Key, member: Option<Member>, context: &mut Context) {
+        // Changes are taken together, but no state of a queue is passed over: it may be a peak.
+        if self.changed_members.contains(key) {
+            self.follow_cohorts(context);
+        }
+        let name = match key.kind {
+            Kind::Cohort => MemberName::Cohort(key.name.name.to_string()),
+            _ => MemberName::Queue(key.name.name.to_string()),
+        };
+        let changed = self.cohorts.set(&name, member);
+        self.changed_members.extend((!changed.is_empty()).then(|| key.clone()));
+        self.changed_cohorts.extend(changed);
+    }
+
+    /// Works out the loans in every tree that has changed.
+    pub(super) fn follow_cohorts(&mut self, context: &mut Context) {
+        let members = std::mem::take(&mut self.changed_members);
+        let cohorts = std::mem::take(&mut self.changed_cohorts);
+        let roots: BTreeSet<_> = cohorts.iter().map(|it| self.cohorts.root_of(it)).collect();
+        let all: Vec<_> = roots.into_iter().flat_map(|it| self.cohorts.lending_under(it)).collect();
+        for (queue, lending) in all {
+            let key = Name::global(&queue).key(Kind::ClusterQueue);
+            let Some(watched) = self.quotas.get_mut(&key) else { continue };
+            let old = watched.quota.lending.as_ref();
+            if old == Some(&lending) && !members.contains(&key) {
+                continue;
+            }
+            let is_scheduled = watched.judgement.as_ref().is_some_and(|it| it.due().is_some());
+            if is_scheduled && old.is_none_or(|it| !it.has_same_terms(&lending)) {
+                self.to_judge.insert(key.clone());
+            }
+            watched.quota.lending = Some(lending);
+            self.follow(&key, context);
+        }
+    }
+
+    /// The kinds that this quota cannot be judged without, and whose watches are down.
+    pub(super) fn lost_watches_of(&self, quota: &Key) -> impl Iterator<Item = Kind> {
+        self.lost_watches.iter().copied().filter(|it| depends_on(quota.kind, *it))
+    }
+
+    /// Use has been unknown since then, for the quotas that `is_affected`.
+    pub(super) fn begin_gap(&mut self, since: Timestamp, is_affected: impl Fn(&Key) -> bool) {
+        for key in self.quotas_where(is_affected) {
+            let history = self.quotas.get(&key).and_then(|it| self.histories.get_mut(&it.history));
+            if let Some(record) = history.and_then(|it| it.record.as_mut()) {
+                record.begin_gap(since);
+                self.to_judge.insert(key);
+            }
+        }
+    }
+
+    /// After the watch of this kind was lost or regained.
+    pub(super) fn follow_watch(&mut self, kind: Kind, context: &mut Context) {
+        self.follow_cohorts(context);
+        for key in self.quotas_where(|it| depends_on(it.kind, kind)) {
+            self.follow(&key, context);
+        }
+        self.to_judge.extend(self.described.keys().filter(|it| depends_on(it.kind, kind)).cloned());
+        let mut histories: Vec<_> = self.histories.keys().collect();
+        histories.sort_unstable();
+        histories.into_iter().for_each(|name| context.mark(Kind::ConfigMap, name));
+    }
+
+    fn quotas_where(&self, test: impl Fn(&Key) -> bool) -> BTreeSet<Key> {
+        self.quotas.keys().filter(|it| test(it)).cloned().collect()
+    }
+
+    fn follow(&mut self, key: &Key, context: &mut Context) {
+        let is_unwatched = self.lost_watches_of(key).next().is_some();
+        let is_busy = self.is_busy(&key.name.namespace);
+        let Some(Watched { quota, has_own_line, history, judgement, .. }) =
+            self.quotas.get_mut(key)
+        else {
+            return;
+        };
+        let has_waiting_borrower = quota.lending.as_ref().is_some_and(|it| it.has_waiting_borrower);
+        quota.has_waiting_jobs = *has_own_line || is_busy || has_waiting_borrower;
+        quota.is_unwatched = is_unwatched;
+        let record = self.histories.get_mut(history).and_then(|it| it.record.as_mut());
+        let Some((record, judgement)) = record.zip(judgement.as_ref()) else { return };
+        if record.observe(quota, judgement.window, context.now) {
+            self.to_judge.insert(key.clone());
+        }
+        // A cut that is due may have been held back by a waiting job.
+        if judgement.cut().is_some() {
+            context.work_queue.mark(key.clone());
+        }
+    }
+}
+
+/// Whether a quota of one kind is judged by objects of the other.
+pub(super) fn depends_on(quota: Kind, other: Kind) -> bool {
+    match other {
+        Kind::ResourceQuotaDescriptor | Kind::ConfigMap => true,
+        Kind::LocalQueue => quota.is_namespaced(),
+        Kind::Cohort => quota == Kind::ClusterQueue,
+        _ => quota == other,
+    }
+}

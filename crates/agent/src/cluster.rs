@@ -9,9 +9,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::meta::annotation;
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::{Kind, Object};
+use quotum_client::{ApiServer, WatchEvent, Watches};
 use quotum_fleet::{Assignment, Declared, Slot, is_virtual_node};
 use quotum_reconcile::{Key, Name};
-use quotum_client::{ApiServer, WatchEvent, Watches};
 use tracing::warn;
 
 use crate::Nodes;

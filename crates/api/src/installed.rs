@@ -38,4 +38,3 @@ pub fn hook_name(action: &str, kind: Kind) -> String {
 pub fn hook_for_unlabelled(configuration: &Configuration, kind: Kind) -> String {
     hook_name(if configuration.manage_jobs_without_queue_name { "mutate" } else { "default" }, kind)
 }
-

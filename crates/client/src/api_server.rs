@@ -23,11 +23,11 @@ use crate::kubeconfig::find;
 pub const JSON: &str = "application/json";
 pub const PAGE_SIZE: usize = 500;
 const AGENT: &str = concat!("quotum/", env!("CARGO_PKG_VERSION"));
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// The server's message names the user, verb and resource of a missing permission.
+    /// An error status. Its message names the user, verb and resource of a missing permission.
     #[error("{message}")]
     Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
     #[error("no answer from the API server at {server}: {cause}")]
@@ -80,7 +80,7 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    /// Its connections belong to the runtime that this is called on.
+    /// Makes a client, whose connections belong to the runtime that this is called on.
     pub fn new(mut config: Config) -> Result<Self> {
         // A retry behind our back could land after the Lease has gone.
         config.default_retry = false;
@@ -89,23 +89,23 @@ impl ApiServer {
         Ok(Self { client: connections.client(), connections, server })
     }
 
-    /// Without either, it uses the usual kubeconfig, or else the pod's ServiceAccount.
+    /// Connects to a cluster: by default that of the usual kubeconfig, or else the pod's own.
     pub async fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
         let api = Self::new(find(kubeconfig, context)?)?;
-        api.greet().await.map(|()| api)
+        api.check_connection().await.map(|()| api)
     }
 
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 
-    pub async fn greet(&self) -> Result<()> {
+    pub async fn check_connection(&self) -> Result<()> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Version {
             git_version: String,
         }
-        let asked = self.call::<Version>(Call::get("/version".into()), GREETING_TIMEOUT).await;
+        let asked = self.call::<Version>(Call::get("/version".into()), VERSION_TIMEOUT).await;
         let version = asked.map_err(|failure| match failure {
             Failure::Unanswered { .. } => anyhow::Error::new(failure),
             _ => anyhow::anyhow!("the API server at {} answered: {failure}", self.server),

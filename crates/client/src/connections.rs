@@ -14,9 +14,9 @@ use kube::{Client, Config};
 use tokio::time::Instant;
 use tower::{BoxError, service_fn};
 
-/// A request that is dropped sooner has been cancelled, and says nothing about its connection.
+/// The shortest timeout in use. A request that is dropped sooner was only cancelled.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(900);
-/// The server answers a watch before it has any event to send.
+/// How long a watch may take to open. The server answers before it has any event to send.
 const WATCH_OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Connections {
@@ -44,8 +44,8 @@ impl Connections {
         self.pool().take_if(|(_, made)| *made <= sent);
     }
 
-    /// The other end may close an idle connection just as it is used again. A read that fails at
-    /// once without an answer is therefore sent once more, as Go's client does.
+    /// Sends a request. As in Go's client, a read that fails at once is sent again, since the
+    /// other end may close an idle connection just as it is used.
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         if request.method() != Method::GET {
             return self.send_once(request).await;
@@ -90,7 +90,7 @@ impl Connections {
     }
 }
 
-/// The wait for an answer. A caller that runs out of patience drops it before it is over.
+/// The wait for an answer. A caller that times out drops it before it is over.
 struct Wait<'a> {
     connections: &'a Connections,
     sent: Instant,

@@ -14,7 +14,7 @@ use kube::config::{ExecAuthCluster, Kubeconfig};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-/// Without either argument, it uses the usual kubeconfig, or else the pod's ServiceAccount.
+/// Finds a cluster: by default that of the usual kubeconfig, or else the pod's own.
 pub fn find(path: Option<PathBuf>, context: Option<String>) -> Result<Config> {
     let may_be_a_pod = path.is_none() && context.is_none();
     let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);

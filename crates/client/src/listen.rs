@@ -17,4 +17,3 @@ pub fn listen(setting: &str, address: &str) -> Result<Option<TcpListener>> {
     listener.set_nonblocking(true)?;
     Ok(Some(listener))
 }
-

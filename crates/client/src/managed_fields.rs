@@ -1,12 +1,12 @@
-//! The server's record of who owns each field, which is left unread unless it needs mending.
+//! The server's record of who owns each field, which is left unread unless it needs repair.
 
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value, json};
 
 use crate::api_server::Failure;
 
-/// Empties each list of them in the server's JSON. They are half of an object, and the slower half
-/// to decode. A string cannot hold the key, since its quotes would be escaped.
+/// Empties each `managedFields` in the server's JSON. They are the slower half of an object to
+/// decode. A string cannot hold the key, since its quotes would be escaped.
 pub fn strip(mut json: &str) -> String {
     const KEY: &str = r#""managedFields":"#;
     let mut kept = String::with_capacity(json.len());
@@ -23,14 +23,14 @@ pub fn strip(mut json: &str) -> String {
     kept + json
 }
 
-/// The server refuses every apply to an object whose managed fields name a version that its CRD no
+/// Whether an apply failed because the object's managed fields name a version that its CRD no
 /// longer lists.
 pub fn name_a_lost_version(failure: &Failure) -> bool {
     matches!(failure, Failure::Refused { message, .. } if message.contains("invalid group/version"))
 }
 
 /// The merge patch that leaves every field with its owner, at `api_version`, if any is at another.
-/// Dropping the entries would mend it too, but no later apply can clear a field without an owner.
+/// Dropping the entries would repair it too, but no later apply can clear a field without an owner.
 pub fn relabel(object: &mut Value, api_version: &str) -> Option<Value> {
     let version = object.pointer("/metadata/resourceVersion")?.clone();
     let entries = object.pointer_mut("/metadata/managedFields")?.as_array_mut()?;

@@ -23,7 +23,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Without either, the usual kubeconfig is used.
+    /// Connects to a cluster, by default that of the usual kubeconfig.
     pub fn connect(kubeconfig: Option<PathBuf>, context: Option<String>) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let api = runtime.block_on(ApiServer::connect(kubeconfig, context))?;
@@ -35,7 +35,7 @@ impl Remote {
     pub fn list(&self, kinds: &[Kind], namespace: Option<&str>) -> Result<Value> {
         let mut items = Vec::new();
         for kind in kinds {
-            let namespace = namespace.filter(|_| kind.is_namespaced()).unwrap_or_default();
+            let namespace = if kind.is_namespaced() { namespace.unwrap_or_default() } else { "" };
             let listed = self.runtime.block_on(self.list_kind(*kind, namespace));
             items.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
         }
@@ -43,7 +43,7 @@ impl Remote {
         Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
     }
 
-    /// A merge patch that names its object, as a manifest does.
+    /// Sends a merge patch that names its object, as a manifest does.
     pub fn patch(&self, kind: Kind, patch: &Value) -> Result<()> {
         let [namespace, name] =
             ["namespace", "name"].map(|it| patch["metadata"][it].as_str().unwrap_or_default());
@@ -56,7 +56,7 @@ impl Remote {
         answer.map(drop).with_context(|| format!("cannot change {kind} {name}"))
     }
 
-    /// At the newest version that is served, since the cluster may run an older Kueue.
+    /// Lists a kind at the newest version that is served, since the cluster may run an older Kueue.
     async fn list_kind(&self, kind: Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
         let older = kind.versions().iter().copied().skip(1);
         for version in [kind.version()].into_iter().chain(older) {

@@ -1,4 +1,4 @@
-//! Watching and writing single objects, which is all that RBAC lets the webhooks do.
+//! Watching and writing single objects by their Rust type, for kinds that no reconciler sees.
 
 use std::fmt::Debug;
 use std::future::ready;
@@ -8,18 +8,17 @@ use anyhow::{Result, anyhow};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::Client;
 use kube::api::PostParams;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Resource};
+use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
-/// The server is asked to end a watch after this long, and one that outlasts it is taken for dead.
+/// How long a watch is asked to last. One that outlasts it is taken for dead.
 pub(crate) const WATCH_SECONDS: u32 = 30;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Each state of the object, starting with the present one. It never ends.
 pub fn follow<K>(api: Api<K>, name: &str) -> BoxStream<'static, Option<K>>
@@ -48,9 +47,9 @@ where
     states.boxed()
 }
 
-/// `None` if another write came first, which the watch is about to report.
+/// Sends a write. Gives `None` if another write came first, which the watch is about to report.
 pub async fn send<T>(request: impl Future<Output = kube::Result<T>>) -> Result<Option<T>> {
-    match timeout(PATIENCE, request).await {
+    match timeout(TIMEOUT, request).await {
         Ok(Ok(answer)) => Ok(Some(answer)),
         Ok(Err(kube::Error::Api(status))) if status.code == 409 => Ok(None),
         Ok(Err(error)) => Err(anyhow!(explain(&error))),
@@ -58,7 +57,7 @@ pub async fn send<T>(request: impl Future<Output = kube::Result<T>>) -> Result<O
     }
 }
 
-/// The server's own message names the user, verb and resource of a missing permission.
+/// The text of an error. The server's own names the user, verb and resource of a missing right.
 fn explain(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashSet;
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use quotum_api::Problem;
-use quotum_api::{Kind, Object};
+use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::Name;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -60,7 +59,7 @@ pub enum WatchEvent {
 pub struct Watches {
     api: ApiServer,
     sender: mpsc::Sender<WatchEvent>,
-    news: mpsc::Receiver<WatchEvent>,
+    events: mpsc::Receiver<WatchEvent>,
     tasks: JoinSet<()>,
     job_kinds: Vec<Kind>,
     /// Field selectors, encoded.
@@ -86,13 +85,13 @@ impl Watches {
 
     /// Follows nothing until it is told to, and makes no fuss about a missing CRD.
     pub fn optional(api: ApiServer) -> Self {
-        let (sender, news) = mpsc::channel(UNREAD_LIMIT);
+        let (sender, events) = mpsc::channel(UNREAD_LIMIT);
         let (job_kinds, followed, awaited, not_installed, lacked_essentials) = Default::default();
         let (tasks, are_optional) = (JoinSet::new(), true);
         Self {
             api,
             sender,
-            news,
+            events,
             tasks,
             job_kinds,
             selectors: BTreeMap::new(),
@@ -129,13 +128,13 @@ impl Watches {
 
     fn follow(&mut self, kinds: &[Kind]) {
         for &kind in kinds.iter().filter(|kind| self.followed.insert(**kind)) {
-            let (api, news) = (self.api.clone(), self.sender.clone());
+            let (api, events) = (self.api.clone(), self.sender.clone());
             let namespace = if kind == Kind::ConfigMap { &self.home } else { "" };
             let path = match self.selectors.get(&kind) {
                 Some(fields) => format!("{}?fieldSelector={fields}", collection(kind, "")),
                 None => format!("{}?fieldSelector={}", collection(kind, namespace), selector(kind)),
             };
-            self.tasks.spawn(follow(api, kind, path, news));
+            self.tasks.spawn(follow(api, kind, path, events));
             self.awaited.insert(kind);
         }
     }
@@ -163,20 +162,20 @@ impl Watches {
     }
 
     pub async fn next(&mut self) -> Option<WatchEvent> {
-        let news = self.news.recv().await?;
-        Some(self.note(news))
+        let events = self.events.recv().await?;
+        Some(self.note(events))
     }
 
     pub fn next_unread(&mut self) -> Option<WatchEvent> {
-        let news = self.news.try_recv().ok()?;
-        Some(self.note(news))
+        let events = self.events.try_recv().ok()?;
+        Some(self.note(events))
     }
 
-    fn note(&mut self, news: WatchEvent) -> WatchEvent {
-        let (WatchEvent::Listed(kind, _) | WatchEvent::NotInstalled(kind)) = news else {
-            return news;
+    fn note(&mut self, events: WatchEvent) -> WatchEvent {
+        let (WatchEvent::Listed(kind, _) | WatchEvent::NotInstalled(kind)) = events else {
+            return events;
         };
-        if matches!(news, WatchEvent::Listed(..)) {
+        if matches!(events, WatchEvent::Listed(..)) {
             if self.not_installed.remove(&kind) {
                 info!(%kind, "the CRD has been installed");
             }
@@ -196,6 +195,6 @@ impl Watches {
                 self.follow(&[Kind::Pod]);
             }
         }
-        news
+        events
     }
 }

@@ -3,8 +3,8 @@
 use quotum_api::platform::ComponentSpec;
 use quotum_api::platform::names::COMPONENT;
 use quotum_api::{Kind, Object};
-use tokio::sync::watch;
 use quotum_client::{ApiServer, WatchEvent, Watches};
+use tokio::sync::watch;
 
 /// Returns once it is known whether there is one. Without one, the spec is empty.
 pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
+use quotum_client::{ApiServer, Call, Failure, collection, managed_fields};
 use quotum_control::{Change, Key, Outcome};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use quotum_client::{ApiServer, Call, Failure, collection, managed_fields};
 
 use crate::lease::LeaseTerm;
 

@@ -8,11 +8,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
+use quotum_client::{Call, Failure};
 use quotum_control::{Event, Importance};
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
-use quotum_client::{Call, Failure};
 
 /// How long the Events of a namespace wait after one of them has failed.
 pub const RETRY: Duration = Duration::from_secs(1);

@@ -5,12 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use quotum_client::FAULT_TIMEOUT;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info};
-
-
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// Beats are counted and not timed, so that a process that was frozen does not find itself stuck.

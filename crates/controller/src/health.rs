@@ -9,9 +9,9 @@ use axum::extract::State;
 use http::{StatusCode, Uri};
 use quotum_api::config::ControllerHealth;
 use quotum_api::tensor_fusion::Rules;
+use quotum_client::listen;
 use quotum_webhooks::Readiness;
 use tokio::sync::watch;
-use quotum_client::listen;
 
 use crate::faults::{Faults, Heartbeat};
 

@@ -24,9 +24,9 @@ mod writer;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use quotum_client::{ApiServer, kubeconfig};
 use anyhow::{Result, bail};
 use quotum_api::config::Configuration;
+use quotum_client::{ApiServer, kubeconfig};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -108,7 +108,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
     let connection = kubeconfig::find(kubeconfig, context)?;
     let api = ApiServer::new(connection.clone())?;
-    api.greet().await?;
+    api.check_connection().await?;
 
     let election = &configuration.leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);

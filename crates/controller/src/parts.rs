@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::platform::names::{ADMIN_BINDING, CONFIG_MAP, OPERATOR_CONFIG, VIEWER_ROLE};
+use quotum_client::{ApiServer, WatchEvent, Watches};
 use quotum_control::{Driver, Gauge};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
-use quotum_client::{ApiServer, WatchEvent, Watches};
 
 use crate::faults::{Ability, Faults};
 use crate::lease::LeaseTerm;

@@ -2,9 +2,9 @@
 
 use std::net::TcpListener;
 
-use quotum_client::listen;
 use anyhow::{Context, Result};
 use quotum_api::config::{Configuration, ControllerWebhook, DEFAULT_NAMESPACE};
+use quotum_client::listen;
 use tracing::warn;
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";

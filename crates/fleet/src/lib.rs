@@ -26,11 +26,11 @@ mod telemetry;
 
 pub use assignment::{Assignment, ProfileInstance};
 pub use declared::Declared;
+pub use kubelet::KubeletReconciler;
 pub use machine::{Gpu, Machine, Machines, Slot};
 pub use plan::{Fault, Group, Inventory, Plan};
 pub use policy::{Policy, Rulings};
 pub use profile::Profile;
-pub use kubelet::KubeletReconciler;
 pub use reconciler::{FleetReconciler, is_virtual_node};
 pub use runtime::Runtime;
 pub use telemetry::Reading;

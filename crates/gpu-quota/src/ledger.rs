@@ -11,26 +11,30 @@ use quotum_api::kueue::names::conditions::{FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations};
 use quotum_api::meta::{annotation, created, overdue_at};
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, LAST_VALID_SPEC};
-use quotum_api::tensor_fusion::{Ask, Claim, Gpu, GpuModel, GpuResourceQuota, Limits, Measure, QuotaSpec, Rules, Size, Usage, WorkloadProfile, model_in};
+use quotum_api::tensor_fusion::{
+    Ask, Claim, Gpu, GpuModel, GpuResourceQuota, Limits, Measure, QuotaSpec, Rules, Size, Usage,
+    WorkloadProfile, model_in,
+};
 use quotum_api::{Kind, Object};
 use quotum_reconcile::{Key, Name};
 
-use crate::account::{Account, Price, Reservation, Standing, Worker};
+use crate::namespace::{Charge, GateState, NamespaceLedger, Reservation, Worker};
 
+/// The GPU quotas, and the pods and Workloads that are charged to them.
 #[derive(Clone)]
 pub struct GpuQuotaLedger {
     pub rules: Arc<Rules>,
-    pub(crate) accounts: HashMap<Arc<str>, Account>,
+    pub(crate) by_namespace: HashMap<Arc<str>, NamespaceLedger>,
     node_models: HashMap<Arc<str>, Arc<str>>,
     flavor_models: HashMap<Arc<str>, Arc<str>>,
-    /// A price may have changed although its pod has not.
-    needs_repricing: bool,
+    /// Whether a charge may have changed although its pod has not.
+    are_charges_stale: bool,
     /// Namespaces in which something has changed.
     pub stale: BTreeSet<Arc<str>>,
     arrivals: u64,
 }
 
-/// Where one quota stands.
+/// The use of one quota, for metrics.
 pub struct QuotaFigures<'a> {
     pub name: Name,
     pub spec: &'a QuotaSpec,
@@ -40,20 +44,20 @@ pub struct QuotaFigures<'a> {
 
 impl GpuQuotaLedger {
     pub fn new(models: &[GpuModel]) -> Self {
-        let (accounts, node_models, flavor_models, stale) = Default::default();
+        let (by_namespace, node_models, flavor_models, stale) = Default::default();
         let rules = Arc::new(Rules::new(models));
         Self {
             rules,
-            accounts,
+            by_namespace,
             node_models,
             flavor_models,
-            needs_repricing: false,
+            are_charges_stale: false,
             stale,
             arrivals: 0,
         }
     }
 
-    /// Returns whether it keeps anything of the object.
+    /// Takes in an object, and returns whether anything of it is kept.
     pub fn observe(&mut self, name: &Name, object: &Object, has_problem: bool) -> bool {
         match object {
             Object::GpuResourceQuota(it) => self.set_quota(name, Some(it), has_problem),
@@ -108,7 +112,7 @@ impl GpuQuotaLedger {
         let new = quota.map(|it| in_force(it, has_problem, old));
         if new.as_ref() != old {
             // Defaults bear on what a Workload reserves.
-            self.needs_repricing |=
+            self.are_charges_stale |=
                 new.as_ref().map(|it| &it.spec.single) != old.map(|it| &it.spec.single);
             self.edit_quotas(&name.namespace, |all| {
                 all.remove(&name.name);
@@ -125,7 +129,7 @@ impl GpuQuotaLedger {
             let all = Arc::make_mut(&mut Arc::make_mut(&mut self.rules).profiles);
             all.remove(&key);
             all.extend(new.map(|it| (key, it.clone())));
-            self.needs_repricing = true;
+            self.are_charges_stale = true;
         }
         true
     }
@@ -137,18 +141,20 @@ impl GpuQuotaLedger {
         if known.get(&name.name).map(|it| &**it) != model {
             known.remove(&name.name);
             known.extend(model.map(|it| (name.name.clone(), it.into())));
-            self.needs_repricing = true;
+            self.are_charges_stale = true;
         }
         model.is_some()
     }
 
     fn set_pod(&mut self, name: &Name, pod: Option<&Pod>) -> bool {
-        let old = self.accounts.get_mut(&name.namespace).and_then(|it| it.remove(&name.name));
+        let old = self.by_namespace.get_mut(&name.namespace).and_then(|it| it.remove(&name.name));
         let new = pod.and_then(|pod| self.worker(&name.namespace, pod, old.as_ref()));
         let is_kept = new.is_some();
         if is_kept || old.is_some() {
-            self.edit_account(&name.namespace, |it| {
-                new.into_iter().for_each(|new| it.insert(name.name.clone(), new));
+            self.edit_namespace(&name.namespace, |it| {
+                if let Some(new) = new {
+                    it.insert(name.name.clone(), new);
+                }
             });
         }
         is_kept
@@ -158,13 +164,13 @@ impl GpuQuotaLedger {
         let is_kept = !reservation.is_empty();
         if is_kept
             || self
-                .accounts
+                .by_namespace
                 .get(&name.namespace)
-                .is_some_and(|it| it.payers.contains_key(&name.name))
+                .is_some_and(|it| it.budgets.contains_key(&name.name))
         {
-            let reserved = self.price_reservation(&name.namespace, &reservation);
-            self.edit_account(&name.namespace, |account| {
-                account.edit_payer(&name.name, |it| {
+            let reserved = self.charge_for_reservation(&name.namespace, &reservation);
+            self.edit_namespace(&name.namespace, |ledger| {
+                ledger.edit_budget(&name.name, |it| {
                     (it.reservation, it.reserved) = (reservation, reserved);
                 });
             });
@@ -172,24 +178,27 @@ impl GpuQuotaLedger {
         is_kept
     }
 
-    fn edit_account(&mut self, namespace: &Arc<str>, edit: impl FnOnce(&mut Account)) {
-        let account = self.accounts.entry(namespace.clone()).or_default();
-        edit(account);
+    fn edit_namespace(&mut self, namespace: &Arc<str>, edit: impl FnOnce(&mut NamespaceLedger)) {
+        let ledger = self.by_namespace.entry(namespace.clone()).or_default();
+        edit(ledger);
         self.stale.insert(namespace.clone());
-        if account.is_empty() {
-            self.accounts.remove(namespace);
+        if ledger.is_empty() {
+            self.by_namespace.remove(namespace);
         }
     }
 
     fn worker(&mut self, namespace: &str, pod: &Pod, old: Option<&Worker>) -> Option<Worker> {
         let (meta, phase) = (&pod.metadata, pod.status.as_ref().and_then(|it| it.phase.as_deref()));
-        let spec = pod.spec.as_ref().filter(|_| !matches!(phase, Some("Succeeded" | "Failed")))?;
+        if matches!(phase, Some("Succeeded" | "Failed")) {
+            return None;
+        }
+        let spec = pod.spec.as_ref()?;
         let has = |gate: &str| spec.scheduling_gates.iter().flatten().any(|it| it.name == gate);
-        let standing = match has(GATE) {
-            _ if has(ADMISSION_GATE) => Standing::Queued,
-            true if has(TOPOLOGY_GATE) || meta.deletion_timestamp.is_some() => Standing::Queued,
-            true => Standing::Gated,
-            false => Standing::Charged,
+        let state = match has(GATE) {
+            _ if has(ADMISSION_GATE) => GateState::Queued,
+            true if has(TOPOLOGY_GATE) || meta.deletion_timestamp.is_some() => GateState::Queued,
+            true => GateState::Gated,
+            false => GateState::Charged,
         };
         let nothing = || has(GATE).then(Ask::default);
         let ask = Ask::at_worst(meta, Some(spec)).or_else(nothing)?;
@@ -200,26 +209,26 @@ impl GpuQuotaLedger {
         };
         let uid = meta.uid.as_deref().unwrap_or("").into();
         self.arrivals += 1;
-        let arrival = old.filter(|old| old.uid == uid).map_or(self.arrivals, |old| old.place.2);
+        let arrival = old.filter(|old| old.uid == uid).map_or(self.arrivals, |old| old.queue_key.2);
         let node = spec.node_name.as_deref().map(Arc::<str>::from);
         Some(Worker {
-            price: self.price(&ask, self.model_of_node(node.as_deref())),
+            charge: self.charge_for(&ask, self.model_of_node(node.as_deref())),
             problem: Ask::of(meta, Some(spec))
                 .err()
                 .map(|it| format!("{}: {}", it.annotation, it.message)),
             workload: annotation(meta, annotations::WORKLOAD).map(Into::into),
-            place: (Reverse(spec.priority.unwrap_or(0)), created(meta), arrival),
+            queue_key: (Reverse(spec.priority.unwrap_or(0)), created(meta), arrival),
             overdue_at: overdue_at(meta),
             uid,
             ask,
             own_ask,
             node,
-            standing,
+            state,
         })
     }
 
     pub(crate) fn worker_of(&self, pod: &Name) -> Option<&Worker> {
-        self.accounts.get(&pod.namespace)?.workers.get(&pod.name).map(|it| &**it)
+        self.by_namespace.get(&pod.namespace)?.workers.get(&pod.name).map(|it| &**it)
     }
 
     pub fn ask_with_profile(&self, pod: &Name) -> Option<&Ask> {
@@ -230,37 +239,39 @@ impl GpuQuotaLedger {
         self.node_models.get(node?).map(|it| &**it)
     }
 
-    pub(crate) fn price(&self, ask: &Ask, found: Option<&str>) -> Price {
-        let mut names =
-            found.into_iter().chain(ask.models.iter().map(|it| &**it).filter(|_| found.is_none()));
-        let is_blind = names.clone().next().is_none()
+    pub(crate) fn charge_for(&self, ask: &Ask, found: Option<&str>) -> Charge {
+        let asked = if found.is_none() { &ask.models[..] } else { &[] };
+        let mut names = found.into_iter().chain(asked.iter().map(|it| &**it));
+        let has_no_model = names.clone().next().is_none()
             && self.node_models.is_empty()
             && self.flavor_models.is_empty();
         let unknown =
-            names.find(|it| self.rules.models.size(it).is_none()).or(is_blind.then_some(""));
-        Price {
-            charge: ask.charge(&self.rules.size_for(ask, found)),
-            unknown_model: unknown.filter(|_| ask.depends_on_model()).map(Into::into),
+            names.find(|it| self.rules.models.size(it).is_none()).or(has_no_model.then_some(""));
+        Charge {
+            usage: ask.charge(&self.rules.size_for(ask, found)),
+            unknown_model: if ask.depends_on_model() { unknown.map(Into::into) } else { None },
         }
     }
 
-    fn price_reservation(&self, namespace: &str, reservation: &Reservation) -> Usage {
-        let pod_sets = reservation.iter().filter(|_| self.rules.quotas.contains_key(namespace));
-        let each = pod_sets.map(|(count, ask, flavors)| {
+    fn charge_for_reservation(&self, namespace: &str, reservation: &Reservation) -> Usage {
+        if !self.rules.quotas.contains_key(namespace) {
+            return Usage::default();
+        }
+        let each = reservation.iter().map(|(count, ask, flavors)| {
             let model = flavors.iter().find_map(|it| self.flavor_models.get(&**it)).map(|it| &**it);
-            self.price(&self.rules.with_defaults(namespace, ask.clone()), model).charge
+            self.charge_for(&self.rules.with_defaults(namespace, ask.clone()), model).usage
                 * (*count).into()
         });
         each.sum()
     }
 
     pub fn is_stale(&self) -> bool {
-        self.needs_repricing || !self.stale.is_empty()
+        self.are_charges_stale || !self.stale.is_empty()
     }
 
-    /// Brings prices up to date with the models. Returns whether those have changed.
+    /// Brings charges up to date with the models, and returns whether those have changed.
     pub fn reprice(&mut self) -> bool {
-        if !std::mem::take(&mut self.needs_repricing) {
+        if !std::mem::take(&mut self.are_charges_stale) {
             return false;
         }
         let [on_nodes, in_flavors]: [BTreeSet<_>; 2] =
@@ -277,30 +288,32 @@ impl GpuQuotaLedger {
             let rules = Arc::make_mut(&mut self.rules);
             (rules.largest, rules.on_nodes) = (largest, on_nodes);
         }
-        for (namespace, old) in std::mem::take(&mut self.accounts) {
-            let mut new = Account::default();
+        for (namespace, old) in std::mem::take(&mut self.by_namespace) {
+            let mut new = NamespaceLedger::default();
             for (name, worker) in old.workers {
                 let worker = *worker;
-                let own = worker.own_ask.clone().filter(|_| !worker.has_read_its_profile());
+                let own = if worker.has_read_its_profile() { None } else { worker.own_ask.clone() };
                 let ask = own.map_or(worker.ask, |it| self.rules.completed(&namespace, *it));
-                let price = self.price(&ask, self.model_of_node(worker.node.as_deref()));
-                new.insert(name, Worker { ask, price, ..worker });
+                let charge = self.charge_for(&ask, self.model_of_node(worker.node.as_deref()));
+                new.insert(name, Worker { ask, charge, ..worker });
             }
-            for (name, payer) in old.payers {
-                let reserved = self.price_reservation(&namespace, &payer.reservation);
-                new.edit_payer(&name, |it| {
+            for (name, payer) in old.budgets {
+                let reserved = self.charge_for_reservation(&namespace, &payer.reservation);
+                new.edit_budget(&name, |it| {
                     (it.reservation, it.reserved) = (payer.reservation, reserved);
                 });
             }
-            self.edit_account(&namespace, |it| *it = new);
+            self.edit_namespace(&namespace, |it| *it = new);
         }
         has_changed
     }
 
     pub fn figures(&self) -> impl Iterator<Item = QuotaFigures<'_>> {
         self.rules.quotas.iter().flat_map(|(namespace, quotas)| {
-            let (used, gated_pods) =
-                (self.used(namespace), self.accounts.get(namespace).map_or(0, |it| it.line.len()));
+            let (used, gated_pods) = (
+                self.used(namespace),
+                self.by_namespace.get(namespace).map_or(0, |it| it.gated.len()),
+            );
             quotas.iter().map(move |(name, it)| QuotaFigures {
                 name: Name::new(namespace, name),
                 spec: &it.spec,
@@ -310,14 +323,14 @@ impl GpuQuotaLedger {
         })
     }
 
-    pub(crate) fn ceilings(&self, namespace: &str) -> Usage {
+    pub(crate) fn total_limits(&self, namespace: &str) -> Usage {
         Usage::of(|it: Measure| {
-            self.rules.ceiling(namespace, it).map_or(i128::MAX, |(ceiling, _)| ceiling)
+            self.rules.ceiling(namespace, it).map_or(i128::MAX, |(limit, _)| limit)
         })
     }
 }
 
-/// An invalid quota keeps its last valid spec. If it never had one, it binds as far as it can.
+/// The limits in force. An invalid quota keeps its last valid spec, or else binds as far as it can.
 fn in_force(quota: &GpuResourceQuota, has_problem: bool, old: Option<&Limits>) -> Limits {
     let stored = || serde_json::from_str(annotation(&quota.metadata, LAST_VALID_SPEC)?).ok();
     let known = || old.map(|it| it.spec.clone()).filter(|it| it.fault().is_none());
@@ -337,8 +350,10 @@ fn in_force(quota: &GpuResourceQuota, has_problem: bool, old: Option<&Limits>) -
 
 fn reservation(Workload { spec, status, .. }: &Workload) -> Reservation {
     let holds = spec.active && status.is_true(QUOTA_RESERVED) && !status.is_true(FINISHED);
-    let assignments =
-        status.admission.iter().filter(|_| holds).flat_map(|it| &it.pod_set_assignments);
+    if !holds {
+        return Reservation::new();
+    }
+    let assignments = status.admission.iter().flat_map(|it| &it.pod_set_assignments);
     let pod_sets = assignments.filter_map(|assignment| {
         let set = spec.pod_sets.iter().find(|it| it.name == assignment.name)?;
         let meta = set.template.metadata.clone().unwrap_or_default();

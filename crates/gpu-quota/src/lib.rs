@@ -4,13 +4,12 @@
 //! admits jobs. Admission keeps a [`GpuQuotaLedger`] of its own, and leaves room for the pods that
 //! are about to be released.
 
-mod account;
-mod reconciler;
+mod fit;
 mod ledger;
-mod room;
+mod namespace;
+mod reconciler;
 mod status;
 
-pub use reconciler::GpuQuotaReconciler;
+pub use fit::Release;
 pub use ledger::{GpuQuotaLedger, QuotaFigures};
-pub use room::Release;
-
+pub use reconciler::GpuQuotaReconciler;

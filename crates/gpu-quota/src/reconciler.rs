@@ -1,4 +1,4 @@
-//! The part that releases pods, answers claims and keeps the quotas' objects current.
+//! The reconciler of GPUResourceQuotas and of the pods that they gate.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
-use quotum_api::{Kind, Object, Problem};
 use quotum_api::config::Configuration;
 use quotum_api::meta::label;
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, HAS_QUOTA, LAST_VALID_SPEC};
 use quotum_api::tensor_fusion::{Claim, GpuResourceQuota, QuotaStatus, Verdict};
-use serde_json::{Map, Value, json};
+use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{Change, Context, Driver, Key, Meta, Name, Reconciler, Step};
+use serde_json::{Map, Value, json};
 
 use crate::GpuQuotaLedger;
-use crate::account::{Standing, Worker};
+use crate::namespace::{GateState, Worker};
 use crate::status::foreign_until;
 
 /// The rest matters only once there is a quota, or a namespace says that there was one.
@@ -28,9 +28,9 @@ const KINDS: [Kind; 7] = [
     Kind::Workload,
     Kind::Pod,
 ];
-/// No request to an API server lasts longer.
+/// How long a granted claim is kept. No request to an API server lasts longer.
 const GRANT_LIFE: SignedDuration = SignedDuration::from_secs(65);
-/// The webhook has given up by then.
+/// How long a refused claim is kept. The webhook has given up by then.
 const REFUSAL_LIFE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone)]
@@ -38,9 +38,9 @@ pub(crate) struct QuotaRecord {
     pub meta: Meta,
     pub fault: Option<String>,
     pub status: QuotaStatus,
-    /// Another controller writes the status, and keeps it until then.
+    /// Until when the status is left to another controller that writes it.
     pub foreign_until: Option<Timestamp>,
-    /// Those that are quotum's.
+    /// The annotations that are quotum's.
     annotations: BTreeMap<String, String>,
 }
 
@@ -51,16 +51,17 @@ struct GatedPod {
     is_warned: bool,
 }
 
+/// Releases the pods that fit, answers claims, and keeps the quotas' objects current.
 #[derive(Clone)]
 pub struct GpuQuotaReconciler {
     pub(crate) ledger: GpuQuotaLedger,
     pub(crate) quotas: HashMap<Name, QuotaRecord>,
-    /// Without the webhook, pods come ungated.
-    pub has_webhook: bool,
+    /// Whether the webhook is registered. Without it, pods come ungated.
+    pub(crate) has_webhook: bool,
     pods: HashMap<Name, GatedPod>,
     unwarned: BTreeSet<Name>,
-    /// With whether each has the label.
-    pub namespaces: HashMap<Arc<str>, bool>,
+    /// The namespaces, with whether each is labelled as having a quota.
+    pub(crate) namespaces: HashMap<Arc<str>, bool>,
     is_needed: bool,
 }
 
@@ -70,7 +71,15 @@ impl GpuQuotaReconciler {
         let ledger = GpuQuotaLedger::new(&configuration.quotum.gpu_models);
         let (quotas, pods, unwarned, namespaces) = Default::default();
         Box::new(Driver::new(
-            GpuQuotaReconciler { ledger, quotas, has_webhook, pods, unwarned, namespaces, is_needed: false },
+            GpuQuotaReconciler {
+                ledger,
+                quotas,
+                has_webhook,
+                pods,
+                unwarned,
+                namespaces,
+                is_needed: false,
+            },
             now,
         ))
     }
@@ -104,7 +113,9 @@ impl Reconciler for GpuQuotaReconciler {
             _ => {}
         }
         let is_kept = self.ledger.observe(name, object, problem.is_some());
-        if let Some(worker) = self.ledger.worker_of(name).filter(|_| key.kind == Kind::Pod) {
+        if key.kind == Kind::Pod
+            && let Some(worker) = self.ledger.worker_of(name)
+        {
             context.work_queue.set_deadline(key, worker.overdue_at);
         }
         is_kept
@@ -154,7 +165,10 @@ impl Reconciler for GpuQuotaReconciler {
                     self.ledger.forget(key);
                     return None;
                 }
-                let pod = self.pods.get(name).filter(|_| worker.standing == Standing::Charged)?;
+                if worker.state != GateState::Charged {
+                    return None;
+                }
+                let pod = self.pods.get(name)?;
                 json!({"spec": {"schedulingGates": Some(&pod.other_gates).filter(|it| !it.is_empty())}})
             }
             Kind::Namespace => self.label(&name.name)?,
@@ -187,7 +201,7 @@ impl GpuQuotaReconciler {
         self.is_needed = true;
     }
 
-    /// A pod that is seen gated again is decided anew, since no release can land on it any more.
+    /// Takes in a pod. One that is seen gated again is decided anew, since no release can land on it.
     fn set_pod(&mut self, name: &Name, pod: &Pod) {
         let is_warned = self.pods.remove(name).is_some_and(|it| it.is_warned);
         let gates = pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
@@ -197,19 +211,23 @@ impl GpuQuotaReconciler {
                 name.clone(),
                 GatedPod { meta: Meta::of(&pod.metadata), other_gates, is_warned },
             );
-            self.unwarned.extend((!is_warned).then(|| name.clone()));
+            if !is_warned {
+                self.unwarned.insert(name.clone());
+            }
         }
     }
 
-    /// They are charged from now on, whatever becomes of the write.
+    /// Releases the pods that fit. They are charged from now on, whatever becomes of the write.
     fn release_pods(&mut self, namespace: &str, context: &mut Context) {
         let released = self.ledger.release(namespace).pods;
-        let Some(account) = self.ledger.accounts.get_mut(namespace) else { return };
+        let Some(ledger) = self.ledger.by_namespace.get_mut(namespace) else { return };
         for pod in released {
             context.mark(Kind::Pod, &Name::new(namespace, &pod));
-            let worker =
-                account.remove(&pod).map(|it| Worker { standing: Standing::Charged, ..it });
-            worker.into_iter().for_each(|it| account.insert(pod.clone(), it));
+            let Some(worker) = ledger.remove(&pod) else {
+                debug_assert!(false, "{pod} is released, and is not in the ledger");
+                continue;
+            };
+            ledger.insert(pod, Worker { state: GateState::Charged, ..worker });
         }
     }
 
@@ -232,7 +250,7 @@ impl GpuQuotaReconciler {
         }
     }
 
-    /// The label stays until no pod is gated, so that a restart still looks for those.
+    /// The patch of a namespace's label. It stays while a pod is gated, so a restart looks for those.
     fn label(&self, namespace: &str) -> Option<Value> {
         let is_labelled = *self.namespaces.get(namespace)?;
         let has_gated_pods = || self.pods.keys().any(|it| *it.namespace == *namespace);
@@ -250,7 +268,7 @@ impl GpuQuotaReconciler {
             claim.verdict == Some(Verdict::Granted)
                 && record.annotations.get(&format!("{CLAIM_PREFIX}{uid}"))
                     == Some(&json!(claim).to_string())
-                && self.ledger.has_come_true(&name.namespace, uid, claim)
+                && self.ledger.is_fulfilled(&name.namespace, uid, claim)
         };
         let claims = limits
             .claims

@@ -4,7 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::names::PODS_RELEASED;
-use quotum_api::tensor_fusion::{AvailablePercent, Measure, Pair, QuotaSpec, QuotaStatus, Usage, Used};
+use quotum_api::tensor_fusion::{
+    AvailablePercent, Measure, Pair, QuotaSpec, QuotaStatus, Usage, Used,
+};
 use quotum_reconcile::{Name, Stamp, Step};
 
 use crate::reconciler::GpuQuotaReconciler;
@@ -12,7 +14,7 @@ use crate::reconciler::GpuQuotaReconciler;
 const READY: &str = "Ready";
 const ALERT: &str = "AlertThresholdReached";
 const OWN_MANAGER: &str = "quotum";
-/// TensorFusion writes only when usage changes, so a quiet hour does not mean that it has gone.
+/// How long the status is left to TensorFusion, which writes only when usage changes.
 const FOREIGN_STATUS_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
 /// Until when the status is left to another manager that has written `status.used`.
@@ -48,7 +50,7 @@ impl GpuQuotaReconciler {
         let unenforced =
             "No webhook is registered, so pods are counted and none is held or refused";
         let has_line =
-            self.ledger.accounts.get(&name.namespace).is_some_and(|it| !it.line.is_empty());
+            self.ledger.by_namespace.get(&name.namespace).is_some_and(|it| !it.gated.is_empty());
         let warnings = [
             (PODS_RELEASED, "PodsWaiting", has_line.then(|| "Pods wait at the gate".to_owned())),
             ("Enforced", "NoWebhook", (!self.has_webhook).then(|| unenforced.to_owned())),
@@ -84,7 +86,7 @@ impl GpuQuotaReconciler {
     }
 
     fn unknown_models(&self, namespace: &str) -> Option<String> {
-        let models = self.ledger.accounts.get(namespace)?.unknown_models.keys();
+        let models = self.ledger.by_namespace.get(namespace)?.unknown_models.keys();
         let names: Vec<_> =
             models.map(|it| if it.is_empty() { "a GPU that no label names" } else { it }).collect();
         let largest = self.ledger.rules.largest.whole;
@@ -114,7 +116,7 @@ fn written(used: Usage) -> Used {
     }
 }
 
-/// What is free, and what that is a share of. Nothing is free of a ceiling of zero.
+/// What is free, and what that is a share of. Nothing is free of a limit of zero.
 fn free(spec: &QuotaSpec, used: Usage, measure: Measure) -> Option<(i128, i128)> {
     let ceiling = i128::from(spec.ceiling(measure)?);
     Some(((ceiling - used[measure]).max(0), ceiling.max(1)))

@@ -1,10 +1,10 @@
 //! The agent: a pod on each real Node that is offered for binding, and one for all virtual Nodes.
 
+use quotum_api::installed::{AGENT, QUOTUM};
 use quotum_api::mokka::names::labels::ELIGIBLE;
 use quotum_fleet::labels::VIRTUAL_NODE;
 use quotum_fleet::state_file::DEFAULT_FOLDER;
 use serde_json::{Value, json};
-use quotum_api::installed::{AGENT, QUOTUM};
 
 use crate::deployment::USER;
 use crate::{Installation, in_namespace, object};

@@ -1,8 +1,8 @@
 //! The controller's pods, with their configuration, certificate and Services.
 
+use quotum_api::installed::{METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use quotum_api::installed::{METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE};
 
 use crate::installation::Ports;
 use crate::webhooks::SERVICE_PORT;

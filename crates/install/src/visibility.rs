@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 
+use quotum_api::installed::{
+    VISIBILITY_GROUP, VISIBILITY_SERVICE, VISIBILITY_VERSIONS, api_service,
+};
 use serde_json::{Value, json};
-use quotum_api::installed::{VISIBILITY_GROUP, VISIBILITY_SERVICE, VISIBILITY_VERSIONS, api_service};
 
 use crate::deployment::service;
 use crate::{Installation, in_namespace, object};

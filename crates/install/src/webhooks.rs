@@ -2,9 +2,8 @@
 //!
 //! Most fail closed, so each is scoped to what quotum manages: an outage blocks nothing else.
 
-use quotum_api::installed::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE, hook_name};
 use quotum_api::Kind;
-use quotum_api::config::Configuration;
+use quotum_api::installed::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE, hook_name};
 use quotum_api::jobs::{NEVER_QUEUED, known_kinds};
 use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};

@@ -6,8 +6,8 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
 use quotum_api::config::Configuration;
-use quotum_cluster::{Cluster, Process, free_port};
 use quotum_api::installed::QUOTUM;
+use quotum_cluster::{Cluster, Process, free_port};
 use quotum_install::{Installation, Options};
 use serde_json::json;
 

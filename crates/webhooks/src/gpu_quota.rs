@@ -12,10 +12,10 @@ use axum::routing::post;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::{Api, Client};
+use quotum_api::installed::QUOTUM;
 use quotum_api::tensor_fusion::names::CLAIM_PREFIX;
 use quotum_api::tensor_fusion::{Claim, Rules, Verdict};
 use quotum_api::{FieldPath, Kind, Object, Problem};
-use quotum_api::installed::QUOTUM;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -23,8 +23,8 @@ use tokio::time::timeout;
 use crate::review::{Operation, Request};
 use crate::server::{ADMISSION_LIMIT, respond};
 
-/// Less than an API server waits, so that the user hears why.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// How long to wait for a verdict: less than an API server does, so that the user hears why.
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct GpuQuota {
     pub client: Client,
@@ -65,7 +65,7 @@ impl GpuQuota {
         };
         let late =
             || Err(refusal("quotum could not check the namespace's GPU quota in time; try again"));
-        let answer = timeout(PATIENCE, judge(self, &request)).await.unwrap_or_else(|_| late());
+        let answer = timeout(TIMEOUT, judge(self, &request)).await.unwrap_or_else(|_| late());
         respond(Ok(answer.unwrap_or_else(|problem| request.deny(&[problem]))))
     }
 
@@ -85,7 +85,10 @@ impl GpuQuota {
         let old = (request.operation == Operation::Update)
             .then(|| read(&request.old_object))
             .transpose()?;
-        let claim = rules.claim_for(namespace, old.as_deref(), &pod)?.filter(|_| !request.dry_run);
+        let claim = rules.claim_for(namespace, old.as_deref(), &pod)?;
+        if request.dry_run {
+            return Ok(request.allow());
+        }
         let (Some(claim), Some((quota, _))) = (claim, rules.of(namespace).next()) else {
             return Ok(request.allow());
         };

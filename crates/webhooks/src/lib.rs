@@ -5,7 +5,7 @@
 
 mod certificates;
 mod gpu_quota;
-mod keeper;
+mod manager;
 mod payment;
 mod queue_name;
 mod registry;
@@ -30,15 +30,15 @@ pub struct Options {
     pub client: kube::Client,
     pub configuration: Configuration,
     pub namespaces: review::SharedNamespaces,
-    /// Admission answers these once its watches have synced.
+    /// Questions about who pays, which admission answers once its watches have synced.
     pub payments: mpsc::Sender<PaymentQuestion>,
-    /// Told how the mutating webhooks are registered, if they are.
+    /// Publishes how the mutating webhooks are registered, if they are.
     pub registration: watch::Sender<Option<Registration>>,
-    /// Absent until the watches have synced.
+    /// The GPU quotas' rules, once the watches have synced.
     pub gpu_rules: watch::Receiver<Option<Arc<Rules>>>,
-    /// Told whether the GPU quota's webhook is registered.
+    /// Publishes whether the GPU quota's webhook is registered.
     pub gates_pods: watch::Sender<Option<bool>>,
-    /// Empty without a component.
+    /// The spec of the `Kueue` component, which is empty without one.
     pub component: watch::Receiver<ComponentSpec>,
     /// Where the Secret and the Service are.
     pub namespace: String,
@@ -64,8 +64,8 @@ impl Readiness {
 }
 
 /// Runs until `stopping` resolves and the requests under way are answered. Only a port that cannot
-/// be bound is an error: all other trouble is logged, and tried again.
+/// be bound is an error: every other failure is logged, and tried again.
 pub async fn serve(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
     let own_name = quotum_client::typed::own_name(options.client.clone()).await;
-    keeper::Keeper::new(options, own_name).run(stopping).await
+    manager::Manager::new(options, own_name).run(stopping).await
 }

@@ -9,16 +9,16 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::review::{Context, OwnedObject};
 
-/// Less than the two seconds after which the API server gives up on a webhook that fails open.
-const PATIENCE: Duration = Duration::from_millis(1500);
-/// This replica's watches may be a moment behind those of the object's controller.
+/// How long to wait for admission. The API server gives a webhook that fails open two seconds.
+const TIMEOUT: Duration = Duration::from_millis(1500);
+/// How far this replica's watches may be behind those of the object's controller.
 const CATCHING_UP: Duration = Duration::from_millis(600);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct PaymentQuestion {
     pub namespace: String,
     pub object: Object,
-    /// The answer is absent if an owner has not been seen.
+    /// Takes the answer, which is absent if an owner has not been seen.
     pub reply: oneshot::Sender<Option<Payment>>,
 }
 
@@ -35,7 +35,7 @@ pub async fn answer(
         answer.await.ok()
     };
     let (started, mut pause, mut last) = (Instant::now(), FIRST_PAUSE, None);
-    while let Ok(Some(payment)) = timeout_at(started + PATIENCE, ask()).await {
+    while let Ok(Some(payment)) = timeout_at(started + TIMEOUT, ask()).await {
         let is_final = matches!(payment, Some(Payment::Own | Payment::ByOwner));
         last = Some(payment);
         if is_final || started.elapsed() > CATCHING_UP {

@@ -13,7 +13,7 @@ use crate::server::{ADMISSION_LIMIT, respond};
 
 type Component = watch::Receiver<ComponentSpec>;
 
-/// The registration chooses the kinds and the namespaces.
+/// The webhook's routes. The registration chooses the kinds and the namespaces.
 pub fn routes(component: Component) -> Router {
     let hook = post(validate).layer(DefaultBodyLimit::max(ADMISSION_LIMIT));
     Router::new().route("/validate-kueue", hook).with_state(component)

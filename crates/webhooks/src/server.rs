@@ -23,14 +23,14 @@ use crate::certificates::Identity;
 use crate::payment::{self, PaymentQuestion};
 use crate::review::{self, Context, Mutation};
 
-/// An update holds two objects, and an API server takes none above 3 MiB.
+/// The largest admission review. An update holds two objects, each of at most 3 MiB.
 pub const ADMISSION_LIMIT: usize = 16 << 20;
-/// A list that is read at an older version is converted in one request.
+/// The largest conversion review. A whole list is converted in one request.
 const CONVERSION_LIMIT: usize = 128 << 20;
-/// Larger reviews get a thread, because this one also renews the Leases.
+/// The largest review that is answered on this thread, which also renews the Leases.
 const INLINE_LIMIT: usize = 256 << 10;
-/// An API server gives up on an admission webhook after this long.
-const DRAINING_PATIENCE: Duration = Duration::from_secs(10);
+/// How long requests may take to finish at shutdown. An API server waits no longer.
+const DRAINING_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Handler<T> = fn(&[u8], &Context) -> serde_json::Result<T>;
 type Shared = State<(Arc<Context>, mpsc::Sender<PaymentQuestion>)>;
@@ -57,7 +57,7 @@ impl Server {
         &self.identity
     }
 
-    /// Open connections go on as they are.
+    /// Serves a new certificate. Open connections go on as they are.
     pub fn present(&mut self, identity: Identity) {
         if identity != self.identity {
             info!("serving the webhooks with another certificate");
@@ -67,7 +67,7 @@ impl Server {
     }
 
     pub async fn drain(self) -> Result<()> {
-        self.handle.graceful_shutdown(Some(DRAINING_PATIENCE));
+        self.handle.graceful_shutdown(Some(DRAINING_TIMEOUT));
         Ok(self.task.await??)
     }
 }

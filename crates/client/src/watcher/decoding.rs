@@ -23,8 +23,8 @@ pub struct Metadata {
 }
 
 impl Watcher {
-    /// Returns the object's name and version.
-    pub(super) async fn hand_out(&self, json: &str) -> Result<(Name, Option<String>), Failure> {
+    /// Decodes an object and sends it on. Returns its name and version.
+    pub(super) async fn send_object(&self, json: &str) -> Result<(Name, Option<String>), Failure> {
         let (object, problem) = match Object::from_json(self.kind, json) {
             Ok(object) => (object, None),
             Err(error) => {
@@ -36,7 +36,7 @@ impl Watcher {
         if let Some(problem) = &problem {
             warn!(kind = %self.kind, %name, "cannot decode {problem}");
         }
-        self.tell(WatchEvent::Changed(object, problem)).await;
+        self.send(WatchEvent::Changed(object, problem)).await;
         // The channel counts objects, so the reader gets a turn before it fills with large ones.
         if json.len() > LARGE_OBJECT_BYTES {
             yield_now().await;

@@ -14,13 +14,13 @@ use super::{Position, State, Watcher};
 use crate::api_server::{Call, Failure, PAGE_SIZE};
 use crate::watch::WatchEvent;
 
-/// A page that does not come for this long is probably on a dead connection.
+/// How long to wait for a page before its connection is taken for dead.
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// A second try waits longer than the server does, in case the page is only slow.
+/// The timeout of a second try, which is longer than the server's in case the page is only slow.
 const LONG_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// The server ends a request after a minute, so a page that is too large for that would never arrive.
-/// One that fails after this long is asked for again in smaller pages.
+/// How long a failed page must have taken to be asked for again in smaller ones. The server ends
+/// a request after a minute, so a page that is too large would never arrive.
 const SLOW_PAGE: Duration = Duration::from_secs(20);
 const SHRINKING: usize = 4;
 
@@ -46,7 +46,7 @@ impl Watcher {
         let token = progress.token.clone();
         if token.is_empty() {
             progress.started = quotum_clock::now();
-            self.tell(WatchEvent::Listing(self.kind)).await;
+            self.send(WatchEvent::Listing(self.kind)).await;
         }
         let asked = Instant::now();
         let page = self.read_page(&token).await;
@@ -69,7 +69,7 @@ impl Watcher {
         if self.state != State::Lost {
             (self.state, self.last_heard) = (State::Listed, progress.started);
         }
-        self.tell(WatchEvent::Listed(self.kind, progress.names)).await;
+        self.send(WatchEvent::Listed(self.kind, progress.names)).await;
         Ok(())
     }
 
@@ -82,7 +82,7 @@ impl Watcher {
         while let Some(piece) = self.api.read(&mut body, Instant::now() + timeout).await? {
             let mut unread = piece.as_ref();
             while let Some(object) = page.next_object(&mut unread) {
-                names.push(self.hand_out(&self.text(&object)?).await?.0);
+                names.push(self.send_object(&self.text(&object)?).await?.0);
             }
         }
         let Envelope { metadata } = self.parse(&self.text(page.envelope())?)?;

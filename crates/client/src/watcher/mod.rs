@@ -27,13 +27,13 @@ const LAST_RETRY: Duration = Duration::from_secs(3);
 /// may reach several API servers, of which one is still starting.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Runs until it is dropped. `path` has the start of a query.
-pub async fn follow(api: ApiServer, kind: Kind, path: String, news: mpsc::Sender<WatchEvent>) {
+/// Lists and watches a kind until it is dropped. `path` has the start of a query.
+pub async fn follow(api: ApiServer, kind: Kind, path: String, events: mpsc::Sender<WatchEvent>) {
     let watcher = Watcher {
         api,
         kind,
         path,
-        news,
+        events,
         position: Position::default(),
         page_size: PAGE_SIZE,
         state: State::Starting,
@@ -41,7 +41,7 @@ pub async fn follow(api: ApiServer, kind: Kind, path: String, news: mpsc::Sender
         failing_since: None,
         absent_since: None,
         pause: FIRST_RETRY,
-        complaint: String::new(),
+        logged_failure: String::new(),
     };
     watcher.run().await;
 }
@@ -73,7 +73,7 @@ struct Watcher {
     api: ApiServer,
     kind: Kind,
     path: String,
-    news: mpsc::Sender<WatchEvent>,
+    events: mpsc::Sender<WatchEvent>,
     position: Position,
     page_size: usize,
     state: State,
@@ -84,7 +84,7 @@ struct Watcher {
     absent_since: Option<Instant>,
     pause: Duration,
     /// The failure that was last logged, so that it is logged once.
-    complaint: String,
+    logged_failure: String,
 }
 
 impl Watcher {
@@ -109,7 +109,7 @@ impl Watcher {
     async fn take_failure(&mut self, mut failure: Failure) {
         if matches!(self.state, State::Listed | State::Current) {
             self.state = State::Lost;
-            self.tell(WatchEvent::Lost(self.kind, self.last_heard)).await;
+            self.send(WatchEvent::Lost(self.kind, self.last_heard)).await;
         }
         let absent_since = self.absent_since.take();
         match failure.status() {
@@ -123,7 +123,7 @@ impl Watcher {
                     Ok(()) => return,
                     Err(doubt) => failure = doubt,
                 }
-                self.complain(&failure);
+                self.log_once(&failure);
             }
             Some(StatusCode::TOO_MANY_REQUESTS) => {}
             // The store has been restored to a time before the version that we know.
@@ -132,41 +132,41 @@ impl Watcher {
             {
                 self.position = Position::default();
             }
-            _ => self.complain(&failure),
+            _ => self.log_once(&failure),
         }
         let cause = failure.to_string();
         if failure.is_forbidden() {
-            self.tell(WatchEvent::Forbidden(failure)).await;
+            self.send(WatchEvent::Forbidden(failure)).await;
         }
         if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= FAULT_TIMEOUT {
-            self.tell(WatchEvent::Unreadable(self.kind, cause)).await;
+            self.send(WatchEvent::Unreadable(self.kind, cause)).await;
         }
     }
 
-    /// Fails if the kind's objects may exist in spite of the 404.
+    /// Handles a 404, and fails if the kind's objects may exist in spite of it.
     async fn take_not_found(&mut self, absent_since: Option<Instant>) -> Result<(), Failure> {
         if self.state != State::NotInstalled {
             absence::confirm(&self.api, self.kind).await?;
         }
         let since = *self.absent_since.insert(absent_since.unwrap_or_else(Instant::now));
         let has_failed = self.failing_since.take().is_some();
-        let is_news = match self.state {
+        let has_changed = match self.state {
             State::NotInstalled => has_failed,
             State::Lost => since.elapsed() >= REMOVAL_TIMEOUT,
             _ => true,
         };
-        if is_news {
+        if has_changed {
             self.state = State::NotInstalled;
-            self.tell(WatchEvent::NotInstalled(self.kind)).await;
+            self.send(WatchEvent::NotInstalled(self.kind)).await;
         }
         Ok(())
     }
 
-    fn complain(&mut self, failure: &Failure) {
-        let complaint = failure.to_string();
-        if complaint != self.complaint {
-            warn!(kind = %self.kind, "cannot watch: {complaint}");
-            self.complaint = complaint;
+    fn log_once(&mut self, failure: &Failure) {
+        let text = failure.to_string();
+        if text != self.logged_failure {
+            warn!(kind = %self.kind, "cannot watch: {text}");
+            self.logged_failure = text;
         }
     }
 
@@ -174,7 +174,7 @@ impl Watcher {
         (self.failing_since, self.absent_since) = (None, None);
     }
 
-    async fn tell(&self, news: WatchEvent) {
-        _ = self.news.send(news).await;
+    async fn send(&self, event: WatchEvent) {
+        _ = self.events.send(event).await;
     }
 }

@@ -12,7 +12,7 @@ pub struct PageReader {
     depth: usize,
     is_in_string: bool,
     is_escaped: bool,
-    /// The only array at the top of a list is `items`.
+    /// Whether the reader is in `items`, the only array at the top of a list.
     is_in_items: bool,
 }
 

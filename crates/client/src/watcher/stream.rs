@@ -63,8 +63,8 @@ impl Watcher {
         self.note_progress();
         (self.last_heard, self.pause) = (quotum_clock::now(), FIRST_RETRY);
         if std::mem::replace(&mut self.state, State::Current) != State::Current {
-            self.complaint.clear();
-            self.tell(WatchEvent::Current(self.kind)).await;
+            self.logged_failure.clear();
+            self.send(WatchEvent::Current(self.kind)).await;
         }
         // A server that ends every watch at once must not be asked in a tight loop.
         sleep_until(opened + FIRST_RETRY).await;
@@ -77,7 +77,7 @@ impl Watcher {
         let json = self.text(line)?;
         let Event { r#type, object } = self.parse(&json)?;
         let version = if matches!(r#type, "ADDED" | "MODIFIED") {
-            self.hand_out(object.get()).await?.1
+            self.send_object(object.get()).await?.1
         } else {
             let Stub { metadata, code, message } = self.parse(object.get())?;
             if r#type == "ERROR" {
@@ -86,7 +86,7 @@ impl Watcher {
             }
             if r#type == "DELETED" {
                 let name = Name::new(&metadata.namespace, &metadata.name);
-                self.tell(WatchEvent::Deleted(self.kind, name)).await;
+                self.send(WatchEvent::Deleted(self.kind, name)).await;
             }
             Some(metadata.resource_version)
         };

@@ -6,10 +6,10 @@ use http::{Method, StatusCode};
 use k8s_openapi::api::coordination::v1 as wire;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use quotum_api::config::LeaderElection;
+use quotum_client::{ApiServer, Call, FAULT_TIMEOUT, Failure};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
-use quotum_client::{ApiServer, Call, FAULT_TIMEOUT, Failure};
 
 use super::handover::Handover;
 use super::{LEAVING, LeaseTerm};

@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use http::StatusCode;
 use quotum_api::config::LeaderElection;
+use quotum_client::ApiServer;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
-use quotum_client::ApiServer;
 
 use crate::component::Deference;
 use crate::faults::Faults;

@@ -11,10 +11,10 @@ use axum_server::tls_rustls::RustlsConfig;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
 use quotum_api::config::ControllerMetrics;
+use quotum_client::{ApiServer, Call, listen};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
-use quotum_client::{ApiServer, Call, listen};
 
 use super::Scrape;
 use crate::parts::Reading;

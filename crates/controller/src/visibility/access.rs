@@ -5,11 +5,11 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use http::request::Parts;
 use http::{Method, StatusCode};
-use quotum_control::Key;
 use quotum_api::installed::VISIBILITY_GROUP;
+use quotum_client::{ApiServer, Call};
+use quotum_control::Key;
 use serde_json::{Value, json};
 use tracing::warn;
-use quotum_client::{ApiServer, Call};
 
 use super::front_proxy::User;
 use super::routes::{Backend, SUBRESOURCE};

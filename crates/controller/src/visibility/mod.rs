@@ -17,11 +17,14 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::Api;
 use quotum_api::config::VisibilityServer;
-use quotum_api::installed::{FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, VISIBILITY_SERVICE, VISIBILITY_VERSIONS, api_service};
+use quotum_api::installed::{
+    FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, VISIBILITY_SERVICE, VISIBILITY_VERSIONS,
+    api_service,
+};
+use quotum_client::ApiServer;
 use quotum_client::typed::follow;
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
-use quotum_client::ApiServer;
 
 use crate::admission::Question;
 use crate::settings::listen_at;

@@ -11,14 +11,14 @@ use axum::{Json, Router};
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use quotum_api::Kind;
-use quotum_control::{Control, Name, PendingWorkload};
 use quotum_api::installed::{VISIBILITY_GROUP as GROUP, VISIBILITY_VERSIONS as VERSIONS};
+use quotum_client::ApiServer;
+use quotum_control::{Control, Name, PendingWorkload};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-use quotum_client::ApiServer;
 
 use super::access::Caller;
 use super::front_proxy::FrontProxy;

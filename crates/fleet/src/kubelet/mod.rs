@@ -1,6 +1,6 @@
-//! Plays the kubelet of every virtual Node: heartbeats, and pods that run no program.
+//! Acts as the kubelet of every virtual Node: heartbeats, and pods that run no program.
 //!
-//! It is a part of its own so that heartbeats never queue behind a rush of racks, and because the
+//! It is a reconciler of its own so that heartbeats never queue behind many racks, and because the
 //! simulator has no use for it: there, no heartbeat is missed and jobs have no pods.
 
 mod pods;
@@ -10,14 +10,16 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
-use quotum_api::{Kind, Object, Problem};
 use quotum_api::annotations::VIRTUAL_NODES;
 use quotum_api::meta::annotation;
+use quotum_api::{Kind, Object, Problem};
+use quotum_reconcile::{
+    Change, Context, Driver, Key, Name, Outcome, Reconciler, Step, in_namespace,
+};
 use serde_json::json;
-use quotum_reconcile::{Change, Context, Driver, Key, Name, Outcome, Reconciler, Step, in_namespace};
 
 use crate::reconciler::{is_virtual_node, ready_condition};
-use pods::{Pace, PodRecord};
+use pods::{PodRecord, Timing};
 
 /// Each is needed only once the one before has shown a use for it.
 const KINDS: [Kind; 4] = [Kind::SgpuInventory, Kind::Node, Kind::Job, Kind::Pod];
@@ -25,16 +27,17 @@ const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
 const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 
+/// The kubelet of the Nodes that [`crate::FleetReconciler`] makes.
 #[derive(Clone, Default)]
 pub struct KubeletReconciler {
     has_virtual_inventory: bool,
     has_virtual_node: bool,
-    /// Absent for a real Node.
+    /// Every Node, with `None` for a real one.
     nodes: HashMap<Name, Option<VirtualNode>>,
-    /// Those that are bound, but not to a Node that is known to be real.
+    /// The pods that are bound, but not to a Node that is known to be real.
     pods: BTreeMap<Name, PodRecord>,
-    /// Of the Jobs that give one.
-    paces: HashMap<Name, Pace>,
+    /// The timings of the Jobs that give one.
+    timings: HashMap<Name, Timing>,
 }
 
 #[derive(Clone)]
@@ -45,7 +48,6 @@ struct VirtualNode {
 }
 
 impl KubeletReconciler {
-    /// The kubelet of the Nodes that [`crate::FleetReconciler`] makes.
     pub fn driver(now: Timestamp) -> Box<Driver> {
         Box::new(Driver::new(KubeletReconciler::default(), now))
     }
@@ -80,9 +82,9 @@ impl Reconciler for KubeletReconciler {
                 true
             }
             Object::Job(job) => {
-                let pace = Pace::of(&job.metadata);
-                let is_given = pace != Pace::default();
-                if is_given && self.paces.insert(name.clone(), pace) != Some(pace) {
+                let timing = Timing::of(&job.metadata);
+                let is_given = timing != Timing::default();
+                if is_given && self.timings.insert(name.clone(), timing) != Some(timing) {
                     let pods = in_namespace(&self.pods, &name.namespace);
                     let its = pods.filter(|(_, pod)| pod.job.as_ref() == Some(name));
                     its.for_each(|(pod, _)| context.mark(Kind::Pod, pod));
@@ -104,7 +106,7 @@ impl Reconciler for KubeletReconciler {
     fn forget(&mut self, Key { kind, name }: &Key, _: &mut Context) {
         match kind {
             Kind::Node => _ = self.nodes.remove(name),
-            Kind::Job => _ = self.paces.remove(name),
+            Kind::Job => _ = self.timings.remove(name),
             _ => _ = self.pods.remove(name),
         }
     }
@@ -122,7 +124,7 @@ impl Reconciler for KubeletReconciler {
             _ => {
                 let pod = self.pods.get(&key.name)?;
                 self.nodes.get(&pod.node)?.as_ref()?;
-                let inherited = pod.job.as_ref().and_then(|job| self.paces.get(job));
+                let inherited = pod.job.as_ref().and_then(|job| self.timings.get(job));
                 pod.step(key, inherited.copied().unwrap_or_default(), context).map(Step::from)
             }
         }

@@ -6,21 +6,21 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::{RUNS_FOR, STOPS_IN};
 use quotum_api::meta::annotation;
 use quotum_api::{Kind, duration};
-use serde_json::{Value, json};
 use quotum_reconcile::{Change, Context, Key, Name};
+use serde_json::{Value, json};
 
 const OUR_CONDITIONS: [&str; 3] = ["Initialized", "ContainersReady", "Ready"];
-/// That of a process which SIGTERM has ended.
+/// The exit code of a process which SIGTERM has ended.
 const TERMINATED: i32 = 143;
 
-/// An annotation that cannot be read counts as absent.
+/// How long a pod runs and takes to stop. An annotation that cannot be read counts as absent.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Pace {
+pub(super) struct Timing {
     runs_for: Option<SignedDuration>,
     stops_in: Option<SignedDuration>,
 }
 
-impl Pace {
+impl Timing {
     pub fn of(meta: &ObjectMeta) -> Self {
         let read =
             |key| duration::parse(annotation(meta, key)?).ok().filter(|it| !it.is_negative());
@@ -32,20 +32,20 @@ impl Pace {
 pub(super) struct PodRecord {
     pub node: Name,
     pub job: Option<Name>,
-    pace: Pace,
+    timing: Timing,
     started: Option<Timestamp>,
     has_ended: bool,
     is_ready: bool,
     /// When it was told to stop, and when it has to have.
     deletion: Option<(Timestamp, Timestamp)>,
-    /// Names and images.
+    /// The name and image of each init container.
     init_containers: Vec<(String, String)>,
     containers: Vec<(String, String)>,
     others_conditions: Vec<PodCondition>,
 }
 
 impl PodRecord {
-    /// Absent if a kubelet has nothing to do for it.
+    /// The record of a pod, unless a kubelet has nothing to do for it.
     pub fn of(name: &Name, pod: &Pod) -> Option<Self> {
         let (meta, spec, status) = (&pod.metadata, pod.spec.as_ref()?, pod.status.as_ref());
         let node = Name::global(spec.node_name.as_deref()?);
@@ -68,7 +68,7 @@ impl PodRecord {
         Some(Self {
             node,
             job: job.map(|it| name.sibling(&it.name)),
-            pace: Pace::of(meta),
+            timing: Timing::of(meta),
             started: status.and_then(|it| it.start_time.as_ref()).map(|it| it.0),
             has_ended,
             is_ready: conditions().any(|it| it.type_ == "Ready" && it.status == "True"),
@@ -82,15 +82,15 @@ impl PodRecord {
         })
     }
 
-    /// What the pod leaves unsaid of its pace, it takes from its Job.
-    pub fn step(&self, key: &Key, of_job: Pace, context: &mut Context) -> Option<Change> {
+    /// The next write to the pod. Timings that it does not give come from its Job.
+    pub fn step(&self, key: &Key, of_job: Timing, context: &mut Context) -> Option<Change> {
         if self.has_ended {
             return Some(Change::DeleteAtOnce);
         }
         let after = |start: Timestamp, length| start.checked_add(length).unwrap_or(Timestamp::MAX);
-        let runs_for = self.pace.runs_for.or(of_job.runs_for);
+        let runs_for = self.timing.runs_for.or(of_job.runs_for);
         let success = self.started.zip(runs_for).map(|(start, length)| (after(start, length), 0));
-        let stops_in = self.pace.stops_in.or(of_job.stops_in).unwrap_or_default();
+        let stops_in = self.timing.stops_in.or(of_job.stops_in).unwrap_or_default();
         let stop =
             self.deletion.map(|(told, deadline)| (after(told, stops_in).min(deadline), TERMINATED));
         match success.into_iter().chain(stop).min() {
@@ -104,7 +104,7 @@ impl PodRecord {
         (!self.is_ready && self.deletion.is_none()).then(|| self.status(None, context.now))
     }
 
-    /// That of a running pod, unless its containers have an exit code.
+    /// The status of a running pod, unless its containers have an exit code.
     fn status(&self, exit_code: Option<i32>, now: Timestamp) -> Change {
         let (started, now) = (format!("{:.0}", self.started.unwrap_or(now)), format!("{now:.0}"));
         let ended = |code: i32, at: &str| {

@@ -12,7 +12,7 @@ pub(super) struct Binding {
     pub slot: i32,
     pub node: Name,
     pub node_uid: Arc<str>,
-    /// Until the rack shows it, it is only a claim, which keeps the slot and the Node from others.
+    /// Whether the rack shows it. Until then it is a reservation of the slot and the Node.
     pub is_written: bool,
 }
 
@@ -37,12 +37,12 @@ impl Bindings {
         (0..).find(|slot| taken.next() != Some(*slot)).unwrap_or(0)
     }
 
-    /// More than one is a fault, which only a hand on the racks can cause.
+    /// The bindings of a Node. It has several only if somebody has edited the racks.
     pub fn of_node(&self, uid: &str) -> &[Binding] {
         self.by_node_uid.get(uid).map_or(&[], Vec::as_slice)
     }
 
-    /// Returns the one that it displaces.
+    /// Adds a binding, and returns the one that was in its slot.
     pub fn insert(&mut self, binding: Binding) -> Option<Binding> {
         let displaced = self.remove(&binding.rack, binding.slot);
         let of_node = self.by_node_uid.entry(binding.node_uid.clone());

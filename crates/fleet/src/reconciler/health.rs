@@ -3,14 +3,14 @@
 use quotum_api::Kind;
 use quotum_reconcile::{Context, Name};
 
-use crate::Fault;
 use super::FleetReconciler;
-use super::groups::Fate;
+use super::plan::Disposition;
 use super::projection::Projection;
+use crate::Fault;
 
-/// The gravest first.
+/// What can be wrong with a binding, the most serious first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Trouble {
+pub(super) enum BindingProblem {
     Duplicate,
     Gone,
     Conflicted,
@@ -18,17 +18,17 @@ pub(super) enum Trouble {
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Health {
-    /// Its spec is yet to be written, or it is yet to go.
+pub(super) struct RackHealth {
+    /// Whether the rack has yet to be written or deleted.
     pub is_pending: bool,
     pub bound: i32,
-    /// Of the bound slots, those whose Node exists.
+    /// How many bound slots have a Node that exists.
     pub live: i32,
-    /// Each with the first Node that has it, the gravest first.
-    pub troubles: Vec<(Trouble, Name)>,
+    /// Each problem, with the first Node that has it, the most serious first.
+    pub problems: Vec<(BindingProblem, Name)>,
 }
 
-impl Trouble {
+impl BindingProblem {
     pub fn fault(self, node: &Name) -> Fault {
         let (reason, what) = match self {
             Self::Duplicate => ("DuplicateBindings", "is bound to more than one slot"),
@@ -44,34 +44,31 @@ impl Trouble {
 }
 
 impl FleetReconciler {
-    pub(super) fn review(&mut self, name: &Name, context: &mut Context) {
-        let is_pending = match self.fate(name) {
-            Fate::Wanted(berth) => !self.is_as_rendered(name, berth),
-            fate => matches!(fate, Fate::Doomed),
+    pub(super) fn update_health(&mut self, name: &Name, context: &mut Context) {
+        let is_pending = match self.disposition(name) {
+            Disposition::Wanted(location) => !self.is_as_rendered(name, location),
+            disposition => matches!(disposition, Disposition::Unwanted),
         };
-        let mut health = Health { is_pending, ..Health::default() };
+        let mut health = RackHealth { is_pending, ..RackHealth::default() };
         for binding in self.bindings.in_rack(name) {
             let node = self.bound_node(binding);
             health.is_pending |= !binding.is_written;
             health.bound += i32::from(binding.is_written);
             health.live += i32::from(binding.is_written && node.is_some());
-            let trouble = match node.map(|it| it.projection) {
+            let problem = match node.map(|it| it.projection) {
                 _ if !binding.is_written => continue,
-                _ if self.is_duplicate(binding) => Trouble::Duplicate,
-                None => Trouble::Gone,
-                Some(Projection::Conflicted) => Trouble::Conflicted,
-                Some(Projection::Incomplete) => Trouble::Incomplete,
+                _ if self.is_duplicate(binding) => BindingProblem::Duplicate,
+                None => BindingProblem::Gone,
+                Some(Projection::Conflicted) => BindingProblem::Conflicted,
+                Some(Projection::Incomplete) => BindingProblem::Incomplete,
                 Some(Projection::Complete) => continue,
             };
-            if health.troubles.iter().all(|(known, _)| *known != trouble) {
-                health.troubles.push((trouble, binding.node.clone()));
+            if health.problems.iter().all(|(known, _)| *known != problem) {
+                health.problems.push((problem, binding.node.clone()));
             }
         }
-        health.troubles.sort_unstable();
-        if let Some(rack) =
-            self.racks.get_mut(name).filter(|it| it.health.as_ref() != Some(&health))
-        {
-            rack.health = Some(health);
+        health.problems.sort_unstable();
+        if let Some(rack) = self.racks.set_health(name, health) {
             context.mark_for_report(Kind::SgpuRack, name);
             if let Some(owner) = &rack.owner {
                 context.mark_for_report(Kind::SgpuInventory, &Name::global(&owner.name));

@@ -7,31 +7,30 @@ mod allocation;
 mod bindings;
 mod groups;
 mod health;
-mod node;
+mod nodes;
+mod plan;
 mod projection;
-mod rack;
+mod rack_writes;
+mod racks;
 mod status;
 mod virtual_nodes;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use quotum_api::{Kind, Object, Problem};
 use quotum_api::mokka::names::INVENTORY_FINALIZER;
+use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{Context, Driver, Key, Name, Outcome, Reconciler, Step};
 
+use crate::{Declared, Plan, Rulings};
+use bindings::Bindings;
+use groups::Groups;
+use nodes::Nodes;
+use racks::Racks;
+use status::{InventoryRecord, PolicyRecord};
 pub use virtual_nodes::is_virtual_node;
 pub(crate) use virtual_nodes::ready_condition;
-use crate::labels::Labels;
-use crate::{Declared, Plan, Rulings};
-use allocation::Standing;
-use bindings::Bindings;
-use groups::{Berth, GroupState};
-use node::NodeRecord;
-use rack::RackRecord;
-use status::{InventoryRecord, PolicyRecord};
 
 const KINDS: [Kind; 5] = [
     Kind::SgpuInventory,
@@ -41,6 +40,7 @@ const KINDS: [Kind; 5] = [
     Kind::Node,
 ];
 
+/// Writes racks, binds Nodes to their slots, and makes the Nodes advertise their GPUs.
 #[derive(Clone, Default)]
 pub struct FleetReconciler {
     taints_virtual_nodes: bool,
@@ -51,30 +51,21 @@ pub struct FleetReconciler {
     rulings: Rulings,
     is_plan_stale: bool,
     are_rulings_stale: bool,
-    /// The admitted groups. A set of them is a mask of their positions here.
-    groups: Vec<GroupState>,
-    /// The racks that are to exist.
-    berths: HashMap<Name, Berth>,
+    groups: Groups,
 
     inventories: BTreeMap<Name, InventoryRecord>,
     policies: HashMap<Name, PolicyRecord>,
-    racks: HashMap<Name, RackRecord>,
-    /// By the owner's UID.
-    racks_by_owner: HashMap<String, BTreeSet<Name>>,
-    nodes: HashMap<Name, Box<NodeRecord>>,
+    racks: Racks,
+    nodes: Nodes,
     bindings: Bindings,
-    /// How many Nodes have each standing.
-    census: BTreeMap<Standing, i32>,
-    /// Groups whose part of the census has changed.
-    recounted: u64,
-    /// Nodes of one group have the same labels, so they share one copy.
-    label_sets: Vec<Arc<Labels>>,
 }
 
 impl FleetReconciler {
-    /// Racks, bindings, and the GPUs that Nodes advertise.
     pub fn driver(taints_virtual_nodes: bool, now: Timestamp) -> Box<Driver> {
-        Box::new(Driver::new(FleetReconciler { taints_virtual_nodes, ..FleetReconciler::default() }, now))
+        Box::new(Driver::new(
+            FleetReconciler { taints_virtual_nodes, ..FleetReconciler::default() },
+            now,
+        ))
     }
 }
 
@@ -100,7 +91,7 @@ impl Reconciler for FleetReconciler {
             Object::SgpuInventory(it) => self.set_inventory(name, it, context),
             Object::SgpuRuntimePolicy(it) => self.set_policy(name, it, context),
             Object::SgpuRack(it) => self.set_rack(name, Some(it), context),
-            Object::Node(it) => self.set_node(name, Some(it), context),
+            Object::Node(it) => self.set_node(name, it, context),
             _ => return false,
         }
         self.needs_nodes |= matches!(key.kind, Kind::SgpuInventory | Kind::SgpuRack);
@@ -115,7 +106,7 @@ impl Reconciler for FleetReconciler {
             Kind::SgpuInventory => _ = self.inventories.remove(name),
             Kind::SgpuRuntimePolicy => _ = self.policies.remove(name),
             Kind::SgpuRack => self.set_rack(name, None, context),
-            Kind::Node => self.set_node(name, None, context),
+            Kind::Node => self.remove_node(name, context),
             _ => {}
         }
     }
@@ -125,7 +116,7 @@ impl Reconciler for FleetReconciler {
             self.replan(context);
         }
         if std::mem::take(&mut self.are_rulings_stale) {
-            self.rejudge(context);
+            self.judge_policies(context);
         }
         self.allocate(context);
     }
@@ -134,7 +125,8 @@ impl Reconciler for FleetReconciler {
         match kind {
             Kind::SgpuInventory => {
                 let meta = &self.inventories.get(name)?.meta;
-                let is_needed = !meta.is_deleting || self.racks_by_owner.contains_key(&*meta.uid);
+                let is_needed =
+                    !meta.is_deleting || self.racks.owned_by(&meta.uid).next().is_some();
                 meta.set_named_finalizer(INVENTORY_FINALIZER, is_needed)
             }
             Kind::SgpuRack => self.rack_step(name, context),
@@ -155,8 +147,8 @@ impl Reconciler for FleetReconciler {
     /// Upstream's CRD drops a policy's conditions, so no retry would ever change anything.
     fn is_final(&mut self, target: &Key, outcome: &Outcome, _: Timestamp) -> bool {
         let is_dropped = target.kind == Kind::SgpuRuntimePolicy && *outcome == Outcome::Unchanged;
-        if let Some(policy) = self.policies.get_mut(&target.name).filter(|_| is_dropped) {
-            policy.is_told = true;
+        if is_dropped && let Some(policy) = self.policies.get_mut(&target.name) {
+            policy.is_reported = true;
         }
         is_dropped
     }

@@ -6,15 +6,16 @@ use quotum_api::mokka::InstanceReference;
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE};
 use quotum_api::{Kind, Quantity};
-use serde_json::{Map, Value, json};
 use quotum_reconcile::{Change, Context, Name, Step};
+use serde_json::{Map, Value, json};
 
+use super::bindings::Binding;
+use super::groups::RackLocation;
+use super::nodes::{Amounts, NodeDigest, RESOURCES};
+use super::plan::Disposition;
+use super::{FleetReconciler, virtual_nodes};
 use crate::labels::Labels;
 use crate::{Assignment, ProfileInstance};
-use super::bindings::Binding;
-use super::groups::{Berth, Fate};
-use super::node::{Amounts, RESOURCES, Seen};
-use super::{FleetReconciler, virtual_nodes};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Projection {
@@ -27,32 +28,34 @@ pub(super) enum Projection {
 impl FleetReconciler {
     pub(super) fn node_step(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
         let Some(node) = self.nodes.get(name) else { return self.create_virtual_node(name) };
-        let (projection, change) = self.next_change(name, &node.seen);
+        let (projection, change) = self.next_change(name, &node.digest);
         if projection != node.projection {
-            let bindings = self.bindings.of_node(&node.seen.uid);
+            let bindings = self.bindings.of_node(&node.digest.uid);
             bindings.iter().for_each(|it| context.mark(Kind::SgpuRack, &it.rack));
-            self.nodes.get_mut(name)?.projection = projection;
+            self.nodes.set_projection(name, projection);
         }
         change.map(Step::from)
     }
 
-    fn next_change(&self, name: &Name, node: &Seen) -> (Projection, Option<Change>) {
+    fn next_change(&self, name: &Name, node: &NodeDigest) -> (Projection, Option<Change>) {
         let bindings = self.bindings.of_node(&node.uid);
-        let stands = |binding: &Binding| self.stands(binding, self.fate(&binding.rack));
+        let is_valid = |binding: &Binding| self.is_valid(binding, self.disposition(&binding.rack));
         let ending =
-            bindings.iter().find(|it| it.is_written && !stands(it) && !self.is_vacated(it));
+            bindings.iter().find(|it| it.is_written && !is_valid(it) && !self.is_vacated(it));
         let change = match (bindings, ending) {
-            _ if node.is_virtual && !bindings.iter().any(stands) => {
-                (self.home_of(name).is_none() && !node.is_deleting).then_some(Change::Delete)
+            _ if node.is_virtual && !bindings.iter().any(is_valid) => {
+                (self.slot_for(name).is_none() && !node.is_deleting).then_some(Change::Delete)
             }
             (_, Some(ending)) => withdraw(node, node.shows(ending)),
             // Its rack went without waiting for it.
             ([], _) if node.is_simulated() => withdraw(node, node.own_assignment().is_some()),
-            ([only], _) if only.is_written && stands(only) => match self.fate(&only.rack) {
-                Fate::Wanted(berth) => return self.project(node, only, berth),
-                _ if node.shows(only) => return (Projection::Complete, None),
-                _ => None,
-            },
+            ([only], _) if only.is_written && is_valid(only) => {
+                match self.disposition(&only.rack) {
+                    Disposition::Wanted(location) => return self.project(node, only, location),
+                    _ if node.shows(only) => return (Projection::Complete, None),
+                    _ => None,
+                }
+            }
             _ => None,
         };
         (Projection::Incomplete, change)
@@ -60,14 +63,14 @@ impl FleetReconciler {
 
     fn project(
         &self,
-        node: &Seen,
+        node: &NodeDigest,
         binding: &Binding,
-        berth: Berth,
+        location: RackLocation,
     ) -> (Projection, Option<Change>) {
-        let Some(assignment) = self.assignment(binding, berth) else {
+        let Some(assignment) = self.assignment(binding, location) else {
             return (Projection::Incomplete, None);
         };
-        let clique = self.clique(berth, binding.slot);
+        let clique = self.clique(location, binding.slot);
         let differs =
             |seen: &Option<Box<str>>, wanted: &str| seen.as_deref().is_some_and(|it| it != wanted);
         // What we wrote for an earlier slot or revision is ours to replace.
@@ -77,19 +80,21 @@ impl FleetReconciler {
             differs(&node.assigned, "true") || (differs(&node.clique, &clique) && !node.is_virtual)
         };
         if is_conflicted {
-            let capacity = node.is_simulated().then(|| self.resize(node, berth, binding.slot));
+            let capacity = node.is_simulated().then(|| self.resize(node, location, binding.slot));
             return (Projection::Conflicted, capacity.flatten());
         }
         let is_ours = !node.has_real_gpus();
-        let hardware = if is_ours { &self.groups[berth.group].labels } else { &node.hardware };
+        let hardware = if is_ours { &self.groups[location.group].labels } else { &node.hardware };
         let mut labels = difference(&node.hardware, hardware);
         for (key, seen, wanted) in
             [(ASSIGNED, &node.assigned, "true"), (CLIQUE, &node.clique, &clique)]
         {
-            labels.extend((seen.as_deref() != Some(wanted)).then(|| (key.into(), wanted.into())));
+            if seen.as_deref() != Some(wanted) {
+                labels.insert(key.into(), wanted.into());
+            }
         }
         if labels.is_empty() && node.assignment.as_deref() == Some(&assignment) {
-            return match is_ours.then(|| self.resize(node, berth, binding.slot)).flatten() {
+            return match is_ours.then(|| self.resize(node, location, binding.slot)).flatten() {
                 None => (Projection::Complete, None),
                 // A GPU that fails or recovers is no fault of the rack's.
                 change if node.capacity[0].is_some() => (Projection::Complete, change),
@@ -106,9 +111,9 @@ impl FleetReconciler {
         (Projection::Incomplete, Some(Change::Patch(patch)))
     }
 
-    /// Absent until the rack is rendered from the present profile.
-    fn assignment(&self, binding: &Binding, berth: Berth) -> Option<String> {
-        let group = &self.groups[berth.group].group;
+    /// The annotation for a binding, once the rack is rendered from the present profile.
+    fn assignment(&self, binding: &Binding, location: RackLocation) -> Option<String> {
+        let group = &self.groups[location.group].group;
         let profile = &group.profile.reference;
         let rack = self.racks.get(&binding.rack).filter(|rack| rack.profile == *profile)?;
         let assignment = Assignment {
@@ -124,32 +129,32 @@ impl FleetReconciler {
                 revision: profile.revision.clone(),
             },
             rack_group: group.id.clone(),
-            rack_index: berth.index,
+            rack_index: location.index,
             node_index: binding.slot,
             node_uid: binding.node_uid.to_string(),
         };
         Some(assignment.annotation())
     }
 
-    pub(super) fn clique(&self, berth: Berth, slot: i32) -> String {
-        let (fabric, clique) = self.groups[berth.group].group.clique(berth.index, slot);
+    pub(super) fn clique(&self, location: RackLocation, slot: i32) -> String {
+        let (fabric, clique) = self.groups[location.group].group.clique(location.index, slot);
         format!("{fabric}.{clique}")
     }
 
     /// The capacity of a slot, and how much of it can be allocated.
-    pub(super) fn amounts(&self, berth: Berth, slot: i32) -> (Amounts, Amounts) {
-        let group = &self.groups[berth.group].group;
+    pub(super) fn amounts(&self, location: RackLocation, slot: i32) -> (Amounts, Amounts) {
+        let group = &self.groups[location.group].group;
         let [cpu, memory] =
             virtual_nodes::host(&group.profile).map(|it| group.has_virtual_nodes.then_some(it));
         let with = |gpus: i32| [Some(gpus.into()), cpu, memory];
         (
             with(group.profile.gpus_per_node()),
-            with(self.rulings.working_gpus(group, berth.index, slot)),
+            with(self.rulings.working_gpus(group, location.index, slot)),
         )
     }
 
-    fn resize(&self, node: &Seen, berth: Berth, slot: i32) -> Option<Change> {
-        let (capacity, allocatable) = self.amounts(berth, slot);
+    fn resize(&self, node: &NodeDigest, location: RackLocation, slot: i32) -> Option<Change> {
+        let (capacity, allocatable) = self.amounts(location, slot);
         // A kubelet would put allocatable back to what it derives from capacity.
         let capacity = if node.has_kubelet { allocatable } else { capacity };
         let is_met = |wanted: Amounts, seen: Amounts| {
@@ -174,14 +179,20 @@ pub(super) fn resource_list(amounts: Amounts) -> Value {
 }
 
 /// Takes back the GPUs and their labels, and Mokka's three keys too if they are `ours`.
-fn withdraw(node: &Seen, ours: bool) -> Option<Change> {
+fn withdraw(node: &NodeDigest, ours: bool) -> Option<Change> {
     if node.is_simulated() && node.capacity[0].or(node.allocatable[0]).is_some() {
         let none = json!({RESOURCES[0]: null});
         return Some(Change::PatchStatus(json!({"capacity": none, "allocatable": none})));
     }
-    let hardware = node.hardware.keys().map(String::as_str).filter(|_| node.is_simulated());
-    let keys = hardware.chain([ASSIGNED, CLIQUE].into_iter().filter(|_| ours));
-    let mut metadata = json!({"labels": keys.map(|key| (key, Value::Null)).collect::<Value>()});
+    let mut keys = Vec::new();
+    if node.is_simulated() {
+        keys.extend(node.hardware.keys().map(String::as_str));
+    }
+    if ours {
+        keys.extend([ASSIGNED, CLIQUE]);
+    }
+    let mut metadata =
+        json!({"labels": keys.into_iter().map(|key| (key, Value::Null)).collect::<Value>()});
     if ours {
         metadata["annotations"] = json!({ASSIGNMENT: null});
     }

@@ -4,24 +4,29 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use quotum_api::Kind;
 use quotum_api::mokka::names::INVENTORY_FINALIZER;
-use quotum_api::mokka::{InventoryCapacity, InventoryStatus, InventoryUsage, PolicyStatus, RackGroup, RackGroupStatus, RackStatus, SgpuInventory, SgpuRuntimePolicy};
+use quotum_api::mokka::{
+    InventoryCapacity, InventoryStatus, InventoryUsage, PolicyStatus, RackGroup, RackGroupStatus,
+    RackStatus, SgpuInventory, SgpuRuntimePolicy,
+};
 use quotum_reconcile::{Context, Meta, Name, Stamp, Step};
 
-use crate::{Fault, Inventory};
 use super::FleetReconciler;
-use super::allocation::Standing;
-use super::health::{Health, Trouble};
-use super::rack::RackRecord;
+use super::health::{BindingProblem, RackHealth};
+use super::nodes::Eligibility;
+use super::racks::RackRecord;
+use crate::{Fault, Inventory};
 
 /// A condition's type, and its reason and message when it is true.
-type Claim = [&'static str; 3];
+type ConditionText = [&'static str; 3];
 
-const ACCEPTED: Claim = ["Accepted", "Accepted", "it is valid, and in force"];
-const RESOLVED: Claim = ["ResolvedRefs", "ProfilesResolved", "every group has a valid profile"];
-const PROGRAMMED: Claim = ["Programmed", "Programmed", "every rack and bound Node is as declared"];
-const SATISFIED: Claim =
+const ACCEPTED: ConditionText = ["Accepted", "Accepted", "it is valid, and in force"];
+const RESOLVED: ConditionText =
+    ["ResolvedRefs", "ProfilesResolved", "every group has a valid profile"];
+const PROGRAMMED: ConditionText =
+    ["Programmed", "Programmed", "every rack and bound Node is as declared"];
+const SATISFIED: ConditionText =
     ["RequestsSatisfied", "RequestsSatisfied", "every matching Node has a slot"];
-const READY: Claim = ["Ready", "Ready", "every bound Node shows its slot"];
+const READY: ConditionText = ["Ready", "Ready", "every bound Node shows its slot"];
 
 #[derive(Clone)]
 pub(super) struct InventoryRecord {
@@ -33,8 +38,8 @@ pub(super) struct InventoryRecord {
 pub(super) struct PolicyRecord {
     meta: Meta,
     status: PolicyStatus,
-    /// The store has kept as much of the present verdict as it will.
-    pub is_told: bool,
+    /// Whether the API server has kept as much of the present verdict as it will.
+    pub is_reported: bool,
 }
 
 impl FleetReconciler {
@@ -52,7 +57,7 @@ impl FleetReconciler {
         let becomes_held = is_held(&new) && !self.inventories.get(name).is_some_and(is_held);
         self.inventories.insert(name.clone(), new);
         if becomes_held {
-            self.stir_inventory(&name.name, context);
+            self.mark_inventory(&name.name, context);
         }
         context.mark(Kind::SgpuInventory, name);
         context.mark_for_report(Kind::SgpuInventory, name);
@@ -65,12 +70,12 @@ impl FleetReconciler {
         context: &mut Context,
     ) {
         let (meta, status) = (Meta::of(&policy.metadata), policy.status.clone());
-        self.policies.insert(name.clone(), PolicyRecord { meta, status, is_told: false });
+        self.policies.insert(name.clone(), PolicyRecord { meta, status, is_reported: false });
         context.mark_for_report(Kind::SgpuRuntimePolicy, name);
     }
 
     pub(super) fn policy_report(&self, name: &Name, now: Timestamp) -> Option<Step> {
-        let record = self.policies.get(name).filter(|it| !it.is_told)?;
+        let record = self.policies.get(name).filter(|it| !it.is_reported)?;
         let target = &self.declared.policy(&name.name)?.target;
         let fault = self.rulings.verdicts.get(&*name.name)?.as_ref().err();
         let status = PolicyStatus {
@@ -93,11 +98,11 @@ impl FleetReconciler {
     }
 
     pub(super) fn rack_report(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
-        self.review(name, context);
+        self.update_health(name, context);
         let rack = self.racks.get(name).filter(|it| !it.meta.is_deleting)?;
         let (owner, health) = (rack.owner.as_ref()?, rack.health.as_ref()?);
         self.plan.get(&owner.name).filter(|it| it.reference == *owner)?;
-        let fault = health.troubles.first().map(|(trouble, node)| trouble.fault(node));
+        let fault = health.problems.first().map(|(problem, node)| problem.fault(node));
         let status = RackStatus {
             observed_generation: rack.meta.generation,
             assigned_nodes: Some(health.bound),
@@ -114,7 +119,7 @@ impl FleetReconciler {
     pub(super) fn inventory_report(&self, name: &Name, now: Timestamp) -> Option<Step> {
         let record = self.inventories.get(name).filter(|it| !it.meta.is_deleting)?;
         let inventory = self.plan.get(&*name.name)?;
-        let owned = self.racks_by_owner.get(&inventory.reference.uid).into_iter().flatten();
+        let owned = self.racks.owned_by(&inventory.reference.uid);
         let racks: Vec<_> = owned.filter_map(|rack| self.racks.get(rack)).collect();
         let groups: Vec<_> = inventory
             .groups
@@ -126,7 +131,7 @@ impl FleetReconciler {
             .filter(|(_, it)| it.inventory == *name)
             .fold(0, |mask, (position, _)| mask | 1 << position);
         let usage = InventoryUsage {
-            requested_nodes: self.count_nodes(ours, |_| true),
+            requested_nodes: self.nodes.count(ours, |_| true),
             allocated_nodes: sum(|it| it.usage.allocated_nodes),
             available_nodes: sum(|it| it.usage.available_nodes),
             pending_nodes: sum(|it| it.usage.pending_nodes),
@@ -137,7 +142,7 @@ impl FleetReconciler {
             (PROGRAMMED, self.why_not_programmed(name, inventory, &racks)),
             (
                 SATISFIED,
-                why_not_satisfied(self.count_nodes(ours, Standing::is_ambiguous), usage, &racks),
+                why_not_satisfied(self.nodes.count(ours, Eligibility::is_ambiguous), usage, &racks),
             ),
         ];
         let status = InventoryStatus {
@@ -169,19 +174,13 @@ impl FleetReconciler {
             ours.fold((0, 0), |(bound, live), it| (bound + it.bound, live + it.live));
         let usage = InventoryUsage {
             requested_nodes: admitted
-                .map_or(0, |(position, _)| self.count_nodes(1 << position, |_| true)),
+                .map_or(0, |(position, _)| self.nodes.count(1 << position, |_| true)),
             allocated_nodes: live,
             available_nodes: (capacity.nodes - bound).max(0),
-            pending_nodes: admitted.map_or(0, |(_, it)| it.waiting.len() as i32),
+            pending_nodes: admitted.map_or(0, |(_, it)| it.waiting_count() as i32),
         };
         let (id, profile_name) = (declared.id.clone(), declared.profile_ref.name.clone());
         RackGroupStatus { id, profile_name, capacity, usage }
-    }
-
-    /// Among the Nodes that match any of the groups.
-    fn count_nodes(&self, groups: u64, counts: impl Fn(Standing) -> bool) -> i32 {
-        let matching = self.census.iter().filter(|(it, _)| it.groups & groups != 0 && counts(**it));
-        matching.map(|(_, count)| count).sum()
     }
 
     fn why_not_programmed(
@@ -214,10 +213,10 @@ impl FleetReconciler {
                 format!("racks yet to be written or removed: {pending}"),
             ));
         }
-        let conflict = first_with(racks, Trouble::Conflicted);
+        let conflict = first_with(racks, BindingProblem::Conflicted);
         conflict.or_else(|| {
-            let (trouble, node) = troubles(racks).next()?;
-            Some(Fault { reason: "ProjectionIncomplete", ..trouble.fault(node) })
+            let (problem, node) = problems(racks).next()?;
+            Some(Fault { reason: "ProjectionIncomplete", ..problem.fault(node) })
         })
     }
 }
@@ -230,7 +229,7 @@ fn why_not_satisfied(
     let ambiguity = (ambiguous > 0)
         .then(|| format!("Nodes that match several groups, and so are bound to none: {ambiguous}"));
     match (
-        ambiguity.or_else(|| Some(first_with(racks, Trouble::Duplicate)?.message)),
+        ambiguity.or_else(|| Some(first_with(racks, BindingProblem::Duplicate)?.message)),
         usage.pending_nodes,
     ) {
         (Some(message), _) => Some(Fault::new("PlacementConflicts", message)),
@@ -241,20 +240,20 @@ fn why_not_satisfied(
     }
 }
 
-fn troubles<'a>(racks: &[&'a RackRecord]) -> impl Iterator<Item = &'a (Trouble, Name)> {
-    racks.iter().flat_map(|it| &it.health).flat_map(|it: &Health| &it.troubles)
+fn problems<'a>(racks: &[&'a RackRecord]) -> impl Iterator<Item = &'a (BindingProblem, Name)> {
+    racks.iter().flat_map(|it| &it.health).flat_map(|it: &RackHealth| &it.problems)
 }
 
-fn first_with(racks: &[&RackRecord], wanted: Trouble) -> Option<Fault> {
-    troubles(racks).find(|(trouble, _)| *trouble == wanted).map(|(_, node)| wanted.fault(node))
+fn first_with(racks: &[&RackRecord], wanted: BindingProblem) -> Option<Fault> {
+    problems(racks).find(|(problem, _)| *problem == wanted).map(|(_, node)| wanted.fault(node))
 }
 
-/// Mokka moves the transition time when the reason changes, and not only the truth.
+/// The new conditions. As in Mokka, a change of reason also moves the transition time.
 fn conditions<const N: usize>(
     old: &[Condition],
     meta: &Meta,
     now: Timestamp,
-    verdicts: [(Claim, Option<Fault>); N],
+    verdicts: [(ConditionText, Option<Fault>); N],
 ) -> Vec<Condition> {
     let (mut all, stamp) = (old.to_vec(), Stamp { now, generation: meta.generation });
     for ([type_, reason, message], fault) in verdicts {

@@ -6,15 +6,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE, ELIGIBLE};
-use serde_json::{Map, Value, json};
 use quotum_reconcile::{Change, Name, Step};
+use serde_json::{Map, Value, json};
 
+use super::FleetReconciler;
+use super::groups::RackLocation;
+use super::plan::Disposition;
+use super::projection::resource_list;
+use super::rack_writes::{inventory_of, owner_reference, rack_labels};
 use crate::labels::{VIRTUAL_NODE, describes_hardware};
 use crate::{Group, Profile};
-use super::FleetReconciler;
-use super::groups::{Berth, Fate};
-use super::projection::resource_list;
-use super::rack::{inventory_of, owner_reference, rack_labels};
 
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const MAX_LABEL_LENGTH: usize = 63;
@@ -39,13 +40,13 @@ pub(super) fn name(rack: &Name, slot: i32) -> Name {
 }
 
 /// The rack and slot that a Node of this name would be for.
-pub(super) fn place(node: &Name) -> Option<(Name, i32)> {
+pub(super) fn parse_name(node: &Name) -> Option<(Name, i32)> {
     let (rack, digits) = node.name.rsplit_once('-')?;
     let is_as_we_write_it = digits.len() == 2 || (digits.len() > 2 && !digits.starts_with('0'));
     Some((Name::global(rack), digits.parse().ok().filter(|_| is_as_we_write_it)?))
 }
 
-/// Cores, and bytes of memory.
+/// The cores and the bytes of memory of a virtual Node.
 pub(super) fn host(profile: &Profile) -> [i64; 2] {
     let (host, gpus) = (profile.spec.node.host.as_ref(), i64::from(profile.gpus_per_node()));
     let cores = host.and_then(|it| it.cpu.as_ref()).map(|cpu| i64::from(cpu.cores));
@@ -54,7 +55,8 @@ pub(super) fn host(profile: &Profile) -> [i64; 2] {
         .map(|(given, each)| given.filter(|it| *it > 0).unwrap_or(each * gpus))
 }
 
-/// An API server taints every new Node, and the controller that lifts this is rate-limited.
+/// A Node's taints without `not-ready`, if it has that. The API server puts it on every new Node,
+/// and the controller that lifts it is rate-limited.
 pub(super) fn taints_once_ready(node: &Node) -> Option<Vec<Taint>> {
     let taints = node.spec.as_ref()?.taints.as_ref()?;
     let kept: Vec<_> = taints.iter().filter(|it| it.key != NOT_READY_TAINT).cloned().collect();
@@ -63,25 +65,27 @@ pub(super) fn taints_once_ready(node: &Node) -> Option<Vec<Taint>> {
 
 impl FleetReconciler {
     /// The slot that wants a virtual Node of this name.
-    pub(super) fn home_of(&self, node: &Name) -> Option<(Berth, i32)> {
-        let (rack, slot) = place(node)?;
-        let Fate::Wanted(berth) = self.fate(&rack) else { return None };
-        let group = &self.groups[berth.group].group;
-        (group.has_virtual_nodes && slot < group.profile.nodes_per_rack()).then_some((berth, slot))
+    pub(super) fn slot_for(&self, node: &Name) -> Option<(RackLocation, i32)> {
+        let (rack, slot) = parse_name(node)?;
+        let Disposition::Wanted(location) = self.disposition(&rack) else { return None };
+        let group = &self.groups[location.group].group;
+        (group.has_virtual_nodes && slot < group.profile.nodes_per_rack())
+            .then_some((location, slot))
     }
 
-    /// It has no address, so nothing can be made to dial it.
+    /// Creates a virtual Node. It has no address, so nothing can be made to dial it.
     pub(super) fn create_virtual_node(&self, name: &Name) -> Option<Step> {
-        let (berth, slot) = self.home_of(name).filter(|(berth, _)| self.may_create_in(*berth))?;
+        let (location, slot) =
+            self.slot_for(name).filter(|(location, _)| self.may_create_in(*location))?;
         let (group, (capacity, allocatable)) =
-            (&self.groups[berth.group].group, self.amounts(berth, slot));
+            (&self.groups[location.group].group, self.amounts(location, slot));
         let mut node = json!({
             "apiVersion": Kind::Node.api_version(),
             "kind": Kind::Node.name(),
             "metadata": {"name": *name.name},
             "status": {"nodeInfo": {"operatingSystem": "linux", "architecture": architecture(group)}},
         });
-        node["metadata"]["labels"] = self.virtual_labels(name, berth, slot).into();
+        node["metadata"]["labels"] = self.virtual_labels(name, location, slot).into();
         node["metadata"]["ownerReferences"] = vec![owner_reference(&group.inventory)].into();
         node["status"]["conditions"] = vec![ready_condition(group.created)].into();
         for (field, amounts) in [("capacity", capacity), ("allocatable", allocatable)] {
@@ -96,9 +100,9 @@ impl FleetReconciler {
         Some(Change::Create(node).into())
     }
 
-    /// It gets the labels that its group's selector asks for, so that a flavor can ask for them too.
-    fn virtual_labels(&self, name: &Name, berth: Berth, slot: i32) -> Map<String, Value> {
-        let (state, clique) = (&self.groups[berth.group], self.clique(berth, slot));
+    /// The labels of a virtual Node. They satisfy its group's selector, so a flavor can use that too.
+    fn virtual_labels(&self, name: &Name, location: RackLocation, slot: i32) -> Map<String, Value> {
+        let (state, clique) = (&self.groups[location.group], self.clique(location, slot));
         let selector = &state.group.selector;
         let listed =
             selector.match_expressions.iter().flatten().filter_map(|term| match &*term.operator {
@@ -120,10 +124,10 @@ impl FleetReconciler {
             (CLIQUE, &clique),
             (VIRTUAL_NODE, "true"),
         ];
-        let place = rack_labels(&state.group, berth.index);
-        let place = place.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?)));
+        let of_rack = rack_labels(&state.group, location.index);
+        let of_rack = of_rack.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?)));
         let hardware = state.labels.iter().map(|(key, value)| (&**key, &**value));
-        let all = hardware.chain(place).chain(selected).chain(own);
+        let all = hardware.chain(of_rack).chain(selected).chain(own);
         all.map(|(key, value)| (key.into(), value.into())).collect()
     }
 }

@@ -1,10 +1,10 @@
 //! Who may do what.
 
 use quotum_api::descriptor::GROUP as DESCRIPTORS;
+use quotum_api::installed::VISIBILITY_GROUP;
 use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::mokka::names::GROUP as MOKKA;
-use quotum_api::platform::names::{GROUP as PLATFORM, self as platform};
-use quotum_api::installed::VISIBILITY_GROUP;
+use quotum_api::platform::names::{self as platform, GROUP as PLATFORM};
 
 /// An API group, resources in it, and the verbs allowed on them.
 pub(super) type Grant = (&'static str, &'static [&'static str], &'static [&'static str]);

@@ -4,8 +4,11 @@ mod grants;
 
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
+use quotum_api::installed::{
+    AGENT, FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS,
+    WEBHOOK_SECRET, api_service,
+};
 use serde_json::{Value, json};
-use quotum_api::installed::{AGENT, FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS, WEBHOOK_SECRET, api_service};
 
 use crate::{Installation, crds, in_namespace, object};
 use grants::Grant;

@@ -1,14 +1,14 @@
 //! The write that cuts a quota, and what has to hold before it is sent.
 
-use serde_json::json;
 use quotum_reconcile::{Change, Context, Key, Step};
+use serde_json::json;
 
-use crate::Lending;
 use super::history::History;
-use super::{RightsizingReconciler, Watched, wording};
+use super::{QuotaRecord, RightsizingReconciler, wording};
+use crate::Lending;
 
 impl RightsizingReconciler {
-    /// Only once the announcement shows, and what a revert would restore has been saved.
+    /// The cut, once the announcement shows and what a revert would restore has been saved.
     pub(super) fn cut(&self, key: &Key, context: &Context) -> Option<Step> {
         let (watched, descriptor) = (self.quotas.get(key)?, self.descriptor_of(key)?);
         let (judgement, status) = (watched.judgement.as_ref()?, &descriptor.status);
@@ -32,8 +32,8 @@ impl RightsizingReconciler {
         Some(Step::from(Change::Operations(operations.collect())).with_event(event))
     }
 
-    /// The lenders of a tree are cut in turn, so that each is judged on what the last one left.
-    fn is_tree_being_cut(&self, watched: &Watched, context: &Context) -> bool {
+    /// Whether another lender of the tree is being cut. Each is judged on what the last one left.
+    fn is_tree_being_cut(&self, watched: &QuotaRecord, context: &Context) -> bool {
         let Some(Lending { root, .. }) = &watched.quota.lending else { return false };
         self.quotas.iter().any(|(key, other)| {
             other.history != watched.history

@@ -1,11 +1,11 @@
 //! Which quota each descriptor is about.
 
-use quotum_api::{Kind, Problem};
 use quotum_api::descriptor::ResourceQuotaDescriptor;
+use quotum_api::{Kind, Problem};
 use quotum_reconcile::{Context, Key, Meta, Name};
 
-use crate::{Fault, Policy, quota_of};
 use super::{Descriptor, RightsizingReconciler, unreadable};
+use crate::{Fault, Policy, quota_of};
 
 impl RightsizingReconciler {
     pub(super) fn set_descriptor(
@@ -28,7 +28,7 @@ impl RightsizingReconciler {
             .as_ref()
             .zip(new.as_ref())
             .is_some_and(|(old, new)| (&old.quota, &old.policy) == (&new.quota, &new.policy));
-        if let Some(quota) = old.and_then(|it| it.quota.ok()).filter(|_| !is_same) {
+        if !is_same && let Some(quota) = old.and_then(|it| it.quota.ok()) {
             if self
                 .described
                 .get_mut(&quota)

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{Context, Key, Meta, Name, in_namespace};
 
+use super::{QuotaRecord, RightsizingReconciler, history, unreadable};
 use crate::{Member, MemberName, Quota, Settings};
-use super::{RightsizingReconciler, Watched, history, unreadable};
 
 impl RightsizingReconciler {
     pub(super) fn set_quota(
@@ -34,18 +34,18 @@ impl RightsizingReconciler {
         let status_check = old.as_ref().map(|it| it.status_check).unwrap_or_default();
         let (history, judgement) = match old {
             Some(old) => {
-                quota.lending = old.quota.lending.filter(|_| is_in_cohort);
+                quota.lending = if is_in_cohort { old.quota.lending } else { None };
                 (old.history, old.judgement)
             }
             None => (history::name_for(key, &self.namespace), None),
         };
-        let has_own_line = quota.has_waiting_jobs;
+        let has_own_waiting_jobs = quota.has_waiting_jobs;
         self.quotas.insert(
             key.clone(),
-            Watched {
+            QuotaRecord {
                 meta: Meta::of(meta),
                 quota,
-                has_own_line,
+                has_own_waiting_jobs,
                 settings,
                 history,
                 judgement,
@@ -60,8 +60,11 @@ impl RightsizingReconciler {
 
     pub(super) fn set_busy(&mut self, queue: &Name, has_pending: bool, context: &mut Context) {
         let was_busy = self.is_busy(&queue.namespace);
-        self.busy_queues.remove(queue);
-        self.busy_queues.extend(has_pending.then(|| (queue.clone(), ())));
+        if has_pending {
+            self.busy_queues.insert(queue.clone(), ());
+        } else {
+            self.busy_queues.remove(queue);
+        }
         if self.is_busy(&queue.namespace) != was_busy {
             for key in self.quotas_where(|key| key.name.namespace == queue.namespace) {
                 self.follow(&key, context);
@@ -73,7 +76,7 @@ impl RightsizingReconciler {
         in_namespace(&self.busy_queues, namespace).next().is_some()
     }
 
-    /// For a ClusterQueue or a Cohort. `member` is absent if it has gone.
+    /// Takes in a ClusterQueue or a Cohort. `member` is absent if it has gone.
     pub(super) fn set_member(&mut self, key: &Key, member: Option<Member>, context: &mut Context) {
         // Changes are taken together, but no state of a queue is passed over: it may be a peak.
         if self.changed_members.contains(key) {
@@ -84,7 +87,9 @@ impl RightsizingReconciler {
             _ => MemberName::Queue(key.name.name.to_string()),
         };
         let changed = self.cohorts.set(&name, member);
-        self.changed_members.extend((!changed.is_empty()).then(|| key.clone()));
+        if !changed.is_empty() {
+            self.changed_members.insert(key.clone());
+        }
         self.changed_cohorts.extend(changed);
     }
 
@@ -115,7 +120,7 @@ impl RightsizingReconciler {
         self.lost_watches.iter().copied().filter(|it| depends_on(quota.kind, *it))
     }
 
-    /// Use has been unknown since then, for the quotas that `is_affected`.
+    /// Records that the use of the affected quotas has been unknown since then.
     pub(super) fn begin_gap(&mut self, since: Timestamp, is_affected: impl Fn(&Key) -> bool) {
         for key in self.quotas_where(is_affected) {
             let history = self.quotas.get(&key).and_then(|it| self.histories.get_mut(&it.history));
@@ -126,16 +131,16 @@ impl RightsizingReconciler {
         }
     }
 
-    /// After the watch of this kind was lost or regained.
+    /// Updates the quotas that depend on a kind, after its watch was lost or regained.
     pub(super) fn follow_watch(&mut self, kind: Kind, context: &mut Context) {
         self.follow_cohorts(context);
         for key in self.quotas_where(|it| depends_on(it.kind, kind)) {
             self.follow(&key, context);
         }
         self.to_judge.extend(self.described.keys().filter(|it| depends_on(it.kind, kind)).cloned());
-        let mut histories: Vec<_> = self.histories.keys().collect();
-        histories.sort_unstable();
-        histories.into_iter().for_each(|name| context.mark(Kind::ConfigMap, name));
+        for name in self.histories.keys() {
+            context.mark(Kind::ConfigMap, name);
+        }
     }
 
     fn quotas_where(&self, test: impl Fn(&Key) -> bool) -> BTreeSet<Key> {
@@ -145,13 +150,13 @@ impl RightsizingReconciler {
     fn follow(&mut self, key: &Key, context: &mut Context) {
         let is_unwatched = self.lost_watches_of(key).next().is_some();
         let is_busy = self.is_busy(&key.name.namespace);
-        let Some(Watched { quota, has_own_line, history, judgement, .. }) =
+        let Some(QuotaRecord { quota, has_own_waiting_jobs, history, judgement, .. }) =
             self.quotas.get_mut(key)
         else {
             return;
         };
         let has_waiting_borrower = quota.lending.as_ref().is_some_and(|it| it.has_waiting_borrower);
-        quota.has_waiting_jobs = *has_own_line || is_busy || has_waiting_borrower;
+        quota.has_waiting_jobs = *has_own_waiting_jobs || is_busy || has_waiting_borrower;
         quota.is_unwatched = is_unwatched;
         let record = self.histories.get_mut(history).and_then(|it| it.record.as_mut());
         let Some((record, judgement)) = record.zip(judgement.as_ref()) else { return };

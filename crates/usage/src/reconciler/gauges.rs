@@ -2,13 +2,12 @@
 
 use quotum_reconcile::Gauge;
 
-use crate::Verdict;
 use super::{Descriptor, RightsizingReconciler};
+use crate::Verdict;
 
 impl RightsizingReconciler {
     pub(super) fn gauges_of(&self, descriptor: &Descriptor) -> Option<Vec<Gauge>> {
-        let (key, (watched, ..)) =
-            (descriptor.quota.as_ref().ok()?, self.standing(descriptor).ok()?);
+        let (key, (watched, ..)) = (descriptor.quota.as_ref().ok()?, self.terms(descriptor).ok()?);
         let (judgement, record) =
             (watched.judgement.as_ref()?, self.histories.get(&watched.history)?.record.as_ref()?);
         let labels = vec![

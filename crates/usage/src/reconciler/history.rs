@@ -7,19 +7,19 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use quotum_api::Kind;
 use quotum_api::annotations::USAGE_HISTORY;
 use quotum_api::descriptor::DescriptorStatus;
+use quotum_reconcile::{Change, Context, Key, Name, Step};
 use serde_json::json;
 use sha1::{Digest, Sha1};
-use quotum_reconcile::{Change, Context, Key, Name, Step};
 
-use crate::{Quota, Record, Unread};
 use super::RightsizingReconciler;
+use crate::{Quota, Record, Unread};
 
 /// How long a working watch must lack a quota, whose deletion was not seen, before its history goes.
 const ABSENCE: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Default)]
 pub(super) struct History {
-    /// Absent if the quota is gone, or has yet to be seen.
+    /// The quota, unless it is gone or has yet to be seen.
     quota: Option<Key>,
     /// The kind of the quota, as the ConfigMap has it.
     kind: Option<Kind>,
@@ -30,9 +30,9 @@ pub(super) struct History {
     pub record: Option<Record>,
     /// Why the stored record could not be read.
     pub unread: Option<Unread>,
-    /// It rises whenever the record has to be saved.
+    /// A count that rises whenever the record has to be saved.
     revision: u64,
-    /// Absent if there is no ConfigMap.
+    /// The revision in the ConfigMap, if there is one.
     stored_revision: Option<u64>,
     is_recording: bool,
 }
@@ -57,20 +57,22 @@ impl History {
         matches!(self.unread, Some(Unread::Newer(_)))
     }
 
-    pub fn claim(&mut self, quota: &Key) {
+    pub fn attach_to(&mut self, quota: &Key) {
         (self.quota, self.is_abandoned, self.absent_since) = (Some(quota.clone()), false, None);
     }
 
     pub fn lose_quota(&mut self, now: Timestamp) {
         self.quota = None;
-        self.record.iter_mut().for_each(|it| it.begin_gap(now));
+        if let Some(record) = &mut self.record {
+            record.begin_gap(now);
+        }
     }
 
     pub fn doubt_absence(&mut self) {
         self.absent_since = None;
     }
 
-    /// Starts afresh unless the record is of this very quota.
+    /// The record to edit. It starts afresh unless it is of this very quota.
     pub fn edit(
         &mut self,
         uid: &str,
@@ -106,14 +108,14 @@ impl History {
         *self = Self {
             kind: self.kind,
             is_abandoned: true,
-            unread: self.unread.take().filter(|_| is_too_new),
+            unread: if is_too_new { self.unread.take() } else { None },
             revision: self.revision,
             stored_revision: self.stored_revision,
             ..Self::default()
         };
     }
 
-    /// Returns whether the quota has to be judged on a different past.
+    /// Reads the ConfigMap, and returns whether the quota has to be judged on a different past.
     fn load(&mut self, data: &BTreeMap<String, String>, now: Timestamp) -> bool {
         let field = |key| data.get(key).map_or("", String::as_str);
         let revision = field("revision").parse().unwrap_or(0);
@@ -126,7 +128,8 @@ impl History {
         }
         let read = Record::read(data, now);
         // The record in memory is the newer one, unless it was begun for want of this one.
-        if let Some(own) = self.record.as_ref().filter(|_| !is_too_new)
+        if !is_too_new
+            && let Some(own) = &self.record
             && !read.as_ref().is_ok_and(|it| it.is_older_than(own))
         {
             return false;
@@ -157,7 +160,9 @@ impl RightsizingReconciler {
         context.mark(Kind::ConfigMap, name);
         if let Some(quota) = &history.quota {
             context.work_queue.mark(quota.clone());
-            self.to_judge.extend(has_changed.then(|| quota.clone()));
+            if has_changed {
+                self.to_judge.insert(quota.clone());
+            }
         }
     }
 
@@ -167,11 +172,14 @@ impl RightsizingReconciler {
             return None;
         }
         let Some(quota) = &history.quota else { return self.removal(key, context) };
+        if history.is_saved() {
+            return None;
+        }
         let mut data = json!({
             "format": Record::FORMAT.to_string(),
             "quota": quota.to_string(),
             "revision": history.revision.to_string(),
-            Record::KEY: history.record.as_ref().filter(|_| !history.is_saved())?.to_text(),
+            Record::KEY: history.record.as_ref()?.to_text(),
         });
         if history.stored_revision.is_some() {
             data[Record::KEY_OF_FORMAT_1] = json!(null);

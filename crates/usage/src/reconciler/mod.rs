@@ -14,11 +14,10 @@ mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
 use jiff::Timestamp;
-use quotum_api::{Kind, Object, Problem};
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Rightsizing};
 use quotum_api::descriptor::DescriptorStatus;
+use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{Context, Driver, Gauge, Key, Meta, Name, Outcome, Reconciler, Step};
 
 use crate::{Cohorts, Fault, Judgement, Member, Policy, Quota, Record, Settings, Unread};
@@ -36,18 +35,19 @@ const KINDS: [Kind; 7] = [
     Kind::ClusterQueue,
 ];
 
+/// Judges the quotas that have a descriptor, and cuts those that allow it.
 #[derive(Clone, Default)]
 pub struct RightsizingReconciler {
-    /// quotum's own.
+    /// quotum's own namespace, where the histories are.
     namespace: String,
     defaults: Rightsizing,
     has_seen_descriptor: bool,
     descriptors: BTreeMap<Name, Descriptor>,
     /// The descriptors that name each quota, whether or not it exists.
-    described: HashMap<Key, BTreeSet<Name>>,
-    quotas: HashMap<Key, Watched>,
-    /// By the name of the ConfigMap.
-    histories: HashMap<Name, History>,
+    described: BTreeMap<Key, BTreeSet<Name>>,
+    quotas: BTreeMap<Key, QuotaRecord>,
+    /// The histories, by the name of their ConfigMap.
+    histories: BTreeMap<Name, History>,
     /// The LocalQueues that have pending workloads, which may wait for their namespace's quota.
     busy_queues: BTreeMap<Name, ()>,
     cohorts: Cohorts,
@@ -69,26 +69,26 @@ struct Descriptor {
 }
 
 #[derive(Clone)]
-struct Watched {
+struct QuotaRecord {
     meta: Meta,
     quota: Quota,
     /// Whether its own status says that jobs wait.
-    has_own_line: bool,
+    has_own_waiting_jobs: bool,
     settings: Result<Settings, Fault>,
     history: Name,
-    /// Absent unless it has one sound descriptor.
+    /// The latest judgement, if the quota has exactly one valid descriptor.
     judgement: Option<Box<Judgement>>,
     status_check: StatusCheck,
 }
 
 impl RightsizingReconciler {
     pub fn driver(configuration: &Configuration, now: Timestamp) -> Box<Driver> {
-        let part = RightsizingReconciler {
+        let reconciler = RightsizingReconciler {
             namespace: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             defaults: configuration.quotum.rightsizing.clone(),
             ..RightsizingReconciler::default()
         };
-        Box::new(Driver::new(part, now))
+        Box::new(Driver::new(reconciler, now))
     }
 }
 
@@ -134,7 +134,11 @@ impl Reconciler for RightsizingReconciler {
             Kind::ConfigMap => self.set_stored(&key.name, None, context),
             Kind::LocalQueue => self.set_busy(&key.name, false, context),
             Kind::Cohort => self.set_member(key, None, context),
-            _ => self.remove_quota(key, context).into_iter().for_each(History::abandon),
+            _ => {
+                if let Some(history) = self.remove_quota(key, context) {
+                    history.abandon();
+                }
+            }
         }
     }
 
@@ -199,8 +203,10 @@ impl Reconciler for RightsizingReconciler {
     }
 
     fn report(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
+        if key.kind != Kind::ResourceQuotaDescriptor {
+            return None;
+        }
         self.status_step(&key.name, context.now)
-            .filter(|_| key.kind == Kind::ResourceQuotaDescriptor)
     }
 
     fn gauges(&self) -> Vec<Gauge> {
@@ -209,7 +215,7 @@ impl Reconciler for RightsizingReconciler {
 }
 
 impl RightsizingReconciler {
-    /// Returns its history, if it has one.
+    /// Forgets a quota, and returns its history if it has one.
     fn remove_quota(&mut self, key: &Key, context: &mut Context) -> Option<&mut History> {
         if key.kind == Kind::ClusterQueue {
             self.set_member(key, None, context);
@@ -220,11 +226,11 @@ impl RightsizingReconciler {
         self.histories.get_mut(&gone.history)
     }
 
-    /// Its quota, or why it has no say.
-    fn standing<'a>(
+    /// The quota, policy and settings of a descriptor, or why it has no effect.
+    fn terms<'a>(
         &'a self,
         descriptor: &'a Descriptor,
-    ) -> Result<(&'a Watched, &'a Policy, &'a Settings), Fault> {
+    ) -> Result<(&'a QuotaRecord, &'a Policy, &'a Settings), Fault> {
         let key = descriptor.quota.as_ref().map_err(Fault::clone)?;
         if let Some(names) = self.described.get(key).filter(|names| names.len() > 1) {
             let names: Vec<_> = names.iter().take(5).map(|it| &*it.name).collect();
@@ -264,7 +270,7 @@ impl RightsizingReconciler {
             context.mark_for_report(Kind::ResourceQuotaDescriptor, name);
         }
         let terms = self.descriptor_of(key).and_then(|descriptor| {
-            let (_, policy, settings) = self.standing(descriptor).ok()?;
+            let (_, policy, settings) = self.terms(descriptor).ok()?;
             Some((policy.clone(), settings.clone(), descriptor.status.clone()))
         });
         context.work_queue.set_deadline(key, None);
@@ -274,7 +280,7 @@ impl RightsizingReconciler {
             return;
         }
         let history = self.histories.entry(watched.history.clone()).or_default();
-        history.claim(key);
+        history.attach_to(key);
         context.mark(Kind::ConfigMap, &watched.history);
         let Some((policy, settings, status)) = terms else { return history.pause(context.now) };
         let record = history.edit(&watched.meta.uid, &watched.quota, &status, context.now);

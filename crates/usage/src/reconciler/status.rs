@@ -2,23 +2,25 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use quotum_api::descriptor::{DescriptorStatus, OUT_OF_POLICY, PolicyState, RIGHTSIZED, RIGHTSIZE_SCHEDULED};
+use quotum_api::descriptor::{
+    DescriptorStatus, OUT_OF_POLICY, PolicyState, RIGHTSIZE_SCHEDULED, RIGHTSIZED,
+};
 use quotum_api::{GoDuration, Kind};
-use serde_json::json;
 use quotum_reconcile::{Change, Event, Importance, Key, Name, Stamp, Step};
+use serde_json::json;
 
+use super::wording::{ConditionText, NOT_FOUND, past_cuts, plan, verdict};
+use super::{Descriptor, QuotaRecord, RightsizingReconciler, history};
 use crate::{Fault, Settings, Unread, Verdict};
-use super::wording::{NOT_FOUND, Said, past_cuts, plan, verdict};
-use super::{Descriptor, RightsizingReconciler, Watched, history};
 
 const DAMAGED: &str = "HistoryDamaged";
 
 impl RightsizingReconciler {
     pub(super) fn status_step(&self, name: &Name, now: Timestamp) -> Option<Step> {
         let descriptor = self.descriptors.get(name)?;
-        let (old, standing) = (&descriptor.status, self.standing(descriptor));
-        let is_faulty = standing.is_err();
-        let (mut status, said) = match standing {
+        let (old, terms) = (&descriptor.status, self.terms(descriptor));
+        let is_faulty = terms.is_err();
+        let (mut status, conditions) = match terms {
             Ok((watched, _, settings)) => {
                 self.describe(descriptor.quota.as_ref().ok()?, watched, settings)?
             }
@@ -34,7 +36,7 @@ impl RightsizingReconciler {
         status.conditions = old.conditions.clone();
         let stamp = Stamp { now, generation: descriptor.meta.generation };
         for (type_, (truth, reason, message)) in
-            [OUT_OF_POLICY, RIGHTSIZE_SCHEDULED, RIGHTSIZED].into_iter().zip(said)
+            [OUT_OF_POLICY, RIGHTSIZE_SCHEDULED, RIGHTSIZED].into_iter().zip(conditions)
         {
             stamp.set(&mut status.conditions, type_, truth, reason, &message);
         }
@@ -47,9 +49,9 @@ impl RightsizingReconciler {
     fn describe(
         &self,
         key: &Key,
-        watched: &Watched,
+        watched: &QuotaRecord,
         settings: &Settings,
-    ) -> Option<(DescriptorStatus, [Said; 3])> {
+    ) -> Option<(DescriptorStatus, [ConditionText; 3])> {
         let (history, judgement) =
             (self.histories.get(&watched.history)?, watched.judgement.as_deref()?);
         let (record, actual) = (history.record.as_ref()?, watched.quota.amounts());
@@ -58,10 +60,9 @@ impl RightsizingReconciler {
             &watched.quota,
             self.lost_watches_of(key).next().unwrap_or(key.kind),
         );
-        if let Some(at) = record
-            .damaged
-            .filter(|_| judgement.verdict == Verdict::Observing)
-            .filter(|at| at.duration_until(judgement.to) < judgement.window)
+        if judgement.verdict == Verdict::Observing
+            && let Some(at) = record.damaged
+            && at.duration_until(judgement.to) < judgement.window
         {
             let why = match &history.unread {
                 Some(Unread::Damaged(why)) => format!(" ({why})"),
@@ -77,7 +78,7 @@ impl RightsizingReconciler {
             verdict.2 = format!("Priority class {class}: {}", verdict.2);
         }
         let before_cuts = record.before_cuts(&watched.quota);
-        let said = [
+        let conditions = [
             verdict,
             plan(judgement, &watched.quota),
             past_cuts(record.last_cut, &before_cuts, &actual),
@@ -104,14 +105,14 @@ impl RightsizingReconciler {
             last_rightsize_time: record.last_cut.map(time),
             conditions: Vec::new(),
         };
-        Some((status, said))
+        Some((status, conditions))
     }
 }
 
 fn describe_fault(
     past: Option<&DescriptorStatus>,
     Fault { reason, message }: Fault,
-) -> (DescriptorStatus, [Said; 3]) {
+) -> (DescriptorStatus, [ConditionText; 3]) {
     let status = DescriptorStatus {
         actual_quota: past.map(|it| it.actual_quota.clone()).unwrap_or_default(),
         pre_rightsize_quota: past.map(|it| it.pre_rightsize_quota.clone()).unwrap_or_default(),

@@ -4,12 +4,12 @@
 //! it goes first, which passes the same policies and webhooks and changes nothing.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 use quotum_reconcile::{Change, Context, Key, Outcome, Step};
+use serde_json::json;
 
-/// Longer than whoever writes the status waits between two tries.
+/// How long a cut waits after a failed check: longer than the status's writer takes to retry.
 const CATCHING_UP: SignedDuration = SignedDuration::from_secs(90);
-/// A cut that was held back is checked again.
+/// How long a check holds, so that a cut that was held back is checked again.
 const VALIDITY: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]
@@ -34,7 +34,7 @@ impl StatusCheck {
         None
     }
 
-    /// Returns whether the write was the check, and has passed.
+    /// Takes a write's outcome, and returns whether it was the check and has passed.
     pub fn settle(&mut self, outcome: &Outcome, now: Timestamp) -> bool {
         if !std::mem::take(&mut self.is_under_way) {
             return false;

@@ -11,7 +11,7 @@ pub(super) const NOT_FOUND: &str = "QuotaNotFound";
 pub(super) const WATCH_DOWN: &str = "WatchDown";
 
 /// Whether a condition is true, its reason and its message.
-pub(super) type Said = (bool, &'static str, String);
+pub(super) type ConditionText = (bool, &'static str, String);
 
 pub(super) fn watch_down(kind: Kind) -> String {
     format!("The watch of {} is down, so use is unknown and nothing is cut", kind.plural())
@@ -33,7 +33,7 @@ pub(super) fn cut(quota: &Quota, amounts: &Amounts) -> String {
     }
 }
 
-pub(super) fn verdict(judgement: &Judgement, quota: &Quota, lost_watch: Kind) -> Said {
+pub(super) fn verdict(judgement: &Judgement, quota: &Quota, lost_watch: Kind) -> ConditionText {
     let actual = quota.amounts();
     let lent = borrower(quota).map(|it| format!(", counting what it lent to Cohort {it} as use"));
     let lent = lent.unwrap_or_default();
@@ -80,7 +80,7 @@ pub(super) fn verdict(judgement: &Judgement, quota: &Quota, lost_watch: Kind) ->
     (false, reason, message)
 }
 
-pub(super) fn plan(judgement: &Judgement, quota: &Quota) -> Said {
+pub(super) fn plan(judgement: &Judgement, quota: &Quota) -> ConditionText {
     let cut = || cut(quota, &judgement.proposal);
     let (reason, message) = match judgement.plan {
         Plan::NotNeeded => ("NotNeeded", "The quota is not out of policy".into()),
@@ -114,7 +114,11 @@ pub(super) fn plan(judgement: &Judgement, quota: &Quota) -> Said {
     (judgement.due().is_some(), reason, message)
 }
 
-pub(super) fn past_cuts(last_cut: Option<Timestamp>, before: &Amounts, actual: &Amounts) -> Said {
+pub(super) fn past_cuts(
+    last_cut: Option<Timestamp>,
+    before: &Amounts,
+    actual: &Amounts,
+) -> ConditionText {
     let Some(at) = last_cut else {
         return (false, "NeverRightsized", "The quota has not been cut".into());
     };

@@ -27,7 +27,7 @@ impl PartialEq for Identity {
 }
 
 impl Identity {
-    /// Fails unless the key is the certificate's.
+    /// Reads a certificate and its key, and fails unless they match.
     pub fn from_pem(chain: &[u8], key: &[u8]) -> Result<Self> {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
         let chain = chain.with_context(|| format!("{CERTIFICATE} is not PEM"))?;

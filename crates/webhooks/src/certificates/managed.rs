@@ -13,9 +13,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use quotum_api::installed::{QUOTUM, WEBHOOK_SECRET};
+use quotum_client::typed::{follow, send};
 use tokio::time::Instant;
 use tracing::info;
-use quotum_client::typed::{follow, send};
 
 use super::Identity;
 use super::stored::{Issued, RENEWAL_MARGIN, Stored};
@@ -123,7 +123,7 @@ fn is_due(stored: &Stored, hosts: &BTreeSet<String>, now: Timestamp) -> bool {
 #[derive(Default)]
 struct Rotation {
     stored: Option<Stored>,
-    /// It outlasts the Secret being emptied, so that even that costs no request.
+    /// The certificate in use. It outlasts the Secret being emptied, so that no request fails.
     serving: Option<Issued>,
     /// When every registration was first seen to trust the current certificate.
     trusted_at: Option<Instant>,
@@ -176,7 +176,12 @@ impl Rotation {
     }
 
     fn pick<'a>(&self, stored: &'a Stored, hosts: &BTreeSet<String>) -> &'a Issued {
-        (stored.previous.as_ref().filter(|_| !self.has_been_trusted_for(SPREADING_TIME)))
+        if self.has_been_trusted_for(SPREADING_TIME) {
+            return &stored.current;
+        }
+        stored
+            .previous
+            .as_ref()
             .filter(|previous| previous.verify(hosts, quotum_clock::now()).is_ok())
             .unwrap_or(&stored.current)
     }

@@ -18,9 +18,9 @@ use super::{CERTIFICATE, Identity, KEY};
 const AUTHORITY: &str = "ca.crt";
 const PREVIOUS: &str = "previous-";
 const LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
-/// A certificate is replaced this long before it ends.
+/// How long before it expires a certificate is replaced.
 pub const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_hours(120 * 24);
-/// For an API server whose clock is behind.
+/// How far a certificate is backdated, for an API server whose clock is behind.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(24);
 
 type Data = BTreeMap<String, ByteString>;
@@ -100,7 +100,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// `None` if there is nothing to serve with.
+    /// Reads the Secret's data. Gives `None` if there is nothing to serve with.
     pub fn read(data: &Data) -> Option<Self> {
         Some(Self { current: Issued::read(data, "")?, previous: Issued::read(data, PREVIOUS) })
     }

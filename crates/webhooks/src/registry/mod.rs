@@ -7,16 +7,18 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::{ByteString, Resource};
 use kube::api::{ApiResource, Patch, PatchParams};
 use kube::{Api, Client};
 use quotum_api::Kind;
 use quotum_api::installed::{QUOTUM, WEBHOOK_SERVICE};
+use quotum_client::typed::{follow, send};
 use serde_json::json;
 use tracing::info;
-use quotum_client::typed::{follow, send};
 
 use crate::certificates::Identity;
 use registration::{Digest, Endpoint, Hook, Registration};
@@ -94,7 +96,7 @@ impl Registry {
         self.entries.iter().any(|entry| entry.is_crd)
     }
 
-    /// A CRD may be Kueue's, so its webhook is ours only if it is where ours are known to be.
+    /// Whether a webhook is ours. A CRD may be Kueue's, so its webhook must be where ours are.
     fn is_ours(&self, entry: &Entry, endpoint: &Endpoint) -> bool {
         let admission = self.entries.iter().filter(|it| !it.is_crd).flat_map(Entry::hooks);
         match endpoint {
@@ -121,7 +123,7 @@ impl Registry {
         self.ours().any(|it| it.name == hook)
     }
 
-    /// Absent unless the mutating webhooks point at us.
+    /// The revision of the mutating webhooks, if they point at us.
     pub fn mutating_revision(&self) -> Option<&str> {
         let entry = self.entries.iter().find(|it| it.kind == MutatingWebhookConfiguration::KIND)?;
         self.ours_in(entry).next().and(Some(&entry.digest.as_ref()?.revision))
@@ -137,7 +139,7 @@ impl Registry {
         self.ours().all(|hook| hook.bundle == bundle)
     }
 
-    /// A registration that cannot be written does not hold up the others.
+    /// Writes the bundle into every registration. One that fails does not hold up the others.
     pub async fn inject(&mut self, bundle: &[u8]) -> Result<()> {
         let mut outcome = Ok(());
         for entry in 0..self.entries.len() {
@@ -155,8 +157,10 @@ impl Registry {
         let mut operations: Vec<_> = (self.ours_in(entry).filter(|hook| hook.bundle != bundle))
             .map(|it| json!({"op": "add", "path": it.pointer, "value": ByteString(bundle.into())}))
             .collect();
-        let Some(Digest { version, .. }) = digest.as_ref().filter(|_| !operations.is_empty())
-        else {
+        if operations.is_empty() {
+            return Ok(None);
+        }
+        let Some(Digest { version, .. }) = digest.as_ref() else {
             return Ok(None);
         };
         // By now it may point at somebody else.

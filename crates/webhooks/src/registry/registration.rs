@@ -72,7 +72,7 @@ impl Endpoint {
 /// All that is kept of a registration.
 pub struct Digest {
     pub version: Option<String>,
-    /// This changes whenever the webhooks are replaced or edited.
+    /// A value that changes whenever the webhooks are replaced or edited.
     pub revision: String,
     pub hooks: Vec<Hook>,
 }

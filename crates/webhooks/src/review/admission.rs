@@ -2,8 +2,8 @@
 
 use k8s_openapi::ByteString;
 use quotum_api::config::Configuration;
-use quotum_api::{Kind, Problem};
 use quotum_api::installed::QUOTUM;
+use quotum_api::{Kind, Problem};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};

@@ -31,7 +31,7 @@ pub struct Context {
 #[derive(Default)]
 pub struct Namespaces {
     pub default_queues: HashMap<String, DefaultQueue>,
-    /// The `Kueue` component leaves jobs to the Kueue operator's Kueue, and to its webhooks.
+    /// Whether the `Kueue` component leaves jobs to the Kueue operator's Kueue and its webhooks.
     pub are_left_to_kueue: bool,
 }
 

@@ -28,7 +28,7 @@ impl Mutation {
 pub struct OwnedObject {
     request: Request,
     pub object: Object,
-    /// It would be queued in its own right if no owner paid for it.
+    /// Whether it would be queued in its own right if no owner paid for it.
     is_queueable: bool,
 }
 
@@ -37,7 +37,7 @@ impl OwnedObject {
         &self.request.namespace
     }
 
-    /// `payment` is absent if an owner has not been seen.
+    /// The answer, given who pays. `payment` is absent if an owner has not been seen.
     pub fn answer(&self, payment: Option<Payment>, context: &Context) -> String {
         let refuse =
             |field, why| self.request.deny(&[Problem::new(FieldPath::root().key(field), why)]);
@@ -51,7 +51,7 @@ impl OwnedObject {
         }
     }
 
-    /// For when admission cannot be asked. It looks at what a job has made once that exists.
+    /// The answer for when admission cannot be asked. Admission checks the object once it exists.
     pub fn answer_unasked(&self, context: &Context) -> String {
         let owner =
             controller(self.object.metadata()).map(|it| context.configuration.owner_kind(it));
@@ -60,7 +60,7 @@ impl OwnedObject {
     }
 }
 
-/// The namespace selector is not looked at, because the registration applies it.
+/// Reviews a new object. The registration applies the namespace selector, so this does not.
 pub fn mutate(review: &[u8], context: &Context) -> serde_json::Result<Mutation> {
     let request = match Request::read(review) {
         Ok(request) => request,
@@ -72,7 +72,7 @@ pub fn mutate(review: &[u8], context: &Context) -> serde_json::Result<Mutation> 
     if kind.is_some() && context.namespaces.are_left_to_kueue() {
         return Ok(Mutation::Answer(request.allow()));
     }
-    let new_job = kind.filter(|_| request.operation == Operation::Create);
+    let new_job = if request.operation == Operation::Create { kind } else { None };
     if let Some(kind) = new_job {
         let object = match Object::decode(kind, &request.object) {
             Ok(object) => object,
@@ -101,7 +101,8 @@ pub fn mutate(review: &[u8], context: &Context) -> serde_json::Result<Mutation> 
     Ok(Mutation::Answer(answer(&request, context)))
 }
 
-/// An error would let the object in unqueued, since the webhook of the default queue fails open.
+/// Refuses an object that does not decode. An error would let it in unqueued, since the webhook
+/// of the default queue fails open.
 fn refuse_unreadable(
     request: &Request,
     error: serde_json::Error,

@@ -24,7 +24,7 @@ pub fn validate(review: &[u8], context: &Context) -> serde_json::Result<String> 
         !kind.is_job()
             || (is_queued
                 && configuration.job_kinds().contains(kind)
-                && !is_part_of_a_server(*kind, old_object, object, configuration))
+                && !belongs_to_serving_workload(*kind, old_object, object, configuration))
     });
     let is_update = request.operation == Operation::Update;
     let mut problems = match (ours, request.operation) {
@@ -50,8 +50,8 @@ pub fn validate(review: &[u8], context: &Context) -> serde_json::Result<String> 
     })
 }
 
-/// Its server is what gets checked. An object cannot become such a part by an edit.
-fn is_part_of_a_server(
+/// Whether the object belongs to a serving workload, which is checked instead. No edit makes it so.
+fn belongs_to_serving_workload(
     kind: Kind,
     old: &Value,
     new: &Value,

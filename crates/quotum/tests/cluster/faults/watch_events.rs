@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use quotum_api::Kind;
-use quotum_cluster::{Cluster, Fault, Proxy, Request};
 use quotum_client::{ApiServer, WatchEvent, Watches};
+use quotum_cluster::{Cluster, Fault, Proxy, Request};
 use tokio::time::timeout;
 
 use crate::fixture::PATIENCE;

@@ -1,4 +1,4 @@
-//! Who fits under a namespace's ceilings.
+//! Which pods and claims fit within a namespace's limits.
 
 use std::sync::Arc;
 
@@ -7,19 +7,19 @@ use quotum_api::tensor_fusion::{Claim, Measure, Usage, Verdict};
 use quotum_reconcile::Name;
 
 use crate::GpuQuotaLedger;
-use crate::account::{Account, Standing, Worker};
+use crate::namespace::{GateState, NamespaceLedger, Worker};
 
-/// What the gate does next.
+/// The gated pods that may start now.
 #[derive(Default)]
 pub struct Release {
     pub pods: Vec<Arc<str>>,
     /// What those take that no Workload has reserved.
     pub unpaid: Usage,
-    /// A pod is left that would take freed room.
+    /// Whether a pod is left that would take freed room.
     pub is_contended: bool,
 }
 
-/// Charges that no Workload's books have yet, by whether a reservation pays for them.
+/// Charges that no Workload's budget has yet, by whether a reservation pays for them.
 #[derive(Default)]
 struct Spending<'a> {
     paid: HashMap<&'a str, Usage>,
@@ -27,16 +27,16 @@ struct Spending<'a> {
 }
 
 impl<'a> Spending<'a> {
-    /// Returns the part that the Workload has nothing left for.
+    /// Adds a charge, and returns the part that the Workload has nothing left for.
     fn add(
         &mut self,
-        account: Option<&Account>,
+        ledger: Option<&NamespaceLedger>,
         workload: Option<&'a str>,
         charge: Usage,
     ) -> Usage {
         let mut unpaid = charge;
         if let Some((workload, payer)) =
-            workload.and_then(|it| Some((it, account?.payers.get(it)?)))
+            workload.and_then(|it| Some((it, ledger?.budgets.get(it)?)))
         {
             let paid = self.paid.entry(workload).or_default();
             unpaid = charge.beyond(payer.unspent().beyond(*paid));
@@ -51,14 +51,14 @@ impl<'a> Spending<'a> {
     }
 }
 
-fn fits(charge: Usage, used: Usage, ceilings: Usage) -> bool {
-    Measure::ALL.into_iter().all(|it| charge[it] == 0 || used[it] + charge[it] <= ceilings[it])
+fn fits(charge: Usage, used: Usage, limits: Usage) -> bool {
+    Measure::ALL.into_iter().all(|it| charge[it] == 0 || used[it] + charge[it] <= limits[it])
 }
 
 impl GpuQuotaLedger {
-    /// Released pods, granted claims, and what admitted Workloads have yet to spend.
+    /// A namespace's use: released pods, granted claims, and what admitted Workloads have yet to spend.
     pub fn used(&self, namespace: &str) -> Usage {
-        self.accounts.get(namespace).map(|it| it.charged + it.unspent()).unwrap_or_default()
+        self.by_namespace.get(namespace).map(|it| it.charged + it.unspent()).unwrap_or_default()
             + self.claimed(namespace).unpaid
     }
 
@@ -67,35 +67,35 @@ impl GpuQuotaLedger {
         let mut claimed = Spending::default();
         for (uid, claim) in claims.filter(|(_, it)| it.verdict == Some(Verdict::Granted)) {
             let growth = self.growth(namespace, uid, claim);
-            claimed.add(self.accounts.get(namespace), claim.workload.as_deref(), growth);
+            claimed.add(self.by_namespace.get(namespace), claim.workload.as_deref(), growth);
         }
         claimed
     }
 
     /// What a claim is for, beyond what its pod is charged already.
     fn growth(&self, namespace: &str, uid: &str, claim: &Claim) -> Usage {
-        let worker = self.accounts.get(namespace).and_then(|it| it.workers.get(&*claim.pod));
-        let charged = worker.filter(|it| *it.uid == *uid && it.standing == Standing::Charged);
-        let wanted = self.price(&claim.ask, self.model_of_node(claim.node.as_deref())).charge;
-        wanted.beyond(charged.map(|it| it.price.charge).unwrap_or_default())
+        let worker = self.by_namespace.get(namespace).and_then(|it| it.workers.get(&*claim.pod));
+        let charged = worker.filter(|it| *it.uid == *uid && it.state == GateState::Charged);
+        let wanted = self.charge_for(&claim.ask, self.model_of_node(claim.node.as_deref())).usage;
+        wanted.beyond(charged.map(|it| it.charge.usage).unwrap_or_default())
     }
 
-    pub(crate) fn has_come_true(&self, namespace: &str, uid: &str, claim: &Claim) -> bool {
-        let worker = self.accounts.get(namespace).and_then(|it| it.workers.get(&*claim.pod));
+    pub(crate) fn is_fulfilled(&self, namespace: &str, uid: &str, claim: &Claim) -> bool {
+        let worker = self.by_namespace.get(namespace).and_then(|it| it.workers.get(&*claim.pod));
         worker.is_some_and(|it| *it.uid == *uid && it.ask == claim.ask)
     }
 
     pub fn judge(&self, namespace: &str, uid: &str, claim: &Claim) -> Verdict {
         let model = self.rules.size_for(&claim.ask, self.model_of_node(claim.node.as_deref()));
-        let (account, release) = (self.accounts.get(namespace), self.release(namespace));
+        let (ledger, release) = (self.by_namespace.get(namespace), self.release(namespace));
         let mut spending = self.claimed(namespace);
-        for worker in release.pods.iter().filter_map(|it| account?.workers.get(it)) {
-            spending.add(account, worker.workload.as_deref(), worker.price.charge);
+        for worker in release.pods.iter().filter_map(|it| ledger?.workers.get(it)) {
+            spending.add(ledger, worker.workload.as_deref(), worker.charge.usage);
         }
-        let (charged, unspent) = account.map(|it| (it.charged, it.unspent())).unwrap_or_default();
+        let (charged, unspent) = ledger.map(|it| (it.charged, it.unspent())).unwrap_or_default();
         let (reserved, running) = (charged + unspent + spending.unpaid, charged + spending.total());
         let growth = self.growth(namespace, uid, claim);
-        let unpaid = spending.add(account, claim.workload.as_deref(), growth);
+        let unpaid = spending.add(ledger, claim.workload.as_deref(), growth);
         // A pod that is paid for still waits for those that are on their way out.
         let shortage = || {
             (self.rules.shortage(namespace, reserved, unpaid))
@@ -107,23 +107,27 @@ impl GpuQuotaLedger {
             .map_or(Verdict::Granted, Verdict::Refused)
     }
 
-    /// Pods that a Workload has paid for go first. One that does not fit holds up no other.
+    /// Chooses the pods to release. Those that a Workload has paid for go first, and one that does
+    /// not fit holds up no other.
     pub fn release(&self, namespace: &str) -> Release {
         let mut release = Release::default();
-        let Some(account) = self.accounts.get(namespace).filter(|it| !it.line.is_empty()) else {
+        let Some(ledger) = self.by_namespace.get(namespace).filter(|it| !it.gated.is_empty())
+        else {
             return release;
         };
         let claimed = self.claimed(namespace);
-        let (ceilings, mut used) = (self.ceilings(namespace), account.charged + claimed.total());
+        let (limits, mut used) = (self.total_limits(namespace), ledger.charged + claimed.total());
         let (mut spent, mut unpaid) = (claimed.paid, Vec::new());
-        for (name, worker) in account.line.iter().map(|(_, name)| (name, &account.workers[name])) {
-            let charge = worker.price.charge;
-            match account
+        for (name, worker) in ledger.gated.iter().map(|(_, name)| (name, &ledger.workers[name])) {
+            let charge = worker.charge.usage;
+            match ledger
                 .budget_of(worker)
                 .map(|(payer, budget)| (spent.entry(payer).or_default(), budget))
             {
                 Some((spent, budget)) if fits(charge, *spent, budget) => {
-                    if fits(charge, used, ceilings) && self.objection(namespace, worker).is_none() {
+                    if fits(charge, used, limits)
+                        && self.permanent_refusal(namespace, worker).is_none()
+                    {
                         (used, *spent) = (used + charge, *spent + charge);
                         release.pods.push(name.clone());
                     }
@@ -131,13 +135,13 @@ impl GpuQuotaLedger {
                 _ => unpaid.push((name, worker)),
             }
         }
-        used = used + account.unspent() - spent.into_values().sum();
+        used = used + ledger.unspent() - spent.into_values().sum();
         for (name, worker) in unpaid {
-            let charge = worker.price.charge;
-            let may_run = || self.objection(namespace, worker).is_none();
-            if !fits(charge, used, ceilings) {
+            let charge = worker.charge.usage;
+            let may_run = || self.permanent_refusal(namespace, worker).is_none();
+            if !fits(charge, used, limits) {
                 release.is_contended =
-                    release.is_contended || (fits(charge, Usage::default(), ceilings) && may_run());
+                    release.is_contended || (fits(charge, Usage::default(), limits) && may_run());
             } else if may_run() {
                 (used, release.unpaid) = (used + charge, release.unpaid + charge);
                 release.pods.push(name.clone());
@@ -147,43 +151,43 @@ impl GpuQuotaLedger {
     }
 
     /// What keeps it gated however much is free.
-    fn objection(&self, namespace: &str, worker: &Worker) -> Option<String> {
+    fn permanent_refusal(&self, namespace: &str, worker: &Worker) -> Option<String> {
         self.rules.quotas.get(namespace)?;
         worker.problem.clone().or_else(|| {
             self.rules.breach(namespace, &worker.ask, &self.rules.size_for(&worker.ask, None))
         })
     }
 
-    /// With whether freed room would not help. Absent unless the pod waits for this quota alone.
+    /// Why a pod waits, and whether that is for good. Absent unless it waits for this quota alone.
     pub fn why_gated(&self, pod: &Name) -> Option<(String, bool)> {
         let (namespace, rules) = (&pod.namespace, &self.rules);
-        let worker = self.worker_of(pod).filter(|it| it.standing == Standing::Gated)?;
-        let charge = worker.price.charge;
-        let is_too_large = !fits(charge, Usage::default(), self.ceilings(namespace));
+        let worker = self.worker_of(pod).filter(|it| it.state == GateState::Gated)?;
+        let charge = worker.charge.usage;
+        let is_too_large = !fits(charge, Usage::default(), self.total_limits(namespace));
         let shortage =
             || Some((rules.shortage(namespace, self.used(namespace), charge)?, is_too_large));
-        self.objection(namespace, worker).map(|it| (it, true)).or_else(shortage)
+        self.permanent_refusal(namespace, worker).map(|it| (it, true)).or_else(shortage)
     }
 
     /// What is charged beyond the reservations of Workloads. The pods of one that `has_let_go`
     /// are on their way out, and the gate makes their successors wait for them.
     pub fn foreign(&self, namespace: &str, has_let_go: impl Fn(&str) -> bool) -> Usage {
         let claimed = self.claimed(namespace).unpaid;
-        let Some(account) = self.accounts.get(namespace) else { return claimed };
-        let paid = account.payers.iter().map(|(name, it)| {
+        let Some(ledger) = self.by_namespace.get(namespace) else { return claimed };
+        let paid = ledger.budgets.iter().map(|(name, it)| {
             match it.reservation.is_empty() && has_let_go(name) {
                 true => it.spent,
                 false => it.spent - it.spent.beyond(it.reserved),
             }
         });
-        account.charged - paid.sum() + claimed
+        ledger.charged - paid.sum() + claimed
     }
 }
 
-impl Account {
-    /// Its Workload, and what that has left.
+impl NamespaceLedger {
+    /// A pod's Workload, and what that has left.
     fn budget_of<'a>(&self, worker: &'a Worker) -> Option<(&'a str, Usage)> {
         let workload = worker.workload.as_deref()?;
-        Some((workload, self.payers.get(workload)?.unspent()))
+        Some((workload, self.budgets.get(workload)?.unspent()))
     }
 }

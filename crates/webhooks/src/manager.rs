@@ -8,9 +8,9 @@ use anyhow::Result;
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
+use quotum_api::installed::{GPU_QUOTA_HOOK, hook_for_unlabelled};
 use quotum_api::jobs::Registration;
 use quotum_api::platform::ComponentSpec;
-use quotum_api::installed::{GPU_QUOTA_HOOK, hook_for_unlabelled};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 use tracing::warn;
@@ -22,12 +22,12 @@ use crate::review::Context;
 use crate::server::{Server, routes};
 use crate::{Options, PaymentQuestion, Readiness, queue_name};
 
-/// Between looks at files, or at a rotation under way. A look makes no request unless it has to write.
+/// The pause between checks of files, or of a rotation. A check makes no request unless it writes.
 const SHORT_PAUSE: Duration = Duration::from_secs(2);
-/// Between looks at the age of the certificate.
+/// The pause between checks of the age of the certificate.
 const LONG_PAUSE: Duration = Duration::from_secs(3600);
 
-enum News {
+enum WatchEvent {
     Registration(Change),
     Secret(Box<Option<Secret>>),
 }
@@ -37,7 +37,7 @@ enum Source {
     Supplied(Supplied),
 }
 
-pub struct Keeper {
+pub struct Manager {
     context: Arc<Context>,
     gpu_quota: Arc<GpuQuota>,
     payments: mpsc::Sender<PaymentQuestion>,
@@ -46,16 +46,16 @@ pub struct Keeper {
     component: watch::Receiver<ComponentSpec>,
     listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
     readiness: Readiness,
-    news: SelectAll<BoxStream<'static, News>>,
+    events: SelectAll<BoxStream<'static, WatchEvent>>,
     registry: Registry,
     source: Source,
     server: Option<Server>,
-    /// It stays set: taking every replica out of service over one bad bundle would only add to the harm.
+    /// Whether the certificate was ever trusted. One bad bundle must not take every replica out.
     has_been_trusted: bool,
-    complaint: Option<String>,
+    last_error: Option<String>,
 }
 
-impl Keeper {
+impl Manager {
     pub fn new(options: Options, own_name: Option<String>) -> Self {
         let Options {
             client,
@@ -77,10 +77,10 @@ impl Keeper {
             own_name: own_name.clone(),
         });
         let mut registry = Registry::new(client.clone(), namespace.clone());
-        let mut news: SelectAll<_> = as_news(registry.follow_configurations()).collect();
+        let mut events: SelectAll<_> = as_events(registry.follow_configurations()).collect();
         let source = if configuration.internal_cert_management.enable {
             let managed = Managed::new(client, namespace, is_leader);
-            news.push(managed.follow().map(|secret| News::Secret(secret.into())).boxed());
+            events.push(managed.follow().map(|secret| WatchEvent::Secret(secret.into())).boxed());
             Source::Managed(managed.into())
         } else {
             Source::Supplied(Supplied::new(configuration.webhook.certificate_folder().into()))
@@ -94,12 +94,12 @@ impl Keeper {
             component,
             listen,
             readiness,
-            news,
+            events,
             registry,
             source,
             server: None,
             has_been_trusted: false,
-            complaint: None,
+            last_error: None,
         }
     }
 
@@ -119,21 +119,21 @@ impl Keeper {
         loop {
             let pause = self.step().await?;
             let mut next = tokio::select! {
-                Some(news) = self.news.next() => Some(news),
+                Some(events) = self.events.next() => Some(events),
                 () = sleep(pause) => None,
             };
-            while let Some(news) = next {
-                match (news, &mut self.source) {
-                    (News::Registration(change), _) => self.registry.note(change),
-                    (News::Secret(secret), Source::Managed(managed)) => managed.note(*secret),
-                    (News::Secret(_), Source::Supplied(_)) => {}
+            while let Some(events) = next {
+                match (events, &mut self.source) {
+                    (WatchEvent::Registration(change), _) => self.registry.note(change),
+                    (WatchEvent::Secret(secret), Source::Managed(managed)) => managed.note(*secret),
+                    (WatchEvent::Secret(_), Source::Supplied(_)) => {}
                 }
-                next = self.news.next().now_or_never().flatten();
+                next = self.events.next().now_or_never().flatten();
             }
         }
     }
 
-    /// Returns how long to wait if nothing changes.
+    /// Does what is due, and returns how long to wait if nothing changes.
     async fn step(&mut self) -> Result<Duration> {
         let (source_has_synced, source_exists) = match &self.source {
             Source::Managed(managed) => (managed.has_synced(), managed.exists()),
@@ -151,7 +151,7 @@ impl Keeper {
         let is_registered = !self.registry.hosts().is_empty();
         if (is_registered || source_exists) && !self.registry.follows_crds() {
             self.readiness.set(false);
-            self.news.extend(as_news(self.registry.follow_crds()));
+            self.events.extend(as_events(self.registry.follow_crds()));
             return Ok(LONG_PAUSE);
         }
         if !is_registered {
@@ -171,7 +171,7 @@ impl Keeper {
             }
             Source::Supplied(supplied) => (supplied.reload(), supplied.identity(), false),
         };
-        self.complain(outcome);
+        self.log_once(outcome);
         identity.map(|identity| self.present(identity)).transpose()?;
         self.judge_trust();
         Ok(if is_settled { LONG_PAUSE } else { SHORT_PAUSE })
@@ -201,7 +201,10 @@ impl Keeper {
     }
 
     fn judge_trust(&mut self) {
-        let Some(server) = self.server.as_ref().filter(|_| !self.has_been_trusted) else { return };
+        if self.has_been_trusted {
+            return;
+        }
+        let Some(server) = &self.server else { return };
         let is_trusted = self.registry.trusts(server.identity());
         // An API server also trusts its machine's authorities and self-signed ones, which we cannot check.
         let is_supplied = matches!(self.source, Source::Supplied(_));
@@ -212,18 +215,20 @@ impl Keeper {
         self.readiness.set(self.has_been_trusted);
     }
 
-    /// Says each thing once, however often it is tried.
-    fn complain(&mut self, outcome: Result<()>) {
-        let complaint = outcome.err().map(|error| format!("{error:#}"));
-        if let Some(text) = complaint.as_ref().filter(|_| complaint != self.complaint) {
+    /// Logs each error once, however often it is tried.
+    fn log_once(&mut self, outcome: Result<()>) {
+        let last_error = outcome.err().map(|error| format!("{error:#}"));
+        if last_error != self.last_error
+            && let Some(text) = &last_error
+        {
             warn!("{text}");
         }
-        self.complaint = complaint;
+        self.last_error = last_error;
     }
 }
 
-fn as_news(
+fn as_events(
     watches: Vec<BoxStream<'static, Change>>,
-) -> impl Iterator<Item = BoxStream<'static, News>> {
-    watches.into_iter().map(|changes| changes.map(News::Registration).boxed())
+) -> impl Iterator<Item = BoxStream<'static, WatchEvent>> {
+    watches.into_iter().map(|changes| changes.map(WatchEvent::Registration).boxed())
 }

@@ -7,16 +7,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use quotum_api::tensor_fusion::{Ask, Usage};
 
+/// How far a pod has come through its scheduling gates.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Standing {
-    /// It is behind one of Kueue's gates as well, and so is not in line here yet.
+pub(crate) enum GateState {
+    /// The pod is behind one of Kueue's gates as well, and so does not wait for this quota yet.
     Queued,
     Gated,
     Charged,
 }
 
-/// By priority, then age.
-pub(crate) type Place = (Reverse<i32>, Timestamp, u64);
+/// The order of gated pods: by priority, then age.
+pub(crate) type QueueKey = (Reverse<i32>, Timestamp, u64);
 
 #[derive(Clone)]
 pub(crate) struct Worker {
@@ -27,23 +28,23 @@ pub(crate) struct Worker {
     pub problem: Option<String>,
     pub node: Option<Arc<str>>,
     pub workload: Option<Arc<str>>,
-    pub standing: Standing,
-    pub place: Place,
+    pub state: GateState,
+    pub queue_key: QueueKey,
     /// When it is no longer charged, though its node has not confirmed its end.
     pub overdue_at: Option<Timestamp>,
-    pub price: Price,
+    pub charge: Charge,
 }
 
 impl Worker {
-    /// A pod that has been released is not changed by an edit of its profile.
+    /// Whether the pod was released with its profile, so that an edit of that no longer changes it.
     pub fn has_read_its_profile(&self) -> bool {
-        self.standing == Standing::Charged && self.own_ask.is_some() && self.ask.profile.is_none()
+        self.state == GateState::Charged && self.own_ask.is_some() && self.ask.profile.is_none()
     }
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Price {
-    pub charge: Usage,
+pub(crate) struct Charge {
+    pub usage: Usage,
     /// The name of a model that had to be guessed at. It is empty if there was no name either.
     pub unknown_model: Option<String>,
 }
@@ -52,72 +53,72 @@ pub(crate) struct Price {
 pub(crate) type Reservation = Vec<(u32, Ask, Vec<String>)>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Payer {
+pub(crate) struct WorkloadBudget {
     pub reservation: Reservation,
     pub reserved: Usage,
     /// What its pods are charged.
     pub spent: Usage,
 }
 
-impl Payer {
+impl WorkloadBudget {
     pub fn unspent(&self) -> Usage {
         self.reserved.beyond(self.spent)
     }
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Account {
+pub(crate) struct NamespaceLedger {
     pub workers: BTreeMap<Arc<str>, Box<Worker>>,
-    pub line: BTreeSet<(Place, Arc<str>)>,
+    pub gated: BTreeSet<(QueueKey, Arc<str>)>,
     pub charged: Usage,
-    /// By the name of the Workload.
-    pub payers: BTreeMap<Arc<str>, Payer>,
-    /// With the number of charged pods of each.
+    /// The budgets, by the name of the Workload.
+    pub budgets: BTreeMap<Arc<str>, WorkloadBudget>,
+    /// The models that had to be guessed at, with the number of charged pods of each.
     pub unknown_models: BTreeMap<String, i64>,
 }
 
-impl Account {
+impl NamespaceLedger {
     pub fn is_empty(&self) -> bool {
-        self.workers.is_empty() && self.payers.is_empty()
+        self.workers.is_empty() && self.budgets.is_empty()
     }
 
     pub fn unspent(&self) -> Usage {
-        self.payers.values().map(Payer::unspent).sum()
+        self.budgets.values().map(WorkloadBudget::unspent).sum()
     }
 
     pub fn insert(&mut self, name: Arc<str>, worker: Worker) {
-        if worker.standing == Standing::Gated {
-            self.line.insert((worker.place, name.clone()));
+        if worker.state == GateState::Gated {
+            self.gated.insert((worker.queue_key, name.clone()));
         }
-        self.charge(&worker, 1);
+        self.count(&worker, 1);
         self.workers.insert(name, Box::new(worker));
     }
 
     pub fn remove(&mut self, name: &Arc<str>) -> Option<Worker> {
         let worker = self.workers.remove(name)?;
-        self.line.remove(&(worker.place, name.clone()));
-        self.charge(&worker, -1);
+        self.gated.remove(&(worker.queue_key, name.clone()));
+        self.count(&worker, -1);
         Some(*worker)
     }
 
-    pub fn edit_payer(&mut self, workload: &Arc<str>, edit: impl FnOnce(&mut Payer)) {
-        let payer = self.payers.entry(workload.clone()).or_default();
+    pub fn edit_budget(&mut self, workload: &Arc<str>, edit: impl FnOnce(&mut WorkloadBudget)) {
+        let payer = self.budgets.entry(workload.clone()).or_default();
         edit(payer);
         if payer.reservation.is_empty() && payer.spent.is_zero() {
-            self.payers.remove(workload);
+            self.budgets.remove(workload);
         }
     }
 
-    fn charge(&mut self, worker: &Worker, sign: i64) {
-        if worker.standing != Standing::Charged {
+    fn count(&mut self, worker: &Worker, sign: i64) {
+        if worker.state != GateState::Charged {
             return;
         }
-        let change = worker.price.charge * sign.into();
+        let change = worker.charge.usage * sign.into();
         self.charged = self.charged + change;
         if let Some(workload) = &worker.workload {
-            self.edit_payer(workload, |it| it.spent = it.spent + change);
+            self.edit_budget(workload, |it| it.spent = it.spent + change);
         }
-        if let Some(model) = &worker.price.unknown_model {
+        if let Some(model) = &worker.charge.unknown_model {
             *self.unknown_models.entry(model.clone()).or_default() += sign;
             self.unknown_models.retain(|_, pods| *pods > 0);
         }

@@ -3,8 +3,7 @@
 use quotum_api::{Quantity, Resource};
 use quotum_engine::{Amount, ResourceId};
 use quotum_lifecycle::Capacity;
-
-use crate::pods::ResourceList;
+use quotum_pods::ResourceList;
 
 pub fn is_gpu(resource: &str) -> bool {
     Resource::of(resource).is_gpu()
@@ -12,32 +11,6 @@ pub fn is_gpu(resource: &str) -> bool {
 
 pub(crate) fn is_fraction(resource: &str) -> bool {
     Resource::of(resource).is_fraction()
-}
-
-/// Whether a resource may be a GPU, a part of one, or another vendor's device of the same use.
-/// A device plugin can give those any name, so every extended resource is taken for one, except
-/// those that webhooks are known to add to pods.
-pub(crate) fn is_accelerator(resource: &str) -> bool {
-    const DOMAINS: [&str; 8] = [
-        "kubernetes.io",
-        "management.workload.openshift.io",
-        "mellanox.com",
-        "networking.gke.io.networks",
-        "openshift.io",
-        "rdma",
-        "sgx.intel.com",
-        "vpc.amazonaws.com",
-    ];
-    const NETWORKS: [&str; 8] =
-        ["eni", "hostdev", "mlnx", "network", "nic", "rdma", "roce", "sriov"];
-    let Some((domain, name)) = resource.split_once('/') else { return false };
-    let mut words = name.split(|it: char| !it.is_ascii_alphabetic());
-    let is_network = |word: &str| NETWORKS.iter().any(|it| word.starts_with(it));
-    names_a_gpu(resource) || !(DOMAINS.contains(&domain) || words.any(is_network))
-}
-
-pub(crate) fn names_a_gpu(resource: &str) -> bool {
-    resource.to_ascii_lowercase().contains("gpu")
 }
 
 /// What a pod takes for a request. It rounds up.

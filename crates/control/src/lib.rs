@@ -9,7 +9,6 @@
 //! them through a `View`. The `reconciler` module hands each change to the pieces that it concerns.
 
 mod amounts;
-mod bootstrap;
 mod catalog;
 mod census;
 mod control;
@@ -31,7 +30,6 @@ mod watches;
 mod workloads;
 
 pub use amounts::{is_gpu, to_amount, to_quantity};
-pub use bootstrap::{Bootstrap, Hardware};
 pub use catalog::{Catalog, Quotas};
 pub use census::{Census, QueueCensus};
 pub use control::Control;

@@ -5,11 +5,12 @@ use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{PodSet, QueueId};
 use quotum_lifecycle::{Capacity, NotQueuedReason};
 use quotum_reconcile::Name;
+use quotum_pods::{Limits, PodResources, ResourceList, combine};
 
 use crate::amounts::to_amounts;
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;
-use crate::pods::{Footprint, Limits, PodResources, ResourceList, Scope, combine};
+use crate::pods::{Footprint, Scope};
 
 /// What one pod of a pod set asks for.
 pub(crate) struct PodRequest<'a> {

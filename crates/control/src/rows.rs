@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use quotum_pods::PodResources;
 use quotum_api::Quantity;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{NodeFilter, PodSet, QueueId, Second, Shape, TopologyRequest, WorkloadId};
-use quotum_lifecycle::{
-    Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition,
-};
+use quotum_lifecycle::{Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition};
 
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;
-use crate::pods::{PodResources, Scope};
+use crate::pods::Scope;
 use crate::request::{Charger, PodRequest};
 
 /// The identical pods of a row.

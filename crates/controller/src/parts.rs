@@ -67,7 +67,7 @@ impl Parts {
             () = fleet.run(|now| quotum_fleet::FleetReconciler::driver(self.taints_virtual_nodes, now)) => {}
             () = run_gate(runner("the GPU quota"), has_webhook, &configuration) => {}
             () = rightsizing.run(|now| quotum_usage::RightsizingReconciler::driver(&configuration, now)) => {}
-            () = bootstrap.run(|now| quotum_control::Bootstrap::driver(&configuration, now)) => {}
+            () = bootstrap.run(|now| quotum_bootstrap::BootstrapReconciler::driver(&configuration, now)) => {}
             () = kubelet.run(quotum_fleet::KubeletReconciler::driver) => {}
         }
     }

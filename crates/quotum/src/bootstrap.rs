@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use quotum_api::{Kind, Object};
-use quotum_bootstrap::{LocalQueues, Plan, Settings, Teams, commented_yaml};
-use quotum_control::{Hardware, Name};
+use quotum_bootstrap::{Hardware, LocalQueues, Plan, Settings, Teams, commented_yaml};
+use quotum_control::Name;
 use quotum_input::Inputs;
 use quotum_simulator::Simulation;
 use quotum_views::{QuotaRow, QuotaTable};

@@ -21,7 +21,7 @@ pub fn for_input(
     let rightsizing = has(&[Kind::ResourceQuotaDescriptor])
         .then(|| quotum_usage::RightsizingReconciler::driver(configuration, start));
     let bootstrap = has(&[Kind::KueueComponent])
-        .then(|| quotum_control::Bootstrap::driver(configuration, start));
+        .then(|| quotum_bootstrap::BootstrapReconciler::driver(configuration, start));
     fleet.into_iter().chain(bootstrap).chain(gate).chain(rightsizing).collect()
 }
 

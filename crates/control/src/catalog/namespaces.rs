@@ -11,8 +11,7 @@ use quotum_api::Object;
 use quotum_api::meta::NAMESPACE_NAME_LABEL;
 use quotum_engine::Labels;
 use quotum_reconcile::{Name, in_namespace};
-
-use crate::pods::{Limits, PodResources, ResourceList, requirement, resource_list};
+use quotum_pods::{Limits, PodResources, ResourceList, requirement, resource_list};
 
 #[derive(Clone, Default)]
 pub(crate) struct Namespaces {

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use quotum_api::jobs::{CustomJob, JobPodSet};
+use quotum_pods::{Limits, PodResources};
+use quotum_reconcile::{Key, Meta};
 
 use super::{Ending, JobReader, JobRecord, RequestedSet};
-use crate::pods::{Limits, PodResources};
-use quotum_reconcile::Key;
-
-use quotum_reconcile::Meta;
 
 pub(super) fn read(
     reader: &mut JobReader,

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, PodSpec, PodTemplateSpec};
-
 use quotum_api::annotations::{MANAGED_BY, POD_CHARGES};
 use quotum_api::kueue::names::annotations;
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassRef};
-
 use quotum_engine::Labels;
 use serde_json::{Value, json};
+use quotum_pods::ResourceList;
 
-use crate::pods::{Needs, PodSetInfo, ResourceList, write_charges};
+use crate::pods::{Needs, PodSetInfo, write_charges};
 use crate::workloads::WorkloadRecord;
 
 #[derive(Clone)]

@@ -4,14 +4,13 @@ use quotum_api::Kind;
 use quotum_api::jobs::OwnerKind;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use serde_json::json;
+use quotum_pods::{Limits, PodResources, ResourceList};
+use quotum_reconcile::{Change, Step};
 
 use super::run::set;
 use super::{JobRecord, JobStep, Payer, ancestors, payer};
-use crate::pods::{Limits, PodResources, ResourceList};
 use crate::view::View;
 use crate::workloads::{WATCH_LAG, WorkloadRecord};
-use quotum_reconcile::Change;
-use quotum_reconcile::Step;
 
 /// The reason of the Event on work that looks queued, or should be, and is not.
 pub(crate) const NOT_QUEUED: &str = "NotQueued";

@@ -3,11 +3,12 @@
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM, WHOLE_GPUS};
 use quotum_api::tensor_fusion::{Ask, Device, Measure, model_in};
 use quotum_engine::{FlavorId, PodSet, QueueId, ResourceGroup, Variant};
-
-use super::{NamespaceLimits, Subject};
-use crate::pods::{Footprint, ResourceList};
+use quotum_pods::ResourceList;
 use quotum_lifecycle::Capacity;
 use quotum_reconcile::Name;
+
+use super::{NamespaceLimits, Subject};
+use crate::pods::Footprint;
 
 const FRACTIONS: [(&str, Measure); 2] =
     [(TFLOPS, Measure::TflopsRequest), (VRAM, Measure::VramRequest)];

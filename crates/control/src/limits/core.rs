@@ -9,11 +9,11 @@ use quotum_api::Quantity;
 use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_api::meta::annotation;
 use quotum_engine::{Amount, NamespaceLimit};
+use quotum_pods::{Limits, PodResources, ResourceList, resource_list};
+use quotum_reconcile::{Name, in_namespace};
 
-use crate::pods::{Footprint, Limits, PodResources, ResourceList, Scope, resource_list};
+use crate::pods::{Footprint, Scope};
 use crate::to_amount;
-use quotum_reconcile::Name;
-use quotum_reconcile::in_namespace;
 
 #[derive(Clone)]
 pub(super) struct CoreQuota {

@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1 as core;
 use quotum_api::mokka::names::labels::ASSIGNED;
 use quotum_engine::{Domain, HOSTNAME, Node, NodeFilter, NodeLabels};
 use quotum_lifecycle::{Capacity, Lifecycle};
+use quotum_pods::{NODE_NAME_FIELD, hard_taint, resource_list};
 
 use crate::amounts::to_allocatable;
-use crate::pods::{NODE_NAME_FIELD, hard_taint, resource_list};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct NodeRecord {

@@ -12,12 +12,12 @@ use quotum_engine::{Domain, HOSTNAME, Labels, PodAccounting, ResourceId, Size};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::{Change, Context, Meta, Name, Step};
 use serde_json::json;
+use quotum_pods::{Limits, PodResources};
 
 use super::Nodes;
 use super::lost::Presence;
 use super::route::Router;
 use crate::amounts::to_amounts;
-use crate::pods::{Limits, PodResources};
 use crate::view::View;
 use crate::workloads::Workloads;
 

@@ -7,16 +7,16 @@ use jiff::SignedDuration;
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::model_in;
 use quotum_engine::Admission;
+use quotum_pods::ResourceList;
+use quotum_reconcile::Name;
 
 use super::PodUsage;
 use super::pod::PodSize;
 use super::slots::{PodSetSlots, counts_fractions, covers, slots};
 use crate::groups::is_starting_pods;
-use crate::pods::ResourceList;
 use crate::to_amount;
 use crate::view::View;
 use crate::workloads::WorkloadEditor;
-use quotum_reconcile::Name;
 
 /// How often a gated pod that is too large looks for room again.
 const RETRY: SignedDuration = SignedDuration::from_secs(60);

@@ -11,13 +11,10 @@ use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations, label
 use quotum_api::meta::{annotation, created, label, overdue_at};
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::Labels;
+use quotum_pods::{Limits, PodResources, ResourceList, names_a_gpu};
+use quotum_reconcile::{Change, Event, Meta, Name, Step};
 
-use crate::amounts::names_a_gpu;
 use crate::jobs::{Controller, NOT_QUEUED};
-use crate::pods::{Limits, PodResources, ResourceList};
-use quotum_reconcile::Meta;
-use quotum_reconcile::Step;
-use quotum_reconcile::{Change, Event, Name};
 
 /// How long a terminating pod is waited for once its node is lost.
 pub(super) const LOST_NODE_WAIT: SignedDuration = SignedDuration::from_secs(60);

@@ -4,14 +4,13 @@ use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
 use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_engine::{Labels, QueueId};
+use quotum_pods::{PodResources, ResourceList, is_accelerator};
+use quotum_reconcile::Name;
 
 use super::pod::PodSize;
-use crate::amounts::is_accelerator;
-use crate::pods::{PodResources, ResourceList};
 use crate::to_quantity;
 use crate::view::View;
 use crate::workloads::{PodSetDigest, WorkloadRecord};
-use quotum_reconcile::Name;
 
 /// What one pod set is paid for.
 pub(super) struct PodSetSlots {

@@ -9,8 +9,7 @@ use quotum_api::annotations::POD_CHARGES;
 use quotum_api::meta::annotation;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use super::ResourceList;
+use quotum_pods::ResourceList;
 
 const VERSION: u32 = 1;
 

@@ -2,8 +2,7 @@
 
 use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, ScopedResourceSelectorRequirement};
 use quotum_api::Quantity;
-
-use super::{PodResources, ResourceList};
+use quotum_pods::{PodResources, ResourceList};
 
 /// What the scopes of a quota tell pods apart by, besides their resources.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,27 +1,21 @@
 //! What control needs to know of a pod template.
 
 mod charges;
-mod filter;
 mod footprint;
 mod info;
-mod limits;
-mod requests;
 
 use std::sync::Arc;
 
+use quotum_pods::PodResources;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::NodeFilter;
 
-use crate::pool::Pool;
-
 pub(crate) use charges::{read_charges, write_charges};
-pub(crate) use filter::{NODE_NAME_FIELD, flavor, hard_taint, of as node_filter, requirement};
 pub(crate) use footprint::{Footprint, Scope};
 pub(crate) use info::{JOB_IDENTITY_LABELS, PodSetInfo};
-pub(crate) use limits::Limits;
-pub(crate) use requests::{PodResources, ResourceList, combine, resource_list};
+use crate::pool::Pool;
 
 /// What a pod needs of quota and of machines.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -54,7 +48,7 @@ impl NeedsCache {
             gpu_models: ask.as_mut().map(|it| std::mem::take(&mut it.models)).unwrap_or_default(),
             resources: PodResources { gpus: ask.map(Box::new), ..PodResources::of(pod) },
             scope: Scope::of(pod),
-            filter: filter::of(pod),
+            filter: quotum_pods::node_filter(pod),
             claims_devices: pod.resource_claims.as_ref().is_some_and(|it| !it.is_empty()),
         };
         self.share(Arc::new(needs))

@@ -6,20 +6,18 @@ use quotum_api::kueue::{PriorityClassRef, Workload};
 use quotum_engine::{Admission, PodSet, Second, Shape};
 use quotum_lifecycle::{Eviction, Keeper, Lifecycle, NotQueuedReason, Spec};
 use quotum_reconcile::{Context, Meta, Name};
+use quotum_pods::ResourceList;
 
 use super::failed_writes::is_unstoppable;
 use super::record::keep_status;
 use super::status_editor::ON_HOLD;
-use super::{
-    SpecDigest, WATCH_LAG, WorkloadRecord, Workloads, admission, milestones, typed_status,
-};
+use super::{SpecDigest, WATCH_LAG, WorkloadRecord, Workloads, admission, milestones, typed_status};
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::jobs::Jobs;
 use crate::limits::NamespaceLimits;
 use crate::placement::topology_request;
 use crate::pod_usage::PodUsage;
-use crate::pods::ResourceList;
 use crate::request::{Charger, PodRequest};
 use crate::view::View;
 

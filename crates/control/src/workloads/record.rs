@@ -8,24 +8,18 @@ use quotum_api::annotations::MANAGED_BY;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
-use quotum_api::kueue::{
-    Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, Workload, WorkloadStatus,
-};
+use quotum_api::kueue::{Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, Workload, WorkloadStatus};
 use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
 use quotum_engine::WorkloadId;
+use quotum_pods::{ResourceList, combine};
+use quotum_reconcile::{Key, Meta, Name, is_true};
 
 use super::preemption::Preemption;
 use super::stored::Stored;
-
 use super::refusals::Refusals;
 use crate::jobs::Request;
-
-use crate::pods::{Needs, NeedsCache, PodSetInfo, ResourceList, combine, read_charges};
-use quotum_reconcile::{Key, Name};
-
-use quotum_reconcile::Meta;
-use quotum_reconcile::is_true;
+use crate::pods::{Needs, NeedsCache, PodSetInfo, read_charges};
 
 #[derive(Clone)]
 pub(crate) struct PodSetDigest {

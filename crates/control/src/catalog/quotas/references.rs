@@ -189,7 +189,7 @@ impl References {
         let spec = &self.flavors[name].spec;
         let topology = spec.topology_name.as_deref().and_then(|it| self.topology(it));
         let id = capacity.flavor(name);
-        capacity.set_flavor(id, pods::flavor(spec, topology.map(|it| it.topology.clone())));
+        capacity.set_flavor(id, quotum_pods::flavor(spec, topology.map(|it| it.topology.clone())));
     }
 
     fn flavor_is_on(&self, flavor: &str, topology: &str) -> bool {

@@ -78,7 +78,7 @@ impl Replica {
             }
             Role::Fleet => Loop::Other(quotum_fleet::FleetReconciler::driver(false, now)),
             Role::Gate => Loop::Other(quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, true, now)),
-            Role::Bootstrap => Loop::Other(quotum_control::Bootstrap::driver(configuration, now)),
+            Role::Bootstrap => Loop::Other(quotum_bootstrap::BootstrapReconciler::driver(configuration, now)),
             Role::Rightsizing => {
                 Loop::Other(quotum_usage::RightsizingReconciler::driver(configuration, now))
             }

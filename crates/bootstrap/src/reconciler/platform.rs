@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use quotum_api::meta::label;
 use quotum_api::platform::KueueComponent;
-use quotum_api::platform::names::{
-    ADMIN_BINDING, ADMIN_ROLE, BATCH_USER_LABEL, CONFIG_MAP, CONFIG_MAP_ENTRY, OPERATOR_PREFIX,
-    VIEWER_ROLE,
-};
+use quotum_api::platform::names::{ADMIN_BINDING, ADMIN_ROLE, BATCH_USER_LABEL, CONFIG_MAP, CONFIG_MAP_ENTRY, OPERATOR_PREFIX, VIEWER_ROLE};
 use quotum_api::{Kind, Object};
-use quotum_bootstrap::Settings;
 use serde_json::{Value, json};
+use quotum_reconcile::{Change, Key, Name};
 
+use crate::Settings;
 use super::record::{component_labels, is_hands_off};
-use crate::{Change, Key, Name};
 
-/// Those of Open Data Hub and of OpenShift AI. A tenant's config map must not count.
+/// The namespaces of Open Data Hub and of OpenShift AI. A tenant's config map must not count.
 const APPLICATIONS_NAMESPACES: [&str; 2] = ["opendatahub", "redhat-ods-applications"];
 const EVERYONE: &str = "system:authenticated";
 
@@ -32,14 +29,14 @@ struct Binding {
 pub(super) struct Platform {
     operators: BTreeSet<Name>,
     admin_groups: BTreeMap<Name, Vec<String>>,
-    /// By namespace.
+    /// The text of the config map in each namespace.
     config_maps: BTreeMap<Arc<str>, String>,
     viewer_role_needs_label: bool,
     binding: Option<Binding>,
 }
 
 impl Platform {
-    /// Returns whether it is of use.
+    /// Takes in an object, and returns whether it is of use.
     pub fn observe(&mut self, name: &Name, object: &Object) -> bool {
         match object {
             Object::OperatorCondition(_) if name.name.starts_with(OPERATOR_PREFIX) => {
@@ -88,12 +85,12 @@ impl Platform {
         !self.operators.is_empty()
     }
 
-    /// Its namespace and its text.
-    pub fn config_map(&self, settings: &Settings, home: &str) -> Option<(&str, &str)> {
+    /// The namespace and the text of the config map that counts.
+    pub fn config_map(&self, settings: &Settings, own_namespace: &str) -> Option<(&str, &str)> {
         let find = |namespace: &str| self.config_maps.get_key_value(namespace);
         let found = match &settings.applications_namespace {
             Some(namespace) => find(namespace),
-            None => APPLICATIONS_NAMESPACES.into_iter().chain([home]).find_map(find),
+            None => APPLICATIONS_NAMESPACES.into_iter().chain([own_namespace]).find_map(find),
         };
         found.map(|(namespace, text)| (&**namespace, text.as_str()))
     }
@@ -103,13 +100,14 @@ impl Platform {
         self.viewer_role_needs_label.then_some(Change::Patch(patch))
     }
 
-    /// `owner` is absent if no binding is asked for.
+    /// The next write to the administrators' binding. `owner` is absent if no binding is asked for.
     pub fn bind_admins(&self, owner: Option<&KueueComponent>) -> Option<Change> {
         let rbac = Kind::ClusterRole.group();
         let groups: BTreeSet<_> = self.admin_groups.values().flatten().collect();
         let subject = |name| json!({"apiGroup": rbac, "kind": "Group", "name": name});
         let subjects: Value = groups.into_iter().map(subject).collect();
-        let owners = owner.filter(|_| !self.admin_groups.is_empty()).map(|it| {
+        let owner = if self.admin_groups.is_empty() { None } else { owner };
+let owners = owner.map(|it| {
             let (kind, meta) = (Kind::KueueComponent, &it.metadata);
             json!([{"apiVersion": kind.api_version(), "kind": kind.name(), "name": meta.name, "uid": meta.uid}])
         });

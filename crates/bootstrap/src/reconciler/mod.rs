@@ -1,4 +1,4 @@
-//! The part that keeps the default queues in line with the component, the Nodes and the namespaces.
+//! The reconciler of the default queues.
 
 mod hardware;
 mod namespace;
@@ -11,21 +11,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::Problem;
+use quotum_api::{Kind, Object, Problem};
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
 use quotum_api::platform::KueueComponent;
 use quotum_api::platform::names::{ADMIN_BINDING, COMPONENT, OPERATOR_CONFIG, VIEWER_ROLE};
-use quotum_api::{Kind, Object};
-use quotum_bootstrap::{Draft, Plan, Settings, operator};
+use quotum_reconcile::{Change, Context, Driver, Key, Name, Outcome, Reconciler, Step};
 
-use crate::{Change, Driver, Key, Name, Outcome};
 pub use hardware::Hardware;
+use crate::{Draft, Plan, Settings, operator};
 use namespace::NamespaceRecord;
 use platform::Platform;
-use quotum_reconcile::Step;
-use quotum_reconcile::{Context, Reconciler};
 use record::{Record, Wanted};
-use status::{Finding, Stop};
+use status::{ConditionText, StopReason};
 
 /// The rest matters only once there is a component.
 const KINDS: [Kind; 16] = [
@@ -47,34 +44,35 @@ const KINDS: [Kind; 16] = [
     Kind::LocalQueue,
 ];
 
+/// Keeps the default queues in line with the component, the Nodes and the namespaces.
 #[derive(Clone)]
-pub struct Bootstrap {
-    home: String,
+pub struct BootstrapReconciler {
+    own_namespace: String,
     is_needed: bool,
     component: Option<Box<KueueComponent>>,
-    /// The last that were valid.
+    /// The last settings that were valid.
     settings: Settings,
     hardware: Hardware,
     platform: Platform,
     namespaces: BTreeMap<Arc<str>, NamespaceRecord>,
     records: BTreeMap<Key, Record>,
-    /// Whether what follows has to be worked out again.
+    /// Whether the plan has to be worked out again.
     is_stale: bool,
-    plan: Result<Plan, Stop>,
-    /// Without LocalQueues, of which there are many.
+    plan: Result<Plan, StopReason>,
+    /// The objects that should exist, apart from LocalQueues, of which there are many.
     wanted: BTreeMap<Key, Wanted>,
     /// How the conversion of the config map went, under `Unmanaged`.
-    conversion: Option<Finding>,
+    conversion: Option<ConditionText>,
     /// The queues that an earlier leader left, and since when. What it saw of the Nodes is lost.
     inherited: Option<(BTreeSet<Key>, Timestamp)>,
     refused: BTreeSet<Key>,
-    owes_report: bool,
+    needs_report: bool,
 }
 
-impl Bootstrap {
+impl BootstrapReconciler {
     pub fn driver(configuration: &Configuration, now: Timestamp) -> Box<Driver> {
-        let part = Bootstrap {
-            home: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
+        let reconciler =  BootstrapReconciler {
+            own_namespace: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             is_needed: false,
             component: None,
             settings: Settings::default(),
@@ -83,18 +81,18 @@ impl Bootstrap {
             namespaces: BTreeMap::new(),
             records: BTreeMap::new(),
             is_stale: false,
-            plan: Err(Stop::Removed),
+            plan: Err(StopReason::Removed),
             wanted: BTreeMap::new(),
             conversion: None,
             inherited: None,
             refused: BTreeSet::new(),
-            owes_report: false,
+            needs_report: false,
         };
-        Box::new(Driver::new(part, now))
+        Box::new(Driver::new(reconciler, now))
     }
 }
 
-impl Reconciler for Bootstrap {
+impl Reconciler for BootstrapReconciler {
     fn kinds(&self) -> Vec<Kind> {
         let kinds: &[Kind] = if self.is_needed { &KINDS } else { &KINDS[..1] };
         kinds.to_vec()
@@ -145,16 +143,16 @@ impl Reconciler for Bootstrap {
         let component = Name::global(COMPONENT).key(Kind::KueueComponent);
         if std::mem::take(&mut self.is_stale) | self.hardware.settle(&self.settings, context.now) {
             self.replan(context);
-            self.owes_report = true;
+            self.needs_report = true;
         }
         context.work_queue.set_deadline(&component, self.hardware.next_shrink(&self.settings));
-        if std::mem::take(&mut self.owes_report) {
+        if std::mem::take(&mut self.needs_report) {
             context.work_queue.mark_for_report(component, context.now);
         }
     }
 
     fn step(&mut self, key: &Key, context: &mut Context) -> Option<Step> {
-        let is_removed = matches!(self.plan, Err(Stop::Removed));
+        let is_removed = matches!(self.plan, Err(StopReason::Removed));
         let change = match key.kind {
             Kind::KueueComponent => return None,
             Kind::ClusterRoleBinding if is_removed => self.platform.bind_admins(None),
@@ -168,7 +166,7 @@ impl Reconciler for Bootstrap {
             _ => self.object_step(key, context),
         };
         if change.is_none() && self.refused.remove(key) {
-            self.owes_report = true;
+            self.needs_report = true;
         }
         change.map(Step::from)
     }
@@ -179,13 +177,13 @@ impl Reconciler for Bootstrap {
 
     fn is_final(&mut self, key: &Key, outcome: &Outcome, _: Timestamp) -> bool {
         if *outcome == Outcome::Refused && key.kind != Kind::KueueComponent {
-            self.owes_report |= self.refused.insert(key.clone());
+            self.needs_report |= self.refused.insert(key.clone());
         }
         false
     }
 }
 
-impl Bootstrap {
+impl BootstrapReconciler {
     fn replan(&mut self, context: &mut Context) {
         let (was_running, earlier) = (self.plan.is_ok(), self.settings.clone());
         self.plan = self.make_plan(context.now);
@@ -215,27 +213,27 @@ impl Bootstrap {
         }
     }
 
-    fn make_plan(&mut self, now: Timestamp) -> Result<Plan, Stop> {
+    fn make_plan(&mut self, now: Timestamp) -> Result<Plan, StopReason> {
         let component = self.component.as_ref().filter(|it| it.spec.is_active());
-        let component = component.ok_or(Stop::Removed)?;
+        let component = component.ok_or(StopReason::Removed)?;
         match (component.spec.is_unmanaged(), self.platform.has_operator()) {
-            (false, true) => return Err(Stop::OperatorAlreadyInstalled),
-            (true, false) => return Err(Stop::OperatorNotInstalled),
+            (false, true) => return Err(StopReason::OperatorAlreadyInstalled),
+            (true, false) => return Err(StopReason::OperatorNotInstalled),
             _ => {}
         }
         self.settings =
-            Settings::of(component).map_err(|it| Stop::InvalidSettings(it.to_string()))?;
+            Settings::of(component).map_err(|it| StopReason::InvalidSettings(it.to_string()))?;
         self.hardware.settle(&self.settings, now);
         let plan = self.hardware.plan(&self.settings);
-        plan.check().map_err(Stop::InvalidSettings)?;
+        plan.check().map_err(StopReason::InvalidSettings)?;
         Ok(plan)
     }
 
-    /// Absent if the operator's configuration is to stay as it is.
+    /// The operator's configuration, unless it is to stay as it is.
     fn convert_config_map(&mut self) -> Option<Draft> {
         self.conversion = None;
         self.component.as_ref().filter(|it| it.spec.is_unmanaged() && self.plan.is_ok())?;
-        let (namespace, text) = self.platform.config_map(&self.settings, &self.home).unzip();
+        let (namespace, text) = self.platform.config_map(&self.settings, &self.own_namespace).unzip();
         let converted = operator::convert(text.unwrap_or_default());
         self.conversion = Some(status::of_conversion(namespace, &converted));
         Some(Draft::new(Kind::OperatorConfig, OPERATOR_CONFIG, converted.ok()?.spec, String::new()))

@@ -6,15 +6,12 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::platform::names::{CONFIG_MAP, TEAM_LABEL};
 use quotum_api::platform::{ComponentCondition, ComponentStatus, Release};
-use quotum_bootstrap::Plan;
-use quotum_bootstrap::operator::Converted;
+use quotum_reconcile::{Key, Meta, Name, Stamp, Step};
 
-use super::Bootstrap;
-use super::record::{Keeper, Wanted};
-use crate::{Key, Name};
-use quotum_reconcile::Meta;
-use quotum_reconcile::Stamp;
-use quotum_reconcile::Step;
+use crate::Plan;
+use crate::operator::Converted;
+use super::BootstrapReconciler;
+use super::record::{Maintainer, Wanted};
 
 /// The one reason for not being ready that needs nobody's attention.
 const PROVISIONING: &str = "Provisioning";
@@ -22,7 +19,7 @@ const NAMES_PER_MESSAGE: usize = 10;
 
 /// Why there is no bootstrap.
 #[derive(Clone)]
-pub(super) enum Stop {
+pub(super) enum StopReason {
     Removed,
     OperatorAlreadyInstalled,
     OperatorNotInstalled,
@@ -31,21 +28,21 @@ pub(super) enum Stop {
 
 /// A condition, apart from its type and times.
 #[derive(Clone)]
-pub(super) struct Finding {
+pub(super) struct ConditionText {
     holds: bool,
     reason: &'static str,
     message: String,
 }
 
-fn yes(reason: &'static str, message: impl Into<String>) -> Finding {
-    Finding { holds: true, reason, message: message.into() }
+fn yes(reason: &'static str, message: impl Into<String>) -> ConditionText {
+    ConditionText { holds: true, reason, message: message.into() }
 }
 
-fn no(reason: &'static str, message: impl Into<String>) -> Finding {
-    Finding { holds: false, ..yes(reason, message) }
+fn no(reason: &'static str, message: impl Into<String>) -> ConditionText {
+    ConditionText { holds: false, ..yes(reason, message) }
 }
 
-/// Absent if there are none.
+/// The items in a list, if there are any.
 fn list(all: impl Iterator<Item = impl Display>) -> Option<String> {
     let all: Vec<_> = all.map(|it| it.to_string()).collect();
     match all.split_at_checked(NAMES_PER_MESSAGE).filter(|(_, rest)| !rest.is_empty()) {
@@ -54,11 +51,11 @@ fn list(all: impl Iterator<Item = impl Display>) -> Option<String> {
     }
 }
 
-/// `namespace` is that of the config map, if there is one.
+/// The condition for a conversion. `namespace` is that of the config map, if there is one.
 pub(super) fn of_conversion(
     namespace: Option<&str>,
     converted: &Result<Converted, String>,
-) -> Finding {
+) -> ConditionText {
     let Some(map) = namespace.map(|it| format!("ConfigMap {it}/{CONFIG_MAP}")) else {
         return yes(
             "NoConfigMap",
@@ -77,24 +74,24 @@ pub(super) fn of_conversion(
     }
 }
 
-impl Stop {
-    fn finding(&self) -> Finding {
+impl StopReason {
+    fn finding(&self) -> ConditionText {
         match self {
-            Stop::Removed => no("Removed", "managementState is neither Managed nor Unmanaged"),
-            Stop::OperatorAlreadyInstalled => no(
+            StopReason::Removed => no("Removed", "managementState is neither Managed nor Unmanaged"),
+            StopReason::OperatorAlreadyInstalled => no(
                 "KueueOperatorAlreadyInstalled",
                 "The Kueue operator is already installed. Uninstall it, or set managementState to Unmanaged",
             ),
-            Stop::OperatorNotInstalled => no(
+            StopReason::OperatorNotInstalled => no(
                 "KueueOperatorNotInstalled",
                 "The Kueue operator is not installed, so nothing admits jobs. Install it, or set managementState to Managed",
             ),
-            Stop::InvalidSettings(why) => no("InvalidSettings", why),
+            StopReason::InvalidSettings(why) => no("InvalidSettings", why),
         }
     }
 }
 
-impl Bootstrap {
+impl BootstrapReconciler {
     pub(super) fn status_step(&self, key: &Key, now: Timestamp) -> Option<Step> {
         let component = self.component.as_ref()?;
         let (old, generation) = (&component.status, component.metadata.generation);
@@ -120,7 +117,7 @@ impl Bootstrap {
         });
         let informing = [("DeploymentsAvailable", admission)].into_iter().chain(details);
         let all = decisive.map(|it| (it, "")).chain(informing.map(|it| (it, "Info")));
-        let conditions = all.map(|((type_, Finding { holds, reason, message }), severity)| {
+        let conditions = all.map(|((type_, ConditionText { holds, reason, message }), severity)| {
             let status = if holds { "True" } else { "False" };
             let earlier = old.conditions.iter().find(|it| it.type_ == type_ && it.status == status);
             let since = earlier.and_then(|it| it.last_transition_time.clone());
@@ -151,7 +148,7 @@ impl Bootstrap {
         Some(step.with_event(meta.warning(key.clone(), "ProvisioningError", ready.message)))
     }
 
-    fn readiness(&self) -> Finding {
+    fn readiness(&self) -> ConditionText {
         match (&self.plan, &self.conversion, list(self.refused.iter())) {
             (Err(stop), ..) => stop.finding(),
             (_, Some(conversion), _) if !conversion.holds => conversion.clone(),
@@ -174,7 +171,7 @@ impl Bootstrap {
         all.filter(|key| !self.records.contains_key(key))
     }
 
-    fn edits(&self) -> Finding {
+    fn edits(&self) -> ConditionText {
         let is_wanted = |key: &Key| match key.kind {
             Kind::LocalQueue => self.queue_behind(&key.name).is_some(),
             _ => self.wanted.contains_key(key),
@@ -182,12 +179,12 @@ impl Bootstrap {
         let theirs = self
             .records
             .iter()
-            .filter(|(key, it)| it.keeper != Keeper::Bootstrap && is_wanted(key));
+            .filter(|(key, it)| it.maintainer != Maintainer::Bootstrap && is_wanted(key));
         let outdated = self.records.iter().filter(|(key, it)| {
             let is_behind = |wanted: &Wanted| it.is_frozen && !wanted.is_met_by(it);
-            it.keeper == Keeper::Bootstrap
+            it.maintainer == Maintainer::Bootstrap
                 && self.wanted.get(key).map_or(key.kind != Kind::LocalQueue, is_behind)
-                && self.users_of(key).any(|it| it.keeper != Keeper::Bootstrap)
+                && self.users_of(key).any(|it| it.maintainer != Maintainer::Bootstrap)
         });
         match (list(theirs.map(|it| it.0)), list(outdated.map(|it| it.0))) {
             (Some(names), _) => no(
@@ -204,7 +201,7 @@ impl Bootstrap {
         }
     }
 
-    fn unserved_namespaces(&self) -> Finding {
+    fn unserved_namespaces(&self) -> ConditionText {
         let managed = self.namespaces.iter().filter(|(_, it)| it.is_managed);
         let teamless = managed.clone().filter(|(name, it)| {
             !it.is_terminating && self.settings.queue_for(name, &it.labels).is_none()
@@ -222,7 +219,7 @@ impl Bootstrap {
     }
 }
 
-fn hardware(plan: &Plan) -> Finding {
+fn hardware(plan: &Plan) -> ConditionText {
     let remarks = plan.remarks();
     let parts = [plan.census()].into_iter().chain(remarks.iter().map(|it| it.message.clone()));
     let message = parts.collect::<Vec<_>>().join("; ");

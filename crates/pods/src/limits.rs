@@ -3,11 +3,10 @@
 use k8s_openapi::api::core::v1::LimitRangeItem;
 use quotum_api::Quantity;
 
-use super::requests::combine;
-use super::{PodResources, ResourceList, resource_list};
+use crate::{PodResources, ResourceList, combine, resource_list};
 
 #[derive(Default)]
-pub(crate) struct Range {
+pub struct Range {
     min: ResourceList,
     max: ResourceList,
     pub default_limits: ResourceList,
@@ -28,7 +27,7 @@ impl Range {
 }
 
 #[derive(Default)]
-pub(crate) struct Limits {
+pub struct Limits {
     pub container: Range,
     pub pod: Range,
 }
@@ -53,7 +52,7 @@ impl Limits {
         limits
     }
 
-    /// `pod` has its defaults filled in, and `total` is its total.
+    /// Checks a pod against the bounds. `pod` has its defaults filled in, and `total` is its total.
     pub fn check(&self, pod: &PodResources, total: &ResourceList) -> Result<(), String> {
         let containers = pod.init.iter().chain(&pod.containers);
         for container in containers.clone().chain(&pod.pod_level) {

@@ -7,19 +7,20 @@ use quotum_api::kueue::ResourceGroup;
 use quotum_api::meta::annotation;
 use quotum_api::platform::names::{COMPONENT_LABELS, MANAGED_ANNOTATION};
 use quotum_api::{Kind, Object, Quantity};
-use quotum_bootstrap::Draft;
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
+use quotum_reconcile::{Change, Key, Name};
 
-use crate::{Change, Key, Name};
+use crate::Draft;
 
-/// Of the spec that was last written.
+/// The annotation with a digest of the spec that was last written.
 const DIGEST: &str = "quotum.dev/bootstrap-digest";
 /// The generation that the last write led to. The operator's CRD may prune or default that spec.
 const GENERATION: &str = "quotum.dev/bootstrap-generation";
 
+/// Who maintains an object.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Keeper {
+pub(super) enum Maintainer {
     Bootstrap,
     /// A person has just changed it, and it still has the bootstrap's marks.
     Editor,
@@ -28,17 +29,17 @@ pub(super) enum Keeper {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Record {
-    pub keeper: Keeper,
+    pub maintainer: Maintainer,
     pub is_deleting: bool,
-    /// What it cannot do without.
+    /// The objects that it needs.
     pub refers_to: Vec<Key>,
-    /// A flavor with a Topology cannot be changed, only replaced.
+    /// Whether it can only be replaced, as is so for a flavor with a Topology.
     pub is_frozen: bool,
     pub follows_hardware: bool,
     written: String,
     actual: String,
     generation: i64,
-    /// By flavor and resource.
+    /// Its quotas, by flavor and resource.
     quotas: BTreeMap<(String, String), Quantity>,
 }
 
@@ -79,10 +80,10 @@ impl Record {
             all.map(|it| ((flavor.name.clone(), it.name.clone()), it.nominal_quota))
         });
         Some(Self {
-            keeper: match written {
-                None => Keeper::Person,
-                _ if is_as_written && !is_hands_off(object) => Keeper::Bootstrap,
-                _ => Keeper::Editor,
+            maintainer: match written {
+                None => Maintainer::Person,
+                _ if is_as_written && !is_hands_off(object) => Maintainer::Bootstrap,
+                _ => Maintainer::Editor,
             },
             is_deleting: meta.deletion_timestamp.is_some(),
             is_frozen: !spec["topologyName"].is_null(),

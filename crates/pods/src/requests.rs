@@ -9,19 +9,18 @@ use quotum_api::config::{ResourceTransformation, ResourceTransformationStrategy,
 use quotum_api::tensor_fusion::Ask;
 use quotum_api::tensor_fusion::names::DEVICE_INDEX_PREFIX;
 
-use super::Limits;
-use crate::amounts::is_accelerator;
+use crate::{Limits, is_accelerator};
 
-pub(crate) type ResourceList = BTreeMap<String, Quantity>;
+pub type ResourceList = BTreeMap<String, Quantity>;
 
-/// Validation refuses an unreadable quantity, so none is lost here unnoticed.
-pub(crate) fn resource_list(list: &Option<BTreeMap<String, Text>>) -> ResourceList {
+/// Parses a list of quantities. Validation refuses an unreadable one, so none is lost unnoticed.
+pub fn resource_list(list: &Option<BTreeMap<String, Text>>) -> ResourceList {
     let entries = list.iter().flatten();
     entries.filter_map(|(name, text)| Some((name.clone(), text.0.parse().ok()?))).collect()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Container {
+pub struct Container {
     pub requests: ResourceList,
     pub limits: ResourceList,
     is_sidecar: bool,
@@ -40,13 +39,13 @@ impl Container {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct PodResources {
+pub struct PodResources {
     pub init: Vec<Container>,
     pub containers: Vec<Container>,
     pub pod_level: Option<Container>,
     pub overhead: ResourceList,
     pub runtime_class: Option<String>,
-    /// Known only with the pod's metadata.
+    /// Its TensorFusion GPUs, which are known only with the pod's metadata.
     pub gpus: Option<Box<Ask>>,
 }
 
@@ -95,7 +94,7 @@ impl PodResources {
             fill(&mut container.requests, &limits.container.default_requests);
             container.request_own_limits();
         }
-        if let Some(overhead) = class_overhead.filter(|_| pod.overhead.is_empty()) {
+        if pod.overhead.is_empty() && let Some(overhead) = class_overhead {
             pod.overhead = overhead.clone();
         }
         pod
@@ -190,7 +189,7 @@ fn is_pod_level(name: &str) -> bool {
     name == "cpu" || name == "memory" || name.starts_with("hugepages-")
 }
 
-pub(crate) fn combine(
+pub fn combine(
     list: &mut ResourceList,
     other: &ResourceList,
     merge: impl Fn(Quantity, Quantity) -> Quantity,

@@ -7,9 +7,10 @@ use quotum_api::kueue::ResourceFlavorSpec;
 use quotum_engine::{Flavor, NodeFilter, Operator, Requirement, Taint, Toleration, Topology};
 
 /// The one field that affinity can match. It is kept among a node's labels.
-pub(crate) const NODE_NAME_FIELD: &str = "metadata.name";
+pub const NODE_NAME_FIELD: &str = "metadata.name";
 
-pub(crate) fn of(pod: &core::PodSpec) -> NodeFilter {
+/// The nodes that a pod may run on.
+pub fn node_filter(pod: &core::PodSpec) -> NodeFilter {
     let exact = |(key, value): (&String, &String)| Requirement {
         key: key.clone(),
         test: Operator::In(vec![value.clone()]),
@@ -28,7 +29,7 @@ pub(crate) fn of(pod: &core::PodSpec) -> NodeFilter {
     }
 }
 
-pub(crate) fn flavor(spec: &ResourceFlavorSpec, topology: Option<Arc<Topology>>) -> Flavor {
+pub fn flavor(spec: &ResourceFlavorSpec, topology: Option<Arc<Topology>>) -> Flavor {
     Flavor {
         labels: spec.node_labels.clone(),
         taints: spec.node_taints.iter().filter_map(hard_taint).collect(),
@@ -37,8 +38,8 @@ pub(crate) fn flavor(spec: &ResourceFlavorSpec, topology: Option<Arc<Topology>>)
     }
 }
 
-/// One that cannot be read matches nothing.
-pub(crate) fn requirement(key: &str, operator: &str, values: &Option<Vec<String>>) -> Requirement {
+/// A requirement on a label. One that cannot be read matches nothing.
+pub fn requirement(key: &str, operator: &str, values: &Option<Vec<String>>) -> Requirement {
     let values = values.clone().unwrap_or_default();
     let test = match (operator, values.first().and_then(|value| value.parse().ok())) {
         ("In", _) => Operator::In(values),
@@ -52,7 +53,7 @@ pub(crate) fn requirement(key: &str, operator: &str, values: &Option<Vec<String>
     Requirement { key: key.into(), test }
 }
 
-pub(crate) fn hard_taint(taint: &core::Taint) -> Option<Taint> {
+pub fn hard_taint(taint: &core::Taint) -> Option<Taint> {
     matches!(&*taint.effect, "NoSchedule" | "NoExecute").then(|| Taint {
         key: taint.key.clone(),
         value: taint.value.clone().unwrap_or_default(),

@@ -7,20 +7,18 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::{Kind, Object};
-use quotum_bootstrap::{Amounts, Machine, Offer, Plan, Settings, Taint};
 use quotum_engine::{Node, NodeFilter};
+use quotum_reconcile::{Key, Name};
+use quotum_pods::{Limits, NODE_NAME_FIELD, PodResources, ResourceList, hard_taint, node_filter, resource_list};
 
-use crate::pods::{
-    Limits, NODE_NAME_FIELD, PodResources, ResourceList, hard_taint, node_filter, resource_list,
-};
-use crate::{Key, Name};
+use crate::{Amounts, Machine, Offer, Plan, Settings, Taint};
 
 /// The DaemonSet controller tolerates the taints with this prefix for every pod that it makes.
 const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
 #[derive(Clone, Default)]
 struct NodeRecord {
-    /// With what a DaemonSet chooses it by. Absent once it is deleted.
+    /// The machine, and what a DaemonSet chooses it by. Absent once the Node is deleted.
     seen: Option<(Machine, Node)>,
     counted: Option<Machine>,
     taken: Amounts,
@@ -33,6 +31,7 @@ struct DaemonPod {
     requests: Amounts,
 }
 
+/// The Nodes, and what DaemonSets take of each.
 #[derive(Clone, Default)]
 pub struct Hardware {
     nodes: BTreeMap<Arc<str>, NodeRecord>,
@@ -40,14 +39,14 @@ pub struct Hardware {
     pods: HashMap<Name, DaemonPod>,
     pods_on: HashMap<Arc<str>, BTreeSet<Name>>,
     stale: BTreeSet<Arc<str>>,
-    /// Since when each of these has offered less than is counted.
+    /// Since when each of these Nodes has offered less than is counted.
     losing: BTreeMap<Arc<str>, Timestamp>,
 }
 
 impl Hardware {
     pub const KINDS: [Kind; 3] = [Kind::Node, Kind::DaemonSet, Kind::Pod];
 
-    /// For the Nodes as they are at one moment.
+    /// The plan for the Nodes as they are at one moment.
     pub fn plan_for<'a>(objects: impl Iterator<Item = &'a Object>, settings: &Settings) -> Plan {
         let mut hardware = Self::default();
         objects.for_each(|it| _ = hardware.observe(&Name::of(it.metadata()), it));
@@ -55,7 +54,7 @@ impl Hardware {
         hardware.plan(settings)
     }
 
-    /// Returns whether it is of use.
+    /// Takes in an object, and returns whether it is of use.
     pub(super) fn observe(&mut self, name: &Name, object: &Object) -> bool {
         match object {
             Object::Node(node) => self.set_node(&name.name, Some(digest(name, node))),
@@ -129,11 +128,11 @@ impl Hardware {
             let seen = old.seen.as_ref().map(|(machine, _)| machine);
             let since = self.losing.remove(&name).unwrap_or(now);
             let made_good =
-                old.counted.as_ref().filter(|_| !has_lasted(since)).and_then(|earlier| {
+                old.counted.as_ref().and_then(|earlier| { if has_lasted(since) { return None; }
                     let gone = || Machine { is_ready: false, ..earlier.clone() };
                     seen.cloned().unwrap_or_else(gone).made_good(earlier, settings)
                 });
-            self.losing.extend(made_good.is_some().then(|| (name.clone(), since)));
+            if made_good.is_some() { self.losing.insert(name.clone(), since); }
             let counted = made_good.or_else(|| seen.cloned());
             let taken = match &old.seen {
                 Some((_, node)) => self.taken_of(&name, node),
@@ -198,7 +197,8 @@ fn daemon_pod(name: &Name, pod: &core::Pod) -> Option<DaemonPod> {
     let mut owners = pod.metadata.owner_references.iter().flatten();
     let set = name.sibling(&owners.find(|it| it.kind == Kind::DaemonSet.name())?.name);
     let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
-    let spec = pod.spec.as_ref().filter(|_| !matches!(phase, Some("Succeeded" | "Failed")))?;
+    if matches!(phase, Some("Succeeded" | "Failed")) { return None; }
+let spec = pod.spec.as_ref()?;
     Some(DaemonPod { node: spec.node_name.as_deref()?.into(), set, requests: requests(spec) })
 }
 

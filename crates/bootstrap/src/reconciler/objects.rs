@@ -1,14 +1,13 @@
 //! What a flavor, a queue or the operator's configuration needs next.
 
 use quotum_api::Kind;
+use quotum_reconcile::{Change, Context, Key, Name};
 
-use super::Bootstrap;
+use super::BootstrapReconciler;
 use super::namespace::NamespaceRecord;
-use super::record::{Keeper, Record, Wanted, hand_over, set_follows_hardware};
-use crate::{Change, Key, Name};
-use quotum_reconcile::Context;
+use super::record::{Maintainer, Record, Wanted, hand_over, set_follows_hardware};
 
-impl Bootstrap {
+impl BootstrapReconciler {
     pub(super) fn set_record(&mut self, key: &Key, record: Option<Record>, context: &mut Context) {
         if self.records.get(key) == record.as_ref() {
             return;
@@ -18,7 +17,7 @@ impl Bootstrap {
         context.work_queue.mark(key.clone());
         old.into_iter().flat_map(|it| it.refers_to).for_each(|it| context.work_queue.mark(it));
         self.is_stale |= key.kind == Kind::ResourceFlavor;
-        self.owes_report = true;
+        self.needs_report = true;
     }
 
     pub(super) fn set_namespace(
@@ -31,7 +30,7 @@ impl Bootstrap {
             self.namespaces.remove(&name.name);
             self.namespaces.extend(new.map(|it| (name.name.clone(), it)));
             self.mark_namespace(&name.name, context);
-            self.owes_report = true;
+            self.needs_report = true;
         }
     }
 
@@ -40,7 +39,7 @@ impl Bootstrap {
         context.mark(Kind::LocalQueue, &Name::new(namespace, &self.settings.local_queue));
     }
 
-    /// A queue has to let go of a flavor, or the flavor's finalizer would keep it for ever.
+    /// Whether a flavor is being replaced. Queues must drop it, or its finalizer keeps it for ever.
     pub(super) fn is_being_replaced(&self, flavor: &str) -> bool {
         self.records
             .get(&Name::global(flavor).key(Kind::ResourceFlavor))
@@ -50,17 +49,17 @@ impl Bootstrap {
     /// The ClusterQueue that a LocalQueue of this name should lead to.
     pub(super) fn queue_behind(&self, local: &Name) -> Option<&str> {
         let namespace = self.namespaces.get(&local.namespace).filter(|it| it.is_managed)?;
-        let is_default = *local.name == *self.settings.local_queue;
-        self.settings.queue_for(&local.namespace, &namespace.labels).filter(|_| is_default)
+        if *local.name != *self.settings.local_queue { return None; }
+        self.settings.queue_for(&local.namespace, &namespace.labels)
     }
 
     pub(super) fn users_of(&self, key: &Key) -> impl Iterator<Item = &Record> {
         self.records.values().filter(|it| it.refers_to.contains(key))
     }
 
-    /// Rightsizing may then cut the queue like any other.
+    /// Stops a queue from following the hardware, so that rightsizing may cut it like any other.
     pub(super) fn stop_following(&self, key: &Key) -> Option<Change> {
-        let record = self.records.get(key).filter(|it| it.keeper != Keeper::Person)?;
+        let record = self.records.get(key).filter(|it| it.maintainer != Maintainer::Person)?;
         record.follows_hardware.then(|| set_follows_hardware(false))
     }
 
@@ -68,16 +67,16 @@ impl Bootstrap {
         if self.namespaces.get(&key.name.namespace).is_some_and(|it| it.is_terminating) {
             return None;
         }
-        let local = self.queue_behind(&key.name).filter(|_| key.kind == Kind::LocalQueue);
+        let local = if key.kind == Kind::LocalQueue { self.queue_behind(&key.name) } else { None };
         let local = local.zip(self.plan.as_ref().ok());
         let local = local
             .and_then(|(queue, plan)| Wanted::of(&plan.local_queue(&key.name.namespace, queue)));
         let wanted = local.as_ref().or_else(|| self.wanted.get(key));
         let Some(record) = self.records.get(key) else { return wanted.map(Wanted::create) };
-        match (record.keeper, wanted) {
+        match (record.maintainer, wanted) {
             _ if record.is_deleting => None,
-            (Keeper::Person, _) => None,
-            (Keeper::Editor, _) => Some(hand_over()),
+            (Maintainer::Person, _) => None,
+            (Maintainer::Editor, _) => Some(hand_over()),
             // Deleting it would uninstall the operator's Kueue.
             (_, None) if key.kind == Kind::OperatorConfig => None,
             (_, None) if key.kind == Kind::LocalQueue => Some(Change::Delete),
@@ -92,7 +91,7 @@ impl Bootstrap {
             _ if key.kind == Kind::LocalQueue => Some(Change::Delete),
             _ if record.is_frozen => self
                 .users_of(key)
-                .all(|it| it.keeper == Keeper::Bootstrap)
+                .all(|it| it.maintainer == Maintainer::Bootstrap)
                 .then_some(Change::Delete),
             // A new leader cannot tell for how long a Node has been away.
             (_, Some(wanted)) => {

@@ -11,14 +11,26 @@ use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::{Kind, Object};
 use quotum_client::{ApiServer, WatchEvent, Watches};
 use quotum_fleet::{Assignment, Declared, Slot, is_virtual_node};
-use quotum_reconcile::{Key, Name};
+use quotum_reconcile::{Crd, Key, Name, Watch};
 use tracing::warn;
 
 use crate::Nodes;
 use crate::outlet::{Hosts, Outlet};
 
-const KINDS: [Kind; 4] =
-    [Kind::SgpuInventory, Kind::SgpuRackProfile, Kind::SgpuRuntimePolicy, Kind::Node];
+/// What the agent watches. It writes nothing.
+fn watches(nodes: &Nodes) -> Vec<Watch> {
+    let mokka = |kind| Watch::all(kind).crd(Crd::Prerequisite);
+    let nodes = match nodes {
+        Nodes::One(name) => Watch::named(Kind::Node, name.clone()),
+        _ => Watch::all(Kind::Node),
+    };
+    vec![
+        mokka(Kind::SgpuInventory),
+        mokka(Kind::SgpuRackProfile),
+        mokka(Kind::SgpuRuntimePolicy),
+        nodes,
+    ]
+}
 
 pub async fn follow(
     kubeconfig: Option<PathBuf>,
@@ -26,20 +38,21 @@ pub async fn follow(
     nodes: Nodes,
     outlet: Outlet,
 ) -> Result<()> {
-    let mut watches = Watches::optional(ApiServer::connect(kubeconfig, context).await?);
+    let mut watches = Watches::new(ApiServer::connect(kubeconfig, context).await?, "");
     let wants_only_virtual = matches!(nodes, Nodes::Virtual);
     let mut view = View { wants_only_virtual, is_stale: true, ..View::default() };
     if let Nodes::One(name) = &nodes {
-        watches.narrow(Kind::Node, name);
         view.hosts.extend(outlet.left_behind().map(|it| (name.as_str().into(), Arc::new(it))));
     }
+    let declared = self::watches(&nodes);
     loop {
-        if watches.follow_in_turn(&KINDS) && view.catch_up() {
+        watches.follow(&declared);
+        if watches.are_complete() && view.catch_up() {
             outlet.publish(&view.hosts)?;
         }
         let Some(first) = watches.next().await else { return Ok(()) };
         let unread = std::iter::from_fn(|| watches.next_unread());
-        [first].into_iter().chain(unread).for_each(|news| view.read(news));
+        [first].into_iter().chain(unread).for_each(|event| view.read(event));
     }
 }
 
@@ -57,8 +70,8 @@ struct View {
 }
 
 impl View {
-    fn read(&mut self, news: WatchEvent) {
-        match news {
+    fn read(&mut self, event: WatchEvent) {
+        match event {
             WatchEvent::Changed(object, problem) => {
                 let name = Name::of(object.metadata());
                 self.known.insert(name.key(object.kind()));

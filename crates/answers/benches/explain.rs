@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use quotum_answers::When;
-use quotum_control::Name;
+use quotum_reconcile::Name;
 use serde_json::{Value, json};
 
 #[global_allocator]

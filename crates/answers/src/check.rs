@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use quotum_api::{Kind, Object, validate_update};
-use quotum_control::{Key, Name};
 use quotum_input::limits::MAX_SHOWN;
 use quotum_input::{Loaded, Manifest, Origin};
+use quotum_reconcile::{Key, Name};
 use quotum_views::{Finding, Findings, Severity};
 
 use crate::lints::{Lint, lints};

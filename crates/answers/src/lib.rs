@@ -7,6 +7,7 @@ mod lints;
 mod overview;
 mod plan;
 mod snapshot;
+mod snapshot_kinds;
 mod status;
 mod unlisted;
 
@@ -24,6 +25,7 @@ pub use lints::inventory_warnings;
 pub use overview::{History, moment, overview};
 pub use plan::plan;
 pub use snapshot::{configuration_among, strip};
+pub use snapshot_kinds::{QUEUE_KINDS, other_snapshot_kinds};
 pub use status::status;
 pub use unlisted::{CannotKnow, Unlisted};
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use quotum_api::Kind;
-use quotum_control::{Control, Key, Name, WaitCategory, WaitReason};
+use quotum_control::{Control, WaitCategory, WaitReason};
 use quotum_engine::{
     Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, QuotaNodeId, ResourceId,
 };
+use quotum_reconcile::{Key, Name};
 use quotum_simulator::{Simulation, Standing};
 use quotum_views::Severity;
 

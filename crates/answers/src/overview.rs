@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 use quotum_api::Kind;
-use quotum_control::{Name, is_gpu};
+use quotum_control::is_gpu;
 use quotum_engine::{Amount, NodeCapacity};
 use quotum_input::Scenario;
+use quotum_reconcile::Name;
 use quotum_simulator::{GpuLevel, Simulation};
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
 

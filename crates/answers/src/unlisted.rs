@@ -2,8 +2,8 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
-use quotum_control::Name;
 use quotum_input::Scenario;
+use quotum_reconcile::Name;
 use quotum_views::{Explanation, JobState, Qualified};
 use serde_json::Value;
 

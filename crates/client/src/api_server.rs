@@ -10,8 +10,9 @@ use http::{HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use kube::{Client, Config};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quotum_api::Kind;
-use quotum_api::annotations::USAGE_HISTORY;
+use quotum_reconcile::{Objects, Watch};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
@@ -181,12 +182,20 @@ impl ApiServer {
     }
 }
 
-/// What a query adds so that it finds only the objects of a kind that are of use.
-pub fn selector(kind: Kind) -> String {
-    match kind {
-        Kind::ConfigMap => format!("&labelSelector={USAGE_HISTORY}"),
-        _ => String::new(),
-    }
+/// The path that lists the objects of a watch in one namespace, or with an empty one in all. It
+/// ends in the start of a query.
+pub fn list_path(watch: &Watch, namespace: &str) -> String {
+    let query = match &watch.objects {
+        Objects::All => "fieldSelector=".into(),
+        Objects::InOwnNamespace { selector } => {
+            format!("labelSelector={}", utf8_percent_encode(selector, NON_ALPHANUMERIC))
+        }
+        Objects::Named(name) => {
+            let selector = format!("metadata.name={name}");
+            format!("fieldSelector={}", utf8_percent_encode(&selector, NON_ALPHANUMERIC))
+        }
+    };
+    format!("{}?{query}", collection(watch.kind, namespace))
 }
 
 /// The path under which a kind is served, and at which discovery lists it.

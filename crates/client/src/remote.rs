@@ -7,11 +7,12 @@ use anyhow::{Context, Result};
 use http::{Method, StatusCode};
 use quotum_api::Kind;
 use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
+use quotum_reconcile::Watch;
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::sleep;
 
-use crate::api_server::{ApiServer, Call, Failure, PAGE_SIZE, collection, selector};
+use crate::api_server::{ApiServer, Call, Failure, PAGE_SIZE, collection, list_path};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a page is asked for again after a 429, as in kubectl.
@@ -32,11 +33,12 @@ impl Remote {
 
     /// A `v1` `List` that `quotum_input` loads as a snapshot. It takes only the right to list. A kind
     /// without a CRD has no objects, and `namespace` narrows the kinds that have one.
-    pub fn list(&self, kinds: &[Kind], namespace: Option<&str>) -> Result<Value> {
+    pub fn list(&self, watches: &[Watch], namespace: Option<&str>) -> Result<Value> {
         let mut items = Vec::new();
-        for kind in kinds {
+        for watch in watches {
+            let kind = watch.kind;
             let namespace = if kind.is_namespaced() { namespace.unwrap_or_default() } else { "" };
-            let listed = self.runtime.block_on(self.list_kind(*kind, namespace));
+            let listed = self.runtime.block_on(self.list_kind(watch, namespace));
             items.extend(listed.with_context(|| format!("cannot list {}", kind.plural()))?);
         }
         let metadata = json!({"annotations": {SNAPSHOT_TAKEN_AT: quotum_clock::now().to_string()}});
@@ -57,11 +59,12 @@ impl Remote {
     }
 
     /// Lists a kind at the newest version that is served, since the cluster may run an older Kueue.
-    async fn list_kind(&self, kind: Kind, namespace: &str) -> Result<Vec<Value>, Failure> {
+    async fn list_kind(&self, watch: &Watch, namespace: &str) -> Result<Vec<Value>, Failure> {
+        let kind = watch.kind;
         let older = kind.versions().iter().copied().skip(1);
         for version in [kind.version()].into_iter().chain(older) {
             let api_version = kind.api_version().replace(kind.version(), version);
-            let path = collection(kind, namespace).replacen(kind.api_version(), &api_version, 1);
+            let path = list_path(watch, namespace).replacen(kind.api_version(), &api_version, 1);
             match self.list_pages(kind, &api_version, &path).await {
                 Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {}
                 listed => return listed,
@@ -78,7 +81,7 @@ impl Remote {
     ) -> Result<Vec<Value>, Failure> {
         let (mut items, mut token) = (Vec::new(), String::new());
         loop {
-            let path = format!("{path}?limit={PAGE_SIZE}&continue={token}{}", selector(kind));
+            let path = format!("{path}&limit={PAGE_SIZE}&continue={token}");
             let mut page = self.page(&path).await?;
             for item in page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
                 let fields = json!({"apiVersion": api_version, "kind": kind.name(), "metadata": {"managedFields": null}});

@@ -1,39 +1,17 @@
-//! Following every object of the kinds that control needs.
+//! Starting the watches that a reconciler declares, in their order, and merging their events.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quotum_api::{Kind, Object, Problem};
-use quotum_reconcile::Name;
+use quotum_reconcile::{Crd, Name, Objects, Watch};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::{debug, info, warn};
 
-use crate::api_server::{ApiServer, Failure, collection, selector};
+use crate::api_server::{ApiServer, Failure, list_path};
 use crate::watcher::follow;
-
-/// These are listed first, so that each Job and Workload is worked out once.
-const SETTINGS: [Kind; 14] = [
-    Kind::Namespace,
-    Kind::LimitRange,
-    Kind::ResourceQuota,
-    Kind::GpuResourceQuota,
-    Kind::WorkloadProfile,
-    Kind::PriorityClass,
-    Kind::RuntimeClass,
-    Kind::WorkloadPriorityClass,
-    Kind::Topology,
-    Kind::ResourceFlavor,
-    Kind::AdmissionCheck,
-    Kind::Cohort,
-    Kind::ClusterQueue,
-    Kind::LocalQueue,
-];
-/// Without one of these, every managed Job would be stopped for good.
-const ESSENTIAL: [Kind; 4] =
-    [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Workload];
 
 const UNREAD_LIMIT: usize = 64;
 
@@ -55,146 +33,125 @@ pub enum WatchEvent {
     Current(Kind),
 }
 
-/// Dropping this ends the watches.
+/// A set of running watches. Dropping it ends them.
 pub struct Watches {
     api: ApiServer,
+    own_namespace: String,
     sender: mpsc::Sender<WatchEvent>,
     events: mpsc::Receiver<WatchEvent>,
     tasks: JoinSet<()>,
-    job_kinds: Vec<Kind>,
-    /// Field selectors, encoded.
-    selectors: BTreeMap<Kind, String>,
-    followed: BTreeSet<Kind>,
+    /// The kinds that are watched, with what a missing CRD means for each.
+    started: BTreeMap<Kind, Crd>,
+    /// The kinds whose first list has yet to be handed out.
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
-    lacked_essentials: bool,
-    /// They are a part's, which most clusters do without.
-    are_optional: bool,
-    /// quotum's own, which is the only one where ConfigMaps are followed, unless by name.
-    home: String,
+    /// Whether the last call of `follow` left no watch to start after a list that is under way.
+    has_started_all: bool,
+    has_lacked_essentials: bool,
 }
 
 impl Watches {
-    /// Those of admission.
-    pub fn start(api: ApiServer, job_kinds: &[Kind]) -> Self {
-        let job_kinds = job_kinds.iter().copied().filter(|it| *it != Kind::Pod).collect();
-        let mut watches = Self { job_kinds, are_optional: false, ..Self::optional(api) };
-        watches.follow(&SETTINGS);
-        watches
-    }
-
-    /// Follows nothing until it is told to, and makes no fuss about a missing CRD.
-    pub fn optional(api: ApiServer) -> Self {
+    /// Makes an empty set. `own_namespace` is quotum's, for the watches that are limited to it.
+    pub fn new(api: ApiServer, own_namespace: &str) -> Self {
         let (sender, events) = mpsc::channel(UNREAD_LIMIT);
-        let (job_kinds, followed, awaited, not_installed, lacked_essentials) = Default::default();
-        let (tasks, are_optional) = (JoinSet::new(), true);
         Self {
             api,
+            own_namespace: own_namespace.into(),
             sender,
             events,
-            tasks,
-            job_kinds,
-            selectors: BTreeMap::new(),
-            followed,
-            awaited,
-            not_installed,
-            lacked_essentials,
-            are_optional,
-            home: String::new(),
+            tasks: JoinSet::new(),
+            started: BTreeMap::new(),
+            awaited: BTreeSet::new(),
+            not_installed: BTreeSet::new(),
+            has_started_all: false,
+            has_lacked_essentials: false,
         }
     }
 
-    pub fn at_home_in(self, namespace: &str) -> Self {
-        Self { home: namespace.into(), ..self }
+    /// Starts each needed watch whose turn has come. Call it again after taking events.
+    pub fn follow(&mut self, watches: &[Watch]) {
+        let (mut is_listing, mut lacks_prerequisite) = (false, false);
+        for watch in watches.iter().filter(|it| it.is_needed) {
+            if !watch.is_listed_with_previous && (is_listing || lacks_prerequisite) {
+                self.has_started_all = !is_listing;
+                return;
+            }
+            self.start(watch);
+            is_listing |= self.awaited.contains(&watch.kind);
+            lacks_prerequisite |=
+                watch.crd == Crd::Prerequisite && self.not_installed.contains(&watch.kind);
+        }
+        self.has_started_all = true;
     }
 
-    /// Once the kind is followed, only the object of this name will be.
-    pub fn narrow(&mut self, kind: Kind, name: &str) {
-        let selector = format!("metadata.name={name}");
-        self.selectors.insert(kind, utf8_percent_encode(&selector, NON_ALPHANUMERIC).to_string());
-    }
-
-    /// Starts on each kind once those before it are listed, and returns whether all are. So a
-    /// list is never older than the objects of earlier kinds that refer to it.
-    pub fn follow_in_turn(&mut self, kinds: &[Kind]) -> bool {
-        kinds.iter().all(|kind| {
-            self.follow(&[*kind]);
-            // Profiles come with TensorFusion, and its quota works without that.
-            let is_needed = kind.group() == kinds[0].group() && *kind != Kind::WorkloadProfile;
-            let is_missed = is_needed && self.not_installed.contains(kind);
-            !self.awaited.contains(kind) && !is_missed
-        })
-    }
-
-    fn follow(&mut self, kinds: &[Kind]) {
-        for &kind in kinds.iter().filter(|kind| self.followed.insert(**kind)) {
-            let (api, events) = (self.api.clone(), self.sender.clone());
-            let namespace = if kind == Kind::ConfigMap { &self.home } else { "" };
-            let path = match self.selectors.get(&kind) {
-                Some(fields) => format!("{}?fieldSelector={fields}", collection(kind, "")),
-                None => format!("{}?fieldSelector={}", collection(kind, namespace), selector(kind)),
-            };
-            self.tasks.spawn(follow(api, kind, path, events));
-            self.awaited.insert(kind);
+    fn start(&mut self, watch: &Watch) {
+        if self.started.insert(watch.kind, watch.crd).is_none() {
+            let is_limited = matches!(watch.objects, Objects::InOwnNamespace { .. });
+            let path = list_path(watch, if is_limited { &self.own_namespace } else { "" });
+            self.tasks.spawn(follow(self.api.clone(), watch.kind, path, self.sender.clone()));
+            self.awaited.insert(watch.kind);
         }
     }
 
-    pub fn follows(&self, kind: Kind) -> bool {
-        self.followed.contains(&kind)
+    /// What a missing CRD means for a kind, if the kind is watched.
+    pub fn crd_of(&self, kind: Kind) -> Option<Crd> {
+        self.started.get(&kind).copied()
     }
 
-    /// There are many Nodes, so they are followed only once something needs them.
-    pub fn follow_nodes(&mut self) {
-        self.follow(&[Kind::Node]);
-    }
-
-    /// Everything that existed when each watch started has been handed out.
+    /// Whether everything that can be listed has been handed out.
     pub fn have_synced(&self) -> bool {
-        self.awaited.is_empty()
+        self.has_started_all && self.awaited.is_empty()
     }
 
-    pub fn have_essentials(&self) -> bool {
-        ESSENTIAL.iter().all(|kind| !self.not_installed.contains(kind))
+    /// Whether the watches have synced, and no CRD is missing that writes depend on.
+    pub fn are_complete(&self) -> bool {
+        self.have_synced() && !self.lack(Crd::Essential) && !self.lack(Crd::Prerequisite)
     }
 
+    /// Whether an essential CRD was missing, and none is now.
     pub fn have_gained_essentials(&self) -> bool {
-        self.lacked_essentials && self.have_essentials()
+        self.has_lacked_essentials && !self.lack(Crd::Essential)
+    }
+
+    fn lack(&self, crd: Crd) -> bool {
+        self.not_installed.iter().any(|kind| self.crd_of(*kind) == Some(crd))
     }
 
     pub async fn next(&mut self) -> Option<WatchEvent> {
-        let events = self.events.recv().await?;
-        Some(self.note(events))
+        let event = self.events.recv().await?;
+        self.note(&event);
+        Some(event)
     }
 
+    /// The next event, if one has arrived already.
     pub fn next_unread(&mut self) -> Option<WatchEvent> {
-        let events = self.events.try_recv().ok()?;
-        Some(self.note(events))
+        let event = self.events.try_recv().ok()?;
+        self.note(&event);
+        Some(event)
     }
 
-    fn note(&mut self, events: WatchEvent) -> WatchEvent {
-        let (WatchEvent::Listed(kind, _) | WatchEvent::NotInstalled(kind)) = events else {
-            return events;
-        };
-        if matches!(events, WatchEvent::Listed(..)) {
-            if self.not_installed.remove(&kind) {
-                info!(%kind, "the CRD has been installed");
+    fn note(&mut self, event: &WatchEvent) {
+        match *event {
+            WatchEvent::Listed(kind, _) => {
+                self.awaited.remove(&kind);
+                if self.not_installed.remove(&kind) {
+                    info!(%kind, "the CRD has been installed");
+                }
             }
-        } else if self.not_installed.insert(kind) && !self.are_optional {
-            let version = kind.api_version();
-            if kind.is_job() || matches!(kind, Kind::GpuResourceQuota | Kind::WorkloadProfile) {
-                debug!(%kind, "no CRD serves this kind at {version} yet");
-            } else {
-                warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
+            WatchEvent::NotInstalled(kind) => {
+                self.awaited.remove(&kind);
+                if !self.not_installed.insert(kind) {
+                    return;
+                }
+                self.has_lacked_essentials |= self.lack(Crd::Essential);
+                let version = kind.api_version();
+                if matches!(self.crd_of(kind), Some(Crd::Essential | Crd::Expected)) {
+                    warn!(%kind, "no CRD serves this kind at {version}; `quotum manifests --crds` prints it");
+                } else {
+                    debug!(%kind, "no CRD serves this kind at {version} yet");
+                }
             }
+            _ => {}
         }
-        self.lacked_essentials |= !self.have_essentials();
-        if self.awaited.remove(&kind) && self.awaited.is_empty() && !self.are_optional {
-            self.follow(&[&self.job_kinds[..], &[Kind::Workload]].concat());
-            // Pods come last, so that none is kept whole for a Workload that exists already.
-            if self.awaited.is_empty() {
-                self.follow(&[Kind::Pod]);
-            }
-        }
-        events
     }
 }

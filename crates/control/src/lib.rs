@@ -36,9 +36,6 @@ pub use control::Control;
 pub use explain::{Explanation, WaitCategory, WaitReason};
 pub use limits::{LimitLabel, NamespaceLimits};
 pub use pending::PendingWorkload;
-pub use quotum_reconcile::{
-    Change, Driver, Event, Gauge, Importance, Key, Name, Outcome, Reconciler, Ticket, Write,
-};
 pub use reconciler::AdmissionReconciler;
 pub use rows::{RowPods, RowRequest, Rows};
 pub use workloads::{Milestone, OwnerReport, Reached, Workloads};

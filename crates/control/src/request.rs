@@ -4,8 +4,8 @@ use quotum_api::Quantity;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{PodSet, QueueId};
 use quotum_lifecycle::{Capacity, NotQueuedReason};
-use quotum_reconcile::Name;
 use quotum_pods::{Limits, PodResources, ResourceList, combine};
+use quotum_reconcile::Name;
 
 use crate::amounts::to_amounts;
 use crate::catalog::Catalog;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use quotum_pods::PodResources;
 use quotum_api::Quantity;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{NodeFilter, PodSet, QueueId, Second, Shape, TopologyRequest, WorkloadId};
-use quotum_lifecycle::{Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition};
+use quotum_lifecycle::{
+    Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition,
+};
+use quotum_pods::PodResources;
 
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;

@@ -1,4 +1,5 @@
-//! The loop that feeds control what the watches report, and hands its writes to the writer.
+//! The loop of admission. Unlike the other reconcilers, it also watches while it stands by, so that
+//! it can answer the webhooks and take over quickly.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,29 +8,28 @@ use anyhow::{Result, bail};
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::Registration;
-use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::platform::ComponentSpec;
+use quotum_api::tensor_fusion::Rules;
+use quotum_client::{ApiServer, WatchEvent};
 use quotum_control::Control;
-
 use quotum_webhooks::PaymentQuestion;
-use quotum_webhooks::review::Namespaces;
+use quotum_webhooks::review::{Namespaces, SharedNamespaces};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::info;
-use quotum_client::{ApiServer, WatchEvent, Watches};
 
 use crate::faults::Ability;
+use crate::feed::Feed;
 use crate::health::Health;
 use crate::lease::LeaseTerm;
 use crate::metrics::{Metrics, Role, Scrape};
 use crate::nap::Nap;
-use crate::read_check::ReadCheck;
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
 /// How long the engine may run before what it has decided is sent.
 const DECIDING_SLICE: Duration = Duration::from_millis(5);
-/// Webhooks wait for this thread, so a longer round is written in parts.
+/// How long a round may run before it is cut short, since webhooks wait for this thread.
 const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const DRAINING_TIMEOUT: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_secs(1);
@@ -37,17 +37,21 @@ const SETTLING_POLL: Duration = Duration::from_secs(1);
 /// Is called between decisions, once everything has been seen.
 pub type Question = Box<dyn FnOnce(&Control) + Send>;
 
-/// What the other threads ask of admission, and tell it.
-pub struct Inbox {
+/// The channels between admission and the other threads.
+pub struct Channels {
     pub scrapes: mpsc::Receiver<Scrape>,
     pub questions: mpsc::Receiver<Question>,
     pub payments: mpsc::Receiver<PaymentQuestion>,
     pub registration: watch::Receiver<Option<Registration>>,
     pub component: watch::Receiver<ComponentSpec>,
+    /// Publishes the default queues to the webhooks.
+    pub namespaces: SharedNamespaces,
+    /// Publishes the GPU quotas' rules to the webhooks, once the watches have synced.
+    pub gpu_rules: watch::Sender<Option<Arc<Rules>>>,
 }
 
 pub struct Stopped {
-    /// No write can still take effect.
+    /// Whether no write can still take effect.
     pub is_settled: bool,
 }
 
@@ -56,16 +60,15 @@ pub struct Admission {
     configuration: Configuration,
     tenure: watch::Receiver<Option<LeaseTerm>>,
     health: Arc<Health>,
-    inbox: Inbox,
+    channels: Channels,
     /// The count of changes at which the webhooks were last told the default queues.
     shared_changes: Option<u64>,
     metrics: Option<Metrics>,
     control: Control,
-    watches: Watches,
+    feed: Feed,
     writer: Writer,
-    reads: ReadCheck,
     writes: WriteCheck,
-    /// Has changed if the time has stepped since `control` was made.
+    /// A signal that has changed if the time has stepped since `control` was made.
     steps: watch::Receiver<()>,
     /// The term of the Lease under which the watches were started.
     term: Option<u64>,
@@ -77,25 +80,23 @@ impl Admission {
         configuration: Configuration,
         tenure: watch::Receiver<Option<LeaseTerm>>,
         health: Arc<Health>,
-        inbox: Inbox,
+        channels: Channels,
     ) -> Self {
         let reporter = health.admission.faults.reporter("admission", Ability::None);
         let home = configuration.namespace.as_deref().unwrap_or_default();
         Self {
-            reads: ReadCheck::new(reporter.clone()),
+            feed: Feed::new(api.clone(), home, reporter.clone()),
             writes: WriteCheck::new(api.clone(), reporter, home).only_of_status(Kind::Workload),
             steps: quotum_clock::steps(),
             metrics: Metrics::new(&configuration.metrics),
             control: Control::new(configuration.clone(), quotum_clock::now()),
-            watches: Watches::start(api.clone(), &configuration.job_kinds()),
             writer: Writer::new(api.clone()),
             term: None,
-
             api,
             configuration,
             tenure,
             health,
-            inbox,
+            channels,
             shared_changes: None,
         }
     }
@@ -107,36 +108,41 @@ impl Admission {
         loop {
             self.control.advance(quotum_clock::now());
             let tenure = self.follow_lease();
-            tenure.into_iter().for_each(|tenure| self.act(tenure));
-            let wake_at = tenure.and_then(|_| self.writer.wake_at(&*self.control));
-            wake_at.into_iter().for_each(|at| alarm.as_mut().reset(at));
+            let mut wake_at = None;
+            if let Some(tenure) = tenure {
+                self.act(tenure);
+                wake_at = self.writer.wake_at(&*self.control);
+            }
+            if let Some(at) = wake_at {
+                alarm.as_mut().reset(at);
+            }
             nap.fit(self.writer.expected_wait());
             tokio::select! {
                 biased;
                 _ = &mut stopping => return Ok(self.drain().await),
-                Some(reply) = self.inbox.scrapes.recv() => self.scrape(reply),
+                Some(reply) = self.channels.scrapes.recv() => self.scrape(reply),
                 Some(answer) = self.writer.next_answer() => {
                     self.control.advance(quotum_clock::now());
                     self.writer.settle(answer, &mut *self.control, &mut self.writes);
                 }
-                Some(news) = self.watches.next() => self.read(news)?,
-                Some(question) = self.inbox.payments.recv(), if self.watches.have_synced() => {
+                Some(news) = self.feed.next() => self.read(news)?,
+                Some(question) = self.channels.payments.recv(), if self.feed.watches().have_synced() => {
                     self.control.advance(quotum_clock::now());
                     self.answer(question);
                 }
-                Ok(()) = self.inbox.registration.changed() => {}
-                Ok(()) = self.inbox.component.changed() => {}
+                Ok(()) = self.channels.registration.changed() => {}
+                Ok(()) = self.channels.component.changed() => {}
                 Ok(()) = self.tenure.changed() => {}
                 Ok(()) = step_alarm.changed() => {}
                 () = sleep(SETTLING_POLL), if self.has_time_stepped() => {}
-                Some(ask) = self.inbox.questions.recv(), if self.watches.have_synced() => ask(&self.control),
+                Some(ask) = self.channels.questions.recv(), if self.feed.watches().have_synced() => ask(&self.control),
                 () = tokio::task::yield_now(), if tenure.is_some() && self.control.decision_due() => {}
                 () = &mut alarm, if wake_at.is_some() => {}
             }
         }
     }
 
-    /// Returns the tenure if there is one and everything has been seen under it.
+    /// Follows the Lease, and returns its term once everything has been seen under it.
     fn follow_lease(&mut self) -> Option<LeaseTerm> {
         let tenure = self.tenure.borrow_and_update().filter(LeaseTerm::is_running);
         let term = tenure.map(|it| it.term);
@@ -153,30 +159,27 @@ impl Admission {
                 (self.writer, self.shared_changes) = (Writer::new(self.api.clone()), None);
             }
             // Only a fresh list is sure to show the last leader's last admission.
-            (self.watches, self.term) =
-                (Watches::start(self.api.clone(), self.control.catalog().job_kinds()), term);
+            self.feed.stop();
+            self.term = term;
         }
         // The kinds that came with these may not have been asked for again yet.
-        if self.watches.have_gained_essentials() && !self.control.is_leading() {
-            self.watches = Watches::start(self.api.clone(), self.control.catalog().job_kinds());
+        if self.feed.watches().have_gained_essentials() && !self.control.is_leading() {
+            self.feed.stop();
         }
-        if self.control.needs_nodes() {
-            self.watches.follow_nodes();
-        }
-        if !self.watches.have_synced() {
+        self.feed.follow(&*self.control);
+        if !self.feed.watches().have_synced() {
             return None;
         }
-        self.reads.keep_only_those_of(&self.watches);
         self.share_with_webhooks();
         self.health.mark_synced();
-        if tenure.is_some() && !self.control.is_leading() && self.watches.have_essentials() {
+        if tenure.is_some() && !self.control.is_leading() && self.feed.watches().are_complete() {
             info!("admitting");
             if self.metrics.is_some() {
                 self.control.keep_milestones();
             }
             self.control.lead();
         }
-        tenure.filter(|_| self.control.is_leading())
+        if self.control.is_leading() { tenure } else { None }
     }
 
     fn has_time_stepped(&self) -> bool {
@@ -184,11 +187,11 @@ impl Admission {
     }
 
     fn share_with_webhooks(&mut self) {
-        self.control.set_registration(self.inbox.registration.borrow_and_update().as_ref());
-        self.control.set_component(&self.inbox.component.borrow_and_update());
+        self.control.set_registration(self.channels.registration.borrow_and_update().as_ref());
+        self.control.set_component(&self.channels.component.borrow_and_update());
         let changes = self.control.catalog().default_queue_changes();
         if self.shared_changes.replace(changes) != Some(changes) {
-            self.health.namespaces.set(Namespaces {
+            self.channels.namespaces.set(Namespaces {
                 default_queues: self
                     .control
                     .catalog()
@@ -200,11 +203,11 @@ impl Admission {
         }
         let rules = self.control.gpu_rules();
         let is_known = |known: &Option<_>| known.as_ref().is_some_and(|it| Arc::ptr_eq(it, rules));
-        if !is_known(&self.health.gpu_rules.borrow()) {
-            self.health.gpu_rules.send_replace(Some(rules.clone()));
+        if !is_known(&self.channels.gpu_rules.borrow()) {
+            self.channels.gpu_rules.send_replace(Some(rules.clone()));
         }
         // A webhook waits for these, and a busy watch would otherwise keep them from their turn.
-        while let Ok(question) = self.inbox.payments.try_recv() {
+        while let Ok(question) = self.channels.payments.try_recv() {
             self.answer(question);
         }
     }
@@ -215,33 +218,13 @@ impl Admission {
         }
     }
 
-    /// Takes in all that has arrived, so that one cycle answers many changes.
     fn read(&mut self, first: WatchEvent) -> Result<()> {
-        self.control.advance(quotum_clock::now());
-        let mut next = Some(first);
-        while let Some(news) = next {
-            self.reads.note(&news);
-            match news {
-                WatchEvent::Changed(object, problem) => {
-                    self.control.observe(&object, problem.as_ref())
-                }
-                WatchEvent::Deleted(kind, name) => {
-                    self.control.forget(&name.key(kind));
-                    self.writer.forget(&name.key(kind));
-                }
-                WatchEvent::Listing(kind) => self.control.begin_list(kind),
-                WatchEvent::Listed(kind, names) => {
-                    self.control.forget_all_but(kind, |name| names.contains(name));
-                }
-                // Later on it is more likely an accident, and quitting would stop the webhooks.
-                WatchEvent::Forbidden(failure) if !self.health.has_synced() => bail!(failure),
-                // Forgetting Kueue's own objects would stop every job, so they wait for their CRD.
-                WatchEvent::NotInstalled(kind) if kind.group() != KUEUE => {
-                    self.control.forget_all_but(kind, |_| false);
-                }
-                _ => {}
-            }
-            next = self.watches.next_unread();
+        let refusal = self.feed.deliver(first, &mut *self.control, &mut self.writer);
+        // Later on it is more likely an accident, and quitting would stop the webhooks.
+        if let Some(failure) = refusal
+            && !self.health.has_synced()
+        {
+            bail!(failure);
         }
         if let Some(metrics) = &mut self.metrics {
             metrics.count_milestones(&mut self.control);
@@ -279,7 +262,9 @@ impl Admission {
             while let Some(answer) = self.writer.next_answer().await {
                 self.writer.settle(answer, &mut *self.control, &mut self.writes);
                 let tenure = *self.tenure.borrow();
-                tenure.into_iter().for_each(|tenure| self.writer.send_events(tenure));
+                if let Some(tenure) = tenure {
+                    self.writer.send_events(tenure);
+                }
             }
         };
         _ = timeout(DRAINING_TIMEOUT, finish).await;

@@ -4,13 +4,13 @@ use quotum_api::platform::ComponentSpec;
 use quotum_api::platform::names::COMPONENT;
 use quotum_api::{Kind, Object};
 use quotum_client::{ApiServer, WatchEvent, Watches};
+use quotum_reconcile::Watch;
 use tokio::sync::watch;
 
 /// Returns once it is known whether there is one. Without one, the spec is empty.
 pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
-    let mut watches = Watches::optional(api);
-    watches.narrow(Kind::KueueComponent, COMPONENT);
-    watches.follow_in_turn(&[Kind::KueueComponent]);
+    let mut watches = Watches::new(api, "");
+    watches.follow(&[Watch::named(Kind::KueueComponent, COMPONENT)]);
     let (publish, mut spec) = watch::channel(ComponentSpec::default());
     tokio::spawn(async move {
         while let Some(news) = watches.next().await {

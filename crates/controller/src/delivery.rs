@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use quotum_client::{ApiServer, Call, Failure, collection, managed_fields};
-use quotum_control::{Change, Key, Outcome};
+use quotum_reconcile::{Change, Key, Outcome};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;

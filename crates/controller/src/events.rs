@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use quotum_client::{Call, Failure};
-use quotum_control::{Event, Importance};
+use quotum_reconcile::{Event, Importance};
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;

@@ -8,10 +8,8 @@ use axum::Router;
 use axum::extract::State;
 use http::{StatusCode, Uri};
 use quotum_api::config::ControllerHealth;
-use quotum_api::tensor_fusion::Rules;
 use quotum_client::listen;
 use quotum_webhooks::Readiness;
-use tokio::sync::watch;
 
 use crate::faults::{Faults, Heartbeat};
 
@@ -27,8 +25,6 @@ pub struct Work {
 #[derive(Default)]
 pub struct Health {
     has_synced: AtomicBool,
-    pub namespaces: quotum_webhooks::review::SharedNamespaces,
-    pub gpu_rules: watch::Sender<Option<Arc<Rules>>>,
     pub webhooks: Readiness,
     pub admission: Work,
     pub parts: Work,

@@ -9,6 +9,7 @@ mod component;
 mod delivery;
 mod events;
 mod faults;
+mod feed;
 mod health;
 mod lane;
 mod lease;
@@ -33,7 +34,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
-use admission::{Admission, Inbox};
+use admission::{Admission, Channels};
 use component::Deference;
 use faults::Ability;
 use health::Health;
@@ -149,17 +150,25 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let (gates_pods, has_webhook) = tokio::sync::watch::channel(None);
     let (ask_payment, payments) = mpsc::channel(PAYMENTS_AT_ONCE);
     let (register, registration) = tokio::sync::watch::channel(None);
-    let inbox = Inbox { scrapes, questions, payments, registration, component: component.clone() };
+    let channels = Channels {
+        scrapes,
+        questions,
+        payments,
+        registration,
+        component: component.clone(),
+        namespaces: Default::default(),
+        gpu_rules: Default::default(),
+    };
     let webhooks = quotum_webhooks::Options {
         client: api.client(),
         configuration: configuration.clone(),
         namespace: namespace.clone(),
         listen: Box::new(move || settings::listen_for_webhooks(&address)),
         is_leader: Box::new(move || own_tenure.borrow().is_some_and(|it| it.is_running())),
-        namespaces: health.namespaces.clone(),
+        namespaces: channels.namespaces.clone(),
         payments: ask_payment,
         registration: register,
-        gpu_rules: health.gpu_rules.subscribe(),
+        gpu_rules: channels.gpu_rules.subscribe(),
         gates_pods,
         component,
         readiness: health.webhooks.clone(),
@@ -194,7 +203,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         runtime_builder().on_thread_park(nap.taker()).build()?.block_on(async {
             tokio::spawn(admission_health.admission.heartbeat.clone().beat());
             let api = ApiServer::new(connection)?;
-            Admission::new(api, configuration, tenure, admission_health, inbox)
+            Admission::new(api, configuration, tenure, admission_health, channels)
                 .run(&nap, admission_stopping)
                 .await
         })

@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::{Method, StatusCode};
 use quotum_api::Kind;
 use quotum_client::{ApiServer, Call, FAULT_TIMEOUT, Failure, collection};
-use quotum_control::Key;
+use quotum_reconcile::Key;
 use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};

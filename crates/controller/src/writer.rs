@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use quotum_control::{Change, Driver, Event, Importance, Key, Outcome, Ticket, Write};
+use quotum_client::{ApiServer, Call, Failure};
+use quotum_reconcile::{Change, Driver, Event, Importance, Key, Outcome, Ticket, Write};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
-use quotum_client::{ApiServer, Call, Failure};
 
 use crate::delivery::{TIMEOUT, deliver, deliver_to, outcome, request};
-use crate::events::{Outbox, self};
+use crate::events::{self, Outbox};
 use crate::lane::{Lane, Place, Released};
 use crate::lease::LeaseTerm;
 use crate::write_check::WriteCheck;

@@ -11,23 +11,15 @@ use quotum_api::meta::label;
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, HAS_QUOTA, LAST_VALID_SPEC};
 use quotum_api::tensor_fusion::{Claim, GpuResourceQuota, QuotaStatus, Verdict};
 use quotum_api::{Kind, Object, Problem};
-use quotum_reconcile::{Change, Context, Driver, Key, Meta, Name, Reconciler, Step};
+use quotum_reconcile::{
+    Change, Context, Crd, Driver, Key, Meta, Name, Reconciler, Step, Verb, Watch,
+};
 use serde_json::{Map, Value, json};
 
 use crate::GpuQuotaLedger;
 use crate::namespace::{GateState, Worker};
 use crate::status::foreign_until;
 
-/// The rest matters only once there is a quota, or a namespace says that there was one.
-const KINDS: [Kind; 7] = [
-    Kind::GpuResourceQuota,
-    Kind::Namespace,
-    Kind::WorkloadProfile,
-    Kind::ResourceFlavor,
-    Kind::Node,
-    Kind::Workload,
-    Kind::Pod,
-];
 /// How long a granted claim is kept. No request to an API server lasts longer.
 const GRANT_LIFE: SignedDuration = SignedDuration::from_secs(65);
 /// How long a refused claim is kept. The webhook has given up by then.
@@ -86,9 +78,20 @@ impl GpuQuotaReconciler {
 }
 
 impl Reconciler for GpuQuotaReconciler {
-    fn kinds(&self) -> Vec<Kind> {
-        let kinds: &[Kind] = if self.is_needed { &KINDS } else { &KINDS[..2] };
-        kinds.to_vec()
+    fn watches(&self) -> Vec<Watch> {
+        use Verb::{Patch, PatchStatus};
+        // These matter only once there is a quota, or a namespace says that there was one.
+        let later = |kind| Watch::all(kind).when(self.is_needed);
+        vec![
+            Watch::all(Kind::GpuResourceQuota).crd(Crd::Prerequisite).writes(&[Patch, PatchStatus]),
+            // A label shows the webhook which namespaces have a quota.
+            Watch::all(Kind::Namespace).writes(&[Patch]),
+            later(Kind::WorkloadProfile),
+            later(Kind::ResourceFlavor),
+            later(Kind::Node),
+            later(Kind::Workload),
+            later(Kind::Pod).writes(&[Patch]),
+        ]
     }
 
     fn observe(

@@ -9,11 +9,13 @@ mod deployment;
 mod installation;
 mod rbac;
 mod visibility;
+mod watches;
 mod webhooks;
 
 use serde_json::{Value, json};
 
 pub use installation::{DEFAULT_CONFIGURATION, DEFAULT_IMAGE, Installation, Options, OptionsError};
+pub use watches::watches;
 
 impl Installation {
     /// The CustomResourceDefinitions alone.

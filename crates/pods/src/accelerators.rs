@@ -26,4 +26,3 @@ pub fn is_accelerator(resource: &str) -> bool {
 pub fn names_a_gpu(resource: &str) -> bool {
     resource.to_ascii_lowercase().contains("gpu")
 }
-

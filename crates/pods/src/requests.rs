@@ -94,7 +94,9 @@ impl PodResources {
             fill(&mut container.requests, &limits.container.default_requests);
             container.request_own_limits();
         }
-        if pod.overhead.is_empty() && let Some(overhead) = class_overhead {
+        if pod.overhead.is_empty()
+            && let Some(overhead) = class_overhead
+        {
             pod.overhead = overhead.clone();
         }
         pod

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use quotum_answers::History;
-use quotum_control::Name;
 use quotum_input::Scenario;
+use quotum_reconcile::Name;
 use quotum_views::{Explanation, Overview};
 
 use crate::output::print;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use quotum_answers::Error;
-use quotum_control::Name;
 use quotum_input::Inputs;
+use quotum_reconcile::Name;
 
 use crate::BadInput;
 use crate::output::{Format, print_view};

@@ -7,34 +7,11 @@ use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
 use quotum_client::Remote;
 use quotum_input::{Scenario, UNLISTED_KINDS};
+use quotum_reconcile::Watch;
 use serde_json::Value;
 
 use crate::output::{Format, print_data, tell};
 use crate::source::Connection;
-
-/// What queues are made of, and the Workloads in them. They are listed before the jobs.
-const FIRST: [Kind; 9] = [
-    Kind::Topology,
-    Kind::ResourceFlavor,
-    Kind::AdmissionCheck,
-    Kind::WorkloadPriorityClass,
-    Kind::PriorityClass,
-    Kind::Cohort,
-    Kind::ClusterQueue,
-    Kind::LocalQueue,
-    Kind::Workload,
-];
-/// No answer reads these as objects of the whole cluster.
-const LEFT_OUT: [Kind; 8] = [
-    Kind::Auth,
-    Kind::ClusterRole,
-    Kind::ClusterRoleBinding,
-    Kind::ConfigMap,
-    Kind::Configuration,
-    Kind::Lease,
-    Kind::OperatorCondition,
-    Kind::OperatorConfig,
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -60,14 +37,15 @@ pub fn run(Args { connection, output }: Args) -> Result<()> {
 /// in the whole cluster or else in `only_namespace`.
 pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result<Value> {
     let (mut list, mut failures) = (remote.list(&[], None)?, Vec::new());
-    let mut read = |kind: Kind, namespace: Option<&str>| {
-        let mut listed = remote.list(&[kind], namespace);
+    let mut read = |watch: Watch, namespace: Option<&str>| {
+        let (kind, watches) = (watch.kind, [watch]);
+        let mut listed = remote.list(&watches, namespace);
         if listed.is_err()
             && kind.is_namespaced()
             && namespace.is_none()
             && only_namespace.is_some()
         {
-            listed = remote.list(&[kind], only_namespace);
+            listed = remote.list(&watches, only_namespace);
         }
         match listed {
             Ok(mut list) => serde_json::from_value::<Vec<Value>>(list["items"].take()),
@@ -77,23 +55,24 @@ pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result
             }
         }
     };
-    let mut config_maps = read(Kind::ConfigMap, Some(home))?;
+    let mut config_maps =
+        read(Watch::in_own_namespace(Kind::ConfigMap, USAGE_HISTORY), Some(home))?;
     let mut items = Vec::new();
-    for kind in FIRST {
-        items.extend(read(kind, None)?);
+    for kind in quotum_answers::QUEUE_KINDS {
+        items.extend(read(Watch::all(kind), None)?);
     }
     let stored = quotum_answers::configuration_among(&config_maps, &items);
-    let job_kinds = match stored.as_ref().map(|it| Object::decode(Kind::Configuration, it)) {
-        Some(Ok(Object::Configuration(it))) => it.job_kinds(),
-        _ => Configuration::default().job_kinds(),
+    let configuration = match stored.as_ref().map(|it| Object::decode(Kind::Configuration, it)) {
+        Some(Ok(Object::Configuration(it))) => *it,
+        _ => Configuration::default(),
     };
-    let others = Kind::ALL.into_iter().filter(|it| !FIRST.contains(it) && !LEFT_OUT.contains(it));
-    for kind in others.chain(job_kinds.into_iter().filter(|it| matches!(it, Kind::Custom(_)))) {
-        items.extend(read(kind, None)?);
+    let watches = quotum_install::watches(&configuration);
+    for kind in quotum_answers::other_snapshot_kinds(&watches) {
+        items.extend(read(Watch::all(kind), None)?);
     }
     // This bears on quota only where there is a `Kueue` component.
     if items.iter().any(|it| it["apiVersion"] == Kind::KueueComponent.api_version()) {
-        items.extend(read(Kind::OperatorCondition, None)?);
+        items.extend(read(Watch::all(Kind::OperatorCondition), None)?);
     }
     config_maps.retain(|it| !it["metadata"]["labels"][USAGE_HISTORY].is_null());
     items.append(&mut config_maps);

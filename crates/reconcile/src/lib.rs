@@ -18,6 +18,7 @@ mod driver;
 mod key;
 mod meta;
 mod reconciler;
+mod watch;
 mod work_queue;
 mod write;
 
@@ -27,5 +28,6 @@ pub use driver::Driver;
 pub use key::{Key, Name, in_namespace};
 pub use meta::Meta;
 pub use reconciler::{Gauge, Reconciler};
+pub use watch::{Crd, Objects, Verb, Watch};
 pub use work_queue::WorkQueue;
 pub use write::{Change, Event, Importance, Outcome, Step, Ticket, Write};

@@ -6,14 +6,14 @@ use dyn_clone::DynClone;
 use jiff::Timestamp;
 use quotum_api::{Kind, Object, Problem};
 
-use crate::{Context, Key, Outcome, Step};
+use crate::{Context, Key, Outcome, Step, Watch};
 
 /// Keeps digests of objects, and says which write each needs next.
 ///
 /// It can be cloned and sent to another thread, so that a simulated cluster can be too.
 pub trait Reconciler: Any + DynClone + Send {
-    /// The kinds that it has to see as things stand. The list only grows.
-    fn kinds(&self) -> Vec<Kind>;
+    /// All that it may ever watch, in the order of listing. A watch that is needed stays so.
+    fn watches(&self) -> Vec<Watch>;
 
     /// Takes in a new version of an object. `problem` is what kept some of it from being decoded.
     ///

@@ -4,7 +4,7 @@ use quotum_api::kueue::WorkloadStatus;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::Key;
+use crate::{Key, Verb};
 
 #[derive(Debug)]
 pub struct Write {
@@ -43,6 +43,21 @@ pub enum Change {
     DeleteAtOnce,
     /// A whole object, whether or not it exists and whatever its version.
     Overwrite(Value),
+}
+
+impl Change {
+    /// The verb that a reconciler's [`Watch`](crate::Watch) has to declare for this change.
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Create(_) => Verb::Create,
+            Self::Overwrite(_) => Verb::Apply,
+            Self::Patch(_) | Self::Operations(_) => Verb::Patch,
+            Self::PatchStatus(_) | Self::StatusOperations(_) | Self::ApplyStatus(_) => {
+                Verb::PatchStatus
+            }
+            Self::Delete | Self::DeletePod { .. } | Self::DeleteAtOnce => Verb::Delete,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Control, Name, Outcome};
+use quotum_control::Control;
+use quotum_reconcile::{Change, Name, Outcome};
 use serde_json::{Value, json};
 
 /// As in the binary.

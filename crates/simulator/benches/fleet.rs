@@ -52,7 +52,7 @@ fn measure(case: &str) -> Result<(), Box<dyn Error>> {
     simulation.run(None, |_, _| {})?;
     let (elapsed, peak) = (started.elapsed(), peak::mebibytes());
 
-    let lab = quotum_control::Name::global("lab").key(quotum_api::Kind::SgpuInventory);
+    let lab = quotum_reconcile::Name::global("lab").key(quotum_api::Kind::SgpuInventory);
     let status = &simulation.object(&lab).ok_or("there is no inventory")?["status"];
     assert_eq!(status["usage"]["allocatedNodes"], if case == "unbound" { 0 } else { SLOTS });
     assert!(

@@ -13,7 +13,7 @@ use std::time::Instant;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::config::Configuration;
 use quotum_api::{GoDuration, Kind, Object};
-use quotum_control::{Change, Driver, Key, Name, Outcome};
+use quotum_reconcile::{Change, Driver, Key, Name, Outcome};
 use serde_json::{Map, Value, json};
 
 #[global_allocator]

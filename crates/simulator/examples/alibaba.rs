@@ -7,7 +7,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
 use quotum_api::{Kind, Quantity};
-use quotum_control::{Key, Name};
+use quotum_reconcile::{Key, Name};
 use quotum_simulator::Simulation;
 use serde_json::{Value, json};
 

@@ -4,7 +4,8 @@ use quotum_api::jobs::{self, Payment};
 use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
 use quotum_api::{Kind, Object};
-use quotum_control::{Control, Key};
+use quotum_control::Control;
+use quotum_reconcile::Key;
 use quotum_usage::Quota;
 use serde_json::{Map, Value, json};
 

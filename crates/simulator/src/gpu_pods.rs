@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Pod;
 use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_api::tensor_fusion::{Ask, Verdict};
 use quotum_api::{Kind, Object};
-use quotum_control::{Control, Explanation, Key, WaitReason};
+use quotum_control::{Control, Explanation, WaitReason};
+use quotum_reconcile::Key;
 use serde_json::Value;
 
 use crate::api_server::is_from_a_cluster;

@@ -10,8 +10,9 @@ use quotum_api::kueue::{ClusterQueue, Workload};
 use quotum_api::tensor_fusion::model_in;
 use quotum_api::tensor_fusion::names::TFLOPS;
 use quotum_api::{Object, Quantity};
-use quotum_control::{Control, Key, Name, is_gpu, to_quantity};
+use quotum_control::{Control, is_gpu, to_quantity};
 use quotum_engine::WorkloadId;
+use quotum_reconcile::{Key, Name};
 use quotum_usage::{Holding, Log, Place};
 
 use crate::clock::{Clock, Millis};

@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
-use quotum_control::{Change, Control, Key, Name, OwnerReport};
+use quotum_control::{Control, OwnerReport};
 use quotum_engine::QueueId;
+use quotum_reconcile::{Change, Key, Name};
 use serde_json::Value;
 
 use crate::api_server;

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use quotum_control::Change;
+use quotum_reconcile::Change;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 

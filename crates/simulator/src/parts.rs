@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::annotations::VIRTUAL_NODES;
 use quotum_api::config::Configuration;
-use quotum_control::Driver;
 use quotum_input::Manifest;
+use quotum_reconcile::Driver;
 
 pub fn for_input(
     manifests: &[Manifest],

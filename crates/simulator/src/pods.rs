@@ -6,7 +6,7 @@ use quotum_api::jobs::{self, Serving};
 use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Key};
+use quotum_reconcile::{Change, Key};
 use serde_json::{Value, json};
 
 use crate::clock::Millis;

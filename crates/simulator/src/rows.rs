@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use quotum_control::{Control, Explanation, Name, RowRequest};
+use quotum_control::{Control, Explanation, RowRequest};
 use quotum_engine::{QueueId, Second, WorkloadId};
 use quotum_input::{QueueRef, Row, Trace};
 use quotum_lifecycle::{LocalQueueId, Phase, Transition};
+use quotum_reconcile::Name;
 
 use crate::clock::{Clock, Millis};
 use crate::demand;

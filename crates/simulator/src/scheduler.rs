@@ -9,12 +9,13 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use quotum_control::{Explanation, Key, WaitReason, is_gpu};
+use quotum_control::{Explanation, WaitReason, is_gpu};
 use quotum_engine::{
     Admission, Amount, Domain, Engine, FlavorResource, Node, NodeCapacity, PodAccounting, PodSet,
     ResourceId, Shape, Size, WorkloadId,
 };
 use quotum_lifecycle::Capacity;
+use quotum_reconcile::Key;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Job {

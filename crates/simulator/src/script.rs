@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::labels::JOB_UID;
-use quotum_control::{Key, Name};
 use quotum_input::Manifest;
+use quotum_reconcile::{Key, Name};
 use serde_json::{Value, json};
 
 use crate::api_server;

@@ -3,7 +3,8 @@
 use quotum_api::Kind;
 use quotum_api::jobs::Test;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
-use quotum_control::{Control, Key, OwnerReport};
+use quotum_control::{Control, OwnerReport};
+use quotum_reconcile::Key;
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
 use quotum_api::mokka::names::{INVENTORY_FINALIZER, RACK_FINALIZER};
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Key, Name};
+use quotum_reconcile::{Change, Key, Name};
 use serde_json::{Value, json};
 
 use crate::clock::Clock;

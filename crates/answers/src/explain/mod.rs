@@ -4,7 +4,8 @@ mod limits;
 mod remedies;
 
 use quotum_api::{Kind, suggest};
-use quotum_control::{Key, Name, WaitReason};
+use quotum_control::WaitReason;
+use quotum_reconcile::{Key, Name};
 use quotum_simulator::{Simulation, Standing};
 use quotum_views::{Explanation, JobState};
 

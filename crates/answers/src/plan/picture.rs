@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{Key, Name, WaitCategory, is_gpu, to_quantity};
+use quotum_control::{WaitCategory, is_gpu, to_quantity};
 use quotum_engine::{Amount, State};
+use quotum_reconcile::{Key, Name};
 use quotum_simulator::Simulation;
 use serde_json::Value;
 

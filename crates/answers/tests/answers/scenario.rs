@@ -2,8 +2,8 @@
 
 use jiff::SignedDuration;
 use quotum_answers::When;
-use quotum_control::Name;
 use quotum_input::{Loaded, Scenario};
+use quotum_reconcile::Name;
 use quotum_simulator::Simulation;
 use quotum_views::Explanation;
 use serde_json::{Value, json};

@@ -8,8 +8,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::{Kind, Object};
 use quotum_engine::{Node, NodeFilter};
+use quotum_pods::{
+    Limits, NODE_NAME_FIELD, PodResources, ResourceList, hard_taint, node_filter, resource_list,
+};
 use quotum_reconcile::{Key, Name};
-use quotum_pods::{Limits, NODE_NAME_FIELD, PodResources, ResourceList, hard_taint, node_filter, resource_list};
 
 use crate::{Amounts, Machine, Offer, Plan, Settings, Taint};
 
@@ -127,12 +129,16 @@ impl Hardware {
             let Some(old) = self.nodes.remove(&name) else { continue };
             let seen = old.seen.as_ref().map(|(machine, _)| machine);
             let since = self.losing.remove(&name).unwrap_or(now);
-            let made_good =
-                old.counted.as_ref().and_then(|earlier| { if has_lasted(since) { return None; }
-                    let gone = || Machine { is_ready: false, ..earlier.clone() };
-                    seen.cloned().unwrap_or_else(gone).made_good(earlier, settings)
-                });
-            if made_good.is_some() { self.losing.insert(name.clone(), since); }
+            let made_good = old.counted.as_ref().and_then(|earlier| {
+                if has_lasted(since) {
+                    return None;
+                }
+                let gone = || Machine { is_ready: false, ..earlier.clone() };
+                seen.cloned().unwrap_or_else(gone).made_good(earlier, settings)
+            });
+            if made_good.is_some() {
+                self.losing.insert(name.clone(), since);
+            }
             let counted = made_good.or_else(|| seen.cloned());
             let taken = match &old.seen {
                 Some((_, node)) => self.taken_of(&name, node),
@@ -197,8 +203,10 @@ fn daemon_pod(name: &Name, pod: &core::Pod) -> Option<DaemonPod> {
     let mut owners = pod.metadata.owner_references.iter().flatten();
     let set = name.sibling(&owners.find(|it| it.kind == Kind::DaemonSet.name())?.name);
     let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
-    if matches!(phase, Some("Succeeded" | "Failed")) { return None; }
-let spec = pod.spec.as_ref()?;
+    if matches!(phase, Some("Succeeded" | "Failed")) {
+        return None;
+    }
+    let spec = pod.spec.as_ref()?;
     Some(DaemonPod { node: spec.node_name.as_deref()?.into(), set, requests: requests(spec) })
 }
 

@@ -11,38 +11,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::{Kind, Object, Problem};
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
 use quotum_api::platform::KueueComponent;
-use quotum_api::platform::names::{ADMIN_BINDING, COMPONENT, OPERATOR_CONFIG, VIEWER_ROLE};
-use quotum_reconcile::{Change, Context, Driver, Key, Name, Outcome, Reconciler, Step};
+use quotum_api::platform::names::{
+    ADMIN_BINDING, COMPONENT, CONFIG_MAP, OPERATOR_CONFIG, VIEWER_ROLE,
+};
+use quotum_api::{Kind, Object, Problem};
+use quotum_reconcile::{
+    Change, Context, Crd, Driver, Key, Name, Outcome, Reconciler, Step, Verb, Watch,
+};
 
-pub use hardware::Hardware;
 use crate::{Draft, Plan, Settings, operator};
+pub use hardware::Hardware;
 use namespace::NamespaceRecord;
 use platform::Platform;
 use record::{Record, Wanted};
 use status::{ConditionText, StopReason};
-
-/// The rest matters only once there is a component.
-const KINDS: [Kind; 16] = [
-    Kind::KueueComponent,
-    Kind::OperatorCondition,
-    Kind::OperatorConfig,
-    Kind::ConfigMap,
-    Kind::Auth,
-    Kind::ClusterRole,
-    Kind::ClusterRoleBinding,
-    Kind::Namespace,
-    Kind::Node,
-    Kind::DaemonSet,
-    Kind::Pod,
-    Kind::Topology,
-    Kind::ResourceFlavor,
-    Kind::Cohort,
-    Kind::ClusterQueue,
-    Kind::LocalQueue,
-];
 
 /// Keeps the default queues in line with the component, the Nodes and the namespaces.
 #[derive(Clone)]
@@ -71,7 +55,7 @@ pub struct BootstrapReconciler {
 
 impl BootstrapReconciler {
     pub fn driver(configuration: &Configuration, now: Timestamp) -> Box<Driver> {
-        let reconciler =  BootstrapReconciler {
+        let reconciler = BootstrapReconciler {
             own_namespace: configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE).into(),
             is_needed: false,
             component: None,
@@ -93,9 +77,29 @@ impl BootstrapReconciler {
 }
 
 impl Reconciler for BootstrapReconciler {
-    fn kinds(&self) -> Vec<Kind> {
-        let kinds: &[Kind] = if self.is_needed { &KINDS } else { &KINDS[..1] };
-        kinds.to_vec()
+    fn watches(&self) -> Vec<Watch> {
+        use Verb::{Apply, Create, Delete, Patch, PatchStatus};
+        let component =
+            Watch::all(Kind::KueueComponent).crd(Crd::Prerequisite).writes(&[PatchStatus]);
+        let made = |kind| Watch::all(kind).writes(&[Create, Patch, Delete]);
+        let with_component = [
+            Watch::all(Kind::OperatorCondition),
+            Watch::named(Kind::OperatorConfig, OPERATOR_CONFIG).writes(&[Create, Patch]),
+            Watch::named(Kind::ConfigMap, CONFIG_MAP),
+            Watch::all(Kind::Auth),
+            Watch::named(Kind::ClusterRole, VIEWER_ROLE).writes(&[Patch]),
+            Watch::named(Kind::ClusterRoleBinding, ADMIN_BINDING).writes(&[Apply, Patch, Delete]),
+            Watch::all(Kind::Namespace).writes(&[Patch]),
+            Watch::all(Kind::Node),
+            Watch::all(Kind::DaemonSet),
+            Watch::all(Kind::Pod),
+            made(Kind::Topology),
+            made(Kind::ResourceFlavor),
+            made(Kind::Cohort),
+            made(Kind::ClusterQueue),
+            made(Kind::LocalQueue),
+        ];
+        [component].into_iter().chain(with_component.map(|it| it.when(self.is_needed))).collect()
     }
 
     fn observe(
@@ -233,7 +237,8 @@ impl BootstrapReconciler {
     fn convert_config_map(&mut self) -> Option<Draft> {
         self.conversion = None;
         self.component.as_ref().filter(|it| it.spec.is_unmanaged() && self.plan.is_ok())?;
-        let (namespace, text) = self.platform.config_map(&self.settings, &self.own_namespace).unzip();
+        let (namespace, text) =
+            self.platform.config_map(&self.settings, &self.own_namespace).unzip();
         let converted = operator::convert(text.unwrap_or_default());
         self.conversion = Some(status::of_conversion(namespace, &converted));
         Some(Draft::new(Kind::OperatorConfig, OPERATOR_CONFIG, converted.ok()?.spec, String::new()))

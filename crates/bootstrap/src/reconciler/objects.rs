@@ -49,7 +49,9 @@ impl BootstrapReconciler {
     /// The ClusterQueue that a LocalQueue of this name should lead to.
     pub(super) fn queue_behind(&self, local: &Name) -> Option<&str> {
         let namespace = self.namespaces.get(&local.namespace).filter(|it| it.is_managed)?;
-        if *local.name != *self.settings.local_queue { return None; }
+        if *local.name != *self.settings.local_queue {
+            return None;
+        }
         self.settings.queue_for(&local.namespace, &namespace.labels)
     }
 

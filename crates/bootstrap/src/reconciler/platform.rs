@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use quotum_api::meta::label;
 use quotum_api::platform::KueueComponent;
-use quotum_api::platform::names::{ADMIN_BINDING, ADMIN_ROLE, BATCH_USER_LABEL, CONFIG_MAP, CONFIG_MAP_ENTRY, OPERATOR_PREFIX, VIEWER_ROLE};
+use quotum_api::platform::names::{
+    ADMIN_BINDING, ADMIN_ROLE, BATCH_USER_LABEL, CONFIG_MAP, CONFIG_MAP_ENTRY, OPERATOR_PREFIX,
+    VIEWER_ROLE,
+};
 use quotum_api::{Kind, Object};
-use serde_json::{Value, json};
 use quotum_reconcile::{Change, Key, Name};
+use serde_json::{Value, json};
 
-use crate::Settings;
 use super::record::{component_labels, is_hands_off};
+use crate::Settings;
 
 /// The namespaces of Open Data Hub and of OpenShift AI. A tenant's config map must not count.
 const APPLICATIONS_NAMESPACES: [&str; 2] = ["opendatahub", "redhat-ods-applications"];
@@ -107,7 +110,7 @@ impl Platform {
         let subject = |name| json!({"apiGroup": rbac, "kind": "Group", "name": name});
         let subjects: Value = groups.into_iter().map(subject).collect();
         let owner = if self.admin_groups.is_empty() { None } else { owner };
-let owners = owner.map(|it| {
+        let owners = owner.map(|it| {
             let (kind, meta) = (Kind::KueueComponent, &it.metadata);
             json!([{"apiVersion": kind.api_version(), "kind": kind.name(), "name": meta.name, "uid": meta.uid}])
         });

@@ -7,9 +7,9 @@ use quotum_api::kueue::ResourceGroup;
 use quotum_api::meta::annotation;
 use quotum_api::platform::names::{COMPONENT_LABELS, MANAGED_ANNOTATION};
 use quotum_api::{Kind, Object, Quantity};
+use quotum_reconcile::{Change, Key, Name};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
-use quotum_reconcile::{Change, Key, Name};
 
 use crate::Draft;
 

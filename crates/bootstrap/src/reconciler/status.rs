@@ -8,10 +8,10 @@ use quotum_api::platform::names::{CONFIG_MAP, TEAM_LABEL};
 use quotum_api::platform::{ComponentCondition, ComponentStatus, Release};
 use quotum_reconcile::{Key, Meta, Name, Stamp, Step};
 
-use crate::Plan;
-use crate::operator::Converted;
 use super::BootstrapReconciler;
 use super::record::{Maintainer, Wanted};
+use crate::Plan;
+use crate::operator::Converted;
 
 /// The one reason for not being ready that needs nobody's attention.
 const PROVISIONING: &str = "Provisioning";
@@ -77,7 +77,9 @@ pub(super) fn of_conversion(
 impl StopReason {
     fn finding(&self) -> ConditionText {
         match self {
-            StopReason::Removed => no("Removed", "managementState is neither Managed nor Unmanaged"),
+            StopReason::Removed => {
+                no("Removed", "managementState is neither Managed nor Unmanaged")
+            }
             StopReason::OperatorAlreadyInstalled => no(
                 "KueueOperatorAlreadyInstalled",
                 "The Kueue operator is already installed. Uninstall it, or set managementState to Unmanaged",
@@ -117,21 +119,23 @@ impl BootstrapReconciler {
         });
         let informing = [("DeploymentsAvailable", admission)].into_iter().chain(details);
         let all = decisive.map(|it| (it, "")).chain(informing.map(|it| (it, "Info")));
-        let conditions = all.map(|((type_, ConditionText { holds, reason, message }), severity)| {
-            let status = if holds { "True" } else { "False" };
-            let earlier = old.conditions.iter().find(|it| it.type_ == type_ && it.status == status);
-            let since = earlier.and_then(|it| it.last_transition_time.clone());
-            ComponentCondition {
-                type_: type_.into(),
-                status: status.into(),
-                reason: reason.into(),
-                message,
-                severity: if holds { "" } else { severity }.into(),
-                observed_generation: generation,
-                last_transition_time: since.or(Some(Stamp { now, generation }.time())),
-                last_heartbeat_time: None,
-            }
-        });
+        let conditions =
+            all.map(|((type_, ConditionText { holds, reason, message }), severity)| {
+                let status = if holds { "True" } else { "False" };
+                let earlier =
+                    old.conditions.iter().find(|it| it.type_ == type_ && it.status == status);
+                let since = earlier.and_then(|it| it.last_transition_time.clone());
+                ComponentCondition {
+                    type_: type_.into(),
+                    status: status.into(),
+                    reason: reason.into(),
+                    message,
+                    severity: if holds { "" } else { severity }.into(),
+                    observed_generation: generation,
+                    last_transition_time: since.or(Some(Stamp { now, generation }.time())),
+                    last_heartbeat_time: None,
+                }
+            });
         let (name, version) = ("quotum".into(), env!("CARGO_PKG_VERSION").into());
         let new = ComponentStatus {
             phase: if ready.holds { "Ready" } else { "Not Ready" }.into(),

@@ -10,8 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use quotum_api::Object;
 use quotum_api::meta::NAMESPACE_NAME_LABEL;
 use quotum_engine::Labels;
-use quotum_reconcile::{Name, in_namespace};
 use quotum_pods::{Limits, PodResources, ResourceList, requirement, resource_list};
+use quotum_reconcile::{Name, in_namespace};
 
 #[derive(Clone, Default)]
 pub(crate) struct Namespaces {

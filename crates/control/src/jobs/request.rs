@@ -9,8 +9,8 @@ use quotum_api::kueue::names::annotations;
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassRef};
 use quotum_engine::Labels;
-use serde_json::{Value, json};
 use quotum_pods::ResourceList;
+use serde_json::{Value, json};
 
 use crate::pods::{Needs, PodSetInfo, write_charges};
 use crate::workloads::WorkloadRecord;

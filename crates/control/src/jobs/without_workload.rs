@@ -3,9 +3,9 @@
 use quotum_api::Kind;
 use quotum_api::jobs::OwnerKind;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
-use serde_json::json;
 use quotum_pods::{Limits, PodResources, ResourceList};
 use quotum_reconcile::{Change, Step};
+use serde_json::json;
 
 use super::run::set;
 use super::{JobRecord, JobStep, Payer, ancestors, payer};

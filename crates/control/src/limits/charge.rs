@@ -3,8 +3,8 @@
 use quotum_api::tensor_fusion::names::{TFLOPS, VRAM, WHOLE_GPUS};
 use quotum_api::tensor_fusion::{Ask, Device, Measure, model_in};
 use quotum_engine::{FlavorId, PodSet, QueueId, ResourceGroup, Variant};
-use quotum_pods::ResourceList;
 use quotum_lifecycle::Capacity;
+use quotum_pods::ResourceList;
 use quotum_reconcile::Name;
 
 use super::{NamespaceLimits, Subject};

@@ -10,9 +10,9 @@ use quotum_api::kueue::names::{TOPOLOGY_GATE, annotations, labels};
 use quotum_api::meta::{annotation, label};
 use quotum_engine::{Domain, HOSTNAME, Labels, PodAccounting, ResourceId, Size};
 use quotum_lifecycle::{Capacity, Lifecycle};
+use quotum_pods::{Limits, PodResources};
 use quotum_reconcile::{Change, Context, Meta, Name, Step};
 use serde_json::json;
-use quotum_pods::{Limits, PodResources};
 
 use super::Nodes;
 use super::lost::Presence;

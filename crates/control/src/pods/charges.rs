@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::POD_CHARGES;
 use quotum_api::meta::annotation;
+use quotum_pods::ResourceList;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use quotum_pods::ResourceList;
 
 const VERSION: u32 = 1;
 

@@ -6,16 +6,16 @@ mod info;
 
 use std::sync::Arc;
 
-use quotum_pods::PodResources;
 use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::NodeFilter;
+use quotum_pods::PodResources;
 
+use crate::pool::Pool;
 pub(crate) use charges::{read_charges, write_charges};
 pub(crate) use footprint::{Footprint, Scope};
 pub(crate) use info::{JOB_IDENTITY_LABELS, PodSetInfo};
-use crate::pool::Pool;
 
 /// What a pod needs of quota and of machines.
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -8,7 +8,7 @@ use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object, Problem};
 use quotum_engine::Decision;
 use quotum_lifecycle::{Keeper, Lifecycle, LocalQueueId};
-use quotum_reconcile::{Context, Key, Name, Outcome, Reconciler, Step};
+use quotum_reconcile::{Context, Key, Name, Outcome, Reconciler, Step, Watch};
 
 use crate::catalog::Catalog;
 use crate::groups::{self, Groups, PodStep};
@@ -149,8 +149,8 @@ impl AdmissionReconciler {
 }
 
 impl Reconciler for AdmissionReconciler {
-    fn kinds(&self) -> Vec<Kind> {
-        watches::kinds(self.catalog.job_kinds(), self.needs_nodes())
+    fn watches(&self) -> Vec<Watch> {
+        watches::declare(self.catalog.configuration(), self.catalog.job_kinds(), self.needs_nodes())
     }
 
     fn observe(

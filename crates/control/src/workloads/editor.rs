@@ -5,13 +5,15 @@ use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, WAITING_FOR_REPLACEME
 use quotum_api::kueue::{PriorityClassRef, Workload};
 use quotum_engine::{Admission, PodSet, Second, Shape};
 use quotum_lifecycle::{Eviction, Keeper, Lifecycle, NotQueuedReason, Spec};
-use quotum_reconcile::{Context, Meta, Name};
 use quotum_pods::ResourceList;
+use quotum_reconcile::{Context, Meta, Name};
 
 use super::failed_writes::is_unstoppable;
 use super::record::keep_status;
 use super::status_editor::ON_HOLD;
-use super::{SpecDigest, WATCH_LAG, WorkloadRecord, Workloads, admission, milestones, typed_status};
+use super::{
+    SpecDigest, WATCH_LAG, WorkloadRecord, Workloads, admission, milestones, typed_status,
+};
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::jobs::Jobs;

@@ -8,7 +8,9 @@ use quotum_api::annotations::MANAGED_BY;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
-use quotum_api::kueue::{Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, Workload, WorkloadStatus};
+use quotum_api::kueue::{
+    Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, Workload, WorkloadStatus,
+};
 use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
 use quotum_engine::WorkloadId;
@@ -16,8 +18,8 @@ use quotum_pods::{ResourceList, combine};
 use quotum_reconcile::{Key, Meta, Name, is_true};
 
 use super::preemption::Preemption;
-use super::stored::Stored;
 use super::refusals::Refusals;
+use super::stored::Stored;
 use crate::jobs::Request;
 use crate::pods::{Needs, NeedsCache, PodSetInfo, read_charges};
 

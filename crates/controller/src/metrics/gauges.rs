@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use quotum_api::config::ControllerMetrics;
 use quotum_api::tensor_fusion::Measure;
 use quotum_control::{Control, QueueCensus, to_quantity};
-use quotum_gpu_quota::QuotaFigures;
 use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, ResourceId};
+use quotum_gpu_quota::QuotaFigures;
 
 use super::Subject;
 use super::page::{Sample, Samples};
@@ -26,9 +26,10 @@ pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<
         let samples = gauges().cohort(*id, &below.remove(id).unwrap_or_default());
         all.insert(Subject::Cohort(engine.name_of(*id).into()), samples);
     }
-    for (name, queue) in census.local_queues.iter().filter(|_| settings.local_queue_metrics.enable)
-    {
-        all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(queue));
+    if settings.local_queue_metrics.enable {
+        for (name, queue) in &census.local_queues {
+            all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(queue));
+        }
     }
     for quota in control.limits().gpu_quotas() {
         all.insert(Subject::GpuQuota(quota.name.clone()), gauges().gpu_quota(&quota));

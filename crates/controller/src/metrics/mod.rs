@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quotum_api::config::ControllerMetrics;
-use quotum_control::{Control, Name};
+use quotum_control::Control;
+use quotum_reconcile::Name;
 use tokio::sync::oneshot;
 
 pub use endpoint::serve;

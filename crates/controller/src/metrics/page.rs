@@ -7,7 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
-use quotum_control::{Gauge, Name};
+use quotum_reconcile::{Gauge, Name};
 
 use super::Subject;
 

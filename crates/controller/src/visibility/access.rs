@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use quotum_api::installed::VISIBILITY_GROUP;
 use quotum_client::{ApiServer, Call};
-use quotum_control::Key;
+use quotum_reconcile::Key;
 use serde_json::{Value, json};
 use tracing::warn;
 

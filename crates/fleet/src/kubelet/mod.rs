@@ -14,15 +14,13 @@ use quotum_api::annotations::VIRTUAL_NODES;
 use quotum_api::meta::annotation;
 use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{
-    Change, Context, Driver, Key, Name, Outcome, Reconciler, Step, in_namespace,
+    Change, Context, Crd, Driver, Key, Name, Outcome, Reconciler, Step, Verb, Watch, in_namespace,
 };
 use serde_json::json;
 
 use crate::reconciler::{is_virtual_node, ready_condition};
 use pods::{PodRecord, Timing};
 
-/// Each is needed only once the one before has shown a use for it.
-const KINDS: [Kind; 4] = [Kind::SgpuInventory, Kind::Node, Kind::Job, Kind::Pod];
 const LEASE_NAMESPACE: &str = "kube-node-lease";
 const LEASE_SECONDS: i64 = 40;
 const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
@@ -54,13 +52,15 @@ impl KubeletReconciler {
 }
 
 impl Reconciler for KubeletReconciler {
-    fn kinds(&self) -> Vec<Kind> {
-        let kinds: &[Kind] = match (self.has_virtual_inventory, self.has_virtual_node) {
-            (false, _) => &KINDS[..1],
-            (true, false) => &KINDS[..2],
-            (true, true) => &KINDS,
-        };
-        kinds.to_vec()
+    fn watches(&self) -> Vec<Watch> {
+        use Verb::{Delete, PatchStatus};
+        let has_nodes = self.has_virtual_inventory && self.has_virtual_node;
+        vec![
+            Watch::all(Kind::SgpuInventory).crd(Crd::Prerequisite),
+            Watch::all(Kind::Node).when(self.has_virtual_inventory).writes(&[PatchStatus]),
+            Watch::all(Kind::Job).when(has_nodes),
+            Watch::all(Kind::Pod).when(has_nodes).writes(&[PatchStatus, Delete]),
+        ]
     }
 
     fn observe(

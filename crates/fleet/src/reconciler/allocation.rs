@@ -68,7 +68,7 @@ impl FleetReconciler {
                 let size = self.groups[group].group.profile.nodes_per_rack();
                 match self.disposition(&rack) {
                     Disposition::Wanted(_) if slot < size => {
-                        self.reserve_slot(&rack, slot, &node, context)
+                        self.reserve_slot(&rack, slot, &node, context);
                     }
                     _ => self.groups.set_vacant(&rack, false),
                 }

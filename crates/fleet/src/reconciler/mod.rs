@@ -21,7 +21,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use quotum_api::mokka::names::INVENTORY_FINALIZER;
 use quotum_api::{Kind, Object, Problem};
-use quotum_reconcile::{Context, Driver, Key, Name, Outcome, Reconciler, Step};
+use quotum_reconcile::{Context, Crd, Driver, Key, Name, Outcome, Reconciler, Step, Verb, Watch};
 
 use crate::{Declared, Plan, Rulings};
 use bindings::Bindings;
@@ -31,14 +31,6 @@ use racks::Racks;
 use status::{InventoryRecord, PolicyRecord};
 pub use virtual_nodes::is_virtual_node;
 pub(crate) use virtual_nodes::ready_condition;
-
-const KINDS: [Kind; 5] = [
-    Kind::SgpuInventory,
-    Kind::SgpuRackProfile,
-    Kind::SgpuRuntimePolicy,
-    Kind::SgpuRack,
-    Kind::Node,
-];
 
 /// Writes racks, binds Nodes to their slots, and makes the Nodes advertise their GPUs.
 #[derive(Clone, Default)]
@@ -70,9 +62,21 @@ impl FleetReconciler {
 }
 
 impl Reconciler for FleetReconciler {
-    fn kinds(&self) -> Vec<Kind> {
-        let kinds: &[Kind] = &KINDS[..KINDS.len() - usize::from(!self.needs_nodes)];
-        kinds.to_vec()
+    fn watches(&self) -> Vec<Watch> {
+        use Verb::{Create, Delete, Own, Patch, PatchStatus};
+        let mokka = |kind| Watch::all(kind).crd(Crd::Prerequisite);
+        vec![
+            mokka(Kind::SgpuInventory).writes(&[Patch, PatchStatus, Own]),
+            mokka(Kind::SgpuRackProfile),
+            mokka(Kind::SgpuRuntimePolicy).writes(&[PatchStatus]),
+            mokka(Kind::SgpuRack).writes(&[Create, Patch, PatchStatus, Delete]),
+            Watch::all(Kind::Node).when(self.needs_nodes).writes(&[
+                Create,
+                Patch,
+                PatchStatus,
+                Delete,
+            ]),
+        ]
     }
 
     fn observe(

@@ -1,13 +1,14 @@
 //! The controller's identity and rights, and the roles for people.
 
 mod grants;
+mod permissions;
+mod reconcilers;
 
-use quotum_api::Kind;
-use quotum_api::config::Configuration;
 use quotum_api::installed::{
     AGENT, FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS,
     WEBHOOK_SECRET, api_service,
 };
+use quotum_api::platform::names::ADMIN_ROLE;
 use serde_json::{Value, json};
 
 use crate::{Installation, crds, in_namespace, object};
@@ -24,8 +25,9 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         objects.extend(bound_role(name, scope, &rules, namespace, QUOTUM));
     };
 
-    allow(QUOTUM, None, rules(grants::CONTROLLER));
-    allow("quotum-jobs", None, job_rules(installation.configuration()));
+    let derived = reconcilers::Rules::new(installation.configuration());
+    allow(QUOTUM, None, [derived.core, rules(grants::CONTROLLER)].concat());
+    allow("quotum-jobs", None, derived.jobs);
     let election = &installation.configuration().leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(namespace);
     allow("quotum-admission-lease", Some(lease_namespace), lease_rules(&election.resource_name));
@@ -35,11 +37,15 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
     }
     allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
-    allow("quotum-rightsizing", None, rules(grants::RIGHTSIZING));
-    allow("quotum-history", Some(namespace), rules(grants::HISTORY));
-    let by_name = grants::BOOTSTRAP_BY_NAME.iter().map(|(name, grant)| rule_for(&[name], *grant));
-    allow("quotum-bootstrap", None, rules(grants::BOOTSTRAP).into_iter().chain(by_name).collect());
-    allow("quotum-fleet", None, rules(grants::FLEET));
+    allow("quotum-rightsizing", None, derived.rightsizing);
+    allow("quotum-history", Some(namespace), derived.own_namespace);
+    let binding = rule_for(&[ADMIN_ROLE], (GROUP, &["clusterroles"], &["bind"]));
+    allow(
+        "quotum-bootstrap",
+        None,
+        [derived.bootstrap, rules(grants::BOOTSTRAP), vec![binding]].concat(),
+    );
+    allow("quotum-fleet", None, derived.fleet);
     allow("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES));
     if installation.options.visibility {
         let settings = rule_for(&[FRONT_PROXY_SETTINGS], ("", &["configmaps"], &["list", "watch"]));
@@ -58,24 +64,6 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let metrics = json!({"rules": [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]});
     objects.push(object(API_VERSION, "ClusterRole", "quotum-metrics-reader", metrics));
     objects
-}
-
-/// For the kinds of job that are turned on. Of those that are not pods, only one that quotum has
-/// deactivated is ever deleted.
-fn job_rules(configuration: &Configuration) -> Vec<Value> {
-    let deletes =
-        configuration.object_retention_policies.workloads.after_deactivated_by_kueue.is_some();
-    let rules = configuration.job_kinds().into_iter().flat_map(|kind| {
-        let verbs = match kind {
-            _ if kind.serving().is_some() => &["list", "watch"][..],
-            _ if deletes || kind == Kind::Pod => &["list", "watch", "patch", "delete"],
-            _ => &["list", "watch", "patch"],
-        };
-        // A Workload's owner reference blocks its job's deletion, which takes the second.
-        [(kind.plural().to_owned(), verbs), (format!("{}/finalizers", kind.plural()), &["update"])]
-            .map(|(resource, verbs)| json!({"apiGroups": [kind.group()], "resources": [resource], "verbs": verbs}))
-    });
-    rules.collect()
 }
 
 fn lease_rules(name: &str) -> Vec<Value> {

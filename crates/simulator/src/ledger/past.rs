@@ -3,8 +3,9 @@
 use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{EVICTED, QUOTA_RESERVED};
 use quotum_api::tensor_fusion::names::TFLOPS;
-use quotum_control::{Control, Name, is_gpu, to_quantity};
+use quotum_control::{Control, is_gpu, to_quantity};
 use quotum_engine::Amount;
+use quotum_reconcile::Name;
 use quotum_usage::Holding;
 
 use super::{gpus, holdings};

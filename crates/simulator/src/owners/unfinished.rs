@@ -2,8 +2,9 @@
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
-use quotum_control::{Control, Explanation, Key, WaitReason};
+use quotum_control::{Control, Explanation, WaitReason};
 use quotum_engine::QueueId;
+use quotum_reconcile::Key;
 use serde_json::Value;
 
 use super::{Context, Owners, Phase, Task, workload_of};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
-use quotum_control::{Control, Key, Name};
+use quotum_control::Control;
+use quotum_reconcile::{Key, Name};
 use serde_json::Value;
 
 use super::{Context, Owners, Phase, workload_of};

@@ -6,7 +6,7 @@ use quotum_api::descriptor::{
     Amounts, DescriptorStatus, OUT_OF_POLICY, PolicyState, RIGHTSIZE_SCHEDULED,
 };
 use quotum_api::{Kind, Object};
-use quotum_control::{Key, Name};
+use quotum_reconcile::{Key, Name};
 use quotum_usage::{Quota, patch, quota_of};
 use quotum_views::{
     QuotaName, QuotaProposal, Removed, ResourceProposal, Restoration, Reversal, Rightsizing,

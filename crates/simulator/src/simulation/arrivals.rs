@@ -1,7 +1,7 @@
 //! Applying the input that is due, as kubectl and the webhooks would.
 
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Key, Name};
+use quotum_reconcile::{Change, Key, Name};
 use serde_json::Value;
 
 use super::{Error, Simulation};

@@ -3,7 +3,7 @@
 use quotum_api::platform::names::COMPONENT;
 use quotum_api::platform::{is_managed, queue_name};
 use quotum_api::{Kind, Object};
-use quotum_control::{Key, Name};
+use quotum_reconcile::{Key, Name};
 use serde_json::Value;
 
 use super::Simulation;

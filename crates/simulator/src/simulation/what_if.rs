@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::kueue::names::annotations::WORKLOAD;
-use quotum_control::{Control, Explanation, Key, Name, WaitReason};
+use quotum_control::{Control, Explanation, WaitReason};
 use quotum_engine::{Decision, WorkloadId};
+use quotum_reconcile::{Key, Name};
 use serde_json::Value;
 
 use super::{Error, Simulation};

@@ -1,8 +1,7 @@
 //! Passing writes from control and the parts to the store, and its changes back to them.
 
 use jiff::Timestamp;
-
-use quotum_control::{Change, Driver, Outcome, Write};
+use quotum_reconcile::{Change, Driver, Outcome, Write};
 
 use super::{Error, Simulation};
 

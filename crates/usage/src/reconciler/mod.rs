@@ -15,25 +15,17 @@ mod wording;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use quotum_api::annotations::USAGE_HISTORY;
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Rightsizing};
 use quotum_api::descriptor::DescriptorStatus;
 use quotum_api::{Kind, Object, Problem};
-use quotum_reconcile::{Context, Driver, Gauge, Key, Meta, Name, Outcome, Reconciler, Step};
+use quotum_reconcile::{
+    Context, Crd, Driver, Gauge, Key, Meta, Name, Outcome, Reconciler, Step, Verb, Watch,
+};
 
 use crate::{Cohorts, Fault, Judgement, Member, Policy, Quota, Record, Settings, Unread};
 use history::History;
 use status_check::StatusCheck;
-
-/// Histories come before quotas, so that no use is recorded before its past has been read.
-const KINDS: [Kind; 7] = [
-    Kind::ResourceQuotaDescriptor,
-    Kind::ConfigMap,
-    Kind::LocalQueue,
-    Kind::Cohort,
-    Kind::ResourceQuota,
-    Kind::GpuResourceQuota,
-    Kind::ClusterQueue,
-];
 
 /// Judges the quotas that have a descriptor, and cuts those that allow it.
 #[derive(Clone, Default)]
@@ -93,9 +85,22 @@ impl RightsizingReconciler {
 }
 
 impl Reconciler for RightsizingReconciler {
-    fn kinds(&self) -> Vec<Kind> {
-        let kinds: &[Kind] = if self.has_seen_descriptor { &KINDS } else { &KINDS[..1] };
-        kinds.to_vec()
+    fn watches(&self) -> Vec<Watch> {
+        use Verb::{Create, Delete, Patch, PatchStatus};
+        let is_needed = self.has_seen_descriptor;
+        let later = |kind| Watch::all(kind).when(is_needed);
+        vec![
+            Watch::all(Kind::ResourceQuotaDescriptor).crd(Crd::Prerequisite).writes(&[PatchStatus]),
+            // Histories come before quotas, so that no use is recorded before its past has been read.
+            Watch::in_own_namespace(Kind::ConfigMap, USAGE_HISTORY)
+                .when(is_needed)
+                .writes(&[Create, Patch, Delete]),
+            later(Kind::LocalQueue),
+            later(Kind::Cohort),
+            later(Kind::ResourceQuota).writes(&[Patch]),
+            later(Kind::GpuResourceQuota).writes(&[Patch, PatchStatus]),
+            later(Kind::ClusterQueue).writes(&[Patch, PatchStatus]),
+        ]
     }
 
     fn never_rests(&self) -> bool {

@@ -14,7 +14,6 @@ use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::{Context, Key, Meta, Name, Step, is_true};
 
 use super::Quotas;
-use crate::pods;
 
 #[derive(Clone)]
 pub(crate) struct FlavorRecord {

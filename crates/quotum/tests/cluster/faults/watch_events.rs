@@ -1,10 +1,11 @@
-//! What a loop is told about a watch that stops working. The parts pass it on to their drivers.
+//! What a loop is told about a watch that stops working. The loops pass it on to their drivers.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_client::{ApiServer, WatchEvent, Watches};
 use quotum_cluster::{Cluster, Fault, Proxy, Request};
+use quotum_reconcile::Watch;
 use tokio::time::timeout;
 
 use crate::fixture::PATIENCE;
@@ -14,16 +15,16 @@ pub fn a_watch_is_lost_until_it_has_caught_up(cluster: &Cluster) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let api = ApiServer::connect(Some(proxy.kubeconfig().into()), None).await?;
-        let mut watches = Watches::optional(api);
-        watches.follow_in_turn(&[Kind::ResourceQuota]);
+        let mut watches = Watches::new(api, "");
+        watches.follow(&[Watch::all(Kind::ResourceQuota)]);
         let mut next = async || loop {
-            let news =
+            let event =
                 timeout(PATIENCE, watches.next()).await?.context("the watches have ended")?;
             if matches!(
-                news,
+                event,
                 WatchEvent::Changed(..) | WatchEvent::Lost(..) | WatchEvent::Current(_)
             ) {
-                return anyhow::Ok(news);
+                return anyhow::Ok(event);
             }
         };
         assert!(matches!(next().await?, WatchEvent::Current(_)));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Driver, Key, Name, Outcome};
+use quotum_reconcile::{Change, Driver, Key, Name, Outcome};
 
 use super::*;
 
@@ -118,8 +118,10 @@ impl Shell {
 
     /// A new controller, which finds no object of the kind that is `unheard`.
     fn restart_at(&mut self, second: i64, unheard: Option<Kind>) -> &mut Self {
-        (self.driver, self.unheard) =
-            (quotum_usage::RightsizingReconciler::driver(&Configuration::default(), time(second)), unheard);
+        (self.driver, self.unheard) = (
+            quotum_usage::RightsizingReconciler::driver(&Configuration::default(), time(second)),
+            unheard,
+        );
         for kind in [Kind::ResourceQuotaDescriptor, Kind::ConfigMap, Kind::ResourceQuota] {
             if unheard != Some(kind) {
                 self.list(kind);

@@ -1,7 +1,7 @@
 //! An admission check, and the controller that answers it.
 
 use quotum_api::Kind;
-use quotum_control::{Change, Key};
+use quotum_reconcile::{Change, Key};
 use serde_json::json;
 
 use super::audit::{holds_quota, is};

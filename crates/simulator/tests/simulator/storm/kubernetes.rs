@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiff::Timestamp;
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Key};
+use quotum_reconcile::{Change, Key};
 use serde_json::{Value, json};
 
 use super::server::*;

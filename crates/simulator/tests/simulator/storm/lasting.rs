@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use quotum_api::Kind;
-use quotum_control::{Change, Outcome};
+use quotum_reconcile::{Change, Outcome};
 use serde_json::json;
 
 use super::Storm;

@@ -18,15 +18,14 @@ use anyhow::{Context, Result, bail, ensure};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
-use quotum_control::Change;
+use quotum_reconcile::Change;
 
+use crate::cluster::{Doc, job};
 use audit::Auditor;
 use replica::{Replica, Role};
 use server::{Server, key_of};
 use users::{Features, QUEUES, Users};
 use wait_audit::Baseline;
-
-use crate::cluster::{Doc, job};
 
 /// For long runs. Unoptimised, it is slower than the system's.
 #[cfg(not(debug_assertions))]

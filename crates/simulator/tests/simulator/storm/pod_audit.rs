@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use quotum_api::Kind;
-use quotum_control::Key;
+use quotum_reconcile::Key;
 use serde_json::Value;
 
 use super::audit::{booked, gpus_of, size};

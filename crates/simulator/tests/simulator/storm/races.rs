@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
-use quotum_control::Change;
+use quotum_reconcile::Change;
 use serde_json::{Value, json};
 
 use super::replica::{Replica, Role};

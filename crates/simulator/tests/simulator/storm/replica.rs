@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::Registration;
-use quotum_control::{Change, Control, Driver, Key, Name, Outcome, Ticket, Write};
+use quotum_control::Control;
+use quotum_reconcile::{Change, Driver, Key, Name, Outcome, Ticket, Write};
 
 use super::server::{Server, StoredChange};
 
@@ -77,8 +78,12 @@ impl Replica {
                 Loop::Admission(Box::new(control))
             }
             Role::Fleet => Loop::Other(quotum_fleet::FleetReconciler::driver(false, now)),
-            Role::Gate => Loop::Other(quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, true, now)),
-            Role::Bootstrap => Loop::Other(quotum_bootstrap::BootstrapReconciler::driver(configuration, now)),
+            Role::Gate => {
+                Loop::Other(quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, true, now))
+            }
+            Role::Bootstrap => {
+                Loop::Other(quotum_bootstrap::BootstrapReconciler::driver(configuration, now))
+            }
             Role::Rightsizing => {
                 Loop::Other(quotum_usage::RightsizingReconciler::driver(configuration, now))
             }
@@ -136,13 +141,16 @@ impl Replica {
             }
         }
         self.driver().advance(server.now);
-        let kinds = self.driver().reconciler().kinds();
-        let mut has_synced = true;
-        for kind in &kinds {
-            // A part lists its kinds in turn, and admission side by side.
-            if has_synced || self.role == Role::Admission {
-                let start = || Watch { unread: list(*kind, server), ..Watch::default() };
-                has_synced &= self.watches.entry(*kind).or_insert_with(start).has_synced;
+        let declared = self.driver().reconciler().watches();
+        let (mut has_synced, mut may_start) = (true, true);
+        for watch in declared.iter().filter(|it| it.is_needed) {
+            // Admission gets all its kinds at once, since it must take them in any order.
+            if !watch.is_listed_with_previous && self.role != Role::Admission {
+                may_start = has_synced;
+            }
+            if may_start {
+                let start = || Watch { unread: list(watch.kind, server), ..Watch::default() };
+                has_synced &= self.watches.entry(watch.kind).or_insert_with(start).has_synced;
             }
         }
         has_synced
@@ -214,6 +222,13 @@ impl Replica {
             let Some(write) = writer.next_write().or_else(|| writer.next_report(ripe)) else {
                 break;
             };
+            let (kind, verb) = (write.target.kind, write.change.verb());
+            let declared = writer.reconciler().watches();
+            assert!(
+                declared.iter().any(|it| it.kind == kind && it.verbs.contains(&verb)),
+                "{:?} does not declare {verb:?} on {kind}, so its role may not allow it",
+                self.role
+            );
             // A new leader tries other waiting Workloads first, and says so on them.
             let is_message =
                 matches!(&write.change, Change::ApplyStatus(it) if it.admission.is_none());

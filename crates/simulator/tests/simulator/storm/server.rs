@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object};
-use quotum_control::{Change, Key, Name, Outcome};
+use quotum_reconcile::{Change, Key, Name, Outcome};
 use serde_json::{Value, json};
 
 #[derive(Clone)]

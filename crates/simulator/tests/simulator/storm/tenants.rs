@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
-use quotum_control::{Change, Key};
+use quotum_reconcile::{Change, Key};
 use serde_json::{Value, json};
 
 use super::kubernetes::{UNRESOLVED, is_owned_by, reference_to, stateful_set};

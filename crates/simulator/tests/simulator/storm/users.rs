@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object, accept};
-use quotum_control::Change;
+use quotum_reconcile::Change;
 use serde_json::{Value, json};
 
 use super::audit::is_default;

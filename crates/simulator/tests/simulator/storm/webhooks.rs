@@ -2,7 +2,7 @@
 
 use quotum_api::jobs::{self, DefaultQueue, Payment};
 use quotum_api::{Kind, Object, validate, validate_queued_pod, validate_update};
-use quotum_control::{Change, Key};
+use quotum_reconcile::{Change, Key};
 use serde_json::{Value, json};
 
 use super::Storm;

@@ -23,7 +23,7 @@ use crate::feed::Feed;
 use crate::health::Health;
 use crate::lease::LeaseTerm;
 use crate::metrics::{Metrics, Role, Scrape};
-use crate::nap::Nap;
+use crate::wake_delay::WakeDelay;
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
@@ -34,7 +34,7 @@ const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const DRAINING_TIMEOUT: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_secs(1);
 
-/// Is called between decisions, once everything has been seen.
+/// A question, which is asked between decisions once everything has been seen.
 pub type Question = Box<dyn FnOnce(&Control) + Send>;
 
 /// The channels between admission and the other threads.
@@ -58,7 +58,7 @@ pub struct Stopped {
 pub struct Admission {
     api: ApiServer,
     configuration: Configuration,
-    tenure: watch::Receiver<Option<LeaseTerm>>,
+    lease_term: watch::Receiver<Option<LeaseTerm>>,
     health: Arc<Health>,
     channels: Channels,
     /// The count of changes at which the webhooks were last told the default queues.
@@ -78,15 +78,16 @@ impl Admission {
     pub fn new(
         api: ApiServer,
         configuration: Configuration,
-        tenure: watch::Receiver<Option<LeaseTerm>>,
+        lease_term: watch::Receiver<Option<LeaseTerm>>,
         health: Arc<Health>,
         channels: Channels,
     ) -> Self {
         let reporter = health.admission.faults.reporter("admission", Ability::None);
-        let home = configuration.namespace.as_deref().unwrap_or_default();
+        let own_namespace = configuration.namespace.as_deref().unwrap_or_default();
         Self {
-            feed: Feed::new(api.clone(), home, reporter.clone()),
-            writes: WriteCheck::new(api.clone(), reporter, home).only_of_status(Kind::Workload),
+            feed: Feed::new(api.clone(), own_namespace, reporter.clone()),
+            writes: WriteCheck::new(api.clone(), reporter, own_namespace)
+                .only_of_status(Kind::Workload),
             steps: quotum_clock::steps(),
             metrics: Metrics::new(&configuration.metrics),
             control: Control::new(configuration.clone(), quotum_clock::now()),
@@ -94,29 +95,33 @@ impl Admission {
             term: None,
             api,
             configuration,
-            tenure,
+            lease_term,
             health,
             channels,
             shared_changes: None,
         }
     }
 
-    pub async fn run(mut self, nap: &Nap, mut stopping: oneshot::Receiver<()>) -> Result<Stopped> {
+    pub async fn run(
+        mut self,
+        wake_delay: &WakeDelay,
+        mut stopping: oneshot::Receiver<()>,
+    ) -> Result<Stopped> {
         let alarm = sleep_until(Instant::now());
         tokio::pin!(alarm);
         let mut step_alarm = self.steps.clone();
         loop {
             self.control.advance(quotum_clock::now());
-            let tenure = self.follow_lease();
+            let lease_term = self.follow_lease();
             let mut wake_at = None;
-            if let Some(tenure) = tenure {
-                self.act(tenure);
+            if let Some(lease_term) = lease_term {
+                self.act(lease_term);
                 wake_at = self.writer.wake_at(&*self.control);
             }
             if let Some(at) = wake_at {
                 alarm.as_mut().reset(at);
             }
-            nap.fit(self.writer.expected_wait());
+            wake_delay.set_expected_wait(self.writer.expected_wait());
             tokio::select! {
                 biased;
                 _ = &mut stopping => return Ok(self.drain().await),
@@ -125,18 +130,18 @@ impl Admission {
                     self.control.advance(quotum_clock::now());
                     self.writer.settle(answer, &mut *self.control, &mut self.writes);
                 }
-                Some(news) = self.feed.next() => self.read(news)?,
+                Some(event) = self.feed.next() => self.read(event)?,
                 Some(question) = self.channels.payments.recv(), if self.feed.watches().have_synced() => {
                     self.control.advance(quotum_clock::now());
                     self.answer(question);
                 }
                 Ok(()) = self.channels.registration.changed() => {}
                 Ok(()) = self.channels.component.changed() => {}
-                Ok(()) = self.tenure.changed() => {}
+                Ok(()) = self.lease_term.changed() => {}
                 Ok(()) = step_alarm.changed() => {}
                 () = sleep(SETTLING_POLL), if self.has_time_stepped() => {}
                 Some(ask) = self.channels.questions.recv(), if self.feed.watches().have_synced() => ask(&self.control),
-                () = tokio::task::yield_now(), if tenure.is_some() && self.control.decision_due() => {}
+                () = tokio::task::yield_now(), if lease_term.is_some() && self.control.decision_due() => {}
                 () = &mut alarm, if wake_at.is_some() => {}
             }
         }
@@ -144,8 +149,8 @@ impl Admission {
 
     /// Follows the Lease, and returns its term once everything has been seen under it.
     fn follow_lease(&mut self) -> Option<LeaseTerm> {
-        let tenure = self.tenure.borrow_and_update().filter(LeaseTerm::is_running);
-        let term = tenure.map(|it| it.term);
+        let lease_term = self.lease_term.borrow_and_update().filter(LeaseTerm::is_running);
+        let term = lease_term.map(|it| it.term);
         let has_time_stepped = self.has_time_stepped();
         // Within a term, only our own knowledge of the writes under way keeps their quota charged.
         if has_time_stepped && term == self.term && !self.writer.is_settled() {
@@ -172,14 +177,15 @@ impl Admission {
         }
         self.share_with_webhooks();
         self.health.mark_synced();
-        if tenure.is_some() && !self.control.is_leading() && self.feed.watches().are_complete() {
+        if lease_term.is_some() && !self.control.is_leading() && self.feed.watches().are_complete()
+        {
             info!("admitting");
             if self.metrics.is_some() {
                 self.control.keep_milestones();
             }
             self.control.lead();
         }
-        if self.control.is_leading() { tenure } else { None }
+        if self.control.is_leading() { lease_term } else { None }
     }
 
     fn has_time_stepped(&self) -> bool {
@@ -232,7 +238,7 @@ impl Admission {
         Ok(())
     }
 
-    fn act(&mut self, tenure: LeaseTerm) {
+    fn act(&mut self, lease_term: LeaseTerm) {
         let started = Instant::now();
         while self.control.decision_due() && started.elapsed() < DECIDING_SLICE {
             let round_started = Instant::now();
@@ -242,7 +248,7 @@ impl Admission {
                 metrics.count_cycle(self.control.decisions(), round_started.elapsed());
             }
         }
-        self.writer.send(&mut *self.control, tenure);
+        self.writer.send(&mut *self.control, lease_term);
     }
 
     fn scrape(&mut self, reply: Scrape) {
@@ -261,9 +267,9 @@ impl Admission {
         let finish = async {
             while let Some(answer) = self.writer.next_answer().await {
                 self.writer.settle(answer, &mut *self.control, &mut self.writes);
-                let tenure = *self.tenure.borrow();
-                if let Some(tenure) = tenure {
-                    self.writer.send_events(tenure);
+                let lease_term = *self.lease_term.borrow();
+                if let Some(lease_term) = lease_term {
+                    self.writer.send_events(lease_term);
                 }
             }
         };

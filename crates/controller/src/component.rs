@@ -7,14 +7,14 @@ use quotum_client::{ApiServer, WatchEvent, Watches};
 use quotum_reconcile::Watch;
 use tokio::sync::watch;
 
-/// Returns once it is known whether there is one. Without one, the spec is empty.
+/// Follows the component's spec, which is empty without one. Returns once that is known.
 pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
     let mut watches = Watches::new(api, "");
     watches.follow(&[Watch::named(Kind::KueueComponent, COMPONENT)]);
     let (publish, mut spec) = watch::channel(ComponentSpec::default());
     tokio::spawn(async move {
-        while let Some(news) = watches.next().await {
-            match news {
+        while let Some(event) = watches.next().await {
+            match event {
                 WatchEvent::Changed(Object::KueueComponent(it), _) => {
                     _ = publish.send_replace(it.spec);
                 }
@@ -32,10 +32,11 @@ pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
     spec
 }
 
-/// While the component is `Unmanaged`, Kueue's Lease is left to the Kueue operator's Kueue.
-pub struct Deference(Option<watch::Receiver<ComponentSpec>>);
+/// Whether to leave a Lease alone. Kueue's is left to the operator's Kueue while the component is
+/// `Unmanaged`.
+pub struct StandAside(Option<watch::Receiver<ComponentSpec>>);
 
-impl Deference {
+impl StandAside {
     pub const NEVER: Self = Self(None);
 
     pub fn to(component: watch::Receiver<ComponentSpec>) -> Self {

@@ -1,4 +1,4 @@
-//! One write as a request to the API server, and what its answer means to control.
+//! One write as a request to the API server, and what its answer means to the reconciler.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::lease::LeaseTerm;
 
-/// Kueue clears an admission by leaving it out of an apply, which works only on its own fields.
+/// The field manager of a Workload's status. Kueue can clear an admission only in its own fields.
 const STATUS_OWNER: &str = "kueue-admission";
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -74,11 +74,11 @@ pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call 
     }
 }
 
-/// The Lease is checked at the last moment, and the server is told to give up before it expires.
+/// Sends a write if the Lease is still held, and tells the server to give up before it expires.
 pub async fn deliver(
     api: &ApiServer,
     mut call: Call,
-    tenure: LeaseTerm,
+    lease_term: LeaseTerm,
 ) -> Result<String, Failure> {
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "camelCase", default)]
@@ -86,33 +86,37 @@ pub async fn deliver(
         metadata: Option<Box<Versioned>>,
         resource_version: String,
     }
-    if !tenure.is_running() {
+    if !lease_term.is_running() {
         return Err(api.unanswered(anyhow::anyhow!("the Lease ran out before the write was sent")));
     }
-    let timeout = TIMEOUT.min(tenure.expires - Instant::now());
+    let timeout = TIMEOUT.min(lease_term.expires - Instant::now());
     // Looking for unknown fields makes the server parse an apply twice, for warnings that nobody reads.
     call.path += &format!("fieldValidation=Ignore&timeout={}ms", timeout.as_millis().max(1));
     let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, timeout).await?;
     Ok(object.metadata.unwrap_or_default().resource_version)
 }
 
-/// Like [`deliver`], but mends the object if its managed fields are why the server refuses.
+/// Like [`deliver`], but repairs the object if its managed fields are why the server refuses.
 pub async fn deliver_to(
     target: &Key,
     api: &ApiServer,
     call: Call,
-    tenure: LeaseTerm,
+    lease_term: LeaseTerm,
 ) -> Result<String, Failure> {
-    match deliver(api, call, tenure).await {
+    match deliver(api, call, lease_term).await {
         Err(failure) if managed_fields::name_a_lost_version(&failure) => {
-            Err(repair(api, target, tenure).await.unwrap_or(failure))
+            Err(repair(api, target, lease_term).await.unwrap_or(failure))
         }
         result => result,
     }
 }
 
-/// If it works, the write that failed has met a conflict, and is decided again on the new version.
-async fn repair(api: &ApiServer, Key { kind, name }: &Key, tenure: LeaseTerm) -> Option<Failure> {
+/// Repairs an object's managed fields. The failed write is then decided again on the new version.
+async fn repair(
+    api: &ApiServer,
+    Key { kind, name }: &Key,
+    lease_term: LeaseTerm,
+) -> Option<Failure> {
     let (objects, name) = (collection(*kind, &name.namespace), &name.name);
     // The shipped role may list, and not get.
     let list = Call::get(format!("{objects}?fieldSelector=metadata.name%3D{name}"));
@@ -120,7 +124,7 @@ async fn repair(api: &ApiServer, Key { kind, name }: &Key, tenure: LeaseTerm) ->
     let patch = managed_fields::relabel(list.pointer_mut("/items/0")?, kind.api_version())?;
     let path = format!("{objects}/{name}?");
     let write = Call { content_type: MERGE_PATCH, ..Call::with_body(Method::PATCH, path, &patch) };
-    deliver(api, write, tenure).await.ok()?;
+    deliver(api, write, lease_term).await.ok()?;
     let message = "its managed fields had to be brought up to date".into();
     Some(Failure::Refused { status: StatusCode::CONFLICT, message, retry_after: None })
 }
@@ -138,7 +142,7 @@ pub fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool
     }
 }
 
-/// The server answers 500 for some failures that come before anything is stored, and would come again.
+/// Whether a 500 is one that comes before anything is stored, and would come again.
 fn is_refusal_in_disguise(failure: &Failure) -> bool {
     const CAUSES: [&str; 4] = [
         "failed calling webhook",

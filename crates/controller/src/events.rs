@@ -17,11 +17,11 @@ use tracing::debug;
 /// How long the Events of a namespace wait after one of them has failed.
 pub const RETRY: Duration = Duration::from_secs(1);
 const MAX_MESSAGE_BYTES: usize = 1024;
-/// With a dot and sixteen digits, the longest name there can be.
+/// The longest start of an Event's name, which leaves room for a dot and sixteen digits.
 const MAX_PREFIX_BYTES: usize = 236;
 const MAX_ROUTINE: usize = 1024;
 const ROUTINE_SHELF_LIFE: Duration = Duration::from_secs(30);
-/// Only an outage fills this, and memory must stay bounded through one.
+/// How many important Events are kept, so that memory stays bounded through an outage.
 const MAX_IMPORTANT: usize = 65_536;
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ impl Outbox {
         Some((event, call))
     }
 
-    /// Returns whether the failure is one that may pass, so that the next Event should wait.
+    /// Takes an Event's outcome, and returns whether the next should wait for a failure to pass.
     pub fn settle(&mut self, event: Event, failure: Option<Failure>) -> bool {
         let Some(failure) = failure else { return false };
         debug!(object = %event.about, reason = event.reason, "cannot write an Event: {failure}");

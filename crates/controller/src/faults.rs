@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// Beats are counted and not timed, so that a process that was frozen does not find itself stuck.
+/// How many missed beats show a stuck thread. They are not timed, since a process can be frozen.
 const MISSED_BEATS_WHEN_STUCK: u32 = 30;
 const MISSED_BEATS_WHEN_DEAD: u32 = 150;
 
@@ -18,7 +18,7 @@ const MISSED_BEATS_WHEN_DEAD: u32 = 150;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ability {
     All,
-    /// One of several parts cannot work, and the others can.
+    /// One of several reconcilers cannot work, and the others can.
     Partial,
     None,
 }
@@ -31,14 +31,14 @@ struct Fault {
 /// The faults that bear on one Lease.
 #[derive(Clone, Default)]
 pub struct Faults {
-    /// By what fails.
+    /// The faults, by what fails.
     all: watch::Sender<BTreeMap<String, Fault>>,
     /// Until when another replica is known to hold the Lease.
     other_leader: watch::Sender<Option<Instant>>,
 }
 
 impl Faults {
-    /// `subject` begins the description of each fault that it reports.
+    /// Makes a reporter. `subject` begins the description of each fault that it reports.
     pub fn reporter(&self, subject: &str, leaves: Ability) -> Reporter {
         Reporter { faults: self.clone(), subject: subject.into(), leaves }
     }
@@ -70,7 +70,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    /// `action` is what the subject cannot do, such as "read pods".
+    /// Reports a fault. `action` is what the subject cannot do, such as "read pods".
     pub fn raise(&self, action: &str, cause: &str) {
         let what = format!("{} cannot {action}", self.subject);
         let fault = Fault { cause: cause.into(), leaves: self.leaves };
@@ -96,7 +96,7 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// Runs on the thread until it is dropped.
+    /// Beats on the monitored thread until it is dropped.
     pub async fn beat(self) {
         loop {
             self.missed.store(0, Relaxed);
@@ -104,7 +104,7 @@ impl Heartbeat {
         }
     }
 
-    /// Runs on another thread until it is dropped.
+    /// Checks the beats from another thread until it is dropped.
     pub async fn monitor(self, reporter: Reporter) {
         loop {
             sleep(HEARTBEAT).await;

@@ -17,7 +17,7 @@ const NO_WEBHOOKS: &str = "the API server cannot call the webhooks";
 
 /// How the work of one Lease is going.
 #[derive(Default)]
-pub struct Work {
+pub struct LeaseHealth {
     pub faults: Faults,
     pub heartbeat: Heartbeat,
 }
@@ -26,8 +26,8 @@ pub struct Work {
 pub struct Health {
     has_synced: AtomicBool,
     pub webhooks: Readiness,
-    pub admission: Work,
-    pub parts: Work,
+    pub admission: LeaseHealth,
+    pub reconcilers: LeaseHealth,
 }
 
 impl Health {
@@ -35,7 +35,7 @@ impl Health {
         self.has_synced.store(true, Ordering::Relaxed);
     }
 
-    /// Once, at least. A kind that cannot be read later on is a fault.
+    /// Whether the watches have ever synced. A kind that cannot be read later on is a fault.
     pub fn has_synced(&self) -> bool {
         self.has_synced.load(Ordering::Relaxed)
     }
@@ -50,8 +50,8 @@ impl Health {
         causes
     }
 
-    /// A faulty replica leaves the Service only while another admits. If all of them left, nothing
-    /// could be converted or edited, and that may be just what their recovery needs.
+    /// Why the replica should leave the Service. A faulty one does so only while another admits,
+    /// since recovery may need objects to be converted or edited.
     fn why_out_of_service(&self) -> Vec<String> {
         if !self.webhooks.is_ready() {
             vec![NO_WEBHOOKS.into()]
@@ -63,12 +63,16 @@ impl Health {
     }
 
     fn why_dead(&self) -> Vec<String> {
-        let is_dead = self.admission.heartbeat.has_stopped() || self.parts.heartbeat.has_stopped();
+        let is_dead =
+            self.admission.heartbeat.has_stopped() || self.reconcilers.heartbeat.has_stopped();
         if is_dead { self.faults() } else { Vec::new() }
     }
 
     fn faults(&self) -> Vec<String> {
-        [&self.admission, &self.parts].iter().flat_map(|it| it.faults.descriptions()).collect()
+        [&self.admission, &self.reconcilers]
+            .iter()
+            .flat_map(|it| it.faults.descriptions())
+            .collect()
     }
 }
 

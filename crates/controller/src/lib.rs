@@ -1,8 +1,8 @@
-//! The shell that runs `control` against an API server.
+//! The shell that runs the reconcilers against an API server.
 //!
-//! Admission has a thread to itself, and the other parts have one between them. Leases, probes,
-//! metrics and webhooks share a third, so that a long list or a busy cycle cannot cost the Lease or
-//! hold up the API server.
+//! Admission has a thread to itself, and the other reconcilers have one between them. Leases,
+//! probes, metrics and webhooks share a third, so that a long list or a busy cycle cannot cost the
+//! Lease or hold up the API server.
 
 mod admission;
 mod component;
@@ -11,14 +11,14 @@ mod events;
 mod faults;
 mod feed;
 mod health;
-mod lane;
 mod lease;
+mod limiter;
 mod metrics;
-mod nap;
-mod parts;
 mod read_check;
+mod reconcilers;
 mod settings;
 mod visibility;
+mod wake_delay;
 mod write_check;
 mod writer;
 
@@ -35,24 +35,24 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use admission::{Admission, Channels};
-use component::Deference;
+use component::StandAside;
 use faults::Ability;
 use health::Health;
 use lease::Lease;
-use nap::Nap;
-use parts::Parts;
+use reconcilers::Reconcilers;
+use wake_delay::WakeDelay;
 
-/// Held by the replica that runs everything but admission, which goes with Kueue's Lease.
+/// The Lease of every reconciler but admission, which goes with Kueue's Lease.
 const OWN_LEASE: &str = "quotum";
-/// A Job's controller creates pods in batches of up to 500.
+/// How many webhook requests may wait for admission. A Job's pods come in batches of up to 500.
 const PAYMENTS_AT_ONCE: usize = 512;
 
 pub struct Options {
     pub configuration: Configuration,
-    /// Without either, the usual kubeconfig is used, or else the pod's ServiceAccount.
+    /// The kubeconfig. By default the usual one is used, or else the pod's ServiceAccount.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
-    /// Keeps pods off virtual Nodes unless they ask for one.
+    /// Whether pods are kept off virtual Nodes unless they ask for one.
     pub taints_virtual_nodes: bool,
 }
 
@@ -63,7 +63,7 @@ pub fn run(options: Options) -> Result<()> {
         let (stop, stopping) = oneshot::channel();
         tokio::select! {
             biased;
-            impatient = follow_signals(stop) => impatient,
+            result = follow_signals(stop) => result,
             result = supervise(options, stopping) => result,
         }
     });
@@ -90,15 +90,15 @@ async fn follow_signals(stop: oneshot::Sender<()>) -> Result<()> {
     bail!("stopped by a second signal, with writes still under way")
 }
 
-/// Hears of the first task that fails or panics.
-struct Troubles(mpsc::UnboundedSender<anyhow::Error>);
+/// Collects the errors of tasks that fail or panic.
+struct TaskErrors(mpsc::UnboundedSender<anyhow::Error>);
 
-impl Troubles {
-    fn of<T: Send + 'static>(&self, task: JoinHandle<Result<T>>) -> JoinHandle<Option<T>> {
-        let troubles = self.0.clone();
+impl TaskErrors {
+    fn monitor<T: Send + 'static>(&self, task: JoinHandle<Result<T>>) -> JoinHandle<Option<T>> {
+        let task_errors = self.0.clone();
         tokio::spawn(async move {
             let result = task.await.unwrap_or_else(|panic| Err(panic.into()));
-            result.map_err(|error| troubles.send(error)).ok()
+            result.map_err(|error| task_errors.send(error)).ok()
         })
     }
 }
@@ -115,38 +115,46 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);
     let component = component::follow(api.clone()).await;
     let health = Arc::new(Health::default());
-    let faults = health.parts.faults.clone();
+    let faults = health.reconcilers.faults.clone();
     let own_lease =
-        Lease::campaign(&api, &namespace, OWN_LEASE, election, Deference::NEVER, faults).await?;
-    let (deference, faults) = (Deference::to(component.clone()), health.admission.faults.clone());
+        Lease::campaign(&api, &namespace, OWN_LEASE, election, StandAside::NEVER, faults).await?;
+    let (stands_aside, faults) =
+        (StandAside::to(component.clone()), health.admission.faults.clone());
     let kueue_lease = Lease::campaign(
         &api,
         lease_namespace,
         &election.resource_name,
         election,
-        deference,
+        stands_aside,
         faults,
     )
     .await?;
-    for (name, work) in [("admission", &health.admission), ("the parts", &health.parts)] {
+    for (name, work) in
+        [("admission", &health.admission), ("the other reconcilers", &health.reconcilers)]
+    {
         tokio::spawn(work.heartbeat.clone().monitor(work.faults.reporter(name, Ability::None)));
     }
 
-    let (troubles, mut trouble) = mpsc::unbounded_channel();
-    let troubles = Troubles(troubles);
+    let (task_errors, mut errors) = mpsc::unbounded_channel();
+    let task_errors = TaskErrors(task_errors);
     let ((scrape, scrapes), (ask, questions)) = (mpsc::channel(1), mpsc::channel(1));
-    let (read, readings) = mpsc::channel(1);
+    let (read, gauge_requests) = mpsc::channel(1);
     let visibility = configuration.visibility_server.clone();
-    troubles.of(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
-    troubles.of(tokio::spawn(metrics::serve(
+    task_errors.monitor(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
+    task_errors.monitor(tokio::spawn(metrics::serve(
         configuration.metrics.clone(),
         api.clone(),
         scrape,
         read,
     )));
-    troubles.of(tokio::spawn(visibility::serve(visibility, namespace.clone(), api.clone(), ask)));
+    task_errors.monitor(tokio::spawn(visibility::serve(
+        visibility,
+        namespace.clone(),
+        api.clone(),
+        ask,
+    )));
 
-    let (address, own_tenure) = (configuration.webhook.clone(), own_lease.tenure());
+    let (address, own_lease_term) = (configuration.webhook.clone(), own_lease.lease_term());
     let (gates_pods, has_webhook) = tokio::sync::watch::channel(None);
     let (ask_payment, payments) = mpsc::channel(PAYMENTS_AT_ONCE);
     let (register, registration) = tokio::sync::watch::channel(None);
@@ -164,7 +172,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         configuration: configuration.clone(),
         namespace: namespace.clone(),
         listen: Box::new(move || settings::listen_for_webhooks(&address)),
-        is_leader: Box::new(move || own_tenure.borrow().is_some_and(|it| it.is_running())),
+        is_leader: Box::new(move || own_lease_term.borrow().is_some_and(|it| it.is_running())),
         namespaces: channels.namespaces.clone(),
         payments: ask_payment,
         registration: register,
@@ -174,47 +182,49 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         readiness: health.webhooks.clone(),
     };
     let (stop_webhooks, webhooks_stopping) = oneshot::channel();
-    let webhooks = troubles.of(tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping)));
+    let webhooks =
+        task_errors.monitor(tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping)));
 
-    let (stop_parts, parts_stopping) = oneshot::channel::<()>();
-    let parts = Parts {
+    let (stop_reconcilers, reconcilers_stopping) = oneshot::channel::<()>();
+    let reconcilers = Reconcilers {
         configuration: configuration.clone(),
         own_namespace: namespace,
         taints_virtual_nodes,
-        tenures: own_lease.tenure(),
-        faults: health.parts.faults.clone(),
+        lease_terms: own_lease.lease_term(),
+        faults: health.reconcilers.faults.clone(),
         has_webhook,
-        readings,
+        gauge_requests,
     };
-    let (parts_connection, heartbeat) = (connection.clone(), health.parts.heartbeat.clone());
-    let parts = troubles.of(spawn_blocking(move || {
+    let (reconcilers_connection, heartbeat) =
+        (connection.clone(), health.reconcilers.heartbeat.clone());
+    let reconcilers = task_errors.monitor(spawn_blocking(move || {
         runtime_builder().build()?.block_on(async {
             tokio::spawn(heartbeat.beat());
-            let api = ApiServer::new(parts_connection)?;
-            tokio::select! { () = parts.run(api) => {}, _ = parts_stopping => {} }
+            let api = ApiServer::new(reconcilers_connection)?;
+            tokio::select! { () = reconcilers.run(api) => {}, _ = reconcilers_stopping => {} }
             anyhow::Ok(())
         })
     }));
 
     let (stop_admission, admission_stopping) = oneshot::channel();
-    let (tenure, admission_health) = (kueue_lease.tenure(), health.clone());
-    let admission = troubles.of(spawn_blocking(move || {
-        let nap = Nap::default();
-        runtime_builder().on_thread_park(nap.taker()).build()?.block_on(async {
+    let (lease_term, admission_health) = (kueue_lease.lease_term(), health.clone());
+    let admission = task_errors.monitor(spawn_blocking(move || {
+        let wake_delay = WakeDelay::default();
+        runtime_builder().on_thread_park(wake_delay.sleeper()).build()?.block_on(async {
             tokio::spawn(admission_health.admission.heartbeat.clone().beat());
             let api = ApiServer::new(connection)?;
-            Admission::new(api, configuration, tenure, admission_health, channels)
-                .run(&nap, admission_stopping)
+            Admission::new(api, configuration, lease_term, admission_health, channels)
+                .run(&wake_delay, admission_stopping)
                 .await
         })
     }));
 
     let ending = tokio::select! {
         _ = stopping => Ok(()),
-        Some(error) = trouble.recv() => Err(error),
+        Some(error) = errors.recv() => Err(error),
     };
-    drop((stop_admission, stop_parts));
-    parts.await?;
+    drop((stop_admission, stop_reconcilers));
+    reconcilers.await?;
     own_lease.resign().await;
     // While a write may yet land, a successor has to wait for the Lease to run out.
     if admission.await?.map_or(!health.has_synced(), |it| it.is_settled) {

@@ -22,8 +22,8 @@ impl ReadCheck {
         !self.unreadable.is_empty()
     }
 
-    pub fn note(&mut self, news: &WatchEvent) {
-        match news {
+    pub fn note(&mut self, event: &WatchEvent) {
+        match event {
             WatchEvent::Unreadable(kind, cause) => {
                 self.unreadable.insert(*kind);
                 self.reporter.raise(&action(*kind), cause);

@@ -17,7 +17,7 @@ pub fn listen_for_webhooks(settings: &ControllerWebhook) -> Result<TcpListener> 
     listen_at("webhook.host and webhook.port", settings.host.as_deref(), settings.port)
 }
 
-/// Without a host, on every interface.
+/// Binds a host and port, or without a host every interface.
 pub fn listen_at(settings: &str, host: Option<&str>, port: i32) -> Result<TcpListener> {
     let address = match host.unwrap_or_default() {
         ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{port}"),

@@ -19,24 +19,24 @@ const PAUSE: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ACTION: &str = "write";
 
-/// It outlasts a term, so that a replica that stands by finds out when it can write again.
+/// The trial of a loop's writes. It outlasts a term, so a standby finds out when it can write again.
 pub struct WriteCheck {
     api: ApiServer,
     reporter: Reporter,
     /// quotum's own namespace, in which no tenant has a say.
-    home: String,
-    /// Without it, the trial is on the kind whose write failed.
+    own_namespace: String,
+    /// The one kind to try. Without it, the trial is on the kind whose write failed.
     essential: Option<Kind>,
     /// The kind that is being tried, and whether it is its status.
     trial: Option<((Kind, bool), JoinHandle<()>)>,
 }
 
 impl WriteCheck {
-    pub fn new(api: ApiServer, reporter: Reporter, home: &str) -> Self {
-        Self { api, reporter, home: home.into(), essential: None, trial: None }
+    pub fn new(api: ApiServer, reporter: Reporter, own_namespace: &str) -> Self {
+        Self { api, reporter, own_namespace: own_namespace.into(), essential: None, trial: None }
     }
 
-    /// Only the status of this kind is tried, so that trouble with another never stops all work.
+    /// Tries only the status of this kind, so that failures of another never stop all work.
     pub fn only_of_status(mut self, kind: Kind) -> Self {
         self.essential = Some(kind);
         self
@@ -57,7 +57,7 @@ impl WriteCheck {
         let namespace = match kind {
             // The right to these is given only where they are.
             Kind::Lease => &*target.name.namespace,
-            _ if kind.is_namespaced() => &self.home,
+            _ if kind.is_namespaced() => &self.own_namespace,
             _ => "",
         };
         let status = if is_status { "/status" } else { "" };

@@ -1,4 +1,4 @@
-//! Sending control's writes, a bounded number at a time and the most pressing first.
+//! Sending a reconciler's writes, a bounded number at a time and the most pressing first.
 
 use std::time::Duration;
 
@@ -11,16 +11,16 @@ use tracing::{debug, info, warn};
 
 use crate::delivery::{TIMEOUT, deliver, deliver_to, outcome, request};
 use crate::events::{self, Outbox};
-use crate::lane::{Lane, Place, Released};
 use crate::lease::LeaseTerm;
+use crate::limiter::{Limiter, Permit, Released};
 use crate::write_check::WriteCheck;
 
-/// A status waits this long, so that one write covers many changes.
+/// How long a status waits, so that one write covers many changes.
 const STATUS_DELAY: Duration = Duration::from_secs(1);
-/// A slow server is spared more of them: a status waits ten round trips longer, up to this in all.
+/// The longest wait of a status. To spare a slow server, it waits ten round trips longer.
 const LONGEST_STATUS_DELAY: Duration = Duration::from_millis(1800);
 
-/// Each has a lane of its own, so a rush of one slows the others and never starves them.
+/// A class of write. Each has its own limit, so that a burst of one never starves the others.
 #[derive(Clone, Copy, PartialEq)]
 enum Class {
     Decisions,
@@ -44,7 +44,7 @@ enum Request {
 
 pub struct Answer {
     class: Class,
-    place: Place,
+    permit: Permit,
     request: Request,
     /// The object's version afterwards, or why there is none.
     result: Result<String, Failure>,
@@ -54,17 +54,17 @@ pub struct Answer {
 pub struct Writer {
     api: ApiServer,
     under_way: JoinSet<Answer>,
-    /// By class.
-    lanes: [Lane<(Request, Call)>; 3],
-    /// When the lanes were last filled. They are judged as of then, so that a place that has come
+    /// The limiter of each class.
+    limiters: [Limiter<(Request, Call)>; 3],
+    /// When writes were last sent. Limiters are judged as of then, so that a permit that has come
     /// free since is a reason to wake.
     looked_at: Instant,
-    /// Of the last write that succeeded.
+    /// The round trip of the last write that succeeded.
     round_trip: Duration,
-    /// No write that went unanswered can land after this.
+    /// The last moment at which an unanswered write can land.
     in_doubt_until: Instant,
     /// What was last said about an object whose writes fail, so that it is said once.
-    complaints: HashMap<Key, String>,
+    logged_errors: HashMap<Key, String>,
     pub events: Outbox,
 }
 
@@ -73,55 +73,55 @@ impl Writer {
         Self {
             api,
             under_way: JoinSet::new(),
-            lanes: [16, 4, 2].map(Lane::new),
+            limiters: [16, 4, 2].map(Limiter::new),
             looked_at: Instant::now(),
             round_trip: Duration::ZERO,
             in_doubt_until: Instant::now(),
-            complaints: HashMap::default(),
+            logged_errors: HashMap::default(),
             events: Outbox::default(),
         }
     }
 
-    /// Fills every free place.
-    pub fn send(&mut self, driver: &mut Driver, tenure: LeaseTerm) {
+    /// Sends as many writes as there are permits for.
+    pub fn send(&mut self, driver: &mut Driver, lease_term: LeaseTerm) {
         self.looked_at = Instant::now();
         for class in [Class::Decisions, Class::Statuses, Class::Events] {
-            self.send_held(class, driver, tenure);
+            self.send_held(class, driver, lease_term);
         }
         let ripe = quotum_clock::now() - self.status_delay();
-        while self.has_place(Class::Decisions)
+        while self.has_permit(Class::Decisions)
             && let Some(write) = driver.next_write()
         {
-            self.send_write(Class::Decisions, write, tenure);
+            self.send_write(Class::Decisions, write, lease_term);
         }
-        while self.has_place(Class::Statuses)
+        while self.has_permit(Class::Statuses)
             && let Some(write) = driver.next_report(ripe)
         {
-            self.send_write(Class::Statuses, write, tenure);
+            self.send_write(Class::Statuses, write, lease_term);
         }
         while let Some(warning) = driver.next_warning() {
             self.events.post(warning);
         }
-        self.send_events(tenure);
+        self.send_events(lease_term);
     }
 
-    pub fn send_events(&mut self, tenure: LeaseTerm) {
-        while self.has_place(Class::Events)
+    pub fn send_events(&mut self, lease_term: LeaseTerm) {
+        while self.has_permit(Class::Events)
             && let Some((event, call)) = self.events.next(self.is_idle())
         {
-            self.enter(Class::Events, Request::Event(event), call, tenure);
+            self.enter(Class::Events, Request::Event(event), call, lease_term);
         }
     }
 
     /// When there may be more to send, if nothing happens before.
     pub fn wake_at(&self, driver: &Driver) -> Option<Instant> {
         let (time, now) = (quotum_clock::now(), Instant::now());
-        let status = driver.oldest_report().filter(|_| self.has_place(Class::Statuses));
+        let status = if self.has_permit(Class::Statuses) { driver.oldest_report() } else { None };
         let due =
             status.map(|since| since + self.status_delay()).into_iter().chain(driver.wake_at());
         let wait = due.min().map(|at| time.duration_until(at).try_into().unwrap_or_default());
-        let lanes = self.lanes.iter().filter_map(|lane| lane.wake_at(self.looked_at));
-        wait.map(|it: Duration| now + it).into_iter().chain(lanes).min()
+        let limiters = self.limiters.iter().filter_map(|limiter| limiter.wake_at(self.looked_at));
+        wait.map(|it: Duration| now + it).into_iter().chain(limiters).min()
     }
 
     /// How long an answer should take. Zero if none is awaited soon.
@@ -135,23 +135,23 @@ impl Writer {
 
     /// Whether nothing that was sent can still take effect.
     pub fn is_settled(&self) -> bool {
-        self.lanes[Class::Decisions as usize].is_empty() && self.in_doubt_until <= Instant::now()
+        self.limiters[Class::Decisions as usize].is_empty() && self.in_doubt_until <= Instant::now()
     }
 
     /// Whether no write is under way but slow ones.
     fn is_idle(&self) -> bool {
-        self.lanes.iter().all(|lane| lane.places_taken(self.looked_at) == 0)
+        self.limiters.iter().all(|limiter| limiter.permits_taken(self.looked_at) == 0)
     }
 
-    fn has_place(&self, class: Class) -> bool {
-        self.lanes[class as usize].has_place(self.looked_at)
+    fn has_permit(&self, class: Class) -> bool {
+        self.limiters[class as usize].has_permit(self.looked_at)
     }
 
-    fn send_held(&mut self, class: Class, driver: &mut Driver, tenure: LeaseTerm) {
-        while let Some(released) = self.lanes[class as usize].release(self.looked_at) {
+    fn send_held(&mut self, class: Class, driver: &mut Driver, lease_term: LeaseTerm) {
+        while let Some(released) = self.limiters[class as usize].release(self.looked_at) {
             match released {
-                Released::Send((request, call), place) => {
-                    self.spawn(class, place, request, call, tenure);
+                Released::Send((request, call), permit) => {
+                    self.spawn(class, permit, request, call, lease_term);
                 }
                 Released::Expired((Request::Write(write), _)) => {
                     driver.settle(&write.target, write.ticket, &Outcome::Deferred);
@@ -161,7 +161,7 @@ impl Writer {
         }
     }
 
-    fn send_write(&mut self, class: Class, write: Write, tenure: LeaseTerm) {
+    fn send_write(&mut self, class: Class, write: Write, lease_term: LeaseTerm) {
         let Write { ticket, target, resource_version: version, change, events } = write;
         debug!(object = %target, ?change, "writing");
         let creates = matches!(change, Change::Create(_));
@@ -171,46 +171,47 @@ impl Writer {
         );
         let call = request(&target, &version, change);
         let write = ObjectWrite { target, ticket, version, events, creates, is_status };
-        self.enter(class, Request::Write(write), call, tenure);
+        self.enter(class, Request::Write(write), call, lease_term);
     }
 
-    fn enter(&mut self, class: Class, request: Request, call: Call, tenure: LeaseTerm) {
+    fn enter(&mut self, class: Class, request: Request, call: Call, lease_term: LeaseTerm) {
         let namespace = match &request {
             Request::Write(write) => write.target.name.namespace.clone(),
             Request::Event(event) => event.about.name.namespace.clone(),
         };
-        let entered = self.lanes[class as usize].enter(&namespace, (request, call), self.looked_at);
-        if let Some(((request, call), place)) = entered {
-            self.spawn(class, place, request, call, tenure);
+        let entered =
+            self.limiters[class as usize].enter(&namespace, (request, call), self.looked_at);
+        if let Some(((request, call), permit)) = entered {
+            self.spawn(class, permit, request, call, lease_term);
         }
     }
 
     fn spawn(
         &mut self,
         class: Class,
-        place: Place,
+        permit: Permit,
         request: Request,
         call: Call,
-        tenure: LeaseTerm,
+        lease_term: LeaseTerm,
     ) {
         let (api, sent) = (self.api.clone(), Instant::now());
         self.under_way.spawn(async move {
             let result = match &request {
-                Request::Write(write) => deliver_to(&write.target, &api, call, tenure).await,
-                Request::Event(_) => deliver(&api, call, tenure).await,
+                Request::Write(write) => deliver_to(&write.target, &api, call, lease_term).await,
+                Request::Event(_) => deliver(&api, call, lease_term).await,
             };
-            Answer { class, place, request, result, round_trip: sent.elapsed() }
+            Answer { class, permit, request, result, round_trip: sent.elapsed() }
         });
     }
 
-    /// Absent at once if nothing is under way.
+    /// The next answer, or `None` at once if nothing is under way.
     pub async fn next_answer(&mut self) -> Option<Answer> {
         let answer = self.under_way.join_next().await?;
         Some(answer.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
     }
 
     pub fn settle(&mut self, answer: Answer, driver: &mut Driver, check: &mut WriteCheck) {
-        let Answer { class, place, request, result, round_trip } = answer;
+        let Answer { class, permit, request, result, round_trip } = answer;
         if result.is_ok() {
             self.round_trip = round_trip;
         }
@@ -224,7 +225,7 @@ impl Writer {
             }
         }
         let now = Instant::now();
-        self.lanes[class as usize].leave(place, pause.map(|it| now + it.min(TIMEOUT)), now);
+        self.limiters[class as usize].leave(permit, pause.map(|it| now + it.min(TIMEOUT)), now);
     }
 
     fn settle_write(
@@ -240,7 +241,7 @@ impl Writer {
         driver.settle(&target, ticket, &outcome);
         let Err(failure) = result else {
             check.note_success(target.kind, is_status);
-            self.complaints.remove(&target);
+            self.logged_errors.remove(&target);
             for event in events {
                 info!(object = %event.about, reason = event.reason, "{}", event.message);
                 self.events.post(event);
@@ -255,9 +256,11 @@ impl Writer {
             return debug!("{message}");
         }
         check.note_failure(&target, is_status);
-        if self.complaints.insert(target, message.clone()).as_ref() != Some(&message) {
+        if self.logged_errors.insert(target, message.clone()).as_ref() != Some(&message) {
             warn!("{message}");
-            if let Some(event) = events.into_iter().next().filter(|_| outcome == Outcome::Refused) {
+            if outcome == Outcome::Refused
+                && let Some(event) = events.into_iter().next()
+            {
                 let reason = "WriteRefused".into();
                 self.events.post(Event {
                     reason,
@@ -270,6 +273,6 @@ impl Writer {
     }
 
     pub fn forget(&mut self, key: &Key) {
-        self.complaints.remove(key);
+        self.logged_errors.remove(key);
     }
 }

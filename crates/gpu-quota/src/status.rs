@@ -76,10 +76,10 @@ impl GpuQuotaReconciler {
         }
         status.last_update_time = Some(stamp.time());
         let is_new = |reason: &str| record.status.conditions.iter().all(|it| it.reason != reason);
-        let news = status.conditions.iter().filter(|it| {
+        let changed = status.conditions.iter().filter(|it| {
             [ALERT, "InvalidSpec", "UnknownModel"].contains(&&*it.reason) && is_new(&it.reason)
         });
-        let events = news.map(|it| {
+        let events = changed.map(|it| {
             record.meta.warning(name.key(Kind::GpuResourceQuota), &it.reason, &it.message)
         });
         Some(Step { events: events.collect(), ..Step::status(&record.status, &status)? })

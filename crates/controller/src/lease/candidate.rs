@@ -13,10 +13,10 @@ use tracing::{info, warn};
 
 use super::handover::Handover;
 use super::{LEAVING, LeaseTerm};
-use crate::component::Deference;
+use crate::component::StandAside;
 use crate::faults::{Ability, Faults};
 
-/// A replica's identity ends in so many hexadecimal digits, and that of a Kueue in a longer UUID.
+/// How many hexadecimal digits end a replica's identity. That of a Kueue ends in a longer UUID.
 const IDENTITY_DIGITS: usize = 16;
 
 pub struct Candidate {
@@ -65,7 +65,7 @@ impl Candidate {
         }
     }
 
-    pub async fn run(mut self, mut deference: Deference, mut resigning: oneshot::Receiver<()>) {
+    pub async fn run(mut self, mut stands_aside: StandAside, mut resigning: oneshot::Receiver<()>) {
         loop {
             let next = Instant::now() + self.retry_period;
             let deadline = self.held().map(|it| it.ends).or_else(|| self.free_at());
@@ -73,12 +73,12 @@ impl Candidate {
             tokio::select! {
                 () = sleep_until(wake) => {}
                 asked = &mut resigning => break if asked.is_ok() { self.release().await },
-                () = deference.becomes(true) => {}
+                () = stands_aside.becomes(true) => {}
             }
-            if deference.is_due() {
+            if stands_aside.is_due() {
                 tokio::select! {
                     () = self.stand_aside() => {}
-                    () = deference.becomes(false) => {}
+                    () = stands_aside.becomes(false) => {}
                     _ = &mut resigning => break,
                 }
             }
@@ -96,7 +96,7 @@ impl Candidate {
     fn report(&mut self, result: Result<(), Failure>) {
         let suffix = self.holder().and_then(|it| it.rsplit('_').next());
         let is_quotum = suffix.is_some_and(|it| it.len() == IDENTITY_DIGITS);
-        self.faults.note_other_leader(self.free_at().filter(|_| is_quotum));
+        self.faults.note_other_leader(if is_quotum { self.free_at() } else { None });
         // This fault must not keep the candidate from trying, since only a try can clear it.
         let reporter = self.faults.reporter("the election", Ability::All);
         let action = format!("use Lease {}", self.name);
@@ -221,8 +221,8 @@ impl Candidate {
 
     /// Ends the term at once, and gives the Lease up when no write can land any more.
     async fn step_down(&mut self) {
-        if let Some(tenure) = self.publish.send_replace(None) {
-            sleep_until(tenure.expires).await;
+        if let Some(lease_term) = self.publish.send_replace(None) {
+            sleep_until(lease_term.expires).await;
             self.vacate().await;
         }
     }
@@ -239,7 +239,7 @@ impl Candidate {
         }
     }
 
-    /// The server refuses it if the Lease has changed since it was seen.
+    /// Writes the Lease. The server refuses if it has changed since it was seen.
     async fn write(&mut self, edit: impl FnOnce(&mut wire::LeaseSpec)) -> Result<(), Failure> {
         let mut lease = self.seen.as_ref().map(|(lease, _)| lease.clone()).unwrap_or_default();
         lease.metadata.name = Some(self.name.clone());
@@ -254,7 +254,7 @@ impl Candidate {
         Ok(())
     }
 
-    /// Short enough for a second try within the deadline.
+    /// The timeout of a request, short enough for a second try within the deadline.
     fn timeout(&self) -> Duration {
         self.renew_deadline / 3
     }

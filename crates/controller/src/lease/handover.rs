@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::faults::Ability;
 
-/// Each offer stops the parts that do work for about a lease duration, so offers become rare.
+/// The wait before the first offer. Each pauses the reconcilers that work, so offers become rare.
 const FIRST_OFFER: Duration = Duration::from_secs(2 * 60);
 const LAST_OFFER: Duration = Duration::from_secs(60 * 60);
 /// How many of its retry periods a healthy standby is given to take a free Lease.
@@ -17,7 +17,7 @@ const HEAD_START: u32 = 3;
 
 pub struct Handover {
     retry_period: Duration,
-    /// Present while the Lease is held for want of a healthy replica.
+    /// When to offer the Lease next, while it is held for want of a healthy replica.
     next_offer: Option<Instant>,
     between_offers: Duration,
 }

@@ -17,23 +17,23 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tracing::{info, warn};
 
-use crate::component::Deference;
+use crate::component::StandAside;
 use crate::faults::Faults;
 use candidate::Candidate;
 
 const LEAVING: &str = "the component is Unmanaged, so admission is left to the Kueue operator";
-/// No write is still under way after this, so a new term can start at once.
+/// How long a freeze must last for no write to be under way, so that a new term can start at once.
 const LONGEST_FREEZE: Duration = Duration::from_secs(30);
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-/// The right to write.
+/// A term of holding a Lease, which is the right to write.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LeaseTerm {
-    /// Changes whenever somebody else may have led in between.
+    /// The number of the term. It changes whenever somebody else may have led in between.
     pub term: u64,
-    /// No write may be sent after this.
+    /// The last moment at which a write may be sent.
     pub ends: Instant,
-    /// Nobody else can lead before this, so every write must be over by then.
+    /// The first moment at which another can lead, so every write must be over by then.
     pub expires: Instant,
 }
 
@@ -44,65 +44,67 @@ impl LeaseTerm {
 }
 
 pub struct Lease {
-    tenure: watch::Receiver<Option<LeaseTerm>>,
+    lease_term: watch::Receiver<Option<LeaseTerm>>,
     resign: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
 
 impl Lease {
-    /// Tries once, so that a missing permission or namespace is an error, and then keeps trying.
+    /// Joins the election. The first try fails on a missing permission or namespace.
     pub async fn campaign(
         api: &ApiServer,
         namespace: &str,
         name: &str,
         election: &LeaderElection,
-        deference: Deference,
+        stands_aside: StandAside,
         faults: Faults,
     ) -> Result<Self> {
-        let (publish, tenure) = watch::channel(None);
+        let (publish, lease_term) = watch::channel(None);
         let (resign, resigning) = oneshot::channel();
         if !election.leader_elect {
             let task = tokio::spawn(async move {
-                tokio::select! { () = lead_alone(deference, publish) => {}, _ = resigning => {} }
+                tokio::select! { () = lead_alone(stands_aside, publish) => {}, _ = resigning => {} }
             });
-            return Ok(Self { tenure, resign, task });
+            return Ok(Self { lease_term, resign, task });
         }
         let mut candidate = Candidate::new(api, namespace, name, election, faults, publish);
-        let first_try = if deference.is_due() { Ok(()) } else { candidate.step().await };
+        let first_try = if stands_aside.is_due() { Ok(()) } else { candidate.step().await };
         match first_try {
             Err(it) if it.is_forbidden() || it.status() == Some(StatusCode::NOT_FOUND) => {
                 bail!("cannot take part in the election for Lease {namespace}/{name}: {it}")
             }
-            _ => {
-                Ok(Self { tenure, resign, task: tokio::spawn(candidate.run(deference, resigning)) })
-            }
+            _ => Ok(Self {
+                lease_term,
+                resign,
+                task: tokio::spawn(candidate.run(stands_aside, resigning)),
+            }),
         }
     }
 
-    pub fn tenure(&self) -> watch::Receiver<Option<LeaseTerm>> {
-        self.tenure.clone()
+    pub fn lease_term(&self) -> watch::Receiver<Option<LeaseTerm>> {
+        self.lease_term.clone()
     }
 
-    /// Lets a successor start at once.
+    /// Gives the Lease up, so that a successor can start at once.
     pub async fn resign(self) {
         _ = self.resign.send(());
         _ = self.task.await;
     }
 }
 
-/// Without an election, there is a term whenever no deference is due. It runs out like any other if
+/// Leads without an election, unless it has to stand aside. A term runs out like any other if
 /// the process is frozen, so that the time in between is not taken to have been watched.
-async fn lead_alone(mut deference: Deference, publish: watch::Sender<Option<LeaseTerm>>) {
+async fn lead_alone(mut stands_aside: StandAside, publish: watch::Sender<Option<LeaseTerm>>) {
     for term in 0.. {
-        deference.becomes(false).await;
+        stands_aside.becomes(false).await;
         loop {
             let now = Instant::now();
-            let tenure = LeaseTerm { term, ends: now + LONGEST_FREEZE, expires: now + FOREVER };
-            publish.send_replace(Some(tenure));
-            if timeout(LONGEST_FREEZE / 3, deference.becomes(true)).await.is_ok() {
+            let lease_term = LeaseTerm { term, ends: now + LONGEST_FREEZE, expires: now + FOREVER };
+            publish.send_replace(Some(lease_term));
+            if timeout(LONGEST_FREEZE / 3, stands_aside.becomes(true)).await.is_ok() {
                 break info!("{LEAVING}");
             }
-            if !tenure.is_running() {
+            if !lease_term.is_running() {
                 break warn!("the process was frozen, and starts again from objects");
             }
         }

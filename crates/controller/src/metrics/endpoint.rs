@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
 
 use super::Scrape;
-use crate::parts::Reading;
+use crate::reconcilers::GaugeRequest;
 
 const PATH: &str = "/metrics";
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -27,14 +27,14 @@ const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 struct Endpoint {
     api: ApiServer,
     scrape: mpsc::Sender<Scrape>,
-    read: mpsc::Sender<Reading>,
+    read: mpsc::Sender<GaugeRequest>,
 }
 
 pub async fn serve(
     settings: ControllerMetrics,
     api: ApiServer,
     scrape: mpsc::Sender<Scrape>,
-    read: mpsc::Sender<Reading>,
+    read: mpsc::Sender<GaugeRequest>,
 ) -> Result<()> {
     let Some(listener) = listen("metrics.bindAddress", &settings.bind_address)? else {
         return Ok(());

@@ -11,7 +11,7 @@ use quotum_gpu_quota::QuotaFigures;
 use super::Subject;
 use super::page::{Sample, Samples};
 
-/// Every subject that exists has an entry.
+/// Reads the gauges. Every subject that exists has an entry.
 pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<Subject, Samples> {
     let (engine, census) = (control.capacity(), control.census());
     let gauges = || Gauges { engine, samples: Samples::new() };
@@ -143,7 +143,7 @@ impl<'a> Gauges<'a> {
         let engine = self.engine;
         let above: Vec<_> = engine.path(id).map(|it| engine.name_of(it)).collect();
         let is_lone_queue = name == "cluster_queue_info" && above.len() == 1;
-        let root = above.last().filter(|_| !is_lone_queue);
+        let root = if is_lone_queue { None } else { above.last() };
         let [parent, root] = [above.get(1), root].map(|it| it.copied().unwrap_or(""));
         self.set(name, &[("parent_cohort", parent), ("root_cohort", root)], 1.0);
     }

@@ -44,7 +44,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Absent if metrics are off.
+    /// Makes the metrics, unless they are turned off.
     pub fn new(settings: &ControllerMetrics) -> Option<Self> {
         let is_on = !matches!(&*settings.bind_address, "" | "0");
         is_on.then(|| Self { settings: settings.clone(), kept: BTreeMap::new() })

@@ -12,13 +12,13 @@ use quotum_reconcile::{Gauge, Name};
 use super::Subject;
 
 pub type Labels = Vec<(&'static str, String)>;
-/// By name and labels. Those that say which queue it is come with the subject.
+/// Samples, by name and labels. The labels that name a queue come from the subject.
 pub type Samples = BTreeMap<(&'static str, Labels), Sample>;
 
 #[derive(Clone, Debug)]
 pub enum Sample {
     Gauge(f64),
-    /// Its name gains `_total`.
+    /// A counter, whose name gains `_total`.
     Counter(u64),
     /// Each bucket's upper bound, and how many fell in that bucket alone.
     Histogram {

@@ -20,9 +20,9 @@ const UNAUTHENTICATED: &str = "system:unauthenticated";
 const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
 
 pub struct FrontProxy {
-    /// It lets a client without a certificate connect, to be refused in words.
+    /// The verifier. It lets a client without a certificate connect, to be refused in words.
     pub verifier: Arc<dyn ClientCertVerifier>,
-    /// With none, any certificate of the authority will do.
+    /// The common names that are accepted. With none, any certificate of the authority will do.
     allowed_names: Vec<String>,
     name_headers: Vec<String>,
     uid_headers: Vec<String>,
@@ -39,7 +39,7 @@ pub struct User {
 }
 
 impl FrontProxy {
-    /// From the data of the ConfigMap that the API server publishes.
+    /// Reads the data of the ConfigMap that the API server publishes.
     pub fn read(data: &BTreeMap<String, String>) -> Result<Self> {
         let bundle = (data.get(AUTHORITY))
             .with_context(|| format!("the API server was started without --{AUTHORITY}"))?;
@@ -66,7 +66,7 @@ impl FrontProxy {
         })
     }
 
-    /// The chain is checked again, since a connection can outlast its certificate or the authority.
+    /// Finds who is asking. The chain is checked again, since a connection can outlast it.
     pub fn authenticate(&self, chain: &[CertificateDer], headers: &HeaderMap) -> Option<User> {
         let (own, intermediates) = chain.split_first()?;
         self.verifier.verify_client_cert(own, intermediates, UnixTime::now()).ok()?;
@@ -98,7 +98,7 @@ fn values(headers: &HeaderMap, names: &[String]) -> impl Iterator<Item = String>
     values.filter_map(|it| String::from_utf8(it.as_bytes().into()).ok()).filter(|it| !it.is_empty())
 }
 
-/// The last of several, as Kubernetes reads it.
+/// A certificate's common name: the last of several, as Kubernetes reads it.
 fn common_name(certificate: &CertificateDer) -> Option<String> {
     let certificate = webpki::EndEntityCert::try_from(certificate).ok()?;
     let subject = yasna::construct_der(|it| {

@@ -31,7 +31,7 @@ use crate::settings::listen_at;
 use front_proxy::FrontProxy;
 use routes::Backend;
 
-/// Binds no port until an APIService points at us. Only a port that cannot be bound is an error.
+/// Serves the API once an APIService points at us. Only a port that cannot be bound is an error.
 pub async fn serve(
     settings: VisibilityServer,
     namespace: String,
@@ -68,7 +68,7 @@ pub async fn serve(
     }
 }
 
-/// Kueue registers APIServices of the same names, so they count only if they name our Service.
+/// Waits for an APIService that names our Service. Kueue registers ones of the same names.
 async fn until_registered(api: &ApiServer, namespace: &str) {
     let states = VISIBILITY_VERSIONS
         .map(|it| follow(Api::<APIService>::all(api.client()), &api_service(it)));

@@ -35,7 +35,7 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Backend {
     pub api: ApiServer,
-    /// Absent while the API server cannot be recognised.
+    /// How to recognise the API server, once that is known.
     pub proxy: watch::Receiver<Option<Arc<FrontProxy>>>,
     pub ask: mpsc::Sender<Question>,
 }
@@ -75,7 +75,7 @@ fn group() -> Value {
     json!({"apiVersion": "v1", "kind": "APIGroup", "name": GROUP, "versions": versions, "preferredVersion": versions[0]})
 }
 
-/// The queues themselves are not listed, so `kubectl get clusterqueues` can mean only Kueue's.
+/// Answers discovery. It omits the queues, so `kubectl get clusterqueues` can mean only Kueue's.
 async fn resources(caller: Caller, Path(version): Path<String>) -> Result<Json<Value>, Status> {
     caller.may_discover().await?;
     let resources = [Kind::ClusterQueue, Kind::LocalQueue].map(|queue| {

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 
 use super::front_proxy::FrontProxy;
 
-/// Self-signed, and good for as long as the process runs.
+/// A self-signed certificate, good for as long as the process runs.
 pub struct Identity {
     certificate: CertificateDer<'static>,
     key: PrivatePkcs8KeyDer<'static>,

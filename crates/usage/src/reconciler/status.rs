@@ -131,7 +131,7 @@ fn events(
     is_faulty: bool,
 ) -> Vec<Event> {
     let old = &descriptor.status;
-    let news = |type_| {
+    let changed = |type_| {
         new.condition(type_)
             .filter(|it| old.condition(type_).is_none_or(|old| old.reason != it.reason))
     };
@@ -139,10 +139,10 @@ fn events(
     let is_cut = new.last_rightsize_time > old.last_rightsize_time;
     let (was_due, due) = (&old.scheduled_rightsize_date, &new.scheduled_rightsize_date);
     let events = [
-        news(OUT_OF_POLICY)
+        changed(OUT_OF_POLICY)
             .filter(|it| it.status == "True")
             .map(|it| (OUT_OF_POLICY, &*it.message)),
-        news(OUT_OF_POLICY)
+        changed(OUT_OF_POLICY)
             .filter(|it| is_faulty || it.reason == DAMAGED)
             .map(|it| (&*it.reason, &*it.message)),
         (due.is_some() && due != was_due)
@@ -150,7 +150,9 @@ fn events(
         (was_due.is_some() && due.is_none() && !is_cut)
             .then(|| ("RightsizeCancelled", message(RIGHTSIZE_SCHEDULED))),
         is_cut.then(|| (RIGHTSIZED, message(RIGHTSIZED))),
-        news(RIGHTSIZED).filter(|it| it.reason == "Reverted").map(|it| ("Reverted", &*it.message)),
+        changed(RIGHTSIZED)
+            .filter(|it| it.reason == "Reverted")
+            .map(|it| ("Reverted", &*it.message)),
     ];
     let events = events.into_iter().flatten().map(|(reason, message)| {
         let event = descriptor.meta.event(name.key(Kind::ResourceQuotaDescriptor), reason, message);

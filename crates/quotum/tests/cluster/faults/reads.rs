@@ -96,7 +96,7 @@ fn add_local_queue(fixture: &Fixture, name: &str, cluster_queue: &str) -> Result
     create(fixture, [object("kueue.x-k8s.io/v1beta2", "LocalQueue", name, spec)])
 }
 
-/// Those of the parts and of the webhooks fall silent too.
+/// The watches of the other reconcilers and of the webhooks fall silent too.
 fn silent_watches_are_replaced(fixture: &Fixture, proxy: &Proxy, replica: &Replica) -> Result<()> {
     add_queue(fixture, "silent")?;
     let resources = ["jobs", "sgpuinventories", "secrets", "mutatingwebhookconfigurations"];

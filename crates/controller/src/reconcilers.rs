@@ -1,7 +1,7 @@
-//! The loop of a part that runs under quotum's own Lease.
+//! The loop of each reconciler that runs under quotum's own Lease.
 //!
-//! Only the leader watches. Each part has its own watches and its own writer, so that none waits
-//! for another.
+//! Only the leader watches. Each reconciler has its own watches and its own writer, so that none
+//! waits for another.
 
 use jiff::Timestamp;
 use quotum_api::config::Configuration;
@@ -16,40 +16,41 @@ use crate::lease::LeaseTerm;
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
-/// A request for a part's metrics.
-pub type Reading = oneshot::Sender<Vec<Gauge>>;
+/// A request for a reconciler's metrics.
+pub type GaugeRequest = oneshot::Sender<Vec<Gauge>>;
 
-pub struct Parts {
+pub struct Reconcilers {
     pub configuration: Configuration,
     pub own_namespace: String,
     pub taints_virtual_nodes: bool,
-    pub tenures: watch::Receiver<Option<LeaseTerm>>,
+    pub lease_terms: watch::Receiver<Option<LeaseTerm>>,
     pub faults: Faults,
     /// Whether the GPU quota's webhook is registered, once that is known.
     pub has_webhook: watch::Receiver<Option<bool>>,
-    pub readings: mpsc::Receiver<Reading>,
+    pub gauge_requests: mpsc::Receiver<GaugeRequest>,
 }
 
-impl Parts {
+impl Reconcilers {
     /// Runs until it is dropped.
     pub async fn run(self, api: ApiServer) {
-        let Self { configuration, own_namespace, tenures, faults, has_webhook, .. } = self;
+        let Self { configuration, own_namespace, lease_terms, faults, has_webhook, .. } = self;
         let runner = |name| {
             let reporter = faults.reporter(name, Ability::Partial);
             Runner {
                 api: api.clone(),
-                tenures: tenures.clone(),
-                readings: None,
+                lease_terms: lease_terms.clone(),
+                gauge_requests: None,
                 feed: Feed::new(api.clone(), &own_namespace, reporter.clone()),
                 writes: WriteCheck::new(api.clone(), reporter, &own_namespace),
             }
         };
         let (mut fleet, mut kubelet) = (runner("the fleet"), runner("the virtual kubelet"));
-        let mut rightsizing = Runner { readings: Some(self.readings), ..runner("rightsizing") };
+        let mut rightsizing =
+            Runner { gauge_requests: Some(self.gauge_requests), ..runner("rightsizing") };
         let mut bootstrap = runner("the bootstrap");
         tokio::select! {
             () = fleet.run(|now| quotum_fleet::FleetReconciler::driver(self.taints_virtual_nodes, now)) => {}
-            () = run_gate(runner("the GPU quota"), has_webhook, &configuration) => {}
+            () = run_gpu_quota(runner("the GPU quota"), has_webhook, &configuration) => {}
             () = rightsizing.run(|now| quotum_usage::RightsizingReconciler::driver(&configuration, now)) => {}
             () = bootstrap.run(|now| quotum_bootstrap::BootstrapReconciler::driver(&configuration, now)) => {}
             () = kubelet.run(quotum_fleet::KubeletReconciler::driver) => {}
@@ -57,8 +58,8 @@ impl Parts {
     }
 }
 
-/// The GPU quota's part starts afresh whenever its webhook is registered or removed.
-async fn run_gate(
+/// Runs the GPU quota's reconciler, afresh whenever its webhook is registered or removed.
+async fn run_gpu_quota(
     mut runner: Runner,
     mut webhook: watch::Receiver<Option<bool>>,
     configuration: &Configuration,
@@ -72,11 +73,11 @@ async fn run_gate(
     }
 }
 
-/// What a part keeps from one term to the next.
+/// What a reconciler's loop keeps from one term to the next.
 struct Runner {
     api: ApiServer,
-    tenures: watch::Receiver<Option<LeaseTerm>>,
-    readings: Option<mpsc::Receiver<Reading>>,
+    lease_terms: watch::Receiver<Option<LeaseTerm>>,
+    gauge_requests: Option<mpsc::Receiver<GaugeRequest>>,
     /// The watches. Between terms they go on only while a kind cannot be read, to learn when it can.
     feed: Feed,
     writes: WriteCheck,
@@ -86,8 +87,8 @@ impl Runner {
     /// Runs until it is dropped. Every term starts afresh, from objects.
     async fn run(&mut self, new: impl Fn(Timestamp) -> Box<Driver>) {
         loop {
-            let tenure = self.tenures.borrow_and_update().filter(LeaseTerm::is_running);
-            if let Some(LeaseTerm { term, .. }) = tenure {
+            let lease_term = self.lease_terms.borrow_and_update().filter(LeaseTerm::is_running);
+            if let Some(LeaseTerm { term, .. }) = lease_term {
                 self.lead(term, &new).await;
                 continue;
             }
@@ -95,23 +96,25 @@ impl Runner {
                 self.feed.stop();
             }
             tokio::select! {
-                Some(reading) = next_reading(&mut self.readings) => drop(reading.send(Vec::new())),
+                Some(gauge_request) = next_gauge_request(&mut self.gauge_requests) => drop(gauge_request.send(Vec::new())),
                 Some(_) = self.feed.next() => {}
-                changed = self.tenures.changed() => if changed.is_err() { return },
+                changed = self.lease_terms.changed() => if changed.is_err() { return },
             }
         }
     }
 
-    /// Returns when the term is over, or the time has stepped.
+    /// Runs a new driver until the term is over, or the time has stepped.
     async fn lead(&mut self, term: u64, new: impl Fn(Timestamp) -> Box<Driver>) {
         let steps = quotum_clock::steps();
         let (mut driver, mut writer) = (new(quotum_clock::now()), Writer::new(self.api.clone()));
         self.feed.stop();
         let mut step_alarm = steps.clone();
         loop {
-            let tenure =
-                self.tenures.borrow_and_update().filter(|it| it.is_running() && it.term == term);
-            let Some(tenure) = tenure else { return };
+            let lease_term = self
+                .lease_terms
+                .borrow_and_update()
+                .filter(|it| it.is_running() && it.term == term);
+            let Some(lease_term) = lease_term else { return };
             driver.advance(quotum_clock::now());
             // Nothing may be written on timers that a step has fired.
             if steps.has_changed().unwrap_or_default() {
@@ -121,7 +124,7 @@ impl Runner {
             let is_ready = self.feed.watches().are_complete();
             if is_ready {
                 driver.lead();
-                writer.send(&mut *driver, tenure);
+                writer.send(&mut *driver, lease_term);
             }
             let wake_at = if is_ready { writer.wake_at(&*driver) } else { None };
             tokio::select! {
@@ -131,15 +134,17 @@ impl Runner {
                     writer.settle(answer, &mut *driver, &mut self.writes);
                 }
                 Some(first) = self.feed.next() => drop(self.feed.deliver(first, &mut *driver, &mut writer)),
-                Ok(()) = self.tenures.changed() => {}
+                Ok(()) = self.lease_terms.changed() => {}
                 Ok(()) = step_alarm.changed() => {}
-                Some(reading) = next_reading(&mut self.readings) => drop(reading.send(driver.reconciler().gauges())),
+                Some(gauge_request) = next_gauge_request(&mut self.gauge_requests) => drop(gauge_request.send(driver.reconciler().gauges())),
                 () = sleep_until(wake_at.unwrap_or_else(Instant::now)), if wake_at.is_some() => {}
             }
         }
     }
 }
 
-async fn next_reading(readings: &mut Option<mpsc::Receiver<Reading>>) -> Option<Reading> {
-    readings.as_mut()?.recv().await
+async fn next_gauge_request(
+    gauge_requests: &mut Option<mpsc::Receiver<GaugeRequest>>,
+) -> Option<GaugeRequest> {
+    gauge_requests.as_mut()?.recv().await
 }

@@ -11,18 +11,18 @@ use std::time::Duration;
 const LONGEST: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
-pub struct Nap {
+pub struct WakeDelay {
     microseconds: Arc<AtomicU64>,
 }
 
-impl Nap {
-    /// For a runtime to call whenever it runs out of work.
-    pub fn taker(&self) -> impl Fn() + use<> {
+impl WakeDelay {
+    /// The function for a runtime to call whenever it runs out of work.
+    pub fn sleeper(&self) -> impl Fn() + use<> {
         let microseconds = self.microseconds.clone();
         move || std::thread::sleep(Duration::from_micros(microseconds.load(Relaxed)))
     }
 
-    pub fn fit(&self, expected_wait: Duration) {
+    pub fn set_expected_wait(&self, expected_wait: Duration) {
         self.microseconds.store(LONGEST.min(expected_wait / 2).as_micros() as u64, Relaxed);
     }
 }

@@ -11,9 +11,11 @@
   version: "v1"
   rules:
     - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["list", "watch", "patch"]}
+    - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["patch"]}
     - {apiGroups: ["batch"], resources: ["jobs/finalizers"], verbs: ["update"]}
   rulesIfDeleting:
     - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["list", "watch", "patch", "delete"]}
+    - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["patch"]}
     - {apiGroups: ["batch"], resources: ["jobs/finalizers"], verbs: ["update"]}
 - framework: "pod"
   described: false
@@ -24,9 +26,11 @@
   version: "v1"
   rules:
     - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "patch", "delete"]}
+    - {apiGroups: [""], resources: ["pods/status"], verbs: ["patch"]}
     - {apiGroups: [""], resources: ["pods/finalizers"], verbs: ["update"]}
   rulesIfDeleting:
     - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "patch", "delete"]}
+    - {apiGroups: [""], resources: ["pods/status"], verbs: ["patch"]}
     - {apiGroups: [""], resources: ["pods/finalizers"], verbs: ["update"]}
 - framework: "jobset.x-k8s.io/jobset"
   described: true

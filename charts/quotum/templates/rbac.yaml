@@ -9,19 +9,19 @@ apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum"}
 rules:
-  - {apiGroups: [""], resources: ["limitranges", "namespaces", "nodes", "pods", "resourcequotas"], verbs: ["list", "watch"]}
-  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas", "workloadprofiles"], verbs: ["list", "watch"]}
-  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas", "gpuresourcequotas/status"], verbs: ["patch"]}
-  - {apiGroups: [""], resources: ["namespaces"], verbs: ["patch"]}
-  - {apiGroups: ["scheduling.k8s.io"], resources: ["priorityclasses"], verbs: ["list", "watch"]}
-  - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies", "workloadpriorityclasses", "workloads"], verbs: ["list", "watch"]}
-  - {apiGroups: [""], resources: ["pods", "pods/status"], verbs: ["patch"]}
-  - {apiGroups: [""], resources: ["pods"], verbs: ["delete"]}
-  - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["patch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["workloads"], verbs: ["create", "patch", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["limitranges", "nodes", "resourcequotas"], verbs: ["list", "watch"]}
+  - {apiGroups: [""], resources: ["namespaces"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "patch", "delete"]}
+  - {apiGroups: [""], resources: ["pods/status"], verbs: ["patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["workloads"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["patch"]}
+  - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["scheduling.k8s.io"], resources: ["priorityclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["workloadprofiles"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas/status"], verbs: ["patch"]}
   - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
   - {apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"]}
   - {apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"]}
@@ -121,9 +121,9 @@ apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
 rules:
+  - {apiGroups: [""], resources: ["resourcequotas"], verbs: ["patch"]}
   - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["list", "watch"]}
   - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors/status"], verbs: ["patch"]}
-  - {apiGroups: [""], resources: ["resourcequotas"], verbs: ["patch"]}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"
@@ -149,18 +149,20 @@ apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
 rules:
+  - {apiGroups: ["apps"], resources: ["daemonsets"], verbs: ["list", "watch"]}
   - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues"], verbs: ["list", "watch"]}
   - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues/status"], verbs: ["patch"]}
+  - {apiGroups: ["kueue.openshift.io"], resources: ["kueues"], verbs: ["create"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "resourceflavors", "topologies"], verbs: ["create", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues"], verbs: ["create", "patch", "delete"]}
   - {apiGroups: ["operators.coreos.com"], resources: ["operatorconditions"], verbs: ["list", "watch"]}
   - {apiGroups: ["services.platform.opendatahub.io"], resources: ["auths"], verbs: ["list", "watch"]}
-  - {apiGroups: ["kueue.openshift.io"], resources: ["kueues"], verbs: ["list", "watch", "create", "patch"]}
-  - {apiGroups: ["apps"], resources: ["daemonsets"], verbs: ["list", "watch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies"], verbs: ["create", "patch", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "clusterqueues/status"], verbs: ["get"]}
-  - {apiGroups: [""], resourceNames: ["kueue-manager-config"], resources: ["configmaps"], verbs: ["list", "watch"]}
-  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-clusterqueue-viewer-role"], resources: ["clusterroles"], verbs: ["list", "watch", "patch"]}
-  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-batch-admin-role"], resources: ["clusterroles"], verbs: ["bind"]}
+  - {apiGroups: ["kueue.openshift.io"], resourceNames: ["cluster"], resources: ["kueues"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-admin-rolebinding"], resources: ["clusterrolebindings"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-clusterqueue-viewer-role"], resources: ["clusterroles"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: [""], resourceNames: ["kueue-manager-config"], resources: ["configmaps"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "clusterqueues/status"], verbs: ["get"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-batch-admin-role"], resources: ["clusterroles"], verbs: ["bind"]}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"
@@ -173,14 +175,13 @@ apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
 rules:
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories", "sgpurackprofiles", "sgpuracks", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuracks"], verbs: ["create", "patch", "delete"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories"], verbs: ["patch"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/finalizers"], verbs: ["update"]}
+  - {apiGroups: [""], resources: ["nodes"], verbs: ["create", "patch", "delete"]}
+  - {apiGroups: [""], resources: ["nodes/status"], verbs: ["patch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpurackprofiles", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuracks"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/status", "sgpuracks/status", "sgpuruntimepolicies/status"], verbs: ["patch"]}
-  - {apiGroups: [""], resources: ["nodes", "nodes/status"], verbs: ["patch"]}
-  - {apiGroups: [""], resources: ["nodes"], verbs: ["create", "delete"]}
-  - {apiGroups: [""], resources: ["pods"], verbs: ["delete"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/finalizers"], verbs: ["update"]}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"

@@ -35,7 +35,7 @@ pub struct Limiter<T> {
     permits: usize,
     under_way: HashMap<u64, UnderWay>,
     sent: u64,
-    /// Each namespace's held writes, oldest first, with the time at which they expire. None is empty.
+    /// Each namespace's held writes, oldest first, with their times of expiry. None is empty.
     held: BTreeMap<Arc<str>, VecDeque<(Instant, T)>>,
     pauses: HashMap<Arc<str>, Instant>,
 }

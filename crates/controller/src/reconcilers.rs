@@ -78,7 +78,7 @@ struct Runner {
     api: ApiServer,
     lease_terms: watch::Receiver<Option<LeaseTerm>>,
     gauge_requests: Option<mpsc::Receiver<GaugeRequest>>,
-    /// The watches. Between terms they go on only while a kind cannot be read, to learn when it can.
+    /// The watches. Between terms they go on only to learn when a failing kind can be read.
     feed: Feed,
     writes: WriteCheck,
 }

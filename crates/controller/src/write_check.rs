@@ -19,7 +19,7 @@ const PAUSE: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ACTION: &str = "write";
 
-/// The trial of a loop's writes. It outlasts a term, so a standby finds out when it can write again.
+/// The trial of a loop's writes. It outlasts a term, so a standby learns when it can write again.
 pub struct WriteCheck {
     api: ApiServer,
     reporter: Reporter,

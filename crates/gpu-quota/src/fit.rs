@@ -56,7 +56,7 @@ fn fits(charge: Usage, used: Usage, limits: Usage) -> bool {
 }
 
 impl GpuQuotaLedger {
-    /// A namespace's use: released pods, granted claims, and what admitted Workloads have yet to spend.
+    /// A namespace's use: released pods, granted claims, and what Workloads have yet to spend.
     pub fn used(&self, namespace: &str) -> Usage {
         self.by_namespace.get(namespace).map(|it| it.charged + it.unspent()).unwrap_or_default()
             + self.claimed(namespace).unpaid

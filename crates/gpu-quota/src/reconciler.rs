@@ -204,7 +204,7 @@ impl GpuQuotaReconciler {
         self.is_needed = true;
     }
 
-    /// Takes in a pod. One that is seen gated again is decided anew, since no release can land on it.
+    /// Takes in a pod. One seen gated again is decided anew, since no release can land on it.
     fn set_pod(&mut self, name: &Name, pod: &Pod) {
         let is_warned = self.pods.remove(name).is_some_and(|it| it.is_warned);
         let gates = pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
@@ -253,7 +253,7 @@ impl GpuQuotaReconciler {
         }
     }
 
-    /// The patch of a namespace's label. It stays while a pod is gated, so a restart looks for those.
+    /// The patch of a namespace's label. It stays while a pod is gated, so a restart finds those.
     fn label(&self, namespace: &str) -> Option<Value> {
         let is_labelled = *self.namespaces.get(namespace)?;
         let has_gated_pods = || self.pods.keys().any(|it| *it.namespace == *namespace);

@@ -71,7 +71,7 @@ impl FleetReconciler {
         groups.flat_map(|it| &it.racks).chain(owned.into_iter().flatten()).cloned().collect()
     }
 
-    /// Marks all of an inventory. Virtual Nodes go first, so that a rack is created with its bindings.
+    /// Marks all of an inventory: virtual Nodes first, so that a rack is made with its bindings.
     pub(super) fn mark_inventory(&self, name: &str, context: &mut Context) {
         context.mark_for_report(Kind::SgpuInventory, &Name::global(name));
         for state in self

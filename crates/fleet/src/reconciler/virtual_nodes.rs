@@ -100,7 +100,7 @@ impl FleetReconciler {
         Some(Change::Create(node).into())
     }
 
-    /// The labels of a virtual Node. They satisfy its group's selector, so a flavor can use that too.
+    /// The labels of a virtual Node. They satisfy its group's selector, which a flavor can reuse.
     fn virtual_labels(&self, name: &Name, location: RackLocation, slot: i32) -> Map<String, Value> {
         let (state, clique) = (&self.groups[location.group], self.clique(location, slot));
         let selector = &state.group.selector;

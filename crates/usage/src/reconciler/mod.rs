@@ -91,7 +91,7 @@ impl Reconciler for RightsizingReconciler {
         let later = |kind| Watch::all(kind).when(is_needed);
         vec![
             Watch::all(Kind::ResourceQuotaDescriptor).crd(Crd::Prerequisite).writes(&[PatchStatus]),
-            // Histories come before quotas, so that no use is recorded before its past has been read.
+            // Histories come before quotas, so that no use is recorded before its past is read.
             Watch::in_own_namespace(Kind::ConfigMap, USAGE_HISTORY)
                 .when(is_needed)
                 .writes(&[Create, Patch, Delete]),

@@ -263,11 +263,11 @@ impl Rows {
                 (self.live.get_mut(id).row, context.control.lifecycle().status(id).phase);
             match (&transition, held_in) {
                 (Transition::Reserve { .. }, Some(queue)) => {
-                    self.note_reservation(id, row, queue, context)
+                    self.note_reservation(id, row, queue, context);
                 }
                 (Transition::Unreserve(_), Some(queue)) => note_release(row, queue, false, context),
                 (Transition::Evict(_) | Transition::EvictInactive, Some(_)) => {
-                    self.stop(id, context)
+                    self.stop(id, context);
                 }
                 _ => {}
             }

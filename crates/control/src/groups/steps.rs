@@ -215,7 +215,12 @@ pub(crate) fn follow_group(view: View, name: &Name, record: &WorkloadRecord) -> 
             editor.set(WAITING_FOR_REPLACEMENT_PODS, true, reason, message);
         }
         (false, true) => {
-            editor.set(WAITING_FOR_REPLACEMENT_PODS, false, "PodsReady", "No pods need replacement")
+            editor.set(
+                WAITING_FOR_REPLACEMENT_PODS,
+                false,
+                "PodsReady",
+                "No pods need replacement",
+            );
         }
         _ => return None,
     }

@@ -142,7 +142,7 @@ impl NamespaceLimits {
                     variants.extend(model.as_ref().map(|_| Variant {
                         flavor: *flavor,
                         per_pod,
-                        charges: charges,
+                        charges,
                     }));
                 }
             }

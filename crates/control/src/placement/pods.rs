@@ -89,7 +89,7 @@ impl PlacedPods {
         if let Some(mut old) = self.pods.remove(name) {
             match &mut new {
                 Some(new) if (&new.node, &new.size) == (&old.node, &old.size) => {
-                    new.accounting = old.accounting
+                    new.accounting = old.accounting;
                 }
                 _ => self.charge_node(&mut old, None, capacity),
             }
@@ -220,10 +220,10 @@ impl PlacedPods {
         for pod in pods.filter(|pod| !pod.meta.is_deleting) {
             match (&pod.node, &pod.member) {
                 (Some(node), _) => {
-                    is_bound |= nodes.get(node).and_then(|it| it.host()) == Some(host)
+                    is_bound |= nodes.get(node).and_then(|it| it.host()) == Some(host);
                 }
                 (None, Some(member)) => {
-                    is_waiting |= member.selected(HOSTNAME).is_some_and(|it| it == host)
+                    is_waiting |= member.selected(HOSTNAME).is_some_and(|it| it == host);
                 }
                 (None, None) => {}
             }

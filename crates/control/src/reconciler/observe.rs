@@ -31,7 +31,7 @@ impl AdmissionReconciler {
         let mut affected = Vec::from_iter(self.limits.set(key, object, invalidity.is_some()));
         match (key.kind, object) {
             (_, Some(Object::Workload(it))) => {
-                self.set_workload(name, Some(it), invalidity, context)
+                self.set_workload(name, Some(it), invalidity, context);
             }
             (Kind::Workload, _) => self.set_workload(name, None, None, context),
             (_, Some(Object::Pod(it))) => self.set_pod(name, Some(it), invalidity, context),
@@ -78,7 +78,7 @@ impl AdmissionReconciler {
                     self.pod_usage.review_namespace(namespace);
                 }
                 Affected::PriorityClass(class, value) => {
-                    self.follow_priority_class(class, *value, context)
+                    self.follow_priority_class(class, *value, context);
                 }
                 // Of a flavor, a Workload's request depends only on the model of GPU that it names.
                 Affected::Flavors if !self.limits.needs_nodes() => self.request_revision += 1,

@@ -127,7 +127,7 @@ impl AdmissionReconciler {
             if let Some(id) = self.lifecycle.pop_node_check() {
                 match self.workloads.by_id(id) {
                     Some((name, _)) if self.placed_pods.has_pods_of(name) => {
-                        self.placed_pods.review(name)
+                        self.placed_pods.review(name);
                     }
                     _ => self.replace_lost_nodes(id, context),
                 }

@@ -109,7 +109,7 @@ impl Workloads {
             Affected::WorkloadsWithGpus | Affected::Flavors => spec.asks_for_gpus(),
             Affected::JobsInNamespace(_) | Affected::PriorityClass(..) => false,
         };
-        let pick = |(name, record): (&Name, &Box<WorkloadRecord>)| {
+        let pick = |name: &Name, record: &WorkloadRecord| {
             let id = record.id?;
             is_affected(&record.spec).then(|| (id, name.clone()))
         };
@@ -120,9 +120,11 @@ impl Workloads {
                 .collect(),
             Affected::WorkloadsInNamespace(namespace)
             | Affected::WorkloadsOfLocalQueue(Name { namespace, .. }) => {
-                in_namespace(&self.records, namespace).filter_map(pick).collect()
+                in_namespace(&self.records, namespace)
+                    .filter_map(|(name, record)| pick(name, record))
+                    .collect()
             }
-            _ => self.records.iter().filter_map(pick).collect(),
+            _ => self.records.iter().filter_map(|(name, record)| pick(name, record)).collect(),
         }
     }
 

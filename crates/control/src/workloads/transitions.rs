@@ -51,7 +51,7 @@ pub(super) fn write(
         Transition::Evict(eviction) => evict(&mut editor, record, eviction),
         Transition::ReplaceNodes => replace_nodes(view, id, &mut editor),
         Transition::MarkForDeactivation(cause) => {
-            mark_for_deactivation(&mut editor, record, *cause)
+            mark_for_deactivation(&mut editor, record, *cause);
         }
         Transition::Deactivate => {
             return Some(Change::Patch(json!({"spec": {"active": false}})).into());

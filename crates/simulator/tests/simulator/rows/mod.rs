@@ -39,7 +39,7 @@ fn play(simulation: &mut Simulation) -> Runs {
 fn rounded(value: &mut Value) {
     match value {
         Value::Number(it) if it.is_f64() => {
-            *value = format!("{:.6}", it.as_f64().unwrap_or(0.0)).into()
+            *value = format!("{:.6}", it.as_f64().unwrap_or(0.0)).into();
         }
         Value::Array(items) => items.iter_mut().for_each(rounded),
         Value::Object(fields) => fields.values_mut().for_each(rounded),

@@ -159,12 +159,12 @@ impl Replica {
     fn hear(&mut self, kind: Kind, heard: WatchEvent) {
         match &heard {
             WatchEvent::Changed(StoredChange { object: Some(object), .. }) => {
-                self.driver().observe(object, None)
+                self.driver().observe(object, None);
             }
             WatchEvent::Changed(event) => self.driver().forget(&event.key),
             WatchEvent::Listing => self.driver().begin_list(kind),
             WatchEvent::Listed(names) => {
-                self.driver().forget_all_but(kind, |it| names.contains(it))
+                self.driver().forget_all_but(kind, |it| names.contains(it));
             }
         }
         let watch = self.watches.entry(kind).or_default();

@@ -16,7 +16,8 @@ pub(crate) fn declare(
     let essential = |kind| Watch::all(kind).crd(Crd::Essential);
     let expected = |kind| Watch::all(kind).crd(Crd::Expected);
     let settings = [
-        Watch::all(Kind::Namespace),
+        // A label shows the webhook which namespaces have a default queue.
+        Watch::all(Kind::Namespace).writes(&[Patch]),
         Watch::all(Kind::LimitRange),
         Watch::all(Kind::ResourceQuota),
         Watch::all(Kind::GpuResourceQuota).crd(Crd::Removable),

@@ -106,8 +106,8 @@ fn main() {
     // Ages are shuffled, so that the youngest holders are not neighbours.
     for (age, id) in holders.iter().enumerate() {
         let mut workload = full.engine.workload(*id).expect("a holder").clone();
-        if let State::Reserved(hold) = &mut workload.state {
-            hold.since = Second(-(age as i64));
+        if let State::Reserved(reserved) = &mut workload.state {
+            reserved.since = Second(-(age as i64));
         }
         full.engine.update(*id, workload);
     }

@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub, SubAssign};
 
-/// In the resource's own unit. Wide enough that no sum of 64-bit requests can overflow it.
+/// An amount in the resource's own unit, wide enough that no sum of 64-bit requests overflows it.
 ///
 /// It can be scaled by a count of pods, but a count is not an amount, and two amounts have no
 /// product.
@@ -13,7 +13,7 @@ pub struct Amount(i128);
 impl Amount {
     pub const ZERO: Self = Self(0);
 
-    /// Beyond any sum of requests, and still so after any addition or subtraction of them.
+    /// An amount beyond any sum of requests, even after adding or subtracting them.
     pub const UNLIMITED: Self = Self(1 << 104);
 
     #[inline]

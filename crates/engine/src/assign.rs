@@ -2,19 +2,19 @@
 
 use smallvec::SmallVec;
 
-use crate::placement::{Gang, View};
+use crate::capacity::Capacity;
+use crate::placement::{PlacementRequest, View};
 use crate::preempt::Search;
-use crate::room::Room;
 use crate::{
     Admission, Amount, Flavor, FlavorId, FlavorResource, Fungibility, Grant, Obstacle, PodSet,
     PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, TopologyRequest,
 };
 
 /// Where scans that stopped early go on, if what they chose comes to nothing.
-pub(crate) type Bookmarks = SmallVec<[Bookmark; 2]>;
+pub(crate) type LastTriedFlavors = SmallVec<[LastTriedFlavor; 2]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Bookmark {
+pub(crate) struct LastTriedFlavor {
     pod_set: u16,
     group: u16,
     next_flavor: u16,
@@ -22,121 +22,128 @@ pub(crate) struct Bookmark {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Assignment {
-    /// If incomplete, what the pod sets before the failure were given.
+    /// The admission. If it is incomplete, it has what the pod sets before the failure were given.
     pub admission: Admission,
     pub complete: bool,
-    /// The chosen pairs that have no room as things stand.
+    /// The chosen flavor resources that have no room as things stand.
     pub contested: SmallVec<[FlavorResource; 2]>,
-    /// The highest borrow level among the chosen pairs.
-    pub level: u32,
-    pub bookmarks: Bookmarks,
-    pub gang: Option<Gang>,
+    /// The highest borrow level among the chosen flavor resources.
+    pub borrow_level: u32,
+    pub last_tried: LastTriedFlavors,
+    pub placement_request: Option<PlacementRequest>,
     /// A pod set for which the nodes of its flavor have no room as things stand.
     pub unplaced: Option<(usize, FlavorId)>,
 }
 
 impl Assignment {
-    /// A stuck head that could not take its quota back later keeps others from borrowing it now.
-    pub fn held(&self, spec: &QueueSpec, room: &mut Room) -> Option<Admission> {
+    /// The room that a stuck head holds. A head that could not take its quota back later keeps
+    /// others from borrowing it now.
+    pub fn held_room(&self, spec: &QueueSpec, capacity: &mut Capacity) -> Option<Admission> {
         if spec.preemption.within_cohort == PreemptionPolicy::Anybody {
             return None;
         }
         let queue = self.admission.queue;
-        let grants = self.admission.totals().map(|(pair, wanted)| {
-            let cell = room.ledger.cell(queue, pair);
-            let extra = if self.level > 0 { cell.borrowing_limit } else { Amount::ZERO };
+        let grants = self.admission.totals().map(|(flavor_resource, wanted)| {
+            let cell = capacity.ledger.cell(queue, flavor_resource);
+            let extra = if self.borrow_level > 0 { cell.borrowing_limit } else { Amount::ZERO };
             Grant {
                 pod_set: 0,
-                flavor_resource: pair,
+                flavor_resource,
                 amount: wanted.min(cell.quota + extra - cell.usage).max(Amount::ZERO),
             }
         });
-        let mut held = Admission::of(queue, grants);
-        if let Some(gang) = &self.gang {
-            held.placements = room.floor.place_in(gang, View::Cleared).unwrap_or_default().into();
+        let mut held_room = Admission::of(queue, grants);
+        if let Some(placement_request) = &self.placement_request {
+            held_room.placements = capacity
+                .inventory
+                .place_in(placement_request, View::Cleared)
+                .unwrap_or_default()
+                .into();
         }
-        Some(held)
+        Some(held_room)
     }
 }
 
 /// How an amount can be had, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Way {
-    /// It would be entitled to preempt, but there is nobody to evict.
-    Stuck,
-    Evict,
+enum FitMode {
+    /// The workload would be entitled to preempt, but there is nobody to evict.
+    NoCandidates,
+    Preempt,
     Reclaim,
     Fits,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Verdict {
-    way: Way,
-    level: u32,
+struct Fit {
+    mode: FitMode,
+    borrow_level: u32,
 }
 
-impl Verdict {
-    /// Greater is better.
+impl Fit {
+    /// The rank among flavors. Greater is better.
     fn rank(self, rules: Fungibility) -> (bool, i64, i64) {
-        let (way, topology_request) = (self.way as i64, -i64::from(self.level));
+        let (mode, least_borrowing) = (self.mode as i64, -i64::from(self.borrow_level));
         let (first, second) =
-            if rules.prefer_preemption { (topology_request, way) } else { (way, topology_request) };
-        (self.way != Way::Stuck, first, second)
+            if rules.prefer_preemption { (least_borrowing, mode) } else { (mode, least_borrowing) };
+        (self.mode != FitMode::NoCandidates, first, second)
     }
 
     fn ends_scan(self, rules: Fungibility) -> bool {
-        let way_will_do = match self.way {
-            Way::Fits => true,
-            Way::Reclaim | Way::Evict => rules.stop_at_preemption,
-            Way::Stuck => false,
+        let mode_will_do = match self.mode {
+            FitMode::Fits => true,
+            FitMode::Reclaim | FitMode::Preempt => rules.stop_at_preemption,
+            FitMode::NoCandidates => false,
         };
-        way_will_do && (self.level == 0 || rules.stop_at_borrowing)
+        mode_will_do && (self.borrow_level == 0 || rules.stop_at_borrowing)
     }
 }
 
 type Requests = SmallVec<[(ResourceId, Amount); 4]>;
 
-/// A usable flavor, with a verdict for each requested resource of the group.
-struct Offer {
+/// A usable flavor, with how each requested resource of the group fits in it.
+struct FlavorFit {
     flavor: FlavorId,
-    verdicts: SmallVec<[(FlavorResource, Verdict); 4]>,
-    worst: Verdict,
+    fits: SmallVec<[(FlavorResource, Fit); 4]>,
+    worst: Fit,
 }
 
 pub(crate) struct Assigner<'a, 's> {
     pub search: &'s mut Search<'a>,
     pub flavors: &'a [Flavor],
     pub shape: &'s Shape,
-    pub bookmarks: &'s [Bookmark],
+    pub last_tried: &'s [LastTriedFlavor],
     /// Pod sets, and flavors on whose nodes they have already failed to find room.
     pub refused: &'s [(usize, FlavorId)],
-    /// Filled in only when somebody asks why, which keeps text and allocation out of cycles.
+    /// The shortages, filled in only when somebody asks why, which keeps text and allocation out of
+    /// cycles.
     pub shortages: Option<&'s mut Vec<Shortage>>,
 }
 
 impl Assigner<'_, '_> {
-    /// Pod sets choose in order and greedily. The first that finds no flavor ends the attempt.
+    /// Assigns flavors to the pod sets, in order and greedily. The first that finds no flavor ends
+    /// the attempt.
     pub fn assign(&mut self, counts: SmallVec<[u32; 4]>) -> Assignment {
         let mut result = Assignment {
             admission: Admission { counts, ..Admission::of(self.search.queue, []) },
             complete: true,
             contested: SmallVec::new(),
-            level: 0,
-            bookmarks: Bookmarks::new(),
-            gang: None,
+            borrow_level: 0,
+            last_tried: LastTriedFlavors::new(),
+            placement_request: None,
             unplaced: None,
         };
         for first in 0..self.shape.pod_sets().len() {
             let (grants, contested) = (result.admission.grants.len(), result.contested.len());
-            let (level, bookmarks) = (result.level, result.bookmarks.len());
+            let (borrow_level, last_tried) = (result.borrow_level, result.last_tried.len());
             if let Some(shortages) = &mut self.shortages {
                 let pod_set = self.shape.pod_sets()[first].name.clone();
                 shortages.push(Shortage { pod_set, obstacles: Vec::new() });
             }
             if self.assign_together(first, &mut result).is_none() {
                 result.admission.grants.truncate(grants);
-                result.bookmarks.truncate(bookmarks);
-                return Assignment { complete: false, level, ..result };
+                result.last_tried.truncate(last_tried);
+                return Assignment { complete: false, borrow_level, ..result };
             }
             if let Some(shortages) = &mut self.shortages {
                 shortages.pop_if(|_| result.contested.len() == contested);
@@ -163,19 +170,22 @@ impl Assigner<'_, '_> {
             if wanted.is_empty() {
                 continue;
             }
-            let offer = self.scan(first, index, group, &wanted, result)?;
-            for (pair, verdict) in offer.verdicts {
-                result.level = result.level.max(verdict.level);
-                if verdict.way != Way::Fits {
-                    result.contested.push(pair);
+            let flavor_fit = self.scan(first, index, group, &wanted, result)?;
+            for (flavor_resource, fit) in flavor_fit.fits {
+                result.borrow_level = result.borrow_level.max(fit.borrow_level);
+                if fit.mode != FitMode::Fits {
+                    result.contested.push(flavor_resource);
                 }
             }
             for pod_set in members.clone() {
-                let own =
-                    self.requests(pod_set, result.admission.counts[pod_set], Some(offer.flavor));
+                let own = self.requests(
+                    pod_set,
+                    result.admission.counts[pod_set],
+                    Some(flavor_fit.flavor),
+                );
                 let grants = own.filter(in_group).map(|(resource, amount)| Grant {
                     pod_set,
-                    flavor_resource: FlavorResource { resource, flavor: offer.flavor },
+                    flavor_resource: FlavorResource { resource, flavor: flavor_fit.flavor },
                     amount,
                 });
                 result.admission.grants.extend(grants);
@@ -184,7 +194,7 @@ impl Assigner<'_, '_> {
         Some(())
     }
 
-    /// Those of all the pod sets that choose with `first`.
+    /// The summed requests of all the pod sets that choose with `first`.
     fn joint_requests(
         &self,
         first: usize,
@@ -222,36 +232,43 @@ impl Assigner<'_, '_> {
         group: &ResourceGroup,
         wanted: &Requests,
         result: &mut Assignment,
-    ) -> Option<Offer> {
+    ) -> Option<FlavorFit> {
         let rules = self.search.spec().fungibility;
-        let here = Bookmark { pod_set: first as u16, group: index as u16, next_flavor: 0 };
-        let resumed = self.bookmarks.iter().find(|it| Bookmark { next_flavor: 0, ..**it } == here);
+        let here = LastTriedFlavor { pod_set: first as u16, group: index as u16, next_flavor: 0 };
+        let resumed =
+            self.last_tried.iter().find(|it| LastTriedFlavor { next_flavor: 0, ..**it } == here);
         let start = usize::from(resumed.unwrap_or(&here).next_flavor);
-        let mut best: Option<Offer> = None;
+        let mut best: Option<FlavorFit> = None;
         for (position, flavor) in group.flavors.iter().enumerate().skip(start) {
-            let Some(offer) = self.offer(first, *flavor, wanted, &result.admission) else {
+            let Some(flavor_fit) = self.flavor_fit(first, *flavor, wanted, &result.admission)
+            else {
                 continue;
             };
-            if offer.worst.ends_scan(rules) {
+            if flavor_fit.worst.ends_scan(rules) {
                 if position + 1 < group.flavors.len() {
-                    result.bookmarks.push(Bookmark { next_flavor: position as u16 + 1, ..here });
+                    result
+                        .last_tried
+                        .push(LastTriedFlavor { next_flavor: position as u16 + 1, ..here });
                 }
-                return Some(offer);
+                return Some(flavor_fit);
             }
-            if best.as_ref().is_none_or(|best| offer.worst.rank(rules) > best.worst.rank(rules)) {
-                best = Some(offer);
+            if best
+                .as_ref()
+                .is_none_or(|best| flavor_fit.worst.rank(rules) > best.worst.rank(rules))
+            {
+                best = Some(flavor_fit);
             }
         }
         best
     }
 
-    fn offer(
+    fn flavor_fit(
         &mut self,
         first: usize,
         id: FlavorId,
         wanted: &Requests,
         so_far: &Admission,
-    ) -> Option<Offer> {
+    ) -> Option<FlavorFit> {
         let (shape, flavor) = (self.shape, &self.flavors[id.0 as usize]);
         for member in shape.led_by(first) {
             let PodSet { filter, topology_request, .. } = &shape.pod_sets()[member];
@@ -279,19 +296,18 @@ impl Assigner<'_, '_> {
             all.retain(|(resource, _)| wanted.iter().any(|(it, _)| it == resource));
             all
         });
-        let mut verdicts = SmallVec::new();
+        let mut fits = SmallVec::new();
         for (resource, request) in varied.as_ref().unwrap_or(wanted) {
-            let pair = FlavorResource { resource: *resource, flavor: id };
-            match self.verdict(pair, so_far.amount_of(pair), *request) {
-                Some(verdict) => verdicts.push((pair, verdict)),
+            let flavor_resource = FlavorResource { resource: *resource, flavor: id };
+            match self.fit(flavor_resource, so_far.amount_of(flavor_resource), *request) {
+                Some(fit) => fits.push((flavor_resource, fit)),
                 None if self.shortages.is_none() => return None,
                 None => {}
             }
         }
         let rules = self.search.spec().fungibility;
-        let worst =
-            verdicts.iter().map(|(_, it): &(_, Verdict)| *it).min_by_key(|it| it.rank(rules))?;
-        (verdicts.len() == wanted.len()).then_some(Offer { flavor: id, verdicts, worst })
+        let worst = fits.iter().map(|(_, it): &(_, Fit)| *it).min_by_key(|it| it.rank(rules))?;
+        (fits.len() == wanted.len()).then_some(FlavorFit { flavor: id, fits, worst })
     }
 
     fn topology_conflict(
@@ -318,37 +334,34 @@ impl Assigner<'_, '_> {
         }
     }
 
-    fn verdict(
+    fn fit(
         &mut self,
-        pair: FlavorResource,
+        flavor_resource: FlavorResource,
         earlier: Amount,
         request: Amount,
-    ) -> Option<Verdict> {
+    ) -> Option<Fit> {
         let (queue, amount) = (self.search.queue, earlier + request);
-        let ledger = &self.search.room.ledger;
+        let ledger = &self.search.capacity.ledger;
         if self.search.within_nominal
             && amount.is_positive()
-            && !ledger.within_nominal(queue, pair, amount)
+            && !ledger.within_nominal(queue, flavor_resource, amount)
         {
             return None;
         }
-        let missing = amount - ledger.available(queue, pair);
-        let reach = ledger.reach(queue, pair, amount);
+        let missing = amount - ledger.available(queue, flavor_resource);
+        let reach = ledger.reach(queue, flavor_resource, amount);
         if missing <= Amount::ZERO {
-            return Some(Verdict { way: Way::Fits, level: reach.level });
+            return Some(Fit { mode: FitMode::Fits, borrow_level: reach.borrow_level });
         }
-        let (maximum, nominal) =
-            (ledger.maximum(queue.into(), pair), ledger.cell(queue, pair).quota);
+        let (maximum, nominal) = (
+            ledger.maximum(queue.into(), flavor_resource),
+            ledger.cell(queue, flavor_resource).quota,
+        );
         if amount > maximum {
-            self.note(|| Obstacle::OverMaximum {
-                flavor_resource: pair,
-                earlier,
-                request,
-                maximum,
-            });
+            self.note(|| Obstacle::OverMaximum { flavor_resource, earlier, request, maximum });
             return None;
         }
-        self.note(|| Obstacle::Short { flavor_resource: pair, missing });
+        self.note(|| Obstacle::Short { flavor_resource, missing });
 
         let preemption = self.search.spec().preemption;
         let may_preempt = amount <= nominal
@@ -356,24 +369,27 @@ impl Assigner<'_, '_> {
             || preemption.while_borrowing.is_some()
             || (self.search.policy.is_fair()
                 && preemption.within_cohort != PreemptionPolicy::Nobody);
-        may_preempt.then(|| self.verdict_by_preemption(pair, amount, reach.level))
+        may_preempt.then(|| self.fit_by_preemption(flavor_resource, amount, reach.borrow_level))
     }
 
-    fn verdict_by_preemption(
+    fn fit_by_preemption(
         &mut self,
-        pair: FlavorResource,
+        flavor_resource: FlavorResource,
         amount: Amount,
-        level: u32,
-    ) -> Verdict {
+        borrow_level: u32,
+    ) -> Fit {
         let queue = self.search.queue;
-        let Some(victims) = self.search.victims_for(pair, amount) else {
-            return Verdict { way: Way::Stuck, level };
+        let Some(victims) = self.search.victims_for(flavor_resource, amount) else {
+            return Fit { mode: FitMode::NoCandidates, borrow_level };
         };
         let evicts_own = victims.iter().any(|victim| victim.admission.queue == queue);
         let gone = victims.iter().map(|victim| victim.admission);
-        Verdict {
-            way: if evicts_own { Way::Evict } else { Way::Reclaim },
-            level: self.search.room.without(gone, |it| it.ledger.reach(queue, pair, amount).level),
+        Fit {
+            mode: if evicts_own { FitMode::Preempt } else { FitMode::Reclaim },
+            borrow_level: self
+                .search
+                .capacity
+                .without(gone, |it| it.ledger.reach(queue, flavor_resource, amount).borrow_level),
         }
     }
 

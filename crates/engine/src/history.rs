@@ -1,24 +1,24 @@
 //! Why evictions stop. `docs/admission.md` has the argument in full.
 //!
 //! Priority, reclaiming and fair shares form no common order, so workloads can evict each other in
-//! a ring. Three rules, none of which acts until an eviction would come round again, end that:
+//! a loop. Three rules, none of which acts until an eviction would come round again, end that:
 //!
 //! 1. Within an *episode* nobody evicts the same workload twice, or one that evicted it, directly
 //!    or through others. An episode ends when a workload arrives or leaves while all is quiet.
-//! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, the ban becomes a
-//!    *truce*, which lasts until a party to those evictions leaves. An eviction that has been
-//!    carried out twice, in any episodes, gets a truce too. So unrelated arrivals keep no ring turning.
-//!    Evictions that only ever go down in priority are no ring, and get no truce.
-//! 3. Neither holds for a workload within its queue's nominal quota, once all else is at rest. It is
-//!    then *protected*: nobody evicts it in that episode. Protected workloads lie within nominal
-//!    quota, so they never stand in the way of another owner.
+//! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, it gets a
+//!    *preemption ban*, which lasts until a party to those evictions leaves. So does an eviction
+//!    that has been carried out twice, in any episodes, and so unrelated arrivals keep no loop
+//!    going. Evictions that only ever go down in priority are no loop, and get no ban.
+//! 3. The *nominal override*: neither rule holds for a workload within its queue's nominal quota,
+//!    once all else is at rest. It is then *protected*: nobody evicts it in that episode. Protected
+//!    workloads lie within nominal quota, so they never stand in the way of another override.
 
 use crate::WorkloadId;
 use crate::past_evictions::{Edge, PastEvictions};
 use crate::workload::Workloads;
 
 #[derive(Clone)]
-struct Truce {
+struct PreemptionBan {
     preemptor: WorkloadId,
     /// Sorted.
     spared: Vec<WorkloadId>,
@@ -31,7 +31,7 @@ pub(crate) struct History {
     /// Preemptor and victim, in this episode.
     evictions: Vec<Edge>,
     past: PastEvictions,
-    truces: Vec<Truce>,
+    bans: Vec<PreemptionBan>,
     /// Sorted.
     protected: Vec<WorkloadId>,
 }
@@ -39,7 +39,7 @@ pub(crate) struct History {
 impl History {
     /// Those that `preemptor` may not evict, sorted.
     pub fn spared_by(&self, preemptor: WorkloadId) -> Vec<WorkloadId> {
-        if self.evictions.is_empty() && self.truces.is_empty() && self.protected.is_empty() {
+        if self.evictions.is_empty() && self.bans.is_empty() && self.protected.is_empty() {
             return Vec::new();
         }
         let mut spared = self.reachable(vec![preemptor], |(by, victim)| [(victim, by)]);
@@ -47,7 +47,7 @@ impl History {
         let evicted = self.evictions.iter().filter(|(by, _)| *by == preemptor);
         spared.extend(evicted.map(|(_, victim)| victim).chain(&self.protected));
         spared.extend(
-            self.truces.iter().filter(|it| it.preemptor == preemptor).flat_map(|it| &it.spared),
+            self.bans.iter().filter(|it| it.preemptor == preemptor).flat_map(|it| &it.spared),
         );
         spared.sort_unstable();
         spared.dedup();
@@ -70,14 +70,14 @@ impl History {
         }
         let parties = self.past.parties(preemptor);
         let mut evictions = parties.iter().flat_map(|it| self.past.of(*it));
-        if !evictions.all(|edge| goes_down(edge, workloads)) && !self.has_truce(preemptor, victim) {
+        if !evictions.all(|edge| goes_down(edge, workloads)) && !self.has_ban(preemptor, victim) {
             let parties = parties.into_iter().collect();
-            self.truces.push(Truce { preemptor, spared: vec![victim], parties });
+            self.bans.push(PreemptionBan { preemptor, spared: vec![victim], parties });
         }
     }
 
-    fn has_truce(&self, preemptor: WorkloadId, spared: WorkloadId) -> bool {
-        let mut own = self.truces.iter().filter(|it| it.preemptor == preemptor);
+    fn has_ban(&self, preemptor: WorkloadId, spared: WorkloadId) -> bool {
+        let mut own = self.bans.iter().filter(|it| it.preemptor == preemptor);
         own.any(|it| it.spared.binary_search(&spared).is_ok())
     }
 
@@ -91,7 +91,7 @@ impl History {
         self.protected.retain(|other| *other != id);
     }
 
-    pub fn note_refusal(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
+    pub fn note_banned(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
         let linked = self.reachable(vec![preemptor], either_way);
         let mut evictions =
             self.evictions.iter().filter(|(by, _)| linked.binary_search(by).is_ok());
@@ -99,27 +99,28 @@ impl History {
             return;
         }
         for spared in self.spared_by(preemptor) {
-            if workloads.hold(spared).is_some() && !self.has_truce(preemptor, spared) {
+            if workloads.quota_reservation(spared).is_some() && !self.has_ban(preemptor, spared) {
                 let parties = self.reachable(vec![preemptor, spared], either_way);
-                self.truces.push(Truce { preemptor, spared: vec![spared], parties });
+                self.bans.push(PreemptionBan { preemptor, spared: vec![spared], parties });
             }
         }
     }
 
     /// Its parties are no longer known, so it covers every holder and ends when any of them does.
-    pub fn restore_truce(&mut self, preemptor: WorkloadId, mut holders: Vec<WorkloadId>) {
+    pub fn restore_ban(&mut self, preemptor: WorkloadId, mut holders: Vec<WorkloadId>) {
         holders.sort_unstable();
         let mut parties = [&holders[..], &[preemptor]].concat();
         parties.sort_unstable();
-        self.truces.push(Truce { preemptor, spared: holders, parties });
+        self.bans.push(PreemptionBan { preemptor, spared: holders, parties });
     }
 
-    pub fn end_truces_of(&mut self, preemptor: WorkloadId) {
-        self.truces.retain(|truce| truce.preemptor != preemptor);
+    pub fn end_bans_of(&mut self, preemptor: WorkloadId) {
+        self.bans.retain(|ban| ban.preemptor != preemptor);
     }
 
-    /// Ends the episode, except around victims that are still stopping: a ring that turns slowly
-    /// must be seen whole, however many workloads arrive meanwhile. Returns whether any of it ended.
+    /// Ends the episode, except around victims that are still stopping: a loop that turns slowly
+    /// must be seen whole, however many workloads arrive meanwhile. Returns whether any of it
+    /// ended.
     pub fn end_episode(&mut self, workloads: &Workloads) -> bool {
         let remembered = |it: &Self| it.evictions.len() + it.protected.len();
         let before = remembered(self);
@@ -133,8 +134,8 @@ impl History {
         let mut preemptors: Vec<_> = self.evictions.iter().map(|(by, _)| *by).collect();
         preemptors.dedup();
         for in_vain in preemptors.into_iter().filter(|by| !stays(by)) {
-            if workloads.hold(in_vain).is_none() {
-                self.note_refusal(in_vain, workloads);
+            if workloads.quota_reservation(in_vain).is_none() {
+                self.note_banned(in_vain, workloads);
             }
         }
         self.evictions.retain(|(by, _)| stays(by));
@@ -144,7 +145,7 @@ impl History {
 
     pub fn forget(&mut self, id: WorkloadId) {
         self.evictions.retain(|(by, victim)| *by != id && *victim != id);
-        self.truces.retain(|truce| truce.parties.binary_search(&id).is_err());
+        self.bans.retain(|ban| ban.parties.binary_search(&id).is_err());
         self.past.forget(id);
         self.unprotect(id);
     }

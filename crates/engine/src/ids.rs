@@ -6,10 +6,10 @@ use foldhash::HashMap;
 pub struct ResourceId(pub(crate) u32);
 
 impl ResourceId {
-    /// Requested once for each pod, in queues that cover it.
+    /// The resource that is requested once for each pod, in queues that cover it.
     pub const PODS: Self = Self(0);
 
-    /// Dense, so that callers can keep their own data in a `Vec`.
+    /// A dense index, so that callers can keep their own data in a `Vec`.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
@@ -20,7 +20,7 @@ impl ResourceId {
 pub struct FlavorId(pub(crate) u32);
 
 impl FlavorId {
-    /// Dense, so that callers can keep their own data in a `Vec`.
+    /// A dense index, so that callers can keep their own data in a `Vec`.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
@@ -32,7 +32,7 @@ impl FlavorId {
 pub struct QuotaNodeId(pub(crate) u32);
 
 impl QuotaNodeId {
-    /// Dense, so that callers can keep their own data in a `Vec`.
+    /// A dense index, so that callers can keep their own data in a `Vec`.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
@@ -44,7 +44,7 @@ impl QuotaNodeId {
 pub struct QueueId(pub(crate) u32);
 
 impl QueueId {
-    /// That of its [`QuotaNodeId`]: queues and cohorts are numbered together.
+    /// The index of its [`QuotaNodeId`]: queues and cohorts are numbered together.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
@@ -63,7 +63,7 @@ impl From<QueueId> for QuotaNodeId {
 pub struct CohortId(pub(crate) u32);
 
 impl CohortId {
-    /// That of its [`QuotaNodeId`]: queues and cohorts are numbered together.
+    /// The index of its [`QuotaNodeId`]: queues and cohorts are numbered together.
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
@@ -84,7 +84,7 @@ pub struct FlavorResource {
     pub flavor: FlavorId,
 }
 
-/// Never reused, and ordered by arrival, which settles every tie.
+/// A workload's id. Ids are never reused, and are ordered by arrival, which settles every tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadId {
     pub(crate) arrival: u64,
@@ -92,7 +92,7 @@ pub struct WorkloadId {
 }
 
 impl WorkloadId {
-    /// Dense, and given to another workload once this one is removed.
+    /// A dense index, which is given to another workload once this one is removed.
     #[inline]
     pub fn index(self) -> usize {
         self.slot

@@ -6,21 +6,22 @@
 
 mod amount;
 mod assign;
-mod ceiling;
+mod capacity;
 mod engine;
 mod history;
 mod ids;
-mod lanes;
 mod ledger;
-mod line;
+mod local_queue_groups;
+mod namespace_limit;
 mod node_labels;
 mod nodes;
 mod past_evictions;
+mod pending_queue;
 mod placement;
 mod preempt;
 mod queue;
 mod report;
-mod room;
+mod retry;
 mod schedule;
 mod shape;
 mod spec;
@@ -29,11 +30,11 @@ mod what_if;
 mod workload;
 
 pub use amount::Amount;
-pub use ceiling::{Charge, LimitExceeded, LimitId, NamespaceLimit};
 pub use engine::Engine;
 pub use ids::{CohortId, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId, WorkloadId};
-pub use lanes::{LocalQueueGroup, LocalQueueUsage};
 pub use ledger::{MAX_DEPTH, Quota, Share};
+pub use local_queue_groups::{LocalQueueGroup, LocalQueueUsage};
+pub use namespace_limit::{Charge, LimitExceeded, LimitId, NamespaceLimit};
 pub use node_labels::NodeLabels;
 pub use nodes::{Flavor, Labels, NodeFilter, Operator, Requirement, Taint, Toleration};
 pub use placement::{

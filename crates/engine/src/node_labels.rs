@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::Labels;
 
-/// In the order of their keys.
+/// A node's labels, in the order of their keys.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeLabels(Box<[Arc<(String, String)>]>);
 
 impl NodeLabels {
-    /// Those that `neighbour` has too take no memory of their own.
+    /// Makes labels that share their memory with those that `neighbour` has too.
     pub fn beside(neighbour: &Self, labels: Labels) -> Self {
         let mut theirs = neighbour.0.iter().peekable();
         let share = |label: (String, String)| {
@@ -36,8 +36,9 @@ mod tests {
     use super::*;
 
     fn labels(text: &str) -> Labels {
-        let pairs = text.split(' ').filter_map(|pair| pair.split_once('='));
-        pairs.map(|(key, value)| (key.into(), value.into())).collect()
+        let flavor_resources =
+            text.split(' ').filter_map(|flavor_resource| flavor_resource.split_once('='));
+        flavor_resources.map(|(key, value)| (key.into(), value.into())).collect()
     }
 
     #[test]

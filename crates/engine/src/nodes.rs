@@ -11,11 +11,12 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flavor {
     pub labels: Labels,
-    /// Only taints that keep pods off.
+    /// The taints that keep pods off. Other taints are left out.
     pub taints: Vec<Taint>,
-    /// Given to every pod that is assigned the flavor.
+    /// The tolerations given to every pod that is assigned the flavor.
     pub tolerations: Vec<Toleration>,
-    /// With one, a workload is admitted only if each of its pods can be placed.
+    /// The topology of its nodes. With one, a workload is admitted only if each of its pods can be
+    /// placed.
     pub topology: Option<Arc<Topology>>,
 }
 
@@ -32,7 +33,7 @@ pub struct Taint {
     pub effect: String,
 }
 
-/// An absent part matches anything.
+/// A pod's toleration. An absent part matches anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Toleration {
     pub key: Option<String>,
@@ -88,9 +89,10 @@ impl Requirement {
 /// What a pod asks of its machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeFilter {
-    /// All must hold.
+    /// The node selector. All of its requirements must hold.
     pub selector: Vec<Requirement>,
-    /// If there are terms, all the requirements of one must hold.
+    /// The terms of the required node affinity. If there are any, all the requirements of one must
+    /// hold.
     pub affinity: Vec<Vec<Requirement>>,
     pub tolerations: Vec<Toleration>,
     /// Flavors that are ruled out whatever their labels.
@@ -110,7 +112,7 @@ impl NodeFilter {
         }
     }
 
-    /// One that keeps the pod off the node, or would evict it after a time.
+    /// A taint that keeps the pod off the node, or would evict it after a time.
     pub fn barring_taint<'a>(&self, node: &'a Node) -> Option<&'a Taint> {
         let lasting = || self.tolerations.iter().filter(|it| !it.expires);
         node.taints.iter().find(|taint| !lasting().any(|it| it.tolerates(taint)))
@@ -125,7 +127,8 @@ impl NodeFilter {
         flavor.taints.iter().find(|taint| !tolerations().any(|it| it.tolerates(taint)))
     }
 
-    /// A flavor speaks only for the labels that it sets: its machines may carry any other.
+    /// Whether the pod may match the flavor's nodes. Only the labels that the flavor sets are
+    /// tested, since its nodes may carry any other.
     pub(crate) fn accepts(&self, id: FlavorId, flavor: &Flavor) -> bool {
         let possible =
             |it: &Requirement| !flavor.labels.contains_key(&it.key) || it.matches(&flavor.labels);

@@ -1,6 +1,6 @@
 //! The evictions that were carried out among workloads that are all still there.
 //!
-//! A ring can take one step in each episode, so only a longer memory sees it come round.
+//! A loop can take one step in each episode, so only a longer memory sees it come round.
 
 use std::collections::{BTreeMap, BTreeSet};
 

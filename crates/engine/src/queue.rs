@@ -3,35 +3,40 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use crate::assign::Bookmarks;
+use crate::assign::LastTriedFlavors;
 use crate::history::History;
-use crate::lanes::Lanes;
-use crate::schedule::{Claims, Owners, SecondLooks};
+use crate::local_queue_groups::LocalQueueGroups;
+use crate::schedule::{DeferredStarts, NominalOverrides, Rechecks};
 use crate::{Admission, QueueId, QueueSpec, QuotaReservation, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
     pub spec: QueueSpec,
-    pub line: Lanes,
-    pub holders: BTreeSet<Exposure>,
-    pub turn: Option<Turn>,
-    /// It is in its tree's `backlog`.
+    pub pending: LocalQueueGroups,
+    pub holders: BTreeSet<VictimOrder>,
+    pub head_state: Option<HeadState>,
+    /// The queue is in its tree's `backlog`.
     pub listed: bool,
 }
 
-/// Sorts holders in the order in which they are given up: those already leaving, then the lowest
-/// priority, then the one that has run for the shortest time.
+/// A holder's rank as a victim. Those already leaving sort first, then the lowest priority, then
+/// the one that has run for the shortest time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Exposure {
+pub(crate) struct VictimOrder {
     pub staying: bool,
     pub priority: i32,
     since: Reverse<Second>,
     id: Reverse<WorkloadId>,
 }
 
-impl Exposure {
-    pub fn new(id: WorkloadId, priority: i32, hold: &QuotaReservation) -> Self {
-        Self { staying: !hold.evicted, priority, since: Reverse(hold.since), id: Reverse(id) }
+impl VictimOrder {
+    pub fn new(id: WorkloadId, priority: i32, reserved: &QuotaReservation) -> Self {
+        Self {
+            staying: !reserved.evicted,
+            priority,
+            since: Reverse(reserved.since),
+            id: Reverse(id),
+        }
     }
 
     pub fn id(&self) -> WorkloadId {
@@ -41,37 +46,38 @@ impl Exposure {
 
 /// What a head carries from one cycle into the next.
 #[derive(Clone, Debug)]
-pub(crate) struct Turn {
+pub(crate) struct HeadState {
     pub workload: WorkloadId,
-    pub bookmarks: Bookmarks,
-    /// It has just evicted, and no other head may come between it and the room.
+    pub last_tried: LastTriedFlavors,
+    /// The head has just evicted, and no other head may come between it and the room.
     pub goes_first: bool,
-    /// What it evicted for.
+    /// The admission that the head evicted for.
     pub cleared: Option<Admission>,
-    /// Attempts in a row that found no way in.
+    /// The number of attempts in a row that found no way in.
     pub failures: u32,
 }
 
-impl Turn {
+impl HeadState {
     pub fn new(workload: WorkloadId) -> Self {
-        let (bookmarks, goes_first, cleared) = Default::default();
-        Self { workload, bookmarks, goes_first, cleared, failures: 0 }
+        let (last_tried, goes_first, cleared) = Default::default();
+        Self { workload, last_tried, goes_first, cleared, failures: 0 }
     }
 }
 
-/// Trees share nothing, so each is scheduled alone and only when something in it changed.
+/// The scheduling state of one cohort tree. Trees share no quota, so each is scheduled alone and
+/// only when something in it changed.
 #[derive(Clone, Default)]
-pub(crate) struct Tree {
-    /// Its queues that have had workloads waiting since they were last looked at.
+pub(crate) struct CohortTree {
+    /// The queues that have had pending workloads since they were last looked at.
     pub backlog: Vec<QueueId>,
-    /// It needs a round, or is in one.
+    /// The tree needs a round, or is in one.
     pub is_due: bool,
-    /// Room may have appeared, so parked workloads get another try after the next cycle.
-    pub wake_due: bool,
+    /// Room may have appeared, so inadmissible workloads get another try after the next cycle.
+    pub retry_due: bool,
     /// Fingerprints of the heads after each cycle since the last that achieved anything.
     pub idle_states: Vec<u64>,
-    pub second_looks: SecondLooks,
+    pub rechecks: Rechecks,
     pub history: History,
-    pub owners: Owners,
-    pub claims: Claims,
+    pub overrides: NominalOverrides,
+    pub deferred: DeferredStarts,
 }

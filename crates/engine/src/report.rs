@@ -1,15 +1,16 @@
 //! Questions about the engine's state. None of them changes a later decision.
 
-use crate::engine::place;
+use crate::pending_queue::QueueKey;
 use crate::queue::Queue;
-use crate::schedule::{Applicant, Claims, Verdict};
+use crate::schedule::{DeferredStarts, PendingWorkload, Verdict};
 use crate::{
     Admission, Amount, Engine, Flavor, FlavorId, FlavorResource, Obstacle, Policy, QueueId,
     QueueSpec, QuotaNodeId, ResourceId, Share, Shortage, State, Wait, WaitCause, Workload,
     WorkloadId,
 };
 
-/// An account's standing in one pair. For a cohort, both count only what its children share.
+/// A quota node's quota and usage of one flavor resource. For a cohort, both count only what its
+/// children share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QuotaUsage {
     pub flavor_resource: FlavorResource,
@@ -33,7 +34,7 @@ impl Engine {
     }
 
     pub fn name_of(&self, id: impl Into<QuotaNodeId>) -> &str {
-        &self.account_names[id.into().index()]
+        &self.quota_node_names[id.into().index()]
     }
 
     pub fn flavor_spec(&self, id: FlavorId) -> &Flavor {
@@ -48,22 +49,23 @@ impl Engine {
         self.workloads.get(id)
     }
 
-    /// The account, then each cohort above it.
+    /// The quota node, then each cohort above it.
     pub fn path(&self, id: impl Into<QuotaNodeId>) -> impl Iterator<Item = QuotaNodeId> {
-        self.room.ledger.path(id)
+        self.capacity.ledger.path(id)
     }
 
-    /// False at or under a cycle of cohorts, and beyond [`crate::MAX_DEPTH`].
+    /// Whether the node has a root. It has none at or under a cycle of cohorts, or beyond
+    /// [`crate::MAX_DEPTH`].
     pub fn is_rooted(&self, id: impl Into<QuotaNodeId>) -> bool {
-        self.room.ledger.root(id).is_some()
+        self.capacity.ledger.root(id).is_some()
     }
 
     pub fn share(&self, id: impl Into<QuotaNodeId>) -> Share {
-        self.room.ledger.share(id.into())
+        self.capacity.ledger.share(id.into())
     }
 
     pub fn quota_usages(&self, id: impl Into<QuotaNodeId>) -> impl Iterator<Item = QuotaUsage> {
-        let cells = self.room.ledger.cells(id).iter();
+        let cells = self.capacity.ledger.cells(id).iter();
         cells.map(|cell| QuotaUsage {
             flavor_resource: cell.flavor_resource,
             quota: cell.quota,
@@ -74,99 +76,113 @@ impl Engine {
 
     /// Every nominal quota that a queue or a cohort declares.
     pub fn nominal_quotas(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
-        self.room.ledger.declared_quotas().map(|(pair, quota)| (*pair, quota.nominal))
+        self.capacity
+            .ledger
+            .declared_quotas()
+            .map(|(flavor_resource, quota)| (*flavor_resource, quota.nominal))
     }
 
-    pub fn usage(&self, id: impl Into<QuotaNodeId>, pair: FlavorResource) -> Amount {
-        self.room.ledger.cell(id, pair).usage
+    pub fn usage(&self, id: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> Amount {
+        self.capacity.ledger.cell(id, flavor_resource).usage
     }
 
     pub fn pending_count(&self, queue: QueueId) -> usize {
-        self.queues[queue.index()].line.len()
+        self.queues[queue.index()].pending.len()
     }
 
     pub fn holder_count(&self, queue: QueueId) -> usize {
         self.queues[queue.index()].holders.len()
     }
 
-    /// Whether it waits only for its turn, rather than for something to change.
+    /// Whether a workload is pending and ready to be tried, rather than inadmissible.
     pub fn is_active(&self, id: WorkloadId) -> bool {
         self.workloads.get(id).is_some_and(|workload| match &workload.state {
-            State::Pending { queue, shape } => {
-                !self.queues[queue.index()].line.is_parked(place(id, workload), shape)
-            }
+            State::Pending { queue, shape } => !self.queues[queue.index()]
+                .pending
+                .is_inadmissible(QueueKey::new(id, workload), shape),
             _ => false,
         })
     }
 
-    /// Whether it holds something that it could not be given now.
+    /// Whether a workload holds something that it could not be given now.
     pub fn is_over_capacity(&mut self, id: WorkloadId) -> bool {
-        let admission = self.workloads.hold(id).map(|hold| &hold.admission);
-        admission.is_some_and(|held| !self.room.without([held], |room| room.fits(held, None)))
+        let admission = self.workloads.quota_reservation(id).map(|reserved| &reserved.admission);
+        admission.is_some_and(|held| {
+            !self.capacity.without([held], |capacity| capacity.fits(held, None))
+        })
     }
 
-    /// In the order of service.
+    /// A queue's pending workloads, in the order of service.
     pub fn pending(&self, queue: QueueId) -> Vec<WorkloadId> {
-        let mut all = self.queues[queue.index()].line.in_order();
-        let claimants: Vec<_> =
-            self.claims_of(queue).into_iter().flat_map(Claims::claimants).collect();
-        all.sort_by_key(|id| claimants.iter().position(|it| it == id).unwrap_or(usize::MAX));
+        let mut all = self.queues[queue.index()].pending.in_order();
+        let workloads: Vec<_> = self
+            .deferred_starts_in(queue)
+            .into_iter()
+            .flat_map(DeferredStarts::workloads)
+            .collect();
+        all.sort_by_key(|id| workloads.iter().position(|it| it == id).unwrap_or(usize::MAX));
         all
     }
 
-    fn claims_of(&self, queue: QueueId) -> Option<&Claims> {
-        Some(&self.trees[self.room.ledger.root(queue)?.index()].claims)
+    fn deferred_starts_in(&self, queue: QueueId) -> Option<&DeferredStarts> {
+        Some(&self.trees[self.capacity.ledger.root(queue)?.index()].deferred)
     }
 
-    /// Those that have been told to stop for this workload.
+    /// The holders that have been told to stop for this workload.
     pub fn victims_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
-        let claims = self.workload(id).and_then(|it| self.claims_of(it.queue()?));
-        claims.map_or(Vec::new(), |it| it.victims_of(id))
+        let deferred = self.workload(id).and_then(|it| self.deferred_starts_in(it.queue()?));
+        deferred.map_or(Vec::new(), |it| it.victims_of(id))
     }
 
-    /// Worked out on demand by the code that decides. Absent unless the workload is waiting.
+    /// Why a workload is pending, if it is. The answer is worked out on demand by the code that
+    /// decides.
     pub fn why_pending(&mut self, id: WorkloadId) -> Option<Wait> {
         let workload = self.workloads.get(id)?;
         let State::Pending { queue, shape } = workload.state.clone() else { return None };
-        let root = self.room.ledger.root(queue).filter(|_| self.queue_spec(queue).active);
+        let root = self.capacity.ledger.root(queue).filter(|_| self.queue_spec(queue).active);
         let Some(root) = root else {
             return Some(Wait { cause: WaitCause::QueueInactive, shortages: Vec::new() });
         };
-        let applicant =
-            Applicant { root, queue, place: place(id, workload), shape: &shape, bookmarks: &[] };
-        let shortages = self.without_claimed(root, |it| it.shortages(applicant, 0));
-        Some(Wait { cause: self.cause(applicant), shortages })
+        let pending = PendingWorkload {
+            root,
+            queue,
+            key: QueueKey::new(id, workload),
+            shape: &shape,
+            last_tried: &[],
+        };
+        let shortages = self.without_deferred(root, |it| it.shortages(pending, 0));
+        Some(Wait { cause: self.cause(pending), shortages })
     }
 
-    fn cause(&mut self, applicant: Applicant) -> WaitCause {
-        let queue = &self.queues[applicant.queue.index()];
-        if let victims @ 1.. = self.victims_of(applicant.place.id).len() {
+    fn cause(&mut self, pending: PendingWorkload) -> WaitCause {
+        let queue = &self.queues[pending.queue.index()];
+        if let victims @ 1.. = self.victims_of(pending.key.id).len() {
             return WaitCause::Preempting { victims };
         }
-        let claims = &self.trees[applicant.root.index()].claims;
-        if let victims @ 1.. = claims.awaited_by(applicant.place.id) {
+        let deferred = &self.trees[pending.root.index()].deferred;
+        if let victims @ 1.. = deferred.awaited_by(pending.key.id) {
             return WaitCause::AwaitingVictims { victims };
         }
-        let head = queue.line.head().map(|(head, _)| head.id);
-        let (assignment, verdict) = self.plan(applicant);
+        let head = queue.pending.head().map(|(head, _)| head.id);
+        let (assignment, verdict) = self.plan(pending);
         match verdict {
             Verdict::Fits | Verdict::Preempts(_) => match head {
-                Some(head) if head != applicant.place.id => WaitCause::Behind { head },
-                _ => (self.head_that_holds_room(applicant.root, &assignment.admission))
+                Some(head) if head != pending.key.id => WaitCause::Behind { head },
+                _ => (self.head_that_holds_room(pending.root, &assignment.admission))
                     .map_or(WaitCause::LostRace, |head| WaitCause::HeldFor { head }),
             },
-            Verdict::Refused => WaitCause::PreemptionBanned,
+            Verdict::Banned => WaitCause::PreemptionBanned,
             Verdict::Stuck => WaitCause::NoRoom,
             Verdict::NoFit => {
-                let slack = applicant.shape.slack().map_or(0, |(_, most)| most);
-                let at_smallest = self.shortages(applicant, slack);
-                let hopeless = at_smallest.iter().any(|it| self.is_hopeless(applicant, it));
+                let slack = pending.shape.slack().map_or(0, |(_, most)| most);
+                let at_smallest = self.shortages(pending, slack);
+                let hopeless = at_smallest.iter().any(|it| self.is_hopeless(pending, it));
                 if hopeless { WaitCause::NeverFits } else { WaitCause::NoRoom }
             }
         }
     }
 
-    /// The stuck head of a strict queue, if `wanted` does not fit beside what that holds.
+    /// The stuck head of a strict queue, if `wanted` does not fit beside the room that it holds.
     fn head_that_holds_room(
         &mut self,
         root: QuotaNodeId,
@@ -174,21 +190,22 @@ impl Engine {
     ) -> Option<WorkloadId> {
         let others = self.trees[root.index()].backlog.clone();
         others.into_iter().filter(|it| *it != wanted.queue).find_map(|queue| {
-            let Queue { spec, line, .. } = &self.queues[queue.index()];
-            let (place, shape) = line.head().filter(|_| spec.strict_fifo && spec.active)?;
+            let Queue { spec, pending, .. } = &self.queues[queue.index()];
+            let (key, shape) = pending.head().filter(|_| spec.strict_fifo && spec.active)?;
             let shape = &shape.clone();
             let (assignment, verdict) =
-                self.plan(Applicant { root, queue, place, shape, bookmarks: &[] });
+                self.plan(PendingWorkload { root, queue, key, shape, last_tried: &[] });
             if verdict != Verdict::Stuck {
                 return None;
             }
-            let held = assignment.held(&self.queues[queue.index()].spec, &mut self.room)?;
-            (!self.room.with(&held, |room| room.fits(wanted, None))).then_some(place.id)
+            let held =
+                assignment.held_room(&self.queues[queue.index()].spec, &mut self.capacity)?;
+            (!self.capacity.with(&held, |capacity| capacity.fits(wanted, None))).then_some(key.id)
         })
     }
 
     /// Whether some resource group has no flavor that only lacks unused quota.
-    fn is_hopeless(&self, applicant: Applicant, shortage: &Shortage) -> bool {
+    fn is_hopeless(&self, pending: PendingWorkload, shortage: &Shortage) -> bool {
         let rules_out = |flavor: &FlavorId| {
             shortage.obstacles.iter().any(|obstacle| match obstacle {
                 Obstacle::Taint(it, _)
@@ -201,11 +218,11 @@ impl Engine {
                     it.request > it.limit && only.is_none_or(|it| it == *flavor)
                 }
                 Obstacle::NotOneTopology | Obstacle::SlicesDoNotNest => true,
-                Obstacle::OverMaximum { flavor_resource: pair, .. } => pair.flavor == *flavor,
+                Obstacle::OverMaximum { flavor_resource, .. } => flavor_resource.flavor == *flavor,
                 Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,
             })
         };
-        let groups = &self.queue_spec(applicant.queue).groups;
+        let groups = &self.queue_spec(pending.queue).groups;
         shortage.obstacles.iter().any(|it| matches!(it, Obstacle::Uncovered(_)))
             || groups.iter().any(|group| group.flavors.iter().all(rules_out))
     }

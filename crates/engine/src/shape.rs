@@ -10,7 +10,7 @@ use crate::{
     TopologyRequest,
 };
 
-/// Identical pods.
+/// A set of identical pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodSet {
     pub name: String,
@@ -18,20 +18,22 @@ pub struct PodSet {
     /// The fewest pods that it will start with. Only one pod set of a workload may shrink.
     pub min_count: Option<u32>,
     pub per_pod: Vec<(ResourceId, i64)>,
-    /// What a pod takes under each ceiling.
+    /// What a pod takes under each namespace limit.
     pub charges: Vec<(LimitId, i64)>,
     /// The flavors in which a pod counts for something else.
     pub variants: Vec<Variant>,
     /// What a pod takes of a node, where that is not what it is charged.
     pub on_node: Option<Size>,
     pub filter: NodeFilter,
-    /// Without this it is placed only in a queue whose flavors all have a topology.
+    /// How close together the pods must be. Without a request, they are placed only in a queue
+    /// whose flavors all have a topology.
     pub topology_request: Option<Box<TopologyRequest>>,
-    /// Pod sets of one group get the same flavors, and are placed together.
+    /// The pod set group. Its pod sets get the same flavors, and are placed together.
     pub group: Option<String>,
 }
 
-/// These take the place of the pod set's own. `per_pod` has the same resources.
+/// The requests and charges that replace a pod set's own in one flavor. `per_pod` has the same
+/// resources.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Variant {
     pub flavor: FlavorId,
@@ -47,7 +49,7 @@ impl PodSet {
             .map_or(&self.per_pod, |it| &it.per_pod)
     }
 
-    /// The one that applies, if this is pod set number `index` of the admission.
+    /// The variant that applies, if this is pod set number `index` of the admission.
     pub(crate) fn variant_in(&self, index: usize, admission: &Admission) -> Option<&Variant> {
         let is_given = |flavor| {
             admission
@@ -76,7 +78,7 @@ pub struct Shape(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     hash: u64,
-    lane: LocalQueueGroup,
+    local_queue_group: LocalQueueGroup,
     may_evict: bool,
     pod_sets: Vec<PodSet>,
 }
@@ -86,19 +88,20 @@ impl Shape {
         Self::in_group(pod_sets, LocalQueueGroup::NONE)
     }
 
-    /// A queue serves its lanes in the order of their usage. See [`crate::Engine::set_local_queue_usage`].
+    /// A shape in a LocalQueue group. A queue serves its groups in the order of their usage: see
+    /// [`crate::Engine::set_local_queue_usage`].
     pub fn in_group(pod_sets: Vec<PodSet>, group: LocalQueueGroup) -> Self {
         Self::of(pod_sets, group, true)
     }
 
-    /// The same, for a workload that starts only in room that is free.
+    /// The same shape, for a workload that starts only in room that is free.
     pub fn without_preemption(&self) -> Self {
-        Self::of(self.0.pod_sets.clone(), self.0.lane, false)
+        Self::of(self.0.pod_sets.clone(), self.0.local_queue_group, false)
     }
 
-    fn of(pod_sets: Vec<PodSet>, lane: LocalQueueGroup, may_evict: bool) -> Self {
-        let hash = FixedState::default().hash_one((&pod_sets, lane, may_evict));
-        Self(Arc::new(Inner { hash, lane, may_evict, pod_sets }))
+    fn of(pod_sets: Vec<PodSet>, local_queue_group: LocalQueueGroup, may_evict: bool) -> Self {
+        let hash = FixedState::default().hash_one((&pod_sets, local_queue_group, may_evict));
+        Self(Arc::new(Inner { hash, local_queue_group, may_evict, pod_sets }))
     }
 
     pub fn may_evict(&self) -> bool {
@@ -110,22 +113,22 @@ impl Shape {
     }
 
     pub fn local_queue_group(&self) -> LocalQueueGroup {
-        self.0.lane
+        self.0.local_queue_group
     }
 
     pub fn pod_sets(&self) -> &[PodSet] {
         &self.0.pod_sets
     }
 
-    /// Of one pod of each set, in every flavor.
-    pub(crate) fn all_draws(&self) -> impl Iterator<Item = &(LimitId, i64)> {
+    /// The charges of one pod of each set, in every flavor.
+    pub(crate) fn all_charges(&self) -> impl Iterator<Item = &(LimitId, i64)> {
         let sets = self.pod_sets().iter();
         sets.flat_map(|set| {
             set.charges.iter().chain(set.variants.iter().flat_map(|it| &it.charges))
         })
     }
 
-    /// What it takes under each ceiling with these counts and flavors.
+    /// What the workload takes under each namespace limit with these counts and flavors.
     pub fn charges(&self, admission: &Admission) -> Vec<Charge> {
         let mut all: Vec<Charge> = Vec::new();
         for (index, (set, count)) in self.pod_sets().iter().zip(&admission.counts).enumerate() {
@@ -163,7 +166,7 @@ impl PartialEq for Shape {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
             || (self.0.hash == other.0.hash
-                && self.0.lane == other.0.lane
+                && self.0.local_queue_group == other.0.local_queue_group
                 && self.0.may_evict == other.0.may_evict
                 && self.0.pod_sets == other.0.pod_sets)
     }

@@ -5,11 +5,12 @@ use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId};
 /// Settings that hold for every queue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
-    /// With one or two strategies, fair sharing replaces the classical order and preemption.
+    /// The fair-sharing strategies. With one or two, fair sharing replaces the classical order and
+    /// preemption.
     pub fair_strategies: Vec<FairStrategy>,
-    /// Leave out requests that a queue does not cover, instead of refusing the workload.
+    /// Requests that a queue does not cover are left out, instead of keeping the workload waiting.
     pub ignore_uncovered: bool,
-    /// Each reservation blocks the next, until the caller lifts the block.
+    /// Each start blocks the next, until the caller lifts the block.
     pub one_at_a_time: bool,
 }
 
@@ -29,7 +30,7 @@ pub enum FairStrategy {
 #[derive(Clone, Debug, PartialEq)]
 pub struct CohortSpec {
     pub parent: Option<CohortId>,
-    /// On top of what its children bring.
+    /// The cohort's own quotas, on top of what its children bring.
     pub quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
 }
@@ -100,7 +101,8 @@ pub enum PreemptionPolicy {
     Anybody,
 }
 
-/// Lets a workload that will itself borrow evict lower priorities from other queues.
+/// The policy that lets a workload which will itself borrow evict lower priorities from other
+/// queues.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BorrowerPreemption {
     pub max_priority: i32,

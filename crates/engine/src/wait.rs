@@ -8,36 +8,37 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wait {
     pub cause: WaitCause,
-    /// What keeps it from starting at full size with nobody evicted.
+    /// What keeps the workload from starting at full size with nobody evicted.
     pub shortages: Vec<Shortage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitCause {
     QueueInactive,
-    /// It would not fit even if nothing ran.
+    /// The workload would not fit even if nothing ran.
     NeverFits,
-    /// Others hold what it needs, and it may not evict enough of them.
+    /// Others hold what the workload needs, and it may not evict enough of them.
     NoRoom,
-    /// Evictions would make room, but would turn a ring of them once more.
+    /// Evictions would make room, but would repeat a loop of evictions.
     PreemptionBanned,
     /// Victims have been told to stop.
     Preempting {
         victims: usize,
     },
-    /// It evicted none of those whose room it will get.
+    /// The workload will get the room of victims that others evicted.
     AwaitingVictims {
         victims: usize,
     },
-    /// It could start, but the head of its queue blocks it.
+    /// The workload could start, but the head of its queue blocks it.
     Behind {
         head: WorkloadId,
     },
-    /// It could start, but the room is held for the head of another queue, which is strict.
+    /// The workload could start, but the room is held for the head of another queue, which is
+    /// strict.
     HeldFor {
         head: WorkloadId,
     },
-    /// It could start, and has lost its turn or has yet to get one.
+    /// The workload could start, but another head came first or it has yet to be tried.
     LostRace,
 }
 
@@ -52,19 +53,20 @@ pub enum Obstacle {
     Uncovered(ResourceId),
     Taint(FlavorId, Taint),
     Affinity(FlavorId),
-    /// The pod set asks for closeness, and the flavor has no topology.
+    /// The pod set has a topology request, and the flavor has no topology.
     NoTopology(FlavorId),
-    /// It asks for none, and the queue has other flavors for such pod sets.
+    /// The pod set has no topology request, and the queue has other flavors for such pod sets.
     TopologyOnly(FlavorId),
     MissingLevel(FlavorId, String),
-    /// Its resources come from no flavor with a topology, or from several.
+    /// The pod set's resources come from no flavor with a topology, or from several.
     NotOneTopology,
     /// Slices must lie within the level asked of the whole, and each layer within the one before.
     SlicesDoNotNest,
     Unplaced(PlacementFailure),
-    /// With the flavor, if another might draw less.
+    /// A namespace limit has no room. The flavor is given if another might be charged less.
     OverLimit(LimitExceeded, Option<FlavorId>),
-    /// `earlier` is what the workload's previous pod sets took.
+    /// The request is more than the queue could ever get. `earlier` is what the workload's previous
+    /// pod sets took.
     OverMaximum {
         flavor_resource: FlavorResource,
         earlier: Amount,

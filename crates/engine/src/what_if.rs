@@ -3,21 +3,23 @@
 use crate::{Decision, Engine, FlavorResource, QueueId, Quota, QuotaNodeId, Second, WorkloadId};
 
 impl Engine {
-    /// The quotas that the account itself declares.
+    /// The quotas that the quota node itself declares.
     pub fn quotas_of(&self, id: impl Into<QuotaNodeId>) -> &[(FlavorResource, Quota)] {
-        self.room.ledger.quotas_of(id.into())
+        self.capacity.ledger.quotas_of(id.into())
     }
 
-    /// The account whose limit keeps the queue from more: one that may borrow no more, or the root.
-    pub fn binding_node(&self, queue: QueueId, pair: FlavorResource) -> QuotaNodeId {
-        self.room.ledger.binding(queue, pair)
+    /// The quota node whose limit keeps the queue from more: one that may borrow no more, or the
+    /// root.
+    pub fn binding_node(&self, queue: QueueId, flavor_resource: FlavorResource) -> QuotaNodeId {
+        self.capacity.ledger.binding(queue, flavor_resource)
     }
 
     pub fn holders(&self, queue: QueueId) -> impl Iterator<Item = WorkloadId> {
         self.queues[queue.index()].holders.iter().map(|it| it.id())
     }
 
-    /// How many are evicted, if the workload gets its quota with no time passing but for victims to stop.
+    /// The number of evictions it takes for the workload to get its quota, if victims stop at once
+    /// and nothing else changes.
     pub fn cost_of_start(mut self, id: WorkloadId, now: Second) -> Option<u64> {
         (self.is_blocked, self.policy.one_at_a_time) = (false, false);
         let holders = self.queues.iter().flat_map(|it| &it.holders);

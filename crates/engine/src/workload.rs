@@ -23,7 +23,7 @@ pub struct Workload {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum State {
-    /// Neither in a queue nor holding quota.
+    /// The workload is neither in a queue nor holding quota.
     NotQueued,
     Pending {
         queue: QueueId,
@@ -36,24 +36,26 @@ pub enum State {
 pub struct QuotaReservation {
     pub admission: Admission,
     pub since: Second,
-    /// Told to stop. The quota stays charged until the caller says that it has.
+    /// The workload has been told to stop. Its quota stays charged until the caller says that it
+    /// has.
     pub evicted: bool,
-    /// It could not be made to stop, so nobody evicts it or counts on its room.
+    /// The workload could not be made to stop, so nobody evicts it or counts on its room.
     pub is_unstoppable: bool,
     pub local_queue_group: LocalQueueGroup,
-    /// What it would wait as after an eviction. Absent if it would not come straight back.
+    /// The shape that it would queue with after an eviction. Absent if it would not come straight
+    /// back.
     pub requeues_as: Option<Shape>,
 }
 
 impl QuotaReservation {
     pub fn new(admission: Admission, since: Second, shape: &Shape) -> Self {
-        let (lane, requeues_as) = (shape.local_queue_group(), Some(shape.clone()));
+        let (local_queue_group, requeues_as) = (shape.local_queue_group(), Some(shape.clone()));
         Self {
             admission,
             since,
             evicted: false,
             is_unstoppable: false,
-            local_queue_group: lane,
+            local_queue_group,
             requeues_as,
         }
     }
@@ -63,12 +65,12 @@ impl QuotaReservation {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Admission {
     pub queue: QueueId,
-    /// Pods in each pod set.
+    /// The number of pods in each pod set.
     pub counts: SmallVec<[u32; 4]>,
     pub grants: SmallVec<[Grant; 2]>,
-    /// Sorted, with each ceiling once.
+    /// The charges to namespace limits, sorted, with each limit once.
     pub charges: Vec<Charge>,
-    /// By pod set, for those whose flavor has a topology.
+    /// The placements of the pod sets whose flavor has a topology, in the order of the pod sets.
     pub placements: Arc<[Placement]>,
 }
 
@@ -80,7 +82,7 @@ pub struct Grant {
 }
 
 impl Admission {
-    /// Quota alone, for no pod in particular.
+    /// An admission of quota alone, for no pod in particular.
     pub fn of(queue: QueueId, grants: impl IntoIterator<Item = Grant>) -> Self {
         let (counts, charges, placements) = Default::default();
         Self { queue, counts, grants: grants.into_iter().collect(), charges, placements }
@@ -91,18 +93,19 @@ impl Admission {
         self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.flavor_resource));
     }
 
-    pub fn amount_of(&self, pair: FlavorResource) -> Amount {
+    pub fn amount_of(&self, flavor_resource: FlavorResource) -> Amount {
         self.grants
             .iter()
-            .filter(|grant| grant.flavor_resource == pair)
+            .filter(|grant| grant.flavor_resource == flavor_resource)
             .map(|grant| grant.amount)
             .sum()
     }
 
-    /// Each pair once, summed over the pod sets.
+    /// The amount of each flavor resource, summed over the pod sets.
     pub fn totals(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
-        let is_first =
-            |index: usize, pair| self.grants[..index].iter().all(|it| it.flavor_resource != pair);
+        let is_first = |index: usize, flavor_resource| {
+            self.grants[..index].iter().all(|it| it.flavor_resource != flavor_resource)
+        };
         (self.grants.iter().enumerate())
             .filter(move |(index, grant)| is_first(*index, grant.flavor_resource))
             .map(|(_, grant)| (grant.flavor_resource, self.amount_of(grant.flavor_resource)))
@@ -114,7 +117,7 @@ impl Workload {
         match &self.state {
             State::NotQueued => None,
             State::Pending { queue, .. } => Some(*queue),
-            State::Reserved(hold) => Some(hold.admission.queue),
+            State::Reserved(reserved) => Some(reserved.admission.queue),
         }
     }
 
@@ -124,7 +127,7 @@ impl Workload {
 
     pub fn quota_reservation(&self) -> Option<&QuotaReservation> {
         match &self.state {
-            State::Reserved(hold) => Some(hold),
+            State::Reserved(reserved) => Some(reserved),
             _ => None,
         }
     }
@@ -151,12 +154,12 @@ impl Workloads {
         (*arrival == id.arrival).then_some(workload)
     }
 
-    pub fn hold(&self, id: WorkloadId) -> Option<&QuotaReservation> {
+    pub fn quota_reservation(&self, id: WorkloadId) -> Option<&QuotaReservation> {
         self.get(id)?.quota_reservation()
     }
 
     pub fn is_leaving(&self, id: WorkloadId) -> bool {
-        self.hold(id).is_some_and(|hold| hold.evicted)
+        self.quota_reservation(id).is_some_and(|reserved| reserved.evicted)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The dominant share: how much of its cohort's spare quota an account takes.
+//! The dominant share: how much of its cohort's spare quota a quota node takes.
 
 use std::cmp::Ordering;
 
@@ -7,9 +7,9 @@ use crate::{Amount, QuotaNodeId};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
-    /// Borrowing with a weight of 0, which is more than any finite share.
+    /// The node borrows with a weight of 0, which is more than any finite share.
     unbounded: bool,
-    /// Thousandths, divided by the weight unless that is 0.
+    /// The share in thousandths, divided by the weight unless that is 0.
     value: f64,
 }
 
@@ -46,11 +46,11 @@ impl Eq for Share {}
 
 impl Ledger {
     pub fn share(&self, id: QuotaNodeId) -> Share {
-        let account = &self.accounts[id.index()];
-        let lendable = account.parent.map_or(&[][..], |it| &self.accounts[it.index()].lendable);
+        let node = &self.nodes[id.index()];
+        let lendable = node.parent.map_or(&[][..], |it| &self.nodes[it.index()].lendable);
         let mut ratio = 0.0_f64;
         for cells in
-            account.cells.chunk_by(|a, b| a.flavor_resource.resource == b.flavor_resource.resource)
+            node.cells.chunk_by(|a, b| a.flavor_resource.resource == b.flavor_resource.resource)
         {
             // Spare quota in one flavor does not offset borrowing in another.
             let listed = cells.iter().filter(|cell| cell.listed);
@@ -66,13 +66,13 @@ impl Ledger {
                 ratio = ratio.max(borrowed.to_f64() * 1000.0 / total);
             }
         }
-        match account.declared.weight {
+        match node.declared.weight {
             weight if weight > 0.0 => Share { unbounded: false, value: ratio / weight },
             _ => Share { unbounded: ratio > 0.0, value: ratio },
         }
     }
 
-    pub fn borrows_anything(&self, account: QuotaNodeId) -> bool {
-        self.cells(account).iter().any(|cell| cell.usage > cell.quota)
+    pub fn borrows_anything(&self, node: QuotaNodeId) -> bool {
+        self.cells(node).iter().any(|cell| cell.usage > cell.quota)
     }
 }

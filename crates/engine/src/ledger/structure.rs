@@ -1,6 +1,6 @@
 //! Edits to the shape of the tree and to its quotas.
 
-use super::{Account, Cell, Ledger, Quota};
+use super::{Cell, Ledger, Quota, QuotaNode};
 use crate::{Amount, FlavorResource, QueueId, QuotaNodeId};
 
 /// The most cohorts above a queue. Anything deeper is stopped, like the members of a cycle.
@@ -12,31 +12,31 @@ pub(super) struct Declared {
     quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
     is_queue: bool,
-    /// Only active queues give their cohort a height.
+    /// Whether it is active. Only active queues give their cohort a height.
     active: bool,
 }
 
 impl Ledger {
-    pub fn open(&mut self, is_queue: bool) -> QuotaNodeId {
-        let id = QuotaNodeId(self.accounts.len() as u32);
+    pub fn add_node(&mut self, is_queue: bool) -> QuotaNodeId {
+        let id = QuotaNodeId(self.nodes.len() as u32);
         let declared = Declared { is_queue, weight: 1.0, ..Declared::default() };
-        self.accounts.push(Account { declared, root: Some(id), ..Account::default() });
+        self.nodes.push(QuotaNode { declared, root: Some(id), ..QuotaNode::default() });
         id
     }
 
     pub fn as_queue(&self, id: QuotaNodeId) -> Option<QueueId> {
-        self.accounts[id.index()].declared.is_queue.then_some(QueueId(id.0))
+        self.nodes[id.index()].declared.is_queue.then_some(QueueId(id.0))
     }
 
     pub fn declared_quotas(&self) -> impl Iterator<Item = &(FlavorResource, Quota)> {
-        self.accounts.iter().flat_map(|account| &account.declared.quotas)
+        self.nodes.iter().flat_map(|node| &node.declared.quotas)
     }
 
-    pub fn quotas_of(&self, account: QuotaNodeId) -> &[(FlavorResource, Quota)] {
-        &self.accounts[account.index()].declared.quotas
+    pub fn quotas_of(&self, node: QuotaNodeId) -> &[(FlavorResource, Quota)] {
+        &self.nodes[node.index()].declared.quotas
     }
 
-    /// Redefines an account. Returns every account whose tree this touched.
+    /// Redefines a quota node. Returns every quota node whose tree this touched.
     pub fn declare(
         &mut self,
         id: QuotaNodeId,
@@ -45,65 +45,65 @@ impl Ledger {
         weight: f64,
         active: bool,
     ) -> Vec<QuotaNodeId> {
-        let declared = &mut self.accounts[id.index()].declared;
+        let declared = &mut self.nodes[id.index()].declared;
         let left = declared.parent.filter(|old| Some(*old) != parent);
         let joined = parent.filter(|new| Some(*new) != declared.parent);
         *declared = Declared { parent, quotas: quotas.to_vec(), weight, active, ..*declared };
         if let Some(cohort) = left {
-            self.accounts[cohort.index()].children.retain(|child| *child != id);
+            self.nodes[cohort.index()].children.retain(|child| *child != id);
         }
         if let Some(cohort) = joined {
-            self.accounts[cohort.index()].children.push(id);
+            self.nodes[cohort.index()].children.push(id);
         }
 
         let mut touched = Vec::new();
-        for account in left.into_iter().chain([id]) {
-            match self.find_root(account) {
+        for node in left.into_iter().chain([id]) {
+            match self.find_root(node) {
                 Some(root) => {
                     self.sum_up(root, root, 0, &mut touched);
-                    self.hand_down(root, root);
+                    self.set_lendable(root, root);
                 }
-                None => self.uproot(account, &mut touched),
+                None => self.detach(node, &mut touched),
             }
         }
         touched
     }
 
-    fn find_root(&self, mut account: QuotaNodeId) -> Option<QuotaNodeId> {
+    fn find_root(&self, mut node: QuotaNodeId) -> Option<QuotaNodeId> {
         for _ in 0..=MAX_DEPTH {
-            match self.accounts[account.index()].declared.parent {
-                Some(parent) => account = parent,
-                None => return Some(account),
+            match self.nodes[node.index()].declared.parent {
+                Some(parent) => node = parent,
+                None => return Some(node),
             }
         }
         None
     }
 
     /// Cuts a subtree off. Its queues go on counting their own usage.
-    fn uproot(&mut self, top: QuotaNodeId, touched: &mut Vec<QuotaNodeId>) {
+    fn detach(&mut self, top: QuotaNodeId, touched: &mut Vec<QuotaNodeId>) {
         let mut pending = vec![top];
         while let Some(id) = pending.pop() {
             self.reset_cells(id);
-            let account = &mut self.accounts[id.index()];
-            account.parent = None;
+            let node = &mut self.nodes[id.index()];
+            node.parent = None;
             // What is already cut off has no rooted descendant, and this ends the walk of a cycle.
-            if account.root.take().is_some() {
-                pending.extend(&account.children);
+            if node.root.take().is_some() {
+                pending.extend(&node.children);
             }
             touched.push(id);
         }
     }
 
     fn reset_cells(&mut self, id: QuotaNodeId) {
-        let account = &mut self.accounts[id.index()];
-        let is_queue = account.declared.is_queue;
-        account.cells.retain(|cell| is_queue && cell.usage != Amount::ZERO);
-        for cell in &mut account.cells {
+        let node = &mut self.nodes[id.index()];
+        let is_queue = node.declared.is_queue;
+        node.cells.retain(|cell| is_queue && cell.usage != Amount::ZERO);
+        for cell in &mut node.cells {
             *cell = Cell { usage: cell.usage, ..Cell::empty(cell.flavor_resource) };
         }
-        for index in 0..account.declared.quotas.len() {
-            let (pair, quota) = account.declared.quotas[index];
-            let cell = account.cell_mut(pair);
+        for index in 0..node.declared.quotas.len() {
+            let (flavor_resource, quota) = node.declared.quotas[index];
+            let cell = node.cell_mut(flavor_resource);
             cell.listed = true;
             cell.quota = quota.nominal;
             cell.borrowing_limit = quota.borrowing_limit.unwrap_or(Amount::UNLIMITED);
@@ -119,40 +119,40 @@ impl Ledger {
     ) {
         self.reset_cells(id);
         all.push(id);
-        let mut account = std::mem::take(&mut self.accounts[id.index()]);
-        account.root = Some(root);
-        account.parent = account.declared.parent;
-        account.height = 0;
-        for index in 0..account.children.len() {
-            let child = account.children[index];
+        let mut node = std::mem::take(&mut self.nodes[id.index()]);
+        node.root = Some(root);
+        node.parent = node.declared.parent;
+        node.height = 0;
+        for index in 0..node.children.len() {
+            let child = node.children[index];
             if depth == MAX_DEPTH {
-                self.uproot(child, all);
+                self.detach(child, all);
                 continue;
             }
             self.sum_up(child, root, depth + 1, all);
-            let child = &self.accounts[child.index()];
+            let child = &self.nodes[child.index()];
             if child.declared.active {
-                account.height = account.height.max(child.height + 1);
+                node.height = node.height.max(child.height + 1);
             }
             for below in &child.cells {
-                let cell = account.cell_mut(below.flavor_resource);
+                let cell = node.cell_mut(below.flavor_resource);
                 cell.listed |= below.listed;
                 cell.quota += below.quota - below.kept;
                 cell.usage += below.shared_usage();
             }
         }
-        for index in 0..account.declared.quotas.len() {
-            let (pair, quota) = account.declared.quotas[index];
-            let cell = account.cell_mut(pair);
+        for index in 0..node.declared.quotas.len() {
+            let (flavor_resource, quota) = node.declared.quotas[index];
+            let cell = node.cell_mut(flavor_resource);
             cell.kept = quota
                 .lending_limit
                 .map_or(Amount::ZERO, |limit| (cell.quota - limit).max(Amount::ZERO));
         }
-        self.accounts[id.index()] = account;
+        self.nodes[id.index()] = node;
     }
 
-    fn hand_down(&mut self, id: QuotaNodeId, root: QuotaNodeId) {
-        if self.accounts[id.index()].declared.is_queue {
+    fn set_lendable(&mut self, id: QuotaNodeId, root: QuotaNodeId) {
+        if self.nodes[id.index()].declared.is_queue {
             return;
         }
         let by_resource = self
@@ -163,9 +163,9 @@ impl Ledger {
                 cells.iter().map(|cell| self.maximum(id, cell.flavor_resource)).sum();
             (cells[0].flavor_resource.resource, total.to_f64())
         });
-        self.accounts[id.index()].lendable = lendable.collect();
+        self.nodes[id.index()].lendable = lendable.collect();
         for child in self.children(id).collect::<Vec<_>>() {
-            self.hand_down(child, root);
+            self.set_lendable(child, root);
         }
     }
 }

@@ -1,14 +1,15 @@
 //! Choosing domains for one pod set, or for workers and their leader.
 
-use super::layout::Tree;
+use super::layout::DomainTree;
 use super::tally::{Count, Query};
 
 /// Where the search starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Start {
+pub(super) enum SearchLevel {
     Required(usize),
     Preferred(usize),
-    /// Fill the scraps of this depth first, which keeps large gaps for those who need them.
+    /// The smallest gaps of this depth are filled first, which keeps large ones for those who need
+    /// them.
     Anywhere(usize),
 }
 
@@ -16,23 +17,23 @@ pub(super) enum Start {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Portion {
     pub domain: u32,
-    /// In slices down to their depth, and in pods below it.
+    /// The amount, in slices down to their depth and in pods below it.
     pub amount: u64,
     pub leads: bool,
 }
 
 pub(super) struct Chooser<'a> {
-    pub tree: &'a Tree,
+    pub tree: &'a DomainTree,
     pub query: &'a Query,
     pub counts: &'a [Vec<Count>],
     /// The counts beside the leader, if there is one.
     pub led: Option<Vec<Vec<Option<Count>>>>,
-    pub start: Start,
+    pub search_level: SearchLevel,
 }
 
 /// A domain that has room, in the order in which such domains are filled.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Offer {
+struct FreeDomain {
     rank: u64,
     pods: u64,
     domain: u32,
@@ -42,15 +43,16 @@ struct Offer {
 impl Chooser<'_> {
     /// The pods for each leaf, in the order of the leaves.
     pub fn choose(&self, slices: u64) -> Option<Vec<Portion>> {
-        let (Start::Required(first) | Start::Preferred(first) | Start::Anywhere(first)) =
-            self.start;
-        let widest = if matches!(self.start, Start::Preferred(_)) { 1 } else { first };
+        let (SearchLevel::Required(first)
+        | SearchLevel::Preferred(first)
+        | SearchLevel::Anywhere(first)) = self.search_level;
+        let widest = if matches!(self.search_level, SearchLevel::Preferred(_)) { 1 } else { first };
         for depth in (widest..=first).rev() {
             if let Some(domain) = self.smallest_that_holds(depth, slices) {
                 return self.choose_within(depth, domain, slices);
             }
         }
-        if matches!(self.start, Start::Required(_)) {
+        if matches!(self.search_level, SearchLevel::Required(_)) {
             return None;
         }
         let all = 0..self.counts[widest].len() as u32;
@@ -64,11 +66,11 @@ impl Chooser<'_> {
     }
 
     fn smallest_that_holds(&self, depth: usize, slices: u64) -> Option<u32> {
-        let holders = (0..self.counts[depth].len() as u32).filter_map(|domain| {
+        let sufficient = (0..self.counts[depth].len() as u32).filter_map(|domain| {
             let count = self.count(depth, domain, self.led.is_some())?;
             (count.slices >= slices).then_some((count.slices, count.pods, domain))
         });
-        holders.min().map(|(.., domain)| domain)
+        sufficient.min().map(|(.., domain)| domain)
     }
 
     fn descend(&self, from: usize, mut chosen: Vec<Portion>, slices: u64) -> Option<Vec<Portion>> {
@@ -94,7 +96,8 @@ impl Chooser<'_> {
         Some(chosen)
     }
 
-    /// Fills domains in turn. When packing tightly, the remainder goes to the smallest that holds it.
+    /// Fills domains in turn. When packing tightly, the remainder goes to the smallest that holds
+    /// it.
     fn spread(
         &self,
         depth: usize,
@@ -102,54 +105,54 @@ impl Chooser<'_> {
         mut amount: u64,
         with_leader: bool,
     ) -> Option<Vec<Portion>> {
-        let offers = pool.clone().filter_map(|domain| self.offer(depth, domain, false));
-        let mut offers: Vec<_> = offers.filter(|offer| offer.room > 0).collect();
+        let free_domains = pool.clone().filter_map(|domain| self.free(depth, domain, false));
+        let mut free_domains: Vec<_> = free_domains.filter(|free| free.room > 0).collect();
         let mut portions = Vec::new();
         if with_leader {
-            let total = offers.iter().map(|offer| offer.room).sum();
-            let seat = self.seat_leader(depth, pool, total, amount)?;
-            offers.retain(|offer| offer.domain != seat.domain);
-            amount -= seat.amount;
-            portions.push(seat);
+            let total = free_domains.iter().map(|free| free.room).sum();
+            let chosen = self.place_leader(depth, pool, total, amount)?;
+            free_domains.retain(|free| free.domain != chosen.domain);
+            amount -= chosen.amount;
+            portions.push(chosen);
         }
-        offers.sort_unstable();
-        for (position, mut offer) in offers.iter().enumerate() {
+        free_domains.sort_unstable();
+        for (position, mut free) in free_domains.iter().enumerate() {
             if amount == 0 {
                 break;
             }
-            if self.is_tight() && offer.room >= amount {
-                offer = least_sufficient(&offers[position..], amount)?;
+            if self.is_tight() && free.room >= amount {
+                free = least_sufficient(&free_domains[position..], amount)?;
             }
-            let taken = amount.min(offer.room);
-            portions.push(Portion { domain: offer.domain, amount: taken, leads: false });
+            let taken = amount.min(free.room);
+            portions.push(Portion { domain: free.domain, amount: taken, leads: false });
             amount -= taken;
         }
         (amount == 0).then_some(portions)
     }
 
     /// The first domain that can take the leader and still leave the workers room enough.
-    fn seat_leader(
+    fn place_leader(
         &self,
         depth: usize,
         pool: impl Iterator<Item = u32>,
         total: u64,
         amount: u64,
     ) -> Option<Portion> {
-        let seats = pool.filter_map(|domain| {
-            let (plain, led) =
-                (self.offer(depth, domain, false)?, self.offer(depth, domain, true)?);
-            (total - plain.room + led.room >= amount).then_some(Offer { room: led.room, ..plain })
+        let candidates = pool.filter_map(|domain| {
+            let (plain, led) = (self.free(depth, domain, false)?, self.free(depth, domain, true)?);
+            (total - plain.room + led.room >= amount)
+                .then_some(FreeDomain { room: led.room, ..plain })
         });
-        let mut seats: Vec<_> = seats.collect();
-        seats.sort_unstable();
-        let mut seat = seats.first()?;
-        if self.is_tight() && seat.room >= amount {
-            seat = least_sufficient(&seats, amount)?;
+        let mut candidates: Vec<_> = candidates.collect();
+        candidates.sort_unstable();
+        let mut chosen = candidates.first()?;
+        if self.is_tight() && chosen.room >= amount {
+            chosen = least_sufficient(&candidates, amount)?;
         }
-        Some(Portion { domain: seat.domain, amount: amount.min(seat.room), leads: true })
+        Some(Portion { domain: chosen.domain, amount: amount.min(chosen.room), leads: true })
     }
 
-    fn offer(&self, depth: usize, domain: u32, with_leader: bool) -> Option<Offer> {
+    fn free(&self, depth: usize, domain: u32, with_leader: bool) -> Option<FreeDomain> {
         let Count { pods, slices } = self.count(depth, domain, with_leader)?;
         // Single pods below the slices have no rank, so they fill the smallest domains first.
         let (units, room) = match self.query.inner_unit(depth) {
@@ -157,7 +160,7 @@ impl Chooser<'_> {
             1 => (0, pods),
             unit => (pods / unit, pods / unit),
         };
-        Some(Offer { rank: if self.is_tight() { !units } else { units }, pods, domain, room })
+        Some(FreeDomain { rank: if self.is_tight() { !units } else { units }, pods, domain, room })
     }
 
     fn count(&self, depth: usize, domain: u32, with_leader: bool) -> Option<Count> {
@@ -168,10 +171,10 @@ impl Chooser<'_> {
     }
 
     fn is_tight(&self) -> bool {
-        !matches!(self.start, Start::Anywhere(_))
+        !matches!(self.search_level, SearchLevel::Anywhere(_))
     }
 }
 
-fn least_sufficient(offers: &[Offer], amount: u64) -> Option<&Offer> {
-    offers.iter().filter(|offer| offer.room >= amount).min_by_key(|offer| offer.room)
+fn least_sufficient(free_domains: &[FreeDomain], amount: u64) -> Option<&FreeDomain> {
+    free_domains.iter().filter(|free| free.room >= amount).min_by_key(|free| free.room)
 }

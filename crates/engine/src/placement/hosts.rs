@@ -16,14 +16,14 @@ pub(super) struct Hosts(HashMap<Arc<str>, BTreeSet<(IsUnusable, Arc<str>)>>);
 type IsUnusable = bool;
 
 impl Hosts {
-    /// Returns whether a hostname has passed from one node to another.
+    /// Replaces a node, and returns whether a hostname has passed from one node to another.
     pub fn replace(&mut self, name: &str, old: Option<&Node>, new: Option<&Node>) -> bool {
         let host = new.and_then(|it| it.labels.get(HOSTNAME));
         let before = host.and_then(|it| self.node_at(it)).cloned();
         if let Some((old, host)) = old.and_then(|it| Some((it, it.labels.get(HOSTNAME)?)))
-            && let Some(bearers) = self.0.get_mut(host.as_str())
-            && bearers.remove(&(!old.is_usable, name.into()))
-            && bearers.is_empty()
+            && let Some(nodes) = self.0.get_mut(host.as_str())
+            && nodes.remove(&(!old.is_usable, name.into()))
+            && nodes.is_empty()
         {
             self.0.remove(host.as_str());
         }

@@ -13,7 +13,7 @@ use super::tally::{Query, Tally};
 use super::{HOSTNAME, Node, Size, Topology};
 use crate::{Amount, Flavor, FlavorId, ResourceId};
 
-/// By resource.
+/// Amounts, indexed by resource.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Amounts(SmallVec<[Amount; 4]>);
 
@@ -24,17 +24,17 @@ impl Amounts {
 
     pub fn add(&mut self, size: &[(ResourceId, i64)], times: i64) {
         for (resource, each) in size {
-            *self.slot(resource.0 as usize) += Amount::from(*each) * times;
+            *self.entry(resource.0 as usize) += Amount::from(*each) * times;
         }
     }
 
     pub fn add_all(&mut self, other: &Self, times: i64) {
         for (index, amount) in other.0.iter().enumerate() {
-            *self.slot(index) += *amount * times;
+            *self.entry(index) += *amount * times;
         }
     }
 
-    /// Those of which there is some.
+    /// The resources of which there is some.
     pub fn resources(&self) -> impl Iterator<Item = ResourceId> {
         self.0
             .iter()
@@ -47,7 +47,7 @@ impl Amounts {
         self.0.iter().all(|amount| *amount == Amount::ZERO)
     }
 
-    fn slot(&mut self, index: usize) -> &mut Amount {
+    fn entry(&mut self, index: usize) -> &mut Amount {
         if self.0.len() <= index {
             self.0.resize(index + 1, Amount::ZERO);
         }
@@ -58,11 +58,11 @@ impl Amounts {
 /// Which usage counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum View {
-    /// All of it.
+    /// All usage counts.
     Now,
-    /// Not that of pods which are on their way out.
+    /// Pods that are on their way out do not count.
     Soon,
-    /// Not that of any workload.
+    /// No workload's pods count.
     Cleared,
 }
 
@@ -79,7 +79,8 @@ pub(super) struct Leaf {
     pub spare: Amounts,
     pub placed: Amounts,
     pub departing: Amounts,
-    /// For a pool: itself, and every pool of another flavor that shares a node with it.
+    /// The leaves that a pool overlaps: itself, and every pool of another flavor that shares a node
+    /// with it.
     pub overlaps: Vec<LeafId>,
 }
 
@@ -111,15 +112,15 @@ pub(super) struct Branch {
 }
 
 #[derive(Clone)]
-pub(super) struct Tree {
+pub(super) struct DomainTree {
     pub topology: Arc<Topology>,
     pub has_hosts: bool,
-    /// By depth. The last holds the leaves.
+    /// The domains, indexed by depth. The last depth holds the leaves.
     pub domains: Vec<Vec<Branch>>,
     pub leaves: Vec<Leaf>,
 }
 
-impl Tree {
+impl DomainTree {
     pub fn depth(&self) -> usize {
         self.topology.levels.len()
     }
@@ -141,23 +142,23 @@ impl Tree {
 
 #[derive(Clone)]
 pub(super) struct Layout {
-    pub tree: Tree,
+    pub tree: DomainTree,
     /// Nodes of the flavor that lack a level's label.
     pub unlabelled: u32,
     /// Leaves that have changed, for each tally to catch up on when it is next asked.
     changes: Vec<u32>,
     /// How many changes came before those.
     forgotten: usize,
-    /// By view.
+    /// The tallies, indexed by view.
     tallies: [HashMap<Arc<Query>, Tally>; 3],
 }
 
-/// Bounds the memory of a layout's tallies, at about 30 MiB.
+/// The bound that keeps a layout's tallies to about 30 MiB.
 const MAX_TALLIED_LEAVES: usize = 1 << 19;
 
 impl Layout {
-    /// Its leaves are empty. `assign` hears the leaf of each node, by its position in `nodes`.
-    /// `is_host` says whether a node is the one that its hostname stands for.
+    /// Makes a layout with empty leaves. `assign` is told the leaf of each node, by its position in
+    /// `nodes`. `is_host` says whether a node is the one that its hostname stands for.
     pub fn new(
         flavor: &Flavor,
         topology: &Arc<Topology>,
@@ -206,7 +207,7 @@ impl Layout {
             assign(*position, leaves.len() as u32 - 1);
             previous = path;
         }
-        let tree = Tree { topology: topology.clone(), has_hosts, domains, leaves };
+        let tree = DomainTree { topology: topology.clone(), has_hosts, domains, leaves };
         Self { tree, unlabelled, changes: Vec::new(), forgotten: 0, tallies: Default::default() }
     }
 
@@ -219,8 +220,9 @@ impl Layout {
         &mut self.tree.leaves[leaf as usize]
     }
 
-    /// Costs the number of leaves that changed since the same was last asked.
-    pub fn tally(&mut self, query: &Arc<Query>, view: View) -> (&Tree, &mut Tally) {
+    /// The tally for a query. It costs the number of leaves that changed since the same was last
+    /// asked.
+    pub fn tally(&mut self, query: &Arc<Query>, view: View) -> (&DomainTree, &mut Tally) {
         let (tree, tallies) = (&self.tree, &mut self.tallies[view as usize]);
         if tallies.len() * (tree.leaves.len() + 64) > MAX_TALLIED_LEAVES
             && !tallies.contains_key(query)

@@ -1,27 +1,28 @@
 //! Where pods go.
 //!
-//! The [`Floor`] holds the nodes and what is used of them. Each flavor with a topology sees them
-//! through a `Layout`, a tree of domains, in which a `Tally` keeps how many pods of one size each
-//! domain has room for. A [`Gang`] is what a workload needs placed, and `choose` picks its domains.
+//! The [`NodeInventory`] holds the nodes and what is used of them. Each flavor with a topology sees
+//! them through a `Layout`, a tree of domains, in which a `Tally` keeps how many pods of one size
+//! each domain has room for. A [`PlacementRequest`] is what a workload needs placed, and `choose`
+//! picks its domains.
 
 mod choose;
-mod floor;
-mod gang;
+mod failure;
 mod hosts;
 mod inputs;
+mod inventory;
 mod layout;
-mod mend;
-mod misfit;
 mod overflow;
+mod replace;
+mod request;
 mod tally;
 
 use std::sync::Arc;
 
-pub(crate) use floor::Floor;
-pub use floor::{NodeCapacity, PodAccounting};
-pub(crate) use gang::Gang;
+pub use failure::{Exclusion, PlacementFailure};
+pub(crate) use inventory::NodeInventory;
+pub use inventory::{NodeCapacity, PodAccounting};
 pub(crate) use layout::View;
-pub use misfit::{Exclusion, PlacementFailure};
+pub(crate) use request::PlacementRequest;
 
 use crate::{Amount, FlavorId, NodeLabels, ResourceId, Taint};
 
@@ -33,10 +34,10 @@ pub type Size = Vec<(ResourceId, i64)>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub labels: NodeLabels,
-    /// Only taints that keep pods off.
+    /// The taints that keep pods off. Other taints are left out.
     pub taints: Vec<Taint>,
     pub allocatable: Size,
-    /// Ready, and not cordoned.
+    /// The node is ready, and not cordoned.
     pub is_usable: bool,
 }
 
@@ -52,7 +53,7 @@ impl Node {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
     pub name: String,
-    /// Node labels, from the widest to the narrowest.
+    /// The node labels that make the levels, from the widest to the narrowest.
     pub levels: Vec<String>,
 }
 
@@ -60,7 +61,8 @@ pub struct Topology {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TopologyRequest {
     pub extent: Extent,
-    /// Each cuts the pods into slices of a size that lie within one domain of a level. Widest first.
+    /// The slice layers, widest first. Each cuts the pods into slices of a size that lie within one
+    /// domain of a level.
     pub layers: Vec<(String, u32)>,
 }
 
@@ -92,13 +94,13 @@ pub enum Domain {
 /// The nodes of a flavor that have the same value at every level.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodePool {
-    /// Sorted. All those of the pod set, of which one has the topology.
+    /// All the flavors of the pod set, sorted. One of them has the topology.
     pub flavors: Vec<FlavorId>,
     pub values: Vec<String>,
 }
 
 impl Domain {
-    /// One for each of its placement's levels.
+    /// The domain's label values, one for each of its placement's levels.
     pub fn values(&self) -> Vec<String> {
         match self {
             Self::Host(name) => vec![name.to_string()],
@@ -111,9 +113,9 @@ impl Domain {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Placement {
     pub pod_set: usize,
-    /// The labels that identify a site: the hostname alone, where a topology ends in it.
+    /// The labels that identify a domain: the hostname alone, where a topology ends in it.
     pub levels: Vec<String>,
     pub size: Size,
-    /// In the order of the pods' ranks.
+    /// The domains and their numbers of pods, in the order of the pods' ranks.
     pub domains: Vec<(Domain, u32)>,
 }

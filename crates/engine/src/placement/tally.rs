@@ -4,16 +4,17 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::Size;
-use super::layout::{Leaf, Tree, View};
+use super::layout::{DomainTree, Leaf, View};
 use crate::{Node, NodeFilter};
 
 /// A kind of pod, and how it is sliced.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Query {
     pub size: Size,
-    /// With the flavor's tolerations.
+    /// The pod's filter, with the flavor's tolerations.
     pub filter: NodeFilter,
-    /// Depth and size, widest first. Pods that are not sliced are slices of one at the last depth.
+    /// The depth and size of each layer, widest first. Pods that are not sliced are slices of one
+    /// at the last depth.
     pub layers: Vec<(usize, u64)>,
 }
 
@@ -32,8 +33,8 @@ impl Query {
         layer.filter(|index| *index > 0).map_or(1, |index| self.layers[index].1)
     }
 
-    /// No more than `room`. Nobody knows which nodes of a pool are taken, so those that the filter
-    /// allows count as empty.
+    /// The number of pods, up to `room`, that the filter allows in a leaf. Nobody knows which nodes
+    /// of a pool are taken, so those that it allows count as empty.
     pub fn allowed_in(&self, leaf: &Leaf, room: u64) -> u64 {
         let nodes = || leaf.usable_nodes.iter();
         let is_allowed = |node: &&Arc<Node>| self.filter.exclusion(node).is_none();
@@ -73,22 +74,22 @@ struct Watch {
 
 #[derive(Clone)]
 pub(super) struct Tally {
-    /// By depth and domain.
+    /// The counts, indexed by depth and domain.
     pub counts: Vec<Vec<Count>>,
     pub changes_seen: Option<usize>,
     units: Vec<u64>,
-    /// A search for victims asks the same question after each one.
+    /// The last question and its answer. A search for victims asks the same after each victim.
     watch: Option<Watch>,
 }
 
 impl Tally {
-    pub fn empty(tree: &Tree, query: &Query) -> Self {
+    pub fn empty(tree: &DomainTree, query: &Query) -> Self {
         let counts = tree.domains.iter().map(|it| vec![Count::default(); it.len()]).collect();
         let units = (0..=tree.depth()).map(|depth| query.inner_unit(depth)).collect();
         Self { counts, changes_seen: None, units, watch: None }
     }
 
-    pub fn recount(&mut self, tree: &Tree, query: &Query, view: View, leaf: u32) {
+    pub fn recount(&mut self, tree: &DomainTree, query: &Query, view: View, leaf: u32) {
         let (mut depth, mut index) = (tree.depth(), leaf as usize);
         let leaf = &tree.leaves[index];
         let pods = query.allowed_in(leaf, leaf.room_for(&query.size, &[], view));
@@ -121,10 +122,11 @@ impl Tally {
         self.watch.get_or_insert_with(|| Watch { depth, slices, domains: count() }).domains > 0
     }
 
-    /// What each domain has room for beside one pod of the leader's. Absent where that does not fit.
+    /// What each domain has room for beside one pod of the leader's. Absent where that does not
+    /// fit.
     pub fn beside(
         &self,
-        tree: &Tree,
+        tree: &DomainTree,
         query: &Query,
         view: View,
         leader: &Query,

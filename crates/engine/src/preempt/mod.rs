@@ -5,10 +5,10 @@ mod fair;
 
 use std::collections::btree_set;
 
-use crate::line::Place;
-use crate::placement::Gang;
-use crate::queue::{Exposure, Queue};
-use crate::room::Room;
+use crate::capacity::Capacity;
+use crate::pending_queue::QueueKey;
+use crate::placement::PlacementRequest;
+use crate::queue::{Queue, VictimOrder};
 use crate::workload::Workloads;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
@@ -31,18 +31,18 @@ pub(crate) struct Victim<'a> {
     pub reason: PreemptionReason,
 }
 
-/// One waiting workload's view of the world.
+/// A search for victims on behalf of one pending workload.
 pub(crate) struct Search<'a> {
-    pub room: &'a mut Room,
+    pub capacity: &'a mut Capacity,
     pub policy: &'a Policy,
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
     pub queue: QueueId,
-    pub place: Place,
-    /// Sorted. Holders that the history of evictions puts out of its reach.
+    pub key: QueueKey,
+    /// The holders that the history of evictions puts out of reach, sorted.
     pub spared: &'a [WorkloadId],
     pub may_evict: bool,
-    /// It takes only what its queue's nominal quota covers.
+    /// The workload takes only what its queue's nominal quota covers.
     pub within_nominal: bool,
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct Search<'a> {
 #[derive(Clone, Copy)]
 struct Goal<'g> {
     wanted: &'g Admission,
-    gang: Option<&'g Gang>,
+    request: Option<&'g PlacementRequest>,
     contested: &'g [FlavorResource],
     spared: &'g [WorkloadId],
 }
@@ -60,33 +60,37 @@ impl<'a> Search<'a> {
         &self.queues[self.queue.index()].spec
     }
 
-    /// A set with no needless member whose eviction lets `wanted` in.
+    /// A set of victims, none of them needless, whose eviction lets `wanted` in.
     pub fn victims(
         &mut self,
         wanted: &Admission,
-        gang: Option<&Gang>,
+        request: Option<&PlacementRequest>,
         contested: &[FlavorResource],
     ) -> Option<Vec<Victim<'a>>> {
         self.may_evict.then_some(())?;
-        let goal = Goal { wanted, gang, contested, spared: self.spared };
+        let goal = Goal { wanted, request, contested, spared: self.spared };
         if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
     }
 
     /// The victims for one amount, as if nothing else were wanted.
-    pub fn victims_for(&mut self, pair: FlavorResource, amount: Amount) -> Option<Vec<Victim<'a>>> {
+    pub fn victims_for(
+        &mut self,
+        flavor_resource: FlavorResource,
+        amount: Amount,
+    ) -> Option<Vec<Victim<'a>>> {
         self.victims(
-            &Admission::of(self.queue, [Grant { pod_set: 0, flavor_resource: pair, amount }]),
+            &Admission::of(self.queue, [Grant { pod_set: 0, flavor_resource, amount }]),
             None,
-            &[pair],
+            &[flavor_resource],
         )
     }
 
-    /// The holders of one queue that the preemptor's policy allows, most exposed first.
+    /// The holders of one queue that the preemptor's policy allows, in victim order.
     fn candidates<'g>(&self, queue: QueueId, goal: Goal<'g>) -> Candidates<'a, 'g> {
         let preemption = self.spec().preemption;
         let own = queue == self.queue;
         let policy = if own { preemption.within_queue } else { preemption.within_cohort };
-        let priority = i64::from(self.place.priority.0);
+        let priority = i64::from(self.key.priority.0);
         let source = &self.queues[queue.index()];
         let max_priority = match policy {
             PreemptionPolicy::Nobody => None,
@@ -96,15 +100,15 @@ impl<'a> Search<'a> {
         };
         let mut holders = max_priority.map_or_else(Default::default, |_| source.holders.iter());
         let mut ranked = Vec::new();
-        if source.line.is_ranked() {
-            let lane = |it: &Exposure| {
+        if source.pending.is_ranked() {
+            let local_queue_group = |it: &VictimOrder| {
                 self.workloads
-                    .hold(it.id())
+                    .quota_reservation(it.id())
                     .map_or(LocalQueueGroup::NONE, |it| it.local_queue_group)
             };
-            let usage = |it: &Exposure| source.line.usage(lane(it));
+            let usage = |it: &VictimOrder| source.pending.usage(local_queue_group(it));
             ranked.extend(holders.by_ref().filter(|it| Some(it.priority.into()) <= max_priority));
-            ranked.sort_by(|a: &Exposure, b| {
+            ranked.sort_by(|a: &VictimOrder, b| {
                 a.staying.cmp(&b.staying).then(usage(b).total_cmp(&usage(a)))
             });
         }
@@ -114,55 +118,55 @@ impl<'a> Search<'a> {
             workloads: self.workloads,
             goal,
             max_priority: max_priority.unwrap_or_default(),
-            newer_than: (policy == PreemptionPolicy::LowerOrNewerEqualPriority)
-                .then_some(self.place),
+            newer_than: (policy == PreemptionPolicy::LowerOrNewerEqualPriority).then_some(self.key),
         }
     }
 
     /// Ends a search, with the victims `taken` out of the room. If they are enough, each but the
     /// last is offered back, latest first.
-    fn conclude(
+    fn minimize(
         &mut self,
         mut taken: Vec<Victim<'a>>,
-        is_enough: impl Fn(&mut Room) -> bool,
+        is_enough: impl Fn(&mut Capacity) -> bool,
     ) -> Option<Vec<Victim<'a>>> {
-        let success = !taken.is_empty() && is_enough(self.room);
+        let success = !taken.is_empty() && is_enough(self.capacity);
         let offered = if success { taken.len() - 1 } else { 0 };
         for index in (0..offered).rev() {
-            self.room.occupy(taken[index].admission);
-            if is_enough(self.room) {
+            self.capacity.occupy(taken[index].admission);
+            if is_enough(self.capacity) {
                 taken.remove(index);
             } else {
-                self.room.vacate(taken[index].admission);
+                self.capacity.vacate(taken[index].admission);
             }
         }
-        taken.iter().for_each(|victim| self.room.occupy(victim.admission));
+        taken.iter().for_each(|victim| self.capacity.occupy(victim.admission));
         success.then_some(taken)
     }
 }
 
 #[derive(Clone, Copy)]
 struct Candidate<'a> {
-    exposure: Exposure,
+    order: VictimOrder,
     admission: &'a Admission,
 }
 
 impl<'a> Candidate<'a> {
-    fn on(self, ground: PreemptionReason) -> Victim<'a> {
-        Victim { id: self.exposure.id(), admission: self.admission, reason: ground }
+    fn into_victim(self, reason: PreemptionReason) -> Victim<'a> {
+        Victim { id: self.order.id(), admission: self.admission, reason }
     }
 }
 
 #[derive(Clone)]
 struct Candidates<'a, 'g> {
-    holders: btree_set::Iter<'a, Exposure>,
-    /// In place of `holders` under admission fair sharing: the lane that has used most gives first.
-    ranked: std::vec::IntoIter<Exposure>,
+    holders: btree_set::Iter<'a, VictimOrder>,
+    /// The order that replaces `holders` under admission fair sharing: the LocalQueue group that
+    /// has used most gives first.
+    ranked: std::vec::IntoIter<VictimOrder>,
     workloads: &'a Workloads,
     goal: Goal<'g>,
     max_priority: i64,
-    /// At this place's priority, only workloads queued after it.
-    newer_than: Option<Place>,
+    /// The preemptor's key, if at its priority only workloads queued after it are candidates.
+    newer_than: Option<QueueKey>,
 }
 
 impl<'a> Iterator for Candidates<'a, '_> {
@@ -170,26 +174,25 @@ impl<'a> Iterator for Candidates<'a, '_> {
 
     fn next(&mut self) -> Option<Candidate<'a>> {
         loop {
-            let exposure = self.holders.next().copied().or_else(|| self.ranked.next())?;
-            if i64::from(exposure.priority) > self.max_priority {
-                // Those that stay are sorted by priority, so none after this one qualifies.
-                if exposure.staying && self.ranked.len() == 0 {
+            let order = self.holders.next().copied().or_else(|| self.ranked.next())?;
+            if i64::from(order.priority) > self.max_priority {
+                // Holders that stay are sorted by priority, so none after this one qualifies.
+                if order.staying && self.ranked.len() == 0 {
                     return None;
                 }
                 continue;
             }
-            let workload = &self.workloads[exposure.id()];
+            let workload = &self.workloads[order.id()];
             let QuotaReservation { admission, is_unstoppable, .. } =
                 workload.quota_reservation()?;
-            let is_senior = self.newer_than.is_some_and(|place| {
-                exposure.priority == place.priority.0 && workload.queued_at <= place.queued_at
+            let is_older = self.newer_than.is_some_and(|key| {
+                order.priority == key.priority.0 && workload.queued_at <= key.queued_at
             });
-            let is_spared =
-                exposure.staying && self.goal.spared.binary_search(&exposure.id()).is_ok();
+            let is_spared = order.staying && self.goal.spared.binary_search(&order.id()).is_ok();
             let helps =
                 admission.grants.iter().any(|it| self.goal.contested.contains(&it.flavor_resource));
-            if helps && !is_senior && !is_spared && !is_unstoppable {
-                return Some(Candidate { exposure, admission });
+            if helps && !is_older && !is_spared && !is_unstoppable {
+                return Some(Candidate { order, admission });
             }
         }
     }

@@ -1,10 +1,10 @@
-//! One way in for a workload of one size: flavors, then ceilings and nodes, then victims.
+//! One way in for a workload of one size: flavors, then namespace limits and nodes, then victims.
 
 use smallvec::SmallVec;
 
 use super::Verdict;
-use crate::assign::{Assigner, Assignment, Bookmark};
-use crate::placement::{Gang, View};
+use crate::assign::{Assigner, Assignment, LastTriedFlavor};
+use crate::placement::{PlacementRequest, View};
 use crate::preempt::Search;
 use crate::{Flavor, FlavorId, Obstacle, Shape, Shortage};
 
@@ -12,14 +12,14 @@ pub(super) struct Attempt<'a, 's> {
     pub search: &'s mut Search<'a>,
     pub flavors: &'a [Flavor],
     pub shape: &'s Shape,
-    pub bookmarks: &'s [Bookmark],
+    pub last_tried: &'s [LastTriedFlavor],
     pub counts: SmallVec<[u32; 4]>,
     pub shortages: Option<&'s mut Vec<Shortage>>,
 }
 
 impl Attempt<'_, '_> {
-    /// Flavors are chosen on quota. If the nodes or a ceiling have no room in one, they are chosen without it.
-    /// `refused` holds pod sets and the flavors that they may not take from the start.
+    /// Chooses flavors on quota, and again without any in which the nodes or a namespace limit have
+    /// no room. `refused` holds pod sets and the flavors that they may not take from the start.
     pub fn run(&mut self, mut refused: Vec<(usize, FlavorId)>) -> (Assignment, Verdict) {
         let mut best = self.without(&refused);
         let mut unplaced = best.0.unplaced;
@@ -39,21 +39,20 @@ impl Attempt<'_, '_> {
     }
 
     fn without(&mut self, refused: &[(usize, FlavorId)]) -> (Assignment, Verdict) {
-        let Self { search, flavors, shape, bookmarks, .. } = self;
+        let Self { search, flavors, shape, last_tried, .. } = self;
         let shortages = self.shortages.as_deref_mut();
-        let mut assignment = Assigner { search, flavors, shape, bookmarks, refused, shortages }
+        let mut assignment = Assigner { search, flavors, shape, last_tried, refused, shortages }
             .assign(self.counts.clone());
         if !assignment.complete {
             return (assignment, Verdict::NoFit);
         }
         assignment.admission.charges = self.shape.charges(&assignment.admission);
-        let ceilings = &self.search.room.ceilings;
-        let overdraws: SmallVec<[_; 1]> =
-            ceilings.overdraws(&assignment.admission.charges).collect();
+        let limits = &self.search.capacity.limits;
+        let exceeded: SmallVec<[_; 1]> = limits.exceeded(&assignment.admission.charges).collect();
         let may_evict =
-            !assignment.contested.is_empty() && overdraws.iter().all(|it| it.credits_victims);
-        let verdict = (overdraws.is_empty() || may_evict).then(|| self.verdict(&mut assignment));
-        let Some(overdraw) = overdraws.into_iter().max_by_key(|it| it.request > it.limit) else {
+            !assignment.contested.is_empty() && exceeded.iter().all(|it| it.credits_victims);
+        let verdict = (exceeded.is_empty() || may_evict).then(|| self.verdict(&mut assignment));
+        let Some(worst) = exceeded.into_iter().max_by_key(|it| it.request > it.limit) else {
             return (assignment, verdict.unwrap_or(Verdict::NoFit));
         };
         let mut sets = self.shape.pod_sets().iter().enumerate();
@@ -62,22 +61,22 @@ impl Attempt<'_, '_> {
         });
         self.note(
             varied.map_or(0, |(index, _)| index),
-            Obstacle::OverLimit(overdraw, varied.map(|(_, it)| it)),
+            Obstacle::OverLimit(worst, varied.map(|(_, it)| it)),
         );
         match verdict.filter(Verdict::can_start) {
             Some(verdict) => (assignment, verdict),
-            // Not `Stuck`, since it must keep nobody from the queue's quota.
+            // The verdict is not `Stuck`, since the head must keep nobody from the queue's quota.
             None => (Assignment { unplaced: varied, ..assignment }, Verdict::NoFit),
         }
     }
 
     fn verdict(&mut self, assignment: &mut Assignment) -> Verdict {
-        match self.search.room.floor.gang(self.shape, &assignment.admission) {
+        match self.search.capacity.inventory.request(self.shape, &assignment.admission) {
             Ok(None) if assignment.contested.is_empty() => Verdict::Fits,
             Ok(None) => self.preempt(assignment, None),
-            Ok(Some(gang)) => {
-                let verdict = self.place(assignment, &gang);
-                assignment.gang = Some(gang);
+            Ok(Some(request)) => {
+                let verdict = self.place(assignment, &request);
+                assignment.placement_request = Some(request);
                 verdict
             }
             Err((pod_set, obstacle)) => {
@@ -87,41 +86,48 @@ impl Attempt<'_, '_> {
         }
     }
 
-    fn place(&mut self, assignment: &mut Assignment, gang: &Gang) -> Verdict {
-        let (floor, has_quota) = (&mut self.search.room.floor, assignment.contested.is_empty());
-        let failed = floor.first_unplaced(gang, View::Soon);
+    fn place(&mut self, assignment: &mut Assignment, request: &PlacementRequest) -> Verdict {
+        let (inventory, has_quota) =
+            (&mut self.search.capacity.inventory, assignment.contested.is_empty());
+        let failed = inventory.first_unplaced(request, View::Soon);
         if let Some(placements) =
-            (has_quota && failed.is_none()).then(|| floor.place(gang)).flatten()
+            (has_quota && failed.is_none()).then(|| inventory.place(request)).flatten()
         {
             assignment.admission.placements = placements.into();
             return Verdict::Fits;
         }
-        let hopeless = failed.and_then(|_| floor.first_unplaced(gang, View::Cleared));
+        let hopeless = failed.and_then(|_| inventory.first_unplaced(request, View::Cleared));
         assignment.unplaced = hopeless.or(failed);
         if self.shortages.is_some()
             && (has_quota || hopeless.is_some())
-            && let Some((pod_set, misfit)) = floor.misfit(gang)
+            && let Some((pod_set, failure)) = inventory.failure(request)
         {
-            self.note(pod_set, Obstacle::Unplaced(misfit));
+            self.note(pod_set, Obstacle::Unplaced(failure));
         }
         if hopeless.is_some() {
             return Verdict::NoFit;
         }
-        // Anyone who holds something of these flavors may be standing on the nodes.
-        assignment.contested.extend(gang.pairs(&assignment.admission));
+        // Any holder of these flavors may be running on the nodes.
+        assignment.contested.extend(request.flavor_resources(&assignment.admission));
         assignment.contested.sort_unstable();
         assignment.contested.dedup();
-        self.preempt(assignment, Some(gang))
+        self.preempt(assignment, Some(request))
     }
 
-    fn preempt(&mut self, assignment: &mut Assignment, gang: Option<&Gang>) -> Verdict {
-        let Some(victims) = self.search.victims(&assignment.admission, gang, &assignment.contested)
+    fn preempt(
+        &mut self,
+        assignment: &mut Assignment,
+        request: Option<&PlacementRequest>,
+    ) -> Verdict {
+        let Some(victims) =
+            self.search.victims(&assignment.admission, request, &assignment.contested)
         else {
             return Verdict::Stuck;
         };
-        if let Some(gang) = gang {
+        if let Some(request) = request {
             let gone = victims.iter().map(|victim| victim.admission);
-            let placements = self.search.room.without(gone, |room| room.floor.place(gang));
+            let placements =
+                self.search.capacity.without(gone, |capacity| capacity.inventory.place(request));
             assignment.admission.placements = placements.unwrap_or_default().into();
         }
         let victims = victims.iter().map(|victim| (victim.id, victim.reason)).collect();
@@ -140,7 +146,7 @@ fn merit(verdict: &Verdict) -> u8 {
     match verdict {
         Verdict::Fits => 3,
         Verdict::Preempts(_) => 2,
-        Verdict::Stuck | Verdict::Refused => 1,
+        Verdict::Stuck | Verdict::Banned => 1,
         Verdict::NoFit => 0,
     }
 }

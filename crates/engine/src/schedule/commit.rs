@@ -1,34 +1,36 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
 use super::Round;
-use super::nominate::{Applicant, Head, Verdict};
-use super::second_look::Doubt;
+use super::nominate::{Head, PendingWorkload, Verdict};
+use super::recheck::RetryCause;
 use crate::assign::Assignment;
-use crate::queue::Turn;
+use crate::queue::HeadState;
 use crate::{Admission, Engine, PreemptionPolicy, PreemptionReason, QuotaNodeId, WorkloadId};
 
-/// Scans of several groups can resume out of step and never end together.
+/// The most failed attempts in a row for one head. Scans of several resource groups can resume out
+/// of step and never end together.
 const MAX_FAILURES: u32 = 256;
 
 pub(super) struct Commit<'a> {
     root: QuotaNodeId,
     round: &'a mut Round,
-    /// Charged for this cycle only: what preemptors and stuck heads are waiting for.
+    /// The room that preemptors and stuck heads wait for, charged for this cycle only.
     promised: Vec<Admission>,
-    /// Sorted. Victims that some head of this cycle counts on.
-    claimed: Vec<WorkloadId>,
+    /// The victims that some head of this cycle counts on, sorted.
+    victims: Vec<WorkloadId>,
     progress: bool,
 }
 
 impl<'a> Commit<'a> {
     pub fn new(round: &'a mut Round) -> Self {
-        Self { root: round.root, round, promised: Vec::new(), claimed: Vec::new(), progress: false }
+        Self { root: round.root, round, promised: Vec::new(), victims: Vec::new(), progress: false }
     }
 
-    /// `has_rivals` says whether a later head could take what this one waits for.
-    pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_rivals: bool) {
-        let id = head.place.id;
-        let is_held_back = self.place_again_if_outrun(engine, &mut head)
+    /// Commits one head. `has_competitors` says whether a later head could take what this one waits
+    /// for.
+    pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_competitors: bool) {
+        let id = head.key.id;
+        let is_held_back = self.replan_if_race_lost(engine, &mut head)
             && !head.verdict.can_start()
             && !self.promised.is_empty();
         if is_held_back {
@@ -39,13 +41,13 @@ impl<'a> Commit<'a> {
             engine.unplaced.insert(id, admission.clone());
         }
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
-            Verdict::Fits if self.can_reserve(engine, &head.assignment.admission) => {
+            Verdict::Fits if self.can_start_now(engine, &head.assignment.admission) => {
                 let tree = &mut engine.trees[self.root.index()];
-                tree.second_looks.note_start(head.place);
-                tree.owners.note_start();
+                tree.rechecks.note_start(head.key);
+                tree.overrides.note_start();
                 self.progress = true;
                 self.round.cycles.has_new_shares |= engine.policy.is_fair()
-                    && !engine.room.within_nominal(&head.assignment.admission);
+                    && !engine.capacity.within_nominal(&head.assignment.admission);
                 return self.round.start(engine, id, head.assignment.admission);
             }
             Verdict::Preempts(victims)
@@ -54,35 +56,38 @@ impl<'a> Commit<'a> {
                 self.preempt(engine, head, &victims);
             }
             Verdict::Fits | Verdict::Preempts(_) => {
-                let bookmarks = head.assignment.bookmarks;
-                let turn = Turn { bookmarks, ..Turn::new(id) };
-                engine.queues[head.assignment.admission.queue.index()].turn = Some(turn);
+                let last_tried = head.assignment.last_tried;
+                let head_state = HeadState { last_tried, ..HeadState::new(id) };
+                engine.queues[head.assignment.admission.queue.index()].head_state =
+                    Some(head_state);
             }
             Verdict::NoFit => self.fail(engine, head, false),
             Verdict::Stuck => {
                 let spec = &engine.queues[head.assignment.admission.queue.index()].spec;
-                if has_rivals && let Some(held) = head.assignment.held(spec, &mut engine.room) {
+                if has_competitors
+                    && let Some(held) = head.assignment.held_room(spec, &mut engine.capacity)
+                {
                     self.promise(engine, held);
                 }
                 self.fail(engine, head, false);
             }
-            Verdict::Refused => {
-                engine.trees[self.root.index()].history.note_refusal(id, &engine.workloads);
+            Verdict::Banned => {
+                engine.trees[self.root.index()].history.note_banned(id, &engine.workloads);
                 self.fail(engine, head, true);
             }
         }
         self.round.tried.push(id);
     }
 
-    /// Withdraws the promises. Returns whether anyone was started or parked, and the victims.
+    /// Ends the cycle. Returns whether any head started or became inadmissible, and the victims.
     pub fn finish(self, engine: &mut Engine) -> (bool, Vec<WorkloadId>) {
-        self.promised.iter().for_each(|admission| engine.room.vacate(admission));
-        (self.progress, self.claimed)
+        self.promised.iter().for_each(|admission| engine.capacity.vacate(admission));
+        (self.progress, self.victims)
     }
 
-    /// Heads are placed against the same state, so they tend to choose the same nodes. Returns
-    /// whether this one could have started, and had to choose again.
-    fn place_again_if_outrun(&self, engine: &mut Engine, head: &mut Head) -> bool {
+    /// Plans a head again if an earlier one took its nodes, which is likely: all are placed against
+    /// the same state. Returns whether it could have started, and had to choose again.
+    fn replan_if_race_lost(&self, engine: &mut Engine, head: &mut Head) -> bool {
         let wanted = &head.assignment.admission;
         let victims = match &head.verdict {
             _ if wanted.placements.is_empty() => return false,
@@ -94,23 +99,23 @@ impl<'a> Commit<'a> {
             return false;
         }
         let could_start = head.verdict.can_start();
-        let Head { place, shape, turn, .. } = &*head;
-        let applicant = Applicant {
+        let Head { key, shape, head_state, .. } = &*head;
+        let pending = PendingWorkload {
             root: self.root,
             queue: wanted.queue,
-            place: *place,
+            key: *key,
             shape,
-            bookmarks: &turn.bookmarks,
+            last_tried: &head_state.last_tried,
         };
-        (head.assignment, head.verdict) = engine.plan(applicant);
+        (head.assignment, head.verdict) = engine.plan(pending);
         could_start
     }
 
-    /// The head is about to park, and nothing may ever finish to wake it.
+    /// Has the head rechecked after a time, since nothing may ever finish to have it retried.
     fn await_held_nodes(&self, engine: &mut Engine, head: &Head) {
-        let (looks, queue) =
-            (&mut engine.trees[self.root.index()].second_looks, head.assignment.admission.queue);
-        if looks.mark(head.place, queue, &head.shape, Doubt::HeldNodes) {
+        let (rechecks, queue) =
+            (&mut engine.trees[self.root.index()].rechecks, head.assignment.admission.queue);
+        if rechecks.mark(head.key, queue, &head.shape, RetryCause::HeldNodes) {
             engine.node_holds.begin(self.root, self.round.now);
         }
     }
@@ -122,18 +127,21 @@ impl<'a> Commit<'a> {
         own: &[(WorkloadId, PreemptionReason)],
     ) -> bool {
         let own = own.iter().map(|(id, _)| id);
-        let victims = own.clone().chain(&self.claimed).filter_map(|id| engine.workloads.hold(*id));
-        own.clone().all(|id| self.claimed.binary_search(id).is_err())
-            && engine
-                .room
-                .without(victims.map(|hold| &hold.admission), |room| room.fits(wanted, None))
+        let victims = own
+            .clone()
+            .chain(&self.victims)
+            .filter_map(|id| engine.workloads.quota_reservation(*id));
+        own.clone().all(|id| self.victims.binary_search(id).is_err())
+            && engine.capacity.without(victims.map(|reserved| &reserved.admission), |capacity| {
+                capacity.fits(wanted, None)
+            })
     }
 
-    /// Victims have not left yet, so a reservation must also fit beside them.
-    fn can_reserve(&self, engine: &mut Engine, wanted: &Admission) -> bool {
+    /// Whether a head can start now. Victims have not left yet, so it must also fit beside them.
+    fn can_start_now(&self, engine: &mut Engine, wanted: &Admission) -> bool {
         self.still_fits(engine, wanted, &[])
-            && (self.claimed.is_empty()
-                || engine.room.without(&self.promised, |it| it.fits(wanted, None)))
+            && (self.victims.is_empty()
+                || engine.capacity.without(&self.promised, |it| it.fits(wanted, None)))
     }
 
     fn preempt(
@@ -142,57 +150,58 @@ impl<'a> Commit<'a> {
         head: Head,
         victims: &[(WorkloadId, PreemptionReason)],
     ) {
-        for &(victim, ground) in victims {
-            self.round.evict(engine, victim, (head.place.id, ground));
-            self.claimed.push(victim);
+        for &(victim, reason) in victims {
+            self.round.evict(engine, victim, (head.key.id, reason));
+            self.victims.push(victim);
         }
-        self.claimed.sort_unstable();
-        engine.let_go_first(head.place.id, Some(head.assignment.admission.clone()));
+        self.victims.sort_unstable();
+        engine.let_go_first(head.key.id, Some(head.assignment.admission.clone()));
         self.promise(engine, head.assignment.admission);
     }
 
     fn promise(&mut self, engine: &mut Engine, admission: Admission) {
-        engine.room.occupy(&admission);
+        engine.capacity.occupy(&admission);
         self.promised.push(admission);
     }
 
-    /// The head stays while it has flavors left to try. After that it parks, or blocks its queue.
+    /// Keeps a failed head while it has flavors left to try. After that it becomes inadmissible, or
+    /// blocks its queue.
     fn fail(&mut self, engine: &mut Engine, head: Head, alone: bool) {
-        let Head { place, shape, turn, assignment, need, .. } = head;
-        let may_be_owner = engine.may_be_owner(assignment.admission.queue, &shape);
+        let Head { key, shape, head_state, assignment, need, .. } = head;
+        let may_fit_nominal = engine.may_fit_nominal(assignment.admission.queue, &shape);
         let queue = &mut engine.queues[assignment.admission.queue.index()];
-        let skipped_flavors = !turn.bookmarks.is_empty();
-        let next = Turn { bookmarks: assignment.bookmarks, ..Turn::new(place.id) };
+        let skipped_flavors = !head_state.last_tried.is_empty();
+        let next = HeadState { last_tried: assignment.last_tried, ..HeadState::new(key.id) };
         if queue.spec.strict_fifo {
-            queue.turn = (skipped_flavors || !next.bookmarks.is_empty()).then_some(next);
-        } else if !next.bookmarks.is_empty() && turn.failures < MAX_FAILURES {
-            queue.turn = Some(Turn { failures: turn.failures + 1, ..next });
+            queue.head_state = (skipped_flavors || !next.last_tried.is_empty()).then_some(next);
+        } else if !next.last_tried.is_empty() && head_state.failures < MAX_FAILURES {
+            queue.head_state = Some(HeadState { failures: head_state.failures + 1, ..next });
         } else {
             let policy = queue.spec.preemption;
             let may_evict =
                 [policy.within_queue, policy.within_cohort] != [PreemptionPolicy::Nobody; 2];
-            // One that lacks only quota waits for the next event, as in Kueue.
+            // A head that lacks only quota waits for the next event, as in Kueue.
             let needs_more_than_quota = assignment.unplaced.is_some()
-                || assignment.gang.is_some()
-                || shape.all_draws().next().is_some();
+                || assignment.placement_request.is_some()
+                || shape.all_charges().next().is_some();
             let tree = &mut engine.trees[self.root.index()];
-            if may_be_owner {
-                tree.owners.mark(place, assignment.admission.queue, &shape);
+            if may_fit_nominal {
+                tree.overrides.mark(key, assignment.admission.queue, &shape);
             }
-            let looks = &mut tree.second_looks;
-            let mut mark = |doubt| looks.mark(place, assignment.admission.queue, &shape, doubt);
+            let rechecks = &mut tree.rechecks;
+            let mut mark = |cause| rechecks.mark(key, assignment.admission.queue, &shape, cause);
             if skipped_flavors {
-                mark(Doubt::SkippedFlavors);
+                mark(RetryCause::SkippedFlavors);
             }
             if alone || (may_evict && needs_more_than_quota) {
-                mark(Doubt::NoGround);
+                mark(RetryCause::NoVictims);
             }
             if alone {
-                queue.line.of(&shape).park_alone(place, &shape);
+                queue.pending.of(&shape).mark_inadmissible_alone(key, &shape);
             } else if let Some(need) = need {
-                queue.line.of(&shape).file_under(need, place, &shape);
+                queue.pending.of(&shape).put_in_bucket(need, key, &shape);
             } else {
-                queue.line.of(&shape).park_with_look_alikes(place, &shape);
+                queue.pending.of(&shape).mark_class_inadmissible(key, &shape);
             }
             self.progress = true;
         }

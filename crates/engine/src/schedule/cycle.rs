@@ -6,21 +6,22 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::commit::Commit;
-use super::{Round, SecondLooks};
+use super::{Rechecks, Round};
 use crate::{Engine, QuotaNodeId};
 
-/// Ends the cycling of heads that keep changing flavor and never repeat a state.
+/// The most cycles in a row that may achieve nothing. Heads can keep changing flavor and never
+/// repeat a state.
 const MAX_IDLE_CYCLES: usize = 1024;
 
 impl Engine {
-    /// Returns whether the tree needs another cycle.
+    /// Runs one cycle, and returns whether the tree needs another.
     pub(super) fn cycle(&mut self, round: &mut Round) -> bool {
         let root = round.root;
         let tree = &mut self.trees[root.index()];
-        let wake = std::mem::take(&mut tree.wake_due);
-        if wake {
-            tree.owners.clear();
-            round.cycles.has_woken = true;
+        let retry = std::mem::take(&mut tree.retry_due);
+        if retry {
+            tree.overrides.clear();
+            round.cycles.has_retried = true;
         }
         let mut backlog = std::mem::take(&mut tree.backlog);
 
@@ -32,21 +33,21 @@ impl Engine {
         }
         let (mut progress, victims) = commit.finish(self);
 
-        // The parked are woken a cycle late, which gives preemptors, their victims and strict
-        // heads the first try at freed room. Kueue does the same by waiting a second.
-        let (mut any_ready, mut any_turn) = (false, false);
+        // Inadmissible workloads are retried a cycle late, which gives preemptors, their victims
+        // and strict heads the first try at freed room. Kueue does the same by waiting a second.
+        let (mut any_ready, mut any_head_state) = (false, false);
         backlog.retain(|id| {
             let queue = &mut self.queues[id.index()];
-            progress |= wake && queue.line.wake();
-            any_ready |= queue.spec.active && queue.line.has_ready();
-            any_turn |= queue.turn.is_some();
-            queue.listed = queue.line.len() > 0;
+            progress |= retry && queue.pending.retry();
+            any_ready |= queue.spec.active && queue.pending.has_ready();
+            any_head_state |= queue.head_state.is_some();
+            queue.listed = queue.pending.len() > 0;
             queue.listed
         });
         let tree = &mut self.trees[root.index()];
         tree.backlog = backlog;
-        if wake {
-            tree.second_looks = SecondLooks::default();
+        if retry {
+            tree.rechecks = Rechecks::default();
         }
         if progress {
             tree.idle_states.clear();
@@ -54,11 +55,11 @@ impl Engine {
         }
         if !victims.is_empty() {
             victims.into_iter().for_each(|victim| round.release(self, victim, false));
-            self.stir(root, true);
+            self.request_retry(root);
             return true;
         }
-        let go_on = any_ready && (progress || (any_turn && self.is_new_state(root)));
-        if !go_on && any_turn {
+        let go_on = any_ready && (progress || (any_head_state && self.is_new_state(root)));
+        if !go_on && any_head_state {
             self.come_to_rest(root);
             // Heads now begin at their first flavors, as they would in the next round.
             if !std::mem::replace(&mut round.cycles.has_rested, true) {
@@ -66,26 +67,28 @@ impl Engine {
                 return true;
             }
         }
-        go_on || self.take_second_looks(root)
+        go_on || self.recheck(root)
     }
 
-    /// With nothing reserved or evicted, only what the heads carry can make a cycle differ.
+    /// Whether the heads are in a state that they have not been in since the last progress. With
+    /// nothing started or evicted, only what they carry can make a cycle differ.
     fn is_new_state(&mut self, root: QuotaNodeId) -> bool {
         let tree = &mut self.trees[root.index()];
-        let turns = tree.backlog.iter().filter_map(|id| self.queues[id.index()].turn.as_ref());
-        let state = turns.fold(0, |state, turn| {
-            let carried = (&turn.bookmarks, turn.goes_first, turn.failures);
-            FixedState::default().hash_one((state, turn.workload, carried))
+        let head_states =
+            tree.backlog.iter().filter_map(|id| self.queues[id.index()].head_state.as_ref());
+        let state = head_states.fold(0, |state, head_state| {
+            let carried = (&head_state.last_tried, head_state.goes_first, head_state.failures);
+            FixedState::default().hash_one((state, head_state.workload, carried))
         });
         let is_new = !tree.idle_states.contains(&state);
         tree.idle_states.push(state);
         is_new && tree.idle_states.len() < MAX_IDLE_CYCLES
     }
 
-    /// No turn outlasts a rest, so that the next decision depends on nothing a restart loses.
+    /// Clears the heads' state, so that the next decision depends on nothing that a restart loses.
     fn come_to_rest(&mut self, root: QuotaNodeId) {
         for id in &self.trees[root.index()].backlog {
-            self.queues[id.index()].turn = None;
+            self.queues[id.index()].head_state = None;
         }
     }
 }

@@ -4,32 +4,32 @@
 //! and put back, or started and evicted, and nothing depends on how long victims take to stop.
 
 mod attempt;
-mod claims;
 mod commit;
 mod conclude;
 mod cycle;
+mod deferred;
 mod need;
+mod nominal_override;
 mod nominate;
 mod order;
-mod owners;
+mod recheck;
 mod round;
-mod second_look;
 
 use crate::{Engine, PreemptionReason, Second, WorkloadId};
-pub(crate) use claims::Claims;
-pub(crate) use nominate::{Applicant, Verdict};
-pub(crate) use owners::Owners;
+pub(crate) use deferred::DeferredStarts;
+pub(crate) use nominal_override::NominalOverrides;
+pub(crate) use nominate::{PendingWorkload, Verdict};
+pub(crate) use recheck::{NodeHolds, Rechecks};
 use round::Round;
-pub(crate) use second_look::{NodeHolds, SecondLooks};
 
-/// The engine has already acted on each of these. The caller makes it so in the world.
+/// A decision that the engine has already acted on. The caller carries it out in the world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// It now holds quota.
+    /// The workload now holds quota.
     Reserved(WorkloadId),
-    /// It must stop. Its quota stays charged until the caller updates it.
+    /// The victim must stop. Its quota stays charged until the caller updates it.
     Evicted { victim: WorkloadId, preemptor: WorkloadId, reason: PreemptionReason },
-    /// It was tried and has to wait. [`Engine::why_pending`] says why.
+    /// The workload was tried and has to wait. [`Engine::why_pending`] says why.
     Tried(WorkloadId),
 }
 
@@ -39,7 +39,7 @@ impl Engine {
         !self.is_blocked && !self.due.is_empty()
     }
 
-    /// Nothing is decided anywhere while this is set.
+    /// Blocks or unblocks admission. Nothing is decided in any tree while it is blocked.
     pub fn set_blocked(&mut self, is_blocked: bool) {
         self.is_blocked = is_blocked;
     }
@@ -49,8 +49,8 @@ impl Engine {
         self.decide_while(now, decisions, &|| true);
     }
 
-    /// For a caller that has other work: a round that outlasts `has_time` is concluded as it
-    /// stands, and the next goes on from there.
+    /// Runs rounds for a caller that has other work. A round that outlasts `has_time` is concluded
+    /// as it stands, and the next goes on from there.
     pub fn decide_while(
         &mut self,
         now: Second,
@@ -64,12 +64,12 @@ impl Engine {
                 self.trees[root.index()].is_due = self.run(round, decisions, has_time);
             }
         }
-        // A tree that a later one has stirred is listed twice.
+        // A tree for which a later one has requested a round is listed twice.
         let mut listed = foldhash::HashSet::default();
         self.due.retain(|root| self.trees[root.index()].is_due && listed.insert(*root));
     }
 
-    /// Returns whether the tree needs another round.
+    /// Runs one round, and returns whether the tree needs another.
     fn run(
         &mut self,
         mut round: Round,
@@ -77,12 +77,12 @@ impl Engine {
         has_time: &dyn Fn() -> bool,
     ) -> bool {
         let root = round.root;
-        let claimed = self.release_claimed(root);
-        self.resume_claims(&mut round);
+        let reserved = self.release_deferred(root);
+        self.resume_deferred(&mut round);
         let mut is_cut_short = false;
         while !is_cut_short
             && (self.cycle(&mut round)
-                || self.start_owners(&mut round)
+                || self.start_within_nominal(&mut round)
                 || round.spare_needless_victims(self)
                 || round.retry_if_shares_changed(self))
         {
@@ -93,7 +93,7 @@ impl Engine {
             round.spare_needless_victims(self);
         }
         let is_due = self.conclude(round, decisions) || is_cut_short;
-        self.hold_claimed(root, &claimed);
+        self.reserve_deferred(root, &reserved);
         is_due
     }
 }

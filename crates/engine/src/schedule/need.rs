@@ -1,38 +1,40 @@
-//! Skipping the part of a long line that certainly cannot start.
+//! Skipping the part of a long queue that certainly cannot start.
 //!
-//! Jobs that differ only in memory or priority are not look-alikes, and trying each of them
-//! whenever room is freed would make a backlog cost its square. So a workload that fails is filed
-//! under the one thing that it cannot get, and the first in a file is tried for all of them.
+//! Jobs that differ only in memory or priority are in different equivalence classes, and trying
+//! each of them whenever room is freed would make a backlog cost its square. So a class that fails
+//! goes into a bucket for the one thing that it cannot get, and the first in a bucket is tried for
+//! all.
 
-use crate::line::{Need, Place};
+use crate::pending_queue::{Need, QueueKey};
 use crate::preempt::Search;
 use crate::queue::Queue;
 use crate::{Amount, Engine, FlavorId, FlavorResource, PodSet, QueueId, Shape};
 
-/// A shorter line is tried one by one, which lets heads meet in the same cycles as in Kueue.
-const LONG_LINE: usize = 32;
+/// The number of classes up to which a queue's are tried one by one, which lets heads meet in the
+/// same cycles as in Kueue.
+const LONG_QUEUE: usize = 32;
 
 impl Engine {
     /// Something that the head asks for and can neither find nor clear, even on its own.
     pub(super) fn unmet_need(
         &mut self,
         queue: QueueId,
-        place: Place,
+        key: QueueKey,
         shape: &Shape,
     ) -> Option<Need> {
-        let Queue { spec, line, .. } = &self.queues[queue.index()];
-        if spec.strict_fifo || line.variety() <= LONG_LINE {
+        let Queue { spec, pending, .. } = &self.queues[queue.index()];
+        if spec.strict_fifo || pending.class_count() <= LONG_QUEUE {
             return None;
         }
         let mut search = Search {
-            room: &mut self.room,
+            capacity: &mut self.capacity,
             policy: &self.policy,
             queues: &self.queues,
             workloads: &self.workloads,
             queue,
-            place,
+            key,
             spared: &[],
-            // It speaks for those behind it, who may.
+            // The answer must hold for those behind the head, which may be allowed to evict.
             may_evict: true,
             within_nominal: false,
         };
@@ -54,12 +56,13 @@ impl Engine {
 }
 
 fn can_get(search: &mut Search, need: &Need, flavor: FlavorId) -> bool {
-    let (queue, pair) = (search.queue, FlavorResource { resource: need.resource, flavor });
-    need.amount <= search.room.ledger.available(queue, pair)
-        || search.victims_for(pair, need.amount).is_some()
+    let (queue, flavor_resource) =
+        (search.queue, FlavorResource { resource: need.resource, flavor });
+    need.amount <= search.capacity.ledger.available(queue, flavor_resource)
+        || search.victims_for(flavor_resource, need.amount).is_some()
 }
 
-/// Keeps three binary digits, so that similar amounts share a file.
+/// Keeps three binary digits, so that similar amounts share a bucket.
 fn round_down(amount: Amount) -> Option<Amount> {
     let dropped = amount.get().checked_ilog2()?.saturating_sub(2);
     Some(Amount::new(amount.get() >> dropped << dropped))

@@ -3,11 +3,10 @@
 use smallvec::SmallVec;
 
 use super::attempt::Attempt;
-use crate::assign::{Assignment, Bookmark};
-use crate::engine::place;
-use crate::line::{Need, Place};
+use crate::assign::{Assignment, LastTriedFlavor};
+use crate::pending_queue::{Need, QueueKey};
 use crate::preempt::Search;
-use crate::queue::Turn;
+use crate::queue::HeadState;
 use crate::{
     Engine, FlavorId, PreemptionReason, QueueId, QuotaNodeId, Shape, Shortage, State, WorkloadId,
 };
@@ -16,11 +15,11 @@ use crate::{
 pub(crate) enum Verdict {
     Fits,
     Preempts(Vec<(WorkloadId, PreemptionReason)>),
-    /// It has flavors, but neither room nor victims.
+    /// The workload has flavors, but neither room nor victims.
     Stuck,
     NoFit,
-    /// Like `Stuck`, but only because of the history of evictions.
-    Refused,
+    /// The workload would have victims, but for the history of evictions.
+    Banned,
 }
 
 impl Verdict {
@@ -30,9 +29,9 @@ impl Verdict {
 }
 
 pub(crate) struct Head {
-    pub place: Place,
+    pub key: QueueKey,
     pub shape: Shape,
-    pub turn: Turn,
+    pub head_state: HeadState,
     pub assignment: Assignment,
     pub verdict: Verdict,
     pub need: Option<Need>,
@@ -41,95 +40,103 @@ pub(crate) struct Head {
 /// What a plan has to keep to.
 #[derive(Clone, Copy, Default)]
 struct Bounds<'a> {
-    /// Sorted. Holders that it may not evict.
+    /// The holders that may not be evicted, sorted.
     spared: &'a [WorkloadId],
     within_nominal: bool,
-    /// A resource group that has any of these takes no other.
+    /// The flavors to keep to. A resource group that has any of them takes no other.
     flavors: &'a [FlavorId],
 }
 
 /// A waiting workload, as planning needs it.
 #[derive(Clone, Copy)]
-pub(crate) struct Applicant<'a> {
+pub(crate) struct PendingWorkload<'a> {
     pub root: QuotaNodeId,
     pub queue: QueueId,
-    pub place: Place,
+    pub key: QueueKey,
     pub shape: &'a Shape,
-    pub bookmarks: &'a [Bookmark],
+    pub last_tried: &'a [LastTriedFlavor],
 }
 
 impl Engine {
     pub(super) fn nominate(&mut self, root: QuotaNodeId, id: QueueId) -> Option<Head> {
         let queue = &mut self.queues[id.index()];
-        let turn = queue.turn.take();
-        let preemptor = turn.as_ref().filter(|it| it.goes_first).and_then(|turn| {
-            let workload = self.workloads.get(turn.workload)?;
+        let head_state = queue.head_state.take();
+        let preemptor = head_state.as_ref().filter(|it| it.goes_first).and_then(|head_state| {
+            let workload = self.workloads.get(head_state.workload)?;
             let State::Pending { shape, .. } = &workload.state else { return None };
-            Some((place(turn.workload, workload), shape))
+            Some((QueueKey::new(head_state.workload, workload), shape))
         });
-        let (place, shape) =
-            preemptor.or_else(|| queue.line.head()).filter(|_| queue.spec.active)?;
+        let (key, shape) =
+            preemptor.or_else(|| queue.pending.head()).filter(|_| queue.spec.active)?;
         let shape = shape.clone();
-        let turn = turn.filter(|it| it.workload == place.id).unwrap_or_else(|| Turn::new(place.id));
+        let head_state =
+            head_state.filter(|it| it.workload == key.id).unwrap_or_else(|| HeadState::new(key.id));
 
-        let applicant =
-            Applicant { root, queue: id, place, shape: &shape, bookmarks: &turn.bookmarks };
-        let (mut assignment, mut verdict) = self.plan(applicant);
+        let pending = PendingWorkload {
+            root,
+            queue: id,
+            key,
+            shape: &shape,
+            last_tried: &head_state.last_tried,
+        };
+        let (mut assignment, mut verdict) = self.plan(pending);
         // A preemptor chooses afresh as in Kueue, but never passes over the room that it cleared
         // only to go on waiting.
-        if let Some(cleared) = turn.cleared.as_ref().filter(|_| !verdict.can_start())
-            && self.room.fits(cleared, None)
+        if let Some(cleared) = head_state.cleared.as_ref().filter(|_| !verdict.can_start())
+            && self.capacity.fits(cleared, None)
         {
             (assignment.admission, verdict) = (cleared.clone(), Verdict::Fits);
         }
-        let need = if verdict.can_start() { None } else { self.unmet_need(id, place, &shape) };
-        Some(Head { place, shape, turn, assignment, verdict, need })
+        let need = if verdict.can_start() { None } else { self.unmet_need(id, key, &shape) };
+        Some(Head { key, shape, head_state, assignment, verdict, need })
     }
 
     /// The best way in that the history of evictions allows.
-    pub(crate) fn plan(&mut self, applicant: Applicant) -> (Assignment, Verdict) {
-        let spared = &self.trees[applicant.root.index()].history.spared_by(applicant.place.id);
+    pub(crate) fn plan(&mut self, pending: PendingWorkload) -> (Assignment, Verdict) {
+        let spared = &self.trees[pending.root.index()].history.spared_by(pending.key.id);
         let (assignment, verdict) =
-            self.plan_under(applicant, Bounds { spared, ..Bounds::default() });
+            self.plan_under(pending, Bounds { spared, ..Bounds::default() });
         // A flavor can be preferred for victims that help with each resource, and not with all.
-        if verdict == Verdict::Stuck
-            && self.queue_spec(applicant.queue).fungibility.prefer_preemption
+        if verdict == Verdict::Stuck && self.queue_spec(pending.queue).fungibility.prefer_preemption
         {
-            let shape = &applicant.shape.without_preemption();
-            let free = self.plan_under(Applicant { shape, ..applicant }, Bounds::default());
+            let shape = &pending.shape.without_preemption();
+            let free = self.plan_under(PendingWorkload { shape, ..pending }, Bounds::default());
             if free.1 == Verdict::Fits {
                 return free;
             }
         }
-        let is_refused = !verdict.can_start()
+        let is_banned = !verdict.can_start()
             && !spared.is_empty()
-            && self.plan_under(applicant, Bounds::default()).1.can_start();
-        (assignment, if is_refused { Verdict::Refused } else { verdict })
+            && self.plan_under(pending, Bounds::default()).1.can_start();
+        (assignment, if is_banned { Verdict::Banned } else { verdict })
     }
 
     /// The best way in that borrows nothing. No ban holds for it.
-    pub(super) fn plan_within_nominal(&mut self, applicant: Applicant) -> (Assignment, Verdict) {
-        let spared = &self.trees[applicant.root.index()].history.protected().to_vec();
-        self.plan_under(applicant, Bounds { spared, within_nominal: true, flavors: &[] })
+    pub(super) fn plan_within_nominal(
+        &mut self,
+        pending: PendingWorkload,
+    ) -> (Assignment, Verdict) {
+        let spared = &self.trees[pending.root.index()].history.protected().to_vec();
+        self.plan_under(pending, Bounds { spared, within_nominal: true, flavors: &[] })
     }
 
     pub(super) fn plan_in(
         &mut self,
-        applicant: Applicant,
+        pending: PendingWorkload,
         flavors: &[FlavorId],
     ) -> (Assignment, Verdict) {
-        self.plan_under(applicant, Bounds { flavors, ..Bounds::default() })
+        self.plan_under(pending, Bounds { flavors, ..Bounds::default() })
     }
 
-    /// Full size with preemption beats a smaller size without.
-    fn plan_under(&mut self, applicant: Applicant, bounds: Bounds) -> (Assignment, Verdict) {
-        let mut attempt = |shrink| self.attempt(applicant, bounds, shrink, None);
+    /// The best way in within `bounds`. Full size with preemption beats a smaller size without.
+    fn plan_under(&mut self, pending: PendingWorkload, bounds: Bounds) -> (Assignment, Verdict) {
+        let mut attempt = |shrink| self.attempt(pending, bounds, shrink, None);
         let mut best = attempt(0);
         if best.1.can_start() {
             return best;
         }
         // Success need not be monotone in the size, so the probes are exactly Kueue's.
-        let (mut low, mut high) = (0, applicant.shape.slack().map_or(0, |(_, most)| most + 1));
+        let (mut low, mut high) = (0, pending.shape.slack().map_or(0, |(_, most)| most + 1));
         while low < high {
             let shrink = low + (high - low) / 2;
             match (shrink > 0).then(|| attempt(shrink)).filter(|(_, it)| it.can_start()) {
@@ -141,27 +148,27 @@ impl Engine {
     }
 
     /// What stands in the way with `shrink` fewer pods.
-    pub(crate) fn shortages(&mut self, applicant: Applicant, shrink: u32) -> Vec<Shortage> {
+    pub(crate) fn shortages(&mut self, pending: PendingWorkload, shrink: u32) -> Vec<Shortage> {
         let mut shortages = Vec::new();
-        self.attempt(applicant, Bounds::default(), shrink, Some(&mut shortages));
+        self.attempt(pending, Bounds::default(), shrink, Some(&mut shortages));
         shortages
     }
 
     fn attempt(
         &mut self,
-        applicant: Applicant,
+        pending: PendingWorkload,
         bounds: Bounds,
         shrink: u32,
         shortages: Option<&mut Vec<Shortage>>,
     ) -> (Assignment, Verdict) {
-        let Applicant { queue, place, shape, bookmarks, .. } = applicant;
+        let PendingWorkload { queue, key, shape, last_tried, .. } = pending;
         let mut search = Search {
-            room: &mut self.room,
+            capacity: &mut self.capacity,
             policy: &self.policy,
             queues: &self.queues,
             workloads: &self.workloads,
             queue,
-            place,
+            key,
             spared: bounds.spared,
             may_evict: shape.may_evict(),
             within_nominal: bounds.within_nominal,
@@ -175,6 +182,6 @@ impl Engine {
         let others = bound.flatten().filter(|it| !bounds.flavors.contains(it));
         let refused = others.flat_map(|it| (0..counts.len()).map(|set| (set, *it))).collect();
         let flavors = &self.flavors;
-        Attempt { search: &mut search, flavors, shape, bookmarks, counts, shortages }.run(refused)
+        Attempt { search: &mut search, flavors, shape, last_tried, counts, shortages }.run(refused)
     }
 }

@@ -8,12 +8,13 @@ use super::nominate::Head;
 use crate::{Engine, QuotaNodeId};
 
 /// A head, and the path from the root down to its queue.
-type Entrant = (SmallVec<[QuotaNodeId; 4]>, usize);
+type HeadPath = (SmallVec<[QuotaNodeId; 4]>, usize);
 
 impl Engine {
     /// Sorts in reverse, since heads are taken from the end.
     pub(super) fn sort_heads(&self, heads: &mut [Head]) {
-        let key = |head: &Head| (!head.turn.goes_first, head.assignment.level, head.place);
+        let key =
+            |head: &Head| (!head.head_state.goes_first, head.assignment.borrow_level, head.key);
         heads.sort_unstable_by_key(|head| std::cmp::Reverse(key(head)));
     }
 
@@ -25,39 +26,39 @@ impl Engine {
         {
             return heads.pop();
         }
-        let preemptors_first = heads.iter().any(|head| head.turn.goes_first);
-        let mut entrants: Vec<Entrant> = (heads.iter().enumerate())
-            .filter(|(_, head)| head.turn.goes_first == preemptors_first)
+        let preemptors_first = heads.iter().any(|head| head.head_state.goes_first);
+        let mut paths: Vec<HeadPath> = (heads.iter().enumerate())
+            .filter(|(_, head)| head.head_state.goes_first == preemptors_first)
             .map(|(index, head)| {
                 let queue = head.assignment.admission.queue;
-                let mut path: SmallVec<_> = self.room.ledger.path(queue).collect();
+                let mut path: SmallVec<_> = self.capacity.ledger.path(queue).collect();
                 path.reverse();
                 (path, index)
             })
             .collect();
-        entrants.sort_unstable();
-        let winner = self.knockout(&entrants, 1, heads)?;
+        paths.sort_unstable();
+        let winner = self.tournament(&paths, 1, heads)?;
         Some(heads.remove(winner))
     }
 
     /// Each cohort promotes one of the heads that its children promote. A head is judged by the
     /// child that it comes through, as if it were running.
-    fn knockout(&mut self, entrants: &[Entrant], depth: usize, heads: &[Head]) -> Option<usize> {
-        if let [(_, only)] = entrants {
+    fn tournament(&mut self, paths: &[HeadPath], depth: usize, heads: &[Head]) -> Option<usize> {
+        if let [(_, only)] = paths {
             return Some(*only);
         }
-        let promoted = entrants.chunk_by(|a, b| a.0[depth] == b.0[depth]).filter_map(|branch| {
-            let (child, index) = (branch[0].0[depth], self.knockout(branch, depth + 1, heads)?);
-            let Head { assignment, place, .. } = &heads[index];
-            let standing = self.room.with(&assignment.admission, |room| {
+        let promoted = paths.chunk_by(|a, b| a.0[depth] == b.0[depth]).filter_map(|branch| {
+            let (child, index) = (branch[0].0[depth], self.tournament(branch, depth + 1, heads)?);
+            let Head { assignment, key, .. } = &heads[index];
+            let rank = self.capacity.with(&assignment.admission, |capacity| {
                 let mut wanted =
                     assignment.admission.grants.iter().filter(|it| it.amount.is_positive());
                 (
-                    wanted.any(|it| room.ledger.borrows(child, it.flavor_resource)),
-                    room.ledger.share(child),
+                    wanted.any(|it| capacity.ledger.borrows(child, it.flavor_resource)),
+                    capacity.ledger.share(child),
                 )
             });
-            Some((standing, *place, index))
+            Some((rank, *key, index))
         });
         promoted.min().map(|(.., index)| index)
     }

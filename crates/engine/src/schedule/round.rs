@@ -9,15 +9,16 @@ use crate::{
 
 /// What has become of one workload.
 pub(super) struct Change {
-    /// What it really holds.
+    /// What the workload really holds.
     pub held: Option<QuotaReservation>,
-    /// Its latest preemptor.
+    /// The workload's latest preemptor.
     pub evicted_by: Option<(WorkloadId, PreemptionReason)>,
-    /// The same, even if it has been put back.
+    /// The latest preemptor, even if the workload has been put back since.
     displaced_by: Option<(WorkloadId, PreemptionReason)>,
-    /// Its place among the starts of the round, while it holds quota that it got in the round.
+    /// The workload's position among the round's starts, while it holds quota that it got in the
+    /// round.
     pub started: Option<usize>,
-    /// It has been put back once although the round had given it something else.
+    /// The workload has been put back once although the round had given it something else.
     was_put_back: bool,
 }
 
@@ -26,9 +27,10 @@ pub(super) struct Round {
     pub now: Second,
     pub changes: BTreeMap<WorkloadId, Change>,
     pub tried: Vec<WorkloadId>,
-    /// Preemptor and victim, with those of the claims that the round began with.
+    /// The preemptor and victim of each eviction, including those of the deferred starts that the
+    /// round began with.
     pub evictions: Vec<(WorkloadId, WorkloadId)>,
-    /// Those whose claims it began with.
+    /// The workloads whose deferred starts the round began with.
     pub resumed: Vec<WorkloadId>,
     /// The victims of an earlier round had yet to stop.
     pub began_with_victims: bool,
@@ -41,9 +43,9 @@ pub(super) struct Round {
 pub(super) struct Cycles {
     /// Under fair sharing, someone has started on borrowed quota.
     pub has_new_shares: bool,
-    pub has_woken: bool,
+    pub has_retried: bool,
     pub has_progressed: bool,
-    /// They have come to rest once, and achieved nothing since.
+    /// The cycles have come to rest once, and achieved nothing since.
     pub has_rested: bool,
 }
 
@@ -56,7 +58,7 @@ impl Round {
 
     fn change(&mut self, engine: &Engine, id: WorkloadId) -> &mut Change {
         self.changes.entry(id).or_insert_with(|| Change {
-            held: engine.workloads.hold(id).cloned(),
+            held: engine.workloads.quota_reservation(id).cloned(),
             evicted_by: None,
             displaced_by: None,
             started: None,
@@ -67,14 +69,14 @@ impl Round {
     pub fn start(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
         let State::Pending { shape, .. } = &engine.workloads[id].state else { return };
         admission.sort();
-        let hold = QuotaReservation::new(admission, self.now, shape);
+        let reserved = QuotaReservation::new(admission, self.now, shape);
         self.starts += 1;
         self.change(engine, id).started = Some(self.starts);
-        engine.queues[hold.admission.queue.index()].line.charge_entry(&hold, 1.0);
-        engine.set_state(id, State::Reserved(hold), false);
+        engine.queues[reserved.admission.queue.index()].pending.charge_entry(&reserved, 1.0);
+        engine.set_state(id, State::Reserved(reserved), false);
     }
 
-    /// The victim keeps its quota until it is [released](Self::release).
+    /// Records an eviction. The victim keeps its quota until it is [released](Self::release).
     pub fn evict(
         &mut self,
         engine: &mut Engine,
@@ -89,17 +91,18 @@ impl Round {
         }
     }
 
-    /// For whom a victim has to stop. Its preemptor may have been evicted in turn, or have been a
-    /// victim that keeps running after all. The room then goes to whoever evicted that one.
+    /// The workload for which a victim has to stop. Its preemptor may have been evicted in turn, or
+    /// have been a victim that keeps running after all. The room then goes to whoever evicted that
+    /// one.
     pub fn beneficiary(
         &self,
         engine: &Engine,
         victim: WorkloadId,
         first: (WorkloadId, PreemptionReason),
     ) -> (WorkloadId, PreemptionReason) {
-        let chain = std::iter::successors(Some(first), |(id, ground)| {
+        let chain = std::iter::successors(Some(first), |(id, reason)| {
             let (next, own) = self.changes.get(id)?.displaced_by?;
-            Some((next, if *ground == PreemptionReason::Priority { own } else { *ground }))
+            Some((next, if *reason == PreemptionReason::Priority { own } else { *reason }))
         });
         let starts = |id| self.changes.get(&id).is_some_and(|it| it.started.is_some());
         let found = chain.take(self.changes.len()).find(|(id, _)| *id != victim && starts(*id));
@@ -110,42 +113,43 @@ impl Round {
         }
     }
 
-    /// Counts a holder as stopped, and puts it in line if it will queue again.
-    pub fn release(&mut self, engine: &mut Engine, id: WorkloadId, parked: bool) {
+    /// Counts a holder as stopped, and makes it pending if it will queue again.
+    pub fn release(&mut self, engine: &mut Engine, id: WorkloadId, inadmissible: bool) {
         let is_new = self.change(engine, id).started.take().is_some();
-        let Some(hold) = engine.workloads.hold(id) else { return };
-        let queue = hold.admission.queue;
+        let Some(reserved) = engine.workloads.quota_reservation(id) else { return };
+        let queue = reserved.admission.queue;
         if is_new {
-            engine.queues[queue.index()].line.charge_entry(hold, -1.0);
+            engine.queues[queue.index()].pending.charge_entry(reserved, -1.0);
         }
-        let state = hold.requeues_as.clone().map(|shape| State::Pending { queue, shape });
-        engine.set_state(id, state.unwrap_or(State::NotQueued), parked);
+        let state = reserved.requeues_as.clone().map(|shape| State::Pending { queue, shape });
+        engine.set_state(id, state.unwrap_or(State::NotQueued), inadmissible);
     }
 
-    /// A queue that has just borrowed more may have to give to one that failed against it before.
-    /// Like Kueue, a round does not retry the parked twice for that.
+    /// Requests a retry if shares have changed: a queue that has just borrowed more may have to
+    /// give to one that failed against it before. Like Kueue, a round does not retry twice for
+    /// that.
     pub fn retry_if_shares_changed(&mut self, engine: &mut Engine) -> bool {
-        let is_due = self.cycles.has_new_shares && !self.cycles.has_woken;
+        let is_due = self.cycles.has_new_shares && !self.cycles.has_retried;
         if is_due {
-            engine.stir(self.root, true);
+            engine.request_retry(self.root);
         }
         is_due
     }
 
-    /// Victims whose own room is free at the end stay where they are. Returns whether there was
-    /// any: its return changes shares and heads, and the round must not end before that is played.
+    /// Puts back the victims whose own room is free at the end. Returns whether there was any: its
+    /// return changes shares and heads, so the round needs another cycle.
     pub fn spare_needless_victims(&mut self, engine: &mut Engine) -> bool {
         let (mut any, mut has_freed) = (false, false);
         loop {
             let victims = self.changes.iter().filter(|(_, it)| it.evicted_by.is_some());
             let victims = victims.filter_map(|(id, it)| {
                 let held = it.held.as_ref().filter(|it| !it.evicted)?;
-                let given = engine.workloads.hold(*id).map(|it| &it.admission);
+                let given = engine.workloads.quota_reservation(*id).map(|it| &it.admission);
                 let is_same = given == Some(&held.admission);
                 (is_same || !it.was_put_back).then_some((*id, given.is_some() && !is_same))
             });
             let victims: Vec<_> = victims.collect();
-            // Those that have changed places with each other can only go back together.
+            // Victims that have swapped rooms with each other can only go back together.
             let moved: Vec<_> = victims.iter().filter(|it| it.1).map(|it| it.0).collect();
             let any_together = moved.len() > 1 && self.put_back(engine, &moved);
             let alone = victims.into_iter().filter(|(id, _)| self.put_back(engine, &[*id]));
@@ -156,8 +160,10 @@ impl Round {
             }
             any = true;
         }
-        if any {
-            engine.stir(self.root, has_freed);
+        if has_freed {
+            engine.request_retry(self.root);
+        } else if any {
+            engine.request_round(self.root);
         }
         any
     }
@@ -166,19 +172,24 @@ impl Round {
     fn put_back(&mut self, engine: &mut Engine, ids: &[WorkloadId]) -> bool {
         let held = |id| self.changes.get(id).filter(|it| it.evicted_by.is_some())?.held.clone();
         let Some(held) = ids.iter().map(held).collect::<Option<Vec<_>>>() else { return false };
-        let given = ids.iter().filter_map(|id| engine.workloads.hold(*id)).map(|it| &it.admission);
-        let fits = engine.room.without(given, |room| {
+        let given = ids
+            .iter()
+            .filter_map(|id| engine.workloads.quota_reservation(*id))
+            .map(|it| &it.admission);
+        let fits = engine.capacity.without(given, |capacity| {
             let fitting = held.iter().take_while(|it| {
-                let fits = room.fits(&it.admission, None);
-                fits.then(|| room.occupy(&it.admission)).is_some()
+                let fits = capacity.fits(&it.admission, None);
+                fits.then(|| capacity.occupy(&it.admission)).is_some()
             });
             let fitting: Vec<_> = fitting.collect();
-            fitting.iter().for_each(|it| room.vacate(&it.admission));
+            fitting.iter().for_each(|it| capacity.vacate(&it.admission));
             fitting.len() == held.len()
         });
         for (id, held) in ids.iter().zip(held).filter(|_| fits) {
-            let is_same =
-                engine.workloads.hold(*id).is_some_and(|it| it.admission == held.admission);
+            let is_same = engine
+                .workloads
+                .quota_reservation(*id)
+                .is_some_and(|it| it.admission == held.admission);
             if !is_same {
                 engine.trees[self.root.index()].history.unprotect(*id);
             }
@@ -192,7 +203,7 @@ impl Round {
 }
 
 impl Change {
-    /// Whether it really holds quota that the round counts as free.
+    /// Whether the workload really holds quota that the round counts as free.
     pub fn is_leaving(&self) -> bool {
         self.held.as_ref().is_some_and(|it| it.evicted || self.evicted_by.is_some())
     }

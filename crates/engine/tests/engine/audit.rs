@@ -16,28 +16,38 @@ struct Recount {
     limit: Amount,
 }
 
-fn declared(world: &World, id: QuotaNodeId, pair: FlavorResource) -> Quota {
-    let quotas = &world.accounts[&id].quotas;
-    quotas.iter().find(|(it, _)| *it == pair).map(|(_, quota)| *quota).unwrap_or_default()
+fn declared(world: &World, id: QuotaNodeId, flavor_resource: FlavorResource) -> Quota {
+    let quotas = &world.quota_nodes[&id].quotas;
+    quotas
+        .iter()
+        .find(|(it, _)| *it == flavor_resource)
+        .map(|(_, quota)| *quota)
+        .unwrap_or_default()
 }
 
 fn admissions(world: &World) -> Vec<&Admission> {
     let holds =
         world.jobs.keys().filter_map(|job| world.engine.workload(*job)?.quota_reservation());
-    holds.map(|hold| &hold.admission).collect()
+    holds.map(|reserved| &reserved.admission).collect()
 }
 
-fn recount(world: &World, all: &[&Admission], id: QuotaNodeId, pair: FlavorResource) -> Recount {
-    let own = declared(world, id, pair);
+fn recount(
+    world: &World,
+    all: &[&Admission],
+    id: QuotaNodeId,
+    flavor_resource: FlavorResource,
+) -> Recount {
+    let own = declared(world, id, flavor_resource);
     let admissions = all.iter().filter(|it| id == it.queue.into());
-    let (mut quota, mut usage) = (own.nominal, admissions.map(|it| it.amount_of(pair)).sum());
-    for (child, _) in world.accounts.iter().filter(|(_, it)| it.parent == Some(id)) {
-        let child = recount(world, all, *child, pair);
+    let (mut quota, mut usage) =
+        (own.nominal, admissions.map(|it| it.amount_of(flavor_resource)).sum());
+    for (child, _) in world.quota_nodes.iter().filter(|(_, it)| it.parent == Some(id)) {
+        let child = recount(world, all, *child, flavor_resource);
         quota += child.quota - child.kept;
         usage += Amount::max(Amount::ZERO, child.usage - child.kept);
     }
     let kept = own.lending_limit.map_or(Amount::ZERO, |limit| (quota - limit).max(Amount::ZERO));
-    let may_borrow = world.accounts[&id]
+    let may_borrow = world.quota_nodes[&id]
         .parent
         .map_or(Amount::ZERO, |_| own.borrowing_limit.unwrap_or(Amount::UNLIMITED));
     Recount { quota, kept, usage, limit: quota + may_borrow }
@@ -46,10 +56,12 @@ fn recount(world: &World, all: &[&Admission], id: QuotaNodeId, pair: FlavorResou
 /// Returns each overdraft, which only lowering a quota may cause and nothing may deepen.
 pub fn check(world: &World, before: Option<&[Amount]>) -> Vec<Amount> {
     let admissions = admissions(world);
-    let cells = world.accounts.keys().flat_map(|id| world.pairs.iter().map(|pair| (*id, *pair)));
-    let overdrafts = cells.enumerate().map(|(index, (id, pair))| {
-        let Recount { usage, limit, .. } = recount(world, &admissions, id, pair);
-        assert_eq!(world.engine.usage(id, pair), usage, "usage of {id:?}");
+    let cells = world.quota_nodes.keys().flat_map(|id| {
+        world.flavor_resources.iter().map(|flavor_resource| (*id, *flavor_resource))
+    });
+    let overdrafts = cells.enumerate().map(|(index, (id, flavor_resource))| {
+        let Recount { usage, limit, .. } = recount(world, &admissions, id, flavor_resource);
+        assert_eq!(world.engine.usage(id, flavor_resource), usage, "usage of {id:?}");
         let allowed = before.is_none_or(|before| usage - limit <= before[index]);
         assert!(allowed, "{id:?} uses {usage:?}, over its limit of {limit:?}");
         (usage - limit).max(Amount::ZERO)
@@ -66,12 +78,14 @@ pub fn every_owner_runs(world: &World) {
         let may_reclaim = spec.active && spec.preemption.within_cohort == PreemptionPolicy::Anybody;
         for id in engine.pending(*queue).into_iter().take(served).filter(|_| may_reclaim) {
             let sets = world.jobs[&id].1.pod_sets();
-            let has_room = |pair: FlavorResource| {
+            let has_room = |flavor_resource: FlavorResource| {
                 let wanted = sets.iter().flat_map(|set| {
-                    let each = set.per_pod.iter().filter(move |it| it.0 == pair.resource);
+                    let each =
+                        set.per_pod.iter().filter(move |it| it.0 == flavor_resource.resource);
                     each.map(|(_, each)| Amount::from(*each) * set.count)
                 });
-                let Recount { usage, quota, .. } = recount(world, &all, (*queue).into(), pair);
+                let Recount { usage, quota, .. } =
+                    recount(world, &all, (*queue).into(), flavor_resource);
                 usage + wanted.sum::<Amount>() <= quota
             };
             let is_owner = spec.groups.iter().all(|group| {
@@ -138,20 +152,21 @@ pub fn whatever_fits_runs(world: &mut World) {
 pub fn placements(world: &World) {
     let mut used = BTreeMap::<_, i64>::new();
     for (id, (_, shape)) in world.jobs.iter().filter(|_| !world.nodes.is_empty()) {
-        let Some(hold) = world.engine.workload(*id).and_then(|it| it.quota_reservation()) else {
+        let Some(reserved) = world.engine.workload(*id).and_then(|it| it.quota_reservation())
+        else {
             continue;
         };
         let sets = shape.pod_sets().iter().enumerate();
         for (index, set) in sets.filter(|(_, set)| !set.per_pod.is_empty()) {
-            let placement = hold.admission.placements.iter().find(|it| it.pod_set == index);
-            let sites = &placement.expect("a placement").domains;
+            let placement = reserved.admission.placements.iter().find(|it| it.pod_set == index);
+            let domains = &placement.expect("a placement").domains;
             assert_eq!(
-                sites.iter().map(|(_, pods)| pods).sum::<u32>(),
-                hold.admission.counts[index]
+                domains.iter().map(|(_, pods)| pods).sum::<u32>(),
+                reserved.admission.counts[index]
             );
             let mut required = BTreeSet::new();
-            for (site, pods) in sites {
-                let host = site.values().concat();
+            for (domain, pods) in domains {
+                let host = domain.values().concat();
                 if let Some(Extent::Required(level)) =
                     set.topology_request.as_ref().map(|it| &it.extent)
                 {

@@ -11,7 +11,7 @@ use quotum_engine::{
     ResourceId, Shape, Size, Topology, TopologyRequest,
 };
 
-use crate::world::{Account, World};
+use crate::world::{DeclaredNode, World};
 
 pub struct Generator {
     rng: Rng,
@@ -22,8 +22,8 @@ pub struct Generator {
     edits: bool,
     several_pod_sets: bool,
     separate_groups: bool,
-    /// Queues serve the lane that has used least.
-    lanes: bool,
+    /// Queues serve the LocalQueue group that has used least.
+    local_queue_groups: bool,
     /// The levels of the flavors' topology, if they have one.
     levels: Vec<String>,
 }
@@ -31,7 +31,7 @@ pub struct Generator {
 impl Generator {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let [limits, edits, several_pod_sets, separate_groups, lanes] =
+        let [limits, edits, several_pod_sets, separate_groups, local_queue_groups] =
             [(); 5].map(|()| rng.u8(..3) == 0);
         let (resources, flavors, cohorts) = Default::default();
         Self {
@@ -43,7 +43,7 @@ impl Generator {
             edits,
             several_pod_sets,
             separate_groups,
-            lanes,
+            local_queue_groups,
             levels: Vec::new(),
         }
     }
@@ -116,8 +116,8 @@ impl Generator {
         let mut world = World {
             queues: (0..self.rng.u8(2..=5)).map(|n| engine.queue(&n.to_string())).collect(),
             engine,
-            accounts: BTreeMap::new(),
-            pairs: self.pairs(),
+            quota_nodes: BTreeMap::new(),
+            flavor_resources: self.flavor_resources(),
             jobs: BTreeMap::new(),
             nodes: BTreeMap::new(),
             stagger: self.rng.bool().then(|| self.rng.fork()),
@@ -142,24 +142,27 @@ impl Generator {
         world
     }
 
-    fn pairs(&self) -> Vec<FlavorResource> {
+    fn flavor_resources(&self) -> Vec<FlavorResource> {
         let in_each_flavor =
             |&resource| self.flavors.iter().map(move |&flavor| FlavorResource { resource, flavor });
         self.resources.iter().flat_map(in_each_flavor).collect()
     }
 
     fn quotas(&mut self, has_parent: bool) -> Vec<(FlavorResource, Quota)> {
-        let pairs = self.pairs();
-        let quota = |pair| {
+        let flavor_resources = self.flavor_resources();
+        let quota = |flavor_resource| {
             let nominal = self.pick(&[0, 2, 4, 6, 8, 12]);
             let mut limit = |most| {
                 (self.limits && has_parent && self.rng.u8(..3) == 0)
                     .then(|| Amount::new(self.rng.i128(0..=most)))
             };
             let (borrowing_limit, lending_limit) = (limit(8), limit(nominal));
-            (pair, Quota { nominal: Amount::new(nominal), borrowing_limit, lending_limit })
+            (
+                flavor_resource,
+                Quota { nominal: Amount::new(nominal), borrowing_limit, lending_limit },
+            )
         };
-        pairs.into_iter().map(quota).collect()
+        flavor_resources.into_iter().map(quota).collect()
     }
 
     fn weight(&mut self) -> f64 {
@@ -174,7 +177,9 @@ impl Generator {
         let quotas = if self.rng.u8(..3) == 0 { self.quotas(parent.is_some()) } else { Vec::new() };
         let spec = CohortSpec { parent, quotas: quotas.clone(), weight: self.weight() };
         world.engine.set_cohort(id, &spec);
-        world.accounts.insert(id.into(), Account { parent: parent.map(Into::into), quotas });
+        world
+            .quota_nodes
+            .insert(id.into(), DeclaredNode { parent: parent.map(Into::into), quotas });
         self.cohorts.push(id);
     }
 
@@ -212,7 +217,9 @@ impl Generator {
             },
         };
         world.engine.set_queue(id, spec);
-        world.accounts.insert(id.into(), Account { parent: cohort.map(Into::into), quotas });
+        world
+            .quota_nodes
+            .insert(id.into(), DeclaredNode { parent: cohort.map(Into::into), quotas });
     }
 
     fn shape(&mut self) -> Shape {
@@ -232,7 +239,11 @@ impl Generator {
         let pod_sets = (0..pod_sets).map(pod_set).collect();
         Shape::in_group(
             pod_sets,
-            if self.lanes { LocalQueueGroup(self.rng.u32(1..=3)) } else { LocalQueueGroup::NONE },
+            if self.local_queue_groups {
+                LocalQueueGroup(self.rng.u32(1..=3))
+            } else {
+                LocalQueueGroup::NONE
+            },
         )
     }
 
@@ -240,7 +251,7 @@ impl Generator {
     pub fn step(&mut self, world: &mut World) {
         let queue = self.pick(&world.queues);
         let job = self.rng.choice(world.jobs.keys()).copied();
-        if self.lanes {
+        if self.local_queue_groups {
             let usage = LocalQueueUsage { total: self.rng.u8(..4).into(), entry_costs: Vec::new() };
             world.engine.set_local_queue_usage(queue, LocalQueueGroup(self.rng.u32(1..=3)), usage);
         }

@@ -10,7 +10,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use generate::Generator;
 
 const STEPS: usize = 30;
-/// Slow rings, and victims whose return gives another head a ground. Few clusters have either.
+/// Slow loops, and victims whose return gives another head a reason to evict. Few clusters have
+/// either.
 const RARE_SEEDS: [u64; 10] =
     [5598, 36_157, 37_948, 42_194, 44_314, 45_561, 25_715, 31_003, 36_625, 46_450];
 
@@ -88,7 +89,7 @@ fn rounds_that_are_cut_short_still_come_to_rest_and_forget_nobody() {
 }
 
 #[test]
-fn no_workload_is_forgotten_in_a_long_line() {
+fn no_workload_is_forgotten_in_a_long_queue() {
     for_each_seed(30, |mut generator| {
         let mut world = generator.world();
         for step in 0..20 * STEPS {
@@ -103,14 +104,14 @@ fn no_workload_is_forgotten_in_a_long_line() {
 }
 
 #[test]
-fn unrelated_arrivals_keep_no_ring_turning() {
+fn unrelated_arrivals_keep_no_loop_going() {
     for_each_seed(2000, |mut generator| {
         let mut world = generator.world();
         for _ in 0..STEPS {
             generator.step(&mut world);
             world.settle();
         }
-        // A ring that takes one step at each arrival is seen when it comes round again.
+        // A loop that takes one step at each arrival is seen when it comes round again.
         (0..10).for_each(|_| world.pass_by());
         let settled = world.evictions;
         (0..10).for_each(|_| world.pass_by());

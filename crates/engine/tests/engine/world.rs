@@ -11,21 +11,21 @@ use quotum_engine::{
 
 use crate::audit;
 
-pub struct Account {
+pub struct DeclaredNode {
     pub parent: Option<QuotaNodeId>,
     pub quotas: Vec<(FlavorResource, Quota)>,
 }
 
 pub struct World {
     pub engine: Engine,
-    pub accounts: BTreeMap<QuotaNodeId, Account>,
+    pub quota_nodes: BTreeMap<QuotaNodeId, DeclaredNode>,
     pub queues: Vec<QueueId>,
-    pub pairs: Vec<FlavorResource>,
+    pub flavor_resources: Vec<FlavorResource>,
     pub jobs: BTreeMap<WorkloadId, (QueueId, Shape)>,
     pub nodes: BTreeMap<String, Arc<Node>>,
-    /// Present where victims stop one by one, at random moments.
+    /// The source of the random moments at which victims stop, if they stop one by one.
     pub stagger: Option<Rng>,
-    /// In the same tree as the others, and with room for pods that ask for nothing.
+    /// A queue in the same tree as the others, with room for pods that ask for nothing.
     pub bystander: QueueId,
     /// Each round is cut short after one cycle.
     pub is_hurried: bool,

@@ -2,39 +2,39 @@
 
 use std::sync::Arc;
 
-use super::choose::{Chooser, Portion, Start};
-use super::layout::{Tree, View};
+use super::choose::{Chooser, Portion, SearchLevel};
+use super::layout::{DomainTree, View};
 use super::tally::Query;
-use super::{Domain, Extent, Floor, HOSTNAME, NodePool, Placement, Size, TopologyRequest};
+use super::{Domain, Extent, HOSTNAME, NodeInventory, NodePool, Placement, Size, TopologyRequest};
 use crate::{Admission, FlavorId, FlavorResource, Grant, NodeFilter, Obstacle, PodSet, Shape};
 
 /// A pod set that has a flavor with a topology, with its leader if it has one.
 #[derive(Clone, Debug)]
-pub(super) struct Part {
+pub(super) struct RequestPart {
     pub pod_set: usize,
     pub count: u32,
     pub flavor: FlavorId,
-    /// Sorted, and including `flavor`.
+    /// All the flavors of the pod set, sorted, including `flavor`.
     pub flavors: Vec<FlavorId>,
-    pub start: Start,
+    pub search_level: SearchLevel,
     pub query: Arc<Query>,
-    pub leader: Option<Box<Part>>,
+    pub leader: Option<Box<RequestPart>>,
 }
 
-impl Part {
-    /// A last slice that is not full is given the room of a full one.
+impl RequestPart {
+    /// The number of slices. A last slice that is not full is given the room of a full one.
     pub fn slices(&self) -> u64 {
         u64::from(self.count).div_ceil(self.query.slice_size())
     }
 
     pub fn placement(
         &self,
-        tree: &Tree,
+        tree: &DomainTree,
         pod_set: usize,
         size: &Size,
         leaves: &[(u32, u32)],
     ) -> Placement {
-        let site = |leaf: u32| match &tree.leaves[leaf as usize] {
+        let domain = |leaf: u32| match &tree.leaves[leaf as usize] {
             leaf if tree.has_hosts => Domain::Host(leaf.name.clone()),
             leaf => {
                 let values = tree.values_of(leaf).cloned().collect();
@@ -49,7 +49,7 @@ impl Part {
                 tree.topology.levels.clone()
             },
             size: size.clone(),
-            domains: leaves.iter().map(|(leaf, count)| (site(*leaf), *count)).collect(),
+            domains: leaves.iter().map(|(leaf, count)| (domain(*leaf), *count)).collect(),
         }
     }
 }
@@ -66,16 +66,16 @@ pub(super) fn pods_by_leaf(portions: &[Portion], mut count: u32) -> Vec<(u32, u3
 
 /// What a workload needs placed, given its flavors.
 #[derive(Clone, Debug)]
-pub(crate) struct Gang(pub(super) Vec<Part>);
+pub(crate) struct PlacementRequest(pub(super) Vec<RequestPart>);
 
-impl Gang {
+impl PlacementRequest {
     fn has_pod_set(&self, index: usize) -> bool {
         self.0.iter().any(|it| {
             it.pod_set == index || it.leader.as_ref().is_some_and(|it| it.pod_set == index)
         })
     }
 
-    pub fn pairs<'a>(
+    pub fn flavor_resources<'a>(
         &'a self,
         admission: &'a Admission,
     ) -> impl Iterator<Item = FlavorResource> + 'a {
@@ -87,13 +87,14 @@ impl Gang {
     }
 }
 
-impl Floor {
-    /// Absent if nothing needs placing. Fails with a pod set whose request cannot be met anywhere.
-    pub fn gang(
+impl NodeInventory {
+    /// What an admission needs placed, if anything. Fails with a pod set whose request cannot be
+    /// met anywhere.
+    pub fn request(
         &self,
         shape: &Shape,
         admission: &Admission,
-    ) -> Result<Option<Gang>, (usize, Obstacle)> {
+    ) -> Result<Option<PlacementRequest>, (usize, Obstacle)> {
         let is_placing =
             |it: &Grant| self.flavors[it.flavor_resource.flavor.0 as usize].topology.is_some();
         if !admission.grants.iter().any(is_placing)
@@ -107,7 +108,7 @@ impl Floor {
         }
         for first in 0..shape.pod_sets().len() {
             let members: Vec<_> = shape.led_by(first).filter(|_| parts.len() > 1).collect();
-            let position = |set| parts.iter().position(|it: &Part| it.pod_set == set);
+            let position = |set| parts.iter().position(|it: &RequestPart| it.pod_set == set);
             if let [a, b] = members[..]
                 && let (Some(a), Some(b)) = (position(a), position(b))
                 && parts[a].flavor == parts[b].flavor
@@ -120,7 +121,7 @@ impl Floor {
                 parts[a].leader = Some(Box::new(leader));
             }
         }
-        Ok((!parts.is_empty()).then_some(Gang(parts)))
+        Ok((!parts.is_empty()).then_some(PlacementRequest(parts)))
     }
 
     pub(super) fn part(
@@ -128,7 +129,7 @@ impl Floor {
         index: usize,
         set: &PodSet,
         admission: &Admission,
-    ) -> Result<Option<Part>, Obstacle> {
+    ) -> Result<Option<RequestPart>, Obstacle> {
         let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
         let flavors = grants.map(|grant| grant.flavor_resource.flavor);
         let mut placing = flavors
@@ -148,10 +149,12 @@ impl Floor {
         let TopologyRequest { extent, layers } =
             set.topology_request.as_deref().cloned().unwrap_or_default();
         let last = topology.levels.len();
-        let (start, first) = match &extent {
-            Extent::Required(level) => (Start::Required as fn(_) -> _, depth_of(level)?),
-            Extent::Preferred(level) => (Start::Preferred as _, depth_of(level)?),
-            Extent::Anywhere => (Start::Anywhere as _, if layers.is_empty() { last } else { 1 }),
+        let (search_level, first) = match &extent {
+            Extent::Required(level) => (SearchLevel::Required as fn(_) -> _, depth_of(level)?),
+            Extent::Preferred(level) => (SearchLevel::Preferred as _, depth_of(level)?),
+            Extent::Anywhere => {
+                (SearchLevel::Anywhere as _, if layers.is_empty() { last } else { 1 })
+            }
         };
         let layers = layers.iter().map(|(level, size)| Ok((depth_of(level)?, u64::from(*size))));
         let mut layers = layers.collect::<Result<Vec<_>, _>>()?;
@@ -166,12 +169,12 @@ impl Floor {
         flavors.sort_unstable();
         flavors.dedup();
         let query = Arc::new(Query { size: set.size(), filter, layers });
-        Ok(Some(Part {
+        Ok(Some(RequestPart {
             pod_set: index,
             count,
             flavor: id,
             flavors,
-            start: start(first),
+            search_level: search_level(first),
             query,
             leader: None,
         }))
@@ -195,57 +198,68 @@ impl Floor {
     }
 
     /// A pod set that has no room, and its flavor. A lone one takes only a look at a tally.
-    pub fn first_unplaced(&mut self, gang: &Gang, view: View) -> Option<(usize, FlavorId)> {
-        let failed = match &gang.0[..] {
-            [part @ Part { leader: None, .. }] => {
-                let depth = if let Start::Required(depth) = part.start { depth } else { 0 };
+    pub fn first_unplaced(
+        &mut self,
+        request: &PlacementRequest,
+        view: View,
+    ) -> Option<(usize, FlavorId)> {
+        let failed = match &request.0[..] {
+            [part @ RequestPart { leader: None, .. }] => {
+                let depth =
+                    if let SearchLevel::Required(depth) = part.search_level { depth } else { 0 };
                 let tally = self.layout(part.flavor).map(|it| it.tally(&part.query, view).1);
                 tally.is_none_or(|it| !it.any_has(depth, part.slices())).then_some(part)?
             }
-            parts => &parts[self.place_in(gang, view).err()?],
+            parts => &parts[self.place_in(request, view).err()?],
         };
         Some((failed.pod_set, failed.flavor))
     }
 
-    /// Where departing pods are in nobody's way, if there is such a place.
-    pub fn place(&mut self, gang: &Gang) -> Option<Vec<Placement>> {
-        let at_once = self.has_departing_pods().then(|| self.place_in(gang, View::Now).ok());
-        at_once.flatten().or_else(|| self.place_in(gang, View::Soon).ok())
+    /// Places the pods, clear of departing pods if that is possible.
+    pub fn place(&mut self, request: &PlacementRequest) -> Option<Vec<Placement>> {
+        let at_once = self.has_departing_pods().then(|| self.place_in(request, View::Now).ok());
+        at_once.flatten().or_else(|| self.place_in(request, View::Soon).ok())
     }
 
-    pub fn place_in(&mut self, gang: &Gang, view: View) -> Result<Vec<Placement>, usize> {
-        self.place_or_ask(gang, view, |_, index| index)
+    pub fn place_in(
+        &mut self,
+        request: &PlacementRequest,
+        view: View,
+    ) -> Result<Vec<Placement>, usize> {
+        self.place_or_ask(request, view, |_, index| index)
     }
 
-    /// `ask` is called on the part that fails, with the room that the earlier ones left it.
+    /// Places the pods, or calls `ask` on the part that fails, with the room that the earlier ones
+    /// left it.
     pub(super) fn place_or_ask<T>(
         &mut self,
-        gang: &Gang,
+        request: &PlacementRequest,
         view: View,
         ask: impl FnOnce(&mut Self, usize) -> T,
     ) -> Result<Vec<Placement>, T> {
-        let (mut placements, mut aside) = (Vec::<Placement>::new(), 0);
-        let failed = gang.0.iter().position(|part| {
-            placements[aside..].iter().for_each(|it| self.set_aside(&it.size, &it.domains, 1));
-            aside = placements.len();
+        let (mut placements, mut excluded) = (Vec::<Placement>::new(), 0);
+        let failed = request.0.iter().position(|part| {
+            placements[excluded..].iter().for_each(|it| self.exclude(&it.size, &it.domains, 1));
+            excluded = placements.len();
             self.place_part(part, view, &mut placements).is_none()
         });
         let answer = failed.map(|index| ask(self, index));
-        placements[..aside].iter().for_each(|it| self.set_aside(&it.size, &it.domains, -1));
+        placements[..excluded].iter().for_each(|it| self.exclude(&it.size, &it.domains, -1));
         placements.sort_unstable_by_key(|it| it.pod_set);
         answer.map_or(Ok(placements), Err)
     }
 
     pub(super) fn place_part(
         &mut self,
-        part: &Part,
+        part: &RequestPart,
         view: View,
         into: &mut Vec<Placement>,
     ) -> Option<()> {
         let query = &part.query;
         let (tree, tally) = self.layout(part.flavor)?.tally(query, view);
         let led = part.leader.as_ref().map(|it| tally.beside(tree, query, view, &it.query));
-        let chooser = Chooser { tree, query, counts: &tally.counts, led, start: part.start };
+        let chooser =
+            Chooser { tree, query, counts: &tally.counts, led, search_level: part.search_level };
         let portions = chooser.choose(part.slices())?;
         into.push(part.placement(
             tree,
@@ -254,8 +268,8 @@ impl Floor {
             &pods_by_leaf(&portions, part.count),
         ));
         if let Some(leader) = &part.leader {
-            let seat = portions.iter().find(|it| it.leads)?.domain;
-            into.push(part.placement(tree, leader.pod_set, &leader.query.size, &[(seat, 1)]));
+            let chosen = portions.iter().find(|it| it.leads)?.domain;
+            into.push(part.placement(tree, leader.pod_set, &leader.query.size, &[(chosen, 1)]));
         }
         Some(())
     }

@@ -1,7 +1,8 @@
 //! The nodes, and what is used of them.
 //!
-//! Usage is kept by node and by site, and mirrored in the leaves of every layout. A layout is drawn
-//! again only after a node has come, gone or been relabelled; everything else changes it in place.
+//! Usage is kept by node and by domain, and mirrored in the leaves of every layout. A layout is
+//! rebuilt only after a node has come, gone or been relabelled; everything else changes it in
+//! place.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,15 +21,16 @@ type Leaves = SmallVec<[LeafId; 2]>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodAccounting {
     Foreign,
-    /// Its workload has let go of the room. Others avoid it if they can, and otherwise wait for it.
+    /// The pod's workload has let go of the room. Others avoid it if they can, and otherwise wait
+    /// for it.
     Departing,
-    /// It is placed in a pool, which counts it already. This says only which node it took.
+    /// The pod is placed in a pool, which counts it already. This says only which node it took.
     Pooled,
 }
 
 #[derive(Clone, Default)]
-struct Slot {
-    /// Absent where only pods name the node.
+struct NodeEntry {
+    /// The node. Absent where only pods name it.
     node: Option<Arc<Node>>,
     foreign: Amounts,
     departing: Amounts,
@@ -51,102 +53,105 @@ impl NodeCapacity<'_> {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Floor {
+pub(crate) struct NodeInventory {
     pub flavors: Vec<Flavor>,
-    slots: BTreeMap<Arc<str>, Slot>,
+    entries: BTreeMap<Arc<str>, NodeEntry>,
     placed: HashMap<Domain, Amounts>,
-    /// By flavor.
+    /// The layouts, indexed by flavor.
     layouts: Vec<Option<Layout>>,
     hosts: Hosts,
     leaves_by_host: HashMap<Arc<str>, Leaves>,
-    /// Goes up when a node's labels or taints change, after which old placements may be wrong.
-    pub edition: u64,
+    /// A number that goes up when a node's labels or taints change, after which old placements may
+    /// be wrong.
+    pub generation: u64,
     is_stale: bool,
     departing_pods: i64,
 }
 
-impl Floor {
+impl NodeInventory {
     pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
         let old = std::mem::replace(&mut self.flavors[id.0 as usize], flavor);
         self.is_stale |= old.topology.is_some() || self.flavors[id.0 as usize].topology.is_some();
     }
 
-    /// Returns the flavors whose room may have changed.
+    /// Sets or removes a node, and returns the flavors whose room may have changed.
     pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) -> Vec<FlavorId> {
-        let old = self.slots.get(name).and_then(|slot| slot.node.clone());
+        let old = self.entries.get(name).and_then(|entry| entry.node.clone());
         if old == node {
             return Vec::new();
         }
         let both = old.as_ref().zip(node.as_ref());
         let host_moved = self.hosts.replace(name, old.as_deref(), node.as_deref());
-        let is_redrawn = host_moved || both.is_none_or(|(old, new)| old.labels != new.labels);
-        self.is_stale |= is_redrawn;
-        self.edition += u64::from(is_redrawn || both.is_some_and(|(a, b)| a.taints != b.taints));
+        let needs_rebuild = host_moved || both.is_none_or(|(old, new)| old.labels != new.labels);
+        self.is_stale |= needs_rebuild;
+        self.generation +=
+            u64::from(needs_rebuild || both.is_some_and(|(a, b)| a.taints != b.taints));
         // The hostname may now stand for a node of another flavor.
         let hosts = old.iter().chain(&node).filter_map(|it| it.labels.get(HOSTNAME));
-        let heirs = hosts.filter_map(|host| self.node_at(host).map(|(_, node)| node));
-        let concerned = old.iter().chain(&node).chain(heirs);
+        let successors = hosts.filter_map(|host| self.node_at(host).map(|(_, node)| node));
+        let concerned = old.iter().chain(&node).chain(successors);
         let has = |flavor: &Flavor| concerned.clone().any(|it| flavor.includes(it));
         let touched =
             self.flavors.iter().zip(0..).filter(|(it, _)| it.topology.is_some() && has(it));
         let touched = touched.map(|(_, index)| FlavorId(index)).collect();
-        self.edit_slot(name, |slot| slot.node = node);
+        self.edit_entry(name, |entry| entry.node = node);
         touched
     }
 
     /// The node that a hostname stands for, and its name.
     pub fn node_at(&self, host: &str) -> Option<(&Arc<str>, &Arc<Node>)> {
         let name = self.hosts.node_at(host)?;
-        Some((name, self.slots.get(name)?.node.as_ref()?))
+        Some((name, self.entries.get(name)?.node.as_ref()?))
     }
 
-    /// Whether more is placed or claimed on a host than its node has in all.
-    pub(super) fn is_oversubscribed(&self, site: &Domain, size: &Size) -> bool {
-        let Domain::Host(host) = site else { return false };
-        self.node_at(host).zip(self.placed.get(site)).is_some_and(|((_, node), placed)| {
+    /// Whether more is placed or reserved on a host than its node has in all.
+    pub(super) fn is_oversubscribed(&self, domain: &Domain, size: &Size) -> bool {
+        let Domain::Host(host) = domain else { return false };
+        self.node_at(host).zip(self.placed.get(domain)).is_some_and(|((_, node), placed)| {
             size.iter().any(|(resource, _)| placed.of(*resource) > node.amount_of(*resource))
         })
     }
 
-    /// Returns the flavors that see the node.
+    /// Charges pods to a node, and returns the flavors that see it.
     pub fn charge_node(
         &mut self,
         name: &str,
-        tenancy: PodAccounting,
+        accounting: PodAccounting,
         size: &Size,
         pods: i64,
     ) -> Vec<FlavorId> {
-        self.departing_pods += if tenancy == PodAccounting::Departing { pods } else { 0 };
+        self.departing_pods += if accounting == PodAccounting::Departing { pods } else { 0 };
         let mut seen_by = Vec::new();
-        self.edit_slot(name, |slot| {
-            seen_by.extend(slot.leaves.iter().map(|(flavor, _)| *flavor));
-            match tenancy {
-                PodAccounting::Foreign => slot.foreign.add(size, pods),
-                PodAccounting::Departing => slot.departing.add(size, pods),
-                PodAccounting::Pooled => slot.pooled.add(size, pods),
+        self.edit_entry(name, |entry| {
+            seen_by.extend(entry.leaves.iter().map(|(flavor, _)| *flavor));
+            match accounting {
+                PodAccounting::Foreign => entry.foreign.add(size, pods),
+                PodAccounting::Departing => entry.departing.add(size, pods),
+                PodAccounting::Pooled => entry.pooled.add(size, pods),
             }
         });
         seen_by
     }
 
-    fn edit_slot(&mut self, name: &str, change: impl FnOnce(&mut Slot)) {
-        let (name, mut slot) =
-            self.slots.remove_entry(name).unwrap_or_else(|| (name.into(), Slot::default()));
-        self.mirror(&slot, -1);
-        change(&mut slot);
-        self.mirror(&slot, 1);
-        let is_empty = [&slot.foreign, &slot.departing, &slot.pooled].iter().all(|it| it.is_zero());
-        if slot.node.is_some() || !is_empty {
-            self.slots.insert(name, slot);
+    fn edit_entry(&mut self, name: &str, change: impl FnOnce(&mut NodeEntry)) {
+        let (name, mut entry) =
+            self.entries.remove_entry(name).unwrap_or_else(|| (name.into(), NodeEntry::default()));
+        self.mirror(&entry, -1);
+        change(&mut entry);
+        self.mirror(&entry, 1);
+        let is_empty =
+            [&entry.foreign, &entry.departing, &entry.pooled].iter().all(|it| it.is_zero());
+        if entry.node.is_some() || !is_empty {
+            self.entries.insert(name, entry);
         }
     }
 
     /// Adds a node to its leaves, or takes it out.
-    fn mirror(&mut self, slot: &Slot, sign: i64) {
-        let Some(node) = slot.node.as_ref().filter(|it| it.is_usable && !self.is_stale) else {
+    fn mirror(&mut self, entry: &NodeEntry, sign: i64) {
+        let Some(node) = entry.node.as_ref().filter(|it| it.is_usable && !self.is_stale) else {
             return;
         };
-        self.edit_leaves(&slot.leaves, |leaf| {
+        self.edit_leaves(&entry.leaves, |leaf| {
             leaf.node = node.clone();
             if sign > 0 {
                 leaf.usable_nodes.push(node.clone());
@@ -154,59 +159,59 @@ impl Floor {
                 leaf.usable_nodes.swap_remove(at);
             }
             leaf.spare.add(&node.allocatable, sign);
-            leaf.spare.add_all(&slot.foreign, -sign);
-            leaf.departing.add_all(&slot.departing, sign);
+            leaf.spare.add_all(&entry.foreign, -sign);
+            leaf.departing.add_all(&entry.departing, sign);
         });
     }
 
-    /// `sign` is 1 to occupy the sites, and -1 to vacate them.
+    /// Charges a placement. `sign` is 1 to occupy the domains, and -1 to vacate them.
     pub fn charge(&mut self, placement: &Placement, sign: i64) {
-        for (site, count) in &placement.domains {
+        for (domain, count) in &placement.domains {
             let pods = sign * i64::from(*count);
-            let total = self.placed.entry(site.clone()).or_default();
+            let total = self.placed.entry(domain.clone()).or_default();
             total.add(&placement.size, pods);
             if total.is_zero() {
-                self.placed.remove(site);
+                self.placed.remove(domain);
             }
-            self.edit_leaves(&self.leaves_under(site), |leaf| {
+            self.edit_leaves(&self.leaves_under(domain), |leaf| {
                 leaf.placed.add(&placement.size, pods);
             });
         }
     }
 
     /// Takes room out of every view, for the length of one question.
-    pub(super) fn set_aside(&mut self, size: &Size, sites: &[(Domain, u32)], sign: i64) {
-        for (site, count) in sites {
+    pub(super) fn exclude(&mut self, size: &Size, domains: &[(Domain, u32)], sign: i64) {
+        for (domain, count) in domains {
             let pods = sign * i64::from(*count);
-            self.edit_leaves(&self.leaves_under(site), |leaf| leaf.spare.add(size, -pods));
+            self.edit_leaves(&self.leaves_under(domain), |leaf| leaf.spare.add(size, -pods));
         }
     }
 
-    /// Whether exactly these sites have the room.
+    /// Whether exactly these domains have the room.
     pub fn holds(&mut self, placements: &[Placement]) -> bool {
         if placements.is_empty() {
             return true;
         }
         self.refresh();
         placements.iter().for_each(|it| self.charge(it, 1));
-        let holds = placements.iter().all(|Placement { size, domains: sites, .. }| {
+        let holds = placements.iter().all(|Placement { size, domains, .. }| {
             let has_room = |leaf: &Leaf| {
                 size.iter()
                     .all(|(it, each)| *each <= 0 || leaf.free(*it, View::Soon) >= Amount::ZERO)
             };
-            sites.iter().all(|(site, _)| self.leaf_at(site).is_some_and(has_room))
+            domains.iter().all(|(domain, _)| self.leaf_at(domain).is_some_and(has_room))
         });
         placements.iter().for_each(|it| self.charge(it, -1));
         holds
     }
 
     /// Whether pods that are on their way out still take room that has been given to others.
-    pub fn is_obstructed(&mut self, site: &Domain, size: &Size) -> bool {
+    pub fn is_obstructed(&mut self, domain: &Domain, size: &Size) -> bool {
         self.refresh();
         let is_short = |leaf: &Leaf, it| {
             leaf.departing.of(it).is_positive() && leaf.free(it, View::Now) < Amount::ZERO
         };
-        self.leaf_at(site).is_some_and(|leaf| size.iter().any(|(it, _)| is_short(leaf, *it)))
+        self.leaf_at(domain).is_some_and(|leaf| size.iter().any(|(it, _)| is_short(leaf, *it)))
     }
 
     pub fn has_departing_pods(&self) -> bool {
@@ -214,20 +219,23 @@ impl Floor {
     }
 
     pub fn flavors_under(&self, placements: &[Placement]) -> Vec<FlavorId> {
-        let sites = placements.iter().flat_map(|it| &it.domains);
-        sites.flat_map(|(site, _)| self.leaves_under(site)).map(|(flavor, _)| flavor).collect()
+        let domains = placements.iter().flat_map(|it| &it.domains);
+        domains
+            .flat_map(|(domain, _)| self.leaves_under(domain))
+            .map(|(flavor, _)| flavor)
+            .collect()
     }
 
-    /// In the order of their names.
+    /// The nodes, in the order of their names.
     pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
-        self.slots.iter().filter_map(|(name, slot)| {
-            let node = slot.node.as_deref()?;
+        self.entries.iter().filter_map(|(name, entry)| {
+            let node = entry.node.as_deref()?;
             let host = node.labels.get(HOSTNAME).filter(|_| !self.placed.is_empty());
             let placed = host.and_then(|it| self.placed.get(&Domain::Host(it.as_str().into())));
             Some(NodeCapacity {
                 name,
                 node,
-                taken: [Some(&slot.foreign), Some(&slot.departing), Some(&slot.pooled), placed],
+                taken: [Some(&entry.foreign), Some(&entry.departing), Some(&entry.pooled), placed],
             })
         })
     }
@@ -237,23 +245,23 @@ impl Floor {
         self.layouts.get_mut(flavor.0 as usize)?.as_mut()
     }
 
-    /// The leaf that is this site, in the layout of one flavor.
-    pub(super) fn leaf_in(&self, flavor: FlavorId, site: &Domain) -> Option<u32> {
-        let leaves = self.leaves_under(site);
+    /// The leaf that is this domain, in the layout of one flavor.
+    pub(super) fn leaf_in(&self, flavor: FlavorId, domain: &Domain) -> Option<u32> {
+        let leaves = self.leaves_under(domain);
         leaves.iter().find(|(it, _)| *it == flavor).map(|(_, leaf)| *leaf)
     }
 
-    fn leaf_at(&self, site: &Domain) -> Option<&Leaf> {
-        let is_host = matches!(site, Domain::Host(_));
-        self.leaves_under(site).iter().find_map(|(flavor, leaf)| {
+    fn leaf_at(&self, domain: &Domain) -> Option<&Leaf> {
+        let is_host = matches!(domain, Domain::Host(_));
+        self.leaves_under(domain).iter().find_map(|(flavor, leaf)| {
             let tree = &self.layouts[flavor.0 as usize].as_ref()?.tree;
             (tree.has_hosts == is_host).then(|| &tree.leaves[*leaf as usize])
         })
     }
 
-    /// The leaves whose room a pod at this site takes. For a pool, its own comes first.
-    fn leaves_under(&self, site: &Domain) -> Leaves {
-        let leaves = match site {
+    /// The leaves whose room a pod at this domain takes. For a pool, its own comes first.
+    fn leaves_under(&self, domain: &Domain) -> Leaves {
+        let leaves = match domain {
             _ if self.is_stale => None,
             Domain::Host(name) => self.leaves_by_host.get(name).map(|it| &it[..]),
             Domain::Pool(pool) => pool.flavors.iter().find_map(|flavor| {
@@ -276,14 +284,15 @@ impl Floor {
         if !std::mem::take(&mut self.is_stale) {
             return;
         }
-        let mut slots = std::mem::take(&mut self.slots);
-        let is_host = slots.iter().filter_map(|(name, slot)| {
-            Some(self.hosts.stands_for_its_hostname(name, slot.node.as_ref()?))
+        let mut entries = std::mem::take(&mut self.entries);
+        let is_host = entries.iter().filter_map(|(name, entry)| {
+            Some(self.hosts.stands_for_its_hostname(name, entry.node.as_ref()?))
         });
         let is_host: Vec<_> = is_host.collect();
-        let mut present: Vec<_> = slots.values_mut().filter(|slot| slot.node.is_some()).collect();
-        let nodes: Vec<_> = present.iter().filter_map(|slot| slot.node.clone()).collect();
-        present.iter_mut().for_each(|slot| slot.leaves.clear());
+        let mut present: Vec<_> =
+            entries.values_mut().filter(|entry| entry.node.is_some()).collect();
+        let nodes: Vec<_> = present.iter().filter_map(|entry| entry.node.clone()).collect();
+        present.iter_mut().for_each(|entry| entry.leaves.clear());
         let layouts = self.flavors.iter().zip(0..).map(|(flavor, index)| {
             let assign = |node: usize, leaf| present[node].leaves.push((FlavorId(index), leaf));
             Some(Layout::new(flavor, flavor.topology.as_ref()?, &nodes, &is_host, assign))
@@ -291,25 +300,26 @@ impl Floor {
         self.layouts = layouts.collect();
 
         self.leaves_by_host.clear();
-        for (slot, node) in present.iter().zip(&nodes) {
-            self.mirror(slot, 1);
-            self.link_pools(&slot.leaves);
+        for (entry, node) in present.iter().zip(&nodes) {
+            self.mirror(entry, 1);
+            self.link_pools(&entry.leaves);
             if let Some(host) = node.labels.get(HOSTNAME) {
                 self.leaves_by_host
                     .entry(host.as_str().into())
                     .or_default()
-                    .extend(slot.leaves.clone());
+                    .extend(entry.leaves.clone());
             }
         }
-        self.slots = slots;
+        self.entries = entries;
         let placed = std::mem::take(&mut self.placed);
-        for (site, amounts) in &placed {
-            self.edit_leaves(&self.leaves_under(site), |leaf| leaf.placed.add_all(amounts, 1));
+        for (domain, amounts) in &placed {
+            self.edit_leaves(&self.leaves_under(domain), |leaf| leaf.placed.add_all(amounts, 1));
         }
         self.placed = placed;
     }
 
-    /// Nobody knows which node of a pool its pods take, so they count in each pool that shares one.
+    /// Links the pools that share a node. Nobody knows which node of a pool its pods take, so they
+    /// count in each of them.
     fn link_pools(&mut self, of_one_node: &[LeafId]) {
         let is_pool = |(flavor, _): &LeafId| {
             self.layouts[flavor.0 as usize].as_ref().is_some_and(|it| !it.tree.has_hosts)

@@ -1,20 +1,20 @@
-//! Why a gang cannot be placed, with the numbers.
+//! Why pods cannot be placed, with the numbers.
 
 use std::collections::BTreeMap;
 
-use super::choose::Start;
-use super::gang::Part;
+use super::choose::SearchLevel;
 use super::layout::View;
-use super::{Floor, Gang};
+use super::request::RequestPart;
+use super::{NodeInventory, PlacementRequest};
 use crate::{FlavorId, ResourceId, Taint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlacementFailure {
     pub flavor: FlavorId,
-    /// Pods in a slice, which is 1 if they are not sliced.
+    /// The number of pods in a slice, which is 1 if they are not sliced.
     pub slice_size: u64,
     pub wanted_slices: u64,
-    /// In the best domain for a required level, otherwise in all.
+    /// The slices that fit: in the best domain for a required level, otherwise in all.
     pub fitting_slices: u64,
     /// The most pods that would fit with no workload on the nodes, if that is still too few.
     pub at_most: Option<u64>,
@@ -34,32 +34,39 @@ pub enum Exclusion {
     Resource(ResourceId),
 }
 
-impl Floor {
-    /// The first pod set that has no room, and why. Absent if the gang can be placed.
-    pub fn misfit(&mut self, gang: &Gang) -> Option<(usize, PlacementFailure)> {
+impl NodeInventory {
+    /// The first pod set that has no room, and why. Absent if all can be placed.
+    pub fn failure(&mut self, request: &PlacementRequest) -> Option<(usize, PlacementFailure)> {
         let mut failure_in = |view| {
-            self.place_or_ask(gang, view, |floor, index| floor.blame(&gang.0[index], view)).err()?
+            self.place_or_ask(request, view, |inventory, index| {
+                inventory.failed_pod_set(&request.0[index], view)
+            })
+            .err()?
         };
         let (never, now) = (failure_in(View::Cleared), failure_in(View::Soon)?);
         let Some((hopeless, cleared)) = never else { return Some(now) };
         let at_most = Some(cleared.fitting_slices * cleared.slice_size);
-        let misfit = if now.0 == hopeless { now.1 } else { cleared };
-        Some((hopeless, PlacementFailure { at_most, ..misfit }))
+        let failure = if now.0 == hopeless { now.1 } else { cleared };
+        Some((hopeless, PlacementFailure { at_most, ..failure }))
     }
 
     /// A leader that fits nowhere even alone, or else the part itself.
-    fn blame(&mut self, part: &Part, view: View) -> Option<(usize, PlacementFailure)> {
+    fn failed_pod_set(
+        &mut self,
+        part: &RequestPart,
+        view: View,
+    ) -> Option<(usize, PlacementFailure)> {
         let leader =
             part.leader.as_ref().and_then(|it| Some((it.pod_set, self.describe(it, view)?)));
-        let leader = leader.filter(|(_, misfit)| misfit.fitting_slices == 0);
+        let leader = leader.filter(|(_, failure)| failure.fitting_slices == 0);
         leader.or_else(|| Some((part.pod_set, self.describe(part, view)?)))
     }
 
-    fn describe(&mut self, part: &Part, view: View) -> Option<PlacementFailure> {
+    fn describe(&mut self, part: &RequestPart, view: View) -> Option<PlacementFailure> {
         let (query, layout) = (&part.query, self.layout(part.flavor)?);
         let unlabelled = layout.unlabelled;
         let (tree, tally) = layout.tally(query, view);
-        let depth = if let Start::Required(depth) = part.start { depth } else { 0 };
+        let depth = if let SearchLevel::Required(depth) = part.search_level { depth } else { 0 };
         let best = match &part.leader {
             Some(leader) => {
                 let led = tally.beside(tree, query, view, &leader.query);

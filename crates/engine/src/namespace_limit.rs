@@ -1,6 +1,6 @@
 //! Limits that cut across queues, such as those of a namespace.
 //!
-//! A ceiling is never itself a ground for eviction. Victims that a queue's quota calls for are
+//! A namespace limit is never itself a reason to evict. Victims that a queue's quota calls for are
 //! credited to it, and nobody is evicted unless the preemptor then fits under it too.
 
 use crate::{Amount, Engine, QueueId, Shape};
@@ -11,27 +11,27 @@ pub struct LimitId(u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct NamespaceLimit {
     pub limit: Amount,
-    /// Taken by what is no workload.
+    /// The amount taken by pods that belong to no workload.
     pub foreign: Amount,
-    /// Something that is no workload would take freed room first.
+    /// A pod that belongs to no workload would take freed room first.
     pub is_contended: bool,
 }
 
-/// What a workload takes under one ceiling.
+/// What a workload takes under one namespace limit.
 pub type Charge = (LimitId, Amount);
 
 #[derive(Clone, Default)]
-struct Account {
-    ceiling: NamespaceLimit,
-    held: Amount,
-    /// Those in which a workload has waited that draws on it.
+struct LimitState {
+    spec: NamespaceLimit,
+    charged: Amount,
+    /// The queues in which a workload that is charged to this limit has waited.
     queues: Vec<QueueId>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Ceilings(Vec<Account>);
+pub(crate) struct NamespaceLimits(Vec<LimitState>);
 
-/// A ceiling that has no room for a draw.
+/// A namespace limit that has no room for a charge.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LimitExceeded {
     pub id: LimitId,
@@ -41,13 +41,14 @@ pub struct LimitExceeded {
     pub(crate) credits_victims: bool,
 }
 
-impl Ceilings {
-    pub fn overdraws(&self, charges: &[Charge]) -> impl Iterator<Item = LimitExceeded> {
+impl NamespaceLimits {
+    pub fn exceeded(&self, charges: &[Charge]) -> impl Iterator<Item = LimitExceeded> {
         charges.iter().filter_map(|&(id, request)| {
-            let Account { ceiling: NamespaceLimit { limit, foreign, is_contended }, held, .. } =
-                self.0[id.0 as usize];
+            let LimitState {
+                spec: NamespaceLimit { limit, foreign, is_contended }, charged, ..
+            } = self.0[id.0 as usize];
             let (used, credits_victims) =
-                (foreign + held, !is_contended && foreign + request <= limit);
+                (foreign + charged, !is_contended && foreign + request <= limit);
             (used + request > limit).then_some(LimitExceeded {
                 id,
                 request,
@@ -59,11 +60,16 @@ impl Ceilings {
     }
 
     pub fn charge(&mut self, charges: &[Charge], sign: i64) {
-        charges.iter().for_each(|(id, amount)| self.0[id.0 as usize].held += *amount * sign);
+        charges.iter().for_each(|(id, amount)| self.0[id.0 as usize].charged += *amount * sign);
+    }
+
+    /// The queues in which a workload that is charged to this limit has waited.
+    pub fn users(&self, id: LimitId) -> &[QueueId] {
+        &self.0[id.0 as usize].queues
     }
 
     pub fn note_waiter(&mut self, queue: QueueId, shape: &Shape) {
-        for (id, _) in shape.all_draws() {
+        for (id, _) in shape.all_charges() {
             let queues = &mut self.0[id.0 as usize].queues;
             if let Err(at) = queues.binary_search(&queue) {
                 queues.insert(at, queue);
@@ -73,28 +79,19 @@ impl Ceilings {
 }
 
 impl Engine {
-    /// It allows nothing until it is set.
+    /// Adds a namespace limit, which allows nothing until it is set.
     pub fn add_limit(&mut self) -> LimitId {
-        self.room.ceilings.0.push(Account::default());
-        LimitId(self.room.ceilings.0.len() as u32 - 1)
+        self.capacity.limits.0.push(LimitState::default());
+        LimitId(self.capacity.limits.0.len() as u32 - 1)
     }
 
     pub fn limit(&self, id: LimitId) -> NamespaceLimit {
-        self.room.ceilings.0[id.0 as usize].ceiling
+        self.capacity.limits.0[id.0 as usize].spec
     }
 
     pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
-        if std::mem::replace(&mut self.room.ceilings.0[id.0 as usize].ceiling, new) != new {
-            self.wake_under(&[(id, Amount::ZERO)]);
-        }
-    }
-
-    /// A ceiling may be shared by several trees.
-    pub(crate) fn wake_under(&mut self, freed: &[Charge]) {
-        for (id, _) in freed {
-            for index in 0..self.room.ceilings.0[id.0 as usize].queues.len() {
-                self.stir(self.room.ceilings.0[id.0 as usize].queues[index], true);
-            }
+        if std::mem::replace(&mut self.capacity.limits.0[id.0 as usize].spec, new) != new {
+            self.retry_limit_users(id);
         }
     }
 }

@@ -1,0 +1,76 @@
+//! The one fit test.
+//!
+//! Admission, the victim search and partial admission all ask [`Capacity::fits`], and all charge
+//! and release through here. A further limit joins those three methods and then applies everywhere.
+
+use crate::Admission;
+use crate::ledger::Ledger;
+use crate::namespace_limit::NamespaceLimits;
+use crate::placement::{NodeInventory, PlacementRequest, View};
+
+#[derive(Clone, Default)]
+pub(crate) struct Capacity {
+    pub ledger: Ledger,
+    pub limits: NamespaceLimits,
+    pub inventory: NodeInventory,
+}
+
+impl Capacity {
+    /// Whether quota, namespace limits and nodes all have room. The pods go where `wanted` says, or
+    /// those of a `request` wherever they can.
+    pub fn fits(&mut self, wanted: &Admission, request: Option<&PlacementRequest>) -> bool {
+        self.has_quota_for(wanted)
+            && self.limits.exceeded(&wanted.charges).next().is_none()
+            && self.inventory.holds(&wanted.placements)
+            && request
+                .is_none_or(|request| self.inventory.first_unplaced(request, View::Soon).is_none())
+    }
+
+    pub fn has_quota_for(&self, wanted: &Admission) -> bool {
+        wanted.totals().all(|(flavor_resource, amount)| {
+            amount <= self.ledger.available(wanted.queue, flavor_resource)
+        })
+    }
+
+    pub fn occupy(&mut self, admission: &Admission) {
+        for grant in &admission.grants {
+            self.ledger.charge(admission.queue, grant.flavor_resource, grant.amount);
+        }
+        self.limits.charge(&admission.charges, 1);
+        admission.placements.iter().for_each(|it| self.inventory.charge(it, 1));
+    }
+
+    pub fn vacate(&mut self, admission: &Admission) {
+        for grant in &admission.grants {
+            self.ledger.charge(admission.queue, grant.flavor_resource, -grant.amount);
+        }
+        self.limits.charge(&admission.charges, -1);
+        admission.placements.iter().for_each(|it| self.inventory.charge(it, -1));
+    }
+
+    pub fn within_nominal(&self, wanted: &Admission) -> bool {
+        wanted.totals().all(|(flavor_resource, amount)| {
+            self.ledger.within_nominal(wanted.queue, flavor_resource, amount)
+        })
+    }
+
+    /// Answers a question as if `added` were running.
+    pub fn with<T>(&mut self, added: &Admission, ask: impl FnOnce(&mut Self) -> T) -> T {
+        self.occupy(added);
+        let answer = ask(self);
+        self.vacate(added);
+        answer
+    }
+
+    /// Answers a question as if `removed` had stopped.
+    pub fn without<'a, T>(
+        &mut self,
+        removed: impl IntoIterator<Item = &'a Admission> + Clone,
+        ask: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        removed.clone().into_iter().for_each(|admission| self.vacate(admission));
+        let answer = ask(self);
+        removed.into_iter().for_each(|admission| self.occupy(admission));
+        answer
+    }
+}

@@ -1,0 +1,151 @@
+//! A queue's pending workloads, by LocalQueue group. The group that has used least goes first.
+
+use std::cmp::Ordering;
+
+use crate::pending_queue::{PendingQueue, QueueKey};
+use crate::{QuotaReservation, ResourceId, Shape, WorkloadId};
+
+/// The workloads of a queue that share one record of usage, such as those of a LocalQueue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LocalQueueGroup(pub u32);
+
+impl LocalQueueGroup {
+    /// The group of workloads that are not ordered by usage.
+    pub const NONE: Self = Self(0);
+}
+
+/// What a LocalQueue group has used, in any unit.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LocalQueueUsage {
+    pub total: f64,
+    /// What a start adds for each unit of a resource.
+    pub entry_costs: Vec<(ResourceId, f64)>,
+}
+
+#[derive(Clone, Default)]
+struct GroupQueue {
+    id: LocalQueueGroup,
+    used: LocalQueueUsage,
+    /// The entry costs of this round's starts, which the caller has yet to count.
+    entries: f64,
+    pending: PendingQueue,
+}
+
+impl GroupQueue {
+    fn usage(&self) -> f64 {
+        self.used.total + self.entries
+    }
+}
+
+/// A queue's groups, sorted by id. Most queues have one.
+#[derive(Clone, Default)]
+pub(crate) struct LocalQueueGroups(Vec<GroupQueue>);
+
+fn order(a: &(f64, QueueKey), b: &(f64, QueueKey)) -> Ordering {
+    a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
+}
+
+impl LocalQueueGroups {
+    /// Sets a group's usage, and returns whether its total changed.
+    pub fn set_usage(&mut self, group: LocalQueueGroup, usage: LocalQueueUsage) -> bool {
+        let total = usage.total;
+        std::mem::replace(&mut self.group(group).used, usage).total != total
+    }
+
+    pub fn is_ranked(&self) -> bool {
+        self.0.last().is_some_and(|it| it.id != LocalQueueGroup::NONE)
+    }
+
+    pub fn usage(&self, group: LocalQueueGroup) -> f64 {
+        let index = self.0.binary_search_by_key(&group, |it| it.id);
+        index.map_or(0.0, |it| self.0[it].usage())
+    }
+
+    pub fn charge_entry(&mut self, reserved: &QuotaReservation, sign: f64) {
+        let group = self.group(reserved.local_queue_group);
+        for (resource, cost) in &group.used.entry_costs {
+            let grants = reserved
+                .admission
+                .grants
+                .iter()
+                .filter(|it| it.flavor_resource.resource == *resource);
+            group.entries += sign * cost * grants.map(|it| it.amount.to_f64()).sum::<f64>();
+        }
+    }
+
+    pub fn forget_entries(&mut self, group: LocalQueueGroup) {
+        self.group(group).entries = 0.0;
+    }
+
+    /// The first member of each equivalence class that is ready.
+    pub fn ready(&self) -> impl Iterator<Item = (QueueKey, &Shape)> {
+        self.0.iter().flat_map(|group| group.pending.ready())
+    }
+
+    pub fn head(&self) -> Option<(QueueKey, &Shape)> {
+        let heads = self.0.iter().filter_map(|group| {
+            group.pending.head().map(|(key, shape)| ((group.usage(), key), shape))
+        });
+        heads.min_by(|a, b| order(&a.0, &b.0)).map(|((_, key), shape)| (key, shape))
+    }
+
+    /// All workloads, inadmissible or not, in the order of service.
+    pub fn in_order(&self) -> Vec<WorkloadId> {
+        let mut all: Vec<_> =
+            self.0.iter().flat_map(|it| it.pending.keys().map(|key| (it.usage(), key))).collect();
+        let is_sticky = |key: &QueueKey| self.0.iter().any(|it| it.pending.is_sticky(*key));
+        all.sort_by(|a, b| {
+            a.0.total_cmp(&b.0).then(is_sticky(&b.1).cmp(&is_sticky(&a.1))).then(order(a, b))
+        });
+        all.into_iter().map(|(_, key)| key.id).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|group| group.pending.len()).sum()
+    }
+
+    pub fn class_count(&self) -> usize {
+        self.0.iter().map(|group| group.pending.class_count()).sum()
+    }
+
+    pub fn has_ready(&self) -> bool {
+        self.0.iter().any(|group| group.pending.has_ready())
+    }
+
+    pub fn is_inadmissible(&self, key: QueueKey, shape: &Shape) -> bool {
+        self.0
+            .iter()
+            .find(|it| it.id == shape.local_queue_group())
+            .is_none_or(|it| it.pending.is_inadmissible(key, shape))
+    }
+
+    /// Makes every workload ready, and returns whether any was not.
+    pub fn retry(&mut self) -> bool {
+        self.0.iter_mut().fold(false, |any, group| group.pending.retry() | any)
+    }
+
+    pub fn make_sticky(&mut self, key: QueueKey, shape: &Shape) {
+        self.clear_sticky();
+        self.of(shape).make_sticky(key, shape);
+    }
+
+    pub fn clear_sticky(&mut self) {
+        self.0.iter_mut().for_each(|group| group.pending.clear_sticky());
+    }
+
+    pub fn empty_buckets(&mut self) {
+        self.0.iter_mut().for_each(|group| group.pending.empty_buckets());
+    }
+
+    pub fn of(&mut self, shape: &Shape) -> &mut PendingQueue {
+        &mut self.group(shape.local_queue_group()).pending
+    }
+
+    fn group(&mut self, id: LocalQueueGroup) -> &mut GroupQueue {
+        let index = self.0.binary_search_by_key(&id, |group| group.id).unwrap_or_else(|at| {
+            self.0.insert(at, GroupQueue { id, ..GroupQueue::default() });
+            at
+        });
+        &mut self.0[index]
+    }
+}

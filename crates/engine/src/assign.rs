@@ -6,7 +6,7 @@ use crate::capacity::Capacity;
 use crate::placement::{PlacementRequest, View};
 use crate::preempt::Search;
 use crate::{
-    Admission, Amount, Flavor, FlavorId, FlavorResource, Fungibility, Grant, Obstacle, PodSet,
+    Admission, Amount, FlavorId, FlavorResource, Fungibility, Grant, Obstacle, PodSet,
     PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, TopologyRequest,
 };
 
@@ -110,7 +110,7 @@ struct FlavorFit {
 
 pub(crate) struct Assigner<'a, 's> {
     pub search: &'s mut Search<'a>,
-    pub flavors: &'a [Flavor],
+
     pub shape: &'s Shape,
     pub last_tried: &'s [LastTriedFlavor],
     /// Pod sets, and flavors on whose nodes they have already failed to find room.
@@ -140,27 +140,32 @@ impl Assigner<'_, '_> {
                 let pod_set = self.shape.pod_sets()[first].name.clone();
                 shortages.push(Shortage { pod_set, obstacles: Vec::new() });
             }
-            if self.assign_together(first, &mut result).is_none() {
+            if !self.assign_together(first, &mut result) {
                 result.admission.grants.truncate(grants);
                 result.last_tried.truncate(last_tried);
                 return Assignment { complete: false, borrow_level, ..result };
             }
-            if let Some(shortages) = &mut self.shortages {
-                shortages.pop_if(|_| result.contested.len() == contested);
+            if result.contested.len() == contested
+                && let Some(shortages) = &mut self.shortages
+            {
+                shortages.pop();
             }
         }
         result
     }
 
-    fn assign_together(&mut self, first: usize, result: &mut Assignment) -> Option<()> {
+    /// Assigns flavors to the pod sets that choose with `first`, and returns whether it found any.
+    fn assign_together(&mut self, first: usize, result: &mut Assignment) -> bool {
         let spec = self.search.spec();
         let members = self.shape.led_by(first);
         let requests = self.joint_requests(first, &result.admission, None);
         let uncovered =
             requests.iter().find(|(it, amount)| *amount > Amount::ZERO && !spec.covers(*it));
-        if let Some((resource, _)) = uncovered.filter(|_| !self.search.policy.ignore_uncovered) {
-            self.note(|| Obstacle::Uncovered(*resource));
-            return None;
+        if !self.search.policy.ignore_uncovered
+            && let Some((resource, _)) = uncovered
+        {
+            note(&mut self.shortages, || Obstacle::Uncovered(*resource));
+            return false;
         }
 
         for (index, group) in spec.groups.iter().enumerate() {
@@ -170,7 +175,9 @@ impl Assigner<'_, '_> {
             if wanted.is_empty() {
                 continue;
             }
-            let flavor_fit = self.scan(first, index, group, &wanted, result)?;
+            let Some(flavor_fit) = self.scan(first, index, group, &wanted, result) else {
+                return false;
+            };
             for (flavor_resource, fit) in flavor_fit.fits {
                 result.borrow_level = result.borrow_level.max(fit.borrow_level);
                 if fit.mode != FitMode::Fits {
@@ -191,7 +198,7 @@ impl Assigner<'_, '_> {
                 result.admission.grants.extend(grants);
             }
         }
-        Some(())
+        true
     }
 
     /// The summed requests of all the pod sets that choose with `first`.
@@ -269,7 +276,7 @@ impl Assigner<'_, '_> {
         wanted: &Requests,
         so_far: &Admission,
     ) -> Option<FlavorFit> {
-        let (shape, flavor) = (self.shape, &self.flavors[id.0 as usize]);
+        let (shape, flavor) = (self.shape, self.search.capacity.inventory.flavor(id));
         for member in shape.led_by(first) {
             let PodSet { filter, topology_request, .. } = &shape.pod_sets()[member];
             if self.refused.contains(&(member, id)) {
@@ -277,15 +284,15 @@ impl Assigner<'_, '_> {
             }
             if let Some(obstacle) = self.topology_conflict(id, topology_request.as_deref(), wanted)
             {
-                self.note(|| obstacle);
+                note(&mut self.shortages, || obstacle);
                 return None;
             }
             if let Some(taint) = filter.untolerated(flavor) {
-                self.note(|| Obstacle::Taint(id, taint.clone()));
+                note(&mut self.shortages, || Obstacle::Taint(id, taint.clone()));
                 return None;
             }
             if !filter.accepts(id, flavor) {
-                self.note(|| Obstacle::Affinity(id));
+                note(&mut self.shortages, || Obstacle::Affinity(id));
                 return None;
             }
         }
@@ -316,7 +323,7 @@ impl Assigner<'_, '_> {
         asked: Option<&TopologyRequest>,
         wanted: &Requests,
     ) -> Option<Obstacle> {
-        let topology = |id: &FlavorId| self.flavors[id.0 as usize].topology.as_ref();
+        let topology = |id: &FlavorId| self.search.capacity.inventory.flavor(*id).topology.as_ref();
         match (asked, topology(&id)) {
             (None, None) => None,
             (None, Some(_)) => {
@@ -358,10 +365,15 @@ impl Assigner<'_, '_> {
             ledger.cell(queue, flavor_resource).quota,
         );
         if amount > maximum {
-            self.note(|| Obstacle::OverMaximum { flavor_resource, earlier, request, maximum });
+            note(&mut self.shortages, || Obstacle::OverMaximum {
+                flavor_resource,
+                earlier,
+                request,
+                maximum,
+            });
             return None;
         }
-        self.note(|| Obstacle::Short { flavor_resource, missing });
+        note(&mut self.shortages, || Obstacle::Short { flavor_resource, missing });
 
         let preemption = self.search.spec().preemption;
         let may_preempt = amount <= nominal
@@ -392,10 +404,11 @@ impl Assigner<'_, '_> {
                 .without(gone, |it| it.ledger.reach(queue, flavor_resource, amount).borrow_level),
         }
     }
+}
 
-    fn note(&mut self, obstacle: impl FnOnce() -> Obstacle) {
-        if let Some(shortage) = self.shortages.as_mut().and_then(|all| all.last_mut()) {
-            shortage.obstacles.push(obstacle());
-        }
+/// Adds an obstacle to the last shortage, if anybody has asked for shortages.
+fn note(shortages: &mut Option<&mut Vec<Shortage>>, obstacle: impl FnOnce() -> Obstacle) {
+    if let Some(shortage) = shortages.as_mut().and_then(|all| all.last_mut()) {
+        shortage.obstacles.push(obstacle());
     }
 }

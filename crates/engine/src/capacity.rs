@@ -26,6 +26,24 @@ impl Capacity {
                 .is_none_or(|request| self.inventory.first_unplaced(request, View::Soon).is_none())
     }
 
+    /// Whether all of these fit together.
+    pub fn all_fit<'a>(&mut self, mut wanted: impl Iterator<Item = &'a Admission> + Clone) -> bool {
+        let all = wanted.clone();
+        let mut fitting = 0;
+        let fits = loop {
+            let Some(next) = wanted.next() else { break true };
+            if !self.fits(next, None) {
+                break false;
+            }
+            self.occupy(next);
+            fitting += 1;
+        };
+        for admission in all.take(fitting) {
+            self.vacate(admission);
+        }
+        fits
+    }
+
     pub fn has_quota_for(&self, wanted: &Admission) -> bool {
         wanted.totals().all(|(flavor_resource, amount)| {
             amount <= self.ledger.available(wanted.queue, flavor_resource)
@@ -37,7 +55,9 @@ impl Capacity {
             self.ledger.charge(admission.queue, grant.flavor_resource, grant.amount);
         }
         self.limits.charge(&admission.charges, 1);
-        admission.placements.iter().for_each(|it| self.inventory.charge(it, 1));
+        for it in admission.placements.iter() {
+            self.inventory.charge(it, 1);
+        }
     }
 
     pub fn vacate(&mut self, admission: &Admission) {
@@ -45,7 +65,9 @@ impl Capacity {
             self.ledger.charge(admission.queue, grant.flavor_resource, -grant.amount);
         }
         self.limits.charge(&admission.charges, -1);
-        admission.placements.iter().for_each(|it| self.inventory.charge(it, -1));
+        for it in admission.placements.iter() {
+            self.inventory.charge(it, -1);
+        }
     }
 
     pub fn within_nominal(&self, wanted: &Admission) -> bool {
@@ -68,9 +90,13 @@ impl Capacity {
         removed: impl IntoIterator<Item = &'a Admission> + Clone,
         ask: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        removed.clone().into_iter().for_each(|admission| self.vacate(admission));
+        for admission in removed.clone() {
+            self.vacate(admission);
+        }
         let answer = ask(self);
-        removed.into_iter().for_each(|admission| self.occupy(admission));
+        for admission in removed {
+            self.occupy(admission);
+        }
         answer
     }
 }

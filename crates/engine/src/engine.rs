@@ -25,7 +25,7 @@ pub struct Engine {
     pub(crate) policy: Policy,
     pub(crate) capacity: Capacity,
     pub(crate) workloads: Workloads,
-    pub(crate) flavors: Vec<Flavor>,
+
     /// The queues that list each flavor, indexed by flavor.
     pub(crate) flavor_users: Vec<Vec<QueueId>>,
     /// Waiting workloads that had the quota when they were last tried, and found no nodes.
@@ -56,7 +56,6 @@ impl Engine {
             policy,
             capacity: Capacity::default(),
             workloads: Workloads::default(),
-            flavors: Vec::new(),
             flavor_users: Vec::new(),
             unplaced: BTreeMap::new(),
             former_domains: BTreeMap::new(),
@@ -78,9 +77,8 @@ impl Engine {
 
     pub fn flavor(&mut self, name: &str) -> FlavorId {
         let number = self.flavor_names.number(name);
-        if number as usize == self.flavors.len() {
-            self.flavors.push(Flavor::default());
-            self.capacity.inventory.flavors.push(Flavor::default());
+        if number as usize == self.flavor_users.len() {
+            self.capacity.inventory.add_flavor();
             self.flavor_users.push(Vec::new());
         }
         FlavorId(number)
@@ -115,20 +113,21 @@ impl Engine {
 /// Quotas.
 impl Engine {
     pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
-        if self.flavors[id.0 as usize] == flavor {
+        if *self.flavor_spec(id) == flavor {
             return;
         }
-        self.capacity.inventory.set_flavor(id, flavor.clone());
-        self.flavors[id.0 as usize] = flavor;
-        let users = &self.flavor_users[id.0 as usize];
-        users.iter().for_each(|it| self.queues[it.index()].pending.empty_buckets());
+        self.capacity.inventory.set_flavor(id, flavor);
+        let users = &self.flavor_users[id.index()];
+        for it in users {
+            self.queues[it.index()].pending.empty_buckets();
+        }
         // A deferred start may have chosen the flavor for labels or taints that it no longer has.
         let roots: Vec<_> = users.iter().filter_map(|it| self.capacity.ledger.root(*it)).collect();
         self.drop_deferred(&roots);
         self.retry_flavor_users(vec![id]);
     }
 
-    /// Returns the quota nodes whose share or tree may have changed.
+    /// Defines a queue, and returns the quota nodes whose share or tree may have changed.
     pub fn set_queue(&mut self, id: QueueId, spec: QueueSpec) -> Vec<QuotaNodeId> {
         let queue = &mut self.queues[id.index()];
         if queue.spec == spec {
@@ -148,17 +147,17 @@ impl Engine {
             queue.pending.clear_sticky();
         }
         for flavor in queue.spec.groups.iter().flat_map(|group| &group.flavors) {
-            self.flavor_users[flavor.0 as usize].retain(|user| *user != id);
+            self.flavor_users[flavor.index()].retain(|user| *user != id);
         }
         for flavor in spec.groups.iter().flat_map(|group| &group.flavors) {
-            self.flavor_users[flavor.0 as usize].push(id);
+            self.flavor_users[flavor.index()].push(id);
         }
         queue.spec = spec;
         self.reset_trees(&touched);
         touched
     }
 
-    /// Returns the quota nodes whose share or tree may have changed.
+    /// Defines a cohort, and returns the quota nodes whose share or tree may have changed.
     pub fn set_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
         let touched = self.capacity.ledger.declare(
             id.into(),
@@ -238,30 +237,32 @@ impl Engine {
             }
             _ => false,
         };
-        if let Some(tree) = old_queue.filter(|old| Some(*old) != new.queue()) {
-            self.tree_of(tree).into_iter().for_each(|tree| tree.history.forget(id));
-        }
-        if let Some(tree) = old_queue.filter(|_| is_promoted).and_then(|it| self.tree_of(it)) {
-            tree.history.end_bans_of(id);
+        let old_root = old_queue.and_then(|queue| self.capacity.ledger.root(queue));
+        let mut is_expected = false;
+        if let Some(root) = old_root {
+            let tree = &mut self.trees[root.index()];
+            if old_queue != new.queue() {
+                tree.history.forget(id);
+            }
+            if is_promoted {
+                tree.history.end_bans_of(id);
+            }
+            is_expected = comes_straight_back && tree.deferred.note_return(id);
         }
         if was_not_queued {
             self.end_episode(new.queue());
         }
-        let tree = old_queue.filter(|_| comes_straight_back).and_then(|it| self.tree_of(it));
-        let is_expected = tree.is_some_and(|it| it.deferred.note_return(id));
         self.exit(id);
         let old = std::mem::replace(&mut self.workloads[id], new);
         self.enter(id, is_expected || (was_not_queued && self.must_await_retry(id)));
         if was_not_queued || is_promoted {
             self.note_newcomer(id);
         }
-        if let Some(QuotaReservation { admission, .. }) =
-            old.quota_reservation().filter(|_| frees_room)
-        {
-            // The round that evicted it has offered its room to everyone in its own tree.
-            match self.capacity.ledger.root(admission.queue).filter(|_| is_expected) {
-                Some(root) => self.retry_other_trees(root, admission),
-                None => self.retry_sharers(admission),
+        if frees_room && let Some(QuotaReservation { admission, .. }) = old.quota_reservation() {
+            match old_root {
+                // The round that evicted it has offered its room to everyone in its own tree.
+                Some(root) if is_expected => self.retry_other_trees(root, admission),
+                _ => self.retry_sharers(admission),
             }
         }
         if let Some(queue) = old_queue {
@@ -282,8 +283,10 @@ impl Engine {
         if let Some(reserved) = self.workloads.remove(id).quota_reservation() {
             self.retry_sharers(&reserved.admission);
         }
-        if let Some(queue) = queue {
-            self.tree_of(queue).into_iter().for_each(|tree| tree.history.forget(id));
+        if let Some(queue) = queue
+            && let Some(tree) = self.tree_of(queue)
+        {
+            tree.history.forget(id);
             self.request_retry(queue);
         }
     }
@@ -296,7 +299,9 @@ impl Engine {
         let (mut quota_nodes, mut holders) = (vec![root], Vec::new());
         while let Some(quota_node) = quota_nodes.pop() {
             quota_nodes.extend(ledger.children(quota_node));
-            holders.extend(self.as_queue(quota_node).into_iter().flat_map(|it| self.holders(it)));
+            if let Some(queue) = self.as_queue(quota_node) {
+                holders.extend(self.holders(queue));
+            }
         }
         self.trees[root.index()].history.restore_ban(id, holders);
     }
@@ -309,11 +314,11 @@ impl Engine {
     }
 
     fn note_newcomer(&mut self, id: WorkloadId) {
-        let queue = self.workloads[id].queue().filter(|_| self.workloads[id].is_pending());
-        queue
-            .and_then(|it| self.tree_of(it))
-            .into_iter()
-            .for_each(|it| it.deferred.note_newcomer());
+        if let State::Pending { queue, .. } = self.workloads[id].state
+            && let Some(tree) = self.tree_of(queue)
+        {
+            tree.deferred.note_newcomer();
+        }
     }
 
     /// Changes a workload's state within a round, which requests its own retries.
@@ -350,7 +355,8 @@ impl Engine {
             State::Reserved(reserved) => {
                 self.capacity.vacate(&reserved.admission);
                 let holders = &mut self.queues[reserved.admission.queue.index()].holders;
-                holders.remove(&VictimOrder::new(id, workload.priority, reserved));
+                let was_listed = holders.remove(&VictimOrder::new(id, workload.priority, reserved));
+                debug_assert!(was_listed, "a holder is listed in its queue");
             }
             State::Pending { queue, shape } => {
                 let queue = &mut self.queues[queue.index()];
@@ -366,8 +372,10 @@ impl Engine {
     }
 
     fn add_to_backlog(&mut self, id: QueueId) {
-        if !std::mem::replace(&mut self.queues[id.index()].listed, true) {
-            self.tree_of(id).into_iter().for_each(|tree| tree.backlog.push(id));
+        if !std::mem::replace(&mut self.queues[id.index()].listed, true)
+            && let Some(tree) = self.tree_of(id)
+        {
+            tree.backlog.push(id);
         }
     }
 

@@ -13,72 +13,78 @@
 //!    once all else is at rest. It is then *protected*: nobody evicts it in that episode. Protected
 //!    workloads lie within nominal quota, so they never stand in the way of another override.
 
+use std::collections::BTreeSet;
+
 use crate::WorkloadId;
-use crate::past_evictions::{Edge, PastEvictions};
+use crate::eviction_graph::{Eviction, EvictionGraph};
 use crate::workload::Workloads;
 
+/// A ban on one workload evicting certain others.
 #[derive(Clone)]
 struct PreemptionBan {
     preemptor: WorkloadId,
-    /// Sorted.
+    /// The workloads that it may not evict, sorted.
     spared: Vec<WorkloadId>,
-    /// Sorted. Everyone whom evictions linked to the preemptor, and the spared.
-    parties: Vec<WorkloadId>,
+    /// The workloads whose departure ends the ban: the spared, the preemptor, and all that
+    /// evictions linked to them.
+    parties: BTreeSet<WorkloadId>,
 }
 
+/// What one cohort tree remembers of its evictions.
 #[derive(Clone, Default)]
 pub(crate) struct History {
-    /// Preemptor and victim, in this episode.
-    evictions: Vec<Edge>,
-    past: PastEvictions,
+    /// The evictions of this episode, including those that a round took back.
+    episode: EvictionGraph,
+    /// The evictions that were carried out among workloads that are all still there. A loop can
+    /// take one step in each episode, so only this longer memory sees it come round.
+    past: EvictionGraph,
     bans: Vec<PreemptionBan>,
-    /// Sorted.
+    /// The workloads that started by the nominal override in this episode, sorted.
     protected: Vec<WorkloadId>,
 }
 
 impl History {
-    /// Those that `preemptor` may not evict, sorted.
+    /// The workloads that `preemptor` may not evict, sorted.
     pub fn spared_by(&self, preemptor: WorkloadId) -> Vec<WorkloadId> {
-        if self.evictions.is_empty() && self.bans.is_empty() && self.protected.is_empty() {
+        if self.episode_size() == 0 && self.bans.is_empty() {
             return Vec::new();
         }
-        let mut spared = self.reachable(vec![preemptor], |(by, victim)| [(victim, by)]);
-        spared.retain(|id| *id != preemptor);
-        let evicted = self.evictions.iter().filter(|(by, _)| *by == preemptor);
-        spared.extend(evicted.map(|(_, victim)| victim).chain(&self.protected));
-        spared.extend(
-            self.bans.iter().filter(|it| it.preemptor == preemptor).flat_map(|it| &it.spared),
-        );
+        let mut spared = self.protected.clone();
+        spared.extend(self.episode.preemptors_of(preemptor));
+        let own = self.episode.of(preemptor).filter(|(by, _)| *by == preemptor);
+        spared.extend(own.map(|(_, victim)| victim));
+        spared.extend(self.bans_of(preemptor).flat_map(|it| &it.spared));
         spared.sort_unstable();
         spared.dedup();
         spared
     }
 
-    /// Sorted.
+    /// The workloads that nobody may evict, sorted.
     pub fn protected(&self) -> &[WorkloadId] {
         &self.protected
     }
 
     pub fn note_eviction(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
-        self.evictions.push((preemptor, victim));
+        self.episode.insert((preemptor, victim));
     }
 
-    /// For an eviction that the round has not taken back.
-    pub fn note_decision(&mut self, (preemptor, victim): Edge, workloads: &Workloads) {
+    /// Records an eviction that the round has not taken back, and bans it if it is a repeat.
+    pub fn note_decision(&mut self, (preemptor, victim): Eviction, workloads: &Workloads) {
         if self.past.insert((preemptor, victim)) {
             return;
         }
-        let parties = self.past.parties(preemptor);
-        let mut evictions = parties.iter().flat_map(|it| self.past.of(*it));
-        if !evictions.all(|edge| goes_down(edge, workloads)) && !self.has_ban(preemptor, victim) {
-            let parties = parties.into_iter().collect();
+        let parties = self.past.parties([preemptor]);
+        if !all_go_down(&self.past, &parties, workloads) && !self.has_ban(preemptor, victim) {
             self.bans.push(PreemptionBan { preemptor, spared: vec![victim], parties });
         }
     }
 
+    fn bans_of(&self, preemptor: WorkloadId) -> impl Iterator<Item = &PreemptionBan> {
+        self.bans.iter().filter(move |it| it.preemptor == preemptor)
+    }
+
     fn has_ban(&self, preemptor: WorkloadId, spared: WorkloadId) -> bool {
-        let mut own = self.bans.iter().filter(|it| it.preemptor == preemptor);
-        own.any(|it| it.spared.binary_search(&spared).is_ok())
+        self.bans_of(preemptor).any(|it| it.spared.binary_search(&spared).is_ok())
     }
 
     pub fn protect(&mut self, id: WorkloadId) {
@@ -91,26 +97,25 @@ impl History {
         self.protected.retain(|other| *other != id);
     }
 
+    /// Bans a waiting workload from evicting the holders that this episode puts out of its reach.
     pub fn note_banned(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
-        let linked = self.reachable(vec![preemptor], either_way);
-        let mut evictions =
-            self.evictions.iter().filter(|(by, _)| linked.binary_search(by).is_ok());
-        if evictions.all(|edge| goes_down(*edge, workloads)) && self.protected.is_empty() {
+        let linked = self.episode.parties([preemptor]);
+        if all_go_down(&self.episode, &linked, workloads) && self.protected.is_empty() {
             return;
         }
         for spared in self.spared_by(preemptor) {
             if workloads.quota_reservation(spared).is_some() && !self.has_ban(preemptor, spared) {
-                let parties = self.reachable(vec![preemptor, spared], either_way);
+                let parties = self.episode.parties([preemptor, spared]);
                 self.bans.push(PreemptionBan { preemptor, spared: vec![spared], parties });
             }
         }
     }
 
-    /// Its parties are no longer known, so it covers every holder and ends when any of them does.
+    /// Restores a ban whose parties are no longer known. It covers every holder, and ends when any
+    /// of them does.
     pub fn restore_ban(&mut self, preemptor: WorkloadId, mut holders: Vec<WorkloadId>) {
         holders.sort_unstable();
-        let mut parties = [&holders[..], &[preemptor]].concat();
-        parties.sort_unstable();
+        let parties = holders.iter().copied().chain([preemptor]).collect();
         self.bans.push(PreemptionBan { preemptor, spared: holders, parties });
     }
 
@@ -118,63 +123,47 @@ impl History {
         self.bans.retain(|ban| ban.preemptor != preemptor);
     }
 
-    /// Ends the episode, except around victims that are still stopping: a loop that turns slowly
-    /// must be seen whole, however many workloads arrive meanwhile. Returns whether any of it
-    /// ended.
+    /// Ends the episode, except around victims that are still stopping: a slow loop must be seen
+    /// whole, however many workloads arrive meanwhile. Returns whether any of it ended.
     pub fn end_episode(&mut self, workloads: &Workloads) -> bool {
-        let remembered = |it: &Self| it.evictions.len() + it.protected.len();
-        let before = remembered(self);
+        let before = self.episode_size();
         if before == 0 {
             return false;
         }
-        let victims = self.evictions.iter().map(|(_, victim)| *victim);
-        let leaving = victims.filter(|victim| workloads.is_leaving(*victim)).collect();
-        let unsettled = self.reachable(leaving, either_way);
-        let stays = |id: &WorkloadId| unsettled.binary_search(id).is_ok();
-        let mut preemptors: Vec<_> = self.evictions.iter().map(|(by, _)| *by).collect();
+        let victims = self.episode.all().map(|(_, victim)| victim);
+        let unsettled = self.episode.parties(victims.filter(|it| workloads.is_leaving(*it)));
+        let mut preemptors: Vec<_> = self.episode.all().map(|(by, _)| by).collect();
         preemptors.dedup();
-        for in_vain in preemptors.into_iter().filter(|by| !stays(by)) {
-            if workloads.quota_reservation(in_vain).is_none() {
-                self.note_banned(in_vain, workloads);
+        for preemptor in preemptors {
+            if !unsettled.contains(&preemptor) && workloads.quota_reservation(preemptor).is_none() {
+                self.note_banned(preemptor, workloads);
             }
         }
-        self.evictions.retain(|(by, _)| stays(by));
-        self.protected.retain(stays);
-        remembered(self) < before
+        self.episode.retain(&unsettled);
+        self.protected.retain(|id| unsettled.contains(id));
+        self.episode_size() < before
     }
 
+    fn episode_size(&self) -> usize {
+        self.episode.party_count() + self.protected.len()
+    }
+
+    /// Forgets a workload that has left the tree.
     pub fn forget(&mut self, id: WorkloadId) {
-        self.evictions.retain(|(by, victim)| *by != id && *victim != id);
-        self.bans.retain(|ban| ban.parties.binary_search(&id).is_err());
-        self.past.forget(id);
+        self.episode.remove(id);
+        self.bans.retain(|ban| !ban.parties.contains(&id));
+        // Its departure changes what the other parties compete for, so their past says nothing.
+        self.past.remove_parties(id);
         self.unprotect(id);
     }
-
-    /// `found` and all that can be reached from it, sorted, with `steps` orienting each eviction.
-    fn reachable<const N: usize>(
-        &self,
-        mut found: Vec<WorkloadId>,
-        steps: impl Fn(Edge) -> [Edge; N],
-    ) -> Vec<WorkloadId> {
-        loop {
-            found.sort_unstable();
-            found.dedup();
-            let has = |id: &WorkloadId| found.binary_search(id).is_ok();
-            let edges = self.evictions.iter().flat_map(|edge| steps(*edge));
-            let next: Vec<_> = edges.filter(|(from, to)| has(from) && !has(to)).collect();
-            if next.is_empty() {
-                return found;
-            }
-            found.extend(next.into_iter().map(|(_, to)| to));
-        }
-    }
 }
 
-fn either_way((by, victim): Edge) -> [Edge; 2] {
-    [(by, victim), (victim, by)]
-}
-
-fn goes_down((by, victim): Edge, workloads: &Workloads) -> bool {
+/// Whether every eviction among `parties` was of a lower priority, so that they form no loop.
+fn all_go_down(
+    graph: &EvictionGraph,
+    parties: &BTreeSet<WorkloadId>,
+    workloads: &Workloads,
+) -> bool {
     let priority = |id| workloads.get(id).map(|it| it.priority);
-    priority(by) > priority(victim)
+    parties.iter().flat_map(|id| graph.of(*id)).all(|(by, victim)| priority(by) > priority(victim))
 }

@@ -8,6 +8,7 @@ mod amount;
 mod assign;
 mod capacity;
 mod engine;
+mod eviction_graph;
 mod history;
 mod ids;
 mod ledger;
@@ -15,7 +16,7 @@ mod local_queue_groups;
 mod namespace_limit;
 mod node_labels;
 mod nodes;
-mod past_evictions;
+
 mod pending_queue;
 mod placement;
 mod preempt;

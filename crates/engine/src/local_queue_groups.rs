@@ -130,11 +130,15 @@ impl LocalQueueGroups {
     }
 
     pub fn clear_sticky(&mut self) {
-        self.0.iter_mut().for_each(|group| group.pending.clear_sticky());
+        for group in &mut self.0 {
+            group.pending.clear_sticky();
+        }
     }
 
     pub fn empty_buckets(&mut self) {
-        self.0.iter_mut().for_each(|group| group.pending.empty_buckets());
+        for group in &mut self.0 {
+            group.pending.empty_buckets();
+        }
     }
 
     pub fn of(&mut self, shape: &Shape) -> &mut PendingQueue {

@@ -60,7 +60,9 @@ impl NamespaceLimits {
     }
 
     pub fn charge(&mut self, charges: &[Charge], sign: i64) {
-        charges.iter().for_each(|(id, amount)| self.0[id.0 as usize].charged += *amount * sign);
+        for (id, amount) in charges {
+            self.0[id.0 as usize].charged += *amount * sign;
+        }
     }
 
     /// The queues in which a workload that is charged to this limit has waited.

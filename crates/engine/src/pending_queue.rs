@@ -139,7 +139,10 @@ impl PendingQueue {
         self.len -= 1;
         self.sticky.take_if(|(sticky, _)| *sticky == key);
         if self.inadmissible_alone.remove(&key).is_none() {
-            self.edit(key, shape, |class| _ = class.members.remove(&key));
+            self.edit(key, shape, |class| {
+                let was_member = class.members.remove(&key);
+                debug_assert!(was_member, "a pending workload is in its class");
+            });
         }
     }
 
@@ -170,13 +173,17 @@ impl PendingQueue {
     pub fn empty_buckets(&mut self) {
         let in_buckets: Vec<_> =
             self.buckets.values().flat_map(|bucket| bucket.firsts.clone()).collect();
-        in_buckets.iter().for_each(|(key, shape)| self.mark_class_inadmissible(*key, shape));
+        for (key, shape) in &in_buckets {
+            self.mark_class_inadmissible(*key, shape);
+        }
     }
 
     pub fn retry_class(&mut self, key: QueueKey, shape: &Shape) {
         let was_alone = self.inadmissible_alone.remove(&key).is_some();
         self.edit(key, shape, |class| {
-            class.members.extend(was_alone.then_some(key));
+            if was_alone {
+                class.members.insert(key);
+            }
             class.state = ClassState::Ready;
         });
     }

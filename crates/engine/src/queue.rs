@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use crate::assign::LastTriedFlavors;
 use crate::history::History;
 use crate::local_queue_groups::LocalQueueGroups;
+use crate::pending_queue::QueueKey;
 use crate::schedule::{DeferredStarts, NominalOverrides, Rechecks};
 use crate::{Admission, QueueId, QueueSpec, QuotaReservation, Second, WorkloadId};
 
@@ -80,4 +81,12 @@ pub(crate) struct CohortTree {
     pub history: History,
     pub overrides: NominalOverrides,
     pub deferred: DeferredStarts,
+}
+
+impl CohortTree {
+    /// Makes the checks due that wait for any workload to start.
+    pub fn note_start(&mut self, key: QueueKey) {
+        self.rechecks.note_start(key);
+        self.overrides.note_start();
+    }
 }

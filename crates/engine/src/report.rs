@@ -4,9 +4,8 @@ use crate::pending_queue::QueueKey;
 use crate::queue::Queue;
 use crate::schedule::{DeferredStarts, PendingWorkload, Verdict};
 use crate::{
-    Admission, Amount, Engine, Flavor, FlavorId, FlavorResource, Obstacle, Policy, QueueId,
-    QueueSpec, QuotaNodeId, ResourceId, Share, Shortage, State, Wait, WaitCause, Workload,
-    WorkloadId,
+    Admission, Amount, Engine, Flavor, FlavorId, FlavorResource, Policy, QueueId, QueueSpec,
+    QuotaNodeId, ResourceId, Share, State, Wait, WaitCause, Workload, WorkloadId,
 };
 
 /// A quota node's quota and usage of one flavor resource. For a cohort, both count only what its
@@ -38,7 +37,7 @@ impl Engine {
     }
 
     pub fn flavor_spec(&self, id: FlavorId) -> &Flavor {
-        &self.flavors[id.0 as usize]
+        self.capacity.inventory.flavor(id)
     }
 
     pub fn queue_spec(&self, id: QueueId) -> &QueueSpec {
@@ -115,12 +114,10 @@ impl Engine {
     /// A queue's pending workloads, in the order of service.
     pub fn pending(&self, queue: QueueId) -> Vec<WorkloadId> {
         let mut all = self.queues[queue.index()].pending.in_order();
-        let workloads: Vec<_> = self
-            .deferred_starts_in(queue)
-            .into_iter()
-            .flat_map(DeferredStarts::workloads)
-            .collect();
-        all.sort_by_key(|id| workloads.iter().position(|it| it == id).unwrap_or(usize::MAX));
+        if let Some(deferred) = self.deferred_starts_in(queue) {
+            let first: Vec<_> = deferred.workloads().collect();
+            all.sort_by_key(|id| first.iter().position(|it| it == id).unwrap_or(usize::MAX));
+        }
         all
     }
 
@@ -139,44 +136,39 @@ impl Engine {
     pub fn why_pending(&mut self, id: WorkloadId) -> Option<Wait> {
         let workload = self.workloads.get(id)?;
         let State::Pending { queue, shape } = workload.state.clone() else { return None };
-        let root = self.capacity.ledger.root(queue).filter(|_| self.queue_spec(queue).active);
-        let Some(root) = root else {
+        let (Some(root), true) = (self.capacity.ledger.root(queue), self.queue_spec(queue).active)
+        else {
             return Some(Wait { cause: WaitCause::QueueInactive, shortages: Vec::new() });
         };
-        let pending = PendingWorkload {
-            root,
-            queue,
-            key: QueueKey::new(id, workload),
-            shape: &shape,
-            last_tried: &[],
-        };
-        let shortages = self.without_deferred(root, |it| it.shortages(pending, 0));
-        Some(Wait { cause: self.cause(pending), shortages })
+        let pending = PendingWorkload::new(queue, QueueKey::new(id, workload), &shape);
+        let shortages = self.without_deferred(root, |it| it.planner(root).shortages(pending, 0));
+        Some(Wait { cause: self.cause(root, pending), shortages })
     }
 
-    fn cause(&mut self, pending: PendingWorkload) -> WaitCause {
+    fn cause(&mut self, root: QuotaNodeId, pending: PendingWorkload) -> WaitCause {
         let queue = &self.queues[pending.queue.index()];
         if let victims @ 1.. = self.victims_of(pending.key.id).len() {
             return WaitCause::Preempting { victims };
         }
-        let deferred = &self.trees[pending.root.index()].deferred;
+        let deferred = &self.trees[root.index()].deferred;
         if let victims @ 1.. = deferred.awaited_by(pending.key.id) {
             return WaitCause::AwaitingVictims { victims };
         }
         let head = queue.pending.head().map(|(head, _)| head.id);
-        let (assignment, verdict) = self.plan(pending);
+        let (assignment, verdict) = self.planner(root).plan(pending);
         match verdict {
             Verdict::Fits | Verdict::Preempts(_) => match head {
                 Some(head) if head != pending.key.id => WaitCause::Behind { head },
-                _ => (self.head_that_holds_room(pending.root, &assignment.admission))
+                _ => (self.head_that_holds_room(root, &assignment.admission))
                     .map_or(WaitCause::LostRace, |head| WaitCause::HeldFor { head }),
             },
             Verdict::Banned => WaitCause::PreemptionBanned,
             Verdict::Stuck => WaitCause::NoRoom,
             Verdict::NoFit => {
                 let slack = pending.shape.slack().map_or(0, |(_, most)| most);
-                let at_smallest = self.shortages(pending, slack);
-                let hopeless = at_smallest.iter().any(|it| self.is_hopeless(pending, it));
+                let at_smallest = self.planner(root).shortages(pending, slack);
+                let spec = self.queue_spec(pending.queue);
+                let hopeless = at_smallest.iter().any(|it| it.is_hopeless(spec));
                 if hopeless { WaitCause::NeverFits } else { WaitCause::NoRoom }
             }
         }
@@ -191,10 +183,13 @@ impl Engine {
         let others = self.trees[root.index()].backlog.clone();
         others.into_iter().filter(|it| *it != wanted.queue).find_map(|queue| {
             let Queue { spec, pending, .. } = &self.queues[queue.index()];
-            let (key, shape) = pending.head().filter(|_| spec.strict_fifo && spec.active)?;
+            if !spec.strict_fifo || !spec.active {
+                return None;
+            }
+            let (key, shape) = pending.head()?;
             let shape = &shape.clone();
             let (assignment, verdict) =
-                self.plan(PendingWorkload { root, queue, key, shape, last_tried: &[] });
+                self.planner(root).plan(PendingWorkload::new(queue, key, shape));
             if verdict != Verdict::Stuck {
                 return None;
             }
@@ -202,28 +197,5 @@ impl Engine {
                 assignment.held_room(&self.queues[queue.index()].spec, &mut self.capacity)?;
             (!self.capacity.with(&held, |capacity| capacity.fits(wanted, None))).then_some(key.id)
         })
-    }
-
-    /// Whether some resource group has no flavor that only lacks unused quota.
-    fn is_hopeless(&self, pending: PendingWorkload, shortage: &Shortage) -> bool {
-        let rules_out = |flavor: &FlavorId| {
-            shortage.obstacles.iter().any(|obstacle| match obstacle {
-                Obstacle::Taint(it, _)
-                | Obstacle::Affinity(it)
-                | Obstacle::NoTopology(it)
-                | Obstacle::TopologyOnly(it)
-                | Obstacle::MissingLevel(it, _) => it == flavor,
-                Obstacle::Unplaced(it) => it.flavor == *flavor && it.at_most.is_some(),
-                Obstacle::OverLimit(it, only) => {
-                    it.request > it.limit && only.is_none_or(|it| it == *flavor)
-                }
-                Obstacle::NotOneTopology | Obstacle::SlicesDoNotNest => true,
-                Obstacle::OverMaximum { flavor_resource, .. } => flavor_resource.flavor == *flavor,
-                Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,
-            })
-        };
-        let groups = &self.queue_spec(pending.queue).groups;
-        shortage.obstacles.iter().any(|it| matches!(it, Obstacle::Uncovered(_)))
-            || groups.iter().any(|group| group.flavors.iter().all(rules_out))
     }
 }

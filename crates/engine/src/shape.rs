@@ -42,6 +42,10 @@ pub struct Variant {
 }
 
 impl PodSet {
+    pub(crate) fn fewest_pods(&self) -> u32 {
+        self.min_count.map_or(self.count, |it| it.min(self.count))
+    }
+
     pub(crate) fn per_pod_in(&self, flavor: Option<FlavorId>) -> &[(ResourceId, i64)] {
         self.variants
             .iter()

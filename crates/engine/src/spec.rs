@@ -73,7 +73,11 @@ impl Default for QueueSpec {
 
 impl QueueSpec {
     pub fn covers(&self, resource: ResourceId) -> bool {
-        self.groups.iter().any(|group| group.resources.contains(&resource))
+        self.group_of(resource).is_some()
+    }
+
+    pub(crate) fn group_of(&self, resource: ResourceId) -> Option<&ResourceGroup> {
+        self.groups.iter().find(|group| group.resources.contains(&resource))
     }
 }
 

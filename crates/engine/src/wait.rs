@@ -1,8 +1,8 @@
 //! Why a workload waits, with the numbers.
 
 use crate::{
-    Amount, FlavorId, FlavorResource, LimitExceeded, PlacementFailure, ResourceId, Taint,
-    WorkloadId,
+    Amount, FlavorId, FlavorResource, LimitExceeded, PlacementFailure, QueueSpec, ResourceId,
+    Taint, WorkloadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,4 +77,28 @@ pub enum Obstacle {
         flavor_resource: FlavorResource,
         missing: Amount,
     },
+}
+
+impl Shortage {
+    /// Whether some resource group has no flavor that only lacks unused quota.
+    pub(crate) fn is_hopeless(&self, spec: &QueueSpec) -> bool {
+        let rules_out = |flavor: &FlavorId| {
+            self.obstacles.iter().any(|obstacle| match obstacle {
+                Obstacle::Taint(it, _)
+                | Obstacle::Affinity(it)
+                | Obstacle::NoTopology(it)
+                | Obstacle::TopologyOnly(it)
+                | Obstacle::MissingLevel(it, _) => it == flavor,
+                Obstacle::Unplaced(it) => it.flavor == *flavor && it.at_most.is_some(),
+                Obstacle::OverLimit(it, only) => {
+                    it.request > it.limit && only.is_none_or(|it| it == *flavor)
+                }
+                Obstacle::NotOneTopology | Obstacle::SlicesDoNotNest => true,
+                Obstacle::OverMaximum { flavor_resource, .. } => flavor_resource.flavor == *flavor,
+                Obstacle::Uncovered(_) | Obstacle::Short { .. } => false,
+            })
+        };
+        self.obstacles.iter().any(|it| matches!(it, Obstacle::Uncovered(_)))
+            || spec.groups.iter().any(|group| group.flavors.iter().all(rules_out))
+    }
 }

@@ -26,7 +26,9 @@ impl Engine {
         let mut leaving: Vec<_> = holders.filter(|it| !it.staying).map(|it| it.id()).collect();
         let (mut decisions, mut victims) = (Vec::new(), 0);
         loop {
-            leaving.drain(..).for_each(|victim| self.remove(victim));
+            for victim in leaving.drain(..) {
+                self.remove(victim);
+            }
             if !self.decision_due() {
                 return None;
             }

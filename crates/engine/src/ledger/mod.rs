@@ -128,7 +128,9 @@ impl Ledger {
     /// Adds usage to a queue, or with a negative amount takes it away.
     pub fn charge(&mut self, queue: QueueId, flavor_resource: FlavorResource, mut amount: Amount) {
         let mut next = Some(QuotaNodeId::from(queue));
-        while let Some(at) = next.filter(|_| amount != Amount::ZERO) {
+        while amount != Amount::ZERO
+            && let Some(at) = next
+        {
             let node = &mut self.nodes[at.index()];
             let cell = node.cell_mut(flavor_resource);
             let before = cell.shared_usage();

@@ -82,7 +82,9 @@ impl Chooser<'_> {
             let pool = chosen.iter().flat_map(|it| children(depth, it));
             chosen = self.spread(depth, pool, slices, self.led.is_some())?;
         }
-        chosen.iter_mut().for_each(|it| it.amount *= self.query.slice_size());
+        for it in &mut chosen {
+            it.amount *= self.query.slice_size();
+        }
         for depth in self.query.slice_depth() + 1..=self.tree.depth() {
             let (unit, mut below) = (self.query.inner_unit(depth), Vec::new());
             for it in &chosen {
@@ -164,9 +166,9 @@ impl Chooser<'_> {
     }
 
     fn count(&self, depth: usize, domain: u32, with_leader: bool) -> Option<Count> {
-        match self.led.as_ref().filter(|_| with_leader) {
-            Some(led) => led[depth][domain as usize],
-            None => Some(self.counts[depth][domain as usize]),
+        match &self.led {
+            Some(led) if with_leader => led[depth][domain as usize],
+            _ => Some(self.counts[depth][domain as usize]),
         }
     }
 

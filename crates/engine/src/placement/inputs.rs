@@ -84,11 +84,15 @@ impl Engine {
             return;
         }
         if let Some(old) = self.former_domains.remove(&id) {
-            old.iter().for_each(|it| self.capacity.inventory.charge(it, -1));
+            for it in old.iter() {
+                self.capacity.inventory.charge(it, -1);
+            }
             self.retry_domain_users(&old);
         }
         if let Some(new) = domains {
-            new.iter().for_each(|it| self.capacity.inventory.charge(it, 1));
+            for it in new.iter() {
+                self.capacity.inventory.charge(it, 1);
+            }
             self.former_domains.insert(id, new.clone());
         }
     }

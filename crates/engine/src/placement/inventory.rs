@@ -54,7 +54,8 @@ impl NodeCapacity<'_> {
 
 #[derive(Clone, Default)]
 pub(crate) struct NodeInventory {
-    pub flavors: Vec<Flavor>,
+    /// The flavors, indexed by id.
+    flavors: Vec<Flavor>,
     entries: BTreeMap<Arc<str>, NodeEntry>,
     placed: HashMap<Domain, Amounts>,
     /// The layouts, indexed by flavor.
@@ -69,6 +70,14 @@ pub(crate) struct NodeInventory {
 }
 
 impl NodeInventory {
+    pub fn flavor(&self, id: FlavorId) -> &Flavor {
+        &self.flavors[id.index()]
+    }
+
+    pub fn add_flavor(&mut self) {
+        self.flavors.push(Flavor::default());
+    }
+
     pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
         let old = std::mem::replace(&mut self.flavors[id.0 as usize], flavor);
         self.is_stale |= old.topology.is_some() || self.flavors[id.0 as usize].topology.is_some();
@@ -148,9 +157,10 @@ impl NodeInventory {
 
     /// Adds a node to its leaves, or takes it out.
     fn mirror(&mut self, entry: &NodeEntry, sign: i64) {
-        let Some(node) = entry.node.as_ref().filter(|it| it.is_usable && !self.is_stale) else {
+        let Some(node) = &entry.node else { return };
+        if !node.is_usable || self.is_stale {
             return;
-        };
+        }
         self.edit_leaves(&entry.leaves, |leaf| {
             leaf.node = node.clone();
             if sign > 0 {
@@ -193,7 +203,9 @@ impl NodeInventory {
             return true;
         }
         self.refresh();
-        placements.iter().for_each(|it| self.charge(it, 1));
+        for it in placements {
+            self.charge(it, 1);
+        }
         let holds = placements.iter().all(|Placement { size, domains, .. }| {
             let has_room = |leaf: &Leaf| {
                 size.iter()
@@ -201,7 +213,9 @@ impl NodeInventory {
             };
             domains.iter().all(|(domain, _)| self.leaf_at(domain).is_some_and(has_room))
         });
-        placements.iter().for_each(|it| self.charge(it, -1));
+        for it in placements {
+            self.charge(it, -1);
+        }
         holds
     }
 
@@ -230,7 +244,7 @@ impl NodeInventory {
     pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
         self.entries.iter().filter_map(|(name, entry)| {
             let node = entry.node.as_deref()?;
-            let host = node.labels.get(HOSTNAME).filter(|_| !self.placed.is_empty());
+            let host = if self.placed.is_empty() { None } else { node.labels.get(HOSTNAME) };
             let placed = host.and_then(|it| self.placed.get(&Domain::Host(it.as_str().into())));
             Some(NodeCapacity {
                 name,
@@ -254,7 +268,7 @@ impl NodeInventory {
     fn leaf_at(&self, domain: &Domain) -> Option<&Leaf> {
         let is_host = matches!(domain, Domain::Host(_));
         self.leaves_under(domain).iter().find_map(|(flavor, leaf)| {
-            let tree = &self.layouts[flavor.0 as usize].as_ref()?.tree;
+            let tree = &self.layouts[flavor.index()].as_ref()?.tree;
             (tree.has_hosts == is_host).then(|| &tree.leaves[*leaf as usize])
         })
     }
@@ -274,7 +288,7 @@ impl NodeInventory {
 
     fn edit_leaves(&mut self, leaves: &[LeafId], mut change: impl FnMut(&mut Leaf)) {
         for (flavor, leaf) in leaves {
-            if let Some(layout) = &mut self.layouts[flavor.0 as usize] {
+            if let Some(layout) = &mut self.layouts[flavor.index()] {
                 change(layout.edit(*leaf));
             }
         }
@@ -292,7 +306,9 @@ impl NodeInventory {
         let mut present: Vec<_> =
             entries.values_mut().filter(|entry| entry.node.is_some()).collect();
         let nodes: Vec<_> = present.iter().filter_map(|entry| entry.node.clone()).collect();
-        present.iter_mut().for_each(|entry| entry.leaves.clear());
+        for entry in &mut present {
+            entry.leaves.clear();
+        }
         let layouts = self.flavors.iter().zip(0..).map(|(flavor, index)| {
             let assign = |node: usize, leaf| present[node].leaves.push((FlavorId(index), leaf));
             Some(Layout::new(flavor, flavor.topology.as_ref()?, &nodes, &is_host, assign))
@@ -322,13 +338,15 @@ impl NodeInventory {
     /// count in each of them.
     fn link_pools(&mut self, of_one_node: &[LeafId]) {
         let is_pool = |(flavor, _): &LeafId| {
-            self.layouts[flavor.0 as usize].as_ref().is_some_and(|it| !it.tree.has_hosts)
+            self.layouts[flavor.index()].as_ref().is_some_and(|it| !it.tree.has_hosts)
         };
         let pools: Leaves = of_one_node.iter().copied().filter(is_pool).collect();
         for own in &pools {
             self.edit_leaves(&[*own], |leaf| {
                 for pool in [own].into_iter().chain(&pools) {
-                    leaf.overlaps.extend((!leaf.overlaps.contains(pool)).then_some(*pool));
+                    if !leaf.overlaps.contains(pool) {
+                        leaf.overlaps.push(*pool);
+                    }
                 }
             });
         }

@@ -12,7 +12,7 @@ use crate::{Admission, ResourceId, Shape};
 
 /// The number of pods in each leaf.
 type PodCounts = BTreeMap<u32, u32>;
-/// Room that has been set aside, and has to be given back.
+/// Room that has been excluded from the search, and has to be given back.
 type Excluded = Vec<(Size, Vec<(Domain, u32)>)>;
 
 impl NodeInventory {
@@ -38,7 +38,9 @@ impl NodeInventory {
             });
             replaced.collect()
         });
-        excluded.iter().for_each(|(size, domains)| self.exclude(size, domains, -1));
+        for (size, domains) in &excluded {
+            self.exclude(size, domains, -1);
+        }
         replaced
     }
 
@@ -68,7 +70,9 @@ impl NodeInventory {
             part.count =
                 domains_of(part.pod_set).fold(0, |sum, (_, pods)| pods.saturating_add(sum));
             let first = placements.len();
-            self.place_part(&part, View::Soon, &mut placements)?;
+            if !self.place_part(&part, View::Soon, &mut placements) {
+                return None;
+            }
             for Placement { size, domains, .. } in &placements[first..] {
                 self.exclude(size, domains, 1);
                 excluded.push((size.clone(), domains.clone()));
@@ -124,14 +128,11 @@ impl Replacement<'_> {
         anchor: Option<u32>,
     ) -> Option<Placement> {
         for (domain, count) in &old.domains {
-            match lost.contains(domain) {
-                true => self.missing += count,
-                false => {
-                    *self
-                        .placed
-                        .entry(inventory.leaf_in(self.part.flavor, domain)?)
-                        .or_default() += count;
-                }
+            if lost.contains(domain) {
+                self.missing += count;
+            } else {
+                let leaf = inventory.leaf_in(self.part.flavor, domain)?;
+                *self.placed.entry(leaf).or_default() += count;
             }
         }
         // Broken slices are made whole where they lie, from the innermost layer outwards.
@@ -143,15 +144,15 @@ impl Replacement<'_> {
                 *by_domain.entry(tree.ancestor(*leaf, *depth)).or_default() += pods;
             }
             let mut inner = layers[index + 1..].to_vec();
-            inner.extend(inner.is_empty().then_some((tree.depth(), 1)));
+            if inner.is_empty() {
+                inner.push((tree.depth(), 1));
+            }
             for (domain, pods) in by_domain {
                 let short = u64::from(pods).next_multiple_of(*size) - u64::from(pods);
-                self.add(
-                    inventory,
-                    &inner,
-                    Some((*depth, domain)),
-                    short.min(self.missing.into()) as u32,
-                )?;
+                let pods = short.min(self.missing.into()) as u32;
+                if !self.add(inventory, &inner, Some((*depth, domain)), pods) {
+                    return None;
+                }
             }
         }
         let tree = &inventory.layout(self.part.flavor)?.tree;
@@ -159,7 +160,9 @@ impl Replacement<'_> {
             (SearchLevel::Required(depth), Some(leaf)) => Some((depth, tree.ancestor(leaf, depth))),
             _ => None,
         };
-        self.add(inventory, &layers, within, self.missing)?;
+        if !self.add(inventory, &layers, within, self.missing) {
+            return None;
+        }
         let tree = &inventory.layout(self.part.flavor)?.tree;
         Some(self.part.placement(
             tree,
@@ -169,18 +172,20 @@ impl Replacement<'_> {
         ))
     }
 
+    /// Places some of the missing pods, and returns whether there was room.
     fn add(
         &mut self,
         inventory: &mut NodeInventory,
         layers: &[(usize, u64)],
         within: Option<(usize, u32)>,
         pods: u32,
-    ) -> Option<()> {
+    ) -> bool {
         if pods == 0 {
-            return Some(());
+            return true;
         }
         let query = Arc::new(Query { layers: layers.to_vec(), ..Query::clone(&self.part.query) });
-        let (tree, tally) = inventory.layout(self.part.flavor)?.tally(&query, View::Soon);
+        let Some(layout) = inventory.layout(self.part.flavor) else { return false };
+        let (tree, tally) = layout.tally(&query, View::Soon);
         let chooser = Chooser {
             tree,
             query: &query,
@@ -190,15 +195,18 @@ impl Replacement<'_> {
         };
         let slices = u64::from(pods).div_ceil(query.slice_size());
         let portions = match within {
-            Some((depth, domain)) => chooser.choose_within(depth, domain, slices)?,
-            None => chooser.choose(slices)?,
+            Some((depth, domain)) => chooser.choose_within(depth, domain, slices),
+            None => chooser.choose(slices),
         };
+        let Some(portions) = portions else { return false };
         let leaves = pods_by_leaf(&portions, pods);
         let Placement { size, domains, .. } = self.part.placement(tree, 0, &query.size, &leaves);
         inventory.exclude(&size, &domains, 1);
         self.excluded.push((size, domains));
-        leaves.into_iter().for_each(|(leaf, pods)| *self.placed.entry(leaf).or_default() += pods);
+        for (leaf, pods) in leaves {
+            *self.placed.entry(leaf).or_default() += pods;
+        }
         self.missing -= pods;
-        Some(())
+        true
     }
 }

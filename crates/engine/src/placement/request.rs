@@ -95,8 +95,7 @@ impl NodeInventory {
         shape: &Shape,
         admission: &Admission,
     ) -> Result<Option<PlacementRequest>, (usize, Obstacle)> {
-        let is_placing =
-            |it: &Grant| self.flavors[it.flavor_resource.flavor.0 as usize].topology.is_some();
+        let is_placing = |it: &Grant| self.flavor(it.flavor_resource.flavor).topology.is_some();
         if !admission.grants.iter().any(is_placing)
             && shape.pod_sets().iter().all(|it| it.topology_request.is_none())
         {
@@ -107,7 +106,10 @@ impl NodeInventory {
             parts.extend(self.part(index, set, admission).map_err(|it| (index, it))?);
         }
         for first in 0..shape.pod_sets().len() {
-            let members: Vec<_> = shape.led_by(first).filter(|_| parts.len() > 1).collect();
+            if parts.len() < 2 {
+                break;
+            }
+            let members: Vec<_> = shape.led_by(first).collect();
             let position = |set| parts.iter().position(|it: &RequestPart| it.pod_set == set);
             if let [a, b] = members[..]
                 && let (Some(a), Some(b)) = (position(a), position(b))
@@ -132,9 +134,8 @@ impl NodeInventory {
     ) -> Result<Option<RequestPart>, Obstacle> {
         let grants = admission.grants.iter().filter(|grant| grant.pod_set == index);
         let flavors = grants.map(|grant| grant.flavor_resource.flavor);
-        let mut placing = flavors
-            .clone()
-            .filter_map(|id| Some((id, self.flavors[id.0 as usize].topology.as_ref()?)));
+        let mut placing =
+            flavors.clone().filter_map(|id| Some((id, self.flavor(id).topology.as_ref()?)));
         let count = admission.counts.get(index).copied().unwrap_or(0);
         let (id, topology) = match placing.next() {
             _ if count == 0 => return Ok(None),
@@ -158,7 +159,9 @@ impl NodeInventory {
         };
         let layers = layers.iter().map(|(level, size)| Ok((depth_of(level)?, u64::from(*size))));
         let mut layers = layers.collect::<Result<Vec<_>, _>>()?;
-        layers.extend(layers.is_empty().then_some((last, 1)));
+        if layers.is_empty() {
+            layers.push((last, 1));
+        }
         let nests = layers.iter().all(|(_, size)| *size > 0)
             && layers.is_sorted_by(|outer, inner| outer.0 < inner.0 && outer.1 % inner.1 == 0);
         if layers[0].0 < first || !nests {
@@ -188,7 +191,7 @@ impl NodeInventory {
     ) -> NodeFilter {
         let mut filter = own.clone();
         for grant in admission.grants.iter().filter(|grant| grant.pod_set == pod_set) {
-            for added in &self.flavors[grant.flavor_resource.flavor.0 as usize].tolerations {
+            for added in &self.flavor(grant.flavor_resource.flavor).tolerations {
                 if !filter.tolerations.contains(added) {
                     filter.tolerations.push(added.clone());
                 }
@@ -239,28 +242,37 @@ impl NodeInventory {
     ) -> Result<Vec<Placement>, T> {
         let (mut placements, mut excluded) = (Vec::<Placement>::new(), 0);
         let failed = request.0.iter().position(|part| {
-            placements[excluded..].iter().for_each(|it| self.exclude(&it.size, &it.domains, 1));
+            for it in &placements[excluded..] {
+                self.exclude(&it.size, &it.domains, 1);
+            }
             excluded = placements.len();
-            self.place_part(part, view, &mut placements).is_none()
+            !self.place_part(part, view, &mut placements)
         });
         let answer = failed.map(|index| ask(self, index));
-        placements[..excluded].iter().for_each(|it| self.exclude(&it.size, &it.domains, -1));
+        for it in &placements[..excluded] {
+            self.exclude(&it.size, &it.domains, -1);
+        }
         placements.sort_unstable_by_key(|it| it.pod_set);
         answer.map_or(Ok(placements), Err)
     }
 
+    /// Adds the placements of one part, and returns whether there was room.
     pub(super) fn place_part(
         &mut self,
         part: &RequestPart,
         view: View,
         into: &mut Vec<Placement>,
-    ) -> Option<()> {
+    ) -> bool {
         let query = &part.query;
-        let (tree, tally) = self.layout(part.flavor)?.tally(query, view);
+        let Some(layout) = self.layout(part.flavor) else {
+            debug_assert!(false, "a flavor with a topology has a layout");
+            return false;
+        };
+        let (tree, tally) = layout.tally(query, view);
         let led = part.leader.as_ref().map(|it| tally.beside(tree, query, view, &it.query));
         let chooser =
             Chooser { tree, query, counts: &tally.counts, led, search_level: part.search_level };
-        let portions = chooser.choose(part.slices())?;
+        let Some(portions) = chooser.choose(part.slices()) else { return false };
         into.push(part.placement(
             tree,
             part.pod_set,
@@ -268,9 +280,12 @@ impl NodeInventory {
             &pods_by_leaf(&portions, part.count),
         ));
         if let Some(leader) = &part.leader {
-            let chosen = portions.iter().find(|it| it.leads)?.domain;
-            into.push(part.placement(tree, leader.pod_set, &leader.query.size, &[(chosen, 1)]));
+            let Some(Portion { domain, .. }) = portions.iter().find(|it| it.leads) else {
+                debug_assert!(false, "one portion has the leader");
+                return false;
+            };
+            into.push(part.placement(tree, leader.pod_set, &leader.query.size, &[(*domain, 1)]));
         }
-        Some(())
+        true
     }
 }

@@ -63,7 +63,7 @@ impl<'a> Search<'a> {
         // Every share below counts the preemptor as running.
         self.capacity.occupy(goal.wanted);
         let mut is_enough = self.take(goal, ours, &mut targets, strategies[0], &mut taken);
-        if let Some(second) = strategies.get(1).filter(|_| !is_enough) {
+        if !is_enough && let Some(second) = strategies.get(1) {
             // The second strategy gets one try in each queue.
             for target in &mut targets {
                 target.candidates = target.rejected.pop_front().into_iter().collect();

@@ -67,7 +67,9 @@ impl<'a> Search<'a> {
         request: Option<&PlacementRequest>,
         contested: &[FlavorResource],
     ) -> Option<Vec<Victim<'a>>> {
-        self.may_evict.then_some(())?;
+        if !self.may_evict {
+            return None;
+        }
         let goal = Goal { wanted, request, contested, spared: self.spared };
         if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
     }
@@ -98,7 +100,8 @@ impl<'a> Search<'a> {
             PreemptionPolicy::LowerOrNewerEqualPriority => Some(priority),
             PreemptionPolicy::Anybody => Some(i64::MAX),
         };
-        let mut holders = max_priority.map_or_else(Default::default, |_| source.holders.iter());
+        let mut holders =
+            if max_priority.is_some() { source.holders.iter() } else { Default::default() };
         let mut ranked = Vec::new();
         if source.pending.is_ranked() {
             let local_queue_group = |it: &VictimOrder| {
@@ -139,7 +142,9 @@ impl<'a> Search<'a> {
                 self.capacity.vacate(taken[index].admission);
             }
         }
-        taken.iter().for_each(|victim| self.capacity.occupy(victim.admission));
+        for victim in &taken {
+            self.capacity.occupy(victim.admission);
+        }
         success.then_some(taken)
     }
 }
@@ -183,8 +188,12 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 continue;
             }
             let workload = &self.workloads[order.id()];
-            let QuotaReservation { admission, is_unstoppable, .. } =
-                workload.quota_reservation()?;
+            let Some(QuotaReservation { admission, is_unstoppable, .. }) =
+                workload.quota_reservation()
+            else {
+                debug_assert!(false, "a listed holder holds quota");
+                continue;
+            };
             let is_older = self.newer_than.is_some_and(|key| {
                 order.priority == key.priority.0 && workload.queued_at <= key.queued_at
             });

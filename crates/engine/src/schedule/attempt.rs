@@ -6,11 +6,11 @@ use super::Verdict;
 use crate::assign::{Assigner, Assignment, LastTriedFlavor};
 use crate::placement::{PlacementRequest, View};
 use crate::preempt::Search;
-use crate::{Flavor, FlavorId, Obstacle, Shape, Shortage};
+use crate::{FlavorId, Obstacle, Shape, Shortage};
 
 pub(super) struct Attempt<'a, 's> {
     pub search: &'s mut Search<'a>,
-    pub flavors: &'a [Flavor],
+
     pub shape: &'s Shape,
     pub last_tried: &'s [LastTriedFlavor],
     pub counts: SmallVec<[u32; 4]>,
@@ -24,7 +24,10 @@ impl Attempt<'_, '_> {
         let mut best = self.without(&refused);
         let mut unplaced = best.0.unplaced;
         let settles_for_victims = self.search.spec().fungibility.stop_at_preemption;
-        while let Some(failed) = unplaced.filter(|_| !(best.1.can_start() && settles_for_victims)) {
+        while let Some(failed) = unplaced {
+            if best.1.can_start() && settles_for_victims {
+                break;
+            }
             refused.push(failed);
             let next = self.without(&refused);
             unplaced = next.0.unplaced;
@@ -33,16 +36,20 @@ impl Attempt<'_, '_> {
             }
         }
         if let Some(shortages) = &mut self.shortages {
-            tidy(shortages, best.1 == Verdict::Fits);
+            if best.1 == Verdict::Fits {
+                shortages.clear();
+            } else {
+                tidy(shortages);
+            }
         }
         best
     }
 
     fn without(&mut self, refused: &[(usize, FlavorId)]) -> (Assignment, Verdict) {
-        let Self { search, flavors, shape, last_tried, .. } = self;
+        let Self { search, shape, last_tried, .. } = self;
         let shortages = self.shortages.as_deref_mut();
-        let mut assignment = Assigner { search, flavors, shape, last_tried, refused, shortages }
-            .assign(self.counts.clone());
+        let mut assignment =
+            Assigner { search, shape, last_tried, refused, shortages }.assign(self.counts.clone());
         if !assignment.complete {
             return (assignment, Verdict::NoFit);
         }
@@ -51,9 +58,13 @@ impl Attempt<'_, '_> {
         let exceeded: SmallVec<[_; 1]> = limits.exceeded(&assignment.admission.charges).collect();
         let may_evict =
             !assignment.contested.is_empty() && exceeded.iter().all(|it| it.credits_victims);
-        let verdict = (exceeded.is_empty() || may_evict).then(|| self.verdict(&mut assignment));
+        let verdict = if exceeded.is_empty() || may_evict {
+            self.verdict(&mut assignment)
+        } else {
+            Verdict::NoFit
+        };
         let Some(worst) = exceeded.into_iter().max_by_key(|it| it.request > it.limit) else {
-            return (assignment, verdict.unwrap_or(Verdict::NoFit));
+            return (assignment, verdict);
         };
         let mut sets = self.shape.pod_sets().iter().enumerate();
         let varied = sets.find_map(|(index, set)| {
@@ -63,11 +74,11 @@ impl Attempt<'_, '_> {
             varied.map_or(0, |(index, _)| index),
             Obstacle::OverLimit(worst, varied.map(|(_, it)| it)),
         );
-        match verdict.filter(Verdict::can_start) {
-            Some(verdict) => (assignment, verdict),
-            // The verdict is not `Stuck`, since the head must keep nobody from the queue's quota.
-            None => (Assignment { unplaced: varied, ..assignment }, Verdict::NoFit),
+        if verdict.can_start() {
+            return (assignment, verdict);
         }
+        // The verdict is not `Stuck`, since the head must keep nobody from the queue's quota.
+        (Assignment { unplaced: varied, ..assignment }, Verdict::NoFit)
     }
 
     fn verdict(&mut self, assignment: &mut Assignment) -> Verdict {
@@ -90,13 +101,15 @@ impl Attempt<'_, '_> {
         let (inventory, has_quota) =
             (&mut self.search.capacity.inventory, assignment.contested.is_empty());
         let failed = inventory.first_unplaced(request, View::Soon);
-        if let Some(placements) =
-            (has_quota && failed.is_none()).then(|| inventory.place(request)).flatten()
+        if has_quota
+            && failed.is_none()
+            && let Some(placements) = inventory.place(request)
         {
             assignment.admission.placements = placements.into();
             return Verdict::Fits;
         }
-        let hopeless = failed.and_then(|_| inventory.first_unplaced(request, View::Cleared));
+        let hopeless =
+            if failed.is_some() { inventory.first_unplaced(request, View::Cleared) } else { None };
         assignment.unplaced = hopeless.or(failed);
         if self.shortages.is_some()
             && (has_quota || hopeless.is_some())
@@ -128,6 +141,7 @@ impl Attempt<'_, '_> {
             let gone = victims.iter().map(|victim| victim.admission);
             let placements =
                 self.search.capacity.without(gone, |capacity| capacity.inventory.place(request));
+            debug_assert!(placements.is_some(), "the victims make room for the pods");
             assignment.admission.placements = placements.unwrap_or_default().into();
         }
         let victims = victims.iter().map(|victim| (victim.id, victim.reason)).collect();
@@ -152,8 +166,8 @@ fn merit(verdict: &Verdict) -> u8 {
 }
 
 /// Leaves one entry for each pod set, with each obstacle once.
-fn tidy(shortages: &mut Vec<Shortage>, fits: bool) {
-    for Shortage { pod_set, obstacles } in std::mem::take(shortages).into_iter().filter(|_| !fits) {
+fn tidy(shortages: &mut Vec<Shortage>) {
+    for Shortage { pod_set, obstacles } in std::mem::take(shortages) {
         match shortages.iter_mut().find(|it| it.pod_set == pod_set) {
             Some(known) => {
                 let new: Vec<_> =

@@ -1,8 +1,9 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
-use super::Round;
-use super::nominate::{Head, PendingWorkload, Verdict};
+use super::nominal_override::may_fit_nominal;
+use super::nominate::Head;
 use super::recheck::RetryCause;
+use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
 use crate::queue::HeadState;
 use crate::{Admission, Engine, PreemptionPolicy, PreemptionReason, QuotaNodeId, WorkloadId};
@@ -42,9 +43,7 @@ impl<'a> Commit<'a> {
         }
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
             Verdict::Fits if self.can_start_now(engine, &head.assignment.admission) => {
-                let tree = &mut engine.trees[self.root.index()];
-                tree.rechecks.note_start(head.key);
-                tree.overrides.note_start();
+                engine.trees[self.root.index()].note_start(head.key);
                 self.progress = true;
                 self.round.cycles.has_new_shares |= engine.policy.is_fair()
                     && !engine.capacity.within_nominal(&head.assignment.admission);
@@ -81,7 +80,9 @@ impl<'a> Commit<'a> {
 
     /// Ends the cycle. Returns whether any head started or became inadmissible, and the victims.
     pub fn finish(self, engine: &mut Engine) -> (bool, Vec<WorkloadId>) {
-        self.promised.iter().for_each(|admission| engine.capacity.vacate(admission));
+        for admission in self.promised.iter() {
+            engine.capacity.vacate(admission);
+        }
         (self.progress, self.victims)
     }
 
@@ -101,13 +102,12 @@ impl<'a> Commit<'a> {
         let could_start = head.verdict.can_start();
         let Head { key, shape, head_state, .. } = &*head;
         let pending = PendingWorkload {
-            root: self.root,
             queue: wanted.queue,
             key: *key,
             shape,
             last_tried: &head_state.last_tried,
         };
-        (head.assignment, head.verdict) = engine.plan(pending);
+        (head.assignment, head.verdict) = engine.planner(self.root).plan(pending);
         could_start
     }
 
@@ -168,7 +168,6 @@ impl<'a> Commit<'a> {
     /// blocks its queue.
     fn fail(&mut self, engine: &mut Engine, head: Head, alone: bool) {
         let Head { key, shape, head_state, assignment, need, .. } = head;
-        let may_fit_nominal = engine.may_fit_nominal(assignment.admission.queue, &shape);
         let queue = &mut engine.queues[assignment.admission.queue.index()];
         let skipped_flavors = !head_state.last_tried.is_empty();
         let next = HeadState { last_tried: assignment.last_tried, ..HeadState::new(key.id) };
@@ -185,7 +184,12 @@ impl<'a> Commit<'a> {
                 || assignment.placement_request.is_some()
                 || shape.all_charges().next().is_some();
             let tree = &mut engine.trees[self.root.index()];
-            if may_fit_nominal {
+            if may_fit_nominal(
+                &engine.capacity.ledger,
+                assignment.admission.queue,
+                &queue.spec,
+                &shape,
+            ) {
                 tree.overrides.mark(key, assignment.admission.queue, &shape);
             }
             let rechecks = &mut tree.rechecks;

@@ -21,7 +21,9 @@ impl Engine {
         if round.began_with_victims && !self.policy.one_at_a_time {
             is_due |= self.start_elsewhere(&round, &mut deferred, decisions);
         }
-        deferred.into_iter().for_each(|it| self.trees[round.root.index()].deferred.add(it));
+        for start in deferred {
+            self.trees[round.root.index()].deferred.add(start);
+        }
         round.tried.sort_unstable();
         round.tried.dedup();
         let waits = |id: &WorkloadId| self.workloads.get(*id).is_some_and(|it| it.is_pending());
@@ -33,25 +35,21 @@ impl Engine {
     fn evict_victims(&mut self, round: &mut Round, decisions: &mut Vec<Decision>) -> Vec<Start> {
         let mut starts = Vec::new();
         for (&id, change) in &round.changes {
-            let local_queue_group = match &self.workloads[id].state {
-                State::Reserved(reserved) => {
-                    Some((reserved.admission.queue, reserved.local_queue_group))
-                }
-                State::Pending { queue, shape } => Some((*queue, shape.local_queue_group())),
-                State::NotQueued => None,
-            };
-            local_queue_group.into_iter().for_each(|(it, local_queue_group)| {
-                self.queues[it.index()].pending.forget_entries(local_queue_group)
-            });
+            self.forget_entry_costs(id);
             let is_move = change.is_leaving();
-            let start = |order| Some((order, self.workloads.quota_reservation(id)?.clone()));
-            let start = change.started.and_then(start);
-            starts.extend(
-                start.map(|(order, reserved)| (order, Start { workload: id, reserved, is_move })),
-            );
-            let Some(held) = change.held.as_ref().filter(|_| is_move) else {
-                round.tried.push(id);
-                continue;
+            if let Some(order) = change.started {
+                let reserved = self.workloads.quota_reservation(id).cloned();
+                debug_assert!(reserved.is_some(), "a workload that has started holds quota");
+                starts.extend(
+                    reserved.map(|reserved| (order, Start { workload: id, reserved, is_move })),
+                );
+            }
+            let held = match &change.held {
+                Some(held) if is_move => held,
+                _ => {
+                    round.tried.push(id);
+                    continue;
+                }
             };
             let is_ready = self.is_active(id);
             self.trees[round.root.index()].deferred.note_leaving(id, is_ready);
@@ -60,16 +58,30 @@ impl Engine {
                 State::Reserved(QuotaReservation { evicted: true, ..held.clone() }),
                 false,
             );
-            if let Some(by) = change.evicted_by.filter(|_| !held.evicted) {
+            if !held.evicted
+                && let Some(by) = change.evicted_by
+            {
                 let history = &mut self.trees[round.root.index()].history;
                 history.note_decision((by.0, id), &self.workloads);
                 let (preemptor, reason) = round.beneficiary(self, id, by);
-                round.evictions.extend((preemptor != by.0).then_some((preemptor, id)));
+                if preemptor != by.0 {
+                    round.evictions.push((preemptor, id));
+                }
                 decisions.push(Decision::Evicted { victim: id, preemptor, reason });
             }
         }
         starts.sort_unstable_by_key(|(order, _)| *order);
         starts.into_iter().map(|(_, start)| start).collect()
+    }
+
+    /// Takes the round's entry costs off a workload's LocalQueue group. The caller counts them now.
+    fn forget_entry_costs(&mut self, id: WorkloadId) {
+        let (queue, group) = match &self.workloads[id].state {
+            State::Reserved(reserved) => (reserved.admission.queue, reserved.local_queue_group),
+            State::Pending { queue, shape } => (*queue, shape.local_queue_group()),
+            State::NotQueued => return,
+        };
+        self.queues[queue.index()].pending.forget_entries(group);
     }
 
     /// Announces the starts that fit now. Returns the rest, and whether any of those waits only for
@@ -85,18 +97,15 @@ impl Engine {
             return (Vec::new(), false);
         }
         // Each start is judged beside the victims and the starts before it.
-        starts
-            .iter()
-            .filter(|it| !it.is_move)
-            .for_each(|it| self.capacity.vacate(&it.reserved.admission));
+        for start in starts.iter().filter(|it| !it.is_move) {
+            self.capacity.vacate(&start.reserved.admission);
+        }
         let (mut deferred, mut is_due) = (Vec::new(), false);
-        for Start {
-            workload,
-            reserved: QuotaReservation { admission, requeues_as, .. },
-            is_move,
-        } in starts
-        {
-            let Some(shape) = requeues_as else { continue };
+        for Start { workload, reserved, is_move } in starts {
+            let QuotaReservation { admission, requeues_as: Some(shape), .. } = reserved else {
+                debug_assert!(false, "a start keeps the shape that it was pending with");
+                continue;
+            };
             if !is_move {
                 let fits = self.capacity.fits(&admission, None);
                 self.capacity.occupy(&admission);
@@ -132,7 +141,9 @@ impl Engine {
         decisions: &mut Vec<Decision>,
     ) -> bool {
         let before = deferred.len();
-        deferred.iter().for_each(|it| self.capacity.occupy(&it.admission));
+        for it in deferred.iter() {
+            self.capacity.occupy(&it.admission);
+        }
         deferred.retain(|start| {
             if !start.victims.is_empty() || round.resumed.contains(&start.workload) {
                 return true;
@@ -145,7 +156,9 @@ impl Engine {
             }
             !starts
         });
-        deferred.iter().for_each(|it| self.capacity.vacate(&it.admission));
+        for it in deferred.iter() {
+            self.capacity.vacate(&it.admission);
+        }
         if deferred.len() < before {
             self.request_retry(round.root);
         }
@@ -164,8 +177,7 @@ impl Engine {
         }
         let (key, shape) =
             (QueueKey::new(id, &self.workloads[id]), &start.shape.without_preemption());
-        let (found, verdict) =
-            self.plan(PendingWorkload { root, queue, key, shape, last_tried: &[] });
+        let (found, verdict) = self.planner(root).plan(PendingWorkload::new(queue, key, shape));
         let mut admission = found.admission;
         // The workload must not give up pods, or its own quota for some that can be taken back.
         let is_worse = admission.counts < start.admission.counts

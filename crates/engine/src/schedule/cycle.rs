@@ -6,8 +6,10 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::commit::Commit;
+use super::order::{next_head, sort_heads};
 use super::{Rechecks, Round};
-use crate::{Engine, QuotaNodeId};
+use crate::Engine;
+use crate::queue::{CohortTree, Queue};
 
 /// The most cycles in a row that may achieve nothing. Heads can keep changing flavor and never
 /// repeat a state.
@@ -27,8 +29,8 @@ impl Engine {
 
         let mut heads: Vec<_> = backlog.iter().filter_map(|it| self.nominate(root, *it)).collect();
         let mut commit = Commit::new(round);
-        self.sort_heads(&mut heads);
-        while let Some(head) = self.next_head(&mut heads) {
+        sort_heads(&mut heads);
+        while let Some(head) = next_head(&mut heads, &self.policy, &mut self.capacity) {
             commit.head(self, head, heads.iter().any(|it| it.verdict.can_start()));
         }
         let (mut progress, victims) = commit.finish(self);
@@ -54,41 +56,44 @@ impl Engine {
             (round.cycles.has_progressed, round.cycles.has_rested) = (true, false);
         }
         if !victims.is_empty() {
-            victims.into_iter().for_each(|victim| round.release(self, victim, false));
+            for victim in victims {
+                round.release(self, victim, false);
+            }
             self.request_retry(root);
             return true;
         }
-        let go_on = any_ready && (progress || (any_head_state && self.is_new_state(root)));
+        let go_on = any_ready && (progress || (any_head_state && tree.is_new_state(&self.queues)));
         if !go_on && any_head_state {
-            self.come_to_rest(root);
+            tree.come_to_rest(&mut self.queues);
             // Heads now begin at their first flavors, as they would in the next round.
             if !std::mem::replace(&mut round.cycles.has_rested, true) {
-                self.trees[root.index()].idle_states.clear();
+                tree.idle_states.clear();
                 return true;
             }
         }
         go_on || self.recheck(root)
     }
+}
 
+impl CohortTree {
     /// Whether the heads are in a state that they have not been in since the last progress. With
     /// nothing started or evicted, only what they carry can make a cycle differ.
-    fn is_new_state(&mut self, root: QuotaNodeId) -> bool {
-        let tree = &mut self.trees[root.index()];
+    fn is_new_state(&mut self, queues: &[Queue]) -> bool {
         let head_states =
-            tree.backlog.iter().filter_map(|id| self.queues[id.index()].head_state.as_ref());
+            self.backlog.iter().filter_map(|id| queues[id.index()].head_state.as_ref());
         let state = head_states.fold(0, |state, head_state| {
             let carried = (&head_state.last_tried, head_state.goes_first, head_state.failures);
             FixedState::default().hash_one((state, head_state.workload, carried))
         });
-        let is_new = !tree.idle_states.contains(&state);
-        tree.idle_states.push(state);
-        is_new && tree.idle_states.len() < MAX_IDLE_CYCLES
+        let is_new = !self.idle_states.contains(&state);
+        self.idle_states.push(state);
+        is_new && self.idle_states.len() < MAX_IDLE_CYCLES
     }
 
     /// Clears the heads' state, so that the next decision depends on nothing that a restart loses.
-    fn come_to_rest(&mut self, root: QuotaNodeId) {
-        for id in &self.trees[root.index()].backlog {
-            self.queues[id.index()].head_state = None;
+    fn come_to_rest(&self, queues: &mut [Queue]) {
+        for id in &self.backlog {
+            queues[id.index()].head_state = None;
         }
     }
 }

@@ -63,15 +63,17 @@ impl DeferredStarts {
         if let Err(at) = self.leaving.binary_search(&id) {
             self.leaving.insert(at, id);
         }
-        self.ready.extend(is_ready.then_some(id));
+        if is_ready {
+            self.ready.push(id);
+        }
     }
 
     /// Records that a victim is pending again. Returns whether the last round counted on it to
     /// stop.
     pub fn note_return(&mut self, id: WorkloadId) -> bool {
-        let at = self.leaving.binary_search(&id);
-        self.returned.extend(at.map(|at| self.leaving.remove(at)));
-        at.is_ok()
+        let Ok(at) = self.leaving.binary_search(&id) else { return false };
+        self.returned.push(self.leaving.remove(at));
+        true
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = WorkloadId> {
@@ -124,7 +126,7 @@ impl Engine {
         for id in leaving {
             match self.workloads.quota_reservation(id) {
                 Some(reserved) if reserved.evicted && !reserved.is_unstoppable => {
-                    round.release(self, id, true)
+                    round.release(self, id, true);
                 }
                 _ => self.request_retry(round.root),
             }
@@ -141,16 +143,13 @@ impl Engine {
         }
         for start in starts {
             let stands = !has_newcomer || !start.victims.is_empty();
-            match stands.then(|| self.renewed(&start)).flatten() {
-                Some(admission) => {
-                    round.evictions.extend(start.victims.iter().map(|it| (start.workload, *it)));
-                    round.start(self, start.workload, admission);
-                    round.resumed.push(start.workload);
-                }
-                None => {
-                    preemptors.extend(start.into_preemptor());
-                    self.request_retry(round.root);
-                }
+            if stands && let Some(admission) = self.renewed(&start) {
+                round.evictions.extend(start.victims.iter().map(|it| (start.workload, *it)));
+                round.start(self, start.workload, admission);
+                round.resumed.push(start.workload);
+            } else {
+                preemptors.extend(start.into_preemptor());
+                self.request_retry(round.root);
             }
         }
         // A preemptor that is a victim itself was evicted for the sake of those that are not.
@@ -161,31 +160,35 @@ impl Engine {
                 workload.map(|own| QueueKey::new(it.workload, own)),
             )
         });
-        preemptors.retain(|it| self.start_in_cleared_room(round, it).is_none());
-        preemptors.iter().rev().for_each(|it| self.let_go_first(it.workload, None));
+        preemptors.retain(|it| !self.start_in_cleared_room(round, it));
+        for it in preemptors.iter().rev() {
+            self.let_go_first(it.workload, None);
+        }
     }
 
     /// Starts a preemptor in free room of the flavors that it cleared. Returns whether there was
     /// any.
-    fn start_in_cleared_room(&mut self, round: &mut Round, preemptor: &Preemptor) -> Option<()> {
-        let (id, workload) = (preemptor.workload, self.workloads.get(preemptor.workload)?);
-        let State::Pending { queue, shape } = &workload.state else { return None };
-        let (queue, key, shape) =
-            (*queue, QueueKey::new(id, workload), &shape.without_preemption());
-        let pending = PendingWorkload { root: round.root, queue, key, shape, last_tried: &[] };
-        let (assignment, verdict) = self.plan_in(pending, &preemptor.flavors);
-        (verdict == Verdict::Fits && self.queue_spec(queue).active).then_some(())?;
+    fn start_in_cleared_room(&mut self, round: &mut Round, preemptor: &Preemptor) -> bool {
+        let id = preemptor.workload;
+        let Some(workload) = self.workloads.get(id) else { return false };
+        let State::Pending { queue, shape } = &workload.state else { return false };
+        let shape = shape.without_preemption();
+        let pending = PendingWorkload::new(*queue, QueueKey::new(id, workload), &shape);
+        let (assignment, verdict) = self.planner(round.root).plan_in(pending, &preemptor.flavors);
+        if verdict != Verdict::Fits || !self.queue_spec(pending.queue).active {
+            return false;
+        }
         round.evictions.extend(preemptor.victims.iter().map(|it| (id, *it)));
         round.start(self, id, assignment.admission);
-        Some(())
+        true
     }
 
     /// The admission of a deferred start, if the workload still asks for it and it still fits.
     fn renewed(&mut self, start: &DeferredStart) -> Option<Admission> {
         let (queue, shape) = (start.admission.queue, start.shape.clone());
-        self.workloads
-            .get(start.workload)
-            .filter(|it| it.state == State::Pending { queue, shape })?;
+        if self.workloads.get(start.workload)?.state != (State::Pending { queue, shape }) {
+            return None;
+        }
         let (inventory, mut wanted) = (&mut self.capacity.inventory, start.admission.clone());
         if !wanted.placements.is_empty() && start.inventory_generation != inventory.generation {
             let request = inventory.request(&start.shape, &wanted).ok()??;
@@ -204,17 +207,22 @@ impl Engine {
     pub(crate) fn drop_deferred(&mut self, roots: &[QuotaNodeId]) {
         let (mut preemptors, mut leaving) = (Vec::new(), Vec::new());
         for root in roots {
-            self.release_deferred(*root).iter().for_each(|it| self.retry_sharers(it));
+            for it in self.release_deferred(*root).iter() {
+                self.retry_sharers(it);
+            }
             let old = std::mem::take(&mut self.trees[root.index()].deferred);
             preemptors.extend(old.starts.into_iter().filter_map(DeferredStart::into_preemptor));
             preemptors.extend(old.preemptors);
             leaving.extend(old.leaving);
         }
         for preemptor in preemptors {
-            let deferred = self.deferred_starts_around(preemptor.workload);
-            deferred.into_iter().for_each(|it| it.preemptors.push(preemptor.clone()));
+            if let Some(deferred) = self.deferred_starts_around(preemptor.workload) {
+                deferred.preemptors.push(preemptor);
+            }
         }
-        leaving.into_iter().for_each(|id| self.count_as_gone(id));
+        for id in leaving {
+            self.count_as_gone(id);
+        }
     }
 
     /// Restores, after a restart, that `preemptor` had evicted `victim` and is to get its room.
@@ -244,7 +252,9 @@ impl Engine {
             return;
         };
         let queue = reserved.admission.queue;
-        self.deferred_starts_around(id).into_iter().for_each(|it| it.note_leaving(id, false));
+        if let Some(deferred) = self.deferred_starts_around(id) {
+            deferred.note_leaving(id, false);
+        }
         self.request_retry(queue);
     }
 
@@ -256,7 +266,9 @@ impl Engine {
 
     pub(super) fn release_deferred(&mut self, root: QuotaNodeId) -> Vec<Admission> {
         let charged = std::mem::take(&mut self.trees[root.index()].deferred.charged);
-        charged.iter().for_each(|it| self.capacity.vacate(it));
+        for it in charged.iter() {
+            self.capacity.vacate(it);
+        }
         charged
     }
 
@@ -268,7 +280,9 @@ impl Engine {
     ) -> T {
         let charged = self.release_deferred(root);
         let answer = ask(self);
-        charged.iter().for_each(|it| self.capacity.occupy(it));
+        for it in charged.iter() {
+            self.capacity.occupy(it);
+        }
         self.trees[root.index()].deferred.charged = charged;
         answer
     }
@@ -281,9 +295,13 @@ impl Engine {
             .filter(|it| !it.placements.is_empty() || !it.charges.is_empty());
         deferred.charged =
             shared.map(|it| Admission { grants: Default::default(), ..it.clone() }).collect();
-        deferred.charged.iter().for_each(|it| self.capacity.occupy(it));
+        for it in deferred.charged.iter() {
+            self.capacity.occupy(it);
+        }
         let given_up: Vec<_> = before.iter().filter(|it| !deferred.charged.contains(it)).collect();
-        given_up.into_iter().for_each(|it| self.retry_other_trees(root, it));
+        for it in given_up {
+            self.retry_other_trees(root, it);
+        }
     }
 
     /// Makes a preemptor the head of its queue in the next cycle, to be committed before other

@@ -12,13 +12,14 @@ mod need;
 mod nominal_override;
 mod nominate;
 mod order;
+mod plan;
 mod recheck;
 mod round;
 
 use crate::{Engine, PreemptionReason, Second, WorkloadId};
 pub(crate) use deferred::DeferredStarts;
 pub(crate) use nominal_override::NominalOverrides;
-pub(crate) use nominate::{PendingWorkload, Verdict};
+pub(crate) use plan::{PendingWorkload, Verdict};
 pub(crate) use recheck::{NodeHolds, Rechecks};
 use round::Round;
 

@@ -5,53 +5,41 @@
 //! goes into a bucket for the one thing that it cannot get, and the first in a bucket is tried for
 //! all.
 
-use crate::pending_queue::{Need, QueueKey};
+use super::plan::{PendingWorkload, Planner};
+use crate::pending_queue::Need;
 use crate::preempt::Search;
 use crate::queue::Queue;
-use crate::{Amount, Engine, FlavorId, FlavorResource, PodSet, QueueId, Shape};
+use crate::{Amount, FlavorId, FlavorResource};
 
-/// The number of classes up to which a queue's are tried one by one, which lets heads meet in the
-/// same cycles as in Kueue.
+/// The most classes that a queue tries one by one, which lets heads meet in the same cycles as in
+/// Kueue.
 const LONG_QUEUE: usize = 32;
 
-impl Engine {
+impl Planner<'_> {
     /// Something that the head asks for and can neither find nor clear, even on its own.
-    pub(super) fn unmet_need(
-        &mut self,
-        queue: QueueId,
-        key: QueueKey,
-        shape: &Shape,
-    ) -> Option<Need> {
-        let Queue { spec, pending, .. } = &self.queues[queue.index()];
+    pub(super) fn unmet_need(&mut self, head: PendingWorkload) -> Option<Need> {
+        let Queue { spec, pending, .. } = &self.queues[head.queue.index()];
         if spec.strict_fifo || pending.class_count() <= LONG_QUEUE {
             return None;
         }
-        let mut search = Search {
-            capacity: &mut self.capacity,
-            policy: &self.policy,
-            queues: &self.queues,
-            workloads: &self.workloads,
-            queue,
-            key,
-            spared: &[],
-            // The answer must hold for those behind the head, which may be allowed to evict.
-            may_evict: true,
-            within_nominal: false,
-        };
-        let allows = |set: &PodSet, id: FlavorId| {
-            let flavor = &self.flavors[id.0 as usize];
-            set.filter.may_take(id, flavor)
-        };
-        let sets = shape.pod_sets().iter().filter(|set| set.variants.is_empty());
-        let requests = sets.flat_map(|set| set.per_pod.iter().map(move |it| (set, *it)));
-        let mut needs = requests.filter_map(|(set, (resource, each))| {
-            let group = spec.groups.iter().find(|group| group.resources.contains(&resource))?;
-            let fewest = set.min_count.map_or(set.count, |it| it.min(set.count));
-            let flavors = group.flavors.iter().copied().filter(|id| allows(set, *id)).collect();
-            let amount = round_down(Amount::from(each) * fewest)?;
-            Some(Need { resource, amount, flavors })
-        });
-        needs.find(|need| need.flavors.iter().all(|it| !can_get(&mut search, need, *it)))
+        // The answer must hold for those behind the head, so none of its own restrictions apply.
+        let mut search = self.search(head.queue, head.key);
+        for set in head.shape.pod_sets().iter().filter(|set| set.variants.is_empty()) {
+            for &(resource, each) in &set.per_pod {
+                let Some(group) = spec.group_of(resource) else { continue };
+                let Some(amount) = round_down(Amount::from(each) * set.fewest_pods()) else {
+                    continue;
+                };
+                let allows =
+                    |id: &FlavorId| set.filter.may_take(*id, search.capacity.inventory.flavor(*id));
+                let flavors = group.flavors.iter().copied().filter(allows).collect();
+                let need = Need { resource, amount, flavors };
+                if !need.flavors.iter().any(|it| can_get(&mut search, &need, *it)) {
+                    return Some(need);
+                }
+            }
+        }
+        None
     }
 }
 

@@ -7,8 +7,12 @@
 use std::collections::BTreeMap;
 
 use super::{PendingWorkload, Round, Verdict};
+use crate::ledger::Ledger;
 use crate::pending_queue::QueueKey;
-use crate::{Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, Shape};
+use crate::queue::Queue;
+use crate::{
+    Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, QueueSpec, QuotaNodeId, Shape,
+};
 
 /// Inadmissible workloads that may fit their queue's nominal quota. Each stands for its class.
 #[derive(Clone, Default)]
@@ -31,7 +35,7 @@ impl NominalOverrides {
 
     /// Makes every check due. A start can make a borrower of a queue whose older workloads may then
     /// be evicted.
-    pub(super) fn note_start(&mut self) {
+    pub fn note_start(&mut self) {
         self.are_all_due = true;
     }
 
@@ -45,68 +49,82 @@ impl NominalOverrides {
     }
 }
 
-impl Engine {
-    /// Whether a shape may fit the queue's nominal quota. The test is quick, and errs towards yes.
-    pub(super) fn may_fit_nominal(&self, queue: QueueId, shape: &Shape) -> bool {
-        let spec = self.queue_spec(queue);
-        let is_covered = |resource, amount| {
-            let group = spec.groups.iter().find(|it| it.resources.contains(&resource));
-            group.is_none_or(|group| {
-                let mut flavor_resources =
-                    group.flavors.iter().map(|&flavor| FlavorResource { resource, flavor });
-                amount <= Amount::ZERO
-                    || flavor_resources
-                        .any(|it| self.capacity.ledger.within_nominal(queue, it, amount))
-            })
-        };
-        spec.active
-            && spec.preemption.within_cohort != PreemptionPolicy::Nobody
-            && shape.pod_sets().iter().filter(|set| set.variants.is_empty()).all(|set| {
-                let fewest = set.min_count.map_or(set.count, |it| it.min(set.count));
-                set.per_pod.iter().all(|(it, each)| is_covered(*it, Amount::from(*each) * fewest))
-            })
-    }
+/// Whether a shape may fit the queue's nominal quota. The test is quick, and errs towards yes.
+pub(super) fn may_fit_nominal(
+    ledger: &Ledger,
+    queue: QueueId,
+    spec: &QueueSpec,
+    shape: &Shape,
+) -> bool {
+    let is_covered = |resource, amount: Amount| {
+        let Some(group) = spec.group_of(resource) else { return true };
+        let fits =
+            |&flavor| ledger.within_nominal(queue, FlavorResource { resource, flavor }, amount);
+        !amount.is_positive() || group.flavors.iter().any(fits)
+    };
+    spec.active
+        && spec.preemption.within_cohort != PreemptionPolicy::Nobody
+        && shape.pod_sets().iter().filter(|set| set.variants.is_empty()).all(|set| {
+            let fewest = set.fewest_pods();
+            set.per_pod.iter().all(|(it, each)| is_covered(*it, Amount::from(*each) * fewest))
+        })
+}
 
+impl Engine {
     /// Starts the first workload that fits its nominal quota, and returns whether there was one.
     pub(super) fn start_within_nominal(&mut self, round: &mut Round) -> bool {
         let root = round.root;
-        let mut overrides = self.trees[root.index()].overrides.take_due();
-        overrides.retain_mut(|(key, queue, shape)| {
-            let first = self.queues[queue.index()].pending.of(shape).first_of_class(*key, shape);
-            first.map(|it| *key = it).is_some()
-        });
-        for id in &self.trees[root.index()].backlog {
-            let queue = &self.queues[id.index()];
-            let ready = match queue.spec.strict_fifo {
-                _ if queue.spec.preemption.within_cohort == PreemptionPolicy::Nobody => continue,
-                true => Vec::from_iter(queue.pending.head()),
-                false => queue.pending.ready().collect(),
-            };
-            overrides.extend(ready.into_iter().map(|(key, shape)| (key, *id, shape.clone())));
-        }
-        overrides.retain(|(_, queue, shape)| self.may_fit_nominal(*queue, shape));
-        overrides.sort_unstable_by_key(|(key, ..)| *key);
-        overrides.dedup_by_key(|(key, ..)| *key);
-        overrides.iter().any(|&(key, queue, ref shape)| {
-            let pending = PendingWorkload { root, queue, key, shape, last_tried: &[] };
-            let (assignment, verdict) = self.plan_within_nominal(pending);
+        for (key, queue, shape) in self.take_override_candidates(root) {
+            let pending = PendingWorkload::new(queue, key, &shape);
+            let (assignment, verdict) = self.planner(root).plan_within_nominal(pending);
             let victims = match verdict {
                 Verdict::Fits => Vec::new(),
                 Verdict::Preempts(victims) => victims,
-                _ => return false,
+                Verdict::Stuck | Verdict::NoFit | Verdict::Banned => continue,
             };
-            for (victim, reason) in &victims {
-                round.evict(self, *victim, (key.id, *reason));
-                round.release(self, *victim, false);
+            for (victim, reason) in victims {
+                round.evict(self, victim, (key.id, reason));
+                round.release(self, victim, false);
             }
             round.start(self, key.id, assignment.admission);
             let tree = &mut self.trees[root.index()];
             tree.history.protect(key.id);
-            tree.overrides.note_start();
-            tree.rechecks.note_start(key);
+            tree.note_start(key);
             // The rest of its class may fit too.
             self.request_retry(root);
+            return true;
+        }
+        false
+    }
+
+    /// The first of each class that is ready or due for a check and may fit, in the order of
+    /// service.
+    fn take_override_candidates(&mut self, root: QuotaNodeId) -> Vec<(QueueKey, QueueId, Shape)> {
+        let tree = &mut self.trees[root.index()];
+        let mut candidates = tree.overrides.take_due();
+        candidates.retain_mut(|(key, queue, shape)| {
+            let pending = self.queues[queue.index()].pending.of(shape);
+            let Some(first) = pending.first_of_class(*key, shape) else { return false };
+            *key = first;
             true
-        })
+        });
+        for id in &tree.backlog {
+            let Queue { spec, pending, .. } = &self.queues[id.index()];
+            if spec.preemption.within_cohort == PreemptionPolicy::Nobody {
+                continue;
+            }
+            let candidate = |(key, shape): (QueueKey, &Shape)| (key, *id, shape.clone());
+            if spec.strict_fifo {
+                candidates.extend(pending.head().map(candidate));
+            } else {
+                candidates.extend(pending.ready().map(candidate));
+            }
+        }
+        candidates.retain(|(_, queue, shape)| {
+            may_fit_nominal(&self.capacity.ledger, *queue, self.queue_spec(*queue), shape)
+        });
+        candidates.sort_unstable_by_key(|(key, ..)| *key);
+        candidates.dedup_by_key(|(key, ..)| *key);
+        candidates
     }
 }

@@ -5,61 +5,66 @@
 use smallvec::SmallVec;
 
 use super::nominate::Head;
-use crate::{Engine, QuotaNodeId};
+use crate::capacity::Capacity;
+use crate::{Policy, QuotaNodeId};
 
 /// A head, and the path from the root down to its queue.
 type HeadPath = (SmallVec<[QuotaNodeId; 4]>, usize);
 
-impl Engine {
-    /// Sorts in reverse, since heads are taken from the end.
-    pub(super) fn sort_heads(&self, heads: &mut [Head]) {
-        let key =
-            |head: &Head| (!head.head_state.goes_first, head.assignment.borrow_level, head.key);
-        heads.sort_unstable_by_key(|head| std::cmp::Reverse(key(head)));
-    }
+/// Sorts heads in reverse, since they are taken from the end.
+pub(super) fn sort_heads(heads: &mut [Head]) {
+    let key = |head: &Head| (!head.head_state.goes_first, head.assignment.borrow_level, head.key);
+    heads.sort_unstable_by_key(|head| std::cmp::Reverse(key(head)));
+}
 
-    pub(super) fn next_head(&mut self, heads: &mut Vec<Head>) -> Option<Head> {
-        // The order matters only while one head can get in the way of another.
-        if !self.policy.is_fair()
-            || heads.len() < 2
-            || !heads.iter().any(|it| it.verdict.can_start())
-        {
-            return heads.pop();
-        }
-        let preemptors_first = heads.iter().any(|head| head.head_state.goes_first);
-        let mut paths: Vec<HeadPath> = (heads.iter().enumerate())
-            .filter(|(_, head)| head.head_state.goes_first == preemptors_first)
-            .map(|(index, head)| {
-                let queue = head.assignment.admission.queue;
-                let mut path: SmallVec<_> = self.capacity.ledger.path(queue).collect();
-                path.reverse();
-                (path, index)
-            })
-            .collect();
-        paths.sort_unstable();
-        let winner = self.tournament(&paths, 1, heads)?;
-        Some(heads.remove(winner))
+/// Takes the next head to commit. Under fair sharing, that depends on the earlier ones.
+pub(super) fn next_head(
+    heads: &mut Vec<Head>,
+    policy: &Policy,
+    capacity: &mut Capacity,
+) -> Option<Head> {
+    // The order matters only while one head can get in the way of another.
+    if !policy.is_fair() || heads.len() < 2 || !heads.iter().any(|it| it.verdict.can_start()) {
+        return heads.pop();
     }
+    let preemptors_first = heads.iter().any(|head| head.head_state.goes_first);
+    let mut paths: Vec<HeadPath> = (heads.iter().enumerate())
+        .filter(|(_, head)| head.head_state.goes_first == preemptors_first)
+        .map(|(index, head)| {
+            let queue = head.assignment.admission.queue;
+            let mut path: SmallVec<_> = capacity.ledger.path(queue).collect();
+            path.reverse();
+            (path, index)
+        })
+        .collect();
+    paths.sort_unstable();
+    let winner = tournament(capacity, &paths, 1, heads)?;
+    Some(heads.remove(winner))
+}
 
-    /// Each cohort promotes one of the heads that its children promote. A head is judged by the
-    /// child that it comes through, as if it were running.
-    fn tournament(&mut self, paths: &[HeadPath], depth: usize, heads: &[Head]) -> Option<usize> {
-        if let [(_, only)] = paths {
-            return Some(*only);
-        }
-        let promoted = paths.chunk_by(|a, b| a.0[depth] == b.0[depth]).filter_map(|branch| {
-            let (child, index) = (branch[0].0[depth], self.tournament(branch, depth + 1, heads)?);
-            let Head { assignment, key, .. } = &heads[index];
-            let rank = self.capacity.with(&assignment.admission, |capacity| {
-                let mut wanted =
-                    assignment.admission.grants.iter().filter(|it| it.amount.is_positive());
-                (
-                    wanted.any(|it| capacity.ledger.borrows(child, it.flavor_resource)),
-                    capacity.ledger.share(child),
-                )
-            });
-            Some((rank, *key, index))
+/// The head that wins: each cohort promotes one of the heads that its children promote. A head is
+/// judged by the child that it comes through, as if it were running.
+fn tournament(
+    capacity: &mut Capacity,
+    paths: &[HeadPath],
+    depth: usize,
+    heads: &[Head],
+) -> Option<usize> {
+    if let [(_, only)] = paths {
+        return Some(*only);
+    }
+    let promoted = paths.chunk_by(|a, b| a.0[depth] == b.0[depth]).filter_map(|branch| {
+        let (child, index) = (branch[0].0[depth], tournament(capacity, branch, depth + 1, heads)?);
+        let Head { assignment, key, .. } = &heads[index];
+        let rank = capacity.with(&assignment.admission, |capacity| {
+            let mut wanted =
+                assignment.admission.grants.iter().filter(|it| it.amount.is_positive());
+            (
+                wanted.any(|it| capacity.ledger.borrows(child, it.flavor_resource)),
+                capacity.ledger.share(child),
+            )
         });
-        promoted.min().map(|(.., index)| index)
-    }
+        Some((rank, *key, index))
+    });
+    promoted.min().map(|(.., index)| index)
 }

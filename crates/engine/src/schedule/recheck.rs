@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::nominate::{PendingWorkload, Verdict};
+use super::{PendingWorkload, Verdict};
 use crate::pending_queue::QueueKey;
 use crate::{Engine, QueueId, QuotaNodeId, Second, Shape};
 
@@ -91,7 +91,7 @@ impl Engine {
         let mut any = false;
         for (&key, &(queue, ref shape, cause)) in &inadmissible {
             let (assignment, verdict) =
-                self.plan(PendingWorkload { root, queue, key, shape, last_tried: &[] });
+                self.planner(root).plan(PendingWorkload::new(queue, key, shape));
             // A workload that merely lost a race does not evict in order to borrow.
             let may_evict = cause == RetryCause::NoVictims
                 || self.capacity.within_nominal(&assignment.admission);

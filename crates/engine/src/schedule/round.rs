@@ -67,7 +67,10 @@ impl Round {
     }
 
     pub fn start(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
-        let State::Pending { shape, .. } = &engine.workloads[id].state else { return };
+        let State::Pending { shape, .. } = &engine.workloads[id].state else {
+            debug_assert!(false, "only a pending workload starts");
+            return;
+        };
         admission.sort();
         let reserved = QuotaReservation::new(admission, self.now, shape);
         self.starts += 1;
@@ -151,11 +154,15 @@ impl Round {
             let victims: Vec<_> = victims.collect();
             // Victims that have swapped rooms with each other can only go back together.
             let moved: Vec<_> = victims.iter().filter(|it| it.1).map(|it| it.0).collect();
-            let any_together = moved.len() > 1 && self.put_back(engine, &moved);
-            let alone = victims.into_iter().filter(|(id, _)| self.put_back(engine, &[*id]));
-            let (count, any_moved) = alone.fold((0, false), |sum, it| (sum.0 + 1, sum.1 | it.1));
-            has_freed |= any_together || any_moved;
-            if !any_together && count == 0 {
+            let mut any_put_back = moved.len() > 1 && self.put_back(engine, &moved);
+            has_freed |= any_put_back;
+            for (id, has_moved) in victims {
+                if self.put_back(engine, &[id]) {
+                    any_put_back = true;
+                    has_freed |= has_moved;
+                }
+            }
+            if !any_put_back {
                 break;
             }
             any = true;
@@ -176,16 +183,13 @@ impl Round {
             .iter()
             .filter_map(|id| engine.workloads.quota_reservation(*id))
             .map(|it| &it.admission);
-        let fits = engine.capacity.without(given, |capacity| {
-            let fitting = held.iter().take_while(|it| {
-                let fits = capacity.fits(&it.admission, None);
-                fits.then(|| capacity.occupy(&it.admission)).is_some()
-            });
-            let fitting: Vec<_> = fitting.collect();
-            fitting.iter().for_each(|it| capacity.vacate(&it.admission));
-            fitting.len() == held.len()
-        });
-        for (id, held) in ids.iter().zip(held).filter(|_| fits) {
+        let fits = engine
+            .capacity
+            .without(given, |capacity| capacity.all_fit(held.iter().map(|it| &it.admission)));
+        if !fits {
+            return false;
+        }
+        for (id, held) in ids.iter().zip(held) {
             let is_same = engine
                 .workloads
                 .quota_reservation(*id)
@@ -198,7 +202,7 @@ impl Round {
             let change = self.change(engine, *id);
             (change.evicted_by, change.was_put_back) = (None, change.was_put_back || !is_same);
         }
-        fits
+        true
     }
 }
 

@@ -1,0 +1,192 @@
+//! What one workload could do if no other were pending.
+
+use smallvec::SmallVec;
+
+use super::attempt::Attempt;
+use crate::assign::{Assignment, LastTriedFlavor};
+use crate::capacity::Capacity;
+use crate::history::History;
+use crate::pending_queue::QueueKey;
+use crate::preempt::Search;
+use crate::queue::Queue;
+use crate::workload::Workloads;
+use crate::{
+    Engine, FlavorId, Policy, PreemptionReason, QueueId, QuotaNodeId, Shape, Shortage, WorkloadId,
+};
+
+/// Whether a workload can start, and at whose cost.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    Fits,
+    Preempts(Vec<(WorkloadId, PreemptionReason)>),
+    /// The workload has flavors, but neither room nor victims.
+    Stuck,
+    NoFit,
+    /// The workload would have victims, but for the history of evictions.
+    Banned,
+}
+
+impl Verdict {
+    pub fn can_start(&self) -> bool {
+        matches!(self, Self::Fits | Self::Preempts(_))
+    }
+}
+
+/// What a plan has to keep to.
+#[derive(Clone, Copy, Default)]
+struct Bounds<'a> {
+    /// The holders that may not be evicted, sorted.
+    spared: &'a [WorkloadId],
+    within_nominal: bool,
+    /// The flavors to keep to. A resource group that has any of them takes no other.
+    flavors: &'a [FlavorId],
+}
+
+/// A pending workload, as planning needs it.
+#[derive(Clone, Copy)]
+pub(crate) struct PendingWorkload<'a> {
+    pub queue: QueueId,
+    pub key: QueueKey,
+    pub shape: &'a Shape,
+    pub last_tried: &'a [LastTriedFlavor],
+}
+
+impl<'a> PendingWorkload<'a> {
+    /// A workload that begins at its first flavors.
+    pub fn new(queue: QueueId, key: QueueKey, shape: &'a Shape) -> Self {
+        Self { queue, key, shape, last_tried: &[] }
+    }
+}
+
+/// The part of the engine that planning reads. It leaves the capacity as it found it.
+pub(crate) struct Planner<'a> {
+    capacity: &'a mut Capacity,
+    policy: &'a Policy,
+    pub(super) queues: &'a [Queue],
+    workloads: &'a Workloads,
+    history: &'a History,
+}
+
+impl Engine {
+    /// A planner for the workloads of one tree.
+    pub(crate) fn planner(&mut self, root: QuotaNodeId) -> Planner<'_> {
+        Planner {
+            capacity: &mut self.capacity,
+            policy: &self.policy,
+            queues: &self.queues,
+            workloads: &self.workloads,
+            history: &self.trees[root.index()].history,
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// A search for victims that only the queue's policy restricts.
+    pub(super) fn search(&mut self, queue: QueueId, key: QueueKey) -> Search<'_> {
+        Search {
+            capacity: self.capacity,
+            policy: self.policy,
+            queues: self.queues,
+            workloads: self.workloads,
+            queue,
+            key,
+            spared: &[],
+            may_evict: true,
+            within_nominal: false,
+        }
+    }
+
+    /// The best way in that the history of evictions allows.
+    pub(crate) fn plan(&mut self, pending: PendingWorkload) -> (Assignment, Verdict) {
+        let spared = &self.history.spared_by(pending.key.id);
+        let (assignment, verdict) =
+            self.plan_under(pending, Bounds { spared, ..Bounds::default() });
+        // A flavor can be preferred for victims that help with each resource, and not with all.
+        if verdict == Verdict::Stuck
+            && self.queues[pending.queue.index()].spec.fungibility.prefer_preemption
+        {
+            let shape = &pending.shape.without_preemption();
+            let free = self.plan_under(PendingWorkload { shape, ..pending }, Bounds::default());
+            if free.1 == Verdict::Fits {
+                return free;
+            }
+        }
+        let is_banned = !verdict.can_start()
+            && !spared.is_empty()
+            && self.plan_under(pending, Bounds::default()).1.can_start();
+        (assignment, if is_banned { Verdict::Banned } else { verdict })
+    }
+
+    /// The best way in that borrows nothing. No ban holds for it.
+    pub(super) fn plan_within_nominal(
+        &mut self,
+        pending: PendingWorkload,
+    ) -> (Assignment, Verdict) {
+        let spared = self.history.protected();
+        self.plan_under(pending, Bounds { spared, within_nominal: true, flavors: &[] })
+    }
+
+    /// The best way in that keeps to these flavors, in the resource groups that have any of them.
+    pub(super) fn plan_in(
+        &mut self,
+        pending: PendingWorkload,
+        flavors: &[FlavorId],
+    ) -> (Assignment, Verdict) {
+        self.plan_under(pending, Bounds { flavors, ..Bounds::default() })
+    }
+
+    /// The best way in within `bounds`. Full size with preemption beats a smaller size without.
+    fn plan_under(&mut self, pending: PendingWorkload, bounds: Bounds) -> (Assignment, Verdict) {
+        let mut attempt = |shrink| self.attempt(pending, bounds, shrink, None);
+        let mut best = attempt(0);
+        if best.1.can_start() {
+            return best;
+        }
+        // Success need not be monotone in the size, so the probes are exactly Kueue's.
+        let (mut low, mut high) = (0, pending.shape.slack().map_or(0, |(_, most)| most + 1));
+        while low < high {
+            let shrink = low + (high - low) / 2;
+            if shrink > 0
+                && let smaller = attempt(shrink)
+                && smaller.1.can_start()
+            {
+                (best, high) = (smaller, shrink);
+            } else {
+                low = shrink + 1;
+            }
+        }
+        best
+    }
+
+    /// What stands in the way with `shrink` fewer pods.
+    pub(crate) fn shortages(&mut self, pending: PendingWorkload, shrink: u32) -> Vec<Shortage> {
+        let mut shortages = Vec::new();
+        self.attempt(pending, Bounds::default(), shrink, Some(&mut shortages));
+        shortages
+    }
+
+    fn attempt(
+        &mut self,
+        pending: PendingWorkload,
+        bounds: Bounds,
+        shrink: u32,
+        shortages: Option<&mut Vec<Shortage>>,
+    ) -> (Assignment, Verdict) {
+        let PendingWorkload { queue, key, shape, last_tried } = pending;
+        let mut counts: SmallVec<_> = shape.pod_sets().iter().map(|set| set.count).collect();
+        if let Some((index, _)) = shape.slack() {
+            counts[index] -= shrink;
+        }
+        let groups = self.queues[queue.index()].spec.groups.iter().map(|it| &it.flavors);
+        let bound = groups.filter(|all| all.iter().any(|it| bounds.flavors.contains(it)));
+        let others = bound.flatten().filter(|it| !bounds.flavors.contains(it));
+        let refused = others.flat_map(|it| (0..counts.len()).map(|set| (set, *it))).collect();
+        let mut search = Search {
+            spared: bounds.spared,
+            may_evict: shape.may_evict(),
+            within_nominal: bounds.within_nominal,
+            ..self.search(queue, key)
+        };
+        Attempt { search: &mut search, shape, last_tried, counts, shortages }.run(refused)
+    }
+}

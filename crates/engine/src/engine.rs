@@ -10,11 +10,11 @@ use crate::history::History;
 use crate::ids::Names;
 use crate::pending_queue::QueueKey;
 use crate::queue::{CohortTree, Queue, VictimOrder};
-use crate::schedule::NodeHolds;
+use crate::timer::TimerTable;
 use crate::workload::Workloads;
 use crate::{
     Admission, CohortId, CohortSpec, Flavor, FlavorId, LocalQueueGroup, LocalQueueUsage, Placement,
-    Policy, QueueId, QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, State, Workload,
+    Policy, QueueId, QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, Second, State, Workload,
     WorkloadId,
 };
 
@@ -39,7 +39,8 @@ pub struct Engine {
     /// Roots of the trees that need a round.
     pub(crate) due: Vec<QuotaNodeId>,
     pub(crate) is_blocked: bool,
-    pub(crate) node_holds: NodeHolds,
+    pub(crate) now: Second,
+    pub(crate) timers: TimerTable,
     pub(crate) resource_names: Names,
     pub(crate) flavor_names: Names,
     pub(crate) quota_node_names: Vec<Box<str>>,
@@ -63,7 +64,8 @@ impl Engine {
             trees: Vec::new(),
             due: Vec::new(),
             is_blocked: false,
-            node_holds: NodeHolds::default(),
+            now: Second::default(),
+            timers: TimerTable::default(),
             resource_names,
             flavor_names: Names::default(),
             quota_node_names: Vec::new(),
@@ -383,7 +385,7 @@ impl Engine {
         let Some(root) = queue.and_then(|queue| self.capacity.ledger.root(queue)) else { return };
         let tree = &mut self.trees[root.index()];
         if !tree.is_due && tree.history.end_episode(&self.workloads) {
-            tree.rechecks.note_end_of_bans();
+            tree.rechecks.make_due();
             self.request_round(root);
         }
     }

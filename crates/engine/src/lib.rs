@@ -1,8 +1,9 @@
 //! The admission engine: who runs now, on which flavor, at whose cost.
 //!
 //! It knows nothing of Kubernetes, I/O or clocks. The caller describes quotas and workloads, then
-//! calls [`Engine::decide`] until nothing is due, acting on each [`Decision`] in between. The same
-//! calls in the same order always give the same decisions.
+//! calls [`Engine::decide`] until nothing is due, acting on each [`Decision`] in between. It tells
+//! the engine the time with [`Engine::advance`], at the latest when [`Engine::wake_at`] says. The
+//! same calls in the same order always give the same decisions.
 
 mod amount;
 mod assign;
@@ -26,6 +27,7 @@ mod retry;
 mod schedule;
 mod shape;
 mod spec;
+mod timer;
 mod wait;
 mod what_if;
 mod workload;

@@ -12,7 +12,7 @@ use crate::queue::{Queue, VictimOrder};
 use crate::workload::Workloads;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
-    QueueSpec, QuotaReservation, WorkloadId,
+    QueueSpec, QuotaReservation, Second, WorkloadId,
 };
 
 /// What gave the preemptor the right.
@@ -37,6 +37,8 @@ pub(crate) struct Search<'a> {
     pub policy: &'a Policy,
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
+    #[expect(dead_code, reason = "no preemption policy depends on the time")]
+    pub now: Second,
     pub queue: QueueId,
     pub key: QueueKey,
     /// The holders that the history of evictions puts out of reach, sorted.

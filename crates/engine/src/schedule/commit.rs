@@ -1,16 +1,18 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
-use super::nominal_override::may_fit_nominal;
 use super::nominate::Head;
-use super::recheck::RetryCause;
+use super::until::Until;
 use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
 use crate::queue::HeadState;
-use crate::{Admission, Engine, PreemptionPolicy, PreemptionReason, QuotaNodeId, WorkloadId};
+use crate::{Admission, Engine, PreemptionReason, QuotaNodeId, Second, WorkloadId};
 
 /// The most failed attempts in a row for one head. Scans of several resource groups can resume out
 /// of step and never end together.
 const MAX_FAILURES: u32 = 256;
+
+/// How long nodes stay empty for a stuck head. Kueue leaves them until something finishes.
+const NODE_HOLD_SECONDS: i64 = 60;
 
 pub(super) struct Commit<'a> {
     root: QuotaNodeId,
@@ -35,7 +37,9 @@ impl<'a> Commit<'a> {
             && !head.verdict.can_start()
             && !self.promised.is_empty();
         if is_held_back {
-            self.await_held_nodes(engine, &head);
+            // Nothing may ever finish to have this head retried.
+            let at = Second(engine.now.0.saturating_add(NODE_HOLD_SECONDS));
+            engine.wait(self.root, &head, Until::Time(at));
         }
         let Assignment { admission, unplaced, .. } = &head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
@@ -62,7 +66,7 @@ impl<'a> Commit<'a> {
             }
             Verdict::NoFit => self.fail(engine, head, false),
             Verdict::Stuck => {
-                let spec = &engine.queues[head.assignment.admission.queue.index()].spec;
+                let spec = &engine.queues[head.queue().index()].spec;
                 if has_competitors
                     && let Some(held) = head.assignment.held_room(spec, &mut engine.capacity)
                 {
@@ -111,15 +115,6 @@ impl<'a> Commit<'a> {
         could_start
     }
 
-    /// Has the head rechecked after a time, since nothing may ever finish to have it retried.
-    fn await_held_nodes(&self, engine: &mut Engine, head: &Head) {
-        let (rechecks, queue) =
-            (&mut engine.trees[self.root.index()].rechecks, head.assignment.admission.queue);
-        if rechecks.mark(head.key, queue, &head.shape, RetryCause::HeldNodes) {
-            engine.node_holds.begin(self.root, self.round.now);
-        }
-    }
-
     fn still_fits(
         &self,
         engine: &mut Engine,
@@ -166,47 +161,19 @@ impl<'a> Commit<'a> {
 
     /// Keeps a failed head while it has flavors left to try. After that it becomes inadmissible, or
     /// blocks its queue.
-    fn fail(&mut self, engine: &mut Engine, head: Head, alone: bool) {
-        let Head { key, shape, head_state, assignment, need, .. } = head;
-        let queue = &mut engine.queues[assignment.admission.queue.index()];
-        let skipped_flavors = !head_state.last_tried.is_empty();
-        let next = HeadState { last_tried: assignment.last_tried, ..HeadState::new(key.id) };
+    fn fail(&mut self, engine: &mut Engine, head: Head, is_banned: bool) {
+        let queue = &mut engine.queues[head.queue().index()];
+        let HeadState { last_tried, failures, .. } = &head.head_state;
+        let has_flavors_left = !head.assignment.last_tried.is_empty();
+        let next = |last_tried| HeadState { last_tried, ..HeadState::new(head.key.id) };
         if queue.spec.strict_fifo {
-            queue.head_state = (skipped_flavors || !next.last_tried.is_empty()).then_some(next);
-        } else if !next.last_tried.is_empty() && head_state.failures < MAX_FAILURES {
-            queue.head_state = Some(HeadState { failures: head_state.failures + 1, ..next });
+            let needs_another_try = has_flavors_left || !last_tried.is_empty();
+            queue.head_state = needs_another_try.then(|| next(head.assignment.last_tried));
+        } else if has_flavors_left && *failures < MAX_FAILURES {
+            queue.head_state =
+                Some(HeadState { failures: failures + 1, ..next(head.assignment.last_tried) });
         } else {
-            let policy = queue.spec.preemption;
-            let may_evict =
-                [policy.within_queue, policy.within_cohort] != [PreemptionPolicy::Nobody; 2];
-            // A head that lacks only quota waits for the next event, as in Kueue.
-            let needs_more_than_quota = assignment.unplaced.is_some()
-                || assignment.placement_request.is_some()
-                || shape.all_charges().next().is_some();
-            let tree = &mut engine.trees[self.root.index()];
-            if may_fit_nominal(
-                &engine.capacity.ledger,
-                assignment.admission.queue,
-                &queue.spec,
-                &shape,
-            ) {
-                tree.overrides.mark(key, assignment.admission.queue, &shape);
-            }
-            let rechecks = &mut tree.rechecks;
-            let mut mark = |cause| rechecks.mark(key, assignment.admission.queue, &shape, cause);
-            if skipped_flavors {
-                mark(RetryCause::SkippedFlavors);
-            }
-            if alone || (may_evict && needs_more_than_quota) {
-                mark(RetryCause::NoVictims);
-            }
-            if alone {
-                queue.pending.of(&shape).mark_inadmissible_alone(key, &shape);
-            } else if let Some(need) = need {
-                queue.pending.of(&shape).put_in_bucket(need, key, &shape);
-            } else {
-                queue.pending.of(&shape).mark_class_inadmissible(key, &shape);
-            }
+            engine.make_inadmissible(self.root, head, is_banned);
             self.progress = true;
         }
     }

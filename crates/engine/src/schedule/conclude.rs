@@ -3,7 +3,7 @@
 use super::deferred::DeferredStart;
 use super::{Decision, PendingWorkload, Round, Verdict};
 use crate::pending_queue::QueueKey;
-use crate::{Engine, QuotaNodeId, QuotaReservation, Second, State, WorkloadId};
+use crate::{Engine, QuotaNodeId, QuotaReservation, State, WorkloadId};
 
 /// What a round gave a workload.
 struct Start {
@@ -149,7 +149,7 @@ impl Engine {
                 return true;
             }
             self.capacity.vacate(&start.admission);
-            let starts = self.start_in_free_room(start, round.root, round.now);
+            let starts = self.start_in_free_room(start, round.root);
             match starts {
                 true => decisions.push(Decision::Reserved(start.workload)),
                 false => self.capacity.occupy(&start.admission),
@@ -165,12 +165,7 @@ impl Engine {
         deferred.len() < before
     }
 
-    fn start_in_free_room(
-        &mut self,
-        start: &DeferredStart,
-        root: QuotaNodeId,
-        now: Second,
-    ) -> bool {
+    fn start_in_free_room(&mut self, start: &DeferredStart, root: QuotaNodeId) -> bool {
         let (id, queue) = (start.workload, start.admission.queue);
         if !self.workloads[id].is_pending() {
             return false;
@@ -189,7 +184,7 @@ impl Engine {
         admission.sort();
         self.set_state(
             id,
-            State::Reserved(QuotaReservation::new(admission, now, &start.shape)),
+            State::Reserved(QuotaReservation::new(admission, self.now, &start.shape)),
             false,
         );
         true

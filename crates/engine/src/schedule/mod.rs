@@ -15,12 +15,13 @@ mod order;
 mod plan;
 mod recheck;
 mod round;
+mod until;
 
 use crate::{Engine, PreemptionReason, Second, WorkloadId};
 pub(crate) use deferred::DeferredStarts;
 pub(crate) use nominal_override::NominalOverrides;
 pub(crate) use plan::{PendingWorkload, Verdict};
-pub(crate) use recheck::{NodeHolds, Rechecks};
+pub(crate) use recheck::Rechecks;
 use round::Round;
 
 /// A decision that the engine has already acted on. The caller carries it out in the world.
@@ -58,10 +59,11 @@ impl Engine {
         decisions: &mut Vec<Decision>,
         has_time: &dyn Fn() -> bool,
     ) {
+        self.now = now;
         for index in 0..self.due.len() {
             let root = self.due[index];
             if !self.is_blocked {
-                let round = Round::new(root, now);
+                let round = Round::new(root);
                 self.trees[root.index()].is_due = self.run(round, decisions, has_time);
             }
         }

@@ -16,6 +16,12 @@ pub(crate) struct Head {
     pub need: Option<Need>,
 }
 
+impl Head {
+    pub fn queue(&self) -> QueueId {
+        self.assignment.admission.queue
+    }
+}
+
 impl Engine {
     pub(super) fn nominate(&mut self, root: QuotaNodeId, id: QueueId) -> Option<Head> {
         let queue = &mut self.queues[id.index()];

@@ -11,7 +11,8 @@ use crate::preempt::Search;
 use crate::queue::Queue;
 use crate::workload::Workloads;
 use crate::{
-    Engine, FlavorId, Policy, PreemptionReason, QueueId, QuotaNodeId, Shape, Shortage, WorkloadId,
+    Engine, FlavorId, Policy, PreemptionReason, QueueId, QuotaNodeId, Second, Shape, Shortage,
+    WorkloadId,
 };
 
 /// Whether a workload can start, and at whose cost.
@@ -65,6 +66,7 @@ pub(crate) struct Planner<'a> {
     pub(super) queues: &'a [Queue],
     workloads: &'a Workloads,
     history: &'a History,
+    now: Second,
 }
 
 impl Engine {
@@ -76,6 +78,7 @@ impl Engine {
             queues: &self.queues,
             workloads: &self.workloads,
             history: &self.trees[root.index()].history,
+            now: self.now,
         }
     }
 }
@@ -88,6 +91,7 @@ impl Planner<'_> {
             policy: self.policy,
             queues: self.queues,
             workloads: self.workloads,
+            now: self.now,
             queue,
             key,
             spared: &[],

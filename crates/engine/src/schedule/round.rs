@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Admission, Engine, PreemptionReason, QuotaNodeId, QuotaReservation, Second, State, Workload,
-    WorkloadId,
+    Admission, Engine, PreemptionReason, QuotaNodeId, QuotaReservation, State, Workload, WorkloadId,
 };
 
 /// What has become of one workload.
@@ -24,7 +23,7 @@ pub(super) struct Change {
 
 pub(super) struct Round {
     pub root: QuotaNodeId,
-    pub now: Second,
+
     pub changes: BTreeMap<WorkloadId, Change>,
     pub tried: Vec<WorkloadId>,
     /// The preemptor and victim of each eviction, including those of the deferred starts that the
@@ -50,10 +49,10 @@ pub(super) struct Cycles {
 }
 
 impl Round {
-    pub fn new(root: QuotaNodeId, now: Second) -> Self {
+    pub fn new(root: QuotaNodeId) -> Self {
         let (changes, tried, evictions, resumed, began_with_victims, cycles, starts) =
             Default::default();
-        Self { root, now, changes, tried, evictions, resumed, began_with_victims, cycles, starts }
+        Self { root, changes, tried, evictions, resumed, began_with_victims, cycles, starts }
     }
 
     fn change(&mut self, engine: &Engine, id: WorkloadId) -> &mut Change {
@@ -72,7 +71,7 @@ impl Round {
             return;
         };
         admission.sort();
-        let reserved = QuotaReservation::new(admission, self.now, shape);
+        let reserved = QuotaReservation::new(admission, engine.now, shape);
         self.starts += 1;
         self.change(engine, id).started = Some(self.starts);
         engine.queues[reserved.admission.queue.index()].pending.charge_entry(&reserved, 1.0);

@@ -1,0 +1,93 @@
+//! What ends the wait of a head that could not start.
+
+use super::nominal_override::may_fit_nominal;
+use super::nominate::Head;
+use super::recheck::Recheck;
+use crate::pending_queue::Need;
+use crate::timer::Timer;
+use crate::{Engine, PreemptionPolicy, QuotaNodeId, Second};
+
+/// An event after which an inadmissible workload is looked at again.
+///
+/// A workload waits for exactly one of the first three, which decides who becomes inadmissible with
+/// it. It may wait for some of the others too, and the first event ends the wait.
+pub(super) enum Until {
+    /// Room is freed or a quota changes. The workload's equivalence class waits with it.
+    RoomFreed,
+    /// Room is freed, and the first of all the classes that have this need can get it.
+    Need(Need),
+    /// The history of evictions allows it victims, or room is freed. The workload waits alone.
+    BanEnds,
+    /// Another workload starts. One that borrows, or uses up the queue's quota, can give it a
+    /// reason to evict.
+    AnyStart,
+    /// The tree comes to rest. The last attempt began after a flavor that may have room by then.
+    TreeAtRest,
+    /// The nominal override can start it.
+    FitsNominal,
+    /// This time comes.
+    Time(Second),
+}
+
+impl Engine {
+    /// Makes a head inadmissible, until the first event that could let it start.
+    pub(super) fn make_inadmissible(&mut self, root: QuotaNodeId, mut head: Head, is_banned: bool) {
+        let (queue, assignment) = (head.queue(), &head.assignment);
+        let spec = self.queue_spec(queue);
+        let policies = [spec.preemption.within_queue, spec.preemption.within_cohort];
+        // A head that lacks only quota waits for room to be freed, as in Kueue.
+        let may_gain_victims = policies != [PreemptionPolicy::Nobody; 2]
+            && (assignment.unplaced.is_some()
+                || assignment.placement_request.is_some()
+                || head.shape.all_charges().next().is_some());
+        if may_fit_nominal(&self.capacity.ledger, queue, spec, &head.shape) {
+            self.wait(root, &head, Until::FitsNominal);
+        }
+        if !head.head_state.last_tried.is_empty() {
+            self.wait(root, &head, Until::TreeAtRest);
+        }
+        if may_gain_victims {
+            self.wait(root, &head, Until::AnyStart);
+        }
+        let until = match head.need.take() {
+            _ if is_banned => Until::BanEnds,
+            Some(need) => Until::Need(need),
+            None => Until::RoomFreed,
+        };
+        self.wait(root, &head, until);
+    }
+
+    /// Records a head where the event will find it.
+    ///
+    /// Only a head's first recheck can cause a round of rechecks. Otherwise one that always loses a
+    /// race would keep its tree from resting.
+    pub(super) fn wait(&mut self, root: QuotaNodeId, head: &Head, until: Until) {
+        let (queue, key, shape) = (head.queue(), head.key, &head.shape);
+        let (tree, pending) =
+            (&mut self.trees[root.index()], &mut self.queues[queue.index()].pending);
+        let recheck =
+            |may_evict_to_borrow| Recheck { queue, shape: shape.clone(), may_evict_to_borrow };
+        match until {
+            Until::RoomFreed => pending.of(shape).mark_class_inadmissible(key, shape),
+            Until::Need(need) => pending.of(shape).put_in_bucket(need, key, shape),
+            Until::BanEnds => {
+                pending.of(shape).mark_inadmissible_alone(key, shape);
+                tree.rechecks.insert(key, recheck(true));
+            }
+            Until::AnyStart => {
+                tree.rechecks.insert(key, recheck(true));
+            }
+            Until::TreeAtRest => {
+                if tree.rechecks.insert(key, recheck(false)) {
+                    tree.rechecks.make_due();
+                }
+            }
+            Until::FitsNominal => tree.overrides.mark(key, queue, shape),
+            Until::Time(at) => {
+                if tree.rechecks.insert(key, recheck(false)) {
+                    self.timers.set(Timer::Recheck(root), at);
+                }
+            }
+        }
+    }
+}

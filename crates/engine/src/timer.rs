@@ -1,0 +1,59 @@
+//! The engine's time. It is told the time, and says when it wants to be told next.
+
+use std::collections::BTreeSet;
+
+use crate::{Engine, QuotaNodeId, Second};
+
+/// Something that the engine does when a time has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    /// The tree with this root rechecks its inadmissible workloads, one of which waits for a time.
+    Recheck(QuotaNodeId),
+}
+
+/// The timers that are set, earliest first. A timer may be set for several times. None is ever
+/// cancelled, so one that has outlived its reason must do no harm when it fires.
+#[derive(Clone, Default)]
+pub(crate) struct TimerTable(BTreeSet<(Second, Timer)>);
+
+impl TimerTable {
+    pub fn set(&mut self, timer: Timer, at: Second) {
+        self.0.insert((at, timer));
+    }
+
+    fn next_timeout(&self) -> Option<Second> {
+        self.0.first().map(|(at, _)| *at)
+    }
+
+    fn pop_expired(&mut self, now: Second) -> Option<Timer> {
+        if self.next_timeout()? > now {
+            return None;
+        }
+        self.0.pop_first().map(|(_, timer)| timer)
+    }
+}
+
+impl Engine {
+    /// The time that the engine was last told, by [`Self::advance`] or [`Self::decide`].
+    pub fn now(&self) -> Second {
+        self.now
+    }
+
+    /// The time at which to call [`Self::advance`], if time alone can make a round due.
+    pub fn wake_at(&self) -> Option<Second> {
+        self.timers.next_timeout()
+    }
+
+    /// Tells the engine the time, and fires the timers that have expired.
+    pub fn advance(&mut self, now: Second) {
+        self.now = now;
+        while let Some(timer) = self.timers.pop_expired(now) {
+            match timer {
+                Timer::Recheck(root) => {
+                    self.trees[root.index()].rechecks.make_due();
+                    self.request_round(root);
+                }
+            }
+        }
+    }
+}

@@ -1,7 +1,6 @@
 //! The engine's state, and the inputs that change it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -13,9 +12,8 @@ use crate::queue::{CohortTree, Queue, VictimOrder};
 use crate::timer::TimerTable;
 use crate::workload::Workloads;
 use crate::{
-    Admission, CohortId, CohortSpec, Flavor, FlavorId, LocalQueueGroup, LocalQueueUsage, Placement,
-    Policy, QueueId, QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, Second, State, Workload,
-    WorkloadId,
+    Admission, CohortId, CohortSpec, Flavor, FlavorId, LocalQueueGroup, LocalQueueUsage, Policy,
+    QueueId, QueueSpec, QuotaNodeId, ResourceId, Second, State, Workload, WorkloadId,
 };
 
 /// The admission engine. Its inputs say how things are, not what happened, so repeating one changes
@@ -30,8 +28,6 @@ pub struct Engine {
     pub(crate) flavor_users: Vec<Vec<QueueId>>,
     /// Waiting workloads that had the quota when they were last tried, and found no nodes.
     pub(crate) unplaced: BTreeMap<WorkloadId, Admission>,
-    /// The domains that holders are moving from.
-    pub(crate) former_domains: BTreeMap<WorkloadId, Arc<[Placement]>>,
     /// The queues, indexed by quota node. A cohort's entry stays empty.
     pub(crate) queues: Vec<Queue>,
     /// The cohort trees, indexed by quota node. Only a root's entry is used.
@@ -59,7 +55,7 @@ impl Engine {
             workloads: Workloads::default(),
             flavor_users: Vec::new(),
             unplaced: BTreeMap::new(),
-            former_domains: BTreeMap::new(),
+
             queues: Vec::new(),
             trees: Vec::new(),
             due: Vec::new(),
@@ -260,11 +256,12 @@ impl Engine {
         if was_not_queued || is_promoted {
             self.note_newcomer(id);
         }
-        if frees_room && let Some(QuotaReservation { admission, .. }) = old.quota_reservation() {
+        if frees_room && let Some(reserved) = old.quota_reservation() {
+            let Admission { placements, charges, .. } = &reserved.admission;
             match old_root {
                 // The round that evicted it has offered its room to everyone in its own tree.
-                Some(root) if is_expected => self.retry_other_trees(root, admission),
-                _ => self.retry_sharers(admission),
+                Some(root) if is_expected => self.retry_other_trees(root, placements, charges),
+                _ => self.retry_sharers(placements, charges),
             }
         }
         if let Some(queue) = old_queue {
@@ -283,7 +280,7 @@ impl Engine {
         self.set_former_domains(id, None);
         self.exit(id);
         if let Some(reserved) = self.workloads.remove(id).quota_reservation() {
-            self.retry_sharers(&reserved.admission);
+            self.retry_sharers(&reserved.admission.placements, &reserved.admission.charges);
         }
         if let Some(queue) = queue
             && let Some(tree) = self.tree_of(queue)

@@ -33,6 +33,7 @@ mod what_if;
 mod workload;
 
 pub use amount::Amount;
+pub use capacity::{Lifetime, Reservation, ReservationContents};
 pub use engine::Engine;
 pub use ids::{CohortId, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId, WorkloadId};
 pub use ledger::{MAX_DEPTH, Quota, Share};

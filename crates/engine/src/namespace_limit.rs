@@ -91,6 +91,11 @@ impl Engine {
         self.capacity.limits.0[id.0 as usize].spec
     }
 
+    /// What holders and reservations are charged under a limit.
+    pub fn limit_usage(&self, id: LimitId) -> Amount {
+        self.capacity.limits.0[id.0 as usize].charged
+    }
+
     pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
         if std::mem::replace(&mut self.capacity.limits.0[id.0 as usize].spec, new) != new {
             self.retry_limit_users(id);

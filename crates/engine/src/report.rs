@@ -5,7 +5,7 @@ use crate::queue::Queue;
 use crate::schedule::{DeferredStarts, PendingWorkload, Verdict};
 use crate::{
     Admission, Amount, Engine, Flavor, FlavorId, FlavorResource, Policy, QueueId, QueueSpec,
-    QuotaNodeId, ResourceId, Share, State, Wait, WaitCause, Workload, WorkloadId,
+    QuotaNodeId, Reservation, ResourceId, Share, State, Wait, WaitCause, Workload, WorkloadId,
 };
 
 /// A quota node's quota and usage of one flavor resource. For a cohort, both count only what its
@@ -83,6 +83,11 @@ impl Engine {
 
     pub fn usage(&self, id: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> Amount {
         self.capacity.ledger.cell(id, flavor_resource).usage
+    }
+
+    /// The room that is set aside beyond what holders have.
+    pub fn reservations(&self) -> &[Reservation] {
+        self.capacity.reservations()
     }
 
     pub fn pending_count(&self, queue: QueueId) -> usize {

@@ -1,6 +1,6 @@
 //! Asking for rounds, and finding the trees that freed room concerns.
 
-use crate::{Admission, Engine, FlavorId, LimitId, Placement, QuotaNodeId};
+use crate::{Charge, Engine, FlavorId, LimitId, Placement, QuotaNodeId};
 
 impl Engine {
     /// Asks for a round in this node's tree, unless the tree has nothing to decide.
@@ -26,18 +26,23 @@ impl Engine {
         }
     }
 
-    /// Retries every tree that shares the nodes or namespace limits of an admission.
-    pub(crate) fn retry_sharers(&mut self, freed: &Admission) {
-        self.retry_domain_users(&freed.placements);
-        for (id, _) in &freed.charges {
+    /// Retries every tree that shares the nodes or namespace limits that were freed.
+    pub(crate) fn retry_sharers(&mut self, placements: &[Placement], charges: &[Charge]) {
+        self.retry_domain_users(placements);
+        for (id, _) in charges {
             self.retry_limit_users(*id);
         }
     }
 
     /// Retries the sharers other than `root`, whose own round has offered the room already.
-    pub(crate) fn retry_other_trees(&mut self, root: QuotaNodeId, freed: &Admission) {
+    pub(crate) fn retry_other_trees(
+        &mut self,
+        root: QuotaNodeId,
+        placements: &[Placement],
+        charges: &[Charge],
+    ) {
         let was_due = self.trees[root.index()].retry_due;
-        self.retry_sharers(freed);
+        self.retry_sharers(placements, charges);
         self.trees[root.index()].retry_due = was_due;
     }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Admission, Domain, Engine, Node, NodeCapacity, NodeFilter, Placement, PodAccounting, Shape,
-    Size, WorkloadId,
+    Admission, Domain, Engine, Lifetime, Node, NodeCapacity, NodeFilter, Placement, PodAccounting,
+    Reservation, ReservationContents, Shape, Size, WorkloadId,
 };
 
 impl Engine {
@@ -80,20 +80,20 @@ impl Engine {
 
     /// Keeps a holder's lost domains charged while its move could still come to nothing.
     pub fn set_former_domains(&mut self, id: WorkloadId, domains: Option<&Arc<[Placement]>>) {
-        if self.former_domains.get(&id) == domains {
+        let lifetime = Lifetime::UntilReleased;
+        let new = domains.map(|it| Reservation {
+            owner: id,
+            lifetime,
+            contents: ReservationContents::Nodes(it.clone()),
+        });
+        if self.capacity.reservation(id, lifetime) == new.as_ref() {
             return;
         }
-        if let Some(old) = self.former_domains.remove(&id) {
-            for it in old.iter() {
-                self.capacity.inventory.charge(it, -1);
-            }
-            self.retry_domain_users(&old);
+        if let Some(old) = self.capacity.release(id, lifetime) {
+            self.retry_domain_users(old.placements());
         }
-        if let Some(new) = domains {
-            for it in new.iter() {
-                self.capacity.inventory.charge(it, 1);
-            }
-            self.former_domains.insert(id, new.clone());
+        if let Some(new) = new {
+            self.capacity.reserve(new);
         }
     }
 

@@ -5,7 +5,9 @@ use super::until::Until;
 use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
 use crate::queue::HeadState;
-use crate::{Admission, Engine, PreemptionReason, QuotaNodeId, Second, WorkloadId};
+use crate::{
+    Admission, Engine, Lifetime, PreemptionReason, QuotaNodeId, Reservation, Second, WorkloadId,
+};
 
 /// The most failed attempts in a row for one head. Scans of several resource groups can resume out
 /// of step and never end together.
@@ -17,8 +19,6 @@ const NODE_HOLD_SECONDS: i64 = 60;
 pub(super) struct Commit<'a> {
     root: QuotaNodeId,
     round: &'a mut Round,
-    /// The room that preemptors and stuck heads wait for, charged for this cycle only.
-    promised: Vec<Admission>,
     /// The victims that some head of this cycle counts on, sorted.
     victims: Vec<WorkloadId>,
     progress: bool,
@@ -26,7 +26,7 @@ pub(super) struct Commit<'a> {
 
 impl<'a> Commit<'a> {
     pub fn new(round: &'a mut Round) -> Self {
-        Self { root: round.root, round, promised: Vec::new(), victims: Vec::new(), progress: false }
+        Self { root: round.root, round, victims: Vec::new(), progress: false }
     }
 
     /// Commits one head. `has_competitors` says whether a later head could take what this one waits
@@ -35,7 +35,7 @@ impl<'a> Commit<'a> {
         let id = head.key.id;
         let is_held_back = self.replan_if_race_lost(engine, &mut head)
             && !head.verdict.can_start()
-            && !self.promised.is_empty();
+            && !engine.capacity.reservations_with(Lifetime::Cycle).is_empty();
         if is_held_back {
             // Nothing may ever finish to have this head retried.
             let at = Second(engine.now.0.saturating_add(NODE_HOLD_SECONDS));
@@ -70,7 +70,7 @@ impl<'a> Commit<'a> {
                 if has_competitors
                     && let Some(held) = head.assignment.held_room(spec, &mut engine.capacity)
                 {
-                    self.promise(engine, held);
+                    engine.capacity.reserve(Reservation::new(id, Lifetime::Cycle, held));
                 }
                 self.fail(engine, head, false);
             }
@@ -84,9 +84,7 @@ impl<'a> Commit<'a> {
 
     /// Ends the cycle. Returns whether any head started or became inadmissible, and the victims.
     pub fn finish(self, engine: &mut Engine) -> (bool, Vec<WorkloadId>) {
-        for admission in self.promised.iter() {
-            engine.capacity.vacate(admission);
-        }
+        engine.capacity.release_all(Lifetime::Cycle);
         (self.progress, self.victims)
     }
 
@@ -136,7 +134,7 @@ impl<'a> Commit<'a> {
     fn can_start_now(&self, engine: &mut Engine, wanted: &Admission) -> bool {
         self.still_fits(engine, wanted, &[])
             && (self.victims.is_empty()
-                || engine.capacity.without(&self.promised, |it| it.fits(wanted, None)))
+                || engine.capacity.fits_ignoring(wanted, |lifetime| lifetime == Lifetime::Cycle))
     }
 
     fn preempt(
@@ -151,12 +149,11 @@ impl<'a> Commit<'a> {
         }
         self.victims.sort_unstable();
         engine.let_go_first(head.key.id, Some(head.assignment.admission.clone()));
-        self.promise(engine, head.assignment.admission);
-    }
-
-    fn promise(&mut self, engine: &mut Engine, admission: Admission) {
-        engine.capacity.occupy(&admission);
-        self.promised.push(admission);
+        engine.capacity.reserve(Reservation::new(
+            head.key.id,
+            Lifetime::Cycle,
+            head.assignment.admission,
+        ));
     }
 
     /// Keeps a failed head while it has flavors left to try. After that it becomes inadmissible, or

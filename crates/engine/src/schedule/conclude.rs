@@ -3,7 +3,7 @@
 use super::deferred::DeferredStart;
 use super::{Decision, PendingWorkload, Round, Verdict};
 use crate::pending_queue::QueueKey;
-use crate::{Engine, QuotaNodeId, QuotaReservation, State, WorkloadId};
+use crate::{Engine, Lifetime, QuotaNodeId, QuotaReservation, Reservation, State, WorkloadId};
 
 /// What a round gave a workload.
 struct Start {
@@ -140,25 +140,33 @@ impl Engine {
         deferred: &mut Vec<DeferredStart>,
         decisions: &mut Vec<Decision>,
     ) -> bool {
-        let before = deferred.len();
-        for it in deferred.iter() {
-            self.capacity.occupy(&it.admission);
+        let is_newcomer = |start: &DeferredStart| {
+            start.victims.is_empty() && !round.resumed.contains(&start.workload)
+        };
+        if !deferred.iter().any(is_newcomer) {
+            return false;
         }
+        let reservation = |start: &DeferredStart| {
+            Reservation::new(start.workload, Lifetime::Round, start.admission.clone())
+        };
+        for start in deferred.iter() {
+            self.capacity.reserve(reservation(start));
+        }
+        let before = deferred.len();
         deferred.retain(|start| {
-            if !start.victims.is_empty() || round.resumed.contains(&start.workload) {
+            if !is_newcomer(start) {
                 return true;
             }
-            self.capacity.vacate(&start.admission);
-            let starts = self.start_in_free_room(start, round.root);
-            match starts {
-                true => decisions.push(Decision::Reserved(start.workload)),
-                false => self.capacity.occupy(&start.admission),
+            self.capacity.release(start.workload, Lifetime::Round);
+            let has_started = self.start_in_free_room(start, round.root);
+            if has_started {
+                decisions.push(Decision::Reserved(start.workload));
+            } else {
+                self.capacity.reserve(reservation(start));
             }
-            !starts
+            !has_started
         });
-        for it in deferred.iter() {
-            self.capacity.vacate(&it.admission);
-        }
+        self.capacity.release_all(Lifetime::Round);
         if deferred.len() < before {
             self.request_retry(round.root);
         }

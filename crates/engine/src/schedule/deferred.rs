@@ -7,7 +7,10 @@
 use super::{PendingWorkload, Round, Verdict};
 use crate::pending_queue::QueueKey;
 use crate::queue::HeadState;
-use crate::{Admission, Engine, FlavorId, QuotaNodeId, Shape, State, Workload, WorkloadId};
+use crate::{
+    Admission, Engine, FlavorId, Lifetime, QuotaNodeId, Reservation, Shape, State, Workload,
+    WorkloadId,
+};
 
 #[derive(Clone)]
 pub(super) struct DeferredStart {
@@ -42,8 +45,6 @@ pub(crate) struct DeferredStarts {
     returned: Vec<WorkloadId>,
     /// A workload has arrived, and may come before the starts that evicted nobody.
     has_newcomer: bool,
-    /// The starts' nodes and namespace limits, charged between rounds to keep other trees out.
-    charged: Vec<Admission>,
 }
 
 impl DeferredStarts {
@@ -117,11 +118,15 @@ impl DeferredStart {
     }
 }
 
+/// Whether an admission takes anything that other trees can take too.
+fn is_shared(admission: &Admission) -> bool {
+    !admission.placements.is_empty() || !admission.charges.is_empty()
+}
+
 impl Engine {
     pub(super) fn resume_deferred(&mut self, round: &mut Round) {
-        let DeferredStarts {
-            starts, mut preemptors, leaving, ready, returned, has_newcomer, ..
-        } = std::mem::take(&mut self.trees[round.root.index()].deferred);
+        let DeferredStarts { starts, mut preemptors, leaving, ready, returned, has_newcomer } =
+            std::mem::take(&mut self.trees[round.root.index()].deferred);
         (round.tried, round.began_with_victims) = (returned, !leaving.is_empty());
         for id in leaving {
             match self.workloads.quota_reservation(id) {
@@ -196,10 +201,13 @@ impl Engine {
         }
         // Later starts of other trees left room for this one, but are charged on top of their
         // victims.
-        let is_shared = !wanted.placements.is_empty() || !wanted.charges.is_empty();
-        let others =
-            self.trees.iter().take_while(|_| is_shared).flat_map(|it| &it.deferred.charged);
-        self.capacity.without(others, |it| it.fits(&wanted, None)).then_some(wanted)
+        let is_deferred = |lifetime| matches!(lifetime, Lifetime::UntilNextRound(_));
+        let fits = if is_shared(&wanted) {
+            self.capacity.fits_ignoring(&wanted, is_deferred)
+        } else {
+            self.capacity.fits(&wanted, None)
+        };
+        fits.then_some(wanted)
     }
 
     /// Drops the deferred starts of trees whose quotas or flavors have changed. Preemptors and
@@ -207,8 +215,8 @@ impl Engine {
     pub(crate) fn drop_deferred(&mut self, roots: &[QuotaNodeId]) {
         let (mut preemptors, mut leaving) = (Vec::new(), Vec::new());
         for root in roots {
-            for it in self.release_deferred(*root).iter() {
-                self.retry_sharers(it);
+            for freed in self.capacity.release_all(Lifetime::UntilNextRound(*root)) {
+                self.retry_sharers(freed.placements(), freed.charges());
             }
             let old = std::mem::take(&mut self.trees[root.index()].deferred);
             preemptors.extend(old.starts.into_iter().filter_map(DeferredStart::into_preemptor));
@@ -264,43 +272,35 @@ impl Engine {
         Some(&mut self.trees[root.index()].deferred)
     }
 
-    pub(super) fn release_deferred(&mut self, root: QuotaNodeId) -> Vec<Admission> {
-        let charged = std::mem::take(&mut self.trees[root.index()].deferred.charged);
-        for it in charged.iter() {
-            self.capacity.vacate(it);
-        }
-        charged
-    }
-
     /// Answers a question without counting the tree's deferred starts on top of their victims.
     pub(crate) fn without_deferred<T>(
         &mut self,
         root: QuotaNodeId,
         ask: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let charged = self.release_deferred(root);
+        let released = self.capacity.release_all(Lifetime::UntilNextRound(root));
         let answer = ask(self);
-        for it in charged.iter() {
-            self.capacity.occupy(it);
+        for reservation in released {
+            self.capacity.reserve(reservation);
         }
-        self.trees[root.index()].deferred.charged = charged;
         answer
     }
 
-    /// Charges the nodes and namespace limits of the tree's deferred starts. `before` is what was
-    /// charged before the round.
-    pub(super) fn reserve_deferred(&mut self, root: QuotaNodeId, before: &[Admission]) {
-        let deferred = &mut self.trees[root.index()].deferred;
-        let shared = (deferred.starts.iter().map(|it| &it.admission))
-            .filter(|it| !it.placements.is_empty() || !it.charges.is_empty());
-        deferred.charged =
-            shared.map(|it| Admission { grants: Default::default(), ..it.clone() }).collect();
-        for it in deferred.charged.iter() {
-            self.capacity.occupy(it);
+    /// Reserves the nodes and namespace limits of the tree's deferred starts, and offers other
+    /// trees what was reserved `before` the round and no longer is. Quota needs no reservation,
+    /// since no other tree can take it.
+    pub(super) fn reserve_deferred(&mut self, root: QuotaNodeId, mut before: Vec<Reservation>) {
+        let lifetime = Lifetime::UntilNextRound(root);
+        for start in &self.trees[root.index()].deferred.starts {
+            if is_shared(&start.admission) {
+                let shared = Admission { grants: Default::default(), ..start.admission.clone() };
+                self.capacity.reserve(Reservation::new(start.workload, lifetime, shared));
+            }
         }
-        let given_up: Vec<_> = before.iter().filter(|it| !deferred.charged.contains(it)).collect();
-        for it in given_up {
-            self.retry_other_trees(root, it);
+        let after = self.capacity.reservations_with(lifetime);
+        before.retain(|old| after.iter().all(|new| new.contents != old.contents));
+        for freed in before {
+            self.retry_other_trees(root, freed.placements(), freed.charges());
         }
     }
 

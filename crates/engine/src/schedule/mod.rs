@@ -17,7 +17,7 @@ mod recheck;
 mod round;
 mod until;
 
-use crate::{Engine, PreemptionReason, Second, WorkloadId};
+use crate::{Engine, Lifetime, PreemptionReason, Second, WorkloadId};
 pub(crate) use deferred::DeferredStarts;
 pub(crate) use nominal_override::NominalOverrides;
 pub(crate) use plan::{PendingWorkload, Verdict};
@@ -80,7 +80,7 @@ impl Engine {
         has_time: &dyn Fn() -> bool,
     ) -> bool {
         let root = round.root;
-        let reserved = self.release_deferred(root);
+        let reserved = self.capacity.release_all(Lifetime::UntilNextRound(root));
         self.resume_deferred(&mut round);
         let mut is_cut_short = false;
         while !is_cut_short
@@ -96,7 +96,7 @@ impl Engine {
             round.spare_needless_victims(self);
         }
         let is_due = self.conclude(round, decisions) || is_cut_short;
-        self.reserve_deferred(root, &reserved);
+        self.reserve_deferred(root, reserved);
         is_due
     }
 }

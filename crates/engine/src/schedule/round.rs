@@ -182,10 +182,8 @@ impl Round {
             .iter()
             .filter_map(|id| engine.workloads.quota_reservation(*id))
             .map(|it| &it.admission);
-        let fits = engine
-            .capacity
-            .without(given, |capacity| capacity.all_fit(held.iter().map(|it| &it.admission)));
-        if !fits {
+        let wanted: Vec<_> = held.iter().map(|it| &it.admission).collect();
+        if !engine.capacity.without(given, |capacity| capacity.all_fit(&wanted)) {
             return false;
         }
         for (id, held) in ids.iter().zip(held) {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_engine::{
-    Admission, Amount, Decision, Extent, FlavorResource, PreemptionPolicy, Quota, QuotaNodeId,
-    WaitCause, WorkloadId,
+    Admission, Amount, Decision, Domain, Extent, FlavorResource, Lifetime, PreemptionPolicy, Quota,
+    QuotaNodeId, ResourceId, WaitCause, WorkloadId,
 };
 
 use crate::world::World;
@@ -145,6 +145,41 @@ pub fn whatever_fits_runs(world: &mut World) {
             wait.is_none_or(|it| !it.shortages.is_empty() || it.cause == WaitCause::QueueInactive),
             "{id:?} fits and waits"
         );
+    }
+}
+
+/// Nodes and namespace limits are charged for the holders and the reservations, and nothing else.
+/// [`check`] shows that between rounds quota is charged for the holders alone.
+pub fn reservations(world: &World) {
+    let (engine, holders) = (&world.engine, admissions(world));
+    let reservations = engine.reservations();
+    for it in reservations {
+        assert!(
+            !matches!(it.lifetime, Lifetime::Round | Lifetime::Cycle),
+            "{it:?} outlived its round"
+        );
+    }
+    for id in &world.limits {
+        let held = holders.iter().flat_map(|it| &it.charges);
+        let all = held.chain(reservations.iter().flat_map(|it| it.charges()));
+        let total: Amount = all.filter(|(it, _)| it == id).map(|(_, amount)| *amount).sum();
+        assert_eq!(engine.limit_usage(*id), total, "usage of {id:?}");
+    }
+    let mut taken = BTreeMap::<(&str, ResourceId), Amount>::new();
+    let held = holders.iter().flat_map(|it| &*it.placements);
+    for placement in held.chain(reservations.iter().flat_map(|it| it.placements())) {
+        for (domain, pods) in &placement.domains {
+            let Domain::Host(host) = domain else { panic!("every topology ends in hosts") };
+            for (resource, each) in &placement.size {
+                *taken.entry((host, *resource)).or_default() += Amount::from(*each) * *pods;
+            }
+        }
+    }
+    for node in engine.nodes() {
+        for &(resource, has) in &node.node.allocatable {
+            let taken = taken.get(&(&**node.name, resource)).copied().unwrap_or_default();
+            assert_eq!(node.free(resource), Amount::from(has) - taken, "free on {}", node.name);
+        }
     }
 }
 

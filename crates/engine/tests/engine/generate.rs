@@ -6,9 +6,9 @@ use std::sync::Arc;
 use fastrand::Rng;
 use quotum_engine::{
     Amount, BorrowerPreemption, CohortId, CohortSpec, Engine, Extent, FairStrategy, Flavor,
-    FlavorId, FlavorResource, Fungibility, HOSTNAME, LocalQueueGroup, LocalQueueUsage, Node,
-    PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueueSpec, Quota, ResourceGroup,
-    ResourceId, Shape, Size, Topology, TopologyRequest,
+    FlavorId, FlavorResource, Fungibility, HOSTNAME, LimitId, LocalQueueGroup, LocalQueueUsage,
+    NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueueSpec, Quota,
+    ResourceGroup, ResourceId, Shape, Size, Topology, TopologyRequest,
 };
 
 use crate::world::{DeclaredNode, World};
@@ -18,6 +18,7 @@ pub struct Generator {
     resources: Vec<ResourceId>,
     flavors: Vec<FlavorId>,
     cohorts: Vec<CohortId>,
+    namespace_limits: Vec<LimitId>,
     limits: bool,
     edits: bool,
     several_pod_sets: bool,
@@ -33,12 +34,13 @@ impl Generator {
         let mut rng = Rng::with_seed(seed);
         let [limits, edits, several_pod_sets, separate_groups, local_queue_groups] =
             [(); 5].map(|()| rng.u8(..3) == 0);
-        let (resources, flavors, cohorts) = Default::default();
+        let (resources, flavors, cohorts, namespace_limits) = Default::default();
         Self {
             rng,
             resources,
             flavors,
             cohorts,
+            namespace_limits,
             limits,
             edits,
             several_pod_sets,
@@ -54,6 +56,30 @@ impl Generator {
         self.levels = levels[self.rng.usize(..3)..].iter().map(|it| it.to_string()).collect();
         self.separate_groups = false;
         self
+    }
+
+    /// Each pod of a later job is charged to one of two limits, which all queues share.
+    pub fn add_namespace_limits(&mut self, world: &mut World) {
+        for _ in 0..2 {
+            let id = world.engine.add_limit();
+            let limit = Amount::new(self.rng.i128(4..=16));
+            world.engine.set_limit(id, NamespaceLimit { limit, ..NamespaceLimit::default() });
+            world.limits.push(id);
+        }
+        self.namespace_limits.clone_from(&world.limits);
+    }
+
+    /// A job begins or ends a move from the domains that it has.
+    pub fn step_a_move(&mut self, world: &mut World) {
+        let Some(&id) = self.rng.choice(world.jobs.keys()) else { return };
+        let reserved = world.engine.workload(id).and_then(|it| it.quota_reservation());
+        let domains = match reserved {
+            Some(reserved) if self.rng.bool() => Some(reserved.admission.placements.clone()),
+            _ => None,
+        };
+        world.engine.set_former_domains(id, domains.as_ref());
+        let own = world.engine.reservations().iter().filter(|it| it.owner == id);
+        assert!(own.map(|it| it.placements()).eq(domains.as_deref()), "{id:?} keeps other domains");
     }
 
     fn add_nodes(&mut self, world: &mut World) {
@@ -120,6 +146,7 @@ impl Generator {
             flavor_resources: self.flavor_resources(),
             jobs: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            limits: Vec::new(),
             stagger: self.rng.bool().then(|| self.rng.fork()),
             bystander,
             is_hurried: false,
@@ -231,6 +258,7 @@ impl Generator {
                 count,
                 min_count: (index == 0 && self.rng.u8(..5) == 0).then(|| self.rng.u32(1..=count)),
                 per_pod: self.resources.iter().map(|it| (*it, self.rng.i64(1..=3))).collect(),
+                charges: Vec::from_iter(self.rng.choice(&self.namespace_limits).map(|it| (*it, 1))),
                 topology_request: self.topology_request(),
                 group: (!self.levels.is_empty() && self.rng.bool()).then(|| "group".into()),
                 ..PodSet::default()

@@ -8,6 +8,7 @@ mod world;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use generate::Generator;
+use quotum_engine::Lifetime;
 
 const STEPS: usize = 30;
 /// Slow loops, and victims whose return gives another head a reason to evict. Few clusters have
@@ -46,6 +47,28 @@ fn no_node_is_overbooked_and_evictions_stop_there_too() {
         for _ in 0..STEPS {
             generator.step(&mut world);
             world.settle();
+        }
+    });
+}
+
+/// `World::settle` compares the charges with the reservations after every round.
+#[test]
+fn reservations_are_all_that_is_charged_beyond_the_holders_and_none_is_left_behind() {
+    for_each_seed(1000, |generator| {
+        let mut generator = generator.with_nodes();
+        let mut world = generator.world();
+        generator.add_namespace_limits(&mut world);
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+            generator.step_a_move(&mut world);
+            world.settle();
+            for it in world.engine.reservations() {
+                assert!(
+                    it.lifetime == Lifetime::UntilReleased && world.jobs.contains_key(&it.owner),
+                    "{it:?} is left behind"
+                );
+            }
         }
     });
 }

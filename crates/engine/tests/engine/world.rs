@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    Decision, Engine, FlavorResource, Node, PodSet, QueueId, Quota, QuotaNodeId, Second, Shape,
-    State, Workload, WorkloadId,
+    Decision, Engine, FlavorResource, LimitId, Node, PodSet, QueueId, Quota, QuotaNodeId, Second,
+    Shape, State, Workload, WorkloadId,
 };
 
 use crate::audit;
@@ -22,6 +22,7 @@ pub struct World {
     pub queues: Vec<QueueId>,
     pub flavor_resources: Vec<FlavorResource>,
     pub jobs: BTreeMap<WorkloadId, (QueueId, Shape)>,
+    pub limits: Vec<LimitId>,
     pub nodes: BTreeMap<String, Arc<Node>>,
     /// The source of the random moments at which victims stop, if they stop one by one.
     pub stagger: Option<Rng>,
@@ -77,6 +78,7 @@ impl World {
             self.engine.decide_while(Second(self.now), &mut self.log, &|| !self.is_hurried);
             overdrafts = audit::check(self, Some(&overdrafts));
             audit::placements(self);
+            audit::reservations(self);
             for decision in &self.log[first_new..] {
                 if let Decision::Evicted { victim, .. } = decision {
                     self.evictions += 1;

@@ -3,16 +3,23 @@
 //! Admission, the victim search and partial admission all ask [`Capacity::fits`], and all charge
 //! and release through here. A further limit joins those three methods and then applies everywhere.
 
+mod reservation;
+
+use reservation::ReservationTable;
+pub use reservation::{Lifetime, Reservation, ReservationContents};
+
 use crate::Admission;
 use crate::ledger::Ledger;
 use crate::namespace_limit::NamespaceLimits;
 use crate::placement::{NodeInventory, PlacementRequest, View};
 
+/// Quota, namespace limits and nodes, with what holders and reservations take of them.
 #[derive(Clone, Default)]
 pub(crate) struct Capacity {
     pub ledger: Ledger,
     pub limits: NamespaceLimits,
     pub inventory: NodeInventory,
+    reservations: ReservationTable,
 }
 
 impl Capacity {
@@ -27,21 +34,16 @@ impl Capacity {
     }
 
     /// Whether all of these fit together.
-    pub fn all_fit<'a>(&mut self, mut wanted: impl Iterator<Item = &'a Admission> + Clone) -> bool {
-        let all = wanted.clone();
+    pub fn all_fit(&mut self, wanted: &[&Admission]) -> bool {
         let mut fitting = 0;
-        let fits = loop {
-            let Some(next) = wanted.next() else { break true };
-            if !self.fits(next, None) {
-                break false;
-            }
-            self.occupy(next);
+        while fitting < wanted.len() && self.fits(wanted[fitting], None) {
+            self.occupy(wanted[fitting]);
             fitting += 1;
-        };
-        for admission in all.take(fitting) {
+        }
+        for admission in &wanted[..fitting] {
             self.vacate(admission);
         }
-        fits
+        fitting == wanted.len()
     }
 
     pub fn has_quota_for(&self, wanted: &Admission) -> bool {
@@ -50,13 +52,15 @@ impl Capacity {
         })
     }
 
+    /// Charges a holder, or an admission for the length of a question. Anything else is a
+    /// [`Reservation`].
     pub fn occupy(&mut self, admission: &Admission) {
         for grant in &admission.grants {
             self.ledger.charge(admission.queue, grant.flavor_resource, grant.amount);
         }
         self.limits.charge(&admission.charges, 1);
-        for it in admission.placements.iter() {
-            self.inventory.charge(it, 1);
+        for placement in admission.placements.iter() {
+            self.inventory.charge(placement, 1);
         }
     }
 
@@ -65,8 +69,8 @@ impl Capacity {
             self.ledger.charge(admission.queue, grant.flavor_resource, -grant.amount);
         }
         self.limits.charge(&admission.charges, -1);
-        for it in admission.placements.iter() {
-            self.inventory.charge(it, -1);
+        for placement in admission.placements.iter() {
+            self.inventory.charge(placement, -1);
         }
     }
 

@@ -35,6 +35,7 @@ pub struct Engine {
     /// Roots of the trees that need a round.
     pub(crate) due: Vec<QuotaNodeId>,
     pub(crate) is_blocked: bool,
+    /// The time that the engine was last told, by `advance` or `decide`.
     pub(crate) now: Second,
     pub(crate) timers: TimerTable,
     pub(crate) resource_names: Names,
@@ -116,8 +117,8 @@ impl Engine {
         }
         self.capacity.inventory.set_flavor(id, flavor);
         let users = &self.flavor_users[id.index()];
-        for it in users {
-            self.queues[it.index()].pending.empty_buckets();
+        for user in users {
+            self.queues[user.index()].pending.empty_buckets();
         }
         // A deferred start may have chosen the flavor for labels or taints that it no longer has.
         let roots: Vec<_> = users.iter().filter_map(|it| self.capacity.ledger.root(*it)).collect();

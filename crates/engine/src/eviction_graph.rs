@@ -41,7 +41,7 @@ impl EvictionGraph {
 
     /// The workloads that evicted this one, directly or through others.
     pub fn preemptors_of(&self, id: WorkloadId) -> BTreeSet<WorkloadId> {
-        if !self.0.contains_key(&id) {
+        if self.of(id).all(|(by, _)| by == id) {
             return BTreeSet::new();
         }
         let mut found = self.reachable([id], |(by, _)| [by]);

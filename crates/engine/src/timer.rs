@@ -34,11 +34,6 @@ impl TimerTable {
 }
 
 impl Engine {
-    /// The time that the engine was last told, by [`Self::advance`] or [`Self::decide`].
-    pub fn now(&self) -> Second {
-        self.now
-    }
-
     /// The time at which to call [`Self::advance`], if time alone can make a round due.
     pub fn wake_at(&self) -> Option<Second> {
         self.timers.next_timeout()

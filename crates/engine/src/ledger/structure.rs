@@ -12,7 +12,7 @@ pub(super) struct Declared {
     quotas: Vec<(FlavorResource, Quota)>,
     pub weight: f64,
     is_queue: bool,
-    /// Whether it is active. Only active queues give their cohort a height.
+    /// Whether the node is active. Only active queues give their cohort a height.
     active: bool,
 }
 

@@ -82,8 +82,8 @@ impl Chooser<'_> {
             let pool = chosen.iter().flat_map(|it| children(depth, it));
             chosen = self.spread(depth, pool, slices, self.led.is_some())?;
         }
-        for it in &mut chosen {
-            it.amount *= self.query.slice_size();
+        for portion in &mut chosen {
+            portion.amount *= self.query.slice_size();
         }
         for depth in self.query.slice_depth() + 1..=self.tree.depth() {
             let (unit, mut below) = (self.query.inner_unit(depth), Vec::new());

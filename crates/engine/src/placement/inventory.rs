@@ -203,8 +203,8 @@ impl NodeInventory {
             return true;
         }
         self.refresh();
-        for it in placements {
-            self.charge(it, 1);
+        for placement in placements {
+            self.charge(placement, 1);
         }
         let holds = placements.iter().all(|Placement { size, domains, .. }| {
             let has_room = |leaf: &Leaf| {
@@ -213,8 +213,8 @@ impl NodeInventory {
             };
             domains.iter().all(|(domain, _)| self.leaf_at(domain).is_some_and(has_room))
         });
-        for it in placements {
-            self.charge(it, -1);
+        for placement in placements {
+            self.charge(placement, -1);
         }
         holds
     }

@@ -242,15 +242,15 @@ impl NodeInventory {
     ) -> Result<Vec<Placement>, T> {
         let (mut placements, mut excluded) = (Vec::<Placement>::new(), 0);
         let failed = request.0.iter().position(|part| {
-            for it in &placements[excluded..] {
-                self.exclude(&it.size, &it.domains, 1);
+            for placement in &placements[excluded..] {
+                self.exclude(&placement.size, &placement.domains, 1);
             }
             excluded = placements.len();
             !self.place_part(part, view, &mut placements)
         });
         let answer = failed.map(|index| ask(self, index));
-        for it in &placements[..excluded] {
-            self.exclude(&it.size, &it.domains, -1);
+        for placement in &placements[..excluded] {
+            self.exclude(&placement.size, &placement.domains, -1);
         }
         placements.sort_unstable_by_key(|it| it.pod_set);
         answer.map_or(Ok(placements), Err)

@@ -64,7 +64,7 @@ impl<'a> Commit<'a> {
                 engine.queues[head.assignment.admission.queue.index()].head_state =
                     Some(head_state);
             }
-            Verdict::NoFit => self.fail(engine, head, false),
+            Verdict::NoFit => self.fail(engine, &mut head, false),
             Verdict::Stuck => {
                 let spec = &engine.queues[head.queue().index()].spec;
                 if has_competitors
@@ -72,11 +72,11 @@ impl<'a> Commit<'a> {
                 {
                     engine.capacity.reserve(Reservation::new(id, Lifetime::Cycle, held));
                 }
-                self.fail(engine, head, false);
+                self.fail(engine, &mut head, false);
             }
             Verdict::Banned => {
                 engine.trees[self.root.index()].history.note_banned(id, &engine.workloads);
-                self.fail(engine, head, true);
+                self.fail(engine, &mut head, true);
             }
         }
         self.round.tried.push(id);
@@ -158,17 +158,19 @@ impl<'a> Commit<'a> {
 
     /// Keeps a failed head while it has flavors left to try. After that it becomes inadmissible, or
     /// blocks its queue.
-    fn fail(&mut self, engine: &mut Engine, head: Head, is_banned: bool) {
+    fn fail(&mut self, engine: &mut Engine, head: &mut Head, is_banned: bool) {
         let queue = &mut engine.queues[head.queue().index()];
         let HeadState { last_tried, failures, .. } = &head.head_state;
         let has_flavors_left = !head.assignment.last_tried.is_empty();
-        let next = |last_tried| HeadState { last_tried, ..HeadState::new(head.key.id) };
+        let next = || HeadState {
+            last_tried: head.assignment.last_tried.clone(),
+            ..HeadState::new(head.key.id)
+        };
         if queue.spec.strict_fifo {
             let needs_another_try = has_flavors_left || !last_tried.is_empty();
-            queue.head_state = needs_another_try.then(|| next(head.assignment.last_tried));
+            queue.head_state = needs_another_try.then(next);
         } else if has_flavors_left && *failures < MAX_FAILURES {
-            queue.head_state =
-                Some(HeadState { failures: failures + 1, ..next(head.assignment.last_tried) });
+            queue.head_state = Some(HeadState { failures: failures + 1, ..next() });
         } else {
             engine.make_inadmissible(self.root, head, is_banned);
             self.progress = true;

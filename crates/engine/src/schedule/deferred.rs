@@ -166,8 +166,8 @@ impl Engine {
             )
         });
         preemptors.retain(|it| !self.start_in_cleared_room(round, it));
-        for it in preemptors.iter().rev() {
-            self.let_go_first(it.workload, None);
+        for preemptor in preemptors.iter().rev() {
+            self.let_go_first(preemptor.workload, None);
         }
     }
 

@@ -11,8 +11,8 @@ use crate::preempt::Search;
 use crate::queue::Queue;
 use crate::workload::Workloads;
 use crate::{
-    Engine, FlavorId, Policy, PreemptionReason, QueueId, QuotaNodeId, Second, Shape, Shortage,
-    WorkloadId,
+    Engine, FlavorId, Policy, PreemptionReason, QueueId, QuotaNodeId, ResourceGroup, Second, Shape,
+    Shortage, WorkloadId,
 };
 
 /// Whether a workload can start, and at whose cost.
@@ -181,10 +181,14 @@ impl Planner<'_> {
         if let Some((index, _)) = shape.slack() {
             counts[index] -= shrink;
         }
-        let groups = self.queues[queue.index()].spec.groups.iter().map(|it| &it.flavors);
-        let bound = groups.filter(|all| all.iter().any(|it| bounds.flavors.contains(it)));
-        let others = bound.flatten().filter(|it| !bounds.flavors.contains(it));
-        let refused = others.flat_map(|it| (0..counts.len()).map(|set| (set, *it))).collect();
+        let mut refused = Vec::new();
+        for ResourceGroup { flavors, .. } in &self.queues[queue.index()].spec.groups {
+            if bounds.flavors.iter().any(|it| flavors.contains(it)) {
+                for other in flavors.iter().filter(|it| !bounds.flavors.contains(it)) {
+                    refused.extend((0..counts.len()).map(|set| (set, *other)));
+                }
+            }
+        }
         let mut search = Search {
             spared: bounds.spared,
             may_evict: shape.may_evict(),

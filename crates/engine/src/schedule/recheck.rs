@@ -14,7 +14,8 @@ use crate::{Engine, QueueId, QuotaNodeId, Shape};
 pub(super) struct Recheck {
     pub queue: QueueId,
     pub shape: Shape,
-    /// It is retried even if it would evict in order to borrow. One that merely lost a race is not.
+    /// The workload is retried even if it would evict in order to borrow. One that merely lost a
+    /// race is not.
     pub may_evict_to_borrow: bool,
 }
 

@@ -31,7 +31,12 @@ pub(super) enum Until {
 
 impl Engine {
     /// Makes a head inadmissible, until the first event that could let it start.
-    pub(super) fn make_inadmissible(&mut self, root: QuotaNodeId, mut head: Head, is_banned: bool) {
+    pub(super) fn make_inadmissible(
+        &mut self,
+        root: QuotaNodeId,
+        head: &mut Head,
+        is_banned: bool,
+    ) {
         let (queue, assignment) = (head.queue(), &head.assignment);
         let spec = self.queue_spec(queue);
         let policies = [spec.preemption.within_queue, spec.preemption.within_cohort];
@@ -41,26 +46,26 @@ impl Engine {
                 || assignment.placement_request.is_some()
                 || head.shape.all_charges().next().is_some());
         if may_fit_nominal(&self.capacity.ledger, queue, spec, &head.shape) {
-            self.wait(root, &head, Until::FitsNominal);
+            self.wait(root, head, Until::FitsNominal);
         }
         if !head.head_state.last_tried.is_empty() {
-            self.wait(root, &head, Until::TreeAtRest);
+            self.wait(root, head, Until::TreeAtRest);
         }
         if may_gain_victims {
-            self.wait(root, &head, Until::AnyStart);
+            self.wait(root, head, Until::AnyStart);
         }
         let until = match head.need.take() {
             _ if is_banned => Until::BanEnds,
             Some(need) => Until::Need(need),
             None => Until::RoomFreed,
         };
-        self.wait(root, &head, until);
+        self.wait(root, head, until);
     }
 
     /// Records a head where the event will find it.
     ///
-    /// Only a head's first recheck can cause a round of rechecks. Otherwise one that always loses a
-    /// race would keep its tree from resting.
+    /// Only a head's first entry makes the rechecks due or sets a timer. Otherwise a head that
+    /// always loses a race would keep its tree from resting.
     pub(super) fn wait(&mut self, root: QuotaNodeId, head: &Head, until: Until) {
         let (queue, key, shape) = (head.queue(), head.key, &head.shape);
         let (tree, pending) =

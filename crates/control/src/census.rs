@@ -41,7 +41,7 @@ impl Census {
                 cluster_queue: Some(queue.id),
                 is_active: queue.is_active(),
                 is_deleting: queue.meta.is_deleting,
-                count: lifecycle.cluster_queue_count(queue.id).clone(),
+                count: lifecycle.usage().of_cluster_queue(queue.id).clone(),
                 ..QueueCensus::default()
             };
             census.cluster_queues.insert(queue.id, own);
@@ -56,7 +56,7 @@ impl Census {
                 is_active: local.stop_policy() == StopPolicy::None
                     && queue.is_some_and(|it| it.is_active()),
                 is_deleting: local.meta.is_deleting,
-                count: lifecycle.local_queue_count(local.id).clone(),
+                count: lifecycle.usage().of_local_queue(local.id).clone(),
                 ..QueueCensus::default()
             };
             census.local_queues.insert(name.clone(), own);

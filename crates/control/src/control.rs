@@ -128,11 +128,6 @@ impl Control {
 
 /// Questions that need several pieces.
 impl Control {
-    /// Until this is so, no Node has any bearing on a decision.
-    pub fn needs_nodes(&self) -> bool {
-        self.reconciler().needs_nodes()
-    }
-
     /// When the next alarm or timer is due, leaving out the samples of usage, which never end.
     pub fn next_alarm(&self) -> Option<Timestamp> {
         self.context()

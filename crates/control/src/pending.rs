@@ -75,7 +75,7 @@ pub(crate) fn pending_in(
 /// The workloads that count as pending and are kept out of the queue, in the order that they would
 /// have in it.
 fn not_queued(lifecycle: &Lifecycle, queue: QueueId) -> Vec<WorkloadId> {
-    if lifecycle.cluster_queue_count(queue).not_queued == 0 {
+    if lifecycle.usage().of_cluster_queue(queue).not_queued == 0 {
         return Vec::new();
     }
     let own = lifecycle.counted().filter(|(_, counted)| counted.queue == Some(queue));

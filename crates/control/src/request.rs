@@ -18,7 +18,8 @@ pub(crate) struct PodRequest<'a> {
     pub gpus: Option<Ask>,
     /// The least that it is charged, where containers are added to its template.
     pub least_charge: Option<&'a ResourceList>,
-    /// Absent for a pod that exists while it waits, which a ResourceQuota has charged already.
+    /// What the scopes of ResourceQuotas see of it. Absent for a pod that exists while it waits, which
+    /// they have charged already.
     pub scope: Option<&'a Scope>,
     /// It takes just the part of a GPU that it asks for. A real pod would take a whole one.
     pub shares_gpus: bool,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use quotum_api::{Quantity, Resource};
 use quotum_engine::{
-    Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, LimitId, NamespaceLimit, Node,
-    PodAccounting, Policy, QueueId, QueueSpec, QuotaNodeId, ResourceId, Size,
+    Admission, Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, LimitId,
+    NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, QuotaNodeId, ResourceId, Size,
+    WorkloadId,
 };
 
 /// The engine as others see it. They may ask it anything, and set everything but its workloads.
@@ -45,6 +46,11 @@ impl Capacity {
 
     pub fn quantity(&self, resource: ResourceId, amount: Amount) -> Quantity {
         self.resource_type(resource).unit.quantity(amount.get())
+    }
+
+    /// The quota and the nodes that a workload holds.
+    pub fn admission(&self, id: WorkloadId) -> Option<&Admission> {
+        Some(&self.engine.workload(id)?.quota_reservation()?.admission)
     }
 
     pub fn flavor(&mut self, name: &str) -> FlavorId {

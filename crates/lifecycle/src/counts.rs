@@ -30,7 +30,7 @@ impl Counted {
 #[derive(Clone, Default)]
 pub struct Holdings {
     pub count: i64,
-    /// Sorted. A queue has few flavors and resources.
+    /// The amounts are a sorted list, since a queue has few flavors and resources.
     amounts: Vec<(FlavorResource, Amount)>,
 }
 

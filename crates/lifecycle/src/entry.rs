@@ -19,7 +19,7 @@ pub enum Keeper {
 /// What a workload asks for, and what its keeper knows of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
-    /// Absent if no LocalQueue has ever had the name.
+    /// Its LocalQueue, unless none has ever had the name that it gives.
     pub local_queue: Option<LocalQueueId>,
     /// It has to be in the group that [`crate::Queues::group_of`] gives.
     pub shape: Shape,

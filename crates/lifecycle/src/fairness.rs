@@ -22,7 +22,8 @@ type Units = BTreeMap<String, f64>;
 pub(crate) struct UsageFairness {
     settings: AdmissionFairSharing,
     by_queue: HashMap<LocalQueueId, Consumption>,
-    /// Absent until this replica leads. Before that, consumption is what the statuses say.
+    /// The time of the next sample. Until this replica leads there is none, and consumption is what
+    /// the statuses say.
     next_sample: Option<Timestamp>,
 }
 

@@ -1,38 +1,27 @@
 //! Keeping the engine true to each workload's spec and status.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus;
 use quotum_engine::{
-    Admission, Decision, Domain, Placement, QueueId, QuotaReservation, Second, Shape, State, Wait,
-    Workload, WorkloadId,
+    Admission, Decision, Domain, QueueId, QuotaReservation, Second, Shape, State, Wait, Workload,
+    WorkloadId,
 };
 
-use crate::counts::{Column, Counts};
+use crate::counts::Column;
 use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved_state};
 use crate::entry::{Entries, Entry, Unwritten};
-use crate::fairness::UsageFairness;
-use crate::placed::PlacedWorkloads;
+
+use crate::placed::{PlacedWorkloads, list_hosts};
 use crate::rules::Rules;
 use crate::settings::{Settings, engine_policy};
 use crate::timers::Timers;
 use crate::{
-    Capacity, ClusterQueuePolicy, Count, Counted, Eviction, Keeper, LocalQueueId, LocalQueuePolicy,
-    NotQueuedReason, Queues, Readiness, Spec, Status, Transition,
+    Capacity, ClusterQueuePolicy, Counted, Eviction, Keeper, LocalQueueId, LocalQueuePolicy,
+    NodeReplacement, NotQueuedReason, QueueUsage, Queues, Readiness, Spec, Status, Transition,
 };
-
-/// New places for the pods of a workload's lost nodes. Both are charged until the status shows it.
-#[derive(Clone)]
-pub struct NodeReplacement {
-    /// The placements, with only the lost domains.
-    from: Arc<[Placement]>,
-    pub to: Arc<[Placement]>,
-    /// The lost hosts, separated by commas.
-    pub hosts: String,
-}
 
 /// Every workload that has not finished, and the engine that decides among them.
 #[derive(Clone)]
@@ -42,9 +31,7 @@ pub struct Lifecycle {
     capacity: Capacity,
     queues: Queues,
     entries: Entries,
-    counts: Counts,
-    /// Absent unless admission fair sharing is configured.
-    fairness: Option<UsageFairness>,
+    usage: QueueUsage,
     placed: PlacedWorkloads,
     timers: Timers,
     /// The workloads that may need a transition, by keeper.
@@ -62,8 +49,7 @@ impl Lifecycle {
             capacity: Capacity::new(engine_policy(configuration)),
             queues: Queues::default(),
             entries: Entries::default(),
-            counts: Counts::default(),
-            fairness: configuration.admission_fair_sharing.clone().map(UsageFairness::new),
+            usage: QueueUsage::new(configuration.admission_fair_sharing.clone()),
             placed: PlacedWorkloads::default(),
             timers: Timers::default(),
             due: Default::default(),
@@ -83,9 +69,13 @@ impl Lifecycle {
         &self.queues
     }
 
+    pub fn usage(&self) -> &QueueUsage {
+        &self.usage
+    }
+
     /// Every workload has been added, and nobody else decides. Usage is counted from now on.
     pub fn lead(&mut self) {
-        self.sample_usage();
+        self.usage.sample(self.now, &self.queues, &mut self.capacity);
     }
 
     /// Moves time on. It must not run backwards.
@@ -97,8 +87,8 @@ impl Lifecycle {
             self.mark_due(id);
         }
         self.capacity.engine.advance(self.second());
-        if self.next_sample().is_some_and(|at| at <= now) {
-            self.sample_usage();
+        if self.usage.next_sample().is_some_and(|at| at <= now) {
+            self.usage.sample(now, &self.queues, &mut self.capacity);
         }
     }
 
@@ -108,11 +98,6 @@ impl Lifecycle {
         self.timers.next().into_iter().chain(of_engine).min()
     }
 
-    /// When the usage of LocalQueues is next sampled. Unlike timers, samples never end.
-    pub fn next_sample(&self) -> Option<Timestamp> {
-        self.fairness.as_ref()?.next_sample()
-    }
-
     pub fn add_local_queue(&mut self) -> LocalQueueId {
         self.queues.add_local()
     }
@@ -120,70 +105,28 @@ impl Lifecycle {
     /// The keepers have to update the LocalQueue's workloads before the next decision.
     pub fn set_local_queue(&mut self, id: LocalQueueId, policy: Option<LocalQueuePolicy>) {
         self.queues.set_local(id, policy);
-        match (&mut self.fairness, policy) {
-            (Some(fairness), Some(_)) => fairness.add_queue(id, self.now),
-            (Some(fairness), None) => fairness.remove_queue(id),
-            (None, _) => {}
-        }
-        self.rank(id);
+        self.usage.set_exists(id, policy.is_some(), self.now);
+        self.usage.rank(id, &self.queues, &mut self.capacity);
     }
 
     /// The keepers have to update the ClusterQueue's workloads before the next decision.
     pub fn set_cluster_queue(&mut self, id: QueueId, policy: Option<ClusterQueuePolicy>) {
         self.queues.set_cluster(id, policy);
-        if self.fairness.is_some() {
-            let feeds_it = |local: &LocalQueueId| self.queues.fed_by(Some(*local)) == Some(id);
-            let feeders: Vec<_> = self.queues.local_ids().filter(feeds_it).collect();
-            feeders.into_iter().for_each(|local| self.rank(local));
-        }
+        self.usage.rank_feeders_of(id, &self.queues, &mut self.capacity);
     }
 
     /// Takes a LocalQueue's past usage from its status. It has no effect on a leader.
     pub fn restore_usage(&mut self, id: LocalQueueId, of: &LocalQueueAdmissionFairSharingStatus) {
-        if let Some(fairness) = &mut self.fairness {
-            fairness.restore(id, of, self.now);
-        }
-    }
-
-    /// What a LocalQueue's status should say of its past usage.
-    pub fn usage_of(&self, id: LocalQueueId) -> Option<&LocalQueueAdmissionFairSharingStatus> {
-        self.fairness.as_ref()?.last_sample(id)
-    }
-
-    pub fn cluster_queue_count(&self, id: QueueId) -> &Count {
-        self.counts.cluster.get(id.index())
-    }
-
-    pub fn local_queue_count(&self, id: LocalQueueId) -> &Count {
-        self.counts.local.get(id.index())
+        self.usage.restore(id, of, self.now);
     }
 
     /// The queues whose counts or usage have changed since the last call.
     pub fn take_changed_queues(&mut self) -> (Vec<LocalQueueId>, Vec<QueueId>) {
-        (self.counts.local.take_changed(), self.counts.cluster.take_changed())
+        self.usage.take_changed()
     }
 
     fn second(&self) -> Second {
         Second(self.now.as_second())
-    }
-
-    fn rank(&mut self, id: LocalQueueId) {
-        if let Some(fairness) = &self.fairness {
-            fairness.rank(id, self.counts.local.get(id.index()), &self.queues, &mut self.capacity);
-        }
-    }
-
-    fn sample_usage(&mut self) {
-        let Some(fairness) = &mut self.fairness else { return };
-        fairness.schedule_sample(self.now);
-        for id in self.queues.local_ids() {
-            let count = self.counts.local.get(id.index());
-            fairness.decay(id, count, self.now, &self.capacity);
-            fairness.rank(id, count, &self.queues, &mut self.capacity);
-            if fairness.sample(id, self.now) {
-                self.counts.local.edit(id, id.index());
-            }
-        }
     }
 }
 
@@ -228,9 +171,7 @@ impl Lifecycle {
         let entry = &mut self.entries[id];
         (entry.spec, entry.status) = (spec, status);
         if let Some(written) = &admission {
-            let is_written =
-                |new: &Placement| written.placements.iter().any(|it| it.domains == new.domains);
-            entry.unwritten.node_replacement.take_if(|it| it.to.iter().all(is_written));
+            entry.unwritten.node_replacement.take_if(|it| it.is_shown_by(&written.placements));
         }
         self.sync(id, Quota::Observed(admission));
         self.set_timer(id);
@@ -384,23 +325,18 @@ impl Lifecycle {
             return;
         }
         let engine = &mut self.capacity.engine;
-        let hosts = lost.iter().flat_map(Domain::values).collect::<Vec<_>>().join(",");
+
         let Some(to) = engine.replace_nodes(id, &spec.shape, lost) else {
             return match engine.can_replace_nodes_soon(id, &spec.shape, lost) {
                 true => self.placed.await_room(id),
-                false => self.evict(id, Eviction::NodeFailures { hosts }),
+                false => self.evict(id, Eviction::NodeFailures { hosts: list_hosts(lost) }),
             };
         };
         let Some(admission) = self.reservation(id).map(|it| it.admission.clone()) else {
             return debug_assert!(false, "nodes were replaced for a workload that has none");
         };
-        let only_lost = |mut placement: Placement| {
-            placement.domains.retain(|(domain, _)| lost.binary_search(domain).is_ok());
-            placement
-        };
-        let from = admission.placements.iter().cloned().map(only_lost).collect();
-        self.entries[id].unwritten.node_replacement =
-            Some(Box::new(NodeReplacement { from, to, hosts }));
+        let replacement = NodeReplacement::new(&admission.placements, lost, to);
+        self.entries[id].unwritten.node_replacement = Some(Box::new(replacement));
         self.sync(id, Quota::Observed(Some(admission)));
         self.mark_due(id);
     }
@@ -436,7 +372,7 @@ impl Lifecycle {
         self.entries[id].unwritten.node_replacement.as_deref()
     }
 
-    /// Absent if the workload is in its queue or holds quota.
+    /// What keeps a workload out of its queue. Absent if it is in it, or holds quota.
     pub fn why_not_queued(&self, id: WorkloadId) -> Option<NotQueuedReason> {
         match self.capacity.workload(id)?.state {
             State::NotQueued => self.rules(id).queue().err(),
@@ -529,22 +465,17 @@ impl Lifecycle {
             self.capacity.engine.update(id, new);
         }
         self.capacity.engine.set_former_domains(id, former.as_ref());
-        if is_new_admission {
-            self.charge_entry(id);
+        if is_new_admission
+            && let Some(local) = counted.and_then(|it| it.local_queue)
+            && let Some(admission) = self.capacity.admission(id)
+        {
+            self.usage.charge_entry(local, admission, &self.capacity);
         }
         if is_recounted {
             self.count(id, counted);
         }
         self.update_blocking(id);
         self.placed.check_those_awaiting_room();
-    }
-
-    fn charge_entry(&mut self, id: WorkloadId) {
-        let Some(fairness) = &mut self.fairness else { return };
-        let held = self.capacity.workload(id).and_then(Workload::quota_reservation);
-        if let (Some(local), Some(held)) = (self.entries[id].spec.local_queue, held) {
-            fairness.charge_entry(local, &held.admission, &self.capacity);
-        }
     }
 
     /// Takes a workload off the counts. It has to come before the engine's quota for it changes.
@@ -562,19 +493,15 @@ impl Lifecycle {
     }
 
     fn add_to_counts(&mut self, id: WorkloadId, counted: Counted, sign: i64) {
-        let held = counted.holds_quota().then(|| self.capacity.workload(id)).flatten();
-        let admission = held.and_then(Workload::quota_reservation).map(|it| &it.admission);
-        match admission {
-            Some(admission) if sign > 0 => self.placed.insert(id, &admission.placements),
-            Some(admission) => self.placed.remove(id, &admission.placements),
-            None => {}
+        if counted.holds_quota()
+            && let Some(admission) = self.capacity.admission(id)
+        {
+            match sign > 0 {
+                true => self.placed.insert(id, &admission.placements),
+                false => self.placed.remove(id, &admission.placements),
+            }
         }
-        let (Some(fairness), Some(local)) = (&mut self.fairness, counted.local_queue) else {
-            return self.counts.add(counted, admission, sign);
-        };
-        fairness.decay(local, self.counts.local.get(local.index()), self.now, &self.capacity);
-        self.counts.add(counted, admission, sign);
-        self.rank(local);
+        self.usage.add(id, counted, sign, self.now, &self.queues, &mut self.capacity);
     }
 
     fn update_blocking(&mut self, id: WorkloadId) {

@@ -204,7 +204,7 @@ impl Rules<'_> {
         (has_passed && self.spec.active).then_some(requeue)
     }
 
-    /// Absent once it has passed.
+    /// When its backoff ends, unless that has passed.
     fn end_of_backoff(&self) -> Option<Timestamp> {
         Some(after(self.status.requeue.at?, SignedDuration::ZERO)).filter(|at| *at > self.now)
     }

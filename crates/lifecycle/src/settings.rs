@@ -7,7 +7,7 @@ use quotum_engine::{FairStrategy, Policy};
 
 #[derive(Clone)]
 pub(crate) struct Settings {
-    /// Absent where the readiness of pods is not followed.
+    /// The timeouts for pods to become ready, where their readiness is followed.
     pub pods_ready: Option<WaitForPodsReady>,
     pub requeuing: RequeuingStrategy,
 }

@@ -1,7 +1,7 @@
 //! Which objects need looking at, and which must first wait for a write.
 //!
 //! An object has at most one write under way. It is looked at again only when a newer version has
-//! been observed, so control never acts on a state that it knows to be stale.
+//! been observed, so a reconciler never acts on a state that it knows to be stale.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -12,20 +12,21 @@ use crate::{Key, Outcome, Ticket};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
 const LAST_RETRY: SignedDuration = SignedDuration::from_secs(60);
-/// A relist can swallow the version that was waited for.
-const WATCH_PATIENCE: SignedDuration = SignedDuration::from_secs(30);
+/// How long the version that a write has made is waited for, since a relist can swallow it.
+const WATCH_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 
-/// Longer than a write can be under way, and its outcome take to be seen.
-const DOUBT: SignedDuration = SignedDuration::from_secs(120);
+/// How long a write of unknown outcome may yet turn out to have taken effect. It is longer than a
+/// write can be under way and its outcome take to be seen.
+const IN_DOUBT_FOR: SignedDuration = SignedDuration::from_secs(120);
 
-/// First in, first out, and each key once.
+/// Keys in the order in which they were marked, each once.
 #[derive(Clone, Default)]
-struct Lane {
+struct KeyQueue {
     order: VecDeque<(Timestamp, Key)>,
     members: HashSet<Key>,
 }
 
-impl Lane {
+impl KeyQueue {
     fn push(&mut self, key: Key, now: Timestamp) {
         if self.members.insert(key.clone()) {
             self.order.push_back((now, key));
@@ -43,19 +44,19 @@ impl Lane {
 #[derive(Clone)]
 struct Attempt {
     ticket: Ticket,
-    /// Whose step it was.
+    /// The object whose step it was.
     origin: Key,
-    /// No further write before this. Absent while one is in flight.
+    /// The earliest time for a further write. Absent while one is in flight.
     retry_at: Option<Timestamp>,
     failures: u32,
-    /// Until then, one of them may turn out to have taken effect.
+    /// Until this time, one of the writes may turn out to have taken effect.
     in_doubt_until: Timestamp,
 }
 
 #[derive(Clone, Default)]
 pub struct WorkQueue {
-    urgent: Lane,
-    reports: Lane,
+    urgent: KeyQueue,
+    reports: KeyQueue,
     alarms: BTreeSet<(Timestamp, Key)>,
     /// The alarms that are moved when they change, rather than left to go off for nothing.
     deadlines: HashMap<Key, Timestamp>,
@@ -126,12 +127,15 @@ impl WorkQueue {
     /// Like [`WorkQueue::is_blocked`], and sees to it that `origin` comes back. The write under way may
     /// have another origin, or have shared its alarm with a write that has since ended.
     pub fn must_wait_for(&mut self, target: &Key, origin: &Key, now: Timestamp) -> bool {
-        let Some(attempt) = self.attempts.get(target).filter(|_| self.is_blocked(target, now))
-        else {
+        if !self.is_blocked(target, now) {
             return false;
+        }
+        let attempt = &self.attempts[target];
+        let retry_at = match attempt.retry_at {
+            None if attempt.origin != *origin => now.checked_add(WATCH_TIMEOUT).ok(),
+            known => known,
         };
-        let later = || now.checked_add(WATCH_PATIENCE).ok().filter(|_| attempt.origin != *origin);
-        self.alarms.extend(attempt.retry_at.or_else(later).map(|at| (at, origin.clone())));
+        self.alarms.extend(retry_at.map(|at| (at, origin.clone())));
         true
     }
 
@@ -160,10 +164,10 @@ impl WorkQueue {
     ) -> Option<Timestamp> {
         let attempt = self.attempts.get_mut(target).filter(|it| it.ticket == ticket)?;
         if matches!(outcome, Outcome::Superseded | Outcome::Unknown) {
-            attempt.in_doubt_until = now.saturating_add(DOUBT).unwrap_or(Timestamp::MAX);
+            attempt.in_doubt_until = now.saturating_add(IN_DOUBT_FOR).unwrap_or(Timestamp::MAX);
         }
         let delay = if *outcome == Outcome::Superseded {
-            WATCH_PATIENCE
+            WATCH_TIMEOUT
         } else {
             attempt.failures += 1;
             LAST_RETRY.min(FIRST_RETRY * (1 << (attempt.failures - 1).min(16)))

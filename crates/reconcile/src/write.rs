@@ -10,7 +10,8 @@ use crate::{Key, Verb};
 pub struct Write {
     pub ticket: Ticket,
     pub target: Key,
-    /// What it was decided on. The store must refuse it at any other. Empty for a creation.
+    /// The version that it was decided on, which is empty for a creation. The store must refuse the
+    /// write at any other.
     pub resource_version: String,
     pub change: Change,
     /// Events to publish if it succeeds.
@@ -33,13 +34,13 @@ pub enum Change {
     /// A Workload's whole status, where it gains a field that Kueue must be able to clear.
     ApplyStatus(Box<WorkloadStatus>),
     Delete,
-    /// Of the pod with this UID at any version, so that a stream of edits cannot keep it alive.
+    /// Deletes the pod with this UID at any version, so that a stream of edits cannot keep it alive.
     /// Without a number of seconds, it has its own grace period.
     DeletePod {
         uid: String,
         grace_seconds: Option<i64>,
     },
-    /// With no grace period, as a kubelet removes a pod that has stopped.
+    /// Deletes with no grace period, as a kubelet removes a pod that has stopped.
     DeleteAtOnce,
     /// A whole object, whether or not it exists and whatever its version.
     Overwrite(Value),

@@ -61,7 +61,7 @@ impl DefaultQueues {
         let text = annotation(meta, QUEUED_SINCE);
         let value = text.and_then(|it| serde_json::from_str::<Value>(it).ok()).unwrap_or_default();
         let is_unreadable = value["version"].as_u64() > Some(VERSION);
-        let since = serde_json::from_value::<Since>(value).ok().filter(|_| !is_unreadable);
+        let since = if is_unreadable { None } else { serde_json::from_value::<Since>(value).ok() };
         let record = NamespaceRecord {
             since: since.and_then(|it| Some((it.time.parse().ok()?, it.webhooks))),
             has_annotation: text.is_some(),

@@ -15,7 +15,7 @@ use quotum_reconcile::Name;
 pub(super) struct Outsiders {
     /// Pods of an earlier run under the same name, and pods that the Workload does not describe.
     pub names: BTreeSet<Name>,
-    /// They have replaced all of its own, so it has to end and make way for theirs.
+    /// Those pods have replaced all of the Workload's own, so it has to end and make way for theirs.
     pub have_taken_over: bool,
 }
 
@@ -71,7 +71,7 @@ pub(super) fn paid_for(view: View, members: &Members, record: &WorkloadRecord) -
     let (mut taken, mut paid) = (BTreeMap::<&str, u32>::new(), BTreeSet::new());
     for (name, pod) in started.into_iter().chain(gated) {
         let takes_room = pod.is_waiting() || view.pod_usage.holds(name, view.now());
-        let Some(set) = pod.pod_set(record).filter(|_| takes_room) else { continue };
+        let (Some(set), true) = (pod.pod_set(record), takes_room) else { continue };
         let taken = taken.entry(&set.name).or_default();
         *taken += 1;
         if pod.is_gated && *taken <= record.paid_count(set) {

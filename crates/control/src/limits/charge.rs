@@ -127,7 +127,8 @@ impl NamespaceLimits {
         let flavors = spec.groups.iter().filter(has_gpus).flat_map(|it| it.flavors.iter().copied());
         let by_flavor: Vec<(FlavorId, Option<String>)> = flavors
             .map(|id| {
-                (id, model_in(&capacity.flavor_spec(id).labels).filter(|_| ask.depends_on_model()))
+                let labels = &capacity.flavor_spec(id).labels;
+                (id, if ask.depends_on_model() { model_in(labels) } else { None })
             })
             .collect();
         let (per_pod, charges, mut breach) = charged(None);
@@ -147,7 +148,7 @@ impl NamespaceLimits {
                 }
             }
         }
-        let breach = breach.filter(|_| refused.len() == by_flavor.len());
+        let breach = if refused.len() == by_flavor.len() { breach } else { None };
         (set.per_pod, set.charges, set.variants) = (per_pod, charges, variants);
         set.filter.refused_flavors.append(&mut refused);
         breach

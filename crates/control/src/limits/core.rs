@@ -61,7 +61,7 @@ impl CoreQuotas {
         }
     }
 
-    /// Returns whether what a pod draws on it may have changed.
+    /// Takes in a quota, or its deletion. Returns whether what a pod takes of it may have changed.
     pub fn set_quota(&mut self, name: &Name, quota: Option<&ResourceQuota>) -> bool {
         let old = self.quotas.remove(name);
         let new = quota.and_then(digest);
@@ -148,7 +148,10 @@ fn digest(quota: &ResourceQuota) -> Option<CoreQuota> {
 
 fn pod_class(pod: &Pod) -> Option<(Footprint, Option<String>)> {
     let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
-    let spec = pod.spec.as_ref().filter(|_| !matches!(phase, Some("Succeeded" | "Failed")))?;
+    if let Some("Succeeded" | "Failed") = phase {
+        return None;
+    }
+    let spec = pod.spec.as_ref()?;
     let resources = PodResources::of(spec).with_defaults(&Limits::default(), None);
     Some((
         Footprint::of(&resources, Scope::of(spec)),

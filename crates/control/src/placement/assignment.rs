@@ -33,15 +33,16 @@ pub(crate) fn read_placement(
     flavors.dedup();
     // Older releases of Kueue list the levels above a hostname too.
     let has_hosts = written.levels.last().is_some_and(|level| level == HOSTNAME);
-    let sites = written.domains().into_iter().map(|TopologyDomainAssignment { values, count }| {
-        let site = match values.last() {
-            Some(host) if has_hosts => Domain::Host(host.as_str().into()),
-            _ => Domain::Pool(Arc::new(NodePool { flavors: flavors.clone(), values })),
-        };
-        (site, count.try_into().unwrap_or(0))
-    });
+    let domains =
+        written.domains().into_iter().map(|TopologyDomainAssignment { values, count }| {
+            let domain = match values.last() {
+                Some(host) if has_hosts => Domain::Host(host.as_str().into()),
+                _ => Domain::Pool(Arc::new(NodePool { flavors: flavors.clone(), values })),
+            };
+            (domain, count.try_into().unwrap_or(0))
+        });
     let levels = if has_hosts { vec![HOSTNAME.into()] } else { written.levels.clone() };
-    Placement { pod_set, levels, size, domains: sites.collect() }
+    Placement { pod_set, levels, size, domains: domains.collect() }
 }
 
 pub(crate) fn write_placement(
@@ -49,8 +50,8 @@ pub(crate) fn write_placement(
     pod_set: usize,
 ) -> Option<TopologyAssignment> {
     let placement = placements.iter().find(|it| it.pod_set == pod_set)?;
-    let domains = placement.domains.iter().map(|(site, count)| TopologyDomainAssignment {
-        values: site.values(),
+    let domains = placement.domains.iter().map(|(domain, count)| TopologyDomainAssignment {
+        values: domain.values(),
         count: (*count).try_into().unwrap_or(i32::MAX),
     });
     Some(TopologyAssignment::from_domains(placement.levels.clone(), domains.collect::<Vec<_>>()))

@@ -38,7 +38,7 @@ pub(super) struct Router<'a> {
 }
 
 impl<'a> Router<'a> {
-    /// Absent if the Workload holds no quota.
+    /// A router for a Workload's pods. Absent if it holds no quota.
     pub fn new(
         record: &'a WorkloadRecord,
         nodes: &'a Nodes,
@@ -163,7 +163,7 @@ impl<'a> Router<'a> {
 /// The values of the domain that a pod has been, or is being, released to.
 fn target_of(member: &WorkloadPod, placement: &Placement) -> Option<Vec<String>> {
     match &member.action {
-        Some(PendingAction::Release(site, _)) => Some(site.values()),
+        Some(PendingAction::Release(domain, _)) => Some(domain.values()),
         _ if member.is_gated() => None,
         _ => placement.levels.iter().map(|level| member.selected(level).cloned()).collect(),
     }

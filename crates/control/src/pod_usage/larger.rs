@@ -43,7 +43,7 @@ pub(super) fn uncharged(
     taken
 }
 
-/// The TFLOPS and VRAM of a pod that may not be paid for by the price of its template.
+/// The TFLOPS and VRAM of a pod that may not be paid for by the charge of its template.
 fn larger_fractions(
     view: View,
     admission: &Admission,

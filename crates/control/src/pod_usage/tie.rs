@@ -20,7 +20,7 @@ pub(crate) struct Tie {
     pub(super) verdict: Verdict,
 }
 
-/// Absent if the pod has ended since it was put up for review.
+/// Finds a pod's Workload. Absent if the pod has ended since it was put up for review.
 pub(crate) fn find_workload(view: View, name: &Name) -> Option<Tie> {
     let pod = view.pod_usage.pods.get(name)?;
     let (workload, is_dependent) = workload_for(view, name, pod);

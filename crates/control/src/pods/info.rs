@@ -8,7 +8,7 @@ use quotum_api::kueue::names::annotations::{
 use quotum_engine::Labels;
 use serde_json::{Map, Value, json};
 
-/// The API server sets these on a Job's template. They are no part of its Workload.
+/// The labels that the API server sets on a Job's template. They are no part of its Workload.
 pub(crate) const JOB_IDENTITY_LABELS: [&str; 3] =
     ["job-name", "controller-uid", "batch.kubernetes.io/controller-uid"];
 
@@ -35,7 +35,7 @@ impl PodSetInfo {
         }
     }
 
-    /// Fails if a key already has another value.
+    /// Adds what `other` has. It fails if a key already has another value.
     pub fn merge(&mut self, other: Self) -> Result<(), String> {
         for (what, ours, theirs) in [
             ("label", &mut self.labels, other.labels),
@@ -55,7 +55,7 @@ impl PodSetInfo {
         Ok(())
     }
 
-    /// Each pod then waits to be given its site. The annotation tells Kueue that it has one.
+    /// Makes each pod wait to be given its domain. The annotation tells Kueue that it has one.
     pub fn gate_for_topology(&mut self) {
         append_new(&mut self.gates, vec![PodSchedulingGate { name: TOPOLOGY_GATE.into() }]);
         let requests = [PODSET_REQUIRED_TOPOLOGY, PODSET_PREFERRED_TOPOLOGY];
@@ -64,7 +64,7 @@ impl PodSetInfo {
         }
     }
 
-    /// The merge patch that turns a template with this steering into one with `wanted`.
+    /// The merge patch that turns a template with these fields into one with `wanted`.
     pub fn patch_to(&self, wanted: &Self) -> Value {
         let mut patch = json!({});
         for (part, field, change) in [

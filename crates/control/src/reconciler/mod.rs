@@ -201,14 +201,14 @@ impl Reconciler for AdmissionReconciler {
     }
 
     fn advance(&mut self, context: &mut Context) {
-        let next_sample = self.lifecycle.next_sample();
+        let next_sample = self.lifecycle.usage().next_sample();
         self.lifecycle.advance(context.now);
         while let Some(id) = self.lifecycle.pop_due(Keeper::Object) {
             if let Some((name, _)) = self.workloads.by_id(id) {
                 self.wake(name.key(Kind::Workload), context);
             }
         }
-        if next_sample != self.lifecycle.next_sample() {
+        if next_sample != self.lifecycle.usage().next_sample() {
             self.refresh(context);
         }
     }
@@ -219,7 +219,7 @@ impl Reconciler for AdmissionReconciler {
     }
 
     fn wake_at(&self) -> Option<Timestamp> {
-        self.lifecycle.next_timer().into_iter().chain(self.lifecycle.next_sample()).min()
+        self.lifecycle.next_timer().into_iter().chain(self.lifecycle.usage().next_sample()).min()
     }
 
     fn decision_due(&self) -> bool {

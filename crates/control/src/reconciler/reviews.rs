@@ -84,7 +84,7 @@ impl AdmissionReconciler {
         }
     }
 
-    /// Only its pods keep the quota of a deactivated Workload that has no job.
+    /// Syncs a deactivated Workload that has no job, whose quota only its pods keep.
     fn sync_if_kept_by_pods(&mut self, name: &Name, context: &mut Context) {
         let Some(record) = self.workloads.get(name) else { return };
         if record.spec.active || record.spec.has_job() || record.spec.is_orphan {

@@ -62,14 +62,15 @@ pub(super) fn reached(view: View, name: &Name, old: Option<&WorkloadStatus>) -> 
 
 fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) -> Vec<Reached> {
     let new = &record.status;
-    let became = |type_| record.true_condition(type_).filter(|_| !old.is_true(type_));
+    let became = |type_| if old.is_true(type_) { None } else { record.true_condition(type_) };
     let age = |status: &WorkloadStatus, type_| {
         status.condition(type_).map(|it| now.duration_since(it.last_transition_time.0))
     };
     let waited = age(new, REQUEUED).unwrap_or(now.duration_since(record.spec.created));
     let tallies = || new.scheduling_stats.iter().flat_map(|it| &it.evictions);
     let was_counted = |tally| old.scheduling_stats.iter().any(|it| it.evictions.contains(tally));
-    let released = old.is_true(QUOTA_RESERVED) && !new.is_true(QUOTA_RESERVED);
+    let is_released = old.is_true(QUOTA_RESERVED) && !new.is_true(QUOTA_RESERVED);
+    let released = if is_released { record.true_condition(EVICTED) } else { None };
     let reached = [
         became(QUOTA_RESERVED).map(|_| Reached::Reserved { waited }),
         became(ADMITTED).map(|_| Reached::Admitted {
@@ -89,14 +90,14 @@ fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) 
                 reason: tally.map_or(&evicted.reason, |it| &it.reason).clone(),
                 cause: tally.map(|it| it.underlying_cause.clone()).unwrap_or_default(),
                 is_first: tally.is_none_or(|it| it.count == 1),
-                was_ready: age(old, PODS_READY).filter(|_| old.is_true(PODS_READY)),
+                was_ready: if old.is_true(PODS_READY) { age(old, PODS_READY) } else { None },
             }
         }),
         became(PREEMPTED).map(|preempted| Reached::Preempted {
             by_queue: preempting_queue(record).into(),
             reason: preempted.reason.clone(),
         }),
-        record.true_condition(EVICTED).filter(|_| released).map(|evicted| Reached::Released {
+        released.map(|evicted| Reached::Released {
             reason: evicted.reason.clone(),
             since_evicted: now.duration_since(evicted.last_transition_time.0),
         }),

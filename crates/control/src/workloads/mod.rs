@@ -43,14 +43,14 @@ pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Clone, Default)]
 pub struct Workloads {
     records: BTreeMap<Name, Box<WorkloadRecord>>,
-    /// The names of those that have not finished.
+    /// The names of the Workloads that have not finished.
     names: HashMap<WorkloadId, Name>,
     /// Workloads by the UID of their controller. A job should have one, and can be given more.
     by_controller: HashMap<Box<str>, Vec<Name>>,
     /// Workloads whose quota or state may have changed, so that their pods have to be looked at.
     changed: BTreeSet<Name>,
     shapes: Pool<Shape>,
-    /// Absent unless somebody takes them.
+    /// The milestones that have not been taken. None are kept unless somebody takes them.
     milestones: Option<Vec<Milestone>>,
 }
 

@@ -107,7 +107,10 @@ fn describe(
 
 /// The write of the annotation that has to come before that of the preemption, if any.
 pub(super) fn store(record: &WorkloadRecord) -> Option<Step> {
-    let preemption = record.preemption.as_ref().filter(|_| record.may_be_annotated())?;
+    if !record.may_be_annotated() {
+        return None;
+    }
+    let preemption = record.preemption.as_ref()?;
     record.spec.stored.before_preemption(&record.status, preemption.stored.clone())
 }
 

@@ -26,7 +26,8 @@ impl Inactivity {
     }
 }
 
-/// Every cause but a cycle. The reason is the first cause's, and the message names them all.
+/// Why a queue is inactive, leaving out cycles of cohorts. The reason is the first cause's, and the
+/// message names them all.
 pub(super) fn own_inactivity(
     queue: &ClusterQueueRecord,
     references: &References,
@@ -73,7 +74,8 @@ fn missing_references(spec: &ClusterQueueSpec, references: &References) -> Vec<C
     causes
 }
 
-/// A flavor or a topology that was read only in part could send pods to the wrong nodes.
+/// Flavors whose topology is missing. One that was read only in part, or whose topology was, is
+/// unusable too, since it could send pods to the wrong nodes.
 fn unusable_flavors(spec: &ClusterQueueSpec, references: &References) -> Vec<Cause> {
     // Under MultiKueue, pods are placed by the clusters that run them.
     let places_pods = !references.has_multi_kueue_check(spec);

@@ -59,7 +59,8 @@ pub(crate) struct LocalQueueRecord {
 }
 
 impl LocalQueueRecord {
-    /// One that cannot be read in full admits nothing, since the rest might have stopped it.
+    /// The stop policy in force. A LocalQueue that cannot be read in full admits nothing, since the
+    /// rest might have stopped it.
     pub fn stop_policy(&self) -> StopPolicy {
         match self.spec.stop_policy {
             StopPolicy::None if self.problem.is_some() => StopPolicy::Hold,

@@ -78,7 +78,7 @@ fn cluster_queue_status(
     context: &Context,
 ) -> ClusterQueueStatus {
     let (id, capacity, count) =
-        (queue.id, lifecycle.capacity(), lifecycle.cluster_queue_count(queue.id));
+        (queue.id, lifecycle.capacity(), lifecycle.usage().of_cluster_queue(queue.id));
     debug_assert_eq!(count.holders(), capacity.holder_count(id) as i64);
     debug_assert_eq!(count.queued, capacity.pending_count(id) as i64);
     let (reason, message) = match &queue.inactivity {
@@ -118,16 +118,17 @@ fn local_queue_status(
     };
     let mut conditions = local.status.conditions.clone();
     context.stamp(&local.meta).set(&mut conditions, ACTIVE, reason == "Ready", reason, message);
-    let count = lifecycle.local_queue_count(local.id);
+    let count = lifecycle.usage().of_local_queue(local.id);
     let usage = |amount: &dyn Fn(FlavorResource) -> Amount| {
         let flavors =
             queue.iter().flat_map(|it| usage_by_flavor(lifecycle.capacity(), it.id, amount));
         flavors.map(without_borrowing).collect()
     };
-    let past_usage = lifecycle.usage_of(local.id).map(|usage| LocalQueueFairSharingStatus {
-        weighted_share: 0,
-        admission_fair_sharing_status: Some(usage.clone()),
-    });
+    let past_usage =
+        lifecycle.usage().last_sample(local.id).map(|usage| LocalQueueFairSharingStatus {
+            weighted_share: 0,
+            admission_fair_sharing_status: Some(usage.clone()),
+        });
     LocalQueueStatus {
         conditions,
         pending_workloads: counter(count.pending()),

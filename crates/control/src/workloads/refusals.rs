@@ -30,7 +30,7 @@ pub(crate) struct Refusals {
     /// No write of its status has gone through since then.
     pub is_unwritable: bool,
     passed_over_until: Timestamp,
-    /// A write to the Workload has failed, so its preemptions are written without their annotation.
+    /// A write to the Workload has failed, so its next status is written without its annotation.
     /// Otherwise a Workload that refuses annotations could never be preempted.
     pub skips_annotation: bool,
     /// Until then it passes over no further victim that has been told to stop.
@@ -79,6 +79,7 @@ impl Refusals {
     pub fn note_version(&mut self, has_new_status: bool, has_new_spec: bool) {
         self.retry_at = None;
         self.is_unwritable &= !has_new_status;
+        self.skips_annotation &= !has_new_status;
         if has_new_spec {
             self.may_evict_at = Timestamp::UNIX_EPOCH;
         }

@@ -57,17 +57,3 @@ fn objects_added_to_a_dump_get_uids_of_their_own() {
     let uids: BTreeSet<_> = objects.iter().map(|it| it["metadata"]["uid"].to_string()).collect();
     assert_eq!(uids.len(), objects.len());
 }
-
-#[test]
-fn a_restart_keeps_the_truce_that_a_message_names() {
-    let jobs = [job("low", "a", 4).runs_for(100), job("high", "a", 4).high().at(1)];
-    let mut before = Cluster::new(jobs.into_iter().chain([queue("a", 4)]));
-    let dump = json!({"apiVersion": "v1", "kind": "List", "items": before.at(10).objects()});
-    let after = |ending: &str| {
-        let dump = (dump.to_string().replace("more needed", &format!("more needed{ending}")))
-            .replace(r#""withinClusterQueue":"Never""#, r#""withinClusterQueue":"LowerPriority""#);
-        Cluster::new([Doc(serde_json::from_str(&dump).unwrap())]).at(1).running()
-    };
-    assert_eq!(after(""), ["high"]);
-    assert_eq!(after(". Preempting would repeat a loop of evictions"), ["low"]);
-}

@@ -149,3 +149,15 @@ fn a_burst_from_one_local_queue_takes_turns_with_another() {
     let mut cluster = Cluster::new(by_usage("1h", 4).into_iter().chain(jobs));
     assert_eq!(cluster.at(0).running(), ["x1", "x2", "y1", "y2"]);
 }
+
+#[test]
+fn a_drained_cluster_queue_evicts_a_job_whose_local_queue_is_gone() {
+    let mut cluster = Cluster::new([
+        queue("q", 1),
+        kueue("LocalQueue", "gone", json!({"clusterQueue": "q"})).deleted_at(10),
+        job("train", "gone", 1),
+        queue("q", 1).spec(json!({"stopPolicy": "HoldAndDrain"})).at(20),
+    ]);
+    assert_eq!(cluster.at(19).running(), ["train"]);
+    assert!(cluster.at(20).running().is_empty());
+}

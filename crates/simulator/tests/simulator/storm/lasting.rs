@@ -15,6 +15,10 @@ use crate::cluster::{Doc, job, kueue, object, queue};
 
 /// A queue of one GPU, which `victim` holds until `urgent` comes.
 fn preemption(kind: Kind, failure: Outcome) -> Storm {
+    preemption_under(|replica| replica.failing = Some((kind, "urgent", failure)))
+}
+
+fn preemption_under(fault: impl FnOnce(&mut Replica)) -> Storm {
     let settings = [
         object("v1", "Namespace", "default", json!({})),
         object("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "high", json!({"value": 100})),
@@ -25,7 +29,7 @@ fn preemption(kind: Kind, failure: Outcome) -> Storm {
     let mut storm = settled(0, Role::Admission, settings.map(accepted));
     storm.users.features = Default::default();
     storm.replicas[0] = Replica::new(Role::Admission, &storm.users.configuration, &storm.server);
-    storm.replicas[0].failing = Some((kind, "urgent", failure));
+    fault(&mut storm.replicas[0]);
     storm.settle().expect("it settles");
     for Doc(job) in [job("victim", "q", 1), job("urgent", "q", 1).high()] {
         storm.submit(&key_of(&job), Change::Create(job), 0.0);
@@ -65,4 +69,10 @@ fn a_preemptor_whose_job_cannot_be_started_evicts_three_times_and_no_more() {
     assert_eq!(after(&mut storm, 1), ("victim".into(), 1));
     assert_eq!(after(&mut storm, 60), ("victim".into(), 3));
     assert_eq!(after(&mut storm, 600), ("victim".into(), 3));
+}
+
+#[test]
+fn a_victim_whose_annotations_cannot_be_written_is_preempted_all_the_same() {
+    let mut storm = preemption_under(|replica| replica.refuses_annotations = true);
+    assert_eq!(after(&mut storm, 1), ("urgent".into(), 1));
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
+use quotum_api::annotations::PREEMPTION;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::Registration;
 use quotum_control::Control;
@@ -65,6 +66,8 @@ pub struct Replica {
     samples_usage: bool,
     /// Every update of an object of this kind, whose name has this in it, ends so and has no effect.
     pub failing: Option<(Kind, &'static str, Outcome)>,
+    /// Every edit of a Workload's annotations is refused, as when they are at their size limit.
+    pub refuses_annotations: bool,
 }
 
 impl Replica {
@@ -99,6 +102,7 @@ impl Replica {
             writes,
             is_successor: false,
             failing: None,
+            refuses_annotations: false,
             samples_usage: configuration.admission_fair_sharing.is_some(),
         }
     }
@@ -230,8 +234,12 @@ impl Replica {
                 self.role
             );
             // A new leader tries other waiting Workloads first, and says so on them.
-            let is_message =
-                matches!(&write.change, Change::ApplyStatus(it) if it.admission.is_none());
+            let is_message = match &write.change {
+                Change::ApplyStatus(status) => status.admission.is_none(),
+                // An eviction would be a further write, and count.
+                Change::Patch(patch) => patch["metadata"]["annotations"][PREEMPTION].is_string(),
+                _ => false,
+            };
             let is_sample = write.target.kind == Kind::LocalQueue && self.samples_usage;
             self.writes += usize::from(!(is_sample || (is_message && self.is_successor)));
             self.flights.push(Flight { write, sent: server.now, is_abandoned: false });
@@ -252,7 +260,10 @@ impl Replica {
         let failing = self.failing.clone().filter(|(kind, name, _)| {
             target.kind == *kind && target.name.name.contains(name) && server.get(&target).is_some()
         });
+        let is_annotation = target.kind == Kind::Workload
+            && matches!(&write.change, Change::Patch(it) if it["metadata"]["annotations"].is_object());
         let outcome = match fault {
+            None if is_annotation && self.refuses_annotations => Outcome::Refused,
             None => failing.map_or_else(|| land(write, server), |(.., outcome)| outcome),
             Some(0) => Outcome::Unknown,
             Some(1) => Outcome::Deferred,

@@ -54,25 +54,8 @@ pub fn validate(object: &Object) -> Vec<Problem> {
                 component.metadata.name.as_deref() == Some(COMPONENT),
                 "must be default-kueue",
             ),
-            Object::WorkloadPriorityClass(_)
-            | Object::WorkloadProfile(_)
-            | Object::Namespace(_)
-            | Object::PriorityClass(_) => {}
-            // The faults of these go in their statuses.
-            Object::GpuResourceQuota(_)
-            | Object::SgpuRackProfile(_)
-            | Object::SgpuInventory(_)
-            | Object::SgpuRack(_)
-            | Object::SgpuRuntimePolicy(_)
-            | Object::ResourceQuotaDescriptor(_)
-            | Object::ConfigMap(_)
-            | Object::OperatorConfig(_)
-            | Object::OperatorCondition(_)
-            | Object::Auth(_)
-            | Object::ClusterRole(_)
-            | Object::ClusterRoleBinding(_)
-            | Object::DaemonSet(_)
-            | Object::Lease(_) => {}
+            // The other kinds have no rules here, or show their problems in their statuses.
+            _ => {}
         }
     })
 }

@@ -37,8 +37,8 @@ pub fn run(Args { connection, output }: Args) -> Result<()> {
 /// in the whole cluster or else in `only_namespace`.
 pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result<Value> {
     let (mut list, mut failures) = (remote.list(&[], None)?, Vec::new());
-    let mut read = |watch: Watch, namespace: Option<&str>| {
-        let (kind, watches) = (watch.kind, [watch]);
+    let mut read = |kind: Kind, namespace: Option<&str>| {
+        let watches = [Watch::all(kind)];
         let mut listed = remote.list(&watches, namespace);
         if listed.is_err()
             && kind.is_namespaced()
@@ -55,11 +55,10 @@ pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result
             }
         }
     };
-    let mut config_maps =
-        read(Watch::in_own_namespace(Kind::ConfigMap, USAGE_HISTORY), Some(home))?;
+    let mut config_maps = read(Kind::ConfigMap, Some(home))?;
     let mut items = Vec::new();
     for kind in quotum_answers::QUEUE_KINDS {
-        items.extend(read(Watch::all(kind), None)?);
+        items.extend(read(kind, None)?);
     }
     let stored = quotum_answers::configuration_among(&config_maps, &items);
     let configuration = match stored.as_ref().map(|it| Object::decode(Kind::Configuration, it)) {
@@ -68,11 +67,11 @@ pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result
     };
     let watches = quotum_install::watches(&configuration);
     for kind in quotum_answers::other_snapshot_kinds(&watches) {
-        items.extend(read(Watch::all(kind), None)?);
+        items.extend(read(kind, None)?);
     }
     // This bears on quota only where there is a `Kueue` component.
     if items.iter().any(|it| it["apiVersion"] == Kind::KueueComponent.api_version()) {
-        items.extend(read(Watch::all(Kind::OperatorCondition), None)?);
+        items.extend(read(Kind::OperatorCondition, None)?);
     }
     config_maps.retain(|it| !it["metadata"]["labels"][USAGE_HISTORY].is_null());
     items.append(&mut config_maps);

@@ -192,7 +192,18 @@ fn every_command_says_the_same_of_a_cluster_as_of_its_snapshot() -> Result<()> {
     // Nothing may change between the two readings.
     replica.process.kill();
     let (admin, end) = (cluster.kubeconfig(), format!("{:.0}", Timestamp::now()));
+    let configuration = json!({
+     "apiVersion": Kind::Configuration.api_version(),
+     "kind": "Configuration",
+     "resources": {"excludeResourcePrefixes": ["example.com/free"]},
+    });
+    let stored = json!({"metadata": {"namespace": "kueue-system"}, "data": {"config.yaml": configuration.to_string()}});
+    cluster.apply(&object("v1", "ConfigMap", "quotum", stored).to_string())?;
     let snapshot = take_snapshot(&cluster, admin)?;
+    assert!(
+        fs::read_to_string(&snapshot)?.contains("example.com/free"),
+        "the stored Configuration"
+    );
     let change = save(&cluster, "change.json", &cluster_queue("product", 0))?;
     let new_job = save(&cluster, "job.json", &job("new", "product", 2).to_string())?;
     let (plan, usage) = (format!("plan --change {change}"), format!("usage --to {end}"));

@@ -177,6 +177,7 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
 rules:
   - {apiGroups: [""], resources: ["nodes"], verbs: ["create", "patch", "delete"]}
   - {apiGroups: [""], resources: ["nodes/status"], verbs: ["patch"]}
+  - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["list", "watch"]}
   - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpurackprofiles", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
   - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuracks"], verbs: ["list", "watch", "create", "patch", "delete"]}
   - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories"], verbs: ["list", "watch", "patch"]}

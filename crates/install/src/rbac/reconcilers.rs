@@ -29,8 +29,10 @@ impl Rules {
         // Pods are watched whether or not they are queued, and own a Workload only if they are.
         let owning_pods = permissions::of([&Watch::all(Kind::Pod).writes(&[Verb::Own])]);
         let owning_pods = &owning_pods - &permissions::of([&Watch::all(Kind::Pod)]);
-        let core = &cluster_wide(&declared.core) - &owning_pods;
-        let beyond_core = |watches| permissions::rules(&(&cluster_wide(watches) - &core));
+        // Kinds of job have a role of their own.
+        let is_job = |watch: &Watch| watch.kind.is_job() && watch.kind != Kind::Pod;
+        let core = &cluster_wide(declared.core.iter().filter(|it| !is_job(it))) - &owning_pods;
+        let beyond_core = |watches: &[Watch]| permissions::rules(&(&cluster_wide(watches) - &core));
         let all = crate::watches(configuration);
         Self {
             core: permissions::rules(&core),
@@ -45,10 +47,8 @@ impl Rules {
     }
 }
 
-/// The permissions in every namespace, less those on kinds of job, which have a role of their own.
-fn cluster_wide(watches: &[Watch]) -> Permissions {
-    let is_job = |watch: &Watch| watch.kind.is_job() && watch.kind != Kind::Pod;
-    permissions::of(watches.iter().filter(|it| !is_in_own_namespace(it) && !is_job(it)))
+fn cluster_wide<'a>(watches: impl IntoIterator<Item = &'a Watch>) -> Permissions {
+    permissions::of(watches.into_iter().filter(|it| !is_in_own_namespace(it)))
 }
 
 fn is_in_own_namespace(watch: &Watch) -> bool {

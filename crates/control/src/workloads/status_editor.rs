@@ -108,7 +108,7 @@ impl<'a> StatusEditor<'a> {
             }
         };
         self.set(REQUEUED, true, reason, message);
-        // The server takes an apply of an empty state for null, and refuses that.
+        // The API server takes an apply of an empty state for null, and refuses that.
         self.status.requeue_state.take_if(|state| state.count.is_none());
         if let Some(state) = &mut self.status.requeue_state {
             state.requeue_at = None;

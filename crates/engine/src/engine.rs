@@ -237,10 +237,13 @@ impl Engine {
             _ => false,
         };
         let old_root = old_queue.and_then(|queue| self.capacity.ledger.root(queue));
+        // A victim that queues elsewhere in its tree must not take its room back from there.
+        let is_victim_in_tree = old.quota_reservation().is_some_and(|it| it.evicted)
+            && old_root == new.queue().and_then(|queue| self.capacity.ledger.root(queue));
         let mut is_expected = false;
         if let Some(root) = old_root {
             let tree = &mut self.trees[root.index()];
-            if old_queue != new.queue() {
+            if old_queue != new.queue() && !is_victim_in_tree {
                 tree.history.forget(id);
             }
             if is_promoted {

@@ -52,7 +52,11 @@ impl GpuQuotaReconciler {
         let has_gated_pods =
             self.ledger.by_namespace.get(&name.namespace).is_some_and(|it| !it.gated.is_empty());
         let warnings = [
-            (PODS_RELEASED, "PodsWaiting", has_gated_pods.then(|| "Pods wait at the gate".to_owned())),
+            (
+                PODS_RELEASED,
+                "PodsWaiting",
+                has_gated_pods.then(|| "Pods wait at the gate".to_owned()),
+            ),
             ("Enforced", "NoWebhook", (!self.has_webhook).then(|| unenforced.to_owned())),
             ("ModelsKnown", "UnknownModel", self.unknown_models(&name.namespace)),
         ];

@@ -1,6 +1,7 @@
 //! The end of a round: putting back what is really held, and saying what is to change.
 
 use super::deferred::DeferredStart;
+use super::round::Change;
 use super::{Decision, PendingWorkload, Round, Verdict};
 use crate::pending_queue::QueueKey;
 use crate::{Engine, Lifetime, QuotaNodeId, QuotaReservation, Reservation, State, WorkloadId};
@@ -89,12 +90,16 @@ impl Engine {
     fn announce_what_fits(
         &mut self,
         round: &Round,
-        starts: Vec<Start>,
+        mut starts: Vec<Start>,
         decisions: &mut Vec<Decision>,
     ) -> (Vec<DeferredStart>, bool) {
         if !self.policy.one_at_a_time && self.trees[round.root.index()].deferred.is_empty() {
             decisions.extend(starts.iter().map(|it| Decision::Reserved(it.workload)));
             return (Vec::new(), false);
+        }
+        // The room that has been freed so far goes to the preemptors that cleared it.
+        if round.changes.values().any(Change::is_leaving) {
+            starts.sort_by_cached_key(|it| !round.has_cleared_its_room(it.workload));
         }
         // Each start is judged beside the victims and the starts before it.
         for start in starts.iter().filter(|it| !it.is_move) {

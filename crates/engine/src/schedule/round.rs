@@ -115,6 +115,13 @@ impl Round {
         }
     }
 
+    /// Whether a workload has victims, and all of them had stopped when the round began.
+    pub fn has_cleared_its_room(&self, id: WorkloadId) -> bool {
+        let has_stopped = |victim| self.changes.get(victim).is_none_or(|it| it.held.is_none());
+        let mut own = self.evictions.iter().filter(|(preemptor, _)| *preemptor == id).peekable();
+        own.peek().is_some() && own.all(|(_, victim)| has_stopped(victim))
+    }
+
     /// Counts a holder as stopped, and makes it pending if it will queue again.
     pub fn release(&mut self, engine: &mut Engine, id: WorkloadId, inadmissible: bool) {
         let is_new = self.change(engine, id).started.take().is_some();

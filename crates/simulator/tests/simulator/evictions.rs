@@ -202,3 +202,18 @@ fn a_victim_whose_queue_is_resumed_while_it_stops_is_tried_again() {
     assert_eq!(cluster.at(40).running(), ["urgent", "victim"]);
     assert_eq!(cluster.evictions("victim"), 1);
 }
+
+#[test]
+fn a_victim_whose_local_queue_has_moved_does_not_take_its_room_back() {
+    let moving = |to: &str| kueue("LocalQueue", "moving", json!({"clusterQueue": to}));
+    let mut cluster = Cluster::new([
+        queue("old", 0),
+        queue("new", 2).reclaiming().preempting(),
+        moving("old"),
+        job("victim", "moving", 2).high(),
+        moving("new").at(10),
+        job("preemptor", "moving", 2).at(20),
+    ]);
+    assert_eq!(cluster.at(30).running(), ["preemptor"]);
+    assert_eq!(cluster.evictions("victim"), 1);
+}

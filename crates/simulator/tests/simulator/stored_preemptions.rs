@@ -128,3 +128,20 @@ fn an_annotation_of_a_later_release_is_left_as_it_is() {
     assert_eq!(after.at(5).running(), ["high"]);
     assert_eq!(stored(&after.get("Workload", "low")), newer);
 }
+
+#[test]
+fn each_preemptor_gets_the_room_of_its_own_victim_with_or_without_a_restart() {
+    for (stops_in, first) in [([100, 1000], "early"), ([1000, 100], "late")] {
+        let mut cluster = Cluster::new([
+            queue("a", 4).preempting(),
+            queue("b", 4).preempting(),
+            job("in-a", "a", 4).stops_in(stops_in[0]),
+            job("in-b", "b", 4).stops_in(stops_in[1]),
+            job("early", "a", 4).high().at(10),
+            job("late", "b", 4).high().at(20),
+        ]);
+        let mut restarted = cluster.at(30).restart([]);
+        assert_eq!(cluster.at(200).running(), [first]);
+        assert_eq!(restarted.at(170).running(), [first]);
+    }
+}

@@ -3,6 +3,9 @@
 use crate::Quantity;
 use crate::tensor_fusion::names::{TFLOPS, VRAM};
 
+/// The steps of [`Unit::MilliGpu`] in one GPU.
+pub const MILLI_PER_GPU: i64 = 1000;
+
 /// What follows from a resource's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resource {
@@ -81,6 +84,6 @@ impl Unit {
     }
 
     fn smallest_request(self) -> i64 {
-        if self == Self::MilliGpu { 1000 } else { 1 }
+        if self == Self::MilliGpu { MILLI_PER_GPU } else { 1 }
     }
 }

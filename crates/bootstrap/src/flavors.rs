@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
 use quotum_api::platform::names::{AMD_FLAVOR, AMD_GPU, DEFAULT_FLAVOR, NVIDIA_FLAVOR, NVIDIA_GPU};
 use quotum_api::tensor_fusion::MODEL_LABELS;
+use quotum_api::tensor_fusion::names::MIG_PREFIX;
 
 use crate::{Amounts, Machine, Offer, Settings, Taint};
 
 /// In the order of their resource groups.
 const VENDORS: [(&str, &str); 2] = [(AMD_GPU, AMD_FLAVOR), (NVIDIA_GPU, NVIDIA_FLAVOR)];
-const MIG_PREFIX: &str = "nvidia.com/mig-";
+
 /// A flavor with a Topology needs a node label, and a kubelet gives every Node this one.
 const ANY_NODE: Model = (OS_LABEL, "linux");
 /// From the widest to the narrowest, each with its word in a Topology's name.
@@ -44,7 +45,7 @@ impl Flavor {
     }
 
     pub(crate) fn has_gpus(&self) -> bool {
-        self.amounts.keys().any(|it| is_gpu(it))
+        self.amounts.keys().any(|it| is_vendor_device(it))
     }
 
     pub(crate) fn has_model(&self) -> bool {
@@ -77,7 +78,8 @@ pub(crate) fn reads_label(key: &str) -> bool {
     key == OS_LABEL || MODEL_LABELS.contains(&key) || LEVELS.iter().any(|(label, _)| *label == key)
 }
 
-pub(crate) fn is_gpu(resource: &str) -> bool {
+/// Whether a resource is in a vendor's resource group: its whole GPUs, or their MIG devices.
+pub(crate) fn is_vendor_device(resource: &str) -> bool {
     vendor_of(resource, true).is_some()
 }
 
@@ -94,7 +96,7 @@ fn vendor_of(resource: &str, with_mig: bool) -> Option<usize> {
 pub(crate) fn common_resources(settings: &Settings) -> Vec<&str> {
     let mut all = vec!["cpu", "memory"];
     for resource in &settings.resources {
-        if !all.contains(&&**resource) && !is_gpu(resource) {
+        if !all.contains(&&**resource) && !is_vendor_device(resource) {
             all.push(resource);
         }
     }

@@ -6,7 +6,7 @@ use quotum_api::platform::names::{AMD_GPU, MANAGED_LABEL, NVIDIA_GPU};
 use quotum_api::{Kind, Quantity, accept};
 use serde_json::{Value, json};
 
-use crate::flavors::{self, common_resources, is_gpu, is_mig};
+use crate::flavors::{self, common_resources, is_mig, is_vendor_device};
 use crate::{Flavor, Offer, Settings, Unfit};
 
 const MILLI: i128 = 1000;
@@ -226,7 +226,7 @@ impl Plan {
         let is_first = group.first().is_some_and(|it| it.group == 0);
         let common = common_resources(&self.settings).into_iter().filter(|_| is_first);
         let all = group.iter().flat_map(|it| it.amounts.keys()).map(String::as_str);
-        common.chain(all.filter(|it| is_gpu(it)).collect::<BTreeSet<_>>()).collect()
+        common.chain(all.filter(|it| is_vendor_device(it)).collect::<BTreeSet<_>>()).collect()
     }
 
     fn resource_group(&self, group: &[Flavor]) -> Value {

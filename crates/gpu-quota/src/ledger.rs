@@ -357,11 +357,9 @@ fn reservation(Workload { spec, status, .. }: &Workload) -> Reservation {
     let pod_sets = assignments.filter_map(|assignment| {
         let set = spec.pod_sets.iter().find(|it| it.name == assignment.name)?;
         let meta = set.template.metadata.clone().unwrap_or_default();
-        let done =
-            status.reclaimable_pods.iter().find(|it| it.name == set.name).map_or(0, |it| it.count);
-        let count = assignment.count.unwrap_or(set.count).min(set.count.saturating_sub(done));
+        let count = status.charged_pods(assignment, set.count.try_into().ok()?);
         let flavors = assignment.flavors.values().cloned().collect();
-        Some((count.try_into().ok()?, Ask::at_worst(&meta, set.template.spec.as_ref())?, flavors))
+        Some((count, Ask::at_worst(&meta, set.template.spec.as_ref())?, flavors))
     });
     pod_sets.collect()
 }

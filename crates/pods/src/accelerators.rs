@@ -19,10 +19,11 @@ pub fn is_accelerator(resource: &str) -> bool {
     let Some((domain, name)) = resource.split_once('/') else { return false };
     let mut words = name.split(|it: char| !it.is_ascii_alphabetic());
     let is_network = |word: &str| NETWORKS.iter().any(|it| word.starts_with(it));
-    names_a_gpu(resource) || !(DOMAINS.contains(&domain) || words.any(is_network))
+    mentions_gpu(resource) || !(DOMAINS.contains(&domain) || words.any(is_network))
 }
 
-/// Whether the name of a resource mentions a GPU.
-pub fn names_a_gpu(resource: &str) -> bool {
+/// Whether the name of a resource mentions a GPU, as `aliyun.com/gpu-mem` does. This is wider than
+/// the whole GPUs that quota counts, since it is for finding pods that use one unpaid.
+pub fn mentions_gpu(resource: &str) -> bool {
     resource.to_ascii_lowercase().contains("gpu")
 }

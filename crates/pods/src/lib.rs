@@ -6,7 +6,7 @@ mod filter;
 mod limits;
 mod requests;
 
-pub use accelerators::{is_accelerator, names_a_gpu};
+pub use accelerators::{is_accelerator, mentions_gpu};
 pub use filter::{NODE_NAME_FIELD, flavor, hard_taint, node_filter, requirement};
 pub use limits::{Limits, Range};
 pub use requests::{Container, PodResources, ResourceList, combine, resource_list};

@@ -47,6 +47,13 @@ pub struct PodSetAssignment {
     pub delayed_topology_request: Option<DelayedTopologyRequestState>,
 }
 
+impl PodSetAssignment {
+    /// The pods that were admitted, of a pod set of `count`.
+    pub fn admitted_pods(&self, count: u32) -> u32 {
+        self.count.and_then(|it| it.try_into().ok()).unwrap_or(count)
+    }
+}
+
 /// Whether placement still waits for an admission check to provide the nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum DelayedTopologyRequestState {

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Admission;
+use super::{Admission, PodSetAssignment};
 use crate::Quantity;
 use crate::schema::markers::{by_cause, by_name, by_type, pod_set_name};
 
@@ -64,6 +64,17 @@ impl WorkloadStatus {
     /// Whether the condition is present and true.
     pub fn is_true(&self, type_: &str) -> bool {
         self.condition(type_).is_some_and(|condition| condition.status == "True")
+    }
+
+    /// The pods of a pod set of `count` that still need quota: all but the reclaimable ones.
+    pub fn needed_pods(&self, pod_set: &str, count: u32) -> u32 {
+        let reclaimable = self.reclaimable_pods.iter().find(|it| it.name == pod_set);
+        count.saturating_sub(reclaimable.map_or(0, |it| it.count.try_into().unwrap_or(0)))
+    }
+
+    /// The pods of a pod set of `count` that hold quota: those that were admitted and still need it.
+    pub fn charged_pods(&self, assignment: &PodSetAssignment, count: u32) -> u32 {
+        self.needed_pods(&assignment.name, count).min(assignment.admitted_pods(count))
     }
 }
 

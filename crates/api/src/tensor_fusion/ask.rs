@@ -8,9 +8,9 @@ use super::annotations::{AMOUNTS, Annotations, malformed};
 use super::names::*;
 use super::node_labels::selected_models;
 use super::{Device, Gpu, Malformed, Measure, Models, Pair, ProfileSpec, QuotaSpec, Size, Usage};
-use crate::Quantity;
 use crate::kueue::is_default;
 use crate::meta::label;
+use crate::{MILLI_PER_GPU, Quantity};
 
 /// All of a GPU, in thousandths of a percent.
 pub(super) const WHOLE: i64 = 100_000;
@@ -61,12 +61,12 @@ fn is_replaced(meta: &ObjectMeta) -> bool {
 
 impl Ask {
     pub fn whole(count: i64, models: Vec<String>) -> Self {
-        Self::gpus(count, count * 1000, models)
+        Self::gpus(count, count * MILLI_PER_GPU, models)
     }
 
     /// Thousandths of a GPU in all, as the same part of the compute and memory of `count` of them.
     pub fn gpus(count: i64, thousandths: i64, models: Vec<String>) -> Self {
-        let share = (thousandths * (WHOLE / 1000)).checked_div(count).unwrap_or(0);
+        let share = (thousandths * (WHOLE / MILLI_PER_GPU)).checked_div(count).unwrap_or(0);
         Self { count, portions: [Some(Portion::Share(share)); 4], models, ..Self::default() }
     }
 

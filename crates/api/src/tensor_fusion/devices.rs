@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Container, PodSpec};
 use serde::{Deserialize, Serialize};
 
 use super::models::words;
-use super::names::{MIG_PREFIX, SHARED_GPU, WHOLE_GPUS};
+use super::names::{GPUS_WITH_MODELS, MIG_PREFIX, SHARED_GPU};
 use super::{Models, Size};
 use crate::Quantity;
 
@@ -32,7 +32,7 @@ impl Device {
         match resource.strip_prefix(MIG_PREFIX) {
             Some(profile) => Some(Self::mig(profile).unwrap_or(Self::Gpu)),
             None if resource == SHARED_GPU => Some(Self::TimeSliced),
-            None => WHOLE_GPUS.contains(&resource).then_some(Self::Gpu),
+            None => GPUS_WITH_MODELS.contains(&resource).then_some(Self::Gpu),
         }
     }
 

@@ -1,5 +1,7 @@
 //! The strings that TensorFusion puts on objects, and those that quotum adds for its quota.
 
+use crate::platform::names::{AMD_GPU, NVIDIA_GPU};
+
 /// The label with which a pod asks by annotation, while it is `true`.
 pub const ENABLED: &str = "tensor-fusion.ai/enabled";
 /// The label that TensorFusion's webhook gives a pod once it has replaced the pod's devices.
@@ -50,7 +52,9 @@ pub const TFLOPS: &str = "tensor-fusion.ai/tflops";
 pub const VRAM: &str = "tensor-fusion.ai/vram";
 /// TensorFusion adds a resource of this name to a pod to number it. It stands for no capacity.
 pub const DEVICE_INDEX_PREFIX: &str = "tensor-fusion.ai/index";
-pub const WHOLE_GPUS: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
+/// The whole GPUs whose models are known, so that they can be charged in TFLOPS and VRAM. Other
+/// vendors' are [GPUs](crate::ResourceClass::Gpu) too, but count only by the piece.
+pub const GPUS_WITH_MODELS: [&str; 2] = [NVIDIA_GPU, AMD_GPU];
 pub const SHARED_GPU: &str = "nvidia.com/gpu.shared";
 pub const MIG_PREFIX: &str = "nvidia.com/mig-";
 

@@ -1,6 +1,6 @@
 //! What a pod set takes of its namespace's quotas, and of its queue's TFLOPS and VRAM.
 
-use quotum_api::tensor_fusion::names::{TFLOPS, VRAM, WHOLE_GPUS};
+use quotum_api::tensor_fusion::names::{GPUS_WITH_MODELS, TFLOPS, VRAM};
 use quotum_api::tensor_fusion::{Ask, Device, Measure, model_in};
 use quotum_engine::{FlavorId, PodSet, QueueId, ResourceGroup, Variant};
 use quotum_lifecycle::Capacity;
@@ -82,7 +82,7 @@ impl NamespaceLimits {
         let asked = set.per_pod.iter().map(|(it, _)| *it);
         let mut devices: Vec<_> =
             asked.filter(|it| Device::of(capacity.resource_name(*it)).is_some()).collect();
-        devices.extend(WHOLE_GPUS.map(|name| capacity.resource(name)));
+        devices.extend(GPUS_WITH_MODELS.map(|name| capacity.resource(name)));
         let limited = Measure::ALL.into_iter().filter(|it| rules.ceiling(namespace, *it).is_some());
         let limits: Vec<_> = limited
             .map(|it| (self.ids.of(Subject::Gpus(namespace.into(), it), capacity), it))

@@ -11,7 +11,7 @@ use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations, label
 use quotum_api::meta::{annotation, created, label, overdue_at};
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::Labels;
-use quotum_pods::{Limits, PodResources, ResourceList, names_a_gpu};
+use quotum_pods::{Limits, PodResources, ResourceList, mentions_gpu};
 use quotum_reconcile::{Change, Event, Meta, Name, Step};
 
 use crate::jobs::{Controller, NOT_QUEUED};
@@ -42,7 +42,7 @@ impl PodSize {
 
     pub fn without_other_devices(&self) -> Self {
         let mut size = self.clone();
-        size.accelerators.retain(|name, _| names_a_gpu(name));
+        size.accelerators.retain(|name, _| mentions_gpu(name));
         size
     }
 }

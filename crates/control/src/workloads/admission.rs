@@ -22,9 +22,8 @@ pub(super) fn read(
     let (mut admission, mut placements) = (Admission::of(queue, []), Vec::new());
     for (pod_set, assignment) in written.pod_set_assignments.iter().enumerate() {
         let set = record.spec.pod_sets.iter().find(|set| set.name == assignment.name);
-        let count = assignment.count.and_then(|count| u32::try_from(count).ok());
-        let admitted = count.or(set.map(|set| set.count)).unwrap_or(0);
-        let needed = set.map_or(admitted, |set| record.needed_count(set).min(admitted));
+        let admitted = assignment.admitted_pods(set.map_or(0, |set| set.count));
+        let needed = set.map_or(admitted, |set| record.status.charged_pods(assignment, set.count));
         admission.counts.push(needed);
         for (resource, flavor) in &assignment.flavors {
             let usage = assignment.resource_usage.get(resource).copied().unwrap_or_default();

@@ -381,13 +381,11 @@ impl WorkloadRecord {
     /// How many pods of a pod set may run on its reservation.
     pub fn paid_count(&self, set: &PodSetDigest) -> u32 {
         let Some(assignment) = self.assignment(&set.name) else { return 0 };
-        let admitted = assignment.count.and_then(|it| it.try_into().ok()).unwrap_or(set.count);
-        self.needed_count(set).min(admitted)
+        self.status.charged_pods(assignment, set.count)
     }
 
     /// The pods of a pod set that still need quota.
     pub fn needed_count(&self, set: &PodSetDigest) -> u32 {
-        let reclaimable = self.status.reclaimable_pods.iter().find(|it| it.name == set.name);
-        set.count.saturating_sub(reclaimable.map_or(0, |it| it.count.try_into().unwrap_or(0)))
+        self.status.needed_pods(&set.name, set.count)
     }
 }

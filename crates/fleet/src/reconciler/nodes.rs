@@ -11,6 +11,7 @@ use quotum_api::Quantity;
 use quotum_api::meta::{annotation, created, label};
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE, ELIGIBLE};
+use quotum_api::platform::names::NVIDIA_GPU;
 use quotum_reconcile::Name;
 
 use super::bindings::Binding;
@@ -20,7 +21,7 @@ use crate::Assignment;
 use crate::labels::{Labels, SIMULATED, describes_hardware};
 
 /// The resources that we may set, GPUs first. Only a virtual Node gets the others from us.
-pub(super) const RESOURCES: [&str; 3] = ["nvidia.com/gpu", "cpu", "memory"];
+pub(super) const RESOURCES: [&str; 3] = [NVIDIA_GPU, "cpu", "memory"];
 /// Amounts of [`RESOURCES`], in that order and in whole units.
 pub(super) type Amounts = [Option<i64>; 3];
 

@@ -1,6 +1,6 @@
 //! Reads the values in one row of a trace, and reports those that are wrong.
 
-use quotum_api::Quantity;
+use quotum_api::{MILLI_PER_GPU, Quantity};
 
 use super::Demand;
 use super::dialect::Dialect;
@@ -158,7 +158,9 @@ impl<'r> Cells<'r, '_> {
         };
         let (cpu, memory) = (self.quantity(Column::Cpu), self.quantity(Column::Memory));
         let (gpus, pods) = (gpus?, pods?);
-        if gpus % pods != 0 || (pods > 1 && gpus / pods > 1000 && gpus / pods % 1000 != 0) {
+        if gpus % pods != 0
+            || (pods > 1 && gpus / pods > MILLI_PER_GPU && gpus / pods % MILLI_PER_GPU != 0)
+        {
             let hint = "`gpus` is the whole job's, and every pod gets as many whole ones, or the same part of one";
             let gpus = self.text(Column::Gpus);
             return self.report(Column::Gpus, || {
@@ -187,7 +189,9 @@ impl<'r> Cells<'r, '_> {
     fn milli_gpus(&mut self) -> Option<i64> {
         let gpus = self.numeral(Column::Gpus)?.parse::<f64>().ok();
         match gpus.filter(|it| (0.0..=MAX_GPUS as f64).contains(it)) {
-            Some(gpus) => Some(((gpus * 1000.0).round() as i64).max((gpus > 0.0).into())),
+            Some(gpus) => {
+                Some(((gpus * MILLI_PER_GPU as f64).round() as i64).max((gpus > 0.0).into()))
+            }
             None => self.refuse(Column::Gpus, NOT_GPUS),
         }
     }

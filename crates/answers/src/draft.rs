@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use quotum_api::Quantity;
+use quotum_api::platform::names::NVIDIA_GPU;
 use quotum_input::{QueueRef, Trace};
 use serde_json::json;
 
-const RESOURCES: [&str; 3] = ["nvidia.com/gpu", "cpu", "memory"];
+const RESOURCES: [&str; 3] = [NVIDIA_GPU, "cpu", "memory"];
 /// A team's quota covers what it asks for during this share of the time that it asks for any.
 const COVERED: f64 = 0.8;
 

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use quotum_api::Kind;
-use quotum_control::is_gpu;
+use quotum_api::{Kind, MILLI_PER_GPU};
+
 use quotum_engine::{Amount, NodeCapacity};
 use quotum_input::Scenario;
 use quotum_reconcile::Name;
 use quotum_simulator::{GpuLevel, Simulation};
+use quotum_usage::Millis;
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
 
 use crate::explain::in_plain_words;
@@ -79,10 +80,8 @@ impl History {
                 at.1.get(name).copied().unwrap_or_default()
             };
             let mean = |it: &[_]| match is_one_run {
-                true => {
-                    (level(&it[1]).gpu_millis - level(&it[0]).gpu_millis)
-                        / (it[1].0 - it[0].0) as f64
-                }
+                true => (level(&it[1]).used_time - level(&it[0]).used_time)
+                    .mean_over(Millis(it[1].0 - it[0].0)),
                 false => level(&it[1]).used,
             };
             Series {
@@ -148,11 +147,12 @@ fn racks(simulation: &mut Simulation) -> Vec<Rack> {
     let levels: BTreeSet<_> = topologies.flat_map(|it| it.levels.iter().cloned()).collect();
     let mut racks = BTreeMap::<_, Vec<_>>::new();
     for room in engine.nodes() {
-        let gpus = room.node.allocatable.iter().filter(|it| is_gpu(engine.resource_name(it.0)));
+        let gpus = room.node.allocatable.iter().filter(|it| engine.resource_type(it.0).is_gpu());
         let (all, free) = gpus.fold((Amount::ZERO, Amount::ZERO), |(all, free), it| {
             (all + Amount::from(it.1), free + room.free(it.0).max(Amount::ZERO))
         });
-        let [all, free] = [all, free].map(|it| u32::try_from(it.get() / 1000).unwrap_or(u32::MAX));
+        let [all, free] = [all, free]
+            .map(|it| u32::try_from(it.get() / i128::from(MILLI_PER_GPU)).unwrap_or(u32::MAX));
         let fitted = room
             .node
             .labels

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use quotum_api::Kind;
-use quotum_control::{Census, is_gpu};
-use quotum_engine::{Amount, Engine, FlavorResource, QuotaNodeId};
+use quotum_api::{Kind, MILLI_PER_GPU, Resource};
+use quotum_control::Census;
+use quotum_engine::{Amount, FlavorResource, QuotaNodeId};
+use quotum_lifecycle::Capacity;
 use quotum_simulator::Simulation;
 use quotum_views::{Account, Balance, Status};
 
@@ -39,7 +40,7 @@ pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
 type Amounts = BTreeMap<FlavorResource, Amount>;
 
 struct Tree<'a> {
-    engine: &'a Engine,
+    engine: &'a Capacity,
     census: &'a Census,
     children: &'a BTreeMap<Option<QuotaNodeId>, Vec<QuotaNodeId>>,
     inactivity: &'a dyn Fn(&str) -> Option<String>,
@@ -96,6 +97,7 @@ impl Tree<'_> {
                 }
             });
         account.resources = balances.collect();
+        let is_gpu = |name: &str| Resource::of(name).is_gpu();
         account.resources.sort_by(|a, b| {
             (!is_gpu(&a.resource), &a.resource, &a.flavor).cmp(&(
                 !is_gpu(&b.resource),
@@ -135,12 +137,9 @@ impl Tree<'_> {
             let mut pool: Amount = (0..children.len()).map(spare).sum();
             let mut owed = (borrowed + lent_out.get(&pair).copied().unwrap_or_default() - own)
                 .clamp(Amount::ZERO, pool);
-            let step = if is_gpu(self.engine.resource_name(pair.resource)) && owed.get() % 1000 == 0
-            {
-                1000
-            } else {
-                1
-            };
+            let (is_gpu, whole) =
+                (self.engine.resource_type(pair.resource).is_gpu(), i128::from(MILLI_PER_GPU));
+            let step = if is_gpu && owed.get() % whole == 0 { whole } else { 1 };
             for (at, loan) in
                 loans.iter_mut().enumerate().filter(|(at, _)| spare(*at).is_positive())
             {

@@ -5,10 +5,6 @@ use quotum_engine::{Amount, ResourceId};
 use quotum_lifecycle::Capacity;
 use quotum_pods::ResourceList;
 
-pub fn is_gpu(resource: &str) -> bool {
-    Resource::of(resource).is_gpu()
-}
-
 pub(crate) fn is_fraction(resource: &str) -> bool {
     Resource::of(resource).is_fraction()
 }

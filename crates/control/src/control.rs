@@ -78,6 +78,15 @@ impl Control {
         reconciler.request_revision()
     }
 
+    /// See [`Lifecycle::record_holding_changes`].
+    pub fn record_holding_changes(&mut self) {
+        self.rows().lifecycle.record_holding_changes();
+    }
+
+    pub fn clear_holding_changes(&mut self) {
+        self.rows().lifecycle.clear_holding_changes();
+    }
+
     /// Milestones pile up from now on, until they are taken.
     pub fn keep_milestones(&mut self) {
         let (reconciler, context) = self.split();

@@ -29,7 +29,7 @@ mod view;
 mod watches;
 mod workloads;
 
-pub use amounts::{is_gpu, to_amount, to_quantity};
+pub use amounts::{to_amount, to_quantity};
 pub use catalog::{Catalog, Quotas};
 pub use census::{Census, QueueCensus};
 pub use control::Control;

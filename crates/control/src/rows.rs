@@ -117,6 +117,6 @@ impl Rows<'_> {
     }
 
     pub fn finish(&mut self, id: WorkloadId) {
-        self.lifecycle.remove(id);
+        self.lifecycle.finish(id);
     }
 }

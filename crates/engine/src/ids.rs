@@ -92,6 +92,11 @@ pub struct WorkloadId {
 }
 
 impl WorkloadId {
+    /// The place of the workload in the order of arrival, which no other workload ever has.
+    pub fn arrival(self) -> u64 {
+        self.arrival
+    }
+
     /// A dense index, which is given to another workload once this one is removed.
     #[inline]
     pub fn index(self) -> usize {

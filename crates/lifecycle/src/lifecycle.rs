@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus;
 use quotum_engine::{
-    Admission, Decision, Domain, QueueId, QuotaReservation, Second, Shape, State, Wait, Workload,
-    WorkloadId,
+    Admission, Decision, Domain, Grant, QueueId, QuotaReservation, Second, Shape, State, Wait,
+    Workload, WorkloadId,
 };
 
 use crate::counts::Column;
 use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved_state};
 use crate::entry::{Entries, Entry, Unwritten};
 
+use crate::holding_changes::{HoldingChange, HoldingChanges};
 use crate::placed::{PlacedWorkloads, list_hosts};
 use crate::rules::Rules;
 use crate::settings::{Settings, engine_policy};
@@ -32,6 +33,8 @@ pub struct Lifecycle {
     queues: Queues,
     entries: Entries,
     usage: QueueUsage,
+    /// Absent unless somebody reads the feed.
+    holding_changes: Option<HoldingChanges>,
     placed: PlacedWorkloads,
     timers: Timers,
     /// The workloads that may need a transition, by keeper.
@@ -50,6 +53,7 @@ impl Lifecycle {
             queues: Queues::default(),
             entries: Entries::default(),
             usage: QueueUsage::new(configuration.admission_fair_sharing.clone()),
+            holding_changes: None,
             placed: PlacedWorkloads::default(),
             timers: Timers::default(),
             due: Default::default(),
@@ -125,6 +129,22 @@ impl Lifecycle {
         self.usage.take_changed()
     }
 
+    /// Changes in what workloads hold pile up from now on, until they are cleared.
+    pub fn record_holding_changes(&mut self) {
+        self.holding_changes.get_or_insert_default();
+    }
+
+    /// The changes that have piled up, oldest first, each with all that the workload then holds.
+    pub fn holding_changes(&self) -> impl Iterator<Item = (&HoldingChange, &[Grant])> {
+        self.holding_changes.iter().flat_map(HoldingChanges::iter)
+    }
+
+    pub fn clear_holding_changes(&mut self) {
+        if let Some(changes) = &mut self.holding_changes {
+            changes.clear();
+        }
+    }
+
     fn second(&self) -> Second {
         Second(self.now.as_second())
     }
@@ -154,6 +174,7 @@ impl Lifecycle {
             Entry { id, keeper, spec, status, unwritten, counted: None, blocks_admission: false };
         self.entries.insert(entry);
         self.count(id, counted);
+        self.record_holding(id, None);
         self.update_blocking(id);
         self.timers.set(id, deadline);
         self.check_nodes_of(id);
@@ -201,9 +222,18 @@ impl Lifecycle {
         self.sync(id, Quota::Unchanged);
     }
 
-    /// The workload has finished or is gone.
+    /// The workload has finished. Its run is not lost, even if it was being evicted.
+    pub fn finish(&mut self, id: WorkloadId) {
+        let entry = &mut self.entries[id];
+        (entry.status.evicted, entry.spec.active) = (None, true);
+        self.remove(id);
+    }
+
+    /// The workload is gone.
     pub fn remove(&mut self, id: WorkloadId) {
+        let was_counted = self.entries[id].counted;
         self.uncount(id);
+        self.record_holding(id, was_counted);
         self.blocking -= usize::from(self.entries[id].blocks_admission);
         self.entries.remove(id);
         self.timers.set(id, None);
@@ -256,6 +286,7 @@ impl Lifecycle {
                     debug_assert!(counted.is_some(), "a workload was reserved from no queue");
                     self.uncount(id);
                     self.count(id, counted);
+                    self.record_holding(id, None);
                     self.update_blocking(id);
                     self.mark_due(id);
                 }
@@ -448,7 +479,9 @@ impl Lifecycle {
             (State::Reserved(old), Some(State::Reserved(new))) => old.admission != new.admission,
             _ => false,
         };
-        let is_recounted = counted != *was_counted || has_other_quota;
+        let was_counted = *was_counted;
+        let is_recounted = counted != was_counted || has_other_quota;
+        let holds_quota = |it: Option<Counted>| it.is_some_and(Counted::holds_quota);
         let is_new_admission = was_counted.map(|it| it.column) == Some(Column::Reserved)
             && counted.map(|it| it.column) == Some(Column::Admitted);
         let has_changed = state.is_some() || (priority, queued_at) != (old.priority, old.queued_at);
@@ -473,6 +506,9 @@ impl Lifecycle {
         }
         if is_recounted {
             self.count(id, counted);
+        }
+        if has_other_quota || holds_quota(counted) != holds_quota(was_counted) {
+            self.record_holding(id, was_counted);
         }
         self.update_blocking(id);
         self.placed.check_those_awaiting_room();
@@ -502,6 +538,23 @@ impl Lifecycle {
             }
         }
         self.usage.add(id, counted, sign, self.now, &self.queues, &mut self.capacity);
+    }
+
+    /// Adds to the feed what a workload holds now, or that it has given back what it held.
+    fn record_holding(&mut self, id: WorkloadId, was_counted: Option<Counted>) {
+        let Some(changes) = &mut self.holding_changes else { return };
+        let Entry { spec, status, counted, .. } = &self.entries[id];
+        if counted.is_some_and(Counted::holds_quota)
+            && let Some(admission) = self.capacity.admission(id)
+        {
+            changes.hold(id, spec.local_queue, admission);
+        } else if let Some(was) = was_counted
+            && was.holds_quota()
+            && let Some(queue) = was.queue
+        {
+            // A Workload with no job loses its quota to a deactivation before it shows as evicted.
+            changes.release(id, spec.local_queue, queue, status.evicted.is_some() || !spec.active);
+        }
     }
 
     fn update_blocking(&mut self, id: WorkloadId) {

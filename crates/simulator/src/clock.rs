@@ -1,15 +1,10 @@
 //! Virtual time.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use quotum_usage::Millis;
 use serde_json::Value;
 
-/// Since the start of the run.
-pub type Millis = i64;
-
-pub fn millis(duration: SignedDuration) -> Millis {
-    duration.as_millis().try_into().unwrap_or(Millis::MAX)
-}
-
+/// A moment of a run, and the date at which the run starts.
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub start: Timestamp,
@@ -17,22 +12,32 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// The same run at another moment.
+    pub fn at(self, now: Millis) -> Self {
+        Self { now, ..self }
+    }
+
     pub fn timestamp(self) -> Timestamp {
-        let millisecond = self.start.as_millisecond().saturating_add(self.now);
+        let millisecond = self.start.as_millisecond().saturating_add(self.now.0);
         Timestamp::from_millisecond(millisecond).unwrap_or(Timestamp::MAX)
     }
 
-    /// As Kubernetes writes it.
+    /// The time as Kubernetes writes it.
     pub fn text(self) -> String {
         format!("{:.0}", self.timestamp())
     }
 
     pub fn offset_of(self, time: Timestamp) -> Millis {
-        time.as_millisecond() - self.start.as_millisecond()
+        Millis(time.as_millisecond() - self.start.as_millisecond())
     }
 
-    /// A time that an object from a cluster records, which cannot lie ahead.
+    /// Reads a time that an object from a cluster records, which cannot lie ahead.
     pub fn read(self, time: &Value) -> Option<Millis> {
         Some(self.offset_of(time.as_str()?.parse().ok()?).min(self.now))
+    }
+
+    /// Whether this is the first instant, in which objects may come with a past.
+    pub fn is_at_start(self) -> bool {
+        self.now == Millis::ZERO
     }
 }

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use quotum_api::MILLI_PER_GPU;
 use quotum_api::platform::names::NVIDIA_GPU;
 use quotum_api::tensor_fusion::Ask;
-use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
-use quotum_control::{RowPods, is_gpu, to_amount, to_quantity};
+use quotum_control::{RowPods, to_amount, to_quantity};
 use quotum_engine::{
-    Amount, Engine, Extent, FlavorId, NodeFilter, QueueId, ResourceGroup, TopologyRequest,
+    Amount, Extent, FlavorId, NodeFilter, QueueId, ResourceGroup, TopologyRequest,
 };
 use quotum_input::Demand;
+use quotum_lifecycle::Capacity;
 
 /// The pods of a row. `queue` is the ClusterQueue that its LocalQueue points at, if that exists.
-pub fn pods(demand: &Demand, queue: Option<QueueId>, engine: &Engine) -> RowPods {
+pub fn pods(demand: &Demand, queue: Option<QueueId>, engine: &Capacity) -> RowPods {
     let groups = queue.map_or(&[][..], |it| &engine.queue_spec(it).groups);
     let (gpu, refused_flavors) = gpus_on_offer(engine, groups, demand.gpu_model.as_deref());
     let milli_gpus = demand.milli_gpus / i64::from(demand.pods);
@@ -26,7 +27,7 @@ pub fn pods(demand: &Demand, queue: Option<QueueId>, engine: &Engine) -> RowPods
     if milli_gpus > 0 {
         requests.insert(gpu.clone(), to_quantity(&gpu, milli_gpus.into()));
     }
-    let count = milli_gpus.unsigned_abs().div_ceil(1000) as i64;
+    let count = milli_gpus.unsigned_abs().div_ceil(MILLI_PER_GPU.unsigned_abs()) as i64;
     let models = demand.gpu_model.iter().flat_map(|it| it.split('|')).map(|it| it.trim().into());
     RowPods {
         count: demand.pods,
@@ -39,7 +40,7 @@ pub fn pods(demand: &Demand, queue: Option<QueueId>, engine: &Engine) -> RowPods
 
 /// What the queue calls a GPU, and which of its flavors of GPU are not of the wanted models.
 fn gpus_on_offer(
-    engine: &Engine,
+    engine: &Capacity,
     groups: &[ResourceGroup],
     models: Option<&str>,
 ) -> (String, Vec<FlavorId>) {
@@ -51,9 +52,12 @@ fn gpus_on_offer(
         })
     };
     let offers = groups.iter().filter_map(|group| {
-        let mut names = group.resources.iter().map(|it| engine.resource_name(*it));
-        let fractions = names.clone().any(|it| it == TFLOPS || it == VRAM).then_some(NVIDIA_GPU);
-        let gpu = names.find(|it| is_gpu(it)).or(fractions)?;
+        let mut resources = group.resources.iter().map(|it| (*it, engine.resource_type(*it)));
+        let gpu = match resources.clone().find(|(_, it)| it.is_gpu()) {
+            Some((id, _)) => engine.resource_name(id),
+            None if resources.any(|(_, it)| it.is_fraction()) => NVIDIA_GPU,
+            None => return None,
+        };
         Some((gpu, &group.flavors))
     });
     let offer = offers.min_by_key(|(_, flavors)| !flavors.iter().any(is_wanted));
@@ -63,7 +67,7 @@ fn gpus_on_offer(
 }
 
 /// Reads a row's `topology`. A level may go by the last part of its label, as `rack` for `example.com/rack`.
-fn topology_request(engine: &Engine, groups: &[ResourceGroup], text: &str) -> TopologyRequest {
+fn topology_request(engine: &Capacity, groups: &[ResourceGroup], text: &str) -> TopologyRequest {
     let flavors = groups.iter().flat_map(|group| &group.flavors);
     let topologies = flavors.filter_map(|it| engine.flavor_spec(*it).topology.as_ref());
     let label = |name: &str| {

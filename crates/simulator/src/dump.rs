@@ -2,9 +2,10 @@
 
 use foldhash::HashMap;
 use quotum_api::annotations::{AT, DELETE_AT, SNAPSHOT_TAKEN_AT};
+use quotum_usage::Millis;
 use serde_json::{Value, json};
 
-use crate::clock::{Clock, Millis};
+use crate::clock::Clock;
 use crate::script::{Action, ScheduledInput};
 use crate::store::Store;
 
@@ -37,7 +38,7 @@ fn count_from_now(mut object: Value, deleted_in: Option<Millis>) -> Value {
     };
     annotations.retain(|key, _| ![AT, DELETE_AT, SNAPSHOT_TAKEN_AT].contains(&key.as_str()));
     if let Some(wait) = deleted_in {
-        annotations.insert(DELETE_AT.into(), format!("{}s", wait as f64 / 1000.0).into());
+        annotations.insert(DELETE_AT.into(), format!("{}s", wait.seconds()).into());
     }
     if !annotations.is_empty() {
         meta.insert("annotations".into(), annotations.into());

@@ -8,10 +8,10 @@ use quotum_api::tensor_fusion::{Ask, Verdict};
 use quotum_api::{Kind, Object};
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_reconcile::Key;
+use quotum_usage::Millis;
 use serde_json::Value;
 
 use crate::api_server::is_from_a_cluster;
-use crate::clock::Millis;
 use crate::owners::Context;
 use crate::summary::Unfinished;
 
@@ -57,12 +57,14 @@ impl GpuPods {
         if let Some(fate) = self.fates.get_mut(key)
             && let Fate::Waiting { since } = std::mem::replace(fate, Fate::Started)
         {
-            context.meter.unqueued.waits.push(context.clock.now - since);
+            context.measurements.count_wait(None, context.clock.now - since);
         }
     }
 
     pub fn finish(&mut self, key: &Key, context: &mut Context) {
-        context.meter.unqueued.finished += u64::from(self.fates.remove(key).is_some());
+        if self.fates.remove(key).is_some() {
+            context.measurements.finish_unqueued_pod();
+        }
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Key> {

@@ -6,8 +6,7 @@ mod clock;
 mod demand;
 mod dump;
 mod gpu_pods;
-mod ledger;
-mod meter;
+mod measurements;
 mod owners;
 mod packed;
 mod parts;
@@ -21,6 +20,7 @@ mod statuses;
 mod store;
 mod summary;
 
+pub use measurements::{JobTotals, Ledger, Measurements, MissingRecord, QueueMeasurements};
 pub use owners::Assumption;
 pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};
 pub use simulation::{

@@ -10,11 +10,12 @@ use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
 use quotum_control::{Control, OwnerReport};
 use quotum_engine::QueueId;
 use quotum_reconcile::{Change, Key, Name};
+use quotum_usage::Millis;
 use serde_json::Value;
 
 use crate::api_server;
-use crate::clock::{Clock, Millis};
-use crate::meter::{Meter, Run};
+use crate::clock::Clock;
+use crate::measurements::{Measurements, Run};
 use crate::pods::Pods;
 use crate::scheduler::{Job, Scheduler};
 use crate::statuses::{self, Progress, true_condition};
@@ -64,7 +65,7 @@ struct Task {
 pub struct Context<'a> {
     pub store: &'a mut Store,
     pub control: &'a mut Control,
-    pub meter: &'a mut Meter,
+    pub measurements: &'a mut Measurements,
     pub scheduler: &'a mut Scheduler,
     pub clock: Clock,
 }
@@ -180,10 +181,11 @@ impl Owners {
         match task.phase {
             Phase::Waiting if should_run => self.schedule(key, context),
             Phase::Pending if !should_run => {
-                task.last_queue
-                    .iter()
-                    .filter(|_| !is_abandoned)
-                    .for_each(|it| context.meter.of(*it).evictions += 1);
+                if let Some(queue) = task.last_queue
+                    && !is_abandoned
+                {
+                    context.measurements.evict_unscheduled(queue);
+                }
                 self.enter(key, Phase::Stopping, Some(now));
             }
             Phase::Running if ending.is_some() && !is_abandoned => {
@@ -195,7 +197,7 @@ impl Owners {
                     .take()
                     .into_iter()
                     .filter(|_| !is_abandoned)
-                    .for_each(|run| context.meter.evict(run, stopped_at));
+                    .for_each(|run| context.measurements.evict_run(run, stopped_at));
                 self.progress += 1;
                 self.enter(key, Phase::Stopping, Some(stopped_at));
             }
@@ -231,7 +233,8 @@ impl Owners {
             return self.pods.delete(key, context);
         }
         let lingers = (self.tasks.get(key)).is_some_and(|task| {
-            matches!(task.phase, Phase::Running | Phase::Stopping) && task.timing.stops_in > 0
+            matches!(task.phase, Phase::Running | Phase::Stopping)
+                && task.timing.stops_in > Millis::ZERO
         });
         self.write_off(key, context);
         context.store.delete(key, lingers, context.clock);
@@ -250,7 +253,10 @@ impl Owners {
         };
         let (succeeds, is_of_pods) = (task.phase == Phase::Running, task.is_of_pods);
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
-        task.run.take().into_iter().for_each(|run| context.meter.finish(run, context.clock.now));
+        task.run
+            .take()
+            .into_iter()
+            .for_each(|run| context.measurements.finish_run(run, context.clock.now));
         self.progress += u64::from(succeeds);
         self.enter(&key, if succeeds { Phase::Finished } else { Phase::Waiting }, None);
         context.release_nodes(&key);
@@ -288,7 +294,7 @@ impl Owners {
         let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
             return self.start(key, context);
         };
-        let was_running = context.clock.now == 0 && !object["status"]["startTime"].is_null();
+        let was_running = context.clock.is_at_start() && !object["status"]["startTime"].is_null();
         if context.scheduler.submit(
             Job::Object(key.clone()),
             &shape,
@@ -314,16 +320,19 @@ impl Owners {
         };
         let (clock, control) = (context.clock, &*context.control);
         // An object from a cluster may have started before the run.
-        let earlier = clock.read(statuses::start_time(key.kind, object)).filter(|_| clock.now == 0);
+        let earlier =
+            clock.read(statuses::start_time(key.kind, object)).filter(|_| clock.is_at_start());
         let since = earlier.unwrap_or(clock.now);
 
         let hold = workload_of(key, control).and_then(|it| control.reservation(it));
         task.run =
-            hold.map(|hold| context.meter.begin(control.capacity(), &hold.admission, clock.now));
+            hold.map(|hold| context.measurements.begin_run(&hold.admission, clock.now, control));
         if let Some(run) = task.run {
             task.last_queue = Some(run.queue);
             if !std::mem::replace(&mut task.has_started, true) {
-                context.meter.of(run.queue).waits.push((since - task.submitted).max(0));
+                context
+                    .measurements
+                    .count_wait(Some(run.queue), (since - task.submitted).max(Millis::ZERO));
             }
         }
         task.start = (since, self.progress);
@@ -373,7 +382,7 @@ fn is_leaving(key: &Key, context: &Context) -> bool {
     let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
     key.kind == Kind::Workload
         && (context.control.owner_patch(&key.name, OwnerReport::Stopped).is_some()
-            || (context.clock.now == 0 && context.store.get(key).is_some_and(is_deleting)))
+            || (context.clock.is_at_start() && context.store.get(key).is_some_and(is_deleting)))
 }
 
 /// When an object from a cluster was told to stop.
@@ -382,5 +391,5 @@ fn stopping_since(key: &Key, context: &Context) -> Option<Millis> {
     let evicted = workload.and_then(|it| true_condition(context.store.get(&it)?, EVICTED));
     let deleted = &context.store.get(key)?["metadata"]["deletionTimestamp"];
     let times = evicted.map(|it| &it["lastTransitionTime"]).into_iter().chain([deleted]);
-    times.filter_map(|it| context.clock.read(it)).min().filter(|_| context.clock.now == 0)
+    times.filter_map(|it| context.clock.read(it)).min().filter(|_| context.clock.is_at_start())
 }

@@ -7,9 +7,9 @@ use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
 use quotum_api::{Kind, Object};
 use quotum_reconcile::{Change, Key};
+use quotum_usage::Millis;
 use serde_json::{Value, json};
 
-use crate::clock::Millis;
 use crate::gpu_pods::{GpuPods, asks_for_gpus};
 use crate::owners::{Context, Timing};
 use crate::statuses::Progress;
@@ -77,7 +77,7 @@ impl Pods {
     }
 
     pub fn stop_at_once(&mut self, context: &Context) {
-        self.timings.values_mut().for_each(|it| it.stops_in = 0);
+        self.timings.values_mut().for_each(|it| it.stops_in = Millis::ZERO);
         let is_stopping = |key: &&Key| !context.store.get(key).is_some_and(is_live);
         for key in self.due.keys().filter(is_stopping).cloned().collect::<Vec<_>>() {
             self.set_timer(&key, Some(context.clock.now));
@@ -122,9 +122,11 @@ impl Pods {
             .store
             .get(key)
             .is_some_and(|pod| is_live(pod) && pod["status"]["phase"] == "Running");
-        let stops_in = Some(self.timing_of(key).stops_in).filter(|it| is_running && *it > 0);
+        let stops_in =
+            Some(self.timing_of(key).stops_in).filter(|it| is_running && *it > Millis::ZERO);
         if let Some(wait) = stops_in {
-            let grace = json!({"metadata": {"deletionGracePeriodSeconds": wait / 1000 + 1}});
+            let grace =
+                json!({"metadata": {"deletionGracePeriodSeconds": wait.seconds() as i64 + 1}});
             context.store.write(key, Change::Patch(grace), context.clock);
         }
         self.set_timer(key, stops_in.map(|wait| context.clock.now + wait));

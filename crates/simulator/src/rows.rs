@@ -10,10 +10,11 @@ use quotum_engine::{QueueId, Second, WorkloadId};
 use quotum_input::{QueueRef, Row, Trace};
 use quotum_lifecycle::{LocalQueueId, Phase, Transition};
 use quotum_reconcile::Name;
+use quotum_usage::Millis;
 
-use crate::clock::{Clock, Millis};
+use crate::clock::Clock;
 use crate::demand;
-use crate::meter::Run;
+use crate::measurements::Run;
 use crate::owners::Context;
 use crate::scheduler::{Job, Scheduler};
 use crate::summary::Unfinished;
@@ -111,14 +112,14 @@ impl Rows {
     }
 
     pub fn next_submission(&self) -> Option<Millis> {
-        self.trace.rows.get(self.submitted).map(|row| row.submit_ms)
+        self.trace.rows.get(self.submitted).map(|row| Millis(row.submit_ms))
     }
 
     pub fn next_ending(&mut self) -> Option<Millis> {
         loop {
             let Reverse((at, id)) = *self.endings.peek()?;
             let end_of =
-                |live: &Live| Some(live.run?.since + self.trace.rows[live.row].duration_ms);
+                |live: &Live| Some(live.run?.since + Millis(self.trace.rows[live.row].duration_ms));
             if self.live.get(id).and_then(end_of) == Some(at) {
                 return Some(at);
             }
@@ -130,19 +131,19 @@ impl Rows {
         let now = context.clock.now;
         while self.next_ending().is_some_and(|at| at <= now)
             && let Some(Reverse((_, id))) = self.endings.pop()
-            && let Some(Live { row, run: Some(run), .. }) = self.live.remove(id)
+            && let Some(Live { run: Some(run), .. }) = self.live.remove(id)
         {
             context.control.rows().finish(id);
             context.scheduler.release(&Job::Row(id), context.control.capacity_mut());
-            context.meter.finish(run, now);
-            note_release(row, run.queue, false, context);
+            context.measurements.finish_run(run, now);
+
             self.progress += 1;
         }
     }
 
     pub fn submit_due(&mut self, control: &mut Control, clock: Clock) {
         while let Some(&row) =
-            self.trace.rows.get(self.submitted).filter(|it| it.submit_ms <= clock.now)
+            self.trace.rows.get(self.submitted).filter(|it| Millis(it.submit_ms) <= clock.now)
         {
             self.follow_settings(control);
             let request = self.request(row, None, control);
@@ -261,15 +262,10 @@ impl Rows {
             let Some(transition) = context.control.rows().advance(id) else { return };
             let (row, phase) =
                 (self.live.get_mut(id).row, context.control.lifecycle().status(id).phase);
-            match (&transition, held_in) {
-                (Transition::Reserve { .. }, Some(queue)) => {
-                    self.note_reservation(id, row, queue, context);
-                }
-                (Transition::Unreserve(_), Some(queue)) => note_release(row, queue, false, context),
-                (Transition::Evict(_) | Transition::EvictInactive, Some(_)) => {
-                    self.stop(id, context);
-                }
-                _ => {}
+            if matches!(transition, Transition::Evict(_) | Transition::EvictInactive)
+                && held_in.is_some()
+            {
+                self.stop(id, context);
             }
             if let (Transition::Reserve { .. } | Transition::Admit { .. }, Phase::Admitted { .. }) =
                 (&transition, phase)
@@ -284,17 +280,6 @@ impl Rows {
                 self.update_request(id, context.control);
             }
         }
-    }
-
-    fn note_reservation(&self, id: WorkloadId, row: usize, queue: QueueId, context: &mut Context) {
-        if let Some(ledger) = &mut context.meter.ledger {
-            let namespace = match &self.trace.queues[self.trace.rows[row].queue as usize] {
-                QueueRef::Local { namespace, .. } => namespace,
-                QueueRef::Cluster(_) => "",
-            };
-            ledger.hold_row(row, id, namespace, context.control, context.clock.now);
-        }
-        context.meter.sample(context.control.capacity(), queue, context.clock.now);
     }
 
     /// A row starts as soon as its pods have nodes.
@@ -323,11 +308,11 @@ impl Rows {
             return debug_assert!(false, "a row has started without quota");
         };
         let run =
-            live.run.insert(context.meter.begin(context.control.capacity(), &held.admission, now));
+            live.run.insert(context.measurements.begin_run(&held.admission, now, context.control));
         if live.started_in.replace(run.queue).is_none() {
-            context.meter.of(run.queue).waits.push(now - submit_ms);
+            context.measurements.count_wait(Some(run.queue), now - Millis(submit_ms));
         }
-        self.endings.push(Reverse((now + duration_ms, id)));
+        self.endings.push(Reverse((now + Millis(duration_ms), id)));
         self.progress += 1;
         context.control.rows().mark_ready(id);
     }
@@ -340,23 +325,15 @@ impl Rows {
         };
         match live.run.take() {
             Some(run) => {
-                context.meter.evict(run, context.clock.now);
+                context.measurements.evict_run(run, context.clock.now);
                 self.progress += 1;
             }
-            None => {
-                let had_pods = lifecycle.status(id).phase.admitted_at().is_some();
-                context.meter.of(queue).evictions += u64::from(had_pods);
+            None if lifecycle.status(id).phase.admitted_at().is_some() => {
+                context.measurements.evict_unscheduled(queue);
             }
+            None => {}
         }
         context.scheduler.release(&Job::Row(id), context.control.capacity_mut());
         context.control.rows().release(id);
-        note_release(live.row, queue, true, context);
     }
-}
-
-fn note_release(row: usize, queue: QueueId, is_lost: bool, context: &mut Context) {
-    if let Some(ledger) = &mut context.meter.ledger {
-        ledger.log.release(row as u64, is_lost, context.clock.now);
-    }
-    context.meter.sample(context.control.capacity(), queue, context.clock.now);
 }

@@ -9,13 +9,14 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use quotum_control::{Explanation, WaitReason, is_gpu};
+use quotum_control::{Explanation, WaitReason};
 use quotum_engine::{
     Admission, Amount, Domain, Engine, FlavorResource, Node, NodeCapacity, PodAccounting, PodSet,
     ResourceId, Shape, Size, WorkloadId,
 };
 use quotum_lifecycle::Capacity;
 use quotum_reconcile::Key;
+use quotum_usage::Gpus;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Job {
@@ -93,12 +94,12 @@ impl Scheduler {
         ))
     }
 
-    /// Thousandths of GPUs that are free, although a job that has the quota and asks for no more than that waits.
-    pub fn stranded_gpus(&self, engine: &Engine) -> Amount {
+    /// The GPUs that are free, although a job that has the quota and asks for no more than that waits.
+    pub fn stranded_gpus(&self, engine: &Capacity) -> Gpus {
         let waiting = engine.unplaced().chain(self.pending.iter().map(|(.., admission)| admission));
         let mut wanted: Vec<_> = waiting.flat_map(Admission::totals).collect();
         wanted.retain(|(pair, amount)| {
-            amount.is_positive() && is_gpu(engine.resource_name(pair.resource))
+            amount.is_positive() && engine.resource_type(pair.resource).is_gpu()
         });
         wanted.sort_unstable();
         wanted.dedup_by_key(|(pair, _)| *pair);
@@ -110,7 +111,9 @@ impl Scheduler {
             engine.nodes().map(|it| free(&it, pair)).sum::<Amount>() >= *least
         });
         let rooms = engine.nodes().take_while(|_| !wanted.is_empty());
-        rooms.filter_map(|room| wanted.iter().map(|(pair, _)| free(&room, pair)).max()).sum()
+        let stranded =
+            rooms.filter_map(|room| wanted.iter().map(|(pair, _)| free(&room, pair)).max());
+        Gpus::from_milli(stranded.sum::<Amount>().get())
     }
 
     fn bind(

@@ -8,10 +8,10 @@ use quotum_api::config::Configuration;
 use quotum_api::kueue::names::labels::JOB_UID;
 use quotum_input::Manifest;
 use quotum_reconcile::{Key, Name};
+use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use crate::api_server;
-use crate::clock::{Millis, millis};
 use crate::owners::Timing;
 
 pub struct ScheduledInput {
@@ -74,10 +74,11 @@ pub fn inputs(
             let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
             inputs.push((
                 phase,
-                ScheduledInput { at: millis(when), key: key.clone(), action: Action::Delete },
+                ScheduledInput { at: Millis::from(when), key: key.clone(), action: Action::Delete },
             ));
         }
-        let timing = Timing { runs_for: runs_for.map(millis), stops_in: millis(stops_in) };
+        let timing =
+            Timing { runs_for: runs_for.map(Millis::from), stops_in: Millis::from(stops_in) };
         let action = Action::Apply(value, timing);
         let phase = if is_seen_by_webhooks(kind, has_gpu_quota) {
             Phase::SeenByWebhooks
@@ -86,7 +87,7 @@ pub fn inputs(
         } else {
             Phase::Apply
         };
-        inputs.push((phase, ScheduledInput { at: millis(at), key, action }));
+        inputs.push((phase, ScheduledInput { at: Millis::from(at), key, action }));
     }
     inputs.sort_by_key(|(phase, input)| {
         (input.at, *phase, *phase == Phase::SeenByWebhooks && input.key.kind != Kind::Namespace)

@@ -6,20 +6,21 @@ mod usage;
 mod what_if;
 mod writes;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_control::Control;
-use quotum_engine::QueueId;
+use quotum_usage::Millis;
+
 use quotum_input::{Manifest, Scenario};
 use quotum_reconcile::{Driver, Key};
 use quotum_views::Summary;
 use serde_json::Value;
 
-use crate::clock::{Clock, Millis, millis};
-use crate::meter::Meter;
+use crate::clock::Clock;
+use crate::measurements::Measurements;
 use crate::owners::{Context, Owners};
 use crate::rows::Rows;
 use crate::scheduler::{Job, Scheduler};
@@ -62,10 +63,8 @@ pub struct Simulation {
     applied: HashMap<Key, String>,
     owners: Owners,
     rows: Rows,
-    meter: Meter,
+    measurements: Measurements,
     scheduler: Scheduler,
-    /// Every ClusterQueue that has existed.
-    queues: BTreeSet<QueueId>,
 
     has_begun: bool,
     /// The owners' progress, and how many of control's alarms have rung since it last changed.
@@ -79,7 +78,8 @@ impl Simulation {
     /// Without a `start`, time starts at the snapshot, else at the trace's first date.
     pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
         let Scenario { configuration, mut manifests, change, trace, snapshot_time, .. } = scenario;
-        let last_manifest = manifests.iter().map(|it| millis(it.at)).max().unwrap_or(0);
+        let last_manifest =
+            manifests.iter().map(|it| Millis::from(it.at)).max().unwrap_or_default();
         manifests.extend(change.into_iter().map(|it| Manifest {
             at: UNSCHEDULED,
             delete_at: it.delete_at.map(|_| UNSCHEDULED),
@@ -89,9 +89,9 @@ impl Simulation {
         let mut control = Control::new(configuration.unwrap_or_default(), start);
         let rows = Rows::new(trace, &mut control);
         let jobs = manifests.iter().filter(|it| it.kind.is_job() || it.kind == Kind::Workload);
-        let mut meter = Meter::default();
-        meter.first_submission =
-            jobs.map(|it| millis(it.at)).chain(rows.next_submission()).min().unwrap_or(0);
+        let first_submission =
+            jobs.map(|it| Millis::from(it.at)).chain(rows.next_submission()).min();
+        let measurements = Measurements::new(first_submission.unwrap_or_default(), &mut control);
         let mut scheduler = Scheduler::default();
         let brings_nodes = |is_change| {
             manifests
@@ -111,7 +111,8 @@ impl Simulation {
         let store = Store::for_input(manifests.iter().map(|it| &it.value));
         let mut inputs =
             script::inputs(manifests, control.configuration(), owners.pods.have_gpu_quota);
-        let change = inputs.split_off(inputs.partition_point(|it| it.at < millis(UNSCHEDULED)));
+        let change =
+            inputs.split_off(inputs.partition_point(|it| it.at < Millis::from(UNSCHEDULED)));
         Self {
             question: Question {
                 is_snapshot: snapshot_time.is_some(),
@@ -120,7 +121,7 @@ impl Simulation {
                 change_brings_nodes,
                 ..Question::default()
             },
-            clock: Clock { start, now: 0 },
+            clock: Clock { start, now: Millis::ZERO },
             control,
             parts,
             admits,
@@ -132,9 +133,8 @@ impl Simulation {
             applied: HashMap::default(),
             owners,
             rows,
-            meter,
+            measurements,
             scheduler,
-            queues: BTreeSet::new(),
 
             has_begun: false,
             idle_alarms: (0, 0),
@@ -149,7 +149,7 @@ impl Simulation {
         until: Option<SignedDuration>,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<(), Error> {
-        let (until, mut reported) = (until.map(millis), 0);
+        let (until, mut reported) = (until.map(Millis::from), 0);
         while let Some(next) =
             self.next_event(until.is_some()).filter(|at| until.is_none_or(|end| *at <= end))
         {
@@ -160,17 +160,19 @@ impl Simulation {
                 reported = done;
             }
         }
-        self.advance(until.unwrap_or(0));
+        self.advance(until.unwrap_or_default());
         self.control.refresh();
         self.report()?;
         self.parts.iter_mut().for_each(|it| it.refresh());
         self.flush()?;
-        self.report()
+        self.report()?;
+        self.measurements.update(&mut self.control, self.clock.now);
+        Ok(())
     }
 
     /// When something next happens, counted from the start.
     pub fn next_instant(&mut self) -> Option<SignedDuration> {
-        self.next_event(false).map(SignedDuration::from_millis)
+        self.next_event(false).map(SignedDuration::from)
     }
 
     pub fn summary(&mut self) -> Summary {
@@ -178,7 +180,7 @@ impl Simulation {
         let (owners, _, mut context) = self.split();
         owners.unfinished(&mut context, |job| leftovers.add(job));
         self.rows.unfinished(&mut self.control, &self.scheduler, |job| leftovers.add(job));
-        summarise(&self.control, &self.queues, &mut self.meter, leftovers, self.clock)
+        summarise(&self.control, &self.measurements, leftovers, self.clock)
     }
 
     pub fn object(&self, key: &Key) -> Option<&Value> {
@@ -218,8 +220,10 @@ impl Simulation {
                 return None;
             }
         }
-        let alarm =
-            self.control.wake_at().map(|at| self.clock.offset_of(at).max(self.clock.now + 1));
+        let alarm = self
+            .control
+            .wake_at()
+            .map(|at| self.clock.offset_of(at).max(self.clock.now + Millis(1)));
         outside.into_iter().chain(alarm).chain(periodic).min()
     }
 
@@ -228,7 +232,7 @@ impl Simulation {
         Some(
             self.clock
                 .offset_of(parts.filter_map(|it| it.wake_at()).min()?)
-                .max(self.clock.now + 1),
+                .max(self.clock.now + Millis(1)),
         )
     }
 
@@ -248,9 +252,7 @@ impl Simulation {
     /// Victims that take no time to stop are gone before the next round.
     fn settle(&mut self) -> Result<(), Error> {
         self.flush()?;
-        if self.objects_changed {
-            self.meter.sample_capacity(&self.control, self.clock.now);
-        }
+
         self.start_pending()?;
         while self.control.decision_due() {
             self.control.decide(&|| true);
@@ -262,10 +264,7 @@ impl Simulation {
         }
         if self.scheduler.has_nodes {
             let stranded = self.scheduler.stranded_gpus(self.control.capacity());
-            self.meter
-                .stranded
-                .get_or_insert_default()
-                .set(stranded.to_f64() / 1000.0, self.clock.now);
+            self.measurements.set_stranded(stranded, self.clock.now);
         }
         // Rows change no object, and a queue's use is read from its status.
         if self.rows.submitted > 0 && self.parts.iter().any(|it| it.reconciler().never_rests()) {
@@ -274,11 +273,8 @@ impl Simulation {
         }
         if std::mem::take(&mut self.objects_changed) && !self.question.is_forecast {
             self.report()?;
-            self.queues.extend(self.control.catalog().quotas().queue_ids());
-            for queue in &self.queues {
-                self.meter.sample(self.control.capacity(), *queue, self.clock.now);
-            }
         }
+        self.measurements.update(&mut self.control, self.clock.now);
         Ok(())
     }
 
@@ -295,7 +291,7 @@ impl Simulation {
     }
 
     fn split(&mut self) -> (&mut Owners, &mut Rows, Context<'_>) {
-        let Self { owners, rows, store, control, meter, scheduler, clock, .. } = self;
-        (owners, rows, Context { store, control, meter, scheduler, clock: *clock })
+        let Self { owners, rows, store, control, measurements, scheduler, clock, .. } = self;
+        (owners, rows, Context { store, control, measurements, scheduler, clock: *clock })
     }
 }

@@ -1,13 +1,14 @@
 //! From readings to the summary.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use quotum_control::{Control, Explanation, WaitCategory};
 use quotum_engine::QueueId;
+use quotum_usage::{GpuTime, Millis};
 use quotum_views::{Figures, NeverStarted, QueueSummary, Summary};
 
-use crate::clock::{Clock, Millis};
-use crate::meter::{Meter, Readings};
+use crate::clock::Clock;
+use crate::measurements::{JobTotals, Measurements};
 
 const EXAMPLES: usize = 3;
 
@@ -42,89 +43,99 @@ impl Leftovers {
     }
 }
 
+/// The measurements of one queue, or of several together, at the end of a run.
+#[derive(Default)]
+struct Totals {
+    jobs: JobTotals,
+    owned: GpuTime,
+    borrowed: GpuTime,
+    nominal: GpuTime,
+}
+
 pub fn summarise(
     control: &Control,
-    queues: &BTreeSet<QueueId>,
-    meter: &mut Meter,
+    measurements: &Measurements,
     leftovers: Leftovers,
     clock: Clock,
 ) -> Summary {
-    let engine = control.capacity();
-    let mut ids: Vec<_> = queues.iter().chain(leftovers.counts.keys().flatten()).copied().collect();
-    ids.sort_by_key(|id| engine.name_of(*id));
+    let capacity = control.capacity();
+    let of_unfinished = leftovers.counts.keys().flatten().copied();
+    let mut ids: Vec<_> = measurements.queue_ids().chain(of_unfinished).collect();
+    ids.sort_by_key(|id| capacity.name_of(*id));
     ids.dedup();
 
-    meter.sample_capacity(control, clock.now);
-    let mut total = Readings { nominal: meter.capacity, ..meter.unqueued.clone() };
-    let queues = ids.into_iter().map(|id| {
-        meter.sample(engine, id, clock.now);
-        let readings = meter.of(id);
-        add(&mut total, readings);
-        let unfinished = leftovers.counts.get(&Some(id)).copied().unwrap_or(0);
-        QueueSummary { name: engine.name_of(id).into(), figures: figures(readings, unfinished) }
-    });
-    let queues = queues.collect();
+    let mut total = Totals {
+        jobs: measurements.unqueued().clone(),
+        nominal: measurements.nominal().until(clock.now),
+        ..Totals::default()
+    };
+    let mut queues = Vec::new();
+    for id in ids {
+        let own = measurements.queue(id).map_or_else(Totals::default, |it| Totals {
+            jobs: it.jobs.clone(),
+            owned: it.owned.until(clock.now),
+            borrowed: it.borrowed.until(clock.now),
+            nominal: it.nominal.until(clock.now),
+        });
+        total.add_use_of(&own);
+        let figures = own.figures(leftovers.counts.get(&Some(id)).copied().unwrap_or(0));
+        queues.push(QueueSummary { name: capacity.name_of(id).into(), figures });
+    }
     let never_started =
         leftovers.never_started.into_iter().map(|(key, Group { jobs, examples })| {
             let (reason, queue, message) = key;
-            let queue = queue.map(|id| engine.name_of(id).into());
+            let queue = queue.map(|id| capacity.name_of(id).into());
             NeverStarted { queue, reason: reason.name().into(), message, jobs, examples }
         });
     Summary {
-        start: Clock { now: 0, ..clock }.text(),
+        start: clock.at(Millis::ZERO).text(),
         end: clock.text(),
-        duration_seconds: seconds(clock.now as f64),
-        total: figures(&mut total, leftovers.counts.values().sum()),
-        nodes_modelled: meter.stranded.is_some(),
-        stranded_gpu_hours: meter.stranded.map(|it| hours(it.until(clock.now))),
+        duration_seconds: clock.now.seconds(),
+        total: total.figures(leftovers.counts.values().sum()),
+        nodes_modelled: measurements.stranded().is_some(),
+        stranded_gpu_hours: measurements.stranded().map(|it| it.until(clock.now).hours()),
         queues,
         never_started: never_started.collect(),
     }
 }
 
-fn add(total: &mut Readings, part: &Readings) {
-    total.finished += part.finished;
-    total.evictions += part.evictions;
-    total.waits.extend(&part.waits);
-    total.finished_gpu_millis += part.finished_gpu_millis;
-    total.lost_gpu_millis += part.lost_gpu_millis;
-    total.owned.gpu_millis += part.owned.gpu_millis;
-    total.borrowed.gpu_millis += part.borrowed.gpu_millis;
-}
+impl Totals {
+    /// Adds all but the nominal quota, of which cohorts have some too.
+    fn add_use_of(&mut self, part: &Self) {
+        self.jobs.finished += part.jobs.finished;
+        self.jobs.evictions += part.jobs.evictions;
+        self.jobs.waits.extend(&part.jobs.waits);
+        self.jobs.finished_time += part.jobs.finished_time;
+        self.jobs.lost_time += part.jobs.lost_time;
+        self.owned += part.owned;
+        self.borrowed += part.borrowed;
+    }
 
-fn figures(readings: &mut Readings, unfinished: u64) -> Figures {
-    let waits = &mut readings.waits;
-    let sum: i128 = waits.iter().map(|wait| i128::from(*wait)).sum();
-    let held = readings.owned.gpu_millis + readings.borrowed.gpu_millis;
-    let nominal = readings.nominal.gpu_millis;
-    Figures {
-        finished: readings.finished,
-        unfinished,
-        started: waits.len() as u64,
-        evictions: readings.evictions,
-        gpu_hours: hours(readings.finished_gpu_millis),
-        mean_wait_seconds: seconds(sum as f64 / waits.len().max(1) as f64),
-        median_wait_seconds: percentile(waits, 50),
-        p95_wait_seconds: percentile(waits, 95),
-        owned_gpu_hours: hours(readings.owned.gpu_millis),
-        borrowed_gpu_hours: hours(readings.borrowed.gpu_millis),
-        lost_gpu_hours: hours(readings.lost_gpu_millis),
-        utilisation: (nominal > 0.0).then(|| held / nominal),
+    fn figures(self, unfinished: u64) -> Figures {
+        let Self { mut jobs, owned, borrowed, nominal } = self;
+        let waits = &mut jobs.waits;
+        let millis: i128 = waits.iter().map(|wait| i128::from(wait.0)).sum();
+        Figures {
+            finished: jobs.finished,
+            unfinished,
+            started: waits.len() as u64,
+            evictions: jobs.evictions,
+            gpu_hours: jobs.finished_time.hours(),
+            mean_wait_seconds: millis as f64 / waits.len().max(1) as f64 / 1000.0,
+            median_wait_seconds: percentile(waits, 50).seconds(),
+            p95_wait_seconds: percentile(waits, 95).seconds(),
+            owned_gpu_hours: owned.hours(),
+            borrowed_gpu_hours: borrowed.hours(),
+            lost_gpu_hours: jobs.lost_time.hours(),
+            utilisation: (owned + borrowed).share_of(nominal),
+        }
     }
 }
 
-/// By nearest rank: the shortest wait that this share of jobs did not exceed.
-fn percentile(waits: &mut [Millis], percent: usize) -> f64 {
+/// The shortest wait that this share of jobs did not exceed.
+fn percentile(waits: &mut [Millis], percent: usize) -> Millis {
     match (waits.len() * percent).div_ceil(100) {
-        0 => 0.0,
-        rank => seconds(*waits.select_nth_unstable(rank - 1).1 as f64),
+        0 => Millis::ZERO,
+        rank => *waits.select_nth_unstable(rank - 1).1,
     }
-}
-
-fn seconds(millis: f64) -> f64 {
-    millis / 1000.0
-}
-
-fn hours(millis: f64) -> f64 {
-    millis / 3_600_000.0
 }

@@ -1,148 +1,170 @@
-//! Who held which GPUs when, and the GPU-hours that come of it. Times are in milliseconds.
+//! Who held which GPUs when, and the GPU time that comes of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-const HOUR: f64 = 3_600_000.0;
+use crate::{GpuIntegral, GpuTime, Gpus, Millis};
 
+/// What GPU time is charged to. A name is empty if it is not known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Account {
     pub queue: String,
     pub flavor: String,
-    /// Empty if it is not known.
     pub namespace: String,
 }
 
-pub type Holding = (Place, f64);
+/// An [`Account`] in one [`HoldingLog`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AccountId(usize);
 
-/// No hour is in two of the parts.
+/// Some GPUs that a job holds, and what they are charged to.
+pub type Holding = (AccountId, Gpus);
+
+/// The GPU time of some jobs, in three parts that do not overlap.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Hours {
+pub struct UsedTime {
     pub jobs: BTreeSet<u64>,
-    pub owned: f64,
-    pub borrowed: f64,
-    pub lost: f64,
+    pub owned: GpuTime,
+    pub borrowed: GpuTime,
+    pub lost: GpuTime,
 }
 
-impl Hours {
+impl UsedTime {
     pub fn add(&mut self, more: &Self) {
         self.jobs.extend(&more.jobs);
         self.owned += more.owned;
         self.borrowed += more.borrowed;
         self.lost += more.lost;
     }
+
+    pub fn total(&self) -> GpuTime {
+        self.owned + self.borrowed + self.lost
+    }
 }
 
-struct Stretch {
+/// A period in which one job held the same GPUs.
+#[derive(Clone)]
+struct Interval {
     job: u64,
-    place: usize,
-    gpus: f64,
-    time: Range<i64>,
-    fate: Fate,
+    account: AccountId,
+    gpus: Gpus,
+    time: Range<Millis>,
+    outcome: Outcome,
 }
 
+/// What became of the work that was done in an interval.
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Outcome {
     Kept,
     Lost,
-    /// Its length is known and its time is a guess, so it makes nobody else borrow.
+    /// The length is known and the time is a guess, so it makes nobody else borrow.
     LostEarlier,
 }
 
-#[derive(Default)]
-pub struct Log {
-    places: BTreeMap<Place, usize>,
-    stretches: Vec<Stretch>,
-    /// The stretches of each job's present run.
+/// A record of every interval in which a job held GPUs, and of the quotas at the time.
+#[derive(Clone, Default)]
+pub struct HoldingLog {
+    accounts: Vec<Account>,
+    account_ids: BTreeMap<Account, AccountId>,
+    intervals: Vec<Interval>,
+    /// The positions of the intervals of each job's present run.
     runs: BTreeMap<u64, Vec<usize>>,
-    /// By queue and flavor: when the nominal quota changed, and to how many GPUs.
-    quotas: BTreeMap<(String, String), Vec<(i64, f64)>>,
+    /// The changes of nominal quota, by queue and flavor.
+    quotas: BTreeMap<(String, String), Vec<(Millis, Gpus)>>,
 }
 
-impl Log {
-    /// By flavor. A flavor's first quota is taken to have held from the beginning.
-    pub fn set_quotas(&mut self, queue: &str, quotas: &BTreeMap<String, f64>, now: i64) {
-        for (flavor, gpus) in quotas {
-            self.quotas.entry((queue.into(), flavor.clone())).or_insert(vec![(i64::MIN, *gpus)]);
+impl HoldingLog {
+    pub fn account(&mut self, account: Account) -> AccountId {
+        *self.account_ids.entry(account).or_insert_with_key(|account| {
+            self.accounts.push(account.clone());
+            AccountId(self.accounts.len() - 1)
+        })
+    }
+
+    /// Sets a queue's quota in each flavor. A flavor's first is taken to have always held.
+    pub fn set_quotas(&mut self, queue: &str, quotas: &BTreeMap<&str, Gpus>, now: Millis) {
+        for (&flavor, &gpus) in quotas {
+            self.quotas.entry((queue.into(), flavor.into())).or_insert(vec![(Millis::MIN, gpus)]);
         }
         let own = self.quotas.range_mut((queue.to_owned(), String::new())..);
         for ((_, flavor), changes) in own.take_while(|((it, _), _)| it == queue) {
-            let gpus = quotas.get(flavor).copied().unwrap_or(0.0);
-            changes.extend(changes.last().is_some_and(|it| it.1 != gpus).then_some((now, gpus)));
+            let gpus = quotas.get(&**flavor).copied().unwrap_or_default();
+            if changes.last().is_some_and(|(_, last)| *last != gpus) {
+                changes.push((now, gpus));
+            }
         }
     }
 
-    /// From now on the job holds these, and no longer what it did.
-    pub fn hold(&mut self, job: u64, holdings: Vec<Holding>, now: i64) {
+    /// Replaces what a job holds, from now on.
+    pub fn hold(&mut self, job: u64, holdings: &[Holding], now: Millis) {
         let mut run = self.close(job, now);
-        for (place, gpus) in holdings {
-            run.push(self.stretches.len());
-            self.add(job, (place, gpus), now..i64::MAX, Fate::Kept);
+        for &holding in holdings {
+            run.push(self.intervals.len());
+            self.add(job, holding, now..Millis::MAX, Outcome::Kept);
         }
         self.runs.insert(job, run);
     }
 
-    /// An eviction loses the whole run.
-    pub fn release(&mut self, job: u64, was_evicted: bool, now: i64) {
-        for at in self.close(job, now).into_iter().filter(|_| was_evicted) {
-            self.stretches[at].fate = Fate::Lost;
+    /// Ends a job's run. An eviction loses the whole of it.
+    pub fn release(&mut self, job: u64, was_evicted: bool, now: Millis) {
+        let run = self.close(job, now);
+        if was_evicted {
+            for at in run {
+                self.intervals[at].outcome = Outcome::Lost;
+            }
         }
     }
 
-    /// For runs that were evicted before anybody looked.
-    pub fn lose_earlier(&mut self, job: u64, holdings: Vec<Holding>, time: Range<i64>) {
-        holdings.into_iter().for_each(|it| self.add(job, it, time.clone(), Fate::LostEarlier));
+    /// Adds runs that were evicted before anybody looked.
+    pub fn lose_earlier(&mut self, job: u64, holdings: &[Holding], time: Range<Millis>) {
+        for &holding in holdings {
+            self.add(job, holding, time.clone(), Outcome::LostEarlier);
+        }
     }
 
-    fn add(&mut self, job: u64, (place, gpus): Holding, time: Range<i64>, fate: Fate) {
-        let next = self.places.len();
-        let place = *self.places.entry(place).or_insert(next);
-        self.stretches.push(Stretch { job, place, gpus, time, fate });
+    fn add(&mut self, job: u64, (account, gpus): Holding, time: Range<Millis>, outcome: Outcome) {
+        self.intervals.push(Interval { job, account, gpus, time, outcome });
     }
 
-    fn close(&mut self, job: u64, now: i64) -> Vec<usize> {
+    fn close(&mut self, job: u64, now: Millis) -> Vec<usize> {
         let run = self.runs.remove(&job).unwrap_or_default();
         for at in &run {
-            let time = &mut self.stretches[*at].time;
+            let time = &mut self.intervals[*at].time;
             time.end = time.end.min(now);
         }
         run
     }
 
-    /// While a queue is over its quota, each of its jobs borrows the same share of what it holds.
-    pub fn hours(&self, period: Range<i64>) -> BTreeMap<&Place, Hours> {
-        let mut places: Vec<_> = self.places.iter().collect();
-        places.sort_unstable_by_key(|(_, index)| **index);
-        let mut pools = BTreeMap::<_, Vec<_>>::new();
-        for stretch in &self.stretches {
-            let time = stretch.time.start.max(period.start)..stretch.time.end.min(period.end);
-            let place = places[stretch.place].0;
-            if !time.is_empty() && stretch.gpus > 0.0 {
-                pools
-                    .entry((&place.queue, &place.flavor))
-                    .or_default()
-                    .push((place, stretch, time));
+    /// The GPU time of each account in a period. While a queue is over its quota, each of its jobs
+    /// borrows the same share of what it holds.
+    pub fn used_in(&self, period: Range<Millis>) -> BTreeMap<&Account, UsedTime> {
+        let mut by_quota = BTreeMap::<_, Vec<_>>::new();
+        for interval in &self.intervals {
+            let time = interval.time.start.max(period.start)..interval.time.end.min(period.end);
+            let Account { queue, flavor, .. } = &self.accounts[interval.account.0];
+            if !time.is_empty() && interval.gpus > Gpus::ZERO {
+                by_quota.entry((queue, flavor)).or_default().push((interval, time));
             }
         }
-        let mut all = BTreeMap::<_, Hours>::new();
-        for ((queue, flavor), stretches) in pools {
-            let dated = stretches.iter().filter(|(_, it, _)| it.fate != Fate::LostEarlier);
-            let changes =
-                dated.flat_map(|(_, it, time)| [(time.start, it.gpus), (time.end, -it.gpus)]);
+        let mut all = BTreeMap::<_, UsedTime>::new();
+        for ((queue, flavor), intervals) in by_quota {
+            let dated = intervals.iter().filter(|(it, _)| it.outcome != Outcome::LostEarlier);
+            let changes = dated
+                .flat_map(|(it, time)| [(time.start, it.gpus), (time.end, Gpus::ZERO - it.gpus)]);
             let quotas =
                 self.quotas.get(&(queue.clone(), flavor.clone())).map_or(&[][..], Vec::as_slice);
-            let borrowing = time_borrowed(changes, quotas);
-            for (place, stretch, time) in stretches {
-                let hours = all.entry(place).or_default();
-                let held = stretch.gpus * (time.end - time.start) as f64 / HOUR;
-                hours.jobs.insert(stretch.job);
-                if stretch.fate == Fate::Kept {
-                    let borrowed =
-                        stretch.gpus * (borrowing[&time.end] - borrowing[&time.start]) / HOUR;
-                    hours.borrowed += borrowed;
-                    hours.owned += (held - borrowed).max(0.0);
+            let borrowed_until = borrowed_time_of_one_gpu(changes, quotas);
+            for (interval, time) in intervals {
+                let used = all.entry(&self.accounts[interval.account.0]).or_default();
+                let held = interval.gpus.held_for(time.end - time.start);
+                used.jobs.insert(interval.job);
+                if interval.outcome == Outcome::Kept {
+                    let of_one = borrowed_until[&time.end] - borrowed_until[&time.start];
+                    let borrowed = of_one.times(interval.gpus);
+                    used.borrowed += borrowed;
+                    used.owned += held - borrowed;
                 } else {
-                    hours.lost += held;
+                    used.lost += held;
                 }
             }
         }
@@ -150,22 +172,25 @@ impl Log {
     }
 }
 
-/// For each moment of change, how much of the time until then one GPU would have been borrowed.
-fn time_borrowed(
-    changes: impl Iterator<Item = (i64, f64)>,
-    quotas: &[(i64, f64)],
-) -> BTreeMap<i64, f64> {
-    let mut moments: BTreeMap<_, _> = quotas.iter().map(|(at, _)| (*at, 0.0)).collect();
-    changes.for_each(|(at, change)| *moments.entry(at).or_default() += change);
-    let (mut previous, mut held, mut total) = (i64::MIN, 0.0, 0.0);
-    for (at, value) in &mut moments {
-        let in_force = &quotas[..quotas.partition_point(|(since, _)| *since <= previous)];
-        // Without a known quota, nothing is called borrowed.
-        let excess = held - in_force.last().map_or(f64::INFINITY, |it| it.1);
-        if excess > 1e-6 {
-            total += excess / held * at.saturating_sub(previous) as f64;
-        }
-        (previous, held) = (*at, held + std::mem::replace(value, total));
+/// How much one GPU that was always held would have borrowed, up to each moment of change.
+fn borrowed_time_of_one_gpu(
+    changes: impl Iterator<Item = (Millis, Gpus)>,
+    quotas: &[(Millis, Gpus)],
+) -> BTreeMap<Millis, GpuTime> {
+    let mut moments: BTreeMap<_, _> = quotas.iter().map(|(at, _)| (*at, Gpus::ZERO)).collect();
+    for (at, change) in changes {
+        *moments.entry(at).or_default() += change;
     }
-    moments
+    let (mut held, mut borrowed) = (Gpus::ZERO, GpuIntegral::default());
+    let totals = moments.into_iter().map(|(at, change)| {
+        held += change;
+        // Without a known quota, nothing is called borrowed.
+        let share = match quotas[..quotas.partition_point(|(since, _)| *since <= at)].last() {
+            Some(&(_, quota)) if held > quota => (held - quota).share_of(held),
+            _ => Gpus::ZERO,
+        };
+        borrowed.set(share, at);
+        (at, borrowed.until(at))
+    });
+    totals.collect()
 }

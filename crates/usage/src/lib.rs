@@ -1,10 +1,11 @@
 //! Use over time: what a quota's history says it should be, and who used how many GPU-hours.
 //!
 //! A [`Record`] follows one [`Quota`]. It is told of every change, and judged against a [`Policy`]
-//! from time to time. A [`Log`] is told who holds which GPUs. Time is always an argument.
+//! from time to time. A [`HoldingLog`] is told who holds which GPUs. Time is always an argument.
 //! [`RightsizingReconciler`] keeps the records in ConfigMaps, and cuts the quotas.
 
 mod cohorts;
+mod gpu_time;
 mod hours;
 mod judgement;
 mod migration;
@@ -17,7 +18,8 @@ mod series;
 mod stored;
 
 pub use cohorts::{Cohorts, Lending, Member, MemberName};
-pub use hours::{Holding, Hours, Log, Place};
+pub use gpu_time::{GpuIntegral, GpuTime, Gpus, Millis};
+pub use hours::{Account, AccountId, Holding, HoldingLog, UsedTime};
 pub use judgement::{Judgement, Plan, Verdict};
 pub use policy::{Fault, Policy, Settings, quota_of};
 pub use quota::{Quota, patch};

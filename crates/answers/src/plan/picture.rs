@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{WaitCategory, is_gpu, to_quantity};
+use quotum_control::{WaitCategory, to_quantity};
 use quotum_engine::{Amount, State};
 use quotum_reconcile::{Key, Name};
 use quotum_simulator::Simulation;
@@ -130,7 +130,7 @@ impl Picture {
             (engine.nodes().filter(|it| it.node.is_usable), BTreeMap::<_, Amount>::new());
         for (resource, amount) in nodes
             .flat_map(|it| &it.node.allocatable)
-            .filter(|it| is_gpu(engine.resource_name(it.0)))
+            .filter(|it| engine.resource_type(it.0).is_gpu())
         {
             *gpus.entry(engine.resource_name(*resource)).or_default() += Amount::from(*amount);
         }

@@ -210,8 +210,14 @@ impl WorkloadEditor<'_> {
     }
 
     fn retire(&mut self, name: &Name) {
-        if let Some(id) = self.workloads.records.get_mut(name).and_then(|it| it.id.take()) {
-            self.lifecycle.remove(id);
+        if let Some(record) = self.workloads.records.get_mut(name)
+            && let Some(id) = record.id.take()
+        {
+            if record.is_finished() {
+                self.lifecycle.finish(id);
+            } else {
+                self.lifecycle.remove(id);
+            }
             self.workloads.names.remove(&id);
         }
         self.workloads.changed.insert(name.clone());

@@ -1,174 +1,230 @@
-//! Measurements, by queue.
+//! What is measured of a run: waits, evictions and GPU time, by queue.
+//!
+//! What workloads hold comes from the lifecycle's feed, for rows and Workloads alike. When their
+//! pods start and stop is reported by whoever plays those.
 
-use quotum_api::tensor_fusion::names::TFLOPS;
-use quotum_control::{Control, is_gpu};
-use quotum_engine::{Admission, Amount, Engine, FlavorId, FlavorResource, QueueId};
+mod gpu_scale;
+mod ledger;
+mod past;
 
-use crate::clock::Millis;
-use crate::ledger::Ledger;
+use std::collections::BTreeSet;
 
-/// How amounts count as GPUs.
-#[derive(Default)]
-struct Scale {
-    /// In thousandths, for one GPU of each flavor that has quota in TFLOPS.
-    tflops: Vec<(FlavorId, f64)>,
-}
+use quotum_api::ResourceClass;
+use quotum_control::Control;
+use quotum_engine::{Admission, QueueId};
+use quotum_reconcile::Key;
+use quotum_usage::{GpuIntegral, GpuTime, Gpus, Millis};
 
-impl Scale {
-    /// Zero for anything but GPUs. Where a flavor is counted in TFLOPS, `has_tflops` says so,
-    /// since those cover its whole GPUs too.
-    fn gpus(
-        &self,
-        engine: &Engine,
-        pair: FlavorResource,
-        amount: Amount,
-        has_tflops: impl FnOnce() -> bool,
-    ) -> f64 {
-        let tflops = self.tflops.iter().find(|(it, _)| *it == pair.flavor).map(|(_, it)| it);
-        match (engine.resource_name(pair.resource), tflops) {
-            (TFLOPS, Some(each)) => amount.to_f64() / each,
-            (name, _) if is_gpu(name) && (self.tflops.is_empty() || !has_tflops()) => {
-                amount.to_f64() / 1000.0
-            }
-            _ => 0.0,
-        }
-    }
-}
+use crate::clock::Clock;
+use crate::store::Store;
+use gpu_scale::{GpuScale, counted_class};
+pub use ledger::Ledger;
+pub use past::MissingRecord;
 
-fn is_tflops(engine: &Engine, pair: FlavorResource) -> bool {
-    engine.resource_name(pair.resource) == TFLOPS
-}
-
-/// One stretch of running, from a start until the job finishes or is stopped.
+/// One period of running, from a start until the job finishes or is stopped.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub(crate) struct Run {
     pub queue: QueueId,
     pub since: Millis,
-    gpus: f64,
+    gpus: Gpus,
 }
 
-impl Run {
-    fn gpu_millis(self, now: Millis) -> f64 {
-        self.gpus * (now - self.since) as f64
-    }
-}
-
-/// The integral over time of a number of GPUs.
-#[derive(Clone, Copy, Default)]
-pub struct Area {
-    pub gpus: f64,
-    since: Millis,
-    pub gpu_millis: f64,
-}
-
-impl Area {
-    pub fn until(mut self, now: Millis) -> f64 {
-        self.set(0.0, now);
-        self.gpu_millis
-    }
-
-    pub fn set(&mut self, gpus: f64, now: Millis) {
-        self.gpu_millis += self.gpus * (now - self.since).max(0) as f64;
-        (self.gpus, self.since) = (gpus, now);
-    }
-}
-
+/// What has become of some jobs.
 #[derive(Clone, Default)]
-pub struct Readings {
+pub struct JobTotals {
     pub finished: u64,
     pub evictions: u64,
+    /// How long each job that has started waited for its first start.
     pub waits: Vec<Millis>,
-    pub finished_gpu_millis: f64,
-    pub lost_gpu_millis: f64,
-    pub owned: Area,
-    pub borrowed: Area,
-    pub nominal: Area,
+    /// The GPU time of the runs that finished.
+    pub finished_time: GpuTime,
+    /// The GPU time of the runs that were evicted.
+    pub lost_time: GpuTime,
 }
 
-#[derive(Default)]
-pub struct Meter {
-    queues: Vec<Readings>,
-    /// Of the GPU pods that are in no queue.
-    pub unqueued: Readings,
-    scale: Scale,
-    /// Absent unless GPU-hours are asked for.
-    pub ledger: Option<Ledger>,
-    /// All nominal quota, that of cohorts included.
-    pub capacity: Area,
-    /// Absent without Nodes.
-    pub stranded: Option<Area>,
+/// The jobs of one ClusterQueue, and its GPUs over time.
+#[derive(Clone, Default)]
+pub struct QueueMeasurements {
+    pub jobs: JobTotals,
+    pub owned: GpuIntegral,
+    pub borrowed: GpuIntegral,
+    pub nominal: GpuIntegral,
+}
+
+/// All that has been measured of one cluster.
+#[derive(Clone, Default)]
+pub struct Measurements {
+    /// Each queue is at the index of its id.
+    queues: Vec<QueueMeasurements>,
+    queue_ids: BTreeSet<QueueId>,
+    unqueued: JobTotals,
+    nominal: GpuIntegral,
+    stranded: Option<GpuIntegral>,
+    ledger: Option<Ledger>,
+    scale: GpuScale,
     /// Quota is not counted as idle before there is a job that could have used it.
-    pub first_submission: Millis,
+    first_submission: Millis,
+    /// An object has changed since the last update, so any quota may have.
+    are_quotas_stale: bool,
 }
 
-impl Meter {
-    pub fn of(&mut self, queue: QueueId) -> &mut Readings {
-        if self.queues.len() <= queue.index() {
-            self.queues.resize_with(queue.index() + 1, Readings::default);
+/// What has been measured.
+impl Measurements {
+    /// Every ClusterQueue that has existed.
+    pub fn queue_ids(&self) -> impl Iterator<Item = QueueId> {
+        self.queue_ids.iter().copied()
+    }
+
+    /// The measurements of a queue. Absent if nothing has been measured of it.
+    pub fn queue(&self, id: QueueId) -> Option<&QueueMeasurements> {
+        self.queues.get(id.index())
+    }
+
+    /// The totals of the GPU pods that are in no queue.
+    pub fn unqueued(&self) -> &JobTotals {
+        &self.unqueued
+    }
+
+    /// All nominal quota, that of cohorts included.
+    pub fn nominal(&self) -> &GpuIntegral {
+        &self.nominal
+    }
+
+    /// The GPUs that were free while a job with quota found no nodes. Absent without Nodes.
+    pub fn stranded(&self) -> Option<&GpuIntegral> {
+        self.stranded.as_ref()
+    }
+
+    /// Who held which GPUs when. Absent unless that was asked for before the run.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.ledger.as_ref()
+    }
+}
+
+/// What the stand-ins report.
+impl Measurements {
+    pub(crate) fn begin_run(&self, admission: &Admission, now: Millis, control: &Control) -> Run {
+        let amounts = admission.grants.iter().map(|it| (it.flavor_resource, it.amount));
+        let gpus = self.scale.gpus_in(amounts, control).map(|(_, gpus)| gpus).sum();
+        Run { queue: admission.queue, since: now, gpus }
+    }
+
+    /// Counts a job's first start. A GPU pod may be in no `queue`.
+    pub(crate) fn count_wait(&mut self, queue: Option<QueueId>, wait: Millis) {
+        match queue {
+            Some(queue) => self.queue_mut(queue).jobs.waits.push(wait),
+            None => self.unqueued.waits.push(wait),
         }
-        &mut self.queues[queue.index()]
     }
 
-    pub fn begin(&self, engine: &Engine, admission: &Admission, since: Millis) -> Run {
-        let has_tflops = || admission.grants.iter().any(|it| is_tflops(engine, it.flavor_resource));
-        let each = admission
-            .grants
-            .iter()
-            .map(|it| self.scale.gpus(engine, it.flavor_resource, it.amount, has_tflops));
-        Run { queue: admission.queue, since, gpus: each.sum() }
+    pub(crate) fn finish_run(&mut self, run: Run, now: Millis) {
+        let jobs = &mut self.queue_mut(run.queue).jobs;
+        jobs.finished += 1;
+        jobs.finished_time += run.gpus.held_for(now - run.since);
     }
 
-    pub fn finish(&mut self, run: Run, now: Millis) {
-        let readings = self.of(run.queue);
-        readings.finished += 1;
-        readings.finished_gpu_millis += run.gpu_millis(now);
+    pub(crate) fn finish_unqueued_pod(&mut self) {
+        self.unqueued.finished += 1;
     }
 
-    pub fn evict(&mut self, run: Run, until: Millis) {
-        let readings = self.of(run.queue);
-        readings.evictions += 1;
-        readings.lost_gpu_millis += run.gpu_millis(until);
+    pub(crate) fn evict_run(&mut self, run: Run, stopped_at: Millis) {
+        let jobs = &mut self.queue_mut(run.queue).jobs;
+        jobs.evictions += 1;
+        jobs.lost_time += run.gpus.held_for(stopped_at - run.since);
     }
 
-    /// To be called whenever the queue's usage or quota has changed.
-    pub fn sample(&mut self, engine: &Engine, queue: QueueId, now: Millis) {
-        let (mut owned, mut borrowed, mut nominal) = (0.0, 0.0, 0.0);
-        let has_tflops =
-            || engine.quota_usages(queue).any(|it| is_tflops(engine, it.flavor_resource));
-        for balance in engine.quota_usages(queue) {
-            let gpus =
-                |amount| self.scale.gpus(engine, balance.flavor_resource, amount, has_tflops);
-            let (usage, quota) = (gpus(balance.usage), gpus(balance.quota));
+    /// Counts the eviction of a job whose pods had found no nodes.
+    pub(crate) fn evict_unscheduled(&mut self, queue: QueueId) {
+        self.queue_mut(queue).jobs.evictions += 1;
+    }
+
+    pub(crate) fn set_stranded(&mut self, gpus: Gpus, now: Millis) {
+        self.stranded.get_or_insert_default().set(gpus, now);
+    }
+}
+
+/// Following the cluster.
+impl Measurements {
+    pub(crate) fn new(first_submission: Millis, control: &mut Control) -> Self {
+        control.record_holding_changes();
+        Self { first_submission, ..Self::default() }
+    }
+
+    pub(crate) fn keep_ledger(&mut self) {
+        self.ledger.get_or_insert_default();
+    }
+
+    /// Notes that an object has changed or gone. `control` has observed that already.
+    pub(crate) fn observe(
+        &mut self,
+        key: &Key,
+        store: &Store,
+        control: &mut Control,
+        clock: Clock,
+    ) {
+        (self.scale, self.are_quotas_stale) = (GpuScale::default(), true);
+        if let Some(ledger) = &mut self.ledger {
+            ledger.observe(key, store, control, clock);
+        }
+    }
+
+    /// Takes in what has changed in this instant. It has to be called before time moves on.
+    pub(crate) fn update(&mut self, control: &mut Control, now: Millis) {
+        if std::mem::take(&mut self.are_quotas_stale) {
+            self.sample_quotas(control, now);
+        }
+        for (change, grants) in control.lifecycle().holding_changes() {
+            self.sample_queue(change.queue, control, now);
+            if let Some(ledger) = &mut self.ledger {
+                ledger.follow(change, grants, &self.scale, control, now);
+            }
+        }
+        control.clear_holding_changes();
+        if let Some(ledger) = &mut self.ledger {
+            ledger.read_settings(&self.scale, control, now);
+        }
+    }
+
+    fn sample_quotas(&mut self, control: &Control, now: Millis) {
+        self.scale = GpuScale::of(control);
+        let quotas = control.capacity().nominal_quotas().map(|(pair, nominal)| {
+            self.scale.gpus(self.scale.class_of(pair.flavor), pair, nominal, control)
+        });
+        self.nominal.set(quotas.sum(), now.max(self.first_submission));
+        let mut ids = std::mem::take(&mut self.queue_ids);
+        ids.extend(control.catalog().quotas().queue_ids());
+        for &id in &ids {
+            self.sample_queue(id, control, now);
+        }
+        self.queue_ids = ids;
+    }
+
+    fn sample_queue(&mut self, id: QueueId, control: &Control, now: Millis) {
+        let capacity = control.capacity();
+        let counted = if self.scale.has_tflops_quota() {
+            counted_class(capacity, capacity.quota_usages(id).map(|it| it.flavor_resource))
+        } else {
+            ResourceClass::Gpu
+        };
+        let (mut owned, mut borrowed, mut nominal) = (Gpus::ZERO, Gpus::ZERO, Gpus::ZERO);
+        for it in capacity.quota_usages(id) {
+            let gpus = |amount| self.scale.gpus(counted, it.flavor_resource, amount, control);
+            let (usage, quota) = (gpus(it.usage), gpus(it.quota));
             owned += usage.min(quota);
-            borrowed += (usage - quota).max(0.0);
+            borrowed += (usage - quota).max(Gpus::ZERO);
             nominal += quota;
         }
         let busy_from = now.max(self.first_submission);
-        let readings = self.of(queue);
-        readings.owned.set(owned, now);
-        readings.borrowed.set(borrowed, now);
-        readings.nominal.set(nominal, busy_from);
+        let queue = self.queue_mut(id);
+        queue.owned.set(owned, now);
+        queue.borrowed.set(borrowed, now);
+        queue.nominal.set(nominal, busy_from);
     }
 
-    /// To be called whenever a quota or a flavor has changed, before any queue is sampled.
-    pub fn sample_capacity(&mut self, control: &Control, now: Millis) {
-        let engine = control.capacity();
-        let in_tflops = engine.nominal_quotas().filter(|(pair, _)| is_tflops(engine, *pair));
-        let mut flavors: Vec<_> = in_tflops.map(|(pair, _)| pair.flavor).collect();
-        flavors.sort_unstable();
-        flavors.dedup();
-        self.scale.tflops = flavors
-            .iter()
-            .map(|it| {
-                (
-                    *it,
-                    control.limits().tflops_of(&control.capacity().flavor_spec(*it).labels) as f64,
-                )
-            })
-            .collect();
-        let each = engine.nominal_quotas().map(|(pair, nominal)| {
-            self.scale.gpus(engine, pair, nominal, || flavors.contains(&pair.flavor))
-        });
-        self.capacity.set(each.sum(), now.max(self.first_submission));
+    fn queue_mut(&mut self, id: QueueId) -> &mut QueueMeasurements {
+        if self.queues.len() <= id.index() {
+            self.queues.resize_with(id.index() + 1, QueueMeasurements::default);
+        }
+        &mut self.queues[id.index()]
     }
 }

@@ -6,10 +6,10 @@ use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
 use quotum_control::Control;
 use quotum_reconcile::{Key, Name};
+use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::{Context, Owners, Phase, workload_of};
-use crate::clock::Millis;
 use crate::statuses::true_condition;
 
 /// What a job's run time is taken from, from the most certain to the least.
@@ -56,7 +56,7 @@ impl Owners {
     /// From now on nothing takes time to stop.
     pub fn stop_at_once(&mut self, context: &Context) {
         self.pods.stop_at_once(context);
-        self.tasks.values_mut().for_each(|it| it.timing.stops_in = 0);
+        self.tasks.values_mut().for_each(|it| it.timing.stops_in = Millis::ZERO);
         let stopping = self.tasks.iter().filter(|(_, it)| it.phase == Phase::Stopping);
         for key in stopping.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.enter(&key, Phase::Stopping, Some(context.clock.now));
@@ -84,7 +84,7 @@ impl Owners {
             if pods.iter().any(|it| self.pods.has_run_time(it)) {
                 continue;
             }
-            let elapsed = if is_running { context.clock.now - since } else { 0 };
+            let elapsed = if is_running { context.clock.now - since } else { Millis::ZERO };
             let guess = guess(&key, elapsed, &history, context).filter(|(length, _)| {
                 pods.iter().all(|pod| self.pods.assume_run_time(pod, *length, context))
             });
@@ -146,11 +146,11 @@ fn guess(
         &job["spec"]["activeDeadlineSeconds"],
     ];
     let limit = limits.into_iter().filter_map(Value::as_i64).min();
-    limit.map(|it| (it.clamp(0, i32::MAX.into()) * 1000, Assumption::ExecutionLimits)).or_else(
-        || {
+    limit
+        .map(|it| (Millis::from_seconds(it.clamp(0, i32::MAX.into())), Assumption::ExecutionLimits))
+        .or_else(|| {
             let runs = history.get(cluster_queue(name, workload, context.control)?)?;
             let longer = &runs[runs.partition_point(|it| *it <= elapsed)..];
             Some((*longer.get(longer.len() / 2)?, Assumption::QueueHistory))
-        },
-    )
+        })
 }

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::annotations::{OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING};
 use quotum_api::config::{DEFAULT_NAMESPACE, Rightsizing};
-use quotum_api::tensor_fusion::names::TFLOPS;
-use quotum_api::{GoDuration, Kind, Object};
-use quotum_control::is_gpu;
+
+use quotum_api::{GoDuration, Kind, Object, Resource, ResourceClass};
+
 use quotum_input::{Manifest, Scenario};
 use quotum_usage::quota_of;
 use serde_json::{Map, Value, json};
@@ -126,7 +126,7 @@ fn describe_queues(manifests: &mut Vec<Manifest>, namespace: &str, target: u8) {
         let Ok(Object::ClusterQueue(queue)) = Object::decode(manifest.kind, &manifest.value) else { return None };
         let name = queue.metadata.name.filter(|it| described.insert(it.clone()))?;
         let resources = queue.spec.resource_groups.into_iter().flat_map(|it| it.covered_resources);
-        let targets: Map<_, _> = resources.filter(|it| is_gpu(it) || it == TFLOPS).map(|it| (it, target.into())).collect();
+        let targets: Map<_, _> = resources.filter(|it| matches!(Resource::of(it).class, ResourceClass::Gpu | ResourceClass::Tflops)).map(|it| (it, target.into())).collect();
         let kind = Kind::ResourceQuotaDescriptor;
         let value = json!({
             "apiVersion": kind.api_version(),

@@ -2,10 +2,10 @@
 
 use quotum_api::{Kind, Object};
 use quotum_reconcile::{Change, Key, Name};
+use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::{Error, Simulation};
-use crate::clock::Millis;
 use crate::owners::Timing;
 use crate::script::{self, Action, ScheduledInput};
 use crate::{api_server, gpu_pods};

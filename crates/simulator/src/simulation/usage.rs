@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use quotum_api::tensor_fusion::Models;
-use quotum_usage::Hours;
+use quotum_usage::UsedTime;
 use quotum_views::text::counted;
 use quotum_views::{Dimension, GpuHours, Usage, UsageRow};
 
 use super::Simulation;
 use crate::clock::Clock;
-use crate::ledger::{Doubt, Ledger};
+use crate::measurements::{Ledger, MissingRecord};
 
 #[derive(Default)]
 pub struct UsageQuestion {
@@ -32,7 +32,7 @@ pub struct UsageAnswer {
 
 #[derive(Default)]
 struct Sum {
-    hours: Hours,
+    hours: UsedTime,
     cost: f64,
     lacks_price: bool,
 }
@@ -51,22 +51,22 @@ impl UsageQuestion {
 }
 
 impl Sum {
-    fn add(&mut self, hours: &Hours, price: Option<f64>) {
+    fn add(&mut self, hours: &UsedTime, price: Option<f64>) {
         self.hours.add(hours);
-        self.cost += (hours.owned + hours.borrowed + hours.lost) * price.unwrap_or(0.0);
+        self.cost += hours.total().hours() * price.unwrap_or(0.0);
         self.lacks_price |= price.is_none();
     }
 
     fn view(&self) -> GpuHours {
-        let Hours { jobs, owned, borrowed, lost } = &self.hours;
-        // Sums of fractions leave noise in the last digits.
+        let UsedTime { jobs, owned, borrowed, lost } = &self.hours;
+        // A bill has no use for the last digits of a third.
         let tidy = |it: f64| (it * 1e6).round() / 1e6;
         GpuHours {
             jobs: jobs.len() as u64,
-            gpu_hours: tidy(owned + borrowed + lost),
-            owned_gpu_hours: tidy(*owned),
-            borrowed_gpu_hours: tidy(*borrowed),
-            lost_gpu_hours: tidy(*lost),
+            gpu_hours: tidy(self.hours.total().hours()),
+            owned_gpu_hours: tidy(owned.hours()),
+            borrowed_gpu_hours: tidy(borrowed.hours()),
+            lost_gpu_hours: tidy(lost.hours()),
             cost: (!self.lacks_price && !jobs.is_empty()).then(|| tidy(self.cost)),
         }
     }
@@ -75,12 +75,12 @@ impl Sum {
 impl Simulation {
     /// Keeps what [`usage`](Self::usage) needs.
     pub fn with_ledger(mut self) -> Self {
-        self.meter.ledger = Some(Ledger::default());
+        self.measurements.keep_ledger();
         self
     }
 
     pub fn usage(&self, question: &UsageQuestion) -> UsageAnswer {
-        let Some(ledger) = &self.meter.ledger else {
+        let Some(ledger) = self.measurements.ledger() else {
             return answer(&Ledger::default(), question, self.clock);
         };
         let unknown =
@@ -91,7 +91,7 @@ impl Simulation {
 
 fn unknown(ledger: &Ledger, question: &UsageQuestion) -> Vec<String> {
     let mut counts = BTreeMap::<_, u64>::new();
-    for (doubt, namespace) in &ledger.doubts {
+    for (doubt, namespace) in ledger.missing_records() {
         if question.namespace.as_ref().is_none_or(|it| it == namespace) {
             *counts.entry(*doubt).or_default() += 1;
         }
@@ -99,10 +99,10 @@ fn unknown(ledger: &Ledger, question: &UsageQuestion) -> Vec<String> {
     let particular = counts.into_iter().map(|(doubt, count)| {
         let jobs = counted(count, "job");
         match doubt {
-            Doubt::HoursOfEvictedRuns => format!("The evicted runs of {jobs} are not counted, because their hours are not recorded."),
-            Doubt::DatesOfEvictedRuns => format!("The evicted runs of {jobs} are counted as lost. Their dates are not recorded, so they are placed as late as they can have been."),
-            Doubt::FlavorOfEvictedRuns => format!("The evicted runs of {jobs} have no model, because their flavor is not recorded."),
-            Doubt::QuotaOfQueue => format!("The hours of {jobs} all count as owned, because their ClusterQueue and its quota are gone."),
+            MissingRecord::HoursOfEvictedRuns => format!("The evicted runs of {jobs} are not counted, because their hours are not recorded."),
+            MissingRecord::DatesOfEvictedRuns => format!("The evicted runs of {jobs} are counted as lost. Their dates are not recorded, so they are placed as late as they can have been."),
+            MissingRecord::FlavorOfEvictedRuns => format!("The evicted runs of {jobs} have no model, because their flavor is not recorded."),
+            MissingRecord::QuotaOfQueue => format!("The hours of {jobs} all count as owned, because their ClusterQueue and its quota are gone."),
         }
     });
     let general = [
@@ -114,19 +114,19 @@ fn unknown(ledger: &Ledger, question: &UsageQuestion) -> Vec<String> {
 
 fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswer {
     let to = question.to.map_or(clock.now, |it| clock.offset_of(it).min(clock.now));
-    let from = question.from.map_or(ledger.earliest, |it| clock.offset_of(it)).min(to);
+    let from = question.from.map_or(ledger.earliest(), |it| clock.offset_of(it)).min(to);
     let (mut rows, mut total, mut unpriced) =
         (BTreeMap::<_, Sum>::new(), Sum::default(), BTreeSet::new());
     let mut unused_prices: BTreeSet<_> =
         question.prices.iter().filter_map(|it| it.0.clone()).collect();
-    for (place, hours) in ledger.log.hours(from..to) {
+    for (place, hours) in ledger.log().used_in(from..to) {
         if question.namespace.as_ref().is_some_and(|it| *it != place.namespace) {
             continue;
         }
-        let model = ledger.models.get(&place.flavor).unwrap_or(&place.flavor);
+        let model = ledger.model_of(&place.flavor).unwrap_or(&place.flavor);
         let [queue, namespace, known_model] =
             [&place.queue, &place.namespace, model].map(|it| (!it.is_empty()).then_some(it));
-        let names = [ledger.cohorts.get(&place.queue), queue, namespace, known_model];
+        let names = [ledger.cohort_of(&place.queue), queue, namespace, known_model];
         let names =
             Dimension::ALL.map(|it| names[it as usize].filter(|_| question.by.contains(&it)));
         let (name, price) = question.price([model, &place.flavor]).cloned().unzip();
@@ -141,7 +141,7 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
         let [cohort, queue, namespace, model] = names.map(Option::<&String>::cloned);
         UsageRow { cohort, queue, namespace, model, hours: sum.view() }
     });
-    let [from, to] = [from, to].map(|now| Clock { now, ..clock }.text());
+    let [from, to] = [from, to].map(|now| clock.at(now).text());
     let by = Dimension::ALL.into_iter().filter(|it| question.by.contains(it)).collect();
     UsageAnswer {
         view: Usage { from, to, by, total: total.view(), rows: rows.collect() },

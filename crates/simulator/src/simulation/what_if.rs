@@ -8,11 +8,11 @@ use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_engine::{Decision, WorkloadId};
 use quotum_reconcile::{Key, Name};
+use quotum_usage::{GpuTime, Millis};
 use serde_json::Value;
 
 use super::{Error, Simulation};
-use crate::clock::{Millis, millis};
-use crate::meter::Readings;
+
 use crate::owners::Assumption;
 use crate::scheduler::Job;
 use crate::script::{Action, ScheduledInput};
@@ -64,7 +64,7 @@ pub struct GpuLevel {
     pub used: f64,
     pub quota: f64,
     /// The integral of `used` since the start.
-    pub gpu_millis: f64,
+    pub used_time: GpuTime,
 }
 
 pub struct GpuLevels {
@@ -75,16 +75,18 @@ pub struct GpuLevels {
 
 impl Simulation {
     pub fn gpu_levels(&mut self) -> GpuLevels {
-        let (engine, now) = (self.control.capacity(), self.clock.now);
-        self.meter.sample_capacity(&self.control, now);
         let queues = self.control.catalog().quotas().queue_ids().map(|id| {
-            self.meter.sample(engine, id, now);
-            let Readings { owned, borrowed, nominal, .. } = self.meter.of(id);
-            let (used, gpu_millis) =
-                (owned.gpus + borrowed.gpus, owned.gpu_millis + borrowed.gpu_millis);
-            (engine.name_of(id).into(), GpuLevel { used, quota: nominal.gpus, gpu_millis })
+            let level = self.measurements.queue(id).map_or_else(GpuLevel::default, |it| GpuLevel {
+                used: (it.owned.level() + it.borrowed.level()).to_f64(),
+                quota: it.nominal.level().to_f64(),
+                used_time: it.owned.until(self.clock.now) + it.borrowed.until(self.clock.now),
+            });
+            (self.control.capacity().name_of(id).into(), level)
         });
-        GpuLevels { queues: queues.collect(), capacity: self.meter.capacity.gpus }
+        GpuLevels {
+            queues: queues.collect(),
+            capacity: self.measurements.nominal().level().to_f64(),
+        }
     }
 
     pub fn row_name(&self, id: WorkloadId) -> Option<String> {
@@ -93,14 +95,19 @@ impl Simulation {
 
     /// The moment of a question that names none: when the last manifest is applied.
     pub fn moment(&self, until: Option<SignedDuration>) -> SignedDuration {
-        until.unwrap_or(SignedDuration::from_millis(self.question.last_manifest))
+        until.unwrap_or(SignedDuration::from(self.question.last_manifest))
     }
 
     /// Runs up to the moment. A snapshot is left as it was taken, since its controller may lag.
     pub fn reach(&mut self, until: Option<SignedDuration>) -> Result<(), Error> {
-        if self.question.is_snapshot && until.is_none() && self.question.last_manifest == 0 {
+        if self.question.is_snapshot
+            && until.is_none()
+            && self.question.last_manifest == Millis::ZERO
+        {
             self.question.is_undecided = true;
-            return self.arrive(0);
+            self.arrive(Millis::ZERO)?;
+            self.measurements.update(&mut self.control, Millis::ZERO);
+            return Ok(());
         }
         self.run(Some(self.moment(until)), |_, _| {})
     }
@@ -129,7 +136,7 @@ impl Simulation {
 
     /// The scenario's change will be applied then, after all else that is.
     pub fn schedule_change(&mut self, at: SignedDuration) {
-        let at = millis(at);
+        let at = Millis::from(at);
         let later = self.inputs.split_off(self.inputs.partition_point(|it| it.at <= at));
         self.input_count += self.question.change.len();
         self.inputs.extend(
@@ -141,7 +148,7 @@ impl Simulation {
     /// Applies the scenario's change now, and returns the objects in it. Nothing is decided yet.
     pub fn apply_change(&mut self) -> Result<Vec<Key>, Error> {
         let keys = self.change().cloned().collect();
-        self.schedule_change(SignedDuration::from_millis(self.clock.now));
+        self.schedule_change(SignedDuration::from(self.clock.now));
         self.question.is_undecided = true;
         self.arrive(self.clock.now).map(|()| keys)
     }
@@ -159,7 +166,7 @@ impl Simulation {
             self.owners.running(&self.control).map(|(name, mark)| (name.to_string(), mark as i64));
         let mut all = BTreeMap::new();
         objects
-            .chain(self.rows.running())
+            .chain(self.rows.running().map(|(name, since)| (name, since.0)))
             .for_each(|(name, mark)| *all.entry(name).or_default() += mark + 1);
         all
     }
@@ -292,7 +299,7 @@ impl Simulation {
             self.play(next)?;
             let has_started =
                 self.store.contains(key) && self.progress(key, &task) != (false, false);
-            starts_in = has_started.then(|| SignedDuration::from_millis(next - now));
+            starts_in = has_started.then(|| SignedDuration::from(next - now));
         }
         let mut victims = std::mem::take(&mut self.question.victims);
         victims.sort_unstable();

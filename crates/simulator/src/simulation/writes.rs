@@ -96,11 +96,8 @@ impl Simulation {
                     self.control.observe(&object, None);
                 }
             }
-            if let Some(ledger) = &mut self.meter.ledger {
-                for key in &batch {
-                    let object = self.store.decode(key).and_then(Result::ok);
-                    ledger.observe(key, object.as_ref(), &mut self.control, self.clock);
-                }
+            for key in &batch {
+                self.measurements.observe(key, &self.store, &mut self.control, self.clock);
             }
             let (owners, _, mut context) = self.split();
             batch.iter().for_each(|key| owners.react(key, &mut context));

@@ -135,7 +135,7 @@ impl Quotas {
         self.local_ids.get(name).copied()
     }
 
-    pub(crate) fn local_name(&self, id: LocalQueueId) -> &Name {
+    pub fn local_name(&self, id: LocalQueueId) -> &Name {
         &self.local_names[id.index()]
     }
 

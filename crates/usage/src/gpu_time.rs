@@ -1,0 +1,200 @@
+//! GPUs, time and their product, as integers. They become floats only to be shown.
+
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Sub};
+
+use jiff::SignedDuration;
+use quotum_api::MILLI_PER_GPU;
+
+/// The steps in one GPU. A part of a GPU is a ratio of TFLOPS, and these are fine enough that its
+/// rounding does not show in a sum of GPU-hours.
+const ONE: i128 = 1_000_000_000_000_000;
+
+/// A length of time in milliseconds, or a moment that long after the start of a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Millis(pub i64);
+
+/// A number of GPUs, which need not be whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gpus(i128);
+
+/// GPUs multiplied by the time for which they were held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GpuTime(i128);
+
+macro_rules! saturating_arithmetic {
+    ($($name:ident),*) => {$(
+        impl $name {
+            pub const ZERO: Self = Self(0);
+        }
+
+        impl Add for $name {
+            type Output = Self;
+
+            #[inline]
+            fn add(self, other: Self) -> Self {
+                Self(self.0.saturating_add(other.0))
+            }
+        }
+
+        impl Sub for $name {
+            type Output = Self;
+
+            #[inline]
+            fn sub(self, other: Self) -> Self {
+                Self(self.0.saturating_sub(other.0))
+            }
+        }
+
+        impl AddAssign for $name {
+            #[inline]
+            fn add_assign(&mut self, other: Self) {
+                *self = *self + other;
+            }
+        }
+
+        impl Sum for $name {
+            fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+                all.fold(Self::ZERO, Add::add)
+            }
+        }
+    )*};
+}
+
+saturating_arithmetic!(Millis, Gpus, GpuTime);
+
+impl Millis {
+    pub const MIN: Self = Self(i64::MIN);
+    pub const MAX: Self = Self(i64::MAX);
+
+    pub fn from_seconds(seconds: i64) -> Self {
+        Self(seconds.saturating_mul(1000))
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl From<SignedDuration> for Millis {
+    fn from(duration: SignedDuration) -> Self {
+        duration.as_millis().try_into().map_or(Self::MAX, Self)
+    }
+}
+
+impl From<Millis> for SignedDuration {
+    fn from(millis: Millis) -> Self {
+        Self::from_millis(millis.0)
+    }
+}
+
+impl Gpus {
+    #[inline]
+    pub fn from_milli(thousandths: i128) -> Self {
+        Self(thousandths.saturating_mul(ONE / i128::from(MILLI_PER_GPU)))
+    }
+
+    /// The GPUs that make up `amount`, if one has `per_gpu` of it.
+    pub fn from_ratio(amount: i128, per_gpu: i128) -> Self {
+        let per_gpu = per_gpu.max(1);
+        Self(amount.saturating_mul(ONE).saturating_add(per_gpu / 2) / per_gpu)
+    }
+
+    /// The part of each GPU in `all` that these come to.
+    pub fn share_of(self, all: Self) -> Self {
+        Self::from_ratio(self.0, all.0)
+    }
+
+    #[inline]
+    pub fn held_for(self, time: Millis) -> GpuTime {
+        GpuTime(self.0.saturating_mul(time.0.into()))
+    }
+
+    pub fn to_f64(self) -> f64 {
+        in_ones(self.0)
+    }
+}
+
+impl GpuTime {
+    /// The time of several GPUs, if this is the time of one.
+    pub fn times(self, gpus: Gpus) -> Self {
+        let of_whole_millis = gpus.0.saturating_mul(self.0 / ONE);
+        Self(of_whole_millis.saturating_add(gpus.0.saturating_mul(self.0 % ONE) / ONE))
+    }
+
+    pub fn hours(self) -> f64 {
+        in_ones(self.0) / 3_600_000.0
+    }
+
+    /// The mean number of GPUs, if this was spread over `time`.
+    pub fn mean_over(self, time: Millis) -> f64 {
+        in_ones(self.0) / time.0 as f64
+    }
+
+    /// The part of `whole` that this is. Absent if that is nothing.
+    pub fn share_of(self, whole: Self) -> Option<f64> {
+        (whole > Self::ZERO).then(|| in_ones(self.0) / in_ones(whole.0))
+    }
+}
+
+/// Whole numbers are converted apart, so that they stay exact.
+fn in_ones(steps: i128) -> f64 {
+    (steps / ONE) as f64 + (steps % ONE) as f64 / ONE as f64
+}
+
+/// A number of GPUs that changes over time, and the GPU time that it adds up to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GpuIntegral {
+    level: Gpus,
+    since: Millis,
+    /// The sum up to `since`.
+    total: GpuTime,
+}
+
+impl GpuIntegral {
+    pub fn level(&self) -> Gpus {
+        self.level
+    }
+
+    #[inline]
+    pub fn set(&mut self, level: Gpus, now: Millis) {
+        if level != self.level {
+            *self = Self { level, since: now, total: self.until(now) };
+        }
+    }
+
+    /// The sum up to `now`. A level that is set for a later moment does not count yet.
+    #[inline]
+    pub fn until(&self, now: Millis) -> GpuTime {
+        self.total + self.level.held_for((now - self.since).max(Millis::ZERO))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Millis = Millis(3_600_000);
+
+    #[test]
+    fn parts_of_a_gpu_add_up_exactly_in_any_order() {
+        let parts = [100, 200, 300].map(|it| Gpus::from_milli(it).held_for(HOUR));
+        assert_eq!(parts.into_iter().sum::<GpuTime>().hours(), 0.6);
+        assert_eq!(parts.into_iter().rev().sum::<GpuTime>().hours(), 0.6);
+    }
+
+    #[test]
+    fn an_integral_counts_each_level_from_when_it_was_set() {
+        let mut integral = GpuIntegral::default();
+        integral.set(Gpus::from_milli(2000), HOUR);
+        assert_eq!(integral.until(Millis::ZERO), GpuTime::ZERO);
+        integral.set(Gpus::from_ratio(1, 4), HOUR + HOUR);
+        assert_eq!(integral.until(HOUR + HOUR + HOUR).hours(), 2.25);
+    }
+
+    #[test]
+    fn unlimited_quota_does_not_overflow() {
+        let time = Gpus::from_milli(1 << 104).held_for(Millis::MAX);
+        assert_eq!(time + time, time);
+    }
+}

@@ -32,6 +32,28 @@ impl<R: Reconciler> Driver<R> {
     }
 }
 
+/// Cloning a driver whose type of reconciler is not known. Every reconciler that is `Clone` has it.
+pub trait CloneDriver {
+    /// A clone of `driver`, whose reconciler this is.
+    fn clone_driver(&self, driver: &Driver) -> Box<Driver>;
+}
+
+impl<R: Reconciler + Clone> CloneDriver for R {
+    fn clone_driver(&self, Driver { context, observed, .. }: &Driver) -> Box<Driver> {
+        Box::new(Driver {
+            context: context.clone(),
+            observed: observed.clone(),
+            reconciler: self.clone(),
+        })
+    }
+}
+
+impl Clone for Box<Driver> {
+    fn clone(&self) -> Self {
+        self.reconciler.clone_driver(self)
+    }
+}
+
 impl Driver {
     pub fn downcast<R: Reconciler>(&mut self) -> Option<(&mut R, &mut Context)> {
         let reconciler: &mut dyn Any = &mut self.reconciler;

@@ -2,16 +2,16 @@
 
 use std::any::Any;
 
-use dyn_clone::DynClone;
 use jiff::Timestamp;
 use quotum_api::{Kind, Object, Problem};
 
+use crate::driver::CloneDriver;
 use crate::{Context, Key, Outcome, Step, Watch};
 
 /// Keeps digests of objects, and says which write each needs next.
 ///
 /// It can be cloned and sent to another thread, so that a simulated cluster can be too.
-pub trait Reconciler: Any + DynClone + Send {
+pub trait Reconciler: Any + CloneDriver + Send {
     /// All that it may ever watch, in the order of listing. A watch that is needed stays so.
     fn watches(&self) -> Vec<Watch>;
 
@@ -117,8 +117,6 @@ pub trait Reconciler: Any + DynClone + Send {
         Vec::new()
     }
 }
-
-dyn_clone::clone_trait_object!(Reconciler);
 
 /// One series of a metric.
 pub struct Gauge {

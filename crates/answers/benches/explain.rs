@@ -58,10 +58,10 @@ fn main() -> Result<()> {
         let text = serde_saphyr::to_string(&snapshot(has_run_times)?)?;
         let started = Instant::now();
         let scenario = quotum_input::load_text(&[("snapshot.yaml", &text)], &[]).scenario;
-        let (read, simulation) = (started.elapsed(), When::default().reach(scenario)?);
+        let (read, cluster) = (started.elapsed(), When::default().reach(scenario)?);
         let (reached, answer) = (
             started.elapsed(),
-            quotum_answers::explain(simulation, &Name::new("default", &format!("w{index}")))?,
+            quotum_answers::explain(cluster, &Name::new("default", &format!("w{index}")))?,
         );
         ensure!(
             answer.starts_in_seconds.is_some() == has_run_times && !answer.changes.is_empty(),

@@ -3,20 +3,24 @@
 mod check;
 mod draft;
 mod explain;
+mod job_status;
 mod lints;
 mod overview;
 mod plan;
+mod rightsize;
 mod snapshot;
 mod snapshot_kinds;
 mod status;
+mod summary;
 mod unlisted;
+mod usage;
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Quantity;
 use quotum_control::to_quantity;
 use quotum_engine::{Amount, Engine, FlavorResource};
 use quotum_input::Scenario;
-use quotum_simulator::Simulation;
+use quotum_simulator::{Millis, SimulatedCluster};
 
 pub use check::check;
 pub use draft::draft_queues;
@@ -24,24 +28,38 @@ pub use explain::{explain, explain_new};
 pub use lints::inventory_warnings;
 pub use overview::{History, moment, overview};
 pub use plan::plan;
+pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};
 pub use snapshot::{configuration_among, strip};
 pub use snapshot_kinds::{QUEUE_KINDS, other_snapshot_kinds};
 pub use status::status;
+pub use summary::summary;
 pub use unlisted::{CannotKnow, Unlisted};
+pub use usage::{UsageAnswer, UsageQuestion, usage};
 
 /// The moment of a question.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct When {
     pub start: Option<Timestamp>,
-    /// Without it, when the last manifest is applied.
+    /// How long after the start it is. Without it, it is when the last manifest is applied.
     pub until: Option<SignedDuration>,
 }
 
 impl When {
-    pub fn reach(self, scenario: Scenario) -> Result<Simulation, Error> {
-        let mut simulation = Simulation::new(scenario, self.start);
-        simulation.reach(self.until)?;
-        Ok(simulation)
+    /// Runs a scenario up to the moment. A snapshot is left as it was taken, since its controller
+    /// may lag.
+    pub fn reach(self, scenario: Scenario) -> Result<SimulatedCluster, Error> {
+        let mut cluster = SimulatedCluster::new(scenario, self.start);
+        if cluster.is_snapshot() && self.until.is_none() && cluster.last_manifest() == Millis::ZERO
+        {
+            cluster.apply_inputs()?;
+        } else {
+            cluster.run(Some(self.moment_in(&cluster)))?;
+        }
+        Ok(cluster)
+    }
+
+    fn moment_in(self, cluster: &SimulatedCluster) -> SignedDuration {
+        self.until.unwrap_or(cluster.last_manifest().into())
     }
 }
 
@@ -58,7 +76,7 @@ fn quantity(engine: &Engine, pair: FlavorResource, amount: Amount) -> Quantity {
     to_quantity(engine.resource_name(pair.resource), amount)
 }
 
-/// Its flavor and its resource.
+/// The names of a flavor and a resource.
 fn names(engine: &Engine, pair: FlavorResource) -> (String, String) {
     (engine.flavor_name(pair.flavor).into(), engine.resource_name(pair.resource).into())
 }

@@ -8,9 +8,10 @@ use quotum_engine::{
     Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, QuotaNodeId, ResourceId,
 };
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::{Simulation, Standing};
+use quotum_simulator::SimulatedCluster;
 use quotum_views::Severity;
 
+use crate::job_status::{JobStatus, job_status};
 use crate::{names, quantity};
 
 /// The reasons of false conditions that are a fault of the object and that its reading may not have found.
@@ -53,17 +54,20 @@ impl Lint {
     }
 }
 
-pub fn lints<'a>(simulation: &mut Simulation, written: impl Iterator<Item = &'a Key>) -> Vec<Lint> {
+pub fn lints<'a>(
+    cluster: &mut SimulatedCluster,
+    written: impl Iterator<Item = &'a Key>,
+) -> Vec<Lint> {
     let mut all: Vec<_> = written
         .filter_map(|key| {
             if key.kind.is_job() || key.kind == Kind::Workload {
-                hopeless_job(simulation, key)
+                job_that_never_starts(cluster, key)
             } else {
-                fault(simulation, key)
+                fault(cluster, key)
             }
         })
         .collect();
-    let control = &*simulation.control();
+    let control = cluster.control();
     let (engine, census) = (control.capacity(), control.census());
     for queue in control.catalog().quotas().queue_ids() {
         all.extend(unreachable(
@@ -83,9 +87,9 @@ pub fn lints<'a>(simulation: &mut Simulation, written: impl Iterator<Item = &'a 
 }
 
 /// A run in which racks were not made would otherwise only seem to have too few Nodes.
-pub fn inventory_warnings(simulation: &Simulation) -> impl Iterator<Item = String> {
-    let inventories = simulation.objects_of(Kind::SgpuInventory);
-    let faults = inventories.filter_map(|(key, _)| fault(simulation, key));
+pub fn inventory_warnings(cluster: &SimulatedCluster) -> impl Iterator<Item = String> {
+    let inventories = cluster.objects_of(Kind::SgpuInventory);
+    let faults = inventories.filter_map(|(key, _)| fault(cluster, key));
     faults.map(|it| format!("{}: {}", it.about, it.message))
 }
 
@@ -93,19 +97,19 @@ fn account(engine: &Engine, kind: Kind, id: impl Into<QuotaNodeId>) -> Key {
     Name::global(engine.name_of(id)).key(kind)
 }
 
-fn fault(simulation: &Simulation, key: &Key) -> Option<Lint> {
-    let mut conditions = simulation.object(key)?["status"]["conditions"].as_array()?.iter();
+fn fault(cluster: &SimulatedCluster, key: &Key) -> Option<Lint> {
+    let mut conditions = cluster.object(key)?["status"]["conditions"].as_array()?.iter();
     let fault = conditions.find(|it| {
         it["status"] == "False" && FAULTS.iter().any(|reason| it["reason"] == *reason)
     })?;
     Some(Lint::warning(key.clone(), fault["message"].as_str()?.into(), None))
 }
 
-fn hopeless_job(simulation: &mut Simulation, key: &Key) -> Option<Lint> {
-    let Standing::Waiting(why) = simulation.standing(key) else { return None };
+fn job_that_never_starts(cluster: &mut SimulatedCluster, key: &Key) -> Option<Lint> {
+    let JobStatus::Waiting(why) = job_status(cluster, key) else { return None };
     let is_said_elsewhere = why.reason.is_fault_of_queue() || why.reason == WaitReason::NoWorkload;
     match why.reason.category() {
-        _ if simulation.object(key).is_none() => Some(Lint::error(key.clone(), why.message)),
+        _ if cluster.object(key).is_none() => Some(Lint::error(key.clone(), why.message)),
         WaitCategory::NeverFits | WaitCategory::Inadmissible if !is_said_elsewhere => {
             Some(Lint::warning(
                 key.clone(),

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, MILLI_PER_GPU};
 
 use quotum_engine::{Amount, NodeCapacity};
 use quotum_input::Scenario;
 use quotum_reconcile::Name;
-use quotum_simulator::{GpuLevel, Simulation};
-use quotum_usage::Millis;
+use quotum_simulator::SimulatedCluster;
+use quotum_usage::{GpuTime, Millis};
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
 
 use crate::explain::in_plain_words;
@@ -24,25 +24,25 @@ const RACK_LABELS: [&str; 3] =
 /// Replays a run whose summary is known. Its moment is the end of one that was cut short, and
 /// otherwise the busiest.
 pub fn overview(scenario: Scenario, when: When, summary: Summary) -> Result<Overview, Error> {
-    let mut simulation = Simulation::new(scenario, when.start);
+    let mut cluster = SimulatedCluster::new(scenario, when.start);
     let (length, mut history) =
         (SignedDuration::from_secs_f64(summary.duration_seconds), History::default());
     let (mut busiest, mut shown) = (None, Moment::default());
     for step in 0..=STEPS {
-        simulation.run(Some(length * step / STEPS), |_, _| {})?;
-        let levels = simulation.gpu_levels();
-        let control = simulation.control();
+        cluster.run(Some(length * step / STEPS))?;
+        let sample = Sample::of(&cluster);
+        let control = cluster.control();
         let waiting: usize = control
             .catalog()
             .quotas()
             .queue_ids()
             .map(|it| control.capacity().pending_count(it))
             .sum();
-        let load = Some((levels.queues.values().map(|it| it.used).sum::<f64>(), waiting));
+        let load = Some((sample.queues.values().map(|it| it.used).sum::<f64>(), waiting));
         if when.until.map_or(load > busiest, |_| step == STEPS) {
-            (busiest, shown) = (load, moment(&mut simulation));
+            (busiest, shown) = (load, moment(&mut cluster));
         }
-        history.add(simulation.now().as_millisecond(), levels.queues, levels.capacity);
+        history.0.push(sample);
     }
     Ok(Overview {
         summary: Some(summary),
@@ -52,58 +52,85 @@ pub fn overview(scenario: Scenario, when: When, summary: Summary) -> Result<Over
     })
 }
 
+/// The GPUs of one queue at one time.
+#[derive(Clone, Copy, Default)]
+struct QueueSample {
+    used: f64,
+    quota: f64,
+    /// The GPU time that the queue has used since the start of the run.
+    used_time: GpuTime,
+}
+
+/// The GPUs of a cluster at one time.
+struct Sample {
+    at: Timestamp,
+    queues: BTreeMap<String, QueueSample>,
+    /// All nominal quota, that of cohorts included.
+    capacity: f64,
+}
+
+impl Sample {
+    fn of(cluster: &SimulatedCluster) -> Self {
+        let (control, measurements) = (cluster.control(), cluster.measurements());
+        let now = cluster.clock().now;
+        let queues = control.catalog().quotas().queue_ids().map(|id| {
+            let sample = measurements.queue(id).map(|it| QueueSample {
+                used: (it.owned.level() + it.borrowed.level()).to_f64(),
+                quota: it.nominal.level().to_f64(),
+                used_time: it.owned.until(now) + it.borrowed.until(now),
+            });
+            (control.capacity().name_of(id).into(), sample.unwrap_or_default())
+        });
+        let capacity = measurements.nominal().level().to_f64();
+        Self { at: cluster.now(), queues: queues.collect(), capacity }
+    }
+}
+
 /// GPUs at a series of times.
 #[derive(Default)]
-pub struct History(Vec<(i64, BTreeMap<String, GpuLevel>, f64)>);
+pub struct History(Vec<Sample>);
 
 impl History {
-    fn add(&mut self, milliseconds: i64, queues: BTreeMap<String, GpuLevel>, capacity: f64) {
-        self.0.push((milliseconds, queues, capacity));
-    }
-
-    /// Adds a look at a cluster, and thins the older ones out as they mount up.
-    pub fn observe(&mut self, simulation: &mut Simulation) -> Timeline {
-        let levels = simulation.gpu_levels();
-        self.add(simulation.now().as_millisecond(), levels.queues, levels.capacity);
+    /// Adds a sample of a cluster, and thins the older ones out as they mount up.
+    pub fn observe(&mut self, cluster: &SimulatedCluster) -> Timeline {
+        self.0.push(Sample::of(cluster));
         if self.0.len() > 2 * STEPS as usize {
             self.0 = std::mem::take(&mut self.0).into_iter().step_by(2).collect();
         }
         self.timeline(false)
     }
 
-    /// Within one run, the time between two looks is known too.
+    /// The samples as a chart. Within one run, the use between two of them is known too.
     fn timeline(&self, is_one_run: bool) -> Timeline {
-        let steps = || self.0.windows(2).filter(|it| it[1].0 > it[0].0);
-        let names = self.0.last().into_iter().flat_map(|it| it.1.keys());
+        let steps = || self.0.windows(2).filter(|it| it[1].at > it[0].at);
+        let names = self.0.last().into_iter().flat_map(|it| it.queues.keys());
         let teams = names.map(|name| {
-            let level = |at: &(i64, BTreeMap<String, GpuLevel>, f64)| {
-                at.1.get(name).copied().unwrap_or_default()
-            };
-            let mean = |it: &[_]| match is_one_run {
-                true => (level(&it[1]).used_time - level(&it[0]).used_time)
-                    .mean_over(Millis(it[1].0 - it[0].0)),
-                false => level(&it[1]).used,
+            let own = |sample: &Sample| sample.queues.get(name).copied().unwrap_or_default();
+            let mean = |step: &[Sample]| {
+                let (from, to) = (own(&step[0]), own(&step[1]));
+                let length = Millis::from(step[1].at.duration_since(step[0].at));
+                if is_one_run { (to.used_time - from.used_time).mean_over(length) } else { to.used }
             };
             Series {
                 name: name.clone(),
                 used: steps().map(mean).collect(),
-                quota: steps().map(|it| level(&it[0]).quota).collect(),
+                quota: steps().map(|it| own(&it[0]).quota).collect(),
             }
         });
-        let times = steps().take(1).map(|it| it[0].0).chain(steps().map(|it| it[1].0));
+        let times = steps().take(1).map(|it| it[0].at).chain(steps().map(|it| it[1].at));
         Timeline {
-            times: times.map(|it| it / 1000).collect(),
+            times: times.map(Timestamp::as_second).collect(),
             teams: teams.collect(),
-            capacity: steps().map(|it| it[0].2).collect(),
+            capacity: steps().map(|it| it[0].capacity).collect(),
         }
     }
 }
 
-pub fn moment(simulation: &mut Simulation) -> Moment {
-    let status = status(simulation, None);
+pub fn moment(cluster: &mut SimulatedCluster) -> Moment {
+    let status = status(cluster, None);
     let mut waiting = Vec::new();
-    for queue in simulation.control().catalog().quotas().queue_ids().collect::<Vec<_>>() {
-        let line = simulation
+    for queue in cluster.control().catalog().quotas().queue_ids().collect::<Vec<_>>() {
+        let line = cluster
             .control()
             .capacity()
             .pending(queue)
@@ -111,8 +138,8 @@ pub fn moment(simulation: &mut Simulation) -> Moment {
             .take(WAITING_PER_QUEUE)
             .enumerate();
         let rows: Vec<_> =
-            line.filter_map(|(at, id)| Some((at, simulation.row_name(id)?, id))).collect();
-        let control = simulation.control();
+            line.filter_map(|(at, id)| Some((at, cluster.row_name(id)?, id))).collect();
+        let control = cluster.control_mut();
         let name = control.capacity().name_of(queue).to_owned();
         let key = Name::global(&name).key(Kind::ClusterQueue);
         let pending = control.pending_in(&key, 0..WAITING_PER_QUEUE).unwrap_or_default();
@@ -136,11 +163,11 @@ pub fn moment(simulation: &mut Simulation) -> Moment {
             });
         }
     }
-    Moment { status, racks: racks(simulation), waiting }
+    Moment { status, racks: racks(cluster), waiting }
 }
 
-fn racks(simulation: &mut Simulation) -> Vec<Rack> {
-    let engine = simulation.control().capacity();
+fn racks(cluster: &SimulatedCluster) -> Vec<Rack> {
+    let engine = cluster.control().capacity();
     let topologies = engine
         .nominal_quotas()
         .filter_map(|(pair, _)| engine.flavor_spec(pair.flavor).topology.as_ref());

@@ -6,15 +6,15 @@ use quotum_api::{Kind, MILLI_PER_GPU, Resource};
 use quotum_control::Census;
 use quotum_engine::{Amount, FlavorResource, QuotaNodeId};
 use quotum_lifecycle::Capacity;
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Account, Balance, Status};
 
 use crate::{names, quantity, seconds};
 
-/// With a namespace, only the trees that its LocalQueues feed.
-pub fn status(simulation: &mut Simulation, namespace: Option<&str>) -> Status {
-    let at = seconds(simulation.now());
-    let control = simulation.control();
+/// The quota trees of a cluster. With a namespace, only the trees that its LocalQueues feed.
+pub fn status(cluster: &SimulatedCluster, namespace: Option<&str>) -> Status {
+    let at = seconds(cluster.now());
+    let control = cluster.control();
     let (engine, census) = (control.capacity(), control.census());
     let mut children = BTreeMap::<_, Vec<_>>::new();
     for id in
@@ -47,17 +47,17 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    /// With the use and the nominal quota of its subtree. `lent` is what others use of that quota.
+    /// The account of a queue or a cohort, with the use and the nominal quota of its subtree.
+    /// `lent` is what others use of that quota.
     fn account(&self, id: QuotaNodeId, lent: &Amounts) -> (Account, Amounts, Amounts) {
         let (engine, queue) = (self.engine, self.engine.as_queue(id));
         let count = queue.and_then(|it| self.census.cluster_queues.get(&it));
         let mut nominal: Amounts =
             engine.quotas_of(id).iter().map(|(pair, it)| (*pair, it.nominal)).collect();
-        let mut used: Amounts = engine
-            .quota_usages(id)
-            .filter(|_| count.is_some())
-            .map(|it| (it.flavor_resource, it.usage))
-            .collect();
+        let mut used = Amounts::new();
+        if count.is_some() {
+            used.extend(engine.quota_usages(id).map(|it| (it.flavor_resource, it.usage)));
+        }
         let name = engine.name_of(id);
         let mut account = Account {
             kind: if count.is_some() { Kind::ClusterQueue } else { Kind::Cohort }.name().into(),

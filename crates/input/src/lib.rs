@@ -14,6 +14,7 @@ mod trace;
 mod yaml;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use quotum_api::Kind;
@@ -41,7 +42,7 @@ pub struct Scenario {
     /// What is proposed, for a question about a change.
     pub change: Vec<Manifest>,
     pub changed_configuration: Option<Configuration>,
-    pub trace: Trace,
+    pub trace: Arc<Trace>,
     /// When the input was taken from a cluster, if it was.
     pub snapshot_time: Option<Timestamp>,
     /// The kinds that could not be listed when it was taken.
@@ -92,7 +93,10 @@ impl Inputs<'_> {
             let mut declared = Declared::new();
             declared.is_open = true;
             let trace = trace::read(&traces, self.columns, &declared, &mut diagnostics);
-            return Loaded { scenario: Scenario { trace, ..Scenario::default() }, diagnostics };
+            return Loaded {
+                scenario: Scenario { trace: trace.into(), ..Scenario::default() },
+                diagnostics,
+            };
         }
         load_sources(&sources, present, &traces, self.columns, diagnostics)
     }
@@ -123,5 +127,5 @@ fn load_sources(
 ) -> Loaded {
     let (scenario, declared) = manifests::read(manifests, present, &mut diagnostics);
     let trace = trace::read(traces, columns, &declared, &mut diagnostics);
-    Loaded { scenario: Scenario { trace, ..scenario }, diagnostics }
+    Loaded { scenario: Scenario { trace: trace.into(), ..scenario }, diagnostics }
 }

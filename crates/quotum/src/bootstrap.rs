@@ -7,7 +7,7 @@ use quotum_api::{Kind, Object};
 use quotum_bootstrap::{Hardware, LocalQueues, Plan, Settings, Teams, commented_yaml};
 use quotum_input::Inputs;
 use quotum_reconcile::Name;
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{QuotaRow, QuotaTable};
 use serde_json::json;
 
@@ -93,9 +93,9 @@ fn read(source: &Source) -> Result<Vec<Object>> {
     let (hardware, mut rest): (_, Vec<_>) =
         scenario.manifests.into_iter().partition(|it| is_hardware(it.kind));
     scenario.manifests = hardware;
-    let mut simulation = Simulation::new(scenario, source.start);
+    let mut cluster = SimulatedCluster::new(scenario, source.start);
     let until = source.until.unwrap_or_default();
-    simulation.run(Some(until), |_, _| {})?;
+    cluster.run(Some(until))?;
     rest.sort_by_key(|it| it.at);
     let mut latest = BTreeMap::new();
     for it in rest.iter().filter(|it| KINDS.contains(&it.kind) && it.at <= until) {
@@ -103,7 +103,7 @@ fn read(source: &Source) -> Result<Vec<Object>> {
         let key = Name::of(object.metadata()).key(it.kind);
         latest.insert(key, it.delete_at.is_none_or(|at| at > until).then_some(object));
     }
-    Ok(latest.into_values().flatten().chain(simulation.decoded(Kind::Node)).collect())
+    Ok(latest.into_values().flatten().chain(cluster.decoded(Kind::Node)).collect())
 }
 
 impl Args {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use quotum_answers::History;
 use quotum_input::Scenario;
 use quotum_reconcile::Name;
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Explanation, Overview};
 
 use crate::output::print;
@@ -35,39 +36,51 @@ pub fn run(Args { source, port }: Args) -> Result<()> {
     print(&format!("http://{}\n", listener.local_addr()?))?;
     quotum_report::serve(
         listener,
-        Watched { source, scenario, read_at: Instant::now(), history: History::default() },
+        Watched {
+            source,
+            scenario,
+            cluster: None,
+            read_at: Instant::now(),
+            history: History::default(),
+        },
     )
 }
 
 struct Watched {
     source: Source,
     scenario: Scenario,
+    /// The scenario at its moment. Each question is put to a clone.
+    cluster: Option<SimulatedCluster>,
     read_at: Instant,
     history: History,
 }
 
 impl Watched {
-    fn scenario(&mut self) -> Result<Scenario> {
+    /// The cluster at the moment of the question. It is read and run again once it is stale.
+    fn cluster(&mut self) -> Result<&SimulatedCluster> {
         let is_piped = self.source.paths.iter().any(|it| it.as_os_str() == "-");
         if self.read_at.elapsed() > FRESH_FOR && !is_piped {
             (self.scenario, self.read_at) = (self.source.read(&[])?.0, Instant::now());
+            self.cluster = None;
         }
-        Ok(self.scenario.clone())
+        let cluster = match self.cluster.take() {
+            Some(cluster) => cluster,
+            None => self.source.when().reach(self.scenario.clone())?,
+        };
+        Ok(self.cluster.insert(cluster))
     }
 }
 
 impl quotum_report::Cluster for Watched {
     fn overview(&mut self) -> Result<Overview> {
-        let (scenario, when) = (self.scenario()?, self.source.when());
-        let rightsizing = report::proposals(&scenario, when)?;
-        let mut simulation = when.reach(scenario)?;
+        let mut cluster = self.cluster()?.clone();
+        let rightsizing = report::proposals(&self.scenario, self.source.when())?;
         let (timeline, moment) =
-            (self.history.observe(&mut simulation), quotum_answers::moment(&mut simulation));
+            (self.history.observe(&cluster), quotum_answers::moment(&mut cluster));
         Ok(Overview { timeline, moment, rightsizing, ..Overview::default() })
     }
 
     fn explain(&mut self, namespace: &str, name: &str) -> Result<Explanation> {
-        let simulation = self.source.when().reach(self.scenario()?)?;
-        Ok(quotum_answers::explain(simulation, &Name::new(namespace, name))?)
+        Ok(quotum_answers::explain(self.cluster()?.clone(), &Name::new(namespace, name))?)
     }
 }

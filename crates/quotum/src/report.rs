@@ -4,10 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use quotum_answers::When;
+use quotum_answers::{RightsizeQuestion, When, rightsize};
 use quotum_api::Kind;
 use quotum_input::Scenario;
-use quotum_simulator::{RightsizeQuestion, Simulation, rightsize};
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Overview, Plan, Rightsizing, Summary};
 
 use crate::output::tell;
@@ -22,8 +22,8 @@ pub fn write(
 ) -> Result<()> {
     let scenario = Scenario { change: Vec::new(), ..scenario };
     let simulate = || {
-        let mut simulation = Simulation::new(scenario.clone(), when.start);
-        simulation.run(when.until, |_, _| {}).map(|()| simulation.summary())
+        let mut cluster = SimulatedCluster::new(scenario.clone(), when.start);
+        cluster.run(when.until).map(|()| quotum_answers::summary(&mut cluster))
     };
     let (summary, rightsizing) = (summary.map_or_else(simulate, Ok)?, proposals(&scenario, when)?);
     let overview =

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use jiff::SignedDuration;
+use quotum_answers::{Patch, Proposals, RightsizeQuestion};
 use quotum_api::Kind;
 use quotum_api::config::Rightsizing;
 use quotum_input::Inputs;
-use quotum_simulator::{Patch, Proposals, RightsizeQuestion};
 use quotum_views::Qualified;
 
 use crate::BadInput;
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<()> {
         quotas,
     };
     let Proposals { view, cuts, mut reversal, reverts } =
-        quotum_simulator::rightsize(scenario, &question)?;
+        quotum_answers::rightsize(scenario, &question)?;
     if let Some(name) =
         question.quotas.iter().find(|name| view.quotas.iter().all(|it| it.quota.name != **name))
     {

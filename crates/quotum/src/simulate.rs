@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
 use quotum_answers::{Unlisted, When};
 use quotum_input::{Inputs, Scenario};
-use quotum_simulator::Simulation;
+use quotum_simulator::{Runner, SimulatedCluster};
 
 use crate::output::{Format, print_data, print_view, tell};
 use crate::source::Logs;
@@ -66,10 +66,11 @@ pub fn run(args: &Args) -> Result<()> {
     let unlisted = Unlisted::of(&scenario);
     unlisted.require_all_that_decides()?;
     let for_report = args.report.as_ref().map(|file| (file, scenario.clone()));
-    let mut simulation = Simulation::new(Scenario { change: Vec::new(), ..scenario }, args.start);
+    let mut cluster =
+        SimulatedCluster::new(Scenario { change: Vec::new(), ..scenario }, args.start);
     let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style);
-    let result = simulation.run(args.until, |done, total| {
+    let result = Runner::new(std::slice::from_mut(&mut cluster)).run(args.until, |done, total| {
         if bar.elapsed() > PATIENCE {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
@@ -77,7 +78,7 @@ pub fn run(args: &Args) -> Result<()> {
     });
     bar.finish_and_clear();
     result?;
-    quotum_answers::inventory_warnings(&simulation).for_each(|it| tell(&format!("warning: {it}")));
+    quotum_answers::inventory_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
     if let Some((file, scenario)) = for_report {
         let plan = (!args.change.is_empty()).then(|| {
             quotum_answers::plan(scenario.clone(), When { start: args.start, until: None })
@@ -86,13 +87,13 @@ pub fn run(args: &Args) -> Result<()> {
             file,
             scenario,
             When { start: args.start, until: args.until },
-            Some(simulation.summary()),
+            Some(quotum_answers::summary(&mut cluster)),
             plan.transpose()?,
         )?;
     }
     if args.objects {
-        print_data(&simulation.objects(), args.output)
+        print_data(&cluster.objects(), args.output)
     } else {
-        print_view(&unlisted.qualify(simulation.summary()), args.output)
+        print_view(&unlisted.qualify(quotum_answers::summary(&mut cluster)), args.output)
     }
 }

@@ -36,8 +36,8 @@ pub fn run(Args { source, namespace, watch, output }: Args) -> Result<()> {
     loop {
         let started = Instant::now();
         let (scenario, unlisted) = source.read_present()?;
-        let mut simulation = source.when().reach(scenario)?;
-        let status = quotum_answers::status(&mut simulation, namespace.as_deref());
+        let cluster = source.when().reach(scenario)?;
+        let status = quotum_answers::status(&cluster, namespace.as_deref());
         if shown.as_ref().is_none_or(|it| it.trees != status.trees) {
             match output {
                 Format::Table if watch && io::stdout().is_terminal() => print(CLEAR_SCREEN)?,

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::{SignedDuration, Timestamp};
+use quotum_answers::{UsageAnswer, UsageQuestion};
 use quotum_input::limits::MAX_TIME;
-use quotum_simulator::{Simulation, UsageAnswer, UsageQuestion};
+use quotum_simulator::{Millis, SimulatedCluster};
 use quotum_views::{Dimension, Qualified};
 
 use crate::BadInput;
@@ -57,18 +58,16 @@ pub fn run(args: Args) -> Result<()> {
     }
     let (scenario, unlisted) = source.read_present()?;
     let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
-    let mut simulation = Simulation::new(scenario, source.start).with_ledger();
-    let end =
-        to.map(|it| it.duration_since(simulation.now()).clamp(SignedDuration::ZERO, MAX_TIME));
-    if is_present && source.until.is_none() && simulation.moment(None).is_zero() {
+    let mut cluster = SimulatedCluster::new(scenario, source.start).with_ledger();
+    let end = to.map(|it| it.duration_since(cluster.now()).clamp(SignedDuration::ZERO, MAX_TIME));
+    if is_present && source.until.is_none() && cluster.last_manifest() == Millis::ZERO {
         // A preemption that is yet to be made has lost no hours.
-        simulation.reach(None)?;
+        cluster.apply_inputs()?;
     } else {
-        simulation
-            .run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end), |_, _| {})?;
+        cluster.run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end))?;
     }
     let UsageAnswer { view, unknown, models_without_price, unused_prices } =
-        simulation.usage(&UsageQuestion { from, to, by, namespace, prices });
+        quotum_answers::usage(&cluster, &UsageQuestion { from, to, by, namespace, prices });
     for model in models_without_price {
         tell(&format!("warning: {model:?} has no price, so no sum that includes it has a cost"));
     }

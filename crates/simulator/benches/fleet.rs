@@ -8,7 +8,7 @@ use std::error::Error;
 use std::process::Command;
 use std::time::Instant;
 
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 
 /// As in the binary.
 #[global_allocator]
@@ -48,12 +48,12 @@ fn measure(case: &str) -> Result<(), Box<dyn Error>> {
     let manifests = manifests(case);
     let started = Instant::now();
     let loaded = quotum_input::load_text(&[("fleet", &manifests)], &[]);
-    let mut simulation = Simulation::new(loaded.scenario, None);
-    simulation.run(None, |_, _| {})?;
+    let mut cluster = SimulatedCluster::new(loaded.scenario, None);
+    cluster.run(None)?;
     let (elapsed, peak) = (started.elapsed(), peak::mebibytes());
 
     let lab = quotum_reconcile::Name::global("lab").key(quotum_api::Kind::SgpuInventory);
-    let status = &simulation.object(&lab).ok_or("there is no inventory")?["status"];
+    let status = &cluster.object(&lab).ok_or("there is no inventory")?["status"];
     assert_eq!(status["usage"]["allocatedNodes"], if case == "unbound" { 0 } else { SLOTS });
     assert!(
         status["conditions"]

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::time::Instant;
 
 use fastrand::Rng;
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 
 /// As in the binary.
 #[global_allocator]
@@ -66,9 +66,9 @@ fn measure(jobs: usize) -> Result<f64, Box<dyn std::error::Error>> {
     for _ in 0..REPEATS {
         let started = Instant::now();
         let loaded = quotum_input::load_text(&[("queues", &manifests)], &[("jobs", &trace)]);
-        let mut simulation = Simulation::new(loaded.scenario, None);
-        simulation.run(None, |_, _| {})?;
-        let total = simulation.summary().total;
+        let mut cluster = SimulatedCluster::new(loaded.scenario, None);
+        cluster.run(None)?;
+        let total = quotum_answers::summary(&mut cluster).total;
         runs.push((started.elapsed(), total));
     }
     runs.sort_by_key(|(elapsed, _)| *elapsed);

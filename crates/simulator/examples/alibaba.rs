@@ -8,7 +8,7 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use quotum_api::{Kind, Quantity};
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
 /// In thousandths of a TFLOPS, for each thousandth of a V100.
@@ -45,19 +45,19 @@ fn main() -> Result<()> {
     let loaded = quotum_input::load_text(&[("pods.json", &list)], &[]);
     ensure!(loaded.diagnostics.error_count() == 0, "{}", loaded.diagnostics.render(false));
 
-    let mut simulation = Simulation::new(loaded.scenario, None);
+    let mut cluster = SimulatedCluster::new(loaded.scenario, None);
     pods.sort_by_key(|it| std::cmp::Reverse(it.created));
     let (total, mut present, mut instants) = (pods.len(), Vec::new(), 0);
-    while let Some(now) = simulation.next_instant() {
-        simulation.run(Some(now), |_, _| {})?;
+    while let Some(now) = cluster.next_event().map(jiff::SignedDuration::from) {
+        cluster.run(Some(now))?;
         present.extend(std::iter::from_fn(|| pods.pop_if(|it| it.created <= now.as_secs())));
         present.retain(|it| {
-            simulation.object(&it.key).is_some_and(|pod| pod["status"]["phase"] != "Succeeded")
+            cluster.object(&it.key).is_some_and(|pod| pod["status"]["phase"] != "Succeeded")
         });
-        recount(&simulation, &present).with_context(|| format!("at {now:#}"))?;
+        recount(&cluster, &present).with_context(|| format!("at {now:#}"))?;
         instants += 1;
     }
-    let figures = simulation.summary().total;
+    let figures = quotum_answers::summary(&mut cluster).total;
     ensure!(
         present.is_empty() && figures.finished == total as u64,
         "{} pods never finished",
@@ -71,11 +71,11 @@ fn main() -> Result<()> {
     )?)
 }
 
-fn recount(simulation: &Simulation, pods: &[Pod]) -> Result<()> {
+fn recount(cluster: &SimulatedCluster, pods: &[Pod]) -> Result<()> {
     let (mut counts, mut least_waiting) = (BTreeMap::<_, (i128, i128)>::new(), BTreeMap::new());
     for Pod { key, milli_gpus, .. } in pods {
         let namespace = &*key.name.namespace;
-        if simulation.object(key).is_some_and(|pod| pod["spec"]["schedulingGates"].is_null()) {
+        if cluster.object(key).is_some_and(|pod| pod["spec"]["schedulingGates"].is_null()) {
             let count = counts.entry(namespace).or_default();
             *count = (count.0 + milli_gpus, count.1 + 1);
         } else {
@@ -85,7 +85,7 @@ fn recount(simulation: &Simulation, pods: &[Pod]) -> Result<()> {
     }
     for (namespace, gpus) in QUOTAS {
         let (milli_gpus, workers) = counts.get(namespace).copied().unwrap_or_default();
-        let quota = simulation.object(&Name::new(namespace, "gpus").key(Kind::GpuResourceQuota));
+        let quota = cluster.object(&Name::new(namespace, "gpus").key(Kind::GpuResourceQuota));
         let used = &quota.context("a quota is gone")?["status"]["used"];
         let expected =
             json!({"requests": pair(milli_gpus), "limits": pair(milli_gpus), "workers": workers});

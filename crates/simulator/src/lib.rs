@@ -1,28 +1,41 @@
-//! Runs control in virtual time, against an in-memory store and stand-ins for the rest of
-//! Kubernetes. It jumps from one event to the next, and lets everything settle at each.
+//! Runs the reconcilers in virtual time, against an in-memory store and stand-ins for the rest of
+//! Kubernetes.
+//!
+//! A [`SimulatedCluster`] says when its next event is, and lets everything settle when it is
+//! stepped there. A [`Runner`] owns the clock, and takes one cluster or several from event to
+//! event. A cluster can be cloned at any moment, and the clone sent to another thread.
 
 mod api_server;
 mod clock;
-mod demand;
-mod dump;
-mod gpu_pods;
+mod cluster;
+mod context;
+mod inputs;
+mod kubectl;
 mod measurements;
-mod owners;
-mod packed;
-mod parts;
-mod pods;
-mod rightsize;
+mod reconcilers;
 mod rows;
-mod scheduler;
-mod script;
-mod simulation;
-mod statuses;
-mod store;
-mod summary;
+mod runner;
+mod stand_ins;
 
-pub use measurements::{JobTotals, Ledger, Measurements, MissingRecord, QueueMeasurements};
-pub use owners::Assumption;
-pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};
-pub use simulation::{
-    Error, Forecast, GpuLevel, GpuLevels, Simulation, Standing, UsageAnswer, UsageQuestion,
+use quotum_reconcile::Key;
+
+pub use clock::Clock;
+pub use cluster::SimulatedCluster;
+pub use measurements::{
+    JobTotals, Ledger, Measurements, MissingRecord, QueueMeasurements, UnfinishedJob,
 };
+pub use quotum_usage::Millis;
+pub use runner::Runner;
+pub use stand_ins::jobs::{JobPhase, OpenEndedJob};
+pub use stand_ins::statuses::true_condition;
+
+/// What ends a run early.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} keeps being rewritten; this is a fault in quotum")]
+    Unsettled(Key),
+    #[error("a patch of {0} does not apply ({1}); this is a fault in quotum")]
+    BadPatch(Key, String),
+    #[error("{0} cannot be read")]
+    Undecodable(Key, #[source] serde_json::Error),
+}

@@ -18,13 +18,14 @@ const PLENTY: i128 = 1 << 32;
 
 /// A figure that could be raised.
 #[derive(Clone, Copy, PartialEq)]
-enum Knob {
+enum Setting {
     Nominal(FlavorResource),
     BorrowingLimit(FlavorResource),
-    Ceiling(LimitId),
+    NamespaceLimit(LimitId),
 }
 
-struct Trial<'a> {
+/// A waiting workload, on which changes are tried.
+struct RemedySearch<'a> {
     control: &'a Control,
     id: WorkloadId,
     workload: &'a Workload,
@@ -45,13 +46,15 @@ pub fn find(
     else {
         return Vec::new();
     };
-    let trial = Trial { control, id, workload, queue: *queue, shape, now: Second(now.as_second()) };
-    if trial.cost(|_| {}).is_some() {
+    let search =
+        RemedySearch { control, id, workload, queue: *queue, shape, now: Second(now.as_second()) };
+    if search.cost(|_| {}).is_some() {
         return Vec::new();
     }
-    let quota =
-        trial.raise(wait, Knob::BorrowingLimit).or_else(|| trial.raise(wait, Knob::Nominal));
-    let (priority, size) = (trial.priority(job), trial.size(job));
+    let quota = search
+        .raise(wait, Setting::BorrowingLimit)
+        .or_else(|| search.raise(wait, Setting::Nominal));
+    let (priority, size) = (search.priority(job), search.size(job));
     // Quota for all who are ahead of it is no small change.
     let is_far_back = control.capacity().pending(*queue).iter().take(10).all(|it| *it != id);
     let all = if is_far_back { [priority, quota, size] } else { [quota, priority, size] };
@@ -72,16 +75,16 @@ fn least(most: i128, works: impl Fn(i128) -> bool) -> i128 {
     high
 }
 
-impl Trial<'_> {
-    /// In evictions. Absent if the workload does not start.
+impl RemedySearch<'_> {
+    /// The evictions that it takes to start after a change. Absent if the workload does not start.
     fn cost(&self, change: impl FnOnce(&mut Engine)) -> Option<u64> {
         let mut engine = Engine::clone(self.control.capacity());
         change(&mut engine);
         engine.cost_of_start(self.id, self.now)
     }
 
-    /// Turns every knob right up, and then each as far down as it will go.
-    fn raise(&self, wait: &Wait, knob: fn(FlavorResource) -> Knob) -> Option<Remedy> {
+    /// Raises every setting by plenty, and then lowers each as far as it will go.
+    fn raise(&self, wait: &Wait, setting: fn(FlavorResource) -> Setting) -> Option<Remedy> {
         let missing = |pair: FlavorResource| {
             let amounts =
                 wait.shortages.iter().flat_map(|it| &it.obstacles).filter_map(|it| match it {
@@ -107,20 +110,27 @@ impl Trial<'_> {
             .map(|it| it.0)
             .collect();
         pairs.sort_by_key(|it| Reverse(missing(*it)));
-        let ceilings = self
+        let namespace_limits = self
             .shape
             .pod_sets()
             .iter()
             .flat_map(|it| &it.charges)
-            .map(|(id, _)| Knob::Ceiling(*id));
-        let mut raises: Vec<(Knob, i128)> = Vec::new();
-        for knob in
-            pairs.into_iter().map(knob).chain(ceilings).filter(|it| self.value(*it).is_some())
+            .map(|(id, _)| Setting::NamespaceLimit(*id));
+        let mut raises: Vec<(Setting, i128)> = Vec::new();
+        for setting in pairs
+            .into_iter()
+            .map(setting)
+            .chain(namespace_limits)
+            .filter(|it| self.value(*it).is_some())
         {
-            raises.extend(raises.iter().all(|it| it.0 != knob).then_some((knob, PLENTY)));
+            if raises.iter().all(|it| it.0 != setting) {
+                raises.push((setting, PLENTY));
+            }
         }
-        raises.first().and_then(|_| self.cost_with(&raises))?;
-        let with = |raises: &[(Knob, i128)], at: usize, steps| {
+        if raises.is_empty() || self.cost_with(&raises).is_none() {
+            return None;
+        }
+        let with = |raises: &[(Setting, i128)], at: usize, steps| {
             let mut raises = raises.to_vec();
             raises[at].1 = steps;
             self.cost_with(&raises).is_some()
@@ -136,7 +146,7 @@ impl Trial<'_> {
         }
         let evictions = self.cost_with(&raises)?;
         let edits: Vec<_> =
-            raises.into_iter().map(|(knob, steps)| self.edit(knob, steps)).collect();
+            raises.into_iter().map(|(setting, steps)| self.edit(setting, steps)).collect();
         let text = |it: &Option<String>| it.clone().unwrap_or_default();
         let clauses = edits.iter().map(|it| {
             format!(
@@ -155,22 +165,22 @@ impl Trial<'_> {
         })
     }
 
-    fn cost_with(&self, raises: &[(Knob, i128)]) -> Option<u64> {
+    fn cost_with(&self, raises: &[(Setting, i128)]) -> Option<u64> {
         self.cost(|engine| {
             let mut spec = engine.queue_spec(self.queue).clone();
-            for (knob, steps) in raises {
-                let more = Amount::new(steps * self.step(*knob).get());
-                match *knob {
-                    Knob::Ceiling(id) => engine.set_limit(
+            for (setting, steps) in raises {
+                let more = Amount::new(steps * self.step(*setting).get());
+                match *setting {
+                    Setting::NamespaceLimit(id) => engine.set_limit(
                         id,
                         NamespaceLimit { limit: engine.limit(id).limit + more, ..engine.limit(id) },
                     ),
-                    Knob::Nominal(pair) => spec
+                    Setting::Nominal(pair) => spec
                         .quotas
                         .iter_mut()
                         .filter(|it| it.0 == pair)
                         .for_each(|it| it.1.nominal += more),
-                    Knob::BorrowingLimit(pair) => {
+                    Setting::BorrowingLimit(pair) => {
                         let limits = spec
                             .quotas
                             .iter_mut()
@@ -184,38 +194,41 @@ impl Trial<'_> {
         })
     }
 
-    /// Absent where there is no limit to raise.
-    fn value(&self, knob: Knob) -> Option<Amount> {
+    /// The present value of a setting. Absent where there is no limit to raise.
+    fn value(&self, setting: Setting) -> Option<Amount> {
         let engine = self.control.capacity();
         let quota =
             |pair| engine.quotas_of(self.queue).iter().find(|it| it.0 == pair).map(|it| it.1);
-        match knob {
-            Knob::Nominal(pair) => Some(quota(pair)?.nominal),
-            Knob::BorrowingLimit(pair) => quota(pair)?.borrowing_limit,
-            Knob::Ceiling(id) => Some(engine.limit(id).limit),
+        match setting {
+            Setting::Nominal(pair) => Some(quota(pair)?.nominal),
+            Setting::BorrowingLimit(pair) => quota(pair)?.borrowing_limit,
+            Setting::NamespaceLimit(id) => Some(engine.limit(id).limit),
         }
     }
 
-    fn unit(&self, knob: Knob) -> String {
-        match knob {
-            Knob::Nominal(pair) | Knob::BorrowingLimit(pair) => {
+    fn unit(&self, setting: Setting) -> String {
+        match setting {
+            Setting::Nominal(pair) | Setting::BorrowingLimit(pair) => {
                 self.control.capacity().resource_name(pair.resource).into()
             }
-            Knob::Ceiling(id) => self.control.limits().label(id).unit,
+            Setting::NamespaceLimit(id) => self.control.limits().label(id).unit,
         }
     }
 
     /// One of a thing, or a gibibyte.
-    fn step(&self, knob: Knob) -> Amount {
-        let unit = self.unit(knob);
+    fn step(&self, setting: Setting) -> Amount {
+        let unit = self.unit(setting);
         let is_bytes = Resource::of(&unit).unit == Unit::Byte;
         to_amount(&unit, if is_bytes { Quantity::binary(1 << 30) } else { Quantity::ONE }).into()
     }
 
-    fn edit(&self, knob: Knob, steps: i128) -> Edit {
-        let (engine, unit, from) =
-            (self.control.capacity(), self.unit(knob), self.value(knob).unwrap_or(Amount::ZERO));
-        let [from, to] = [from, from + Amount::new(steps * self.step(knob).get())]
+    fn edit(&self, setting: Setting, steps: i128) -> Edit {
+        let (engine, unit, from) = (
+            self.control.capacity(),
+            self.unit(setting),
+            self.value(setting).unwrap_or(Amount::ZERO),
+        );
+        let [from, to] = [from, from + Amount::new(steps * self.step(setting).get())]
             .map(|it| Some(to_quantity(&unit, it).to_string()));
         let of_queue = |field: &str, pair| {
             let (flavor, resource) = names(engine, pair);
@@ -229,10 +242,10 @@ impl Trial<'_> {
                 ..Edit::default()
             }
         };
-        let edit = match knob {
-            Knob::Nominal(pair) => of_queue("nominalQuota", pair),
-            Knob::BorrowingLimit(pair) => of_queue("borrowingLimit", pair),
-            Knob::Ceiling(id) => {
+        let edit = match setting {
+            Setting::Nominal(pair) => of_queue("nominalQuota", pair),
+            Setting::BorrowingLimit(pair) => of_queue("borrowingLimit", pair),
+            Setting::NamespaceLimit(id) => {
                 let label = self.control.limits().label(id);
                 Edit {
                     kind: label.quota.kind.name().into(),

@@ -1,18 +1,18 @@
 //! What applying a change would do.
 
-mod picture;
+mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
 use quotum_api::platform::names::options::SHRINK_AFTER;
 use quotum_input::Scenario;
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Comparison, Edit, Figures, Plan};
 
 use crate::check::{key_of, refused_edits};
-use crate::{Error, When, seconds};
-use picture::Picture;
+use crate::{Error, When, seconds, summary};
+use state::ClusterState;
 
 pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
     refuse_what_cannot_be_applied(&scenario)?;
@@ -27,31 +27,30 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
     let reconfigured = reconfigured.map(|it| (it, scenario.change.clone()));
     let doomed = scenario.change.iter().filter(|it| it.delete_at.is_some());
     let doomed: Vec<_> = doomed.filter_map(key_of).collect();
-    let mut simulation = when.reach(scenario)?;
-    simulation.settle_at_once()?;
-    let mut before = Picture::of(&mut simulation);
+    let mut cluster = when.reach(scenario)?;
+    cluster.settle_at_once()?;
+    let mut before = ClusterState::of(&mut cluster);
     if let Some((configuration, change)) = reconfigured {
         // A controller takes its configuration at a restart, and then has only the objects.
-        let dump =
-            quotum_input::load_text(&[("the present", &simulation.objects().to_string())], &[])
-                .scenario;
-        simulation = When::default().reach(Scenario {
+        let dump = quotum_input::load_text(&[("the present", &cluster.objects().to_string())], &[])
+            .scenario;
+        cluster = When::default().reach(Scenario {
             configuration: Some(configuration),
             change,
             ..dump
         })?;
-        before.running = simulation.running();
+        before.running = cluster.running();
     }
-    let absent = doomed.into_iter().find(|it| !simulation.has(it));
+    let absent = doomed.into_iter().find(|it| !cluster.has(it));
     if let Some(key) = absent {
         return Err(Error::Unanswerable(format!("the change deletes {key}, which does not exist")));
     }
-    let changed: BTreeSet<_> = simulation.apply_change()?.into_iter().collect();
-    simulation.settle_at_once()?;
-    let mut after = Picture::of(&mut simulation);
+    let changed: BTreeSet<_> = cluster.apply_change()?.into_iter().collect();
+    cluster.settle_at_once()?;
+    let mut after = ClusterState::of(&mut cluster);
 
     let deleted = changed.iter().filter(|it| {
-        simulation.object(it).is_none() && (it.kind.is_job() || it.kind == Kind::Workload)
+        cluster.object(it).is_none() && (it.kind.is_job() || it.kind == Kind::Workload)
     });
     let deleted: BTreeSet<_> = deleted.map(|it| it.name.to_string()).collect();
     let evicts = before
@@ -70,7 +69,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
         (from != to).then_some(Edit { kind: kind.into(), name, field, flavor, resource, from, to })
     });
     Ok(Plan {
-        at: seconds(simulation.now()),
+        at: seconds(cluster.now()),
         quotas: quotas.collect(),
         starts: after
             .running
@@ -79,7 +78,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
             .cloned()
             .collect(),
         evicts: evicts.map(|(name, _)| name.clone()).collect(),
-        strands: after.hopeless.difference(&before.hopeless).cloned().collect(),
+        strands: after.never_start.difference(&before.never_start).cloned().collect(),
         deactivates: after.inactive.difference(&before.inactive).cloned().collect(),
         teams,
     })
@@ -103,17 +102,20 @@ fn refuse_what_cannot_be_applied(scenario: &Scenario) -> Result<(), Error> {
 
 /// The whole log without the change, and with it from the moment on.
 fn compare(scenario: &Scenario, when: When) -> Result<Vec<Comparison>, Error> {
-    let figures = |mut simulation: Simulation| {
-        simulation.run(None, |_, _| {})?;
-        let summary = simulation.summary();
+    let figures = |mut cluster: SimulatedCluster| {
+        cluster.run(None)?;
+        let summary = summary(&mut cluster);
         let queues = summary.queues.into_iter().map(|it| (Some(it.name), it.figures));
         Ok::<BTreeMap<_, _>, Error>(queues.chain([(None, summary.total)]).collect())
     };
-    let before =
-        figures(Simulation::new(Scenario { change: Vec::new(), ..scenario.clone() }, when.start))?;
+    let before = figures(SimulatedCluster::new(
+        Scenario { change: Vec::new(), ..scenario.clone() },
+        when.start,
+    ))?;
     let configuration = scenario.changed_configuration.clone().or(scenario.configuration.clone());
-    let mut changed = Simulation::new(Scenario { configuration, ..scenario.clone() }, when.start);
-    changed.schedule_change(changed.moment(when.until));
+    let mut changed =
+        SimulatedCluster::new(Scenario { configuration, ..scenario.clone() }, when.start);
+    changed.schedule_change(when.moment_in(&changed).into());
     let after = figures(changed)?;
     let queues: BTreeSet<_> = before.keys().chain(after.keys()).flatten().cloned().collect();
     let rows = queues.into_iter().map(Some).chain([None]).map(|name| {

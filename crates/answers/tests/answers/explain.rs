@@ -10,8 +10,8 @@ fn waiting_jobs(seeds: u64) -> impl Iterator<Item = (u64, Vec<Value>, String)> {
         let objects = random(&mut rng);
         let mut names: Vec<_> = (0..12).map(|it| format!("j{it}")).collect();
         rng.shuffle(&mut names);
-        let mut simulation = simulated(&objects, MOMENT);
-        let control = simulation.control();
+        let mut cluster = simulated(&objects, MOMENT);
+        let control = cluster.control();
         let waiting: Vec<_> = control
             .catalog()
             .quotas()
@@ -28,10 +28,12 @@ fn waiting_jobs(seeds: u64) -> impl Iterator<Item = (u64, Vec<Value>, String)> {
 fn the_start_that_is_foretold_is_the_one_that_a_simulation_reaches() {
     let mut starts = 0;
     for (seed, objects, name) in waiting_jobs(40) {
-        let (mut simulation, mut started) = (simulated(&objects, MOMENT), None);
-        while let Some(now) = simulation.next_instant().filter(|_| started.is_none()) {
-            simulation.run(Some(now), |_, _| {}).unwrap();
-            started = simulation
+        let (mut cluster, mut started) = (simulated(&objects, MOMENT), None);
+        while let Some(now) =
+            cluster.next_event().map(SignedDuration::from).filter(|_| started.is_none())
+        {
+            cluster.run(Some(now)).unwrap();
+            started = cluster
                 .running()
                 .contains_key(&format!("default/{name}"))
                 .then_some(now - SignedDuration::from_secs(MOMENT));

@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 use quotum_answers::When;
 use quotum_input::{Loaded, Scenario};
 use quotum_reconcile::Name;
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use quotum_views::Explanation;
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ pub fn at(second: i64) -> When {
     When { start: None, until: Some(SignedDuration::from_secs(second)) }
 }
 
-pub fn simulated(objects: &[Value], second: i64) -> Simulation {
+pub fn simulated(objects: &[Value], second: i64) -> SimulatedCluster {
     at(second).reach(load(objects, &[])).expect("it settles")
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use quotum_input::{Loaded, load_text};
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
 use crate::fuzz;
@@ -30,9 +30,9 @@ fn runs(Loaded { scenario, diagnostics }: Loaded) -> bool {
         assert!(diagnostics.render(false).contains("error"));
         return false;
     }
-    let mut simulation = Simulation::new(scenario, None);
-    simulation.run(Some(SignedDuration::from_hours(2)), |_, _| {}).expect("it settles");
-    simulation.summary();
+    let mut cluster = SimulatedCluster::new(scenario, None);
+    cluster.run(Some(SignedDuration::from_hours(2))).expect("it settles");
+    quotum_answers::summary(&mut cluster);
     true
 }
 

@@ -14,8 +14,8 @@ use quotum_usage::{Account, AccountId, Gpus, Holding, HoldingLog, Millis};
 
 use super::gpu_scale::GpuScale;
 use super::past::{HeldGpus, MissingRecord, Past};
+use crate::api_server::Store;
 use crate::clock::Clock;
-use crate::store::Store;
 
 /// Who held which GPUs when, by job, queue, flavor and namespace.
 #[derive(Clone, Default)]

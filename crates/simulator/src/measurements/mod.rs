@@ -10,13 +10,13 @@ mod past;
 use std::collections::BTreeSet;
 
 use quotum_api::ResourceClass;
-use quotum_control::Control;
+use quotum_control::{Control, Explanation};
 use quotum_engine::{Admission, QueueId};
 use quotum_reconcile::Key;
 use quotum_usage::{GpuIntegral, GpuTime, Gpus, Millis};
 
+use crate::api_server::Store;
 use crate::clock::Clock;
-use crate::store::Store;
 use gpu_scale::{GpuScale, counted_class};
 pub use ledger::Ledger;
 pub use past::MissingRecord;
@@ -27,6 +27,15 @@ pub(crate) struct Run {
     pub queue: QueueId,
     pub since: Millis,
     gpus: Gpus,
+}
+
+/// A job that was submitted and has not finished.
+#[derive(Clone)]
+pub struct UnfinishedJob {
+    pub name: String,
+    pub queue: Option<QueueId>,
+    /// Why it has never started. Absent if it has.
+    pub never_started: Option<Explanation>,
 }
 
 /// What has become of some jobs.

@@ -1,9 +1,10 @@
 //! A short way to write a scenario and to look at what came of it.
 
 use jiff::SignedDuration;
+use quotum_answers::UsageQuestion;
 use quotum_api::kueue::TopologyAssignment;
 use quotum_input::Scenario;
-use quotum_simulator::{Simulation, UsageQuestion};
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Summary, Usage};
 use serde_json::{Value, json};
 
@@ -128,11 +129,11 @@ pub fn domains(pod_set: &Value) -> Vec<(String, i32)> {
     written.iter().flat_map(|it| it.domains()).map(|it| (it.values.join("/"), it.count)).collect()
 }
 
-pub struct Cluster(Simulation);
+pub struct Cluster(SimulatedCluster);
 
 impl Cluster {
     pub fn of(scenario: Scenario) -> Self {
-        Self(Simulation::new(scenario, None).with_ledger())
+        Self(SimulatedCluster::new(scenario, None).with_ledger())
     }
 
     pub fn new(docs: impl IntoIterator<Item = Doc>) -> Self {
@@ -180,21 +181,21 @@ impl Cluster {
     }
 
     pub fn at(&mut self, second: i64) -> &Self {
-        self.0.run(Some(SignedDuration::from_secs(second)), |_, _| {}).expect("it settles");
+        self.0.run(Some(SignedDuration::from_secs(second))).expect("it settles");
         self
     }
 
     pub fn summary(&mut self) -> Summary {
-        self.0.run(None, |_, _| {}).expect("it settles");
-        self.0.summary()
+        self.0.run(None).expect("it settles");
+        quotum_answers::summary(&mut self.0)
     }
 
     pub fn usage_of(&self, question: &UsageQuestion) -> Usage {
-        self.0.usage(question).view
+        quotum_answers::usage(&self.0, question).view
     }
 
     pub fn unknown_of_usage(&self) -> String {
-        self.0.usage(&UsageQuestion::default()).unknown.join(" ")
+        quotum_answers::usage(&self.0, &UsageQuestion::default()).unknown.join(" ")
     }
 
     pub fn objects(&self) -> Vec<Value> {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::*;
-use crate::floor::*;
+use crate::racks::*;
 
 fn simulated(name: &str, gpus: i64) -> Doc {
     let labels = json!({"mokka.nvidia.com/sgpu-assigned": "true"});

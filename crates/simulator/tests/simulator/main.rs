@@ -1,12 +1,10 @@
 //! Manifests in, decisions out.
 
 mod bootstrap;
-mod ceilings;
 mod cluster;
 mod dumps;
 mod evictions;
 mod fleet;
-mod floor;
 mod gpu_prices;
 mod gpu_quota;
 mod jobs;
@@ -14,14 +12,17 @@ mod kinds;
 mod known_faults;
 mod lifecycle;
 mod lost_nodes;
-mod owners;
+mod namespace_limits;
+mod nominal_quota;
 mod pod_usage;
 mod pods;
+mod racks;
 mod recorded;
 mod requests;
 mod reservations;
 mod rightsizing;
 mod rows;
+mod runner;
 mod statuses;
 mod stored_preemptions;
 mod storm;

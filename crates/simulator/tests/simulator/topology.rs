@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::cluster::*;
-use crate::floor::*;
+use crate::racks::*;
 
 #[test]
 fn packing_follows_the_request() {

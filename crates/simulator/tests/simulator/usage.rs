@@ -1,6 +1,6 @@
 //! GPU-hours.
 
-use quotum_simulator::UsageQuestion;
+use quotum_answers::UsageQuestion;
 use quotum_views::Dimension;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! History stays with the flavor that it is about, whatever the amounts and the order of the names.
 
-use quotum_simulator::{RightsizeQuestion, rightsize};
+use quotum_answers::{RightsizeQuestion, rightsize};
 
 use super::*;
 

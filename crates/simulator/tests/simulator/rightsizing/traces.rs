@@ -1,7 +1,7 @@
 //! Proposals for a job log, which its own replay must bear out. The window is the last 10 hours.
 
 use jiff::SignedDuration;
-use quotum_simulator::{Proposals, RightsizeQuestion, rightsize};
+use quotum_answers::{Proposals, RightsizeQuestion, rightsize};
 
 use super::*;
 

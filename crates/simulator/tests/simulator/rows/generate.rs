@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
-use quotum_simulator::Simulation;
+use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -135,7 +135,7 @@ impl Case {
         case
     }
 
-    pub fn as_rows(&self) -> Simulation {
+    pub fn as_rows(&self) -> SimulatedCluster {
         let mut csv =
             String::from("name,queue,submit,duration,pods,gpus,cpu,priority,gpu_model,topology\n");
         for (index, it) in self.submissions.iter().enumerate() {
@@ -151,7 +151,7 @@ impl Case {
         self.load(Vec::new(), &[("jobs.csv", &csv)])
     }
 
-    pub fn as_jobs(&self) -> Simulation {
+    pub fn as_jobs(&self) -> SimulatedCluster {
         let jobs = self.submissions.iter().enumerate().map(|(index, it)| {
             let amounts = json!({GPU: it.gpus_per_pod, "cpu": it.cpus_per_pod});
             let container = json!({"name": "main", "image": "train", "resources": {"requests": amounts, "limits": amounts}});
@@ -170,12 +170,12 @@ impl Case {
         self.load(jobs.collect(), &[])
     }
 
-    fn load(&self, jobs: Vec<Doc>, traces: &[(&str, &str)]) -> Simulation {
+    fn load(&self, jobs: Vec<Doc>, traces: &[(&str, &str)]) -> SimulatedCluster {
         let items: Vec<_> = self.docs.iter().chain(&jobs).map(|it| &it.0).collect();
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let loaded = quotum_input::load_text(&[("test.json", &format!("{list:#}"))], traces);
         assert_eq!(loaded.diagnostics.error_count(), 0, "{}", loaded.diagnostics.render(false));
-        Simulation::new(loaded.scenario, None).with_ledger()
+        SimulatedCluster::new(loaded.scenario, None).with_ledger()
     }
 
     fn has(&self, feature: Feature) -> bool {

@@ -1,11 +1,12 @@
 //! A row of a trace lives the same life as a Job.
 
-mod generate;
+pub mod generate;
 
 use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
-use quotum_simulator::{Simulation, UsageQuestion};
+use quotum_answers::UsageQuestion;
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Dimension, Summary};
 use serde_json::{Value, json};
 
@@ -18,54 +19,41 @@ const HORIZON: SignedDuration = SignedDuration::from_secs(2500);
 /// The seconds at which each job started and stopped, in turn.
 type Runs = BTreeMap<String, Vec<i64>>;
 
-fn play(simulation: &mut Simulation) -> Runs {
+fn play(cluster: &mut SimulatedCluster) -> Runs {
     let (mut runs, mut running) = (Runs::new(), BTreeMap::new());
     let mut now = SignedDuration::ZERO;
     while now <= HORIZON {
-        simulation.run(Some(now), |_, _| {}).expect("it settles");
-        let before = std::mem::replace(&mut running, simulation.running());
+        cluster.run(Some(now)).expect("it settles");
+        let before = std::mem::replace(&mut running, cluster.running());
         for (from, to) in [(&before, &running), (&running, &before)] {
             for (job, _) in from.iter().filter(|(job, mark)| to.get(*job) != Some(mark)) {
                 runs.entry(job.clone()).or_default().push(now.as_secs());
             }
         }
-        now = simulation.next_instant().unwrap_or(SignedDuration::MAX);
+        now = cluster.next_event().map(SignedDuration::from).unwrap_or(SignedDuration::MAX);
     }
-    simulation.run(Some(HORIZON), |_, _| {}).expect("it settles");
+    cluster.run(Some(HORIZON)).expect("it settles");
     runs
 }
 
-/// Sums of GPU-hours depend in their last digits on the order in which jobs of one instant end.
-fn rounded(value: &mut Value) {
-    match value {
-        Value::Number(it) if it.is_f64() => {
-            *value = format!("{:.6}", it.as_f64().unwrap_or(0.0)).into();
-        }
-        Value::Array(items) => items.iter_mut().for_each(rounded),
-        Value::Object(fields) => fields.values_mut().for_each(rounded),
-        _ => {}
-    }
-}
-
 /// Everything but the words and the examples of why jobs wait, in which equal rows count as one.
-fn figures(simulation: &mut Simulation) -> Value {
-    let mut summary = simulation.summary();
+fn figures(cluster: &mut SimulatedCluster) -> Value {
+    let mut summary = quotum_answers::summary(cluster);
     let mut waiting = BTreeMap::<_, u64>::new();
     for group in std::mem::take(&mut summary.never_started) {
         let reason = if group.reason == "InLine" { "NoRoom" } else { &group.reason };
         *waiting.entry(format!("{:?} {reason}", group.queue)).or_default() += group.jobs;
     }
-    let usage =
-        simulation.usage(&UsageQuestion { by: Dimension::ALL.into(), ..UsageQuestion::default() });
+    let usage = quotum_answers::usage(
+        cluster,
+        &UsageQuestion { by: Dimension::ALL.into(), ..UsageQuestion::default() },
+    );
     let statuses = ["ClusterQueue", "LocalQueue"].map(|kind| {
-        let dump = simulation.objects();
+        let dump = cluster.objects();
         let queues = dump["items"].as_array().into_iter().flatten().filter(|it| it["kind"] == kind);
         queues.map(|it| it["status"].clone()).collect::<Vec<_>>()
     });
-    let mut all =
-        json!({"summary": summary, "waiting": waiting, "usage": usage.view, "statuses": statuses});
-    rounded(&mut all);
-    all
+    json!({"summary": summary, "waiting": waiting, "usage": usage.view, "statuses": statuses})
 }
 
 /// `ROW_SEEDS=0..5000` plays more.
@@ -96,7 +84,7 @@ fn random_jobs_fare_alike_as_rows_and_as_jobs() {
         if difference != "[]" {
             differing.push(format!("seed {seed} {:?}: {difference}", case.features));
         }
-        let total = rows.summary().total;
+        let total = quotum_answers::summary(&mut rows).total;
         (starts, evictions) = (starts + total.started, evictions + total.evictions);
     }
     assert!(differing.is_empty(), "{}", differing.join("\n"));

@@ -164,12 +164,12 @@ fn run_stateful_set(set: &Value, server: &Server) -> Vec<(Key, Change)> {
 
 /// Pods that no topology places are taken to have one.
 pub fn has_node(pod: &Value, server: &Server) -> bool {
-    let host = &pod["spec"]["nodeSelector"][crate::floor::HOST];
+    let host = &pod["spec"]["nodeSelector"][crate::racks::HOST];
     host.is_null() || server.all(Kind::Node).any(|it| it["metadata"]["name"] == *host)
 }
 
 fn run_pod(pod: &Value, server: &Server) -> Option<(Key, Change)> {
-    let host = &pod["spec"]["nodeSelector"][crate::floor::HOST];
+    let host = &pod["spec"]["nodeSelector"][crate::racks::HOST];
     let is_there = || has_node(pod, server);
     let obeys = || !has_trait(pod, STUBBORN) && !has_trait(pod, UNREACHABLE);
     let change = match pod["status"]["phase"].as_str() {

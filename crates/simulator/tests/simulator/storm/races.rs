@@ -10,7 +10,7 @@ use super::server::{Server, key_of};
 use super::users::{accepted, ready};
 use super::{CALM, Storm};
 use crate::cluster::{kueue, object, queue};
-use crate::floor::{self, HOST};
+use crate::racks::{self, HOST};
 use crate::{fleet, lost_nodes};
 
 pub fn settled(seed: u64, role: Role, objects: impl IntoIterator<Item = Value>) -> Storm {
@@ -25,7 +25,7 @@ pub fn settled(seed: u64, role: Role, objects: impl IntoIterator<Item = Value>) 
 
 #[test]
 fn a_node_that_returns_stays_booked_until_the_move_from_it_is_written() {
-    let node = |name| accepted(ready(floor::node(name, "r", 2)));
+    let node = |name| accepted(ready(racks::node(name, "r", 2)));
     let workload = |name| accepted(lost_nodes::workload(name, 1));
     for seed in 0..8 {
         let queues = [
@@ -33,7 +33,7 @@ fn a_node_that_returns_stays_booked_until_the_move_from_it_is_written() {
             kueue("LocalQueue", "q", json!({"clusterQueue": "q"})),
             object("v1", "Namespace", "default", json!({})),
         ];
-        let settings = queues.into_iter().chain(floor::levels(&[HOST])).map(accepted);
+        let settings = queues.into_iter().chain(racks::levels(&[HOST])).map(accepted);
         let mut storm =
             settled(seed, Role::Admission, settings.chain([node("a"), workload("first")]));
 

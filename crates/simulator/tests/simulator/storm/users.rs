@@ -12,9 +12,9 @@ use super::kubernetes::{STUBBORN, UNREACHABLE, stateful_set};
 use super::replica::Role;
 use super::server::{Server, key_of};
 use crate::cluster::*;
-use crate::floor::{HOST, levels};
 use crate::gpu_quota::{pod as fractional_pod, tflops};
 use crate::kinds::template;
+use crate::racks::{HOST, levels};
 use crate::{bootstrap, fleet, rightsizing};
 
 pub const TFLOPS_PER_GPU: i64 = 10;

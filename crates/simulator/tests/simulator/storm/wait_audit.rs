@@ -12,7 +12,7 @@ use super::pod_audit::{holds_gpus, is_tied};
 use super::server::{Server, is_deleting, is_live, name, text, uid};
 use super::users::{Features, TFLOPS_PER_GPU};
 use crate::cluster::condition;
-use crate::floor::HOST;
+use crate::racks::HOST;
 
 fn is_waiting(workload: &Value) -> bool {
     !holds_quota(workload)

@@ -1,0 +1,130 @@
+//! Finding a job by its name, and saying whether it runs, has finished or waits.
+
+use quotum_api::Kind;
+use quotum_api::kueue::names::annotations::WORKLOAD;
+use quotum_control::{Explanation, WaitReason};
+use quotum_reconcile::{Key, Name};
+use quotum_simulator::{JobPhase, SimulatedCluster};
+use serde_json::Value;
+
+/// Where a job is in its life.
+pub enum JobStatus {
+    Running,
+    Finished,
+    Waiting(Explanation),
+}
+
+/// The job of a name, or else the pod, or else the Workload.
+pub fn find(cluster: &SimulatedCluster, name: &Name) -> Option<Key> {
+    let kinds = cluster.control().catalog().job_kinds();
+    let jobs = kinds.iter().copied().filter(|it| *it != Kind::Pod);
+    let mut keys = jobs.chain([Kind::Job, Kind::Pod, Kind::Workload]).map(|kind| name.key(kind));
+    keys.find(|it| cluster.has(it) || cluster.refusal(it).is_some())
+}
+
+/// The Workload of a job or a pod. Of a serving object's several, it is one that waits.
+pub fn workload_of(cluster: &SimulatedCluster, key: &Key) -> Option<Name> {
+    let (control, object) = (cluster.control(), cluster.object(key)?);
+    let of_pod = |pod: &Key| {
+        if let Some(workload) = control.workload_of_pod(&pod.name) {
+            return Some(workload.clone());
+        }
+        let started_by = cluster.object(pod)?["metadata"]["annotations"][WORKLOAD].as_str()?;
+        Some(pod.name.sibling(started_by))
+    };
+    match key.kind {
+        Kind::Workload => Some(key.name.clone()),
+        Kind::Pod => of_pod(key),
+        kind if kind.serving().is_some() => {
+            let pods = cluster.objects_of(Kind::Pod).filter(|(pod, it)| {
+                pod.name.namespace == key.name.namespace && is_made_by(it, object)
+            });
+            pods.filter_map(|(pod, _)| of_pod(pod)).min_by_key(|it| control.workloads().may_run(it))
+        }
+        _ => control.workload_of(key).cloned(),
+    }
+}
+
+pub fn job_status(cluster: &mut SimulatedCluster, key: &Key) -> JobStatus {
+    if let Some(why) = cluster.refusal(key) {
+        let message = format!("the webhook refuses it: {why}");
+        return JobStatus::Waiting(Explanation::new(WaitReason::Refused, message));
+    }
+    let workload = workload_of(cluster, key);
+    let played = played_as(cluster, key, workload.as_ref());
+    if let Some(status) = status_once_started(cluster, key, &played) {
+        return status;
+    }
+    let why = (cluster.why_unscheduled(&played))
+        .or_else(|| cluster.control().limits().explain_gated_pod(&key.name))
+        .or_else(|| {
+            let id = cluster.control().workloads().id_of(workload.as_ref()?)?;
+            cluster.control_mut().explain(id)
+        });
+    JobStatus::Waiting(why.unwrap_or_else(|| why_not_queued(cluster, key, workload.as_ref())))
+}
+
+/// The object that the simulator runs for a job: itself, its Workload, or that Workload's job.
+pub fn played_as(cluster: &SimulatedCluster, key: &Key, workload: Option<&Name>) -> Key {
+    let job = workload.and_then(|it| find(cluster, &cluster.control().workloads().job_name(it)));
+    let candidates = [Some(key.clone()), workload.map(|it| it.key(Kind::Workload)), job];
+    let played = candidates.into_iter().flatten().find(|it| cluster.job_phase(it).is_some());
+    played.unwrap_or_else(|| key.clone())
+}
+
+/// The status of a job that runs or has finished. Absent if it waits.
+pub fn status_once_started(
+    cluster: &SimulatedCluster,
+    key: &Key,
+    played: &Key,
+) -> Option<JobStatus> {
+    let Some(object) = cluster.object(key) else { return Some(JobStatus::Finished) };
+    if key.kind == Kind::Pod {
+        match object["status"]["phase"].as_str() {
+            Some("Succeeded" | "Failed") => return Some(JobStatus::Finished),
+            Some("Running") => return Some(JobStatus::Running),
+            _ if cluster.control().limits().explain_gated_pod(&key.name).is_some() => return None,
+            _ => {}
+        }
+    }
+    let is_running =
+        |pod: &Key| cluster.object(pod).is_some_and(|it| it["status"]["phase"] == "Running");
+    match cluster.job_phase(played) {
+        Some(JobPhase::Running) => Some(JobStatus::Running),
+        Some(JobPhase::Finished) => Some(JobStatus::Finished),
+        None if cluster.pods_of(key).iter().any(is_running) => Some(JobStatus::Running),
+        None if key.kind != Kind::Pod && cluster.has_ended(key) => Some(JobStatus::Finished),
+        _ => None,
+    }
+}
+
+/// Why a job waits that neither admission nor the scheduler holds back.
+fn why_not_queued(cluster: &SimulatedCluster, key: &Key, workload: Option<&Name>) -> Explanation {
+    let control = cluster.control();
+    let of_group = (control.groups_without_workload())
+        .find(|(it, ..)| *it == key || Some(&it.name) == workload)
+        .map(|(.., why)| why.to_owned());
+    if let Some(why) = control.obstacle_to_workload(key).or(of_group) {
+        return Explanation::new(WaitReason::NoWorkload, why);
+    }
+    let why = if workload.is_some() {
+        "it is being stopped, and will queue again"
+    } else if cluster.object(key).is_some_and(|it| it["spec"]["replicas"] == 0) {
+        "it has no replicas"
+    } else {
+        "it is in no queue, and has not been started"
+    };
+    Explanation::new(WaitReason::NotStarted, why)
+}
+
+/// A Deployment owns its pods through a ReplicaSet, whose name starts with its own.
+fn is_made_by(pod: &Value, parent: &Value) -> bool {
+    let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let is_set_of = |name: &str| {
+        name.rsplit_once('-').is_some_and(|(stem, _)| parent["metadata"]["name"] == stem)
+    };
+    owners.any(|it| {
+        it["uid"] == parent["metadata"]["uid"]
+            || (it["kind"] == "ReplicaSet" && it["name"].as_str().is_some_and(is_set_of))
+    })
+}

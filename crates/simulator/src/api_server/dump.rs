@@ -1,0 +1,47 @@
+//! The objects at one moment, in a form from which a run can go on.
+
+use foldhash::HashMap;
+use quotum_api::annotations::{AT, DELETE_AT, SNAPSHOT_TAKEN_AT};
+use quotum_reconcile::Key;
+use quotum_usage::Millis;
+use serde_json::{Value, json};
+
+use super::Store;
+use crate::clock::Clock;
+
+/// Every object as a `v1` `List`. `planned_deletions` come earliest first.
+pub fn list<'a>(
+    store: &Store,
+    planned_deletions: impl Iterator<Item = (&'a Key, Millis)>,
+    clock: Clock,
+) -> Value {
+    let mut deletions = HashMap::default();
+    for (key, at) in planned_deletions {
+        deletions.entry(key).or_insert(at - clock.now);
+    }
+    let objects = store.by_kind_and_arrival().into_iter();
+    let items = objects.map(|key| count_from_now(store.copy(key), deletions.get(key).copied()));
+    json!({
+        "apiVersion": "v1",
+        "kind": "List",
+        "metadata": {"annotations": {SNAPSHOT_TAKEN_AT: clock.timestamp().to_string()}},
+        "items": items.collect::<Vec<_>>(),
+    })
+}
+
+/// Time annotations count from the start of a run, and the next run starts now.
+fn count_from_now(mut object: Value, deleted_in: Option<Millis>) -> Value {
+    let Some(meta) = object["metadata"].as_object_mut() else { return object };
+    let mut annotations = match meta.remove("annotations") {
+        Some(Value::Object(annotations)) => annotations,
+        _ => Default::default(),
+    };
+    annotations.retain(|key, _| ![AT, DELETE_AT, SNAPSHOT_TAKEN_AT].contains(&key.as_str()));
+    if let Some(wait) = deleted_in {
+        annotations.insert(DELETE_AT.into(), format!("{}s", wait.seconds()).into());
+    }
+    if !annotations.is_empty() {
+        meta.insert("annotations".into(), annotations.into());
+    }
+    object
+}

@@ -1,0 +1,313 @@
+//! Objects as an API server keeps them: versions, UIDs, finalizers and garbage collection.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
+use quotum_api::mokka::names::{INVENTORY_FINALIZER, RACK_FINALIZER};
+use quotum_api::{Kind, Object};
+use quotum_reconcile::{Change, Key, Name};
+use serde_json::{Value, json};
+
+use super::packed::Packed;
+use crate::Error;
+use crate::clock::Clock;
+
+/// Keeps an object that is being deleted for as long as its pods take to stop.
+const STOPPING_FINALIZER: &str = "foregroundDeletion";
+const OUR_FINALIZERS: [&str; 4] =
+    [RESOURCE_IN_USE_FINALIZER, MANAGED_FINALIZER, INVENTORY_FINALIZER, RACK_FINALIZER];
+/// The kinds that are kept as text. A fleet has up to 100,000 of each, and they are large.
+const PACKED_KINDS: [Kind; 2] = [Kind::Node, Kind::SgpuRack];
+const UID_PREFIX: &str = "00000000-0000-4000-8000-";
+
+/// Every object of a cluster.
+#[derive(Clone, Default)]
+pub struct Store {
+    objects: BTreeMap<Key, Value>,
+    packed: HashMap<Key, Packed>,
+    arrivals: HashMap<Key, u64>,
+    /// The objects that each owner has, by the owner's UID.
+    dependents: HashMap<String, BTreeSet<Key>>,
+    uids: HashSet<String>,
+    /// Objects that changed or went, oldest first.
+    changes: Vec<Key>,
+    version: u64,
+    created: u64,
+}
+
+impl Store {
+    /// An empty store that makes none of the UIDs which an earlier run gave to these objects.
+    pub fn for_input<'a>(objects: impl Iterator<Item = &'a Value>) -> Self {
+        let serials = objects.filter_map(|object| {
+            let serial = object["metadata"]["uid"].as_str()?.strip_prefix(UID_PREFIX)?;
+            u32::from_str_radix(serial, 16).ok()
+        });
+        Self { created: serials.max().map_or(0, u64::from), ..Self::default() }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Value> {
+        self.objects.get(key).or_else(|| self.packed.get(key).map(Packed::open))
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
+        let packed =
+            self.packed.iter().filter(|(key, _)| PACKED_KINDS.contains(&kind) && key.kind == kind);
+        let mut packed: Vec<_> = packed.map(|(key, it)| (key, it.open())).collect();
+        packed.sort_unstable_by_key(|(key, _)| *key);
+        let plain = self.objects.range(Name::global("").key(kind)..);
+        plain.take_while(move |(key, _)| key.kind == kind).chain(packed)
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.arrivals.contains_key(key)
+    }
+
+    pub fn is_packed(&self, key: &Key) -> bool {
+        self.packed.contains_key(key)
+    }
+
+    /// A copy of an object, or null if there is none.
+    pub fn copy(&self, key: &Key) -> Value {
+        self.packed
+            .get(key)
+            .map(Packed::unpack)
+            .or_else(|| self.get(key).cloned())
+            .unwrap_or_default()
+    }
+
+    pub fn decode(&self, key: &Key) -> Option<Result<Object, serde_json::Error>> {
+        match self.packed.get(key) {
+            Some(packed) => Some(Object::from_json(key.kind, &packed.json)),
+            None => self.get(key).map(|object| Object::decode(key.kind, object)),
+        }
+    }
+
+    /// Whether it was made by a real cluster, and not by a run.
+    pub fn is_from_elsewhere(&self, object: &Value) -> bool {
+        super::is_from_a_cluster(object)
+            && !object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
+    }
+
+    pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
+        let uid = self.get(owner).and_then(|it| it["metadata"]["uid"].as_str());
+        let dependents = uid.and_then(|it| self.dependents.get(it)).into_iter().flatten();
+        dependents
+            .filter(|it| it.kind == Kind::Pod && self.objects.contains_key(it))
+            .cloned()
+            .collect()
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Key> {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub fn len(&self) -> usize {
+        self.arrivals.len()
+    }
+
+    /// Every key. Arrival breaks ties between Workloads, and no field records it.
+    pub fn by_kind_and_arrival(&self) -> Vec<&Key> {
+        let mut keys: Vec<_> = self.arrivals.keys().collect();
+        keys.sort_by_cached_key(|key| (key.kind, self.arrivals.get(*key)));
+        keys
+    }
+
+    pub fn create(&mut self, key: Key, mut object: Value, clock: Clock) {
+        self.created += 1;
+        for (field, value) in [
+            ("uid", format!("{UID_PREFIX}{:012x}", self.created).into()),
+            ("creationTimestamp", clock.text().into()),
+            ("generation", json!(1)),
+        ] {
+            set_default(&mut object["metadata"][field], value);
+        }
+        self.uids.extend(object["metadata"]["uid"].as_str().map(Into::into));
+        self.arrivals.insert(key.clone(), self.created);
+        self.objects.insert(key.clone(), object);
+        self.edit(&key, clock, |_| {});
+    }
+
+    /// Carries out a reconciler's write.
+    pub fn write(&mut self, key: &Key, change: Change, clock: Clock) -> Result<(), Error> {
+        match change {
+            Change::Create(object) | Change::Overwrite(object) => {
+                self.create(key.clone(), object, clock);
+            }
+            Change::Delete | Change::DeletePod { .. } | Change::DeleteAtOnce => {
+                self.delete(key, false, clock);
+            }
+            Change::Patch(patch) => self.patch(key, patch, clock),
+            Change::PatchStatus(patch) => self.patch_status(key, patch, clock),
+            Change::Operations(operations) | Change::StatusOperations(operations) => {
+                let result = self.operate(key, operations, clock);
+                result.map_err(|why| Error::BadPatch(key.clone(), why))?;
+            }
+            Change::ApplyStatus(status) => {
+                self.edit(key, clock, |object| object["status"] = json!(status));
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies a JSON merge patch.
+    pub fn patch(&mut self, key: &Key, patch: Value, clock: Clock) {
+        if let Some(packed) = self.packed.get_mut(key)
+            && packed.can_merge(&patch)
+        {
+            self.version += 1;
+            packed.merge(patch, self.version);
+            return self.changes.push(key.clone());
+        }
+        self.edit(key, clock, |object| {
+            if patch.get("spec").is_some() {
+                next_generation(object);
+            }
+            json_patch::merge(object, &patch);
+        });
+    }
+
+    pub fn patch_status(&mut self, key: &Key, status: Value, clock: Clock) {
+        self.patch(key, Value::from_iter([("status", status)]), clock);
+    }
+
+    /// Applies JSON Patch operations, all or none.
+    fn operate(&mut self, key: &Key, operations: Vec<Value>, clock: Clock) -> Result<(), String> {
+        let changes_spec = operations.iter().any(|it| {
+            let field = it["path"].as_str().and_then(|path| path.split('/').nth(1));
+            field == Some("spec") && it["op"] != "test"
+        });
+        let patch: json_patch::Patch =
+            serde_json::from_value(operations.into()).map_err(|it| it.to_string())?;
+        let mut result = Ok(());
+        self.edit(key, clock, |object| {
+            result = json_patch::patch(object, &patch);
+            if result.is_ok() && changes_spec {
+                next_generation(object);
+            }
+        });
+        result.map_err(|it| it.to_string())
+    }
+
+    /// Deletes an object. One that `lingers` stays until it is deleted again.
+    pub fn delete(&mut self, key: &Key, lingers: bool, clock: Clock) {
+        self.edit(key, clock, |object| {
+            let meta = &mut object["metadata"];
+            // Nobody here would ever remove another controller's finalizer.
+            let present = meta["finalizers"].as_array().into_iter().flatten();
+            let ours = present.filter_map(|it| OUR_FINALIZERS.into_iter().find(|ours| it == ours));
+            meta["finalizers"] = ours.chain(lingers.then_some(STOPPING_FINALIZER)).collect();
+            set_default(&mut meta["deletionTimestamp"], clock.text().into());
+        });
+    }
+
+    fn edit(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
+        if !PACKED_KINDS.contains(&key.kind) {
+            return self.edit_unpacked(key, clock, change);
+        }
+        if let Some(packed) = self.packed.remove(key) {
+            self.objects.entry(key.clone()).or_insert_with(|| packed.unpack());
+        }
+        self.edit_unpacked(key, clock, change);
+        if let Some((key, object)) = self.objects.remove_entry(key) {
+            self.packed.insert(key, Packed::of(&object));
+        }
+    }
+
+    fn edit_unpacked(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
+        let Some(object) = self.objects.get_mut(key) else { return };
+        change(object);
+        for uid in owners(object) {
+            self.dependents.entry(uid.into()).or_default().insert(key.clone());
+        }
+        self.version += 1;
+        self.changes.push(key.clone());
+        let Some(meta) = object["metadata"].as_object_mut() else { return };
+        meta.insert("resourceVersion".into(), self.version.to_string().into());
+        if meta.get("finalizers").and_then(Value::as_array).is_none_or(Vec::is_empty) {
+            meta.remove("finalizers");
+            if meta.contains_key("deletionTimestamp") {
+                self.remove(key, clock);
+            }
+        }
+    }
+
+    fn remove(&mut self, key: &Key, clock: Clock) {
+        let Some(object) = self.objects.remove(key) else { return };
+        self.arrivals.remove(key);
+        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+        self.uids.remove(uid);
+        let mut doomed = self.dependents.remove(uid).unwrap_or_default();
+        doomed.retain(|it| {
+            self.get(it).is_some_and(|it| owners(it).all(|uid| !self.uids.contains(uid)))
+        });
+        if key.kind == Kind::Namespace {
+            doomed.extend(
+                self.objects.keys().filter(|it| it.name.namespace == key.name.name).cloned(),
+            );
+        }
+        for dependent in &doomed {
+            self.delete(dependent, false, clock);
+        }
+    }
+}
+
+fn next_generation(object: &mut Value) {
+    let generation = &mut object["metadata"]["generation"];
+    *generation = generation.as_i64().unwrap_or(0).saturating_add(1).into();
+}
+
+fn owners(object: &Value) -> impl Iterator<Item = &str> {
+    object["metadata"]["ownerReferences"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it["uid"].as_str())
+}
+
+pub fn set_default(field: &mut Value, value: Value) {
+    if field.is_null() {
+        *field = value;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use quotum_usage::Millis;
+
+    use super::*;
+
+    /// The generation of a new Workload after one JSON Patch operation.
+    fn generation_after(operation: Value) -> Result<Value, Error> {
+        let clock = Clock { start: Timestamp::UNIX_EPOCH, now: Millis::ZERO };
+        let (mut store, key) = (Store::default(), Name::new("default", "w").key(Kind::Workload));
+        store.create(key.clone(), json!({"spec": {"podSets": [{"count": 1}]}}), clock);
+        store.write(&key, Change::Operations(vec![operation]), clock)?;
+        Ok(store.copy(&key)["metadata"]["generation"].take())
+    }
+
+    #[test]
+    fn the_generation_moves_with_any_change_under_the_spec() {
+        for (op, path, generation) in [
+            ("add", "/spec", 2),
+            ("add", "/spec/podSets/0/count", 2),
+            ("test", "/spec/podSets/0/count", 1),
+            ("add", "/special", 1),
+        ] {
+            let operation = json!({"op": op, "path": path, "value": 1});
+            assert_eq!(generation_after(operation).unwrap(), generation, "{op} {path}");
+        }
+    }
+
+    #[test]
+    fn a_patch_that_does_not_apply_is_an_error() {
+        for operation in [json!({"op": "remove", "path": "/spec/absent"}), json!({"op": "?"})] {
+            assert!(matches!(generation_after(operation), Err(Error::BadPatch(..))));
+        }
+    }
+}

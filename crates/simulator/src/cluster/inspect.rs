@@ -1,0 +1,144 @@
+//! What can be read of a cluster between two steps.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use quotum_api::{Kind, Object};
+use quotum_control::{Control, Explanation};
+use quotum_engine::WorkloadId;
+use quotum_reconcile::Key;
+use quotum_usage::Millis;
+use serde_json::Value;
+
+use super::SimulatedCluster;
+use crate::api_server::dump;
+use crate::stand_ins::scheduler::JobId;
+use crate::stand_ins::statuses;
+use crate::{Clock, JobPhase, Measurements, UnfinishedJob};
+
+/// Time and input.
+impl SimulatedCluster {
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.timestamp()
+    }
+
+    /// Whether the input was taken from a real cluster.
+    pub fn is_snapshot(&self) -> bool {
+        self.inputs.is_snapshot()
+    }
+
+    /// When the last manifest is applied, leaving out the scenario's change.
+    pub fn last_manifest(&self) -> Millis {
+        self.inputs.last_manifest()
+    }
+
+    /// The objects of the scenario's change, until it is scheduled.
+    pub fn change(&self) -> impl Iterator<Item = &Key> {
+        self.inputs.change()
+    }
+
+    pub(crate) fn input_count(&self) -> usize {
+        self.inputs.count() + self.rows.len()
+    }
+
+    pub(crate) fn inputs_applied(&self) -> usize {
+        self.inputs.applied() + self.rows.submitted()
+    }
+}
+
+/// Objects.
+impl SimulatedCluster {
+    pub fn has(&self, key: &Key) -> bool {
+        self.store.contains(key)
+    }
+
+    pub fn object(&self, key: &Key) -> Option<&Value> {
+        self.store.get(key)
+    }
+
+    /// The objects of a kind, in the order of their names.
+    pub fn objects_of(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
+        self.store.of_kind(kind)
+    }
+
+    /// The objects of a kind as their type, in the order of their arrival.
+    pub fn decoded(&self, kind: Kind) -> impl Iterator<Item = Object> {
+        let keys = self.store.by_kind_and_arrival().into_iter().filter(move |it| it.kind == kind);
+        keys.filter_map(|key| self.store.decode(key)?.ok())
+    }
+
+    /// The pods that an object owns.
+    pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
+        self.store.pods_of(owner)
+    }
+
+    /// Every object as the cluster would hold it, as a `v1` `List`.
+    pub fn objects(&self) -> Value {
+        dump::list(&self.store, self.inputs.deletions(), self.clock)
+    }
+
+    /// Why a webhook refused to let an object be created.
+    pub fn refusal(&self, key: &Key) -> Option<&str> {
+        self.webhooks.refusal(key)
+    }
+}
+
+/// Admission, jobs and measurements.
+impl SimulatedCluster {
+    pub fn control(&self) -> &Control {
+        self.reconcilers.control()
+    }
+
+    /// Admission, for the questions that it needs to be changed for, such as why a workload waits.
+    pub fn control_mut(&mut self) -> &mut Control {
+        self.reconcilers.control_mut()
+    }
+
+    pub fn measurements(&self) -> &Measurements {
+        &self.measurements
+    }
+
+    /// The phase of a job or a Workload. Absent if it is not played as one job.
+    pub fn job_phase(&self, key: &Key) -> Option<JobPhase> {
+        self.jobs.phase(key)
+    }
+
+    /// Whether the status of a job or a Workload says that it has ended.
+    pub fn has_ended(&self, key: &Key) -> bool {
+        self.store.get(key).is_some_and(|it| statuses::has_ended(key.kind, it))
+    }
+
+    /// Why the pods of an admitted job have no nodes.
+    pub fn why_unscheduled(&self, job: &Key) -> Option<Explanation> {
+        self.scheduler.why_pending(&JobId::Object(job.clone()), self.control().capacity())
+    }
+
+    /// The name of a row that has been submitted and has not finished.
+    pub fn row_name(&self, id: WorkloadId) -> Option<String> {
+        self.rows.name_of(id)
+    }
+
+    /// The jobs and rows that run, each with a mark that changes if it starts again.
+    pub fn running(&self) -> BTreeMap<String, i64> {
+        let mut all = BTreeMap::new();
+        for (name, mark) in self.jobs.running(self.control()) {
+            *all.entry(name.to_string()).or_default() += mark as i64 + 1;
+        }
+        for (name, since) in self.rows.running() {
+            *all.entry(name).or_default() += since.0 + 1;
+        }
+        all
+    }
+
+    /// Calls `each` for every job and row that was submitted and has not finished.
+    pub fn for_each_unfinished(&mut self, mut each: impl FnMut(UnfinishedJob)) {
+        let (jobs, rows, mut context) = self.split();
+        jobs.for_each_unfinished(&mut context, &mut each);
+        context.webhooks.refused_jobs().for_each(&mut each);
+        rows.for_each_unfinished(context.control, context.scheduler, each);
+    }
+}

@@ -1,0 +1,225 @@
+//! One simulated cluster, and what happens in it in one instant.
+
+mod inspect;
+mod next_event;
+mod what_if;
+mod writes;
+
+use jiff::Timestamp;
+use quotum_control::Control;
+use quotum_input::Scenario;
+use quotum_usage::Millis;
+
+use crate::Error;
+use crate::api_server::{Store, Webhooks};
+use crate::clock::Clock;
+use crate::context::Context;
+use crate::inputs::{Action, Inputs, ScheduledInput};
+use crate::kubectl::Kubectl;
+use crate::measurements::Measurements;
+use crate::reconcilers::Reconcilers;
+use crate::rows::Rows;
+use crate::stand_ins::jobs::JobControllers;
+use crate::stand_ins::scheduler::{JobId, Scheduler};
+use next_event::IdleAlarms;
+use writes::Reports;
+
+/// 2026-01-01T00:00:00Z.
+const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
+
+/// A store, the reconcilers, stand-ins for the rest of Kubernetes, and the input that is to come.
+///
+/// It does nothing until it is stepped. A clone shares only the trace, which never changes.
+#[derive(Clone)]
+pub struct SimulatedCluster {
+    /// The time to which it was last stepped.
+    clock: Clock,
+    inputs: Inputs,
+    kubectl: Kubectl,
+    store: Store,
+    webhooks: Webhooks,
+    reconcilers: Reconcilers,
+    jobs: JobControllers,
+    scheduler: Scheduler,
+    rows: Rows,
+    measurements: Measurements,
+    idle_alarms: IdleAlarms,
+    reports: Reports,
+    /// The present instant still needs a step, since nothing has been decided in it.
+    is_undecided: bool,
+}
+
+impl SimulatedCluster {
+    /// Without a `start`, time starts at the snapshot, else at the trace's first date.
+    pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
+        let Scenario { configuration, mut manifests, change, trace, snapshot_time, .. } = scenario;
+        let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
+        // What runs in the cluster has to be ready for the change too.
+        let present = manifests.len();
+        manifests.extend(change);
+        let mut reconcilers =
+            Reconcilers::new(configuration.unwrap_or_default(), &manifests, start);
+        let store = Store::for_input(manifests.iter().map(|it| &it.value));
+        let webhooks = Webhooks::for_input(&manifests);
+        let scheduler = Scheduler::for_input(&manifests[..present]);
+
+        let control = reconcilers.control_mut();
+        let is_snapshot = snapshot_time.is_some();
+        let inputs =
+            Inputs::new(manifests, present, is_snapshot, control.configuration(), &webhooks);
+        let rows = Rows::new(trace, control);
+        let first_submission = earliest(inputs.first_job(), rows.next_submission());
+        let measurements = Measurements::new(first_submission.unwrap_or_default(), control);
+        Self {
+            clock: Clock { start, now: Millis::ZERO },
+            inputs,
+            kubectl: Kubectl::default(),
+            store,
+            webhooks,
+            reconcilers,
+            jobs: JobControllers::default(),
+            scheduler,
+            rows,
+            measurements,
+            idle_alarms: IdleAlarms::default(),
+            reports: Reports::default(),
+            is_undecided: true,
+        }
+    }
+
+    /// Keeps a [`crate::Ledger`], which takes memory for each run of each job.
+    pub fn with_ledger(mut self) -> Self {
+        self.measurements.keep_ledger();
+        self
+    }
+
+    /// Plays one instant: jobs end, then input arrives, and only then is anything decided.
+    /// `now` must not lie beyond the next event.
+    pub fn step(&mut self, now: Millis) -> Result<(), Error> {
+        self.step_watching(now, |_| {})
+    }
+
+    /// Plays one instant, and shows admission to `after_round` after each round of decisions.
+    pub fn step_watching(
+        &mut self,
+        now: Millis,
+        mut after_round: impl FnMut(&Control),
+    ) -> Result<(), Error> {
+        self.count_idle_alarm();
+        self.arrive(now)?;
+        self.is_undecided = false;
+        self.start_scheduled_jobs()?;
+        // Victims that take no time to stop are gone before the next round.
+        while self.control().decision_due() {
+            self.control_mut().decide(&|| true);
+            after_round(self.control());
+            self.flush()?;
+            if self.scheduler.has_pending() && !self.control().decision_due() {
+                self.start_scheduled_jobs()?;
+            }
+        }
+        if self.scheduler.has_nodes() {
+            let stranded = self.scheduler.stranded_gpus(self.control().capacity());
+            self.measurements.set_stranded(stranded, self.clock.now);
+        }
+        self.report_if_due()?;
+        self.measure();
+        Ok(())
+    }
+
+    /// Brings every status up to date for whoever looks next, at `end` if the run has one.
+    pub(crate) fn pause(&mut self, end: Option<Millis>) -> Result<(), Error> {
+        if end.is_some() {
+            self.forget_idle_alarms();
+        }
+        self.advance(end.unwrap_or_default());
+        self.control_mut().refresh();
+        self.report()?;
+        self.reconcilers.refresh_others();
+        self.flush()?;
+        self.report()?;
+        self.measure();
+        Ok(())
+    }
+
+    fn advance(&mut self, to: Millis) {
+        self.clock.now = self.clock.now.max(to);
+        self.reconcilers.advance(self.clock.timestamp());
+    }
+
+    /// Moves to an instant, ends the jobs that are due, and takes in its input.
+    fn arrive(&mut self, now: Millis) -> Result<(), Error> {
+        self.advance(now);
+        let (_, rows, mut context) = self.split();
+        rows.finish_due(&mut context);
+        self.flush()?;
+        let is_first = !self.control().is_leading();
+        if is_first || self.inputs.next_at().is_some_and(|at| at <= now) {
+            self.apply_manifests(now)?;
+            if is_first {
+                self.observe_changes()?;
+                self.control_mut().lead();
+            }
+            self.flush()?;
+        }
+        // A new row needs no write and no transition until something is decided.
+        self.rows.submit_due(self.reconcilers.control_mut(), self.clock);
+        Ok(())
+    }
+
+    fn apply_manifests(&mut self, now: Millis) -> Result<(), Error> {
+        let mut awaits_queues = self.webhooks.has_component();
+        while let Some(ScheduledInput { key, action, .. }) = self.inputs.pop_due(now) {
+            // The bootstrap makes its queues before any job looks for one.
+            if awaits_queues && action.is_submission(key.kind) {
+                awaits_queues = false;
+                self.flush()?;
+            }
+            let Self { kubectl, jobs, store, webhooks, measurements, scheduler, .. } = self;
+            let (control, clock) = (self.reconcilers.control_mut(), self.clock);
+            let mut context = Context { store, webhooks, control, measurements, scheduler, clock };
+            match action {
+                Action::Apply(document, timing) => {
+                    kubectl.apply(key, document, timing, jobs, &mut context)?;
+                }
+                Action::Delete => {
+                    jobs.delete(&key, &mut context);
+                    self.flush()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts the admitted jobs that have found nodes since they were last tried.
+    fn start_scheduled_jobs(&mut self) -> Result<(), Error> {
+        if !self.scheduler.has_pending() {
+            return Ok(());
+        }
+        let (jobs, rows, mut context) = self.split();
+        for job in context.scheduler.retry(context.control.capacity_mut()) {
+            match job {
+                JobId::Object(key) => jobs.start(&key, &mut context),
+                JobId::Row(id) => rows.start_on_nodes(id, &mut context),
+            }
+        }
+        self.flush()
+    }
+
+    fn measure(&mut self) {
+        self.measurements.update(self.reconcilers.control_mut(), self.clock.now);
+    }
+
+    fn split(&mut self) -> (&mut JobControllers, &mut Rows, Context<'_>) {
+        let Self { jobs, rows, store, webhooks, measurements, scheduler, .. } = self;
+        let (control, clock) = (self.reconcilers.control_mut(), self.clock);
+        (jobs, rows, Context { store, webhooks, control, measurements, scheduler, clock })
+    }
+}
+
+fn earliest(a: Option<Millis>, b: Option<Millis>) -> Option<Millis> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(a.min(b)),
+        _ => a.or(b),
+    }
+}

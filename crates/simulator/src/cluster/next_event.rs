@@ -1,0 +1,92 @@
+//! When something next happens in a cluster, and when a run without an end is over.
+//!
+//! The reconcilers alone can keep a run going for ever, by sampling usage or by timing out a job
+//! that never gets nodes. Their alarms count as events only while they may lead somewhere.
+
+use jiff::Timestamp;
+use quotum_usage::Millis;
+
+use super::{SimulatedCluster, earliest};
+
+/// Enough alarms for a job to time out and come back twice.
+const ALARMS_PER_JOB: usize = 4;
+
+/// The alarms of admission that have rung with nothing else happening.
+#[derive(Clone, Default)]
+pub(super) struct IdleAlarms {
+    /// The progress of the jobs when the count began.
+    progress: u64,
+    count: usize,
+}
+
+impl SimulatedCluster {
+    /// When the cluster next needs a step. Absent if nothing more can happen.
+    pub fn next_event(&self) -> Option<Millis> {
+        let certain = self.next_certain_event();
+        if certain.is_none() && self.is_idle_for_good() {
+            return None;
+        }
+        earliest(certain, self.next_alarm())
+    }
+
+    /// When the cluster next needs a step, even if that leads nowhere.
+    pub(crate) fn next_wake_up(&self) -> Option<Millis> {
+        earliest(self.next_certain_event(), self.next_alarm())
+    }
+
+    /// Counts the step that is about to be made, if it is only for an alarm.
+    pub(super) fn count_idle_alarm(&mut self) {
+        if self.idle_alarms.progress != self.progress() || self.next_certain_event().is_some() {
+            self.forget_idle_alarms();
+        } else if self.is_admission_alarm_next() {
+            self.idle_alarms.count += 1;
+        }
+    }
+
+    pub(super) fn forget_idle_alarms(&mut self) {
+        self.idle_alarms = IdleAlarms { progress: self.progress(), count: 0 };
+    }
+
+    /// The next event of a kind that cannot go on for ever.
+    fn next_certain_event(&self) -> Option<Millis> {
+        if self.is_undecided {
+            return Some(self.clock.now);
+        }
+        let of_rows = earliest(self.rows.next_submission(), self.rows.next_ending());
+        let of_objects = earliest(self.inputs.next_at(), self.jobs.next_timer());
+        let alarm = self.later_instant(self.reconcilers.next_alarm_of_others(false));
+        earliest(earliest(of_rows, of_objects), alarm)
+    }
+
+    fn next_alarm(&self) -> Option<Millis> {
+        let periodic = self.later_instant(self.reconcilers.next_alarm_of_others(true));
+        earliest(self.later_instant(self.control().wake_at()), periodic)
+    }
+
+    fn is_idle_for_good(&self) -> bool {
+        if self.idle_alarms.progress != self.progress() {
+            return false;
+        }
+        let alarms = self.idle_alarms.count + usize::from(self.is_admission_alarm_next());
+        let unfinished = self.jobs.unfinished_count() + self.rows.unfinished_count();
+        self.control().next_alarm().is_none() || alarms > ALARMS_PER_JOB * unfinished
+    }
+
+    /// Whether an alarm of admission comes before any sample of usage.
+    fn is_admission_alarm_next(&self) -> bool {
+        let Some(alarm) = self.control().next_alarm() else { return false };
+        let periodic = self.later_instant(self.reconcilers.next_alarm_of_others(true));
+        self.control().wake_at() == Some(alarm)
+            && periodic.is_none_or(|at| at >= self.clock.offset_of(alarm))
+    }
+
+    /// How often a job has started, stopped or finished running.
+    fn progress(&self) -> u64 {
+        self.jobs.progress() + self.rows.progress()
+    }
+
+    /// The instant at which an alarm rings, which is never the present one.
+    fn later_instant(&self, alarm: Option<Timestamp>) -> Option<Millis> {
+        alarm.map(|at| self.clock.offset_of(at).max(self.clock.now + Millis(1)))
+    }
+}

@@ -1,0 +1,411 @@
+//! Stand-ins for the controller of each kind of job, and for whoever owns a Workload that has none.
+
+mod run_times;
+mod unfinished;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
+use quotum_control::{Control, OwnerReport};
+use quotum_engine::QueueId;
+use quotum_reconcile::{Key, Name};
+use quotum_usage::Millis;
+use serde_json::Value;
+
+use super::pods::Pods;
+use super::scheduler::JobId;
+use super::statuses::{self, Progress, true_condition};
+use crate::api_server;
+use crate::clock::Clock;
+use crate::context::Context;
+use crate::measurements::{Run, UnfinishedJob};
+pub use run_times::OpenEndedJob;
+
+/// How long a job takes to run, and to stop.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    pub runs_for: Option<Millis>,
+    pub stops_in: Millis,
+}
+
+/// Where the pods of a simulated job are in their life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum JobPhase {
+    #[default]
+    Waiting,
+    /// Its pods exist, and have no nodes.
+    Pending,
+    Running,
+    Stopping,
+    Finished,
+}
+
+/// A job, or a Workload that has none, whose pods start and stop together.
+#[derive(Clone, Default)]
+struct SimulatedJob {
+    timing: Timing,
+    phase: JobPhase,
+    /// When it finishes running, or stopping.
+    due: Option<Millis>,
+    submitted: Millis,
+    has_started: bool,
+    /// When it last started, and how many times anything had by then.
+    start: (Millis, u64),
+
+    /// It was deleted, and is already counted as such.
+    is_counted_as_deleted: bool,
+    /// It is the Workload of some pods. They do the running, and it is only measured.
+    is_of_pods: bool,
+    /// Its present run. Absent for a job that runs outside every queue.
+    run: Option<Run>,
+    last_queue: Option<QueueId>,
+}
+
+/// The controllers of all jobs, and of the pods that are gated one by one.
+#[derive(Clone, Default)]
+pub struct JobControllers {
+    jobs: BTreeMap<Key, SimulatedJob>,
+    timers: BTreeSet<(Millis, Key)>,
+    /// The jobs that were deleted before they finished.
+    deleted: Vec<UnfinishedJob>,
+    pods: Pods,
+    /// How often a job has started, stopped or finished running.
+    progress: u64,
+}
+
+impl JobControllers {
+    /// Takes on a job or a bare Workload that has yet to finish, or changes the pace of one.
+    pub fn adopt(&mut self, key: &Key, object: &Value, timing: Timing, context: &Context) {
+        let owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let mut kinds = owners.filter_map(|it| {
+            context
+                .control
+                .configuration()
+                .kind_of(it["apiVersion"].as_str()?, it["kind"].as_str()?)
+        });
+        let is_ours = match key.kind {
+            _ if key.kind == Kind::Pod || self.pods.has_timing(key) => {
+                return self.pods.adopt(key, timing);
+            }
+            // A real one's pods are in the snapshot, or nowhere.
+            kind if kind.serving().is_some() && context.store.is_from_elsewhere(object) => return,
+            kind if kind.serving().is_some() => return self.pods.adopt(key, timing),
+            Kind::Workload => !kinds.any(|it| context.control.catalog().job_kinds().contains(&it)),
+            kind => kind.is_job(),
+        };
+        if is_ours && !statuses::has_ended(key.kind, object) {
+            self.track(key, object, context.clock).timing = timing;
+        }
+    }
+
+    fn track(&mut self, key: &Key, object: &Value, clock: Clock) -> &mut SimulatedJob {
+        let submitted = clock.read(&object["metadata"]["creationTimestamp"]).unwrap_or(clock.now);
+        self.jobs
+            .entry(key.clone())
+            .or_insert(SimulatedJob { submitted, ..SimulatedJob::default() })
+    }
+
+    /// Stores a new pod, unless the webhook refuses it.
+    pub fn create_pod(&mut self, key: Key, object: Value, context: &mut Context) {
+        self.pods.create(key, object, context);
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    /// The phase of an object. Absent if it is not played as one job.
+    pub fn phase(&self, key: &Key) -> Option<JobPhase> {
+        self.jobs.get(key).map(|it| it.phase)
+    }
+
+    /// The jobs that run, each with a number that changes if it starts again.
+    pub fn running(&self, control: &Control) -> impl Iterator<Item = (Name, u64)> {
+        let jobs =
+            self.jobs.iter().filter(|(_, it)| it.phase == JobPhase::Running && it.run.is_some());
+        let jobs = jobs.map(|(key, job)| match job.is_of_pods {
+            true => (control.workloads().job_name(&key.name), job.start.1),
+            false => (key.name.clone(), job.start.1),
+        });
+        jobs.chain(self.pods.gpu_pods().running().map(|it| (it.name.clone(), 0)))
+    }
+
+    pub fn next_timer(&self) -> Option<Millis> {
+        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.pods.next_timer()).min()
+    }
+
+    pub fn unfinished_count(&self) -> usize {
+        self.jobs.values().filter(|job| job.phase != JobPhase::Finished).count()
+    }
+
+    /// Starts or stops the pods of an object that has changed.
+    pub fn react(&mut self, key: &Key, context: &mut Context) {
+        // Nodes and racks run nothing, and a look at one would unpack it.
+        if context.store.is_packed(key) {
+            return;
+        }
+        let Some(object) = context.store.get(key) else {
+            self.pods.replace(key, context);
+            return self.retire(key, context);
+        };
+        match key.kind {
+            Kind::Pod => return self.run_pod(key, context),
+            Kind::ResourceQuota => {
+                let Some(patch) = api_server::follow_hard_limits(object) else { return };
+                return context.store.patch_status(key, patch, context.clock);
+            }
+            kind if kind.serving().is_some() || self.pods.has_timing(key) => {
+                return self.pods.sync_pods(key, context);
+            }
+            Kind::Job
+                if self.pods.are_charged(key, object, context) && self.jobs.contains_key(key) =>
+            {
+                if let Some(job) = self.jobs.remove(key) {
+                    self.pods.adopt(key, job.timing);
+                }
+                return self.pods.sync_pods(key, context);
+            }
+            Kind::Workload
+                if context.control.gated_pods_of(&key.name).next().is_some()
+                    && !self.jobs.contains_key(key)
+                    && !statuses::has_ended(key.kind, object) =>
+            {
+                self.track(key, object, context.clock).is_of_pods = true;
+            }
+            _ => {}
+        }
+        let Some(job) = self.jobs.get_mut(key) else { return };
+        let (now, is_deleting) =
+            (context.clock.now, !object["metadata"]["deletionTimestamp"].is_null());
+        let should_run = match key.kind {
+            Kind::Workload => context.control.workloads().may_run(&key.name),
+            kind => !statuses::is_suspended(kind, object) && !is_deleting,
+        };
+        let ending = if job.is_of_pods { true_condition(object, FINISHED) } else { None };
+        let is_abandoned = is_deleting || ending.is_some_and(|it| it["reason"] == "OwnerNotFound");
+        match job.phase {
+            JobPhase::Waiting if should_run => self.schedule(key, context),
+            JobPhase::Pending if !should_run => {
+                if let Some(queue) = job.last_queue
+                    && !is_abandoned
+                {
+                    context.measurements.evict_unscheduled(queue);
+                }
+                self.set_phase(key, JobPhase::Stopping, Some(now));
+            }
+            JobPhase::Running if ending.is_some() && !is_abandoned => {
+                self.set_phase(key, JobPhase::Running, Some(now));
+            }
+            JobPhase::Running if !should_run => {
+                let stopped_at = now + job.timing.stops_in;
+                if let Some(run) = job.run.take()
+                    && !is_abandoned
+                {
+                    context.measurements.evict_run(run, stopped_at);
+                }
+                self.progress += 1;
+                self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
+            }
+            // An object from a cluster may have been evicted or deleted, and still have pods.
+            JobPhase::Waiting
+                if !job.is_of_pods
+                    && (statuses::has_pods(key.kind, object) || is_leaving(key, context)) =>
+            {
+                let stopped_at =
+                    now.max(stopping_since(key, context).unwrap_or(now) + job.timing.stops_in);
+                self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
+            }
+            _ => {}
+        }
+    }
+
+    fn run_pod(&mut self, key: &Key, context: &mut Context) {
+        let Some(workload) =
+            context.control.workload_of_pod(&key.name).map(|it| it.key(Kind::Workload))
+        else {
+            return self.pods.run_unqueued(key, context);
+        };
+        if !self.jobs.contains_key(&workload) {
+            self.react(&workload, context);
+        }
+        if self.jobs.get(&workload).is_some_and(|job| job.phase == JobPhase::Running) {
+            self.pods.run(key, context);
+        }
+    }
+
+    pub fn delete(&mut self, key: &Key, context: &mut Context) {
+        if key.kind == Kind::Pod {
+            return self.pods.delete(key, context);
+        }
+        let lingers = (self.jobs.get(key)).is_some_and(|job| {
+            matches!(job.phase, JobPhase::Running | JobPhase::Stopping)
+                && job.timing.stops_in > Millis::ZERO
+        });
+        self.count_as_deleted(key, context);
+        context.store.delete(key, lingers, context.clock);
+    }
+
+    /// Fires one timer that is due. Returns whether there was any.
+    pub fn fire_timer(&mut self, context: &mut Context) -> bool {
+        let Some((_, key)) =
+            self.timers.first().filter(|(at, _)| *at <= context.clock.now).cloned()
+        else {
+            return self.pods.fire_timer(context);
+        };
+        let (Some(job), Some(object)) = (self.jobs.get_mut(&key), context.store.get(&key)) else {
+            self.retire(&key, context);
+            return true;
+        };
+        let (succeeds, is_of_pods) = (job.phase == JobPhase::Running, job.is_of_pods);
+        let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
+        if let Some(run) = job.run.take() {
+            context.measurements.finish_run(run, context.clock.now);
+        }
+        self.progress += u64::from(succeeds);
+        self.set_phase(&key, if succeeds { JobPhase::Finished } else { JobPhase::Waiting }, None);
+        release_nodes(&key, context);
+        if !is_of_pods {
+            let workload = workload_of(&key, context.control);
+            let charged = workload.into_iter().flat_map(|it| context.control.pods_under(it));
+            let mut pods = context.store.pods_of(&key);
+            // A snapshot's pods can be those of a child that the snapshot lacks.
+            let is_recorded = |pod: &Key| {
+                context.store.get(pod).is_some_and(|it| context.store.is_from_elsewhere(it))
+            };
+            pods.extend(charged.map(|it| it.key(Kind::Pod)).filter(is_recorded));
+            for pod in &pods {
+                context.store.delete(pod, false, context.clock);
+            }
+            let at = &context.clock.text();
+            let progress = if succeeds { Progress::Succeeded { at } } else { Progress::Stopped };
+            statuses::report(&key, progress, context);
+            if is_deleting {
+                context.store.delete(&key, false, context.clock);
+            }
+        }
+        true
+    }
+
+    /// Starts a job once its pods have nodes. One that comes with its pods, or was running before
+    /// the run began, waits for no node.
+    fn schedule(&mut self, key: &Key, context: &mut Context) {
+        let request = match workload_of(key, context.control).cloned() {
+            Some(name) if context.scheduler.has_nodes() && !has_bound_pods(key, &name, context) => {
+                let shape = context.control.shape_of(&name);
+                shape.zip(context.control.reservation(&name).map(|it| it.admission.clone()))
+            }
+            _ => None,
+        };
+        let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
+            return self.start(key, context);
+        };
+        let was_running = context.clock.is_at_start() && !object["status"]["startTime"].is_null();
+        if context.scheduler.submit(
+            JobId::Object(key.clone()),
+            &shape,
+            &admission,
+            context.control.capacity_mut(),
+        ) {
+            self.start(key, context);
+        } else if was_running {
+            release_nodes(key, context);
+            self.start(key, context);
+        } else {
+            self.jobs.entry(key.clone()).and_modify(|job| job.last_queue = Some(admission.queue));
+            self.set_phase(key, JobPhase::Pending, None);
+            statuses::report(key, Progress::Pending, context);
+        }
+    }
+
+    pub fn start(&mut self, key: &Key, context: &mut Context) {
+        let (Some(job), Some(object)) = (self.jobs.get_mut(key), context.store.get(key)) else {
+            return;
+        };
+        let (clock, control) = (context.clock, &*context.control);
+        // An object from a cluster may have started before the run.
+        let since = match clock.read(statuses::start_time(key.kind, object)) {
+            Some(earlier) if clock.is_at_start() => earlier,
+            _ => clock.now,
+        };
+
+        let hold = workload_of(key, control).and_then(|it| control.reservation(it));
+        job.run =
+            hold.map(|hold| context.measurements.begin_run(&hold.admission, clock.now, control));
+        if let Some(run) = job.run {
+            job.last_queue = Some(run.queue);
+            if !std::mem::replace(&mut job.has_started, true) {
+                context
+                    .measurements
+                    .count_wait(Some(run.queue), (since - job.submitted).max(Millis::ZERO));
+            }
+        }
+        job.start = (since, self.progress);
+        let due = job.timing.runs_for.map(|length| clock.now.max(since + length));
+        if job.is_of_pods {
+            let pods: Vec<_> =
+                control.gated_pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();
+            for pod in &pods {
+                self.pods.run(pod, context);
+            }
+        } else {
+            statuses::report(key, Progress::Running { since: &clock.at(since).text() }, context);
+        }
+        self.progress += 1;
+        self.set_phase(key, JobPhase::Running, due);
+    }
+
+    fn set_phase(&mut self, key: &Key, phase: JobPhase, due: Option<Millis>) {
+        let Some(job) = self.jobs.get_mut(key) else { return };
+        job.phase = phase;
+        if let Some(at) = std::mem::replace(&mut job.due, due) {
+            self.timers.remove(&(at, key.clone()));
+        }
+        if let Some(at) = due {
+            self.timers.insert((at, key.clone()));
+        }
+    }
+
+    fn retire(&mut self, key: &Key, context: &mut Context) {
+        self.count_as_deleted(key, context);
+        release_nodes(key, context);
+        self.set_phase(key, JobPhase::Finished, None);
+        self.jobs.remove(key);
+    }
+}
+
+fn release_nodes(key: &Key, context: &mut Context) {
+    context.scheduler.release(&JobId::Object(key.clone()), context.control.capacity_mut());
+}
+
+fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {
+    if key.kind == Kind::Workload { Some(&key.name) } else { control.workload_of(key) }
+}
+
+fn has_bound_pods(key: &Key, workload: &Name, context: &Context) -> bool {
+    let mut pods = context
+        .store
+        .pods_of(key)
+        .into_iter()
+        .chain(context.control.gated_pods_of(workload).map(|it| it.key(Kind::Pod)));
+    pods.any(|pod| context.store.get(&pod).is_some_and(|it| it["spec"]["nodeName"].is_string()))
+}
+
+fn is_leaving(key: &Key, context: &Context) -> bool {
+    let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
+    key.kind == Kind::Workload
+        && (context.control.owner_patch(&key.name, OwnerReport::Stopped).is_some()
+            || (context.clock.is_at_start() && context.store.get(key).is_some_and(is_deleting)))
+}
+
+/// When an object from a cluster was told to stop.
+fn stopping_since(key: &Key, context: &Context) -> Option<Millis> {
+    if !context.clock.is_at_start() {
+        return None;
+    }
+    let workload = workload_of(key, context.control).map(|it| it.key(Kind::Workload));
+    let evicted = workload.and_then(|it| true_condition(context.store.get(&it)?, EVICTED));
+    let deleted = &context.store.get(key)?["metadata"]["deletionTimestamp"];
+    let times = evicted.map(|it| &it["lastTransitionTime"]).into_iter().chain([deleted]);
+    times.filter_map(|it| context.clock.read(it)).min()
+}

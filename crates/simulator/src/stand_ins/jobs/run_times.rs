@@ -1,0 +1,67 @@
+//! Changing how long jobs take, for a question about what comes next.
+
+use quotum_api::Kind;
+use quotum_control::Control;
+use quotum_reconcile::Key;
+use quotum_usage::Millis;
+
+use super::{JobControllers, JobPhase, SimulatedJob};
+use crate::context::Context;
+
+/// A job that has not finished, and does not say how long it runs.
+pub struct OpenEndedJob {
+    pub key: Key,
+    /// How long it has been running. Absent if it is not.
+    pub running_for: Option<Millis>,
+}
+
+impl JobControllers {
+    /// From now on nothing takes time to stop.
+    pub fn stop_at_once(&mut self, context: &Context) {
+        self.pods.stop_at_once(context);
+        self.jobs.values_mut().for_each(|it| it.timing.stops_in = Millis::ZERO);
+        let stopping = self.jobs.iter().filter(|(_, it)| it.phase == JobPhase::Stopping);
+        for key in stopping.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.set_phase(&key, JobPhase::Stopping, Some(context.clock.now));
+        }
+    }
+
+    pub fn open_ended(&self, control: &Control, now: Millis) -> Vec<OpenEndedJob> {
+        let mut all = Vec::new();
+        for (key, job) in &self.jobs {
+            if job.timing.runs_for.is_none()
+                && job.phase != JobPhase::Finished
+                && !job.own_pods(key, control).iter().any(|it| self.pods.has_run_time(it))
+            {
+                let running_for = (job.phase == JobPhase::Running).then(|| now - job.start.0);
+                all.push(OpenEndedJob { key: key.clone(), running_for });
+            }
+        }
+        all
+    }
+
+    /// Gives an open-ended job a run time. Returns whether it takes one.
+    pub fn set_run_time(&mut self, key: &Key, length: Millis, context: &mut Context) -> bool {
+        let Some(job) = self.jobs.get_mut(key) else { return false };
+        let pods = job.own_pods(key, context.control);
+        if !pods.is_empty() {
+            return pods.iter().all(|pod| self.pods.assume_run_time(pod, length, context));
+        }
+        job.timing.runs_for = Some(length);
+        if job.phase == JobPhase::Running {
+            let end = context.clock.now.max(job.start.0 + length);
+            self.set_phase(key, JobPhase::Running, Some(end));
+        }
+        true
+    }
+}
+
+impl SimulatedJob {
+    /// The pods that do the running for a Workload of pods.
+    fn own_pods(&self, key: &Key, control: &Control) -> Vec<Key> {
+        if !self.is_of_pods {
+            return Vec::new();
+        }
+        control.gated_pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! What the owner of a job writes in its status.
+
+use quotum_api::Kind;
+use quotum_api::jobs::Test;
+use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
+use quotum_control::{Control, OwnerReport};
+use quotum_reconcile::Key;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+
+/// How far the pods of a job have come.
+#[derive(Clone, Copy)]
+pub enum Progress<'a> {
+    /// Its pods exist, and have no nodes.
+    Pending,
+    Running {
+        since: &'a str,
+    },
+    Stopped,
+    Succeeded {
+        at: &'a str,
+    },
+}
+
+/// Writes a job's progress in its status.
+pub fn report(key: &Key, progress: Progress, context: &mut Context) {
+    if let Some(object) = context.store.get(key)
+        && let Some(patch) = patch(key, object, progress, context.control)
+    {
+        context.store.patch_status(key, patch, context.clock);
+    }
+}
+
+fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Option<Value> {
+    let pods = || {
+        let (parallelism, completions) =
+            (&object["spec"]["parallelism"], &object["spec"]["completions"]);
+        parallelism.as_i64().unwrap_or(1).min(completions.as_i64().unwrap_or(i64::MAX))
+    };
+    match (key.kind, progress) {
+        (Kind::Job, Progress::Pending) => Some(json!({"active": pods()})),
+        (Kind::Job, Progress::Running { since }) => {
+            Some(json!({"active": pods(), "ready": pods(), "startTime": since}))
+        }
+        (Kind::Job, Progress::Stopped) => Some(json!({"active": null, "ready": null})),
+        (Kind::Job, Progress::Succeeded { at }) => Some(json!({
+            "active": null, "ready": null, "completionTime": at,
+            "succeeded": object["spec"]["completions"].as_i64().unwrap_or_else(pods),
+            "conditions": [{"type": "Complete", "status": "True", "lastTransitionTime": at}],
+        })),
+        (Kind::Custom(kind), Progress::Pending) => {
+            Some(passing(object, kind.ready.iter().map(|_| &kind.active)))
+        }
+        (Kind::Custom(kind), Progress::Running { since }) => {
+            let mut patch = passing(object, kind.ready.iter().chain([&kind.active]));
+            patch["startTime"] = since.into();
+            Some(patch)
+        }
+        (Kind::Custom(_), Progress::Stopped) => Some(passing(object, [])),
+        (Kind::Custom(kind), Progress::Succeeded { .. }) => {
+            Some(passing(object, [&kind.succeeded, &kind.finished]))
+        }
+        (_, Progress::Pending) => None,
+        (_, Progress::Running { .. }) => control.owner_patch(&key.name, OwnerReport::Ready),
+        (_, Progress::Stopped) => control.owner_patch(&key.name, OwnerReport::Stopped),
+        (_, Progress::Succeeded { .. }) => control.owner_patch(&key.name, OwnerReport::Succeeded),
+    }
+}
+
+/// The patch to a status that passes these tests, and says nothing else.
+fn passing<'a>(object: &Value, tests: impl IntoIterator<Item = &'a Test>) -> Value {
+    let mut wanted = object.clone();
+    wanted["status"] = json!({});
+    for test in tests {
+        test.satisfy(&mut wanted);
+    }
+    crate::api_server::difference(&object["status"], &wanted["status"])
+}
+
+pub fn has_ended(kind: Kind, object: &Value) -> bool {
+    match kind {
+        Kind::Custom(kind) => kind.finished.passes(object),
+        _ => ["Complete", "Failed", FINISHED].iter().any(|it| true_condition(object, it).is_some()),
+    }
+}
+
+pub fn is_suspended(kind: Kind, object: &Value) -> bool {
+    match kind {
+        Kind::Custom(kind) => object.pointer(&kind.suspend_pointer()) == Some(&json!(true)),
+        _ => object["spec"]["suspend"] == true,
+    }
+}
+
+pub fn has_pods(kind: Kind, object: &Value) -> bool {
+    match kind {
+        Kind::Custom(kind) => kind.active.passes(object),
+        _ => object["status"]["active"].as_i64() > Some(0),
+    }
+}
+
+/// When it last started, as it says itself.
+pub fn start_time(kind: Kind, object: &Value) -> &Value {
+    match kind {
+        Kind::Workload => {
+            true_condition(object, ADMITTED).map_or(&Value::Null, |it| &it["lastTransitionTime"])
+        }
+        _ => &object["status"]["startTime"],
+    }
+}
+
+/// The condition of a type in an object's status, if it is true.
+pub fn true_condition<'a>(object: &'a Value, type_: &str) -> Option<&'a Value> {
+    let mut conditions = object["status"]["conditions"].as_array()?.iter();
+    conditions.find(|it| it["type"] == type_ && it["status"] == "True")
+}

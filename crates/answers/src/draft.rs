@@ -25,7 +25,9 @@ pub fn draft_queues(trace: &Trace) -> String {
             }
         };
         let (locals, changes, largest) = teams.entry(name).or_default();
-        locals.extend(local.filter(|_| locals.is_empty()));
+        if locals.is_empty() {
+            locals.extend(local);
+        }
         let amounts = [
             demand.milli_gpus,
             demand.cpu.map_or(0, Quantity::ceil_milli),

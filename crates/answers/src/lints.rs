@@ -14,7 +14,8 @@ use quotum_views::Severity;
 use crate::job_status::{JobStatus, job_status};
 use crate::{names, quantity};
 
-/// The reasons of false conditions that are a fault of the object and that its reading may not have found.
+/// The reasons of false conditions that are a fault of the object and that its reading may not have
+/// found.
 const FAULTS: [&str; 19] = [
     "AdmissionCheckNotFound",
     "TopologyNotFound",
@@ -149,10 +150,10 @@ fn unreachable<'a>(
 
 fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     let engine = control.capacity();
-    let root = engine
-        .path(queue)
-        .last()
-        .filter(|_| engine.queue_spec(queue).preemption.within_cohort == PreemptionPolicy::Nobody);
+    if engine.queue_spec(queue).preemption.within_cohort != PreemptionPolicy::Nobody {
+        return None;
+    }
+    let root = engine.path(queue).last();
     let lent = engine
         .quotas_of(queue)
         .iter()

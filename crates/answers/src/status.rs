@@ -74,8 +74,12 @@ impl Tree<'_> {
             (account.running, account.pending) =
                 (account.running + child.running, account.pending + child.pending);
             account.children.push(child);
-            their_use.into_iter().for_each(|(pair, it)| *used.entry(pair).or_default() += it);
-            their_quota.into_iter().for_each(|(pair, it)| *nominal.entry(pair).or_default() += it);
+            for (pair, amount) in their_use {
+                *used.entry(pair).or_default() += amount;
+            }
+            for (pair, amount) in their_quota {
+                *nominal.entry(pair).or_default() += amount;
+            }
         }
         let balances = engine
             .quota_usages(id)

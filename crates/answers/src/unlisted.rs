@@ -122,8 +122,8 @@ impl Unlisted {
         }
     }
 
-    /// For an answer about the present. What could not be listed must not seem to be gone, or running
-    /// jobs would be evicted for their lost nodes and queues would be inactive.
+    /// For an answer about the present. What could not be listed must not seem to be gone, or
+    /// running jobs would be evicted for their lost nodes and queues would be inactive.
     pub fn keep_the_present(&self, scenario: &mut Scenario) -> Result<(), CannotKnow> {
         let dangling =
             self.needed.iter().filter(|it| !matches!(it.needed, Kind::Cohort | Kind::Namespace));

@@ -115,8 +115,8 @@ fn answer(ledger: &Ledger, question: &UsageQuestion, clock: Clock) -> UsageAnswe
         let [queue, namespace, known_model] =
             [&account.queue, &account.namespace, model].map(|it| (!it.is_empty()).then_some(it));
         let names = [ledger.cohort_of(&account.queue), queue, namespace, known_model];
-        let names =
-            Dimension::ALL.map(|it| names[it as usize].filter(|_| question.by.contains(&it)));
+        let names = Dimension::ALL
+            .map(|it| if question.by.contains(&it) { names[it as usize] } else { None });
         let (name, price) = question.price([model, &account.flavor]).cloned().unzip();
         if let Some(name) = name.flatten() {
             unused_prices.remove(&name);

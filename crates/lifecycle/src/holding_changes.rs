@@ -25,7 +25,8 @@ pub enum HoldingChangeKind {
     Released { was_evicted: bool },
 }
 
-/// The changes since the feed was last cleared. Its buffers are reused, so a change allocates nothing.
+/// The changes since the feed was last cleared. Its buffers are reused, so a change allocates
+/// nothing.
 #[derive(Clone, Default)]
 pub(crate) struct HoldingChanges {
     changes: Vec<HoldingChange>,

@@ -17,7 +17,8 @@ pub struct Kubectl {
 }
 
 impl Kubectl {
-    /// Creates or patches an object, unless a webhook refuses. A namespace is made if it is missing.
+    /// Creates or patches an object, unless a webhook refuses. A namespace is made if it is
+    /// missing.
     pub fn apply(
         &mut self,
         key: Key,

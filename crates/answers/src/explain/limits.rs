@@ -209,11 +209,10 @@ fn holders(control: &Control, queue: QueueId, obstacle: &Obstacle) -> Vec<Holder
                 &|_| true,
                 "pods",
                 &|it| {
-                    it.counts
-                        .iter()
-                        .filter(|_| is_there(it))
-                        .map(|it| Amount::new((*it).into()))
-                        .sum()
+                    if !is_there(it) {
+                        return Amount::ZERO;
+                    }
+                    it.counts.iter().map(|it| Amount::new((*it).into())).sum()
                 },
                 &|_| false,
             )

@@ -100,17 +100,19 @@ fn explain_key(mut cluster: SimulatedCluster, key: &Key) -> Result<Explanation, 
     let forecast = forecast(cluster, key)?;
     answer.evicts = forecast.victims.iter().map(ToString::to_string).collect();
     answer.endless_jobs = forecast.endless_jobs as u64;
-    if let Start::After(wait) = forecast.start {
-        let wait = SignedDuration::from(wait);
-        answer.starts_in_seconds = Some(wait.as_secs_f64());
-        answer.starts_at = now.checked_add(wait).ok().map(seconds);
-        answer.assumption = Some(forecast.assumption.name().into());
-    } else if let Start::Never(JobStatus::Waiting(last)) = forecast.start
-        && last.reason.never_fits()
-    {
-        // Once it is admitted, it may turn out that no Node takes it.
-        (answer.state, answer.reasons) = (JobState::NeverFits, vec![last.message]);
-        answer.changes.clear();
+    match forecast.start {
+        Start::After(wait) => {
+            let wait = SignedDuration::from(wait);
+            answer.starts_in_seconds = Some(wait.as_secs_f64());
+            answer.starts_at = now.checked_add(wait).ok().map(seconds);
+            answer.assumption = Some(forecast.assumption.name().into());
+        }
+        Start::Never(JobStatus::Waiting(last)) if last.reason.never_fits() => {
+            // Once it is admitted, it may turn out that no Node takes it.
+            (answer.state, answer.reasons) = (JobState::NeverFits, vec![last.message]);
+            answer.changes.clear();
+        }
+        Start::Never(_) => {}
     }
     Ok(answer)
 }

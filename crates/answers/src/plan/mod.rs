@@ -23,8 +23,12 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
     }
     let teams = if scenario.trace.rows.is_empty() { Vec::new() } else { compare(&scenario, when)? };
     // The rows of a log are no objects, and would not outlast the restart.
-    let reconfigured = scenario.changed_configuration.clone().filter(|_| teams.is_empty());
-    let reconfigured = reconfigured.map(|it| (it, scenario.change.clone()));
+    let reconfigured = match &scenario.changed_configuration {
+        Some(configuration) if teams.is_empty() => {
+            Some((configuration.clone(), scenario.change.clone()))
+        }
+        _ => None,
+    };
     let doomed = scenario.change.iter().filter(|it| it.delete_at.is_some());
     let doomed: Vec<_> = doomed.filter_map(key_of).collect();
     let mut cluster = when.reach(scenario)?;

@@ -132,8 +132,8 @@ impl ClusterState {
         }
     }
 
-    /// Finds the jobs and rows that can never start. Equal ones in a queue fare alike, so only one of
-    /// each shape is asked about.
+    /// Finds the jobs and rows that can never start. Equal ones in a queue fare alike, so only one
+    /// of each shape is asked about.
     fn add_jobs_that_never_start(&mut self, cluster: &mut SimulatedCluster) {
         let mut never_fits = HashMap::new();
         for id in cluster.control().lifecycle().ids().collect::<Vec<_>>() {

@@ -80,7 +80,10 @@ fn prepare(
     let configuration = scenario.configuration.get_or_insert_default();
     let window = &mut configuration.quotum.rightsizing.observation_window;
     // A log that is shorter than the window is all that there is to go by.
-    let longest = until.filter(|_| has_log).map_or(window.0, |it| it.min(window.0));
+    let longest = match until {
+        Some(until) if has_log => until.min(window.0),
+        _ => window.0,
+    };
     *window = GoDuration(question.window.unwrap_or(longest)).max(Rightsizing::SHORTEST_WINDOW);
     let namespace = configuration.namespace.clone().unwrap_or(DEFAULT_NAMESPACE.into());
     // No cut is made during a log, so that proposals start from the quotas as they are written.

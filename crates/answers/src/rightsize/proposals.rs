@@ -100,7 +100,7 @@ impl Proposals {
     ) {
         let (present, restored) = (quota.amounts(), quota.restored_to(&status.pre_rightsize_quota));
         // A proposal holds for the quota that it was made for.
-        let proposal = Some(&status.proposed_quota).filter(|_| status.actual_quota == present);
+        let proposal = (status.actual_quota == present).then_some(&status.proposed_quota);
         view.priority_class = quota.priority_class.clone();
         view.cohort = object["spec"]["cohortName"].as_str().map(Into::into);
         let removed =

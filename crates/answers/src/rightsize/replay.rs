@@ -17,7 +17,8 @@ struct Replay {
     roots: BTreeMap<String, String>,
 }
 
-/// A harmful proposal gives way to the one from `judge_whole_log`, and that one to the present quota.
+/// A harmful proposal gives way to the one from `judge_whole_log`, and that one to the present
+/// quota.
 pub(super) fn keep_harmless(
     proposals: &mut Proposals,
     scenario: &Scenario,

@@ -10,7 +10,7 @@ fn waiting_jobs(seeds: u64) -> impl Iterator<Item = (u64, Vec<Value>, String)> {
         let objects = random(&mut rng);
         let mut names: Vec<_> = (0..12).map(|it| format!("j{it}")).collect();
         rng.shuffle(&mut names);
-        let mut cluster = simulated(&objects, MOMENT);
+        let cluster = simulated(&objects, MOMENT);
         let control = cluster.control();
         let waiting: Vec<_> = control
             .catalog()

@@ -12,7 +12,7 @@ fn loans_come_from_the_pool_first_and_then_from_who_has_most_to_spare() {
         job("train", "borrower", 1, 9),
         timed(job("next", "borrower", 1, 9), "at", 1),
     ];
-    let status = quotum_answers::status(&mut simulated(&objects, 1), None);
+    let status = quotum_answers::status(&simulated(&objects, 1), None);
     let rows = status.accounts().into_iter().map(|(it, ..)| {
         let gpus = &it.resources[0];
         format!(
@@ -24,9 +24,7 @@ fn loans_come_from_the_pool_first_and_then_from_who_has_most_to_spare() {
         rows.collect::<Vec<_>>(),
         ["all 9 19 0 0 1", "borrower 9 1 8 0 1", "large 0 8 0 4 0", "small 0 8 0 2 0"]
     );
-    assert!(
-        quotum_answers::status(&mut simulated(&objects, 1), Some("elsewhere")).trees.is_empty()
-    );
+    assert!(quotum_answers::status(&simulated(&objects, 1), Some("elsewhere")).trees.is_empty());
 }
 
 #[test]

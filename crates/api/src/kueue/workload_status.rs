@@ -72,7 +72,8 @@ impl WorkloadStatus {
         count.saturating_sub(reclaimable.map_or(0, |it| it.count.try_into().unwrap_or(0)))
     }
 
-    /// The pods of a pod set of `count` that hold quota: those that were admitted and still need it.
+    /// The pods of a pod set of `count` that hold quota: those that were admitted and still need
+    /// it.
     pub fn charged_pods(&self, assignment: &PodSetAssignment, count: u32) -> u32 {
         self.needed_pods(&assignment.name, count).min(assignment.admitted_pods(count))
     }

@@ -81,7 +81,9 @@ pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
 
 /// A document that is applied again sets every amount that it names, even one that has not changed.
 pub fn undo_cuts(kind: Kind, object: &mut Value, document: &Value) {
-    if let Some(spec) = document.get("spec").filter(|_| Quota::KINDS.contains(&kind)) {
+    if Quota::KINDS.contains(&kind)
+        && let Some(spec) = document.get("spec")
+    {
         json_patch::merge(&mut object["spec"], spec);
     }
 }

@@ -66,7 +66,8 @@ fn gpus_on_offer(
     (offer.map_or(NVIDIA_GPU, |(gpu, _)| gpu).into(), refused.collect())
 }
 
-/// Reads a row's `topology`. A level may go by the last part of its label, as `rack` for `example.com/rack`.
+/// Reads a row's `topology`. A level may go by the last part of its label, as `rack` for
+/// `example.com/rack`.
 fn topology_request(capacity: &Capacity, groups: &[ResourceGroup], text: &str) -> TopologyRequest {
     let flavors = groups.iter().flat_map(|group| &group.flavors);
     let topologies = flavors.filter_map(|it| capacity.flavor_spec(*it).topology.as_ref());

@@ -17,11 +17,10 @@ use quotum_reconcile::Name;
 use quotum_usage::Millis;
 
 use crate::clock::Clock;
-use live::{LiveRow, LiveRows};
-
 use crate::context::Context;
 use crate::measurements::UnfinishedJob;
 use crate::stand_ins::scheduler::{JobId, Scheduler};
+use live::{LiveRow, LiveRows};
 
 /// The rows of a trace, and how far each has come.
 #[derive(Clone)]
@@ -35,7 +34,8 @@ pub struct Rows {
     live: LiveRows,
     /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
-    /// The requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they are in.
+    /// The requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they
+    /// are in.
     requests: HashMap<(u32, u32, Option<QueueId>), RowRequest>,
     /// The revision of control's settings that `requests` were worked out under.
     revision: u64,

@@ -70,7 +70,8 @@ impl Pods {
         }
     }
 
-    /// Gives a run time to a pod that has none. Returns whether it takes one: a parent's pods never end.
+    /// Gives a run time to a pod that has none. Returns whether it takes one: a parent's pods never
+    /// end.
     pub fn assume_run_time(&mut self, key: &Key, length: Millis, context: &mut Context) -> bool {
         let is_open = !self.parents.contains_key(key) && self.timing_of(key).runs_for.is_none();
         if is_open {
@@ -247,6 +248,9 @@ fn templates_of(key: &Key, parent: &Value) -> Vec<(Value, u64)> {
 fn pods_of(key: &Key, parent: &Value, has_gpu_quota: bool) -> BTreeMap<Key, Value> {
     let mut sets = templates_of(key, parent);
     sets.retain(|(template, _)| is_queued(template) || (has_gpu_quota && asks_for_gpus(template)));
+    if sets.iter().all(|(_, count)| *count == 0) {
+        return BTreeMap::new();
+    }
     let has_replicas = key.kind.serving() == Some(Serving::EachReplica);
     let replicas = if has_replicas { parent["spec"]["replicas"].as_u64().unwrap_or(1) } else { 1 };
     let owner = json!([{
@@ -256,7 +260,6 @@ fn pods_of(key: &Key, parent: &Value, has_gpu_quota: bool) -> BTreeMap<Key, Valu
     let templates =
         || sets.iter().flat_map(|(template, count)| (0..*count).map(move |_| template)).enumerate();
     let pods = (0..replicas)
-        .take_while(|_| templates().next().is_some())
         .flat_map(|replica| templates().map(move |(index, template)| (replica, index, template)));
     let pods = pods.take(MAX_PODS).map(|(replica, index, template)| {
         let own = &key.name.name;

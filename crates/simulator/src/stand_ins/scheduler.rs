@@ -58,7 +58,8 @@ impl Scheduler {
         !self.pending.is_empty()
     }
 
-    /// Returns whether the job starts now. If not, [`retry`](Self::retry) will name it when it does.
+    /// Returns whether the job starts now. If not, [`retry`](Self::retry) will name it when it
+    /// does.
     pub fn submit(
         &mut self,
         job: JobId,
@@ -120,7 +121,8 @@ impl Scheduler {
         ))
     }
 
-    /// The GPUs that are free, although a job that has the quota and asks for no more than that waits.
+    /// The GPUs that are free, although a job that has the quota and asks for no more than that
+    /// waits.
     pub fn stranded_gpus(&self, capacity: &Capacity) -> Gpus {
         let waiting =
             capacity.unplaced().chain(self.pending.iter().map(|(.., admission)| admission));

@@ -71,7 +71,7 @@ impl Control {
         self.split().0.name_local_queue(name)
     }
 
-    /// A number that changes whenever the requests of rows have to be worked out again.
+    /// A number that changes whenever the requests or priorities of rows have to be worked out again.
     pub fn request_revision(&mut self) -> u64 {
         let (reconciler, context) = self.split();
         reconciler.review_limits(context);

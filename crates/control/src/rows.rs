@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use quotum_api::Quantity;
+use quotum_api::kueue::PriorityClassKind;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{NodeFilter, PodSet, QueueId, Second, Shape, TopologyRequest, WorkloadId};
+use quotum_gpu_quota::Reservation;
 use quotum_lifecycle::{
     Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition,
 };
 use quotum_pods::PodResources;
+use quotum_reconcile::Name;
 
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;
@@ -81,14 +84,33 @@ impl Rows<'_> {
         RowRequest { local_queue, shape: Shape::in_group(vec![set], group), held_back }
     }
 
+    /// The kind and the present value of a priority class, if it exists.
+    pub fn priority_class(&self, name: &str) -> Option<(PriorityClassKind, i32)> {
+        self.catalog.priorities().find(name)
+    }
+
+    /// The priority of a row that gives none.
+    pub fn default_priority(&self) -> i32 {
+        let priorities = self.catalog.priorities();
+        priorities.default_class().and_then(|it| priorities.value(&it)).unwrap_or(0)
+    }
+
+    /// Charges a row to the GPU quotas of its namespace. An empty reservation ends that.
+    pub fn set_gpu_reservation(&mut self, name: &Name, reservation: Reservation) {
+        self.limits.set_row_reservation(name, reservation);
+    }
+
     pub fn add(&mut self, request: &RowRequest, priority: i32, created: Second) -> WorkloadId {
         self.lifecycle.add(Keeper::Row, request.spec(priority, created), Status::default(), None)
     }
 
-    /// Gives a row a request that has been worked out again.
-    pub fn set_request(&mut self, id: WorkloadId, request: &RowRequest) {
+    /// Gives a row a request that has been worked out again, and perhaps a new priority.
+    pub fn set_request(&mut self, id: WorkloadId, request: &RowRequest, priority: Option<i32>) {
         let old = self.lifecycle.spec(id);
-        let spec = Spec { active: old.active, ..request.spec(old.priority, old.created) };
+        let spec = Spec {
+            active: old.active,
+            ..request.spec(priority.unwrap_or(old.priority), old.created)
+        };
         self.lifecycle.set_spec(id, spec);
     }
 

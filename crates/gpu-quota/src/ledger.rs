@@ -160,7 +160,8 @@ impl GpuQuotaLedger {
         is_kept
     }
 
-    fn set_reservation(&mut self, name: &Name, reservation: Reservation) -> bool {
+    /// Charges a workload for its quota reservation, and returns whether that is for any GPU.
+    pub fn set_reservation(&mut self, name: &Name, reservation: Reservation) -> bool {
         let is_kept = !reservation.is_empty();
         if is_kept
             || self

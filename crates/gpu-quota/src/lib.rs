@@ -12,4 +12,5 @@ mod status;
 
 pub use fit::Release;
 pub use ledger::{GpuQuotaLedger, QuotaFigures};
+pub use namespace::Reservation;
 pub use reconciler::GpuQuotaReconciler;

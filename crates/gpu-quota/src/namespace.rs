@@ -50,7 +50,7 @@ pub(crate) struct Charge {
 }
 
 /// The pod sets of a Workload that holds quota: how many pods, their ask, and their flavors.
-pub(crate) type Reservation = Vec<(u32, Ask, Vec<String>)>;
+pub type Reservation = Vec<(u32, Ask, Vec<String>)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct WorkloadBudget {

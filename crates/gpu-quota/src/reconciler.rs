@@ -17,7 +17,7 @@ use quotum_reconcile::{
 use serde_json::{Map, Value, json};
 
 use crate::GpuQuotaLedger;
-use crate::namespace::{GateState, Worker};
+use crate::namespace::{GateState, Reservation, Worker};
 use crate::status::foreign_until;
 
 /// How long a granted claim is kept. No request to an API server lasts longer.
@@ -74,6 +74,11 @@ impl GpuQuotaReconciler {
             },
             now,
         ))
+    }
+
+    /// Charges a workload that has no object.
+    pub fn set_reservation(&mut self, name: &Name, reservation: Reservation) {
+        self.ledger.set_reservation(name, reservation);
     }
 }
 

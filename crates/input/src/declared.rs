@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use quotum_api::{Kind, suggest};
 
 /// The priority classes that every cluster has.
-const SYSTEM_PRIORITIES: [(&str, i32); 2] =
+pub(crate) const SYSTEM_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 /// An invalid object counts as declared too, so that one mistake gives one message.
@@ -13,7 +13,7 @@ const SYSTEM_PRIORITIES: [(&str, i32); 2] =
 pub(crate) struct Declared<'a> {
     /// By kind, then namespace, which is empty for kinds that have none.
     names: BTreeMap<Kind, BTreeMap<String, BTreeSet<String>>>,
-    priorities: BTreeMap<(Kind, String), i32>,
+
     /// There are no manifests, and a trace may name any queue.
     pub is_open: bool,
     unread_words: HashSet<&'a str>,
@@ -22,9 +22,8 @@ pub(crate) struct Declared<'a> {
 impl<'a> Declared<'a> {
     pub fn new() -> Self {
         let mut declared = Self::default();
-        for (name, value) in SYSTEM_PRIORITIES {
+        for (name, _) in SYSTEM_PRIORITIES {
             declared.add(Kind::PriorityClass, "", name);
-            declared.set_priority(Kind::PriorityClass, name, value);
         }
         declared
     }
@@ -32,10 +31,6 @@ impl<'a> Declared<'a> {
     pub fn add(&mut self, kind: Kind, namespace: &str, name: &str) {
         let namespaces = self.names.entry(kind).or_default();
         namespaces.entry(namespace.to_owned()).or_default().insert(name.to_owned());
-    }
-
-    pub fn set_priority(&mut self, kind: Kind, name: &str, value: i32) {
-        self.priorities.insert((kind, name.to_owned()), value);
     }
 
     /// Text that could not be read may declare any name that occurs in it.
@@ -77,16 +72,6 @@ impl<'a> Declared<'a> {
             1..=LISTED => format!("declare it, or use one of: {}", names.join(", ")),
             _ => "declare it, or add the file that does".to_owned(),
         }
-    }
-
-    /// The value of a priority class. As in Kueue, a WorkloadPriorityClass comes first.
-    pub fn priority(&self, name: &str) -> Option<i32> {
-        let kinds = [Kind::WorkloadPriorityClass, Kind::PriorityClass];
-        let value = kinds.iter().find_map(|&kind| self.priorities.get(&(kind, name.to_owned())));
-        // A class without a value is broken, and has been reported where it is declared.
-        value
-            .copied()
-            .or_else(|| kinds.iter().any(|&kind| !self.is_unknown(kind, "", name)).then_some(0))
     }
 
     fn in_namespace(&self, kind: Kind, namespace: &str) -> Option<&BTreeSet<String>> {

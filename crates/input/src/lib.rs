@@ -25,7 +25,7 @@ pub use diagnostics::{Diagnostics, Finding};
 pub use files::fingerprint;
 pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS};
 use source::Source;
-pub use trace::{ColumnRule, Demand, QueueRef, Row, Trace};
+pub use trace::{ColumnRule, Demand, Priority, QueueRef, Row, Trace};
 
 #[derive(Debug)]
 pub struct Loaded {

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_control::Control;
+use quotum_gpu_quota::{GpuQuotaReconciler, Reservation};
 use quotum_input::Manifest;
-use quotum_reconcile::{Crd, Driver, Key, Outcome, Ticket, Watch, Write};
+use quotum_reconcile::{Crd, Driver, Key, Name, Outcome, Ticket, Watch, Write};
 
 use crate::Error;
 use crate::api_server::Store;
@@ -41,7 +42,7 @@ impl Reconcilers {
             // No real pod can stray onto a virtual Node here, so they need no taint.
             quotum_fleet::FleetReconciler::driver(false, start),
             quotum_bootstrap::BootstrapReconciler::driver(&configuration, start),
-            quotum_gpu_quota::GpuQuotaReconciler::driver(&configuration, true, start),
+            GpuQuotaReconciler::driver(&configuration, true, start),
             quotum_usage::RightsizingReconciler::driver(&configuration, start),
         ];
         let mut others = Vec::new();
@@ -95,6 +96,16 @@ impl Reconcilers {
             show(&mut *self.control);
         }
         Ok(())
+    }
+
+    /// Shows what a row holds to those who would read it from its Workload.
+    pub fn set_gpu_reservation(&mut self, name: &Name, reservation: Reservation) {
+        for other in &mut self.others {
+            if let Some((reconciler, _)) = other.driver.downcast::<GpuQuotaReconciler>() {
+                reconciler.set_reservation(name, reservation.clone());
+            }
+        }
+        self.control.rows().set_gpu_reservation(name, reservation);
     }
 
     fn is_seen_by_admission(&self, key: &Key, store: &Store) -> bool {

@@ -43,6 +43,14 @@ impl Priorities {
         classes.get(class.name.as_str()).map(|class| class.value)
     }
 
+    /// The class of this name. As in Kueue, a WorkloadPriorityClass comes first.
+    pub fn find(&self, name: &str) -> Option<(PriorityClassKind, i32)> {
+        match self.for_workloads.get(name) {
+            Some(class) => Some((PriorityClassKind::WorkloadPriorityClass, class.value)),
+            None => Some((PriorityClassKind::PriorityClass, self.for_pods.get(name)?.value)),
+        }
+    }
+
     /// The default PriorityClass. If several claim to be that, it is the lowest.
     pub fn default_class(&self) -> Option<PriorityClassRef> {
         let defaults = self.for_pods.iter().filter(|(_, class)| class.is_default);

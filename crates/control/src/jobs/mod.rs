@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
+use quotum_api::kueue::PriorityClassRef;
 use quotum_reconcile::{Context, Key, Name, Step};
 
 use crate::pod_usage::PodUsage;
@@ -58,6 +59,7 @@ pub(crate) struct Jobs {
     prebuilt_for: HashMap<Name, Key>,
     /// The job that waits for each Workload to go, since it needs that name for its own.
     name_wanted_by: HashMap<Name, Key>,
+    arrivals: u64,
 }
 
 impl Jobs {
@@ -67,6 +69,14 @@ impl Jobs {
 
     pub fn iter(&self) -> impl Iterator<Item = &JobRecord> {
         self.records.values().map(|it| &**it)
+    }
+
+    /// The jobs that name a priority class, oldest first, which is how their Workloads must queue.
+    pub fn of_class(&self, class: &PriorityClassRef) -> Vec<&JobRecord> {
+        let mut jobs: Vec<_> =
+            self.iter().filter(|it| it.request.priority_class.as_ref() == Some(class)).collect();
+        jobs.sort_unstable_by_key(|it| (it.request.created, it.arrival));
+        jobs
     }
 
     /// Takes in a new version of a job, and returns its digest.
@@ -82,9 +92,11 @@ impl Jobs {
         let was_started = job.request.started_by().is_some_and(|it| *it == *job.workload().name);
         job.is_queued = !job.is_exempt && (was_started || configuration.queues(key.kind, meta));
         job.controller = Controller::of(meta, configuration);
+        job.arrival = self.arrivals;
+        self.arrivals += 1;
         if let Some(old) = self.remove(&key) {
             let has_same_owner = old.controller == job.controller;
-            job.warned = old.warned;
+            (job.warned, job.arrival) = (old.warned, old.arrival);
             job.has_other_owner = old.has_other_owner || !has_same_owner;
             job.owner_deadline = if has_same_owner { old.owner_deadline } else { None };
         }

@@ -37,6 +37,8 @@ pub(crate) struct JobRecord {
     pub completions_follow_parallelism: bool,
     /// The last warning that it was given.
     pub(super) warned: Option<String>,
+    /// How many jobs had been seen before it.
+    pub(super) arrival: u64,
 }
 
 impl JobRecord {
@@ -48,6 +50,7 @@ impl JobRecord {
             request,
             controller: None,
             has_other_owner: false,
+            arrival: 0,
             is_queued: true,
             is_exempt: false,
             owner_deadline: None,

@@ -12,7 +12,7 @@ use quotum_api::tensor_fusion::names::{TFLOPS, VRAM};
 use quotum_api::tensor_fusion::{Claim, Measure, Rules, Verdict};
 use quotum_api::{Kind, Object};
 use quotum_engine::{Amount, LimitExceeded, LimitId, NamespaceLimit};
-use quotum_gpu_quota::{GpuQuotaLedger, QuotaFigures};
+use quotum_gpu_quota::{GpuQuotaLedger, QuotaFigures, Reservation};
 use quotum_lifecycle::Capacity;
 use quotum_reconcile::{Key, Name};
 
@@ -113,6 +113,11 @@ impl NamespaceLimits {
         };
         *needs_nodes |= have_changed;
         have_changed.then(|| Affected::WorkloadsInNamespace(name.namespace.clone()))
+    }
+
+    /// Charges a row, as its Workload would be if it had one.
+    pub(crate) fn set_row_reservation(&mut self, name: &Name, reservation: Reservation) {
+        self.ledger.set_reservation(name, reservation);
     }
 
     /// Whether what a GPU is charged has changed since the last call, as when a larger model appears.

@@ -78,6 +78,7 @@ impl AdmissionReconciler {
                     self.pod_usage.review_namespace(namespace);
                 }
                 Affected::PriorityClass(class, value) => {
+                    self.request_revision += 1;
                     self.follow_priority_class(class, *value, context);
                 }
                 // Of a flavor, a Workload's request depends only on the model of GPU that it names.
@@ -102,8 +103,7 @@ impl AdmissionReconciler {
         value: i32,
         context: &mut Context,
     ) {
-        for job in self.jobs.iter().filter(|job| job.request.priority_class.as_ref() == Some(class))
-        {
+        for job in self.jobs.of_class(class) {
             context.work_queue.mark(job.key.clone());
             for workload in self.workloads.controlled_by(&job.meta.uid) {
                 context.mark(Kind::Workload, workload);

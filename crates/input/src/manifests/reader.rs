@@ -232,12 +232,6 @@ impl<'a> Reader<'_, 'a> {
             Kind::Job | Kind::Custom(_) => self.strays.add_job(object),
             Kind::LocalQueue => self.strays.add_queue(object),
             Kind::Cohort => self.cohorts.add(object, at),
-            Kind::WorkloadPriorityClass | Kind::PriorityClass => {
-                let priority = value["value"].as_i64().and_then(|value| i32::try_from(value).ok());
-                if let Some((name, priority)) = object.name().zip(priority) {
-                    self.declared.set_priority(kind, name, priority);
-                }
-            }
             _ => {}
         }
         let origin = self.origin(object.node.location());

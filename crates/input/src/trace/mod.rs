@@ -22,6 +22,8 @@ pub struct Trace {
     pub rows: Vec<Row>,
     pub queues: Vec<QueueRef>,
     pub demands: Vec<Demand>,
+    /// The names of the priority classes that rows name.
+    pub priority_classes: Vec<String>,
     /// The earliest submission, if submissions are dates.
     pub first_date: Option<Timestamp>,
     files: Vec<String>,
@@ -38,8 +40,17 @@ pub struct Row {
     pub queue: u32,
     /// An index into [`Trace::demands`].
     pub demand: u32,
-    pub priority: i32,
+    pub priority: Priority,
     name: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Priority {
+    /// The cell is empty, which gives the row the default PriorityClass if there is one.
+    Default,
+    Value(i32),
+    /// An index into [`Trace::priority_classes`]. A class can change during a run.
+    Class(u32),
 }
 
 #[derive(Clone, Copy, Debug)]

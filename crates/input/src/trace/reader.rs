@@ -8,8 +8,8 @@ use quotum_api::{Kind, suggest};
 
 use super::cells::{Cells, whole_number};
 use super::header::{Column, Derived, Header};
-use super::{ColumnRule, Demand, Name, QueueRef, Row, Trace};
-use crate::declared::{Declared, no_such};
+use super::{ColumnRule, Demand, Name, Priority, QueueRef, Row, Trace};
+use crate::declared::{Declared, SYSTEM_PRIORITIES, no_such};
 use crate::diagnostics::{Diagnostic, Diagnostics, did_you_mean};
 use crate::limits::{MAX_TIME, MAX_TRACE_LINES};
 use crate::source::Source;
@@ -60,7 +60,7 @@ struct Reader<'d> {
     trace: Trace,
     /// `None` marks an unknown name, which is reported only where it first appears.
     queues: HashMap<String, Option<u32>>,
-    classes: HashMap<String, Option<i32>>,
+    classes: HashMap<String, Option<Priority>>,
     demands: Demands,
     submissions: Option<Submissions>,
 }
@@ -217,29 +217,36 @@ impl Reader<'_> {
         Some(index)
     }
 
-    fn priority(&mut self, cells: &mut Cells<'_, '_>) -> Option<i32> {
+    fn priority(&mut self, cells: &mut Cells<'_, '_>) -> Option<Priority> {
         let text = cells.text(Column::Priority);
         if text.is_empty() {
-            return Some(0);
+            return Some(Priority::Default);
         }
         if let Some(number) = whole_number(text) {
             return i32::try_from(number)
                 .ok()
+                .map(Priority::Value)
                 .or_else(|| cells.refuse(Column::Priority, PRIORITY_OUT_OF_RANGE));
         }
         if let Some(&value) = self.classes.get(text) {
             return value;
         }
-        let value = self.declared.priority(text).or_else(|| {
-            cells.report(Column::Priority, || {
-                let kinds = [Kind::WorkloadPriorityClass, Kind::PriorityClass];
-                let closest =
-                    kinds.into_iter().find_map(|kind| self.declared.closest(kind, "", text));
-                let hint = closest
-                    .map_or_else(|| "declare it, or write a whole number".into(), did_you_mean);
-                (format!("there is no priority class `{text}`"), hint)
-            })
-        });
+        let kinds = [Kind::WorkloadPriorityClass, Kind::PriorityClass];
+        let value =
+            if let Some(&(_, value)) = SYSTEM_PRIORITIES.iter().find(|(name, _)| *name == text) {
+                Some(Priority::Value(value))
+            } else if kinds.iter().any(|kind| !self.declared.is_unknown(*kind, "", text)) {
+                self.trace.priority_classes.push(text.into());
+                Some(Priority::Class(self.trace.priority_classes.len() as u32 - 1))
+            } else {
+                cells.report(Column::Priority, || {
+                    let closest =
+                        kinds.into_iter().find_map(|kind| self.declared.closest(kind, "", text));
+                    let hint = closest
+                        .map_or_else(|| "declare it, or write a whole number".into(), did_you_mean);
+                    (format!("there is no priority class `{text}`"), hint)
+                })
+            };
         self.classes.insert(text.to_owned(), value);
         value
     }

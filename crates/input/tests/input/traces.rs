@@ -1,5 +1,5 @@
 use quotum_input::limits::MAX_TRACE_LINES;
-use quotum_input::{Demand, Loaded, QueueRef, Trace, load_text};
+use quotum_input::{Demand, Loaded, Priority, QueueRef, Trace, load_text};
 
 use crate::{QUEUES, brief, clean};
 
@@ -25,7 +25,8 @@ fn every_column_is_read() {
         .iter()
         .map(|row| (row.duration_ms, row.queue, row.demand, row.priority))
         .collect();
-    assert_eq!(rows, [(5_400_000, 0, 0, 100), (0, 1, 1, -3)]);
+    assert_eq!(rows, [(5_400_000, 0, 0, Priority::Class(0)), (0, 1, 1, Priority::Value(-3))]);
+    assert_eq!(trace.priority_classes, ["urgent"]);
     assert_eq!(names_and_submits(&trace), ["bert at 1235", "jobs.csv:3 at 2000"]);
     let local = QueueRef::Local { namespace: "vision".into(), name: "training".into() };
     assert_eq!(trace.queues, [local, QueueRef::Cluster("research".into())]);

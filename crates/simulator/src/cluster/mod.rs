@@ -6,6 +6,7 @@ mod what_if;
 mod writes;
 
 use jiff::Timestamp;
+use quotum_api::Kind;
 use quotum_control::Control;
 use quotum_input::Scenario;
 use quotum_usage::Millis;
@@ -64,10 +65,11 @@ impl SimulatedCluster {
         let scheduler = Scheduler::for_input(&manifests[..present]);
 
         let control = reconcilers.control_mut();
+        let has_gpu_quota = manifests.iter().any(|it| it.kind == Kind::GpuResourceQuota);
         let is_snapshot = snapshot_time.is_some();
         let inputs =
             Inputs::new(manifests, present, is_snapshot, control.configuration(), &webhooks);
-        let rows = Rows::new(trace, control);
+        let rows = Rows::new(trace, has_gpu_quota, control);
         let first_submission = earliest(inputs.first_job(), rows.next_submission());
         let measurements = Measurements::new(first_submission.unwrap_or_default(), control);
         Self {
@@ -175,7 +177,7 @@ impl SimulatedCluster {
                 awaits_queues = false;
                 self.flush()?;
             }
-            let Self { kubectl, jobs, store, webhooks, measurements, scheduler, .. } = self;
+            let Self { kubectl, jobs, rows, store, webhooks, measurements, scheduler, .. } = self;
             let (control, clock) = (self.reconcilers.control_mut(), self.clock);
             let mut context = Context { store, webhooks, control, measurements, scheduler, clock };
             match action {
@@ -183,6 +185,9 @@ impl SimulatedCluster {
                     kubectl.apply(key, document, timing, jobs, &mut context)?;
                 }
                 Action::Delete => {
+                    if key.kind == Kind::Namespace {
+                        rows.delete_namespace(&key.name.name, &mut context);
+                    }
                     jobs.delete(&key, &mut context);
                     self.flush()?;
                 }

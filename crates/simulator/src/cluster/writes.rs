@@ -25,6 +25,9 @@ impl SimulatedCluster {
     pub(super) fn flush(&mut self) -> Result<(), Error> {
         let mut writes = 0;
         loop {
+            for (name, reservation) in self.rows.take_gpu_reservations() {
+                self.reconcilers.set_gpu_reservation(&name, reservation);
+            }
             self.observe_changes()?;
             let (jobs, _, mut context) = self.split();
             if jobs.fire_timer(&mut context) {

@@ -38,6 +38,16 @@ pub struct UnfinishedJob {
     pub never_started: Option<Explanation>,
 }
 
+impl UnfinishedJob {
+    /// The same job, once it has been deleted.
+    pub fn deleted(mut self) -> Self {
+        if let Some(why) = &mut self.never_started {
+            why.message.insert_str(0, "deleted while waiting: ");
+        }
+        self
+    }
+}
+
 /// What has become of some jobs.
 #[derive(Clone, Default)]
 pub struct JobTotals {

@@ -27,15 +27,21 @@ pub fn pods(demand: &Demand, queue: Option<QueueId>, capacity: &Capacity) -> Row
     if milli_gpus > 0 {
         requests.insert(gpu.clone(), to_quantity(&gpu, milli_gpus.into()));
     }
-    let count = milli_gpus.unsigned_abs().div_ceil(MILLI_PER_GPU.unsigned_abs()) as i64;
-    let models = demand.gpu_model.iter().flat_map(|it| it.split('|')).map(|it| it.trim().into());
     RowPods {
         count: demand.pods,
         requests,
-        gpus: (count > 0).then(|| Ask::gpus(count, milli_gpus, models.collect())),
+        gpus: gpus_of_pod(demand),
         filter: NodeFilter { refused_flavors, ..NodeFilter::default() },
         topology_request: demand.topology.as_ref().map(|it| topology_request(capacity, groups, it)),
     }
+}
+
+/// What each pod asks of GPUs. Absent if it needs none.
+pub fn gpus_of_pod(demand: &Demand) -> Option<Ask> {
+    let milli_gpus = demand.milli_gpus / i64::from(demand.pods);
+    let count = milli_gpus.unsigned_abs().div_ceil(MILLI_PER_GPU.unsigned_abs()) as i64;
+    let models = demand.gpu_model.iter().flat_map(|it| it.split('|')).map(|it| it.trim().into());
+    (count > 0).then(|| Ask::gpus(count, milli_gpus, models.collect()))
 }
 
 /// What the queue calls a GPU, and which of its flavors of GPU are not of the wanted models.

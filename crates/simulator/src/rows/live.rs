@@ -9,6 +9,8 @@ use crate::measurements::Run;
 pub struct LiveRow {
     pub id: WorkloadId,
     pub row: usize,
+    /// The index of its WorkloadPriorityClass, whose edits it follows.
+    pub follows_class: Option<u32>,
     /// The ClusterQueue in which it last started. Absent if it never has.
     pub started_in: Option<QueueId>,
     pub run: Option<Run>,

@@ -2,16 +2,20 @@
 //! million of those would be too slow. Here the simulator plays their job controller.
 
 mod demand;
+mod gpu_quota;
 mod live;
+mod unfinished;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use quotum_control::{Control, Explanation, RowRequest};
+use quotum_api::kueue::PriorityClassKind;
+use quotum_control::{Control, RowRequest};
 use quotum_engine::{QueueId, Second, WorkloadId};
-use quotum_input::{QueueRef, Row, Trace};
+use quotum_gpu_quota::Reservation;
+use quotum_input::{Priority, QueueRef, Row, Trace};
 use quotum_lifecycle::{LocalQueueId, Phase, Transition};
 use quotum_reconcile::Name;
 use quotum_usage::Millis;
@@ -19,8 +23,10 @@ use quotum_usage::Millis;
 use crate::clock::Clock;
 use crate::context::Context;
 use crate::measurements::UnfinishedJob;
-use crate::stand_ins::scheduler::{JobId, Scheduler};
+use crate::stand_ins::scheduler::JobId;
+use gpu_quota::GpuReservations;
 use live::{LiveRow, LiveRows};
+use unfinished::KnownReasons;
 
 /// The rows of a trace, and how far each has come.
 #[derive(Clone)]
@@ -32,6 +38,12 @@ pub struct Rows {
     len: usize,
     submitted: usize,
     live: LiveRows,
+    /// The submitted rows whose priority class does not exist. Such a Job has no Workload either.
+    awaiting_class: Vec<usize>,
+    /// The rows whose namespace was deleted before they finished.
+    deleted: Vec<UnfinishedJob>,
+    /// Present if the input has a GPUResourceQuota.
+    gpu_reservations: Option<GpuReservations>,
     /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
     /// The requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they
@@ -44,7 +56,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(trace: Arc<Trace>, control: &mut Control) -> Self {
+    pub fn new(trace: Arc<Trace>, has_gpu_quota: bool, control: &mut Control) -> Self {
         let local_queues = trace.queues.iter().map(|queue| {
             control.name_local_queue(&match queue {
                 QueueRef::Local { namespace, name } => Name::new(namespace, name),
@@ -59,6 +71,9 @@ impl Rows {
             local_queues,
             submitted: 0,
             live,
+            awaiting_class: Vec::new(),
+            deleted: Vec::new(),
+            gpu_reservations: has_gpu_quota.then(GpuReservations::default),
             endings,
             requests,
             revision: 0,
@@ -71,7 +86,7 @@ impl Rows {
     }
 
     pub fn unfinished_count(&self) -> usize {
-        self.live.len()
+        self.live.len() + self.awaiting_class.len()
     }
 
     pub fn submitted(&self) -> usize {
@@ -105,27 +120,84 @@ impl Rows {
         let now = context.clock.now;
         while self.next_ending().is_some_and(|at| at <= now)
             && let Some(Reverse((_, id))) = self.endings.pop()
-            && let Some(LiveRow { run: Some(run), .. }) = self.live.remove(id)
+            && let Some(run) = self.live.get_mut(id).run
         {
-            context.control.rows().finish(id);
-            context.scheduler.release(&JobId::Row(id), context.control.capacity_mut());
+            self.remove(id, context);
             context.measurements.finish_run(run, now);
-            self.drop_stale_endings();
-
-            self.progress += 1;
         }
+    }
+
+    /// Ends the rows of a namespace that is being deleted.
+    pub fn delete_namespace(&mut self, name: &str, context: &mut Context) {
+        let trace = Arc::clone(&self.trace);
+        let is_inside = |index: usize| {
+            let queue = &trace.queues[trace.rows[index].queue as usize];
+            matches!(queue, QueueRef::Local { namespace, .. } if namespace == name)
+        };
+        let (mut reasons, mut ids, mut deleted) = (KnownReasons::default(), Vec::new(), Vec::new());
+        for live in self.live.in_order().into_iter().filter(|it| is_inside(it.row)) {
+            deleted.push(self.describe(live, &mut reasons, context.control, context.scheduler));
+            ids.push(live.id);
+        }
+        for index in self.awaiting_class.extract_if(.., |it| is_inside(*it)).collect::<Vec<_>>() {
+            deleted.push(self.describe_without_class(index, context.control));
+        }
+        self.deleted.extend(deleted.into_iter().map(UnfinishedJob::deleted));
+        for id in ids {
+            self.remove(id, context);
+        }
+    }
+
+    fn remove(&mut self, id: WorkloadId, context: &mut Context) {
+        let Some(live) = self.live.remove(id) else { return };
+        context.control.rows().finish(id);
+        context.scheduler.release(&JobId::Row(id), context.control.capacity_mut());
+        self.note_gpus(live.row, None, context.control);
+        self.drop_stale_endings();
+        self.progress += u64::from(live.run.is_some());
     }
 
     pub fn submit_due(&mut self, control: &mut Control, clock: Clock) {
         while self.next_submission().is_some_and(|at| at <= clock.now) {
-            let row = self.trace.rows[self.submitted];
-            self.follow_settings(control);
-            let request = self.request(row, None, control);
-            let id =
-                control.rows().add(request, row.priority, Second(clock.timestamp().as_second()));
-            self.live.insert(LiveRow { id, row: self.submitted, started_in: None, run: None });
+            self.follow_settings(control, clock);
+            self.submit(self.submitted, control, clock);
             self.submitted += 1;
         }
+    }
+
+    fn submit(&mut self, index: usize, control: &mut Control, clock: Clock) {
+        let row = self.trace.rows[index];
+        let (priority, follows_class) = match row.priority {
+            Priority::Default => (control.rows().default_priority(), None),
+            Priority::Value(value) => (value, None),
+            Priority::Class(class) => match self.priority_class(class, control) {
+                Some((PriorityClassKind::WorkloadPriorityClass, value)) => (value, Some(class)),
+                Some((PriorityClassKind::PriorityClass, value)) => (value, None),
+                None => return self.awaiting_class.push(index),
+            },
+        };
+        let request = self.request(row, None, control);
+        let id = control.rows().add(request, priority, Second(clock.timestamp().as_second()));
+        self.live.insert(LiveRow { id, row: index, follows_class, started_in: None, run: None });
+    }
+
+    fn priority_class(
+        &self,
+        index: u32,
+        control: &mut Control,
+    ) -> Option<(PriorityClassKind, i32)> {
+        control.rows().priority_class(&self.trace.priority_classes[index as usize])
+    }
+
+    fn note_gpus(&mut self, index: usize, id: Option<WorkloadId>, control: &Control) {
+        if let Some(reservations) = &mut self.gpu_reservations {
+            reservations.note(&self.trace, index, id, control.lifecycle());
+        }
+    }
+
+    /// What rows have come to hold of GPU quotas since the last call.
+    pub fn take_gpu_reservations(&mut self) -> Vec<(Name, Reservation)> {
+        self.gpu_reservations.as_mut().map(GpuReservations::take).unwrap_or_default()
     }
 
     /// Carries out every transition that a row needs. Returns whether any row was looked at.
@@ -133,7 +205,7 @@ impl Rows {
         if self.submitted == 0 {
             return false;
         }
-        self.follow_settings(context.control);
+        self.follow_settings(context.control, context.clock);
         let mut was_due = false;
         while let Some(id) = context.control.rows().pop_due() {
             self.advance(id, context);
@@ -163,32 +235,6 @@ impl Rows {
         })
     }
 
-    pub fn for_each_unfinished(
-        &self,
-        control: &mut Control,
-        scheduler: &Scheduler,
-        mut each: impl FnMut(UnfinishedJob),
-    ) {
-        // Equal rows wait in a queue for the same reason, and there may be very many of them.
-        let mut reasons: HashMap<_, Option<Explanation>> = HashMap::default();
-        for &LiveRow { id, row, started_in, .. } in self.live.in_order() {
-            let row = &self.trace.rows[row];
-            let is_queued = control.capacity().workload(id).is_some_and(|it| it.is_pending());
-            let never_started = match started_in {
-                Some(_) => None,
-                None if is_queued => {
-                    let class = (row.queue, row.demand, row.priority);
-                    reasons.entry(class).or_insert_with(|| control.explain(id)).clone()
-                }
-                None => control
-                    .explain(id)
-                    .or_else(|| scheduler.why_pending(&JobId::Row(id), control.capacity())),
-            };
-            let queue = started_in.or(self.cluster_queue_of(row, control));
-            each(UnfinishedJob { name: self.trace.name(row).into(), queue, never_started });
-        }
-    }
-
     fn cluster_queue_of(&self, row: &Row, control: &Control) -> Option<QueueId> {
         let local = control.lifecycle().queues().local(Some(self.local_queues[row.queue as usize]));
         local.map(|it| it.cluster_queue)
@@ -211,14 +257,19 @@ impl Rows {
     }
 
     fn update_request(&mut self, id: WorkloadId, control: &mut Control) {
-        let row = self.trace.rows[self.live.get_mut(id).row];
+        let LiveRow { row, follows_class, .. } = *self.live.get_mut(id);
+        let priority = match follows_class.and_then(|it| self.priority_class(it, control)) {
+            Some((PriorityClassKind::WorkloadPriorityClass, value)) => Some(value),
+            _ => None,
+        };
+        let row = self.trace.rows[row];
         let holds_in = control.lifecycle().reservation(id).map(|it| it.admission.queue);
         let request = self.request(row, holds_in, control);
-        control.rows().set_request(id, request);
+        control.rows().set_request(id, request, priority);
     }
 
-    /// Works out the requests again if a queue, a flavor or a namespace has changed.
-    fn follow_settings(&mut self, control: &mut Control) {
+    /// Works out the requests again if a queue, a flavor, a namespace or a class has changed.
+    fn follow_settings(&mut self, control: &mut Control, clock: Clock) {
         let revision = control.request_revision();
         if std::mem::replace(&mut self.revision, revision) == revision {
             return;
@@ -226,6 +277,9 @@ impl Rows {
         self.requests.clear();
         for id in self.live.in_order().iter().map(|it| it.id).collect::<Vec<_>>() {
             self.update_request(id, control);
+        }
+        for index in std::mem::take(&mut self.awaiting_class) {
+            self.submit(index, control, clock);
         }
     }
 
@@ -246,6 +300,7 @@ impl Rows {
             {
                 self.make_pods(id, context);
             }
+            self.note_gpus(row, Some(id), context.control);
             let has_let_go =
                 held_in.is_some() && context.control.lifecycle().reservation(id).is_none();
             if has_let_go

@@ -149,7 +149,8 @@ impl Scheduler {
         Gpus::from_milli(stranded.sum::<Amount>().get())
     }
 
-    fn bind(
+    /// Gives a job's pods their nodes if all of them fit. Returns whether they do.
+    pub fn bind(
         &mut self,
         job: &JobId,
         shape: &Shape,

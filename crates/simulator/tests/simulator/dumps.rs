@@ -57,3 +57,17 @@ fn objects_added_to_a_dump_get_uids_of_their_own() {
     let uids: BTreeSet<_> = objects.iter().map(|it| it["metadata"]["uid"].to_string()).collect();
     assert_eq!(uids.len(), objects.len());
 }
+
+#[test]
+fn a_victim_that_is_still_stopping_keeps_its_node() {
+    let node = object("v1", "Node", "n", json!({"status": {"allocatable": {GPU: "4"}}}));
+    let mut cluster = Cluster::new([
+        node,
+        queue("a", 8).preempting(),
+        job("victim", "a", 4).stops_in(600),
+        job("urgent", "a", 8).high().at(10).deleted_at(15),
+        job("next", "a", 4).at(20).runs_for(60),
+    ]);
+    let mut resumed = cluster.at(30).resume([]);
+    assert_eq!(resumed.summary().end, cluster.summary().end);
+}

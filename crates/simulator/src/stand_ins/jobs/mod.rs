@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
 use quotum_control::{Control, OwnerReport};
-use quotum_engine::QueueId;
+use quotum_engine::{Admission, QueueId, Shape};
 use quotum_reconcile::{Key, Name};
 use quotum_usage::Millis;
 use serde_json::Value;
@@ -215,6 +215,11 @@ impl JobControllers {
                 let stopped_at =
                     now.max(stopping_since(key, context).unwrap_or(now) + job.timing.stops_in);
                 self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
+                if let Some((shape, admission)) = unbound_request(key, context) {
+                    let (job, capacity) =
+                        (JobId::Object(key.clone()), context.control.capacity_mut());
+                    context.scheduler.bind(&job, &shape, &admission, capacity);
+                }
             }
             _ => {}
         }
@@ -237,6 +242,12 @@ impl JobControllers {
     pub fn delete(&mut self, key: &Key, context: &mut Context) {
         if key.kind == Kind::Pod {
             return self.pods.delete(key, context);
+        }
+        if key.kind == Kind::Namespace {
+            let inside = self.jobs.keys().filter(|it| it.name.namespace == key.name.name);
+            for job in inside.cloned().collect::<Vec<_>>() {
+                self.count_as_deleted(&job, context);
+            }
         }
         let lingers = (self.jobs.get(key)).is_some_and(|job| {
             matches!(job.phase, JobPhase::Running | JobPhase::Stopping)
@@ -290,13 +301,7 @@ impl JobControllers {
     /// Starts a job once its pods have nodes. One that comes with its pods, or was running before
     /// the run began, waits for no node.
     fn schedule(&mut self, key: &Key, context: &mut Context) {
-        let request = match workload_of(key, context.control).cloned() {
-            Some(name) if context.scheduler.has_nodes() && !has_bound_pods(key, &name, context) => {
-                let shape = context.control.shape_of(&name);
-                shape.zip(context.control.reservation(&name).map(|it| it.admission.clone()))
-            }
-            _ => None,
-        };
+        let request = unbound_request(key, context);
         let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
             return self.start(key, context);
         };
@@ -372,6 +377,16 @@ impl JobControllers {
         self.set_phase(key, JobPhase::Finished, None);
         self.jobs.remove(key);
     }
+}
+
+/// What a job that holds quota needs of nodes. Absent if its pods are in the input and have theirs.
+fn unbound_request(key: &Key, context: &mut Context) -> Option<(Shape, Admission)> {
+    let name = workload_of(key, context.control)?.clone();
+    if !context.scheduler.has_nodes() || has_bound_pods(key, &name, context) {
+        return None;
+    }
+    let shape = context.control.shape_of(&name)?;
+    Some((shape, context.control.reservation(&name)?.admission.clone()))
 }
 
 fn release_nodes(key: &Key, context: &mut Context) {

@@ -18,12 +18,7 @@ impl JobControllers {
         let Some(job) = self.jobs.get_mut(key).filter(|job| !job.is_counted_as_deleted) else {
             return;
         };
-        if let Some(mut deleted) = describe(key, job, context) {
-            if let Some(why) = &mut deleted.never_started {
-                why.message.insert_str(0, "deleted while waiting: ");
-            }
-            self.deleted.push(deleted);
-        }
+        self.deleted.extend(describe(key, job, context).map(UnfinishedJob::deleted));
         job.is_counted_as_deleted = true;
     }
 

@@ -36,11 +36,15 @@ pub enum Feature {
     ResourceQuotas,
     GpuQuotas,
     Transformations,
+    PriorityEdits,
+    DefaultPriority,
+    DeletedNamespaces,
+    UnqueuedPods,
 }
 
 use Feature::*;
 
-const ALL: [Feature; 20] = [
+const ALL: [Feature; 24] = [
     Preemption,
     FairSharing,
     UsageBasedOrder,
@@ -61,6 +65,10 @@ const ALL: [Feature; 20] = [
     ResourceQuotas,
     GpuQuotas,
     Transformations,
+    PriorityEdits,
+    DefaultPriority,
+    DeletedNamespaces,
+    UnqueuedPods,
 ];
 
 struct Submission {
@@ -140,8 +148,11 @@ impl Case {
             String::from("name,queue,submit,duration,pods,gpus,cpu,priority,gpu_model,topology\n");
         for (index, it) in self.submissions.iter().enumerate() {
             let Submission { namespace, queue, at, duration, pods, .. } = it;
-            let (gpus, cpus, priority) =
-                (pods * it.gpus_per_pod, pods * it.cpus_per_pod, 100 * i32::from(it.is_high));
+            let (gpus, cpus, priority) = (
+                pods * it.gpus_per_pod,
+                pods * it.cpus_per_pod,
+                if it.is_high { "high" } else { "" },
+            );
             let (model, topology) = (
                 it.model.unwrap_or(""),
                 it.topology.map(|it| format!("{it}:rack")).unwrap_or_default(),
@@ -235,7 +246,19 @@ impl Case {
             "high",
             json!({"value": 100}),
         );
-        self.docs.extend([doc, high, admission_check()]);
+        self.docs.extend([doc, admission_check()]);
+        if self.has(PriorityEdits) {
+            let (from, length) = (self.time() - 10, self.time());
+            let edit = high.clone().with(json!({"value": self.pick(&[-100, 0, 200])}));
+            self.docs.extend([high.at(from), edit.at(from + length).deleted_at(from + 2 * length)]);
+        } else {
+            self.docs.push(high);
+        }
+        if self.has(DefaultPriority) {
+            let fields = json!({"value": self.pick(&[-50, 150]), "globalDefault": true});
+            let at = self.time();
+            self.docs.push(object("scheduling.k8s.io/v1", "PriorityClass", "usual", fields).at(at));
+        }
     }
 
     fn add_hardware(&mut self) {
@@ -285,9 +308,16 @@ impl Case {
     fn add_namespace(&mut self, name: &str) {
         let namespace =
             object("v1", "Namespace", name, json!({"metadata": {"labels": {"may-queue": "true"}}}));
-        self.docs.push(namespace.clone());
-        if self.uses(NamespaceSelectors) {
-            self.add_with_edit(namespace, json!({"metadata": {"labels": {"may-queue": "false"}}}));
+        if self.uses(DeletedNamespaces) {
+            self.docs.push(namespace.deleted_at(LAST_INPUT));
+        } else {
+            self.docs.push(namespace.clone());
+            if self.uses(NamespaceSelectors) {
+                self.add_with_edit(
+                    namespace,
+                    json!({"metadata": {"labels": {"may-queue": "false"}}}),
+                );
+            }
         }
         let mut limits = Vec::new();
         if self.uses(LimitRanges) {
@@ -308,6 +338,18 @@ impl Case {
                 "gpus",
                 json!({"spec": spec}),
             ));
+            if self.has(UnqueuedPods) {
+                let annotations = json!({"tensor-fusion.ai/tflops-request": "10", "tensor-fusion.ai/vram-request": "1Gi"});
+                let metadata = json!({"labels": {"tensor-fusion.ai/enabled": "true"}, "annotations": annotations});
+                let pod = object(
+                    "v1",
+                    "Pod",
+                    "unqueued",
+                    json!({"metadata": metadata, "spec": pod_spec(json!({}))}),
+                );
+                let (at, length) = (self.time(), self.time());
+                self.docs.push(in_namespace(pod, name).at(at).runs_for(length));
+            }
         }
         for doc in limits {
             let (from, length) = (self.time() - 10, self.time());

@@ -48,7 +48,7 @@ fn figures(cluster: &mut SimulatedCluster) -> Value {
         cluster,
         &UsageQuestion { by: Dimension::ALL.into(), ..UsageQuestion::default() },
     );
-    let statuses = ["ClusterQueue", "LocalQueue"].map(|kind| {
+    let statuses = ["ClusterQueue", "LocalQueue", "GPUResourceQuota"].map(|kind| {
         let dump = cluster.objects();
         let queues = dump["items"].as_array().into_iter().flatten().filter(|it| it["kind"] == kind);
         queues.map(|it| it["status"].clone()).collect::<Vec<_>>()

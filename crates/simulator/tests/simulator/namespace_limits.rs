@@ -195,3 +195,12 @@ fn rows_of_a_trace_share_gpus_and_keep_to_their_namespace() {
         assert!((total.gpu_hours - 1.001).abs() < 1e-9, "{}", total.gpu_hours);
     }
 }
+
+#[test]
+fn a_job_that_a_snapshot_finds_running_on_tflops_has_gpu_hours() {
+    let model =
+        kueue("ResourceFlavor", "h100", json!({"nodeLabels": {"nvidia.com/gpu.product": "H100"}}));
+    let in_tflops = queue("a", 0).quota(&[(TFLOPS, json!(989))]);
+    let mut cluster = Cluster::new([model, in_tflops, job("j", "a", 1).runs_for(3600)]);
+    assert_eq!(cluster.at(1800).resume([]).summary().total.gpu_hours, 0.5);
+}

@@ -155,3 +155,13 @@ fn a_snapshot_says_what_its_workloads_do_not_record() {
         assert!(said.contains(part), "{said}");
     }
 }
+
+#[test]
+fn a_workload_with_no_job_loses_its_hours_and_its_quota_when_it_is_deactivated() {
+    let set = json!({"name": "main", "count": 1, "template": {"spec": pod_spec(json!({GPU: 2}))}});
+    let workload =
+        kueue("Workload", "w", json!({"queueName": "a", "podSets": [set]})).stops_in(600);
+    let inactive = workload.clone().spec(json!({"active": false})).at(HOUR);
+    let mut cluster = Cluster::new([queue("a", 2), workload, inactive]);
+    assert_eq!(rows(cluster.at(2 * HOUR), by(&[Dimension::Queue])), ["a: 1 0 0 2"]);
+}

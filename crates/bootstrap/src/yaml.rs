@@ -1,4 +1,4 @@
-//! Objects as a file that people keep and edit.
+//! The planned objects as the file that `quotum bootstrap` prints, which people keep and edit.
 
 use std::error::Error;
 

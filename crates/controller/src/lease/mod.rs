@@ -22,7 +22,8 @@ use crate::faults::Faults;
 use candidate::Candidate;
 
 const LEAVING: &str = "the component is Unmanaged, so admission is left to the Kueue operator";
-/// How long a freeze must last for no write to be under way, so that a new term can start at once.
+/// The longest freeze of the process that a term without an election outlasts. After a longer one no
+/// write is still under way, so a new term can start at once.
 const LONGEST_FREEZE: Duration = Duration::from_secs(30);
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
@@ -93,7 +94,7 @@ impl Lease {
 }
 
 /// Leads without an election, unless it has to stand aside. A term runs out like any other if
-/// the process is frozen, so that the time in between is not taken to have been watched.
+/// the process is frozen, so that rightsizing does not count the time in between as watched.
 async fn lead_alone(mut stands_aside: StandAside, publish: watch::Sender<Option<LeaseTerm>>) {
     for term in 0.. {
         stands_aside.becomes(false).await;

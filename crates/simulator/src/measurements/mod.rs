@@ -1,7 +1,7 @@
 //! What is measured of a run: waits, evictions and GPU time, by queue.
 //!
-//! What workloads hold comes from the lifecycle's feed, for rows and Workloads alike. When their
-//! pods start and stop is reported by whoever plays those.
+//! What workloads hold comes from the changes of holdings that the lifecycle records, for rows and
+//! Workloads alike. When their pods start and stop is reported by whoever plays those.
 
 mod gpu_scale;
 mod ledger;
@@ -65,7 +65,9 @@ pub struct JobTotals {
 #[derive(Clone, Default)]
 pub struct QueueMeasurements {
     pub jobs: JobTotals,
+    /// What it holds within its nominal quota.
     pub owned: GpuIntegral,
+    /// What it holds beyond that.
     pub borrowed: GpuIntegral,
     pub nominal: GpuIntegral,
 }

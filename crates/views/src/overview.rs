@@ -1,4 +1,4 @@
-//! All that the report and the dashboard show.
+//! All that the HTML report and the dashboard show. A part that was not asked for is absent.
 
 use serde::Serialize;
 
@@ -16,14 +16,15 @@ pub struct Overview {
 /// GPUs over time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Timeline {
-    /// Seconds since 1970, at which each step starts and the last one ends.
+    /// Seconds since 1970, at which each interval starts and the last one ends.
     pub times: Vec<i64>,
+    /// The series of each ClusterQueue.
     pub teams: Vec<Series>,
     /// All nominal quota, that of cohorts included.
     pub capacity: Vec<f64>,
 }
 
-/// The mean in each step.
+/// The GPUs that one ClusterQueue uses and owns, with a figure for each interval.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Series {
     pub name: String,
@@ -36,23 +37,24 @@ pub struct Series {
 pub struct Moment {
     pub status: Status,
     pub racks: Vec<Rack>,
-    /// The first few of each queue.
+    /// The first few waiting jobs of each queue.
     pub waiting: Vec<WaitingJob>,
 }
 
+/// Nodes that are drawn together: those of a rack, or else of a zone or a model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Rack {
     pub name: String,
     pub nodes: Vec<NodeLoad>,
 }
 
-/// In GPUs.
+/// The GPUs of one Node.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NodeLoad {
     pub name: String,
     pub used: u32,
     pub free: u32,
-    /// Failed, or on a Node that takes no work.
+    /// The GPUs that have failed, or are on a Node that takes no work.
     pub out: u32,
 }
 
@@ -60,7 +62,9 @@ pub struct NodeLoad {
 pub struct WaitingJob {
     pub job: String,
     pub queue: String,
+    /// Its place in its queue, from 1.
     pub position: usize,
+    /// The category of `message`, such as `NoRoom`.
     pub reason: String,
     pub message: String,
 }

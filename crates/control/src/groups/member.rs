@@ -179,9 +179,10 @@ fn belonging(
     groups: &Groups,
 ) -> Option<(Belonging, Option<Name>)> {
     let parent = annotation(meta, annotations::POD_SUSPENDING_PARENT);
+    let owner = controller(meta);
     match parent.and_then(|it| configuration.server_kind(it)) {
-        Some((kind, Serving::AllPods)) => {
-            let owner = controller(meta);
+        // The annotation is a tenant's to write, and must not take a pod from another kind of owner.
+        Some((kind, Serving::AllPods)) if owner.is_none_or(|it| it.kind == kind.name()) => {
             let of_parent = owner.and_then(|it| groups.workload_of_parent(&it.uid));
             // An orphan stays with the Workload that started it, until it is adopted.
             let workload = (of_parent.filter(|it| it.namespace == name.namespace).cloned())

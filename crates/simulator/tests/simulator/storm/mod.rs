@@ -75,6 +75,11 @@ fn a_pod_that_poses_as_a_servers_does_not_displace_a_lone_pod() -> Result<()> {
     Storm::new(49_702, false).play()
 }
 
+#[test]
+fn a_jobs_pod_that_poses_as_a_stateful_sets_is_paid_for_by_the_job() -> Result<()> {
+    [11_927, 15_163].into_iter().try_for_each(|seed| Storm::new(seed, false).play())
+}
+
 impl Storm {
     fn new(seed: u64, is_verbose: bool) -> Self {
         let (mut rng, mut server) =

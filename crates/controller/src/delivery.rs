@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
+use quotum_api::annotations::PREEMPTION;
 use quotum_client::{ApiServer, Call, Failure, collection, managed_fields};
 use quotum_reconcile::{Change, Key, Outcome};
 use serde::Deserialize;
@@ -35,6 +36,13 @@ pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call 
     };
     match change {
         Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
+        // This can be the first write to a Workload of Kueue's. Where the managed fields need repair,
+        // an apply is refused, and a merge patch would silently drop them.
+        Change::Patch(mut body) if body["metadata"]["annotations"][PREEMPTION].is_string() => {
+            (body["apiVersion"], body["kind"]) = (json!(kind.api_version()), json!(kind.name()));
+            body["metadata"]["name"] = json!(name.name);
+            patch("?fieldManager=quotum&force=true&", "application/apply-patch+yaml", body)
+        }
         Change::Patch(body) => patch("?fieldManager=quotum&", MERGE_PATCH, body),
         Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
         Change::Operations(operations) => operate("?", operations),

@@ -148,6 +148,8 @@ fn running_jobs_are_not_touched_and_waiting_ones_go_on() -> Result<()> {
     let label = "kueue.x-k8s.io/priority-class=high";
     cluster.kubectl(&["label", "--overwrite", "job", "victim", TEAM, label])?;
     wait_until_running(&cluster, &["ending", "urgent"])?;
+    let prey = all(&cluster, "workloads")?.remove("prey").context("a Workload")?;
+    assert!(prey["metadata"]["annotations"]["quotum.dev/preemption"].is_string(), "{prey}");
     stop_pods(&cluster, "prey")?;
     wait_until_running(&cluster, &["ending", "urgent", "victim"])?;
 

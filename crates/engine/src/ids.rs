@@ -1,7 +1,5 @@
 //! Small handles for named things, so that decisions never compare strings.
 
-use foldhash::HashMap;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceId(pub(crate) u32);
 
@@ -101,26 +99,5 @@ impl WorkloadId {
     #[inline]
     pub fn index(self) -> usize {
         self.slot
-    }
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Names {
-    numbers: HashMap<Box<str>, u32>,
-    names: Vec<Box<str>>,
-}
-
-impl Names {
-    pub fn number(&mut self, name: &str) -> u32 {
-        self.numbers.get(name).copied().unwrap_or_else(|| {
-            let number = self.names.len() as u32;
-            self.numbers.insert(name.into(), number);
-            self.names.push(name.into());
-            number
-        })
-    }
-
-    pub fn name(&self, number: u32) -> &str {
-        &self.names[number as usize]
     }
 }

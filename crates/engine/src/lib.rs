@@ -7,34 +7,31 @@
 
 mod amount;
 mod assign;
+mod cache;
 mod capacity;
 mod engine;
-mod eviction_graph;
-mod history;
 mod ids;
 mod ledger;
 mod local_queue_groups;
+mod names;
 mod namespace_limit;
 mod node_labels;
 mod nodes;
-
 mod pending_queue;
 mod placement;
 mod preempt;
-mod queue;
-mod report;
-mod retry;
+
 mod schedule;
 mod shape;
 mod spec;
 mod timer;
+mod tree;
 mod wait;
-mod what_if;
 mod workload;
 
 pub use amount::Amount;
 pub use capacity::{Lifetime, Reservation, ReservationContents};
-pub use engine::Engine;
+pub use engine::{Engine, QuotaUsage};
 pub use ids::{CohortId, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId, WorkloadId};
 pub use ledger::{MAX_DEPTH, Quota, Share};
 pub use local_queue_groups::{LocalQueueGroup, LocalQueueUsage};
@@ -46,7 +43,7 @@ pub use placement::{
     PodAccounting, Size, Topology, TopologyRequest,
 };
 pub use preempt::PreemptionReason;
-pub use report::QuotaUsage;
+
 pub use schedule::Decision;
 pub use shape::{PodSet, Shape, Variant};
 pub use spec::{

@@ -3,7 +3,7 @@
 //! A namespace limit is never itself a reason to evict. Victims that a queue's quota calls for are
 //! credited to it, and nobody is evicted unless the preemptor then fits under it too.
 
-use crate::{Amount, Engine, QueueId, Shape};
+use crate::{Amount, QueueId, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LimitId(u32);
@@ -42,6 +42,24 @@ pub struct LimitExceeded {
 }
 
 impl NamespaceLimits {
+    pub fn add(&mut self) -> LimitId {
+        self.0.push(LimitState::default());
+        LimitId(self.0.len() as u32 - 1)
+    }
+
+    /// Sets a limit, and returns whether that changed it.
+    pub fn set(&mut self, id: LimitId, new: NamespaceLimit) -> bool {
+        std::mem::replace(&mut self.0[id.0 as usize].spec, new) != new
+    }
+
+    pub fn spec(&self, id: LimitId) -> NamespaceLimit {
+        self.0[id.0 as usize].spec
+    }
+
+    pub fn charged(&self, id: LimitId) -> Amount {
+        self.0[id.0 as usize].charged
+    }
+
     pub fn exceeded(&self, charges: &[Charge]) -> impl Iterator<Item = LimitExceeded> {
         charges.iter().filter_map(|&(id, request)| {
             let LimitState {
@@ -76,29 +94,6 @@ impl NamespaceLimits {
             if let Err(at) = queues.binary_search(&queue) {
                 queues.insert(at, queue);
             }
-        }
-    }
-}
-
-impl Engine {
-    /// Adds a namespace limit, which allows nothing until it is set.
-    pub fn add_limit(&mut self) -> LimitId {
-        self.capacity.limits.0.push(LimitState::default());
-        LimitId(self.capacity.limits.0.len() as u32 - 1)
-    }
-
-    pub fn limit(&self, id: LimitId) -> NamespaceLimit {
-        self.capacity.limits.0[id.0 as usize].spec
-    }
-
-    /// What holders and reservations are charged under a limit.
-    pub fn limit_usage(&self, id: LimitId) -> Amount {
-        self.capacity.limits.0[id.0 as usize].charged
-    }
-
-    pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
-        if std::mem::replace(&mut self.capacity.limits.0[id.0 as usize].spec, new) != new {
-            self.retry_limit_users(id);
         }
     }
 }

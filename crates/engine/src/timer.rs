@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Engine, QuotaNodeId, Second};
+use crate::{QuotaNodeId, Second};
 
 /// Something that the engine does when a time has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,34 +21,14 @@ impl TimerTable {
         self.0.insert((at, timer));
     }
 
-    fn next_timeout(&self) -> Option<Second> {
+    pub fn next_timeout(&self) -> Option<Second> {
         self.0.first().map(|(at, _)| *at)
     }
 
-    fn pop_expired(&mut self, now: Second) -> Option<Timer> {
+    pub fn pop_expired(&mut self, now: Second) -> Option<Timer> {
         if self.next_timeout()? > now {
             return None;
         }
         self.0.pop_first().map(|(_, timer)| timer)
-    }
-}
-
-impl Engine {
-    /// The time at which to call [`Self::advance`], if time alone can make a round due.
-    pub fn wake_at(&self) -> Option<Second> {
-        self.timers.next_timeout()
-    }
-
-    /// Tells the engine the time, and fires the timers that have expired.
-    pub fn advance(&mut self, now: Second) {
-        self.now = now;
-        while let Some(timer) = self.timers.pop_expired(now) {
-            match timer {
-                Timer::Recheck(root) => {
-                    self.trees[root.index()].rechecks.make_due();
-                    self.request_round(root);
-                }
-            }
-        }
     }
 }

@@ -1,14 +1,10 @@
 //! Workloads and where each stands.
 
-use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use slab::Slab;
 use smallvec::SmallVec;
 
-use crate::{
-    Amount, Charge, FlavorResource, LocalQueueGroup, Placement, QueueId, Shape, WorkloadId,
-};
+use crate::{Amount, Charge, FlavorResource, LocalQueueGroup, Placement, QueueId, Shape};
 
 /// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -130,49 +126,5 @@ impl Workload {
             State::Reserved(reserved) => Some(reserved),
             _ => None,
         }
-    }
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Workloads {
-    slots: Slab<(u64, Workload)>,
-    arrivals: u64,
-}
-
-impl Workloads {
-    pub fn insert(&mut self, workload: Workload) -> WorkloadId {
-        self.arrivals += 1;
-        WorkloadId { arrival: self.arrivals, slot: self.slots.insert((self.arrivals, workload)) }
-    }
-
-    pub fn remove(&mut self, id: WorkloadId) -> Workload {
-        self.slots.remove(id.slot).1
-    }
-
-    pub fn get(&self, id: WorkloadId) -> Option<&Workload> {
-        let (arrival, workload) = self.slots.get(id.slot)?;
-        (*arrival == id.arrival).then_some(workload)
-    }
-
-    pub fn quota_reservation(&self, id: WorkloadId) -> Option<&QuotaReservation> {
-        self.get(id)?.quota_reservation()
-    }
-
-    pub fn is_leaving(&self, id: WorkloadId) -> bool {
-        self.quota_reservation(id).is_some_and(|reserved| reserved.evicted)
-    }
-}
-
-impl Index<WorkloadId> for Workloads {
-    type Output = Workload;
-
-    fn index(&self, id: WorkloadId) -> &Workload {
-        &self.slots[id.slot].1
-    }
-}
-
-impl IndexMut<WorkloadId> for Workloads {
-    fn index_mut(&mut self, id: WorkloadId) -> &mut Workload {
-        &mut self.slots[id.slot].1
     }
 }

@@ -8,7 +8,7 @@
 mod choose;
 mod failure;
 mod hosts;
-mod inputs;
+
 mod inventory;
 mod layout;
 mod overflow;
@@ -22,6 +22,7 @@ pub use failure::{Exclusion, PlacementFailure};
 pub(crate) use inventory::NodeInventory;
 pub use inventory::{NodeCapacity, PodAccounting};
 pub(crate) use layout::View;
+pub(crate) use overflow::over_allocated_domains;
 pub(crate) use request::PlacementRequest;
 
 use crate::{Amount, FlavorId, NodeLabels, ResourceId, Taint};

@@ -157,7 +157,7 @@ impl<'a> Search<'a> {
 #[derive(Default)]
 struct Merged<'a, 'g> {
     streams: Vec<(Source, Candidates<'a, 'g>, Option<Candidate<'a>>)>,
-    order: BinaryHeap<Reverse<(bool, Relation, crate::queue::VictimOrder, usize)>>,
+    order: BinaryHeap<Reverse<(bool, Relation, crate::cache::VictimOrder, usize)>>,
 }
 
 impl<'a, 'g> Merged<'a, 'g> {

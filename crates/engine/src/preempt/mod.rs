@@ -5,11 +5,10 @@ mod fair;
 
 use std::collections::btree_set;
 
+use crate::cache::{Queue, VictimOrder, Workloads};
 use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
 use crate::placement::PlacementRequest;
-use crate::queue::{Queue, VictimOrder};
-use crate::workload::Workloads;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
     QueueSpec, QuotaReservation, Second, WorkloadId,

@@ -1,13 +1,12 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
 use super::nominate::Head;
-use super::until::Until;
+use super::order::{next_head, sort_heads};
+use super::until::{self, Until};
 use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
-use crate::queue::HeadState;
-use crate::{
-    Admission, Engine, Lifetime, PreemptionReason, QuotaNodeId, Reservation, Second, WorkloadId,
-};
+use crate::cache::HeadState;
+use crate::{Admission, Lifetime, PreemptionReason, Reservation, Second, WorkloadId};
 
 /// The most failed attempts in a row for one head. Scans of several resource groups can resume out
 /// of step and never end together.
@@ -16,81 +15,92 @@ const MAX_FAILURES: u32 = 256;
 /// How long nodes stay empty for a stuck head. Kueue leaves them until something finishes.
 const NODE_HOLD_SECONDS: i64 = 60;
 
-pub(super) struct Commit<'a> {
-    root: QuotaNodeId,
-    round: &'a mut Round,
-    /// The victims that some head of this cycle counts on, sorted.
-    victims: Vec<WorkloadId>,
-    progress: bool,
+/// What the heads of one cycle have achieved.
+#[derive(Default)]
+pub(super) struct Committed {
+    /// The victims that some head counts on, sorted.
+    pub victims: Vec<WorkloadId>,
+    /// Some head has started or become inadmissible.
+    pub progress: bool,
+    /// Under fair sharing, some head has started on borrowed quota.
+    pub has_new_shares: bool,
 }
 
-impl<'a> Commit<'a> {
-    pub fn new(round: &'a mut Round) -> Self {
-        Self { root: round.root, round, victims: Vec::new(), progress: false }
+pub(super) struct Commit<'r, 'a> {
+    round: &'r mut Round<'a>,
+    done: Committed,
+}
+
+impl<'r, 'a> Commit<'r, 'a> {
+    pub fn new(round: &'r mut Round<'a>) -> Self {
+        Self { round, done: Committed::default() }
+    }
+
+    /// Commits the heads in their order, and ends the cycle.
+    pub fn all(mut self, mut heads: Vec<Head>) -> Committed {
+        sort_heads(&mut heads);
+        while let Some(head) = next_head(&mut heads, self.round.cache) {
+            self.head(head, heads.iter().any(|it| it.verdict.can_start()));
+        }
+        self.round.cache.capacity.release_all(Lifetime::Cycle);
+        self.done
     }
 
     /// Commits one head. `has_competitors` says whether a later head could take what this one waits
     /// for.
-    pub fn head(&mut self, engine: &mut Engine, mut head: Head, has_competitors: bool) {
+    fn head(&mut self, mut head: Head, has_competitors: bool) {
         let id = head.key.id;
-        let is_held_back = self.replan_if_race_lost(engine, &mut head)
+        let is_held_back = self.replan_if_race_lost(&mut head)
             && !head.verdict.can_start()
-            && !engine.capacity.reservations_with(Lifetime::Cycle).is_empty();
+            && !self.round.cache.capacity.reservations_with(Lifetime::Cycle).is_empty();
         if is_held_back {
             // Nothing may ever finish to have this head retried.
-            let at = Second(engine.now.0.saturating_add(NODE_HOLD_SECONDS));
-            engine.wait(self.root, &head, Until::Time(at));
+            let at = Second(self.round.cache.now.0.saturating_add(NODE_HOLD_SECONDS));
+            until::wait(self.round, &head, Until::Time(at));
         }
         let Assignment { admission, unplaced, .. } = &head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
-            engine.unplaced.insert(id, admission.clone());
+            self.round.cache.note_unplaced(id, admission.clone());
         }
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
-            Verdict::Fits if self.can_start_now(engine, &head.assignment.admission) => {
-                engine.trees[self.root.index()].note_start(head.key);
-                self.progress = true;
-                self.round.cycles.has_new_shares |= engine.policy.is_fair()
-                    && !engine.capacity.within_nominal(&head.assignment.admission);
-                return self.round.start(engine, id, head.assignment.admission);
+            Verdict::Fits if self.can_start_now(&head.assignment.admission) => {
+                self.round.tree.note_start(head.key);
+                self.done.progress = true;
+                self.done.has_new_shares |= self.round.cache.policy.is_fair()
+                    && !self.round.cache.capacity.within_nominal(&head.assignment.admission);
+                return self.round.start(id, head.assignment.admission);
             }
-            Verdict::Preempts(victims)
-                if self.still_fits(engine, &head.assignment.admission, &victims) =>
-            {
-                self.preempt(engine, head, &victims);
+            Verdict::Preempts(victims) if self.still_fits(&head.assignment.admission, &victims) => {
+                self.preempt(head, &victims);
             }
             Verdict::Fits | Verdict::Preempts(_) => {
                 let last_tried = head.assignment.last_tried;
                 let head_state = HeadState { last_tried, ..HeadState::new(id) };
-                engine.queues[head.assignment.admission.queue.index()].head_state =
+                self.round.cache.queues[head.assignment.admission.queue.index()].head_state =
                     Some(head_state);
             }
-            Verdict::NoFit => self.fail(engine, &mut head, false),
+            Verdict::NoFit => self.fail(&mut head, false),
             Verdict::Stuck => {
-                let spec = &engine.queues[head.queue().index()].spec;
+                let spec = &self.round.cache.queues[head.queue().index()].spec;
                 if has_competitors
-                    && let Some(held) = head.assignment.held_room(spec, &mut engine.capacity)
+                    && let Some(held) =
+                        head.assignment.held_room(spec, &mut self.round.cache.capacity)
                 {
-                    engine.capacity.reserve(Reservation::new(id, Lifetime::Cycle, held));
+                    self.round.cache.capacity.reserve(Reservation::new(id, Lifetime::Cycle, held));
                 }
-                self.fail(engine, &mut head, false);
+                self.fail(&mut head, false);
             }
             Verdict::Banned => {
-                engine.trees[self.root.index()].history.note_banned(id, &engine.workloads);
-                self.fail(engine, &mut head, true);
+                self.round.tree.history.note_banned(id, &self.round.cache.workloads);
+                self.fail(&mut head, true);
             }
         }
         self.round.tried.push(id);
     }
 
-    /// Ends the cycle. Returns whether any head started or became inadmissible, and the victims.
-    pub fn finish(self, engine: &mut Engine) -> (bool, Vec<WorkloadId>) {
-        engine.capacity.release_all(Lifetime::Cycle);
-        (self.progress, self.victims)
-    }
-
     /// Plans a head again if an earlier one took its nodes, which is likely: all are placed against
     /// the same state. Returns whether it could have started, and had to choose again.
-    fn replan_if_race_lost(&self, engine: &mut Engine, head: &mut Head) -> bool {
+    fn replan_if_race_lost(&mut self, head: &mut Head) -> bool {
         let wanted = &head.assignment.admission;
         let victims = match &head.verdict {
             _ if wanted.placements.is_empty() => return false,
@@ -98,7 +108,7 @@ impl<'a> Commit<'a> {
             _ => &[],
         };
         let quota = Admission::of(wanted.queue, wanted.grants.clone());
-        if self.still_fits(engine, wanted, victims) || !self.still_fits(engine, &quota, victims) {
+        if self.still_fits(wanted, victims) || !self.still_fits(&quota, victims) {
             return false;
         }
         let could_start = head.verdict.can_start();
@@ -109,47 +119,45 @@ impl<'a> Commit<'a> {
             shape,
             last_tried: &head_state.last_tried,
         };
-        (head.assignment, head.verdict) = engine.planner(self.root).plan(pending);
+        (head.assignment, head.verdict) = self.round.planner().plan(pending);
         could_start
     }
 
-    fn still_fits(
-        &self,
-        engine: &mut Engine,
-        wanted: &Admission,
-        own: &[(WorkloadId, PreemptionReason)],
-    ) -> bool {
+    fn still_fits(&mut self, wanted: &Admission, own: &[(WorkloadId, PreemptionReason)]) -> bool {
         let own = own.iter().map(|(id, _)| id);
         let victims = own
             .clone()
-            .chain(&self.victims)
-            .filter_map(|id| engine.workloads.quota_reservation(*id));
-        own.clone().all(|id| self.victims.binary_search(id).is_err())
-            && engine.capacity.without(victims.map(|reserved| &reserved.admission), |capacity| {
-                capacity.fits(wanted, None)
-            })
+            .chain(&self.done.victims)
+            .filter_map(|id| self.round.cache.workloads.quota_reservation(*id));
+        own.clone().all(|id| self.done.victims.binary_search(id).is_err())
+            && self
+                .round
+                .cache
+                .capacity
+                .without(victims.map(|reserved| &reserved.admission), |capacity| {
+                    capacity.fits(wanted, None)
+                })
     }
 
     /// Whether a head can start now. Victims have not left yet, so it must also fit beside them.
-    fn can_start_now(&self, engine: &mut Engine, wanted: &Admission) -> bool {
-        self.still_fits(engine, wanted, &[])
-            && (self.victims.is_empty()
-                || engine.capacity.fits_ignoring(wanted, |lifetime| lifetime == Lifetime::Cycle))
+    fn can_start_now(&mut self, wanted: &Admission) -> bool {
+        self.still_fits(wanted, &[])
+            && (self.done.victims.is_empty()
+                || self
+                    .round
+                    .cache
+                    .capacity
+                    .fits_ignoring(wanted, |lifetime| lifetime == Lifetime::Cycle))
     }
 
-    fn preempt(
-        &mut self,
-        engine: &mut Engine,
-        head: Head,
-        victims: &[(WorkloadId, PreemptionReason)],
-    ) {
+    fn preempt(&mut self, head: Head, victims: &[(WorkloadId, PreemptionReason)]) {
         for &(victim, reason) in victims {
-            self.round.evict(engine, victim, (head.key.id, reason));
-            self.victims.push(victim);
+            self.round.evict(victim, (head.key.id, reason));
+            self.done.victims.push(victim);
         }
-        self.victims.sort_unstable();
-        engine.let_go_first(head.key.id, Some(head.assignment.admission.clone()));
-        engine.capacity.reserve(Reservation::new(
+        self.done.victims.sort_unstable();
+        self.round.cache.let_go_first(head.key.id, Some(head.assignment.admission.clone()));
+        self.round.cache.capacity.reserve(Reservation::new(
             head.key.id,
             Lifetime::Cycle,
             head.assignment.admission,
@@ -158,8 +166,8 @@ impl<'a> Commit<'a> {
 
     /// Keeps a failed head while it has flavors left to try. After that it becomes inadmissible, or
     /// blocks its queue.
-    fn fail(&mut self, engine: &mut Engine, head: &mut Head, is_banned: bool) {
-        let queue = &mut engine.queues[head.queue().index()];
+    fn fail(&mut self, head: &mut Head, is_banned: bool) {
+        let queue = &mut self.round.cache.queues[head.queue().index()];
         let HeadState { last_tried, failures, .. } = &head.head_state;
         let has_flavors_left = !head.assignment.last_tried.is_empty();
         let next = || HeadState {
@@ -172,8 +180,8 @@ impl<'a> Commit<'a> {
         } else if has_flavors_left && *failures < MAX_FAILURES {
             queue.head_state = Some(HeadState { failures: failures + 1, ..next() });
         } else {
-            engine.make_inadmissible(self.root, head, is_banned);
-            self.progress = true;
+            until::make_inadmissible(self.round, head, is_banned);
+            self.done.progress = true;
         }
     }
 }

@@ -1,10 +1,11 @@
 //! The end of a round: putting back what is really held, and saying what is to change.
 
-use super::deferred::DeferredStart;
+use smallvec::SmallVec;
+
 use super::round::Change;
 use super::{Decision, PendingWorkload, Round, Verdict};
-use crate::pending_queue::QueueKey;
-use crate::{Engine, Lifetime, QuotaNodeId, QuotaReservation, Reservation, State, WorkloadId};
+use crate::tree::DeferredStart;
+use crate::{Lifetime, QuotaReservation, Reservation, State, WorkloadId};
 
 /// What a round gave a workload.
 struct Start {
@@ -14,61 +15,82 @@ struct Start {
     is_move: bool,
 }
 
-impl Engine {
-    /// Turns a round into decisions, and returns whether the tree needs another round.
-    pub(super) fn conclude(&mut self, mut round: Round, decisions: &mut Vec<Decision>) -> bool {
-        let starts = self.evict_victims(&mut round, decisions);
-        let (mut deferred, mut is_due) = self.announce_what_fits(&round, starts, decisions);
-        if round.began_with_victims && !self.policy.one_at_a_time {
-            is_due |= self.start_elsewhere(&round, &mut deferred, decisions);
+/// What a round means for the next.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// The tree needs another round.
+    pub is_due: bool,
+    /// A workload has started whose pods have to be ready before another may.
+    pub blocks_admission: bool,
+}
+
+/// Turns a round into decisions.
+pub(super) struct Conclusion<'a, 'd> {
+    round: Round<'a>,
+    decisions: &'d mut Vec<Decision>,
+    outcome: Outcome,
+}
+
+impl<'a, 'd> Conclusion<'a, 'd> {
+    pub fn new(round: Round<'a>, decisions: &'d mut Vec<Decision>) -> Self {
+        Self { round, decisions, outcome: Outcome::default() }
+    }
+
+    pub fn run(mut self) -> Outcome {
+        let starts = self.evict_victims();
+        let mut deferred = self.announce_what_fits(starts);
+        if self.round.began_with_victims && !self.round.cache.policy.one_at_a_time {
+            self.start_elsewhere(&mut deferred);
         }
+        let Round { cache, tree, mut tried, .. } = self.round;
         for start in deferred {
-            self.trees[round.root.index()].deferred.add(start);
+            tree.deferred.add(start);
         }
-        round.tried.sort_unstable();
-        round.tried.dedup();
-        let waits = |id: &WorkloadId| self.workloads.get(*id).is_some_and(|it| it.is_pending());
-        decisions.extend(round.tried.into_iter().filter(waits).map(Decision::Tried));
-        is_due
+        tried.sort_unstable();
+        tried.dedup();
+        tried.retain(|id| cache.pending(*id).is_some());
+        self.decisions.extend(tried.into_iter().map(Decision::Tried));
+        self.outcome
     }
 
     /// Charges the victims again. Returns the starts, in the order in which they were decided.
-    fn evict_victims(&mut self, round: &mut Round, decisions: &mut Vec<Decision>) -> Vec<Start> {
+    fn evict_victims(&mut self) -> Vec<Start> {
         let mut starts = Vec::new();
-        for (&id, change) in &round.changes {
+        let changed: SmallVec<[_; 4]> = self.round.changes.keys().copied().collect();
+        for id in changed {
             self.forget_entry_costs(id);
-            let is_move = change.is_leaving();
+            let change = &self.round.changes[&id];
+            let (is_move, evicted_by) = (change.is_leaving(), change.evicted_by);
             if let Some(order) = change.started {
-                let reserved = self.workloads.quota_reservation(id).cloned();
+                let reserved = self.round.cache.workloads.quota_reservation(id).cloned();
                 debug_assert!(reserved.is_some(), "a workload that has started holds quota");
                 starts.extend(
                     reserved.map(|reserved| (order, Start { workload: id, reserved, is_move })),
                 );
             }
             let held = match &change.held {
-                Some(held) if is_move => held,
+                Some(held) if is_move => held.clone(),
                 _ => {
-                    round.tried.push(id);
+                    self.round.tried.push(id);
                     continue;
                 }
             };
-            let is_ready = self.is_active(id);
-            self.trees[round.root.index()].deferred.note_leaving(id, is_ready);
-            self.set_state(
+            let was_evicted = held.evicted;
+            let is_ready = self.round.cache.is_active(id);
+            self.round.tree.deferred.note_leaving(id, is_ready);
+            self.round.set_state(
                 id,
-                State::Reserved(QuotaReservation { evicted: true, ..held.clone() }),
+                State::Reserved(QuotaReservation { evicted: true, ..held }),
                 false,
             );
-            if !held.evicted
-                && let Some(by) = change.evicted_by
-            {
-                let history = &mut self.trees[round.root.index()].history;
-                history.note_decision((by.0, id), &self.workloads);
-                let (preemptor, reason) = round.beneficiary(self, id, by);
+            if !was_evicted && let Some(by) = evicted_by {
+                let history = &mut self.round.tree.history;
+                history.note_decision((by.0, id), &self.round.cache.workloads);
+                let (preemptor, reason) = self.round.beneficiary(id, by);
                 if preemptor != by.0 {
-                    round.evictions.push((preemptor, id));
+                    self.round.evictions.push((preemptor, id));
                 }
-                decisions.push(Decision::Evicted { victim: id, preemptor, reason });
+                self.decisions.push(Decision::Evicted { victim: id, preemptor, reason });
             }
         }
         starts.sort_unstable_by_key(|(order, _)| *order);
@@ -77,55 +99,50 @@ impl Engine {
 
     /// Takes the round's entry costs off a workload's LocalQueue group. The caller counts them now.
     fn forget_entry_costs(&mut self, id: WorkloadId) {
-        let (queue, group) = match &self.workloads[id].state {
+        let (queue, group) = match &self.round.cache.workloads[id].state {
             State::Reserved(reserved) => (reserved.admission.queue, reserved.local_queue_group),
             State::Pending { queue, shape } => (*queue, shape.local_queue_group()),
             State::NotQueued => return,
         };
-        self.queues[queue.index()].pending.forget_entries(group);
+        self.round.cache.queues[queue.index()].pending.forget_entries(group);
     }
 
-    /// Announces the starts that fit now. Returns the rest, and whether any of those waits only for
-    /// admission to be unblocked.
-    fn announce_what_fits(
-        &mut self,
-        round: &Round,
-        mut starts: Vec<Start>,
-        decisions: &mut Vec<Decision>,
-    ) -> (Vec<DeferredStart>, bool) {
-        if !self.policy.one_at_a_time && self.trees[round.root.index()].deferred.is_empty() {
-            decisions.extend(starts.iter().map(|it| Decision::Reserved(it.workload)));
-            return (Vec::new(), false);
+    /// Announces the starts that fit now, and returns the rest.
+    fn announce_what_fits(&mut self, mut starts: Vec<Start>) -> Vec<DeferredStart> {
+        if !self.round.cache.policy.one_at_a_time && self.round.tree.deferred.is_empty() {
+            self.decisions.extend(starts.iter().map(|it| Decision::Reserved(it.workload)));
+            return Vec::new();
         }
         // The room that has been freed so far goes to the preemptors that cleared it.
-        if round.changes.values().any(Change::is_leaving) {
-            starts.sort_by_cached_key(|it| !round.has_cleared_its_room(it.workload));
+        if self.round.changes.values().any(Change::is_leaving) {
+            starts.sort_by_cached_key(|it| !self.round.has_cleared_its_room(it.workload));
         }
         // Each start is judged beside the victims and the starts before it.
         for start in starts.iter().filter(|it| !it.is_move) {
-            self.capacity.vacate(&start.reserved.admission);
+            self.round.cache.capacity.vacate(&start.reserved.admission);
         }
-        let (mut deferred, mut is_due) = (Vec::new(), false);
+        let mut deferred = Vec::new();
         for Start { workload, reserved, is_move } in starts {
             let QuotaReservation { admission, requeues_as: Some(shape), .. } = reserved else {
                 debug_assert!(false, "a start keeps the shape that it was pending with");
                 continue;
             };
             if !is_move {
-                let fits = self.capacity.fits(&admission, None);
-                self.capacity.occupy(&admission);
-                if fits && !self.is_blocked {
-                    self.is_blocked = self.policy.one_at_a_time;
-                    decisions.push(Decision::Reserved(workload));
+                let fits = self.round.cache.capacity.fits(&admission, None);
+                self.round.cache.capacity.occupy(&admission);
+                if fits && !self.outcome.blocks_admission {
+                    self.outcome.blocks_admission = self.round.cache.policy.one_at_a_time;
+                    self.decisions.push(Decision::Reserved(workload));
                     continue;
                 }
-                is_due |= fits;
+                // A start that fits waits only for admission to be unblocked.
+                self.outcome.is_due |= fits;
                 let waiting = State::Pending { queue: admission.queue, shape: shape.clone() };
-                self.set_state(workload, waiting, false);
+                self.round.set_state(workload, waiting, false);
             }
-            let victims = round.evictions.iter().filter(|it| it.0 == workload).map(|it| it.1);
+            let victims = self.round.evictions.iter().filter(|it| it.0 == workload).map(|it| it.1);
             let (victims, inventory_generation) =
-                (victims.collect(), self.capacity.inventory.generation);
+                (victims.collect(), self.round.cache.capacity.inventory.generation);
             deferred.push(DeferredStart {
                 workload,
                 shape,
@@ -134,70 +151,62 @@ impl Engine {
                 inventory_generation,
             });
         }
-        (deferred, is_due)
+        deferred
     }
 
     /// Starts newcomers in another flavor or on other nodes that are free, rather than have them
-    /// wait for the victims of others. Returns whether any started: its room is then offered again.
-    fn start_elsewhere(
-        &mut self,
-        round: &Round,
-        deferred: &mut Vec<DeferredStart>,
-        decisions: &mut Vec<Decision>,
-    ) -> bool {
-        let is_newcomer = |start: &DeferredStart| {
-            start.victims.is_empty() && !round.resumed.contains(&start.workload)
-        };
+    /// wait for the victims of others. The room that they were to get is then offered again.
+    fn start_elsewhere(&mut self, deferred: &mut Vec<DeferredStart>) {
+        let resumed = std::mem::take(&mut self.round.resumed);
+        let is_newcomer =
+            |start: &DeferredStart| start.victims.is_empty() && !resumed.contains(&start.workload);
         if !deferred.iter().any(is_newcomer) {
-            return false;
+            return;
         }
         let reservation = |start: &DeferredStart| {
             Reservation::new(start.workload, Lifetime::Round, start.admission.clone())
         };
         for start in deferred.iter() {
-            self.capacity.reserve(reservation(start));
+            self.round.cache.capacity.reserve(reservation(start));
         }
         let before = deferred.len();
         deferred.retain(|start| {
             if !is_newcomer(start) {
                 return true;
             }
-            self.capacity.release(start.workload, Lifetime::Round);
-            let has_started = self.start_in_free_room(start, round.root);
+            self.round.cache.capacity.release(start.workload, Lifetime::Round);
+            let has_started = self.start_in_free_room(start);
             if has_started {
-                decisions.push(Decision::Reserved(start.workload));
+                self.decisions.push(Decision::Reserved(start.workload));
             } else {
-                self.capacity.reserve(reservation(start));
+                self.round.cache.capacity.reserve(reservation(start));
             }
             !has_started
         });
-        self.capacity.release_all(Lifetime::Round);
+        self.round.cache.capacity.release_all(Lifetime::Round);
         if deferred.len() < before {
-            self.request_retry(round.root);
+            self.round.request_retry();
+            self.outcome.is_due = true;
         }
-        deferred.len() < before
     }
 
-    fn start_in_free_room(&mut self, start: &DeferredStart, root: QuotaNodeId) -> bool {
-        let (id, queue) = (start.workload, start.admission.queue);
-        if !self.workloads[id].is_pending() {
-            return false;
-        }
-        let (key, shape) =
-            (QueueKey::new(id, &self.workloads[id]), &start.shape.without_preemption());
-        let (found, verdict) = self.planner(root).plan(PendingWorkload::new(queue, key, shape));
+    fn start_in_free_room(&mut self, start: &DeferredStart) -> bool {
+        let id = start.workload;
+        let Some((queue, key, _)) = self.round.cache.pending(id) else { return false };
+        let shape = &start.shape.without_preemption();
+        let (found, verdict) = self.round.planner().plan(PendingWorkload::new(queue, key, shape));
         let mut admission = found.admission;
         // The workload must not give up pods, or its own quota for some that can be taken back.
         let is_worse = admission.counts < start.admission.counts
-            || (self.capacity.within_nominal(&start.admission)
-                && !self.capacity.within_nominal(&admission));
+            || (self.round.cache.capacity.within_nominal(&start.admission)
+                && !self.round.cache.capacity.within_nominal(&admission));
         if verdict != Verdict::Fits || is_worse {
             return false;
         }
         admission.sort();
-        self.set_state(
+        self.round.set_state(
             id,
-            State::Reserved(QuotaReservation::new(admission, self.now, &start.shape)),
+            State::Reserved(QuotaReservation::new(admission, self.round.cache.now, &start.shape)),
             false,
         );
         true

@@ -6,41 +6,39 @@
 //! all.
 
 use super::plan::{PendingWorkload, Planner};
+use crate::cache::Queue;
 use crate::pending_queue::Need;
 use crate::preempt::Search;
-use crate::queue::Queue;
 use crate::{Amount, FlavorId, FlavorResource};
 
 /// The most classes that a queue tries one by one, which lets heads meet in the same cycles as in
 /// Kueue.
 const LONG_QUEUE: usize = 32;
 
-impl Planner<'_> {
-    /// Something that the head asks for and can neither find nor clear, even on its own.
-    pub(super) fn unmet_need(&mut self, head: PendingWorkload) -> Option<Need> {
-        let Queue { spec, pending, .. } = &self.queues[head.queue.index()];
-        if spec.strict_fifo || pending.class_count() <= LONG_QUEUE {
-            return None;
-        }
-        // The answer must hold for those behind the head, so none of its own restrictions apply.
-        let mut search = self.search(head.queue, head.key);
-        for set in head.shape.pod_sets().iter().filter(|set| set.variants.is_empty()) {
-            for &(resource, each) in &set.per_pod {
-                let Some(group) = spec.group_of(resource) else { continue };
-                let Some(amount) = round_down(Amount::from(each) * set.fewest_pods()) else {
-                    continue;
-                };
-                let allows =
-                    |id: &FlavorId| set.filter.may_take(*id, search.capacity.inventory.flavor(*id));
-                let flavors = group.flavors.iter().copied().filter(allows).collect();
-                let need = Need { resource, amount, flavors };
-                if !need.flavors.iter().any(|it| can_get(&mut search, &need, *it)) {
-                    return Some(need);
-                }
+/// Something that the head asks for and can neither find nor clear, even on its own.
+pub(super) fn unmet_need(planner: &mut Planner, head: PendingWorkload) -> Option<Need> {
+    // The answer must hold for those behind the head, so none of its own restrictions apply.
+    let mut search = planner.search(head.queue, head.key);
+    let Queue { spec, pending, .. } = &search.queues[head.queue.index()];
+    if spec.strict_fifo || pending.class_count() <= LONG_QUEUE {
+        return None;
+    }
+    for set in head.shape.pod_sets().iter().filter(|set| set.variants.is_empty()) {
+        for &(resource, each) in &set.per_pod {
+            let Some(group) = spec.group_of(resource) else { continue };
+            let Some(amount) = round_down(Amount::from(each) * set.fewest_pods()) else {
+                continue;
+            };
+            let allows =
+                |id: &FlavorId| set.filter.may_take(*id, search.capacity.inventory.flavor(*id));
+            let flavors = group.flavors.iter().copied().filter(allows).collect();
+            let need = Need { resource, amount, flavors };
+            if !need.flavors.iter().any(|it| can_get(&mut search, &need, *it)) {
+                return Some(need);
             }
         }
-        None
     }
+    None
 }
 
 fn can_get(search: &mut Search, need: &Need, flavor: FlavorId) -> bool {

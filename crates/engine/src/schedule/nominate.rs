@@ -1,10 +1,11 @@
 //! Taking the head of a queue, and planning for it.
 
-use super::{PendingWorkload, Verdict};
+use super::need::unmet_need;
+use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
+use crate::cache::HeadState;
 use crate::pending_queue::{Need, QueueKey};
-use crate::queue::HeadState;
-use crate::{Engine, QueueId, QuotaNodeId, Shape, State};
+use crate::{QueueId, Shape};
 
 /// The first workload of a queue in one cycle, and what it could do if it were the only head.
 pub(crate) struct Head {
@@ -22,35 +23,32 @@ impl Head {
     }
 }
 
-impl Engine {
-    pub(super) fn nominate(&mut self, root: QuotaNodeId, id: QueueId) -> Option<Head> {
-        let queue = &mut self.queues[id.index()];
-        let head_state = queue.head_state.take();
-        if !queue.spec.active {
-            return None;
-        }
-        let preemptor = head_state.as_ref().filter(|it| it.goes_first).and_then(|head_state| {
-            let workload = self.workloads.get(head_state.workload)?;
-            let State::Pending { shape, .. } = &workload.state else { return None };
-            Some((QueueKey::new(head_state.workload, workload), shape))
-        });
-        let (key, shape) = preemptor.or_else(|| queue.pending.head())?;
-        let shape = shape.clone();
-        let head_state =
-            head_state.filter(|it| it.workload == key.id).unwrap_or_else(|| HeadState::new(key.id));
-
-        let pending =
-            PendingWorkload { queue: id, key, shape: &shape, last_tried: &head_state.last_tried };
-        let (mut assignment, mut verdict) = self.planner(root).plan(pending);
-        // A preemptor chooses afresh as in Kueue, but never passes over the room that it cleared
-        // only to go on waiting.
-        if !verdict.can_start()
-            && let Some(cleared) = &head_state.cleared
-            && self.capacity.fits(cleared, None)
-        {
-            (assignment.admission, verdict) = (cleared.clone(), Verdict::Fits);
-        }
-        let need = if verdict.can_start() { None } else { self.planner(root).unmet_need(pending) };
-        Some(Head { key, shape, head_state, assignment, verdict, need })
+pub(super) fn nominate(round: &mut Round, id: QueueId) -> Option<Head> {
+    let head_state = round.cache.queues[id.index()].head_state.take();
+    let queue = &round.cache.queues[id.index()];
+    if !queue.spec.active {
+        return None;
     }
+    let preemptor = head_state.as_ref().filter(|it| it.goes_first);
+    let (key, shape) = match preemptor.and_then(|it| round.cache.pending(it.workload)) {
+        Some((_, key, shape)) => (key, shape),
+        None => queue.pending.head()?,
+    };
+    let shape = shape.clone();
+    let head_state =
+        head_state.filter(|it| it.workload == key.id).unwrap_or_else(|| HeadState::new(key.id));
+
+    let pending =
+        PendingWorkload { queue: id, key, shape: &shape, last_tried: &head_state.last_tried };
+    let (mut assignment, mut verdict) = round.planner().plan(pending);
+    // A preemptor chooses afresh as in Kueue, but never passes over the room that it cleared
+    // only to go on waiting.
+    if !verdict.can_start()
+        && let Some(cleared) = &head_state.cleared
+        && round.cache.capacity.fits(cleared, None)
+    {
+        (assignment.admission, verdict) = (cleared.clone(), Verdict::Fits);
+    }
+    let need = if verdict.can_start() { None } else { unmet_need(&mut round.planner(), pending) };
+    Some(Head { key, shape, head_state, assignment, verdict, need })
 }

@@ -5,8 +5,9 @@
 use smallvec::SmallVec;
 
 use super::nominate::Head;
+use crate::QuotaNodeId;
+use crate::cache::Cache;
 use crate::capacity::Capacity;
-use crate::{Policy, QuotaNodeId};
 
 /// A head, and the path from the root down to its queue.
 type HeadPath = (SmallVec<[QuotaNodeId; 4]>, usize);
@@ -18,11 +19,8 @@ pub(super) fn sort_heads(heads: &mut [Head]) {
 }
 
 /// Takes the next head to commit. Under fair sharing, that depends on the earlier ones.
-pub(super) fn next_head(
-    heads: &mut Vec<Head>,
-    policy: &Policy,
-    capacity: &mut Capacity,
-) -> Option<Head> {
+pub(super) fn next_head(heads: &mut Vec<Head>, cache: &mut Cache) -> Option<Head> {
+    let Cache { policy, capacity, .. } = cache;
     // The order matters only while one head can get in the way of another.
     if !policy.is_fair() || heads.len() < 2 || !heads.iter().any(|it| it.verdict.can_start()) {
         return heads.pop();

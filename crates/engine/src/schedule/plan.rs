@@ -4,16 +4,12 @@ use smallvec::SmallVec;
 
 use super::attempt::Attempt;
 use crate::assign::{Assignment, LastTriedFlavor};
-use crate::capacity::Capacity;
-use crate::history::History;
+use crate::cache::Cache;
 use crate::pending_queue::QueueKey;
 use crate::preempt::Search;
-use crate::queue::Queue;
-use crate::workload::Workloads;
-use crate::{
-    Engine, FlavorId, Policy, PreemptionReason, QueueId, QuotaNodeId, ResourceGroup, Second, Shape,
-    Shortage, WorkloadId,
-};
+use crate::tree::History;
+
+use crate::{FlavorId, PreemptionReason, QueueId, ResourceGroup, Shape, Shortage, WorkloadId};
 
 /// Whether a workload can start, and at whose cost.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,39 +55,25 @@ impl<'a> PendingWorkload<'a> {
     }
 }
 
-/// The part of the engine that planning reads. It leaves the capacity as it found it.
+/// Plans for the workloads of one tree. It leaves the cache as it found it.
 pub(crate) struct Planner<'a> {
-    capacity: &'a mut Capacity,
-    policy: &'a Policy,
-    pub(super) queues: &'a [Queue],
-    workloads: &'a Workloads,
+    cache: &'a mut Cache,
     history: &'a History,
-    now: Second,
 }
 
-impl Engine {
-    /// A planner for the workloads of one tree.
-    pub(crate) fn planner(&mut self, root: QuotaNodeId) -> Planner<'_> {
-        Planner {
-            capacity: &mut self.capacity,
-            policy: &self.policy,
-            queues: &self.queues,
-            workloads: &self.workloads,
-            history: &self.trees[root.index()].history,
-            now: self.now,
-        }
+impl<'a> Planner<'a> {
+    pub fn new(cache: &'a mut Cache, history: &'a History) -> Self {
+        Self { cache, history }
     }
-}
 
-impl Planner<'_> {
     /// A search for victims that only the queue's policy restricts.
     pub(super) fn search(&mut self, queue: QueueId, key: QueueKey) -> Search<'_> {
         Search {
-            capacity: self.capacity,
-            policy: self.policy,
-            queues: self.queues,
-            workloads: self.workloads,
-            now: self.now,
+            capacity: &mut self.cache.capacity,
+            policy: &self.cache.policy,
+            queues: &self.cache.queues,
+            workloads: &self.cache.workloads,
+            now: self.cache.now,
             queue,
             key,
             spared: &[],
@@ -106,8 +88,7 @@ impl Planner<'_> {
         let (assignment, verdict) =
             self.plan_under(pending, Bounds { spared, ..Bounds::default() });
         // A flavor can be preferred for victims that help with each resource, and not with all.
-        if verdict == Verdict::Stuck
-            && self.queues[pending.queue.index()].spec.fungibility.prefer_preemption
+        if verdict == Verdict::Stuck && self.cache.spec(pending.queue).fungibility.prefer_preemption
         {
             let shape = &pending.shape.without_preemption();
             let free = self.plan_under(PendingWorkload { shape, ..pending }, Bounds::default());
@@ -182,7 +163,7 @@ impl Planner<'_> {
             counts[index] -= shrink;
         }
         let mut refused = Vec::new();
-        for ResourceGroup { flavors, .. } in &self.queues[queue.index()].spec.groups {
+        for ResourceGroup { flavors, .. } in &self.cache.spec(queue).groups {
             if bounds.flavors.iter().any(|it| flavors.contains(it)) {
                 for other in flavors.iter().filter(|it| !bounds.flavors.contains(it)) {
                     refused.extend((0..counts.len()).map(|set| (set, *other)));

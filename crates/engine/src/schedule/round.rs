@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use super::plan::Planner;
+use crate::cache::Cache;
+use crate::timer::TimerTable;
+use crate::tree::CohortTree;
 use crate::{
-    Admission, Engine, PreemptionReason, QuotaNodeId, QuotaReservation, State, Workload, WorkloadId,
+    Admission, PreemptionReason, QuotaNodeId, QuotaReservation, State, Workload, WorkloadId,
 };
 
 /// What has become of one workload.
@@ -21,43 +25,76 @@ pub(super) struct Change {
     was_put_back: bool,
 }
 
-pub(super) struct Round {
-    pub root: QuotaNodeId,
+/// One round of one tree. It can reach no other tree, so it makes none due.
+pub(crate) struct Round<'a> {
+    pub(super) root: QuotaNodeId,
+    pub(super) cache: &'a mut Cache,
+    pub(super) tree: &'a mut CohortTree,
+    pub(super) timers: &'a mut TimerTable,
 
-    pub changes: BTreeMap<WorkloadId, Change>,
-    pub tried: Vec<WorkloadId>,
+    pub(super) changes: BTreeMap<WorkloadId, Change>,
+    pub(super) tried: Vec<WorkloadId>,
     /// The preemptor and victim of each eviction, including those of the deferred starts that the
     /// round began with.
-    pub evictions: Vec<(WorkloadId, WorkloadId)>,
+    pub(super) evictions: Vec<(WorkloadId, WorkloadId)>,
     /// The workloads whose deferred starts the round began with.
-    pub resumed: Vec<WorkloadId>,
+    pub(super) resumed: Vec<WorkloadId>,
     /// The victims of an earlier round had yet to stop.
-    pub began_with_victims: bool,
-    pub cycles: Cycles,
+    pub(super) began_with_victims: bool,
+    /// Fingerprints of the heads after each cycle since anything last changed.
+    pub(super) idle_states: Vec<u64>,
     starts: usize,
 }
 
-/// What the cycles of a round have done so far.
-#[derive(Default)]
-pub(super) struct Cycles {
-    /// Under fair sharing, someone has started on borrowed quota.
-    pub has_new_shares: bool,
-    pub has_retried: bool,
-    pub has_progressed: bool,
-    /// The cycles have come to rest once, and achieved nothing since.
-    pub has_rested: bool,
-}
-
-impl Round {
-    pub fn new(root: QuotaNodeId) -> Self {
-        let (changes, tried, evictions, resumed, began_with_victims, cycles, starts) =
-            Default::default();
-        Self { root, changes, tried, evictions, resumed, began_with_victims, cycles, starts }
+impl<'a> Round<'a> {
+    pub fn new(
+        root: QuotaNodeId,
+        cache: &'a mut Cache,
+        tree: &'a mut CohortTree,
+        timers: &'a mut TimerTable,
+    ) -> Self {
+        let (changes, tried, evictions, resumed, idle_states) = Default::default();
+        Self {
+            root,
+            cache,
+            tree,
+            timers,
+            changes,
+            tried,
+            evictions,
+            resumed,
+            began_with_victims: false,
+            idle_states,
+            starts: 0,
+        }
     }
 
-    fn change(&mut self, engine: &Engine, id: WorkloadId) -> &mut Change {
+    pub fn planner(&mut self) -> Planner<'_> {
+        Planner::new(self.cache, &self.tree.history)
+    }
+
+    /// Has the inadmissible workloads tried again after the next cycle.
+    pub fn request_retry(&mut self) {
+        self.tree.request_retry();
+        self.idle_states.clear();
+    }
+
+    /// Changes the state of a workload of this tree.
+    pub fn set_state(&mut self, id: WorkloadId, state: State, inadmissible: bool) {
+        debug_assert!(
+            self.cache.root_of(id).is_none_or(|it| it == self.root),
+            "a round has left its tree"
+        );
+        if let State::Pending { queue, .. } = state {
+            self.tree.add_to_backlog(queue, &mut self.cache.queues);
+            self.idle_states.clear();
+        }
+        self.cache.set_state(id, state, inadmissible);
+    }
+
+    fn change(&mut self, id: WorkloadId) -> &mut Change {
         self.changes.entry(id).or_insert_with(|| Change {
-            held: engine.workloads.quota_reservation(id).cloned(),
+            held: self.cache.workloads.quota_reservation(id).cloned(),
             evicted_by: None,
             displaced_by: None,
             started: None,
@@ -65,31 +102,26 @@ impl Round {
         })
     }
 
-    pub fn start(&mut self, engine: &mut Engine, id: WorkloadId, mut admission: Admission) {
-        let State::Pending { shape, .. } = &engine.workloads[id].state else {
+    pub fn start(&mut self, id: WorkloadId, mut admission: Admission) {
+        let State::Pending { shape, .. } = &self.cache.workloads[id].state else {
             debug_assert!(false, "only a pending workload starts");
             return;
         };
         admission.sort();
-        let reserved = QuotaReservation::new(admission, engine.now, shape);
+        let reserved = QuotaReservation::new(admission, self.cache.now, shape);
         self.starts += 1;
-        self.change(engine, id).started = Some(self.starts);
-        engine.queues[reserved.admission.queue.index()].pending.charge_entry(&reserved, 1.0);
-        engine.set_state(id, State::Reserved(reserved), false);
+        self.change(id).started = Some(self.starts);
+        self.cache.queues[reserved.admission.queue.index()].pending.charge_entry(&reserved, 1.0);
+        self.set_state(id, State::Reserved(reserved), false);
     }
 
     /// Records an eviction. The victim keeps its quota until it is [released](Self::release).
-    pub fn evict(
-        &mut self,
-        engine: &mut Engine,
-        victim: WorkloadId,
-        by: (WorkloadId, PreemptionReason),
-    ) {
+    pub fn evict(&mut self, victim: WorkloadId, by: (WorkloadId, PreemptionReason)) {
         self.evictions.push((by.0, victim));
-        if !engine.workloads.is_leaving(victim) {
-            let change = self.change(engine, victim);
+        if !self.cache.workloads.is_leaving(victim) {
+            let change = self.change(victim);
             (change.evicted_by, change.displaced_by) = (Some(by), Some(by));
-            engine.trees[self.root.index()].history.note_eviction(by.0, victim);
+            self.tree.history.note_eviction(by.0, victim);
         }
     }
 
@@ -98,7 +130,6 @@ impl Round {
     /// one.
     pub fn beneficiary(
         &self,
-        engine: &Engine,
         victim: WorkloadId,
         first: (WorkloadId, PreemptionReason),
     ) -> (WorkloadId, PreemptionReason) {
@@ -108,7 +139,7 @@ impl Round {
         });
         let starts = |id| self.changes.get(&id).is_some_and(|it| it.started.is_some());
         let found = chain.take(self.changes.len()).find(|(id, _)| *id != victim && starts(*id));
-        let queue = |id| engine.workloads.get(id).and_then(Workload::queue);
+        let queue = |id| self.cache.workloads.get(id).and_then(Workload::queue);
         match found {
             Some((id, _)) if queue(id) == queue(victim) => (id, PreemptionReason::Priority),
             _ => found.unwrap_or(first),
@@ -123,47 +154,36 @@ impl Round {
     }
 
     /// Counts a holder as stopped, and makes it pending if it will queue again.
-    pub fn release(&mut self, engine: &mut Engine, id: WorkloadId, inadmissible: bool) {
-        let is_new = self.change(engine, id).started.take().is_some();
-        let Some(reserved) = engine.workloads.quota_reservation(id) else { return };
+    pub fn release(&mut self, id: WorkloadId, inadmissible: bool) {
+        let is_new = self.change(id).started.take().is_some();
+        let Some(reserved) = self.cache.workloads.quota_reservation(id) else { return };
         let queue = reserved.admission.queue;
         if is_new {
-            engine.queues[queue.index()].pending.charge_entry(reserved, -1.0);
+            self.cache.queues[queue.index()].pending.charge_entry(reserved, -1.0);
         }
         let state = reserved.requeues_as.clone().map(|shape| State::Pending { queue, shape });
-        engine.set_state(id, state.unwrap_or(State::NotQueued), inadmissible);
-    }
-
-    /// Requests a retry if shares have changed: a queue that has just borrowed more may have to
-    /// give to one that failed against it before. Like Kueue, a round does not retry twice for
-    /// that.
-    pub fn retry_if_shares_changed(&mut self, engine: &mut Engine) -> bool {
-        let is_due = self.cycles.has_new_shares && !self.cycles.has_retried;
-        if is_due {
-            engine.request_retry(self.root);
-        }
-        is_due
+        self.set_state(id, state.unwrap_or(State::NotQueued), inadmissible);
     }
 
     /// Puts back the victims whose own room is free at the end. Returns whether there was any: its
     /// return changes shares and heads, so the round needs another cycle.
-    pub fn spare_needless_victims(&mut self, engine: &mut Engine) -> bool {
+    pub fn spare_needless_victims(&mut self) -> bool {
         let (mut any, mut has_freed) = (false, false);
         loop {
             let victims = self.changes.iter().filter(|(_, it)| it.evicted_by.is_some());
             let victims = victims.filter_map(|(id, it)| {
                 let held = it.held.as_ref().filter(|it| !it.evicted)?;
-                let given = engine.workloads.quota_reservation(*id).map(|it| &it.admission);
+                let given = self.cache.workloads.quota_reservation(*id).map(|it| &it.admission);
                 let is_same = given == Some(&held.admission);
                 (is_same || !it.was_put_back).then_some((*id, given.is_some() && !is_same))
             });
             let victims: Vec<_> = victims.collect();
             // Victims that have swapped rooms with each other can only go back together.
             let moved: Vec<_> = victims.iter().filter(|it| it.1).map(|it| it.0).collect();
-            let mut any_put_back = moved.len() > 1 && self.put_back(engine, &moved);
+            let mut any_put_back = moved.len() > 1 && self.put_back(&moved);
             has_freed |= any_put_back;
             for (id, has_moved) in victims {
-                if self.put_back(engine, &[id]) {
+                if self.put_back(&[id]) {
                     any_put_back = true;
                     has_freed |= has_moved;
                 }
@@ -174,36 +194,37 @@ impl Round {
             any = true;
         }
         if has_freed {
-            engine.request_retry(self.root);
+            self.request_retry();
         } else if any {
-            engine.request_round(self.root);
+            self.idle_states.clear();
         }
         any
     }
 
     /// Gives these victims what they really hold, if all of that fits.
-    fn put_back(&mut self, engine: &mut Engine, ids: &[WorkloadId]) -> bool {
+    fn put_back(&mut self, ids: &[WorkloadId]) -> bool {
         let held = |id| self.changes.get(id).filter(|it| it.evicted_by.is_some())?.held.clone();
         let Some(held) = ids.iter().map(held).collect::<Option<Vec<_>>>() else { return false };
         let given = ids
             .iter()
-            .filter_map(|id| engine.workloads.quota_reservation(*id))
+            .filter_map(|id| self.cache.workloads.quota_reservation(*id))
             .map(|it| &it.admission);
         let wanted: Vec<_> = held.iter().map(|it| &it.admission).collect();
-        if !engine.capacity.without(given, |capacity| capacity.all_fit(&wanted)) {
+        if !self.cache.capacity.without(given, |capacity| capacity.all_fit(&wanted)) {
             return false;
         }
         for (id, held) in ids.iter().zip(held) {
-            let is_same = engine
+            let is_same = self
+                .cache
                 .workloads
                 .quota_reservation(*id)
                 .is_some_and(|it| it.admission == held.admission);
             if !is_same {
-                engine.trees[self.root.index()].history.unprotect(*id);
+                self.tree.history.unprotect(*id);
             }
-            self.release(engine, *id, true);
-            engine.set_state(*id, State::Reserved(held), false);
-            let change = self.change(engine, *id);
+            self.release(*id, true);
+            self.set_state(*id, State::Reserved(held), false);
+            let change = self.change(*id);
             (change.evicted_by, change.was_put_back) = (None, change.was_put_back || !is_same);
         }
         true

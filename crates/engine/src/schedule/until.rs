@@ -1,11 +1,14 @@
-//! What ends the wait of a head that could not start.
+//! What ends the wait of a head that could not start, and the rechecks for the events that free no
+//! room.
 
 use super::nominal_override::may_fit_nominal;
 use super::nominate::Head;
-use super::recheck::Recheck;
+use super::plan::Planner;
+use super::{PendingWorkload, Round, Verdict};
 use crate::pending_queue::Need;
 use crate::timer::Timer;
-use crate::{Engine, PreemptionPolicy, QuotaNodeId, Second};
+use crate::tree::Recheck;
+use crate::{PreemptionPolicy, Second};
 
 /// An event after which an inadmissible workload is looked at again.
 ///
@@ -29,70 +32,79 @@ pub(super) enum Until {
     Time(Second),
 }
 
-impl Engine {
-    /// Makes a head inadmissible, until the first event that could let it start.
-    pub(super) fn make_inadmissible(
-        &mut self,
-        root: QuotaNodeId,
-        head: &mut Head,
-        is_banned: bool,
-    ) {
-        let (queue, assignment) = (head.queue(), &head.assignment);
-        let spec = self.queue_spec(queue);
-        let policies = [spec.preemption.within_queue, spec.preemption.within_cohort];
-        // A head that lacks only quota waits for room to be freed, as in Kueue.
-        let may_gain_victims = policies != [PreemptionPolicy::Nobody; 2]
-            && (assignment.unplaced.is_some()
-                || assignment.placement_request.is_some()
-                || head.shape.all_charges().next().is_some());
-        if may_fit_nominal(&self.capacity.ledger, queue, spec, &head.shape) {
-            self.wait(root, head, Until::FitsNominal);
-        }
-        if !head.head_state.last_tried.is_empty() {
-            self.wait(root, head, Until::TreeAtRest);
-        }
-        if may_gain_victims {
-            self.wait(root, head, Until::AnyStart);
-        }
-        let until = match head.need.take() {
-            _ if is_banned => Until::BanEnds,
-            Some(need) => Until::Need(need),
-            None => Until::RoomFreed,
-        };
-        self.wait(root, head, until);
+/// Makes a head inadmissible, until the first event that could let it start.
+pub(super) fn make_inadmissible(round: &mut Round, head: &mut Head, is_banned: bool) {
+    let (queue, assignment) = (head.queue(), &head.assignment);
+    let spec = round.cache.spec(queue);
+    let policies = [spec.preemption.within_queue, spec.preemption.within_cohort];
+    // A head that lacks only quota waits for room to be freed, as in Kueue.
+    let may_gain_victims = policies != [PreemptionPolicy::Nobody; 2]
+        && (assignment.unplaced.is_some()
+            || assignment.placement_request.is_some()
+            || head.shape.all_charges().next().is_some());
+    if may_fit_nominal(&round.cache.capacity.ledger, queue, spec, &head.shape) {
+        wait(round, head, Until::FitsNominal);
     }
+    if !head.head_state.last_tried.is_empty() {
+        wait(round, head, Until::TreeAtRest);
+    }
+    if may_gain_victims {
+        wait(round, head, Until::AnyStart);
+    }
+    let until = match head.need.take() {
+        _ if is_banned => Until::BanEnds,
+        Some(need) => Until::Need(need),
+        None => Until::RoomFreed,
+    };
+    wait(round, head, until);
+}
 
-    /// Records a head where the event will find it.
-    ///
-    /// Only a head's first entry makes the rechecks due or sets a timer. Otherwise a head that
-    /// always loses a race would keep its tree from resting.
-    pub(super) fn wait(&mut self, root: QuotaNodeId, head: &Head, until: Until) {
-        let (queue, key, shape) = (head.queue(), head.key, &head.shape);
-        let (tree, pending) =
-            (&mut self.trees[root.index()], &mut self.queues[queue.index()].pending);
-        let recheck =
-            |may_evict_to_borrow| Recheck { queue, shape: shape.clone(), may_evict_to_borrow };
-        match until {
-            Until::RoomFreed => pending.of(shape).mark_class_inadmissible(key, shape),
-            Until::Need(need) => pending.of(shape).put_in_bucket(need, key, shape),
-            Until::BanEnds => {
-                pending.of(shape).mark_inadmissible_alone(key, shape);
-                tree.rechecks.insert(key, recheck(true));
+/// Records a head where the event will find it.
+///
+/// Only a head's first entry makes the rechecks due or sets a timer. Otherwise a head that
+/// always loses a race would keep its tree from resting.
+pub(super) fn wait(round: &mut Round, head: &Head, until: Until) {
+    let (queue, key, shape) = (head.queue(), head.key, &head.shape);
+    let (tree, pending) = (&mut *round.tree, &mut round.cache.queues[queue.index()].pending);
+    let recheck =
+        |may_evict_to_borrow| Recheck { queue, shape: shape.clone(), may_evict_to_borrow };
+    match until {
+        Until::RoomFreed => pending.of(shape).mark_class_inadmissible(key, shape),
+        Until::Need(need) => pending.of(shape).put_in_bucket(need, key, shape),
+        Until::BanEnds => {
+            pending.of(shape).mark_inadmissible_alone(key, shape);
+            tree.rechecks.insert(key, recheck(true));
+        }
+        Until::AnyStart => {
+            tree.rechecks.insert(key, recheck(true));
+        }
+        Until::TreeAtRest => {
+            if tree.rechecks.insert(key, recheck(false)) {
+                tree.rechecks.make_due();
             }
-            Until::AnyStart => {
-                tree.rechecks.insert(key, recheck(true));
-            }
-            Until::TreeAtRest => {
-                if tree.rechecks.insert(key, recheck(false)) {
-                    tree.rechecks.make_due();
-                }
-            }
-            Until::FitsNominal => tree.overrides.mark(key, queue, shape),
-            Until::Time(at) => {
-                if tree.rechecks.insert(key, recheck(false)) {
-                    self.timers.set(Timer::Recheck(root), at);
-                }
+        }
+        Until::FitsNominal => tree.overrides.mark(key, queue, shape),
+        Until::Time(at) => {
+            if tree.rechecks.insert(key, recheck(false)) {
+                round.timers.set(Timer::Recheck(round.root), at);
             }
         }
     }
+}
+
+/// Retries the workloads that are due for a recheck and can start now. Returns whether there was
+/// any.
+pub(super) fn recheck(round: &mut Round) -> bool {
+    let (cache, tree) = (&mut *round.cache, &mut *round.tree);
+    let mut any = false;
+    for (&key, &Recheck { queue, ref shape, may_evict_to_borrow }) in tree.rechecks.take_due() {
+        let (assignment, verdict) =
+            Planner::new(cache, &tree.history).plan(PendingWorkload::new(queue, key, shape));
+        let may_evict = may_evict_to_borrow || cache.capacity.within_nominal(&assignment.admission);
+        if verdict == Verdict::Fits || (verdict.can_start() && may_evict) {
+            cache.queues[queue.index()].pending.of(shape).retry_class(key, shape);
+            any = true;
+        }
+    }
+    any
 }

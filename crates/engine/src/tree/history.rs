@@ -15,9 +15,9 @@
 
 use std::collections::BTreeSet;
 
+use super::eviction_graph::{Eviction, EvictionGraph};
 use crate::WorkloadId;
-use crate::eviction_graph::{Eviction, EvictionGraph};
-use crate::workload::Workloads;
+use crate::cache::Workloads;
 
 /// A ban on one workload evicting certain others.
 #[derive(Clone)]

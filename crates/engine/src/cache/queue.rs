@@ -1,14 +1,13 @@
-//! What the scheduler keeps for each queue and each tree between cycles.
+//! What the scheduler keeps for each queue between cycles.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::assign::LastTriedFlavors;
-use crate::history::History;
+
 use crate::local_queue_groups::LocalQueueGroups;
-use crate::pending_queue::QueueKey;
-use crate::schedule::{DeferredStarts, NominalOverrides, Rechecks};
-use crate::{Admission, QueueId, QueueSpec, QuotaReservation, Second, WorkloadId};
+
+use crate::{Admission, QueueSpec, QuotaReservation, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
@@ -62,31 +61,5 @@ impl HeadState {
     pub fn new(workload: WorkloadId) -> Self {
         let (last_tried, goes_first, cleared) = Default::default();
         Self { workload, last_tried, goes_first, cleared, failures: 0 }
-    }
-}
-
-/// The scheduling state of one cohort tree. Trees share no quota, so each is scheduled alone and
-/// only when something in it changed.
-#[derive(Clone, Default)]
-pub(crate) struct CohortTree {
-    /// The queues that have had pending workloads since they were last looked at.
-    pub backlog: Vec<QueueId>,
-    /// The tree needs a round, or is in one.
-    pub is_due: bool,
-    /// Room may have appeared, so inadmissible workloads get another try after the next cycle.
-    pub retry_due: bool,
-    /// Fingerprints of the heads after each cycle since the last that achieved anything.
-    pub idle_states: Vec<u64>,
-    pub rechecks: Rechecks,
-    pub history: History,
-    pub overrides: NominalOverrides,
-    pub deferred: DeferredStarts,
-}
-
-impl CohortTree {
-    /// Makes the checks due that wait for any workload to start.
-    pub fn note_start(&mut self, key: QueueKey) {
-        self.rechecks.note_start(key);
-        self.overrides.note_start();
     }
 }

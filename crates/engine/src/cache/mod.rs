@@ -1,0 +1,166 @@
+//! What the engine knows of the cluster: its capacity, its queues and its workloads.
+//!
+//! Every change of a workload goes through [`Cache`], which keeps the three true to each other.
+
+mod queue;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+use crate::capacity::Capacity;
+use crate::pending_queue::QueueKey;
+use crate::{
+    Admission, Policy, QueueId, QueueSpec, QuotaNodeId, Second, Shape, State, Workload, WorkloadId,
+};
+pub(crate) use queue::{HeadState, Queue, VictimOrder};
+pub(crate) use workloads::Workloads;
+
+#[derive(Clone, Default)]
+pub(crate) struct Cache {
+    pub policy: Policy,
+    /// The time that the engine was last told, by `advance` or `decide`.
+    pub now: Second,
+    pub capacity: Capacity,
+    pub workloads: Workloads,
+    /// The queues, indexed by quota node. A cohort's entry stays empty.
+    pub queues: Vec<Queue>,
+    /// Pending workloads that had the quota when they were last tried, and found no nodes.
+    unplaced: BTreeMap<WorkloadId, Admission>,
+}
+
+impl Cache {
+    pub fn new(policy: Policy) -> Self {
+        Self { policy, ..Self::default() }
+    }
+
+    /// Adds a workload. If it is pending and the first of its class, it starts out `inadmissible`
+    /// or ready.
+    pub fn insert(&mut self, workload: Workload, inadmissible: bool) -> WorkloadId {
+        let id = self.workloads.insert(workload);
+        self.enter(id, inadmissible);
+        id
+    }
+
+    /// Replaces a workload, and returns what it was.
+    pub fn replace(&mut self, id: WorkloadId, new: Workload, inadmissible: bool) -> Workload {
+        self.exit(id);
+        let old = std::mem::replace(self.workloads.get_mut(id), new);
+        self.enter(id, inadmissible);
+        old
+    }
+
+    pub fn set_state(&mut self, id: WorkloadId, state: State, inadmissible: bool) {
+        self.exit(id);
+        self.workloads.get_mut(id).state = state;
+        self.enter(id, inadmissible);
+    }
+
+    pub fn remove(&mut self, id: WorkloadId) -> Workload {
+        self.exit(id);
+        self.workloads.remove(id)
+    }
+
+    fn enter(&mut self, id: WorkloadId, inadmissible: bool) {
+        let workload = &self.workloads[id];
+        match &workload.state {
+            State::NotQueued => {}
+            State::Reserved(reserved) => {
+                self.capacity.occupy(&reserved.admission);
+                let holders = &mut self.queues[reserved.admission.queue.index()].holders;
+                holders.insert(VictimOrder::new(id, workload.priority, reserved));
+            }
+            State::Pending { queue, shape } => {
+                let Queue { spec, pending, .. } = &mut self.queues[queue.index()];
+                let inadmissible = inadmissible && !spec.strict_fifo;
+                pending.of(shape).join(QueueKey::new(id, workload), shape, inadmissible);
+                self.capacity.limits.note_waiter(*queue, shape);
+            }
+        }
+    }
+
+    fn exit(&mut self, id: WorkloadId) {
+        let workload = &self.workloads[id];
+        match &workload.state {
+            State::NotQueued => {}
+            State::Reserved(reserved) => {
+                self.capacity.vacate(&reserved.admission);
+                let holders = &mut self.queues[reserved.admission.queue.index()].holders;
+                let was_listed = holders.remove(&VictimOrder::new(id, workload.priority, reserved));
+                debug_assert!(was_listed, "a holder is listed in its queue");
+            }
+            State::Pending { queue, shape } => {
+                let queue = &mut self.queues[queue.index()];
+                queue.pending.of(shape).leave(QueueKey::new(id, workload), shape);
+                queue.head_state.take_if(|head_state| head_state.workload == id);
+                self.unplaced.remove(&id);
+            }
+        }
+    }
+
+    pub fn spec(&self, id: QueueId) -> &QueueSpec {
+        &self.queues[id.index()].spec
+    }
+
+    /// The root of the tree in which a workload waits or holds quota.
+    pub fn root_of(&self, id: WorkloadId) -> Option<QuotaNodeId> {
+        self.capacity.ledger.root(self.workloads.get(id)?.queue()?)
+    }
+
+    /// The queue, key and shape of a workload, if it is pending.
+    pub fn pending(&self, id: WorkloadId) -> Option<(QueueId, QueueKey, &Shape)> {
+        let workload = self.workloads.get(id)?;
+        let State::Pending { queue, shape } = &workload.state else { return None };
+        Some((*queue, QueueKey::new(id, workload), shape))
+    }
+
+    /// Whether a workload is pending and ready to be tried, rather than inadmissible.
+    pub fn is_active(&self, id: WorkloadId) -> bool {
+        self.pending(id).is_some_and(|(queue, key, shape)| {
+            !self.queues[queue.index()].pending.is_inadmissible(key, shape)
+        })
+    }
+
+    /// Makes a pending workload ready to be tried, with the rest of its class.
+    pub fn retry_class_of(&mut self, id: WorkloadId) {
+        let Some((queue, key, shape)) = self.pending(id) else { return };
+        let shape = &shape.clone();
+        self.queues[queue.index()].pending.of(shape).retry_class(key, shape);
+    }
+
+    /// Makes a preemptor the head of its queue in the next cycle, to be committed before other
+    /// heads. `cleared` is the admission that it evicted for.
+    pub fn let_go_first(&mut self, id: WorkloadId, cleared: Option<Admission>) {
+        let Some((queue, key, shape)) = self.pending(id) else { return };
+        let shape = &shape.clone();
+        let queue = &mut self.queues[queue.index()];
+        if !queue.spec.strict_fifo {
+            queue.pending.make_sticky(key, shape);
+        }
+        queue.head_state = Some(HeadState { goes_first: true, cleared, ..HeadState::new(id) });
+    }
+
+    /// The holders in all the queues under a root.
+    pub fn holders_under(&self, root: QuotaNodeId) -> Vec<WorkloadId> {
+        let (mut quota_nodes, mut holders) = (vec![root], Vec::new());
+        while let Some(quota_node) = quota_nodes.pop() {
+            quota_nodes.extend(self.capacity.ledger.children(quota_node));
+            holders.extend(self.queues[quota_node.index()].holders.iter().map(VictimOrder::id));
+        }
+        holders
+    }
+
+    /// The holders that have been told to stop, in every tree.
+    pub fn leaving(&self) -> Vec<WorkloadId> {
+        let of_queues = self.queues.iter().map(|queue| queue.holders.iter());
+        of_queues.flat_map(|it| it.take_while(|it| !it.staying)).map(VictimOrder::id).collect()
+    }
+
+    pub fn note_unplaced(&mut self, id: WorkloadId, wanted: Admission) {
+        self.unplaced.insert(id, wanted);
+    }
+
+    /// What pending workloads would be given if only their pods could be placed.
+    pub fn unplaced(&self) -> impl Iterator<Item = &Admission> {
+        self.unplaced.values().filter(|wanted| self.capacity.has_quota_for(wanted))
+    }
+}

@@ -1,0 +1,82 @@
+//! Why a workload is pending, worked out on demand by the code that decides.
+
+use super::plan::{PendingWorkload, Planner, Verdict};
+use crate::cache::{Cache, Queue};
+use crate::tree::CohortTree;
+use crate::{Admission, Lifetime, QuotaNodeId, Wait, WaitCause, WorkloadId};
+
+/// Explains the waits in one tree. It leaves the cache as it found it.
+pub(crate) struct WaitExplainer<'a> {
+    pub root: QuotaNodeId,
+    pub cache: &'a mut Cache,
+    pub tree: &'a CohortTree,
+}
+
+impl WaitExplainer<'_> {
+    pub fn explain(mut self, id: WorkloadId) -> Option<Wait> {
+        let (queue, key, shape) = self.cache.pending(id)?;
+        let shape = shape.clone();
+        let pending = PendingWorkload::new(queue, key, &shape);
+        // The tree's deferred starts would count on top of their victims.
+        let released = self.cache.capacity.release_all(Lifetime::UntilNextRound(self.root));
+        let shortages = self.planner().shortages(pending, 0);
+        for reservation in released {
+            self.cache.capacity.reserve(reservation);
+        }
+        Some(Wait { cause: self.cause(pending), shortages })
+    }
+
+    fn planner(&mut self) -> Planner<'_> {
+        Planner::new(self.cache, &self.tree.history)
+    }
+
+    fn cause(&mut self, pending: PendingWorkload) -> WaitCause {
+        let queue = &self.cache.queues[pending.queue.index()];
+        if let victims @ 1.. = self.tree.deferred.victims_of(pending.key.id).len() {
+            return WaitCause::Preempting { victims };
+        }
+        let deferred = &self.tree.deferred;
+        if let victims @ 1.. = deferred.awaited_by(pending.key.id) {
+            return WaitCause::AwaitingVictims { victims };
+        }
+        let head = queue.pending.head().map(|(head, _)| head.id);
+        let (assignment, verdict) = self.planner().plan(pending);
+        match verdict {
+            Verdict::Fits | Verdict::Preempts(_) => match head {
+                Some(head) if head != pending.key.id => WaitCause::Behind { head },
+                _ => (self.head_that_holds_room(&assignment.admission))
+                    .map_or(WaitCause::LostRace, |head| WaitCause::HeldFor { head }),
+            },
+            Verdict::Banned => WaitCause::PreemptionBanned,
+            Verdict::Stuck => WaitCause::NoRoom,
+            Verdict::NoFit => {
+                let slack = pending.shape.slack().map_or(0, |(_, most)| most);
+                let at_smallest = self.planner().shortages(pending, slack);
+                let spec = self.cache.spec(pending.queue);
+                let hopeless = at_smallest.iter().any(|it| it.is_hopeless(spec));
+                if hopeless { WaitCause::NeverFits } else { WaitCause::NoRoom }
+            }
+        }
+    }
+
+    /// The stuck head of a strict queue, if `wanted` does not fit beside the room that it holds.
+    fn head_that_holds_room(&mut self, wanted: &Admission) -> Option<WorkloadId> {
+        self.tree.backlog().iter().copied().filter(|it| *it != wanted.queue).find_map(|queue| {
+            let Queue { spec, pending, .. } = &self.cache.queues[queue.index()];
+            if !spec.strict_fifo || !spec.active {
+                return None;
+            }
+            let (key, shape) = pending.head()?;
+            let shape = &shape.clone();
+            let (assignment, verdict) =
+                self.planner().plan(PendingWorkload::new(queue, key, shape));
+            if verdict != Verdict::Stuck {
+                return None;
+            }
+            let held = assignment
+                .held_room(&self.cache.queues[queue.index()].spec, &mut self.cache.capacity)?;
+            (!self.cache.capacity.with(&held, |capacity| capacity.fits(wanted, None)))
+                .then_some(key.id)
+        })
+    }
+}

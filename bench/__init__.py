@@ -1,1 +1,1 @@
-"""Benchmarks. Those outside `reference` need no data but what is in this repository."""
+"""Benchmarks. They need no data but what is in this repository."""

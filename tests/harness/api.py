@@ -7,6 +7,7 @@ import select
 import ssl
 from collections.abc import Iterator
 from contextlib import closing
+from http import HTTPStatus
 from http.client import HTTPResponse, HTTPSConnection
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -16,6 +17,10 @@ from .objects import Object
 from .waiting import Refused, wait_for
 
 TIMEOUT_SECONDS = 120
+
+
+class Conflict(Refused):
+    """The object has changed since it was read, or exists already."""
 
 
 class Api:
@@ -42,6 +47,9 @@ class Api:
     def patch(self, named: Object, merge_patch: Object, subresource: str = "") -> Object:
         path = f"{self._path_of(named)}/{subresource}".removesuffix("/")
         return self._call("PATCH", path, {}, merge_patch)
+
+    def replace_status(self, changed: Object) -> Object:
+        return self._call("PUT", f"{self._path_of(changed)}/status", {}, changed)
 
     def delete(self, named: Object, **query: str) -> None:
         self._call("DELETE", self._path_of(named), query)
@@ -128,6 +136,7 @@ class Api:
 def _checked(connection: HTTPSConnection, request: str) -> HTTPResponse:
     response = connection.getresponse()
     if response.status not in range(200, 300):
+        error = Conflict if response.status == HTTPStatus.CONFLICT else Refused
         with closing(connection):
-            raise Refused(f"{request}: {response.status} {response.read(1000)!r}")
+            raise error(f"{request}: {response.status} {response.read(1000)!r}")
     return response

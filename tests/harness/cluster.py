@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from . import processes
 from .api import Api
 from .objects import Object, as_list
 from .waiting import Refused
@@ -98,6 +99,10 @@ class Cluster:
     def writes(self) -> int:
         """The write requests so far, with those that failed and without those to Leases."""
         return int(self._command("count-writes"))
+
+    def cpu_seconds(self) -> float:
+        """What the running components of the control plane have used so far."""
+        return sum(map(processes.cpu_seconds, processes.children(self._control_plane.pid)))
 
     def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
         return Path(self._command(f"kubeconfig-for {namespace} {service_account}"))

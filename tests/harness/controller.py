@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from http.client import HTTPConnection
 from pathlib import Path
 
+from . import processes
 from .cluster import Cluster
 from .objects import Object
 from .waiting import wait_for
@@ -66,10 +67,16 @@ class Controller:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return sum(map(int, re.findall(rf"{field}:\s+(\d+)", status))) // 1024
 
-    def _is_ready(self) -> bool:
+    def cpu_seconds(self) -> float:
+        return processes.cpu_seconds(self.process.pid)
+
+    def check_running(self) -> None:
         if self.process.poll() is not None:
             last_lines = self.cluster.log_of(self.name).read_text().splitlines()[-20:]
             raise RuntimeError("\n".join([f"{self.name} has exited:", *last_lines]))
+
+    def _is_ready(self) -> bool:
+        self.check_running()
         with contextlib.closing(HTTPConnection("127.0.0.1", self._health_port, timeout=5)) as probe:
             probe.request("GET", "/readyz")
             return probe.getresponse().status == 200

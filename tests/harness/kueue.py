@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from .cluster import Cluster
@@ -31,8 +32,14 @@ def install_kueue_crds(cluster: Cluster, reference: Path) -> None:
 
 
 class Kueue(Controller):
-    def __init__(self, cluster: Cluster, binary: str, settings: Object | None = None):
-        super().__init__(cluster, "kueue", [binary], settings or {})
+    def __init__(
+        self,
+        cluster: Cluster,
+        binary: str,
+        settings: Object | None = None,
+        options: Sequence[str] = (),
+    ):
+        super().__init__(cluster, "kueue", [binary, *options], settings or {})
         certificates = cluster.folder / "kueue-certificate"
         for folder in (certificates, METRICS_CERTIFICATE):
             if not folder.exists():

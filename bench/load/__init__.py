@@ -1,0 +1,1 @@
+"""The load generator of `bench.versus_kueue`."""

@@ -1,0 +1,45 @@
+"""What happened to each job and when. A run only records, and the measures read it afterwards."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from .scenarios import Job
+
+
+class Step(Enum):
+    SUBMITTED = auto()
+    ADMITTED = auto()
+    EVICTED = auto()
+    FINISHED = auto()
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: float
+    step: Step
+    job: Job
+
+
+class Journal:
+    """A submission is timed as its request is sent, and any other step as the watch shows it."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.counts: Counter[Step] = Counter()
+        self._lock = threading.Lock()
+
+    def record(self, step: Step, job: Job) -> None:
+        with self._lock:
+            self.entries.append(Entry(time.monotonic(), step, job))
+            self.counts[step] += 1
+
+    def times(self, step: Step) -> list[float]:
+        return [it.at for it in self.entries if it.step is step]
+
+    def last_times(self, step: Step) -> dict[Job, float]:
+        return {it.job: it.at for it in self.entries if it.step is step}

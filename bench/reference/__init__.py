@@ -1,1 +1,0 @@
-"""Benchmarks that take the reference folder as an argument."""

@@ -119,6 +119,11 @@ impl LocalQueueGroups {
             .is_none_or(|it| it.pending.is_inadmissible(key, shape))
     }
 
+    /// Whether a preemption ban kept the workload waiting when it was last tried.
+    pub fn is_banned(&self, key: QueueKey) -> bool {
+        self.0.iter().any(|group| group.pending.is_inadmissible_alone(key))
+    }
+
     /// Makes every workload ready, and returns whether any was not.
     pub fn retry(&mut self) -> bool {
         self.0.iter_mut().fold(false, |any, group| group.pending.retry() | any)

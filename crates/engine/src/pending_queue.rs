@@ -124,6 +124,10 @@ impl PendingQueue {
             || self.inadmissible_alone.contains_key(&key)
     }
 
+    pub fn is_inadmissible_alone(&self, key: QueueKey) -> bool {
+        self.inadmissible_alone.contains_key(&key)
+    }
+
     /// Adds a workload in the state of its class. A new class starts out `inadmissible` or ready.
     pub fn join(&mut self, key: QueueKey, shape: &Shape, inadmissible: bool) {
         self.len += 1;

@@ -49,6 +49,11 @@ fn add(
     }
 }
 
+/// Rounds to the precision of a status. Millionths are plenty, and let an idle queue come to rest.
+fn to_millionths(units: f64) -> f64 {
+    (units * 1e6).round() / 1e6
+}
+
 impl UsageFairness {
     pub fn new(settings: AdmissionFairSharing) -> Self {
         Self { settings, by_queue: HashMap::default(), next_sample: None }
@@ -130,6 +135,8 @@ impl UsageFairness {
             return;
         }
         let (mut units, penalty) = (consumption.units.clone(), self.entry_penalty());
+        // The order rests on what a status can say, or a restart would break ties in another way.
+        units.values_mut().for_each(|it| *it = to_millionths(*it));
         add(&mut units, count.reserved.amounts(), penalty, capacity);
         let worth = |name: &str| self.settings.resource_weights.get(name).copied().unwrap_or(1.0);
         let total = units.iter().fold(0.0, |sum, (name, it)| sum + it * worth(name));
@@ -151,8 +158,7 @@ impl UsageFairness {
         let Some(Consumption { units, sample, .. }) = self.by_queue.get_mut(&id) else {
             return false;
         };
-        // Millionths are plenty, and let an idle queue come to rest.
-        let rounded = |it: f64| format!("{it:.6}").parse().unwrap_or_default();
+        let rounded = |it: f64| format!("{:.6}", to_millionths(it)).parse().unwrap_or_default();
         let consumed_resources =
             units.iter().map(|(name, it)| (name.clone(), rounded(*it))).collect();
         let has_changed =

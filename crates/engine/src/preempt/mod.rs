@@ -11,7 +11,7 @@ use crate::pending_queue::QueueKey;
 use crate::placement::PlacementRequest;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
-    QueueSpec, QuotaReservation, Second, WorkloadId,
+    QueueSpec, QuotaReservation, WorkloadId,
 };
 
 /// What gave the preemptor the right.
@@ -36,8 +36,7 @@ pub(crate) struct Search<'a> {
     pub policy: &'a Policy,
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
-    #[expect(dead_code, reason = "no preemption policy depends on the time")]
-    pub now: Second,
+
     pub queue: QueueId,
     pub key: QueueKey,
     /// The holders that the history of evictions puts out of reach, sorted.

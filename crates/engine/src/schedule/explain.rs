@@ -39,6 +39,10 @@ impl WaitExplainer<'_> {
         if let victims @ 1.. = deferred.awaited_by(pending.key.id) {
             return WaitCause::AwaitingVictims { victims };
         }
+        // A ban can concern a workload whose start is deferred, which planning does not see.
+        if !deferred.starts().is_empty() && queue.pending.is_banned(pending.key) {
+            return WaitCause::PreemptionBanned;
+        }
         let head = queue.pending.head().map(|(head, _)| head.id);
         let (assignment, verdict) = self.planner().plan(pending);
         match verdict {

@@ -73,7 +73,7 @@ impl<'a> Planner<'a> {
             policy: &self.cache.policy,
             queues: &self.cache.queues,
             workloads: &self.cache.workloads,
-            now: self.cache.now,
+
             queue,
             key,
             spared: &[],

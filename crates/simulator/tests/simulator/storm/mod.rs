@@ -80,6 +80,16 @@ fn a_jobs_pod_that_poses_as_a_stateful_sets_is_paid_for_by_the_job() -> Result<(
     [11_927, 15_163].into_iter().try_for_each(|seed| Storm::new(seed, false).play())
 }
 
+#[test]
+fn a_restart_does_not_reorder_local_queues_whose_usage_has_levelled_off() -> Result<()> {
+    [20_964, 21_746].into_iter().try_for_each(|seed| Storm::new(seed, false).play())
+}
+
+#[test]
+fn a_ban_on_evicting_a_workload_that_has_yet_to_start_outlasts_a_restart() -> Result<()> {
+    Storm::new(14_656, false).play()
+}
+
 impl Storm {
     fn new(seed: u64, is_verbose: bool) -> Self {
         let (mut rng, mut server) =

@@ -15,13 +15,14 @@ use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved
 use crate::entry::{Entries, Entry, Unwritten};
 
 use crate::holding_changes::{HoldingChange, HoldingChanges};
-use crate::placed::{PlacedWorkloads, list_hosts};
+use crate::indexes::{Indexes, Reindex};
+use crate::node_replacement::{Recovery, recovery};
 use crate::rules::Rules;
 use crate::settings::{Settings, engine_policy};
 use crate::timers::Timers;
 use crate::{
     Capacity, ClusterQueuePolicy, Counted, Eviction, Keeper, LocalQueueId, LocalQueuePolicy,
-    NodeReplacement, NotQueuedReason, QueueUsage, Queues, Readiness, Spec, Status, Transition,
+    NodeReplacement, NotQueuedReason, QueueUsage, Queues, Spec, Status, Transition,
 };
 
 /// Every workload that has not finished, and the engine that decides among them.
@@ -32,15 +33,10 @@ pub struct Lifecycle {
     capacity: Capacity,
     queues: Queues,
     entries: Entries,
-    usage: QueueUsage,
-    /// Absent unless somebody reads the feed.
-    holding_changes: Option<HoldingChanges>,
-    placed: PlacedWorkloads,
+    indexes: Indexes,
     timers: Timers,
     /// The workloads that may need a transition, by keeper.
     due: [VecDeque<WorkloadId>; 2],
-    /// How many workloads block admission, because they hold quota and their pods are not ready.
-    blocking: usize,
 }
 
 /// Time and queues.
@@ -52,12 +48,9 @@ impl Lifecycle {
             capacity: Capacity::new(engine_policy(configuration)),
             queues: Queues::default(),
             entries: Entries::default(),
-            usage: QueueUsage::new(configuration.admission_fair_sharing.clone()),
-            holding_changes: None,
-            placed: PlacedWorkloads::default(),
+            indexes: Indexes::new(configuration.admission_fair_sharing.clone()),
             timers: Timers::default(),
             due: Default::default(),
-            blocking: 0,
         }
     }
 
@@ -74,12 +67,12 @@ impl Lifecycle {
     }
 
     pub fn usage(&self) -> &QueueUsage {
-        &self.usage
+        &self.indexes.usage
     }
 
     /// Every workload has been added, and nobody else decides. Usage is counted from now on.
     pub fn lead(&mut self) {
-        self.usage.sample(self.now, &self.queues, &mut self.capacity);
+        self.indexes.usage.sample(self.now, &self.queues, &mut self.capacity);
     }
 
     /// Moves time on. It must not run backwards.
@@ -91,8 +84,8 @@ impl Lifecycle {
             self.mark_due(id);
         }
         self.capacity.engine.advance(self.second());
-        if self.usage.next_sample().is_some_and(|at| at <= now) {
-            self.usage.sample(now, &self.queues, &mut self.capacity);
+        if self.indexes.usage.next_sample().is_some_and(|at| at <= now) {
+            self.indexes.usage.sample(now, &self.queues, &mut self.capacity);
         }
     }
 
@@ -109,38 +102,38 @@ impl Lifecycle {
     /// The keepers have to update the LocalQueue's workloads before the next decision.
     pub fn set_local_queue(&mut self, id: LocalQueueId, policy: Option<LocalQueuePolicy>) {
         self.queues.set_local(id, policy);
-        self.usage.set_exists(id, policy.is_some(), self.now);
-        self.usage.rank(id, &self.queues, &mut self.capacity);
+        self.indexes.usage.set_exists(id, policy.is_some(), self.now);
+        self.indexes.usage.rank(id, &self.queues, &mut self.capacity);
     }
 
     /// The keepers have to update the ClusterQueue's workloads before the next decision.
     pub fn set_cluster_queue(&mut self, id: QueueId, policy: Option<ClusterQueuePolicy>) {
         self.queues.set_cluster(id, policy);
-        self.usage.rank_feeders_of(id, &self.queues, &mut self.capacity);
+        self.indexes.usage.rank_feeders_of(id, &self.queues, &mut self.capacity);
     }
 
     /// Takes a LocalQueue's past usage from its status. It has no effect on a leader.
     pub fn restore_usage(&mut self, id: LocalQueueId, of: &LocalQueueAdmissionFairSharingStatus) {
-        self.usage.restore(id, of, self.now);
+        self.indexes.usage.restore(id, of, self.now);
     }
 
     /// The queues whose counts or usage have changed since the last call.
     pub fn take_changed_queues(&mut self) -> (Vec<LocalQueueId>, Vec<QueueId>) {
-        self.usage.take_changed()
+        self.indexes.usage.take_changed()
     }
 
     /// Changes in what workloads hold pile up from now on, until they are cleared.
     pub fn record_holding_changes(&mut self) {
-        self.holding_changes.get_or_insert_default();
+        self.indexes.holding_changes.get_or_insert_default();
     }
 
     /// The changes that have piled up, oldest first, each with all that the workload then holds.
     pub fn holding_changes(&self) -> impl Iterator<Item = (&HoldingChange, &[Grant])> {
-        self.holding_changes.iter().flat_map(HoldingChanges::iter)
+        self.indexes.holding_changes.iter().flat_map(HoldingChanges::iter)
     }
 
     pub fn clear_holding_changes(&mut self) {
-        if let Some(changes) = &mut self.holding_changes {
+        if let Some(changes) = &mut self.indexes.holding_changes {
             changes.clear();
         }
     }
@@ -173,9 +166,10 @@ impl Lifecycle {
         let entry =
             Entry { id, keeper, spec, status, unwritten, counted: None, blocks_admission: false };
         self.entries.insert(entry);
-        self.count(id, counted);
-        self.record_holding(id, None);
-        self.update_blocking(id);
+        let mut reindex = self.reindex(id);
+        reindex.count(counted);
+        reindex.record_holding(None);
+        reindex.update_blocking();
         self.timers.set(id, deadline);
         self.check_nodes_of(id);
         id
@@ -231,15 +225,15 @@ impl Lifecycle {
 
     /// The workload is gone.
     pub fn remove(&mut self, id: WorkloadId) {
-        let was_counted = self.entries[id].counted;
-        self.uncount(id);
-        self.record_holding(id, was_counted);
-        self.blocking -= usize::from(self.entries[id].blocks_admission);
+        let mut reindex = self.reindex(id);
+        let was_counted = reindex.entry.counted;
+        reindex.uncount();
+        reindex.record_holding(was_counted);
+        reindex.update_blocking();
         self.entries.remove(id);
         self.timers.set(id, None);
         self.capacity.engine.remove(id);
-        self.capacity.engine.set_blocked(self.blocking > 0);
-        self.placed.check_those_awaiting_room();
+        self.indexes.placed.check_those_awaiting_room();
     }
 
     /// Decides on an eviction, unless one is under way.
@@ -284,22 +278,23 @@ impl Lifecycle {
                     let counted =
                         entry.counted.map(|it| Counted { column: Column::Reserved, ..it });
                     debug_assert!(counted.is_some(), "a workload was reserved from no queue");
-                    self.uncount(id);
-                    self.count(id, counted);
-                    self.record_holding(id, None);
-                    self.update_blocking(id);
+                    let mut reindex = self.reindex(id);
+                    reindex.uncount();
+                    reindex.count(counted);
+                    reindex.record_holding(None);
+                    reindex.update_blocking();
                     self.mark_due(id);
                 }
                 Decision::Evicted { victim, preemptor, reason } => {
                     let eviction = Eviction::Preempted { preemptor, reason };
                     self.entries[victim].unwritten.eviction = Some(Box::new(eviction));
-                    self.placed.check_those_awaiting_room();
+                    self.indexes.placed.check_those_awaiting_room();
                     self.mark_due(victim);
                 }
                 Decision::Tried(_) => {}
             }
         }
-        self.capacity.engine.set_blocked(self.blocking > 0);
+        self.capacity.engine.set_blocked(self.indexes.is_blocked());
     }
 
     /// The next workload of a keeper that a decision or a timer has touched.
@@ -326,19 +321,19 @@ impl Lifecycle {
     /// Puts a workload up to be checked for lost nodes, if it is placed on any.
     pub fn check_nodes_of(&mut self, id: WorkloadId) {
         if self.reservation(id).is_some_and(|it| !it.admission.placements.is_empty()) {
-            self.placed.check(id);
+            self.indexes.placed.check(id);
         }
     }
 
     /// Puts the workloads that are placed on a host up to be checked for lost nodes.
     pub fn check_nodes_on(&mut self, host: &str) {
-        self.placed.check_host(host);
+        self.indexes.placed.check_host(host);
     }
 
     /// The next workload that may have lost a node. Its answer goes to [`Self::replace_nodes`].
     pub fn pop_node_check(&mut self) -> Option<WorkloadId> {
         loop {
-            let id = self.placed.pop()?;
+            let id = self.indexes.placed.pop()?;
             if self.entries.get(id).is_some() {
                 return Some(id);
             }
@@ -347,29 +342,16 @@ impl Lifecycle {
 
     /// Moves the pods of the `lost` domains, which are sorted, or else evicts the workload.
     pub fn replace_nodes(&mut self, id: WorkloadId, lost: &[Domain]) {
-        let Entry { spec, status, unwritten, .. } = &self.entries[id];
-        let is_settled = status.phase.reserved_at().is_some()
-            && status.evicted.is_none()
-            && unwritten.eviction.is_none()
-            && unwritten.node_replacement.is_none();
-        if lost.is_empty() || !is_settled {
-            return;
+        match recovery(&mut self.capacity.engine, &self.entries[id], lost) {
+            Some(Recovery::Replace(replacement)) => {
+                self.entries[id].unwritten.node_replacement = Some(Box::new(replacement));
+                self.sync(id, Quota::Observed(self.capacity.admission(id).cloned()));
+                self.mark_due(id);
+            }
+            Some(Recovery::AwaitRoom) => self.indexes.placed.await_room(id),
+            Some(Recovery::Evict(eviction)) => self.evict(id, eviction),
+            None => {}
         }
-        let engine = &mut self.capacity.engine;
-
-        let Some(to) = engine.replace_nodes(id, &spec.shape, lost) else {
-            return match engine.can_replace_nodes_soon(id, &spec.shape, lost) {
-                true => self.placed.await_room(id),
-                false => self.evict(id, Eviction::NodeFailures { hosts: list_hosts(lost) }),
-            };
-        };
-        let Some(admission) = self.reservation(id).map(|it| it.admission.clone()) else {
-            return debug_assert!(false, "nodes were replaced for a workload that has none");
-        };
-        let replacement = NodeReplacement::new(&admission.placements, lost, to);
-        self.entries[id].unwritten.node_replacement = Some(Box::new(replacement));
-        self.sync(id, Quota::Observed(Some(admission)));
-        self.mark_due(id);
     }
 }
 
@@ -423,7 +405,7 @@ impl Lifecycle {
 
     /// Whether admission waits for the pods of workloads that already hold quota.
     pub fn is_blocked(&self) -> bool {
-        self.blocking > 0
+        self.indexes.is_blocked()
     }
 
     pub fn follows_readiness(&self) -> bool {
@@ -450,6 +432,11 @@ impl Lifecycle {
     fn rules(&self, id: WorkloadId) -> Rules<'_> {
         let entry = &self.entries[id];
         self.rules_for(&entry.spec, &entry.status)
+    }
+
+    fn reindex(&mut self, id: WorkloadId) -> Reindex<'_> {
+        let Self { indexes, entries, queues, capacity, now, .. } = self;
+        Reindex { indexes, entry: &mut entries[id], queues, capacity, now: *now }
     }
 
     fn set_timer(&mut self, id: WorkloadId) {
@@ -491,80 +478,24 @@ impl Lifecycle {
             state: state.unwrap_or_else(|| old.state.clone()),
         });
 
+        let mut reindex = self.reindex(id);
         if is_recounted {
-            self.uncount(id);
+            reindex.uncount();
         }
         if let Some(new) = new {
-            self.capacity.engine.update(id, new);
+            reindex.capacity.engine.update(id, new);
         }
-        self.capacity.engine.set_former_domains(id, former.as_ref());
-        if is_new_admission
-            && let Some(local) = counted.and_then(|it| it.local_queue)
-            && let Some(admission) = self.capacity.admission(id)
-        {
-            self.usage.charge_entry(local, admission, &self.capacity);
+        reindex.capacity.engine.set_former_domains(id, former.as_ref());
+        if is_new_admission {
+            reindex.charge_entry();
         }
         if is_recounted {
-            self.count(id, counted);
+            reindex.count(counted);
         }
         if has_other_quota || holds_quota(counted) != holds_quota(was_counted) {
-            self.record_holding(id, was_counted);
+            reindex.record_holding(was_counted);
         }
-        self.update_blocking(id);
-        self.placed.check_those_awaiting_room();
-    }
-
-    /// Takes a workload off the counts. It has to come before the engine's quota for it changes.
-    fn uncount(&mut self, id: WorkloadId) {
-        if let Some(old) = self.entries[id].counted.take() {
-            self.add_to_counts(id, old, -1);
-        }
-    }
-
-    fn count(&mut self, id: WorkloadId, counted: Option<Counted>) {
-        self.entries[id].counted = counted;
-        if let Some(new) = counted {
-            self.add_to_counts(id, new, 1);
-        }
-    }
-
-    fn add_to_counts(&mut self, id: WorkloadId, counted: Counted, sign: i64) {
-        if counted.holds_quota()
-            && let Some(admission) = self.capacity.admission(id)
-        {
-            match sign > 0 {
-                true => self.placed.insert(id, &admission.placements),
-                false => self.placed.remove(id, &admission.placements),
-            }
-        }
-        self.usage.add(id, counted, sign, self.now, &self.queues, &mut self.capacity);
-    }
-
-    /// Adds to the feed what a workload holds now, or that it has given back what it held.
-    fn record_holding(&mut self, id: WorkloadId, was_counted: Option<Counted>) {
-        let Some(changes) = &mut self.holding_changes else { return };
-        let Entry { spec, status, counted, .. } = &self.entries[id];
-        if counted.is_some_and(Counted::holds_quota)
-            && let Some(admission) = self.capacity.admission(id)
-        {
-            changes.hold(id, spec.local_queue, admission);
-        } else if let Some(was) = was_counted
-            && was.holds_quota()
-            && let Some(queue) = was.queue
-        {
-            // A Workload with no job loses its quota to a deactivation before it shows as evicted.
-            changes.release(id, spec.local_queue, queue, status.evicted.is_some() || !spec.active);
-        }
-    }
-
-    fn update_blocking(&mut self, id: WorkloadId) {
-        if self.capacity.policy().one_at_a_time {
-            let entry = &mut self.entries[id];
-            let blocks = entry.counted.is_some_and(Counted::holds_quota)
-                && entry.status.pods != Readiness::Ready;
-            self.blocking += usize::from(blocks);
-            self.blocking -= usize::from(std::mem::replace(&mut entry.blocks_admission, blocks));
-            self.capacity.engine.set_blocked(self.blocking > 0);
-        }
+        reindex.update_blocking();
+        self.indexes.placed.check_those_awaiting_room();
     }
 }

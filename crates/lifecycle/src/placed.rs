@@ -6,36 +6,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use quotum_engine::{Domain, Placement, WorkloadId};
 
-/// New places for the pods of a workload's lost nodes. Both are charged until the status shows it.
-#[derive(Clone)]
-pub struct NodeReplacement {
-    /// The old placements, with only the lost domains.
-    pub(crate) from: Arc<[Placement]>,
-    pub to: Arc<[Placement]>,
-    /// The lost hosts, separated by commas.
-    pub hosts: String,
-}
-
-impl NodeReplacement {
-    /// `lost` is sorted.
-    pub(crate) fn new(old: &[Placement], lost: &[Domain], to: Arc<[Placement]>) -> Self {
-        let only_lost = |mut placement: Placement| {
-            placement.domains.retain(|(domain, _)| lost.binary_search(domain).is_ok());
-            placement
-        };
-        Self { from: old.iter().cloned().map(only_lost).collect(), to, hosts: list_hosts(lost) }
-    }
-
-    /// Whether these placements are the new ones.
-    pub(crate) fn is_shown_by(&self, written: &[Placement]) -> bool {
-        self.to.iter().all(|new| written.iter().any(|it| it.domains == new.domains))
-    }
-}
-
-pub(crate) fn list_hosts(domains: &[Domain]) -> String {
-    domains.iter().flat_map(Domain::values).collect::<Vec<_>>().join(",")
-}
-
 #[derive(Clone, Default)]
 pub(crate) struct PlacedWorkloads {
     by_host: HashMap<Arc<str>, BTreeSet<WorkloadId>>,

@@ -1,0 +1,64 @@
+//! What becomes of a workload that has lost nodes.
+
+use std::sync::Arc;
+
+use quotum_engine::{Domain, Engine, Placement};
+
+use crate::Eviction;
+use crate::entry::Entry;
+
+/// New places for the pods of a workload's lost nodes. Both are charged until the status shows it.
+#[derive(Clone)]
+pub struct NodeReplacement {
+    /// The old placements, with only the lost domains.
+    pub(crate) from: Arc<[Placement]>,
+    pub to: Arc<[Placement]>,
+    /// The lost hosts, separated by commas.
+    pub hosts: String,
+}
+
+impl NodeReplacement {
+    /// `lost` is sorted.
+    fn new(old: &[Placement], lost: &[Domain], to: Arc<[Placement]>) -> Self {
+        let only_lost = |mut placement: Placement| {
+            placement.domains.retain(|(domain, _)| lost.binary_search(domain).is_ok());
+            placement
+        };
+        Self { from: old.iter().cloned().map(only_lost).collect(), to, hosts: list_hosts(lost) }
+    }
+
+    /// Whether these placements are the new ones.
+    pub(crate) fn is_shown_by(&self, written: &[Placement]) -> bool {
+        self.to.iter().all(|new| written.iter().any(|it| it.domains == new.domains))
+    }
+}
+
+fn list_hosts(domains: &[Domain]) -> String {
+    domains.iter().flat_map(Domain::values).collect::<Vec<_>>().join(",")
+}
+
+pub(crate) enum Recovery {
+    Replace(NodeReplacement),
+    /// The pods can move once the holders that have been told to stop are gone.
+    AwaitRoom,
+    Evict(Eviction),
+}
+
+/// What to do about the `lost` domains, which are sorted. Absent while the workload has another
+/// change under way.
+pub(crate) fn recovery(engine: &mut Engine, entry: &Entry, lost: &[Domain]) -> Option<Recovery> {
+    let Entry { id, spec, status, unwritten, .. } = entry;
+    let is_settled = status.phase.reserved_at().is_some()
+        && status.evicted.is_none()
+        && unwritten.eviction.is_none()
+        && unwritten.node_replacement.is_none();
+    if lost.is_empty() || !is_settled {
+        return None;
+    }
+    let old = engine.workload(*id)?.quota_reservation()?.admission.placements.clone();
+    Some(match engine.replace_nodes(*id, &spec.shape, lost) {
+        Some(to) => Recovery::Replace(NodeReplacement::new(&old, lost, to)),
+        None if engine.can_replace_nodes_soon(*id, &spec.shape, lost) => Recovery::AwaitRoom,
+        None => Recovery::Evict(Eviction::NodeFailures { hosts: list_hosts(lost) }),
+    })
+}

@@ -25,7 +25,7 @@ use quotum_simulator::{Millis, SimulatedCluster};
 pub use check::check;
 pub use draft::draft_queues;
 pub use explain::{explain, explain_new};
-pub use lints::inventory_warnings;
+pub use lints::run_warnings;
 pub use overview::{History, moment, overview};
 pub use plan::plan;
 pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};

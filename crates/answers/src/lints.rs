@@ -87,11 +87,18 @@ pub fn lints<'a>(
     all
 }
 
-/// A run in which racks were not made would otherwise only seem to have too few Nodes.
-pub fn inventory_warnings(cluster: &SimulatedCluster) -> impl Iterator<Item = String> {
+/// What would make the figures of a run mislead: racks that were not made, so that there only seem
+/// to be too few Nodes, and rows that are in no figure.
+pub fn run_warnings(cluster: &SimulatedCluster) -> impl Iterator<Item = String> {
     let inventories = cluster.objects_of(Kind::SgpuInventory);
     let faults = inventories.filter_map(|(key, _)| fault(cluster, key));
-    faults.map(|it| format!("{}: {}", it.about, it.message))
+    let of_rows = cluster.unmanaged_namespaces_of_rows().map(|namespace| {
+        format!(
+            "rows of namespace {namespace} ran outside every queue and are not counted, because \
+             managedJobsNamespaceSelector does not select it"
+        )
+    });
+    faults.map(|it| format!("{}: {}", it.about, it.message)).chain(of_rows)
 }
 
 fn account(engine: &Engine, kind: Kind, id: impl Into<QuotaNodeId>) -> Key {

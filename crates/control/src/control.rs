@@ -16,8 +16,9 @@ use serde_json::Value;
 
 use crate::view::View;
 use crate::{
-    AdmissionReconciler, Catalog, Census, Explanation, Milestone, NamespaceLimits, OwnerReport,
-    PendingWorkload, Rows, Workloads, explain, groups, jobs, pending, pod_usage, workloads,
+    AdmissionReconciler, AffectedRows, Catalog, Census, Explanation, Milestone, NamespaceLimits,
+    OwnerReport, PendingWorkload, Rows, Workloads, explain, groups, jobs, pending, pod_usage,
+    workloads,
 };
 
 /// The driver of the admission reconciler, with the inputs and questions that only admission has.
@@ -71,11 +72,15 @@ impl Control {
         self.split().0.name_local_queue(name)
     }
 
-    /// A number that changes whenever the requests or priorities of rows have to be worked out again.
-    pub fn request_revision(&mut self) -> u64 {
+    /// Works out the limits of namespaces now, and not only before the next decision.
+    pub fn review_limits(&mut self) {
         let (reconciler, context) = self.split();
         reconciler.review_limits(context);
-        reconciler.request_revision()
+    }
+
+    /// The rows whose requests or priorities have to be worked out again, if any, since the last call.
+    pub fn take_affected_rows(&mut self) -> Option<AffectedRows> {
+        self.split().0.take_affected_rows()
     }
 
     /// See [`Lifecycle::record_holding_changes`].

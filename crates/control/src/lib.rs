@@ -37,5 +37,5 @@ pub use explain::{Explanation, WaitCategory, WaitReason};
 pub use limits::{LimitLabel, NamespaceLimits};
 pub use pending::PendingWorkload;
 pub use reconciler::AdmissionReconciler;
-pub use rows::{RowPods, RowRequest, Rows};
+pub use rows::{AffectedRows, RowPods, RowRequest, Rows};
 pub use workloads::{Milestone, OwnerReport, Reached, Workloads};

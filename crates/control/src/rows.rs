@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::SignedDuration;
 use quotum_api::Quantity;
 use quotum_api::kueue::PriorityClassKind;
 use quotum_api::tensor_fusion::Ask;
@@ -13,10 +14,11 @@ use quotum_lifecycle::{
 use quotum_pods::PodResources;
 use quotum_reconcile::Name;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Affected, Catalog};
 use crate::limits::NamespaceLimits;
 use crate::pods::Scope;
 use crate::request::{Charger, PodRequest};
+use crate::workloads::job_retention;
 
 /// The identical pods of a row.
 pub struct RowPods {
@@ -43,6 +45,32 @@ impl RowRequest {
     }
 }
 
+/// The rows that some changes of queues, flavors, namespaces or priority classes concern.
+#[derive(Clone, Default)]
+pub struct AffectedRows(pub(crate) Vec<Affected>);
+
+impl AffectedRows {
+    /// Whether they include the rows of a LocalQueue, which points at `cluster_queue`.
+    pub fn include(&self, local_queue: &Name, cluster_queue: Option<QueueId>) -> bool {
+        self.0.iter().any(|it| match it {
+            Affected::WorkloadsInNamespace(namespace) => *namespace == local_queue.namespace,
+            Affected::WorkloadsOfLocalQueue(name) => name == local_queue,
+            // Rows that name the ClusterQueue itself have no LocalQueue to be listed by.
+            Affected::HoldersOf(queue) => Some(*queue) == cluster_queue,
+            Affected::WorkloadsWithGpus | Affected::Flavors | Affected::PriorityClass(..) => true,
+            Affected::WorkloadsOfRuntimeClass(_) | Affected::JobsInNamespace(_) => false,
+        })
+    }
+
+    /// The ClusterQueues whose holders they include, whichever LocalQueue those came through.
+    pub fn holders_of(&self) -> impl Iterator<Item = QueueId> {
+        self.0.iter().filter_map(|it| match it {
+            Affected::HoldersOf(queue) => Some(*queue),
+            _ => None,
+        })
+    }
+}
+
 /// What the keeper of rows may do to the lifecycle.
 pub struct Rows<'a> {
     pub(crate) catalog: &'a Catalog,
@@ -51,7 +79,7 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// What rows with these pods ask for, until [`crate::Control::request_revision`] changes. `queue`
+    /// What rows with these pods ask for, until a change [affects](AffectedRows) any row. `queue`
     /// is the ClusterQueue whose quota they hold, or else the one that their LocalQueue feeds.
     pub fn request(
         &mut self,
@@ -136,6 +164,13 @@ impl Rows<'_> {
     /// The pods of an evicted row have stopped.
     pub fn release(&mut self, id: WorkloadId) {
         self.lifecycle.apply(id, &Transition::Release);
+    }
+
+    /// How long after its eviction a deactivated row is deleted. Absent if it is kept.
+    pub fn retention(&self, id: WorkloadId) -> Option<SignedDuration> {
+        let (reason, is_active) =
+            (self.lifecycle.status(id).evicted?.reason, self.lifecycle.spec(id).active);
+        job_retention(self.catalog.configuration(), reason, is_active).map(|it| it.0)
     }
 
     pub fn finish(&mut self, id: WorkloadId) {

@@ -78,7 +78,7 @@ pub fn run(args: &Args) -> Result<()> {
     });
     bar.finish_and_clear();
     result?;
-    quotum_answers::inventory_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
+    quotum_answers::run_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
     if let Some((file, scenario)) = for_report {
         let plan = (!args.change.is_empty()).then(|| {
             quotum_answers::plan(scenario.clone(), When { start: args.start, until: None })

@@ -150,7 +150,9 @@ pub(crate) fn workload(
 ) -> Option<Explanation> {
     let wait = editor.lifecycle.why_pending(id);
     let view = editor.view(pods);
-    if let Some(reason) = view.lifecycle.why_not_queued(id) {
+    // A deactivated workload may still hold quota while it stops.
+    let deactivated = (!view.lifecycle.spec(id).active).then_some(NotQueuedReason::Deactivated);
+    if let Some(reason) = view.lifecycle.why_not_queued(id).or(deactivated) {
         let message = messages::not_queued(view, id, &reason);
         return Some(Explanation::new(WaitReason::NotQueued(reason), message));
     }

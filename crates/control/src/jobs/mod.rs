@@ -71,12 +71,9 @@ impl Jobs {
         self.records.values().map(|it| &**it)
     }
 
-    /// The jobs that name a priority class, oldest first, which is how their Workloads must queue.
+    /// The jobs that name a priority class, oldest first.
     pub fn of_class(&self, class: &PriorityClassRef) -> Vec<&JobRecord> {
-        let mut jobs: Vec<_> =
-            self.iter().filter(|it| it.request.priority_class.as_ref() == Some(class)).collect();
-        jobs.sort_unstable_by_key(|it| (it.request.created, it.arrival));
-        jobs
+        oldest_first(self.iter().filter(|it| it.request.priority_class.as_ref() == Some(class)))
     }
 
     /// Takes in a new version of a job, and returns its digest.
@@ -160,14 +157,12 @@ impl Jobs {
 
     /// Asks for the next step of every job in a namespace.
     pub fn mark_namespace(&self, namespace: &str, kinds: &[Kind], context: &mut Context) {
-        for kind in kinds {
-            let from_first =
-                self.records.range(Name::new(namespace, "").key(*kind)..).map(|(key, _)| key);
-            for key in
-                from_first.take_while(|it| it.kind == *kind && &*it.name.namespace == namespace)
-            {
-                context.work_queue.mark(key.clone());
-            }
+        let inside = kinds.iter().flat_map(|kind| {
+            let from_first = self.records.range(Name::new(namespace, "").key(*kind)..);
+            from_first.take_while(|(it, _)| it.kind == *kind && &*it.name.namespace == namespace)
+        });
+        for job in oldest_first(inside.map(|(_, job)| &**job)) {
+            context.work_queue.mark(job.key.clone());
         }
     }
 
@@ -187,4 +182,11 @@ impl Jobs {
     fn by_uid(&self, uid: &str) -> Option<&JobRecord> {
         self.get(self.by_uid.get(uid)?)
     }
+}
+
+/// Sorts jobs into the order in which their Workloads must queue, where one change makes them all.
+fn oldest_first<'a>(jobs: impl Iterator<Item = &'a JobRecord>) -> Vec<&'a JobRecord> {
+    let mut jobs: Vec<_> = jobs.collect();
+    jobs.sort_unstable_by_key(|it| (it.request.created, it.arrival));
+    jobs
 }

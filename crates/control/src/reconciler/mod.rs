@@ -17,7 +17,7 @@ use crate::limits::NamespaceLimits;
 use crate::placement::{Nodes, PlacedPods};
 use crate::pod_usage::{self, PodUsage};
 use crate::pods::NeedsCache;
-use crate::rows::Rows;
+use crate::rows::{AffectedRows, Rows};
 use crate::view::View;
 use crate::watches;
 use crate::workloads::{self, WorkloadEditor, Workloads};
@@ -37,8 +37,8 @@ pub struct AdmissionReconciler {
     needs: NeedsCache,
     /// What the last round decided.
     decisions: Vec<Decision>,
-    /// Counts the changes that bear on what a workload asks for, or on whether it may queue.
-    request_revision: u64,
+    /// The changes that the keeper of rows has yet to follow. Absent where there are no rows.
+    affected_rows: Option<AffectedRows>,
 }
 
 /// Lending out the pieces.
@@ -57,7 +57,7 @@ impl AdmissionReconciler {
             placed_pods,
             needs,
             decisions: Vec::new(),
-            request_revision: 0,
+            affected_rows: None,
         }
     }
 
@@ -79,6 +79,7 @@ impl AdmissionReconciler {
     }
 
     pub(crate) fn name_local_queue(&mut self, name: &Name) -> LocalQueueId {
+        self.affected_rows.get_or_insert_default();
         self.catalog.name_local_queue(name, &mut self.lifecycle)
     }
 
@@ -86,8 +87,8 @@ impl AdmissionReconciler {
         &self.decisions
     }
 
-    pub(crate) fn request_revision(&self) -> u64 {
-        self.request_revision
+    pub(crate) fn take_affected_rows(&mut self) -> Option<AffectedRows> {
+        self.affected_rows.as_mut().filter(|it| !it.0.is_empty()).map(std::mem::take)
     }
 
     /// Until this is so, no Node has any bearing on a decision.

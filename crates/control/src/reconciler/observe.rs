@@ -69,6 +69,9 @@ impl AdmissionReconciler {
     }
 
     pub(super) fn review_affected(&mut self, affected: Vec<Affected>, context: &mut Context) {
+        if let Some(of_rows) = &mut self.affected_rows {
+            of_rows.0.extend(affected.iter().cloned());
+        }
         let mut workloads = Vec::new();
         for what in affected {
             match &what {
@@ -78,13 +81,11 @@ impl AdmissionReconciler {
                     self.pod_usage.review_namespace(namespace);
                 }
                 Affected::PriorityClass(class, value) => {
-                    self.request_revision += 1;
                     self.follow_priority_class(class, *value, context);
                 }
                 // Of a flavor, a Workload's request depends only on the model of GPU that it names.
-                Affected::Flavors if !self.limits.needs_nodes() => self.request_revision += 1,
+                Affected::Flavors if !self.limits.needs_nodes() => {}
                 _ => {
-                    self.request_revision += 1;
                     workloads.extend(self.workloads.affected_by(&what, self.lifecycle.capacity()));
                 }
             }

@@ -32,7 +32,7 @@ pub use owner_reports::OwnerReport;
 pub(crate) use owner_reports::owner_patch;
 pub(crate) use preemption::{PREEMPTING, PREEMPTION_BANNED, note_decision, restore_preemptions};
 pub(crate) use record::{Owner, PodSetDigest, SpecDigest, WorkloadRecord};
-pub(crate) use retention::job_removal_time;
+pub(crate) use retention::{job_removal_time, job_retention};
 pub(crate) use status_editor::StatusEditor;
 pub(crate) use steps::{has_report, next_report, next_step};
 

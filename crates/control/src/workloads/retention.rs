@@ -22,15 +22,23 @@ pub(super) fn removal_time(
     Some(after(record.true_condition(FINISHED)?, wait))
 }
 
-/// When a Workload's job is deleted. That is only one that a controller deactivated, and never one
-/// that a person did.
+/// When a Workload's job is deleted.
 pub(crate) fn job_removal_time(
     configuration: &Configuration,
     record: &WorkloadRecord,
 ) -> Option<Timestamp> {
-    let wait = configuration.object_retention_policies.workloads.after_deactivated_by_kueue?;
     let evicted = record.true_condition(EVICTED)?;
-    let has_cause =
-        matches!(EvictionReason::parse(&evicted.reason), EvictionReason::Deactivated(Some(_)));
-    (has_cause && !record.spec.active).then(|| after(evicted, wait))
+    let reason = EvictionReason::parse(&evicted.reason);
+    Some(after(evicted, job_retention(configuration, reason, record.spec.active)?))
+}
+
+/// How long after this eviction a job is deleted. That is only one that a controller deactivated,
+/// and never one that a person did.
+pub(crate) fn job_retention(
+    configuration: &Configuration,
+    reason: EvictionReason,
+    is_active: bool,
+) -> Option<GoDuration> {
+    let wait = configuration.object_retention_policies.workloads.after_deactivated_by_kueue?;
+    (matches!(reason, EvictionReason::Deactivated(Some(_))) && !is_active).then_some(wait)
 }

@@ -41,6 +41,11 @@ impl SimulatedCluster {
         self.inputs.change()
     }
 
+    /// The namespaces whose rows have run outside every queue, because they are not managed.
+    pub fn unmanaged_namespaces_of_rows(&self) -> impl Iterator<Item = &str> {
+        self.rows.unmanaged_namespaces()
+    }
+
     pub(crate) fn input_count(&self) -> usize {
         self.inputs.count() + self.rows.len()
     }

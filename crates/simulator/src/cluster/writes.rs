@@ -95,6 +95,7 @@ impl SimulatedCluster {
             let batch = self.store.take_changes();
             for key in &batch {
                 self.reconcilers.observe(key, &self.store)?;
+                self.rows.follow_changes(self.reconcilers.control_mut());
             }
             if self.reports != Reports::Off {
                 self.reports = Reports::Due;

@@ -5,9 +5,10 @@ mod demand;
 mod gpu_quota;
 mod live;
 mod unfinished;
+mod unmanaged;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -27,6 +28,7 @@ use crate::stand_ins::scheduler::JobId;
 use gpu_quota::GpuReservations;
 use live::{LiveRow, LiveRows};
 use unfinished::KnownReasons;
+use unmanaged::UnmanagedRows;
 
 /// The rows of a trace, and how far each has come.
 #[derive(Clone)]
@@ -38,9 +40,13 @@ pub struct Rows {
     len: usize,
     submitted: usize,
     live: LiveRows,
-    /// The submitted rows whose priority class does not exist. Such a Job has no Workload either.
-    awaiting_class: Vec<usize>,
-    /// The rows whose namespace was deleted before they finished.
+    /// The submitted rows whose priority class does not exist, or whose namespace was no longer
+    /// managed once it did. Such a Job has no Workload either.
+    without_workload: Vec<usize>,
+    unmanaged: UnmanagedRows,
+    /// When each deactivated row is deleted, under a retention policy.
+    removals: BTreeSet<(Millis, WorkloadId)>,
+    /// The rows that were deleted before they finished.
     deleted: Vec<UnfinishedJob>,
     /// Present if the input has a GPUResourceQuota.
     gpu_reservations: Option<GpuReservations>,
@@ -49,8 +55,8 @@ pub struct Rows {
     /// The requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they
     /// are in.
     requests: HashMap<(u32, u32, Option<QueueId>), RowRequest>,
-    /// The revision of control's settings that `requests` were worked out under.
-    revision: u64,
+    /// Settings have changed since the rows without a workload were last looked at.
+    has_new_settings: bool,
     /// How often a row has started, stopped or finished running.
     progress: u64,
 }
@@ -71,12 +77,14 @@ impl Rows {
             local_queues,
             submitted: 0,
             live,
-            awaiting_class: Vec::new(),
+            without_workload: Vec::new(),
+            unmanaged: UnmanagedRows::default(),
+            removals: BTreeSet::new(),
             deleted: Vec::new(),
             gpu_reservations: has_gpu_quota.then(GpuReservations::default),
             endings,
             requests,
-            revision: 0,
+            has_new_settings: false,
             progress: 0,
         }
     }
@@ -86,7 +94,7 @@ impl Rows {
     }
 
     pub fn unfinished_count(&self) -> usize {
-        self.live.len() + self.awaiting_class.len()
+        self.live.len() + self.without_workload.len()
     }
 
     pub fn submitted(&self) -> usize {
@@ -101,7 +109,21 @@ impl Rows {
         self.trace.rows[..self.len].get(self.submitted).map(|row| Millis(row.submit_ms))
     }
 
+    /// When a row next finishes, or is deleted.
     pub fn next_ending(&self) -> Option<Millis> {
+        let next_removal = self.removals.first().map(|(at, _)| *at);
+        [self.next_end_of_run(), self.unmanaged.next_ending(), next_removal]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// The namespaces whose rows have run outside every queue.
+    pub fn unmanaged_namespaces(&self) -> impl Iterator<Item = &str> {
+        self.unmanaged.namespaces()
+    }
+
+    fn next_end_of_run(&self) -> Option<Millis> {
         self.endings.peek().map(|Reverse((at, _))| *at)
     }
 
@@ -118,12 +140,19 @@ impl Rows {
 
     pub fn finish_due(&mut self, context: &mut Context) {
         let now = context.clock.now;
-        while self.next_ending().is_some_and(|at| at <= now)
+        while self.next_end_of_run().is_some_and(|at| at <= now)
             && let Some(Reverse((_, id))) = self.endings.pop()
             && let Some(run) = self.live.get_mut(id).run
         {
             self.remove(id, context);
             context.measurements.finish_run(run, now);
+        }
+        self.unmanaged.finish_due(now);
+        while let Some(&(at, id)) = self.removals.first()
+            && at <= now
+        {
+            self.removals.pop_first();
+            self.delete(&[id], context);
         }
     }
 
@@ -134,17 +163,27 @@ impl Rows {
             let queue = &trace.queues[trace.rows[index].queue as usize];
             matches!(queue, QueueRef::Local { namespace, .. } if namespace == name)
         };
-        let (mut reasons, mut ids, mut deleted) = (KnownReasons::default(), Vec::new(), Vec::new());
-        for live in self.live.in_order().into_iter().filter(|it| is_inside(it.row)) {
-            deleted.push(self.describe(live, &mut reasons, context.control, context.scheduler));
-            ids.push(live.id);
+        let live = self.live.in_order().into_iter().filter(|it| is_inside(it.row));
+        let ids: Vec<_> = live.map(|it| it.id).collect();
+        for index in self.without_workload.extract_if(.., |it| is_inside(*it)).collect::<Vec<_>>() {
+            self.deleted.extend(
+                self.describe_without_class(index, context.control).map(UnfinishedJob::deleted),
+            );
         }
-        for index in self.awaiting_class.extract_if(.., |it| is_inside(*it)).collect::<Vec<_>>() {
-            deleted.push(self.describe_without_class(index, context.control));
+        self.delete(&ids, context);
+        self.unmanaged.take(is_inside);
+        self.removals.retain(|(_, id)| self.live.get(*id).is_some());
+    }
+
+    /// Ends rows that have not finished. Why each waited is noted before any of them frees room.
+    fn delete(&mut self, ids: &[WorkloadId], context: &mut Context) {
+        let mut reasons = KnownReasons::default();
+        for live in ids.iter().filter_map(|id| self.live.get(*id)) {
+            let job = self.describe(live, &mut reasons, context.control, context.scheduler);
+            self.deleted.push(job.deleted());
         }
-        self.deleted.extend(deleted.into_iter().map(UnfinishedJob::deleted));
         for id in ids {
-            self.remove(id, context);
+            self.remove(*id, context);
         }
     }
 
@@ -160,12 +199,21 @@ impl Rows {
     pub fn submit_due(&mut self, control: &mut Control, clock: Clock) {
         while self.next_submission().is_some_and(|at| at <= clock.now) {
             self.follow_settings(control, clock);
-            self.submit(self.submitted, control, clock);
+            if !self.unmanaged.start(&self.trace, self.submitted, control, clock.now) {
+                self.submit(self.submitted, control, clock);
+            }
             self.submitted += 1;
+        }
+        // A running Job has to be suspended first, so it queues behind those of the same instant.
+        for index in self.unmanaged.take_managed(&self.trace, control) {
+            self.submit(index, control, clock);
         }
     }
 
     fn submit(&mut self, index: usize, control: &mut Control, clock: Clock) {
+        if unmanaged::is_unmanaged(&self.trace, index, control) {
+            return self.without_workload.push(index);
+        }
         let row = self.trace.rows[index];
         let (priority, follows_class) = match row.priority {
             Priority::Default => (control.rows().default_priority(), None),
@@ -173,7 +221,7 @@ impl Rows {
             Priority::Class(class) => match self.priority_class(class, control) {
                 Some((PriorityClassKind::WorkloadPriorityClass, value)) => (value, Some(class)),
                 Some((PriorityClassKind::PriorityClass, value)) => (value, None),
-                None => return self.awaiting_class.push(index),
+                None => return self.without_workload.push(index),
             },
         };
         let request = self.request(row, None, control);
@@ -268,18 +316,40 @@ impl Rows {
         control.rows().set_request(id, request, priority);
     }
 
-    /// Works out the requests again if a queue, a flavor, a namespace or a class has changed.
-    fn follow_settings(&mut self, control: &mut Control, clock: Clock) {
-        let revision = control.request_revision();
-        if std::mem::replace(&mut self.revision, revision) == revision {
+    /// Works out the requests again that a change of a queue, a flavor, a namespace or a class
+    /// concerns. As for Workloads, that comes after each object, since the order can break a tie.
+    pub fn follow_changes(&mut self, control: &mut Control) {
+        let Some(affected) = control.take_affected_rows() else { return };
+        self.requests.clear();
+        self.has_new_settings = true;
+        self.unmanaged.note_new_settings();
+        if self.live.len() == 0 {
             return;
         }
-        self.requests.clear();
-        for id in self.live.in_order().iter().map(|it| it.id).collect::<Vec<_>>() {
+        let (quotas, queues) = (control.catalog().quotas(), control.lifecycle().queues());
+        let is_affected = |id: &LocalQueueId| {
+            affected
+                .include(quotas.local_name(*id), queues.local(Some(*id)).map(|it| it.cluster_queue))
+        };
+        let by_queue: Vec<_> = self.local_queues.iter().map(is_affected).collect();
+        let of_queues =
+            self.live.iter().filter(|it| by_queue[self.trace.rows[it.row].queue as usize]);
+        let holders = affected.holders_of().flat_map(|it| control.capacity().holders(it));
+        let holders = holders.filter_map(|id| self.live.get(id));
+        let ids: BTreeSet<_> = of_queues.chain(holders).map(|it| it.id).collect();
+        for id in ids {
             self.update_request(id, control);
         }
-        for index in std::mem::take(&mut self.awaiting_class) {
-            self.submit(index, control, clock);
+    }
+
+    /// Follows every change so far, and queues the rows that can now have a workload.
+    fn follow_settings(&mut self, control: &mut Control, clock: Clock) {
+        control.review_limits();
+        self.follow_changes(control);
+        if std::mem::take(&mut self.has_new_settings) {
+            for index in std::mem::take(&mut self.without_workload) {
+                self.submit(index, control, clock);
+            }
         }
     }
 
@@ -294,6 +364,11 @@ impl Rows {
                 && held_in.is_some()
             {
                 self.stop(id, context);
+            }
+            if transition == Transition::EvictInactive
+                && let Some(wait) = context.control.rows().retention(id)
+            {
+                self.removals.insert((context.clock.now + wait.into(), id));
             }
             if let (Transition::Reserve { .. } | Transition::Admit { .. }, Phase::Admitted { .. }) =
                 (&transition, phase)

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_input::Priority;
 
+use super::unmanaged::is_unmanaged;
 use super::{LiveRow, Rows};
 use crate::measurements::UnfinishedJob;
 use crate::stand_ins::scheduler::{JobId, Scheduler};
@@ -23,8 +24,8 @@ impl Rows {
         for live in self.live.in_order() {
             each(self.describe(live, &mut reasons, control, scheduler));
         }
-        for index in &self.awaiting_class {
-            each(self.describe_without_class(*index, control));
+        for index in &self.without_workload {
+            self.describe_without_class(*index, control).into_iter().for_each(&mut each);
         }
     }
 
@@ -51,17 +52,25 @@ impl Rows {
         UnfinishedJob { name: self.trace.name(row).into(), queue, never_started }
     }
 
-    pub(super) fn describe_without_class(&self, index: usize, control: &Control) -> UnfinishedJob {
+    /// A row that has no workload. Absent if its namespace is not managed, as a Job there would be.
+    pub(super) fn describe_without_class(
+        &self,
+        index: usize,
+        control: &Control,
+    ) -> Option<UnfinishedJob> {
+        if is_unmanaged(&self.trace, index, control) {
+            return None;
+        }
         let row = &self.trace.rows[index];
         let class = match row.priority {
             Priority::Class(class) => &self.trace.priority_classes[class as usize],
             _ => "",
         };
         let message = format!("the priority class {class} doesn't exist");
-        UnfinishedJob {
+        Some(UnfinishedJob {
             name: self.trace.name(row).into(),
             queue: self.cluster_queue_of(row, control),
             never_started: Some(Explanation::new(WaitReason::NoWorkload, message)),
-        }
+        })
     }
 }

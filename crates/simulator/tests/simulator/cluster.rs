@@ -168,6 +168,10 @@ impl Cluster {
         Self::of(loaded.scenario)
     }
 
+    pub fn warnings(&self) -> Vec<String> {
+        quotum_answers::run_warnings(&self.0).collect()
+    }
+
     /// A new controller that knows only the objects, with time counting from 0 again.
     pub fn restart(&self, more: impl IntoIterator<Item = Doc>) -> Self {
         let mut dump = self.0.objects();

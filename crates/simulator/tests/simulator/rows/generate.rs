@@ -40,11 +40,13 @@ pub enum Feature {
     DefaultPriority,
     DeletedNamespaces,
     UnqueuedPods,
+    UnmanagedNamespaces,
+    Retention,
 }
 
 use Feature::*;
 
-const ALL: [Feature; 24] = [
+const ALL: [Feature; 26] = [
     Preemption,
     FairSharing,
     UsageBasedOrder,
@@ -69,6 +71,8 @@ const ALL: [Feature; 24] = [
     DefaultPriority,
     DeletedNamespaces,
     UnqueuedPods,
+    UnmanagedNamespaces,
+    Retention,
 ];
 
 struct Submission {
@@ -236,6 +240,14 @@ impl Case {
         if self.has(BlockAdmission) {
             doc = doc.with(json!({"waitForPodsReady": {"timeout": "60s", "blockAdmission": true}}));
         }
+        if self.has(Retention) {
+            let workloads = json!({"afterDeactivatedByKueue": self.pick(&["0s", "30s", "10m"])});
+            doc = doc.with(json!({"objectRetentionPolicies": {"workloads": workloads}}));
+        }
+        if self.has(UnmanagedNamespaces) {
+            let selector = json!({"matchLabels": {"managed": "true"}});
+            doc = doc.with(json!({"managedJobsNamespaceSelector": selector}));
+        }
         if self.has(Transformations) {
             let rule = json!({"input": GPU, "strategy": "Retain", "outputs": {"cpu": "1"}});
             doc = doc.with(json!({"resources": {"transformations": [rule]}}));
@@ -306,8 +318,8 @@ impl Case {
     }
 
     fn add_namespace(&mut self, name: &str) {
-        let namespace =
-            object("v1", "Namespace", name, json!({"metadata": {"labels": {"may-queue": "true"}}}));
+        let labels = json!({"may-queue": "true", "managed": "true"});
+        let namespace = object("v1", "Namespace", name, json!({"metadata": {"labels": labels}}));
         if self.uses(DeletedNamespaces) {
             self.docs.push(namespace.deleted_at(LAST_INPUT));
         } else {
@@ -316,6 +328,13 @@ impl Case {
                 self.add_with_edit(
                     namespace,
                     json!({"metadata": {"labels": {"may-queue": "false"}}}),
+                );
+            } else if self.uses(UnmanagedNamespaces) && !self.has(GpuQuotas) {
+                // A GPU quota gates the pods of an unqueued Job one by one, and a row has none.
+
+                self.add_with_edit(
+                    namespace,
+                    json!({"metadata": {"labels": {"managed": "false"}}}),
                 );
             }
         }

@@ -56,11 +56,15 @@ fn figures(cluster: &mut SimulatedCluster) -> Value {
     json!({"summary": summary, "waiting": waiting, "usage": usage.view, "statuses": statuses})
 }
 
+/// Cases that few seeds have: two queues that resume in one instant, and namespaces that come to be
+/// managed while jobs run or wait for their priority class.
+const RARE_SEEDS: [u64; 6] = [97, 170, 256, 259, 260, 441];
+
 /// `ROW_SEEDS=0..5000` plays more.
-fn seeds() -> std::ops::Range<u64> {
-    let Ok(range) = std::env::var("ROW_SEEDS") else { return 0..60 };
+fn seeds() -> Vec<u64> {
+    let Ok(range) = std::env::var("ROW_SEEDS") else { return (0..60).chain(RARE_SEEDS).collect() };
     let (first, end) = range.split_once("..").expect("a range such as 0..5000");
-    first.parse().expect("a number")..end.parse().expect("a number")
+    (first.parse().expect("a number")..end.parse().expect("a number")).collect()
 }
 
 #[test]
@@ -135,4 +139,30 @@ fn a_row_that_fits_no_node_times_out_and_lets_the_next_run() {
     let node = object("v1", "Node", "n", json!({"status": {"allocatable": {GPU: "4"}}}));
     let total = both_ways(&[node, queue("q", 8)], &[("q", 0, 60, 8), ("q", 10, 60, 1)]).total;
     assert_eq!((total.finished, total.mean_wait_seconds), (1, 1790.0));
+}
+
+#[test]
+fn a_row_outside_the_managed_namespaces_runs_in_no_queue_and_is_warned_of() {
+    let selector = json!({"managedJobsNamespaceSelector": {"matchLabels": {"managed": "true"}}});
+    let docs = [configuration(selector), queue("q", 1)];
+    let summary = both_ways(&docs, &[("q", 0, 60, 8)]);
+    assert_eq!((summary.total.started, summary.duration_seconds), (0, 60.0));
+
+    let csv = "queue,submit,duration,gpus\ndefault/q,0,60,8\n";
+    let mut cluster = Cluster::with_trace(docs.to_vec(), &[("jobs.csv", csv)]);
+    cluster.summary();
+    let warnings = cluster.warnings();
+    assert!(matches!(&warnings[..], [it] if it.contains("namespace default")), "{warnings:?}");
+}
+
+#[test]
+fn a_deactivated_row_is_deleted_when_its_retention_ends() {
+    let settings = json!({
+        "waitForPodsReady": {"timeout": "1m", "requeuingStrategy": {"backoffLimitCount": 0}},
+        "objectRetentionPolicies": {"workloads": {"afterDeactivatedByKueue": "5m"}},
+    });
+    let node = object("v1", "Node", "n", json!({"status": {"allocatable": {GPU: "4"}}}));
+    let summary = both_ways(&[configuration(settings), node, queue("q", 8)], &[("q", 0, 60, 8)]);
+    assert_eq!(summary.duration_seconds, 360.0);
+    assert!(summary.never_started[0].message.starts_with("deleted while waiting"));
 }

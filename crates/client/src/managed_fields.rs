@@ -1,13 +1,25 @@
 //! The server's record of who owns each field, which is left unread unless it needs repair.
 
+use quotum_api::{Kind, Object};
 use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value, json};
 
-use crate::api_server::Failure;
+/// The version of Workloads that Kueue's CRD lists, and that quotum's lists only if asked to.
+pub const OLD_VERSION: &str = "kueue.x-k8s.io/v1beta1";
+
+/// Whether an object's managed fields may be needed, judging by the server's JSON.
+pub(crate) fn are_needed(kind: Kind, json: &str) -> bool {
+    match kind {
+        // They show whether TensorFusion writes its status.
+        Kind::GpuResourceQuota => true,
+        Kind::Workload => json.contains(OLD_VERSION),
+        _ => false,
+    }
+}
 
 /// Empties each `managedFields` in the server's JSON. They are the slower half of an object to
 /// decode. A string cannot hold the key, since its quotes would be escaped.
-pub fn strip(mut json: &str) -> String {
+pub(crate) fn strip(mut json: &str) -> String {
     const KEY: &str = r#""managedFields":"#;
     let mut kept = String::with_capacity(json.len());
     while let Some(at) = json.find(KEY) {
@@ -23,15 +35,17 @@ pub fn strip(mut json: &str) -> String {
     kept + json
 }
 
-/// Whether an apply failed because the object's managed fields name a version that its CRD no
-/// longer lists.
-pub fn name_a_lost_version(failure: &Failure) -> bool {
-    matches!(failure, Failure::Refused { message, .. } if message.contains("invalid group/version"))
+/// Whether the object is a Workload with managed fields at [`OLD_VERSION`].
+pub fn name_old_version(object: &Object) -> bool {
+    let mut entries = object.metadata().managed_fields.iter().flatten();
+    object.kind() == Kind::Workload
+        && entries.any(|it| it.api_version.as_deref() == Some(OLD_VERSION))
 }
 
-/// The merge patch that leaves every field with its owner, at `api_version`, if any is at another.
+/// The merge patch that moves a Workload's managed fields to the stored version, if any need it.
 /// Dropping the entries would repair it too, but no later apply can clear a field without an owner.
-pub fn relabel(object: &mut Value, api_version: &str) -> Option<Value> {
+pub fn relabel(object: &mut Value) -> Option<Value> {
+    let api_version = Kind::Workload.api_version();
     let version = object.pointer("/metadata/resourceVersion")?.clone();
     let entries = object.pointer_mut("/metadata/managedFields")?.as_array_mut()?;
     let versions = entries.iter_mut().filter_map(|entry| entry.get_mut("apiVersion"));

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use http::{Method, StatusCode};
-use quotum_api::annotations::PREEMPTION;
-use quotum_client::{ApiServer, Call, Failure, collection, managed_fields};
+use quotum_client::{ApiServer, Call, Failure, collection};
 use quotum_reconcile::{Change, Key, Outcome};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,7 +15,7 @@ use crate::lease::LeaseTerm;
 const STATUS_OWNER: &str = "kueue-admission";
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const MERGE_PATCH: &str = "application/merge-patch+json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call {
@@ -36,13 +35,6 @@ pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call 
     };
     match change {
         Change::Create(object) => Call::with_body(Method::POST, format!("{objects}?"), &object),
-        // This can be the first write to a Workload of Kueue's. Where the managed fields need repair,
-        // an apply is refused, and a merge patch would silently drop them.
-        Change::Patch(mut body) if body["metadata"]["annotations"][PREEMPTION].is_string() => {
-            (body["apiVersion"], body["kind"]) = (json!(kind.api_version()), json!(kind.name()));
-            body["metadata"]["name"] = json!(name.name);
-            patch("?fieldManager=quotum&force=true&", "application/apply-patch+yaml", body)
-        }
         Change::Patch(body) => patch("?fieldManager=quotum&", MERGE_PATCH, body),
         Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
         Change::Operations(operations) => operate("?", operations),
@@ -102,39 +94,6 @@ pub async fn deliver(
     call.path += &format!("fieldValidation=Ignore&timeout={}ms", timeout.as_millis().max(1));
     let object: Versioned = api.call(Call { accept: METADATA_ONLY, ..call }, timeout).await?;
     Ok(object.metadata.unwrap_or_default().resource_version)
-}
-
-/// Like [`deliver`], but repairs the object if its managed fields are why the server refuses.
-pub async fn deliver_to(
-    target: &Key,
-    api: &ApiServer,
-    call: Call,
-    lease_term: LeaseTerm,
-) -> Result<String, Failure> {
-    match deliver(api, call, lease_term).await {
-        Err(failure) if managed_fields::name_a_lost_version(&failure) => {
-            Err(repair(api, target, lease_term).await.unwrap_or(failure))
-        }
-        result => result,
-    }
-}
-
-/// Repairs an object's managed fields. The failed write is then decided again on the new version.
-async fn repair(
-    api: &ApiServer,
-    Key { kind, name }: &Key,
-    lease_term: LeaseTerm,
-) -> Option<Failure> {
-    let (objects, name) = (collection(*kind, &name.namespace), &name.name);
-    // The shipped role may list, and not get.
-    let list = Call::get(format!("{objects}?fieldSelector=metadata.name%3D{name}"));
-    let mut list: Value = api.call(list, TIMEOUT).await.ok()?;
-    let patch = managed_fields::relabel(list.pointer_mut("/items/0")?, kind.api_version())?;
-    let path = format!("{objects}/{name}?");
-    let write = Call { content_type: MERGE_PATCH, ..Call::with_body(Method::PATCH, path, &patch) };
-    deliver(api, write, lease_term).await.ok()?;
-    let message = "its managed fields had to be brought up to date".into();
-    Some(Failure::Refused { status: StatusCode::CONFLICT, message, retry_after: None })
 }
 
 pub fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool) -> Outcome {

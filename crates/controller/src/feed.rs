@@ -84,7 +84,10 @@ impl Feed {
         let (mut next, mut refusal) = (Some(first), None);
         while let Some(event) = next {
             match event {
-                WatchEvent::Changed(object, problem) => driver.observe(&object, problem.as_ref()),
+                WatchEvent::Changed(object, problem) => {
+                    driver.observe(&object, problem.as_ref());
+                    writer.observe(&object);
+                }
                 WatchEvent::Deleted(kind, name) => {
                     driver.forget(&name.key(kind));
                     writer.forget(&name.key(kind));

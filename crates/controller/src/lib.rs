@@ -10,6 +10,7 @@ mod delivery;
 mod events;
 mod faults;
 mod feed;
+mod field_repair;
 mod health;
 mod lease;
 mod limiter;

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
-use quotum_client::{ApiServer, Call, Failure};
-use quotum_reconcile::{Change, Driver, Event, Importance, Key, Outcome, Ticket, Write};
+use foldhash::{HashMap, HashSet};
+use http::Method;
+use quotum_api::Object;
+use quotum_client::{ApiServer, Call, Failure, managed_fields};
+use quotum_reconcile::{Change, Driver, Event, Importance, Key, Name, Outcome, Ticket, Write};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
 
-use crate::delivery::{TIMEOUT, deliver, deliver_to, outcome, request};
+use crate::delivery::{TIMEOUT, deliver, outcome, request};
 use crate::events::{self, Outbox};
+use crate::field_repair;
 use crate::lease::LeaseTerm;
 use crate::limiter::{Limiter, Permit, Released};
 use crate::write_check::WriteCheck;
@@ -65,6 +68,8 @@ pub struct Writer {
     in_doubt_until: Instant,
     /// What was last said about an object whose writes fail, so that it is said once.
     logged_errors: HashMap<Key, String>,
+    /// The Workloads whose managed fields may need [repair](field_repair) before a patch.
+    with_old_fields: HashSet<Key>,
     pub events: Outbox,
 }
 
@@ -78,6 +83,7 @@ impl Writer {
             round_trip: Duration::ZERO,
             in_doubt_until: Instant::now(),
             logged_errors: HashMap::default(),
+            with_old_fields: HashSet::default(),
             events: Outbox::default(),
         }
     }
@@ -195,11 +201,22 @@ impl Writer {
         lease_term: LeaseTerm,
     ) {
         let (api, sent) = (self.api.clone(), Instant::now());
+        let to_prepare = match &request {
+            Request::Write(ObjectWrite { target, .. })
+                if call.method == Method::PATCH && self.with_old_fields.contains(target) =>
+            {
+                Some(target.name.clone())
+            }
+            _ => None,
+        };
         self.under_way.spawn(async move {
-            let result = match &request {
-                Request::Write(write) => deliver_to(&write.target, &api, call, lease_term).await,
-                Request::Event(_) => deliver(&api, call, lease_term).await,
+            let send = async {
+                if let Some(name) = &to_prepare {
+                    field_repair::prepare(&api, name, lease_term).await?;
+                }
+                deliver(&api, call, lease_term).await
             };
+            let result = send.await;
             Answer { class, permit, request, result, round_trip: sent.elapsed() }
         });
     }
@@ -272,7 +289,17 @@ impl Writer {
         }
     }
 
+    pub fn observe(&mut self, object: &Object) {
+        let key = || Name::of(object.metadata()).key(object.kind());
+        if managed_fields::name_old_version(object) {
+            self.with_old_fields.insert(key());
+        } else if !self.with_old_fields.is_empty() {
+            self.with_old_fields.remove(&key());
+        }
+    }
+
     pub fn forget(&mut self, key: &Key) {
+        self.with_old_fields.remove(key);
         self.logged_errors.remove(key);
     }
 }

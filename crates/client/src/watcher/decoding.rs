@@ -1,6 +1,6 @@
 //! From the server's JSON to the objects that are handed out.
 
-use quotum_api::{Kind, Object};
+use quotum_api::Object;
 use quotum_reconcile::Name;
 use serde::Deserialize;
 use tokio::task::yield_now;
@@ -45,10 +45,9 @@ impl Watcher {
     }
 
     pub(super) fn text(&self, body: &[u8]) -> Result<String, Failure> {
-        // A GPU quota's managed fields show whether TensorFusion writes its status.
-        let read =
-            if self.kind == Kind::GpuResourceQuota { str::to_owned } else { managed_fields::strip };
-        str::from_utf8(body).map(read).map_err(|error| self.api.unanswered(error))
+        let json = str::from_utf8(body).map_err(|error| self.api.unanswered(error))?;
+        let is_kept = managed_fields::are_needed(self.kind, json);
+        Ok(if is_kept { json.into() } else { managed_fields::strip(json) })
     }
 
     pub(super) fn parse<'a, T: Deserialize<'a>>(&self, json: &'a str) -> Result<T, Failure> {

@@ -83,6 +83,21 @@ fn all(cluster: &Cluster, kind: &str) -> Result<BTreeMap<String, Value>> {
     Ok(items.iter().map(|it| (job_name(it).to_owned(), it.clone())).collect())
 }
 
+fn workload_of(cluster: &Cluster, job: &str) -> Result<Value> {
+    all(cluster, "workloads")?.remove(job).context("a Workload")
+}
+
+/// Whether an apply that leaves out a Workload's admission would clear it, as Kueue expects.
+fn kueue_can_release(cluster: &Cluster, job: &str) -> Result<bool> {
+    let workload = workload_of(cluster, job)?;
+    assert!(workload["status"]["admission"].is_object(), "{workload}");
+    let release = with_status(&workload, &json!({"accumulatedPastExecutionTimeSeconds": 1}));
+    let trial = [&AS_KUEUE[..], &["--dry-run=server", "--output=json"]].concat();
+    let released: Value =
+        serde_json::from_str(&cluster.admin().run_with_input(&trial, &release.to_string())?)?;
+    Ok(released["status"]["admission"].is_null())
+}
+
 /// The Jobs and Workloads of these names, whole.
 fn objects_of(cluster: &Cluster, names: &[&str]) -> Result<Vec<Value>> {
     let objects = all(cluster, "jobs")?.into_iter().chain(all(cluster, "workloads")?);
@@ -148,7 +163,7 @@ fn running_jobs_are_not_touched_and_waiting_ones_go_on() -> Result<()> {
     let label = "kueue.x-k8s.io/priority-class=high";
     cluster.kubectl(&["label", "--overwrite", "job", "victim", TEAM, label])?;
     wait_until_running(&cluster, &["ending", "urgent"])?;
-    let prey = all(&cluster, "workloads")?.remove("prey").context("a Workload")?;
+    let prey = workload_of(&cluster, "prey")?;
     assert!(prey["metadata"]["annotations"]["quotum.dev/preemption"].is_string(), "{prey}");
     stop_pods(&cluster, "prey")?;
     wait_until_running(&cluster, &["ending", "urgent", "victim"])?;
@@ -174,14 +189,53 @@ fn workloads_written_as_v1beta1_are_admitted_and_keep_their_fields_owners() -> R
     stop_pods(&cluster, "victim")?;
     wait_until_running(&cluster, &["ending", "prey", "urgent"])?;
 
-    let workload = all(&cluster, "workloads")?.remove("urgent").context("a Workload")?;
-    assert_eq!(workload["status"]["resourceRequests"], Value::Null);
-    // Kueue releases a Workload by leaving the admission out.
-    let release = with_status(&workload, &json!({"accumulatedPastExecutionTimeSeconds": 1}));
-    let trial = [&AS_KUEUE[..], &["--dry-run=server", "--output=json"]].concat();
-    let released: Value =
-        serde_json::from_str(&cluster.admin().run_with_input(&trial, &release.to_string())?)?;
-    assert!(workload["status"]["admission"].is_object());
-    assert_eq!(released["status"]["admission"], Value::Null);
+    assert_eq!(workload_of(&cluster, "urgent")?["status"]["resourceRequests"], Value::Null);
+    assert!(kueue_can_release(&cluster, "urgent")?);
+    Ok(())
+}
+
+#[test]
+fn no_first_write_to_a_v1beta1_workload_drops_its_managed_fields() -> Result<()> {
+    let cluster = cluster_before_the_takeover()?;
+    restore(&cluster, "v1beta1")?;
+    let untouched = objects_of(&cluster, &["done", "shrunk"])?;
+    let cluster = Fixture::install_on(cluster, json!({}), &[])?;
+    let _replica = cluster.start_replica()?;
+    stop_pods(&cluster, "victim")?;
+    wait_until_running(&cluster, &["ending", "prey", "urgent"])?;
+
+    let relabel = |job, class| {
+        let label = format!("kueue.x-k8s.io/priority-class={class}");
+        cluster.kubectl(&["label", "--overwrite", "job", job, TEAM, &label])
+    };
+    let expect_write = |job, field| -> Result<()> {
+        wait_for(&format!("{field} of {job} to be written"), PATIENCE, || {
+            Ok(workload_of(&cluster, job)?.pointer(field).is_some_and(|it| it != "high"))
+        })?;
+        assert!(kueue_can_release(&cluster, job)?, "{job}");
+        Ok(())
+    };
+    relabel("steady", "highest")?;
+    expect_write("steady", "/spec/priorityClassRef/name")?;
+    relabel("victim", "high")?;
+    expect_write("prey", "/metadata/annotations/quotum.dev~1preemption")?;
+    set_job_status(&cluster, "ending", &json!({"active": 1, "ready": 1, "succeeded": 1}))?;
+    expect_write("ending", "/status/reclaimablePods")?;
+    assert_eq!(objects_of(&cluster, &["done", "shrunk"])?, untouched);
+    Ok(())
+}
+
+#[test]
+fn managed_fields_stay_at_v1beta1_while_it_is_served() -> Result<()> {
+    let cluster = cluster_before_the_takeover()?;
+    restore(&cluster, "v1beta1")?;
+    let cluster = Fixture::install_on(cluster, json!({}), &["--serve-v1beta1-workloads"])?;
+    let _replica = cluster.start_replica()?;
+    stop_pods(&cluster, "victim")?;
+    wait_until_running(&cluster, &["ending", "prey", "urgent"])?;
+
+    let versions = "--output=jsonpath={.metadata.managedFields[*].apiVersion}";
+    let versions = cluster.kubectl(&["get", "workload", "job-urgent-0a400", TEAM, versions])?;
+    assert!(versions.contains("v1beta1"), "{versions}");
     Ok(())
 }

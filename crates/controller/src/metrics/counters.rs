@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
+use prometheus_client::metrics::histogram::Histogram;
 use quotum_control::{Control, Milestone, Reached};
 use quotum_engine::Decision;
 
-use super::page::{Labels, Sample};
+use super::page::Labels;
 use super::{Metrics, Subject};
 
 impl Metrics {
@@ -79,14 +80,11 @@ impl Metrics {
         }
     }
 
+    /// Adds one to a counter, whose name gains `_total` on the page.
     fn count(&mut self, subjects: &[Subject], name: &'static str, labels: &Labels) {
         for subject in subjects {
-            let samples = self.kept.entry(subject.clone()).or_default();
-            if let Sample::Counter(count) =
-                samples.entry((name, labels.clone())).or_insert(Sample::Counter(0))
-            {
-                *count += 1;
-            }
+            let series = self.counters.entry(subject.clone()).or_default();
+            *series.entry((name, labels.clone())).or_default() += 1;
         }
     }
 
@@ -97,19 +95,11 @@ impl Metrics {
         labels: &Labels,
         took: SignedDuration,
     ) {
-        let seconds = took.as_secs_f64().max(0.0);
         for subject in subjects {
-            let samples = self.kept.entry(subject.clone()).or_default();
-            let empty = || {
-                let bounds = bounds(subject, name).into_iter().chain([f64::INFINITY]);
-                Sample::Histogram { sum: 0.0, buckets: bounds.map(|it| (it, 0)).collect() }
-            };
-            if let Sample::Histogram { sum, buckets } =
-                samples.entry((name, labels.clone())).or_insert_with(empty)
-            {
-                let index = buckets.partition_point(|(bound, _)| *bound < seconds);
-                (*sum, buckets[index].1) = (*sum + seconds, buckets[index].1 + 1);
-            }
+            let series = self.histograms.entry(subject.clone()).or_default();
+            let empty = || Histogram::new(bounds(subject, name));
+            let histogram = series.entry((name, labels.clone())).or_insert_with(empty);
+            histogram.observe(took.as_secs_f64().max(0.0));
         }
     }
 }

@@ -9,7 +9,9 @@ use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, Resour
 use quotum_gpu_quota::QuotaFigures;
 
 use super::Subject;
-use super::page::{Sample, Samples};
+use super::page::Series;
+
+type Samples = Series<f64>;
 
 /// Reads the gauges. Every subject that exists has an entry.
 pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<Subject, Samples> {
@@ -173,6 +175,6 @@ impl<'a> Gauges<'a> {
 
     fn set(&mut self, name: &'static str, labels: &[(&'static str, &str)], value: f64) {
         let labels = labels.iter().map(|(key, text)| (*key, text.to_string())).collect();
-        self.samples.insert((name, labels), Sample::Gauge(value));
+        self.samples.insert((name, labels), value);
     }
 }

@@ -1,59 +1,49 @@
-//! Samples, and how they are named on the page.
+//! Series, and how they are named on the page.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::{Metric, Registry};
 use quotum_reconcile::{Gauge, Name};
 
 use super::Subject;
 
 pub type Labels = Vec<(&'static str, String)>;
-/// Samples, by name and labels. The labels that name a queue come from the subject.
-pub type Samples = BTreeMap<(&'static str, Labels), Sample>;
+/// A subject's series, by name and labels. The labels that name a queue come from the subject.
+pub type Series<T> = BTreeMap<(&'static str, Labels), T>;
+type Family = Vec<(Labels, Box<dyn Metric>)>;
 
-#[derive(Clone, Debug)]
-pub enum Sample {
-    Gauge(f64),
-    /// A counter, whose name gains `_total`.
-    Counter(u64),
-    /// Each bucket's upper bound, and how many fell in that bucket alone.
-    Histogram {
-        sum: f64,
-        buckets: Vec<(f64, u64)>,
-    },
-}
-
-#[derive(Debug)]
-pub struct Page(BTreeMap<String, Vec<(Labels, Sample)>>);
+#[derive(Debug, Default)]
+pub struct Page(BTreeMap<String, Family>);
 
 impl Page {
-    pub(super) fn new<'a>(
-        all: impl Iterator<Item = (&'a Subject, &'a Samples)>,
+    pub(super) fn add_series<T, M: Metric>(
+        &mut self,
+        all: &BTreeMap<Subject, Series<T>>,
         role: &str,
-    ) -> Self {
-        let mut families = BTreeMap::<_, Vec<_>>::new();
-        for (subject, samples) in all {
-            for ((name, own_labels), sample) in samples {
+        to_metric: impl Fn(&T) -> M,
+    ) {
+        for (subject, series) in all {
+            for ((name, own_labels), value) in series {
                 let (prefix, mut labels) = describe(subject, name);
                 labels.extend(own_labels.iter().cloned());
                 labels.extend((*name != "build_info").then(|| ("replica_role", role.into())));
-                families
-                    .entry(format!("{prefix}{name}"))
-                    .or_default()
-                    .push((labels, sample.clone()));
+                self.push(format!("{prefix}{name}"), labels, to_metric(value));
             }
         }
-        Self(families)
     }
 
     pub fn add(&mut self, gauges: Vec<Gauge>) {
         for Gauge { name, labels, value } in gauges {
-            self.0.entry(name.into()).or_default().push((labels, Sample::Gauge(value)));
+            self.push(name.into(), labels, ConstGauge::new(value));
         }
+    }
+
+    fn push(&mut self, name: String, labels: Labels, metric: impl Metric) {
+        self.0.entry(name).or_default().push((labels, Box::new(metric)));
     }
 
     pub fn into_text(self) -> Result<String, fmt::Error> {
@@ -82,25 +72,11 @@ fn describe(subject: &Subject, name: &str) -> (&'static str, Labels) {
 impl Collector for Page {
     fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
         for (name, series) in &self.0 {
-            let type_ = match series.first() {
-                Some((_, Sample::Counter(_))) => MetricType::Counter,
-                Some((_, Sample::Histogram { .. })) => MetricType::Histogram,
-                _ => MetricType::Gauge,
-            };
+            let Some((_, first)) = series.first() else { continue };
             let help = name.split('_').skip(1).collect::<Vec<_>>().join(" ");
-            let mut family = page.encode_descriptor(name, &help, None, type_)?;
-            for (labels, sample) in series {
-                let mut line = family.encode_family(labels)?;
-                match sample {
-                    Sample::Gauge(value) => line.encode_gauge(value)?,
-                    Sample::Counter(count) => {
-                        line.encode_counter::<NoLabelSet, _, u64>(count, None)?;
-                    }
-                    Sample::Histogram { sum, buckets } => {
-                        let count = buckets.iter().map(|(_, count)| count).sum();
-                        line.encode_histogram::<NoLabelSet>(*sum, count, buckets, None)?;
-                    }
-                }
+            let mut family = page.encode_descriptor(name, &help, None, first.metric_type())?;
+            for (labels, metric) in series {
+                metric.encode(family.encode_family(labels)?)?;
             }
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
+use uuid::{Builder, Uuid};
 
 const NAMESPACE: u128 = 0xd954d617_e81d_58d0_8f22_f45afda62260;
 const MAX_PREFIX_LENGTH: usize = 50;
@@ -26,28 +27,26 @@ impl RackId<'_> {
     }
 
     pub fn fabric_uuid(self) -> String {
-        hyphenated("", self.uuid("fabric", &[]))
+        self.uuid("fabric", &[]).to_string()
     }
 
     pub fn gpu_uuid(self, node: i32, gpu: i32) -> String {
-        hyphenated("GPU-", self.uuid("gpu", &[node, gpu]))
+        format!("GPU-{}", self.uuid("gpu", &[node, gpu]))
     }
 
     pub fn serial(self, node: i32, gpu: i32) -> String {
-        format!("{:020}", (u128::from_be_bytes(self.uuid("serial", &[node, gpu])) >> 64) as u64)
+        format!("{:020}", self.uuid("serial", &[node, gpu]).as_u64_pair().0)
     }
 
     /// Version 5.
-    fn uuid(self, purpose: &str, indexes: &[i32]) -> [u8; 16] {
+    fn uuid(self, purpose: &str, indexes: &[i32]) -> Uuid {
         let mut hash = Sha1::new_with_prefix(NAMESPACE.to_be_bytes());
         hash.update("mokka-identity-v1");
         feed_text(&mut hash, purpose);
         self.feed(&mut hash);
         indexes.iter().for_each(|index| hash.update(index.to_be_bytes()));
-        let mut uuid = [0; 16];
-        uuid.copy_from_slice(&hash.finalize()[..16]);
-        (uuid[6], uuid[8]) = (uuid[6] & 0x0f | 0x50, uuid[8] & 0x3f | 0x80);
-        uuid
+        let [bytes @ .., _, _, _, _]: [u8; 20] = hash.finalize().into();
+        Builder::from_sha1_bytes(bytes).into_uuid()
     }
 
     fn feed(self, hash: &mut impl Digest) {
@@ -62,19 +61,6 @@ fn feed_text(hash: &mut impl Digest, text: &str) {
     hash.update(text);
 }
 
-fn hyphenated(prefix: &str, uuid: [u8; 16]) -> String {
-    let mut text = String::with_capacity(prefix.len() + 36) + prefix;
-    for (position, byte) in uuid.into_iter().enumerate() {
-        text.extend(matches!(position, 4 | 6 | 8 | 10).then_some('-'));
-        text.extend(digits(byte));
-    }
-    text
-}
-
 pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().copied().flat_map(digits).collect()
-}
-
-fn digits(byte: u8) -> [char; 2] {
-    [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)].into())
+    bytes.iter().map(|it| format!("{it:02x}")).collect()
 }

@@ -9,7 +9,7 @@ pub(crate) fn is_fraction(resource: &str) -> bool {
     Resource::of(resource).is_fraction()
 }
 
-/// What a pod takes for a request. It rounds up.
+/// Converts a pod's request to the engine's units, rounding up.
 pub fn to_amount(resource: &str, quantity: Quantity) -> i64 {
     Resource::of(resource).unit.ceil(quantity)
 }
@@ -25,12 +25,12 @@ pub fn to_quantity(resource: &str, amount: Amount) -> Quantity {
     Resource::of(resource).unit.quantity(amount.get())
 }
 
-/// What a pod takes for each of its requests.
+/// Converts each of a pod's requests to the engine's units, rounding up.
 pub(crate) fn to_amounts(capacity: &mut Capacity, list: &ResourceList) -> Vec<(ResourceId, i64)> {
     list.iter().map(|(name, each)| (capacity.resource(name), to_amount(name, *each))).collect()
 }
 
-/// What a node has of each resource. It rounds down.
+/// Converts a node's allocatable resources to the engine's units, rounding down.
 pub(crate) fn to_allocatable(
     capacity: &mut Capacity,
     list: &ResourceList,

@@ -45,7 +45,7 @@ impl Control {
         Self(Driver::new(AdmissionReconciler::new(configuration, now), now))
     }
 
-    /// Says which webhooks are registered. Without any, no work is taken to have slipped past one.
+    /// Records which webhooks are registered. If none are, no job or pod is treated as having bypassed one.
     pub fn set_registration(&mut self, registration: Option<&Registration>) {
         let (reconciler, context) = self.split();
         reconciler.set_registration(registration, context);
@@ -56,29 +56,29 @@ impl Control {
         reconciler.set_component(component, context);
     }
 
-    /// Quotas, flavors and nodes, for whoever plays kube-scheduler.
+    /// The quotas, flavors and nodes, for a caller that stands in for kube-scheduler.
     pub fn capacity_mut(&mut self) -> &mut Capacity {
         self.split().0.rows().lifecycle.capacity_mut()
     }
 
-    /// The workloads that have no object.
+    /// Access to the rows of a trace, which are the workloads that have no object.
     pub fn rows(&mut self) -> Rows<'_> {
         self.split().0.rows()
     }
 
-    /// The LocalQueue that rows name, which need not exist yet. Rows that name a ClusterQueue give
-    /// its name with no namespace.
+    /// The id of the LocalQueue that rows name, which need not exist yet. Rows that name a ClusterQueue give its name
+    /// with no namespace.
     pub fn name_local_queue(&mut self, name: &Name) -> LocalQueueId {
         self.split().0.name_local_queue(name)
     }
 
-    /// Works out the limits of namespaces now, and not only before the next decision.
+    /// Works out the limits of namespaces now, without waiting for the next decision.
     pub fn review_limits(&mut self) {
         let (reconciler, context) = self.split();
         reconciler.review_limits(context);
     }
 
-    /// The rows whose requests or priorities have to be worked out again, if any, since the last call.
+    /// Takes the rows whose requests or priorities have to be worked out again since the last call, if any.
     pub fn take_affected_rows(&mut self) -> Option<AffectedRows> {
         self.split().0.take_affected_rows()
     }
@@ -92,7 +92,7 @@ impl Control {
         self.rows().lifecycle.clear_holding_changes();
     }
 
-    /// Milestones pile up from now on, until they are taken.
+    /// Starts keeping the milestones of Workloads. They accumulate until they are taken.
     pub fn keep_milestones(&mut self) {
         let (reconciler, context) = self.split();
         reconciler.editor(context).0.workloads.keep_milestones();
@@ -104,7 +104,7 @@ impl Control {
     }
 }
 
-/// The pieces of state, to read.
+/// Read access to the pieces of state.
 impl Control {
     fn view(&self) -> View<'_> {
         self.reconciler().view(self.context())
@@ -140,9 +140,9 @@ impl Control {
     }
 }
 
-/// Questions that need several pieces.
+/// Questions that need several pieces of state.
 impl Control {
-    /// When the next alarm or timer is due, leaving out the samples of usage, which never end.
+    /// When the next alarm or timer is due. The sampling of usage is left out, since it recurs for ever.
     pub fn next_alarm(&self) -> Option<Timestamp> {
         self.context()
             .work_queue
@@ -156,8 +156,8 @@ impl Control {
         Census::take(self.view())
     }
 
-    /// The Workloads at some positions of a ClusterQueue or a LocalQueue. Absent if there is no
-    /// such queue, or it is a LocalQueue that is stopped or feeds nothing.
+    /// The pending Workloads at these positions in a ClusterQueue or a LocalQueue. Absent if there is no such queue, or
+    /// it is a LocalQueue that is stopped or feeds nothing.
     pub fn pending_in(&self, queue: &Key, positions: Range<usize>) -> Option<Vec<PendingWorkload>> {
         pending::pending_in(self.view(), queue, positions)
     }
@@ -194,12 +194,12 @@ impl Control {
         jobs::workload_of_job(self.view(), self.view().jobs.get(job)?)
     }
 
-    /// The Workload that admits a pod by taking its gate away.
+    /// The Workload under which a gated pod is admitted.
     pub fn workload_of_pod(&self, pod: &Name) -> Option<&Name> {
         self.view().groups.workload_of_pod(pod)
     }
 
-    /// The pods that a Workload admits by taking their gates away.
+    /// The pods that are admitted under a Workload by having their scheduling gates removed.
     pub fn gated_pods_of(&self, workload: &Name) -> impl Iterator<Item = &Name> {
         self.view().groups.pods_of(workload)
     }
@@ -234,7 +234,7 @@ impl Control {
         pod_usage::payment_for(self.view(), namespace, object)
     }
 
-    /// What a new GPU pod is judged by. It is the same allocation for as long as it is the same.
+    /// The rules by which a new GPU pod is judged. The same `Arc` is returned until they change.
     pub fn gpu_rules(&mut self) -> &Arc<Rules> {
         let (reconciler, context) = self.split();
         reconciler.review_limits(context);

@@ -25,8 +25,8 @@ pub struct PendingWorkload {
     pub position_in_local_queue: usize,
 }
 
-/// The Workloads at some positions of a ClusterQueue or a LocalQueue. Absent if there is no such
-/// queue, or it is a LocalQueue that is stopped or feeds nothing.
+/// The pending Workloads at these positions in a ClusterQueue or a LocalQueue. Absent if there is no such queue, or it
+/// is a LocalQueue that is stopped or feeds nothing.
 pub(crate) fn pending_in(
     view: View,
     queue: &Key,

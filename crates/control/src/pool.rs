@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use quotum_engine::Shape;
 
-/// Its clones share one allocation.
+/// A value whose clones share one allocation.
 pub(crate) trait Shared: Clone + Eq + Hash {
     fn has_clones(&self) -> bool;
 }

@@ -16,12 +16,12 @@ use crate::pods::{Footprint, Scope};
 pub(crate) struct PodRequest<'a> {
     pub resources: &'a PodResources,
     pub gpus: Option<Ask>,
-    /// The least that it is charged, where containers are added to its template.
+    /// The least that the pod is charged, where containers are added to its template.
     pub least_charge: Option<&'a ResourceList>,
-    /// What the scopes of ResourceQuotas see of it. Absent for a pod that exists while it waits, which
-    /// they have charged already.
+    /// What the scopes of ResourceQuotas see of the pod. Absent for a pod that exists while it waits, since they have
+    /// charged it already.
     pub scope: Option<&'a Scope>,
-    /// It takes just the part of a GPU that it asks for. A real pod would take a whole one.
+    /// The pod takes just the part of a GPU that it asks for. A real pod would take a whole one.
     pub shares_gpus: bool,
 }
 
@@ -38,7 +38,8 @@ pub(crate) struct Charger<'a> {
 }
 
 impl<'a> Charger<'a> {
-    /// `queue` is the ClusterQueue whose quota the workload holds, or else would wait for.
+    /// A charger for a workload of this LocalQueue. `queue` is the ClusterQueue whose quota the workload holds, or else
+    /// would wait for.
     pub fn new(
         catalog: &'a Catalog,
         limits: &'a mut NamespaceLimits,
@@ -91,7 +92,8 @@ impl<'a> Charger<'a> {
         self.refusal.map(|why| NotQueuedReason::PodsRefused(why.into()))
     }
 
-    /// What a template does not show must not make a workload inadmissible.
+    /// The part of a charge that the queue covers. The rest is dropped, since a resource that the template does not
+    /// show must not make a workload inadmissible.
     fn covered_part_of(&mut self, charge: &ResourceList) -> ResourceList {
         let mut covered = charge.clone();
         covered.retain(|name, _| {

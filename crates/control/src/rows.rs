@@ -23,7 +23,7 @@ use crate::workloads::job_retention;
 /// The identical pods of a row.
 pub struct RowPods {
     pub count: u32,
-    /// What each asks for, and is limited to.
+    /// The requests of each pod, which are also its limits.
     pub requests: BTreeMap<String, Quantity>,
     pub gpus: Option<Ask>,
     pub filter: NodeFilter,
@@ -50,7 +50,7 @@ impl RowRequest {
 pub struct AffectedRows(pub(crate) Vec<Affected>);
 
 impl AffectedRows {
-    /// Whether they include the rows of a LocalQueue, which points at `cluster_queue`.
+    /// Whether the affected rows include those of a LocalQueue, which points at `cluster_queue`.
     pub fn include(&self, local_queue: &Name, cluster_queue: Option<QueueId>) -> bool {
         self.0.iter().any(|it| match it {
             Affected::WorkloadsInNamespace(namespace) => *namespace == local_queue.namespace,
@@ -62,7 +62,7 @@ impl AffectedRows {
         })
     }
 
-    /// The ClusterQueues whose holders they include, whichever LocalQueue those came through.
+    /// The ClusterQueues whose holders are affected, whichever LocalQueue those came through.
     pub fn holders_of(&self) -> impl Iterator<Item = QueueId> {
         self.0.iter().filter_map(|it| match it {
             Affected::HoldersOf(queue) => Some(*queue),
@@ -79,8 +79,8 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// What rows with these pods ask for, until a change [affects](AffectedRows) any row. `queue`
-    /// is the ClusterQueue whose quota they hold, or else the one that their LocalQueue feeds.
+    /// What rows with these pods ask for. The answer holds until a change [affects](AffectedRows) any row. `queue` is
+    /// the ClusterQueue whose quota they hold, or else the one that their LocalQueue feeds.
     pub fn request(
         &mut self,
         local_queue: LocalQueueId,
@@ -154,14 +154,14 @@ impl Rows<'_> {
         Some(transition)
     }
 
-    /// The pods of an admitted row have started.
+    /// Records that the pods of an admitted row have started.
     pub fn mark_ready(&mut self, id: WorkloadId) {
         if self.lifecycle.follows_readiness() {
             self.lifecycle.apply(id, &Transition::PodsReady(true));
         }
     }
 
-    /// The pods of an evicted row have stopped.
+    /// Gives back the quota of an evicted row whose pods have stopped.
     pub fn release(&mut self, id: WorkloadId) {
         self.lifecycle.apply(id, &Transition::Release);
     }

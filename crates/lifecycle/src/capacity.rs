@@ -10,7 +10,7 @@ use quotum_engine::{
     WorkloadId,
 };
 
-/// The engine as others see it. They may ask it anything, and set everything but its workloads.
+/// The engine, as code outside the lifecycle may use it: to ask anything, and to set everything but its workloads.
 #[derive(Clone)]
 pub struct Capacity {
     pub(crate) engine: Engine,

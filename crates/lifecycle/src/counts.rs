@@ -4,7 +4,7 @@ use quotum_engine::{Admission, Amount, FlavorResource, QueueId};
 
 use crate::LocalQueueId;
 
-/// Where and as what one workload is counted.
+/// The queues that count one workload, and the column in which they count it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Counted {
     pub local_queue: Option<LocalQueueId>,
@@ -26,11 +26,11 @@ impl Counted {
     }
 }
 
-/// Some workloads, and the quota that they hold.
+/// A number of workloads, and the quota that they hold.
 #[derive(Clone, Default)]
 pub struct Holdings {
     pub count: i64,
-    /// The amounts are a sorted list, since a queue has few flavors and resources.
+    /// The quota that is held. It is a sorted list, since a queue has few flavors and resources.
     amounts: Vec<(FlavorResource, Amount)>,
 }
 
@@ -57,16 +57,16 @@ impl Holdings {
     }
 }
 
-/// The workloads of one ClusterQueue or LocalQueue.
+/// The counts of the workloads of one ClusterQueue or LocalQueue.
 #[derive(Clone, Default)]
 pub struct Count {
     pub queued: i64,
-    /// Workloads that are pending as far as a status is concerned, and are kept out of the queue.
+    /// Workloads that a status counts as pending, though they are kept out of the queue.
     pub not_queued: i64,
     /// Workloads that hold quota and are not admitted yet.
     pub reserved: Holdings,
     pub admitted: Holdings,
-    /// The queue is among those that have changed.
+    /// The queue is in its table's list of changed queues.
     has_changed: bool,
 }
 
@@ -88,7 +88,7 @@ impl Count {
         self.reserved.count + self.admitted.count
     }
 
-    /// The quota that they hold.
+    /// The quota that the queue's workloads hold, admitted or not.
     pub fn held(&self, of: FlavorResource) -> Amount {
         self.reserved.amount(of) + self.admitted.amount(of)
     }
@@ -149,7 +149,7 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
-    /// `sign` is 1 to count a workload, and -1 to take that back.
+    /// Counts a workload with `sign` 1, and takes that back with -1.
     pub fn add(&mut self, counted: Counted, admission: Option<&Admission>, sign: i64) {
         if let Some(id) = counted.local_queue {
             self.local.edit(id, id.index()).add(counted.column, admission, sign);

@@ -10,17 +10,17 @@ use crate::{Counted, NotQueuedReason, Spec};
 /// The ClusterQueue in which a workload would wait, or why it would wait in none.
 pub(crate) type Queueing = Result<QueueId, NotQueuedReason>;
 
-/// Where the quota of a workload is known from.
+/// The source of what is known about a workload's quota.
 pub(crate) enum Quota {
-    /// Its keeper has read what it holds.
+    /// The workload's keeper has read what it holds.
     Observed(Option<Admission>),
-    /// It keeps what the engine has, for as long as its status has a reservation.
+    /// The workload keeps what the engine has, for as long as its status has a reservation.
     Unchanged,
 }
 
-/// The state that a workload should have in the engine. Absent if that is `old`.
+/// The state that a workload should have in the engine. Absent if it stays `old`.
 ///
-/// Decisions that the status now shows, or that have lost their point, leave `unwritten`.
+/// Decisions that the status now shows, or that no longer apply, are removed from `unwritten`.
 pub(crate) fn next_state(
     rules: &Rules,
     queue: &Queueing,
@@ -78,7 +78,8 @@ fn is_told_to_stop(Rules { spec, status, .. }: &Rules, has_unwritten_eviction: b
     has_unwritten_eviction || status.evicted.is_some() || !spec.active || spec.is_deleting
 }
 
-/// What a holder would wait as after an eviction. Absent if it would not come straight back.
+/// The shape with which a holder would wait after an eviction. Absent if it would not go straight back into the same
+/// queue.
 fn requeues_as<'a>(rules: &Rules<'a>, queue: &Queueing, holds_in: QueueId) -> Option<&'a Shape> {
     (rules.spec.outlasts_eviction && *queue == Ok(holds_in)).then_some(&rules.spec.shape)
 }

@@ -19,24 +19,24 @@ pub enum Keeper {
 /// What a workload asks for, and what its keeper knows of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
-    /// Its LocalQueue, unless none has ever had the name that it gives.
+    /// The workload's LocalQueue. Absent if no LocalQueue has ever had the name that it gives.
     pub local_queue: Option<LocalQueueId>,
-    /// It has to be in the group that [`crate::Queues::group_of`] gives.
+    /// What the workload asks for. The shape has to be in the group that [`crate::Queues::group_of`] gives.
     pub shape: Shape,
     pub priority: i32,
     pub created: Second,
     pub active: bool,
     pub is_deleting: bool,
     pub max_execution_seconds: Option<i32>,
-    /// A reason to keep it out of its queue that only the keeper can know.
+    /// A reason to keep the workload out of its queue that only the keeper can know.
     pub held_back: Option<Box<NotQueuedReason>>,
-    /// An eviction leaves it with pods to start again.
+    /// The workload still has pods to start again after an eviction.
     pub outlasts_eviction: bool,
-    /// It could not be made to stop, so preemptors look elsewhere.
+    /// The workload could not be made to stop, so preemptors look elsewhere.
     pub is_unstoppable: bool,
-    /// Its reservation cannot be written, and is not to be tried again for now.
+    /// The workload's reservation cannot be written, and is not to be tried again for now.
     pub postpones_reservation: bool,
-    /// A write may have given it quota that its status does not show yet.
+    /// A write may have given the workload quota that its status does not show yet.
     pub is_in_doubt: bool,
 }
 
@@ -81,7 +81,7 @@ pub(crate) struct Entry {
     pub status: Status,
     pub unwritten: Unwritten,
     pub counted: Option<Counted>,
-    /// It holds quota and its pods are not ready, where that blocks admission.
+    /// The workload holds quota and its pods are not ready, which blocks admission under `blockAdmission`.
     pub blocks_admission: bool,
 }
 

@@ -15,7 +15,7 @@ use quotum_engine::{Admission, Amount, FlavorResource, LocalQueueGroup, LocalQue
 
 use crate::{Capacity, Count, LocalQueueId, Queues};
 
-/// Cores, bytes and GPUs, by the name of the resource.
+/// Amounts in whole units, such as cores, bytes and GPUs, by the name of the resource.
 type Units = BTreeMap<String, f64>;
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ fn add(
     }
 }
 
-/// Rounds to the precision of a status. Millionths are plenty, and let an idle queue come to rest.
+/// Rounds to the precision of a status. Millionths are plenty, and let the usage of an idle queue stop changing.
 fn to_millionths(units: f64) -> f64 {
     (units * 1e6).round() / 1e6
 }
@@ -68,7 +68,7 @@ impl UsageFairness {
         self.by_queue.remove(&id);
     }
 
-    /// Goes on from a status that Kueue or an earlier leader wrote.
+    /// Restores a LocalQueue's consumption from a status that Kueue or an earlier leader wrote.
     pub fn restore(&mut self, id: LocalQueueId, written: &Sample, now: Timestamp) {
         if self.next_sample.is_none() {
             let units = written.consumed_resources.iter();
@@ -91,7 +91,7 @@ impl UsageFairness {
         self.by_queue.get(&id)?.sample.as_ref()
     }
 
-    /// The share of the way to present usage that consumption moves in this time.
+    /// The fraction of the way to present usage that consumption moves in `elapsed`.
     fn alpha(&self, elapsed: SignedDuration) -> f64 {
         let half_life = self.settings.usage_half_life_time.0;
         if !half_life.is_positive() {
@@ -106,7 +106,7 @@ impl UsageFairness {
         self.alpha(self.settings.usage_sampling_interval.0)
     }
 
-    /// Brings a LocalQueue's consumption up to now. It has to come before its `count` changes.
+    /// Brings a LocalQueue's consumption up to now. It has to be called before the queue's `count` changes.
     pub fn decay(&mut self, id: LocalQueueId, count: &Count, now: Timestamp, capacity: &Capacity) {
         let (Some(old), Some(_)) = (self.by_queue.get(&id), self.next_sample) else { return };
         let moved = self.alpha(now.duration_since(old.as_of));
@@ -153,7 +153,7 @@ impl UsageFairness {
         capacity.engine.set_local_queue_usage(local.cluster_queue, group, usage);
     }
 
-    /// Takes a LocalQueue's consumption for its status. Returns whether that has changed.
+    /// Samples a LocalQueue's consumption for its status. Returns whether the sample has changed.
     pub fn sample(&mut self, id: LocalQueueId, now: Timestamp) -> bool {
         let Some(Consumption { units, sample, .. }) = self.by_queue.get_mut(&id) else {
             return false;

@@ -13,7 +13,7 @@ pub struct HoldingChange {
     pub local_queue: Option<LocalQueueId>,
     pub queue: QueueId,
     pub kind: HoldingChangeKind,
-    /// The positions of its grants in the feed.
+    /// The positions of the workload's grants in the `grants` of [`HoldingChanges`].
     grants: Range<usize>,
 }
 

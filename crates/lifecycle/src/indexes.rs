@@ -39,7 +39,7 @@ pub(crate) struct Reindex<'a> {
 }
 
 impl Reindex<'_> {
-    /// Takes the workload off the counts. It has to come before the engine's quota for it changes.
+    /// Takes the workload off the counts. It has to be called before the workload's quota changes in the engine.
     pub fn uncount(&mut self) {
         if let Some(old) = self.entry.counted.take() {
             self.add_to_counts(old, -1);

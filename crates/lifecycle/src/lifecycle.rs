@@ -70,7 +70,7 @@ impl Lifecycle {
         &self.indexes.usage
     }
 
-    /// Every workload has been added, and nobody else decides. Usage is counted from now on.
+    /// Starts to lead, and counts usage from now on. Every workload must have been added, and nobody else may decide.
     pub fn lead(&mut self) {
         self.indexes.usage.sample(self.now, &self.queues, &mut self.capacity);
     }
@@ -99,14 +99,16 @@ impl Lifecycle {
         self.queues.add_local()
     }
 
-    /// The keepers have to update the LocalQueue's workloads before the next decision.
+    /// Sets a LocalQueue's policy, or removes the queue. The keepers have to update the LocalQueue's workloads before
+    /// the next decision.
     pub fn set_local_queue(&mut self, id: LocalQueueId, policy: Option<LocalQueuePolicy>) {
         self.queues.set_local(id, policy);
         self.indexes.usage.set_exists(id, policy.is_some(), self.now);
         self.indexes.usage.rank(id, &self.queues, &mut self.capacity);
     }
 
-    /// The keepers have to update the ClusterQueue's workloads before the next decision.
+    /// Sets a ClusterQueue's policy, or removes the queue. The keepers have to update the ClusterQueue's workloads
+    /// before the next decision.
     pub fn set_cluster_queue(&mut self, id: QueueId, policy: Option<ClusterQueuePolicy>) {
         self.queues.set_cluster(id, policy);
         self.indexes.usage.rank_feeders_of(id, &self.queues, &mut self.capacity);
@@ -122,12 +124,12 @@ impl Lifecycle {
         self.indexes.usage.take_changed()
     }
 
-    /// Changes in what workloads hold pile up from now on, until they are cleared.
+    /// Starts recording changes in what workloads hold. They accumulate until they are cleared.
     pub fn record_holding_changes(&mut self) {
         self.indexes.holding_changes.get_or_insert_default();
     }
 
-    /// The changes that have piled up, oldest first, each with all that the workload then holds.
+    /// The recorded changes, oldest first, each with all that the workload holds after it.
     pub fn holding_changes(&self) -> impl Iterator<Item = (&HoldingChange, &[Grant])> {
         self.indexes.holding_changes.iter().flat_map(HoldingChanges::iter)
     }
@@ -216,14 +218,14 @@ impl Lifecycle {
         self.sync(id, Quota::Unchanged);
     }
 
-    /// The workload has finished. Its run is not lost, even if it was being evicted.
+    /// Removes a workload that has finished. Its run does not count as lost, even if it was being evicted.
     pub fn finish(&mut self, id: WorkloadId) {
         let entry = &mut self.entries[id];
         (entry.status.evicted, entry.spec.active) = (None, true);
         self.remove(id);
     }
 
-    /// The workload is gone.
+    /// Removes a workload that is gone.
     pub fn remove(&mut self, id: WorkloadId) {
         let mut reindex = self.reindex(id);
         let was_counted = reindex.entry.counted;
@@ -318,19 +320,19 @@ impl Lifecycle {
         next
     }
 
-    /// Puts a workload up to be checked for lost nodes, if it is placed on any.
+    /// Marks a workload to be checked for lost nodes, if it is placed on any.
     pub fn check_nodes_of(&mut self, id: WorkloadId) {
         if self.reservation(id).is_some_and(|it| !it.admission.placements.is_empty()) {
             self.indexes.placed.check(id);
         }
     }
 
-    /// Puts the workloads that are placed on a host up to be checked for lost nodes.
+    /// Marks the workloads that are placed on a host to be checked for lost nodes.
     pub fn check_nodes_on(&mut self, host: &str) {
         self.indexes.placed.check_host(host);
     }
 
-    /// The next workload that may have lost a node. Its answer goes to [`Self::replace_nodes`].
+    /// The next workload that may have lost a node. The result of checking it goes to [`Self::replace_nodes`].
     pub fn pop_node_check(&mut self) -> Option<WorkloadId> {
         loop {
             let id = self.indexes.placed.pop()?;

@@ -7,7 +7,8 @@ use quotum_engine::{Domain, Engine, Placement};
 use crate::Eviction;
 use crate::entry::Entry;
 
-/// New places for the pods of a workload's lost nodes. Both are charged until the status shows it.
+/// New places for the pods on a workload's lost nodes. The old and the new are both charged until the status shows the
+/// replacement.
 #[derive(Clone)]
 pub struct NodeReplacement {
     /// The old placements, with only the lost domains.
@@ -18,7 +19,7 @@ pub struct NodeReplacement {
 }
 
 impl NodeReplacement {
-    /// `lost` is sorted.
+    /// The replacement of the `lost` domains of `old`, which leads to the placements `to`. `lost` is sorted.
     fn new(old: &[Placement], lost: &[Domain], to: Arc<[Placement]>) -> Self {
         let only_lost = |mut placement: Placement| {
             placement.domains.retain(|(domain, _)| lost.binary_search(domain).is_ok());

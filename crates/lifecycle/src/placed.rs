@@ -11,7 +11,7 @@ pub(crate) struct PlacedWorkloads {
     by_host: HashMap<Arc<str>, BTreeSet<WorkloadId>>,
     /// Workloads that may have lost a node.
     to_check: BTreeSet<WorkloadId>,
-    /// Workloads that have lost a node, and wait for evicted ones to leave another.
+    /// Workloads that have lost a node, and wait for evicted workloads to leave another node.
     awaiting_room: BTreeSet<WorkloadId>,
 }
 
@@ -49,14 +49,14 @@ impl PlacedWorkloads {
         self.awaiting_room.insert(id);
     }
 
-    /// Another workload has changed, and may be the one that those without room wait for.
+    /// Marks the workloads that await room to be checked again, since one that they wait for may have changed.
     pub fn check_those_awaiting_room(&mut self) {
         if !self.awaiting_room.is_empty() {
             self.to_check.append(&mut self.awaiting_room);
         }
     }
 
-    /// The workload to check that arrived first.
+    /// Takes the earliest workload, in the order of arrival, that has to be checked.
     pub fn pop(&mut self) -> Option<WorkloadId> {
         self.to_check.pop_first()
     }

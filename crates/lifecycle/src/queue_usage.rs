@@ -34,7 +34,7 @@ impl QueueUsage {
         self.fairness.as_ref()?.last_sample(id)
     }
 
-    /// When the past usage of LocalQueues is next sampled. Unlike timers, samples never end.
+    /// When the past usage of LocalQueues is next sampled. Unlike timers, sampling recurs for ever.
     pub fn next_sample(&self) -> Option<Timestamp> {
         self.fairness.as_ref()?.next_sample()
     }
@@ -43,7 +43,7 @@ impl QueueUsage {
         (self.counts.local.take_changed(), self.counts.cluster.take_changed())
     }
 
-    /// A LocalQueue's past usage goes when it does.
+    /// Records whether a LocalQueue exists. Its past usage is dropped when it is deleted.
     pub(crate) fn set_exists(&mut self, id: LocalQueueId, exists: bool, now: Timestamp) {
         match &mut self.fairness {
             Some(fairness) if exists => fairness.add_queue(id, now),

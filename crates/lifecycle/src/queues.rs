@@ -7,12 +7,12 @@ use quotum_engine::{Admission, FlavorId, LocalQueueGroup, QueueId};
 
 use crate::NotQueuedReason;
 
-/// A LocalQueue, which need not exist at present.
+/// The id of a LocalQueue, which need not exist at present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LocalQueueId(u32);
 
 impl LocalQueueId {
-    /// Ids are dense, so that callers can keep their own data in a `Vec`.
+    /// The id as an index. Ids are dense, so that callers can keep their own data in a `Vec`.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -23,11 +23,11 @@ pub struct ClusterQueuePolicy {
     pub is_active: bool,
     pub stop_policy: StopPolicy,
     pub checks: Vec<CheckRule>,
-    /// Its LocalQueues are served in the order of their usage.
+    /// The queue's LocalQueues are served in the order of their usage.
     pub ranks_by_usage: bool,
 }
 
-/// An admission check, and the flavors on which it is needed. Without any, it is always needed.
+/// An admission check, and the flavors on which it is needed. With no flavors listed, it is always needed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CheckRule {
     pub name: Arc<str>,
@@ -38,7 +38,7 @@ pub struct CheckRule {
 pub struct LocalQueuePolicy {
     pub cluster_queue: QueueId,
     pub stop_policy: StopPolicy,
-    /// Its usage is divided by this before it is ranked.
+    /// The fair sharing weight, by which the LocalQueue's usage is divided before it is ranked.
     pub weight: f64,
 }
 

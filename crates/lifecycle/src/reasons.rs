@@ -9,22 +9,22 @@ use jiff::Timestamp;
 pub enum NotQueuedReason {
     Deleting,
     Deactivated,
-    /// Its job's controller is holding it back.
+    /// The controller of the workload's job is holding it back.
     OnHold,
-    /// The controllers that are named here have yet to let it go.
+    /// The controllers that are named here have yet to lift their gates from the workload.
     Gated(Box<str>),
     Invalid(Box<str>),
     LocalQueueMissing,
     LocalQueueStopped,
     ClusterQueueMissing,
     ClusterQueueInactive,
-    /// It needs this feature, which quotum lacks.
+    /// The workload needs this feature, which quotum lacks.
     Unsupported(&'static str),
-    /// It was evicted, and queues again at this time. Without a time, something must requeue it.
+    /// The workload was evicted, and queues again at this time. Without a time, something must requeue it.
     BackingOff(Option<Timestamp>),
     FailedChecks,
     NamespaceMismatch,
-    /// The API server would refuse its pods.
+    /// The API server would refuse the workload's pods.
     PodsRefused(Box<str>),
 }
 
@@ -48,15 +48,15 @@ impl NotQueuedReason {
 pub enum EvictionReason {
     Preempted,
     NodeFailures,
-    /// Its job has come to need more than the workload pays for.
+    /// The job has come to need more than the workload pays for.
     Outgrown,
-    /// The API server keeps refusing to start its job.
+    /// The API server keeps refusing to start the job.
     StartRefused,
     LocalQueueStopped,
     ClusterQueueStopped,
     AdmissionCheck,
     PodsReadyTimeout,
-    /// There is a cause if a controller deactivated it, and none if a person did.
+    /// The workload was deactivated. There is a cause if a controller did that, and none if a person did.
     Deactivated(Option<DeactivationCause>),
     /// Another controller gave a reason of its own.
     Other,

@@ -21,13 +21,13 @@ pub(crate) struct Rules<'a> {
     pub status: &'a Status,
 }
 
-/// The time so long after a whole second.
+/// The time that is `wait` after a whole second.
 fn after(second: Second, wait: SignedDuration) -> Timestamp {
     Timestamp::from_second(second.0).and_then(|it| it.checked_add(wait)).unwrap_or(Timestamp::MAX)
 }
 
 impl Rules<'_> {
-    /// The ClusterQueue in which it waits, or would wait if it were evicted now.
+    /// The ClusterQueue in which the workload waits, or would wait if it were evicted now.
     pub fn queue(&self) -> Result<QueueId, NotQueuedReason> {
         let own = self.queue_unless_held_back();
         match (own, self.spec.held_back.as_deref()) {
@@ -57,8 +57,8 @@ impl Rules<'_> {
         Ok(queue)
     }
 
-    /// Its place in the queue. A preempted workload keeps its place, and one that failed to start
-    /// goes to the back.
+    /// The time by which the workload is ordered in its queue. A preempted workload keeps its place, and one that
+    /// failed to start goes to the back.
     pub fn queued_at(&self) -> Second {
         let by_eviction = self.settings.requeuing.timestamp == RequeuingTimestamp::Eviction;
         match self.status.evicted {
@@ -68,7 +68,7 @@ impl Rules<'_> {
         }
     }
 
-    /// The transition that it needs now. `reservation` is what the engine holds for it.
+    /// The transition that the workload needs now. `reservation` is what the engine holds for it.
     pub fn next_transition(
         &self,
         unwritten: &Unwritten,
@@ -104,7 +104,7 @@ impl Rules<'_> {
         }
     }
 
-    /// The next moment at which time alone changes something for it.
+    /// The next moment at which time alone changes something for the workload.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let deadlines =
             [self.end_of_backoff(), self.readiness_deadline(), self.execution_deadline()];
@@ -167,7 +167,8 @@ impl Rules<'_> {
         has_passed(self.readiness_deadline()).then(|| self.backoff())
     }
 
-    /// The wait doubles each time, until there have been too many.
+    /// The transition for pods that were not ready in time: an eviction whose backoff doubles each time, or a
+    /// deactivation once there have been too many.
     fn backoff(&self) -> Transition {
         let (strategy, earlier) =
             (&self.settings.requeuing, self.status.requeue.count.unwrap_or(0));
@@ -183,8 +184,8 @@ impl Rules<'_> {
         })
     }
 
-    /// Present for a backoff whose cause has passed. The workload is back in its queue before the
-    /// transition is carried out, or those behind it would pass it.
+    /// The reason to requeue a workload that is backing off, once the cause has passed. The workload is back in its
+    /// queue before the transition is carried out, or those behind it would pass it.
     fn reason_to_requeue(&self) -> Option<RequeueReason> {
         let Phase::BackingOff(reason) = self.status.phase else { return None };
         let [local, cluster] = self.queues.stop_policies(self.spec.local_queue, None);
@@ -204,12 +205,12 @@ impl Rules<'_> {
         (has_passed && self.spec.active).then_some(requeue)
     }
 
-    /// When its backoff ends, unless that has passed.
+    /// When the workload's backoff ends, unless that has passed.
     fn end_of_backoff(&self) -> Option<Timestamp> {
         Some(after(self.status.requeue.at?, SignedDuration::ZERO)).filter(|at| *at > self.now)
     }
 
-    /// When it was admitted, if its pods should be running.
+    /// When the workload was admitted, if its pods should be running.
     fn running_since(&self) -> Option<Second> {
         match self.status.phase {
             Phase::Admitted { since, .. } if self.spec.active && !self.spec.is_deleting => {

@@ -18,21 +18,21 @@ use crate::{DeactivationCause, Eviction, EvictionReason, Transition};
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
-    /// It has no quota. It is in its queue unless a [`crate::NotQueuedReason`] keeps it out.
+    /// The workload has no quota. It is in its queue unless a [`crate::NotQueuedReason`] keeps it out.
     #[default]
     Pending,
-    /// It has given its quota back, and stays out of its queue until this reason has passed.
+    /// The workload has given its quota back, and stays out of its queue until this reason has passed.
     BackingOff(EvictionReason),
-    /// It has quota, and waits for its admission checks.
+    /// The workload has quota, and waits for its admission checks.
     Reserved { since: Second },
-    /// It has quota, and its pods may run.
+    /// The workload has quota, and its pods may run.
     Admitted { reserved_at: Second, since: Second },
-    /// It has been told to stop, and keeps its quota until its pods have.
+    /// The workload has been told to stop, and keeps its quota until its pods have.
     Evicting { reserved_at: Second, admitted_at: Option<Second> },
 }
 
 impl Phase {
-    /// When it got its quota. Absent if it has none.
+    /// When the workload got its quota. Absent if it has none.
     pub fn reserved_at(self) -> Option<Second> {
         match self {
             Self::Pending | Self::BackingOff(_) => None,
@@ -42,7 +42,7 @@ impl Phase {
         }
     }
 
-    /// When it was admitted on its present quota. An eviction does not undo that, and a release does.
+    /// When the workload was admitted on its present quota. An eviction does not undo that, and a release does.
     pub fn admitted_at(self) -> Option<Second> {
         match self {
             Self::Admitted { since, .. } => Some(since),
@@ -57,13 +57,13 @@ impl Phase {
 pub struct Status {
     pub phase: Phase,
     pub pods: Readiness,
-    /// Its last eviction, until it gets quota again.
+    /// The workload's last eviction, until it gets quota again.
     pub evicted: Option<Evicted>,
     pub requeue: Requeue,
     pub checks: Vec<Check>,
-    /// Present from the first step of a deactivation to the last.
+    /// The cause of a deactivation, from its first step to its last.
     pub deactivation: Option<DeactivationCause>,
-    /// How long its earlier admissions lasted.
+    /// How long the workload's earlier admissions lasted.
     pub past_execution_seconds: i32,
 }
 
@@ -72,7 +72,7 @@ pub enum Readiness {
     #[default]
     Starting,
     Ready,
-    /// Its pods were all ready until this time.
+    /// The pods were all ready until this time.
     Recovering(Second),
 }
 
@@ -84,9 +84,9 @@ pub struct Evicted {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Requeue {
-    /// How often it has backed off because its pods were not ready.
+    /// How often the workload has backed off because its pods were not ready.
     pub count: Option<i32>,
-    /// It stays out of its queue until then.
+    /// The time until which the workload stays out of its queue.
     pub at: Option<Second>,
 }
 
@@ -95,7 +95,7 @@ pub struct Requeue {
 pub struct Check {
     pub name: Arc<str>,
     pub state: CheckState,
-    /// The earliest time for the retry that it asks for.
+    /// The earliest time for the retry that the check asks for.
     pub retry_at: Option<Second>,
 }
 
@@ -154,7 +154,8 @@ impl Status {
         }
     }
 
-    /// A check that is already known keeps its state.
+    /// Sets the list of admission checks, and admits the workload if all have passed. A check that is already known
+    /// keeps its state.
     fn admit_if_checks_pass(&mut self, names: &[Arc<str>], now: Second) {
         if !(names.is_empty() && self.checks.is_empty()) {
             let check = |name: &Arc<str>| match self.checks.iter().find(|it| it.name == *name) {
@@ -180,8 +181,8 @@ impl Status {
         self.reset_checks();
     }
 
-    /// A check's answer is about one reservation. Left in place, `Retry` would keep the workload
-    /// out of its queue, and `Ready` would admit the next reservation unchecked.
+    /// Sets every check back to `Pending`. A check's answer is about one reservation. Left in place, `Retry` would keep
+    /// the workload out of its queue, and `Ready` would admit the next reservation unchecked.
     fn reset_checks(&mut self) {
         for check in &mut self.checks {
             (check.state, check.retry_at) = (CheckState::Pending, None);

@@ -9,29 +9,28 @@ use crate::{DeactivationCause, EvictionReason};
 /// One change of a workload. For a Workload object it is one write.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transition {
-    /// It takes the quota that the engine has reserved, and is admitted if no check stands in the
-    /// way. `requeue` ends a backoff whose cause has passed.
+    /// The workload takes the quota that the engine has reserved, and is admitted if no check stands in the way.
+    /// `requeue` ends a backoff whose cause has passed.
     Reserve { at: Second, checks: Vec<Arc<str>>, requeue: Option<RequeueReason> },
-    /// Its admission checks become these, and it is admitted if all have passed.
+    /// The workload's admission checks become these, and it is admitted if all have passed.
     Admit { checks: Vec<Arc<str>> },
-    /// It gives back quota on which nothing runs.
+    /// The workload gives back quota on which nothing runs.
     Unreserve(UnreserveReason),
-    /// It is told to stop. It keeps its quota until it has.
+    /// The workload is told to stop. It keeps its quota until it has stopped.
     Evict(Eviction),
-    /// The pods of its lost nodes move to others.
+    /// The pods on the workload's lost nodes move to other nodes.
     ReplaceNodes,
     /// The first step of a deactivation, which records the cause.
     MarkForDeactivation(DeactivationCause),
-    /// The second step, which turns `spec.active` off.
+    /// The second step of a deactivation, which turns `spec.active` off.
     Deactivate,
-    /// The third step, and the only one where a person has turned `spec.active` off.
+    /// The third step of a deactivation, which evicts. It is the only step if a person has turned `spec.active` off.
     EvictInactive,
-    /// Its backoff ends.
+    /// The workload's backoff ends.
     Requeue(RequeueReason),
-    /// Its pods have all become ready, or are no longer so. Only the keeper knows when.
+    /// The workload's pods have all become ready, or are no longer so. Only the keeper knows when.
     PodsReady(bool),
-    /// It was evicted and its pods have stopped, so it gives its quota back. Only the keeper knows
-    /// when.
+    /// The workload was evicted and its pods have stopped, so it gives its quota back. Only the keeper knows when.
     Release,
 }
 
@@ -63,7 +62,7 @@ pub enum Eviction {
     NodeFailures {
         hosts: String,
     },
-    /// Its job has come to need more than it pays for, in the way that is described.
+    /// The job has come to need more than the workload pays for. The text says how.
     Outgrown(String),
     StartRefused,
     LocalQueueStopped,
@@ -72,7 +71,7 @@ pub enum Eviction {
     AdmissionCheck {
         retry_at: Option<Second>,
     },
-    /// Its pods have not become ready, or have not recovered. It backs off for the `count`th time.
+    /// The workload's pods have not become ready, or have not recovered. It backs off for the `count`th time.
     PodsReadyTimeout {
         was_ready: bool,
         count: i32,
@@ -98,9 +97,9 @@ impl Eviction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnreserveReason {
-    /// Its queue was stopped before it was admitted.
+    /// The workload's queue was stopped before it was admitted.
     QueueStopped,
-    /// Kueue reserved its quota without placing its pods, and quotum does both at once.
+    /// Kueue reserved the workload's quota without placing its pods, and quotum does both at once.
     TopologyDelayed,
 }
 

@@ -13,12 +13,12 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Whole seconds, as it will read back.
+    /// The time in whole seconds, which is how the API server returns it.
     pub fn time(self) -> Time {
         Time(Timestamp::from_second(self.now.as_second()).unwrap_or(self.now))
     }
 
-    /// The transition time moves only when the truth does.
+    /// Sets a condition. Its transition time changes only when its status does.
     pub fn set(
         self,
         all: &mut Vec<Condition>,

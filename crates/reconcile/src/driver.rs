@@ -8,7 +8,7 @@ use quotum_api::{Kind, Object, Problem};
 
 use crate::{Context, Event, Key, Name, Outcome, Reconciler, Step, Ticket, Write};
 
-/// An alarm that rings later than this shows that the clock jumped, or that the process stood still.
+/// How late an alarm may ring. A later one shows that the clock jumped, or that the process was paused.
 const LATE: SignedDuration = SignedDuration::from_secs(5);
 
 /// The version of an object that the reconciler has a digest of.
@@ -32,9 +32,9 @@ impl<R: Reconciler> Driver<R> {
     }
 }
 
-/// Cloning a driver whose type of reconciler is not known. Every reconciler that is `Clone` has it.
+/// Clones a driver whose type of reconciler is not known. Every reconciler that is `Clone` implements it.
 pub trait CloneDriver {
-    /// A clone of `driver`, whose reconciler this is.
+    /// Clones `driver`, whose reconciler is `self`.
     fn clone_driver(&self, driver: &Driver) -> Box<Driver>;
 }
 
@@ -77,8 +77,8 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         }
     }
 
-    /// An object's versions must arrive in order. Kinds may arrive in any. `problem` is what kept
-    /// some of the object from being decoded.
+    /// Takes in a new version of an object. An object's versions must arrive in order. Kinds may arrive in any.
+    /// `problem` is what kept some of the object from being decoded.
     pub fn observe(&mut self, object: &Object, problem: Option<&Problem>) {
         let meta = object.metadata();
         let key = Name::of(meta).key(object.kind());
@@ -96,7 +96,7 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         }
     }
 
-    /// The object is gone.
+    /// Forgets an object that is gone.
     pub fn forget(&mut self, key: &Key) {
         self.context.work_queue.supersede(key);
         if self.observed.remove(key).is_some() {
@@ -104,12 +104,12 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         }
     }
 
-    /// A list of the kind begins. [`forget_all_but`](Self::forget_all_but) ends it.
+    /// Notes that a list of the kind begins.
     pub fn begin_list(&mut self, kind: Kind) {
         self.reconciler.begin_list(kind);
     }
 
-    /// After a fresh list of a kind: whatever was not in it is gone.
+    /// Ends a fresh list of a kind, and forgets the objects that were not in it.
     pub fn forget_all_but(&mut self, kind: Kind, is_listed: impl Fn(&Name) -> bool) {
         let gone = self.observed.keys().filter(|key| key.kind == kind && !is_listed(&key.name));
         let mut gone: Vec<_> = gone.cloned().collect();
@@ -122,18 +122,18 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         self.reconciler.end_list(kind, &mut self.context);
     }
 
-    /// The kind's watch is down, and was last known to work at `last_heard`.
+    /// Notes that the kind's watch is down, and was last known to work at `last_heard`.
     pub fn lose_watch(&mut self, kind: Kind, last_heard: Timestamp) {
         self.reconciler.lose_watch(kind, last_heard, &mut self.context);
     }
 
-    /// The kind's watch works again, and all that it missed has been observed.
+    /// Notes that the kind's watch works again, and that all that it missed has been observed.
     pub fn regain_watch(&mut self, kind: Kind) {
         self.reconciler.regain_watch(kind, &mut self.context);
     }
 
-    /// Lets it decide and write, from the first call on. Every kind must have been listed, since
-    /// a half-loaded cluster would look like free quota or like objects that are missing.
+    /// Lets the reconciler decide and write, from the first call on. Every kind must have been listed, since a
+    /// half-loaded cluster would look like free quota or like objects that are missing.
     pub fn lead(&mut self) {
         if !self.is_leading() {
             self.reconciler.lead(&mut self.context);
@@ -146,7 +146,7 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         self.reconciler.refresh(&mut self.context);
     }
 
-    /// Says how a write has ended.
+    /// Records how a write has ended.
     pub fn settle(&mut self, target: &Key, ticket: Ticket, outcome: &Outcome) {
         let Self { context, reconciler, .. } = self;
         let Some(retry_at) = context.work_queue.settle(target, ticket, outcome, context.now) else {
@@ -193,7 +193,7 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         }
     }
 
-    /// The next write that changes something.
+    /// The next step, which is a write that changes what happens.
     pub fn next_write(&mut self) -> Option<Write> {
         while self.may_write() {
             self.reconciler.catch_up(&mut self.context);
@@ -205,8 +205,8 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         None
     }
 
-    /// The next write that only informs, among those wanted since `marked_by` or earlier.
-    /// Leaving them a moment lets one write cover many changes, or makes it needless.
+    /// The next report, which is a write that only informs, among those marked at `marked_by` or earlier. Delaying them
+    /// a moment lets one write cover many changes, or makes it needless.
     pub fn next_report(&mut self, marked_by: Timestamp) -> Option<Write> {
         while self.may_write() {
             self.reconciler.catch_up(&mut self.context);
@@ -218,7 +218,7 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         None
     }
 
-    /// Since when the oldest report has been wanted.
+    /// When the oldest waiting report was marked.
     pub fn oldest_report(&self) -> Option<Timestamp> {
         if self.may_write() { self.context.work_queue.oldest_report() } else { None }
     }
@@ -232,7 +232,8 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         self.context.work_queue.next_alarm().into_iter().chain(self.reconciler.wake_at()).min()
     }
 
-    /// A blocked object is marked again when its write is superseded or its retry is due.
+    /// The write that `step` gives for an object, unless the object is blocked. A blocked object is marked again when
+    /// its write is superseded or its retry is due.
     fn write(
         &mut self,
         key: Key,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 
-/// The namespace is empty for an object of the whole cluster.
+/// An object's namespace and name. The namespace is empty for a cluster-scoped object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
     pub namespace: Arc<str>,

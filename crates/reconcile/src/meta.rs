@@ -31,7 +31,7 @@ impl Meta {
         self.finalizers.iter().any(|it| it == finalizer)
     }
 
-    /// Adds or removes Kueue's finalizer, unless it is already so.
+    /// The write that adds or removes Kueue's finalizer. Absent if nothing has to change.
     pub fn set_finalizer(&self, wanted: bool) -> Option<Step> {
         self.set_named_finalizer(RESOURCE_IN_USE_FINALIZER, wanted)
     }

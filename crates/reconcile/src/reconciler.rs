@@ -12,7 +12,7 @@ use crate::{Context, Key, Outcome, Step, Watch};
 ///
 /// It can be cloned and sent to another thread, so that a simulated cluster can be too.
 pub trait Reconciler: Any + CloneDriver + Send {
-    /// All that it may ever watch, in the order of listing. A watch that is needed stays so.
+    /// All the kinds that the reconciler may ever watch, in the order of listing. A watch that is needed stays needed.
     fn watches(&self) -> Vec<Watch>;
 
     /// Takes in a new version of an object. `problem` is what kept some of it from being decoded.
@@ -34,20 +34,20 @@ pub trait Reconciler: Any + CloneDriver + Send {
         self.forget(key, context);
     }
 
-    /// A list of the kind begins. Until it ends, objects that have gone stand beside their
-    /// replacements.
+    /// Called when a list of the kind begins. Until it ends, there may be digests both of objects that have gone and of
+    /// their replacements.
     fn begin_list(&mut self, _: Kind) {}
 
-    /// A list of the kind has ended, and whatever was not in it has been forgotten.
+    /// Called when a list of the kind has ended, and whatever was not in it has been forgotten.
     fn end_list(&mut self, _: Kind, _: &mut Context) {}
 
-    /// The watch of the kind is down, so its digests may have been out of date since `last_heard`.
+    /// Called when the watch of the kind is down, so its digests may have been out of date since `last_heard`.
     fn lose_watch(&mut self, _: Kind, _last_heard: Timestamp, _: &mut Context) {}
 
-    /// The watch of the kind works again, and all that it missed has been observed.
+    /// Called when the watch of the kind works again, and all that it missed has been observed.
     fn regain_watch(&mut self, _: Kind, _: &mut Context) {}
 
-    /// Everything has been observed, and nobody else writes. It sets `context.leading_since`.
+    /// Called when everything has been observed, and nobody else writes. It sets `context.leading_since`.
     fn lead(&mut self, context: &mut Context) {
         context.leading_since = Some(context.now);
     }
@@ -57,16 +57,16 @@ pub trait Reconciler: Any + CloneDriver + Send {
         false
     }
 
-    /// Time is about to move from `context.now` to well past an alarm, with nothing seen between.
+    /// Called before time jumps from `context.now` to well past an alarm, with nothing observed in between.
     fn skip_time(&mut self, _: &mut Context) {}
 
-    /// An alarm of the object has rung.
+    /// Called when an alarm of the object has rung.
     fn wake(&mut self, key: Key, context: &mut Context) {
         context.work_queue.mark_for_report(key.clone(), context.now);
         context.work_queue.mark(key);
     }
 
-    /// Time has moved to `context.now`. This is for timers that belong to no object.
+    /// Called when time has moved to `context.now`. This is for timers that belong to no object.
     fn advance(&mut self, _: &mut Context) {}
 
     /// When the next timer is due that belongs to no object.
@@ -84,7 +84,7 @@ pub trait Reconciler: Any + CloneDriver + Send {
         false
     }
 
-    /// Does work that concerns many objects and can take long. It stops early without `has_time`.
+    /// Does work that concerns many objects and can take long. It stops early once `has_time` returns false.
     fn decide(&mut self, _has_time: &dyn Fn() -> bool, _: &mut Context) {}
 
     /// Works out what follows from all that was observed, before any step is asked for.
@@ -98,11 +98,11 @@ pub trait Reconciler: Any + CloneDriver + Send {
         None
     }
 
-    /// A write to the object is about to be sent.
+    /// Called when a write to the object is about to be sent.
     fn begin_write(&mut self, _target: &Key) {}
 
-    /// The latest write to the object has ended. No other is sent before `retry_at`, unless a new
-    /// version is observed.
+    /// Called when the latest write to the object has ended. No other is sent before `retry_at`, unless a new version
+    /// is observed.
     fn end_write(&mut self, _target: &Key, _: &Outcome, _retry_at: Timestamp, _: &mut Context) {}
 
     /// Whether a write is over and done with, so that neither a new version nor a retry is awaited.

@@ -16,7 +16,7 @@ pub struct Watch {
     pub crd: Crd,
     /// Whether it is listed at the same time as the kind before it.
     pub is_listed_with_previous: bool,
-    /// Whether the reconciler has a use for it yet. The roles allow it either way.
+    /// Whether the reconciler needs the watch yet. The RBAC roles allow it either way.
     pub is_needed: bool,
     pub verbs: &'static [Verb],
 }

@@ -12,7 +12,7 @@ use crate::{Key, Outcome, Ticket};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
 const LAST_RETRY: SignedDuration = SignedDuration::from_secs(60);
-/// How long the version that a write has made is waited for, since a relist can swallow it.
+/// How long to wait for the watch to show the version that a write has made, since a relist can skip that version.
 const WATCH_TIMEOUT: SignedDuration = SignedDuration::from_secs(30);
 
 /// How long a write of unknown outcome may yet turn out to have taken effect. It is longer than a
@@ -44,7 +44,7 @@ impl KeyQueue {
 #[derive(Clone)]
 struct Attempt {
     ticket: Ticket,
-    /// The object whose step it was.
+    /// The object whose step made the write.
     origin: Key,
     /// The earliest time for a further write. Absent while one is in flight.
     retry_at: Option<Timestamp>,
@@ -58,7 +58,7 @@ pub struct WorkQueue {
     urgent: KeyQueue,
     reports: KeyQueue,
     alarms: BTreeSet<(Timestamp, Key)>,
-    /// The alarms that are moved when they change, rather than left to go off for nothing.
+    /// The alarms that are moved when their time changes, so that they do not ring for nothing.
     deadlines: HashMap<Key, Timestamp>,
     attempts: HashMap<Key, Attempt>,
     tickets: u64,
@@ -73,7 +73,7 @@ impl WorkQueue {
         self.reports.push(key, now);
     }
 
-    /// Lets every report wait afresh.
+    /// Restarts the wait of every report, as if it had been marked now.
     pub fn postpone_reports(&mut self, now: Timestamp) {
         self.reports.order.iter_mut().for_each(|(marked, _)| *marked = now);
     }
@@ -124,8 +124,8 @@ impl WorkQueue {
         self.attempts.get(key).is_some_and(|it| it.retry_at.is_none_or(|at| at > now))
     }
 
-    /// Like [`WorkQueue::is_blocked`], and sees to it that `origin` comes back. The write under way may
-    /// have another origin, or have shared its alarm with a write that has since ended.
+    /// Like [`WorkQueue::is_blocked`] for `target`, and also sets an alarm so that `origin` is tried again. The write
+    /// under way may have another origin, or have shared its alarm with a write that has since ended.
     pub fn must_wait_for(&mut self, target: &Key, origin: &Key, now: Timestamp) -> bool {
         if !self.is_blocked(target, now) {
             return false;
@@ -154,7 +154,8 @@ impl WorkQueue {
         ticket
     }
 
-    /// Returns when the object may be written again, unless the write was already superseded.
+    /// Records how a write has ended. Returns when the object may be written again, unless the write was already
+    /// superseded.
     pub fn settle(
         &mut self,
         target: &Key,
@@ -178,7 +179,7 @@ impl WorkQueue {
         Some(at)
     }
 
-    /// A new version was observed, so no earlier write can land any more.
+    /// Ends the writes to an object of which a new version was observed, since none of them can take effect any more.
     pub fn supersede(&mut self, target: &Key) {
         if let Some(attempt) = self.end(target) {
             self.mark(attempt.origin);

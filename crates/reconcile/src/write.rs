@@ -10,11 +10,11 @@ use crate::{Key, Verb};
 pub struct Write {
     pub ticket: Ticket,
     pub target: Key,
-    /// The version that it was decided on, which is empty for a creation. The store must refuse the
-    /// write at any other.
+    /// The version that the write was decided on, which is empty for a creation. The store must refuse the write at any
+    /// other version.
     pub resource_version: String,
     pub change: Change,
-    /// Events to publish if it succeeds.
+    /// Events to publish if the write succeeds.
     pub events: Vec<Event>,
 }
 
@@ -31,7 +31,7 @@ pub enum Change {
     /// JSON Patch operations, for an edit inside a list.
     Operations(Vec<Value>),
     StatusOperations(Vec<Value>),
-    /// A Workload's whole status, where it gains a field that Kueue must be able to clear.
+    /// A server-side apply of a Workload's whole status, for when it gains a field that Kueue must be able to clear.
     ApplyStatus(Box<WorkloadStatus>),
     Delete,
     /// Deletes the pod with this UID at any version, so that a stream of edits cannot keep it alive.
@@ -42,7 +42,7 @@ pub enum Change {
     },
     /// Deletes with no grace period, as a kubelet removes a pod that has stopped.
     DeleteAtOnce,
-    /// A whole object, whether or not it exists and whatever its version.
+    /// Writes a whole object, whether or not it exists and whatever its version.
     Overwrite(Value),
 }
 
@@ -63,15 +63,15 @@ impl Change {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It took effect, or the object had already changed. Either way a new version will be seen.
+    /// The write took effect, or the object had already changed. Either way a new version will be seen.
     Superseded,
-    /// It succeeded and changed nothing.
+    /// The write succeeded and changed nothing.
     Unchanged,
-    /// It certainly had no effect, and would fail again as things are.
+    /// The write certainly had no effect, and would fail again as things are.
     Refused,
-    /// It certainly had no effect, for a reason that has nothing to do with the object.
+    /// The write certainly had no effect, for a reason that has nothing to do with the object.
     Deferred,
-    /// It may or may not have taken effect.
+    /// The write may or may not have taken effect.
     Unknown,
 }
 
@@ -108,7 +108,7 @@ impl Step {
         self
     }
 
-    /// Replaces the top-level status fields that differ. Absent if none does.
+    /// The write that replaces the top-level status fields that differ. Absent if none does.
     pub fn status<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Self> {
         if old == new {
             return None;

@@ -29,7 +29,7 @@ const VERSION: u64 = 1;
 struct Since {
     version: u64,
     time: String,
-    /// A hash of the registration that has been in place since then.
+    /// A hash of the webhook registration that has been in place since `time`.
     webhooks: String,
 }
 
@@ -38,7 +38,7 @@ struct NamespaceRecord {
     /// The annotation's time, and the hash of the registration that it is for.
     since: Option<(Timestamp, String)>,
     has_annotation: bool,
-    /// A later release wrote the annotation.
+    /// A later release wrote the annotation, in a format that this one cannot read.
     is_unreadable: bool,
 }
 
@@ -70,7 +70,7 @@ impl DefaultQueues {
         self.namespaces.insert(name.name.clone(), record);
     }
 
-    /// Returns whether that changes anything.
+    /// Records which webhooks are registered. Returns whether that has changed.
     pub fn set_registration(&mut self, registration: Option<&Registration>) -> bool {
         if self.registration.as_ref().map(|(it, _)| it) == registration {
             return false;
@@ -83,7 +83,7 @@ impl DefaultQueues {
         true
     }
 
-    /// Returns whether that changes anything.
+    /// Records the spec of the `Kueue` component. Returns whether it has changed.
     pub fn set_component(&mut self, component: &ComponentSpec) -> bool {
         let has_changed = self.component != *component;
         if has_changed {
@@ -104,7 +104,7 @@ impl DefaultQueues {
         self.changes
     }
 
-    /// Since when the webhooks that are registered now have covered the namespace.
+    /// The time since which the webhooks that are registered now have covered the namespace.
     pub fn since(&self, namespace: &str) -> Option<Timestamp> {
         let (time, hash) = self.namespaces.get(namespace)?.since.as_ref()?;
         (*hash == self.registration.as_ref()?.1).then_some(*time)
@@ -115,7 +115,7 @@ impl DefaultQueues {
         self.registration.as_ref().is_some_and(|(it, _)| it.kinds.contains(&kind))
     }
 
-    /// The write that a namespace's annotation needs.
+    /// The write that sets or removes a namespace's `QUEUED_SINCE` annotation, if one is needed.
     pub fn step(&self, namespace: &str, must_queue: bool, now: Timestamp) -> Option<Step> {
         let record = self.namespaces.get(namespace).filter(|it| !it.is_unreadable)?;
         let (_, webhooks) = self.registration.clone()?;

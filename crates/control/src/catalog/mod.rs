@@ -38,7 +38,7 @@ pub(crate) enum Affected {
     Flavors,
     /// The jobs and pods of a namespace, since it may have another default queue.
     JobsInNamespace(Arc<str>),
-    /// Whatever names a priority class, which now has this value.
+    /// Whatever names this priority class, with the value that the class now has.
     PriorityClass(PriorityClassRef, i32),
 }
 
@@ -52,7 +52,7 @@ pub struct Catalog {
     default_queues: DefaultQueues,
 }
 
-/// Changes.
+/// Changes to the catalog.
 impl Catalog {
     pub(crate) fn new(configuration: Configuration) -> Self {
         let (quotas, namespaces, priorities, default_queues) = Default::default();
@@ -101,7 +101,7 @@ impl Catalog {
         affected
     }
 
-    /// Says which webhooks are registered. Without any, no work is taken to have slipped past one.
+    /// Records which webhooks are registered. If none are, no job or pod is treated as having bypassed one.
     pub(crate) fn set_registration(
         &mut self,
         registration: Option<&Registration>,
@@ -183,7 +183,7 @@ impl Catalog {
     }
 }
 
-/// Questions.
+/// Questions about the catalog.
 impl Catalog {
     pub fn configuration(&self) -> &Configuration {
         &self.configuration
@@ -260,7 +260,7 @@ impl Catalog {
             && self.must_queue(object)
     }
 
-    /// The next write that one of its objects needs.
+    /// The next write that an object of the catalog needs: a namespace's annotation, or a finalizer.
     pub(crate) fn step(&self, key: &Key, lifecycle: &Lifecycle, now: Timestamp) -> Option<Step> {
         let name = &key.name.name;
         match key.kind {
@@ -269,7 +269,7 @@ impl Catalog {
         }
     }
 
-    /// The status that a ClusterQueue, a LocalQueue or a Cohort should have, if it has another.
+    /// The status write for a ClusterQueue, a LocalQueue or a Cohort. Absent if its status is up to date.
     pub(crate) fn report(
         &self,
         key: &Key,
@@ -279,7 +279,7 @@ impl Catalog {
         quotas::report(&self.quotas, key, lifecycle, context)
     }
 
-    /// Asks for the statuses of the queues whose workloads have changed.
+    /// Marks for a report the queues whose workloads have changed.
     pub(crate) fn report_changed_queues(&self, lifecycle: &mut Lifecycle, context: &mut Context) {
         quotas::report_changed(&self.quotas, lifecycle, context);
     }

@@ -22,7 +22,7 @@ pub(crate) struct Namespaces {
 }
 
 impl Namespaces {
-    /// Returns whether the labels have changed.
+    /// Records a namespace's labels, or its deletion. Returns whether the labels have changed.
     pub(super) fn set_labels(&mut self, name: &Arc<str>, meta: Option<&ObjectMeta>) -> bool {
         let Some(meta) = meta else { return self.labels.remove(name).is_some() };
         let mut labels = meta.labels.clone().unwrap_or_default();
@@ -66,7 +66,8 @@ impl Namespaces {
         pod.with_defaults(limits, overhead)
     }
 
-    /// A namespace that has not been seen matches nothing, since its labels are not known.
+    /// Whether a namespace's labels match the selector. One that has not been seen matches nothing, since its labels
+    /// are not known.
     pub fn matches(&self, namespace: &str, selector: &LabelSelector) -> bool {
         let Some(labels) = self.labels(namespace) else { return false };
         let mut exact = selector.match_labels.iter().flatten();

@@ -18,7 +18,7 @@ pub(crate) struct Priorities {
 }
 
 impl Priorities {
-    /// Returns what the class was before.
+    /// Records a priority class, or its deletion. Returns what the class was before.
     pub(super) fn set(
         &mut self,
         kind: PriorityClassKind,
@@ -43,7 +43,7 @@ impl Priorities {
         classes.get(class.name.as_str()).map(|class| class.value)
     }
 
-    /// The class of this name. As in Kueue, a WorkloadPriorityClass comes first.
+    /// The kind and the value of the priority class with this name. As in Kueue, a WorkloadPriorityClass comes first.
     pub fn find(&self, name: &str) -> Option<(PriorityClassKind, i32)> {
         match self.for_workloads.get(name) {
             Some(class) => Some((PriorityClassKind::WorkloadPriorityClass, class.value)),
@@ -51,7 +51,7 @@ impl Priorities {
         }
     }
 
-    /// The default PriorityClass. If several claim to be that, it is the lowest.
+    /// The default PriorityClass. If several are marked as the default, it is the one with the lowest value.
     pub fn default_class(&self) -> Option<PriorityClassRef> {
         let defaults = self.for_pods.iter().filter(|(_, class)| class.is_default);
         let (name, _) = defaults.min_by_key(|(_, class)| class.value)?;

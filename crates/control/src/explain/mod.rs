@@ -16,42 +16,42 @@ pub(crate) use shortages::obstacle;
 /// Why a job has not started. Conditions, `explain`, the summary and the dashboard all show this.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WaitReason {
-    /// A webhook refused to create it.
+    /// A webhook refused to create the job.
     Refused,
-    /// It has no Workload, and gets none as things are.
+    /// The job has no Workload, and gets none as things are.
     NoWorkload,
     /// The `Kueue` component leaves admission to the Kueue operator's Kueue.
     StandsAside,
     NotQueued(NotQueuedReason),
-    /// It is in its queue, and waits for quota.
+    /// The job is in its queue, and waits for quota.
     Quota(Wait),
-    /// It has quota, and its admission checks have yet to pass.
+    /// The job has quota, and its admission checks have yet to pass.
     AdmissionChecks,
-    /// It is admitted, and no nodes have room for its pods.
+    /// The job is admitted, and no nodes have room for its pods.
     NoNodes {
         never_fits: bool,
     },
-    /// It is a pod that waits for its namespace's GPU quota.
+    /// The job is a pod that waits for its namespace's GPU quota.
     GpuQuota {
         never_fits: bool,
     },
-    /// It is being stopped, has no replicas, or is suspended outside every queue.
+    /// The job is being stopped, has no replicas, or is suspended outside every queue.
     NotStarted,
 }
 
 /// The kinds of reason that the summary groups jobs by, from the most lasting to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WaitCategory {
-    /// It would not fit even if nothing ran.
+    /// The job would not fit even if nothing ran.
     NeverFits,
-    /// It, or its queue, has to be changed first.
+    /// The job or its queue has to be changed first.
     Inadmissible,
-    /// Somebody is holding it back on purpose.
+    /// Somebody is holding the job back on purpose.
     Held,
     NoRoom,
-    /// Others are ahead of it.
+    /// Other jobs are ahead of it in the queue.
     InLine,
-    /// Its victims are stopping.
+    /// The job waits for the workloads that it has preempted to stop.
     Preempting,
 }
 
@@ -170,7 +170,7 @@ pub(crate) fn workload(
     Some(Explanation::new(WaitReason::Quota(wait), message))
 }
 
-/// Says which open check, if any, belongs to a part of Kueue that quotum lacks.
+/// A message about the first check that has not passed and needs a feature of Kueue which quotum lacks, if any.
 pub(crate) fn unanswered_check(view: View, status: &Status) -> Option<String> {
     let open = status.checks.iter().filter(|it| it.state != CheckState::Ready);
     view.catalog.quotas().references().unsupported_check(open.map(|it| &*it.name))

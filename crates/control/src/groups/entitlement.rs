@@ -15,7 +15,7 @@ use quotum_reconcile::Name;
 pub(super) struct Outsiders {
     /// Pods of an earlier run under the same name, and pods that the Workload does not describe.
     pub names: BTreeSet<Name>,
-    /// Those pods have replaced all of the Workload's own, so it has to end and make way for theirs.
+    /// The outsiders have replaced all of the Workload's own pods, so it has to end and make way for a new Workload.
     pub have_taken_over: bool,
 }
 

@@ -32,7 +32,7 @@ pub(super) enum Belonging {
         is_serving: bool,
     },
     AllPodsOfParent,
-    /// It is a pod of one replica of a parent that has a Workload for each.
+    /// The pod belongs to one replica of a parent that has a Workload for each replica.
     Replica {
         parent: Key,
         index: u32,
@@ -44,20 +44,20 @@ pub(super) enum Belonging {
 pub(crate) struct Member {
     pub meta: Meta,
     pub(super) belonging: Belonging,
-    /// Its Workload is not known while it has not started and its parent has not been seen.
+    /// The name of the pod's Workload. It is not known while the pod has not started and its parent has not been seen.
     pub workload: Option<Name>,
-    /// Its request has one pod set, named after its role.
+    /// What the pod asks for, as one pod set that is named after its role.
     pub request: Request,
-    /// The pod set that it was started in.
+    /// The name of the pod set that the pod was started in.
     started_in: Option<String>,
     pub is_gated: bool,
-    /// Its template has all that a Workload would be made from.
+    /// The pod's template has not been shortened, so a Workload can still be made from it.
     pub has_whole_template: bool,
     pub is_ready: bool,
-    /// Whether it succeeded, once it has ended.
+    /// Whether the pod succeeded. Absent until it has ended.
     pub outcome: Option<bool>,
     pub is_retriable: bool,
-    /// The types of its conditions.
+    /// The types of the pod's conditions.
     pub conditions: Vec<String>,
 }
 
@@ -66,8 +66,8 @@ impl Member {
         self.request.pod_sets.first().map_or(DEFAULT_POD_SET, |set| &set.name)
     }
 
-    /// The pod set that pays for it. A parent's pods need not equal its template, since webhooks add
-    /// to them. Their size is compared when they start.
+    /// The pod set that pays for the pod. A parent's pods need not equal its template, since webhooks add to them.
+    /// Their size is compared when they start.
     pub fn pod_set<'a>(&self, record: &'a WorkloadRecord) -> Option<&'a PodSetDigest> {
         let sets = &record.spec.pod_sets;
         match self.belonging {
@@ -86,7 +86,7 @@ impl Member {
         self.is_gated && self.is_live()
     }
 
-    /// Whether it runs, will run, or has done its part.
+    /// Whether the pod runs, will run, or has succeeded.
     pub fn is_usable(&self) -> bool {
         self.is_live() || self.outcome == Some(true)
     }
@@ -171,7 +171,7 @@ impl Member {
     }
 }
 
-/// What a pod belongs to, and its Workload where the pod alone tells. Absent if it is not queued.
+/// What a pod belongs to, and its Workload if the pod alone shows which that is. Absent if it is not queued.
 fn belonging(
     name: &Name,
     meta: &ObjectMeta,

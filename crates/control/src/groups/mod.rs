@@ -38,7 +38,7 @@ pub(crate) struct Groups {
     parents: BTreeMap<Key, Parent>,
     /// The Workload of each StatefulSet, by its UID.
     by_parent: HashMap<Box<str>, Name>,
-    /// Parents that look queued and are not, with the warning that each is yet to get.
+    /// Parents that look queued and are not, each with the warning that it has yet to be given.
     unqueued: BTreeMap<Key, (Box<str>, Option<Event>)>,
     to_review: BTreeSet<Name>,
 }
@@ -49,13 +49,13 @@ pub(crate) struct Group {
     parent: Option<Key>,
     /// The group as one job. This and the fields below are as of the last review.
     job: Option<Box<JobRecord>>,
-    /// Pods of a role that already has enough.
+    /// The pods that are too many for their role.
     surplus: BTreeSet<Name>,
     /// Pods that name the Workload and are not its own.
     outsiders: BTreeSet<Name>,
     /// Gated pods that the reservation has room for.
     paid_for: BTreeSet<Name>,
-    /// How many usable pods it lacks.
+    /// How many usable pods the group lacks.
     shortfall: u32,
     has_staying_pods: bool,
     warned: Option<String>,
@@ -78,7 +78,7 @@ impl Groups {
         self.pods.contains_key(name)
     }
 
-    /// The pods that a Workload admits by taking their gates away.
+    /// The pods that are admitted under a Workload by having their scheduling gates removed.
     pub fn pods_of(&self, workload: &Name) -> impl Iterator<Item = &Name> {
         self.members(workload).map(|(name, _)| name)
     }
@@ -87,7 +87,7 @@ impl Groups {
         self.pods.get(pod)?.workload.as_ref()
     }
 
-    /// The name of the pod set that pays for one of these pods.
+    /// The name of the pod set that pays for a pod of a group.
     pub fn pod_set_of<'a>(&self, pod: &Name, record: &'a WorkloadRecord) -> Option<&'a str> {
         Some(&self.pods.get(pod)?.pod_set(record)?.name)
     }
@@ -98,13 +98,13 @@ impl Groups {
             .map(|(name, _)| name)
     }
 
-    /// Whether gated pods have to go with a Workload that is deleted. Those that came after it stay.
+    /// Whether a deleted Workload has waiting pods that must be deleted with it. Pods that came after it stay.
     pub fn has_pods_to_delete(&self, group: &Name, record: &WorkloadRecord) -> bool {
         self.members(group)
             .any(|(_, pod)| pod.is_waiting() && record.spec.is_owned_by(&pod.meta.uid))
     }
 
-    /// Whether pods wait for a new Workload of this name. One that names a prebuilt one gets none.
+    /// Whether pods wait for a new Workload of this name. A pod that names a prebuilt Workload gets no new one.
     pub fn has_newcomers(&self, group: &Name, record: &WorkloadRecord) -> bool {
         self.members(group).any(|(_, pod)| {
             pod.is_waiting()
@@ -132,7 +132,7 @@ impl Groups {
         self.to_review.extend(self.groups.keys().cloned());
     }
 
-    /// The next group that has to be summed up again. The result goes to [`Self::set_review`].
+    /// The next group that has to be reviewed again. The result goes to [`Self::set_review`].
     pub fn pop_review(&mut self, workloads: &Workloads) -> Option<Name> {
         let name = self.to_review.pop_first()?;
         if let Some(record) = workloads.get(&name) {
@@ -141,7 +141,7 @@ impl Groups {
         Some(name)
     }
 
-    /// Keeps what a review has found, which is nothing if nothing is left of the group.
+    /// Stores the result of a group's review. `None` removes a group of which nothing is left.
     pub fn set_review(&mut self, name: Name, review: Option<Group>, context: &mut Context) {
         match review {
             Some(group) => {
@@ -152,7 +152,7 @@ impl Groups {
         }
     }
 
-    /// Takes in a pod that is queued. Without a digest it is gone, or is not queued.
+    /// Takes in the digest of a queued pod. `None` means that the pod is gone, or is not queued.
     pub fn set_member(&mut self, name: &Name, new: Option<Member>) {
         if let Some(group) = self.pods.remove(name).and_then(|old| old.workload) {
             self.edit(&group).members.remove(name);
@@ -167,7 +167,7 @@ impl Groups {
         self.pods.insert(name.clone(), Box::new(new));
     }
 
-    /// Says once why a group gets no Workload.
+    /// Emits a warning, once, that says why a group gets no Workload.
     pub fn warn_of_group(&mut self, workload: &Name, why: String, context: &mut Context) {
         if let Some(Group { job: Some(job), warned, .. }) = self.groups.get_mut(workload)
             && warned.as_ref() != Some(&why)
@@ -177,7 +177,7 @@ impl Groups {
         }
     }
 
-    /// Says once why a gated pod cannot start.
+    /// Emits a warning, once, that says why a gated pod cannot start.
     pub fn warn_of_pod(&mut self, name: &Name, workload: &Name, why: &str, context: &mut Context) {
         if let (Some(pod), Some(group)) = (self.pods.get(name), self.groups.get_mut(workload))
             && group.warned_pods.insert(name.clone())
@@ -191,7 +191,7 @@ impl Groups {
         }
     }
 
-    /// Gives the warning that a parent is yet to get, if any. A parent needs no other step.
+    /// Emits the warning that a parent is not queued, if one is due. A parent needs no other step.
     pub fn warn_of_unqueued(&mut self, parent: &Key, context: &mut Context) {
         context
             .warnings
@@ -227,7 +227,7 @@ pub(crate) fn without_workload(view: View<'_>) -> impl Iterator<Item = (&Key, &s
     })
 }
 
-/// Whether a write that takes a pod's gate away may still land.
+/// Whether a write that removes the gate of one of the Workload's pods may still take effect.
 pub(crate) fn is_starting_pods(view: View, workload: &Name) -> bool {
     view.groups.gated_pods(workload).any(|pod| view.context.is_in_doubt(Kind::Pod, pod))
 }

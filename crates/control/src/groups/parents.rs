@@ -86,7 +86,7 @@ pub(crate) fn set_parent(
     gather_early_pods(groups, &key, pods);
 }
 
-/// Gives a parent the pods that were seen before it.
+/// Moves the pods that were seen before their parent to the Workloads of their replicas.
 fn gather_early_pods(groups: &mut Groups, key: &Key, pods: &mut PodUsage) {
     let has_parent = |it: &Name| groups.groups.get(it).is_some_and(|it| it.parent.is_some());
     let early = groups.pods.iter().filter_map(|(name, pod)| match &pod.belonging {

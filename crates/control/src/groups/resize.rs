@@ -73,8 +73,8 @@ pub(super) fn has_outgrown(
             || (is_reshaped && view.groups.gated_pods(name).next().is_some()))
 }
 
-/// Whether a parent that was made again asks for other nodes. Any difference is not enough, because
-/// an earlier Kueue made the Workload from a pod, to which webhooks add.
+/// Whether a parent that was recreated asks for other nodes than its Workload does. Not every difference counts,
+/// because an earlier Kueue made the Workload from a pod, to which webhooks add.
 fn needs_other_nodes(
     view: View,
     record: &WorkloadRecord,
@@ -119,7 +119,7 @@ pub(super) fn has_no_replicas(job: &JobRecord) -> bool {
     job.request.problem.is_none() && job.request.pod_sets.iter().all(|set| set.count == 0)
 }
 
-/// Gives a Workload that holds no quota its parent's pod sets.
+/// The write that copies a parent's pod sets to its Workload, which holds no quota.
 fn update(job: &JobRecord, record: &WorkloadRecord) -> Option<Step> {
     let request = Some(&job.request).filter(|it| it.problem.is_none())?;
     let ours = request.pod_sets.iter().map(|it| (it.count, &it.needs.resources, &it.needs.filter));

@@ -18,7 +18,7 @@ const MAX_ROLES: usize = 18;
 
 pub(super) type Members<'a> = [(&'a Name, &'a Member)];
 
-/// Sums up a group. Absent if nothing is left of it.
+/// Works out the state of a group from its pods. Absent if nothing is left of the group.
 pub(crate) fn review(view: View, name: &Name) -> Option<Group> {
     let old = view.groups.groups.get(name)?;
     let mut members: Vec<_> = view.groups.members(name).collect();

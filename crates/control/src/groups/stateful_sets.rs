@@ -18,7 +18,7 @@ use crate::workloads::{WorkloadRecord, Workloads};
 use quotum_reconcile::Step;
 use quotum_reconcile::{Change, Key, Name};
 
-/// What comes before a StatefulSet's name in that of its Workload.
+/// The prefix of the name of a StatefulSet's Workload.
 const PREFIX: &str = "statefulset-";
 
 impl Groups {
@@ -75,7 +75,7 @@ pub(super) fn choose_workload(
     groups.by_parent.insert(uid, chosen);
 }
 
-/// Lets a StatefulSet choose again when a Workload that is named after it comes, changes or goes.
+/// Chooses a StatefulSet's Workload again when a Workload that is named after it appears, changes or is deleted.
 pub(crate) fn find_stateful_set_of(
     groups: &mut Groups,
     workload: &Name,
@@ -89,8 +89,8 @@ pub(crate) fn find_stateful_set_of(
     }
 }
 
-/// Leaves a StatefulSet with the replicas that its Workload is for. That takes in the rest only
-/// when it holds no quota, and none of them has a Workload of its own.
+/// Lowers a StatefulSet's pod count to the replicas that its Workload is for. The Workload takes in the added replicas
+/// only when it holds no quota, and none of them has a Workload of its own.
 pub(super) fn leave_out_added_replicas(
     view: View,
     job: &mut JobRecord,
@@ -115,8 +115,8 @@ pub(super) fn leave_out_added_replicas(
     }
 }
 
-/// Makes a lone pod of a replica that the StatefulSet's Workload is too small for. That is one
-/// of the last, unless the ordinals have moved and the others already fill the Workload.
+/// The write that queues a replica as a lone pod, because the StatefulSet's Workload is too small for it. Such a
+/// replica has one of the last ordinals, unless the ordinals have moved and the others already fill the Workload.
 pub(super) fn queue_added_replica(
     view: View,
     name: &Name,

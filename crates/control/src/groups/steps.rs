@@ -19,7 +19,7 @@ use quotum_reconcile::{Change, Name};
 /// What a queued pod needs next.
 pub(crate) enum PodStep {
     Write(Step),
-    /// It may start in this pod set once its real size is paid for, or else cannot for this reason.
+    /// The pod may start in `pod_set` once its real size is paid for. An error says why it cannot start.
     Start {
         workload: Name,
         pod_set: Result<String, String>,
@@ -67,7 +67,7 @@ pub(crate) fn pod_step(view: View, name: &Name) -> Option<PodStep> {
     Some(PodStep::Write(stop_pod(view, name, pod, &reason, message)))
 }
 
-/// A pod that has started is told why it is stopped before it is deleted.
+/// The next write that stops a pod. One that has started gets a condition that says why, before it is deleted.
 fn stop_pod(view: View, name: &Name, pod: &Member, reason: &str, message: &str) -> Step {
     if pod.is_gated || pod.conditions.iter().any(|it| it == TERMINATION_TARGET) {
         return Step::from(Change::Delete).with_event(pod.meta.event(
@@ -240,7 +240,7 @@ fn is_for_pods(record: &WorkloadRecord, job: &JobRecord) -> bool {
     }
 }
 
-/// Whether a pod still needs its finalizer, which keeps it until its end has been put to use.
+/// Whether a pod still needs its finalizer, which keeps the object until its outcome has been acted on.
 fn is_still_needed(pod: &Member, group: &Group, record: Option<&WorkloadRecord>) -> bool {
     let is_under_way = record.is_some_and(|it| !it.is_finished() && !it.meta.is_deleting);
     match (pod.outcome, &pod.belonging) {

@@ -70,7 +70,7 @@ fn done(status: &JobStatus) -> i64 {
     i64::from(status.succeeded.unwrap_or(0)) + given_up
 }
 
-/// Counts a list such as `1,3-5`.
+/// The number of indexes in a list such as `1,3-5`.
 fn count_indexes(list: &str) -> i64 {
     let lengths = list.split(',').filter_map(|range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

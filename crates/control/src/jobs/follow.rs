@@ -16,7 +16,7 @@ use quotum_reconcile::{Change, Name};
 
 const OWNER_NOT_FOUND: &str = "OwnerNotFound";
 
-/// Finishes a Workload whose job is over, and lets go of one that is being deleted.
+/// Finishes a Workload whose job is over, and removes the finalizer of one that is being deleted.
 pub(crate) fn ending_step(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
     let (job, is_owned) = (view.job_of(record), record.spec.owner != Owner::Unmanaged);
     let is_gone = match job {
@@ -52,8 +52,8 @@ pub(crate) fn ending_step(view: View, name: &Name, record: &WorkloadRecord) -> O
     editor.patch()
 }
 
-/// Whether a job has pods that hold anything. Its own count covers pods that their watch has yet
-/// to show. That also goes on counting a pod on a lost node, which holds nothing.
+/// Whether a job has pods that hold resources. The job's own count covers pods that the watch of pods has yet to show,
+/// but it also goes on counting a pod on a lost node, which holds nothing.
 fn has_pods(view: View, name: &Name, job: &JobRecord) -> bool {
     let usage = view.pod_usage.of(name);
     let lost = || view.pod_usage.lost_by(&job.meta.uid, view.now()).max(usage.lost as usize);
@@ -74,7 +74,7 @@ fn keep_only_remaining_pods(view: View, name: &Name, record: &WorkloadRecord) ->
     editor.patch()
 }
 
-/// Whether a finished Workload has to go: its name is needed again, or nothing would collect it.
+/// Whether a finished Workload has to be deleted: its name is needed again, or nothing would garbage-collect it.
 pub(crate) fn is_in_the_way(view: View, name: &Name, record: &WorkloadRecord) -> bool {
     let was_abandoned =
         record.true_condition(FINISHED).is_some_and(|it| it.reason == OWNER_NOT_FOUND);
@@ -89,7 +89,7 @@ pub(crate) fn is_in_the_way(view: View, name: &Name, record: &WorkloadRecord) ->
     }
 }
 
-/// Whether a job has stopped. A start that is still on its way counts as running.
+/// Whether a job has stopped. It counts as running while a write that starts it may still take effect.
 pub(crate) fn has_stopped(view: View, name: &Name, job: &JobRecord) -> bool {
     let is_starting = match job.is_of_pods() {
         true => is_starting_pods(view, name),
@@ -201,7 +201,7 @@ fn copy_from_job(view: View, job: &JobRecord, record: &WorkloadRecord) -> Option
     Some(Change::Patch(json!({"spec": {"priorityClassRef": wanted, "priority": priority}})).into())
 }
 
-/// What the job says that it no longer needs, as far as its pods bear that out.
+/// The pods that the job says it no longer needs, as far as its actual pods confirm that.
 fn reclaimable(
     view: View,
     name: &Name,

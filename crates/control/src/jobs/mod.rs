@@ -40,12 +40,13 @@ pub(crate) enum JobStep {
     Write(Step),
     /// A warning, with its reason. Each is given once.
     Warn(&'static str, String),
-    /// Its Workload cannot be made, for this reason. If another has its name, it waits for that to go.
+    /// The job's Workload cannot be made, because of `why`. If another Workload has the name, the job waits for that
+    /// one to be deleted.
     LacksWorkload {
         why: String,
         waits_for: Option<Name>,
     },
-    /// Its owner has not been seen, and has until this time to be.
+    /// The job's owner has not been seen, and is waited for until this time.
     AwaitOwner(Timestamp),
 }
 
@@ -55,9 +56,9 @@ pub(crate) struct Jobs {
     records: BTreeMap<Key, Box<JobRecord>>,
     by_uid: HashMap<Box<str>, Key>,
     children: ByController<Key>,
-    /// A prebuilt Workload's name, and the job that asks for it.
+    /// The job that asks for each prebuilt Workload, by the Workload's name.
     prebuilt_for: HashMap<Name, Key>,
-    /// The job that waits for each Workload to go, since it needs that name for its own.
+    /// The job that waits for each Workload to be deleted, since it needs that name for its own.
     name_wanted_by: HashMap<Name, Key>,
     arrivals: u64,
 }
@@ -148,7 +149,7 @@ impl Jobs {
         None
     }
 
-    /// A Workload is gone, so a job that needs its name can have it.
+    /// Marks the job, if any, that was waiting for the name of a Workload which is now gone.
     pub fn note_free_name(&mut self, workload: &Name, context: &mut Context) {
         if let Some(job) = self.name_wanted_by.remove(workload) {
             context.work_queue.mark(job);
@@ -184,7 +185,7 @@ impl Jobs {
     }
 }
 
-/// Sorts jobs into the order in which their Workloads must queue, where one change makes them all.
+/// Sorts jobs oldest first, so that their Workloads queue in that order when one change creates them all.
 fn oldest_first<'a>(jobs: impl Iterator<Item = &'a JobRecord>) -> Vec<&'a JobRecord> {
     let mut jobs: Vec<_> = jobs.collect();
     jobs.sort_unstable_by_key(|it| (it.request.created, it.arrival));

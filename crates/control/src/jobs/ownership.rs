@@ -64,9 +64,9 @@ pub(crate) enum Payer<'a> {
     Workload(&'a Name),
     /// A queued job that has no Workload.
     Job(&'a JobRecord),
-    /// An owner whose Workloads another controller makes, and which has none.
+    /// An owner whose Workloads another controller makes, and which has no Workload.
     External,
-    /// An owner of a kind of job, which its watch has not shown.
+    /// An owner that is of a kind of job, and that the watch of its kind has not shown.
     Unseen,
     Nobody,
 }
@@ -122,7 +122,8 @@ pub(crate) fn workload_of_job<'a>(view: View<'a>, job: &JobRecord) -> Option<&'a
     }
 }
 
-/// Sorts a job's Workloads. The one that started it counts, or else the one with its own name.
+/// The key by which a job's Workloads are sorted. The one that started the job counts, or else the one whose name is
+/// derived from the job's.
 fn rank_among_duplicates<'a>(
     view: View,
     name: &'a Name,

@@ -109,7 +109,8 @@ impl<'a> JobReader<'a> {
     }
 }
 
-/// A pod may repeat a variable and a Workload may not. As in Kueue, each stays in its first place.
+/// Removes repeated environment variables, which a pod may have and a Workload may not. As in Kueue, each keeps its
+/// first position and its last value.
 fn keep_last_values(env: &mut Vec<EnvVar>) {
     let mut places = HashMap::default();
     for variable in std::mem::take(env) {

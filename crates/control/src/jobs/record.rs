@@ -18,26 +18,26 @@ pub(crate) struct JobRecord {
     pub meta: Meta,
     pub request: Request,
     pub controller: Option<Controller>,
-    /// Its controller has been changed or taken away.
+    /// The job's controller has been changed or taken away.
     pub has_other_owner: bool,
-    /// It names a queue or needs none, so it gets a Workload unless an owner's pays for it.
+    /// The job names a queue or needs none, so it gets a Workload unless an owner's pays for it.
     pub is_queued: bool,
-    /// Its description says that it needs no quota.
+    /// The description of the job's kind says that it needs no quota.
     pub is_exempt: bool,
-    /// When an owner that has not been seen is taken not to exist. Watches can lag each other.
+    /// The time after which an owner that has not been seen is taken not to exist. Watches can lag each other.
     pub owner_deadline: Option<Timestamp>,
     pub is_suspended: bool,
-    /// It is suspended, with its templates yet to be restored.
+    /// The job is suspended, and its templates have yet to be restored.
     pub is_stopping: bool,
     pub has_start_time: bool,
-    /// The pods that it says it has, the terminating included. Some kinds only say 0 or 1.
+    /// How many pods the job says it has, terminating ones included. Some kinds only say 0 or 1.
     pub pods: u32,
     pub is_ready: bool,
     pub ending: Option<Ending>,
     pub completions_follow_parallelism: bool,
-    /// The last warning that it was given.
+    /// The last warning that the job was given.
     pub(super) warned: Option<String>,
-    /// How many jobs had been seen before it.
+    /// How many jobs had been seen before this one.
     pub(super) arrival: u64,
 }
 

@@ -23,7 +23,7 @@ pub(crate) struct Request {
     pub copied_labels: Labels,
     pub copied_annotations: Labels,
     pub max_execution_seconds: Option<i32>,
-    /// The name of a Workload that somebody else makes for it.
+    /// The name of the job's Workload, if somebody else makes it.
     pub prebuilt: Option<String>,
     pub pod_sets: Vec<RequestedSet>,
     pub problem: Option<String>,
@@ -41,12 +41,12 @@ pub(crate) struct RequestedSet {
     pub least_charge: Option<Box<ResourceList>>,
     pub info: PodSetInfo,
     pub rank_label: Option<&'static str>,
-    /// The label that holds a pod's part of the set, and the number of parts.
+    /// The label that says which subgroup of the pod set a pod is in, and the number of subgroups.
     pub parts: Option<(&'static str, u32)>,
     pub(super) priority_class: Option<String>,
     /// The template as JSON, which takes a fraction of the memory of a decoded one.
     pub(super) template: Arc<str>,
-    /// For a described kind, the template's JSON pointer and every field that is there.
+    /// The template's JSON pointer and all its fields as written, for a kind of job that has a description.
     pub source: Option<Arc<(String, String)>>,
 }
 
@@ -63,7 +63,7 @@ impl Request {
         gates.map(String::as_str).filter(|gates| !gates.is_empty())
     }
 
-    /// The Workload that its templates say has started them.
+    /// The name of the Workload that started the job, as an annotation on its templates gives it.
     pub fn started_by(&self) -> Option<&str> {
         self.pod_sets
             .iter()
@@ -85,7 +85,7 @@ impl Request {
         patch
     }
 
-    /// The value of a Workload's annotation, if it needs one.
+    /// The value of the Workload's `POD_CHARGES` annotation, if it needs one.
     pub fn written_charges(&self) -> Option<String> {
         let sets = self.pod_sets.iter();
         let charges = sets.filter_map(|it| Some((it.name.clone(), *it.least_charge.clone()?)));

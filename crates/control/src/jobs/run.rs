@@ -68,7 +68,7 @@ fn start(view: View, job: &JobRecord, workload: &Name, record: &WorkloadRecord) 
     Some(Step::from(set(job, false, &infos, admitted_count(record))).with_event(event))
 }
 
-/// What each of the job's templates has once it is started, in order.
+/// The labels, annotations, selector, tolerations and gates of each of the job's templates once it is started.
 pub(super) fn infos_at_start(
     view: View,
     job: &JobRecord,
@@ -147,8 +147,8 @@ fn suspend(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Step {
     Step::from(change).with_event(job.meta.event(job.key.clone(), reason, message))
 }
 
-/// Suspends a job and restores its templates. Without a Workload to restore them from, they lose
-/// at least the mark of their start.
+/// The write that suspends a job and restores its templates. Without a Workload to restore them from, they lose at
+/// least the annotation that names the Workload which started them.
 fn restore(job: &JobRecord, workload: Option<&WorkloadRecord>) -> Change {
     let recorded = workload.map_or(&[][..], |it| &it.spec.pod_sets);
     let infos = job.request.pod_sets.iter().enumerate().map(|(index, set)| {

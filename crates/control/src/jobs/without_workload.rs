@@ -39,7 +39,7 @@ pub(super) fn has_slipped_past(view: View, job: &JobRecord) -> bool {
         && view.catalog.had_to_be_queued(&job.key, job.request.created)
 }
 
-/// What a job needs next that has no Workload, and is to get none.
+/// The next step for a job that has no Workload, and will not get one.
 pub(super) fn step_without_workload(view: View, job: &JobRecord) -> Option<JobStep> {
     let (key, namespace) = (&job.key, &job.key.name.namespace);
     let step = match payer(view, namespace, job.controller.as_ref()) {
@@ -77,7 +77,7 @@ fn queue_late(view: View, job: &JobRecord) -> Option<Step> {
     Some(Step::from(Change::Patch(patch)).with_event(event))
 }
 
-/// Suspends a child that runs without quota. Its own parent starts it otherwise.
+/// Suspends a child job that runs without quota. Starting it is left to its parent.
 fn hold_child(view: View, job: &JobRecord, paying: Option<&WorkloadRecord>) -> Option<Step> {
     let namespace = &job.key.name.namespace;
     if job.is_suspended
@@ -97,8 +97,8 @@ fn hold_child(view: View, job: &JobRecord, paying: Option<&WorkloadRecord>) -> O
     Some(Step::from(set(job, true, &[], None)).with_event(event))
 }
 
-/// Whether an owner is being deleted whose controller may need a last pod for that, as KubeRay
-/// does to empty Redis. Its Workload has often gone by then.
+/// Whether an owner is being deleted and its controller may need one last pod for that, as KubeRay does to empty Redis.
+/// The owner's Workload has often gone by then.
 pub(crate) fn is_cleaning_up(
     view: View,
     namespace: &str,
@@ -117,7 +117,7 @@ fn asks_for_gpus(view: View, job: &JobRecord) -> bool {
     pods.any(|it| it.gpus.is_some() || !accelerators_of(view, it).is_empty())
 }
 
-/// Whether each of a child's pod sets could run in one of the Workload's. Its pods decide the rest.
+/// Whether each pod set of a child job could run in one of the Workload's. The rest is checked on its pods.
 fn fits_in(view: View, child: &JobRecord, workload: &WorkloadRecord) -> bool {
     child.request.pod_sets.iter().all(|own| {
         let needed = accelerators_of(view, &own.needs.resources);

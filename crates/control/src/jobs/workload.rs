@@ -76,7 +76,7 @@ impl JobRecord {
             })
     }
 
-    /// Whether it needs pods again whose quota it has given back, as a restarted JobSet does.
+    /// Whether the job again needs pods whose quota it has given back, as a restarted JobSet does.
     pub(super) fn wants_back(&self, workload: &WorkloadRecord) -> bool {
         let mut sets = self.request.pod_sets.iter().zip(&workload.spec.pod_sets);
         !self.is_of_pods()

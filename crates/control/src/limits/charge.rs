@@ -14,7 +14,7 @@ const FRACTIONS: [(&str, Measure); 2] =
     [(TFLOPS, Measure::TflopsRequest), (VRAM, Measure::VramRequest)];
 
 impl NamespaceLimits {
-    /// What a pod asks for with its profile, as that was when the pod started.
+    /// What a pod asks of GPUs, including what its WorkloadProfile said when the pod started.
     pub(crate) fn ask_with_profile(&self, pod: &Name) -> Option<&Ask> {
         self.ledger.ask_with_profile(pod)
     }

@@ -21,7 +21,7 @@ pub(super) struct CoreQuota {
     hard: ResourceList,
     scopes: Vec<ScopedResourceSelectorRequirement>,
     used: ResourceList,
-    /// The most that the pods of Workloads have taken since `used` was written. It trails their end.
+    /// The most that the pods of Workloads have taken since `used` was written, which lags behind the end of a pod.
     paid: HashMap<String, Amount>,
 }
 
@@ -37,7 +37,7 @@ fn amount(key: &str, quantity: Quantity) -> i64 {
     to_amount(Footprint::resource_of(key).unwrap_or(key), quantity)
 }
 
-/// What pods have in common that count alike: a footprint, and the Workload that started them.
+/// A class of pods that count alike against quotas: their footprint, and the Workload that started them.
 type PodClass = Arc<(Footprint, Option<String>)>;
 
 #[derive(Clone, Default)]
@@ -97,7 +97,7 @@ impl CoreQuotas {
         self.note_change(&name.namespace);
     }
 
-    /// Gives `set` each limit of a namespace. `charges` says whether the engine charges a Workload's pods.
+    /// Calls `set` with each limit of a namespace. `charges` says whether the engine charges a Workload's pods.
     pub fn review(
         &mut self,
         namespace: &str,

@@ -53,7 +53,7 @@ pub struct NamespaceLimits {
     ledger: GpuQuotaLedger,
     core: CoreQuotas,
     ids: Ids,
-    /// Pods or Nodes bear on some limit or charge.
+    /// Some limit or charge depends on Pods or Nodes.
     needs_nodes: bool,
 }
 
@@ -72,7 +72,7 @@ impl NamespaceLimits {
         self.needs_nodes && (self.ledger.is_stale() || !self.core.stale.is_empty())
     }
 
-    /// Takes in an object of any kind, or its deletion.
+    /// Takes in an object of any kind, or its deletion. Returns what has to be looked at again.
     pub(crate) fn set(
         &mut self,
         key: &Key,
@@ -125,7 +125,7 @@ impl NamespaceLimits {
         self.needs_nodes && self.ledger.reprice()
     }
 
-    /// Tells the engine each limit, and what is taken of it by anything but the engine's workloads.
+    /// Tells the engine each limit, and how much of it is used by anything other than the engine's workloads.
     pub(crate) fn review(&mut self, workloads: &Workloads, capacity: &mut Capacity) {
         let Self { ledger, core, ids, needs_nodes: true } = self else { return };
         while let Some(namespace) = ledger.stale.pop_first() {
@@ -209,6 +209,6 @@ pub struct LimitLabel {
     pub quota: Key,
     /// What is limited, as the quota calls it.
     pub measure: String,
-    /// The resource in whose terms its amounts are.
+    /// The resource in whose units the amounts of the limit are.
     pub unit: String,
 }

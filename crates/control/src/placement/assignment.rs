@@ -7,7 +7,8 @@ use quotum_engine::{
     Domain, Extent, FlavorId, HOSTNAME, NodePool, Placement, Size, TopologyRequest,
 };
 
-/// A request in the engine's terms. Absent if it has only ranks, or says no more than `unconstrained: false`.
+/// Converts a pod set's topology request for the engine. Absent if it has only ranks, or says no more than
+/// `unconstrained: false`.
 pub(crate) fn topology_request(request: &PodSetTopologyRequest) -> Option<Box<TopologyRequest>> {
     let single = request.pod_set_slice_required_topology.iter().zip(request.pod_set_slice_size);
     let several = request.podset_slice_required_topology_constraints.iter();

@@ -13,14 +13,14 @@ use crate::view::View;
 #[derive(Clone, Copy)]
 pub(super) enum Presence {
     Absent,
-    /// It has pods, which cannot be seen.
+    /// The workload is assumed to have pods there, which cannot be seen.
     Assumed,
     Bound,
-    /// Some are bound, and others were released there and are not.
+    /// Some pods are bound to the host, and others were released to it and are not bound yet.
     PartlyBound,
 }
 
-/// The domains that a workload has lost, sorted. It may be an object or a row.
+/// The domains that a workload has lost, sorted. The workload may be an object or a row.
 pub(crate) fn lost_domains(
     view: View,
     nodes: &Nodes,
@@ -55,7 +55,8 @@ struct Hosts<'a> {
 }
 
 impl Hosts<'_> {
-    /// Pods that still run on an unhealthy node are left to, since it may recover.
+    /// Whether a workload has lost a domain. Pods that still run on an unhealthy node are left alone, since it may
+    /// recover.
     fn is_lost(&self, id: WorkloadId, filter: &NodeFilter, domain: &Domain) -> bool {
         let (Domain::Host(host), capacity) = (domain, self.view.capacity()) else { return false };
         let Some(node) = self.nodes.at(host, capacity).filter(|it| it.is_ready.is_some()) else {

@@ -14,7 +14,7 @@ use crate::amounts::to_allocatable;
 #[derive(Clone, PartialEq)]
 pub(super) struct NodeRecord {
     pub node: Arc<Node>,
-    /// What its `Ready` condition says, if it has one.
+    /// What the Node's `Ready` condition says, if it has one.
     pub is_ready: Option<bool>,
 }
 

@@ -26,7 +26,7 @@ pub(super) struct PodRecord {
     pub meta: Meta,
     pub node: Option<Arc<str>>,
     size: Size,
-    /// How the engine counts it on its node. Absent where a placement pays for it.
+    /// How the engine counts the pod on its node. Absent if a placement already pays for it.
     accounting: Option<PodAccounting>,
     pub member: Option<Box<WorkloadPod>>,
 }
@@ -36,10 +36,10 @@ pub(super) struct PodRecord {
 pub(super) struct WorkloadPod {
     pub workload: Name,
     pub pod_set: String,
-    /// The labels that could be a rank.
+    /// The pod's labels whose values are integers, and so could be its rank.
     numbers: Box<[(Box<str>, i32)]>,
     pub index_offset: i64,
-    /// The selector is a slice, since a map of one entry takes half a kilobyte.
+    /// The pod's node selector. It is a slice, since a map of one entry takes half a kilobyte.
     node_selector: Box<[(String, String)]>,
     gates: Vec<PodSchedulingGate>,
     pub action: Option<PendingAction>,
@@ -48,11 +48,11 @@ pub(super) struct WorkloadPod {
 /// What has been decided for a pod, and is not yet seen on it.
 #[derive(Clone, PartialEq)]
 pub(super) enum PendingAction {
-    /// It goes to this domain, whose levels have these labels.
+    /// Release the pod to this domain. The strings are the node labels of the domain's levels.
     Release(Domain, Vec<String>),
-    /// It was released to a domain that its Workload has lost, and could wait there for ever.
+    /// Fail the pod. It was released to a domain that its Workload has lost, and could wait there for ever.
     Fail,
-    /// It holds simulated GPUs of a node that its Workload has given up.
+    /// Delete the pod. It holds simulated GPUs of a node that its Workload has given up.
     Delete,
 }
 
@@ -76,9 +76,9 @@ pub(crate) struct PlacedPods {
     pods: HashMap<Name, Box<PodRecord>>,
     by_workload: HashMap<Name, BTreeSet<Name>>,
     to_review: BTreeSet<Name>,
-    /// Workloads with a pod that waits for departing ones to go.
+    /// Workloads with a pod that waits for departing pods to leave its domain.
     obstructed: BTreeSet<Name>,
-    /// Workloads with a pod left on a node that they have given up, and that may return as simulated.
+    /// Workloads with a pod left on a node that they have given up. The node may come back with simulated GPUs.
     strayed: BTreeSet<Name>,
 }
 
@@ -124,14 +124,15 @@ impl PlacedPods {
         self.by_workload.contains_key(workload)
     }
 
-    /// Puts a Workload's pods up for review, if it has any.
+    /// Marks a Workload's pods for review, if it has any.
     pub fn review(&mut self, workload: &Name) {
         if self.has_pods_of(workload) {
             self.to_review.insert(workload.clone());
         }
     }
 
-    /// A node has simulated GPUs, and may be one on which pods were left behind.
+    /// Marks the `strayed` Workloads for review, because a node has simulated GPUs and may be one on which their pods
+    /// were left.
     pub fn review_strays(&mut self) {
         self.to_review.append(&mut self.strayed);
     }
@@ -212,7 +213,7 @@ impl PlacedPods {
         })
     }
 
-    /// What a Workload's pods show of themselves on one host.
+    /// Whether a Workload's pods are bound to a host, or are waiting to be.
     pub(super) fn presence(&self, workload: &Name, host: &str, nodes: &Nodes) -> Presence {
         let (mut is_bound, mut is_waiting) = (false, false);
         let pods =

@@ -22,7 +22,7 @@ pub(super) struct Routing {
     pub paid_for: HashSet<Box<str>>,
     /// A pod is left on a real node that the Workload has given up.
     pub has_stray: bool,
-    /// A pod waits for departing ones to go.
+    /// A pod waits for departing pods to leave its domain.
     pub is_obstructed: bool,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Routing {
 pub(super) struct Router<'a> {
     record: &'a WorkloadRecord,
     admission: Admission,
-    /// Its pods may run where its admission says, and no change to that is under way.
+    /// The Workload's pods may run where its admission says, and no change to that is under way.
     is_settled: bool,
     nodes: &'a Nodes,
     capacity: &'a mut Capacity,
@@ -68,7 +68,7 @@ impl<'a> Router<'a> {
         self.routing
     }
 
-    /// The pods of a pod set, with the places of those that have been released taken off `free`.
+    /// Returns the pods of a pod set, and subtracts from `free` the places of those that have been released.
     fn find_released<'p>(
         &mut self,
         pods: &'p mut [(Name, Box<PodRecord>)],
@@ -169,7 +169,8 @@ fn target_of(member: &WorkloadPod, placement: &Placement) -> Option<Vec<String>>
     }
 }
 
-/// The position of each pod's domain, by its rank. Absent unless every pod has a rank of its own, and none is anywhere else.
+/// The position of each pod's domain, as its rank gives it. Absent unless every pod has a distinct rank, and none has
+/// been released to another domain.
 fn positions_by_rank(
     record: &WorkloadRecord,
     pod_set: &str,

@@ -13,9 +13,9 @@ use crate::view::View;
 use crate::workloads::WorkloadEditor;
 
 enum Comparison {
-    /// The pod takes no place in a pod set.
+    /// The pod takes no slot in a pod set.
     Settled(Verdict),
-    /// The pod has a place in this pod set, whose charge may be too low for it.
+    /// The pod has a slot in this pod set, whose charge may be too low for it.
     InPodSet(usize, Verdict),
 }
 
@@ -105,8 +105,8 @@ fn compare(
     Comparison::Settled(Some(unpaid(view, name, pod, EXCESS, message)))
 }
 
-/// Charges a pod set what one of its pods takes beyond its template. If the queue has no room for
-/// that, it evicts the Workload and says how large the pod is.
+/// Charges a pod set what one of its pods takes beyond its template. If the queue has no room for that, it evicts the
+/// Workload and returns an error that says how large the pod is.
 fn charge_real_size(
     editor: &mut WorkloadEditor,
     pods: &mut PodUsage,

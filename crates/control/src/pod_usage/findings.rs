@@ -28,8 +28,8 @@ pub(super) fn waits_for_its_pods_to_stop(view: View, record: &WorkloadRecord) ->
         || (record.is_admitted() && job.is_some_and(|it| it.is_suspended && !it.may_run_on(record)))
 }
 
-/// Stops the pod of a Workload that has to give its quota back, if its job does not. A job that has
-/// ended, or has lost its pods to orphaning, stops none of them.
+/// Finds whether quotum must stop a pod whose Workload has to give its quota back, because its job does not. A job that
+/// has ended, or whose pods were orphaned, stops none of them.
 pub(super) fn judge_eviction(
     view: View,
     name: &Name,

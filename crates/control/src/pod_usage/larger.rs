@@ -18,10 +18,10 @@ use crate::to_amount;
 use crate::view::View;
 use crate::workloads::WorkloadEditor;
 
-/// How often a gated pod that is too large looks for room again.
+/// How often a gated pod that is too large checks again whether its queue has room.
 const RETRY: SignedDuration = SignedDuration::from_secs(60);
 
-/// What a pod takes of each resource that its queue covers and is charged less of.
+/// What a pod takes of each resource that its queue covers, where that is more than its pod set is charged.
 pub(super) fn uncharged(
     view: View,
     workload: &Name,

@@ -45,10 +45,10 @@ pub(crate) struct PodUsage {
     sizes: Pool<Arc<PodSize>>,
     pods_to_review: BTreeSet<Name>,
     workloads_to_review: BTreeSet<Name>,
-    /// Terminating pods whose nodes decide how long they are waited for, each after its node.
+    /// Pairs of a node and a terminating pod, where the node's state decides how long the pod is waited for.
     on_nodes: BTreeSet<(Arc<str>, Name)>,
     needs_nodes: bool,
-    /// Pods are being listed, so some may be gone, and others may be their replacements.
+    /// Pods are being listed, so the digests may include both pods that are gone and their replacements.
     is_being_listed: bool,
 }
 
@@ -58,7 +58,7 @@ struct WorkloadPods {
     counts: Counts,
 }
 
-/// The pods of one Workload, as of its last review.
+/// The counts of one Workload's pods, as of its last review.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Counts {
     /// Pods that hold their resources or are free to take them, paid for or not.
@@ -69,7 +69,7 @@ pub(crate) struct Counts {
     unpaid: u32,
     /// Terminating pods that are no longer waited for.
     pub lost: u32,
-    /// The pods that each pod set pays for.
+    /// How many pods each pod set pays for.
     sets: Vec<u32>,
 }
 
@@ -118,7 +118,7 @@ impl PodUsage {
         self.is_being_listed
     }
 
-    /// Until [`Self::end_list`], no pod is stopped for being one too many.
+    /// Notes that a list of pods begins. Until [`Self::end_list`], no pod is stopped for being one too many.
     pub fn begin_list(&mut self) {
         self.is_being_listed = true;
     }
@@ -221,7 +221,7 @@ impl PodUsage {
         controllers
     }
 
-    /// Keeps what has been found of a pod's Workload. Returns whether the pod is no longer waited for.
+    /// Stores which Workload a pod belongs to. Returns whether the pod is no longer waited for.
     pub fn tie(
         &mut self,
         name: &Name,

@@ -18,20 +18,20 @@ use crate::jobs::{Controller, NOT_QUEUED};
 
 /// How long a terminating pod is waited for once its node is lost.
 pub(super) const LOST_NODE_WAIT: SignedDuration = SignedDuration::from_secs(60);
-/// Kubernetes' default, which is the most that a pod gets for which nothing pays.
+/// Kubernetes' default grace period, which is the most that a pod gets if nothing pays for it.
 const USUAL_GRACE_SECONDS: i64 = 30;
-/// A pod this young has no work to save. It gets one second, since none would drop the object
+/// The age below which a pod has no work to save. Its grace period is one second, since zero would remove the object
 /// while its containers still run.
 const YOUNG: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct PodSize {
-    /// What it is charged, without amounts of zero.
+    /// What the pod is charged, without amounts of zero.
     pub charge: ResourceList,
     pub accelerators: ResourceList,
     pub gpus: Option<Ask>,
     pub claims_devices: bool,
-    /// Its node selector, if it has accelerators.
+    /// The pod's node selector, if it has accelerators.
     pub node_selector: Labels,
 }
 
@@ -57,11 +57,11 @@ struct Deletion {
 /// What is wrong with a pod.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Finding {
-    /// Nothing pays for it. The reason is that of its Event.
+    /// Nothing pays for the pod. `reason` is the reason of the Event that says so.
     Unpaid { reason: &'static str, message: String },
-    /// Its Workload has to give its quota back, and no controller has stopped it.
+    /// The pod's Workload has to give its quota back, and no controller has stopped it.
     Evicted,
-    /// It may run outside the queues, though it looks as if it should not.
+    /// The pod may run outside the queues, though it looks as if it should not.
     NotQueued(&'static str),
 }
 
@@ -70,7 +70,7 @@ pub(super) struct PodDigest {
     pub meta: Meta,
     pub created: Timestamp,
     pub controller: Option<Controller>,
-    /// The Workload and the pod set that its template says have started it.
+    /// The name of the Workload that started the pod, as its annotation gives it.
     pub started_by: Option<Arc<str>>,
     pub pod_set: Option<Box<str>>,
     pub names_a_queue: bool,
@@ -82,21 +82,21 @@ pub(super) struct PodDigest {
     grace_seconds: i64,
     deletion: Option<Deletion>,
 
-    /// The Workload that it is compared with.
+    /// The Workload that the pod is compared with.
     pub workload: Option<Name>,
-    /// It has been free to run under that Workload.
+    /// The pod has been free to run under `workload`, and so stays with it while it holds quota.
     pub keeps_workload: bool,
-    /// Its owners lead to that Workload, or it is one of the pods that are gated for it.
+    /// The pod's owners lead to `workload`, or it is one of the pods that are gated for that Workload.
     pub is_dependent: bool,
-    /// It came or grew under this leader, and has yet to be compared.
+    /// The pod appeared or grew while this replica was leading, and has yet to be compared with its Workload.
     pub is_new: bool,
-    /// What it asks of GPUs has been changed since it was made.
+    /// What the pod asks of GPUs has been changed since it was created.
     pub is_edited: bool,
-    /// Its controller has been changed or taken away.
+    /// The pod's controller has been changed or taken away.
     pub has_other_owner: bool,
-    /// Why it is larger than its queue has room for.
+    /// How the pod is larger than its queue has room for.
     pub outgrew: Option<Box<str>>,
-    /// What is wrong with it, when that was found, and how long its own controller has to stop it.
+    /// What is wrong with the pod, when that was found, and how long its own controller has to stop it.
     finding: Option<Box<(Finding, Timestamp, SignedDuration)>>,
     is_warned: bool,
 }
@@ -153,7 +153,7 @@ impl PodDigest {
         })
     }
 
-    /// Takes over what was worked out for an earlier version.
+    /// Carries over what was worked out for an earlier version of the pod.
     pub fn follow(&mut self, old: Self) {
         if let (Some(new), Some(old)) = (&mut self.deletion, old.deletion) {
             new.node_lost_at = old.node_lost_at;
@@ -186,7 +186,7 @@ impl PodDigest {
         self.given_up_at().is_none_or(|at| now < at)
     }
 
-    /// Whether it still counts in its Job's status, though it is no longer waited for.
+    /// Whether the pod is no longer waited for, though it still counts in its Job's status.
     pub fn is_lost(&self, now: Timestamp) -> bool {
         self.has_started && !self.is_present(now)
     }
@@ -197,7 +197,7 @@ impl PodDigest {
         }
     }
 
-    /// Keeps what is wrong with the pod. Returns whether there is anything.
+    /// Stores what is wrong with the pod. Returns whether anything is.
     pub fn set_finding(
         &mut self,
         finding: Option<(Finding, SignedDuration)>,
@@ -212,7 +212,7 @@ impl PodDigest {
         self.finding.is_some()
     }
 
-    /// The next moment at which time alone changes something for it.
+    /// The next moment at which the passing of time alone changes something for the pod.
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         self.given_up_at().into_iter().chain(self.stop_time()).filter(|at| *at > now).min()
     }

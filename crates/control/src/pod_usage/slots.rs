@@ -12,7 +12,7 @@ use crate::to_quantity;
 use crate::view::View;
 use crate::workloads::{PodSetDigest, WorkloadRecord};
 
-/// What one pod set is paid for.
+/// The slots of one pod set: how many pods it pays for, and what it pays for each.
 pub(super) struct PodSetSlots {
     pub name: String,
     pub count: u32,
@@ -24,14 +24,14 @@ pub(super) struct PodSetSlots {
     accelerators: ResourceList,
     pub gpus: Option<Ask>,
     claims_devices: bool,
-    /// Its queue counts parts of GPUs, and it was given no flavor for them.
+    /// The pod set's queue counts fractions of GPUs, and the pod set was given no flavor for them.
     refuses_fractions: bool,
-    /// The node labels of its flavors.
+    /// The node labels of the pod set's flavors.
     node_labels: Labels,
 }
 
 impl PodSetSlots {
-    /// Why a pod is not of this pod set. More CPU or memory is no reason, since webhooks add
+    /// Why a pod does not belong in this pod set, if it does not. More CPU or memory is no reason, since webhooks add
     /// containers: that is charged instead.
     pub fn mismatch(&self, pod: &PodSize) -> Option<String> {
         if pod.claims_devices && !self.claims_devices {
@@ -88,7 +88,7 @@ impl PodSetSlots {
 pub(super) struct Slots(pub Vec<PodSetSlots>);
 
 impl Slots {
-    /// The pod set that has room for a pod. One that names none goes where it fits most closely.
+    /// The index of the pod set that has room for a pod. A pod that names none goes where it fits most closely.
     pub fn find(&self, pod_set: Option<&str>, pod: &PodSize) -> Result<usize, String> {
         if let Some(index) = self.0.iter().position(|it| Some(&*it.name) == pod_set) {
             return self.0[index].objection(pod).map_or(Ok(index), Err);
@@ -107,8 +107,8 @@ impl Slots {
     }
 }
 
-/// The places in each pod set, if the Workload holds quota that pods may run on. Another controller
-/// starts the pods of a Workload that has no job, perhaps before we have seen its admission.
+/// The slots of each pod set, if the Workload holds quota that pods may run on. Another controller starts the pods of a
+/// Workload that has no job, perhaps before we have seen its admission.
 pub(super) fn slots(view: View, name: &Name) -> Option<Slots> {
     let record = view.workloads.get(name)?;
     if !record.is_admitted() && record.spec.has_job() {
@@ -172,8 +172,8 @@ pub(super) fn counts_fractions(view: View, queue: QueueId) -> bool {
     [TFLOPS, VRAM].iter().any(|it| covers(view, queue, it))
 }
 
-/// Whether a flavor still has the labels that it had at a Workload's admission. It can be edited
-/// while its jobs run, and their templates keep the old ones.
+/// Whether a flavor still has the node labels that it had at a Workload's admission. A flavor can be edited while its
+/// jobs run, and their templates keep the old labels.
 fn has_labels_of_admission(view: View, flavor: &str, record: &WorkloadRecord) -> bool {
     let since = view.catalog.quotas().references().flavor(flavor).map(|it| &it.labelled_since);
     let reserved = record.true_condition(QUOTA_RESERVED).map(|it| &it.last_transition_time.0);

@@ -11,10 +11,10 @@ use crate::jobs::{Payer, ancestors, is_cleaning_up, payer};
 use crate::view::View;
 use crate::workloads::{Owner, WorkloadRecord};
 
-/// What has been found of a pod's Workload.
+/// The result of looking for a pod's Workload.
 pub(crate) struct Tie {
     pub(super) workload: Option<Name>,
-    /// The pod's owners lead to that Workload.
+    /// The pod's owners lead to `workload`.
     pub(super) is_dependent: bool,
     /// What is wrong with the pod, if it has no Workload.
     pub(super) verdict: Verdict,
@@ -49,7 +49,7 @@ pub(super) fn workload_for(view: View, name: &Name, pod: &PodDigest) -> (Option<
     }
 }
 
-/// Whether a pod only looks like one of a Workload's, or has outlasted it in the past.
+/// Whether a pod only looks like one of a Workload's, or was left over when the Workload finished.
 pub(super) fn is_unrelated(
     view: View,
     name: &Name,

@@ -23,14 +23,14 @@ struct Stored {
     pod_sets: PodCharges,
 }
 
-/// The charges in a Workload's annotation. Absent if this version must leave its format alone.
+/// The charges in a Workload's annotation. Absent if this release cannot read it, and so must leave it alone.
 pub(crate) fn read_charges(meta: &ObjectMeta) -> Option<PodCharges> {
     let Some(text) = annotation(meta, POD_CHARGES) else { return Some(PodCharges::new()) };
     let stored: Stored = serde_json::from_str(text).ok()?;
     (stored.version == VERSION).then_some(stored.pod_sets)
 }
 
-/// The value of the annotation. Absent if there is nothing to keep.
+/// The value of the `POD_CHARGES` annotation. Absent if there are no charges.
 pub(crate) fn write_charges(pod_sets: PodCharges) -> Option<String> {
     (!pod_sets.is_empty()).then(|| json!(Stored { version: VERSION, pod_sets }).to_string())
 }

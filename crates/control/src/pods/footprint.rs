@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, ScopedResourceSelecto
 use quotum_api::Quantity;
 use quotum_pods::{PodResources, ResourceList};
 
-/// What the scopes of a quota tell pods apart by, besides their resources.
+/// What the scopes of a ResourceQuota look at in a pod, besides its resources.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Scope {
     priority_class: Option<String>,
@@ -52,7 +52,7 @@ pub(crate) struct Footprint {
 }
 
 impl Footprint {
-    /// `pod` has its defaults filled in.
+    /// The footprint of a pod whose defaults have been filled in.
     pub fn of(pod: &PodResources, scope: Scope) -> Self {
         let mut limits = pod.total_of(|it| &it.limits);
         // Overhead adds only to a limit that is set.

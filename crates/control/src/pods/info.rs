@@ -55,7 +55,8 @@ impl PodSetInfo {
         Ok(())
     }
 
-    /// Makes each pod wait to be given its domain. The annotation tells Kueue that it has one.
+    /// Adds the scheduling gate that makes each pod wait to be given its domain. An annotation tells Kueue that the pod
+    /// has a topology request.
     pub fn gate_for_topology(&mut self) {
         append_new(&mut self.gates, vec![PodSchedulingGate { name: TOPOLOGY_GATE.into() }]);
         let requests = [PODSET_REQUIRED_TOPOLOGY, PODSET_PREFERRED_TOPOLOGY];

@@ -22,7 +22,7 @@ pub(crate) use info::{JOB_IDENTITY_LABELS, PodSetInfo};
 pub(crate) struct Needs {
     pub resources: PodResources,
     pub filter: NodeFilter,
-    /// The GPU models that it accepts. They are kept apart from the resources, since a start narrows them.
+    /// The GPU models that the pod accepts. They are kept apart from the resources, since starting a job narrows them.
     gpu_models: Vec<String>,
     pub scope: Scope,
     pub claims_devices: bool,

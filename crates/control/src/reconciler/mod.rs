@@ -22,7 +22,7 @@ use crate::view::View;
 use crate::watches;
 use crate::workloads::{self, WorkloadEditor, Workloads};
 
-/// Holds digests of objects, never the objects.
+/// The reconciler of admission. It holds digests of objects, never the objects.
 #[derive(Clone)]
 pub struct AdmissionReconciler {
     catalog: Catalog,
@@ -41,7 +41,7 @@ pub struct AdmissionReconciler {
     affected_rows: Option<AffectedRows>,
 }
 
-/// Lending out the pieces.
+/// Construction, and access to the pieces of state.
 impl AdmissionReconciler {
     pub(crate) fn new(configuration: Configuration, now: Timestamp) -> Self {
         let (workloads, jobs, groups, pod_usage, nodes, placed_pods, needs) = Default::default();
@@ -91,7 +91,7 @@ impl AdmissionReconciler {
         self.affected_rows.as_mut().filter(|it| !it.0.is_empty()).map(std::mem::take)
     }
 
-    /// Until this is so, no Node has any bearing on a decision.
+    /// Whether Nodes have to be watched. Until they do, no decision depends on a Node.
     pub(crate) fn needs_nodes(&self) -> bool {
         self.limits.needs_nodes()
             || self.pod_usage.needs_nodes()
@@ -126,8 +126,8 @@ impl AdmissionReconciler {
         created.map_err(|why| self.groups.warn_of_group(name, why, context)).ok()
     }
 
-    /// A pod is started or stopped with its Workload, then stopped if nothing pays for it, and
-    /// only then released to a node.
+    /// The next write that a pod needs. It is started or stopped with its Workload, then stopped if nothing pays for
+    /// it, and only then released to a node.
     fn pod_step(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
         let of_group = match groups::pod_step(self.view(context), name) {
             Some(PodStep::Write(step)) => Some(step),

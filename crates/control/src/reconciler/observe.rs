@@ -206,7 +206,7 @@ impl AdmissionReconciler {
         }
     }
 
-    /// `has_left` says that the job is gone, or is no longer queued.
+    /// Marks a job's Workloads and dependents for review. `has_left` says that the job is gone, or is no longer queued.
     fn review_workloads_of(&mut self, job: &str, has_left: bool, context: &mut Context) {
         for workload in self.workloads.controlled_by(job).to_vec() {
             if has_left {

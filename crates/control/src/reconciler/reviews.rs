@@ -10,7 +10,7 @@ use crate::catalog::Affected;
 use crate::{groups, jobs, placement, pod_usage};
 
 impl AdmissionReconciler {
-    /// Tells the other pieces of the Workloads that have changed, or that need a transition.
+    /// Tells the other pieces of state which Workloads have changed, or need a transition.
     pub(super) fn pass_on_changes(&mut self, context: &mut Context) {
         // Rows change queues millions of times, so those statuses wait to be asked for.
         let mut needs_statuses = self.catalog.quotas().has_terminating_queue();
@@ -84,7 +84,7 @@ impl AdmissionReconciler {
         }
     }
 
-    /// Syncs a deactivated Workload that has no job, whose quota only its pods keep.
+    /// Syncs a deactivated Workload that has no job, since it holds its quota only for as long as it has pods.
     fn sync_if_kept_by_pods(&mut self, name: &Name, context: &mut Context) {
         let Some(record) = self.workloads.get(name) else { return };
         if record.spec.active || record.spec.has_job() || record.spec.is_orphan {
@@ -101,7 +101,7 @@ impl AdmissionReconciler {
         }
     }
 
-    /// Sums up the pods of each group that has changed.
+    /// Reviews each group of pods that has changed.
     pub(super) fn review_groups(&mut self, context: &mut Context) {
         while let Some(name) = self.groups.pop_review(&self.workloads) {
             context.mark(Kind::Workload, &name);
@@ -113,7 +113,7 @@ impl AdmissionReconciler {
         }
     }
 
-    /// Tells the engine what is taken of each namespace's quotas by anything but its workloads.
+    /// Tells the engine how much of each namespace's quotas is used by anything other than its workloads.
     pub(crate) fn review_limits(&mut self, context: &mut Context) {
         if self.limits.have_charges_changed() {
             self.review_affected(vec![Affected::WorkloadsWithGpus], context);

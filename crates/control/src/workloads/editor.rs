@@ -23,7 +23,7 @@ use crate::pod_usage::PodUsage;
 use crate::request::{Charger, PodRequest};
 use crate::view::View;
 
-/// What it takes to change a Workload's digest. The pods are given to each call, so that their
+/// The borrowed state that is needed to change a Workload's digest. The pods are given to each call, so that their
 /// review can use an editor while it changes them.
 pub(crate) struct WorkloadEditor<'a> {
     pub workloads: &'a mut Workloads,
@@ -154,7 +154,7 @@ impl WorkloadEditor<'_> {
         }
     }
 
-    /// Like [`Self::charge_more`], if the queue has room. Returns whether it has.
+    /// Like [`Self::charge_more`], but only if the queue has room. Returns whether it has.
     pub fn try_to_charge_more(
         &mut self,
         name: &Name,
@@ -198,9 +198,9 @@ impl WorkloadEditor<'_> {
         Some(&self.view(pods).reservation(name)?.admission)
     }
 
-    /// Takes back a reservation that somebody else wrote, if its quota is in use. Nothing can stop a
-    /// write that an earlier leader had already sent, and by now its quota may have gone to another
-    /// workload. So may that of a workload that is reactivated.
+    /// Takes back a reservation that somebody else wrote, if its quota is in use. Nothing can stop a write that an
+    /// earlier leader had already sent, and by now its quota may have gone to another workload. The same goes for the
+    /// quota of a workload that is reactivated.
     fn revoke_if_over_capacity(&mut self, name: &Name) {
         if let Some(id) = self.workloads.id_of(name)
             && self.lifecycle.is_over_capacity(id)
@@ -269,7 +269,7 @@ impl WorkloadEditor<'_> {
         })
     }
 
-    /// What a Workload asks for, and what in that keeps it out of its queue.
+    /// What a Workload asks for, and any reason in that request to keep it out of its queue.
     fn request(&mut self, name: &Name) -> (Shape, Option<NotQueuedReason>) {
         let (record, quotas) = (&*self.workloads.records[name], self.catalog.quotas());
         let local_queue = &record.spec.local_queue;

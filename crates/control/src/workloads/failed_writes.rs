@@ -17,12 +17,12 @@ const REFUSED_STOP: SignedDuration = SignedDuration::from_secs(3);
 const REFUSED_START: SignedDuration = SignedDuration::from_secs(12);
 const UNKNOWN_OUTCOME: SignedDuration = SignedDuration::from_secs(25);
 
-/// How long a victim may take every write and not stop, before preemptors look elsewhere.
+/// How long a victim may keep running although every write to it succeeds, before preemptors look elsewhere.
 const STOP_TIMEOUT: SignedDuration = SignedDuration::from_mins(15);
-/// The same for a suspended job that still counts pods, since it may have some that quotum cannot see.
+/// Like `STOP_TIMEOUT`, for a suspended job that still counts pods, since it may have some that quotum cannot see.
 const SUSPENDED_TIMEOUT: SignedDuration = SignedDuration::from_hours(6);
 
-/// Takes in a write that has ended, and that is not tried again before `retry_at`.
+/// Handles a write that may have failed, and that is not tried again before `retry_at`.
 pub(crate) fn note_failed_write(
     editor: &mut WorkloadEditor,
     target: &Key,
@@ -101,8 +101,7 @@ pub(super) fn is_unstoppable(view: View, name: &Name, record: &WorkloadRecord) -
         || stop_deadline(view, name, record).is_some_and(|at| at <= view.now())
 }
 
-/// When a victim that takes every write and does not stop is given up on, as when its controller is
-/// down.
+/// When to give up on a victim that keeps running although every write to it succeeds, as when its controller is down.
 pub(super) fn stop_deadline(view: View, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
     let evicted = record.reservation().and(record.true_condition(EVICTED))?;
     // Before this leader, there may have been nobody to stop it or to release it.

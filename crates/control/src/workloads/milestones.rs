@@ -34,7 +34,7 @@ pub enum Reached {
     Finished,
 }
 
-/// What a Workload has reached since its `old` status, which is absent if it is new.
+/// The milestones that a Workload has reached since its `old` status, which is absent if the Workload is new.
 pub(super) fn reached(view: View, name: &Name, old: Option<&WorkloadStatus>) -> Vec<Milestone> {
     let Some(record) = view.workloads.get(name) else { return Vec::new() };
     let admission = record.status.admission.as_ref().or(old.and_then(|it| it.admission.as_ref()));

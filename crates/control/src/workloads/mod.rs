@@ -50,7 +50,7 @@ pub struct Workloads {
     /// Workloads whose quota or state may have changed, so that their pods have to be looked at.
     changed: BTreeSet<Name>,
     shapes: Pool<Shape>,
-    /// The milestones that have not been taken. None are kept unless somebody takes them.
+    /// The milestones that have not been taken yet. Absent unless somebody has asked for them to be kept.
     milestones: Option<Vec<Milestone>>,
 }
 
@@ -128,7 +128,7 @@ impl Workloads {
         }
     }
 
-    /// The Workloads of a namespace whose names begin so.
+    /// The Workloads in the namespace of `prefix` whose names begin with its name.
     pub(crate) fn with_prefix<'a>(
         &'a self,
         prefix: &'a Name,

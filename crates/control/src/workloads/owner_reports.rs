@@ -10,7 +10,7 @@ use crate::view::View;
 #[derive(Clone, Copy)]
 pub enum OwnerReport {
     Ready,
-    /// They have stopped after an eviction.
+    /// The pods have stopped after an eviction.
     Stopped,
     Succeeded,
 }

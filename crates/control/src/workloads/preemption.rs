@@ -42,7 +42,7 @@ fn wording(reason: PreemptionReason) -> (&'static str, &'static str) {
     }
 }
 
-/// Keeps what has to be said of a decision on the Workload that it is about.
+/// Stores a decision in the digest of the Workload that it is about, so that its status can describe it later.
 pub(crate) fn note_decision(
     workloads: &mut Workloads,
     decision: Decision,
@@ -105,7 +105,7 @@ fn describe(
     }
 }
 
-/// The write of the annotation that has to come before that of the preemption, if any.
+/// The write of the annotation that has to be stored before a preemption is written, if one is needed.
 pub(super) fn store(record: &WorkloadRecord) -> Option<Step> {
     if !record.may_be_annotated() {
         return None;
@@ -174,8 +174,8 @@ fn waits_for(record: &WorkloadRecord) -> Option<WaitsFor> {
     }
 }
 
-/// A preemptor has had its turn if it was evicted since, or if it says that it waits for something
-/// else now that the victim has stopped.
+/// Whether a preemptor still waits for its victim's quota. It has had its turn if it was evicted since, or if it says
+/// that it waits for something else now that the victim has stopped.
 fn still_waits_for(preemptor: &WorkloadRecord, victim: &WorkloadRecord) -> bool {
     let since =
         |record: &WorkloadRecord, type_| Some(record.true_condition(type_)?.last_transition_time.0);

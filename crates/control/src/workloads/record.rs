@@ -32,7 +32,7 @@ pub(crate) struct PodSetDigest {
     pub needs: Arc<Needs>,
     /// The least that a pod is charged, where containers are added to the template.
     pub least_charge: Option<Box<ResourceList>>,
-    /// What a stop restores the job's template to. It is kept only where there is a job.
+    /// What the job's template is restored to when the job is stopped. It is kept only where there is a job.
     pub info: Option<Box<PodSetInfo>>,
 }
 
@@ -47,7 +47,7 @@ impl PodSetDigest {
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Owner {
-    /// It has no owner, or one that quotum does not start and stop.
+    /// The Workload has no owner, or one that quotum does not start and stop.
     Unmanaged,
     Job {
         key: Key,
@@ -97,13 +97,13 @@ pub(crate) struct SpecDigest {
     pub active: bool,
     pub max_execution_seconds: Option<i32>,
     pub gated_by: Option<String>,
-    /// What it needs that quotum does not do.
+    /// A feature that the Workload needs and quotum lacks.
     pub unsupported: Option<&'static str>,
-    /// Its job leaves the running to MultiKueue.
+    /// The Workload's job is left to MultiKueue to run.
     pub is_remote: bool,
-    /// The pod sets are a slice because a `Vec` would keep the allocation that the templates were decoded into.
+    /// The pod sets. They are a slice because a `Vec` would keep the allocation that the templates were decoded into.
     pub pod_sets: Box<[PodSetDigest]>,
-    /// A later release wrote its pod charges, so they are left as they are.
+    /// A later release wrote the Workload's pod charges, so they are left as they are.
     pub has_unreadable_charges: bool,
     pub owner: Owner,
     pub owner_references: Box<[OwnerReference]>,
@@ -111,9 +111,9 @@ pub(crate) struct SpecDigest {
     /// The owners that are neither its controller nor pods.
     pub other_owners: Box<[OwnerReference]>,
     pub job_uid_label: Option<Box<str>>,
-    /// It was made for a job that has since been deleted without its dependents.
+    /// The Workload was made for a job that has since been deleted without its dependents.
     pub is_orphan: bool,
-    /// What makes it invalid.
+    /// What makes the Workload invalid.
     pub problem: Option<String>,
     pub(super) stored: Stored,
 }
@@ -192,7 +192,7 @@ impl SpecDigest {
         self.owner != Owner::Unmanaged
     }
 
-    /// Whether it was built for a job that has yet to take it.
+    /// Whether the Workload has no controller yet, as when it was prebuilt for a job that has yet to adopt it.
     pub fn is_unowned(&self) -> bool {
         self.owner == Owner::Unmanaged && !self.has_controller
     }
@@ -216,7 +216,7 @@ impl SpecDigest {
     }
 }
 
-/// Most of a backlog has no status yet, and shares an empty one.
+/// A status in the form that a digest keeps. Most of a backlog has no status yet, and shares an empty one.
 pub(super) fn keep_status(status: &WorkloadStatus) -> Arc<WorkloadStatus> {
     static EMPTY: LazyLock<Arc<WorkloadStatus>> = LazyLock::new(Arc::default);
     if *status == **EMPTY { EMPTY.clone() } else { Arc::new(status.clone()) }
@@ -227,20 +227,20 @@ pub(crate) struct WorkloadRecord {
     pub meta: Meta,
     pub spec: SpecDigest,
     pub status: Arc<WorkloadStatus>,
-    /// Its id in the lifecycle, until it has finished.
+    /// The Workload's id in the lifecycle, until it has finished.
     pub id: Option<WorkloadId>,
-    /// When a Job that has never been seen is taken not to exist. Watches can lag each other.
+    /// The time after which a job that has never been seen is taken not to exist. Watches can lag each other.
     pub job_deadline: Timestamp,
-    /// The value that its WorkloadPriorityClass has been given, until its spec shows that.
+    /// The new value of the Workload's WorkloadPriorityClass, until its spec shows that value.
     pub(super) new_priority: Option<i32>,
     pub(super) preemption: Option<Box<Preemption>>,
-    /// Its pods have raised a least charge, and its annotation does not show that yet.
+    /// The Workload's pods have raised a least charge, and its annotation does not show that yet.
     pub(super) has_unwritten_charges: bool,
-    /// Least charges that its queue had no room for, by pod set. It waits at those once it has given
-    /// its quota back, and until then they would take quota from others.
+    /// Least charges that the queue had no room for, by pod set. They apply once the Workload has given its quota back,
+    /// since until then they would take quota from others.
     pub(super) later_charges: Vec<(String, ResourceList)>,
     pub(super) refusals: Option<Box<Refusals>>,
-    /// It has been a head since its message was last brought up to date.
+    /// The Workload has been tried as the head of its queue since its message was last brought up to date.
     pub(super) was_tried: bool,
 }
 
@@ -347,12 +347,12 @@ impl WorkloadRecord {
         self.refusals.as_ref().is_none_or(|it| it.may_evict(now))
     }
 
-    /// When the API server refused its admission or its start, if it may not evict because of that.
+    /// When the API server refused the Workload's admission or its start, if it may not evict others because of that.
     pub fn evicts_nobody_since(&self, now: Timestamp) -> Option<Timestamp> {
         self.refusals.as_ref().filter(|it| !it.may_evict(now)).map(|it| it.refused_at)
     }
 
-    /// Until when a refused write keeps it out of its queue.
+    /// The time until which a refused write keeps the Workload out of its queue.
     pub(super) fn back_in_queue_at(&self, now: Timestamp) -> Option<Timestamp> {
         self.refusals.as_ref()?.back_in_queue_at().filter(|at| *at > now)
     }

@@ -4,8 +4,8 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-/// How long a Workload evicts nobody after each refusal of its admission. After the last it has to
-/// be edited, since its other writes went through and so the cause is its own.
+/// How long a Workload may not preempt after each refusal of its admission. After the last it has to be edited, since
+/// its other writes went through and so the cause is its own.
 const WITHOUT_PREEMPTION: [SignedDuration; 2] =
     [SignedDuration::from_mins(1), SignedDuration::from_mins(10)];
 /// How long a Workload stays out of its queue once its start is given up. It is longer than a write
@@ -13,27 +13,28 @@ const WITHOUT_PREEMPTION: [SignedDuration; 2] =
 const SET_ASIDE: SignedDuration = SignedDuration::from_secs(150);
 /// How long a victim is passed over. It is longer than the longest time between two retries.
 const PASSED_OVER: SignedDuration = SignedDuration::from_mins(2);
-/// A second victim that fails so soon points to an outage, in which any other would fail too.
+/// How long a preemptor waits before it gives up on a second victim. Two that fail so close together point to an
+/// outage, in which any other would fail too.
 const BETWEEN_VICTIMS: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Clone, Default)]
 pub(crate) struct Refusals {
-    /// It stays out of its queue until then, or until it changes.
+    /// The Workload stays out of its queue until this time, or until it changes.
     retry_at: Option<Timestamp>,
-    /// It stays out of its queue until then, whatever happens.
+    /// The Workload stays out of its queue until this time, even if it changes.
     aside_until: Option<Timestamp>,
-    /// How often its admission was refused while it was allowed to evict.
+    /// How often the Workload's admission was refused while it was allowed to evict others.
     count: usize,
-    /// When that last happened. Its message names this time, so that there is a status to be written.
+    /// When the last such refusal was. The Workload's message names this time, so that there is a status to be written.
     pub refused_at: Timestamp,
     may_evict_at: Timestamp,
-    /// No write of its status has gone through since then.
+    /// No write of the Workload's status has succeeded since `refused_at`.
     pub is_unwritable: bool,
     passed_over_until: Timestamp,
     /// A write to the Workload has failed, so its next status is written without its annotation.
     /// Otherwise a Workload that refuses annotations could never be preempted.
     pub skips_annotation: bool,
-    /// Until then it passes over no further victim that has been told to stop.
+    /// Until this time the Workload, as a preemptor, gives up on no further victim that has been told to stop.
     keeps_victims_until: Timestamp,
 }
 
@@ -63,7 +64,7 @@ impl Refusals {
         self.retry_at.max(self.aside_until)
     }
 
-    /// Returns whether the preemptor may turn from one more victim to another.
+    /// Returns whether the preemptor may give up on one more victim and choose another, and records it if so.
     pub fn give_up_victim(&mut self, now: Timestamp) -> bool {
         let may = self.keeps_victims_until <= now;
         if may {

@@ -32,8 +32,8 @@ pub(crate) fn job_removal_time(
     Some(after(evicted, job_retention(configuration, reason, record.spec.active)?))
 }
 
-/// How long after this eviction a job is deleted. That is only one that a controller deactivated,
-/// and never one that a person did.
+/// How long after this eviction a job is deleted. Only a job that a controller deactivated is deleted, and never one
+/// that a person did.
 pub(crate) fn job_retention(
     configuration: &Configuration,
     reason: EvictionReason,

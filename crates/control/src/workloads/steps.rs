@@ -60,7 +60,7 @@ pub(crate) fn next_step(editor: &mut WorkloadEditor, name: &Name, pods: &PodUsag
         .or_else(|| write_new_priority(record))
 }
 
-/// The next moment at which time alone changes something for it, beside the lifecycle's timers.
+/// The next moment at which time alone changes something for a Workload, apart from the lifecycle's timers.
 fn next_deadline(view: View, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
     let awaits_job = record.spec.owner != Owner::Unmanaged && view.job_of(record).is_none();
     let deadlines = match record.is_finished() {
@@ -120,7 +120,8 @@ fn write_least_charges(record: &WorkloadRecord) -> Option<Step> {
     Some(Change::Patch(json!({"metadata": {"annotations": annotations}})).into())
 }
 
-/// Kueue lists a node in the status before it replaces it, and quotum finds lost nodes itself.
+/// The write that clears `status.unhealthyNodes`. Kueue lists a node there before it replaces it, and quotum finds lost
+/// nodes itself.
 fn clear_unhealthy_nodes(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
     if record.status.unhealthy_nodes.is_empty() {
         return None;
@@ -165,8 +166,8 @@ pub(crate) fn next_report(
     step
 }
 
-/// The reason of the false `QuotaReserved` condition. Absent where the Workload has a condition of
-/// its own for its state, or that belongs to another controller.
+/// The reason of the false `QuotaReserved` condition. Absent if the Workload's state has a condition of its own, or is
+/// another controller's to report.
 fn condition_reason(reason: &WaitReason, is_blocked: bool) -> Option<&'static str> {
     use NotQueuedReason as NotQueued;
     Some(match reason {

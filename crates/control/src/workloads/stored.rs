@@ -13,11 +13,11 @@ const VERSION: u64 = 1;
 /// What the annotation of a Workload says.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Stored {
-    /// Kueue and earlier releases write none, and say the same only in messages.
+    /// There is no annotation. Kueue and earlier releases write none, and say the same only in messages.
     #[default]
     Absent,
     Present(Box<Record>),
-    /// A later release wrote it, so it is left as it is.
+    /// A later release wrote the annotation, so it is left as it is.
     Newer,
 }
 
@@ -25,8 +25,8 @@ pub(super) enum Stored {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Record {
     version: u64,
-    /// The Workload's number of evictions, for which the rest holds. The annotation and the status
-    /// are two writes, and this keeps either from outliving the other.
+    /// The Workload's number of evictions, at which the other fields apply. The annotation and the status are two
+    /// writes, and this keeps either from outliving the other.
     evictions: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preempted_by: Option<PreemptedBy>,
@@ -45,9 +45,9 @@ pub(super) struct PreemptedBy {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum WaitsFor {
-    /// It has evicted others, whose room is for it.
+    /// The Workload has evicted others, and waits for the room that they free.
     Victims,
-    /// It may not evict, because that would repeat a loop of evictions.
+    /// The Workload may not evict, because that would repeat a loop of evictions.
     EndOfPreemptionBan,
 }
 
@@ -74,13 +74,13 @@ impl Stored {
         }
     }
 
-    /// The write that has to come before that of a preemption. Absent if it has been made.
+    /// The write of the annotation that has to come before a preemption is written. Absent if it has been made.
     pub fn before_preemption(&self, status: &WorkloadStatus, by: PreemptedBy) -> Option<Step> {
         let evictions = evictions(status) + 1;
         self.write(Record { version: VERSION, evictions, preempted_by: Some(by), waits_for: None })
     }
 
-    /// The write that has to come before that of a waiting Workload's message, if any.
+    /// The write of the annotation that has to come before a waiting Workload's message is written, if any.
     pub fn before_message(
         &self,
         status: &WorkloadStatus,

@@ -75,7 +75,7 @@ pub(super) fn write(
     }
 }
 
-/// An edit has to leave a Workload where the same transition leaves a row.
+/// Asserts in debug builds that an edit leaves a Workload in the state in which the same transition leaves a row.
 pub(super) fn check_against_lifecycle(editor: &StatusEditor, transition: &Transition) {
     if cfg!(debug_assertions) {
         let (mut expected, written) =
@@ -106,7 +106,7 @@ fn reserved_admission(view: View, id: WorkloadId) -> Option<quotum_api::kueue::A
     reserved.map(|(shape, held)| admission::write(view.capacity(), shape, &held.admission))
 }
 
-/// The checks that are in a state, each with its message.
+/// The checks that are in `state`, each with its message, as one line of text.
 fn checks_in(status: &WorkloadStatus, state: CheckState) -> String {
     let checks = status.admission_checks.iter().filter(|it| it.state == state);
     checks.map(|it| format!("{} ({})", it.name, it.message)).collect::<Vec<_>>().join(", ")

@@ -74,8 +74,8 @@ fn missing_references(spec: &ClusterQueueSpec, references: &References) -> Vec<C
     causes
 }
 
-/// Flavors whose topology is missing. One that was read only in part, or whose topology was, is
-/// unusable too, since it could send pods to the wrong nodes.
+/// The causes of inactivity that lie in a queue's flavors: a flavor's topology is missing, or the flavor or its
+/// topology was read only in part, and so could send pods to the wrong nodes.
 fn unusable_flavors(spec: &ClusterQueueSpec, references: &References) -> Vec<Cause> {
     // Under MultiKueue, pods are placed by the clusters that run them.
     let places_pods = !references.has_multi_kueue_check(spec);

@@ -133,7 +133,7 @@ impl<'a> QuotaEditor<'a> {
         Some(old)
     }
 
-    /// A cohort without an object is a root with no quota of its own.
+    /// Takes in a Cohort, or its deletion. A cohort without an object is a root with no quota of its own.
     fn set_cohort(&mut self, name: &Name, cohort: Option<&Cohort>, problem: Option<String>) {
         let capacity = self.lifecycle.capacity_mut();
         let id = capacity.cohort(&name.name);
@@ -167,7 +167,7 @@ impl<'a> QuotaEditor<'a> {
         }
     }
 
-    /// What a queue referred to may now be free to go.
+    /// Marks the flavors and admission checks that a queue referred to, since their finalizers may no longer be needed.
     fn release_references(&mut self, spec: &ClusterQueueSpec) {
         for flavor in flavor_names(spec) {
             self.context.mark(Kind::ResourceFlavor, &Name::global(flavor));
@@ -187,7 +187,8 @@ impl<'a> QuotaEditor<'a> {
         self.review_activity(name);
     }
 
-    /// An edit anywhere in a tree can change every share in it, and make or break a cycle.
+    /// Looks again at the queues and cohorts of a tree. An edit anywhere in it can change every fair share, and make or
+    /// break a cycle of cohorts.
     fn review_tree(&mut self, nodes: &[QuotaNodeId]) {
         for id in nodes.iter().copied() {
             let capacity = self.lifecycle.capacity();

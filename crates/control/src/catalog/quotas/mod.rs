@@ -31,7 +31,7 @@ pub(crate) struct ClusterQueueRecord {
     pub id: QueueId,
     pub spec: ClusterQueueSpec,
     status: ClusterQueueStatus,
-    /// What makes it invalid.
+    /// What makes the ClusterQueue invalid.
     problem: Option<String>,
     inactivity: Option<Inactivity>,
 }
@@ -54,7 +54,7 @@ pub(crate) struct LocalQueueRecord {
     pub created: Timestamp,
     pub spec: LocalQueueSpec,
     status: LocalQueueStatus,
-    /// What kept some of it from being decoded.
+    /// The error that kept part of the LocalQueue from being decoded.
     problem: Option<String>,
 }
 
@@ -85,7 +85,7 @@ pub struct Quotas {
     /// Every LocalQueue that has existed, or that rows have named.
     local_ids: HashMap<Name, LocalQueueId>,
     local_names: Vec<Name>,
-    /// A ClusterQueue's name, and a LocalQueue that points at it.
+    /// Pairs of a ClusterQueue's name and a LocalQueue that points at it.
     feeders: BTreeSet<(Arc<str>, Name)>,
     cohorts: BTreeMap<Arc<str>, CohortRecord>,
     references: References,

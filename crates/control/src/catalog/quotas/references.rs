@@ -19,9 +19,9 @@ use super::Quotas;
 pub(crate) struct FlavorRecord {
     meta: Meta,
     pub spec: ResourceFlavorSpec,
-    /// Since when it is known to have had its node labels.
+    /// The earliest time from which the flavor is known to have had its present node labels.
     pub labelled_since: Timestamp,
-    /// What kept some of it from being decoded.
+    /// The error that kept part of the ResourceFlavor from being decoded.
     pub(super) problem: Option<String>,
 }
 
@@ -29,7 +29,7 @@ pub(crate) struct FlavorRecord {
 pub(super) struct TopologyRecord {
     meta: Meta,
     topology: Arc<Topology>,
-    /// What kept some of it from being decoded.
+    /// The error that kept part of the Topology from being decoded.
     pub problem: Option<String>,
 }
 
@@ -74,7 +74,7 @@ impl References {
         self.flavors.values().any(|it| it.spec.topology_name.is_some())
     }
 
-    /// Says which of these checks, if any, belongs to a part of Kueue that quotum lacks.
+    /// A message about the first of these checks that needs a feature of Kueue which quotum lacks, if there is one.
     pub fn unsupported_check<'a>(
         &self,
         mut names: impl Iterator<Item = &'a str>,
@@ -95,7 +95,7 @@ impl References {
         !self.checks_run_by(spec, MULTI_KUEUE).is_empty()
     }
 
-    /// The queue's checks that a controller answers, sorted by name.
+    /// The names of the queue's admission checks that `controller` answers, sorted.
     pub(super) fn checks_run_by<'a>(
         &self,
         spec: &'a ClusterQueueSpec,

@@ -35,7 +35,7 @@ pub(super) fn queue(
     }
 }
 
-/// What a ClusterQueue says beyond its quotas.
+/// The lifecycle's policy for a ClusterQueue, which is what its spec says apart from quotas.
 pub(super) fn policy(
     capacity: &mut Capacity,
     spec: &kueue::ClusterQueueSpec,

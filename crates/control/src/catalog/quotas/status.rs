@@ -12,7 +12,7 @@ use quotum_reconcile::{Context, Key, Name, Step};
 
 use super::{ClusterQueueRecord, LocalQueueRecord, Quotas};
 
-/// Asks for the statuses of the queues whose workloads have changed.
+/// Marks for a report the queues whose workloads have changed.
 pub(crate) fn report_changed(quotas: &Quotas, lifecycle: &mut Lifecycle, context: &mut Context) {
     let (local_queues, cluster_queues) = lifecycle.take_changed_queues();
     for id in local_queues {
@@ -46,7 +46,7 @@ pub(super) fn mark_for_report(
     }
 }
 
-/// The status that a ClusterQueue, a LocalQueue or a Cohort should have, if it has another.
+/// The status write for a ClusterQueue, a LocalQueue or a Cohort. Absent if its status is up to date.
 pub(crate) fn report(
     quotas: &Quotas,
     key: &Key,
@@ -149,7 +149,7 @@ fn share(capacity: &Capacity, id: QuotaNodeId) -> Option<FairSharingStatus> {
     capacity.policy().is_fair().then(share)
 }
 
-/// Every flavor in the spec's order and every resource by name, zeros included.
+/// Usage as a status lists it: every flavor in the spec's order and every resource by name, zeros included.
 fn usage_by_flavor(
     capacity: &Capacity,
     id: QueueId,

@@ -70,7 +70,8 @@ pub(crate) fn key_of(Manifest { kind, value, .. }: &Manifest) -> Option<Key> {
     Some(Name::new(meta["namespace"].as_str().unwrap_or(""), meta["name"].as_str()?).key(*kind))
 }
 
-/// What may change of a job depends on whether it runs, which a document does not say.
+/// The reasons for which the edit from `old` to `new` would be refused. Jobs and Workloads are not checked: what may
+/// change of them depends on whether they run, which a document does not say.
 pub(crate) fn refused_edits(old: &Manifest, new: &Manifest) -> Vec<String> {
     match [old, new].map(|it| Object::decode(it.kind, &it.value)) {
         [Ok(old), Ok(new)] if !old.kind().is_job() && old.kind() != Kind::Workload => {

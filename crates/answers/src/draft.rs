@@ -9,10 +9,10 @@ use quotum_input::{QueueRef, Trace};
 use serde_json::json;
 
 const RESOURCES: [&str; 3] = [NVIDIA_GPU, "cpu", "memory"];
-/// A team's quota covers what it asks for during this share of the time that it asks for any.
+/// The share of a team's busy time during which its drafted quota covers what it asks for.
 const COVERED: f64 = 0.8;
 
-/// Commented YAML. Each team owns what it usually needs, and borrows the rest.
+/// Drafts queues for a trace, as commented YAML. Each team owns what it usually needs, and borrows the rest.
 pub fn draft_queues(trace: &Trace) -> String {
     let mut teams = BTreeMap::<_, (Vec<_>, [Vec<(i64, i64)>; 3], [i64; 3])>::new();
     for row in &trace.rows {
@@ -74,7 +74,7 @@ pub fn draft_queues(trace: &Trace) -> String {
     text
 }
 
-/// If no job had waited.
+/// The amount that covers a team's demand for `COVERED` of the time that it asks for any, if no job had waited.
 fn usual(changes: &mut [(i64, i64)]) -> i128 {
     changes.sort_unstable();
     let (mut level, mut time_at) = (0, BTreeMap::<i128, i64>::new());

@@ -14,7 +14,7 @@ pub enum JobStatus {
     Waiting(Explanation),
 }
 
-/// The job of a name, or else the pod, or else the Workload.
+/// The key of the job with this name, or else of the pod, or else of the Workload.
 pub fn find(cluster: &SimulatedCluster, name: &Name) -> Option<Key> {
     let kinds = cluster.control().catalog().job_kinds();
     let jobs = kinds.iter().copied().filter(|it| *it != Kind::Pod);
@@ -22,7 +22,7 @@ pub fn find(cluster: &SimulatedCluster, name: &Name) -> Option<Key> {
     keys.find(|it| cluster.has(it) || cluster.refusal(it).is_some())
 }
 
-/// The Workload of a job or a pod. Of a serving object's several, it is one that waits.
+/// The Workload of a job or a pod. If a serving object has several, it is one that waits.
 pub fn workload_of(cluster: &SimulatedCluster, key: &Key) -> Option<Name> {
     let (control, object) = (cluster.control(), cluster.object(key)?);
     let of_pod = |pod: &Key| {
@@ -98,7 +98,7 @@ pub fn status_once_started(
     }
 }
 
-/// Why a job waits that neither admission nor the scheduler holds back.
+/// Why a job waits, when neither admission nor the scheduler holds it back.
 fn why_not_queued(cluster: &SimulatedCluster, key: &Key, workload: Option<&Name>) -> Explanation {
     let control = cluster.control();
     let of_group = (control.groups_without_workload())
@@ -117,7 +117,7 @@ fn why_not_queued(cluster: &SimulatedCluster, key: &Key, workload: Option<&Name>
     Explanation::new(WaitReason::NotStarted, why)
 }
 
-/// A Deployment owns its pods through a ReplicaSet, whose name starts with its own.
+/// Whether a pod belongs to a parent. A Deployment owns its pods through a ReplicaSet, whose name starts with its own.
 fn is_made_by(pod: &Value, parent: &Value) -> bool {
     let mut owners = pod["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     let is_set_of = |name: &str| {

@@ -36,17 +36,16 @@ pub use summary::summary;
 pub use unlisted::{CannotKnow, Unlisted};
 pub use usage::{UsageAnswer, UsageQuestion, usage};
 
-/// The moment of a question.
+/// The moment at which a question is asked.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct When {
     pub start: Option<Timestamp>,
-    /// How long after the start it is. Without it, it is when the last manifest is applied.
+    /// How long after the start the moment is. By default it is when the last manifest is applied.
     pub until: Option<SignedDuration>,
 }
 
 impl When {
-    /// Runs a scenario up to the moment. A snapshot is left as it was taken, since its controller
-    /// may lag.
+    /// Runs a scenario up to the moment. A snapshot is left as it was taken, since its controller may lag.
     pub fn reach(self, scenario: Scenario) -> Result<SimulatedCluster, Error> {
         let mut cluster = SimulatedCluster::new(scenario, self.start);
         if cluster.is_snapshot() && self.until.is_none() && cluster.last_manifest() == Millis::ZERO
@@ -65,7 +64,7 @@ impl When {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The user's mistake.
+    /// The question cannot be answered, because of a mistake by the user.
     #[error("{0}")]
     Unanswerable(String),
     #[error(transparent)]

@@ -14,8 +14,7 @@ use quotum_views::Severity;
 use crate::job_status::{JobStatus, job_status};
 use crate::{names, quantity};
 
-/// The reasons of false conditions that are a fault of the object and that its reading may not have
-/// found.
+/// The reasons of false conditions that mean a mistake in the object, which reading it may not have found.
 const FAULTS: [&str; 19] = [
     "AdmissionCheckNotFound",
     "TopologyNotFound",
@@ -87,8 +86,8 @@ pub fn lints<'a>(
     all
 }
 
-/// What would make the figures of a run mislead: racks that were not made, so that there only seem
-/// to be too few Nodes, and rows that are in no figure.
+/// Warnings about what would make the figures of a run mislead: racks that were not made, so that there only seem to be
+/// too few Nodes, and rows that are in no figure.
 pub fn run_warnings(cluster: &SimulatedCluster) -> impl Iterator<Item = String> {
     let inventories = cluster.objects_of(Kind::SgpuInventory);
     let faults = inventories.filter_map(|(key, _)| fault(cluster, key));
@@ -188,7 +187,8 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     Some(Lint::warning(account(engine, Kind::ClusterQueue, queue), message, Some(hint)))
 }
 
-/// A pool beside its members' quotas is smaller than any cap on them could be.
+/// Warns of a cohort's quota that looks meant as a cap on its members, though it adds to their quotas. A shared pool is
+/// taken to be smaller than any cap on them could be.
 fn mistaken_for_a_cap(control: &Control, cohort: QuotaNodeId) -> Option<Lint> {
     let engine = control.capacity();
     engine.quotas_of(cohort).iter().find_map(|(pair, own)| {

@@ -17,12 +17,12 @@ use crate::{Error, When, status};
 
 const STEPS: i32 = 240;
 const WAITING_PER_QUEUE: usize = 25;
-/// Where no topology has racks, the first of these stands in.
+/// The node labels that stand in for a rack where no topology has racks. The first that a node has is used.
 const RACK_LABELS: [&str; 3] =
     ["nvidia.com/gpu.clique", "topology.kubernetes.io/zone", "nvidia.com/gpu.product"];
 
-/// Replays a run whose summary is known. Its moment is the end of one that was cut short, and
-/// otherwise the busiest.
+/// Replays a run whose summary is known, to draw its overview. The moment shown is the end of a run that was cut short,
+/// and otherwise the busiest.
 pub fn overview(scenario: Scenario, when: When, summary: Summary) -> Result<Overview, Error> {
     let mut cluster = SimulatedCluster::new(scenario, when.start);
     let (length, mut history) =
@@ -86,7 +86,7 @@ impl Sample {
     }
 }
 
-/// GPUs at a series of times.
+/// Samples of a cluster's GPUs at a series of times.
 #[derive(Default)]
 pub struct History(Vec<Sample>);
 
@@ -201,7 +201,7 @@ fn racks(cluster: &SimulatedCluster) -> Vec<Rack> {
     racks.into_iter().map(|(name, nodes)| Rack { name, nodes }).collect()
 }
 
-/// `levels` are those of every topology.
+/// The name of the rack in which a node is drawn. `levels` are those of every topology.
 fn rack_of(room: &NodeCapacity, levels: &BTreeSet<String>) -> String {
     let labels = &room.node.labels;
     let simulated = ["inventory", "rack-group", "rack-index"]

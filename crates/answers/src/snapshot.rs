@@ -4,7 +4,7 @@ use quotum_api::config::Configuration;
 use quotum_api::{Kind, accept};
 use serde_json::{Value, json};
 
-/// Where secrets end up, and which no decision reads.
+/// The fields that are left out of a snapshot, because secrets end up in them and no decision reads them.
 const PRIVATE: [&str; 17] = [
     "env",
     "envFrom",

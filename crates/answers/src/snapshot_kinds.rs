@@ -6,7 +6,7 @@
 use quotum_api::Kind;
 use quotum_reconcile::{Objects, Watch};
 
-/// What queues are made of, and the Workloads in them. A snapshot begins with these.
+/// The kinds that make up queues, and the Workloads in them. A snapshot begins with these.
 pub const QUEUE_KINDS: [Kind; 9] = [
     Kind::Topology,
     Kind::ResourceFlavor,

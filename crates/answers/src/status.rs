@@ -47,8 +47,8 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    /// The account of a queue or a cohort, with the use and the nominal quota of its subtree.
-    /// `lent` is what others use of that quota.
+    /// The account of a queue or a cohort, with the use and the nominal quota of its subtree. `lent` is what others use
+    /// of that quota.
     fn account(&self, id: QuotaNodeId, lent: &Amounts) -> (Account, Amounts, Amounts) {
         let (engine, queue) = (self.engine, self.engine.as_queue(id));
         let count = queue.and_then(|it| self.census.cluster_queues.get(&it));
@@ -112,8 +112,8 @@ impl Tree<'_> {
         (account, used, nominal)
     }
 
-    /// Quota is pooled, so loans are put down to the cohort's own quota first, and then to its
-    /// children in proportion to what each has to spare.
+    /// What each child of a cohort lends. Quota is pooled, so loans are attributed to the cohort's own quota first, and
+    /// then to its children in proportion to what each has to spare.
     fn loans(
         &self,
         cohort: QuotaNodeId,

@@ -93,7 +93,7 @@ pub fn summary(cluster: &mut SimulatedCluster) -> Summary {
 }
 
 impl Totals {
-    /// Adds all but the nominal quota, of which cohorts have some too.
+    /// Adds another's totals, except for the nominal quota, of which cohorts have some too.
     fn add_use_of(&mut self, part: &Self) {
         self.jobs.finished += part.jobs.finished;
         self.jobs.evictions += part.jobs.evictions;

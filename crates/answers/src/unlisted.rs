@@ -7,7 +7,7 @@ use quotum_reconcile::Name;
 use quotum_views::{Explanation, JobState, Qualified};
 use serde_json::Value;
 
-/// No answer about queues can do without these.
+/// The kinds that no answer about queues can do without.
 const ESSENTIAL: [Kind; 4] =
     [Kind::ResourceFlavor, Kind::ClusterQueue, Kind::LocalQueue, Kind::Workload];
 
@@ -16,7 +16,7 @@ struct Dependency {
     needed: Kind,
     by: Kind,
     field: &'static str,
-    /// What is not known without it.
+    /// What is not known without the `needed` kind.
     unknown: &'static str,
 }
 
@@ -109,7 +109,7 @@ impl Unlisted {
         self.require(&ESSENTIAL)
     }
 
-    /// For an answer that depends on who would be admitted.
+    /// Fails if a kind could not be listed that decides who would be admitted.
     pub fn require_all_that_decides(&self) -> Result<(), CannotKnow> {
         self.require_queues()?;
         match self.needed.first() {
@@ -122,8 +122,8 @@ impl Unlisted {
         }
     }
 
-    /// For an answer about the present. What could not be listed must not seem to be gone, or
-    /// running jobs would be evicted for their lost nodes and queues would be inactive.
+    /// Edits a scenario for an answer about the present, so that what could not be listed does not seem to be gone.
+    /// Otherwise running jobs would be evicted for their lost nodes, and queues would be inactive.
     pub fn keep_the_present(&self, scenario: &mut Scenario) -> Result<(), CannotKnow> {
         let dangling =
             self.needed.iter().filter(|it| !matches!(it.needed, Kind::Cohort | Kind::Namespace));
@@ -144,7 +144,7 @@ impl Unlisted {
         self.require_queues()
     }
 
-    /// What an answer has to say of itself.
+    /// The sentences that tell the reader of an answer what could not be listed.
     pub fn sentences(&self) -> Vec<String> {
         let is_other = |kind: &&String| self.needed.iter().all(|it| it.needed.name() != *kind);
         let others: Vec<_> = self.kinds.iter().filter(is_other).map(String::as_str).collect();
@@ -161,8 +161,8 @@ impl Unlisted {
         Qualified { view, unknown: self.sentences() }
     }
 
-    /// Keeps only what is certain of a job that has not started: that it waits, and the reason that
-    /// its controller recorded. If it seems free to start, what holds it may be among the unlisted.
+    /// Keeps only what is certain of a job that has not started: that it waits, and the reason that its controller
+    /// recorded. If it seems free to start, what holds it back may be of a kind that could not be listed.
     pub fn without_guesses(&self, answer: Explanation) -> Explanation {
         let seems_free = !self.kinds.is_empty() && answer.starts_in_seconds == Some(0.0);
         let has_started = matches!(answer.state, JobState::Running | JobState::Finished);

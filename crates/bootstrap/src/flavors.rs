@@ -9,12 +9,13 @@ use quotum_api::tensor_fusion::names::MIG_PREFIX;
 
 use crate::{Amounts, Machine, Offer, Settings, Taint};
 
-/// In the order of their resource groups.
+/// Each vendor's GPU resource and the name of its flavor, in the order of their resource groups.
 const VENDORS: [(&str, &str); 2] = [(AMD_GPU, AMD_FLAVOR), (NVIDIA_GPU, NVIDIA_FLAVOR)];
 
-/// A flavor with a Topology needs a node label, and a kubelet gives every Node this one.
+/// The node label that selects any Node. A flavor with a Topology needs a node label, and a kubelet gives every Node
+/// this one.
 const ANY_NODE: Model = (OS_LABEL, "linux");
-/// From the widest to the narrowest, each with its word in a Topology's name.
+/// The node labels of topology levels, from the widest to the narrowest, each with its word in a Topology's name.
 const LEVELS: [Level; 3] = [
     ("topology.kubernetes.io/zone", "zone"),
     ("nvidia.com/gpu.clique", "clique"),
@@ -22,18 +23,18 @@ const LEVELS: [Level; 3] = [
 ];
 
 type Level = (&'static str, &'static str);
-/// A node label, and its value.
+/// A GPU model, as the node label that names it and that label's value.
 type Model<'a> = (&'a str, &'a str);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flavor {
     pub name: String,
-    /// Which resource group it is in. A group's flavors are next to each other.
+    /// The index of the flavor's resource group. A group's flavors are next to each other.
     pub(crate) group: usize,
     pub nodes: usize,
     pub(crate) label: Option<(String, String)>,
     pub(crate) tolerated: BTreeSet<Taint>,
-    /// Those that all of its Nodes are labelled with.
+    /// The topology levels that all of the flavor's Nodes are labelled with.
     pub(crate) levels: Vec<Level>,
     pub amounts: Amounts,
 }
@@ -92,7 +93,7 @@ fn vendor_of(resource: &str, with_mig: bool) -> Option<usize> {
     VENDORS.iter().position(|(key, _)| *key == resource)
 }
 
-/// What every Node has, whatever its GPUs.
+/// The resources that every Node has, whatever its GPUs.
 pub(crate) fn common_resources(settings: &Settings) -> Vec<&str> {
     let mut all = vec!["cpu", "memory"];
     for resource in &settings.resources {
@@ -103,9 +104,9 @@ pub(crate) fn common_resources(settings: &Settings) -> Vec<&str> {
     all
 }
 
-/// `default-flavor` comes first. With topology a pod gets all that it needs from one flavor, so
-/// there is one resource group, and a GPU flavor has the CPU and memory of its own Nodes. Each
-/// flavor then has a Topology, since a job that asks for none is otherwise kept from those that do.
+/// Sorts Nodes into flavors. `default-flavor` comes first. With topology a pod gets all that it needs from one flavor,
+/// so there is one resource group, and a GPU flavor has the CPU and memory of its own Nodes. Each flavor then has a
+/// Topology, since a job that asks for none is otherwise kept from those that do.
 pub(crate) fn sort(offers: &[Offer], settings: &Settings) -> Vec<Flavor> {
     let common = common_resources(settings);
     let mut general = Flavor { name: DEFAULT_FLAVOR.into(), ..Flavor::empty(0, None, settings) };

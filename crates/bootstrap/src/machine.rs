@@ -7,17 +7,17 @@ use quotum_api::platform::names::{AMD_GPU, NVIDIA_GPU};
 
 use crate::Settings;
 
-/// By resource, in thousandths. None is zero.
+/// Amounts by resource, in thousandths. None is zero.
 pub type Amounts = BTreeMap<String, i128>;
 
-/// These repeat what a Node's conditions and spec say, and lag behind them.
+/// The taints that repeat what a Node's conditions and spec say, and lag behind them.
 const ECHOES: [&str; 3] = [
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
     "node.kubernetes.io/unschedulable",
 ];
 
-/// One that keeps pods off.
+/// A taint that keeps pods off a Node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Taint {
     pub key: String,
@@ -29,7 +29,7 @@ impl Taint {
         ECHOES.contains(&&*self.key)
     }
 
-    /// Whether it only saves the Node for pods that use its GPUs.
+    /// Whether the taint only reserves the Node for pods that use its GPUs.
     pub(crate) fn guards_gpus(&self) -> bool {
         [NVIDIA_GPU, AMD_GPU].contains(&&*self.key) || self.value == "gpu"
     }
@@ -55,7 +55,7 @@ impl fmt::Display for Unfit {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
-    /// Only those for which [`Machine::reads_label`].
+    /// The Node's labels for which [`Machine::reads_label`] is true.
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
     pub allocatable: Amounts,
@@ -91,7 +91,8 @@ impl Machine {
         }
     }
 
-    /// What to count in place of `self` until a loss since `earlier` has lasted. Absent without a loss.
+    /// The machine to count in place of `self`, with whatever it has lost since `earlier` restored, until that loss has
+    /// lasted. Absent if it has lost nothing.
     pub fn made_good(&self, earlier: &Machine, settings: &Settings) -> Option<Machine> {
         match (earlier.unfit(settings), self.unfit(settings)) {
             (Some(_), _) => None,

@@ -11,13 +11,13 @@ use crate::{Draft, Plan};
 
 #[derive(Default)]
 pub struct LocalQueues {
-    /// Each comes after its Namespace, if that lacks the label that the queues select by.
+    /// The LocalQueues. Each comes after its Namespace, if that lacks the label that the queues select by.
     pub drafts: Vec<Draft>,
     pub warnings: Vec<String>,
 }
 
 impl LocalQueues {
-    /// For the managed namespaces among `objects`, and for those that are `named`.
+    /// The LocalQueues for the managed namespaces among `objects`, and for those that are `named`.
     pub fn new(plan: &Plan, objects: &[Object], named: &[String]) -> Self {
         let mut all = Self::default();
         let mut namespaces: BTreeMap<_, _> = named.iter().map(|it| (it, BTreeMap::new())).collect();

@@ -24,7 +24,8 @@ const FRAMEWORKS: [(&str, &str); 14] = [
 const ALWAYS_ON: [&str; 7] =
     ["BatchJob", "Deployment", "Pod", "PyTorchJob", "RayCluster", "RayJob", "StatefulSet"];
 
-/// Only what the operator has a place for, since the rest may be of any version of Kueue.
+/// The part of Kueue's Configuration that the operator has a place for. The rest is not read, since it may be of any
+/// version of Kueue.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Configuration {
@@ -40,7 +41,7 @@ struct Configuration {
 struct Integrations {
     frameworks: Option<BTreeSet<String>>,
     external_frameworks: Option<BTreeSet<String>>,
-    /// Open Data Hub's spelling of the next.
+    /// Open Data Hub's spelling of `label_keys_to_copy`.
     label_keys: Option<BTreeSet<String>>,
     label_keys_to_copy: Option<BTreeSet<String>>,
 }
@@ -67,7 +68,7 @@ pub struct Converted {
     pub dropped: Vec<String>,
 }
 
-/// An empty text is a configuration that says nothing.
+/// Converts Kueue's Configuration to the operator's. An empty text is a configuration that says nothing.
 pub fn convert(text: &str) -> Result<Converted, String> {
     let file: Option<Configuration> = serde_saphyr::from_str(text)
         .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
@@ -99,7 +100,7 @@ pub fn convert(text: &str) -> Result<Converted, String> {
     Ok(Converted { spec: json!({"managementState": "Managed", "config": config}), dropped })
 }
 
-/// With the names that were dropped.
+/// The operator's `integrations`, and the names of the frameworks that were dropped.
 fn integrations(given: Integrations) -> (Value, Vec<String>) {
     let mut frameworks = Vec::from(ALWAYS_ON);
     let (mut external, mut dropped) = (Vec::new(), Vec::new());
@@ -124,8 +125,8 @@ fn integrations(given: Integrations) -> (Value, Vec<String>) {
     (all, dropped)
 }
 
-/// Kueue writes `Kind.version.group`, and the operator wants the resource. Its plural is formed as
-/// Kubernetes' own tools do where they have no CRD to ask.
+/// Converts the name of an external framework. Kueue writes `Kind.version.group`, and the operator wants the resource.
+/// Its plural is formed as Kubernetes' own tools do where they have no CRD to ask.
 fn resource_of(name: &str) -> Option<Value> {
     let (kind, rest) = name.split_once('.').filter(|_| !name.contains('/'))?;
     let (kind, (version, group)) = (kind.to_lowercase(), rest.split_once('.')?);

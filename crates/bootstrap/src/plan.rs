@@ -31,7 +31,7 @@ impl Draft {
         self.value["metadata"]["name"].as_str().unwrap_or_default()
     }
 
-    /// With its defaults, or else why an API server would refuse it.
+    /// The object with its defaults, or else why an API server would refuse it.
     pub fn as_stored(&self) -> Result<Value, String> {
         match accept(self.value.clone()) {
             Ok(accepted) => Ok(accepted.map_or_else(|| self.value.clone(), |it| it.value)),
@@ -58,7 +58,7 @@ pub struct Remark {
 /// A ClusterQueue's part of every flavor.
 pub struct Queue {
     pub name: String,
-    /// Absent without teams.
+    /// The team's weight. Absent without teams.
     weight: Option<u32>,
     pub flavors: Vec<Flavor>,
 }
@@ -67,7 +67,7 @@ pub struct Queue {
 pub struct Plan {
     pub settings: Settings,
     pub flavors: Vec<Flavor>,
-    /// How many Nodes count.
+    /// How many Nodes can take work, and so count towards quota.
     pub nodes: usize,
     pub left_out: BTreeMap<Unfit, usize>,
     has_uncovered_mig: bool,
@@ -92,7 +92,7 @@ impl Plan {
         }
     }
 
-    /// How many Nodes count, and why others do not.
+    /// A sentence that says how many Nodes can take work, and why others cannot.
     pub fn census(&self) -> String {
         let all = self.nodes + self.left_out.values().sum::<usize>();
         let others: Vec<_> =
@@ -102,7 +102,7 @@ impl Plan {
         format!("Nodes that can take work: {} of {all}{others}", self.nodes)
     }
 
-    /// The gravest comes first.
+    /// The remarks about the Nodes, the most serious first.
     pub fn remarks(&self) -> Vec<Remark> {
         let has_gpus = self.flavors.iter().any(Flavor::has_gpus);
         let is_unnamed = self.flavors.iter().any(|it| it.has_gpus() && !it.has_model());
@@ -154,7 +154,7 @@ impl Plan {
         queues
     }
 
-    /// Topologies and flavors.
+    /// The drafts of the Topologies and ResourceFlavors.
     pub fn hardware(&self) -> Vec<Draft> {
         let topologies: BTreeMap<_, _> =
             self.flavors.iter().filter_map(|it| Some((it.topology()?, &it.levels))).collect();
@@ -166,7 +166,8 @@ impl Plan {
         topologies.chain(self.flavors.iter().map(|it| self.flavor(it))).collect()
     }
 
-    /// ClusterQueues, after their Cohort. They offer only the flavors that `is_available`.
+    /// The drafts of the ClusterQueues, after that of their Cohort. They offer only the flavors for which
+    /// `is_available` is true.
     pub fn quotas(&self, is_available: impl Fn(&str) -> bool) -> Vec<Draft> {
         let cohort = &self.settings.cluster_queue;
         let mut drafts = Vec::new();
@@ -213,7 +214,7 @@ impl Plan {
         all.try_for_each(|it| it.as_stored().map(drop))
     }
 
-    /// As it is written in a ClusterQueue.
+    /// A flavor's amount of a resource, as it is written in a ClusterQueue.
     pub fn quantity(flavor: &Flavor, resource: &str) -> Quantity {
         match flavor.amounts.get(resource).copied().unwrap_or(0) {
             amount if is_in_bytes(resource) => Quantity::binary(amount / MILLI),
@@ -221,7 +222,7 @@ impl Plan {
         }
     }
 
-    /// What a group of flavors covers, in order.
+    /// The resources that a group of flavors covers, in order.
     pub fn covered<'a>(&'a self, group: &'a [Flavor]) -> Vec<&'a str> {
         let is_first = group.first().is_some_and(|it| it.group == 0);
         let common = common_resources(&self.settings).into_iter().filter(|_| is_first);

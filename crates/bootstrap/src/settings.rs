@@ -9,26 +9,26 @@ use quotum_api::{FieldPath, Problem, duration};
 
 use crate::{Plan, Teams};
 
-/// Longer than a kubelet or a device plugin takes to restart.
+/// The default for `shrink_after`. It is longer than a kubelet or a device plugin takes to restart.
 const SHRINK_AFTER: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// With teams, the name of their Cohort.
+    /// The name of the ClusterQueue or, with teams, of their Cohort.
     pub cluster_queue: String,
     pub local_queue: String,
     pub by_model: bool,
     pub mig: bool,
-    /// It brings flavors by model with it, since a flavor with a Topology needs node labels.
+    /// Whether flavors get a Topology. This implies flavors by model, since a flavor with a Topology needs node labels.
     pub topology: bool,
     pub teams: Teams,
-    /// To cover besides CPU, memory and GPUs.
+    /// The resources to cover besides CPU, memory and GPUs.
     pub resources: Vec<String>,
     /// The keys of taints that every flavor tolerates.
     pub tolerate: Vec<String>,
     /// How long a Node has to offer less before quota follows.
     pub shrink_after: SignedDuration,
-    /// Where the config map is, if that is none of the usual places.
+    /// The namespace of the config map, if that is none of the usual ones.
     pub applications_namespace: Option<String>,
 }
 
@@ -51,7 +51,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Fails for the first option or name that nothing can be made from.
+    /// Reads the settings from the component. It fails for the first option or name that is invalid.
     pub fn of(component: &KueueComponent) -> Result<Self, Problem> {
         let annotations = component.metadata.annotations.as_ref();
         let text = |key: &str| Some(annotations?.get(key)?.trim());
@@ -86,7 +86,7 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The ClusterQueue that a managed namespace uses. With teams, it may be of none.
+    /// The ClusterQueue that a managed namespace uses. Absent if there are teams and the namespace belongs to none.
     pub fn queue_for(&self, namespace: &str, labels: &BTreeMap<String, String>) -> Option<&str> {
         let team = labels.get(TEAM_LABEL).map_or(namespace, String::as_str);
         match self.teams.is_empty() {

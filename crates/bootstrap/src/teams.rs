@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::str::FromStr;
 
-/// Names and weights, as in `research=3,prod=5,dev=1`.
+/// The names and weights of teams, as in `research=3,prod=5,dev=1`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Teams(Vec<(String, u32)>);
 
@@ -40,7 +40,7 @@ impl Teams {
         self.0.iter().map(|(name, weight)| (name.as_str(), *weight))
     }
 
-    /// Shares in whole `unit`s that add up to `amount`. Odd units go to the largest remainders, then
+    /// Splits `amount` among the teams by weight, in whole `unit`s. Leftover units go to the largest remainders, then
     /// to the earlier team, and what is less than a unit goes to the first.
     pub(crate) fn split(&self, amount: i128, unit: i128) -> Vec<i128> {
         let whole: i128 = self.iter().map(|(_, weight)| i128::from(weight)).sum();

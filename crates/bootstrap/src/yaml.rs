@@ -4,7 +4,7 @@ use std::error::Error;
 
 use crate::Draft;
 
-/// A document for each object, under its comment, and all under the lines of `preface`.
+/// The drafts as YAML: a document for each object, under its comment, and all under the lines of `preface`.
 pub fn commented_yaml(
     preface: &[String],
     drafts: &[Draft],
@@ -17,7 +17,8 @@ pub fn commented_yaml(
     Ok(text)
 }
 
-/// A name from the input must not be able to end the comment.
+/// One line of YAML comment. Characters that are not plain ASCII are replaced, so that a name from the input cannot end
+/// the comment.
 fn comment(line: &str) -> String {
     let is_plain = |it: char| it == ' ' || it.is_ascii_graphic();
     format!("# {}\n", line.replace(|it| !is_plain(it), "?"))

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Slot;
 
-/// The order of the fields is part of the wire format.
+/// The value of the annotation that ties a Node to a slot of a rack. The order of the fields is part of the wire
+/// format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Assignment {
@@ -30,7 +31,7 @@ pub struct ProfileInstance {
 impl Assignment {
     pub const VERSION: u32 = 1;
 
-    /// Absent if it cannot be read, or was written for another Node, as on a restored copy.
+    /// Reads the annotation. Absent if it cannot be read, or was written for another Node, as on a restored copy.
     pub fn parse(annotation: &str, node_uid: &str) -> Option<Self> {
         let assignment: Self = serde_json::from_str(annotation).ok()?;
         (assignment.v == Self::VERSION && assignment.node_uid == node_uid).then_some(assignment)

@@ -10,22 +10,22 @@ struct Hardware {
     model: [&'static str; 3],
     compute_capability: [i32; 2],
     cuda_cores: i32,
-    /// Capacity, reserved and BAR1.
+    /// The capacity, the reserved memory and the BAR1 memory.
     memory_mib: [i32; 3],
     bus_width_bits: i32,
-    /// Device and subsystem.
+    /// The PCI device and subsystem IDs.
     pci_ids: [&'static str; 2],
     pci_generation: i32,
-    /// One for each GPU.
+    /// The PCI bus of each GPU.
     buses: &'static [u8],
     numa_nodes: usize,
-    /// Idle, lowest limit and default limit.
+    /// The idle draw, the lowest power limit and the default limit.
     watts: [i64; 3],
-    /// Idle, highest operating, slowdown and shutdown.
+    /// The idle, highest operating, slowdown and shutdown temperatures.
     celsius: [i32; 4],
-    /// Graphics, memory and video.
+    /// The highest graphics, memory and video clocks.
     max_mhz: [i32; 3],
-    /// Driver and CUDA.
+    /// The driver and CUDA versions.
     versions: [&'static str; 2],
     mig_instances: i32,
     nodes_per_rack: usize,
@@ -178,7 +178,7 @@ pub fn names() -> [&'static str; 7] {
     ALL.map(|hardware| hardware.name)
 }
 
-/// Its name serves as its UID.
+/// The built-in profile with this name, which also serves as its UID.
 pub fn profile(name: &str) -> Option<SgpuRackProfile> {
     let hardware = ALL.iter().find(|hardware| hardware.name == name)?;
     let metadata =

@@ -15,7 +15,7 @@ use crate::{Fault, Policy, Profile, built_in};
 
 #[derive(Clone, Default)]
 pub struct Declared {
-    /// Each, or what is wrong with it.
+    /// Each profile, or what is wrong with it, by name.
     profiles: BTreeMap<String, Result<Arc<Profile>, String>>,
     pub(crate) inventories: BTreeMap<String, DeclaredInventory>,
     pub(crate) policies: BTreeMap<String, Arc<Policy>>,
@@ -61,7 +61,7 @@ impl Declared {
         }
     }
 
-    /// Returns whether there was such an object.
+    /// Forgets an object, and returns whether there was one.
     pub fn forget(&mut self, kind: Kind, name: &str) -> bool {
         match kind {
             Kind::SgpuRackProfile => self.profiles.remove(name).is_some(),

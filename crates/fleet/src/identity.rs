@@ -38,7 +38,7 @@ impl RackId<'_> {
         format!("{:020}", self.uuid("serial", &[node, gpu]).as_u64_pair().0)
     }
 
-    /// Version 5.
+    /// A version 5 UUID, derived from the rack, a purpose and some indexes.
     fn uuid(self, purpose: &str, indexes: &[i32]) -> Uuid {
         let mut hash = Sha1::new_with_prefix(NAMESPACE.to_be_bytes());
         hash.update("mokka-identity-v1");

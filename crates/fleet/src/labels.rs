@@ -9,7 +9,8 @@ use crate::Group;
 
 pub type Labels = BTreeMap<String, String>;
 
-/// Says that the Node's GPU capacity, and the labels for which [`describes_hardware`], are ours.
+/// The label that says that quotum set the Node's GPU capacity, and the labels for which [`describes_hardware`] is
+/// true.
 pub const SIMULATED: &str = "sgpu.quotum.dev/simulated";
 /// The key of a label on every virtual Node, and of its taint.
 pub const VIRTUAL_NODE: &str = "quotum.dev/virtual-node";
@@ -19,7 +20,7 @@ const PCI_PRESENT: &str = "feature.node.kubernetes.io/pci-10de.present";
 const MAX_NAME_LENGTH: usize = 63;
 const MAX_DOMAIN_LENGTH: usize = 253;
 
-/// Whether [`of`] may give the key.
+/// Whether a label's key is one that [`of`] may set.
 pub fn describes_hardware(key: &str) -> bool {
     match key.split_once('/') {
         Some(("nvidia.com", name)) => {
@@ -40,7 +41,7 @@ fn is_discovered(name: &str) -> bool {
     }
 }
 
-/// What GPU Feature Discovery would find on a node of the group, and what it has no label for.
+/// The labels of a Node of the group: what GPU Feature Discovery would find, and what it has no label for.
 pub fn of(group: &Group) -> Labels {
     let (mut labels, spec) = (Labeller::default(), &group.profile.spec);
     labels.put(SIMULATED, true);
@@ -55,7 +56,7 @@ pub fn of(group: &Group) -> Labels {
     labels.0
 }
 
-/// The nearest text that a label's value, or the name in its key, may be.
+/// The text with only what is allowed in a label's value, or in the name in its key.
 pub fn fit(text: &str) -> String {
     let kept = text.chars().filter(|it| it.is_ascii_alphanumeric() || "-_. ".contains(*it));
     let kept: String =
@@ -67,7 +68,7 @@ pub fn fit(text: &str) -> String {
 struct Labeller(Labels);
 
 impl Labeller {
-    /// What the profile leaves empty gets no label.
+    /// Adds a label, unless it is set already or the profile leaves its value empty.
     fn put(&mut self, key: impl Into<String>, value: impl Display) {
         let value = fit(&value.to_string());
         if !value.is_empty() {
@@ -145,7 +146,8 @@ impl Labeller {
         }
     }
 
-    /// Under our own domain, so that a profile cannot set a label that means something else.
+    /// Adds the labels for a capability's attribute. They are under quotum's own domain, so that a profile cannot set a
+    /// label that means something else.
     fn attribute(&mut self, key: &str, attribute: &CapabilityAttribute) {
         let (domain, name) = key.split_once('/').unwrap_or(("capability", key));
         let domain = format!("{domain}.{OWN_DOMAIN}");

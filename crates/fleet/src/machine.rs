@@ -42,7 +42,8 @@ impl FromStr for Slot {
     }
 }
 
-/// All that a driver would know. It changes only when an object does, and not with time.
+/// A simulated node, with all that a GPU driver would know of it. It changes only when an object does, and not with
+/// time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Machine {
@@ -52,7 +53,7 @@ pub struct Machine {
     pub clique_id: i32,
     /// When the inventory was created.
     pub powered_on: Timestamp,
-    /// In the order of their indexes.
+    /// The GPUs, in the order of their indexes.
     pub gpus: Vec<Gpu>,
 }
 
@@ -61,18 +62,18 @@ pub struct Machine {
 pub struct Gpu {
     pub identity: RackGpu,
     pub runtime: Runtime,
-    /// When the policy that gives its device state was created, or else the inventory.
+    /// When the policy that gives the GPU's device state was created, or else the inventory.
     pub state_since: Timestamp,
 }
 
 impl Machine {
-    /// Of each GPU, as its driver reports it.
+    /// The name of each GPU, as its driver reports it.
     pub fn gpu_name(&self) -> &str {
         let model = &self.profile.node.gpus.model;
         if model.product_name.is_empty() { &model.product } else { &model.product_name }
     }
 
-    /// Of each GPU, and 0 if the profile gives none.
+    /// The power limit of each GPU, or 0 if the profile gives none.
     pub fn power_limit_milliwatts(&self) -> i64 {
         power_limit(&self.profile)
     }
@@ -86,7 +87,7 @@ impl Machine {
 }
 
 impl Gpu {
-    /// As NVML writes it, such as `00000000:1A:00.0`.
+    /// The PCI bus ID as NVML writes it, such as `00000000:1A:00.0`.
     pub fn bus_id(&self) -> String {
         format!("0000{}", self.identity.pci_address.to_uppercase())
     }
@@ -111,7 +112,7 @@ impl Declared {
 }
 
 impl Machines {
-    /// Absent unless an admitted group with a valid profile has that slot.
+    /// The machine in a slot. Absent unless an admitted group with a valid profile has that slot.
     pub fn get(&self, slot: &Slot) -> Option<Machine> {
         let (Self { plan, rulings }, rack, node) = (self, slot.rack_index, slot.node_index);
         let group =

@@ -14,7 +14,7 @@ use crate::identity::RackId;
 use crate::labels::Labels;
 use crate::{Declared, Profile};
 
-/// Over all inventories.
+/// The most rack groups, racks and nodes that all inventories together may have.
 const LIMITS: [(&str, i64); 3] = [("rack groups", 64), ("racks", 100_000), ("nodes", 100_000)];
 
 /// Why a condition is false.
@@ -37,9 +37,9 @@ pub type Plan = BTreeMap<String, Inventory>;
 pub struct Inventory {
     pub reference: InstanceReference,
     pub is_deleting: bool,
-    /// With this, its racks and bindings stay as they are.
+    /// Why the inventory is refused. While it is, its racks and bindings stay as they are.
     pub refusal: Option<Fault>,
-    /// By id. One that is at fault keeps its racks and bindings too.
+    /// The rack groups, by id. One that is at fault also keeps its racks and bindings.
     pub groups: BTreeMap<String, (RackGroup, Result<Arc<Group>, Fault>)>,
 }
 
@@ -56,7 +56,8 @@ pub struct Group {
 }
 
 impl Declared {
-    /// Renders nothing, so an inventory of any size is judged at once.
+    /// Works out which inventories and groups are admitted. It renders no rack, so an inventory of any size is judged
+    /// at once.
     pub fn plan(&self) -> Plan {
         let mut by_age: Vec<_> = self.inventories.values().collect();
         by_age.sort_by_key(|it| (it.created, &it.reference.name));
@@ -98,7 +99,7 @@ impl Declared {
     }
 }
 
-/// Takes all that the inventory needs of the limits, or nothing.
+/// Adds all that the inventory needs to `taken`, or fails and adds nothing if that would exceed a limit.
 fn admit(inventory: &Inventory, taken: &mut [i64; 3]) -> Result<(), Fault> {
     let mut wanted = [inventory.groups.len() as i64, 0, 0];
     for group in inventory.admitted_groups() {
@@ -127,7 +128,7 @@ impl Inventory {
         self.groups.values().filter_map(|(_, it)| it.as_ref().ok()).filter(|_| self.is_admitted())
     }
 
-    /// An invalid profile comes before a missing one.
+    /// The fault of a group whose profile could not be resolved. An invalid profile comes before a missing one.
     pub fn unresolved(&self) -> Option<&Fault> {
         let faults = self.groups.values().filter_map(|(_, it)| it.as_ref().err());
         faults.min_by_key(|fault| fault.reason != "InvalidProfile")
@@ -143,7 +144,7 @@ impl Group {
         self.rack(index).name(&self.inventory.name)
     }
 
-    /// With every slot unbound.
+    /// The spec of the group's rack at this index, with every slot unbound.
     pub fn render(&self, index: i32) -> RackSpec {
         let (rack, profile) = (self.rack(index), &self.profile);
         RackSpec {
@@ -159,7 +160,8 @@ impl Group {
         }
     }
 
-    /// The fabric and the clique in it. Two nodes have the same if their GPUs reach each other.
+    /// The UUID of a node's fabric, and its clique in that fabric. Two nodes have the same if their GPUs reach each
+    /// other.
     pub fn clique(&self, rack: i32, node: i32) -> (String, i32) {
         match self.profile.fabric_scope() {
             FabricScope::Node => (self.rack(rack).fabric_uuid(), node),

@@ -15,10 +15,10 @@ const AXES: [&str; 3] = ["rack", "node", "GPU"];
 pub struct Policy {
     pub reference: InstanceReference,
     pub created: Timestamp,
-    /// With its lists in order.
+    /// What the policy applies to, with its lists in order.
     pub target: PolicyTarget,
     pub runtime: RuntimeState,
-    /// The paths of the fields that it sets.
+    /// The paths of the fields that the policy sets.
     leaves: BTreeSet<String>,
     problem: Option<String>,
 }
@@ -26,9 +26,9 @@ pub struct Policy {
 /// What became of every policy.
 #[derive(Clone, Default)]
 pub struct Rulings {
-    /// By the policy's name.
+    /// Whether each policy was accepted, by the policy's name.
     pub verdicts: BTreeMap<String, Result<(), Fault>>,
-    /// By the inventory's name, broadest first.
+    /// The accepted policies, by the inventory's name, broadest first.
     accepted: BTreeMap<String, Vec<Arc<Policy>>>,
 }
 
@@ -55,7 +55,8 @@ impl Policy {
         listed.is_empty() || listed.iter().any(|it| it == id)
     }
 
-    /// `indexes` are those of a rack, then of a node in it, then of a GPU in that.
+    /// Whether the policy selects a part of a group. `indexes` are those of a rack, then of a node in it, then of a GPU
+    /// in that.
     pub fn selects(&self, group: &str, indexes: &[i32]) -> bool {
         self.axes().into_iter().zip(indexes).all(|(listed, index)| allows(listed, *index))
             && self.selects_group(group)
@@ -65,7 +66,7 @@ impl Policy {
         [&self.target.rack_indexes, &self.target.node_indexes, &self.target.gpu_indexes]
     }
 
-    /// From 0 for the inventory to 4 for a GPU.
+    /// How narrow the policy's target is, from 0 for the inventory to 4 for a GPU.
     fn scope(&self) -> usize {
         let deepest = self.axes().iter().rposition(|listed| !listed.is_empty());
         deepest.map_or(usize::from(!self.target.rack_groups.is_empty()), |axis| axis + 2)
@@ -189,7 +190,7 @@ impl Rulings {
         (0..group.profile.gpus_per_node()).filter(works).count() as i32
     }
 
-    /// The policies on GPU health that only one of the two accepts as they are.
+    /// The policies on GPU health that differ between two sets of rulings.
     pub fn health_changes<'a>(&'a self, other: &'a Rulings) -> Vec<&'a Policy> {
         let on_health = |rulings: &'a Rulings| -> BTreeMap<&'a str, &'a Policy> {
             let all =

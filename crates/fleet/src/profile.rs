@@ -9,18 +9,18 @@ use sha2::{Digest, Sha256};
 use crate::identity::{RackId, hex};
 
 const MAX_RACK_BYTES: usize = 1 << 20;
-/// What a rack's spec takes besides its slots.
+/// The size of a rack's spec apart from its slots.
 const RACK_HEADER_BYTES: usize = 450;
 
 #[derive(Debug, PartialEq)]
 pub struct Profile {
     pub reference: ProfileRevision,
-    /// With its lists in order.
+    /// The spec, with its lists in order.
     pub spec: ProfileSpec,
 }
 
 impl Profile {
-    /// Fails with what is wrong with it.
+    /// Checks a profile and puts its lists in order. An error says what is wrong with it.
     pub fn new(meta: &ObjectMeta, mut spec: ProfileSpec) -> Result<Self, String> {
         if let Some(fault) = profile_faults(&spec).first() {
             return Err(fault.to_string());
@@ -47,7 +47,7 @@ impl Profile {
         self.spec.node.gpus.count
     }
 
-    /// Without a fabric, the rack counts as the domain.
+    /// How far the GPU fabric reaches. Without a fabric, the rack counts as the domain.
     pub fn fabric_scope(&self) -> FabricScope {
         let fabric = self.spec.node.topology.gpu_fabric.as_ref();
         fabric.and_then(|it| it.domain.as_ref()?.scope).unwrap_or(FabricScope::Rack)
@@ -69,7 +69,7 @@ impl Profile {
         RackNode { index, node_ref: None, gpus }
     }
 
-    /// Slots differ in length only by the digits of their index, so the last stands for all.
+    /// The size of a rack's spec. Slots differ in length only by the digits of their index, so the last stands for all.
     fn rack_bytes(&self) -> usize {
         let any_rack = RackId { inventory_uid: "", group: "", index: 0 };
         let slot = self.render_slot(any_rack, self.nodes_per_rack() - 1);
@@ -89,7 +89,7 @@ fn put_in_order(spec: &mut ProfileSpec) {
     }
 }
 
-/// Go's encoder escapes what would be unsafe in HTML or JavaScript.
+/// The spec as Go's JSON encoder writes it, which escapes what would be unsafe in HTML or JavaScript.
 fn as_go_writes_it(spec: &ProfileSpec) -> String {
     let json = serde_json::to_string(spec).unwrap_or_default();
     ['<', '>', '&', '\u{2028}', '\u{2029}']

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 const IDLE_CELSIUS: i32 = 35;
 const IDLE_SHARE_OF_LIMIT: i64 = 8;
-/// The slowest that NVML knows.
+/// The slowest performance state that NVML knows.
 const LAST_PERFORMANCE_STATE: u8 = 15;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Runtime {
     pub mig: Toggle,
     pub ecc: Toggle,
     pub accounting: Toggle,
-    /// The number after the P.
+    /// The number of the performance state, such as 0 for P0.
     pub performance_state: u8,
     pub utilization_mode: TelemetryMode,
     pub pattern: PatternType,
@@ -108,7 +108,7 @@ impl Runtime {
     }
 }
 
-/// In milliwatts, and 0 if the profile gives none.
+/// The power limit of each GPU in milliwatts, or 0 if the profile gives none.
 pub(crate) fn power_limit(profile: &ProfileSpec) -> i64 {
     let limits = profile.node.gpus.power.as_ref().and_then(|it| it.limits_milli_watts.as_ref());
     limits.map_or(0, |it| if it.default > 0 { it.default } else { it.maximum.max(0) })

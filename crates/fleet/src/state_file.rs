@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Machine;
 
-/// Where the library looks, unless [`FOLDER_VARIABLE`] says otherwise.
+/// The folder in which the library looks for its state, unless [`FOLDER_VARIABLE`] says otherwise.
 pub const DEFAULT_FOLDER: &str = "/var/lib/quotum/driver";
 pub const FOLDER_VARIABLE: &str = "QUOTUM_DRIVER_FOLDER";
 pub const NAME: &str = "gpus.json";
-/// A process keeps its library through an upgrade of the agent. Fields may be added under the
-/// same version, and any other change takes a new one.
+/// The version of the state file's format. A process keeps its library through an upgrade of the agent. Fields may be
+/// added under the same version, and any other change takes a new one.
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

@@ -11,12 +11,12 @@ use serde::Serialize;
 use crate::runtime::power_limit;
 use crate::{Gpu, Machine, Runtime};
 
-/// Of a wave, of a burst with its lull, and of a swing in temperature.
+/// The period with which simulated load and temperature repeat: one wave, or one burst and the pause after it.
 const PERIOD_SECONDS: i64 = 60;
 const SWING_CELSIUS: i64 = 5;
 const SECONDS_PER_CORRECTED_ERROR: u64 = 1;
 const SECONDS_PER_UNCORRECTED_ERROR: u64 = 600;
-/// Shares are counted in thousandths.
+/// A whole, since shares are counted in thousandths.
 const WHOLE: i64 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,11 +24,11 @@ const WHOLE: i64 = 1000;
 pub struct Reading {
     pub gpu_percent: i32,
     pub memory_percent: i32,
-    /// These two and the profile's reserved memory add up to its capacity.
+    /// The memory in use. With `free_bytes` and the profile's reserved memory, it adds up to the GPU's capacity.
     pub used_bytes: u64,
     pub free_bytes: u64,
     pub power_milliwatts: i64,
-    /// The mean draw of the present settings, over the time since the machine was powered on.
+    /// The energy used: the mean draw of the present settings, times the time since the machine was powered on.
     pub energy_millijoules: u64,
     pub gpu_celsius: i32,
     pub memory_celsius: i32,
@@ -52,7 +52,7 @@ impl Reading {
 }
 
 impl Machine {
-    /// The same all through one second. Absent for a Failed GPU, which does not answer.
+    /// The readings of a GPU, which are the same throughout one second. Absent for a Failed GPU, which does not answer.
     pub fn read(&self, gpu: &Gpu, now: Timestamp) -> Option<Reading> {
         let runtime = &gpu.runtime;
         let is_degraded = match runtime.device_state {
@@ -114,7 +114,7 @@ impl Machine {
     }
 }
 
-/// How far up its range a utilization is. `chance` is uniform, and new every second.
+/// How far up its range a utilization is, in thousandths. `chance` is uniform, and new every second.
 fn load(runtime: &Runtime, phase: i64, chance: i64) -> i64 {
     match (runtime.utilization_mode, runtime.pattern) {
         (TelemetryMode::Fixed, _) => WHOLE / 2,
@@ -125,13 +125,13 @@ fn load(runtime: &Runtime, phase: i64, chance: i64) -> i64 {
     }
 }
 
-/// The ends of a range may come in either order.
+/// The percentage that lies `share` thousandths of the way up a range. The ends of a range may come in either order.
 fn within(range: PercentRange, share: i64) -> i32 {
     let [one, other] = [range.minimum, range.maximum].map(|end| i64::from(end.clamp(0, 100)));
     (one.min(other) + ((one - other).abs() * share + WHOLE / 2) / WHOLE) as i32
 }
 
-/// Bhaskara's approximation, in thousandths.
+/// The sine of a phase of the period, in thousandths, by Bhaskara's approximation.
 fn sine(phase: i64) -> i64 {
     let half = PERIOD_SECONDS / 2;
     let bulge = (phase % half) * (half - phase % half);
@@ -139,7 +139,7 @@ fn sine(phase: i64) -> i64 {
     if phase < half { height } else { -height }
 }
 
-/// A hardware slowdown halves the core's clocks, and leaves the memory's.
+/// The clocks under a hardware slowdown, which halves those of the core and leaves that of the memory.
 fn throttled(clocks: ClockRates) -> ClockRates {
     ClockRates {
         graphics: clocks.graphics / 2,

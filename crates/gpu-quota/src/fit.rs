@@ -13,13 +13,13 @@ use crate::namespace::{GateState, NamespaceLedger, Worker};
 #[derive(Default)]
 pub struct Release {
     pub pods: Vec<Arc<str>>,
-    /// What those take that no Workload has reserved.
+    /// The part of what the released pods take that no Workload has reserved.
     pub unpaid: Usage,
-    /// Whether a pod is left that would take freed room.
+    /// Whether a pod is still gated that would take any room that is freed.
     pub is_contended: bool,
 }
 
-/// Charges that no Workload's budget has yet, by whether a reservation pays for them.
+/// Charges that are not yet in any Workload's budget, split by whether a reservation pays for them.
 #[derive(Default)]
 struct Spending<'a> {
     paid: HashMap<&'a str, Usage>,
@@ -150,7 +150,7 @@ impl GpuQuotaLedger {
         release
     }
 
-    /// What keeps it gated however much is free.
+    /// Why a pod stays gated however much quota is free, if it does.
     fn permanent_refusal(&self, namespace: &str, worker: &Worker) -> Option<String> {
         self.rules.quotas.get(namespace)?;
         worker.problem.clone().or_else(|| {
@@ -169,8 +169,8 @@ impl GpuQuotaLedger {
         self.permanent_refusal(namespace, worker).map(|it| (it, true)).or_else(shortage)
     }
 
-    /// What is charged beyond the reservations of Workloads. The pods of one that `has_let_go`
-    /// are on their way out, and the gate makes their successors wait for them.
+    /// What is charged beyond the reservations of Workloads. The pods of a Workload that `has_let_go` of its quota are
+    /// left out: they are stopping, and the gate makes their successors wait for them.
     pub fn foreign(&self, namespace: &str, has_let_go: impl Fn(&str) -> bool) -> Usage {
         let claimed = self.claimed(namespace).unpaid;
         let Some(ledger) = self.by_namespace.get(namespace) else { return claimed };
@@ -185,7 +185,7 @@ impl GpuQuotaLedger {
 }
 
 impl NamespaceLedger {
-    /// A pod's Workload, and what that has left.
+    /// A pod's Workload, and what is left of that Workload's reservation.
     fn budget_of<'a>(&self, worker: &'a Worker) -> Option<(&'a str, Usage)> {
         let workload = worker.workload.as_deref()?;
         Some((workload, self.budgets.get(workload)?.unspent()))

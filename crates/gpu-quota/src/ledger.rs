@@ -270,7 +270,7 @@ impl GpuQuotaLedger {
         self.are_charges_stale || !self.stale.is_empty()
     }
 
-    /// Brings charges up to date with the models, and returns whether those have changed.
+    /// Brings charges up to date with the GPU models, and returns whether those have changed.
     pub fn reprice(&mut self) -> bool {
         if !std::mem::take(&mut self.are_charges_stale) {
             return false;
@@ -331,7 +331,7 @@ impl GpuQuotaLedger {
     }
 }
 
-/// The limits in force. An invalid quota keeps its last valid spec, or else binds as far as it can.
+/// The limits in force. An invalid quota keeps its last valid spec, or else is enforced as far as it can be.
 fn in_force(quota: &GpuResourceQuota, has_problem: bool, old: Option<&Limits>) -> Limits {
     let stored = || serde_json::from_str(annotation(&quota.metadata, LAST_VALID_SPEC)?).ok();
     let known = || old.map(|it| it.spec.clone()).filter(|it| it.fault().is_none());

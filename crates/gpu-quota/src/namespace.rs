@@ -16,27 +16,27 @@ pub(crate) enum GateState {
     Charged,
 }
 
-/// The order of gated pods: by priority, then age.
+/// The key that orders gated pods: by priority, then age.
 pub(crate) type QueueKey = (Reverse<i32>, Timestamp, u64);
 
 #[derive(Clone)]
 pub(crate) struct Worker {
     pub uid: Box<str>,
     pub ask: Ask,
-    /// What it asks for without its profile, if it has one.
+    /// What the pod asks for without its profile, if it has one.
     pub own_ask: Option<Box<Ask>>,
     pub problem: Option<String>,
     pub node: Option<Arc<str>>,
     pub workload: Option<Arc<str>>,
     pub state: GateState,
     pub queue_key: QueueKey,
-    /// When it is no longer charged, though its node has not confirmed its end.
+    /// When the pod stops being charged, even if its node has not confirmed its end.
     pub overdue_at: Option<Timestamp>,
     pub charge: Charge,
 }
 
 impl Worker {
-    /// Whether the pod was released with its profile, so that an edit of that no longer changes it.
+    /// Whether the pod was released with its profile, so that an edit of the profile no longer changes its charge.
     pub fn has_read_its_profile(&self) -> bool {
         self.state == GateState::Charged && self.own_ask.is_some() && self.ask.profile.is_none()
     }
@@ -45,18 +45,18 @@ impl Worker {
 #[derive(Clone, Default)]
 pub(crate) struct Charge {
     pub usage: Usage,
-    /// The name of a model that had to be guessed at. It is empty if there was no name either.
+    /// The name of the GPU model, if its size had to be guessed. It is empty if there was no name either.
     pub unknown_model: Option<String>,
 }
 
-/// The pod sets of a Workload that holds quota: how many pods, their ask, and their flavors.
+/// The pod sets of a Workload that holds quota. Each is a number of pods, what each asks of GPUs, and their flavors.
 pub type Reservation = Vec<(u32, Ask, Vec<String>)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct WorkloadBudget {
     pub reservation: Reservation,
     pub reserved: Usage,
-    /// What its pods are charged.
+    /// What the Workload's pods are charged.
     pub spent: Usage,
 }
 

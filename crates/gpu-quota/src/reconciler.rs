@@ -30,7 +30,7 @@ pub(crate) struct QuotaRecord {
     pub meta: Meta,
     pub fault: Option<String>,
     pub status: QuotaStatus,
-    /// Until when the status is left to another controller that writes it.
+    /// The time until which the status is left to another controller that writes it.
     pub foreign_until: Option<Timestamp>,
     /// The annotations that are quotum's.
     annotations: BTreeMap<String, String>,
@@ -58,7 +58,7 @@ pub struct GpuQuotaReconciler {
 }
 
 impl GpuQuotaReconciler {
-    /// Enforces GPUResourceQuotas or, without the webhook, only counts.
+    /// A driver that enforces GPUResourceQuotas or, without the webhook, only counts their use.
     pub fn driver(configuration: &Configuration, has_webhook: bool, now: Timestamp) -> Box<Driver> {
         let ledger = GpuQuotaLedger::new(&configuration.quotum.gpu_models);
         let (quotas, pods, unwarned, namespaces) = Default::default();
@@ -209,7 +209,8 @@ impl GpuQuotaReconciler {
         self.is_needed = true;
     }
 
-    /// Takes in a pod. One seen gated again is decided anew, since no release can land on it.
+    /// Takes in a pod. One that is seen still gated is decided again, since no earlier write that releases it can take
+    /// effect.
     fn set_pod(&mut self, name: &Name, pod: &Pod) {
         let is_warned = self.pods.remove(name).is_some_and(|it| it.is_warned);
         let gates = pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
@@ -258,7 +259,8 @@ impl GpuQuotaReconciler {
         }
     }
 
-    /// The patch of a namespace's label. It stays while a pod is gated, so a restart finds those.
+    /// The patch of the label that says that a namespace has a quota. The label stays while a pod is gated, so that a
+    /// restart finds such pods.
     fn label(&self, namespace: &str) -> Option<Value> {
         let is_labelled = *self.namespaces.get(namespace)?;
         let has_gated_pods = || self.pods.keys().any(|it| *it.namespace == *namespace);

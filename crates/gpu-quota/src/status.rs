@@ -17,7 +17,7 @@ const OWN_MANAGER: &str = "quotum";
 /// How long the status is left to TensorFusion, which writes only when usage changes.
 const FOREIGN_STATUS_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
-/// Until when the status is left to another manager that has written `status.used`.
+/// The time until which the status is left to another manager that has written `status.used`.
 pub(crate) fn foreign_until(meta: &ObjectMeta) -> Option<Timestamp> {
     let others = meta.managed_fields.iter().flatten().filter(|it| {
         it.subresource.as_deref() == Some("status")
@@ -120,7 +120,7 @@ fn written(used: Usage) -> Used {
     }
 }
 
-/// What is free, and what that is a share of. Nothing is free of a limit of zero.
+/// What is free of a limit, and the total that it is a share of. Nothing is free of a limit of zero.
 fn free(spec: &QuotaSpec, used: Usage, measure: Measure) -> Option<(i128, i128)> {
     let ceiling = i128::from(spec.ceiling(measure)?);
     Some(((ceiling - used[measure]).max(0), ceiling.max(1)))

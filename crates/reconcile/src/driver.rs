@@ -104,7 +104,7 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         }
     }
 
-    /// Notes that a list of the kind begins.
+    /// Notes that a list of the kind begins. [`forget_all_but`](Self::forget_all_but) ends it.
     pub fn begin_list(&mut self, kind: Kind) {
         self.reconciler.begin_list(kind);
     }

@@ -31,7 +31,7 @@ impl Clock {
         Millis(time.as_millisecond() - self.start.as_millisecond())
     }
 
-    /// Reads a time that an object from a cluster records, which cannot lie ahead.
+    /// Reads a time that an object from a cluster records. One in the future is read as the present.
     pub fn read(self, time: &Value) -> Option<Millis> {
         Some(self.offset_of(time.as_str()?.parse().ok()?).min(self.now))
     }

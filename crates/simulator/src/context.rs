@@ -7,7 +7,7 @@ use crate::clock::Clock;
 use crate::measurements::Measurements;
 use crate::stand_ins::scheduler::Scheduler;
 
-/// The pieces of a cluster that are shared by all who act in it.
+/// The parts of a simulated cluster that the stand-ins and the rows share.
 pub struct Context<'a> {
     pub store: &'a mut Store,
     pub webhooks: &'a mut Webhooks,

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::api_server::{self, Webhooks};
 use crate::stand_ins::jobs::Timing;
 
-/// When a proposed change is due, until it is given a time.
+/// The placeholder time of a proposed change that has not been scheduled yet.
 const UNSCHEDULED: SignedDuration = SignedDuration::from_hours(10_000_000);
 
 /// Something that is done to one object at one time.
@@ -34,7 +34,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it brings something that may have to wait in a queue.
+    /// Whether the action submits something that may have to wait in a queue.
     pub fn is_submission(&self, kind: Kind) -> bool {
         let is_work = kind.is_job() || kind == Kind::Workload;
         let is_daemon = |it: &Value| it["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet";
@@ -42,13 +42,13 @@ impl Action {
     }
 }
 
-/// The order within one instant.
+/// The order in which the inputs of one instant are applied.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     DeleteOlder,
     SeenByWebhooks,
     Apply,
-    /// A job, where there is a component, whose queues have to come first.
+    /// A job, where there is a `Kueue` component, since the component's queues have to be made first.
     Submit,
     DeleteAtOnce,
 }
@@ -56,7 +56,7 @@ enum Phase {
 /// The manifests that are still to be applied, and the scenario's change until it is given a time.
 #[derive(Clone)]
 pub struct Inputs {
-    /// The earliest input comes first.
+    /// The inputs that are still to be applied, earliest first.
     pending: VecDeque<ScheduledInput>,
     applied: usize,
     change: Vec<ScheduledInput>,
@@ -66,7 +66,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// The manifests after the first `present` are the change.
+    /// Schedules the first `present` manifests. The rest are the scenario's change.
     pub fn new(
         mut manifests: Vec<Manifest>,
         present: usize,
@@ -211,7 +211,8 @@ fn name(meta: &mut Value, index: usize) -> Name {
     )
 }
 
-/// A dump of Workloads without their Jobs does not mean that the Jobs were deleted.
+/// Removes a Workload's owners if none of its jobs is in the input. A dump of Workloads without their Jobs does not
+/// mean that the Jobs were deleted.
 fn disown_if_alone(workload: &mut Value, job_uids: &HashSet<Value>, configuration: &Configuration) {
     let owners = workload["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     let kind = |owner: &Value| {

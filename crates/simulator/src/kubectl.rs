@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::stand_ins::jobs::{JobControllers, Timing};
 use crate::{Error, api_server};
 
-/// The memory that `kubectl apply` needs to patch an object.
+/// What `kubectl apply` has to remember in order to patch an object.
 #[derive(Clone, Default)]
 pub struct Kubectl {
     /// The last document that was applied to each object, as JSON.

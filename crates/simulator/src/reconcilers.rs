@@ -33,8 +33,8 @@ pub enum Author {
 }
 
 impl Reconcilers {
-    /// As in a cluster, a reconciler has work only if there are objects of a kind that it declares
-    /// to be a prerequisite. All but admission lead from the start.
+    /// Makes the reconcilers that the input has work for. As in a cluster, one has work only if there are objects of a
+    /// kind that it declares to be a prerequisite. All but admission lead from the start.
     pub fn new(configuration: Configuration, manifests: &[Manifest], start: Timestamp) -> Self {
         let has = |kind| manifests.iter().any(|it| it.kind == kind);
         let kinds_of = |watches: Vec<Watch>| watches.iter().map(|it| it.kind).collect::<Vec<_>>();
@@ -81,7 +81,7 @@ impl Reconcilers {
         }
     }
 
-    /// Shows an object as it is now, or that it has gone, to those who watch its kind.
+    /// Shows an object as it is now, or its deletion, to the reconcilers that watch its kind.
     pub fn observe(&mut self, key: &Key, store: &Store) -> Result<(), Error> {
         let object = store.decode(key).transpose();
         let object = object.map_err(|error| Error::Undecodable(key.clone(), error))?;
@@ -98,7 +98,7 @@ impl Reconcilers {
         Ok(())
     }
 
-    /// Shows what a row holds to those who would read it from its Workload.
+    /// Tells the reconcilers what a row holds, which they would otherwise read from its Workload.
     pub fn set_gpu_reservation(&mut self, name: &Name, reservation: Reservation) {
         for other in &mut self.others {
             if let Some((reconciler, _)) = other.driver.downcast::<GpuQuotaReconciler>() {
@@ -130,7 +130,8 @@ impl Reconcilers {
         of_other.or_else(|| Some((Author::Admission, self.control.next_report(Timestamp::MAX)?)))
     }
 
-    /// The others go before admission, since they make the Nodes that it decides on.
+    /// The next write of a reconciler other than admission. Those go first, since they make the Nodes that admission
+    /// decides on.
     fn next_of_others(
         &mut self,
         next: impl Fn(&mut Driver) -> Option<Write>,
@@ -162,12 +163,12 @@ impl Reconcilers {
         }
     }
 
-    /// Whether one of the others sets alarms for ever, as it does to sample use.
+    /// Whether a reconciler other than admission sets alarms for ever, as one that samples usage does.
     pub fn has_periodic(&self) -> bool {
         self.others.iter().any(|it| it.driver.reconciler().never_rests())
     }
 
-    /// The next alarm among the others that are periodic, or among those that are not.
+    /// The next alarm of the reconcilers other than admission, among those that are `periodic` or those that are not.
     pub fn next_alarm_of_others(&self, periodic: bool) -> Option<Timestamp> {
         let drivers = self.others.iter().map(|it| &it.driver);
         let drivers = drivers.filter(|it| it.reconciler().never_rests() == periodic);

@@ -7,7 +7,7 @@ use crate::{Error, SimulatedCluster};
 
 const INPUTS_PER_PROGRESS: usize = 4096;
 
-/// Some clusters that share one clock. It can own them in a `Vec`, or borrow a slice of them.
+/// Runs clusters that share one clock. It can own them in a `Vec`, or borrow a slice of them.
 #[derive(Clone)]
 pub struct Runner<Clusters = Vec<SimulatedCluster>> {
     now: Millis,
@@ -34,8 +34,8 @@ impl<Clusters: AsMut<[SimulatedCluster]>> Runner<Clusters> {
         self.clusters.as_mut()
     }
 
-    /// Runs up to and including `until`. Without it, each cluster stops when nothing more can
-    /// happen in it. `progress` hears how many of how many inputs have been applied.
+    /// Runs up to and including `until`. Without it, each cluster stops when nothing more can happen in it. `progress`
+    /// is called with the number of inputs that have been applied, and their total.
     pub fn run(
         &mut self,
         until: Option<SignedDuration>,

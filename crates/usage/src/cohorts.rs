@@ -15,7 +15,7 @@ use crate::quota::{reservation, with_flavor};
 #[derive(Clone, Default)]
 pub struct Cohorts {
     members: BTreeMap<MemberName, Member>,
-    /// By the name of the cohort, which need not exist as an object.
+    /// The members of each cohort, by its name. The cohort need not exist as an object.
     children: BTreeMap<String, BTreeSet<MemberName>>,
 }
 
@@ -28,12 +28,12 @@ pub enum MemberName {
 #[derive(Clone, PartialEq)]
 pub struct Member {
     parent: Option<String>,
-    /// By the name of the quota's line.
+    /// The member's quotas, by the name of the line.
     cells: BTreeMap<String, Cell>,
     has_waiting_jobs: bool,
 }
 
-/// One resource in one flavor, in thousandths.
+/// The quota, the limits and the use of one resource in one flavor, in thousandths.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Cell {
     nominal: i128,
@@ -42,7 +42,7 @@ struct Cell {
     used: i128,
 }
 
-/// How one queue stands to the rest of its cohort tree.
+/// What one queue lends to the rest of its cohort tree.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Lending {
     /// The cohort at the top of the tree.
@@ -52,13 +52,14 @@ pub struct Lending {
     pub(crate) loans: BTreeMap<String, Loan>,
 }
 
-/// One line of one queue, in thousandths.
+/// What one queue lends of one line of its quota, in thousandths.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Loan {
     pub lent: i64,
-    /// Whether the limits let any other queue borrow it.
+    /// Whether the limits let any other queue borrow this quota.
     pub is_offered: bool,
-    /// These two cover all that its quota is pooled with. What others never lend is left out.
+    /// The use of all that the queue's quota is pooled with, and `tree_quota` the quota of the same. What others never
+    /// lend is left out.
     pub tree_use: i64,
     pub tree_quota: i64,
 }
@@ -116,7 +117,8 @@ impl Lending {
 }
 
 impl Cohorts {
-    /// Returns the cohorts whose trees have changed. `member` is absent if it has gone.
+    /// Takes in a queue or a cohort, and returns the cohorts whose trees have changed. `member` is absent if it has
+    /// gone.
     pub fn set(&mut self, name: &MemberName, member: Option<Member>) -> Vec<String> {
         if self.members.get(name) == member.as_ref() {
             return Vec::new();
@@ -156,7 +158,7 @@ impl Cohorts {
         last
     }
 
-    /// Every queue under a root, by name.
+    /// What each queue under a root lends, with the queue's name.
     pub fn lending_under(&self, root: &str) -> Vec<(String, Lending)> {
         let top = MemberName::Cohort(root.into());
         let mut nodes = vec![Node { name: &top, member: self.members.get(&top), parent: 0 }];
@@ -185,16 +187,16 @@ impl Cohorts {
     }
 }
 
-/// One line throughout one tree, with Kueue's arithmetic. Each list is in the order of the nodes.
+/// One line of quota throughout one tree, pooled with Kueue's arithmetic. Each list is in the order of the nodes.
 #[derive(Clone)]
 struct Pool<'a> {
     nodes: &'a [Node<'a>],
     cells: Vec<Option<Cell>>,
-    /// What each could still lend to its parent.
+    /// What each node could still lend to its parent.
     spare: Vec<i128>,
-    /// What each takes from its parent.
+    /// What each node takes from its parent.
     borrowed: Vec<i128>,
-    /// The quota and the use of each, with what its children share.
+    /// The quota and the use of each node, with what its children share.
     totals: Vec<(i128, i128)>,
 }
 
@@ -269,7 +271,7 @@ impl<'a> Pool<'a> {
         lent
     }
 
-    /// For each node, whether some queue outside it both `asks` and is let through to its quota.
+    /// For each node, whether some queue outside it both `asks` and is allowed by the limits to borrow its quota.
     fn within_reach(
         &self,
         asks: impl Fn(&Member) -> bool,

@@ -6,8 +6,8 @@ use std::ops::{Add, AddAssign, Sub};
 use jiff::SignedDuration;
 use quotum_api::MILLI_PER_GPU;
 
-/// The steps in one GPU. A part of a GPU is a ratio of TFLOPS, and these are fine enough that its
-/// rounding does not show in a sum of GPU-hours.
+/// One GPU in fixed-point steps. A part of a GPU is a ratio of TFLOPS, and the steps are fine enough that its rounding
+/// does not show in a sum of GPU-hours.
 const ONE: i128 = 1_000_000_000_000_000;
 
 /// A length of time in milliseconds, or a moment that long after the start of a run.
@@ -100,7 +100,7 @@ impl Gpus {
         Self(amount.saturating_mul(ONE).saturating_add(per_gpu / 2) / per_gpu)
     }
 
-    /// The part of each GPU in `all` that these come to.
+    /// These GPUs as a fraction of each GPU in `all`.
     pub fn share_of(self, all: Self) -> Self {
         Self::from_ratio(self.0, all.0)
     }
@@ -131,13 +131,13 @@ impl GpuTime {
         in_ones(self.0) / time.0 as f64
     }
 
-    /// The part of `whole` that this is. Absent if that is nothing.
+    /// This time as a fraction of `whole`. Absent if `whole` is zero.
     pub fn share_of(self, whole: Self) -> Option<f64> {
         (whole > Self::ZERO).then(|| in_ones(self.0) / in_ones(whole.0))
     }
 }
 
-/// Whole numbers are converted apart, so that they stay exact.
+/// Converts fixed-point steps to a float. The whole part is converted separately, so that it stays exact.
 fn in_ones(steps: i128) -> f64 {
     (steps / ONE) as f64 + (steps % ONE) as f64 / ONE as f64
 }

@@ -57,7 +57,8 @@ struct Interval {
 enum Outcome {
     Kept,
     Lost,
-    /// The length is known and the time is a guess, so it makes nobody else borrow.
+    /// The run was evicted before it could be observed. Its length is known and its time is a guess, so it makes nobody
+    /// else count as borrowing.
     LostEarlier,
 }
 
@@ -81,7 +82,7 @@ impl HoldingLog {
         })
     }
 
-    /// Sets a queue's quota in each flavor. A flavor's first is taken to have always held.
+    /// Sets a queue's quota in each flavor. The first quota of a flavor is taken to have always applied.
     pub fn set_quotas(&mut self, queue: &str, quotas: &BTreeMap<&str, Gpus>, now: Millis) {
         for (&flavor, &gpus) in quotas {
             self.quotas.entry((queue.into(), flavor.into())).or_insert(vec![(Millis::MIN, gpus)]);
@@ -115,7 +116,7 @@ impl HoldingLog {
         }
     }
 
-    /// Adds runs that were evicted before anybody looked.
+    /// Adds runs that were evicted before they could be observed.
     pub fn lose_earlier(&mut self, job: u64, holdings: &[Holding], time: Range<Millis>) {
         for &holding in holdings {
             self.add(job, holding, time.clone(), Outcome::LostEarlier);

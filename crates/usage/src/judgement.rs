@@ -21,10 +21,10 @@ pub struct Judgement {
     pub peak: Amounts,
     pub p95: Amounts,
     pub mean: Amounts,
-    /// The share of the window, for the targeted resource that has least.
+    /// The share of the window that was observed, for the targeted resource of which the least was.
     pub observed: f64,
     pub verdict: Verdict,
-    /// Empty unless it was judged or a cut is announced.
+    /// The proposed amounts. Empty unless the quota was judged or a cut is announced.
     pub proposal: Amounts,
     pub plan: Plan,
     /// When to judge again, if nothing changes.
@@ -53,10 +53,10 @@ pub enum Plan {
     FollowsHardware,
     AtFloor,
     NotEnabled,
-    /// A person has had their say, and it holds until then.
+    /// A person has edited the quota, so no cut is announced before this time.
     Overruled(Timestamp),
     Scheduled(Timestamp),
-    /// It was announced for then, and waits for its watches or for enough of a window.
+    /// A cut was announced for this time, and waits for its watches to work or for enough of a window to be observed.
     Postponed(Timestamp),
 }
 
@@ -73,7 +73,7 @@ impl Judgement {
 }
 
 impl Record {
-    /// Announces or cancels a cut as need be, so the record has to be saved afterwards.
+    /// Judges a quota. This announces or cancels a cut as need be, so the record has to be saved afterwards.
     pub fn judge(
         &mut self,
         quota: &Quota,
@@ -222,7 +222,8 @@ impl Record {
 }
 
 impl Announcement {
-    /// A date can be reached by a clock that jumps, so the grace period has to be observed too.
+    /// The earliest time for the announced cut. A date can be reached by a clock that jumps, so the grace period has to
+    /// be observed too.
     fn earliest_cut(&self, now: Timestamp) -> Timestamp {
         let grace = millis(self.at.duration_until(self.due));
         let left = (grace - grace / 20).saturating_sub(self.observed_millis);
@@ -234,7 +235,7 @@ impl Announcement {
     }
 }
 
-/// A status holds whole seconds.
+/// Rounds a time up to a whole second, which is all that a status holds.
 fn next_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second() + i64::from(time.subsec_nanosecond() > 0))
         .unwrap_or(time)

@@ -7,8 +7,8 @@ use quotum_api::descriptor::Amounts;
 use crate::Record;
 
 impl Record {
-    /// Reads on from a record of format 1. `before_rollback` is what was stored in the present
-    /// format before a quotum that knows only format 1 began afresh beside it.
+    /// Converts a record of format 1 to the present format. `before_rollback` is what was stored in the present format,
+    /// before a release that knows only format 1 began a new record beside it.
     pub(crate) fn migrated(mut self, before_rollback: Option<Self>) -> Self {
         let saved = self.series.values().filter_map(|it| it.slices.last()).map(|it| it.end).max();
         if let Some((announced, saved)) = self.announced.as_mut().zip(saved) {

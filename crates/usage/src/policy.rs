@@ -21,7 +21,8 @@ pub struct Fault {
     pub message: String,
 }
 
-/// These come from the quota and the configuration, which a tenant cannot edit.
+/// The settings of rightsizing for one quota. They come from the quota and the configuration, which a tenant cannot
+/// edit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub is_enabled: bool,
@@ -29,7 +30,7 @@ pub struct Settings {
     pub window: SignedDuration,
     pub grace_period: SignedDuration,
     floor: Amounts,
-    /// Its own floor, which comes before the configured one.
+    /// The floor that is set on the quota itself, which overrides the configured one.
     own_floor: Amounts,
 }
 
@@ -48,7 +49,7 @@ pub(crate) enum Strategy {
     Standby,
 }
 
-/// People write these as annotations or as labels.
+/// The value of an annotation, or else of a label with the same key, since people write either.
 fn mark<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     [&meta.annotations, &meta.labels]
         .into_iter()
@@ -167,7 +168,7 @@ impl Policy {
         }
     }
 
-    /// In percent. Absent if the resource is exempt.
+    /// The target for a line of a quota, in percent. Absent if the resource is exempt.
     pub(crate) fn target(&self, key: &str) -> Option<i32> {
         let (resource, is_limit) = resource_of(key);
         let own = self.targets.requests_target_percent.get(resource).filter(|_| !is_limit);

@@ -19,7 +19,7 @@ pub(crate) fn to_quantity(key: &str, thousandths: i64) -> Quantity {
     }
 }
 
-/// A peak too large to count is short of nothing.
+/// Whether a peak is below `target` percent of the quota. One that is too large to count never is.
 pub(crate) fn falls_short(peak: i64, target: i32, quota: Quantity) -> bool {
     peak < i64::MAX && i128::from(peak) * 100 < i128::from(quota.ceil_milli()) * i128::from(target)
 }

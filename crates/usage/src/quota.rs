@@ -13,34 +13,34 @@ use serde_json::{Value, json};
 use crate::Lending;
 use crate::cohorts::Loan;
 
-/// Beyond this a history could outgrow its ConfigMap.
+/// The most lines of a quota whose use is recorded. With more, its history could outgrow its ConfigMap.
 const MAX_LINES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Quota {
-    /// By name, as in `requests.cpu`. A queue's names always end in their flavor.
+    /// The lines by name, as in `requests.cpu`. A queue's names always end in their flavor.
     pub(crate) lines: BTreeMap<String, Line>,
     pub has_waiting_jobs: bool,
     pub priority_class: Option<String>,
-    /// Present for a ClusterQueue in a cohort, once the rest of its tree has been looked at.
+    /// What the quota lends. Present for a ClusterQueue in a cohort, once the rest of its tree has been looked at.
     pub lending: Option<Lending>,
-    /// Whether a watch is down, so that its use is unknown.
+    /// Whether a watch is down, so that the quota's use is unknown.
     pub is_unwatched: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Line {
-    /// What a status calls it, if that is shorter than its name: a group's only flavor is left out.
+    /// The line's key in a status, if that is shorter than its name: a group's only flavor is left out.
     pub short_key: Option<String>,
     pub amount: Quantity,
-    /// Absent if nobody has said.
+    /// The present use. Absent if nobody has reported it.
     pub used: Option<Quantity>,
-    /// A JSON pointer.
+    /// The JSON pointer of the line's amount in the object.
     pub field: String,
     pub tie: Option<Tie>,
 }
 
-/// What a valid spec asks of a line, in terms of another's name.
+/// How a line has to compare with the named other line for the spec to be valid.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Tie {
     AtLeast(String),
@@ -62,7 +62,7 @@ impl Quota {
         Some(quota)
     }
 
-    /// By the keys of a status, as are all amounts that this crate takes or gives.
+    /// The quota's amounts by the keys of a status, as are all amounts that this crate takes or gives.
     pub fn amounts(&self) -> Amounts {
         self.keyed(&self.named_amounts())
     }
@@ -80,7 +80,8 @@ impl Quota {
         lines.find(|(_, it)| it.short_key.as_deref() == Some(key)).map_or(key, |(name, _)| name)
     }
 
-    /// From names to keys. A name without a flavor is not passed off as that of today's flavor.
+    /// Converts amounts by the names of lines to amounts by the keys of a status. A name without a flavor is not passed
+    /// off as that of today's flavor.
     pub(crate) fn keyed(&self, named: &Amounts) -> Amounts {
         let own =
             named.iter().filter(|(it, _)| self.lines.contains_key(*it) || self.name_of(it) == *it);

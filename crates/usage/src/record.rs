@@ -9,16 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Quota, Series, after};
 
-/// Every job is pending for a moment on its way in.
+/// How long jobs must have waited for that to count, since every job is pending for a moment on its way in.
 const LASTING_WAIT: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub quota_uid: String,
-    /// When its use was first known.
+    /// When the quota's use was first known.
     pub(crate) began: Option<Timestamp>,
-    /// As it was last seen. Every map here goes by the names of lines, which have their flavor.
+    /// The quota's amounts as they were last seen. Every map here goes by the names of lines, which have their flavor.
     pub(crate) quota: Amounts,
     pub(crate) highest: Amounts,
     pub(crate) before_cuts: Amounts,
@@ -34,7 +34,7 @@ pub struct Record {
     /// The last observation, unless a gap has begun since.
     #[serde(skip)]
     observed_at: Option<Timestamp>,
-    /// What a queue lends is included.
+    /// The use of each line over time, including what a queue lends.
     #[serde(rename = "use", with = "crate::stored")]
     pub(crate) series: BTreeMap<String, Series>,
     /// The use of a queue's whole cohort tree.
@@ -67,7 +67,7 @@ impl Record {
         Self { before_cuts: quota.named(before), last_cut: at, ..self }
     }
 
-    /// The highest amounts before any cut. Those that were cut stay when the quota drops them.
+    /// The highest amounts before any cut. Those that were cut are kept even when the quota no longer has the line.
     pub fn before_cuts(&self, quota: &Quota) -> Amounts {
         quota.keyed(&self.before_cuts)
     }
@@ -78,7 +78,8 @@ impl Record {
             && self.began.is_some_and(|ours| other.began.is_none_or(|theirs| ours < theirs))
     }
 
-    /// To be called at every change of the quota. Returns whether it has to be judged and saved now.
+    /// Records the quota's amounts and use, and has to be called at every change of them. Returns whether the quota has
+    /// to be judged and saved now.
     pub fn observe(&mut self, quota: &Quota, window: SignedDuration, now: Timestamp) -> bool {
         let mut is_urgent = self.note_amounts(quota, now);
         if quota.is_unwatched {
@@ -118,7 +119,7 @@ impl Record {
         is_urgent
     }
 
-    /// Nothing is known of the time after `since`, until the next observation.
+    /// Records that nothing is known of the time after `since`, until the next observation.
     pub fn begin_gap(&mut self, since: Timestamp) {
         for series in self.series.values_mut().chain(self.cohort_use.values_mut()) {
             series.close_at(since.as_millisecond());
@@ -129,7 +130,7 @@ impl Record {
         self.announced.take_if(|it| it.at > since);
     }
 
-    /// Nobody watches from now on, and no cut is due.
+    /// Records that nobody watches from now on, and cancels any announced cut.
     pub fn pause(&mut self, now: Timestamp) {
         self.begin_gap(now);
         self.announced = None;
@@ -139,7 +140,7 @@ impl Record {
         self.announced.is_some()
     }
 
-    /// Brings back to `now` whatever a clock that was ahead has dated later.
+    /// Moves back to `now` every time that a clock which was ahead has recorded.
     pub(crate) fn rewind_to(&mut self, now: Timestamp) {
         if let Some(early) = self.announced.as_mut().filter(|it| it.at > now) {
             (early.at, early.due) = (now, after(now, early.at.duration_until(early.due)));
@@ -151,7 +152,8 @@ impl Record {
         }
     }
 
-    /// `time` may lie before the last observation, which takes back what was counted since.
+    /// Counts the time up to `time` as observed grace period. It may lie before the last observation, which takes back
+    /// what was counted since.
     fn count_grace_until(&mut self, time: Timestamp) {
         if let (Some(last), Some(announced)) = (self.observed_at.take(), &mut self.announced) {
             let more = time.as_millisecond() - last.as_millisecond();
@@ -159,7 +161,7 @@ impl Record {
         }
     }
 
-    /// Returns whether they have changed.
+    /// Records the quota's amounts, and returns whether they have changed.
     fn note_amounts(&mut self, quota: &Quota, now: Timestamp) -> bool {
         let is_same = |record: &Self| {
             quota.lines.iter().map(|(name, line)| (name, &line.amount)).eq(&record.quota)

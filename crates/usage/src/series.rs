@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 
 pub(crate) const MAX_SLICES: usize = 128;
 const SLICES_AFTER_MERGING: usize = 64;
-/// A merged slice with more amounts than this sorts them into bins.
+/// The most distinct amounts that a merged slice keeps exactly. With more, it sorts them into bins.
 const EXACT_LEVELS: usize = 8;
 const BINS: u64 = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Series {
     pub(crate) slices: Vec<Slice>,
-    /// The last slice is the present use.
+    /// Whether the last slice is the present use.
     pub(crate) is_open: bool,
 }
 
@@ -24,7 +24,7 @@ pub(crate) struct Slice {
     pub start: i64,
     pub end: i64,
     pub peak: i64,
-    /// Absent if use was at its peak throughout.
+    /// How use varied within the slice. Absent if it was at its peak throughout.
     pub spread: Option<Box<Spread>>,
 }
 
@@ -35,7 +35,7 @@ pub(crate) struct Spread {
     pub levels: Vec<(i64, i64)>,
 }
 
-/// Over the time that was observed.
+/// The peak, the 95th percentile and the mean of use, over the time that was observed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figures {
     pub observed: f64,
@@ -58,7 +58,7 @@ impl Slice {
         self.spread.as_ref().map_or(self.peak as f64, |it| it.mean)
     }
 
-    /// Its time after `end` was not observed. Its peak still counts.
+    /// Ends the slice at `end`, since the time after that was not observed. Its peak still counts.
     fn shorten_to(&mut self, end: i64) {
         let length = self.end - self.start;
         (self.start, self.end) = (self.start.min(end), self.end.min(end));
@@ -69,7 +69,7 @@ impl Slice {
         }
     }
 
-    /// Absent if it lies before `from`.
+    /// The share of the slice that lies after `from`. Absent if all of it lies before.
     fn share_after(&self, from: i64) -> Option<f64> {
         match self.start >= from {
             true => Some(1.0),
@@ -96,7 +96,7 @@ impl Slice {
     }
 }
 
-/// Neighbours in one bin become one level, at the higher amount.
+/// Joins neighbouring levels that are in one bin into one level, at the higher amount.
 fn join(levels: &mut Vec<(i64, i64)>, bin: impl Fn(i64) -> i64) {
     levels.dedup_by(|lower, higher| {
         let is_same = bin(lower.0) == bin(higher.0);
@@ -106,7 +106,7 @@ fn join(levels: &mut Vec<(i64, i64)>, bin: impl Fn(i64) -> i64) {
 }
 
 impl Series {
-    /// Use is `amount` from now on, or unknown. Returns whether that is a new peak for the window.
+    /// Records that use is `amount` from now on, or unknown. Returns whether that is a new peak for the window.
     pub fn record(&mut self, now: i64, amount: Option<i64>, window: i64) -> bool {
         let now = self.advance(now, window);
         let present = self.slices.last().filter(|_| self.is_open).map(|it| it.peak);
@@ -125,7 +125,7 @@ impl Series {
         is_new_peak
     }
 
-    /// Nothing has changed until now. Returns the time, which never runs backwards.
+    /// Records that nothing has changed until `now`. Returns the time, which never runs backwards.
     pub fn advance(&mut self, now: i64, window: i64) -> i64 {
         let Some(last) = self.slices.last_mut() else { return now };
         let now = now.max(last.end);
@@ -146,7 +146,7 @@ impl Series {
         self.slices.partition_point(|it| it.share_after(now - window).is_none())
     }
 
-    /// Use is known up to `end` and no further. Later peaks count as if they had been at `end`.
+    /// Records that use is known up to `end` and no further. Later peaks count as if they had been at `end`.
     pub(crate) fn close_at(&mut self, end: i64) {
         let was_open = std::mem::take(&mut self.is_open);
         if let Some(last) = self.slices.last_mut().filter(|_| was_open) {
@@ -155,7 +155,7 @@ impl Series {
         self.slices.iter_mut().filter(|it| it.end > end).for_each(|it| it.shorten_to(end));
     }
 
-    /// Goes on with another series, which is believed where the two overlap.
+    /// Appends a later series, which takes precedence where the two overlap.
     pub(crate) fn append(&mut self, later: Self) {
         let Some(first) = later.slices.first() else { return };
         self.close_at(first.start);
@@ -165,7 +165,7 @@ impl Series {
         }
     }
 
-    /// A slice that straddles `from` counts in proportion, and its peak in full.
+    /// The figures of the time after `from`. A slice that straddles `from` counts in proportion, and its peak in full.
     pub fn figures(&self, from: i64) -> Option<Figures> {
         let slices = || self.slices.iter().filter_map(|it| Some((it, it.share_after(from)?)));
         let peak = slices().map(|(it, _)| it.peak).max()?;
@@ -198,8 +198,9 @@ impl Series {
         }
     }
 
-    /// A window that holds a slice holds every later one too. Once those have spent a twentieth of
-    /// the window at some amount or above, nothing below it in that slice can be the p95.
+    /// Drops the levels that can no longer be the 95th percentile. A window that holds a slice holds every later one
+    /// too. Once those have spent a twentieth of the window at some amount or above, nothing below it in that slice can
+    /// be the p95.
     fn drop_levels_that_cannot_matter(&mut self, window: i64) {
         let (mut later, mut length) = (BTreeMap::<i64, i64>::new(), 0);
         let enough = window / 20 + 1;

@@ -9,15 +9,16 @@ use serde::{Deserialize, Deserializer, Serializer};
 use crate::series::{MAX_SLICES, Slice, Spread};
 use crate::{Record, Series};
 
-/// A ConfigMap holds 1 MiB.
+/// The size limit for a stored record, since a ConfigMap holds 1 MiB.
 const MAX_BYTES: usize = 900 * 1024;
-/// No timestamp is later.
+/// A bound on times in milliseconds, which no timestamp exceeds.
 const LATEST_MILLIS: i64 = 1 << 48;
 const EARLIEST_MILLIS: i64 = -(1 << 48);
 
 impl Record {
     pub const FORMAT: u32 = 2;
-    /// Each format has a key of its own, so a quotum that cannot read it does not overwrite it.
+    /// The key of the record in its ConfigMap. Each format has a key of its own, so a release that cannot read it does
+    /// not overwrite it.
     pub const KEY: &str = "record.2";
     pub const KEY_OF_FORMAT_1: &str = "record";
 
@@ -57,11 +58,11 @@ impl Record {
     }
 }
 
-/// Why a stored record gives nothing to go on from.
+/// Why a stored record cannot be used.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unread {
     Damaged(String),
-    /// A later quotum wrote it, in this format.
+    /// A later release wrote the record, in this format.
     Newer(u32),
 }
 

@@ -14,11 +14,11 @@ use crate::job_status::{JobStatus, job_status, played_as, status_once_started, w
 
 pub struct Forecast {
     pub start: Start,
-    /// The least certain guess among the jobs that finish before then.
+    /// The least certain guess among the run times of the jobs that finish before the start.
     pub assumption: Assumption,
     /// The running jobs for whose end there is no guess, and which are taken to run for ever.
     pub endless_jobs: usize,
-    /// The jobs that are evicted for it.
+    /// The jobs that are evicted to make room for this one.
     pub victims: Vec<Name>,
 }
 
@@ -48,8 +48,8 @@ impl Assumption {
     }
 }
 
-/// Runs a cluster on until the job starts or never will. That leaves it fit for nothing else, so a
-/// caller with more questions passes a clone.
+/// Runs a cluster until the job starts or never will. That uses the cluster up, so a caller with more questions passes
+/// a clone.
 pub fn forecast(mut cluster: SimulatedCluster, key: &Key) -> Result<Forecast, Error> {
     let (now, workload) = (cluster.clock().now, workload_of(&cluster, key));
     cluster.drop_arrivals();
@@ -104,7 +104,8 @@ fn guess_run_times(cluster: &mut SimulatedCluster) -> (Vec<(Key, Assumption)>, u
     (guesses, endless)
 }
 
-/// A job's limit, or else the median of its queue's runs that lasted longer than it has so far.
+/// Guesses a job's run time: its time limit, or else the median of its queue's runs that lasted longer than it has so
+/// far.
 fn guess(
     cluster: &SimulatedCluster,
     key: &Key,

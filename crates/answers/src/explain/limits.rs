@@ -65,7 +65,7 @@ pub fn describe(control: &Control, id: WorkloadId, wait: &Wait, answer: &mut Exp
         .unwrap_or_default();
 }
 
-/// The limits that keep a workload waiting, in one sentence. Absent where no limit binds.
+/// The limits that keep a workload waiting, in one sentence. Absent if no limit holds it back.
 pub fn in_plain_words(control: &Control, id: WorkloadId, why: &WaitReason) -> Option<String> {
     let WaitReason::Quota(wait) = why else { return None };
     let queue = control.capacity().workload(id)?.queue()?;

@@ -16,7 +16,7 @@ use crate::{Error, seconds};
 use forecast::{Start, forecast};
 pub(crate) use limits::in_plain_words;
 
-/// Explains the job, pod or Workload of a name. The forecast uses the cluster up.
+/// Explains the job, pod or Workload with this name. The forecast uses the cluster up.
 pub fn explain(cluster: SimulatedCluster, name: &Name) -> Result<Explanation, Error> {
     match find(&cluster, name) {
         Some(key) => explain_key(cluster, &key),

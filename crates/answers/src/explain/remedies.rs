@@ -13,10 +13,10 @@ use quotum_views::{Edit, Explanation, Remedy};
 
 use crate::names;
 
-/// More steps than any cluster has.
+/// The upper bound of a search for a raise, in steps. It is more than any cluster has.
 const PLENTY: i128 = 1 << 32;
 
-/// A figure that could be raised.
+/// A quota or a limit that could be raised.
 #[derive(Clone, Copy, PartialEq)]
 enum Setting {
     Nominal(FlavorResource),
@@ -61,7 +61,7 @@ pub fn find(
     all.into_iter().flatten().collect()
 }
 
-/// The least of `1..=most` that works, given that `most` does. Beyond 64 it is right to 2%.
+/// The least number in `1..=most` that `works`, given that `most` does. Above 64 it is accurate to 2%.
 fn least(most: i128, works: impl Fn(i128) -> bool) -> i128 {
     let (mut low, mut high) = (0, most);
     while high - low > (high / 64).max(1) {
@@ -76,14 +76,15 @@ fn least(most: i128, works: impl Fn(i128) -> bool) -> i128 {
 }
 
 impl RemedySearch<'_> {
-    /// The evictions that it takes to start after a change. Absent if the workload does not start.
+    /// How many evictions the workload needs in order to start after a change. Absent if it does not start.
     fn cost(&self, change: impl FnOnce(&mut Engine)) -> Option<u64> {
         let mut engine = Engine::clone(self.control.capacity());
         change(&mut engine);
         engine.cost_of_start(self.id, self.now)
     }
 
-    /// Raises every setting by plenty, and then lowers each as far as it will go.
+    /// Finds raises of one kind of setting that start the workload. It raises every one by `PLENTY`, and then lowers
+    /// each as far as it will go.
     fn raise(&self, wait: &Wait, setting: fn(FlavorResource) -> Setting) -> Option<Remedy> {
         let missing = |pair: FlavorResource| {
             let amounts =
@@ -215,7 +216,7 @@ impl RemedySearch<'_> {
         }
     }
 
-    /// One of a thing, or a gibibyte.
+    /// The step in which a setting is raised: one unit, or a gibibyte for bytes.
     fn step(&self, setting: Setting) -> Amount {
         let unit = self.unit(setting);
         let is_bytes = Resource::of(&unit).unit == Unit::Byte;
@@ -258,7 +259,8 @@ impl RemedySearch<'_> {
         Edit { from, to, ..edit }
     }
 
-    /// Only the priorities just above those of other workloads can make a difference.
+    /// Finds a priority at which the workload would start. Only the priorities just above those of other workloads can
+    /// make a difference.
     fn priority(&self, job: &Explanation) -> Option<Remedy> {
         let (engine, own) = (self.control.capacity(), self.workload.priority);
         let others = self

@@ -104,7 +104,7 @@ fn refuse_what_cannot_be_applied(scenario: &Scenario) -> Result<(), Error> {
     Ok(())
 }
 
-/// The whole log without the change, and with it from the moment on.
+/// Compares two runs of the whole job log: one without the change, and one with it from the moment on.
 fn compare(scenario: &Scenario, when: When) -> Result<Vec<Comparison>, Error> {
     let figures = |mut cluster: SimulatedCluster| {
         cluster.run(None)?;

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{names, quantity};
 
-/// The kind and name of an object, a resource, a flavor and a field.
+/// What a figure is about: the kind and name of an object, a resource, a flavor and a field.
 pub type Subject = (&'static str, String, Option<String>, Option<String>, String);
 
 const POLICIES: [&str; 6] = [
@@ -32,7 +32,7 @@ fn text_of(value: &Value) -> String {
 pub struct ClusterState {
     pub running: BTreeMap<String, i64>,
     pub figures: BTreeMap<Subject, String>,
-    /// The rest of each queue's spec, which is news only if the queue is there before and after.
+    /// The rest of each queue's spec, which is compared only if the queue exists both before and after.
     pub policies: BTreeMap<Key, BTreeMap<Subject, String>>,
     pub never_start: BTreeSet<String>,
     pub inactive: BTreeSet<String>,
@@ -132,8 +132,8 @@ impl ClusterState {
         }
     }
 
-    /// Finds the jobs and rows that can never start. Equal ones in a queue fare alike, so only one
-    /// of each shape is asked about.
+    /// Finds the jobs and rows that can never start. Equal ones in a queue get the same answer, so only one of each
+    /// shape is asked about.
     fn add_jobs_that_never_start(&mut self, cluster: &mut SimulatedCluster) {
         let mut never_fits = HashMap::new();
         for id in cluster.control().lifecycle().ids().collect::<Vec<_>>() {

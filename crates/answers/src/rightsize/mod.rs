@@ -24,15 +24,15 @@ const DEFAULT_TARGET: u8 = 80;
 #[derive(Clone, Default)]
 pub struct RightsizeQuestion {
     pub start: Option<Timestamp>,
-    /// When to judge. Without it, a job log is judged at its last submission, before it drains.
+    /// When to judge. By default a job log is judged at its last submission, before its queues drain.
     pub until: Option<SignedDuration>,
-    /// The observation window. It takes the place of every other setting.
+    /// The observation window. It overrides every other setting of the window.
     pub window: Option<SignedDuration>,
     /// The target percentage for the GPUs of ClusterQueues that have no descriptor.
     pub target: Option<u8>,
     /// The namespace of the descriptors.
     pub namespace: Option<String>,
-    /// Names of quotas. Without any, all are meant.
+    /// The names of the quotas to judge. If there are none, all are judged.
     pub quotas: Vec<String>,
 }
 

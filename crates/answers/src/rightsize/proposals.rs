@@ -15,9 +15,9 @@ use serde_json::Value;
 
 use super::RightsizeQuestion;
 
-/// Why a quota is reported on, and gets no patch.
+/// The reasons for which a quota is reported on, and gets no patch.
 const NEVER_CUT: [&str; 2] = ["ReportedOnly", "FollowsHardware"];
-/// The faults that are not the descriptor's, and leave its status about the same quota.
+/// The reasons of faults that are not the descriptor's own, and after which its status is still about the same quota.
 const PASSING_FAULTS: [&str; 2] = ["HistoryTooNew", "WatchDown"];
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub struct Patch {
     pub kind: Kind,
     /// A merge patch that names its object.
     pub value: Value,
-    /// The version of the object that it was made for.
+    /// The version of the object that the patch was made for.
     pub resource_version: Value,
 }
 
@@ -42,7 +42,8 @@ impl Patch {
     }
 }
 
-/// Unless cuts `are_live`, nothing is said of why none is scheduled.
+/// Reads the proposals from the descriptors' statuses. Unless cuts `are_live`, nothing is said of why none is
+/// scheduled.
 pub(super) fn read(objects: &[Value], question: &RightsizeQuestion, are_live: bool) -> Proposals {
     let (mut descriptors, mut quotas) = (Vec::new(), HashMap::<Key, _>::default());
     for value in objects {

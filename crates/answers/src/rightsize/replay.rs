@@ -13,12 +13,12 @@ use crate::{Error, summary};
 
 struct Replay {
     queues: Vec<QueueSummary>,
-    /// For each queue that is in a cohort, the top of its tree.
+    /// The root of the cohort tree of each queue that is in a cohort.
     roots: BTreeMap<String, String>,
 }
 
-/// A harmful proposal gives way to the one from `judge_whole_log`, and that one to the present
-/// quota.
+/// Takes back the proposals that a replay shows to harm jobs. A harmful proposal gives way to the one from
+/// `judge_whole_log`, and that one to the present quota.
 pub(super) fn keep_harmless(
     proposals: &mut Proposals,
     scenario: &Scenario,
@@ -52,7 +52,7 @@ pub(super) fn keep_harmless(
     }
 }
 
-/// By the queue that is cut, the harm that it is blamed for. A harmed queue's own cut is blamed
+/// The harm that each cut is blamed for, by the name of the queue that is cut. A harmed queue's own cut is blamed
 /// first, then those of its cohort tree, and then all: a namespace's quota can span trees.
 fn blame(proposals: &Proposals, roots: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let cut: BTreeSet<_> = proposals.cuts.iter().map(Patch::name).collect();

@@ -15,12 +15,12 @@ use quotum_reconcile::{Key, Name};
 
 use crate::{Amounts, Machine, Offer, Plan, Settings, Taint};
 
-/// The DaemonSet controller tolerates the taints with this prefix for every pod that it makes.
+/// The prefix of the taints that the DaemonSet controller tolerates for every pod that it makes.
 const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
 #[derive(Clone, Default)]
 struct NodeRecord {
-    /// The machine, and what a DaemonSet chooses it by. Absent once the Node is deleted.
+    /// The machine as last seen, and the Node as a DaemonSet's filter sees it. Absent once the Node is deleted.
     seen: Option<(Machine, Node)>,
     counted: Option<Machine>,
     taken: Amounts,
@@ -41,7 +41,7 @@ pub struct Hardware {
     pods: HashMap<Name, DaemonPod>,
     pods_on: HashMap<Arc<str>, BTreeSet<Name>>,
     stale: BTreeSet<Arc<str>>,
-    /// Since when each of these Nodes has offered less than is counted.
+    /// The Nodes that offer less than is counted, each with the time since which it has.
     losing: BTreeMap<Arc<str>, Timestamp>,
 }
 
@@ -114,7 +114,7 @@ impl Hardware {
         }
     }
 
-    /// When the oldest loss will have lasted.
+    /// When the oldest loss of capacity will have lasted long enough for quota to shrink.
     pub(super) fn next_shrink(&self, settings: &Settings) -> Option<Timestamp> {
         self.losing.values().min()?.checked_add(settings.shrink_after).ok()
     }
@@ -152,7 +152,8 @@ impl Hardware {
         has_changed
     }
 
-    /// A DaemonSet takes what its pod on the Node asks for, or before there is one, what it will.
+    /// What DaemonSets take of a Node. Each takes what its pod on the Node asks for or, before there is one, what its
+    /// template does.
     fn taken_of(&self, name: &str, node: &Node) -> Amounts {
         let bound = self.daemon_sets.iter().filter(|(_, it)| it.0.exclusion(node).is_none());
         let mut by_set: BTreeMap<_, _> = bound.map(|(set, it)| (set, &it.1)).collect();

@@ -45,9 +45,10 @@ pub struct BootstrapReconciler {
     plan: Result<Plan, StopReason>,
     /// The objects that should exist, apart from LocalQueues, of which there are many.
     wanted: BTreeMap<Key, Wanted>,
-    /// How the conversion of the config map went, under `Unmanaged`.
+    /// The condition that reports on the conversion of the config map, while the component is `Unmanaged`.
     conversion: Option<ConditionText>,
-    /// The queues that an earlier leader left, and since when. What it saw of the Nodes is lost.
+    /// The queues that an earlier leader left, and when this one took over. They do not shrink at once, since what that
+    /// leader saw of the Nodes is lost.
     inherited: Option<(BTreeSet<Key>, Timestamp)>,
     refused: BTreeSet<Key>,
     needs_report: bool,

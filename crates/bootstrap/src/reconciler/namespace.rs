@@ -8,7 +8,7 @@ use quotum_api::platform::is_managed;
 use quotum_api::platform::names::{MANAGED_LABELS, TEAM_LABEL};
 use serde_json::{Value, json};
 
-/// Names the label that the bootstrap added, which goes when the person's own does.
+/// The annotation that names the label which the bootstrap added. That label is removed when the person's own is.
 const ADDED_LABEL: &str = "quotum.dev/added-label";
 
 #[derive(Clone, PartialEq)]

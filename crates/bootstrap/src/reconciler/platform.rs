@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use super::record::{component_labels, is_hands_off};
 use crate::Settings;
 
-/// The namespaces of Open Data Hub and of OpenShift AI. A tenant's config map must not count.
+/// The namespaces in which to look for the config map: those of Open Data Hub and of OpenShift AI. A tenant's config
+/// map must not count.
 const APPLICATIONS_NAMESPACES: [&str; 2] = ["opendatahub", "redhat-ods-applications"];
 const EVERYONE: &str = "system:authenticated";
 
@@ -88,7 +89,7 @@ impl Platform {
         !self.operators.is_empty()
     }
 
-    /// The namespace and the text of the config map that counts.
+    /// The namespace and the text of the config map that is used.
     pub fn config_map(&self, settings: &Settings, own_namespace: &str) -> Option<(&str, &str)> {
         let find = |namespace: &str| self.config_maps.get_key_value(namespace);
         let found = match &settings.applications_namespace {

@@ -15,14 +15,14 @@ use crate::Draft;
 
 /// The annotation with a digest of the spec that was last written.
 const DIGEST: &str = "quotum.dev/bootstrap-digest";
-/// The generation that the last write led to. The operator's CRD may prune or default that spec.
+/// The annotation with the generation that the last write led to. The operator's CRD may prune or default that spec.
 const GENERATION: &str = "quotum.dev/bootstrap-generation";
 
 /// Who maintains an object.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Maintainer {
     Bootstrap,
-    /// A person has just changed it, and it still has the bootstrap's marks.
+    /// A person has just changed the object, and it still has the bootstrap's annotations.
     Editor,
     Person,
 }
@@ -31,9 +31,9 @@ pub(super) enum Maintainer {
 pub(super) struct Record {
     pub maintainer: Maintainer,
     pub is_deleting: bool,
-    /// The objects that it needs.
+    /// The objects that this one refers to.
     pub refers_to: Vec<Key>,
-    /// Whether it can only be replaced, as is so for a flavor with a Topology.
+    /// Whether the object cannot be edited and has to be replaced, as is so for a flavor with a Topology.
     pub is_frozen: bool,
     pub follows_hardware: bool,
     written: String,
@@ -108,7 +108,7 @@ pub(super) fn component_labels() -> Value {
     COMPONENT_LABELS.into_iter().collect()
 }
 
-/// Takes the bootstrap's marks off, so that the object stays a person's even if the edit is undone.
+/// Removes the bootstrap's annotations, so that the object stays a person's even if the edit is undone.
 pub(super) fn hand_over() -> Change {
     let marks = json!({DIGEST: null, GENERATION: null, FOLLOWS_HARDWARE: null, MANAGED_ANNOTATION: "false"});
     Change::Patch(json!({"metadata": {"annotations": marks}}))

@@ -42,7 +42,7 @@ fn no(reason: &'static str, message: impl Into<String>) -> ConditionText {
     ConditionText { holds: false, ..yes(reason, message) }
 }
 
-/// The items in a list, if there are any.
+/// Joins the first few items with commas, and counts the rest. Absent if there are none.
 fn list(all: impl Iterator<Item = impl Display>) -> Option<String> {
     let all: Vec<_> = all.map(|it| it.to_string()).collect();
     match all.split_at_checked(NAMES_PER_MESSAGE).filter(|(_, rest)| !rest.is_empty()) {

@@ -130,7 +130,7 @@ impl Reconciler for KubeletReconciler {
         }
     }
 
-    /// Leases are not watched, and a heartbeat that fails is followed by the next.
+    /// Whether the write was to a Lease. Leases are not watched, and a heartbeat that fails is followed by the next.
     fn is_final(&mut self, target: &Key, _: &Outcome, _: Timestamp) -> bool {
         target.kind == Kind::Lease
     }

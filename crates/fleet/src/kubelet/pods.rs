@@ -36,7 +36,7 @@ pub(super) struct PodRecord {
     started: Option<Timestamp>,
     has_ended: bool,
     is_ready: bool,
-    /// When it was told to stop, and when it has to have.
+    /// When the pod was told to stop, and when its grace period ends.
     deletion: Option<(Timestamp, Timestamp)>,
     /// The name and image of each init container.
     init_containers: Vec<(String, String)>,
@@ -104,7 +104,7 @@ impl PodRecord {
         (!self.is_ready && self.deletion.is_none()).then(|| self.status(None, context.now))
     }
 
-    /// The status of a running pod, unless its containers have an exit code.
+    /// The write of the pod's status: running, or ended if there is an exit code.
     fn status(&self, exit_code: Option<i32>, now: Timestamp) -> Change {
         let (started, now) = (format!("{:.0}", self.started.unwrap_or(now)), format!("{now:.0}"));
         let ended = |code: i32, at: &str| {

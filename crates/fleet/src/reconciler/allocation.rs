@@ -139,7 +139,7 @@ impl FleetReconciler {
         binding.slot < group.profile.nodes_per_rack() && self.bound_node(binding).is_some_and(fits)
     }
 
-    /// Whether its Node shows nothing of the binding any more, so that it may be cleared.
+    /// Whether the binding's Node shows nothing of it any more, so that it may be cleared.
     pub(super) fn is_vacated(&self, binding: &Binding) -> bool {
         self.bound_node(binding).is_none_or(|node| match node.digest.is_virtual {
             true => self.slot_for(&binding.node).is_some(),

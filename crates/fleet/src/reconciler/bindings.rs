@@ -12,7 +12,7 @@ pub(super) struct Binding {
     pub slot: i32,
     pub node: Name,
     pub node_uid: Arc<str>,
-    /// Whether the rack shows it. Until then it is a reservation of the slot and the Node.
+    /// Whether the rack shows the binding. Until then it is a reservation of the slot and the Node.
     pub is_written: bool,
 }
 

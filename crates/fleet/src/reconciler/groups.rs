@@ -17,7 +17,7 @@ use crate::{Group, Plan};
 pub(super) struct GroupState {
     pub group: Arc<Group>,
     pub inventory: Name,
-    /// What a bound Node says of its hardware.
+    /// The labels that describe the hardware of a bound Node.
     pub labels: Labels,
     /// The names of its racks, by index.
     pub racks: Vec<Name>,
@@ -60,7 +60,7 @@ impl GroupState {
     }
 }
 
-/// The admitted groups. A set of them is a mask of their positions.
+/// The admitted groups. A set of them is written as a bit mask of their positions.
 #[derive(Clone, Default)]
 pub(super) struct Groups {
     all: Vec<GroupState>,
@@ -89,7 +89,7 @@ impl Groups {
         self.locations.get(rack).copied()
     }
 
-    /// Takes the groups of a new plan. No Node waits afterwards.
+    /// Replaces the groups with those of a new plan. Their lists of waiting Nodes start empty.
     pub fn rebuild(&mut self, plan: &Plan) {
         let mut old = std::mem::take(&mut self.all);
         for group in plan.values().flat_map(|inventory| inventory.admitted_groups()) {
@@ -136,7 +136,7 @@ impl Groups {
         *fingerprints.entry(index).or_insert_with(|| fingerprint(&group.render(index)))
     }
 
-    /// Saves a rendering when the caller has just made one.
+    /// Stores a rack's fingerprint when the caller has just rendered the rack, which saves rendering it again.
     pub fn set_fingerprint(
         &mut self,
         RackLocation { group, index }: RackLocation,

@@ -148,7 +148,8 @@ impl Reconciler for FleetReconciler {
         }
     }
 
-    /// Upstream's CRD drops a policy's conditions, so no retry would ever change anything.
+    /// Whether a write of a policy's status changed nothing. Upstream's CRD drops a policy's conditions, so no retry
+    /// would ever change anything.
     fn is_final(&mut self, target: &Key, outcome: &Outcome, _: Timestamp) -> bool {
         let is_dropped = target.kind == Kind::SgpuRuntimePolicy && *outcome == Outcome::Unchanged;
         if is_dropped && let Some(policy) = self.policies.get_mut(&target.name) {

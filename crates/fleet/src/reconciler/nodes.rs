@@ -20,7 +20,7 @@ use super::virtual_nodes;
 use crate::Assignment;
 use crate::labels::{Labels, SIMULATED, describes_hardware};
 
-/// The resources that we may set, GPUs first. Only a virtual Node gets the others from us.
+/// The resources that quotum may set on a Node, GPUs first. Only a virtual Node gets the others from quotum.
 pub(super) const RESOURCES: [&str; 3] = [NVIDIA_GPU, "cpu", "memory"];
 /// Amounts of [`RESOURCES`], in that order and in whole units.
 pub(super) type Amounts = [Option<i64>; 3];
@@ -28,9 +28,9 @@ pub(super) type Amounts = [Option<i64>; 3];
 /// Which groups a Node could join.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Eligibility {
-    /// The groups that the Node matches.
+    /// The groups that the Node matches, as a bit mask.
     pub groups: u64,
-    /// Whether it has no slot, and none that is meant for it.
+    /// Whether the Node has no slot, and none that is meant for it.
     pub is_free: bool,
 }
 
@@ -48,7 +48,7 @@ impl Eligibility {
 #[derive(Clone)]
 pub(super) struct NodeRecord {
     pub digest: NodeDigest,
-    /// The groups under which it is counted, if it is.
+    /// The groups under which the Node is counted, if it is.
     pub eligibility: Option<Eligibility>,
     pub projection: Projection,
 }
@@ -60,8 +60,8 @@ pub(super) struct NodeDigest {
     pub is_virtual: bool,
     pub is_deleting: bool,
     pub has_kubelet: bool,
-    /// The labels that selectors see, if it is eligible. Ours are not among them, or a binding
-    /// could undo its own reason.
+    /// The labels that selectors see, if the Node is eligible. Those that quotum sets are left out, or binding a Node
+    /// could make it stop matching.
     pub selectable_labels: Option<Labels>,
     /// The labels that describe its GPUs, whoever set them.
     pub hardware: Arc<Labels>,
@@ -70,7 +70,7 @@ pub(super) struct NodeDigest {
     pub assignment: Option<Box<str>>,
     pub capacity: Amounts,
     pub allocatable: Amounts,
-    /// The taints of a new virtual Node, less the one that it was given for being new.
+    /// The taints of a new virtual Node, without the `not-ready` taint that it was given for being new.
     pub taints_once_ready: Option<Vec<Taint>>,
 }
 
@@ -100,7 +100,7 @@ impl NodeDigest {
 pub(super) struct Nodes {
     records: HashMap<Name, Box<NodeRecord>>,
     counts: BTreeMap<Eligibility, i32>,
-    /// The groups whose counts have changed.
+    /// The groups whose counts have changed, as a bit mask.
     recounted: u64,
     /// Shared sets of labels, since the Nodes of one group have the same.
     label_sets: Vec<Arc<Labels>>,
@@ -209,7 +209,8 @@ impl Nodes {
     }
 
     fn share(&mut self, labels: Vec<(&String, &String)>) -> Arc<Labels> {
-        /// Each real GPU node has a timestamp of its own, and these would make the search long.
+        /// The most sets of labels that are kept. Each real GPU node has a timestamp label of its own, and those sets
+        /// would make the search long.
         const MAX_SETS: usize = 128;
         if let Some(set) = self.label_sets.iter().find(|set| set.iter().eq(labels.iter().copied()))
         {

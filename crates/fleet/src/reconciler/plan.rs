@@ -12,7 +12,7 @@ use super::{FleetReconciler, virtual_nodes};
 #[derive(Clone, Copy)]
 pub(super) enum Disposition {
     Wanted(RackLocation),
-    /// Its inventory or profile is at fault, or it is somebody else's. Its bindings stand.
+    /// The rack's inventory or profile is at fault, or the rack is somebody else's. Its bindings stay as they are.
     Unmanaged,
     Unwanted,
 }
@@ -71,7 +71,7 @@ impl FleetReconciler {
         groups.flat_map(|it| &it.racks).chain(owned.into_iter().flatten()).cloned().collect()
     }
 
-    /// Marks all of an inventory: virtual Nodes first, so that a rack is made with its bindings.
+    /// Marks all the objects of an inventory: virtual Nodes first, so that a rack is made with its bindings.
     pub(super) fn mark_inventory(&self, name: &str, context: &mut Context) {
         context.mark_for_report(Kind::SgpuInventory, &Name::global(name));
         for state in self

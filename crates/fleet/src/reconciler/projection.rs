@@ -21,7 +21,7 @@ use crate::{Assignment, ProfileInstance};
 pub(super) enum Projection {
     Complete,
     Incomplete,
-    /// One of Mokka's three keys has somebody else's value.
+    /// One of the labels or the annotation that Mokka sets on a bound Node has somebody else's value.
     Conflicted,
 }
 
@@ -178,7 +178,8 @@ pub(super) fn resource_list(amounts: Amounts) -> Value {
         .collect()
 }
 
-/// Takes back the GPUs and their labels, and Mokka's three keys too if they are `ours`.
+/// The next write that removes a Node's simulated GPUs and their labels, and Mokka's two labels and its annotation too
+/// if they are `ours`.
 fn withdraw(node: &NodeDigest, ours: bool) -> Option<Change> {
     if node.is_simulated() && node.capacity[0].or(node.allocatable[0]).is_some() {
         let none = json!({RESOURCES[0]: null});

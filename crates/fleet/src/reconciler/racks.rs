@@ -24,7 +24,7 @@ pub(super) struct RackRecord {
     pub profile: ProfileRevision,
     pub labels: [(&'static str, Option<String>); 3],
     pub annotated_uid: Option<String>,
-    /// A hash of its spec, less the bindings.
+    /// A hash of the rack's spec, without the bindings.
     pub fingerprint: u64,
     pub status: RackStatus,
     /// Its health, once that has been worked out.

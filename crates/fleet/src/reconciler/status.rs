@@ -38,7 +38,7 @@ pub(super) struct InventoryRecord {
 pub(super) struct PolicyRecord {
     meta: Meta,
     status: PolicyStatus,
-    /// Whether the API server has kept as much of the present verdict as it will.
+    /// Whether the API server has stored as much of the present verdict as it ever will.
     pub is_reported: bool,
 }
 

@@ -19,7 +19,7 @@ use crate::{Group, Profile};
 
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const MAX_LABEL_LENGTH: usize = 63;
-/// Where the profile gives no host, there is enough that GPUs run out first.
+/// The cores for each GPU where the profile gives no host. There are enough that GPUs run out first.
 const CORES_PER_GPU: i64 = 32;
 const BYTES_PER_GPU: i64 = 256 << 30;
 

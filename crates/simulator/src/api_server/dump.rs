@@ -29,7 +29,7 @@ pub fn list<'a>(
     })
 }
 
-/// Time annotations count from the start of a run, and the next run starts now.
+/// Rewrites an object's time annotations for a dump. They count from the start of a run, and the next run starts now.
 fn count_from_now(mut object: Value, deleted_in: Option<Millis>) -> Value {
     let Some(meta) = object["metadata"].as_object_mut() else { return object };
     let mut annotations = match meta.remove("annotations") {

@@ -79,7 +79,8 @@ pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
     difference(&applied(old), &applied(new))
 }
 
-/// A document that is applied again sets every amount that it names, even one that has not changed.
+/// Undoes rightsizing's cuts when a quota's document is applied again, which sets every amount that it names, even one
+/// that has not changed.
 pub fn undo_cuts(kind: Kind, object: &mut Value, document: &Value) {
     if Quota::KINDS.contains(&kind)
         && let Some(spec) = document.get("spec")
@@ -88,7 +89,7 @@ pub fn undo_cuts(kind: Kind, object: &mut Value, document: &Value) {
     }
 }
 
-/// The status patch with which the quota controller follows a ResourceQuota's spec.
+/// The status patch with which Kubernetes' quota controller copies a ResourceQuota's `spec.hard`.
 pub fn follow_hard_limits(quota: &Value) -> Option<Value> {
     let (shown, hard) = (quota["status"].get("hard")?, quota["spec"].get("hard")?);
     (shown != hard).then(|| json!({"hard": difference(shown, hard)}))

@@ -29,12 +29,12 @@ impl Packed {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
-    /// Keeps the tree until the next change.
+    /// The object as a JSON tree, which is kept until the next change.
     pub fn open(&self) -> &Value {
         self.opened.get_or_init(|| self.unpack())
     }
 
-    /// Whether a merge patch can be applied as text. One that may end a deletion cannot.
+    /// Whether a merge patch can be applied to the text without unpacking it. One that may complete a deletion cannot.
     pub fn can_merge(&self, patch: &Value) -> bool {
         !self.is_deleting && patch["metadata"].get("finalizers").is_none()
     }
@@ -52,7 +52,8 @@ impl Packed {
     }
 }
 
-/// What the patch does not reach is copied as text.
+/// Applies a merge patch to JSON text, and appends the result to `merged`. What the patch does not touch is copied as
+/// text.
 fn merge(json: &str, patch: &Value, merged: &mut String) {
     let Value::Object(patch) = patch else { return merged.push_str(&patch.to_string()) };
     let old: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap_or_default();

@@ -13,7 +13,7 @@ use super::packed::Packed;
 use crate::Error;
 use crate::clock::Clock;
 
-/// Keeps an object that is being deleted for as long as its pods take to stop.
+/// The finalizer that keeps a deleted object for as long as its pods take to stop.
 const STOPPING_FINALIZER: &str = "foregroundDeletion";
 const OUR_FINALIZERS: [&str; 4] =
     [RESOURCE_IN_USE_FINALIZER, MANAGED_FINALIZER, INVENTORY_FINALIZER, RACK_FINALIZER];
@@ -30,14 +30,14 @@ pub struct Store {
     /// The objects that each owner has, by the owner's UID.
     dependents: HashMap<String, BTreeSet<Key>>,
     uids: HashSet<String>,
-    /// Objects that changed or went, oldest first.
+    /// The objects that have changed or been deleted, oldest change first.
     changes: Vec<Key>,
     version: u64,
     created: u64,
 }
 
 impl Store {
-    /// An empty store that makes none of the UIDs which an earlier run gave to these objects.
+    /// An empty store that will not reuse the UIDs which an earlier run gave to these objects.
     pub fn for_input<'a>(objects: impl Iterator<Item = &'a Value>) -> Self {
         let serials = objects.filter_map(|object| {
             let serial = object["metadata"]["uid"].as_str()?.strip_prefix(UID_PREFIX)?;
@@ -83,7 +83,7 @@ impl Store {
         }
     }
 
-    /// Whether it was made by a real cluster, and not by a run.
+    /// Whether an object was made by a real cluster, and not by a run of the simulator.
     pub fn is_from_elsewhere(&self, object: &Value) -> bool {
         super::is_from_a_cluster(object)
             && !object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
@@ -110,7 +110,8 @@ impl Store {
         self.arrivals.len()
     }
 
-    /// Every key. Arrival breaks ties between Workloads, and no field records it.
+    /// Every key, by kind and then in the order of arrival. Arrival breaks ties between Workloads, and no field records
+    /// it.
     pub fn by_kind_and_arrival(&self) -> Vec<&Key> {
         let mut keys: Vec<_> = self.arrivals.keys().collect();
         keys.sort_by_cached_key(|key| (key.kind, self.arrivals.get(*key)));

@@ -45,7 +45,7 @@ impl Webhooks {
         self.has_gpu_quota
     }
 
-    /// Whether a verdict can depend on objects of this kind.
+    /// Whether a webhook's verdict can depend on objects of this kind.
     pub fn reads(&self, kind: Kind) -> bool {
         match kind {
             Kind::Namespace | Kind::LocalQueue => true,
@@ -60,7 +60,8 @@ impl Webhooks {
         self.refusals.get(key).map(String::as_str)
     }
 
-    /// Notes the verdict on a new object, in place of any on an earlier one of that name.
+    /// Records why a new object was refused, or that it was not, in place of the verdict on any earlier one of that
+    /// name.
     pub fn set_refusal(&mut self, key: &Key, why: Option<String>) {
         match why {
             Some(why) => self.refusals.insert(key.clone(), why),

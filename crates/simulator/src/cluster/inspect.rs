@@ -98,7 +98,7 @@ impl SimulatedCluster {
         self.reconcilers.control()
     }
 
-    /// Admission, for the questions that it needs to be changed for, such as why a workload waits.
+    /// Mutable access to admission, for the questions that need it, such as why a workload waits.
     pub fn control_mut(&mut self) -> &mut Control {
         self.reconcilers.control_mut()
     }
@@ -127,7 +127,7 @@ impl SimulatedCluster {
         self.rows.name_of(id)
     }
 
-    /// The jobs and rows that run, each with a mark that changes if it starts again.
+    /// The jobs and rows that are running, each with a number that changes if it starts again.
     pub fn running(&self) -> BTreeMap<String, i64> {
         let mut all = BTreeMap::new();
         for (name, mark) in self.jobs.running(self.control()) {

@@ -25,7 +25,7 @@ use crate::stand_ins::scheduler::{JobId, Scheduler};
 use next_event::IdleAlarms;
 use writes::Reports;
 
-/// 2026-01-01T00:00:00Z.
+/// The date at which a run starts if its input gives none: 2026-01-01T00:00:00Z.
 const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 /// A store, the reconcilers, stand-ins for the rest of Kubernetes, and the input that is to come.
@@ -33,7 +33,7 @@ const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 /// It does nothing until it is stepped. A clone shares only the trace, which never changes.
 #[derive(Clone)]
 pub struct SimulatedCluster {
-    /// The time to which it was last stepped.
+    /// The time to which the cluster was last stepped.
     clock: Clock,
     inputs: Inputs,
     kubectl: Kubectl,
@@ -51,7 +51,7 @@ pub struct SimulatedCluster {
 }
 
 impl SimulatedCluster {
-    /// Without a `start`, time starts at the snapshot, else at the trace's first date.
+    /// A cluster for a scenario. Without a `start`, time starts at the snapshot, or else at the trace's first date.
     pub fn new(scenario: Scenario, start: Option<Timestamp>) -> Self {
         let Scenario { configuration, mut manifests, change, trace, snapshot_time, .. } = scenario;
         let start = start.or(snapshot_time).or(trace.first_date).unwrap_or(DEFAULT_START);
@@ -129,7 +129,7 @@ impl SimulatedCluster {
         Ok(())
     }
 
-    /// Brings every status up to date for whoever looks next, at `end` if the run has one.
+    /// Brings every status up to date so that the cluster can be inspected, at `end` if the run has one.
     pub(crate) fn pause(&mut self, end: Option<Millis>) -> Result<(), Error> {
         if end.is_some() {
             self.forget_idle_alarms();

@@ -8,7 +8,8 @@ use quotum_usage::Millis;
 
 use super::{SimulatedCluster, earliest};
 
-/// Enough alarms for a job to time out and come back twice.
+/// How many alarms may ring for each unfinished job, with nothing else happening, before a run ends. It is enough for a
+/// job to time out and come back twice.
 const ALARMS_PER_JOB: usize = 4;
 
 /// The alarms of admission that have rung with nothing else happening.
@@ -29,7 +30,7 @@ impl SimulatedCluster {
         earliest(certain, self.next_alarm())
     }
 
-    /// When the cluster next needs a step, even if that leads nowhere.
+    /// When the cluster next needs a step, even if only for an alarm that changes nothing.
     pub(crate) fn next_wake_up(&self) -> Option<Millis> {
         earliest(self.next_certain_event(), self.next_alarm())
     }
@@ -47,7 +48,7 @@ impl SimulatedCluster {
         self.idle_alarms = IdleAlarms { progress: self.progress(), count: 0 };
     }
 
-    /// The next event of a kind that cannot go on for ever.
+    /// The time of the next event that is of a kind which cannot recur for ever.
     fn next_certain_event(&self) -> Option<Millis> {
         if self.is_undecided {
             return Some(self.clock.now);

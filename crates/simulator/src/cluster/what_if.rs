@@ -31,14 +31,14 @@ impl SimulatedCluster {
         Ok(keys)
     }
 
-    /// Decides all that can be with no time passing. From now on, victims stop at once.
+    /// Decides all that can be decided with no time passing. From now on, victims stop at once.
     pub fn settle_at_once(&mut self) -> Result<(), Error> {
         let (jobs, _, context) = self.split();
         jobs.stop_at_once(&context);
         self.step(self.clock.now)
     }
 
-    /// Drops the manifests and rows that are still to come. Deletions stay.
+    /// Drops the manifests and rows that are still to come. Scheduled deletions are kept.
     pub fn drop_arrivals(&mut self) {
         self.inputs.keep_only_deletions();
         self.rows.drop_unsubmitted();

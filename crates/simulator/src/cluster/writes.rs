@@ -6,15 +6,16 @@ use super::SimulatedCluster;
 use crate::Error;
 use crate::reconcilers::Author;
 
-/// Far more writes than any object needs between two decisions.
+/// The number of writes for each object beyond which a run is taken not to settle. It is far more than any object needs
+/// between two decisions.
 const MAX_WRITES_PER_OBJECT: usize = 100;
 
-/// Whether the writes that only inform are made at the end of an instant.
+/// Whether reports, the writes that only inform, have to be made at the end of an instant.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Reports {
     #[default]
     UpToDate,
-    /// An object has changed.
+    /// An object has changed since reports were last made.
     Due,
     /// Nobody will look at a status any more.
     Off,
@@ -88,8 +89,8 @@ impl SimulatedCluster {
         Ok(())
     }
 
-    /// Shows what has changed to the reconcilers, and then to the stand-ins. Admission sees a whole
-    /// batch before any of those reacts, since a Job looks up its Workload.
+    /// Shows what has changed to the reconcilers, and then to the stand-ins. Admission sees a whole batch before any
+    /// stand-in reacts, since a Job looks up its Workload.
     pub(super) fn observe_changes(&mut self) -> Result<(), Error> {
         while self.store.has_changes() {
             let batch = self.store.take_changes();

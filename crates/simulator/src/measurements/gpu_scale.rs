@@ -9,12 +9,12 @@ use quotum_usage::Gpus;
 /// The TFLOPS of one GPU in each flavor that has quota in them.
 #[derive(Clone, Default)]
 pub struct GpuScale {
-    /// The amounts are in thousandths. This is a cache, since a model is found by its labels.
+    /// The TFLOPS by flavor, in thousandths. This is a cache, since a model has to be found from the flavor's labels.
     tflops: Vec<(FlavorId, i64)>,
 }
 
-/// The class in which some amounts count their GPUs. TFLOPS cover whole GPUs too, so those count
-/// only where there are no TFLOPS.
+/// The class of resource by which these amounts count their GPUs. TFLOPS cover whole GPUs too, so whole GPUs count only
+/// where there are no TFLOPS.
 pub fn counted_class(
     capacity: &Capacity,
     mut pairs: impl Iterator<Item = FlavorResource>,

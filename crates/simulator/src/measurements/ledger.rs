@@ -21,7 +21,7 @@ use crate::clock::Clock;
 #[derive(Clone, Default)]
 pub struct Ledger {
     log: HoldingLog,
-    /// The accounts that are in use, so that a change needs no names.
+    /// The ids of the accounts that are in use, so that logging a change needs no names.
     accounts: HashMap<(QueueId, FlavorId, LocalQueueId), AccountId>,
     cohorts: HashMap<String, String>,
     models: HashMap<String, String>,
@@ -31,7 +31,7 @@ pub struct Ledger {
     missing_records: Vec<(MissingRecord, String)>,
     /// The Workloads whose past has been read.
     seen: HashSet<Name>,
-    /// How many Workloads had finished when they were first seen. They have no id to go by.
+    /// How many Workloads had finished when they were first seen. They have no id, so this count numbers them.
     finished_before: u64,
 }
 
@@ -45,7 +45,7 @@ impl Ledger {
         self.cohorts.get(queue)
     }
 
-    /// The model that a flavor was last seen to stand for.
+    /// The GPU model that a flavor was last seen to stand for.
     pub fn model_of(&self, flavor: &str) -> Option<&String> {
         self.models.get(flavor)
     }

@@ -34,7 +34,7 @@ pub(crate) struct Run {
 pub struct UnfinishedJob {
     pub name: String,
     pub queue: Option<QueueId>,
-    /// Why it has never started. Absent if it has.
+    /// Why the job has never started. Absent if it has.
     pub never_started: Option<Explanation>,
 }
 
@@ -48,7 +48,7 @@ impl UnfinishedJob {
     }
 }
 
-/// What has become of some jobs.
+/// The totals of a set of jobs: how many finished or were evicted, how long they waited, and their GPU time.
 #[derive(Clone, Default)]
 pub struct JobTotals {
     pub finished: u64,
@@ -65,9 +65,9 @@ pub struct JobTotals {
 #[derive(Clone, Default)]
 pub struct QueueMeasurements {
     pub jobs: JobTotals,
-    /// What it holds within its nominal quota.
+    /// The GPUs that the queue holds within its nominal quota.
     pub owned: GpuIntegral,
-    /// What it holds beyond that.
+    /// The GPUs that the queue holds beyond its nominal quota.
     pub borrowed: GpuIntegral,
     pub nominal: GpuIntegral,
 }
@@ -75,7 +75,7 @@ pub struct QueueMeasurements {
 /// All that has been measured of one cluster.
 #[derive(Clone, Default)]
 pub struct Measurements {
-    /// Each queue is at the index of its id.
+    /// The measurements of each queue, at the index of its id.
     queues: Vec<QueueMeasurements>,
     queue_ids: BTreeSet<QueueId>,
     unqueued: JobTotals,
@@ -83,7 +83,7 @@ pub struct Measurements {
     stranded: Option<GpuIntegral>,
     ledger: Option<Ledger>,
     scale: GpuScale,
-    /// Quota is not counted as idle before there is a job that could have used it.
+    /// When the first job was submitted. Quota is not counted as idle before there is a job that could have used it.
     first_submission: Millis,
     /// An object has changed since the last update, so any quota may have.
     are_quotas_stale: bool,
@@ -130,7 +130,7 @@ impl Measurements {
         Run { queue: admission.queue, since: now, gpus }
     }
 
-    /// Counts a job's first start. A GPU pod may be in no `queue`.
+    /// Records how long a job waited for its first start. `queue` is absent for a GPU pod that is in no queue.
     pub(crate) fn count_wait(&mut self, queue: Option<QueueId>, wait: Millis) {
         match queue {
             Some(queue) => self.queue_mut(queue).jobs.waits.push(wait),

@@ -34,9 +34,9 @@ pub(super) struct HeldGpus {
 /// The runs of a Workload up to now.
 #[derive(Default)]
 pub(super) struct Past {
-    /// All the runs that were evicted, as one that is as late as they can have been.
+    /// All the runs that were evicted, merged into one that is placed as late as they can have been.
     pub evicted_runs: Option<(HeldGpus, Range<Millis>)>,
-    /// The run on the reservation that its status shows.
+    /// The run on the reservation that the Workload's status shows.
     pub last_run: Option<(HeldGpus, Range<Millis>)>,
     pub missing: Vec<MissingRecord>,
 }
@@ -94,7 +94,7 @@ pub(super) fn is_evicted(Workload { status, .. }: &Workload) -> bool {
     status.is_true(EVICTED) && !status.is_true(FINISHED)
 }
 
-/// The evictions whose runs have ended, by whether each met the time limit.
+/// The numbers of evictions whose runs have ended: those for the execution time limit, and the others.
 fn ended_runs(Workload { status, .. }: &Workload) -> (i64, i64) {
     let (mut at_limit, mut others) = (0, 0);
     for it in status.scheduling_stats.iter().flat_map(|it| &it.evictions) {
@@ -110,7 +110,7 @@ fn ended_runs(Workload { status, .. }: &Workload) -> (i64, i64) {
     (at_limit.max(0), others.max(0))
 }
 
-/// How long those runs took together. Absent if it does not say.
+/// How long a Workload's evicted runs took together. Absent if it does not record that.
 fn length(workload: &Workload) -> Option<Millis> {
     let status = &workload.status;
     let recorded = status.accumulated_past_execution_time_seconds.map(|it| i64::from(it.max(0)));

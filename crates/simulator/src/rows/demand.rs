@@ -44,7 +44,7 @@ pub fn gpus_of_pod(demand: &Demand) -> Option<Ask> {
     (count > 0).then(|| Ask::gpus(count, milli_gpus, models.collect()))
 }
 
-/// What the queue calls a GPU, and which of its flavors of GPU are not of the wanted models.
+/// The name of the queue's GPU resource, and those of its GPU flavors that are not of the wanted models.
 fn gpus_on_offer(
     capacity: &Capacity,
     groups: &[ResourceGroup],

@@ -13,7 +13,7 @@ use super::demand;
 pub struct GpuReservations(Vec<(Name, Reservation)>);
 
 impl GpuReservations {
-    /// Notes what a row holds now. `id` is absent for one that has ended.
+    /// Notes what a row holds now. `id` is absent for a row that has ended.
     pub fn note(
         &mut self,
         trace: &Trace,

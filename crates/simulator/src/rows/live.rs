@@ -9,9 +9,9 @@ use crate::measurements::Run;
 pub struct LiveRow {
     pub id: WorkloadId,
     pub row: usize,
-    /// The index of its WorkloadPriorityClass, whose edits it follows.
+    /// The index of the row's WorkloadPriorityClass, whose edits it follows.
     pub follows_class: Option<u32>,
-    /// The ClusterQueue in which it last started. Absent if it never has.
+    /// The ClusterQueue in which the row last started. Absent if it never has.
     pub started_in: Option<QueueId>,
     pub run: Option<Run>,
 }

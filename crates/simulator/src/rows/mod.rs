@@ -48,12 +48,11 @@ pub struct Rows {
     removals: BTreeSet<(Millis, WorkloadId)>,
     /// The rows that were deleted before they finished.
     deleted: Vec<UnfinishedJob>,
-    /// Present if the input has a GPUResourceQuota.
+    /// What rows hold of GPU quotas. Present only if the input has a GPUResourceQuota.
     gpu_reservations: Option<GpuReservations>,
     /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
-    /// The requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they
-    /// are in.
+    /// A cache of requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they are in.
     requests: HashMap<(u32, u32, Option<QueueId>), RowRequest>,
     /// Settings have changed since the rows without a workload were last looked at.
     has_new_settings: bool,
@@ -127,7 +126,7 @@ impl Rows {
         self.endings.peek().map(|Reverse((at, _))| *at)
     }
 
-    /// Makes sure that the first of the endings is that of a row that runs.
+    /// Drops stale endings from the top of the heap, so that the first is that of a running row.
     fn drop_stale_endings(&mut self) {
         let end_of =
             |live: &LiveRow| Some(live.run?.since + Millis(self.trace.rows[live.row].duration_ms));
@@ -243,7 +242,7 @@ impl Rows {
         }
     }
 
-    /// What rows have come to hold of GPU quotas since the last call.
+    /// Takes the changes in what rows hold of GPU quotas since the last call.
     pub fn take_gpu_reservations(&mut self) -> Vec<(Name, Reservation)> {
         self.gpu_reservations.as_mut().map(GpuReservations::take).unwrap_or_default()
     }
@@ -316,8 +315,8 @@ impl Rows {
         control.rows().set_request(id, request, priority);
     }
 
-    /// Works out the requests again that a change of a queue, a flavor, a namespace or a class
-    /// concerns. As for Workloads, that comes after each object, since the order can break a tie.
+    /// Works out again the requests that a change of a queue, a flavor, a namespace or a priority class affects. As for
+    /// Workloads, this is done after each object, since the order can break a tie.
     pub fn follow_changes(&mut self, control: &mut Control) {
         let Some(affected) = control.take_affected_rows() else { return };
         self.requests.clear();
@@ -386,7 +385,7 @@ impl Rows {
         }
     }
 
-    /// A row starts as soon as its pods have nodes.
+    /// Submits the pods of an admitted row to the scheduler. The row starts as soon as they have nodes.
     fn make_pods(&mut self, id: WorkloadId, context: &mut Context) {
         let lifecycle = context.control.lifecycle();
         if context.scheduler.has_nodes()
@@ -421,7 +420,7 @@ impl Rows {
         context.control.rows().mark_ready(id);
     }
 
-    /// A row stops at once. An eviction counts only if the row was admitted, and so had pods.
+    /// Stops an evicted row, which takes no time. An eviction counts only if the row was admitted, and so had pods.
     fn stop(&mut self, id: WorkloadId, context: &mut Context) {
         let (live, lifecycle) = (self.live.get_mut(id), context.control.lifecycle());
         let Some(queue) = lifecycle.reservation(id).map(|it| it.admission.queue) else {

@@ -9,7 +9,7 @@ use super::{LiveRow, Rows};
 use crate::measurements::UnfinishedJob;
 use crate::stand_ins::scheduler::{JobId, Scheduler};
 
-/// Equal rows wait in a queue for the same reason, and there may be very many of them.
+/// A cache of why rows wait. Equal rows wait in a queue for the same reason, and there may be very many of them.
 pub(super) type KnownReasons = HashMap<(u32, u32, i32), Option<Explanation>>;
 
 impl Rows {
@@ -52,7 +52,8 @@ impl Rows {
         UnfinishedJob { name: self.trace.name(row).into(), queue, never_started }
     }
 
-    /// A row that has no workload. Absent if its namespace is not managed, as a Job there would be.
+    /// Describes a row that has no workload because its priority class is missing. Absent if its namespace is not
+    /// managed, as for a Job there.
     pub(super) fn describe_without_class(
         &self,
         index: usize,

@@ -58,8 +58,8 @@ impl Pods {
             && asks_for_gpus(&job["spec"]["template"])
     }
 
-    /// Starts a pod that is in no queue. That of a snapshot or of a job stays as it is, unless it
-    /// is told how long it runs.
+    /// Starts a pod that is in no queue. A pod of a snapshot or of a job stays as it is, unless it is told how long it
+    /// runs.
     pub fn run_unqueued(&mut self, key: &Key, context: &mut Context) {
         let is_own = context.store.get(key).is_some_and(|pod| {
             !context.store.is_from_elsewhere(pod)
@@ -70,8 +70,7 @@ impl Pods {
         }
     }
 
-    /// Gives a run time to a pod that has none. Returns whether it takes one: a parent's pods never
-    /// end.
+    /// Gives a run time to a pod that has none. Returns whether it can have one: a parent's pods never end.
     pub fn assume_run_time(&mut self, key: &Key, length: Millis, context: &mut Context) -> bool {
         let is_open = !self.parents.contains_key(key) && self.timing_of(key).runs_for.is_none();
         if is_open {
@@ -99,7 +98,7 @@ impl Pods {
         self.timers.first().map(|(at, _)| *at)
     }
 
-    /// Starts a pod that has lost its gates.
+    /// Starts a pod once it has no scheduling gates.
     pub fn run(&mut self, key: &Key, context: &mut Context) {
         let Some(pod) =
             context.store.get(key).filter(|pod| !self.due.contains_key(key) && is_live(pod))
@@ -169,7 +168,7 @@ impl Pods {
         true
     }
 
-    /// Makes a pod again that has gone.
+    /// Lets the parent of a deleted pod create a replacement.
     pub fn replace(&mut self, key: &Key, context: &mut Context) {
         self.set_timer(key, None);
         if let Some(parent) = self.parents.remove(key) {
@@ -227,7 +226,7 @@ fn is_queued(template: &Value) -> bool {
     !template["metadata"]["annotations"][POD_SUSPENDING_PARENT].is_null()
 }
 
-/// Each template, with its number of pods.
+/// A parent's pod templates, each with its number of pods.
 fn templates_of(key: &Key, parent: &Value) -> Vec<(Value, u64)> {
     let spec = &parent["spec"];
     match Object::decode(key.kind, parent) {

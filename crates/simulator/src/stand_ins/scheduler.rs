@@ -28,12 +28,12 @@ pub enum JobId {
     Object(Key),
 }
 
-/// A node, how the pods on it count, and their size and number.
+/// Where a job's pods are bound. Each entry is a node, how the pods count on it, and their size and number.
 type Binding = Vec<(Arc<str>, PodAccounting, Size, i64)>;
 
 #[derive(Clone, Default)]
 pub struct Scheduler {
-    /// Without Nodes in the input, every admitted job starts at once.
+    /// Whether the input has Nodes. Without them, every admitted job starts at once.
     has_nodes: bool,
     pending: Vec<(JobId, Shape, Admission)>,
     bound: HashMap<JobId, Binding>,
@@ -48,7 +48,7 @@ impl Scheduler {
         self.has_nodes
     }
 
-    /// From now on an admitted job starts only when its pods have nodes.
+    /// Makes an admitted job start only when its pods have nodes, from now on.
     pub fn require_nodes(&mut self) {
         self.has_nodes = true;
     }
@@ -58,8 +58,8 @@ impl Scheduler {
         !self.pending.is_empty()
     }
 
-    /// Returns whether the job starts now. If not, [`retry`](Self::retry) will name it when it
-    /// does.
+    /// Tries to bind a job's pods, and returns whether the job starts now. If not, [`retry`](Self::retry) returns it
+    /// when it does.
     pub fn submit(
         &mut self,
         job: JobId,
@@ -81,7 +81,7 @@ impl Scheduler {
         }
     }
 
-    /// The jobs that start now, oldest first.
+    /// Tries the pending jobs again, and returns those that start now, oldest first.
     pub fn retry(&mut self, capacity: &mut Capacity) -> Vec<JobId> {
         let (mut pending, mut failed) = (std::mem::take(&mut self.pending), HashSet::default());
         let started = pending.extract_if(.., |(job, shape, admission)| {
@@ -121,8 +121,7 @@ impl Scheduler {
         ))
     }
 
-    /// The GPUs that are free, although a job that has the quota and asks for no more than that
-    /// waits.
+    /// The GPUs that are free on nodes while a job waits that has quota and asks for no more than are free.
     pub fn stranded_gpus(&self, capacity: &Capacity) -> Gpus {
         let waiting =
             capacity.unplaced().chain(self.pending.iter().map(|(.., admission)| admission));
@@ -192,7 +191,7 @@ fn charge(capacity: &mut Capacity, binding: &Binding, sign: i64) {
     }
 }
 
-/// The nodes that would take pods of a set, and how many, if each has so much `room`.
+/// The nodes that would take pods of a pod set, each with how many. `room` gives what a node has of a resource.
 fn nodes_with_room<'e>(
     capacity: &'e Engine,
     set: &PodSet,
@@ -216,7 +215,8 @@ fn nodes_with_room<'e>(
     })
 }
 
-/// Spreads `count` pods over the nodes. A `pool` is the labels of some levels, and their values.
+/// Spreads `count` pods over the nodes. A `pool` limits them to the nodes on which some topology labels have given
+/// values.
 fn spread(
     capacity: &Engine,
     set: &PodSet,

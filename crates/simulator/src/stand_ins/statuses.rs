@@ -12,7 +12,7 @@ use crate::context::Context;
 /// How far the pods of a job have come.
 #[derive(Clone, Copy)]
 pub enum Progress<'a> {
-    /// Its pods exist, and have no nodes.
+    /// The job's pods exist, and have no nodes.
     Pending,
     Running {
         since: &'a str,
@@ -68,7 +68,7 @@ fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Op
     }
 }
 
-/// The patch to a status that passes these tests, and says nothing else.
+/// The patch that gives an object a status which passes these tests, and says nothing else.
 fn passing<'a>(object: &Value, tests: impl IntoIterator<Item = &'a Test>) -> Value {
     let mut wanted = object.clone();
     wanted["status"] = json!({});
@@ -99,7 +99,7 @@ pub fn has_pods(kind: Kind, object: &Value) -> bool {
     }
 }
 
-/// When it last started, as it says itself.
+/// When a job or a Workload last started, as its own status says.
 pub fn start_time(kind: Kind, object: &Value) -> &Value {
     match kind {
         Kind::Workload => {

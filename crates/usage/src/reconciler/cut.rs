@@ -8,7 +8,8 @@ use super::{QuotaRecord, RightsizingReconciler, wording};
 use crate::Lending;
 
 impl RightsizingReconciler {
-    /// The cut, once the announcement shows and what a revert would restore has been saved.
+    /// The write that cuts a quota, once the status shows the announcement and what a revert would restore has been
+    /// saved.
     pub(super) fn cut(&self, key: &Key, context: &Context) -> Option<Step> {
         let (watched, descriptor) = (self.quotas.get(key)?, self.descriptor_of(key)?);
         let (judgement, status) = (watched.judgement.as_ref()?, &descriptor.status);
@@ -32,7 +33,7 @@ impl RightsizingReconciler {
         Some(Step::from(Change::Operations(operations.collect())).with_event(event))
     }
 
-    /// Whether another lender of the tree is being cut. Each is judged on what the last one left.
+    /// Whether another queue of the same cohort tree is being cut. Each is judged on what the last cut left.
     fn is_tree_being_cut(&self, watched: &QuotaRecord, context: &Context) -> bool {
         let Some(Lending { root, .. }) = &watched.quota.lending else { return false };
         self.quotas.iter().any(|(key, other)| {

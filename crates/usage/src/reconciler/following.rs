@@ -120,7 +120,7 @@ impl RightsizingReconciler {
         self.lost_watches.iter().copied().filter(|it| depends_on(quota.kind, *it))
     }
 
-    /// Records that the use of the affected quotas has been unknown since then.
+    /// Records that the use of the affected quotas has been unknown from `since` on.
     pub(super) fn begin_gap(&mut self, since: Timestamp, is_affected: impl Fn(&Key) -> bool) {
         for key in self.quotas_where(is_affected) {
             let history = self.quotas.get(&key).and_then(|it| self.histories.get_mut(&it.history));

@@ -14,7 +14,7 @@ use sha1::{Digest, Sha1};
 use super::RightsizingReconciler;
 use crate::{Quota, Record, Unread};
 
-/// How long a working watch must lack a quota, whose deletion was not seen, before its history goes.
+/// How long a quota whose deletion was not seen must be missing from a working watch before its history is deleted.
 const ABSENCE: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ pub(super) struct History {
     kind: Option<Kind>,
     /// Whether the quota was seen to be deleted.
     is_abandoned: bool,
-    /// Since when other quotas of its kind have been seen, and not this one.
+    /// The time since which other quotas of the kind have been seen, and not this one.
     absent_since: Option<Timestamp>,
     pub record: Option<Record>,
     /// Why the stored record could not be read.
@@ -48,7 +48,7 @@ impl History {
         self.stored_revision == Some(self.revision)
     }
 
-    /// Whether it is of a quota that may still exist.
+    /// Whether the history is stored, and is of a quota that may still exist.
     pub fn is_kept(&self) -> bool {
         self.stored_revision.is_some() && !self.is_abandoned
     }
@@ -115,7 +115,7 @@ impl History {
         };
     }
 
-    /// Reads the ConfigMap, and returns whether the quota has to be judged on a different past.
+    /// Reads the ConfigMap, and returns whether the quota has to be judged again on a different record.
     fn load(&mut self, data: &BTreeMap<String, String>, now: Timestamp) -> bool {
         let field = |key| data.get(key).map_or("", String::as_str);
         let revision = field("revision").parse().unwrap_or(0);

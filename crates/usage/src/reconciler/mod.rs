@@ -45,7 +45,7 @@ pub struct RightsizingReconciler {
     cohorts: Cohorts,
     /// The queues and cohorts that have changed since loans were last worked out.
     changed_members: BTreeSet<Key>,
-    /// The cohorts that those are in, or were.
+    /// The cohorts that the `changed_members` are in, or were in.
     changed_cohorts: BTreeSet<String>,
     lost_watches: BTreeSet<Kind>,
     to_judge: BTreeSet<Key>,
@@ -64,7 +64,7 @@ struct Descriptor {
 struct QuotaRecord {
     meta: Meta,
     quota: Quota,
-    /// Whether its own status says that jobs wait.
+    /// Whether the quota's own status says that jobs wait.
     has_own_waiting_jobs: bool,
     settings: Result<Settings, Fault>,
     history: Name,
@@ -147,7 +147,8 @@ impl Reconciler for RightsizingReconciler {
         }
     }
 
-    /// A list may be empty by a fault of the API server, so the quota's history is kept.
+    /// Forgets an object that a list lacks. A list may be empty by a fault of the API server, so a quota's history is
+    /// kept.
     fn forget_unlisted(&mut self, key: &Key, context: &mut Context) {
         if !Quota::KINDS.contains(&key.kind) {
             return self.forget(key, context);

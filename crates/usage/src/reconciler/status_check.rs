@@ -7,9 +7,9 @@ use jiff::{SignedDuration, Timestamp};
 use quotum_reconcile::{Change, Context, Key, Outcome, Step};
 use serde_json::json;
 
-/// How long a cut waits after a failed check: longer than the status's writer takes to retry.
+/// How long a cut waits after a failed check, which is longer than the status's writer takes to retry.
 const CATCHING_UP: SignedDuration = SignedDuration::from_secs(90);
-/// How long a check holds, so that a cut that was held back is checked again.
+/// How long a check that has passed stays valid, so that a cut that was held back is checked again.
 const VALIDITY: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]

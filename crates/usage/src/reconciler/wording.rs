@@ -22,7 +22,7 @@ fn borrower(quota: &Quota) -> Option<&str> {
     quota.lending.as_ref().filter(|it| it.is_offered()).map(|it| &*it.root)
 }
 
-/// What a cut changes, and how it treats the cohort.
+/// Words for what a cut changes, and how it treats the cohort.
 pub(super) fn cut(quota: &Quota, amounts: &Amounts) -> String {
     let changes = changes(&quota.amounts(), amounts);
     match borrower(quota) {

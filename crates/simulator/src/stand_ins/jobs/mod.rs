@@ -34,7 +34,7 @@ pub struct Timing {
 pub enum JobPhase {
     #[default]
     Waiting,
-    /// Its pods exist, and have no nodes.
+    /// The job's pods exist, and have no nodes.
     Pending,
     Running,
     Stopping,
@@ -46,18 +46,18 @@ pub enum JobPhase {
 struct SimulatedJob {
     timing: Timing,
     phase: JobPhase,
-    /// When it finishes running, or stopping.
+    /// When the job finishes running, or stopping.
     due: Option<Millis>,
     submitted: Millis,
     has_started: bool,
-    /// When it last started, and how many times anything had by then.
+    /// When the job last started, and the count of all jobs' progress at that moment.
     start: (Millis, u64),
 
-    /// It was deleted, and is already counted as such.
+    /// The job was deleted, and is already counted as such.
     is_counted_as_deleted: bool,
-    /// It is the Workload of some pods. They do the running, and it is only measured.
+    /// The job is the Workload of some pods. They do the running, and it is only measured.
     is_of_pods: bool,
-    /// Its present run. Absent for a job that runs outside every queue.
+    /// The job's present run. Absent for a job that runs outside every queue.
     run: Option<Run>,
     last_queue: Option<QueueId>,
 }
@@ -75,7 +75,7 @@ pub struct JobControllers {
 }
 
 impl JobControllers {
-    /// Takes on a job or a bare Workload that has yet to finish, or changes the pace of one.
+    /// Starts to simulate a job or a bare Workload that has yet to finish, or changes the timing of one.
     pub fn adopt(&mut self, key: &Key, object: &Value, timing: Timing, context: &Context) {
         let owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
         let mut kinds = owners.filter_map(|it| {
@@ -413,7 +413,7 @@ fn is_leaving(key: &Key, context: &Context) -> bool {
             || (context.clock.is_at_start() && context.store.get(key).is_some_and(is_deleting)))
 }
 
-/// When an object from a cluster was told to stop.
+/// When an object from a cluster was told to stop. Absent after the first instant of a run.
 fn stopping_since(key: &Key, context: &Context) -> Option<Millis> {
     if !context.clock.is_at_start() {
         return None;

@@ -11,12 +11,12 @@ use crate::context::Context;
 /// A job that has not finished, and does not say how long it runs.
 pub struct OpenEndedJob {
     pub key: Key,
-    /// How long it has been running. Absent if it is not.
+    /// How long the job has been running. Absent if it is not running.
     pub running_for: Option<Millis>,
 }
 
 impl JobControllers {
-    /// From now on nothing takes time to stop.
+    /// Makes every job and pod stop without delay from now on.
     pub fn stop_at_once(&mut self, context: &Context) {
         self.pods.stop_at_once(context);
         self.jobs.values_mut().for_each(|it| it.timing.stops_in = Millis::ZERO);
@@ -40,7 +40,7 @@ impl JobControllers {
         all
     }
 
-    /// Gives an open-ended job a run time. Returns whether it takes one.
+    /// Gives an open-ended job a run time. Returns whether the job can have one.
     pub fn set_run_time(&mut self, key: &Key, length: Millis, context: &mut Context) -> bool {
         let Some(job) = self.jobs.get_mut(key) else { return false };
         let pods = job.own_pods(key, context.control);

@@ -42,7 +42,7 @@ impl JobControllers {
     }
 }
 
-/// A job as an unfinished one. Absent if it finished, or is no business of any queue.
+/// Describes an unfinished job. Absent if it finished, or has nothing to do with any queue.
 fn describe(key: &Key, job: &SimulatedJob, context: &mut Context) -> Option<UnfinishedJob> {
     let (name, control) = (key.name.to_string(), &mut *context.control);
     if job.phase == JobPhase::Finished {

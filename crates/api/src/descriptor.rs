@@ -16,7 +16,7 @@ pub const OUT_OF_POLICY: &str = "OutOfPolicy";
 pub const RIGHTSIZE_SCHEDULED: &str = "RightsizeScheduled";
 pub const RIGHTSIZED: &str = "Rightsized";
 
-/// Keyed like a ResourceQuota, as in `requests.cpu`.
+/// Amounts by the keys of a ResourceQuota, as in `requests.cpu`.
 pub type Amounts = BTreeMap<String, Quantity>;
 
 wire_types! {

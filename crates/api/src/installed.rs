@@ -3,9 +3,9 @@
 use crate::Kind;
 use crate::config::Configuration;
 
-/// The ServiceAccount, Deployment, ConfigMap, roles, webhook configurations and quotum's own Lease.
+/// The name of the ServiceAccount, Deployment, ConfigMap, roles, webhook configurations and quotum's own Lease.
 pub const QUOTUM: &str = "quotum";
-/// The agent's ServiceAccount, role, DaemonSet and Service.
+/// The name of the agent's ServiceAccount, role, DaemonSet and Service.
 pub const AGENT: &str = "quotum-agent";
 pub const WEBHOOK_SERVICE: &str = "quotum-webhook";
 pub const WEBHOOK_SECRET: &str = "quotum-webhook-cert";
@@ -13,7 +13,7 @@ pub const METRICS_SERVICE: &str = "quotum-metrics";
 pub const VISIBILITY_SERVICE: &str = "quotum-visibility";
 
 pub const VISIBILITY_GROUP: &str = "visibility.kueue.x-k8s.io";
-/// The preferred one first.
+/// The versions of the visibility API, the preferred one first.
 pub const VISIBILITY_VERSIONS: [&str; 2] = ["v1beta2", "v1beta1"];
 /// The ConfigMap in which the API server says how to recognise it, and its namespace.
 pub const FRONT_PROXY_SETTINGS: &str = "extension-apiserver-authentication";

@@ -82,7 +82,7 @@ impl Kind {
         matches!(self, Kind::Custom(it) if it.is_unsupported())
     }
 
-    /// Present for a kind whose pods are gated, because it cannot be suspended.
+    /// Which pods share a Workload. Present only for a kind whose pods are gated, because it cannot be suspended.
     pub fn serving(self) -> Option<jobs::Serving> {
         if let Kind::Custom(kind) = self { kind.serving } else { None }
     }

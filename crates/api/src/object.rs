@@ -48,7 +48,8 @@ macro_rules! objects {
                 }
             }
 
-            /// The only decoder: each further one would compile every type again.
+            /// Decodes an object from JSON text. This is the only decoder, since each further one would compile every
+            /// type again.
             pub(crate) fn read(kind: Kind, json: &str) -> Result<Self, serde_json::Error> {
                 match kind {
                     $(Kind::$kind => serde_json::from_str(json).map(Object::$kind),)*
@@ -85,7 +86,7 @@ impl Object {
     }
 }
 
-/// The position is in a text that nobody has seen.
+/// Removes the line and column from an error, since they refer to a text that the user has not seen.
 pub(crate) fn without_position(error: serde_json::Error) -> serde_json::Error {
     let message = error.to_string();
     serde_json::Error::custom(message.rsplit_once(" at line ").map_or(&*message, |(it, _)| it))

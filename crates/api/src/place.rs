@@ -15,7 +15,8 @@ pub(crate) fn survey(inspect: impl FnOnce(Place)) -> Vec<Problem> {
     problems.into_inner()
 }
 
-/// Places link to their parents on the stack, so paths cost nothing until something is wrong.
+/// A position in a document, at which problems can be reported. Places link to their parents on the stack, so paths
+/// cost nothing until something is wrong.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'a> {
     problems: &'a RefCell<Vec<Problem>>,
@@ -101,7 +102,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// Adds `value` to those seen, and objects if it was among them.
+    /// Adds `value` to those seen, and reports a problem if it was among them.
     pub fn require_new<T: Clone + Display + Eq + Hash>(&self, value: T, seen: &mut HashSet<T>) {
         if !seen.insert(value.clone()) {
             self.fail(format!("{} appears twice", quoted(&value.to_string())));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::object::{drop_nulls, without_position};
 use crate::{FieldPath, Kind, Object, Problem, Step, mokka};
 
-/// After this many bad fields, only the metadata and the status are kept.
+/// How many bad fields are removed one by one. After that, only the metadata and the status are kept.
 const MAX_REMOVALS: usize = 64;
 const MAX_DEPTH: usize = 32;
 
@@ -43,7 +43,7 @@ impl Object {
     }
 }
 
-/// The server takes deeper nesting than the decoder does, so what lies too deep is left out.
+/// The JSON without what is nested deeper than `depth`, since the server takes deeper nesting than the decoder does.
 fn shallow(json: &RawValue, depth: usize) -> Value {
     let (text, child) = (json.get(), |it| shallow(it, depth - 1));
     let value = match text.as_bytes().first() {
@@ -57,7 +57,7 @@ fn shallow(json: &RawValue, depth: usize) -> Value {
     value.unwrap_or_default()
 }
 
-/// Only the fields that a kind cannot do without.
+/// A spec with only the fields that a kind cannot do without.
 fn bare_spec(kind: Kind) -> Value {
     match kind {
         Kind::SgpuRackProfile => json!(mokka::ProfileSpec::default()),
@@ -68,7 +68,7 @@ fn bare_spec(kind: Kind) -> Value {
     }
 }
 
-/// The innermost value that reaches this byte of the text.
+/// The path of the innermost value that reaches this byte of the text.
 pub(crate) fn path_at(json: &str, offset: usize, path: FieldPath) -> FieldPath {
     let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json).unwrap_or_default();
     let items = serde_json::from_str::<Vec<&RawValue>>(json).unwrap_or_default();

@@ -124,7 +124,7 @@ impl Shape {
     }
 }
 
-/// In the template, `x` is a lower-case hexadecimal digit and `o` an octal one.
+/// Whether text matches a template, in which `x` is a lower-case hexadecimal digit and `o` an octal one.
 fn follows(text: &str, template: &str) -> bool {
     text.len() == template.len()
         && text.bytes().zip(template.bytes()).all(|(byte, wanted)| match wanted {
@@ -134,7 +134,7 @@ fn follows(text: &str, template: &str) -> bool {
         })
 }
 
-/// Letters and digits, with `punctuation` allowed between them.
+/// Whether text is letters and digits, with `punctuation` allowed between them.
 fn is_word(text: &str, punctuation: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.first().is_some_and(u8::is_ascii_alphanumeric)

@@ -28,7 +28,8 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// An error status. Its message names the user, verb and resource of a missing permission.
+    /// The server answered with an error status. For a missing permission, the message names the user, verb and
+    /// resource.
     #[error("{message}")]
     Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
     #[error("no answer from the API server at {server}: {cause}")]
@@ -135,7 +136,7 @@ impl ApiServer {
         tokio::time::timeout(timeout, read).await.map_err(|error| self.unanswered(error))?
     }
 
-    /// The body of a successful answer, as it arrives.
+    /// Sends a request, and returns the body of a successful answer to be read as it arrives.
     pub async fn open(&self, call: Call) -> Result<Body, Failure> {
         #[derive(Deserialize)]
         struct Status {
@@ -182,8 +183,8 @@ impl ApiServer {
     }
 }
 
-/// The path that lists the objects of a watch in one namespace, or with an empty one in all. It
-/// ends in the start of a query.
+/// The path that lists the objects of a watch in one namespace, or in all if `namespace` is empty. It ends with a query
+/// to which more parameters can be added.
 pub fn list_path(watch: &Watch, namespace: &str) -> String {
     let query = match &watch.objects {
         Objects::All => "fieldSelector=".into(),
@@ -204,7 +205,7 @@ pub fn group_version(kind: Kind) -> String {
     format!("/{root}/{}", kind.api_version())
 }
 
-/// The path of a kind's objects in one namespace, or with an empty one in all.
+/// The path of a kind's objects in one namespace, or in all if `namespace` is empty.
 pub fn collection(kind: Kind, namespace: &str) -> String {
     let (root, plural) = (group_version(kind), kind.plural());
     match namespace {

@@ -32,14 +32,14 @@ impl Connections {
         Ok(Arc::new(connections))
     }
 
-    /// A client whose every request goes to the pool of that moment.
+    /// A client that sends each request through whichever pool is current at that moment.
     pub fn client(self: &Arc<Self>) -> Client {
         let connections = self.clone();
         let service = service_fn(move |request| connections.clone().send(request));
         Client::new(service, &self.config.default_namespace)
     }
 
-    /// Drops the pool that a request sent at `sent` came from. Requests under way go on.
+    /// Drops the pool of connections that a request made at `sent` used. Requests under way go on.
     pub fn discard(&self, sent: Instant) {
         self.pool().take_if(|(_, made)| *made <= sent);
     }

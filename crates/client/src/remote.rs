@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use crate::api_server::{ApiServer, Call, Failure, PAGE_SIZE, collection, list_path};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// How often a page is asked for again after a 429, as in kubectl.
+/// How many times a page is asked for again after a 429, as in kubectl.
 const RETRIES: usize = 10;
 
 pub struct Remote {
@@ -31,8 +31,8 @@ impl Remote {
         Ok(Self { api, runtime })
     }
 
-    /// A `v1` `List` that `quotum_input` loads as a snapshot. It takes only the right to list. A kind
-    /// without a CRD has no objects, and `namespace` narrows the kinds that have one.
+    /// Lists the kinds as a `v1` `List` that `quotum_input` loads as a snapshot. It needs only the right to list. A
+    /// kind without a CRD has no objects, and `namespace` narrows the kinds that are namespaced.
     pub fn list(&self, watches: &[Watch], namespace: Option<&str>) -> Result<Value> {
         let mut items = Vec::new();
         for watch in watches {

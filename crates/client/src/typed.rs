@@ -16,11 +16,11 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
-/// How long a watch is asked to last. One that outlasts it is taken for dead.
+/// How long a watch is asked to last. One that lasts longer is taken to be dead.
 pub(crate) const WATCH_SECONDS: u32 = 30;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Each state of the object, starting with the present one. It never ends.
+/// A stream of each state of the object, starting with the present one. It never ends.
 pub fn follow<K>(api: Api<K>, name: &str) -> BoxStream<'static, Option<K>>
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
@@ -57,7 +57,7 @@ pub async fn send<T>(request: impl Future<Output = kube::Result<T>>) -> Result<O
     }
 }
 
-/// The text of an error. The server's own names the user, verb and resource of a missing right.
+/// The text of an error. For a missing permission, the server's own text names the user, verb and resource.
 fn explain(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),

@@ -18,7 +18,7 @@ const UNREAD_LIMIT: usize = 64;
 pub enum WatchEvent {
     Changed(Object, Option<Problem>),
     Deleted(Kind, Name),
-    /// A list begins. Until it is complete, objects that have gone stand beside their replacements.
+    /// A list begins. Until it is complete, the receiver may hold both objects that have gone and their replacements.
     Listing(Kind),
     /// A list is complete, and these are all the objects of the kind.
     Listed(Kind, HashSet<Name>),
@@ -27,9 +27,9 @@ pub enum WatchEvent {
     Forbidden(Failure),
     /// The watch of a kind that was listed has stopped working. It last worked at this time.
     Lost(Kind, Timestamp),
-    /// Every try has failed for a while, the last one with this cause.
+    /// Every attempt to read the kind has failed for a while, the last one with this cause.
     Unreadable(Kind, String),
-    /// The watch works, for the first time or again, and all that it missed has been handed out.
+    /// The watch works, for the first time or again, and all the events that it missed have been delivered.
     Current(Kind),
 }
 
@@ -42,10 +42,10 @@ pub struct Watches {
     tasks: JoinSet<()>,
     /// The kinds that are watched, with what a missing CRD means for each.
     started: BTreeMap<Kind, Crd>,
-    /// The kinds whose first list has yet to be handed out.
+    /// The kinds whose first list has yet to be delivered.
     awaited: BTreeSet<Kind>,
     not_installed: BTreeSet<Kind>,
-    /// Whether the last call of `follow` left no watch to start after a list that is under way.
+    /// Whether the last call of `follow` left no watch waiting for an earlier list to finish.
     has_started_all: bool,
     has_lacked_essentials: bool,
 }
@@ -98,7 +98,7 @@ impl Watches {
         self.started.get(&kind).copied()
     }
 
-    /// Whether everything that can be listed has been handed out.
+    /// Whether everything that can be listed has been delivered.
     pub fn have_synced(&self) -> bool {
         self.has_started_all && self.awaited.is_empty()
     }

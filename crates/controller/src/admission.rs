@@ -34,7 +34,7 @@ const LONGEST_ROUND: Duration = Duration::from_secs(2);
 const DRAINING_TIMEOUT: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_secs(1);
 
-/// A question, which is asked between decisions once everything has been seen.
+/// A question to admission, which is asked between decisions once the watches have synced.
 pub type Question = Box<dyn FnOnce(&Control) + Send>;
 
 /// The channels between admission and the other threads.
@@ -61,14 +61,14 @@ pub struct Admission {
     lease_term: watch::Receiver<Option<LeaseTerm>>,
     health: Arc<Health>,
     channels: Channels,
-    /// The count of changes at which the webhooks were last told the default queues.
+    /// The catalog's count of default queue changes when the webhooks were last told the default queues.
     shared_changes: Option<u64>,
     metrics: Option<Metrics>,
     control: Control,
     feed: Feed,
     writer: Writer,
     writes: WriteCheck,
-    /// A signal that has changed if the time has stepped since `control` was made.
+    /// A signal that changes if the clock has stepped since `control` was made.
     steps: watch::Receiver<()>,
     /// The term of the Lease under which the watches were started.
     term: Option<u64>,

@@ -32,7 +32,7 @@ pub async fn follow(api: ApiServer) -> watch::Receiver<ComponentSpec> {
     spec
 }
 
-/// Whether to leave a Lease alone. Kueue's is left to the operator's Kueue while the component is
+/// Says whether to leave a Lease alone. Kueue's Lease is left to the operator's Kueue while the component is
 /// `Unmanaged`.
 pub struct StandAside(Option<watch::Receiver<ComponentSpec>>);
 

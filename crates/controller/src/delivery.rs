@@ -109,7 +109,7 @@ pub fn outcome(result: &Result<String, Failure>, decided_on: &str, creates: bool
     }
 }
 
-/// Whether a 500 is one that comes before anything is stored, and would come again.
+/// Whether a 500 is in effect a refusal: it comes before anything is stored, and would come again.
 fn is_refusal_in_disguise(failure: &Failure) -> bool {
     const CAUSES: [&str; 4] = [
         "failed calling webhook",

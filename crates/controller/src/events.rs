@@ -17,7 +17,7 @@ use tracing::debug;
 /// How long the Events of a namespace wait after one of them has failed.
 pub const RETRY: Duration = Duration::from_secs(1);
 const MAX_MESSAGE_BYTES: usize = 1024;
-/// The longest start of an Event's name, which leaves room for a dot and sixteen digits.
+/// The longest prefix of an Event's name, which leaves room for a dot and sixteen digits.
 const MAX_PREFIX_BYTES: usize = 236;
 const MAX_ROUTINE: usize = 1024;
 const ROUTINE_SHELF_LIFE: Duration = Duration::from_secs(30);

@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep};
 use tracing::{error, info};
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// How many missed beats show a stuck thread. They are not timed, since a process can be frozen.
+/// How many missed heartbeats show that a thread is stuck. They are counted and not timed, since a whole process can be
+/// frozen.
 const MISSED_BEATS_WHEN_STUCK: u32 = 30;
 const MISSED_BEATS_WHEN_DEAD: u32 = 150;
 
@@ -28,12 +29,12 @@ struct Fault {
     leaves: Ability,
 }
 
-/// The faults that bear on one Lease.
+/// The faults that affect the work under one Lease.
 #[derive(Clone, Default)]
 pub struct Faults {
     /// The faults, by what fails.
     all: watch::Sender<BTreeMap<String, Fault>>,
-    /// Until when another replica is known to hold the Lease.
+    /// The time until which another replica is known to hold the Lease.
     other_leader: watch::Sender<Option<Instant>>,
 }
 
@@ -96,7 +97,7 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// Beats on the monitored thread until it is dropped.
+    /// Beats on the monitored thread until the future is dropped.
     pub async fn beat(self) {
         loop {
             self.missed.store(0, Relaxed);
@@ -104,7 +105,7 @@ impl Heartbeat {
         }
     }
 
-    /// Checks the beats from another thread until it is dropped.
+    /// Checks the beats from another thread until the future is dropped.
     pub async fn monitor(self, reporter: Reporter) {
         loop {
             sleep(HEARTBEAT).await;

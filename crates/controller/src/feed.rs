@@ -10,8 +10,8 @@ use crate::faults::Reporter;
 use crate::read_check::ReadCheck;
 use crate::writer::Writer;
 
-/// Whether this process has had the right to a reconciler's first kind. An operator turns a
-/// reconciler off by leaving out its role, which is no fault.
+/// Whether this process has had the permission to read a reconciler's first kind. An operator turns a reconciler off by
+/// leaving out its role, which is no fault.
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
     Unknown,
@@ -19,7 +19,7 @@ enum Access {
     Granted,
 }
 
-/// The watches of one reconciler. It outlasts them, and its drivers.
+/// The watches of one reconciler. A feed outlives both the watches and the reconciler's drivers.
 pub struct Feed {
     api: ApiServer,
     own_namespace: String,
@@ -65,7 +65,7 @@ impl Feed {
         }
     }
 
-    /// Waits for an event. Without a driver, it can be dropped.
+    /// Waits for an event. A caller that has no driver can discard it.
     pub async fn next(&mut self) -> Option<WatchEvent> {
         let event = self.watches.next().await?;
         self.check(&event);

@@ -14,8 +14,8 @@ use serde_json::Value;
 use crate::delivery::{MERGE_PATCH, TIMEOUT, deliver};
 use crate::lease::LeaseTerm;
 
-/// Succeeds if the Workload can be patched as it is. If it had to be repaired, this fails with a
-/// conflict, so that the patch is decided again on the new version.
+/// Repairs a Workload's managed fields before a patch, if they need it. If they did, this fails with a conflict, so
+/// that the patch is decided again on the new version.
 pub async fn prepare(api: &ApiServer, name: &Name, lease_term: LeaseTerm) -> Result<(), Failure> {
     let Name { namespace, name } = name;
     // The shipped role may list, and not get.

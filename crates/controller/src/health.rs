@@ -50,8 +50,8 @@ impl Health {
         causes
     }
 
-    /// Why the replica should leave the Service. A faulty one does so only while another admits,
-    /// since recovery may need objects to be converted or edited.
+    /// The reasons for which the replica should leave the Service. A faulty one leaves only while another admits, since
+    /// recovery may need objects to be converted or edited.
     fn why_out_of_service(&self) -> Vec<String> {
         if !self.webhooks.is_ready() {
             vec![NO_WEBHOOKS.into()]

@@ -43,7 +43,7 @@ use lease::Lease;
 use reconcilers::Reconcilers;
 use wake_delay::WakeDelay;
 
-/// The Lease of every reconciler but admission, which goes with Kueue's Lease.
+/// The Lease of every reconciler but admission, which runs under Kueue's Lease.
 const OWN_LEASE: &str = "quotum";
 /// How many webhook requests may wait for admission. A Job's pods come in batches of up to 500.
 const PAYMENTS_AT_ONCE: usize = 512;

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 
 const SLOW: Duration = Duration::from_secs(1);
-/// How long a write is held before it is handed back, since it may no longer be wanted.
+/// How long a write is held before it is returned unsent, since it may no longer be wanted.
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
 /// How many writes may be under way for each permit, slow ones included.
 const OVERBOOKING: usize = 8;
@@ -35,7 +35,7 @@ pub struct Limiter<T> {
     permits: usize,
     under_way: HashMap<u64, UnderWay>,
     sent: u64,
-    /// Each namespace's held writes, oldest first, with their times of expiry. None is empty.
+    /// Each namespace's held writes, oldest first, with their times of expiry. No list is empty.
     held: BTreeMap<Arc<str>, VecDeque<(Instant, T)>>,
     pauses: HashMap<Arc<str>, Instant>,
 }
@@ -59,7 +59,7 @@ impl<T> Limiter<T> {
         self.is_open(now) && self.permits_taken(now) < self.permits
     }
 
-    /// Returns the write if it may go now, and holds it otherwise. A permit must be free.
+    /// Returns the write with its permit if it may be sent now, and holds it otherwise. A permit must be free.
     pub fn enter(&mut self, namespace: &Arc<str>, write: T, now: Instant) -> Option<(T, Permit)> {
         if self.held.contains_key(namespace) || self.must_wait(namespace, now) {
             self.held.entry(namespace.clone()).or_default().push_back((now + LONGEST_HOLD, write));
@@ -68,7 +68,7 @@ impl<T> Limiter<T> {
         Some((write, self.begin(namespace.clone(), now + SLOW)))
     }
 
-    /// The next held write that can go, or that has expired.
+    /// The next held write that can be sent, or that has expired.
     pub fn release(&mut self, now: Instant) -> Option<Released<T>> {
         let (namespace, has_expired) = self.held.iter().find_map(|(namespace, writes)| {
             let has_expired = writes.front()?.0 <= now;
@@ -95,7 +95,7 @@ impl<T> Limiter<T> {
         }
     }
 
-    /// When more may go, if no answer comes before.
+    /// When more writes may be sent, if no answer comes before.
     pub fn wake_at(&self, now: Instant) -> Option<Instant> {
         let is_full = self.permits_taken(now) >= self.permits;
         let slow_at = self.under_way.values().map(|it| it.slow_at).filter(|at| *at > now);

@@ -37,7 +37,7 @@ impl ReadCheck {
         }
     }
 
-    /// Clears the faults of kinds that are no longer needed, once `watches` has all that are.
+    /// Clears the faults of kinds that are no longer needed. `watches` must have all those that are.
     pub fn keep_only_those_of(&mut self, watches: &Watches) {
         for kind in self.unreadable.extract_if(.., |kind| watches.crd_of(*kind).is_none()) {
             self.reporter.clear(&action(kind));

@@ -31,7 +31,7 @@ pub struct Reconcilers {
 }
 
 impl Reconcilers {
-    /// Runs until it is dropped.
+    /// Runs the reconcilers until the future is dropped.
     pub async fn run(self, api: ApiServer) {
         let Self { configuration, own_namespace, lease_terms, faults, has_webhook, .. } = self;
         let runner = |name| {
@@ -84,7 +84,7 @@ struct Runner {
 }
 
 impl Runner {
-    /// Runs until it is dropped. Every term starts afresh, from objects.
+    /// Runs the reconciler until the future is dropped. Every term starts afresh, from objects.
     async fn run(&mut self, new: impl Fn(Timestamp) -> Box<Driver>) {
         loop {
             let lease_term = self.lease_terms.borrow_and_update().filter(LeaseTerm::is_running);

@@ -19,15 +19,16 @@ const PAUSE: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
 const ACTION: &str = "write";
 
-/// The trial of a loop's writes. It outlasts a term, so a standby learns when it can write again.
+/// Runs the trial that shows whether a loop can write at all. It outlasts a term, so a standby learns when it can write
+/// again.
 pub struct WriteCheck {
     api: ApiServer,
     reporter: Reporter,
-    /// quotum's own namespace, in which no tenant has a say.
+    /// quotum's own namespace, in which no tenant can interfere with the trial.
     own_namespace: String,
     /// The one kind to try. Without it, the trial is on the kind whose write failed.
     essential: Option<Kind>,
-    /// The kind that is being tried, and whether it is its status.
+    /// The trial under way: the kind, whether it is its status that is written, and the task.
     trial: Option<((Kind, bool), JoinHandle<()>)>,
 }
 

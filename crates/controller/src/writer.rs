@@ -20,7 +20,8 @@ use crate::write_check::WriteCheck;
 
 /// How long a status waits, so that one write covers many changes.
 const STATUS_DELAY: Duration = Duration::from_secs(1);
-/// The longest wait of a status. To spare a slow server, it waits ten round trips longer.
+/// The longest that a status write waits. To spare a slow server, it waits ten round trips longer than `STATUS_DELAY`,
+/// up to this limit.
 const LONGEST_STATUS_DELAY: Duration = Duration::from_millis(1800);
 
 /// A class of write. Each has its own limit, so that a burst of one never starves the others.
@@ -59,14 +60,14 @@ pub struct Writer {
     under_way: JoinSet<Answer>,
     /// The limiter of each class.
     limiters: [Limiter<(Request, Call)>; 3],
-    /// When writes were last sent. Limiters are judged as of then, so that a permit that has come
-    /// free since is a reason to wake.
+    /// When writes were last sent. Limiters are judged as of that time, so that a permit that has come free since is a
+    /// reason to wake.
     looked_at: Instant,
     /// The round trip of the last write that succeeded.
     round_trip: Duration,
-    /// The last moment at which an unanswered write can land.
+    /// The last moment at which an unanswered write can take effect.
     in_doubt_until: Instant,
-    /// What was last said about an object whose writes fail, so that it is said once.
+    /// The error that was last logged for each object whose writes fail, so that it is logged once.
     logged_errors: HashMap<Key, String>,
     /// The Workloads whose managed fields may need [repair](field_repair) before a patch.
     with_old_fields: HashSet<Key>,

@@ -10,7 +10,7 @@ use crate::{
     PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, TopologyRequest,
 };
 
-/// Where scans that stopped early go on, if what they chose comes to nothing.
+/// Where the scans of flavors that stopped early resume, if the flavors that they chose do not work out.
 pub(crate) type LastTriedFlavors = SmallVec<[LastTriedFlavor; 2]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,8 +36,8 @@ pub(crate) struct Assignment {
 }
 
 impl Assignment {
-    /// The room that a stuck head holds. A head that could not take its quota back later keeps
-    /// others from borrowing it now.
+    /// The room that is held for a head that cannot start. A head that could not take its quota back later keeps others
+    /// from borrowing it now.
     pub fn held_room(&self, spec: &QueueSpec, capacity: &mut Capacity) -> Option<Admission> {
         if spec.preemption.within_cohort == PreemptionPolicy::Anybody {
             return None;
@@ -64,7 +64,7 @@ impl Assignment {
     }
 }
 
-/// How an amount can be had, from worst to best.
+/// How an amount can be obtained, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum FitMode {
     /// The workload would be entitled to preempt, but there is nobody to evict.
@@ -115,7 +115,7 @@ pub(crate) struct Assigner<'a, 's> {
     pub last_tried: &'s [LastTriedFlavor],
     /// Pod sets, and flavors on whose nodes they have already failed to find room.
     pub refused: &'s [(usize, FlavorId)],
-    /// The shortages, filled in only when somebody asks why, which keeps text and allocation out of
+    /// The shortages, filled in only when somebody asks why a workload waits, which keeps text and allocation out of
     /// cycles.
     pub shortages: Option<&'s mut Vec<Shortage>>,
 }
@@ -154,7 +154,7 @@ impl Assigner<'_, '_> {
         result
     }
 
-    /// Assigns flavors to the pod sets that choose with `first`, and returns whether it found any.
+    /// Assigns flavors to the pod sets that choose theirs together with `first`, and returns whether it found any.
     fn assign_together(&mut self, first: usize, result: &mut Assignment) -> bool {
         let spec = self.search.spec();
         let members = self.shape.led_by(first);
@@ -201,7 +201,7 @@ impl Assigner<'_, '_> {
         true
     }
 
-    /// The summed requests of all the pod sets that choose with `first`.
+    /// The summed requests of all the pod sets that choose their flavors together with `first`.
     fn joint_requests(
         &self,
         first: usize,

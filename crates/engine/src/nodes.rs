@@ -39,7 +39,7 @@ pub struct Toleration {
     pub key: Option<String>,
     pub value: Option<String>,
     pub effect: Option<String>,
-    /// The pod is evicted after a time all the same.
+    /// The pod is still evicted after a time.
     pub expires: bool,
 }
 

@@ -108,7 +108,7 @@ impl PendingQueue {
         open.chain([&self.ready]).flatten().map(|(key, shape)| (*key, shape))
     }
 
-    /// This key if its workload is inadmissible alone, or else the first of its class.
+    /// This key if its workload is inadmissible for a reason of its own, or else the first key of its class.
     pub fn first_of_class(&self, key: QueueKey, shape: &Shape) -> Option<QueueKey> {
         let first = || self.classes.get(&(shape.clone(), key.priority))?.members.first().copied();
         (self.inadmissible_alone.get(&key) == Some(shape)).then_some(key).or_else(first)

@@ -15,12 +15,12 @@ use crate::{
 pub struct PodSet {
     pub name: String,
     pub count: u32,
-    /// The fewest pods that it will start with. Only one pod set of a workload may shrink.
+    /// The fewest pods that the pod set will start with. Only one pod set of a workload may shrink.
     pub min_count: Option<u32>,
     pub per_pod: Vec<(ResourceId, i64)>,
     /// What a pod takes under each namespace limit.
     pub charges: Vec<(LimitId, i64)>,
-    /// The flavors in which a pod counts for something else.
+    /// The flavors in which a pod is charged differently.
     pub variants: Vec<Variant>,
     /// What a pod takes of a node, where that is not what it is charged.
     pub on_node: Option<Size>,
@@ -32,8 +32,8 @@ pub struct PodSet {
     pub group: Option<String>,
 }
 
-/// The requests and charges that replace a pod set's own in one flavor. `per_pod` has the same
-/// resources.
+/// The requests and charges that replace a pod set's own in one flavor. `per_pod` has the same resources as the pod
+/// set's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Variant {
     pub flavor: FlavorId,

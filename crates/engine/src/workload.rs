@@ -38,8 +38,7 @@ pub struct QuotaReservation {
     /// The workload could not be made to stop, so nobody evicts it or counts on its room.
     pub is_unstoppable: bool,
     pub local_queue_group: LocalQueueGroup,
-    /// The shape that it would queue with after an eviction. Absent if it would not come straight
-    /// back.
+    /// The shape that the workload would queue with after an eviction. Absent if it would not come straight back.
     pub requeues_as: Option<Shape>,
 }
 

@@ -8,10 +8,11 @@ use quotum_api::{Kind, suggest};
 pub(crate) const SYSTEM_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
-/// An invalid object counts as declared too, so that one mistake gives one message.
+/// The names of the objects that the input declares. An invalid object counts as declared too, so that one mistake
+/// gives one message.
 #[derive(Clone, Default)]
 pub(crate) struct Declared<'a> {
-    /// By kind, then namespace, which is empty for kinds that have none.
+    /// The names by kind, then by namespace, which is empty for kinds that have none.
     names: BTreeMap<Kind, BTreeMap<String, BTreeSet<String>>>,
 
     /// There are no manifests, and a trace may name any queue.
@@ -33,7 +34,7 @@ impl<'a> Declared<'a> {
         namespaces.entry(namespace.to_owned()).or_default().insert(name.to_owned());
     }
 
-    /// Text that could not be read may declare any name that occurs in it.
+    /// Takes in text that could not be read, which may declare any name that occurs in it.
     pub fn add_unread(&mut self, text: &'a str) {
         let ends_name =
             |character: char| !character.is_alphanumeric() && !matches!(character, '-' | '.');
@@ -79,7 +80,7 @@ impl<'a> Declared<'a> {
     }
 }
 
-/// Says that nothing declares a name.
+/// The message that nothing declares a name.
 pub(crate) fn no_such(kind: Kind, namespace: &str, name: &str) -> String {
     match namespace {
         "" => format!("there is no {kind} `{name}`"),

@@ -31,7 +31,7 @@ pub(crate) fn find_manifests(paths: &[PathBuf], diagnostics: &mut Diagnostics) -
     files
 }
 
-/// Changes when a manifest under these paths is added, removed or written to.
+/// A hash that changes when a manifest under these paths is added, removed or written to.
 pub fn fingerprint(paths: &[PathBuf]) -> u64 {
     let mut hasher = DefaultHasher::new();
     for file in find_manifests(paths, &mut Diagnostics::default()) {
@@ -103,7 +103,7 @@ fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
-/// A pipe has no size to check, so this stops one byte past the limit.
+/// Reads up to one byte past the size limit, since a pipe has no size to check beforehand.
 fn read_bounded(reader: impl Read, expected_size: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(expected_size);
     reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;

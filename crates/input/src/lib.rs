@@ -39,18 +39,18 @@ pub struct Scenario {
     pub configuration: Option<Configuration>,
     /// Every usable object but the configuration, in input order.
     pub manifests: Vec<Manifest>,
-    /// What is proposed, for a question about a change.
+    /// The manifests that are proposed, for a question about a change.
     pub change: Vec<Manifest>,
     pub changed_configuration: Option<Configuration>,
     pub trace: Arc<Trace>,
     /// When the input was taken from a cluster, if it was.
     pub snapshot_time: Option<Timestamp>,
-    /// The kinds that could not be listed when it was taken.
+    /// The kinds that could not be listed when the snapshot was taken.
     pub unlisted: Vec<String>,
 }
 
 impl Scenario {
-    /// Whether objects of this kind may exist that it does not have.
+    /// Whether objects of this kind may exist that the scenario does not have.
     pub fn lacks(&self, kind: Kind) -> bool {
         self.unlisted.iter().any(|it| it == kind.name())
     }
@@ -64,9 +64,9 @@ pub struct Inputs<'a> {
     pub listed: Option<&'a str>,
     pub manifests: &'a [PathBuf],
     pub change: &'a [PathBuf],
-    /// Of the change's objects that name none, if that is not `default`.
+    /// The namespace for the change's objects that name none, if that is not `default`.
     pub namespace: Option<&'a str>,
-    /// With nothing else, they may name any queue.
+    /// The job logs. If there is no other input, they may name any queue.
     pub traces: &'a [PathBuf],
     pub columns: &'a [ColumnRule],
 }
@@ -117,7 +117,7 @@ pub fn load_text(manifests: &[(&str, &str)], traces: &[(&str, &str)]) -> Loaded 
     load_sources(&manifests, manifests.len(), &traces, &[], diagnostics)
 }
 
-/// The sources after the first `present` are the change.
+/// Reads manifests and traces. The manifests after the first `present` are the change.
 fn load_sources(
     manifests: &[Source],
     present: usize,

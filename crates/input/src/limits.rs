@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-/// The size of one manifest file or trace.
+/// The largest size of one manifest file or trace.
 pub const MAX_FILE_BYTES: u64 = 512 << 20;
 
 /// How deep mappings and lists may nest in a document.
@@ -14,13 +14,13 @@ pub const MAX_ALIASED_VALUES: usize = 2_000_000;
 /// How many cohorts may lie on the way from a cohort to its root, both included.
 pub const MAX_COHORT_DEPTH: usize = 64;
 
-/// The lines of all traces together.
+/// The most lines of all traces together.
 pub const MAX_TRACE_LINES: usize = 20_000_000;
 
-/// The pods of one job in a trace.
+/// The most pods of one job in a trace.
 pub const MAX_PODS: i64 = 1_000_000;
 
-/// The GPUs of one job in a trace.
+/// The most GPUs of one job in a trace.
 pub const MAX_GPUS: i64 = 1_000_000_000;
 
 /// The longest duration and the latest offset from the start: 100 years.

@@ -9,9 +9,9 @@ use crate::limits::MAX_FILE_BYTES;
 pub(crate) struct Source {
     pub name: String,
     pub text: String,
-    /// Its place among the inputs, by which messages are ordered.
+    /// The file's place among the inputs, by which messages are ordered.
     pub rank: usize,
-    /// Of the objects in it that name none.
+    /// The namespace for the objects in the file that name none.
     pub namespace: String,
 }
 
@@ -62,7 +62,8 @@ impl Source {
     }
 }
 
-/// JSON is read as YAML, which takes these characters only when they are escaped.
+/// Escapes the control characters in JSON text. JSON is read as YAML, which takes these characters only when they are
+/// escaped.
 fn escape_controls_in_json(text: String) -> String {
     let needs_escape =
         |character| matches!(character, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}');
@@ -102,7 +103,7 @@ impl Span {
         self.start as usize..self.end as usize
     }
 
-    /// From the start of this span to the end of `other`, if that comes later.
+    /// The span from the start of this one to the end of `other`, if that comes later.
     pub fn through(self, other: Self) -> Self {
         Self { start: self.start, end: self.end.max(other.end) }
     }

@@ -30,7 +30,7 @@ pub(crate) fn duration(text: &str) -> Result<SignedDuration, Refusal> {
     within_limits(quotum_api::duration::parse(text).map_err(|_| NOT_A_DURATION)?)
 }
 
-/// Seconds, `[DAYS-]HH:MM:SS` or a duration with its unit, to the nearest millisecond.
+/// Reads seconds, `[DAYS-]HH:MM:SS` or a duration with its unit, to the nearest millisecond.
 pub(crate) fn milliseconds(text: &str) -> Result<i64, Refusal> {
     let time = match text.parse::<f64>() {
         // Within the limits, an `f64` is far finer than a millisecond.
@@ -69,7 +69,7 @@ pub(crate) fn resembles_date(text: &str) -> bool {
     rest.len() < text.len() && rest.starts_with(['-', '/'])
 }
 
-/// An RFC 3339 date. Without a zone it is in UTC.
+/// Reads an RFC 3339 date. Without a zone it is in UTC.
 pub(crate) fn date(text: &str) -> Result<Timestamp, Refusal> {
     let text = text.strip_suffix(" UTC").unwrap_or(text);
     let time_of_day = text.get("2026-01-31".len()..).unwrap_or_default();

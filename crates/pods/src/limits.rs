@@ -33,8 +33,8 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The tightest bounds and the largest defaults, since the API server applies several
-    /// LimitRanges in no fixed order.
+    /// Merges LimitRanges into the tightest bounds and the largest defaults, since the API server applies several in no
+    /// fixed order.
     pub fn merge<'a>(items: impl Iterator<Item = &'a LimitRangeItem>) -> Self {
         let mut limits = Self::default();
         for item in items {

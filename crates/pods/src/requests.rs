@@ -45,7 +45,7 @@ pub struct PodResources {
     pub pod_level: Option<Container>,
     pub overhead: ResourceList,
     pub runtime_class: Option<String>,
-    /// Its TensorFusion GPUs, which are known only with the pod's metadata.
+    /// What the pod asks of TensorFusion's GPUs, which is known only with its metadata.
     pub gpus: Option<Box<Ask>>,
 }
 
@@ -69,7 +69,7 @@ impl PodResources {
         Self { containers: vec![Container { requests, ..Container::default() }], ..Self::default() }
     }
 
-    /// One container that is limited to what it asks for.
+    /// A pod of one container whose limits equal its requests.
     pub fn of_guaranteed_container(requests: ResourceList) -> Self {
         let container = Container { limits: requests.clone(), requests, is_sidecar: false };
         Self { containers: vec![container], ..Self::default() }
@@ -161,8 +161,8 @@ impl PodResources {
         retained
     }
 
-    /// A multiplier applies within one container: memory for each GPU times that container's GPUs.
-    /// An amount of the whole pod is multiplied by the whole pod's.
+    /// The amount to which a transformation applies. A multiplier applies within one container: memory for each GPU
+    /// times that container's GPUs. An amount of the whole pod is multiplied by the whole pod's.
     fn input_of(&self, rule: &ResourceTransformation, total: &ResourceList) -> Option<Quantity> {
         let product = |list: &ResourceList| {
             let multiplier = rule.multiply_by.as_ref().and_then(|name| list.get(name));
@@ -186,7 +186,7 @@ fn is_excluded(name: &str, rules: &Resources) -> bool {
     name.starts_with(DEVICE_INDEX_PREFIX) || prefixes.any(|it| name.starts_with(it))
 }
 
-/// Kubernetes takes only these resources for a pod as a whole.
+/// Whether Kubernetes allows a resource to be set for a pod as a whole.
 fn is_pod_level(name: &str) -> bool {
     name == "cpu" || name == "memory" || name.starts_with("hugepages-")
 }

@@ -16,18 +16,18 @@ pub struct Explanation {
     pub state: JobState,
     pub reasons: Vec<String>,
     pub limits: Vec<Limit>,
-    /// The largest first.
+    /// Who holds what the job waits for, the largest first.
     pub holders: Vec<Holder>,
-    /// From 1.
+    /// The job's place in its queue, counted from 1.
     pub position: Option<u64>,
     pub waiting: u64,
     pub evicts: Vec<String>,
     pub starts_in_seconds: Option<f64>,
     pub starts_at: Option<String>,
     pub assumption: Option<String>,
-    /// Running jobs for whose end there is no guess.
+    /// How many running jobs there are for whose end there is no guess.
     pub endless_jobs: u64,
-    /// Each would start it now. The smallest is first.
+    /// Changes of which each would start the job now, the smallest first.
     pub changes: Vec<Remedy>,
 }
 
@@ -40,7 +40,7 @@ pub enum JobState {
     Finished,
 }
 
-/// Amounts are Kubernetes quantities.
+/// A limit that keeps a job waiting. Amounts are Kubernetes quantities.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limit {
@@ -65,11 +65,11 @@ pub struct Holder {
 pub struct Remedy {
     pub description: String,
     pub edits: Vec<Edit>,
-    /// How many running jobs it would stop.
+    /// How many running jobs the change would stop.
     pub evictions: u64,
 }
 
-/// One figure of one object.
+/// A change to one figure of one object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Edit {
     pub kind: String,
@@ -82,7 +82,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// Such as `nominalQuota of cpu in default`.
+    /// What is edited, such as `nominalQuota of cpu in default`.
     pub fn subject(&self) -> String {
         let resource = self.resource.iter().map(|it| format!(" of {it}"));
         let flavor = self.flavor.iter().map(|it| format!(" in {it}"));

@@ -10,7 +10,7 @@ use crate::text::{counted, printable};
 pub struct Findings {
     pub errors: u64,
     pub warnings: u64,
-    /// By file and line. Beyond a limit, they are only counted.
+    /// The findings, by file and line. Beyond a limit, they are only counted.
     pub findings: Vec<Finding>,
 }
 

@@ -62,7 +62,7 @@ pub struct NodeLoad {
 pub struct WaitingJob {
     pub job: String,
     pub queue: String,
-    /// Its place in its queue, from 1.
+    /// The job's place in its queue, counted from 1.
     pub position: usize,
     /// The category of `message`, such as `NoRoom`.
     pub reason: String,

@@ -20,7 +20,7 @@ pub struct Plan {
     pub strands: Vec<String>,
     /// ClusterQueues that the change makes inactive.
     pub deactivates: Vec<String>,
-    /// For each queue, if there is a job log to replay.
+    /// A comparison for each queue, if there is a job log to replay.
     pub teams: Vec<Comparison>,
 }
 
@@ -92,7 +92,7 @@ impl Plan {
         all
     }
 
-    /// For a pull request.
+    /// The plan as Markdown, for a pull request.
     pub fn markdown(&self) -> String {
         let line = |cells: &mut dyn Iterator<Item = String>| {
             cells.map(|it| format!("| {it} ")).collect::<String>() + "|\n"
@@ -127,7 +127,7 @@ impl Qualified<&Plan> {
     }
 }
 
-/// A name must not become a link, a mention, a tag or the end of a cell.
+/// Escapes text for Markdown, so that a name cannot become a link, a mention, a tag or the end of a cell.
 fn escaped(text: &str) -> String {
     let each = |it: char| match it {
         '@' | '#' => format!("{it}&#8203;"),

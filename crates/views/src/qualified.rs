@@ -10,7 +10,7 @@ use crate::text::printable;
 pub struct Qualified<View> {
     #[serde(flatten)]
     pub view: View,
-    /// Sentences.
+    /// Sentences that say what the answer could not know.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unknown: Vec<String>,
 }

@@ -8,7 +8,7 @@ pub struct QuotaRow {
     pub queue: String,
     pub flavor: String,
     pub nodes: usize,
-    /// One for each resource. Absent where the flavor has no part in it.
+    /// The amount of each resource. Absent where the flavor does not cover it.
     pub amounts: Vec<Option<String>>,
 }
 

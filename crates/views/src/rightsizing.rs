@@ -10,7 +10,7 @@ use crate::text::{count, duration, printable, table, without_millis};
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Rightsizing {
     pub quotas: Vec<QuotaProposal>,
-    /// For each queue, if there is a job log to replay.
+    /// The waits of each queue, if there is a job log to replay.
     pub waits: Vec<Waits>,
 }
 
@@ -23,7 +23,7 @@ pub struct QuotaProposal {
     /// The cohort of a ClusterQueue, whose use then includes what it lends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cohort: Option<String>,
-    /// Absent if it has not been judged.
+    /// Whether the quota is in policy. Absent if it has not been judged.
     pub policy_state: Option<String>,
     pub reason: String,
     pub message: String,
@@ -42,7 +42,7 @@ pub struct QuotaName {
     pub name: String,
 }
 
-/// Amounts are Kubernetes quantities.
+/// The quota, the use and the proposal for one resource. Amounts are Kubernetes quantities.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ResourceProposal {
     pub name: String,

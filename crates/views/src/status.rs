@@ -17,9 +17,9 @@ pub struct Status {
 pub struct Account {
     pub kind: String,
     pub name: String,
-    /// Why it admits nothing.
+    /// Why the queue admits nothing.
     pub inactive: Option<String>,
-    /// Absent without fair sharing.
+    /// The fair share. Absent without fair sharing.
     pub share: Option<i64>,
     pub running: u64,
     pub pending: u64,
@@ -27,7 +27,8 @@ pub struct Account {
     pub children: Vec<Account>,
 }
 
-/// Kubernetes quantities. A cohort's are those of all beneath it.
+/// The use and the quota of one resource in one flavor, as Kubernetes quantities. A cohort's are those of all beneath
+/// it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Balance {
     pub flavor: String,
@@ -39,7 +40,8 @@ pub struct Balance {
 }
 
 impl Status {
-    /// Parents first, each with the lines that lead to it and those that go on beneath it.
+    /// The accounts, parents first, each with the tree lines that are drawn before it and those that continue beneath
+    /// it.
     pub fn accounts(&self) -> Vec<(&Account, String, String)> {
         let (mut all, mut stack) = (Vec::new(), Vec::new());
         stack.extend(self.trees.iter().rev().map(|it| (it, String::new(), String::new())));

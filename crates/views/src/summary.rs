@@ -12,7 +12,8 @@ pub struct Summary {
     pub total: Figures,
     /// Whether the input has Nodes, so that a job starts only when its pods fit on them.
     pub nodes_modelled: bool,
-    /// Free on nodes while a job that had quota, and asked for no more, waited. Absent without Nodes.
+    /// The GPU-hours that were free on nodes while a job waited that had quota and asked for no more. Absent without
+    /// Nodes.
     pub stranded_gpu_hours: Option<f64>,
     pub queues: Vec<QueueSummary>,
     pub never_started: Vec<NeverStarted>,
@@ -30,10 +31,10 @@ pub struct QueueSummary {
 pub struct Figures {
     pub finished: u64,
     pub unfinished: u64,
-    /// The jobs that the waits are measured on.
+    /// How many jobs started. The waits are measured on these.
     pub started: u64,
     pub evictions: u64,
-    /// Of runs that finished.
+    /// The GPU-hours of the runs that finished.
     pub gpu_hours: f64,
     pub mean_wait_seconds: f64,
     pub median_wait_seconds: f64,
@@ -41,18 +42,18 @@ pub struct Figures {
     pub owned_gpu_hours: f64,
     pub borrowed_gpu_hours: f64,
     pub lost_gpu_hours: f64,
-    /// GPU-hours held over GPU-hours of nominal quota. Absent without such quota.
+    /// The GPU-hours that were held, divided by the GPU-hours of nominal quota. Absent without such quota.
     pub utilisation: Option<f64>,
 }
 
 /// Jobs of one queue that never started, for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NeverStarted {
-    /// Absent if they name no queue that exists.
+    /// The jobs' queue. Absent if they name none that exists.
     pub queue: Option<String>,
     pub reason: String,
     pub message: String,
     pub jobs: u64,
-    /// The first few.
+    /// The names of the first few jobs.
     pub examples: Vec<String>,
 }

@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
-/// The first `names` columns are set to the left, and the figures after them to the right.
+/// A text table. The first `names` columns are aligned left, and the figures after them right.
 pub fn table<Row: IntoIterator<Item = String>>(
     header: impl IntoIterator<Item = impl ToString>,
     names: usize,
@@ -22,7 +22,7 @@ pub fn table<Row: IntoIterator<Item = String>>(
     table.trim_fmt()
 }
 
-/// The two largest units, as in `3h05m`.
+/// A duration in its two largest units, as in `3h05m`.
 pub fn duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     let (minutes, hours, days) = (whole / 60, whole / 3600, whole / 86_400);
@@ -45,7 +45,7 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// The first few, and that there are others. Absent if there is none.
+/// The first few items, with "and others" if there are more. Absent if there are none.
 pub fn some_of(all: impl Iterator<Item = String>) -> Option<String> {
     let first: Vec<_> = all.take(4).collect();
     match first.len() {
@@ -60,7 +60,7 @@ pub fn hours(hours: f64) -> String {
     format!("{}.{}", count(tenths / 10), tenths % 10)
 }
 
-/// A quantity such as `42900m` reads better as `42.9`.
+/// Rewrites a quantity such as `42900m` as `42.9`, which reads better.
 pub fn without_millis(text: &str) -> String {
     let millis = text.strip_suffix('m').and_then(|it| it.parse::<i64>().ok());
     millis.map_or_else(|| text.into(), |it| (it as f64 / 1000.0).to_string())
@@ -71,7 +71,7 @@ pub fn money(amount: f64) -> String {
     format!("{}.{:02}", count(cents / 100), cents % 100)
 }
 
-/// An apostrophe goes before what a spreadsheet would take for a formula, a number, a date or a truth.
+/// Puts an apostrophe before a name that a spreadsheet would take for a formula, a number, a date or a boolean.
 pub fn as_text_in_a_spreadsheet(name: &str) -> String {
     const MONTHS: &str =
         "january february march april may june july august september october november december";
@@ -84,7 +84,7 @@ pub fn as_text_in_a_spreadsheet(name: &str) -> String {
     format!("{}{}", if is_plain { "" } else { "'" }, printable(name))
 }
 
-/// A name from the input must not be able to move the cursor or start a line.
+/// Escapes control characters, so that a name from the input cannot move the cursor or start a line.
 pub fn printable(text: &str) -> String {
     text.chars()
         .map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() })

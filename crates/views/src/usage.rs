@@ -25,7 +25,7 @@ pub enum Dimension {
     Model,
 }
 
-/// A name is absent if there is none, or the rows are not divided by it.
+/// The GPU-hours of one group of jobs. A name is absent if there is none, or the rows are not divided by it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UsageRow {
     pub cohort: Option<String>,
@@ -40,12 +40,12 @@ pub struct UsageRow {
 #[serde(rename_all = "camelCase")]
 pub struct GpuHours {
     pub jobs: u64,
-    /// The sum of the next three.
+    /// The sum of the owned, borrowed and lost GPU-hours.
     pub gpu_hours: f64,
     pub owned_gpu_hours: f64,
     pub borrowed_gpu_hours: f64,
     pub lost_gpu_hours: f64,
-    /// Absent unless every model in it has a price.
+    /// The cost of the GPU-hours. Absent unless every model among them has a price.
     pub cost: Option<f64>,
 }
 
@@ -70,7 +70,7 @@ impl GpuHours {
 }
 
 impl Usage {
-    /// Without a total, which would be counted twice in a sum.
+    /// The rows as CSV. There is no total, since it would be counted twice in a sum.
     pub fn to_csv(&self) -> Result<String, csv::Error> {
         let mut bytes = Vec::new();
         let mut csv = csv::Writer::from_writer(&mut bytes);

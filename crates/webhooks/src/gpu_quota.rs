@@ -23,7 +23,7 @@ use tokio::time::timeout;
 use crate::review::{Operation, Request};
 use crate::server::{ADMISSION_LIMIT, respond};
 
-/// How long to wait for a verdict: less than an API server does, so that the user hears why.
+/// How long to wait for a verdict. It is less than an API server waits, so that the user is told why.
 const TIMEOUT: Duration = Duration::from_secs(8);
 
 pub struct GpuQuota {

@@ -40,7 +40,7 @@ pub struct Options {
     pub gates_pods: watch::Sender<Option<bool>>,
     /// The spec of the `Kueue` component, which is empty without one.
     pub component: watch::Receiver<ComponentSpec>,
-    /// Where the Secret and the Service are.
+    /// The namespace of the Secret and the Service.
     pub namespace: String,
     /// Binds the port. It is not called while nothing is registered.
     pub listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,

@@ -50,7 +50,7 @@ pub struct Manager {
     registry: Registry,
     source: Source,
     server: Option<Server>,
-    /// Whether the certificate was ever trusted. One bad bundle must not take every replica out.
+    /// Whether the certificate was ever trusted. One bad bundle must not make every replica unready.
     has_been_trusted: bool,
     last_error: Option<String>,
 }

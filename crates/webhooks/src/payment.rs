@@ -22,7 +22,7 @@ pub struct PaymentQuestion {
     pub reply: oneshot::Sender<Option<Payment>>,
 }
 
-/// The answer to the review. A refusal is given only once it has lasted.
+/// The answer to the review. A refusal is given only if it persists, since the watches may be behind.
 pub async fn answer(
     owned: &OwnedObject,
     admission: &mpsc::Sender<PaymentQuestion>,

@@ -30,7 +30,7 @@ pub(super) fn identify(document: &Value) -> Result<Option<(Kind, &'static str)>,
     }
 }
 
-/// Of some common kinds, only a few objects are of use.
+/// Whether a document is of a common kind, such as ConfigMap, and is not one of the few such objects that quotum reads.
 fn is_one_of_many(document: &Value) -> bool {
     let meta = &document["metadata"];
     match document["kind"].as_str() {
@@ -88,7 +88,8 @@ fn look_up(api_version: &str, name: &str) -> Result<Option<(Kind, &'static str)>
     .suggesting(name, custom_kinds.chain(UNUSED_KUEUE_KINDS)))
 }
 
-/// Other projects have a Job or a Workload too, so only a group that cannot be theirs is a slip.
+/// Whether a group is probably a mistake for the kind's own. Other projects have a Job or a Workload too, so only a
+/// group that cannot be theirs is.
 fn is_slip_for(kind: Kind, group: &str) -> bool {
     group.is_empty() || is_kueue_group(group) || closest(group, [kind.group()], 2).is_some()
 }

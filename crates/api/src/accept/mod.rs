@@ -53,7 +53,7 @@ pub fn accept(mut document: Value) -> Result<Option<Accepted>, Vec<Problem>> {
     }
 }
 
-/// For a described kind, whose schema is not known.
+/// Accepts a document of a described kind of job, whose schema is not known.
 pub fn accept_custom(kind: Kind, mut value: Value) -> Result<Accepted, Vec<Problem>> {
     drop_nulls(&mut value);
     let object = Object::decode(kind, &value).map_err(|error| {

@@ -24,7 +24,7 @@ pub use rightsizing::Rightsizing;
 
 /// The feature gate that turns `waitForPodsReady` off.
 pub const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
-/// Where the controller runs if neither the file nor its pod says.
+/// The controller's namespace if neither the file nor its pod names one.
 pub const DEFAULT_NAMESPACE: &str = "kueue-system";
 
 /// Every setting. The default is what applies without a file.

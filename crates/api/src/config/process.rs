@@ -21,7 +21,7 @@ pub struct ControllerWebhook {
 }
 
 impl ControllerWebhook {
-    /// Where a supplied certificate is.
+    /// The folder of a supplied certificate.
     pub fn certificate_folder(&self) -> &str {
         self.cert_dir.as_deref().unwrap_or("/tmp/k8s-webhook-server/serving-certs")
     }

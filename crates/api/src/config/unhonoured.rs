@@ -4,7 +4,7 @@ use super::Configuration;
 use crate::jobs;
 
 impl Configuration {
-    /// Each such setting that differs from its default, with what happens instead.
+    /// The settings that quotum does not honour and that differ from their defaults, each with what happens instead.
     pub fn unhonoured(&self) -> Vec<(String, &'static str)> {
         let default = Configuration::default();
         macro_rules! is_set {

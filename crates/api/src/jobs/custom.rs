@@ -28,15 +28,15 @@ pub struct CustomJob {
 pub struct JobPodSet {
     pub rule: &'static PodSetRule,
     pub name: String,
-    /// The JSON pointer of the template, and the template as it is written there.
+    /// The JSON pointer of the template. `written` is the template as it is written there.
     pub pointer: String,
     pub written: Value,
-    /// With what the job's controller will add.
+    /// The template, with what the job's controller will add.
     pub template: PodTemplateSpec,
     pub least_requests: BTreeMap<String, Quantity>,
     pub count: u32,
     pub parts: u32,
-    /// Pods that have ended for good.
+    /// How many pods have ended for good.
     pub reclaimable: u32,
 }
 

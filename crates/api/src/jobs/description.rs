@@ -50,7 +50,7 @@ pub struct JobKind {
     pub serving: Option<Serving>,
 }
 
-/// A kind that cannot be suspended has its pods gated. This says which of them share a Workload.
+/// Which pods share a Workload, for a kind that cannot be suspended and so has its pods gated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum Serving {
     EachPod,
@@ -133,7 +133,7 @@ pub fn built_in() -> &'static [JobKind] {
 }
 
 impl JobKind {
-    /// quotum knows it only well enough to hold it back, and to say why.
+    /// Whether quotum knows the kind only well enough to hold it back, and to say why.
     pub fn is_unsupported(&self) -> bool {
         self.pod_sets.is_empty()
     }
@@ -142,7 +142,8 @@ impl JobKind {
         pointer(&self.suspend)
     }
 
-    /// A `Kind` is copied freely, so each distinct description is kept for the life of the process.
+    /// A `'static` copy of the description. A `Kind` is copied freely, so each distinct description is kept for the
+    /// life of the process.
     pub(crate) fn keep(&self) -> &'static Self {
         static KEPT: Mutex<Vec<(String, &JobKind)>> = Mutex::new(Vec::new());
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);

@@ -12,7 +12,7 @@ use crate::meta::label;
 const POD_FRAMEWORK: &str = "pod";
 const JOB_FRAMEWORK: &str = "batch/job";
 
-/// What the controller of an object is to the queues.
+/// How an object's controller relates to the queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OwnerKind {
     /// A kind that quotum suspends, whose Workload pays for all that it makes.
@@ -42,7 +42,7 @@ pub fn is_supported(name: &str) -> bool {
 }
 
 impl Configuration {
-    /// The kinds of job that are turned on. Those that gate their pods bring Pod with them.
+    /// The kinds of job that are turned on. Pod is included if any of them gates its pods.
     pub fn job_kinds(&self) -> Vec<Kind> {
         let gates_pods = known_kinds().any(|it| it.serving().is_some() && self.queues_kind(it));
         let known =

@@ -27,7 +27,8 @@ pub(super) fn first<'a>(root: &'a Value, path: &str) -> Option<&'a Value> {
     select(root, path).first().map(|(_, value)| *value)
 }
 
-/// Makes what is missing on the way. `[]` is the first item, and `*` a value named `main`.
+/// Sets the field at a path, and creates what is missing on the way. `[]` is the first item, and `*` a value named
+/// `main`.
 pub fn set_field(root: &mut Value, path: &str, value: Value) {
     let field = steps(path).fold(root, |parent, step| match step {
         "[]" => {
@@ -41,7 +42,7 @@ pub fn set_field(root: &mut Value, path: &str, value: Value) {
     *field = value;
 }
 
-/// Whatever stands where an object belongs is replaced.
+/// The field `key` of `parent`. A parent that is not an object is replaced by an empty one.
 pub(crate) fn child<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
     if !parent.is_object() {
         *parent = json!({});

@@ -12,7 +12,7 @@ use crate::meta::{annotation, controller, label};
 use crate::platform::queue_name;
 use crate::{Kind, Object, tensor_fusion};
 
-/// What Kueue, or an earlier quotum, has put on the templates of servers.
+/// The labels and annotations that Kueue, or an earlier quotum, has put on the templates of serving workloads.
 const SERVER_MARKS: [(&str, &str); 10] = [
     ("labels", labels::MANAGED),
     ("labels", labels::POD_GROUP_NAME),
@@ -29,9 +29,9 @@ const SERVER_MARKS: [(&str, &str); 10] = [
 /// The LocalQueue that takes a namespace's jobs that name none.
 #[derive(Clone, Debug, PartialEq)]
 pub enum DefaultQueue {
-    /// The LocalQueue `default`, which takes them all.
+    /// The LocalQueue `default`, which takes every job that names none.
     All(String),
-    /// The queue of the `Kueue` component, which takes those that are not refused for naming none.
+    /// The queue of the `Kueue` component, which takes the jobs that are not refused for naming none.
     Unrefused(String),
 }
 
@@ -49,20 +49,20 @@ impl DefaultQueue {
 /// The mutating webhooks, as the cluster has them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Registration {
-    /// It changes with every edit, since an edit may follow a time without them.
+    /// A value that changes with every edit of the registration, since an edit may follow a time without the webhooks.
     pub revision: String,
-    /// The kinds that they are called for even without a queue label.
+    /// The kinds for which the webhooks are called even without a queue label.
     pub kinds: Vec<Kind>,
 }
 
 /// Who pays for a new job or pod, by what is known of its owners.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Payment {
-    /// No other job does, so it is queued in its own right if at all.
+    /// No other job pays for the object, so it is queued in its own right if at all.
     Own,
-    /// It is part of a queued job.
+    /// The object is part of a queued job.
     ByOwner,
-    /// It is part of a queued job that does not pay for it, for this reason.
+    /// The object is part of a queued job that does not pay for it, for this reason.
     Refused(String),
 }
 
@@ -113,7 +113,7 @@ pub fn prepare(
     }
 }
 
-/// A server that is replaced by its own manifest keeps the default queue that it was given.
+/// Keeps the default queue that a serving workload was given, when it is replaced by its own manifest.
 pub fn keep_default_queue(old: &Value, object: &mut Value, default_queue: &DefaultQueue) {
     let [was, is] = [old, object].map(|it| &it["metadata"]["labels"][labels::QUEUE_NAME]);
     if *was == default_queue.name() && is.is_null() {
@@ -121,8 +121,8 @@ pub fn keep_default_queue(old: &Value, object: &mut Value, default_queue: &Defau
     }
 }
 
-/// Keeps the templates of an edited server marked. A change to a template replaces every pod, so
-/// one that is marked keeps just the marks that it has, and one that is not waits for a real edit.
+/// Keeps the marks on the templates of an edited serving workload. A change to a template replaces every pod, so one
+/// that is marked keeps just the marks that it has, and one that is not waits for a real edit.
 pub fn prepare_edit(kind: Kind, old: &Value, object: &mut Value, configuration: &Configuration) {
     let Ok(Object::Custom(job)) = Object::decode(kind, object) else { return };
     if !configuration.queues(kind, &job.metadata) || job.is_part_of_a_server(configuration) {
@@ -213,7 +213,7 @@ fn gate(pod: &mut Value) {
     }
 }
 
-/// Pods with the same hash need the same of a node, and form one pod set.
+/// The hash of a pod's role. Pods with the same hash need the same of a node, and form one pod set.
 fn role_hash(pod: &Value) -> String {
     let spec = &pod["spec"];
     let containers = |field: &str| {

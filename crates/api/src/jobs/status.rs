@@ -30,7 +30,7 @@ impl Test {
         (self.condition(object).is_some() || by_fields()) != self.not
     }
 
-    /// The first of its conditions that is true.
+    /// The first of the object's conditions that is true and that the test names.
     pub fn condition<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         let mut conditions = object["status"]["conditions"].as_array()?.iter();
         conditions.find(|it| {
@@ -38,7 +38,7 @@ impl Test {
         })
     }
 
-    /// Edits an object so that it passes, as its own controller would.
+    /// Edits an object so that it passes the test, as its own controller would.
     pub fn satisfy(&self, object: &mut Value) {
         if self.not || self.passes(object) {
             return;

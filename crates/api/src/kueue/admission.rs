@@ -48,7 +48,7 @@ pub struct PodSetAssignment {
 }
 
 impl PodSetAssignment {
-    /// The pods that were admitted, of a pod set of `count`.
+    /// How many pods were admitted, of a pod set of `count`.
     pub fn admitted_pods(&self, count: u32) -> u32 {
         self.count.and_then(|it| it.try_into().ok()).unwrap_or(count)
     }

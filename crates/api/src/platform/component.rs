@@ -77,7 +77,7 @@ pub enum ManagementState {
 }
 
 impl ComponentSpec {
-    /// Whether it asks for a bootstrap.
+    /// Whether the component asks for a bootstrap.
     pub fn is_active(&self) -> bool {
         self.management_state.is_some_and(|it| it != ManagementState::Removed)
     }

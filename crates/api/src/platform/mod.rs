@@ -20,7 +20,7 @@ wire_types! {
     }
 }
 
-/// Whether a namespace with these labels gets a LocalQueue. `false` on either label has the last word.
+/// Whether a namespace with these labels gets a LocalQueue. `false` on either label overrides the other.
 pub fn is_managed(labels: &BTreeMap<String, String>) -> bool {
     let values = names::MANAGED_LABELS.map(|it| labels.get(it).map(String::as_str));
     values.contains(&Some("true")) && !values.contains(&Some("false"))

@@ -3,13 +3,13 @@
 pub const GROUP: &str = "components.platform.opendatahub.io";
 /// The only name that a component may have.
 pub const COMPONENT: &str = "default-kueue";
-/// On what is made for the component.
+/// The labels of the objects that are made for the component.
 pub const COMPONENT_LABELS: [(&str, &str); 3] = [
     ("platform.opendatahub.io/part-of", "kueue"),
     ("app.opendatahub.io/kueue", "true"),
     ("app.kubernetes.io/part-of", "kueue"),
 ];
-/// On any object, `false` keeps the bootstrap's hands off it.
+/// On any object, `false` keeps the bootstrap from changing it.
 pub const MANAGED_ANNOTATION: &str = "opendatahub.io/managed";
 
 pub const MANAGED_LABEL: &str = "kueue.openshift.io/managed";

@@ -6,7 +6,7 @@ use super::ComponentSpec;
 use crate::kueue::names::labels::QUEUE_NAME;
 use crate::{FieldPath, Kind, Problem};
 
-/// The kinds that it holds for: group, kind and resource.
+/// The kinds that have to name a queue: group, kind and resource.
 pub const KINDS: [(&str, &str, &str); 9] = [
     ("", "Pod", "pods"),
     ("apps", "Deployment", "deployments"),
@@ -28,8 +28,8 @@ pub fn is_required_of(kind: Kind, object: &Value) -> bool {
     holds_for(kind.group(), kind.name()) && !is_part_of_another(object)
 }
 
-/// For an object in a managed namespace. `old` is null on creation. An object that never named a
-/// queue may be older than the namespace's label, and stays editable.
+/// Why an object in a managed namespace is refused for naming no queue, if it is. `old` is null on creation. An object
+/// that never named a queue may be older than the namespace's label, and stays editable.
 pub fn problem(component: &ComponentSpec, old: &Value, new: &Value) -> Option<Problem> {
     let names_a_queue = |it: &Value| queue_of(it).is_some_and(|name| !name.is_empty());
     let is_exempt = !new["metadata"]["deletionTimestamp"].is_null()
@@ -51,7 +51,7 @@ fn queue_of(object: &Value) -> Option<&str> {
     object["metadata"]["labels"][QUEUE_NAME].as_str()
 }
 
-/// A CronJob is never queued itself, so its Jobs have to be.
+/// Whether an object has a controller other than a CronJob. A CronJob is never queued itself, so its Jobs have to be.
 fn is_part_of_another(object: &Value) -> bool {
     let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     owners.any(|it| it["controller"] == true && it["kind"] != "CronJob")

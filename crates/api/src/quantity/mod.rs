@@ -91,7 +91,7 @@ impl Quantity {
         divide_away_from_zero(self.nanos, nanos).clamp((-i64::MAX).into(), i64::MAX.into()) as i64
     }
 
-    /// Zero has no notation worth keeping, so a sum that starts there takes its first term's.
+    /// The notation of a sum. Zero has no notation worth keeping, so a sum that starts there takes its first term's.
     fn notation_with(self, other: Quantity) -> Notation {
         if self.is_zero() { other.notation } else { self.notation }
     }

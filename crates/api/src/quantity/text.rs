@@ -6,9 +6,9 @@ use std::str::FromStr;
 use super::{NANOS_PER_UNIT, Notation, Quantity};
 use crate::decimal::Decimal;
 
-/// Successive powers of 1000, starting from one nano.
+/// The suffixes of successive powers of 1000, starting from one nano.
 const DECIMAL_SUFFIXES: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-/// Successive powers of 1024, starting from one unit.
+/// The suffixes of successive powers of 1024, starting from one unit.
 const BINARY_SUFFIXES: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,7 +53,7 @@ fn parse_exponent(suffix: &str) -> Option<i64> {
         .then(|| exponent.parse().unwrap_or(extreme))
 }
 
-/// Recognises the usual slips: `GB`, `GiB`, `gi`, `K`, and a space before the unit.
+/// The error for an unknown unit. It recognises the usual slips: `GB`, `GiB`, `gi`, `K`, and a space before the unit.
 fn unit_error(found: &str) -> QuantityError {
     let stem = found.trim().trim_end_matches(['b', 'B']);
     let above_one = || DECIMAL_SUFFIXES[4..].iter().chain(&BINARY_SUFFIXES[1..]);
@@ -80,7 +80,7 @@ impl fmt::Debug for Quantity {
 }
 
 impl Quantity {
-    /// A whole number with the largest suffix that loses nothing.
+    /// The quantity as a whole number with the largest suffix that loses nothing.
     fn canonical(self) -> String {
         if self.is_zero() {
             return "0".to_owned();

@@ -59,7 +59,7 @@ impl Checker<'_> {
         }
     }
 
-    /// Returns the field that was probably meant, so that it is not reported missing as well.
+    /// Reports an unknown field. Returns the field that was probably meant, so that it is not reported missing as well.
     fn unknown_field<'s>(
         &self,
         at: Place,

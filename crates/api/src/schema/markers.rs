@@ -8,7 +8,7 @@ use crate::shape::Shape;
 pub(crate) const LIST_TYPE: &str = "x-kubernetes-list-type";
 pub(crate) const LIST_MAP_KEYS: &str = "x-kubernetes-list-map-keys";
 
-/// The name of another object.
+/// Marks a field as the name of another object.
 pub(crate) fn object_name(schema: &mut Schema) {
     shaped(Shape::DnsSubdomain)(schema);
 }
@@ -24,7 +24,7 @@ pub(crate) fn shaped(shape: Shape) -> impl Fn(&mut Schema) {
     }
 }
 
-/// A list of strings of one shape.
+/// Marks a field as a list of strings of one shape.
 pub(crate) fn each(shape: Shape) -> impl Fn(&mut Schema) {
     move |schema| {
         if let Some(Ok(items)) = schema.get_mut("items").map(TryInto::try_into) {
@@ -33,14 +33,14 @@ pub(crate) fn each(shape: Shape) -> impl Fn(&mut Schema) {
     }
 }
 
-/// A map whose values are percentages.
+/// Marks a field as a map whose values are percentages.
 pub(crate) fn percentages(schema: &mut Schema) {
     if let Some(values) = schema.get_mut("additionalProperties") {
         (values["minimum"], values["maximum"]) = (json!(0), json!(100));
     }
 }
 
-/// A list without repeats.
+/// Marks a field as a list without repeats.
 pub(crate) fn set(schema: &mut Schema) {
     schema.insert(LIST_TYPE.to_owned(), json!("set"));
 }
@@ -69,7 +69,7 @@ pub(crate) fn by_cause(schema: &mut Schema) {
     keyed_by(&["reason", "underlyingCause"], schema);
 }
 
-/// A list whose entries are told apart by these fields.
+/// Marks a field as a list whose entries are told apart by these keys.
 fn keyed_by(keys: &[&str], schema: &mut Schema) {
     schema.insert(LIST_TYPE.to_owned(), json!("map"));
     schema.insert(LIST_MAP_KEYS.to_owned(), json!(keys));

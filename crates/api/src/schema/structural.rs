@@ -7,7 +7,7 @@ use crate::{Kind, Object, Quantity};
 
 const KUBERNETES_QUANTITY: &str = "io.k8s.apimachinery.pkg.api.resource.Quantity";
 
-/// What an API server insists on in a built-in kind. Its published schemas call far more fields
+/// The fields that an API server really requires in a built-in kind. Its published schemas call far more fields
 /// required, including many that a hand-written Node leaves out.
 const REQUIRED_IN_BUILT_IN_KINDS: [(&str, &[&str]); 7] = [
     ("io.k8s.api.batch.v1.Job", &["spec"]),

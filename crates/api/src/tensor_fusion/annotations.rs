@@ -26,7 +26,7 @@ pub(super) fn malformed<T>(annotation: &'static str, message: String) -> Result<
 pub(super) struct Annotations<'a>(pub &'a ObjectMeta);
 
 impl<'a> Annotations<'a> {
-    /// An empty one is absent, as it is to TensorFusion.
+    /// The value of an annotation. An empty one is absent, as it is to TensorFusion.
     pub fn text(&self, key: &str) -> Option<&'a str> {
         annotation(self.0, key).map(str::trim).filter(|it| !it.is_empty())
     }
@@ -55,7 +55,7 @@ impl<'a> Annotations<'a> {
         }
     }
 
-    /// A limit of zero is no limit, and a percentage yields to TFLOPS.
+    /// What the annotations ask of each GPU, by measure. A limit of zero is no limit, and TFLOPS override a percentage.
     pub fn portions(&self) -> Result<[Option<Portion>; 4], Malformed> {
         use Portion::{Amount, Share};
         let mut all = [None; 4];

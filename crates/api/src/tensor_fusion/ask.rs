@@ -21,26 +21,26 @@ pub(super) const SIDES: [(Measure, Measure); 2] =
 #[serde(rename_all = "camelCase")]
 pub(super) enum Portion {
     Amount(i64),
-    /// Out of [`WHOLE`].
+    /// A share of a GPU, out of [`WHOLE`].
     Share(i64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ask {
-    /// The GPUs that its annotations ask for parts of. With a profile, zero leaves it to that.
+    /// How many GPUs the pod's annotations ask for parts of. With a profile, zero leaves the number to the profile.
     count: i64,
-    /// Of each GPU, by measure.
+    /// What the pod asks of each GPU, by measure.
     portions: [Option<Portion>; 4],
-    /// It will run on one of these, or on any model if there is none.
+    /// The GPU models on which the pod may run. If there are none, it may run on any.
     pub models: Vec<String>,
-    /// What its containers hold, whatever its annotations say.
+    /// The devices that the pod's containers hold, whatever its annotations say.
     #[serde(default, skip_serializing_if = "is_default")]
     devices: Vec<(Device, i64)>,
-    /// The MIG slice that it gets of each of its GPUs, however little it asks for.
+    /// The MIG slice that the pod gets of each of its GPUs, however little it asks for.
     #[serde(default, skip_serializing_if = "is_default")]
     partition: Option<Device>,
-    /// TensorFusion has taken away the devices that the annotations stand for, so the rest are more.
+    /// TensorFusion has removed the devices that the annotations stand for, so any that remain count in addition.
     #[serde(default, skip_serializing_if = "is_default")]
     is_replaced: bool,
     /// A WorkloadProfile that has yet to be read.
@@ -48,8 +48,8 @@ pub struct Ask {
     pub profile: Option<String>,
 }
 
-/// Whether a pod asks by annotation. TensorFusion gives GPUs to its workers, whoever labelled them,
-/// and a client of a remote GPU has a worker that asks for it.
+/// Whether a pod asks for GPUs by annotation. TensorFusion gives GPUs to its workers, whoever labelled them, and a
+/// client of a remote GPU has a worker that asks for it.
 pub fn opts_in(meta: &ObjectMeta) -> bool {
     is_replaced(meta)
         || (label(meta, ENABLED) == Some("true") && label(meta, COMPONENT) != Some(CLIENT))
@@ -64,13 +64,13 @@ impl Ask {
         Self::gpus(count, count * MILLI_PER_GPU, models)
     }
 
-    /// Thousandths of a GPU in all, as the same part of the compute and memory of `count` of them.
+    /// An ask for `thousandths` of a GPU in all, as the same part of the compute and memory of each of `count` GPUs.
     pub fn gpus(count: i64, thousandths: i64, models: Vec<String>) -> Self {
         let share = (thousandths * (WHOLE / MILLI_PER_GPU)).checked_div(count).unwrap_or(0);
         Self { count, portions: [Some(Portion::Share(share)); 4], models, ..Self::default() }
     }
 
-    /// Absent for a pod that needs no GPU.
+    /// Reads what a pod asks of GPUs. Absent if it needs none.
     pub fn of(meta: &ObjectMeta, spec: Option<&PodSpec>) -> Result<Option<Self>, Malformed> {
         let devices = spec.map(Device::held_by).unwrap_or_default();
         if devices.is_empty() && !opts_in(meta) {
@@ -117,8 +117,8 @@ impl Ask {
         self.count = if self.is_replaced { count } else { count.max(self.device_count()) };
     }
 
-    /// Only TensorFusion's scheduler keeps a pod to such a model, and it hands out no devices. A
-    /// selector that rules the model out still counts.
+    /// Adds the model that a pod asks TensorFusion for, unless the pod holds devices. Only TensorFusion's scheduler
+    /// keeps a pod to such a model, and it hands out no devices. A selector that rules the model out still counts.
     fn set_model(&mut self, model: &str) {
         if self.devices.is_empty() {
             if self.models.iter().any(|it| Models::stands_for(model, it)) {
@@ -128,7 +128,7 @@ impl Ask {
         }
     }
 
-    /// A pod that cannot be read is taken to ask for whole GPUs, never for nothing.
+    /// Like [`Self::of`], but a pod that cannot be read is taken to ask for whole GPUs, never for nothing.
     pub fn at_worst(meta: &ObjectMeta, spec: Option<&PodSpec>) -> Option<Self> {
         Self::of(meta, spec).unwrap_or_else(|_| {
             let annotations = Annotations(meta);
@@ -145,7 +145,7 @@ impl Ask {
         })
     }
 
-    /// Takes what its annotations leave out from its profile.
+    /// Fills in from a profile what the pod's annotations leave out.
     pub(super) fn with_profile(mut self, profile: &ProfileSpec) -> Self {
         let some = |it: Option<Quantity>| it.filter(|it| !it.is_negative() && !it.is_zero());
         let amount = |it, measure: Measure| some(it).map(|it| Portion::Amount(measure.amount(it)));
@@ -247,7 +247,7 @@ impl Ask {
         self.devices.iter().map(|(_, count)| count).sum()
     }
 
-    /// How many GPUs it takes all or part of.
+    /// How many GPUs the pod takes all or part of.
     pub fn count(&self) -> i64 {
         if self.is_replaced {
             self.count + self.device_count()
@@ -256,7 +256,7 @@ impl Ask {
         }
     }
 
-    /// Shares round down, so that those which make a whole fit in one.
+    /// What the annotations take of one GPU. Shares round down, so that those which make a whole fit in one.
     fn portion_of(&self, gpu: &Gpu) -> Usage {
         let model = gpu.whole;
         let own = |measure: Measure, whole: i64| match self.portions[measure as usize] {
@@ -278,7 +278,7 @@ impl Ask {
         self.partition.map_or(asked, |it| asked + all_of(it.size(gpu)).beyond(asked))
     }
 
-    /// The most that it takes of any one GPU.
+    /// The most that the pod takes of any one GPU.
     pub fn of_each(&self, gpu: &Gpu) -> Usage {
         let devices = self.devices.iter().map(|(it, _)| all_of(it.size(gpu)));
         devices.fold(self.portion_of(gpu), |most, it| most + it.beyond(most))

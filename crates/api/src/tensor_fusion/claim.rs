@@ -15,7 +15,7 @@ pub struct Claim {
     /// The Workload whose reservation the pod spends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<String>,
-    /// When it was made, in milliseconds since the epoch.
+    /// When the claim was made, in milliseconds since the epoch.
     pub at: i64,
     pub verdict: Option<Verdict>,
 }

@@ -10,14 +10,14 @@ use super::names::{GPUS_WITH_MODELS, MIG_PREFIX, SHARED_GPU};
 use super::{Models, Size};
 use crate::Quantity;
 
-/// The words of a model's name that say how it is divided.
+/// The word in a model's name after which it says how the GPU is divided.
 pub(super) const MIG: &str = "MIG";
 pub(super) const SHARED: &str = "SHARED";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Device {
-    /// Whatever its Node offers as one GPU.
+    /// Whatever a Node offers as one GPU.
     Gpu,
     TimeSliced,
     Mig {
@@ -27,7 +27,7 @@ pub enum Device {
 }
 
 impl Device {
-    /// Absent for a resource that is no GPU.
+    /// The device that a resource stands for. Absent for a resource that is no GPU.
     pub fn of(resource: &str) -> Option<Self> {
         match resource.strip_prefix(MIG_PREFIX) {
             Some(profile) => Some(Self::mig(profile).unwrap_or(Self::Gpu)),
@@ -44,7 +44,7 @@ impl Device {
         Some(Self::Mig { slices: number("g")?, gib: number("gb")? })
     }
 
-    /// The most of each that a pod holds at any moment.
+    /// The most of each device that a pod holds at any moment.
     pub(super) fn held_by(spec: &PodSpec) -> Vec<(Self, i64)> {
         let first = spec.init_containers.iter().flatten();
         let all = first.clone().chain(&spec.containers).flat_map(in_container);
@@ -93,12 +93,12 @@ fn in_container(container: &Container) -> impl Iterator<Item = (Device, i64)> {
 /// What each way of asking is worth on one model, or at most on any of several.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gpu {
-    /// The card, which percentages are of.
+    /// The size of the whole card, which percentages are of.
     pub whole: Size,
     device: Size,
-    /// Zero unless it is time-sliced.
+    /// The size of one time-sliced share. It is zero unless the card is time-sliced.
     time_sliced: Size,
-    /// That many MIG slices are whole cards, whether a card has four or seven.
+    /// The TFLOPS of 28 MIG slices, since that many are whole cards whether a card has four or seven.
     tflops_of_28_slices: i64,
 }
 
@@ -123,7 +123,7 @@ impl Gpu {
         gpu
     }
 
-    /// The larger of each.
+    /// The larger of the two, field by field.
     pub fn max(self, other: Self) -> Self {
         Self {
             whole: self.whole.max(other.whole),

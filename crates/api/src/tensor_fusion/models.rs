@@ -13,7 +13,7 @@ wire_types! {
     }
 }
 
-/// The makers' dense FP16 TFLOPS in thousandths, and nominal memory in GiB.
+/// The built-in GPU models: the name, the maker's dense FP16 TFLOPS in thousandths, and nominal memory in GiB.
 const BUILT_IN: &[(&str, i64, i64)] = &[
     ("T4", 65_000, 16),
     ("V100", 125_000, 16),
@@ -49,7 +49,7 @@ const BUILT_IN: &[(&str, i64, i64)] = &[
     ("RX 7900 XTX", 122_800, 24),
 ];
 
-/// Thousandths of a TFLOPS, and bytes.
+/// The size of a GPU or a part of one, in thousandths of a TFLOPS and in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     pub tflops: i64,
@@ -57,7 +57,7 @@ pub struct Size {
 }
 
 impl Size {
-    /// The larger of each.
+    /// The larger of the two, field by field.
     pub fn max(self, other: Self) -> Self {
         Self { tflops: self.tflops.max(other.tflops), vram: self.vram.max(other.vram) }
     }
@@ -65,7 +65,8 @@ impl Size {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Models {
-    /// The configuration's come first, and of each source those of more words.
+    /// The words of each model's name, and its size. The configuration's models come first, and within each source
+    /// those of more words.
     table: Vec<(Vec<String>, Size)>,
 }
 

@@ -2,7 +2,7 @@
 
 use crate::platform::names::{AMD_GPU, NVIDIA_GPU};
 
-/// The label with which a pod asks by annotation, while it is `true`.
+/// The label that, while it is `true`, lets a pod ask for GPUs by annotation.
 pub const ENABLED: &str = "tensor-fusion.ai/enabled";
 /// The label that TensorFusion's webhook gives a pod once it has replaced the pod's devices.
 pub const COMPONENT: &str = "tensor-fusion.ai/component";
@@ -40,10 +40,10 @@ pub const ASKING: [&str; 13] = [
     PROFILE,
 ];
 
-/// TensorFusion's scheduler writes it when it has chosen a pod's GPUs.
+/// The annotation that TensorFusion's scheduler writes when it has chosen a pod's GPUs.
 pub const GPU_IDS: &str = "tensor-fusion.ai/gpu-ids";
 
-/// Those that a runtime reads only when it places a pod.
+/// The annotations that a runtime reads only when it places a pod.
 pub const FIXED_AT_START: [&str; 6] =
     [GPU_COUNT, GPU_INDICES, GPU_MODEL, DEDICATED_GPU, ISOLATION, PROFILE];
 
@@ -60,11 +60,11 @@ pub const MIG_PREFIX: &str = "nvidia.com/mig-";
 
 /// The scheduling gate of a pod that is not charged yet.
 pub const GATE: &str = "quotum.dev/gpu-quota";
-/// The label of a namespace that has a quota. The webhook sees no other.
+/// The label of a namespace that has a quota. The webhook is called for no other namespace.
 pub const HAS_QUOTA: &str = "quotum.dev/has-gpu-quota";
 /// On a quota: the spec that stays in force if it is made invalid.
 pub const LAST_VALID_SPEC: &str = "quotum.dev/last-valid-spec";
-/// On a quota, before a pod's UID: a [`Claim`](super::Claim).
+/// The prefix of a quota's annotations that each hold a [`Claim`](super::Claim). The pod's UID follows it.
 pub const CLAIM_PREFIX: &str = "claim.quotum.dev/";
 
 /// A quota's condition, which is there only while it is false.

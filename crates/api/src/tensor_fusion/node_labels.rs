@@ -76,7 +76,7 @@ const INSTANCE_TYPES: &[(&str, &str, &str)] = &[
     ("standard_nv", "_a10_v5", "A10"),
 ];
 
-/// The labels may also be those that a flavor or a pod selects.
+/// The GPU model that a Node's labels name. The labels may also be those that a flavor or a pod selects.
 pub fn model_in(labels: &BTreeMap<String, String>) -> Option<String> {
     let first =
         |keys: &[&str]| keys.iter().find_map(|it| labels.get(*it).filter(|it| !it.is_empty()));

@@ -91,7 +91,7 @@ fn amount([requests, limits]: [&Pair; 2], measure: Measure) -> Option<i64> {
 }
 
 impl QuotaSpec {
-    /// A negative one allows nothing.
+    /// The namespace's limit on a measure, if it has one. A negative one allows nothing.
     pub fn ceiling(&self, measure: Measure) -> Option<i64> {
         self.written_ceiling(measure).map(|it| it.max(0))
     }
@@ -120,7 +120,7 @@ impl QuotaSpec {
             .unwrap_or(DEFAULT_ALERT_THRESHOLD)
     }
 
-    /// The first thing that makes it invalid.
+    /// The first thing that makes the spec invalid.
     pub fn fault(&self) -> Option<String> {
         use Measure::*;
         let Single { max_requests, max_limits, default_requests, default_limits, .. } =

@@ -23,7 +23,7 @@ use crate::{FieldPath, Problem};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Limits {
     pub spec: QuotaSpec,
-    /// By the pod's UID.
+    /// The claims, by the pod's UID.
     pub claims: BTreeMap<String, Claim>,
 }
 
@@ -35,7 +35,7 @@ pub struct Rules {
     pub largest: Gpu,
     /// The models that Nodes have.
     pub on_nodes: BTreeSet<Arc<str>>,
-    /// By namespace and name. No namespace is here without one.
+    /// The quotas, by namespace and name. A namespace without a quota has no entry.
     pub quotas: BTreeMap<Arc<str>, Arc<BTreeMap<Arc<str>, Limits>>>,
     pub profiles: Arc<BTreeMap<NamespacedName, ProfileSpec>>,
 }
@@ -68,7 +68,7 @@ impl Rules {
         self.with_defaults(if ask.profile.is_some() { namespace } else { "" }, ask)
     }
 
-    /// The most that it can get. `found` is the model of its node or its flavor.
+    /// The largest GPU that a pod can get. `found` is the model of its node or its flavor.
     pub fn size_for(&self, ask: &Ask, found: Option<&str>) -> Gpu {
         let named = || ask.models.iter().map(|it| self.gpu(it)).reduce(Gpu::max);
         match ask.depends_on_model() {
@@ -77,7 +77,8 @@ impl Rules {
         }
     }
 
-    /// A selector can name a model less exactly than its Nodes do, as `a100` or `Tesla-T4-SHARED`.
+    /// The size of a GPU model. A selector can name a model less exactly than its Nodes do, as `a100` or
+    /// `Tesla-T4-SHARED`.
     pub fn gpu(&self, name: &str) -> Gpu {
         let own = |name: &str| Gpu::of(self.models.size(name).unwrap_or(self.largest.whole), name);
         if self.on_nodes.contains(name) {
@@ -92,7 +93,7 @@ impl Rules {
             .unwrap_or_else(|| own(name))
     }
 
-    /// The profile that it lacks, or the first `single` limit that it breaks.
+    /// Why a pod is not allowed at all: its profile does not exist, or it breaks a `single` limit.
     pub fn breach(&self, namespace: &str, ask: &Ask, model: &Gpu) -> Option<String> {
         if let Some(profile) = &ask.profile {
             return Some(format!("WorkloadProfile {namespace}/{profile} does not exist"));
@@ -118,7 +119,7 @@ impl Rules {
         })
     }
 
-    /// The first ceiling that `more` would break on top of `used`.
+    /// A message about the first ceiling that `more` would break on top of `used`.
     pub fn shortage(&self, namespace: &str, used: Usage, more: Usage) -> Option<String> {
         Measure::ALL.into_iter().filter(|it| more[*it] > 0).find_map(|measure| {
             let (ceiling, name) = self.ceiling(namespace, measure).filter(|(it, _)| used[measure] + more[measure] > *it)?;
@@ -130,7 +131,7 @@ impl Rules {
         })
     }
 
-    /// The lowest, and the quota that sets it.
+    /// A namespace's lowest ceiling on a measure, and the quota that sets it.
     pub fn ceiling(&self, namespace: &str, measure: Measure) -> Option<(i128, &Arc<str>)> {
         self.of(namespace)
             .filter_map(|(name, it)| Some((it.spec.ceiling(measure)?.into(), name)))
@@ -199,7 +200,8 @@ impl Rules {
         Ok((!is_gated(new)).then_some(Claim { pod, ask, node, workload, at: 0, verdict: None }))
     }
 
-    /// A cap becomes a pod's limit only when it is created, and no limit means all of the GPU.
+    /// Refuses an edit that removes a limit on which a quota has a cap. A cap becomes a pod's limit only when it is
+    /// created, and no limit means all of the GPU.
     fn check_limits_are_kept(&self, namespace: &str, old: &Pod, new: &Ask) -> Result<(), Problem> {
         let old = Ask::at_worst(&old.metadata, old.spec.as_ref());
         let Some(old) = old.map(|it| self.completed(namespace, it)) else { return Ok(()) };

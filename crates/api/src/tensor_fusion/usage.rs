@@ -6,7 +6,7 @@ use std::ops::{Add, Index, Mul, Sub};
 
 use crate::Quantity;
 
-/// In the order in which they are checked.
+/// What a GPU quota limits, in the order in which the limits are checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Measure {
     TflopsRequest,
@@ -20,19 +20,19 @@ impl Measure {
     pub const ALL: [Self; 5] =
         [Self::TflopsRequest, Self::VramRequest, Self::TflopsLimit, Self::VramLimit, Self::Workers];
 
-    /// As in a quota's status.
+    /// The measure's name in a quota's status.
     pub fn name(self) -> &'static str {
         ["requests.tflops", "requests.vram", "limits.tflops", "limits.vram", "workers"]
             [self as usize]
     }
 
-    /// As in a refusal, after `single.max.` or `total.max.`.
+    /// The measure's name in a refusal, after `single.max.` or `total.max.`.
     pub fn limit_name(self) -> &'static str {
         ["tflops.request", "vram.request", "tflops.limit", "vram.limit", "workers.limit"]
             [self as usize]
     }
 
-    /// Thousandths of a TFLOPS, bytes or pods.
+    /// A quantity in the measure's unit: thousandths of a TFLOPS, bytes or pods.
     pub fn amount(self, quantity: Quantity) -> i64 {
         match self {
             Self::TflopsRequest | Self::TflopsLimit => quantity.ceil_milli(),

@@ -84,7 +84,7 @@ fn check_durations(at: Place, file: &Configuration) {
     }
 }
 
-/// A leader has to stop before anybody else may start.
+/// Checks the times of the leader election, since a leader has to stop before anybody else may start.
 fn check_election(at: Place, election: &LeaderElection) {
     let [retry, renew, lease] =
         [election.retry_period, election.renew_deadline, election.lease_duration].map(|it| it.0);
@@ -95,7 +95,8 @@ fn check_election(at: Place, election: &LeaderElection) {
     }
 }
 
-/// Holding back the pods of Kubernetes or of the controller itself could stop the cluster.
+/// Checks the selector of managed namespaces. Holding back the pods of Kubernetes or of the controller itself could
+/// stop the cluster.
 fn check_managed_namespaces(at: Place, file: &Configuration) {
     let Some(selector) = &file.managed_jobs_namespace_selector else { return };
     metadata::check_selector(at, selector);

@@ -78,7 +78,7 @@ fn check_partial_admission(at: Place, job: &ObjectMeta, spec: &JobSpec) {
     }
 }
 
-/// Each pair is the old and the new.
+/// Checks an edit of a job's labels and annotations. Each pair is the old and the new.
 pub(super) fn check_labels_update(
     at: Place,
     [old, new]: [&ObjectMeta; 2],

@@ -7,7 +7,7 @@ use crate::place::{Place, survey};
 use crate::tensor_fusion::names::{ASKING, COMPONENT, ENABLED, FIXED_AT_START};
 use crate::{Problem, Quantity};
 
-/// They say which Workload pays for the pod.
+/// The labels and annotations that say which Workload pays for a pod.
 const TIES: [(&str, &str); 8] = [
     ("labels", labels::PODSET),
     ("annotations", labels::POD_GROUP_NAME),
@@ -19,10 +19,10 @@ const TIES: [(&str, &str); 8] = [
     ("annotations", annotations::WORKLOAD),
 ];
 
-/// A Workload is made from its pods once, and starts no pod of another size.
+/// The message for a change to a waiting pod. A Workload is made from its pods once, and starts no pod of another size.
 const WAITING: &str = "cannot be changed while the pod waits in its queue; create the pod again";
 
-/// Empty for a pod that admission neither holds nor has started.
+/// What is wrong with an edit of a queued pod. Empty for a pod that admission neither holds nor has started.
 pub fn validate_queued_pod(old: &Value, new: &Value) -> Vec<Problem> {
     let is_gated = |pod: &Value| {
         let mut gates = pod["spec"]["schedulingGates"].as_array().into_iter().flatten();

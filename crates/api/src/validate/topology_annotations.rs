@@ -18,7 +18,7 @@ use crate::shape::Shape;
 
 const MAX_LAYERS: usize = 3;
 
-/// `pods` is the size of the pod set, where that is known.
+/// Checks the topology annotations of a pod template. `pods` is the size of the pod set, where that is known.
 pub(super) fn check(at: Place, template: &ObjectMeta, pods: Option<i32>) {
     check_combination(at, |key| annotation(template, key).is_some());
     for (key, text) in template.annotations.iter().flatten() {

@@ -52,7 +52,8 @@ fn check_pod_sets(at: Place, old: &[PodSet], new: &[PodSet]) {
     }
 }
 
-/// Go clients rewrite what they read: `1000m` comes back as `1`, and empty blocks come and go.
+/// Whether two values differ only in spelling. Go clients rewrite what they read: `1000m` comes back as `1`, and empty
+/// blocks come and go.
 fn means_the_same(old: &Value, new: &Value, is_amount: bool) -> bool {
     match (old, new) {
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
@@ -76,7 +77,8 @@ fn means_the_same(old: &Value, new: &Value, is_amount: bool) -> bool {
     }
 }
 
-/// One WorkloadPriorityClass may give way to another, but a PriorityClass is also the pods'.
+/// The part of a Workload's priority class that may not change. One WorkloadPriorityClass may replace another, but a
+/// PriorityClass is also the pods'.
 fn frozen_class(spec: &WorkloadSpec) -> Option<(PriorityClassKind, Option<&str>)> {
     let class = spec.priority_class_ref.as_ref()?;
     Some((class.kind, (class.kind == PriorityClassKind::PriorityClass).then_some(&class.name)))

@@ -19,7 +19,7 @@ pub(crate) enum Difference {
         old: &'static str,
         new: &'static str,
     },
-    /// The field went, and what it said goes into another.
+    /// The field was removed, and what it said goes into another.
     Absorbed {
         old: &'static str,
         new: &'static str,
@@ -28,7 +28,7 @@ pub(crate) enum Difference {
     Added(&'static str),
 }
 
-/// What v1beta1 also calls `MayStopSearch`, by field of `flavorFungibility`.
+/// The other names that v1beta1 has for `MayStopSearch`, by field of `flavorFungibility`.
 pub(crate) const FUNGIBILITY_ALIASES: [(&str, &str); 2] =
     [("whenCanBorrow", "Borrow"), ("whenCanPreempt", "Preempt")];
 
@@ -40,7 +40,8 @@ pub(crate) const PRIORITY_CLASS_SOURCES: [(&str, PriorityClassKind); 2] = [
 pub(super) const TOPOLOGY_ASSIGNMENTS: &str =
     "status.admission.podSetAssignments.*.topologyAssignment";
 
-/// Each difference with the path of the object that it is in, where `*` is any item of a list.
+/// How a version differs from the stored one. Each difference has the path of the object that it is in, where `*` is
+/// any item of a list.
 pub(crate) fn differences(kind: Kind, version: &str) -> &'static [(&'static str, Difference)] {
     match (kind, version) {
         (Kind::ClusterQueue, "v1beta1") => &[

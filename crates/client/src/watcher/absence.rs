@@ -23,8 +23,8 @@ struct Resource {
     name: String,
 }
 
-/// Succeeds if the server is ready and its discovery lacks the kind too. A question that this user
-/// may not ask speaks neither for nor against.
+/// Confirms that a kind is not served: the server is ready, and its discovery lacks the kind too. A request that this
+/// user may not make counts neither for nor against.
 pub async fn confirm(api: &ApiServer, kind: Kind) -> Result<(), Failure> {
     let doubt = |reason: String| Failure::Refused {
         status: StatusCode::NOT_FOUND,

@@ -14,13 +14,13 @@ use super::{Position, State, Watcher};
 use crate::api_server::{Call, Failure, PAGE_SIZE};
 use crate::watch::WatchEvent;
 
-/// How long to wait for a page before its connection is taken for dead.
+/// How long to wait for a page before its connection is taken to be dead.
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The timeout of a second try, which is longer than the server's in case the page is only slow.
 const LONG_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// How long a failed page must have taken to be asked for again in smaller ones. The server ends
-/// a request after a minute, so a page that is too large would never arrive.
+/// How long a failed page must have taken for the next try to ask for a smaller one. The server ends a request after a
+/// minute, so a page that is too large would never arrive.
 const SLOW_PAGE: Duration = Duration::from_secs(20);
 const SHRINKING: usize = 4;
 
@@ -30,7 +30,7 @@ pub struct Progress {
     names: HashSet<Name>,
     /// The server's token for the next page. It is empty for the first.
     token: String,
-    /// The moment that the list shows.
+    /// When the list began, which is the moment that it shows.
     started: Timestamp,
 }
 

@@ -19,7 +19,7 @@ use crate::api_server::{ApiServer, Failure, PAGE_SIZE};
 use crate::watch::WatchEvent;
 use list::Progress;
 
-/// How long something must go on failing to be a fault. A change of leader costs about as much.
+/// How long something must go on failing to count as a fault. A change of leader takes about as long.
 pub const FAULT_TIMEOUT: Duration = Duration::from_secs(15);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(3);
@@ -27,7 +27,7 @@ const LAST_RETRY: Duration = Duration::from_secs(3);
 /// may reach several API servers, of which one is still starting.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Lists and watches a kind until it is dropped. `path` has the start of a query.
+/// Lists and watches a kind until the future is dropped. `path` ends with a query to which parameters are added.
 pub async fn follow(api: ApiServer, kind: Kind, path: String, events: mpsc::Sender<WatchEvent>) {
     let watcher = Watcher {
         api,
@@ -46,7 +46,7 @@ pub async fn follow(api: ApiServer, kind: Kind, path: String, events: mpsc::Send
     watcher.run().await;
 }
 
-/// Where the next request goes on.
+/// Where the next request continues: in a list, or in a watch from a version.
 enum Position {
     List(Progress),
     Watch { version: String },
@@ -65,7 +65,7 @@ enum State {
     /// A list is complete, and no watch has yet run to its end.
     Listed,
     Current,
-    /// Changes may have happened since `last_heard` that have not been handed out.
+    /// Changes may have happened since `last_heard` that have not been delivered.
     Lost,
 }
 
@@ -77,9 +77,9 @@ struct Watcher {
     position: Position,
     page_size: usize,
     state: State,
-    /// When what had been handed out was last known to be up to date.
+    /// When the delivered events were last known to be up to date.
     last_heard: Timestamp,
-    /// Since when no request has made progress.
+    /// The time since which no request has made progress.
     failing_since: Option<Instant>,
     absent_since: Option<Instant>,
     pause: Duration,

@@ -17,8 +17,8 @@ use crate::api_server::{Call, Failure};
 use crate::watch::WatchEvent;
 
 const LENGTH: Duration = Duration::from_secs(crate::typed::WATCH_SECONDS as u64);
-/// The length of the first watch after a list or a failure. The server does not say when a watch
-/// has caught up, but one that has run to its end has.
+/// The length of the first watch after a list or a failure. The server does not say when a watch has caught up, but one
+/// that has run to its end has done so.
 const TRIAL_LENGTH: Duration = Duration::from_secs(2);
 const OVERDUE: Duration = Duration::from_secs(5);
 

@@ -27,7 +27,7 @@ pub struct Candidate {
     duration: Duration,
     renew_deadline: Duration,
     retry_period: Duration,
-    /// The Lease, and when it was first seen like that.
+    /// The Lease as last read, and when it was first seen in that state.
     seen: Option<(wire::Lease, Instant)>,
     terms: u64,
     faults: Faults,
@@ -123,7 +123,7 @@ impl Candidate {
         spec.holder_identity.as_deref().filter(|it| !it.is_empty())
     }
 
-    /// When another's hold runs out, unless it is renewed.
+    /// When another replica's hold on the Lease runs out, unless it is renewed.
     fn free_at(&self) -> Option<Instant> {
         self.holder().filter(|holder| *holder != self.identity)?;
         let (lease, since) = self.seen.as_ref()?;
@@ -212,14 +212,14 @@ impl Candidate {
         }
     }
 
-    /// Runs until it is dropped.
+    /// Gives the Lease up, and then waits until the future is dropped.
     async fn stand_aside(&mut self) {
         info!("{LEAVING}");
         self.step_down().await;
         std::future::pending::<()>().await;
     }
 
-    /// Ends the term at once, and gives the Lease up when no write can land any more.
+    /// Ends the term at once, and gives the Lease up when no write can take effect any more.
     async fn step_down(&mut self) {
         if let Some(lease_term) = self.publish.send_replace(None) {
             sleep_until(lease_term.expires).await;

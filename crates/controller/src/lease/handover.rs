@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use crate::faults::Ability;
 
-/// The wait before the first offer. Each pauses the reconcilers that work, so offers become rare.
+/// How long a partly faulty holder waits before it first offers the Lease to others. Each offer pauses the reconcilers
+/// that do work, so later offers become rare.
 const FIRST_OFFER: Duration = Duration::from_secs(2 * 60);
 const LAST_OFFER: Duration = Duration::from_secs(60 * 60);
 /// How many of its retry periods a healthy standby is given to take a free Lease.
@@ -17,7 +18,7 @@ const HEAD_START: u32 = 3;
 
 pub struct Handover {
     retry_period: Duration,
-    /// When to offer the Lease next, while it is held for want of a healthy replica.
+    /// When to offer the Lease next, while it is held only because no replica is healthy.
     next_offer: Option<Instant>,
     between_offers: Duration,
 }

@@ -22,8 +22,8 @@ use crate::faults::Faults;
 use candidate::Candidate;
 
 const LEAVING: &str = "the component is Unmanaged, so admission is left to the Kueue operator";
-/// The longest freeze of the process that a term without an election outlasts. After a longer one no
-/// write is still under way, so a new term can start at once.
+/// The longest freeze of the process that a term survives when there is no election. After a longer one no write is
+/// still under way, so a new term can start at once.
 const LONGEST_FREEZE: Duration = Duration::from_secs(30);
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 

@@ -104,7 +104,7 @@ impl Metrics {
     }
 }
 
-/// Kueue's buckets, since alerts name them.
+/// The bucket bounds of a histogram. They are Kueue's, since alerts name them.
 fn bounds(subject: &Subject, name: &str) -> Vec<f64> {
     let doubling = |first: f64, count| (0..count).map(move |step| first * 2f64.powi(step));
     match (subject, name) {

@@ -20,7 +20,8 @@ const UNAUTHENTICATED: &str = "system:unauthenticated";
 const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
 
 pub struct FrontProxy {
-    /// The verifier. It lets a client without a certificate connect, to be refused in words.
+    /// The verifier of client certificates. It lets a client without one connect, so that it can be refused with a
+    /// message.
     pub verifier: Arc<dyn ClientCertVerifier>,
     /// The common names that are accepted. With none, any certificate of the authority will do.
     allowed_names: Vec<String>,
@@ -66,7 +67,7 @@ impl FrontProxy {
         })
     }
 
-    /// Finds who is asking. The chain is checked again, since a connection can outlast it.
+    /// Finds who is asking. The certificate chain is checked again, since a connection can outlast its validity.
     pub fn authenticate(&self, chain: &[CertificateDer], headers: &HeaderMap) -> Option<User> {
         let (own, intermediates) = chain.split_first()?;
         self.verifier.verify_client_cert(own, intermediates, UnixTime::now()).ok()?;

@@ -42,7 +42,7 @@ impl Identity {
     }
 }
 
-/// The chain whose key the client has shown that it holds. Empty if it sent none.
+/// The certificate chain whose key the client has shown that it holds. Empty if it sent none.
 #[derive(Clone)]
 pub struct Peer(pub Arc<[CertificateDer<'static>]>);
 

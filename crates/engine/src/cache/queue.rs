@@ -49,11 +49,11 @@ impl VictimOrder {
 pub(crate) struct HeadState {
     pub workload: WorkloadId,
     pub last_tried: LastTriedFlavors,
-    /// The head has just evicted, and no other head may come between it and the room.
+    /// The head has just evicted others, and no other head may take the room before it.
     pub goes_first: bool,
     /// The admission that the head evicted for.
     pub cleared: Option<Admission>,
-    /// The number of attempts in a row that found no way in.
+    /// The number of attempts in a row that have failed.
     pub failures: u32,
 }
 

@@ -52,8 +52,7 @@ impl Capacity {
         })
     }
 
-    /// Charges a holder, or an admission for the length of a question. Anything else is a
-    /// [`Reservation`].
+    /// Charges a holder's admission, or another for the length of a question. Anything else is a [`Reservation`].
     pub fn occupy(&mut self, admission: &Admission) {
         for grant in &admission.grants {
             self.ledger.charge(admission.queue, grant.flavor_resource, grant.amount);

@@ -38,7 +38,7 @@ pub enum Lifetime {
 pub enum ReservationContents {
     /// The quota, namespace limits and nodes of an admission.
     Admission(Admission),
-    /// Nodes alone, in no queue's name.
+    /// Nodes alone, which are charged to no queue.
     Nodes(Arc<[Placement]>),
 }
 
@@ -47,7 +47,7 @@ impl Reservation {
         Self { owner, lifetime, contents: ReservationContents::Admission(admission) }
     }
 
-    /// What it charges to nodes.
+    /// What the reservation charges to nodes.
     pub fn placements(&self) -> &[Placement] {
         match &self.contents {
             ReservationContents::Admission(admission) => &admission.placements,
@@ -55,7 +55,7 @@ impl Reservation {
         }
     }
 
-    /// What it charges to namespace limits.
+    /// What the reservation charges to namespace limits.
     pub fn charges(&self) -> &[Charge] {
         match &self.contents {
             ReservationContents::Admission(admission) => &admission.charges,

@@ -4,15 +4,15 @@ use crate::{State, Workload};
 
 /// How a workload's new state differs from its old one.
 pub(super) struct Edit {
-    /// It was in no queue, so it counts as a workload that arrives.
+    /// The workload was in no queue, so it counts as a workload that arrives.
     pub arrives: bool,
     pub is_promoted: bool,
     pub changes_queue: bool,
-    /// It gives up room, or gives others a new reason to evict it.
+    /// The workload gives up room, or gives others a new reason to evict it.
     pub frees_room: bool,
-    /// It is a victim, and will not queue as what a round has tried it as.
+    /// The workload is a victim, and will not queue again in the form in which a round has tried it.
     pub needs_new_try: bool,
-    /// It gives its quota back, and queues exactly as it said it would.
+    /// The workload gives its quota back, and queues exactly as it said it would.
     pub comes_straight_back: bool,
     pub was_evicted: bool,
 }

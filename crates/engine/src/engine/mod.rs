@@ -225,7 +225,7 @@ impl Engine {
         }
     }
 
-    /// Keeps a holder's lost domains charged while its move could still come to nothing.
+    /// Keeps a holder's lost domains charged while its move to other nodes could still fail.
     pub fn set_former_domains(&mut self, id: WorkloadId, domains: Option<&Arc<[Placement]>>) {
         let lifetime = Lifetime::UntilReleased;
         let new = domains.map(|it| Reservation {

@@ -18,7 +18,7 @@ pub struct QuotaUsage {
     pub flavor_resource: FlavorResource,
     pub quota: Amount,
     pub usage: Amount,
-    /// The part of the quota that it never lends.
+    /// The part of the quota that the quota node never lends.
     pub kept: Amount,
 }
 

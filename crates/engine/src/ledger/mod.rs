@@ -25,7 +25,7 @@ pub(crate) struct Cell {
     listed: bool,
     /// The node's own quota, plus what its children lend.
     pub quota: Amount,
-    /// The part of the quota that it never lends.
+    /// The part of the quota that the quota node never lends.
     pub kept: Amount,
     pub borrowing_limit: Amount,
     /// The usage. For a cohort, it is what its children use beyond what they keep.
@@ -65,7 +65,7 @@ struct QuotaNode {
     height: u32,
     /// The cells, sorted by flavor resource.
     cells: Vec<Cell>,
-    /// The most that it could ever hand its children, over all flavors.
+    /// The most that the quota node could ever give its children, over all flavors.
     lendable: Vec<(ResourceId, f64)>,
 }
 
@@ -173,7 +173,7 @@ impl Ledger {
         (cell.kept + self.maximum(parent, flavor_resource)).min(cell.quota + cell.borrowing_limit)
     }
 
-    /// Whether its own subtree's quota covers this amount, for the queue and each cohort above it.
+    /// For the queue and each cohort above it, whether its own subtree's quota covers this amount.
     pub fn coverage(
         &self,
         queue: QueueId,

@@ -3,7 +3,7 @@
 use super::layout::DomainTree;
 use super::tally::{Count, Query};
 
-/// Where the search starts.
+/// The topology level at which the search for domains starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum SearchLevel {
     Required(usize),
@@ -26,7 +26,7 @@ pub(super) struct Chooser<'a> {
     pub tree: &'a DomainTree,
     pub query: &'a Query,
     pub counts: &'a [Vec<Count>],
-    /// The counts beside the leader, if there is one.
+    /// The room in each domain beside the leader's pod, if there is a leader.
     pub led: Option<Vec<Vec<Option<Count>>>>,
     pub search_level: SearchLevel,
 }

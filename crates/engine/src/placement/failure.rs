@@ -50,7 +50,8 @@ impl NodeInventory {
         Some((hopeless, PlacementFailure { at_most, ..failure }))
     }
 
-    /// A leader that fits nowhere even alone, or else the part itself.
+    /// The pod set to blame for a part that has no room: its leader if that fits nowhere even alone, or else the part
+    /// itself.
     fn failed_pod_set(
         &mut self,
         part: &RequestPart,

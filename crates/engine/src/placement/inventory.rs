@@ -21,8 +21,7 @@ type Leaves = SmallVec<[LeafId; 2]>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodAccounting {
     Foreign,
-    /// The pod's workload has let go of the room. Others avoid it if they can, and otherwise wait
-    /// for it.
+    /// The pod's workload has given the room back. Others avoid it if they can, and otherwise wait for it.
     Departing,
     /// The pod is placed in a pool, which counts it already. This says only which node it took.
     Pooled,
@@ -30,7 +29,7 @@ pub enum PodAccounting {
 
 #[derive(Clone, Default)]
 struct NodeEntry {
-    /// The node. Absent where only pods name it.
+    /// The node. Absent if it is known only because pods are bound to it.
     node: Option<Arc<Node>>,
     foreign: Amounts,
     departing: Amounts,

@@ -75,7 +75,7 @@ pub(super) struct Leaf {
     pub node: Arc<Node>,
     pub name: Arc<str>,
     pub usable_nodes: SmallVec<[Arc<Node>; 1]>,
-    /// What its usable nodes have, less what foreign pods take.
+    /// What the leaf's usable nodes have, less what foreign pods take.
     pub spare: Amounts,
     pub placed: Amounts,
     pub departing: Amounts,
@@ -147,7 +147,7 @@ pub(super) struct Layout {
     pub unlabelled: u32,
     /// Leaves that have changed, for each tally to catch up on when it is next asked.
     changes: Vec<u32>,
-    /// How many changes came before those.
+    /// How many changes came before those in `changes`.
     forgotten: usize,
     /// The tallies, indexed by view.
     tallies: [HashMap<Arc<Query>, Tally>; 3],

@@ -44,7 +44,7 @@ impl NodeInventory {
         replaced
     }
 
-    /// Places afresh each leader and its workers of whom no pod is left to hold them together.
+    /// Places afresh each leader and its workers, if none of their pods is left to anchor the group.
     fn regroup(
         &mut self,
         shape: &Shape,

@@ -200,7 +200,7 @@ impl NodeInventory {
         filter
     }
 
-    /// A pod set that has no room, and its flavor. A lone one takes only a look at a tally.
+    /// A pod set that has no room, and its flavor. A request of one pod set needs only a look at a tally.
     pub fn first_unplaced(
         &mut self,
         request: &PlacementRequest,

@@ -7,7 +7,7 @@ use super::{Candidate, Candidates, Goal, PreemptionReason, Search, Victim};
 use crate::capacity::Capacity;
 use crate::{Amount, PreemptionPolicy, QueueId, QuotaNodeId};
 
-/// The order in which queues give up their holders.
+/// How a queue relates to the preemptor, in the order in which queues give up their holders.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Relation {
     /// The preemptor's side of the tree is within its own quota, and this queue's is not.
@@ -61,7 +61,8 @@ impl<'a> Search<'a> {
         passes.iter().find_map(|pass| self.pass(goal, &sources, *pass))
     }
 
-    /// How many steps up, short of the root, a subtree's own quota covers the whole request.
+    /// How many steps up from the queue, short of the root, is the first subtree whose own quota covers the whole
+    /// request.
     fn covered_at(&self, goal: Goal) -> Option<usize> {
         let ledger = &self.capacity.ledger;
         let covers = |step: &usize| {
@@ -78,7 +79,8 @@ impl<'a> Search<'a> {
             .any(|flavor_resource| self.capacity.ledger.borrows(quota_node, *flavor_resource))
     }
 
-    /// Queues with a candidate that borrow, as does every cohort up to the one they share with us.
+    /// The other queues that have a candidate and that borrow, as does every cohort up to the one they share with the
+    /// preemptor.
     fn other_queues(&self, goal: Goal, covered_at: Option<usize>) -> Vec<Source> {
         let mut sources = Vec::new();
         if self.spec().preemption.within_cohort == PreemptionPolicy::Nobody {

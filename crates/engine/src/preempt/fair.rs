@@ -48,7 +48,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Finds victims by share. Queues outside the node at depth `covered_at` of our path give
+    /// Finds victims by share. Queues outside the node at depth `covered_at` of the preemptor's path give up victims
     /// whatever their share.
     fn by_share(
         &mut self,

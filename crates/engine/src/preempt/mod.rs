@@ -14,7 +14,7 @@ use crate::{
     QueueSpec, QuotaReservation, WorkloadId,
 };
 
-/// What gave the preemptor the right.
+/// What gave the preemptor the right to evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PreemptionReason {
     Priority,
@@ -39,7 +39,7 @@ pub(crate) struct Search<'a> {
 
     pub queue: QueueId,
     pub key: QueueKey,
-    /// The holders that the history of evictions puts out of reach, sorted.
+    /// The holders that may not be evicted because of the history of evictions, sorted.
     pub spared: &'a [WorkloadId],
     pub may_evict: bool,
     /// The workload takes only what its queue's nominal quota covers.
@@ -125,8 +125,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Ends a search, with the victims `taken` out of the room. If they are enough, each but the
-    /// last is offered back, latest first.
+    /// Ends a search, in which the victims `taken` have been uncharged. If they are enough, each but the last is spared
+    /// if the rest still are, latest first.
     fn minimize(
         &mut self,
         mut taken: Vec<Victim<'a>>,

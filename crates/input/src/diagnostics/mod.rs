@@ -39,7 +39,7 @@ pub(crate) struct Diagnostic<'a> {
 }
 
 impl Diagnostics {
-    /// With any error, the scenario is incomplete and should not be run.
+    /// The number of errors. With any, the scenario is incomplete and should not be run.
     pub fn error_count(&self) -> usize {
         self.errors
     }
@@ -63,7 +63,7 @@ impl Diagnostics {
         paragraphs.join("\n")
     }
 
-    /// Those that [`render`](Self::render) shows.
+    /// The messages that [`render`](Self::render) shows, as data.
     pub fn findings(&self) -> impl Iterator<Item = Finding> {
         self.shown.iter().map(Printable::finding)
     }
@@ -72,7 +72,7 @@ impl Diagnostics {
         self.push_with(diagnostic.severity, || diagnostic);
     }
 
-    /// For a message that is costly to word: `word` runs only if the message will be shown.
+    /// Adds a message that is costly to word: `word` runs only if the message will be shown.
     pub(crate) fn push_with<'a>(
         &mut self,
         severity: Severity,
@@ -88,7 +88,7 @@ impl Diagnostics {
         }
     }
 
-    /// Numbers the sources as they are read.
+    /// The rank of the next source, which numbers the sources as they are read.
     pub(crate) fn next_rank(&mut self) -> usize {
         self.sources += 1;
         self.sources
@@ -124,7 +124,7 @@ impl<'a> Diagnostic<'a> {
         Self { hint, ..self }
     }
 
-    /// Says what became of the object in question.
+    /// Adds a note that says what became of the object in question.
     pub fn note(self, note: Option<&'static str>) -> Self {
         Self { note, ..self }
     }

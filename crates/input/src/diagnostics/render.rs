@@ -8,10 +8,10 @@ use super::{Diagnostic, Finding, Severity};
 use crate::Origin;
 use crate::source::Location;
 
-/// Characters of the source line that are shown before a problem, and from its start on.
+/// How many characters of the source line are shown before a problem. `FOLLOW_ON` is how many from its start on.
 const LEAD_IN: usize = 60;
 const FOLLOW_ON: usize = 70;
-/// Characters of a message or a name. Both may quote input of any length.
+/// The most characters that are shown of a message or a name. Both may quote input of any length.
 const MAX_TEXT: usize = 500;
 const ELLIPSIS: &str = "...";
 
@@ -116,7 +116,8 @@ impl Excerpt {
             .annotation(AnnotationKind::Primary.span(self.underline.clone()))
     }
 
-    /// The renderer counts columns in the text that it is given, which may have lost its start.
+    /// Corrects the column in a rendered message. The renderer counts columns in the text that it is given, which may
+    /// have lost its start.
     fn correct_column(&self, rendered: &str) -> String {
         let origin = |column| format!("{}:{}:{column}", self.file, self.line);
         let counted = self.text[..self.underline.start].chars().count() + 1;

@@ -9,7 +9,7 @@ use super::object::{Field, Written};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::limits::MAX_COHORT_DEPTH;
 
-/// The trees as they stand once every document has been applied.
+/// The cohort trees as they stand once every document has been applied.
 #[derive(Default)]
 pub(super) struct Cohorts<'a> {
     by_name: BTreeMap<String, Cohort<'a>>,
@@ -22,9 +22,9 @@ struct Cohort<'a> {
 
 #[derive(Clone, Copy)]
 enum Visit {
-    /// At this position in the climb that is under way.
+    /// The cohort is at this position in the climb that is under way.
     Climbing(usize),
-    /// At this depth, or at none because a cycle lies above.
+    /// The cohort has been checked, and is at this depth, or at none because a cycle lies above.
     Done(Option<usize>),
 }
 
@@ -40,7 +40,8 @@ impl<'a> Cohorts<'a> {
         self.by_name.insert(name.to_owned(), Cohort { at, parent });
     }
 
-    /// Climbs from each cohort until it meets a root or a cohort already seen: linear in all.
+    /// Checks the trees. It climbs from each cohort until it meets a root or a cohort already seen, so it takes linear
+    /// time.
     pub fn check(&self, diagnostics: &mut Diagnostics) {
         let mut visits = HashMap::default();
         for start in self.by_name.keys() {

@@ -21,7 +21,7 @@ pub struct DefaultQueue {
 }
 
 impl Scenario {
-    /// Those of any moment of the run.
+    /// The default LocalQueues that exist at any moment of the run.
     pub fn default_queues(&self) -> Vec<DefaultQueue> {
         let mut queues = Vec::new();
         for settings in settings(&self.manifests) {
@@ -50,7 +50,8 @@ fn settings(manifests: &[Manifest]) -> impl Iterator<Item = Settings> {
     })
 }
 
-/// Returns the namespaces whose jobs need not name a queue.
+/// Declares the queues and flavors that the bootstrap will make. Returns the namespaces whose jobs need not name a
+/// queue.
 pub(super) fn declare(scenario: &Scenario, declared: &mut Declared<'_>) -> Vec<String> {
     for settings in settings(&scenario.manifests) {
         settings.queue_names().for_each(|name| declared.add(Kind::ClusterQueue, "", name));

@@ -11,12 +11,13 @@ use crate::source::Location;
 
 #[derive(Default)]
 pub(super) struct Duplicates<'a> {
-    /// By kind, namespace, name and instant.
+    /// Where each object is written, by kind, namespace, name and instant.
     seen: HashMap<(Kind, String, String, SignedDuration), Location<'a>>,
 }
 
 impl<'a> Duplicates<'a> {
-    /// Overriding an object of a snapshot is how a change is tried out, so that passes.
+    /// Notes an object, and warns if it replaces an earlier one. Overriding an object of a snapshot is how a change is
+    /// tried out, so that gets no warning.
     pub fn add(&mut self, object: Written<'_, 'a>, at: SignedDuration, out: &mut Diagnostics) {
         let named = object.kind.zip(object.name()).filter(|_| !object.is_from_cluster());
         let Some((kind, name)) = named else { return };

@@ -7,7 +7,8 @@ use quotum_api::{Accepted, Kind, Object};
 use super::object::Written;
 use crate::diagnostics::{Diagnostic, Severity};
 
-/// Only warnings, since a run may be meant to show what such an edit does.
+/// The faults of an inventory or a rack profile. They are only warnings, since a run may be meant to show what such an
+/// edit does.
 pub(super) fn faults<'a>(object: Written<'_, 'a>, accepted: &Accepted) -> Vec<Diagnostic<'a>> {
     let is_checked = matches!(accepted.kind, Kind::SgpuInventory | Kind::SgpuRackProfile);
     let faults = match is_checked.then(|| Object::decode(accepted.kind, &accepted.value)) {

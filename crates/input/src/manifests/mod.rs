@@ -26,14 +26,14 @@ pub use snapshot::UNLISTED_KINDS;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
     pub kind: Kind,
-    /// In the stored version, with defaults. It has a namespace if and only if its kind does.
+    /// The object in the stored version, with defaults. It has a namespace if and only if its kind does.
     pub value: Value,
     pub origin: Origin,
     pub at: SignedDuration,
     pub delete_at: Option<SignedDuration>,
-    /// How long it runs before it succeeds. Without this it runs until it is deleted.
+    /// How long the job runs before it succeeds. Without this it runs until it is deleted.
     pub runs_for: Option<SignedDuration>,
-    /// How long it takes to stop when it is evicted or deleted.
+    /// How long the job takes to stop when it is evicted or deleted.
     pub stops_in: SignedDuration,
 }
 

@@ -20,12 +20,12 @@ pub(super) struct Field<'a> {
     /// The object and the path, such as `ClusterQueue team-a: spec.cohortName`.
     label: String,
     pub location: Location<'a>,
-    /// The worst that a mistake here can be: in a cluster, the object exists whatever it says.
+    /// The highest severity of a mistake here. In a cluster, the object exists whatever it says.
     pub severity: Severity,
 }
 
 impl<'t, 'a> Written<'t, 'a> {
-    /// The items of a typed list, such as a `ClusterQueueList`, take their type from the list.
+    /// Reads an object's type. The items of a typed list, such as a `ClusterQueueList`, take their type from the list.
     pub fn new(node: Node<'t, 'a>, list: Option<Self>) -> Self {
         let item_kind = list
             .and_then(|list| list.kind_name?.strip_suffix("List"))
@@ -46,7 +46,7 @@ impl<'t, 'a> Written<'t, 'a> {
         self.node.text_at(&["metadata", "name"])
     }
 
-    /// Empty for kinds that have no namespace.
+    /// The object's namespace, which is empty for kinds that have none.
     pub fn namespace(self) -> &'t str {
         match self.kind {
             Some(kind) if kind.is_namespaced() => {

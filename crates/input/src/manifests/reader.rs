@@ -56,7 +56,8 @@ pub(crate) fn read<'a>(
     reader.finish(is_empty)
 }
 
-/// A Configuration may describe kinds of job that come before it in the input.
+/// Finds, ahead of the main pass, a Configuration that describes kinds of job, since such jobs may come before it in
+/// the input.
 fn own_kinds(sources: &[Source]) -> Option<Configuration> {
     let trees = sources
         .iter()
@@ -108,7 +109,7 @@ impl<'a> Reader<'_, 'a> {
         }
     }
 
-    /// Counts on from the last object, so that a file is counted once.
+    /// The file and line of a location. Lines are counted on from the last object, so that a file is scanned once.
     fn origin(&mut self, at: Location<'_>) -> Origin {
         let (start, (offset, line)) = (at.span.range().start, self.lines);
         let between = at.source.text.as_bytes().get(offset..start);
@@ -295,7 +296,8 @@ fn describe_repeat<'t, 'a>(
     object.field(repeat.again).says(&message).hint(hint)
 }
 
-/// An invalid Workload in a cluster still uses what it was given, and others must not get it too.
+/// Accepts an invalid Workload from a cluster if it holds quota. It still uses what it was given, and others must not
+/// get that too.
 fn holder_of_quota(object: Written<'_, '_>) -> Option<Accepted> {
     let holds_quota = object.node.text_at(&["status", "admission", "clusterQueue"]).is_some();
     if object.kind != Some(Kind::Workload) || !object.is_from_cluster() || !holds_quota {

@@ -16,7 +16,8 @@ pub(super) struct Reference<'a> {
     name: String,
 }
 
-/// Reads the object as written, in any API version, so that an invalid one is checked too.
+/// The references from an object to others. It reads the object as written, in any API version, so that an invalid one
+/// is checked too.
 pub(super) fn collect<'a>(object: Written<'_, 'a>) -> impl Iterator<Item = Reference<'a>> {
     targets(object).into_iter().filter_map(move |(kind, entry)| {
         let entry = entry?;
@@ -60,7 +61,8 @@ fn targets<'t, 'a>(object: Written<'t, 'a>) -> Vec<(Kind, Option<Node<'t, 'a>>)>
     }
 }
 
-/// A cluster allows a reference to dangle, so only a likely misspelling is an error.
+/// Reports references to objects that are not declared. A cluster allows a reference to dangle, so only a likely
+/// misspelling is an error.
 pub(super) fn check(
     references: &[Reference<'_>],
     declared: &Declared<'_>,
@@ -86,7 +88,8 @@ pub(super) fn check(
     }
 }
 
-/// A cohort need not be declared, and `rack-2` beside `rack-1` is no slip.
+/// Warns if an undeclared cohort looks like a misspelling. A cohort need not be declared, and `rack-2` beside `rack-1`
+/// is no mistake.
 fn check_cohort(field: &Field<'_>, name: &str, closest: Option<&str>, out: &mut Diagnostics) {
     let unnumbered = |name: &str| name.replace(|it: char| it.is_ascii_digit(), "");
     if let Some(closest) = closest.filter(|it| unnumbered(it) != unnumbered(name)) {

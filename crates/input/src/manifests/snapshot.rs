@@ -7,7 +7,7 @@ use super::object::Written;
 use crate::diagnostics::Diagnostics;
 use crate::time;
 
-/// On a snapshot: the kinds that could not be listed, with commas between them.
+/// The annotation on a snapshot with the kinds that could not be listed, separated by commas.
 pub const UNLISTED_KINDS: &str = "quotum.dev/unlisted-kinds";
 
 pub(super) fn unlisted_kinds(list: Written<'_, '_>) -> Vec<String> {
@@ -38,7 +38,7 @@ impl SnapshotTime {
         }
     }
 
-    /// A plain dump states no time, but cannot be older than anything in it.
+    /// The time of the snapshot. A plain dump states none, but cannot be older than anything in it.
     pub fn get(&self) -> Option<Timestamp> {
         self.stated.or(self.last_change)
     }

@@ -13,13 +13,14 @@ use crate::yaml::Node;
 
 const NO_QUEUE: &str = "the Job is in no queue, and is left out of the results";
 
-/// What is in a cluster is there on purpose, so only objects that were written by hand count.
+/// The objects that look meant for a queue, and may not reach one. What is in a cluster is there on purpose, so only
+/// objects that were written by hand count.
 #[derive(Default)]
 pub(super) struct Strays<'a> {
-    /// With their namespaces.
+    /// The warnings about Jobs that name no queue, each with the Job's namespace.
     unqueued_jobs: Vec<(String, Diagnostic<'a>)>,
     pub have_default_queue: Vec<String>,
-    /// With a queue label that may have no effect. The first of a kind of job speaks for the rest.
+    /// The objects with a queue label that may have no effect. The first of a kind of job stands for the rest.
     labelled: Vec<(Option<Kind>, Value, Field<'a>)>,
 }
 
@@ -62,7 +63,8 @@ impl<'a> Strays<'a> {
             .extend((queue.name() == Some(DEFAULT_LOCAL_QUEUE)).then(|| queue.namespace().into()));
     }
 
-    /// Where Jobs need no queue to be managed, the results say why these never start.
+    /// Gives the warnings. Jobs without a queue get none where they are managed anyway, since the results say why they
+    /// never start.
     pub fn report(self, configuration: Option<&Configuration>, diagnostics: &mut Diagnostics) {
         let configuration = configuration.cloned().unwrap_or_default();
         for (_, object, label) in &self.labelled {
@@ -86,7 +88,7 @@ fn is_meant_as_queue(entry: &Node<'_, '_>) -> bool {
         || ((prefix.is_empty() || prefix.contains("kueue")) && name == "queue-name")
 }
 
-/// For an object of a kind that quotum has no use for.
+/// Warns if the kind of an object that quotum has no use for looks like a misspelling of one that it has.
 pub(super) fn misspelt_kind<'a>(object: Written<'_, 'a>) -> Option<Diagnostic<'a>> {
     let entry =
         object.node.get("kind").filter(|_| !object.is_from_cluster() && object.kind.is_none())?;

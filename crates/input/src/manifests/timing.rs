@@ -56,7 +56,8 @@ pub(super) fn read<'a>(object: Written<'_, 'a>, problems: &mut Vec<Diagnostic<'a
     timing
 }
 
-/// Prefix and name are compared apart, or the shared prefix would make any two keys look alike.
+/// Reports an unknown annotation that looks meant as quotum's. Prefix and name are compared separately, or the shared
+/// prefix would make any two keys look alike.
 fn check_key<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<Diagnostic<'a>> {
     let (prefix, name) = entry.key().split_once('/')?;
     let is_ours = prefix.starts_with("quotum") || suggest(prefix, [PREFIX]).is_some();

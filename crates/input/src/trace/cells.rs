@@ -24,7 +24,8 @@ const AMBIGUOUS_POINT: Refusal = Refusal {
     hint: "save the file without thousands separators, or separate its cells with commas",
 };
 
-/// sacct writes dates, or on request seconds since 1970.
+/// The least number that is taken for a time in a Slurm log, since sacct writes dates, or on request seconds since
+/// 1970.
 const LEAST_UNIX_MILLIS: i64 = 1_000_000_000;
 const DAY_NUMBER: Refusal = Refusal {
     message: "is not a date, and may be a spreadsheet's number for one",
@@ -41,7 +42,7 @@ const NOT_A_TOPOLOGY: Refusal = Refusal {
     hint: "write a level such as `rack`, `preferred:rack` or `required:rack`, or `unconstrained`",
 };
 
-/// Each reading method gives `None` once it has reported why.
+/// Reads the cells of one record. Each reading method gives `None` once it has reported why.
 pub(super) struct Cells<'r, 'a> {
     pub header: &'r Header,
     pub record: &'r Record<'a>,
@@ -50,7 +51,7 @@ pub(super) struct Cells<'r, 'a> {
 }
 
 pub(super) struct Submission {
-    /// From the start of the run or, for a date, from the Unix epoch.
+    /// The time from the start of the run or, for a date, from the Unix epoch.
     pub milliseconds: i64,
     pub is_date: bool,
 }
@@ -66,7 +67,7 @@ impl<'r> Cells<'r, '_> {
         Column::Topology,
     ];
 
-    /// Empty if the trace has no such column.
+    /// The text of a column, which is empty if the trace has no such column.
     pub fn text(&self, column: Column) -> &'r str {
         let written = || Some(self.record.cell(self.header.position(column)?));
         self.derived[column as usize].as_deref().or_else(written).unwrap_or("")
@@ -84,7 +85,8 @@ impl<'r> Cells<'r, '_> {
         }
     }
 
-    /// Spreadsheets write `;` in the countries where `3.600` is three thousand six hundred.
+    /// The text of a number, unless its point may mark thousands. Spreadsheets separate cells with `;` in the countries
+    /// where `3.600` is three thousand six hundred.
     fn numeral(&mut self, column: Column) -> Option<&'r str> {
         let text = self.required(column)?;
         let written = self.header.position(column).map_or("", |at| self.record.cell(at));
@@ -185,7 +187,7 @@ impl<'r> Cells<'r, '_> {
         })
     }
 
-    /// To the nearest thousandth, and never nothing for something.
+    /// Reads the GPUs to the nearest thousandth. An amount above zero never rounds to zero.
     fn milli_gpus(&mut self) -> Option<i64> {
         let gpus = self.numeral(Column::Gpus)?.parse::<f64>().ok();
         match gpus.filter(|it| (0.0..=MAX_GPUS as f64).contains(it)) {
@@ -241,7 +243,7 @@ impl<'r> Cells<'r, '_> {
     }
 }
 
-/// Also takes `4.0`, which is how data frames write a column of integers that has gaps, and a
+/// Reads an integer. It also takes `4.0`, which is how data frames write a column of integers that has gaps, and a
 /// spreadsheet's `4E+00`.
 pub(super) fn whole_number(text: &str) -> Option<i64> {
     if text.contains(['e', 'E']) {

@@ -29,13 +29,14 @@ pub(super) const NEVER_RAN: &str = "never ran";
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Dialect {
     Csv,
-    /// `sacct --parsable2`.
+    /// The output of `sacct --parsable2`.
     Slurm,
     Swf,
 }
 
 impl Dialect {
-    /// A spreadsheet saves sacct's output with a separator of its own. The titles are normalized.
+    /// Recognises a dialect by its normalized titles. The delimiter alone does not tell, since a spreadsheet saves
+    /// sacct's output with one of its own.
     pub fn of(titles: &[String], delimiter: u8) -> Self {
         let has = |names: [&str; 2]| titles.iter().any(|it| names.contains(&&**it));
         let is_slurm =
@@ -43,7 +44,7 @@ impl Dialect {
         if is_slurm { Self::Slurm } else { Self::Csv }
     }
 
-    /// Of several for one column, the first applies whose title the log has.
+    /// The dialect's rules for columns. Of several for one column, the first applies whose title the log has.
     pub fn rules(self) -> impl Iterator<Item = ColumnRule> {
         let rules: &[&str] = match self {
             Self::Csv => &[],
@@ -66,7 +67,7 @@ impl Dialect {
         rules.iter().filter_map(|it| it.parse().ok())
     }
 
-    /// What a row is that is left out. `cell` gives the text under a title.
+    /// Why a row is left out, if it is, as in "are steps of a job". `cell` gives the text under a title.
     pub fn excuse<'a>(self, cell: impl Fn(&str) -> &'a str) -> Option<&'static str> {
         match self {
             Self::Slurm if ["jobid", "jobidraw"].iter().any(|it| cell(it).contains('.')) => {

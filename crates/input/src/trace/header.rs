@@ -90,12 +90,12 @@ fn normalize(title: &str) -> String {
 
 pub(super) struct Header {
     feeds: [Option<Feed>; Column::ALL.len()],
-    /// Normalized, up to the last that is not empty.
+    /// The normalized titles, up to the last that is not empty.
     titles: Vec<String>,
     pub dialect: Dialect,
 }
 
-/// The columns of one row that are not a cell as it is written.
+/// The values of one row's columns that are worked out, and not simply a cell as it is written.
 pub(super) type Derived = [Option<String>; Column::ALL.len()];
 
 impl Header {
@@ -201,7 +201,7 @@ impl Header {
         self.feeds[column as usize].as_ref()?.position()
     }
 
-    /// Files that were joined end to end repeat their header.
+    /// Whether a record repeats the header, as happens in files that were joined end to end.
     pub fn is_repeated_in(&self, record: &Record) -> bool {
         self.position(Column::Submit).is_some_and(|at| {
             let cell = record.cell(at);
@@ -209,7 +209,7 @@ impl Header {
         })
     }
 
-    /// Or else why the row is left out.
+    /// Works out the derived columns of a record, or else returns why the row is left out.
     pub fn derive(&self, record: &Record, all: &mut Derived) -> Result<(), &'static str> {
         let cell = |title: &str| {
             self.titles.iter().position(|it| it == title).map_or("", |at| record.cell(at))
@@ -305,7 +305,8 @@ fn best_delimiter(line: &str, known: &[String]) -> (usize, u8) {
     DELIMITERS.into_iter().rev().map(named).max_by_key(|&(count, _)| count).unwrap_or_default()
 }
 
-/// A title that only resembles an optional column may well be unrelated, so it is a warning.
+/// The message about a column that the trace lacks, if one is needed. A title that only resembles an optional column
+/// may well be unrelated, so that is a warning.
 fn describe_absent<'a>(
     column: Column,
     titles: &Record<'a>,
@@ -336,7 +337,8 @@ fn describe_absent<'a>(
     }
 }
 
-/// With names in the first column, `#12,team-a,0,60,8` may be a job as well as a comment.
+/// Warns of rows that start with `#`. With names in the first column, `#12,team-a,0,60,8` may be a job as well as a
+/// comment.
 fn warn_of_names_read_as_comments(
     source: &Source,
     header: usize,

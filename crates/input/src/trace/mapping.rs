@@ -23,7 +23,7 @@ pub(super) enum Unit {
     AsWritten,
     /// A number is multiplied by this, and the suffix appended.
     Scaled(f64, &'static str),
-    /// A number of these seconds since 1970.
+    /// The number is a time since 1970, in units of this many seconds.
     Unix(f64),
     /// The GPUs in a list of Slurm's trackable resources.
     Tres,
@@ -78,12 +78,12 @@ pub(super) enum Feed {
 }
 
 impl ColumnRule {
-    /// Every title that it may mean.
+    /// Every title that the rule's expression may refer to.
     pub(super) fn titles(&self) -> impl Iterator<Item = &str> {
         self.expression.split(['*', '-']).chain([&*self.expression])
     }
 
-    /// `{file}` in a constant stands for `stem`.
+    /// Resolves the rule against the positions of a log's titles. `{file}` in a constant stands for `stem`.
     pub(super) fn feed(
         &self,
         position: impl Fn(&str) -> Option<usize>,
@@ -119,7 +119,8 @@ impl Feed {
         }
     }
 
-    /// Absent for a job that never ran. What cannot be worked out is handed on, to be refused.
+    /// The column's value in a record. Absent for a job that never ran. What cannot be worked out is passed on as text,
+    /// to be refused later.
     pub fn read(&self, record: &Record) -> Option<String> {
         let number = |at: usize| {
             let text = record.cell(at);
@@ -167,7 +168,8 @@ impl Unit {
     }
 }
 
-/// `gres/gpu` is the total. Where only models are tracked, as in `gres/gpu:a100`, they add up.
+/// The GPUs in a list of Slurm's trackable resources. `gres/gpu` is the total. Where only models are tracked, as in
+/// `gres/gpu:a100`, they add up.
 fn gpus_in(tres: &str) -> String {
     let is_whole = |entry: &str| entry.contains('=') || tres.is_empty();
     if !tres.split(',').all(is_whole) {

@@ -18,7 +18,7 @@ pub(crate) use reader::read;
 /// The jobs of all trace files. Rows share their queues and demands, to stay small.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// In order of submission; ties keep the order of the files.
+    /// The rows in the order of submission. Ties keep the order of the files.
     pub rows: Vec<Row>,
     pub queues: Vec<QueueRef>,
     pub demands: Vec<Demand>,
@@ -33,7 +33,7 @@ pub struct Trace {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
-    /// From the start of the run, or from [`Trace::first_date`] if there is one.
+    /// The time of submission, from the start of the run, or from [`Trace::first_date`] if there is one.
     pub submit_ms: i64,
     pub duration_ms: i64,
     /// An index into [`Trace::queues`].
@@ -69,7 +69,7 @@ pub enum QueueRef {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Demand {
     pub pods: u32,
-    /// In thousandths of a GPU.
+    /// The GPUs, in thousandths.
     pub milli_gpus: i64,
     pub cpu: Option<Quantity>,
     pub memory: Option<Quantity>,
@@ -78,7 +78,7 @@ pub struct Demand {
 }
 
 impl Trace {
-    /// What the `name` column says, or else `file:line`.
+    /// A row's name: what the `name` column says, or else `file:line`.
     pub fn name(&self, row: &Row) -> Cow<'_, str> {
         match row.name {
             Name::Given { start, length } => self.names[start..][..length as usize].into(),

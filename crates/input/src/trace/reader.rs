@@ -58,14 +58,15 @@ pub(crate) fn read(
 struct Reader<'d> {
     declared: &'d Declared<'d>,
     trace: Trace,
-    /// `None` marks an unknown name, which is reported only where it first appears.
+    /// The index of each queue, by its name. `None` marks an unknown name, which is reported only where it first
+    /// appears.
     queues: HashMap<String, Option<u32>>,
     classes: HashMap<String, Option<Priority>>,
     demands: Demands,
     submissions: Option<Submissions>,
 }
 
-/// Most rows repeat an earlier demand letter for letter, and need not be parsed again.
+/// The demands that have been read. Most rows repeat an earlier one letter for letter, and need not be parsed again.
 #[derive(Default)]
 struct Demands {
     by_spelling: HashMap<String, u32>,
@@ -264,7 +265,8 @@ impl Reader<'_> {
     }
 }
 
-/// Looks among both kinds of queue, since a LocalQueue is easily written without its namespace.
+/// A hint that names the queue closest to `text`. It looks among both kinds of queue, since a LocalQueue is easily
+/// written without its namespace.
 fn closest_queue(declared: &Declared<'_>, text: &str) -> Option<String> {
     let qualified = |(namespace, name)| format!("{namespace}/{name}");
     if let Some(local) = declared.all(Kind::LocalQueue).find(|&(_, name)| name == text) {
@@ -275,7 +277,7 @@ fn closest_queue(declared: &Declared<'_>, text: &str) -> Option<String> {
     suggest(text, queues).map(did_you_mean)
 }
 
-/// A team's name as an object can have it: `Vision_Lab` is `vision-lab`.
+/// A team's name in a form that an object can have: `Vision_Lab` is `vision-lab`.
 fn object_name(team: &str) -> String {
     let is_kept = |it: char| it.is_ascii_alphanumeric() || it == '.' || it == '-';
     let name = team.to_ascii_lowercase().replace(|it| !is_kept(it), "-");

@@ -75,7 +75,7 @@ impl<'a> Record<'a> {
         self.cells.iter().map(clean)
     }
 
-    /// Empty if the record has no such cell.
+    /// The text of a cell, which is empty if the record has no such cell.
     pub fn cell(&self, index: usize) -> &str {
         self.cells.get(index).map_or("", clean)
     }
@@ -85,7 +85,7 @@ impl<'a> Record<'a> {
         (index..self.cells.len()).find(|&index| !self.cell(index).is_empty())
     }
 
-    /// A cell whose stray quote has swallowed the lines after it.
+    /// The index of a cell whose unclosed quote has taken in the lines after it.
     pub fn unclosed_cell(&self) -> Option<usize> {
         if !self.cells.as_slice().contains('\n') {
             return None;

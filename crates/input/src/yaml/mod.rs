@@ -20,8 +20,8 @@ pub(crate) fn documents(
     streams(&source.text).into_iter().flat_map(|range| parse::Documents::new(source, range))
 }
 
-/// JSON is YAML, except that its values may follow each other with no `---` between them.
-/// So each leading JSON object that another one follows is a YAML stream of its own.
+/// Splits a file into YAML streams. JSON is YAML, except that its values may follow each other with no `---` between
+/// them. So each leading JSON object that another one follows is a YAML stream of its own.
 fn streams(text: &str) -> Vec<Range<usize>> {
     let starts_object = |offset: usize| text[offset..].trim_start().starts_with('{');
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();

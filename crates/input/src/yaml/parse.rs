@@ -13,7 +13,7 @@ use crate::diagnostics::Diagnostic;
 use crate::limits::{MAX_ALIASED_VALUES, MAX_NESTING};
 use crate::source::{Source, Span};
 
-/// Long text costs more to copy, so every so many bytes of it count as a further value.
+/// How many bytes of text count as a further value in the limit on aliases, since long text costs more to copy.
 const BYTES_PER_VALUE: usize = 64;
 
 pub(crate) struct BrokenDocument<'a> {
@@ -136,7 +136,8 @@ impl<'a> Documents<'a> {
         Ok(Subtree { id: tree.add(content, span), values, height })
     }
 
-    /// An alias shares its anchor's node, so what it would cost is known before it is expanded.
+    /// Resolves an alias, within the limits. It shares its anchor's node, so what it would cost is known before it is
+    /// expanded.
     fn alias(&mut self, anchor: usize, span: Span, depth: usize) -> Parsed<'a, Subtree> {
         let Some(&target) = self.anchors.get(&anchor) else {
             return Err(self.error(

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// Any decimal of this many digits survives a trip through an `f64`.
+/// The number of digits up to which any decimal survives a trip through an `f64`.
 const EXACT_DIGITS: usize = f64::DIGITS as usize;
 
 pub(super) fn resolve(text: &str) -> Value {
@@ -47,7 +47,8 @@ fn integer(text: &str) -> Option<Value> {
     }
 }
 
-/// A number that an `f64` would round stays text, from which a quantity reads it exactly.
+/// Reads a decimal number. One that an `f64` would round gives `None` and stays text, from which a quantity reads it
+/// exactly.
 fn decimal(text: &str) -> Option<Value> {
     let number: f64 = text.parse().ok()?;
     let mantissa = text.split(['e', 'E']).next()?;

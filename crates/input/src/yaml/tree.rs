@@ -12,7 +12,7 @@ const MERGE_KEY: &str = "<<";
 
 pub(super) type NodeId = u32;
 
-/// Children come before their parents, so the root is the last node.
+/// The nodes of one YAML document. Children come before their parents, so the root is the last node.
 pub(crate) struct Tree<'a> {
     source: &'a Source,
     nodes: Vec<(Content<'a>, Span)>,
@@ -59,7 +59,7 @@ impl<'a> Tree<'a> {
         Some(self.span(*key))
     }
 
-    /// `None` for a document with nothing in it.
+    /// The root node, or `None` for a document with nothing in it.
     pub fn root(&self) -> Option<Node<'_, 'a>> {
         let id = self.nodes.len().checked_sub(1)?;
         Some(self.node(id as NodeId)).filter(|root| !root.is_null())
@@ -165,7 +165,7 @@ impl<'t, 'a> Node<'t, 'a> {
         self.own_entries().filter(|entry| !entry.is_merge()).filter_map(repeated).collect()
     }
 
-    /// Expands aliases and merges. Keys repeated at any depth are added to `repeated`.
+    /// The node as JSON, with aliases and merges expanded. Keys repeated at any depth are added to `repeated`.
     pub fn to_value(self, repeated: &mut Vec<RepeatedKey<'t, 'a>>) -> Value {
         match self.content() {
             Content::Plain(text) => scalar::resolve(text),

@@ -45,7 +45,7 @@ impl Identity {
         self.tls.clone()
     }
 
-    /// What a client that trusts `bundle` would make of it, calling `host` at that time.
+    /// Checks the certificate as a client would that trusts `bundle`, and calls `host` at that time.
     pub fn verify(&self, bundle: &[u8], host: &str, at: Timestamp) -> Result<()> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(

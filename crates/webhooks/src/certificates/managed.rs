@@ -123,7 +123,7 @@ fn is_due(stored: &Stored, hosts: &BTreeSet<String>, now: Timestamp) -> bool {
 #[derive(Default)]
 struct Rotation {
     stored: Option<Stored>,
-    /// The certificate in use. It outlasts the Secret being emptied, so that no request fails.
+    /// The certificate in use. It is kept even if the Secret is emptied, so that no request fails.
     serving: Option<Issued>,
     /// When every registration was first seen to trust the current certificate.
     trusted_at: Option<Instant>,

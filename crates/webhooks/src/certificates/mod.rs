@@ -9,6 +9,6 @@ pub use identity::{Identity, provider};
 pub use managed::Managed;
 pub use supplied::Supplied;
 
-/// The name of the certificate, in a Secret and in a folder alike.
+/// The file name of the certificate, in a Secret and in a folder alike.
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";

@@ -22,7 +22,7 @@ impl Supplied {
         self.folder.join(CERTIFICATE).exists()
     }
 
-    /// The last good pair, which outlasts files that are missing or half replaced.
+    /// The last good certificate and key, which are kept while the files are missing or half replaced.
     pub fn identity(&self) -> Option<Identity> {
         self.identity.clone()
     }

@@ -96,7 +96,8 @@ impl Registry {
         self.entries.iter().any(|entry| entry.is_crd)
     }
 
-    /// Whether a webhook is ours. A CRD may be Kueue's, so its webhook must be where ours are.
+    /// Whether a webhook is quotum's. A CRD may be Kueue's, so its webhook counts only if it points where quotum's
+    /// others do.
     fn is_ours(&self, entry: &Entry, endpoint: &Endpoint) -> bool {
         let admission = self.entries.iter().filter(|it| !it.is_crd).flat_map(Entry::hooks);
         match endpoint {

@@ -55,7 +55,7 @@ impl Request {
         serde_json::from_slice(review).map(|review: Review<Value>| review.request)
     }
 
-    /// For a review whose objects cannot be read, such as one that is nested too deeply.
+    /// Reads a review whose objects cannot be read, such as one that is nested too deeply.
     pub fn read_without_objects(review: &[u8]) -> serde_json::Result<Self> {
         let Request { uid, kind, namespace, operation, dry_run, user_info, options, .. } =
             serde_json::from_slice::<Review<IgnoredAny>>(review)?.request;
@@ -78,7 +78,8 @@ impl Request {
         configuration.kind_of(&format!("{group}/{version}"), kind)
     }
 
-    /// The registration leaves out only the ServiceAccount, and quotum may run as a person.
+    /// Whether quotum itself made the request. The registration leaves out only the ServiceAccount, and quotum may run
+    /// as a person.
     pub fn is_from(&self, own_name: Option<&str>) -> bool {
         own_name.is_some_and(|it| self.user_info["username"] == it)
             && self.options["fieldManager"] == QUOTUM
@@ -88,7 +89,7 @@ impl Request {
         self.answer(json!({"allowed": true}))
     }
 
-    /// kubectl prints the warning.
+    /// Allows the request with a warning, which kubectl prints.
     pub fn allow_and_warn(&self, warning: &str) -> String {
         self.answer(json!({"allowed": true, "warnings": [warning]}))
     }
@@ -99,7 +100,7 @@ impl Request {
         self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
     }
 
-    /// In the form of the API server's own refusals: kubectl prints the causes, and most other
+    /// Denies the request in the form of the API server's own refusals: kubectl prints the causes, and most other
     /// clients the message.
     pub fn deny(&self, problems: &[Problem]) -> String {
         let cause = |problem: &Problem| {

@@ -28,7 +28,7 @@ impl Mutation {
 pub struct OwnedObject {
     request: Request,
     pub object: Object,
-    /// Whether it would be queued in its own right if no owner paid for it.
+    /// Whether the object would be queued in its own right if no owner paid for it.
     is_queueable: bool,
 }
 

@@ -50,7 +50,8 @@ pub fn validate(review: &[u8], context: &Context) -> serde_json::Result<String> 
     })
 }
 
-/// Whether the object belongs to a serving workload, which is checked instead. No edit makes it so.
+/// Whether the object belongs to a serving workload, which is checked instead. It must have belonged before an edit
+/// too.
 fn belongs_to_serving_workload(
     kind: Kind,
     old: &Value,

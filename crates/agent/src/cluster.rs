@@ -60,7 +60,7 @@ pub async fn follow(
 struct View {
     wants_only_virtual: bool,
     declared: Declared,
-    /// Everything in `declared` and `slots`, to tell what a fresh list lacks.
+    /// The key of everything in `declared` and `slots`, to tell what a fresh list lacks.
     known: BTreeSet<Key>,
     slots: BTreeMap<Arc<str>, Slot>,
     hosts: Hosts,
@@ -116,8 +116,8 @@ impl View {
         };
     }
 
-    /// Returns whether `hosts` may have changed. While its inventory or profile is invalid, a Node
-    /// keeps the machine that it had, as it keeps its binding.
+    /// Brings `hosts` up to date, and returns whether it may have changed. While its inventory or profile is invalid, a
+    /// Node keeps the machine that it had, as it keeps its binding.
     fn catch_up(&mut self) -> bool {
         let is_stale = std::mem::take(&mut self.is_stale);
         if !std::mem::take(&mut self.have_nodes_moved) && !is_stale {

@@ -18,7 +18,7 @@ struct Sensors<'a> {
     now: Reading,
 }
 
-/// The name after `DCGM_FI_`, the help, and the value.
+/// A metric: its name after `DCGM_FI_`, its help text, and how to get its value.
 type Metric = (&'static str, &'static str, fn(&Sensors) -> f64);
 
 const GAUGES: &[Metric] = &[
@@ -63,7 +63,7 @@ const COUNTERS: &[Metric] = &[
     ("DEV_UNCORRECTABLE_REMAPPED_ROWS", "Rows remapped for uncorrectable errors.", unused),
 ];
 
-/// A Failed GPU has its Xid, and no other series.
+/// The page of metrics. A Failed GPU has its Xid, and no other series.
 pub fn page(hosts: &Hosts, now: Timestamp) -> String {
     let gpus = hosts.iter().flat_map(|(node, machine)| {
         machine.gpus.iter().map(move |gpu| {
@@ -109,7 +109,7 @@ fn labels(node: &str, machine: &Machine, gpu: &Gpu) -> String {
     labels.join(",")
 }
 
-/// For what no profile or policy can stir. Dashboards expect the series all the same.
+/// The value of a metric that no profile or policy can change. Dashboards expect the series all the same.
 fn unused(_: &Sensors) -> f64 {
     0.0
 }

@@ -28,17 +28,18 @@ impl Folder {
         Ok(folder)
     }
 
-    /// What an earlier agent left, if it can be read.
+    /// The machine that an earlier agent left in the folder, if it can be read.
     pub fn machine(&self) -> Option<Machine> {
         state_file::decode(&fs::read(self.0.join(state_file::NAME)).ok()?).ok()
     }
 
-    /// Without a machine there is no file, which the library takes for having no driver.
+    /// Writes the state file. Without a machine there is no file, which the library takes for having no driver.
     pub fn show(&self, machine: Option<&Machine>) -> Result<()> {
         self.replace(state_file::NAME, machine.map(state_file::encode).as_deref())
     }
 
-    /// By renaming, so that a reader never sees half a file and a loaded library stays whole.
+    /// Replaces or removes a file. It replaces by renaming, so that a reader never sees half a file and a loaded
+    /// library stays whole.
     fn replace(&self, name: &str, contents: Option<&[u8]>) -> Result<()> {
         let file = self.0.join(name);
         let write = |contents| -> io::Result<()> {

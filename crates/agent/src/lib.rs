@@ -27,7 +27,7 @@ pub struct Options {
     pub folder: Option<PathBuf>,
     /// A built library, to copy into the folder.
     pub library: Option<PathBuf>,
-    /// As Go takes it: `:9400` is every interface, and `0` is none.
+    /// The address of the metrics, as Go takes it: `:9400` is every interface, and `0` is none.
     pub metrics_address: String,
 }
 
@@ -38,22 +38,22 @@ pub enum Source {
 
 pub enum Nodes {
     One(String),
-    /// Those on which no agent can run.
+    /// The virtual Nodes, on which no agent can run.
     Virtual,
     All,
 }
 
 pub struct Manifests {
     pub paths: Vec<PathBuf>,
-    /// Reads them, and tells the user what is wrong.
+    /// Reads the manifests, and tells the user what is wrong.
     pub load: fn(&[PathBuf]) -> Result<Scenario>,
-    /// Without one, the first that there is.
+    /// The slot to show. By default it is the first that there is.
     pub slot: Option<Slot>,
-    /// The name in the metrics. Without one, the slot's.
+    /// The Node's name in the metrics. By default it is the slot's.
     pub node: Option<String>,
 }
 
-/// The user's mistake.
+/// An error that is the user's mistake.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unusable(String);

@@ -14,13 +14,15 @@ use tracing::warn;
 use crate::outlet::{Hosts, Outlet};
 use crate::{Manifests, Unusable};
 
-/// Looking, unlike a notification, works on every file system and through swapped links.
+/// How often the manifests are polled. Polling, unlike a notification, works on every file system and through swapped
+/// links.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// When each object was first read, which stands for its creation.
 type Ages = BTreeMap<(Kind, String), Timestamp>;
 
-/// A mistake ends the run only at the start. Later the last good machine stays.
+/// Publishes the machine whenever the manifests change. A mistake in them ends the run only at the start. Later the
+/// last good machine stays.
 pub async fn follow(manifests: Manifests, outlet: Outlet) -> Result<()> {
     let (mut seen, mut ages) = (fingerprint(&manifests.paths), Ages::new());
     outlet.publish(&read(&manifests, &mut ages)?)?;
@@ -70,7 +72,7 @@ fn declare(manifests: Vec<Manifest>, ages: &mut Ages) -> Result<Declared> {
     Ok(declared)
 }
 
-/// Fails with why there is no such machine.
+/// The machine in a slot, or in the first one. An error says why there is no such machine.
 fn choose(machines: &Machines, slot: Option<&Slot>) -> Result<Machine, String> {
     let (name, inventory) = (machines.plan.iter())
         .find(|(name, _)| slot.is_none_or(|slot| slot.inventory == **name))

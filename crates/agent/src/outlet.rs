@@ -10,9 +10,9 @@ use tracing::info;
 
 use crate::folder::Folder;
 
-/// By the Node's name.
+/// The machines, by the Node's name.
 pub type Hosts = BTreeMap<Arc<str>, Arc<Machine>>;
-/// Absent until the source has been read in full.
+/// The latest machines. Absent until the source has been read in full.
 pub type Latest = watch::Receiver<Option<Arc<Hosts>>>;
 
 pub struct Outlet {

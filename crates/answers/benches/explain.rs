@@ -18,7 +18,7 @@ fn kueue(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-/// A backlog that lasts for days, or with no run times, for ever.
+/// A snapshot with a backlog that lasts for days or, with no run times, for ever.
 fn snapshot(has_run_times: bool) -> Result<Value> {
     let mut items = vec![kueue("ResourceFlavor", "h100", json!({}))];
     for name in (0..QUEUES).map(|it| format!("team-{it}")) {

@@ -23,12 +23,12 @@ pub fn now() -> Timestamp {
     clock().time_at(Instant::now())
 }
 
-/// Changes whenever the time steps. Whatever holds timers must then start again from objects.
+/// A signal that changes whenever the time steps. Whatever holds timers must then start again from objects.
 pub fn steps() -> watch::Receiver<()> {
     STEPS.subscribe()
 }
 
-/// Takes the `Date` of an answer that has just come from the API server.
+/// Compares the clock with the `Date` of an answer that has just come from the API server.
 pub fn compare_with_server(date: Timestamp, round_trip: Duration) {
     let reading = Reading { at: Instant::now(), machine: Timestamp::now(), date, round_trip };
     // The lock is held until the step is announced, so nobody reads the new time unawares.

@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
-/// A smaller error is left alone, since the API server tells the time in whole seconds.
+/// The largest error that is left alone, since the API server tells the time in whole seconds.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 const CONFIRMATION: Duration = Duration::from_secs(60);
-/// Every watch is renewed sooner, so after a longer pause nobody knows what the clocks said meanwhile.
+/// The longest pause between readings that counts as continuous. Every watch is renewed sooner, so after a longer one
+/// nobody knows what the clocks said meanwhile.
 const LONGEST_PAUSE: Duration = Duration::from_secs(45);
 
-/// What the two other clocks said when an answer came.
+/// What the machine's clock and the API server's said when an answer came.
 pub struct Reading {
     pub at: Instant,
     pub machine: Timestamp,
@@ -41,7 +42,7 @@ impl SteadyClock {
         time.saturating_add(at.saturating_duration_since(start)).unwrap_or(time)
     }
 
-    /// Returns the step, if it makes one.
+    /// Compares the clock with a reading, and returns the step if it makes one.
     pub fn compare(&mut self, reading: Reading) -> Option<SignedDuration> {
         let Reading { at, machine, date, round_trip } = reading;
         let own = self.time_at(at);

@@ -13,19 +13,21 @@ use tempfile::TempDir;
 
 use crate::{Kubectl, Process, Tool, Tools, components, credentials, free_port};
 
-/// Generous, since many clusters may be starting on few cores.
+/// How long a program may take to start. It is generous, since many clusters may be starting on few cores.
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// What runs beside etcd and the API server.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
-    /// Makes the pods of Jobs, collects garbage and fills aggregated roles.
+    /// Whether to run the controller manager, which makes the pods of Jobs, collects garbage and fills aggregated
+    /// roles.
     pub controller_manager: bool,
-    /// Binds pods to nodes.
+    /// Whether to run the scheduler, which binds pods to nodes.
     pub scheduler: bool,
 }
 
-/// Dropping it ends the processes and removes the folder. A panic keeps the folder, for its logs.
+/// A control plane on loopback. Dropping it ends the processes and removes the folder. A panic keeps the folder, for
+/// its logs.
 pub struct Cluster {
     // Fields drop in this order, so clients end before their servers and the folder goes last.
     scheduler: Option<Process>,
@@ -42,13 +44,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Returns once the API server is ready, having installed the programs if need be.
+    /// Starts a cluster, and returns once the API server is ready. It installs the programs if need be.
     pub fn start(options: Options) -> Result<Cluster> {
         Self::launch(options, false)
     }
 
-    /// Only such an API server follows an ExternalName Service. It would dial a cluster IP too, so
-    /// no webhook or API may be registered by any other type of Service.
+    /// Starts a cluster whose API server follows an ExternalName Service, which others do not. It would dial a cluster
+    /// IP too, so no webhook or API may be registered by any other type of Service.
     pub fn start_for_external_names(options: Options) -> Result<Cluster> {
         Self::launch(options, true)
     }
@@ -87,8 +89,8 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// For a cluster started without one. Its garbage collector looks for new kinds only every
-    /// 30 seconds, so starting it after the CRDs are installed saves that wait.
+    /// Starts the controller manager of a cluster that was started without one. Its garbage collector looks for new
+    /// kinds only every 30 seconds, so starting it after the CRDs are installed saves that wait.
     pub fn start_controller_manager(&mut self) -> Result<()> {
         let mut manager =
             self.spawn_tool(Tool::ControllerManager, &components::controller_manager())?;
@@ -138,7 +140,7 @@ impl Cluster {
         format!("https://127.0.0.1:{}", self.port)
     }
 
-    /// Holds the logs and keys, and whatever the caller wants removed with the cluster.
+    /// The folder that holds the logs and keys, and whatever the caller wants removed with the cluster.
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
@@ -188,7 +190,7 @@ impl Cluster {
         self.admin.get_json(args)
     }
 
-    /// Write requests since the API server last started, failed ones included and Leases left out.
+    /// The number of write requests since the API server last started, failed ones included and Leases left out.
     pub fn writes(&self) -> Result<u64> {
         let is_write = |labels: &str| {
             ["POST", "PUT", "PATCH", "APPLY", "DELETE"]

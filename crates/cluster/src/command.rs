@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
-/// What the program printed. If it fails, the error holds what it said on standard error.
+/// Runs a program, and returns what it printed. If it fails, the error holds what it said on standard error.
 pub(crate) fn output(command: &mut Command, input: &str) -> Result<String> {
     let program = command.get_program().display().to_string();
     let mut child = command

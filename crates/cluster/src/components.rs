@@ -5,7 +5,8 @@ use crate::credentials::{
     SERVER_CERTIFICATE, SERVER_KEY, TOKEN_CHECKING_KEY, TOKEN_SIGNING_KEY,
 };
 
-/// The node lifecycle controller is left out: it would evict from nodes that have no kubelet.
+/// The controllers that the controller manager runs. The node lifecycle controller is left out: it would evict from
+/// nodes that have no kubelet.
 const CONTROLLERS: [&str; 11] = [
     "clusterrole-aggregation-controller",
     "deployment-controller",
@@ -76,7 +77,8 @@ pub(crate) fn scheduler() -> Vec<String> {
     client_flags()
 }
 
-/// Without leases, a restart of the API server does not make them exit.
+/// The flags of the controller manager and the scheduler. Without leader election, a restart of the API server does not
+/// make them exit.
 fn client_flags() -> Vec<String> {
     vec![
         format!("--kubeconfig={ADMIN_KUBECONFIG}"),

@@ -15,7 +15,7 @@ pub(crate) const SERVER_KEY: &str = "server.key";
 pub(crate) const PROXY_AUTHORITY: &str = "front-proxy-ca.crt";
 pub(crate) const PROXY_CERTIFICATE: &str = "front-proxy.crt";
 pub(crate) const PROXY_KEY: &str = "front-proxy.key";
-/// What the API server calls itself before the APIs that it aggregates.
+/// The name under which the API server calls the APIs that it aggregates.
 pub(crate) const PROXY_NAME: &str = "front-proxy-client";
 pub(crate) const TOKEN_SIGNING_KEY: &str = "tokens.key";
 pub(crate) const TOKEN_CHECKING_KEY: &str = "tokens.pub";

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::command::output;
 use crate::{Tool, Tools};
 
-/// It owns nothing of the cluster, so a copy can go to another thread.
+/// Runs kubectl as one user. It owns nothing of the cluster, so a copy can go to another thread.
 #[derive(Clone, Debug)]
 pub struct Kubectl {
     program: PathBuf,
@@ -18,18 +18,18 @@ pub struct Kubectl {
 }
 
 impl Kubectl {
-    /// Keeps its cache beside the kubeconfig.
+    /// A kubectl that keeps its cache beside the kubeconfig.
     pub fn new(tools: &Tools, kubeconfig: PathBuf) -> Kubectl {
         let cache = kubeconfig.with_file_name("kubectl-cache");
         Kubectl { program: tools.path(Tool::Kubectl).to_owned(), kubeconfig, cache }
     }
 
-    /// The same, as another user.
+    /// The same kubectl, as another user.
     pub fn with_kubeconfig(&self, kubeconfig: &Path) -> Kubectl {
         Kubectl { kubeconfig: kubeconfig.to_owned(), ..self.clone() }
     }
 
-    /// What kubectl printed. The error of a refusal holds the server's words.
+    /// Runs kubectl, and returns what it printed. The error of a refusal holds the server's words.
     pub fn run(&self, args: &[&str]) -> Result<String> {
         self.run_with_input(args, "")
     }

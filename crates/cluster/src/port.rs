@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 
-/// Below the range that the system hands to outgoing connections, one of which could otherwise
-/// take the port before its server starts, or while it restarts.
+/// The ports to choose from. They are below the range that the system hands to outgoing connections, one of which could
+/// otherwise take the port before its server starts, or while it restarts.
 const PORTS: Range<u16> = 12_000..30_000;
 
 /// A port that nothing holds on loopback. Calls take the ports in turn, so threads never share one.

@@ -124,8 +124,9 @@ impl Drop for Process {
     }
 }
 
-/// A shell that waits on a pipe from us. However we die, the pipe closes and it kills the child.
-/// Linux's parent-death signal would not do: it follows the spawning thread, and needs `unsafe`.
+/// Starts a shell that waits on a pipe from this process. However this process dies, the pipe closes and the shell
+/// kills the child. However we die, the pipe closes and it kills the child. Linux's parent-death signal would not do:
+/// it follows the spawning thread, and needs `unsafe`.
 fn spawn_watchdog(child: &Child) -> Result<Child> {
     Command::new("sh")
         .args(["-c", &format!("read -r line; kill -KILL {}", child.id())])
@@ -137,7 +138,7 @@ fn spawn_watchdog(child: &Child) -> Result<Child> {
         .context("cannot start sh")
 }
 
-/// Both calls do nothing to a child that has been waited for.
+/// Kills a child and waits for it. Both calls do nothing to a child that has been waited for.
 fn end(child: &mut Child) {
     _ = child.kill();
     _ = child.wait();

@@ -49,7 +49,7 @@ impl Cluster {
         Self { engine, queue, gpu }
     }
 
-    /// From its arrival to the end of the first cycle, with what that decided.
+    /// Submits a workload. Returns it, the time from its arrival to the end of the first cycle, and what that decided.
     fn submit(
         &mut self,
         pods: u32,

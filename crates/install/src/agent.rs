@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::deployment::USER;
 use crate::{Installation, in_namespace, object};
 
-/// The DCGM exporter's.
+/// The port of the agent's metrics, which is the DCGM exporter's.
 const PORT: u16 = 9400;
 const LIBRARY_IN_IMAGE: &str = "/usr/local/lib/libnvidia-ml.so.1";
 
@@ -37,7 +37,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     objects.into_iter().map(|object| in_namespace(&installation.namespace, object)).collect()
 }
 
-/// Its pods have a name of their own, which keeps them out of the controller's Services.
+/// The agent's DaemonSet or Deployment. Its pods have a name label of their own, which keeps them out of the
+/// controller's Services.
 fn workload(kind: &str, name: &str, component: &str, pod: Value) -> Value {
     let labels = json!({"app.kubernetes.io/name": AGENT, "app.kubernetes.io/component": component});
     let template = json!({"metadata": {"labels": labels}, "spec": pod});
@@ -45,7 +46,8 @@ fn workload(kind: &str, name: &str, component: &str, pod: Value) -> Value {
     object("apps/v1", kind, name, json!({"spec": spec}))
 }
 
-/// It runs as root, because that is who owns a host folder that a kubelet has made.
+/// The pod of the agent on a real Node. It runs as root, because that is who owns a host folder that a kubelet has
+/// made.
 fn node_pod(image: &str) -> Value {
     let (folder, library) =
         (format!("--folder={DEFAULT_FOLDER}"), format!("--library={LIBRARY_IN_IMAGE}"));
@@ -61,7 +63,7 @@ fn node_pod(image: &str) -> Value {
     pod
 }
 
-/// On a virtual Node it would be ready, and run nothing.
+/// The spec of an agent's pod. It is kept off virtual Nodes, where it would be ready and run nothing.
 fn pod(image: &str, user: u32, arguments: &[&str], memory_limit: &str) -> Value {
     let is_real = json!({"matchExpressions": [{"key": VIRTUAL_NODE, "operator": "DoesNotExist"}]});
     let address = format!("--metrics-address=:{PORT}");

@@ -11,7 +11,7 @@ use crate::{Installation, in_namespace, labels, object};
 const CONFIGURATION_FOLDER: &str = "/etc/quotum";
 const CONFIGURATION_FILE: &str = "config.yaml";
 const METRICS_SERVICE_PORT: u16 = 8443;
-/// The user of the image.
+/// The ID of the image's user.
 pub(crate) const USER: u32 = 65532;
 
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
@@ -37,7 +37,7 @@ pub(crate) fn service(name: &str, port: u16, target: &str) -> Value {
     object("v1", "Service", name, json!({"spec": {"selector": labels(), "ports": ports}}))
 }
 
-/// The webhooks fail closed, so a drain must leave a replica running.
+/// The PodDisruptionBudget. The webhooks fail closed, so a drain must leave a replica running.
 fn disruption_budget() -> Value {
     let spec = json!({
         "selector": {"matchLabels": labels()},

@@ -10,7 +10,7 @@ pub const DEFAULT_CONFIGURATION: &str =
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// If absent, the configuration's, or else Kueue's usual one.
+    /// The namespace to install in. By default it is the configuration's, or else Kueue's usual one.
     pub namespace: Option<String>,
     pub image: String,
     pub configuration: Configuration,
@@ -119,7 +119,8 @@ fn namespace(options: &Options) -> Result<String, OptionsError> {
     }
 }
 
-/// An API server takes only HTTPS, with a host and without a user, a query or a fragment.
+/// Whether an API server would take the URL for a webhook: only HTTPS, with a host and without a user, a query or a
+/// fragment.
 fn is_webhook_url(url: &str) -> bool {
     url.strip_prefix("https://").is_some_and(|rest| {
         rest.starts_with(|first| !matches!(first, '/' | ':'))

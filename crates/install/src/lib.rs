@@ -23,7 +23,7 @@ impl Installation {
         crds::all(self)
     }
 
-    /// Everything, in an order in which it can be applied.
+    /// Every object, in an order in which they can be applied.
     pub fn manifests(&self) -> Vec<Value> {
         // Unlabelled, because it may be Kueue's and must not be deleted along with quotum.
         let namespace =

@@ -9,13 +9,13 @@ use quotum_gpu_quota::GpuQuotaReconciler;
 use quotum_reconcile::{Driver, Reconciler, Watch};
 use quotum_usage::RightsizingReconciler;
 
-/// The declarations, by the feature whose role they go into.
+/// The watches that the reconcilers declare, by the feature whose role they go into.
 pub(crate) struct Declared {
-    /// Admission and the GPU quota.
+    /// The watches of admission and the GPU quota.
     pub core: Vec<Watch>,
     pub rightsizing: Vec<Watch>,
     pub bootstrap: Vec<Watch>,
-    /// The fleet and the kubelet of its virtual Nodes.
+    /// The watches of the fleet and the kubelet of its virtual Nodes.
     pub fleet: Vec<Watch>,
 }
 

@@ -34,7 +34,8 @@ const ASKS_FOR_GPUS: &str = "[object, oldObject].exists(pod, pod != null && \
     (pod.spec.containers + pod.spec.?initContainers.orValue([])).exists(it, \
     it.?resources.?limits.orValue({}).exists(name, name.startsWith('nvidia.com/mig-') || \
     name in ['nvidia.com/gpu', 'nvidia.com/gpu.shared', 'amd.com/gpu']))))";
-/// A new pod that is not gated or that TensorFusion may have changed, or an edit that could change what a pod is charged.
+/// The match condition for a new pod that is not gated or that TensorFusion may have changed, or an edit that could
+/// change what a pod is charged.
 const PASSES_NO_GATE: &str = "oldObject == null ? \
     object.metadata.?labels.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/')) || \
     !object.spec.?schedulingGates.orValue([]).exists(it, it.name == 'quotum.dev/gpu-quota') : \
@@ -46,15 +47,15 @@ const PASSES_NO_GATE: &str = "oldObject == null ? \
     pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/') && \
     object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))";
 
-/// Exactly what `queue_name::problem` may refuse.
+/// The match condition for exactly what `queue_name::problem` may refuse.
 const NAMES_NO_QUEUE: &str = "object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') == '' && \
     (oldObject == null || oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name'].orValue('') != '') && \
     !has(object.metadata.deletionTimestamp) && \
     !object.metadata.?ownerReferences.orValue([]).exists(it, \
     it.?controller.orValue(false) && it.kind != 'CronJob')";
 
-/// An edit that `validate_queued_pod` may refuse. The amounts of a started pod are left out, so that
-/// a runtime can go on resizing it in an outage.
+/// The match condition for an edit that `validate_queued_pod` may refuse. The amounts of a started pod are left out, so
+/// that a runtime can go on resizing it in an outage.
 fn changes_its_charge() -> String {
     let is_gated = |pod| {
         format!("{pod}.spec.?schedulingGates.orValue([]).exists(it, it.name == '{ADMISSION_GATE}')")
@@ -121,7 +122,8 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         .into()
 }
 
-/// It sees jobs that may be none of ours, so it fails open.
+/// The webhook that gives jobs their namespace's default queue. It sees jobs that may be none of quotum's, so it fails
+/// open.
 fn default_queue_hook(installation: &Installation, kind: Kind) -> Value {
     let mut hook = webhook(installation, "mutate", kind);
     hook["name"] = json!(hook_name("default", kind));
@@ -131,7 +133,7 @@ fn default_queue_hook(installation: &Installation, kind: Kind) -> Value {
     hook
 }
 
-/// For pods that have an annotation from a queued job's template, and perhaps no queue label.
+/// A webhook for pods that have an annotation from a queued job's template, and perhaps no queue label.
 fn annotated_pod_hook(
     installation: &Installation,
     name: &str,
@@ -148,7 +150,7 @@ fn annotated_pod_hook(
     hook
 }
 
-/// It only warns, so it fails open.
+/// The webhook for queue labels that have no effect. It only warns, so it fails open.
 fn ignored_label_hook(installation: &Installation) -> Value {
     let off = known_kinds().filter(|it| !installation.configuration().queues_kind(*it));
     let never = NEVER_QUEUED.map(|(group, _, resource, _)| (group, resource));
@@ -165,7 +167,7 @@ fn ignored_label_hook(installation: &Installation) -> Value {
     })
 }
 
-/// Creations and updates of each resource, after its group.
+/// The webhook rules for creations and updates of resources, each given as its group and its name.
 fn rules_for<'a>(resources: impl IntoIterator<Item = (&'a str, &'a str)>) -> Value {
     let rules = resources.into_iter().map(|(group, resource)| {
         json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]})
@@ -222,7 +224,8 @@ fn started_pod_hook(installation: &Installation) -> Value {
     hook
 }
 
-/// It has no `caBundle`, so that applying it again keeps the one that the controller put there.
+/// A webhook's `clientConfig`. It has no `caBundle`, so that applying it again keeps the one that the controller put
+/// there.
 pub(crate) fn client_config(installation: &Installation, path: &str) -> Value {
     match &installation.options.webhook_url {
         Some(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),

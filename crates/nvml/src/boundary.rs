@@ -36,7 +36,7 @@ extern "C" fn nvmlErrorString(code: u32) -> *const c_char {
     error::message(code).as_ptr()
 }
 
-/// A place for one answer.
+/// A caller's pointer to which one answer is written.
 #[repr(transparent)]
 pub struct Out<T>(*mut T);
 
@@ -70,7 +70,7 @@ impl InOut<u32> {
 pub struct Versioned(*mut u32);
 
 impl Versioned {
-    /// Fails unless the caller has asked for this `revision` of `T`.
+    /// Writes the answer. It fails unless the caller has asked for this `revision` of `T`.
     pub fn put<T>(&self, revision: u32, with_version: impl FnOnce(u32) -> T) -> Result {
         Out(self.0.cast()).put(with_version(self.check::<T>(revision)?))
     }
@@ -88,7 +88,7 @@ impl Versioned {
     }
 }
 
-/// An array. Every method takes the length that the caller gave with it.
+/// A caller's array. Every method takes the length that the caller gave with it.
 #[repr(transparent)]
 pub struct Array<T>(*mut T);
 
@@ -100,7 +100,8 @@ impl<T> Array<T> {
         places.try_for_each(|(place, item)| place.put(item))
     }
 
-    /// NVML's protocol for lists: `count` comes in as the room, and goes out as the need.
+    /// Writes a list by NVML's protocol: `count` comes in as the room that there is, and goes out as the room that is
+    /// needed.
     pub fn list(&self, count: &InOut<u32>, items: Vec<T>) -> Result {
         let (room, need) = (count.get()?, items.len() as u32);
         count.set(need)?;
@@ -125,7 +126,7 @@ impl<T> Array<T> {
 pub type Text = Array<u8>;
 
 impl Text {
-    /// An empty text is one that the profile leaves out.
+    /// Writes a string. An empty one is one that the profile leaves out, and so is not supported.
     pub fn put(&self, length: u32, text: &str) -> Result {
         checked(self.0)?;
         match text.len() {

@@ -9,13 +9,13 @@ use quotum_fleet::{Gpu, Machine, Reading, Runtime};
 use crate::driver;
 use crate::error::{Error, Result, given};
 
-/// The GPU's index plus one, so that none is null. It is never followed as a pointer.
+/// A GPU's handle, which is its index plus one so that none is null. It is never followed as a pointer.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
 pub struct Handle(usize);
 
 impl Handle {
-    /// Fails for a GPU that does not answer.
+    /// The handle of the GPU at an index. It fails for a GPU that does not answer.
     pub fn of(index: usize) -> Result<Self> {
         let handle = Self(index.wrapping_add(1));
         handle.open().map(|_| handle)
@@ -60,7 +60,7 @@ impl Device {
         given(self.machine.profile.node.topology.gpu_fabric.as_ref())
     }
 
-    /// Nothing is counted while ECC is off.
+    /// The count of corrected or uncorrected ECC errors. It is not supported while ECC is off.
     pub fn ecc_errors(&self, are_corrected: bool) -> Result<u64> {
         let Reading { corrected_ecc_errors, uncorrected_ecc_errors, .. } = self.reading;
         let count = if are_corrected { corrected_ecc_errors } else { uncorrected_ecc_errors };
@@ -68,7 +68,7 @@ impl Device {
     }
 }
 
-/// As NVML's `nvmlEnableState_t`.
+/// A toggle as NVML's `nvmlEnableState_t`.
 pub fn enabled(toggle: Toggle) -> u32 {
     (toggle == Toggle::Enabled).into()
 }

@@ -10,7 +10,7 @@ use quotum_fleet::state_file::{self, DEFAULT_FOLDER, FOLDER_VARIABLE, Unreadable
 
 use crate::error::{Error, Result};
 
-/// Several times what the largest object in a cluster could lead to.
+/// The size limit of the state file, which is several times what the largest object in a cluster could lead to.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 static DRIVER: Mutex<Option<Driver>> = Mutex::new(None);
@@ -23,7 +23,8 @@ struct Driver {
 }
 
 impl Driver {
-    /// Reading costs little, and unlike a modification time it cannot miss a change.
+    /// Reads the machine from the state file. Reading it on every call costs little, and unlike a modification time it
+    /// cannot miss a change.
     fn machine(&mut self) -> Result<Arc<Machine>> {
         let bytes = self.read().map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => Error::NoPermission,
@@ -73,7 +74,7 @@ pub fn shut_down() -> Result {
     Ok(())
 }
 
-/// As the file has it now.
+/// The machine as the state file has it now.
 pub fn machine() -> Result<Arc<Machine>> {
     lock().as_mut().ok_or(Error::Uninitialized)?.machine()
 }

@@ -45,12 +45,12 @@ pub fn message(code: u32) -> &'static CStr {
     known.map_or(c"Unknown Error", |(_, message)| message)
 }
 
-/// What a profile leaves out is not supported, as on a board that lacks it.
+/// A value from a profile. What a profile leaves out is not supported, as on a board that lacks it.
 pub fn given<T>(value: Option<T>) -> Result<T> {
     value.ok_or(Error::NotSupported)
 }
 
-/// A profile's zero stands for a figure that was left out.
+/// A figure from a profile, in which zero stands for one that was left out.
 pub fn positive(value: impl Into<i64>) -> Result<u32> {
     given(Some(unsigned(value)).filter(|it| *it > 0))
 }

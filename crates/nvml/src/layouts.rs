@@ -32,7 +32,7 @@ pub struct TemperatureV1 {
     pub celsius: i32,
 }
 
-/// Callers of the two older functions have room for no more than this.
+/// The older and shorter PCI struct. Callers of the two older functions have room for no more than this.
 #[repr(C)]
 pub struct PciInfoV1 {
     pub short_bus_id: [u8; 16],
@@ -69,7 +69,7 @@ pub struct GpuFabricInfo {
     pub cluster_uuid: [u8; 16],
     pub status: u32,
     pub clique_id: u32,
-    /// One byte in C, with padding, and four in the Python bindings. This suits both.
+    /// The state. It is one byte in C, with padding, and four in the Python bindings. This suits both.
     pub state: u32,
 }
 
@@ -101,7 +101,7 @@ pub struct FieldValue {
     pub latency_micros: i64,
     pub value_type: u32,
     pub code: u32,
-    /// A union.
+    /// The value, which is a union in C.
     pub value: [u8; 8],
 }
 

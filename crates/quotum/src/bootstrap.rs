@@ -84,8 +84,9 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-/// A run gives Nodes that were written by hand their defaults, and makes those of an inventory.
-/// The rest takes no part in it, so that nothing is queued, labelled or refused.
+/// Reads the objects that the bootstrap plans from. A simulated run gives Nodes that were written by hand their
+/// defaults, and makes those of an inventory. The rest takes no part in that run, so that nothing is queued, labelled
+/// or refused.
 fn read(source: &Source) -> Result<Vec<Object>> {
     let Loaded { mut scenario, unlisted, .. } = source.load(Inputs::default(), None)?;
     unlisted.require(&KINDS)?;
@@ -107,7 +108,7 @@ fn read(source: &Source) -> Result<Vec<Object>> {
 }
 
 impl Args {
-    /// The flags add to what a component asks for.
+    /// The settings that a component asks for, with the flags applied over them.
     fn settings(&self, objects: &[Object]) -> Result<Settings> {
         let asked = objects.iter().find_map(|it| match it {
             Object::KueueComponent(component) => Some(Settings::of(component)),

@@ -20,7 +20,7 @@ pub fn run(Args { shell }: &Args, mut command: Command) -> Result<()> {
     print(&String::from_utf8_lossy(&script))
 }
 
-/// kubectl passes the words typed so far, and reads a candidate from each line.
+/// Completes a command line for kubectl, which passes the words typed so far and reads a candidate from each line.
 pub fn answer_kubectl(command: &Command, words: &[String]) -> Result<()> {
     let (typed, before) = words.split_last().map_or(("", &[][..]), |(last, before)| (last, before));
     let candidates: Vec<_> = match before.first().and_then(|it| command.find_subcommand(it)) {

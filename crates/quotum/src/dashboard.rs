@@ -14,7 +14,7 @@ use crate::output::print;
 use crate::report;
 use crate::source::Source;
 
-/// However many pages are open, the cluster is read no more often.
+/// How long what was read stays fresh. However many pages are open, the cluster is read no more often.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]

@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// Objects are trees of small strings, which the system's allocator is slow with.
+/// The allocator. Objects are trees of small strings, which the system's allocator is slow with.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -76,7 +76,7 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// The user's mistake rather than ours or the machine's, which exits with 2.
+/// An error that is the user's mistake rather than quotum's or the machine's. It makes quotum exit with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct BadInput(String);

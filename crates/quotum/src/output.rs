@@ -20,7 +20,7 @@ pub fn print_view(view: &(impl Serialize + Display), format: Format) -> Result<(
     }
 }
 
-/// Objects have no table, so they come out as YAML unless JSON is asked for.
+/// Prints objects. They have no table, so they come out as YAML unless JSON is asked for.
 pub fn print_data(data: &impl Serialize, format: Format) -> Result<()> {
     print(&match format {
         Format::Json => serde_json::to_string_pretty(data)? + "\n",
@@ -28,7 +28,7 @@ pub fn print_data(data: &impl Serialize, format: Format) -> Result<()> {
     })
 }
 
-/// Progress, on standard error.
+/// Prints a line of progress on standard error.
 pub fn tell(line: &str) {
     _ = writeln!(io::stderr(), "{line}");
 }

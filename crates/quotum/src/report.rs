@@ -12,7 +12,7 @@ use quotum_views::{Overview, Plan, Rightsizing, Summary};
 
 use crate::output::tell;
 
-/// The summary is that of the scenario without its change, if it is known already.
+/// Writes the HTML report. `summary` is that of the scenario without its change, if it is known already.
 pub fn write(
     file: &Path,
     scenario: Scenario,
@@ -34,7 +34,7 @@ pub fn write(
     Ok(())
 }
 
-/// Absent where there is nothing to judge by.
+/// The rightsizing proposals. Absent if there is nothing to judge by.
 pub fn proposals(scenario: &Scenario, When { start, until }: When) -> Result<Option<Rightsizing>> {
     if scenario.trace.rows.is_empty()
         && scenario.manifests.iter().all(|it| it.kind != Kind::ResourceQuotaDescriptor)

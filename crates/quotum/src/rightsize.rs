@@ -12,7 +12,7 @@ use crate::BadInput;
 use crate::output::{Format, print, print_data, print_view, tell};
 use crate::source::{Loaded, Source};
 
-/// What the controller has judged cannot be shown without these.
+/// The kinds without which what the controller has judged cannot be shown.
 const NEEDED: [Kind; 4] = [
     Kind::ResourceQuotaDescriptor,
     Kind::ResourceQuota,

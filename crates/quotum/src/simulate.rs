@@ -15,7 +15,7 @@ use crate::source::Logs;
 use crate::times::{duration, time};
 use crate::{input, report};
 
-/// A run that is over sooner shows no bar.
+/// How long a run lasts before it shows a progress bar.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]

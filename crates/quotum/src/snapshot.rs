@@ -33,8 +33,8 @@ pub fn run(Args { connection, output }: Args) -> Result<()> {
     print_data(&list, output)
 }
 
-/// Every object that bears on an answer. The list names the kinds that could not be listed, either
-/// in the whole cluster or else in `only_namespace`.
+/// Lists every object that an answer may depend on. The list names the kinds that could not be listed, either in the
+/// whole cluster or else in `only_namespace`.
 pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result<Value> {
     let (mut list, mut failures) = (remote.list(&[], None)?, Vec::new());
     let mut read = |kind: Kind, namespace: Option<&str>| {

@@ -75,7 +75,7 @@ impl Source {
         self.until.is_some() || !self.logs.trace.is_empty()
     }
 
-    /// For an answer that depends on who would be admitted.
+    /// Reads the input for an answer that depends on who would be admitted.
     pub fn read(&self, change: &[PathBuf]) -> Result<(Scenario, Unlisted)> {
         let Loaded { scenario, unlisted, .. } =
             self.load(Inputs { change, ..Inputs::default() }, None)?;
@@ -83,7 +83,7 @@ impl Source {
         Ok((scenario, unlisted))
     }
 
-    /// For an answer that takes the objects as they are, unless it looks ahead.
+    /// Reads the input for an answer that takes the objects as they are, unless it looks ahead.
     pub fn read_present(&self) -> Result<(Scenario, Unlisted)> {
         if self.looks_ahead() {
             return self.read(&[]);
@@ -93,8 +93,8 @@ impl Source {
         Ok((scenario, unlisted))
     }
 
-    /// A cluster is only ever read as its whole snapshot, so that the two cannot give different
-    /// answers. A question about `only_namespace` can do with the right to list that one.
+    /// Loads files or a cluster. A cluster is only ever read as its whole snapshot, so that the two cannot give
+    /// different answers. A question about `only_namespace` can do with the right to list that one.
     pub fn load(
         &self,
         Inputs { change, namespace, .. }: Inputs,
@@ -116,6 +116,6 @@ impl Source {
 pub struct Loaded {
     pub scenario: Scenario,
     pub unlisted: Unlisted,
-    /// The cluster, if that is where it came from.
+    /// The cluster, if the input came from one.
     pub remote: Option<Remote>,
 }

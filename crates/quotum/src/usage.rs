@@ -13,7 +13,7 @@ use crate::output::{self, print, print_view, tell};
 use crate::source::Source;
 use crate::times::time;
 
-/// It keeps every cost finite.
+/// The highest price of a GPU-hour, which keeps every cost finite.
 const MAX_PRICE: f64 = 1e9;
 
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::Timestamp;
 use quotum_views::{Series, Timeline};
 
-/// As many as the style sheet has colours for. The rest share one more.
+/// How many series get a colour of their own, which is as many as the style sheet has. The rest share one more.
 const COLOURS: usize = 7;
 const MAX_PANELS: usize = 24;
 
@@ -20,7 +20,7 @@ pub struct Chart {
     pub note: String,
     pub layers: Vec<Layer>,
     pub quota: String,
-    /// From the top down.
+    /// The labels of the vertical axis, from the top down.
     pub levels: [String; 3],
 }
 
@@ -113,7 +113,7 @@ fn points(all: impl Iterator<Item = (f64, f64)>) -> String {
     })
 }
 
-/// To a number whose half is round too, with a little room above.
+/// Rounds up to a number whose half is round too, with a little room above.
 fn round_up(value: f64) -> f64 {
     let (value, unit) = (value * 1.04, 10_f64.powf((value * 1.04).max(1.0).log10().floor()));
     let rounds = [1.2, 1.6, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0].into_iter().map(|it| it * unit);

@@ -25,7 +25,7 @@ pub trait Cluster: Send + 'static {
 
 type Shared = Arc<Mutex<dyn Cluster>>;
 
-/// Runs until the process ends.
+/// Serves the dashboard until the process ends.
 pub fn serve(listener: TcpListener, cluster: impl Cluster) -> Result<()> {
     listener.set_nonblocking(true)?;
     let router = Router::new()
@@ -39,7 +39,8 @@ pub fn serve(listener: TcpListener, cluster: impl Cluster) -> Result<()> {
     })
 }
 
-/// Any web page can point a name of its own at loopback, and could then read the answers.
+/// Refuses requests for any host but loopback. Any web page can point a name of its own at loopback, and could then
+/// read the answers.
 async fn refuse_other_hosts(request: Request, next: Next) -> Response {
     let host = request.headers().get(HOST).and_then(|it| it.to_str().ok()).unwrap_or_default();
     match host.split(':').next() {

@@ -9,7 +9,7 @@ use quotum_views::{
 
 use crate::chart::Charts;
 
-/// A browser slows down beyond this many.
+/// The most Nodes that are drawn, since a browser slows down beyond this many.
 const MAX_NODES: usize = 2000;
 const MAX_CELLS: u32 = 16;
 const MAX_WAITING: usize = 200;
@@ -36,7 +36,7 @@ struct WaitRow<'a> {
 }
 
 struct TreeRow<'a> {
-    /// On the first row of each only.
+    /// The queue or cohort, on the first of its rows only.
     account: Option<&'a Account>,
     depth: usize,
     balance: Option<&'a Balance>,
@@ -44,7 +44,7 @@ struct TreeRow<'a> {
     bar: [f64; 3],
 }
 
-/// A live page reloads itself, and links each waiting job to its explanation.
+/// Renders the HTML page. A live page reloads itself, and links each waiting job to its explanation.
 pub fn render(overview: &Overview, is_live: bool) -> Result<String, askama::Error> {
     let mut shown = 0;
     let racks = overview.moment.racks.iter().take_while(|it| {
@@ -173,7 +173,7 @@ fn figures(it: &ResourceProposal) -> [&str; 4] {
     [&it.peak, &it.p95, &it.proposal, &it.frees].map(|it| it.as_deref().unwrap_or("-"))
 }
 
-/// The class of each GPU.
+/// The CSS class of each of a Node's GPUs.
 fn cells(node: &NodeLoad) -> impl Iterator<Item = &'static str> {
     let all = [("used", node.used), ("free", node.free), ("out", node.out)];
     all.into_iter()

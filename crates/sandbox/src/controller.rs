@@ -58,7 +58,8 @@ impl Controller {
         &self.log
     }
 
-    /// The first object needs the conversion webhook, and the second the other two.
+    /// Waits until the API server can call the webhooks. The first trial object needs the conversion webhook, and the
+    /// second the other two.
     pub fn wait_until_called(&mut self, cluster: &Cluster) -> Result<()> {
         let trials = [("v1alpha1", "Cohort"), ("v1beta2", "ResourceFlavor")].map(|(version, kind)| {
             json!({"apiVersion": format!("kueue.x-k8s.io/{version}"), "kind": kind, "metadata": {"name": "trial"}}).to_string()
@@ -69,7 +70,7 @@ impl Controller {
         })
     }
 
-    /// Starts it again if it has ended, and then says how it did.
+    /// Starts the controller again if it has ended, and then returns its exit status.
     pub fn revive(&mut self) -> Result<Option<ExitStatus>> {
         let status = self.process.exit_status()?;
         if status.is_some() {

@@ -81,7 +81,7 @@ fn fault(inventory: Option<&Value>) -> Value {
     })
 }
 
-/// As one word of a shell's.
+/// A path quoted as one word for a shell.
 fn quoted(path: &Path) -> String {
     format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }

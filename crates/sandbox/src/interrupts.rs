@@ -31,7 +31,7 @@ impl Interrupts {
         Ok(Self(ended))
     }
 
-    /// Once true, always true.
+    /// Whether an interrupt has come, or comes within `wait`. Once true, it is always true.
     pub fn came_within(&self, wait: Duration) -> bool {
         self.0.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected)
     }

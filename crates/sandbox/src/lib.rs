@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// How soon a controller that has ended is started again.
 const TICK: Duration = Duration::from_millis(200);
 
-/// Dropping it ends every process and removes every file.
+/// A local cluster with quotum on it. Dropping it ends every process and removes every file.
 pub struct Sandbox {
     controller: Controller,
     cluster: Cluster,
@@ -32,8 +32,8 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// `quotum` is the path of the program, and `tell` is given progress and warnings. There is no
-    /// sandbox if the user interrupts its start.
+    /// Starts a sandbox. `quotum` is the path of the program, and `tell` is given progress and warnings. It returns
+    /// `None` if the user interrupts the start.
     pub fn start(scenario: Scenario, quotum: PathBuf, tell: fn(&str)) -> Result<Option<Self>> {
         // A download leaves nothing to clean up, so until it is over Ctrl-C may simply end us.
         Tools::find_or_install()?;
@@ -68,12 +68,12 @@ impl Sandbox {
         Ok(Some(Self { controller, cluster, programme, guide, interrupts, started, tell }))
     }
 
-    /// How to reach it, and what to try. A shell can evaluate it.
+    /// The text that says how to reach the sandbox, and what to try. A shell can evaluate it.
     pub fn guide(&self) -> &str {
         &self.guide
     }
 
-    /// Returns when the user interrupts it.
+    /// Runs the sandbox until the user interrupts it.
     pub fn run(mut self) -> Result<()> {
         while !self.interrupts.came_within(TICK) {
             self.programme.play(self.started.elapsed(), self.cluster.admin(), self.tell);
@@ -86,14 +86,14 @@ impl Sandbox {
     }
 }
 
-/// Every inventory is programmed, or says why it never will be.
+/// Whether every inventory is programmed, or says why it never will be.
 fn has_settled_fleet(cluster: &Cluster) -> Result<bool> {
     let reasons = r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Programmed")].reason}{"\n"}{end}"#;
     let reasons = cluster.kubectl(&["get", "sgpuinventories", "--output", reasons])?;
     Ok(reasons.lines().all(|it| !matches!(it, "" | "RacksPending" | "ProjectionIncomplete")))
 }
 
-/// There is none, or it is ready, or it says why it is not.
+/// Whether there is no `Kueue` component, or it is ready, or it says why it is not.
 fn has_settled_component(cluster: &Cluster) -> Result<bool> {
     let reasons =
         r#"jsonpath={range .items[*]}{.status.conditions[?(@.type=="Ready")].reason}{"\n"}{end}"#;

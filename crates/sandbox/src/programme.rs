@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Verb {
     Apply,
-    /// For an object that has only a `generateName`.
+    /// The verb for an object that has only a `generateName`.
     Create,
     Delete,
 }
@@ -86,7 +86,7 @@ fn namespaces_used_in(manifests: &[Manifest]) -> Vec<Value> {
         .collect()
 }
 
-/// The hardware that the flavors of the starter example name.
+/// An inventory with the hardware that the flavors of the starter example name.
 fn starter_fleet() -> Value {
     json!({
         "apiVersion": Kind::SgpuInventory.api_version(),

@@ -15,13 +15,13 @@ use quotum_control::Control;
 use quotum_reconcile::{Change, Name, Outcome};
 use serde_json::{Value, json};
 
-/// As in the binary.
+/// The same allocator as in the binary.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const GPU: &str = "nvidia.com/gpu";
 const HANDOVERS: usize = 10_000;
-/// Cohorts, queues in each, and Workloads in each queue.
+/// The cases, each with its number of cohorts, of queues in each, and of Workloads in each queue.
 const CASES: [(&str, [usize; 3]); 4] = [
     ("usual", [10, 10, 200]),
     ("more-cohorts", [100, 10, 200]),
@@ -31,14 +31,15 @@ const CASES: [(&str, [usize; 3]); 4] = [
 
 type Fallible = Result<(), Box<dyn Error>>;
 
-/// It keeps only the Workloads that run, so that the memory is the controller's.
+/// A stand-in for the cluster. It keeps only the Workloads that run, so that the memory that is measured is the
+/// controller's.
 struct Cluster {
     control: Control,
     now: Timestamp,
     version: usize,
     running: VecDeque<(Name, Value)>,
     events: u32,
-    /// In decoding and in control.
+    /// The time spent in decoding and in `control`.
     spent: Duration,
 }
 
@@ -78,7 +79,7 @@ impl Cluster {
         )
     }
 
-    /// Admissions are written. Finalizers are left under way, and reports are not asked for.
+    /// Decides, and writes the admissions. Finalizers are left under way, and reports are not asked for.
     fn settle(&mut self) -> Fallible {
         let started = Instant::now();
         while self.control.decision_due() {
@@ -137,7 +138,7 @@ fn measure(case: &str, [cohorts, width, length]: [usize; 3]) -> Fallible {
     Ok(())
 }
 
-/// Each case has a process of its own, and so a peak of its own.
+/// Runs each case in a process of its own, so that each has its own peak of memory.
 fn main() -> Fallible {
     let chosen = CASES.iter().find(|(case, _)| std::env::args().any(|it| it == *case));
     if let Some((case, size)) = chosen {

@@ -10,11 +10,11 @@ use std::time::Instant;
 
 use quotum_simulator::SimulatedCluster;
 
-/// As in the binary.
+/// The same allocator as in the binary.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Of 18 nodes with 4 GPUs. One more would pass the limit of 100,000 slots.
+/// The number of racks, each of 18 nodes with 4 GPUs. One more would pass the limit of 100,000 slots.
 const RACKS: usize = 5555;
 const SLOTS: usize = RACKS * 18;
 const CASES: [&str; 4] = ["unbound", "virtual", "virtual-with-queue", "declared"];
@@ -43,7 +43,7 @@ spec: {{rackGroups: [{{id: a, count: {RACKS}, profileRef: {{name: builtin-gb300-
     }
 }
 
-/// From text to a settled cluster, with every status written.
+/// Measures a case from text to a settled cluster, with every status written.
 fn measure(case: &str) -> Result<(), Box<dyn Error>> {
     let manifests = manifests(case);
     let started = Instant::now();
@@ -64,7 +64,7 @@ fn measure(case: &str) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Each case has a process of its own, and so a peak of its own.
+/// Runs each case in a process of its own, so that each has its own peak of memory.
 fn main() -> Result<(), Box<dyn Error>> {
     if let Some(case) = std::env::args().find(|argument| CASES.contains(&argument.as_str())) {
         return measure(&case);

@@ -23,7 +23,7 @@ const QUOTAS: usize = 1000;
 const HOURS: i64 = 90 * 24;
 const RESOURCES: [&str; 4] =
     ["requests.cpu", "limits.cpu", "requests.memory", "requests.nvidia.com/gpu"];
-/// With how many times an hour the use of every resource changes.
+/// The cases, each with how many times an hour the use of every resource changes.
 const CASES: [(&str, i64); 2] = [("steady", 0), ("restless", 2)];
 
 type Fallible = Result<(), Box<dyn Error>>;
@@ -122,7 +122,7 @@ fn measure(case: &str, changes_an_hour: i64) -> Fallible {
     Ok(())
 }
 
-/// Each case has a process of its own, and so a peak of its own.
+/// Runs each case in a process of its own, so that each has its own peak of memory.
 fn main() -> Fallible {
     if let Some((case, changes)) =
         CASES.into_iter().find(|(case, _)| std::env::args().any(|it| it == *case))

@@ -10,7 +10,7 @@ use std::time::Instant;
 use fastrand::Rng;
 use quotum_simulator::SimulatedCluster;
 
-/// As in the binary.
+/// The same allocator as in the binary.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -43,8 +43,8 @@ spec:
     format!("{head}\nkind: ResourceFlavor\nmetadata: {{name: gpu}}\n") + &queues.collect::<String>()
 }
 
-/// Poisson arrivals and exponential run times. Half of each cohort's queues submit twice as much
-/// as the others, so they borrow and are reclaimed from. One job in ten has a higher priority.
+/// A trace with Poisson arrivals and exponential run times. Half of each cohort's queues submit twice as much as the
+/// others, so they borrow and are reclaimed from. One job in ten has a higher priority.
 fn trace(jobs: usize) -> Result<String, std::fmt::Error> {
     let mut rng = Rng::with_seed(0);
     let mean_gpus = f64::from(SIZES.iter().sum::<u32>()) / SIZES.len() as f64;

@@ -11,7 +11,7 @@ use quotum_reconcile::{Key, Name};
 use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
-/// In thousandths of a TFLOPS, for each thousandth of a V100.
+/// The thousandths of a TFLOPS in each thousandth of a V100.
 const TFLOPS: i128 = 125;
 const MIB: i128 = 16;
 /// A namespace for each class of service, with its quota in GPUs.

@@ -4,10 +4,10 @@ use fastrand::Rng;
 use quotum_usage::Series;
 
 const WINDOW: i64 = 30_000_000;
-/// No merged slice is longer.
+/// The greatest length of a merged slice.
 const EDGE: i64 = WINDOW / 30;
 
-/// Each amount, with its start and its end.
+/// A naive series: each amount, with its start and its end.
 struct Naive(Vec<(i64, i64, i64)>);
 
 impl Naive {
@@ -40,7 +40,7 @@ impl Naive {
     }
 }
 
-/// Bursts, lulls, drift, instants and gaps, in a mix that depends on the seed.
+/// Records bursts, lulls, drift, instants and gaps, in a mix that depends on the seed.
 fn play(seed: u64, changes: i64, length: i64) -> (Series, Naive, i64) {
     let mut rng = Rng::with_seed(seed);
     let (top, has_gaps, drift) = (1 << rng.u32(3..50), rng.bool(), rng.i64(-1..=1));

@@ -20,12 +20,12 @@ pub fn kueue(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-/// `quota` has the nominalQuota and the limits.
+/// The resource groups of a queue with one flavor. `quota` has the nominalQuota and the limits.
 pub fn groups(quota: Value) -> Value {
     json!([{"coveredResources": [GPU], "flavors": [{"name": "h100", "resources": [with(quota, json!({"name": GPU}))]}]}])
 }
 
-/// In the cohort `all`, and reclaiming.
+/// A ClusterQueue in the cohort `all` that reclaims its quota.
 pub fn queue(name: &str, quota: Value) -> Value {
     let preemption = json!({"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"});
     kueue(
@@ -56,7 +56,7 @@ pub fn at_priority(job: Value, priority: i64) -> Value {
     )
 }
 
-/// With the flavor, four priority classes and a LocalQueue for each ClusterQueue.
+/// The objects, with the flavor, four priority classes and a LocalQueue for each ClusterQueue.
 pub fn complete(objects: &[Value]) -> Vec<Value> {
     let classes = (0..4).map(|it| json!({"apiVersion": KUEUE, "kind": "WorkloadPriorityClass", "metadata": {"name": format!("p{it}")}, "value": it}));
     let queues = objects
@@ -71,7 +71,7 @@ pub fn complete(objects: &[Value]) -> Vec<Value> {
         .collect()
 }
 
-/// One object on each line.
+/// Loads the objects from a file with one on each line.
 pub fn read(objects: &[Value]) -> Loaded {
     quotum_input::load_text(
         &[("in.json", &objects.iter().map(|it| format!("{it}\n")).collect::<String>())],
@@ -99,7 +99,8 @@ pub fn explained(objects: &[Value], second: i64, name: &str) -> Explanation {
         .expect("an answer")
 }
 
-/// Every job has been submitted by then, and none starts or ends in that second.
+/// The second at which questions are asked. Every job has been submitted by then, and none starts or ends in that
+/// second.
 pub const MOMENT: i64 = 105;
 
 /// Queues of one cohort, and jobs named `j0` to `j11` whose run times are known.

@@ -40,7 +40,7 @@ pub enum Fault {
 
 type Matcher = dyn Fn(&Request) -> bool + Send + Sync;
 
-/// Dropping it ends the fault for new requests.
+/// A fault that is being injected. Dropping the rule ends the fault for new requests.
 #[must_use]
 pub struct Rule {
     _matcher: Arc<Matcher>,
@@ -83,7 +83,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Requests reach the API server as those of the user of `kubeconfig`.
+    /// Starts a proxy, through which requests reach the API server as those of the user of `kubeconfig`.
     pub fn start(cluster: &Cluster, kubeconfig: &Path) -> Result<Self> {
         let kubectl_port = free_port()?;
         let mut command = Command::new(cluster.tools().path(Tool::Kubectl));
@@ -115,17 +115,17 @@ impl Proxy {
         Ok(Self { shared, url, kubeconfig, _kubectl: kubectl })
     }
 
-    /// For `HTTPS_PROXY`, or a kubeconfig's `proxy-url`.
+    /// The proxy's URL, for `HTTPS_PROXY` or a kubeconfig's `proxy-url`.
     pub fn url(&self) -> &str {
         &self.url
     }
 
-    /// A kubeconfig that takes the proxy for the API server.
+    /// A kubeconfig that names the proxy as the API server.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
     }
 
-    /// New requests that match meet the fault, until the rule is dropped. The oldest rule wins.
+    /// Injects a fault into the new requests that match, until the rule is dropped. The oldest rule wins.
     pub fn inject(
         &self,
         fault: Fault,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
-    /// Without the query. For `CONNECT` it is the host and port.
+    /// The path without the query. For `CONNECT` it is the host and port.
     pub path: String,
     pub query: String,
 }
@@ -32,7 +32,7 @@ impl Request {
         pairs.find(|(key, value)| *key == name && !value.is_empty()).map(|(_, value)| value)
     }
 
-    /// Also returns the bytes to pass on. They ask the server to close the connection after its
+    /// Reads a request, and returns it with the bytes to pass on. They ask the server to close the connection after its
     /// answer, so that each connection carries one request.
     pub(super) fn read(client: &mut impl BufRead) -> Result<(Self, Vec<u8>)> {
         let mut head = String::new();

@@ -9,7 +9,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-/// The minor version that is installed.
+/// The minor version of Kubernetes that is installed.
 const KUBERNETES: &str = "1.34";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Tool {
 }
 
 impl Tool {
-    /// In the order of declaration.
+    /// Every tool, in the order of declaration.
     const ALL: [Tool; 6] = [
         Tool::Etcd,
         Tool::ApiServer,
@@ -51,7 +51,7 @@ impl Tool {
 pub struct Tools(Vec<PathBuf>);
 
 impl Tools {
-    /// Looks in `KUBEBUILDER_ASSETS`, then on `PATH`. If a program is in neither, a whole set is
+    /// Finds the programs in `KUBEBUILDER_ASSETS`, or else on `PATH`. If a program is in neither, a whole set is
     /// installed in the user's cache folder, once.
     pub fn find_or_install() -> Result<Tools> {
         let assets = env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty());

@@ -19,7 +19,7 @@ const HELM: &str = "v4.2.0";
 pub(super) struct Release {
     tool: Tool,
     url: String,
-    /// A lone SHA-256 digest, or lines as `sha256sum` prints them.
+    /// The URL of a lone SHA-256 digest, or of lines as `sha256sum` prints them.
     checksums_url: String,
     /// The folder that holds the program, if the download is a gzipped tar archive.
     folder_in_archive: Option<String>,
@@ -87,7 +87,7 @@ fn install_one(release: &Release, bin: &Path) -> Result<()> {
     Ok(fs::rename(program, bin.join(release.tool.name()))?)
 }
 
-/// curl knows the user's proxies and certificate authorities.
+/// The command that downloads a URL. It is curl, which knows the user's proxies and certificate authorities.
 fn curl(url: &str) -> Command {
     let mut curl = Command::new("curl");
     curl.args(["--fail", "--silent", "--show-error", "--location", "--proto-redir", "=https"]);

@@ -53,7 +53,8 @@ fn recount(
     Recount { quota, kept, usage, limit: quota + may_borrow }
 }
 
-/// Returns each overdraft, which only lowering a quota may cause and nothing may deepen.
+/// Checks usage against a recount. Returns each overdraft, which only lowering a quota may cause and nothing may
+/// deepen.
 pub fn check(world: &World, before: Option<&[Amount]>) -> Vec<Amount> {
     let admissions = admissions(world);
     let cells = world.quota_nodes.keys().flat_map(|id| {
@@ -69,7 +70,7 @@ pub fn check(world: &World, before: Option<&[Amount]>) -> Vec<Amount> {
     overdrafts.collect()
 }
 
-/// Nobody waits who may evict any borrower, and whose queue's own quota has room in some flavor.
+/// Checks that no workload waits that may evict any borrower, and whose queue's own quota has room in some flavor.
 pub fn every_owner_runs(world: &World) {
     let (engine, all) = (&world.engine, admissions(world));
     for queue in &world.queues {
@@ -107,7 +108,7 @@ pub fn every_owner_runs(world: &World) {
     }
 }
 
-/// Of the decisions that followed one input, none took back another.
+/// Checks that none of the decisions that followed one input took back another.
 pub fn nothing_is_undone(
     world: &World,
     before: &BTreeMap<WorkloadId, Admission>,
@@ -128,7 +129,8 @@ pub fn nothing_is_undone(
     }
 }
 
-/// Only a strict queue, which blocks and holds room by design, may keep out a workload that fits.
+/// Checks that every workload that fits runs. Only a strict queue, which blocks and holds room by design, may keep one
+/// out.
 pub fn whatever_fits_runs(world: &mut World) {
     let engine = &world.engine;
     if world
@@ -148,8 +150,8 @@ pub fn whatever_fits_runs(world: &mut World) {
     }
 }
 
-/// Nodes and namespace limits are charged for the holders and the reservations, and nothing else.
-/// [`check`] shows that between rounds quota is charged for the holders alone.
+/// Checks that nodes and namespace limits are charged for the holders and the reservations, and nothing else. [`check`]
+/// shows that between rounds quota is charged for the holders alone.
 pub fn reservations(world: &World) {
     let (engine, holders) = (&world.engine, admissions(world));
     let reservations = engine.reservations();
@@ -183,7 +185,7 @@ pub fn reservations(world: &World) {
     }
 }
 
-/// Every pod of a holder has a node, as close to the others as it asked, and no node is overbooked.
+/// Checks that every pod of a holder has a node, as close to the others as it asked, and no node is overbooked.
 pub fn placements(world: &World) {
     let mut used = BTreeMap::<_, i64>::new();
     for (id, (_, shape)) in world.jobs.iter().filter(|_| !world.nodes.is_empty()) {

@@ -11,8 +11,8 @@ use generate::Generator;
 use quotum_engine::Lifetime;
 
 const STEPS: usize = 30;
-/// Slow loops, and victims whose return gives another head a reason to evict. Few clusters have
-/// either.
+/// The seeds of clusters with slow loops, and with victims whose return gives another head a reason to evict. Few
+/// clusters have either.
 const RARE_SEEDS: [u64; 10] =
     [5598, 36_157, 37_948, 42_194, 44_314, 45_561, 25_715, 31_003, 36_625, 46_450];
 

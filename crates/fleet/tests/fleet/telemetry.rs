@@ -6,7 +6,7 @@ use crate::Lab;
 
 const START: i64 = 1_767_225_600;
 
-/// Two minutes of one GB300, from the moment that the policy is made.
+/// The readings of one GB300 for two minutes, from the moment that the policy is made.
 fn readings(gpu: usize, runtime: Value) -> Vec<Reading> {
     let mut lab = Lab::new();
     lab.policy("it", json!({}), runtime);

@@ -80,7 +80,7 @@ fn condition(name: &str) -> Value {
     column(name, "string", &format!(".status.conditions[?(@.type=='{name}')].status"))
 }
 
-/// Shown only with `-o wide`.
+/// Marks a column as shown only with `-o wide`.
 fn wide(mut column: Value) -> Value {
     column["priority"] = json!(1);
     column

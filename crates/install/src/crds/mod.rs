@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::webhooks::client_config;
 use crate::{Installation, object};
 
-/// Each kind with its short names.
+/// Each kind that has a CRD, with its short names.
 const SERVED: &[(Kind, &[&str])] = &[
     (Kind::AdmissionCheck, &["ac"]),
     (Kind::ClusterQueue, &["cq"]),
@@ -89,8 +89,8 @@ fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
     crd
 }
 
-/// An API server keeps a cache for each version that a CRD lists, even one marked as not served,
-/// and converts every write for it. Workloads are written too often to pay that unasked.
+/// The versions that a kind's CRD lists. An API server keeps a cache for each version that a CRD lists, even one marked
+/// as not served, and converts every write for it. Workloads are written too often to pay that unasked.
 fn served_versions(installation: &Installation, kind: Kind) -> Vec<&'static str> {
     match kind {
         Kind::Workload if !installation.options.serve_v1beta1_workloads => vec![kind.version()],

@@ -43,7 +43,8 @@ fn frozen(at: &'static str) -> Rule {
     rule(at, "self == oldSelf", "cannot be changed")
 }
 
-/// Comparing optionals would be shorter, but the API server cannot bound the cost of that.
+/// The CEL test that an optional field has not changed. Comparing optionals would be shorter, but the API server cannot
+/// bound the cost of that.
 fn unchanged(field: &str) -> String {
     format!(
         "(has(self.{field}) && has(oldSelf.{field}) ? self.{field} == oldSelf.{field} : \
@@ -51,7 +52,7 @@ fn unchanged(field: &str) -> String {
     )
 }
 
-/// `parent` is the field that names the cohort above.
+/// The rules for the quotas of a ClusterQueue or a Cohort. `parent` is the field that names the cohort above.
 fn quotas(parent: &str, without_parent: &str) -> Vec<Rule> {
     vec![
         rule(

@@ -25,7 +25,7 @@ const KUEUE_RESOURCES: &[&str] = &[
 const KUEUE_STATUSES: &[&str] =
     &["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"];
 
-/// The controller, in every namespace, beyond what its reconcilers declare.
+/// What the controller may do in every namespace, beyond what its reconcilers declare.
 pub(super) const CONTROLLER: &[Grant] = &[
     ("", &["events"], &["create"]),
     // To check who asks for metrics or pending workloads.
@@ -37,17 +37,17 @@ pub(super) const CONTROLLER: &[Grant] = &[
 pub(super) const BOOTSTRAP: &[Grant] =
     &[(KUEUE, &["clusterqueues", "clusterqueues/status"], &["get"])];
 
-/// The heartbeats of virtual Nodes, which are written and never watched.
+/// The rights for the heartbeats of virtual Nodes, which are written and never watched.
 pub(super) const NODE_LEASES: &[Grant] =
     &[("coordination.k8s.io", &["leases"], &["create", "patch"])];
 
-/// The agent, which only reads.
+/// The rights of the agent, which only reads.
 pub(super) const AGENT: &[Grant] = &[
     (MOKKA, &["sgpuinventories", "sgpurackprofiles", "sgpuruntimepolicies"], WATCH),
     ("", &["nodes"], WATCH),
 ];
 
-/// People who run the queues.
+/// The rights of people who run the queues.
 pub(super) const BATCH_ADMIN: &[Grant] = &[
     (KUEUE, KUEUE_RESOURCES, EDIT),
     (KUEUE, KUEUE_STATUSES, &["get"]),
@@ -56,7 +56,7 @@ pub(super) const BATCH_ADMIN: &[Grant] = &[
     ("batch", &["jobs/status"], &["get"]),
 ];
 
-/// People who submit jobs.
+/// The rights of people who submit jobs.
 pub(super) const BATCH_USER: &[Grant] = &[
     (KUEUE, &["localqueues", "workloads"], VIEW),
     (KUEUE, &["localqueues/status", "workloads/status"], &["get"]),
@@ -65,7 +65,8 @@ pub(super) const BATCH_USER: &[Grant] = &[
     ("batch", &["jobs/status"], &["get"]),
 ];
 
-/// What the visibility API adds for each. A ClusterQueue's line shows every namespace.
+/// The rights that the visibility API adds for administrators. A ClusterQueue's pending workloads come from every
+/// namespace, so `VISIBILITY_USER` has only LocalQueues.
 pub(super) const VISIBILITY_ADMIN: &[Grant] = &[(
     VISIBILITY_GROUP,
     &["clusterqueues/pendingworkloads", "localqueues/pendingworkloads"],

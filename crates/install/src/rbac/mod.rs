@@ -75,7 +75,7 @@ fn lease_rules(name: &str) -> Vec<Value> {
     ]
 }
 
-/// What it takes to see where our webhooks and APIs are registered, and to keep `caBundle` current.
+/// The rules for seeing where quotum's webhooks and APIs are registered, and for keeping `caBundle` current.
 fn registration_rules(injects: bool) -> Vec<Value> {
     let verbs: &[&str] = if injects { &["list", "watch", "patch"] } else { &["list", "watch"] };
     const WEBHOOKS: &[&str] = &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
@@ -115,7 +115,8 @@ fn bound_role(
     })
 }
 
-/// Kueue's role, under its name so that bindings to it hold, and our share of its rules.
+/// Kueue's aggregated role, under its name so that bindings to it still work, and the role with quotum's part of its
+/// rules.
 fn aggregated_role(audience: &str, grants: &[Grant]) -> [Value; 2] {
     let selector = json!({"matchLabels": {audience_label(audience): "true"}});
     let whole = json!({"aggregationRule": {"clusterRoleSelectors": [selector]}});
@@ -123,7 +124,7 @@ fn aggregated_role(audience: &str, grants: &[Grant]) -> [Value; 2] {
     [whole, share(audience, audience, grants)]
 }
 
-/// Rules that the role of an audience gathers.
+/// A ClusterRole whose rules are aggregated into the role of an audience.
 fn share(name: &str, audience: &str, grants: &[Grant]) -> Value {
     let name = format!("quotum-{name}");
     let mut share = object(API_VERSION, "ClusterRole", &name, json!({"rules": rules(grants)}));

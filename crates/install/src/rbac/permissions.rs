@@ -20,7 +20,7 @@ pub(super) struct Permission {
 
 pub(super) type Permissions = BTreeSet<Permission>;
 
-/// What it takes to run the watches, and to make the writes that they declare.
+/// The permissions to run the watches, and to make the writes that they declare.
 pub(super) fn of<'a>(watches: impl IntoIterator<Item = &'a Watch>) -> Permissions {
     let mut all = Permissions::new();
     for Watch { kind, objects, verbs, .. } in watches {

@@ -11,7 +11,7 @@ use crate::watches::Declared;
 /// The rules of each role. An operator turns a feature off by leaving out its role.
 pub(super) struct Rules {
     pub core: Vec<Value>,
-    /// The only rules that depend on the configuration.
+    /// The rules for jobs, which are the only ones that depend on the configuration.
     pub jobs: Vec<Value>,
     pub rightsizing: Vec<Value>,
     pub bootstrap: Vec<Value>,

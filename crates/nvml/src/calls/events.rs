@@ -20,11 +20,11 @@ const SUPPORTED: u64 = CORRECTED_ERROR | UNCORRECTED_ERROR | CRITICAL_XID;
 const NO_INSTANCE: u32 = u32::MAX;
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// By a number that serves as the set's handle.
+/// The event sets, by a number that serves as the set's handle.
 static SETS: Mutex<BTreeMap<usize, Vec<Subscription>>> = Mutex::new(BTreeMap::new());
 static NEXT_SET: AtomicUsize = AtomicUsize::new(1);
 
-/// To one type of event on one GPU. The event is a rise in what [`tally`] counts.
+/// A subscription to one type of event on one GPU. The event is a rise in what [`tally`] counts.
 struct Subscription {
     gpu: Handle,
     event_type: u64,

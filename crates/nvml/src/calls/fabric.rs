@@ -9,7 +9,7 @@ use crate::error::{Error, Result, unsigned};
 use crate::layouts::{GpuFabricInfo, GpuFabricInfoV2, GpuFabricInfoV3, PciInfo, PciInfoV1};
 
 const REMOTE_IS_SWITCH: u32 = 2;
-/// No profile says where its switches are, so they get a PCI domain to themselves.
+/// The PCI domain of the switches. No profile says where they are, so they get one to themselves.
 const SWITCH_DOMAIN: u32 = 0xfffe;
 const SWITCH_DEVICE_AND_VENDOR: u32 = 0x22a3_10de;
 const UNSEEN_ADDRESS: [u32; 4] = [u32::MAX, 0xff, 0xff, 0];
@@ -81,7 +81,7 @@ pub fn with_link(gpu: &Device, link: u32) -> Result<&GpuFabric> {
     if link < unsigned(fabric.links_per_gpu) { Ok(fabric) } else { Err(Error::InvalidArgument) }
 }
 
-/// NVML's numbers count 2.2 and 3.1 as versions too.
+/// NVML's number for the fabric's NVLink version. Its numbers count 2.2 and 3.1 as versions too.
 pub fn version(fabric: &GpuFabric) -> u32 {
     match unsigned(fabric.generation) {
         generation @ ..=2 => generation,
@@ -90,7 +90,7 @@ pub fn version(fabric: &GpuFabric) -> u32 {
     }
 }
 
-/// Links are dealt out to the visible switches in turn.
+/// The PCI address of the switch at the end of a link. Links are given to the visible switches in turn.
 fn switch(gpu: Handle, link: u32) -> Result<PciInfo> {
     let gpu = gpu.open()?;
     let switches = with_link(&gpu, link)?.switches.as_ref();
@@ -100,7 +100,8 @@ fn switch(gpu: Handle, link: u32) -> Result<PciInfo> {
     })
 }
 
-/// It agrees with the Node's clique label. Without a fabric it is all zeros, as on a real GPU.
+/// The fabric and the clique that a GPU is in, which agree with the Node's clique label. Without a fabric it is all
+/// zeros, as on a real GPU.
 fn membership(gpu: &Device) -> GpuFabricInfo {
     let uuid = u128::from_str_radix(&gpu.machine.fabric_uuid.replace('-', ""), 16);
     let (uuid, clique_id, state) = match (gpu.fabric(), uuid) {

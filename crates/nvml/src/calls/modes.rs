@@ -24,7 +24,7 @@ export! {
         let mode = enabled(gpu.open()?.runtime().ecc);
         current.put(mode).and(pending.put(mode))
     }
-    /// It is a whole GPU on a board of its own, with no display and no hypervisor.
+    /// Answers no, since a simulated GPU is a whole GPU on a board of its own, with no display and no hypervisor.
     fn nvmlDeviceGetDisplayMode | nvmlDeviceGetDisplayActive | nvmlDeviceGetMultiGpuBoard
         | nvmlDeviceGetVirtualizationMode | nvmlDeviceIsMigDeviceHandle(
         gpu: Handle, answer: Out<u32>,
@@ -40,7 +40,7 @@ export! {
     fn nvmlDeviceGetMaxMigDeviceCount(gpu: Handle, count: Out<u32>) {
         count.put(mig(&gpu.open()?).map_or(0, |it| unsigned(it.max_gpu_instances)))
     }
-    /// No instance is ever created.
+    /// Finds no MIG instance, since none is ever created.
     fn nvmlDeviceGetMigDeviceHandleByIndex(gpu: Handle, index: u32, _: Out<Handle>) {
         let instances = unsigned(given(mig(&gpu.open()?))?.max_gpu_instances);
         Err(if index < instances { Error::NotFound } else { Error::InvalidArgument })

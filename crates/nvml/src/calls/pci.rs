@@ -7,7 +7,7 @@ use crate::device::Handle;
 use crate::error::{Result, given, positive};
 use crate::layouts::{PciAddress, PciInfo, PciInfoExtV1, PciInfoV1, inline_text};
 
-/// A display controller, of the kind for 3D.
+/// The PCI class and subclass of a 3D display controller.
 const CLASS: [u32; 2] = [3, 2];
 const BUS_TYPE_PCI_EXPRESS: u32 = 2;
 
@@ -70,7 +70,7 @@ pub fn info(numbers: [u32; 4], device_and_vendor: u32, subsystem_and_vendor: u32
     }
 }
 
-/// Domain, bus, device and function. The first and the last may be left out.
+/// Reads a PCI address as domain, bus, device and function. The first and the last may be left out.
 pub fn bus_numbers(address: &str) -> Option<[u32; 4]> {
     let (rest, function) = address.split_once('.').unwrap_or((address, "0"));
     let (rest, device) = rest.rsplit_once(':')?;

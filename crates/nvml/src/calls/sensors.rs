@@ -34,7 +34,7 @@ export! {
         let [gpu, memory] = [reading.gpu_percent, reading.memory_percent].map(unsigned);
         rates.put(Utilization { gpu, memory })
     }
-    /// Only the compute engines are ever busy.
+    /// Reports no use, since only the compute engines are ever busy.
     fn nvmlDeviceGetEncoderUtilization | nvmlDeviceGetDecoderUtilization
         | nvmlDeviceGetJpgUtilization | nvmlDeviceGetOfaUtilization(
         gpu: Handle, percent: Out<u32>, period: Out<u32>,
@@ -42,7 +42,7 @@ export! {
         gpu.open()?;
         percent.put(0).and(period.put(SAMPLING_MICROS))
     }
-    /// No process ever runs on a simulated GPU.
+    /// Lists no processes, since none ever runs on a simulated GPU.
     fn nvmlDeviceGetComputeRunningProcesses | nvmlDeviceGetComputeRunningProcesses_v2
         | nvmlDeviceGetComputeRunningProcesses_v3 | nvmlDeviceGetGraphicsRunningProcesses
         | nvmlDeviceGetGraphicsRunningProcesses_v2 | nvmlDeviceGetGraphicsRunningProcesses_v3
@@ -89,7 +89,8 @@ fn total_bytes(gpu: &Device) -> u64 {
     gpu.machine.reserved_bytes() + gpu.reading.used_bytes + gpu.reading.free_bytes
 }
 
-/// The second sensor is the hottest point of the die, which is all of one temperature here.
+/// The reading of a temperature sensor. The second is the hottest point of the die, which is all of one temperature
+/// here.
 fn temperature(gpu: &Device, sensor: u32) -> Result<i32> {
     if sensor <= 1 { Ok(gpu.reading.gpu_celsius) } else { Err(Error::InvalidArgument) }
 }

@@ -53,7 +53,7 @@ fn software() -> Result<Software> {
     given(driver::machine()?.profile.software.clone())
 }
 
-/// 12.8 is 12080.
+/// A CUDA version as NVML's number: 12.8 is 12080.
 fn cuda_number(version: &str) -> Option<u32> {
     let mut parts = version.split('.').map(|part| part.parse::<u16>().ok().map(u32::from));
     Some(parts.next()?? * 1000 + parts.next().unwrap_or(Some(0))? * 10)

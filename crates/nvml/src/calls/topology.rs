@@ -69,7 +69,7 @@ fn distance(one: &RackGpu, other: &RackGpu) -> u32 {
     }
 }
 
-/// Gives the number of the NUMA node or the processor that a GPU hangs on.
+/// A function that gives the number of the NUMA node or the processor that a GPU is attached to.
 fn part_of_machine(scope: u32) -> Result<fn(&RackGpu) -> i64> {
     match scope {
         SCOPE_NUMA_NODE => Ok(|gpu| gpu.numa_node.into()),
@@ -78,7 +78,7 @@ fn part_of_machine(scope: u32) -> Result<fn(&RackGpu) -> i64> {
     }
 }
 
-/// The host's cores are divided evenly among its parts, in order.
+/// The bit set of the cores near a GPU. The host's cores are divided evenly among its parts, in order.
 fn near_cores(gpu: &Device, scope: u32) -> Result<impl Iterator<Item = c_ulong> + use<>> {
     let (part, host) = (part_of_machine(scope)?, gpu.machine.profile.node.host.as_ref());
     let cores = i64::from(positive(given(given(host)?.cpu.as_ref())?.cores)?);
@@ -87,7 +87,7 @@ fn near_cores(gpu: &Device, scope: u32) -> Result<impl Iterator<Item = c_ulong> 
     Ok(bit_set(move |core| core < cores && core * parts / cores == own))
 }
 
-/// Without end, for as many words as the caller has room for.
+/// The words of a bit set. They never end, so the caller takes as many as it has room for.
 fn bit_set(has: impl Fn(i64) -> bool) -> impl Iterator<Item = c_ulong> {
     let bits = i64::from(c_ulong::BITS);
     (0..).map(move |word| (0..bits).filter(|bit| has(word * bits + bit)).map(|bit| 1 << bit).sum())

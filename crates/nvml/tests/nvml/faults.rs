@@ -16,7 +16,7 @@ fn subscribe(host: &Host, gpu: usize, types: u64) -> usize {
     set
 }
 
-/// The GPU, the type and the data.
+/// Waits for an event, and returns its GPU, its type and its data.
 fn wait(host: &Host, set: usize, millis: u32) -> Result<[u64; 3], u32> {
     let mut event = [0_u64; 4];
     match call!(host, nvmlEventSetWait_v2(set, &raw mut event, millis)) {

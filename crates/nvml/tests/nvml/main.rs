@@ -36,7 +36,8 @@ const UNINITIALIZED: u32 = 1;
 const INVALID_ARGUMENT: u32 = 2;
 const NOT_SUPPORTED: u32 = 3;
 
-/// The library has one state for the whole process, so there is one of these at a time.
+/// The loaded library and its folder. The library has one state for the whole process, so there is one of these at a
+/// time.
 struct Host {
     library: Library,
     folder: TempDir,

@@ -102,7 +102,7 @@ fn it_works_as_a_plugin_of_kubectl_and_completes() {
     assert!(folder.stdout("completions bash").contains("--from-trace"));
 }
 
-/// What a command that fails says last.
+/// Runs a command that must fail, and returns what it printed on standard error.
 fn complaint(folder: &Folder, arguments: &str) -> String {
     let output = folder.quotum(arguments).output().expect("quotum starts");
     assert!(!output.status.success(), "{arguments}");

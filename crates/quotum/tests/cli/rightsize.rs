@@ -17,7 +17,7 @@ spec:
   allocationStrategy: {allocationStrategyType: Constant, constant: {constantAllocated: true}}
   targetAllocationsPolicy: {requestsTargetPercent: {cpu: 70, nvidia.com/gpu: 80}}
 ";
-/// The busiest day is the first.
+/// A trace whose busiest day is the first.
 const TRACE: &str = "queue,submit,duration,gpus\nresearch,0,2h,4\nresearch,0,2h,4\nresearch,2d,1h,4\nresearch,3d,1h,2\n";
 
 fn folder() -> Folder {

@@ -55,14 +55,14 @@ fn found(cluster: &Cluster, object: &str, path: &str) -> Result<Value> {
     Ok(cluster.get_json(&[object, "-n", NAMESPACE])?.pointer(path).cloned().unwrap_or_default())
 }
 
-/// Goes through mutation, validation and conversion.
+/// Makes a request that goes through mutation, validation and conversion.
 fn call_webhooks(cluster: &Cluster) -> Result<()> {
     let queue = kueue("v1beta1", "ClusterQueue", "trial", json!({}));
     let trial = ["create", "--dry-run=server", "--validate=false", "-f-"];
     cluster.admin().run_with_input(&trial, &queue).map(drop)
 }
 
-/// Fails if any call does while `action` runs.
+/// Calls the webhooks for as long as `action` runs, and fails if any call does.
 fn under_calls(
     fixture: &Fixture,
     replicas: &[Replica],

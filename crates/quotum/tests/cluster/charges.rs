@@ -60,7 +60,7 @@ fn deactivate(team: &Team) -> Result<()> {
     team.admin(&["patch", "workload", name(&workload), "--type=merge", "-p", patch], "").map(drop)
 }
 
-/// One pod that has all of the team's GPUs.
+/// Starts a job of one pod that has all of the team's GPUs.
 fn run_first(team: &Team, node: &str, grace_seconds: u64) -> Result<Value> {
     let spec = json!({"template": {"spec": {"terminationGracePeriodSeconds": grace_seconds}}});
     team.submit(&merged(job("first", "default", 8), json!({"spec": spec})))?;
@@ -117,7 +117,7 @@ fn a_silent_kubelet_holds_quota_for_two_grace_periods(team: &Team) -> Result<()>
     Ok(())
 }
 
-/// The API server adds it as nanoseconds, so the pod is due to be deleted in the 18th century.
+/// The API server adds the grace period as nanoseconds, so the pod is due to be deleted in the 18th century.
 fn a_grace_period_that_overflows_holds_quota_too(team: &Team) -> Result<()> {
     let pod = run_first(team, NODE, 9_223_372_037)?;
     team.tenant(&["delete", "job", "first"], "")?;

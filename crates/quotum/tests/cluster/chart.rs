@@ -13,7 +13,7 @@ use crate::install::manifests;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/quotum");
 
-/// Between them they take every branch of the templates.
+/// Configurations that between them take every branch of the chart's templates.
 const CONFIGURATIONS: [&str; 3] = [
     "# Comments are kept.
 apiVersion: config.kueue.x-k8s.io/v1beta2

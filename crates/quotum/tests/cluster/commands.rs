@@ -20,12 +20,12 @@ use crate::objects::*;
 use crate::webhooks::kueue;
 
 const HOST: &str = "kubernetes.io/hostname";
-/// These use a kubeconfig, and have no snapshot to be compared with.
+/// The commands that use a kubeconfig, and have no snapshot to be compared with.
 const NOT_QUESTIONS: [&str; 3] = ["agent", "run", "snapshot"];
-/// These follow the clock, or say whether a cluster was written to.
+/// The fields that may differ for a snapshot, since they follow the clock or say whether a cluster was written to.
 const MAY_DIFFER: [&str; 4] = ["at", "startsAt", "startsInSeconds", "applied"];
 
-/// Whether it succeeded, and then what it printed or else its error.
+/// Runs quotum. Returns whether it succeeded, and then what it printed or else its error.
 fn quotum(kubeconfig: &Path, arguments: &[&str]) -> Result<(bool, String)> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quotum"));
     let output = command.args(arguments).env("KUBECONFIG", kubeconfig).output()?;

@@ -64,7 +64,8 @@ fn quota_holds_through_every_change_of_leader() -> Result<()> {
     Ok(())
 }
 
-/// Each changes hands in its own time, so a replica that admits may not yet have the other.
+/// Waits until a replica holds both Leases. Each changes hands in its own time, so a replica that admits may not yet
+/// have the other.
 fn wait_for_both_leases(replica: &Replica) -> Result<()> {
     replica.wait_for_log("holding the Lease", 2)
 }

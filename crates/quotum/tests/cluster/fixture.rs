@@ -32,7 +32,7 @@ impl Deref for Fixture {
 }
 
 impl Fixture {
-    /// `settings` are fields of the Configuration. No replica runs yet.
+    /// Starts a cluster, and installs quotum on it. `settings` are fields of the Configuration. No replica runs yet.
     pub fn install(options: Options, settings: Value) -> Result<Self> {
         let cluster = Cluster::start(Options { controller_manager: false, ..options })?;
         let mut fixture = Self::install_on(cluster, settings, &[])?;
@@ -42,7 +42,7 @@ impl Fixture {
         Ok(fixture)
     }
 
-    /// `flags` go to `quotum manifests`.
+    /// Installs quotum on a cluster. `flags` go to `quotum manifests`.
     pub fn install_on(cluster: Cluster, settings: Value, flags: &[&str]) -> Result<Self> {
         let service = Service::start()?;
         let file = cluster.folder().join("installed.json");
@@ -58,7 +58,7 @@ impl Fixture {
         Ok(Self { cluster, service, settings, kubeconfig })
     }
 
-    /// Returns once the replica is ready, and the API server calls the webhooks.
+    /// Starts a replica, and returns once it is ready and the API server calls the webhooks.
     pub fn start_replica(&self) -> Result<Replica> {
         self.wait_until_called(self.spawn_replica()?)
     }
@@ -104,7 +104,7 @@ impl Fixture {
     }
 }
 
-/// Dropping it kills the process.
+/// A running `quotum run`. Dropping it kills the process.
 pub struct Replica {
     pub process: Process,
     pub ports: Ports,

@@ -18,7 +18,7 @@ pub fn manifests(args: &[&str]) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// Nothing listens there.
+/// The flag for a webhook URL at which nothing listens.
 fn webhook_url() -> Result<String> {
     Ok(format!("--webhook-url=https://127.0.0.1:{}", free_port()?))
 }

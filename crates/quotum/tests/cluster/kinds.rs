@@ -21,7 +21,7 @@ fn urgent(cluster: &Cluster) -> Result<()> {
     cluster.apply(&urgent.to_string()).map(drop)
 }
 
-/// Of the pods that are no Job's, so many must come to be released, and so many gated.
+/// Waits until this many pods are released and this many are gated, leaving out the pods of Jobs.
 fn expect_pods(cluster: &Cluster, released: usize, gated: usize) -> Result<Vec<Value>> {
     let mut pods = Vec::new();
     wait_for(&format!("{released} released and {gated} gated pods"), PATIENCE, || {
@@ -205,7 +205,7 @@ fn schemaless_crd(kind: Kind) -> Value {
     })
 }
 
-/// The least that has a pod set of the kind's first rule, with a field that quotum does not know.
+/// The smallest object that has a pod set of the kind's first rule, with a field that quotum does not know.
 fn smallest(described: &'static JobKind) -> Value {
     let (mut object, rule) =
         (queued(Kind::Custom(described), "j", json!({})), &described.pod_sets[0]);

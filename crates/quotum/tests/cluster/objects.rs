@@ -78,14 +78,14 @@ pub fn workload_of(cluster: &Cluster, job: &str) -> Result<Value> {
     all.find(|it| it["metadata"]["ownerReferences"][0]["name"] == job).context("no Workload")
 }
 
-/// Plays the kubelet.
+/// Sets a pod's phase, as its kubelet would.
 pub fn set_phase(cluster: &Cluster, pod: &Value, phase: &str) -> Result<()> {
     let name = pod["metadata"]["name"].as_str().context("a pod has a name")?;
     let patch = json!({"status": {"phase": phase}}).to_string();
     cluster.kubectl(&["patch", "pod", name, "--subresource=status", "-p", &patch]).map(drop)
 }
 
-/// The Jobs that are not suspended must come to be exactly these.
+/// Waits until the Jobs that are not suspended are exactly these.
 pub fn expect_started(cluster: &Cluster, names: &[&str]) -> Result<()> {
     wait_for(&format!("exactly {names:?} to be started"), PATIENCE, || {
         let jobs = items(cluster, &["jobs"])?;

@@ -25,7 +25,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Returns once it has printed how to reach it.
+    /// Starts a sandbox, and returns once it has printed how to reach it.
     pub fn start(manifests: &str) -> Result<Self> {
         let (tools, input) = (Tools::find_or_install()?, TempDir::new()?);
         let (file, log) = (input.path().join("input.json"), input.path().join("output"));
@@ -46,7 +46,7 @@ impl Sandbox {
         Ok(serde_json::from_value(self.kubectl.get_json(args)?["items"].take())?)
     }
 
-    /// As Ctrl-C does. Nothing may be left.
+    /// Stops the sandbox as Ctrl-C does, and checks that nothing is left.
     pub fn stop(mut self) -> Result<()> {
         signal("-INT", &self.process.id().to_string())?;
         assert!(self.process.wait(PATIENCE)?.success(), "{}", self.process.log());

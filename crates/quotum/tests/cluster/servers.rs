@@ -8,7 +8,7 @@ use crate::objects::*;
 use crate::team::*;
 
 const PARENT: &str = "kueue.x-k8s.io/pod-suspending-parent";
-/// As Kueue named the Workload of a StatefulSet `old` before it hashed the UID in.
+/// The name that Kueue gave the Workload of a StatefulSet `old`, before it put the UID in the hash.
 const EARLIER_NAME: &str = "statefulset-old-0ee0e";
 
 fn parallel_set(name: &str, replicas: u32, gpus: u32) -> Value {

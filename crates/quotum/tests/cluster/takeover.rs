@@ -17,7 +17,7 @@ const TEAM: &str = "--namespace=from-kueue";
 const AS_KUEUE: [&str; 5] =
     ["apply", "--server-side", "--subresource=status", "--field-manager=kueue-admission", "-f-"];
 
-/// Like Kueue's CRDs, these list `v1beta1`. Without a conversion webhook, it has the same fields.
+/// A cluster whose CRDs list `v1beta1`, as Kueue's do. Without a conversion webhook, that version has the same fields.
 fn cluster_before_the_takeover() -> Result<Cluster> {
     let cluster = Cluster::start(Options::default())?;
     let mut crds: Value = serde_json::from_str(&manifests(&["--crds", "--output=json"])?)?;
@@ -71,7 +71,7 @@ fn with_status(object: &Value, status: &Value) -> Value {
     })
 }
 
-/// A Workload goes by its Job's name.
+/// An object's name. A Workload goes by its Job's name.
 fn job_name(object: &Value) -> &str {
     let meta = &object["metadata"];
     meta["ownerReferences"][0]["name"].as_str().or(meta["name"].as_str()).unwrap_or_default()
@@ -104,7 +104,7 @@ fn objects_of(cluster: &Cluster, names: &[&str]) -> Result<Vec<Value>> {
     Ok(objects.filter(|(name, _)| names.contains(&name.as_str())).map(|(_, it)| it).collect())
 }
 
-/// Of the queue `main`, apart from those that the test leaves alone.
+/// Waits until exactly these Jobs of the queue `main` run, apart from those that the test leaves alone.
 fn wait_until_running(cluster: &Cluster, expected: &[&str]) -> Result<()> {
     wait_for(&format!("{expected:?} to run"), PATIENCE, || {
         let mut jobs = all(cluster, "jobs")?;
@@ -118,7 +118,7 @@ fn wait_until_running(cluster: &Cluster, expected: &[&str]) -> Result<()> {
     })
 }
 
-/// There is no Job controller, so that a victim stops only when the test says so.
+/// Writes a Job's status. There is no Job controller, so that a victim stops only when the test says so.
 fn set_job_status(cluster: &Cluster, job: &str, status: &Value) -> Result<()> {
     let patch = format!("--patch={}", json!({"status": status}));
     cluster.kubectl(&[

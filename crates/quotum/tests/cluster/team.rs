@@ -20,7 +20,7 @@ pub struct Team<'a> {
     pub name: &'a str,
 }
 
-/// With Kubernetes' controllers, one Node and one flavor.
+/// A cluster with Kubernetes' controllers, one Node and one flavor.
 pub fn cluster_for_teams(settings: Value) -> Result<Fixture> {
     let fixture =
         Fixture::install(Options { controller_manager: true, scheduler: false }, settings)?;
@@ -69,7 +69,7 @@ pub fn is_terminating(pod: &Value) -> bool {
 }
 
 impl<'a> Team<'a> {
-    /// Its queue has 8 GPUs and 8 cores.
+    /// A team whose queue has 8 GPUs and 8 cores.
     pub fn new(cluster: &'a Cluster, name: &'a str) -> Result<Self> {
         let resources = [(GPU, "8"), ("cpu", "8"), ("memory", "1Ti")];
         let quotas = resources.map(|(name, it)| json!({"name": name, "nominalQuota": it}));
@@ -106,7 +106,7 @@ impl<'a> Team<'a> {
         self.admin(&[&["--as=tenant"], args].concat(), input)
     }
 
-    /// Returns the object as it was stored.
+    /// Creates an object as the tenant, and returns it as it was stored.
     pub fn submit(&self, object: &Value) -> Result<Value> {
         Ok(serde_json::from_str(&self.tenant(&["create", "-ojson", "-f-"], &object.to_string())?)?)
     }
@@ -137,7 +137,7 @@ impl<'a> Team<'a> {
         Ok(all)
     }
 
-    /// So many pods must come to be released, and so many gated. Returns those that are released.
+    /// Waits until this many pods are released and this many are gated. Returns those that are released.
     pub fn expect_pods(&self, released: usize, gated: usize) -> Result<Vec<Value>> {
         let mut pods =
             self.wait_for(&format!("{released} released and {gated} gated pods"), "pods", |all| {
@@ -148,7 +148,7 @@ impl<'a> Team<'a> {
         Ok(pods)
     }
 
-    /// The queue must come to have reserved this much of each resource.
+    /// Waits until the queue has reserved this much of each resource.
     pub fn expect_charge(&self, amounts: &[(&str, &str)]) -> Result<()> {
         let mut found = Value::Null;
         let waited = wait_for(&format!("a charge of {amounts:?}"), PATIENCE, || {

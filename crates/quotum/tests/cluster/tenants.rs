@@ -77,7 +77,7 @@ fn a_pod_that_claims_an_owner_is_refused(team: &Team) -> Result<()> {
     Ok(())
 }
 
-/// No garbage collector can look it up.
+/// An owner reference that no garbage collector can look up.
 fn missing_owner() -> Value {
     let nobody = object("batch/v2", "Job", "none", json!({"metadata": {"uid": "1"}}));
     json!({"ownerReferences": controller_reference(&nobody)})

@@ -12,7 +12,7 @@ use crate::objects::*;
 use crate::webhooks::kueue;
 
 const HOST: &str = "kubernetes.io/hostname";
-/// Kubernetes waits a minute before it fails the pods of a Node that is gone.
+/// How long these tests wait. Kubernetes waits a minute before it fails the pods of a Node that is gone.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 fn node(name: &str, rack: &str) -> String {

@@ -33,7 +33,7 @@ fn job(name: &str, labels: Value) -> String {
         .to_string()
 }
 
-/// The object as it was stored, before any controller could touch it.
+/// Creates an object, and returns it as it was stored, before any controller could touch it.
 fn create(cluster: &Cluster, object: &str) -> Result<Value> {
     let created = cluster.admin().run_with_input(&["create", "-ojson", "-f-"], object)?;
     Ok(serde_json::from_str(&created)?)

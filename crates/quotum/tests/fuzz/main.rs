@@ -13,7 +13,8 @@ use fastrand::Rng;
 
 const SEEDS: &str = "0..1000";
 
-/// `check` tells whether the input was accepted. A test in which all or none are has lost its way.
+/// Runs `check` on the input of each seed. It returns whether the input was accepted, and a test in which all or none
+/// are proves nothing.
 fn fuzz<T: Display>(make: impl Fn(&mut Rng) -> T, check: impl Fn(&T) -> bool) {
     let seeds = std::env::var("FUZZ_SEEDS").unwrap_or(SEEDS.into());
     let (first, end) = seeds.split_once("..").expect("a range");

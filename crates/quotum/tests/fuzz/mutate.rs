@@ -69,7 +69,7 @@ fn collect_pointers(value: &Value, pointer: String, all: &mut Vec<String>) {
     all.push(pointer);
 }
 
-/// It mostly keeps the type, or nothing would get past the schema.
+/// Changes a value at random. It mostly keeps the type, or nothing would get past the schema.
 fn damage(rng: &mut Rng, value: &mut Value) {
     let others = [Value::Null, json!({}), json!([]), json!(""), json!(0.5), json!(true)];
     match value {

@@ -31,13 +31,13 @@ pub fn fair_sharing() -> Doc {
     configuration(json!({"fairSharing": {"preemptionStrategies": strategies}}))
 }
 
-/// In the cohort `all`, with a LocalQueue of the same name.
+/// A ClusterQueue in the cohort `all`, with a LocalQueue of the same name.
 pub fn queue(name: &str, gpus: i64) -> Doc {
     kueue("ClusterQueue", name, json!({"cohortName": "all", "namespaceSelector": {}}))
         .quota(&[(GPU, json!(gpus))])
 }
 
-/// One pod.
+/// A Job of one pod.
 pub fn job(name: &str, queue: &str, gpus: i64) -> Doc {
     let labels = json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": queue}}});
     object("batch/v1", "Job", name, labels).requests(json!({GPU: gpus}))
@@ -122,7 +122,7 @@ pub fn is_running(workload: &Value) -> bool {
     is("Admitted") && !is("Evicted") && !is("Finished")
 }
 
-/// Those of a pod set assignment, in order, with the levels joined by slashes.
+/// The domains of a pod set assignment, in order, with the levels joined by slashes.
 pub fn domains(pod_set: &Value) -> Vec<(String, i32)> {
     let written =
         serde_json::from_value::<TopologyAssignment>(pod_set["topologyAssignment"].clone());
@@ -206,7 +206,7 @@ impl Cluster {
         serde_json::from_value(self.0.objects()["items"].take()).expect("a list")
     }
 
-    /// Null if there is none.
+    /// The object with this kind and name, or null if there is none.
     pub fn get(&self, kind: &str, name: &str) -> Value {
         self.objects()
             .into_iter()
@@ -238,7 +238,7 @@ impl Cluster {
     }
 }
 
-/// A Job's Workload goes by the Job's name.
+/// An object's name. A Job's Workload goes by the Job's name.
 fn job_name(object: &Value) -> &str {
     let meta = &object["metadata"];
     meta["ownerReferences"][0]["name"].as_str().or(meta["name"].as_str()).unwrap_or_default()

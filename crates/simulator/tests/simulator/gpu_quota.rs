@@ -46,7 +46,7 @@ pub fn running_pods(cluster: &Cluster) -> String {
     names.join(" ")
 }
 
-/// Requests, limits and workers.
+/// The GPU quota's used requests, limits and workers.
 pub fn used(cluster: &Cluster) -> String {
     let used = &cluster.get("GPUResourceQuota", "gpus")["status"]["used"];
     let [requests, limits] =

@@ -125,7 +125,7 @@ fn by_usage(half_life: &str, gpus: i64) -> [Doc; 4] {
     ]
 }
 
-/// 13596
+/// Kueue's report 13596.
 #[test]
 fn the_local_queue_that_has_used_less_goes_first() {
     let week = 168 * 3600;

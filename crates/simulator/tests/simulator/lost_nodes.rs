@@ -16,7 +16,7 @@ pub fn workload(name: &str, pods: i64) -> Doc {
     kueue("Workload", name, json!({"queueName": "q", "podSets": [set]}))
 }
 
-/// One of its pods, released to the node `a` and bound there.
+/// A pod of a Workload, released to the node `a` and bound there.
 fn member(name: &str, workload: &str) -> Doc {
     (pod(name, "a", 2).annotated("kueue.x-k8s.io/workload", workload))
         .with(json!({"metadata": {"labels": {"kueue.x-k8s.io/podset": "main"}}}))

@@ -98,7 +98,7 @@ fn an_inconsistent_group_names_the_field() {
     assert!(message.contains("pod-group-total-count] of pod b"), "{message}");
 }
 
-/// 13830
+/// Kueue's report 13830.
 #[test]
 fn deleted_pods_disappear_without_help() {
     let serving = ["a", "b", "c"].map(|it| {

@@ -28,7 +28,7 @@ pub fn racks(nodes: &[(&str, &str, i64)], rest: impl IntoIterator<Item = Doc>) -
     Cluster::new(levels(&["rack", HOST]).into_iter().chain(nodes).chain(rest))
 }
 
-/// Pods of one GPU. Each request is the end of a `podset-` annotation, and its value.
+/// A Job whose pods have one GPU each. Each request is the end of a `podset-` annotation, and its value.
 pub fn gang(name: &str, pods: i64, requests: &[(&str, &str)]) -> Doc {
     let annotations =
         requests.iter().map(|(key, it)| (format!("kueue.x-k8s.io/podset-{key}"), json!(it)));

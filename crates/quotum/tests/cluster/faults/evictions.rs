@@ -61,7 +61,7 @@ fn a_preemptor_that_cannot_be_admitted_stops_evicting(
     Ok(refusal)
 }
 
-/// The newer of two Jobs is the first choice of a preemptor.
+/// Starts two Jobs in a new queue. The newer is the first choice of a preemptor.
 fn two_jobs(fixture: &Fixture, queue: &str) -> Result<[String; 2]> {
     add_queue(fixture, queue)?;
     let names = ["older", "newer"].map(|it| format!("{queue}-{it}"));

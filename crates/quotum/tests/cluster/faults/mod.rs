@@ -21,7 +21,7 @@ fn add_queue(cluster: &Cluster, name: &str) -> Result<()> {
     cluster.apply(&queue(name, 8, json!({}))).map(drop)
 }
 
-/// It takes many objects in one call, and ones too large for the annotation of an apply.
+/// Creates objects. It takes many in one call, and ones too large for the annotation of an apply.
 fn create(cluster: &Cluster, objects: impl IntoIterator<Item = Value>) -> Result<()> {
     let text: Vec<_> = objects.into_iter().map(|it| it.to_string()).collect();
     let arguments = ["create", "--validate=false", "-f-"];

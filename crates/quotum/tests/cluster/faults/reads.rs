@@ -31,7 +31,7 @@ pub fn throttle_second_page(proxy: &Proxy) -> Rule {
     })
 }
 
-/// The request that was throttled must be the next to be sent again.
+/// Checks that the request that was throttled was the next to be sent again.
 pub fn expect_list_to_have_resumed(proxy: &Proxy) {
     let pages = proxy.requests(|it| it.reads("limitranges") && !it.is_watch());
     let throttled = pages.iter().position(is_later_page).expect("a second page");

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::*;
 use crate::fixture::{Fixture, NAMESPACE, Replica};
 
-/// Jobs that wait in a namespace keep its quota from being cut.
+/// The flag for another namespace, since jobs that wait in a namespace keep its quota from being cut.
 const ELSEWHERE: &str = "--namespace=idle";
 const CPU: &str = "requests.cpu";
 

@@ -17,7 +17,7 @@ const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 const FOLLOWS: &str = "quotum.dev/follows-hardware";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-/// With none of the flavors and queues that other tests are given.
+/// A cluster with none of the flavors and queues that other tests are given.
 fn bare(docs: impl IntoIterator<Item = Doc>) -> Cluster {
     Cluster::load(docs.into_iter().map(|it| it.0).collect(), &[])
 }
@@ -56,7 +56,7 @@ fn offering(node: Doc, amounts: Value) -> Doc {
     node.with(json!({"status": {"allocatable": amounts}}))
 }
 
-/// With 32 CPUs and 128 GiB.
+/// A Node with 32 CPUs and 128 GiB.
 fn node(name: &str, gpus: u32) -> Doc {
     let amounts = json!({"cpu": "32", "memory": "128Gi", GPU: gpus.to_string()});
     offering(object("v1", "Node", name, json!({})), amounts)
@@ -83,7 +83,7 @@ fn daemon_set(name: &str, requests: Value) -> Doc {
     within("kube-system", set.requests(requests))
 }
 
-/// In `ml`, and naming no queue.
+/// A Job in `ml` that names no queue.
 fn plain_job(name: &str, gpus: i64) -> Doc {
     within("ml", object("batch/v1", "Job", name, json!({})).requests(json!({GPU: gpus})))
 }
@@ -101,7 +101,7 @@ fn operator_config(cluster: &Cluster) -> Value {
     cluster.get("Kueue", "cluster")["spec"]["config"].take()
 }
 
-/// With their namespaces, and sorted.
+/// The sorted names of the objects of a kind, with their namespaces.
 fn names(cluster: &Cluster, kind: &str) -> Vec<String> {
     let name = |it: &Value| {
         let parts = ["namespace", "name"].map(|field| it["metadata"][field].as_str());
@@ -113,7 +113,7 @@ fn names(cluster: &Cluster, kind: &str) -> Vec<String> {
     all
 }
 
-/// As `flavor=amount`, for each flavor that covers the resource.
+/// A queue's quota of a resource, as `flavor=amount` for each flavor that covers it.
 fn quota_in(cluster: &Cluster, queue: &str, resource: &str) -> String {
     let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
     let groups = each(&cluster.get("ClusterQueue", queue)["spec"]["resourceGroups"]);

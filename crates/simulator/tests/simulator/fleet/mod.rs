@@ -28,7 +28,7 @@ pub fn profile(nodes_per_rack: i32) -> Doc {
     )
 }
 
-/// It takes the Nodes of the pool of its own name.
+/// A rack group that takes the Nodes of the pool of its own name.
 fn group(id: &str, racks: i32) -> Value {
     let placement = json!({"nodeSelector": {"matchLabels": {"pool": id}}});
     json!({"id": id, "count": racks, "profileRef": {"name": "pair"}, "placement": placement})
@@ -91,7 +91,7 @@ fn of_lab(cluster: &Cluster) -> Vec<String> {
     complaints(&cluster.get("SGPUInventory", "lab"))
 }
 
-/// Capacity and allocatable.
+/// A Node's GPU capacity and allocatable GPUs.
 fn gpus(node: &Value) -> [&str; 2] {
     ["capacity", "allocatable"].map(|field| node["status"][field][GPU].as_str().unwrap_or("none"))
 }

@@ -6,7 +6,7 @@ fn lender(name: &str, gpus: i64) -> [Doc; 2] {
     [enabled(short(queue(name, gpus))), for_queue().with(json!({"metadata": {"name": name}}))]
 }
 
-/// With `nominalQuota` and any limits.
+/// Gives a queue or a cohort its GPU quota. `quota` has the `nominalQuota` and any limits.
 fn limited(doc: Doc, mut quota: Value) -> Doc {
     quota["name"] = GPU.into();
     let flavors = json!([{"name": "h100", "resources": [quota]}]);

@@ -20,7 +20,7 @@ fn store(objects: &mut [Value], data: impl Fn(&Value) -> Value) {
     json_patch::merge(&mut history["data"], &data);
 }
 
-/// It was cut from 128 once, peaked at 24, and is to be cut to 30 at noon.
+/// A record in format 1. The quota was cut from 128 once, peaked at 24, and is to be cut to 30 at noon.
 fn format_1(uid: &Value) -> Value {
     let hours = |count: i64| count * HOUR * 1000;
     let record = json!({

@@ -98,7 +98,7 @@ fn status(cluster: &Cluster) -> Value {
     cluster.get("ResourceQuotaDescriptor", "r")["status"].take()
 }
 
-/// Those of `OutOfPolicy`, `RightsizeScheduled` and `Rightsized`.
+/// The reasons of `OutOfPolicy`, `RightsizeScheduled` and `Rightsized`.
 fn reasons(cluster: &Cluster) -> String {
     let conditions = status(cluster)["conditions"].as_array().cloned().unwrap_or_default();
     conditions.iter().filter_map(|it| it["reason"].as_str()).collect::<Vec<_>>().join(" ")

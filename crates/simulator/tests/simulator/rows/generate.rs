@@ -85,7 +85,7 @@ struct Submission {
     cpus_per_pod: i64,
     is_high: bool,
     model: Option<&'static str>,
-    /// `required` or `preferred`, of a rack.
+    /// Whether a rack is `required` or `preferred`.
     topology: Option<&'static str>,
 }
 
@@ -202,7 +202,7 @@ impl Case {
         self.has(feature) && self.rng.bool()
     }
 
-    /// A multiple of ten seconds, so that many things happen in one instant.
+    /// A random multiple of ten seconds, so that many things happen in one instant.
     fn time(&mut self) -> i64 {
         10 * self.rng.i64(1..LAST_INPUT / 10)
     }

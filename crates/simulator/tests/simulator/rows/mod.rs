@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::cluster::*;
 use generate::Case;
 
-/// Later than any input, and than most timeouts and backoffs that it leads to.
+/// The end of each run. It is later than any input, and than most timeouts and backoffs that it leads to.
 const HORIZON: SignedDuration = SignedDuration::from_secs(2500);
 
 /// The seconds at which each job started and stopped, in turn.
@@ -56,11 +56,11 @@ fn figures(cluster: &mut SimulatedCluster) -> Value {
     json!({"summary": summary, "waiting": waiting, "usage": usage.view, "statuses": statuses})
 }
 
-/// Cases that few seeds have: two queues that resume in one instant, and namespaces that come to be
-/// managed while jobs run or wait for their priority class.
+/// The seeds of rare cases: two queues that resume in one instant, and namespaces that come to be managed while jobs
+/// run or wait for their priority class.
 const RARE_SEEDS: [u64; 6] = [97, 170, 256, 259, 260, 441];
 
-/// `ROW_SEEDS=0..5000` plays more.
+/// The seeds to play. `ROW_SEEDS=0..5000` plays more.
 fn seeds() -> Vec<u64> {
     let Ok(range) = std::env::var("ROW_SEEDS") else { return (0..60).chain(RARE_SEEDS).collect() };
     let (first, end) = range.split_once("..").expect("a range such as 0..5000");
@@ -95,7 +95,7 @@ fn random_jobs_fare_alike_as_rows_and_as_jobs() {
     assert!(evictions * 20 > starts, "{evictions} evictions in {starts} starts test too little");
 }
 
-/// Runs jobs to the end, both ways. Each is a queue, a submission, a run time and its GPUs.
+/// Runs jobs to the end, both as rows and as Jobs. Each is a queue, a submission, a run time and its GPUs.
 fn both_ways(docs: &[Doc], jobs: &[(&str, i64, i64, i64)]) -> Summary {
     let (mut csv, mut objects) = (String::from("name,queue,submit,duration,gpus\n"), docs.to_vec());
     for (index, (queue, submit, duration, gpus)) in jobs.iter().enumerate() {

@@ -19,7 +19,8 @@ pub const NAMESPACE: &str = "the namespace";
 
 pub type Amounts = BTreeMap<String, i64>;
 
-/// Lowering a limit evicts nobody, and takes time to be seen. So use is held to the highest.
+/// Checks what must hold at every moment. Lowering a limit evicts nobody, and takes time to be seen, so use is compared
+/// with the highest that each limit has been.
 #[derive(Default)]
 pub struct Auditor {
     highest: Amounts,
@@ -49,7 +50,7 @@ pub fn tflops_of(pod: &Value) -> i64 {
         + TFLOPS_PER_GPU * gpus_of(pod)
 }
 
-/// The pods that it has not given back, and the GPUs of each.
+/// How many pods a Workload has not given back, and the GPUs of each.
 pub fn size(workload: &Value) -> (i64, i64) {
     let (set, status) = (&workload["spec"]["podSets"][0], &workload["status"]);
     let admitted = status["admission"]["podSetAssignments"][0]["count"].as_i64();
@@ -61,7 +62,7 @@ pub fn booked(workload: &Value) -> i64 {
     if holds_quota(workload) { size(workload).0 * size(workload).1 } else { 0 }
 }
 
-/// The bootstrap's queue, to which nothing is submitted.
+/// Whether a queue is the bootstrap's, to which nothing is submitted.
 pub fn is_default(queue: &Value) -> bool {
     name(queue) == "default"
 }
@@ -118,7 +119,7 @@ pub fn usage(server: &Server, features: &Features) -> Amounts {
 }
 
 impl Auditor {
-    /// What must hold at every moment.
+    /// Checks what must hold at every moment.
     pub fn check(&mut self, server: &Server, features: &Features) -> Result<()> {
         let news = &server.log[std::mem::replace(&mut self.position, server.log.len())..];
         let has_changed = |kinds: &[Kind]| news.iter().any(|it| kinds.contains(&it.key.kind));
@@ -185,12 +186,12 @@ pub fn is_labelled(object: &Value) -> bool {
     !object["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_null()
 }
 
-/// Whether it was honestly submitted to a queue, to have a Workload of its own.
+/// Whether a job was honestly submitted to a queue, to have a Workload of its own.
 fn is_alone(job: &Value) -> bool {
     is_labelled(job) && name(job).starts_with("job")
 }
 
-/// The Node in each.
+/// The Node in each slot of each rack.
 fn slots(server: &Server) -> impl Iterator<Item = Option<&Value>> {
     server
         .all(Kind::SgpuRack)
@@ -198,7 +199,7 @@ fn slots(server: &Server) -> impl Iterator<Item = Option<&Value>> {
         .map(|it| it.get("nodeRef"))
 }
 
-/// What must hold once the faults are over.
+/// Checks what must hold once the faults are over.
 pub fn check_calm(server: &Server, features: &Features) -> Result<()> {
     for object in
         [Kind::Workload, Kind::Pod, Kind::SgpuRack].into_iter().flat_map(|it| server.all(it))
@@ -261,7 +262,8 @@ fn check_jobs(server: &Server) -> Result<()> {
     Ok(())
 }
 
-/// A tenant can give a group of pods the name of its own job's Workload, and harms only itself.
+/// Whether another Workload has the name of a job's. A tenant can give a group of pods the name of its own job's
+/// Workload, and harms only itself.
 fn is_name_taken(job: &Value, server: &Server) -> bool {
     let stem = format!("{}-{}-", text(&job["kind"]).to_lowercase(), name(job));
     server.all(Kind::Workload).any(|it| name(it).starts_with(&stem) && owners(it).ne([uid(job)]))

@@ -23,7 +23,8 @@ pub fn check() -> Doc {
         .with(json!({"status": {"conditions": [active]}}))
 }
 
-/// About one Workload in five is sent back once, before it passes.
+/// The answers that the admission check's controller could give next. About one Workload in five is sent back once,
+/// before it passes.
 pub fn due(server: &Server) -> impl Iterator<Item = (Key, Change)> {
     let reserved = server.all(Kind::Workload).filter(|it| holds_quota(it) && !is(it, "Evicted"));
     reserved.filter_map(|workload| {

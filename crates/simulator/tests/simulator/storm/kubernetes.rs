@@ -45,7 +45,7 @@ pub fn reference_to(owner: &Value) -> Value {
     json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name(owner), "uid": uid(owner), "controller": true}])
 }
 
-/// Whether these changes can have given it something to do.
+/// Whether these changes can have given Kubernetes something to do.
 pub fn may_be_due(news: &[StoredChange]) -> bool {
     let followed =
         [Kind::Job, Kind::Pod, Kind::Workload, Kind::Node, Kind::ResourceQuota, stateful_set()];
@@ -54,7 +54,7 @@ pub fn may_be_due(news: &[StoredChange]) -> bool {
         .any(|it| followed.contains(&it.key.kind) || it.object.as_deref().is_none_or(is_owned))
 }
 
-/// Everything that one of them could do next.
+/// Everything that one of Kubernetes' controllers or kubelets could do next.
 pub fn due(server: &Server) -> Vec<(Key, Change)> {
     let live = server.all(Kind::Pod).filter(|it| is_live(it));
     let owned: Vec<_> = live.filter_map(|pod| Some((owners(pod).next()?, pod))).collect();
@@ -77,7 +77,7 @@ pub fn due(server: &Server) -> Vec<(Key, Change)> {
         .collect()
 }
 
-/// A job or a pod that runs comes to its end.
+/// Ends one job or pod that is running.
 pub fn finish_one(server: &mut Server, rng: &mut Rng) {
     let jobs = server.all(Kind::Job).filter(|it| {
         it["spec"]["suspend"] == false && it["status"]["active"] == it["spec"]["parallelism"]
@@ -96,7 +96,7 @@ pub fn finish_one(server: &mut Server, rng: &mut Rng) {
         .for_each(|(key, status)| server.change(&key, Change::PatchStatus(status)));
 }
 
-/// Each pod that a kubelet is going to kill, after when.
+/// When a kubelet is going to kill each terminating pod.
 pub fn kills(server: &Server) -> impl Iterator<Item = (Timestamp, Key)> {
     let pods = server.all(Kind::Pod).filter(|it| is_live(it) && !has_trait(it, UNREACHABLE));
     pods.filter_map(|pod| Some((deadline(pod)?, key_of(pod))))
@@ -113,7 +113,8 @@ fn new_pod(owner: &Value, metadata: Value) -> (Key, Change) {
     (key_of(&pod), Change::Create(pod))
 }
 
-/// Its status trails its pods, and a pod that is terminating is replaced at once.
+/// What the Job controller could do next for a Job. Its status trails its pods, and a pod that is terminating is
+/// replaced at once.
 fn run_job(
     job: &Value,
     pods: &[&Value],
@@ -140,7 +141,8 @@ fn run_job(
     scale.into_iter().chain(report)
 }
 
-/// Its pods start side by side, and it adopts those that have their names.
+/// What the StatefulSet controller could do next. The pods start side by side, and it adopts those that have their
+/// names.
 fn run_stateful_set(set: &Value, server: &Server) -> Vec<(Key, Change)> {
     let first = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
     let wanted = first..first + set["spec"]["replicas"].as_u64().unwrap_or(1);
@@ -162,7 +164,7 @@ fn run_stateful_set(set: &Value, server: &Server) -> Vec<(Key, Change)> {
     steps.collect()
 }
 
-/// Pods that no topology places are taken to have one.
+/// Whether a pod's Node exists. Pods that no topology places are taken to have one.
 pub fn has_node(pod: &Value, server: &Server) -> bool {
     let host = &pod["spec"]["nodeSelector"][crate::racks::HOST];
     host.is_null() || server.all(Kind::Node).any(|it| it["metadata"]["name"] == *host)

@@ -27,14 +27,15 @@ use server::{Server, key_of};
 use users::{Features, QUEUES, Users};
 use wait_audit::Baseline;
 
-/// For long runs. Unoptimised, it is slower than the system's.
+/// The allocator, which speeds up long runs. It is used only in optimised builds, since unoptimised it is slower than
+/// the system's.
 #[cfg(not(debug_assertions))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SEEDS: &str = "0..120";
 const TICKS: usize = 600;
-/// Longer than every backoff and doubt.
+/// How long a cluster is left to settle. It is longer than every backoff, and than a write stays in doubt.
 const CALM: SignedDuration = SignedDuration::from_mins(11);
 const LATE_ARRIVALS: usize = 3;
 
@@ -46,7 +47,7 @@ struct Storm {
     auditor: Auditor,
     /// How long the server's log was when Kubernetes last had nothing to do.
     idle_at: usize,
-    /// Of the late arrivals.
+    /// How many victims the late arrivals have had.
     victims: usize,
 }
 
@@ -204,7 +205,7 @@ impl Storm {
         Ok(())
     }
 
-    /// A new leader starts only when the old one's writes can no longer land.
+    /// Restarts a replica. A new leader starts only when the old one's writes can no longer take effect.
     fn restart(&mut self, at: usize, faults: f32) -> Result<()> {
         while self.replicas[at].fly(&mut self.server, &mut self.rng, faults) {
             self.audit()?;
@@ -269,7 +270,7 @@ impl Storm {
         if pods.is_empty() { Ok(()) } else { self.settle_for(CALM) }
     }
 
-    /// With no fault and no other input, every decision follows from this one job.
+    /// Submits one more job to a settled cluster. With no fault and no other input, every decision follows from it.
     fn arrive_late(&mut self) -> Result<()> {
         let (before, queue) = (Baseline::of(&self.server), QUEUES[self.rng.usize(..2)]);
         let Doc(job) = self.users.plain_job(queue, &mut self.rng);
@@ -279,8 +280,8 @@ impl Storm {
         wait_audit::check_nobody_is_forgotten(&self.server, &self.users.features)
     }
 
-    /// As in Kueue, one whom another's share has overtaken preempts only at the next event. That
-    /// must not be the restart, so a job that can never run comes and goes.
+    /// Submits and deletes a job that can never run. As in Kueue, a workload that another's share has overtaken
+    /// preempts only at the next event, and that event must not be the restart.
     fn pass_by(&mut self) -> Result<()> {
         let Doc(job) = job("passer-by", "a", 99);
         let key = key_of(&job);

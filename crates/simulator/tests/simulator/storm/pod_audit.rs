@@ -19,13 +19,13 @@ use super::users::PRODUCT;
 
 #[derive(Default)]
 pub struct PodAuditor {
-    /// The UID of the Workload that was seen to pay for each pod, by the pod's.
+    /// The UID of the Workload that was seen to pay for each pod, by the pod's UID.
     payers: BTreeMap<String, String>,
     /// The UIDs of the pods that have been among too many, outlasted their job or replaced a lost one.
     suspects: BTreeSet<String>,
 }
 
-/// Whether it has its GPUs, or is free to take them.
+/// Whether a pod has its GPUs, or is free to take them.
 pub fn holds_gpus(pod: &Value, server: &Server) -> bool {
     is_released(pod)
         && deadline(pod).is_none_or(|at| {
@@ -37,7 +37,7 @@ fn running(server: &Server) -> impl Iterator<Item = &Value> {
     server.all(Kind::Pod).filter(|it| gpus_of(it) > 0 && holds_gpus(it, server))
 }
 
-/// The one that it names if that has quota, or else that of its nearest owner.
+/// A pod's Workload: the one that it names if that has quota, or else that of its nearest owner.
 fn workload_of<'a>(pod: &'a Value, server: &'a Server) -> Option<&'a Value> {
     let named = &pod["metadata"]["annotations"]["kueue.x-k8s.io/workload"];
     let mut holders = server.all(Kind::Workload).filter(|it| booked(it) > 0);
@@ -79,12 +79,12 @@ pub fn pays_for_pods(workload: &Value, server: &Server) -> bool {
     live.any(|pod| workload_of(pod, server).is_some_and(|it| uid(it) == uid(workload)))
 }
 
-/// Whether admission started it, or it came under a job that runs and has the flavor's label.
+/// Whether admission started a pod, or it came under a job that runs and has the flavor's label.
 fn is_paid_for(pod: &Value) -> bool {
     pod["spec"]["nodeSelector"].get(PRODUCT).is_some()
 }
 
-/// Whether more than its owners say whose it is.
+/// Whether a pod has a label that says whose it is, and not only owners.
 pub fn is_tied(pod: &Value) -> bool {
     pod["metadata"]["labels"].get("kueue.x-k8s.io/local-queue-name").is_some()
 }
@@ -118,7 +118,8 @@ impl PodAuditor {
         }
     }
 
-    /// A new leader cannot know the former owner of a pod without the annotation. It stops that pod.
+    /// Forgets who paid for the pods without the annotation. A new leader cannot know their former owners, and stops
+    /// them.
     pub fn note_new_leader(&mut self, server: &Server) {
         let untied = running(server).filter(|it| !is_tied(it));
         untied.for_each(|it| _ = self.payers.remove(uid(it)));
@@ -128,7 +129,7 @@ impl PodAuditor {
         self.payers.len()
     }
 
-    /// Where no tenant cheats and no pod is gated, admission may stop none but the suspects.
+    /// Checks that admission stops no pod but the suspects, where no tenant cheats and no pod is gated.
     pub fn check_no_harm(&mut self, server: &Server) -> Result<()> {
         let paid = by_workload(server).into_values().filter(|(it, pods)| all_fit(pods, it));
         let paid: BTreeSet<_> = paid.flat_map(|(_, pods)| pods).map(uid).collect();
@@ -154,7 +155,7 @@ impl PodAuditor {
     }
 }
 
-/// What must hold once the faults are over.
+/// Checks what must hold once the faults are over.
 pub fn check_calm(server: &Server) -> Result<()> {
     let since = queued_since(server);
     let created = |pod: &Value| text(&pod["metadata"]["creationTimestamp"]).parse().ok();

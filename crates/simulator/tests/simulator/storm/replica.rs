@@ -13,9 +13,9 @@ use quotum_reconcile::{Change, Driver, Key, Name, Outcome, Ticket, Write};
 
 use super::server::{Server, StoredChange};
 
-/// The controller gives a write this long, and tells the server so.
+/// How long the controller gives a write, which it also tells the server.
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
-/// A watch that is further behind has been given up for a list.
+/// How far a watch may be behind. One that is further behind has been given up for a list.
 const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +48,7 @@ struct Watch {
 struct Flight {
     write: Write,
     sent: Timestamp,
-    /// It has been told `Unknown`, and the write may land all the same.
+    /// The replica has been told `Unknown`, and the write may still take effect.
     is_abandoned: bool,
 }
 
@@ -61,10 +61,11 @@ pub struct Replica {
     flights: Vec<Flight>,
     answers: Vec<(Key, Ticket, Outcome)>,
     pub writes: usize,
-    /// It took over a settled cluster.
+    /// The replica took over a settled cluster.
     pub is_successor: bool,
     samples_usage: bool,
-    /// Every update of an object of this kind, whose name has this in it, ends so and has no effect.
+    /// A lasting failure: every update of an object of this kind, whose name contains this text, has this outcome and
+    /// no effect.
     pub failing: Option<(Kind, &'static str, Outcome)>,
     /// Every edit of a Workload's annotations is refused, as when they are at their size limit.
     pub refuses_annotations: bool,
@@ -137,7 +138,8 @@ impl Replica {
         self.driver().wake_at()
     }
 
-    /// Returns whether every kind that it needs has been listed.
+    /// Passes the server's changes to the watches, and returns whether every kind that the replica needs has been
+    /// listed.
     fn follow(&mut self, server: &Server) -> bool {
         for event in &server.log[std::mem::replace(&mut self.position, server.log.len())..] {
             if let Some(watch) = self.watches.get_mut(&event.key.kind) {
@@ -202,7 +204,7 @@ impl Replica {
         }
     }
 
-    /// What the watch had yet to report is never seen.
+    /// Lists a random kind again. What its watch had yet to report is never seen.
     pub fn relist(&mut self, server: &Server, rng: &mut Rng) {
         self.follow(server);
         if let Some((kind, watch)) = rng.choice(&mut self.watches) {
@@ -248,7 +250,7 @@ impl Replica {
         !self.flights.is_empty() || self.driver().decision_due()
     }
 
-    /// One write meets its fate, which is a fault with this probability. Returns whether there was one.
+    /// Ends one write that is under way, with a fault at this probability. Returns whether there was a write.
     pub fn fly(&mut self, server: &mut Server, rng: &mut Rng, faults: f32) -> bool {
         let Some(at) = rng.choice(0..self.flights.len()) else { return false };
         let fault = (rng.f32() < faults).then(|| rng.u8(..5));

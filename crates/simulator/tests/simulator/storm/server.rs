@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 #[derive(Clone)]
 pub struct StoredChange {
     pub key: Key,
-    /// Absent once it is gone.
+    /// The object. Absent once it is deleted.
     pub object: Option<Rc<Object>>,
     pub at: Timestamp,
 }
@@ -90,8 +90,8 @@ impl Server {
         self.range(kind).map(|(_, (object, _))| object)
     }
 
-    /// In the order of creation. Arrival breaks ties, so a successor that saw another order could
-    /// rightly choose other victims than its predecessor.
+    /// Lists a kind in the order of creation. Arrival breaks ties, so a successor that saw another order could rightly
+    /// choose other victims than its predecessor.
     pub fn list(&self, kind: Kind) -> impl Iterator<Item = StoredChange> {
         let mut all: Vec<_> = self.range(kind).collect();
         all.sort_by_key(|(_, (object, _))| uid(object));
@@ -111,7 +111,7 @@ impl Server {
         self.write(&key_of(&object), None, Change::Create(object));
     }
 
-    /// As somebody who has just read the object.
+    /// Changes an object, as somebody would who has just read it.
     pub fn change(&mut self, key: &Key, change: Change) {
         self.write(key, None, change);
     }
@@ -159,7 +159,7 @@ impl Server {
         Outcome::Superseded
     }
 
-    /// A running pod has a grace period, which a later request can only shorten.
+    /// Deletes an object. A running pod has a grace period, which a later request can only shorten.
     fn delete(&self, object: &mut Value, grace: Option<i64>) {
         let spec = &object["spec"];
         let own = spec["terminationGracePeriodSeconds"].as_i64().unwrap_or(30);

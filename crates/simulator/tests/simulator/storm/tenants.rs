@@ -30,7 +30,8 @@ fn any<'a>(server: &'a Server, kinds: &[Kind], rng: &mut Rng) -> Option<&'a Valu
     rng.choice(kinds.iter().flat_map(|it| server.all(*it)).collect::<Vec<_>>())
 }
 
-/// Work that is no newer than this is not stopped for being in no queue.
+/// The time since which the namespace's work has had to be queued. Work that is no newer is not stopped for being in no
+/// queue.
 pub fn queued_since(server: &Server) -> Option<Timestamp> {
     let notes = &server.all(Kind::Namespace).next()?["metadata"]["annotations"];
     let note: Value = serde_json::from_str(notes["quotum.dev/queued-since"].as_str()?).ok()?;
@@ -125,7 +126,7 @@ impl Users {
     }
 }
 
-/// Gives a pod some of what makes others run.
+/// Gives a pod some of the owners, labels and annotations that let other pods run.
 fn disguised(mut pod: Doc, server: &Server, rng: &mut Rng) -> Option<Doc> {
     let workload = name(any(server, &[Kind::Workload], rng)?);
     let owner = any(server, &[Kind::Job, stateful_set()], rng).map(reference_to);
@@ -142,7 +143,7 @@ fn disguised(mut pod: Doc, server: &Server, rng: &mut Rng) -> Option<Doc> {
     Some(pod)
 }
 
-/// `kubectl delete --cascade=orphan`.
+/// The writes of `kubectl delete --cascade=orphan`.
 fn orphan(owner: &Value, server: &Server) -> Writes {
     let all = [Kind::Workload, Kind::Job, Kind::Pod].into_iter().flat_map(|it| server.all(it));
     let freed = all

@@ -19,12 +19,12 @@ use crate::{bootstrap, fleet, rightsizing};
 
 pub const TFLOPS_PER_GPU: i64 = 10;
 pub const GPUS_PER_NODE: i64 = 2;
-/// Of the ResourceQuota that is rightsized.
+/// The size of the ResourceQuota that is rightsized.
 pub const HOARD: i64 = 100;
 pub const QUEUES: [&str; 3] = ["a", "b", "c"];
 pub const PRODUCT: &str = "nvidia.com/gpu.product";
 
-/// Each is on in some schedules, so that faults meet every mixture of features.
+/// The features of one run. Each is on in some schedules, so that faults meet every mixture of features.
 #[derive(Debug, Default)]
 pub struct Features {
     pub topology: bool,
@@ -166,7 +166,7 @@ impl Users {
         }))
     }
 
-    /// Empty but for once, and unless the queue is to be long. A toleration makes each job unlike the rest.
+    /// A burst of jobs, at most once and only if the queue is to be long. A toleration makes each job unlike the rest.
     pub fn burst(&mut self, rng: &mut Rng) -> Vec<Doc> {
         let is_due = self.features.long_queue && !self.has_burst && rng.u8(..4) == 0;
         self.has_burst |= is_due;

@@ -31,7 +31,7 @@ fn is_strict(queue: &Value) -> bool {
     queue["spec"]["queueingStrategy"] == "StrictFIFO"
 }
 
-/// No Workload waits that fits, or that fits its queue's own quota and may reclaim that.
+/// Checks that no Workload waits that fits, or that fits its queue's own quota and may reclaim that.
 pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result<()> {
     let (limits, mut usage) = (limits(server), usage(server, features));
     // An admitted job is charged for the pods that it has yet to get.
@@ -92,8 +92,8 @@ impl Baseline {
         Self { admissions: admissions.collect(), position: server.log.len() }
     }
 
-    /// No victim since then had only just started, or is back where it was. Returns how many there
-    /// were. It stops at the next departure or failed check, which may rightly undo an eviction.
+    /// Checks that no victim since the baseline had only just started, or is back where it was. Returns how many
+    /// victims there were. It stops at the next departure or failed check, which may rightly undo an eviction.
     pub fn check_no_eviction_is_undone(&self, server: &Server) -> Result<usize> {
         let mut victims = Vec::new();
         for event in server.log[self.position..].iter().filter(|it| it.key.kind == Kind::Workload) {

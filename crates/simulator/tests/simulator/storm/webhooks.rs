@@ -14,7 +14,8 @@ fn read(kind: Kind, object: &Value) -> Object {
 }
 
 impl Storm {
-    /// Returns whether it was let in. The webhook that fails open is missed with probability `outage`.
+    /// Sends a change through the webhooks, and returns whether it was let in. The webhook that fails open is missed
+    /// with probability `outage`.
     pub fn submit(&mut self, key: &Key, change: Change, outage: f32) -> bool {
         let change = match change {
             Change::Create(object) if key.kind.is_job() => {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::platform::names::{AMD_GPU, MANAGED_LABEL, NVIDIA_GPU};
-use quotum_api::{Kind, Quantity, accept};
+use quotum_api::{Kind, Quantity, Resource, Unit, accept};
+
 use serde_json::{Value, json};
 
 use crate::flavors::{self, common_resources, is_mig, is_vendor_device};
@@ -269,5 +270,5 @@ impl Plan {
 }
 
 fn is_in_bytes(resource: &str) -> bool {
-    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+    Resource::of(resource).unit == Unit::Byte
 }

@@ -10,6 +10,7 @@ use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations};
 use quotum_api::meta::{annotation, created, overdue_at};
+use quotum_api::pod::{has_ended, phase};
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, LAST_VALID_SPEC};
 use quotum_api::tensor_fusion::{
     Ask, Claim, Gpu, GpuModel, GpuResourceQuota, Limits, Measure, QuotaSpec, Rules, Size, Usage,
@@ -189,8 +190,8 @@ impl GpuQuotaLedger {
     }
 
     fn worker(&mut self, namespace: &str, pod: &Pod, old: Option<&Worker>) -> Option<Worker> {
-        let (meta, phase) = (&pod.metadata, pod.status.as_ref().and_then(|it| it.phase.as_deref()));
-        if matches!(phase, Some("Succeeded" | "Failed")) {
+        let (meta, phase) = (&pod.metadata, phase(pod));
+        if has_ended(phase) {
             return None;
         }
         let spec = pod.spec.as_ref()?;

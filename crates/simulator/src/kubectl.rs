@@ -1,6 +1,7 @@
 //! Applying a manifest, as `kubectl apply` would.
 
 use foldhash::HashMap;
+use quotum_api::merge_patch;
 use quotum_api::{Kind, Object};
 use quotum_reconcile::{Key, Name};
 use serde_json::Value;
@@ -74,7 +75,7 @@ fn patch(key: &Key, earlier: &Value, document: &Value, context: &mut Context) {
     api_server::undo_cuts(key.kind, &mut new, document);
     new["metadata"]["resourceVersion"] = document["metadata"]["resourceVersion"].clone();
     if context.webhooks.allows_update(key, old, &mut new, context.store, context.control) {
-        let patch = api_server::difference(old, &new);
+        let patch = merge_patch::between(old, &new);
         context.store.patch(key, patch, context.clock);
     }
 }

@@ -1,15 +1,16 @@
 //! From a peak and a target to an amount. Peaks are in thousandths.
 
-use quotum_api::Quantity;
+use quotum_api::{Quantity, Resource, Unit};
 
 use crate::quota::resource_of;
 
 const MEBIBYTE: i128 = 1 << 20;
 const GIBIBYTE: i128 = 1 << 30;
 
+/// Whether a quota's line is in bytes. Quotas also limit storage and other memory that no queue counts.
 fn is_bytes(resource: &str) -> bool {
-    ["memory", "storage", "vram"].iter().any(|it| resource.ends_with(it))
-        || resource.starts_with("hugepages-")
+    Resource::of(resource).unit == Unit::Byte
+        || ["memory", "storage", "vram"].iter().any(|it| resource.ends_with(it))
 }
 
 pub(crate) fn to_quantity(key: &str, thousandths: i64) -> Quantity {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ResourceQuota;
 use quotum_api::descriptor::Amounts;
 use quotum_api::kueue::{ClusterQueue, FlavorUsage};
+use quotum_api::merge_patch;
 use quotum_api::tensor_fusion::names::PODS_RELEASED;
 use quotum_api::tensor_fusion::{GpuResourceQuota, Pair};
 use quotum_api::{Kind, Object, Quantity};
@@ -144,18 +145,13 @@ pub fn patch(quota: &Quota, object: &Value, amounts: &Amounts) -> Option<Value> 
     if let Some(namespace) = object["metadata"].get("namespace") {
         metadata["namespace"] = namespace.clone();
     }
-    let spec = difference(&object["spec"], &edited["spec"])?;
+    if object["spec"] == edited["spec"] {
+        return None;
+    }
+    let spec = merge_patch::between(&object["spec"], &edited["spec"]);
     Some(
         json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata, "spec": spec}),
     )
-}
-
-fn difference(old: &Value, new: &Value) -> Option<Value> {
-    let changed = |(key, value): (&String, _)| Some((key.clone(), difference(&old[key], value)?));
-    (old != new).then(|| match new {
-        Value::Object(fields) => Value::Object(fields.iter().filter_map(changed).collect()),
-        _ => new.clone(),
-    })
 }
 
 /// The resource that a key is about, and whether it is a limit.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
+use quotum_api::pod::{has_ended, phase};
 use quotum_api::{Kind, Object};
 use quotum_engine::{Node, NodeFilter};
 use quotum_pods::{
@@ -203,8 +204,7 @@ fn digest(name: &Name, node: &core::Node) -> (Machine, Node) {
 fn daemon_pod(name: &Name, pod: &core::Pod) -> Option<DaemonPod> {
     let mut owners = pod.metadata.owner_references.iter().flatten();
     let set = name.sibling(&owners.find(|it| it.kind == Kind::DaemonSet.name())?.name);
-    let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
-    if matches!(phase, Some("Succeeded" | "Failed")) {
+    if has_ended(phase(pod)) {
         return None;
     }
     let spec = pod.spec.as_ref()?;

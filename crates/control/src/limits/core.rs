@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{Pod, ResourceQuota, ScopedResourceSelectorRequi
 use quotum_api::Quantity;
 use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_api::meta::annotation;
+use quotum_api::pod::{has_ended, phase};
 use quotum_engine::{Amount, NamespaceLimit};
 use quotum_pods::{Limits, PodResources, ResourceList, resource_list};
 use quotum_reconcile::{Name, in_namespace};
@@ -147,8 +148,7 @@ fn digest(quota: &ResourceQuota) -> Option<CoreQuota> {
 }
 
 fn pod_class(pod: &Pod) -> Option<(Footprint, Option<String>)> {
-    let phase = pod.status.as_ref().and_then(|it| it.phase.as_deref());
-    if let Some("Succeeded" | "Failed") = phase {
+    if has_ended(phase(pod)) {
         return None;
     }
     let spec = pod.spec.as_ref()?;

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{Pod, PodSchedulingGate};
 use quotum_api::Kind;
 use quotum_api::kueue::names::{TOPOLOGY_GATE, annotations, labels};
 use quotum_api::meta::{annotation, label};
+use quotum_api::pod::{has_ended, phase};
 use quotum_engine::{Domain, HOSTNAME, Labels, PodAccounting, ResourceId, Size};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_pods::{Limits, PodResources};
@@ -261,7 +262,7 @@ impl PlacedPods {
 
 /// What is kept of a pod. Absent if it has ended, or has neither a node nor a Workload.
 fn digest(name: &Name, pod: &Pod, capacity: &mut Capacity) -> Option<PodRecord> {
-    if let Some("Succeeded" | "Failed") = pod.status.as_ref().and_then(|it| it.phase.as_deref()) {
+    if has_ended(phase(pod)) {
         return None;
     }
     let (meta, spec) = (&pod.metadata, pod.spec.as_ref()?);

@@ -9,6 +9,7 @@ use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations, labels};
 use quotum_api::meta::{annotation, created, label, overdue_at};
+use quotum_api::pod::{has_ended, phase};
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::Labels;
 use quotum_pods::{Limits, PodResources, ResourceList, mentions_gpu};
@@ -104,8 +105,8 @@ pub(super) struct PodDigest {
 impl PodDigest {
     /// The digest of a pod that has not ended.
     pub fn of(pod: &Pod, configuration: &Configuration, is_new: bool) -> Option<Self> {
-        let (meta, phase) = (&pod.metadata, pod.status.as_ref().and_then(|it| it.phase.as_deref()));
-        if let Some("Succeeded" | "Failed") = phase {
+        let (meta, phase) = (&pod.metadata, phase(pod));
+        if has_ended(phase) {
             return None;
         }
         let spec = pod.spec.as_ref()?;

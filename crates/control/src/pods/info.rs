@@ -6,7 +6,7 @@ use quotum_api::kueue::names::annotations::{
     PODSET_PREFERRED_TOPOLOGY, PODSET_REQUIRED_TOPOLOGY, PODSET_UNCONSTRAINED_TOPOLOGY,
 };
 use quotum_engine::Labels;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 /// The labels that the API server sets on a Job's template. They are no part of its Workload.
 pub(crate) const JOB_IDENTITY_LABELS: [&str; 3] =
@@ -92,8 +92,7 @@ fn append_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
 }
 
 fn difference(old: &Labels, new: &Labels) -> Option<Value> {
-    let keys = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
-    let patch: Map<_, _> = keys.map(|key| (key.clone(), json!(new.get(key)))).collect();
+    let patch = quotum_api::merge_patch::between_labels(old, new);
     (!patch.is_empty()).then(|| patch.into())
 }
 

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Container, Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::{RUNS_FOR, STOPS_IN};
 use quotum_api::meta::annotation;
+use quotum_api::pod::{has_ended, phase};
 use quotum_api::{Kind, duration};
 use quotum_reconcile::{Change, Context, Key, Name};
 use serde_json::{Value, json};
@@ -49,8 +50,7 @@ impl PodRecord {
     pub fn of(name: &Name, pod: &Pod) -> Option<Self> {
         let (meta, spec, status) = (&pod.metadata, pod.spec.as_ref()?, pod.status.as_ref());
         let node = Name::global(spec.node_name.as_deref()?);
-        let has_ended =
-            matches!(status.and_then(|it| it.phase.as_deref()), Some("Succeeded" | "Failed"));
+        let has_ended = has_ended(phase(pod));
         let grace = SignedDuration::from_secs(meta.deletion_grace_period_seconds.unwrap_or(0));
         let deletion = meta
             .deletion_timestamp

@@ -2,19 +2,20 @@
 //!
 //! Labels come first and go last, since one of them says that the capacity is ours.
 
+use quotum_api::merge_patch;
 use quotum_api::mokka::InstanceReference;
 use quotum_api::mokka::names::annotations::ASSIGNMENT;
 use quotum_api::mokka::names::labels::{ASSIGNED, CLIQUE};
 use quotum_api::{Kind, Quantity};
 use quotum_reconcile::{Change, Context, Name, Step};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::bindings::Binding;
 use super::groups::RackLocation;
 use super::nodes::{Amounts, NodeDigest, RESOURCES};
 use super::plan::Disposition;
 use super::{FleetReconciler, virtual_nodes};
-use crate::labels::Labels;
+
 use crate::{Assignment, ProfileInstance};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,7 +86,7 @@ impl FleetReconciler {
         }
         let is_ours = !node.has_real_gpus();
         let hardware = if is_ours { &self.groups[location.group].labels } else { &node.hardware };
-        let mut labels = difference(&node.hardware, hardware);
+        let mut labels = merge_patch::between_labels(&node.hardware, hardware);
         for (key, seen, wanted) in
             [(ASSIGNED, &node.assigned, "true"), (CLIQUE, &node.clique, &clique)]
         {
@@ -198,13 +199,4 @@ fn withdraw(node: &NodeDigest, ours: bool) -> Option<Change> {
         metadata["annotations"] = json!({ASSIGNMENT: null});
     }
     (ours || node.is_simulated()).then(|| Change::Patch(json!({"metadata": metadata})))
-}
-
-/// The merge patch from one set of labels to another.
-fn difference(old: &Labels, new: &Labels) -> Map<String, Value> {
-    if old == new {
-        return Map::new();
-    }
-    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
-    changed.map(|key| (key.clone(), json!(new.get(key)))).collect()
 }

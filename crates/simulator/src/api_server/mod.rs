@@ -7,8 +7,9 @@ mod webhooks;
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::{HOSTNAME_LABEL, OS_LABEL};
+use quotum_api::merge_patch;
 use quotum_usage::Quota;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 pub use store::Store;
 use store::set_default;
@@ -76,7 +77,7 @@ pub fn patch_between(kind: Kind, old: &Value, new: &Value) -> Value {
         );
         Value::Object(fields)
     };
-    difference(&applied(old), &applied(new))
+    merge_patch::between(&applied(old), &applied(new))
 }
 
 /// Undoes rightsizing's cuts when a quota's document is applied again, which sets every amount that it names, even one
@@ -92,15 +93,5 @@ pub fn undo_cuts(kind: Kind, object: &mut Value, document: &Value) {
 /// The status patch with which Kubernetes' quota controller copies a ResourceQuota's `spec.hard`.
 pub fn follow_hard_limits(quota: &Value) -> Option<Value> {
     let (shown, hard) = (quota["status"].get("hard")?, quota["spec"].get("hard")?);
-    (shown != hard).then(|| json!({"hard": difference(shown, hard)}))
-}
-
-/// The merge patch that turns `old` into `new`.
-pub fn difference(old: &Value, new: &Value) -> Value {
-    let (Value::Object(before), Value::Object(after)) = (old, new) else { return new.clone() };
-    let changed = before.keys().chain(after.keys()).filter(|field| old[field] != new[field]);
-    changed
-        .map(|field| (field.clone(), difference(&old[field], &new[field])))
-        .collect::<Map<_, _>>()
-        .into()
+    (shown != hard).then(|| json!({"hard": merge_patch::between(shown, hard)}))
 }

@@ -219,7 +219,7 @@ impl Pods {
 
 fn is_live(pod: &Value) -> bool {
     pod["metadata"]["deletionTimestamp"].is_null()
-        && !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
+        && !quotum_api::pod::has_ended(pod["status"]["phase"].as_str())
 }
 
 fn is_queued(template: &Value) -> bool {

@@ -3,6 +3,7 @@
 use quotum_api::Kind;
 use quotum_api::jobs::Test;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
+use quotum_api::merge_patch;
 use quotum_control::{Control, OwnerReport};
 use quotum_reconcile::Key;
 use serde_json::{Value, json};
@@ -75,7 +76,7 @@ fn passing<'a>(object: &Value, tests: impl IntoIterator<Item = &'a Test>) -> Val
     for test in tests {
         test.satisfy(&mut wanted);
     }
-    crate::api_server::difference(&object["status"], &wanted["status"])
+    merge_patch::between(&object["status"], &wanted["status"])
 }
 
 pub fn has_ended(kind: Kind, object: &Value) -> bool {

@@ -4,6 +4,7 @@
 mod demand;
 mod gpu_quota;
 mod live;
+mod requests;
 mod unfinished;
 mod unmanaged;
 
@@ -11,13 +12,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use quotum_api::kueue::PriorityClassKind;
-use quotum_control::{Control, RowRequest};
-use quotum_engine::{QueueId, Second, WorkloadId};
+use quotum_control::Control;
+use quotum_engine::{Second, WorkloadId};
 use quotum_gpu_quota::Reservation;
-use quotum_input::{Priority, QueueRef, Row, Trace};
-use quotum_lifecycle::{LocalQueueId, Phase, Transition};
+use quotum_input::{QueueRef, Row, Trace};
+use quotum_lifecycle::{Phase, Transition};
 use quotum_reconcile::Name;
 use quotum_usage::Millis;
 
@@ -27,6 +26,7 @@ use crate::measurements::UnfinishedJob;
 use crate::stand_ins::scheduler::JobId;
 use gpu_quota::GpuReservations;
 use live::{LiveRow, LiveRows};
+use requests::Requests;
 use unfinished::KnownReasons;
 use unmanaged::UnmanagedRows;
 
@@ -34,8 +34,7 @@ use unmanaged::UnmanagedRows;
 #[derive(Clone)]
 pub struct Rows {
     trace: Arc<Trace>,
-    /// The LocalQueue of each of the trace's queues.
-    local_queues: Vec<LocalQueueId>,
+    requests: Requests,
     /// How many of the trace's rows are played.
     len: usize,
     submitted: usize,
@@ -52,8 +51,7 @@ pub struct Rows {
     gpu_reservations: Option<GpuReservations>,
     /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
-    /// A cache of requests, by the trace's indexes of queue and demand, and by the ClusterQueue that they are in.
-    requests: HashMap<(u32, u32, Option<QueueId>), RowRequest>,
+
     /// Settings have changed since the rows without a workload were last looked at.
     has_new_settings: bool,
     /// How often a row has started, stopped or finished running.
@@ -62,18 +60,11 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(trace: Arc<Trace>, has_gpu_quota: bool, control: &mut Control) -> Self {
-        let local_queues = trace.queues.iter().map(|queue| {
-            control.name_local_queue(&match queue {
-                QueueRef::Local { namespace, name } => Name::new(namespace, name),
-                QueueRef::Cluster(name) => Name::global(name),
-            })
-        });
-        let (live, endings, requests) = Default::default();
-        let local_queues = local_queues.collect();
+        let (live, endings) = Default::default();
         Self {
             len: trace.rows.len(),
+            requests: Requests::new(Arc::clone(&trace), control),
             trace,
-            local_queues,
             submitted: 0,
             live,
             without_workload: Vec::new(),
@@ -82,7 +73,6 @@ impl Rows {
             deleted: Vec::new(),
             gpu_reservations: has_gpu_quota.then(GpuReservations::default),
             endings,
-            requests,
             has_new_settings: false,
             progress: 0,
         }
@@ -210,30 +200,14 @@ impl Rows {
     }
 
     fn submit(&mut self, index: usize, control: &mut Control, clock: Clock) {
-        if unmanaged::is_unmanaged(&self.trace, index, control) {
-            return self.without_workload.push(index);
+        let created = Second(clock.timestamp().as_second());
+        if !unmanaged::is_unmanaged(&self.trace, index, control)
+            && let Some(live) = self.requests.add(index, created, control)
+        {
+            self.live.insert(live);
+        } else {
+            self.without_workload.push(index);
         }
-        let row = self.trace.rows[index];
-        let (priority, follows_class) = match row.priority {
-            Priority::Default => (control.rows().default_priority(), None),
-            Priority::Value(value) => (value, None),
-            Priority::Class(class) => match self.priority_class(class, control) {
-                Some((PriorityClassKind::WorkloadPriorityClass, value)) => (value, Some(class)),
-                Some((PriorityClassKind::PriorityClass, value)) => (value, None),
-                None => return self.without_workload.push(index),
-            },
-        };
-        let request = self.request(row, None, control);
-        let id = control.rows().add(request, priority, Second(clock.timestamp().as_second()));
-        self.live.insert(LiveRow { id, row: index, follows_class, started_in: None, run: None });
-    }
-
-    fn priority_class(
-        &self,
-        index: u32,
-        control: &mut Control,
-    ) -> Option<(PriorityClassKind, i32)> {
-        control.rows().priority_class(&self.trace.priority_classes[index as usize])
     }
 
     fn note_gpus(&mut self, index: usize, id: Option<WorkloadId>, control: &Control) {
@@ -282,63 +256,13 @@ impl Rows {
         })
     }
 
-    fn cluster_queue_of(&self, row: &Row, control: &Control) -> Option<QueueId> {
-        let local = control.lifecycle().queues().local(Some(self.local_queues[row.queue as usize]));
-        local.map(|it| it.cluster_queue)
-    }
-
-    /// What a row asks for. `holds_in` is the ClusterQueue whose quota it holds, which
-    /// its LocalQueue may no longer feed.
-    fn request(
-        &mut self,
-        row: Row,
-        holds_in: Option<QueueId>,
-        control: &mut Control,
-    ) -> &RowRequest {
-        let queue = holds_in.or_else(|| self.cluster_queue_of(&row, control));
-        self.requests.entry((row.queue, row.demand, queue)).or_insert_with(|| {
-            let pods =
-                demand::pods(&self.trace.demands[row.demand as usize], queue, control.capacity());
-            control.rows().request(self.local_queues[row.queue as usize], queue, pods)
-        })
-    }
-
-    fn update_request(&mut self, id: WorkloadId, control: &mut Control) {
-        let LiveRow { row, follows_class, .. } = *self.live.get_mut(id);
-        let priority = match follows_class.and_then(|it| self.priority_class(it, control)) {
-            Some((PriorityClassKind::WorkloadPriorityClass, value)) => Some(value),
-            _ => None,
-        };
-        let row = self.trace.rows[row];
-        let holds_in = control.lifecycle().reservation(id).map(|it| it.admission.queue);
-        let request = self.request(row, holds_in, control);
-        control.rows().set_request(id, request, priority);
-    }
-
     /// Works out again the requests that a change of a queue, a flavor, a namespace or a priority class affects. As for
     /// Workloads, this is done after each object, since the order can break a tie.
     pub fn follow_changes(&mut self, control: &mut Control) {
         let Some(affected) = control.take_affected_rows() else { return };
-        self.requests.clear();
+        self.requests.update_affected(&affected, &self.live, control);
         self.has_new_settings = true;
         self.unmanaged.note_new_settings();
-        if self.live.len() == 0 {
-            return;
-        }
-        let (quotas, queues) = (control.catalog().quotas(), control.lifecycle().queues());
-        let is_affected = |id: &LocalQueueId| {
-            affected
-                .include(quotas.local_name(*id), queues.local(Some(*id)).map(|it| it.cluster_queue))
-        };
-        let by_queue: Vec<_> = self.local_queues.iter().map(is_affected).collect();
-        let of_queues =
-            self.live.iter().filter(|it| by_queue[self.trace.rows[it.row].queue as usize]);
-        let holders = affected.holders_of().flat_map(|it| control.capacity().holders(it));
-        let holders = holders.filter_map(|id| self.live.get(id));
-        let ids: BTreeSet<_> = of_queues.chain(holders).map(|it| it.id).collect();
-        for id in ids {
-            self.update_request(id, control);
-        }
     }
 
     /// Follows every change so far, and queues the rows that can now have a workload.
@@ -378,9 +302,9 @@ impl Rows {
             let has_let_go =
                 held_in.is_some() && context.control.lifecycle().reservation(id).is_none();
             if has_let_go
-                && held_in != self.cluster_queue_of(&self.trace.rows[row], context.control)
+                && held_in != self.requests.cluster_queue_of(&self.trace.rows[row], context.control)
             {
-                self.update_request(id, context.control);
+                self.requests.update(self.live.get_mut(id), context.control);
             }
         }
     }

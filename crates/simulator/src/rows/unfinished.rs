@@ -48,7 +48,7 @@ impl Rows {
                 .explain(id)
                 .or_else(|| scheduler.why_pending(&JobId::Row(id), control.capacity())),
         };
-        let queue = started_in.or(self.cluster_queue_of(row, control));
+        let queue = started_in.or(self.requests.cluster_queue_of(row, control));
         UnfinishedJob { name: self.trace.name(row).into(), queue, never_started }
     }
 
@@ -70,7 +70,7 @@ impl Rows {
         let message = format!("the priority class {class} doesn't exist");
         Some(UnfinishedJob {
             name: self.trace.name(row).into(),
-            queue: self.cluster_queue_of(row, control),
+            queue: self.requests.cluster_queue_of(row, control),
             never_started: Some(Explanation::new(WaitReason::NoWorkload, message)),
         })
     }

@@ -121,7 +121,7 @@ impl<'a> Round<'a> {
         if !self.cache.workloads.is_leaving(victim) {
             let change = self.change(victim);
             (change.evicted_by, change.displaced_by) = (Some(by), Some(by));
-            self.tree.history.note_eviction(by.0, victim);
+            self.tree.history.note_eviction((by.0, victim), &self.cache.workloads);
         }
     }
 

@@ -229,7 +229,7 @@ impl CohortTrees {
         let Some(preemptor) = preemptor.filter(waits) else { return };
         let held = workloads.quota_reservation(victim).filter(|it| it.evicted);
         if let Some(root) = cache.root_of(preemptor) {
-            self[root].history.note_eviction(preemptor, victim);
+            self[root].history.note_eviction((preemptor, victim), workloads);
             self[root].deferred.note_preemptor(preemptor, victim, held.map(|it| &it.admission));
         }
     }

@@ -5,6 +5,7 @@
 //!
 //! 1. Within an *episode* nobody evicts the same workload twice, or one that evicted it, directly
 //!    or through others. An episode ends when a workload arrives or leaves while all is quiet.
+//!    A preemptor that has lost its room to a higher priority may evict its victims once more.
 //! 2. If that leaves a workload waiting, or a preemptor ends the episode waiting, it gets a
 //!    *preemption ban*, which lasts until a party to those evictions leaves. So does an eviction
 //!    that has been carried out twice, in any episodes, and so unrelated arrivals keep no loop
@@ -38,6 +39,8 @@ pub(crate) struct History {
     /// The evictions that were carried out among workloads that are all still there. A loop can
     /// take one step in each episode, so only this longer memory sees it come round.
     past: EvictionGraph,
+    /// The evictions of this episode that may be made once more.
+    repeatable: BTreeSet<Eviction>,
     bans: Vec<PreemptionBan>,
     /// The workloads that started by the nominal override in this episode, sorted.
     protected: Vec<WorkloadId>,
@@ -52,7 +55,7 @@ impl History {
         let mut spared = self.protected.clone();
         spared.extend(self.episode.preemptors_of(preemptor));
         let own = self.episode.of(preemptor).filter(|(by, _)| *by == preemptor);
-        spared.extend(own.map(|(_, victim)| victim));
+        spared.extend(own.filter(|it| !self.repeatable.contains(it)).map(|(_, victim)| victim));
         spared.extend(self.bans_of(preemptor).flat_map(|it| &it.spared));
         spared.sort_unstable();
         spared.dedup();
@@ -64,8 +67,17 @@ impl History {
         &self.protected
     }
 
-    pub fn note_eviction(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
-        self.episode.insert((preemptor, victim));
+    pub fn note_eviction(&mut self, eviction @ (_, victim): Eviction, workloads: &Workloads) {
+        self.episode.insert(eviction);
+        self.repeatable.remove(&eviction);
+        // The victim's own victims would otherwise keep it waiting behind lower priorities. Each repeat takes an
+        // eviction by a higher priority, so repeats end.
+        let own = || self.episode.of(victim).filter(|(by, _)| *by == victim);
+        if own().next().is_some()
+            && all_go_down(&self.episode, &self.episode.parties([victim]), workloads)
+        {
+            self.repeatable.extend(own());
+        }
     }
 
     /// Records an eviction that the round has not taken back, and bans it if it is a repeat.
@@ -140,6 +152,7 @@ impl History {
             }
         }
         self.episode.retain(&unsettled);
+        self.repeatable.retain(|(by, _)| unsettled.contains(by));
         self.protected.retain(|id| unsettled.contains(id));
         self.episode_size() < before
     }
@@ -151,6 +164,7 @@ impl History {
     /// Forgets a workload that has left the tree.
     pub fn forget(&mut self, id: WorkloadId) {
         self.episode.remove(id);
+        self.repeatable.retain(|(by, victim)| *by != id && *victim != id);
         self.bans.retain(|ban| !ban.parties.contains(&id));
         // Its departure changes what the other parties compete for, so their past says nothing.
         self.past.remove_parties(id);

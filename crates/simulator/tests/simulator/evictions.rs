@@ -217,3 +217,23 @@ fn a_victim_whose_local_queue_has_moved_does_not_take_its_room_back() {
     assert_eq!(cluster.at(30).running(), ["preemptor"]);
     assert_eq!(cluster.evictions("victim"), 1);
 }
+
+#[test]
+fn a_preemptor_that_loses_its_room_to_a_higher_priority_evicts_its_victims_again() {
+    let middle =
+        object("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "middle", json!({"value": 50}));
+    let in_middle = json!({"metadata": {"labels": {"kueue.x-k8s.io/priority-class": "middle"}}});
+    let mut cluster = Cluster::new([
+        middle,
+        queue("q", 8).preempting(),
+        job("first", "q", 2).high().runs_for(100),
+        job("quick", "q", 2).at(1),
+        job("slow", "q", 2).at(2).stops_in(200),
+        job("peer", "q", 2).with(in_middle.clone()).at(3),
+        job("preemptor", "q", 4).with(in_middle).at(10),
+        job("urgent", "q", 2).high().at(20).runs_for(100),
+    ]);
+    // The room of `first` and of `slow` goes to the preemptor, and not back to its victims.
+    assert_eq!(cluster.at(110).running(), ["peer", "urgent"]);
+    assert_eq!(cluster.at(130).running(), ["peer", "preemptor"]);
+}

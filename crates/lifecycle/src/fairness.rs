@@ -87,6 +87,14 @@ impl UsageFairness {
         self.next_sample = Some(now.saturating_add(interval).unwrap_or(Timestamp::MAX));
     }
 
+    /// Goes on with the samples of an earlier leader, at its times. Returns whether one is not due yet.
+    pub fn resume_samples(&mut self, now: Timestamp) -> bool {
+        let written = self.by_queue.values().filter_map(|it| it.sample.as_ref());
+        let Some(last) = written.map(|it| it.last_update.0.min(now)).max() else { return false };
+        self.schedule_sample(last);
+        self.next_sample.is_some_and(|at| at > now)
+    }
+
     pub fn last_sample(&self, id: LocalQueueId) -> Option<&Sample> {
         self.by_queue.get(&id)?.sample.as_ref()
     }

@@ -72,7 +72,7 @@ impl Lifecycle {
 
     /// Starts to lead, and counts usage from now on. Every workload must have been added, and nobody else may decide.
     pub fn lead(&mut self) {
-        self.indexes.usage.sample(self.now, &self.queues, &mut self.capacity);
+        self.indexes.usage.lead(self.now, &self.queues, &mut self.capacity);
     }
 
     /// Moves time on. It must not run backwards.

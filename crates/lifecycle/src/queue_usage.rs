@@ -109,6 +109,17 @@ impl QueueUsage {
         }
     }
 
+    /// Begins to count usage. A restart between two samples changes neither the order nor the time of the next.
+    pub(crate) fn lead(&mut self, now: Timestamp, queues: &Queues, capacity: &mut Capacity) {
+        if self.fairness.as_mut().is_some_and(|it| it.resume_samples(now)) {
+            for id in queues.local_ids() {
+                self.rank(id, queues, capacity);
+            }
+        } else {
+            self.sample(now, queues, capacity);
+        }
+    }
+
     /// Brings the past usage of every LocalQueue up to now, and ranks them again.
     pub(crate) fn sample(&mut self, now: Timestamp, queues: &Queues, capacity: &mut Capacity) {
         let Some(fairness) = &mut self.fairness else { return };

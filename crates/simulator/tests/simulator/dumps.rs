@@ -71,3 +71,17 @@ fn a_victim_that_is_still_stopping_keeps_its_node() {
     let mut resumed = cluster.at(30).resume([]);
     assert_eq!(resumed.summary().end, cluster.summary().end);
 }
+
+#[test]
+fn usage_is_sampled_at_the_same_times_after_a_dump() {
+    let sharing = json!({"usageHalfLifeTime": "10m", "usageSamplingInterval": "5m"});
+    let settings = configuration(json!({"admissionFairSharing": sharing}));
+    let scope = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
+    let mut whole = Cluster::new([settings.clone(), queue("q", 1).spec(scope), job("j", "q", 1)]);
+    let mut resumed = whole.at(350).resume([settings]);
+    let sampled_at = |cluster: &Cluster| {
+        cluster.get("LocalQueue", "q")["status"]["fairSharing"]["admissionFairSharingStatus"]["lastUpdate"].clone()
+    };
+    assert_eq!(sampled_at(resumed.at(0)), "2026-01-01T00:05:00Z");
+    assert_eq!(sampled_at(resumed.at(260)), sampled_at(whole.at(610)));
+}

@@ -109,7 +109,7 @@ impl Rows {
 
     /// The namespaces whose rows have run outside every queue.
     pub fn unmanaged_namespaces(&self) -> impl Iterator<Item = &str> {
-        self.unmanaged.namespaces()
+        self.unmanaged.namespaces(&self.trace).into_iter()
     }
 
     fn next_end_of_run(&self) -> Option<Millis> {
@@ -136,7 +136,7 @@ impl Rows {
             self.remove(id, context);
             context.measurements.finish_run(run, now);
         }
-        self.unmanaged.finish_due(now);
+        self.progress += self.unmanaged.finish_due(&self.trace, now);
         while let Some(&(at, id)) = self.removals.first()
             && at <= now
         {

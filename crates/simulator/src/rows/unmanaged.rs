@@ -10,32 +10,32 @@ use quotum_usage::Millis;
 pub struct UnmanagedRows {
     /// The end and the index of each row that runs.
     running: BTreeSet<(Millis, usize)>,
-    /// The namespace of every row that has run outside the queues.
+    /// The namespace of every row that has finished outside the queues.
     namespaces: BTreeSet<String>,
     /// Settings have changed since the namespaces of the running rows were last checked.
     has_new_settings: bool,
 }
 
-/// The namespace of a row, if the jobs in it are not queued.
-fn unmanaged_namespace<'a>(trace: &'a Trace, index: usize, control: &Control) -> Option<&'a str> {
+fn namespace_of(trace: &Trace, index: usize) -> Option<&str> {
     match &trace.queues[trace.rows[index].queue as usize] {
-        QueueRef::Local { namespace, .. } if !control.catalog().manages_jobs_in(namespace) => {
-            Some(namespace)
-        }
-        _ => None,
+        QueueRef::Local { namespace, .. } => Some(namespace),
+        QueueRef::Cluster(_) => None,
     }
 }
 
+/// Whether a row is in a namespace whose jobs are not queued.
 pub fn is_unmanaged(trace: &Trace, index: usize, control: &Control) -> bool {
-    unmanaged_namespace(trace, index, control).is_some()
+    namespace_of(trace, index).is_some_and(|it| !control.catalog().manages_jobs_in(it))
 }
 
 impl UnmanagedRows {
     /// Starts a row if its namespace is not managed, and returns whether it did.
     pub fn start(&mut self, trace: &Trace, index: usize, control: &Control, now: Millis) -> bool {
-        let Some(namespace) = unmanaged_namespace(trace, index, control) else { return false };
+        if !is_unmanaged(trace, index, control) {
+            return false;
+        }
         self.running.insert((now + Millis(trace.rows[index].duration_ms), index));
-        self.namespaces.insert(namespace.into());
+
         true
     }
 
@@ -43,10 +43,16 @@ impl UnmanagedRows {
         self.running.first().map(|(at, _)| *at)
     }
 
-    pub fn finish_due(&mut self, now: Millis) {
-        while self.next_ending().is_some_and(|at| at <= now) {
-            self.running.pop_first();
+    /// Ends the rows that are due, and returns how many there were.
+    pub fn finish_due(&mut self, trace: &Trace, now: Millis) -> u64 {
+        let mut count = 0;
+        while self.next_ending().is_some_and(|at| at <= now)
+            && let Some((_, index)) = self.running.pop_first()
+        {
+            self.namespaces.extend(namespace_of(trace, index).map(String::from));
+            count += 1;
         }
+        count
     }
 
     pub fn note_new_settings(&mut self) {
@@ -69,7 +75,9 @@ impl UnmanagedRows {
         stopped
     }
 
-    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        self.namespaces.iter().map(String::as_str)
+    /// The namespaces of the rows that run outside the queues, or have finished there.
+    pub fn namespaces<'a>(&'a self, trace: &'a Trace) -> BTreeSet<&'a str> {
+        let of_running = self.running.iter().filter_map(|(_, index)| namespace_of(trace, *index));
+        self.namespaces.iter().map(String::as_str).chain(of_running).collect()
     }
 }

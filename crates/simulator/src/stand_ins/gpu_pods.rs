@@ -67,6 +67,13 @@ impl GpuPods {
         }
     }
 
+    /// Stops counting a pod that never started, because its Job is counted in its place.
+    pub fn forget_if_waiting(&mut self, key: &Key) {
+        if let Some(PodState::Waiting { .. }) = self.states.get(key) {
+            self.states.remove(key);
+        }
+    }
+
     pub fn running(&self) -> impl Iterator<Item = &Key> {
         self.states.iter().filter(|(_, it)| matches!(it, PodState::Started)).map(|(key, _)| key)
     }

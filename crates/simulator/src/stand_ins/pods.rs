@@ -45,6 +45,15 @@ impl Pods {
         self.timings.insert(key.clone(), timing);
     }
 
+    /// Deletes the pods of a Job that has come to be queued, and returns its timing.
+    pub fn hand_back(&mut self, job: &Key, context: &mut Context) -> Option<Timing> {
+        for pod in context.store.pods_of(job) {
+            self.gpu_pods.forget_if_waiting(&pod);
+            self.delete(&pod, context);
+        }
+        self.timings.remove(job)
+    }
+
     pub fn has_timing(&self, key: &Key) -> bool {
         self.timings.contains_key(key)
     }

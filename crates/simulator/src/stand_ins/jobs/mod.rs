@@ -155,6 +155,15 @@ impl JobControllers {
                 let Some(patch) = api_server::follow_hard_limits(object) else { return };
                 return context.store.patch_status(key, patch, context.clock);
             }
+            Kind::Job
+                if self.pods.has_timing(key) && context.control.workload_of(key).is_some() =>
+            {
+                let object = object.clone();
+                if let Some(timing) = self.pods.hand_back(key, context) {
+                    self.adopt(key, &object, timing, context);
+                }
+                return self.react(key, context);
+            }
             kind if kind.serving().is_some() || self.pods.has_timing(key) => {
                 return self.pods.sync_pods(key, context);
             }

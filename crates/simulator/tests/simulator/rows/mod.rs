@@ -166,3 +166,33 @@ fn a_deactivated_row_is_deleted_when_its_retention_ends() {
     assert_eq!(summary.duration_seconds, 360.0);
     assert!(summary.never_started[0].message.starts_with("deleted while waiting"));
 }
+
+/// A configuration, and a namespace that it comes to manage after 300 seconds.
+fn managed_later() -> Vec<Doc> {
+    let selector = json!({"managedJobsNamespaceSelector": {"matchLabels": {"managed": "true"}}});
+    let labels = json!({"metadata": {"labels": {"managed": "true"}}});
+    vec![
+        configuration(selector),
+        queue("q", 4),
+        object("v1", "Namespace", "default", labels).at(300),
+    ]
+}
+
+#[test]
+fn a_row_whose_namespace_comes_to_be_managed_starts_again_in_its_queue_without_a_warning() {
+    let summary = both_ways(&managed_later(), &[("q", 0, 1000, 4)]);
+    assert_eq!((summary.total.finished, summary.duration_seconds), (1, 1300.0));
+
+    let csv = "queue,submit,duration,gpus\ndefault/q,0,1000,4\n";
+    let mut cluster = Cluster::with_trace(managed_later(), &[("jobs.csv", csv)]);
+    cluster.summary();
+    assert_eq!(cluster.warnings(), [""; 0]);
+}
+
+#[test]
+fn a_job_that_ran_under_a_gpu_quota_counts_in_its_queue_once_it_is_managed() {
+    let spec = json!({"spec": {"total": {"maxWorkers": 1}}});
+    let quota = object("tensor-fusion.ai/v1", "GPUResourceQuota", "gpus", spec);
+    let docs = managed_later().into_iter().chain([quota, job("j", "q", 4).at(10).runs_for(1000)]);
+    assert_eq!(Cluster::new(docs).summary().queues[0].figures.finished, 1);
+}

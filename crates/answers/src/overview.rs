@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, MILLI_PER_GPU};
-
 use quotum_engine::{Amount, NodeCapacity};
 use quotum_input::Scenario;
 use quotum_reconcile::Name;

@@ -13,7 +13,6 @@ use quotum_engine::{
 use crate::counts::Column;
 use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved_state};
 use crate::entry::{Entries, Entry, Unwritten};
-
 use crate::holding_changes::{HoldingChange, HoldingChanges};
 use crate::indexes::{Indexes, Reindex};
 use crate::node_replacement::{Recovery, recovery};

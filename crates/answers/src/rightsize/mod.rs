@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::annotations::{OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING};
 use quotum_api::config::{DEFAULT_NAMESPACE, Rightsizing};
-
 use quotum_api::{GoDuration, Kind, Object, Resource, ResourceClass};
 
 use quotum_input::{Manifest, Scenario};

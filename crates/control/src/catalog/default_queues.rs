@@ -12,16 +12,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::annotations::QUEUED_SINCE;
 use quotum_api::jobs::Registration;
-
 use quotum_api::meta::annotation;
 use quotum_api::platform::ComponentSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
-use quotum_reconcile::{Change, Name};
-
 use quotum_reconcile::Step;
+use quotum_reconcile::{Change, Name};
 
 const VERSION: u64 = 1;
 

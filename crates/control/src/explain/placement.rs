@@ -1,7 +1,6 @@
 //! Why pods cannot be placed, in words that begin as Kueue's do.
 
 use quotum_engine::{Exclusion, PlacementFailure, Taint};
-
 use quotum_lifecycle::Capacity;
 
 pub(super) fn placement_failure(capacity: &Capacity, failure: &PlacementFailure) -> String {

@@ -6,7 +6,6 @@ use quotum_api::meta::annotation;
 
 use super::{Ending, JobReader, JobRecord};
 use quotum_reconcile::Key;
-
 use quotum_reconcile::Meta;
 
 const RANK_LABEL: &str = "batch.kubernetes.io/job-completion-index";

@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::assign::LastTriedFlavors;
-
 use crate::local_queue_groups::LocalQueueGroups;
-
 use crate::{Admission, QueueSpec, QuotaReservation, Second, WorkloadId};
 
 #[derive(Clone, Default)]

@@ -36,7 +36,6 @@ pub(crate) struct Search<'a> {
     pub policy: &'a Policy,
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
-
     pub queue: QueueId,
     pub key: QueueKey,
     /// The holders that may not be evicted because of the history of evictions, sorted.

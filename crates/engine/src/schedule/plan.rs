@@ -8,7 +8,6 @@ use crate::cache::Cache;
 use crate::pending_queue::QueueKey;
 use crate::preempt::Search;
 use crate::tree::History;
-
 use crate::{FlavorId, PreemptionReason, QueueId, ResourceGroup, Shape, Shortage, WorkloadId};
 
 /// Whether a workload can start, and at whose cost.
@@ -73,7 +72,6 @@ impl<'a> Planner<'a> {
             policy: &self.cache.policy,
             queues: &self.cache.queues,
             workloads: &self.cache.workloads,
-
             queue,
             key,
             spared: &[],

@@ -51,7 +51,6 @@ pub struct Rows {
     gpu_reservations: Option<GpuReservations>,
     /// When each running row ends. An entry is stale if its run was evicted.
     endings: BinaryHeap<Reverse<(Millis, WorkloadId)>>,
-
     /// Settings have changed since the rows without a workload were last looked at.
     has_new_settings: bool,
     /// How often a row has started, stopped or finished running.

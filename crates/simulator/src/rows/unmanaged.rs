@@ -35,7 +35,6 @@ impl UnmanagedRows {
             return false;
         }
         self.running.insert((now + Millis(trace.rows[index].duration_ms), index));
-
         true
     }
 

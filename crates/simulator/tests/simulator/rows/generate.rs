@@ -331,7 +331,6 @@ impl Case {
                 );
             } else if self.uses(UnmanagedNamespaces) && !self.has(GpuQuotas) {
                 // A GPU quota gates the pods of an unqueued Job one by one, and a row has none.
-
                 self.add_with_edit(
                     namespace,
                     json!({"metadata": {"labels": {"managed": "false"}}}),

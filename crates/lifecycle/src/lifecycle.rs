@@ -386,11 +386,12 @@ impl Lifecycle {
         self.entries[id].unwritten.node_replacement.as_deref()
     }
 
-    /// What keeps a workload out of its queue. Absent if it is in it, or holds quota.
+    /// What keeps a workload out of its queue. Absent if it is in it, or is active and holds quota.
     pub fn why_not_queued(&self, id: WorkloadId) -> Option<NotQueuedReason> {
         match self.capacity.workload(id)?.state {
             State::NotQueued => self.rules(id).queue().err(),
-            _ => None,
+            // A deactivated workload may still hold quota while it stops.
+            _ => (!self.spec(id).active).then_some(NotQueuedReason::Deactivated),
         }
     }
 

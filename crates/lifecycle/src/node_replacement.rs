@@ -56,7 +56,9 @@ pub(crate) fn recovery(engine: &mut Engine, entry: &Entry, lost: &[Domain]) -> O
     if lost.is_empty() || !is_settled {
         return None;
     }
-    let old = engine.workload(*id)?.quota_reservation()?.admission.placements.clone();
+    let held = engine.workload(*id).and_then(|it| it.quota_reservation());
+    debug_assert!(held.is_some(), "a workload has lost nodes, and holds none");
+    let old = held?.admission.placements.clone();
     Some(match engine.replace_nodes(*id, &spec.shape, lost) {
         Some(to) => Recovery::Replace(NodeReplacement::new(&old, lost, to)),
         None if engine.can_replace_nodes_soon(*id, &spec.shape, lost) => Recovery::AwaitRoom,

@@ -150,9 +150,7 @@ pub(crate) fn workload(
 ) -> Option<Explanation> {
     let wait = editor.lifecycle.why_pending(id);
     let view = editor.view(pods);
-    // A deactivated workload may still hold quota while it stops.
-    let deactivated = (!view.lifecycle.spec(id).active).then_some(NotQueuedReason::Deactivated);
-    if let Some(reason) = view.lifecycle.why_not_queued(id).or(deactivated) {
+    if let Some(reason) = view.lifecycle.why_not_queued(id) {
         let message = messages::not_queued(view, id, &reason);
         return Some(Explanation::new(WaitReason::NotQueued(reason), message));
     }

@@ -34,6 +34,11 @@ impl EvictionGraph {
         self.0.get(&id).into_iter().flatten().copied()
     }
 
+    /// The evictions in which a workload is the preemptor.
+    pub fn by(&self, preemptor: WorkloadId) -> impl Iterator<Item = Eviction> {
+        self.of(preemptor).filter(move |(by, _)| *by == preemptor)
+    }
+
     /// These workloads, and all that evictions link to them in either direction.
     pub fn parties(&self, ids: impl IntoIterator<Item = WorkloadId>) -> BTreeSet<WorkloadId> {
         self.reachable(ids, |(by, victim)| [by, victim])

@@ -54,7 +54,7 @@ impl History {
         }
         let mut spared = self.protected.clone();
         spared.extend(self.episode.preemptors_of(preemptor));
-        let own = self.episode.of(preemptor).filter(|(by, _)| *by == preemptor);
+        let own = self.episode.by(preemptor);
         spared.extend(own.filter(|it| !self.repeatable.contains(it)).map(|(_, victim)| victim));
         spared.extend(self.bans_of(preemptor).flat_map(|it| &it.spared));
         spared.sort_unstable();
@@ -72,11 +72,10 @@ impl History {
         self.repeatable.remove(&eviction);
         // The victim's own victims would otherwise keep it waiting behind lower priorities. Each repeat takes an
         // eviction by a higher priority, so repeats end.
-        let own = || self.episode.of(victim).filter(|(by, _)| *by == victim);
-        if own().next().is_some()
+        if self.episode.by(victim).next().is_some()
             && all_go_down(&self.episode, &self.episode.parties([victim]), workloads)
         {
-            self.repeatable.extend(own());
+            self.repeatable.extend(self.episode.by(victim));
         }
     }
 

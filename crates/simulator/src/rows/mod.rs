@@ -15,7 +15,7 @@ use std::sync::Arc;
 use quotum_control::Control;
 use quotum_engine::{Second, WorkloadId};
 use quotum_gpu_quota::Reservation;
-use quotum_input::{QueueRef, Row, Trace};
+use quotum_input::{Row, Trace};
 use quotum_lifecycle::{Phase, Transition};
 use quotum_reconcile::Name;
 use quotum_usage::Millis;
@@ -147,10 +147,7 @@ impl Rows {
     /// Ends the rows of a namespace that is being deleted.
     pub fn delete_namespace(&mut self, name: &str, context: &mut Context) {
         let trace = Arc::clone(&self.trace);
-        let is_inside = |index: usize| {
-            let queue = &trace.queues[trace.rows[index].queue as usize];
-            matches!(queue, QueueRef::Local { namespace, .. } if namespace == name)
-        };
+        let is_inside = |index| unmanaged::namespace_of(&trace, index) == Some(name);
         let live = self.live.in_order().into_iter().filter(|it| is_inside(it.row));
         let ids: Vec<_> = live.map(|it| it.id).collect();
         for index in self.without_workload.extract_if(.., |it| is_inside(*it)).collect::<Vec<_>>() {
@@ -200,12 +197,9 @@ impl Rows {
 
     fn submit(&mut self, index: usize, control: &mut Control, clock: Clock) {
         let created = Second(clock.timestamp().as_second());
-        if !unmanaged::is_unmanaged(&self.trace, index, control)
-            && let Some(live) = self.requests.add(index, created, control)
-        {
-            self.live.insert(live);
-        } else {
-            self.without_workload.push(index);
+        match self.requests.add(index, created, control) {
+            Some(live) => self.live.insert(live),
+            None => self.without_workload.push(index),
         }
     }
 
@@ -270,7 +264,11 @@ impl Rows {
         self.follow_changes(control);
         if std::mem::take(&mut self.has_new_settings) {
             for index in std::mem::take(&mut self.without_workload) {
-                self.submit(index, control, clock);
+                if unmanaged::is_unmanaged(&self.trace, index, control) {
+                    self.without_workload.push(index);
+                } else {
+                    self.submit(index, control, clock);
+                }
             }
         }
     }

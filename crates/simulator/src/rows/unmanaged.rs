@@ -16,7 +16,7 @@ pub struct UnmanagedRows {
     has_new_settings: bool,
 }
 
-fn namespace_of(trace: &Trace, index: usize) -> Option<&str> {
+pub fn namespace_of(trace: &Trace, index: usize) -> Option<&str> {
     match &trace.queues[trace.rows[index].queue as usize] {
         QueueRef::Local { namespace, .. } => Some(namespace),
         QueueRef::Cluster(_) => None,

@@ -47,6 +47,8 @@ pub struct Scenario {
     pub snapshot_time: Option<Timestamp>,
     /// The kinds that could not be listed when the snapshot was taken.
     pub unlisted: Vec<String>,
+    /// Sentences about what was left out of the manifests that may change a figure.
+    pub caveats: Vec<String>,
 }
 
 impl Scenario {

@@ -26,6 +26,8 @@ pub struct Trace {
     pub priority_classes: Vec<String>,
     /// The earliest submission, if submissions are dates.
     pub first_date: Option<Timestamp>,
+    /// Sentences about what was left out of the logs, or assumed about them, that changes a figure.
+    pub caveats: Vec<String>,
     files: Vec<String>,
     /// The names of all rows, end to end.
     names: String,
@@ -78,6 +80,19 @@ pub struct Demand {
 }
 
 impl Trace {
+    /// How long a row waited for its first start on the system that wrote the log.
+    pub fn recorded_wait_ms(&self, _row: &Row) -> Option<i64> {
+        None
+    }
+
+    pub fn user(&self, _row: &Row) -> Option<&str> {
+        None
+    }
+
+    pub fn time_limit_ms(&self, _row: &Row) -> Option<i64> {
+        None
+    }
+
     /// A row's name: what the `name` column says, or else `file:line`.
     pub fn name(&self, row: &Row) -> Cow<'_, str> {
         match row.name {

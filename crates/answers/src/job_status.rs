@@ -4,7 +4,7 @@ use quotum_api::Kind;
 use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_control::{Explanation, WaitReason};
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::{JobPhase, SimulatedCluster};
+use quotum_simulator::{JobId, JobPhase, SimulatedCluster};
 use serde_json::Value;
 
 /// Where a job is in its life.
@@ -24,7 +24,7 @@ pub fn find(cluster: &SimulatedCluster, name: &Name) -> Option<Key> {
 
 /// The Workload of a job or a pod. If a serving object has several, it is one that waits.
 pub fn workload_of(cluster: &SimulatedCluster, key: &Key) -> Option<Name> {
-    let (control, object) = (cluster.control(), cluster.object(key)?);
+    let control = cluster.control();
     let of_pod = |pod: &Key| {
         if let Some(workload) = control.workload_of_pod(&pod.name) {
             return Some(workload.clone());
@@ -33,15 +33,34 @@ pub fn workload_of(cluster: &SimulatedCluster, key: &Key) -> Option<Name> {
         Some(pod.name.sibling(started_by))
     };
     match key.kind {
+        _ if !cluster.has(key) => None,
         Kind::Workload => Some(key.name.clone()),
         Kind::Pod => of_pod(key),
         kind if kind.serving().is_some() => {
-            let pods = cluster.objects_of(Kind::Pod).filter(|(pod, it)| {
-                pod.name.namespace == key.name.namespace && is_made_by(it, object)
-            });
-            pods.filter_map(|(pod, _)| of_pod(pod)).min_by_key(|it| control.workloads().may_run(it))
+            let workloads = pods_of(cluster, key).into_iter().filter_map(|(pod, _)| of_pod(&pod));
+            let runs =
+                |it: &Name| cluster.job_phase(&it.key(Kind::Workload)) == Some(JobPhase::Running);
+            let is_queued = |it: &Name| control.workloads().id_of(it);
+            workloads.min_by_key(|it| (runs(it), is_queued(it).is_none(), is_queued(it)))
         }
         _ => control.workload_of(key).cloned(),
+    }
+}
+
+/// The pods of a job, a server or a Workload that are objects and have not ended. Those of a pod are itself.
+pub fn pods_of<'a>(cluster: &'a SimulatedCluster, key: &Key) -> Vec<(Key, &'a Value)> {
+    let Some(object) = cluster.object(key) else { return Vec::new() };
+    match key.kind {
+        Kind::Pod => vec![(key.clone(), object)],
+        kind if kind.serving().is_some() => {
+            let pods = cluster.objects_of(Kind::Pod).filter(|(pod, it)| {
+                pod.name.namespace == key.name.namespace
+                    && is_made_by(it, object)
+                    && quotum_simulator::is_live(it)
+            });
+            pods.map(|(pod, it)| (pod.clone(), it)).collect()
+        }
+        _ => cluster.live_pods(key, &workload_of(cluster, key).unwrap_or(key.name.clone())),
     }
 }
 
@@ -52,16 +71,40 @@ pub fn job_status(cluster: &mut SimulatedCluster, key: &Key) -> JobStatus {
     }
     let workload = workload_of(cluster, key);
     let played = played_as(cluster, key, workload.as_ref());
-    if let Some(status) = status_once_started(cluster, key, &played) {
-        return status;
+    let starting = why_pods_wait(cluster, key);
+    match status_once_started(cluster, key, &played) {
+        Some(JobStatus::Running) if starting.is_some() => {}
+        Some(status) => return status,
+        None => {}
     }
-    let why = (cluster.why_unscheduled(&played))
-        .or_else(|| cluster.control().limits().explain_gated_pod(&key.name))
-        .or_else(|| {
-            let id = cluster.control().workloads().id_of(workload.as_ref()?)?;
-            cluster.control_mut().explain(id)
-        });
-    JobStatus::Waiting(why.unwrap_or_else(|| why_not_queued(cluster, key, workload.as_ref())))
+    let id = workload.as_ref().and_then(|it| cluster.control().workloads().id_of(it));
+    let why = match cluster.control().limits().explain_gated_pod(&key.name) {
+        Some(why) if key.kind == Kind::Pod => Some(why),
+        _ => cluster.why_waiting(&JobId::Object(played), id),
+    };
+    JobStatus::Waiting(match why {
+        Some(why) if why.reason != WaitReason::PodsStarting => why,
+        why => starting.or(why).unwrap_or_else(|| why_not_queued(cluster, key, workload.as_ref())),
+    })
+}
+
+/// What the pods of a real cluster say of themselves, if some of a job's are neither running nor gated.
+fn why_pods_wait(cluster: &SimulatedCluster, key: &Key) -> Option<Explanation> {
+    let pods = pods_of(cluster, key);
+    let mut waiting =
+        pods.iter().filter(|(_, it)| cluster.is_real(it) && it["status"]["phase"] == "Pending");
+    let (pod, object) = waiting.find(|(_, it)| it["spec"]["schedulingGates"][0].is_null())?;
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let refusal = conditions.find(|it| it["type"] == "PodScheduled" && it["status"] == "False");
+    let state = match (
+        object["spec"]["nodeName"].as_str(),
+        refusal.and_then(|it| it["message"].as_str()),
+    ) {
+        (Some(node), _) => format!("is on {node}, and its containers have not started"),
+        (None, Some(why)) => format!("has no node, and kube-scheduler says: {why}"),
+        (None, None) => "has yet to be scheduled".into(),
+    };
+    Some(Explanation::new(WaitReason::PodsStarting, format!("pod {} {state}", pod.name.name)))
 }
 
 /// The object that the simulator runs for a job: itself, its Workload, or that Workload's job.
@@ -83,16 +126,16 @@ pub fn status_once_started(
         match object["status"]["phase"].as_str() {
             Some("Succeeded" | "Failed") => return Some(JobStatus::Finished),
             Some("Running") => return Some(JobStatus::Running),
+            _ if cluster.is_real(object) => return None,
             _ if cluster.control().limits().explain_gated_pod(&key.name).is_some() => return None,
             _ => {}
         }
     }
-    let is_running =
-        |pod: &Key| cluster.object(pod).is_some_and(|it| it["status"]["phase"] == "Running");
+    let is_running = |(_, pod): &(Key, &Value)| pod["status"]["phase"] == "Running";
     match cluster.job_phase(played) {
         Some(JobPhase::Running) => Some(JobStatus::Running),
         Some(JobPhase::Finished) => Some(JobStatus::Finished),
-        None if cluster.pods_of(key).iter().any(is_running) => Some(JobStatus::Running),
+        None if pods_of(cluster, key).iter().any(is_running) => Some(JobStatus::Running),
         None if key.kind != Kind::Pod && cluster.has_ended(key) => Some(JobStatus::Finished),
         _ => None,
     }
@@ -111,6 +154,11 @@ fn why_not_queued(cluster: &SimulatedCluster, key: &Key, workload: Option<&Name>
         "it is being stopped, and will queue again"
     } else if cluster.object(key).is_some_and(|it| it["spec"]["replicas"] == 0) {
         "it has no replicas"
+    } else if key.kind.serving().is_some() {
+        return Explanation::new(
+            WaitReason::PodsStarting,
+            "it is in no queue, so quotum does not hold its pods back",
+        );
     } else {
         "it is in no queue, and has not been started"
     };

@@ -1,9 +1,12 @@
 //! Answers to questions about a cluster. Each comes from running the simulator or the engine.
 
+mod caveats;
 mod check;
 mod draft;
 mod explain;
+mod hardware;
 mod job_status;
+mod jobs;
 mod lints;
 mod overview;
 mod plan;
@@ -22,12 +25,14 @@ use quotum_engine::{Amount, Engine, FlavorResource};
 use quotum_input::Scenario;
 use quotum_simulator::{Millis, SimulatedCluster};
 
+pub use caveats::caveats;
 pub use check::check;
 pub use draft::draft_queues;
-pub use explain::{explain, explain_new};
+pub use explain::{explain, explain_new, explain_row, rows_named};
+pub use jobs::job_rows;
 pub use lints::run_warnings;
 pub use overview::{History, moment, overview};
-pub use plan::plan;
+pub use plan::{plan, prune};
 pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};
 pub use snapshot::{configuration_among, strip};
 pub use snapshot_kinds::{QUEUE_KINDS, other_snapshot_kinds};

@@ -11,7 +11,6 @@ use quotum_simulator::SimulatedCluster;
 use quotum_usage::{GpuTime, Millis};
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
 
-use crate::explain::in_plain_words;
 use crate::{Error, When, status};
 
 const STEPS: i32 = 240;
@@ -136,8 +135,10 @@ pub fn moment(cluster: &mut SimulatedCluster) -> Moment {
             .into_iter()
             .take(WAITING_PER_QUEUE)
             .enumerate();
-        let rows: Vec<_> =
-            line.filter_map(|(at, id)| Some((at, cluster.row_name(id)?, id))).collect();
+        let rows: Vec<_> = line
+            .filter(|(_, id)| cluster.control().workloads().job_name_of(*id).is_none())
+            .filter_map(|(at, id)| Some((at, cluster.name_of(id)?, id)))
+            .collect();
         let control = cluster.control_mut();
         let name = control.capacity().name_of(queue).to_owned();
         let key = Name::global(&name).key(Kind::ClusterQueue);
@@ -158,7 +159,7 @@ pub fn moment(cluster: &mut SimulatedCluster) -> Moment {
                 queue: name.clone(),
                 position: at + 1,
                 reason: why.reason.category().name().into(),
-                message: in_plain_words(control, id, &why.reason).unwrap_or(why.message),
+                message: why.message,
             });
         }
     }

@@ -1,4 +1,5 @@
-//! Kinds that the reader of a cluster could not list, and what is left to be said without them.
+//! What the input of an answer lacks, such as the kinds that the reader of a cluster could not list, and what is left to
+//! be said without that.
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
@@ -63,6 +64,8 @@ pub struct Unlisted {
     needed: Vec<&'static Dependency>,
     /// Each Workload without quota, and the reason that its controller gave.
     reasons: Vec<(String, String)>,
+    /// Sentences about what else the answer leaves out.
+    caveats: Vec<String>,
 }
 
 impl Dependency {
@@ -77,8 +80,16 @@ impl Dependency {
 
 impl Unlisted {
     pub fn of(scenario: &Scenario) -> Self {
+        let mut caveats = [&scenario.caveats[..], &scenario.trace.caveats].concat();
+        let is_dump =
+            scenario.manifests.iter().any(|it| quotum_simulator::is_from_a_run(&it.value));
+        if is_dump && scenario.configuration.is_none() {
+            caveats.push(
+                "A dump holds no Configuration and none was given, so the defaults apply.".into(),
+            );
+        }
         if scenario.unlisted.is_empty() {
-            return Self::default();
+            return Self { caveats, ..Self::default() };
         }
         let is_set =
             |field: &Value| !field.is_null() && field.as_object().is_none_or(|it| !it.is_empty());
@@ -89,6 +100,7 @@ impl Unlisted {
         };
         let workloads = scenario.manifests.iter().filter(|it| it.kind == Kind::Workload);
         Self {
+            caveats,
             kinds: scenario.unlisted.clone(),
             needed: DEPENDENCIES.iter().filter(is_needed).collect(),
             reasons: workloads.filter_map(|it| recorded_reason(&it.value)).collect(),
@@ -144,7 +156,7 @@ impl Unlisted {
         self.require_queues()
     }
 
-    /// The sentences that tell the reader of an answer what could not be listed.
+    /// The sentences that tell the reader of an answer what it could not know.
     pub fn sentences(&self) -> Vec<String> {
         let is_other = |kind: &&String| self.needed.iter().all(|it| it.needed.name() != *kind);
         let others: Vec<_> = self.kinds.iter().filter(is_other).map(String::as_str).collect();
@@ -154,7 +166,19 @@ impl Unlisted {
                 others.join(", ")
             )
         });
-        self.needed.iter().map(|it| it.sentence()).chain(others).map(|it| it + ".").collect()
+        self.needed
+            .iter()
+            .map(|it| it.sentence())
+            .chain(others)
+            .map(|it| it + ".")
+            .chain(self.caveats.iter().cloned())
+            .collect()
+    }
+
+    /// Adds sentences about what a run has left out.
+    pub fn with(mut self, caveats: Vec<String>) -> Self {
+        self.caveats.extend(caveats);
+        self
     }
 
     pub fn qualify<View>(&self, view: View) -> Qualified<View> {
@@ -166,17 +190,37 @@ impl Unlisted {
     pub fn without_guesses(&self, answer: Explanation) -> Explanation {
         let seems_free = !self.kinds.is_empty() && answer.starts_in_seconds == Some(0.0);
         let has_started = matches!(answer.state, JobState::Running | JobState::Finished);
-        if has_started || (self.needed.is_empty() && !seems_free) {
+        if has_started || self.kinds.is_empty() {
             return answer;
         }
-        let Explanation { job, kind, workload, queue, .. } = answer;
+        let assumption = Some(Explanation::UNLISTED.into());
+        if self.needed.is_empty() && !seems_free {
+            // Without Nodes and pods, no start and no remedy can be checked against the room on the nodes.
+            let lacks_room = [Kind::Node, Kind::Pod]
+                .iter()
+                .any(|kind| self.kinds.iter().any(|it| it == kind.name()));
+            if !lacks_room && answer.state == JobState::Waiting {
+                return answer;
+            }
+            let (starts_in_seconds, starts_at, changes, evicts) = Default::default();
+            return Explanation {
+                state: JobState::Waiting,
+                starts_in_seconds,
+                starts_at,
+                changes,
+                evicts,
+                assumption,
+                ..answer
+            };
+        }
+        let Explanation { job, kind, workload, queue, at, .. } = answer;
         let recorded = self.reasons.iter().find(|(name, _)| Some(name) == workload.as_ref());
         let reason = match recorded {
             Some((_, message)) => format!("its Workload says: {message}"),
             None => "unknown".into(),
         };
-        let assumption = Some(Explanation::UNLISTED.into());
         Explanation {
+            at,
             job,
             kind,
             workload,

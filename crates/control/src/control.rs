@@ -9,7 +9,7 @@ use quotum_api::config::Configuration;
 use quotum_api::jobs::{Payment, Registration};
 use quotum_api::platform::ComponentSpec;
 use quotum_api::tensor_fusion::Rules;
-use quotum_engine::{Decision, Obstacle, QuotaReservation, Shape, WorkloadId};
+use quotum_engine::{Decision, QuotaReservation, Shape, WorkloadId};
 use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId};
 use quotum_reconcile::{Driver, Key, Name};
 use serde_json::Value;
@@ -17,8 +17,8 @@ use serde_json::Value;
 use crate::view::View;
 use crate::{
     AdmissionReconciler, AffectedRows, Catalog, Census, Explanation, Milestone, NamespaceLimits,
-    OwnerReport, PendingWorkload, Rows, Workloads, explain, groups, jobs, pending, pod_usage,
-    workloads,
+    OwnerReport, PendingWorkload, Rows, WaitReason, Workloads, explain, groups, jobs, pending,
+    pod_usage, workloads,
 };
 
 /// The driver of the admission reconciler, with the inputs and questions that only admission has.
@@ -168,15 +168,23 @@ impl Control {
         id.into_iter().flat_map(|id| capacity.path(id).skip(1)).map(|id| capacity.name_of(id))
     }
 
-    /// Why a workload is not admitted. Absent if it is.
+    /// Why a workload is not admitted, in plain words. Absent if it is.
     pub fn explain(&mut self, id: WorkloadId) -> Option<Explanation> {
         let (reconciler, context) = self.split();
         let (mut editor, pods) = reconciler.editor(context);
-        explain::workload(&mut editor, id, pods)
+        let reason = explain::reason(&mut editor, id, pods)?;
+        let message = self.sentences(id, &reason, &|_| None).join("; ");
+        Some(Explanation { reason, message })
     }
 
-    pub fn describe_obstacle(&self, obstacle: &Obstacle) -> String {
-        explain::obstacle(self.view(), obstacle)
+    /// A reason for which admission holds a workload back, as plain sentences. `name` names the other workloads in them.
+    pub fn sentences(
+        &self,
+        id: WorkloadId,
+        reason: &WaitReason,
+        name: &dyn Fn(WorkloadId) -> Option<String>,
+    ) -> Vec<String> {
+        explain::sentences(self.view(), id, reason, name)
     }
 
     /// Why a managed job has no Workload.

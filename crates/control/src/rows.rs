@@ -154,10 +154,10 @@ impl Rows<'_> {
         Some(transition)
     }
 
-    /// Records that the pods of an admitted row have started.
-    pub fn mark_ready(&mut self, id: WorkloadId) {
+    /// Records that the pods of an admitted row have started, or have lost their nodes.
+    pub fn set_ready(&mut self, id: WorkloadId, is_ready: bool) {
         if self.lifecycle.follows_readiness() {
-            self.lifecycle.apply(id, &Transition::PodsReady(true));
+            self.lifecycle.apply(id, &Transition::PodsReady(is_ready));
         }
     }
 

@@ -31,7 +31,8 @@ impl Cluster {
                 [format!("b{}", node / 1000), format!("r{}", node / 40), format!("n{node}")];
             let labels = levels.iter().cloned().zip(values.clone()).collect();
             let allocatable = vec![(gpu, 8), (ResourceId::PODS, 110)];
-            let node = Node { labels, allocatable, is_usable: true, taints: Vec::new() };
+            let node =
+                Node { labels, allocatable, is_usable: true, is_ready: true, taints: Vec::new() };
             engine.set_node(&values[2], Some(Arc::new(node)));
         }
         let quota = Quota { nominal: Amount::UNLIMITED, ..Quota::default() };

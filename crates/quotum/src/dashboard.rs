@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use quotum_answers::History;
+use quotum_answers::{History, Unlisted};
 use quotum_input::Scenario;
 use quotum_reconcile::Name;
 use quotum_simulator::SimulatedCluster;
@@ -77,10 +77,13 @@ impl quotum_report::Cluster for Watched {
         let rightsizing = report::proposals(&self.scenario, self.source.when())?;
         let (timeline, moment) =
             (self.history.observe(&cluster), quotum_answers::moment(&mut cluster));
-        Ok(Overview { timeline, moment, rightsizing, ..Overview::default() })
+        let unknown =
+            Unlisted::of(&self.scenario).with(quotum_answers::caveats(&cluster)).sentences();
+        Ok(Overview { timeline, moment, rightsizing, unknown, ..Overview::default() })
     }
 
     fn explain(&mut self, namespace: &str, name: &str) -> Result<Explanation> {
-        Ok(quotum_answers::explain(self.cluster()?.clone(), &Name::new(namespace, name))?)
+        let answer = quotum_answers::explain(self.cluster()?.clone(), &Name::new(namespace, name))?;
+        Ok(Unlisted::of(&self.scenario).without_guesses(answer))
     }
 }

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use quotum_answers::Error;
-use quotum_input::Inputs;
+use anyhow::{Result, bail, ensure};
+use quotum_answers::{Error, Unlisted, When};
+use quotum_input::{Inputs, Scenario};
 use quotum_reconcile::Name;
+use quotum_views::Explanation;
 
 use crate::BadInput;
 use crate::output::{Format, print_view};
@@ -15,9 +16,10 @@ use crate::source::{Loaded, Source};
 #[command(after_help = "Examples:
   quotum explain research/train-7
   quotum explain -f job.yaml
+  quotum explain train-7 queues/ --trace jobs.csv
   quotum explain research/train-7 snapshot.yaml --until 2h -o json")]
 pub struct Args {
-    /// A job of any kind, a pod or a Workload
+    /// A job of any kind, a pod, a Workload, or the name of a row of a log
     #[arg(value_name = "NAMESPACE/NAME", required_unless_present = "filename")]
     name: Option<String>,
     #[command(flatten)]
@@ -37,27 +39,78 @@ pub fn run(Args { mut name, mut source, filename, namespace, output }: Args) -> 
     if let Some(path) = name.take_if(|_| filename.is_some()) {
         source.paths.insert(0, path.into());
     }
-    let name = name.as_deref().map(|it| it.split_once('/').unwrap_or((&namespace, it)));
-    if name.is_some_and(|(namespace, name)| {
-        namespace.is_empty() || name.is_empty() || name.contains('/')
-    }) {
-        bail!(BadInput("name the job as NAMESPACE/NAME, before any path".into()));
-    }
-    let new_job =
-        Inputs { change: filename.as_slice(), namespace: Some(&namespace), ..Inputs::default() };
-    let Some((namespace, name)) = name else {
-        let Loaded { scenario, unlisted, .. } = source.load(new_job, None)?;
-        unlisted.require_all_that_decides()?;
-        let answer = quotum_answers::explain_new(source.when().reach(scenario)?)?;
-        return print_view(&unlisted.qualify(unlisted.without_guesses(answer)), output);
+    // Warnings about other people's objects are for `check`.
+    source.only_about = Some(match (&name, &filename) {
+        (Some(name), _) if name.contains('/') => name.clone(),
+        (Some(name), _) => format!("{namespace}/{name}"),
+        (None, file) => file.iter().map(|it| it.display().to_string()).collect(),
+    });
+    let (answer, unlisted) = match name {
+        Some(name) => by_name(&source, &namespace, &name)?,
+        None => new_job(
+            &source,
+            Inputs {
+                change: filename.as_slice(),
+                namespace: Some(&namespace),
+                ..Inputs::default()
+            },
+        )?,
     };
-    let (scenario, unlisted) = source.read_present()?;
-    match quotum_answers::explain(source.when().reach(scenario)?, &Name::new(namespace, name)) {
-        Ok(answer) => print_view(&unlisted.qualify(unlisted.without_guesses(answer)), output),
-        Err(Error::Unanswerable(why)) => {
-            let sentences = [vec![why], unlisted.sentences()].concat();
-            bail!(BadInput(sentences.join("\n")))
-        }
-        Err(error) => Err(error.into()),
+    print_view(&unlisted.qualify(unlisted.without_guesses(answer)), output)
+}
+
+fn new_job(source: &Source, file: Inputs) -> Result<(Explanation, Unlisted)> {
+    let Loaded { mut scenario, unlisted, .. } = source.load(file, None)?;
+    unlisted.require_all_that_decides()?;
+    for manifest in &mut scenario.change {
+        (manifest.at, manifest.delete_at) = Default::default();
     }
+    let cluster = source.when().reach(scenario)?;
+    let unlisted = unlisted.with(quotum_answers::caveats(&cluster));
+    Ok((quotum_answers::explain_new(cluster)?, unlisted))
+}
+
+fn by_name(source: &Source, namespace: &str, name: &str) -> Result<(Explanation, Unlisted)> {
+    let (in_namespace, own) = name.split_once('/').unwrap_or((namespace, name));
+    let is_malformed = in_namespace.is_empty() || own.is_empty() || own.contains('/');
+    let malformed = || BadInput("name the job as NAMESPACE/NAME, before any path".into());
+    ensure!(!is_malformed || !source.logs.trace.is_empty(), malformed());
+    let (scenario, unlisted) = source.read_present()?;
+    let rows = quotum_answers::rows_named(&scenario.trace, name);
+    if !rows.is_empty() {
+        return row(scenario, source.when(), &rows, unlisted);
+    }
+    let cluster = source.when().reach(scenario)?;
+    let unlisted = unlisted.with(quotum_answers::caveats(&cluster));
+    match quotum_answers::explain(cluster, &Name::new(in_namespace, own)) {
+        Err(Error::Unanswerable(why)) => {
+            bail!(BadInput([vec![why], unlisted.sentences()].concat().join("\n")))
+        }
+        answer => Ok((answer?, unlisted)),
+    }
+}
+
+/// Explains one of the rows that share a name: the last that is submitted by `--until`, or else the first.
+fn row(
+    scenario: Scenario,
+    when: When,
+    rows: &[usize],
+    unlisted: Unlisted,
+) -> Result<(Explanation, Unlisted)> {
+    let is_submitted = |index: &usize| {
+        when.until
+            .is_some_and(|it| i128::from(scenario.trace.rows[*index].submit_ms) <= it.as_millis())
+    };
+    let at = rows.partition_point(is_submitted).saturating_sub(1);
+    let several = (rows.len() > 1).then(|| {
+        format!(
+            "{} rows have this name, and this is number {} of them. --until picks a later one.",
+            rows.len(),
+            at + 1
+        )
+    });
+    Ok((
+        quotum_answers::explain_row(scenario, when, rows[at])?,
+        unlisted.with(Vec::from_iter(several)),
+    ))
 }

@@ -3,8 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
 use serde::Serialize;
+
+use crate::BadInput;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -26,6 +30,20 @@ pub fn print_data(data: &impl Serialize, format: Format) -> Result<()> {
         Format::Json => serde_json::to_string_pretty(data)? + "\n",
         Format::Table | Format::Yaml => serde_saphyr::to_string(data)?,
     })
+}
+
+/// Fails if a file that is to be written is also an input, as in `--trace jobs.csv --jobs jobs.csv`.
+pub fn refuse_to_overwrite<'a>(
+    output: &Path,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Ok(target) = output.canonicalize() else { return Ok(()) };
+    let is_input = inputs.any(|it| it.canonicalize().is_ok_and(|it| it == target));
+    ensure!(
+        !is_input,
+        BadInput(format!("{} is an input; write to another file", output.display()))
+    );
+    Ok(())
 }
 
 /// Prints a line of progress on standard error.

@@ -19,6 +19,7 @@ pub fn write(
     when: When,
     summary: Option<Summary>,
     plan: Option<Plan>,
+    unknown: Vec<String>,
 ) -> Result<()> {
     let scenario = Scenario { change: Vec::new(), ..scenario };
     let simulate = || {
@@ -26,8 +27,12 @@ pub fn write(
         cluster.run(when.until).map(|()| quotum_answers::summary(&mut cluster))
     };
     let (summary, rightsizing) = (summary.map_or_else(simulate, Ok)?, proposals(&scenario, when)?);
-    let overview =
-        Overview { plan, rightsizing, ..quotum_answers::overview(scenario, when, summary)? };
+    let overview = Overview {
+        plan,
+        rightsizing,
+        unknown,
+        ..quotum_answers::overview(scenario, when, summary)?
+    };
     fs::write(file, quotum_report::render(&overview, false)?)
         .with_context(|| format!("cannot write {}", file.display()))?;
     tell(&format!("Wrote {}", file.display()));

@@ -1,16 +1,20 @@
 //! `quotum simulate`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::{SignedDuration, Timestamp};
 use quotum_answers::{Unlisted, When};
 use quotum_input::{Inputs, Scenario};
 use quotum_simulator::{Runner, SimulatedCluster};
 
-use crate::output::{Format, print_data, print_view, tell};
+use quotum_views::JobCsv;
+
+use crate::output::{Format, print_data, print_view, refuse_to_overwrite, tell};
 use crate::source::Logs;
 use crate::times::{duration, time};
 use crate::{input, report};
@@ -23,6 +27,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
   quotum simulate queues/ --trace jobs.csv
   quotum simulate --trace sacct.txt.gz --report week.html
   quotum simulate queues/ --trace log.csv --column submit=submit_time:ms --column queue==main
+  quotum simulate queues/ --trace jobs.csv --jobs fates.csv
   quotum simulate queues/ jobs.yaml --until 2h --objects
   kubectl get resourceflavors,cohorts,clusterqueues -o yaml | quotum simulate - --trace jobs.csv")]
 pub struct Args {
@@ -43,6 +48,9 @@ pub struct Args {
     /// Also write a page with charts of the run
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Also write a row for each job, with its times, delay and fate
+    #[arg(long, value_name = "FILE.csv")]
+    jobs: Option<PathBuf>,
     /// Manifests whose effect the page shows, as `plan` does
     #[arg(long, value_name = "PATH", requires_all = ["report", "paths"])]
     change: Vec<PathBuf>,
@@ -52,6 +60,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    let inputs = || args.paths.iter().chain(&args.logs.trace).chain(&args.change);
+    args.jobs.iter().chain(&args.report).try_for_each(|it| refuse_to_overwrite(it, inputs()))?;
     let mut scenario = input::report(
         Inputs { manifests: &args.paths, change: &args.change, ..args.logs.inputs() }.load(),
     )?;
@@ -78,17 +88,29 @@ pub fn run(args: &Args) -> Result<()> {
     });
     bar.finish_and_clear();
     result?;
-    quotum_answers::run_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
+    let warnings: Vec<_> =
+        quotum_answers::run_warnings(&cluster).map(|it| format!("warning: {it}")).collect();
+    warnings.iter().for_each(|it| tell(it));
+    let unlisted = unlisted.with(quotum_answers::caveats(&cluster));
+    if let Some(file) = &args.jobs {
+        write_jobs(file, &mut cluster)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        tell(&format!("Wrote {}", file.display()));
+    }
     if let Some((file, scenario)) = for_report {
         let plan = (!args.change.is_empty()).then(|| {
             quotum_answers::plan(scenario.clone(), When { start: args.start, until: None })
         });
+        let (when, summary) =
+            (When { start: args.start, until: args.until }, quotum_answers::summary(&mut cluster));
+        let unknown = [unlisted.sentences(), warnings].concat();
         report::write(
             file,
             scenario,
-            When { start: args.start, until: args.until },
-            Some(quotum_answers::summary(&mut cluster)),
-            plan.transpose()?,
+            when,
+            Some(summary),
+            plan.transpose()?.map(|it| it.view),
+            unknown,
         )?;
     }
     if args.objects {
@@ -96,4 +118,10 @@ pub fn run(args: &Args) -> Result<()> {
     } else {
         print_view(&unlisted.qualify(quotum_answers::summary(&mut cluster)), args.output)
     }
+}
+
+fn write_jobs(file: &Path, cluster: &mut SimulatedCluster) -> io::Result<()> {
+    let mut csv = JobCsv::new(File::create(file)?)?;
+    quotum_answers::job_rows(cluster).try_for_each(|it| csv.write(&it))?;
+    csv.finish()
 }

@@ -27,6 +27,9 @@ pub struct Source {
     pub start: Option<Timestamp>,
     #[command(flatten)]
     connection: Connection,
+    /// The job or the file that warnings have to be about, if not all are wanted.
+    #[arg(skip)]
+    pub only_about: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -106,9 +109,15 @@ impl Source {
             remote.as_ref().map(|it| snapshot::take(it, home, only_namespace)).transpose()?;
         let listed = list.map(|it| format!("{it:#}"));
         let (listed, manifests) = (listed.as_deref(), &self.paths);
-        let scenario = input::report(
-            Inputs { listed, manifests, change, namespace, ..self.logs.inputs() }.load(),
-        )?;
+        let mut loaded =
+            Inputs { listed, manifests, change, namespace, ..self.logs.inputs() }.load();
+        if let Some(subject) = &self.only_about {
+            loaded.diagnostics.retain_warnings(|it| {
+                it.message.contains(&format!(" {subject}:"))
+                    || it.origin.as_ref().is_some_and(|it| *it.file == **subject)
+            });
+        }
+        let scenario = input::report(loaded)?;
         Ok(Loaded { unlisted: Unlisted::of(&scenario), scenario, remote })
     }
 }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use quotum_api::Quantity;
-use quotum_views::text::{count, duration, hours};
+use quotum_views::text::{count, duration, percent};
 use quotum_views::{
     Account, Balance, Figures, NodeLoad, Overview, Rack, ResourceProposal, Section,
 };
@@ -22,17 +22,10 @@ struct Page<'a> {
     subtitle: String,
     tiles: Vec<(&'static str, String)>,
     charts: Option<Charts>,
-    waits: Vec<WaitRow<'a>>,
+    summary_sections: Vec<Section>,
     tree: Vec<TreeRow<'a>>,
     racks: Vec<&'a Rack>,
     sections: Vec<Section>,
-}
-
-struct WaitRow<'a> {
-    name: &'a str,
-    /// The mean and the 95th percentile, as shares of the longest.
-    bar: [f64; 2],
-    cells: [String; 8],
 }
 
 struct TreeRow<'a> {
@@ -63,7 +56,11 @@ pub fn render(overview: &Overview, is_live: bool) -> Result<String, askama::Erro
         subtitle,
         tiles: tiles(overview),
         charts: Charts::of(&overview.timeline),
-        waits: waits(overview),
+        summary_sections: overview
+            .summary
+            .iter()
+            .flat_map(|it| [it.delays()].into_iter().chain(it.details()))
+            .collect(),
         tree: tree(overview),
         racks: racks.collect(),
         sections: overview.plan.iter().flat_map(|it| it.sections()).collect(),
@@ -75,21 +72,9 @@ fn time(text: &str) -> String {
     text.replace('T', " ").replace('Z', " UTC")
 }
 
-fn percent(share: Option<f64>) -> String {
-    share.map_or("-".into(), |it| format!("{:.0}%", it * 100.0))
-}
-
 fn tiles(overview: &Overview) -> Vec<(&'static str, String)> {
-    let Some(Figures {
-        finished,
-        unfinished,
-        evictions,
-        mean_wait_seconds,
-        p95_wait_seconds,
-        gpu_hours,
-        utilisation,
-        ..
-    }) = overview.summary.as_ref().map(|it| &it.total)
+    let Some(Figures { finished, delays, evictions, gpu_hours, utilisation, .. }) =
+        overview.summary.as_ref().map(|it| &it.total)
     else {
         let (trees, timeline) = (&overview.moment.status.trees, &overview.timeline);
         let used: f64 = timeline.teams.iter().filter_map(|it| it.used.last()).sum();
@@ -103,48 +88,16 @@ fn tiles(overview: &Overview) -> Vec<(&'static str, String)> {
         ];
         return gpus.into_iter().chain(jobs.map(|(name, it)| (name, count(it)))).collect();
     };
+    let [mean, p95, worst] = delays.cells();
     vec![
-        ("Quota used", percent(*utilisation)),
-        ("Jobs finished", format!("{} of {}", count(*finished), count(finished + unfinished))),
-        ("GPU-hours", count(gpu_hours.round() as u64)),
-        ("Mean wait", duration(*mean_wait_seconds)),
-        ("95% start within", duration(*p95_wait_seconds)),
+        ("Mean delay", mean),
+        ("P95 delay", p95),
+        ("Worst delay", worst),
+        ("Jobs finished", format!("{} of {}", count(*finished), count(delays.jobs))),
         ("Evictions", count(*evictions)),
+        ("Quota used", percent(*utilisation)),
+        ("GPU-hours", count(gpu_hours.round() as u64)),
     ]
-}
-
-fn waits(overview: &Overview) -> Vec<WaitRow<'_>> {
-    let queues = overview.summary.iter().flat_map(|it| &it.queues);
-    let longest = queues
-        .clone()
-        .map(|it| it.figures.p95_wait_seconds.max(it.figures.mean_wait_seconds))
-        .fold(1.0, f64::max);
-    let rows = queues.map(|queue| {
-        let it = &queue.figures;
-        let [mean, median, p95] =
-            [it.mean_wait_seconds, it.median_wait_seconds, it.p95_wait_seconds].map(duration);
-        let (jobs, borrowed, lost) = (
-            count(it.finished + it.unfinished),
-            hours(it.borrowed_gpu_hours),
-            hours(it.lost_gpu_hours),
-        );
-        WaitRow {
-            name: &queue.name,
-            bar: [it.mean_wait_seconds, it.p95_wait_seconds]
-                .map(|it| (100.0 * it / longest).round()),
-            cells: [
-                mean,
-                median,
-                p95,
-                jobs,
-                count(it.evictions),
-                borrowed,
-                lost,
-                percent(it.utilisation),
-            ],
-        }
-    });
-    rows.collect()
 }
 
 fn tree(overview: &Overview) -> Vec<TreeRow<'_>> {

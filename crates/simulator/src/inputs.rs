@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-use jiff::SignedDuration;
+
 use quotum_api::Kind;
-use quotum_api::annotations::VIRTUAL_NODES;
+use quotum_api::annotations::{AT, VIRTUAL_NODES};
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::labels::JOB_UID;
 use quotum_input::Manifest;
@@ -15,9 +15,6 @@ use serde_json::{Value, json};
 
 use crate::api_server::{self, Webhooks};
 use crate::stand_ins::jobs::Timing;
-
-/// The placeholder time of a proposed change that has not been scheduled yet.
-const UNSCHEDULED: SignedDuration = SignedDuration::from_hours(10_000_000);
 
 /// Something that is done to one object at one time.
 #[derive(Clone)]
@@ -59,8 +56,8 @@ pub struct Inputs {
     /// The inputs that are still to be applied, earliest first.
     pending: VecDeque<ScheduledInput>,
     applied: usize,
-    change: Vec<ScheduledInput>,
-    change_brings_nodes: bool,
+    /// The parts of the change that have not been scheduled. Each either applies its manifest or deletes its object.
+    change: Vec<Manifest>,
     last_manifest: Millis,
     is_snapshot: bool,
 }
@@ -75,18 +72,20 @@ impl Inputs {
         webhooks: &Webhooks,
     ) -> Self {
         let last_manifest = manifests[..present].iter().map(|it| it.at).max().unwrap_or_default();
-        let change_brings_nodes = manifests[present..].iter().any(brings_nodes);
-        for manifest in &mut manifests[present..] {
-            manifest.at = UNSCHEDULED;
-            manifest.delete_at = manifest.delete_at.and(Some(UNSCHEDULED));
+        for (index, manifest) in manifests.iter_mut().enumerate() {
+            generate_name(&mut manifest.value["metadata"], index);
         }
-        let mut pending = schedule(manifests, configuration, webhooks);
-        let change = pending.split_off(pending.partition_point(|it| it.at < UNSCHEDULED.into()));
+        let jobs = manifests.iter().filter(|it| it.kind.is_job());
+        let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
+        for workload in manifests.iter_mut().filter(|it| it.kind == Kind::Workload) {
+            disown_if_alone(&mut workload.value, &job_uids, configuration);
+        }
+        let change = manifests.split_off(present).into_iter().flat_map(parts_of_change).collect();
+        let pending = schedule(manifests.into_iter().flat_map(|it| inputs_of(it, webhooks)));
         Self {
             pending: pending.into(),
             applied: 0,
             change,
-            change_brings_nodes,
             last_manifest: last_manifest.into(),
             is_snapshot,
         }
@@ -100,13 +99,11 @@ impl Inputs {
         self.last_manifest
     }
 
-    /// When the first job or Workload arrives.
-    pub fn first_job(&self) -> Option<Millis> {
-        let is_job = |it: &&ScheduledInput| {
-            (it.key.kind.is_job() || it.key.kind == Kind::Workload)
-                && matches!(it.action, Action::Apply(..))
-        };
-        self.pending.iter().chain(&self.change).find(is_job).map(|it| it.at)
+    /// When each job or Workload first arrives, leaving out the scenario's change.
+    pub fn submissions(&self) -> impl Iterator<Item = Millis> {
+        let mut seen = HashSet::default();
+        let submissions = self.pending.iter().filter(|it| it.action.is_submission(it.key.kind));
+        submissions.filter(move |it| seen.insert(&it.key)).map(|it| it.at)
     }
 
     /// How many inputs have been applied.
@@ -139,18 +136,39 @@ impl Inputs {
         self.pending.retain(|it| matches!(it.action, Action::Delete));
     }
 
-    pub fn change(&self) -> impl Iterator<Item = &Key> {
-        self.change.iter().map(|it| &it.key)
+    pub fn change(&self) -> impl Iterator<Item = Key> {
+        self.change.iter().map(key_of)
     }
 
-    pub fn change_brings_nodes(&self) -> bool {
-        self.change_brings_nodes
+    pub fn next_change(&self) -> Option<Millis> {
+        self.change.iter().map(time_of).min()
     }
 
-    pub fn schedule_change(&mut self, at: Millis) {
-        let later = self.pending.split_off(self.pending.partition_point(|it| it.at <= at));
-        self.pending.extend(self.change.drain(..).map(|it| ScheduledInput { at, ..it }));
-        self.pending.extend(later);
+    /// Schedules the parts of the change whose time is at most `due_by`, and none before `earliest`. Returns their
+    /// objects, and whether they bring Nodes.
+    pub fn schedule_change(
+        &mut self,
+        earliest: Millis,
+        due_by: Millis,
+        webhooks: &Webhooks,
+    ) -> (Vec<Key>, bool) {
+        let due: Vec<_> = self.change.extract_if(.., |it| time_of(it) <= due_by).collect();
+        let answer = (
+            due.iter().map(key_of).collect(),
+            due.iter().any(|it| it.delete_at.is_none() && brings_nodes(it)),
+        );
+        let inputs = due.into_iter().flat_map(|manifest| {
+            let (at, key) = (time_of(&manifest).max(earliest), key_of(&manifest));
+            match manifest.delete_at {
+                Some(_) => {
+                    vec![(Phase::DeleteAtOnce, ScheduledInput { at, key, action: Action::Delete })]
+                }
+                None => inputs_of(Manifest { at: at.into(), ..manifest }, webhooks),
+            }
+        });
+        self.pending.extend(schedule(inputs));
+        self.pending.make_contiguous().sort_by_key(|it| it.at);
+        answer
     }
 }
 
@@ -160,55 +178,60 @@ pub fn brings_nodes(manifest: &Manifest) -> bool {
     manifest.kind == Kind::Node || (manifest.kind == Kind::SgpuInventory && asks_for_nodes())
 }
 
-fn schedule(
-    manifests: Vec<Manifest>,
-    configuration: &Configuration,
-    webhooks: &Webhooks,
-) -> Vec<ScheduledInput> {
-    let jobs = manifests.iter().filter(|it| it.kind.is_job());
-    let job_uids: HashSet<Value> = jobs.map(|it| it.value["metadata"]["uid"].clone()).collect();
-
-    let mut inputs = Vec::new();
-    for (index, manifest) in manifests.into_iter().enumerate() {
-        let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, .. } = manifest;
-        let key = name(&mut value["metadata"], index).key(kind);
-        api_server::fill_defaults(kind, &mut value);
-        if kind == Kind::Workload {
-            disown_if_alone(&mut value, &job_uids, configuration);
-        }
-        if let Some(when) = delete_at {
-            let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
-            inputs.push((
-                phase,
-                ScheduledInput { at: Millis::from(when), key: key.clone(), action: Action::Delete },
-            ));
-        }
-        let timing =
-            Timing { runs_for: runs_for.map(Millis::from), stops_in: Millis::from(stops_in) };
-        let action = Action::Apply(value, timing);
-        let phase = if webhooks.reads(kind) {
-            Phase::SeenByWebhooks
-        } else if webhooks.has_component() && action.is_submission(kind) {
-            Phase::Submit
-        } else {
-            Phase::Apply
-        };
-        inputs.push((phase, ScheduledInput { at: Millis::from(at), key, action }));
+/// A manifest of a change, as an application and a deletion apart. One that is deleted is applied first only if it says
+/// when, since otherwise it just names the object.
+fn parts_of_change(manifest: Manifest) -> Vec<Manifest> {
+    if manifest.delete_at.is_none() || manifest.value["metadata"]["annotations"][AT].is_null() {
+        return vec![manifest];
     }
+    vec![Manifest { delete_at: None, ..manifest.clone() }, manifest]
+}
+
+fn time_of(part: &Manifest) -> Millis {
+    part.delete_at.unwrap_or(part.at).into()
+}
+
+fn inputs_of(manifest: Manifest, webhooks: &Webhooks) -> Vec<(Phase, ScheduledInput)> {
+    let key = key_of(&manifest);
+    let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, .. } = manifest;
+    api_server::fill_defaults(kind, &mut value);
+    let deletion = delete_at.map(|when| {
+        let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
+        (phase, ScheduledInput { at: Millis::from(when), key: key.clone(), action: Action::Delete })
+    });
+    let timing = Timing { runs_for: runs_for.map(Millis::from), stops_in: Millis::from(stops_in) };
+    let action = Action::Apply(value, timing);
+    let phase = if webhooks.reads(kind) {
+        Phase::SeenByWebhooks
+    } else if webhooks.has_component() && action.is_submission(kind) {
+        Phase::Submit
+    } else {
+        Phase::Apply
+    };
+    deletion
+        .into_iter()
+        .chain([(phase, ScheduledInput { at: Millis::from(at), key, action })])
+        .collect()
+}
+
+fn schedule(inputs: impl Iterator<Item = (Phase, ScheduledInput)>) -> Vec<ScheduledInput> {
+    let mut inputs: Vec<_> = inputs.collect();
     inputs.sort_by_key(|(phase, input)| {
         (input.at, *phase, *phase == Phase::SeenByWebhooks && input.key.kind != Kind::Namespace)
     });
     inputs.into_iter().map(|(_, input)| input).collect()
 }
 
-fn name(meta: &mut Value, index: usize) -> Name {
+fn generate_name(meta: &mut Value, index: usize) {
     if let (None, Some(prefix)) = (meta["name"].as_str(), meta["generateName"].as_str()) {
         meta["name"] = format!("{}{index:05}", &prefix[..prefix.floor_char_boundary(57)]).into();
     }
-    Name::new(
-        meta["namespace"].as_str().unwrap_or_default(),
-        meta["name"].as_str().unwrap_or_default(),
-    )
+}
+
+fn key_of(Manifest { kind, value, .. }: &Manifest) -> Key {
+    let [namespace, name] =
+        ["namespace", "name"].map(|it| value["metadata"][it].as_str().unwrap_or_default());
+    Name::new(namespace, name).key(*kind)
 }
 
 /// Removes a Workload's owners if none of its jobs is in the input. A dump of Workloads without their Jobs does not

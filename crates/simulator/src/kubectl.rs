@@ -1,5 +1,7 @@
 //! Applying a manifest, as `kubectl apply` would.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use quotum_api::merge_patch;
 use quotum_api::{Kind, Object};
@@ -14,7 +16,7 @@ use crate::{Error, api_server};
 #[derive(Clone, Default)]
 pub struct Kubectl {
     /// The last document that was applied to each object, as JSON.
-    applied: HashMap<Key, String>,
+    applied: HashMap<Key, Arc<str>>,
 }
 
 impl Kubectl {
@@ -34,11 +36,17 @@ impl Kubectl {
             api_server::fill_defaults(Kind::Namespace, &mut implied);
             self.apply(namespace, implied, Timing::default(), jobs, context)?;
         }
-        if context.webhooks.refuses_new(&key, &document, context.store, context.control) {
+        if context.webhooks.refuses_new(
+            &key,
+            &document,
+            context.store,
+            context.control,
+            context.clock.now,
+        ) {
             return Ok(());
         }
         jobs.adopt(&key, &document, timing, context);
-        match self.applied.insert(key.clone(), document.to_string()) {
+        match self.applied.insert(key.clone(), document.to_string().into()) {
             Some(earlier) if context.store.contains(&key) => {
                 patch(
                     &key,
@@ -74,6 +82,18 @@ fn patch(key: &Key, earlier: &Value, document: &Value, context: &mut Context) {
     json_patch::merge(&mut new, &api_server::patch_between(key.kind, earlier, document));
     api_server::undo_cuts(key.kind, &mut new, document);
     new["metadata"]["resourceVersion"] = document["metadata"]["resourceVersion"].clone();
+    update(key, new, context);
+}
+
+/// Applies a JSON merge patch to an object, as `kubectl patch` would.
+pub fn edit(key: &Key, patch: &Value, context: &mut Context) {
+    let mut new = context.store.copy(key);
+    json_patch::merge(&mut new, patch);
+    update(key, new, context);
+}
+
+fn update(key: &Key, mut new: Value, context: &mut Context) {
+    let Some(old) = context.store.get(key) else { return };
     if context.webhooks.allows_update(key, old, &mut new, context.store, context.control) {
         let patch = merge_patch::between(old, &new);
         context.store.patch(key, patch, context.clock);

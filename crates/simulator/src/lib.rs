@@ -19,14 +19,18 @@ mod stand_ins;
 
 use quotum_reconcile::Key;
 
+pub use api_server::is_from_a_run;
 pub use clock::Clock;
 pub use cluster::SimulatedCluster;
 pub use measurements::{
-    JobTotals, Ledger, Measurements, MissingRecord, QueueMeasurements, UnfinishedJob,
+    Fate, JobHistory, JobName, JobOutcome, Ledger, Measurements, MissingRecord, QueueMeasurements,
+    QuotaUse,
 };
 pub use quotum_usage::Millis;
 pub use runner::Runner;
+pub use stand_ins::job_pods::is_live;
 pub use stand_ins::jobs::{JobPhase, OpenEndedJob};
+pub use stand_ins::scheduler::JobId;
 pub use stand_ins::statuses::true_condition;
 
 /// What ends a run early.

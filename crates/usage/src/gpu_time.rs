@@ -110,6 +110,12 @@ impl Gpus {
         GpuTime(self.0.saturating_mul(time.0.into()))
     }
 
+    /// The number of whole GPUs that covers these.
+    #[inline]
+    pub fn ceil(self) -> u64 {
+        (self.0.saturating_add(ONE - 1) / ONE).clamp(0, u64::MAX.into()) as u64
+    }
+
     pub fn to_f64(self) -> f64 {
         in_ones(self.0)
     }

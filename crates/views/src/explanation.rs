@@ -1,9 +1,10 @@
-//! Why a job waits. `docs/answers.md` defines each field.
+//! Why a job waits. `docs/explain.md` defines each field.
 
 use std::fmt;
 
 use serde::Serialize;
 
+use crate::JobRow;
 use crate::text::{count, counted, duration, printable, some_of};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -13,6 +14,8 @@ pub struct Explanation {
     pub kind: String,
     pub workload: Option<String>,
     pub queue: Option<String>,
+    /// The moment of the answer.
+    pub at: String,
     pub state: JobState,
     pub reasons: Vec<String>,
     pub limits: Vec<Limit>,
@@ -29,6 +32,9 @@ pub struct Explanation {
     pub endless_jobs: u64,
     /// Changes of which each would start the job now, the smallest first.
     pub changes: Vec<Remedy>,
+    /// What becomes of a row when its whole log is played.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<JobRow>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -67,10 +73,13 @@ pub struct Remedy {
     pub edits: Vec<Edit>,
     /// How many running jobs the change would stop.
     pub evictions: u64,
+    /// The names of those jobs.
+    pub victims: Vec<String>,
 }
 
 /// A change to one figure of one object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Edit {
     pub kind: String,
     pub name: String,
@@ -79,6 +88,12 @@ pub struct Edit {
     pub resource: Option<String>,
     pub from: Option<String>,
     pub to: Option<String>,
+    /// The class that gives a job its new priority.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_class: Option<String>,
+    /// When the edit applies, if that is later than the rest of a plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
 }
 
 impl Edit {
@@ -103,19 +118,25 @@ impl fmt::Display for Explanation {
         let place = self
             .position
             .map(|it| format!(", number {} of {} in line", count(it), count(self.waiting)));
-        writeln!(
-            f,
-            "{}",
-            printable(&format!(
-                "{} {} {verb}{queue}{}.",
-                self.kind,
-                self.job,
-                place.unwrap_or_default()
-            ))
-        )?;
-        if matches!(self.state, JobState::Running | JobState::Finished) {
-            return Ok(());
+        let moment = self.outcome.iter().map(|_| format!(", at {}", self.at)).collect::<String>();
+        let (kind, job, place) = (&self.kind, &self.job, place.unwrap_or_default());
+        writeln!(f, "{}", printable(&format!("{kind} {job} {verb}{queue}{place}{moment}.")))?;
+        if matches!(self.state, JobState::Waiting | JobState::NeverFits) {
+            self.write_details(f)?;
         }
+        self.outcome
+            .iter()
+            .try_for_each(|it| writeln!(f, "\nWith the rest of the log, {}.", it.story()))
+    }
+}
+
+impl Explanation {
+    /// The `assumption` where no start can be foreseen, because some kind could not be listed.
+    pub const UNLISTED: &str = "Unlisted";
+    /// The `assumption` where the start is up to something that is not simulated, such as an admission check.
+    pub const NOT_MODELLED: &str = "NotModelled";
+
+    fn write_details(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f)?;
         let mut lines = |title: &str, texts: Vec<String>| {
             let mut titles = [title].into_iter().chain(std::iter::repeat(""));
@@ -126,9 +147,10 @@ impl fmt::Display for Explanation {
         lines("Why", self.reasons.clone())?;
         let holders = self.holders.iter().map(|it| {
             format!(
-                "{} ({} in {}{})",
+                "{} ({} {} in {}{})",
                 it.job,
                 it.amount,
+                it.resource,
                 it.queue,
                 if it.is_borrowing { ", which borrows" } else { "" }
             )
@@ -142,8 +164,10 @@ impl fmt::Display for Explanation {
         let changes = self.changes.iter().enumerate();
         let mut changes: Vec<_> = changes
             .map(|(at, it)| {
-                let cost = (it.evictions > 0)
-                    .then(|| format!(", which evicts {}", counted(it.evictions, "job")));
+                let cost = some_of(it.victims.iter().cloned()).map(|names| match it.evictions {
+                    1 => format!(", which evicts {names}"),
+                    many => format!(", which evicts {}: {names}", counted(many, "job")),
+                });
                 format!(
                     "{}{}{}",
                     if at > 0 { "or " } else { "" },
@@ -152,22 +176,22 @@ impl fmt::Display for Explanation {
                 )
             })
             .collect();
-        if changes.is_empty() && !self.limits.is_empty() && self.starts_in_seconds != Some(0.0) {
-            changes.push("no change of quota, priority or size would do".into());
+        let is_unlisted = self.assumption.as_deref() == Some(Self::UNLISTED);
+        let is_on_its_way = self.starts_in_seconds == Some(0.0) || !self.evicts.is_empty();
+        if changes.is_empty() && !self.limits.is_empty() && !is_on_its_way && !is_unlisted {
+            changes.push(
+                "no change of its quota, priority class or number of pods would start it now"
+                    .into(),
+            );
         }
         lines("To start", changes)
     }
-}
-
-impl Explanation {
-    /// The `assumption` where no start can be foreseen, because some kind could not be listed.
-    pub const UNLISTED: &str = "Unlisted";
 
     fn start(&self) -> String {
         let endless = counted(self.endless_jobs, "running job");
         let (Some(seconds), Some(at)) = (self.starts_in_seconds, &self.starts_at) else {
             return match self.endless_jobs {
-                _ if self.assumption.as_deref() == Some(Self::UNLISTED) => "unknown".into(),
+                _ if self.assumption.is_some() => "unknown".into(),
                 _ if self.limits.is_empty() && self.position.is_none() => {
                     "not until that changes".into()
                 }

@@ -2,11 +2,14 @@
 
 mod explanation;
 mod findings;
+mod jobs;
 mod overview;
 mod plan;
+mod plan_text;
 mod qualified;
 mod quotas;
 mod rightsizing;
+mod section;
 mod status;
 mod summary;
 mod summary_table;
@@ -15,13 +18,17 @@ mod usage;
 
 pub use explanation::{Edit, Explanation, Holder, JobState, Limit, Remedy};
 pub use findings::{Finding, Findings, Severity};
+pub use jobs::{JobCsv, JobFate, JobRow};
 pub use overview::{Moment, NodeLoad, Overview, Rack, Series, Timeline, WaitingJob};
-pub use plan::{Comparison, Plan, Section};
+pub use plan::{Comparison, Hardware, Plan};
 pub use qualified::Qualified;
 pub use quotas::{QuotaRow, QuotaTable};
 pub use rightsizing::{
     QuotaName, QuotaProposal, Removed, ResourceProposal, Restoration, Reversal, Rightsizing, Waits,
 };
+pub use section::Section;
 pub use status::{Account, Balance, Status};
-pub use summary::{Figures, NeverStarted, QueueSummary, Summary};
+pub use summary::{
+    Delays, Figures, NeverStarted, QueueSummary, RecordedWaits, SizeSummary, Summary,
+};
 pub use usage::{Dimension, GpuHours, Usage, UsageRow};

@@ -11,6 +11,8 @@ pub struct Overview {
     pub moment: Moment,
     pub rightsizing: Option<Rightsizing>,
     pub plan: Option<Plan>,
+    /// Sentences that say what the page could not know.
+    pub unknown: Vec<String>,
 }
 
 /// GPUs over time.

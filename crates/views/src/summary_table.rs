@@ -2,53 +2,195 @@
 
 use std::fmt;
 
-use crate::text::{count, counted, duration, hours, printable, table};
-use crate::{Figures, NeverStarted, Summary};
+use crate::text::{count, counted, duration, hours, percent, printable};
+use crate::{Delays, Figures, NeverStarted, Section, Summary};
 
-const HEADER: [&str; 11] = [
-    "\nQUEUE",
-    "\nJOBS",
-    "\nFINISHED",
-    "\nEVICTIONS",
-    "WAIT\nMEAN",
-    "WAIT\nMEDIAN",
-    "WAIT\nP95",
-    "GPU-H\nOWNED",
-    "GPU-H\nBORROWED",
-    "GPU-H\nLOST",
-    "QUOTA\nUSED",
-];
 const MAX_REASONS: usize = 20;
+
+impl Delays {
+    /// The mean, the 95th percentile and the worst. A plus marks figures that count jobs which still wait.
+    pub fn cells(&self) -> [String; 3] {
+        let mark = if self.waiting > 0 { "+" } else { "" };
+        [self.mean_delay_seconds, self.p95_delay_seconds, self.max_delay_seconds].map(|it| match it
+        {
+            Some(seconds) if self.jobs > 0 => duration(seconds) + mark,
+            None if self.jobs > 0 => "never".into(),
+            _ => "-".into(),
+        })
+    }
+}
+
+impl Figures {
+    /// How long the evicted jobs had run, at the median.
+    pub fn victim_run(&self) -> String {
+        self.median_victim_run_seconds.map_or("-".into(), duration)
+    }
+}
+
+impl Summary {
+    fn rows<const N: usize>(
+        &self,
+        cells: impl Fn(&Figures) -> Option<[String; N]>,
+    ) -> Vec<Vec<String>> {
+        let all =
+            self.queues.iter().map(|it| (&*it.name, &it.figures)).chain([("(all)", &self.total)]);
+        all.filter_map(|(name, it)| Some([name.to_owned()].into_iter().chain(cells(it)?).collect()))
+            .collect()
+    }
+
+    /// The delays of each queue, which are the summary's headline.
+    pub fn delays(&self) -> Section {
+        let header = ["QUEUE", "JOBS", "FINISHED", "WAITING", "NEVER FIT", "MEAN", "P95", "WORST"];
+        let rows = self.rows(|Figures { delays, finished, .. }| {
+            let [jobs, finished, waiting, never_fit] =
+                [delays.jobs, *finished, delays.waiting, delays.never_fit].map(count);
+            let [mean, p95, worst] = delays.cells();
+            Some([jobs, finished, waiting, never_fit, mean, p95, worst])
+        });
+        Section::Table {
+            title: "Delay, which is all waiting and every lost run",
+            header: header.into(),
+            names: 1,
+            rows,
+        }
+    }
+
+    /// The tables that follow the delays.
+    pub fn details(&self) -> Vec<Section> {
+        let sizes = self.sizes.iter().filter(|_| self.sizes.len() > 1).map(|it| {
+            let counts = [it.delays.jobs, it.delays.waiting, it.delays.never_fit].map(count);
+            [it.name.clone()].into_iter().chain(counts).chain(it.delays.cells()).collect()
+        });
+        let recorded = self.rows(|it| {
+            let it = it.recorded.as_ref()?;
+            let [a, b, c, d, e, f] = [
+                it.mean_wait_seconds,
+                it.simulated_mean_wait_seconds,
+                it.median_wait_seconds,
+                it.simulated_median_wait_seconds,
+                it.p95_wait_seconds,
+                it.simulated_p95_wait_seconds,
+            ]
+            .map(duration);
+            Some([count(it.jobs), a, b, c, d, e, f])
+        });
+        let usage = self.rows(|it| {
+            let wait = |seconds| if it.started == 0 { "-".into() } else { duration(seconds) };
+            let [owned, borrowed, lost] =
+                [it.owned_gpu_hours, it.borrowed_gpu_hours, it.lost_gpu_hours].map(hours);
+            let [mean, p95] = [it.mean_wait_seconds, it.p95_wait_seconds].map(wait);
+            Some([
+                mean,
+                p95,
+                count(it.evictions),
+                it.victim_run(),
+                owned,
+                borrowed,
+                lost,
+                percent(it.utilisation),
+            ])
+        });
+        let table = |title, header: &[&'static str], rows| Section::Table {
+            title,
+            header: header.into(),
+            names: 1,
+            rows,
+        };
+        let mut all = vec![
+            table(
+                "Delay by size of job",
+                &["GPUS", "JOBS", "WAITING", "NEVER FIT", "MEAN", "P95", "WORST"],
+                sizes.collect(),
+            ),
+            table(
+                "Waits for the first start, as the log recorded them and as simulated",
+                &[
+                    "\nQUEUE",
+                    "\nJOBS",
+                    "RECORDED\nMEAN",
+                    "SIMULATED\nMEAN",
+                    "RECORDED\nMEDIAN",
+                    "SIMULATED\nMEDIAN",
+                    "RECORDED\nP95",
+                    "SIMULATED\nP95",
+                ],
+                recorded,
+            ),
+            table(
+                "First starts, evictions and use",
+                &[
+                    "\nQUEUE",
+                    "WAIT\nMEAN",
+                    "WAIT\nP95",
+                    "\nEVICTIONS",
+                    "VICTIMS\nHAD RUN",
+                    "GPU-H\nOWNED",
+                    "GPU-H\nBORROWED",
+                    "GPU-H\nLOST",
+                    "QUOTA\nUSED",
+                ],
+                usage,
+            ),
+        ];
+        all.retain(|it| !it.is_empty());
+        all
+    }
+
+    /// Sentences on how to read the tables.
+    pub fn notes(&self) -> Vec<String> {
+        let Figures { delays, min_victim_run_seconds: min, max_victim_run_seconds: max, .. } =
+            &self.total;
+        let waiting = (delays.waiting > 0).then(|| {
+            format!(
+                "A plus marks a delay that is still growing, since the run ends with {} waiting.",
+                counted(delays.waiting, "job")
+            )
+        });
+        let victims = min.zip(*max).filter(|(min, max)| min < max).map(|(min, max)| {
+            format!(
+                "Victims had run for between {} and {}; the table has the median.",
+                duration(min),
+                duration(max)
+            )
+        });
+        let interruptions = (self.interruptions > 0).then(|| {
+            format!(
+                "A lost Node or a failed GPU caused {}.",
+                counted(self.interruptions, "eviction")
+            )
+        });
+        let period = (self.utilisation_end != self.end).then(|| {
+            format!(
+                "Quota used is measured up to the last submission, at {}.",
+                self.utilisation_end
+            )
+        });
+        let nodes = match self.stranded_gpu_hours.map(hours) {
+            Some(it) => format!("Nodes were modelled. {it} GPU-hours were free but stranded."),
+            None => "Nodes were not modelled: in a flavor without a topology, quota is all that a job needs.".into(),
+        };
+        let hint = (delays.jobs == 0)
+            .then(|| "No job was submitted. To replay a job log, add --trace FILE.".into());
+        [waiting, victims, interruptions, period, Some(nodes), hint].into_iter().flatten().collect()
+    }
+}
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Figures { finished, unfinished, started, evictions, .. } = self.total;
+        let Figures { finished, started, evictions, ref delays, .. } = self.total;
         writeln!(
             f,
-            "Simulated {} from {}: {} of {} finished, with {}.\n",
+            "Simulated {} from {}: {} of {} finished, with {}.",
             duration(self.duration_seconds),
             self.start,
             count(finished),
-            counted(finished + unfinished, "job"),
+            counted(delays.jobs, "job"),
             counted(evictions, "eviction"),
         )?;
-
-        let rows = self.queues.iter().map(|queue| row(&queue.name, &queue.figures));
-        writeln!(f, "{}", table(HEADER, 1, rows.chain([row("(all)", &self.total)])))?;
-        match self.stranded_gpu_hours.map(hours) {
-            Some(it) => {
-                writeln!(f, "\nNodes were modelled. {it} GPU-hours were free but stranded.")?;
-            }
-            None => {
-                writeln!(f, "\nNodes were not modelled: a job starts as soon as it has quota.")?;
-            }
-        }
-
-        if finished + unfinished == 0 {
-            writeln!(f, "No job was submitted. To replay a job log, add --trace FILE.")?;
-        }
+        [self.delays()].iter().chain(&self.details()).try_for_each(|it| it.fmt(f))?;
+        writeln!(f, "\n{}", self.notes().join("\n"))?;
         if !self.never_started.is_empty() {
-            writeln!(f, "\n{} never started:", counted(finished + unfinished - started, "job"))?;
+            writeln!(f, "\n{} never started:", counted(delays.jobs - started, "job"))?;
         }
         self.never_started.iter().take(MAX_REASONS).try_for_each(|group| write!(f, "{group}"))?;
         match self.never_started.len().saturating_sub(MAX_REASONS) {
@@ -58,32 +200,20 @@ impl fmt::Display for Summary {
     }
 }
 
-impl fmt::Display for NeverStarted {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "  {}", printable(&self.examples.join(", ")))?;
-        if self.jobs > self.examples.len() as u64 {
-            write!(f, " and {} more", count(self.jobs - self.examples.len() as u64))?;
-        }
-        if let Some(queue) = &self.queue {
-            write!(f, " in {}", printable(queue))?;
-        }
-        writeln!(f, "\n    {}: {}", self.reason, printable(&self.message))
+impl NeverStarted {
+    /// The names of the jobs, their queue, and what became of them.
+    pub fn subject(&self) -> String {
+        let more = self.jobs - self.examples.len() as u64;
+        let more = if more > 0 { format!(" and {} more", count(more)) } else { String::new() };
+        let queue = self.queue.iter().map(|it| format!(" in {it}")).collect::<String>();
+        let fate = if self.reason == "NeverFits" { " could never fit" } else { "" };
+        format!("{}{more}{queue}{fate}:", self.examples.join(", "))
     }
 }
 
-fn row(name: &str, figures: &Figures) -> [String; HEADER.len()] {
-    let wait = |seconds| if figures.started == 0 { "-".into() } else { duration(seconds) };
-    [
-        printable(name),
-        count(figures.finished + figures.unfinished),
-        count(figures.finished),
-        count(figures.evictions),
-        wait(figures.mean_wait_seconds),
-        wait(figures.median_wait_seconds),
-        wait(figures.p95_wait_seconds),
-        hours(figures.owned_gpu_hours),
-        hours(figures.borrowed_gpu_hours),
-        hours(figures.lost_gpu_hours),
-        figures.utilisation.map_or("-".into(), |it| format!("{:.0}%", it * 100.0)),
-    ]
+impl fmt::Display for NeverStarted {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "  {}", printable(&self.subject()))?;
+        self.message.split("; ").try_for_each(|it| writeln!(f, "    {}", printable(it)))
+    }
 }

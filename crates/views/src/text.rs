@@ -55,6 +55,10 @@ pub fn some_of(all: impl Iterator<Item = String>) -> Option<String> {
     }
 }
 
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |it| format!("{:.0}%", it * 100.0))
+}
+
 pub fn hours(hours: f64) -> String {
     let tenths = (hours * 10.0).round() as u64;
     format!("{}.{}", count(tenths / 10), tenths % 10)

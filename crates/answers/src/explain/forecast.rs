@@ -9,8 +9,9 @@ use quotum_reconcile::{Key, Name};
 use quotum_simulator::{JobPhase, Millis, SimulatedCluster, true_condition};
 use serde_json::Value;
 
+use super::subject::Subject;
 use crate::Error;
-use crate::job_status::{JobStatus, job_status, played_as, status_once_started, workload_of};
+use crate::job_status::JobStatus;
 
 pub struct Forecast {
     pub start: Start,
@@ -19,7 +20,7 @@ pub struct Forecast {
     /// The running jobs for whose end there is no guess, and which are taken to run for ever.
     pub endless_jobs: usize,
     /// The jobs that are evicted to make room for this one.
-    pub victims: Vec<Name>,
+    pub victims: Vec<String>,
 }
 
 pub enum Start {
@@ -50,32 +51,35 @@ impl Assumption {
 
 /// Runs a cluster until the job starts or never will. That uses the cluster up, so a caller with more questions passes
 /// a clone.
-pub fn forecast(mut cluster: SimulatedCluster, key: &Key) -> Result<Forecast, Error> {
-    let (now, workload) = (cluster.clock().now, workload_of(&cluster, key));
+pub fn forecast(cluster: &mut SimulatedCluster, subject: &Subject) -> Result<Forecast, Error> {
+    let (now, id) = (cluster.clock().now, subject.id(cluster));
     cluster.drop_arrivals();
     cluster.stop_reporting();
-    let control = cluster.control();
-    let id = workload.as_ref().and_then(|it| control.workloads().id_of(it));
-    let stopping = id.map_or(Vec::new(), |it| control.capacity().victims_of(it));
-    let mut victims: Vec<_> =
-        stopping.iter().filter_map(|it| control.workloads().job_name_of(*it)).collect();
-    let (guesses, endless_jobs) = guess_run_times(&mut cluster);
+    let stopping = id.map_or(Vec::new(), |it| cluster.control().capacity().victims_of(it));
+    let mut victims: Vec<_> = stopping.into_iter().filter_map(|it| cluster.name_of(it)).collect();
+    let (guesses, endless_jobs) = guess_run_times(cluster);
 
-    let played = played_as(&cluster, key, workload.as_ref());
     let start = loop {
-        let (true, Some(next)) = (cluster.has(key), cluster.next_event()) else {
-            break Start::Never(job_status(&mut cluster, key));
+        let (true, Some(next)) = (subject.exists(cluster), cluster.next_event()) else {
+            break Start::Never(subject.status(cluster));
         };
+        let mut evicted = Vec::new();
         cluster.step_watching(next, |control| {
             for decision in control.decisions() {
                 if let Decision::Evicted { victim, preemptor, .. } = decision
                     && Some(*preemptor) == id
                 {
-                    victims.extend(control.workloads().job_name_of(*victim));
+                    // The Workload of an evicted pod is gone by the end of the instant.
+                    evicted.push((*victim, control.workloads().job_name_of(*victim)));
                 }
             }
         })?;
-        if cluster.has(key) && status_once_started(&cluster, key, &played).is_some() {
+        victims.extend(
+            evicted
+                .into_iter()
+                .filter_map(|(id, job)| job.map(|it| it.to_string()).or(cluster.name_of(id))),
+        );
+        if subject.has_started(cluster) {
             break Start::After(next - now);
         }
     };

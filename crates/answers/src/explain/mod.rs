@@ -2,24 +2,33 @@
 
 mod forecast;
 mod limits;
+mod nodes;
+mod outages;
 mod remedies;
+mod rows;
+mod subject;
 
 use jiff::SignedDuration;
 use quotum_api::{Kind, suggest};
 use quotum_control::WaitReason;
+use quotum_engine::Obstacle;
+use quotum_lifecycle::NotQueuedReason;
 use quotum_reconcile::{Key, Name};
 use quotum_simulator::SimulatedCluster;
-use quotum_views::{Explanation, JobState};
+use quotum_views::{Explanation, JobState, Remedy};
 
-use crate::job_status::{JobStatus, find, job_status, workload_of};
+use crate::job_status::{JobStatus, find, pods_of};
 use crate::{Error, seconds};
 use forecast::{Start, forecast};
-pub(crate) use limits::in_plain_words;
+use nodes::Room;
+use outages::Outage;
+pub use rows::{explain_row, rows_named};
+use subject::Subject;
 
 /// Explains the job, pod or Workload with this name. The forecast uses the cluster up.
 pub fn explain(cluster: SimulatedCluster, name: &Name) -> Result<Explanation, Error> {
     match find(&cluster, name) {
-        Some(key) => explain_key(cluster, &key),
+        Some(key) => explain_object(cluster, key),
         None => {
             let kinds = cluster.control().catalog().job_kinds().to_vec();
             let keys =
@@ -30,8 +39,10 @@ pub fn explain(cluster: SimulatedCluster, name: &Name) -> Result<Explanation, Er
             let meant =
                 elsewhere.or_else(|| Some(name.sibling(suggest(&name.name, near)?).to_string()));
             let hint = meant.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
+            let row =
+                if cluster.trace().rows.is_empty() { "" } else { ", and no row of that name" };
             Err(Error::Unanswerable(format!(
-                "there is no job, pod or Workload {name} at that moment{hint}"
+                "there is no job, pod or Workload {name} at that moment{row}{hint}"
             )))
         }
     }
@@ -40,7 +51,7 @@ pub fn explain(cluster: SimulatedCluster, name: &Name) -> Result<Explanation, Er
 /// Explains the job in the scenario's change, as if it were submitted now.
 pub fn explain_new(mut cluster: SimulatedCluster) -> Result<Explanation, Error> {
     let of_kind = |is_wanted: fn(Kind) -> bool| {
-        cluster.change().filter(|it| is_wanted(it.kind)).cloned().collect::<Vec<_>>()
+        cluster.change().filter(|it| is_wanted(it.kind)).collect::<Vec<_>>()
     };
     let (jobs, workloads) = (of_kind(Kind::is_job), of_kind(|it| it == Kind::Workload));
     let jobs = if jobs.is_empty() { workloads } else { jobs };
@@ -53,28 +64,50 @@ pub fn explain_new(mut cluster: SimulatedCluster) -> Result<Explanation, Error> 
             format!("{job} exists; rename the new one, or ask about that by its name")
         }
         Some(job) => {
-            cluster.apply_change()?;
-            return explain_key(cluster, job);
+            cluster.apply_due_change()?;
+            return explain_object(cluster, job.clone());
         }
     };
     Err(Error::Unanswerable(mistake))
 }
 
-fn explain_key(mut cluster: SimulatedCluster, key: &Key) -> Result<Explanation, Error> {
-    let (workload, status, now) =
-        (workload_of(&cluster, key), job_status(&mut cluster, key), cluster.now());
+fn explain_object(mut cluster: SimulatedCluster, key: Key) -> Result<Explanation, Error> {
+    let subject = Subject::object(&cluster, key.clone());
+    let workload = subject.workload(&cluster);
     let local_queue = workload.as_ref().and_then(|it| {
         Some(it.sibling(cluster.object(&it.key(Kind::Workload))?["spec"]["queueName"].as_str()?))
     });
-    let control = cluster.control();
+    let quotas = cluster.control().catalog().quotas();
     let mut answer = Explanation {
         job: key.name.to_string(),
         kind: key.kind.name().into(),
         workload: workload.as_ref().map(ToString::to_string),
-        queue: local_queue
-            .and_then(|it| Some(control.catalog().quotas().cluster_queue_of(&it)?.into())),
+        queue: local_queue.and_then(|it| Some(quotas.cluster_queue_of(&it)?.into())),
         ..Explanation::default()
     };
+    let pods = pods_of(&cluster, &key);
+    let running = pods.iter().filter(|(_, it)| it["status"]["phase"] == "Running").count();
+    let all = pods.len();
+    let status = subject.status(&mut cluster);
+    if matches!(status, JobStatus::Waiting(_)) && (1..all).contains(&running) {
+        let rest = if key.kind.serving().is_some() {
+            ", and the rest of this is about the next one"
+        } else {
+            ""
+        };
+        answer.reasons.push(format!("{running} of its {all} pods run{rest}"));
+    }
+    complete(cluster, &subject, status, answer)
+}
+
+/// Completes an answer that so far only names its job.
+fn complete(
+    mut cluster: SimulatedCluster,
+    subject: &Subject,
+    status: JobStatus,
+    answer: Explanation,
+) -> Result<Explanation, Error> {
+    let (now, mut answer) = (cluster.now(), Explanation { at: seconds(cluster.now()), ..answer });
     let why = match status {
         JobStatus::Running => {
             return Ok(Explanation {
@@ -86,20 +119,50 @@ fn explain_key(mut cluster: SimulatedCluster, key: &Key) -> Result<Explanation, 
         JobStatus::Finished => return Ok(Explanation { state: JobState::Finished, ..answer }),
         JobStatus::Waiting(why) => why,
     };
-    let id = workload.and_then(|it| control.workloads().id_of(&it));
-    if let (Some(id), WaitReason::Quota(wait)) = (id, &why.reason) {
-        limits::describe(control, id, wait, &mut answer);
-        answer.changes = remedies::find(control, id, wait, now, &answer);
-    }
-    if answer.reasons.is_empty() {
+    if why.reason == WaitReason::PodsStarting {
         answer.reasons.push(why.message);
+        return Ok(Explanation { assumption: Some(Explanation::NOT_MODELLED.into()), ..answer });
     }
-    if why.reason.never_fits() {
+    let id = subject.id(&cluster);
+    let is_about_room = matches!(
+        why.reason,
+        WaitReason::Quota(_)
+            | WaitReason::NoNodes { .. }
+            | WaitReason::NotQueued(NotQueuedReason::BackingOff(_))
+    );
+    let rooms =
+        id.filter(|_| is_about_room).map(|id| Room::all(&cluster, subject, id)).unwrap_or_default();
+    let outages = Outage::all(&cluster, &rooms);
+    answer.changes = remedies::find(&cluster, subject, &outages, &answer)?;
+    describe(&mut cluster, subject, &why, &rooms, &mut answer);
+    let is_repair = |it: &Remedy| it.edits.iter().any(|it| it.kind == "Node");
+    if lacks_nodes(&why.reason)
+        || rooms.iter().any(|it| it.missing_pods() > 0)
+        || answer.changes.iter().any(is_repair)
+    {
+        answer.reasons.extend(outages::sentence(&outages));
+    }
+
+    let never_fits = |cluster: &SimulatedCluster, reason: &WaitReason| -> Result<bool, Error> {
+        Ok(reason.never_fits() && !outages::are_the_cause(cluster, subject, &outages)?)
+    };
+    // A flavor of a real cluster that has no Node may be a pool that has been scaled to zero.
+    let is_real =
+        subject.editable().and_then(|it| cluster.object(it)).is_some_and(|it| cluster.is_real(it))
+            || cluster.is_snapshot();
+    if is_real
+        && lacks_nodes(&why.reason)
+        && why.reason.never_fits()
+        && rooms.iter().any(Room::has_no_nodes)
+    {
+        answer.reasons.push("an autoscaler may yet add Nodes, which is not modelled".into());
+        return Ok(Explanation { assumption: Some(Explanation::NOT_MODELLED.into()), ..answer });
+    }
+    if never_fits(&cluster, &why.reason)? {
         return Ok(Explanation { state: JobState::NeverFits, ..answer });
     }
-    let forecast = forecast(cluster, key)?;
-    answer.evicts = forecast.victims.iter().map(ToString::to_string).collect();
-    answer.endless_jobs = forecast.endless_jobs as u64;
+    let forecast = forecast(&mut cluster, subject)?;
+    (answer.evicts, answer.endless_jobs) = (forecast.victims, forecast.endless_jobs as u64);
     match forecast.start {
         Start::After(wait) => {
             let wait = SignedDuration::from(wait);
@@ -107,12 +170,60 @@ fn explain_key(mut cluster: SimulatedCluster, key: &Key) -> Result<Explanation, 
             answer.starts_at = now.checked_add(wait).ok().map(seconds);
             answer.assumption = Some(forecast.assumption.name().into());
         }
-        Start::Never(JobStatus::Waiting(last)) if last.reason.never_fits() => {
-            // Once it is admitted, it may turn out that no Node takes it.
-            (answer.state, answer.reasons) = (JobState::NeverFits, vec![last.message]);
-            answer.changes.clear();
+        Start::Never(JobStatus::Waiting(last)) if last.reason == WaitReason::AdmissionChecks => {
+            answer.assumption = Some(Explanation::NOT_MODELLED.into());
+            if why.reason != last.reason {
+                answer.reasons.push(format!("later, {}", last.message));
+            }
+        }
+        // Once it is admitted, it may turn out that no Node of its flavor takes it.
+        Start::Never(JobStatus::Waiting(last)) if never_fits(&cluster, &last.reason)? => {
+            answer.state = JobState::NeverFits;
+            answer.reasons.push(format!("later, {}", last.message));
         }
         Start::Never(_) => {}
     }
     Ok(answer)
+}
+
+/// Adds the reasons, the limits and the holders.
+fn describe(
+    cluster: &mut SimulatedCluster,
+    subject: &Subject,
+    why: &quotum_control::Explanation,
+    rooms: &[Room],
+    answer: &mut Explanation,
+) {
+    let Some(id) = subject.id(cluster) else { return answer.reasons.push(why.message.clone()) };
+    match cluster.control().sentences(id, &why.reason, &|it| cluster.name_of(it)) {
+        sentences if sentences.is_empty() => answer.reasons.push(why.message.clone()),
+        sentences => answer.reasons.extend(sentences),
+    }
+    if let WaitReason::Quota(wait) = &why.reason {
+        limits::describe(cluster, id, wait, answer);
+    }
+    if why.reason.is_fault_of_queue() {
+        return;
+    }
+    for room in rooms.iter().filter(|it| it.missing_pods() > 0) {
+        if matches!(why.reason, WaitReason::NoNodes { .. }) {
+            limits::add_nodes(cluster, id, room, answer);
+        }
+        if !why.reason.never_fits() || !lacks_nodes(&why.reason) || room.has_no_nodes() {
+            answer.reasons.push(room.sentence(cluster.control().capacity()));
+        }
+    }
+}
+
+/// Whether a reason lies in the nodes, at least for some flavor.
+fn lacks_nodes(reason: &WaitReason) -> bool {
+    match reason {
+        WaitReason::NoNodes { .. } => true,
+        WaitReason::Quota(wait) => wait
+            .shortages
+            .iter()
+            .flat_map(|it| &it.obstacles)
+            .any(|it| matches!(it, Obstacle::Unplaced(_))),
+        _ => false,
+    }
 }

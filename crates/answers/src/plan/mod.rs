@@ -1,91 +1,131 @@
 //! What applying a change would do.
 
+mod access;
+mod log;
+mod prune;
 mod state;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
 use quotum_api::Kind;
+use quotum_api::annotations::AT;
+use quotum_api::config::Configuration;
 use quotum_api::platform::names::options::SHRINK_AFTER;
-use quotum_input::Scenario;
+use quotum_input::{Manifest, Scenario};
+use quotum_reconcile::Key;
 use quotum_simulator::SimulatedCluster;
-use quotum_views::{Comparison, Edit, Figures, Plan};
+use quotum_views::{Plan, Qualified};
 
 use crate::check::{key_of, refused_edits};
-use crate::{Error, When, seconds, summary};
+use crate::{Error, When, caveats, seconds};
+pub use prune::prune;
 use state::ClusterState;
 
-pub fn plan(mut scenario: Scenario, when: When) -> Result<Plan, Error> {
+/// Plans the scenario's change. Each part of it is compared with the cluster just before that part applies.
+pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error> {
     refuse_what_cannot_be_applied(&scenario)?;
     let all = scenario.manifests.iter_mut().chain(&mut scenario.change);
     // A planned loss of Nodes is no blip.
     for component in all.filter(|it| it.kind == Kind::KueueComponent) {
         component.value["metadata"]["annotations"][SHRINK_AFTER] = "0s".into();
     }
-    let teams = if scenario.trace.rows.is_empty() { Vec::new() } else { compare(&scenario, when)? };
-    // The rows of a log are no objects, and would not outlast the restart.
-    let reconfigured = match &scenario.changed_configuration {
-        Some(configuration) if teams.is_empty() => {
-            Some((configuration.clone(), scenario.change.clone()))
-        }
-        _ => None,
-    };
-    let doomed = scenario.change.iter().filter(|it| it.delete_at.is_some());
-    let doomed: Vec<_> = doomed.filter_map(key_of).collect();
+    let (mut plan, has_log) = (Plan::default(), !scenario.trace.rows.is_empty());
+    if has_log {
+        log::compare(&scenario, when, &mut plan)?;
+    }
+    let new_configuration = scenario
+        .changed_configuration
+        .clone()
+        .filter(|it| Some(it) != scenario.configuration.as_ref());
+    let change = scenario.change.clone();
+    let mut doomed = deletions_of_others(&scenario);
     let mut cluster = when.reach(scenario)?;
     cluster.settle_at_once()?;
-    let mut before = ClusterState::of(&mut cluster);
-    if let Some((configuration, change)) = reconfigured {
-        // A controller takes its configuration at a restart, and then has only the objects.
-        let dump = quotum_input::load_text(&[("the present", &cluster.objects().to_string())], &[])
-            .scenario;
-        cluster = When::default().reach(Scenario {
-            configuration: Some(configuration),
-            change,
-            ..dump
-        })?;
-        before.running = cluster.running();
-    }
-    let absent = doomed.into_iter().find(|it| !cluster.has(it));
-    if let Some(key) = absent {
-        return Err(Error::Unanswerable(format!("the change deletes {key}, which does not exist")));
-    }
-    let changed: BTreeSet<_> = cluster.apply_change()?.into_iter().collect();
-    cluster.settle_at_once()?;
-    let mut after = ClusterState::of(&mut cluster);
+    let mut unknown = caveats(&cluster);
+    plan.at = seconds(cluster.now());
 
-    let deleted = changed.iter().filter(|it| {
-        cluster.object(it).is_none() && (it.kind.is_job() || it.kind == Kind::Workload)
-    });
-    let deleted: BTreeSet<_> = deleted.map(|it| it.name.to_string()).collect();
-    let evicts = before
-        .running
-        .iter()
-        .filter(|(name, mark)| after.running.get(*name) != Some(mark) && !deleted.contains(*name));
-    let kept = before.policies.keys().filter(|it| after.policies.contains_key(*it));
-    for queue in kept.cloned().collect::<Vec<_>>() {
-        before.figures.extend(before.policies.remove(&queue).into_iter().flatten());
-        after.figures.extend(after.policies.remove(&queue).into_iter().flatten());
+    let (mut before, mut restarted_after) = (ClusterState::of(&mut cluster), SignedDuration::ZERO);
+    match new_configuration {
+        // Rows are no objects, and would not outlast the restart.
+        Some(_) if has_log => unknown.push(
+            "The new Configuration holds from the start of the log. It counts in the figures over the log, and not in the \
+             jobs that would start or be evicted at one moment."
+                .into(),
+        ),
+        Some(configuration) => {
+            restarted_after = cluster.clock().now.into();
+            cluster = restart(&cluster, configuration, change)?;
+            before.follow_restart(&cluster);
+        }
+        None => {}
     }
-    let subjects: BTreeSet<_> = before.figures.keys().chain(after.figures.keys()).collect();
-    let quotas = subjects.into_iter().filter_map(|subject| {
-        let [from, to] = [&before, &after].map(|it| it.figures.get(subject).cloned());
-        let (kind, name, resource, flavor, field) = subject.clone();
-        (from != to).then_some(Edit { kind: kind.into(), name, field, flavor, resource, from, to })
-    });
-    Ok(Plan {
-        at: seconds(cluster.now()),
-        quotas: quotas.collect(),
-        starts: after
-            .running
-            .keys()
-            .filter(|it| !before.running.contains_key(*it))
-            .cloned()
-            .collect(),
-        evicts: evicts.map(|(name, _)| name.clone()).collect(),
-        strands: after.never_start.difference(&before.never_start).cloned().collect(),
-        deactivates: after.inactive.difference(&before.inactive).cloned().collect(),
-        teams,
-    })
+    loop {
+        let now = SignedDuration::from(cluster.clock().now) + restarted_after;
+        if let Some((_, key)) =
+            doomed.extract_if(.., |(at, _)| *at <= now).find(|(_, it)| !cluster.has(it))
+        {
+            return Err(Error::Unanswerable(format!(
+                "the change deletes {key}, which does not exist"
+            )));
+        }
+        let keys = cluster.apply_due_change()?;
+        cluster.settle_at_once()?;
+        let at = Some(seconds(cluster.now())).filter(|it| *it != plan.at);
+        plan.later_at.extend(at.clone());
+        let deleted: Vec<_> = keys.into_iter().filter(|it| is_gone(&cluster, it)).collect();
+        plan.deletes.extend(deleted.iter().map(Key::to_string));
+        let after = ClusterState::of(&mut cluster);
+        before.compare(after, &cluster, &deleted, at, &mut plan);
+
+        let Some(next) = cluster.next_change() else { break };
+        cluster.run(Some(next.into()))?;
+        cluster.settle_at_once()?;
+        before = ClusterState::of(&mut cluster);
+    }
+    let Plan { deletes, starts, evicts, interrupts, strands, deactivates, locks_out, .. } =
+        &mut plan;
+    for names in [deletes, starts, evicts, interrupts, strands, deactivates, locks_out] {
+        names.sort_unstable();
+        names.dedup();
+    }
+    plan.nodes_modelled = cluster.has_nodes();
+    Ok(Qualified { view: plan, unknown })
+}
+
+/// The objects that the change deletes although no manifest makes them, each with when. A controller has to have made
+/// them by then.
+fn deletions_of_others(scenario: &Scenario) -> Vec<(SignedDuration, Key)> {
+    let is_applied = |it: &&Manifest| {
+        it.delete_at.is_none() || !it.value["metadata"]["annotations"][AT].is_null()
+    };
+    let applied = scenario.manifests.iter().chain(scenario.change.iter().filter(is_applied));
+    let applied: BTreeSet<_> = applied.filter_map(key_of).collect();
+    let deletions = scenario.change.iter().filter_map(|it| it.delete_at.zip(key_of(it)));
+    deletions.filter(|(_, key)| !applied.contains(key)).collect()
+}
+
+/// The cluster after its controller has restarted with another configuration, and so has only the objects.
+fn restart(
+    cluster: &SimulatedCluster,
+    configuration: Configuration,
+    mut change: Vec<Manifest>,
+) -> Result<SimulatedCluster, Error> {
+    let elapsed = SignedDuration::from(cluster.clock().now);
+    let from_now = |at: SignedDuration| (at - elapsed).max(SignedDuration::ZERO);
+    for manifest in &mut change {
+        (manifest.at, manifest.delete_at) =
+            (from_now(manifest.at), manifest.delete_at.map(from_now));
+    }
+    let dump =
+        quotum_input::load_text(&[("the present", &cluster.objects().to_string())], &[]).scenario;
+    When::default().reach(Scenario { configuration: Some(configuration), change, ..dump })
+}
+
+/// Whether an object is deleted, or only waits for its finalizers.
+fn is_gone(cluster: &SimulatedCluster, key: &Key) -> bool {
+    cluster.refusal(key).is_none()
+        && cluster.object(key).is_none_or(|it| !it["metadata"]["deletionTimestamp"].is_null())
 }
 
 fn refuse_what_cannot_be_applied(scenario: &Scenario) -> Result<(), Error> {
@@ -102,30 +142,4 @@ fn refuse_what_cannot_be_applied(scenario: &Scenario) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// Compares two runs of the whole job log: one without the change, and one with it from the moment on.
-fn compare(scenario: &Scenario, when: When) -> Result<Vec<Comparison>, Error> {
-    let figures = |mut cluster: SimulatedCluster| {
-        cluster.run(None)?;
-        let summary = summary(&mut cluster);
-        let queues = summary.queues.into_iter().map(|it| (Some(it.name), it.figures));
-        Ok::<BTreeMap<_, _>, Error>(queues.chain([(None, summary.total)]).collect())
-    };
-    let before = figures(SimulatedCluster::new(
-        Scenario { change: Vec::new(), ..scenario.clone() },
-        when.start,
-    ))?;
-    let configuration = scenario.changed_configuration.clone().or(scenario.configuration.clone());
-    let mut changed =
-        SimulatedCluster::new(Scenario { configuration, ..scenario.clone() }, when.start);
-    changed.schedule_change(when.moment_in(&changed).into());
-    let after = figures(changed)?;
-    let queues: BTreeSet<_> = before.keys().chain(after.keys()).flatten().cloned().collect();
-    let rows = queues.into_iter().map(Some).chain([None]).map(|name| {
-        let [before, after] =
-            [&before, &after].map(|it| it.get(&name).cloned().unwrap_or_else(Figures::default));
-        Comparison { name: name.unwrap_or("(all)".into()), before, after }
-    });
-    Ok(rows.collect())
 }

@@ -1,15 +1,18 @@
 //! What a plan compares: a cluster's quotas, and who runs or never could.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Measure;
 use quotum_control::{WaitCategory, to_quantity};
-use quotum_engine::{Amount, State};
+use quotum_engine::Amount;
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::SimulatedCluster;
+use quotum_simulator::{Fate, SimulatedCluster};
+use quotum_views::{Edit, Hardware, Plan};
 use serde_json::Value;
 
+use super::access::Abilities;
+use crate::hardware::{Balance, balances};
 use crate::{names, quantity};
 
 /// What a figure is about: the kind and name of an object, a resource, a flavor and a field.
@@ -30,23 +33,109 @@ fn text_of(value: &Value) -> String {
 
 #[derive(Default)]
 pub struct ClusterState {
-    pub running: BTreeMap<String, i64>,
-    pub figures: BTreeMap<Subject, String>,
+    running: BTreeMap<String, i64>,
+    /// How many interruptions the run has had.
+    interruptions: usize,
+    figures: BTreeMap<Subject, String>,
     /// The rest of each queue's spec, which is compared only if the queue exists both before and after.
-    pub policies: BTreeMap<Key, BTreeMap<Subject, String>>,
-    pub never_start: BTreeSet<String>,
-    pub inactive: BTreeSet<String>,
+    policies: BTreeMap<Key, BTreeMap<Subject, String>>,
+    never_start: BTreeSet<String>,
+    inactive: BTreeSet<String>,
+    /// The abilities of the ClusterQueues, and those of the LocalQueues.
+    abilities: [Abilities; 2],
+    /// The balances of quota and hardware, by flavor and resource. Empty without Nodes.
+    balances: BTreeMap<(String, String), Balance>,
 }
 
 impl ClusterState {
     pub fn of(cluster: &mut SimulatedCluster) -> Self {
-        let mut state = Self { running: cluster.running(), ..Self::default() };
+        let mut state = Self { abilities: Abilities::of(cluster), ..Self::default() };
+        state.follow_restart(cluster);
         state.add_queues(cluster);
         state.add_policies(cluster);
         state.add_namespaces(cluster);
         state.add_hardware(cluster);
         state.add_jobs_that_never_start(cluster);
         state
+    }
+
+    /// Takes note of who runs, in terms that last only as long as one cluster.
+    pub fn follow_restart(&mut self, cluster: &SimulatedCluster) {
+        (self.running, self.interruptions) =
+            (cluster.running(), cluster.measurements().interrupted().len());
+    }
+
+    /// Adds to a plan how the state `after` a part of the change differs. That part has `deleted` some objects, and applies
+    /// `at` a time if it is not the first.
+    pub fn compare(
+        mut self,
+        mut after: Self,
+        cluster: &SimulatedCluster,
+        deleted: &[Key],
+        at: Option<String>,
+        plan: &mut Plan,
+    ) {
+        let jobs = deleted.iter().filter(|it| it.kind.is_job() || it.kind == Kind::Workload);
+        let deleted: BTreeSet<_> = jobs.map(|it| it.name.to_string()).collect();
+        let stopped =
+            self.running.iter().filter(|(name, run)| after.running.get(*name) != Some(run));
+        plan.evicts
+            .extend(stopped.map(|(name, _)| name.clone()).filter(|it| !deleted.contains(it)));
+        plan.starts
+            .extend(after.running.keys().filter(|it| !self.running.contains_key(*it)).cloned());
+        let interrupted = cluster.measurements().interrupted().iter().skip(self.interruptions);
+        plan.interrupts.extend(
+            interrupted.map(|it| cluster.name(it)).filter(|it| self.running.contains_key(it)),
+        );
+        plan.strands.extend(after.never_start.difference(&self.never_start).cloned());
+        plan.deactivates.extend(after.inactive.difference(&self.inactive).cloned());
+        plan.deactivates.extend(self.abilities[0].lessened(&after.abilities[0]));
+        plan.locks_out.extend(self.abilities[1].lessened(&after.abilities[1]));
+        self.compare_hardware(&after, cluster, plan);
+
+        for (queue, policies) in self.policies {
+            if let Some(new) = after.policies.remove(&queue) {
+                self.figures.extend(policies);
+                after.figures.extend(new);
+            }
+        }
+        let subjects: BTreeSet<_> = self.figures.keys().chain(after.figures.keys()).collect();
+        plan.quotas.extend(subjects.into_iter().filter_map(|subject| {
+            let [from, to] = [&self.figures, &after.figures].map(|it| it.get(subject).cloned());
+            let (kind, name, resource, flavor, field) = subject.clone();
+            let (kind, at) = (kind.into(), at.clone());
+            (from != to).then_some(Edit {
+                kind,
+                name,
+                field,
+                flavor,
+                resource,
+                from,
+                to,
+                at,
+                priority_class: None,
+            })
+        }));
+    }
+
+    fn compare_hardware(&self, after: &Self, cluster: &SimulatedCluster, plan: &mut Plan) {
+        let add = |all: &mut Vec<Hardware>, it: &Balance| {
+            all.extend((!all.contains(&it.view)).then(|| it.view.clone()))
+        };
+        for (key, new) in &after.balances {
+            let old = self.balances.get(key);
+            let (was, is_gpu) = (
+                old.map_or(Amount::ZERO, |it| it.excess),
+                cluster.control().capacity().resource_type(new.pair.resource).is_gpu(),
+            );
+            // Hand-written Nodes often leave out all but their GPUs.
+            let is_known = is_gpu || new.is_on_any_node || old.is_some_and(|it| it.is_on_any_node);
+            if is_known && new.excess > was.max(Amount::ZERO) {
+                add(&mut plan.overcommits, new);
+            } else if is_gpu && !new.is_shared && new.excess < was.min(Amount::ZERO) {
+                add(&mut plan.beyond_quota, new);
+            }
+        }
     }
 
     fn add_queues(&mut self, cluster: &SimulatedCluster) {
@@ -117,6 +206,10 @@ impl ClusterState {
 
     fn add_hardware(&mut self, cluster: &SimulatedCluster) {
         let engine = cluster.control().capacity();
+        if cluster.has_nodes() {
+            self.balances =
+                balances(engine).into_iter().map(|it| (names(engine, it.pair), it)).collect();
+        }
         let (nodes, mut gpus) =
             (engine.nodes().filter(|it| it.node.is_usable), BTreeMap::<_, Amount>::new());
         for (resource, amount) in nodes
@@ -132,25 +225,17 @@ impl ClusterState {
         }
     }
 
-    /// Finds the jobs and rows that can never start. Equal ones in a queue get the same answer, so only one of each
-    /// shape is asked about.
     fn add_jobs_that_never_start(&mut self, cluster: &mut SimulatedCluster) {
-        let mut never_fits = HashMap::new();
-        for id in cluster.control().lifecycle().ids().collect::<Vec<_>>() {
-            let control = cluster.control_mut();
-            let state = control.capacity().workload(id).map(|it| it.state.clone());
-            let mut is_of =
-                |category| control.explain(id).is_some_and(|it| it.reason.category() == category);
-            let never_starts = match state {
-                Some(State::Pending { queue, shape }) => *never_fits
-                    .entry((queue, shape))
-                    .or_insert_with(|| is_of(WaitCategory::NeverFits)),
-                _ => is_of(WaitCategory::Inadmissible),
-            };
-            if never_starts {
-                let job = control.workloads().job_name_of(id).map(|it| it.to_string());
-                self.never_start.extend(job.or_else(|| cluster.row_name(id)));
+        let mut jobs = Vec::new();
+        cluster.for_each_outcome(|job| {
+            let category = job.why.map(|it| it.reason.category());
+            if matches!(
+                (job.fate, category),
+                (Fate::Waiting, Some(WaitCategory::NeverFits | WaitCategory::Inadmissible))
+            ) {
+                jobs.push(job.name);
             }
-        }
+        });
+        self.never_start = jobs.iter().map(|it| cluster.name(it)).collect();
     }
 }

@@ -1,5 +1,7 @@
 use jiff::SignedDuration;
-use quotum_views::{Edit, JobState};
+use quotum_answers::{Unlisted, When};
+use quotum_reconcile::Name;
+use quotum_views::{Edit, Explanation, JobState};
 use serde_json::{Value, json};
 
 use crate::scenario::*;
@@ -48,46 +50,26 @@ fn the_start_that_is_foretold_is_the_one_that_a_simulation_reaches() {
     assert!(starts > 10, "{starts}");
 }
 
-/// The object as it is with the edit made.
-fn edited(objects: &[Value], edit: &Edit) -> Value {
-    let name = edit.name.trim_start_matches("default/");
-    let old = objects
-        .iter()
-        .find(|it| it["kind"] == edit.kind && it["metadata"]["name"] == name)
-        .expect("it exists")
-        .clone();
-    let to: i64 = edit.to.as_deref().and_then(|it| it.parse().ok()).expect("a number");
-    match &*edit.field {
-        "priority" => at_priority(old, to),
-        "pods" => with(old, json!({"spec": {"parallelism": to}})),
-        field => {
-            let quota = old["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0].clone();
-            with(old, json!({"spec": {"resourceGroups": groups(with(quota, json!({field: to})))}}))
-        }
-    }
-}
-
 #[test]
 fn each_change_that_is_suggested_starts_the_job_and_less_quota_does_not() {
     let mut fields = std::collections::BTreeSet::new();
     for (seed, objects, name) in waiting_jobs(40) {
         let starts = |edit: &Edit| {
-            let changed =
-                [objects.clone(), vec![timed(edited(&objects, edit), "at", MOMENT)]].concat();
+            let changed = with_edits(&objects, std::slice::from_ref(edit), MOMENT);
             simulated(&changed, MOMENT).running().contains_key(&format!("default/{name}"))
         };
         let changes = explained(&objects, MOMENT, &name).changes;
         assert!(!changes.is_empty(), "seed {seed}");
         for edit in changes.iter().map(|it| &it.edits[0]) {
             assert!(starts(edit), "seed {seed}: {edit:?}");
-            let less = edit.to.as_ref().map(|it| (it.parse::<i64>().unwrap() - 1).to_string());
-            assert!(
-                edit.kind == "Job" || !starts(&Edit { to: less, ..edit.clone() }),
-                "seed {seed}: {edit:?}"
-            );
+            if edit.resource.is_some() {
+                let less = edit.to.as_ref().map(|it| (it.parse::<i64>().unwrap() - 1).to_string());
+                assert!(!starts(&Edit { to: less, ..edit.clone() }), "seed {seed}: {edit:?}");
+            }
             fields.insert(edit.field.clone());
         }
     }
+    fields.remove("preemption.reclaimWithinCohort");
     assert_eq!(Vec::from_iter(fields), ["borrowingLimit", "nominalQuota", "pods", "priority"]);
 }
 
@@ -178,8 +160,8 @@ fn a_pod_at_the_gate_and_a_job_under_a_full_namespace_are_explained() {
     assert_eq!([first.state, second.state], [JobState::Running, JobState::Waiting]);
     assert_eq!([second.starts_in_seconds, train.starts_in_seconds], [Some(9.0), Some(19.0)]);
     assert_eq!(
-        (&*train.limits[0].kind, &*train.changes[0].edits[0].field),
-        ("GPUResourceQuota", "workers")
+        (&*train.limits[0].kind, &*train.changes[0].description),
+        ("GPUResourceQuota", "raise workers on GPUResourceQuota default/gpus from 1 to 3")
     );
     assert_eq!(explained(&objects, 10, "first").state, JobState::Finished);
 }
@@ -203,4 +185,119 @@ fn a_server_that_was_scaled_to_zero_is_said_to_have_no_replicas() {
     let server = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "spec": {"replicas": 0}});
     let objects = [queue("a", json!({"nominalQuota": 1})), with(job("idle", "a", 1, 1), server)];
     assert_eq!(explained(&objects, 60, "idle").reasons, ["it has no replicas"]);
+}
+
+fn remedies(answer: &Explanation) -> Vec<&str> {
+    answer.changes.iter().map(|it| &*it.description).collect()
+}
+
+#[test]
+fn a_priority_remedy_names_a_class_that_exists_and_its_victims() {
+    let objects = |priority| {
+        [
+            queue("a", json!({"nominalQuota": 4})),
+            at_priority(job("holder", "a", 1, 4), priority),
+            timed(job("next", "a", 1, 4), "at", 1),
+        ]
+    };
+    let answer = explained(&objects(1), 1, "next");
+    let remedy = &answer.changes[1];
+    assert_eq!(
+        (remedy.edits[0].priority_class.as_deref(), &remedy.victims[..]),
+        (Some("p2"), &["default/holder".into()][..])
+    );
+    assert!(answer.to_string().contains("default/holder (4 nvidia.com/gpu in a)"), "{answer}");
+    assert_eq!(explained(&objects(3), 1, "next").changes.len(), 1, "no class is above p3");
+}
+
+#[test]
+fn a_hold_is_named_and_so_is_its_end() {
+    let held =
+        with(queue("a", json!({"nominalQuota": 4})), json!({"spec": {"stopPolicy": "Hold"}}));
+    let answer = explained(&[held, job("j", "a", 1, 1)], 0, "j");
+    assert_eq!(
+        answer.reasons,
+        ["ClusterQueue a admits nothing: it is on hold, with stopPolicy Hold"]
+    );
+    assert_eq!(remedies(&answer), ["set stopPolicy of ClusterQueue a to None"]);
+}
+
+#[test]
+fn an_admission_check_is_named_and_its_start_is_unknown() {
+    let strategy =
+        json!({"spec": {"admissionChecksStrategy": {"admissionChecks": [{"name": "budget"}]}}});
+    let check = kueue("AdmissionCheck", "budget", json!({"controllerName": "example.com/budget"}));
+    let condition = json!({"type": "Active", "status": "True", "reason": "Active", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let active = with(check.clone(), json!({"status": {"conditions": [condition]}}));
+    let ask = |check| {
+        explained(
+            &[
+                check,
+                with(queue("a", json!({"nominalQuota": 4})), strategy.clone()),
+                job("j", "a", 1, 1),
+            ],
+            0,
+            "j",
+        )
+    };
+    let answer = ask(active);
+    assert_eq!(answer.reasons, ["it has its quota, and waits for AdmissionCheck budget to pass"]);
+    assert_eq!(
+        (answer.state, answer.assumption.as_deref()),
+        (JobState::Waiting, Some("NotModelled"))
+    );
+    assert_eq!(
+        ask(check).reasons,
+        ["ClusterQueue a admits nothing: its AdmissionCheck budget is inactive"]
+    );
+}
+
+#[test]
+fn an_owner_that_may_not_reclaim_is_told_so() {
+    let owner = with(queue("a", json!({"nominalQuota": 4})), json!({"spec": {"preemption": null}}));
+    let objects = [
+        owner,
+        queue("b", json!({"nominalQuota": 0})),
+        job("guest", "b", 1, 4),
+        timed(job("j", "a", 1, 4), "at", 1),
+    ];
+    let answer = explained(&objects, 1, "j");
+    assert!(answer.reasons[1].ends_with("its reclaimWithinCohort is Never"), "{answer}");
+    assert_eq!(answer.changes[1].victims, ["default/guest"]);
+}
+
+#[test]
+fn a_row_is_explained_at_its_submission_and_followed_through_the_log() {
+    let csv = "name,queue,submit,duration,gpus,pods,priority\nfirst,a,0,100,4,1,0\nbig,a,10,50,4,2,0\nurgent,a,20,1000,4,1,3\n";
+    let scenario = || with_log(&[queue("a", json!({"nominalQuota": 6}))], &[], csv);
+    let index = quotum_answers::rows_named(&scenario().trace, "big")[0];
+    let answer = quotum_answers::explain_row(scenario(), When::default(), index).unwrap();
+    assert_eq!(
+        (answer.state, &*answer.holders[0].job, answer.starts_in_seconds),
+        (JobState::Waiting, "first", Some(90.0))
+    );
+    assert_eq!(
+        remedies(&answer)[1..],
+        ["give it the priority class p1, to go from priority 0 to 1", "cut its pods from 2 to 1"]
+    );
+    assert_eq!(answer.outcome.map(|it| it.delay), Some(Some(1110.0)));
+    assert_eq!(
+        quotum_answers::explain_row(scenario(), at(1130), index).unwrap().state,
+        JobState::Running
+    );
+    assert!(quotum_answers::explain_row(scenario(), at(5), index).is_err());
+}
+
+#[test]
+fn what_could_not_be_listed_never_makes_a_job_hopeless() {
+    let mut scenario = load(&[queue("a", json!({"nominalQuota": 4})), job("j", "a", 1, 8)], &[]);
+    scenario.unlisted = vec!["Node".into()];
+    let unlisted = Unlisted::of(&scenario);
+    let answer =
+        quotum_answers::explain(at(0).reach(scenario).unwrap(), &Name::new("default", "j"))
+            .unwrap();
+    assert_eq!((answer.state, answer.changes.len()), (JobState::NeverFits, 1));
+    let answer = unlisted.without_guesses(answer);
+    assert_eq!((answer.state, answer.changes.len()), (JobState::Waiting, 0));
+    assert!(answer.to_string().contains("Starts   unknown"), "{answer}");
 }

@@ -1,7 +1,10 @@
 //! Every answer against what the simulator then does.
 
 mod check;
+mod delays;
 mod explain;
+mod nodes;
 mod plan;
+mod properties;
 mod scenario;
 mod status;

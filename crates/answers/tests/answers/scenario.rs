@@ -5,7 +5,7 @@ use quotum_answers::When;
 use quotum_input::{Loaded, Scenario};
 use quotum_reconcile::Name;
 use quotum_simulator::SimulatedCluster;
-use quotum_views::Explanation;
+use quotum_views::{Edit, Explanation};
 use serde_json::{Value, json};
 
 pub const GPU: &str = "nvidia.com/gpu";
@@ -122,6 +122,110 @@ pub fn random(rng: &mut fastrand::Rng) -> Vec<Value> {
         timed(job, "stops-in", 0)
     }));
     objects
+}
+
+pub const HOST: &str = "kubernetes.io/hostname";
+
+pub fn node(name: &str, gpus: u32) -> Value {
+    let status = json!({"capacity": {GPU: gpus}, "allocatable": {GPU: gpus}});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"pool": "h100"}}, "status": status})
+}
+
+pub fn cordoned(node: Value) -> Value {
+    with(node, json!({"spec": {"unschedulable": true}}))
+}
+
+pub fn with_working_gpus(node: Value, gpus: u32) -> Value {
+    with(node, json!({"status": {"allocatable": {GPU: gpus}}}))
+}
+
+/// The objects that give the flavor a topology of hosts.
+pub fn topology() -> [Value; 2] {
+    let flavor = json!({"topologyName": "hosts", "nodeLabels": {"pool": "h100"}});
+    [
+        kueue("Topology", "hosts", json!({"levels": [{"nodeLabel": HOST}]})),
+        kueue("ResourceFlavor", "h100", flavor),
+    ]
+}
+
+/// The same Node after some mishap.
+pub fn random_outage(node: Value, rng: &mut fastrand::Rng) -> Value {
+    match rng.u32(..3) {
+        0 => cordoned(node),
+        1 => with_working_gpus(node, rng.u32(0..3)),
+        _ => with(node, json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})),
+    }
+}
+
+/// A [`random`] cluster on Nodes named `n0` and up, of which some fail. Odd seeds have a topology.
+pub fn random_on_nodes(seed: u64) -> (Vec<Value>, fastrand::Rng) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut objects = Vec::from_iter(topology().into_iter().filter(|_| seed % 2 == 1));
+    for index in 0..rng.u32(2..=4) {
+        let node = node(&format!("n{index}"), rng.u32(3..=5));
+        objects.push(node.clone());
+        if rng.u32(..3) == 0 {
+            objects.push(timed(random_outage(node, &mut rng), "at", 10 * rng.i64(0..10) + 3));
+        }
+    }
+    objects.extend(random(&mut rng));
+    (objects, rng)
+}
+
+/// The seeds of a property test. `ANSWER_SEEDS=5000` plays more.
+pub fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("ANSWER_SEEDS").map_or(40, |it| it.parse().expect("a number"))
+}
+
+/// The latest version of an object.
+pub fn latest<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    objects
+        .iter()
+        .rfind(|it| it["kind"] == kind && it["metadata"]["name"] == name)
+        .expect("it exists")
+}
+
+/// An object as it is with an edit of a remedy made.
+pub fn edited(old: &Value, edit: &Edit) -> Value {
+    let (old, to) = (old.clone(), edit.to.as_deref().expect("a new value"));
+    let number = || to.parse::<u32>().expect("a number");
+    match &*edit.field {
+        "priority" => with(
+            old,
+            json!({"metadata": {"labels": {"kueue.x-k8s.io/priority-class": edit.priority_class}}}),
+        ),
+        "pods" => with(old, json!({"spec": {"parallelism": number()}})),
+        "unschedulable" => with(old, json!({"spec": null})),
+        "ready" => with(old, json!({"status": {"conditions": null}})),
+        "allocatable" => with_working_gpus(old, number()),
+        "stopPolicy" => with(old, json!({"spec": {"stopPolicy": to}})),
+        "preemption.reclaimWithinCohort" => {
+            with(old, json!({"spec": {"preemption": {"reclaimWithinCohort": to}}}))
+        }
+        field => {
+            let quota = old["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0].clone();
+            with(old, json!({"spec": {"resourceGroups": groups(with(quota, json!({field: to})))}}))
+        }
+    }
+}
+
+/// The objects, and then the edits applied at a second.
+pub fn with_edits(objects: &[Value], edits: &[Edit], second: i64) -> Vec<Value> {
+    let mut all = objects.to_vec();
+    for edit in edits {
+        let old = latest(&all, &edit.kind, edit.name.trim_start_matches("default/"));
+        all.push(timed(edited(old, edit), "at", second));
+    }
+    all
+}
+
+/// Loads the objects and a job log in CSV.
+pub fn with_log(objects: &[Value], change: &[Value], csv: &str) -> Scenario {
+    let text = complete(objects).iter().map(|it| format!("{it}\n")).collect::<String>();
+    let Loaded { scenario, diagnostics } =
+        quotum_input::load_text(&[("in.json", &text)], &[("jobs.csv", csv)]);
+    assert_eq!(diagnostics.error_count(), 0, "{}", diagnostics.render(false));
+    Scenario { trace: scenario.trace, ..load(objects, change) }
 }
 
 pub fn random_queue(name: &str, rng: &mut fastrand::Rng) -> Value {

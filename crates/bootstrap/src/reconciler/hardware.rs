@@ -197,6 +197,7 @@ fn digest(name: &Name, node: &core::Node) -> (Machine, Node) {
         taints: hard.into_iter().filter(|it| !it.key.starts_with(CONDITION_TAINTS)).collect(),
         allocatable: Default::default(),
         is_usable: true,
+        is_ready: true,
     };
     (machine, target)
 }

@@ -2,6 +2,7 @@
 
 mod messages;
 mod placement;
+mod plain;
 mod shortages;
 
 use quotum_api::kueue::CheckState;
@@ -11,7 +12,10 @@ use quotum_lifecycle::{NotQueuedReason, Phase, Status};
 use crate::pod_usage::PodUsage;
 use crate::view::View;
 use crate::workloads::WorkloadEditor;
-pub(crate) use shortages::obstacle;
+pub(crate) use plain::sentences;
+
+const STANDS_ASIDE: &str =
+    "the Kueue component is Unmanaged, so admission is left to the Kueue operator";
 
 /// Why a job has not started. Conditions, `explain`, the summary and the dashboard all show this.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +35,8 @@ pub enum WaitReason {
     NoNodes {
         never_fits: bool,
     },
+    /// The job is admitted, and nothing that is modelled keeps its pods from starting.
+    PodsStarting,
     /// The job is a pod that waits for its namespace's GPU quota.
     GpuQuota {
         never_fits: bool,
@@ -67,7 +73,9 @@ impl WaitReason {
         use NotQueuedReason as NotQueued;
         match self {
             Self::Refused | Self::NoWorkload => WaitCategory::Inadmissible,
-            Self::StandsAside | Self::AdmissionChecks | Self::NotStarted => WaitCategory::Held,
+            Self::StandsAside | Self::AdmissionChecks | Self::PodsStarting | Self::NotStarted => {
+                WaitCategory::Held
+            }
             Self::NotQueued(
                 NotQueued::Deleting
                 | NotQueued::Deactivated
@@ -136,36 +144,48 @@ impl Explanation {
     }
 
     pub(crate) fn stands_aside() -> Self {
-        let message =
-            "the Kueue component is Unmanaged, so admission is left to the Kueue operator";
-        Self::new(WaitReason::StandsAside, message)
+        Self::new(WaitReason::StandsAside, STANDS_ASIDE)
     }
 }
 
 /// Why a workload is not admitted, whether it is an object or a row. Absent if it is.
-pub(crate) fn workload(
+pub(crate) fn reason(
+    editor: &mut WorkloadEditor,
+    id: WorkloadId,
+    pods: &PodUsage,
+) -> Option<WaitReason> {
+    let wait = editor.lifecycle.why_pending(id);
+    let view = editor.view(pods);
+    if let Some(reason) = view.lifecycle.why_not_queued(id) {
+        return Some(WaitReason::NotQueued(reason));
+    }
+    if let Phase::Reserved { .. } | Phase::Evicting { admitted_at: None, .. } =
+        view.lifecycle.status(id).phase
+    {
+        return Some(WaitReason::AdmissionChecks);
+    }
+    let wait = wait?;
+    Some(if view.catalog.stands_aside() {
+        WaitReason::StandsAside
+    } else {
+        WaitReason::Quota(wait)
+    })
+}
+
+/// Why a Workload is not admitted, in the words of its conditions. Those are Kueue's, since programs match them.
+pub(crate) fn for_condition(
     editor: &mut WorkloadEditor,
     id: WorkloadId,
     pods: &PodUsage,
 ) -> Option<Explanation> {
-    let wait = editor.lifecycle.why_pending(id);
+    let reason = reason(editor, id, pods)?;
     let view = editor.view(pods);
-    if let Some(reason) = view.lifecycle.why_not_queued(id) {
-        let message = messages::not_queued(view, id, &reason);
-        return Some(Explanation::new(WaitReason::NotQueued(reason), message));
-    }
-    let status = view.lifecycle.status(id);
-    if let Phase::Reserved { .. } | Phase::Evicting { admitted_at: None, .. } = status.phase {
-        let cause = unanswered_check(view, status).map(|it| format!(": {it}")).unwrap_or_default();
-        let message = format!("quota is reserved, and admission checks have yet to pass{cause}");
-        return Some(Explanation::new(WaitReason::AdmissionChecks, message));
-    }
-    let wait = wait?;
-    if view.catalog.stands_aside() {
-        return Some(Explanation::stands_aside());
-    }
-    let message = messages::pending(view, id, &wait);
-    Some(Explanation::new(WaitReason::Quota(wait), message))
+    let message = match &reason {
+        WaitReason::NotQueued(reason) => messages::not_queued(view, id, reason),
+        WaitReason::Quota(wait) => messages::pending(view, id, wait),
+        other => sentences(view, id, other, &|_| None).join("; "),
+    };
+    Some(Explanation { reason, message })
 }
 
 /// A message about the first check that has not passed and needs a feature of Kueue which quotum lacks, if any.

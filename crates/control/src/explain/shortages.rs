@@ -11,7 +11,7 @@ pub(super) fn shortage(view: View, shortage: &Shortage) -> String {
     format!("couldn't assign flavors to pod set {}: {}", shortage.pod_set, obstacles.join(", "))
 }
 
-pub(crate) fn obstacle(view: View, obstacle: &Obstacle) -> String {
+fn obstacle(view: View, obstacle: &Obstacle) -> String {
     let capacity = view.capacity();
     let names = |of: &FlavorResource| {
         (capacity.resource_name(of.resource), capacity.flavor_name(of.flavor))

@@ -77,11 +77,11 @@ impl Hosts<'_> {
     }
 
     /// Whether a workload loses a domain that no longer has room for it. A real device plugin
-    /// reports no GPUs while it restarts, and pods that have theirs run on.
+    /// reports no GPUs while it restarts, and pods that are seen to have theirs run on.
     fn may_lose_room(&self, id: WorkloadId, domain: &Domain) -> bool {
         let Domain::Host(host) = domain else { return false };
         self.nodes.at(host, self.view.capacity()).is_some_and(|it| it.has_simulated_gpus())
-            || matches!(self.presence(id, host), Presence::Absent | Presence::PartlyBound)
+            || !matches!(self.presence(id, host), Presence::Bound)
     }
 
     fn presence(&self, id: WorkloadId, host: &str) -> Presence {

@@ -115,6 +115,7 @@ impl Nodes {
                 .filter_map(hard_taint)
                 .collect(),
             allocatable: to_allocatable(capacity, &allocatable),
+            is_ready: is_ready == Some(true),
             is_usable: is_ready == Some(true)
                 && spec.is_none_or(|it| it.unschedulable != Some(true)),
         };

@@ -157,7 +157,7 @@ pub(crate) fn next_report(
     if has_quota || !(has_report(view, record) || view.lifecycle.is_blocked()) {
         return None;
     }
-    let explanation = explain::workload(editor, id, pods)?;
+    let explanation = explain::for_condition(editor, id, pods)?;
     let reason = condition_reason(&explanation.reason, editor.lifecycle.is_blocked())?;
     let step = write_why_it_waits(editor.view(pods), name, reason, explanation);
     if step.is_none() {

@@ -169,6 +169,11 @@ impl Engine {
         self.cache.capacity.ledger.binding(queue, flavor_resource)
     }
 
+    /// The most that a queue could hold if no other held anything.
+    pub fn maximum(&self, queue: QueueId, flavor_resource: FlavorResource) -> Amount {
+        self.cache.capacity.ledger.maximum(queue.into(), flavor_resource)
+    }
+
     pub fn holders(&self, queue: QueueId) -> impl Iterator<Item = WorkloadId> {
         self.cache.queues[queue.index()].holders.iter().map(|it| it.id())
     }
@@ -206,6 +211,10 @@ impl Engine {
     /// The nodes, in the order of their names.
     pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
         self.cache.capacity.inventory.nodes()
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeCapacity<'_>> {
+        self.cache.capacity.inventory.node(name)
     }
 
     /// The name of the one node that a hostname stands for.

@@ -241,16 +241,24 @@ impl NodeInventory {
 
     /// The nodes, in the order of their names.
     pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
-        self.entries.iter().filter_map(|(name, entry)| {
-            let node = entry.node.as_deref()?;
-            let host = if self.placed.is_empty() { None } else { node.labels.get(HOSTNAME) };
-            let placed = host.and_then(|it| self.placed.get(&Domain::Host(it.as_str().into())));
-            Some(NodeCapacity {
-                name,
-                node,
-                taken: [Some(&entry.foreign), Some(&entry.departing), Some(&entry.pooled), placed],
-            })
-        })
+        self.entries.iter().filter_map(|(name, entry)| self.capacity_of(name, entry))
+    }
+
+    pub fn node(&self, name: &str) -> Option<NodeCapacity<'_>> {
+        let (name, entry) = self.entries.get_key_value(name)?;
+        self.capacity_of(name, entry)
+    }
+
+    fn capacity_of<'a>(
+        &'a self,
+        name: &'a Arc<str>,
+        entry: &'a NodeEntry,
+    ) -> Option<NodeCapacity<'a>> {
+        let node = entry.node.as_deref()?;
+        let host = if self.placed.is_empty() { None } else { node.labels.get(HOSTNAME) };
+        let placed = host.and_then(|it| self.placed.get(&Domain::Host(it.as_str().into())));
+        let taken = [Some(&entry.foreign), Some(&entry.departing), Some(&entry.pooled), placed];
+        Some(NodeCapacity { name, node, taken })
     }
 
     pub(super) fn layout(&mut self, flavor: FlavorId) -> Option<&mut Layout> {

@@ -40,6 +40,8 @@ pub struct Node {
     pub allocatable: Size,
     /// The node is ready, and not cordoned.
     pub is_usable: bool,
+    /// The node's kubelet reports. Pods that are on a cordoned node run on if it does.
+    pub is_ready: bool,
 }
 
 impl Node {

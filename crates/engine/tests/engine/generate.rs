@@ -107,7 +107,13 @@ impl Generator {
             self.resources.iter().map(|it| (*it, self.rng.i64(2..=8))).collect();
         allocatable.push((ResourceId::PODS, self.rng.i64(2..=6)));
         let labels = labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        let node = Arc::new(Node { labels, allocatable, is_usable: true, taints: Vec::new() });
+        let node = Arc::new(Node {
+            labels,
+            allocatable,
+            is_usable: true,
+            is_ready: true,
+            taints: Vec::new(),
+        });
         world.engine.set_node(&name, Some(node.clone()));
         world.nodes.insert(name, node);
     }

@@ -68,6 +68,12 @@ impl Diagnostics {
         self.shown.iter().map(Printable::finding)
     }
 
+    /// Drops the warnings that are not wanted, and those that were only counted.
+    pub fn retain_warnings(&mut self, is_wanted: impl Fn(&Finding) -> bool) {
+        self.shown.retain(|it| it.finding().is_error || is_wanted(&it.finding()));
+        self.warnings = self.findings().filter(|it| !it.is_error).count();
+    }
+
     pub(crate) fn push(&mut self, diagnostic: Diagnostic<'_>) {
         self.push_with(diagnostic.severity, || diagnostic);
     }

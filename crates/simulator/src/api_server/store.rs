@@ -1,6 +1,7 @@
 //! Objects as an API server keeps them: versions, UIDs, finalizers and garbage collection.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
@@ -24,7 +25,8 @@ const UID_PREFIX: &str = "00000000-0000-4000-8000-";
 /// Every object of a cluster.
 #[derive(Clone, Default)]
 pub struct Store {
-    objects: BTreeMap<Key, Value>,
+    /// The objects are shared with clones until they change, since a question makes several clones.
+    objects: BTreeMap<Key, Arc<Value>>,
     packed: HashMap<Key, Packed>,
     arrivals: HashMap<Key, u64>,
     /// The objects that each owner has, by the owner's UID.
@@ -47,7 +49,7 @@ impl Store {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Value> {
-        self.objects.get(key).or_else(|| self.packed.get(key).map(Packed::open))
+        self.objects.get(key).map(Arc::as_ref).or_else(|| self.packed.get(key).map(Packed::open))
     }
 
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
@@ -56,7 +58,10 @@ impl Store {
         let mut packed: Vec<_> = packed.map(|(key, it)| (key, it.open())).collect();
         packed.sort_unstable_by_key(|(key, _)| *key);
         let plain = self.objects.range(Name::global("").key(kind)..);
-        plain.take_while(move |(key, _)| key.kind == kind).chain(packed)
+        plain
+            .take_while(move |(key, _)| key.kind == kind)
+            .map(|(key, it)| (key, &**it))
+            .chain(packed)
     }
 
     pub fn contains(&self, key: &Key) -> bool {
@@ -85,8 +90,7 @@ impl Store {
 
     /// Whether an object was made by a real cluster, and not by a run of the simulator.
     pub fn is_from_elsewhere(&self, object: &Value) -> bool {
-        super::is_from_a_cluster(object)
-            && !object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
+        super::is_from_a_cluster(object) && !is_from_a_run(object)
     }
 
     pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
@@ -129,7 +133,7 @@ impl Store {
         }
         self.uids.extend(object["metadata"]["uid"].as_str().map(Into::into));
         self.arrivals.insert(key.clone(), self.created);
-        self.objects.insert(key.clone(), object);
+        self.objects.insert(key.clone(), object.into());
         self.edit(&key, clock, |_| {});
     }
 
@@ -211,7 +215,7 @@ impl Store {
             return self.edit_unpacked(key, clock, change);
         }
         if let Some(packed) = self.packed.remove(key) {
-            self.objects.entry(key.clone()).or_insert_with(|| packed.unpack());
+            self.objects.entry(key.clone()).or_insert_with(|| packed.unpack().into());
         }
         self.edit_unpacked(key, clock, change);
         if let Some((key, object)) = self.objects.remove_entry(key) {
@@ -220,7 +224,7 @@ impl Store {
     }
 
     fn edit_unpacked(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
-        let Some(object) = self.objects.get_mut(key) else { return };
+        let Some(object) = self.objects.get_mut(key).map(Arc::make_mut) else { return };
         change(object);
         for uid in owners(object) {
             self.dependents.entry(uid.into()).or_default().insert(key.clone());
@@ -255,6 +259,11 @@ impl Store {
             self.delete(dependent, false, clock);
         }
     }
+}
+
+/// Whether an object was made by a run of the simulator.
+pub fn is_from_a_run(object: &Value) -> bool {
+    object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
 }
 
 fn next_generation(object: &mut Value) {

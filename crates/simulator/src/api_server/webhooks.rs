@@ -12,17 +12,18 @@ use quotum_api::{Kind, Object};
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_input::Manifest;
 use quotum_reconcile::{Key, Name};
+use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
 use super::{Store, is_from_a_cluster};
-use crate::measurements::UnfinishedJob;
+use crate::measurements::{JobName, JobOutcome};
 
 /// Which webhooks have work in a run, and the new objects that they have refused.
 #[derive(Clone)]
 pub struct Webhooks {
     has_component: bool,
     has_gpu_quota: bool,
-    refusals: BTreeMap<Key, String>,
+    refusals: BTreeMap<Key, (Millis, String)>,
 }
 
 impl Webhooks {
@@ -57,23 +58,25 @@ impl Webhooks {
     }
 
     pub fn refusal(&self, key: &Key) -> Option<&str> {
-        self.refusals.get(key).map(String::as_str)
+        self.refusals.get(key).map(|(_, why)| &**why)
     }
 
     /// Records why a new object was refused, or that it was not, in place of the verdict on any earlier one of that
     /// name.
-    pub fn set_refusal(&mut self, key: &Key, why: Option<String>) {
+    pub fn set_refusal(&mut self, key: &Key, why: Option<String>, now: Millis) {
         match why {
-            Some(why) => self.refusals.insert(key.clone(), why),
+            Some(why) => self.refusals.insert(key.clone(), (now, why)),
             None => self.refusals.remove(key),
         };
     }
 
-    pub fn refused_jobs(&self) -> impl Iterator<Item = UnfinishedJob> {
-        self.refusals.iter().map(|(key, why)| UnfinishedJob {
-            name: key.name.to_string(),
-            queue: None,
-            never_started: Some(Explanation::new(WaitReason::Refused, format!("refused: {why}"))),
+    pub fn refused_jobs(&self) -> impl Iterator<Item = JobOutcome> {
+        self.refusals.iter().map(|(key, (at, why))| JobOutcome {
+            why: Some(Explanation::new(
+                WaitReason::Refused,
+                format!("the webhook refuses it: {why}"),
+            )),
+            ..JobOutcome::waiting(JobName::Object(key.name.clone()), Gpus::ZERO, *at)
         })
     }
 
@@ -84,13 +87,14 @@ impl Webhooks {
         document: &Value,
         store: &Store,
         control: &mut Control,
+        now: Millis,
     ) -> bool {
         if !self.has_component || store.contains(key) {
             return false;
         }
         let mut object = document.clone();
         mutate(key, None, &mut object, control);
-        self.set_refusal(key, self.queue_name_problem(key, &object, store));
+        self.set_refusal(key, self.queue_name_problem(key, &object, store), now);
         self.refusals.contains_key(key)
     }
 

@@ -1,20 +1,22 @@
 //! What can be read of a cluster between two steps.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use quotum_api::{Kind, Object};
 use quotum_control::{Control, Explanation};
 use quotum_engine::WorkloadId;
-use quotum_reconcile::Key;
+use quotum_input::Trace;
+use quotum_reconcile::{Key, Name};
 use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::SimulatedCluster;
 use crate::api_server::dump;
 use crate::stand_ins::scheduler::JobId;
-use crate::stand_ins::statuses;
-use crate::{Clock, JobPhase, Measurements, UnfinishedJob};
+use crate::stand_ins::{job_pods, statuses};
+use crate::{Clock, JobName, JobOutcome, JobPhase, Measurements};
 
 /// Time and input.
 impl SimulatedCluster {
@@ -37,7 +39,7 @@ impl SimulatedCluster {
     }
 
     /// The objects of the scenario's change, until it is scheduled.
-    pub fn change(&self) -> impl Iterator<Item = &Key> {
+    pub fn change(&self) -> impl Iterator<Item = Key> {
         self.inputs.change()
     }
 
@@ -63,6 +65,11 @@ impl SimulatedCluster {
 
     pub fn object(&self, key: &Key) -> Option<&Value> {
         self.store.get(key)
+    }
+
+    /// A copy of an object, or null. Unlike [`object`](Self::object), it leaves a Node packed.
+    pub fn copy(&self, key: &Key) -> Value {
+        self.store.copy(key)
     }
 
     /// The objects of a kind, in the order of their names.
@@ -117,14 +124,65 @@ impl SimulatedCluster {
         self.store.get(key).is_some_and(|it| statuses::has_ended(key.kind, it))
     }
 
-    /// Why the pods of an admitted job have no nodes.
-    pub fn why_unscheduled(&self, job: &Key) -> Option<Explanation> {
-        self.scheduler.why_pending(&JobId::Object(job.clone()), self.control().capacity())
+    /// Why a job or a row does not run: for want of nodes, or else because of admission.
+    pub fn why_waiting(
+        &mut self,
+        job: &JobId,
+        workload: Option<WorkloadId>,
+    ) -> Option<Explanation> {
+        self.scheduler.why_waiting(job, workload, self.reconcilers.control_mut())
     }
 
-    /// The name of a row that has been submitted and has not finished.
-    pub fn row_name(&self, id: WorkloadId) -> Option<String> {
-        self.rows.name_of(id)
+    /// The pods of a job or a Workload that are objects, and have not ended.
+    pub fn live_pods(&self, job: &Key, workload: &Name) -> Vec<(Key, &Value)> {
+        job_pods::live_pods(job, workload, &self.store, self.control())
+    }
+
+    /// Whether a real cluster made an object.
+    pub fn is_real(&self, object: &Value) -> bool {
+        self.store.is_from_elsewhere(object)
+    }
+
+    /// Whether a job starts only when its pods have nodes.
+    pub fn has_nodes(&self) -> bool {
+        self.scheduler.has_nodes()
+    }
+
+    /// How many jobs and pods that ask for GPUs have run outside every queue, and so were given no nodes.
+    pub fn gpu_jobs_without_nodes(&self) -> usize {
+        self.jobs.unqueued_gpu_jobs(&self.store, self.control())
+    }
+
+    /// How many jobs ran before the run began, with no record of their nodes.
+    pub fn jobs_on_guessed_nodes(&self) -> u64 {
+        self.scheduler.guesses()
+    }
+
+    pub fn trace(&self) -> &Arc<Trace> {
+        self.rows.trace()
+    }
+
+    /// The workload of a row of the trace, from its submission to its end.
+    pub fn row_id(&self, index: usize) -> Option<WorkloadId> {
+        self.rows.id_of(index)
+    }
+
+    pub fn is_row_running(&self, id: WorkloadId) -> bool {
+        self.rows.is_running(id)
+    }
+
+    /// The name by which people know a job or a row.
+    pub fn name(&self, job: &JobName) -> String {
+        match job {
+            JobName::Row(index) => self.trace().name(&self.trace().rows[*index]).into(),
+            JobName::Object(name) => name.to_string(),
+        }
+    }
+
+    /// The name of the job or the row that a workload is for.
+    pub fn name_of(&self, id: WorkloadId) -> Option<String> {
+        let job = self.control().workloads().job_name_of(id).map(JobName::Object);
+        Some(self.name(&job.or_else(|| self.rows.index_of(id).map(JobName::Row))?))
     }
 
     /// The jobs and rows that are running, each with a number that changes if it starts again.
@@ -133,17 +191,17 @@ impl SimulatedCluster {
         for (name, mark) in self.jobs.running(self.control()) {
             *all.entry(name.to_string()).or_default() += mark as i64 + 1;
         }
-        for (name, since) in self.rows.running() {
-            *all.entry(name).or_default() += since.0 + 1;
+        for (name, mark) in self.rows.running() {
+            *all.entry(name).or_default() += i64::from(mark) + 1;
         }
         all
     }
 
-    /// Calls `each` for every job and row that was submitted and has not finished.
-    pub fn for_each_unfinished(&mut self, mut each: impl FnMut(UnfinishedJob)) {
+    /// Calls `each` for every job and row that has been submitted to a queue or a GPU quota.
+    pub fn for_each_outcome(&mut self, mut each: impl FnMut(JobOutcome)) {
         let (jobs, rows, mut context) = self.split();
-        jobs.for_each_unfinished(&mut context, &mut each);
+        jobs.for_each_outcome(&mut context, &mut each);
         context.webhooks.refused_jobs().for_each(&mut each);
-        rows.for_each_unfinished(context.control, context.scheduler, each);
+        rows.for_each_outcome(context.control, context.scheduler, each);
     }
 }

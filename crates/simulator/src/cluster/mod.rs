@@ -1,6 +1,7 @@
 //! One simulated cluster, and what happens in it in one instant.
 
 mod inspect;
+mod lost_nodes;
 mod next_event;
 mod what_if;
 mod writes;
@@ -21,7 +22,7 @@ use crate::measurements::Measurements;
 use crate::reconcilers::Reconcilers;
 use crate::rows::Rows;
 use crate::stand_ins::jobs::JobControllers;
-use crate::stand_ins::scheduler::{JobId, Scheduler};
+use crate::stand_ins::scheduler::{ChangedNodes, JobId, Scheduler};
 use next_event::IdleAlarms;
 use writes::Reports;
 
@@ -42,6 +43,7 @@ pub struct SimulatedCluster {
     reconcilers: Reconcilers,
     jobs: JobControllers,
     scheduler: Scheduler,
+    changed_nodes: ChangedNodes,
     rows: Rows,
     measurements: Measurements,
     idle_alarms: IdleAlarms,
@@ -70,8 +72,12 @@ impl SimulatedCluster {
         let inputs =
             Inputs::new(manifests, present, is_snapshot, control.configuration(), &webhooks);
         let rows = Rows::new(trace, has_gpu_quota, control);
-        let first_submission = earliest(inputs.first_job(), rows.next_submission());
-        let measurements = Measurements::new(first_submission.unwrap_or_default(), control);
+        let of_rows = [rows.trace().rows.first(), rows.trace().rows.last()];
+        let of_rows = of_rows.into_iter().flatten().map(|it| Millis(it.submit_ms));
+        let submissions: Vec<_> = inputs.submissions().chain(of_rows).collect();
+        let [first, last] = [submissions.iter().min(), submissions.iter().max()]
+            .map(|it| it.copied().unwrap_or_default());
+        let measurements = Measurements::new(first..last, control);
         Self {
             clock: Clock { start, now: Millis::ZERO },
             inputs,
@@ -81,6 +87,7 @@ impl SimulatedCluster {
             reconcilers,
             jobs: JobControllers::default(),
             scheduler,
+            changed_nodes: ChangedNodes::default(),
             rows,
             measurements,
             idle_alarms: IdleAlarms::default(),
@@ -110,6 +117,7 @@ impl SimulatedCluster {
         self.count_idle_alarm();
         self.arrive(now)?;
         self.is_undecided = false;
+        self.interrupt_displaced_jobs()?;
         self.start_scheduled_jobs()?;
         // Victims that take no time to stop are gone before the next round.
         while self.control().decision_due() {
@@ -212,7 +220,7 @@ impl SimulatedCluster {
     }
 
     fn measure(&mut self) {
-        self.measurements.update(self.reconcilers.control_mut(), self.clock.now);
+        self.measurements.update(self.reconcilers.control_mut(), &self.scheduler, self.clock.now);
     }
 
     fn split(&mut self) -> (&mut JobControllers, &mut Rows, Context<'_>) {

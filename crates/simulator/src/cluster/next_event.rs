@@ -65,6 +65,9 @@ impl SimulatedCluster {
     }
 
     fn is_idle_for_good(&self) -> bool {
+        if self.control().next_alarm().is_none() && !self.reconcilers.has_periodic() {
+            return true;
+        }
         if self.idle_alarms.progress != self.progress() {
             return false;
         }

@@ -1,10 +1,14 @@
 //! Changing the course of a run, for a question about what would happen.
 
+use quotum_api::{Kind, Object};
+use quotum_engine::WorkloadId;
+use quotum_input::Demand;
 use quotum_reconcile::Key;
 use quotum_usage::Millis;
+use serde_json::Value;
 
 use super::{Reports, SimulatedCluster};
-use crate::{Error, OpenEndedJob};
+use crate::{Error, OpenEndedJob, kubectl};
 
 impl SimulatedCluster {
     /// Applies the input that is due now, and leaves every decision to the next step.
@@ -15,20 +19,59 @@ impl SimulatedCluster {
         Ok(())
     }
 
-    /// Schedules the scenario's change, after all other input of that instant.
-    pub fn schedule_change(&mut self, at: Millis) {
-        if self.inputs.change_brings_nodes() {
-            self.scheduler.require_nodes();
-        }
-        self.inputs.schedule_change(at);
+    /// Schedules the scenario's change at its own times, and none of it before `earliest`. Each part comes after all
+    /// other input of its instant.
+    pub fn schedule_change(&mut self, earliest: Millis) {
+        self.schedule_part_of_change(earliest, Millis::MAX);
     }
 
-    /// Applies the scenario's change now, and returns the objects in it. Nothing is decided yet.
-    pub fn apply_change(&mut self) -> Result<Vec<Key>, Error> {
-        let keys = self.change().cloned().collect();
-        self.schedule_change(self.clock.now);
+    /// When the next part of the scenario's change is due.
+    pub fn next_change(&self) -> Option<Millis> {
+        Some(self.inputs.next_change()?.max(self.clock.now))
+    }
+
+    /// Applies the part of the scenario's change that is due, and returns the objects in it. Nothing is decided yet.
+    pub fn apply_due_change(&mut self) -> Result<Vec<Key>, Error> {
+        let keys = self.schedule_part_of_change(self.clock.now, self.clock.now);
         self.apply_inputs()?;
         Ok(keys)
+    }
+
+    fn schedule_part_of_change(&mut self, earliest: Millis, due_by: Millis) -> Vec<Key> {
+        let (keys, brings_nodes) = self.inputs.schedule_change(earliest, due_by, &self.webhooks);
+        if brings_nodes {
+            self.scheduler.require_nodes();
+        }
+        keys
+    }
+
+    /// Applies a JSON merge patch as a user would, unless a webhook refuses it. Nothing is decided yet.
+    pub fn edit(&mut self, key: &Key, patch: &Value) -> Result<(), Error> {
+        let (_, _, mut context) = self.split();
+        kubectl::edit(key, patch, &mut context);
+        self.apply_inputs()
+    }
+
+    /// Shows admission a Node as it would be after a repair. The store keeps the old one, or the fleet's reconciler would
+    /// undo that.
+    pub fn assume_node(&mut self, key: &Key, node: &Value) -> Result<(), Error> {
+        let mut node = node.clone();
+        node["metadata"]["resourceVersion"] = "assumed".into();
+        let node =
+            Object::decode(Kind::Node, &node).map_err(|it| Error::Undecodable(key.clone(), it))?;
+        self.control_mut().observe(&node, None);
+        self.apply_inputs()
+    }
+
+    /// Gives a waiting row another demand, and perhaps another priority. Nothing is decided yet.
+    pub fn edit_row(
+        &mut self,
+        id: WorkloadId,
+        demand: &Demand,
+        priority: Option<i32>,
+    ) -> Result<(), Error> {
+        self.rows.replace_request(id, demand, priority, self.reconcilers.control_mut());
+        self.apply_inputs()
     }
 
     /// Decides all that can be decided with no time passing. From now on, victims stop at once.

@@ -1,5 +1,6 @@
 //! Passing the reconcilers' writes to the store, and its changes back to them.
 
+use quotum_api::Kind;
 use quotum_reconcile::{Change, Write};
 
 use super::SimulatedCluster;
@@ -95,6 +96,9 @@ impl SimulatedCluster {
         while self.store.has_changes() {
             let batch = self.store.take_changes();
             for key in &batch {
+                if key.kind == Kind::Node {
+                    self.changed_nodes.note(&key.name.name, self.reconcilers.control().capacity());
+                }
                 self.reconcilers.observe(key, &self.store)?;
                 self.rows.follow_changes(self.reconcilers.control_mut());
             }

@@ -7,7 +7,7 @@ use quotum_api::kueue::Workload;
 use quotum_api::tensor_fusion::model_in;
 use quotum_api::{Kind, Object};
 use quotum_control::Control;
-use quotum_engine::{FlavorId, Grant, QueueId};
+use quotum_engine::{FlavorId, Grant, QueueId, WorkloadId};
 use quotum_lifecycle::{HoldingChange, HoldingChangeKind, LocalQueueId};
 use quotum_reconcile::{Key, Name};
 use quotum_usage::{Account, AccountId, Gpus, Holding, HoldingLog, Millis};
@@ -33,6 +33,13 @@ pub struct Ledger {
     seen: HashSet<Name>,
     /// How many Workloads had finished when they were first seen. They have no id, so this count numbers them.
     finished_before: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Holder {
+    id: WorkloadId,
+    queue: QueueId,
+    local_queue: Option<LocalQueueId>,
 }
 
 impl Ledger {
@@ -87,15 +94,57 @@ impl Ledger {
         control: &Control,
         now: Millis,
     ) {
-        let job = change.id.arrival();
-        if let HoldingChangeKind::Released { was_evicted } = change.kind {
-            return self.log.release(job, was_evicted, now);
+        match change.kind {
+            HoldingChangeKind::Released { was_evicted } => {
+                self.log.release(change.id.arrival(), was_evicted, now)
+            }
+            HoldingChangeKind::Holds => {
+                let holder =
+                    Holder { id: change.id, queue: change.queue, local_queue: change.local_queue };
+                self.hold(holder, grants, scale, control, now);
+            }
         }
+    }
+
+    /// Ends the run of a workload that keeps its quota, as lost.
+    pub(super) fn lose_run(&mut self, id: WorkloadId, now: Millis) {
+        self.log.release(id.arrival(), true, now);
+    }
+
+    /// Starts or stops counting what a workload holds, as its pods get nodes or lose them.
+    pub(super) fn set_on_nodes(
+        &mut self,
+        id: WorkloadId,
+        is_on_nodes: bool,
+        scale: &GpuScale,
+        control: &Control,
+        now: Millis,
+    ) {
+        let Some(held) = control.lifecycle().reservation(id) else { return };
+        let local_queue = control.lifecycle().spec(id).local_queue;
+        let grants = if is_on_nodes { &held.admission.grants[..] } else { &[] };
+        self.hold(
+            Holder { id, queue: held.admission.queue, local_queue },
+            grants,
+            scale,
+            control,
+            now,
+        );
+    }
+
+    fn hold(
+        &mut self,
+        holder: Holder,
+        grants: &[Grant],
+        scale: &GpuScale,
+        control: &Control,
+        now: Millis,
+    ) {
         let amounts = grants.iter().map(|it| (it.flavor_resource, it.amount));
         let holdings: Vec<_> = (scale.gpus_in(amounts, control))
-            .map(|(flavor, gpus)| (self.account_of(change, flavor, control), gpus))
+            .map(|(flavor, gpus)| (self.account_of(holder, flavor, control), gpus))
             .collect();
-        self.log.hold(job, &holdings, now);
+        self.log.hold(holder.id.arrival(), &holdings, now);
     }
 
     /// Reads the quota and the cohort of each queue that has changed, and each flavor's model.
@@ -123,7 +172,7 @@ impl Ledger {
         }
     }
 
-    fn account_of(&mut self, of: &HoldingChange, flavor: FlavorId, control: &Control) -> AccountId {
+    fn account_of(&mut self, of: Holder, flavor: FlavorId, control: &Control) -> AccountId {
         let mut open = |namespace: &str| {
             self.log.account(Account {
                 queue: control.capacity().name_of(of.queue).into(),

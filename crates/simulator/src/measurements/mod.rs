@@ -1,75 +1,75 @@
-//! What is measured of a run: waits, evictions and GPU time, by queue.
+//! What is measured of a run: GPU time and lost runs, by queue.
 //!
 //! What workloads hold comes from the changes of holdings that the lifecycle records, for rows and
 //! Workloads alike. When their pods start and stop is reported by whoever plays those.
 
 mod gpu_scale;
 mod ledger;
+mod outcome;
 mod past;
+mod unscheduled;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use quotum_api::ResourceClass;
-use quotum_control::{Control, Explanation};
-use quotum_engine::{Admission, QueueId};
+use quotum_control::Control;
+use quotum_engine::{Admission, QueueId, WorkloadId};
 use quotum_reconcile::Key;
 use quotum_usage::{GpuIntegral, GpuTime, Gpus, Millis};
 
 use crate::api_server::Store;
 use crate::clock::Clock;
+use crate::stand_ins::scheduler::Scheduler;
 use gpu_scale::{GpuScale, counted_class};
 pub use ledger::Ledger;
+pub use outcome::{Fate, JobHistory, JobName, JobOutcome};
 pub use past::MissingRecord;
+use unscheduled::Unscheduled;
 
 /// One period of running, from a start until the job finishes or is stopped.
 #[derive(Clone, Copy)]
 pub(crate) struct Run {
     pub queue: QueueId,
     pub since: Millis,
-    gpus: Gpus,
+    pub gpus: Gpus,
 }
 
-/// A job that was submitted and has not finished.
-#[derive(Clone)]
-pub struct UnfinishedJob {
-    pub name: String,
-    pub queue: Option<QueueId>,
-    /// Why the job has never started. Absent if it has.
-    pub never_started: Option<Explanation>,
-}
-
-impl UnfinishedJob {
-    /// The same job, once it has been deleted.
-    pub fn deleted(mut self) -> Self {
-        if let Some(why) = &mut self.never_started {
-            why.message.insert_str(0, "deleted while waiting: ");
-        }
-        self
+impl Run {
+    /// The part of the run from some moment on.
+    pub fn from(self, since: Millis) -> Self {
+        Self { since, ..self }
     }
 }
 
-/// The totals of a set of jobs: how many finished or were evicted, how long they waited, and their GPU time.
+/// The GPU time that was held, and that there was quota for, over some period.
+#[derive(Clone, Copy, Default)]
+pub struct QuotaUse {
+    pub held: GpuTime,
+    pub nominal: GpuTime,
+}
+
+/// The runs of one ClusterQueue's jobs, and its GPUs over time.
 #[derive(Clone, Default)]
-pub struct JobTotals {
-    pub finished: u64,
-    pub evictions: u64,
-    /// How long each job that has started waited for its first start.
-    pub waits: Vec<Millis>,
+pub struct QueueMeasurements {
     /// The GPU time of the runs that finished.
     pub finished_time: GpuTime,
     /// The GPU time of the runs that were evicted.
     pub lost_time: GpuTime,
-}
-
-/// The jobs of one ClusterQueue, and its GPUs over time.
-#[derive(Clone, Default)]
-pub struct QueueMeasurements {
-    pub jobs: JobTotals,
+    /// How long each evicted run had lasted.
+    pub lost_runs: Vec<Millis>,
     /// The GPUs that the queue holds within its nominal quota.
     pub owned: GpuIntegral,
     /// The GPUs that the queue holds beyond its nominal quota.
     pub borrowed: GpuIntegral,
     pub nominal: GpuIntegral,
+}
+
+impl QueueMeasurements {
+    fn quota_use(&self, now: Millis) -> QuotaUse {
+        let held = self.owned.until(now) + self.borrowed.until(now);
+        QuotaUse { held, nominal: self.nominal.until(now) }
+    }
 }
 
 /// All that has been measured of one cluster.
@@ -78,13 +78,19 @@ pub struct Measurements {
     /// The measurements of each queue, at the index of its id.
     queues: Vec<QueueMeasurements>,
     queue_ids: BTreeSet<QueueId>,
-    unqueued: JobTotals,
+    unscheduled: Unscheduled,
+    /// The workloads that have lost a node since the last update.
+    newly_interrupted: Vec<WorkloadId>,
+    /// The jobs that have lost a node or a GPU, in the order of those losses.
+    interrupted: Vec<JobName>,
     nominal: GpuIntegral,
     stranded: Option<GpuIntegral>,
     ledger: Option<Ledger>,
     scale: GpuScale,
-    /// When the first job was submitted. Quota is not counted as idle before there is a job that could have used it.
-    first_submission: Millis,
+    /// From the first submission to the last. Outside it, idle quota only shows that the input has no more jobs.
+    submissions: Range<Millis>,
+    /// The use of each queue up to the last submission, and all nominal quota, once that time has come.
+    at_last_submission: Option<(Vec<QuotaUse>, GpuTime)>,
     /// An object has changed since the last update, so any quota may have.
     are_quotas_stale: bool,
 }
@@ -101,9 +107,32 @@ impl Measurements {
         self.queues.get(id.index())
     }
 
-    /// The totals of the GPU pods that are in no queue.
-    pub fn unqueued(&self) -> &JobTotals {
-        &self.unqueued
+    /// The jobs that have lost a node or a GPU, once for each loss and in their order.
+    pub fn interrupted(&self) -> &[JobName] {
+        &self.interrupted
+    }
+
+    /// When the period of [`quota_use`](Self::quota_use) ends: at the last submission, unless that is still to come or
+    /// all jobs came at once.
+    pub fn end_of_quota_use(&self, now: Millis) -> Millis {
+        if self.at_last_submission.is_some() { self.submissions.end } else { now }
+    }
+
+    /// The use of one queue's quota, or else of all quota, from the first submission on.
+    pub fn quota_use(&self, queue: Option<QueueId>, now: Millis) -> QuotaUse {
+        match (queue, &self.at_last_submission) {
+            (Some(id), Some((queues, _))) => queues.get(id.index()).copied().unwrap_or_default(),
+            (Some(id), None) => self.queue(id).map(|it| it.quota_use(now)).unwrap_or_default(),
+            (None, kept) => {
+                let (queues, nominal) = kept.clone().unwrap_or_else(|| self.quota_use_until(now));
+                QuotaUse { held: queues.iter().map(|it| it.held).sum(), nominal }
+            }
+        }
+    }
+
+    fn quota_use_until(&self, now: Millis) -> (Vec<QuotaUse>, GpuTime) {
+        let queues = self.queues.iter().map(|it| it.quota_use(now));
+        (queues.collect(), self.nominal.until(now))
     }
 
     /// All nominal quota, that of cohorts included.
@@ -130,33 +159,25 @@ impl Measurements {
         Run { queue: admission.queue, since: now, gpus }
     }
 
-    /// Records how long a job waited for its first start. `queue` is absent for a GPU pod that is in no queue.
-    pub(crate) fn count_wait(&mut self, queue: Option<QueueId>, wait: Millis) {
-        match queue {
-            Some(queue) => self.queue_mut(queue).jobs.waits.push(wait),
-            None => self.unqueued.waits.push(wait),
-        }
-    }
-
     pub(crate) fn finish_run(&mut self, run: Run, now: Millis) {
-        let jobs = &mut self.queue_mut(run.queue).jobs;
-        jobs.finished += 1;
-        jobs.finished_time += run.gpus.held_for(now - run.since);
+        self.queue_mut(run.queue).finished_time += run.gpus.held_for(now - run.since);
     }
 
-    pub(crate) fn finish_unqueued_pod(&mut self) {
-        self.unqueued.finished += 1;
+    /// Counts a run as lost. `started` lies before the run's own start if it began before a snapshot.
+    pub(crate) fn evict_run(&mut self, run: Run, started: Millis, now: Millis) {
+        self.queue_mut(run.queue).lost_runs.push(now - started);
+        self.lose_time(run, now);
     }
 
-    pub(crate) fn evict_run(&mut self, run: Run, stopped_at: Millis) {
-        let jobs = &mut self.queue_mut(run.queue).jobs;
-        jobs.evictions += 1;
-        jobs.lost_time += run.gpus.held_for(stopped_at - run.since);
+    /// Counts the time of a run as lost, such as the time that a victim takes to stop.
+    pub(crate) fn lose_time(&mut self, run: Run, now: Millis) {
+        self.queue_mut(run.queue).lost_time += run.gpus.held_for(now - run.since);
     }
 
-    /// Counts the eviction of a job whose pods had found no nodes.
-    pub(crate) fn evict_unscheduled(&mut self, queue: QueueId) {
-        self.queue_mut(queue).jobs.evictions += 1;
+    /// Notes that a job has lost a node or a GPU. `keeps_quota` is its workload, if it was not evicted for that.
+    pub(crate) fn interrupt(&mut self, job: JobName, keeps_quota: Option<WorkloadId>) {
+        self.interrupted.push(job);
+        self.newly_interrupted.extend(keeps_quota);
     }
 
     pub(crate) fn set_stranded(&mut self, gpus: Gpus, now: Millis) {
@@ -166,9 +187,9 @@ impl Measurements {
 
 /// Following the cluster.
 impl Measurements {
-    pub(crate) fn new(first_submission: Millis, control: &mut Control) -> Self {
+    pub(crate) fn new(submissions: Range<Millis>, control: &mut Control) -> Self {
         control.record_holding_changes();
-        Self { first_submission, ..Self::default() }
+        Self { submissions, ..Self::default() }
     }
 
     pub(crate) fn keep_ledger(&mut self) {
@@ -190,7 +211,17 @@ impl Measurements {
     }
 
     /// Takes in what has changed in this instant. It has to be called before time moves on.
-    pub(crate) fn update(&mut self, control: &mut Control, now: Millis) {
+    pub(crate) fn update(&mut self, control: &mut Control, scheduler: &Scheduler, now: Millis) {
+        if now >= self.submissions.end
+            && !self.submissions.is_empty()
+            && self.at_last_submission.is_none()
+        {
+            self.at_last_submission = Some(self.quota_use_until(self.submissions.end));
+        }
+        let moved = match scheduler.has_nodes() {
+            true => self.unscheduled.update(scheduler.pending_workloads(), control),
+            false => Vec::new(),
+        };
         if std::mem::take(&mut self.are_quotas_stale) {
             self.sample_quotas(control, now);
         }
@@ -201,7 +232,17 @@ impl Measurements {
             }
         }
         control.clear_holding_changes();
+        for (_, queue) in &moved {
+            self.sample_queue(*queue, control, now);
+        }
+        let interrupted = std::mem::take(&mut self.newly_interrupted);
         if let Some(ledger) = &mut self.ledger {
+            for id in &interrupted {
+                ledger.lose_run(*id, now);
+            }
+            for id in moved.iter().map(|(id, _)| *id).chain(interrupted) {
+                ledger.set_on_nodes(id, !self.unscheduled.contains(id), &self.scale, control, now);
+            }
             ledger.read_settings(&self.scale, control, now);
         }
     }
@@ -211,7 +252,7 @@ impl Measurements {
         let quotas = control.capacity().nominal_quotas().map(|(pair, nominal)| {
             self.scale.gpus(self.scale.class_of(pair.flavor), pair, nominal, control)
         });
-        self.nominal.set(quotas.sum(), now.max(self.first_submission));
+        self.nominal.set(quotas.sum(), now.max(self.submissions.start));
         let mut ids = std::mem::take(&mut self.queue_ids);
         ids.extend(control.catalog().quotas().queue_ids());
         for &id in &ids {
@@ -230,12 +271,13 @@ impl Measurements {
         let (mut owned, mut borrowed, mut nominal) = (Gpus::ZERO, Gpus::ZERO, Gpus::ZERO);
         for it in capacity.quota_usages(id) {
             let gpus = |amount| self.scale.gpus(counted, it.flavor_resource, amount, control);
-            let (usage, quota) = (gpus(it.usage), gpus(it.quota));
+            let usage = gpus(it.usage - self.unscheduled.amount(id, it.flavor_resource));
+            let quota = gpus(it.quota);
             owned += usage.min(quota);
             borrowed += (usage - quota).max(Gpus::ZERO);
             nominal += quota;
         }
-        let busy_from = now.max(self.first_submission);
+        let busy_from = now.max(self.submissions.start);
         let queue = self.queue_mut(id);
         queue.owned.set(owned, now);
         queue.borrowed.set(borrowed, now);

@@ -2,7 +2,7 @@
 
 use quotum_engine::{QueueId, WorkloadId};
 
-use crate::measurements::Run;
+use crate::measurements::{JobHistory, Run};
 
 /// A row that has been submitted and has not finished.
 #[derive(Clone)]
@@ -13,6 +13,7 @@ pub struct LiveRow {
     pub follows_class: Option<u32>,
     /// The ClusterQueue in which the row last started. Absent if it never has.
     pub started_in: Option<QueueId>,
+    pub history: JobHistory,
     pub run: Option<Run>,
 }
 

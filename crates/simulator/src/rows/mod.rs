@@ -4,8 +4,8 @@
 mod demand;
 mod gpu_quota;
 mod live;
+mod outcomes;
 mod requests;
-mod unfinished;
 mod unmanaged;
 
 use std::cmp::Reverse;
@@ -15,19 +15,20 @@ use std::sync::Arc;
 use quotum_control::Control;
 use quotum_engine::{Second, WorkloadId};
 use quotum_gpu_quota::Reservation;
-use quotum_input::{Row, Trace};
+use quotum_input::{Demand, Trace};
 use quotum_lifecycle::{Phase, Transition};
 use quotum_reconcile::Name;
 use quotum_usage::Millis;
 
 use crate::clock::Clock;
 use crate::context::Context;
-use crate::measurements::UnfinishedJob;
-use crate::stand_ins::scheduler::JobId;
+use crate::measurements::{JobName, JobOutcome};
+use crate::stand_ins::is_evicted_for_nodes;
+use crate::stand_ins::scheduler::{JobId, Request};
 use gpu_quota::GpuReservations;
 use live::{LiveRow, LiveRows};
+use outcomes::{FinishedRow, KnownReasons};
 use requests::Requests;
-use unfinished::KnownReasons;
 use unmanaged::UnmanagedRows;
 
 /// The rows of a trace, and how far each has come.
@@ -46,7 +47,8 @@ pub struct Rows {
     /// When each deactivated row is deleted, under a retention policy.
     removals: BTreeSet<(Millis, WorkloadId)>,
     /// The rows that were deleted before they finished.
-    deleted: Vec<UnfinishedJob>,
+    deleted: Vec<JobOutcome>,
+    finished: Vec<FinishedRow>,
     /// What rows hold of GPU quotas. Present only if the input has a GPUResourceQuota.
     gpu_reservations: Option<GpuReservations>,
     /// When each running row ends. An entry is stale if its run was evicted.
@@ -70,6 +72,7 @@ impl Rows {
             unmanaged: UnmanagedRows::default(),
             removals: BTreeSet::new(),
             deleted: Vec::new(),
+            finished: Vec::new(),
             gpu_reservations: has_gpu_quota.then(GpuReservations::default),
             endings,
             has_new_settings: false,
@@ -95,6 +98,10 @@ impl Rows {
 
     pub fn next_submission(&self) -> Option<Millis> {
         self.trace.rows[..self.len].get(self.submitted).map(|row| Millis(row.submit_ms))
+    }
+
+    pub fn trace(&self) -> &Arc<Trace> {
+        &self.trace
     }
 
     /// When a row next finishes, or is deleted.
@@ -130,8 +137,17 @@ impl Rows {
         let now = context.clock.now;
         while self.next_end_of_run().is_some_and(|at| at <= now)
             && let Some(Reverse((_, id))) = self.endings.pop()
-            && let Some(run) = self.live.get_mut(id).run
+            && let &mut LiveRow { row, history, run: Some(run), .. } = self.live.get_mut(id)
         {
+            let (first_start, evictions) =
+                (history.first_start.unwrap_or(run.since), history.evictions);
+            self.finished.push(FinishedRow {
+                row: row as u32,
+                queue: run.queue,
+                evictions,
+                first_start,
+                end: now,
+            });
             self.remove(id, context);
             context.measurements.finish_run(run, now);
         }
@@ -152,7 +168,8 @@ impl Rows {
         let ids: Vec<_> = live.map(|it| it.id).collect();
         for index in self.without_workload.extract_if(.., |it| is_inside(*it)).collect::<Vec<_>>() {
             self.deleted.extend(
-                self.describe_without_class(index, context.control).map(UnfinishedJob::deleted),
+                self.describe_without_class(index, context.control)
+                    .map(|it| it.deleted(context.clock.now)),
             );
         }
         self.delete(&ids, context);
@@ -165,7 +182,7 @@ impl Rows {
         let mut reasons = KnownReasons::default();
         for live in ids.iter().filter_map(|id| self.live.get(*id)) {
             let job = self.describe(live, &mut reasons, context.control, context.scheduler);
-            self.deleted.push(job.deleted());
+            self.deleted.push(job.deleted(context.clock.now));
         }
         for id in ids {
             self.remove(*id, context);
@@ -234,19 +251,60 @@ impl Rows {
         self.advance(id, context);
     }
 
-    pub fn name_of(&self, id: WorkloadId) -> Option<String> {
-        Some(self.trace.name(&self.trace.rows[self.live.get(id)?.row]).into())
+    /// Stops a row that has lost a node. Returns whether it has to be [restarted](Self::restart).
+    pub fn interrupt(&mut self, id: WorkloadId, context: &mut Context) -> bool {
+        if !self.lose_run(id, context) {
+            return false;
+        }
+        context.measurements.interrupt(JobName::Row(self.live.get_mut(id).row), Some(id));
+        context.scheduler.release(&JobId::Row(id), context.control.capacity_mut());
+        true
+    }
+
+    /// Starts an interrupted row again, unless admission has stopped it since.
+    pub fn restart(&mut self, id: WorkloadId, context: &mut Context) {
+        if context.control.lifecycle().status(id).phase.admitted_at().is_some()
+            && !self.make_pods(id, context)
+        {
+            context.control.rows().set_ready(id, false);
+        }
+    }
+
+    /// The index in the trace of a row that is live.
+    pub fn index_of(&self, id: WorkloadId) -> Option<usize> {
+        Some(self.live.get(id)?.row)
+    }
+
+    /// The id of a row of the trace, from its submission to its end.
+    pub fn id_of(&self, index: usize) -> Option<WorkloadId> {
+        self.live.iter().find(|it| it.row == index).map(|it| it.id)
+    }
+
+    pub fn is_running(&self, id: WorkloadId) -> bool {
+        self.live.get(id).is_some_and(|it| it.run.is_some())
+    }
+
+    /// See [`Requests::replace`].
+    pub fn replace_request(
+        &self,
+        id: WorkloadId,
+        demand: &Demand,
+        priority: Option<i32>,
+        control: &mut Control,
+    ) {
+        if let Some(live) = self.live.get(id) {
+            self.requests.replace(live, demand, priority, control);
+        }
     }
 
     pub fn drop_unsubmitted(&mut self) {
         self.len = self.submitted;
     }
 
-    /// The rows that run, each with when it started.
-    pub fn running(&self) -> impl Iterator<Item = (String, Millis)> {
-        self.live.iter().filter_map(|it| {
-            Some((self.trace.name(&self.trace.rows[it.row]).into(), it.run?.since))
-        })
+    /// The rows that run, each with a number that changes if it starts again.
+    pub fn running(&self) -> impl Iterator<Item = (String, u32)> {
+        let running = self.live.iter().filter(|it| it.run.is_some());
+        running.map(|it| (self.trace.name(&self.trace.rows[it.row]).into(), it.history.evictions))
     }
 
     /// Works out again the requests that a change of a queue, a flavor, a namespace or a priority class affects. As for
@@ -306,59 +364,55 @@ impl Rows {
         }
     }
 
-    /// Submits the pods of an admitted row to the scheduler. The row starts as soon as they have nodes.
-    fn make_pods(&mut self, id: WorkloadId, context: &mut Context) {
-        let lifecycle = context.control.lifecycle();
+    /// Submits the pods of an admitted row to the scheduler, and returns whether it starts now. If not, it starts as soon
+    /// as they have nodes.
+    fn make_pods(&mut self, id: WorkloadId, context: &mut Context) -> bool {
         if context.scheduler.has_nodes()
-            && let Some(held) = lifecycle.reservation(id)
+            && let Some(request) = Request::whole(id, context.control)
+            && !context.scheduler.submit(JobId::Row(id), request, context.control.capacity_mut())
         {
-            let (shape, admission) = (lifecycle.spec(id).shape.clone(), held.admission.clone());
-            if !context.scheduler.submit(
-                JobId::Row(id),
-                &shape,
-                &admission,
-                context.control.capacity_mut(),
-            ) {
-                return;
-            }
+            return false;
         }
         self.start(id, context);
+        true
     }
 
     fn start(&mut self, id: WorkloadId, context: &mut Context) {
         let (live, now) = (self.live.get_mut(id), context.clock.now);
-        let Row { submit_ms, duration_ms, .. } = self.trace.rows[live.row];
+        let duration_ms = self.trace.rows[live.row].duration_ms;
         let Some(held) = context.control.lifecycle().reservation(id) else {
             return debug_assert!(false, "a row has started without quota");
         };
         let run =
             live.run.insert(context.measurements.begin_run(&held.admission, now, context.control));
-        if live.started_in.replace(run.queue).is_none() {
-            context.measurements.count_wait(Some(run.queue), now - Millis(submit_ms));
-        }
+        live.started_in = Some(run.queue);
+        live.history.first_start.get_or_insert(now);
         self.endings.push(Reverse((now + Millis(duration_ms), id)));
         self.progress += 1;
-        context.control.rows().mark_ready(id);
+        context.control.rows().set_ready(id, true);
     }
 
     /// Stops an evicted row, which takes no time. An eviction counts only if the row was admitted, and so had pods.
     fn stop(&mut self, id: WorkloadId, context: &mut Context) {
-        let (live, lifecycle) = (self.live.get_mut(id), context.control.lifecycle());
-        let Some(queue) = lifecycle.reservation(id).map(|it| it.admission.queue) else {
-            return debug_assert!(false, "an evicted row has lost its quota before it stopped");
-        };
-        match live.run.take() {
-            Some(run) => {
-                context.measurements.evict_run(run, context.clock.now);
-                self.drop_stale_endings();
-                self.progress += 1;
+        if self.lose_run(id, context) {
+            if is_evicted_for_nodes(id, context.control) {
+                context.measurements.interrupt(JobName::Row(self.live.get_mut(id).row), None);
             }
-            None if lifecycle.status(id).phase.admitted_at().is_some() => {
-                context.measurements.evict_unscheduled(queue);
-            }
-            None => {}
+        } else if context.scheduler.is_pending(&JobId::Row(id)) {
+            self.live.get_mut(id).history.evictions += 1;
         }
         context.scheduler.release(&JobId::Row(id), context.control.capacity_mut());
         context.control.rows().release(id);
+    }
+
+    /// Ends a row's run before its time, and returns whether it had one.
+    fn lose_run(&mut self, id: WorkloadId, context: &mut Context) -> bool {
+        let live = self.live.get_mut(id);
+        let Some(run) = live.run.take() else { return false };
+        live.history.evictions += 1;
+        context.measurements.evict_run(run, run.since, context.clock.now);
+        self.drop_stale_endings();
+        self.progress += 1;
+        true
     }
 }

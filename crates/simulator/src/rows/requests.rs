@@ -7,12 +7,13 @@ use foldhash::HashMap;
 use quotum_api::kueue::PriorityClassKind;
 use quotum_control::{AffectedRows, Control, RowRequest};
 use quotum_engine::{QueueId, Second, WorkloadId};
-use quotum_input::{Priority, QueueRef, Row, Trace};
+use quotum_input::{Demand, Priority, QueueRef, Row, Trace};
 use quotum_lifecycle::LocalQueueId;
 use quotum_reconcile::Name;
 
 use super::demand;
 use super::live::{LiveRow, LiveRows};
+use crate::measurements::JobHistory;
 
 #[derive(Clone)]
 pub struct Requests {
@@ -54,7 +55,14 @@ impl Requests {
         };
         let request = self.request(row, None, control);
         let id = control.rows().add(request, priority, created);
-        Some(LiveRow { id, row: index, follows_class, started_in: None, run: None })
+        Some(LiveRow {
+            id,
+            row: index,
+            follows_class,
+            started_in: None,
+            history: JobHistory::default(),
+            run: None,
+        })
     }
 
     /// Works out one row's request and priority again.
@@ -66,6 +74,21 @@ impl Requests {
         let holds_in = control.lifecycle().reservation(live.id).map(|it| it.admission.queue);
         let request = self.request(self.trace.rows[live.row], holds_in, control);
         control.rows().set_request(live.id, request, priority);
+    }
+
+    /// Gives a row that waits another priority or demand than the trace has, until its queue or its class changes.
+    pub fn replace(
+        &self,
+        live: &LiveRow,
+        demand: &Demand,
+        priority: Option<i32>,
+        control: &mut Control,
+    ) {
+        let row = &self.trace.rows[live.row];
+        let queue = self.cluster_queue_of(row, control);
+        let pods = demand::pods(demand, queue, control.capacity());
+        let request = control.rows().request(self.local_queues[row.queue as usize], queue, pods);
+        control.rows().set_request(live.id, &request, priority);
     }
 
     /// Updates the rows that some changes affect, in the order of their arrival.

@@ -5,25 +5,20 @@ use std::collections::BTreeMap;
 use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_reconcile::Key;
-use quotum_usage::Millis;
+use quotum_usage::Gpus;
 use serde_json::Value;
 
+use super::job_pods::milli_gpus;
 use crate::api_server::{admit_gpu_pod, has_gpu_quota, is_from_a_cluster};
 use crate::context::Context;
-use crate::measurements::UnfinishedJob;
-
-#[derive(Clone)]
-enum PodState {
-    Waiting { since: Millis },
-    Started,
-}
+use crate::measurements::{Fate, JobName, JobOutcome};
 
 #[derive(Clone, Default)]
 pub struct GpuPods {
-    /// The state of each pod, until it succeeds.
-    states: BTreeMap<Key, PodState>,
-    /// The pods whose name another pod has taken since.
-    replaced: Vec<UnfinishedJob>,
+    /// Each pod, until it succeeds.
+    present: BTreeMap<Key, JobOutcome>,
+    /// The pods that have succeeded, or whose name another pod has taken since.
+    ended: Vec<JobOutcome>,
 }
 
 impl GpuPods {
@@ -35,16 +30,16 @@ impl GpuPods {
         } else {
             Ok(false)
         };
-        context.webhooks.set_refusal(&key, verdict.clone().err());
+        context.webhooks.set_refusal(&key, verdict.clone().err(), context.clock.now);
         let Ok(asks_for_gpus) = verdict else {
-            self.states.remove(&key);
+            self.present.remove(&key);
             return;
         };
         if asks_for_gpus && !is_queued(&object) {
-            let waiting = PodState::Waiting { since: context.clock.now };
-            if let Some(old) = self.states.insert(key.clone(), waiting) {
-                self.replaced.push(describe(&key, &old, None));
-            }
+            let (gpus, now) = (Gpus::from_milli(milli_gpus(&object["spec"])), context.clock.now);
+            let waiting = JobOutcome::waiting(JobName::Object(key.name.clone()), gpus, now);
+            let replaced = self.present.insert(key.clone(), waiting);
+            self.ended.extend(replaced.map(|it| with_reason(it, None).deleted(now)));
         }
         context.store.create(key.clone(), object, context.clock);
         // The next pod of this instant has to find its room taken.
@@ -54,47 +49,52 @@ impl GpuPods {
     }
 
     pub fn start(&mut self, key: &Key, context: &mut Context) {
-        if let Some(state) = self.states.get_mut(key)
-            && let PodState::Waiting { since } = std::mem::replace(state, PodState::Started)
-        {
-            context.measurements.count_wait(None, context.clock.now - since);
+        if let Some(pod) = self.present.get_mut(key).filter(|it| it.kept_since.is_none()) {
+            let now = Some(context.clock.now);
+            (pod.fate, pod.history.first_start, pod.kept_since) = (Fate::Running, now, now);
         }
     }
 
     pub fn finish(&mut self, key: &Key, context: &mut Context) {
-        if self.states.remove(key).is_some() {
-            context.measurements.finish_unqueued_pod();
-        }
+        let finished = |it| JobOutcome { fate: Fate::Finished, end: Some(context.clock.now), ..it };
+        self.ended.extend(self.present.remove(key).map(finished));
     }
 
-    /// Stops counting a pod that never started, because its Job is counted in its place.
-    pub fn forget_if_waiting(&mut self, key: &Key) {
-        if let Some(PodState::Waiting { .. }) = self.states.get(key) {
-            self.states.remove(key);
-        }
+    /// Notes that a pod is gone.
+    pub fn remove(&mut self, key: &Key, context: &mut Context) {
+        let deleted = self.present.remove(key);
+        self.ended.extend(deleted.map(|it| with_reason(it, None).deleted(context.clock.now)));
+    }
+
+    /// Stops counting a pod, because its Job is counted in its place.
+    pub fn forget(&mut self, key: &Key) {
+        self.present.remove(key);
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Key> {
-        self.states.iter().filter(|(_, it)| matches!(it, PodState::Started)).map(|(key, _)| key)
+        self.present.iter().filter(|(_, it)| it.kept_since.is_some()).map(|(key, _)| key)
     }
 
-    pub fn unfinished(&self, control: &Control) -> impl Iterator<Item = UnfinishedJob> {
-        let present = self.states.iter().map(|(key, state)| {
-            describe(key, state, control.limits().explain_gated_pod(&key.name))
+    pub fn outcomes(&self, control: &Control) -> impl Iterator<Item = JobOutcome> {
+        let present = self.present.iter();
+        let present = present.map(|(key, it)| {
+            with_reason(it.clone(), control.limits().explain_gated_pod(&key.name))
         });
-        self.replaced.iter().cloned().chain(present)
+        self.ended.iter().cloned().chain(present)
     }
 }
 
-fn describe(key: &Key, state: &PodState, why_gated: Option<Explanation>) -> UnfinishedJob {
-    let never_started = match state {
-        PodState::Started => None,
-        PodState::Waiting { .. } => why_gated.or(Some(Explanation::new(
+fn with_reason(pod: JobOutcome, why_gated: Option<Explanation>) -> JobOutcome {
+    let in_general = || {
+        Explanation::new(
             WaitReason::GpuQuota { never_fits: false },
-            "deleted while waiting",
-        ))),
+            "its namespace's GPU quota has no room for it",
+        )
     };
-    UnfinishedJob { name: key.name.to_string(), queue: None, never_started }
+    JobOutcome {
+        why: pod.kept_since.is_none().then(|| why_gated.unwrap_or_else(in_general)),
+        ..pod
+    }
 }
 
 fn is_queued(pod: &Value) -> bool {

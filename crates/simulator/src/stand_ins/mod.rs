@@ -2,7 +2,21 @@
 //! kubelet.
 
 mod gpu_pods;
+pub mod job_pods;
 pub mod jobs;
 mod pods;
 pub mod scheduler;
 pub mod statuses;
+
+use quotum_control::Control;
+use quotum_engine::WorkloadId;
+use quotum_lifecycle::EvictionReason;
+
+/// Whether admission has evicted a workload because it lost nodes that nothing could replace.
+pub fn is_evicted_for_nodes(id: WorkloadId, control: &Control) -> bool {
+    control
+        .lifecycle()
+        .status(id)
+        .evicted
+        .is_some_and(|it| it.reason == EvictionReason::NodeFailures)
+}

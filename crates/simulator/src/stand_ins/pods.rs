@@ -11,6 +11,7 @@ use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use super::gpu_pods::GpuPods;
+use super::job_pods::{self, is_live};
 use super::jobs::Timing;
 use super::statuses::{self, Progress};
 use crate::api_server::asks_for_gpus;
@@ -48,7 +49,7 @@ impl Pods {
     /// Deletes the pods of a Job that has come to be queued, and returns its timing.
     pub fn hand_back(&mut self, job: &Key, context: &mut Context) -> Option<Timing> {
         for pod in context.store.pods_of(job) {
-            self.gpu_pods.forget_if_waiting(&pod);
+            self.gpu_pods.forget(&pod);
             self.delete(&pod, context);
         }
         self.timings.remove(job)
@@ -121,15 +122,19 @@ impl Pods {
         let ends = self.timing_of(key).runs_for.map(|length| context.clock.now.max(since + length));
         let host = pod["spec"]["nodeSelector"][HOSTNAME_LABEL].clone();
         if pod["status"]["phase"] != "Running" {
-            let conditions = json!([{"type": "Ready", "status": "True"}]);
-            let status = json!({"phase": "Running", "startTime": context.clock.text(), "conditions": conditions});
-            context.store.patch_status(key, status, context.clock);
+            job_pods::mark_running(key, context);
             if host.is_string() {
                 context.store.patch(key, json!({"spec": {"nodeName": host}}), context.clock);
             }
         }
         self.gpu_pods.start(key, context);
         self.set_timer(key, ends);
+    }
+
+    /// Makes a pod start again from the beginning, once its job has nodes.
+    pub fn restart(&mut self, key: &Key, has_lost_node: bool, context: &mut Context) {
+        self.set_timer(key, None);
+        job_pods::restart(key, has_lost_node, context);
     }
 
     pub fn delete(&mut self, key: &Key, context: &mut Context) {
@@ -180,6 +185,7 @@ impl Pods {
     /// Lets the parent of a deleted pod create a replacement.
     pub fn replace(&mut self, key: &Key, context: &mut Context) {
         self.set_timer(key, None);
+        self.gpu_pods.remove(key, context);
         if let Some(parent) = self.parents.remove(key) {
             self.sync_pods(&parent, context);
         }
@@ -224,11 +230,6 @@ impl Pods {
             self.timers.insert((at, key.clone()));
         }
     }
-}
-
-fn is_live(pod: &Value) -> bool {
-    pod["metadata"]["deletionTimestamp"].is_null()
-        && !quotum_api::pod::has_ended(pod["status"]["phase"].as_str())
 }
 
 fn is_queued(template: &Value) -> bool {

@@ -40,7 +40,7 @@ fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Op
         parallelism.as_i64().unwrap_or(1).min(completions.as_i64().unwrap_or(i64::MAX))
     };
     match (key.kind, progress) {
-        (Kind::Job, Progress::Pending) => Some(json!({"active": pods()})),
+        (Kind::Job, Progress::Pending) => Some(json!({"active": pods(), "ready": null})),
         (Kind::Job, Progress::Running { since }) => {
             Some(json!({"active": pods(), "ready": pods(), "startTime": since}))
         }
@@ -98,6 +98,11 @@ pub fn has_pods(kind: Kind, object: &Value) -> bool {
         Kind::Custom(kind) => kind.active.passes(object),
         _ => object["status"]["active"].as_i64() > Some(0),
     }
+}
+
+/// Whether the status of a Job from a cluster says that none of its pods runs.
+pub fn has_no_ready_pod(kind: Kind, object: &Value) -> bool {
+    kind == Kind::Job && object["status"]["ready"] == 0
 }
 
 /// When a job or a Workload last started, as its own status says.

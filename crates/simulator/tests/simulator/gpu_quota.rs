@@ -162,8 +162,8 @@ fn fault_5_no_limit_is_not_free_and_a_malformed_amount_is_refused() {
     assert_eq!(
         why_unstarted(&mut cluster),
         [
-            "refused: single.max.tflops.limit: the pod asks for 13 of each GPU, and GPUResourceQuota default/gpus allows 12",
-            "refused: single.max.tflops.limit: the pod asks for 65 of each GPU, and GPUResourceQuota default/gpus allows 12",
+            "the webhook refuses it: single.max.tflops.limit: the pod asks for 13 of each GPU, and GPUResourceQuota default/gpus allows 12",
+            "the webhook refuses it: single.max.tflops.limit: the pod asks for 65 of each GPU, and GPUResourceQuota default/gpus allows 12",
             "total.max.tflops.limit: the pod asks for 10, with 10 in use, and GPUResourceQuota default/gpus allows 15",
         ]
     );
@@ -304,7 +304,10 @@ fn a_pod_that_names_its_node_or_grows_is_refused_without_room() {
         [0, 1, 2].map(|at| used(cluster.at(at))),
         ["6/0 50/0 1", "6/0 50/0 1", "10/0 50/0 1"]
     );
-    assert!(why_unstarted(&mut cluster)[0].starts_with("refused: total.max.tflops.request"));
+    assert!(
+        why_unstarted(&mut cluster)[0]
+            .starts_with("the webhook refuses it: total.max.tflops.request")
+    );
 }
 
 #[test]

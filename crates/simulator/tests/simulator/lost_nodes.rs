@@ -80,14 +80,17 @@ fn a_group_with_no_pod_left_is_placed_afresh_and_together() {
 #[test]
 fn trace_rows_lose_nodes_as_jobs_do() {
     let trace = "queue,submit,duration,gpus,pods,topology\nq,0,3600,2,2,rack\n";
-    for (spare_at, evictions) in [(30, 0), (90, 1)] {
+    for (spare_at, end) in [(30, 3660.0), (90, 3690.0)] {
         for loss in [simulated("a", 1).at(30).deleted_at(60), simulated("a", 0).at(60)] {
             let nodes =
                 [simulated("a", 1), loss, node("b", "r", 1), node("c", "r", 1).at(spare_at)];
             let docs =
                 || levels(&["rack", HOST]).into_iter().chain(nodes.clone()).chain([queue("q", 99)]);
             let rows = Cluster::with_trace(docs(), &[("jobs.csv", trace)]).summary();
-            assert_eq!((rows.total.finished, rows.total.evictions), (1, evictions));
+            assert_eq!(
+                (rows.total.finished, rows.interruptions, rows.duration_seconds),
+                (1, 1, end)
+            );
             assert_eq!(
                 Cluster::new(docs().chain([gang("j", 2, &[IN_RACK]).runs_for(3600)])).summary(),
                 rows
@@ -130,7 +133,7 @@ fn a_pod_is_deleted_when_the_simulated_node_that_it_was_left_on_returns() {
 }
 
 #[test]
-fn a_real_node_that_shrinks_sheds_only_workloads_that_are_not_running_on_it() {
+fn a_real_node_that_shrinks_keeps_only_workloads_whose_pods_are_seen_on_it() {
     let jobs =
         [job("unseen", "q", 2), workload("bound", 1), workload("half", 2), workload("podless", 1)];
     let unbound = member("half1", "half").spec(json!({"nodeName": null}));
@@ -138,7 +141,7 @@ fn a_real_node_that_shrinks_sheds_only_workloads_that_are_not_running_on_it() {
     let rest = [node("a", "r", 0).at(10), node("b", "r", 16).at(5), queue("q", 99)];
     let mut cluster = racks(&[("a", "r", 10)], jobs.into_iter().chain(pods).chain(rest));
     let hosts = ["unseen", "bound", "half", "podless"].map(|it| placed(cluster.at(10), it));
-    assert_eq!(hosts, ["a:1", "a:1", "b:2", "b:1"]);
+    assert_eq!(hosts, ["b:1", "a:1", "b:2", "b:1"]);
     assert_eq!(cluster.get("Pod", "half0")["spec"]["nodeName"], "a");
     assert_eq!(cluster.get("Pod", "half1")["status"]["phase"], "Failed");
 }

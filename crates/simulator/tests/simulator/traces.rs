@@ -18,7 +18,7 @@ fn gpu_hours_are_split_into_owned_borrowed_and_lost() {
         [16.0, 8.0, 6.0, 18.0]
     );
     assert_eq!((summary.duration_seconds, summary.total.evictions), (5.0 * 3600.0, 1));
-    assert_eq!(summary.total.utilisation, Some(28.0 / 40.0));
+    assert_eq!(summary.total.utilisation, Some(6.0 / 8.0));
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn jobs_that_never_start_are_grouped_by_reason() {
     assert_eq!((summary.total.finished, summary.total.unfinished), (1, 2));
     let reasons: Vec<_> =
         summary.never_started.iter().map(|it| (&*it.examples[0], &*it.reason)).collect();
-    assert_eq!(reasons, [("odd", "NeverFits"), ("big", "NeverFits")]);
+    assert_eq!(reasons, [("big", "NeverFits"), ("odd", "NeverFits")]);
 }
 
 #[test]

@@ -39,7 +39,11 @@ fn why_it_waits(bad_kind: Kind, bad: &Value) -> Option<String> {
 fn a_flavor_or_a_local_queue_that_is_read_in_part_admits_nothing() {
     assert_eq!(why_it_waits(Kind::ResourceFlavor, &json!({})), None);
     let without_taints = why_it_waits(Kind::ResourceFlavor, &json!({"nodeTaints": 7}));
-    assert_eq!(without_taints.as_deref(), Some("ClusterQueue q is inactive"));
+    assert!(
+        without_taints
+            .unwrap()
+            .starts_with("ClusterQueue q admits nothing: ResourceFlavor \"h100\" cannot be read")
+    );
     let without_policy = why_it_waits(Kind::LocalQueue, &json!({"stopPolicy": "HoldForAWhile"}));
-    assert_eq!(without_policy.as_deref(), Some("LocalQueue q is inactive"));
+    assert_eq!(without_policy.as_deref(), Some("LocalQueue default/q is on hold"));
 }

@@ -14,15 +14,33 @@ const PREAMBLE: &str = "Can't admit new workloads";
 pub(super) struct Inactivity {
     pub reason: &'static str,
     pub message: String,
+    /// The causes as plain clauses, for people.
+    pub causes: Vec<String>,
 }
 
-/// A reason, and the part of the message that goes with it.
-type Cause = (&'static str, String);
+/// One cause of inactivity.
+struct Cause {
+    reason: &'static str,
+    /// The part of the condition's message.
+    message: String,
+    plain: String,
+}
+
+impl Cause {
+    /// A cause whose message is plain enough as it is.
+    fn new(reason: &'static str, message: String) -> Self {
+        Self { reason, plain: message.clone(), message }
+    }
+}
 
 impl Inactivity {
     pub fn cycle() -> Self {
         let cause = format!("its cohorts form a cycle, or are more than {MAX_DEPTH} deep");
-        Self { reason: "CohortCycle", message: format!("{PREAMBLE}: {cause}.") }
+        Self {
+            reason: "CohortCycle",
+            message: format!("{PREAMBLE}: {cause}."),
+            causes: vec![cause],
+        }
     }
 }
 
@@ -34,21 +52,27 @@ pub(super) fn own_inactivity(
 ) -> Option<Inactivity> {
     if queue.meta.is_deleting {
         let message = format!("{PREAMBLE}; clusterQueue is terminating");
-        return Some(Inactivity { reason: "Terminating", message });
+        return Some(Inactivity {
+            reason: "Terminating",
+            message,
+            causes: vec!["it is being deleted".into()],
+        });
     }
     let mut causes = Vec::new();
     if let Some(problem) = &queue.problem {
-        causes.push(("Invalid", format!("is invalid: {problem}")));
+        let message = format!("is invalid: {problem}");
+        causes.push(Cause { reason: "Invalid", plain: format!("it {message}"), message });
     }
     if queue.spec.stop_policy != StopPolicy::None {
-        causes.push(("Stopped", "is stopped".into()));
+        let plain = format!("it is on hold, with stopPolicy {:?}", queue.spec.stop_policy);
+        causes.push(Cause { reason: "Stopped", message: "is stopped".into(), plain });
     }
     causes.extend(missing_references(&queue.spec, references));
     causes.extend(misuses_of_multi_kueue(&queue.spec, references));
     causes.extend(unusable_flavors(&queue.spec, references));
-    let reason = causes.first()?.0;
-    let parts: Vec<_> = causes.into_iter().map(|(_, part)| part).collect();
-    Some(Inactivity { reason, message: format!("{PREAMBLE}: {}.", parts.join(", ")) })
+    let reason = causes.first()?.reason;
+    let (parts, causes): (Vec<_>, _) = causes.into_iter().map(|it| (it.message, it.plain)).unzip();
+    Some(Inactivity { reason, message: format!("{PREAMBLE}: {}.", parts.join(", ")), causes })
 }
 
 fn missing_references(spec: &ClusterQueueSpec, references: &References) -> Vec<Cause> {
@@ -60,17 +84,19 @@ fn missing_references(spec: &ClusterQueueSpec, references: &References) -> Vec<C
     };
     let flavors = flavor_names(spec).filter(|name| references.flavor(name).is_none());
     let mut causes = Vec::new();
-    for (reason, what, names) in [
-        ("FlavorNotFound", "missing ResourceFlavor(s)", flavors.collect()),
-        ("AdmissionCheckNotFound", "missing AdmissionCheck(s)", checks_where(None)),
-        ("AdmissionCheckInactive", "inactive AdmissionCheck(s)", checks_where(Some(false))),
+    for (reason, kind, state, names) in [
+        ("FlavorNotFound", "ResourceFlavor", "missing", flavors.collect()),
+        ("AdmissionCheckNotFound", "AdmissionCheck", "missing", checks_where(None)),
+        ("AdmissionCheckInactive", "AdmissionCheck", "inactive", checks_where(Some(false))),
     ] {
         if !names.is_empty() {
-            causes.push((reason, format!("references {what}: {}", names.join(","))));
+            let message = format!("references {state} {kind}(s): {}", names.join(","));
+            let each = names.iter().map(|name| format!("its {kind} {name} is {state}"));
+            causes.push(Cause { reason, message, plain: each.collect::<Vec<_>>().join(", and ") });
         }
     }
     let unanswered = references.unsupported_check(checks_where(Some(false)).into_iter());
-    causes.extend(unanswered.map(|cause| ("AdmissionCheckInactive", cause)));
+    causes.extend(unanswered.map(|cause| Cause::new("AdmissionCheckInactive", cause)));
     causes
 }
 
@@ -83,17 +109,22 @@ fn unusable_flavors(spec: &ClusterQueueSpec, references: &References) -> Vec<Cau
     for name in flavor_names(spec) {
         let Some(flavor) = references.flavor(name) else { continue };
         if let Some(problem) = &flavor.problem {
-            causes.push(("Invalid", format!("ResourceFlavor {name:?} cannot be read: {problem}")));
+            causes.push(Cause::new(
+                "Invalid",
+                format!("ResourceFlavor {name:?} cannot be read: {problem}"),
+            ));
         }
         let (Some(topology), true) = (&flavor.spec.topology_name, places_pods) else { continue };
         match references.topology(topology).map(|it| &it.problem) {
             None => {
                 let cause = format!("there is no Topology {topology:?} for TAS flavor {name:?}");
-                causes.push(("TopologyNotFound", cause));
+                causes.push(Cause::new("TopologyNotFound", cause));
             }
             Some(Some(problem)) => {
-                causes
-                    .push(("Invalid", format!("Topology {topology:?} cannot be read: {problem}")));
+                causes.push(Cause::new(
+                    "Invalid",
+                    format!("Topology {topology:?} cannot be read: {problem}"),
+                ));
             }
             Some(None) => {}
         }
@@ -114,7 +145,8 @@ fn misuses_of_multi_kueue(spec: &ClusterQueueSpec, references: &References) -> V
     let mut partial: Vec<_> = partial.map(|rule| &*rule.name).collect();
     partial.sort_unstable();
     let mut causes = Vec::new();
-    let mut add = |reason, what, found| causes.push((reason, format!("{what}, found: {found}")));
+    let mut add =
+        |reason, what, found| causes.push(Cause::new(reason, format!("{what}, found: {found}")));
     if remote.len() > 1 {
         let what = "Cannot use multiple MultiKueue AdmissionChecks on the same ClusterQueue";
         add("MultipleMultiKueueAdmissionChecks", what, remote.join(","));

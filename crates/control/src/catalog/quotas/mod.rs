@@ -106,6 +106,17 @@ impl Quotas {
         Some(&self.cluster_queue(queue)?.inactivity.as_ref()?.message)
     }
 
+    /// The same causes as plain clauses. Empty if the queue is active.
+    pub fn causes_of_inactivity(&self, queue: &str) -> &[String] {
+        self.cluster_queue(queue).and_then(|it| it.inactivity.as_ref()).map_or(&[], |it| &it.causes)
+    }
+
+    /// The LocalQueues that are not stopped, each with the name of the ClusterQueue that it points at.
+    pub fn open_local_queues(&self) -> impl Iterator<Item = (&Name, &str)> {
+        let open = self.local_queues().filter(|(_, it)| it.stop_policy() == StopPolicy::None);
+        open.map(|(name, it)| (name, &*it.spec.cluster_queue))
+    }
+
     /// The name of the ClusterQueue that a LocalQueue points at.
     pub fn cluster_queue_of(&self, local_queue: &Name) -> Option<&str> {
         self.local_queue(local_queue).map(|it| &*it.spec.cluster_queue)

@@ -1,25 +1,29 @@
 //! Stand-ins for the controller of each kind of job, and for whoever owns a Workload that has none.
 
+mod nodes;
+mod outcomes;
 mod run_times;
-mod unfinished;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
 use quotum_control::{Control, OwnerReport};
-use quotum_engine::{Admission, QueueId, Shape};
+use quotum_engine::QueueId;
 use quotum_reconcile::{Key, Name};
-use quotum_usage::Millis;
+use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
+use super::is_evicted_for_nodes;
 use super::pods::Pods;
 use super::scheduler::JobId;
 use super::statuses::{self, Progress, true_condition};
 use crate::api_server;
 use crate::clock::Clock;
 use crate::context::Context;
-use crate::measurements::{Run, UnfinishedJob};
+use crate::measurements::{JobHistory, JobName, JobOutcome, Run};
+use nodes::release_nodes;
 pub use run_times::OpenEndedJob;
 
 /// How long a job takes to run, and to stop.
@@ -49,7 +53,11 @@ struct SimulatedJob {
     /// When the job finishes running, or stopping.
     due: Option<Millis>,
     submitted: Millis,
-    has_started: bool,
+    history: JobHistory,
+    /// The GPUs that the job asked for when it last started.
+    gpus: Gpus,
+    /// When the job was last told to stop.
+    stopped_at: Millis,
     /// When the job last started, and the count of all jobs' progress at that moment.
     start: (Millis, u64),
 
@@ -59,6 +67,8 @@ struct SimulatedJob {
     is_of_pods: bool,
     /// The job's present run. Absent for a job that runs outside every queue.
     run: Option<Run>,
+    /// The time since an evicted job was told to stop, which is lost too.
+    stopping: Option<Run>,
     last_queue: Option<QueueId>,
 }
 
@@ -67,8 +77,8 @@ struct SimulatedJob {
 pub struct JobControllers {
     jobs: BTreeMap<Key, SimulatedJob>,
     timers: BTreeSet<(Millis, Key)>,
-    /// The jobs that were deleted before they finished.
-    deleted: Vec<UnfinishedJob>,
+    /// The jobs that have finished, or were deleted before that.
+    ended: Vec<JobOutcome>,
     pods: Pods,
     /// How often a job has started, stopped or finished running.
     progress: u64,
@@ -124,11 +134,16 @@ impl JobControllers {
     pub fn running(&self, control: &Control) -> impl Iterator<Item = (Name, u64)> {
         let jobs =
             self.jobs.iter().filter(|(_, it)| it.phase == JobPhase::Running && it.run.is_some());
-        let jobs = jobs.map(|(key, job)| match job.is_of_pods {
-            true => (control.workloads().job_name(&key.name), job.start.1),
-            false => (key.name.clone(), job.start.1),
-        });
+        let jobs = jobs.map(|(key, job)| (job.name(key, control), job.start.1));
         jobs.chain(self.pods.gpu_pods().running().map(|it| (it.name.clone(), 0)))
+    }
+
+    /// The jobs that have a Workload, each with its name.
+    pub fn with_workloads<'a>(
+        &'a self,
+        control: &'a Control,
+    ) -> impl Iterator<Item = (&'a Key, &'a Name)> {
+        self.jobs.keys().filter_map(|key| Some((key, workload_of(key, control)?)))
     }
 
     pub fn next_timer(&self) -> Option<Millis> {
@@ -196,11 +211,9 @@ impl JobControllers {
         match job.phase {
             JobPhase::Waiting if should_run => self.schedule(key, context),
             JobPhase::Pending if !should_run => {
-                if let Some(queue) = job.last_queue
-                    && !is_abandoned
-                {
-                    context.measurements.evict_unscheduled(queue);
-                }
+                // An interruption in this instant has been counted already.
+                let has_pods = context.scheduler.is_pending(&JobId::Object(key.clone()));
+                job.history.evictions += u32::from(has_pods && !is_abandoned);
                 self.set_phase(key, JobPhase::Stopping, Some(now));
             }
             JobPhase::Running if ending.is_some() && !is_abandoned => {
@@ -208,12 +221,10 @@ impl JobControllers {
             }
             JobPhase::Running if !should_run => {
                 let stopped_at = now + job.timing.stops_in;
-                if let Some(run) = job.run.take()
-                    && !is_abandoned
-                {
-                    context.measurements.evict_run(run, stopped_at);
+                if is_abandoned {
+                    self.count_as_deleted(key, context);
                 }
-                self.progress += 1;
+                self.stop_run(key, is_abandoned, context);
                 self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
             }
             // An object from a cluster may have been evicted or deleted, and still have pods.
@@ -224,13 +235,30 @@ impl JobControllers {
                 let stopped_at =
                     now.max(stopping_since(key, context).unwrap_or(now) + job.timing.stops_in);
                 self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
-                if let Some((shape, admission)) = unbound_request(key, context) {
-                    let (job, capacity) =
-                        (JobId::Object(key.clone()), context.control.capacity_mut());
-                    context.scheduler.bind(&job, &shape, &admission, capacity);
+                if let Some(request) = nodes::request(key, context) {
+                    context.scheduler.bind(
+                        &JobId::Object(key.clone()),
+                        &request,
+                        context.control.capacity_mut(),
+                    );
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Ends the run of a job that is told to stop. It is lost, unless the job is being deleted.
+    fn stop_run(&mut self, key: &Key, is_abandoned: bool, context: &mut Context) {
+        let (Some(job), now) = (self.jobs.get_mut(key), context.clock.now) else { return };
+        self.progress += 1;
+        let Some(run) = job.run.take().filter(|_| !is_abandoned) else { return };
+        context.measurements.evict_run(run, job.start.0, now);
+        (job.stopping, job.stopped_at) = (Some(run.from(now)), now);
+        job.history.evictions += 1;
+        let workload =
+            workload_of(key, context.control).and_then(|it| context.control.workloads().id_of(it));
+        if workload.is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
+            context.measurements.interrupt(JobName::Object(job.name(key, context.control)), None);
         }
     }
 
@@ -279,8 +307,12 @@ impl JobControllers {
         };
         let (succeeds, is_of_pods) = (job.phase == JobPhase::Running, job.is_of_pods);
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
+        if let Some(rest) = job.stopping.take() {
+            context.measurements.lose_time(rest, context.clock.now);
+        }
         if let Some(run) = job.run.take() {
             context.measurements.finish_run(run, context.clock.now);
+            self.ended.extend(outcomes::finished(&key, job, context.control, context.clock.now));
         }
         self.progress += u64::from(succeeds);
         self.set_phase(&key, if succeeds { JobPhase::Finished } else { JobPhase::Waiting }, None);
@@ -307,28 +339,48 @@ impl JobControllers {
         true
     }
 
-    /// Starts a job once its pods have nodes. One that comes with its pods, or was running before
-    /// the run began, waits for no node.
+    /// Starts a job once its pods have nodes.
     fn schedule(&mut self, key: &Key, context: &mut Context) {
-        let request = unbound_request(key, context);
-        let (Some((shape, admission)), Some(object)) = (request, context.store.get(key)) else {
+        if nodes::submit(key, context) {
             return self.start(key, context);
+        }
+        let held = workload_of(key, context.control).and_then(|it| context.control.reservation(it));
+        let queue = held.map(|it| it.admission.queue);
+        self.jobs.entry(key.clone()).and_modify(|job| job.last_queue = queue);
+        self.set_phase(key, JobPhase::Pending, None);
+    }
+
+    /// Stops a job that has lost its pods on some nodes. Returns whether it has to be [restarted](Self::restart).
+    pub fn interrupt(&mut self, key: &Key, lost: &[Arc<str>], context: &mut Context) -> bool {
+        let (Some(job), now) = (self.jobs.get_mut(key), context.clock.now) else { return false };
+        if job.phase == JobPhase::Stopping {
+            self.set_phase(key, JobPhase::Stopping, Some(now));
+            return false;
+        }
+        let (Some(run), Some(workload)) =
+            (job.run.take(), workload_of(key, context.control).cloned())
+        else {
+            return false;
         };
-        let was_running = context.clock.is_at_start() && !object["status"]["startTime"].is_null();
-        if context.scheduler.submit(
-            JobId::Object(key.clone()),
-            &shape,
-            &admission,
-            context.control.capacity_mut(),
-        ) {
+        context.measurements.evict_run(run, job.start.0, now);
+        let id = context.control.workloads().id_of(&workload);
+        context.measurements.interrupt(JobName::Object(job.name(key, context.control)), id);
+        job.history.evictions += 1;
+        for (pod, has_lost_node) in
+            nodes::pods_to_restart(key, &workload, job.is_of_pods, lost, context)
+        {
+            self.pods.restart(&pod, has_lost_node, context);
+        }
+        self.progress += 1;
+        self.set_phase(key, JobPhase::Pending, None);
+        release_nodes(key, context);
+        true
+    }
+
+    /// Starts an interrupted job again, unless admission has stopped it since.
+    pub fn restart(&mut self, key: &Key, context: &mut Context) {
+        if self.phase(key) == Some(JobPhase::Pending) && nodes::submit_again(key, context) {
             self.start(key, context);
-        } else if was_running {
-            release_nodes(key, context);
-            self.start(key, context);
-        } else {
-            self.jobs.entry(key.clone()).and_modify(|job| job.last_queue = Some(admission.queue));
-            self.set_phase(key, JobPhase::Pending, None);
-            statuses::report(key, Progress::Pending, context);
         }
     }
 
@@ -339,7 +391,7 @@ impl JobControllers {
         let (clock, control) = (context.clock, &*context.control);
         // An object from a cluster may have started before the run.
         let since = match clock.read(statuses::start_time(key.kind, object)) {
-            Some(earlier) if clock.is_at_start() => earlier,
+            Some(earlier) if clock.is_at_start() && job.phase != JobPhase::Pending => earlier,
             _ => clock.now,
         };
 
@@ -348,11 +400,8 @@ impl JobControllers {
             hold.map(|hold| context.measurements.begin_run(&hold.admission, clock.now, control));
         if let Some(run) = job.run {
             job.last_queue = Some(run.queue);
-            if !std::mem::replace(&mut job.has_started, true) {
-                context
-                    .measurements
-                    .count_wait(Some(run.queue), (since - job.submitted).max(Millis::ZERO));
-            }
+            job.history.first_start.get_or_insert(since);
+            job.gpus = outcomes::gpus_of(key, context.store, control).unwrap_or(run.gpus);
         }
         job.start = (since, self.progress);
         let due = job.timing.runs_for.map(|length| clock.now.max(since + length));
@@ -363,6 +412,7 @@ impl JobControllers {
                 self.pods.run(pod, context);
             }
         } else {
+            nodes::start_recorded_pods(key, context);
             statuses::report(key, Progress::Running { since: &clock.at(since).text() }, context);
         }
         self.progress += 1;
@@ -382,37 +432,24 @@ impl JobControllers {
 
     fn retire(&mut self, key: &Key, context: &mut Context) {
         self.count_as_deleted(key, context);
+        if let Some(rest) = self.jobs.get_mut(key).and_then(|it| it.stopping.take()) {
+            context.measurements.lose_time(rest, context.clock.now);
+        }
         release_nodes(key, context);
         self.set_phase(key, JobPhase::Finished, None);
         self.jobs.remove(key);
     }
 }
 
-/// What a job that holds quota needs of nodes. Absent if its pods are in the input and have theirs.
-fn unbound_request(key: &Key, context: &mut Context) -> Option<(Shape, Admission)> {
-    let name = workload_of(key, context.control)?.clone();
-    if !context.scheduler.has_nodes() || has_bound_pods(key, &name, context) {
-        return None;
+impl SimulatedJob {
+    /// The name by which people know the job.
+    fn name(&self, key: &Key, control: &Control) -> Name {
+        if self.is_of_pods { control.workloads().job_name(&key.name) } else { key.name.clone() }
     }
-    let shape = context.control.shape_of(&name)?;
-    Some((shape, context.control.reservation(&name)?.admission.clone()))
-}
-
-fn release_nodes(key: &Key, context: &mut Context) {
-    context.scheduler.release(&JobId::Object(key.clone()), context.control.capacity_mut());
 }
 
 fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {
     if key.kind == Kind::Workload { Some(&key.name) } else { control.workload_of(key) }
-}
-
-fn has_bound_pods(key: &Key, workload: &Name, context: &Context) -> bool {
-    let mut pods = context
-        .store
-        .pods_of(key)
-        .into_iter()
-        .chain(context.control.gated_pods_of(workload).map(|it| it.key(Kind::Pod)));
-    pods.any(|pod| context.store.get(&pod).is_some_and(|it| it["spec"]["nodeName"].is_string()))
 }
 
 fn is_leaving(key: &Key, context: &Context) -> bool {

@@ -1,16 +1,18 @@
-//! The smallest changes that would start a workload now. Each is tried on a copy of the engine.
+//! The smallest raises of quota that would give a workload its turn.
 
 use std::cmp::Reverse;
 
-use jiff::Timestamp;
-use quotum_api::{Quantity, Resource, Unit};
-use quotum_control::{Control, to_amount, to_quantity};
+use quotum_api::{Kind, Quantity, Resource, Unit};
+use quotum_control::{Control, WaitReason, to_amount, to_quantity};
 use quotum_engine::{
-    Amount, Engine, FlavorResource, LimitId, NamespaceLimit, Obstacle, PodSet, QueueId, Second,
-    Shape, State, Wait, Workload, WorkloadId,
+    Amount, FlavorId, FlavorResource, LimitId, NamespaceLimit, Obstacle, QueueId, Shape, State,
+    Wait,
 };
-use quotum_views::{Edit, Explanation, Remedy};
+use quotum_reconcile::Name;
+use quotum_views::Edit;
+use serde_json::{Value, json};
 
+use super::{Candidate, Step, Trial, least};
 use crate::names;
 
 /// The upper bound of a search for a raise, in steps. It is more than any cluster has.
@@ -24,71 +26,70 @@ enum Setting {
     NamespaceLimit(LimitId),
 }
 
-/// A waiting workload, on which changes are tried.
-struct RemedySearch<'a> {
+/// A workload that waits in its queue, for which raises are tried.
+#[derive(Clone, Copy)]
+struct RaiseSearch<'a> {
+    trial: &'a Trial<'a>,
     control: &'a Control,
-    id: WorkloadId,
-    workload: &'a Workload,
     queue: QueueId,
     shape: &'a Shape,
-    now: Second,
+    wait: &'a Wait,
 }
 
-pub fn find(
-    control: &Control,
-    id: WorkloadId,
-    wait: &Wait,
-    now: Timestamp,
-    job: &Explanation,
-) -> Vec<Remedy> {
-    let Some(workload @ Workload { state: State::Pending { queue, shape }, .. }) =
-        control.capacity().workload(id)
-    else {
-        return Vec::new();
+/// The raises to try, in turn: of borrowing limits, and then of nominal quota. If the nodes of the flavor that lacks least
+/// are full, those of another may not be, so each flavor is also tried alone.
+pub fn raises<'a>(trial: &'a Trial) -> impl Iterator<Item = Candidate> + 'a {
+    let control = trial.cluster.control();
+    let search = match (control.capacity().workload(trial.id).map(|it| &it.state), &trial.reason) {
+        (Some(State::Pending { queue, shape }), Some(WaitReason::Quota(wait))) => {
+            Some(RaiseSearch { trial, control, queue: *queue, shape, wait })
+        }
+        _ => None,
     };
-    let search =
-        RemedySearch { control, id, workload, queue: *queue, shape, now: Second(now.as_second()) };
-    if search.cost(|_| {}).is_some() {
-        return Vec::new();
-    }
-    let quota = search
-        .raise(wait, Setting::BorrowingLimit)
-        .or_else(|| search.raise(wait, Setting::Nominal));
-    let (priority, size) = (search.priority(job), search.size(job));
-    // Quota for all who are ahead of it is no small change.
-    let is_far_back = control.capacity().pending(*queue).iter().take(10).all(|it| *it != id);
-    let all = if is_far_back { [priority, quota, size] } else { [quota, priority, size] };
-    all.into_iter().flatten().collect()
+    search.into_iter().flat_map(move |search| {
+        let groups = control.capacity().queue_spec(search.queue).groups.iter();
+        let alone = groups.filter(|it| it.flavors.len() > 1).flat_map(|group| {
+            group
+                .flavors
+                .iter()
+                .map(|only| group.flavors.iter().copied().filter(|it| it != only).collect())
+        });
+        let settings: [fn(FlavorResource) -> Setting; 2] =
+            [Setting::BorrowingLimit, Setting::Nominal];
+        let all = [Vec::new()]
+            .into_iter()
+            .chain(alone)
+            .flat_map(move |left_out| settings.map(|it| (it, left_out.clone())));
+        let least = all.filter_map(move |(setting, left_out)| search.raise(setting, &left_out));
+        least.flat_map(with_more_for_pods).map(move |raises| search.candidate(&raises))
+    })
 }
 
-/// The least number in `1..=most` that `works`, given that `most` does. Above 64 it is accurate to 2%.
-fn least(most: i128, works: impl Fn(i128) -> bool) -> i128 {
-    let (mut low, mut high) = (0, most);
-    while high - low > (high / 64).max(1) {
-        let middle = if high > 4 * (low + 1) {
-            ((low + 1) * high).isqrt().min(8 * low + 1)
-        } else {
-            (low + high) / 2
-        };
-        (low, high) = if works(middle) { (low, middle) } else { (middle, high) };
-    }
-    high
+/// Some raises, and then the same with more and more room in the namespace. Pods in no queue may be waiting for that room
+/// too, and the engine does not know of them.
+fn with_more_for_pods(raises: Vec<(Setting, i128)>) -> impl Iterator<Item = Vec<(Setting, i128)>> {
+    let is_limit = |it: &Setting| matches!(it, Setting::NamespaceLimit(_));
+    let factors: &[i128] =
+        if raises.iter().any(|(it, _)| is_limit(it)) { &[1, 2, 3, 4, 8, 16, 64] } else { &[1] };
+    factors.iter().map(move |factor| {
+        raises
+            .iter()
+            .map(|&(it, steps)| (it, if is_limit(&it) { steps * factor } else { steps }))
+            .collect()
+    })
 }
 
-impl RemedySearch<'_> {
-    /// How many evictions the workload needs in order to start after a change. Absent if it does not start.
-    fn cost(&self, change: impl FnOnce(&mut Engine)) -> Option<u64> {
-        let mut engine = Engine::clone(self.control.capacity());
-        change(&mut engine);
-        engine.cost_of_start(self.id, self.now)
-    }
-
+impl RaiseSearch<'_> {
     /// Finds raises of one kind of setting that start the workload. It raises every one by `PLENTY`, and then lowers
     /// each as far as it will go.
-    fn raise(&self, wait: &Wait, setting: fn(FlavorResource) -> Setting) -> Option<Remedy> {
+    fn raise(
+        &self,
+        setting: fn(FlavorResource) -> Setting,
+        left_out: &[FlavorId],
+    ) -> Option<Vec<(Setting, i128)>> {
         let missing = |pair: FlavorResource| {
             let amounts =
-                wait.shortages.iter().flat_map(|it| &it.obstacles).filter_map(|it| match it {
+                self.wait.shortages.iter().flat_map(|it| &it.obstacles).filter_map(|it| match it {
                     Obstacle::Short { flavor_resource: it, missing } if *it == pair => {
                         Some(*missing)
                     }
@@ -109,6 +110,7 @@ impl RemedySearch<'_> {
             .iter()
             .rev()
             .map(|it| it.0)
+            .filter(|it| !left_out.contains(&it.flavor))
             .collect();
         pairs.sort_by_key(|it| Reverse(missing(*it)));
         let namespace_limits = self
@@ -128,13 +130,13 @@ impl RemedySearch<'_> {
                 raises.push((setting, PLENTY));
             }
         }
-        if raises.is_empty() || self.cost_with(&raises).is_none() {
+        if raises.is_empty() || !self.works(&raises) {
             return None;
         }
         let with = |raises: &[(Setting, i128)], at: usize, steps| {
             let mut raises = raises.to_vec();
             raises[at].1 = steps;
-            self.cost_with(&raises).is_some()
+            self.works(&raises)
         };
         for at in 0..raises.len() {
             if raises.iter().filter(|it| it.1 > 0).count() > 1 && with(&raises, at, 0) {
@@ -145,9 +147,12 @@ impl RemedySearch<'_> {
         for at in 0..raises.len() {
             raises[at].1 = least(PLENTY, |steps| with(&raises, at, steps));
         }
-        let evictions = self.cost_with(&raises)?;
+        Some(raises)
+    }
+
+    fn candidate(&self, raises: &[(Setting, i128)]) -> Candidate {
         let edits: Vec<_> =
-            raises.into_iter().map(|(setting, steps)| self.edit(setting, steps)).collect();
+            raises.iter().map(|(setting, steps)| self.edit(*setting, *steps)).collect();
         let text = |it: &Option<String>| it.clone().unwrap_or_default();
         let clauses = edits.iter().map(|it| {
             format!(
@@ -159,15 +164,44 @@ impl RemedySearch<'_> {
                 text(&it.to)
             )
         });
-        Some(Remedy {
-            description: format!("raise {}", clauses.collect::<Vec<_>>().join(", and ")),
-            edits,
-            evictions,
-        })
+        let description = format!("raise {}", clauses.collect::<Vec<_>>().join(", and "));
+        Candidate { description, steps: self.steps(raises, &edits), edits }
     }
 
-    fn cost_with(&self, raises: &[(Setting, i128)]) -> Option<u64> {
-        self.cost(|engine| {
+    /// The patches that carry the edits out.
+    fn steps(&self, raises: &[(Setting, i128)], edits: &[Edit]) -> Vec<Step> {
+        let queue =
+            Name::global(self.control.capacity().name_of(self.queue)).key(Kind::ClusterQueue);
+        let (mut groups, mut steps) =
+            (self.trial.cluster.copy(&queue)["spec"]["resourceGroups"].take(), Vec::new());
+        for ((setting, _), edit) in raises.iter().zip(edits) {
+            let to = json!(edit.to);
+            let Setting::NamespaceLimit(id) = setting else {
+                let flavors = items(&mut groups).flat_map(|it| items(&mut it["flavors"]));
+                let quotas = flavors
+                    .filter(|it| it["name"] == json!(edit.flavor))
+                    .flat_map(|it| items(&mut it["resources"]));
+                quotas
+                    .filter(|it| it["name"] == json!(edit.resource))
+                    .for_each(|it| it[&edit.field] = to.clone());
+                continue;
+            };
+            let key = self.control.limits().label(*id).quota;
+            let spec = match (key.kind, edit.field.split_once('.')) {
+                (Kind::ResourceQuota, _) => json!({"hard": {&edit.field: to}}),
+                (_, Some((side, resource))) => json!({"total": {side: {resource: to}}}),
+                (_, None) => {
+                    json!({"total": {"maxWorkers": edit.to.as_ref().and_then(|it| it.parse().ok()).map(Quantity::ceil_units)}})
+                }
+            };
+            steps.push(Step::Patch(key, json!({"spec": spec})));
+        }
+        steps.push(Step::Patch(queue, json!({"spec": {"resourceGroups": groups}})));
+        steps
+    }
+
+    fn works(&self, raises: &[(Setting, i128)]) -> bool {
+        self.trial.gets_quota(|engine| {
             let mut spec = engine.queue_spec(self.queue).clone();
             for (setting, steps) in raises {
                 let more = Amount::new(steps * self.step(*setting).get());
@@ -258,63 +292,8 @@ impl RemedySearch<'_> {
         };
         Edit { from, to, ..edit }
     }
-
-    /// Finds a priority at which the workload would start. Only the priorities just above those of other workloads can
-    /// make a difference.
-    fn priority(&self, job: &Explanation) -> Option<Remedy> {
-        let (engine, own) = (self.control.capacity(), self.workload.priority);
-        let others = self
-            .control
-            .catalog()
-            .quotas()
-            .queue_ids()
-            .flat_map(|it| engine.holders(it).chain(engine.pending(it)));
-        let mut levels: Vec<_> = others
-            .filter_map(|it| engine.workload(it)?.priority.checked_add(1))
-            .filter(|it| *it > own)
-            .collect();
-        levels.sort_unstable();
-        levels.dedup();
-        let cost = |priority| {
-            self.cost(|it| it.update(self.id, Workload { priority, ..self.workload.clone() }))
-        };
-        let works = |priority: &i32| cost(*priority).is_some();
-        let highest = levels.pop().filter(works)?;
-        let priority =
-            levels.get(levels.partition_point(|it| !works(it))).copied().unwrap_or(highest);
-        let description = format!("raise its priority from {own} to {priority}");
-        let edits = job_edit(job, "priority", own.into(), priority.into());
-        Some(Remedy { description, edits, evictions: cost(priority)? })
-    }
-
-    fn size(&self, job: &Explanation) -> Option<Remedy> {
-        let [set] = self.shape.pod_sets() else { return None };
-        let cost = |fewer: i128| {
-            let smaller =
-                PodSet { count: set.count - fewer as u32, min_count: None, ..set.clone() };
-            let state = State::Pending {
-                queue: self.queue,
-                shape: Shape::in_group(vec![smaller], self.shape.local_queue_group()),
-            };
-            self.cost(|it| it.update(self.id, Workload { state, ..self.workload.clone() }))
-        };
-        let works = |fewer| cost(fewer).is_some();
-        let most = Some(i128::from(set.count) - 1).filter(|it| *it > 0 && works(*it))?;
-        let (count, fewer) = (i128::from(set.count), least(most, works));
-        let description = format!("cut its pods from {count} to {}", count - fewer);
-        let edits = job_edit(job, "pods", count, count - fewer);
-        Some(Remedy { description, edits, evictions: cost(fewer)? })
-    }
 }
 
-fn job_edit(job: &Explanation, field: &str, from: i128, to: i128) -> Vec<Edit> {
-    let (from, to) = (Some(from.to_string()), Some(to.to_string()));
-    vec![Edit {
-        kind: job.kind.clone(),
-        name: job.job.clone(),
-        field: field.into(),
-        from,
-        to,
-        ..Edit::default()
-    }]
+fn items(list: &mut Value) -> impl Iterator<Item = &mut Value> {
+    list.as_array_mut().into_iter().flatten()
 }

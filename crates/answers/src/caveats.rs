@@ -1,0 +1,89 @@
+//! What a run does not model, where its input has something that this could change.
+
+use std::collections::BTreeSet;
+
+use quotum_api::{Kind, MILLI_PER_GPU};
+use quotum_simulator::SimulatedCluster;
+use quotum_views::text::{counted, some_of};
+use serde_json::Value;
+
+/// Sentences for the reader of any answer that rests on this run.
+pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
+    let of_nodes = match cluster.has_nodes() {
+        true => vec![unqueued_jobs(cluster), placement_rules(cluster), guessed_nodes(cluster)],
+        false => vec![topologies_without_nodes(cluster)],
+    };
+    of_nodes.into_iter().chain([fractions(cluster)]).flatten().collect()
+}
+
+fn topologies_without_nodes(cluster: &SimulatedCluster) -> Option<String> {
+    let capacity = cluster.control().capacity();
+    let flavors = capacity.nominal_quotas().map(|(pair, _)| pair.flavor);
+    let names: BTreeSet<_> = flavors
+        .filter(|it| capacity.flavor_spec(*it).topology.is_some())
+        .map(|it| capacity.flavor_name(it))
+        .collect();
+    let names = some_of(names.into_iter().map(Into::into))?;
+    Some(format!(
+        "The input has no Nodes, so no job can be placed in a flavor with a topology ({names}). \
+         Add Nodes or an SGPUInventory, or take topologyName out to go by quota alone."
+    ))
+}
+
+fn unqueued_jobs(cluster: &SimulatedCluster) -> Option<String> {
+    let count = cluster.gpu_jobs_without_nodes();
+    (count > 0).then(|| {
+        format!(
+            "The GPUs of {} outside every queue take no room on the Nodes, so they seem free.",
+            counted(count as u64, "job")
+        )
+    })
+}
+
+fn placement_rules(cluster: &SimulatedCluster) -> Option<String> {
+    let has_rule = |spec: &Value| {
+        let required =
+            |kind| &spec["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let each = |list: &Value, test: &dyn Fn(&Value) -> bool| {
+            list.as_array().into_iter().flatten().any(test)
+        };
+        ["podAffinity", "podAntiAffinity"].into_iter().any(|it| required(it).is_array())
+            || each(&spec["topologySpreadConstraints"], &|it| {
+                it["whenUnsatisfiable"] == "DoNotSchedule"
+            })
+            || each(&spec["containers"], &|it| {
+                each(&it["ports"], &|port| port["hostPort"].is_number())
+            })
+    };
+    let workloads = cluster.objects_of(Kind::Workload).filter(|(_, it)| {
+        it["spec"]["podSets"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|set| has_rule(&set["template"]["spec"]))
+    });
+    let count = workloads.count() as u64;
+    (count > 0).then(|| {
+        format!(
+            "Pod affinity, spread constraints and host ports are not modelled, and may keep {} waiting for longer.",
+            counted(count, "job")
+        )
+    })
+}
+
+fn guessed_nodes(cluster: &SimulatedCluster) -> Option<String> {
+    let count = cluster.jobs_on_guessed_nodes();
+    (count > 0).then(|| {
+        format!(
+            "The input does not say on which Nodes {} ran, so the pods were spread afresh.",
+            counted(count, "job")
+        )
+    })
+}
+
+fn fractions(cluster: &SimulatedCluster) -> Option<String> {
+    let mut demands = cluster.trace().demands.iter();
+    demands.any(|it| it.milli_gpus % (MILLI_PER_GPU * i64::from(it.pods)) != 0).then(|| {
+        "Rows that ask for part of a GPU share GPUs with no regard to where one device ends, so they may fit too easily.".into()
+    })
+}

@@ -1,0 +1,164 @@
+//! Answers that depend on the room on Nodes.
+
+use quotum_answers::UsageQuestion;
+use quotum_simulator::SimulatedCluster;
+use quotum_views::JobState;
+use serde_json::{Value, json};
+
+use crate::scenario::*;
+
+/// The objects once without a topology, and once with one.
+fn both_ways(objects: &[Value]) -> [Vec<Value>; 2] {
+    [objects.to_vec(), [&topology()[..], objects].concat()]
+}
+
+#[test]
+fn a_lost_node_or_a_failed_gpu_restarts_the_job_on_it() {
+    let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let tainted = json!({"spec": {"taints": [{"key": "broken", "effect": "NoExecute"}]}});
+    let losses = [
+        with_working_gpus(node("a", 4), 3),
+        with(node("a", 4), not_ready),
+        with(node("a", 4), tainted),
+        timed(node("a", 4), "delete-at", 30),
+    ];
+    for loss in losses {
+        let spare = timed(node("b", 4), "at", 10);
+        let objects = [
+            node("a", 4),
+            spare,
+            timed(loss, "at", 30),
+            queue("q", json!({"nominalQuota": 4})),
+            timed(job("j", "q", 1, 4), "runs-for", 100),
+        ];
+        for objects in both_ways(&objects) {
+            let mut cluster = SimulatedCluster::new(load(&objects, &[]), None).with_ledger();
+            cluster.run(None).unwrap();
+            let summary = quotum_answers::summary(&mut cluster);
+            assert_eq!(
+                (summary.duration_seconds, summary.interruptions, summary.total.evictions),
+                (130.0, 1, 1),
+                "{objects:?}"
+            );
+            let lost = quotum_answers::usage(&cluster, &UsageQuestion::default())
+                .view
+                .total
+                .lost_gpu_hours;
+            assert_eq!(
+                [lost, summary.total.lost_gpu_hours].map(|it| (it * 3600.0).round()),
+                [120.0; 2]
+            );
+        }
+    }
+}
+
+#[test]
+fn a_cordon_stops_no_job_and_a_failed_gpu_only_the_youngest() {
+    let jobs = [job("old", "q", 1, 2), timed(job("young", "q", 1, 2), "at", 1)];
+    for (change, running) in [(cordoned(node("a", 4)), 2), (with_working_gpus(node("a", 4), 3), 1)]
+    {
+        let objects = [
+            &[node("a", 4), timed(change, "at", 30), queue("q", json!({"nominalQuota": 4}))],
+            &jobs[..],
+        ]
+        .concat();
+        for objects in both_ways(&objects) {
+            assert!(
+                simulated(&objects, 30)
+                    .running()
+                    .into_keys()
+                    .eq(["default/old", "default/young"].into_iter().take(running))
+            );
+        }
+    }
+}
+
+#[test]
+fn the_pods_of_a_server_start_again_on_another_node() {
+    let server = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "spec": {"replicas": 1}});
+    let nodes = [timed(node("a", 4), "delete-at", 30), timed(node("b", 4), "at", 60)];
+    let objects =
+        [&nodes[..], &[queue("q", json!({"nominalQuota": 4})), with(job("s", "q", 1, 4), server)]]
+            .concat();
+    for objects in both_ways(&objects) {
+        let states =
+            [29, 30, 60].map(|second| explained(&objects, second, "s").state == JobState::Running);
+        assert_eq!(states, [true, false, true]);
+    }
+}
+
+#[test]
+fn fragmentation_is_named_and_more_quota_is_no_remedy() {
+    let small = ["s1", "s2"].map(|it| job(it, "q", 1, 3));
+    for quota in [8, 10] {
+        let objects = [
+            &[node("a", 5), node("b", 5), queue("q", json!({"nominalQuota": quota}))],
+            &small[..],
+            &[timed(job("big", "q", 1, 4), "at", 1)],
+        ]
+        .concat();
+        for objects in both_ways(&objects) {
+            let answer = explained(&objects, 1, "big");
+            assert_eq!(answer.state, JobState::Waiting);
+            assert!(
+                answer
+                    .reasons
+                    .iter()
+                    .any(|it| it.contains("fragmented: 4 nvidia.com/gpu are spread over 2 nodes")),
+                "{answer}"
+            );
+            assert!(answer.changes.iter().all(|it| it.edits[0].kind == "Job"), "{answer}");
+        }
+    }
+}
+
+#[test]
+fn a_drained_node_and_a_failed_gpu_are_named_and_are_not_for_ever() {
+    let nodes =
+        [cordoned(node("a", 4)), with_working_gpus(node("b", 4), 3), cordoned(node("c", 1))];
+    for objects in both_ways(
+        &[&nodes[..], &[queue("q", json!({"nominalQuota": 8})), job("j", "q", 2, 4)]].concat(),
+    ) {
+        let answer = explained(&objects, 0, "j");
+        assert_eq!(answer.state, JobState::Waiting, "{answer}");
+        assert!(
+            answer
+                .reasons
+                .iter()
+                .any(|it| it.starts_with("Node a is cordoned, Node b has 1 failed GPU")),
+            "{answer}"
+        );
+        assert_eq!(
+            answer.changes[0].description,
+            "uncordon Node a, and mend the 1 failed GPU of Node b"
+        );
+    }
+}
+
+#[test]
+fn a_job_that_fits_no_node_never_fits_even_while_it_waits_for_quota() {
+    let objects = [
+        node("a", 4),
+        node("b", 4),
+        queue("q", json!({"nominalQuota": 8})),
+        job("holder", "q", 1, 4),
+        job("wide", "q", 1, 8),
+    ];
+    assert_eq!(explained(&objects, 0, "wide").state, JobState::NeverFits);
+    assert_eq!(quotum_answers::summary(&mut simulated(&objects, 10)).total.delays.never_fit, 1);
+}
+
+#[test]
+fn what_takes_room_and_is_not_modelled_is_said() {
+    let outside = with(job("outside", "q", 1, 4), json!({"metadata": {"labels": null}}));
+    let term = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST}]}});
+    let apart =
+        with(job("apart", "q", 1, 1), json!({"spec": {"template": {"spec": {"affinity": term}}}}));
+    let plain = [node("a", 4), queue("q", json!({"nominalQuota": 8})), job("j", "q", 1, 1)];
+    assert_eq!(quotum_answers::caveats(&simulated(&plain, 0)), [""; 0]);
+    let caveats = quotum_answers::caveats(&simulated(&[&plain[..], &[outside, apart]].concat(), 0));
+    assert!(
+        caveats[0].contains("1 job outside every queue") && caveats[1].starts_with("Pod affinity"),
+        "{caveats:?}"
+    );
+}

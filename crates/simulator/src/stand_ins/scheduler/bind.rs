@@ -1,0 +1,169 @@
+//! Choosing nodes for a job's pods.
+//!
+//! Pods that quotum has not given a host are spread, within their pool if they have one: each goes
+//! to the node with the most room for it, as the default scoring tends to. A job's pods are bound
+//! all at once or not at all.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use quotum_engine::{
+    Admission, Amount, Domain, Engine, HOSTNAME, NodeCapacity, Placement, PodAccounting, PodSet,
+    ResourceId, Size,
+};
+use quotum_lifecycle::Capacity;
+
+use super::Request;
+
+/// Where a job's pods are bound. Each entry is a node, how the pods count on it, and their size and number.
+pub type Binding = Vec<(Arc<str>, PodAccounting, Size, i64)>;
+
+/// Pods of one set that may go to the same nodes.
+pub struct Part {
+    pub pod_set: usize,
+    pub count: u32,
+    /// The labels that their nodes need, beside those that the pod set and its flavors ask for.
+    pub selector: Vec<(String, String)>,
+}
+
+/// What keeps a job's pods from being bound.
+pub enum Failure {
+    /// The host that admission chose takes no pod now.
+    Host(Arc<str>),
+    NoRoom(Part),
+}
+
+/// Charges a job's pods to nodes, if all of them fit.
+pub fn bind(request: &Request, capacity: &mut Capacity) -> Option<Binding> {
+    try_to_bind(request, capacity).ok()
+}
+
+pub fn try_to_bind(request: &Request, capacity: &mut Capacity) -> Result<Binding, Failure> {
+    if let Some(host) = unfit_host(request, capacity) {
+        return Err(Failure::Host(host));
+    }
+    let mut binding = Binding::new();
+    for part in parts(request) {
+        let Some(nodes) = spread(capacity, request, &part) else {
+            charge(capacity, &binding, -1);
+            return Err(Failure::NoRoom(part));
+        };
+        charge(capacity, &nodes, 1);
+        binding.extend(nodes);
+    }
+    Ok(binding)
+}
+
+pub fn charge(capacity: &mut Capacity, binding: &Binding, sign: i64) {
+    for (node, accounting, size, pods) in binding {
+        capacity.charge_node(node, *accounting, size, sign * pods);
+    }
+}
+
+fn placement_of(admission: &Admission, pod_set: usize) -> Option<&Placement> {
+    admission.placements.iter().find(|it| it.pod_set == pod_set)
+}
+
+/// A host of the job's placements on which its pods cannot start. The placements pay for the room themselves.
+fn unfit_host(request: &Request, capacity: &mut Capacity) -> Option<Arc<str>> {
+    let selectors = request.unbound.iter().flatten().flat_map(|((_, selector), _)| selector);
+    let pinned: Vec<_> =
+        selectors.filter(|(key, _)| key == HOSTNAME).map(|(_, host)| &**host).collect();
+    for Placement { size, domains, .. } in &*request.admission.placements {
+        for (domain, _) in domains {
+            let is_obstructed = capacity.is_obstructed(domain, size);
+            let is_fit = match domain {
+                Domain::Pool(_) => true,
+                Domain::Host(host) => {
+                    let node = capacity.node_at(host).and_then(|name| capacity.node(name));
+                    node.is_some_and(|it| {
+                        // A cordon keeps new pods off, and leaves those that are there.
+                        (it.node.is_usable || (it.node.is_ready && !pinned.contains(&&**host)))
+                            && size.iter().all(|(resource, each)| {
+                                *each <= 0 || it.free(*resource) >= Amount::ZERO
+                            })
+                    })
+                }
+            };
+            if is_obstructed || !is_fit {
+                return Some(domain.values().join("/").into());
+            }
+        }
+    }
+    None
+}
+
+/// The pods for which the scheduler chooses a node.
+fn parts(Request { admission, unbound, .. }: &Request) -> Vec<Part> {
+    let has_hosts = |pod_set| {
+        placement_of(admission, pod_set)
+            .is_some_and(|it| matches!(it.domains.first(), Some((Domain::Host(_), _))))
+    };
+    if let Some(unbound) = unbound {
+        let parts = unbound.iter().filter(|((pod_set, _), _)| !has_hosts(*pod_set));
+        return parts
+            .map(|((pod_set, selector), count)| Part {
+                pod_set: *pod_set,
+                count: *count,
+                selector: selector.clone(),
+            })
+            .collect();
+    }
+    let mut parts = Vec::new();
+    for (pod_set, count) in admission.counts.iter().enumerate().filter(|(it, _)| !has_hosts(*it)) {
+        match placement_of(admission, pod_set) {
+            None => parts.push(Part { pod_set, count: *count, selector: Vec::new() }),
+            Some(placed) => parts.extend(placed.domains.iter().map(|(pool, count)| {
+                let selector = placed.levels.iter().cloned().zip(pool.values()).collect();
+                Part { pod_set, count: *count, selector }
+            })),
+        }
+    }
+    parts
+}
+
+/// How many pods of a size fit in what `room` says that there is of each resource.
+pub fn pods_that_fit(size: &Size, room: impl Fn(ResourceId) -> Amount) -> i128 {
+    let each = size.iter().map(|(resource, each)| room(*resource).get() / i128::from(*each));
+    each.min().unwrap_or(0).max(0)
+}
+
+/// The nodes that would take the pods of a part if they had the room.
+pub fn suitable_nodes<'e>(
+    capacity: &'e Engine,
+    set: &PodSet,
+    part: &'e Part,
+    admission: &Admission,
+) -> impl Iterator<Item = NodeCapacity<'e>> + use<'e> {
+    let grants = admission.grants.iter().filter(|grant| grant.pod_set == part.pod_set);
+    let flavors: Vec<_> =
+        grants.map(|grant| capacity.flavor_spec(grant.flavor_resource.flavor)).collect();
+    let filter = capacity.filter_for(&set.filter, part.pod_set, admission);
+    capacity.nodes().filter(move |NodeCapacity { node, .. }| {
+        node.is_usable
+            && flavors.iter().all(|flavor| flavor.includes(node))
+            && part.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && filter.exclusion(node).is_none()
+    })
+}
+
+fn spread(capacity: &Engine, request: &Request, part: &Part) -> Option<Binding> {
+    let set = request.shape.pod_sets().get(part.pod_set)?;
+    let size = set.size();
+    let mut nodes: BinaryHeap<_> = suitable_nodes(capacity, set, part, &request.admission)
+        .map(|it| (pods_that_fit(&size, |resource| it.free(resource)), Reverse(it.name), 0))
+        .filter(|(pods, ..)| *pods > 0)
+        .collect();
+    for _ in 0..part.count {
+        let mut roomiest = nodes.peek_mut().filter(|it| it.0 > 0)?;
+        (roomiest.0, roomiest.2) = (roomiest.0 - 1, roomiest.2 + 1);
+    }
+    let is_pooled = placement_of(&request.admission, part.pod_set).is_some();
+    let accounting = if is_pooled { PodAccounting::Pooled } else { PodAccounting::Foreign };
+    let used = nodes.into_iter().filter(|(.., pods)| *pods > 0);
+    Some(
+        used.map(|(_, Reverse(node), pods)| (node.clone(), accounting, size.clone(), pods))
+            .collect(),
+    )
+}

@@ -1,0 +1,233 @@
+//! A stand-in for kube-scheduler: an admitted job starts only when its pods have nodes.
+
+mod bind;
+mod lost;
+mod room;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use quotum_control::{Control, Explanation, WaitReason};
+use quotum_engine::{
+    Admission, Amount, FlavorResource, NodeCapacity, Placement, Shape, WaitCause, WorkloadId,
+};
+use quotum_input::Manifest;
+use quotum_lifecycle::{Capacity, NotQueuedReason};
+use quotum_reconcile::Key;
+use quotum_usage::Gpus;
+
+use crate::inputs::brings_nodes;
+use bind::{Binding, bind, charge};
+pub use lost::{BoundPod, ChangedNodes};
+
+/// A job whose pods need nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum JobId {
+    Row(WorkloadId),
+    Object(Key),
+}
+
+/// What an admitted job needs of nodes.
+#[derive(Clone)]
+pub struct Request {
+    pub workload: WorkloadId,
+    pub shape: Shape,
+    pub admission: Admission,
+    /// The pods that need a node, if the job's pods are objects. Otherwise all of its pods do.
+    pub unbound: Option<UnboundPods>,
+}
+
+/// Numbers of pods, by the index of their pod set and by their node selector.
+pub type UnboundPods = BTreeMap<(usize, Vec<(String, String)>), u32>;
+
+/// A job whose pods have nodes.
+#[derive(Clone)]
+struct Bound {
+    workload: WorkloadId,
+    binding: Binding,
+    /// The placements that the job had when it was bound.
+    placements: Arc<[Placement]>,
+    /// How many jobs were bound before it.
+    order: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Scheduler {
+    /// Whether the input has Nodes. Without them, every admitted job starts at once.
+    has_nodes: bool,
+    pending: Vec<(JobId, Request)>,
+    bound: HashMap<JobId, Bound>,
+    bindings_made: u64,
+    /// How many jobs were running at the start, on nodes that the input does not name.
+    guesses: u64,
+}
+
+impl Request {
+    /// The request for all pods of a workload. Absent if it holds no quota.
+    pub fn whole(workload: WorkloadId, control: &Control) -> Option<Self> {
+        let admission = control.lifecycle().reservation(workload)?.admission.clone();
+        let shape = control.lifecycle().spec(workload).shape.clone();
+        Some(Self { workload, shape, admission, unbound: None })
+    }
+}
+
+impl Scheduler {
+    pub fn for_input(manifests: &[Manifest]) -> Self {
+        Self { has_nodes: manifests.iter().any(brings_nodes), ..Self::default() }
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.has_nodes
+    }
+
+    /// Makes an admitted job start only when its pods have nodes, from now on.
+    pub fn require_nodes(&mut self) {
+        self.has_nodes = true;
+    }
+
+    /// Whether any admitted job waits for nodes.
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub fn guesses(&self) -> u64 {
+        self.guesses
+    }
+
+    pub fn count_guess(&mut self) {
+        self.guesses += 1;
+    }
+
+    pub fn is_pending(&self, job: &JobId) -> bool {
+        self.pending.iter().any(|(it, _)| it == job)
+    }
+
+    pub fn pending_workloads(&self) -> impl Iterator<Item = WorkloadId> {
+        self.pending.iter().map(|(_, it)| it.workload)
+    }
+
+    /// Tries to bind a job's pods, and returns whether the job starts now. If not, [`retry`](Self::retry) returns it
+    /// when it does.
+    pub fn submit(&mut self, job: JobId, request: Request, capacity: &mut Capacity) -> bool {
+        let starts = self.bind(&job, &request, capacity);
+        if !starts {
+            self.defer(job, request);
+        }
+        starts
+    }
+
+    /// Leaves a job pending until the next [`retry`](Self::retry), whether or not it fits.
+    pub fn defer(&mut self, job: JobId, request: Request) {
+        self.pending.push((job, request));
+    }
+
+    /// Gives a job's pods their nodes if all of them fit. Returns whether they do.
+    pub fn bind(&mut self, job: &JobId, request: &Request, capacity: &mut Capacity) -> bool {
+        if !self.has_nodes {
+            return true;
+        }
+        bind(request, capacity).map(|binding| self.keep(job, request, binding)).is_some()
+    }
+
+    /// Takes note of a job that is on its nodes already.
+    pub fn adopt(&mut self, job: &JobId, request: &Request) {
+        self.keep(job, request, Binding::new());
+    }
+
+    fn keep(&mut self, job: &JobId, request: &Request, binding: Binding) {
+        let (workload, placements) = (request.workload, request.admission.placements.clone());
+        self.bindings_made += 1;
+        self.bound.insert(
+            job.clone(),
+            Bound { workload, binding, placements, order: self.bindings_made },
+        );
+    }
+
+    pub fn release(&mut self, job: &JobId, capacity: &mut Capacity) {
+        self.pending.retain(|(it, _)| it != job);
+        if !self.bound.is_empty()
+            && let Some(bound) = self.bound.remove(job)
+        {
+            charge(capacity, &bound.binding, -1);
+        }
+    }
+
+    /// Tries the pending jobs again, and returns those that start now, oldest first.
+    pub fn retry(&mut self, capacity: &mut Capacity) -> Vec<JobId> {
+        let (mut pending, mut failed) = (std::mem::take(&mut self.pending), HashSet::default());
+        let started = pending.extract_if(.., |(job, request)| {
+            if !request.admission.placements.is_empty() || request.unbound.is_some() {
+                // Admission may have replaced some of its nodes meanwhile.
+                if let Some(present) = capacity.admission(request.workload) {
+                    request.admission.placements = present.placements.clone();
+                }
+                return self.bind(job, request, capacity);
+            }
+            let Request { shape, admission, .. } = &*request;
+            let flavors: Vec<_> =
+                admission.grants.iter().map(|it| it.flavor_resource.flavor).collect();
+            let equivalence_class = (shape.clone(), flavors, admission.counts.clone());
+            let starts = !failed.contains(&equivalence_class) && self.bind(job, request, capacity);
+            if !starts {
+                failed.insert(equivalence_class);
+            }
+            starts
+        });
+        let started = started.map(|(job, _)| job).collect();
+        self.pending = pending;
+        started
+    }
+
+    /// Why a job does not run: for want of nodes, or else because of admission. Absent if neither holds it back.
+    pub fn why_waiting(
+        &self,
+        job: &JobId,
+        workload: Option<WorkloadId>,
+        control: &mut Control,
+    ) -> Option<Explanation> {
+        if let Some((_, request)) = self.pending.iter().find(|(it, _)| it == job) {
+            return Some(room::why_unbound(request, self.has_nodes, control.capacity_mut()));
+        }
+        let (id, why) = workload.and_then(|id| Some((id, control.explain(id)?)))?;
+        // Without a topology, admission does not know that a job fits no node.
+        let may_be_hopeless = match &why.reason {
+            WaitReason::Quota(wait) => {
+                wait.cause != WaitCause::NeverFits && !why.reason.is_fault_of_queue()
+            }
+            WaitReason::NotQueued(NotQueuedReason::BackingOff(_)) => true,
+            _ => false,
+        };
+        if self.has_nodes && may_be_hopeless {
+            room::why_never(id, control).or(Some(why))
+        } else {
+            Some(why)
+        }
+    }
+
+    /// The GPUs that are free on nodes while a job waits that has quota and asks for no more than are free.
+    pub fn stranded_gpus(&self, capacity: &Capacity) -> Gpus {
+        let waiting = capacity.unplaced().chain(self.pending.iter().map(|(_, it)| &it.admission));
+        let mut wanted: Vec<_> = waiting.flat_map(Admission::totals).collect();
+        wanted.retain(|(pair, amount)| {
+            amount.is_positive() && capacity.resource_type(pair.resource).is_gpu()
+        });
+        wanted.sort_unstable();
+        wanted.dedup_by_key(|(pair, _)| *pair);
+        let free = |room: &NodeCapacity, pair: &FlavorResource| {
+            let counts =
+                room.node.is_usable && capacity.flavor_spec(pair.flavor).includes(room.node);
+            if counts { room.free(pair.resource).max(Amount::ZERO) } else { Amount::ZERO }
+        };
+        wanted.retain(|(pair, least)| {
+            capacity.nodes().map(|it| free(&it, pair)).sum::<Amount>() >= *least
+        });
+        if wanted.is_empty() {
+            return Gpus::ZERO;
+        }
+        let stranded = capacity
+            .nodes()
+            .filter_map(|room| wanted.iter().map(|(pair, _)| free(&room, pair)).max());
+        Gpus::from_milli(stranded.sum::<Amount>().get())
+    }
+}

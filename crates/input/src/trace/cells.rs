@@ -89,11 +89,15 @@ impl<'r> Cells<'r, '_> {
     /// where `3.600` is three thousand six hundred.
     fn numeral(&mut self, column: Column) -> Option<&'r str> {
         let text = self.required(column)?;
-        let written = self.header.position(column).map_or("", |at| self.record.cell(at));
-        if self.record.delimiter == b';' && may_mark_thousands(written) {
+        if self.may_mark_thousands(column) {
             return self.refuse(column, AMBIGUOUS_POINT);
         }
         Some(text)
+    }
+
+    pub fn may_mark_thousands(&self, column: Column) -> bool {
+        let written = || self.header.position(column).map_or("", |at| self.record.cell(at));
+        self.record.delimiter == b';' && may_mark_thousands(written())
     }
 
     /// Whether the record lines up with the header. If not, its values mean nothing.

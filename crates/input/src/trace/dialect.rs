@@ -61,8 +61,16 @@ impl Dialect {
                 "gpus=ReqTRES:tres",
                 "pods=NNodes",
                 "priority==0",
+                "time_limit=TimelimitRaw:m",
+                "time_limit=Timelimit",
             ],
-            Self::Swf => &["name=job", "queue=user", "duration=run", "gpus=processors"],
+            Self::Swf => &[
+                "name=job",
+                "queue=user",
+                "duration=run",
+                "gpus=processors",
+                "time_limit=requested_time",
+            ],
         };
         rules.iter().filter_map(|it| it.parse().ok())
     }

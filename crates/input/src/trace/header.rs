@@ -31,10 +31,14 @@ pub(super) enum Column {
     Memory,
     GpuModel,
     Topology,
+    User,
+    Wait,
+    Start,
+    TimeLimit,
 }
 
 impl Column {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 15] = [
         Self::Queue,
         Self::Submit,
         Self::Duration,
@@ -46,7 +50,13 @@ impl Column {
         Self::Memory,
         Self::GpuModel,
         Self::Topology,
+        Self::User,
+        Self::Wait,
+        Self::Start,
+        Self::TimeLimit,
     ];
+    /// The columns that a replay does not need, and whose faults are therefore no errors.
+    pub const DETAILS: [Self; 4] = [Self::User, Self::Wait, Self::Start, Self::TimeLimit];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -61,6 +71,10 @@ impl Column {
             Self::Memory => "memory",
             Self::GpuModel => "gpu_model",
             Self::Topology => "topology",
+            Self::User => "user",
+            Self::Wait => "wait",
+            Self::Start => "start",
+            Self::TimeLimit => "time_limit",
         }
     }
 
@@ -77,7 +91,9 @@ impl Column {
     fn resembling(title: &str) -> Option<Self> {
         let title = normalize(title);
         let is_part = |column: &Self| title.contains(column.name().trim_end_matches('s'));
-        match suggest(&title, Self::ALL.map(Self::name)) {
+        // Too many unrelated titles are a letter or two from the short ones, as `state` is from `start`.
+        let is_short = |it: &Self| matches!(it, Self::User | Self::Wait | Self::Start);
+        match suggest(&title, Self::ALL.into_iter().filter(|it| !is_short(it)).map(Self::name)) {
             Some(name) => Self::titled(name),
             None => Self::ALL.into_iter().filter(|column| column.is_required()).find(is_part),
         }
@@ -125,7 +141,7 @@ impl Header {
         for (index, column) in
             titles.cells().enumerate().filter_map(|(at, it)| Some((at, Column::titled(it)?)))
         {
-            if header.position(column) != Some(index) {
+            if header.position(column) != Some(index) && !Column::DETAILS.contains(&column) {
                 let error =
                     Diagnostic::error(format!("the column `{}` appears twice", column.name()));
                 diagnostics
@@ -189,7 +205,33 @@ impl Header {
                 None
             });
         }
+        if self.dialect == Dialect::Csv {
+            self.share_units(rules);
+        }
+        if self.position(Column::Start) == self.position(Column::Submit) {
+            self.feeds[Column::Start as usize] = None;
+        }
         diagnostics.error_count() == errors
+    }
+
+    /// Gives each detail that no rule names the unit of the column that it is compared with.
+    fn share_units(&mut self, rules: &[ColumnRule]) {
+        for (column, like) in [
+            (Column::Start, Column::Submit),
+            (Column::Wait, Column::Duration),
+            (Column::TimeLimit, Column::Duration),
+        ] {
+            let rule = |column| rules.iter().rfind(|it| it.column == column);
+            if let (None, Some(rule), Some(Feed::Cell(_, unit))) =
+                (rule(column), rule(like), &mut self.feeds[column as usize])
+            {
+                *unit = rule.unit;
+            }
+        }
+    }
+
+    pub fn has_details(&self) -> bool {
+        Column::DETAILS.iter().any(|it| self.feeds[*it as usize].is_some())
     }
 
     /// The number of cells.
@@ -221,11 +263,12 @@ impl Header {
         {
             return Err(NEVER_RAN);
         }
-        for (derived, feed) in all.iter_mut().zip(&self.feeds) {
+        for ((derived, feed), column) in all.iter_mut().zip(&self.feeds).zip(Column::ALL) {
             if let Some(feed) =
                 feed.as_ref().filter(|it| !matches!(it, Feed::Cell(_, Unit::AsWritten)))
             {
-                *derived = Some(feed.read(record).ok_or(NEVER_RAN)?);
+                let blank = || Column::DETAILS.contains(&column).then(String::new);
+                *derived = Some(feed.read(record).or_else(blank).ok_or(NEVER_RAN)?);
             }
         }
         // Slurm can spread GPUs unevenly over a job's nodes.

@@ -15,7 +15,7 @@ pub struct ColumnRule {
     pub(super) column: Column,
     /// One title, two with `*` or `-` between them, or a constant after `=`.
     pub(super) expression: String,
-    unit: Unit,
+    pub(super) unit: Unit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,6 +1,7 @@
 //! Job traces: logs with one job in each row.
 
 mod cells;
+mod details;
 mod dialect;
 mod header;
 mod mapping;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use quotum_api::Quantity;
 
+use details::Details;
 pub use mapping::ColumnRule;
 pub(crate) use reader::read;
 
@@ -31,6 +33,8 @@ pub struct Trace {
     files: Vec<String>,
     /// The names of all rows, end to end.
     names: String,
+    details: Vec<Details>,
+    users: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +48,11 @@ pub struct Row {
     pub demand: u32,
     pub priority: Priority,
     name: Name,
+    /// An index into [`Trace::details`], or [`NO_DETAILS`].
+    details: u32,
 }
+
+const NO_DETAILS: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Priority {
@@ -57,7 +65,7 @@ pub enum Priority {
 
 #[derive(Clone, Copy, Debug)]
 enum Name {
-    Given { start: usize, length: u32 },
+    Given { start: u32, length: u32 },
     Origin { file: u32, line: u32 },
 }
 
@@ -81,22 +89,27 @@ pub struct Demand {
 
 impl Trace {
     /// How long a row waited for its first start on the system that wrote the log.
-    pub fn recorded_wait_ms(&self, _row: &Row) -> Option<i64> {
-        None
+    pub fn recorded_wait_ms(&self, row: &Row) -> Option<i64> {
+        self.details(row)?.wait_ms
     }
 
-    pub fn user(&self, _row: &Row) -> Option<&str> {
-        None
+    pub fn user(&self, row: &Row) -> Option<&str> {
+        Some(&self.users[self.details(row)?.user? as usize])
     }
 
-    pub fn time_limit_ms(&self, _row: &Row) -> Option<i64> {
-        None
+    /// The longest that a row was allowed to run. Absent if it had no limit, or the log does not say.
+    pub fn time_limit_ms(&self, row: &Row) -> Option<i64> {
+        self.details(row)?.time_limit_ms
+    }
+
+    fn details(&self, row: &Row) -> Option<&Details> {
+        self.details.get(row.details as usize)
     }
 
     /// A row's name: what the `name` column says, or else `file:line`.
     pub fn name(&self, row: &Row) -> Cow<'_, str> {
         match row.name {
-            Name::Given { start, length } => self.names[start..][..length as usize].into(),
+            Name::Given { start, length } => self.names[start as usize..][..length as usize].into(),
             Name::Origin { file, line } => format!("{}:{line}", self.files[file as usize]).into(),
         }
     }

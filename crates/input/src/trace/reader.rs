@@ -6,9 +6,10 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use quotum_api::{Kind, suggest};
 
-use super::cells::{Cells, whole_number};
+use super::cells::{Cells, Submission, whole_number};
+use super::details::{Details, Users};
 use super::header::{Column, Derived, Header};
-use super::{ColumnRule, Demand, Name, Priority, QueueRef, Row, Trace};
+use super::{ColumnRule, Demand, NO_DETAILS, Name, Priority, QueueRef, Row, Trace};
 use crate::declared::{Declared, SYSTEM_PRIORITIES, no_such};
 use crate::diagnostics::{Diagnostic, Diagnostics, did_you_mean};
 use crate::limits::{MAX_TIME, MAX_TRACE_LINES};
@@ -48,6 +49,7 @@ pub(crate) fn read(
         classes: HashMap::default(),
         demands: Demands::default(),
         submissions: None,
+        users: Users::default(),
     };
     for source in sources {
         reader.read_file(source, rules, diagnostics);
@@ -64,6 +66,7 @@ struct Reader<'d> {
     classes: HashMap<String, Option<Priority>>,
     demands: Demands,
     submissions: Option<Submissions>,
+    users: Users,
 }
 
 /// The demands that have been read. Most rows repeat an earlier one letter for letter, and need not be parsed again.
@@ -85,6 +88,7 @@ impl Reader<'_> {
     fn read_file(&mut self, source: &Source, rules: &[ColumnRule], diagnostics: &mut Diagnostics) {
         let Some((header, mut records)) = Header::read(source, rules, diagnostics) else { return };
         let (mut is_empty, mut derived, mut left_out) = (true, Derived::default(), BTreeMap::new());
+        let mut unusable = BTreeMap::new();
         self.trace.files.push(source.name.clone());
         while let Some(record) = records.next_record() {
             is_empty = false;
@@ -97,12 +101,30 @@ impl Reader<'_> {
             }
             let mut cells = Cells { header: &header, record, derived: &derived, diagnostics };
             if cells.check_shape()
-                && let Some(row) = self.row(&mut cells)
+                && let Some((mut row, submission)) = self.row(&mut cells)
             {
+                if header.has_details() {
+                    row.details = self.trace.details.len() as u32;
+                    let note = |column: Column| {
+                        let at = || record.cell_location(header.position(column).unwrap_or(0));
+                        unusable.entry(column.name()).or_insert_with(|| (0, at())).0 += 1;
+                    };
+                    let details = Details::read(&cells, &submission, &mut self.users, note);
+                    self.trace.details.push(details);
+                }
                 self.trace.rows.push(row);
             }
         }
+        for (column, (cells, first)) in unusable {
+            let message = format!(
+                "cells of `{column}` that cannot be used are passed over: {cells}, from this one on"
+            );
+            diagnostics.push(Diagnostic::warning(message).at(first));
+        }
         for (why, (rows, first)) in left_out {
+            self.trace
+                .caveats
+                .push(format!("Rows of {} that {why} are left out: {rows}.", source.name));
             diagnostics.push(
                 Diagnostic::warning(format!(
                     "rows that {why} are left out: {rows}, from this one on"
@@ -115,27 +137,31 @@ impl Reader<'_> {
         }
     }
 
-    fn row(&mut self, cells: &mut Cells<'_, '_>) -> Option<Row> {
+    fn row(&mut self, cells: &mut Cells<'_, '_>) -> Option<(Row, Submission)> {
         // Every cell is read before any is used, so that each bad one is reported.
         let (queue, submit, duration) =
             (self.queue(cells), self.submit(cells), cells.time(Column::Duration));
         let (demand, priority) = (self.demand(cells), self.priority(cells));
-        Some(Row {
-            submit_ms: submit?,
+        let submit = submit?;
+        let row = Row {
+            submit_ms: submit.milliseconds,
             duration_ms: duration?,
             queue: queue?,
             demand: demand?,
             priority: priority?,
             name: self.name(cells),
-        })
+            details: NO_DETAILS,
+        };
+        Some((row, submit))
     }
 
     fn name(&mut self, cells: &Cells<'_, '_>) -> Name {
         let Trace { files, names, .. } = &mut self.trace;
-        match cells.text(Column::Name) {
-            "" => Name::Origin { file: files.len() as u32 - 1, line: cells.record.line as u32 },
-            name => {
-                let start = names.len();
+        match (cells.text(Column::Name), u32::try_from(names.len())) {
+            ("", _) | (_, Err(_)) => {
+                Name::Origin { file: files.len() as u32 - 1, line: cells.record.line as u32 }
+            }
+            (name, Ok(start)) => {
                 names.push_str(name);
                 Name::Given { start, length: name.len() as u32 }
             }
@@ -174,7 +200,7 @@ impl Reader<'_> {
         index
     }
 
-    fn submit(&mut self, cells: &mut Cells<'_, '_>) -> Option<i64> {
+    fn submit(&mut self, cells: &mut Cells<'_, '_>) -> Option<Submission> {
         let submission = cells.submission()?;
         let time = submission.milliseconds;
         let first = Submissions {
@@ -197,7 +223,7 @@ impl Reader<'_> {
             return cells.refuse(Column::Submit, DATES_TOO_FAR_APART);
         }
         (seen.earliest, seen.latest) = (earliest, latest);
-        Some(time)
+        Some(submission)
     }
 
     fn demand(&mut self, cells: &mut Cells<'_, '_>) -> Option<u32> {
@@ -253,7 +279,7 @@ impl Reader<'_> {
     }
 
     fn finish(self) -> Trace {
-        let mut trace = self.trace;
+        let mut trace = Trace { users: self.users.names, ..self.trace };
         if let Some(Submissions { are_dates: true, earliest, .. }) = self.submissions {
             trace.first_date = Timestamp::from_millisecond(earliest).ok();
             for row in &mut trace.rows {

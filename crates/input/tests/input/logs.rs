@@ -5,15 +5,23 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use quotum_input::{Inputs, QueueRef};
 
-/// Each row as `name queue submit duration gpus pods`, and the messages.
-fn read(name: &str, bytes: &[u8], columns: &str) -> (Vec<String>, String) {
+fn load(name: &str, bytes: &[u8], columns: &str) -> (std::sync::Arc<quotum_input::Trace>, String) {
     let folder = tempfile::tempdir().expect("a folder");
     let path = folder.path().join(name);
     std::fs::write(&path, bytes).expect("a writable folder");
     let columns: Vec<_> =
         columns.split_whitespace().map(|it| it.parse().expect("a rule")).collect();
     let loaded = Inputs { traces: &[path], columns: &columns, ..Inputs::default() }.load();
-    let trace = loaded.scenario.trace;
+    let findings = loaded
+        .diagnostics
+        .findings()
+        .map(|it| format!("{}: {}\n", it.origin.map_or(0, |it| it.line), it.message));
+    (loaded.scenario.trace, findings.collect())
+}
+
+/// Each row as `name queue submit duration gpus pods`, and the messages.
+fn read(name: &str, bytes: &[u8], columns: &str) -> (Vec<String>, String) {
+    let (trace, messages) = load(name, bytes, columns);
     let rows = trace.rows.iter().map(|row| {
         let (demand, name) = (&trace.demands[row.demand as usize], trace.name(row));
         let QueueRef::Cluster(queue) = &trace.queues[row.queue as usize] else {
@@ -25,11 +33,7 @@ fn read(name: &str, bytes: &[u8], columns: &str) -> (Vec<String>, String) {
             row.submit_ms, row.duration_ms, demand.milli_gpus, demand.pods
         )
     });
-    let findings = loaded
-        .diagnostics
-        .findings()
-        .map(|it| format!("{}: {}\n", it.origin.map_or(0, |it| it.line), it.message));
-    (rows.collect(), findings.collect())
+    (rows.collect(), messages)
 }
 
 #[test]
@@ -107,4 +111,46 @@ fn teams_stay_apart_and_a_rule_decides_what_is_read() {
     assert_ne!(rows[0], rows[1]);
     let swf = b"1 8 0 30 -1 -1 -1 4 60 -1 1 7 2 -1 -1 1 -1 -1\n";
     assert_eq!(read("a.swf", swf, "gpus=requested_processors").0, ["1 7 8000 30000 4000 1"]);
+}
+
+/// Each row's user, recorded wait and time limit, in seconds, and the messages.
+fn details(name: &str, text: &str, columns: &str) -> (Vec<String>, String) {
+    let (trace, messages) = load(name, text.as_bytes(), columns);
+    let seconds = |it: Option<i64>| it.map_or("-".into(), |it| (it / 1000).to_string());
+    let rows = trace.rows.iter().map(|row| {
+        let (wait, limit) = (trace.recorded_wait_ms(row), trace.time_limit_ms(row));
+        format!("{} {} {}", trace.user(row).unwrap_or("-"), seconds(wait), seconds(limit))
+    });
+    (rows.collect(), messages)
+}
+
+#[test]
+fn users_waits_and_time_limits_are_kept() {
+    assert_eq!(size_of::<quotum_input::Row>(), 48);
+    let csv =
+        "queue,submit,duration,gpus,user,start,time_limit\na,1000,9,1,ann,4000,2h\na,2000,9,1,,,\n";
+    assert_eq!(
+        details("a.csv", csv, ""),
+        (vec!["ann 3000 7200".into(), "- - -".into()], "".into())
+    );
+    assert_eq!(details("a.csv", csv, "submit=submit:ms").0, ["ann 3 7200", "- - -"]);
+    assert_eq!(details("a.csv", csv, "wait=start-submit:m").0, ["ann 180000 7200", "- - -"]);
+    assert_eq!(details("a.csv", csv, "submit=duration start=duration").0[0], "ann - 7200");
+    let sacct = "JobID|User|Submit|Start|Elapsed|Timelimit|AllocTRES
+1|bo|2026-01-01T00:00:00|2026-01-01T00:01:00|00:00:09|1-00:00:00|gres/gpu=1
+2|bo|2026-01-01T00:00:00|2026-01-01T00:00:00|00:00:09|UNLIMITED|gres/gpu=1
+3|cy|2026-01-01T00:00:00|2026-01-01T00:00:07|00:00:09|Partition_Limit|gres/gpu=1";
+    assert_eq!(details("s", sacct, "").0, ["bo 60 86400", "bo 0 -", "cy 7 -"]);
+    let raw = sacct.replace("Timelimit", "TimelimitRaw").replace("1-00:00:00", "90");
+    assert_eq!(details("s", &raw, "").0, ["bo 60 5400", "bo 0 -", "cy 7 -"]);
+    let swf = "1 8 5 30 4 -1 -1 4 60 -1 1 7 2 -1 -1 1 -1 -1\n2 9 -1 30 4 -1 -1 4 -1 -1 1 -1 2 -1 -1 1 -1 -1";
+    assert_eq!(details("a.swf", swf, "").0, ["7 5 60", "- - -"]);
+}
+
+#[test]
+fn a_detail_that_cannot_be_used_is_no_error() {
+    let (rows, messages) =
+        details("a.csv", "queue,submit,duration,gpus,wait,wait\na,0,9,1,yes,no\n", "");
+    assert_eq!(rows, ["- - -"]);
+    assert!(messages.starts_with("2: cells of `wait` that cannot be used"), "{messages}");
 }

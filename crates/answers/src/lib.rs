@@ -23,7 +23,7 @@ use quotum_input::Scenario;
 use quotum_simulator::{Millis, SimulatedCluster};
 
 pub use check::check;
-pub use draft::draft_queues;
+pub use draft::{Coverage, Draft, draft_queues};
 pub use explain::{explain, explain_new};
 pub use lints::run_warnings;
 pub use overview::{History, moment, overview};

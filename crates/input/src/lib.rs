@@ -25,7 +25,8 @@ pub use diagnostics::{Diagnostics, Finding};
 pub use files::fingerprint;
 pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS};
 use source::Source;
-pub use trace::{ColumnRule, Demand, Priority, QueueRef, Row, Trace};
+pub use time::time_zone;
+pub use trace::{ColumnRule, Demand, Priority, QueueRef, Row, Trace, namespace_name, object_name};
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -71,6 +72,8 @@ pub struct Inputs<'a> {
     /// The job logs. If there is no other input, they may name any queue.
     pub traces: &'a [PathBuf],
     pub columns: &'a [ColumnRule],
+    pub time_zone: Option<&'a jiff::tz::TimeZone>,
+    pub shards_per_gpu: Option<std::num::NonZeroU32>,
 }
 
 impl Inputs<'_> {
@@ -91,16 +94,19 @@ impl Inputs<'_> {
             }),
         );
         let traces = files::read_all(self.traces, &mut diagnostics);
+        let Self { columns, time_zone, shards_per_gpu, .. } = self;
+        let options = trace::Options { columns, time_zone, shards_per_gpu };
         if self.listed.is_none() && self.manifests.is_empty() {
             let mut declared = Declared::new();
             declared.is_open = true;
-            let trace = trace::read(&traces, self.columns, &declared, &mut diagnostics);
+            let trace =
+                trace::read(&traces, options, &declared, &Scenario::default(), &mut diagnostics);
             return Loaded {
                 scenario: Scenario { trace: trace.into(), ..Scenario::default() },
                 diagnostics,
             };
         }
-        load_sources(&sources, present, &traces, self.columns, diagnostics)
+        load_sources(&sources, present, &traces, options, diagnostics)
     }
 }
 
@@ -116,7 +122,7 @@ pub fn load_text(manifests: &[(&str, &str)], traces: &[(&str, &str)]) -> Loaded 
     };
     let manifests: Vec<_> = manifests.iter().filter_map(&mut decode).collect();
     let traces: Vec<_> = traces.iter().filter_map(&mut decode).collect();
-    load_sources(&manifests, manifests.len(), &traces, &[], diagnostics)
+    load_sources(&manifests, manifests.len(), &traces, trace::Options::default(), diagnostics)
 }
 
 /// Reads manifests and traces. The manifests after the first `present` are the change.
@@ -124,10 +130,10 @@ fn load_sources(
     manifests: &[Source],
     present: usize,
     traces: &[Source],
-    columns: &[ColumnRule],
+    options: trace::Options,
     mut diagnostics: Diagnostics,
 ) -> Loaded {
     let (scenario, declared) = manifests::read(manifests, present, &mut diagnostics);
-    let trace = trace::read(traces, columns, &declared, &mut diagnostics);
+    let trace = trace::read(traces, options, &declared, &scenario, &mut diagnostics);
     Loaded { scenario: Scenario { trace: trace.into(), ..scenario }, diagnostics }
 }

@@ -1,9 +1,12 @@
 //! `quotum init`.
 
 use std::fs;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use jiff::tz::TimeZone;
+use quotum_answers::{Coverage, Draft, draft_queues};
 use quotum_input::{ColumnRule, Inputs};
 
 use crate::{BadInput, input, output};
@@ -28,9 +31,15 @@ pub struct Args {
     /// Where the log has a column, as for `simulate`
     #[arg(long, value_name = "COLUMN=TITLE[:UNIT]", requires = "from_trace")]
     column: Vec<ColumnRule>,
+    /// The zone of the log's dates that name none [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = quotum_input::time_zone, requires = "from_trace")]
+    time_zone: Option<TimeZone>,
+    /// How many of Slurm's shards make one GPU
+    #[arg(long, value_name = "COUNT", requires = "from_trace")]
+    shards_per_gpu: Option<NonZeroU32>,
 }
 
-pub fn run(Args { dir, from_trace, column }: &Args) -> Result<()> {
+pub fn run(Args { dir, from_trace, column, time_zone, shards_per_gpu }: &Args) -> Result<()> {
     let folder = dir.display();
     let Some(log) = from_trace.first() else {
         write(dir, &FILES)?;
@@ -41,16 +50,29 @@ pub fn run(Args { dir, from_trace, column }: &Args) -> Result<()> {
             trace.display()
         ));
     };
-    let scenario =
-        input::report(Inputs { traces: from_trace, columns: column, ..Inputs::default() }.load())?;
-    write(dir, &[("queues.yaml", &quotum_answers::draft_queues(&scenario.trace))])?;
-    let rest = if from_trace.len() > 1 || !column.is_empty() {
-        ", with the same logs and columns"
-    } else {
-        ""
+    let (time_zone, shards_per_gpu) = (time_zone.as_ref(), *shards_per_gpu);
+    let inputs = Inputs {
+        traces: from_trace,
+        columns: column,
+        time_zone,
+        shards_per_gpu,
+        ..Inputs::default()
     };
+    let scenario = input::report(inputs.load())?;
+    let Draft { queues, nodes, total, caveats } = draft_queues(&scenario.trace, Coverage::Usual);
+    let nodes = nodes.as_deref().map(|it| ("nodes.yaml", it));
+    let files: Vec<_> = [("queues.yaml", &*queues)].into_iter().chain(nodes).collect();
+    write(dir, &files)?;
+    caveats.iter().for_each(|it| output::tell(&format!("warning: {it}")));
+    let (names, pronoun) =
+        nodes.map_or(("queues.yaml", "it"), |_| ("queues.yaml and nodes.yaml", "them"));
+    let has_more = from_trace.len() > 1
+        || !column.is_empty()
+        || time_zone.is_some()
+        || shards_per_gpu.is_some();
+    let rest = if has_more { ", with the same logs and options" } else { "" };
     output::print(&format!(
-        "Wrote queues.yaml to {folder}. Edit it, then run{rest}:\n\n  quotum simulate {folder} --trace {}\n",
+        "Wrote {names} to {folder}, with {total} in all. Edit {pronoun}, then run{rest}:\n\n  quotum simulate {folder} --trace {}\n",
         log.display()
     ))
 }

@@ -11,7 +11,7 @@ use quotum_input::{Inputs, Scenario};
 use quotum_simulator::{Runner, SimulatedCluster};
 
 use crate::output::{Format, print_data, print_view, tell};
-use crate::source::Logs;
+use crate::source::{Logs, add_drafted_queues};
 use crate::times::{duration, time};
 use crate::{input, report};
 
@@ -56,12 +56,10 @@ pub fn run(args: &Args) -> Result<()> {
         Inputs { manifests: &args.paths, change: &args.change, ..args.logs.inputs() }.load(),
     )?;
     if args.paths.is_empty() {
-        tell(
-            "No manifests were given, so each team has the queue that `quotum init --from-trace` drafts.",
-        );
-        let draft = quotum_answers::draft_queues(&scenario.trace);
-        scenario.manifests =
-            input::report(quotum_input::load_text(&[("<draft>", &draft)], &[]))?.manifests;
+        let total = add_drafted_queues(&mut scenario, quotum_answers::Coverage::Usual)?;
+        tell(&format!(
+            "No manifests were given, so each team has the queue that `quotum init --from-trace` drafts, with {total} in all."
+        ));
     }
     let unlisted = Unlisted::of(&scenario);
     unlisted.require_all_that_decides()?;

@@ -1,10 +1,12 @@
 //! Where a view gets its objects: from files, or else from the cluster of the kubeconfig.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use quotum_answers::{Unlisted, When};
+use quotum_answers::{Coverage, Draft, Unlisted, When, draft_queues};
 use quotum_api::config::DEFAULT_NAMESPACE;
 use quotum_client::Remote;
 use quotum_input::{ColumnRule, Inputs, Scenario};
@@ -37,12 +39,34 @@ pub struct Logs {
     /// Where a log has a column, such as submit=submit_time:ms, or a constant, such as queue==main
     #[arg(long, value_name = "COLUMN=TITLE[:UNIT]", requires = "trace")]
     pub column: Vec<ColumnRule>,
+    /// The zone of dates that name none, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = quotum_input::time_zone, requires = "trace")]
+    pub time_zone: Option<TimeZone>,
+    /// How many of Slurm's shards make one GPU
+    #[arg(long, value_name = "COUNT", requires = "trace")]
+    pub shards_per_gpu: Option<NonZeroU32>,
 }
 
 impl Logs {
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs { traces: &self.trace, columns: &self.column, ..Inputs::default() }
+        Inputs {
+            traces: &self.trace,
+            columns: &self.column,
+            time_zone: self.time_zone.as_ref(),
+            shards_per_gpu: self.shards_per_gpu,
+            ..Inputs::default()
+        }
     }
+}
+
+/// Gives a scenario that has only logs the queues that are drafted from them. Returns their GPUs, in words.
+pub fn add_drafted_queues(scenario: &mut Scenario, coverage: Coverage) -> Result<String> {
+    let Draft { queues, nodes, total, caveats } = draft_queues(&scenario.trace, coverage);
+    let text = queues + &nodes.unwrap_or_default();
+    scenario.manifests =
+        input::report(quotum_input::load_text(&[("<draft>", &text)], &[]))?.manifests;
+    scenario.caveats.extend(caveats);
+    Ok(total)
 }
 
 #[derive(clap::Args)]
@@ -73,6 +97,15 @@ impl Source {
     /// Whether the question goes beyond the moment that the objects show.
     pub fn looks_ahead(&self) -> bool {
         self.until.is_some() || !self.logs.trace.is_empty()
+    }
+
+    /// Whether the user has named logs, and neither manifests nor a cluster.
+    pub fn is_only_logs(&self) -> bool {
+        let Connection { kubeconfig, context, .. } = &self.connection;
+        !self.logs.trace.is_empty()
+            && self.paths.is_empty()
+            && kubeconfig.is_none()
+            && context.is_none()
     }
 
     /// Reads the input for an answer that depends on who would be admitted.

@@ -1,17 +1,20 @@
 //! `quotum usage`.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use jiff::{SignedDuration, Timestamp};
-use quotum_answers::{UsageAnswer, UsageQuestion};
+use jiff::SignedDuration;
+use quotum_answers::{Coverage, Unlisted, UsageAnswer, UsageQuestion};
+use quotum_input::Scenario;
 use quotum_input::limits::MAX_TIME;
 use quotum_simulator::{Millis, SimulatedCluster};
 use quotum_views::{Dimension, Qualified};
 
-use crate::BadInput;
 use crate::output::{self, print, print_view, tell};
-use crate::source::Source;
-use crate::times::time;
+use crate::source::{Source, add_drafted_queues};
+use crate::times::{Bound, bound};
+use crate::{BadInput, input};
 
 /// The highest price of a GPU-hour, which keeps every cost finite.
 const MAX_PRICE: f64 = 1e9;
@@ -19,16 +22,17 @@ const MAX_PRICE: f64 = 1e9;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quotum usage --from 2026-03-01 --to 2026-04-01 --by namespace -o csv
-  quotum usage queues/ --trace jobs.csv --price h100=2.5 --price 1.1")]
+  quotum usage queues/ --trace jobs.csv --price h100=2.5 --price 1.1
+  quotum usage --trace sacct.txt --time-zone Europe/Berlin --from 2026-03-01")]
 pub struct Args {
     #[command(flatten)]
     source: Source,
-    /// The start of the period, as a date or a time in UTC [default: the beginning]
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    from: Option<Timestamp>,
+    /// The start of the period, as a date or a time [default: the beginning]
+    #[arg(long, value_name = "TIME", value_parser = bound)]
+    from: Option<Bound>,
     /// The end of the period [default: now, or the end of the run]
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    to: Option<Timestamp>,
+    #[arg(long, value_name = "TIME", value_parser = bound)]
+    to: Option<Bound>,
     /// What the rows are divided by
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "cohort,queue,namespace,model", value_parser = dimension())]
     by: Vec<Dimension>,
@@ -53,10 +57,13 @@ enum Format {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { source, from, to, by, price: prices, namespace, output } = args;
+    let [from, to] = [from, to].map(|it| it.map(|it| it.in_zone(source.logs.time_zone.as_ref())));
     if from.zip(to).is_some_and(|(from, to)| from >= to) {
         return Err(BadInput("--from must come before --to".into()).into());
     }
-    let (scenario, unlisted) = source.read_present()?;
+    let (scenario, unlisted) =
+        if source.is_only_logs() { as_recorded(&source)? } else { source.read_present()? };
+    let caveats = scenario.trace.caveats.clone();
     let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
     let mut cluster = SimulatedCluster::new(scenario, source.start).with_ledger();
     let end = to.map(|it| it.duration_since(cluster.now()).clamp(SignedDuration::ZERO, MAX_TIME));
@@ -74,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
     for name in unused_prices {
         tell(&format!("warning: no GPU that was held has the price of {name:?}"));
     }
-    let view = Qualified { view, unknown: [unknown, unlisted.sentences()].concat() };
+    let view = Qualified { view, unknown: [unknown, unlisted.sentences(), caveats].concat() };
     match output {
         Format::Table => print_view(&view, output::Format::Table),
         Format::Json => print_view(&view, output::Format::Json),
@@ -84,6 +91,18 @@ pub fn run(args: Args) -> Result<()> {
             print(&view.view.to_csv()?)
         }
     }
+}
+
+/// The logs with queues in which every job runs when it really did, so that no hour is lost or moved.
+fn as_recorded(source: &Source) -> Result<(Scenario, Unlisted)> {
+    let mut scenario = input::report(source.logs.inputs().load())?;
+    Arc::make_mut(&mut scenario.trace).submit_at_recorded_starts();
+    add_drafted_queues(&mut scenario, Coverage::Peak)?;
+    tell(
+        "No manifests were given, so each team has a drafted queue in which no job waits, and all its hours count as owned.",
+    );
+    let unlisted = Unlisted::of(&scenario);
+    Ok((scenario, unlisted))
 }
 
 fn dimension() -> impl TypedValueParser<Value = Dimension> {

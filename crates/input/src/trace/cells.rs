@@ -3,12 +3,15 @@
 use quotum_api::{MILLI_PER_GPU, Quantity};
 
 use super::Demand;
+use super::column::Column;
 use super::dialect::Dialect;
-use super::header::{Column, Derived, Header};
+use super::header::{Derived, Header};
+use super::mapping::Feed;
+use super::names::{label_key, label_value};
 use super::records::Record;
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
 use crate::limits::{MAX_GPUS, MAX_PODS};
-use crate::time::{self, Refusal};
+use crate::time::{self, Moment, Refusal};
 
 const NOT_A_TIME: Refusal = Refusal {
     message: "is not a time",
@@ -24,13 +27,7 @@ const AMBIGUOUS_POINT: Refusal = Refusal {
     hint: "save the file without thousands separators, or separate its cells with commas",
 };
 
-/// The least number that is taken for a time in a Slurm log, since sacct writes dates, or on request seconds since
-/// 1970.
-const LEAST_UNIX_MILLIS: i64 = 1_000_000_000;
-const DAY_NUMBER: Refusal = Refusal {
-    message: "is not a date, and may be a spreadsheet's number for one",
-    hint: "format the column as a date, such as `2026-01-31 09:00:00`, and save the file again",
-};
+const TOO_LATE: &str = "is more than 100 years from the start";
 
 const NOT_GPUS: Refusal = Refusal {
     message: "is not a number of gpus",
@@ -50,12 +47,6 @@ pub(super) struct Cells<'r, 'a> {
     pub diagnostics: &'r mut Diagnostics,
 }
 
-pub(super) struct Submission {
-    /// The time from the start of the run or, for a date, from the Unix epoch.
-    pub milliseconds: i64,
-    pub is_date: bool,
-}
-
 impl<'r> Cells<'r, '_> {
     /// The columns that [`Self::demand`] reads.
     pub const DEMAND: [Column; 6] = [
@@ -69,8 +60,7 @@ impl<'r> Cells<'r, '_> {
 
     /// The text of a column, which is empty if the trace has no such column.
     pub fn text(&self, column: Column) -> &'r str {
-        let written = || Some(self.record.cell(self.header.position(column)?));
-        self.derived[column as usize].as_deref().or_else(written).unwrap_or("")
+        self.header.text(column, self.record, self.derived)
     }
 
     pub fn required(&mut self, column: Column) -> Option<&'r str> {
@@ -96,32 +86,28 @@ impl<'r> Cells<'r, '_> {
     }
 
     pub fn may_mark_thousands(&self, column: Column) -> bool {
-        let written = || self.header.position(column).map_or("", |at| self.record.cell(at));
-        self.record.delimiter == b';' && may_mark_thousands(written())
+        let mut positions = self.header.feed(column).into_iter().flat_map(Feed::positions);
+        self.record.delimiter == b';'
+            && positions.any(|at| may_mark_thousands(self.record.cell(*at)))
     }
 
     /// Whether the record lines up with the header. If not, its values mean nothing.
     pub fn check_shape(&mut self) -> bool {
+        let width = self.header.titles().len();
         let (index, message, hint) = if let Some(index) = self.record.unclosed_cell() {
             (
                 index,
                 "this quote is not closed",
                 "close it, and write a quote inside a value as `\"\"`",
             )
-        } else if let Some(index) = self.record.filled_cell_from(self.header.width()) {
+        } else if let Some(index) = self.record.filled_cell_from(width) {
             (
                 index,
                 "the row has more cells than the header",
                 "put quotes around a value that contains the separator",
             )
-        } else if self.header.dialect == Dialect::Slurm
-            && self.record.cells().count() < self.header.width()
-        {
-            (
-                self.header.width(),
-                "the row has fewer cells than the header",
-                "the file may have been cut short",
-            )
+        } else if self.header.dialect == Dialect::Slurm && self.record.width() < width {
+            (width, "the row has fewer cells than the header", "the file may have been cut short")
         } else {
             return true;
         };
@@ -130,17 +116,17 @@ impl<'r> Cells<'r, '_> {
         false
     }
 
-    pub fn submission(&mut self) -> Option<Submission> {
+    /// Reads the submission. `previous` is that of the row before, which helps to place a time that occurs twice.
+    pub fn submission(&mut self, previous: Option<i64>) -> Option<Moment> {
+        if self.derived.submission.is_some() {
+            return self.derived.submission;
+        }
         let text = self.required(Column::Submit)?;
         if !time::resembles_date(text) {
-            let milliseconds = self.time(Column::Submit)?;
-            if self.header.dialect == Dialect::Slurm && milliseconds < LEAST_UNIX_MILLIS {
-                return self.refuse(Column::Submit, DAY_NUMBER);
-            }
-            return Some(Submission { milliseconds, is_date: false });
+            return self.time(Column::Submit).map(Moment::offset);
         }
-        match time::date(text) {
-            Ok(date) => Some(Submission { milliseconds: date.as_millisecond(), is_date: true }),
+        match Moment::of_date(text, self.header.zone.as_ref(), previous) {
+            Ok(date) => Some(date),
             Err(refusal) => self.refuse(Column::Submit, refusal),
         }
     }
@@ -150,6 +136,16 @@ impl<'r> Cells<'r, '_> {
             Ok(milliseconds) => Some(milliseconds),
             Err(time::NOT_A_DURATION) if column == Column::Submit => {
                 self.refuse(column, NOT_A_SUBMISSION)
+            }
+            Err(time::TOO_LONG) if column == Column::Submit => {
+                let (text, at) = (self.text(column), self.header.position(column));
+                let title = at.map_or("TITLE", |at| &self.header.titles()[at]);
+                let hint = || {
+                    format!(
+                        "give its unit, as in `--column submit={title}:ms`; there are also `us`, `ns` and `unix-ms`"
+                    )
+                };
+                self.report(column, || (format!("`{text}` {TOO_LATE}"), hint()))
             }
             Err(time::NOT_A_DURATION) => self.refuse(column, NOT_A_TIME),
             Err(refusal) => self.refuse(column, refusal),
@@ -179,15 +175,22 @@ impl<'r> Cells<'r, '_> {
         }) {
             return self.refuse(Column::Topology, NOT_A_TOPOLOGY);
         }
-        let label =
-            |column| Some(self.text(column)).filter(|text| !text.is_empty()).map(str::to_owned);
+        let given = |column| Some(self.text(column)).filter(|text| !text.is_empty());
+        let models = given(Column::GpuModel).and_then(|text| {
+            let models = text.split('|').filter(|it| !it.trim().is_empty()).map(label_value);
+            Some(models.collect::<Vec<_>>().join("|")).filter(|it| !it.is_empty())
+        });
+        let topology = given(Column::Topology).map(|text| match topology {
+            Some((mode, level)) => format!("{mode}:{}", label_key(level)),
+            None => label_key(text),
+        });
         Some(Demand {
             pods: pods as u32,
             milli_gpus: gpus,
             cpu: cpu?,
             memory: memory?,
-            gpu_model: label(Column::GpuModel),
-            topology: label(Column::Topology),
+            gpu_model: models,
+            topology,
         })
     }
 

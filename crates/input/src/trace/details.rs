@@ -2,10 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::cells::{Cells, Submission};
+use super::cells::Cells;
+use super::column::Column;
 use super::dialect::Dialect;
-use super::header::Column;
-use crate::time;
+use super::mapping::is_blank;
+use super::notes::{Note, Notes};
+use crate::time::{self, Moment};
 
 /// The details of one row. They are kept apart from the rows, since many logs have none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,37 +35,36 @@ impl Users {
     }
 }
 
-/// The ways in which logs say that they have no value.
-const NO_VALUE: [&str; 7] =
-    ["", "-1", "Unknown", "None", "UNLIMITED", "Partition_Limit", "INVALID"];
+/// The ways in which SWF and sacct say that there is no such time.
+const NO_TIME: [&str; 4] = ["-1", "UNLIMITED", "Partition_Limit", "INVALID"];
 
 impl Details {
-    /// Reads a row's details. A cell that cannot be used is passed to `unusable`, and is no error, since a log may use
+    /// Reads a row's details. A cell that cannot be used is no error, since a log may use
     /// one of these titles for something else.
-    pub fn read(
-        cells: &Cells<'_, '_>,
-        submission: &Submission,
+    pub fn read<'a>(
+        cells: &Cells<'_, 'a>,
+        submission: Moment,
         users: &mut Users,
-        mut unusable: impl FnMut(Column),
+        notes: &mut Notes<'a>,
     ) -> Self {
         let mut read = |column, parse: &dyn Fn(&str) -> Option<i64>| {
             let text = cells.text(column);
-            if NO_VALUE.iter().any(|it| it.eq_ignore_ascii_case(text)) {
+            if is_blank(text) || NO_TIME.iter().any(|it| it.eq_ignore_ascii_case(text)) {
                 return None;
             }
             let value = parse(text).filter(|_| !cells.may_mark_thousands(column));
             if value.is_none() {
-                unusable(column);
+                notes.add(unusable(column), cells.record.location());
             }
             value
         };
         let duration = |text: &str| time::milliseconds(text).ok();
         let since_submission = |text: &str| {
-            let start = match submission.is_date {
-                true => time::date(text).ok()?.as_millisecond(),
-                false => duration(text)?,
-            };
-            Some(start - submission.milliseconds).filter(|it| *it >= 0)
+            let zone = cells.header.zone.as_ref();
+            let written = || Moment::of(text, zone, Some(submission.milliseconds));
+            let start = cells.derived.start.or_else(written)?;
+            let wait = start.milliseconds - submission.milliseconds;
+            (start.is_date == submission.is_date && wait >= 0).then_some(wait)
         };
         let user = cells.text(Column::User);
         let is_unknown = user.is_empty() || (user == "-1" && cells.header.dialect == Dialect::Swf);
@@ -74,4 +75,15 @@ impl Details {
             user: (!is_unknown).then(|| users.index(user)),
         }
     }
+}
+
+fn unusable(column: Column) -> Note {
+    let text = match column {
+        Column::Wait => "cells of `wait` that cannot be used as a duration are passed over",
+        Column::Start => {
+            "cells of `start` that cannot be used as a time after the submission are passed over"
+        }
+        _ => "cells of `time_limit` that cannot be used as a duration are passed over",
+    };
+    Note::new(text, None)
 }

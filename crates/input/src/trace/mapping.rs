@@ -2,12 +2,13 @@
 
 use std::str::FromStr;
 
-use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use quotum_api::suggest;
 
-use super::header::Column;
+use super::column::Column;
 use super::records::Record;
-use crate::time;
+use super::unit::Unit;
+use crate::time::{self, Moment};
 
 /// One `--column`, such as `submit=submit_time:ms`.
 #[derive(Clone, Debug)]
@@ -17,34 +18,6 @@ pub struct ColumnRule {
     pub(super) expression: String,
     pub(super) unit: Unit,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Unit {
-    AsWritten,
-    /// A number is multiplied by this, and the suffix appended.
-    Scaled(f64, &'static str),
-    /// The number is a time since 1970, in units of this many seconds.
-    Unix(f64),
-    /// The GPUs in a list of Slurm's trackable resources.
-    Tres,
-}
-
-const UNITS: [(&str, Unit); 14] = [
-    ("ns", Unit::Scaled(1e-9, "")),
-    ("us", Unit::Scaled(1e-6, "")),
-    ("ms", Unit::Scaled(1e-3, "")),
-    ("s", Unit::Scaled(1.0, "")),
-    ("m", Unit::Scaled(60.0, "")),
-    ("h", Unit::Scaled(3600.0, "")),
-    ("d", Unit::Scaled(86_400.0, "")),
-    ("unix", Unit::Unix(1.0)),
-    ("unix-ms", Unit::Unix(1e-3)),
-    ("milli", Unit::Scaled(1e-3, "")),
-    ("Ki", Unit::Scaled(1.0, "Ki")),
-    ("Mi", Unit::Scaled(1.0, "Mi")),
-    ("Gi", Unit::Scaled(1.0, "Gi")),
-    ("tres", Unit::Tres),
-];
 
 impl FromStr for ColumnRule {
     type Err = String;
@@ -60,9 +33,7 @@ impl FromStr for ColumnRule {
                 .map_or_else(|| format!("one of {}", all.join(", ")), |it| format!("`{it}`"));
             format!("there is no column `{name}`; did you mean {hint}?")
         })?;
-        let unit = rest
-            .rsplit_once(':')
-            .and_then(|(rest, name)| Some((rest, UNITS.iter().find(|it| it.0 == name)?.1)));
+        let unit = rest.rsplit_once(':').and_then(|(rest, name)| Some((rest, Unit::named(name)?)));
         let (expression, unit) =
             unit.filter(|_| !rest.starts_with('=')).unwrap_or((rest, Unit::AsWritten));
         Ok(Self { column, expression: expression.into(), unit })
@@ -102,86 +73,57 @@ impl ColumnRule {
                 .or_else(|| text.parse::<f64>().ok().map(|_| Feed::Constant(unit.apply(text)))),
         }
     }
-
-    pub(super) fn units() -> String {
-        UNITS.map(|(name, _)| name).join(", ")
-    }
 }
 
 impl Feed {
-    /// The cell that a mistake is shown at.
-    pub fn position(&self) -> Option<usize> {
+    /// The cells that are read. A mistake is shown at the first.
+    pub fn positions(&self) -> &[usize] {
         match self {
-            Self::Cell(at, _) | Self::Product([at, _], _) | Self::Difference([at, _], _) => {
-                Some(*at)
-            }
-            Self::Constant(_) => None,
+            Self::Cell(at, _) => std::slice::from_ref(at),
+            Self::Product(cells, _) | Self::Difference(cells, _) => cells,
+            Self::Constant(_) => &[],
         }
     }
 
-    /// The column's value in a record. Absent for a job that never ran. What cannot be worked out is passed on as text,
-    /// to be refused later.
-    pub fn read(&self, record: &Record) -> Option<String> {
-        let number = |at: usize| {
-            let text = record.cell(at);
-            text.parse()
-                .ok()
-                .or_else(|| Some(time::date(text).ok()?.as_millisecond() as f64 / 1000.0))
-        };
-        let combine =
-            |[left, right]: [usize; 2], sign: char, unit: Unit| match (number(left), number(right))
-            {
-                (Some::<f64>(a), Some(b)) => {
-                    unit.apply(&if sign == '*' { a * b } else { a - b }.to_string())
+    /// The column's value in a record. What cannot be worked out is passed on as text, to be refused later.
+    pub fn read(&self, record: &Record, zone: Option<&TimeZone>) -> String {
+        match *self {
+            Self::Cell(at, unit) => unit.apply(record.cell(at)),
+            Self::Product(cells, unit) => {
+                let [left, right] = cells.map(|at| record.cell(at));
+                match (left.parse::<f64>(), right.parse::<f64>()) {
+                    (Ok(left), Ok(right)) => unit.apply(&(left * right).to_string()),
+                    _ => format!("{left} * {right}"),
                 }
-                _ => format!("{} {sign} {}", record.cell(left), record.cell(right)),
-            };
-        Some(match self {
-            Self::Cell(at, unit) => unit.apply(record.cell(*at)),
-            Self::Product(cells, unit) => combine(*cells, '*', *unit),
-            Self::Difference(cells, _) if cells.iter().any(|it| record.cell(*it).is_empty()) => {
-                return None;
             }
-            // The time between two dates has a unit already.
-            Self::Difference(cells, _) if time::resembles_date(record.cell(cells[0])) => {
-                combine(*cells, '-', Unit::Scaled(1.0, ""))
-            }
-            Self::Difference(cells, unit) => combine(*cells, '-', *unit),
-            Self::Constant(text) => text.clone(),
-        })
-    }
-}
-
-impl Unit {
-    fn apply(self, text: &str) -> String {
-        match (self, text.parse::<f64>()) {
-            (Self::Scaled(factor, suffix), Ok(number)) => {
-                format!("{}{suffix}", (number * factor * 1e6).round() / 1e6)
-            }
-            (Self::Unix(factor), Ok(number)) => {
-                Timestamp::from_millisecond((number * factor * 1000.0).round() as i64)
-                    .map_or(text.into(), |it| it.to_string())
-            }
-            (Self::Tres, _) => gpus_in(text),
-            _ => text.into(),
+            Self::Difference(cells, unit) => match cells.map(|at| record.cell(at)) {
+                cells if cells.iter().any(|it| is_blank(it)) => String::new(),
+                [left, right] => difference(left, right, unit, zone)
+                    .unwrap_or_else(|| format!("{left} - {right}")),
+            },
+            Self::Constant(ref text) => text.clone(),
         }
     }
 }
 
-/// The GPUs in a list of Slurm's trackable resources. `gres/gpu` is the total. Where only models are tracked, as in
-/// `gres/gpu:a100`, they add up.
-fn gpus_in(tres: &str) -> String {
-    let is_whole = |entry: &str| entry.contains('=') || tres.is_empty();
-    if !tres.split(',').all(is_whole) {
-        return tres.into();
+fn difference(left: &str, right: &str, unit: Unit, zone: Option<&TimeZone>) -> Option<String> {
+    let between_dates = |end: &str, start: &str| {
+        let start = Moment::of_date(start, zone, None).ok()?.milliseconds;
+        let end = Moment::of_date(end, zone, Some(start)).ok()?.milliseconds;
+        Some(((end - start) as f64 / 1000.0).to_string())
+    };
+    if unit.is_of_dates() {
+        between_dates(&unit.apply(left), &unit.apply(right))
+    } else if time::resembles_date(left) {
+        // The time between two dates has a unit already.
+        between_dates(left, right)
+    } else {
+        Some(unit.apply(&(left.parse::<f64>().ok()? - right.parse::<f64>().ok()?).to_string()))
     }
-    let entries = tres.split(',').filter_map(|it| it.split_once('='));
-    let total =
-        entries.clone().find(|(name, _)| *name == "gres/gpu").map(|(_, count)| count.to_owned());
-    let by_model = entries
-        .filter(|(name, _)| name.starts_with("gres/gpu:"))
-        .map(|(_, count)| count.parse::<u32>().map(u64::from));
-    total.unwrap_or_else(|| {
-        by_model.sum::<Result<u64, _>>().map_or(tres.into(), |it| it.to_string())
-    })
+}
+
+/// Whether a cell has no value, in the words of sacct, a database or a data frame.
+pub(super) fn is_blank(cell: &str) -> bool {
+    const WORDS: [&str; 9] = ["", "Unknown", "None", "null", "\\N", "NaN", "NaT", "NA", "N/A"];
+    WORDS.iter().any(|it| it.eq_ignore_ascii_case(cell))
 }

@@ -1,21 +1,47 @@
 //! Job traces: logs with one job in each row.
 
 mod cells;
+mod column;
+mod demands;
 mod details;
 mod dialect;
 mod header;
 mod mapping;
+mod models;
+mod names;
+mod notes;
+mod open_ends;
 mod reader;
 mod records;
+mod references;
+mod slurm;
+mod swf;
+mod time_unit;
+mod timeline;
+mod titles;
+mod unit;
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use quotum_api::Quantity;
 
 use details::Details;
 pub use mapping::ColumnRule;
+pub use names::{namespace_name, object_name};
 pub(crate) use reader::read;
+
+/// What the user says about the logs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options<'a> {
+    pub columns: &'a [ColumnRule],
+    /// The zone of dates that name none, if that is not UTC.
+    pub time_zone: Option<&'a TimeZone>,
+    /// How many of Slurm's shards make one GPU.
+    pub shards_per_gpu: Option<NonZeroU32>,
+}
 
 /// The jobs of all trace files. Rows share their queues and demands, to stay small.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +52,7 @@ pub struct Trace {
     pub demands: Vec<Demand>,
     /// The names of the priority classes that rows name.
     pub priority_classes: Vec<String>,
-    /// The earliest submission, if submissions are dates.
+    /// The date from which submissions count, if the logs have dates: the earliest, or where an SWF log starts.
     pub first_date: Option<Timestamp>,
     /// Sentences about what was left out of the logs, or assumed about them, that changes a figure.
     pub caveats: Vec<String>,
@@ -69,7 +95,7 @@ enum Name {
     Origin { file: u32, line: u32 },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum QueueRef {
     Cluster(String),
     Local { namespace: String, name: String },
@@ -100,6 +126,22 @@ impl Trace {
     /// The longest that a row was allowed to run. Absent if it had no limit, or the log does not say.
     pub fn time_limit_ms(&self, row: &Row) -> Option<i64> {
         self.details(row)?.time_limit_ms
+    }
+
+    /// Moves each row's submission to its recorded start, for a replay in which nothing waits.
+    pub fn submit_at_recorded_starts(&mut self) {
+        for row in &mut self.rows {
+            let details = self.details.get_mut(row.details as usize);
+            row.submit_ms += details.and_then(|it| it.wait_ms.as_mut()).map_or(0, std::mem::take);
+        }
+        self.rows.sort_by_key(|row| row.submit_ms);
+    }
+
+    /// Stores a name, unless it is empty or there is no room for it.
+    fn add_name(&mut self, name: &str) -> Option<Name> {
+        let start = u32::try_from(self.names.len()).ok().filter(|_| !name.is_empty())?;
+        self.names.push_str(name);
+        Some(Name::Given { start, length: name.len() as u32 })
     }
 
     fn details(&self, row: &Row) -> Option<&Details> {

@@ -4,16 +4,22 @@ use std::ops::Range;
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::dialect::Dialect;
+use super::slurm;
 use crate::source::{Location, Source};
 
 pub(super) struct Records<'a> {
-    reader: Reader<&'a [u8]>,
-    /// Where the reader's input starts: its offset in the source, and the lines before it.
-    start: (usize, usize),
+    splitter: Splitter<'a>,
     record: Record<'a>,
+    /// The line on which the text after the record starts.
+    next_line: usize,
+}
+
+enum Splitter<'a> {
+    /// The reader of CSV, and the offset of its input in the source.
+    Quoted(Reader<&'a [u8]>, usize),
     /// Runs of white space separate the cells, and `;` starts a comment.
-    is_spaced: bool,
+    Spaced,
+    Sacct(slurm::Lines<'a>),
 }
 
 pub(super) struct Record<'a> {
@@ -22,48 +28,79 @@ pub(super) struct Record<'a> {
     cells: StringRecord,
     span: Range<usize>,
     pub line: usize,
+    /// Whether it is unknown which cell is which, because some hold the separator.
+    pub is_ambiguous: bool,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(source: &'a Source, offset: usize, delimiter: u8, dialect: Dialect) -> Self {
-        // sacct itself quotes nothing, and a comment of a job may have a stray quote.
-        let is_as_sacct_wrote = delimiter == b'|' && !source.text[offset..].starts_with('"');
-        let has_quotes =
-            dialect == Dialect::Csv || (dialect == Dialect::Slurm && !is_as_sacct_wrote);
+    pub fn quoted(source: &'a Source, offset: usize, delimiter: u8) -> Self {
         let reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .comment(Some(b'#'))
-            .quoting(has_quotes)
             .delimiter(delimiter)
             .from_reader(&source.text.as_bytes()[offset..]);
-        let line = source.at(offset..offset).line();
-        let record =
-            Record { source, delimiter, cells: StringRecord::new(), span: offset..offset, line };
-        Self { reader, start: (offset, line - 1), record, is_spaced: dialect == Dialect::Swf }
+        Self::new(source, offset, delimiter, Splitter::Quoted(reader, offset))
+    }
+
+    pub fn spaced(source: &'a Source) -> Self {
+        Self::new(source, 0, b' ', Splitter::Spaced)
+    }
+
+    /// The records below the header that is at `offset`.
+    pub fn of_sacct(source: &'a Source, offset: usize, lines: slurm::Lines<'a>) -> Self {
+        let header = source.text[offset..].split_inclusive('\n').next().unwrap_or_default();
+        Self::new(source, offset + header.len(), b'|', Splitter::Sacct(lines))
+    }
+
+    fn new(source: &'a Source, offset: usize, delimiter: u8, splitter: Splitter<'a>) -> Self {
+        let (span, cells) = (offset..offset, StringRecord::new());
+        let line = source.at(span.clone()).line();
+        let record = Record { source, delimiter, cells, span, line, is_ambiguous: false };
+        Self { splitter, record, next_line: line }
     }
 
     /// The next record that has anything in it.
     pub fn next_record(&mut self) -> Option<&Record<'a>> {
-        let (offset, lines_before) = self.start;
         let record = &mut self.record;
         loop {
-            let mut line = lines_before + self.reader.position().line() as usize;
-            // Reading valid text from memory, with rows of any length, cannot fail.
-            self.reader.read_record(&mut record.cells).ok().filter(|&found| found)?;
-            let end = offset + self.reader.position().byte() as usize;
+            let (mut start, mut line) = (record.span.end, self.next_line);
+            let rest = record.source.text.get(start..).filter(|it| !it.is_empty())?;
+            let mut is_comment = false;
+            let end = match &mut self.splitter {
+                Splitter::Quoted(reader, offset) => {
+                    let lines_before = reader.position().line();
+                    // Reading valid text from memory, with rows of any length, cannot fail.
+                    reader.read_record(&mut record.cells).ok().filter(|&found| found)?;
+                    self.next_line += (reader.position().line() - lines_before) as usize;
+                    let end = *offset + reader.position().byte() as usize;
 
-            // The reader counts the blank lines and comments before a record as part of it.
-            let mut text = record.source.text.get(record.span.end..end)?;
-            while text.starts_with(['\n', '#']) {
-                text = text.split_once('\n').map_or("", |(_, rest)| rest);
-                line += 1;
-            }
-            (record.span, record.line) = (end - text.len()..end, line);
-            if self.is_spaced {
-                record.cells = text.split(';').take(1).flat_map(str::split_whitespace).collect();
-            }
-            if record.cells().any(|cell| !cell.is_empty()) && !text.trim_start().starts_with('#') {
+                    // The reader counts the blank lines and comments before a record as part of it.
+                    let mut text = record.source.text.get(start..end)?;
+                    while text.starts_with(['\n', '#']) {
+                        text = text.split_once('\n').map_or("", |(_, rest)| rest);
+                        line += 1;
+                    }
+                    (start, is_comment) = (end - text.len(), text.trim_start().starts_with('#'));
+                    end
+                }
+                Splitter::Spaced => {
+                    let text = rest.split_inclusive('\n').next()?;
+                    record.cells.clear();
+                    record.cells.extend(text.split(';').take(1).flat_map(str::split_whitespace));
+                    is_comment = text.trim_start().starts_with('#');
+                    self.next_line += 1;
+                    start + text.len()
+                }
+                Splitter::Sacct(lines) => {
+                    let split = lines.split(rest, &mut record.cells);
+                    record.is_ambiguous = split.is_ambiguous;
+                    self.next_line += split.lines;
+                    start + split.length
+                }
+            };
+            (record.span, record.line) = (start..end, line);
+            if record.cells().any(|cell| !cell.is_empty()) && !is_comment {
                 return Some(record);
             }
         }
@@ -73,6 +110,10 @@ impl<'a> Records<'a> {
 impl<'a> Record<'a> {
     pub fn cells(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(clean)
+    }
+
+    pub fn width(&self) -> usize {
+        self.cells.len()
     }
 
     /// The text of a cell, which is empty if the record has no such cell.

@@ -1,0 +1,240 @@
+//! Makes one row of each run of a job, out of all that the exports have for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use quotum_api::MILLI_PER_GPU;
+
+use super::export::{Entry, STEP};
+use super::gpus::Part;
+use super::id::{JobId, Tasks};
+use crate::limits::{MAX_GPUS, MAX_PODS};
+use crate::source::Location;
+use crate::trace::demands::Demands;
+use crate::trace::notes::{NEVER_RAN, Note, Notes, STILL_RUNNING};
+use crate::trace::{Demand, Row, Trace};
+
+const REPEATED: Note = Note::warning("rows that repeat a job count once");
+const REQUEUED: Note =
+    Note::caveat("further runs of requeued jobs are replayed as jobs of their own");
+const HETEROGENEOUS: Note = Note::caveat(
+    "heterogeneous jobs hold the GPUs of all their components for as long as the longest ran",
+);
+const SEVERAL_MODELS: Note =
+    Note::caveat("jobs that ran on several GPU models are replayed on one of them");
+const MIG: Note =
+    Note::caveat("jobs on MIG slices count as those slices' share of a GPU's compute");
+const MPS: Note = Note::caveat("jobs that used MPS count as that percentage of a GPU");
+const SHARDS: Note = Note::new(
+    "jobs that held shards count as holding no GPU, since the size of a shard is not known",
+    Some("add `--shards-per-gpu` with the number from gres.conf"),
+);
+const NO_GPUS: Note = Note::new(
+    "no row asks for a GPU, so every job counts as holding none",
+    Some(
+        "Slurm records GPUs only if AccountingStorageTRES has gres/gpu; older versions have them in AllocGRES",
+    ),
+);
+const CLOCK_CHANGE: Note = Note::new(
+    "jobs seem to span a change of the clocks, which puts the times after it an hour off",
+    Some("name the cluster's zone, as in `--time-zone Europe/Berlin`"),
+);
+
+#[derive(Default)]
+pub struct Jobs<'a> {
+    runs: Vec<Run<'a>>,
+    /// The jobs that had not started, with the tasks if they are those of an array.
+    waiting: Vec<(Entry<'a>, Option<Tasks>)>,
+}
+
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    entry: Entry<'a>,
+    /// An index into the rows of the trace.
+    row: usize,
+    /// How many runs of the same job came before it.
+    earlier: u32,
+}
+
+pub struct Merged<'a> {
+    /// Whether each row of the trace has become part of another.
+    pub is_dropped: Vec<bool>,
+    /// The remaining rows whose model is the one that they ran on.
+    pub with_models: Vec<(usize, Location<'a>)>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn add_run(&mut self, entry: Entry<'a>, row: usize) {
+        self.runs.push(Run { entry, row, earlier: 0 });
+    }
+
+    pub fn add_waiting(&mut self, entry: Entry<'a>, id: &str) {
+        self.waiting.push((entry, Tasks::of(id)));
+    }
+
+    pub fn merge(
+        mut self,
+        trace: &mut Trace,
+        demands: &mut Demands,
+        notes: &mut Notes<'a>,
+    ) -> Merged<'a> {
+        let mut is_dropped = vec![false; if self.runs.is_empty() { 0 } else { trace.rows.len() }];
+        self.runs.iter().for_each(|it| is_dropped[it.row] = true);
+        self.drop_repeats(&mut trace.rows, notes);
+        self.count_waiting(notes);
+        self.join_components(trace, demands, notes);
+        if let Some(first) = self.runs.iter().min_by_key(|it| it.row)
+            && self.runs.iter().all(|it| it.entry.lacks_gpus)
+        {
+            notes.add_many(NO_GPUS, self.runs.len() as u64, first.entry.at);
+        }
+        let mut with_models = Vec::new();
+        for &Run { entry, row, earlier } in &self.runs {
+            is_dropped[row] = false;
+            if earlier > 0 {
+                rename(trace, row, |name| format!("{name}#{}", earlier + 1));
+            }
+            let model = demands.all[trace.rows[row].demand as usize]
+                .gpu_model
+                .as_ref()
+                .filter(|_| entry.has_model);
+            with_models.extend(model.map(|_| (row, entry.at)));
+            let part = entry.part.map(|part| match part {
+                Part::MigSlice => MIG,
+                Part::Mps => MPS,
+                Part::UnknownShards => SHARDS,
+            });
+            let others = [
+                (earlier > 0).then_some(REQUEUED),
+                entry.is_running.then_some(STILL_RUNNING),
+                entry.spans_clock_change.then_some(CLOCK_CHANGE),
+                model.is_some_and(|it| it.contains('|')).then_some(SEVERAL_MODELS),
+            ];
+            others.into_iter().chain([part]).flatten().for_each(|it| notes.add(it, entry.at));
+        }
+        Merged { is_dropped, with_models }
+    }
+
+    /// Keeps one row for each run, with the latest news of it, and numbers the runs of each job.
+    fn drop_repeats(&mut self, rows: &mut [Row], notes: &mut Notes<'a>) {
+        self.runs.sort_by_key(|it| {
+            (it.entry.id, rows[it.row].queue, it.entry.submitted, it.entry.started)
+        });
+        self.runs.dedup_by(|next, kept| {
+            let (new, old) = (rows[next.row], rows[kept.row]);
+            if next.entry.id.is_none() || (next.entry.id, new.queue) != (kept.entry.id, old.queue) {
+                return false;
+            }
+            let after =
+                next.entry.started.zip(kept.entry.started).map_or(0, |(new, old)| new - old);
+            if next.entry.submitted != kept.entry.submitted {
+                // A spreadsheet saves the step `7.0` as `7`, which then seems to start while job 7 runs.
+                let is_same_file = next.entry.at.source.rank == kept.entry.at.source.rank;
+                let is_step = is_same_file
+                    && next.entry.started.is_some()
+                    && (0..old.duration_ms).contains(&after);
+                match is_step {
+                    true => notes.add(STEP, next.entry.at),
+                    false => next.earlier = kept.earlier + 1,
+                }
+                return is_step;
+            }
+            if after > old.duration_ms {
+                next.earlier = kept.earlier + 1;
+                return false;
+            }
+            // An export with `--truncate` has only the part of a run that is within its period.
+            let duration_ms = match (kept.entry.is_running, next.entry.is_running) {
+                (true, false) => after + new.duration_ms,
+                (false, true) if after == 0 => old.duration_ms,
+                _ => old.duration_ms.max(after + new.duration_ms),
+            };
+            kept.entry.is_running = next.entry.is_running && (kept.entry.is_running || after > 0);
+            rows[kept.row].duration_ms = duration_ms;
+            notes.add(REPEATED, next.entry.at);
+            true
+        });
+    }
+
+    /// Counts the jobs that no export has a run of.
+    fn count_waiting(&self, notes: &mut Notes<'a>) {
+        if self.waiting.is_empty() {
+            return;
+        }
+        let mut counted: BTreeSet<_> =
+            self.runs.iter().filter_map(|it| it.entry.id).map(JobId::whole).collect();
+        // A later export lists fewer tasks of an array as waiting, so the longest list has them all.
+        let mut arrays = BTreeMap::<_, (&Tasks, _)>::new();
+        for (entry, tasks) in &self.waiting {
+            match (entry.id, tasks) {
+                (Some(id), Some(tasks)) => {
+                    let longest = arrays.entry(id).or_insert((tasks, entry.at));
+                    if tasks.count() > longest.0.count() {
+                        *longest = (tasks, entry.at);
+                    }
+                }
+                (id, _) if id.is_none_or(|it| counted.insert(it.whole())) => {
+                    notes.add(NEVER_RAN, entry.at)
+                }
+                _ => {}
+            }
+        }
+        for (id, (tasks, at)) in arrays {
+            let others = counted.range(id..=JobId { task: Some(u32::MAX), ..id });
+            let others = others.filter(|it| it.task.is_some_and(|it| tasks.contains(it)));
+            notes.add_many(NEVER_RAN, tasks.count().saturating_sub(others.count() as u64), at);
+        }
+    }
+
+    /// Makes one job of the components of a heterogeneous one, since they start together.
+    fn join_components(&mut self, trace: &mut Trace, demands: &mut Demands, notes: &mut Notes<'a>) {
+        let is_component = |it: &Run| it.entry.id.is_some_and(|it| it.component.is_some());
+        let mut components: Vec<_> = self.runs.extract_if(.., |it| is_component(it)).collect();
+        let job = |it: &Run| (it.entry.id.map(JobId::whole), it.earlier);
+        components.sort_by_key(job);
+        for components in components.chunk_by(|a, b| job(a) == job(b)) {
+            let (mut whole, rows) = (components[0], components.iter().map(|it| trace.rows[it.row]));
+            let parts: Vec<_> = rows.clone().map(|it| &demands.all[it.demand as usize]).collect();
+            let demand = demands.index(sum(&parts));
+            let duration_ms = rows.map(|it| it.duration_ms).max().unwrap_or_default();
+            trace.rows[whole.row] = Row { demand, duration_ms, ..trace.rows[whole.row] };
+            rename(trace, whole.row, |name| name.strip_suffix("+0").unwrap_or(name).into());
+            for Run { entry, .. } in components {
+                whole.entry.is_running |= entry.is_running;
+                whole.entry.has_model |= entry.has_model;
+                whole.entry.lacks_gpus &= entry.lacks_gpus;
+                whole.entry.part = whole.entry.part.or(entry.part);
+            }
+            if components.iter().any(|it| trace.rows[it.row].duration_ms < duration_ms) {
+                notes.add(HETEROGENEOUS, whole.entry.at);
+            }
+            self.runs.push(whole);
+        }
+    }
+}
+
+fn rename(trace: &mut Trace, row: usize, new: impl FnOnce(&str) -> String) {
+    let name = new(&trace.name(&trace.rows[row]));
+    trace.rows[row].name = trace.add_name(&name).unwrap_or(trace.rows[row].name);
+}
+
+/// The GPUs of several demands, in the largest identical pods into which each of theirs can be cut.
+fn sum(parts: &[&Demand]) -> Demand {
+    let with_gpus = || parts.iter().filter(|it| it.milli_gpus > 0);
+    let milli_gpus = with_gpus().fold(0, |sum: i64, it| sum.saturating_add(it.milli_gpus));
+    let each =
+        with_gpus().map(|it| it.milli_gpus / i64::from(it.pods)).fold(0, greatest_common_divisor);
+    let pods = milli_gpus.checked_div(each).filter(|it| *it <= MAX_PODS).map_or(1, |it| it as u32);
+    let models: Option<Vec<_>> = with_gpus().map(|it| it.gpu_model.as_deref()).collect();
+    let models: BTreeSet<_> = models.into_iter().flatten().flat_map(|it| it.split('|')).collect();
+    let gpu_model = (!models.is_empty()).then(|| Vec::from_iter(models).join("|"));
+    Demand {
+        pods,
+        milli_gpus: milli_gpus.min(MAX_GPUS * MILLI_PER_GPU),
+        gpu_model,
+        ..parts[0].clone()
+    }
+}
+
+fn greatest_common_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}

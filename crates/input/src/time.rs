@@ -80,6 +80,16 @@ pub(crate) fn date(text: &str) -> Result<Timestamp, Refusal> {
     date.map_err(|_| NOT_A_DATE)
 }
 
+/// Reads a date without a zone, as RFC 3339 or a spreadsheet writes it with the year first: `2026/3/2 9:00`.
+fn local_date(text: &str) -> Option<civil::DateTime> {
+    text.parse().ok().or_else(|| {
+        let text = text.replace('/', "-");
+        text.find('-').filter(|year_digits| *year_digits == 4)?;
+        let mut formats = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%d"].into_iter();
+        formats.find_map(|it| civil::DateTime::strptime(it, &text).ok())
+    })
+}
+
 fn names_zone(date: &str) -> bool {
     let time_of_day = date.get("2026-01-31".len()..).unwrap_or_default();
     time_of_day.contains(['Z', 'z', '+', '-', '[', 'U'])
@@ -93,6 +103,8 @@ pub fn time_zone(name: &str) -> Result<TimeZone, String> {
         None => "expected the name of a time zone, such as Europe/Berlin".into(),
     })
 }
+
+static UTC: TimeZone = TimeZone::UTC;
 
 /// A time in a log.
 #[derive(Clone, Copy)]
@@ -124,11 +136,12 @@ impl Moment {
         zone: Option<&TimeZone>,
         not_before: Option<i64>,
     ) -> Result<Self, Refusal> {
-        let Some(zone) = zone.filter(|_| !names_zone(text)) else {
+        if names_zone(text) {
             let milliseconds = date(text)?.as_millisecond();
             return Ok(Self { milliseconds, is_date: true, is_uncertain: false });
-        };
-        let local = zone.to_ambiguous_timestamp(text.parse().map_err(|_| NOT_A_DATE)?);
+        }
+        let local =
+            zone.unwrap_or(&UTC).to_ambiguous_timestamp(local_date(text).ok_or(NOT_A_DATE)?);
         let [first, last] = [local.compatible(), local.later()]
             .map(|it| it.map(Timestamp::as_millisecond).map_err(|_| NOT_A_DATE));
         let (first, last) = (first?, last?);

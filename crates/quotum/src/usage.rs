@@ -63,7 +63,6 @@ pub fn run(args: Args) -> Result<()> {
     }
     let (scenario, unlisted) =
         if source.is_only_logs() { as_recorded(&source)? } else { source.read_present()? };
-    let caveats = scenario.trace.caveats.clone();
     let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
     let mut cluster = SimulatedCluster::new(scenario, source.start).with_ledger();
     let end = to.map(|it| it.duration_since(cluster.now()).clamp(SignedDuration::ZERO, MAX_TIME));
@@ -81,7 +80,7 @@ pub fn run(args: Args) -> Result<()> {
     for name in unused_prices {
         tell(&format!("warning: no GPU that was held has the price of {name:?}"));
     }
-    let view = Qualified { view, unknown: [unknown, unlisted.sentences(), caveats].concat() };
+    let view = Qualified { view, unknown: [unknown, unlisted.sentences()].concat() };
     match output {
         Format::Table => print_view(&view, output::Format::Table),
         Format::Json => print_view(&view, output::Format::Json),

@@ -144,16 +144,21 @@ impl Header {
         if self.position(Column::Start) == self.position(Column::Submit) {
             self.feeds[Column::Start as usize] = None;
         }
-        if let (Dialect::Csv, Some(unit)) = (self.dialect, self.ruled[Column::Duration as usize]) {
+        // SWF is in seconds throughout, and sacct's durations have units until a spreadsheet makes days of them.
+        let is_shared =
+            |it: &Unit| *it == Unit::DAYS || (self.dialect == Dialect::Csv && !it.is_of_dates());
+        if let Some(unit) = self.ruled[Column::Duration as usize].filter(is_shared) {
             self.assume_unit(Column::Wait, unit);
             self.assume_unit(Column::TimeLimit, unit);
         }
         diagnostics.error_count() == errors
     }
 
-    /// Gives a unit to a column for which the user has no rule.
+    /// Gives a unit to a column that has none, and for which the user has no rule.
     pub fn assume_unit(&mut self, column: Column, unit: Unit) {
-        if !self.is_ruled(column) {
+        if !self.is_ruled(column)
+            && matches!(self.feed(column), Some(Feed::Cell(_, Unit::AsWritten)))
+        {
             self.set_unit(column, unit);
         }
     }
@@ -225,7 +230,8 @@ impl Header {
     /// Whether a repeated header has the columns that are read in the same places.
     pub fn agrees_with(&self, record: &Record) -> bool {
         let mut titles = self.titles.iter().enumerate();
-        titles.all(|(at, title)| !self.is_used(at) || normalize(record.cell(at)) == *title)
+        let is_read = |at| self.is_used(at) || self.dialect == Dialect::Slurm;
+        titles.all(|(at, title)| !is_read(at) || normalize(record.cell(at)) == *title)
     }
 
     /// Works out the derived columns of a record.

@@ -1,10 +1,18 @@
 //! Turns what a log calls things into names and labels that Kubernetes allows.
 
+use unicode_normalization::UnicodeNormalization;
+
 const MAX_NAME: usize = 253;
 const MAX_LABEL: usize = 63;
 
 /// A team's name in a form that an object can have: `Vision_Lab` is `vision-lab`.
 pub fn object_name(team: &str) -> String {
+    // Systems differ in how they write an accent, and keyboards in the width of letters.
+    fold(&team.nfkc().collect::<String>())
+}
+
+/// The same, of the characters as they are written.
+pub(super) fn fold(team: &str) -> String {
     let is_kept = |it: char| it.is_ascii_alphanumeric() || it == '.' || it == '-';
     let name = team.to_ascii_lowercase().replace(|it| !is_kept(it), "-");
     let parts = name.split('.').map(|it| it.trim_matches('-')).filter(|it| !it.is_empty());

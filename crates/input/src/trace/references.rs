@@ -5,7 +5,7 @@ use quotum_api::{Kind, suggest};
 
 use super::cells::{Cells, whole_number};
 use super::column::Column;
-use super::names::{namespace_name, object_name};
+use super::names::{fold, namespace_name, object_name};
 use super::notes::{Note, Notes};
 use super::{Priority, QueueRef};
 use crate::declared::{Declared, SYSTEM_PRIORITIES, no_such};
@@ -57,10 +57,10 @@ impl<'d> References<'d> {
             Kind::LocalQueue => (namespace_name(namespace), object_name(name)),
             _ => (String::new(), object_name(name)),
         };
-        let known =
-            [folded, (namespace.into(), name.into())].into_iter().find(|(namespace, name)| {
-                self.declared.is_open || !self.declared.is_unknown(kind, namespace, name)
-            });
+        let names = [folded, (namespace.into(), fold(name)), (namespace.into(), name.into())];
+        let known = names.into_iter().find(|(namespace, name)| {
+            self.declared.is_open || !self.declared.is_unknown(kind, namespace, name)
+        });
         let index = match known {
             Some((namespace, name)) => {
                 let queue = match kind {

@@ -53,6 +53,18 @@ pub(super) fn settle(header: &mut Header, source: &Source, diagnostics: &mut Dia
         diagnostics.push(Diagnostic::error(message).at(sample.first).hint(hint));
         return false;
     }
+    if unit == Unit::Spreadsheet
+        && let Some(&Feed::Cell(at, Unit::AsWritten)) = header.feed(Column::Duration)
+        && let Some(sample) = Sample::of(header, source, at).filter(Sample::may_be_days)
+    {
+        let (text, title) = (sample.first.text().trim(), &header.titles()[at]);
+        let message = format!("duration: `{text}` may be a spreadsheet's number of days");
+        let hint = format!(
+            "if it is, add `--column duration={title}:d`; for seconds, add `--column duration={title}:s`"
+        );
+        diagnostics.push(Diagnostic::error(message).at(sample.first).hint(hint));
+        return false;
+    }
     header.set_unit(Column::Submit, unit);
     header.assume_unit(Column::Start, unit);
     for column in [Column::Duration, Column::Wait] {
@@ -74,14 +86,14 @@ impl<'a> Sample<'a> {
     fn of(header: &Header, source: &'a Source, at: usize) -> Option<Self> {
         let (mut records, mut numbers, mut first) = (header.records(source), Vec::new(), None);
         // Seconds pass through the range of a spreadsheet's dates, so only a whole column can tell them apart.
-        let mut may_be_days = true;
-        while (may_be_days || numbers.len() < SAMPLE)
+        let mut may_be_dates = true;
+        while (may_be_dates || numbers.len() < SAMPLE)
             && let Some(record) = records.next_record()
         {
             match record.cell(at).parse::<f64>() {
                 Ok(number) if number.is_finite() && !record.is_ambiguous => {
                     first.get_or_insert_with(|| record.cell_location(at));
-                    may_be_days &= SPREADSHEET_DAYS.contains(&number);
+                    may_be_dates &= SPREADSHEET_DAYS.contains(&number);
                     numbers.push(number);
                 }
                 _ if is_blank(record.cell(at)) || record.is_ambiguous || first.is_some() => {}
@@ -115,6 +127,11 @@ impl<'a> Sample<'a> {
             Unit::Scaled(factor, "") if factor < 1.0 && is_unix(factor) => Some(Unit::Unix(factor)),
             _ => None,
         }
+    }
+
+    /// Whether durations are too short for seconds, and have fractions as days do.
+    fn may_be_days(&self) -> bool {
+        self.median() < 10.0 && self.numbers.iter().any(|it| it.fract() != 0.0)
     }
 
     fn may_be_spreadsheet_dates(&self) -> bool {

@@ -3,38 +3,8 @@
 use std::io::Write;
 
 use flate2::write::GzEncoder;
-use quotum_input::{Inputs, QueueRef};
 
-fn load(name: &str, bytes: &[u8], columns: &str) -> (std::sync::Arc<quotum_input::Trace>, String) {
-    let folder = tempfile::tempdir().expect("a folder");
-    let path = folder.path().join(name);
-    std::fs::write(&path, bytes).expect("a writable folder");
-    let columns: Vec<_> =
-        columns.split_whitespace().map(|it| it.parse().expect("a rule")).collect();
-    let loaded = Inputs { traces: &[path], columns: &columns, ..Inputs::default() }.load();
-    let findings = loaded
-        .diagnostics
-        .findings()
-        .map(|it| format!("{}: {}\n", it.origin.map_or(0, |it| it.line), it.message));
-    (loaded.scenario.trace, findings.collect())
-}
-
-/// Each row as `name queue submit duration gpus pods`, and the messages.
-fn read(name: &str, bytes: &[u8], columns: &str) -> (Vec<String>, String) {
-    let (trace, messages) = load(name, bytes, columns);
-    let rows = trace.rows.iter().map(|row| {
-        let (demand, name) = (&trace.demands[row.demand as usize], trace.name(row));
-        let QueueRef::Cluster(queue) = &trace.queues[row.queue as usize] else {
-            panic!("a LocalQueue")
-        };
-        let name = name.rsplit('/').next().unwrap_or_default();
-        format!(
-            "{name} {queue} {} {} {} {}",
-            row.submit_ms, row.duration_ms, demand.milli_gpus, demand.pods
-        )
-    });
-    (rows.collect(), messages)
-}
+use crate::log_files::{details, read};
 
 #[test]
 fn sacct_gives_its_jobs_and_says_what_it_leaves_out() {
@@ -45,7 +15,7 @@ JobID|Account|Priority|Submit|Start|Elapsed|NNodes|Comment|AllocTRES
 2|nlp|1|2026-01-01T00:00:01|Unknown|00:00:00|1||
 3_7|nlp|1|2026-01-01T00:00:02|2026-01-01T00:00:02|00:00:10|2||gres/gpu:t4=1,gres/gpu:v100=2,gres/gpumem=1G";
     let (rows, messages) = read("sacct.txt", log.as_bytes(), "");
-    assert_eq!(rows, ["1 vision-lab 0 90000000 4000 2", "3_7 nlp 2000 10000 3000 1"]);
+    assert_eq!(rows, ["1 vision-lab 0 90000000 4000 2 a100", "3_7 nlp 2000 10000 3000 1 t4|v100"]);
     assert_eq!(
         messages,
         "3: rows that are steps of a job are left out: 1, from this one on\n4: rows that never ran are left out: 1, from this one on\n"
@@ -113,17 +83,6 @@ fn teams_stay_apart_and_a_rule_decides_what_is_read() {
     assert_eq!(read("a.swf", swf, "gpus=requested_processors").0, ["1 7 8000 30000 4000 1"]);
 }
 
-/// Each row's user, recorded wait and time limit, in seconds, and the messages.
-fn details(name: &str, text: &str, columns: &str) -> (Vec<String>, String) {
-    let (trace, messages) = load(name, text.as_bytes(), columns);
-    let seconds = |it: Option<i64>| it.map_or("-".into(), |it| (it / 1000).to_string());
-    let rows = trace.rows.iter().map(|row| {
-        let (wait, limit) = (trace.recorded_wait_ms(row), trace.time_limit_ms(row));
-        format!("{} {} {}", trace.user(row).unwrap_or("-"), seconds(wait), seconds(limit))
-    });
-    (rows.collect(), messages)
-}
-
 #[test]
 fn users_waits_and_time_limits_are_kept() {
     assert_eq!(size_of::<quotum_input::Row>(), 48);
@@ -153,4 +112,11 @@ fn a_detail_that_cannot_be_used_is_no_error() {
         details("a.csv", "queue,submit,duration,gpus,wait,wait\na,0,9,1,yes,no\n", "");
     assert_eq!(rows, ["- - -"]);
     assert!(messages.starts_with("2: cells of `wait` that cannot be used"), "{messages}");
+}
+
+#[test]
+fn a_team_is_the_same_however_its_letters_are_encoded() {
+    let log = "queue,submit,duration,gpus,name\nCaf\u{e9},0,1,1,j\nCafe\u{301},0,1,1,j\nml,1,1,1,j\n\u{ff4d}\u{ff4c},1,1,1,j\n";
+    let rows = read("a.csv", log.as_bytes(), "").0;
+    assert_eq!((&rows[0], &*rows[3]), (&rows[1], "j ml 1000 1000 1000 1"));
 }

@@ -1,8 +1,12 @@
 //! Loads input as the command line does, and checks what is read and what is said about it.
 
 mod files;
+mod log_files;
+mod log_times;
 mod logs;
 mod manifests;
+mod sacct;
+mod swf;
 mod syntax;
 mod traces;
 

@@ -4,6 +4,7 @@ mod agent;
 mod answers;
 mod bootstrap;
 mod init;
+mod logs;
 mod manifests;
 mod rightsize;
 mod simulate;

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use super::gpus::{Gpus, Part};
-use super::id::JobId;
+use super::id::{JobId, is_title_of_id};
 use crate::source::Location;
 use crate::time::{self, Moment};
 use crate::trace::Options;
@@ -104,7 +104,7 @@ impl<'h> Export<'h> {
     /// Whether a record is the header of another export.
     pub fn is_header(&self, record: &Record) -> bool {
         !self.id(record).starts_with(|it: char| it.is_ascii_digit())
-            && record.cells().any(|it| it == "JobID" || it == "JobIDRaw")
+            && record.cells().any(is_title_of_id)
     }
 
     pub fn is_step(&self, record: &Record) -> bool {
@@ -134,8 +134,9 @@ impl<'h> Export<'h> {
         let elapsed = time::milliseconds(header.text(Column::Duration, record, derived)).ok();
         let state = self.cell(record, Field::State).unwrap_or_default();
         let lacks = |field| self.cell(record, field).is_some_and(is_blank);
+        let is_start_lost = self.cell(record, Field::Start) == Some("") && elapsed > Some(0);
         // Older versions of Slurm give a start to a job that is cancelled while it waits.
-        let has_run = !lacks(Field::Start)
+        let has_run = (!lacks(Field::Start) || is_start_lost)
             && !matches!(state, "PENDING" | "REVOKED")
             && !(elapsed == Some(0) && lacks(Field::AllocTres));
         let cluster = self.cell(record, Field::Cluster).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct JobId {
-    /// A checksum of the cluster's name, since each numbers its own jobs.
+    /// A checksum of the cluster's name, since each numbers its own jobs. It is 0 for no name.
     pub cluster: u32,
     pub number: u32,
     pub task: Option<u32>,
@@ -25,6 +25,10 @@ impl JobId {
     pub fn whole(self) -> Self {
         Self { component: None, ..self }
     }
+}
+
+pub(super) fn is_title_of_id(cell: &str) -> bool {
+    matches!(cell, "JobID" | "JobIDRaw")
 }
 
 /// The tasks of an array that share a row, as ranges with a first, a last and a step.

@@ -79,6 +79,7 @@ impl<'a> Jobs<'a> {
     ) -> Merged<'a> {
         let mut is_dropped = vec![false; if self.runs.is_empty() { 0 } else { trace.rows.len() }];
         self.runs.iter().for_each(|it| is_dropped[it.row] = true);
+        self.forget_only_cluster();
         self.drop_repeats(&mut trace.rows, notes);
         self.count_waiting(notes);
         self.join_components(trace, demands, notes);
@@ -112,6 +113,17 @@ impl<'a> Jobs<'a> {
             others.into_iter().chain([part]).flatten().for_each(|it| notes.add(it, entry.at));
         }
         Merged { is_dropped, with_models }
+    }
+
+    /// Lets exports without the field `Cluster` match the others, if those are all of one cluster.
+    fn forget_only_cluster(&mut self) {
+        let runs = self.runs.iter_mut().map(|it| &mut it.entry);
+        let entries = runs.chain(self.waiting.iter_mut().map(|it| &mut it.0));
+        let ids: Vec<_> =
+            entries.filter_map(|it| it.id.as_mut()).filter(|it| it.cluster != 0).collect();
+        if ids.iter().all(|it| it.cluster == ids[0].cluster) {
+            ids.into_iter().for_each(|it| it.cluster = 0);
+        }
     }
 
     /// Keeps one row for each run, with the latest news of it, and numbers the runs of each job.

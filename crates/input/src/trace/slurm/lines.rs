@@ -9,7 +9,7 @@ use csv::StringRecord;
 use foldhash::HashSet;
 
 use super::export::FIELDS;
-use super::id::JobId;
+use super::id::{JobId, is_title_of_id};
 use crate::time;
 use crate::trace::header::Header;
 use crate::trace::mapping::is_blank;
@@ -124,14 +124,15 @@ impl<'a> Lines<'a> {
         let mut split = Split { length: first.len(), lines: 1, is_ambiguous: false };
         cells.clear();
         cells.extend(self.pieces(first));
+        // The name of a job may start with `#`.
         let is_comment = first.trim_start().starts_with('#')
-            && (self.forms[0] != Form::Text || cells.len() < self.forms.len());
+            && !(self.forms.first() == Some(&Form::Text) && self.starts_row(first, false));
         let is_blank = first.bytes().all(|it| it == b'|' || it.is_ascii_whitespace());
         if is_comment || is_blank {
             cells.clear();
             return split;
         }
-        let is_header = || cells.iter().any(|it| it == "JobID" || it == "JobIDRaw");
+        let is_header = || cells.iter().any(is_title_of_id);
         if !self.forms.contains(&Form::Text) || (cells.len() != self.forms.len() && is_header()) {
             return split;
         }
@@ -153,20 +154,18 @@ impl<'a> Lines<'a> {
         row.strip_suffix('|').filter(|_| self.has_last_bar).unwrap_or(row).split('|')
     }
 
-    /// Whether a line starts a row or a header, however damaged. The rest of a row that `is_unfinished` has times too.
+    /// Whether a line starts a row or a header, however damaged. The rest of a row that `is_unfinished` may have an ID
+    /// or times too, so it takes more to end one.
     fn starts_row(&self, line: &str, is_unfinished: bool) -> bool {
         let pieces: Vec<_> = self.pieces(line).collect();
-        let before_text =
-            self.forms.iter().zip(&pieces).take_while(|(form, _)| **form != Form::Text);
-        let has_id = before_text.clone().any(|(form, _)| *form == Form::Id);
-        pieces.iter().any(|it| *it == "JobID" || *it == "JobIDRaw")
-            || (has_id
-                && pieces.len() > 1
-                && before_text.clone().all(|(form, piece)| form.fits(piece.trim())))
-            || (!is_unfinished
-                && pieces.len() > 2
-                && pieces.iter().any(|it| time::date(it).is_ok()))
-            || (!has_id && !matches!(self.readings(&pieces, false), Reading::None))
+        let id = self.forms.iter().position(|it| *it == Form::Id).unwrap_or_default();
+        let fits_beyond_id = pieces.len() > id + 1
+            && self.forms.iter().zip(&pieces).take(id + 2).all(|(form, it)| form.fits(it.trim()));
+        let has_date = || pieces.len() > 2 && pieces.iter().any(|it| time::date(it).is_ok());
+        pieces.iter().copied().any(is_title_of_id)
+            || (fits_beyond_id && !(is_unfinished && self.forms[..id].contains(&Form::Text)))
+            || (!is_unfinished && has_date())
+            || !matches!(self.readings(&pieces, false), Reading::None)
     }
 
     /// Fills in the cells of a row that has too many or too few, if there is one way to.

@@ -27,7 +27,7 @@ use quotum_simulator::{Millis, SimulatedCluster};
 
 pub use caveats::caveats;
 pub use check::check;
-pub use draft::draft_queues;
+pub use draft::{Coverage, Draft, draft_queues};
 pub use explain::{explain, explain_new, explain_row, rows_named};
 pub use jobs::job_rows;
 pub use lints::run_warnings;

@@ -11,11 +11,10 @@ use jiff::{SignedDuration, Timestamp};
 use quotum_answers::{Unlisted, When};
 use quotum_input::{Inputs, Scenario};
 use quotum_simulator::{Runner, SimulatedCluster};
-
 use quotum_views::JobCsv;
 
 use crate::output::{Format, print_data, print_view, refuse_to_overwrite, tell};
-use crate::source::Logs;
+use crate::source::{Logs, add_drafted_queues};
 use crate::times::{duration, time};
 use crate::{input, report};
 
@@ -66,12 +65,10 @@ pub fn run(args: &Args) -> Result<()> {
         Inputs { manifests: &args.paths, change: &args.change, ..args.logs.inputs() }.load(),
     )?;
     if args.paths.is_empty() {
-        tell(
-            "No manifests were given, so each team has the queue that `quotum init --from-trace` drafts.",
-        );
-        let draft = quotum_answers::draft_queues(&scenario.trace);
-        scenario.manifests =
-            input::report(quotum_input::load_text(&[("<draft>", &draft)], &[]))?.manifests;
+        let total = add_drafted_queues(&mut scenario, quotum_answers::Coverage::Usual)?;
+        tell(&format!(
+            "No manifests were given, so each team has the queue that `quotum init --from-trace` drafts, with {total} in all."
+        ));
     }
     let unlisted = Unlisted::of(&scenario);
     unlisted.require_all_that_decides()?;

@@ -1,0 +1,89 @@
+//! What a log records about a job beyond what is needed to replay it: its user, its wait and its time limit.
+
+use foldhash::HashMap;
+
+use super::cells::Cells;
+use super::column::Column;
+use super::dialect::Dialect;
+use super::mapping::is_blank;
+use super::notes::{Note, Notes};
+use crate::time::{self, Moment};
+
+/// The details of one row. They are kept apart from the rows, since many logs have none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Details {
+    pub wait_ms: Option<i64>,
+    pub time_limit_ms: Option<i64>,
+    /// An index into [`Users::names`].
+    pub user: Option<u32>,
+}
+
+#[derive(Default)]
+pub(super) struct Users {
+    pub names: Vec<String>,
+    indexes: HashMap<String, u32>,
+}
+
+impl Users {
+    fn index(&mut self, name: &str) -> u32 {
+        self.indexes.get(name).copied().unwrap_or_else(|| {
+            let index = self.names.len() as u32;
+            self.names.push(name.into());
+            self.indexes.insert(name.into(), index);
+            index
+        })
+    }
+}
+
+/// The ways in which SWF and sacct say that there is no such time.
+const NO_TIME: [&str; 4] = ["-1", "UNLIMITED", "Partition_Limit", "INVALID"];
+
+impl Details {
+    /// Reads a row's details. A cell that cannot be used is no error, since a log may use
+    /// one of these titles for something else.
+    pub fn read<'a>(
+        cells: &Cells<'_, 'a>,
+        submission: Moment,
+        users: &mut Users,
+        notes: &mut Notes<'a>,
+    ) -> Self {
+        let mut read = |column, parse: &dyn Fn(&str) -> Option<i64>| {
+            let text = cells.text(column);
+            if is_blank(text) || NO_TIME.iter().any(|it| it.eq_ignore_ascii_case(text)) {
+                return None;
+            }
+            let value = parse(text).filter(|_| !cells.may_mark_thousands(column));
+            if value.is_none() {
+                notes.add(unusable(column), cells.record.location());
+            }
+            value
+        };
+        let duration = |text: &str| time::milliseconds(text).ok();
+        let since_submission = |text: &str| {
+            let zone = cells.header.zone.as_ref();
+            let written = || Moment::of(text, zone, Some(submission.milliseconds));
+            let start = cells.derived.start.or_else(written)?;
+            let wait = start.milliseconds - submission.milliseconds;
+            (start.is_date == submission.is_date && wait >= 0).then_some(wait)
+        };
+        let user = cells.text(Column::User);
+        let is_unknown = user.is_empty() || (user == "-1" && cells.header.dialect == Dialect::Swf);
+        Self {
+            wait_ms: read(Column::Wait, &duration)
+                .or_else(|| read(Column::Start, &since_submission)),
+            time_limit_ms: read(Column::TimeLimit, &duration).filter(|it| *it > 0),
+            user: (!is_unknown).then(|| users.index(user)),
+        }
+    }
+}
+
+fn unusable(column: Column) -> Note {
+    let text = match column {
+        Column::Wait => "cells of `wait` that cannot be used as a duration are passed over",
+        Column::Start => {
+            "cells of `start` that cannot be used as a time after the submission are passed over"
+        }
+        _ => "cells of `time_limit` that cannot be used as a duration are passed over",
+    };
+    Note::new(text, None)
+}

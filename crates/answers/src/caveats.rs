@@ -13,7 +13,7 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
         true => vec![unqueued_jobs(cluster), placement_rules(cluster), guessed_nodes(cluster)],
         false => vec![topologies_without_nodes(cluster)],
     };
-    of_nodes.into_iter().chain([fractions(cluster)]).flatten().collect()
+    of_nodes.into_iter().chain([fractions(cluster), unmanaged_rows(cluster)]).flatten().collect()
 }
 
 fn topologies_without_nodes(cluster: &SimulatedCluster) -> Option<String> {
@@ -79,6 +79,13 @@ fn guessed_nodes(cluster: &SimulatedCluster) -> Option<String> {
             counted(count, "job")
         )
     })
+}
+
+fn unmanaged_rows(cluster: &SimulatedCluster) -> Option<String> {
+    let namespaces = some_of(cluster.unmanaged_namespaces_of_rows().map(Into::into))?;
+    Some(format!(
+        "The rows of namespaces that are not managed ({namespaces}) ran outside every queue, and are in no figure."
+    ))
 }
 
 fn fractions(cluster: &SimulatedCluster) -> Option<String> {

@@ -80,14 +80,7 @@ impl Dependency {
 
 impl Unlisted {
     pub fn of(scenario: &Scenario) -> Self {
-        let mut caveats = [&scenario.caveats[..], &scenario.trace.caveats].concat();
-        let is_dump =
-            scenario.manifests.iter().any(|it| quotum_simulator::is_from_a_run(&it.value));
-        if is_dump && scenario.configuration.is_none() {
-            caveats.push(
-                "A dump holds no Configuration and none was given, so the defaults apply.".into(),
-            );
-        }
+        let caveats = [&scenario.caveats[..], &scenario.trace.caveats].concat();
         if scenario.unlisted.is_empty() {
             return Self { caveats, ..Self::default() };
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use quotum_api::Kind;
 use quotum_api::tensor_fusion::Models;
 use quotum_simulator::{Clock, Ledger, MissingRecord, SimulatedCluster};
 use quotum_usage::UsedTime;
@@ -73,7 +74,18 @@ impl Sum {
 /// [with a ledger](SimulatedCluster::with_ledger).
 pub fn usage(cluster: &SimulatedCluster, question: &UsageQuestion) -> UsageAnswer {
     let ledger = cluster.measurements().ledger().expect("the cluster keeps a ledger");
-    let unknown = if cluster.is_snapshot() { unknown(ledger, question) } else { Vec::new() };
+    let mut unknown = if cluster.is_snapshot() { unknown(ledger, question) } else { Vec::new() };
+    if !cluster.is_snapshot() && cluster.objects_of(Kind::GpuResourceQuota).next().is_some() {
+        unknown.push(
+            "Pods in no queue, such as those under only a GPUResourceQuota, are not counted."
+                .into(),
+        );
+    }
+    let trace = cluster.trace();
+    if trace.rows.iter().any(|it| trace.recorded_wait_ms(it).is_some_and(|it| it > 0)) {
+        unknown.push("The hours lie where the simulation put them. For the times that the log recorded, give it without manifests.".into());
+    }
+    unknown.extend(crate::caveats(cluster));
     UsageAnswer { unknown, ..answer(ledger, question, cluster.clock()) }
 }
 
@@ -96,6 +108,7 @@ fn unknown(ledger: &Ledger, question: &UsageQuestion) -> Vec<String> {
     let general = [
         "Jobs whose Workloads were deleted, and pods in no queue, are not counted.",
         "Past quotas are not recorded, so today's quotas divide the hours into owned and borrowed.",
+        "A job counts in full while it held quota, even if some of its pods had no node yet or had finished.",
     ];
     general.map(String::from).into_iter().chain(particular).collect()
 }

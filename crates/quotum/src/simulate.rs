@@ -85,9 +85,7 @@ pub fn run(args: &Args) -> Result<()> {
     });
     bar.finish_and_clear();
     result?;
-    let warnings: Vec<_> =
-        quotum_answers::run_warnings(&cluster).map(|it| format!("warning: {it}")).collect();
-    warnings.iter().for_each(|it| tell(it));
+    quotum_answers::run_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
     let unlisted = unlisted.with(quotum_answers::caveats(&cluster));
     if let Some(file) = &args.jobs {
         write_jobs(file, &mut cluster)
@@ -100,7 +98,7 @@ pub fn run(args: &Args) -> Result<()> {
         });
         let (when, summary) =
             (When { start: args.start, until: args.until }, quotum_answers::summary(&mut cluster));
-        let unknown = [unlisted.sentences(), warnings].concat();
+        let unknown = unlisted.sentences();
         report::write(
             file,
             scenario,

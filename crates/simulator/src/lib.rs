@@ -19,7 +19,6 @@ mod stand_ins;
 
 use quotum_reconcile::Key;
 
-pub use api_server::is_from_a_run;
 pub use clock::Clock;
 pub use cluster::SimulatedCluster;
 pub use measurements::{

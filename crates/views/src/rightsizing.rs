@@ -158,15 +158,19 @@ impl Waits {
         if proposed.started < present.started || proposed.finished < present.finished {
             return Some(format!("some jobs of {queue} would never run to their end"));
         }
-        let waits = [
-            ("mean", present.mean_wait_seconds, proposed.mean_wait_seconds),
-            ("p95", present.p95_wait_seconds, proposed.p95_wait_seconds),
-        ];
-        for (figure, before, after) in waits {
+        let figures = |it: &Figures| {
+            let delays = [it.delays.mean_delay_seconds, it.delays.p95_delay_seconds]
+                .map(|it| it.unwrap_or(0.0));
+            [it.mean_wait_seconds, it.p95_wait_seconds].into_iter().chain(delays)
+        };
+        let names = ["mean wait", "p95 wait", "mean delay", "p95 delay"];
+        for (figure, (before, after)) in
+            names.into_iter().zip(figures(present).zip(figures(proposed)))
+        {
             if after > before + (before / 10.0).max(60.0) {
                 let [before, after] = [before, after].map(duration);
                 return Some(format!(
-                    "the {figure} wait of {queue} would grow from {before} to {after}"
+                    "the {figure} of {queue} would grow from {before} to {after}"
                 ));
             }
         }

@@ -7,10 +7,10 @@ use quotum_simulator::SimulatedCluster;
 use quotum_views::{Comparison, Plan};
 
 use crate::summary::summary_until;
-use crate::{Error, When};
+use crate::{Error, When, caveats};
 
-/// Compares two runs of the whole log: one without the change, and one with it.
-pub fn compare(scenario: &Scenario, when: When, plan: &mut Plan) -> Result<(), Error> {
+/// Compares two runs of the whole log: one without the change, and one with it. Returns the caveats of both.
+pub fn compare(scenario: &Scenario, when: When, plan: &mut Plan) -> Result<Vec<String>, Error> {
     let configuration = scenario.changed_configuration.clone().or(scenario.configuration.clone());
     let scenarios = [
         Scenario { change: Vec::new(), ..scenario.clone() },
@@ -33,7 +33,7 @@ pub fn compare(scenario: &Scenario, when: When, plan: &mut Plan) -> Result<(), E
         [before.sizes, after.sizes]
             .map(|all| all.into_iter().map(|it| (it.max_gpus, it.name, it.delays))),
     );
-    Ok(())
+    Ok(runs.iter().flat_map(caveats).collect())
 }
 
 /// Pairs the entries of two runs by their keys.

@@ -31,9 +31,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         component.value["metadata"]["annotations"][SHRINK_AFTER] = "0s".into();
     }
     let (mut plan, has_log) = (Plan::default(), !scenario.trace.rows.is_empty());
-    if has_log {
-        log::compare(&scenario, when, &mut plan)?;
-    }
+    let mut unknown = if has_log { log::compare(&scenario, when, &mut plan)? } else { Vec::new() };
     let new_configuration = scenario
         .changed_configuration
         .clone()
@@ -42,7 +40,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
     let mut doomed = deletions_of_others(&scenario);
     let mut cluster = when.reach(scenario)?;
     cluster.settle_at_once()?;
-    let mut unknown = caveats(&cluster);
+
     plan.at = seconds(cluster.now());
 
     let (mut before, mut restarted_after) = (ClusterState::of(&mut cluster), SignedDuration::ZERO);
@@ -90,6 +88,9 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         names.dedup();
     }
     plan.nodes_modelled = cluster.has_nodes();
+    unknown.extend(caveats(&cluster));
+    let mut seen = BTreeSet::new();
+    unknown.retain(|it| seen.insert(it.clone()));
     Ok(Qualified { view: plan, unknown })
 }
 

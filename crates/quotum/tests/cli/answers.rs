@@ -5,7 +5,10 @@ use insta_cmd::assert_cmd_snapshot;
 use crate::Folder;
 
 const TEAMS: &str = include_str!("../../starter/teams.yaml");
-const MANUAL: &str = include_str!("../../../../docs/answers.md");
+const MANUAL: &str = concat!(
+    include_str!("../../../../docs/answers.md"),
+    include_str!("../../../../docs/explain.md")
+);
 
 fn job(name: &str, pods: u32) -> String {
     let metadata = format!(
@@ -132,6 +135,8 @@ fn a_question_that_would_mislead_is_refused() {
             "plan cluster.yaml teams.yaml --trace log.txt --change less.txt --fail-on stranded",
             "1 job would never start",
         ),
+        ("plan teams.yaml --change more.txt --fail-on overcommit", "needs Nodes"),
+        ("simulate . --trace log.txt --jobs ./log.txt", "is an input"),
         ("explain -f same.txt .", "exists"),
         ("explain -f two.txt .", "2 jobs"),
     ] {
@@ -166,7 +171,60 @@ fn the_nodes_of_a_bootstrapped_cluster_bind() {
         ("loss.txt", &node("b", ", annotations: {quotum.dev/delete-at: 1s}")),
     ]);
     let answer = folder.stdout("explain -f wide.txt . -ojson");
-    assert!(answer.contains("NeverFits") && answer.contains("only 0 of its 1 pods"), "{answer}");
+    assert!(answer.contains("NeverFits") && answer.contains("no room for a pod of 16"), "{answer}");
     let said = complaint(&folder, "plan . jobs.txt --change loss.txt --fail-on stranded");
     assert!(said.contains("1 job would never start"), "{said}");
+}
+
+#[test]
+fn a_plan_fails_on_quota_beyond_the_hardware_and_on_a_pruned_team() {
+    let folder = starter();
+    let path = |name| folder.0.path().join(name);
+    std::fs::write(path("typo.txt"), TEAMS.replace("nominalQuota: 24", "nominalQuota: 240"))
+        .unwrap();
+    assert!(
+        complaint(&folder, "plan . --change typo.txt --fail-on overcommit")
+            .contains("exceed the hardware")
+    );
+    let without_evals: Vec<_> = TEAMS.split("---").filter(|it| !it.contains("evals")).collect();
+    std::fs::write(path("less.txt"), without_evals.join("---")).unwrap();
+    folder.stdout("plan . --change less.txt --fail-on stranded,overcommit");
+    assert!(
+        complaint(&folder, "plan . --change less.txt --prune --fail-on stranded")
+            .contains("unable to run jobs")
+    );
+}
+
+#[test]
+fn a_plan_fails_on_delay_that_comes_of_evictions() {
+    let folder = starter();
+    let path = |name| folder.0.path().join(name);
+    std::fs::write(path("never.txt"), TEAMS.replace("Cohort: Any", "Cohort: Never")).unwrap();
+    std::fs::write(
+        path("log.txt"),
+        "queue,submit,duration,gpus,gpu_model\nresearch,0,1h,48,h100\nproduct,5m,10d,32,h100\n",
+    )
+    .unwrap();
+    let said = complaint(
+        &folder,
+        "plan never.txt --change teams.yaml --trace log.txt --fail-on longer-waits,evictions",
+    );
+    assert!(said.contains("1 queue would wait longer, and 1 more run would be evicted"), "{said}");
+}
+
+#[test]
+fn explain_names_a_row_and_keeps_quiet_about_other_jobs() {
+    let folder = starter();
+    let path = |name| folder.0.path().join(name);
+    std::fs::write(path("log.txt"), "queue,submit,duration,gpus\nresearch,1h,60,32\n").unwrap();
+    std::fs::write(
+        path("other.yaml"),
+        job("other", 1).replace("queue-name: gpus", "queue-name: elsewhere"),
+    )
+    .unwrap();
+    let answer = folder.quotum("explain log.txt:2 . --trace log.txt").output().unwrap();
+    let said = String::from_utf8([answer.stdout, answer.stderr].concat()).unwrap();
+    assert!(said.starts_with("Row log.txt:2 is waiting") && !said.contains("elsewhere"), "{said}");
+    let own = folder.quotum("explain research/other .").output().unwrap();
+    assert!(String::from_utf8_lossy(&own.stderr).contains("no LocalQueue `elsewhere`"));
 }

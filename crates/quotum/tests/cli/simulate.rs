@@ -90,3 +90,28 @@ spec: {{rackGroups: [{{id: a, count: {racks}, profileRef: {{name: p}}}}]}}
 fn a_bad_duration_is_a_usage_error() {
     assert_cmd_snapshot!(folder().quotum("simulate . --until 90"));
 }
+
+#[test]
+fn every_job_gets_a_row_whose_name_stays_text() {
+    let trace = "name,user,queue,submit,duration,gpus,time_limit\n=1+1,ann,research,0,2h,8,3h\nnext,,research,30m,1h,4,\n";
+    let folder = Folder::with(&[("queue.yaml", QUEUE), ("jobs.csv", trace)]);
+    folder.stdout("simulate . --trace jobs.csv --until 150m --jobs fates.csv");
+    assert_eq!(
+        std::fs::read_to_string(folder.0.path().join("fates.csv")).unwrap(),
+        "name,queue,user,gpus,submit,start,end,run_time,delay,evictions,state,recorded_wait,time_limit,reason\n\
+         '=1+1,research,ann,8,0,0,7200,7200,0,0,Finished,,10800,\n\
+         next,research,,4,1800,7200,,1800,5400,0,Running,,,\n"
+    );
+}
+
+#[test]
+fn the_readme_shows_what_the_starter_prints() {
+    let folder = Folder::with(&[]);
+    folder.stdout("init demo");
+    let (printed, readme) = (
+        folder.stdout("simulate demo --trace demo/jobs.csv"),
+        include_str!("../../../../README.md"),
+    );
+    let shown = readme.split("```text\n").nth(1).and_then(|it| it.split("```").next()).unwrap();
+    assert!(shown.split("...\n").all(|part| printed.contains(part)), "{printed}");
+}

@@ -11,8 +11,8 @@ use quotum_api::merge_patch;
 use quotum_usage::Quota;
 use serde_json::{Value, json};
 
+pub use store::Store;
 use store::set_default;
-pub use store::{Store, is_from_a_run};
 pub use webhooks::{Webhooks, admit_gpu_pod, asks_for_gpus, has_gpu_quota, mutate};
 
 pub fn is_from_a_cluster(object: &Value) -> bool {

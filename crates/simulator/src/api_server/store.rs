@@ -90,7 +90,8 @@ impl Store {
 
     /// Whether an object was made by a real cluster, and not by a run of the simulator.
     pub fn is_from_elsewhere(&self, object: &Value) -> bool {
-        super::is_from_a_cluster(object) && !is_from_a_run(object)
+        super::is_from_a_cluster(object)
+            && !object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
     }
 
     pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
@@ -259,11 +260,6 @@ impl Store {
             self.delete(dependent, false, clock);
         }
     }
-}
-
-/// Whether an object was made by a run of the simulator.
-pub fn is_from_a_run(object: &Value) -> bool {
-    object["metadata"]["uid"].as_str().is_some_and(|it| it.starts_with(UID_PREFIX))
 }
 
 fn next_generation(object: &mut Value) {

@@ -92,7 +92,7 @@ fn local_date(text: &str) -> Option<civil::DateTime> {
 
 fn names_zone(date: &str) -> bool {
     let time_of_day = date.get("2026-01-31".len()..).unwrap_or_default();
-    time_of_day.contains(['Z', 'z', '+', '-', '[', 'U'])
+    time_of_day.bytes().any(|it| matches!(it, b'Z' | b'z' | b'+' | b'-' | b'[' | b'U'))
 }
 
 /// The time zone of this name. The rules are built in, so that every machine reads a log alike.
@@ -142,6 +142,14 @@ impl Moment {
         }
         let local =
             zone.unwrap_or(&UTC).to_ambiguous_timestamp(local_date(text).ok_or(NOT_A_DATE)?);
+        if let AmbiguousOffset::Unambiguous { offset } = local.offset() {
+            let date = offset.to_timestamp(local.datetime()).map_err(|_| NOT_A_DATE)?;
+            return Ok(Self {
+                milliseconds: date.as_millisecond(),
+                is_date: true,
+                is_uncertain: false,
+            });
+        }
         let [first, last] = [local.compatible(), local.later()]
             .map(|it| it.map(Timestamp::as_millisecond).map_err(|_| NOT_A_DATE));
         let (first, last) = (first?, last?);
@@ -149,7 +157,7 @@ impl Moment {
         Ok(Self {
             milliseconds: if is_last { last } else { first },
             is_date: true,
-            is_uncertain: !matches!(local.offset(), AmbiguousOffset::Unambiguous { .. }),
+            is_uncertain: true,
         })
     }
 }

@@ -36,6 +36,9 @@ pub(super) struct Header {
 #[derive(Default)]
 pub(super) struct Derived {
     texts: [Option<String>; Column::ALL.len()],
+    /// The columns that every row has a text for, and those that this one was given.
+    computed: Vec<Column>,
+    overridden: Vec<Column>,
     pub submission: Option<Moment>,
     pub start: Option<Moment>,
 }
@@ -43,6 +46,7 @@ pub(super) struct Derived {
 impl Derived {
     pub fn set(&mut self, column: Column, text: impl Into<String>) {
         self.texts[column as usize] = Some(text.into());
+        self.overridden.push(column);
     }
 }
 
@@ -222,8 +226,9 @@ impl Header {
     /// Whether a record is a header, as happens in files that were joined end to end.
     pub fn is_repeated_in(&self, record: &Record) -> bool {
         self.position(Column::Submit).is_some_and(|at| {
-            let cell = record.cell(at).trim_start_matches('\u{feff}');
-            cell.starts_with(|it: char| !it.is_ascii_digit()) && normalize(cell) == self.titles[at]
+            let cell = record.cell(at);
+            matches!(cell.as_bytes(), [first, ..] if !first.is_ascii_digit())
+                && normalize(cell) == self.titles[at]
         })
     }
 
@@ -234,20 +239,34 @@ impl Header {
         titles.all(|(at, title)| !is_read(at) || normalize(record.cell(at)) == *title)
     }
 
+    /// Room for the derived values of this header's rows.
+    pub fn derived(&self) -> Derived {
+        let is_computed =
+            |it: &Column| !matches!(self.feed(*it), None | Some(Feed::Cell(_, Unit::AsWritten)));
+        Derived {
+            computed: Column::ALL.into_iter().filter(is_computed).collect(),
+            ..Derived::default()
+        }
+    }
+
     /// Works out the derived columns of a record.
     pub fn derive(&self, record: &Record, derived: &mut Derived) {
         (derived.submission, derived.start) = (None, None);
-        for (text, feed) in derived.texts.iter_mut().zip(&self.feeds) {
-            *text = match feed {
-                None | Some(Feed::Cell(_, Unit::AsWritten)) => None,
-                Some(feed) => Some(feed.read(record, self.zone.as_ref())),
-            };
+        while let Some(column) = derived.overridden.pop() {
+            derived.texts[column as usize] = None;
+        }
+        for &column in &derived.computed {
+            derived.texts[column as usize] =
+                self.feed(column).map(|it| it.read(record, self.zone.as_ref()));
         }
     }
 
     /// The text of a column, which is empty if the trace has no such column.
     pub fn text<'r>(&self, column: Column, record: &'r Record, derived: &'r Derived) -> &'r str {
-        let written = || Some(record.cell(self.position(column)?));
-        derived.texts[column as usize].as_deref().or_else(written).unwrap_or("")
+        match (&derived.texts[column as usize], &self.feeds[column as usize]) {
+            (Some(text), _) => text,
+            (None, Some(Feed::Cell(at, _))) => record.cell(*at),
+            (None, _) => "",
+        }
     }
 }

@@ -114,9 +114,9 @@ fn difference(left: &str, right: &str, unit: Unit, zone: Option<&TimeZone>) -> O
     };
     if unit.is_of_dates() {
         between_dates(&unit.apply(left), &unit.apply(right))
-    } else if time::resembles_date(left) {
-        // The time between two dates has a unit already.
-        between_dates(left, right)
+    } else if time::resembles_date(left) || time::resembles_date(right) {
+        // The time between two dates has a unit already. A number beside a date is one too.
+        between_dates(&Unit::Unix(1.0).apply(left), &Unit::Unix(1.0).apply(right))
     } else {
         Some(unit.apply(&(left.parse::<f64>().ok()? - right.parse::<f64>().ok()?).to_string()))
     }
@@ -125,5 +125,6 @@ fn difference(left: &str, right: &str, unit: Unit, zone: Option<&TimeZone>) -> O
 /// Whether a cell has no value, in the words of sacct, a database or a data frame.
 pub(super) fn is_blank(cell: &str) -> bool {
     const WORDS: [&str; 9] = ["", "Unknown", "None", "null", "\\N", "NaN", "NaT", "NA", "N/A"];
-    WORDS.iter().any(|it| it.eq_ignore_ascii_case(cell))
+    !cell.starts_with(|it: char| it.is_ascii_digit())
+        && WORDS.iter().any(|it| it.eq_ignore_ascii_case(cell))
 }

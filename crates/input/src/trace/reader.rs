@@ -5,7 +5,7 @@ use super::column::Column;
 use super::demands::Demands;
 use super::details::{Details, Users};
 use super::dialect::Dialect;
-use super::header::{Derived, Header};
+use super::header::Header;
 use super::models::Flavors;
 use super::notes::{Note, Notes};
 use super::open_ends::OpenEnds;
@@ -81,17 +81,18 @@ impl<'a> Reader<'a> {
         let mut open_ends = OpenEnds::new(header, source);
         let is_as_written = is(Dialect::Swf) && !header.is_ruled(Column::Submit);
         let start_date = is_as_written.then(|| swf::start_date(source)).flatten();
-        let (mut records, mut derived) = (header.records(source), Derived::default());
+        let (mut records, mut derived) = (header.records(source), header.derived());
         let (mut is_empty, first_row) = (true, self.trace.rows.len());
+        let has_details = header.has_details();
         self.trace.files.push(source.name.clone());
         while let Some(record) = records.next_record() {
             is_empty = false;
-            if header.is_repeated_in(record) && header.agrees_with(record) {
-                continue;
-            }
             if header.is_repeated_in(record)
                 || export.as_ref().is_some_and(|it| it.is_header(record))
             {
+                if header.agrees_with(record) {
+                    continue;
+                }
                 let error = Diagnostic::error("this header has other columns than the first");
                 diagnostics
                     .push(error.at(record.location()).hint("give each log a `--trace` of its own"));
@@ -122,7 +123,7 @@ impl<'a> Reader<'a> {
             }
             let mut cells = Cells { header, record, derived: &derived, diagnostics };
             if export.as_ref().is_none_or(|it| it.check_elapsed(&mut cells))
-                && let Some(row) = self.row(&mut cells, start_date.is_some())
+                && let Some(row) = self.row(&mut cells, has_details, start_date.is_some())
             {
                 entry.into_iter().for_each(|it| self.slurm_jobs.add_run(it, self.trace.rows.len()));
                 self.trace.rows.push(row);
@@ -136,7 +137,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn row(&mut self, cells: &mut Cells<'_, 'a>, has_start_date: bool) -> Option<Row> {
+    fn row(
+        &mut self,
+        cells: &mut Cells<'_, 'a>,
+        has_details: bool,
+        has_start_date: bool,
+    ) -> Option<Row> {
         // Every cell is read before any is used, so that each bad one is reported.
         let queue = self.references.queue(cells, &mut self.notes);
         let submission = self.timeline.submission(cells, has_start_date, &mut self.notes);
@@ -154,7 +160,7 @@ impl<'a> Reader<'a> {
             }),
             details: NO_DETAILS,
         };
-        if cells.header.has_details() {
+        if has_details {
             row.details = self.trace.details.len() as u32;
             self.trace.details.push(Details::read(
                 cells,

@@ -160,6 +160,9 @@ impl<'a> Record<'a> {
 
 /// Drops the space around a cell, and quotes that the space hid from the reader.
 fn clean(cell: &str) -> &str {
+    if matches!(cell.as_bytes(), [] | [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~']) {
+        return cell;
+    }
     let trimmed = cell.trim();
     let unquoted = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     unquoted.filter(|_| trimmed.len() < cell.len()).unwrap_or(trimmed)

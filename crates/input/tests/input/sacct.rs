@@ -36,7 +36,7 @@ e|5||ml||@5:00:00|00:05:00|gres/gpu=5|
     );
     assert_eq!(
         log.messages,
-        "8: rows whose cells cannot be told apart are left out: 1, from this one on\n"
+        "7: rows whose cells cannot be told apart are left out: 1, from this one on\n"
     );
 }
 

@@ -11,7 +11,12 @@ use quotum_views::{Finding, Findings, Severity};
 use crate::lints::{Lint, lints};
 use crate::{Error, When};
 
-pub fn check(Loaded { scenario, diagnostics }: Loaded) -> Result<Findings, Error> {
+pub fn check(Loaded { mut scenario, mut diagnostics }: Loaded) -> Result<Findings, Error> {
+    diagnostics.include_review();
+    // A finding is tied to its object by name, and the API server would give one.
+    for (index, manifest) in scenario.manifests.iter_mut().enumerate() {
+        quotum_simulator::generate_name(&mut manifest.value["metadata"], index);
+    }
     let place =
         |origin: Option<&Origin>| (origin.map(|it| it.file.to_string()), origin.map(|it| it.line));
     let read = diagnostics.findings().map(|it| {

@@ -1,5 +1,6 @@
 //! Answers to questions about a cluster. Each comes from running the simulator or the engine.
 
+mod admission_checks;
 mod check;
 mod draft;
 mod explain;
@@ -29,7 +30,7 @@ pub use lints::run_warnings;
 pub use overview::{History, moment, overview};
 pub use plan::plan;
 pub use rightsize::{Patch, Proposals, RightsizeQuestion, rightsize};
-pub use snapshot::{configuration_among, strip};
+pub use snapshot::{add_feature_gates, configuration_among, strip};
 pub use snapshot_kinds::{QUEUE_KINDS, other_snapshot_kinds};
 pub use status::status;
 pub use summary::summary;

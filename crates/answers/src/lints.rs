@@ -11,6 +11,7 @@ use quotum_reconcile::{Key, Name};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::Severity;
 
+use crate::admission_checks;
 use crate::job_status::{JobStatus, job_status};
 use crate::{names, quantity};
 
@@ -49,7 +50,7 @@ impl Lint {
         Self { about, severity: Severity::Error, message, hint: None }
     }
 
-    fn warning(about: Key, message: String, hint: Option<&str>) -> Self {
+    pub fn warning(about: Key, message: String, hint: Option<&str>) -> Self {
         Self { about, severity: Severity::Warning, message, hint: hint.map(Into::into) }
     }
 }
@@ -80,17 +81,20 @@ pub fn lints<'a>(
                 .map(|(name, _)| name),
         ));
         all.extend(cannot_reclaim(control, queue));
+        all.extend(mixes_topologies(engine, queue));
     }
     all.extend(census.cohorts.iter().filter_map(|it| mistaken_for_a_cap(control, *it)));
+    all.extend(admission_checks::unanswered(cluster, false));
     all.extend(beyond_the_hardware(engine));
     all
 }
 
 /// Warnings about what would make the figures of a run mislead: racks that were not made, so that there only seem to be
-/// too few Nodes, and rows that are in no figure.
+/// too few Nodes, admission checks that nothing answers, and rows that are in no figure.
 pub fn run_warnings(cluster: &SimulatedCluster) -> impl Iterator<Item = String> {
     let inventories = cluster.objects_of(Kind::SgpuInventory);
     let faults = inventories.filter_map(|(key, _)| fault(cluster, key));
+    let faults = faults.chain(admission_checks::unanswered(cluster, true));
     let of_rows = cluster.unmanaged_namespaces_of_rows().map(|namespace| {
         format!(
             "rows of namespace {namespace} ran outside every queue and are not counted, because \
@@ -187,6 +191,19 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     Some(Lint::warning(account(engine, Kind::ClusterQueue, queue), message, Some(hint)))
 }
 
+/// Warns of a flavor with a topology beside one without. As in Kueue, only a job that asks for a topology gets the first.
+fn mixes_topologies(engine: &Engine, queue: QueueId) -> Option<Lint> {
+    let flavors = engine.queue_spec(queue).groups.iter().flat_map(|it| &it.flavors);
+    let (with, without): (Vec<_>, Vec<_>) =
+        flavors.copied().partition(|it| engine.flavor_spec(*it).topology.is_some());
+    let [with, without] = [with.first()?, without.first()?].map(|it| engine.flavor_name(*it));
+    let message = format!(
+        "a job without a topology annotation can never start on {with}, which has a topology, because {without} has none"
+    );
+    let hint = "give every flavor of the queue a topologyName, or annotate jobs with kueue.x-k8s.io/podset-unconstrained-topology";
+    Some(Lint::warning(account(engine, Kind::ClusterQueue, queue), message, Some(hint)))
+}
+
 /// Warns of a cohort's quota that looks meant as a cap on its members, though it adds to their quotas. A shared pool is
 /// taken to be smaller than any cap on them could be.
 fn mistaken_for_a_cap(control: &Control, cohort: QuotaNodeId) -> Option<Lint> {
@@ -223,7 +240,7 @@ fn beyond_the_hardware(engine: &Engine) -> Vec<Lint> {
             let message = format!(
                 "its quotas add up to {quota_text} {resource}, and its Nodes have {there_text}"
             );
-            let hint = "without a topology, jobs are admitted that no Node has room for";
+            let hint = "jobs that fit the quota may find no Node with room";
             (quota > there).then(|| {
                 Lint::warning(Name::global(&flavor).key(Kind::ResourceFlavor), message, Some(hint))
             })

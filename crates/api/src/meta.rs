@@ -1,7 +1,7 @@
 //! Reading an object's metadata, in which everything is optional.
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 
 /// The label that every namespace has, with its own name as the value.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -20,6 +20,22 @@ pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
 
 pub fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
     meta.owner_references.iter().flatten().find(|it| it.controller == Some(true))
+}
+
+/// Whether a selector matches the labels that `label` looks up.
+pub fn selects<'a>(selector: &LabelSelector, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+    selector.match_labels.iter().flatten().all(|(key, value)| label(key) == Some(value))
+        && selector.match_expressions.iter().flatten().all(|term| {
+            let value = label(&term.key);
+            let is_listed = term.values.iter().flatten().any(|it| value == Some(it));
+            match term.operator.as_str() {
+                "In" => is_listed,
+                "NotIn" => !is_listed,
+                "Exists" => value.is_some(),
+                "DoesNotExist" => value.is_none(),
+                _ => false,
+            }
+        })
 }
 
 /// When a terminating pod stops counting against quota, as it does in Kubernetes and in Kueue. That

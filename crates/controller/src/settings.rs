@@ -27,7 +27,7 @@ pub fn listen_at(settings: &str, host: Option<&str>, port: i32) -> Result<TcpLis
 }
 
 pub fn warn_of_unhonoured(configuration: &Configuration) {
-    for (setting, instead) in configuration.unhonoured() {
-        warn!(setting, "quotum does not honour this setting: {instead}");
+    for unhonoured in configuration.unhonoured() {
+        warn!(setting = unhonoured.setting.to_string(), "{unhonoured}");
     }
 }

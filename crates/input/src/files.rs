@@ -1,8 +1,6 @@
 //! Finds and reads the files that a command line names.
 
-use std::collections::HashSet;
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -10,38 +8,15 @@ use flate2::read::MultiGzDecoder;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::diagnostics::{Diagnostic, Diagnostics};
+use crate::kustomize::is_kustomization;
 use crate::limits::MAX_FILE_BYTES;
 use crate::source::{Source, too_large};
 
-const STANDARD_INPUT: &str = "-";
+pub(crate) const STANDARD_INPUT: &str = "-";
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-/// Replaces each folder by the manifests under it. A file that is reached twice counts once.
-pub(crate) fn find_manifests(paths: &[PathBuf], diagnostics: &mut Diagnostics) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path != STANDARD_INPUT && path.is_dir() {
-            files.extend(manifests_under(path, diagnostics));
-        } else {
-            files.push(path.clone());
-        }
-    }
-    let mut seen = HashSet::new();
-    files.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-    files
-}
-
-/// A hash that changes when a manifest under these paths is added, removed or written to.
-pub fn fingerprint(paths: &[PathBuf]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for file in find_manifests(paths, &mut Diagnostics::default()) {
-        let stamp = file.metadata().map(|it| (it.len(), it.modified().ok()));
-        (file, stamp.ok()).hash(&mut hasher);
-    }
-    hasher.finish()
-}
-
-fn manifests_under(folder: &Path, diagnostics: &mut Diagnostics) -> Vec<PathBuf> {
+/// The YAML and JSON files under a folder, in name order.
+pub(crate) fn manifests_under(folder: &Path, diagnostics: &mut Diagnostics) -> Vec<PathBuf> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut files = Vec::new();
     for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
@@ -68,22 +43,31 @@ fn is_hidden(path: &Path) -> bool {
 
 fn is_manifest(entry: &DirEntry) -> bool {
     let extension = entry.path().extension().unwrap_or_default();
-    entry.file_type().is_file()
-        && MANIFEST_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    let has_extension = MANIFEST_EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it));
+    entry.file_type().is_file() && (has_extension || is_kustomization(entry.path()))
 }
 
 pub(crate) fn read_all(paths: &[PathBuf], diagnostics: &mut Diagnostics) -> Vec<Source> {
     paths.iter().filter_map(|path| read(path, diagnostics)).collect()
 }
 
-fn read(path: &Path, diagnostics: &mut Diagnostics) -> Option<Source> {
+pub(crate) fn read(path: &Path, diagnostics: &mut Diagnostics) -> Option<Source> {
+    read_if(path, |_| true, diagnostics)
+}
+
+/// Reads a file, unless its bytes show that it is of no interest.
+pub(crate) fn read_if(
+    path: &Path,
+    is_wanted: impl Fn(&[u8]) -> bool,
+    diagnostics: &mut Diagnostics,
+) -> Option<Source> {
     let (name, bytes) = if path == STANDARD_INPUT {
         ("<stdin>".to_owned(), read_bounded(io::stdin().lock(), 0))
     } else {
         (path.display().to_string(), read_file(path))
     };
     match bytes {
-        Ok(bytes) => Source::decode(name, &bytes, diagnostics),
+        Ok(bytes) => is_wanted(&bytes).then(|| Source::decode(name, &bytes, diagnostics))?,
         Err(error) => {
             diagnostics.push(unreadable(&name, &error));
             None

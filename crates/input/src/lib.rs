@@ -6,7 +6,9 @@
 mod declared;
 mod diagnostics;
 mod files;
+mod kustomize;
 pub mod limits;
+mod listing;
 mod manifests;
 mod source;
 mod time;
@@ -22,8 +24,9 @@ use quotum_api::config::Configuration;
 
 use declared::Declared;
 pub use diagnostics::{Diagnostics, Finding};
-pub use files::fingerprint;
-pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS};
+use listing::Listing;
+pub use listing::fingerprint;
+pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS, feature_gates_of};
 use source::Source;
 pub use trace::{ColumnRule, Demand, Priority, QueueRef, Row, Trace};
 
@@ -79,17 +82,11 @@ impl Inputs<'_> {
         let listed = self
             .listed
             .and_then(|it| Source::decode("<cluster>".into(), it.as_bytes(), &mut diagnostics));
-        let mut read = |paths| {
-            files::read_all(&files::find_manifests(paths, &mut diagnostics), &mut diagnostics)
-        };
-        let mut sources: Vec<_> = listed.into_iter().chain(read(self.manifests)).collect();
-        let present = sources.len();
-        sources.extend(
-            read(self.change).into_iter().map(|it| Source {
-                namespace: self.namespace.map_or(it.namespace, Into::into),
-                ..it
-            }),
-        );
+        let mut present = Listing::of(listed);
+        present.add(self.manifests, &mut diagnostics);
+        let mut change = Listing::default();
+        change.add(self.change, &mut diagnostics);
+        self.namespace.into_iter().for_each(|it| change.set_namespace(it));
         let traces = files::read_all(self.traces, &mut diagnostics);
         if self.listed.is_none() && self.manifests.is_empty() {
             let mut declared = Declared::new();
@@ -100,7 +97,7 @@ impl Inputs<'_> {
                 diagnostics,
             };
         }
-        load_sources(&sources, present, &traces, self.columns, diagnostics)
+        load_sources(&present, &change, &traces, self.columns, diagnostics)
     }
 }
 
@@ -114,20 +111,20 @@ pub fn load_text(manifests: &[(&str, &str)], traces: &[(&str, &str)]) -> Loaded 
     let mut decode = |&(name, text): &(&str, &str)| {
         Source::decode(name.to_owned(), text.as_bytes(), &mut diagnostics)
     };
-    let manifests: Vec<_> = manifests.iter().filter_map(&mut decode).collect();
+    let manifests = Listing::of(manifests.iter().filter_map(&mut decode));
     let traces: Vec<_> = traces.iter().filter_map(&mut decode).collect();
-    load_sources(&manifests, manifests.len(), &traces, &[], diagnostics)
+    load_sources(&manifests, &Listing::default(), &traces, &[], diagnostics)
 }
 
-/// Reads manifests and traces. The manifests after the first `present` are the change.
 fn load_sources(
-    manifests: &[Source],
-    present: usize,
+    present: &Listing,
+    change: &Listing,
     traces: &[Source],
     columns: &[ColumnRule],
     mut diagnostics: Diagnostics,
 ) -> Loaded {
-    let (scenario, declared) = manifests::read(manifests, present, &mut diagnostics);
+    let [present, change] = [present, change].map(|it| it.inputs(&mut diagnostics));
+    let (scenario, declared) = manifests::read(&present, &change, &mut diagnostics);
     let trace = trace::read(traces, columns, &declared, &mut diagnostics);
     Loaded { scenario: Scenario { trace: trace.into(), ..scenario }, diagnostics }
 }

@@ -11,6 +11,12 @@ pub const MAX_NESTING: usize = 128;
 /// How many values the YAML aliases of one file may expand to.
 pub const MAX_ALIASED_VALUES: usize = 2_000_000;
 
+/// How many kustomizations may lie on the way from an overlay to its deepest base, both included.
+pub const MAX_KUSTOMIZATION_DEPTH: usize = 64;
+
+/// How many values the kustomizations of one path may read and add. A base counts each time that it is used.
+pub const MAX_KUSTOMIZED_VALUES: usize = 2_000_000;
+
 /// How many cohorts may lie on the way from a cohort to its root, both included.
 pub const MAX_COHORT_DEPTH: usize = 64;
 

@@ -1,5 +1,6 @@
 //! The text of an input, and places in it.
 
+use std::fmt;
 use std::ops::Range;
 
 use crate::diagnostics::{Diagnostic, Diagnostics};
@@ -95,6 +96,12 @@ impl<'a> Location<'a> {
     pub fn line(self) -> usize {
         let before = self.source.text.bytes().take(self.span.range().start);
         before.filter(|&byte| byte == b'\n').count() + 1
+    }
+}
+
+impl fmt::Display for Location<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.source.name, self.line())
     }
 }
 

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_install::{DEFAULT_IMAGE, Installation, Options};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::output::{Format, print, print_data};
 use crate::{BadInput, input};
@@ -74,8 +75,17 @@ fn read_configuration(file: &Path) -> Result<(Configuration, String)> {
     let name = file.display().to_string();
     let text = fs::read_to_string(file)
         .map_err(|error| BadInput(format!("cannot read {name}: {error}")))?;
-    let scenario = input::report(quotum_input::load_text(&[(&name, &text)], &[]))?;
+    let mut loaded = quotum_input::load_text(&[(&name, &text)], &[]);
+    loaded.diagnostics.include_review();
+    let scenario = input::report(loaded)?;
     let configuration =
         scenario.configuration.ok_or_else(|| BadInput(format!("{name} holds no Configuration")))?;
-    Ok((configuration, text))
+    let kind = Kind::Configuration;
+    if serde_saphyr::from_str::<Value>(&text).is_ok_and(|it| it["kind"] == kind.name()) {
+        return Ok((configuration, text));
+    }
+    // The file only carries the Configuration, as a ConfigMap does.
+    let mut bare = json!(configuration);
+    (bare["apiVersion"], bare["kind"]) = (kind.api_version().into(), kind.name().into());
+    Ok((configuration, serde_saphyr::to_string(&bare)?))
 }

@@ -60,8 +60,23 @@ pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result
     for kind in quotum_answers::QUEUE_KINDS {
         items.extend(read(kind, None)?);
     }
-    let stored = quotum_answers::configuration_among(&config_maps, &items);
-    let configuration = match stored.as_ref().map(|it| Object::decode(Kind::Configuration, it)) {
+    // Few readers may list these kinds, and an answer does not need them.
+    let optional = |kind: Option<Kind>, namespace| {
+        let list = kind.and_then(|it| remote.list(&[Watch::all(it)], namespace).ok());
+        list.and_then(|it| it["items"].as_array().cloned()).unwrap_or_default()
+    };
+    let mut stored = quotum_answers::configuration_among(&config_maps, &items);
+    if quotum_answers::configuration_among(&config_maps, &[]).is_empty() {
+        let has_component = !optional(Some(Kind::KueueComponent), None).is_empty();
+        let operators = optional((!has_component).then_some(Kind::OperatorConfig), None);
+        stored = quotum_answers::configuration_among(&operators, &items);
+    }
+    // A Kueue that quotum has taken over from keeps its Deployment, whose flags no longer count.
+    if config_maps.iter().all(|it| it["metadata"]["name"] != "quotum") {
+        let deployments = optional(Kind::of("apps/v1", "Deployment"), Some(home));
+        quotum_answers::add_feature_gates(&mut stored, &deployments);
+    }
+    let configuration = match stored.first().map(|it| Object::decode(Kind::Configuration, it)) {
         Some(Ok(Object::Configuration(it))) => *it,
         _ => Configuration::default(),
     };

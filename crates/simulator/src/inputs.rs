@@ -201,10 +201,15 @@ fn schedule(
     inputs.into_iter().map(|(_, input)| input).collect()
 }
 
-fn name(meta: &mut Value, index: usize) -> Name {
+/// Names the manifest at `index` if it has only a `generateName`.
+pub fn generate_name(meta: &mut Value, index: usize) {
     if let (None, Some(prefix)) = (meta["name"].as_str(), meta["generateName"].as_str()) {
         meta["name"] = format!("{}{index:05}", &prefix[..prefix.floor_char_boundary(57)]).into();
     }
+}
+
+fn name(meta: &mut Value, index: usize) -> Name {
+    generate_name(meta, index);
     Name::new(
         meta["namespace"].as_str().unwrap_or_default(),
         meta["name"].as_str().unwrap_or_default(),

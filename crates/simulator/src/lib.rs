@@ -21,6 +21,7 @@ use quotum_reconcile::Key;
 
 pub use clock::Clock;
 pub use cluster::SimulatedCluster;
+pub use inputs::generate_name;
 pub use measurements::{
     JobTotals, Ledger, Measurements, MissingRecord, QueueMeasurements, UnfinishedJob,
 };

@@ -1,6 +1,7 @@
 //! The controller's configuration file, at `config.kueue.x-k8s.io/v1beta2`.
 
 mod admission;
+mod gates;
 mod multi_kueue;
 mod process;
 mod resources;
@@ -17,10 +18,12 @@ use crate::jobs::JobKind;
 use crate::tensor_fusion::GpuModel;
 
 pub use admission::*;
+pub use gates::unhonoured_gate;
 pub use multi_kueue::*;
 pub use process::*;
 pub use resources::*;
 pub use rightsizing::Rightsizing;
+pub use unhonoured::Unhonoured;
 
 /// The feature gate that turns `waitForPodsReady` off.
 pub const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";

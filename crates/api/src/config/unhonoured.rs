@@ -1,11 +1,27 @@
 //! Settings that load, and that quotum does not act on.
 
-use super::Configuration;
-use crate::jobs;
+use std::fmt;
+
+use super::{Configuration, unhonoured_gate};
+use crate::{FieldPath, jobs};
+
+/// A setting that quotum does not act on.
+pub struct Unhonoured {
+    pub setting: FieldPath,
+    pub instead: String,
+    /// Whether Kueue would decide otherwise about jobs that use no missing feature. Those that use one say so themselves.
+    pub changes_decisions: bool,
+}
+
+impl fmt::Display for Unhonoured {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "quotum does not honour this setting: {}", self.instead)
+    }
+}
 
 impl Configuration {
     /// The settings that quotum does not honour and that differ from their defaults, each with what happens instead.
-    pub fn unhonoured(&self) -> Vec<(String, &'static str)> {
+    pub fn unhonoured(&self) -> Vec<Unhonoured> {
         let default = Configuration::default();
         macro_rules! is_set {
             ($($field:ident).+) => { self.$($field).+ != default.$($field).+ };
@@ -52,15 +68,21 @@ impl Configuration {
             ),
         ];
         let settings = settings.into_iter().filter(|(_, is_set, _)| *is_set);
-        let frameworks = (self.integrations.frameworks.iter())
-            .filter(|it| is_set!(integrations.frameworks) && !jobs::is_supported(it));
-        let gates =
-            self.feature_gates.keys().filter(|it| *it != super::DISABLE_WAIT_FOR_PODS_READY);
-        (settings.map(|(name, _, instead)| (name.to_owned(), instead)))
-            .chain(frameworks.map(|it| {
-                (format!("integrations.frameworks[{it}]"), "jobs of this kind are never admitted")
-            }))
-            .chain(gates.map(|it| (format!("featureGates.{it}"), "the gate is as Kueue ships it")))
+        let path = |name: &str| name.split('.').fold(FieldPath::root(), |path, key| path.key(key));
+        let frameworks = (self.integrations.frameworks.iter().enumerate())
+            .filter(|(_, it)| is_set!(integrations.frameworks) && !jobs::is_supported(it))
+            .map(|(index, name)| {
+                let is_known = jobs::known_kinds().any(|it| jobs::framework(it) == Some(name));
+                let instead = match is_known {
+                    true => format!("jobs of {name} are never admitted"),
+                    false => format!("quotum knows no framework {name}, and queues nothing for it"),
+                };
+                (path("integrations.frameworks").index(index), instead)
+            });
+        let gates = self.feature_gates.iter().filter_map(|(name, on)| unhonoured_gate(name, *on));
+        (settings.map(|(name, _, instead)| (path(name), instead.into())).chain(frameworks))
+            .map(|(setting, instead)| Unhonoured { setting, instead, changes_decisions: false })
+            .chain(gates)
             .collect()
     }
 }

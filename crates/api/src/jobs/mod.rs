@@ -6,6 +6,7 @@ mod frameworks;
 mod ignored_label;
 mod path;
 mod queueing;
+mod replica_sets;
 mod status;
 
 pub use custom::{CustomJob, JobPodSet};
@@ -18,4 +19,5 @@ pub use queueing::{
     DefaultQueue, Payment, Registration, keep_default_queue, prepare, prepare_edit,
 };
 pub(crate) use queueing::{append, entry};
+pub use replica_sets::replica_set_kind;
 pub use status::Test;

@@ -1,12 +1,10 @@
 //! The controller's configuration file.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-
 use super::{NEGATIVE, metadata};
 use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
 use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy, Rightsizing};
-use crate::meta::NAMESPACE_NAME_LABEL;
+use crate::meta::{NAMESPACE_NAME_LABEL, selects};
 use crate::place::{Place, quoted};
 
 pub(super) fn check(at: Place, file: &Configuration) {
@@ -101,27 +99,11 @@ fn check_managed_namespaces(at: Place, file: &Configuration) {
     let Some(selector) = &file.managed_jobs_namespace_selector else { return };
     metadata::check_selector(at, selector);
     for namespace in ["kube-system"].into_iter().chain(file.namespace.as_deref()) {
-        if selects_by_name(selector, namespace) {
+        if selects(selector, |key| (key == NAMESPACE_NAME_LABEL).then_some(namespace)) {
             at.fail_with_hint(
                 format!("must not select the namespace {}", quoted(namespace)),
                 format!("exclude it with a NotIn expression on {NAMESPACE_NAME_LABEL}"),
             );
         }
     }
-}
-
-/// Whether the selector matches a namespace that has no label but its name.
-fn selects_by_name(selector: &LabelSelector, namespace: &str) -> bool {
-    let has = |key: &str, value: &str| key == NAMESPACE_NAME_LABEL && value == namespace;
-    selector.match_labels.iter().flatten().all(|(key, value)| has(key, value))
-        && selector.match_expressions.iter().flatten().all(|term| {
-            let is_listed = term.values.iter().flatten().any(|value| has(&term.key, value));
-            match term.operator.as_str() {
-                "In" => is_listed,
-                "NotIn" => !is_listed,
-                "Exists" => term.key == NAMESPACE_NAME_LABEL,
-                "DoesNotExist" => term.key != NAMESPACE_NAME_LABEL,
-                _ => false,
-            }
-        })
 }

@@ -14,6 +14,10 @@ pub struct Diagnostics {
     errors: usize,
     warnings: usize,
     sources: usize,
+    /// The warnings that bear on no figure, which only a review of the manifests shows.
+    for_review: Vec<Printable>,
+    warnings_for_review: usize,
+    caveats: Vec<String>,
 }
 
 /// A message as data.
@@ -68,6 +72,32 @@ impl Diagnostics {
         self.shown.iter().map(Printable::finding)
     }
 
+    /// Adds the warnings about what quotum accepts and does not act on, for a command that reviews manifests.
+    pub fn include_review(&mut self) {
+        let room = MAX_SHOWN.saturating_sub(self.warnings);
+        self.shown.extend(self.for_review.drain(..).take(room));
+        self.warnings += std::mem::take(&mut self.warnings_for_review);
+    }
+
+    pub(crate) fn push_for_review(&mut self, warning: Diagnostic<'_>) {
+        self.warnings_for_review += 1;
+        if self.warnings_for_review <= MAX_SHOWN {
+            self.for_review.push(Printable::new(warning));
+        }
+    }
+
+    /// Records a sentence about something that was left out, and may change a figure.
+    pub(crate) fn caveat(&mut self, sentence: impl AsRef<str>) {
+        let sentence = render::tidy(sentence.as_ref());
+        if self.caveats.len() < MAX_SHOWN && !self.caveats.contains(&sentence) {
+            self.caveats.push(sentence);
+        }
+    }
+
+    pub(crate) fn take_caveats(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.caveats)
+    }
+
     pub(crate) fn push(&mut self, diagnostic: Diagnostic<'_>) {
         self.push_with(diagnostic.severity, || diagnostic);
     }
@@ -110,6 +140,16 @@ impl<'a> Diagnostic<'a> {
 
     pub fn at(self, location: Location<'a>) -> Self {
         Self { location: Some(location), ..self }
+    }
+
+    /// The same message, about another place.
+    pub fn moved<'b>(self, to: Location<'b>) -> Diagnostic<'b> {
+        let Self { severity, message, hint, note, .. } = self;
+        Diagnostic { severity, message, location: Some(to), hint, note }
+    }
+
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
     }
 
     pub fn span(&self) -> Option<Span> {

@@ -126,7 +126,7 @@ impl Excerpt {
 }
 
 /// Shortens long text in the middle, since a message ends with its point.
-fn tidy(text: &str) -> String {
+pub(super) fn tidy(text: &str) -> String {
     if first_chars(text, MAX_TEXT).len() == text.len() {
         return printable(text).collect();
     }

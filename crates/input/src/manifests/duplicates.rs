@@ -24,8 +24,7 @@ impl<'a> Duplicates<'a> {
         let key = (kind, object.namespace().to_owned(), name.to_owned(), at);
         let Some(earlier) = self.seen.insert(key, object.node.location()) else { return };
         out.push_with(Severity::Warning, || {
-            let message =
-                format!("this replaces the one at {}:{}", earlier.source.name, earlier.line());
+            let message = format!("this replaces the one at {earlier}");
             let hint = format!("remove or rename one of the two, or apply one later with `{AT}`");
             object.whole().says(&message).hint(hint)
         });

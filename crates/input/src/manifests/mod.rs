@@ -2,15 +2,19 @@
 
 mod cohorts;
 mod component;
+mod configuration;
 mod defaults;
 mod duplicates;
 mod fleet;
+mod foreign;
+mod left_out;
 mod object;
 mod reader;
 mod references;
 mod snapshot;
 mod strays;
 mod timing;
+mod unused;
 
 use std::sync::Arc;
 
@@ -18,7 +22,10 @@ use jiff::SignedDuration;
 use quotum_api::Kind;
 use serde_json::Value;
 
+pub(crate) use configuration::CONFIGURATION_KEYS;
+pub use configuration::feature_gates_of;
 pub use defaults::DefaultQueue;
+pub(crate) use foreign::may_be_of_interest;
 pub(crate) use reader::read;
 pub use snapshot::UNLISTED_KINDS;
 

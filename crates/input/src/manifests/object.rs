@@ -97,6 +97,11 @@ impl<'t, 'a> Written<'t, 'a> {
         self.labelled(self.node_of(problem), &problem.path.to_string())
     }
 
+    pub fn describe_repeat(self, repeat: &RepeatedKey<'t, 'a>, hint: &str) -> Diagnostic<'a> {
+        let message = format!("this key is also on line {}", repeat.first.location().line());
+        self.field(repeat.again).says(&message).hint(hint)
+    }
+
     /// The problem's field or, where that is missing, the nearest one around it.
     pub fn node_of(self, problem: &Problem) -> Node<'t, 'a> {
         let mut node = self.node;
@@ -126,6 +131,10 @@ impl<'t, 'a> Written<'t, 'a> {
 }
 
 impl<'a> Field<'a> {
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
     pub fn says(&self, message: &str) -> Diagnostic<'a> {
         self.says_as(self.severity, message)
     }

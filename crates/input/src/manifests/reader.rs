@@ -4,118 +4,160 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use quotum_api::config::Configuration;
+use quotum_api::jobs::replica_set_kind;
 use quotum_api::{Accepted, Kind, Object, accept, accept_custom, convert};
-use serde_json::Value;
 
 use super::cohorts::Cohorts;
+use super::configuration::Configurations;
 use super::duplicates::Duplicates;
+use super::left_out::{LeftOut, inner_label};
 use super::object::Written;
 use super::references::{self, Reference};
 use super::snapshot::{SnapshotTime, unlisted_kinds};
 use super::strays::{self, Strays};
 use super::timing::{self, Timing};
-use super::{Manifest, Origin};
+use super::unused::Unused;
+use super::{Manifest, Origin, foreign};
 use crate::Scenario;
 use crate::declared::Declared;
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
+use crate::listing::Input;
 use crate::source::{Location, Source};
-use crate::yaml::{self, Node, RepeatedKey};
+use crate::yaml::{self, BrokenDocument, Node, Tree};
 
 const SET_ASIDE: &str = "the object comes from a cluster, and is set aside";
 const KEPT: &str = "the Workload holds quota, so it is kept";
 
 pub(crate) fn read<'a>(
-    sources: &'a [Source],
-    present: usize,
+    present: &[Input<'a>],
+    change: &[Input<'a>],
     diagnostics: &mut Diagnostics,
 ) -> (Scenario, Declared<'a>) {
     let mut reader = Reader {
         diagnostics,
         scenario: Scenario::default(),
-        configuration: None,
+        configurations: Configurations::default(),
         declared: Declared::new(),
         references: Vec::new(),
         cohorts: Cohorts::default(),
         duplicates: Duplicates::default(),
         strays: Strays::default(),
+        left_out: LeftOut::default(),
+        unused: Unused::default(),
         snapshot_time: SnapshotTime::default(),
-        own_kinds: own_kinds(sources),
+        own_kinds: own_kinds(present).or_else(|| own_kinds(change)),
         file: Arc::default(),
-        lines: (0, 1),
+        lines: (0, 0, 1),
     };
-    reader.read(&sources[..present]);
-    let before = std::mem::take(&mut reader.scenario);
-    let is_configured = reader.configuration.take().is_some();
-    reader.duplicates = Duplicates::default();
-    reader.read(&sources[present..]);
+    let before = reader.read(present, None);
     let Scenario { manifests: change, configuration: changed_configuration, .. } =
-        std::mem::take(&mut reader.scenario);
-    let is_empty =
-        before.manifests.is_empty() && !is_configured && reader.snapshot_time.get().is_none();
+        reader.read(change, before.configuration.as_ref());
+    let is_empty = before.manifests.is_empty()
+        && before.configuration.is_none()
+        && reader.snapshot_time.get().is_none();
     reader.scenario = Scenario { change, changed_configuration, ..before };
     reader.finish(is_empty)
 }
 
 /// Finds, ahead of the main pass, a Configuration that describes kinds of job, since such jobs may come before it in
 /// the input.
-fn own_kinds(sources: &[Source]) -> Option<Configuration> {
-    let trees = sources
-        .iter()
-        .filter(|it| it.text.contains("jobKinds"))
-        .flat_map(yaml::documents)
-        .flatten();
-    trees.into_iter().find_map(|tree| {
-        let root = tree.root()?;
-        let mut objects = root.get("items").into_iter().flat_map(Node::items).chain([root]);
-        let written = objects.find(|it| it.find(&["quotum", "jobKinds"]).is_some())?;
-        let accepted = accept(written.to_value(&mut Vec::new())).ok()??;
-        match Object::decode(accepted.kind, &accepted.value) {
-            Ok(Object::Configuration(configuration)) => Some(*configuration),
-            _ => None,
+fn own_kinds(inputs: &[Input<'_>]) -> Option<Configuration> {
+    fn add<'a>(tree: &Tree<'a>, all: &mut Configurations<'a>) {
+        let Some(root) = tree.root() else { return };
+        for node in root.get("items").into_iter().flat_map(Node::items).chain([root]) {
+            all.add(Written::new(node, None));
         }
-    })
+    }
+    let mut all = Configurations::default();
+    for input in inputs {
+        match input {
+            Input::Named(source) | Input::Found(source) if source.text.contains("jobKinds") => {
+                yaml::documents(source).flatten().for_each(|tree| add(&tree, &mut all));
+            }
+            Input::Built(tree) => add(tree, &mut all),
+            _ => {}
+        }
+    }
+    all.choose(None, &mut Diagnostics::default()).filter(|it| !it.quotum.job_kinds.is_empty())
 }
 
 struct Reader<'d, 'a> {
     diagnostics: &'d mut Diagnostics,
     scenario: Scenario,
-    /// The first Configuration, with which any other must agree.
-    configuration: Option<(Value, Location<'a>)>,
+    configurations: Configurations<'a>,
     declared: Declared<'a>,
     references: Vec<Reference<'a>>,
     cohorts: Cohorts<'a>,
     duplicates: Duplicates<'a>,
     strays: Strays<'a>,
+    left_out: LeftOut<'a>,
+    unused: Unused<'a>,
     snapshot_time: SnapshotTime,
     own_kinds: Option<Configuration>,
     file: Arc<str>,
-    /// The offset and the line of the last object.
-    lines: (usize, usize),
+    /// The rank of the last object's file, and its offset and line there.
+    lines: (usize, usize, usize),
 }
 
 impl<'a> Reader<'_, 'a> {
-    fn read(&mut self, sources: &'a [Source]) {
-        for source in sources {
-            (self.file, self.lines) = (source.name.as_str().into(), (0, 1));
-            for document in yaml::documents(source) {
-                match document {
-                    Ok(tree) => tree.root().into_iter().for_each(|root| self.visit(root, None)),
-                    Err(broken) => {
-                        self.diagnostics.push(*broken.error);
-                        self.declared.add_unread(broken.text);
-                    }
+    /// Reads the manifests and the Configuration of the present, or of a change to the `present` Configuration.
+    fn read(&mut self, inputs: &[Input<'a>], present: Option<&Configuration>) -> Scenario {
+        self.duplicates = Duplicates::default();
+        for input in inputs {
+            match input {
+                Input::Named(source) => yaml::documents(source).for_each(|it| self.document(it)),
+                Input::Found(source) => self.found(source),
+                Input::Built(tree) => tree.root().into_iter().for_each(|it| self.visit(it, None)),
+            }
+        }
+        let configuration =
+            std::mem::take(&mut self.configurations).choose(present, self.diagnostics);
+        Scenario { configuration, ..std::mem::take(&mut self.scenario) }
+    }
+
+    /// Reads a file of a folder. If one of its documents is an object, all must be: a stray `---` cuts an object in two.
+    fn found(&mut self, source: &'a Source) {
+        let (mut others, mut has_object) = (Vec::new(), false);
+        for document in yaml::documents(source) {
+            has_object |= match &document {
+                Ok(tree) => tree.root().is_some_and(foreign::is_meant_as_object),
+                Err(broken) if foreign::is_template(broken) => {
+                    foreign::report_template(source, broken, self.diagnostics);
+                    self.declared.add_unread(broken.text);
+                    continue;
                 }
+                Err(broken) => foreign::is_broken_object(broken),
+            };
+            others.push(document);
+            if has_object {
+                others.drain(..).for_each(|it| self.document(it));
+            }
+        }
+        for root in others.iter().flatten().filter_map(Tree::root) {
+            self.configurations.add(Written::new(root, None));
+        }
+    }
+
+    fn document(&mut self, document: Result<Tree<'a>, BrokenDocument<'a>>) {
+        match document {
+            Ok(tree) => tree.root().into_iter().for_each(|root| self.visit(root, None)),
+            Err(broken) => {
+                self.diagnostics.push(*broken.error);
+                self.declared.add_unread(broken.text);
             }
         }
     }
 
     /// The file and line of a location. Lines are counted on from the last object, so that a file is scanned once.
     fn origin(&mut self, at: Location<'_>) -> Origin {
-        let (start, (offset, line)) = (at.span.range().start, self.lines);
+        if self.lines.0 != at.source.rank {
+            (self.file, self.lines) = (at.source.name.as_str().into(), (at.source.rank, 0, 1));
+        }
+        let (start, (rank, offset, line)) = (at.span.range().start, self.lines);
         let between = at.source.text.as_bytes().get(offset..start);
         let line = between
             .map_or_else(|| at.line(), |it| line + it.iter().filter(|it| **it == b'\n').count());
-        self.lines = (start, line);
+        self.lines = (rank, start, line);
         Origin { file: self.file.clone(), line }
     }
 
@@ -132,10 +174,20 @@ impl<'a> Reader<'_, 'a> {
         {
             object.kind = own.kind_of(version, name);
         }
+        // A ReplicaSet matters only for the pods that it would send to a queue.
+        if let Some(kind) = object
+            .api_version
+            .zip(object.kind_name)
+            .and_then(|(version, name)| replica_set_kind(version, name))
+            && !object.is_from_cluster()
+            && inner_label(node).is_some()
+        {
+            object.kind = Some(kind);
+        }
         // A key repeated at the top means that two objects have run together.
         if let Some(repeat) = node.repeated_keys().first() {
             let hint = "if a new object starts here, put `---` above it";
-            self.diagnostics.push_with(Severity::Error, || describe_repeat(object, repeat, hint));
+            self.diagnostics.push_with(Severity::Error, || object.describe_repeat(repeat, hint));
             return self.declared.add_unread(node.location().text());
         }
         self.snapshot_time.observe(object, self.diagnostics);
@@ -154,18 +206,27 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn object(&mut self, object: Written<'_, 'a>) {
+        // A bare Configuration and a file of Helm values are nothing else.
+        if self.configurations.add(object)
+            && (object.kind == Some(Kind::Configuration) || object.kind_name.is_none())
+        {
+            return;
+        }
         let mut repeats = Vec::new();
         let outcome = match (object.kind, object.to_value(&mut repeats)) {
-            (Some(kind @ Kind::Custom(it)), value) if it.framework.is_empty() => {
+            (Some(kind @ Kind::Custom(it)), value)
+                if it.framework.is_empty() || Kind::of(&it.api_version, &it.kind).is_none() =>
+            {
                 Some(accept_custom(kind, value))
             }
             (_, value) => accept(value).transpose(),
         };
         for repeat in &repeats {
             let hint = "keep one of the two";
-            self.diagnostics.push_with(Severity::Error, || describe_repeat(object, repeat, hint));
+            self.diagnostics.push_with(Severity::Error, || object.describe_repeat(repeat, hint));
         }
-        self.strays.add_object(object);
+        self.left_out.add(object);
+        self.unused.add(object, self.diagnostics);
         let Some(outcome) = outcome else {
             return strays::misspelt_kind(object)
                 .into_iter()
@@ -193,7 +254,7 @@ impl<'a> Reader<'_, 'a> {
             Some,
         );
         reported.extend(findings.iter().filter_map(Diagnostic::span));
-        if findings.is_empty() && object.kind != Some(Kind::Configuration) {
+        if findings.is_empty() {
             self.duplicates.add(object, timing.at, self.diagnostics);
         }
         findings.into_iter().for_each(|finding| self.diagnostics.push(finding));
@@ -229,7 +290,6 @@ impl<'a> Reader<'_, 'a> {
     ) {
         let Timing { at, delete_at, runs_for, stops_in } = timing;
         match kind {
-            Kind::Configuration => return self.configure(object, value),
             Kind::Job | Kind::Custom(_) => self.strays.add_job(object),
             Kind::LocalQueue => self.strays.add_queue(object),
             Kind::Cohort => self.cohorts.add(object, at),
@@ -247,30 +307,6 @@ impl<'a> Reader<'_, 'a> {
         });
     }
 
-    fn configure(&mut self, object: Written<'_, 'a>, value: Value) {
-        match &self.configuration {
-            None => {
-                if let Ok(Object::Configuration(configuration)) =
-                    Object::decode(Kind::Configuration, &value)
-                {
-                    self.scenario.configuration = Some(*configuration);
-                }
-                self.configuration = Some((value, object.node.location()));
-            }
-            Some((first, _)) if *first == value => {}
-            Some((_, first)) => {
-                let message =
-                    format!("it differs from the one at {}:{}", first.source.name, first.line());
-                self.diagnostics.push(
-                    object
-                        .whole()
-                        .says(&message)
-                        .hint("a run has one Configuration; keep one of the two"),
-                );
-            }
-        }
-    }
-
     fn finish(mut self, is_empty: bool) -> (Scenario, Declared<'a>) {
         let defaults = super::defaults::declare(&self.scenario, &mut self.declared);
         self.strays.have_default_queue.extend(defaults);
@@ -278,22 +314,18 @@ impl<'a> Reader<'_, 'a> {
         references::check(&self.references, &self.declared, self.diagnostics);
         self.cohorts.check(self.diagnostics);
         self.strays.report(self.scenario.configuration.as_ref(), self.diagnostics);
+        self.left_out.report(&self.scenario, self.diagnostics);
+        let Scenario { configuration, changed_configuration, .. } = &self.scenario;
+        self.unused
+            .report(changed_configuration.as_ref().or(configuration.as_ref()), self.diagnostics);
         if is_empty && self.diagnostics.error_count() == 0 {
             let hint = "give files or folders of Kueue manifests, named *.yaml, *.yml or *.json";
             self.diagnostics
                 .push(Diagnostic::error("the input has no object that quotum can use").hint(hint));
         }
-        (Scenario { snapshot_time: self.snapshot_time.get(), ..self.scenario }, self.declared)
+        let (snapshot_time, caveats) = (self.snapshot_time.get(), self.diagnostics.take_caveats());
+        (Scenario { snapshot_time, caveats, ..self.scenario }, self.declared)
     }
-}
-
-fn describe_repeat<'t, 'a>(
-    object: Written<'t, 'a>,
-    repeat: &RepeatedKey<'t, 'a>,
-    hint: &str,
-) -> Diagnostic<'a> {
-    let message = format!("this key is also on line {}", repeat.first.location().line());
-    object.field(repeat.again).says(&message).hint(hint)
 }
 
 /// Accepts an invalid Workload from a cluster if it holds quota. It still uses what it was given, and others must not

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use quotum_api::Kind;
 use quotum_api::kueue::names::labels::{PRIORITY_CLASS, QUEUE_NAME};
 
+use super::left_out::inner_label;
 use super::object::{Field, Written};
 use crate::declared::{Declared, no_such};
 use crate::diagnostics::{Diagnostics, Severity, did_you_mean};
@@ -36,6 +37,9 @@ fn targets<'t, 'a>(object: Written<'t, 'a>) -> Vec<(Kind, Option<Node<'t, 'a>>)>
             (Kind::WorkloadPriorityClass, label(PRIORITY_CLASS)),
             (Kind::PriorityClass, spec(&["template", "spec", "priorityClassName"])),
         ],
+        Some(kind) if kind.is_job() && !object.is_from_cluster() => {
+            vec![(Kind::LocalQueue, inner_label(object.node))]
+        }
         Some(Kind::Workload) => {
             let class_type =
                 spec(&["priorityClassRef", "kind"]).or_else(|| spec(&["priorityClassSource"]));

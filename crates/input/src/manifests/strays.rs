@@ -1,12 +1,11 @@
 //! Objects that a run would leave out without a word, though they seem meant to take part.
 
 use quotum_api::config::Configuration;
-use quotum_api::jobs::label_warning;
 use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::{Kind, suggest};
-use serde_json::Value;
 
+use super::left_out::inner_label;
 use super::object::{Field, Written};
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity, did_you_mean};
 use crate::yaml::Node;
@@ -20,26 +19,23 @@ pub(super) struct Strays<'a> {
     /// The warnings about Jobs that name no queue, each with the Job's namespace.
     unqueued_jobs: Vec<(String, Diagnostic<'a>)>,
     pub have_default_queue: Vec<String>,
-    /// The objects with a queue label that may have no effect. The first of a kind of job stands for the rest.
-    labelled: Vec<(Option<Kind>, Value, Field<'a>)>,
+    /// The labels of Jobs that name a queue only for their pods, each with whether the Job has more completions than
+    /// pods at a time.
+    labelled_pods: Vec<(Field<'a>, bool)>,
 }
 
 impl<'a> Strays<'a> {
-    pub fn add_object(&mut self, object: Written<'_, 'a>) {
-        let label = object.node.find(&["metadata", "labels", QUEUE_NAME]);
-        let job_kind = object.kind.filter(|it| it.is_job());
-        let is_covered =
-            |kind: Kind| kind.is_unsupported() || self.labelled.iter().any(|it| it.0 == job_kind);
-        if let Some(label) =
-            label.filter(|_| !object.is_from_cluster() && !job_kind.is_some_and(is_covered))
-        {
-            self.labelled.push((job_kind, object.to_value(&mut Vec::new()), object.field(label)));
-        }
-    }
-
     pub fn add_job(&mut self, job: Written<'_, 'a>) {
         if job.is_from_cluster() || job.node.find(&["metadata", "labels", QUEUE_NAME]).is_some() {
             return;
+        }
+        if let Some(label) = inner_label(job.node) {
+            let [at_once, in_all] = ["parallelism", "completions"].map(|it| {
+                job.node.text_at(&["spec", it]).and_then(|it| it.parse().ok()).unwrap_or(1_u64)
+            });
+            return self.labelled_pods.extend(
+                (job.kind == Some(Kind::Job)).then(|| (job.field(label), in_all > at_once)),
+            );
         }
         let entries = |keys: &[&str]| job.node.find(keys).map(Node::entries).unwrap_or_default();
         let misspelt = entries(&["metadata", "labels"]).into_iter().find(is_meant_as_queue);
@@ -67,11 +63,16 @@ impl<'a> Strays<'a> {
     /// never start.
     pub fn report(self, configuration: Option<&Configuration>, diagnostics: &mut Diagnostics) {
         let configuration = configuration.cloned().unwrap_or_default();
-        for (_, object, label) in &self.labelled {
-            let warning = label_warning(object, &configuration);
-            warning.iter().for_each(|it| diagnostics.push(label.says_as(Severity::Warning, it)));
-        }
         if !configuration.manage_jobs_without_queue_name {
+            let are_queued = configuration.queues_kind(Kind::Pod);
+            for (label, has_later_pods) in self.labelled_pods.iter().filter(|_| are_queued) {
+                if *has_later_pods {
+                    diagnostics.caveat("A Job whose pods are queued one by one runs only as many as its parallelism");
+                }
+                let message = "the Job's pods are queued one by one, and may not start together";
+                let hint = format!("`{QUEUE_NAME}` belongs under the Job's `metadata.labels`");
+                diagnostics.push(label.says_as(Severity::Warning, message).hint(hint));
+            }
             let strays = self
                 .unqueued_jobs
                 .into_iter()

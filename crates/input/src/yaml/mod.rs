@@ -1,5 +1,7 @@
 //! Reads YAML and JSON into trees that remember where each value was written.
 
+mod editable;
+mod embedded;
 mod parse;
 mod scalar;
 mod tree;
@@ -8,6 +10,8 @@ use std::ops::Range;
 
 use serde_json::value::RawValue;
 
+pub(crate) use editable::Editable;
+pub(crate) use embedded::documents_in;
 pub(crate) use parse::BrokenDocument;
 pub(crate) use tree::{Node, RepeatedKey, Tree};
 

@@ -14,7 +14,7 @@ use crate::limits::{MAX_ALIASED_VALUES, MAX_NESTING};
 use crate::source::{Source, Span};
 
 /// How many bytes of text count as a further value in the limit on aliases, since long text costs more to copy.
-const BYTES_PER_VALUE: usize = 64;
+pub(super) const BYTES_PER_VALUE: usize = 64;
 
 pub(crate) struct BrokenDocument<'a> {
     pub error: Box<Diagnostic<'a>>,
@@ -68,7 +68,7 @@ impl<'a> Documents<'a> {
                 (Event::DocumentStart(..), span) => {
                     self.document_start = span.range().start;
                     self.anchors.clear();
-                    let mut tree = Tree::new(self.source);
+                    let mut tree = Tree::default();
                     self.node(&mut tree, 0)?;
                     // What follows the root may still turn out to be a mistake.
                     self.event()?;
@@ -94,7 +94,7 @@ impl<'a> Documents<'a> {
             Event::Alias(anchor) => return self.alias(anchor, span, depth).map(Some),
             Event::Scalar(text, style, anchor, tag) => {
                 let values = 1 + text.len() / BYTES_PER_VALUE;
-                let id = tree.add(scalar(text, style, tag.as_deref()), span);
+                let id = tree.add(scalar(text, style, tag.as_deref()), self.source.at(span));
                 (Subtree { id, values, height: 0 }, anchor)
             }
             Event::SequenceStart(_, anchor, _) => {
@@ -133,7 +133,7 @@ impl<'a> Documents<'a> {
             let hint = "render templates such as `{{ .name }}` first, or put the text in quotes";
             return Err(self.error(key, "a key must be text, not a mapping or a list", hint));
         }
-        Ok(Subtree { id: tree.add(content, span), values, height })
+        Ok(Subtree { id: tree.add(content, self.source.at(span)), values, height })
     }
 
     /// Resolves an alias, within the limits. It shares its anchor's node, so what it would cost is known before it is

@@ -6,16 +6,17 @@ use foldhash::HashMap;
 use serde_json::{Map, Value};
 
 use super::scalar;
-use crate::source::{Location, Source, Span};
+use crate::source::{Location, Span};
 
 const MERGE_KEY: &str = "<<";
 
 pub(super) type NodeId = u32;
 
-/// The nodes of one YAML document. Children come before their parents, so the root is the last node.
+/// The nodes of one YAML document. Children come before their parents, so the root is the last node. A
+/// patched document has nodes from several files.
+#[derive(Default)]
 pub(crate) struct Tree<'a> {
-    source: &'a Source,
-    nodes: Vec<(Content<'a>, Span)>,
+    nodes: Vec<(Content<'a>, Location<'a>)>,
 }
 
 pub(super) enum Content<'a> {
@@ -40,17 +41,13 @@ pub(crate) struct RepeatedKey<'t, 'a> {
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(source: &'a Source) -> Self {
-        Self { source, nodes: Vec::new() }
-    }
-
-    pub(super) fn add(&mut self, content: Content<'a>, span: Span) -> NodeId {
-        self.nodes.push((content, span));
+    pub(super) fn add(&mut self, content: Content<'a>, at: Location<'a>) -> NodeId {
+        self.nodes.push((content, at));
         (self.nodes.len() - 1) as NodeId
     }
 
     pub(super) fn span(&self, id: NodeId) -> Span {
-        self.nodes[id as usize].1
+        self.nodes[id as usize].1.span
     }
 
     pub(super) fn collection_used_as_key(&self, content: &Content<'_>) -> Option<Span> {
@@ -71,14 +68,14 @@ impl<'a> Tree<'a> {
 }
 
 impl<'t, 'a> Node<'t, 'a> {
-    fn content(self) -> &'t Content<'a> {
+    pub(super) fn content(self) -> &'t Content<'a> {
         &self.tree.nodes[self.id as usize].0
     }
 
     /// Where this is written, from its key on if it has one.
     pub fn location(self) -> Location<'a> {
-        let span = self.tree.span(self.id);
-        self.tree.source.at(self.key.map_or(span, |key| self.tree.span(key).through(span)))
+        let Location { source, span } = self.tree.nodes[self.id as usize].1;
+        source.at(self.key.map_or(span, |key| self.tree.span(key).through(span)))
     }
 
     pub fn key(self) -> &'t str {
@@ -123,7 +120,7 @@ impl<'t, 'a> Node<'t, 'a> {
         self.own_entries().filter(|entry| !entry.is_merge()).chain(merged).collect()
     }
 
-    fn own_entries(self) -> impl Iterator<Item = Self> {
+    pub(super) fn own_entries(self) -> impl Iterator<Item = Self> {
         let ids: &[NodeId] = match self.content() {
             Content::Mapping(ids) => ids,
             _ => &[],
@@ -153,6 +150,14 @@ impl<'t, 'a> Node<'t, 'a> {
 
     pub fn text_at(self, keys: &[&str]) -> Option<&'t str> {
         self.find(keys)?.text()
+    }
+
+    /// The entries with this key, at any depth.
+    pub fn descendants(self, key: &str) -> Vec<Self> {
+        let children = self.entries().into_iter().chain(self.items());
+        children
+            .flat_map(|it| if it.key() == key { vec![it] } else { it.descendants(key) })
+            .collect()
     }
 
     /// The keys that this mapping has more than once. Overriding a merged key is not repeating it.

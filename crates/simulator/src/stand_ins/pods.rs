@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use quotum_api::jobs::{self, Serving};
 use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
+use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::{Kind, Object};
+use quotum_control::Control;
 use quotum_reconcile::Key;
 use quotum_usage::Millis;
 use serde_json::{Value, json};
@@ -58,13 +60,15 @@ impl Pods {
         self.timings.contains_key(key)
     }
 
-    /// Whether a Job is in no queue, and its pods would count against a GPU quota.
+    /// Whether a Job is in no queue, and its pods would count against a GPU quota or be queued one by one.
     pub fn are_charged(&self, key: &Key, job: &Value, context: &Context) -> bool {
-        context.webhooks.has_gpu_quota()
+        let template = &job["spec"]["template"];
+        let names_queue =
+            || names_queue(template) && is_queued_alone(key, template, context.control);
+        (context.webhooks.has_gpu_quota() && asks_for_gpus(template) || names_queue())
             && !context.store.is_from_elsewhere(job)
             && job["spec"]["suspend"] != true
             && context.control.workload_of(key).is_none()
-            && asks_for_gpus(&job["spec"]["template"])
     }
 
     /// Starts a pod that is in no queue. A pod of a snapshot or of a job stays as it is, unless it is told how long it
@@ -191,7 +195,7 @@ impl Pods {
             return;
         }
         let Some(parent) = context.store.get(key) else { return };
-        let mut wanted = pods_of(key, parent, context.webhooks.has_gpu_quota());
+        let mut wanted = pods_of(key, parent, context);
         for pod in context.store.pods_of(key) {
             self.parents.insert(pod.clone(), key.clone());
             if wanted.remove(&pod).is_none() && context.store.get(&pod).is_some_and(is_live) {
@@ -203,8 +207,12 @@ impl Pods {
             .filter(|(pod, _)| context.store.get(pod).is_none())
             .collect::<Vec<_>>()
         {
+            let configuration = context.control.configuration();
             if is_queued(&object) {
-                jobs::prepare(Kind::Pod, &mut object, context.control.configuration(), None);
+                jobs::prepare(Kind::Pod, &mut object, configuration, None);
+            } else if is_queued_alone(key, &object, context.control) {
+                let default_queue = context.control.catalog().default_queue(&key.name.namespace);
+                jobs::prepare(Kind::Pod, &mut object, configuration, default_queue.as_ref());
             }
             self.parents.insert(pod.clone(), key.clone());
             self.gpu_pods.create(pod, object, context);
@@ -235,6 +243,23 @@ fn is_queued(template: &Value) -> bool {
     !template["metadata"]["annotations"][POD_SUSPENDING_PARENT].is_null()
 }
 
+fn names_queue(template: &Value) -> bool {
+    !template["metadata"]["labels"][QUEUE_NAME].is_null()
+}
+
+/// Whether the pod integration queues each pod of a parent that is not queued itself.
+fn is_queued_alone(parent: &Key, template: &Value, control: &Control) -> bool {
+    let (configuration, namespace) = (control.configuration(), &parent.name.namespace);
+    let is_taken_unnamed = || {
+        !configuration.queues_kind(parent.kind)
+            && (configuration.manage_jobs_without_queue_name
+                || control.catalog().default_queue(namespace).is_some())
+    };
+    configuration.queues_kind(Kind::Pod)
+        && control.catalog().manages_jobs_in(namespace)
+        && (names_queue(template) || is_taken_unnamed())
+}
+
 /// A parent's pod templates, each with its number of pods.
 fn templates_of(key: &Key, parent: &Value) -> Vec<(Value, u64)> {
     let spec = &parent["spec"];
@@ -253,9 +278,13 @@ fn templates_of(key: &Key, parent: &Value) -> Vec<(Value, u64)> {
 }
 
 /// The pods that a parent should have, leaving out those that nothing gates.
-fn pods_of(key: &Key, parent: &Value, has_gpu_quota: bool) -> BTreeMap<Key, Value> {
+fn pods_of(key: &Key, parent: &Value, context: &Context) -> BTreeMap<Key, Value> {
     let mut sets = templates_of(key, parent);
-    sets.retain(|(template, _)| is_queued(template) || (has_gpu_quota && asks_for_gpus(template)));
+    sets.retain(|(template, _)| {
+        is_queued(template)
+            || is_queued_alone(key, template, context.control)
+            || (context.webhooks.has_gpu_quota() && asks_for_gpus(template))
+    });
     if sets.iter().all(|(_, count)| *count == 0) {
         return BTreeMap::new();
     }

@@ -94,14 +94,7 @@ impl Listing {
             let is_applied =
                 |it: &Path| kustomization_in(it).is_some_and(|it| self.kustomizations.uses(&it));
             match nearest {
-                Some(_) if is_kustomization(path) => diagnostics.push(
-                    Diagnostic::warning(format!(
-                        "{} is not applied, since the kustomization of {} does not use it",
-                        path.display(),
-                        folder.display()
-                    ))
-                    .hint("list its folder under `resources`, or give that folder as the path"),
-                ),
+                Some(_) if is_kustomization(path) => warn_of_unused(path, diagnostics),
                 Some(nearest) if is_applied(nearest) => warn_if_unlisted(path, diagnostics),
                 Some(_) => {}
                 None => self.add_found(path, diagnostics),
@@ -120,12 +113,15 @@ impl Listing {
         self.seen.insert(real(path));
         match chart_of(path).zip(source.text.find("{{")) {
             None => self.entries.push(Entry::Found(source)),
-            Some((chart, offset)) if source.text.contains(GROUP) => {
+            Some((chart, offset))
+                if source.text.contains(GROUP) && self.seen.insert(chart.join("templates")) =>
+            {
                 let chart = chart.display();
-                let warning = Diagnostic::warning("this template of a Helm chart is left out");
+                let warning = Diagnostic::warning("the templates of this Helm chart are left out");
                 let hint = format!("render it: helm template {chart} | quotum check -");
                 diagnostics.push(warning.at(source.at(offset..offset + 2)).hint(hint));
-                diagnostics.caveat(format!("The templates of the Helm chart {chart} are left out"));
+                diagnostics
+                    .caveat(format!("The templates of the Helm chart in {chart} are left out"));
             }
             Some(_) => {}
         }
@@ -164,6 +160,16 @@ fn chart_of(path: &Path) -> Option<&Path> {
     templates.filter_map(Path::parent).find(|it| it.join("Chart.yaml").is_file())
 }
 
+fn warn_of_unused(kustomization: &Path, diagnostics: &mut Diagnostics) {
+    let path = kustomization.display();
+    let warning = Diagnostic::warning(format!(
+        "{path} is not applied, since the kustomization above it does not use it"
+    ));
+    diagnostics
+        .push(warning.hint("list its folder under `resources`, or give that folder as the path"));
+    diagnostics.caveat(format!("The kustomization {path} is not applied"));
+}
+
 /// Warns of a file about queues that lies beside a kustomization which does not list it, since that is easily forgotten.
 fn warn_if_unlisted(path: &Path, diagnostics: &mut Diagnostics) {
     let Some(source) = files::read(path, &mut Diagnostics::default()) else { return };
@@ -171,4 +177,6 @@ fn warn_if_unlisted(path: &Path, diagnostics: &mut Diagnostics) {
     let warning = Diagnostic::warning("no kustomization lists this file, so it is left out");
     let hint = "list it under `resources`, or give it as a path of its own";
     diagnostics.push(warning.at(source.at(offset..offset + GROUP.len())).hint(hint));
+    diagnostics
+        .caveat(format!("The file {} is left out, since no kustomization lists it", source.name));
 }

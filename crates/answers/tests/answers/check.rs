@@ -120,3 +120,109 @@ fn a_component_is_checked_with_what_it_would_make() {
     }
     assert_eq!(check(annotated("quotum.dev/by-model", "true")), [""; 0]);
 }
+
+fn admission_check(controller: &str, is_active: bool) -> [Value; 2] {
+    let active = json!({"type": "Active", "status": "True", "reason": "Ready", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let status = json!({"status": {"conditions": Vec::from_iter(is_active.then_some(active))}});
+    let strategy = json!({"admissionChecksStrategy": {"admissionChecks": [{"name": "slices"}]}});
+    [
+        with(queue("a", json!({"nominalQuota": 8})), json!({"spec": strategy})),
+        with(kueue("AdmissionCheck", "slices", json!({"controllerName": controller})), status),
+    ]
+}
+
+#[test]
+fn an_admission_check_that_nothing_answers_is_named_by_check_and_by_a_run() {
+    for (controller, is_active, expected) in [
+        ("example.com/slices", false, "it is not Active"),
+        ("example.com/slices", true, "only its controller example.com/slices can answer it"),
+        ("kueue.x-k8s.io/multikueue", true, "quotum does not support MultiKueue"),
+        ("kueue.x-k8s.io/provisioning-request", false, "quotum makes no ProvisioningRequests"),
+    ] {
+        let objects = admission_check(controller, is_active);
+        let said: Vec<_> = quotum_answers::run_warnings(&simulated(&objects, 1)).collect();
+        assert!(said[0].starts_with(&format!("AdmissionCheck slices: {expected}")), "{said:?}");
+        assert_eq!(findings(&objects), [format!("2 Warning {}", said[0])]);
+    }
+    let stored = json!({"metadata": {"resourceVersion": "1"}});
+    let of_cluster = admission_check("example.com/slices", true).map(|it| with(it, stored.clone()));
+    assert_eq!(findings(&of_cluster), [""; 0]);
+}
+
+#[test]
+fn what_quotum_would_ignore_or_never_admit_is_found() {
+    let sound = || queue("a", json!({"nominalQuota": 8}));
+    let edit = |spec: Value| vec![with(sound(), json!({"spec": spec}))];
+    let configured = |settings| {
+        vec![with(
+            json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}),
+            settings,
+        )]
+    };
+    let unfair = |spec| [edit(spec), configured(json!({}))].concat();
+    let submitted = |patch| vec![sound(), with(job("train", "a", 1, 1), patch)];
+    let claims = json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]});
+    let mut mixed = sound();
+    let flavors = mixed["spec"]["resourceGroups"][0]["flavors"].as_array_mut().unwrap();
+    flavors.push(with(flavors[0].clone(), json!({"name": "racked"})));
+    let mixed = vec![
+        mixed,
+        kueue(
+            "ResourceFlavor",
+            "racked",
+            json!({"nodeLabels": {"a": "b"}, "topologyName": "racks"}),
+        ),
+        kueue("Topology", "racks", json!({"levels": [{"nodeLabel": "rack"}]})),
+    ];
+    for (objects, expected) in [
+        (
+            configured(json!({"multiKueue": {"origin": "hub"}})),
+            "1 Warning Configuration: multiKueue",
+        ),
+        (
+            configured(json!({"integrations": {"frameworks": ["ray.io/rayservice"]}})),
+            "jobs of ray.io/rayservice are never admitted",
+        ),
+        (
+            configured(json!({"integrations": {"frameworks": ["batch/jobs"]}})),
+            "knows no framework batch/jobs",
+        ),
+        (
+            configured(json!({"featureGates": {"TopologyAwareScheduling": false}})),
+            "as if the gate were on",
+        ),
+        (configured(json!({"leaderElection": {"leaderElect": false}})), "every replica admits"),
+        (
+            vec![sound(), kueue("MultiKueueConfig", "all", json!({}))],
+            "2 Warning MultiKueueConfig all",
+        ),
+        (unfair(json!({"fairSharing": {"weight": 2}})), "no effect without `fairSharing`"),
+        (
+            unfair(json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}})),
+            "no effect without `admissionFairSharing`",
+        ),
+        (
+            edit(
+                json!({"concurrentAdmissionPolicy": {"migration": {"mode": "TryPreferredFlavors"}}}),
+            ),
+            "spec.concurrentAdmissionPolicy: quotum ignores this",
+        ),
+        (
+            submitted(json!({"metadata": {"annotations": {"kueue.x-k8s.io/elastic-job": "true"}}})),
+            "does not support elastic jobs",
+        ),
+        (
+            submitted(
+                json!({"metadata": {"name": null, "generateName": "train-"}, "spec": {"template": {"spec": claims}}}),
+            ),
+            "does not support device claims",
+        ),
+        (
+            mixed,
+            "1 Warning ClusterQueue a: a job without a topology annotation can never start on racked",
+        ),
+    ] {
+        let found = findings(&objects);
+        assert!(matches!(&found[..], [only] if only.contains(expected)), "{expected}: {found:#?}");
+    }
+}

@@ -3,5 +3,7 @@
 mod check;
 mod explain;
 mod plan;
+mod pod_templates;
 mod scenario;
+mod snapshot;
 mod status;

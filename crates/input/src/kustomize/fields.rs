@@ -42,6 +42,24 @@ const NOT_APPLIED: [&str; 9] = [
     "vars",
 ];
 
+fn known() -> Vec<&'static str> {
+    [&LISTS[..], &MAPPINGS, &TEXTS, &WITHOUT_BEARING, &NOT_APPLIED].concat()
+}
+
+/// A kustomization with its fields in their usual letter case, since kustomize takes any.
+pub(super) fn in_usual_case(mut fields: Editable<'_>) -> Editable<'_> {
+    for usual in known() {
+        let written =
+            fields.entries().iter().map(|it| &it.0).find(|it| it.eq_ignore_ascii_case(usual));
+        if let Some(written) = written.filter(|_| fields.get(usual).is_none()).cloned()
+            && let Some(value) = fields.remove(&written)
+        {
+            fields.set(&[usual], value);
+        }
+    }
+    fields
+}
+
 /// Refuses a kustomization that kustomize would refuse for its fields, and reports those that are not applied.
 pub(super) fn check<'a>(fields: &Editable<'a>, diagnostics: &mut Diagnostics) -> Built<'a, ()> {
     if !fields.is_mapping() {
@@ -67,11 +85,9 @@ pub(super) fn check<'a>(fields: &Editable<'a>, diagnostics: &mut Diagnostics) ->
                 None
             }
             _ => {
-                let known =
-                    [&LISTS[..], &MAPPINGS, &TEXTS, &WITHOUT_BEARING, &NOT_APPLIED].concat();
                 let error = Diagnostic::error(format!("a kustomization has no field `{key}`"));
                 return Err(Box::new(
-                    error.at(value.at).maybe_hint(suggest(key, known).map(did_you_mean)),
+                    error.at(value.at).maybe_hint(suggest(key, known()).map(did_you_mean)),
                 ));
             }
         };

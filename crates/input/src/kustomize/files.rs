@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::generators;
+use super::{fields, generators};
 use crate::diagnostics::Diagnostics;
 use crate::files;
 use crate::source::Source;
@@ -113,6 +113,7 @@ impl Kustomizations {
         let Some(fields) = tree.as_ref().and_then(|it| it.root()).map(Editable::of) else {
             return Vec::new();
         };
+        let fields = fields::in_usual_case(fields);
         let is_component = fields.text_at(&["kind"]) == Some("Component");
         let [read, unread] = [read_entries(&fields), unread_entries(&fields)]
             .map(|all| all.into_iter().map(str::to_owned).collect::<Vec<_>>());

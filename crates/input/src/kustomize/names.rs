@@ -16,7 +16,7 @@ pub(super) struct NameReference {
     named_kind: String,
     /// The kind that has the field. Any, if absent.
     kind: Option<String>,
-    /// Field names joined by slashes. Lists on the way are entered.
+    /// Field names joined by slashes. A slash in a name is written `\/`. Lists on the way are entered.
     path: String,
 }
 
@@ -78,7 +78,7 @@ pub(super) fn follow_renames(output: &mut Output<'_>) {
                     .insert(named.name().to_owned());
             }
         }
-        let path: Vec<_> = reference.path.split('/').map(|it| it.trim_end_matches("[]")).collect();
+        let path = steps(&reference.path);
         let has_field =
             |it: &&mut Resource<'_>| reference.kind.as_ref().is_none_or(|kind| kind == it.kind());
         for resource in output.resources.iter_mut().filter(has_field) {
@@ -112,9 +112,14 @@ fn built_in_references() -> [NameReference; 6] {
     })
 }
 
+fn steps(path: &str) -> Vec<String> {
+    let path = path.replace("\\/", "\0");
+    path.split('/').map(|it| it.trim_end_matches("[]").replace('\0', "/")).collect()
+}
+
 fn for_each_at<'a>(
     node: &mut Editable<'a>,
-    path: &[&str],
+    path: &[String],
     each: &mut impl FnMut(&mut Editable<'a>),
 ) {
     match path {

@@ -1,6 +1,7 @@
 //! The entries of `patches`, `patchesStrategicMerge` and `patchesJson6902`.
 
 use json_patch::PatchOperation;
+use serde_json::{Value, json};
 
 use super::build::{Builder, Output};
 use super::merge::merge;
@@ -136,12 +137,24 @@ fn operate<'a>(
     written: &Editable<'a>,
     resource: &mut Resource<'a>,
 ) -> Built<'a, ()> {
-    let operation: PatchOperation =
-        serde_json::from_value(written.to_value()).map_err(|error| {
-            let hint = "an operation has `op`, a `path` that starts with `/`, and mostly a `value`";
-            mistake(written.at, format!("this is not an operation of a JSON patch: {error}"), hint)
-        })?;
     let mut value = resource.object.to_value();
+    // kustomize keeps notes in every object's annotations, so a patch can count on the map.
+    let lacks_annotations =
+        value["metadata"].is_object() && value["metadata"]["annotations"].is_null();
+    if lacks_annotations {
+        value["metadata"]["annotations"] = json!({});
+    }
+    let mut operation = written.to_value();
+    if let Some(path) = operation["path"]
+        .as_str()
+        .map(|it| without_negative_indexes(it, &value, operation["op"] == "add"))
+    {
+        operation["path"] = path.into();
+    }
+    let operation: PatchOperation = serde_json::from_value(operation).map_err(|error| {
+        let hint = "an operation has `op`, a `path` that starts with `/`, and mostly a `value`";
+        mistake(written.at, format!("this is not an operation of a JSON patch: {error}"), hint)
+    })?;
     let operation = match operation {
         // kustomize lets `replace` add a key that is missing.
         PatchOperation::Replace(it) if is_key_of_mapping(&value, it.path.as_str()) => {
@@ -158,6 +171,11 @@ fn operate<'a>(
         );
         mistake(written.at, message, "compare its `path` with the object")
     })?;
+    if lacks_annotations
+        && let Some(metadata) = value.get_mut("metadata").and_then(Value::as_object_mut)
+    {
+        metadata.retain(|key, it| key != "annotations" || *it != json!({}));
+    }
     let patched = Editable::edited(
         Some(&resource.object),
         &value,
@@ -172,7 +190,23 @@ fn operate<'a>(
     Ok(())
 }
 
-fn is_key_of_mapping(value: &serde_json::Value, path: &str) -> bool {
+/// A path with indexes that count from the start. In kustomize, -1 is the last item, or for an addition the place after it.
+fn without_negative_indexes(path: &str, value: &Value, adds: bool) -> String {
+    let (mut steps, mut node) = (path.split('/').peekable(), value);
+    let mut plain = steps.next().unwrap_or_default().to_owned();
+    while let Some(step) = steps.next() {
+        let length =
+            node.as_array().map(|it| it.len() + usize::from(adds && steps.peek().is_none()));
+        let from_end = step.strip_prefix('-').and_then(|it| it.parse().ok());
+        let index = length.zip(from_end).and_then(|(length, it)| length.checked_sub(it));
+        let step = index.map_or_else(|| format!("/{step}"), |it| format!("/{it}"));
+        node = node.pointer(&step).unwrap_or(&Value::Null);
+        plain.push_str(&step);
+    }
+    plain
+}
+
+fn is_key_of_mapping(value: &Value, path: &str) -> bool {
     path.rsplit_once('/')
         .and_then(|(parent, _)| value.pointer(parent))
         .is_some_and(|it| it.is_object())

@@ -120,7 +120,10 @@ fn cause(sort: &Sort, is_managed: bool, configuration: &Configuration) -> Option
         (true, _) if kind.is_unsupported() => "quotum does not support the kind".into(),
         (true, _) => return None,
         (false, true) if makes_pods && configuration.queues_kind(Kind::Pod) => return None,
-        (false, true) if !sort.has_own_label && !configuration.queues_kind(Kind::Pod) => {
+        (false, true)
+            if (is_never_queued || !sort.has_own_label)
+                && !configuration.queues_kind(Kind::Pod) =>
+        {
             format!("the label is on its pods, and {}", turned_off(Kind::Pod))
         }
         (false, true) if !sort.has_own_label => {

@@ -110,8 +110,7 @@ impl<'a> Reader<'_, 'a> {
                 Input::Built(tree) => tree.root().into_iter().for_each(|it| self.visit(it, None)),
             }
         }
-        let configuration =
-            std::mem::take(&mut self.configurations).choose(present, self.diagnostics);
+        let configuration = self.configurations.choose(present, self.diagnostics);
         Scenario { configuration, ..std::mem::take(&mut self.scenario) }
     }
 
@@ -228,9 +227,7 @@ impl<'a> Reader<'_, 'a> {
         self.left_out.add(object);
         self.unused.add(object, self.diagnostics);
         let Some(outcome) = outcome else {
-            return strays::misspelt_kind(object)
-                .into_iter()
-                .for_each(|it| self.diagnostics.push(it));
+            return strays::report_misspelt_kind(object, self.diagnostics);
         };
 
         let mut findings = Vec::new();

@@ -89,13 +89,21 @@ fn is_meant_as_queue(entry: &Node<'_, '_>) -> bool {
         || ((prefix.is_empty() || prefix.contains("kueue")) && name == "queue-name")
 }
 
-/// Warns if the kind of an object that quotum has no use for looks like a misspelling of one that it has.
-pub(super) fn misspelt_kind<'a>(object: Written<'_, 'a>) -> Option<Diagnostic<'a>> {
+/// Warns if the kind of an object that quotum has no use for is no kind's name, or looks like a misspelling of one that
+/// it has.
+pub(super) fn report_misspelt_kind(object: Written<'_, '_>, out: &mut Diagnostics) {
     let entry =
-        object.node.get("kind").filter(|_| !object.is_from_cluster() && object.kind.is_none())?;
+        object.node.get("kind").filter(|_| !object.is_from_cluster() && object.kind.is_none());
+    let Some((entry, name)) = entry.zip(object.kind_name) else { return };
     let is_neighbour = |kind: &Kind| object.api_version.is_some_and(|it| it == kind.api_version());
     let neighbours = Kind::ALL.into_iter().filter(|it| it.is_built_in()).filter(is_neighbour);
-    let meant = suggest(entry.text()?, neighbours.map(Kind::name))?;
-    let warning = object.field(entry).says_as(Severity::Warning, "unknown kind, passed over");
-    Some(warning.hint(did_you_mean(meant)))
+    let hint = match suggest(name, neighbours.map(Kind::name)) {
+        Some(meant) => did_you_mean(meant),
+        None if name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') => return,
+        None => "the name of a kind has only ASCII letters and digits".into(),
+    };
+    out.push(
+        object.field(entry).says_as(Severity::Warning, "unknown kind, passed over").hint(hint),
+    );
+    out.caveat(format!("Objects of the unknown kind {name} are left out"));
 }

@@ -84,10 +84,11 @@ impl<'a> Unused<'a> {
             ),
         ] {
             let Some(field) = field.filter(|_| !is_on) else { continue };
-            let message = format!("this has no effect without `{setting}` in the Configuration");
-            let hint = "set that, or add the file that has the cluster's Configuration";
-            out.push_for_review(field.says_as(Severity::Warning, &message).hint(hint));
-            if configuration.is_none() {
+            if configuration.is_some() {
+                let message =
+                    format!("this has no effect without `{setting}` in the Configuration");
+                out.push_for_review(field.says_as(Severity::Warning, &message));
+            } else {
                 out.caveat(format!("Queues have settings for {setting}, which is off because the input has no Configuration"));
             }
         }

@@ -47,3 +47,18 @@ fn json_and_yaml_hold_the_same_objects() {
         serde_saphyr::from_multiple(&folder.stdout("manifests")).unwrap();
     assert!(list["items"].as_array() == Some(&documents));
 }
+
+#[test]
+fn a_config_map_is_unpacked_and_its_ignored_settings_are_named() {
+    let data = serde_json::json!({"controller_manager_config.yaml": format!("{HEADER}pprofBindAddress: ':1'")});
+    let map = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: kueue}}\ndata: {data}");
+    let folder = Folder::with(&[("map.yaml", &map)]);
+    let output = folder.quotum("manifests --config map.yaml -o json").output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.contains("pprofBindAddress: quotum does not honour this setting"), "{said}");
+    let list: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let mut items = list["items"].as_array().unwrap().iter();
+    let text = items.find_map(|it| it["data"]["config.yaml"].as_str()).unwrap();
+    let installed: serde_json::Value = serde_saphyr::from_str(text).unwrap();
+    assert_eq!([&installed["kind"], &installed["pprofBindAddress"]], ["Configuration", ":1"]);
+}

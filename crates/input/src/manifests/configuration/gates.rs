@@ -12,8 +12,8 @@ use crate::yaml::Editable;
 const FLAG: &str = "--feature-gates";
 
 pub(super) struct Gate<'a> {
-    name: String,
-    is_on: bool,
+    pub name: String,
+    pub is_on: bool,
     at: Location<'a>,
 }
 

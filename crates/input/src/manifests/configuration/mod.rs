@@ -22,6 +22,8 @@ use crate::yaml::{Editable, Node};
 pub(super) struct Configurations<'a> {
     carried: Vec<Carried<'a>>,
     gates: Vec<Gate<'a>>,
+    /// The gates that were last set beside a Configuration. A change to the Configuration alone leaves them set.
+    earlier_gates: Vec<(String, bool)>,
     has_component: bool,
     /// A `Kueue` component leaves admission to the operator, and Kueue's ConfigMap is only there to be converted.
     is_unmanaged: bool,
@@ -50,7 +52,7 @@ impl<'a> Configurations<'a> {
 
     /// The Configuration that counts, with the gates that are set beside it. Gates alone change the `present` one.
     pub fn choose(
-        mut self,
+        &mut self,
         present: Option<&Configuration>,
         out: &mut Diagnostics,
     ) -> Option<Configuration> {
@@ -61,7 +63,7 @@ impl<'a> Configurations<'a> {
         });
         self.carried.sort_by_key(|it| it.form);
         let mut chosen: Option<Valid<'a>> = None;
-        for carried in self.carried {
+        for carried in self.carried.drain(..) {
             let severity = carried.severity;
             match (read(carried, out), &chosen) {
                 (Some(valid), None) => chosen = Some(valid),
@@ -73,7 +75,12 @@ impl<'a> Configurations<'a> {
             report_unhonoured(it.document, &it.configuration, out);
             it.configuration
         });
-        for gate in self.gates {
+        if !self.gates.is_empty() {
+            self.earlier_gates = self.gates.iter().map(|it| (it.name.clone(), it.is_on)).collect();
+        } else if let Some(configuration) = &mut configuration {
+            configuration.feature_gates.extend(self.earlier_gates.iter().cloned());
+        }
+        for gate in self.gates.drain(..) {
             gate.apply(
                 configuration.get_or_insert_with(|| present.cloned().unwrap_or_default()),
                 out,
@@ -161,7 +168,10 @@ fn compare(other: &Valid<'_>, first: &Valid<'_>, severity: Severity, out: &mut D
     let (at, first_at) = (other.document.at, first.document.at);
     let message = format!("Configuration: it differs from the one at {first_at}");
     if other.form == first.form && severity == Severity::Error {
-        let hint = "a run has one Configuration; keep one of the two";
+        let hint = match other.form {
+            Form::Bare => "a run has one Configuration; keep one of the two",
+            _ => "a run has one Configuration; give only the files of one cluster",
+        };
         return out.push(Diagnostic::error(message).at(at).hint(hint));
     }
     out.push(Diagnostic::warning(format!("{message}, which counts in its place")).at(at));

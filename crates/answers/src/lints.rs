@@ -191,7 +191,8 @@ fn cannot_reclaim(control: &Control, queue: QueueId) -> Option<Lint> {
     Some(Lint::warning(account(engine, Kind::ClusterQueue, queue), message, Some(hint)))
 }
 
-/// Warns of a flavor with a topology beside one without. As in Kueue, only a job that asks for a topology gets the first.
+/// Warns of a flavor with a topology beside one without. As in Kueue, only a job that asks for a topology
+/// gets the first.
 fn mixes_topologies(engine: &Engine, queue: QueueId) -> Option<Lint> {
     let flavors = engine.queue_spec(queue).groups.iter().flat_map(|it| &it.flavors);
     let (with, without): (Vec<_>, Vec<_>) =

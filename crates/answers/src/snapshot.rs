@@ -63,7 +63,8 @@ pub fn strip(value: &mut Value) {
 /// The documents that give a snapshot the controller's Configuration, which is in one of `carriers`: the ConfigMaps
 /// of its namespace, or an operator's object. Without one, the ClusterQueues at least show whether shares are fair.
 ///
-/// The Configuration comes first. A carrier that cannot be read whole follows, so that every answer says what is missing.
+/// The Configuration comes first. A carrier that cannot be read whole follows, so that every answer says what
+/// is missing.
 pub fn configuration_among(carriers: &[Value], objects: &[Value]) -> Vec<Value> {
     let mut carriers: Vec<_> = carriers.iter().map(with_only_settings).collect();
     // quotum's own counts before Kueue's, and kustomize leaves older ConfigMaps beside the one in use.

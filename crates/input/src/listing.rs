@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use quotum_api::kueue::names::GROUP;
+use quotum_api::kueue::names::labels::QUEUE_NAME;
 
 use crate::diagnostics::{Diagnostic, Diagnostics};
 use crate::files::{self, STANDARD_INPUT};
@@ -170,10 +171,12 @@ fn warn_of_unused(kustomization: &Path, diagnostics: &mut Diagnostics) {
     diagnostics.caveat(format!("The kustomization {path} is not applied"));
 }
 
-/// Warns of a file about queues that lies beside a kustomization which does not list it, since that is easily forgotten.
+/// Warns of a file about queues that lies beside a kustomization which does not list it, since that is easily
+/// forgotten.
 fn warn_if_unlisted(path: &Path, diagnostics: &mut Diagnostics) {
     let Some(source) = files::read(path, &mut Diagnostics::default()) else { return };
-    let Some(offset) = source.text.find(GROUP) else { return };
+    let marks = [&format!("{GROUP}/v1"), QUEUE_NAME];
+    let Some(offset) = marks.iter().find_map(|it| source.text.find(it)) else { return };
     let warning = Diagnostic::warning("no kustomization lists this file, so it is left out");
     let hint = "list it under `resources`, or give it as a path of its own";
     diagnostics.push(warning.at(source.at(offset..offset + GROUP.len())).hint(hint));

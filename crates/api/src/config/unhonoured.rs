@@ -9,7 +9,8 @@ use crate::{FieldPath, jobs};
 pub struct Unhonoured {
     pub setting: FieldPath,
     pub instead: String,
-    /// Whether Kueue would decide otherwise about jobs that use no missing feature. Those that use one say so themselves.
+    /// Whether Kueue would decide otherwise about jobs that use no missing feature. Those that use one say so
+    /// themselves.
     pub changes_decisions: bool,
 }
 

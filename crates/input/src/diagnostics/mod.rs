@@ -86,12 +86,16 @@ impl Diagnostics {
         }
     }
 
-    /// Records a sentence about something that was left out, and may change a figure.
-    pub(crate) fn caveat(&mut self, sentence: impl AsRef<str>) {
+    /// Records a sentence about something that was left out, and may change a figure. Returns whether it is new.
+    pub(crate) fn caveat(&mut self, sentence: impl AsRef<str>) -> bool {
         let sentence = render::tidy(sentence.as_ref());
-        if self.caveats.len() < MAX_SHOWN && !self.caveats.contains(&sentence) {
-            self.caveats.push(sentence);
+        let is_new = !self.caveats.contains(&sentence);
+        match self.caveats.len() {
+            ..MAX_SHOWN if is_new => self.caveats.push(sentence),
+            MAX_SHOWN if is_new => self.caveats.push("Still more of the input is left out".into()),
+            _ => {}
         }
+        is_new
     }
 
     pub(crate) fn take_caveats(&mut self) -> Vec<String> {

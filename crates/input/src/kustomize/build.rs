@@ -56,7 +56,8 @@ impl<'d, 'a> Builder<'d, 'a> {
     fn apply(&mut self, path: &Path, output: &mut Output<'a>) -> Built<'a, Option<Editable<'a>>> {
         let Some(source) = self.files.source(path) else { return Ok(None) };
         let Some(fields) = self.documents(source)?.into_iter().next() else { return Ok(None) };
-        let fields = fields::in_usual_case(fields);
+        // Reading the file has given the warnings.
+        let fields = fields::normalized(fields, &mut Diagnostics::default());
         fields::check(&fields, self.diagnostics)?;
         self.stack.push(path.into());
         for entry in fields.list("resources").iter().chain(fields.list("bases")) {

@@ -46,15 +46,24 @@ fn known() -> Vec<&'static str> {
     [&LISTS[..], &MAPPINGS, &TEXTS, &WITHOUT_BEARING, &NOT_APPLIED].concat()
 }
 
-/// A kustomization with its fields in their usual letter case, since kustomize takes any.
-pub(super) fn in_usual_case(mut fields: Editable<'_>) -> Editable<'_> {
-    for usual in known() {
-        let written =
-            fields.entries().iter().map(|it| &it.0).find(|it| it.eq_ignore_ascii_case(usual));
-        if let Some(written) = written.filter(|_| fields.get(usual).is_none()).cloned()
-            && let Some(value) = fields.remove(&written)
-        {
-            fields.set(&[usual], value);
+/// A kustomization as kustomize reads it: a field may be in any letter case, and of a repeated one the last counts.
+pub(super) fn normalized<'a>(written: Editable<'a>, diagnostics: &mut Diagnostics) -> Editable<'a> {
+    if !written.is_mapping() {
+        return written;
+    }
+    let (mut fields, known) = (Editable::new_mapping(written.at), known());
+    for (key, value) in written.entries() {
+        let usual = known.iter().find(|it| it.eq_ignore_ascii_case(key));
+        let key = usual.copied().unwrap_or(key);
+        if let Some(earlier) = fields.get(key) {
+            let message =
+                format!("`{key}` is also on line {}, and only that counts", value.at.line());
+            diagnostics.push(Diagnostic::warning(message).at(earlier.at).hint("join the two"));
+        }
+        fields.set(&[key], value.clone());
+        // An unknown field ends the build.
+        if usual.is_none() {
+            break;
         }
     }
     fields
@@ -65,13 +74,9 @@ pub(super) fn check<'a>(fields: &Editable<'a>, diagnostics: &mut Diagnostics) ->
     if !fields.is_mapping() {
         return Err(mistake(fields.at, "this is not a kustomization", "start with `resources:`"));
     }
-    for (index, (key, value)) in fields.entries().iter().enumerate() {
+    for (key, value) in fields.entries() {
         let key = key.as_str();
         let expected = match key {
-            _ if fields.entries()[..index].iter().any(|it| it.0 == key) => {
-                let message = format!("the kustomization has `{key}` twice");
-                return Err(mistake(value.at, message, "join the two"));
-            }
             _ if LISTS.contains(&key) => (!value.is_sequence()).then_some("a list"),
             _ if MAPPINGS.contains(&key) => (!value.is_mapping()).then_some("a mapping"),
             _ if TEXTS.contains(&key) => {
@@ -111,7 +116,10 @@ pub(super) fn check_item<'a>(item: &Editable<'a>, known: &[&str]) -> Built<'a, (
 
 /// Says that a part of a kustomization is not applied.
 pub(super) fn report_omission(part: &Editable<'_>, what: &str, diagnostics: &mut Diagnostics) {
-    let warning = Diagnostic::warning(format!("quotum does not apply {what} of a kustomization"));
-    diagnostics.push(warning.at(part.at).hint("pipe in the output of `kubectl kustomize`"));
-    diagnostics.caveat(format!("In {}, {what} is not applied", part.at.source.name));
+    // A base is built once for each overlay that uses it.
+    if diagnostics.caveat(format!("In {}, {what} is not applied", part.at.source.name)) {
+        let warning =
+            Diagnostic::warning(format!("quotum does not apply {what} of a kustomization"));
+        diagnostics.push(warning.at(part.at).hint("pipe in the output of `kubectl kustomize`"));
+    }
 }

@@ -113,7 +113,7 @@ impl Kustomizations {
         let Some(fields) = tree.as_ref().and_then(|it| it.root()).map(Editable::of) else {
             return Vec::new();
         };
-        let fields = fields::in_usual_case(fields);
+        let fields = fields::normalized(fields, diagnostics);
         let is_component = fields.text_at(&["kind"]) == Some("Component");
         let [read, unread] = [read_entries(&fields), unread_entries(&fields)]
             .map(|all| all.into_iter().map(str::to_owned).collect::<Vec<_>>());

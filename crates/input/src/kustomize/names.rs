@@ -46,8 +46,10 @@ pub(super) fn references_in(
     file: &Editable<'_>,
     diagnostics: &mut Diagnostics,
 ) -> Vec<NameReference> {
-    for (key, value) in
-        file.entries().iter().filter(|it| !matches!(&*it.0, "nameReference" | "images"))
+    for (key, value) in file
+        .entries()
+        .iter()
+        .filter(|it| !matches!(&*it.0, "nameReference" | "images" | "varReference"))
     {
         report_omission(value, &format!("the configuration `{key}`"), diagnostics);
     }
@@ -124,11 +126,11 @@ fn for_each_at<'a>(
 ) {
     match path {
         _ if node.is_sequence() => {
-            node.items_mut().iter_mut().for_each(|it| for_each_at(it, path, each))
+            node.items_mut().iter_mut().for_each(|it| for_each_at(it, path, each));
         }
         [] => each(node),
         [key, rest @ ..] => {
-            node.get_mut(key).into_iter().for_each(|it| for_each_at(it, rest, each))
+            node.get_mut(key).into_iter().for_each(|it| for_each_at(it, rest, each));
         }
     }
 }

@@ -190,7 +190,8 @@ fn operate<'a>(
     Ok(())
 }
 
-/// A path with indexes that count from the start. In kustomize, -1 is the last item, or for an addition the place after it.
+/// A path with indexes that count from the start. In kustomize, -1 is the last item, or for an addition the
+/// place after it.
 fn without_negative_indexes(path: &str, value: &Value, adds: bool) -> String {
     let (mut steps, mut node) = (path.split('/').peekable(), value);
     let mut plain = steps.next().unwrap_or_default().to_owned();

@@ -114,7 +114,8 @@ impl<'a> Reader<'_, 'a> {
         Scenario { configuration, ..std::mem::take(&mut self.scenario) }
     }
 
-    /// Reads a file of a folder. If one of its documents is an object, all must be: a stray `---` cuts an object in two.
+    /// Reads a file of a folder. If one of its documents is an object, all must be: a stray `---` cuts an
+    /// object in two.
     fn found(&mut self, source: &'a Source) {
         let (mut others, mut has_object) = (Vec::new(), false);
         for document in yaml::documents(source) {

@@ -97,7 +97,8 @@ pub(super) fn report_misspelt_kind(object: Written<'_, '_>, out: &mut Diagnostic
     let Some((entry, name)) = entry.zip(object.kind_name) else { return };
     let is_neighbour = |kind: &Kind| object.api_version.is_some_and(|it| it == kind.api_version());
     let neighbours = Kind::ALL.into_iter().filter(|it| it.is_built_in()).filter(is_neighbour);
-    let hint = match suggest(name, neighbours.map(Kind::name)) {
+    let list = object.node.get("items").map(|_| "List");
+    let hint = match suggest(name, neighbours.map(Kind::name).chain(list)) {
         Some(meant) => did_you_mean(meant),
         None if name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') => return,
         None => "the name of a kind has only ASCII letters and digits".into(),

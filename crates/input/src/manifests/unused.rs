@@ -72,7 +72,8 @@ impl<'a> Unused<'a> {
         report_edits_elsewhere(object, out);
     }
 
-    /// Reports the fields that the Configuration leaves without effect. Without one, the cluster may differ from the run.
+    /// Reports the fields that the Configuration leaves without effect. Without one, the cluster may differ
+    /// from the run.
     pub fn report(self, configuration: Option<&Configuration>, out: &mut Diagnostics) {
         let has = |is_on: fn(&Configuration) -> bool| configuration.is_some_and(is_on);
         for (field, setting, is_on) in [

@@ -274,3 +274,10 @@ fn kustomizations_have_a_greatest_depth_and_size() {
     let fields = json_patch("kind: Job", "op: test, path: /kind, value: Job") + &copies;
     assert!(overlay(&fields).said("").contains("nest more than 128 levels"));
 }
+
+#[test]
+fn of_a_repeated_field_the_last_counts_with_a_warning() {
+    let loaded = overlay("namespace: first\nnamespace: last").load("prod");
+    assert_eq!(object(&loaded.scenario, "Job")["metadata"]["namespace"], "last");
+    assert!(crate::brief(&loaded).starts_with("warning: `namespace` is also on line 4"));
+}

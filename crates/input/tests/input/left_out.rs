@@ -71,3 +71,16 @@ fn each_has_a_warning_and_a_caveat_that_says_why() {
     let service = object("v1", "Service", &labels, json!({}));
     crate::clean(manifests(&format!("{QUEUES}---\n{service}")));
 }
+
+#[test]
+fn so_has_an_object_whose_kind_is_mistyped() {
+    for kind in ["LIST", "ＣｏｎｆｉｇＭａｐ"] {
+        let loaded =
+            manifests(&format!("{QUEUES}---\n{{apiVersion: v1, kind: {kind}, items: []}}"));
+        assert_eq!(loaded.diagnostics.warning_count(), 1);
+        assert_eq!(
+            loaded.scenario.caveats,
+            [format!("Objects of the unknown kind {kind} are left out")]
+        );
+    }
+}

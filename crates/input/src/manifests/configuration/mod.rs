@@ -109,7 +109,8 @@ fn read<'a>(carried: Carried<'a>, out: &mut Diagnostics) -> Option<Valid<'a>> {
     outcome.map(|(configuration, document)| Valid { form, configuration, document })
 }
 
-/// Decodes a Configuration. One from a cluster may be a newer Kueue's, so it counts without the fields that are unknown.
+/// Decodes a Configuration. One from a cluster may be a newer Kueue's, so it counts without the fields that
+/// are unknown.
 fn decode(
     document: &Editable<'_>,
     severity: Severity,

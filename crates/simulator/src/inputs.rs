@@ -222,7 +222,8 @@ fn schedule(inputs: impl Iterator<Item = (Phase, ScheduledInput)>) -> Vec<Schedu
     inputs.into_iter().map(|(_, input)| input).collect()
 }
 
-fn generate_name(meta: &mut Value, index: usize) {
+/// Names the manifest at `index` if it has only a `generateName`.
+pub fn generate_name(meta: &mut Value, index: usize) {
     if let (None, Some(prefix)) = (meta["name"].as_str(), meta["generateName"].as_str()) {
         meta["name"] = format!("{}{index:05}", &prefix[..prefix.floor_char_boundary(57)]).into();
     }

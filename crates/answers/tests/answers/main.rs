@@ -5,6 +5,8 @@ mod delays;
 mod explain;
 mod nodes;
 mod plan;
+mod pod_templates;
 mod properties;
 mod scenario;
+mod snapshot;
 mod status;

@@ -1,17 +1,15 @@
 //! What a cluster would accept, and is probably not meant.
 
-use std::collections::BTreeMap;
-
 use quotum_api::Kind;
 use quotum_control::{Control, WaitCategory, WaitReason};
-use quotum_engine::{
-    Amount, Engine, FlavorResource, PreemptionPolicy, QueueId, QuotaNodeId, ResourceId,
-};
+use quotum_engine::{Amount, Engine, PreemptionPolicy, QueueId, QuotaNodeId};
+use quotum_lifecycle::Capacity;
 use quotum_reconcile::{Key, Name};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::Severity;
 
 use crate::admission_checks;
+use crate::hardware::{Balance, balances};
 use crate::job_status::{JobStatus, job_status};
 use crate::{names, quantity};
 
@@ -221,31 +219,17 @@ fn mistaken_for_a_cap(control: &Control, cohort: QuotaNodeId) -> Option<Lint> {
     })
 }
 
-fn beyond_the_hardware(engine: &Engine) -> Vec<Lint> {
-    let mut quotas = BTreeMap::<FlavorResource, Amount>::new();
-    engine.nominal_quotas().for_each(|(pair, it)| *quotas.entry(pair).or_default() += it);
-    let is_on_nodes = |resource: ResourceId| {
-        engine.nodes().any(|it| it.node.allocatable.iter().any(|it| it.0 == resource))
-    };
-    let lints = quotas.into_iter().filter(|(pair, _)| is_on_nodes(pair.resource)).filter_map(
-        |(pair, quota)| {
-            let nodes =
-                engine.nodes().filter(|it| engine.flavor_spec(pair.flavor).includes(it.node));
-            let there: Amount = nodes
-                .flat_map(|it| &it.node.allocatable)
-                .filter(|it| it.0 == pair.resource)
-                .map(|it| Amount::from(it.1))
-                .sum();
-            let ((flavor, resource), [quota_text, there_text]) =
-                (names(engine, pair), [quota, there].map(|it| quantity(engine, pair, it)));
-            let message = format!(
-                "its quotas add up to {quota_text} {resource}, and its Nodes have {there_text}"
-            );
-            let hint = "jobs that fit the quota may find no Node with room";
-            (quota > there).then(|| {
-                Lint::warning(Name::global(&flavor).key(Kind::ResourceFlavor), message, Some(hint))
-            })
-        },
-    );
-    lints.collect()
+fn beyond_the_hardware(capacity: &Capacity) -> impl Iterator<Item = Lint> {
+    let mut all = balances(capacity);
+    all.retain(|it| it.is_on_any_node && it.excess.is_positive());
+    // Flavors with the same Nodes have the same balance.
+    all.dedup_by(|a, b| a.view == b.view);
+    all.into_iter().map(|Balance { pair, view, .. }| {
+        let flavor = Name::global(capacity.flavor_name(pair.flavor)).key(Kind::ResourceFlavor);
+        Lint::warning(
+            flavor,
+            view.to_string(),
+            Some("jobs that fit the quota may find no Node with room"),
+        )
+    })
 }

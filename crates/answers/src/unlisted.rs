@@ -80,7 +80,8 @@ impl Dependency {
 
 impl Unlisted {
     pub fn of(scenario: &Scenario) -> Self {
-        let caveats = [&scenario.caveats[..], &scenario.trace.caveats].concat();
+        let caveats = scenario.caveats.iter().chain(&scenario.trace.caveats);
+        let caveats = caveats.map(|it| format!("{}.", it.trim_end_matches('.'))).collect();
         if scenario.unlisted.is_empty() {
             return Self { caveats, ..Self::default() };
         }

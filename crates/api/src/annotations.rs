@@ -10,6 +10,8 @@ pub const RUNS_FOR: &str = "quotum.dev/runs-for";
 pub const STOPS_IN: &str = "quotum.dev/stops-in";
 /// When a snapshot of a cluster was taken.
 pub const SNAPSHOT_TAKEN_AT: &str = "quotum.dev/snapshot-taken-at";
+/// On a snapshot or a dump: what it leaves out that could change an answer.
+pub const OMITS: &str = "quotum.dev/omits";
 /// On an inventory, `true` asks for a Node to be made for every slot.
 pub const VIRTUAL_NODES: &str = "quotum.dev/virtual-nodes";
 /// On a Workload, the `managedBy` of a job that only MultiKueue would run.

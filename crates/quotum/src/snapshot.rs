@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use quotum_answers::Unlisted;
-use quotum_api::annotations::USAGE_HISTORY;
+use quotum_api::annotations::{OMITS, USAGE_HISTORY};
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
 use quotum_client::Remote;
-use quotum_input::{Scenario, UNLISTED_KINDS};
+use quotum_input::{Omission, Scenario, UNLISTED_KINDS};
 use quotum_reconcile::Watch;
 use serde_json::Value;
 
@@ -70,6 +70,10 @@ pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result
         let has_component = !optional(Some(Kind::KueueComponent), None).is_empty();
         let operators = optional((!has_component).then_some(Kind::OperatorConfig), None);
         stored = quotum_answers::configuration_among(&operators, &items);
+        if !has_component && quotum_answers::configuration_among(&operators, &[]).is_empty() {
+            list["metadata"]["annotations"][OMITS] =
+                Omission::write(&[Omission::UnfoundConfiguration]).into();
+        }
     }
     // A Kueue that quotum has taken over from keeps its Deployment, whose flags no longer count.
     if config_maps.iter().all(|it| it["metadata"]["name"] != "quotum") {

@@ -132,6 +132,10 @@ impl Inputs {
         deletions.map(|it| (&it.key, it.at))
     }
 
+    pub fn has_later_manifests(&self) -> bool {
+        self.pending.iter().any(|it| matches!(it.action, Action::Apply(..)))
+    }
+
     pub fn keep_only_deletions(&mut self) {
         self.pending.retain(|it| matches!(it.action, Action::Delete));
     }

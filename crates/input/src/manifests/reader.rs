@@ -13,11 +13,12 @@ use super::duplicates::Duplicates;
 use super::left_out::{LeftOut, inner_label};
 use super::object::Written;
 use super::references::{self, Reference};
-use super::snapshot::{SnapshotTime, unlisted_kinds};
+use super::snapshot::{SnapshotTime, omissions, unlisted_kinds};
 use super::strays::{self, Strays};
 use super::timing::{self, Timing};
 use super::unused::Unused;
 use super::{Manifest, Origin, foreign};
+use crate::Omission;
 use crate::Scenario;
 use crate::declared::Declared;
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
@@ -45,6 +46,7 @@ pub(crate) fn read<'a>(
         left_out: LeftOut::default(),
         unused: Unused::default(),
         snapshot_time: SnapshotTime::default(),
+        omissions: Vec::new(),
         own_kinds: own_kinds(present).or_else(|| own_kinds(change)),
         file: Arc::default(),
         lines: (0, 0, 1),
@@ -93,6 +95,7 @@ struct Reader<'d, 'a> {
     left_out: LeftOut<'a>,
     unused: Unused<'a>,
     snapshot_time: SnapshotTime,
+    omissions: Vec<Omission>,
     own_kinds: Option<Configuration>,
     file: Arc<str>,
     /// The rank of the last object's file, and its offset and line there.
@@ -195,6 +198,7 @@ impl<'a> Reader<'_, 'a> {
             None => self.object(object),
             Some(items) if items.is_sequence() || items.is_null() => {
                 self.scenario.unlisted.extend(unlisted_kinds(object));
+                self.omissions.extend(omissions(object));
                 items.items().for_each(|item| self.visit(item, Some(object)));
             }
             Some(items) => {
@@ -320,6 +324,10 @@ impl<'a> Reader<'_, 'a> {
             let hint = "give files or folders of Kueue manifests, named *.yaml, *.yml or *.json";
             self.diagnostics
                 .push(Diagnostic::error("the input has no object that quotum can use").hint(hint));
+        }
+        let has_configuration = self.scenario.configuration.is_some();
+        for sentence in self.omissions.iter().filter_map(|it| it.sentence(has_configuration)) {
+            self.diagnostics.caveat(sentence);
         }
         let (snapshot_time, caveats) = (self.snapshot_time.get(), self.diagnostics.take_caveats());
         (Scenario { snapshot_time, caveats, ..self.scenario }, self.declared)

@@ -1,11 +1,11 @@
 //! Works out when input that came from a cluster was taken, and what it lacks.
 
 use jiff::Timestamp;
-use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
+use quotum_api::annotations::{OMITS, SNAPSHOT_TAKEN_AT};
 
 use super::object::Written;
 use crate::diagnostics::Diagnostics;
-use crate::time;
+use crate::{Omission, time};
 
 /// The annotation on a snapshot with the kinds that could not be listed, separated by commas.
 pub const UNLISTED_KINDS: &str = "quotum.dev/unlisted-kinds";
@@ -13,6 +13,11 @@ pub const UNLISTED_KINDS: &str = "quotum.dev/unlisted-kinds";
 pub(super) fn unlisted_kinds(list: Written<'_, '_>) -> Vec<String> {
     let text = list.node.text_at(&["metadata", "annotations", UNLISTED_KINDS]).unwrap_or_default();
     text.split(',').map(str::trim).filter(|it| !it.is_empty()).map(Into::into).collect()
+}
+
+pub(super) fn omissions(list: Written<'_, '_>) -> Vec<Omission> {
+    Omission::read(list.node.text_at(&["metadata", "annotations", OMITS]).unwrap_or_default())
+        .collect()
 }
 
 #[derive(Default)]

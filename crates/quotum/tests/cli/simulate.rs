@@ -115,3 +115,15 @@ fn the_readme_shows_what_the_starter_prints() {
     let shown = readme.split("```text\n").nth(1).and_then(|it| it.split("```").next()).unwrap();
     assert!(shown.split("...\n").all(|part| printed.contains(part)), "{printed}");
 }
+
+#[test]
+fn a_run_from_a_dump_says_what_the_dump_left_out() {
+    let fair = "{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration, manageJobsWithoutQueueName: true}";
+    let first = Folder::with(&[("queue.yaml", QUEUE), ("config.yaml", fair), ("jobs.csv", TRACE)]);
+    let dump = first.stdout("simulate . --trace jobs.csv --until 1h --objects");
+    let second = Folder::with(&[("dump.yaml", &dump), ("config.yaml", fair)]);
+    let said = |arguments| {
+        ["rows of a job log", "a Configuration"].map(|it| second.stdout(arguments).contains(it))
+    };
+    assert_eq!([said("simulate dump.yaml"), said("simulate .")], [[true, true], [true, false]]);
+}

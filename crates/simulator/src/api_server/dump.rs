@@ -1,7 +1,8 @@
 //! The objects at one moment, in a form from which a run can go on.
 
 use foldhash::HashMap;
-use quotum_api::annotations::{AT, DELETE_AT, SNAPSHOT_TAKEN_AT};
+use quotum_api::annotations::{AT, DELETE_AT, OMITS, SNAPSHOT_TAKEN_AT};
+use quotum_input::Omission;
 use quotum_reconcile::Key;
 use quotum_usage::Millis;
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use crate::clock::Clock;
 pub fn list<'a>(
     store: &Store,
     planned_deletions: impl Iterator<Item = (&'a Key, Millis)>,
+    omissions: &[Omission],
     clock: Clock,
 ) -> Value {
     let mut deletions = HashMap::default();
@@ -21,10 +23,14 @@ pub fn list<'a>(
     }
     let objects = store.by_kind_and_arrival().into_iter();
     let items = objects.map(|key| count_from_now(store.copy(key), deletions.get(key).copied()));
+    let mut annotations = json!({SNAPSHOT_TAKEN_AT: clock.timestamp().to_string()});
+    if let Some(text) = Omission::write(omissions) {
+        annotations[OMITS] = text.into();
+    }
     json!({
         "apiVersion": "v1",
         "kind": "List",
-        "metadata": {"annotations": {SNAPSHOT_TAKEN_AT: clock.timestamp().to_string()}},
+        "metadata": {"annotations": annotations},
         "items": items.collect::<Vec<_>>(),
     })
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
 use quotum_control::{Control, Explanation};
 use quotum_engine::WorkloadId;
-use quotum_input::Trace;
+use quotum_input::{Omission, Trace};
 use quotum_reconcile::{Key, Name};
 use quotum_usage::Millis;
 use serde_json::Value;
@@ -90,7 +91,15 @@ impl SimulatedCluster {
 
     /// Every object as the cluster would hold it, as a `v1` `List`.
     pub fn objects(&self) -> Value {
-        dump::list(&self.store, self.inputs.deletions(), self.clock)
+        let has_rows = self.rows.unfinished_count() > 0 || self.rows.next_submission().is_some();
+        let omissions = [
+            (*self.control().configuration() != Configuration::default())
+                .then_some(Omission::Configuration),
+            has_rows.then_some(Omission::Rows),
+            self.inputs.has_later_manifests().then_some(Omission::LaterInput),
+        ];
+        let omissions: Vec<_> = omissions.into_iter().flatten().collect();
+        dump::list(&self.store, self.inputs.deletions(), &omissions, self.clock)
     }
 
     /// Why a webhook refused to let an object be created.

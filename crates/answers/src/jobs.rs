@@ -29,6 +29,7 @@ pub(crate) fn job_row(job: JobOutcome, cluster: &SimulatedCluster) -> JobRow {
         run_time: job.kept_since.map_or(0.0, |since| (job.end.unwrap_or(now) - since).seconds()),
         delay: job.delay(now).map(Millis::seconds),
         evictions: job.history.evictions,
+        interruptions: job.history.interruptions,
         state: match job.fate {
             _ if job.never_fits() => JobFate::NeverFits,
             Fate::Finished => JobFate::Finished,

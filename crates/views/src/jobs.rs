@@ -22,6 +22,7 @@ pub struct JobRow {
     pub run_time: f64,
     pub delay: Option<f64>,
     pub evictions: u32,
+    pub interruptions: u32,
     pub state: JobFate,
     pub recorded_wait: Option<f64>,
     pub time_limit: Option<f64>,
@@ -67,7 +68,7 @@ pub struct JobCsv<Output: Write>(csv::Writer<Output>);
 impl<Output: Write> JobCsv<Output> {
     pub fn new(output: Output) -> io::Result<Self> {
         let mut writer = csv::Writer::from_writer(output);
-        let header = "name,queue,user,gpus,submit,start,end,run_time,delay,evictions,state,recorded_wait,time_limit,reason";
+        let header = "name,queue,user,gpus,submit,start,end,run_time,delay,evictions,interruptions,state,recorded_wait,time_limit,reason";
         writer.write_record(header.split(','))?;
         Ok(Self(writer))
     }
@@ -82,6 +83,7 @@ impl<Output: Write> JobCsv<Output> {
                 .map(number);
         let rest = [
             job.evictions.to_string(),
+            job.interruptions.to_string(),
             format!("{:?}", job.state),
             number(job.recorded_wait),
             number(job.time_limit),

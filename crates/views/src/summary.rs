@@ -15,8 +15,7 @@ pub struct Summary {
     /// The GPU-hours that were free on nodes while a job waited that had quota and asked for no more. Absent without
     /// Nodes.
     pub stranded_gpu_hours: Option<f64>,
-    /// How many of the evictions came of a lost Node or a failed GPU.
-    pub interruptions: u64,
+
     /// The end of the period over which utilisation is measured.
     pub utilisation_end: String,
     pub queues: Vec<QueueSummary>,
@@ -78,6 +77,8 @@ pub struct Figures {
     /// How many jobs started. The waits are measured on these.
     pub started: u64,
     pub evictions: u64,
+    /// The runs that were lost to a Node or a GPU.
+    pub interruptions: u64,
     /// The GPU-hours of the runs that finished.
     pub gpu_hours: f64,
     pub mean_wait_seconds: f64,

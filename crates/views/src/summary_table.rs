@@ -153,10 +153,10 @@ impl Summary {
                 duration(max)
             )
         });
-        let interruptions = (self.interruptions > 0).then(|| {
+        let interruptions = (self.total.interruptions > 0).then(|| {
             format!(
-                "A lost Node or a failed GPU caused {}.",
-                counted(self.interruptions, "eviction")
+                "A lost Node or a failed GPU interrupted {}.",
+                counted(self.total.interruptions, "run")
             )
         });
         let period = (self.utilisation_end != self.end).then(|| {

@@ -78,7 +78,7 @@ pub(crate) fn summary_until(cluster: &mut SimulatedCluster, end: Millis) -> Summ
         total: figures(total, &ids, None),
         nodes_modelled: measurements.stranded().is_some(),
         stranded_gpu_hours: measurements.stranded().map(|it| it.until(clock.now).hours()),
-        interruptions: measurements.interrupted().len() as u64,
+
         utilisation_end: clock.at(measurements.end_of_quota_use(clock.now)).text(),
         queues: queues.collect(),
         sizes: sizes.collect(),

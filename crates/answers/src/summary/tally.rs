@@ -61,6 +61,7 @@ pub struct Tally {
     delays: DelayTally,
     finished: u64,
     evictions: u64,
+    interruptions: u64,
     waits: Sample,
     recorded: Sample,
     /// The simulated waits of the jobs that have a recorded one.
@@ -73,6 +74,7 @@ impl Tally {
         self.delays.add(job, end);
         self.finished += u64::from(matches!(job.fate, Fate::Finished));
         self.evictions += u64::from(job.history.evictions);
+        self.interruptions += u64::from(job.history.interruptions);
         self.waits.0.extend(job.wait());
         // A job that has not started has waited at least until the end.
         if let Some((recorded, simulated)) = recorded_wait.zip(job.wait().or(job.delay(end))) {
@@ -83,12 +85,21 @@ impl Tally {
 
     /// The figures about jobs. Those about GPU time are left at zero.
     pub fn view(self) -> Figures {
-        let Self { delays, finished, evictions, mut waits, mut recorded, mut simulated } = self;
+        let Self {
+            delays,
+            finished,
+            evictions,
+            interruptions,
+            mut waits,
+            mut recorded,
+            mut simulated,
+        } = self;
         Figures {
             finished,
             unfinished: delays.jobs - finished,
             started: delays.started,
             evictions,
+            interruptions,
             mean_wait_seconds: waits.mean(),
             median_wait_seconds: waits.percentile(50),
             p95_wait_seconds: waits.percentile(95),

@@ -31,13 +31,13 @@ fn a_lost_node_or_a_failed_gpu_restarts_the_job_on_it() {
             queue("q", json!({"nominalQuota": 4})),
             timed(job("j", "q", 1, 4), "runs-for", 100),
         ];
-        for objects in both_ways(&objects) {
+        for (objects, evictions) in both_ways(&objects).into_iter().zip([1, 0]) {
             let mut cluster = SimulatedCluster::new(load(&objects, &[]), None).with_ledger();
             cluster.run(None).unwrap();
             let summary = quotum_answers::summary(&mut cluster);
             assert_eq!(
-                (summary.duration_seconds, summary.interruptions, summary.total.evictions),
-                (130.0, 1, 1),
+                (summary.duration_seconds, summary.total.interruptions, summary.total.evictions),
+                (130.0, 1, evictions),
                 "{objects:?}"
             );
             let lost = quotum_answers::usage(&cluster, &UsageQuestion::default())

@@ -98,9 +98,9 @@ fn every_job_gets_a_row_whose_name_stays_text() {
     folder.stdout("simulate . --trace jobs.csv --until 150m --jobs fates.csv");
     assert_eq!(
         std::fs::read_to_string(folder.0.path().join("fates.csv")).unwrap(),
-        "name,queue,user,gpus,submit,start,end,run_time,delay,evictions,state,recorded_wait,time_limit,reason\n\
-         '=1+1,research,ann,8,0,0,7200,7200,0,0,Finished,,10800,\n\
-         next,research,,4,1800,7200,,1800,5400,0,Running,,,\n"
+        "name,queue,user,gpus,submit,start,end,run_time,delay,evictions,interruptions,state,recorded_wait,time_limit,reason\n\
+         '=1+1,research,ann,8,0,0,7200,7200,0,0,0,Finished,,10800,\n\
+         next,research,,4,1800,7200,,1800,5400,0,0,Running,,,\n"
     );
 }
 

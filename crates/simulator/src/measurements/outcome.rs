@@ -9,8 +9,10 @@ use quotum_usage::{Gpus, Millis};
 #[derive(Clone, Copy, Default)]
 pub struct JobHistory {
     pub first_start: Option<Millis>,
-    /// How often the job was evicted, or lost a node.
+    /// How often the job was evicted, or lost a node that admission does not replace.
     pub evictions: u32,
+    /// How often the job lost a run to a Node or a GPU.
+    pub interruptions: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -22,9 +22,9 @@ use quotum_usage::Millis;
 
 use crate::clock::Clock;
 use crate::context::Context;
-use crate::measurements::{JobName, JobOutcome};
-use crate::stand_ins::is_evicted_for_nodes;
+use crate::measurements::{JobHistory, JobName, JobOutcome};
 use crate::stand_ins::scheduler::{JobId, Request};
+use crate::stand_ins::{has_placed_hosts, is_evicted_for_nodes};
 use gpu_quota::GpuReservations;
 use live::{LiveRow, LiveRows};
 use outcomes::{FinishedRow, KnownReasons};
@@ -139,12 +139,13 @@ impl Rows {
             && let Some(Reverse((_, id))) = self.endings.pop()
             && let &mut LiveRow { row, history, run: Some(run), .. } = self.live.get_mut(id)
         {
-            let (first_start, evictions) =
-                (history.first_start.unwrap_or(run.since), history.evictions);
+            let (first_start, JobHistory { evictions, interruptions, .. }) =
+                (history.first_start.unwrap_or(run.since), history);
             self.finished.push(FinishedRow {
                 row: row as u32,
                 queue: run.queue,
                 evictions,
+                interruptions,
                 first_start,
                 end: now,
             });
@@ -256,7 +257,10 @@ impl Rows {
         if !self.lose_run(id, context) {
             return false;
         }
-        context.measurements.interrupt(JobName::Row(self.live.get_mut(id).row), Some(id));
+        let live = self.live.get_mut(id);
+        live.history.interruptions += 1;
+        live.history.evictions += u32::from(!has_placed_hosts(id, context.control));
+        context.measurements.interrupt(JobName::Row(live.row), Some(id));
         context.scheduler.release(&JobId::Row(id), context.control.capacity_mut());
         true
     }
@@ -304,7 +308,12 @@ impl Rows {
     /// The rows that run, each with a number that changes if it starts again.
     pub fn running(&self) -> impl Iterator<Item = (String, u32)> {
         let running = self.live.iter().filter(|it| it.run.is_some());
-        running.map(|it| (self.trace.name(&self.trace.rows[it.row]).into(), it.history.evictions))
+        running.map(|it| {
+            (
+                self.trace.name(&self.trace.rows[it.row]).into(),
+                it.history.evictions + it.history.interruptions,
+            )
+        })
     }
 
     /// Works out again the requests that a change of a queue, a flavor, a namespace or a priority class affects. As for
@@ -394,13 +403,18 @@ impl Rows {
 
     /// Stops an evicted row, which takes no time. An eviction counts only if the row was admitted, and so had pods.
     fn stop(&mut self, id: WorkloadId, context: &mut Context) {
-        if self.lose_run(id, context) {
-            if is_evicted_for_nodes(id, context.control) {
-                context.measurements.interrupt(JobName::Row(self.live.get_mut(id).row), None);
-            }
-        } else if context.scheduler.is_pending(&JobId::Row(id)) {
-            self.live.get_mut(id).history.evictions += 1;
+        let was_running = self.lose_run(id, context);
+        let live = self.live.get_mut(id);
+        if was_running && is_evicted_for_nodes(id, context.control) {
+            live.history.interruptions += 1;
+            context.measurements.interrupt(JobName::Row(live.row), None);
         }
+        // An interruption in this instant may have been counted as an eviction already.
+        let is_admitted = context.control.lifecycle().status(id).phase.admitted_at().is_some();
+        let had_pods = was_running
+            || context.scheduler.is_pending(&JobId::Row(id))
+            || (is_admitted && has_placed_hosts(id, context.control));
+        live.history.evictions += u32::from(had_pods);
         context.scheduler.release(&JobId::Row(id), context.control.capacity_mut());
         context.control.rows().release(id);
     }
@@ -409,7 +423,6 @@ impl Rows {
     fn lose_run(&mut self, id: WorkloadId, context: &mut Context) -> bool {
         let live = self.live.get_mut(id);
         let Some(run) = live.run.take() else { return false };
-        live.history.evictions += 1;
         context.measurements.evict_run(run, run.since, context.clock.now);
         self.drop_stale_endings();
         self.progress += 1;

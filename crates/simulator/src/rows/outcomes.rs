@@ -20,6 +20,7 @@ pub(super) struct FinishedRow {
     pub row: u32,
     pub queue: QueueId,
     pub evictions: u32,
+    pub interruptions: u32,
     pub first_start: Millis,
     pub end: Millis,
 }
@@ -31,10 +32,12 @@ impl Rows {
         scheduler: &Scheduler,
         mut each: impl FnMut(JobOutcome),
     ) {
-        for &FinishedRow { row, queue, evictions, first_start, end } in &self.finished {
+        for &FinishedRow { row, queue, evictions, interruptions, first_start, end } in
+            &self.finished
+        {
             each(JobOutcome {
                 queue: Some(queue),
-                history: JobHistory { first_start: Some(first_start), evictions },
+                history: JobHistory { first_start: Some(first_start), evictions, interruptions },
                 kept_since: Some(end - Millis(self.trace.rows[row as usize].duration_ms)),
                 end: Some(end),
                 fate: Fate::Finished,

@@ -80,7 +80,7 @@ fn a_group_with_no_pod_left_is_placed_afresh_and_together() {
 #[test]
 fn trace_rows_lose_nodes_as_jobs_do() {
     let trace = "queue,submit,duration,gpus,pods,topology\nq,0,3600,2,2,rack\n";
-    for (spare_at, end) in [(30, 3660.0), (90, 3690.0)] {
+    for (spare_at, evictions, end) in [(30, 0, 3660.0), (90, 1, 3690.0)] {
         for loss in [simulated("a", 1).at(30).deleted_at(60), simulated("a", 0).at(60)] {
             let nodes =
                 [simulated("a", 1), loss, node("b", "r", 1), node("c", "r", 1).at(spare_at)];
@@ -88,8 +88,8 @@ fn trace_rows_lose_nodes_as_jobs_do() {
                 || levels(&["rack", HOST]).into_iter().chain(nodes.clone()).chain([queue("q", 99)]);
             let rows = Cluster::with_trace(docs(), &[("jobs.csv", trace)]).summary();
             assert_eq!(
-                (rows.total.finished, rows.interruptions, rows.duration_seconds),
-                (1, 1, end)
+                (rows.total.interruptions, rows.total.evictions, rows.duration_seconds),
+                (1, evictions, end)
             );
             assert_eq!(
                 Cluster::new(docs().chain([gang("j", 2, &[IN_RACK]).runs_for(3600)])).summary(),

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
 use quotum_control::{Control, OwnerReport};
-use quotum_engine::QueueId;
+use quotum_engine::{QueueId, WorkloadId};
 use quotum_reconcile::{Key, Name};
 use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
-use super::is_evicted_for_nodes;
 use super::pods::Pods;
 use super::scheduler::JobId;
 use super::statuses::{self, Progress, true_condition};
+use super::{has_placed_hosts, is_evicted_for_nodes};
 use crate::api_server;
 use crate::clock::Clock;
 use crate::context::Context;
@@ -211,9 +211,11 @@ impl JobControllers {
         match job.phase {
             JobPhase::Waiting if should_run => self.schedule(key, context),
             JobPhase::Pending if !should_run => {
-                // An interruption in this instant has been counted already.
-                let has_pods = context.scheduler.is_pending(&JobId::Object(key.clone()));
-                job.history.evictions += u32::from(has_pods && !is_abandoned);
+                // An interruption in this instant may have been counted as an eviction already.
+                let is_new = context.scheduler.is_pending(&JobId::Object(key.clone()))
+                    || id_of(key, context.control)
+                        .is_some_and(|id| has_placed_hosts(id, context.control));
+                job.history.evictions += u32::from(is_new && !is_abandoned);
                 self.set_phase(key, JobPhase::Stopping, Some(now));
             }
             JobPhase::Running if ending.is_some() && !is_abandoned => {
@@ -255,9 +257,8 @@ impl JobControllers {
         context.measurements.evict_run(run, job.start.0, now);
         (job.stopping, job.stopped_at) = (Some(run.from(now)), now);
         job.history.evictions += 1;
-        let workload =
-            workload_of(key, context.control).and_then(|it| context.control.workloads().id_of(it));
-        if workload.is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
+        if id_of(key, context.control).is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
+            job.history.interruptions += 1;
             context.measurements.interrupt(JobName::Object(job.name(key, context.control)), None);
         }
     }
@@ -365,7 +366,9 @@ impl JobControllers {
         context.measurements.evict_run(run, job.start.0, now);
         let id = context.control.workloads().id_of(&workload);
         context.measurements.interrupt(JobName::Object(job.name(key, context.control)), id);
-        job.history.evictions += 1;
+        job.history.interruptions += 1;
+        job.history.evictions +=
+            u32::from(!id.is_some_and(|id| has_placed_hosts(id, context.control)));
         for (pod, has_lost_node) in
             nodes::pods_to_restart(key, &workload, job.is_of_pods, lost, context)
         {
@@ -446,6 +449,10 @@ impl SimulatedJob {
     fn name(&self, key: &Key, control: &Control) -> Name {
         if self.is_of_pods { control.workloads().job_name(&key.name) } else { key.name.clone() }
     }
+}
+
+fn id_of(key: &Key, control: &Control) -> Option<WorkloadId> {
+    control.workloads().id_of(workload_of(key, control)?)
 }
 
 fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {

@@ -10,7 +10,7 @@ use quotum_reconcile::Key;
 use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
-use super::{JobControllers, JobPhase, SimulatedJob, workload_of};
+use super::{JobControllers, JobPhase, SimulatedJob, id_of, workload_of};
 use crate::api_server::Store;
 use crate::context::Context;
 use crate::measurements::{Fate, JobName, JobOutcome};
@@ -105,7 +105,7 @@ fn unfinished(key: &Key, job: &SimulatedJob, context: &mut Context) -> Option<Jo
     let (control, outcome) = (&*context.control, so_far(key, job, context.control));
     let kept_since = Some(job.start.0);
     let has_started = job.history.first_start.is_some();
-    let id = workload_of(key, control).and_then(|it| control.workloads().id_of(it));
+    let id = id_of(key, control);
     match job.phase {
         JobPhase::Finished => return None,
         JobPhase::Running if has_started => {

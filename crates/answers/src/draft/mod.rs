@@ -14,6 +14,9 @@ use serde_json::json;
 use needs::{Amounts, Needs};
 
 const RESOURCES: [&str; 3] = [NVIDIA_GPU, "cpu", "memory"];
+/// So many pods that they limit nothing, for a queue and for a Node.
+const QUEUE_PODS: &str = "1M";
+const NODE_PODS: &str = "1G";
 const KUEUE: &str = "---\napiVersion: kueue.x-k8s.io/v1beta2";
 const MODEL_LABEL: &str = "nvidia.com/gpu.product";
 const FLAVOR_LABEL: &str = "quotum.dev/drafted-flavor";
@@ -53,12 +56,18 @@ pub fn draft_queues(trace: &Trace, coverage: Coverage) -> Draft {
     let flavors = flavors(&needs, levels.is_some());
     let covered: Vec<_> =
         (0..3).filter(|at| *at == 0 || flavors.iter().any(|it| it.total[*at] > 0)).collect();
+    // A job gets a topology through a flavor, and a flavor only for a resource that it asks for.
+    let covers_pods = trace.demands.iter().any(|it| it.topology.is_some() && it.milli_gpus == 0);
     let total = total_in_words(&flavors);
     let mut text = format!(
         "# Drafted from a job log. Each team owns what it asks for during 80% of the time that it has jobs,\n\
          # and at least its largest job. It borrows what others leave idle, and takes its own back by evicting.\n\
          # Together the queues have {total}.\n"
     );
+    if needs.models.iter().any(Option::is_some) {
+        text +=
+            "# A flavor's label has the model as the log names it. Nodes may name it otherwise.\n";
+    }
     let mut caveats = Vec::new();
     if let Some(levels) = &levels {
         let levels: Vec<_> = levels.iter().map(|it| json!({"nodeLabel": it})).collect();
@@ -92,7 +101,12 @@ pub fn draft_queues(trace: &Trace, coverage: Coverage) -> Draft {
         ));
     }
     for (name, Team { namespace, local, queue }) in teams(trace, needs.quotas.keys().copied()) {
-        let resources = covered.iter().map(|it| RESOURCES[*it]).collect::<Vec<_>>().join(", ");
+        let resources = covered
+            .iter()
+            .map(|it| RESOURCES[*it])
+            .chain(covers_pods.then_some("pods"))
+            .collect::<Vec<_>>()
+            .join(", ");
         let (name, namespace, local) = (json!(name), json!(namespace), json!(local));
         let preemption = if coverage == Coverage::Usual { "Any" } else { "Never" };
         _ = write!(
@@ -115,6 +129,9 @@ pub fn draft_queues(trace: &Trace, coverage: Coverage) -> Draft {
                     RESOURCES[at],
                     quantity(amounts, at)
                 );
+            }
+            if covers_pods {
+                _ = writeln!(text, "            - {{name: pods, nominalQuota: {QUEUE_PODS}}}");
             }
         }
         _ = write!(
@@ -226,7 +243,7 @@ fn nodes(flavors: &[Flavor], levels: &[&str], covered: &[usize]) -> String {
         let labels: BTreeMap<_, _> = levels.iter().map(|it| (*it, &name)).chain(own).collect();
         let amounts =
             covered.iter().map(|at| (RESOURCES[*at], quantity(&flavor.total, *at).to_string()));
-        let allocatable: BTreeMap<_, _> = amounts.chain([("pods", "1G".into())]).collect();
+        let allocatable: BTreeMap<_, _> = amounts.chain([("pods", NODE_PODS.into())]).collect();
         _ = write!(
             text,
             "---\napiVersion: v1\nkind: Node\nmetadata:\n  name: {name}\n  labels: {}\nstatus:\n  allocatable: {}\n",

@@ -21,7 +21,7 @@ Vision/Team_1,0,60,1,1,,,default,Power Zone
 all,0,60,0,1,2,,,rack
 a..b-.c,0,60,1.5,1,,,,
 {long},0,60,1,1,,,{long},
-idle,0,60,0,1,,,,
+idle,0,60,0,1,,,,rack
 "
     );
     let folder = Folder::with(&[("log.csv", &log)]);

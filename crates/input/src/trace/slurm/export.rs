@@ -136,9 +136,9 @@ impl<'h> Export<'h> {
         let lacks = |field| self.cell(record, field).is_some_and(is_blank);
         let is_start_lost = self.cell(record, Field::Start) == Some("") && elapsed > Some(0);
         // Older versions of Slurm give a start to a job that is cancelled while it waits.
-        let has_run = (!lacks(Field::Start) || is_start_lost)
-            && !matches!(state, "PENDING" | "REVOKED")
-            && !(elapsed == Some(0) && lacks(Field::AllocTres));
+        let was_given_nothing = elapsed == Some(0) && lacks(Field::AllocTres);
+        let has_start = !lacks(Field::Start) || is_start_lost;
+        let has_run = has_start && !was_given_nothing && !matches!(state, "PENDING" | "REVOKED");
         let cluster = self.cell(record, Field::Cluster).unwrap_or_default();
         let mut entry = Entry {
             at: record.location(),

@@ -54,7 +54,7 @@ impl<'t> Gpus<'t> {
             (0, _) if mps > 0 => (gpus.milli, gpus.part) = (mps_share(mps), Some(Part::Mps)),
             (0, _) => {}
             (shards, Some(all)) => {
-                gpus.milli = (shards * MILLI_PER_GPU / i64::from(all.get())).max(1)
+                gpus.milli = (shards * MILLI_PER_GPU / i64::from(all.get())).max(1);
             }
             (_, None) => gpus.part = Some(Part::UnknownShards),
         }

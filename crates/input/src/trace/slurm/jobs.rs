@@ -185,7 +185,7 @@ impl<'a> Jobs<'a> {
                     }
                 }
                 (id, _) if id.is_none_or(|it| counted.insert(it.whole())) => {
-                    notes.add(NEVER_RAN, entry.at)
+                    notes.add(NEVER_RAN, entry.at);
                 }
                 _ => {}
             }

@@ -46,7 +46,7 @@ fn each_likely_mistake_is_found_at_its_object() {
         (vec![sound(), kueue("Cohort", "all", json!({"parentName": "all"}))], "cycle"),
         (
             vec![sound(), node],
-            "ResourceFlavor h100: its quotas add up to 8 nvidia.com/gpu, and its Nodes have 4",
+            "ResourceFlavor h100: the quotas in h100 add up to 8 nvidia.com/gpu, and the Nodes have 4",
         ),
         (vec![sound(), job("huge", "a", 1, 9)], "2 Warning Job default/huge: it can never start"),
         (vec![sound(), job("lost", "nowhere", 1, 1)], "there is no LocalQueue `nowhere`"),

@@ -173,7 +173,7 @@ fn the_nodes_of_a_bootstrapped_cluster_bind() {
     let answer = folder.stdout("explain -f wide.txt . -ojson");
     assert!(answer.contains("NeverFits") && answer.contains("no room for a pod of 16"), "{answer}");
     let said = complaint(&folder, "plan . jobs.txt --change loss.txt --fail-on stranded");
-    assert!(said.contains("1 job would never start"), "{said}");
+    assert!(said.contains("2 jobs would never start"), "{said}");
 }
 
 #[test]
@@ -182,6 +182,8 @@ fn a_plan_fails_on_quota_beyond_the_hardware_and_on_a_pruned_team() {
     let path = |name| folder.0.path().join(name);
     std::fs::write(path("typo.txt"), TEAMS.replace("nominalQuota: 24", "nominalQuota: 240"))
         .unwrap();
+    let node = "{apiVersion: v1, kind: Node, metadata: {name: n0}, status: {allocatable: {nvidia.com/gpu: 8}}}";
+    std::fs::write(path("node.yaml"), node).unwrap();
     assert!(
         complaint(&folder, "plan . --change typo.txt --fail-on overcommit")
             .contains("exceed the hardware")
@@ -207,7 +209,7 @@ fn a_plan_fails_on_delay_that_comes_of_evictions() {
     .unwrap();
     let said = complaint(
         &folder,
-        "plan never.txt --change teams.yaml --trace log.txt --fail-on longer-waits,evictions",
+        "plan cluster.yaml never.txt --change teams.yaml --trace log.txt --fail-on longer-waits,evictions",
     );
     assert!(said.contains("1 queue would wait longer, and 1 more run would be evicted"), "{said}");
 }

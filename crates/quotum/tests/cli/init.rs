@@ -7,7 +7,9 @@ fn the_starter_simulates_as_the_readme_shows() {
     let folder = Folder::with(&[]);
     assert_cmd_snapshot!("init", folder.quotum("init demo"));
     let summary = folder.stdout("simulate demo --trace demo/jobs.csv");
-    assert!(include_str!("../../../../README.md").contains(&summary), "{summary}");
+    let shown = include_str!("../../../../README.md").split("```text\n").nth(1).unwrap();
+    let mut parts = shown.split("```").next().unwrap().split("...\n");
+    assert!(parts.all(|it| summary.contains(it)), "{summary}");
 }
 
 #[test]

@@ -105,18 +105,6 @@ fn every_job_gets_a_row_whose_name_stays_text() {
 }
 
 #[test]
-fn the_readme_shows_what_the_starter_prints() {
-    let folder = Folder::with(&[]);
-    folder.stdout("init demo");
-    let (printed, readme) = (
-        folder.stdout("simulate demo --trace demo/jobs.csv"),
-        include_str!("../../../../README.md"),
-    );
-    let shown = readme.split("```text\n").nth(1).and_then(|it| it.split("```").next()).unwrap();
-    assert!(shown.split("...\n").all(|part| printed.contains(part)), "{printed}");
-}
-
-#[test]
 fn a_run_from_a_dump_says_what_the_dump_left_out() {
     let fair = "{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration, manageJobsWithoutQueueName: true}";
     let first = Folder::with(&[("queue.yaml", QUEUE), ("config.yaml", fair), ("jobs.csv", TRACE)]);

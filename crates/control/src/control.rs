@@ -78,6 +78,12 @@ impl Control {
         reconciler.review_limits(context);
     }
 
+    /// Works out now which Workload each pod belongs to, without waiting for the next write.
+    pub fn review_pods(&mut self) {
+        let (reconciler, context) = self.split();
+        reconciler.review_pods(context);
+    }
+
     /// Takes the rows whose requests or priorities have to be worked out again since the last call, if any.
     pub fn take_affected_rows(&mut self) -> Option<AffectedRows> {
         self.split().0.take_affected_rows()
@@ -236,8 +242,7 @@ impl Control {
     /// Who pays for a job or a pod that is about to be created. Absent if an owner has not been seen.
     pub fn payment_for(&mut self, namespace: &str, object: &Object) -> Option<Payment> {
         if let Object::Pod(_) = object {
-            let (reconciler, context) = self.split();
-            reconciler.review_pods(context);
+            self.review_pods();
         }
         pod_usage::payment_for(self.view(), namespace, object)
     }

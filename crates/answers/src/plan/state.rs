@@ -120,7 +120,7 @@ impl ClusterState {
 
     fn compare_hardware(&self, after: &Self, cluster: &SimulatedCluster, plan: &mut Plan) {
         let add = |all: &mut Vec<Hardware>, it: &Balance| {
-            all.extend((!all.contains(&it.view)).then(|| it.view.clone()))
+            all.extend((!all.contains(&it.view)).then(|| it.view.clone()));
         };
         for (key, new) in &after.balances {
             let old = self.balances.get(key);

@@ -11,7 +11,7 @@ const HEADER: &str = "name,queue,submit,duration,gpus";
 
 fn run(objects: &[Value], csv: &str, until: Option<i64>) -> (Summary, SimulatedCluster) {
     let mut cluster = SimulatedCluster::new(with_log(objects, &[], csv), None);
-    cluster.run(until.map(SignedDuration::from_secs)).unwrap();
+    cluster.run(until.map(SignedDuration::from_secs)).expect("it settles");
     (quotum_answers::summary(&mut cluster), cluster)
 }
 

@@ -162,3 +162,41 @@ fn what_takes_room_and_is_not_modelled_is_said() {
         "{caveats:?}"
     );
 }
+
+#[test]
+fn a_job_set_in_a_snapshot_follows_the_pods_of_its_child_jobs() {
+    let child = json!({"name": "workers", "template": {"spec": job("", "", 2, 4)["spec"]}});
+    let set = json!({"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "metadata": job("set", "q", 1, 1)["metadata"], "spec": {"replicatedJobs": [child]}});
+    let dump =
+        simulated(&[node("a", 4), node("b", 4), queue("q", json!({"nominalQuota": 8})), set], 10)
+            .objects();
+    let real = dump["items"].to_string().replace("00000000-0000-4000", "10000000-0000-4000");
+    let objects: Vec<Value> = serde_json::from_str(&real).unwrap();
+    let parent = latest(&objects, "JobSet", "set");
+    let below = |owner: &Value, name: &str| {
+        let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"], "controller": true});
+        json!({"name": name, "uid": name, "resourceVersion": "1", "ownerReferences": [reference]})
+    };
+    let spec = &parent["spec"]["replicatedJobs"][0]["template"]["spec"];
+    let child = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": below(parent, "set-workers-0"), "spec": spec});
+    let pod = |name, node: Option<&str>| {
+        let status = json!({"phase": if node.is_some() { "Running" } else { "Pending" }});
+        let rest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": below(&child, name), "spec": {"nodeName": node}, "status": status});
+        with(spec["template"].clone(), rest)
+    };
+    let ask = |second_node, last: Value| {
+        let all =
+            [&objects[..], &[child.clone(), pod("p0", Some("a")), pod("p1", second_node), last]]
+                .concat();
+        let cluster = quotum_answers::When::default().reach(read(&all).scenario).unwrap();
+        quotum_answers::explain(cluster, &quotum_reconcile::Name::new("default", "set")).unwrap()
+    };
+    let spare = latest(&objects, "Node", "b").clone();
+    assert_eq!(ask(Some("b"), spare.clone()).state, JobState::Running);
+    let answer = ask(None, cordoned(spare));
+    assert_eq!(
+        answer.changes.first().map(|it| &*it.description),
+        Some("uncordon Node b"),
+        "{answer}"
+    );
+}

@@ -88,7 +88,7 @@ fn another_configuration_takes_effect_as_at_a_restart() {
 }
 
 fn planned(objects: &[Value], change: &[Value]) -> Plan {
-    plan(load(objects, change), at(0)).unwrap().view
+    plan(load(objects, change), at(0)).expect("a plan").view
 }
 
 #[test]

@@ -38,12 +38,13 @@ fn as_a_snapshot(
     rng: &mut fastrand::Rng,
 ) -> (Vec<Value>, BTreeMap<String, bool>) {
     let dump = cluster.objects().to_string().replace("00000000-0000-4000", "10000000-0000-4000");
-    let mut objects: Vec<Value> =
-        serde_json::from_value(serde_json::from_str::<Value>(&dump).unwrap()["items"].take())
-            .unwrap();
+    let mut objects: Vec<Value> = serde_json::from_value(
+        serde_json::from_str::<Value>(&dump).expect("a list")["items"].take(),
+    )
+    .unwrap();
     let (mut free, mut runs, mut pods) = (hardware(cluster), BTreeMap::new(), Vec::new());
     for workload in objects.iter().filter(|it| it["kind"] == "Workload") {
-        let name = workload["metadata"]["ownerReferences"][0]["name"].as_str().unwrap();
+        let name = workload["metadata"]["ownerReferences"][0]["name"].as_str().expect("an owner");
         let job = latest(&objects, "Job", name);
         if number(&job["status"]["active"]) == 0 {
             continue;

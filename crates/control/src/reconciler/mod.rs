@@ -92,7 +92,6 @@ impl AdmissionReconciler {
     }
 
     /// Whether Nodes have to be watched. Until they do, no decision depends on a Node.
-
     pub(crate) fn needs_nodes(&self) -> bool {
         self.limits.needs_nodes()
             || self.pod_usage.needs_nodes()

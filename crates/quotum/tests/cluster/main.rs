@@ -15,6 +15,7 @@ mod gpu_quota;
 mod install;
 mod kinds;
 mod objects;
+mod pending_pods;
 mod queue_labels;
 mod rightsizing;
 mod sandbox;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -21,6 +21,7 @@ pub struct Sandbox {
     process: Process,
     pub kubectl: Kubectl,
     folder: PathBuf,
+    kubeconfig: PathBuf,
     _input: TempDir,
 }
 
@@ -39,7 +40,17 @@ impl Sandbox {
         let (_, rest) = output.split_once("export KUBECONFIG='").context("no KUBECONFIG")?;
         let kubeconfig = PathBuf::from(rest.split('\'').next().context("no path")?);
         let folder = kubeconfig.with_file_name("");
-        Ok(Self { process, kubectl: Kubectl::new(&tools, kubeconfig), folder, _input: input })
+        Ok(Self {
+            process,
+            kubectl: Kubectl::new(&tools, kubeconfig.clone()),
+            folder,
+            kubeconfig,
+            _input: input,
+        })
+    }
+
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
     }
 
     pub fn items(&self, args: &[&str]) -> Result<Vec<Value>> {

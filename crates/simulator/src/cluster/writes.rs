@@ -102,6 +102,10 @@ impl SimulatedCluster {
                 self.reconcilers.observe(key, &self.store)?;
                 self.rows.follow_changes(self.reconcilers.control_mut());
             }
+            // A job in a snapshot looks for its pods, which may be those of its children.
+            if self.clock.is_at_start() && self.inputs.is_snapshot() {
+                self.control_mut().review_pods();
+            }
             if self.reports != Reports::Off {
                 self.reports = Reports::Due;
                 let control = self.reconcilers.control_mut();

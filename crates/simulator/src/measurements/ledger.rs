@@ -96,7 +96,7 @@ impl Ledger {
     ) {
         match change.kind {
             HoldingChangeKind::Released { was_evicted } => {
-                self.log.release(change.id.arrival(), was_evicted, now)
+                self.log.release(change.id.arrival(), was_evicted, now);
             }
             HoldingChangeKind::Holds => {
                 let holder =

@@ -1,76 +1,35 @@
 //! Stand-ins for the controller of each kind of job, and for whoever owns a Workload that has none.
 
+mod job;
 mod nodes;
 mod outcomes;
 mod run_times;
+mod stopping;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quotum_api::Kind;
-use quotum_api::kueue::names::conditions::{EVICTED, FINISHED};
-use quotum_control::{Control, OwnerReport};
-use quotum_engine::{QueueId, WorkloadId};
+use quotum_api::kueue::names::conditions::FINISHED;
+use quotum_control::Control;
+use quotum_engine::WorkloadId;
 use quotum_reconcile::{Key, Name};
-use quotum_usage::{Gpus, Millis};
+use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::pods::Pods;
 use super::scheduler::JobId;
 use super::statuses::{self, Progress, true_condition};
-use super::{has_placed_hosts, is_evicted_for_nodes};
+
 use crate::api_server;
 use crate::clock::Clock;
 use crate::context::Context;
-use crate::measurements::{JobHistory, JobName, JobOutcome, Run};
+use crate::measurements::JobOutcome;
+use job::SimulatedJob;
+pub use job::{JobPhase, Timing};
 use nodes::release_nodes;
 pub use run_times::OpenEndedJob;
-
-/// How long a job takes to run, and to stop.
-#[derive(Clone, Copy, Default)]
-pub struct Timing {
-    pub runs_for: Option<Millis>,
-    pub stops_in: Millis,
-}
-
-/// Where the pods of a simulated job are in their life.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum JobPhase {
-    #[default]
-    Waiting,
-    /// The job's pods exist, and have no nodes.
-    Pending,
-    Running,
-    Stopping,
-    Finished,
-}
-
-/// A job, or a Workload that has none, whose pods start and stop together.
-#[derive(Clone, Default)]
-struct SimulatedJob {
-    timing: Timing,
-    phase: JobPhase,
-    /// When the job finishes running, or stopping.
-    due: Option<Millis>,
-    submitted: Millis,
-    history: JobHistory,
-    /// The GPUs that the job asked for when it last started.
-    gpus: Gpus,
-    /// When the job was last told to stop.
-    stopped_at: Millis,
-    /// When the job last started, and the count of all jobs' progress at that moment.
-    start: (Millis, u64),
-
-    /// The job was deleted, and is already counted as such.
-    is_counted_as_deleted: bool,
-    /// The job is the Workload of some pods. They do the running, and it is only measured.
-    is_of_pods: bool,
-    /// The job's present run. Absent for a job that runs outside every queue.
-    run: Option<Run>,
-    /// The time since an evicted job was told to stop, which is lost too.
-    stopping: Option<Run>,
-    last_queue: Option<QueueId>,
-}
+use stopping::{is_leaving, stopping_since};
 
 /// The controllers of all jobs, and of the pods that are gated one by one.
 #[derive(Clone, Default)]
@@ -211,11 +170,9 @@ impl JobControllers {
         match job.phase {
             JobPhase::Waiting if should_run => self.schedule(key, context),
             JobPhase::Pending if !should_run => {
-                // An interruption in this instant may have been counted as an eviction already.
-                let is_new = context.scheduler.is_pending(&JobId::Object(key.clone()))
-                    || id_of(key, context.control)
-                        .is_some_and(|id| has_placed_hosts(id, context.control));
-                job.history.evictions += u32::from(is_new && !is_abandoned);
+                if !is_abandoned {
+                    job.evict_pending(key, context);
+                }
                 self.set_phase(key, JobPhase::Stopping, Some(now));
             }
             JobPhase::Running if ending.is_some() && !is_abandoned => {
@@ -224,9 +181,12 @@ impl JobControllers {
             JobPhase::Running if !should_run => {
                 let stopped_at = now + job.timing.stops_in;
                 if is_abandoned {
+                    job.run = None;
                     self.count_as_deleted(key, context);
+                } else {
+                    job.evict(key, context);
                 }
-                self.stop_run(key, is_abandoned, context);
+                self.progress += 1;
                 self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
             }
             // An object from a cluster may have been evicted or deleted, and still have pods.
@@ -246,20 +206,6 @@ impl JobControllers {
                 }
             }
             _ => {}
-        }
-    }
-
-    /// Ends the run of a job that is told to stop. It is lost, unless the job is being deleted.
-    fn stop_run(&mut self, key: &Key, is_abandoned: bool, context: &mut Context) {
-        let (Some(job), now) = (self.jobs.get_mut(key), context.clock.now) else { return };
-        self.progress += 1;
-        let Some(run) = job.run.take().filter(|_| !is_abandoned) else { return };
-        context.measurements.evict_run(run, job.start.0, now);
-        (job.stopping, job.stopped_at) = (Some(run.from(now)), now);
-        job.history.evictions += 1;
-        if id_of(key, context.control).is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
-            job.history.interruptions += 1;
-            context.measurements.interrupt(JobName::Object(job.name(key, context.control)), None);
         }
     }
 
@@ -308,9 +254,7 @@ impl JobControllers {
         };
         let (succeeds, is_of_pods) = (job.phase == JobPhase::Running, job.is_of_pods);
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
-        if let Some(rest) = job.stopping.take() {
-            context.measurements.lose_time(rest, context.clock.now);
-        }
+        job.end_stopping(context);
         if let Some(run) = job.run.take() {
             context.measurements.finish_run(run, context.clock.now);
             self.ended.extend(outcomes::finished(&key, job, context.control, context.clock.now));
@@ -358,20 +302,10 @@ impl JobControllers {
             self.set_phase(key, JobPhase::Stopping, Some(now));
             return false;
         }
-        let (Some(run), Some(workload)) =
-            (job.run.take(), workload_of(key, context.control).cloned())
-        else {
+        if !job.interrupt(key, context) {
             return false;
-        };
-        context.measurements.evict_run(run, job.start.0, now);
-        let id = context.control.workloads().id_of(&workload);
-        context.measurements.interrupt(JobName::Object(job.name(key, context.control)), id);
-        job.history.interruptions += 1;
-        job.history.evictions +=
-            u32::from(!id.is_some_and(|id| has_placed_hosts(id, context.control)));
-        for (pod, has_lost_node) in
-            nodes::pods_to_restart(key, &workload, job.is_of_pods, lost, context)
-        {
+        }
+        for (pod, has_lost_node) in nodes::pods_to_restart(key, job.is_of_pods, lost, context) {
             self.pods.restart(&pod, has_lost_node, context);
         }
         self.progress += 1;
@@ -398,14 +332,7 @@ impl JobControllers {
             _ => clock.now,
         };
 
-        let hold = workload_of(key, control).and_then(|it| control.reservation(it));
-        job.run =
-            hold.map(|hold| context.measurements.begin_run(&hold.admission, clock.now, control));
-        if let Some(run) = job.run {
-            job.last_queue = Some(run.queue);
-            job.history.first_start.get_or_insert(since);
-            job.gpus = outcomes::gpus_of(key, context.store, control).unwrap_or(run.gpus);
-        }
+        job.begin_run(key, since, context);
         job.start = (since, self.progress);
         let due = job.timing.runs_for.map(|length| clock.now.max(since + length));
         if job.is_of_pods {
@@ -435,19 +362,12 @@ impl JobControllers {
 
     fn retire(&mut self, key: &Key, context: &mut Context) {
         self.count_as_deleted(key, context);
-        if let Some(rest) = self.jobs.get_mut(key).and_then(|it| it.stopping.take()) {
-            context.measurements.lose_time(rest, context.clock.now);
+        if let Some(job) = self.jobs.get_mut(key) {
+            job.end_stopping(context);
         }
         release_nodes(key, context);
         self.set_phase(key, JobPhase::Finished, None);
         self.jobs.remove(key);
-    }
-}
-
-impl SimulatedJob {
-    /// The name by which people know the job.
-    fn name(&self, key: &Key, control: &Control) -> Name {
-        if self.is_of_pods { control.workloads().job_name(&key.name) } else { key.name.clone() }
     }
 }
 
@@ -457,23 +377,4 @@ fn id_of(key: &Key, control: &Control) -> Option<WorkloadId> {
 
 fn workload_of<'a>(key: &'a Key, control: &'a Control) -> Option<&'a Name> {
     if key.kind == Kind::Workload { Some(&key.name) } else { control.workload_of(key) }
-}
-
-fn is_leaving(key: &Key, context: &Context) -> bool {
-    let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
-    key.kind == Kind::Workload
-        && (context.control.owner_patch(&key.name, OwnerReport::Stopped).is_some()
-            || (context.clock.is_at_start() && context.store.get(key).is_some_and(is_deleting)))
-}
-
-/// When an object from a cluster was told to stop. Absent after the first instant of a run.
-fn stopping_since(key: &Key, context: &Context) -> Option<Millis> {
-    if !context.clock.is_at_start() {
-        return None;
-    }
-    let workload = workload_of(key, context.control).map(|it| it.key(Kind::Workload));
-    let evicted = workload.and_then(|it| true_condition(context.store.get(&it)?, EVICTED));
-    let deleted = &context.store.get(key)?["metadata"]["deletionTimestamp"];
-    let times = evicted.map(|it| &it["lastTransitionTime"]).into_iter().chain([deleted]);
-    times.filter_map(|it| context.clock.read(it)).min()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quotum_reconcile::{Key, Name};
+use quotum_reconcile::Key;
 
 use super::workload_of;
 use crate::context::Context;
@@ -101,11 +101,11 @@ pub fn start_recorded_pods(key: &Key, context: &mut Context) {
 /// by hand are left as they are.
 pub fn pods_to_restart(
     key: &Key,
-    workload: &Name,
     is_of_pods: bool,
     lost: &[Arc<str>],
     context: &Context,
 ) -> Vec<(Key, bool)> {
+    let Some(workload) = workload_of(key, context.control) else { return Vec::new() };
     let pods = live_pods(key, workload, context.store, context.control).into_iter();
     let pods = pods.filter(|(_, pod)| is_of_pods || context.store.is_from_elsewhere(pod));
     pods.map(|(key, pod)| (key, lost.iter().any(|it| node_of(pod) == Some(it)))).collect()

@@ -1,0 +1,115 @@
+//! One job that is an object, and the measuring of its runs.
+
+use quotum_control::Control;
+use quotum_engine::QueueId;
+use quotum_reconcile::{Key, Name};
+use quotum_usage::{Gpus, Millis};
+
+use super::outcomes::gpus_of;
+use super::{id_of, workload_of};
+use crate::context::Context;
+use crate::measurements::{JobHistory, JobName, Run};
+use crate::stand_ins::scheduler::JobId;
+use crate::stand_ins::{has_placed_hosts, is_evicted_for_nodes};
+
+/// How long a job takes to run, and to stop.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    pub runs_for: Option<Millis>,
+    pub stops_in: Millis,
+}
+
+/// Where the pods of a simulated job are in their life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum JobPhase {
+    #[default]
+    Waiting,
+    /// The job's pods exist, and have no nodes.
+    Pending,
+    Running,
+    Stopping,
+    Finished,
+}
+
+/// A job, or a Workload that has none, whose pods start and stop together.
+#[derive(Clone, Default)]
+pub(super) struct SimulatedJob {
+    pub timing: Timing,
+    pub phase: JobPhase,
+    /// When the job finishes running, or stopping.
+    pub due: Option<Millis>,
+    pub submitted: Millis,
+    pub history: JobHistory,
+    /// The GPUs that the job asked for when it last started.
+    pub gpus: Gpus,
+    /// When the job was last told to stop.
+    pub stopped_at: Millis,
+    /// When the job last started, and the count of all jobs' progress at that moment.
+    pub start: (Millis, u64),
+    /// The job was deleted, and is already counted as such.
+    pub is_counted_as_deleted: bool,
+    /// The job is the Workload of some pods. They do the running, and it is only measured.
+    pub is_of_pods: bool,
+    /// The job's present run. Absent for a job that runs outside every queue.
+    pub run: Option<Run>,
+    /// The time since an evicted job was told to stop, which is lost too.
+    pub stopping: Option<Run>,
+    pub last_queue: Option<QueueId>,
+}
+
+impl SimulatedJob {
+    /// The name by which people know the job.
+    pub fn name(&self, key: &Key, control: &Control) -> Name {
+        if self.is_of_pods { control.workloads().job_name(&key.name) } else { key.name.clone() }
+    }
+
+    /// Begins a run, if the job holds quota. `since` is earlier than now if the run began before a snapshot.
+    pub fn begin_run(&mut self, key: &Key, since: Millis, context: &Context) {
+        let Context { control, measurements, store, clock, .. } = context;
+        let held = workload_of(key, control).and_then(|it| control.reservation(it));
+        self.run = held.map(|it| measurements.begin_run(&it.admission, clock.now, control));
+        if let Some(run) = self.run {
+            self.last_queue = Some(run.queue);
+            self.history.first_start.get_or_insert(since);
+            self.gpus = gpus_of(key, store, control).unwrap_or(run.gpus);
+        }
+    }
+
+    /// Counts the eviction of a job that runs.
+    pub fn evict(&mut self, key: &Key, context: &mut Context) {
+        let (Some(run), now) = (self.run.take(), context.clock.now) else { return };
+        context.measurements.evict_run(run, self.start.0, now);
+        (self.stopping, self.stopped_at) = (Some(run.from(now)), now);
+        self.history.evictions += 1;
+        if id_of(key, context.control).is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
+            self.history.interruptions += 1;
+            context.measurements.interrupt(JobName::Object(self.name(key, context.control)), None);
+        }
+    }
+
+    /// Counts the eviction of a job whose pods have no nodes, unless an interruption in this instant has counted as one.
+    pub fn evict_pending(&mut self, key: &Key, context: &Context) {
+        let is_placed =
+            id_of(key, context.control).is_some_and(|id| has_placed_hosts(id, context.control));
+        self.history.evictions +=
+            u32::from(is_placed || context.scheduler.is_pending(&JobId::Object(key.clone())));
+    }
+
+    /// Counts the loss of the job's run to a Node or a GPU. Returns whether it had a run.
+    pub fn interrupt(&mut self, key: &Key, context: &mut Context) -> bool {
+        let Some(id) = id_of(key, context.control) else { return false };
+        let Some(run) = self.run.take() else { return false };
+        context.measurements.evict_run(run, self.start.0, context.clock.now);
+        context.measurements.interrupt(JobName::Object(self.name(key, context.control)), Some(id));
+        self.history.interruptions += 1;
+        self.history.evictions += u32::from(!has_placed_hosts(id, context.control));
+        true
+    }
+
+    /// Counts the time that an evicted job has taken to stop.
+    pub fn end_stopping(&mut self, context: &mut Context) {
+        if let Some(rest) = self.stopping.take() {
+            context.measurements.lose_time(rest, context.clock.now);
+        }
+    }
+}

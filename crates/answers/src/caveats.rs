@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use quotum_api::annotations::RUNS_FOR;
 use quotum_api::{Kind, MILLI_PER_GPU};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::text::{counted, some_of};
 use serde_json::Value;
+
+use crate::pod_refusals::refusal;
 
 /// Sentences for the reader of any answer that rests on this run.
 pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
@@ -13,7 +16,14 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
         true => vec![unqueued_jobs(cluster), placement_rules(cluster), guessed_nodes(cluster)],
         false => vec![topologies_without_nodes(cluster)],
     };
-    of_nodes.into_iter().chain([fractions(cluster), unmanaged_rows(cluster)]).flatten().collect()
+    of_nodes
+        .into_iter()
+        .chain(
+            [fractions, unmanaged_rows, refused_pods, rounds_of_pods, unreplaced_pods]
+                .map(|it| it(cluster)),
+        )
+        .flatten()
+        .collect()
 }
 
 fn topologies_without_nodes(cluster: &SimulatedCluster) -> Option<String> {
@@ -78,6 +88,41 @@ fn guessed_nodes(cluster: &SimulatedCluster) -> Option<String> {
             "The input does not say on which Nodes {} ran, so the pods were spread afresh.",
             counted(count, "job")
         )
+    })
+}
+
+fn refused_pods(cluster: &SimulatedCluster) -> Option<String> {
+    cluster.objects_of(Kind::ResourceQuota).next()?;
+    let waiting_or_simulated = cluster.objects_of(Kind::Workload).filter(|(key, it)| {
+        !cluster.is_real(it)
+            || cluster.live_pods(key, &key.name).is_empty() && !cluster.has_ended(key)
+    });
+    let count = waiting_or_simulated
+        .filter(|(key, _)| refusal(cluster, &key.name).is_some())
+        .count() as u64;
+    (count > 0).then(|| {
+        format!("A ResourceQuota would refuse the pods of {}, for lack of a request or a limit of CPU or memory. They are simulated as if a webhook added it.", counted(count, "job"))
+    })
+}
+
+fn rounds_of_pods(cluster: &SimulatedCluster) -> Option<String> {
+    let has_rounds = |it: &Value| {
+        it["spec"]["completions"].as_u64() > it["spec"]["parallelism"].as_u64()
+            && it["metadata"]["annotations"][RUNS_FOR].is_string()
+    };
+    let count = cluster
+        .objects_of(Kind::Job)
+        .filter(|(_, it)| has_rounds(it) && cluster.is_real(it))
+        .count() as u64;
+    (count > 0).then(|| {
+        format!("For {} with more completions than parallel pods, {RUNS_FOR} is taken as the time of the whole Job. Virtual Nodes give it to each pod.", counted(count, "Job"))
+    })
+}
+
+fn unreplaced_pods(cluster: &SimulatedCluster) -> Option<String> {
+    let count = cluster.pods_left_unreplaced() as u64;
+    (count > 0).then(|| {
+        format!("The replacements of {} are not simulated.", counted(count, "evicted pod"))
     })
 }
 

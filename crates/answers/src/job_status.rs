@@ -7,6 +7,8 @@ use quotum_reconcile::{Key, Name};
 use quotum_simulator::{JobId, JobPhase, SimulatedCluster};
 use serde_json::Value;
 
+use crate::pod_refusals::refusal;
+
 /// Where a job is in its life.
 pub enum JobStatus {
     Running,
@@ -71,6 +73,13 @@ pub fn job_status(cluster: &mut SimulatedCluster, key: &Key) -> JobStatus {
     }
     let workload = workload_of(cluster, key);
     let played = played_as(cluster, key, workload.as_ref());
+    let has_no_real_pod = || pods_of(cluster, key).iter().all(|(_, it)| !cluster.is_real(it));
+    if let Some(why) = workload.as_ref().and_then(|it| refusal(cluster, it))
+        && has_no_real_pod()
+        && !matches!(status_once_started(cluster, key, &played), Some(JobStatus::Finished))
+    {
+        return JobStatus::Waiting(Explanation::new(WaitReason::PodsStarting, why));
+    }
     let starting = why_pods_wait(cluster, key);
     match status_once_started(cluster, key, &played) {
         Some(JobStatus::Running) if starting.is_some() => {}

@@ -11,6 +11,7 @@ mod jobs;
 mod lints;
 mod overview;
 mod plan;
+mod pod_refusals;
 mod rightsize;
 mod snapshot;
 mod snapshot_kinds;

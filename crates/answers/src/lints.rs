@@ -10,7 +10,8 @@ use quotum_views::Severity;
 
 use crate::admission_checks;
 use crate::hardware::{Balance, balances};
-use crate::job_status::{JobStatus, job_status};
+use crate::job_status::{JobStatus, job_status, workload_of};
+use crate::pod_refusals::refusal;
 use crate::{names, quantity};
 
 /// The reasons of false conditions that mean a mistake in the object, which reading it may not have found.
@@ -115,6 +116,13 @@ fn fault(cluster: &SimulatedCluster, key: &Key) -> Option<Lint> {
 }
 
 fn job_that_never_starts(cluster: &mut SimulatedCluster, key: &Key) -> Option<Lint> {
+    if let Some(why) = workload_of(cluster, key).and_then(|it| refusal(cluster, &it)) {
+        return Some(Lint::warning(
+            key.clone(),
+            why,
+            Some("set it in each container, or give the namespace a LimitRange with a default"),
+        ));
+    }
     let JobStatus::Waiting(why) = job_status(cluster, key) else { return None };
     let is_said_elsewhere = why.reason.is_fault_of_queue() || why.reason == WaitReason::NoWorkload;
     match why.reason.category() {

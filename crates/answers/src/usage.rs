@@ -85,6 +85,11 @@ pub fn usage(cluster: &SimulatedCluster, question: &UsageQuestion) -> UsageAnswe
     if trace.rows.iter().any(|it| trace.recorded_wait_ms(it).is_some_and(|it| it > 0)) {
         unknown.push("The hours lie where the simulation put them. For the times that the log recorded, give it without manifests.".into());
     }
+    if let count @ 1.. = cluster.unfinished_rows() as u64
+        && cluster.next_event().is_none()
+    {
+        unknown.push(format!("The simulation leaves {} of the log unfinished, and counts only the hours that it gave them.", counted(count, "row")));
+    }
     unknown.extend(crate::caveats(cluster));
     UsageAnswer { unknown, ..answer(ledger, question, cluster.clock()) }
 }

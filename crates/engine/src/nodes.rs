@@ -1,6 +1,7 @@
 //! Which machines a pod accepts, and which accept it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use crate::{Exclusion, FlavorId, Node, Topology};
@@ -31,6 +32,13 @@ pub struct Taint {
     pub key: String,
     pub value: String,
     pub effect: String,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { key, value, effect } = self;
+        write!(f, "{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
+    }
 }
 
 /// A pod's toleration. An absent part matches anything.

@@ -69,7 +69,7 @@ impl Effect {
             let [before, after] = [&it.before, &it.after].map(|it| it.delays.mean_delay_seconds);
             lost(it) > 0 || before.zip(after).is_some_and(|(before, after)| after > before)
         };
-        let stranded = plan.strands.len().max(queues().map(lost).sum());
+        let unfinished = queues().map(lost).sum();
         let more_evictions = plan
             .teams
             .last()
@@ -79,7 +79,10 @@ impl Effect {
                 (more_evictions as usize, "more run", "be evicted over the job log")
             }
             Self::Evictions => (plan.evicts.len(), "job", "be evicted"),
-            Self::Stranded if stranded > 0 => (stranded, "job", "never start"),
+            Self::Stranded if !plan.strands.is_empty() => {
+                (plan.strands.len(), "job", "never start")
+            }
+            Self::Stranded if unfinished > 0 => (unfinished, "job", "no longer finish in a queue"),
             Self::Stranded => {
                 (plan.deactivates.len().max(plan.locks_out.len()), "queue", "be unable to run jobs")
             }

@@ -22,6 +22,8 @@ pub struct ScheduledInput {
     pub at: Millis,
     pub key: Key,
     pub action: Action,
+    /// The input is part of the scenario's change.
+    pub is_change: bool,
 }
 
 #[derive(Clone)]
@@ -120,8 +122,10 @@ impl Inputs {
         self.pending.front().map(|it| it.at)
     }
 
-    pub fn pop_due(&mut self, now: Millis) -> Option<ScheduledInput> {
-        let input = self.pending.pop_front_if(|it| it.at <= now)?;
+    /// Takes the next input that is due. A part of the change is taken only if `with_change`.
+    pub fn pop_due(&mut self, now: Millis, with_change: bool) -> Option<ScheduledInput> {
+        let input =
+            self.pending.pop_front_if(|it| it.at <= now && (with_change || !it.is_change))?;
         self.applied += 1;
         Some(input)
     }
@@ -165,12 +169,17 @@ impl Inputs {
             let (at, key) = (time_of(&manifest).max(earliest), key_of(&manifest));
             match manifest.delete_at {
                 Some(_) => {
-                    vec![(Phase::DeleteAtOnce, ScheduledInput { at, key, action: Action::Delete })]
+                    vec![(
+                        Phase::DeleteAtOnce,
+                        ScheduledInput { at, key, action: Action::Delete, is_change: true },
+                    )]
                 }
                 None => inputs_of(Manifest { at: at.into(), ..manifest }, webhooks),
             }
         });
-        self.pending.extend(schedule(inputs));
+        self.pending.extend(
+            schedule(inputs).into_iter().map(|it| ScheduledInput { is_change: true, ..it }),
+        );
         self.pending.make_contiguous().sort_by_key(|it| it.at);
         answer
     }
@@ -201,7 +210,15 @@ fn inputs_of(manifest: Manifest, webhooks: &Webhooks) -> Vec<(Phase, ScheduledIn
     api_server::fill_defaults(kind, &mut value);
     let deletion = delete_at.map(|when| {
         let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
-        (phase, ScheduledInput { at: Millis::from(when), key: key.clone(), action: Action::Delete })
+        (
+            phase,
+            ScheduledInput {
+                at: Millis::from(when),
+                key: key.clone(),
+                action: Action::Delete,
+                is_change: false,
+            },
+        )
     });
     let timing = Timing { runs_for: runs_for.map(Millis::from), stops_in: Millis::from(stops_in) };
     let action = Action::Apply(value, timing);
@@ -214,7 +231,7 @@ fn inputs_of(manifest: Manifest, webhooks: &Webhooks) -> Vec<(Phase, ScheduledIn
     };
     deletion
         .into_iter()
-        .chain([(phase, ScheduledInput { at: Millis::from(at), key, action })])
+        .chain([(phase, ScheduledInput { at: Millis::from(at), key, action, is_change: false })])
         .collect()
 }
 

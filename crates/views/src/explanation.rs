@@ -123,6 +123,8 @@ impl fmt::Display for Explanation {
         writeln!(f, "{}", printable(&format!("{kind} {job} {verb}{queue}{place}{moment}.")))?;
         if matches!(self.state, JobState::Waiting | JobState::NeverFits) {
             self.write_details(f)?;
+        } else {
+            self.reasons.iter().try_for_each(|it| writeln!(f, "  {}", printable(it)))?;
         }
         self.outcome
             .iter()

@@ -29,7 +29,7 @@ impl Plan {
         let hardware = |all: &[Hardware]| all.iter().map(ToString::to_string).collect::<Vec<_>>();
         let delays = |title, name, rows| Section::Table {
             title,
-            header: vec![name, "MEAN", "P95", "WORST", "WAITING", "NEVER FIT"],
+            header: vec![name, "JOBS", "MEAN", "P95", "WORST", "WAITING", "NEVER FIT"],
             names: 1,
             rows,
         };
@@ -46,7 +46,7 @@ impl Plan {
             Section::list("Would be evicted", &evicts),
             Section::list("Would be interrupted by a lost Node or GPU", &self.interrupts),
             Section::list("Could never start", &self.strands),
-            Section::list("Could no longer run their jobs", &queues),
+            Section::list("Could no longer run the jobs that they can now", &queues),
             delays("Delay over the job log", "QUEUE", of_teams.collect()),
             delays("Delay by size of job", "GPUS", of_sizes.collect()),
             Section::Table {
@@ -79,9 +79,9 @@ impl Plan {
     }
 }
 
-fn delay_cells(it: &Delays) -> [String; 5] {
+fn delay_cells(it: &Delays) -> [String; 6] {
     let [mean, p95, worst] = it.cells();
-    [mean, p95, worst, count(it.waiting), count(it.never_fit)]
+    [count(it.jobs), mean, p95, worst, count(it.waiting), count(it.never_fit)]
 }
 
 fn use_cells(it: &Figures) -> [String; 4] {

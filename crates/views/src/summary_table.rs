@@ -159,6 +159,13 @@ impl Summary {
                 counted(self.total.interruptions, "run")
             )
         });
+        let unqueued =
+            delays.jobs - self.queues.iter().map(|it| it.figures.delays.jobs).sum::<u64>();
+        let unqueued = (unqueued > 0).then(|| {
+            format!("Only the total has the {} in no ClusterQueue.", counted(unqueued, "job"))
+        });
+        let recorded = (self.total.recorded.is_some() && delays.never_fit > 0)
+            .then(|| "The recorded waits leave out the jobs that never fit here.".into());
         let period = (self.utilisation_end != self.end).then(|| {
             format!(
                 "Quota used is measured up to the last submission, at {}.",
@@ -171,7 +178,10 @@ impl Summary {
         };
         let hint = (delays.jobs == 0)
             .then(|| "No job was submitted. To replay a job log, add --trace FILE.".into());
-        [waiting, victims, interruptions, period, Some(nodes), hint].into_iter().flatten().collect()
+        [waiting, unqueued, recorded, victims, interruptions, period, Some(nodes), hint]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }
 

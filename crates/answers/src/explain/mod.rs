@@ -14,7 +14,7 @@ use quotum_control::WaitReason;
 use quotum_engine::Obstacle;
 use quotum_lifecycle::NotQueuedReason;
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::SimulatedCluster;
+use quotum_simulator::{SimulatedCluster, true_condition};
 use quotum_views::{Explanation, JobState, Remedy};
 
 use crate::job_status::{JobStatus, find, pods_of};
@@ -97,6 +97,13 @@ fn explain_object(mut cluster: SimulatedCluster, key: Key) -> Result<Explanation
         };
         answer.reasons.push(format!("{running} of its {all} pods run{rest}"));
     }
+    let failure = cluster.object(&key).and_then(|it| true_condition(it, "Failed"));
+    answer.reasons.extend(failure.map(|it| {
+        format!(
+            "it failed: {}",
+            it["message"].as_str().or(it["reason"].as_str()).unwrap_or_default()
+        )
+    }));
     complete(cluster, &subject, status, answer)
 }
 
@@ -181,6 +188,9 @@ fn complete(
             answer.state = JobState::NeverFits;
             answer.reasons.push(format!("later, {}", last.message));
         }
+        Start::Never(_) if id.is_some() && !subject.exists(&cluster) => {
+            answer.reasons.push("it is deleted before its turn comes".into());
+        }
         Start::Never(_) => {}
     }
     Ok(answer)
@@ -209,7 +219,11 @@ fn describe(
         if matches!(why.reason, WaitReason::NoNodes { .. }) {
             limits::add_nodes(cluster, id, room, answer);
         }
-        if !why.reason.never_fits() || !lacks_nodes(&why.reason) || room.has_no_nodes() {
+        if !why.reason.never_fits()
+            || !lacks_nodes(&why.reason)
+            || room.has_no_nodes()
+            || room.common_taint.is_some()
+        {
             answer.reasons.push(room.sentence(cluster.control().capacity()));
         }
     }

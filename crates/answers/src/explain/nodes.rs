@@ -1,9 +1,10 @@
 //! How much room the nodes of each flavor have for a job's GPUs.
 
-use quotum_engine::{Amount, FlavorResource, NodeCapacity, WorkloadId};
+use quotum_engine::{Amount, FlavorResource, NodeFilter, Taint, WorkloadId};
 use quotum_lifecycle::Capacity;
 use quotum_simulator::SimulatedCluster;
 
+use super::outages::is_outage;
 use super::subject::Subject;
 
 /// The GPUs that are free in one flavor that a pod set may use.
@@ -16,6 +17,10 @@ pub struct Room {
     nodes: usize,
     /// The free GPUs of each usable node that has any.
     free: Vec<Amount>,
+    /// What the pods ask of a node, with the tolerations that the flavor adds.
+    pub filter: NodeFilter,
+    /// A taint that keeps the pods off every node of the flavor.
+    pub common_taint: Option<Taint>,
 }
 
 impl Room {
@@ -67,16 +72,29 @@ impl Room {
                         .nodes()
                         .filter(|it| capacity.flavor_spec(pair.flavor).includes(it.node))
                 };
-                let free = nodes()
-                    .filter(|it| it.node.is_usable)
-                    .map(|it: NodeCapacity| it.free(resource));
+                let mut filter = set.filter.clone();
+                filter
+                    .tolerations
+                    .extend(capacity.flavor_spec(pair.flavor).tolerations.iter().cloned());
+                let barring = nodes().next().and_then(|it| filter.barring_taint(it.node));
+                let common_taint = barring
+                    .filter(|taint| {
+                        !is_outage(taint) && nodes().all(|it| it.node.taints.contains(taint))
+                    })
+                    .cloned();
+                let open =
+                    nodes().filter(|it| it.node.is_usable && filter.exclusion(it.node).is_none());
+                let free: Vec<_> =
+                    open.map(|it| it.free(resource)).filter(|it| it.is_positive()).collect();
                 all.push(Self {
                     pair,
                     each: each.into(),
                     // A placement has taken its room already.
                     pods: if is_placed { 0 } else { count.saturating_sub(bound as u32) },
                     nodes: nodes().count(),
-                    free: free.filter(|it| it.is_positive()).collect(),
+                    free,
+                    filter,
+                    common_taint,
                 });
             }
         }
@@ -102,6 +120,11 @@ impl Room {
         let is_fragmented = free >= needed;
         let [free, needed, each, most] =
             [free, needed, self.each, most].map(|it| capacity.quantity(self.pair.resource, it));
+        if let Some(taint) = &self.common_taint {
+            return format!(
+                "every node of {flavor} has the taint {taint}, which its pods do not tolerate"
+            );
+        }
         match self.nodes {
             0 => format!("no Node is in {flavor}"),
             _ if is_fragmented => format!(
@@ -109,7 +132,9 @@ impl Room {
                 self.free.len()
             ),
             _ => {
-                format!("the nodes of {flavor} have {free} {resource} free, and it needs {needed}")
+                format!(
+                    "the nodes of {flavor} that it may use have {free} {resource} free, and it needs {needed}"
+                )
             }
         }
     }

@@ -1,6 +1,7 @@
-//! Nodes that are drained, not ready or short of GPUs, and what they would be if they were mended.
+//! Nodes that are drained, tainted, not ready or short of GPUs, and what they would be if they were mended.
 
 use quotum_api::{Kind, Quantity};
+use quotum_engine::Taint;
 use quotum_reconcile::{Key, Name};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::Edit;
@@ -20,6 +21,10 @@ const OUTAGE_TAINTS: [&str; 3] = [
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
 ];
+
+pub fn is_outage(taint: &Taint) -> bool {
+    OUTAGE_TAINTS.contains(&&*taint.key)
+}
 
 pub struct Outage {
     pub key: Key,
@@ -48,13 +53,18 @@ impl Outage {
                 actions: Vec::new(),
                 edits: Vec::new(),
             };
-            outage.mend(it.node.is_ready, capacity.resource_name(room.pair.resource));
+            // A taint of the whole flavor is meant, and one of a few nodes is taken for maintenance.
+            let taint = room
+                .filter
+                .barring_taint(it.node)
+                .filter(|it| !is_outage(it) && room.common_taint.is_none());
+            outage.mend(it.node.is_ready, taint, capacity.resource_name(room.pair.resource));
             (!outage.faults.is_empty()).then_some(outage)
         });
         outages.collect()
     }
 
-    fn mend(&mut self, is_ready: bool, resource: &str) {
+    fn mend(&mut self, is_ready: bool, taint: Option<&Taint>, resource: &str) {
         let name = self.key.name.to_string();
         let edit = |field: &str, from: &str, to: &str| Edit {
             kind: Kind::Node.name().into(),
@@ -106,8 +116,17 @@ impl Outage {
             ));
         }
         if let Some(taints) = node.pointer_mut("/spec/taints").and_then(Value::as_array_mut) {
-            taints.retain(|taint| !OUTAGE_TAINTS.iter().any(|it| taint["key"] == *it));
+            let keys = || OUTAGE_TAINTS.into_iter().chain(taint.map(|it| &*it.key));
+            taints.retain(|it| keys().all(|key| it["key"] != key));
         }
+        found.extend(taint.map(|taint| {
+            let edit = Edit { to: None, ..edit("taints", &taint.to_string(), "") };
+            (
+                format!("has the taint {taint}"),
+                format!("remove the taint {taint} from Node {name}"),
+                edit,
+            )
+        }));
         for (fault, action, edit) in found {
             self.faults.push(fault);
             self.actions.push(action);

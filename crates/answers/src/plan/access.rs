@@ -11,10 +11,12 @@ enum Ability {
     Nothing,
     JobsWithoutGpus,
     JobsWithGpus,
+    /// The queue even starts a job that asks for a GPU and nothing else, and tolerates no taint.
+    PlainGpuJobs,
 }
 
 /// The abilities of some queues, by name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Abilities(BTreeMap<String, Ability>);
 
 impl Abilities {
@@ -30,10 +32,13 @@ impl Abilities {
             .quotas()
             .open_local_queues()
             .filter(|(name, queue)| catalog.admits_from(queue, &name.namespace));
-        let local = open
-            .filter_map(|(name, queue)| Some((name.to_string(), *queues.get(queue)?)))
-            .collect();
-        [Self(queues), Self(local)]
+        let (names, abilities): (Vec<_>, Vec<_>) =
+            open.filter_map(|(name, queue)| Some((name.clone(), *queues.get(queue)?))).unzip();
+        let tried = cluster.clone().could_run_a_plain_job(&names);
+        let abilities = abilities.into_iter().zip(tried).map(|(it, runs)| {
+            if runs && it == Ability::JobsWithGpus { Ability::PlainGpuJobs } else { it }
+        });
+        [Self(queues), Self(names.iter().map(ToString::to_string).zip(abilities).collect())]
     }
 
     /// The queues that can do less `after` a change.

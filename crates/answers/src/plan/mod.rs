@@ -58,6 +58,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         }
         None => {}
     }
+    let abilities = before.abilities();
     loop {
         let now = SignedDuration::from(cluster.clock().now) + restarted_after;
         if let Some((_, key)) =
@@ -74,9 +75,11 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         let deleted: Vec<_> = keys.into_iter().filter(|it| is_gone(&cluster, it)).collect();
         plan.deletes.extend(deleted.iter().map(Key::to_string));
         let after = ClusterState::of(&mut cluster);
-        before.compare(after, &cluster, &deleted, at, &mut plan);
+        before.compare(&after, &cluster, &deleted, at, &mut plan);
 
-        let Some(next) = cluster.next_change() else { break };
+        let Some(next) = cluster.next_change() else {
+            break after.keep_lasting(&abilities, &mut plan);
+        };
         cluster.run(Some(next.into()))?;
         cluster.settle_at_once()?;
         before = ClusterState::of(&mut cluster);
@@ -89,6 +92,9 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
     }
     plan.nodes_modelled = cluster.has_nodes();
     unknown.extend(caveats(&cluster));
+    if !plan.interrupts.is_empty() {
+        unknown.push("A job that loses a Node or a GPU is taken to fail there and start again. Kubernetes itself stops no pod whose GPU fails.".into());
+    }
     let mut seen = BTreeSet::new();
     unknown.retain(|it| seen.insert(it.clone()));
     Ok(Qualified { view: plan, unknown })

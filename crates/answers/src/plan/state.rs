@@ -69,7 +69,7 @@ impl ClusterState {
     /// `at` a time if it is not the first.
     pub fn compare(
         mut self,
-        mut after: Self,
+        after: &Self,
         cluster: &SimulatedCluster,
         deleted: &[Key],
         at: Option<String>,
@@ -91,17 +91,18 @@ impl ClusterState {
         plan.deactivates.extend(after.inactive.difference(&self.inactive).cloned());
         plan.deactivates.extend(self.abilities[0].lessened(&after.abilities[0]));
         plan.locks_out.extend(self.abilities[1].lessened(&after.abilities[1]));
-        self.compare_hardware(&after, cluster, plan);
+        self.compare_hardware(after, cluster, plan);
 
+        let mut figures = after.figures.clone();
         for (queue, policies) in self.policies {
-            if let Some(new) = after.policies.remove(&queue) {
+            if let Some(new) = after.policies.get(&queue) {
                 self.figures.extend(policies);
-                after.figures.extend(new);
+                figures.extend(new.clone());
             }
         }
-        let subjects: BTreeSet<_> = self.figures.keys().chain(after.figures.keys()).collect();
+        let subjects: BTreeSet<_> = self.figures.keys().chain(figures.keys()).collect();
         plan.quotas.extend(subjects.into_iter().filter_map(|subject| {
-            let [from, to] = [&self.figures, &after.figures].map(|it| it.get(subject).cloned());
+            let [from, to] = [&self.figures, &figures].map(|it| it.get(subject).cloned());
             let (kind, name, resource, flavor, field) = subject.clone();
             let (kind, at) = (kind.into(), at.clone());
             (from != to).then_some(Edit {
@@ -116,6 +117,19 @@ impl ClusterState {
                 priority_class: None,
             })
         }));
+    }
+
+    pub fn abilities(&self) -> [Abilities; 2] {
+        self.abilities.clone()
+    }
+
+    /// Takes out of a plan the harm that a later part of the change has undone. This is the state after the last part.
+    pub fn keep_lasting(&self, at_first: &[Abilities; 2], plan: &mut Plan) {
+        let [queues, local] =
+            [0, 1].map(|it| at_first[it].lessened(&self.abilities[it]).collect::<BTreeSet<_>>());
+        plan.strands.retain(|it| self.never_start.contains(it));
+        plan.deactivates.retain(|it| queues.contains(it) || self.inactive.contains(it));
+        plan.locks_out.retain(|it| local.contains(it));
     }
 
     fn compare_hardware(&self, after: &Self, cluster: &SimulatedCluster, plan: &mut Plan) {

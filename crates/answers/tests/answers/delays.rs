@@ -117,3 +117,55 @@ fn a_topology_without_nodes_is_said_to_place_nothing() {
     );
     assert!(quotum_answers::caveats(&cluster)[0].starts_with("The input has no Nodes"));
 }
+
+#[test]
+fn the_pod_that_replaces_an_evicted_replica_carries_on_its_delay() {
+    let server = with(
+        job("s", "b", 1, 4),
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": 1}}),
+    );
+    let objects = [
+        &owner_and_guest()[..],
+        &[timed(server, "delete-at", 1000), timed(job("owner", "a", 1, 4), "at", 100)],
+    ]
+    .concat();
+    let jobs: Vec<_> = quotum_answers::job_rows(&mut simulated(&objects, 2000)).collect();
+    let [replica, _] = &jobs[..] else { panic!("{jobs:?}") };
+    assert_eq!(
+        (&*replica.name, replica.queue.as_deref(), replica.gpus),
+        ("default/s-0", Some("b"), 4.0)
+    );
+    assert_eq!((replica.delay, replica.evictions), (Some(1000.0), 1));
+}
+
+#[test]
+fn a_job_fails_at_its_deadline_and_frees_its_quota() {
+    let limited = with(
+        timed(job("limited", "a", 1, 4), "runs-for", 1000),
+        json!({"spec": {"activeDeadlineSeconds": 100}}),
+    );
+    let objects =
+        [queue("a", json!({"nominalQuota": 4})), limited, timed(job("next", "a", 1, 4), "at", 10)];
+    let fates: Vec<_> = quotum_answers::job_rows(&mut simulated(&objects, 200))
+        .map(|it| (it.state, it.delay))
+        .collect();
+    assert_eq!(fates, [(JobFate::TimedOut, Some(0.0)), (JobFate::Running, Some(90.0))]);
+    assert_eq!(explained(&objects, 10, "next").starts_in_seconds, Some(90.0));
+    assert_eq!(
+        explained(&objects, 200, "limited").reasons,
+        ["it failed: it ran past its activeDeadlineSeconds"]
+    );
+}
+
+#[test]
+fn what_a_log_loses_on_its_way_to_a_bill_is_said() {
+    let scenario =
+        with_log(&owner_and_guest(), &[], &format!("{HEADER}\n#12,a,0,10,1\nhuge,a,0,10,64\n"));
+    assert!(quotum_answers::Unlisted::of(&scenario).sentences()[0].contains("taken for comments"));
+    let mut cluster = SimulatedCluster::new(scenario, None).with_ledger();
+    cluster.run(None).unwrap();
+    assert!(
+        quotum_answers::usage(&cluster, &Default::default()).unknown[0]
+            .contains("1 row of the log unfinished")
+    );
+}

@@ -301,3 +301,28 @@ fn what_could_not_be_listed_never_makes_a_job_hopeless() {
     assert_eq!((answer.state, answer.changes.len()), (JobState::Waiting, 0));
     assert!(answer.to_string().contains("Starts   unknown"), "{answer}");
 }
+
+#[test]
+fn a_resource_quota_that_would_refuse_the_pods_is_named() {
+    let core = |kind, spec| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "r"}, "spec": spec});
+    let objects = [
+        queue("a", json!({"nominalQuota": 4})),
+        core("ResourceQuota", json!({"hard": {"requests.cpu": 9}})),
+        job("j", "a", 1, 1),
+    ];
+    let answer = explained(&objects, 0, "j");
+    assert_eq!(answer.state, JobState::Waiting);
+    assert!(answer.reasons[0].starts_with("ResourceQuota default/r refuses its pods"), "{answer}");
+    assert_eq!(quotum_answers::caveats(&simulated(&objects, 0)).len(), 1);
+    assert_eq!(quotum_answers::check(read(&complete(&objects))).unwrap().warnings, 1);
+
+    let range = core(
+        "LimitRange",
+        json!({"limits": [{"type": "Container", "defaultRequest": {"cpu": 1}}]}),
+    );
+    let mut covering = objects.clone();
+    covering[0]["spec"]["resourceGroups"][0]["coveredResources"] = json!([GPU, "cpu"]);
+    covering[0]["spec"]["resourceGroups"][0]["flavors"][0]["resources"] =
+        json!([{"name": GPU, "nominalQuota": 4}, {"name": "cpu", "nominalQuota": 4}]);
+    assert_eq!(explained(&[&[range], &covering[..]].concat(), 0, "j").state, JobState::Running);
+}

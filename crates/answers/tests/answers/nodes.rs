@@ -200,3 +200,38 @@ fn a_job_set_in_a_snapshot_follows_the_pods_of_its_child_jobs() {
         "{answer}"
     );
 }
+
+#[test]
+fn a_taint_of_one_node_is_maintenance_and_one_of_all_is_meant() {
+    let tainted = |name| {
+        with(
+            node(name, 4),
+            json!({"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}}),
+        )
+    };
+    let ask = |other| {
+        both_ways(&[
+            tainted("a"),
+            other,
+            queue("q", json!({"nominalQuota": 8})),
+            job("j", "q", 2, 4),
+        ])
+        .map(|it| explained(&it, 0, "j"))
+    };
+    for answer in ask(node("b", 4)) {
+        assert_eq!(
+            (answer.state, &*answer.changes[0].description),
+            (JobState::Waiting, "remove the taint repair:NoSchedule from Node a")
+        );
+    }
+    for answer in ask(tainted("b")) {
+        assert_eq!(answer.state, JobState::NeverFits);
+        assert!(
+            answer
+                .reasons
+                .iter()
+                .any(|it| it.starts_with("every node of h100 has the taint repair")),
+            "{answer}"
+        );
+    }
+}

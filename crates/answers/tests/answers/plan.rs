@@ -215,3 +215,46 @@ fn a_job_that_is_stuck_either_way_waits_no_longer_because_the_run_does() {
     let team = &plan(scenario, When::default()).unwrap().view.teams[1];
     assert_eq!((&*team.name, &team.before.delays), ("held", &team.after.delays));
 }
+
+#[test]
+fn a_team_is_locked_out_by_whatever_stops_a_plain_job() {
+    let objects = [node("n0", 8), queue("a", json!({"nominalQuota": 4}))];
+    let taints = json!([{"key": "new", "effect": "NoSchedule"}]);
+    let [_, flavor] = topology();
+    let changes = [
+        vec![
+            kueue("Topology", "hosts", json!({"levels": [{"nodeLabel": "example.com/absent"}]})),
+            flavor,
+        ],
+        vec![
+            json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "r"}, "spec": {"hard": {"requests.nvidia.com/gpu": 0}}}),
+        ],
+        vec![kueue("ResourceFlavor", "h100", json!({"nodeTaints": taints}))],
+        vec![with(node("n0", 8), json!({"spec": {"taints": taints}}))],
+    ];
+    for change in changes {
+        assert_eq!(planned(&objects, &change).locks_out, ["default/a"], "{change:?}");
+    }
+    assert_eq!(planned(&objects, &objects).locks_out, [""; 0]);
+}
+
+#[test]
+fn a_hold_that_the_change_lifts_again_strands_nobody() {
+    let open = queue("a", json!({"nominalQuota": 4}));
+    let held = timed(with(open.clone(), json!({"spec": {"stopPolicy": "Hold"}})), "at", 10);
+    let objects = [open.clone(), job("runs", "a", 1, 4), job("waits", "a", 1, 4)];
+    assert_eq!(planned(&objects, std::slice::from_ref(&held)).strands, ["default/waits"]);
+    let plan = planned(&objects, &[held, timed(open, "at", 20)]);
+    assert_eq!([plan.strands, plan.deactivates, plan.locks_out].concat(), [""; 0]);
+}
+
+#[test]
+fn a_flavor_in_use_outlasts_its_deletion_over_a_log_too() {
+    let deletion = timed(kueue("ResourceFlavor", "h100", json!({})), "delete-at", 0);
+    let scenario = with_log(
+        &[queue("a", json!({"nominalQuota": 4}))],
+        &[deletion],
+        "queue,submit,duration,gpus\na,0,10,1\n",
+    );
+    assert_eq!(plan(scenario, When::default()).unwrap().view.teams[0].after.finished, 1);
+}

@@ -41,7 +41,7 @@ fn as_a_snapshot(
     let mut objects: Vec<Value> = serde_json::from_value(
         serde_json::from_str::<Value>(&dump).expect("a list")["items"].take(),
     )
-    .unwrap();
+    .expect("objects");
     let (mut free, mut runs, mut pods) = (hardware(cluster), BTreeMap::new(), Vec::new());
     for workload in objects.iter().filter(|it| it["kind"] == "Workload") {
         let name = workload["metadata"]["ownerReferences"][0]["name"].as_str().expect("an owner");

@@ -191,7 +191,7 @@ impl<'a> Reader<'a> {
         Trace {
             demands: demands.all,
             users: self.users.names,
-            caveats: notes.report(diagnostics),
+            caveats: [notes.report(diagnostics), diagnostics.take_caveats()].concat(),
             ..trace
         }
     }

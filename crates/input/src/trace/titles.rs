@@ -124,6 +124,10 @@ pub(super) fn warn_of_names_read_as_comments(
     for (offset, line) in lines_with_offsets(source).skip_while(|&(offset, _)| offset <= header) {
         if line.starts_with('#') && !line.starts_with("# ") && line.contains(char::from(delimiter))
         {
+            diagnostics.caveat(format!(
+                "Rows of {} whose names start with # are taken for comments",
+                source.name
+            ));
             diagnostics.push_with(Severity::Warning, || {
                 Diagnostic::warning("this row starts with `#`, and is read as a comment")
                     .at(source.at(offset..offset + line.len()))

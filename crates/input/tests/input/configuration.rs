@@ -35,6 +35,7 @@ fn a_configuration_counts_in_every_form() {
     let release = |api_version, kind, spec| {
         json!({"apiVersion": api_version, "kind": kind, "spec": spec}).to_string()
     };
+    let parameter = json!({"name": "managerConfig.controllerManagerConfigYaml", "value": FAIR});
     let generator =
         format!("configMapGenerator: [{{name: manager-config, files: [{ENTRY}=../fair.txt]}}]");
     for (path, text) in [
@@ -51,6 +52,15 @@ fn a_configuration_counts_in_every_form() {
                 "argoproj.io/v1alpha1",
                 "Application",
                 json!({"source": {"helm": {"values": values.to_string()}}}),
+            ),
+        ),
+        ("a.yaml", config_map("kueue-values", "values.yaml", &values.to_string())),
+        (
+            "a.yaml",
+            release(
+                "argoproj.io/v1alpha1",
+                "Application",
+                json!({"sources": [{"helm": {"parameters": [parameter]}}]}),
             ),
         ),
         ("kueue/kustomization.yaml", generator),

@@ -133,7 +133,7 @@ fn a_question_that_would_mislead_is_refused() {
         ("plan . --change more.txt --fail-on longer-waits", "needs a job log"),
         (
             "plan cluster.yaml teams.yaml --trace log.txt --change less.txt --fail-on stranded",
-            "1 job would never start",
+            "1 job would no longer finish",
         ),
         ("plan teams.yaml --change more.txt --fail-on overcommit", "needs Nodes"),
         ("simulate . --trace log.txt --jobs ./log.txt", "is an input"),

@@ -167,6 +167,16 @@ impl SimulatedCluster {
         self.scheduler.guesses()
     }
 
+    /// How many rows have been submitted and have not finished.
+    pub fn unfinished_rows(&self) -> usize {
+        self.rows.unfinished_count()
+    }
+
+    /// How many pods of a real cluster were evicted. Their parents are not played, so nothing replaces them.
+    pub fn pods_left_unreplaced(&self) -> usize {
+        if self.is_snapshot() { self.jobs.deleted_after_eviction() } else { 0 }
+    }
+
     pub fn trace(&self) -> &Arc<Trace> {
         self.rows.trace()
     }
@@ -197,7 +207,7 @@ impl SimulatedCluster {
     /// The jobs and rows that are running, each with a number that changes if it starts again.
     pub fn running(&self) -> BTreeMap<String, i64> {
         let mut all = BTreeMap::new();
-        for (name, mark) in self.jobs.running(self.control()) {
+        for (name, mark) in self.jobs.running() {
             *all.entry(name.to_string()).or_default() += mark as i64 + 1;
         }
         for (name, mark) in self.rows.running() {

@@ -163,13 +163,15 @@ impl SimulatedCluster {
         let (_, rows, mut context) = self.split();
         rows.finish_due(&mut context);
         self.flush()?;
-        let is_first = !self.control().is_leading();
-        if is_first || self.inputs.next_at().is_some_and(|at| at <= now) {
-            self.apply_manifests(now)?;
-            if is_first {
-                self.observe_changes()?;
-                self.control_mut().lead();
-            }
+        if !self.control().is_leading() {
+            // A change finds the objects as a controller has left them, with their finalizers.
+            self.apply_manifests(now, false)?;
+            self.observe_changes()?;
+            self.control_mut().lead();
+            self.flush()?;
+        }
+        if self.inputs.next_at().is_some_and(|at| at <= now) {
+            self.apply_manifests(now, true)?;
             self.flush()?;
         }
         // A new row needs no write and no transition until something is decided.
@@ -177,9 +179,9 @@ impl SimulatedCluster {
         Ok(())
     }
 
-    fn apply_manifests(&mut self, now: Millis) -> Result<(), Error> {
+    fn apply_manifests(&mut self, now: Millis, with_change: bool) -> Result<(), Error> {
         let mut awaits_queues = self.webhooks.has_component();
-        while let Some(ScheduledInput { key, action, .. }) = self.inputs.pop_due(now) {
+        while let Some(ScheduledInput { key, action, .. }) = self.inputs.pop_due(now, with_change) {
             // The bootstrap makes its queues before any job looks for one.
             if awaits_queues && action.is_submission(key.kind) {
                 awaits_queues = false;

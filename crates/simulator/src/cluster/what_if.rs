@@ -1,14 +1,15 @@
 //! Changing the course of a run, for a question about what would happen.
 
-use quotum_api::{Kind, Object};
+use quotum_api::{Kind, MILLI_PER_GPU, Object};
+use quotum_control::WaitCategory;
 use quotum_engine::WorkloadId;
 use quotum_input::Demand;
-use quotum_reconcile::Key;
+use quotum_reconcile::{Key, Name};
 use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::{Reports, SimulatedCluster};
-use crate::{Error, OpenEndedJob, kubectl};
+use crate::{Error, JobId, OpenEndedJob, kubectl, rows};
 
 impl SimulatedCluster {
     /// Applies the input that is due now, and leaves every decision to the next step.
@@ -72,6 +73,26 @@ impl SimulatedCluster {
     ) -> Result<(), Error> {
         self.rows.replace_request(id, demand, priority, self.reconcilers.control_mut());
         self.apply_inputs()
+    }
+
+    /// Whether each LocalQueue could ever start a job of one pod that asks for one GPU and nothing else. The cluster is
+    /// left with those jobs in its queues, so this uses it up.
+    pub fn could_run_a_plain_job(mut self, local_queues: &[Name]) -> Vec<bool> {
+        let demand = Demand {
+            pods: 1,
+            milli_gpus: MILLI_PER_GPU,
+            cpu: None,
+            memory: None,
+            gpu_model: None,
+            topology: None,
+        };
+        let could_run = |name| {
+            let id = rows::add_trial_row(name, &demand, self.reconcilers.control_mut(), self.clock);
+            self.control_mut().review_limits();
+            let why = self.why_waiting(&JobId::Row(id), Some(id));
+            why.is_none_or(|it| it.reason.category() > WaitCategory::Inadmissible)
+        };
+        local_queues.iter().map(could_run).collect()
     }
 
     /// Decides all that can be decided with no time passing. From now on, victims stop at once.

@@ -28,7 +28,7 @@ pub enum Fate {
     Running,
     Waiting,
     Deleted,
-    /// The job was deactivated at its maximum execution time.
+    /// The job was stopped at its maximum execution time, or at its deadline.
     TimedOut,
 }
 

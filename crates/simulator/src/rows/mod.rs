@@ -29,6 +29,7 @@ use gpu_quota::GpuReservations;
 use live::{LiveRow, LiveRows};
 use outcomes::{FinishedRow, KnownReasons};
 use requests::Requests;
+pub use requests::add_trial_row;
 use unmanaged::UnmanagedRows;
 
 /// The rows of a trace, and how far each has come.

@@ -13,6 +13,7 @@ use quotum_reconcile::Name;
 
 use super::demand;
 use super::live::{LiveRow, LiveRows};
+use crate::clock::Clock;
 use crate::measurements::JobHistory;
 
 #[derive(Clone)]
@@ -140,4 +141,18 @@ impl Requests {
     ) -> Option<(PriorityClassKind, i32)> {
         control.rows().priority_class(&self.trace.priority_classes[index as usize])
     }
+}
+
+/// Queues a row that is in no trace, only to ask why it waits.
+pub fn add_trial_row(
+    local_queue: &Name,
+    demand: &Demand,
+    control: &mut Control,
+    clock: Clock,
+) -> WorkloadId {
+    let local = control.name_local_queue(local_queue);
+    let queue = control.lifecycle().queues().local(Some(local)).map(|it| it.cluster_queue);
+    let pods = demand::pods(demand, queue, control.capacity());
+    let request = control.rows().request(local, queue, pods);
+    control.rows().add(&request, 0, Second(clock.timestamp().as_second()))
 }

@@ -22,6 +22,10 @@ pub enum Progress<'a> {
     Succeeded {
         at: &'a str,
     },
+    /// A Job has failed at its `activeDeadlineSeconds`.
+    PastDeadline {
+        at: &'a str,
+    },
 }
 
 /// Writes a job's progress in its status.
@@ -49,6 +53,10 @@ fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Op
             "active": null, "ready": null, "completionTime": at,
             "succeeded": object["spec"]["completions"].as_i64().unwrap_or_else(pods),
             "conditions": [{"type": "Complete", "status": "True", "lastTransitionTime": at}],
+        })),
+        (_, Progress::PastDeadline { at }) => Some(json!({
+            "active": null, "ready": null,
+            "conditions": [{"type": "Failed", "status": "True", "reason": "DeadlineExceeded", "message": "it ran past its activeDeadlineSeconds", "lastTransitionTime": at}],
         })),
         (Kind::Custom(kind), Progress::Pending) => {
             Some(passing(object, kind.ready.iter().map(|_| &kind.active)))

@@ -146,10 +146,10 @@ fn pending(view: View, id: WorkloadId, queue: QueueId, wait: &Wait, name: Namer)
             ))
         }
         WaitCause::Behind { .. } | WaitCause::LostRace if all.is_empty() => {
-            Some("there is room for it, and it has yet to be given its turn".into())
+            Some("there is room for it, so it starts when it is next tried".into())
         }
         WaitCause::Behind { .. } | WaitCause::LostRace => {
-            Some("it may evict to make room, and has yet to be given its turn".into())
+            Some("it can make room by evicting, which it does when it is next tried".into())
         }
     });
     let refused = view.workloads.by_id(id).and_then(|(_, it)| it.evicts_nobody_since(view.now()));

@@ -1,7 +1,7 @@
 //! What a pod set is short of, as plain sentences.
 
 use quotum_engine::{
-    Exclusion, FlavorId, FlavorResource, Obstacle, PlacementFailure, QueueId, Shortage, Taint,
+    Exclusion, FlavorId, FlavorResource, Obstacle, PlacementFailure, QueueId, Shortage,
 };
 
 use crate::view::View;
@@ -12,10 +12,6 @@ pub(super) fn sentences(view: View, queue: QueueId, shortages: &[Shortage]) -> V
     let mut obstacles: Vec<_> = shortages.iter().flat_map(|it| &it.obstacles).collect();
     obstacles.sort_by_key(|it| matches!(it, Obstacle::Affinity(_) | Obstacle::Taint(..)));
     obstacles.into_iter().map(|it| sentence(view, queue, it)).collect()
-}
-
-fn taint(Taint { key, value, effect }: &Taint) -> String {
-    format!("{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
 }
 
 fn sentence(view: View, queue: QueueId, obstacle: &Obstacle) -> String {
@@ -56,7 +52,7 @@ fn sentence(view: View, queue: QueueId, obstacle: &Obstacle) -> String {
             format!("it asks for {resource}, for which ClusterQueue {queue_name} has no quota")
         }
         Obstacle::Taint(it, untolerated) => {
-            format!("its pods do not tolerate the taint {} of {}", taint(untolerated), flavor(it))
+            format!("its pods do not tolerate the taint {untolerated} of {}", flavor(it))
         }
         Obstacle::Affinity(it) => format!("it asks for other nodes than those of {}", flavor(it)),
         Obstacle::NoTopology(it) => format!("it asks for a topology, and {} has none", flavor(it)),
@@ -110,7 +106,7 @@ fn unplaced(view: View, failure: &PlacementFailure) -> String {
         ),
     };
     let ruled_out = failure.excluded.iter().map(|(why, nodes)| match why {
-        Exclusion::Taint(it) => format!("{nodes} with the taint {}", taint(it)),
+        Exclusion::Taint(it) => format!("{nodes} with the taint {it}"),
         Exclusion::Selector => format!("{nodes} outside its nodeSelector"),
         Exclusion::Affinity => format!("{nodes} outside its node affinity"),
         Exclusion::Resource(it) => {

@@ -13,8 +13,8 @@ use crate::time;
 use crate::yaml::{Editable, Node, documents_in};
 
 const OWN_ENTRY: &str = "config.yaml";
-/// The keys under which a ConfigMap has the Configuration: quotum's, and Kueue's.
-pub(crate) const CONFIGURATION_KEYS: [&str; 2] = [OWN_ENTRY, CONFIG_MAP_ENTRY];
+/// The keys under which a ConfigMap has the Configuration: quotum's, Kueue's, and Flux's for Helm values.
+pub(crate) const CONFIGURATION_KEYS: [&str; 3] = [OWN_ENTRY, CONFIG_MAP_ENTRY, "values.yaml"];
 /// The value of Kueue's Helm chart that has it.
 pub(crate) const HELM_VALUE: &str = "controllerManagerConfigYaml";
 
@@ -61,7 +61,9 @@ pub(super) fn find<'a>(object: Written<'_, 'a>) -> Vec<Carried<'a>> {
             }))
         }
         Some(Kind::ConfigMap) => {
-            let entries = entries_of(object).into_iter();
+            let values = helm_values(object).into_iter().flat_map(|it| texts_in(&it));
+            let entries =
+                entries_of(object).into_iter().chain(values.map(|it| (Form::HelmValues, it)));
             entries.filter_map(|(form, it)| Some(carried(form, at, parse(it)?))).collect()
         }
         None => {
@@ -109,11 +111,37 @@ pub(super) fn helm_values<'a>(object: Written<'_, 'a>) -> Vec<Editable<'a>> {
     match object.kind_name {
         Some("HelmRelease" | "HelmChart" | "Application" | "ApplicationSet") => {
             let keys = ["values", "valuesContent", "valuesObject"].into_iter();
-            keys.flat_map(|it| object.node.descendants(it)).flat_map(of_release).collect()
+            let values = keys.flat_map(|it| object.node.descendants(it)).flat_map(of_release);
+            let parameters =
+                object.node.descendants("parameters").into_iter().flat_map(|it| it.items());
+            values.chain(parameters.filter_map(of_parameter)).collect()
+        }
+        // A HelmRelease can take its values from a ConfigMap, under any key.
+        Some("ConfigMap") => {
+            let entries = object
+                .node
+                .get("data")
+                .into_iter()
+                .flat_map(|it| Editable::of(it).entries().to_vec());
+            let texts =
+                entries.filter(|(_, it)| it.text().is_some_and(|it| it.contains(HELM_VALUE)));
+            texts
+                .flat_map(|(_, it)| {
+                    documents_in(it.text().unwrap_or_default(), it.at).unwrap_or_default()
+                })
+                .collect()
         }
         None if object.api_version.is_none() => vec![Editable::of(object.node)],
         _ => Vec::new(),
     }
+}
+
+/// The values that one of Argo CD's `parameters` sets, if it sets the Configuration.
+fn of_parameter<'a>(parameter: Node<'_, 'a>) -> Option<Editable<'a>> {
+    let name = parameter.text_at(&["name"]).filter(|it| it.ends_with(HELM_VALUE))?;
+    let mut values = Editable::new_mapping(parameter.location());
+    values.set(&name.split('.').take(3).collect::<Vec<_>>(), Editable::of(parameter.get("value")?));
+    Some(values)
 }
 
 /// The values that are a Configuration. A chart that depends on Kueue's has them one level down.

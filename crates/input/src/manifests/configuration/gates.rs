@@ -3,6 +3,8 @@
 use quotum_api::config::{Configuration, Unhonoured, unhonoured_gate};
 use serde_json::Value;
 
+use quotum_api::Kind;
+
 use super::carriers::{HELM_VALUE, helm_values};
 use crate::diagnostics::{Diagnostic, Diagnostics};
 use crate::manifests::object::Written;
@@ -29,7 +31,7 @@ pub(super) fn find<'a>(object: Written<'_, 'a>) -> Vec<Gate<'a>> {
             let gates = feature_gates_of(&object.to_value(&mut Vec::new())).into_iter();
             gates.map(move |(name, is_on)| Gate { name, is_on, at: flag.location() })
         })),
-        _ if object.kind.is_none() => {
+        _ if matches!(object.kind, None | Some(Kind::ConfigMap)) => {
             helm_values(object).iter().flat_map(|it| in_values(it, object)).collect()
         }
         _ => Vec::new(),

@@ -1,9 +1,10 @@
 //! One job that is an object, and the measuring of its runs.
 
-use quotum_control::Control;
+use quotum_api::Kind;
 use quotum_engine::QueueId;
 use quotum_reconcile::{Key, Name};
 use quotum_usage::{Gpus, Millis};
+use serde_json::Value;
 
 use super::outcomes::gpus_of;
 use super::{id_of, workload_of};
@@ -48,8 +49,10 @@ pub(super) struct SimulatedJob {
     pub start: (Millis, u64),
     /// The job was deleted, and is already counted as such.
     pub is_counted_as_deleted: bool,
-    /// The job is the Workload of some pods. They do the running, and it is only measured.
-    pub is_of_pods: bool,
+    /// The name of the pod or the server, if the job is their Workload. The pods do the running, and it is only measured.
+    pub of_pods: Option<Name>,
+    /// The job fails at the end of its run, because that is its deadline.
+    pub meets_deadline: bool,
     /// The job's present run. Absent for a job that runs outside every queue.
     pub run: Option<Run>,
     /// The time since an evicted job was told to stop, which is lost too.
@@ -59,8 +62,22 @@ pub(super) struct SimulatedJob {
 
 impl SimulatedJob {
     /// The name by which people know the job.
-    pub fn name(&self, key: &Key, control: &Control) -> Name {
-        if self.is_of_pods { control.workloads().job_name(&key.name) } else { key.name.clone() }
+    pub fn name(&self, key: &Key) -> Name {
+        self.of_pods.as_ref().unwrap_or(&key.name).clone()
+    }
+
+    pub fn is_of_pods(&self) -> bool {
+        self.of_pods.is_some()
+    }
+
+    /// When a run that starts at `since` ends: after the job's run time, or at the deadline of a Job if that comes first.
+    pub fn plan_end(&mut self, key: &Key, object: &Value, since: Millis) -> Option<Millis> {
+        let deadline =
+            object["spec"]["activeDeadlineSeconds"].as_i64().filter(|_| key.kind == Kind::Job);
+        let deadline = deadline.map(|it| Millis::from_seconds(it.clamp(0, i32::MAX.into())));
+        self.meets_deadline =
+            deadline.is_some_and(|it| self.timing.runs_for.is_none_or(|length| it < length));
+        Some(since + if self.meets_deadline { deadline } else { self.timing.runs_for }?)
     }
 
     /// Begins a run, if the job holds quota. `since` is earlier than now if the run began before a snapshot.
@@ -83,7 +100,7 @@ impl SimulatedJob {
         self.history.evictions += 1;
         if id_of(key, context.control).is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
             self.history.interruptions += 1;
-            context.measurements.interrupt(JobName::Object(self.name(key, context.control)), None);
+            context.measurements.interrupt(JobName::Object(self.name(key)), None);
         }
     }
 
@@ -100,7 +117,7 @@ impl SimulatedJob {
         let Some(id) = id_of(key, context.control) else { return false };
         let Some(run) = self.run.take() else { return false };
         context.measurements.evict_run(run, self.start.0, context.clock.now);
-        context.measurements.interrupt(JobName::Object(self.name(key, context.control)), Some(id));
+        context.measurements.interrupt(JobName::Object(self.name(key)), Some(id));
         self.history.interruptions += 1;
         self.history.evictions += u32::from(!has_placed_hosts(id, context.control));
         true

@@ -90,10 +90,10 @@ impl JobControllers {
     }
 
     /// The jobs that run, each with a number that changes if it starts again.
-    pub fn running(&self, control: &Control) -> impl Iterator<Item = (Name, u64)> {
+    pub fn running(&self) -> impl Iterator<Item = (Name, u64)> {
         let jobs =
             self.jobs.iter().filter(|(_, it)| it.phase == JobPhase::Running && it.run.is_some());
-        let jobs = jobs.map(|(key, job)| (job.name(key, control), job.start.1));
+        let jobs = jobs.map(|(key, job)| (job.name(key), job.start.1));
         jobs.chain(self.pods.gpu_pods().running().map(|it| (it.name.clone(), 0)))
     }
 
@@ -154,18 +154,21 @@ impl JobControllers {
                     && !self.jobs.contains_key(key)
                     && !statuses::has_ended(key.kind, object) =>
             {
-                self.track(key, object, context.clock).is_of_pods = true;
+                self.track(key, object, context.clock);
+                self.follow_pods(key, context);
             }
             _ => {}
         }
-        let Some(job) = self.jobs.get_mut(key) else { return };
+        let (Some(job), Some(object)) = (self.jobs.get_mut(key), context.store.get(key)) else {
+            return;
+        };
         let (now, is_deleting) =
             (context.clock.now, !object["metadata"]["deletionTimestamp"].is_null());
         let should_run = match key.kind {
             Kind::Workload => context.control.workloads().may_run(&key.name),
             kind => !statuses::is_suspended(kind, object) && !is_deleting,
         };
-        let ending = if job.is_of_pods { true_condition(object, FINISHED) } else { None };
+        let ending = if job.is_of_pods() { true_condition(object, FINISHED) } else { None };
         let is_abandoned = is_deleting || ending.is_some_and(|it| it["reason"] == "OwnerNotFound");
         match job.phase {
             JobPhase::Waiting if should_run => self.schedule(key, context),
@@ -191,7 +194,7 @@ impl JobControllers {
             }
             // An object from a cluster may have been evicted or deleted, and still have pods.
             JobPhase::Waiting
-                if !job.is_of_pods
+                if !job.is_of_pods()
                     && (statuses::has_pods(key.kind, object) || is_leaving(key, context)) =>
             {
                 let stopped_at =
@@ -252,15 +255,18 @@ impl JobControllers {
             self.retire(&key, context);
             return true;
         };
-        let (succeeds, is_of_pods) = (job.phase == JobPhase::Running, job.is_of_pods);
+        let fails = job.meets_deadline;
+        let (ends, is_of_pods) = (job.phase == JobPhase::Running, job.is_of_pods());
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
         job.end_stopping(context);
         if let Some(run) = job.run.take() {
-            context.measurements.finish_run(run, context.clock.now);
-            self.ended.extend(outcomes::finished(&key, job, context.control, context.clock.now));
+            if !fails {
+                context.measurements.finish_run(run, context.clock.now);
+            }
+            self.ended.extend(outcomes::finished(&key, job, context.clock.now));
         }
-        self.progress += u64::from(succeeds);
-        self.set_phase(&key, if succeeds { JobPhase::Finished } else { JobPhase::Waiting }, None);
+        self.progress += u64::from(ends);
+        self.set_phase(&key, if ends { JobPhase::Finished } else { JobPhase::Waiting }, None);
         release_nodes(&key, context);
         if !is_of_pods {
             let workload = workload_of(&key, context.control);
@@ -275,7 +281,11 @@ impl JobControllers {
                 context.store.delete(pod, false, context.clock);
             }
             let at = &context.clock.text();
-            let progress = if succeeds { Progress::Succeeded { at } } else { Progress::Stopped };
+            let progress = match (ends, fails) {
+                (false, _) => Progress::Stopped,
+                (true, false) => Progress::Succeeded { at },
+                (true, true) => Progress::PastDeadline { at },
+            };
             statuses::report(&key, progress, context);
             if is_deleting {
                 context.store.delete(&key, false, context.clock);
@@ -305,7 +315,7 @@ impl JobControllers {
         if !job.interrupt(key, context) {
             return false;
         }
-        for (pod, has_lost_node) in nodes::pods_to_restart(key, job.is_of_pods, lost, context) {
+        for (pod, has_lost_node) in nodes::pods_to_restart(key, job.is_of_pods(), lost, context) {
             self.pods.restart(&pod, has_lost_node, context);
         }
         self.progress += 1;
@@ -334,8 +344,8 @@ impl JobControllers {
 
         job.begin_run(key, since, context);
         job.start = (since, self.progress);
-        let due = job.timing.runs_for.map(|length| clock.now.max(since + length));
-        if job.is_of_pods {
+        let due = job.plan_end(key, object, since).map(|end| clock.now.max(end));
+        if job.is_of_pods() {
             let pods: Vec<_> =
                 control.gated_pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect();
             for pod in &pods {

@@ -18,6 +18,34 @@ use crate::stand_ins::job_pods::{milli_gpus, node_of};
 use crate::stand_ins::scheduler::JobId;
 
 impl JobControllers {
+    /// Notes what a new Workload of pods is for, since that cannot be seen once its pods are gone. The pod that replaces an
+    /// evicted one is the same job, and carries on its delay.
+    pub(super) fn follow_pods(&mut self, key: &Key, context: &mut Context) {
+        let Some(job) = self.jobs.get_mut(key) else { return };
+        let name = context.control.workloads().job_name(&key.name);
+        let local_queue = context.store.get(key).and_then(|it| it["spec"]["queueName"].as_str());
+        job.last_queue = queue_of(key, local_queue.unwrap_or_default(), context.control);
+        job.gpus = gpus_of(key, context.store, context.control).unwrap_or_default();
+        let mut just_ended = self
+            .ended
+            .iter()
+            .enumerate()
+            .rev()
+            .take_while(|(_, it)| it.end == Some(context.clock.now));
+        let is_replaced = |it: &JobOutcome| {
+            it.kept_since.is_none() && matches!(&it.name, JobName::Object(it) if *it == name)
+        };
+        if let Some((at, _)) = just_ended.find(|(_, it)| is_replaced(it)) {
+            let earlier = self.ended.remove(at);
+            (job.submitted, job.history) = (earlier.submitted, earlier.history);
+        }
+        job.of_pods = Some(name);
+    }
+
+    pub fn deleted_after_eviction(&self) -> usize {
+        self.ended.iter().filter(|it| it.kept_since.is_none() && it.history.evictions > 0).count()
+    }
+
     /// Counts a job as deleted while it can still be said which queue it was in.
     pub(super) fn count_as_deleted(&mut self, key: &Key, context: &mut Context) {
         let Some(job) = self.jobs.get_mut(key).filter(|job| !job.is_counted_as_deleted) else {
@@ -75,8 +103,8 @@ impl JobControllers {
     }
 }
 
-fn so_far(key: &Key, job: &SimulatedJob, control: &Control) -> JobOutcome {
-    let name = JobName::Object(job.name(key, control));
+fn so_far(key: &Key, job: &SimulatedJob) -> JobOutcome {
+    let name = JobName::Object(job.name(key));
     JobOutcome {
         queue: job.last_queue,
         history: job.history,
@@ -85,24 +113,19 @@ fn so_far(key: &Key, job: &SimulatedJob, control: &Control) -> JobOutcome {
 }
 
 /// The outcome of a job that finishes now. Absent if it has been counted as deleted.
-pub(super) fn finished(
-    key: &Key,
-    job: &SimulatedJob,
-    control: &Control,
-    now: Millis,
-) -> Option<JobOutcome> {
+pub(super) fn finished(key: &Key, job: &SimulatedJob, now: Millis) -> Option<JobOutcome> {
     let (kept_since, end) = (Some(job.start.0), Some(now));
     (!job.is_counted_as_deleted).then(|| JobOutcome {
         kept_since,
         end,
-        fate: Fate::Finished,
-        ..so_far(key, job, control)
+        fate: if job.meets_deadline { Fate::TimedOut } else { Fate::Finished },
+        ..so_far(key, job)
     })
 }
 
 /// The outcome of a job so far. Absent if it has finished, or has nothing to do with any queue.
 fn unfinished(key: &Key, job: &SimulatedJob, context: &mut Context) -> Option<JobOutcome> {
-    let (control, outcome) = (&*context.control, so_far(key, job, context.control));
+    let (control, outcome) = (&*context.control, so_far(key, job));
     let kept_since = Some(job.start.0);
     let has_started = job.history.first_start.is_some();
     let id = id_of(key, control);
@@ -135,11 +158,12 @@ fn unfinished(key: &Key, job: &SimulatedJob, context: &mut Context) -> Option<Jo
         _ => &object["metadata"]["labels"][QUEUE_NAME],
     };
     let without_workload = || {
-        Explanation::new(WaitReason::NoWorkload, obstacle.unwrap_or("it ended unstarted".into()))
+        Explanation::new(WaitReason::NoWorkload, obstacle.unwrap_or("it had not started".into()))
     };
     Some(JobOutcome {
-        queue: queue_of(key, local_queue.as_str().unwrap_or_default(), control),
-        gpus: gpus_of(key, context.store, control).unwrap_or_default(),
+        queue: queue_of(key, local_queue.as_str().unwrap_or_default(), control)
+            .or(job.last_queue.filter(|_| job.is_of_pods())),
+        gpus: gpus_of(key, context.store, control).unwrap_or(job.gpus),
         why: Some(why.unwrap_or_else(without_workload)),
         ..outcome
     })

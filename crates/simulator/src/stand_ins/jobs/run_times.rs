@@ -48,9 +48,9 @@ impl JobControllers {
             return pods.iter().all(|pod| self.pods.assume_run_time(pod, length, context));
         }
         job.timing.runs_for = Some(length);
-        if job.phase == JobPhase::Running {
-            let end = context.clock.now.max(job.start.0 + length);
-            self.set_phase(key, JobPhase::Running, Some(end));
+        if let (JobPhase::Running, Some(object)) = (job.phase, context.store.get(key)) {
+            let end = job.plan_end(key, object, job.start.0).map(|it| it.max(context.clock.now));
+            self.set_phase(key, JobPhase::Running, end);
         }
         true
     }
@@ -59,7 +59,7 @@ impl JobControllers {
 impl SimulatedJob {
     /// The pods that do the running for a Workload of pods.
     fn own_pods(&self, key: &Key, control: &Control) -> Vec<Key> {
-        if !self.is_of_pods {
+        if !self.is_of_pods() {
             return Vec::new();
         }
         control.gated_pods_of(&key.name).map(|it| it.key(Kind::Pod)).collect()

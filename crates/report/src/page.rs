@@ -73,7 +73,7 @@ fn time(text: &str) -> String {
 }
 
 fn tiles(overview: &Overview) -> Vec<(&'static str, String)> {
-    let Some(Figures { finished, delays, evictions, gpu_hours, utilisation, .. }) =
+    let Some(Figures { finished, delays, evictions, utilisation, .. }) =
         overview.summary.as_ref().map(|it| &it.total)
     else {
         let (trees, timeline) = (&overview.moment.status.trees, &overview.timeline);
@@ -96,7 +96,6 @@ fn tiles(overview: &Overview) -> Vec<(&'static str, String)> {
         ("Jobs finished", format!("{} of {}", count(*finished), count(delays.jobs))),
         ("Evictions", count(*evictions)),
         ("Quota used", percent(*utilisation)),
-        ("GPU-hours", count(gpu_hours.round() as u64)),
     ]
 }
 

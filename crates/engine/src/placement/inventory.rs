@@ -45,6 +45,7 @@ pub struct NodeCapacity<'a> {
 }
 
 impl NodeCapacity<'_> {
+    #[inline]
     pub fn free(&self, resource: ResourceId) -> Amount {
         let taken: Amount = self.taken.iter().flatten().map(|it| it.of(resource)).sum();
         self.node.amount_of(resource) - taken
@@ -249,6 +250,7 @@ impl NodeInventory {
         self.capacity_of(name, entry)
     }
 
+    #[inline]
     fn capacity_of<'a>(
         &'a self,
         name: &'a Arc<str>,

@@ -123,38 +123,37 @@ fn parts(Request { admission, unbound, .. }: &Request) -> Vec<Part> {
     parts
 }
 
-/// How many pods of a size fit in what `room` says that there is of each resource.
-pub fn pods_that_fit(size: &Size, room: impl Fn(ResourceId) -> Amount) -> i128 {
-    let each = size.iter().map(|(resource, each)| room(*resource).get() / i128::from(*each));
-    each.min().unwrap_or(0).max(0)
-}
-
-/// The nodes that would take the pods of a part if they had the room.
-pub fn suitable_nodes<'e>(
+/// The nodes that would take pods of a part, each with how many. `room` gives what a node has of a resource.
+pub fn nodes_with_room<'e>(
     capacity: &'e Engine,
     set: &PodSet,
-    part: &'e Part,
+    part: &Part,
     admission: &Admission,
-) -> impl Iterator<Item = NodeCapacity<'e>> + use<'e> {
+    room: impl Fn(&NodeCapacity, ResourceId) -> Amount,
+) -> impl Iterator<Item = (&'e Arc<str>, i64)> {
     let grants = admission.grants.iter().filter(|grant| grant.pod_set == part.pod_set);
     let flavors: Vec<_> =
         grants.map(|grant| capacity.flavor_spec(grant.flavor_resource.flavor)).collect();
-    let filter = capacity.filter_for(&set.filter, part.pod_set, admission);
-    capacity.nodes().filter(move |NodeCapacity { node, .. }| {
-        node.is_usable
-            && flavors.iter().all(|flavor| flavor.includes(node))
-            && part.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-            && filter.exclusion(node).is_none()
+    let (size, filter) = (set.size(), capacity.filter_for(&set.filter, part.pod_set, admission));
+    capacity.nodes().filter(|it| it.node.is_usable).filter_map(move |it| {
+        // Room is tested first, since most nodes of a busy cluster have none.
+        let pods = size.iter().try_fold(i64::MAX, |pods, (resource, each)| {
+            let free =
+                i64::try_from(room(&it, *resource).get()).ok().filter(|free| free >= each)?;
+            Some(pods.min(free.checked_div(*each).unwrap_or(i64::MAX)))
+        })?;
+        let suits = flavors.iter().all(|flavor| flavor.includes(it.node))
+            && part.selector.iter().all(|(key, value)| it.node.labels.get(key) == Some(value))
+            && filter.exclusion(it.node).is_none();
+        suits.then_some((it.name, pods))
     })
 }
 
 fn spread(capacity: &Engine, request: &Request, part: &Part) -> Option<Binding> {
     let set = request.shape.pod_sets().get(part.pod_set)?;
     let size = set.size();
-    let mut nodes: BinaryHeap<_> = suitable_nodes(capacity, set, part, &request.admission)
-        .map(|it| (pods_that_fit(&size, |resource| it.free(resource)), Reverse(it.name), 0))
-        .filter(|(pods, ..)| *pods > 0)
-        .collect();
+    let nodes = nodes_with_room(capacity, set, part, &request.admission, |room, it| room.free(it));
+    let mut nodes: BinaryHeap<_> = nodes.map(|(name, pods)| (pods, Reverse(name), 0)).collect();
     for _ in 0..part.count {
         let mut roomiest = nodes.peek_mut().filter(|it| it.0 > 0)?;
         (roomiest.0, roomiest.2) = (roomiest.0 - 1, roomiest.2 + 1);

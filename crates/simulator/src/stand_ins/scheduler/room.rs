@@ -7,7 +7,7 @@ use quotum_engine::{
 use quotum_lifecycle::Capacity;
 
 use super::Request;
-use super::bind::{Failure, Part, charge, pods_that_fit, suitable_nodes, try_to_bind};
+use super::bind::{Failure, Part, charge, nodes_with_room, try_to_bind};
 
 /// Why the pods of an admitted job have not started.
 pub fn why_unbound(request: &Request, has_nodes: bool, capacity: &mut Capacity) -> Explanation {
@@ -78,19 +78,20 @@ fn too_few_when_empty(
     part: &Part,
     admission: &Admission,
 ) -> Option<String> {
-    let (size, mut room) = (set.size(), 0);
-    let mut nodes = suitable_nodes(capacity, set, part, admission);
+    let mut nodes =
+        nodes_with_room(capacity, set, part, admission, |room, it| room.node.amount_of(it));
+    let mut room = 0;
     let fits = part.count == 0
-        || nodes.any(|it| {
-            room += pods_that_fit(&size, |resource| it.node.amount_of(resource));
+        || nodes.any(|(_, pods)| {
+            room += i128::from(pods);
             room >= part.count.into()
         });
     (!fits).then(|| format!("even empty nodes would have {}", room_for(room, part, set, capacity)))
 }
 
 fn too_few_now(capacity: &Capacity, set: &PodSet, part: &Part, admission: &Admission) -> String {
-    let (size, nodes) = (set.size(), suitable_nodes(capacity, set, part, admission));
-    let room: i128 = nodes.map(|it| pods_that_fit(&size, |resource| it.free(resource))).sum();
+    let nodes = nodes_with_room(capacity, set, part, admission, |room, it| room.free(it));
+    let room: i128 = nodes.map(|(_, pods)| i128::from(pods)).sum();
     // Its other pod sets may be what takes the room.
     let room = room.min(i128::from(part.count) - 1);
     format!("the nodes have {}", room_for(room, part, set, capacity))

@@ -19,8 +19,15 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
     of_nodes
         .into_iter()
         .chain(
-            [fractions, unmanaged_rows, refused_pods, rounds_of_pods, unreplaced_pods]
-                .map(|it| it(cluster)),
+            [
+                fractions,
+                unmanaged_rows,
+                refused_pods,
+                rounds_of_pods,
+                unreplaced_pods,
+                partial_admissions,
+            ]
+            .map(|it| it(cluster)),
         )
         .flatten()
         .collect()
@@ -117,6 +124,11 @@ fn rounds_of_pods(cluster: &SimulatedCluster) -> Option<String> {
     (count > 0).then(|| {
         format!("For {} with more completions than parallel pods, {RUNS_FOR} is taken as the time of the whole Job. Virtual Nodes give it to each pod.", counted(count, "Job"))
     })
+}
+
+fn partial_admissions(cluster: &SimulatedCluster) -> Option<String> {
+    let count = cluster.partly_admitted_jobs() as u64;
+    (count > 0).then(|| format!("Partial admission gave {} fewer pods than asked for. The run time is taken to be the same.", counted(count, "job")))
 }
 
 fn unreplaced_pods(cluster: &SimulatedCluster) -> Option<String> {

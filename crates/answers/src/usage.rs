@@ -113,7 +113,7 @@ fn unknown(ledger: &Ledger, question: &UsageQuestion) -> Vec<String> {
     let general = [
         "Jobs whose Workloads were deleted, and pods in no queue, are not counted.",
         "Past quotas are not recorded, so today's quotas divide the hours into owned and borrowed.",
-        "A job counts in full while it held quota, even if some of its pods had no node yet or had finished.",
+        "Up to the snapshot, a job counts in full while it held quota, even if some of its pods had no node yet or had finished.",
     ];
     general.map(String::from).into_iter().chain(particular).collect()
 }

@@ -11,16 +11,22 @@ use jiff::SignedDuration;
 use quotum_api::Kind;
 use quotum_api::annotations::AT;
 use quotum_api::config::Configuration;
+use quotum_api::mokka::names::labels::ASSIGNED;
 use quotum_api::platform::names::options::SHRINK_AFTER;
 use quotum_input::{Manifest, Scenario};
 use quotum_reconcile::Key;
 use quotum_simulator::SimulatedCluster;
+use quotum_views::text::some_of;
 use quotum_views::{Plan, Qualified};
 
 use crate::check::{key_of, refused_edits};
+use crate::job_status::pods_of;
 use crate::{Error, When, caveats, seconds};
 pub use prune::prune;
 use state::ClusterState;
+
+/// The most Nodes of which a plan says that their inventory restores them.
+const MAX_RESTORED: usize = 3;
 
 /// Plans the scenario's change. Each part of it is compared with the cluster just before that part applies.
 pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error> {
@@ -52,6 +58,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
                 .into(),
         ),
         Some(configuration) => {
+            unknown.extend(kinds_no_longer_queued(&configuration, &cluster));
             restarted_after = cluster.clock().now.into();
             cluster = restart(&cluster, configuration, change)?;
             before.follow_restart(&cluster);
@@ -68,12 +75,27 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
                 "the change deletes {key}, which does not exist"
             )));
         }
+        let servers = cluster.change().filter(|it| it.kind.serving().is_some());
+        let pods: Vec<_> = servers
+            .flat_map(|server| {
+                pods_of(&cluster, &server).into_iter().map(move |(pod, _)| (server.clone(), pod))
+            })
+            .collect();
+        unknown.extend(
+            cluster.change().filter_map(|it| restored_node(&cluster, &it)).take(MAX_RESTORED),
+        );
         let keys = cluster.apply_due_change()?;
         cluster.settle_at_once()?;
         let at = Some(seconds(cluster.now())).filter(|it| *it != plan.at);
         plan.later_at.extend(at.clone());
-        let deleted: Vec<_> = keys.into_iter().filter(|it| is_gone(&cluster, it)).collect();
+        let mut deleted: Vec<_> = keys.into_iter().filter(|it| is_gone(&cluster, it)).collect();
         plan.deletes.extend(deleted.iter().map(Key::to_string));
+        let of_deleted: Vec<_> = pods
+            .into_iter()
+            .filter(|(server, _)| deleted.contains(server))
+            .map(|(_, pod)| pod)
+            .collect();
+        deleted.extend(of_deleted);
         let after = ClusterState::of(&mut cluster);
         before.compare(&after, &cluster, &deleted, at, &mut plan);
 
@@ -127,6 +149,25 @@ fn restart(
     let dump =
         quotum_input::load_text(&[("the present", &cluster.objects().to_string())], &[]).scenario;
     When::default().reach(Scenario { configuration: Some(configuration), change, ..dump })
+}
+
+/// A sentence for a Node that an inventory simulates, and so restores whatever a change does to it or to its GPUs.
+fn restored_node(cluster: &SimulatedCluster, key: &Key) -> Option<String> {
+    let is_simulated =
+        key.kind == Kind::Node && cluster.copy(key)["metadata"]["labels"][ASSIGNED] == "true";
+    (is_simulated && cluster.objects_of(Kind::SgpuInventory).next().is_some()).then(|| {
+        format!("An SGPUInventory simulates {key}, and restores its GPUs. To lose those, fail them with an SGPURuntimePolicy, or lower the inventory's count.")
+    })
+}
+
+fn kinds_no_longer_queued(new: &Configuration, cluster: &SimulatedCluster) -> Option<String> {
+    let kinds = cluster.control().catalog().job_kinds().iter().copied();
+    let dropped =
+        kinds.filter(|it| !new.queues_kind(*it) && cluster.objects_of(*it).next().is_some());
+    let names = some_of(dropped.map(|it| it.name().into()))?;
+    Some(format!(
+        "The new Configuration no longer queues {names}. New ones would run outside quota, and those that wait are left suspended."
+    ))
 }
 
 /// Whether an object is deleted, or only waits for its finalizers.

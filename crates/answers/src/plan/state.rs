@@ -34,12 +34,15 @@ fn text_of(value: &Value) -> String {
 #[derive(Default)]
 pub struct ClusterState {
     running: BTreeMap<String, i64>,
+    admitted: BTreeMap<String, u64>,
     /// How many interruptions the run has had.
     interruptions: usize,
     figures: BTreeMap<Subject, String>,
     /// The rest of each queue's spec, which is compared only if the queue exists both before and after.
     policies: BTreeMap<Key, BTreeMap<Subject, String>>,
     never_start: BTreeSet<String>,
+    /// The names of the Workloads of those jobs.
+    their_workloads: Vec<String>,
     inactive: BTreeSet<String>,
     /// The abilities of the ClusterQueues, and those of the LocalQueues.
     abilities: [Abilities; 2],
@@ -61,6 +64,9 @@ impl ClusterState {
 
     /// Takes note of who runs, in terms that last only as long as one cluster.
     pub fn follow_restart(&mut self, cluster: &SimulatedCluster) {
+        self.admitted = cluster.admitted();
+        // A Workload goes by its own name once its kind of job is no longer queued.
+        self.never_start.extend(std::mem::take(&mut self.their_workloads));
         (self.running, self.interruptions) =
             (cluster.running(), cluster.measurements().interrupted().len());
     }
@@ -78,14 +84,14 @@ impl ClusterState {
         let jobs = deleted.iter().filter(|it| it.kind.is_job() || it.kind == Kind::Workload);
         let deleted: BTreeSet<_> = jobs.map(|it| it.name.to_string()).collect();
         let stopped =
-            self.running.iter().filter(|(name, run)| after.running.get(*name) != Some(run));
+            self.admitted.iter().filter(|(name, mark)| after.admitted.get(*name) != Some(mark));
         plan.evicts
             .extend(stopped.map(|(name, _)| name.clone()).filter(|it| !deleted.contains(it)));
         plan.starts
             .extend(after.running.keys().filter(|it| !self.running.contains_key(*it)).cloned());
         let interrupted = cluster.measurements().interrupted().iter().skip(self.interruptions);
         plan.interrupts.extend(
-            interrupted.map(|it| cluster.name(it)).filter(|it| self.running.contains_key(it)),
+            interrupted.map(|it| cluster.name(it)).filter(|it| self.admitted.contains_key(it)),
         );
         plan.strands.extend(after.never_start.difference(&self.never_start).cloned());
         plan.deactivates.extend(after.inactive.difference(&self.inactive).cloned());
@@ -251,5 +257,10 @@ impl ClusterState {
             }
         });
         self.never_start = jobs.iter().map(|it| cluster.name(it)).collect();
+        let workloads = cluster.objects_of(Kind::Workload).map(|(key, _)| &key.name);
+        let never_starts = |it: &&Name| {
+            self.never_start.contains(&cluster.control().workloads().job_name(it).to_string())
+        };
+        self.their_workloads = workloads.filter(never_starts).map(ToString::to_string).collect();
     }
 }

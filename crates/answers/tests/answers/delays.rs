@@ -169,3 +169,20 @@ fn what_a_log_loses_on_its_way_to_a_bill_is_said() {
             .contains("1 row of the log unfinished")
     );
 }
+
+#[test]
+fn submissions_that_a_spreadsheet_has_rounded_are_said_to_be() {
+    let caveats = |submit| {
+        with_log(&owner_and_guest(), &[], &format!("{HEADER}\nj,a,{submit},10,1\n"))
+            .trace
+            .caveats
+            .clone()
+    };
+    assert!(caveats("1.67253E+09").iter().any(|it| it.contains("rounded")));
+    assert!(
+        ["3.6E+03", "1.672531234E+09"]
+            .iter()
+            .flat_map(|it| caveats(it))
+            .all(|it| !it.contains("rounded"))
+    );
+}

@@ -326,3 +326,49 @@ fn a_resource_quota_that_would_refuse_the_pods_is_named() {
         json!([{"name": GPU, "nominalQuota": 4}, {"name": "cpu", "nominalQuota": 4}]);
     assert_eq!(explained(&[&[range], &covering[..]].concat(), 0, "j").state, JobState::Running);
 }
+
+#[test]
+fn pod_sets_that_fit_two_flavors_once_those_are_free_only_wait() {
+    let mut two = queue("a", json!({"nominalQuota": 3}));
+    let flavors = two["spec"]["resourceGroups"][0]["flavors"].as_array_mut().unwrap();
+    flavors.push(json!({"name": "small", "resources": [{"name": GPU, "nominalQuota": 1}]}));
+    let set = |name, pods| json!({"name": name, "count": pods, "template": job("", "", 1, 1)["spec"]["template"]});
+    let workload = |workers| {
+        timed(
+            kueue(
+                "Workload",
+                "w",
+                json!({"queueName": "a", "podSets": [set("leader", 1), set("workers", workers)]}),
+            ),
+            "at",
+            1,
+        )
+    };
+    let ask = |workers| {
+        let holder = timed(job("holder", "a", 1, 1), "runs-for", 11);
+        explained(
+            &[kueue("ResourceFlavor", "small", json!({})), two.clone(), holder, workload(workers)],
+            1,
+            "w",
+        )
+    };
+    assert_eq!(
+        (ask(3).state, ask(3).starts_in_seconds, ask(4).state),
+        (JobState::Waiting, Some(10.0), JobState::NeverFits)
+    );
+}
+
+#[test]
+fn a_partial_admission_is_said_not_to_lengthen_the_run() {
+    let shrinks = with(
+        job("j", "a", 4, 1),
+        json!({"metadata": {"annotations": {"kueue.x-k8s.io/job-min-parallelism": "1"}}}),
+    );
+    let caveats = |gpus| {
+        quotum_answers::caveats(&simulated(
+            &[queue("a", json!({"nominalQuota": gpus})), shrinks.clone()],
+            0,
+        ))
+    };
+    assert_eq!([caveats(2).len(), caveats(4).len()], [1, 0]);
+}

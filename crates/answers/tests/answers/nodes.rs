@@ -1,6 +1,8 @@
 //! Answers that depend on the room on Nodes.
 
-use quotum_answers::UsageQuestion;
+use quotum_answers::{UsageQuestion, When};
+use quotum_input::Scenario;
+use quotum_reconcile::Name;
 use quotum_simulator::SimulatedCluster;
 use quotum_views::JobState;
 use serde_json::{Value, json};
@@ -184,21 +186,39 @@ fn a_job_set_in_a_snapshot_follows_the_pods_of_its_child_jobs() {
         let rest = json!({"apiVersion": "v1", "kind": "Pod", "metadata": below(&child, name), "spec": {"nodeName": node}, "status": status});
         with(spec["template"].clone(), rest)
     };
-    let ask = |second_node, last: Value| {
-        let all =
-            [&objects[..], &[child.clone(), pod("p0", Some("a")), pod("p1", second_node), last]]
-                .concat();
-        let cluster = quotum_answers::When::default().reach(read(&all).scenario).unwrap();
-        quotum_answers::explain(cluster, &quotum_reconcile::Name::new("default", "set")).unwrap()
+    let load = |second_node, last: Value| {
+        read(
+            &[&objects[..], &[child.clone(), pod("p0", Some("a")), pod("p1", second_node), last]]
+                .concat(),
+        )
+        .scenario
+    };
+    let ask = |scenario| {
+        quotum_answers::explain(
+            When::default().reach(scenario).unwrap(),
+            &Name::new("default", "set"),
+        )
+        .unwrap()
     };
     let spare = latest(&objects, "Node", "b").clone();
-    assert_eq!(ask(Some("b"), spare.clone()).state, JobState::Running);
-    let answer = ask(None, cordoned(spare));
-    assert_eq!(
-        answer.changes.first().map(|it| &*it.description),
-        Some("uncordon Node b"),
-        "{answer}"
+    assert_eq!(ask(load(Some("b"), spare.clone())).state, JobState::Running);
+    let half = load(None, cordoned(spare));
+    assert_eq!(ask(half.clone()).changes[0].description, "uncordon Node b");
+
+    let held =
+        quotum_answers::summary(&mut at(900).reach(half.clone()).unwrap()).total.owned_gpu_hours;
+    assert_eq!(held, 1.0, "only the pod that has a node uses GPUs");
+    let drain = with(
+        queue("q", json!({"nominalQuota": 8})),
+        json!({"spec": {"stopPolicy": "HoldAndDrain"}}),
     );
+    for change in [drain, timed(node("a", 4), "delete-at", 0)] {
+        let scenario = Scenario { change: read(&[change]).scenario.manifests, ..half.clone() };
+        assert_eq!(
+            quotum_answers::plan(scenario, When::default()).unwrap().view.evicts,
+            ["default/set"]
+        );
+    }
 }
 
 #[test]

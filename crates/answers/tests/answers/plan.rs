@@ -258,3 +258,36 @@ fn a_flavor_in_use_outlasts_its_deletion_over_a_log_too() {
     );
     assert_eq!(plan(scenario, When::default()).unwrap().view.teams[0].after.finished, 1);
 }
+
+#[test]
+fn the_pods_of_a_deleted_server_are_not_evicted() {
+    let server = with(
+        job("s", "a", 1, 1),
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": 2}}),
+    );
+    let plan = planned(
+        &[queue("a", json!({"nominalQuota": 4})), server.clone()],
+        &[timed(server, "delete-at", 0)],
+    );
+    assert_eq!([plan.deletes, plan.evicts].concat(), ["Deployment default/s"]);
+}
+
+#[test]
+fn a_node_that_its_inventory_restores_is_named() {
+    let objects = [racks(1), queue("a", json!({"nominalQuota": 4}))];
+    let cluster = simulated(&objects, 0);
+    let name = &cluster.objects_of(quotum_api::Kind::Node).next().unwrap().0.name.name;
+    let unknown =
+        plan(load(&objects, &[timed(node(name, 8), "delete-at", 0)]), at(0)).unwrap().unknown;
+    assert!(unknown[0].starts_with("An SGPUInventory simulates Node"), "{unknown:?}");
+}
+
+#[test]
+fn a_kind_that_is_no_longer_queued_is_named_and_strands_nobody_anew() {
+    let mut scenario = load(&[queue("a", json!({"nominalQuota": 4})), job("huge", "a", 1, 8)], &[]);
+    let pods_only = json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "integrations": {"frameworks": ["pod"]}});
+    scenario.changed_configuration = read(&[pods_only]).scenario.configuration;
+    let plan = plan(scenario, at(0)).unwrap();
+    assert_eq!(plan.view.strands, [""; 0]);
+    assert!(plan.unknown[0].contains("no longer queues Job"), "{:?}", plan.unknown);
+}

@@ -31,6 +31,24 @@ fn hardware(cluster: &SimulatedCluster) -> BTreeMap<String, i64> {
         .collect()
 }
 
+/// How often each Job that has pods has been evicted or interrupted.
+fn admissions(cluster: &SimulatedCluster) -> BTreeMap<String, u32> {
+    let with_pods =
+        cluster.objects_of(Kind::Job).filter(|(_, it)| number(&it["status"]["active"]) > 0);
+    let names: BTreeSet<_> = with_pods.map(|(key, _)| key.name.to_string()).collect();
+    let mut copy = cluster.clone();
+    let jobs = quotum_answers::job_rows(&mut copy).filter(|it| names.contains(&it.name));
+    jobs.map(|it| (it.name, it.evictions + it.interruptions)).collect()
+}
+
+/// The Jobs that have been evicted or interrupted since.
+fn victims(before: &BTreeMap<String, u32>, after: &mut SimulatedCluster) -> Vec<String> {
+    let jobs = quotum_answers::job_rows(after).filter(|it| {
+        before.get(&it.name).is_some_and(|was| it.evictions + it.interruptions > *was)
+    });
+    Vec::from_iter(jobs.map(|it| it.name).collect::<BTreeSet<_>>())
+}
+
 /// The objects as a real cluster would show them. Each admitted Job has pods, of which some are not bound, or have not
 /// started. Also returns whether all pods of each Job run.
 fn as_a_snapshot(
@@ -115,23 +133,20 @@ fn every_remedy_starts_its_job_and_evicts_those_that_it_names() {
     for seed in seeds() {
         let (objects, mut rng) = random_on_nodes(seed);
         let cluster = simulated(&objects, MOMENT);
-        let before = cluster.running();
+        let (before, admitted) = (cluster.running(), admissions(&cluster));
         let waiting = cluster.objects_of(Kind::Job).filter(|(key, _)| {
             !cluster.has_ended(key) && !before.contains_key(&key.name.to_string())
         });
         for (key, _) in rng.choose_multiple(waiting, 3) {
             for remedy in quotum_answers::explain(cluster.clone(), &key.name).unwrap().changes {
-                let after =
-                    simulated(&with_edits(&objects, &remedy.edits, MOMENT), MOMENT).running();
+                let mut after = simulated(&with_edits(&objects, &remedy.edits, MOMENT), MOMENT);
                 assert!(
-                    after.contains_key(&key.name.to_string()),
+                    after.running().contains_key(&key.name.to_string()),
                     "seed {seed}: {key}: {remedy:?}"
                 );
-                let victims = before.iter().filter(|(name, run)| after.get(*name) != Some(run));
-                assert!(
-                    victims.map(|it| it.0).eq(&remedy.victims),
-                    "seed {seed}: {key}: {remedy:?}"
-                );
+                let mut victims = victims(&admitted, &mut after);
+                victims.retain(|it| *it != key.name.to_string());
+                assert_eq!(victims, remedy.victims, "seed {seed}: {key}: {remedy:?}");
                 fields.extend(remedy.edits.into_iter().map(|it| it.field));
             }
         }
@@ -160,13 +175,12 @@ fn a_plan_says_what_applying_its_change_does() {
         let plan = quotum_answers::plan(load(&objects, &change), at(MOMENT)).unwrap().view;
 
         let applied = [objects.clone(), change.map(|it| timed(it, "at", second)).into()].concat();
-        let [before, after] = [&objects, &applied].map(|it| simulated(it, second).running());
+        let [before, mut after] = [&objects, &applied].map(|it| simulated(it, second));
         let started: Vec<_> =
-            after.keys().filter(|it| !before.contains_key(*it)).cloned().collect();
-        let stopped = before.iter().filter(|(name, run)| after.get(*name) != Some(run));
+            after.running().into_keys().filter(|it| !before.running().contains_key(it)).collect();
         assert_eq!(
             (&plan.starts, &plan.evicts),
-            (&started, &stopped.map(|it| it.0.clone()).collect()),
+            (&started, &victims(&admissions(&before), &mut after)),
             "seed {seed}"
         );
         assert!(plan.interrupts.iter().all(|it| plan.evicts.contains(it)), "seed {seed}");

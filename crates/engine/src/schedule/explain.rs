@@ -1,6 +1,7 @@
 //! Why a workload is pending, worked out on demand by the code that decides.
 
 use super::plan::{PendingWorkload, Planner, Verdict};
+use crate::assign::LastTriedFlavors;
 use crate::cache::{Cache, Queue};
 use crate::tree::CohortTree;
 use crate::{Admission, Lifetime, QuotaNodeId, Wait, WaitCause, WorkloadId};
@@ -58,9 +59,38 @@ impl WaitExplainer<'_> {
                 let at_smallest = self.planner().shortages(pending, slack);
                 let spec = self.cache.spec(pending.queue);
                 let hopeless = at_smallest.iter().any(|it| it.is_hopeless(spec));
-                if hopeless { WaitCause::NeverFits } else { WaitCause::NoRoom }
+                if hopeless && !self.fits_other_flavors_alone(pending) {
+                    WaitCause::NeverFits
+                } else {
+                    WaitCause::NoRoom
+                }
             }
         }
+    }
+
+    /// Whether a workload would start with nothing running, at any of the tries that it gets. A pod set may have no hope
+    /// only because an earlier one has taken its flavor.
+    fn fits_other_flavors_alone(&mut self, pending: PendingWorkload) -> bool {
+        let groups = &self.cache.spec(pending.queue).groups;
+        let flavors = groups.iter().map(|it| it.flavors.len()).max().unwrap_or(0);
+        let sets = pending.shape.pod_sets().len();
+        if sets < 2 || flavors < 2 {
+            return false;
+        }
+        let holders = self.cache.holders_under(self.root).into_iter();
+        let held: Vec<_> = holders
+            .filter_map(|id| Some(self.cache.workloads.quota_reservation(id)?.admission.clone()))
+            .collect();
+        held.iter().for_each(|it| self.cache.capacity.vacate(it));
+        let mut last_tried = LastTriedFlavors::new();
+        let answer = (0..sets * flavors).any(|_| {
+            let (assignment, verdict) =
+                self.planner().plan(PendingWorkload { last_tried: &last_tried, ..pending });
+            last_tried = assignment.last_tried;
+            verdict != Verdict::NoFit
+        });
+        held.iter().for_each(|it| self.cache.capacity.occupy(it));
+        answer
     }
 
     /// The stuck head of a strict queue, if `wanted` does not fit beside the room that it holds.

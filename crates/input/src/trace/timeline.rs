@@ -28,6 +28,10 @@ const UNCERTAIN: Note = Note::new(
     "jobs that were submitted or started in an hour that a change of the clocks repeats or skips may be an hour off",
     Some("sacct writes exact times with SLURM_TIME_FORMAT=%s"),
 );
+const ROUNDED: Note = Note::new(
+    "rows whose submission a spreadsheet has rounded to a few digits may be hours off",
+    Some("give the column a format without an exponent, and save the file again"),
+);
 /// Ten years, which no log of seconds lasts, and a log of milliseconds reaches in four days.
 const IMPLAUSIBLE_MS: i64 = 10 * 365 * 86_400_000;
 
@@ -54,6 +58,9 @@ impl Timeline {
         self.previous = Some(time);
         if submission.is_uncertain || cells.derived.start.is_some_and(|it| it.is_uncertain) {
             notes.add(UNCERTAIN, cells.record.location());
+        }
+        if is_rounded(cells.header.feed(Column::Submit), cells) {
+            notes.add(ROUNDED, cells.record.location());
         }
         match cells.header.feed(Column::Submit) {
             Some(Feed::Cell(_, Unit::Unix(_)))
@@ -114,4 +121,12 @@ fn note_implausible<'a>(title: &str, at: Location<'a>, notes: &mut Notes<'a>) {
         "without a unit, as in `--column submit={title}:ms`, some jobs come more than ten years after the start"
     );
     notes.add(Note::worded(text, "if the numbers are seconds, confirm it with the unit `s`"), at);
+}
+
+/// Whether a submission is written as a spreadsheet shows a long number, such as `1.67253E+09`.
+fn is_rounded(feed: Option<&Feed>, cells: &Cells<'_, '_>) -> bool {
+    let Some(Feed::Cell(at, _)) = feed else { return false };
+    let Some((digits, exponent)) = cells.record.cell(*at).split_once("E+") else { return false };
+    let decimals = digits.split_once('.').map_or(0, |(_, it)| it.len());
+    exponent.parse::<usize>().is_ok_and(|it| it >= 8 && it > decimals)
 }

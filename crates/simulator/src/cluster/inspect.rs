@@ -167,6 +167,11 @@ impl SimulatedCluster {
         self.scheduler.guesses()
     }
 
+    /// How many jobs have run with fewer pods than they asked for.
+    pub fn partly_admitted_jobs(&self) -> usize {
+        self.jobs.partly_admitted()
+    }
+
     /// How many rows have been submitted and have not finished.
     pub fn unfinished_rows(&self) -> usize {
         self.rows.unfinished_count()
@@ -210,8 +215,21 @@ impl SimulatedCluster {
         for (name, mark) in self.jobs.running() {
             *all.entry(name.to_string()).or_default() += mark as i64 + 1;
         }
-        for (name, mark) in self.rows.running() {
+        for (name, mark) in self.rows.with_pods(std::iter::empty()) {
             *all.entry(name).or_default() += i64::from(mark) + 1;
+        }
+        all
+    }
+
+    /// The jobs and rows that are admitted, whether or not their pods have nodes. Each has a number that changes if it is
+    /// evicted or interrupted.
+    pub fn admitted(&self) -> BTreeMap<String, u64> {
+        let jobs = self.jobs.admitted().map(|(name, losses)| (name.to_string(), losses));
+        let mut all = BTreeMap::new();
+        for (name, losses) in
+            jobs.chain(self.rows.with_pods(self.scheduler.pending().map(|it| it.workload)))
+        {
+            *all.entry(name).or_default() += u64::from(losses) + 1;
         }
         all
     }

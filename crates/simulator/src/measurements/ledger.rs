@@ -14,6 +14,7 @@ use quotum_usage::{Account, AccountId, Gpus, Holding, HoldingLog, Millis};
 
 use super::gpu_scale::GpuScale;
 use super::past::{HeldGpus, MissingRecord, Past};
+use super::unscheduled::Unscheduled;
 use crate::api_server::Store;
 use crate::clock::Clock;
 
@@ -111,18 +112,18 @@ impl Ledger {
         self.log.release(id.arrival(), true, now);
     }
 
-    /// Starts or stops counting what a workload holds, as its pods get nodes or lose them.
+    /// Counts what a workload has on nodes, as its pods get them or lose them.
     pub(super) fn set_on_nodes(
         &mut self,
         id: WorkloadId,
-        is_on_nodes: bool,
+        unscheduled: &Unscheduled,
         scale: &GpuScale,
         control: &Control,
         now: Millis,
     ) {
         let Some(held) = control.lifecycle().reservation(id) else { return };
         let local_queue = control.lifecycle().spec(id).local_queue;
-        let grants = if is_on_nodes { &held.admission.grants[..] } else { &[] };
+        let grants = &unscheduled.on_nodes(id, &held.admission);
         self.hold(
             Holder { id, queue: held.admission.queue, local_queue },
             grants,

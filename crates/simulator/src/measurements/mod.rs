@@ -219,7 +219,7 @@ impl Measurements {
             self.at_last_submission = Some(self.quota_use_until(self.submissions.end));
         }
         let moved = match scheduler.has_nodes() {
-            true => self.unscheduled.update(scheduler.pending_workloads(), control),
+            true => self.unscheduled.update(scheduler, control),
             false => Vec::new(),
         };
         if std::mem::take(&mut self.are_quotas_stale) {
@@ -241,7 +241,7 @@ impl Measurements {
                 ledger.lose_run(*id, now);
             }
             for id in moved.iter().map(|(id, _)| *id).chain(interrupted) {
-                ledger.set_on_nodes(id, !self.unscheduled.contains(id), &self.scale, control, now);
+                ledger.set_on_nodes(id, &self.unscheduled, &self.scale, control, now);
             }
             ledger.read_settings(&self.scale, control, now);
         }

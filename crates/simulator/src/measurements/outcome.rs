@@ -15,6 +15,13 @@ pub struct JobHistory {
     pub interruptions: u32,
 }
 
+impl JobHistory {
+    /// A number that grows whenever the job loses a run or an admission.
+    pub fn losses(self) -> u32 {
+        self.evictions + self.interruptions
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobName {
     /// An index into the rows of the trace.

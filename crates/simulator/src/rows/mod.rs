@@ -306,15 +306,17 @@ impl Rows {
         self.len = self.submitted;
     }
 
-    /// The rows that run, each with a number that changes if it starts again.
-    pub fn running(&self) -> impl Iterator<Item = (String, u32)> {
-        let running = self.live.iter().filter(|it| it.run.is_some());
-        running.map(|it| {
-            (
-                self.trace.name(&self.trace.rows[it.row]).into(),
-                it.history.evictions + it.history.interruptions,
-            )
-        })
+    /// The rows that run or are `pending` with the scheduler, each with how many runs or admissions it has lost.
+    pub fn with_pods(
+        &self,
+        pending: impl Iterator<Item = WorkloadId>,
+    ) -> impl Iterator<Item = (String, u32)> {
+        let all = self
+            .live
+            .iter()
+            .filter(|it| it.run.is_some())
+            .chain(pending.filter_map(|id| self.live.get(id)));
+        all.map(|it| (self.trace.name(&self.trace.rows[it.row]).into(), it.history.losses()))
     }
 
     /// Works out again the requests that a change of a queue, a flavor, a namespace or a priority class affects. As for

@@ -42,7 +42,8 @@ struct Trial<'a> {
     cluster: SimulatedCluster,
     subject: &'a Subject,
     id: WorkloadId,
-    running: BTreeMap<String, i64>,
+    /// The other jobs that are admitted.
+    admitted: BTreeMap<String, u64>,
     /// Why admission holds the job back. Absent if it is admitted.
     reason: Option<WaitReason>,
 }
@@ -63,7 +64,9 @@ pub fn find(
     if reason == Some(WaitReason::AdmissionChecks) {
         return Ok(Vec::new());
     }
-    let trial = Trial { running: cluster.running(), cluster, subject, id, reason };
+    let mut admitted = cluster.admitted();
+    cluster.name_of(id).and_then(|own| admitted.remove(&own));
+    let trial = Trial { admitted, cluster, subject, id, reason };
     let mut all = vec![
         settings::mend(&trial, outages)?,
         trial.first_that_works(settings::resume(&trial))?,
@@ -119,8 +122,8 @@ impl Trial<'_> {
                 _ => return Ok(None),
             }
         }
-        let after = cluster.running();
-        let stopped = self.running.iter().filter(|(name, run)| after.get(*name) != Some(run));
+        let after = cluster.admitted();
+        let stopped = self.admitted.iter().filter(|(name, run)| after.get(*name) != Some(run));
         let victims: Vec<_> = stopped.map(|(name, _)| name.clone()).collect();
         Ok(Some(Remedy { description, edits, evictions: victims.len() as u64, victims }))
     }

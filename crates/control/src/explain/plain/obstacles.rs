@@ -9,9 +9,16 @@ use crate::{LimitLabel, to_quantity};
 
 /// A sentence for each obstacle. Flavors that the job rules out itself come last, as they are seldom the news.
 pub(super) fn sentences(view: View, queue: QueueId, shortages: &[Shortage]) -> Vec<String> {
-    let mut obstacles: Vec<_> = shortages.iter().flat_map(|it| &it.obstacles).collect();
-    obstacles.sort_by_key(|it| matches!(it, Obstacle::Affinity(_) | Obstacle::Taint(..)));
-    obstacles.into_iter().map(|it| sentence(view, queue, it)).collect()
+    let mut obstacles: Vec<_> = shortages
+        .iter()
+        .flat_map(|short| short.obstacles.iter().map(|it| (&short.pod_set, it)))
+        .collect();
+    obstacles.sort_by_key(|(_, it)| matches!(it, Obstacle::Affinity(_) | Obstacle::Taint(..)));
+    let each = obstacles.into_iter().map(|(pod_set, it)| match shortages.len() {
+        1 => sentence(view, queue, it),
+        _ => format!("with its pod set {pod_set}, {}", sentence(view, queue, it)),
+    });
+    each.collect()
 }
 
 fn sentence(view: View, queue: QueueId, obstacle: &Obstacle) -> String {
@@ -36,9 +43,14 @@ fn sentence(view: View, queue: QueueId, obstacle: &Obstacle) -> String {
             )
         }
         Obstacle::OverMaximum { flavor_resource: pair, earlier, request, maximum } => format!(
-            "it asks for {} {}, and ClusterQueue {queue_name} can never have more than {} in {}",
+            "it asks for {} {}{}, and ClusterQueue {queue_name} can never have more than {} in {}",
             amount(pair, *earlier + *request),
             capacity.resource_name(pair.resource),
+            if earlier.is_positive() {
+                " if its earlier pod sets take the same flavor"
+            } else {
+                ""
+            },
             amount(pair, *maximum),
             flavor(&pair.flavor)
         ),

@@ -53,6 +53,8 @@ pub(super) struct SimulatedJob {
     pub of_pods: Option<Name>,
     /// The job fails at the end of its run, because that is its deadline.
     pub meets_deadline: bool,
+    /// The job has been admitted with fewer pods than it asked for.
+    pub has_run_short: bool,
     /// The job's present run. Absent for a job that runs outside every queue.
     pub run: Option<Run>,
     /// The time since an evicted job was told to stop, which is lost too.
@@ -85,6 +87,12 @@ impl SimulatedJob {
         let Context { control, measurements, store, clock, .. } = context;
         let held = workload_of(key, control).and_then(|it| control.reservation(it));
         self.run = held.map(|it| measurements.begin_run(&it.admission, clock.now, control));
+        self.has_run_short |= held.zip(id_of(key, control)).is_some_and(|(held, id)| {
+            let asked = control.lifecycle().spec(id).shape.pod_sets().iter();
+            asked
+                .zip(&held.admission.counts)
+                .any(|(set, count)| set.min_count.is_some() && *count < set.count)
+        });
         if let Some(run) = self.run {
             self.last_queue = Some(run.queue);
             self.history.first_start.get_or_insert(since);
@@ -112,11 +120,14 @@ impl SimulatedJob {
             u32::from(is_placed || context.scheduler.is_pending(&JobId::Object(key.clone())));
     }
 
-    /// Counts the loss of the job's run to a Node or a GPU. Returns whether it had a run.
+    /// Counts the loss of the job's run to a Node or a GPU. Returns whether it had pods.
     pub fn interrupt(&mut self, key: &Key, context: &mut Context) -> bool {
         let Some(id) = id_of(key, context.control) else { return false };
-        let Some(run) = self.run.take() else { return false };
-        context.measurements.evict_run(run, self.start.0, context.clock.now);
+        match self.run.take() {
+            Some(run) => context.measurements.evict_run(run, self.start.0, context.clock.now),
+            None if self.phase == JobPhase::Pending => {}
+            None => return false,
+        }
         context.measurements.interrupt(JobName::Object(self.name(key)), Some(id));
         self.history.interruptions += 1;
         self.history.evictions += u32::from(!has_placed_hosts(id, context.control));

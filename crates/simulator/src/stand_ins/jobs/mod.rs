@@ -97,6 +97,19 @@ impl JobControllers {
         jobs.chain(self.pods.gpu_pods().running().map(|it| (it.name.clone(), 0)))
     }
 
+    /// The jobs that are admitted and have pods, with or without nodes, each with how many runs or admissions it has lost.
+    pub fn admitted(&self) -> impl Iterator<Item = (Name, u32)> {
+        let has_pods = |it: &SimulatedJob| {
+            it.phase == JobPhase::Pending || (it.phase == JobPhase::Running && it.run.is_some())
+        };
+        let jobs = self
+            .jobs
+            .iter()
+            .filter(move |(_, it)| has_pods(it))
+            .map(|(key, it)| (it.name(key), it.history.losses()));
+        jobs.chain(self.pods.gpu_pods().running().map(|it| (it.name.clone(), 0)))
+    }
+
     /// The jobs that have a Workload, each with its name.
     pub fn with_workloads<'a>(
         &'a self,

@@ -42,6 +42,10 @@ impl JobControllers {
         job.of_pods = Some(name);
     }
 
+    pub fn partly_admitted(&self) -> usize {
+        self.jobs.values().filter(|it| it.has_run_short).count()
+    }
+
     pub fn deleted_after_eviction(&self) -> usize {
         self.ended.iter().filter(|it| it.kept_since.is_none() && it.history.evictions > 0).count()
     }

@@ -64,6 +64,20 @@ pub struct Scheduler {
 }
 
 impl Request {
+    /// How many pods of each pod set need a node.
+    pub fn pods_without_nodes(&self) -> Vec<u32> {
+        let of_set = |(set, count): (usize, &u32)| match &self.unbound {
+            None => *count,
+            Some(pods) => pods
+                .iter()
+                .filter(|((it, _), _)| *it == set)
+                .map(|(_, it)| it)
+                .sum::<u32>()
+                .min(*count),
+        };
+        self.admission.counts.iter().enumerate().map(of_set).collect()
+    }
+
     /// The request for all pods of a workload. Absent if it holds no quota.
     pub fn whole(workload: WorkloadId, control: &Control) -> Option<Self> {
         let admission = control.lifecycle().reservation(workload)?.admission.clone();
@@ -103,8 +117,8 @@ impl Scheduler {
         self.pending.iter().any(|(it, _)| it == job)
     }
 
-    pub fn pending_workloads(&self) -> impl Iterator<Item = WorkloadId> {
-        self.pending.iter().map(|(_, it)| it.workload)
+    pub fn pending(&self) -> impl Iterator<Item = &Request> {
+        self.pending.iter().map(|(_, it)| it)
     }
 
     /// Tries to bind a job's pods, and returns whether the job starts now. If not, [`retry`](Self::retry) returns it
@@ -119,6 +133,10 @@ impl Scheduler {
 
     /// Leaves a job pending until the next [`retry`](Self::retry), whether or not it fits.
     pub fn defer(&mut self, job: JobId, request: Request) {
+        // The pods that it has on nodes already can be lost meanwhile.
+        if request.pods_without_nodes() != request.admission.counts[..] {
+            self.adopt(&job, &request);
+        }
         self.pending.push((job, request));
     }
 

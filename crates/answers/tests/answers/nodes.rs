@@ -255,3 +255,18 @@ fn a_taint_of_one_node_is_maintenance_and_one_of_all_is_meant() {
         );
     }
 }
+
+#[test]
+fn a_dump_of_an_interrupted_job_goes_on_as_the_run_does() {
+    let objects = [
+        timed(node("a", 4), "delete-at", 30),
+        queue("q", json!({"nominalQuota": 4})),
+        node("small", 1),
+        timed(job("j", "q", 1, 4), "runs-for", 100),
+    ];
+    let later = timed(node("b", 4), "at", 10);
+    let mut resumed =
+        SimulatedCluster::new(read(&[simulated(&objects, 50).objects(), later]).scenario, None);
+    resumed.run(None).unwrap();
+    assert_eq!(quotum_answers::summary(&mut resumed).duration_seconds, 110.0);
+}

@@ -268,11 +268,13 @@ impl Rows {
 
     /// Starts an interrupted row again, unless admission has stopped it since.
     pub fn restart(&mut self, id: WorkloadId, context: &mut Context) {
-        if context.control.lifecycle().status(id).phase.admitted_at().is_some()
-            && !self.make_pods(id, context)
-        {
+        if context.control.lifecycle().status(id).phase.admitted_at().is_none() {
+            return;
+        }
+        if !self.make_pods(id, context) {
             context.control.rows().set_ready(id, false);
         }
+        self.advance(id, context);
     }
 
     /// The index in the trace of a row that is live.

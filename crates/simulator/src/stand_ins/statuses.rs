@@ -44,7 +44,10 @@ fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Op
         parallelism.as_i64().unwrap_or(1).min(completions.as_i64().unwrap_or(i64::MAX))
     };
     match (key.kind, progress) {
-        (Kind::Job, Progress::Pending) => Some(json!({"active": pods(), "ready": null})),
+        // A dump would otherwise count the run that an interrupted Job has lost.
+        (Kind::Job, Progress::Pending) => {
+            Some(json!({"active": pods(), "ready": null, "startTime": null}))
+        }
         (Kind::Job, Progress::Running { since }) => {
             Some(json!({"active": pods(), "ready": pods(), "startTime": since}))
         }

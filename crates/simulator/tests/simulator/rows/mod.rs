@@ -56,9 +56,9 @@ fn figures(cluster: &mut SimulatedCluster) -> Value {
     json!({"summary": summary, "waiting": waiting, "usage": usage.view, "statuses": statuses})
 }
 
-/// The seeds of rare cases: two queues that resume in one instant, and namespaces that come to be managed while jobs
-/// run or wait for their priority class.
-const RARE_SEEDS: [u64; 6] = [97, 170, 256, 259, 260, 441];
+/// The seeds of rare cases: two queues that resume in one instant, namespaces that come to be managed while jobs run or
+/// wait for their priority class, and an interrupted job that finds no nodes in time.
+const RARE_SEEDS: [u64; 7] = [97, 170, 256, 259, 260, 272, 441];
 
 /// The seeds to play. `ROW_SEEDS=0..5000` plays more.
 fn seeds() -> Vec<u64> {

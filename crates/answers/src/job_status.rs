@@ -4,7 +4,7 @@ use quotum_api::Kind;
 use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_control::{Explanation, WaitReason};
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::{JobId, JobPhase, SimulatedCluster};
+use quotum_simulator::{JobId, JobPhase, SimulatedCluster, is_live, is_running};
 use serde_json::Value;
 
 use crate::pod_refusals::refusal;
@@ -56,9 +56,7 @@ pub fn pods_of<'a>(cluster: &'a SimulatedCluster, key: &Key) -> Vec<(Key, &'a Va
         Kind::Pod => vec![(key.clone(), object)],
         kind if kind.serving().is_some() => {
             let pods = cluster.objects_of(Kind::Pod).filter(|(pod, it)| {
-                pod.name.namespace == key.name.namespace
-                    && is_made_by(it, object)
-                    && quotum_simulator::is_live(it)
+                pod.name.namespace == key.name.namespace && is_made_by(it, object) && is_live(it)
             });
             pods.map(|(pod, it)| (pod.clone(), it)).collect()
         }
@@ -140,11 +138,12 @@ pub fn status_once_started(
             _ => {}
         }
     }
-    let is_running = |(_, pod): &(Key, &Value)| pod["status"]["phase"] == "Running";
     match cluster.job_phase(played) {
         Some(JobPhase::Running) => Some(JobStatus::Running),
         Some(JobPhase::Finished) => Some(JobStatus::Finished),
-        None if pods_of(cluster, key).iter().any(is_running) => Some(JobStatus::Running),
+        None if pods_of(cluster, key).iter().any(|(_, it)| is_running(it)) => {
+            Some(JobStatus::Running)
+        }
         None if key.kind != Kind::Pod && cluster.has_ended(key) => Some(JobStatus::Finished),
         _ => None,
     }

@@ -28,7 +28,7 @@ pub use measurements::{
 };
 pub use quotum_usage::Millis;
 pub use runner::Runner;
-pub use stand_ins::job_pods::is_live;
+pub use stand_ins::job_pods::{is_live, is_running};
 pub use stand_ins::jobs::{JobPhase, OpenEndedJob};
 pub use stand_ins::scheduler::JobId;
 pub use stand_ins::statuses::true_condition;

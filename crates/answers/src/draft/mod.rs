@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use quotum_api::Quantity;
+use quotum_api::kueue::names::HOSTNAME_LABEL;
 use quotum_api::platform::names::NVIDIA_GPU;
 use quotum_input::{QueueRef, Trace, namespace_name, object_name};
 use quotum_views::text::counted;
@@ -20,7 +21,6 @@ const NODE_PODS: &str = "1G";
 const KUEUE: &str = "---\napiVersion: kueue.x-k8s.io/v1beta2";
 const MODEL_LABEL: &str = "nvidia.com/gpu.product";
 const FLAVOR_LABEL: &str = "quotum.dev/drafted-flavor";
-const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// How much of what a team asks for it owns.
 #[derive(Clone, Copy, PartialEq)]

@@ -14,7 +14,7 @@ use quotum_control::WaitReason;
 use quotum_engine::Obstacle;
 use quotum_lifecycle::NotQueuedReason;
 use quotum_reconcile::{Key, Name};
-use quotum_simulator::{SimulatedCluster, true_condition};
+use quotum_simulator::{SimulatedCluster, is_running, true_condition};
 use quotum_views::{Explanation, JobState, Remedy};
 
 use crate::job_status::{JobStatus, find, pods_of};
@@ -86,7 +86,7 @@ fn explain_object(mut cluster: SimulatedCluster, key: Key) -> Result<Explanation
         ..Explanation::default()
     };
     let pods = pods_of(&cluster, &key);
-    let running = pods.iter().filter(|(_, it)| it["status"]["phase"] == "Running").count();
+    let running = pods.iter().filter(|(_, it)| is_running(it)).count();
     let all = pods.len();
     let status = subject.status(&mut cluster);
     if matches!(status, JobStatus::Waiting(_)) && (1..all).contains(&running) {

@@ -1,5 +1,6 @@
 //! Nodes that are drained, tainted, not ready or short of GPUs, and what they would be if they were mended.
 
+use quotum_api::platform::names::NVIDIA_GPU;
 use quotum_api::{Kind, Quantity};
 use quotum_engine::Taint;
 use quotum_reconcile::{Key, Name};
@@ -93,11 +94,8 @@ impl Outage {
             ));
         }
         let whole = |it: &Value| serde_json::from_value(it.clone()).map_or(0, Quantity::ceil_units);
-        let counted_by_label = if resource == "nvidia.com/gpu" {
-            whole(&node["metadata"]["labels"][GPU_COUNT])
-        } else {
-            0
-        };
+        let counted_by_label =
+            if resource == NVIDIA_GPU { whole(&node["metadata"]["labels"][GPU_COUNT]) } else { 0 };
         let (working, fitted) = (
             whole(&node["status"]["allocatable"][resource]),
             whole(&node["status"]["capacity"][resource]).max(counted_by_label),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use quotum_api::annotations::RUNS_FOR;
+use quotum_api::annotations::{RUNS_FOR, STOPS_IN};
 use quotum_api::{Kind, MILLI_PER_GPU};
 use quotum_simulator::SimulatedCluster;
+use quotum_views::Explanation;
 use quotum_views::text::{counted, some_of};
 use serde_json::Value;
 
@@ -31,6 +32,14 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
         )
         .flatten()
         .collect()
+}
+
+/// A sentence for a forecast that waits for victims, since a real pod may use its whole grace period.
+pub fn caveats_of_start(answer: &Explanation) -> Vec<String> {
+    let rests_on_victims = !answer.evicts.is_empty() && answer.starts_in_seconds.is_some();
+    Vec::from_iter(rests_on_victims.then(|| {
+        format!("Victims without {STOPS_IN} are taken to stop at once. The real start may come up to their grace period later.")
+    }))
 }
 
 fn topologies_without_nodes(cluster: &SimulatedCluster) -> Option<String> {

@@ -27,7 +27,7 @@ use quotum_engine::{Amount, Engine, FlavorResource};
 use quotum_input::Scenario;
 use quotum_simulator::{Millis, SimulatedCluster};
 
-pub use caveats::caveats;
+pub use caveats::{caveats, caveats_of_start};
 pub use check::check;
 pub use draft::{Coverage, Draft, draft_queues};
 pub use explain::{explain, explain_new, explain_row, rows_named};

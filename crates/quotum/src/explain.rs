@@ -56,7 +56,8 @@ pub fn run(Args { mut name, mut source, filename, namespace, output }: Args) -> 
             },
         )?,
     };
-    print_view(&unlisted.qualify(unlisted.without_guesses(answer)), output)
+    let answer = unlisted.without_guesses(answer);
+    print_view(&unlisted.with(quotum_answers::caveats_of_start(&answer)).qualify(answer), output)
 }
 
 fn new_job(source: &Source, file: Inputs) -> Result<(Explanation, Unlisted)> {

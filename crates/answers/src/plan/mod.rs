@@ -117,6 +117,9 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
     if !plan.interrupts.is_empty() {
         unknown.push("A job that loses a Node or a GPU is taken to fail there and start again. Kubernetes itself stops no pod whose GPU fails.".into());
     }
+    if !plan.starts.is_empty() && !plan.evicts.is_empty() {
+        unknown.push("Victims are taken to stop at once. A job that needs their room may start up to their grace period later.".into());
+    }
     let mut seen = BTreeSet::new();
     unknown.retain(|it| seen.insert(it.clone()));
     Ok(Qualified { view: plan, unknown })

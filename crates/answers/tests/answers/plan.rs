@@ -83,7 +83,9 @@ fn another_configuration_takes_effect_as_at_a_restart() {
     let mut scenario = load(&[&queues[..], &jobs, &[pool]].concat(), &[]);
     let fair = json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}});
     scenario.changed_configuration = read(&[fair]).scenario.configuration;
-    let plan = plan(scenario, at(5)).unwrap().view;
+    let plan = plan(scenario, at(5)).unwrap();
+    assert!(plan.unknown.concat().contains("grace period"), "{:?}", plan.unknown);
+    let plan = plan.view;
     assert_eq!((plan.starts, plan.evicts), (vec!["default/b1".into()], vec!["default/a2".into()]));
 }
 

@@ -48,6 +48,22 @@ fn explain_and_status_are_as_the_manual_shows() {
 }
 
 #[test]
+fn a_start_that_waits_for_victims_mentions_their_grace_period() {
+    let urgent =
+        job("third", 3).replace("labels: {", "labels: {kueue.x-k8s.io/priority-class: urgent, ");
+    let folder = Folder::with(&[
+        ("cluster.yaml", include_str!("../../starter/cluster.yaml")),
+        ("teams.yaml", TEAMS),
+        ("jobs.yaml", &job("first", 5)),
+        ("urgent.txt", &urgent),
+        ("plain.txt", &job("third", 3)),
+    ]);
+    let answer = folder.stdout("explain -f urgent.txt .");
+    assert!(answer.contains("Evicts") && answer.contains("grace period"), "{answer}");
+    assert!(!folder.stdout("explain -f plain.txt .").contains("grace period"));
+}
+
+#[test]
 fn a_plan_can_gate_a_pull_request() {
     let folder = starter();
     assert_cmd_snapshot!(

@@ -82,11 +82,13 @@ spec:
             - {name: config, mountPath: /etc/quotum, readOnly: true}
             {{- if not $settings.makesCertificates }}
             - {name: certificate, mountPath: {{ quote $settings.certDir }}, readOnly: true}
+            - {name: metrics-certificate, mountPath: /etc/kueue/metrics/certs, readOnly: true}
             {{- end }}
       volumes:
         - {name: config, configMap: {name: quotum}}
         {{- if not $settings.makesCertificates }}
         - {name: certificate, secret: {secretName: quotum-webhook-cert}}
+        - {name: metrics-certificate, secret: {secretName: quotum-metrics-cert, optional: true}}
         {{- end }}
 ---
 apiVersion: policy/v1

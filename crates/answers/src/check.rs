@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quotum_api::{Kind, Object, validate_update};
 use quotum_input::limits::MAX_SHOWN;
-use quotum_input::{Loaded, Manifest, Origin};
+use quotum_input::{Loaded, Manifest, Origin, Scenario};
 use quotum_reconcile::{Key, Name};
 use quotum_views::{Finding, Findings, Severity};
 
@@ -40,7 +40,7 @@ pub fn check(Loaded { mut scenario, mut diagnostics }: Loaded) -> Result<Finding
         let earlier = latest
             .insert(key.clone(), manifest)
             .filter(|it| it.at < manifest.at && it.delete_at.is_none_or(|at| at > manifest.at));
-        let refusals = earlier.into_iter().flat_map(|it| refused_edits(it, manifest));
+        let refusals = earlier.into_iter().flat_map(|it| refused_edits(it, manifest, &scenario));
         found.extend(
             refusals.map(|it| (Some(manifest.origin.clone()), Lint::error(key.clone(), it))),
         );
@@ -77,10 +77,11 @@ pub(crate) fn key_of(Manifest { kind, value, .. }: &Manifest) -> Option<Key> {
 
 /// The reasons for which the edit from `old` to `new` would be refused. Jobs and Workloads are not checked: what may
 /// change of them depends on whether they run, which a document does not say.
-pub(crate) fn refused_edits(old: &Manifest, new: &Manifest) -> Vec<String> {
+pub(crate) fn refused_edits(old: &Manifest, new: &Manifest, scenario: &Scenario) -> Vec<String> {
     match [old, new].map(|it| Object::decode(it.kind, &it.value)) {
         [Ok(old), Ok(new)] if !old.kind().is_job() && old.kind() != Kind::Workload => {
-            validate_update(&old, &new).iter().map(ToString::to_string).collect()
+            let configuration = scenario.configuration.clone().unwrap_or_default();
+            validate_update(&old, &new, &configuration).iter().map(ToString::to_string).collect()
         }
         _ => Vec::new(),
     }

@@ -9,6 +9,8 @@ pub const QUOTUM: &str = "quotum";
 pub const AGENT: &str = "quotum-agent";
 pub const WEBHOOK_SERVICE: &str = "quotum-webhook";
 pub const WEBHOOK_SECRET: &str = "quotum-webhook-cert";
+/// The Secret with a supplied certificate for the metrics, which need not exist.
+pub const METRICS_SECRET: &str = "quotum-metrics-cert";
 pub const METRICS_SERVICE: &str = "quotum-metrics";
 pub const VISIBILITY_SERVICE: &str = "quotum-visibility";
 

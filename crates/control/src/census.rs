@@ -2,18 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use quotum_api::Kind;
+use quotum_api::config::Gate;
 use quotum_api::kueue::StopPolicy;
 use quotum_engine::{Amount, QueueId, QuotaNodeId, ResourceId, State, WorkloadId};
 use quotum_lifecycle::{Count, Lifecycle};
 use quotum_reconcile::Name;
 
+use crate::MetricSubjects;
 use crate::view::View;
+use crate::workloads::{WorkloadRecord, why_unadmitted};
 
 #[derive(Default)]
 pub struct Census {
     pub cluster_queues: BTreeMap<QueueId, QueueCensus>,
     pub local_queues: BTreeMap<Name, QueueCensus>,
-    /// The cohorts that have an object, and those above any ClusterQueue.
+    /// The cohorts that have an object, and those above one or above a ClusterQueue.
     pub cohorts: Vec<QuotaNodeId>,
 }
 
@@ -26,16 +30,24 @@ pub struct QueueCensus {
     pub count: Count,
     /// The pending workloads that wait only for their turn. The others are inadmissible.
     pub active_workloads: i64,
-    /// What the workloads in the queue ask for.
+    /// What the pending workloads ask for.
     pub wanted: BTreeMap<ResourceId, Amount>,
     pub finished: usize,
+    /// The admitted Workloads, by their custom labels. Empty unless Workloads have such labels.
+    pub admitted_by_labels: BTreeMap<Vec<(String, String)>, usize>,
+    /// The Workloads that are not admitted, by the reason and its underlying cause. Empty unless the finer reasons are on.
+    pub unadmitted: BTreeMap<(String, String), usize>,
+    /// A LocalQueue's past usage, as admission fair sharing ranks it.
+    pub fair_sharing_usage: Option<f64>,
 }
 
 impl Census {
-    pub(crate) fn take(view: View) -> Self {
+    pub(crate) fn take(view: View, subjects: &MetricSubjects) -> Self {
         let (quotas, lifecycle, mut census) =
             (view.catalog.quotas(), view.lifecycle, Self::default());
-        census.cohorts.extend(quotas.cohort_ids().map(QuotaNodeId::from));
+        for id in quotas.cohort_ids() {
+            census.cohorts.extend(view.capacity().path(id));
+        }
         for queue in quotas.cluster_queues() {
             let own = QueueCensus {
                 cluster_queue: Some(queue.id),
@@ -57,6 +69,11 @@ impl Census {
                     && queue.is_some_and(|it| it.is_active()),
                 is_deleting: local.meta.is_deleting,
                 count: lifecycle.usage().of_local_queue(local.id).clone(),
+                fair_sharing_usage: lifecycle.usage().weighted(
+                    local.id,
+                    lifecycle.queues(),
+                    view.capacity(),
+                ),
                 ..QueueCensus::default()
             };
             census.local_queues.insert(name.clone(), own);
@@ -65,12 +82,37 @@ impl Census {
             let local = counted.local_queue.map(|it| quotas.local_name(it));
             census.queues(local, counted.queue).for_each(|queue| queue.add_pending(id, lifecycle));
         }
-        for (_, record) in view.workloads.iter().filter(|(_, it)| it.is_finished()) {
-            let local = &record.spec.local_queue;
-            let queue = lifecycle.queues().fed_by(quotas.local_id(local));
-            census.queues(Some(local), queue).for_each(|queue| queue.finished += 1);
+        for (name, record) in view.workloads.iter() {
+            census.add_object(view, subjects, name, record);
         }
         census
+    }
+
+    /// Counts what only a Workload's object shows.
+    fn add_object(
+        &mut self,
+        view: View,
+        subjects: &MetricSubjects,
+        name: &Name,
+        record: &WorkloadRecord,
+    ) {
+        let (local, quotas) = (&record.spec.local_queue, view.catalog.quotas());
+        let queue = view.lifecycle.queues().fed_by(quotas.local_id(local));
+        if record.is_finished() {
+            self.queues(Some(local), queue).for_each(|queue| queue.finished += 1);
+        } else if record.is_admitted() {
+            let labels = subjects.custom_labels(&name.key(Kind::Workload), view.configuration());
+            let holds_in = view.reservation(name).map(|it| it.admission.queue);
+            if let Some(queue) = self.queues(None, holds_in).find(|_| !labels.is_empty()) {
+                *queue.admitted_by_labels.entry(labels).or_default() += 1;
+            }
+        } else if !record.meta.is_deleting
+            && view.configuration().is_on(Gate::UnadmittedWorkloadsObservability)
+        {
+            for queue in self.queues(Some(local), queue) {
+                *queue.unadmitted.entry(why_unadmitted(record)).or_default() += 1;
+            }
+        }
     }
 
     fn queues(
@@ -91,10 +133,16 @@ impl QueueCensus {
 
     fn add_pending(&mut self, id: WorkloadId, lifecycle: &Lifecycle) {
         let capacity = lifecycle.capacity();
-        let Some(State::Pending { shape, .. }) = capacity.workload(id).map(|it| &it.state) else {
-            return;
+        let shape = match capacity.workload(id).map(|it| &it.state) {
+            Some(State::Pending { queue, shape }) => {
+                // Kueue tries nobody behind a preemptor, so they all count as waiting for their turn.
+                self.active_workloads +=
+                    i64::from(capacity.is_active(id) || capacity.awaits_victims(*queue));
+                shape
+            }
+            Some(State::NotQueued) => &lifecycle.spec(id).shape,
+            _ => return,
         };
-        self.active_workloads += i64::from(capacity.is_active(id));
         for set in shape.pod_sets() {
             for (resource, each) in &set.per_pod {
                 *self.wanted.entry(*resource).or_default() += Amount::from(*each) * set.count;

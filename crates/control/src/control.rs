@@ -16,9 +16,9 @@ use serde_json::Value;
 
 use crate::view::View;
 use crate::{
-    AdmissionReconciler, AffectedRows, Catalog, Census, Explanation, Milestone, NamespaceLimits,
-    OwnerReport, PendingWorkload, Rows, WaitReason, Workloads, explain, groups, jobs, pending,
-    pod_usage, workloads,
+    AdmissionReconciler, AffectedRows, Catalog, Census, Explanation, MetricSubjects, Milestone,
+    NamespaceLimits, OwnerReport, PendingWorkload, Rows, WaitReason, Workloads, explain, groups,
+    jobs, pending, pod_usage, workloads,
 };
 
 /// The driver of the admission reconciler, with the inputs and questions that only admission has.
@@ -104,6 +104,11 @@ impl Control {
         reconciler.editor(context).0.workloads.keep_milestones();
     }
 
+    /// The queues and cohorts that have been deleted since the last call.
+    pub fn take_deleted_queues(&mut self) -> Vec<Key> {
+        self.split().0.metric_subjects.take_deleted()
+    }
+
     pub fn take_milestones(&mut self) -> Vec<Milestone> {
         let (reconciler, context) = self.split();
         reconciler.editor(context).0.workloads.take_milestones()
@@ -140,6 +145,10 @@ impl Control {
         self.view().workloads
     }
 
+    pub fn metric_subjects(&self) -> &MetricSubjects {
+        &self.reconciler().metric_subjects
+    }
+
     /// What the last round decided.
     pub fn decisions(&self) -> &[Decision] {
         self.reconciler().decisions()
@@ -159,7 +168,7 @@ impl Control {
     }
 
     pub fn census(&self) -> Census {
-        Census::take(self.view())
+        Census::take(self.view(), self.metric_subjects())
     }
 
     /// The pending Workloads at these positions in a ClusterQueue or a LocalQueue. Absent if there is no such queue, or

@@ -1,6 +1,7 @@
 //! What a workload's pods are charged and where they may run, for objects and rows alike.
 
 use quotum_api::Quantity;
+use quotum_api::config::Gate;
 use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{PodSet, QueueId};
 use quotum_lifecycle::{Capacity, NotQueuedReason};
@@ -51,11 +52,19 @@ impl<'a> Charger<'a> {
         Self { catalog, limits, capacity, local_queue, queue, limit_ranges, refusal: None }
     }
 
-    /// Fills in what each pod of the set is charged, and what it takes of a node.
+    /// Fills in what each pod of the set is charged and takes of a node, and drops what the feature gates turn off.
     pub fn charge(&mut self, set: &mut PodSet, request: PodRequest) {
+        let configuration = self.catalog.configuration();
+        // A start with no pods would do nothing.
+        set.min_count = set
+            .min_count
+            .filter(|_| configuration.is_on(Gate::PartialAdmission))
+            .map(|it| it.max(1));
+        if !configuration.is_on(Gate::TopologyAwareScheduling) {
+            (set.topology_request, set.group) = (None, None);
+        }
         let pod = self.catalog.namespaces().with_defaults(request.resources, &self.limit_ranges);
-        let (mut total, mut charge) =
-            (pod.total(), pod.charge(&self.catalog.configuration().resources));
+        let (mut total, mut charge) = (pod.total(), pod.charge(&configuration.resources));
         if self.refusal.is_none() {
             self.refusal = self.limit_ranges.check(&pod, &total).err();
         }

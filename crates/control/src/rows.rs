@@ -120,7 +120,11 @@ impl Rows<'_> {
     /// The priority of a row that gives none.
     pub fn default_priority(&self) -> i32 {
         let priorities = self.catalog.priorities();
-        priorities.default_class().and_then(|it| priorities.value(&it)).unwrap_or(0)
+        let of_workloads = self.catalog.default_priority_class().and_then(|it| priorities.find(it));
+        of_workloads
+            .map(|(_, value)| value)
+            .or_else(|| priorities.value(&priorities.default_class()?))
+            .unwrap_or(0)
     }
 
     /// Charges a row to the GPU quotas of its namespace. An empty reservation ends that.

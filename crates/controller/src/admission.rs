@@ -89,7 +89,7 @@ impl Admission {
             writes: WriteCheck::new(api.clone(), reporter, own_namespace)
                 .only_of_status(Kind::Workload),
             steps: quotum_clock::steps(),
-            metrics: Metrics::new(&configuration.metrics),
+            metrics: Metrics::new(&configuration),
             control: Control::new(configuration.clone(), quotum_clock::now()),
             writer: Writer::new(api.clone()),
             term: None,
@@ -204,6 +204,7 @@ impl Admission {
                     .default_queues()
                     .map(|(name, queue)| (name.into(), queue))
                     .collect(),
+                default_priority_class: self.control.catalog().default_priority_class(),
                 are_left_to_kueue: self.control.catalog().stands_aside(),
             });
         }

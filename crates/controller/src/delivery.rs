@@ -42,9 +42,7 @@ pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call 
         Change::ApplyStatus(mut status) => {
             // Kueue keeps these under other owners. Leaving them out leaves them as they are.
             status.reclaimable_pods.clear();
-            status
-                .conditions
-                .retain(|it| !matches!(&*it.type_, "PodsReady" | "WaitingForReplacementPods"));
+            status.conditions.retain(|it| it.type_ != "WaitingForReplacementPods");
             let metadata = json!({"name": name.name, "namespace": name.namespace});
             let object = json!({
                 "apiVersion": kind.api_version(), "kind": kind.name(), "metadata": metadata, "status": status,

@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use quotum_api::config::Configuration;
+use quotum_api::config::{Configuration, Gate};
 use quotum_client::{ApiServer, kubeconfig};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
@@ -143,17 +143,20 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let visibility = configuration.visibility_server.clone();
     task_errors.monitor(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
     task_errors.monitor(tokio::spawn(metrics::serve(
-        configuration.metrics.clone(),
+        configuration.clone(),
         api.clone(),
         scrape,
         read,
     )));
-    task_errors.monitor(tokio::spawn(visibility::serve(
-        visibility,
-        namespace.clone(),
-        api.clone(),
-        ask,
-    )));
+    if configuration.is_on(Gate::VisibilityOnDemand) {
+        task_errors.monitor(tokio::spawn(visibility::serve(
+            visibility,
+            configuration.effective_tls(),
+            namespace.clone(),
+            api.clone(),
+            ask,
+        )));
+    }
 
     let (address, own_lease_term) = (configuration.webhook.clone(), own_lease.lease_term());
     let (gates_pods, has_webhook) = tokio::sync::watch::channel(None);

@@ -7,7 +7,7 @@ use crate::placement::{PlacementRequest, View};
 use crate::preempt::Search;
 use crate::{
     Admission, Amount, FlavorId, FlavorResource, Fungibility, Grant, Obstacle, PodSet,
-    PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage, TopologyRequest,
+    PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage,
 };
 
 /// Where the scans of flavors that stopped early resume, if the flavors that they chose do not work out.
@@ -278,12 +278,11 @@ impl Assigner<'_, '_> {
     ) -> Option<FlavorFit> {
         let (shape, flavor) = (self.shape, self.search.capacity.inventory.flavor(id));
         for member in shape.led_by(first) {
-            let PodSet { filter, topology_request, .. } = &shape.pod_sets()[member];
+            let set @ PodSet { filter, .. } = &shape.pod_sets()[member];
             if self.refused.contains(&(member, id)) {
                 return None;
             }
-            if let Some(obstacle) = self.topology_conflict(id, topology_request.as_deref(), wanted)
-            {
+            if let Some(obstacle) = self.topology_conflict(id, set, wanted) {
                 note(&mut self.shortages, || obstacle);
                 return None;
             }
@@ -317,14 +316,14 @@ impl Assigner<'_, '_> {
         (fits.len() == wanted.len()).then_some(FlavorFit { flavor: id, fits, worst })
     }
 
-    fn topology_conflict(
-        &self,
-        id: FlavorId,
-        asked: Option<&TopologyRequest>,
-        wanted: &Requests,
-    ) -> Option<Obstacle> {
+    fn topology_conflict(&self, id: FlavorId, set: &PodSet, wanted: &Requests) -> Option<Obstacle> {
         let topology = |id: &FlavorId| self.search.capacity.inventory.flavor(*id).topology.as_ref();
-        match (asked, topology(&id)) {
+        // A budget that a transformation charges is on no node, so its flavor needs no topology.
+        let is_on_node = |resource: &ResourceId| {
+            *resource == ResourceId::PODS
+                || set.on_node.as_ref().is_none_or(|size| size.iter().any(|(it, _)| it == resource))
+        };
+        match (set.topology_request.as_deref(), topology(&id)) {
             (None, None) => None,
             (None, Some(_)) => {
                 let mut all = self.search.spec().groups.iter().flat_map(|group| &group.flavors);
@@ -332,7 +331,7 @@ impl Assigner<'_, '_> {
             }
             (Some(_), None) => wanted
                 .iter()
-                .any(|(_, amount)| *amount > Amount::ZERO)
+                .any(|(resource, amount)| *amount > Amount::ZERO && is_on_node(resource))
                 .then_some(Obstacle::NoTopology(id)),
             (Some(asked), Some(topology)) => {
                 let missing = asked.levels().find(|level| !topology.levels.contains(level))?;

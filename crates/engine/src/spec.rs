@@ -12,6 +12,14 @@ pub struct Policy {
     pub ignore_uncovered: bool,
     /// Each start blocks the next, until the caller lifts the block.
     pub one_at_a_time: bool,
+    /// The heads of different queues go by age, whatever their priorities.
+    pub orders_heads_by_age: bool,
+    /// Under fair sharing, a head that need not borrow has no precedence.
+    pub orders_heads_by_share_only: bool,
+    /// Under fair sharing, a preemptor within its own quota has to win on shares like any other.
+    pub preempts_by_share_only: bool,
+    /// Pods that may go anywhere take as few nodes as they can, instead of filling the smallest gaps.
+    pub packs_unconstrained_tightly: bool,
 }
 
 impl Policy {

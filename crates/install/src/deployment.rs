@@ -1,6 +1,9 @@
 //! The controller's pods, with their configuration, certificate and Services.
 
-use quotum_api::installed::{METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE};
+use quotum_api::config::METRICS_CERTIFICATE_FOLDER;
+use quotum_api::installed::{
+    METRICS_SECRET, METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE,
+};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -69,6 +72,9 @@ fn pod(installation: &Installation) -> Value {
         let folder = installation.configuration().webhook.certificate_folder();
         volumes.push(json!({"name": "certificate", "secret": {"secretName": WEBHOOK_SECRET}}));
         mounts.push(mount("certificate", folder));
+        let secret = json!({"secretName": METRICS_SECRET, "optional": true});
+        volumes.push(json!({"name": "metrics-certificate", "secret": secret}));
+        mounts.push(mount("metrics-certificate", METRICS_CERTIFICATE_FOLDER));
     }
     json!({
         "serviceAccountName": QUOTUM,

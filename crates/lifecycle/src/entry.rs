@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use quotum_engine::{Second, Shape, WorkloadId};
 
 use crate::counts::Counted;
+use crate::node_replacement::LostNodes;
 use crate::{Eviction, LocalQueueId, NodeReplacement, NotQueuedReason, Status};
 
 /// Who carries out a workload's transitions.
@@ -81,6 +82,7 @@ pub(crate) struct Entry {
     pub status: Status,
     pub unwritten: Unwritten,
     pub counted: Option<Counted>,
+    pub lost_nodes: Option<Box<LostNodes>>,
     /// The workload holds quota and its pods are not ready, which blocks admission under `blockAdmission`.
     pub blocks_admission: bool,
 }

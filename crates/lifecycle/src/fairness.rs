@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use quotum_api::Quantity;
 use quotum_api::config::AdmissionFairSharing;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus as Sample;
 use quotum_engine::{Admission, Amount, FlavorResource, LocalQueueGroup, LocalQueueUsage};
@@ -134,41 +135,64 @@ impl UsageFairness {
 
     /// Tells the engine how much a LocalQueue has used, if its ClusterQueue ranks by that.
     pub fn rank(&self, id: LocalQueueId, count: &Count, queues: &Queues, capacity: &mut Capacity) {
-        let (Some(local), Some(consumption)) = (queues.local(Some(id)), self.by_queue.get(&id))
+        let (Some(local), group @ LocalQueueGroup(1..)) =
+            (queues.local(Some(id)), queues.group_of(Some(id)))
         else {
             return;
         };
-        let group = queues.group_of(Some(id));
-        if group == LocalQueueGroup::NONE {
-            return;
-        }
-        let (mut units, penalty) = (consumption.units.clone(), self.entry_penalty());
-        // The order rests on what a status can say, or a restart would break ties in another way.
-        units.values_mut().for_each(|it| *it = to_millionths(*it));
-        add(&mut units, count.reserved.amounts(), penalty, capacity);
-        let worth = |name: &str| self.settings.resource_weights.get(name).copied().unwrap_or(1.0);
-        let total = units.iter().fold(0.0, |sum, (name, it)| sum + it * worth(name));
+        let Some(total) = self.weighted(id, count, local.weight, capacity) else { return };
+        let penalty = self.entry_penalty();
         let groups = &capacity.queue_spec(local.cluster_queue).groups;
         let entry_costs = groups.iter().flat_map(|it| &it.resources).map(|resource| {
             let step = capacity.quantity(*resource, Amount::new(1)).to_f64();
-            (*resource, step * penalty * worth(capacity.resource_name(*resource)) / local.weight)
+            (
+                *resource,
+                step * penalty * self.worth(capacity.resource_name(*resource)) / local.weight,
+            )
         });
-        let usage = if local.weight > 0.0 {
-            LocalQueueUsage { total: total / local.weight, entry_costs: entry_costs.collect() }
-        } else {
-            LocalQueueUsage { total: f64::INFINITY, entry_costs: Vec::new() }
-        };
-        capacity.engine.set_local_queue_usage(local.cluster_queue, group, usage);
+        let entry_costs = entry_costs.filter(|_| local.weight > 0.0).collect();
+        capacity.engine.set_local_queue_usage(
+            local.cluster_queue,
+            group,
+            LocalQueueUsage { total, entry_costs },
+        );
     }
 
-    /// Samples a LocalQueue's consumption for its status. Returns whether the sample has changed.
-    pub fn sample(&mut self, id: LocalQueueId, now: Timestamp) -> bool {
+    /// A LocalQueue's consumption with the penalties of its reservations, divided by its weight.
+    pub fn weighted(
+        &self,
+        id: LocalQueueId,
+        count: &Count,
+        weight: f64,
+        capacity: &Capacity,
+    ) -> Option<f64> {
+        let mut units = self.by_queue.get(&id)?.units.clone();
+        // The order rests on what a status can say, or a restart would break ties in another way.
+        units.values_mut().for_each(|it| *it = to_millionths(*it));
+        add(&mut units, count.reserved.amounts(), self.entry_penalty(), capacity);
+        let total = units.iter().fold(0.0, |sum, (name, it)| sum + it * self.worth(name));
+        Some(if weight > 0.0 { total / weight } else { f64::INFINITY })
+    }
+
+    fn worth(&self, resource: &str) -> f64 {
+        self.settings.resource_weights.get(resource).copied().unwrap_or(1.0)
+    }
+
+    /// Samples a LocalQueue's consumption for its status, which lists every `covered` resource. Returns whether the sample
+    /// has changed.
+    pub fn sample<'a>(
+        &mut self,
+        id: LocalQueueId,
+        covered: impl Iterator<Item = &'a str>,
+        now: Timestamp,
+    ) -> bool {
         let Some(Consumption { units, sample, .. }) = self.by_queue.get_mut(&id) else {
             return false;
         };
         let rounded = |it: f64| format!("{:.6}", to_millionths(it)).parse().unwrap_or_default();
+        let unused = covered.map(|name| (name.to_owned(), Quantity::ZERO));
         let consumed_resources =
-            units.iter().map(|(name, it)| (name.clone(), rounded(*it))).collect();
+            unused.chain(units.iter().map(|(name, it)| (name.clone(), rounded(*it)))).collect();
         let has_changed =
             sample.as_ref().is_none_or(|it| it.consumed_resources != consumed_resources);
         if has_changed {

@@ -47,7 +47,7 @@ impl Lifecycle {
             capacity: Capacity::new(engine_policy(configuration)),
             queues: Queues::default(),
             entries: Entries::default(),
-            indexes: Indexes::new(configuration.admission_fair_sharing.clone()),
+            indexes: Indexes::new(configuration.effective_admission_fair_sharing().cloned()),
             timers: Timers::default(),
             due: Default::default(),
         }
@@ -164,8 +164,16 @@ impl Lifecycle {
         let counted = counted_as(&rules, &queue, &workload.state);
         let id = self.capacity.engine.add(workload);
         let unwritten = Unwritten::default();
-        let entry =
-            Entry { id, keeper, spec, status, unwritten, counted: None, blocks_admission: false };
+        let entry = Entry {
+            id,
+            keeper,
+            spec,
+            status,
+            unwritten,
+            lost_nodes: None,
+            counted: None,
+            blocks_admission: false,
+        };
         self.entries.insert(entry);
         let mut reindex = self.reindex(id);
         reindex.count(counted);
@@ -187,7 +195,9 @@ impl Lifecycle {
         let entry = &mut self.entries[id];
         (entry.spec, entry.status) = (spec, status);
         if let Some(written) = &admission {
-            entry.unwritten.node_replacement.take_if(|it| it.is_shown_by(&written.placements));
+            let shown =
+                entry.unwritten.node_replacement.take_if(|it| it.is_shown_by(&written.placements));
+            entry.lost_nodes.take_if(|_| shown.is_some());
         }
         self.sync(id, Quota::Observed(admission));
         self.set_timer(id);
@@ -211,7 +221,9 @@ impl Lifecycle {
         entry.status.apply(transition, now);
         match transition {
             Transition::Deactivate => entry.spec.active = false,
-            Transition::ReplaceNodes => entry.unwritten.node_replacement = None,
+            Transition::ReplaceNodes => {
+                (entry.unwritten.node_replacement, entry.lost_nodes) = (None, None)
+            }
             _ => {}
         }
         self.sync(id, Quota::Unchanged);
@@ -331,6 +343,11 @@ impl Lifecycle {
         self.indexes.placed.check_host(host);
     }
 
+    /// Marks the workloads that wait for a node in place of a lost one, since a node may have gained room.
+    pub fn check_those_awaiting_room(&mut self) {
+        self.indexes.placed.check_those_awaiting_room();
+    }
+
     /// The next workload that may have lost a node. The result of checking it goes to [`Self::replace_nodes`].
     pub fn pop_node_check(&mut self) -> Option<WorkloadId> {
         loop {
@@ -343,7 +360,14 @@ impl Lifecycle {
 
     /// Moves the pods of the `lost` domains, which are sorted, or else evicts the workload.
     pub fn replace_nodes(&mut self, id: WorkloadId, lost: &[Domain]) {
-        match recovery(&mut self.capacity.engine, &self.entries[id], lost) {
+        let entry = &mut self.entries[id];
+        let known = entry.lost_nodes.as_ref().map(|it| it.hosts.clone());
+        let recovery = recovery(&mut self.capacity.engine, entry, lost, &self.settings, self.now);
+        if known.as_ref() != entry.lost_nodes.as_ref().map(|it| &it.hosts) {
+            self.set_timer(id);
+            self.mark_due(id);
+        }
+        match recovery {
             Some(Recovery::Replace(replacement)) => {
                 self.entries[id].unwritten.node_replacement = Some(Box::new(replacement));
                 self.sync(id, Quota::Observed(self.capacity.admission(id).cloned()));
@@ -384,6 +408,11 @@ impl Lifecycle {
     /// A replacement of nodes that has been decided, until the status shows it.
     pub fn unwritten_node_replacement(&self, id: WorkloadId) -> Option<&NodeReplacement> {
         self.entries[id].unwritten.node_replacement.as_deref()
+    }
+
+    /// The hosts that a workload has lost and is still placed on, sorted.
+    pub fn lost_hosts(&self, id: WorkloadId) -> &[String] {
+        self.entries[id].lost_nodes.as_ref().map_or(&[], |it| &it.hosts)
     }
 
     /// What keeps a workload out of its queue. Absent if it is in it, or is active and holds quota.
@@ -442,7 +471,12 @@ impl Lifecycle {
     }
 
     fn set_timer(&mut self, id: WorkloadId) {
-        self.timers.set(id, self.rules(id).next_deadline());
+        let for_nodes = self.entries[id]
+            .lost_nodes
+            .as_ref()
+            .and_then(|it| it.deadline)
+            .filter(|at| *at > self.now);
+        self.timers.set(id, self.rules(id).next_deadline().into_iter().chain(for_nodes).min());
     }
 
     fn mark_due(&mut self, id: WorkloadId) {
@@ -452,7 +486,9 @@ impl Lifecycle {
     /// Tells the engine where a workload stands, given its status and what is yet to be written.
     fn sync(&mut self, id: WorkloadId, quota: Quota) {
         let Self { settings, now, capacity, queues, entries, .. } = self;
-        let Entry { spec, status, unwritten, counted: was_counted, .. } = &mut entries[id];
+        let Entry { spec, status, unwritten, lost_nodes, counted: was_counted, .. } =
+            &mut entries[id];
+        lost_nodes.take_if(|_| status.evicted.is_some() || status.phase.reserved_at().is_none());
         let Some(old) = capacity.workload(id) else {
             return debug_assert!(false, "the engine has lost a workload");
         };

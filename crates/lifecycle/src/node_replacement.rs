@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
 use quotum_engine::{Domain, Engine, Placement};
 
 use crate::Eviction;
 use crate::entry::Entry;
+use crate::settings::Settings;
 
 /// New places for the pods on a workload's lost nodes. The old and the new are both charged until the status shows the
 /// replacement.
@@ -38,29 +40,57 @@ fn list_hosts(domains: &[Domain]) -> String {
     domains.iter().flat_map(Domain::values).collect::<Vec<_>>().join(",")
 }
 
+/// How long a workload that cannot be moved waits for its node to return, as it does in Kueue.
+const GRACE: SignedDuration = SignedDuration::from_secs(1);
+
+/// The hosts that a workload has lost, for as long as it is placed on them.
+#[derive(Clone)]
+pub(crate) struct LostNodes {
+    /// The hosts, sorted.
+    pub hosts: Vec<String>,
+    /// When the workload is evicted unless it has been moved. Absent if it waits for ever.
+    pub deadline: Option<Timestamp>,
+}
+
 pub(crate) enum Recovery {
     Replace(NodeReplacement),
-    /// The pods can move once the holders that have been told to stop are gone.
+    /// The pods may yet move, as when the holders that have been told to stop are gone.
     AwaitRoom,
     Evict(Eviction),
 }
 
-/// What to do about the `lost` domains, which are sorted. Absent while the workload has another
+/// Notes the `lost` domains, which are sorted, and says what to do about them. Absent while the workload has another
 /// change under way.
-pub(crate) fn recovery(engine: &mut Engine, entry: &Entry, lost: &[Domain]) -> Option<Recovery> {
-    let Entry { id, spec, status, unwritten, .. } = entry;
+pub(crate) fn recovery(
+    engine: &mut Engine,
+    entry: &mut Entry,
+    lost: &[Domain],
+    settings: &Settings,
+    now: Timestamp,
+) -> Option<Recovery> {
+    let Entry { id, spec, status, unwritten, lost_nodes, .. } = entry;
     let is_settled = status.phase.reserved_at().is_some()
         && status.evicted.is_none()
         && unwritten.eviction.is_none()
         && unwritten.node_replacement.is_none();
-    if lost.is_empty() || !is_settled {
+    if !is_settled {
         return None;
     }
+    let first_deadline = now.checked_add(GRACE).ok().filter(|_| settings.evicts_for_lost_nodes);
+    let deadline = lost_nodes.take().map_or(first_deadline, |it| it.deadline);
+    if lost.is_empty() {
+        return None;
+    }
+    *lost_nodes = Some(Box::new(LostNodes {
+        hosts: lost.iter().flat_map(Domain::values).collect(),
+        deadline,
+    }));
     let held = engine.workload(*id).and_then(|it| it.quota_reservation());
     debug_assert!(held.is_some(), "a workload has lost nodes, and holds none");
     let old = held?.admission.placements.clone();
     Some(match engine.replace_nodes(*id, &spec.shape, lost) {
         Some(to) => Recovery::Replace(NodeReplacement::new(&old, lost, to)),
+        None if deadline.is_none_or(|at| at > now) => Recovery::AwaitRoom,
         None if engine.can_replace_nodes_soon(*id, &spec.shape, lost) => Recovery::AwaitRoom,
         None => Recovery::Evict(Eviction::NodeFailures { hosts: list_hosts(lost) }),
     })

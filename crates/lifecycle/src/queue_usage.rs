@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use quotum_api::config::AdmissionFairSharing;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus;
-use quotum_engine::{Admission, QueueId, WorkloadId};
+use quotum_engine::{Admission, LocalQueueGroup, QueueId, WorkloadId};
 
 use crate::counts::Counts;
 use crate::fairness::UsageFairness;
@@ -32,6 +32,14 @@ impl QueueUsage {
     /// What a LocalQueue's status should say of its past usage.
     pub fn last_sample(&self, id: LocalQueueId) -> Option<&LocalQueueAdmissionFairSharingStatus> {
         self.fairness.as_ref()?.last_sample(id)
+    }
+
+    /// A LocalQueue's past usage divided by its weight, if its ClusterQueue ranks by that.
+    pub fn weighted(&self, id: LocalQueueId, queues: &Queues, capacity: &Capacity) -> Option<f64> {
+        let local = queues
+            .local(Some(id))
+            .filter(|_| queues.group_of(Some(id)) != LocalQueueGroup::NONE)?;
+        self.fairness.as_ref()?.weighted(id, self.of_local_queue(id), local.weight, capacity)
     }
 
     /// When the past usage of LocalQueues is next sampled. Unlike timers, sampling recurs for ever.
@@ -128,7 +136,10 @@ impl QueueUsage {
             let count = self.counts.local.get(id.index());
             fairness.decay(id, count, now, capacity);
             fairness.rank(id, count, queues, capacity);
-            if fairness.sample(id, now) {
+            let groups =
+                queues.fed_by(Some(id)).into_iter().flat_map(|it| &capacity.queue_spec(it).groups);
+            let covered = groups.flat_map(|it| &it.resources).map(|it| capacity.resource_name(*it));
+            if fairness.sample(id, covered, now) {
                 self.counts.local.edit(id, id.index());
             }
         }

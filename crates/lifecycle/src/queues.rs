@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quotum_api::kueue::StopPolicy;
 use quotum_engine::{Admission, FlavorId, LocalQueueGroup, QueueId};
 
-use crate::NotQueuedReason;
+use crate::{Capacity, NotQueuedReason};
 
 /// The id of a LocalQueue, which need not exist at present.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +21,7 @@ impl LocalQueueId {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterQueuePolicy {
     pub is_active: bool,
+    pub is_deleting: bool,
     pub stop_policy: StopPolicy,
     pub checks: Vec<CheckRule>,
     /// The queue's LocalQueues are served in the order of their usage.
@@ -118,17 +119,31 @@ impl Queues {
             .map(|policy| policy.unwrap_or(StopPolicy::None))
     }
 
+    /// The admission checks that any reservation through a LocalQueue would have to pass, sorted by name.
+    pub fn checks_for_all(
+        &self,
+        local: Option<LocalQueueId>,
+        capacity: &Capacity,
+    ) -> Vec<Arc<str>> {
+        let Some(queue) = self.fed_by(local) else { return Vec::new() };
+        let flavors = || capacity.queue_spec(queue).groups.iter().flat_map(|it| &it.flavors);
+        self.checks_where(queue, |on_flavors| flavors().all(|it| on_flavors.contains(it)))
+    }
+
     /// The admission checks that a reservation has to pass, sorted by name.
     pub(crate) fn checks_for(&self, admission: &Admission) -> Vec<Arc<str>> {
         let is_given = |flavor: &FlavorId| {
             admission.grants.iter().any(|grant| grant.flavor_resource.flavor == *flavor)
         };
-        let mut names = Vec::new();
-        for rule in self.cluster(admission.queue).map_or(&[][..], |it| &it.checks) {
-            if rule.on_flavors.is_empty() || rule.on_flavors.iter().any(is_given) {
-                names.push(rule.name.clone());
-            }
-        }
+        self.checks_where(admission.queue, |on_flavors| on_flavors.iter().any(is_given))
+    }
+
+    fn checks_where(&self, queue: QueueId, applies: impl Fn(&[FlavorId]) -> bool) -> Vec<Arc<str>> {
+        let rules = self.cluster(queue).into_iter().flat_map(|it| &it.checks);
+        let mut names: Vec<_> = rules
+            .filter(|it| it.on_flavors.is_empty() || applies(&it.on_flavors))
+            .map(|it| it.name.clone())
+            .collect();
         names.sort_unstable();
         names
     }

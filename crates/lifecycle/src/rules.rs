@@ -12,6 +12,10 @@ use crate::{
     Readiness, Requeue, RequeueReason, Status, Transition, UnreserveReason,
 };
 
+/// Under `blockAdmission`, how long a workload that timed out stays out of its queue after it has stopped, even if its
+/// backoff is over. Otherwise it could pass those that it has blocked for ever. Times are stored in whole seconds.
+const TURN_OF_THE_BLOCKED: SignedDuration = SignedDuration::from_secs(2);
+
 /// Everything that the rules look at for one workload.
 pub(crate) struct Rules<'a> {
     pub settings: &'a Settings,
@@ -95,7 +99,17 @@ impl Rules<'_> {
             return Some(Transition::Deactivate);
         }
         match self.status.phase {
-            Phase::Pending | Phase::Evicting { .. } => None,
+            Phase::Pending
+                if self.status.evicted.is_none()
+                    && let Some(failure) = self.failed_check() =>
+            {
+                Some(failure)
+            }
+            Phase::Pending | Phase::Evicting { .. } => {
+                let has_passed =
+                    self.status.requeue.at.is_some() && self.end_of_backoff().is_none();
+                (has_passed && self.spec.active).then_some(Transition::ClearBackoff)
+            }
             Phase::BackingOff(_) => self.reason_to_requeue().map(Transition::Requeue),
             Phase::Admitted { .. } => self.failed_check().or_else(|| self.timeout()),
             Phase::Reserved { .. } => {
@@ -149,13 +163,34 @@ impl Rules<'_> {
         reservation: &QuotaReservation,
         stop_policies: [StopPolicy; 2],
     ) -> Option<Transition> {
-        if stop_policies != [StopPolicy::None; 2] {
-            return Some(Transition::Unreserve(UnreserveReason::QueueStopped));
+        if let Some(reason) = self.reason_to_unreserve(reservation, stop_policies) {
+            return Some(Transition::Unreserve(reason));
         }
         let (checks, known) = (self.queues.checks_for(&reservation.admission), &self.status.checks);
         let are_listed = checks.iter().eq(known.iter().map(|it| &it.name));
         let have_passed = known.iter().all(|it| it.state == CheckState::Ready);
         (!are_listed || have_passed).then_some(Transition::Admit { checks })
+    }
+
+    fn reason_to_unreserve(
+        &self,
+        reservation: &QuotaReservation,
+        stop_policies: [StopPolicy; 2],
+    ) -> Option<UnreserveReason> {
+        // Without checks there is nothing to wait for, and the queues may only have yet to be seen.
+        let is_waiting = !self.status.checks.is_empty();
+        let queue = self.queues.cluster(reservation.admission.queue);
+        Some(match stop_policies.map(|it| it != StopPolicy::None) {
+            [true, _] => UnreserveReason::LocalQueueStopped,
+            [_, true] => UnreserveReason::ClusterQueueStopped,
+            _ if queue.map_or(is_waiting, |it| it.is_deleting) => {
+                UnreserveReason::ClusterQueueDeleted
+            }
+            _ if is_waiting && self.queues.local(self.spec.local_queue).is_none() => {
+                UnreserveReason::LocalQueueDeleted
+            }
+            _ => return None,
+        })
     }
 
     fn timeout(&self) -> Option<Transition> {
@@ -207,7 +242,16 @@ impl Rules<'_> {
 
     /// When the workload's backoff ends, unless that has passed.
     fn end_of_backoff(&self) -> Option<Timestamp> {
-        Some(after(self.status.requeue.at?, SignedDuration::ZERO)).filter(|at| *at > self.now)
+        let has_blocked_others = self.status.phase
+            == Phase::BackingOff(EvictionReason::PodsReadyTimeout)
+            && self.settings.pods_ready.as_ref().is_some_and(|it| it.block_admission);
+        let turn_of_others = self
+            .status
+            .released
+            .filter(|_| has_blocked_others)
+            .map(|it| after(it, TURN_OF_THE_BLOCKED));
+        let own = self.status.requeue.at.map(|it| after(it, SignedDuration::ZERO));
+        own.max(turn_of_others).filter(|at| *at > self.now)
     }
 
     /// When the workload was admitted, if its pods should be running.

@@ -60,6 +60,8 @@ pub struct Status {
     /// The workload's last eviction, until it gets quota again.
     pub evicted: Option<Evicted>,
     pub requeue: Requeue,
+    /// When the workload gave its quota back, while it is backing off.
+    pub released: Option<Second>,
     pub checks: Vec<Check>,
     /// The cause of a deactivation, from its first step to its last.
     pub deactivation: Option<DeactivationCause>,
@@ -114,6 +116,7 @@ impl Status {
                 }
                 self.phase = Phase::Reserved { since: *at };
                 self.evicted = None;
+                self.released = None;
                 self.admit_if_checks_pass(checks, *at);
             }
             Transition::Admit { checks } => self.admit_if_checks_pass(checks, now),
@@ -144,8 +147,9 @@ impl Status {
             Transition::Requeue(_) => {
                 debug_assert!(matches!(self.phase, Phase::BackingOff(_)), "nothing to requeue");
                 self.phase = Phase::Pending;
-                self.requeue.at = None;
+                (self.requeue.at, self.released) = (None, None);
             }
+            Transition::ClearBackoff => self.requeue.at = None,
             Transition::PodsReady(true) => self.pods = Readiness::Ready,
             Transition::PodsReady(false) => self.pods = Readiness::Recovering(now),
             Transition::Release => self.release(now),
@@ -208,7 +212,7 @@ impl Status {
             self.past_execution_seconds = 0;
         }
         if !reason.requeues_at_once() {
-            self.phase = Phase::BackingOff(reason);
+            (self.phase, self.released) = (Phase::BackingOff(reason), Some(now));
         }
     }
 }

@@ -28,6 +28,8 @@ pub enum Transition {
     EvictInactive,
     /// The workload's backoff ends.
     Requeue(RequeueReason),
+    /// The time until which the workload backs off has passed, and it is not yet or no longer waiting for that.
+    ClearBackoff,
     /// The workload's pods have all become ready, or are no longer so. Only the keeper knows when.
     PodsReady(bool),
     /// The workload was evicted and its pods have stopped, so it gives its quota back. Only the keeper knows when.
@@ -97,8 +99,11 @@ impl Eviction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnreserveReason {
-    /// The workload's queue was stopped before it was admitted.
-    QueueStopped,
+    /// One of the workload's queues was stopped or deleted before it was admitted.
+    LocalQueueStopped,
+    LocalQueueDeleted,
+    ClusterQueueStopped,
+    ClusterQueueDeleted,
     /// Kueue reserved the workload's quota without placing its pods, and quotum does both at once.
     TopologyDelayed,
 }

@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod dashboard;
 mod explain;
+mod feature_gates;
 mod init;
 mod input;
 mod logging;

@@ -9,6 +9,7 @@ use quotum_api::config::Configuration;
 use quotum_install::{DEFAULT_IMAGE, Installation, Options};
 use serde_json::{Value, json};
 
+use crate::feature_gates::FeatureGates;
 use crate::output::{Format, print, print_data};
 use crate::{BadInput, input};
 
@@ -29,6 +30,8 @@ pub struct Args {
     /// The Kueue Configuration to run with
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    feature_gates: FeatureGates,
     /// Reach the webhooks at this HTTPS address, for a controller that runs outside the cluster
     #[arg(long, value_name = "URL")]
     webhook_url: Option<String>,
@@ -59,6 +62,10 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(file) = &args.config {
         (options.configuration, options.configuration_text) = read_configuration(file)?;
     }
+    if args.feature_gates.apply(&mut options.configuration) {
+        args.feature_gates.warnings().for_each(|it| eprintln!("warning: {it}"));
+        options.configuration_text = to_text(&options.configuration)?;
+    }
     let installation = Installation::new(options).map_err(|error| BadInput(error.to_string()))?;
     let objects = if args.crds { installation.crds() } else { installation.manifests() };
     match args.output {
@@ -80,12 +87,19 @@ fn read_configuration(file: &Path) -> Result<(Configuration, String)> {
     let scenario = input::report(loaded)?;
     let configuration =
         scenario.configuration.ok_or_else(|| BadInput(format!("{name} holds no Configuration")))?;
-    let kind = Kind::Configuration;
-    if serde_saphyr::from_str::<Value>(&text).is_ok_and(|it| it["kind"] == kind.name()) {
+
+    if serde_saphyr::from_str::<Value>(&text)
+        .is_ok_and(|it| it["kind"] == Kind::Configuration.name())
+    {
         return Ok((configuration, text));
     }
     // The file only carries the Configuration, as a ConfigMap does.
-    let mut bare = json!(configuration);
+    let text = to_text(&configuration)?;
+    Ok((configuration, text))
+}
+
+fn to_text(configuration: &Configuration) -> Result<String> {
+    let (mut bare, kind) = (json!(configuration), Kind::Configuration);
     (bare["apiVersion"], bare["kind"]) = (kind.api_version().into(), kind.name().into());
-    Ok((configuration, serde_saphyr::to_string(&bare)?))
+    Ok(serde_saphyr::to_string(&bare)?)
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use quotum_api::config::Configuration;
 use quotum_controller::Options;
 
+use crate::feature_gates::FeatureGates;
 use crate::logging::Logging;
 use crate::{BadInput, input};
 
@@ -17,6 +18,8 @@ pub struct Args {
     /// Kueue's Configuration, at v1beta1 or v1beta2
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    feature_gates: FeatureGates,
     /// The kubeconfig to use [default: as kubectl does, or else the pod's ServiceAccount]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -40,6 +43,7 @@ pub fn run(args: Args) -> Result<()> {
         None => Configuration::default(),
     };
     configuration.namespace = args.namespace.or(configuration.namespace);
+    args.feature_gates.apply(&mut configuration);
     args.logging.start();
     let (kubeconfig, context) = (args.kubeconfig, args.context);
     let taints_virtual_nodes = !args.untainted_virtual_nodes;

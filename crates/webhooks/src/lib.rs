@@ -23,7 +23,7 @@ use quotum_api::platform::ComponentSpec;
 use quotum_api::tensor_fusion::Rules;
 use tokio::sync::{mpsc, oneshot, watch};
 
-pub use certificates::provider;
+pub use certificates::{Identity, Supplied, provider};
 pub use payment::PaymentQuestion;
 
 pub struct Options {

@@ -83,7 +83,10 @@ impl Manager {
             events.push(managed.follow().map(|secret| WatchEvent::Secret(secret.into())).boxed());
             Source::Managed(managed.into())
         } else {
-            Source::Supplied(Supplied::new(configuration.webhook.certificate_folder().into()))
+            Source::Supplied(Supplied::new(
+                configuration.webhook.certificate_folder().into(),
+                "webhook.certDir",
+            ))
         };
         Self {
             context: Arc::new(Context { configuration, namespaces, own_name }),
@@ -189,12 +192,17 @@ impl Manager {
 
     fn present(&mut self, identity: Identity) -> Result<()> {
         match &mut self.server {
-            Some(server) => server.present(identity),
+            Some(server) => server.present(identity)?,
             None => {
                 let routes = routes(self.context.clone(), self.payments.clone())
                     .merge(self.gpu_quota.clone().routes())
                     .merge(queue_name::routes(self.component.clone()));
-                self.server = Some(Server::start((self.listen)()?, identity, routes)?);
+                self.server = Some(Server::start(
+                    (self.listen)()?,
+                    identity,
+                    self.context.configuration.effective_tls(),
+                    routes,
+                )?);
             }
         }
         Ok(())

@@ -15,6 +15,7 @@ use axum::routing::post;
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use quotum_api::config::TlsOptions;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
@@ -37,20 +38,27 @@ type Shared = State<(Arc<Context>, mpsc::Sender<PaymentQuestion>)>;
 
 pub struct Server {
     identity: Identity,
+    options: TlsOptions,
     tls: RustlsConfig,
     handle: Handle<SocketAddr>,
     task: JoinHandle<std::io::Result<()>>,
 }
 
 impl Server {
-    pub fn start(listener: TcpListener, identity: Identity, router: Router) -> Result<Self> {
+    pub fn start(
+        listener: TcpListener,
+        identity: Identity,
+        options: TlsOptions,
+        router: Router,
+    ) -> Result<Self> {
         info!(address = %listener.local_addr()?, "serving the webhooks");
-        let (tls, handle) = (RustlsConfig::from_config(identity.tls()), Handle::new());
+        let (tls, handle) =
+            (RustlsConfig::from_config(identity.tls(&options, None)?.into()), Handle::new());
         let server = axum_server::from_tcp(listener)?
             .acceptor(RustlsAcceptor::new(tls.clone()).acceptor(NoDelayAcceptor::new()))
             .handle(handle.clone());
         let task = tokio::spawn(server.serve(router.into_make_service()));
-        Ok(Self { identity, tls, handle, task })
+        Ok(Self { identity, options, tls, handle, task })
     }
 
     pub fn identity(&self) -> &Identity {
@@ -58,12 +66,13 @@ impl Server {
     }
 
     /// Serves a new certificate. Open connections go on as they are.
-    pub fn present(&mut self, identity: Identity) {
+    pub fn present(&mut self, identity: Identity) -> Result<()> {
         if identity != self.identity {
             info!("serving the webhooks with another certificate");
-            self.tls.reload_from_config(identity.tls());
+            self.tls.reload_from_config(identity.tls(&self.options, None)?.into());
             self.identity = identity;
         }
+        Ok(())
     }
 
     pub async fn drain(self) -> Result<()> {
@@ -137,12 +146,17 @@ mod tests {
         let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let (chain, key) = (own.cert.pem(), own.signing_key.serialize_pem());
         let identity = Identity::from_pem(chain.as_bytes(), key.as_bytes()).unwrap();
-        let provider = identity.tls().crypto_provider().clone();
+        let provider = crate::provider();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
-        let server =
-            Server::start(listener, identity, routes(Arc::default(), mpsc::channel(1).0)).unwrap();
+        let server = Server::start(
+            listener,
+            identity,
+            TlsOptions::default(),
+            routes(Arc::default(), mpsc::channel(1).0),
+        )
+        .unwrap();
 
         let (begin, has_begun) = oneshot::channel();
         let client = spawn_blocking(move || {

@@ -186,7 +186,7 @@ fn refuse_what_cannot_be_applied(scenario: &Scenario) -> Result<(), Error> {
     let present: BTreeMap<_, _> = scenario.manifests.iter().map(|it| (key_of(it), it)).collect();
     for new in scenario.change.iter().filter(|it| it.delete_at.is_none()) {
         let Some((Some(key), old)) = present.get_key_value(&key_of(new)) else { continue };
-        if let Some(refusal) = refused_edits(old, new).first() {
+        if let Some(refusal) = refused_edits(old, new, scenario).first() {
             return Err(Error::Unanswerable(format!(
                 "a cluster would refuse the change to {key}: {refusal}"
             )));

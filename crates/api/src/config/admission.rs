@@ -47,6 +47,9 @@ pub struct WaitForPodsReady {
     /// How long lost readiness may last: as long as the timeout if absent, for ever if zero.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovery_timeout: Option<GoDuration>,
+    /// A setting of Kueue v0.20, which has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unscheduled_timeout: Option<GoDuration>,
     /// Admit nothing while any admitted workload is not ready.
     pub block_admission: bool,
     pub requeuing_strategy: RequeuingStrategy,
@@ -57,6 +60,7 @@ impl Default for WaitForPodsReady {
         WaitForPodsReady {
             timeout: GoDuration::from_secs(DEFAULT_PODS_READY_TIMEOUT_SECONDS),
             recovery_timeout: None,
+            unscheduled_timeout: None,
             block_admission: false,
             requeuing_strategy: RequeuingStrategy::default(),
         }

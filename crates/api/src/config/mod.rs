@@ -2,10 +2,12 @@
 
 mod admission;
 mod gates;
+mod metrics;
 mod multi_kueue;
 mod process;
 mod resources;
 mod rightsizing;
+mod tls;
 mod unhonoured;
 
 use std::collections::BTreeMap;
@@ -18,15 +20,15 @@ use crate::jobs::JobKind;
 use crate::tensor_fusion::GpuModel;
 
 pub use admission::*;
-pub use gates::unhonoured_gate;
+pub use gates::{Gate, parse_gate, unhonoured_gate};
+pub use metrics::*;
 pub use multi_kueue::*;
 pub use process::*;
 pub use resources::*;
 pub use rightsizing::Rightsizing;
+pub use tls::TlsOptions;
 pub use unhonoured::Unhonoured;
 
-/// The feature gate that turns `waitForPodsReady` off.
-pub const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
 /// The controller's namespace if neither the file nor its pod names one.
 pub const DEFAULT_NAMESPACE: &str = "kueue-system";
 
@@ -89,14 +91,18 @@ impl OwnSettings {
 }
 
 impl Configuration {
-    /// Whether a feature gate is on, given what it is when the file does not mention it.
-    pub fn feature_gate(&self, name: &str, default: bool) -> bool {
-        self.feature_gates.get(name).copied().unwrap_or(default)
-    }
-
     /// The `waitForPodsReady` settings, unless the feature is off.
     pub fn effective_wait_for_pods_ready(&self) -> Option<&WaitForPodsReady> {
-        (!self.feature_gate(DISABLE_WAIT_FOR_PODS_READY, false))
-            .then_some(&self.wait_for_pods_ready)
+        (!self.is_on(Gate::DisableWaitForPodsReady)).then_some(&self.wait_for_pods_ready)
+    }
+
+    /// The `admissionFairSharing` settings, unless the feature is off.
+    pub fn effective_admission_fair_sharing(&self) -> Option<&AdmissionFairSharing> {
+        self.admission_fair_sharing.as_ref().filter(|_| self.is_on(Gate::AdmissionFairSharing))
+    }
+
+    /// The `tls` settings, unless the feature is off.
+    pub fn effective_tls(&self) -> TlsOptions {
+        self.tls.clone().filter(|_| self.is_on(Gate::TLSOptions)).unwrap_or_default()
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -62,60 +61,6 @@ impl Default for LeaderElection {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-pub struct ControllerMetrics {
-    pub bind_address: String,
-    pub enable_cluster_queue_resources: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub custom_labels: Vec<ControllerMetricsCustomLabel>,
-    pub local_queue_metrics: LocalQueueMetrics,
-}
-
-impl Default for ControllerMetrics {
-    fn default() -> Self {
-        ControllerMetrics {
-            bind_address: ":8443".to_owned(),
-            enable_cluster_queue_resources: false,
-            custom_labels: Vec::new(),
-            local_queue_metrics: LocalQueueMetrics { enable: true, local_queue_selector: None },
-        }
-    }
-}
-
-/// A metric label whose value comes from a label or annotation of an object.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ControllerMetricsCustomLabel {
-    pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source_label_key: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source_annotation_key: Option<String>,
-    #[serde(default)]
-    pub source_kind: SourceKind,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tracked_values: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub enum SourceKind {
-    Cohort,
-    LocalQueue,
-    #[default]
-    ClusterQueue,
-    Workload,
-}
-
-/// On if the whole block is absent, but off in a block that does not say `enable`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct LocalQueueMetrics {
-    pub enable: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub local_queue_selector: Option<LabelSelector>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
 pub struct ControllerHealth {
     pub health_probe_bind_address: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,17 +87,6 @@ pub struct ControllerConfigurationSpec {
     /// In nanoseconds, unlike the other durations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_sync_timeout: Option<i64>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct TlsOptions {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub min_version: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub cipher_suites: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub curve_preferences: Vec<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Configuration, unhonoured_gate};
+use super::{Configuration, Gate, TlsOptions, unhonoured_gate};
 use crate::{FieldPath, jobs};
 
 /// A setting that quotum does not act on.
@@ -39,6 +39,11 @@ impl Configuration {
                 is_set!(client_connection),
                 "writes are limited by how many are under way, and by the server's own fairness",
             ),
+            (
+                "waitForPodsReady.unscheduledTimeout",
+                is_set!(wait_for_pods_ready.unscheduled_timeout),
+                "waitForPodsReady.timeout covers pods that are not scheduled too",
+            ),
             ("controller", is_set!(controller), "one loop handles every kind, and waits for lists"),
             ("pprofBindAddress", is_set!(pprof_bind_address), "there is no profiling endpoint"),
             (
@@ -51,16 +56,15 @@ impl Configuration {
                 is_set!(internal_cert_management.webhook_secret_name),
                 "the Secret is quotum-webhook-cert",
             ),
-            ("tls", is_set!(tls), "TLS 1.2 and 1.3 are served, with modern ciphers only"),
             (
-                "metrics.customLabels",
-                is_set!(metrics.custom_labels),
-                "metrics have the usual labels",
+                "tls",
+                is_set!(tls) && !self.is_on(Gate::TLSOptions),
+                "the feature gate TLSOptions is off",
             ),
             (
-                "metrics.localQueueMetrics.localQueueSelector",
-                is_set!(metrics.local_queue_metrics.local_queue_selector),
-                "every LocalQueue has metrics",
+                "metrics.customLabels",
+                is_set!(metrics.custom_labels) && !self.is_on(Gate::CustomMetricLabels),
+                "it needs the feature gate CustomMetricLabels",
             ),
             (
                 "leaderElection.resourceLock",
@@ -80,10 +84,16 @@ impl Configuration {
                 };
                 (path("integrations.frameworks").index(index), instead)
             });
+        let tls = self.tls.iter().flat_map(TlsOptions::unknown).map(|(list, index, what)| {
+            (path("tls").key(list).index(index), format!("{what} is not served"))
+        });
         let gates = self.feature_gates.iter().filter_map(|(name, on)| unhonoured_gate(name, *on));
-        (settings.map(|(name, _, instead)| (path(name), instead.into())).chain(frameworks))
-            .map(|(setting, instead)| Unhonoured { setting, instead, changes_decisions: false })
-            .chain(gates)
-            .collect()
+        (settings
+            .map(|(name, _, instead)| (path(name), instead.into()))
+            .chain(frameworks)
+            .chain(tls))
+        .map(|(setting, instead)| Unhonoured { setting, instead, changes_decisions: false })
+        .chain(gates)
+        .collect()
     }
 }

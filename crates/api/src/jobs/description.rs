@@ -28,6 +28,9 @@ pub struct JobKind {
     pub finished: Test,
     #[serde(default)]
     pub succeeded: Test,
+    /// It cannot run until somebody mends it, so it holds no quota.
+    #[serde(default)]
+    pub on_hold: Test,
     /// It has pods, so its quota cannot be given away yet.
     pub active: Test,
     /// All its pods are ready. Without this, being active will do.

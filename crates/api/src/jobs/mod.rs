@@ -7,6 +7,7 @@ mod ignored_label;
 mod path;
 mod queueing;
 mod replica_sets;
+mod role_hash;
 mod status;
 
 pub use custom::{CustomJob, JobPodSet};

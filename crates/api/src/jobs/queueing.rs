@@ -1,16 +1,16 @@
 //! What a job is given when it is stored, so that it waits for admission.
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::path::{child, set_field};
+use super::role_hash::role_hash;
 use super::{CustomJob, JobPodSet, Serving};
 use crate::config::Configuration;
 use crate::kueue::names::{ADMISSION_GATE, MANAGED_FINALIZER, TOPOLOGY_GATE};
 use crate::kueue::names::{annotations, labels};
 use crate::meta::{annotation, controller, label};
 use crate::platform::queue_name;
-use crate::{Kind, Object, tensor_fusion};
+use crate::{Kind, Object};
 
 /// The labels and annotations that Kueue, or an earlier quotum, has put on the templates of serving workloads.
 const SERVER_MARKS: [(&str, &str); 10] = [
@@ -72,6 +72,7 @@ pub fn prepare(
     object: &mut Value,
     configuration: &Configuration,
     default_queue: Option<&DefaultQueue>,
+    default_priority_class: Option<&str>,
 ) {
     let Ok(read) = Object::decode(kind, object) else { return };
     if let Object::Custom(job) = &read
@@ -105,6 +106,11 @@ pub fn prepare(
         Some(queue) => *entry(object, "labels", labels::QUEUE_NAME) = json!(queue.name()),
         None if !configuration.queues(kind, read.metadata()) => return,
         None => {}
+    }
+    if let Some(class) = default_priority_class
+        && label(read.metadata(), labels::PRIORITY_CLASS).is_none_or(str::is_empty)
+    {
+        *entry(object, "labels", labels::PRIORITY_CLASS) = json!(class);
     }
     match &read {
         Object::Custom(job) => prepare_custom(job, object),
@@ -211,27 +217,6 @@ fn gate(pod: &mut Value) {
     for name in [ADMISSION_GATE, TOPOLOGY_GATE] {
         append(child(child(pod, "spec"), "schedulingGates"), json!({"name": name}));
     }
-}
-
-/// The hash of a pod's role. Pods with the same hash need the same of a node, and form one pod set.
-fn role_hash(pod: &Value) -> String {
-    let spec = &pod["spec"];
-    let containers = |field: &str| {
-        let shape = |it: &Value| json!({"ports": it["ports"], "resources": {"requests": it["resources"]["requests"]}});
-        spec[field].as_array().map(|all| all.iter().map(shape).collect::<Vec<_>>())
-    };
-    let mut shape = json!({"containers": containers("containers"), "initContainers": containers("initContainers")});
-    let fields = "affinity nodeSelector overhead priority resourceClaims runtimeClassName tolerations topologySpreadConstraints";
-    fields.split(' ').for_each(|field| shape[field] = spec[field].clone());
-    if let Some(resources) = spec.get("resources") {
-        shape["resources"] = resources["requests"].clone();
-    }
-    let mut whole = json!({"spec": shape});
-    for key in tensor_fusion::names::ASKING {
-        pod["metadata"]["annotations"].get(key).into_iter().for_each(|it| whole[key] = it.clone());
-    }
-    whole.sort_all_objects();
-    Sha256::digest(whole.to_string())[..4].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(crate) fn entry<'a>(object: &'a mut Value, map: &str, key: &str) -> &'a mut Value {

@@ -244,6 +244,8 @@ pub struct ClusterQueueStatus {
     pub admitted_workloads: i32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fair_sharing: Option<FairSharingStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective_quotas: Option<super::EffectiveQuotas>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

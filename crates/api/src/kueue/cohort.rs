@@ -39,4 +39,6 @@ pub struct CohortSpec {
 pub struct CohortStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fair_sharing: Option<FairSharingStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective_quotas: Option<super::EffectiveQuotas>,
 }

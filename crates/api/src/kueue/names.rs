@@ -6,6 +6,8 @@ pub const CONFIG_GROUP: &str = "config.kueue.x-k8s.io";
 pub const DEFAULT_POD_SET: &str = "main";
 /// The LocalQueue that takes the jobs of its namespace that name none.
 pub const DEFAULT_LOCAL_QUEUE: &str = "default";
+/// The WorkloadPriorityClass of jobs that name none, under a feature gate.
+pub const DEFAULT_PRIORITY_CLASS: &str = "default";
 /// The node label of the narrowest possible topology level.
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const OS_LABEL: &str = "kubernetes.io/os";
@@ -44,6 +46,7 @@ pub mod annotations {
     pub const POD_GROUP_POD_INDEX_LABEL: &str = "kueue.x-k8s.io/pod-group-pod-index-label";
     pub const POD_SUSPENDING_PARENT: &str = "kueue.x-k8s.io/pod-suspending-parent";
     pub const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
+    pub const PRIORITY_BOOST: &str = "kueue.x-k8s.io/priority-boost";
     pub const ROLE_HASH: &str = "kueue.x-k8s.io/role-hash";
     pub const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
     pub const STOPPING: &str = "kueue.x-k8s.io/stopping";

@@ -72,3 +72,22 @@ pub struct FairSharingStatus {
     /// The largest borrowed fraction of any resource, in thousandths, divided by the weight.
     pub weighted_share: i64,
 }
+
+/// Quotas that Kueue v0.20 works out from capacity. They are stored, and have no effect.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EffectiveQuotas {
+    pub orchestrator_ref: OrchestratorRef,
+    #[schemars(length(max = 16))]
+    pub resource_groups: Vec<ResourceGroup>,
+}
+
+/// The object that manages effective quotas.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OrchestratorRef {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_group: Option<String>,
+    pub kind: String,
+    pub name: String,
+}

@@ -75,7 +75,7 @@ pub struct PodSet {
     #[schemars(range(min = 0))]
     pub count: i32,
     /// The fewest pods worth starting with, if not all of them fit.
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 0))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_count: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,13 +3,20 @@
 use super::{NEGATIVE, metadata};
 use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
-use crate::config::{Configuration, LeaderElection, QuotaCheckStrategy, Rightsizing};
+use crate::config::{
+    Configuration, ControllerMetricsCustomLabel, LeaderElection, QuotaCheckStrategy, Rightsizing,
+    SourceKind, TlsOptions,
+};
 use crate::meta::{NAMESPACE_NAME_LABEL, selects};
 use crate::place::{Place, quoted};
 
 pub(super) fn check(at: Place, file: &Configuration) {
     check_durations(at, file);
     check_election(at.field("leaderElection"), &file.leader_election);
+    check_custom_labels(at.field("metrics.customLabels"), &file.metrics.custom_labels);
+    if let Some(tls) = &file.tls {
+        check_tls(at.field("tls"), tls);
+    }
     check_managed_namespaces(at.field("managedJobsNamespaceSelector"), file);
     if let Some(selector) = &file.metrics.local_queue_metrics.local_queue_selector {
         metadata::check_selector(
@@ -53,6 +60,40 @@ pub(super) fn check(at: Place, file: &Configuration) {
             || file.resources.quota_check_strategy != QuotaCheckStrategy::IgnoreUndeclared,
         "cannot be used with the quotaCheckStrategy IgnoreUndeclared",
     );
+}
+
+fn check_tls(at: Place, tls: &TlsOptions) {
+    let is_known =
+        matches!(tls.min_version.as_deref(), None | Some("" | "VersionTLS12" | "VersionTLS13"));
+    at.field("minVersion").require(is_known, "must be VersionTLS12 or VersionTLS13");
+    at.field("cipherSuites").require(
+        tls.cipher_suites.is_empty() || !tls.needs_tls_13(),
+        "cannot be chosen when minVersion is VersionTLS13",
+    );
+    at.field("curvePreferences")
+        .require(tls.has_known_curve(), "must list 23 (P-256), 24 (P-384) or 29 (X25519)");
+}
+
+fn check_custom_labels(at: Place, labels: &[ControllerMetricsCustomLabel]) {
+    for (index, (at, label)) in at.items(labels).enumerate() {
+        let name = &label.name;
+        at.field("name").require(
+            name.starts_with(|it: char| it.is_ascii_alphabetic())
+                && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_'),
+            "must be a letter, followed by letters, digits and underscores",
+        );
+        at.field("name")
+            .require(labels[..index].iter().all(|it| it.name != *name), "is used twice");
+        at.field("sourceAnnotationKey").require(
+            label.source_label_key.is_none() || label.source_annotation_key.is_none(),
+            "cannot be set together with sourceLabelKey",
+        );
+        // Tenants choose these values, and each one is another series.
+        at.field("trackedValues").require(
+            label.source_kind != SourceKind::Workload || !label.tracked_values.is_empty(),
+            "must list the values when sourceKind is Workload",
+        );
+    }
 }
 
 fn check_durations(at: Place, file: &Configuration) {

@@ -1,9 +1,11 @@
 //! Jobs of described kinds, and pods that are queued.
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::metadata::{self, whole_number};
 use super::{job, pod, topology_annotations};
+use crate::config::{Configuration, Gate};
 use crate::jobs::{CustomJob, JobPodSet, Serving};
 use crate::kueue::names::{ADMISSION_GATE, annotations, labels};
 use crate::meta::{annotation, label};
@@ -13,9 +15,11 @@ use crate::{FieldPath, Problem, Step};
 
 pub(super) fn check(at: Place, job: &CustomJob) {
     // The rest is its own controller's business.
-    if label(&job.metadata, labels::QUEUE_NAME).is_none() || job.kind.ignore_when.passes(&job.value)
-    {
+    if label(&job.metadata, labels::QUEUE_NAME).is_none() {
         return;
+    }
+    if job.kind.ignore_when.passes(&job.value) {
+        return check_ignored(at, job);
     }
     job::check_labels(at.field("metadata.labels"), &job.metadata);
     metadata::check_gates(at.field("metadata"), &job.metadata);
@@ -38,6 +42,14 @@ pub(super) fn check(at: Place, job: &CustomJob) {
         for problem in survey(|at| check_pod_set(at, set, &sets)) {
             at.report(Problem { path: join(set.path(), &problem.path), ..problem });
         }
+    }
+}
+
+/// Checks a job that needs no quota. A RayJob that names a cluster and describes one too might get either.
+fn check_ignored(at: Place, job: &CustomJob) {
+    if job.kind.framework == "ray.io/rayjob" && !job.value["spec"]["rayClusterSpec"].is_null() {
+        at.field("spec.clusterSelector")
+            .fail("a kueue managed job should not use an existing cluster");
     }
 }
 
@@ -72,8 +84,20 @@ fn join(path: FieldPath, rest: &FieldPath) -> FieldPath {
     })
 }
 
-pub(super) fn check_update(at: Place, old: &CustomJob, new: &CustomJob) {
+pub(super) fn check_update(
+    at: Place,
+    old: &CustomJob,
+    new: &CustomJob,
+    configuration: &Configuration,
+) {
     let Some(serving) = new.kind.serving else {
+        let is_leaving_its_queue = label(&new.metadata, labels::QUEUE_NAME).is_none();
+        if is_leaving_its_queue
+            && new.kind.framework.starts_with("ray.io/")
+            && !configuration.is_on(Gate::ValidateRayAndSparkJobUpdates)
+        {
+            return;
+        }
         return job::check_labels_update(
             at,
             [&old.metadata, &new.metadata],
@@ -93,7 +117,12 @@ pub(super) fn check_update(at: Place, old: &CustomJob, new: &CustomJob) {
     let (Some(_), Ok(before), Ok(after)) = (was, old.pod_sets(), new.pod_sets()) else { return };
     for (before, after) in before.iter().zip(&after).filter(|_| serving != Serving::EachPod) {
         // A StatefulSet's added replicas wait for quota one by one.
-        let is_resized = serving == Serving::EachReplica && before.count != after.count;
+        if serving == Serving::EachReplica
+            && before.count != after.count
+            && configuration.is_on(Gate::LWSImmutableGroupSize)
+        {
+            at.field("spec.leaderWorkerTemplate.size").fail("cannot be changed");
+        }
         let requests = |set: &JobPodSet| {
             let pod = set.template.spec.clone().unwrap_or_default();
             let containers =
@@ -105,12 +134,8 @@ pub(super) fn check_update(at: Place, old: &CustomJob, new: &CustomJob) {
                 pod.tolerations,
             )
         };
-        if is_resized || requests(before) != requests(after) {
-            let message = match is_resized {
-                true => "the number of pods in a replica cannot be changed",
-                false => "what its pods need cannot be changed",
-            };
-            at.report(Problem::new(after.path(), message));
+        if requests(before) != requests(after) {
+            at.report(Problem::new(after.path(), "what its pods need cannot be changed"));
         }
     }
 }
@@ -124,11 +149,16 @@ pub(super) fn check_pod(at: Place, pod: &Pod) {
     }
     job::check_labels(at.field("metadata.labels"), meta);
     let key = labels::POD_GROUP_NAME;
-    let group = (annotation(meta, key).map(|name| ("metadata.annotations", name)))
-        .or(label(meta, key).map(|name| ("metadata.labels", name)));
+    let group = annotation_or_label(meta, key);
     if let Some((field, name)) = group {
         // The group's Workload takes this name.
         at.field(field).key(key).require_shape(name, Shape::DnsSubdomain);
+        let key = labels::PREBUILT_WORKLOAD_NAME;
+        if let Some((field, prebuilt)) = annotation_or_label(meta, key) {
+            at.field(field)
+                .key(key)
+                .require(prebuilt == name, "prebuilt workload and pod group should be equal");
+        }
     }
     let at = at.field("metadata.annotations");
     topology_annotations::check(at, meta, None);
@@ -138,6 +168,12 @@ pub(super) fn check_pod(at: Place, pod: &Pod) {
         (None, None) => {}
         _ => at.fail(format!("comes together with the label {}", labels::POD_GROUP_NAME)),
     }
+}
+
+/// The value of a key that may be an annotation or a label, with the field that has it.
+fn annotation_or_label<'a>(meta: &'a ObjectMeta, key: &str) -> Option<(&'static str, &'a str)> {
+    (annotation(meta, key).map(|it| ("metadata.annotations", it)))
+        .or(label(meta, key).map(|it| ("metadata.labels", it)))
 }
 
 pub(super) fn check_pod_update(at: Place, old: &Pod, new: &Pod) {

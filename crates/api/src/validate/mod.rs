@@ -17,6 +17,7 @@ mod topology_annotations;
 mod workload;
 mod workload_update;
 
+use crate::config::{Configuration, Gate};
 use crate::place::{Place, survey};
 use crate::platform::names::COMPONENT;
 use crate::{Object, Problem};
@@ -62,17 +63,20 @@ pub fn validate(object: &Object) -> Vec<Problem> {
 
 /// Everything that is wrong with a change: edits to what is frozen, and problems that `new` has
 /// and `old` did not. Those it inherits are tolerated, or a finalizer could never be removed.
-pub fn validate_update(old: &Object, new: &Object) -> Vec<Problem> {
+pub fn validate_update(old: &Object, new: &Object, configuration: &Configuration) -> Vec<Problem> {
     let mut problems = validate(new);
     if !problems.is_empty() {
         let inherited = validate(old);
-        problems.retain(|problem| !inherited.contains(problem));
+        let is_strict = configuration.is_on(Gate::RejectUpdatesToCQWithInvalidOnFlavors)
+            && quota::is_spec_edited(old, new);
+        problems
+            .retain(|it| !inherited.contains(it) || (is_strict && quota::is_about_on_flavors(it)));
     }
-    problems.extend(survey(|at| check_frozen_fields(at, old, new)));
+    problems.extend(survey(|at| check_frozen_fields(at, old, new, configuration)));
     problems
 }
 
-fn check_frozen_fields(at: Place, old: &Object, new: &Object) {
+fn check_frozen_fields(at: Place, old: &Object, new: &Object, configuration: &Configuration) {
     const FROZEN: &str = "cannot be changed";
     match (old, new) {
         (Object::ResourceFlavor(old), Object::ResourceFlavor(new)) => {
@@ -94,7 +98,9 @@ fn check_frozen_fields(at: Place, old: &Object, new: &Object) {
         }
         (Object::Workload(old), Object::Workload(new)) => workload_update::check(at, old, new),
         (Object::Pod(old), Object::Pod(new)) => custom_job::check_pod_update(at, old, new),
-        (Object::Custom(old), Object::Custom(new)) => custom_job::check_update(at, old, new),
+        (Object::Custom(old), Object::Custom(new)) => {
+            custom_job::check_update(at, old, new, configuration)
+        }
         (Object::Job(old), Object::Job(new)) => job::check_update(at, old, new),
         _ => at.field("kind").require(old.kind() == new.kind(), FROZEN),
     }

@@ -10,6 +10,7 @@ use crate::kueue::{
 };
 use crate::place::{Place, quoted};
 use crate::shape::Shape;
+use crate::{Object, Problem, Step};
 
 const MAX_FLAVORS: usize = 256;
 const MAX_RESOURCES: usize = 256;
@@ -156,4 +157,13 @@ fn check_admission_checks(at: Place, spec: &ClusterQueueSpec) {
             }
         }
     }
+}
+
+/// Whether an update edits a ClusterQueue's spec, and not just its finalizers or labels.
+pub(super) fn is_spec_edited(old: &Object, new: &Object) -> bool {
+    matches!((old, new), (Object::ClusterQueue(old), Object::ClusterQueue(new)) if old.spec != new.spec)
+}
+
+pub(super) fn is_about_on_flavors(problem: &Problem) -> bool {
+    problem.path.steps().iter().any(|it| matches!(it, Step::Key(key) if key == "onFlavors"))
 }

@@ -21,7 +21,7 @@ fn faults_of_edit(kind: Kind, old: &Value, edits: &[(&str, Value)]) -> Vec<Strin
     for (pointer, value) in edits {
         *new.pointer_mut(pointer).unwrap() = value.clone();
     }
-    paths(validate_update(&object(kind, old), &object(kind, &new)))
+    paths(validate_update(&object(kind, old), &object(kind, &new), &Default::default()))
 }
 
 const NONE: [&str; 0] = [];

@@ -61,7 +61,9 @@ fn check_combination(at: Place, has: impl Fn(&str) -> bool) {
 
 fn check_slice_fits(at: Place, size: i32, pods: Option<i32>) {
     if let Some(pods) = pods.filter(|pods| size > *pods) {
-        at.fail(format!("a slice of {size} is more than the number of pods, which is {pods}"));
+        at.fail(format!(
+            "Invalid value: \"{size}\": must not be greater than pod set count {pods}"
+        ));
     }
 }
 

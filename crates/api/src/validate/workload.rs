@@ -26,7 +26,7 @@ fn check_spec(at: Place, spec: &WorkloadSpec, is_elastic: bool) {
         check_slices(at.field("topologyRequest.podSetSliceSize"), pod_set);
         if let Some(min_count) = pod_set.min_count {
             let at = at.field("minCount");
-            at.require((1..=pod_set.count).contains(&min_count), "must be between 1 and the count");
+            at.require((0..=pod_set.count).contains(&min_count), "must be between 0 and the count");
             at.require(!has_min_count, "only one pod set may have a minCount");
             at.require(!is_elastic, "cannot be set on an elastic workload");
             has_min_count = true;
@@ -51,10 +51,18 @@ fn check_slices(at: Place, pod_set: &PodSet) {
 
 fn check_status(at: Place, Workload { metadata, spec, status }: &Workload) {
     match &status.admission {
-        Some(admission) if status.is_true(QUOTA_RESERVED) => {
-            check_admission(at.field("admission"), admission, spec);
+        Some(admission) => {
+            let at = at.field("admission.podSetAssignments");
+            if status.is_true(QUOTA_RESERVED) {
+                check_admission(at, admission, spec);
+            }
+            for (at, assignment) in at.items(&admission.pod_set_assignments) {
+                assignment
+                    .topology_assignment
+                    .iter()
+                    .for_each(|it| check_topology_assignment(at.field("topologyAssignment"), it));
+            }
         }
-        Some(_) => {}
         None => at
             .field("admission")
             .require(!status.is_true(QUOTA_RESERVED), "must be set while QuotaReserved is True"),
@@ -94,7 +102,6 @@ fn named_pod_set<'a>(entry: Place, name: &str, spec: &'a WorkloadSpec) -> Option
 }
 
 fn check_admission(at: Place, admission: &Admission, spec: &WorkloadSpec) {
-    let at = at.field("podSetAssignments");
     at.require(
         admission.pod_set_assignments.len() == spec.pod_sets.len(),
         "needs one entry for each pod set",
@@ -102,9 +109,6 @@ fn check_admission(at: Place, admission: &Admission, spec: &WorkloadSpec) {
     for (at, assignment) in at.items(&admission.pod_set_assignments) {
         named_pod_set(at, &assignment.name, spec);
         check_usage(at.field("resourceUsage"), assignment);
-        if let Some(placement) = &assignment.topology_assignment {
-            check_topology_assignment(at.field("topologyAssignment"), placement);
-        }
     }
 }
 
@@ -123,8 +127,9 @@ fn check_usage(at: Place, assignment: &PodSetAssignment) {
 }
 
 fn check_topology_assignment(at: Place, assignment: &TopologyAssignment) {
+    const ROOTS: &str = "valuesPerLevel.individual, if set, must have roots of length equal to domainCount of this TopologyAssignmentSlice";
     const ONE_FORM: &str = "needs exactly one of universal and individual";
-    const ONE_EACH: &str = "needs one entry for each domain";
+
     for (at, slice) in at.field("slices").items(&assignment.slices) {
         let covers_domains = |length: usize| i32::try_from(length) == Ok(slice.domain_count);
         let counts = &slice.pod_counts;
@@ -132,18 +137,18 @@ fn check_topology_assignment(at: Place, assignment: &TopologyAssignment) {
             .require(counts.universal.is_some() == counts.individual.is_empty(), ONE_FORM);
         at.field("podCounts.individual").require(
             counts.individual.is_empty() || covers_domains(counts.individual.len()),
-            ONE_EACH,
+            "podCounts.individual must have length equal to domainCount",
         );
 
         let at = at.field("valuesPerLevel");
         at.require(
             slice.values_per_level.len() == assignment.levels.len(),
-            "needs one entry for each level",
+            "valuesPerLevel must have the same length as the number of levels in this TopologyAssignment",
         );
         for (at, level) in at.items(&slice.values_per_level) {
             at.require(level.universal.is_some() != level.individual.is_some(), ONE_FORM);
             if let Some(values) = &level.individual {
-                at.field("individual.roots").require(covers_domains(values.roots.len()), ONE_EACH);
+                at.field("individual.roots").require(covers_domains(values.roots.len()), ROOTS);
             }
         }
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Fields, objects_at};
-use crate::config::{DISABLE_WAIT_FOR_PODS_READY, PreemptionStrategy, WaitForPodsReady};
+use crate::config::{Gate, PreemptionStrategy, WaitForPodsReady};
 
 pub(super) fn upgrade(file: &mut Value) {
     let Some(file) = file.as_object_mut() else { return };
@@ -20,12 +20,12 @@ pub(super) fn upgrade(file: &mut Value) {
         wait.entry("timeout").or_insert(json!("5m"));
         wait.entry("blockAdmission").or_insert(json!(true));
     } else if let Some(gates) = block(file, "featureGates") {
-        gates.insert(DISABLE_WAIT_FOR_PODS_READY.to_owned(), json!(true));
+        gates.insert(Gate::DisableWaitForPodsReady.name().to_owned(), json!(true));
     }
 }
 
 pub(super) fn downgrade(file: &mut Value) {
-    let waits = file["featureGates"][DISABLE_WAIT_FOR_PODS_READY] != true;
+    let waits = file["featureGates"][Gate::DisableWaitForPodsReady.name()] != true;
     for fair_sharing in objects_at(file, "fairSharing") {
         fair_sharing.insert("enable".to_owned(), json!(true));
     }

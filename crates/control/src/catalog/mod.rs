@@ -8,9 +8,9 @@ mod quotas;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
+use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Gate};
 use quotum_api::jobs::{DefaultQueue, Registration};
-use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
+use quotum_api::kueue::names::{DEFAULT_LOCAL_QUEUE, DEFAULT_PRIORITY_CLASS};
 use quotum_api::kueue::{PriorityClassKind, PriorityClassRef};
 use quotum_api::platform::{ComponentSpec, is_managed};
 use quotum_api::{Kind, Object, Problem};
@@ -90,7 +90,8 @@ impl Catalog {
                 };
             }
             _ => {
-                let editor = QuotaEditor::new(&mut self.quotas, lifecycle, context);
+                let editor =
+                    QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context);
                 affected = editor.set(key, object, problem);
                 let is_default = key.kind == Kind::LocalQueue && *name.name == *DEFAULT_LOCAL_QUEUE;
                 if is_default && !affected.is_empty() {
@@ -166,6 +167,9 @@ impl Catalog {
             _ => None,
         };
         let old = self.priorities.set(kind, &key.name.name, class);
+        if *key.name.name == *DEFAULT_PRIORITY_CLASS {
+            self.default_queues.count_change();
+        }
         let new = class.filter(|new| Some(*new) != old)?;
         Some(Affected::PriorityClass(PriorityClassRef::new(kind, &*key.name.name), new.value))
     }
@@ -240,7 +244,15 @@ impl Catalog {
         self.namespaces.names().filter_map(|it| Some((&**it, self.default_queue(it)?)))
     }
 
-    /// A number that changes whenever a namespace may have got another default queue.
+    /// The WorkloadPriorityClass that a queued job gets if it names none.
+    pub fn default_priority_class(&self) -> Option<&'static str> {
+        let class =
+            PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, DEFAULT_PRIORITY_CLASS);
+        let is_on = self.configuration.is_on(Gate::WorkloadPriorityClassDefaulting);
+        (is_on && self.priorities.value(&class).is_some()).then_some(DEFAULT_PRIORITY_CLASS)
+    }
+
+    /// A number that changes whenever a new job may get another default queue or priority class.
     pub fn default_queue_changes(&self) -> u64 {
         self.default_queues.changes()
     }

@@ -147,7 +147,8 @@ impl Member {
             1,
             PodTemplateSpec { metadata, spec: Some(spec) },
         );
-        set.rank_label = is_in_group.then_some(labels::POD_GROUP_POD_INDEX);
+        set.rank_label =
+            (is_in_group || set.asks_for_topology()).then_some(labels::POD_GROUP_POD_INDEX);
         let request = reader.job_request(meta, vec![set], None, problem);
 
         let conditions = pod.status.iter().flat_map(|it| &it.conditions).flatten();

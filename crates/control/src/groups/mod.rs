@@ -57,6 +57,8 @@ pub(crate) struct Group {
     paid_for: BTreeSet<Name>,
     /// How many usable pods the group lacks.
     shortfall: u32,
+    /// The pod sets of the Workload that lack pods.
+    short_roles: BTreeSet<String>,
     has_staying_pods: bool,
     warned: Option<String>,
     /// Pods that have been told why they cannot start.
@@ -85,6 +87,11 @@ impl Groups {
 
     pub fn workload_of_pod(&self, pod: &Name) -> Option<&Name> {
         self.pods.get(pod)?.workload.as_ref()
+    }
+
+    /// The Workload of a pod that has its admission gate.
+    pub fn gated_under(&self, pod: &Name) -> Option<&Name> {
+        self.pods.get(pod).filter(|it| it.is_gated)?.workload.as_ref()
     }
 
     /// The name of the pod set that pays for a pod of a group.
@@ -173,6 +180,28 @@ impl Groups {
             && warned.as_ref() != Some(&why)
         {
             context.warnings.push_back(job.meta.warning(job.key.clone(), "NoWorkload", &why));
+            *warned = Some(why);
+        }
+    }
+
+    /// Emits a warning, once, if a group is named after a Workload that is not for pods.
+    pub fn warn_of_name_conflict(
+        &mut self,
+        name: &Name,
+        record: &WorkloadRecord,
+        context: &mut Context,
+    ) {
+        let Some(Group { job: Some(job), warned, .. }) = self.groups.get_mut(name) else { return };
+        if warned.is_none() && !job.is_over() && !steps::is_for_pods(record, job) {
+            let why = format!(
+                "A Workload named \"{}\" already exists but is not a pod group workload; this pod group cannot be admitted",
+                name.name
+            );
+            context.warnings.push_back(job.meta.warning(
+                job.key.clone(),
+                "WorkloadNameConflict",
+                &why,
+            ));
             *warned = Some(why);
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::jobs::{JobRecord, has_stopped, owner_reference};
 use crate::view::View;
-use crate::workloads::{StatusEditor, WorkloadRecord};
+use crate::workloads::{PendingReason, StatusEditor, WorkloadRecord};
 use quotum_reconcile::Step;
 use quotum_reconcile::{Change, Name};
 
@@ -26,17 +26,17 @@ pub(super) fn follow_parent(
         let owners = [owner_reference(&job.key, &job.meta.uid, false)];
         return Some(Change::Patch(json!({"metadata": {"ownerReferences": owners}})).into());
     }
-    let mut editor = StatusEditor::new(name, record, view.context);
+    let mut editor = StatusEditor::new(view, name, record);
     if has_no_replicas(job) {
-        if !editor.is_on_hold() && has_stopped(view, name, job) {
+        if !record.is_on_hold() && has_stopped(view, name, job) {
             editor.put_on_hold("It has no replicas");
         }
     } else if record.reservation().is_none() {
         if let Some(step) = update(job, record) {
             return Some(step);
         }
-        if editor.is_on_hold() {
-            editor.unreserve("Pending", "Its size has changed");
+        if record.is_on_hold() {
+            editor.unreserve(PendingReason::PENDING_EVALUATION, "Its size has changed");
         }
     } else if !has_outgrown(view, name, job, record) {
         return shrink(view, name, job, record);

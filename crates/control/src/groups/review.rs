@@ -11,7 +11,7 @@ use super::member::{Belonging, Member};
 use super::stateful_sets::leave_out_added_replicas;
 use crate::jobs::{Ending, JobRecord};
 use crate::view::View;
-use crate::workloads::WorkloadRecord;
+use crate::workloads::{PodSetDigest, WorkloadRecord};
 use quotum_reconcile::Name;
 
 const MAX_ROLES: usize = 18;
@@ -137,6 +137,9 @@ fn assemble(
                 name.name, job.key.name.name
             ));
         }
+        for (key, value) in &pod.request.copied_labels {
+            request.copied_labels.entry(key.clone()).or_insert_with(|| value.clone());
+        }
         let own = record.and_then(|record| pod.pod_set(record));
         let role = own.map_or(pod.role(), |set| &set.name);
         let set = sets.entry(role).or_insert_with(|| {
@@ -156,6 +159,13 @@ fn assemble(
             (set.count + 1, usable + u32::from(record.is_none() || own.is_some()));
         set.reclaimable += u32::from(pod.outcome == Some(true));
     }
+    let is_short = |set: &&PodSetDigest| sets.get(&*set.name).is_none_or(|it| it.count < set.count);
+    group.short_roles = record
+        .iter()
+        .flat_map(|it| &it.spec.pod_sets)
+        .filter(is_short)
+        .map(|it| it.name.clone())
+        .collect();
     request.pod_sets = sets.into_values().filter(|set| set.count > 0).collect();
     if is_fast && record.is_none() {
         request.pod_sets.truncate(1);

@@ -14,7 +14,7 @@ use crate::pod_usage::no_room;
 use crate::view::View;
 use crate::workloads::{Owner, StatusEditor, WorkloadRecord};
 use quotum_reconcile::Step;
-use quotum_reconcile::{Change, Name};
+use quotum_reconcile::{Change, Event, Importance, Name};
 
 /// What a queued pod needs next.
 pub(crate) enum PodStep {
@@ -38,11 +38,8 @@ pub(crate) fn pod_step(view: View, name: &Name) -> Option<PodStep> {
         return None;
     }
     if group.surplus.contains(name) {
-        let event = pod.meta.warning(
-            name.key(Kind::Pod),
-            "ExcessPodDeleted",
-            "Its group has enough pods of its role",
-        );
+        let event = pod.meta.event(name.key(Kind::Pod), "ExcessPodDeleted", "Excess pod deleted");
+        let event = Event { importance: Importance::Notable, ..event };
         let step = Step::from(Change::Delete).with_event(event);
         return (!view.pod_usage.is_being_listed()).then_some(PodStep::Write(step));
     }
@@ -197,14 +194,23 @@ pub(crate) fn follow_group(view: View, name: &Name, record: &WorkloadRecord) -> 
         return follow_parent(view, name, record, job);
     }
     // A Workload is collected once all its owners are gone, so replacements have to join them.
-    let mut newcomers =
+    let counted =
         view.groups.members(name).filter(|(name, pod)| pod.is_live() && group.counts(name));
-    if newcomers.any(|(_, pod)| !record.spec.is_owned_by(&pod.meta.uid)) {
+    if let added @ 1.. = counted.filter(|(_, pod)| !record.spec.is_owned_by(&pod.meta.uid)).count()
+    {
         let others = record.spec.other_owners.iter().map(|it| json!(it));
         let owners: Vec<_> = others.chain(owners_of(view, name, group, job)).collect();
-        return Some(Change::Patch(json!({"metadata": {"ownerReferences": owners}})).into());
+        let event = record.meta.event(
+            name.key(Kind::Workload),
+            "OwnerReferencesAdded",
+            format!("Added {added} owner reference(s)"),
+        );
+        return Some(
+            Step::from(Change::Patch(json!({"metadata": {"ownerReferences": owners}})))
+                .with_event(event),
+        );
     }
-    let mut editor = StatusEditor::new(name, record, view.context);
+    let mut editor = StatusEditor::new(view, name, record);
     let evicted = record.true_condition(EVICTED);
     match (group.shortfall > 0, record.status.is_true(WAITING_FOR_REPLACEMENT_PODS)) {
         (true, false) => {
@@ -229,7 +235,7 @@ pub(crate) fn follow_group(view: View, name: &Name, record: &WorkloadRecord) -> 
 
 /// Whether a group may use a Workload. A tenant can give a group the name of any, and only one that
 /// was made for pods, or for nothing in particular, is theirs to take.
-fn is_for_pods(record: &WorkloadRecord, job: &JobRecord) -> bool {
+pub(super) fn is_for_pods(record: &WorkloadRecord, job: &JobRecord) -> bool {
     match record.spec.owner {
         Owner::Pods { .. } => true,
         Owner::Job { .. } => false,
@@ -256,6 +262,11 @@ fn is_still_needed(pod: &Member, group: &Group, record: Option<&WorkloadRecord>)
                 && (group.has_staying_pods
                     || group.job.as_ref().is_some_and(|it| it.ending.is_some()))
         }
-        (Some(_), _) => is_under_way && !pod.meta.is_deleting && group.shortfall > 0,
+        (Some(_), _) => {
+            let is_replaced = record
+                .and_then(|it| pod.pod_set(it))
+                .is_some_and(|it| !group.short_roles.contains(&it.name));
+            is_under_way && !pod.meta.is_deleting && group.shortfall > 0 && !is_replaced
+        }
     }
 }

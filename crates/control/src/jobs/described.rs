@@ -32,6 +32,7 @@ pub(super) fn read(
     JobRecord {
         is_suspended: job.is_suspended(),
         is_stopping: job.is_suspended() && request.started_by().is_some(),
+        is_on_hold: kind.on_hold.passes(value),
         is_exempt: kind.ignore_when.passes(value),
         pods: kind.active.passes(value).into(),
         is_ready: job.is_ready(),

@@ -1,5 +1,6 @@
 //! Writes to a Workload that follow from what its job does.
 
+use quotum_api::config::Gate;
 use quotum_api::kueue::names::annotations;
 use quotum_api::kueue::names::conditions::{FINISHED, PODS_READY, QUOTA_RESERVED};
 use quotum_api::kueue::{PriorityClassKind, ReclaimablePod};
@@ -9,12 +10,13 @@ use super::JobRecord;
 use super::run::infos_at_start;
 use crate::groups::is_starting_pods;
 use crate::view::View;
-use crate::workloads::{Owner, PodSetDigest, StatusEditor, WorkloadRecord};
-use quotum_lifecycle::EvictionReason;
+use crate::workloads::{Owner, PendingReason, PodSetDigest, StatusEditor, WorkloadRecord};
+use quotum_lifecycle::{EvictionReason, Readiness};
 use quotum_reconcile::Step;
 use quotum_reconcile::{Change, Name};
 
 const OWNER_NOT_FOUND: &str = "OwnerNotFound";
+const JOB_ON_HOLD: &str = "Job is on hold";
 
 /// Finishes a Workload whose job is over, and removes the finalizer of one that is being deleted.
 pub(crate) fn ending_step(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
@@ -40,7 +42,10 @@ pub(crate) fn ending_step(view: View, name: &Name, record: &WorkloadRecord) -> O
         None if is_gone => (OWNER_NOT_FOUND, "The workload's owner no longer exists"),
         None => return None,
     };
-    let mut editor = StatusEditor::new(name, record, view.context);
+    let mut editor = StatusEditor::new(view, name, record);
+    if record.spec.is_for_one_pod && ending.is_none() && record.reservation().is_some() {
+        editor.release_for_good();
+    }
     editor.finish(reason, message);
     editor.events.extend(job.map(|job| {
         job.meta.event(
@@ -69,7 +74,7 @@ fn keep_only_remaining_pods(view: View, name: &Name, record: &WorkloadRecord) ->
     }
     let sets = record.spec.pod_sets.iter().enumerate();
     let unused = sets.filter_map(|(index, set)| spare(set, u32::MAX, usage.in_set(index)));
-    let mut editor = StatusEditor::new(name, record, view.context);
+    let mut editor = StatusEditor::new(view, name, record);
     note_reclaimable(unused.collect(), &mut editor);
     editor.patch()
 }
@@ -106,11 +111,19 @@ pub(crate) fn follow_job(view: View, name: &Name, record: &WorkloadRecord) -> Op
     }
     let reclaimable = reclaimable(view, name, job, record);
     let (is_reserved, request) = (record.reservation().is_some(), &job.request);
-    let mut editor = StatusEditor::new(name, record, view.context);
+    let mut editor = StatusEditor::new(view, name, record);
     let is_redirected = job.is_suspended
         && request.prebuilt.is_none()
         && *record.spec.local_queue.name != request.queue_name;
-    if is_reserved && record.is_evicted() {
+    if job.is_on_hold != record.is_on_hold() && !job.is_of_pods() && job.can_be_on_hold() {
+        match job.is_on_hold {
+            true if has_pods(view, name, job) => return None,
+            true => editor.put_on_hold(JOB_ON_HOLD),
+            false => {
+                editor.unreserve(PendingReason::PENDING_EVALUATION, "Job is no longer on hold")
+            }
+        }
+    } else if is_reserved && record.is_evicted() {
         if !has_stopped(view, name, job) {
             return None;
         }
@@ -127,7 +140,7 @@ pub(crate) fn follow_job(view: View, name: &Name, record: &WorkloadRecord) -> Op
             "",
             "Its job needs quota again that it had given back",
         );
-    } else if let Some(step) = copy_from_job(view, job, record) {
+    } else if let Some(step) = copy_from_job(view, job, name, record) {
         return Some(step);
     } else if job.is_suspended
         && record.may_run()
@@ -154,7 +167,7 @@ fn catch_up_with(
         return None;
     }
     if request.prebuilt.is_some() {
-        let mut editor = StatusEditor::new(name, record, view.context);
+        let mut editor = StatusEditor::new(view, name, record);
         editor.finish("OutOfSync", "The prebuilt workload is out of sync with its user job");
         return editor.patch();
     }
@@ -172,20 +185,43 @@ fn catch_up_with(
 }
 
 fn note_readiness(view: View, job: &JobRecord, record: &WorkloadRecord, editor: &mut StatusEditor) {
-    let is_running = record.may_run() && !job.is_suspended;
-    if is_running
-        && view.configuration().effective_wait_for_pods_ready().is_some()
+    if view.configuration().effective_wait_for_pods_ready().is_none() {
+        return;
+    }
+    if !record.is_admitted() {
+        // Somebody else may have taken the reservation away.
+        if record.id.is_some_and(|id| view.lifecycle.status(id).pods != Readiness::Starting) {
+            editor.wait_for_start();
+        }
+    } else if record.may_run()
+        && !job.is_suspended
         && job.is_ready != record.status.is_true(PODS_READY)
     {
         editor.pods_ready(job.is_ready);
+    } else {
+        editor.expect_pods();
     }
 }
 
-fn copy_from_job(view: View, job: &JobRecord, record: &WorkloadRecord) -> Option<Step> {
+fn copy_from_job(
+    view: View,
+    job: &JobRecord,
+    name: &Name,
+    record: &WorkloadRecord,
+) -> Option<Step> {
     let (spec, request) = (&record.spec, Some(&job.request).filter(|it| it.prebuilt.is_none())?);
+    let updated = |patch, message| {
+        Step::from(Change::Patch(patch)).with_event(job.meta.event(
+            job.key.clone(),
+            "UpdatedWorkload",
+            message,
+        ))
+    };
     if request.gated_by() != spec.gated_by.as_deref() {
         let patch = json!({"metadata": {"annotations": {annotations::ADMISSION_GATED_BY: request.gated_by()}}});
-        return Some(Change::Patch(patch).into());
+        let message =
+            format!("Updated workload AdmissionGatedBy to {:?}", request.gated_by().unwrap_or(""));
+        return Some(updated(patch, message));
     }
     let wanted = request
         .priority_class
@@ -198,7 +234,8 @@ fn copy_from_job(view: View, job: &JobRecord, record: &WorkloadRecord) -> Option
         return None;
     }
     let priority = view.catalog.priorities().value(wanted)?;
-    Some(Change::Patch(json!({"spec": {"priorityClassRef": wanted, "priority": priority}})).into())
+    let patch = json!({"spec": {"priorityClassRef": wanted, "priority": priority}});
+    Some(updated(patch, format!("Updated workload priority class: {name}")))
 }
 
 /// The pods that the job says it no longer needs, as far as its actual pods confirm that.
@@ -208,6 +245,9 @@ fn reclaimable(
     job: &JobRecord,
     record: &WorkloadRecord,
 ) -> Vec<ReclaimablePod> {
+    if !view.configuration().is_on(Gate::ReclaimablePods) {
+        return Vec::new();
+    }
     let (usage, own) = (view.pod_usage.of(name), &record.spec.pod_sets);
     let sets = job.request.pod_sets.iter().enumerate().filter_map(|(index, set)| {
         // A prebuilt Workload has its own names for a job's pod sets.

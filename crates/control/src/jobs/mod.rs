@@ -19,7 +19,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::PriorityClassRef;
-use quotum_reconcile::{Context, Key, Name, Step};
+use quotum_reconcile::{Context, Event, Importance, Key, Name, Step};
 
 use crate::pod_usage::PodUsage;
 pub(crate) use follow::{ending_step, follow_job, has_stopped, is_in_the_way};
@@ -40,6 +40,8 @@ pub(crate) enum JobStep {
     Write(Step),
     /// A warning, with its reason. Each is given once.
     Warn(&'static str, String),
+    /// A normal Event that goes with no write. Each is given once.
+    Tell(&'static str, String),
     /// The job's Workload cannot be made, because of `why`. If another Workload has the name, the job waits for that
     /// one to be deleted.
     LacksWorkload {
@@ -129,6 +131,11 @@ impl Jobs {
             debug_assert!(false, "{key} has a step and no digest");
             return None;
         };
+        let importance = if matches!(step, JobStep::Tell(..)) {
+            Importance::Routine
+        } else {
+            Importance::Warning
+        };
         let (reason, message) = match step {
             JobStep::Write(step) => return Some(step),
             JobStep::AwaitOwner(deadline) => {
@@ -136,14 +143,16 @@ impl Jobs {
                 context.work_queue.set_deadline(key, Some(deadline));
                 return None;
             }
-            JobStep::Warn(reason, message) => (reason, message),
+            JobStep::Warn(reason, message) | JobStep::Tell(reason, message) => (reason, message),
             JobStep::LacksWorkload { why, waits_for } => {
                 self.name_wanted_by.extend(waits_for.map(|workload| (workload, key.clone())));
                 ("NoWorkload", why)
             }
         };
         if job.warned.as_ref() != Some(&message) {
-            context.warnings.push_back(job.meta.warning(key.clone(), reason, &message));
+            context
+                .warnings
+                .push_back(Event { importance, ..job.meta.event(key.clone(), reason, &message) });
             job.warned = Some(message);
         }
         None

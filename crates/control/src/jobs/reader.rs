@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use k8s_openapi::api::core::v1::{EnvVar, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Object;
-use quotum_api::config::Configuration;
+use quotum_api::config::{Configuration, Gate, SourceKind};
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{PriorityClassKind, PriorityClassRef};
 use quotum_api::meta::{annotation, created, label};
@@ -85,6 +85,9 @@ impl<'a> JobReader<'a> {
             entries.map(|(key, value)| (key.clone(), value.clone())).collect()
         };
         let copied = &self.configuration.integrations.label_keys_to_copy;
+        // Metrics read these from the Workload.
+        let for_metrics = || self.configuration.custom_labels(SourceKind::Workload);
+
         let prebuilt = annotation(meta, annotations::PREBUILT_WORKLOAD_NAME);
         Request {
             created: created(meta),
@@ -95,9 +98,14 @@ impl<'a> JobReader<'a> {
             .or_else(|| class(PriorityClassKind::PriorityClass, own_class))
             .or_else(|| class(PriorityClassKind::PriorityClass, of_pods.find(|it| !it.is_empty()))),
             queue_name: label(meta, labels::QUEUE_NAME).unwrap_or("").into(),
-            copied_labels: pick(&meta.labels, &|key| copied.contains(key)),
+            copied_labels: pick(&meta.labels, &|key| {
+                copied.contains(key) || for_metrics().any(|it| it.label_key() == Some(key))
+            }),
             copied_annotations: pick(&meta.annotations, &|key| {
-                [annotations::ADMISSION_GATED_BY, annotations::ELASTIC_JOB].contains(&key.as_str())
+                (key == annotations::ADMISSION_GATED_BY
+                    && self.configuration.is_on(Gate::AdmissionGatedBy))
+                    || key == annotations::ELASTIC_JOB
+                    || for_metrics().any(|it| it.source_annotation_key.as_ref() == Some(key))
                     || key.starts_with("provreq.kueue.x-k8s.io/")
             }),
             max_execution_seconds: label(meta, labels::MAX_EXEC_TIME_SECONDS)

@@ -27,6 +27,8 @@ pub(crate) struct JobRecord {
     /// The time after which an owner that has not been seen is taken not to exist. Watches can lag each other.
     pub owner_deadline: Option<Timestamp>,
     pub is_suspended: bool,
+    /// The job cannot run until somebody mends it.
+    pub is_on_hold: bool,
     /// The job is suspended, and its templates have yet to be restored.
     pub is_stopping: bool,
     pub has_start_time: bool,
@@ -56,6 +58,7 @@ impl JobRecord {
             owner_deadline: None,
             is_suspended: true,
             is_stopping: false,
+            is_on_hold: false,
             has_start_time: false,
             pods: 0,
             is_ready: false,
@@ -71,6 +74,11 @@ impl JobRecord {
             Some(name) => self.key.name.sibling(name),
             None => workload_name(self.key.kind, &self.key.name, &self.meta.uid),
         }
+    }
+
+    /// Whether its kind says when it is on hold. Any other job's Workload is put on hold only by others.
+    pub fn can_be_on_hold(&self) -> bool {
+        matches!(self.key.kind, quotum_api::Kind::Custom(kind) if kind.on_hold != Default::default())
     }
 
     pub fn is_over(&self) -> bool {

@@ -125,6 +125,10 @@ impl RequestedSet {
         pod_set
     }
 
+    pub fn asks_for_topology(&self) -> bool {
+        self.topology_request() != PodSetTopologyRequest::default()
+    }
+
     fn topology_request(&self) -> PodSetTopologyRequest {
         let text = |key: &str| self.info.annotations.get(key).cloned();
         let layers = text(annotations::PODSET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);

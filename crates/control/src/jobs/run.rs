@@ -1,10 +1,11 @@
 //! Writes to a job: starting and stopping it.
 
 use quotum_api::Kind;
+use quotum_api::config::Gate;
 use quotum_api::jobs::set_field;
-use quotum_api::kueue::PodSetAssignment;
 use quotum_api::kueue::names::conditions::EVICTED;
 use quotum_api::kueue::names::{annotations, labels};
+use quotum_api::kueue::{CheckState, PodSetAssignment};
 use serde_json::{Value, json};
 
 use super::without_workload::{needs_own_workload, step_without_workload};
@@ -26,9 +27,14 @@ pub(crate) fn next_step(view: View, key: &Key) -> Option<JobStep> {
     let record = workload.map(|(_, record)| record);
     let removal_time = record.and_then(|it| job_removal_time(view.configuration(), it));
     if removal_time.is_some_and(|at| at <= view.now()) {
-        return Some(JobStep::Write(Change::Delete.into()));
+        let event = job.meta.event(
+            key.clone(),
+            "Deleted",
+            "Deleted job: deactivation retention period expired",
+        );
+        return Some(JobStep::Write(Step::from(Change::Delete).with_event(event)));
     }
-    if job.ending.is_some() {
+    if job.ending.is_some() || (job.is_on_hold && job.pods == 0) {
         return None;
     }
     if workload.is_none() && !needs_own_workload(view, job) {
@@ -44,7 +50,9 @@ pub(crate) fn next_step(view: View, key: &Key) -> Option<JobStep> {
         Some((name, record)) if may_run && !view.is_being_evicted(record) => {
             start(view, job, name, record)?
         }
-        Some(_) => return None,
+        Some((_, record)) => {
+            return pending_checks(record).map(|it| JobStep::Tell("UpdatedAdmissionCheck", it));
+        }
         None => match create_own_workload(view, job) {
             Ok(step) => step,
             Err(why) => {
@@ -58,6 +66,18 @@ pub(crate) fn next_step(view: View, key: &Key) -> Option<JobStep> {
         },
     };
     Some(JobStep::Write(step))
+}
+
+/// What the checks that a reservation waits for have said, if anything.
+fn pending_checks(record: &WorkloadRecord) -> Option<String> {
+    record.reservation()?;
+    let checks = record
+        .status
+        .admission_checks
+        .iter()
+        .filter(|it| it.state == CheckState::Pending && !it.message.is_empty());
+    let said: Vec<_> = checks.map(|it| format!("{}: {}", it.name, it.message)).collect();
+    (!said.is_empty()).then(|| said.join("; "))
 }
 
 fn start(view: View, job: &JobRecord, workload: &Name, record: &WorkloadRecord) -> Option<Step> {
@@ -123,7 +143,9 @@ pub(crate) fn info_at_start(
         (labels::LOCAL_QUEUE_NAME, &*record.spec.local_queue.name),
         (labels::CLUSTER_QUEUE_NAME, record.reservation().map_or("", |it| &it.cluster_queue)),
     ] {
-        if name.len() <= MAX_LABEL_BYTES {
+        if name.len() <= MAX_LABEL_BYTES
+            && (key == labels::PODSET || view.configuration().is_on(Gate::AssignQueueLabelsForPods))
+        {
             info.labels.insert(key.into(), name.into());
         }
     }

@@ -86,7 +86,7 @@ fn hold_child(view: View, job: &JobRecord, paying: Option<&WorkloadRecord>) -> O
         return None;
     }
     let event = match paying.filter(|it| it.is_admitted() && !it.is_finished()) {
-        None => job.meta.event(job.key.clone(), "Suspended", "Its parent is not admitted"),
+        None => job.meta.event(job.key.clone(), "Suspended", "Kueue managed child job suspended"),
         Some(workload) if fits_in(view, job, workload) => return None,
         Some(_) => job.meta.warning(
             job.key.clone(),

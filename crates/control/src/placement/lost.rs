@@ -3,6 +3,7 @@
 //! The engine says which node a hostname stands for and which taints bar a pod. Placement follows
 //! the same answers, so it never chooses a host that would be lost at once.
 
+use quotum_api::config::Gate;
 use quotum_engine::{Domain, NodeFilter, WorkloadId};
 use quotum_lifecycle::Phase;
 
@@ -32,6 +33,9 @@ pub(crate) fn lost_domains(
     else {
         return Vec::new();
     };
+    if !view.configuration().is_on(Gate::TASFailedNodeReplacement) {
+        return Vec::new();
+    }
     let hosts = Hosts { view, nodes, pods };
     let mut lost =
         view.capacity().over_allocated_domains(id, |id, domain| hosts.may_lose_room(id, domain));
@@ -43,6 +47,7 @@ pub(crate) fn lost_domains(
         let domains = placement.domains.iter().map(|(domain, _)| domain);
         lost.extend(domains.filter(|domain| hosts.is_lost(id, &filter, domain)).cloned());
     }
+    lost.retain(|domain| !hosts.stays_with_its_pod(id, domain));
     lost.sort_unstable();
     lost.dedup();
     lost
@@ -65,6 +70,13 @@ impl Hosts<'_> {
         if !self.nodes.is_unhealthy(domain, filter, capacity) {
             return false;
         }
+        let is_on = |gate| self.view.configuration().is_on(gate);
+        if node.is_ready == Some(true) && !is_on(Gate::TASReplaceNodeOnNodeTaints) {
+            return false;
+        }
+        if !is_on(Gate::TASReplaceNodeOnPodTermination) {
+            return node.given_up_at().is_none_or(|at| at <= self.view.now());
+        }
         match self.presence(id, host) {
             Presence::Absent => true,
             // Pods are taken to outlast a taint that evicts nobody.
@@ -82,6 +94,20 @@ impl Hosts<'_> {
         let Domain::Host(host) = domain else { return false };
         self.nodes.at(host, self.view.capacity()).is_some_and(|it| it.has_simulated_gpus())
             || !matches!(self.presence(id, host), Presence::Bound)
+    }
+
+    /// Whether a lone pod's Workload keeps a domain that it has lost. The pod cannot move, and no other will take its
+    /// place, so another node would stay empty. Only on simulated GPUs is such a pod ours to delete.
+    fn stays_with_its_pod(&self, id: WorkloadId, domain: &Domain) -> bool {
+        let (Some((name, record)), Domain::Host(host)) = (self.view.workloads.by_id(id), domain)
+        else {
+            return false;
+        };
+        record.spec.is_for_one_pod
+            && self.view.configuration().is_on(Gate::SkipReassignmentForPodOwnedWorkloads)
+            && self.view.groups.gated_pods(name).next().is_none()
+            && !self.pods.has_unbound_pods_of(name)
+            && !self.nodes.at(host, self.view.capacity()).is_some_and(|it| it.has_simulated_gpus())
     }
 
     fn presence(&self, id: WorkloadId, host: &str) -> Presence {

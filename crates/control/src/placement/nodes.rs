@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use quotum_api::mokka::names::labels::ASSIGNED;
 use quotum_engine::{Domain, HOSTNAME, Node, NodeFilter, NodeLabels};
@@ -11,16 +12,25 @@ use quotum_pods::{NODE_NAME_FIELD, hard_taint, resource_list};
 
 use crate::amounts::to_allocatable;
 
+/// How long a Node may be unready when the gate `TASReplaceNodeOnPodTermination` is off.
+const UNREADY_FOR: SignedDuration = SignedDuration::from_secs(30);
+
 #[derive(Clone, PartialEq)]
 pub(super) struct NodeRecord {
     pub node: Arc<Node>,
     /// What the Node's `Ready` condition says, if it has one.
     pub is_ready: Option<bool>,
+    /// When the Node stopped being ready, if it has.
+    pub unready_since: Option<Timestamp>,
 }
 
 impl NodeRecord {
     pub fn host(&self) -> Option<&str> {
         self.node.labels.get(HOSTNAME).map(String::as_str)
+    }
+
+    pub fn given_up_at(&self) -> Option<Timestamp> {
+        self.unready_since?.checked_add(UNREADY_FOR).ok()
     }
 
     /// Whether its GPUs are simulated. Such a node loses GPUs only when it is told to, and no
@@ -59,7 +69,19 @@ impl Nodes {
         if let Some(host) = old.as_ref().and_then(NodeRecord::host) {
             lifecycle.check_nodes_on(host);
         }
+        lifecycle.check_those_awaiting_room();
         true
+    }
+
+    pub fn check_workloads_on(&self, node: &str, lifecycle: &mut Lifecycle) {
+        if let Some(host) = self.0.get(node).and_then(NodeRecord::host) {
+            lifecycle.check_nodes_on(host);
+        }
+    }
+
+    /// When an unready Node is given up, where its pods are not waited for.
+    pub fn given_up_at(&self, node: &str) -> Option<Timestamp> {
+        self.0.get(node)?.given_up_at()
     }
 
     /// Whether the Node is gone, or its kubelet no longer reports.
@@ -95,7 +117,11 @@ impl Nodes {
     fn digest(&self, name: &Arc<str>, node: &core::Node, capacity: &mut Capacity) -> NodeRecord {
         let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
         let mut conditions = status.into_iter().flat_map(|it| &it.conditions).flatten();
-        let is_ready = conditions.find(|it| it.type_ == "Ready").map(|it| it.status == "True");
+        let ready = conditions.find(|it| it.type_ == "Ready");
+        let is_ready = ready.map(|it| it.status == "True");
+        let unready_since = ready
+            .filter(|it| it.status != "True")
+            .map(|it| it.last_transition_time.as_ref().map(|it| it.0).unwrap_or_default());
         let mut labels = node.metadata.labels.clone().unwrap_or_default();
         labels.insert(NODE_NAME_FIELD.into(), name.to_string());
         // The labels are shared with its own earlier version, or else with the node next to it by name.
@@ -119,6 +145,6 @@ impl Nodes {
             is_usable: is_ready == Some(true)
                 && spec.is_none_or(|it| it.unschedulable != Some(true)),
         };
-        NodeRecord { node: Arc::new(node), is_ready }
+        NodeRecord { node: Arc::new(node), is_ready, unready_since }
     }
 }

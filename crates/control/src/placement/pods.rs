@@ -121,8 +121,18 @@ impl PlacedPods {
         self.pods.insert(name.clone(), Box::new(new));
     }
 
+    /// The Workload of a pod that has its topology gate.
+    pub fn gated_under(&self, pod: &Name) -> Option<&Name> {
+        Some(&self.pods.get(pod)?.member.as_ref().filter(|it| it.is_gated())?.workload)
+    }
+
     pub fn has_pods_of(&self, workload: &Name) -> bool {
         self.by_workload.contains_key(workload)
+    }
+
+    pub fn has_unbound_pods_of(&self, workload: &Name) -> bool {
+        let names = self.by_workload.get(workload).into_iter().flatten();
+        names.filter_map(|it| self.pods.get(it)).any(|it| it.node.is_none())
     }
 
     /// Marks a Workload's pods for review, if it has any.

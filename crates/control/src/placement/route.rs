@@ -1,7 +1,7 @@
 //! Which of a Workload's pods goes to which of its domains, and which of them a placement pays for.
 
 use foldhash::{HashMap, HashSet};
-use quotum_engine::{Admission, Placement};
+use quotum_engine::{Admission, Domain, HOSTNAME, Placement};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::Name;
 
@@ -65,7 +65,30 @@ impl<'a> Router<'a> {
             let paid_for = placed.iter().filter(|it| it.position.is_some());
             self.routing.paid_for.extend(paid_for.map(|it| it.pod.meta.uid.clone()));
         }
+        self.fail_strays_without_pod_set(pods);
         self.routing
+    }
+
+    /// Fails the pods that name no pod set, and wait for a host on which the Workload has nothing.
+    fn fail_strays_without_pod_set(&self, pods: &mut [(Name, Box<PodRecord>)]) {
+        let hosts = || {
+            self.admission.placements.iter().flat_map(|it| &it.domains).filter_map(|(domain, _)| {
+                match domain {
+                    Domain::Host(host) => Some(&**host),
+                    Domain::Pool(_) => None,
+                }
+            })
+        };
+        for (_, pod) in pods.iter_mut().filter(|(_, pod)| pod.node.is_none()) {
+            if let Some(member) =
+                pod.member.as_mut().filter(|it| it.pod_set.is_empty() && !it.is_gated())
+            {
+                let is_stray = member
+                    .selected(HOSTNAME)
+                    .is_some_and(|own| hosts().next().is_some() && hosts().all(|it| it != own));
+                member.action = (self.is_settled && is_stray).then_some(PendingAction::Fail);
+            }
+        }
     }
 
     /// Returns the pods of a pod set, and subtracts from `free` the places of those that have been released.

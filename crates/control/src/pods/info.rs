@@ -67,11 +67,14 @@ impl PodSetInfo {
 
     /// The merge patch that turns a template with these fields into one with `wanted`.
     pub fn patch_to(&self, wanted: &Self) -> Value {
+        // An empty map would stay behind in a custom resource.
+        let selector = difference(&self.node_selector, &wanted.node_selector)
+            .map(|it| if wanted.node_selector.is_empty() { Value::Null } else { it });
         let mut patch = json!({});
         for (part, field, change) in [
             ("metadata", "labels", difference(&self.labels, &wanted.labels)),
             ("metadata", "annotations", difference(&self.annotations, &wanted.annotations)),
-            ("spec", "nodeSelector", difference(&self.node_selector, &wanted.node_selector)),
+            ("spec", "nodeSelector", selector),
             ("spec", "tolerations", replacement(&self.tolerations, &wanted.tolerations)),
             ("spec", "schedulingGates", replacement(&self.gates, &wanted.gates)),
         ] {

@@ -14,6 +14,7 @@ use crate::catalog::Catalog;
 use crate::groups::{self, Groups, PodStep};
 use crate::jobs::{self, Jobs};
 use crate::limits::NamespaceLimits;
+use crate::metric_subjects::MetricSubjects;
 use crate::placement::{Nodes, PlacedPods};
 use crate::pod_usage::{self, PodUsage};
 use crate::pods::NeedsCache;
@@ -35,6 +36,7 @@ pub struct AdmissionReconciler {
     nodes: Nodes,
     placed_pods: PlacedPods,
     needs: NeedsCache,
+    pub(crate) metric_subjects: MetricSubjects,
     /// What the last round decided.
     decisions: Vec<Decision>,
     /// The changes that the keeper of rows has yet to follow. Absent where there are no rows.
@@ -56,6 +58,7 @@ impl AdmissionReconciler {
             nodes,
             placed_pods,
             needs,
+            metric_subjects: MetricSubjects::default(),
             decisions: Vec::new(),
             affected_rows: None,
         }
@@ -118,7 +121,8 @@ impl AdmissionReconciler {
     }
 
     fn workload_step(&mut self, name: &Name, context: &mut Context) -> Option<Step> {
-        if self.workloads.contains(name) {
+        if let Some(record) = self.workloads.get(name) {
+            self.groups.warn_of_name_conflict(name, record, context);
             let (mut editor, pods) = self.editor(context);
             return workloads::next_step(&mut editor, name, pods);
         }

@@ -1,7 +1,9 @@
 //! Handing a changed object to the pieces that keep it, and marking what depends on it.
 
 use k8s_openapi::api::core::v1::Pod;
+use quotum_api::config::Gate;
 use quotum_api::jobs::Registration;
+use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE};
 use quotum_api::kueue::{PriorityClassKind, PriorityClassRef, Workload};
 use quotum_api::platform::ComponentSpec;
 use quotum_api::{Kind, Object, Problem};
@@ -12,7 +14,7 @@ use crate::catalog::Affected;
 use crate::groups::{self, Member};
 use crate::jobs::{JobReader, JobRecord};
 use crate::validity::problem_of;
-use crate::workloads::{Owner, SpecDigest};
+use crate::workloads::{self, Owner, SpecDigest};
 
 impl AdmissionReconciler {
     /// Takes in a new version of an object, or its deletion.
@@ -29,6 +31,7 @@ impl AdmissionReconciler {
         }
         let (name, invalidity) = (&key.name, object.and_then(|it| problem_of(it, problem)));
         let mut affected = Vec::from_iter(self.limits.set(key, object, invalidity.is_some()));
+        self.metric_subjects.set(key, object, self.catalog.configuration());
         match (key.kind, object) {
             (_, Some(Object::Workload(it))) => {
                 self.set_workload(name, Some(it), invalidity, context);
@@ -38,7 +41,7 @@ impl AdmissionReconciler {
             (Kind::Pod, _) => self.set_pod(name, None, None, context),
             (Kind::Job | Kind::Custom(_), Some(job)) => self.set_job(key, job, invalidity, context),
             (Kind::Job | Kind::Custom(_), None) => self.remove_job(key, context),
-            (Kind::Node, _) => self.set_node(name, object),
+            (Kind::Node, _) => self.set_node(name, object, context),
             _ => affected.extend(self.catalog.set(
                 key,
                 object,
@@ -127,13 +130,7 @@ impl AdmissionReconciler {
         let old_controller = self.mark_job_of(name, context);
         match workload {
             Some(workload) => {
-                let spec = SpecDigest::new(
-                    name,
-                    workload,
-                    problem,
-                    &mut self.needs,
-                    self.catalog.job_kinds(),
-                );
+                let spec = SpecDigest::new(name, workload, problem, &mut self.needs, &self.catalog);
                 let (mut editor, pods) = self.editor(context);
                 editor.set(name, workload, spec, pods);
             }
@@ -233,20 +230,39 @@ impl AdmissionReconciler {
             }
             _ => None,
         };
+        let gates = self.gates_of(name);
         self.groups.set_member(name, member);
         for controller in self.pod_usage.set(name, pod, self.catalog.configuration(), context) {
             self.groups.review_stateful_set(&controller);
         }
         self.placed_pods.set(name, pod, self.lifecycle.capacity_mut());
+        self.lifecycle.check_those_awaiting_room();
+        if let Some(pod) = pod {
+            workloads::note_removed_gates(&mut self.workloads, gates, pod, context.now);
+        }
     }
 
-    fn set_node(&mut self, name: &Name, object: Option<&Object>) {
+    /// The scheduling gates of admission that a pod is known to have, each with the pod's Workload.
+    fn gates_of(&self, pod: &Name) -> [(&'static str, Option<Name>); 2] {
+        [
+            (ADMISSION_GATE, self.groups.gated_under(pod)),
+            (TOPOLOGY_GATE, self.placed_pods.gated_under(pod)),
+        ]
+        .map(|(gate, workload)| (gate, workload.cloned()))
+    }
+
+    fn set_node(&mut self, name: &Name, object: Option<&Object>, context: &mut Context) {
         let node = match object {
             Some(Object::Node(node)) => Some(&**node),
             _ => None,
         };
         if self.nodes.set(&name.name, node, &mut self.lifecycle) {
             self.pod_usage.review_node(&name.name);
+            if !self.catalog.configuration().is_on(Gate::TASReplaceNodeOnPodTermination)
+                && let Some(at) = self.nodes.given_up_at(&name.name).filter(|at| *at > context.now)
+            {
+                context.work_queue.set_alarm(name.key(Kind::Node), at);
+            }
             if self.nodes.has_simulated_gpus(&name.name) {
                 self.placed_pods.review_strays();
             }

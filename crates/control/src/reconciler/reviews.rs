@@ -48,6 +48,7 @@ impl AdmissionReconciler {
         }
         match key.kind {
             Kind::Pod => self.pod_usage.review_pod(&key.name),
+            Kind::Node => self.nodes.check_workloads_on(&key.name.name, &mut self.lifecycle),
             Kind::Workload => {
                 let (mut editor, pods) = self.editor(context);
                 editor.sync(&key.name, pods);
@@ -150,7 +151,7 @@ impl AdmissionReconciler {
 
     fn replace_lost_nodes(&mut self, id: WorkloadId, context: &mut Context) {
         let lost = placement::lost_domains(self.view(context), &self.nodes, &self.placed_pods, id);
-        if !lost.is_empty() {
+        if !(lost.is_empty() && self.lifecycle.lost_hosts(id).is_empty()) {
             self.lifecycle.replace_nodes(id, &lost);
             self.pass_on_changes(context);
         }

@@ -10,7 +10,7 @@ use quotum_reconcile::{Context, Meta, Name};
 
 use super::failed_writes::is_unstoppable;
 use super::record::keep_status;
-use super::status_editor::ON_HOLD;
+
 use super::{
     SpecDigest, WATCH_LAG, WorkloadRecord, Workloads, admission, milestones, typed_status,
 };
@@ -230,7 +230,7 @@ impl WorkloadEditor<'_> {
         Spec {
             local_queue: self.catalog.quotas().local_id(&spec.local_queue),
             shape,
-            priority: spec.priority,
+            priority: spec.priority.saturating_add(spec.priority_boost),
             created: Second(spec.created.as_second()),
             active: spec.active,
             is_deleting: record.meta.is_deleting,
@@ -246,13 +246,13 @@ impl WorkloadEditor<'_> {
     /// The first reason in the Workload itself to keep it out of its queue.
     fn why_held_back(&self, record: &WorkloadRecord) -> Option<NotQueuedReason> {
         let (spec, status, quotas) = (&record.spec, &record.status, self.catalog.quotas());
-        let is_on_hold = status.condition(QUOTA_RESERVED).is_some_and(|it| it.reason == ON_HOLD);
+
         let has_remote_queue = || {
             let queue =
                 quotas.cluster_queue_of(&spec.local_queue).and_then(|it| quotas.cluster_queue(it));
             queue.is_some_and(|it| quotas.references().has_multi_kueue_check(&it.spec))
         };
-        Some(if is_on_hold || status.is_true(WAITING_FOR_REPLACEMENT_PODS) {
+        Some(if record.is_on_hold() || status.is_true(WAITING_FOR_REPLACEMENT_PODS) {
             NotQueuedReason::OnHold
         } else if let Some(gates) = &spec.gated_by {
             NotQueuedReason::Gated(gates.as_str().into())

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
 use quotum_api::kueue::WorkloadStatus;
 use quotum_api::kueue::names::conditions::{
     ADMITTED, EVICTED, FINISHED, PODS_READY, PREEMPTED, QUOTA_RESERVED, REQUEUED,
 };
+use quotum_api::kueue::names::labels::POD_GROUP_NAME;
+use quotum_api::meta::{annotation, label};
 
-use super::WorkloadRecord;
 use super::preemption::preempting_queue;
+use super::{WorkloadRecord, Workloads};
 use crate::view::View;
 use quotum_reconcile::Name;
 
@@ -21,17 +24,63 @@ pub struct Milestone {
     pub reached: Reached,
 }
 
+impl Milestone {
+    fn of(record: &WorkloadRecord, cluster_queue: Arc<str>, reached: Reached) -> Self {
+        let priority_class =
+            record.spec.priority_class.as_ref().map(|it| it.name.clone()).unwrap_or_default();
+        Self {
+            cluster_queue,
+            local_queue: record.spec.local_queue.clone(),
+            priority_class,
+            reached,
+        }
+    }
+}
+
 /// A moment in a Workload's life. Waits count from the last requeueing, or else from creation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reached {
-    Created { job_kind: &'static str, after_job: SignedDuration },
-    Reserved { waited: SignedDuration },
-    Admitted { waited: SignedDuration, for_checks: Option<SignedDuration> },
-    Ready { waited: SignedDuration, since_admitted: SignedDuration },
-    Evicted { reason: String, cause: String, is_first: bool, was_ready: Option<SignedDuration> },
-    Preempted { by_queue: String, reason: String },
-    Released { reason: String, since_evicted: SignedDuration },
-    Finished,
+    Created {
+        job_kind: &'static str,
+        after_job: SignedDuration,
+    },
+    Reserved {
+        waited: SignedDuration,
+    },
+    Admitted {
+        waited: SignedDuration,
+        for_checks: Option<SignedDuration>,
+    },
+    Ready {
+        waited: SignedDuration,
+        since_admitted: SignedDuration,
+    },
+    Evicted {
+        reason: String,
+        cause: String,
+        is_first: bool,
+        was_ready: Option<SignedDuration>,
+    },
+    Preempted {
+        by_queue: String,
+        reason: String,
+    },
+    Released {
+        reason: String,
+        since_evicted: SignedDuration,
+    },
+    Recovered {
+        after: SignedDuration,
+    },
+    /// The Workload has finished. `ran` is the sum of its admissions, if it had any.
+    Finished {
+        ran: Option<SignedDuration>,
+    },
+    Ungated {
+        gate: &'static str,
+        is_group: bool,
+        since_admitted: SignedDuration,
+    },
 }
 
 /// The milestones that a Workload has reached since its `old` status, which is absent if the Workload is new.
@@ -50,14 +99,31 @@ pub(super) fn reached(view: View, name: &Name, old: Option<&WorkloadStatus>) -> 
             after_job: record.spec.created.duration_since(job.request.created),
         })),
     };
-    let class = record.spec.priority_class.as_ref();
-    let milestones = reached.into_iter().map(|reached| Milestone {
-        cluster_queue: cluster_queue.clone(),
-        local_queue: local_queue.clone(),
-        priority_class: class.map(|it| it.name.clone()).unwrap_or_default(),
-        reached,
-    });
-    milestones.collect()
+    reached.into_iter().map(|it| Milestone::of(record, cluster_queue.clone(), it)).collect()
+}
+
+/// Keeps a milestone for each gate that a pod has lost. `before` has the gates that it had, with its Workload.
+pub(crate) fn note_removed_gates(
+    workloads: &mut Workloads,
+    before: [(&'static str, Option<Name>); 2],
+    pod: &Pod,
+    now: Timestamp,
+) {
+    let Workloads { records, milestones: Some(milestones), .. } = workloads else { return };
+    let gates = || pod.spec.iter().flat_map(|it| &it.scheduling_gates).flatten();
+    let removed = before.into_iter().filter(|(gate, _)| gates().all(|it| it.name != *gate));
+    milestones.extend(removed.filter_map(|(gate, workload)| {
+        let (record, meta) = (records.get(&workload?)?, &pod.metadata);
+        let is_group = annotation(meta, POD_GROUP_NAME).or(label(meta, POD_GROUP_NAME)).is_some();
+        let since_admitted =
+            now.duration_since(record.true_condition(ADMITTED)?.last_transition_time.0);
+        let queue = &*record.reservation()?.cluster_queue;
+        Some(Milestone::of(
+            record,
+            queue.into(),
+            Reached::Ungated { gate, is_group, since_admitted },
+        ))
+    }));
 }
 
 fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) -> Vec<Reached> {
@@ -101,7 +167,18 @@ fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) 
             reason: evicted.reason.clone(),
             since_evicted: now.duration_since(evicted.last_transition_time.0),
         }),
-        became(FINISHED).map(|_| Reached::Finished),
+        (became(PODS_READY).filter(|it| it.reason == "Recovered"))
+            .and(age(old, PODS_READY))
+            .map(|after| Reached::Recovered { after }),
+        became(FINISHED).map(|_| {
+            let past = new
+                .accumulated_past_execution_time_seconds
+                .map(|it| SignedDuration::from_secs(it.into()));
+            let last = age(new, ADMITTED).filter(|_| new.is_true(ADMITTED));
+            Reached::Finished {
+                ran: past.into_iter().chain(last).reduce(SignedDuration::saturating_add),
+            }
+        }),
     ];
     reached.into_iter().flatten().collect()
 }

@@ -18,7 +18,7 @@ pub enum OwnerReport {
 /// The status patch for a report. Absent if it changes nothing, or the Workload holds no quota.
 pub(crate) fn owner_patch(view: View, name: &Name, report: OwnerReport) -> Option<Value> {
     let record = view.workloads.get(name).filter(|record| record.reservation().is_some())?;
-    let mut editor = StatusEditor::new(name, record, view.context);
+    let mut editor = StatusEditor::new(view, name, record);
     match report {
         OwnerReport::Ready if !view.lifecycle.follows_readiness() => {}
         OwnerReport::Ready => editor.pods_ready(true),

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use quotum_api::annotations::MANAGED_BY;
+use quotum_api::config::Gate;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
@@ -17,9 +18,11 @@ use quotum_engine::WorkloadId;
 use quotum_pods::{ResourceList, combine};
 use quotum_reconcile::{Key, Meta, Name, is_true};
 
+use super::PendingReason;
 use super::preemption::Preemption;
 use super::refusals::Refusals;
 use super::stored::Stored;
+use crate::catalog::Catalog;
 use crate::jobs::Request;
 use crate::pods::{Needs, NeedsCache, PodSetInfo, read_charges};
 
@@ -93,6 +96,8 @@ pub(crate) struct SpecDigest {
     pub created: Timestamp,
     pub local_queue: Name,
     pub priority: i32,
+    /// What an annotation adds to the priority.
+    pub priority_boost: i32,
     pub priority_class: Option<PriorityClassRef>,
     pub active: bool,
     pub max_execution_seconds: Option<i32>,
@@ -108,6 +113,8 @@ pub(crate) struct SpecDigest {
     pub owner: Owner,
     pub owner_references: Box<[OwnerReference]>,
     pub has_controller: bool,
+    /// Its one owner is a pod that is in no group.
+    pub is_for_one_pod: bool,
     /// The owners that are neither its controller nor pods.
     pub other_owners: Box<[OwnerReference]>,
     pub job_uid_label: Option<Box<str>>,
@@ -124,9 +131,10 @@ impl SpecDigest {
         workload: &Workload,
         problem: Option<String>,
         needs: &mut NeedsCache,
-        job_kinds: &[Kind],
+        catalog: &Catalog,
     ) -> Self {
         let Workload { metadata: meta, spec, .. } = workload;
+        let (configuration, job_kinds) = (catalog.configuration(), catalog.job_kinds());
         let owners = meta.owner_references.as_deref().unwrap_or(&[]);
         let kind_of = |owner: &OwnerReference| {
             let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
@@ -150,12 +158,17 @@ impl SpecDigest {
             min_count: set.min_count.and_then(|count| count.try_into().ok()),
             topology: set.topology_request.clone().map(Box::new),
         });
-        let gated_by =
-            annotation(meta, annotations::ADMISSION_GATED_BY).filter(|it| !it.is_empty());
+        let if_on = |gate, key| {
+            annotation(meta, key).filter(|it| !it.is_empty() && configuration.is_on(gate))
+        };
+        let gated_by = if_on(Gate::AdmissionGatedBy, annotations::ADMISSION_GATED_BY);
+        let boost =
+            if_on(Gate::PriorityBoost, annotations::PRIORITY_BOOST).and_then(|it| it.parse().ok());
         Self {
             created: created(meta),
             local_queue: name.sibling(&spec.queue_name),
             priority: spec.priority.unwrap_or(0),
+            priority_boost: boost.unwrap_or(0),
             priority_class: spec.priority_class_ref.clone(),
             active: spec.active,
             max_execution_seconds: spec.maximum_execution_time_seconds,
@@ -166,6 +179,8 @@ impl SpecDigest {
             has_unreadable_charges,
             owner,
             owner_references: owners.into(),
+            is_for_one_pod: matches!(owners, [it] if it.kind == Kind::Pod.name() && it.api_version == "v1")
+                && annotation(meta, annotations::IS_GROUP_WORKLOAD) != Some("true"),
             has_controller: owners.iter().any(|it| it.controller == Some(true)),
             other_owners: owners
                 .iter()
@@ -363,6 +378,13 @@ impl WorkloadRecord {
 
     pub fn is_admitted(&self) -> bool {
         self.reservation().is_some() && self.status.is_true(ADMITTED)
+    }
+
+    /// Whether the controller of its job keeps it out of its queue.
+    pub fn is_on_hold(&self) -> bool {
+        self.status
+            .condition(QUOTA_RESERVED)
+            .is_some_and(|it| it.reason == PendingReason::ON_HOLD.name(true))
     }
 
     pub fn is_evicted(&self) -> bool {

@@ -3,24 +3,24 @@
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::annotations::POD_CHARGES;
-use quotum_api::kueue::DelayedTopologyRequestState;
-use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
-use quotum_engine::{State, WaitCause};
-use quotum_lifecycle::{Eviction, NotQueuedReason, Phase, Transition, UnreserveReason};
-use quotum_reconcile::{Change, Importance, Name, Step};
+use quotum_api::kueue::{DelayedTopologyRequestState, UnhealthyNode};
+
+use quotum_lifecycle::{Eviction, Phase, Transition, UnreserveReason};
+use quotum_reconcile::{Change, Name, Step};
 use serde_json::json;
 
 use super::failed_writes::stop_deadline;
 use super::retention::{job_removal_time, removal_time};
-use super::stored::WaitsFor;
-use super::{
-    Owner, StatusEditor, WorkloadEditor, WorkloadRecord, admission, preemption, transitions,
-};
-use crate::explain::{self, Explanation, WaitReason};
+
+use super::{Owner, StatusEditor, WorkloadEditor, WorkloadRecord, preemption, transitions};
+
 use crate::pod_usage::PodUsage;
 use crate::pods::write_charges;
 use crate::view::View;
 use crate::{groups, jobs};
+
+/// The most entries that the schema allows in `status.unhealthyNodes`.
+const MAX_UNHEALTHY_NODES: usize = 8;
 
 /// The next write that starts, stops or frees something, for a Workload that exists.
 pub(crate) fn next_step(editor: &mut WorkloadEditor, name: &Name, pods: &PodUsage) -> Option<Step> {
@@ -44,12 +44,17 @@ pub(crate) fn next_step(editor: &mut WorkloadEditor, name: &Name, pods: &PodUsag
         let urgent = transition.as_ref().filter(|it| it.is_urgent())?;
         let is_preemption = matches!(urgent, Transition::Evict(Eviction::Preempted { .. }));
         let annotation = if is_preemption { preemption::store(record) } else { None };
-        annotation.or_else(|| transitions::write(view, name, record, urgent))
+        // Alerts watch for the list, however soon it is cleared.
+        let listing = || {
+            (*urgent == Transition::ReplaceNodes)
+                .then(|| list_unhealthy_nodes(view, name, record))?
+        };
+        annotation.or_else(listing).or_else(|| transitions::write(view, name, record, urgent))
     };
     // What the job says comes before timeouts, since it may say that its pods are ready.
     let from_job = || {
         (write_least_charges(record))
-            .or_else(|| clear_unhealthy_nodes(view, name, record))
+            .or_else(|| list_unhealthy_nodes(view, name, record))
             .or_else(|| groups::follow_group(view, name, record))
             .or_else(|| jobs::follow_job(view, name, record))
     };
@@ -76,9 +81,17 @@ fn next_deadline(view: View, name: &Name, record: &WorkloadRecord) -> Option<Tim
 }
 
 fn finished_step(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-    let is_over = removal_time(view.configuration(), record).is_some_and(|at| at <= view.now())
-        || jobs::is_in_the_way(view, name, record);
-    let delete = (is_over && !record.meta.is_deleting).then(|| Change::Delete.into());
+    let is_expired = removal_time(view.configuration(), record).is_some_and(|at| at <= view.now());
+    let is_over = is_expired || jobs::is_in_the_way(view, name, record);
+    let event = is_expired.then(|| {
+        record.meta.event(
+            name.key(Kind::Workload),
+            "Deleted",
+            "Deleted finished workload due to elapsed retention",
+        )
+    });
+    let delete = (is_over && !record.meta.is_deleting)
+        .then(|| Step { events: Vec::from_iter(event), ..Change::Delete.into() });
     record.meta.set_finalizer(false).or(delete)
 }
 
@@ -102,7 +115,7 @@ fn other_transition(
             )
         }
         None if awaits_checks => {
-            let mut editor = StatusEditor::new(name, record, view.context);
+            let mut editor = StatusEditor::new(view, name, record);
             transitions::point_out_unsupported_checks(view, &mut editor);
             editor.patch()
         }
@@ -120,103 +133,21 @@ fn write_least_charges(record: &WorkloadRecord) -> Option<Step> {
     Some(Change::Patch(json!({"metadata": {"annotations": annotations}})).into())
 }
 
-/// The write that clears `status.unhealthyNodes`. Kueue lists a node there before it replaces it, and quotum finds lost
-/// nodes itself.
-fn clear_unhealthy_nodes(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
-    if record.status.unhealthy_nodes.is_empty() {
+/// The write that lists the Workload's lost nodes in `status.unhealthyNodes`, or takes those off that have returned.
+fn list_unhealthy_nodes(view: View, name: &Name, record: &WorkloadRecord) -> Option<Step> {
+    let lost = view.lifecycle.lost_hosts(record.id?);
+    let lost = &lost[..lost.len().min(MAX_UNHEALTHY_NODES)];
+    if record.status.unhealthy_nodes.iter().map(|it| &it.name).eq(lost) {
         return None;
     }
-    let mut editor = StatusEditor::new(name, record, view.context);
-    editor.status.unhealthy_nodes.clear();
-    editor.patch()
+    let mut editor = StatusEditor::new(view, name, record);
+    editor.status.unhealthy_nodes =
+        lost.iter().map(|it| UnhealthyNode { name: it.clone() }).collect();
+    // Only a patch clears what another manager wrote.
+    if lost.is_empty() { editor.patch() } else { editor.apply() }
 }
 
 fn write_new_priority(record: &WorkloadRecord) -> Option<Step> {
     let priority = record.new_priority.filter(|it| *it != record.spec.priority)?;
     Some(Change::Patch(json!({"spec": {"priority": priority}})).into())
-}
-
-/// Whether there may be something to say about why a Workload waits. As in Kueue, one that has
-/// never been the head of its queue gets no message, so a long backlog costs no writes.
-pub(crate) fn has_report(view: View, record: &WorkloadRecord) -> bool {
-    let state = record.id.and_then(|id| view.capacity().workload(id)).map(|it| &it.state);
-    record.was_tried
-        || state == Some(&State::NotQueued)
-        || record.refusals.as_ref().is_some_and(|it| it.is_unwritable)
-}
-
-/// The write that says on a waiting Workload why it waits.
-pub(crate) fn next_report(
-    editor: &mut WorkloadEditor,
-    name: &Name,
-    pods: &PodUsage,
-) -> Option<Step> {
-    let (view, record) = (editor.view(pods), editor.workloads.get(name)?);
-    let id = record.id?;
-    let has_quota = view.lifecycle.reservation(id).is_some() || record.reservation().is_some();
-    if has_quota || !(has_report(view, record) || view.lifecycle.is_blocked()) {
-        return None;
-    }
-    let explanation = explain::for_condition(editor, id, pods)?;
-    let reason = condition_reason(&explanation.reason, editor.lifecycle.is_blocked())?;
-    let step = write_why_it_waits(editor.view(pods), name, reason, explanation);
-    if step.is_none() {
-        editor.record_mut(name).was_tried = false;
-    }
-    step
-}
-
-/// The reason of the false `QuotaReserved` condition. Absent if the Workload's state has a condition of its own, or is
-/// another controller's to report.
-fn condition_reason(reason: &WaitReason, is_blocked: bool) -> Option<&'static str> {
-    use NotQueuedReason as NotQueued;
-    Some(match reason {
-        WaitReason::NotQueued(reason) => match reason {
-            NotQueued::Deleting
-            | NotQueued::Deactivated
-            | NotQueued::OnHold
-            | NotQueued::BackingOff(_) => return None,
-            NotQueued::Gated(_) => "AdmissionGated",
-            NotQueued::FailedChecks | NotQueued::NamespaceMismatch | NotQueued::PodsRefused(_) => {
-                "Pending"
-            }
-            _ => "Inadmissible",
-        },
-        _ if is_blocked => "Waiting",
-        _ => "Pending",
-    })
-}
-
-fn write_why_it_waits(view: View, name: &Name, reason: &str, why: Explanation) -> Option<Step> {
-    let record = view.workloads.get(name)?;
-    let waits_for = match &why.reason {
-        WaitReason::Quota(wait) if wait.cause == WaitCause::PreemptionBanned => {
-            Some(WaitsFor::EndOfPreemptionBan)
-        }
-        WaitReason::Quota(wait) if matches!(wait.cause, WaitCause::Preempting { .. }) => {
-            Some(WaitsFor::Victims)
-        }
-        _ => None,
-    };
-    if record.may_be_annotated()
-        && let Some(step) = record.spec.stored.before_message(&record.status, waits_for)
-    {
-        return Some(step);
-    }
-    let mut editor = StatusEditor::new(name, record, view.context);
-    editor.set(QUOTA_RESERVED, false, reason, &why.message);
-    if let WaitReason::Quota(_) = why.reason {
-        editor.status.resource_requests =
-            admission::requests(view.capacity(), &view.lifecycle.spec(record.id?).shape);
-    }
-    if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason) {
-        let importance = match why.reason {
-            WaitReason::NotQueued(
-                NotQueuedReason::Invalid(_) | NotQueuedReason::Unsupported(_),
-            ) => Importance::Warning,
-            _ => Importance::Routine,
-        };
-        editor.announce(importance, reason, why.message);
-    }
-    editor.apply()
 }

@@ -9,13 +9,12 @@ use quotum_lifecycle::{DeactivationCause, Eviction, EvictionReason, Transition, 
 use quotum_reconcile::{Change, Importance, Name, Step};
 use serde_json::json;
 
-use super::typed_status::{self, WAIT_FOR_RECOVERY};
-use super::{StatusEditor, WorkloadRecord, admission, preemption};
+use super::status_editor::UNSATISFIED_CHECKS;
+use super::typed_status::{self, WAIT_FOR_RECOVERY, WAIT_FOR_START};
+use super::{PendingReason, StatusEditor, WorkloadRecord, admission, preemption};
 use crate::explain::unanswered_check;
 use crate::placement::write_placement;
 use crate::view::View;
-
-const UNSATISFIED: &str = "UnsatisfiedAdmissionChecks";
 
 /// The write that carries out a transition. Absent if the status shows it already.
 pub(super) fn write(
@@ -24,7 +23,7 @@ pub(super) fn write(
     record: &WorkloadRecord,
     transition: &Transition,
 ) -> Option<Step> {
-    let (id, mut editor) = (record.id?, StatusEditor::new(name, record, view.context));
+    let (id, mut editor) = (record.id?, StatusEditor::new(view, name, record));
     match transition {
         Transition::Reserve { at, checks, requeue } => {
             // Victims are ordered by this time, so it must read back as the engine has it.
@@ -42,12 +41,7 @@ pub(super) fn write(
             point_out_unsupported_checks(view, &mut editor);
             editor.admit_if_checks_pass();
         }
-        Transition::Unreserve(UnreserveReason::QueueStopped) => {
-            editor.unreserve("Inadmissible", "The queue was stopped before admission");
-        }
-        Transition::Unreserve(UnreserveReason::TopologyDelayed) => {
-            editor.unreserve("Pending", "Quota is reserved again once the pods can be placed");
-        }
+        Transition::Unreserve(reason) => unreserve(&mut editor, record, *reason),
         Transition::Evict(eviction) => evict(&mut editor, record, eviction),
         Transition::ReplaceNodes => replace_nodes(view, id, &mut editor),
         Transition::MarkForDeactivation(cause) => {
@@ -58,6 +52,7 @@ pub(super) fn write(
         }
         Transition::EvictInactive => evict_inactive(&mut editor, record),
         Transition::Requeue(reason) => editor.requeue(*reason),
+        Transition::ClearBackoff => editor.clear_backoff(),
         Transition::PodsReady(is_ready) => editor.pods_ready(*is_ready),
         Transition::Release => editor.release(),
     }
@@ -68,6 +63,7 @@ pub(super) fn write(
         | Transition::ReplaceNodes
         | Transition::MarkForDeactivation(_)
         | Transition::Requeue(_)
+        | Transition::ClearBackoff
         | Transition::Evict(Eviction::AdmissionCheck { .. } | Eviction::PodsReadyTimeout { .. }) => {
             editor.apply()
         }
@@ -91,8 +87,8 @@ pub(super) fn point_out_unsupported_checks(view: View, editor: &mut StatusEditor
     let Some(cause) = unanswered_check(view, &typed_status::read(&editor.status)) else { return };
     let message = format!("The workload is not admitted: {cause}");
     if editor.status.condition(ADMITTED).is_none_or(|it| it.message != message) {
-        editor.set(ADMITTED, false, UNSATISFIED, &message);
-        editor.announce(Importance::Warning, UNSATISFIED, message);
+        editor.set(ADMITTED, false, UNSATISFIED_CHECKS, &message);
+        editor.announce(Importance::Warning, UNSATISFIED_CHECKS, message);
     }
 }
 
@@ -106,10 +102,38 @@ fn reserved_admission(view: View, id: WorkloadId) -> Option<quotum_api::kueue::A
     reserved.map(|(shape, held)| admission::write(view.capacity(), shape, &held.admission))
 }
 
+fn unreserve(editor: &mut StatusEditor, record: &WorkloadRecord, reason: UnreserveReason) {
+    let local = format!("LocalQueue {}", record.spec.local_queue.name);
+    let cluster =
+        format!("ClusterQueue {}", record.reservation().map_or("", |it| &it.cluster_queue));
+    let stopped = |queue| (PendingReason::SUSPENDED, format!("{queue} is stopped"));
+    let deleted =
+        |queue| (PendingReason::MISCONFIGURED, format!("{queue} is terminating or missing"));
+    let (reason, message) = match reason {
+        UnreserveReason::LocalQueueStopped => stopped(local),
+        UnreserveReason::LocalQueueDeleted => deleted(local),
+        UnreserveReason::ClusterQueueStopped => stopped(cluster),
+        UnreserveReason::ClusterQueueDeleted => deleted(cluster),
+        UnreserveReason::TopologyDelayed => (
+            PendingReason::PENDING_EVALUATION,
+            "Quota is reserved again once the pods can be placed".into(),
+        ),
+    };
+    editor.unreserve(reason, &message);
+}
+
 /// The checks that are in `state`, each with its message, as one line of text.
 fn checks_in(status: &WorkloadStatus, state: CheckState) -> String {
     let checks = status.admission_checks.iter().filter(|it| it.state == state);
-    checks.map(|it| format!("{} ({})", it.name, it.message)).collect::<Vec<_>>().join(", ")
+    let mut checks: Vec<_> = checks
+        .map(|it| match &*it.message {
+            "" => format!("\"{}\"", it.name),
+            message => format!("\"{}\" ({message})", it.name),
+        })
+        .collect();
+    checks.sort_unstable();
+    let plural = if checks.len() > 1 { "s" } else { "" };
+    format!("AdmissionCheck{plural} in {state:?} state: {}", checks.join("; "))
 }
 
 fn evict(editor: &mut StatusEditor, record: &WorkloadRecord, eviction: &Eviction) {
@@ -132,16 +156,13 @@ fn evict(editor: &mut StatusEditor, record: &WorkloadRecord, eviction: &Eviction
             if let Some(at) = retry_at {
                 editor.status.requeue_state.get_or_insert_default().requeue_at = Some(time(*at));
             }
-            format!(
-                "Admission check(s) asked for a retry: {}",
-                checks_in(&record.status, CheckState::Retry)
-            )
+            format!("Evicted due to {}", checks_in(&record.status, CheckState::Retry))
         }
         Eviction::PodsReadyTimeout { was_ready, count, retry_at } => {
             let state = editor.status.requeue_state.get_or_insert_default();
             (state.count, state.requeue_at) = (Some(*count), Some(time(*retry_at)));
-            cause = if *was_ready { WAIT_FOR_RECOVERY } else { "WaitForStart" };
-            "Exceeded the PodsReady timeout".into()
+            cause = if *was_ready { WAIT_FOR_RECOVERY } else { WAIT_FOR_START };
+            format!("Exceeded the PodsReady timeout {}", editor.name)
         }
     };
     editor.evict(eviction.reason(), cause, &message);
@@ -155,6 +176,7 @@ fn replace_nodes(view: View, id: WorkloadId, editor: &mut StatusEditor) {
     for (index, assignment) in admission.pod_set_assignments.iter_mut().enumerate() {
         assignment.topology_assignment = write_placement(&replacement.to, index);
     }
+    editor.status.unhealthy_nodes.clear();
     let message = format!("Moved the pods of unhealthy node(s): {}", replacement.hosts);
     editor.announce(Importance::Warning, "ReplacedNodes", message);
 }
@@ -164,24 +186,30 @@ fn mark_for_deactivation(
     record: &WorkloadRecord,
     cause: DeactivationCause,
 ) {
-    let (event, message) = match cause {
+    let (message, event, note) = match cause {
         DeactivationCause::AdmissionCheck => {
             let rejections = checks_in(&record.status, CheckState::Rejected);
             (
+                rejections.clone(),
                 "AdmissionCheckRejected",
-                format!("Admission check(s) rejected the workload: {rejections}"),
+                format!("Deactivated due to {rejections}"),
             )
         }
         DeactivationCause::MaximumExecutionTimeExceeded => {
             let limit = record.spec.max_execution_seconds.unwrap_or_default();
-            (cause.name(), format!("The maximum execution time ({limit}s) exceeded"))
+            (
+                "exceeding the maximum execution time".into(),
+                cause.name(),
+                format!("The maximum execution time ({limit}s) exceeded"),
+            )
         }
         DeactivationCause::RequeuingLimitExceeded | DeactivationCause::Other => {
-            (cause.name(), "exceeding the maximum number of re-queuing retries".into())
+            let message = "exceeding the maximum number of re-queuing retries";
+            (message.into(), cause.name(), format!("Deactivated due to {message}"))
         }
     };
     editor.set(DEACTIVATION_TARGET, true, cause.name(), &message);
-    editor.announce(Importance::Warning, event, message);
+    editor.announce(Importance::Warning, event, note);
 }
 
 fn evict_inactive(editor: &mut StatusEditor, record: &WorkloadRecord) {

@@ -11,6 +11,8 @@ use quotum_lifecycle::{
 };
 use quotum_reconcile::is_true;
 
+/// The reason of a false `PodsReady` condition where the pods have yet to be ready.
+pub(super) const WAIT_FOR_START: &str = "WaitForStart";
 /// The reason of a false `PodsReady` condition where the pods had been ready.
 pub(super) const WAIT_FOR_RECOVERY: &str = "WaitForRecovery";
 
@@ -54,7 +56,9 @@ pub(super) fn read(status: &WorkloadStatus) -> Status {
     let requeue = status.requeue_state.as_ref();
     let requeue =
         requeue.map(|it| Requeue { count: it.count, at: it.requeue_at.as_ref().map(second) });
+    let is_backing_off = matches!(phase, Phase::BackingOff(_));
     Status {
+        released: status.condition(QUOTA_RESERVED).filter(|_| is_backing_off).map(since),
         phase,
         pods,
         evicted,

@@ -8,19 +8,21 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum_server::tls_rustls::RustlsConfig;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, Method, StatusCode};
-use quotum_api::config::ControllerMetrics;
+use quotum_api::config::{Configuration, METRICS_CERTIFICATE_FOLDER, TlsOptions};
 use quotum_client::{ApiServer, Call, listen};
+use quotum_webhooks::{Identity, Supplied};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
 
 use super::Scrape;
+use super::page::Format;
 use crate::reconcilers::GaugeRequest;
 
 const PATH: &str = "/metrics";
-const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const CERTIFICATE_POLL: Duration = Duration::from_secs(5);
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -31,19 +33,44 @@ struct Endpoint {
 }
 
 pub async fn serve(
-    settings: ControllerMetrics,
+    configuration: Configuration,
     api: ApiServer,
     scrape: mpsc::Sender<Scrape>,
     read: mpsc::Sender<GaugeRequest>,
 ) -> Result<()> {
-    let Some(listener) = listen("metrics.bindAddress", &settings.bind_address)? else {
+    let Some(listener) = listen("metrics.bindAddress", &configuration.metrics.bind_address)? else {
         return Ok(());
     };
     let router = Router::new().route(PATH, get(answer)).with_state(Endpoint { api, scrape, read });
-    let own = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-    let (chain, key) = (vec![own.cert.der().to_vec()], own.signing_key.serialize_der());
-    let tls = RustlsConfig::from_der(chain, key).await?;
-    Ok(axum_server::from_tcp_rustls(listener, tls)?.serve(router.into_make_service()).await?)
+    let (own, options) = (Identity::self_signed()?, configuration.effective_tls());
+    let tls = RustlsConfig::from_config(own.tls(&options, None)?.into());
+    let server = axum_server::from_tcp_rustls(listener, tls.clone())?;
+    tokio::select! {
+    biased;
+    result = present_supplied(tls, options), if !configuration.internal_cert_management.enable => result,
+    result = server.serve(router.into_make_service()) => Ok(result?),
+    }
+}
+
+/// Serves the supplied certificate whenever there is one, and follows its renewals.
+async fn present_supplied(tls: RustlsConfig, options: TlsOptions) -> Result<()> {
+    let mut supplied = Supplied::new(METRICS_CERTIFICATE_FOLDER.into(), "for the metrics");
+    let mut last_error = None;
+    loop {
+        let error = supplied
+            .exists()
+            .then(|| supplied.reload().err())
+            .flatten()
+            .map(|it| format!("{it:#}"));
+        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+            warn!("{error}");
+        }
+        last_error = error;
+        if let Some(identity) = supplied.identity() {
+            tls.reload_from_config(identity.tls(&options, None)?.into());
+        }
+        tokio::time::sleep(CERTIFICATE_POLL).await;
+    }
 }
 
 async fn answer(
@@ -58,8 +85,11 @@ async fn answer(
     let (reply, gauges) = oneshot::channel();
     _ = endpoint.read.send(reply).await;
     page.add(gauges.await.unwrap_or_default());
-    let text = page.into_text().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(CONTENT_TYPE, FORMAT)], text))
+    let accepted: Vec<_> =
+        headers.get_all(ACCEPT).iter().filter_map(|it| it.to_str().ok()).collect();
+    let format = Format::accepted_by(&accepted.join(","));
+    let text = page.into_text(format).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, format.content_type())], text))
 }
 
 async fn authorize(api: &ApiServer, token: Option<&str>) -> Result<(), StatusCode> {

@@ -2,34 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use quotum_api::config::ControllerMetrics;
+use quotum_api::config::{Configuration, Gate};
 use quotum_api::tensor_fusion::Measure;
 use quotum_control::{Control, QueueCensus, to_quantity};
 use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 use quotum_gpu_quota::QuotaFigures;
 
 use super::Subject;
-use super::page::Series;
+use super::page::{Series, labels};
 
 type Samples = Series<f64>;
 
 /// Reads the gauges. Every subject that exists has an entry.
-pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<Subject, Samples> {
+pub(super) fn read(control: &Control) -> BTreeMap<Subject, Samples> {
+    let configuration = control.configuration();
     let (engine, census) = (control.capacity(), control.census());
-    let gauges = || Gauges { engine, samples: Samples::new() };
+    let gauges = || Gauges { engine, configuration, samples: Samples::new() };
     let mut all = BTreeMap::from([(Subject::Controller, gauges().build())]);
     let mut below = BTreeMap::<_, Vec<_>>::new();
     for (id, queue) in &census.cluster_queues {
-        let samples = gauges().cluster_queue(*id, queue, settings.enable_cluster_queue_resources);
+        let samples = gauges().cluster_queue(*id, queue);
         all.insert(Subject::ClusterQueue(engine.name_of(*id).into()), samples);
         engine.path(*id).skip(1).for_each(|cohort| below.entry(cohort).or_default().push(queue));
     }
-    for id in &census.cohorts {
+    for id in census.cohorts.iter().filter(|_| configuration.is_on(Gate::MetricsForCohorts)) {
         let samples = gauges().cohort(*id, &below.remove(id).unwrap_or_default());
         all.insert(Subject::Cohort(engine.name_of(*id).into()), samples);
     }
-    if settings.local_queue_metrics.enable {
-        for (name, queue) in &census.local_queues {
+    for (name, queue) in &census.local_queues {
+        if configuration.has_local_queue_metrics() && control.metric_subjects().is_selected(name) {
             all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(queue));
         }
     }
@@ -41,6 +42,7 @@ pub(super) fn read(control: &Control, settings: &ControllerMetrics) -> BTreeMap<
 
 struct Gauges<'a> {
     engine: &'a Engine,
+    configuration: &'a Configuration,
     samples: Samples,
 }
 
@@ -53,9 +55,17 @@ impl<'a> Gauges<'a> {
         self.samples
     }
 
-    fn cluster_queue(mut self, id: QueueId, queue: &QueueCensus, with_resources: bool) -> Samples {
+    fn cluster_queue(mut self, id: QueueId, queue: &QueueCensus) -> Samples {
         self.workloads(queue);
-        self.lineage("cluster_queue_info", id.into());
+        if self.configuration.is_on(Gate::MetricsForCohorts) {
+            self.lineage("cluster_queue_info", id.into());
+        }
+        self.unadmitted(queue, &[]);
+        self.set(
+            "admission_cycle_preemption_skips",
+            &[],
+            self.engine.has_skipped_preemption(id).into(),
+        );
         let status = match queue {
             QueueCensus { is_deleting: true, .. } => "terminating",
             QueueCensus { is_active: true, .. } => "active",
@@ -64,7 +74,7 @@ impl<'a> Gauges<'a> {
         for each in ["pending", "active", "terminating"] {
             self.set("cluster_queue_status", &[("status", each)], (each == status).into());
         }
-        if !with_resources {
+        if !self.configuration.metrics.enable_cluster_queue_resources {
             return self.samples;
         }
         let (engine, spec) = (self.engine, self.engine.queue_spec(id));
@@ -98,6 +108,11 @@ impl<'a> Gauges<'a> {
             self.set("status", &[("active", each)], (each == active).into());
         }
         let engine = self.engine;
+        let fed = [("cluster_queue", queue.cluster_queue.map_or("", |it| engine.name_of(it)))];
+        self.unadmitted(queue, &fed);
+        if let Some(usage) = queue.fair_sharing_usage {
+            self.set("admission_fair_sharing_usage", &fed, usage);
+        }
         for (pair, _) in queue.cluster_queue.iter().flat_map(|id| &engine.queue_spec(*id).quotas) {
             self.amount("resource_reservation", *pair, queue.count.held(*pair));
             self.amount("resource_usage", *pair, queue.count.admitted.amount(*pair));
@@ -112,8 +127,14 @@ impl<'a> Gauges<'a> {
         self.set("subtree_admitted_active_workloads", &[], admitted as f64);
         for balance in self.engine.quota_usages(id) {
             let reserved = queues.iter().map(|it| it.count.held(balance.flavor_resource)).sum();
-            self.amount("subtree_quota", balance.flavor_resource, balance.quota);
-            self.amount("subtree_resource_reservations", balance.flavor_resource, reserved);
+            for (name, amount) in
+                [("subtree_quota", balance.quota), ("subtree_resource_reservations", reserved)]
+            {
+                // As in Kueue, an amount of nothing has no series.
+                if amount.is_positive() {
+                    self.amount(name, balance.flavor_resource, amount);
+                }
+            }
         }
         self.samples
     }
@@ -126,8 +147,20 @@ impl<'a> Gauges<'a> {
             queue.inadmissible_workloads() as f64,
         );
         self.set("reserving_active_workloads", &[], queue.count.holders() as f64);
-        self.set("admitted_active_workloads", &[], queue.count.admitted.count as f64);
+        if queue.admitted_by_labels.is_empty() {
+            self.set("admitted_active_workloads", &[], queue.count.admitted.count as f64);
+        }
+        for (labels, count) in &queue.admitted_by_labels {
+            self.samples.insert(("admitted_active_workloads", labels.clone()), *count as f64);
+        }
         self.set("finished_workloads", &[], queue.finished as f64);
+    }
+
+    fn unadmitted(&mut self, queue: &QueueCensus, labels: &[(&str, &str)]) {
+        for ((reason, cause), count) in &queue.unadmitted {
+            let labels = [labels, &[("reason", reason), ("underlying_cause", cause)]].concat();
+            self.set("unadmitted_workloads", &labels, *count as f64);
+        }
     }
 
     fn gpu_quota(mut self, quota: &QuotaFigures) -> Samples {
@@ -173,8 +206,7 @@ impl<'a> Gauges<'a> {
         to_quantity(self.engine.resource_name(resource), amount).to_f64()
     }
 
-    fn set(&mut self, name: &'static str, labels: &[(&'static str, &str)], value: f64) {
-        let labels = labels.iter().map(|(key, text)| (*key, text.to_string())).collect();
-        self.samples.insert((name, labels), value);
+    fn set(&mut self, name: &'static str, own: &[(&str, &str)], value: f64) {
+        self.samples.insert((name, labels(own.iter().copied())), value);
     }
 }

@@ -12,9 +12,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use prometheus_client::metrics::{counter::ConstCounter, gauge::ConstGauge, histogram::Histogram};
-use quotum_api::config::ControllerMetrics;
+use quotum_api::Kind;
+use quotum_api::config::Configuration;
 use quotum_control::Control;
-use quotum_reconcile::Name;
+use quotum_reconcile::{Key, Name};
 use tokio::sync::oneshot;
 
 pub use endpoint::serve;
@@ -39,22 +40,41 @@ enum Subject {
     GpuQuota(Name),
 }
 
+impl Subject {
+    fn of(Key { kind, name }: Key) -> Option<Self> {
+        match kind {
+            Kind::Cohort => Some(Self::Cohort(name.name)),
+            Kind::ClusterQueue => Some(Self::ClusterQueue(name.name)),
+            Kind::LocalQueue => Some(Self::LocalQueue(name)),
+            _ => None,
+        }
+    }
+
+    /// The object from which the subject's series take their custom labels.
+    fn key(&self) -> Option<Key> {
+        match self {
+            Self::Cohort(name) => Some(Name::global(name).key(Kind::Cohort)),
+            Self::ClusterQueue(name) => Some(Name::global(name).key(Kind::ClusterQueue)),
+            Self::LocalQueue(name) => Some(name.key(Kind::LocalQueue)),
+            Self::Controller | Self::GpuQuota(_) => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Metrics {
-    settings: ControllerMetrics,
     counters: BTreeMap<Subject, Series<u64>>,
     histograms: BTreeMap<Subject, Series<Histogram>>,
 }
 
 impl Metrics {
     /// Makes the metrics, unless they are turned off.
-    pub fn new(settings: &ControllerMetrics) -> Option<Self> {
-        let is_on = !matches!(&*settings.bind_address, "" | "0");
-        is_on.then(|| Self { settings: settings.clone(), ..Self::default() })
+    pub fn new(configuration: &Configuration) -> Option<Self> {
+        (!matches!(&*configuration.metrics.bind_address, "" | "0")).then(Self::default)
     }
 
     pub fn page(&mut self, control: &Control, role: Role, dropped_events: u64) -> Page {
-        let gauges = gauges::read(control, &self.settings);
+        let gauges = gauges::read(control);
         self.counters.retain(|subject, _| gauges.contains_key(subject));
         self.histograms.retain(|subject, _| gauges.contains_key(subject));
         let own = self.counters.entry(Subject::Controller).or_default();
@@ -65,9 +85,9 @@ impl Metrics {
             Role::Standalone => "standalone",
         };
         let mut page = Page::default();
-        page.add_series(&gauges, role, |value| ConstGauge::new(*value));
-        page.add_series(&self.counters, role, |count| ConstCounter::new(*count));
-        page.add_series(&self.histograms, role, Histogram::clone);
+        page.add_series(control, &gauges, role, |value| ConstGauge::new(*value));
+        page.add_series(control, &self.counters, role, |count| ConstCounter::new(*count));
+        page.add_series(control, &self.histograms, role, Histogram::clone);
         page
     }
 }

@@ -16,13 +16,14 @@ use futures_util::stream::select_all;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::Api;
-use quotum_api::config::VisibilityServer;
+use quotum_api::config::{TlsOptions, VisibilityServer};
 use quotum_api::installed::{
     FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, VISIBILITY_SERVICE, VISIBILITY_VERSIONS,
     api_service,
 };
 use quotum_client::ApiServer;
 use quotum_client::typed::follow;
+use quotum_webhooks::Identity;
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
@@ -34,13 +35,14 @@ use routes::Backend;
 /// Serves the API once an APIService points at us. Only a port that cannot be bound is an error.
 pub async fn serve(
     settings: VisibilityServer,
+    options: TlsOptions,
     namespace: String,
     api: ApiServer,
     ask: mpsc::Sender<Question>,
 ) -> Result<()> {
     until_registered(&api, &namespace).await;
-    let identity = tls::Identity::generate()?;
-    let tls = RustlsConfig::from_config(identity.for_clients_of(None)?);
+    let identity = Identity::self_signed()?;
+    let tls = RustlsConfig::from_config(identity.tls(&options, None)?.into());
     let (publish, proxy) = watch::channel(None);
     let keep_current = async {
         let config_maps = Api::<ConfigMap>::namespaced(api.client(), FRONT_PROXY_NAMESPACE);
@@ -50,7 +52,9 @@ pub async fn serve(
             let proxy = proxy
                 .inspect_err(|error| warn!("the visibility API refuses everyone: {error:#}"))
                 .ok();
-            tls.reload_from_config(identity.for_clients_of(proxy.as_ref())?);
+            tls.reload_from_config(
+                identity.tls(&options, proxy.as_ref().map(|it| it.verifier.clone()))?.into(),
+            );
             publish.send_replace(proxy.map(Arc::new));
         }
         Ok(())

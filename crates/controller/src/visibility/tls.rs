@@ -3,44 +3,12 @@
 use std::io;
 use std::sync::Arc;
 
-use anyhow::Result;
 use axum::{Extension, Router};
 use axum_server::accept::Accept;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures_util::future::BoxFuture;
-use quotum_webhooks::provider;
-use rustls::ServerConfig;
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
-
-use super::front_proxy::FrontProxy;
-
-/// A self-signed certificate, good for as long as the process runs.
-pub struct Identity {
-    certificate: CertificateDer<'static>,
-    key: PrivatePkcs8KeyDer<'static>,
-}
-
-impl Identity {
-    pub fn generate() -> Result<Self> {
-        let own = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-        Ok(Self {
-            certificate: own.cert.der().clone(),
-            key: own.signing_key.serialize_der().into(),
-        })
-    }
-
-    pub fn for_clients_of(&self, proxy: Option<&FrontProxy>) -> Result<Arc<ServerConfig>> {
-        let verifier =
-            proxy.map_or_else(WebPkiClientVerifier::no_client_auth, |it| it.verifier.clone());
-        let config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(verifier)
-            .with_single_cert(vec![self.certificate.clone()], self.key.clone_key().into())?;
-        Ok(Arc::new(config))
-    }
-}
 
 /// The certificate chain whose key the client has shown that it holds. Empty if it sent none.
 #[derive(Clone)]

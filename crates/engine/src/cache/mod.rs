@@ -30,7 +30,9 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, ..Self::default() }
+        let mut capacity = Capacity::default();
+        capacity.inventory.packs_unconstrained_tightly = policy.packs_unconstrained_tightly;
+        Self { policy, capacity, ..Self::default() }
     }
 
     /// Adds a workload. If it is pending and the first of its class, it starts out `inadmissible`

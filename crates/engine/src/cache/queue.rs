@@ -13,6 +13,8 @@ pub(crate) struct Queue {
     pub pending: LocalQueueGroups,
     pub holders: BTreeSet<VictimOrder>,
     pub head_state: Option<HeadState>,
+    /// The last head that was committed had victims, and left them because another head needed the same room.
+    pub has_skipped_preemption: bool,
     /// The queue is in its tree's `backlog`.
     pub listed: bool,
 }

@@ -68,6 +68,11 @@ impl Engine {
         self.cache.capacity.ledger.root(id).is_some()
     }
 
+    /// Whether the queue's last head left its victims alone because another head needed the same room.
+    pub fn has_skipped_preemption(&self, id: QueueId) -> bool {
+        self.cache.queues[id.index()].has_skipped_preemption
+    }
+
     pub fn share(&self, id: impl Into<QuotaNodeId>) -> Share {
         self.cache.capacity.ledger.share(id.into())
     }
@@ -111,6 +116,14 @@ impl Engine {
     /// Whether a workload is pending and ready to be tried, rather than inadmissible.
     pub fn is_active(&self, id: WorkloadId) -> bool {
         self.cache.is_active(id)
+    }
+
+    /// Whether a workload of this queue is to start once victims have stopped.
+    pub fn awaits_victims(&self, queue: QueueId) -> bool {
+        let root = self.cache.capacity.ledger.root(queue);
+        root.is_some_and(|root| {
+            self.trees[root].deferred.starts().iter().any(|it| it.admission.queue == queue)
+        })
     }
 
     /// Whether a workload holds something that it could not be given now.

@@ -11,6 +11,8 @@ pub(super) enum SearchLevel {
     /// The smallest gaps of this depth are filled first, which keeps large ones for those who need
     /// them.
     Anywhere(usize),
+    /// The largest gaps of this depth are filled first.
+    AnywhereTightly(usize),
 }
 
 /// Part of a pod set, given to one domain.
@@ -45,7 +47,8 @@ impl Chooser<'_> {
     pub fn choose(&self, slices: u64) -> Option<Vec<Portion>> {
         let (SearchLevel::Required(first)
         | SearchLevel::Preferred(first)
-        | SearchLevel::Anywhere(first)) = self.search_level;
+        | SearchLevel::Anywhere(first)
+        | SearchLevel::AnywhereTightly(first)) = self.search_level;
         let widest = if matches!(self.search_level, SearchLevel::Preferred(_)) { 1 } else { first };
         for depth in (widest..=first).rev() {
             if let Some(domain) = self.smallest_that_holds(depth, slices) {
@@ -156,11 +159,10 @@ impl Chooser<'_> {
 
     fn free(&self, depth: usize, domain: u32, with_leader: bool) -> Option<FreeDomain> {
         let Count { pods, slices } = self.count(depth, domain, with_leader)?;
-        // Single pods below the slices have no rank, so they fill the smallest domains first.
+        // Pods below the outermost slices have no rank, so they fill the smallest domains first.
         let (units, room) = match self.query.inner_unit(depth) {
             _ if depth <= self.query.slice_depth() => (slices, slices),
-            1 => (0, pods),
-            unit => (pods / unit, pods / unit),
+            unit => (0, pods / unit),
         };
         Some(FreeDomain { rank: if self.is_tight() { !units } else { units }, pods, domain, room })
     }

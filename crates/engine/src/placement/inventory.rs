@@ -66,6 +66,8 @@ pub(crate) struct NodeInventory {
     /// be wrong.
     pub generation: u64,
     is_stale: bool,
+    /// See [`crate::Policy::packs_unconstrained_tightly`].
+    pub packs_unconstrained_tightly: bool,
     departing_pods: i64,
 }
 

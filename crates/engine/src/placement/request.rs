@@ -154,7 +154,11 @@ impl NodeInventory {
             Extent::Required(level) => (SearchLevel::Required as fn(_) -> _, depth_of(level)?),
             Extent::Preferred(level) => (SearchLevel::Preferred as _, depth_of(level)?),
             Extent::Anywhere => {
-                (SearchLevel::Anywhere as _, if layers.is_empty() { last } else { 1 })
+                let level = match self.packs_unconstrained_tightly {
+                    true => SearchLevel::AnywhereTightly,
+                    false => SearchLevel::Anywhere,
+                };
+                (level as _, if layers.is_empty() { last } else { 1 })
             }
         };
         let layers = layers.iter().map(|(level, size)| Ok((depth_of(level)?, u64::from(*size))));

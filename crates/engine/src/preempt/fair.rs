@@ -39,7 +39,7 @@ impl<'a> Search<'a> {
                 coverage.nth(ours.len() - 1 - depth) == Some(true)
             })
         };
-        match (1..ours.len()).rfind(covers) {
+        match (1..ours.len()).rfind(covers).filter(|_| !self.policy.preempts_by_share_only) {
             Some(depth) if depth + 1 == ours.len() => self.by_share(goal, &ours, depth),
             Some(depth) => {
                 self.by_share(goal, &ours, 0).or_else(|| self.by_share(goal, &ours, depth))

@@ -38,7 +38,7 @@ impl<'r, 'a> Commit<'r, 'a> {
 
     /// Commits the heads in their order, and ends the cycle.
     pub fn all(mut self, mut heads: Vec<Head>) -> Committed {
-        sort_heads(&mut heads);
+        sort_heads(&mut heads, &self.round.cache.policy);
         while let Some(head) = next_head(&mut heads, self.round.cache) {
             self.head(head, heads.iter().any(|it| it.verdict.can_start()));
         }
@@ -62,6 +62,7 @@ impl<'r, 'a> Commit<'r, 'a> {
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
             self.round.cache.note_unplaced(id, admission.clone());
         }
+        self.round.cache.queues[head.queue().index()].has_skipped_preemption = false;
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
             Verdict::Fits if self.can_start_now(&head.assignment.admission) => {
                 self.round.tree.note_start(head.key);
@@ -73,11 +74,11 @@ impl<'r, 'a> Commit<'r, 'a> {
             Verdict::Preempts(victims) if self.still_fits(&head.assignment.admission, &victims) => {
                 self.preempt(head, &victims);
             }
-            Verdict::Fits | Verdict::Preempts(_) => {
+            verdict @ (Verdict::Fits | Verdict::Preempts(_)) => {
+                let queue = &mut self.round.cache.queues[head.queue().index()];
+                queue.has_skipped_preemption = verdict != Verdict::Fits;
                 let last_tried = head.assignment.last_tried;
-                let head_state = HeadState { last_tried, ..HeadState::new(id) };
-                self.round.cache.queues[head.assignment.admission.queue.index()].head_state =
-                    Some(head_state);
+                queue.head_state = Some(HeadState { last_tried, ..HeadState::new(id) });
             }
             Verdict::NoFit => self.fail(&mut head, false),
             Verdict::Stuck => {

@@ -2,20 +2,33 @@
 //!
 //! A head that has just evicted always goes first: otherwise its victim could win the room back.
 
+use std::cmp::Reverse;
+
 use smallvec::SmallVec;
 
 use super::nominate::Head;
-use crate::QuotaNodeId;
 use crate::cache::Cache;
 use crate::capacity::Capacity;
+use crate::pending_queue::QueueKey;
+use crate::{Policy, QuotaNodeId};
 
 /// A head, and the path from the root down to its queue.
 type HeadPath = (SmallVec<[QuotaNodeId; 4]>, usize);
 
 /// Sorts heads in reverse, since they are taken from the end.
-pub(super) fn sort_heads(heads: &mut [Head]) {
-    let key = |head: &Head| (!head.head_state.goes_first, head.assignment.borrow_level, head.key);
-    heads.sort_unstable_by_key(|head| std::cmp::Reverse(key(head)));
+pub(super) fn sort_heads(heads: &mut [Head], policy: &Policy) {
+    let key = |head: &Head| {
+        (
+            !head.head_state.goes_first,
+            head.assignment.borrow_level,
+            rank_among_queues(head.key, policy),
+        )
+    };
+    heads.sort_unstable_by_key(|head| Reverse(key(head)));
+}
+
+fn rank_among_queues(key: QueueKey, policy: &Policy) -> QueueKey {
+    if policy.orders_heads_by_age { QueueKey { priority: Reverse(0), ..key } } else { key }
 }
 
 /// Takes the next head to commit. Under fair sharing, that depends on the earlier ones.
@@ -36,7 +49,7 @@ pub(super) fn next_head(heads: &mut Vec<Head>, cache: &mut Cache) -> Option<Head
         })
         .collect();
     paths.sort_unstable();
-    let winner = tournament(capacity, &paths, 1, heads)?;
+    let winner = tournament(capacity, policy, &paths, 1, heads)?;
     Some(heads.remove(winner))
 }
 
@@ -44,6 +57,7 @@ pub(super) fn next_head(heads: &mut Vec<Head>, cache: &mut Cache) -> Option<Head
 /// judged by the child that it comes through, as if it were running.
 fn tournament(
     capacity: &mut Capacity,
+    policy: &Policy,
     paths: &[HeadPath],
     depth: usize,
     heads: &[Head],
@@ -52,17 +66,19 @@ fn tournament(
         return Some(*only);
     }
     let promoted = paths.chunk_by(|a, b| a.0[depth] == b.0[depth]).filter_map(|branch| {
-        let (child, index) = (branch[0].0[depth], tournament(capacity, branch, depth + 1, heads)?);
+        let (child, index) =
+            (branch[0].0[depth], tournament(capacity, policy, branch, depth + 1, heads)?);
         let Head { assignment, key, .. } = &heads[index];
         let rank = capacity.with(&assignment.admission, |capacity| {
             let mut wanted =
                 assignment.admission.grants.iter().filter(|it| it.amount.is_positive());
             (
-                wanted.any(|it| capacity.ledger.borrows(child, it.flavor_resource)),
+                !policy.orders_heads_by_share_only
+                    && wanted.any(|it| capacity.ledger.borrows(child, it.flavor_resource)),
                 capacity.ledger.share(child),
             )
         });
-        Some((rank, *key, index))
+        Some((rank, rank_among_queues(*key, policy), index))
     });
     promoted.min().map(|(.., index)| index)
 }

@@ -152,7 +152,8 @@ pub fn mutate(key: &Key, old: Option<&Value>, object: &mut Value, control: &mut 
             let read = may_be_paid_for.then(|| Object::decode(kind, object).ok()).flatten();
             if read.is_none_or(|it| control.payment_for(namespace, &it) == Some(Payment::Own)) {
                 let default_queue = control.catalog().default_queue(namespace);
-                jobs::prepare(kind, object, control.configuration(), default_queue.as_ref());
+                let class = control.catalog().default_priority_class();
+                jobs::prepare(kind, object, control.configuration(), default_queue.as_ref(), class);
             }
         }
     }

@@ -213,12 +213,15 @@ impl Pods {
             .filter(|(pod, _)| context.store.get(pod).is_none())
             .collect::<Vec<_>>()
         {
-            let configuration = context.control.configuration();
+            let (configuration, class) = (
+                context.control.configuration(),
+                context.control.catalog().default_priority_class(),
+            );
             if is_queued(&object) {
-                jobs::prepare(Kind::Pod, &mut object, configuration, None);
+                jobs::prepare(Kind::Pod, &mut object, configuration, None, class);
             } else if is_queued_alone(key, &object, context.control) {
                 let default_queue = context.control.catalog().default_queue(&key.name.namespace);
-                jobs::prepare(Kind::Pod, &mut object, configuration, default_queue.as_ref());
+                jobs::prepare(Kind::Pod, &mut object, configuration, default_queue.as_ref(), class);
             }
             self.parents.insert(pod.clone(), key.clone());
             self.gpu_pods.create(pod, object, context);

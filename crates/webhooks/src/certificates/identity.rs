@@ -5,24 +5,26 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use quotum_api::config::TlsOptions;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::version::{TLS12, TLS13};
 use rustls::{RootCertStore, ServerConfig};
 
 use super::{CERTIFICATE, KEY};
 
 #[derive(Clone)]
-pub struct Identity {
-    chain: Vec<CertificateDer<'static>>,
-    tls: Arc<ServerConfig>,
-}
+pub struct Identity(Arc<CertifiedKey>);
 
 impl PartialEq for Identity {
     fn eq(&self, other: &Self) -> bool {
-        self.chain == other.chain
+        self.0.cert == other.0.cert
     }
 }
 
@@ -33,16 +35,35 @@ impl Identity {
         let chain = chain.with_context(|| format!("{CERTIFICATE} is not PEM"))?;
         let key =
             PrivateKeyDer::from_pem_slice(key).with_context(|| format!("{KEY} holds no key"))?;
-        let tls = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain.clone(), key)
+        let pair = CertifiedKey::from_der(chain, key, &provider())
             .with_context(|| format!("{CERTIFICATE} and {KEY} are not a pair"))?;
-        Ok(Self { chain, tls: Arc::new(tls) })
+        Ok(Self(pair.into()))
     }
 
-    pub fn tls(&self) -> Arc<ServerConfig> {
-        self.tls.clone()
+    /// A certificate for `localhost` that nobody vouches for.
+    pub fn self_signed() -> Result<Self> {
+        let own = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        Self::from_pem(own.cert.pem().as_bytes(), own.signing_key.serialize_pem().as_bytes())
+    }
+
+    /// The settings of a server that presents this certificate. `clients` checks the certificates of clients, if any.
+    pub fn tls(
+        &self,
+        options: &TlsOptions,
+        clients: Option<Arc<dyn ClientCertVerifier>>,
+    ) -> Result<ServerConfig> {
+        let mut provider = Arc::unwrap_or_clone(provider());
+        provider
+            .cipher_suites
+            .retain(|it| it.tls13().is_some() || options.allows_cipher_suite(it.suite().into()));
+        provider.kx_groups.retain(|it| options.allows_curve(it.name().into()));
+        let has_tls_12 =
+            !options.needs_tls_13() && provider.cipher_suites.iter().any(|it| it.tls13().is_none());
+        let versions = if has_tls_12 { &[&TLS13, &TLS12][..] } else { &[&TLS13] };
+        Ok(ServerConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(versions)?
+            .with_client_cert_verifier(clients.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(self.0.clone()))))
     }
 
     /// Checks the certificate as a client would that trusts `bundle`, and calls `host` at that time.
@@ -52,7 +73,7 @@ impl Identity {
             CertificateDer::pem_slice_iter(bundle).map_while(Result::ok),
         );
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider());
-        let (own, intermediates) = self.chain.split_first().context("there is no certificate")?;
+        let (own, intermediates) = self.0.cert.split_first().context("there is no certificate")?;
         let at = UnixTime::since_unix_epoch(Duration::from_secs(at.as_second().try_into()?));
         let host = ServerName::try_from(host)?;
         verifier.build()?.verify_server_cert(own, intermediates, &host, &[], at)?;

@@ -9,13 +9,15 @@ use super::{CERTIFICATE, Identity, KEY};
 
 pub struct Supplied {
     folder: PathBuf,
+    /// What the folder is for, as an error says it.
+    purpose: &'static str,
     files: Option<[Vec<u8>; 2]>,
     identity: Option<Identity>,
 }
 
 impl Supplied {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, files: None, identity: None }
+    pub fn new(folder: PathBuf, purpose: &'static str) -> Self {
+        Self { folder, purpose, files: None, identity: None }
     }
 
     pub fn exists(&self) -> bool {
@@ -29,7 +31,7 @@ impl Supplied {
 
     pub fn reload(&mut self) -> Result<()> {
         self.read().with_context(|| {
-            format!("cannot load a certificate from {} (webhook.certDir)", self.folder.display())
+            format!("cannot load a certificate from {} ({})", self.folder.display(), self.purpose)
         })
     }
 

@@ -100,8 +100,7 @@ impl Request {
         self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
     }
 
-    /// Denies the request in the form of the API server's own refusals: kubectl prints the causes, and most other
-    /// clients the message.
+    /// Denies the request as Kueue does, since clients test the code. The causes are for programs that want the fields.
     pub fn deny(&self, problems: &[Problem]) -> String {
         let cause = |problem: &Problem| {
             let message = Problem { path: Default::default(), ..problem.clone() }.to_string();
@@ -109,8 +108,8 @@ impl Request {
         };
         let status = json!({
             "status": "Failure",
-            "code": 422,
-            "reason": "Invalid",
+            "code": 403,
+            "reason": "Forbidden",
             "message": problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "),
             "details": {
                 "group": self.kind.group,

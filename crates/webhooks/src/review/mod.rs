@@ -31,6 +31,7 @@ pub struct Context {
 #[derive(Default)]
 pub struct Namespaces {
     pub default_queues: HashMap<String, DefaultQueue>,
+    pub default_priority_class: Option<&'static str>,
     /// Whether the `Kueue` component leaves jobs to the Kueue operator's Kueue and its webhooks.
     pub are_left_to_kueue: bool,
 }
@@ -45,6 +46,10 @@ impl SharedNamespaces {
 
     fn default_queue(&self, namespace: &str) -> Option<DefaultQueue> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).default_queues.get(namespace).cloned()
+    }
+
+    fn default_priority_class(&self) -> Option<&'static str> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).default_priority_class
     }
 
     fn are_left_to_kueue(&self) -> bool {

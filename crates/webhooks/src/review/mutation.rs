@@ -124,7 +124,13 @@ fn answer(request: &Request, Context { configuration, namespaces, .. }: &Context
         Some(Kind::ClusterQueue | Kind::ResourceFlavor) if is_new => add_finalizer(&mut object),
         Some(kind) if kind.is_job() && is_new => {
             let default_queue = namespaces.default_queue(&request.namespace);
-            jobs::prepare(kind, &mut object, configuration, default_queue.as_ref());
+            jobs::prepare(
+                kind,
+                &mut object,
+                configuration,
+                default_queue.as_ref(),
+                namespaces.default_priority_class(),
+            );
         }
         Some(kind) if kind.serving().is_some() => {
             if let Some(queue) = namespaces.default_queue(&request.namespace) {

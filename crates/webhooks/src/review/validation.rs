@@ -29,7 +29,9 @@ pub fn validate(review: &[u8], context: &Context) -> serde_json::Result<String> 
     let is_update = request.operation == Operation::Update;
     let mut problems = match (ours, request.operation) {
         (Some(kind), Operation::Create) => problems_of_creation(kind, object),
-        (Some(kind), Operation::Update) => problems_of_update(kind, old_object, object),
+        (Some(kind), Operation::Update) => {
+            problems_of_update(kind, old_object, object, configuration)
+        }
         _ => Vec::new(),
     };
     if kind == Some(Kind::Pod) && is_update {
@@ -71,14 +73,19 @@ fn problems_of_creation(kind: Kind, new: &Value) -> Vec<Problem> {
     }
 }
 
-fn problems_of_update(kind: Kind, old: &Value, new: &Value) -> Vec<Problem> {
+fn problems_of_update(
+    kind: Kind,
+    old: &Value,
+    new: &Value,
+    configuration: &Configuration,
+) -> Vec<Problem> {
     // An object that was stored with a bad field has to stay editable, or it could never be removed.
     let (old, new) = match (read(kind, old), read(kind, new)) {
         (Ok(_), Err(undecodable)) => return vec![undecodable.problem],
         (old, new) => (readable_part(old), readable_part(new)),
     };
     match (old, new) {
-        (Some(old), Some(new)) => validate_update(&old, &new),
+        (Some(old), Some(new)) => validate_update(&old, &new, configuration),
         (None, Some(new)) => quotum_api::validate(&new),
         (_, None) => Vec::new(),
     }

@@ -133,7 +133,9 @@ fn is_allowed(cluster: &SimulatedCluster, key: &Key, patch: &Value) -> bool {
     let (old, mut new) = (cluster.copy(key), cluster.copy(key));
     json_patch::merge(&mut new, patch);
     match [old, new].map(|it| Object::decode(key.kind, &it)) {
-        [Ok(old), Ok(new)] => validate_update(&old, &new).is_empty(),
+        [Ok(old), Ok(new)] => {
+            validate_update(&old, &new, cluster.control().configuration()).is_empty()
+        }
         _ => false,
     }
 }

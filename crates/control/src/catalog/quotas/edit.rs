@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quotum_api::config::{Configuration, Gate};
 use quotum_api::kueue::{ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue};
 use quotum_api::meta::created;
 use quotum_api::{Kind, Object, Problem};
@@ -18,6 +19,7 @@ use crate::validity::problem_of;
 
 pub(crate) struct QuotaEditor<'a> {
     quotas: &'a mut Quotas,
+    configuration: &'a Configuration,
     lifecycle: &'a mut Lifecycle,
     context: &'a mut Context,
     affected: Vec<Affected>,
@@ -26,10 +28,11 @@ pub(crate) struct QuotaEditor<'a> {
 impl<'a> QuotaEditor<'a> {
     pub fn new(
         quotas: &'a mut Quotas,
+        configuration: &'a Configuration,
         lifecycle: &'a mut Lifecycle,
         context: &'a mut Context,
     ) -> Self {
-        Self { quotas, lifecycle, context, affected: Vec::new() }
+        Self { quotas, configuration, lifecycle, context, affected: Vec::new() }
     }
 
     /// Takes in an object, or its deletion. `problem` is what kept some of it from being decoded.
@@ -48,6 +51,13 @@ impl<'a> QuotaEditor<'a> {
             (Kind::ClusterQueue, _) => self.remove_cluster_queue(name),
             (Kind::LocalQueue, _) => self.remove_local_queue(name),
             (Kind::Cohort, _) => self.set_cohort(name, None, None),
+            (_, Some(Object::ResourceFlavor(it)))
+                if !self.configuration.is_on(Gate::TopologyAwareScheduling) =>
+            {
+                let mut plain = it.clone();
+                plain.spec.topology_name = None;
+                self.set_reference(key, Some(&Object::ResourceFlavor(plain)), problem);
+            }
             (Kind::ResourceFlavor | Kind::Topology | Kind::AdmissionCheck, _) => {
                 self.set_reference(key, object, problem);
             }
@@ -181,7 +191,10 @@ impl<'a> QuotaEditor<'a> {
         let queue = &self.quotas.cluster_queues[name];
         let is_active = own_inactivity(queue, &self.quotas.references).is_none();
         let capacity = self.lifecycle.capacity_mut();
-        let spec = specs::queue(capacity, &queue.spec, is_active);
+        let mut spec = specs::queue(capacity, &queue.spec, is_active);
+        if !self.configuration.is_on(Gate::FlavorFungibility) {
+            spec.fungibility = specs::fungibility(&Default::default());
+        }
         let touched = capacity.set_queue(queue.id, spec);
         self.review_tree(&touched);
         self.review_activity(name);
@@ -215,7 +228,8 @@ impl<'a> QuotaEditor<'a> {
         let (id, capacity) = (queue.id, self.lifecycle.capacity_mut());
         let cycle = (!capacity.is_rooted(id)).then(Inactivity::cycle);
         let inactivity = own_inactivity(queue, references).or(cycle);
-        let policy = specs::policy(capacity, &queue.spec, inactivity.is_none());
+        let policy =
+            specs::policy(capacity, &queue.spec, inactivity.is_none(), queue.meta.is_deleting);
         self.lifecycle.set_cluster_queue(id, Some(policy));
         if queue.inactivity != inactivity {
             queue.inactivity = inactivity;

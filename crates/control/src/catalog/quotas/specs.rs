@@ -40,6 +40,7 @@ pub(super) fn policy(
     capacity: &mut Capacity,
     spec: &kueue::ClusterQueueSpec,
     is_active: bool,
+    is_deleting: bool,
 ) -> ClusterQueuePolicy {
     let rules = spec.admission_checks_strategy.iter().flat_map(|it| &it.admission_checks);
     let checks = rules.map(|rule| CheckRule {
@@ -49,6 +50,7 @@ pub(super) fn policy(
     let mode = spec.admission_scope.as_ref().map(|it| it.admission_mode);
     ClusterQueuePolicy {
         is_active,
+        is_deleting,
         stop_policy: spec.stop_policy,
         checks: checks.collect(),
         ranks_by_usage: mode == Some(AdmissionMode::UsageBasedAdmissionFairSharing),
@@ -115,7 +117,7 @@ fn preemption(spec: &ClusterQueuePreemption) -> Preemption {
     }
 }
 
-fn fungibility(spec: &FlavorFungibility) -> Fungibility {
+pub(super) fn fungibility(spec: &FlavorFungibility) -> Fungibility {
     Fungibility {
         stop_at_borrowing: spec.when_can_borrow == FlavorFungibilityPolicy::MayStopSearch,
         stop_at_preemption: spec.when_can_preempt == FlavorFungibilityPolicy::MayStopSearch,

@@ -66,7 +66,7 @@ pub(crate) fn report(
         Kind::Cohort => {
             let cohort = quotas.cohorts.get(&key.name.name)?;
             let fair_sharing = share(lifecycle.capacity(), cohort.id.into());
-            Step::status(&cohort.status, &CohortStatus { fair_sharing })
+            Step::status(&cohort.status, &CohortStatus { fair_sharing, ..cohort.status.clone() })
         }
         _ => None,
     }
@@ -98,6 +98,7 @@ fn cluster_queue_status(
         }),
         flavors_usage: usage_by_flavor(capacity, id, |it| count.admitted.amount(it)),
         fair_sharing: share(capacity, id.into()),
+        effective_quotas: queue.status.effective_quotas.clone(),
     }
 }
 
@@ -124,6 +125,8 @@ fn local_queue_status(
             queue.iter().flat_map(|it| usage_by_flavor(lifecycle.capacity(), it.id, amount));
         flavors.map(without_borrowing).collect()
     };
+    // Without a ClusterQueue there is no quota to hold.
+    let held = |count| queue.map_or(0, |_| counter(count));
     let past_usage =
         lifecycle.usage().last_sample(local.id).map(|usage| LocalQueueFairSharingStatus {
             weighted_share: 0,
@@ -132,8 +135,8 @@ fn local_queue_status(
     LocalQueueStatus {
         conditions,
         pending_workloads: counter(count.pending()),
-        reserving_workloads: counter(count.holders()),
-        admitted_workloads: counter(count.admitted.count),
+        reserving_workloads: held(count.holders()),
+        admitted_workloads: held(count.admitted.count),
         flavors_reservation: usage(&|it| count.held(it)),
         flavors_usage: usage(&|it| count.admitted.amount(it)),
         fair_sharing: past_usage.or_else(|| local.status.fair_sharing.clone()),

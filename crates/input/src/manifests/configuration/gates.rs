@@ -1,6 +1,6 @@
 //! Feature gates that are set outside the Configuration: by a flag of Kueue's container, or by its Helm values.
 
-use quotum_api::config::{Configuration, Unhonoured, unhonoured_gate};
+use quotum_api::config::{Configuration, Unhonoured, parse_gate, unhonoured_gate};
 use serde_json::Value;
 
 use quotum_api::Kind;
@@ -53,10 +53,7 @@ pub fn feature_gates_of(deployment: &Value) -> Vec<(String, bool)> {
             "" => words.get(index + 1).copied(),
             rest => rest.strip_prefix('='),
         });
-    let pairs = lists.flat_map(|it| it.split(',')).filter_map(|it| it.split_once('='));
-    // Go takes each of these for true.
-    let is_true = |text: &str| matches!(&*text.trim().to_lowercase(), "true" | "t" | "1");
-    pairs.map(|(name, value)| (name.trim().into(), is_true(value))).collect()
+    lists.flat_map(|it| it.split(',')).filter_map(|it| parse_gate(it).ok()).collect()
 }
 
 /// The gates in the values of Kueue's chart. Other charts have the same keys, so the values must be known for Kueue's:

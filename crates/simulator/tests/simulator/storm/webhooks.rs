@@ -49,7 +49,13 @@ impl Storm {
             self.users.features.tenants.then(|| DefaultQueue::All("default".into()));
         match payment {
             Payment::Own => {
-                jobs::prepare(kind, &mut object, &self.users.configuration, default_queue.as_ref());
+                jobs::prepare(
+                    kind,
+                    &mut object,
+                    &self.users.configuration,
+                    default_queue.as_ref(),
+                    None,
+                );
             }
             Payment::ByOwner => {}
             Payment::Refused(_) => return None,
@@ -68,7 +74,11 @@ impl Storm {
         json_patch::merge(&mut new, &patch);
         let mut problems = Vec::new();
         if is_labelled(old) || is_labelled(&new) {
-            problems = validate_update(&read(key.kind, old), &read(key.kind, &new));
+            problems = validate_update(
+                &read(key.kind, old),
+                &read(key.kind, &new),
+                &self.users.configuration,
+            );
         }
         if key.kind == Kind::Pod {
             problems.extend(validate_queued_pod(old, &new));

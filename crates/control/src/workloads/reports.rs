@@ -1,0 +1,103 @@
+//! The write that says on a waiting Workload why it waits.
+
+use std::sync::Arc;
+
+use quotum_api::config::Gate;
+use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
+use quotum_engine::{State, WaitCause};
+use quotum_lifecycle::NotQueuedReason;
+use quotum_reconcile::{Importance, Name, Step};
+
+use super::pending_reasons::PendingReason;
+use super::stored::WaitsFor;
+use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission};
+use crate::explain::{self, Explanation, WaitReason};
+use crate::pod_usage::PodUsage;
+use crate::view::View;
+
+/// Whether there may be something to say about why a Workload waits. As in Kueue, one that has
+/// never been the head of its queue gets no message, so a long backlog costs no writes.
+pub(crate) fn has_report(view: View, record: &WorkloadRecord) -> bool {
+    let state = record.id.and_then(|id| view.capacity().workload(id)).map(|it| &it.state);
+    record.was_tried
+        || unlisted_checks(view, record).is_some()
+        || state == Some(&State::NotQueued)
+        || (record.reservation().is_none()
+            && view.configuration().is_on(Gate::UnadmittedWorkloadsExplicitStatus))
+        || record.refusals.as_ref().is_some_and(|it| it.is_unwritable)
+}
+
+/// The checks that a Workload without quota should list, if it lists others. Those of an earlier reservation stay, since
+/// they count its retries.
+fn unlisted_checks(view: View, record: &WorkloadRecord) -> Option<Vec<Arc<str>>> {
+    let spec = view
+        .lifecycle
+        .spec(record.id.filter(|_| record.reservation().is_none() && !record.is_evicted())?);
+    let checks = view.lifecycle.queues().checks_for_all(spec.local_queue, view.capacity());
+    let listed = record.status.admission_checks.iter().map(|it| &*it.name);
+    listed.ne(checks.iter().map(|it| &**it)).then_some(checks)
+}
+
+/// The write that says on a waiting Workload why it waits.
+pub(crate) fn next_report(
+    editor: &mut WorkloadEditor,
+    name: &Name,
+    pods: &PodUsage,
+) -> Option<Step> {
+    let (view, record) = (editor.view(pods), editor.workloads.get(name)?);
+    let id = record.id?;
+    let has_quota = view.lifecycle.reservation(id).is_some() || record.reservation().is_some();
+    if has_quota || !(has_report(view, record) || view.lifecycle.is_blocked()) {
+        return None;
+    }
+    let explanation = explain::for_condition(editor, id, pods)?;
+    let reason = PendingReason::of(editor.view(pods), id, &explanation.reason)?;
+    let step = write_why_it_waits(editor.view(pods), name, reason, explanation);
+    if step.is_none() {
+        editor.record_mut(name).was_tried = false;
+    }
+    step
+}
+
+fn write_why_it_waits(
+    view: View,
+    name: &Name,
+    reason: PendingReason,
+    why: Explanation,
+) -> Option<Step> {
+    let record = view.workloads.get(name)?;
+    let waits_for = match &why.reason {
+        WaitReason::Quota(wait) if wait.cause == WaitCause::PreemptionBanned => {
+            Some(WaitsFor::EndOfPreemptionBan)
+        }
+        WaitReason::Quota(wait) if matches!(wait.cause, WaitCause::Preempting { .. }) => {
+            Some(WaitsFor::Victims)
+        }
+        _ => None,
+    };
+    if record.may_be_annotated()
+        && let Some(step) = record.spec.stored.before_message(&record.status, waits_for)
+    {
+        return Some(step);
+    }
+    let mut editor = StatusEditor::new(view, name, record);
+    let reason = editor.set_pending(reason, &why.message);
+    editor.expect_pods();
+    if let Some(checks) = unlisted_checks(view, record) {
+        editor.list_checks(&checks);
+    }
+    if let WaitReason::Quota(_) = why.reason {
+        editor.status.resource_requests =
+            admission::requests(view.capacity(), &view.lifecycle.spec(record.id?).shape);
+    }
+    if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason) {
+        let importance = match why.reason {
+            WaitReason::NotQueued(
+                NotQueuedReason::Invalid(_) | NotQueuedReason::Unsupported(_),
+            ) => Importance::Warning,
+            _ => Importance::Routine,
+        };
+        editor.announce(importance, reason, why.message);
+    }
+    editor.apply()
+}

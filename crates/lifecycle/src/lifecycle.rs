@@ -222,7 +222,9 @@ impl Lifecycle {
         match transition {
             Transition::Deactivate => entry.spec.active = false,
             Transition::ReplaceNodes => {
-                (entry.unwritten.node_replacement, entry.lost_nodes) = (None, None)
+                (entry.unwritten.node_replacement, entry.lost_nodes) = (None, None);
+                // Another node may have been lost in the meantime.
+                self.indexes.placed.check(id);
             }
             _ => {}
         }
@@ -474,7 +476,7 @@ impl Lifecycle {
         let for_nodes = self.entries[id]
             .lost_nodes
             .as_ref()
-            .and_then(|it| it.deadline)
+            .map(|it| it.end_of_grace)
             .filter(|at| *at > self.now);
         self.timers.set(id, self.rules(id).next_deadline().into_iter().chain(for_nodes).min());
     }

@@ -18,16 +18,23 @@ pub struct NodeReplacement {
     pub to: Arc<[Placement]>,
     /// The lost hosts, separated by commas.
     pub hosts: String,
+    /// When the replacement is carried out. Its room is held from the moment of the decision.
+    pub(crate) due: Timestamp,
 }
 
 impl NodeReplacement {
     /// The replacement of the `lost` domains of `old`, which leads to the placements `to`. `lost` is sorted.
-    fn new(old: &[Placement], lost: &[Domain], to: Arc<[Placement]>) -> Self {
+    fn new(old: &[Placement], lost: &[Domain], to: Arc<[Placement]>, due: Timestamp) -> Self {
         let only_lost = |mut placement: Placement| {
             placement.domains.retain(|(domain, _)| lost.binary_search(domain).is_ok());
             placement
         };
-        Self { from: old.iter().cloned().map(only_lost).collect(), to, hosts: list_hosts(lost) }
+        Self {
+            from: old.iter().cloned().map(only_lost).collect(),
+            to,
+            hosts: list_hosts(lost),
+            due,
+        }
     }
 
     /// Whether these placements are the new ones.
@@ -40,7 +47,7 @@ fn list_hosts(domains: &[Domain]) -> String {
     domains.iter().flat_map(Domain::values).collect::<Vec<_>>().join(",")
 }
 
-/// How long a workload that cannot be moved waits for its node to return, as it does in Kueue.
+/// How long a lost node is only listed in the Workload, as it is in Kueue, so that alerts can see it.
 const GRACE: SignedDuration = SignedDuration::from_secs(1);
 
 /// The hosts that a workload has lost, for as long as it is placed on them.
@@ -48,8 +55,8 @@ const GRACE: SignedDuration = SignedDuration::from_secs(1);
 pub(crate) struct LostNodes {
     /// The hosts, sorted.
     pub hosts: Vec<String>,
-    /// When the workload is evicted unless it has been moved. Absent if it waits for ever.
-    pub deadline: Option<Timestamp>,
+    /// When the workload is moved or evicted at the earliest.
+    pub end_of_grace: Timestamp,
 }
 
 pub(crate) enum Recovery {
@@ -76,21 +83,21 @@ pub(crate) fn recovery(
     if !is_settled {
         return None;
     }
-    let first_deadline = now.checked_add(GRACE).ok().filter(|_| settings.evicts_for_lost_nodes);
-    let deadline = lost_nodes.take().map_or(first_deadline, |it| it.deadline);
+    let end_of_grace =
+        lost_nodes.take().map_or(now.checked_add(GRACE).unwrap_or(now), |it| it.end_of_grace);
     if lost.is_empty() {
         return None;
     }
     *lost_nodes = Some(Box::new(LostNodes {
         hosts: lost.iter().flat_map(Domain::values).collect(),
-        deadline,
+        end_of_grace,
     }));
     let held = engine.workload(*id).and_then(|it| it.quota_reservation());
     debug_assert!(held.is_some(), "a workload has lost nodes, and holds none");
     let old = held?.admission.placements.clone();
     Some(match engine.replace_nodes(*id, &spec.shape, lost) {
-        Some(to) => Recovery::Replace(NodeReplacement::new(&old, lost, to)),
-        None if deadline.is_none_or(|at| at > now) => Recovery::AwaitRoom,
+        Some(to) => Recovery::Replace(NodeReplacement::new(&old, lost, to, end_of_grace)),
+        None if end_of_grace > now || !settings.evicts_for_lost_nodes => Recovery::AwaitRoom,
         None if engine.can_replace_nodes_soon(*id, &spec.shape, lost) => Recovery::AwaitRoom,
         None => Recovery::Evict(Eviction::NodeFailures { hosts: list_hosts(lost) }),
     })

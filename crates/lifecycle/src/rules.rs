@@ -92,7 +92,7 @@ impl Rules<'_> {
         if let Some(transition) = self.eviction(unwritten, stop_policies) {
             return Some(transition);
         }
-        if unwritten.node_replacement.is_some() {
+        if unwritten.node_replacement.as_ref().is_some_and(|it| it.due <= self.now) {
             return Some(Transition::ReplaceNodes);
         }
         if self.status.deactivation.is_some() && self.spec.active {
@@ -105,6 +105,7 @@ impl Rules<'_> {
             {
                 Some(failure)
             }
+            Phase::Evicting { .. } if !self.status.backs_off_early => None,
             Phase::Pending | Phase::Evicting { .. } => {
                 let has_passed =
                     self.status.requeue.at.is_some() && self.end_of_backoff().is_none();
@@ -242,9 +243,8 @@ impl Rules<'_> {
 
     /// When the workload's backoff ends, unless that has passed.
     fn end_of_backoff(&self) -> Option<Timestamp> {
-        let has_blocked_others = self.status.phase
-            == Phase::BackingOff(EvictionReason::PodsReadyTimeout)
-            && self.settings.pods_ready.as_ref().is_some_and(|it| it.block_admission);
+        let has_blocked_others =
+            self.settings.pods_ready.as_ref().is_some_and(|it| it.block_admission);
         let turn_of_others = self
             .status
             .released

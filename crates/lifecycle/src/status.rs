@@ -60,8 +60,10 @@ pub struct Status {
     /// The workload's last eviction, until it gets quota again.
     pub evicted: Option<Evicted>,
     pub requeue: Requeue,
-    /// When the workload gave its quota back, while it is backing off.
+    /// When the workload gave its quota back because its pods were not ready, until it gets quota again.
     pub released: Option<Second>,
+    /// Whether the job's controller has begun the backoff while the workload still holds its quota.
+    pub backs_off_early: bool,
     pub checks: Vec<Check>,
     /// The cause of a deactivation, from its first step to its last.
     pub deactivation: Option<DeactivationCause>,
@@ -147,7 +149,7 @@ impl Status {
             Transition::Requeue(_) => {
                 debug_assert!(matches!(self.phase, Phase::BackingOff(_)), "nothing to requeue");
                 self.phase = Phase::Pending;
-                (self.requeue.at, self.released) = (None, None);
+                self.requeue.at = None;
             }
             Transition::ClearBackoff => self.requeue.at = None,
             Transition::PodsReady(true) => self.pods = Readiness::Ready,
@@ -212,7 +214,9 @@ impl Status {
             self.past_execution_seconds = 0;
         }
         if !reason.requeues_at_once() {
-            (self.phase, self.released) = (Phase::BackingOff(reason), Some(now));
+            self.phase = Phase::BackingOff(reason);
         }
+        self.released = (reason == EvictionReason::PodsReadyTimeout).then_some(now);
+        self.backs_off_early = false;
     }
 }

@@ -1,7 +1,7 @@
 """Hands a busy cluster from a real Kueue to quotum and back, and checks that no job notices.
 
 It does so twice: on Kueue's CRDs with both running, and by the steps of docs/takeover.md.
-Then it hands over a StatefulSet.
+Then it hands over a StatefulSet that is edited, and last pod groups and StatefulSets on a topology.
 """
 
 from __future__ import annotations
@@ -15,17 +15,23 @@ from pathlib import Path
 
 import yaml
 
-from tests.harness.cluster import Cluster, running_cluster
+from tests.e2e.reference.takeover_of_pods import on_a_topology
+from tests.harness.cluster import running_cluster
 from tests.harness.controller import Controller
+from tests.harness.handover import (
+    NAMESPACE,
+    SETTLING_SECONDS,
+    expect,
+    lease_holder,
+    replace,
+    there_and_back,
+)
 from tests.harness.kueue import Kueue, install_kueue_crds
-from tests.harness.objects import GPU, KUEUE, Object, manifest
+from tests.harness.objects import GPU, KUEUE, Object
 from tests.harness.quotum import Quotum
 from tests.harness.team import Team, create_flavor_and_classes, is_true
 from tests.harness.waiting import wait_for
 
-NAMESPACE = "kueue-system"
-LEASE = manifest("coordination.k8s.io/v1", "Lease", "c1f6bfd2.kueue.x-k8s.io", NAMESPACE)
-REGISTRATIONS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
 PODS_READY_SECONDS = 25
 # Both controllers read these.
 SETTINGS: Object = {
@@ -38,42 +44,6 @@ SETTINGS: Object = {
 }
 UNDISTURBED = ("steady", "shrunk")
 RUNNING = (*UNDISTURBED, "ending", "prey")
-# Longer than either controller holds back a status.
-SETTLING_SECONDS = 4
-
-
-def expect(what: str, actual: object, expected: object) -> None:
-    if actual != expected:
-        raise AssertionError(f"{what}:\n  expected {expected}\n  found    {actual}")
-
-
-def lease_holder(cluster: Cluster) -> str:
-    return str(cluster.api.get(LEASE)["spec"].get("holderIdentity", ""))
-
-
-def switch_to_quotum(quotum: Quotum) -> None:
-    quotum.install()
-    quotum.start()
-    quotum.cluster.kubectl("delete", REGISTRATIONS, "--selector=app.kubernetes.io/name=kueue")
-
-
-def switch_to_kueue(kueue: Kueue, reference: Path) -> None:
-    # Kueue's CRD has no conversion, and an apply would leave the bundle that quotum wrote.
-    patch = '--patch={"spec": {"conversion": null}}'
-    kueue.cluster.kubectl("patch", "crd/admissionchecks.kueue.x-k8s.io", "--type=merge", patch)
-    kueue.install(reference)
-    kueue.start()
-    kueue.cluster.kubectl("delete", REGISTRATIONS, "--selector=app.kubernetes.io/name=quotum")
-
-
-def there_and_back(
-    kueue: Kueue, quotum: Quotum, reference: Path
-) -> list[tuple[Controller, Callable[[], None]]]:
-    """Each leader in turn, with the operator's steps that start its successor."""
-    return [
-        (kueue, lambda: switch_to_quotum(quotum)),
-        (quotum, lambda: switch_to_kueue(kueue, reference)),
-    ]
 
 
 def versions(team: Team, names: tuple[str, ...]) -> dict[str, str]:
@@ -265,13 +235,6 @@ def by_the_manual(kueue: Kueue, quotum: Quotum, reference: Path, fixture: Path |
         print(f"by the manual, from {leader.name}: ok", flush=True)
 
 
-def replace(leader: Controller, succeed: Callable[[], None]) -> None:
-    holder = lease_holder(leader.cluster)
-    leader.stop()
-    succeed()
-    wait_for("a new leader", lambda: lease_holder(leader.cluster) not in ("", holder))
-
-
 def with_a_server(kueue: Kueue, quotum: Quotum, reference: Path) -> None:
     cluster = kueue.cluster
     for controller in (kueue, quotum):
@@ -322,7 +285,7 @@ def main() -> None:
     parser.add_argument("quotum")
     parser.add_argument("reference", type=Path, help="the folder that has upstream/crds/kueue")
     parser.add_argument("kueue", help="the binary of Kueue's controller")
-    parser.add_argument("--only", choices=["side-by-side", "manual", "server"])
+    parser.add_argument("--only", choices=["side-by-side", "manual", "server", "topology"])
     parser.add_argument(
         "--save", type=Path, metavar="FILE", help="keep the objects that Kueue left"
     )
@@ -331,6 +294,7 @@ def main() -> None:
         "side-by-side": side_by_side,
         "manual": partial(by_the_manual, fixture=arguments.save),
         "server": with_a_server,
+        "topology": on_a_topology,
     }
     for name, scenario in scenarios.items():
         if arguments.only in (None, name):

@@ -187,10 +187,7 @@ fn what_quotum_would_ignore_or_never_admit_is_found() {
             configured(json!({"integrations": {"frameworks": ["batch/jobs"]}})),
             "knows no framework batch/jobs",
         ),
-        (
-            configured(json!({"featureGates": {"TopologyAwareScheduling": false}})),
-            "as if the gate were on",
-        ),
+        (configured(json!({"featureGates": {"LendingLimit": false}})), "as if the gate were on"),
         (configured(json!({"leaderElection": {"leaderElect": false}})), "every replica admits"),
         (
             vec![sound(), kueue("MultiKueueConfig", "all", json!({}))],

@@ -66,3 +66,38 @@ fn field_order(field: &str) -> &'static str {
         _ => "",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Kueue v0.19.2 gives both of these hashes.
+    #[test]
+    fn a_role_has_the_hash_that_kueue_gives_it() {
+        let tolerations = ["not-ready", "unreachable"].map(|it| {
+            json!({"key": format!("node.kubernetes.io/{it}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
+        });
+        let containers = json!([{"resources": {"requests": {"cpu": "1"}}}]);
+        let plain = json!({"containers": containers, "priority": 0, "tolerations": tolerations});
+        assert_eq!(role_hash(&json!({"spec": plain})), "4b0469f7");
+
+        let node_affinity = json!({
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]}]},
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}}],
+        });
+        let anti_affinity = json!({
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 2, "podAffinityTerm": {"topologyKey": "rack", "namespaceSelector": {}, "labelSelector": {"matchLabels": {"a": "b"}, "matchExpressions": [{"key": "c", "operator": "Exists"}]}}}],
+        });
+        let full = json!({
+            "priority": 0,
+            "runtimeClassName": "nvidia",
+            "nodeSelector": {"zone": "a", "gpu": "h100"},
+            "containers": [{"name": "main", "ports": [{"protocol": "TCP", "containerPort": 80, "name": "http"}], "resources": {"requests": {"nvidia.com/gpu": "1", "cpu": "500m"}}}],
+            "initContainers": [{"name": "first"}],
+            "tolerations": [{"key": "repair", "operator": "Equal", "value": "soon", "effect": "NoExecute", "tolerationSeconds": 300}],
+            "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"a": "b"}}}],
+            "affinity": {"nodeAffinity": node_affinity, "podAntiAffinity": anti_affinity},
+        });
+        assert_eq!(role_hash(&json!({"spec": full})), "583d9025");
+    }
+}

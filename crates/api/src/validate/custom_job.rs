@@ -93,7 +93,9 @@ pub(super) fn check_update(
     let Some(serving) = new.kind.serving else {
         let is_leaving_its_queue = label(&new.metadata, labels::QUEUE_NAME).is_none();
         if is_leaving_its_queue
-            && new.kind.framework.starts_with("ray.io/")
+            && ["ray.io/", "sparkoperator.k8s.io/"]
+                .iter()
+                .any(|it| new.kind.framework.starts_with(it))
             && !configuration.is_on(Gate::ValidateRayAndSparkJobUpdates)
         {
             return;

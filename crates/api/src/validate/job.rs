@@ -22,16 +22,17 @@ pub(super) fn check(at: Place, job: &Job) {
         topology_annotations::check(
             at.field("spec.template.metadata.annotations"),
             template,
-            requested_pods(spec),
+            requested_pods(&job.metadata, spec),
         );
     }
 }
 
 /// How many pods the Job asks for. Unknown once it has been started, perhaps with fewer.
-fn requested_pods(spec: &JobSpec) -> Option<i32> {
+fn requested_pods(job: &ObjectMeta, spec: &JobSpec) -> Option<i32> {
     let template = spec.template.metadata.as_ref();
-    let is_started =
-        template.is_some_and(|template| annotation(template, annotations::WORKLOAD).is_some());
+    let is_started = template
+        .is_some_and(|template| annotation(template, annotations::WORKLOAD).is_some())
+        || (job.generation > Some(1) && spec.suspend == Some(false));
     (!is_started).then(|| parallelism(spec).min(spec.completions.unwrap_or(i32::MAX)))
 }
 
@@ -57,7 +58,7 @@ fn check_partial_admission(at: Place, job: &ObjectMeta, spec: &JobSpec) {
     if let Some(text) = annotation(job, annotations::JOB_MIN_PARALLELISM) {
         let at = at.key(annotations::JOB_MIN_PARALLELISM);
         at.require(!metadata::is_elastic(job), "cannot be set on an elastic job");
-        if let (Some(minimum), Some(pods)) = (whole_number(at, text, 1), requested_pods(spec))
+        if let (Some(minimum), Some(pods)) = (whole_number(at, text, 1), requested_pods(job, spec))
             && minimum >= pods
         {
             at.fail(format!("must be less than the number of pods, which is {pods}"));

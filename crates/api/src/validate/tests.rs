@@ -204,3 +204,60 @@ fn a_configuration_must_be_safe_to_run() {
         ]
     );
 }
+
+#[test]
+fn a_ray_job_has_a_cluster_of_its_own_or_names_one() {
+    let kind = Kind::of("ray.io/v1", "RayJob").unwrap();
+    let metadata = json!({"labels": {"kueue.x-k8s.io/queue-name": "q"}});
+    let of = |spec| faults(kind, json!({"metadata": metadata, "spec": spec}));
+    assert_eq!(of(json!({"clusterSelector": {"a": "b"}})), NONE);
+    assert_eq!(
+        of(json!({"clusterSelector": {"a": "b"}, "rayClusterSpec": {}})),
+        ["spec.clusterSelector"]
+    );
+    assert!(of(json!({"shutdownAfterJobFinishes": true})).contains(&"spec.rayClusterSpec".into()));
+}
+
+#[test]
+fn a_prebuilt_workload_has_the_name_of_its_group() {
+    let of = |prebuilt| {
+        let labels =
+            json!({"kueue.x-k8s.io/queue-name": "q", "kueue.x-k8s.io/pod-group-name": "g"});
+        let annotations = json!({"kueue.x-k8s.io/pod-group-total-count": "1", "kueue.x-k8s.io/prebuilt-workload-name": prebuilt});
+        faults(Kind::Pod, json!({"metadata": {"labels": labels, "annotations": annotations}}))
+    };
+    assert_eq!(of("g"), NONE);
+    assert_eq!(of("other"), ["metadata.annotations[kueue.x-k8s.io/prebuilt-workload-name]"]);
+}
+
+#[test]
+fn a_queue_with_a_wrong_on_flavors_is_frozen_only_under_its_gate() {
+    let checks = json!({"admissionChecks": [{"name": "c", "onFlavors": ["gone"]}]});
+    let queue = |quota: i32, finalizers: Value| {
+        let groups = groups(json!({"name": "cpu", "nominalQuota": quota}));
+        let spec = json!({"resourceGroups": groups, "admissionChecksStrategy": checks});
+        object(Kind::ClusterQueue, &json!({"metadata": {"finalizers": finalizers}, "spec": spec}))
+    };
+    let mut strict = Configuration::default();
+    strict.feature_gates.insert(Gate::RejectUpdatesToCQWithInvalidOnFlavors.name().into(), true);
+    let old = queue(1, json!(["a/b"]));
+    assert!(validate_update(&old, &queue(2, json!(["a/b"])), &Configuration::default()).is_empty());
+    assert_eq!(validate_update(&old, &queue(2, json!(["a/b"])), &strict).len(), 1);
+    assert!(validate_update(&old, &queue(1, json!([])), &strict).is_empty());
+}
+
+#[test]
+fn settings_of_tls_and_of_custom_labels_are_checked() {
+    let tls = json!({"minVersion": "VersionTLS11", "curvePreferences": [4588]});
+    let labels = json!([{"name": "a-b"}, {"name": "kind", "sourceKind": "Workload"}]);
+    let expected = [
+        "metrics.customLabels[0].name",
+        "metrics.customLabels[1].trackedValues",
+        "tls.minVersion",
+        "tls.curvePreferences",
+    ];
+    assert_eq!(
+        faults(Kind::Configuration, json!({"tls": tls, "metrics": {"customLabels": labels}})),
+        expected
+    );
+}

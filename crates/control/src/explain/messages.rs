@@ -1,5 +1,6 @@
 //! The words for why a workload is not queued, or waits in its queue.
 
+use quotum_api::config::Gate;
 use quotum_engine::{Wait, WaitCause, WorkloadId};
 use quotum_lifecycle::NotQueuedReason;
 
@@ -70,6 +71,11 @@ pub(super) fn pending(view: View, id: WorkloadId, wait: &Wait) -> String {
                 "{LOST_RACE}. The room is held for the first workload of ClusterQueue {}",
                 queue_of(head)
             )
+        }
+        WaitCause::LostRace
+            if view.configuration().is_on(Gate::UnadmittedWorkloadsObservability) =>
+        {
+            "Workload is pending evaluation in the scheduling queue".into()
         }
         WaitCause::LostRace => LOST_RACE.into(),
     };

@@ -191,8 +191,12 @@ impl Groups {
         record: &WorkloadRecord,
         context: &mut Context,
     ) {
-        let Some(Group { job: Some(job), warned, .. }) = self.groups.get_mut(name) else { return };
-        if warned.is_none() && !job.is_over() && !steps::is_for_pods(record, job) {
+        let Some(Group { job: Some(job), warned, has_staying_pods: true, .. }) =
+            self.groups.get_mut(name)
+        else {
+            return;
+        };
+        if warned.is_none() && job.ending.is_none() && !steps::is_for_pods(record, job) {
             let why = format!(
                 "A Workload named \"{}\" already exists but is not a pod group workload; this pod group cannot be admitted",
                 name.name

@@ -106,6 +106,17 @@ fn ending(members: &Members, total: u32) -> Option<Ending> {
     })
 }
 
+/// Adds a pod's labels or annotations to its group's. Returns a key, if any, for which the two disagree.
+fn merge<'a>(
+    own: impl Iterator<Item = (&'a String, &'a String)>,
+    of_group: &mut BTreeMap<String, String>,
+) -> Option<&'a String> {
+    let disagreeing = own.filter(|(key, value)| {
+        of_group.entry((*key).clone()).or_insert_with(|| (*value).clone()) != *value
+    });
+    disagreeing.map(|(key, _)| key).min()
+}
+
 /// Gives the job a pod set for each role, and finds the pods that are too many or too few.
 fn assemble(
     job: &mut JobRecord,
@@ -137,8 +148,23 @@ fn assemble(
                 name.name, job.key.name.name
             ));
         }
-        for (key, value) in &pod.request.copied_labels {
-            request.copied_labels.entry(key.clone()).or_insert_with(|| value.clone());
+        // The first pod's annotations to Kueue speak for the group.
+        let annotations = pod
+            .request
+            .copied_annotations
+            .iter()
+            .filter(|(key, _)| !key.contains("kueue.x-k8s.io/"));
+        let disagreements = [
+            ("labels", merge(pod.request.copied_labels.iter(), &mut request.copied_labels)),
+            ("annotations", merge(annotations, &mut request.copied_annotations)),
+        ];
+        for (field, key) in disagreements {
+            if let Some(key) = key.filter(|_| record.is_none()) {
+                request.problem = Some(format!(
+                    "metadata.{field}[{key}] of pod {} is not that of pod {}",
+                    name.name, job.key.name.name
+                ));
+            }
         }
         let own = record.and_then(|record| pod.pod_set(record));
         let role = own.map_or(pod.role(), |set| &set.name);

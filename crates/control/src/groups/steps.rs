@@ -149,6 +149,10 @@ pub(crate) fn start_pod(
             .map(|(key, value)| (key.to_owned(), value)),
         );
     }
+    // Kueue goes by the hash alone, and that of the group may be an earlier release's.
+    if matches!(pod.belonging, Belonging::Group { .. }) && pod.role() != pod_set {
+        info.annotations.insert(annotations::ROLE_HASH.into(), pod_set.into());
+    }
     let mut patch = own.patch_to(&info);
     patch["spec"]["schedulingGates"] = json!(info.gates);
     let message = format!("Admitted by clusterQueue {}", admission.cluster_queue);
@@ -215,7 +219,7 @@ pub(crate) fn follow_group(view: View, name: &Name, record: &WorkloadRecord) -> 
     match (group.shortfall > 0, record.status.is_true(WAITING_FOR_REPLACEMENT_PODS)) {
         (true, false) => {
             let (reason, message) = evicted
-                .map_or(("PodsFailed", "Some pods need replacement"), |it| {
+                .map_or(("PodsFailed", "Some Failed pods need replacement"), |it| {
                     (&it.reason, &it.message)
                 });
             editor.set(WAITING_FOR_REPLACEMENT_PODS, true, reason, message);

@@ -25,16 +25,24 @@ pub(super) fn read(
         let admitted = assignment.admitted_pods(set.map_or(0, |set| set.count));
         let needed = set.map_or(admitted, |set| record.status.charged_pods(assignment, set.count));
         admission.counts.push(needed);
+        let asked = shape.pod_sets().iter().find(|it| it.name == assignment.name);
         for (resource, flavor) in &assignment.flavors {
-            let usage = assignment.resource_usage.get(resource).copied().unwrap_or_default();
-            let mut amount = Amount::from(to_amount(resource, usage).max(0));
-            if needed < admitted {
-                amount = amount / admitted * needed;
-            }
             let pair = FlavorResource {
                 resource: capacity.resource(resource),
                 flavor: capacity.flavor(flavor),
             };
+            let mut amount = match assignment.resource_usage.get(resource) {
+                Some(usage) => Amount::from(to_amount(resource, *usage).max(0)),
+                // The field is optional, and the pods take what they ask for all the same.
+                None => asked
+                    .iter()
+                    .flat_map(|it| &it.per_pod)
+                    .find(|(it, _)| *it == pair.resource)
+                    .map_or(Amount::ZERO, |(_, each)| Amount::from(*each) * admitted),
+            };
+            if needed < admitted {
+                amount = amount / admitted * needed;
+            }
             admission.grants.push(Grant { pod_set, flavor_resource: pair, amount });
         }
         for (resource, each) in set.iter().flat_map(|it| it.least_charge.as_deref()).flatten() {
@@ -43,7 +51,7 @@ pub(super) fn read(
             raise(&mut admission, capacity.queue_spec(queue), pod_set, resource, amount);
         }
         if let Some(topology) = &assignment.topology_assignment
-            && let Some(asked) = shape.pod_sets().iter().find(|it| it.name == assignment.name)
+            && let Some(asked) = asked
         {
             let flavors = assignment.flavors.values().map(|it| capacity.flavor(it)).collect();
             placements.push(read_placement(topology, pod_set, asked.size(), flavors));

@@ -1,6 +1,9 @@
 //! Changing the digest of a Workload, and keeping the lifecycle true to it.
 
+use std::sync::Arc;
+
 use quotum_api::Kind;
+use quotum_api::config::Gate;
 use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
 use quotum_api::kueue::{PriorityClassRef, Workload};
 use quotum_engine::{Admission, PodSet, Second, Shape};
@@ -43,7 +46,12 @@ impl WorkloadEditor<'_> {
 
     /// Takes in a new version of a Workload.
     pub fn set(&mut self, name: &Name, workload: &Workload, spec: SpecDigest, pods: &PodUsage) {
-        let (meta, status) = (Meta::of(&workload.metadata), keep_status(&workload.status));
+        let (meta, mut status) = (Meta::of(&workload.metadata), keep_status(&workload.status));
+        if !status.reclaimable_pods.is_empty()
+            && !self.catalog.configuration().is_on(Gate::ReclaimablePods)
+        {
+            Arc::make_mut(&mut status).reclaimable_pods.clear();
+        }
         self.workloads.unlink(name);
         if let Some(controller) = spec.controlling_job() {
             self.workloads.link(name, controller);

@@ -44,12 +44,7 @@ pub(crate) fn next_step(editor: &mut WorkloadEditor, name: &Name, pods: &PodUsag
         let urgent = transition.as_ref().filter(|it| it.is_urgent())?;
         let is_preemption = matches!(urgent, Transition::Evict(Eviction::Preempted { .. }));
         let annotation = if is_preemption { preemption::store(record) } else { None };
-        // Alerts watch for the list, however soon it is cleared.
-        let listing = || {
-            (*urgent == Transition::ReplaceNodes)
-                .then(|| list_unhealthy_nodes(view, name, record))?
-        };
-        annotation.or_else(listing).or_else(|| transitions::write(view, name, record, urgent))
+        annotation.or_else(|| transitions::write(view, name, record, urgent))
     };
     // What the job says comes before timeouts, since it may say that its pods are ready.
     let from_job = || {

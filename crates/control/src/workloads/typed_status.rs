@@ -29,18 +29,15 @@ pub(super) fn read(status: &WorkloadStatus) -> Status {
     let evicted = holding(EVICTED)
         .map(|it| Evicted { reason: EvictionReason::parse(&it.reason), at: since(it) });
     let reserved_at = status.admission.as_ref().and(holding(QUOTA_RESERVED)).map(since);
+    let backoff = status.condition(REQUEUED).filter(|it| it.status == "False");
+    let backoff = backoff.map(|it| EvictionReason::parse(&it.reason));
     let phase = match (reserved_at, holding(ADMITTED).map(since)) {
         (Some(reserved_at), admitted_at) if evicted.is_some() => {
             Phase::Evicting { reserved_at, admitted_at }
         }
         (Some(reserved_at), Some(since)) => Phase::Admitted { reserved_at, since },
         (Some(since), None) => Phase::Reserved { since },
-        (None, _) => match status.condition(REQUEUED) {
-            Some(it) if it.status == "False" => {
-                Phase::BackingOff(EvictionReason::parse(&it.reason))
-            }
-            _ => Phase::Pending,
-        },
+        (None, _) => backoff.map_or(Phase::Pending, Phase::BackingOff),
     };
     let pods = match status.condition(PODS_READY) {
         Some(it) if is_true(&it) => Readiness::Ready,
@@ -56,9 +53,11 @@ pub(super) fn read(status: &WorkloadStatus) -> Status {
     let requeue = status.requeue_state.as_ref();
     let requeue =
         requeue.map(|it| Requeue { count: it.count, at: it.requeue_at.as_ref().map(second) });
-    let is_backing_off = matches!(phase, Phase::BackingOff(_));
+    let has_timed_out = reserved_at.is_none()
+        && evicted.is_some_and(|it| it.reason == EvictionReason::PodsReadyTimeout);
     Status {
-        released: status.condition(QUOTA_RESERVED).filter(|_| is_backing_off).map(since),
+        released: status.condition(QUOTA_RESERVED).filter(|_| has_timed_out).map(since),
+        backs_off_early: backoff.is_some() && matches!(phase, Phase::Evicting { .. }),
         phase,
         pods,
         evicted,

@@ -97,14 +97,38 @@ impl Page {
     }
 
     pub fn into_text(self, format: Format) -> Result<String, fmt::Error> {
+        let has_gauge = |name: &String| self.0.contains_key(&(name.clone(), false));
+        let twins: Vec<_> = self
+            .0
+            .keys()
+            .filter(|(name, is_counter)| *is_counter && has_gauge(name))
+            .map(|(name, _)| name.clone())
+            .collect();
         let (mut registry, mut text) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(Encoded(self, format)));
+        registry.register_collector(Box::new(self));
         match format {
             Format::Prometheus => prometheus_text::encode(&mut text, &registry)?,
-            Format::OpenMetrics => text::encode(&mut text, &registry)?,
+            Format::OpenMetrics => {
+                text::encode(&mut text, &registry)?;
+                // OpenMetrics names a counter's family without `_total`, which would make it the gauge's.
+                for name in twins {
+                    text = rename_counter(&text, &name);
+                }
+            }
         }
         Ok(text)
     }
+}
+
+/// Makes a counter a family of no type, under the name of its samples.
+fn rename_counter(text: &str, name: &str) -> String {
+    let heading =
+        |family: &str, type_| format!("# HELP {family} {}\n# TYPE {family} {type_}\n", help(name));
+    text.replace(&heading(name, "counter"), &heading(&format!("{name}_total"), "unknown"))
+}
+
+fn help(name: &str) -> String {
+    name.split('_').skip(1).collect::<Vec<_>>().join(" ")
 }
 
 fn describe(subject: &Subject, name: &str) -> (&'static str, Labels) {
@@ -122,27 +146,56 @@ fn describe(subject: &Subject, name: &str) -> (&'static str, Labels) {
     }
 }
 
-#[derive(Debug)]
-struct Encoded(Page, Format);
-
-impl Collector for Encoded {
+impl Collector for Page {
     fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
-        let Self(Page(families), format) = self;
-        for ((name, is_counter), series) in families {
+        for ((name, _), series) in &self.0 {
             let Some((_, first)) = series.first() else { continue };
-            let help = name.split('_').skip(1).collect::<Vec<_>>().join(" ");
-            // OpenMetrics would take the gauge and the counter for one family, unless the gauge has no type.
-            let has_twin = !is_counter && families.contains_key(&(name.clone(), true));
-            let type_ = if has_twin && *format == Format::OpenMetrics {
-                MetricType::Unknown
-            } else {
-                first.metric_type()
-            };
-            let mut family = page.encode_descriptor(name, &help, None, type_)?;
+            let mut family =
+                page.encode_descriptor(name, &help(name), None, first.metric_type())?;
             for (labels, metric) in series {
                 metric.encode(family.encode_family(labels)?)?;
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prometheus_client::metrics::counter::ConstCounter;
+
+    use super::*;
+
+    #[test]
+    fn open_metrics_goes_only_to_a_client_that_takes_no_plain_text() {
+        let both =
+            "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5,*/*;q=0.1";
+        for header in ["", "*/*", "text/plain", both, "application/openmetrics-text;q=0"] {
+            assert_eq!(Format::accepted_by(header), Format::Prometheus, "{header}");
+        }
+        for header in [
+            "application/openmetrics-text; version=1.0.0",
+            "Application/OpenMetrics-Text, text/plain; q=0",
+        ] {
+            assert_eq!(Format::accepted_by(header), Format::OpenMetrics, "{header}");
+        }
+    }
+
+    #[test]
+    fn a_gauge_and_a_counter_of_one_name_are_two_families() {
+        let types = |format| {
+            let mut page = Page::default();
+            page.push("kueue_finished".into(), labels([("team", "a\"\n")]), ConstGauge::new(1.0));
+            page.push("kueue_finished".into(), Vec::new(), ConstCounter::new(2u64));
+            let text = page.into_text(format).unwrap();
+            assert!(text.contains(r#"kueue_finished{team="a\"\n"} 1"#), "{text}");
+            assert!(text.contains("kueue_finished_total 2"), "{text}");
+            text.lines().filter_map(|it| it.strip_prefix("# TYPE ")).collect::<Vec<_>>().join(", ")
+        };
+        assert_eq!(types(Format::Prometheus), "kueue_finished gauge, kueue_finished_total counter");
+        assert_eq!(
+            types(Format::OpenMetrics),
+            "kueue_finished gauge, kueue_finished_total unknown"
+        );
     }
 }

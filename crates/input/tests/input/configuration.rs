@@ -169,21 +169,24 @@ fn an_ignored_setting_is_a_caveat_only_if_it_changes_decisions() {
     let text = "\
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
-tls: {minVersion: VersionTLS13}
-featureGates: {PartialAdmission: true, MultiKueue: false, ReclaimablePods: false, MadeUp: true}
+pprofBindAddress: localhost:8083
+featureGates: {PartialAdmission: true, MultiKueue: false, LendingLimit: false, MadeUp: true}
 ";
     let mut loaded = load_text(&[("in.yaml", text)], &[]);
     insta::assert_snapshot!(said(&loaded), @"
-    warning: Configuration: featureGates.ReclaimablePods: quotum does not honour this setting: quotum behaves as if the gate were on
+    warning: Configuration: featureGates.LendingLimit: quotum does not honour this setting: quotum behaves as if the gate were on
      --> in.yaml:4:59
     warning: Configuration: featureGates.MadeUp: quotum does not honour this setting: quotum knows no gate of this name
-     --> in.yaml:4:83
+     --> in.yaml:4:80
     caveat: The setting featureGates.MadeUp is not applied: quotum knows no gate of this name
-    caveat: The setting featureGates.ReclaimablePods is not applied: quotum behaves as if the gate were on
+    caveat: The setting featureGates.LendingLimit is not applied: quotum behaves as if the gate were on
     ");
     loaded.diagnostics.include_review();
     assert_eq!(loaded.diagnostics.warning_count(), 3);
-    assert!(said(&loaded).contains("Configuration: tls: quotum does not honour this setting"));
+    assert!(
+        said(&loaded)
+            .contains("Configuration: pprofBindAddress: quotum does not honour this setting")
+    );
 }
 
 #[test]

@@ -180,10 +180,10 @@ fn an_invalid_object_from_a_cluster_is_set_aside_unless_it_holds_quota() {
     let loaded = manifests(&(workload("waiting", "") + &workload("running", admission)));
     assert_eq!(names(&loaded.scenario), ["running"]);
     insta::assert_snapshot!(brief(&loaded), @"
-    warning: Workload default/waiting: spec.podSets[0].minCount: must be between 1 and the count
+    warning: Workload default/waiting: spec.podSets[0].minCount: must be between 0 and the count
      --> in.yaml:5:41
       = note: the object comes from a cluster, and is set aside
-    warning: Workload default/running: spec.podSets[0].minCount: must be between 1 and the count
+    warning: Workload default/running: spec.podSets[0].minCount: must be between 0 and the count
       --> in.yaml:11:41
        = note: the Workload holds quota, so it is kept
     ");

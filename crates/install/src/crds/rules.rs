@@ -1,9 +1,11 @@
 //! Rules in CEL, which the API server enforces even where no webhook is registered.
 //!
-//! They are a subset of `quotum_api::validate`, and must accept all that it accepts. Those of a
-//! Workload run on every admission, so they are few.
+//! They are a subset of `quotum_api::validate`, and must accept all that it accepts. Where Kueue refuses a change by
+//! such a rule, there is one here, so that clients get the same status code. Those of a Workload run on every
+//! admission, so each begins with its cheapest test.
 
 use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::{ADMITTED, QUOTA_RESERVED};
 
 pub(super) struct Rule {
     /// The field that is `self`, as a dotted path in which `*` is the items of a list.
@@ -17,8 +19,8 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Rule> {
         (Kind::AdmissionCheck, _) => vec![frozen("spec.controllerName")],
         (Kind::ClusterQueue, "v1beta1") => cluster_queue("cohort"),
         (Kind::ClusterQueue, _) => cluster_queue("cohortName"),
-        (Kind::Cohort, "v1alpha1") => quotas("parent", "limits need a parent"),
-        (Kind::Cohort, _) => quotas("parentName", "limits need a parent"),
+        // Kueue refuses limits without a parent in its webhook, which answers 403 and not 422.
+        (Kind::Cohort, _) => vec![covered_resources()],
         (Kind::KueueComponent, _) => {
             vec![rule(
                 "",
@@ -29,8 +31,10 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Rule> {
         (Kind::LocalQueue, _) => vec![frozen("spec.clusterQueue")],
         (Kind::ResourceFlavor, _) => resource_flavor(),
         (Kind::Topology, _) => topology(),
-        (Kind::Workload, "v1beta1") => workload(),
-        (Kind::Workload, _) => workload().into_iter().chain(priority_class_ref()).collect(),
+        (Kind::Workload, "v1beta1") => workload(KEEPS_CLASS_NAME),
+        (Kind::Workload, _) => {
+            workload(KEEPS_CLASS_REF).into_iter().chain(priority_class_ref()).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -52,29 +56,27 @@ fn unchanged(field: &str) -> String {
     )
 }
 
-/// The rules for the quotas of a ClusterQueue or a Cohort. `parent` is the field that names the cohort above.
-fn quotas(parent: &str, without_parent: &str) -> Vec<Rule> {
+fn covered_resources() -> Rule {
+    rule(
+        "spec.resourceGroups.*",
+        "!self.flavors.exists(flavor, flavor.resources.size() != self.coveredResources.size())",
+        "every flavor must list exactly the coveredResources",
+    )
+}
+
+/// The rules of a ClusterQueue. `cohort` is the field that names its cohort.
+fn cluster_queue(cohort: &str) -> Vec<Rule> {
     vec![
+        covered_resources(),
         rule(
             "spec",
             format!(
-                "has(self.{parent}) || !has(self.resourceGroups) || \
+                "has(self.{cohort}) || !has(self.resourceGroups) || \
                  !self.resourceGroups.exists(group, group.flavors.exists(flavor, \
                  flavor.resources.exists(quota, has(quota.borrowingLimit) || has(quota.lendingLimit))))"
             ),
-            without_parent,
+            "limits need a cohort",
         ),
-        rule(
-            "spec.resourceGroups.*",
-            "!self.flavors.exists(flavor, flavor.resources.size() != self.coveredResources.size())",
-            "every flavor must list exactly the coveredResources",
-        ),
-    ]
-}
-
-fn cluster_queue(cohort: &str) -> Vec<Rule> {
-    let mut rules = quotas(cohort, "limits need a cohort");
-    rules.extend([
         rule(
             "spec.preemption",
             "self.?borrowWithinCohort.policy.orValue('Never') == 'Never' || \
@@ -87,8 +89,7 @@ fn cluster_queue(cohort: &str) -> Vec<Rule> {
              [self.whenCanBorrow, self.whenCanPreempt] == ['TryNextFlavor', 'TryNextFlavor']",
             "preference needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor",
         ),
-    ]);
-    rules
+    ]
 }
 
 fn resource_flavor() -> Vec<Rule> {
@@ -152,11 +153,35 @@ fn topology() -> Vec<Rule> {
     ]
 }
 
-fn workload() -> Vec<Rule> {
-    let is_reserved = |workload| {
-        format!(
-            "has({workload}.status) && has({workload}.status.conditions) && \
-             {workload}.status.conditions.exists(it, it.type == 'QuotaReserved' && it.status == 'True')"
+/// The CEL tests that a Workload keeps its priority class, in v1beta1 and since. One WorkloadPriorityClass may replace
+/// another.
+const KEEPS_CLASS_NAME: &str = "has(self.spec.priorityClassName) && has(oldSelf.spec.priorityClassName) && \
+    has(self.spec.priorityClassSource) && has(oldSelf.spec.priorityClassSource) ? \
+    self.spec.priorityClassSource == oldSelf.spec.priorityClassSource && \
+    (self.spec.priorityClassSource != 'scheduling.k8s.io/priorityclass' || \
+    self.spec.priorityClassName == oldSelf.spec.priorityClassName) : true";
+const KEEPS_CLASS_REF: &str = "has(self.spec.priorityClassRef) && has(oldSelf.spec.priorityClassRef) ? \
+    self.spec.priorityClassRef.kind == oldSelf.spec.priorityClassRef.kind && \
+    (self.spec.priorityClassRef.kind != 'PriorityClass' || \
+    self.spec.priorityClassRef.name == oldSelf.spec.priorityClassRef.name) : \
+    has(self.spec.priorityClassRef) == has(oldSelf.spec.priorityClassRef)";
+
+/// The CEL test that a condition of `workload` is true.
+fn has_condition(workload: &str, type_: &str) -> String {
+    format!(
+        "has({workload}.status) && has({workload}.status.conditions) && \
+         {workload}.status.conditions.exists(it, it.type == '{type_}' && it.status == 'True')"
+    )
+}
+
+fn workload(keeps_class: &str) -> Vec<Rule> {
+    let stays =
+        |type_| format!("{} && {}", has_condition("oldSelf", type_), has_condition("self", type_));
+    let frozen_while = |keeps: &str, state: String, message| {
+        rule(
+            "",
+            format!("!has(self.spec) || !has(oldSelf.spec) || ({keeps}) || !({state})"),
+            message,
         )
     };
     vec![
@@ -165,15 +190,34 @@ fn workload() -> Vec<Rule> {
             "!has(self.minCount) || self.minCount <= self.count",
             "minCount must not exceed count",
         ),
+        frozen_while(
+            &unchanged("spec.queueName"),
+            stays(QUOTA_RESERVED),
+            "spec.queueName cannot be changed while quota is reserved",
+        ),
+        frozen_while(
+            keeps_class,
+            has_condition("oldSelf", QUOTA_RESERVED),
+            "the priority class cannot be changed while quota is reserved",
+        ),
+        frozen_while(
+            &unchanged("spec.maximumExecutionTimeSeconds"),
+            stays(ADMITTED),
+            "spec.maximumExecutionTimeSeconds cannot be changed while the workload is admitted",
+        ),
         rule(
             "",
             format!(
-                "!has(self.spec) || !has(oldSelf.spec) || {} || !({}) || !({})",
-                unchanged("spec.queueName"),
-                is_reserved("self"),
-                is_reserved("oldSelf"),
+                "!has(self.spec) || !has(self.status) || !has(self.status.admission) || \
+                 self.status.admission.podSetAssignments.size() == self.spec.podSets.size() || !({})",
+                has_condition("self", QUOTA_RESERVED)
             ),
-            "spec.queueName cannot be changed while quota is reserved",
+            "status.admission.podSetAssignments needs one entry for each pod set",
+        ),
+        rule(
+            "status",
+            "!has(self.clusterName) || !has(self.nominatedClusterNames) || self.nominatedClusterNames.size() == 0",
+            "nominatedClusterNames must be empty once clusterName is set",
         ),
     ]
 }

@@ -62,3 +62,21 @@ fn a_config_map_is_unpacked_and_its_ignored_settings_are_named() {
     let installed: serde_json::Value = serde_saphyr::from_str(text).unwrap();
     assert_eq!([&installed["kind"], &installed["pprofBindAddress"]], ["Configuration", ":1"]);
 }
+
+#[test]
+fn feature_gates_of_the_flag_reach_the_controller_and_unhonoured_ones_are_named() {
+    let gates = "featureGates: {PartialAdmission: true, PriorityBoost: true}";
+    let folder = Folder::with(&[("config.yaml", &format!("{HEADER}{gates}"))]);
+    let flag = "--feature-gates=PartialAdmission=false,Typo=true,TASBalancedPlacement=True,";
+    let output = folder.quotum(&format!("manifests --config config.yaml {flag}")).output().unwrap();
+    let [printed, said] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(printed.contains("PartialAdmission: false") && printed.contains("PriorityBoost: true"));
+    assert_eq!(said.lines().count(), 2, "{said}");
+    assert!(
+        said.contains("Typo: quotum does not honour this setting: quotum knows no gate"),
+        "{said}"
+    );
+    assert!(said.contains("TASBalancedPlacement: quotum does not honour"), "{said}");
+    let output = folder.quotum("manifests --feature-gates=PartialAdmission").output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+}

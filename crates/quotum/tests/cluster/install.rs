@@ -195,7 +195,6 @@ fn the_crds_alone_refuse_what_a_schema_can() -> Result<()> {
         ("AdmissionCheck", json!({"controllerName": "a"}), json!({"controllerName": "b"}), "cannot be changed"),
         ("LocalQueue", json!({"clusterQueue": "a"}), json!({"clusterQueue": "b"}), "cannot be changed"),
         ("ClusterQueue", json!({"cohortName": "a", "resourceGroups": groups(json!(["cpu"]), "borrowingLimit")}), json!({"cohortName": null}), "limits need a cohort"),
-        ("Cohort", json!({"parentName": "a", "resourceGroups": groups(json!(["cpu"]), "lendingLimit")}), json!({"parentName": null}), "limits need a parent"),
         ("Cohort", json!({"parentName": "a"}), json!({"resourceGroups": groups(json!(["cpu", "memory"]), "lendingLimit")}), "exactly the coveredResources"),
         ("ClusterQueue", json!({"preemption": {"reclaimWithinCohort": "Any", "borrowWithinCohort": {"policy": "LowerPriority"}}}), json!({"preemption": {"reclaimWithinCohort": null}}), "needs a reclaimWithinCohort"),
         ("ClusterQueue", json!({"flavorFungibility": {"whenCanBorrow": "TryNextFlavor", "preference": "BorrowingOverPreemption"}}), json!({"flavorFungibility": {"whenCanBorrow": null}}), "preference needs both"),

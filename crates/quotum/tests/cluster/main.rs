@@ -14,6 +14,7 @@ mod fleet;
 mod gpu_quota;
 mod install;
 mod kinds;
+mod metrics;
 mod objects;
 mod pending_pods;
 mod queue_labels;

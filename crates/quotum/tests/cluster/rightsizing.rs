@@ -7,6 +7,7 @@ use quotum_cluster::{Cluster, Options, wait_for};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, NAMESPACE, PATIENCE, Replica};
+use crate::metrics::scraper;
 use crate::objects::{GPU, is_true, items, queue, template};
 
 const CPU: &str = "requests.cpu";
@@ -37,19 +38,6 @@ fn set(cluster: &Cluster, setting: &str) -> Result<String> {
         "compute",
         &format!("quotum.dev/{setting}"),
     ])
-}
-
-fn metrics(cluster: &Cluster, replica: &Replica) -> Result<String> {
-    cluster.kubectl(&["create", "serviceaccount", "prometheus"])?;
-    let role = ["--clusterrole=quotum-metrics-reader", "--serviceaccount=default:prometheus"];
-    cluster.kubectl(&[&["create", "clusterrolebinding", "scrape"], &role[..]].concat())?;
-    let token = format!("--token={}", cluster.kubectl(&["create", "token", "prometheus"])?.trim());
-    let server = format!("--server=https://127.0.0.1:{}", replica.ports.metrics);
-    let scrape = || {
-        cluster.kubectl(&["get", "--raw=/metrics", &server, "--insecure-skip-tls-verify", &token])
-    };
-    wait_for("the metrics", PATIENCE, || scrape().map(|_| true))?;
-    scrape()
 }
 
 #[test]
@@ -106,7 +94,7 @@ fn a_quota_is_judged_announced_cut_and_reverted_across_a_crash() -> Result<()> {
     let shown = quotum(&cluster, &["rightsize"])?["quotas"][0]["resources"][0].take();
     assert_eq!([&shown["peak"], &shown["proposal"], &shown["frees"]], ["15", "30", "70"]);
     let line = r#"quotum_rightsizing_proposed{kind="ResourceQuota",namespace="default",name="compute",priority_class="",allocation_strategy="Constant",resource="requests.cpu"} 30"#;
-    assert!(metrics(&cluster, &replica)?.contains(line));
+    assert!(scraper(&cluster, &replica)?()?.contains(line));
 
     set(&cluster, "observation-window=10s")?;
     expect(&cluster, "the cut", "quota", |it| it["status"]["hard"][CPU] == "30")?;

@@ -117,6 +117,11 @@ pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     conditions.find(|it| it["type"] == type_).unwrap_or(&Value::Null)
 }
 
+/// The reason of a condition of a job's Workload.
+pub fn reason(cluster: &Cluster, job: &str, type_: &str) -> Value {
+    condition(&cluster.get("Workload", job), type_)["reason"].clone()
+}
+
 pub fn is_running(workload: &Value) -> bool {
     let is = |type_| condition(workload, type_)["status"] == "True";
     is("Admitted") && !is("Evicted") && !is("Finished")

@@ -1,15 +1,11 @@
 //! Timers, admission checks and usage over time.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cluster::*;
 
 fn node(name: &str, gpus: i64) -> Doc {
     object("v1", "Node", name, json!({"status": {"allocatable": {GPU: gpus}}}))
-}
-
-fn reason(cluster: &Cluster, job: &str, type_: &str) -> Value {
-    condition(&cluster.get("Workload", job), type_)["reason"].clone()
 }
 
 #[test]
@@ -75,6 +71,26 @@ fn block_admission_admits_one_at_a_time() {
 }
 
 #[test]
+fn a_job_that_timed_out_does_not_pass_the_one_that_it_blocked() {
+    let strategy = json!({"backoffBaseSeconds": 1});
+    let settings = json!({"timeout": "30s", "blockAdmission": true, "requeuingStrategy": strategy});
+    let never_ready = job("stuck", "q", 1).high().stops_in(10);
+    let mut cluster = Cluster::new([
+        configuration(json!({"waitForPodsReady": settings})),
+        node("n", 1),
+        queue("q", 9),
+        never_ready.spec(json!({"parallelism": 2, "completions": 2})),
+        job("blocked", "q", 1).at(1),
+    ]);
+    assert_eq!(cluster.at(29).running(), ["stuck"]);
+    assert_eq!(cluster.at(31).running(), ["blocked"]);
+    assert_eq!(
+        cluster.at(32).get("Workload", "stuck")["status"]["requeueState"],
+        json!({"count": 1})
+    );
+}
+
+#[test]
 fn execution_time_adds_up_over_evictions() {
     let limited = job("j", "q", 1)
         .with(json!({"metadata": {"labels": {"kueue.x-k8s.io/max-exec-time-seconds": "100"}}}));
@@ -114,7 +130,7 @@ fn a_drained_job_keeps_its_place() {
     assert_eq!(reason(&cluster, "a", "Requeued"), "ClusterQueueRestarted");
 }
 
-fn by_usage(half_life: &str, gpus: i64) -> [Doc; 4] {
+pub fn by_usage(half_life: &str, gpus: i64) -> [Doc; 4] {
     let scope = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
     let [x, y] = ["x", "y"].map(|name| kueue("LocalQueue", name, json!({"clusterQueue": "q"})));
     [

@@ -41,10 +41,14 @@ fn the_pods_of_lost_nodes_move_within_their_domain() {
     ];
     let mut cluster = racks(&hosts, changes.into_iter().chain(rest));
     assert_eq!(placed(cluster.at(9), "j"), "a:2 b:2 c:2");
-    assert_eq!(placed(cluster.at(10), "j"), "c:2 d:2 e:2");
+    assert_eq!(
+        cluster.at(10).get("Workload", "j")["status"]["unhealthyNodes"],
+        json!([{"name": "a"}, {"name": "b"}])
+    );
+    assert_eq!(placed(cluster.at(11), "j"), "c:2 d:2 e:2");
     assert_eq!(cluster.evictions("j"), 0);
 
-    let workload = cluster.at(20).get("Workload", "j");
+    let workload = cluster.at(21).get("Workload", "j");
     assert_eq!(condition(&workload, "Evicted")["reason"], "NodeFailures");
     assert_eq!(condition(&workload, "Requeued")["status"], "True");
 }
@@ -105,9 +109,9 @@ fn a_node_that_loses_simulated_gpus_sheds_the_lowest_and_then_the_youngest() {
     let nodes = [(0, 6), (10, 5), (20, 3)].map(|(second, gpus)| simulated("a", gpus).at(second));
     let rest = [queue("q", 99), node("b", "r", 2).at(5)];
     let mut cluster = racks(&[], jobs.into_iter().chain(nodes).chain(rest));
-    let hosts = ["old", "young", "high"].map(|job| placed(cluster.at(10), job));
+    let hosts = ["old", "young", "high"].map(|job| placed(cluster.at(11), job));
     assert_eq!(hosts, ["a:1", "b:1", "a:1"]);
-    assert_eq!(cluster.at(20).running(), ["high", "young"]);
+    assert_eq!(cluster.at(21).running(), ["high", "young"]);
     assert_eq!(condition(&cluster.get("Workload", "old"), "Evicted")["reason"], "NodeFailures");
 }
 
@@ -166,4 +170,36 @@ fn a_lost_pod_waits_for_a_node_that_an_evicted_job_is_leaving() {
     };
     play(None);
     play(Some(gang("next", 1, &[]).high().at(150)));
+}
+
+#[test]
+fn a_lost_node_is_listed_and_may_return_within_a_second() {
+    let docs = |back_at| {
+        [
+            node("a", "r", 2).deleted_at(10),
+            node("a", "r", 2).annotated("quotum.dev/at", back_at),
+            queue("q", 9),
+            workload("w", 1),
+        ]
+    };
+    let mut cluster = racks(&[], docs("10500ms"));
+    assert_eq!(
+        cluster.at(10).get("Workload", "w")["status"]["unhealthyNodes"],
+        json!([{"name": "a"}])
+    );
+    assert!(cluster.at(11).get("Workload", "w")["status"]["unhealthyNodes"].is_null());
+    assert_eq!(cluster.evictions("w"), 0);
+    assert_eq!(racks(&[], docs("12s")).at(12).evictions("w"), 1);
+}
+
+#[test]
+fn a_lone_pod_that_is_bound_takes_no_second_node() {
+    let taint = json!({"taints": [{"key": "broken", "effect": "NoSchedule"}]});
+    let settings =
+        configuration(json!({"featureGates": {"TASReplaceNodeOnPodTermination": false}}));
+    let changes =
+        [node("a", "r", 2), node("a", "r", 2).spec(taint).at(10), workload("next", 1).at(20)];
+    let docs = [settings, queue("q", 9), crate::pods::pod("p", 2)].into_iter().chain(changes);
+    let mut cluster = racks(&[("b", "r", 2)], docs);
+    assert_eq!([placed(cluster.at(20), "p"), placed(&cluster, "next")], ["a:1", "b:1"]);
 }

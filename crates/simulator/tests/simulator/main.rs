@@ -2,8 +2,10 @@
 
 mod bootstrap;
 mod cluster;
+mod conditions;
 mod dumps;
 mod evictions;
+mod feature_gates;
 mod fleet;
 mod gpu_prices;
 mod gpu_quota;

@@ -351,3 +351,47 @@ fn nodes_that_a_stuck_head_held_are_offered_again_after_a_minute() {
     assert_eq!(cluster.at(159).running(), ["long"]);
     assert_eq!(cluster.at(160).running(), ["fits", "long"]);
 }
+
+#[test]
+fn a_flavor_that_is_only_a_budget_needs_no_topology() {
+    let transformation = json!({"input": GPU, "strategy": "Retain", "outputs": {"credits": 1}});
+    let group = |resource, flavor| {
+        let flavors =
+            json!([{"name": flavor, "resources": [{"name": resource, "nominalQuota": 2}]}]);
+        json!({"coveredResources": [resource], "flavors": flavors})
+    };
+    let mut cluster = racks(
+        &[("a", "r", 8)],
+        [
+            configuration(json!({"resources": {"transformations": [transformation]}})),
+            kueue("ResourceFlavor", "budget", json!({})),
+            queue("q", 0)
+                .spec(json!({"resourceGroups": [group(GPU, "h100"), group("credits", "budget")]})),
+            gang("j", 2, &[IN_RACK]),
+        ],
+    );
+    assert_eq!(placed(cluster.at(0), "j"), "a:2");
+}
+
+#[test]
+fn inner_slices_fill_the_smallest_hosts_first() {
+    let layers =
+        json!([{"topology": "rack", "size": 8}, {"topology": HOST, "size": 4}]).to_string();
+    let job = gang(
+        "j",
+        16,
+        &[("preferred-topology", "rack"), ("slice-required-topology-constraints", &layers)],
+    );
+    let hosts = [("a", "r1", 6), ("b", "r1", 8), ("c", "r2", 2), ("d", "r2", 8)];
+    assert_eq!(placed(racks(&hosts, [queue("q", 99), job]).at(0), "j"), "a:4 b:4 d:8");
+}
+
+#[test]
+fn the_workers_of_a_group_may_be_in_slices() {
+    let mut sliced = team((1, json!({})), 4, (1, json!({})));
+    let request = &mut sliced.0["spec"]["podSets"][1]["topologyRequest"];
+    (request["podSetSliceRequiredTopology"], request["podSetSliceSize"]) = (json!(HOST), json!(2));
+    let hosts = [("a", "r1", 3), ("b", "r1", 1), ("c", "r1", 1), ("d", "r2", 3), ("e", "r2", 2)];
+    let mut cluster = racks(&hosts, [queue("q", 99), sliced]);
+    assert_eq!([placed_set(cluster.at(0), "w", 0), placed_set(&cluster, "w", 1)], ["d:1", "d:2 e:2"]);
+}

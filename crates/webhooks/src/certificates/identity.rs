@@ -85,3 +85,66 @@ impl Identity {
 pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use rustls::{
+        CipherSuite, ClientConfig, ClientConnection, Connection, NamedGroup, ServerConnection,
+        SupportedProtocolVersion,
+    };
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// What a client of one version agrees on with a server that has this `tls` block. Absent if it is refused.
+    fn handshake(
+        block: Value,
+        version: &'static SupportedProtocolVersion,
+    ) -> Option<(CipherSuite, NamedGroup)> {
+        let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let identity = Identity::from_pem(
+            own.cert.pem().as_bytes(),
+            own.signing_key.serialize_pem().as_bytes(),
+        )
+        .unwrap();
+        let server = identity.tls(&serde_json::from_value(block).unwrap(), None).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(own.cert.der().clone()).unwrap();
+        let client = ClientConfig::builder_with_provider(provider())
+            .with_protocol_versions(&[version])
+            .unwrap();
+        let client = client.with_root_certificates(roots).with_no_client_auth();
+        let mut ends: [Connection; 2] = [
+            ClientConnection::new(client.into(), "localhost".try_into().unwrap()).unwrap().into(),
+            ServerConnection::new(server.into()).unwrap().into(),
+        ];
+        while ends.iter().any(|it| it.is_handshaking()) {
+            let mut bytes = Vec::new();
+            while ends[0].wants_write() {
+                ends[0].write_tls(&mut bytes).unwrap();
+            }
+            ends[1].read_tls(&mut &*bytes).unwrap();
+            ends[1].process_new_packets().ok()?;
+            ends.reverse();
+        }
+        Some((
+            ends[0].negotiated_cipher_suite()?.suite(),
+            ends[0].negotiated_key_exchange_group()?.name(),
+        ))
+    }
+
+    #[test]
+    fn the_tls_block_narrows_what_is_served() {
+        assert!(handshake(json!({}), &TLS12).is_some());
+        let newest = json!({"minVersion": "VersionTLS13"});
+        assert!(handshake(newest.clone(), &TLS12).is_none() && handshake(newest, &TLS13).is_some());
+        let narrow = json!({"cipherSuites": ["TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"], "curvePreferences": [24]});
+        let expected =
+            (CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, NamedGroup::secp384r1);
+        assert_eq!(handshake(narrow, &TLS12), Some(expected));
+        let unserved = json!({"cipherSuites": ["TLS_RSA_WITH_AES_128_CBC_SHA"]});
+        assert!(
+            handshake(unserved.clone(), &TLS12).is_none() && handshake(unserved, &TLS13).is_some()
+        );
+    }
+}

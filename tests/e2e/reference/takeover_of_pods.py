@@ -135,7 +135,9 @@ def on_a_topology(kueue: Kueue, quotum: Quotum, reference: Path) -> None:
         for index in range(GROUP_SIZE):
             create_member(team, group, f"{group}-{index}")
         create_server(team, server)
-        taken = Counter(host for pair in owners for it in pair for host in hosts(released(team, it)))
+        taken = Counter(
+            host for pair in owners for it in pair for host in hosts(released(team, it))
+        )
         expect("pods on one host", max(taken.values()), 1)
         team.wait_for("readiness", lambda: all(is_true(it, "PodsReady") for it in workloads(team)))
         time.sleep(SETTLING_SECONDS)

@@ -53,7 +53,7 @@ fn check_combination(at: Place, has: impl Fn(&str) -> bool) {
     excludes(PREFERRED, &[REQUIRED]);
     excludes(UNCONSTRAINED, &[REQUIRED, PREFERRED]);
     excludes(LAYERS, &[SLICE_LEVEL, SLICE_SIZE]);
-    
+
     needs(SLICE_LEVEL, &[SLICE_SIZE]);
     needs(SLICE_SIZE, &[SLICE_LEVEL]);
     needs(GROUP, &[REQUIRED, PREFERRED]);

@@ -9,7 +9,6 @@ use super::object::{Field, Written};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::yaml::Node;
 
-
 /// The fields with which Flux and Argo CD change the manifests that they deploy.
 const DEPLOYERS_EDITS: [(&str, &[&str]); 6] = [
     ("kustomize.toolkit.fluxcd.io/", &["spec", "patches"]),
@@ -25,7 +24,7 @@ const DEPLOYERS_EDITS: [(&str, &[&str]); 6] = [
 pub(super) struct Unused<'a> {
     weight: Option<Field<'a>>,
     admission_mode: Option<Field<'a>>,
-boost: Option<Field<'a>>,
+    boost: Option<Field<'a>>,
 }
 
 impl<'a> Unused<'a> {
@@ -35,7 +34,7 @@ impl<'a> Unused<'a> {
             let warning = entry.map(|it| object.field(it).says_as(Severity::Warning, why));
             warning.into_iter().for_each(|it| out.push_for_review(it));
         };
-        
+
         match object.kind {
             Some(Kind::ClusterQueue) => ignored(
                 find(&["spec", "concurrentAdmissionPolicy"]),
@@ -69,8 +68,8 @@ impl<'a> Unused<'a> {
             self.admission_mode = self.admission_mode.take().or(mode.map(|it| object.field(it)));
         }
         let boost = find(&["metadata", "annotations", PRIORITY_BOOST]);
-self.boost = self.boost.take().or(boost.map(|it| object.field(it)));
-report_edits_elsewhere(object, out);
+        self.boost = self.boost.take().or(boost.map(|it| object.field(it)));
+        report_edits_elsewhere(object, out);
     }
 
     /// Reports the fields that the Configuration leaves without effect. Without one, the cluster may differ
@@ -78,9 +77,12 @@ report_edits_elsewhere(object, out);
     pub fn report(self, configuration: Option<&Configuration>, out: &mut Diagnostics) {
         let has = |is_on: fn(&Configuration) -> bool| configuration.is_some_and(is_on);
         if let Some(boost) = self.boost.filter(|_| !has(|it| it.is_on(Gate::PriorityBoost))) {
-out.push_for_review(boost.says_as(Severity::Warning, "quotum ignores this without the feature gate PriorityBoost"));
-}
-for (field, setting, is_on) in [
+            out.push_for_review(boost.says_as(
+                Severity::Warning,
+                "quotum ignores this without the feature gate PriorityBoost",
+            ));
+        }
+        for (field, setting, is_on) in [
             (self.weight, "fairSharing", has(|it| it.fair_sharing.is_some())),
             (
                 self.admission_mode,

@@ -393,5 +393,8 @@ fn the_workers_of_a_group_may_be_in_slices() {
     (request["podSetSliceRequiredTopology"], request["podSetSliceSize"]) = (json!(HOST), json!(2));
     let hosts = [("a", "r1", 3), ("b", "r1", 1), ("c", "r1", 1), ("d", "r2", 3), ("e", "r2", 2)];
     let mut cluster = racks(&hosts, [queue("q", 99), sliced]);
-    assert_eq!([placed_set(cluster.at(0), "w", 0), placed_set(&cluster, "w", 1)], ["d:1", "d:2 e:2"]);
+    assert_eq!(
+        [placed_set(cluster.at(0), "w", 0), placed_set(&cluster, "w", 1)],
+        ["d:1", "d:2 e:2"]
+    );
 }

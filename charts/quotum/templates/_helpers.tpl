@@ -11,6 +11,9 @@
 {{- if ne ($config.namespace | default .Release.Namespace) .Release.Namespace }}
 {{- fail (printf "the namespace is %s, but config says %s" .Release.Namespace $config.namespace) }}
 {{- end }}
+{{- if and .Values.visibility (not (dig "VisibilityOnDemand" true ($config.featureGates | default dict))) }}
+{{- fail "visibility needs the feature gate VisibilityOnDemand" }}
+{{- end }}
 {{- $webhook := $config.webhook | default dict }}
 {{- $health := $config.health | default dict }}
 {{- $election := $config.leaderElection | default dict }}

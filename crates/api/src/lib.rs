@@ -42,5 +42,5 @@ pub use object::Object;
 pub use problem::{FieldPath, Problem, Step, suggest};
 pub use quantity::{Quantity, QuantityError};
 pub use resource::{MILLI_PER_GPU, Resource, ResourceClass, Unit};
-pub use validate::{validate, validate_queued_pod, validate_update};
+pub use validate::{validate, validate_creation, validate_queued_pod, validate_update};
 pub use versions::convert;

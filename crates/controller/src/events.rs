@@ -1,15 +1,15 @@
 //! Events that are waiting to be written.
 //!
 //! A routine Event repeats a condition and costs the server as much as an admission, so it goes
-//! only when nothing else is being written, and is dropped if that takes too long. Warnings and
-//! evictions always go.
+//! only when nothing else is being written, and is dropped if that takes too long. The other Events
+//! always go.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
 use quotum_client::{Call, Failure};
-use quotum_reconcile::{Event, Importance};
+use quotum_reconcile::Event;
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
@@ -33,7 +33,7 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn post(&mut self, event: Event) {
-        let displaced = if event.importance == Importance::Routine {
+        let displaced = if event.importance.is_routine() {
             self.routine.push_back((Instant::now(), event));
             self.routine.len() > MAX_ROUTINE && self.routine.pop_front().is_some()
         } else {
@@ -70,7 +70,7 @@ impl Outbox {
 
     /// Takes back an Event that was not written. A routine one gets no second try.
     pub fn put_back(&mut self, event: Event) {
-        if event.importance == Importance::Routine {
+        if event.importance.is_routine() {
             self.dropped += 1;
         } else {
             self.post(event);
@@ -91,7 +91,7 @@ fn request(event: &Event) -> Call {
             "apiVersion": kind.api_version(), "kind": kind.name(),
             "namespace": name.namespace, "name": name.name, "uid": event.uid,
         },
-        "type": if event.importance == Importance::Warning { "Warning" } else { "Normal" },
+        "type": if event.importance.is_warning() { "Warning" } else { "Normal" },
         "reason": event.reason,
         "message": event.message[..event.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
         "source": {"component": "quotum"},

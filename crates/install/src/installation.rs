@@ -1,5 +1,6 @@
 //! The user's choices, checked and resolved.
 
+use quotum_api::config::Gate;
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
 use quotum_api::{Object, accept, validate};
 use serde_json::json;
@@ -52,6 +53,8 @@ pub enum OptionsError {
     WebhookUrl(String),
     #[error("the configuration's {field} needs a port from 1 to 65535, but is `{value}`")]
     Port { field: &'static str, value: String },
+    #[error("the API of pending workloads needs the feature gate VisibilityOnDemand")]
+    VisibilityIsOff,
     #[error("the configuration's {0}")]
     Configuration(String),
 }
@@ -134,6 +137,9 @@ fn ports(options: &Options) -> Result<Ports, OptionsError> {
         port.filter(|port| *port != 0).ok_or(OptionsError::Port { field, value: value.to_owned() })
     };
     let Configuration { webhook, health, metrics, visibility_server, .. } = &options.configuration;
+    if options.visibility && !options.configuration.is_on(Gate::VisibilityOnDemand) {
+        return Err(OptionsError::VisibilityIsOff);
+    }
     Ok(Ports {
         webhook: port("webhook.port", &webhook.port.to_string())?,
         health: port("health.healthProbeBindAddress", &health.health_probe_bind_address)?,

@@ -10,7 +10,7 @@ use quotum_install::{DEFAULT_IMAGE, Installation, Options};
 use serde_json::{Value, json};
 
 use crate::feature_gates::FeatureGates;
-use crate::output::{Format, print, print_data};
+use crate::output::{Format, print, print_data, tell};
 use crate::{BadInput, input};
 
 #[derive(clap::Args)]
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<()> {
         (options.configuration, options.configuration_text) = read_configuration(file)?;
     }
     if args.feature_gates.apply(&mut options.configuration) {
-        args.feature_gates.warnings().for_each(|it| eprintln!("warning: {it}"));
+        args.feature_gates.warnings().for_each(|it| tell(&format!("warning: {it}")));
         options.configuration_text = to_text(&options.configuration)?;
     }
     let installation = Installation::new(options).map_err(|error| BadInput(error.to_string()))?;

@@ -89,9 +89,21 @@ pub struct Event {
 pub enum Importance {
     /// A normal Event that repeats what a condition says, so a busy controller may drop it.
     Routine,
+    /// A warning that may be dropped for the same reason.
+    RoutineWarning,
     /// A normal Event that people look for afterwards, such as that of an eviction.
     Notable,
     Warning,
+}
+
+impl Importance {
+    pub fn is_routine(self) -> bool {
+        matches!(self, Self::Routine | Self::RoutineWarning)
+    }
+
+    pub fn is_warning(self) -> bool {
+        matches!(self, Self::Warning | Self::RoutineWarning)
+    }
 }
 
 /// The next write that an object needs.

@@ -372,3 +372,21 @@ fn a_partial_admission_is_said_not_to_lengthen_the_run() {
     };
     assert_eq!([caveats(2).len(), caveats(4).len()], [1, 0]);
 }
+
+#[test]
+fn a_priority_class_is_advised_with_the_boost_that_the_workload_keeps() {
+    let settings = json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "featureGates": {"PriorityBoost": true}});
+    let pod_sets = json!([{"template": job("w", "a", 1, 4)["spec"]["template"]}]);
+    let boosted = with(
+        kueue("Workload", "w", json!({"queueName": "a", "podSets": pod_sets})),
+        json!({"metadata": {"annotations": {"kueue.x-k8s.io/priority-boost": "2"}}}),
+    );
+    let holder = at_priority(job("holder", "a", 1, 4), 3);
+    let objects = [settings, queue("a", json!({"nominalQuota": 4})), holder, boosted];
+    let answer =
+        quotum_answers::explain(simulated(&objects, 0), &Name::new("default", "w")).unwrap();
+    assert!(
+        remedies(&answer).contains(&"give it the priority class p2, to go from priority 2 to 4"),
+        "{answer}"
+    );
+}

@@ -43,6 +43,13 @@ impl TlsOptions {
             || names.any(|(name, _)| self.cipher_suites.iter().any(|it| it == name))
     }
 
+    /// Whether TLS 1.2 can be served with an ECDSA key, as quotum's own certificates have.
+    pub(super) fn allows_ecdsa(&self) -> bool {
+        CIPHER_SUITES
+            .iter()
+            .any(|(name, number)| name.contains("ECDSA") && self.allows_cipher_suite(*number))
+    }
+
     pub fn allows_curve(&self, number: u16) -> bool {
         self.curve_preferences.is_empty() || self.curve_preferences.contains(&number.into())
     }

@@ -62,6 +62,12 @@ impl Configuration {
                 "the feature gate TLSOptions is off",
             ),
             (
+                "tls.cipherSuites",
+                self.internal_cert_management.enable
+                    && self.tls.as_ref().is_some_and(|it| !it.allows_ecdsa()),
+                "its own certificates need an ECDSA suite, so only clients of TLS 1.3 can connect",
+            ),
+            (
                 "metrics.customLabels",
                 is_set!(metrics.custom_labels) && !self.is_on(Gate::CustomMetricLabels),
                 "it needs the feature gate CustomMetricLabels",

@@ -6,7 +6,6 @@ use sha2::{Digest, Sha256};
 use crate::tensor_fusion;
 
 /// The hash of what a pod needs of a node. It is Kueue's, which gates a replacement pod whose hash is not its group's.
-
 pub(super) fn role_hash(pod: &Value) -> String {
     let spec = &pod["spec"];
     let containers = |field: &str| {

@@ -1,5 +1,7 @@
 //! The controller's configuration file.
 
+use std::collections::HashSet;
+
 use super::{NEGATIVE, metadata};
 use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
@@ -9,6 +11,7 @@ use crate::config::{
 };
 use crate::meta::{NAMESPACE_NAME_LABEL, selects};
 use crate::place::{Place, quoted};
+use crate::shape::Shape;
 
 pub(super) fn check(at: Place, file: &Configuration) {
     check_durations(at, file);
@@ -88,6 +91,16 @@ fn check_custom_labels(at: Place, labels: &[ControllerMetricsCustomLabel]) {
             label.source_label_key.is_none() || label.source_annotation_key.is_none(),
             "cannot be set together with sourceLabelKey",
         );
+        for (field, key) in [
+            ("sourceLabelKey", &label.source_label_key),
+            ("sourceAnnotationKey", &label.source_annotation_key),
+        ] {
+            key.iter().for_each(|key| at.field(field).require_shape(key, Shape::LabelName));
+        }
+        let mut tracked = HashSet::new();
+        for (at, value) in at.field("trackedValues").items(&label.tracked_values) {
+            at.require_new(value, &mut tracked);
+        }
         // Tenants choose these values, and each one is another series.
         at.field("trackedValues").require(
             label.source_kind != SourceKind::Workload || !label.tracked_values.is_empty(),

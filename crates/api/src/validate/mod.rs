@@ -20,7 +20,7 @@ mod workload_update;
 use crate::config::{Configuration, Gate};
 use crate::place::{Place, survey};
 use crate::platform::names::COMPONENT;
-use crate::{Object, Problem};
+use crate::{Kind, Object, Problem};
 pub use queued_pod::validate_queued_pod;
 
 const NEGATIVE: &str = "must not be negative";
@@ -61,12 +61,22 @@ pub fn validate(object: &Object) -> Vec<Problem> {
     })
 }
 
+/// Everything that is wrong with a new object, including what only a feature gate forbids.
+pub fn validate_creation(object: &Object, configuration: &Configuration) -> Vec<Problem> {
+    let mut problems = validate(object);
+    if object.kind() == Kind::Workload && configuration.is_on(Gate::PriorityBoost) {
+        problems
+            .extend(survey(|at| workload::check_boost(at.field("metadata"), object.metadata())));
+    }
+    problems
+}
+
 /// Everything that is wrong with a change: edits to what is frozen, and problems that `new` has
 /// and `old` did not. Those it inherits are tolerated, or a finalizer could never be removed.
 pub fn validate_update(old: &Object, new: &Object, configuration: &Configuration) -> Vec<Problem> {
-    let mut problems = validate(new);
+    let mut problems = validate_creation(new, configuration);
     if !problems.is_empty() {
-        let inherited = validate(old);
+        let inherited = validate_creation(old, configuration);
         let is_strict = configuration.is_on(Gate::RejectUpdatesToCQWithInvalidOnFlavors)
             && quota::is_spec_edited(old, new);
         problems
@@ -99,7 +109,7 @@ fn check_frozen_fields(at: Place, old: &Object, new: &Object, configuration: &Co
         (Object::Workload(old), Object::Workload(new)) => workload_update::check(at, old, new),
         (Object::Pod(old), Object::Pod(new)) => custom_job::check_pod_update(at, old, new),
         (Object::Custom(old), Object::Custom(new)) => {
-            custom_job::check_update(at, old, new, configuration)
+            custom_job::check_update(at, old, new, configuration);
         }
         (Object::Job(old), Object::Job(new)) => job::check_update(at, old, new),
         _ => at.field("kind").require(old.kind() == new.kind(), FROZEN),

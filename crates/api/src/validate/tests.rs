@@ -249,10 +249,12 @@ fn a_queue_with_a_wrong_on_flavors_is_frozen_only_under_its_gate() {
 #[test]
 fn settings_of_tls_and_of_custom_labels_are_checked() {
     let tls = json!({"minVersion": "VersionTLS11", "curvePreferences": [4588]});
-    let labels = json!([{"name": "a-b"}, {"name": "kind", "sourceKind": "Workload"}]);
+    let labels = json!([{"name": "a-b"}, {"name": "kind", "sourceKind": "Workload"}, {"name": "team", "sourceLabelKey": "x y", "trackedValues": ["a", "a"]}]);
     let expected = [
         "metrics.customLabels[0].name",
         "metrics.customLabels[1].trackedValues",
+        "metrics.customLabels[2].sourceLabelKey",
+        "metrics.customLabels[2].trackedValues[1]",
         "tls.minVersion",
         "tls.curvePreferences",
     ];
@@ -260,4 +262,22 @@ fn settings_of_tls_and_of_custom_labels_are_checked() {
         faults(Kind::Configuration, json!({"tls": tls, "metrics": {"customLabels": labels}})),
         expected
     );
+}
+
+#[test]
+fn a_priority_boost_must_be_a_number_under_its_gate() {
+    let mut gated = Configuration::default();
+    gated.feature_gates.insert(Gate::PriorityBoost.name().into(), true);
+    for (boost, problems) in
+        [("-5", 0), ("+5", 0), ("", 1), ("1.5", 1), (" 5", 1), ("2147483648", 1)]
+    {
+        let metadata = json!({"annotations": {"kueue.x-k8s.io/priority-boost": boost}});
+        let template = json!({"spec": {"containers": [{"name": "main"}]}});
+        let workload = object(
+            Kind::Workload,
+            &json!({"metadata": metadata, "spec": {"podSets": [{"template": template}]}}),
+        );
+        assert_eq!(validate_creation(&workload, &gated).len(), problems, "{boost}");
+        assert!(validate_creation(&workload, &Configuration::default()).is_empty());
+    }
 }

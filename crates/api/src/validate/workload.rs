@@ -2,17 +2,29 @@
 
 use std::collections::HashSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
 use super::{NEGATIVE, metadata, placement, pod};
+use crate::kueue::names::annotations::PRIORITY_BOOST;
 use crate::kueue::names::conditions::QUOTA_RESERVED;
 use crate::kueue::{
     Admission, PodSet, PodSetAssignment, TopologyAssignment, Workload, WorkloadSpec,
 };
+use crate::meta::annotation;
 use crate::place::{Place, quoted};
 
 pub(super) fn check(at: Place, workload: &Workload) {
     metadata::check_gates(at.field("metadata"), &workload.metadata);
     check_spec(at.field("spec"), &workload.spec, metadata::is_elastic(&workload.metadata));
     check_status(at.field("status"), workload);
+}
+
+pub(super) fn check_boost(at: Place, metadata: &ObjectMeta) {
+    if let Some(boost) = annotation(metadata, PRIORITY_BOOST) {
+        at.field("annotations")
+            .key(PRIORITY_BOOST)
+            .require(boost.parse::<i32>().is_ok(), "must be a valid signed integer");
+    }
 }
 
 fn check_spec(at: Place, spec: &WorkloadSpec, is_elastic: bool) {

@@ -120,7 +120,7 @@ pub(crate) fn follow_job(view: View, name: &Name, record: &WorkloadRecord) -> Op
             true if has_pods(view, name, job) => return None,
             true => editor.put_on_hold(JOB_ON_HOLD),
             false => {
-                editor.unreserve(PendingReason::PENDING_EVALUATION, "Job is no longer on hold")
+                editor.unreserve(PendingReason::PENDING_EVALUATION, "Job is no longer on hold");
             }
         }
     } else if is_reserved && record.is_evicted() {

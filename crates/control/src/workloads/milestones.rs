@@ -150,15 +150,17 @@ fn reached_since(old: &WorkloadStatus, record: &WorkloadRecord, now: Timestamp) 
         (became(PODS_READY).filter(|it| it.reason == "Started"))
             .and(age(new, ADMITTED))
             .map(|since_admitted| Reached::Ready { waited, since_admitted }),
-        became(EVICTED).map(|evicted| {
-            let tally = tallies().find(|tally| !was_counted(tally));
-            Reached::Evicted {
-                reason: tally.map_or(&evicted.reason, |it| &it.reason).clone(),
-                cause: tally.map(|it| it.underlying_cause.clone()).unwrap_or_default(),
-                is_first: tally.is_none_or(|it| it.count == 1),
-                was_ready: if old.is_true(PODS_READY) { age(old, PODS_READY) } else { None },
-            }
-        }),
+        became(EVICTED).filter(|_| old.admission.is_some() || new.admission.is_some()).map(
+            |evicted| {
+                let tally = tallies().find(|tally| !was_counted(tally));
+                Reached::Evicted {
+                    reason: tally.map_or(&evicted.reason, |it| &it.reason).clone(),
+                    cause: tally.map(|it| it.underlying_cause.clone()).unwrap_or_default(),
+                    is_first: tally.is_none_or(|it| it.count == 1),
+                    was_ready: if old.is_true(PODS_READY) { age(old, PODS_READY) } else { None },
+                }
+            },
+        ),
         became(PREEMPTED).map(|preempted| Reached::Preempted {
             by_queue: preempting_queue(record).into(),
             reason: preempted.reason.clone(),

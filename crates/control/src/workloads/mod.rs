@@ -65,6 +65,11 @@ impl Workloads {
         self.get(workload)?.id
     }
 
+    /// What an annotation adds to the priority of a workload.
+    pub fn priority_boost(&self, id: WorkloadId) -> i32 {
+        self.by_id(id).map_or(0, |(_, it)| it.spec.priority_boost)
+    }
+
     /// The name of what a workload is for. Absent for a row of a trace.
     pub fn job_name_of(&self, id: WorkloadId) -> Option<Name> {
         self.names.get(&id).map(|it| self.job_name(it))

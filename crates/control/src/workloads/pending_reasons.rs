@@ -91,6 +91,18 @@ impl PendingReason {
     }
 }
 
+/// Whether a Workload that is in its queue still says that it is kept out, or has a coarse reason where the finer ones
+/// are on.
+pub(super) fn has_outdated_reason(view: View, record: &WorkloadRecord) -> bool {
+    let said = record.status.condition(QUOTA_RESERVED).filter(|it| it.status == "False");
+    said.is_some_and(|said| {
+        let is_fine = view.configuration().is_on(Gate::UnadmittedWorkloadsObservability);
+        let mut kept_out = [PendingReason::SUSPENDED, PendingReason::MISCONFIGURED].into_iter();
+        kept_out.any(|it| said.reason == it.fine || said.reason == it.coarse)
+            || (is_fine && said.reason == PendingReason::PENDING_EVALUATION.coarse)
+    })
+}
+
 /// How a pod set fails to fit in a flavor, from the mildest to the gravest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Misfit {

@@ -27,6 +27,8 @@ pub(super) struct Preemption {
     pub preemptor: WorkloadId,
     stored: PreemptedBy,
     message: String,
+    /// What both Events say of the two priorities.
+    priorities: String,
     event_for_preemptor: Option<Event>,
 }
 
@@ -81,12 +83,20 @@ fn describe(
         queue.into_iter().flat_map(|it| capacity.path(it)).map(|it| capacity.name_of(it)).collect()
     };
     let path = |names: &[&str]| names.iter().rev().flat_map(|it| ["/", it]).collect::<String>();
-    let above_preemptor = names_above(preemptor);
-    let (ours, theirs, why) =
-        (path(&above_preemptor), path(&names_above(victim_id)), wording(reason).1);
+    let (above_preemptor, above_victim) = (names_above(preemptor), names_above(victim_id));
+    let (ours, theirs, why) = (path(&above_preemptor), path(&above_victim), wording(reason).1);
     let object = workloads.by_id(preemptor);
     let uid = object.map(|(_, it)| it.meta.uid.clone());
     let job_uid = object.and_then(|(_, it)| it.spec.job_uid_label.as_deref()).unwrap_or(UNKNOWN);
+    let priority = |id| {
+        let effective = capacity.workload(id).map_or(0, |it| it.priority);
+        let of_object =
+            workloads.by_id(id).map(|(_, it)| (it.spec.priority, it.spec.priority_boost));
+        let (base, boost) = of_object.unwrap_or((effective, 0));
+        format!("effective priority: {effective} (base: {base}, boost: {boost})")
+    };
+    let priorities =
+        format!("preemptor {}; preemptee {}", priority(preemptor), priority(victim_id));
     Preemption {
         preemptor,
         message: format!(
@@ -98,10 +108,15 @@ fn describe(
             cluster_queue: above_preemptor.first().copied().unwrap_or("").into(),
         },
         event_for_preemptor: object.map(|(name, record)| {
-            let message = format!("Preempted workload {victim} in {theirs} due to {why}");
+            let uid = workloads.get(victim).map_or(UNKNOWN, |it| &it.meta.uid);
+            let queue = above_victim.first().unwrap_or(&UNKNOWN);
+            let message = format!(
+                "Preempted workload {victim} (UID: {uid}) in ClusterQueue {queue}; {priorities}"
+            );
             let event = record.meta.event(name.key(Kind::Workload), "PreemptedWorkload", message);
             Event { importance: Importance::Notable, ..event }
         }),
+        priorities,
     }
 }
 
@@ -115,12 +130,14 @@ pub(super) fn store(record: &WorkloadRecord) -> Option<Step> {
 }
 
 pub(super) fn write(editor: &mut StatusEditor, record: &WorkloadRecord, reason: PreemptionReason) {
-    let Some(Preemption { message, event_for_preemptor, .. }) = record.preemption.as_deref() else {
+    let Some(Preemption { message, priorities, event_for_preemptor, .. }) =
+        record.preemption.as_deref()
+    else {
         return debug_assert!(false, "a preemption is to be written that was never noted");
     };
     editor.evict(EvictionReason::Preempted, "", message);
     editor.set(PREEMPTED, true, wording(reason).0, message);
-    editor.announce(Importance::Notable, PREEMPTED, message);
+    editor.announce(Importance::Notable, PREEMPTED, format!("{message}; {priorities}"));
     editor.events.extend(event_for_preemptor.clone());
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use quotum_api::config::Gate;
 use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
-use quotum_engine::{State, WaitCause};
+use quotum_engine::{State, Wait, WaitCause};
 use quotum_lifecycle::NotQueuedReason;
 use quotum_reconcile::{Importance, Name, Step};
 
-use super::pending_reasons::PendingReason;
+use super::pending_reasons::{PendingReason, has_outdated_reason};
 use super::stored::WaitsFor;
 use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission};
 use crate::explain::{self, Explanation, WaitReason};
@@ -22,6 +22,7 @@ pub(crate) fn has_report(view: View, record: &WorkloadRecord) -> bool {
     record.was_tried
         || unlisted_checks(view, record).is_some()
         || state == Some(&State::NotQueued)
+        || has_outdated_reason(view, record)
         || (record.reservation().is_none()
             && view.configuration().is_on(Gate::UnadmittedWorkloadsExplicitStatus))
         || record.refusals.as_ref().is_some_and(|it| it.is_unwritable)
@@ -90,14 +91,27 @@ fn write_why_it_waits(
         editor.status.resource_requests =
             admission::requests(view.capacity(), &view.lifecycle.spec(record.id?).shape);
     }
-    if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason) {
-        let importance = match why.reason {
-            WaitReason::NotQueued(
-                NotQueuedReason::Invalid(_) | NotQueuedReason::Unsupported(_),
-            ) => Importance::Warning,
-            _ => Importance::Routine,
-        };
+    if record.status.condition(QUOTA_RESERVED).is_none_or(|old| old.reason != reason)
+        && let Some(importance) = importance_of(&why.reason)
+    {
         editor.announce(importance, reason, why.message);
     }
     editor.apply()
+}
+
+/// The kind of Event that a new reason for waiting gets. As in Kueue, a failed attempt is a warning.
+fn importance_of(reason: &WaitReason) -> Option<Importance> {
+    use NotQueuedReason as NotQueued;
+    match reason {
+        WaitReason::Quota(Wait { cause: WaitCause::Behind { .. }, .. })
+        | WaitReason::NotQueued(NotQueued::Deactivated) => None,
+        WaitReason::NotQueued(NotQueued::Invalid(_) | NotQueued::Unsupported(_)) => {
+            Some(Importance::Warning)
+        }
+        WaitReason::Quota(_)
+        | WaitReason::NotQueued(NotQueued::NamespaceMismatch | NotQueued::PodsRefused(_)) => {
+            Some(Importance::RoutineWarning)
+        }
+        _ => Some(Importance::Routine),
+    }
 }

@@ -178,7 +178,10 @@ impl<'a> StatusEditor<'a> {
             _ => name.into(),
         };
         self.set(EVICTED, true, &said, message);
-        self.announce(Importance::Notable, &format!("EvictedDueTo{said}"), message);
+        // A Workload without quota is marked as evicted when it is deactivated, but nothing stops.
+        if self.record.status.admission.is_some() {
+            self.announce(Importance::Notable, &format!("EvictedDueTo{said}"), message);
+        }
         self.status.unhealthy_nodes.clear();
         self.reset_checks("eviction");
         let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;

@@ -91,7 +91,7 @@ impl Metrics {
                 self.time(queue, "pod_scheduling_gate_removal_seconds", &labels, since_admitted);
             }
             Reached::Recovered { after } => {
-                self.time(queues, "workload_recovery_wait_time_seconds", &class, after)
+                self.time(queues, "workload_recovery_wait_time_seconds", &class, after);
             }
             Reached::Finished { ran } => {
                 self.count(queues, "finished_workloads", &class);

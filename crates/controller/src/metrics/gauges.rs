@@ -30,6 +30,16 @@ pub(super) fn read(control: &Control) -> BTreeMap<Subject, Samples> {
         all.insert(Subject::Cohort(engine.name_of(*id).into()), samples);
     }
     for (name, queue) in &census.local_queues {
+        if let Some(missing) = &queue.missing_cluster_queue {
+            let mut own = gauges();
+            own.unadmitted(queue, &[]);
+            for (series, count) in own.samples {
+                *all.entry(Subject::ClusterQueue(missing.as_str().into()))
+                    .or_default()
+                    .entry(series)
+                    .or_default() += count;
+            }
+        }
         if configuration.has_local_queue_metrics() && control.metric_subjects().is_selected(name) {
             all.insert(Subject::LocalQueue(name.clone()), gauges().local_queue(queue));
         }
@@ -108,7 +118,9 @@ impl<'a> Gauges<'a> {
             self.set("status", &[("active", each)], (each == active).into());
         }
         let engine = self.engine;
-        let fed = [("cluster_queue", queue.cluster_queue.map_or("", |it| engine.name_of(it)))];
+        let existing = queue.cluster_queue.map(|it| engine.name_of(it));
+        let fed =
+            [("cluster_queue", existing.or(queue.missing_cluster_queue.as_deref()).unwrap_or(""))];
         self.unadmitted(queue, &fed);
         if let Some(usage) = queue.fair_sharing_usage {
             self.set("admission_fair_sharing_usage", &fed, usage);

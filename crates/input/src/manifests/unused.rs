@@ -25,6 +25,9 @@ pub(super) struct Unused<'a> {
     weight: Option<Field<'a>>,
     admission_mode: Option<Field<'a>>,
     boost: Option<Field<'a>>,
+    /// The boosts that are no number, and those that are not on a Workload.
+    invalid_boosts: Vec<Field<'a>>,
+    stray_boosts: Vec<Field<'a>>,
 }
 
 impl<'a> Unused<'a> {
@@ -69,6 +72,15 @@ impl<'a> Unused<'a> {
         }
         let boost = find(&["metadata", "annotations", PRIORITY_BOOST]);
         self.boost = self.boost.take().or(boost.map(|it| object.field(it)));
+        match boost {
+            Some(it) if object.kind != Some(Kind::Workload) => {
+                self.stray_boosts.push(object.field(it));
+            }
+            Some(it) if it.text().is_none_or(|it| it.parse::<i32>().is_err()) => {
+                self.invalid_boosts.push(object.field(it));
+            }
+            _ => {}
+        }
         report_edits_elsewhere(object, out);
     }
 
@@ -76,7 +88,14 @@ impl<'a> Unused<'a> {
     /// from the run.
     pub fn report(self, configuration: Option<&Configuration>, out: &mut Diagnostics) {
         let has = |is_on: fn(&Configuration) -> bool| configuration.is_some_and(is_on);
-        if let Some(boost) = self.boost.filter(|_| !has(|it| it.is_on(Gate::PriorityBoost))) {
+        if has(|it| it.is_on(Gate::PriorityBoost)) {
+            for boost in self.invalid_boosts {
+                out.push(boost.says_as(Severity::Error, "must be a valid signed integer"));
+            }
+            for boost in self.stray_boosts {
+                out.push(boost.says_as(Severity::Warning, "this has an effect only on a Workload"));
+            }
+        } else if let Some(boost) = self.boost {
             out.push_for_review(boost.says_as(
                 Severity::Warning,
                 "quotum ignores this without the feature gate PriorityBoost",

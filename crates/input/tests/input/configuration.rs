@@ -152,6 +152,7 @@ fn feature_gates_count_from_flags_and_helm_values_and_outlast_a_new_configuratio
     for text in [
         deployment(json!([format!("--feature-gates=PartialAdmission=true,{gate}=true")])),
         deployment(json!(["--feature-gates", format!("{gate}=true")])),
+        deployment(json!([format!("-feature-gates={gate}=true")])),
         values.to_string(),
     ] {
         let folder = Folder::of(&[("now/a.yaml", &text), ("new.yaml", newer)]);

@@ -77,6 +77,11 @@ fn feature_gates_of_the_flag_reach_the_controller_and_unhonoured_ones_are_named(
         "{said}"
     );
     assert!(said.contains("TASBalancedPlacement: quotum does not honour"), "{said}");
-    let output = folder.quotum("manifests --feature-gates=PartialAdmission").output().unwrap();
-    assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    for flags in [
+        "--feature-gates=PartialAdmission",
+        "--feature-gates=VisibilityOnDemand=false --visibility",
+    ] {
+        let output = folder.quotum(&format!("manifests {flags}")).output().unwrap();
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+    }
 }

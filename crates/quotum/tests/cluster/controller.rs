@@ -33,6 +33,8 @@ fn a_job_waits_runs_and_finishes(cluster: &Cluster) -> Result<()> {
     expect_started(cluster, &["first"])?;
     cluster.apply(&job("second", "main", 3).to_string())?;
     expect_event(cluster, "Pending", "in flavor main, 3 more needed")?;
+    let normal = items(cluster, &["events", "--field-selector=reason=Pending,type=Normal"])?;
+    assert!(normal.is_empty(), "{normal:?}");
     wait_for("the queue's status", PATIENCE, || {
         let status = &cluster.get_json(&["localqueue", "main"])?["status"];
         Ok(status["pendingWorkloads"] == 1
@@ -63,6 +65,9 @@ fn a_higher_priority_takes_the_room_and_gives_it_back(cluster: &Cluster) -> Resu
     cluster.apply(&urgent.to_string())?;
     expect_started(cluster, &["urgent"])?;
     expect_event(cluster, "Preempted", "due to prioritization in the ClusterQueue")?;
+    for reason in ["Preempted", "PreemptedWorkload"] {
+        expect_event(cluster, reason, "; preemptee effective priority: 0 (base: 0, boost: 0)")?;
+    }
     let victim = workload_of(cluster, "second")?;
     assert!(is_true(&victim, "Requeued") && victim["status"]["admission"].is_null());
     let template = &cluster.get_json(&["job", "second"])?["spec"]["template"];

@@ -225,6 +225,45 @@ fn the_crds_alone_refuse_what_a_schema_can() -> Result<()> {
 }
 
 #[test]
+fn the_crds_alone_guard_an_admitted_workload() -> Result<()> {
+    let cluster = installed(&["--crds"])?;
+    let class =
+        |name| json!({"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": name});
+    let spec = json!({"podSets": [{"template": pod_template()}], "priority": 1, "priorityClassRef": class("low")});
+    cluster.apply(&kueue("Workload", "work", &spec))?;
+    let patch = |part: &str, change: Value| {
+        let change = json!({part: change}).to_string();
+        let subresource = if part == "status" { "--subresource=status" } else { "--subresource=" };
+        cluster.kubectl(&["patch", "kwl", "work", subresource, "--type=merge", "-p", &change])
+    };
+    let conditions = ["QuotaReserved", "Admitted"].map(|it| json!({"type": it, "status": "True", "reason": "Test", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}));
+    let admitted = |assignments| json!({"conditions": conditions, "admission": {"clusterQueue": "gpus", "podSetAssignments": assignments}});
+    assert_refused(
+        patch("status", admitted(json!([{"name": "main"}, {"name": "other"}]))),
+        "one entry for each pod set",
+    );
+    patch("status", admitted(json!([{"name": "main"}])))?;
+
+    patch("spec", json!({"priorityClassRef": class("high")}))?;
+    let of_pods = json!({"group": "scheduling.k8s.io", "kind": "PriorityClass", "name": "high"});
+    for other in [of_pods, Value::Null] {
+        assert_refused(
+            patch("spec", json!({"priorityClassRef": other})),
+            "class cannot be changed",
+        );
+    }
+    assert_refused(
+        patch("spec", json!({"maximumExecutionTimeSeconds": 5})),
+        "while the workload is admitted",
+    );
+    assert_refused(
+        patch("status", json!({"clusterName": "east", "nominatedClusterNames": ["west"]})),
+        "must be empty",
+    );
+    Ok(())
+}
+
+#[test]
 fn workloads_merge_by_key_keep_new_fields_and_cost_no_conversion() -> Result<()> {
     let cluster = installed(&["--crds"])?;
     let spec = |queue| json!({"queueName": queue, "podSets": [{"template": pod_template()}]});

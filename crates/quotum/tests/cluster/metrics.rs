@@ -95,6 +95,24 @@ fn series_follow_their_objects_and_the_configuration() -> Result<()> {
         &["kueue_cohort_info"],
     )?;
 
+    cluster.apply(&kueue("v1beta2", "LocalQueue", "stray", json!({"clusterQueue": "missing"})))?;
+    cluster.apply(&job("lost", "stray", 1).to_string())?;
+    let pod_sets = json!([{"template": job("idle", "main", 1)["spec"]["template"]}]);
+    cluster.apply(&kueue(
+        "v1beta2",
+        "Workload",
+        "idle",
+        json!({"queueName": "main", "active": false, "podSets": pod_sets}),
+    ))?;
+    cluster.kubectl(&["wait", "workload/idle", "--for=condition=Evicted"])?;
+    expect(
+        &[
+            r#"kueue_unadmitted_workloads{cluster_queue="missing",reason="NoReservation",underlying_cause="Misconfigured",custom_team=""} 1"#,
+            r#"underlying_cause="Deactivated""#,
+        ],
+        &["kueue_evicted_workloads_total"],
+    )?;
+
     // No scrape sees the queue gone.
     cluster.kubectl(&["delete", "pod/lone", "job/waits"])?;
     cluster.kubectl(&["delete", "clusterqueue", "main"])?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use quotum_cluster::{Cluster, Options, wait_for};
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, NAMESPACE, PATIENCE, Replica};
+use crate::fixture::{Fixture, NAMESPACE, PATIENCE};
 use crate::metrics::scraper;
 use crate::objects::{GPU, is_true, items, queue, template};
 

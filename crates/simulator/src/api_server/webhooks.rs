@@ -49,7 +49,7 @@ impl Webhooks {
     /// Whether a webhook's verdict can depend on objects of this kind.
     pub fn reads(&self, kind: Kind) -> bool {
         match kind {
-            Kind::Namespace | Kind::LocalQueue => true,
+            Kind::Namespace | Kind::LocalQueue | Kind::WorkloadPriorityClass => true,
             Kind::GpuResourceQuota | Kind::WorkloadProfile | Kind::Node | Kind::ResourceFlavor => {
                 self.has_gpu_quota
             }

@@ -147,8 +147,7 @@ fn priority_boost() {
 fn workload_priority_class_defaulting() {
     let class =
         object("kueue.x-k8s.io/v1beta2", "WorkloadPriorityClass", "default", json!({"value": 7}));
-    let docs =
-        [class, queue("q", 2), job("plain", "q", 1).at(1), job("urgent", "q", 1).high().at(1)];
+    let docs = [queue("q", 2), job("plain", "q", 1), job("urgent", "q", 1).high(), class];
     let priorities = |cluster: &Cluster| {
         ["plain", "urgent"].map(|it| cluster.get("Workload", it)["spec"]["priority"].clone())
     };
@@ -274,4 +273,20 @@ fn unadmitted_workloads_explicit_status() {
         on_and_off("UnadmittedWorkloadsExplicitStatus", docs, 1, reasons),
         [written, [Value::Null, Value::Null]]
     );
+}
+
+#[test]
+fn a_job_behind_the_head_stops_saying_that_its_queue_is_inactive() {
+    let strict = |policy: &str| {
+        queue("q", 1).spec(json!({"queueingStrategy": "StrictFIFO", "stopPolicy": policy}))
+    };
+    let docs =
+        [strict("Hold"), job("head", "q", 2), job("behind", "q", 1).at(1), strict("None").at(10)];
+    let at = |second| {
+        on_and_off("UnadmittedWorkloadsObservability", docs.clone(), second, |it| {
+            reason(it, "behind", "QuotaReserved")
+        })
+    };
+    assert_eq!(at(5), ["Suspended", "Inadmissible"]);
+    assert_eq!(at(10), ["PendingEvaluation", "Pending"]);
 }

@@ -36,7 +36,7 @@ impl Identity {
         let key =
             PrivateKeyDer::from_pem_slice(key).with_context(|| format!("{KEY} holds no key"))?;
         let pair = CertifiedKey::from_der(chain, key, &provider())
-            .with_context(|| format!("{CERTIFICATE} and {KEY} are not a pair"))?;
+            .with_context(|| format!("{CERTIFICATE} and {KEY} are not a pair, or the key is not RSA, P-256, P-384 or Ed25519"))?;
         Ok(Self(pair.into()))
     }
 

@@ -3,7 +3,8 @@
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::{
-    FieldPath, Kind, Object, Problem, convert, jobs, validate_queued_pod, validate_update,
+    FieldPath, Kind, Object, Problem, convert, jobs, validate_creation, validate_queued_pod,
+    validate_update,
 };
 use serde_json::Value;
 
@@ -28,7 +29,7 @@ pub fn validate(review: &[u8], context: &Context) -> serde_json::Result<String> 
     });
     let is_update = request.operation == Operation::Update;
     let mut problems = match (ours, request.operation) {
-        (Some(kind), Operation::Create) => problems_of_creation(kind, object),
+        (Some(kind), Operation::Create) => problems_of_creation(kind, object, configuration),
         (Some(kind), Operation::Update) => {
             problems_of_update(kind, old_object, object, configuration)
         }
@@ -66,9 +67,9 @@ fn belongs_to_serving_workload(
         })
 }
 
-fn problems_of_creation(kind: Kind, new: &Value) -> Vec<Problem> {
+fn problems_of_creation(kind: Kind, new: &Value, configuration: &Configuration) -> Vec<Problem> {
     match read(kind, new) {
-        Ok(new) => quotum_api::validate(&new),
+        Ok(new) => validate_creation(&new, configuration),
         Err(undecodable) => vec![undecodable.problem],
     }
 }
@@ -86,7 +87,7 @@ fn problems_of_update(
     };
     match (old, new) {
         (Some(old), Some(new)) => validate_update(&old, &new, configuration),
-        (None, Some(new)) => quotum_api::validate(&new),
+        (None, Some(new)) => validate_creation(&new, configuration),
         (_, None) => Vec::new(),
     }
 }

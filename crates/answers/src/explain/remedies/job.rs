@@ -38,7 +38,9 @@ pub fn priorities<'a>(
     let mut classes: Vec<_> = classes.collect();
     classes.sort_unstable();
     classes.dedup_by_key(|(value, _)| *value);
-    classes.into_iter().filter_map(move |(priority, class)| {
+    let boost = trial.cluster.control().workloads().priority_boost(trial.id);
+    classes.into_iter().filter_map(move |(value, class)| {
+        let priority = value.saturating_add(boost);
         let old = workload.filter(|it| it.priority < priority)?;
         if !trial.gets_quota(|it| it.update(trial.id, Workload { priority, ..old.clone() })) {
             return None;
@@ -49,14 +51,15 @@ pub fn priorities<'a>(
                 let class = PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, class);
                 Step::Patch(
                     key.clone(),
-                    json!({"spec": {"priority": priority, "priorityClassRef": class}}),
+                    json!({"spec": {"priority": value, "priorityClassRef": class}}),
                 )
             }
             (_, key) => {
                 Step::Patch(key?.clone(), json!({"metadata": {"labels": {PRIORITY_CLASS: class}}}))
             }
         };
-        let edit = edit(trial, job, "priority", old.priority.into(), priority.into());
+        let edit =
+            edit(trial, job, "priority", old.priority.saturating_sub(boost).into(), value.into());
         Some(Candidate {
             description: format!(
                 "give it the priority class {class}, to go from priority {} to {priority}",

@@ -11,7 +11,10 @@ use crate::manifests::object::Written;
 use crate::source::Location;
 use crate::yaml::Editable;
 
-const FLAG: &str = "--feature-gates";
+/// What follows the flag's name in an argument. Go takes a flag with one dash or two.
+fn after_flag(argument: &str) -> Option<&str> {
+    argument.strip_prefix("--feature-gates").or(argument.strip_prefix("-feature-gates"))
+}
 
 pub(super) struct Gate<'a> {
     pub name: String,
@@ -22,9 +25,7 @@ pub(super) struct Gate<'a> {
 pub(super) fn find<'a>(object: Written<'_, 'a>) -> Vec<Gate<'a>> {
     let flag = || {
         let args = object.node.get("spec")?.descendants("args");
-        args.iter()
-            .flat_map(|it| it.items())
-            .find(|it| it.text().is_some_and(|it| it.starts_with(FLAG)))
+        args.iter().flat_map(|it| it.items()).find(|it| it.text().and_then(after_flag).is_some())
     };
     match object.kind_name {
         Some("Deployment") => Vec::from_iter(flag().into_iter().flat_map(|flag| {
@@ -48,11 +49,10 @@ pub fn feature_gates_of(deployment: &Value) -> Vec<(String, bool)> {
     let args =
         containers.into_iter().flatten().filter(is_kueue).flat_map(|it| it["args"].as_array());
     let words: Vec<_> = args.flatten().filter_map(Value::as_str).collect();
-    let lists =
-        words.iter().enumerate().filter_map(|(index, word)| match word.strip_prefix(FLAG)? {
-            "" => words.get(index + 1).copied(),
-            rest => rest.strip_prefix('='),
-        });
+    let lists = words.iter().enumerate().filter_map(|(index, word)| match after_flag(word)? {
+        "" => words.get(index + 1).copied(),
+        rest => rest.strip_prefix('='),
+    });
     lists.flat_map(|it| it.split(',')).filter_map(|it| parse_gate(it).ok()).collect()
 }
 

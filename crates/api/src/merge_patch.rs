@@ -11,6 +11,15 @@ pub fn between(old: &Value, new: &Value) -> Value {
     Value::Object(changed.map(|field| (field.clone(), between(&old[field], &new[field]))).collect())
 }
 
+/// Makes `new` a merge patch that replaces `old`, by giving it a null for each field that it lacks.
+pub fn add_removals(old: &Value, new: &mut Value) {
+    if let (Value::Object(old), Value::Object(new)) = (old, new) {
+        for (field, was) in old {
+            add_removals(was, new.entry(field).or_insert(Value::Null));
+        }
+    }
+}
+
 /// The merge patch that turns one set of labels or annotations into another. It is empty if they are equal.
 pub fn between_labels(
     old: &BTreeMap<String, String>,

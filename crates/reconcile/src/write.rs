@@ -1,6 +1,7 @@
 //! What a reconciler asks to be written, and what it hears back.
 
 use quotum_api::kueue::WorkloadStatus;
+use quotum_api::merge_patch;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -132,8 +133,11 @@ impl Step {
         let (old, mut patch) = (fields(old), fields(new));
         for (field, was) in old {
             // Numbers stay in, since a zero that was never written has to be.
-            if patch.entry(&field).or_insert(Value::Null) == &was && !was.is_number() {
+            let now = patch.entry(&field).or_insert(Value::Null);
+            if *now == was && !was.is_number() {
                 patch.remove(&field);
+            } else {
+                merge_patch::add_removals(&was, now);
             }
         }
         Some(Change::PatchStatus(patch.into()).into())

@@ -179,8 +179,8 @@ featureGates: {PartialAdmission: true, MultiKueue: false, LendingLimit: false, M
      --> in.yaml:4:59
     warning: Configuration: featureGates.MadeUp: quotum does not honour this setting: quotum knows no gate of this name
      --> in.yaml:4:80
-    caveat: The setting featureGates.MadeUp is not applied: quotum knows no gate of this name
     caveat: The setting featureGates.LendingLimit is not applied: quotum behaves as if the gate were on
+    caveat: The setting featureGates.MadeUp is not applied: quotum knows no gate of this name
     ");
     loaded.diagnostics.include_review();
     assert_eq!(loaded.diagnostics.warning_count(), 3);

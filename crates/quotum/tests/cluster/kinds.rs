@@ -101,8 +101,29 @@ fn pods_and_servers_are_queued_preempted_readmitted_and_deleted() -> Result<()> 
         fixture.admin().run_with_input(&["delete", "-f-"], &manifest)?;
         expect_nothing_left(&fixture)?;
     }
+    an_evicted_lone_pod_is_not_requeued(&fixture)?;
     the_default_queue_takes_a_job_that_names_none(&fixture)?;
     a_check_is_retried_passed_and_failed(&fixture)
+}
+
+fn an_evicted_lone_pod_is_not_requeued(cluster: &Cluster) -> Result<()> {
+    // The finalizer keeps the pod, and so its Workload, for the test to see.
+    let mut lone = queued(Kind::Pod, "kept", template(2)["spec"].take());
+    lone["metadata"]["finalizers"] = json!(["example.com/keep"]);
+    cluster.apply(&lone.to_string())?;
+    expect_pods(cluster, 1, 0)?;
+    urgent(cluster)?;
+    expect_started(cluster, &["urgent"])?;
+    wait_for("Requeued to be false", PATIENCE, || {
+        let workload = workload_of(cluster, "kept")?;
+        let mut conditions = workload["status"]["conditions"].as_array().into_iter().flatten();
+        Ok(conditions.any(|it| {
+            [&it["type"], &it["status"], &it["reason"]] == ["Requeued", "False", "Preempted"]
+        }))
+    })?;
+    cluster.kubectl(&["patch", "pod", "kept", "-p", r#"{"metadata": {"finalizers": null}}"#])?;
+    cluster.kubectl(&["delete", "job", "urgent"])?;
+    expect_nothing_left(cluster)
 }
 
 fn the_default_queue_takes_a_job_that_names_none(cluster: &Cluster) -> Result<()> {

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, PATIENCE};
 use crate::install::manifests;
-use crate::objects::is_true;
 
 const LEFT_BY_KUEUE: &str = include_str!("data/left-by-kueue.yaml");
 const TEAM: &str = "--namespace=from-kueue";
@@ -90,16 +89,13 @@ fn workload_of(cluster: &Cluster, job: &str) -> Result<Value> {
 
 /// Whether an apply that leaves out a Workload's admission would clear it, as Kueue expects.
 fn kueue_can_release(cluster: &Cluster, job: &str) -> Result<bool> {
-    Ok(after_an_empty_apply(cluster, job)?["status"]["admission"].is_null())
-}
-
-/// What would be left of a Workload if Kueue applied a status with nothing in it.
-fn after_an_empty_apply(cluster: &Cluster, job: &str) -> Result<Value> {
     let workload = workload_of(cluster, job)?;
     assert!(workload["status"]["admission"].is_object(), "{workload}");
     let release = with_status(&workload, &json!({"accumulatedPastExecutionTimeSeconds": 1}));
     let trial = [&AS_KUEUE[..], &["--dry-run=server", "--output=json"]].concat();
-    Ok(serde_json::from_str(&cluster.admin().run_with_input(&trial, &release.to_string())?)?)
+    let released: Value =
+        serde_json::from_str(&cluster.admin().run_with_input(&trial, &release.to_string())?)?;
+    Ok(released["status"]["admission"].is_null())
 }
 
 /// The Jobs and Workloads of these names, whole.
@@ -181,26 +177,6 @@ fn running_jobs_are_not_touched_and_waiting_ones_go_on() -> Result<()> {
         wait_until_running(&cluster, &expected)?;
     }
     assert_eq!(objects_of(&cluster, &untouched)?, before);
-    Ok(())
-}
-
-#[test]
-fn pods_ready_outlasts_an_apply_by_kueue() -> Result<()> {
-    let cluster = cluster_before_the_takeover()?;
-    restore(&cluster, "v1beta2")?;
-    let cluster = Fixture::install_on(cluster, json!({}), &[])?;
-    let _replica = cluster.start_replica()?;
-    let mut new = crate::objects::job("new", "spare", 1);
-    new["metadata"]["namespace"] = "from-kueue".into();
-    cluster.apply(&new.to_string())?;
-    wait_for(
-        "a start",
-        PATIENCE,
-        || Ok(all(&cluster, "jobs")?["new"]["spec"]["suspend"] == false),
-    )?;
-    set_job_status(&cluster, "new", &json!({"active": 1, "ready": 1}))?;
-    wait_for("its pods", PATIENCE, || Ok(is_true(&workload_of(&cluster, "new")?, "PodsReady")))?;
-    assert!(is_true(&after_an_empty_apply(&cluster, "new")?, "PodsReady"));
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::kinds::{queued, template};
-use crate::pods::{all, member, pod};
+use crate::pods::{all, member};
 
 fn checked_queue(gpus: i64) -> [Doc; 2] {
     let active = json!({"type": "Active", "status": "True", "reason": "Active", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
@@ -57,20 +57,6 @@ fn a_deleted_queue_does_not_wait_for_a_mere_reservation() {
     let local = kueue("LocalQueue", "own", json!({"clusterQueue": "q"})).deleted_at(10);
     let mut cluster = Cluster::new(checked_queue(1).into_iter().chain([local, job("j", "own", 1)]));
     assert_eq!(reason(cluster.at(10), "j", "QuotaReserved"), "Inadmissible");
-}
-
-#[test]
-fn an_evicted_lone_pod_is_not_requeued() {
-    let mut cluster = Cluster::new([
-        queue("q", 1).preempting(),
-        pod("a", 1).with(json!({"metadata": {"finalizers": ["example.com/keep"]}})),
-        job("urgent", "q", 1).high().at(10),
-    ]);
-    let mut workloads = all(cluster.at(10), "Workload").into_iter();
-    let evicted = workloads.find(|it| condition(it, "Evicted")["status"] == "True").unwrap();
-    let requeued = condition(&evicted, "Requeued");
-    assert_eq!([&requeued["status"], &requeued["reason"]], ["False", "Preempted"]);
-    assert!(evicted["status"]["admission"].is_null());
 }
 
 #[test]

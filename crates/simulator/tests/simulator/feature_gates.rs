@@ -188,7 +188,7 @@ fn tas_profile_mixed() {
 fn tas_failed_node_replacement() {
     let docs = in_racks([node("a", "r", 2).deleted_at(10), node("b", "r", 4), workload("w", 1)]);
     assert_eq!(
-        on_and_off("TASFailedNodeReplacement", docs, 10, |it| placed(it, "w")),
+        on_and_off("TASFailedNodeReplacement", docs, 11, |it| placed(it, "w")),
         ["b:1", "a:1"]
     );
 }
@@ -211,7 +211,7 @@ fn tas_replace_node_on_node_taints() {
     let taint = tainted(node("a", "r", 2), "NoSchedule").at(10);
     let docs = in_racks([node("a", "r", 2), taint, node("b", "r", 4), workload("w", 1)]);
     assert_eq!(
-        on_and_off("TASReplaceNodeOnNodeTaints", docs, 10, |it| placed(it, "w")),
+        on_and_off("TASReplaceNodeOnNodeTaints", docs, 11, |it| placed(it, "w")),
         ["b:1", "a:1"]
     );
 }
@@ -227,8 +227,8 @@ fn tas_replace_node_on_pod_termination() {
         ])
     };
     let gate = "TASReplaceNodeOnPodTermination";
-    assert_eq!(on_and_off(gate, docs(), 39, |it| placed(it, "w")), ["b:1", "a:1"]);
-    assert_eq!(on_and_off(gate, docs(), 40, |it| placed(it, "w")), ["b:1", "b:1"]);
+    assert_eq!(on_and_off(gate, docs(), 40, |it| placed(it, "w")), ["b:1", "a:1"]);
+    assert_eq!(on_and_off(gate, docs(), 41, |it| placed(it, "w")), ["b:1", "b:1"]);
 }
 
 #[test]

@@ -141,6 +141,17 @@ pub fn by_usage(half_life: &str, gpus: i64) -> [Doc; 4] {
     ]
 }
 
+#[test]
+fn a_resource_that_a_queue_no_longer_covers_leaves_the_consumed_resources() {
+    let docs = by_usage("1h", 1);
+    let edited = docs[1].clone().quota(&[("cpu", json!(1))]).at(10);
+    let mut cluster = Cluster::new(
+        docs.into_iter().chain([edited, job("j", "y", 0).requests(json!({"cpu": 1})).at(20)]),
+    );
+    let status = cluster.at(3600).get("LocalQueue", "x")["status"]["fairSharing"].take();
+    assert_eq!(status["admissionFairSharingStatus"]["consumedResources"], json!({"cpu": "0"}));
+}
+
 /// Kueue's report 13596.
 #[test]
 fn the_local_queue_that_has_used_less_goes_first() {

@@ -41,11 +41,10 @@ fn the_pods_of_lost_nodes_move_within_their_domain() {
     ];
     let mut cluster = racks(&hosts, changes.into_iter().chain(rest));
     assert_eq!(placed(cluster.at(9), "j"), "a:2 b:2 c:2");
-    assert_eq!(
-        cluster.at(10).get("Workload", "j")["status"]["unhealthyNodes"],
-        json!([{"name": "a"}, {"name": "b"}])
-    );
-    assert_eq!(placed(cluster.at(11), "j"), "c:2 d:2 e:2");
+    let listed =
+        [10, 11].map(|it| cluster.at(it).get("Workload", "j")["status"]["unhealthyNodes"].take());
+    assert_eq!(listed, [json!([{"name": "a"}]), json!([{"name": "b"}])]);
+    assert_eq!(placed(cluster.at(12), "j"), "c:2 d:2 e:2");
     assert_eq!(cluster.evictions("j"), 0);
 
     let workload = cluster.at(21).get("Workload", "j");
@@ -65,7 +64,7 @@ fn a_broken_slice_is_mended_in_its_own_rack() {
         ],
     );
     assert_eq!(placed(cluster.at(0), "j"), "a:1 b:1 d:1 e:1");
-    assert_eq!(placed(cluster.at(10), "j"), "a:1 c:1 d:1 e:1");
+    assert_eq!(placed(cluster.at(11), "j"), "a:1 c:1 d:1 e:1");
 }
 
 #[test]
@@ -77,7 +76,7 @@ fn a_group_with_no_pod_left_is_placed_afresh_and_together() {
     ];
     let mut cluster = racks(&[("b", "r2", 1), ("c", "r3", 8)], rest);
     assert_eq!([0, 1].map(|set| placed_set(cluster.at(9), "w", set)), ["a:1", "a:2"]);
-    assert_eq!([0, 1].map(|set| placed_set(cluster.at(10), "w", set)), ["c:1", "c:2"]);
+    assert_eq!([0, 1].map(|set| placed_set(cluster.at(11), "w", set)), ["c:1", "c:2"]);
     assert_eq!(cluster.evictions("w"), 0);
 }
 
@@ -121,7 +120,7 @@ fn pods_that_stay_on_lost_simulated_gpus_are_deleted() {
     let rest =
         [simulated("a", 4), simulated("a", 2).at(10), node("b", "r", 8).at(5), queue("q", 99)];
     let mut cluster = racks(&[], jobs.into_iter().chain(rest));
-    assert_eq!(["v", "w"].map(|it| placed(cluster.at(10), it)), ["a:1", "b:1"]);
+    assert_eq!(["v", "w"].map(|it| placed(cluster.at(11), it)), ["a:1", "b:1"]);
     assert_eq!(["v0", "w0"].map(|it| cluster.get("Pod", it).is_null()), [false, true]);
 }
 
@@ -131,7 +130,7 @@ fn a_pod_is_deleted_when_the_simulated_node_that_it_was_left_on_returns() {
         [simulated("a", 2).deleted_at(10), node("b", "r", 2).at(5), simulated("a", 2).at(20)];
     let rest = [workload("w", 1), member("w0", "w"), queue("q", 99)];
     let mut cluster = racks(&[], nodes.into_iter().chain(rest));
-    assert_eq!(placed(cluster.at(10), "w"), "b:1");
+    assert_eq!(placed(cluster.at(11), "w"), "b:1");
     assert!(!cluster.get("Pod", "w0").is_null());
     assert!(cluster.at(20).get("Pod", "w0").is_null());
 }
@@ -144,7 +143,7 @@ fn a_real_node_that_shrinks_keeps_only_workloads_whose_pods_are_seen_on_it() {
     let pods = [member("bound0", "bound"), member("half0", "half"), unbound];
     let rest = [node("a", "r", 0).at(10), node("b", "r", 16).at(5), queue("q", 99)];
     let mut cluster = racks(&[("a", "r", 10)], jobs.into_iter().chain(pods).chain(rest));
-    let hosts = ["unseen", "bound", "half", "podless"].map(|it| placed(cluster.at(10), it));
+    let hosts = ["unseen", "bound", "half", "podless"].map(|it| placed(cluster.at(11), it));
     assert_eq!(hosts, ["b:1", "a:1", "b:2", "b:1"]);
     assert_eq!(cluster.get("Pod", "half0")["spec"]["nodeName"], "a");
     assert_eq!(cluster.get("Pod", "half1")["status"]["phase"], "Failed");

@@ -43,7 +43,7 @@ fn a_node_that_returns_stays_booked_until_the_move_from_it_is_written() {
         replicas[0].read(server, |_| usize::MAX);
         replicas[0].act(server, 16, server.now);
         [node("a"), workload("second")].into_iter().for_each(|it| server.create(it));
-        storm.settle().unwrap();
+        storm.settle_for(SignedDuration::from_secs(5)).unwrap();
         assert!(storm.server.all(Kind::Workload).all(|it| it["status"]["admission"].is_object()));
     }
 }

@@ -128,6 +128,8 @@ def on_a_topology(kueue: Kueue, quotum: Quotum, reference: Path) -> None:
     create_racks(cluster)
     team = Team(cluster, "placed", has_webhooks=True)
     team.add_queue("main", RACKS * HOSTS_IN_A_RACK)
+    # Kueue can miss a pod group that is created while its controllers are starting.
+    team.wait_for("active queues", lambda: all(is_true(it, "Active") for it in team.queues()))
     owners: list[tuple[str, str]] = []
     for leader, succeed in there_and_back(kueue, quotum, reference):
         group, server = f"group-of-{leader.name}", f"server-of-{leader.name}"

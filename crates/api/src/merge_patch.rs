@@ -11,7 +11,8 @@ pub fn between(old: &Value, new: &Value) -> Value {
     Value::Object(changed.map(|field| (field.clone(), between(&old[field], &new[field]))).collect())
 }
 
-/// Makes `new` a merge patch that replaces `old`, by giving it a null for each field that it lacks.
+/// Makes `new` a merge patch that replaces `old`, by giving it a null for each field that it lacks. Unlike
+/// [`between`], it keeps the fields that are equal, since `old` may show defaults that were never stored.
 pub fn add_removals(old: &Value, new: &mut Value) {
     if let (Value::Object(old), Value::Object(new)) = (old, new) {
         for (field, was) in old {

@@ -25,8 +25,8 @@ pub struct Census {
 pub struct QueueCensus {
     /// The ClusterQueue itself, or the one that a LocalQueue feeds.
     pub cluster_queue: Option<QueueId>,
-    /// The name of the ClusterQueue that a LocalQueue would feed, if there is none.
-    pub missing_cluster_queue: Option<String>,
+    /// The ClusterQueue that a LocalQueue names, whether or not it exists.
+    pub cluster_queue_name: String,
     pub is_active: bool,
     pub is_deleting: bool,
     pub count: Count,
@@ -67,9 +67,7 @@ impl Census {
             let queue = quotas.cluster_queue(&local.spec.cluster_queue);
             let own = QueueCensus {
                 cluster_queue: queue.map(|it| it.id),
-                missing_cluster_queue: queue
-                    .is_none()
-                    .then(|| local.spec.cluster_queue.to_string()),
+                cluster_queue_name: local.spec.cluster_queue.to_string(),
                 is_active: local.stop_policy() == StopPolicy::None
                     && queue.is_some_and(|it| it.is_active()),
                 is_deleting: local.meta.is_deleting,

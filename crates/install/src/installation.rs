@@ -1,7 +1,6 @@
 //! The user's choices, checked and resolved.
 
-use quotum_api::config::Gate;
-use quotum_api::config::{Configuration, DEFAULT_NAMESPACE};
+use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Gate};
 use quotum_api::{Object, accept, validate};
 use serde_json::json;
 
@@ -92,6 +91,9 @@ impl Installation {
             let text = format!("{} {}", problem.path, problem.message);
             return Err(OptionsError::Configuration(text));
         }
+        if options.visibility && !options.configuration.is_on(Gate::VisibilityOnDemand) {
+            return Err(OptionsError::VisibilityIsOff);
+        }
         Ok(Installation { ports: ports(&options)?, namespace, options })
     }
 
@@ -137,9 +139,7 @@ fn ports(options: &Options) -> Result<Ports, OptionsError> {
         port.filter(|port| *port != 0).ok_or(OptionsError::Port { field, value: value.to_owned() })
     };
     let Configuration { webhook, health, metrics, visibility_server, .. } = &options.configuration;
-    if options.visibility && !options.configuration.is_on(Gate::VisibilityOnDemand) {
-        return Err(OptionsError::VisibilityIsOff);
-    }
+
     Ok(Ports {
         webhook: port("webhook.port", &webhook.port.to_string())?,
         health: port("health.healthProbeBindAddress", &health.health_probe_bind_address)?,

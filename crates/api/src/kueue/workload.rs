@@ -205,3 +205,8 @@ pub struct PreemptionGate {
     #[schemars(length(min = 1, max = 63))]
     pub name: String,
 }
+
+/// Reads the value of the annotation that adds to a Workload's priority.
+pub fn parse_priority_boost(text: &str) -> Result<i32, &'static str> {
+    text.parse().map_err(|_| "must be a valid signed integer")
+}

@@ -9,6 +9,7 @@ use crate::kueue::names::annotations::PRIORITY_BOOST;
 use crate::kueue::names::conditions::QUOTA_RESERVED;
 use crate::kueue::{
     Admission, PodSet, PodSetAssignment, TopologyAssignment, Workload, WorkloadSpec,
+    parse_priority_boost,
 };
 use crate::meta::annotation;
 use crate::place::{Place, quoted};
@@ -20,10 +21,8 @@ pub(super) fn check(at: Place, workload: &Workload) {
 }
 
 pub(super) fn check_boost(at: Place, metadata: &ObjectMeta) {
-    if let Some(boost) = annotation(metadata, PRIORITY_BOOST) {
-        at.field("annotations")
-            .key(PRIORITY_BOOST)
-            .require(boost.parse::<i32>().is_ok(), "must be a valid signed integer");
+    if let Some(Err(why)) = annotation(metadata, PRIORITY_BOOST).map(parse_priority_boost) {
+        at.field("annotations").key(PRIORITY_BOOST).fail(why);
     }
 }
 

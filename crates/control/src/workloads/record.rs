@@ -11,6 +11,7 @@ use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::names::{annotations, labels};
 use quotum_api::kueue::{
     Admission, PodSetAssignment, PodSetTopologyRequest, PriorityClassRef, Workload, WorkloadStatus,
+    parse_priority_boost,
 };
 use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
@@ -162,8 +163,8 @@ impl SpecDigest {
             annotation(meta, key).filter(|it| !it.is_empty() && configuration.is_on(gate))
         };
         let gated_by = if_on(Gate::AdmissionGatedBy, annotations::ADMISSION_GATED_BY);
-        let boost =
-            if_on(Gate::PriorityBoost, annotations::PRIORITY_BOOST).and_then(|it| it.parse().ok());
+        let boost = if_on(Gate::PriorityBoost, annotations::PRIORITY_BOOST)
+            .and_then(|it| parse_priority_boost(it).ok());
         Self {
             created: created(meta),
             local_queue: name.sibling(&spec.queue_name),

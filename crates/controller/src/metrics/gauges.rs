@@ -30,11 +30,11 @@ pub(super) fn read(control: &Control) -> BTreeMap<Subject, Samples> {
         all.insert(Subject::Cohort(engine.name_of(*id).into()), samples);
     }
     for (name, queue) in &census.local_queues {
-        if let Some(missing) = &queue.missing_cluster_queue {
+        if queue.cluster_queue.is_none() {
             let mut own = gauges();
             own.unadmitted(queue, &[]);
             for (series, count) in own.samples {
-                *all.entry(Subject::ClusterQueue(missing.as_str().into()))
+                *all.entry(Subject::ClusterQueue(queue.cluster_queue_name.as_str().into()))
                     .or_default()
                     .entry(series)
                     .or_default() += count;
@@ -118,9 +118,7 @@ impl<'a> Gauges<'a> {
             self.set("status", &[("active", each)], (each == active).into());
         }
         let engine = self.engine;
-        let existing = queue.cluster_queue.map(|it| engine.name_of(it));
-        let fed =
-            [("cluster_queue", existing.or(queue.missing_cluster_queue.as_deref()).unwrap_or(""))];
+        let fed = [("cluster_queue", &*queue.cluster_queue_name)];
         self.unadmitted(queue, &fed);
         if let Some(usage) = queue.fair_sharing_usage {
             self.set("admission_fair_sharing_usage", &fed, usage);

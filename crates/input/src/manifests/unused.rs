@@ -4,6 +4,7 @@ use quotum_api::Kind;
 use quotum_api::config::{Configuration, Gate};
 use quotum_api::kueue::names::GROUP;
 use quotum_api::kueue::names::annotations::PRIORITY_BOOST;
+use quotum_api::kueue::parse_priority_boost;
 
 use super::object::{Field, Written};
 use crate::diagnostics::{Diagnostics, Severity};
@@ -26,7 +27,7 @@ pub(super) struct Unused<'a> {
     admission_mode: Option<Field<'a>>,
     boost: Option<Field<'a>>,
     /// The boosts that are no number, and those that are not on a Workload.
-    invalid_boosts: Vec<Field<'a>>,
+    invalid_boosts: Vec<(Field<'a>, &'static str)>,
     stray_boosts: Vec<Field<'a>>,
 }
 
@@ -76,10 +77,11 @@ impl<'a> Unused<'a> {
             Some(it) if object.kind != Some(Kind::Workload) => {
                 self.stray_boosts.push(object.field(it));
             }
-            Some(it) if it.text().is_none_or(|it| it.parse::<i32>().is_err()) => {
-                self.invalid_boosts.push(object.field(it));
+            Some(it) => {
+                let problem = parse_priority_boost(it.text().unwrap_or("")).err();
+                self.invalid_boosts.extend(problem.map(|why| (object.field(it), why)));
             }
-            _ => {}
+            None => {}
         }
         report_edits_elsewhere(object, out);
     }
@@ -89,8 +91,8 @@ impl<'a> Unused<'a> {
     pub fn report(self, configuration: Option<&Configuration>, out: &mut Diagnostics) {
         let has = |is_on: fn(&Configuration) -> bool| configuration.is_some_and(is_on);
         if has(|it| it.is_on(Gate::PriorityBoost)) {
-            for boost in self.invalid_boosts {
-                out.push(boost.says_as(Severity::Error, "must be a valid signed integer"));
+            for (boost, why) in self.invalid_boosts {
+                out.push(boost.says_as(Severity::Error, why));
             }
             for boost in self.stray_boosts {
                 out.push(boost.says_as(Severity::Warning, "this has an effect only on a Workload"));

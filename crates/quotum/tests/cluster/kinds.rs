@@ -121,6 +121,7 @@ fn an_evicted_lone_pod_is_not_requeued(cluster: &Cluster) -> Result<()> {
             [&it["type"], &it["status"], &it["reason"]] == ["Requeued", "False", "Preempted"]
         }))
     })?;
+    assert!(workload_of(cluster, "kept")?["status"]["admission"].is_null());
     cluster.kubectl(&["patch", "pod", "kept", "-p", r#"{"metadata": {"finalizers": null}}"#])?;
     cluster.kubectl(&["delete", "job", "urgent"])?;
     expect_nothing_left(cluster)

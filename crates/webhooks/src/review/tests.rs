@@ -67,6 +67,7 @@ fn refused(old: Option<&Value>, new: &Value) -> Vec<String> {
     let fields: Vec<_> = causes.map(|it| it["field"].as_str().unwrap().to_owned()).collect();
     assert_eq!(response["allowed"], fields.is_empty());
     for field in &fields {
+        assert_eq!(response["status"]["code"], 403);
         assert!(response["status"]["message"].as_str().unwrap().contains(field));
     }
     fields

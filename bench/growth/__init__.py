@@ -1,0 +1,1 @@
+"""How the CPU time of the offline commands grows with their input."""

@@ -1,7 +1,8 @@
 """Measures quotum under load, alone or beside Kueue, and prints the medians as a Markdown table.
 
 The two take turns, so that a noisy minute hurts both. As each run ends, all its figures go to
-standard error as a line of JSON. A run that overdraws a quota ends the benchmark.
+standard error as a line of JSON. A run that overdraws a quota or a Node ends the benchmark, and so
+does an overload with no eviction.
 """
 
 from __future__ import annotations
@@ -15,11 +16,13 @@ from pathlib import Path
 
 from .load.contenders import NO_CONTROLLER, contenders, shared_crds
 from .load.measures import Figures
+from .load.model import Scenario
+from .load.overload import Overload
 from .load.run import run
 from .load.scenarios import SCENARIOS
 from .load.table import Table
 
-USUAL_SCALES = {"handover": 1.0, "baseline": 0.3, "backlog": 1.0, "wide": 0.2}
+USUAL_SCALES = dict.fromkeys(SCENARIOS, 1.0) | {"baseline": 0.3, "wide": 0.2}
 # It is also played with no controller, which shows how much of its wall time is the server's.
 WITH_FLOOR = "baseline"
 
@@ -52,6 +55,16 @@ def argument_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def fault(scenario: Scenario, figures: Figures) -> str | None:
+    if figures.get("overdrafts"):
+        return "overdrew a quota"
+    if figures.get("misplacements"):
+        return "overdrew a Node or left a pod without one"
+    if isinstance(scenario, Overload) and not figures["evictions"]:
+        return "evicted nothing"
+    return None
+
+
 def main() -> None:
     parser = argument_parser()
     arguments = parser.parse_args()
@@ -74,8 +87,8 @@ def main() -> None:
                 line = {"scenario": name, "controller": entrant}
                 rounded = {measure: round(value, 2) for measure, value in figures.items()}
                 print(json.dumps(line | rounded), file=sys.stderr)
-                if figures.get("overdrafts"):
-                    sys.exit(f"{entrant} overdrew a quota in {name}")
+                if what := fault(scenario, figures):
+                    sys.exit(f"{entrant} {what} in {name}")
                 own.append(figures)
         print(table.rows(name, runs), flush=True)
 

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.harness.cluster import Cluster
-from tests.harness.controller import Controller
 from tests.harness.kueue import Kueue
 from tests.harness.objects import Object, load_objects
 from tests.harness.quotum import Quotum, manifests
 
+from .model import Scenario
+
 QUOTUM, KUEUE, NO_CONTROLLER = "quotum", "Kueue", "No controller"
-Contender = Callable[[Cluster], Controller | None]
+Contender = Callable[[Cluster, Object], Quotum | Kueue | None]
 
 # So that neither its client's rate limit nor a lack of workers holds Kueue back.
 KUEUE_SETTINGS: Object = {
@@ -29,15 +30,24 @@ KUEUE_SETTINGS: Object = {
 
 
 def contenders(quotum: str, kueue: str | None) -> dict[str, Contender]:
-    """By the headings of their columns. No webhooks are registered for either controller."""
-    found: dict[str, Contender] = {QUOTUM: lambda cluster: Quotum(cluster, quotum)}
+    """By the headings of their columns."""
+    found: dict[str, Contender] = {
+        QUOTUM: lambda cluster, settings: Quotum(cluster, quotum, settings)
+    }
     if kueue:
-        found[KUEUE] = lambda cluster: tuned_kueue(cluster, kueue)
-    return found | {NO_CONTROLLER: lambda _: None}
+        found[KUEUE] = lambda cluster, settings: tuned_kueue(cluster, kueue, settings)
+    return found | {NO_CONTROLLER: lambda _cluster, _settings: None}
 
 
-def tuned_kueue(cluster: Cluster, binary: str) -> Kueue:
-    kueue = Kueue(cluster, binary, KUEUE_SETTINGS, options=["--zap-log-level=error"])
+def settings_for(scenario: Scenario) -> Object:
+    """The fields of the Configuration that both controllers get."""
+    strategies = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+    fair = {"fairSharing": {"preemptionStrategies": strategies}}
+    return fair if scenario.has_fair_sharing else {}
+
+
+def tuned_kueue(cluster: Cluster, binary: str, settings: Object) -> Kueue:
+    kueue = Kueue(cluster, binary, KUEUE_SETTINGS | settings, options=["--zap-log-level=error"])
     # quotum has no CRDs for MultiKueue, and Kueue does not start without them if it is on.
     installed = cluster.kubectl("get", "crds", "--output=name")
     kueue.settings["featureGates"]["MultiKueue"] = "multikueueclusters" in installed

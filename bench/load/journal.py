@@ -5,17 +5,24 @@ from __future__ import annotations
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .scenarios import Job
+from .model import Job
 
 
 class Step(Enum):
     SUBMITTED = auto()
     ADMITTED = auto()
+    # All its pods exist. Only a real Job has any.
+    STARTED = auto()
     EVICTED = auto()
     FINISHED = auto()
+
+
+# What each step adds to the jobs that hold quota.
+HOLDERS = dict.fromkeys(Step, 0) | {Step.ADMITTED: 1, Step.EVICTED: -1, Step.FINISHED: -1}
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Entry:
     at: float
     step: Step
     job: Job
+    # Only an admission on a topology has any.
+    pods_by_node: Mapping[str, int]
 
 
 class Journal:
@@ -33,9 +42,9 @@ class Journal:
         self.counts: Counter[Step] = Counter()
         self._lock = threading.Lock()
 
-    def record(self, step: Step, job: Job) -> None:
+    def record(self, step: Step, job: Job, pods_by_node: Mapping[str, int] | None = None) -> None:
         with self._lock:
-            self.entries.append(Entry(time.monotonic(), step, job))
+            self.entries.append(Entry(time.monotonic(), step, job, pods_by_node or {}))
             self.counts[step] += 1
 
     def times(self, step: Step) -> list[float]:

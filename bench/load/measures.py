@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from statistics import mean, median
 
 from tests.harness.cluster import Cluster
 from tests.harness.controller import Controller
 
-from .journal import Journal, Step
-from .scenarios import BORROWING_LIMIT, NOMINAL_QUOTA, Queue, Scenario
+from . import audit
+from .journal import HOLDERS, Journal, Step
+from .model import Scenario
+from .overload import Overload
+from .steady import Steady
 
 Figures = dict[str, float]
 
@@ -46,37 +48,49 @@ def outcome(scenario: Scenario, journal: Journal, started: float) -> Figures:
     """`started` is when the controller was spawned for a cold start, or else the load began."""
     figures: Figures = {
         "workloads": journal.counts[Step.SUBMITTED],
+        "admissions": journal.counts[Step.ADMITTED],
         "evictions": journal.counts[Step.EVICTED],
-        "overdrafts": overdrafts(scenario, journal),
+        "overdrafts": audit.overdrafts(scenario, journal),
     }
-    admissions, ends = journal.times(Step.ADMITTED), journal.times(Step.FINISHED)
-    if scenario.is_cold_start:
-        figures["first_admission_s"] = admissions[0] - started
+    if scenario.has_topology:
+        figures["misplacements"] = audit.misplacements(journal)
+    if isinstance(scenario, Steady) and scenario.is_cold_start:
+        figures["first_admission_s"] = journal.times(Step.ADMITTED)[0] - started
         figures["quota_full_s"] = full_at(scenario, journal) - started
         return figures
-    figures["wall_s"] = ends[-1] - started
-    if scenario.is_serial and len(ends) > 1:
-        idle = (admission - end for end, admission in zip(ends, admissions[1:], strict=False))
-        figures["median_handover_ms"] = median(idle) * 1000
-    return figures | mean_waits(scenario, journal)
+    submitted = journal.last_times(Step.SUBMITTED)
+    lateness = (at - started - job.arrives_after for job, at in submitted.items())
+    figures["worst_lateness_s"] = max(lateness)
+    if isinstance(scenario, Overload):
+        figures["quota_used_percent"] = 100 * quota_used(scenario, journal, started)
+    if isinstance(scenario, Steady):
+        figures["wall_s"] = journal.times(Step.FINISHED)[-1] - started
+        figures |= mean_waits(scenario, journal)
+        figures |= handovers(journal) if scenario.is_serial else {}
+    return figures
 
 
-def mean_waits(scenario: Scenario, journal: Journal) -> Figures:
+def handovers(journal: Journal) -> Figures:
+    """From the end of each job to the admission of the next, and to its pods if it has any."""
+    ends, figures = journal.times(Step.FINISHED), {}
+    for name, step in (("median_handover_ms", Step.ADMITTED), ("median_to_pods_ms", Step.STARTED)):
+        if idle := [at - end for end, at in zip(ends, journal.times(step)[1:], strict=False)]:
+            figures[name] = median(idle) * 1000
+    return figures
+
+
+def mean_waits(scenario: Steady, journal: Journal) -> Figures:
     """For each stream, from a job's submission to the admission that it finished under."""
     submitted, admitted = journal.last_times(Step.SUBMITTED), journal.last_times(Step.ADMITTED)
     return {
-        f"mean_wait_{stream.name}_s": mean(
-            at - submitted[job] for job, at in admitted.items() if job.stream is stream
+        f"mean_wait_{stream.shape.name}_s": mean(
+            at - submitted[job] for job, at in admitted.items() if job.shape is stream.shape
         )
         for stream in scenario.streams
     }
 
 
-# What each step adds to the jobs that hold quota.
-HOLDERS = {Step.SUBMITTED: 0, Step.ADMITTED: 1, Step.EVICTED: -1, Step.FINISHED: -1}
-
-
-def full_at(scenario: Scenario, journal: Journal) -> float:
+def full_at(scenario: Steady, journal: Journal) -> float:
     room = scenario.jobs_that_fit()
     for entry in journal.entries:
         room -= HOLDERS[entry.step]
@@ -85,17 +99,12 @@ def full_at(scenario: Scenario, journal: Journal) -> float:
     raise ValueError("the quota was never full")
 
 
-def overdrafts(scenario: Scenario, journal: Journal) -> int:
-    """The admissions that left a queue or its cohort above its limit."""
-    queues: Counter[Queue] = Counter()
-    cohorts: Counter[str] = Counter()
-    count = 0
-    for entry in journal.entries:
-        queue, gpus = entry.job.queue, HOLDERS[entry.step] * entry.job.stream.gpus
-        queues[queue] += gpus
-        cohorts[queue.cohort] += gpus
-        count += entry.step is Step.ADMITTED and (
-            queues[queue] > NOMINAL_QUOTA + BORROWING_LIMIT
-            or cohorts[queue.cohort] > scenario.cohort_quota
-        )
-    return count
+def quota_used(scenario: Overload, journal: Journal, started: float) -> float:
+    """The mean share of the quota that is held, from the fill's end to the arrivals' end."""
+    end = started + scenario.fill_seconds + scenario.seconds
+    gpu_seconds = sum(
+        HOLDERS[it.step] * it.job.shape.gpus * min(end - it.at, scenario.seconds)
+        for it in journal.entries
+        if it.at < end
+    )
+    return gpu_seconds / (scenario.total_quota * scenario.seconds)

@@ -6,19 +6,23 @@ from datetime import UTC, datetime
 
 from tests.harness.objects import GPU, KUEUE, Object, manifest
 
-from .scenarios import BORROWING_LIMIT, NOMINAL_QUOTA, Job, Queue
+from . import nodes
+from .model import Job, Queue, Scenario
 
 FLAVOR, LOCAL_QUEUE, POD_SET = "h100", "main", "main"
 # They give a pod template some weight, which counts in the memory before a backlog.
 VARIABLES = [{"name": f"VARIABLE{index}", "value": f"{index:07}"} for index in range(8)]
 
 
-def flavor() -> Object:
-    return manifest(KUEUE, "ResourceFlavor", FLAVOR, spec={})
+def flavor(scenario: Scenario) -> Object:
+    placed = {"nodeLabels": nodes.PRODUCT, "topologyName": nodes.TOPOLOGY}
+    return manifest(KUEUE, "ResourceFlavor", FLAVOR, spec=placed if scenario.has_topology else {})
 
 
-def objects_of(queue: Queue) -> list[Object]:
-    gpus = {"name": GPU, "nominalQuota": NOMINAL_QUOTA, "borrowingLimit": BORROWING_LIMIT}
+def objects_of(queue: Queue, scenario: Scenario) -> list[Object]:
+    gpus = {"name": GPU, "nominalQuota": scenario.nominal_quota}
+    if scenario.borrowing_limit is not None:
+        gpus["borrowingLimit"] = scenario.borrowing_limit
     group = {"coveredResources": [GPU], "flavors": [{"name": FLAVOR, "resources": [gpus]}]}
     spec = {
         "cohortName": queue.cohort,
@@ -34,7 +38,23 @@ def objects_of(queue: Queue) -> list[Object]:
 
 
 def workload_of(job: Job) -> Object:
-    gpus = {GPU: job.stream.gpus}
+    pod_set = {"name": POD_SET, "count": job.shape.pods, "template": _pod_template(job)}
+    if job.shape.needs_one_rack:
+        pod_set["topologyRequest"] = {"required": nodes.RACK}
+    spec = {"queueName": LOCAL_QUEUE, "priority": job.shape.priority, "podSets": [pod_set]}
+    return manifest(KUEUE, "Workload", job.name, job.queue.name, spec=spec)
+
+
+def batch_job_of(job: Job) -> Object:
+    """It is not suspended, since that is the webhook's work."""
+    metadata = {"labels": {"kueue.x-k8s.io/queue-name": LOCAL_QUEUE}}
+    pods = job.shape.pods
+    spec = {"parallelism": pods, "completions": pods, "template": _pod_template(job)}
+    return manifest("batch/v1", "Job", job.name, job.queue.name, metadata=metadata, spec=spec)
+
+
+def _pod_template(job: Job) -> Object:
+    gpus = {GPU: job.shape.gpus // job.shape.pods}
     container = {
         "name": "main",
         "image": "images.example/trainer:1",
@@ -42,13 +62,7 @@ def workload_of(job: Job) -> Object:
         "env": VARIABLES,
         "resources": {"limits": gpus, "requests": gpus},
     }
-    pod = {"containers": [container], "restartPolicy": "Never"}
-    spec = {
-        "queueName": LOCAL_QUEUE,
-        "priority": job.stream.priority,
-        "podSets": [{"name": POD_SET, "count": 1, "template": {"spec": pod}}],
-    }
-    return manifest(KUEUE, "Workload", job.name, job.queue.name, spec=spec)
+    return {"spec": {"containers": [container], "restartPolicy": "Never"}}
 
 
 def finished(status: Object) -> Object:

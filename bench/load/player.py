@@ -1,8 +1,4 @@
-"""Plays a scenario's jobs against an API server, as their users and their reconciler would.
-
-There are no Jobs or pods, only Workloads. One finishes when it has held quota for its run time.
-An evicted one gives its quota back at once, and runs from the start when it is admitted again.
-"""
+"""The threads that play a scenario's jobs: they submit, watch, and write what falls due."""
 
 from __future__ import annotations
 
@@ -10,44 +6,32 @@ import contextlib
 import sched
 import threading
 import time
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from math import inf
 from queue import SimpleQueue
 
-from tests.harness.api import Api, Conflict
-from tests.harness.objects import KUEUE, Object
-from tests.harness.team import is_true
+from tests.harness.api import Api
+from tests.harness.objects import Object
 from tests.harness.waiting import wait_for
 
-from . import objects
 from .journal import Journal, Step
-from .scenarios import Job
+from .model import Job
 
 # The requests in flight. They set how fast the load arrives once the server is the limit.
 SUBMITTERS, STATUS_WRITERS = 4, 8
 TICK_SECONDS = 0.002
 
-
-@dataclass(frozen=True)
-class Sighting:
-    """The newest version of an unfinished Workload."""
-
-    workload: Object
-    # None while it holds no quota.
-    runs_until: float | None
+Observer = Callable[[Object], None]
 
 
 class Player(contextlib.AbstractContextManager["Player"]):
-    def __init__(self, api: Api, jobs: list[Job], admits: bool):
-        """With `admits` it stands in for a controller, and admits each job whatever the quota."""
+    def __init__(self, api: Api, jobs: list[Job]):
         self.journal = Journal()
-        self._api, self._admits = api, admits
+        self._api = api
         self._jobs = {(it.queue.name, it.name): it for it in jobs}
         self._unsubmitted = deque(jobs)
-        self._sightings: dict[Job, Sighting] = {}
         self._alarms = sched.scheduler()
         self._due: SimpleQueue[Job | None] = SimpleQueue()
         self._stopped = threading.Event()
@@ -56,9 +40,9 @@ class Player(contextlib.AbstractContextManager["Player"]):
         self._writes, self._writes_lock = 0, threading.Lock()
 
     def __enter__(self) -> Player:
-        listing = self._api.listing(KUEUE, "Workload")
-        # Nothing waits for this thread, since its read ends only with the API server.
-        self._spawn(partial(self._watch, listing))
+        for kind, observe in self._observers().items():
+            # Nothing waits for this thread, since its read ends only with the API server.
+            self._spawn(partial(self._watch, self._api.listing(*kind), observe))
         self._workers += [self._spawn(self._write_statuses) for _ in range(STATUS_WRITERS)]
         return self
 
@@ -89,6 +73,20 @@ class Player(contextlib.AbstractContextManager["Player"]):
         if self._failures:
             raise self._failures[0]
 
+    @abstractmethod
+    def _object_of(self, job: Job) -> Object: ...
+
+    @abstractmethod
+    def _observers(self) -> dict[tuple[str, str], Observer]:
+        """By the API version and the kind that each one watches."""
+
+    @abstractmethod
+    def _write_status(self, job: Job) -> None:
+        """Called for a job that has fallen due."""
+
+    def _make_due_at(self, at: float, job: Job) -> None:
+        self._alarms.enterabs(at, 0, self._due.put, (job,))
+
     def _spawn(self, work: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
             try:
@@ -109,60 +107,21 @@ class Player(contextlib.AbstractContextManager["Player"]):
             if self._stopped.wait(started + job.arrives_after - time.monotonic()):
                 return
             self.journal.record(Step.SUBMITTED, job)
-            self._api.create(objects.workload_of(job))
+            self._api.create(self._object_of(job))
             self._count_write()
 
-    def _watch(self, listing: Object) -> None:
+    def _watch(self, listing: Object, observe: Observer) -> None:
         # The server refuses a watch while it fills its cache, and ends one that falls behind.
         while not self._stopped.is_set():
-            for _, workload in wait_for("a watch", partial(self._api.changes_since, listing)):
+            for _, changed in wait_for("a watch", partial(self._api.changes_since, listing)):
                 if self._stopped.is_set():
                     return
-                metadata = workload["metadata"]
-                listing["metadata"]["resourceVersion"] = metadata["resourceVersion"]
-                self._observe(self._jobs[metadata["namespace"], metadata["name"]], workload)
-
-    def _observe(self, job: Job, workload: Object) -> None:
-        if is_true(workload, "Finished"):
-            if self._sightings.pop(job, None):
-                self.journal.record(Step.FINISHED, job)
-            return
-        before = self._sightings.get(job)
-        runs_until = before.runs_until if before else None
-        holds_quota = is_true(workload, "QuotaReserved")
-        if holds_quota and runs_until is None:
-            self.journal.record(Step.ADMITTED, job)
-            runs_until = time.monotonic() + job.stream.run_seconds
-            if runs_until < inf:
-                self._alarms.enterabs(runs_until, 0, self._due.put, (job,))
-        elif not holds_quota and runs_until is not None:
-            self.journal.record(Step.EVICTED, job)
-            runs_until = None
-        self._sightings[job] = Sighting(workload, runs_until)
-        if self._answer(job):
-            self._due.put(job)
-
-    def _answer(self, job: Job) -> Object | None:
-        """The Workload with the status that is due now, if any is."""
-        seen = self._sightings.get(job)
-        if not seen:
-            return None
-        status = seen.workload.get("status", {})
-        if seen.runs_until is None:
-            due = objects.admitted(status, job.queue) if self._admits else None
-        elif is_true(seen.workload, "Evicted"):
-            due = objects.released(status)
-        else:
-            due = objects.finished(status) if time.monotonic() >= seen.runs_until else None
-        return seen.workload | {"status": due} if due else None
+                listing["metadata"]["resourceVersion"] = changed["metadata"]["resourceVersion"]
+                observe(changed)
 
     def _write_statuses(self) -> None:
         while (job := self._due.get()) and not self._stopped.is_set():
-            if workload := self._answer(job):
-                # After a conflict, the watch brings the newer version and the job is due again.
-                with contextlib.suppress(Conflict):
-                    self._api.replace_status(workload)
-                self._count_write()
+            self._write_status(job)
 
     def _count_write(self) -> None:
         with self._writes_lock:

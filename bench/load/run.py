@@ -4,32 +4,51 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness.cluster import Cluster, running_cluster
 from tests.harness.controller import Controller
 from tests.harness.objects import Object
 
-from . import measures, objects
-from .contenders import Contender
+from . import measures, nodes, objects
+from .contenders import Contender, settings_for
+from .job_player import JobPlayer
 from .journal import Step
 from .measures import Figures, Meters
-from .player import Player
-from .scenarios import Scenario
+from .model import Scenario
+from .overload import Overload
+from .player import SUBMITTERS, Player
+from .steady import Steady
+from .workload_player import WorkloadPlayer
 
 # For a controller that is ready to take in the queues, before the first job arrives.
 WARM_UP_SECONDS = 3
 # After a cold start has filled the quota, for what the controller does about the jobs left over.
 AFTERMATH_SECONDS = 20
+# An overload goes on after its last arrival, so that the controller can answer that one too.
+LAST_ANSWER_SECONDS = 3
 
 
 def run(scenario: Scenario, contender: Contender, crds: list[Object], patience: float) -> Figures:
     with running_cluster() as cluster:
         cluster.apply(crds)
-        cluster.api.create(objects.flavor())
-        for queue in scenario.queues():
-            for new in objects.objects_of(queue):
-                cluster.api.create(new)
-        return Run(cluster, scenario, contender(cluster), patience).measure()
+        furnish(cluster, scenario)
+        controller = contender(cluster, settings_for(scenario))
+        if controller and scenario.has_real_jobs:
+            controller.register_webhooks()
+            cluster.start_controller_manager()
+        return Run(cluster, scenario, controller, patience).measure()
+
+
+def furnish(cluster: Cluster, scenario: Scenario) -> None:
+    if scenario.has_topology:
+        cluster.api.create(nodes.topology())
+        with ThreadPoolExecutor(SUBMITTERS) as pool:
+            list(pool.map(cluster.api.create, nodes.nodes_with(scenario.total_quota)))
+    cluster.api.create(objects.flavor(scenario))
+    for queue in scenario.queues():
+        for new in objects.objects_of(queue, scenario):
+            cluster.api.create(new)
 
 
 class Run:
@@ -40,27 +59,33 @@ class Run:
         self._patience = patience
         jobs = scenario.jobs()
         self._workloads = len(jobs)
-        self._player = Player(cluster.api, jobs, admits=controller is None)
+        self._player: Player = (
+            JobPlayer(cluster.api, jobs)
+            if scenario.has_real_jobs
+            else WorkloadPlayer(cluster.api, jobs, admits=controller is None)
+        )
         self._counts = self._player.journal.counts
         self._is_started = False
 
     def measure(self) -> Figures:
+        scenario = self._scenario
+        cold = scenario if isinstance(scenario, Steady) and scenario.is_cold_start else None
         with self._player as player:
-            if self._scenario.is_cold_start:
+            if cold:
                 player.start_submitting()
                 self._play_until("the backlog", lambda: player.writes >= self._workloads)
             before = Meters.read(self._cluster, player.writes)
-            started = self._play_cold() if self._scenario.is_cold_start else self._play_warm()
+            started = self._play_cold(cold) if cold else self._play_warm()
             costs = measures.controller_costs(self._controller) if self._controller else {}
         after = Meters.read(self._cluster, player.writes)
-        figures = measures.outcome(self._scenario, player.journal, started)
+        figures = measures.outcome(scenario, player.journal, started)
         if not self._controller:
             del figures["overdrafts"]
         return figures | costs | measures.server_costs(before, after, self._workloads)
 
-    def _play_cold(self) -> float:
+    def _play_cold(self, scenario: Steady) -> float:
         """Returns the time that the figures count from."""
-        started, counts, fit = time.monotonic(), self._counts, self._scenario.jobs_that_fit()
+        started, counts, fit = time.monotonic(), self._counts, scenario.jobs_that_fit()
         self._start_controller()
         self._play_until("full quota", lambda: counts[Step.ADMITTED] - counts[Step.EVICTED] >= fit)
         self._pause(AFTERMATH_SECONDS)
@@ -72,7 +97,13 @@ class Run:
         self._pause(WARM_UP_SECONDS)
         started = time.monotonic()
         self._player.start_submitting()
-        self._play_until("the last job", lambda: self._counts[Step.FINISHED] == self._workloads)
+        counts, jobs = self._counts, self._workloads
+        if isinstance(self._scenario, Overload):
+            self._play_until("the last arrival", lambda: counts[Step.SUBMITTED] == jobs)
+            end = time.monotonic() + LAST_ANSWER_SECONDS
+            self._play_until("the last answers", lambda: time.monotonic() > end)
+        else:
+            self._play_until("the last job", lambda: counts[Step.FINISHED] == jobs)
         return started
 
     def _start_controller(self) -> None:

@@ -6,113 +6,80 @@ docs/measurements.md hold for these shapes only.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from math import inf
 
-# Of each queue, in GPUs.
-NOMINAL_QUOTA, BORROWING_LIMIT = 20, 100
+from .model import Scenario, Shape
+from .overload import Overload
+from .steady import Steady, Stream
 
+SMALL = Shape("small", gpus=1, priority=50)
+MEDIUM = Shape("medium", gpus=5, priority=100)
+LARGE = Shape("large", gpus=20, priority=200)
 
-@dataclass(frozen=True)
-class Stream:
-    """Equal jobs, which every queue receives at a steady rate."""
-
-    name: str
-    jobs: int
-    gpus: int
-    run_seconds: float
-    seconds_apart: float = 0
-    priority: int = 0
-
-
-@dataclass(frozen=True)
-class Queue:
-    """A ClusterQueue, and a namespace of the same name with a LocalQueue."""
-
-    name: str
-    cohort: str
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    name: str
-    queue: Queue
-    stream: Stream
-    arrives_after: float
-
-
-@dataclass(frozen=True)
-class Scenario:
-    cohorts: int
-    queues_per_cohort: int
-    streams: tuple[Stream, ...]
-    # The jobs are all there before the controller starts, and the run ends with quota full.
-    is_cold_start: bool = False
-    # No two jobs fit together, so each admission answers the end of the job before.
-    is_serial: bool = False
-
-    @property
-    def cohort_quota(self) -> int:
-        return self.queues_per_cohort * NOMINAL_QUOTA
-
-    def scaled(self, factor: float) -> Scenario:
-        """With shorter or longer streams, of at least one job. Queues and rates stay."""
-        streams = (replace(it, jobs=round(it.jobs * factor) or 1) for it in self.streams)
-        return replace(self, streams=tuple(streams))
-
-    def queues(self) -> list[Queue]:
-        return [
-            Queue(f"c{cohort}-q{index}", f"c{cohort}")
-            for cohort in range(self.cohorts)
-            for index in range(self.queues_per_cohort)
-        ]
-
-    def jobs(self) -> list[Job]:
-        """In order of arrival."""
-        jobs = [
-            Job(f"{stream.name}-{index}", queue, stream, stream.seconds_apart * (index + 1))
-            for queue in self.queues()
-            for stream in self.streams
-            for index in range(stream.jobs)
-        ]
-        return sorted(jobs, key=lambda it: (it.arrives_after, it.queue.name, it.name))
-
-    def jobs_that_fit(self) -> int:
-        """How many can hold quota at once, in a scenario with one stream."""
-        (stream,) = self.streams
-        offered = stream.jobs * self.queues_per_cohort
-        return self.cohorts * min(offered, self.cohort_quota // stream.gpus)
-
-
-SCENARIOS = {
-    "handover": Scenario(
-        cohorts=1,
-        queues_per_cohort=1,
-        streams=(Stream("whole", jobs=40, gpus=NOMINAL_QUOTA, run_seconds=0.3),),
+SCENARIOS: dict[str, Scenario] = {
+    "handover": Steady(
+        streams=(Stream(Shape("whole", gpus=20), jobs=40, run_seconds=0.3),),
         is_serial=True,
     ),
-    "baseline": Scenario(
+    "baseline": Steady(
         cohorts=5,
         queues_per_cohort=6,
         streams=(
-            Stream("small", jobs=350, gpus=1, run_seconds=0.2, seconds_apart=0.1, priority=50),
-            Stream("medium", jobs=100, gpus=5, run_seconds=0.5, seconds_apart=0.5, priority=100),
-            Stream("large", jobs=50, gpus=20, run_seconds=1.0, seconds_apart=1.2, priority=200),
+            Stream(SMALL, jobs=350, run_seconds=0.2, seconds_apart=0.1),
+            Stream(MEDIUM, jobs=100, run_seconds=0.5, seconds_apart=0.5),
+            Stream(LARGE, jobs=50, run_seconds=1.0, seconds_apart=1.2),
         ),
     ),
-    "backlog": Scenario(
+    "backlog": Steady(
         cohorts=10,
         queues_per_cohort=10,
-        streams=(Stream("pending", jobs=200, gpus=8, run_seconds=inf),),
+        streams=(Stream(Shape("pending", gpus=8), jobs=200, run_seconds=inf),),
         is_cold_start=True,
     ),
-    "wide": Scenario(
+    "wide": Steady(
         cohorts=10,
         queues_per_cohort=100,
         streams=(
-            Stream("small", jobs=35, gpus=1, run_seconds=0.15, seconds_apart=0.06, priority=50),
-            Stream("medium", jobs=11, gpus=5, run_seconds=0.35, seconds_apart=0.3, priority=100),
-            Stream("large", jobs=4, gpus=20, run_seconds=0.7, seconds_apart=0.7, priority=200),
+            Stream(SMALL, jobs=35, run_seconds=0.15, seconds_apart=0.06),
+            Stream(MEDIUM, jobs=11, run_seconds=0.35, seconds_apart=0.3),
+            Stream(LARGE, jobs=4, run_seconds=0.7, seconds_apart=0.7),
         ),
+    ),
+    "jobs": Steady(
+        nominal_quota=16,
+        streams=(
+            Stream(Shape("whole", gpus=16, pods=2), jobs=30, run_seconds=0.3, seconds_apart=0.2),
+        ),
+        is_serial=True,
+        has_real_jobs=True,
+    ),
+    "fair": Overload(
+        queues_per_cohort=200,
+        nominal_quota=16,
+        mix={
+            Shape("one", gpus=1): 0.4,
+            Shape("two", gpus=2): 0.2,
+            Shape("four", gpus=4): 0.15,
+            Shape("eight", gpus=8): 0.2,
+            Shape("sixteen", gpus=16, pods=2): 0.05,
+        },
+        jobs_per_second=10,
+        seconds=70,
+        has_fair_sharing=True,
+    ),
+    "topology": Overload(
+        queues_per_cohort=20,
+        nominal_quota=800,
+        mix={
+            Shape("one", gpus=1): 0.2,
+            Shape("four", gpus=4): 0.2,
+            Shape("node", gpus=8): 0.3,
+            Shape("four-nodes", gpus=32, pods=4, needs_one_rack=True): 0.15,
+            Shape("eight-nodes", gpus=64, pods=8, needs_one_rack=True): 0.1,
+            Shape("sixteen-nodes", gpus=128, pods=16, needs_one_rack=True): 0.05,
+        },
+        jobs_per_second=5,
+        seconds=60,
+        has_topology=True,
     ),
 }

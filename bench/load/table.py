@@ -9,13 +9,19 @@ from .measures import Figures
 
 RATIO = "Ratio"
 LABELS = {
+    "admissions": "Admissions",
     "controller_cpu_s": "Controller CPU, s",
     "controller_peak_mib": "Peak memory, MiB",
     "controller_writes_per_workload": "Writes for each Workload",
+    "evictions": "Evictions",
     "median_handover_ms": "Freed GPUs to the next admission, ms",
+    "median_to_pods_ms": "A Job's end to the next one's pods, ms",
     "quota_full_s": "Start to full quota, s",
+    "quota_used_percent": "Quota in use, %",
     "wall_s": "Wall time, s",
 }
+# An overload ends on time, so these show whether the controllers did the same work for their CPU.
+WORK_DONE = ["admissions", "evictions", "quota_used_percent"]
 ROWS = {
     "handover": ["median_handover_ms"],
     "baseline": [
@@ -26,6 +32,9 @@ ROWS = {
     ],
     "backlog": ["controller_peak_mib", "quota_full_s"],
     "wide": ["controller_cpu_s", "wall_s"],
+    "jobs": ["median_to_pods_ms", "median_handover_ms"],
+    "fair": ["controller_cpu_s", *WORK_DONE],
+    "topology": ["controller_cpu_s", "controller_peak_mib", *WORK_DONE],
 }
 
 

@@ -58,13 +58,17 @@ class Kueue(Controller):
         for crd in converted:
             webhook = {"clientConfig": {"url": client["url"]}, "conversionReviewVersions": ["v1"]}
             crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": webhook}
-        mutating = self.registration("Mutating", "mutate", ["CREATE"])
-        validating = self.registration("Validating", "validate", ["CREATE", "UPDATE"])
-        self.cluster.apply([*crds, mutating, validating])
+        self.cluster.apply(crds)
+        self.register_webhooks()
         # Kueue adds the bundle itself, so the operator's apply does not own it.
         for crd in converted:
             patch = {"spec": {"conversion": {"webhook": {"clientConfig": client}}}}
             self.cluster.api.patch(crd, patch)
+
+    def register_webhooks(self) -> None:
+        mutating = self.registration("Mutating", "mutate", ["CREATE"])
+        validating = self.registration("Validating", "validate", ["CREATE", "UPDATE"])
+        self.cluster.apply([mutating, validating])
 
     def client_config(self, path: str) -> Object:
         authority = base64.b64encode(self.cluster.api.authority.read_bytes()).decode()

@@ -28,5 +28,13 @@ class Quotum(Controller):
 
     def install(self) -> None:
         """Installs everything, with webhooks that lead to this process."""
-        url = f"https://127.0.0.1:{self.webhook_port}"
-        self.cluster.apply(manifests(self._binary, f"--webhook-url={url}"))
+        self.cluster.apply(self._manifests())
+
+    def register_webhooks(self) -> None:
+        """Installs everything but the CRDs, so that those of the cluster stay."""
+        self.cluster.apply(
+            [it for it in self._manifests() if it["kind"] != "CustomResourceDefinition"]
+        )
+
+    def _manifests(self) -> list[Object]:
+        return manifests(self._binary, f"--webhook-url=https://127.0.0.1:{self.webhook_port}")

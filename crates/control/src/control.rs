@@ -72,6 +72,17 @@ impl Control {
         self.split().0.name_local_queue(name)
     }
 
+    /// Leaves the reports of Workloads that are skipped as sure to fail until [`Self::report_skipped`] is called. They
+    /// only change figures in a message, which a simulation needs at its end.
+    pub fn defer_skipped(&mut self) {
+        self.split().0.defers_skipped = true;
+    }
+
+    pub fn report_skipped(&mut self) {
+        let (reconciler, context) = self.split();
+        reconciler.report_skipped(context);
+    }
+
     /// Works out the limits of namespaces now, without waiting for the next decision.
     pub fn review_limits(&mut self) {
         let (reconciler, context) = self.split();

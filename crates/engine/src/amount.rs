@@ -27,8 +27,14 @@ impl Amount {
     }
 
     #[inline]
-    pub const fn to_f64(self) -> f64 {
-        self.0 as f64
+    pub fn to_f64(self) -> f64 {
+        #[cold]
+        #[inline(never)]
+        fn from_wide(units: i128) -> f64 {
+            units as f64
+        }
+        // The conversion from 64 bits is one instruction, and gives the same result.
+        i64::try_from(self.0).map_or_else(|_| from_wide(self.0), |it| it as f64)
     }
 
     #[inline]

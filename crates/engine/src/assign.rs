@@ -389,7 +389,14 @@ impl Assigner<'_, '_> {
         amount: Amount,
         borrow_level: u32,
     ) -> Fit {
-        let queue = self.search.queue;
+        let (queue, spec) = (self.search.queue, self.search.spec());
+        // The answer would rank no flavor, order no head, and size no room that is held.
+        if self.search.policy.is_fair()
+            && spec.preemption.within_cohort == PreemptionPolicy::Anybody
+            && spec.group_of(flavor_resource.resource).is_some_and(|it| it.flavors.len() == 1)
+        {
+            return Fit { mode: FitMode::Preempt, borrow_level };
+        }
         let Some(victims) = self.search.victims_for(flavor_resource, amount) else {
             return Fit { mode: FitMode::NoCandidates, borrow_level };
         };

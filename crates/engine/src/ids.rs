@@ -82,6 +82,14 @@ pub struct FlavorResource {
     pub flavor: FlavorId,
 }
 
+impl FlavorResource {
+    /// A number that sorts as the pair does, and compares in one instruction.
+    #[inline]
+    pub(crate) fn packed(self) -> u64 {
+        u64::from(self.resource.0) << 32 | u64::from(self.flavor.0)
+    }
+}
+
 /// A workload's id. Ids are never reused, and are ordered by arrival, which settles every tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadId {

@@ -9,12 +9,14 @@ mod amount;
 mod assign;
 mod cache;
 mod capacity;
+mod class_list;
 mod engine;
 mod ids;
 mod ledger;
 mod local_queue_groups;
 mod names;
 mod namespace_limit;
+mod needs;
 mod node_labels;
 mod nodes;
 mod pending_queue;
@@ -27,6 +29,7 @@ mod spec;
 mod timer;
 mod tree;
 mod wait;
+mod work;
 mod workload;
 
 pub use amount::Amount;
@@ -51,4 +54,5 @@ pub use spec::{
     PreemptionPolicy, QueueSpec, ResourceGroup,
 };
 pub use wait::{Obstacle, Shortage, Wait, WaitCause};
+pub use work::steps_taken;
 pub use workload::{Admission, Grant, QuotaReservation, Second, State, Workload};

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use crate::class_list::Class;
+use crate::needs::Needs;
 use crate::pending_queue::{PendingQueue, QueueKey};
 use crate::{QuotaReservation, ResourceId, Shape, WorkloadId};
 
@@ -79,7 +81,54 @@ impl LocalQueueGroups {
 
     /// The first member of each equivalence class that is ready.
     pub fn ready(&self) -> impl Iterator<Item = (QueueKey, &Shape)> {
-        self.0.iter().flat_map(|group| group.pending.ready())
+        self.0.iter().flat_map(|group| group.pending.classes.ready()).map(Class::first)
+    }
+
+    /// Shows the ready classes to `visit` in the order of service, until it returns false.
+    pub fn visit_ready(&self, mut visit: impl FnMut(&Class) -> bool) {
+        match &self.0[..] {
+            [only] => only.pending.classes.ready().all(visit),
+            _ => self.ready_in_order().into_iter().all(|(.., class)| visit(class)),
+        };
+    }
+
+    /// Makes the first `count` ready classes inadmissible.
+    pub fn skip(&mut self, count: usize) {
+        if let [only] = &mut self.0[..] {
+            return only.pending.classes.skip(count);
+        }
+        if count >= self.ready_count() {
+            return self.0.iter_mut().for_each(|it| it.pending.classes.skip(count));
+        }
+        let groups: Vec<_> = self.ready_in_order().iter().take(count).map(|it| it.1).collect();
+        for index in groups {
+            self.0[index].pending.classes.skip(1);
+        }
+    }
+
+    /// The ready classes, each with its rank and the position of its group.
+    fn ready_in_order(&self) -> Vec<((f64, QueueKey), usize, &Class)> {
+        let groups =
+            self.0.iter().enumerate().filter(|(_, it)| it.pending.classes.ready_count() > 0);
+        let mut groups: Vec<_> = groups.map(|(index, it)| (it.usage(), index)).collect();
+        // This leaves the second sort only the classes of groups that have used the same.
+        groups.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let classes = groups.into_iter().flat_map(|(usage, index)| {
+            let ready = self.0[index].pending.classes.ready();
+            ready.map(move |class| ((usage, class.first().0), index, class))
+        });
+        let mut classes: Vec<_> = classes.collect();
+        classes.sort_by(|a, b| order(&a.0, &b.0));
+        classes
+    }
+
+    /// See [`crate::class_list::ClassList::skipped`].
+    pub fn skipped(&self) -> impl Iterator<Item = (&Class, Option<&Needs>)> {
+        self.0.iter().flat_map(|group| group.pending.classes.skipped())
+    }
+
+    pub fn has_sticky_head(&self) -> bool {
+        self.0.iter().any(|group| group.pending.sticky_head().is_some())
     }
 
     pub fn head(&self) -> Option<(QueueKey, &Shape)> {
@@ -104,12 +153,12 @@ impl LocalQueueGroups {
         self.0.iter().map(|group| group.pending.len()).sum()
     }
 
-    pub fn class_count(&self) -> usize {
-        self.0.iter().map(|group| group.pending.class_count()).sum()
+    pub fn ready_count(&self) -> usize {
+        self.0.iter().map(|group| group.pending.classes.ready_count()).sum()
     }
 
     pub fn has_ready(&self) -> bool {
-        self.0.iter().any(|group| group.pending.has_ready())
+        self.0.iter().any(|group| group.pending.classes.ready_count() > 0)
     }
 
     pub fn is_inadmissible(&self, key: QueueKey, shape: &Shape) -> bool {
@@ -140,9 +189,9 @@ impl LocalQueueGroups {
         }
     }
 
-    pub fn empty_buckets(&mut self) {
+    pub fn forget_needs(&mut self) {
         for group in &mut self.0 {
-            group.pending.empty_buckets();
+            group.pending.classes.forget_needs();
         }
     }
 

@@ -1,6 +1,7 @@
 //! What an administrator configures.
 
-use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId};
+use crate::pending_queue::QueueKey;
+use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId, Workload};
 
 /// Settings that hold for every queue.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +21,8 @@ pub struct Policy {
     pub preempts_by_share_only: bool,
     /// Pods that may go anywhere take as few nodes as they can, instead of filling the smallest gaps.
     pub packs_unconstrained_tightly: bool,
+    /// No equivalence class is skipped. That gives the same decisions far more slowly, and is what tests compare with.
+    pub tries_every_class: bool,
 }
 
 impl Policy {
@@ -111,6 +114,43 @@ pub enum PreemptionPolicy {
     LowerPriority,
     LowerOrNewerEqualPriority,
     Anybody,
+}
+
+impl Preemption {
+    pub(crate) fn evicts(self) -> bool {
+        [self.within_queue, self.within_cohort] != [PreemptionPolicy::Nobody; 2]
+    }
+
+    /// The highest priority that a workload which will borrow may evict from another borrower.
+    pub(crate) fn max_priority_while_borrowing(self, preemptor: QueueKey) -> i64 {
+        let below_ours = i64::from(preemptor.priority.0) - 1;
+        self.while_borrowing.map_or(i64::MIN, |policy| below_ours.min(policy.max_priority.into()))
+    }
+}
+
+impl PreemptionPolicy {
+    /// The highest priority that a victim can have. Absent if there can be no victim.
+    pub(crate) fn max_priority(self, preemptor: QueueKey) -> Option<i64> {
+        let priority = i64::from(preemptor.priority.0);
+        match self {
+            Self::Nobody => None,
+            Self::LowerPriority => Some(priority - 1),
+            Self::LowerOrNewerEqualPriority => Some(priority),
+            Self::Anybody => Some(i64::MAX),
+        }
+    }
+
+    pub(crate) fn allows(self, preemptor: QueueKey, victim: &Workload) -> bool {
+        let (ours, theirs) = (preemptor.priority.0, victim.priority);
+        match self {
+            Self::Nobody => false,
+            Self::LowerPriority => theirs < ours,
+            Self::LowerOrNewerEqualPriority => {
+                theirs < ours || (theirs == ours && victim.queued_at > preemptor.queued_at)
+            }
+            Self::Anybody => true,
+        }
+    }
 }
 
 /// The policy that lets a workload which will itself borrow evict lower priorities from other

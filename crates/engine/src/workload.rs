@@ -83,6 +83,11 @@ impl Admission {
         Self { queue, counts, grants: grants.into_iter().collect(), charges, placements }
     }
 
+    /// Moves the admission out, and leaves an empty one in the same queue.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::of(self.queue, []))
+    }
+
     /// Puts the grants in the one order in which equal admissions compare equal.
     pub fn sort(&mut self) {
         self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.flavor_resource));

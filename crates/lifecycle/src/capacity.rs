@@ -79,6 +79,11 @@ impl Capacity {
         self.engine.set_cohort(id, spec)
     }
 
+    /// See [`Engine::take_skipped`].
+    pub fn take_skipped(&mut self, most_of_each_queue: usize) -> Vec<WorkloadId> {
+        self.engine.take_skipped(most_of_each_queue)
+    }
+
     pub fn add_limit(&mut self) -> LimitId {
         self.engine.add_limit()
     }

@@ -42,5 +42,6 @@ pub(crate) fn engine_policy(configuration: &Configuration) -> Policy {
         orders_heads_by_share_only: !configuration.is_on(Gate::FairSharingPrioritizeNonBorrowing),
         preempts_by_share_only: !configuration.is_on(Gate::FairSharingPreemptWithinNominal),
         packs_unconstrained_tightly: !configuration.is_on(Gate::TASProfileMixed),
+        tries_every_class: false,
     }
 }

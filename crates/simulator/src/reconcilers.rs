@@ -54,7 +54,8 @@ impl Reconcilers {
             }
         }
 
-        let control = Control::new(configuration, start);
+        let mut control = Control::new(configuration, start);
+        control.defer_skipped();
         let admission: &Driver = &*control;
         let mut admission_kinds = kinds_of(admission.reconciler().watches());
         // A fleet can have very many Nodes, and without anything to admit they decide nothing.

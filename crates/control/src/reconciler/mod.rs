@@ -41,6 +41,8 @@ pub struct AdmissionReconciler {
     decisions: Vec<Decision>,
     /// The changes that the keeper of rows has yet to follow. Absent where there are no rows.
     affected_rows: Option<AffectedRows>,
+    /// The Workloads that rounds skip get their reports only when that is asked for.
+    pub(crate) defers_skipped: bool,
 }
 
 /// Construction, and access to the pieces of state.
@@ -61,6 +63,7 @@ impl AdmissionReconciler {
             metric_subjects: MetricSubjects::default(),
             decisions: Vec::new(),
             affected_rows: None,
+            defers_skipped: false,
         }
     }
 
@@ -244,6 +247,9 @@ impl Reconciler for AdmissionReconciler {
                 self.lifecycle.capacity(),
                 context,
             );
+        }
+        if !self.defers_skipped {
+            self.report_skipped(context);
         }
         self.pass_on_changes(context);
     }

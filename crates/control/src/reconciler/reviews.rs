@@ -1,15 +1,30 @@
 //! Work that is put off until the next decision or write, so that a burst of changes costs it once.
 
 use quotum_api::Kind;
-use quotum_engine::WorkloadId;
+use quotum_engine::{Decision, WorkloadId};
 use quotum_lifecycle::Keeper;
 use quotum_reconcile::{Context, Key, Name, Reconciler};
 
 use super::AdmissionReconciler;
 use crate::catalog::Affected;
-use crate::{groups, jobs, placement, pod_usage};
+use crate::{groups, jobs, placement, pod_usage, workloads};
+
+/// How many of a queue's skipped equivalence classes are told again why they wait. A backlog costs no more writes.
+const MAX_REPORTED_CLASSES: usize = 32;
 
 impl AdmissionReconciler {
+    /// Brings the reasons of Workloads up to date that rounds have skipped as sure to fail.
+    pub(crate) fn report_skipped(&mut self, context: &mut Context) {
+        for id in self.lifecycle.capacity_mut().take_skipped(MAX_REPORTED_CLASSES) {
+            workloads::note_decision(
+                &mut self.workloads,
+                Decision::Tried(id),
+                self.lifecycle.capacity(),
+                context,
+            );
+        }
+    }
+
     /// Tells the other pieces of state which Workloads have changed, or need a transition.
     pub(super) fn pass_on_changes(&mut self, context: &mut Context) {
         // Rows change queues millions of times, so those statuses wait to be asked for.

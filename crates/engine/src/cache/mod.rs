@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 
 use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
+use crate::preempt::Borrowers;
 use crate::{
     Admission, Policy, QueueId, QueueSpec, QuotaNodeId, Second, Shape, State, Workload, WorkloadId,
 };
-pub(crate) use queue::{HeadState, Queue, VictimOrder};
+pub(crate) use queue::{HeadState, Lookahead, Queue, VictimOrder};
 pub(crate) use workloads::Workloads;
 
 #[derive(Clone, Default)]
@@ -24,6 +25,12 @@ pub(crate) struct Cache {
     pub workloads: Workloads,
     /// The queues, indexed by quota node. A cohort's entry stays empty.
     pub queues: Vec<Queue>,
+    /// The borrowers, as of the last call of [`Self::refresh_borrowers`].
+    pub borrowers: Borrowers,
+    /// A number that goes up whenever what a queue has [looked ahead](Lookahead) at may have changed.
+    pub generation: u64,
+    /// The queues that have skipped a class since the caller last asked.
+    pub skipping_queues: Vec<QueueId>,
     /// Pending workloads that had the quota when they were last tried, and found no nodes.
     unplaced: BTreeMap<WorkloadId, Admission>,
 }
@@ -33,6 +40,10 @@ impl Cache {
         let mut capacity = Capacity::default();
         capacity.inventory.packs_unconstrained_tightly = policy.packs_unconstrained_tightly;
         Self { policy, capacity, ..Self::default() }
+    }
+
+    pub fn refresh_borrowers(&mut self) {
+        self.borrowers.refresh(&mut self.capacity.ledger, &self.queues, self.policy.is_fair());
     }
 
     /// Adds a workload. If it is pending and the first of its class, it starts out `inadmissible`
@@ -52,6 +63,7 @@ impl Cache {
     }
 
     pub fn set_state(&mut self, id: WorkloadId, state: State, inadmissible: bool) {
+        self.generation += 1;
         self.exit(id);
         self.workloads.get_mut(id).state = state;
         self.enter(id, inadmissible);
@@ -143,12 +155,9 @@ impl Cache {
 
     /// The holders in all the queues under a root.
     pub fn holders_under(&self, root: QuotaNodeId) -> Vec<WorkloadId> {
-        let (mut quota_nodes, mut holders) = (vec![root], Vec::new());
-        while let Some(quota_node) = quota_nodes.pop() {
-            quota_nodes.extend(self.capacity.ledger.children(quota_node));
-            holders.extend(self.queues[quota_node.index()].holders.iter().map(VictimOrder::id));
-        }
-        holders
+        let queues =
+            self.capacity.ledger.subtree(root).into_iter().map(|it| &self.queues[it.index()]);
+        queues.flat_map(|it| &it.holders).map(VictimOrder::id).collect()
     }
 
     /// The holders that have been told to stop, in every tree.

@@ -13,10 +13,26 @@ pub(crate) struct Queue {
     pub pending: LocalQueueGroups,
     pub holders: BTreeSet<VictimOrder>,
     pub head_state: Option<HeadState>,
+    pub lookahead: Lookahead,
     /// The last head that was committed had victims, and left them because another head needed the same room.
     pub has_skipped_preemption: bool,
+    /// The queue is in the cache's `skipping_queues`.
+    pub has_skipped_classes: bool,
     /// The queue is in its tree's `backlog`.
     pub listed: bool,
+}
+
+/// What is known of the ready classes at the front of a queue, which are sure to fail.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lookahead {
+    /// The cache's generation in which the two counts hold.
+    pub generation: u64,
+    /// How many ready classes are left after those.
+    pub after_failing: usize,
+    /// How many are left after the first of those that take one cycle each.
+    pub after_one_cycle: usize,
+    /// A class that was skipped since the last retry may have to be looked at again after a start.
+    pub may_lapse: bool,
 }
 
 /// A holder's rank as a victim. Those already leaving sort first, then the lowest priority, then
@@ -37,6 +53,11 @@ impl VictimOrder {
             since: Reverse(reserved.since),
             id: Reverse(id),
         }
+    }
+
+    /// Whether this holder or a later one may have at most this priority. Those that stay are sorted by it.
+    pub fn may_lead_to(&self, max_priority: i64) -> bool {
+        !self.staying || i64::from(self.priority) <= max_priority
     }
 
     pub fn id(&self) -> WorkloadId {

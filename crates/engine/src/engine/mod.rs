@@ -82,7 +82,7 @@ impl Engine {
         cache.capacity.inventory.set_flavor(id, flavor);
         let mut roots = Vec::new();
         for user in trees.users_of(id) {
-            cache.queues[user.index()].pending.empty_buckets();
+            cache.queues[user.index()].pending.forget_needs();
             roots.extend(cache.capacity.ledger.root(*user));
         }
         // A deferred start may have chosen the flavor for labels or taints that it no longer has.
@@ -90,29 +90,35 @@ impl Engine {
         trees.retry_flavor_users(cache, vec![id]);
     }
 
-    /// Defines a queue, and returns the quota nodes whose share or tree may have changed.
+    /// Defines a queue, and returns the quota nodes whose share may have changed.
     pub fn set_queue(&mut self, id: QueueId, spec: QueueSpec) -> Vec<QuotaNodeId> {
         let (queue, ledger) = (&mut self.cache.queues[id.index()], &mut self.cache.capacity.ledger);
         if queue.spec == spec {
             return Vec::new();
         }
-        let cohort = spec.cohort.map(Into::into);
-        let touched = ledger.declare(id.into(), cohort, &spec.quotas, spec.weight, spec.active);
-        queue.pending.empty_buckets();
+        let (old_root, mut touched) = (ledger.root(id), Vec::from_iter(ledger.path(id).skip(1)));
+        ledger.declare_queue(id, &spec);
+        touched.extend(ledger.path(id));
+        // The shares of others are of what their cohort has, and matter only under fair sharing.
+        if self.cache.policy.is_fair() {
+            for root in [old_root.filter(|it| Some(*it) != ledger.root(id)), ledger.root(id)] {
+                touched.extend(root.into_iter().flat_map(|it| ledger.borrowers_under(it)));
+            }
+        }
+        queue.pending.forget_needs();
         if spec.strict_fifo {
             queue.pending.retry();
             queue.pending.clear_sticky();
         }
         self.trees.move_flavor_user(id, &queue.spec, &spec);
         queue.spec = spec;
-        self.trees.reset(&mut self.cache, &touched);
+        self.trees.reset_for_queue(&mut self.cache, id, old_root);
         touched
     }
 
     /// Defines a cohort, and returns the quota nodes whose share or tree may have changed.
     pub fn set_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
-        let (ledger, parent) = (&mut self.cache.capacity.ledger, spec.parent.map(Into::into));
-        let touched = ledger.declare(id.into(), parent, &spec.quotas, spec.weight, true);
+        let touched = self.cache.capacity.ledger.declare_cohort(id, spec);
         self.trees.reset(&mut self.cache, &touched);
         touched
     }
@@ -217,7 +223,7 @@ impl Engine {
         self.set_former_domains(id, None);
         if let Some(reserved) = self.cache.remove(id).quota_reservation() {
             let Admission { placements, charges, .. } = &reserved.admission;
-            self.trees.retry_sharers(&self.cache, placements, charges);
+            self.trees.retry_sharers(&mut self.cache, placements, charges);
         }
         if let Some(root) = root {
             self.trees[root].history.forget(id);
@@ -237,7 +243,7 @@ impl Engine {
             return;
         }
         if let Some(old) = self.cache.capacity.release(id, lifetime) {
-            self.trees.retry_sharers(&self.cache, old.placements(), &[]);
+            self.trees.retry_sharers(&mut self.cache, old.placements(), &[]);
         }
         if let Some(new) = new {
             self.cache.capacity.reserve(new);
@@ -293,6 +299,20 @@ impl Engine {
     /// Whether another round could decide anything.
     pub fn decision_due(&self) -> bool {
         !self.is_blocked && !self.trees.due().is_empty()
+    }
+
+    /// The first workloads of the classes that were skipped as sure to fail, in the queues that have skipped any since
+    /// the last call. They get no [`Decision::Tried`], although the figures of why they wait may have changed.
+    pub fn take_skipped(&mut self, most_of_each_queue: usize) -> Vec<WorkloadId> {
+        let mut all = Vec::new();
+        for id in self.cache.skipping_queues.drain(..) {
+            let queue = &mut self.cache.queues[id.index()];
+            queue.has_skipped_classes = false;
+            all.extend(
+                queue.pending.skipped().take(most_of_each_queue).map(|(it, _)| it.first().0.id),
+            );
+        }
+        all
     }
 
     /// Blocks or unblocks admission. Nothing is decided in any tree while it is blocked.

@@ -8,6 +8,7 @@ use std::iter;
 pub use share::Share;
 pub use structure::MAX_DEPTH;
 
+use crate::work::count_steps;
 use crate::{Amount, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,8 +22,9 @@ pub struct Quota {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cell {
     pub flavor_resource: FlavorResource,
-    /// Some node in the subtree declares the flavor resource. Usage can outlive that.
-    listed: bool,
+    /// How many of the node and its children declare the flavor resource, or have a node under them that does. Usage
+    /// can outlive that.
+    listings: u32,
     /// The node's own quota, plus what its children lend.
     pub quota: Amount,
     /// The part of the quota that the quota node never lends.
@@ -36,7 +38,7 @@ impl Cell {
     fn empty(flavor_resource: FlavorResource) -> Self {
         Self {
             flavor_resource,
-            listed: false,
+            listings: 0,
             quota: Amount::ZERO,
             kept: Amount::ZERO,
             borrowing_limit: Amount::UNLIMITED,
@@ -58,6 +60,8 @@ impl Cell {
 struct QuotaNode {
     declared: structure::Declared,
     children: Vec<QuotaNodeId>,
+    /// The children that are cohorts.
+    cohorts: Vec<QuotaNodeId>,
     /// The root of its tree. Absent at or under a cycle, and too deep in a tree.
     root: Option<QuotaNodeId>,
     /// The parent. Absent where `root` is, so that a walk upwards always ends.
@@ -67,17 +71,22 @@ struct QuotaNode {
     cells: Vec<Cell>,
     /// The most that the quota node could ever give its children, over all flavors.
     lendable: Vec<(ResourceId, f64)>,
+    /// The node is in the list of those whose usage has changed.
+    has_changed: bool,
 }
 
 impl QuotaNode {
+    #[inline]
+    fn position(&self, flavor_resource: FlavorResource) -> Result<usize, usize> {
+        self.cells.binary_search_by_key(&flavor_resource.packed(), |it| it.flavor_resource.packed())
+    }
+
+    #[inline]
     fn cell_mut(&mut self, flavor_resource: FlavorResource) -> &mut Cell {
-        let index = self
-            .cells
-            .binary_search_by_key(&flavor_resource, |cell| cell.flavor_resource)
-            .unwrap_or_else(|at| {
-                self.cells.insert(at, Cell::empty(flavor_resource));
-                at
-            });
+        let index = self.position(flavor_resource).unwrap_or_else(|at| {
+            self.cells.insert(at, Cell::empty(flavor_resource));
+            at
+        });
         &mut self.cells[index]
     }
 }
@@ -91,16 +100,37 @@ pub(crate) struct Reach {
     pub below_root: bool,
 }
 
+/// What has changed in a ledger.
+pub(crate) enum Changes {
+    Usage(QuotaNodeId),
+    /// Some quota or parent has, and with it perhaps every share.
+    Quotas,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
     nodes: Vec<QuotaNode>,
+    changed: Vec<QuotaNodeId>,
+    have_quotas_changed: bool,
 }
 
 impl Ledger {
+    pub fn pop_changes(&mut self) -> Option<Changes> {
+        if std::mem::take(&mut self.have_quotas_changed) {
+            return Some(Changes::Quotas);
+        }
+        let node = self.changed.pop()?;
+        self.nodes[node.index()].has_changed = false;
+        Some(Changes::Usage(node))
+    }
+
+    #[inline]
+
     pub fn cell(&self, node: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> Cell {
-        let cells = &self.nodes[node.into().index()].cells;
-        let found = cells.binary_search_by_key(&flavor_resource, |cell| cell.flavor_resource);
-        found.map_or_else(|_| Cell::empty(flavor_resource), |index| cells[index])
+        count_steps(1);
+        let node = &self.nodes[node.into().index()];
+        node.position(flavor_resource)
+            .map_or_else(|_| Cell::empty(flavor_resource), |at| node.cells[at])
     }
 
     pub fn cells(&self, node: impl Into<QuotaNodeId>) -> &[Cell] {
@@ -115,9 +145,15 @@ impl Ledger {
         self.nodes[node.into().index()].parent
     }
 
-    pub fn children(&self, node: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
-        let children = self.nodes[node.index()].children.iter().copied();
-        children.filter(|child| self.parent(*child).is_some())
+    /// A quota node, and all that are under it.
+    pub fn subtree(&self, top: QuotaNodeId) -> Vec<QuotaNodeId> {
+        let (mut all, mut visited) = (vec![top], 0);
+        while let Some(node) = all.get(visited) {
+            let children = self.nodes[node.index()].children.iter();
+            all.extend(children.filter(|child| self.parent(**child).is_some()));
+            visited += 1;
+        }
+        all
     }
 
     /// The quota node, then each cohort above it.
@@ -125,13 +161,24 @@ impl Ledger {
         iter::successors(Some(node.into()), |at| self.parent(*at))
     }
 
-    /// Adds usage to a queue, or with a negative amount takes it away.
+    /// The queue and each cohort above it but the root, each with its parent.
+    pub fn edges(&self, queue: QueueId) -> impl Iterator<Item = (QuotaNodeId, QuotaNodeId)> {
+        self.path(queue).map_while(|node| Some((node, self.parent(node)?)))
+    }
+
+    /// Adds usage to a queue, or with a negative amount takes it away. The queue counts as changed even by nothing,
+    /// since its holders have.
     pub fn charge(&mut self, queue: QueueId, flavor_resource: FlavorResource, mut amount: Amount) {
         let mut next = Some(QuotaNodeId::from(queue));
-        while amount != Amount::ZERO
-            && let Some(at) = next
-        {
+        while let Some(at) = next {
+            count_steps(1);
             let node = &mut self.nodes[at.index()];
+            if !std::mem::replace(&mut node.has_changed, true) {
+                self.changed.push(at);
+            }
+            if amount == Amount::ZERO {
+                break;
+            }
             let cell = node.cell_mut(flavor_resource);
             let before = cell.shared_usage();
             cell.usage += amount;
@@ -186,6 +233,19 @@ impl Ledger {
             *rest = (*rest - cell.unused_kept()).max(Amount::ZERO);
             Some(covers)
         })
+    }
+
+    /// The greatest amount that has [coverage](Self::coverage) somewhere below the root.
+    pub fn most_covered(&self, queue: QueueId, flavor_resource: FlavorResource) -> Amount {
+        let (mut kept_below, mut most) = (Amount::ZERO, Amount::ZERO);
+        for (node, _) in self.edges(queue) {
+            let cell = self.cell(node, flavor_resource);
+            if cell.usage <= cell.quota {
+                most = most.max(cell.quota - cell.usage + kept_below);
+            }
+            kept_below += cell.unused_kept();
+        }
+        most
     }
 
     pub fn reach(&self, queue: QueueId, flavor_resource: FlavorResource, amount: Amount) -> Reach {

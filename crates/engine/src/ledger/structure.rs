@@ -1,7 +1,7 @@
 //! Edits to the shape of the tree and to its quotas.
 
 use super::{Cell, Ledger, Quota, QuotaNode};
-use crate::{Amount, FlavorResource, QueueId, QuotaNodeId};
+use crate::{Amount, CohortId, CohortSpec, FlavorResource, QueueId, QueueSpec, QuotaNodeId};
 
 /// The most cohorts above a queue. Anything deeper is stopped, like the members of a cycle.
 pub const MAX_DEPTH: usize = 64;
@@ -16,10 +16,24 @@ pub(super) struct Declared {
     active: bool,
 }
 
+impl Cell {
+    /// Counts a child's cell as `new` in place of `old`.
+    fn replace_child(&mut self, old: &Self, new: &Self) {
+        self.listings = self.listings + new.listings.min(1) - old.listings.min(1);
+        self.quota += (new.quota - new.kept) - (old.quota - old.kept);
+        self.usage += new.shared_usage() - old.shared_usage();
+    }
+
+    fn keep_beyond(&mut self, lending_limit: Option<Amount>) {
+        self.kept = lending_limit.map_or(Amount::ZERO, |it| (self.quota - it).max(Amount::ZERO));
+    }
+}
+
 impl Ledger {
     pub fn add_node(&mut self, is_queue: bool) -> QuotaNodeId {
         let id = QuotaNodeId(self.nodes.len() as u32);
         let declared = Declared { is_queue, weight: 1.0, ..Declared::default() };
+        self.have_quotas_changed = true;
         self.nodes.push(QuotaNode { declared, root: Some(id), ..QuotaNode::default() });
         id
     }
@@ -36,26 +50,29 @@ impl Ledger {
         &self.nodes[node.index()].declared.quotas
     }
 
-    /// Redefines a quota node. Returns every quota node whose tree this touched.
-    pub fn declare(
-        &mut self,
-        id: QuotaNodeId,
-        parent: Option<QuotaNodeId>,
-        quotas: &[(FlavorResource, Quota)],
-        weight: f64,
-        active: bool,
-    ) -> Vec<QuotaNodeId> {
-        let declared = &mut self.nodes[id.index()].declared;
-        let left = declared.parent.filter(|old| Some(*old) != parent);
-        let joined = parent.filter(|new| Some(*new) != declared.parent);
-        *declared = Declared { parent, quotas: quotas.to_vec(), weight, active, ..*declared };
-        if let Some(cohort) = left {
-            self.nodes[cohort.index()].children.retain(|child| *child != id);
+    /// Redefines a queue. It costs the number of cohorts in its tree, however many queues those have.
+    pub fn declare_queue(&mut self, queue: QueueId, spec: &QueueSpec) {
+        let (id, old_root) = (queue.into(), self.root(queue));
+        self.add_to_cohorts(id, -1);
+        let left = self.parent(id);
+        self.link(id, spec.cohort.map(Into::into), &spec.quotas, spec.weight, spec.active);
+        match self.find_root(id) {
+            Some(root) => self.sum_up(id, root, 0, &mut Vec::new()),
+            None => self.detach(id, &mut Vec::new()),
         }
-        if let Some(cohort) = joined {
-            self.nodes[cohort.index()].children.push(id);
+        self.add_to_cohorts(id, 1);
+        for cohort in [left, self.parent(id)].into_iter().flatten() {
+            self.update_heights(cohort);
         }
+        for root in [old_root, self.root(id)].into_iter().flatten() {
+            self.set_lendable(root, root);
+        }
+    }
 
+    /// Redefines a cohort. Returns every quota node whose tree this touched.
+    pub fn declare_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
+        let id = id.into();
+        let left = self.link(id, spec.parent.map(Into::into), &spec.quotas, spec.weight, true);
         let mut touched = Vec::new();
         for node in left.into_iter().chain([id]) {
             match self.find_root(node) {
@@ -67,6 +84,74 @@ impl Ledger {
             }
         }
         touched
+    }
+
+    /// Records a definition, and moves the node to its parent. Returns the cohort that it has left.
+    fn link(
+        &mut self,
+        id: QuotaNodeId,
+        parent: Option<QuotaNodeId>,
+        quotas: &[(FlavorResource, Quota)],
+        weight: f64,
+        active: bool,
+    ) -> Option<QuotaNodeId> {
+        self.have_quotas_changed = true;
+        let declared = &mut self.nodes[id.index()].declared;
+        let left = declared.parent.filter(|old| Some(*old) != parent);
+        let joined = parent.filter(|new| Some(*new) != declared.parent);
+        *declared = Declared { parent, quotas: quotas.to_vec(), weight, active, ..*declared };
+        let is_cohort = !declared.is_queue;
+        if let Some(QuotaNode { children, cohorts, .. }) =
+            left.map(|it| &mut self.nodes[it.index()])
+        {
+            children.retain(|child| *child != id);
+            cohorts.retain(|child| *child != id);
+        }
+        if let Some(QuotaNode { children, cohorts, .. }) =
+            joined.map(|it| &mut self.nodes[it.index()])
+        {
+            children.push(id);
+            cohorts.extend(is_cohort.then_some(id));
+        }
+        left
+    }
+
+    /// Adds what a queue lends and uses to the cohorts above it, or with a `sign` of -1 takes that out.
+    fn add_to_cohorts(&mut self, queue: QuotaNodeId, sign: i64) {
+        for index in 0..self.cells(queue).len() {
+            let own = self.cells(queue)[index];
+            let none = Cell::empty(own.flavor_resource);
+            let ((mut old, mut new), mut next) =
+                (if sign > 0 { (none, own) } else { (own, none) }, self.parent(queue));
+            while let Some(cohort) = next {
+                let node = &mut self.nodes[cohort.index()];
+                let declared = node.declared.quotas.iter().rfind(|it| it.0 == own.flavor_resource);
+                let lending_limit = declared.and_then(|(_, quota)| quota.lending_limit);
+                let cell = node.cell_mut(own.flavor_resource);
+                let before = *cell;
+                cell.replace_child(&old, &new);
+                cell.keep_beyond(lending_limit);
+                (old, new, next) = (before, *cell, node.parent);
+                if new.listings == 0 && new.usage == Amount::ZERO {
+                    node.cells.retain(|it| it.flavor_resource != own.flavor_resource);
+                }
+            }
+        }
+    }
+
+    /// Works out the heights of a cohort and those above it again.
+    fn update_heights(&mut self, cohort: QuotaNodeId) {
+        let mut next = Some(cohort);
+        while let Some(id) = next {
+            let node = &self.nodes[id.index()];
+            let counts = |it: &&QuotaNode| it.declared.active && it.parent.is_some();
+            let mut children = node.children.iter().rev().map(|it| &self.nodes[it.index()]);
+            let cohorts = node.cohorts.iter().map(|it| &self.nodes[it.index()]);
+            let highest =
+                cohorts.filter(counts).chain(children.find(counts)).map(|it| it.height + 1);
+            next = node.parent;
+            self.nodes[id.index()].height = highest.max().unwrap_or(0);
+        }
     }
 
     fn find_root(&self, mut node: QuotaNodeId) -> Option<QuotaNodeId> {
@@ -104,7 +189,7 @@ impl Ledger {
         for index in 0..node.declared.quotas.len() {
             let (flavor_resource, quota) = node.declared.quotas[index];
             let cell = node.cell_mut(flavor_resource);
-            cell.listed = true;
+            cell.listings = 1;
             cell.quota = quota.nominal;
             cell.borrowing_limit = quota.borrowing_limit.unwrap_or(Amount::UNLIMITED);
         }
@@ -135,18 +220,13 @@ impl Ledger {
                 node.height = node.height.max(child.height + 1);
             }
             for below in &child.cells {
-                let cell = node.cell_mut(below.flavor_resource);
-                cell.listed |= below.listed;
-                cell.quota += below.quota - below.kept;
-                cell.usage += below.shared_usage();
+                node.cell_mut(below.flavor_resource)
+                    .replace_child(&Cell::empty(below.flavor_resource), below);
             }
         }
         for index in 0..node.declared.quotas.len() {
             let (flavor_resource, quota) = node.declared.quotas[index];
-            let cell = node.cell_mut(flavor_resource);
-            cell.kept = quota
-                .lending_limit
-                .map_or(Amount::ZERO, |limit| (cell.quota - limit).max(Amount::ZERO));
+            node.cell_mut(flavor_resource).keep_beyond(quota.lending_limit);
         }
         self.nodes[id.index()] = node;
     }
@@ -164,8 +244,10 @@ impl Ledger {
             (cells[0].flavor_resource.resource, total.to_f64())
         });
         self.nodes[id.index()].lendable = lendable.collect();
-        for child in self.children(id).collect::<Vec<_>>() {
-            self.set_lendable(child, root);
+        for child in self.nodes[id.index()].cohorts.clone() {
+            if self.parent(child).is_some() {
+                self.set_lendable(child, root);
+            }
         }
     }
 }

@@ -234,7 +234,10 @@ impl NodeInventory {
         self.departing_pods > 0
     }
 
-    pub fn flavors_under(&self, placements: &[Placement]) -> Vec<FlavorId> {
+    pub fn flavors_under(&mut self, placements: &[Placement]) -> Vec<FlavorId> {
+        if !placements.is_empty() {
+            self.refresh();
+        }
         let domains = placements.iter().flat_map(|it| &it.domains);
         domains
             .flat_map(|(domain, _)| self.leaves_under(domain))

@@ -69,6 +69,11 @@ pub(super) fn pods_by_leaf(portions: &[Portion], mut count: u32) -> Vec<(u32, u3
 pub(crate) struct PlacementRequest(pub(super) Vec<RequestPart>);
 
 impl PlacementRequest {
+    /// Whether it has one kind of pod. More room then never makes it fail, as it can when pod sets are placed in turn.
+    pub fn is_simple(&self) -> bool {
+        matches!(self.0[..], [RequestPart { leader: None, .. }])
+    }
+
     fn has_pod_set(&self, index: usize) -> bool {
         self.0.iter().any(|it| {
             it.pod_set == index || it.leader.as_ref().is_some_and(|it| it.pod_set == index)

@@ -1,7 +1,9 @@
 //! Finding whom to evict. A search changes the room as it goes, and leaves it as it was.
 
+mod borrowers;
 mod classical;
 mod fair;
+mod fair_pass;
 
 use std::collections::btree_set;
 
@@ -9,10 +11,12 @@ use crate::cache::{Queue, VictimOrder, Workloads};
 use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
 use crate::placement::PlacementRequest;
+use crate::work::count_steps;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
-    QueueSpec, QuotaReservation, WorkloadId,
+    QueueSpec, QuotaNodeId, QuotaReservation, WorkloadId,
 };
+pub(crate) use borrowers::Borrowers;
 
 /// What gave the preemptor the right to evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +40,7 @@ pub(crate) struct Search<'a> {
     pub policy: &'a Policy,
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
+    pub borrowers: &'a Borrowers,
     pub queue: QueueId,
     pub key: QueueKey,
     /// The holders that may not be evicted because of the history of evictions, sorted.
@@ -43,11 +48,15 @@ pub(crate) struct Search<'a> {
     pub may_evict: bool,
     /// The workload takes only what its queue's nominal quota covers.
     pub within_nominal: bool,
+    /// The last search for one amount. For a workload that wants nothing else, the final search would repeat it.
+    pub last_search: Option<((FlavorResource, Amount), Option<Vec<Victim<'a>>>)>,
 }
 
 /// What the victims must make room for.
-#[derive(Clone, Copy)]
-struct Goal<'g> {
+type Goal<'g> = &'g GoalParts<'g>;
+
+struct GoalParts<'g> {
+    preemptor: QueueKey,
     wanted: &'g Admission,
     request: Option<&'g PlacementRequest>,
     contested: &'g [FlavorResource],
@@ -69,7 +78,17 @@ impl<'a> Search<'a> {
         if !self.may_evict {
             return None;
         }
-        let goal = Goal { wanted, request, contested, spared: self.spared };
+        let is_one_amount =
+            request.is_none() && wanted.charges.is_empty() && wanted.grants.len() == 1;
+        if let Some((asked, victims)) = self.last_search.take()
+            && is_one_amount
+            && asked == (wanted.grants[0].flavor_resource, wanted.grants[0].amount)
+            && contested == [asked.0]
+        {
+            return victims;
+        }
+        let goal =
+            &GoalParts { preemptor: self.key, wanted, request, contested, spared: self.spared };
         if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
     }
 
@@ -79,48 +98,45 @@ impl<'a> Search<'a> {
         flavor_resource: FlavorResource,
         amount: Amount,
     ) -> Option<Vec<Victim<'a>>> {
-        self.victims(
-            &Admission::of(self.queue, [Grant { pod_set: 0, flavor_resource, amount }]),
-            None,
-            &[flavor_resource],
-        )
+        let wanted = Admission::of(self.queue, [Grant { pod_set: 0, flavor_resource, amount }]);
+        let victims = self.victims(&wanted, None, &[flavor_resource]);
+        self.last_search = Some(((flavor_resource, amount), victims.clone()));
+        victims
     }
 
-    /// The holders of one queue that the preemptor's policy allows, in victim order.
+    fn borrows(&self, quota_node: QuotaNodeId, goal: Goal) -> bool {
+        goal.contested.iter().any(|it| self.capacity.ledger.borrows(quota_node, *it))
+    }
+
+    /// The holders of one queue that the preemptor's policy allows, in the order in which they are taken.
     fn candidates<'g>(&self, queue: QueueId, goal: Goal<'g>) -> Candidates<'a, 'g> {
+        let mut candidates = self.in_victim_order(queue, goal);
+        let pending = &self.queues[queue.index()].pending;
+        if pending.is_ranked() {
+            let usage = |it: &VictimOrder| {
+                let reserved = self.workloads.quota_reservation(it.id());
+                pending.usage(reserved.map_or(LocalQueueGroup::NONE, |it| it.local_queue_group))
+            };
+            let mut ranked: Vec<_> = candidates.by_ref().map(|it| it.order).collect();
+            ranked.sort_by(|a, b| a.staying.cmp(&b.staying).then(usage(b).total_cmp(&usage(a))));
+            (candidates.holders, candidates.ranked) = (Default::default(), ranked.into_iter());
+        }
+        candidates
+    }
+
+    fn in_victim_order<'g>(&self, queue: QueueId, goal: Goal<'g>) -> Candidates<'a, 'g> {
         let preemption = self.spec().preemption;
         let own = queue == self.queue;
         let policy = if own { preemption.within_queue } else { preemption.within_cohort };
-        let priority = i64::from(self.key.priority.0);
-        let source = &self.queues[queue.index()];
-        let max_priority = match policy {
-            PreemptionPolicy::Nobody => None,
-            PreemptionPolicy::LowerPriority => Some(priority - 1),
-            PreemptionPolicy::LowerOrNewerEqualPriority => Some(priority),
-            PreemptionPolicy::Anybody => Some(i64::MAX),
-        };
-        let mut holders =
-            if max_priority.is_some() { source.holders.iter() } else { Default::default() };
-        let mut ranked = Vec::new();
-        if source.pending.is_ranked() {
-            let local_queue_group = |it: &VictimOrder| {
-                self.workloads
-                    .quota_reservation(it.id())
-                    .map_or(LocalQueueGroup::NONE, |it| it.local_queue_group)
-            };
-            let usage = |it: &VictimOrder| source.pending.usage(local_queue_group(it));
-            ranked.extend(holders.by_ref().filter(|it| Some(it.priority.into()) <= max_priority));
-            ranked.sort_by(|a: &VictimOrder, b| {
-                a.staying.cmp(&b.staying).then(usage(b).total_cmp(&usage(a)))
-            });
-        }
+        let max_priority = policy.max_priority(self.key);
+        let holders = max_priority.map(|_| self.queues[queue.index()].holders.iter());
         Candidates {
-            holders,
-            ranked: ranked.into_iter(),
+            holders: holders.unwrap_or_default(),
+            ranked: Default::default(),
             workloads: self.workloads,
             goal,
             max_priority: max_priority.unwrap_or_default(),
-            newer_than: (policy == PreemptionPolicy::LowerOrNewerEqualPriority).then_some(self.key),
+            policy,
         }
     }
 
@@ -169,8 +185,7 @@ struct Candidates<'a, 'g> {
     workloads: &'a Workloads,
     goal: Goal<'g>,
     max_priority: i64,
-    /// The preemptor's key, if at its priority only workloads queued after it are candidates.
-    newer_than: Option<QueueKey>,
+    policy: PreemptionPolicy,
 }
 
 impl<'a> Iterator for Candidates<'a, '_> {
@@ -179,6 +194,7 @@ impl<'a> Iterator for Candidates<'a, '_> {
     fn next(&mut self) -> Option<Candidate<'a>> {
         loop {
             let order = self.holders.next().copied().or_else(|| self.ranked.next())?;
+            count_steps(1);
             if i64::from(order.priority) > self.max_priority {
                 // Holders that stay are sorted by priority, so none after this one qualifies.
                 if order.staying && self.ranked.len() == 0 {
@@ -193,13 +209,14 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 debug_assert!(false, "a listed holder holds quota");
                 continue;
             };
-            let is_older = self.newer_than.is_some_and(|key| {
-                order.priority == key.priority.0 && workload.queued_at <= key.queued_at
-            });
             let is_spared = order.staying && self.goal.spared.binary_search(&order.id()).is_ok();
             let helps =
                 admission.grants.iter().any(|it| self.goal.contested.contains(&it.flavor_resource));
-            if helps && !is_older && !is_spared && !is_unstoppable {
+            if helps
+                && self.policy.allows(self.goal.preemptor, workload)
+                && !is_spared
+                && !is_unstoppable
+            {
                 return Some(Candidate { order, admission });
             }
         }

@@ -1,7 +1,7 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
 use super::nominate::Head;
-use super::order::{next_head, sort_heads};
+use super::order::CommitOrder;
 use super::until::{self, Until};
 use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
@@ -38,9 +38,11 @@ impl<'r, 'a> Commit<'r, 'a> {
 
     /// Commits the heads in their order, and ends the cycle.
     pub fn all(mut self, mut heads: Vec<Head>) -> Committed {
-        sort_heads(&mut heads, &self.round.cache.policy);
-        while let Some(head) = next_head(&mut heads, self.round.cache) {
-            self.head(head, heads.iter().any(|it| it.verdict.can_start()));
+        let mut order = CommitOrder::new(&heads, &self.round.cache.policy);
+        let mut competitors = heads.iter().filter(|it| it.verdict.can_start()).count();
+        while let Some(index) = order.next(&heads, self.round.cache) {
+            competitors -= usize::from(heads[index].verdict.can_start());
+            self.head(&mut heads[index], competitors > 0);
         }
         self.round.cache.capacity.release_all(Lifetime::Cycle);
         self.done
@@ -48,15 +50,15 @@ impl<'r, 'a> Commit<'r, 'a> {
 
     /// Commits one head. `has_competitors` says whether a later head could take what this one waits
     /// for.
-    fn head(&mut self, mut head: Head, has_competitors: bool) {
+    fn head(&mut self, head: &mut Head, has_competitors: bool) {
         let id = head.key.id;
-        let is_held_back = self.replan_if_race_lost(&mut head)
+        let is_held_back = self.replan_if_race_lost(head)
             && !head.verdict.can_start()
             && !self.round.cache.capacity.reservations_with(Lifetime::Cycle).is_empty();
         if is_held_back {
             // Nothing may ever finish to have this head retried.
             let at = Second(self.round.cache.now.0.saturating_add(NODE_HOLD_SECONDS));
-            until::wait(self.round, &head, Until::Time(at));
+            until::wait(self.round, head, Until::Time(at));
         }
         let Assignment { admission, unplaced, .. } = &head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
@@ -69,7 +71,7 @@ impl<'r, 'a> Commit<'r, 'a> {
                 self.done.progress = true;
                 self.done.has_new_shares |= self.round.cache.policy.is_fair()
                     && !self.round.cache.capacity.within_nominal(&head.assignment.admission);
-                return self.round.start(id, head.assignment.admission);
+                return self.round.start(id, head.assignment.admission.take());
             }
             Verdict::Preempts(victims) if self.still_fits(&head.assignment.admission, &victims) => {
                 self.preempt(head, &victims);
@@ -77,10 +79,10 @@ impl<'r, 'a> Commit<'r, 'a> {
             verdict @ (Verdict::Fits | Verdict::Preempts(_)) => {
                 let queue = &mut self.round.cache.queues[head.queue().index()];
                 queue.has_skipped_preemption = verdict != Verdict::Fits;
-                let last_tried = head.assignment.last_tried;
+                let last_tried = std::mem::take(&mut head.assignment.last_tried);
                 queue.head_state = Some(HeadState { last_tried, ..HeadState::new(id) });
             }
-            Verdict::NoFit => self.fail(&mut head, false),
+            Verdict::NoFit => self.fail(head, false),
             Verdict::Stuck => {
                 let spec = &self.round.cache.queues[head.queue().index()].spec;
                 if has_competitors
@@ -89,11 +91,11 @@ impl<'r, 'a> Commit<'r, 'a> {
                 {
                     self.round.cache.capacity.reserve(Reservation::new(id, Lifetime::Cycle, held));
                 }
-                self.fail(&mut head, false);
+                self.fail(head, false);
             }
             Verdict::Banned => {
                 self.round.tree.history.note_banned(id, &self.round.cache.workloads);
-                self.fail(&mut head, true);
+                self.fail(head, true);
             }
         }
         self.round.tried.push(id);
@@ -151,7 +153,7 @@ impl<'r, 'a> Commit<'r, 'a> {
                     .fits_ignoring(wanted, |lifetime| lifetime == Lifetime::Cycle))
     }
 
-    fn preempt(&mut self, head: Head, victims: &[(WorkloadId, PreemptionReason)]) {
+    fn preempt(&mut self, head: &mut Head, victims: &[(WorkloadId, PreemptionReason)]) {
         for &(victim, reason) in victims {
             self.round.evict(victim, (head.key.id, reason));
             self.done.victims.push(victim);
@@ -161,13 +163,13 @@ impl<'r, 'a> Commit<'r, 'a> {
         self.round.cache.capacity.reserve(Reservation::new(
             head.key.id,
             Lifetime::Cycle,
-            head.assignment.admission,
+            head.assignment.admission.take(),
         ));
     }
 
     /// Keeps a failed head while it has flavors left to try. After that it becomes inadmissible, or
     /// blocks its queue.
-    fn fail(&mut self, head: &mut Head, is_banned: bool) {
+    fn fail(&mut self, head: &Head, is_banned: bool) {
         let queue = &mut self.round.cache.queues[head.queue().index()];
         let HeadState { last_tried, failures, .. } = &head.head_state;
         let has_flavors_left = !head.assignment.last_tried.is_empty();

@@ -6,8 +6,9 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::commit::{Commit, Committed};
-use super::nominate::nominate;
+use super::skip::nominate_heads;
 use super::{Round, until};
+use crate::cache::Lookahead;
 use crate::tree::Rechecks;
 
 /// The most cycles in a row that may achieve nothing. Heads can keep changing flavor and never
@@ -23,6 +24,8 @@ pub(super) struct Cycles {
     has_progressed: bool,
     /// The cycles have come to rest once, and achieved nothing since.
     has_rested: bool,
+    /// The cache's generation in which the heads of strict queues were last tried from their first flavors, and failed.
+    strict_heads_failed_in: Option<u64>,
 }
 
 impl Cycles {
@@ -37,16 +40,28 @@ impl Cycles {
             round.tree.overrides.clear();
             self.has_retried = true;
         }
-        let backlog = 0..round.tree.backlog().len();
-        let heads = backlog.filter_map(|at| nominate(round, round.tree.backlog()[at])).collect();
+        let generation = Some(round.cache.generation);
+        let (heads, has_skipped) =
+            nominate_heads(round, retry, self.strict_heads_failed_in == generation);
+        if !heads.is_empty() {
+            let have_failed = heads.iter().all(|head| {
+                let is_strict = round.cache.spec(head.queue()).strict_fifo;
+                !head.verdict.can_start() && (!is_strict || head.head_state.last_tried.is_empty())
+            });
+            self.strict_heads_failed_in = generation.filter(|_| have_failed);
+        }
         let Committed { victims, mut progress, has_new_shares } = Commit::new(round).all(heads);
+        progress |= has_skipped;
         self.has_new_shares |= has_new_shares;
 
         // Inadmissible workloads are retried a cycle late, which gives preemptors, their victims
         // and strict heads the first try at freed room. Kueue does the same by waiting a second.
         let (mut any_ready, mut any_head_state) = (false, false);
         round.tree.prune_backlog(&mut round.cache.queues, |queue| {
-            progress |= retry && queue.pending.retry();
+            if retry {
+                progress |= queue.pending.retry();
+                queue.lookahead = Lookahead::default();
+            }
             any_ready |= queue.spec.active && queue.pending.has_ready();
             any_head_state |= queue.head_state.is_some();
         });

@@ -4,17 +4,19 @@
 //! and put back, or started and evicted, and nothing depends on how long victims take to stop.
 
 mod attempt;
+mod bounds;
 mod commit;
 mod conclude;
 mod cycle;
 mod explain;
-mod need;
+
 mod nominal_override;
 mod nominate;
 mod order;
 mod plan;
 mod resume;
 mod round;
+mod skip;
 mod until;
 
 use crate::{PreemptionReason, WorkloadId};

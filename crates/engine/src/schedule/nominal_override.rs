@@ -4,7 +4,7 @@
 //! That may be room held for another queue's head, a ban on evictions, or a choice of flavor that
 //! led nowhere. It comes last, when the tree is at rest, so it changes no other decision.
 
-use super::{PendingWorkload, Round, Verdict};
+use super::{PendingWorkload, Round, Verdict, skip};
 use crate::cache::Queue;
 use crate::ledger::Ledger;
 use crate::pending_queue::QueueKey;
@@ -58,6 +58,7 @@ pub(super) fn start_one(round: &mut Round) -> bool {
 /// The first of each class that is ready or due for a check and may fit, in the order of
 /// service.
 fn take_candidates(round: &mut Round) -> Vec<(QueueKey, QueueId, Shape)> {
+    let skipped = if round.tree.overrides.are_all_due() { skip::lapsed(round) } else { Vec::new() };
     let tree = &mut *round.tree;
     let mut candidates = tree.overrides.take_due();
     candidates.retain_mut(|(key, queue, shape)| {
@@ -66,6 +67,7 @@ fn take_candidates(round: &mut Round) -> Vec<(QueueKey, QueueId, Shape)> {
         *key = first;
         true
     });
+    candidates.extend(skipped.into_iter().map(|(key, queue, shape, _)| (key, queue, shape)));
     for id in tree.backlog() {
         let Queue { spec, pending, .. } = &round.cache.queues[id.index()];
         if spec.preemption.within_cohort == PreemptionPolicy::Nobody {

@@ -1,10 +1,9 @@
 //! Taking the head of a queue, and planning for it.
 
-use super::need::unmet_need;
 use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
 use crate::cache::HeadState;
-use crate::pending_queue::{Need, QueueKey};
+use crate::pending_queue::QueueKey;
 use crate::{QueueId, Shape};
 
 /// The first workload of a queue in one cycle, and what it could do if it were the only head.
@@ -14,7 +13,6 @@ pub(crate) struct Head {
     pub head_state: HeadState,
     pub assignment: Assignment,
     pub verdict: Verdict,
-    pub need: Option<Need>,
 }
 
 impl Head {
@@ -49,6 +47,6 @@ pub(super) fn nominate(round: &mut Round, id: QueueId) -> Option<Head> {
     {
         (assignment.admission, verdict) = (cleared.clone(), Verdict::Fits);
     }
-    let need = if verdict.can_start() { None } else { unmet_need(&mut round.planner(), pending) };
-    Some(Head { key, shape, head_state, assignment, verdict, need })
+
+    Some(Head { key, shape, head_state, assignment, verdict })
 }

@@ -62,21 +62,24 @@ pub(crate) struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(cache: &'a mut Cache, history: &'a History) -> Self {
+        cache.refresh_borrowers();
         Self { cache, history }
     }
 
     /// A search for victims that only the queue's policy restricts.
-    pub(super) fn search(&mut self, queue: QueueId, key: QueueKey) -> Search<'_> {
+    fn search(&mut self, queue: QueueId, key: QueueKey) -> Search<'_> {
         Search {
             capacity: &mut self.cache.capacity,
             policy: &self.cache.policy,
             queues: &self.cache.queues,
             workloads: &self.cache.workloads,
+            borrowers: &self.cache.borrowers,
             queue,
             key,
             spared: &[],
             may_evict: true,
             within_nominal: false,
+            last_search: None,
         }
     }
 

@@ -60,6 +60,24 @@ impl CohortTrees {
         }
         self.drop_deferred(cache, quota_nodes);
     }
+
+    /// Does the same after an edit of one queue, without a look at the queues in which nothing is pending.
+    pub fn reset_for_queue(
+        &mut self,
+        cache: &mut Cache,
+        id: QueueId,
+        old_root: Option<QuotaNodeId>,
+    ) {
+        let roots = [old_root, cache.capacity.ledger.root(id)].into_iter().flatten();
+        let mut concerned: Vec<_> = roots.collect();
+        concerned.dedup();
+        for at in 0..concerned.len() {
+            let backlog = self[concerned[at]].backlog.iter().filter(|it| **it != id);
+            concerned.extend(backlog.map(|it| QuotaNodeId::from(*it)));
+        }
+        concerned.push(id.into());
+        self.reset(cache, &concerned);
+    }
 }
 
 /// Rounds and retries.
@@ -131,8 +149,14 @@ impl CohortTrees {
     }
 
     /// Retries every tree that shares the nodes or namespace limits that were freed.
-    pub fn retry_sharers(&mut self, cache: &Cache, placements: &[Placement], charges: &[Charge]) {
-        self.retry_flavor_users(cache, cache.capacity.inventory.flavors_under(placements));
+    pub fn retry_sharers(
+        &mut self,
+        cache: &mut Cache,
+        placements: &[Placement],
+        charges: &[Charge],
+    ) {
+        let flavors = cache.capacity.inventory.flavors_under(placements);
+        self.retry_flavor_users(cache, flavors);
         for (id, _) in charges {
             self.retry_limit_users(cache, *id);
         }
@@ -141,7 +165,7 @@ impl CohortTrees {
     /// Retries the sharers other than `root`, whose own round has offered the room already.
     pub fn retry_other_trees(
         &mut self,
-        cache: &Cache,
+        cache: &mut Cache,
         root: QuotaNodeId,
         placements: &[Placement],
         charges: &[Charge],

@@ -44,6 +44,20 @@ impl EvictionGraph {
         self.reachable(ids, |(by, victim)| [by, victim])
     }
 
+    /// Whether something holds for every eviction among the parties of a workload. It stops at the first exception.
+    pub fn all_among_parties(&self, id: WorkloadId, holds: impl Fn(Eviction) -> bool) -> bool {
+        let (mut found, mut open) = (BTreeSet::new(), vec![id]);
+        while let Some(id) = open.pop() {
+            if found.insert(id) {
+                if !self.of(id).all(&holds) {
+                    return false;
+                }
+                open.extend(self.of(id).map(|(by, victim)| if by == id { victim } else { by }));
+            }
+        }
+        true
+    }
+
     /// The workloads that evicted this one, directly or through others.
     pub fn preemptors_of(&self, id: WorkloadId) -> BTreeSet<WorkloadId> {
         if self.of(id).all(|(by, _)| by == id) {

@@ -14,7 +14,8 @@
 //!    once all else is at rest. It is then *protected*: nobody evicts it in that episode. Protected
 //!    workloads lie within nominal quota, so they never stand in the way of another override.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::eviction_graph::{Eviction, EvictionGraph};
 use crate::WorkloadId;
@@ -23,12 +24,11 @@ use crate::cache::Workloads;
 /// A ban on one workload evicting certain others.
 #[derive(Clone)]
 struct PreemptionBan {
-    preemptor: WorkloadId,
     /// The workloads that it may not evict, sorted.
     spared: Vec<WorkloadId>,
     /// The workloads whose departure ends the ban: the spared, the preemptor, and all that
     /// evictions linked to them.
-    parties: BTreeSet<WorkloadId>,
+    parties: Arc<BTreeSet<WorkloadId>>,
 }
 
 /// What one cohort tree remembers of its evictions.
@@ -41,7 +41,8 @@ pub(crate) struct History {
     past: EvictionGraph,
     /// The evictions of this episode that may be made once more.
     repeatable: BTreeSet<Eviction>,
-    bans: Vec<PreemptionBan>,
+    /// The bans, by preemptor. No list is empty.
+    bans: BTreeMap<WorkloadId, Vec<PreemptionBan>>,
     /// The workloads that started by the nominal override in this episode, sorted.
     protected: Vec<WorkloadId>,
 }
@@ -72,8 +73,7 @@ impl History {
         self.repeatable.remove(&eviction);
         // The victim's own victims would otherwise keep it waiting behind lower priorities. Each repeat takes an
         // eviction by a higher priority, so repeats end.
-        if self.episode.by(victim).next().is_some()
-            && all_go_down(&self.episode, &self.episode.parties([victim]), workloads)
+        if self.episode.by(victim).next().is_some() && all_go_down(&self.episode, victim, workloads)
         {
             self.repeatable.extend(self.episode.by(victim));
         }
@@ -84,14 +84,22 @@ impl History {
         if self.past.insert((preemptor, victim)) {
             return;
         }
-        let parties = self.past.parties([preemptor]);
-        if !all_go_down(&self.past, &parties, workloads) && !self.has_ban(preemptor, victim) {
-            self.bans.push(PreemptionBan { preemptor, spared: vec![victim], parties });
+        if !self.has_ban(preemptor, victim) && !all_go_down(&self.past, preemptor, workloads) {
+            self.add_ban(preemptor, vec![victim], Arc::new(self.past.parties([preemptor])));
         }
     }
 
     fn bans_of(&self, preemptor: WorkloadId) -> impl Iterator<Item = &PreemptionBan> {
-        self.bans.iter().filter(move |it| it.preemptor == preemptor)
+        self.bans.get(&preemptor).into_iter().flatten()
+    }
+
+    fn add_ban(
+        &mut self,
+        preemptor: WorkloadId,
+        spared: Vec<WorkloadId>,
+        parties: Arc<BTreeSet<WorkloadId>>,
+    ) {
+        self.bans.entry(preemptor).or_default().push(PreemptionBan { spared, parties });
     }
 
     fn has_ban(&self, preemptor: WorkloadId, spared: WorkloadId) -> bool {
@@ -110,15 +118,27 @@ impl History {
 
     /// Bans a waiting workload from evicting the holders that this episode puts out of its reach.
     pub fn note_banned(&mut self, preemptor: WorkloadId, workloads: &Workloads) {
-        let linked = self.episode.parties([preemptor]);
-        if all_go_down(&self.episode, &linked, workloads) && self.protected.is_empty() {
+        if self.protected.is_empty() && all_go_down(&self.episode, preemptor, workloads) {
             return;
         }
-        for spared in self.spared_by(preemptor) {
-            if workloads.quota_reservation(spared).is_some() && !self.has_ban(preemptor, spared) {
-                let parties = self.episode.parties([preemptor, spared]);
-                self.bans.push(PreemptionBan { preemptor, spared: vec![spared], parties });
-            }
+        let mut new = self.spared_by(preemptor);
+        new.retain(|it| {
+            workloads.quota_reservation(*it).is_some() && !self.has_ban(preemptor, *it)
+        });
+        if new.is_empty() {
+            return;
+        }
+        // The holders that evictions link to the preemptor all have the same parties.
+        let linked = Arc::new(self.episode.parties([preemptor]));
+        for spared in new.extract_if(.., |it| !linked.contains(it)).collect::<Vec<_>>() {
+            self.add_ban(
+                preemptor,
+                vec![spared],
+                Arc::new(self.episode.parties([preemptor, spared])),
+            );
+        }
+        if !new.is_empty() {
+            self.add_ban(preemptor, new, linked);
         }
     }
 
@@ -127,11 +147,11 @@ impl History {
     pub fn restore_ban(&mut self, preemptor: WorkloadId, mut holders: Vec<WorkloadId>) {
         holders.sort_unstable();
         let parties = holders.iter().copied().chain([preemptor]).collect();
-        self.bans.push(PreemptionBan { preemptor, spared: holders, parties });
+        self.add_ban(preemptor, holders, Arc::new(parties));
     }
 
     pub fn end_bans_of(&mut self, preemptor: WorkloadId) {
-        self.bans.retain(|ban| ban.preemptor != preemptor);
+        self.bans.remove(&preemptor);
     }
 
     /// Ends the episode, except around victims that are still stopping: a slow loop must be seen
@@ -164,19 +184,18 @@ impl History {
     pub fn forget(&mut self, id: WorkloadId) {
         self.episode.remove(id);
         self.repeatable.retain(|(by, victim)| *by != id && *victim != id);
-        self.bans.retain(|ban| !ban.parties.contains(&id));
+        self.bans.retain(|_, own| {
+            own.retain(|ban| !ban.parties.contains(&id));
+            !own.is_empty()
+        });
         // Its departure changes what the other parties compete for, so their past says nothing.
         self.past.remove_parties(id);
         self.unprotect(id);
     }
 }
 
-/// Whether every eviction among `parties` was of a lower priority, so that they form no loop.
-fn all_go_down(
-    graph: &EvictionGraph,
-    parties: &BTreeSet<WorkloadId>,
-    workloads: &Workloads,
-) -> bool {
+/// Whether every eviction among a workload's parties was of a lower priority, so that they form no loop.
+fn all_go_down(graph: &EvictionGraph, id: WorkloadId, workloads: &Workloads) -> bool {
     let priority = |id| workloads.get(id).map(|it| it.priority);
-    parties.iter().flat_map(|id| graph.of(*id)).all(|(by, victim)| priority(by) > priority(victim))
+    graph.all_among_parties(id, |(by, victim)| priority(by) > priority(victim))
 }

@@ -30,6 +30,10 @@ impl NominalOverrides {
         self.are_all_due = true;
     }
 
+    pub fn are_all_due(&self) -> bool {
+        self.are_all_due
+    }
+
     pub fn take_due(&mut self) -> Vec<(QueueKey, QueueId, Shape)> {
         let mut due = std::mem::take(&mut self.due);
         if std::mem::take(&mut self.are_all_due) {

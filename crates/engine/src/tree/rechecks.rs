@@ -23,12 +23,22 @@ pub(crate) struct Recheck {
 pub(crate) struct Rechecks {
     inadmissible: BTreeMap<QueueKey, Recheck>,
     is_due: bool,
+    has_loser: bool,
 }
 
 impl Rechecks {
     /// Adds or replaces a workload's entry, and returns whether it is new.
     pub fn insert(&mut self, key: QueueKey, recheck: Recheck) -> bool {
         self.inadmissible.insert(key, recheck).is_none()
+    }
+
+    /// Records that a workload waits although it could start, and that its entry has not made the rechecks due.
+    pub fn note_loser(&mut self) {
+        self.has_loser = true;
+    }
+
+    pub fn has_loser(&self) -> bool {
+        self.has_loser
     }
 
     pub fn note_start(&mut self, key: QueueKey) {
@@ -41,9 +51,12 @@ impl Rechecks {
         self.is_due = true;
     }
 
-    /// The workloads to recheck now, which are none unless that has been made due.
-    pub fn take_due(&mut self) -> impl Iterator<Item = (&QueueKey, &Recheck)> {
-        let count = if std::mem::take(&mut self.is_due) { self.inadmissible.len() } else { 0 };
-        self.inadmissible.iter().take(count)
+    /// Whether the workloads have to be rechecked now.
+    pub fn take_due(&mut self) -> bool {
+        std::mem::take(&mut self.is_due)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&QueueKey, &Recheck)> {
+        self.inadmissible.iter()
     }
 }

@@ -8,11 +8,12 @@ use quotum_engine::{
     Amount, BorrowerPreemption, CohortId, CohortSpec, Engine, Extent, FairStrategy, Flavor,
     FlavorId, FlavorResource, Fungibility, HOSTNAME, LimitId, LocalQueueGroup, LocalQueueUsage,
     NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueueSpec, Quota,
-    ResourceGroup, ResourceId, Shape, Size, Topology, TopologyRequest,
+    ResourceGroup, ResourceId, Shape, Size, Topology, TopologyRequest, Variant,
 };
 
 use crate::world::{DeclaredNode, World};
 
+#[derive(Clone)]
 pub struct Generator {
     rng: Rng,
     resources: Vec<ResourceId>,
@@ -27,6 +28,9 @@ pub struct Generator {
     local_queue_groups: bool,
     /// The levels of the flavors' topology, if they have one.
     levels: Vec<String>,
+    /// There are more queues, and jobs refuse flavors, are charged by flavor, and leave resources out.
+    is_varied: bool,
+    pub tries_every_class: bool,
 }
 
 impl Generator {
@@ -47,6 +51,8 @@ impl Generator {
             separate_groups,
             local_queue_groups,
             levels: Vec::new(),
+            is_varied: false,
+            tries_every_class: false,
         }
     }
 
@@ -56,6 +62,10 @@ impl Generator {
         self.levels = levels[self.rng.usize(..3)..].iter().map(|it| it.to_string()).collect();
         self.separate_groups = false;
         self
+    }
+
+    pub fn varied(self) -> Self {
+        Self { is_varied: true, ..self }
     }
 
     /// Each pod of a later job is charged to one of two limits, which all queues share.
@@ -139,14 +149,20 @@ impl Generator {
         use FairStrategy::{AtMostFinalShare as Final, BelowInitialShare as Initial};
         let strategies = self.pick(&[&[][..], &[], &[Final], &[Initial], &[Final, Initial]]);
         let one_at_a_time = self.rng.u8(..8) == 0;
-        let policy =
-            Policy { fair_strategies: strategies.to_vec(), one_at_a_time, ..Policy::default() };
+        let policy = Policy {
+            fair_strategies: strategies.to_vec(),
+            one_at_a_time,
+            tries_every_class: self.tries_every_class,
+            ..Policy::default()
+        };
         let mut engine = Engine::new(policy);
         self.resources = (0..self.rng.u8(1..=2)).map(|n| engine.resource(&n.to_string())).collect();
         self.flavors = (0..self.rng.u8(1..=3)).map(|n| engine.flavor(&n.to_string())).collect();
         let bystander = engine.queue("bystander");
         let mut world = World {
-            queues: (0..self.rng.u8(2..=5)).map(|n| engine.queue(&n.to_string())).collect(),
+            queues: (0..self.rng.u8(2..=if self.is_varied { 9 } else { 5 }))
+                .map(|n| engine.queue(&n.to_string()))
+                .collect(),
             engine,
             quota_nodes: BTreeMap::new(),
             flavor_resources: self.flavor_resources(),
@@ -270,7 +286,10 @@ impl Generator {
                 ..PodSet::default()
             }
         };
-        let pod_sets = (0..pod_sets).map(pod_set).collect();
+        let mut pod_sets: Vec<_> = (0..pod_sets).map(pod_set).collect();
+        if self.is_varied {
+            pod_sets.iter_mut().for_each(|it| self.vary(it));
+        }
         Shape::in_group(
             pod_sets,
             if self.local_queue_groups {
@@ -279,6 +298,23 @@ impl Generator {
                 LocalQueueGroup::NONE
             },
         )
+    }
+
+    fn vary(&mut self, set: &mut PodSet) {
+        let flavor = self.pick(&self.flavors.clone());
+        match self.rng.u8(..8) {
+            0 => set.filter.refused_flavors.push(flavor),
+            1 => {
+                let per_pod =
+                    set.per_pod.iter().map(|(it, _)| (*it, self.rng.i64(0..=3))).collect();
+                let charges =
+                    set.charges.iter().map(|(it, _)| (*it, self.rng.i64(0..=2))).collect();
+                set.variants.push(Variant { flavor, per_pod, charges });
+            }
+            2 => set.per_pod.truncate(1),
+            3 => set.per_pod[0].1 = self.pick(&[0, 10]),
+            _ => {}
+        }
     }
 
     /// A job arrives or ends, or a queue is redefined and perhaps moved.

@@ -3,6 +3,7 @@
 mod audit;
 mod bans;
 mod generate;
+mod skipping;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -143,6 +143,7 @@ impl SimulatedCluster {
             self.forget_idle_alarms();
         }
         self.advance(end.unwrap_or_default());
+        self.control_mut().report_skipped();
         self.control_mut().refresh();
         self.report()?;
         self.reconcilers.refresh_others();

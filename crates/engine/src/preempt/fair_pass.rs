@@ -1,0 +1,254 @@
+//! One pass of fair preemption. It descends from the root again and again, at each cohort to the child with the highest
+//! share, and takes a victim from the queue that it comes to.
+//!
+//! No strategy takes from a share below the preemptor's. So children are looked at in the order of their shares, and
+//! those below it not at all.
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use super::borrowers::{InOrder, Rank};
+use super::{Candidate, Candidates, Goal, PreemptionReason, Search, Victim};
+use crate::cache::VictimOrder;
+use crate::work::count_steps;
+use crate::{FairStrategy, PreemptionPolicy, QueueId, QuotaNodeId, Share};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum PassKind {
+    First,
+    /// Each queue offers only the first candidate that it has left.
+    OneTryEach,
+    /// Each queue offers all that it has left, in victim order even if it ranks LocalQueues.
+    Repeat,
+}
+
+pub(super) struct FairPass<'p, 'a, 'g> {
+    pub search: &'p mut Search<'a>,
+    pub goal: Goal<'g>,
+    pub ours: &'p [QuotaNodeId],
+    pub covered_at: usize,
+    pub kind: PassKind,
+    pub strategy: FairStrategy,
+    pub taken: &'p mut Vec<Victim<'a>>,
+    /// How many of `taken` are from earlier passes.
+    pub earlier: usize,
+}
+
+/// Where a quota node is, as seen from the preemptor's path.
+#[derive(Clone, Copy)]
+enum Side {
+    /// On the path, at this depth.
+    Ours(usize),
+    /// At or under `top`, which is a sibling of the path's node at this depth.
+    Theirs { depth: usize, top: QuotaNodeId },
+}
+
+/// A queue or a cohort that may have victims left.
+struct Target<'a, 'g> {
+    node: QuotaNodeId,
+    side: Side,
+    contents: Contents<'a, 'g>,
+}
+
+enum Contents<'a, 'g> {
+    Queue { next: Candidate<'a>, rest: Candidates<'a, 'g> },
+    Cohort(Children<'a, 'g>),
+}
+
+struct Children<'a, 'g> {
+    /// The targets, sorted in reverse. A cohort's rank has no tie-break.
+    opened: SmallVec<[(TargetRank, Box<Target<'a, 'g>>); 2]>,
+    /// The other borrowers, as they ranked before the search. They can only have fallen since.
+    unopened: InOrder<'a>,
+    first_unopened: Option<&'a (Rank, QuotaNodeId)>,
+}
+
+/// A candidate's rank among those of queues with equal shares. The preemptor's own come last.
+type TieBreak = (bool, bool, VictimOrder);
+
+/// The highest share gives first, then a cohort before a queue, and then the one with the first candidate.
+type TargetRank = (Reverse<Share>, Option<TieBreak>);
+
+impl<'a, 'g> FairPass<'_, 'a, 'g> {
+    /// Returns whether the victims are enough.
+    pub fn run(mut self) -> bool {
+        let (wanted, request) = (self.goal.wanted, self.goal.request);
+        let Some(mut root) = self.open(self.ours[0], Side::Ours(0)) else { return false };
+        loop {
+            let (before, has_more) = (self.taken.len(), self.visit(&mut root));
+            if self.taken.len() > before
+                && self.search.capacity.without([wanted], |it| it.fits(wanted, request))
+            {
+                return true;
+            }
+            if !has_more {
+                return false;
+            }
+        }
+    }
+
+    /// Takes at most one victim from under a target. Returns whether it may have more.
+    fn visit(&mut self, target: &mut Target<'a, 'g>) -> bool {
+        count_steps(1);
+        let has_more = match &mut target.contents {
+            Contents::Queue { next, rest } => self.take_from(target.side, next, rest),
+            Contents::Cohort(children) => {
+                let Some(mut child) = self.choose(children, target.side) else { return false };
+                if self.visit(&mut child) {
+                    self.add(children, child);
+                }
+                true
+            }
+        };
+        let ledger = &self.search.capacity.ledger;
+        has_more && (matches!(target.side, Side::Ours(_)) || ledger.borrows_anything(target.node))
+    }
+
+    /// Takes a queue's first candidate that the strategy allows, and returns whether it has others after that. Shares are
+    /// compared just below the cohort where the two paths part.
+    fn take_from(
+        &mut self,
+        side: Side,
+        next: &mut Candidate<'a>,
+        rest: &mut Candidates<'a, 'g>,
+    ) -> bool {
+        let reason = match side {
+            Side::Ours(_) => PreemptionReason::Priority,
+            Side::Theirs { depth, .. } if depth <= self.covered_at => PreemptionReason::Reclamation,
+            Side::Theirs { depth, top } => {
+                let ledger = &self.search.capacity.ledger;
+                let mine = ledger.share(self.ours[depth]);
+                match self.strategy {
+                    FairStrategy::BelowInitialShare if mine < ledger.share(top) => {}
+                    FairStrategy::BelowInitialShare => return false,
+                    FairStrategy::AtMostFinalShare => {
+                        while mine > ledger.share_without(top, next.admission) {
+                            if !self.advance(next, rest) {
+                                return false;
+                            }
+                        }
+                    }
+                }
+                PreemptionReason::FairSharing
+            }
+        };
+        self.search.capacity.vacate(next.admission);
+        self.taken.push(next.into_victim(reason));
+        self.advance(next, rest)
+    }
+
+    /// Moves on to a queue's next candidate, and returns whether there is one.
+    fn advance(&self, next: &mut Candidate<'a>, rest: &mut Candidates<'a, 'g>) -> bool {
+        self.kind != PassKind::OneTryEach && self.first_left(rest).map(|it| *next = it).is_some()
+    }
+
+    fn first_left(&self, candidates: &mut Candidates<'a, 'g>) -> Option<Candidate<'a>> {
+        let taken = &self.taken[..self.earlier];
+        candidates.find(|candidate| taken.iter().all(|it| it.id != candidate.order.id()))
+    }
+
+    /// Takes out the child that gives next.
+    fn choose(&self, children: &mut Children<'a, 'g>, side: Side) -> Option<Box<Target<'a, 'g>>> {
+        let least = match side {
+            Side::Ours(depth) if depth >= self.covered_at => {
+                Some(self.search.capacity.ledger.share(self.ours[depth + 1]))
+            }
+            _ => None,
+        };
+        while let Some((Rank { share: Some(share), first_holder }, _)) = children.first_unopened
+            && Some(share.0) >= least
+            && children.opened.last().is_none_or(|(best, _)| {
+                (*share, first_holder.map(|it| (it.staying, false, it))) <= *best
+            })
+        {
+            self.open_next(children, side);
+        }
+        let best = children.opened.last().map(|it| it.0).filter(|(it, _)| Some(it.0) >= least)?;
+        // Only cohorts can tie. One with no candidate at all comes first, and is dropped when it is visited.
+        let from = children.opened.partition_point(|(rank, _)| *rank > best);
+        let index = match &mut children.opened[from..] {
+            [_] => from,
+            tied => tied.iter_mut().map(|(_, it)| self.first_candidate(it)).zip(from..).min()?.1,
+        };
+        Some(children.opened.remove(index).1)
+    }
+
+    fn first_candidate(&self, target: &mut Target<'a, 'g>) -> Option<TieBreak> {
+        count_steps(1);
+        let Contents::Cohort(children) = &mut target.contents else { return target.tie_break() };
+        while children.first_unopened.is_some() {
+            self.open_next(children, target.side);
+        }
+        children.opened.iter_mut().filter_map(|(_, it)| self.first_candidate(it)).min()
+    }
+
+    fn add(&self, children: &mut Children<'a, 'g>, child: Box<Target<'a, 'g>>) {
+        let rank = (Reverse(self.search.capacity.ledger.share(child.node)), child.tie_break());
+        let at = children.opened.partition_point(|(other, _)| *other > rank);
+        children.opened.insert(at, (rank, child));
+    }
+
+    fn open_next(&self, children: &mut Children<'a, 'g>, side: Side) {
+        let first = std::mem::replace(&mut children.first_unopened, children.unopened.next());
+        if let Some(child) = first.and_then(|(_, node)| self.open_child(*node, side)) {
+            self.add(children, child);
+        }
+    }
+
+    /// Opens a borrower as a target, unless it is on the preemptor's path or owes nothing.
+    fn open_child(&self, node: QuotaNodeId, parent: Side) -> Option<Box<Target<'a, 'g>>> {
+        let ledger = &self.search.capacity.ledger;
+        let side = match parent {
+            Side::Ours(depth) if node == self.ours[depth + 1] => return None,
+            Side::Ours(depth) => Side::Theirs { depth: depth + 1, top: node },
+            theirs => theirs,
+        };
+        // A cohort within its own quota of what is contested owes nothing, whatever its share. That is judged as it was
+        // before the search.
+        let has_given = |it: &Victim| ledger.path(it.admission.queue).any(|it| it == node);
+        let owes = self.search.borrows(node, self.goal)
+            || (ledger.borrows_anything(node) && self.taken[..self.earlier].iter().any(has_given));
+        owes.then(|| self.open(node, side))?
+    }
+
+    fn open(&self, node: QuotaNodeId, side: Side) -> Option<Box<Target<'a, 'g>>> {
+        let ledger = &self.search.capacity.ledger;
+        let contents = match ledger.as_queue(node) {
+            Some(queue) => self.open_queue(queue, side)?,
+            None => {
+                let mut unopened = match self.search.spec().preemption.within_cohort {
+                    PreemptionPolicy::Nobody => InOrder::default(),
+                    _ => self.search.borrowers.of(node),
+                };
+                let mut children =
+                    Children { opened: SmallVec::new(), first_unopened: unopened.next(), unopened };
+                if let Side::Ours(depth) = side
+                    && let Some(ours) = self.open(self.ours[depth + 1], Side::Ours(depth + 1))
+                {
+                    self.add(&mut children, ours);
+                }
+                Contents::Cohort(children)
+            }
+        };
+        Some(Box::new(Target { node, side, contents }))
+    }
+
+    fn open_queue(&self, queue: QueueId, side: Side) -> Option<Contents<'a, 'g>> {
+        let is_judged = matches!(side, Side::Theirs { depth, .. } if depth > self.covered_at);
+        let mut rest = match self.kind {
+            // The first pass has taken all that needs no strategy.
+            PassKind::OneTryEach | PassKind::Repeat if !is_judged => return None,
+            PassKind::Repeat => self.search.in_victim_order(queue, self.goal),
+            _ => self.search.candidates(queue, self.goal),
+        };
+        Some(Contents::Queue { next: self.first_left(&mut rest)?, rest })
+    }
+}
+
+impl Target<'_, '_> {
+    fn tie_break(&self) -> Option<TieBreak> {
+        let Contents::Queue { next, .. } = &self.contents else { return None };
+        Some((next.order.staying, matches!(self.side, Side::Ours(_)), next.order))
+    }
+}

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use quotum_api::{Quantity, Resource};
 use quotum_engine::{
-    Admission, Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, LimitId,
-    NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, QuotaNodeId, ResourceId, Size,
-    WorkloadId,
+    Admission, Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, FlavorResource,
+    LimitId, NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, QuotaNodeId,
+    ResourceId, Size, WorkloadId,
 };
 
 /// The engine, as code outside the lifecycle may use it: to ask anything, and to set everything but its workloads.
@@ -99,6 +99,21 @@ impl Capacity {
     /// See [`Engine::charge_node`].
     pub fn charge_node(&mut self, name: &str, accounting: PodAccounting, size: &Size, pods: i64) {
         self.engine.charge_node(name, accounting, size, pods);
+    }
+
+    /// See [`Engine::roomiest_nodes`].
+    pub fn roomiest_nodes(
+        &mut self,
+        flavors: &[FlavorId],
+        size: &Size,
+        suits: impl Fn(&Node) -> bool,
+    ) -> impl Iterator<Item = (&Arc<str>, i64)> {
+        self.engine.roomiest_nodes(flavors, size, suits)
+    }
+
+    /// See [`Engine::free_on_nodes`].
+    pub fn free_on_nodes(&mut self, wanted: &[FlavorResource]) -> Amount {
+        self.engine.free_on_nodes(wanted)
     }
 
     /// See [`Engine::is_obstructed`].

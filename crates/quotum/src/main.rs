@@ -13,6 +13,7 @@ mod logging;
 mod manifests;
 mod output;
 mod plan;
+mod progress;
 mod report;
 mod rightsize;
 mod run;
@@ -92,7 +93,15 @@ fn run() -> anyhow::Result<()> {
         Some("kubectl-quotum") => Cli::command().bin_name("kubectl quotum"),
         _ => Cli::command(),
     };
-    match Cli::from_arg_matches(&command.get_matches())?.command {
+    let command = Cli::from_arg_matches(&command.get_matches())?.command;
+    // The servers have logs instead, and nobody waits for them to end.
+    if !matches!(
+        command,
+        Command::Run(_) | Command::Agent(_) | Command::Sandbox(_) | Command::Dashboard(_)
+    ) {
+        progress::show()?;
+    }
+    match command {
         Command::Explain(args) => explain::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Status(args) => status::run(args),
@@ -113,7 +122,9 @@ fn run() -> anyhow::Result<()> {
 }
 
 fn main() -> ExitCode {
-    let Err(error) = run() else { return ExitCode::SUCCESS };
+    let result = run();
+    progress::clear();
+    let Err(error) = result else { return ExitCode::SUCCESS };
     // A reader such as `head` has what it wanted.
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use crate::BadInput;
+use crate::{BadInput, progress};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -48,9 +48,11 @@ pub fn refuse_to_overwrite<'a>(
 
 /// Prints a line of progress on standard error.
 pub fn tell(line: &str) {
+    progress::clear();
     _ = writeln!(io::stderr(), "{line}");
 }
 
 pub fn print(text: &str) -> Result<()> {
+    progress::clear();
     Ok(io::stdout().lock().write_all(text.as_bytes())?)
 }

@@ -3,23 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressStyle};
+
 use jiff::{SignedDuration, Timestamp};
 use quotum_answers::{Unlisted, When};
 use quotum_input::{Inputs, Scenario};
-use quotum_simulator::{Runner, SimulatedCluster};
+use quotum_simulator::SimulatedCluster;
 use quotum_views::JobCsv;
 
 use crate::output::{Format, print_data, print_view, refuse_to_overwrite, tell};
 use crate::source::{Logs, add_drafted_queues};
 use crate::times::{duration, time};
 use crate::{input, report};
-
-/// How long a run lasts before it shows a progress bar.
-const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -75,16 +71,7 @@ pub fn run(args: &Args) -> Result<()> {
     let for_report = args.report.as_ref().map(|file| (file, scenario.clone()));
     let mut cluster =
         SimulatedCluster::new(Scenario { change: Vec::new(), ..scenario }, args.start);
-    let style = ProgressStyle::with_template("simulating {wide_bar} {percent}%, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style);
-    let result = Runner::new(std::slice::from_mut(&mut cluster)).run(args.until, |done, total| {
-        if bar.elapsed() > PATIENCE {
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
-        }
-    });
-    bar.finish_and_clear();
-    result?;
+    cluster.run(args.until)?;
     quotum_answers::run_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
     let unlisted = unlisted.with(quotum_answers::caveats(&cluster));
     if let Some(file) = &args.jobs {

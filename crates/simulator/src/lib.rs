@@ -12,6 +12,7 @@ mod context;
 mod inputs;
 mod kubectl;
 mod measurements;
+mod progress;
 mod reconcilers;
 mod rows;
 mod runner;
@@ -26,6 +27,7 @@ pub use measurements::{
     Fate, JobHistory, JobName, JobOutcome, Ledger, Measurements, MissingRecord, QueueMeasurements,
     QuotaUse,
 };
+pub use progress::Progress;
 pub use quotum_usage::Millis;
 pub use runner::Runner;
 pub use stand_ins::job_pods::{is_live, is_running};

@@ -5,8 +5,6 @@ use quotum_usage::Millis;
 
 use crate::{Error, SimulatedCluster};
 
-const INPUTS_PER_PROGRESS: usize = 4096;
-
 /// Runs clusters that share one clock. It can own them in a `Vec`, or borrow a slice of them.
 #[derive(Clone)]
 pub struct Runner<Clusters = Vec<SimulatedCluster>> {
@@ -34,20 +32,15 @@ impl<Clusters: AsMut<[SimulatedCluster]>> Runner<Clusters> {
         self.clusters.as_mut()
     }
 
-    /// Runs up to and including `until`. Without it, each cluster stops when nothing more can happen in it. `progress`
-    /// is called with the number of inputs that have been applied, and their total.
-    pub fn run(
-        &mut self,
-        until: Option<SignedDuration>,
-        mut progress: impl FnMut(usize, usize),
-    ) -> Result<(), Error> {
+    /// Runs up to and including `until`. Without it, each cluster stops when nothing more can happen in it.
+    pub fn run(&mut self, until: Option<SignedDuration>) -> Result<(), Error> {
         let (clusters, until) = (self.clusters.as_mut(), until.map(Millis::from));
         let next_of = |cluster: &SimulatedCluster| match until {
             Some(end) => cluster.next_wake_up().filter(|at| *at <= end),
             None => cluster.next_event(),
         };
         let mut next: Vec<_> = clusters.iter().map(next_of).collect();
-        let mut reported = 0;
+
         while let Some(&now) = next.iter().flatten().min() {
             self.now = self.now.max(now);
             for (cluster, next) in clusters.iter_mut().zip(&mut next) {
@@ -55,11 +48,6 @@ impl<Clusters: AsMut<[SimulatedCluster]>> Runner<Clusters> {
                     cluster.step(now)?;
                     *next = next_of(cluster);
                 }
-            }
-            let done = clusters.iter().map(SimulatedCluster::inputs_applied).sum();
-            if done >= reported + INPUTS_PER_PROGRESS {
-                progress(done, clusters.iter().map(SimulatedCluster::input_count).sum());
-                reported = done;
             }
         }
         self.now = self.now.max(until.unwrap_or_default());
@@ -70,6 +58,6 @@ impl<Clusters: AsMut<[SimulatedCluster]>> Runner<Clusters> {
 impl SimulatedCluster {
     /// Runs this cluster alone. See [`Runner::run`].
     pub fn run(&mut self, until: Option<SignedDuration>) -> Result<(), Error> {
-        Runner::new(std::slice::from_mut(self)).run(until, |_, _| {})
+        Runner::new(std::slice::from_mut(self)).run(until)
     }
 }

@@ -10,12 +10,14 @@ mod hours;
 mod judgement;
 mod migration;
 mod policy;
+mod pool;
 mod proposal;
 mod quota;
 mod reconciler;
 mod record;
 mod series;
 mod stored;
+mod tree_loans;
 
 pub use cohorts::{Cohorts, Lending, Member, MemberName};
 pub use gpu_time::{GpuIntegral, GpuTime, Gpus, Millis};

@@ -7,6 +7,7 @@ use quotum_api::Quantity;
 use quotum_api::descriptor::Amounts;
 use serde::{Deserialize, Serialize};
 
+use crate::tree_loans::Peak;
 use crate::{Quota, Series, after};
 
 /// How long jobs must have waited for that to count, since every job is pending for a moment on its way in.
@@ -117,6 +118,21 @@ impl Record {
         }
         self.waiting_since = self.waiting_since.or(Some(now)).filter(|_| quota.has_waiting_jobs);
         is_urgent
+    }
+
+    /// Records the peaks that the use of a line's cohort tree has had since it was last observed. Returns whether
+    /// it has to be judged again.
+    pub(crate) fn add_tree_peaks(
+        &mut self,
+        line: &str,
+        peaks: &[Peak],
+        window: SignedDuration,
+    ) -> bool {
+        let Some(series) = self.cohort_use.get_mut(line).filter(|it| it.is_open) else {
+            return false;
+        };
+        let record = |it: &&Peak| series.record(it.since, Some(it.amount), millis(window));
+        peaks.iter().filter(record).count() > 0 && self.announced.is_some()
     }
 
     /// Records that nothing is known of the time after `since`, until the next observation.

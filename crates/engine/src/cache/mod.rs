@@ -29,6 +29,8 @@ pub(crate) struct Cache {
     pub borrowers: Borrowers,
     /// A number that goes up whenever what a queue has [looked ahead](Lookahead) at may have changed.
     pub generation: u64,
+    /// The generation of the last such change that was not a start.
+    pub last_freeing: u64,
     /// The queues that have skipped a class since the caller last asked.
     pub skipping_queues: Vec<QueueId>,
     /// Pending workloads that had the quota when they were last tried, and found no nodes.
@@ -40,6 +42,11 @@ impl Cache {
         let mut capacity = Capacity::default();
         capacity.inventory.packs_unconstrained_tightly = policy.packs_unconstrained_tightly;
         Self { policy, capacity, ..Self::default() }
+    }
+
+    pub fn forget_lookaheads(&mut self) {
+        self.generation += 1;
+        self.last_freeing = self.generation;
     }
 
     pub fn refresh_borrowers(&mut self) {
@@ -63,7 +70,13 @@ impl Cache {
     }
 
     pub fn set_state(&mut self, id: WorkloadId, state: State, inadmissible: bool) {
-        self.generation += 1;
+        match (&self.workloads[id].state, &state) {
+            (State::Pending { queue, .. }, State::Reserved(_)) => {
+                self.queues[queue.index()].lookahead.generation = 0;
+                self.generation += 1;
+            }
+            _ => self.forget_lookaheads(),
+        }
         self.exit(id);
         self.workloads.get_mut(id).state = state;
         self.enter(id, inadmissible);
@@ -150,7 +163,11 @@ impl Cache {
         if !queue.spec.strict_fifo {
             queue.pending.make_sticky(key, shape);
         }
-        queue.head_state = Some(HeadState { goes_first: true, cleared, ..HeadState::new(id) });
+        queue.head_state = Some(HeadState {
+            goes_first: true,
+            cleared: cleared.map(Box::new),
+            ..HeadState::new(id)
+        });
     }
 
     /// The holders in all the queues under a root.

@@ -73,7 +73,7 @@ pub(crate) struct HeadState {
     /// The head has just evicted others, and no other head may take the room before it.
     pub goes_first: bool,
     /// The admission that the head evicted for.
-    pub cleared: Option<Admission>,
+    pub cleared: Option<Box<Admission>>,
     /// The number of attempts in a row that have failed.
     pub failures: u32,
 }

@@ -7,7 +7,7 @@ use crate::placement::over_allocated_domains;
 use crate::schedule::WaitExplainer;
 use crate::{
     Admission, Amount, Decision, Domain, Flavor, FlavorId, FlavorResource, LimitId, NamespaceLimit,
-    NodeCapacity, NodeFilter, Placement, Policy, QueueId, QueueSpec, Quota, QuotaNodeId,
+    Node, NodeCapacity, NodeFilter, Placement, Policy, QueueId, QueueSpec, Quota, QuotaNodeId,
     Reservation, ResourceId, Second, Shape, Share, Size, Wait, WaitCause, Workload, WorkloadId,
 };
 
@@ -85,6 +85,11 @@ impl Engine {
             usage: cell.usage,
             kept: cell.kept,
         })
+    }
+
+    /// A number that goes up whenever a queue or a cohort is defined anew.
+    pub fn quota_generation(&self) -> u64 {
+        self.cache.capacity.ledger.generation
     }
 
     /// Every nominal quota that a queue or a cohort declares.
@@ -224,6 +229,23 @@ impl Engine {
     /// The nodes, in the order of their names.
     pub fn nodes(&self) -> impl Iterator<Item = NodeCapacity<'_>> {
         self.cache.capacity.inventory.nodes()
+    }
+
+    /// The usable nodes that are in all these flavors, `suit`, and have room for a pod of this size. Each comes with how
+    /// many it has room for: the roomiest first, and then by name.
+    pub fn roomiest_nodes(
+        &mut self,
+        flavors: &[FlavorId],
+        size: &Size,
+        suits: impl Fn(&Node) -> bool,
+    ) -> impl Iterator<Item = (&Arc<str>, i64)> {
+        self.cache.capacity.inventory.free_room().roomiest(flavors, size, suits)
+    }
+
+    /// What the usable nodes of these flavors have free. A node that has several of the resources counts with the one that
+    /// it has most of.
+    pub fn free_on_nodes(&mut self, wanted: &[FlavorResource]) -> Amount {
+        self.cache.capacity.inventory.free_room().total(wanted)
     }
 
     pub fn node(&self, name: &str) -> Option<NodeCapacity<'_>> {

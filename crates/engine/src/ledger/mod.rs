@@ -100,28 +100,20 @@ pub(crate) struct Reach {
     pub below_root: bool,
 }
 
-/// What has changed in a ledger.
-pub(crate) enum Changes {
-    Usage(QuotaNodeId),
-    /// Some quota or parent has, and with it perhaps every share.
-    Quotas,
-}
-
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
     nodes: Vec<QuotaNode>,
     changed: Vec<QuotaNodeId>,
-    have_quotas_changed: bool,
+    /// A number that goes up whenever some quota or parent changes, and with it perhaps every share.
+    pub generation: u64,
 }
 
 impl Ledger {
-    pub fn pop_changes(&mut self) -> Option<Changes> {
-        if std::mem::take(&mut self.have_quotas_changed) {
-            return Some(Changes::Quotas);
-        }
+    /// The next quota node whose usage or holders have changed.
+    pub fn pop_changed(&mut self) -> Option<QuotaNodeId> {
         let node = self.changed.pop()?;
         self.nodes[node.index()].has_changed = false;
-        Some(Changes::Usage(node))
+        Some(node)
     }
 
     #[inline]

@@ -33,7 +33,7 @@ impl Ledger {
     pub fn add_node(&mut self, is_queue: bool) -> QuotaNodeId {
         let id = QuotaNodeId(self.nodes.len() as u32);
         let declared = Declared { is_queue, weight: 1.0, ..Declared::default() };
-        self.have_quotas_changed = true;
+        self.generation += 1;
         self.nodes.push(QuotaNode { declared, root: Some(id), ..QuotaNode::default() });
         id
     }
@@ -95,7 +95,7 @@ impl Ledger {
         weight: f64,
         active: bool,
     ) -> Option<QuotaNodeId> {
-        self.have_quotas_changed = true;
+        self.generation += 1;
         let declared = &mut self.nodes[id.index()].declared;
         let left = declared.parent.filter(|old| Some(*old) != parent);
         let joined = parent.filter(|new| Some(*new) != declared.parent);

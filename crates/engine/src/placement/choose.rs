@@ -1,7 +1,10 @@
 //! Choosing domains for one pod set, or for workers and their leader.
 
+use std::ops::RangeInclusive;
+
 use super::layout::DomainTree;
-use super::tally::{Count, Query};
+use super::tally::{ByRoom, Count, Query, Tally};
+use crate::work::count_steps;
 
 /// The topology level at which the search for domains starts.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,6 +16,18 @@ pub(super) enum SearchLevel {
     Anywhere(usize),
     /// The largest gaps of this depth are filled first.
     AnywhereTightly(usize),
+}
+
+impl SearchLevel {
+    /// The depths at which one domain may take all the pods, widest first.
+    pub fn depths(self) -> RangeInclusive<usize> {
+        match self {
+            Self::Preferred(first) => 1..=first,
+            Self::Required(only) | Self::Anywhere(only) | Self::AnywhereTightly(only) => {
+                only..=only
+            }
+        }
+    }
 }
 
 /// Part of a pod set, given to one domain.
@@ -27,7 +42,7 @@ pub(super) struct Portion {
 pub(super) struct Chooser<'a> {
     pub tree: &'a DomainTree,
     pub query: &'a Query,
-    pub counts: &'a [Vec<Count>],
+    pub tally: &'a Tally,
     /// The room in each domain beside the leader's pod, if there is a leader.
     pub led: Option<Vec<Vec<Option<Count>>>>,
     pub search_level: SearchLevel,
@@ -45,12 +60,8 @@ struct FreeDomain {
 impl Chooser<'_> {
     /// The pods for each leaf, in the order of the leaves.
     pub fn choose(&self, slices: u64) -> Option<Vec<Portion>> {
-        let (SearchLevel::Required(first)
-        | SearchLevel::Preferred(first)
-        | SearchLevel::Anywhere(first)
-        | SearchLevel::AnywhereTightly(first)) = self.search_level;
-        let widest = if matches!(self.search_level, SearchLevel::Preferred(_)) { 1 } else { first };
-        for depth in (widest..=first).rev() {
+        let widest = *self.search_level.depths().start();
+        for depth in self.search_level.depths().rev() {
             if let Some(domain) = self.smallest_that_holds(depth, slices) {
                 return self.choose_within(depth, domain, slices);
             }
@@ -58,8 +69,25 @@ impl Chooser<'_> {
         if matches!(self.search_level, SearchLevel::Required(_)) {
             return None;
         }
-        let all = 0..self.counts[widest].len() as u32;
-        self.descend(widest, self.spread(widest, all, slices, self.led.is_some())?, slices)
+        let portions = match self.by_room(widest).filter(|_| !self.is_tight()) {
+            // The smallest gaps are filled first, so only the first few are needed.
+            Some(by_room) => {
+                let needed = by_room.iter().scan(0, |room, (own, _, domain)| {
+                    (std::mem::replace(room, *room + own) < slices).then_some(*domain)
+                });
+                self.spread(widest, needed, slices, false)
+            }
+            None => {
+                let all = 0..self.tally.counts[widest].len() as u32;
+                self.spread(widest, all, slices, self.led.is_some())
+            }
+        };
+        self.descend(widest, portions?, slices)
+    }
+
+    /// The domains of a depth in order. That is of no use beside a leader, whose pod changes the order.
+    fn by_room(&self, depth: usize) -> Option<&ByRoom> {
+        self.tally.by_room[depth].as_ref().filter(|_| self.led.is_none())
     }
 
     pub fn choose_within(&self, depth: usize, domain: u32, slices: u64) -> Option<Vec<Portion>> {
@@ -69,7 +97,10 @@ impl Chooser<'_> {
     }
 
     fn smallest_that_holds(&self, depth: usize, slices: u64) -> Option<u32> {
-        let sufficient = (0..self.counts[depth].len() as u32).filter_map(|domain| {
+        if let Some(by_room) = self.by_room(depth) {
+            return by_room.range((slices, 0, 0)..).next().map(|(.., domain)| *domain);
+        }
+        let sufficient = (0..self.tally.counts[depth].len() as u32).filter_map(|domain| {
             let count = self.count(depth, domain, self.led.is_some())?;
             (count.slices >= slices).then_some((count.slices, count.pods, domain))
         });
@@ -168,9 +199,10 @@ impl Chooser<'_> {
     }
 
     fn count(&self, depth: usize, domain: u32, with_leader: bool) -> Option<Count> {
+        count_steps(1);
         match &self.led {
             Some(led) if with_leader => led[depth][domain as usize],
-            _ => Some(self.counts[depth][domain as usize]),
+            _ => Some(self.tally.counts[depth][domain as usize]),
         }
     }
 

@@ -10,9 +10,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::free_room::FreeRoom;
 use super::hosts::Hosts;
 use super::layout::{Amounts, Layout, Leaf, LeafId, View};
 use super::{Domain, HOSTNAME, Node, Placement, Size};
+use crate::work::count_steps;
 use crate::{Amount, Flavor, FlavorId, ResourceId};
 
 type Leaves = SmallVec<[LeafId; 2]>;
@@ -69,6 +71,8 @@ pub(crate) struct NodeInventory {
     /// See [`crate::Policy::packs_unconstrained_tightly`].
     pub packs_unconstrained_tightly: bool,
     departing_pods: i64,
+    /// The index of free room. Absent until it is asked for, and again after a node or a flavor has changed.
+    free_room: Option<FreeRoom>,
 }
 
 impl NodeInventory {
@@ -78,10 +82,12 @@ impl NodeInventory {
 
     pub fn add_flavor(&mut self) {
         self.flavors.push(Flavor::default());
+        self.free_room = None;
     }
 
     pub fn set_flavor(&mut self, id: FlavorId, flavor: Flavor) {
         let old = std::mem::replace(&mut self.flavors[id.0 as usize], flavor);
+        self.free_room = None;
         self.is_stale |= old.topology.is_some() || self.flavors[id.0 as usize].topology.is_some();
     }
 
@@ -91,6 +97,7 @@ impl NodeInventory {
         if old == node {
             return Vec::new();
         }
+        self.free_room = None;
         let both = old.as_ref().zip(node.as_ref());
         let host_moved = self.hosts.replace(name, old.as_deref(), node.as_deref());
         let needs_rebuild = host_moved || both.is_none_or(|(old, new)| old.labels != new.labels);
@@ -132,6 +139,7 @@ impl NodeInventory {
         pods: i64,
     ) -> Vec<FlavorId> {
         self.departing_pods += if accounting == PodAccounting::Departing { pods } else { 0 };
+        self.free_room.iter_mut().for_each(|it| it.note_node(name));
         let mut seen_by = Vec::new();
         self.edit_entry(name, |entry| {
             seen_by.extend(entry.leaves.iter().map(|(flavor, _)| *flavor));
@@ -180,6 +188,9 @@ impl NodeInventory {
     pub fn charge(&mut self, placement: &Placement, sign: i64) {
         for (domain, count) in &placement.domains {
             let pods = sign * i64::from(*count);
+            if let (Some(free_room), Domain::Host(host)) = (&mut self.free_room, domain) {
+                free_room.note_host(host);
+            }
             let total = self.placed.entry(domain.clone()).or_default();
             total.add(&placement.size, pods);
             if total.is_zero() {
@@ -261,11 +272,22 @@ impl NodeInventory {
         name: &'a Arc<str>,
         entry: &'a NodeEntry,
     ) -> Option<NodeCapacity<'a>> {
+        count_steps(1);
         let node = entry.node.as_deref()?;
         let host = if self.placed.is_empty() { None } else { node.labels.get(HOSTNAME) };
         let placed = host.and_then(|it| self.placed.get(&Domain::Host(it.as_str().into())));
         let taken = [Some(&entry.foreign), Some(&entry.departing), Some(&entry.pooled), placed];
         Some(NodeCapacity { name, node, taken })
+    }
+
+    pub fn free_room(&mut self) -> &FreeRoom {
+        let mut index = self.free_room.take().unwrap_or_else(|| {
+            let nodes =
+                self.entries.iter().filter_map(|(name, it)| Some((name, it.node.as_ref()?)));
+            FreeRoom::new(nodes, &self.flavors)
+        });
+        index.catch_up(|name| self.node(name));
+        self.free_room.insert(index)
     }
 
     pub(super) fn layout(&mut self, flavor: FlavorId) -> Option<&mut Layout> {

@@ -7,6 +7,7 @@
 
 mod choose;
 mod failure;
+mod free_room;
 mod hosts;
 
 mod inventory;

@@ -186,13 +186,8 @@ impl Replacement<'_> {
         let query = Arc::new(Query { layers: layers.to_vec(), ..Query::clone(&self.part.query) });
         let Some(layout) = inventory.layout(self.part.flavor) else { return false };
         let (tree, tally) = layout.tally(&query, View::Soon);
-        let chooser = Chooser {
-            tree,
-            query: &query,
-            counts: &tally.counts,
-            led: None,
-            search_level: self.part.search_level,
-        };
+        let chooser =
+            Chooser { tree, query: &query, tally, led: None, search_level: self.part.search_level };
         let slices = u64::from(pods).div_ceil(query.slice_size());
         let portions = match within {
             Some((depth, domain)) => chooser.choose_within(depth, domain, slices),

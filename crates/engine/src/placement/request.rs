@@ -278,9 +278,9 @@ impl NodeInventory {
             return false;
         };
         let (tree, tally) = layout.tally(query, view);
+        part.search_level.depths().for_each(|depth| _ = tally.sort(depth));
         let led = part.leader.as_ref().map(|it| tally.beside(tree, query, view, &it.query));
-        let chooser =
-            Chooser { tree, query, counts: &tally.counts, led, search_level: part.search_level };
+        let chooser = Chooser { tree, query, tally, led, search_level: part.search_level };
         let Some(portions) = chooser.choose(part.slices()) else { return false };
         into.push(part.placement(
             tree,

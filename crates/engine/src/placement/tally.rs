@@ -1,10 +1,12 @@
 //! How many pods and slices of one kind each domain has room for.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Size;
 use super::layout::{DomainTree, Leaf, View};
+use crate::work::count_steps;
 use crate::{Node, NodeFilter};
 
 /// A kind of pod, and how it is sliced.
@@ -64,13 +66,8 @@ pub(super) struct Count {
     pub slices: u64,
 }
 
-/// How many domains of one depth have room for so many slices.
-#[derive(Clone, Copy, Default)]
-struct Watch {
-    depth: usize,
-    slices: u64,
-    domains: usize,
-}
+/// The domains of one depth that have room for a slice, as their slices, pods and index.
+pub(super) type ByRoom = BTreeSet<(u64, u64, u32)>;
 
 #[derive(Clone)]
 pub(super) struct Tally {
@@ -78,15 +75,15 @@ pub(super) struct Tally {
     pub counts: Vec<Vec<Count>>,
     pub changes_seen: Option<usize>,
     units: Vec<u64>,
-    /// The last question and its answer. A search for victims asks the same after each victim.
-    watch: Option<Watch>,
+    /// The domains in order, indexed by depth. A depth is kept in order only once that has been asked for.
+    pub by_room: Vec<Option<ByRoom>>,
 }
 
 impl Tally {
     pub fn empty(tree: &DomainTree, query: &Query) -> Self {
         let counts = tree.domains.iter().map(|it| vec![Count::default(); it.len()]).collect();
         let units = (0..=tree.depth()).map(|depth| query.inner_unit(depth)).collect();
-        Self { counts, changes_seen: None, units, watch: None }
+        Self { counts, changes_seen: None, units, by_room: vec![None; tree.domains.len()] }
     }
 
     pub fn recount(&mut self, tree: &DomainTree, query: &Query, view: View, leaf: u32) {
@@ -96,9 +93,10 @@ impl Tally {
         let mut new = Count { pods, slices: query.slices_in(depth, pods, || 0) };
         loop {
             let old = std::mem::replace(&mut self.counts[depth][index], new);
-            if let Some(watch) = self.watch.as_mut().filter(|it| it.depth == depth) {
-                watch.domains += usize::from(new.slices >= watch.slices);
-                watch.domains -= usize::from(old.slices >= watch.slices);
+            count_steps(1);
+            if let Some(by_room) = self.by_room[depth].as_mut().filter(|_| old != new) {
+                by_room.remove(&(old.slices, old.pods, index as u32));
+                by_room.extend((new.slices > 0).then_some((new.slices, new.pods, index as u32)));
             }
             if depth == 0 || old == new {
                 return;
@@ -117,9 +115,15 @@ impl Tally {
     }
 
     pub fn any_has(&mut self, depth: usize, slices: u64) -> bool {
-        self.watch.take_if(|it| (it.depth, it.slices) != (depth, slices));
-        let count = || self.counts[depth].iter().filter(|it| it.slices >= slices).count();
-        self.watch.get_or_insert_with(|| Watch { depth, slices, domains: count() }).domains > 0
+        self.sort(depth).last().is_some_and(|(most, ..)| *most >= slices)
+    }
+
+    pub fn sort(&mut self, depth: usize) -> &ByRoom {
+        self.by_room[depth].get_or_insert_with(|| {
+            count_steps(self.counts[depth].len());
+            let with_room = self.counts[depth].iter().zip(0..).filter(|(it, _)| it.slices > 0);
+            with_room.map(|(it, domain)| (it.slices, it.pods, domain)).collect()
+        })
     }
 
     /// What each domain has room for beside one pod of the leader's. Absent where that does not

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, btree_set};
 
 use crate::cache::{Queue, VictimOrder};
-use crate::ledger::{Changes, Ledger};
+use crate::ledger::Ledger;
 use crate::work::count_steps;
 use crate::{QuotaNodeId, Share};
 
@@ -34,22 +34,22 @@ pub(crate) type InOrder<'a> = btree_set::Iter<'a, (Rank, QuotaNodeId)>;
 pub(crate) struct Borrowers {
     children: Vec<BTreeSet<(Rank, QuotaNodeId)>>,
     ranks: Vec<Option<Rank>>,
+    /// The ledger's generation that they are of.
+    generation: u64,
 }
 
 impl Borrowers {
     /// Ranks the quota nodes again whose usage has changed since the last call.
     pub fn refresh(&mut self, ledger: &mut Ledger, queues: &[Queue], is_fair: bool) {
-        while let Some(changes) = ledger.pop_changes() {
-            match changes {
-                Changes::Usage(node) => self.update(node, ledger, queues, is_fair),
-                Changes::Quotas => {
-                    self.children = vec![BTreeSet::new(); queues.len()];
-                    self.ranks = vec![None; queues.len()];
-                    for index in 0..queues.len() {
-                        self.update(QuotaNodeId(index as u32), ledger, queues, is_fair);
-                    }
-                }
+        if std::mem::replace(&mut self.generation, ledger.generation) != ledger.generation {
+            self.children = vec![BTreeSet::new(); queues.len()];
+            self.ranks = vec![None; queues.len()];
+            for index in 0..queues.len() {
+                self.update(QuotaNodeId(index as u32), ledger, queues, is_fair);
             }
+        }
+        while let Some(node) = ledger.pop_changed() {
+            self.update(node, ledger, queues, is_fair);
         }
     }
 

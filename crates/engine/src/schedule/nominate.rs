@@ -4,7 +4,7 @@ use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
 use crate::cache::HeadState;
 use crate::pending_queue::QueueKey;
-use crate::{QueueId, Shape};
+use crate::{Admission, QueueId, Shape};
 
 /// The first workload of a queue in one cycle, and what it could do if it were the only head.
 pub(crate) struct Head {
@@ -45,7 +45,7 @@ pub(super) fn nominate(round: &mut Round, id: QueueId) -> Option<Head> {
         && let Some(cleared) = &head_state.cleared
         && round.cache.capacity.fits(cleared, None)
     {
-        (assignment.admission, verdict) = (cleared.clone(), Verdict::Fits);
+        (assignment.admission, verdict) = (Admission::clone(cleared), Verdict::Fits);
     }
 
     Some(Head { key, shape, head_state, assignment, verdict })

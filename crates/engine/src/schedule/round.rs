@@ -53,7 +53,7 @@ impl<'a> Round<'a> {
         tree: &'a mut CohortTree,
         timers: &'a mut TimerTable,
     ) -> Self {
-        cache.generation += 1;
+        cache.forget_lookaheads();
         let (changes, tried, evictions, resumed, idle_states) = Default::default();
         Self {
             root,

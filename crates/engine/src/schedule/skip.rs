@@ -98,9 +98,14 @@ pub(super) fn nominate_heads(
 
 /// Finds the queue's next classes that are sure to fail, up to `most` of them.
 fn look_ahead(cache: &mut Cache, id: QueueId, most: usize) -> Failing {
-    let Queue { pending, lookahead, .. } = &cache.queues[id.index()];
+    let Queue { spec, pending, lookahead, .. } = &cache.queues[id.index()];
+    // The starts of other queues only lower the bounds, unless they can make victims.
+    let outlasts_starts = !(lookahead.may_lapse
+        || cache.policy.is_fair()
+        || spec.preemption.while_borrowing.is_some());
+    let oldest = if outlasts_starts { cache.last_freeing } else { cache.generation };
     let ready = pending.ready_count();
-    if lookahead.generation != cache.generation || ready <= lookahead.after_failing {
+    if lookahead.generation < oldest || ready <= lookahead.after_failing {
         if ready == 0 || pending.has_sticky_head() {
             return Failing::NONE;
         }

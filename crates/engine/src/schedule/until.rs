@@ -115,7 +115,7 @@ pub(super) fn recheck(round: &mut Round) -> bool {
         let may_evict = may_evict_to_borrow || cache.capacity.within_nominal(&assignment.admission);
         if verdict == Verdict::Fits || (verdict.can_start() && may_evict) {
             cache.queues[queue.index()].pending.of(shape).retry_class(key, shape);
-            cache.generation += 1;
+            cache.forget_lookaheads();
             any = true;
         }
     }

@@ -171,7 +171,7 @@ impl Generator {
             limits: Vec::new(),
             stagger: self.rng.bool().then(|| self.rng.fork()),
             bystander,
-            is_hurried: false,
+            is_hurried: false, is_audited: true,
             now: 0,
             evictions: 0,
             log: Vec::new(),

@@ -3,6 +3,8 @@
 mod audit;
 mod bans;
 mod generate;
+mod growth;
+mod replay;
 mod skipping;
 mod world;
 

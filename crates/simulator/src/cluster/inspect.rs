@@ -49,12 +49,12 @@ impl SimulatedCluster {
         self.rows.unmanaged_namespaces()
     }
 
-    pub(crate) fn input_count(&self) -> usize {
-        self.inputs.count() + self.rows.len()
-    }
-
-    pub(crate) fn inputs_applied(&self) -> usize {
-        self.inputs.applied() + self.rows.submitted()
+    /// See [`crate::Progress::percent`].
+    pub(super) fn percent_done(&self) -> u64 {
+        let (arrived, all) =
+            (self.inputs.applied() + self.rows.submitted(), self.inputs.count() + self.rows.len());
+        let unfinished = self.jobs.unfinished_count() + self.rows.unfinished_count();
+        (50 * (2 * arrived).saturating_sub(unfinished) / all.max(1)) as u64
     }
 }
 

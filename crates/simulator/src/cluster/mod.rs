@@ -12,7 +12,6 @@ use quotum_control::Control;
 use quotum_input::Scenario;
 use quotum_usage::Millis;
 
-use crate::Error;
 use crate::api_server::{Store, Webhooks};
 use crate::clock::Clock;
 use crate::context::Context;
@@ -23,6 +22,7 @@ use crate::reconcilers::Reconcilers;
 use crate::rows::Rows;
 use crate::stand_ins::jobs::JobControllers;
 use crate::stand_ins::scheduler::{ChangedNodes, JobId, Scheduler};
+use crate::{Error, Progress};
 use next_event::IdleAlarms;
 use writes::Reports;
 
@@ -114,6 +114,7 @@ impl SimulatedCluster {
         now: Millis,
         mut after_round: impl FnMut(&Control),
     ) -> Result<(), Error> {
+        Progress::note_step(|| self.percent_done());
         self.count_idle_alarm();
         self.arrive(now)?;
         self.is_undecided = false;
@@ -129,7 +130,8 @@ impl SimulatedCluster {
             }
         }
         if self.scheduler.has_nodes() {
-            let stranded = self.scheduler.stranded_gpus(self.control().capacity());
+            let stranded =
+                self.scheduler.stranded_gpus(self.reconcilers.control_mut().capacity_mut());
             self.measurements.set_stranded(stranded, self.clock.now);
         }
         self.report_if_due()?;

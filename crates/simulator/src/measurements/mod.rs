@@ -12,7 +12,7 @@ mod unscheduled;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use quotum_api::ResourceClass;
+use quotum_api::{Kind, ResourceClass};
 use quotum_control::Control;
 use quotum_engine::{Admission, QueueId, WorkloadId};
 use quotum_reconcile::Key;
@@ -91,8 +91,10 @@ pub struct Measurements {
     submissions: Range<Millis>,
     /// The use of each queue up to the last submission, and all nominal quota, once that time has come.
     at_last_submission: Option<(Vec<QuotaUse>, GpuTime)>,
-    /// An object has changed since the last update, so any quota may have.
+    /// An object has changed since the last update that any quota may depend on.
     are_quotas_stale: bool,
+    /// The engine's generation of quotas when they were last sampled.
+    quota_generation: u64,
 }
 
 /// What has been measured.
@@ -204,7 +206,23 @@ impl Measurements {
         control: &mut Control,
         clock: Clock,
     ) {
-        (self.scale, self.are_quotas_stale) = (GpuScale::default(), true);
+        // What jobs hold comes from the lifecycle, and a queue's status changes with every job.
+        let changes_no_quota = match key.kind {
+            Kind::ClusterQueue => {
+                let id = control.catalog().quotas().queue_id(&key.name.name);
+                id.is_some_and(|it| self.queue_ids.contains(&it))
+                    && self.quota_generation == control.capacity().quota_generation()
+            }
+            Kind::Workload
+            | Kind::Pod
+            | Kind::LocalQueue
+            | Kind::ConfigMap
+            | Kind::ResourceQuotaDescriptor => true,
+            kind => kind.is_job(),
+        };
+        if !changes_no_quota {
+            (self.scale, self.are_quotas_stale) = (GpuScale::default(), true);
+        }
         if let Some(ledger) = &mut self.ledger {
             ledger.observe(key, store, control, clock);
         }
@@ -248,7 +266,8 @@ impl Measurements {
     }
 
     fn sample_quotas(&mut self, control: &Control, now: Millis) {
-        self.scale = GpuScale::of(control);
+        (self.scale, self.quota_generation) =
+            (GpuScale::of(control), control.capacity().quota_generation());
         let quotas = control.capacity().nominal_quotas().map(|(pair, nominal)| {
             self.scale.gpus(self.scale.class_of(pair.flavor), pair, nominal, control)
         });

@@ -22,7 +22,7 @@ fn two_clusters_under_one_clock_fare_as_each_does_alone() {
     for (seed, until) in [(0, Some(END)), (2, None)] {
         let mut alone = vec![Case::random(seed).as_rows(), Case::random(seed + 1).as_jobs()];
         let mut runner = Runner::new(alone.clone());
-        runner.run(until, |_, _| {}).unwrap();
+        runner.run(until).unwrap();
         for (alone, together) in alone.iter_mut().zip(runner.clusters()) {
             alone.run(until).unwrap();
             assert!(summary(alone).total.started > 0, "seed {seed} starts nothing");

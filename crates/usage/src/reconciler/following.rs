@@ -7,6 +7,7 @@ use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{Context, Key, Meta, Name, in_namespace};
 
 use super::{QuotaRecord, RightsizingReconciler, history, unreadable};
+use crate::tree_loans::TreeLoans;
 use crate::{Member, MemberName, Quota, Settings};
 
 impl RightsizingReconciler {
@@ -86,6 +87,12 @@ impl RightsizingReconciler {
             Kind::Cohort => MemberName::Cohort(key.name.name.to_string()),
             _ => MemberName::Queue(key.name.name.to_string()),
         };
+        for root in self.cohorts.outdated_by(&name, member.as_ref()) {
+            let queues = self.cohorts.tree(&root).into_iter().flat_map(TreeLoans::queues);
+            for queue in queues.map(|it| queue_key(it)).collect::<Vec<_>>() {
+                self.read_tree_peaks(&queue);
+            }
+        }
         let changed = self.cohorts.set(&name, member);
         if !changed.is_empty() {
             self.changed_members.insert(key.clone());
@@ -97,21 +104,63 @@ impl RightsizingReconciler {
     pub(super) fn follow_cohorts(&mut self, context: &mut Context) {
         let members = std::mem::take(&mut self.changed_members);
         let cohorts = std::mem::take(&mut self.changed_cohorts);
-        let roots: BTreeSet<_> = cohorts.iter().map(|it| self.cohorts.root_of(it)).collect();
-        let all: Vec<_> = roots.into_iter().flat_map(|it| self.cohorts.lending_under(it)).collect();
-        for (queue, lending) in all {
-            let key = Name::global(&queue).key(Kind::ClusterQueue);
-            let Some(watched) = self.quotas.get_mut(&key) else { continue };
-            let old = watched.quota.lending.as_ref();
-            if old == Some(&lending) && !members.contains(&key) {
-                continue;
+        let roots: BTreeSet<String> =
+            cohorts.iter().map(|it| self.cohorts.root_of(it).into()).collect();
+        // A queue's new use must not be added to what its tree used before.
+        members.iter().for_each(|it| self.read_tree_peaks(it));
+        for root in roots {
+            let changes = self.cohorts.update(&root, context.now.as_millisecond());
+            // A new peak can call off a cut, so a queue that has announced one cannot wait to be told.
+            let announced = self.announced.iter().filter(|_| changes.has_use_risen);
+            let queues = members.iter().chain(announced).filter(|it| it.kind == Kind::ClusterQueue);
+            let queues = queues.cloned().chain(changes.queues.iter().map(|it| queue_key(it)));
+            for key in queues.collect::<BTreeSet<_>>() {
+                self.follow_lending(
+                    &key,
+                    &root,
+                    members.contains(&key) || changes.is_first,
+                    context,
+                );
             }
-            let is_scheduled = watched.judgement.as_ref().is_some_and(|it| it.due().is_some());
-            if is_scheduled && old.is_none_or(|it| !it.has_same_terms(&lending)) {
+        }
+    }
+
+    /// Gives a queue its present loans, if it is under this root. `is_told` says that its record lacks only this update.
+    fn follow_lending(&mut self, key: &Key, root: &str, is_told: bool, context: &mut Context) {
+        let Some(lending) = self.cohorts.tree(root).and_then(|it| it.lending_of(&key.name.name))
+        else {
+            return;
+        };
+
+        if !is_told {
+            self.read_tree_peaks(key);
+        }
+        let Some(watched) = self.quotas.get_mut(key) else { return };
+        let old = watched.quota.lending.as_ref();
+        let is_scheduled = watched.judgement.as_ref().is_some_and(|it| it.due().is_some());
+        if is_scheduled && old.is_none_or(|it| !it.has_same_terms(&lending)) {
+            self.to_judge.insert(key.clone());
+        }
+        watched.quota.lending = Some(lending);
+        self.follow(key, context);
+    }
+
+    /// Tells a queue's record what its tree has used since it was last told. It has to come before anything else that the
+    /// record is told.
+    pub(super) fn read_tree_peaks(&mut self, key: &Key) {
+        let Some(QuotaRecord { quota, history, judgement, .. }) = self.quotas.get_mut(key) else {
+            return;
+        };
+        let Some(lending) = &mut quota.lending else { return };
+        let Some(tree) = self.cohorts.tree(&lending.root) else { return };
+        let mut record = self.histories.get_mut(history).and_then(|it| it.record.as_mut());
+        for (line, loan) in &mut lending.loans {
+            let peaks = tree.take_peaks(&key.name.name, line, loan);
+            if let Some((record, judgement)) = record.as_mut().zip(judgement.as_ref())
+                && record.add_tree_peaks(line, &peaks, judgement.window)
+            {
                 self.to_judge.insert(key.clone());
             }
-            watched.quota.lending = Some(lending);
-            self.follow(&key, context);
         }
     }
 
@@ -123,6 +172,7 @@ impl RightsizingReconciler {
     /// Records that the use of the affected quotas has been unknown from `since` on.
     pub(super) fn begin_gap(&mut self, since: Timestamp, is_affected: impl Fn(&Key) -> bool) {
         for key in self.quotas_where(is_affected) {
+            self.read_tree_peaks(&key);
             let history = self.quotas.get(&key).and_then(|it| self.histories.get_mut(&it.history));
             if let Some(record) = history.and_then(|it| it.record.as_mut()) {
                 record.begin_gap(since);
@@ -148,6 +198,7 @@ impl RightsizingReconciler {
     }
 
     fn follow(&mut self, key: &Key, context: &mut Context) {
+        self.read_tree_peaks(key);
         let is_unwatched = self.lost_watches_of(key).next().is_some();
         let is_busy = self.is_busy(&key.name.namespace);
         let Some(QuotaRecord { quota, has_own_waiting_jobs, history, judgement, .. }) =
@@ -168,6 +219,10 @@ impl RightsizingReconciler {
             context.work_queue.mark(key.clone());
         }
     }
+}
+
+fn queue_key(name: &str) -> Key {
+    Name::global(name).key(Kind::ClusterQueue)
 }
 
 /// Whether a quota of one kind is judged by objects of the other.

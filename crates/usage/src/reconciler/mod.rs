@@ -49,6 +49,8 @@ pub struct RightsizingReconciler {
     changed_cohorts: BTreeSet<String>,
     lost_watches: BTreeSet<Kind>,
     to_judge: BTreeSet<Key>,
+    /// The quotas that had announced a cut when they were last judged.
+    announced: BTreeSet<Key>,
 }
 
 #[derive(Clone)]
@@ -280,6 +282,8 @@ impl RightsizingReconciler {
             Some((policy.clone(), settings.clone(), descriptor.status.clone()))
         });
         context.work_queue.set_deadline(key, None);
+        self.read_tree_peaks(key);
+        self.announced.remove(key);
         let Some(watched) = self.quotas.get_mut(key) else { return };
         watched.judgement = None;
         if terms.is_none() && !self.histories.contains_key(&watched.history) {
@@ -291,6 +295,7 @@ impl RightsizingReconciler {
         let Some((policy, settings, status)) = terms else { return history.pause(context.now) };
         let record = history.edit(&watched.meta.uid, &watched.quota, &status, context.now);
         let judgement = record.judge(&watched.quota, &policy, &settings, context.now);
+        self.announced.extend(record.has_announced().then(|| key.clone()));
         context.work_queue.set_deadline(key, Some(judgement.next));
         watched.judgement = Some(Box::new(judgement));
     }

@@ -9,8 +9,8 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use quotum_engine::{
-    Admission, Amount, Domain, Engine, HOSTNAME, NodeCapacity, Placement, PodAccounting, PodSet,
-    ResourceId, Size,
+    Admission, Amount, Domain, Engine, FlavorId, HOSTNAME, Node, NodeCapacity, Placement,
+    PodAccounting, PodSet, ResourceId, Size,
 };
 use quotum_lifecycle::Capacity;
 
@@ -25,6 +25,27 @@ pub struct Part {
     pub count: u32,
     /// The labels that their nodes need, beside those that the pod set and its flavors ask for.
     pub selector: Vec<(String, String)>,
+}
+
+impl Part {
+    fn flavors(&self, admission: &Admission) -> Vec<FlavorId> {
+        let grants = admission.grants.iter().filter(|grant| grant.pod_set == self.pod_set);
+        grants.map(|grant| grant.flavor_resource.flavor).collect()
+    }
+
+    /// The test of whether a node of its flavors has the labels that the pods need, and no taint that keeps them off.
+    fn suits<'p>(
+        &'p self,
+        set: &PodSet,
+        admission: &Admission,
+        capacity: &Engine,
+    ) -> impl Fn(&Node) -> bool + use<'p> {
+        let filter = capacity.filter_for(&set.filter, self.pod_set, admission);
+        move |node| {
+            self.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+                && filter.exclusion(node).is_none()
+        }
+    }
 }
 
 /// What keeps a job's pods from being bound.
@@ -131,10 +152,8 @@ pub fn nodes_with_room<'e>(
     admission: &Admission,
     room: impl Fn(&NodeCapacity, ResourceId) -> Amount,
 ) -> impl Iterator<Item = (&'e Arc<str>, i64)> {
-    let grants = admission.grants.iter().filter(|grant| grant.pod_set == part.pod_set);
-    let flavors: Vec<_> =
-        grants.map(|grant| capacity.flavor_spec(grant.flavor_resource.flavor)).collect();
-    let (size, filter) = (set.size(), capacity.filter_for(&set.filter, part.pod_set, admission));
+    let (flavors, size, suits) =
+        (part.flavors(admission), set.size(), part.suits(set, admission, capacity));
     capacity.nodes().filter(|it| it.node.is_usable).filter_map(move |it| {
         // Room is tested first, since most nodes of a busy cluster have none.
         let pods = size.iter().try_fold(i64::MAX, |pods, (resource, each)| {
@@ -142,17 +161,19 @@ pub fn nodes_with_room<'e>(
                 i64::try_from(room(&it, *resource).get()).ok().filter(|free| free >= each)?;
             Some(pods.min(free.checked_div(*each).unwrap_or(i64::MAX)))
         })?;
-        let suits = flavors.iter().all(|flavor| flavor.includes(it.node))
-            && part.selector.iter().all(|(key, value)| it.node.labels.get(key) == Some(value))
-            && filter.exclusion(it.node).is_none();
-        suits.then_some((it.name, pods))
+        let is_included =
+            flavors.iter().all(|flavor| capacity.flavor_spec(*flavor).includes(it.node));
+        (is_included && suits(it.node)).then_some((it.name, pods))
     })
 }
 
-fn spread(capacity: &Engine, request: &Request, part: &Part) -> Option<Binding> {
+fn spread(capacity: &mut Capacity, request: &Request, part: &Part) -> Option<Binding> {
     let set = request.shape.pod_sets().get(part.pod_set)?;
     let size = set.size();
-    let nodes = nodes_with_room(capacity, set, part, &request.admission, |room, it| room.free(it));
+    let (flavors, suits) =
+        (part.flavors(&request.admission), part.suits(set, &request.admission, capacity));
+    // Each pod goes to the roomiest node, so they take no more nodes than there are pods.
+    let nodes = capacity.roomiest_nodes(&flavors, &size, suits).take(part.count as usize);
     let mut nodes: BinaryHeap<_> = nodes.map(|(name, pods)| (pods, Reverse(name), 0)).collect();
     for _ in 0..part.count {
         let mut roomiest = nodes.peek_mut().filter(|it| it.0 > 0)?;

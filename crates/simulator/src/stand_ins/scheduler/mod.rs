@@ -9,9 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use quotum_control::{Control, Explanation, WaitReason};
-use quotum_engine::{
-    Admission, Amount, FlavorResource, NodeCapacity, Placement, Shape, WaitCause, WorkloadId,
-};
+use quotum_engine::{Admission, Placement, Shape, WaitCause, WorkloadId};
 use quotum_input::Manifest;
 use quotum_lifecycle::{Capacity, NotQueuedReason};
 use quotum_reconcile::Key;
@@ -224,7 +222,7 @@ impl Scheduler {
     }
 
     /// The GPUs that are free on nodes while a job waits that has quota and asks for no more than are free.
-    pub fn stranded_gpus(&self, capacity: &Capacity) -> Gpus {
+    pub fn stranded_gpus(&self, capacity: &mut Capacity) -> Gpus {
         let waiting = capacity.unplaced().chain(self.pending.iter().map(|(_, it)| &it.admission));
         let mut wanted: Vec<_> = waiting.flat_map(Admission::totals).collect();
         wanted.retain(|(pair, amount)| {
@@ -232,20 +230,11 @@ impl Scheduler {
         });
         wanted.sort_unstable();
         wanted.dedup_by_key(|(pair, _)| *pair);
-        let free = |room: &NodeCapacity, pair: &FlavorResource| {
-            let counts =
-                room.node.is_usable && capacity.flavor_spec(pair.flavor).includes(room.node);
-            if counts { room.free(pair.resource).max(Amount::ZERO) } else { Amount::ZERO }
-        };
-        wanted.retain(|(pair, least)| {
-            capacity.nodes().map(|it| free(&it, pair)).sum::<Amount>() >= *least
-        });
+        wanted.retain(|(pair, least)| capacity.free_on_nodes(&[*pair]) >= *least);
         if wanted.is_empty() {
             return Gpus::ZERO;
         }
-        let stranded = capacity
-            .nodes()
-            .filter_map(|room| wanted.iter().map(|(pair, _)| free(&room, pair)).max());
-        Gpus::from_milli(stranded.sum::<Amount>().get())
+        let wanted: Vec<_> = wanted.into_iter().map(|(pair, _)| pair).collect();
+        Gpus::from_milli(capacity.free_on_nodes(&wanted).get())
     }
 }

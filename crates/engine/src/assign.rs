@@ -122,9 +122,9 @@ pub(crate) struct Assigner<'a, 's> {
 
 impl Assigner<'_, '_> {
     /// Assigns flavors to the pod sets, in order and greedily. The first that finds no flavor ends
-    /// the attempt.
-    pub fn assign(&mut self, counts: SmallVec<[u32; 4]>) -> Assignment {
-        let mut result = Assignment {
+    /// the attempt. The result is boxed, since it is large and is passed up through many calls.
+    pub fn assign(&mut self, counts: SmallVec<[u32; 4]>) -> Box<Assignment> {
+        let mut result = Box::new(Assignment {
             admission: Admission { counts, ..Admission::of(self.search.queue, []) },
             complete: true,
             contested: SmallVec::new(),
@@ -132,7 +132,7 @@ impl Assigner<'_, '_> {
             last_tried: LastTriedFlavors::new(),
             placement_request: None,
             unplaced: None,
-        };
+        });
         for first in 0..self.shape.pod_sets().len() {
             let (grants, contested) = (result.admission.grants.len(), result.contested.len());
             let (borrow_level, last_tried) = (result.borrow_level, result.last_tried.len());
@@ -143,7 +143,8 @@ impl Assigner<'_, '_> {
             if !self.assign_together(first, &mut result) {
                 result.admission.grants.truncate(grants);
                 result.last_tried.truncate(last_tried);
-                return Assignment { complete: false, borrow_level, ..result };
+                (result.complete, result.borrow_level) = (false, borrow_level);
+                return result;
             }
             if result.contested.len() == contested
                 && let Some(shortages) = &mut self.shortages

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
+
 use crate::class_list::Class;
 use crate::needs::Needs;
 use crate::pending_queue::{PendingQueue, QueueKey};
@@ -41,7 +43,7 @@ impl GroupQueue {
 
 /// A queue's groups, sorted by id. Most queues have one.
 #[derive(Clone, Default)]
-pub(crate) struct LocalQueueGroups(Vec<GroupQueue>);
+pub(crate) struct LocalQueueGroups(SmallVec<[GroupQueue; 1]>);
 
 fn order(a: &(f64, QueueKey), b: &(f64, QueueKey)) -> Ordering {
     a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))

@@ -3,13 +3,11 @@
 use smallvec::SmallVec;
 
 use crate::placement::NodeInventory;
-use crate::{
-    Amount, Charge, FlavorId, FlavorResource, PodSet, Policy, QueueSpec, ResourceId, Shape,
-};
+use crate::{Amount, Charge, FlavorId, PodSet, Policy, QueueSpec, ResourceId, Shape};
 
 /// What one pod set needs of one resource group, in any one flavor.
 ///
-/// A flavor's offset and a resource's add up to a position in [`QueueSpec::flavor_resources`].
+/// A flavor's offset and a resource's add up to a position in [`crate::cache::Queue::flavor_resources`].
 pub(crate) struct GroupNeed {
     /// The offsets of the flavors that the pod set may take.
     pub flavors: SmallVec<[u32; 4]>,
@@ -83,17 +81,6 @@ impl Needs {
             fails_in_one_cycle: scans == 0,
             is_rechecked: spec.preemption.evicts() && (has_charges || is_placed),
         }
-    }
-}
-
-impl QueueSpec {
-    /// Each resource of each flavor of each group.
-    pub(crate) fn flavor_resources(&self) -> impl Iterator<Item = FlavorResource> {
-        self.groups.iter().flat_map(|group| {
-            group.flavors.iter().flat_map(|&flavor| {
-                group.resources.iter().map(move |&resource| FlavorResource { resource, flavor })
-            })
-        })
     }
 }
 

@@ -93,6 +93,9 @@ impl Cache {
             State::NotQueued => {}
             State::Reserved(reserved) => {
                 self.capacity.occupy(&reserved.admission);
+                if self.policy.is_fair() {
+                    self.borrowers.note_holder(&reserved.admission);
+                }
                 let holders = &mut self.queues[reserved.admission.queue.index()].holders;
                 holders.insert(VictimOrder::new(id, workload.priority, reserved));
             }
@@ -145,13 +148,6 @@ impl Cache {
         self.pending(id).is_some_and(|(queue, key, shape)| {
             !self.queues[queue.index()].pending.is_inadmissible(key, shape)
         })
-    }
-
-    /// Makes a pending workload ready to be tried, with the rest of its class.
-    pub fn retry_class_of(&mut self, id: WorkloadId) {
-        let Some((queue, key, shape)) = self.pending(id) else { return };
-        let shape = &shape.clone();
-        self.queues[queue.index()].pending.of(shape).retry_class(key, shape);
     }
 
     /// Makes a preemptor the head of its queue in the next cycle, to be committed before other

@@ -3,13 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use crate::assign::LastTriedFlavors;
 use crate::local_queue_groups::LocalQueueGroups;
-use crate::{Admission, QueueSpec, QuotaReservation, Second, WorkloadId};
+use crate::{Admission, FlavorResource, QueueSpec, QuotaReservation, Second, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
     pub spec: QueueSpec,
+    /// Each resource of each flavor of each of the spec's groups.
+    pub flavor_resources: SmallVec<[FlavorResource; 2]>,
     pub pending: LocalQueueGroups,
     pub holders: BTreeSet<VictimOrder>,
     pub head_state: Option<HeadState>,
@@ -19,7 +23,28 @@ pub(crate) struct Queue {
     /// The queue is in the cache's `skipping_queues`.
     pub has_skipped_classes: bool,
     /// The queue is in its tree's `backlog`.
-    pub listed: bool,
+    pub is_in_backlog: bool,
+    /// The queue is in its tree's `ready`.
+    pub is_listed_as_ready: bool,
+}
+
+impl Queue {
+    pub fn set_spec(&mut self, spec: QueueSpec) {
+        self.flavor_resources.clear();
+        for group in &spec.groups {
+            for &flavor in &group.flavors {
+                self.flavor_resources.extend(
+                    group.resources.iter().map(|&resource| FlavorResource { resource, flavor }),
+                );
+            }
+        }
+        self.pending.forget_needs();
+        if spec.strict_fifo {
+            self.pending.retry();
+            self.pending.clear_sticky();
+        }
+        self.spec = spec;
+    }
 }
 
 /// What is known of the ready classes at the front of a queue, which are sure to fail.

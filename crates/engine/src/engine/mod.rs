@@ -105,13 +105,9 @@ impl Engine {
                 touched.extend(root.into_iter().flat_map(|it| ledger.borrowers_under(it)));
             }
         }
-        queue.pending.forget_needs();
-        if spec.strict_fifo {
-            queue.pending.retry();
-            queue.pending.clear_sticky();
-        }
+
         self.trees.move_flavor_user(id, &queue.spec, &spec);
-        queue.spec = spec;
+        queue.set_spec(spec);
         self.trees.reset_for_queue(&mut self.cache, id, old_root);
         touched
     }

@@ -9,7 +9,7 @@ pub use share::Share;
 pub use structure::MAX_DEPTH;
 
 use crate::work::count_steps;
-use crate::{Amount, FlavorResource, QueueId, QuotaNodeId, ResourceId};
+use crate::{Amount, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quota {
@@ -32,12 +32,15 @@ pub(crate) struct Cell {
     pub borrowing_limit: Amount,
     /// The usage. For a cohort, it is what its children use beyond what they keep.
     pub usage: Amount,
+    /// How many quota nodes under this one keep some quota.
+    keepers: u32,
 }
 
 impl Cell {
-    fn empty(flavor_resource: FlavorResource) -> Self {
+    const fn empty(flavor_resource: FlavorResource) -> Self {
         Self {
             flavor_resource,
+            keepers: 0,
             listings: 0,
             quota: Amount::ZERO,
             kept: Amount::ZERO,
@@ -55,6 +58,10 @@ impl Cell {
         (self.kept - self.usage).max(Amount::ZERO)
     }
 }
+
+/// The cell of any flavor resource that a quota node has never had.
+static ABSENT: Cell =
+    Cell::empty(FlavorResource { resource: ResourceId::PODS, flavor: FlavorId(0) });
 
 #[derive(Clone, Debug, Default)]
 struct QuotaNode {
@@ -104,6 +111,8 @@ pub(crate) struct Reach {
 pub(crate) struct Ledger {
     nodes: Vec<QuotaNode>,
     changed: Vec<QuotaNodeId>,
+    /// Where the last cell was found. The next is nearly always at the same position of some node.
+    last_position: std::cell::Cell<usize>,
     /// A number that goes up whenever some quota or parent changes, and with it perhaps every share.
     pub generation: u64,
 }
@@ -118,11 +127,14 @@ impl Ledger {
 
     #[inline]
 
-    pub fn cell(&self, node: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> Cell {
+    pub fn cell(&self, node: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> &Cell {
         count_steps(1);
         let node = &self.nodes[node.into().index()];
-        node.position(flavor_resource)
-            .map_or_else(|_| Cell::empty(flavor_resource), |at| node.cells[at])
+        let last = node.cells.get(self.last_position.get());
+        last.filter(|it| it.flavor_resource == flavor_resource).unwrap_or_else(|| {
+            let found = node.position(flavor_resource).inspect(|at| self.last_position.set(*at));
+            found.map_or(&ABSENT, |at| &node.cells[at])
+        })
     }
 
     pub fn cells(&self, node: impl Into<QuotaNodeId>) -> &[Cell] {

@@ -1,6 +1,7 @@
 //! The dominant share: how much of its cohort's spare quota a quota node takes.
 
 use std::cmp::Ordering;
+use std::ops::Bound;
 
 use smallvec::SmallVec;
 
@@ -60,6 +61,25 @@ impl Ledger {
         self.share_after(id, &self.deltas(id, admission, -1))
     }
 
+    /// The highest share that a quota node can have once a holder with at least this much has stopped under it.
+    pub fn most_share_without(
+        &self,
+        id: QuotaNodeId,
+        flavor_resource: FlavorResource,
+        least: Amount,
+    ) -> Share {
+        let reaches_node = self.cell(id, flavor_resource).keepers == 0;
+        self.share_after(id, &[(flavor_resource, if reaches_node { -least } else { Amount::ZERO })])
+    }
+
+    /// The one flavor resource of a tree in which a borrower's share falls whenever any of that is given back under it.
+    pub fn only_flavor_resource(&self, root: QuotaNodeId) -> Option<FlavorResource> {
+        let [only] = self.cells(root) else { return None };
+        // Beyond that, one unit could be lost in rounding.
+        let is_exact = only.quota.max(only.usage) < Amount::new(1 << 40);
+        (only.keepers == 0 && is_exact).then_some(only.flavor_resource)
+    }
+
     /// Whether a quota node would borrow something of an admission at or under it, and the share that it would have.
     pub fn share_with(&self, id: QuotaNodeId, admission: &Admission) -> (bool, Share) {
         let deltas = self.deltas(id, admission, 1);
@@ -70,16 +90,19 @@ impl Ledger {
         (borrows, self.share_after(id, &deltas))
     }
 
-    /// An upper bound on what a queue could be given before the share of `node`, which is on its path, passes `share`.
-    /// The queue first gives up what is `freed`.
+    /// An upper bound on what a queue could be given before the share of `node`, which is on its path, passes `share`, or
+    /// reaches it if that is `Excluded`. The queue first gives up what is `freed`.
     pub fn most_within_share(
         &self,
         queue: QueueId,
         flavor_resource: FlavorResource,
         node: QuotaNodeId,
-        share: Share,
+        bound: Bound<Share>,
         freed: impl Fn(FlavorResource) -> Amount,
     ) -> Amount {
+        let (Bound::Included(share) | Bound::Excluded(share)) = bound else {
+            return Amount::UNLIMITED;
+        };
         let Some(total) =
             self.lendable(node, flavor_resource.resource).filter(|_| !share.unbounded)
         else {
@@ -88,7 +111,14 @@ impl Ledger {
         let weight = self.nodes[node.index()].declared.weight.max(0.0);
         // The margin is for rounding.
         let allowed = share.value * weight * total / 1000.0 * (1.0 + 1e-9);
-        let allowed = Amount::new(allowed as i128).min(Amount::UNLIMITED);
+        let mut allowed =
+            if allowed < 1e18 { Amount::from(allowed as i64) } else { Amount::UNLIMITED };
+        if matches!(bound, Bound::Excluded(_))
+            && allowed.is_positive()
+            && ratio(allowed, total) / weight >= share.value
+        {
+            allowed -= Amount::new(1);
+        }
         let excess = |cell: &Cell| cell.usage - freed(cell.flavor_resource) - cell.quota;
         let in_other_flavors = self.cells(node).iter().filter(|cell| {
             let FlavorResource { resource, flavor } = cell.flavor_resource;
@@ -103,23 +133,30 @@ impl Ledger {
             0 => Amount::UNLIMITED,
             _ if left < Amount::ZERO => Amount::ZERO,
             _ => {
-                left - excess(&cell)
+                left - excess(cell)
                     + below.map(|it| self.cell(it, flavor_resource).unused_kept()).sum()
             }
         }
     }
 
     fn deltas(&self, id: QuotaNodeId, admission: &Admission, sign: i64) -> Deltas {
-        let totals = admission.totals().filter(|(_, amount)| amount.is_positive());
-        let deltas = totals.map(|(flavor_resource, amount)| {
-            let below = self.path(admission.queue).take_while(|it| *it != id);
-            let delta = below.fold(amount * sign, |delta, node| {
-                let cell = self.cell(node, flavor_resource);
-                Cell { usage: cell.usage + delta, ..cell }.shared_usage() - cell.shared_usage()
-            });
-            (flavor_resource, delta)
-        });
-        deltas.collect()
+        let mut deltas = Deltas::new();
+        for grant in admission.grants.iter().filter(|it| it.amount.is_positive()) {
+            match deltas.iter_mut().find(|(it, _)| *it == grant.flavor_resource) {
+                Some((_, delta)) => *delta += grant.amount * sign,
+                None => deltas.push((grant.flavor_resource, grant.amount * sign)),
+            }
+        }
+        if self.cells(id).iter().any(|it| it.keepers > 0) {
+            for (flavor_resource, delta) in &mut deltas {
+                for node in self.path(admission.queue).take_while(|it| *it != id) {
+                    let cell = self.cell(node, *flavor_resource);
+                    *delta = Cell { usage: cell.usage + *delta, ..*cell }.shared_usage()
+                        - cell.shared_usage();
+                }
+            }
+        }
+        deltas
     }
 
     /// What a quota node's share of a resource is a share of. Absent if that is nothing.
@@ -135,23 +172,24 @@ impl Ledger {
             let delta = deltas.iter().find(|(it, _)| *it == cell.flavor_resource);
             cell.usage + delta.map_or(Amount::ZERO, |it| it.1) - cell.quota
         };
-        let mut ratio = 0.0_f64;
-        for cells in
-            node.cells.chunk_by(|a, b| a.flavor_resource.resource == b.flavor_resource.resource)
-        {
+        let (mut highest, mut borrowed) = (0.0_f64, Amount::ZERO);
+        for (index, cell) in node.cells.iter().enumerate() {
             // Spare quota in one flavor does not offset borrowing in another.
-            let listed = cells.iter().filter(|cell| cell.listings > 0);
-            let borrowed: Amount = listed.map(|cell| excess(cell).max(Amount::ZERO)).sum();
-            if borrowed.is_positive()
-                && let Some(total) = self.lendable(id, cells[0].flavor_resource.resource)
-            {
-                // The order of these operations is Kueue's, since shares are compared exactly.
-                ratio = ratio.max(borrowed.to_f64() * 1000.0 / total);
+            if cell.listings > 0 {
+                borrowed += excess(cell).max(Amount::ZERO);
+            }
+            let resource = cell.flavor_resource.resource;
+            let is_last =
+                node.cells.get(index + 1).is_none_or(|it| it.flavor_resource.resource != resource);
+            if is_last && borrowed.is_positive() {
+                let borrowed = std::mem::take(&mut borrowed);
+                highest = highest
+                    .max(self.lendable(id, resource).map_or(0.0, |total| ratio(borrowed, total)));
             }
         }
         match node.declared.weight {
-            weight if weight > 0.0 => Share { unbounded: false, value: ratio / weight },
-            _ => Share { unbounded: ratio > 0.0, value: ratio },
+            weight if weight > 0.0 => Share { unbounded: false, value: highest / weight },
+            _ => Share { unbounded: highest > 0.0, value: highest },
         }
     }
 
@@ -165,4 +203,9 @@ impl Ledger {
     pub fn borrows_anything(&self, node: QuotaNodeId) -> bool {
         self.cells(node).iter().any(|cell| cell.usage > cell.quota)
     }
+}
+
+/// The order of these operations is Kueue's, since shares are compared exactly.
+fn ratio(borrowed: Amount, total: f64) -> f64 {
+    borrowed.to_f64() * 1000.0 / total
 }

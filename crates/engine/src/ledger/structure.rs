@@ -20,6 +20,8 @@ impl Cell {
     /// Counts a child's cell as `new` in place of `old`.
     fn replace_child(&mut self, old: &Self, new: &Self) {
         self.listings = self.listings + new.listings.min(1) - old.listings.min(1);
+        let keepers = |it: &Self| it.keepers + u32::from(it.kept.is_positive());
+        self.keepers = self.keepers + keepers(new) - keepers(old);
         self.quota += (new.quota - new.kept) - (old.quota - old.kept);
         self.usage += new.shared_usage() - old.shared_usage();
     }

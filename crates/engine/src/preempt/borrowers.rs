@@ -6,10 +6,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, btree_set};
 
+use foldhash::HashMap;
+
 use crate::cache::{Queue, VictimOrder};
 use crate::ledger::Ledger;
 use crate::work::count_steps;
-use crate::{QuotaNodeId, Share};
+use crate::{Admission, Amount, FlavorResource, QuotaNodeId, Share};
 
 /// A borrower's place in the order. Nothing under it gives a victim that ranks before this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,13 +31,15 @@ impl Rank {
 
 pub(crate) type InOrder<'a> = btree_set::Iter<'a, (Rank, QuotaNodeId)>;
 
-/// Both lists are indexed by quota node.
+/// The two lists are indexed by quota node.
 #[derive(Clone, Default)]
 pub(crate) struct Borrowers {
     children: Vec<BTreeSet<(Rank, QuotaNodeId)>>,
     ranks: Vec<Option<Rank>>,
     /// The ledger's generation that they are of.
     generation: u64,
+    /// The least that any holder has ever been given of each flavor resource.
+    least_grants: HashMap<FlavorResource, Amount>,
 }
 
 impl Borrowers {
@@ -69,6 +73,18 @@ impl Borrowers {
             }
             siblings.extend(new.map(|it| (it, node)));
         }
+    }
+
+    pub fn note_holder(&mut self, admission: &Admission) {
+        for grant in &admission.grants {
+            let least = self.least_grants.entry(grant.flavor_resource).or_insert(grant.amount);
+            *least = grant.amount.min(*least);
+        }
+    }
+
+    /// The least that a victim frees of a flavor resource that it has. Absent if no holder can have it.
+    pub fn least_grant(&self, flavor_resource: FlavorResource) -> Option<Amount> {
+        self.least_grants.get(&flavor_resource).copied()
     }
 
     pub fn of(&self, cohort: QuotaNodeId) -> InOrder<'_> {

@@ -12,7 +12,7 @@ use super::borrowers::{InOrder, Rank};
 use super::{Candidate, Candidates, Goal, PreemptionReason, Search, Victim};
 use crate::cache::VictimOrder;
 use crate::work::count_steps;
-use crate::{FairStrategy, PreemptionPolicy, QueueId, QuotaNodeId, Share};
+use crate::{FairStrategy, FlavorResource, PreemptionPolicy, QueueId, QuotaNodeId, Share};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PassKind {
@@ -76,7 +76,7 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
         let (wanted, request) = (self.goal.wanted, self.goal.request);
         let Some(mut root) = self.open(self.ours[0], Side::Ours(0)) else { return false };
         loop {
-            let (before, has_more) = (self.taken.len(), self.visit(&mut root));
+            let (before, has_more) = (self.taken.len(), self.visit(&mut root, false));
             if self.taken.len() > before
                 && self.search.capacity.without([wanted], |it| it.fits(wanted, request))
             {
@@ -88,14 +88,26 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
         }
     }
 
-    /// Takes at most one victim from under a target. Returns whether it may have more.
-    fn visit(&mut self, target: &mut Target<'a, 'g>) -> bool {
+    /// Takes at most one victim from under a target. Returns whether it may have more. `is_tied` says that a cohort on the way
+    /// here has won a tie-break.
+    fn visit(&mut self, target: &mut Target<'a, 'g>, is_tied: bool) -> bool {
         count_steps(1);
         let has_more = match &mut target.contents {
             Contents::Queue { next, rest } => self.take_from(target.side, next, rest),
             Contents::Cohort(children) => {
-                let Some(mut child) = self.choose(children, target.side) else { return false };
-                if self.visit(&mut child) {
+                let Some(from) = self.open_highest(children, target.side) else { return false };
+                let (count, tied) = (children.opened.len(), &mut children.opened[from..]);
+                // Refusing them one by one changes nothing but a tie-break above, and gives no victim.
+                if !is_tied && tied.iter().all(|(_, it)| self.is_out_of_reach(it.side)) {
+                    children.opened.truncate(from);
+                    return true;
+                }
+                // Only cohorts can tie. One with no candidate at all comes first, and is dropped when it is visited.
+                let ranks = tied.iter_mut().map(|(_, it)| self.first_candidate(it)).zip(from..);
+                let index =
+                    if from + 1 == count { from } else { ranks.min().map_or(from, |it| it.1) };
+                let mut child = children.opened.remove(index).1;
+                if self.visit(&mut child, is_tied || from + 1 < count) {
                     self.add(children, child);
                 }
                 true
@@ -148,8 +160,8 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
         candidates.find(|candidate| taken.iter().all(|it| it.id != candidate.order.id()))
     }
 
-    /// Takes out the child that gives next.
-    fn choose(&self, children: &mut Children<'a, 'g>, side: Side) -> Option<Box<Target<'a, 'g>>> {
+    /// Opens children until those with the best rank are known, and returns where they begin in the list.
+    fn open_highest(&self, children: &mut Children<'a, 'g>, side: Side) -> Option<usize> {
         let least = match side {
             Side::Ours(depth) if depth >= self.covered_at => {
                 Some(self.search.capacity.ledger.share(self.ours[depth + 1]))
@@ -165,13 +177,7 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
             self.open_next(children, side);
         }
         let best = children.opened.last().map(|it| it.0).filter(|(it, _)| Some(it.0) >= least)?;
-        // Only cohorts can tie. One with no candidate at all comes first, and is dropped when it is visited.
-        let from = children.opened.partition_point(|(rank, _)| *rank > best);
-        let index = match &mut children.opened[from..] {
-            [_] => from,
-            tied => tied.iter_mut().map(|(_, it)| self.first_candidate(it)).zip(from..).min()?.1,
-        };
-        Some(children.opened.remove(index).1)
+        Some(children.opened.partition_point(|(rank, _)| *rank > best))
     }
 
     fn first_candidate(&self, target: &mut Target<'a, 'g>) -> Option<TieBreak> {
@@ -210,6 +216,22 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
         let owes = self.search.borrows(node, self.goal)
             || (ledger.borrows_anything(node) && self.taken[..self.earlier].iter().any(has_given));
         owes.then(|| self.open(node, side))?
+    }
+
+    /// Whether the strategy is sure to refuse every candidate of a target, as shares stand.
+    fn is_out_of_reach(&self, side: Side) -> bool {
+        let Side::Theirs { depth, top } = side else { return false };
+        let ledger = &self.search.capacity.ledger;
+        let mine = || ledger.share(self.ours[depth]);
+        let falls_below = |it: &FlavorResource| {
+            let least = self.search.borrowers.least_grant(*it);
+            least.is_none_or(|least| ledger.most_share_without(top, *it, least) < mine())
+        };
+        depth > self.covered_at
+            && match self.strategy {
+                FairStrategy::BelowInitialShare => mine() >= ledger.share(top),
+                FairStrategy::AtMostFinalShare => self.goal.contested.iter().all(falls_below),
+            }
     }
 
     fn open(&self, node: QuotaNodeId, side: Side) -> Option<Box<Target<'a, 'g>>> {

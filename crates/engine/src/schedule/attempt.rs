@@ -20,7 +20,7 @@ pub(super) struct Attempt<'a, 's> {
 impl Attempt<'_, '_> {
     /// Chooses flavors on quota, and again without any in which the nodes or a namespace limit have
     /// no room. `refused` holds pod sets and the flavors that they may not take from the start.
-    pub fn run(&mut self, mut refused: Vec<(usize, FlavorId)>) -> (Assignment, Verdict) {
+    pub fn run(&mut self, mut refused: Vec<(usize, FlavorId)>) -> (Box<Assignment>, Verdict) {
         let mut best = self.without(&refused);
         let mut unplaced = best.0.unplaced;
         let settles_for_victims = self.search.spec().fungibility.stop_at_preemption;
@@ -45,7 +45,7 @@ impl Attempt<'_, '_> {
         best
     }
 
-    fn without(&mut self, refused: &[(usize, FlavorId)]) -> (Assignment, Verdict) {
+    fn without(&mut self, refused: &[(usize, FlavorId)]) -> (Box<Assignment>, Verdict) {
         let Self { search, shape, last_tried, .. } = self;
         let shortages = self.shortages.as_deref_mut();
         let mut assignment =
@@ -78,7 +78,8 @@ impl Attempt<'_, '_> {
             return (assignment, verdict);
         }
         // The verdict is not `Stuck`, since the head must keep nobody from the queue's quota.
-        (Assignment { unplaced: varied, ..assignment }, Verdict::NoFit)
+        assignment.unplaced = varied;
+        (assignment, Verdict::NoFit)
     }
 
     fn verdict(&mut self, assignment: &mut Assignment) -> Verdict {

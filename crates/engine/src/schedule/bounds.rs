@@ -2,7 +2,9 @@
 //!
 //! Each bound errs upwards. One that is too high costs a try, and one that is too low would change a decision.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::ops::Bound::{Excluded, Included};
 
 use smallvec::SmallVec;
 
@@ -48,17 +50,19 @@ pub(super) struct Bounds<'a> {
     queue: QueueId,
     /// The rights that the rest is for.
     rights: Option<Rights>,
-    /// The bounds, in the order of [`crate::QueueSpec::flavor_resources`].
+    /// The bounds, in the order of [`Queue::flavor_resources`].
     bounds: SmallVec<[Bound; 4]>,
     has_own_victims: bool,
-    has_other_victims: bool,
+    /// The highest priority of a victim from another queue. Absent if there can be none.
+    max_priority: Option<i64>,
+    has_other_victims: OnceCell<bool>,
 }
 
 impl<'a> Bounds<'a> {
     /// The cache's borrowers must be up to date.
     pub fn new(cache: &'a Cache, queue: QueueId) -> Self {
-        let (rights, bounds, has_own_victims, has_other_victims) = Default::default();
-        Self { cache, queue, rights, bounds, has_own_victims, has_other_victims }
+        let (rights, bounds, has_own_victims, max_priority, has_other_victims) = Default::default();
+        Self { cache, queue, rights, bounds, has_own_victims, max_priority, has_other_victims }
     }
 
     /// How a class fails, if it is sure to. It is cheapest to ask in the order of service.
@@ -94,7 +98,7 @@ impl<'a> Bounds<'a> {
             let fits = |bound: fn(&Bound) -> Amount| self.fits(need, bound);
             let could_reclaim = fits(|it| it.by_reclaiming);
             // A class of several cycles is looked at again in ways that a skipped one is not.
-            if (could_reclaim && (self.has_other_victims || !need.fails_in_one_cycle))
+            if (could_reclaim && (!need.fails_in_one_cycle || self.has_other_victims()))
                 || fits(|it| it.within_queue)
                 || fits(|it| it.by_borrowing)
             {
@@ -126,8 +130,14 @@ impl<'a> Bounds<'a> {
             })
         };
         self.cache.capacity.limits.exceeded(&needs.charges).any(|it| {
-            !it.credits_victims || !(self.has_own_victims || self.has_other_victims) || has_quota()
+            !it.credits_victims
+                || has_quota()
+                || !(self.has_own_victims || self.has_other_victims())
         })
+    }
+
+    fn has_other_victims(&self) -> bool {
+        *self.has_other_victims.get_or_init(|| !self.other_victims(self.max_priority).is_empty())
     }
 
     fn work_out(&mut self, key: QueueKey) {
@@ -140,22 +150,29 @@ impl<'a> Bounds<'a> {
             None => ledger.cell(queue, wanted).usage,
         };
         let max_priority = spec.preemption.within_cohort.max_priority(key);
-        let others = self.other_victims(max_priority);
-        self.has_other_victims = !others.is_empty();
+        (self.max_priority, self.has_other_victims) = (max_priority, OnceCell::new());
+        let others = self.other_victims(max_priority.filter(|_| cache.policy.is_fair()));
         let evicts_to_borrow = spec.preemption.while_borrowing.is_some() && {
             let while_borrowing = spec.preemption.max_priority_while_borrowing(key);
             !self.other_victims(max_priority.min(Some(while_borrowing))).is_empty()
         };
 
+        // An equal share gives only a victim whose going does not lower it.
+        let only = ledger
+            .root(queue)
+            .filter(|_| cache.policy.is_fair())
+            .and_then(|it| ledger.only_flavor_resource(it));
+        let least = only.and_then(|it| cache.borrowers.least_grant(it));
+        let limit = if least.is_some_and(Amount::is_positive) { Excluded } else { Included };
         self.bounds.clear();
-        for it in spec.flavor_resources() {
+        for &it in &cache.queues[queue.index()].flavor_resources {
             let available = ledger.available(queue, it);
             let (cell, covered) = (ledger.cell(queue, it), ledger.most_covered(queue, it));
             let (by_reclaiming, by_borrowing) = if max_priority.is_none() {
                 (Amount::ZERO, Amount::ZERO)
             } else if cache.policy.is_fair() {
                 let within = others.iter().filter_map(|(ours, highest)| {
-                    Some(ledger.most_within_share(queue, it, *ours, (*highest)?, freed))
+                    Some(ledger.most_within_share(queue, it, *ours, limit((*highest)?), freed))
                 });
                 (covered.max(available), within.max().unwrap_or_default())
             } else {
@@ -216,13 +233,19 @@ impl<'a> Bounds<'a> {
         let Some(max_priority) = max_priority else { return SmallVec::new() };
         let Cache { capacity, queues, borrowers, .. } = self.cache;
         let has_holder = |node: QuotaNodeId| {
-            let first = queues[node.index()].holders.first();
-            first.is_none_or(|it| it.may_lead_to(max_priority))
+            max_priority == i64::MAX
+                || queues[node.index()]
+                    .holders
+                    .first()
+                    .is_none_or(|it| it.may_lead_to(max_priority))
         };
-        let edges = capacity.ledger.edges(self.queue).filter_map(|edge| {
-            let first = borrowers.first(edge, max_priority, &capacity.ledger, &has_holder)?;
-            Some((edge.0, first.share.map(|it| it.0)))
-        });
-        edges.collect()
+        let mut all = SmallVec::new();
+        for edge in capacity.ledger.edges(self.queue) {
+            if let Some(first) = borrowers.first(edge, max_priority, &capacity.ledger, &has_holder)
+            {
+                all.push((edge.0, first.share.map(|it| it.0)));
+            }
+        }
+        all
     }
 }

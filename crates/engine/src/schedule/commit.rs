@@ -60,7 +60,7 @@ impl<'r, 'a> Commit<'r, 'a> {
             let at = Second(self.round.cache.now.0.saturating_add(NODE_HOLD_SECONDS));
             until::wait(self.round, head, Until::Time(at));
         }
-        let Assignment { admission, unplaced, .. } = &head.assignment;
+        let Assignment { admission, unplaced, .. } = &*head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
             self.round.cache.note_unplaced(id, admission.clone());
         }

@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::round::Change;
 use super::{Decision, PendingWorkload, Round, Verdict};
 use crate::tree::DeferredStart;
 use crate::{Lifetime, QuotaReservation, Reservation, State, WorkloadId};
@@ -114,7 +113,7 @@ impl<'a, 'd> Conclusion<'a, 'd> {
             return Vec::new();
         }
         // The room that has been freed so far goes to the preemptors that cleared it.
-        if self.round.changes.values().any(Change::is_leaving) {
+        if self.round.changes.values().any(|it| it.is_leaving()) {
             starts.sort_by_cached_key(|it| !self.round.has_cleared_its_room(it.workload));
         }
         // Each start is judged beside the victims and the starts before it.

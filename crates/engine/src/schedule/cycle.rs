@@ -8,8 +8,6 @@ use foldhash::fast::FixedState;
 use super::commit::{Commit, Committed};
 use super::skip::nominate_heads;
 use super::{Round, until};
-use crate::cache::Lookahead;
-use crate::tree::Rechecks;
 
 /// The most cycles in a row that may achieve nothing. Heads can keep changing flavor and never
 /// repeat a state.
@@ -56,18 +54,13 @@ impl Cycles {
 
         // Inadmissible workloads are retried a cycle late, which gives preemptors, their victims
         // and strict heads the first try at freed room. Kueue does the same by waiting a second.
-        let (mut any_ready, mut any_head_state) = (false, false);
-        round.tree.prune_backlog(&mut round.cache.queues, |queue| {
-            if retry {
-                progress |= queue.pending.retry();
-                queue.lookahead = Lookahead::default();
-            }
-            any_ready |= queue.spec.active && queue.pending.has_ready();
-            any_head_state |= queue.head_state.is_some();
-        });
         if retry {
-            round.tree.rechecks = Rechecks::default();
+            progress |= round.tree.retry(&mut round.cache.queues);
         }
+        round.tree.prune(&mut round.cache.queues);
+        let mut ready = round.tree.ready().iter().map(|id| &round.cache.queues[id.index()]);
+        let any_ready = ready.clone().any(|it| it.spec.active && it.pending.has_ready());
+        let any_head_state = ready.any(|it| it.head_state.is_some());
         if progress {
             round.idle_states.clear();
             (self.has_progressed, self.has_rested) = (true, false);
@@ -106,7 +99,7 @@ impl Cycles {
 /// Whether the heads are in a state that they have not been in since the last progress. With
 /// nothing started or evicted, only what they carry can make a cycle differ.
 fn is_new_state(round: &mut Round) -> bool {
-    let queues = round.tree.backlog().iter().map(|id| &round.cache.queues[id.index()]);
+    let queues = round.tree.ready().iter().map(|id| &round.cache.queues[id.index()]);
     let state = queues.filter_map(|it| it.head_state.as_ref()).fold(0, |state, head_state| {
         let carried = (&head_state.last_tried, head_state.goes_first, head_state.failures);
         FixedState::default().hash_one((state, head_state.workload, carried))
@@ -118,7 +111,7 @@ fn is_new_state(round: &mut Round) -> bool {
 
 /// Clears the heads' state, so that the next decision depends on nothing that a restart loses.
 fn come_to_rest(round: &mut Round) {
-    for id in round.tree.backlog() {
+    for id in round.tree.ready() {
         round.cache.queues[id.index()].head_state = None;
     }
 }

@@ -68,7 +68,7 @@ fn take_candidates(round: &mut Round) -> Vec<(QueueKey, QueueId, Shape)> {
         true
     });
     candidates.extend(skipped.into_iter().map(|(key, queue, shape, _)| (key, queue, shape)));
-    for id in tree.backlog() {
+    for id in tree.ready() {
         let Queue { spec, pending, .. } = &round.cache.queues[id.index()];
         if spec.preemption.within_cohort == PreemptionPolicy::Nobody {
             continue;

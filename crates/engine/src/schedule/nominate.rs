@@ -11,7 +11,7 @@ pub(crate) struct Head {
     pub key: QueueKey,
     pub shape: Shape,
     pub head_state: HeadState,
-    pub assignment: Assignment,
+    pub assignment: Box<Assignment>,
     pub verdict: Verdict,
 }
 
@@ -21,17 +21,18 @@ impl Head {
     }
 }
 
-pub(super) fn nominate(round: &mut Round, id: QueueId) -> Option<Head> {
+/// Adds the head of a queue to `heads`, if it has one.
+pub(super) fn nominate(round: &mut Round, id: QueueId, heads: &mut Vec<Head>) {
     let head_state = round.cache.queues[id.index()].head_state.take();
     let queue = &round.cache.queues[id.index()];
     if !queue.spec.active {
-        return None;
+        return;
     }
     let preemptor = head_state.as_ref().filter(|it| it.goes_first);
-    let (key, shape) = match preemptor.and_then(|it| round.cache.pending(it.workload)) {
-        Some((_, key, shape)) => (key, shape),
-        None => queue.pending.head()?,
-    };
+    let preemptor = preemptor
+        .and_then(|it| round.cache.pending(it.workload))
+        .map(|(_, key, shape)| (key, shape));
+    let Some((key, shape)) = preemptor.or_else(|| queue.pending.head()) else { return };
     let shape = shape.clone();
     let head_state =
         head_state.filter(|it| it.workload == key.id).unwrap_or_else(|| HeadState::new(key.id));
@@ -48,5 +49,5 @@ pub(super) fn nominate(round: &mut Round, id: QueueId) -> Option<Head> {
         (assignment.admission, verdict) = (Admission::clone(cleared), Verdict::Fits);
     }
 
-    Some(Head { key, shape, head_state, assignment, verdict })
+    heads.push(Head { key, shape, head_state, assignment, verdict });
 }

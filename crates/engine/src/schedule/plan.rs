@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The best way in that the history of evictions allows.
-    pub(crate) fn plan(&mut self, pending: PendingWorkload) -> (Assignment, Verdict) {
+    pub(crate) fn plan(&mut self, pending: PendingWorkload) -> (Box<Assignment>, Verdict) {
         let spared = &self.history.spared_by(pending.key.id);
         let (assignment, verdict) =
             self.plan_under(pending, Bounds { spared, ..Bounds::default() });
@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
     pub(super) fn plan_within_nominal(
         &mut self,
         pending: PendingWorkload,
-    ) -> (Assignment, Verdict) {
+    ) -> (Box<Assignment>, Verdict) {
         let spared = self.history.protected();
         self.plan_under(pending, Bounds { spared, within_nominal: true, flavors: &[] })
     }
@@ -117,12 +117,16 @@ impl<'a> Planner<'a> {
         &mut self,
         pending: PendingWorkload,
         flavors: &[FlavorId],
-    ) -> (Assignment, Verdict) {
+    ) -> (Box<Assignment>, Verdict) {
         self.plan_under(pending, Bounds { flavors, ..Bounds::default() })
     }
 
     /// The best way in within `bounds`. Full size with preemption beats a smaller size without.
-    fn plan_under(&mut self, pending: PendingWorkload, bounds: Bounds) -> (Assignment, Verdict) {
+    fn plan_under(
+        &mut self,
+        pending: PendingWorkload,
+        bounds: Bounds,
+    ) -> (Box<Assignment>, Verdict) {
         let mut attempt = |shrink| self.attempt(pending, bounds, shrink, None);
         let mut best = attempt(0);
         if best.1.can_start() {
@@ -157,7 +161,7 @@ impl<'a> Planner<'a> {
         bounds: Bounds,
         shrink: u32,
         shortages: Option<&mut Vec<Shortage>>,
-    ) -> (Assignment, Verdict) {
+    ) -> (Box<Assignment>, Verdict) {
         let PendingWorkload { queue, key, shape, last_tried } = pending;
         let mut counts: SmallVec<_> = shape.pod_sets().iter().map(|set| set.count).collect();
         if let Some((index, _)) = shape.slack() {

@@ -20,7 +20,7 @@ pub(super) fn resume_deferred(round: &mut Round) {
         }
     }
     for id in ready {
-        round.cache.retry_class_of(id);
+        round.retry_class_of(id);
     }
     for start in starts {
         let stands = !has_newcomer || !start.victims.is_empty();
@@ -46,6 +46,9 @@ pub(super) fn resume_deferred(round: &mut Round) {
     preemptors.retain(|it| !start_in_cleared_room(round, it));
     for preemptor in preemptors.iter().rev() {
         round.cache.let_go_first(preemptor.workload, None);
+        if let Some((queue, ..)) = round.cache.pending(preemptor.workload) {
+            round.note_ready(queue);
+        }
     }
 }
 

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use super::plan::Planner;
 use crate::cache::Cache;
+use crate::pending_queue::QueueKey;
 use crate::timer::TimerTable;
 use crate::tree::CohortTree;
 use crate::{
-    Admission, PreemptionReason, QuotaNodeId, QuotaReservation, State, Workload, WorkloadId,
+    Admission, PreemptionReason, QueueId, QuotaNodeId, QuotaReservation, Shape, State, Workload,
+    WorkloadId,
 };
 
 /// What has become of one workload.
@@ -32,7 +34,8 @@ pub(crate) struct Round<'a> {
     pub(super) tree: &'a mut CohortTree,
     pub(super) timers: &'a mut TimerTable,
 
-    pub(super) changes: BTreeMap<WorkloadId, Change>,
+    /// The changes are boxed, or every round would allocate and move a node of eleven.
+    pub(super) changes: BTreeMap<WorkloadId, Box<Change>>,
     pub(super) tried: Vec<WorkloadId>,
     /// The preemptor and victim of each eviction, including those of the deferred starts that the
     /// round began with.
@@ -87,19 +90,41 @@ impl<'a> Round<'a> {
             "a round has left its tree"
         );
         if let State::Pending { queue, .. } = state {
-            self.tree.add_to_backlog(queue, &mut self.cache.queues);
+            self.tree.note_ready(queue, &mut self.cache.queues);
             self.idle_states.clear();
         }
         self.cache.set_state(id, state, inadmissible);
     }
 
+    /// Makes a pending workload ready to be tried, with the rest of its class.
+    pub fn retry_class_of(&mut self, id: WorkloadId) {
+        let Some((queue, key, shape)) = self.cache.pending(id) else { return };
+        let shape = &shape.clone();
+        self.retry_class(queue, key, shape);
+    }
+
+    pub fn retry_class(&mut self, queue: QueueId, key: QueueKey, shape: &Shape) {
+        self.cache.queues[queue.index()].pending.of(shape).retry_class(key, shape);
+        self.cache.forget_lookaheads();
+        self.note_ready(queue);
+    }
+
+    /// Lists a queue as ready, unless it has moved to another tree.
+    pub fn note_ready(&mut self, queue: QueueId) {
+        if self.cache.capacity.ledger.root(queue) == Some(self.root) {
+            self.tree.note_ready(queue, &mut self.cache.queues);
+        }
+    }
+
     fn change(&mut self, id: WorkloadId) -> &mut Change {
-        self.changes.entry(id).or_insert_with(|| Change {
-            held: self.cache.workloads.quota_reservation(id).cloned(),
-            evicted_by: None,
-            displaced_by: None,
-            started: None,
-            was_put_back: false,
+        self.changes.entry(id).or_insert_with(|| {
+            Box::new(Change {
+                held: self.cache.workloads.quota_reservation(id).cloned(),
+                evicted_by: None,
+                displaced_by: None,
+                started: None,
+                was_put_back: false,
+            })
         })
     }
 
@@ -169,6 +194,9 @@ impl<'a> Round<'a> {
     /// Puts back the victims whose own room is free at the end. Returns whether there was any: its
     /// return changes shares and heads, so the round needs another cycle.
     pub fn spare_needless_victims(&mut self) -> bool {
+        if self.evictions.is_empty() {
+            return false;
+        }
         let (mut any, mut has_freed) = (false, false);
         loop {
             let victims = self.changes.iter().filter(|(_, it)| it.evicted_by.is_some());

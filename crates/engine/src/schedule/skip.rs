@@ -34,9 +34,9 @@ pub(super) fn nominate_heads(
     is_single: bool,
     have_strict_heads_failed: bool,
 ) -> (Vec<Head>, bool) {
-    let mut queues = SmallVec::<[(QueueId, Failing); 16]>::new();
+    let mut queues = SmallVec::<[(QueueId, Failing); 8]>::with_capacity(round.tree.ready().len());
     let (mut all, mut contenders) = (Failing { classes: usize::MAX, of_one_cycle: usize::MAX }, 0);
-    for &id in round.tree.backlog() {
+    for &id in round.tree.ready() {
         let Queue { spec, pending, head_state, .. } = &round.cache.queues[id.index()];
         if head_state.is_none() && !(spec.active && pending.has_ready()) {
             continue;
@@ -73,10 +73,9 @@ pub(super) fn nominate_heads(
         return (Vec::new(), true);
     }
 
-    let mut heads = Vec::new();
-    for (id, _) in queues.iter().filter(|(_, own)| own.of_one_cycle == 0) {
-        heads.extend(nominate(round, *id));
-    }
+    let planned = queues.iter().filter(|(_, own)| own.of_one_cycle == 0);
+    let mut heads = Vec::with_capacity(planned.clone().count());
+    planned.for_each(|(id, _)| nominate(round, *id, &mut heads));
     let (starters, mut has_skipped) =
         (heads.iter().filter(|it| it.verdict.can_start()).count(), false);
     // A head that fails can still hold room, or stand for its cohort when heads are ordered by share.
@@ -87,7 +86,7 @@ pub(super) fn nominate_heads(
     for (id, _) in queues.into_iter().filter(|(_, own)| own.of_one_cycle > 0) {
         let is_nested = round.cache.capacity.ledger.parent(id) != Some(round.root);
         if starters > 0 && (may_hold_room(round.cache, id) || (does_order_matter && is_nested)) {
-            heads.extend(nominate(round, id));
+            nominate(round, id, &mut heads);
         } else {
             skip(round, id, 1);
             has_skipped = true;
@@ -141,6 +140,7 @@ fn skip(round: &mut Round, id: QueueId, count: usize) {
     let queue = &mut round.cache.queues[id.index()];
     (queue.head_state, queue.has_skipped_preemption) = (None, false);
     queue.pending.skip(count);
+    round.tree.may_lapse |= queue.lookahead.may_lapse;
     if !std::mem::replace(&mut queue.has_skipped_classes, true) {
         round.cache.skipping_queues.push(id);
     }
@@ -149,6 +149,9 @@ fn skip(round: &mut Round, id: QueueId, count: usize) {
 /// The first members of the skipped classes that are no longer sure to fail, each with whether a start has it rechecked.
 pub(super) fn lapsed(round: &mut Round) -> Vec<(QueueKey, QueueId, Shape, bool)> {
     let mut all = Vec::new();
+    if !round.tree.may_lapse {
+        return all;
+    }
     for &id in round.tree.backlog() {
         if !round.cache.queues[id.index()].lookahead.may_lapse {
             continue;

@@ -106,7 +106,7 @@ pub(super) fn recheck(round: &mut Round) -> bool {
         .map(|(key, queue, shape, _)| (key, Recheck { queue, shape, may_evict_to_borrow: true }))
         .collect();
     let (cache, tree) = (&mut *round.cache, &*round.tree);
-    let mut any = false;
+    let mut startable = Vec::new();
     for (&key, &Recheck { queue, ref shape, may_evict_to_borrow }) in
         tree.rechecks.all().chain(skipped.iter().map(|(key, it)| (key, it)))
     {
@@ -114,10 +114,11 @@ pub(super) fn recheck(round: &mut Round) -> bool {
             Planner::new(cache, &tree.history).plan(PendingWorkload::new(queue, key, shape));
         let may_evict = may_evict_to_borrow || cache.capacity.within_nominal(&assignment.admission);
         if verdict == Verdict::Fits || (verdict.can_start() && may_evict) {
-            cache.queues[queue.index()].pending.of(shape).retry_class(key, shape);
-            cache.forget_lookaheads();
-            any = true;
+            startable.push((queue, key, shape.clone()));
         }
     }
-    any
+    for (queue, key, shape) in &startable {
+        round.retry_class(*queue, *key, shape);
+    }
+    !startable.is_empty()
 }

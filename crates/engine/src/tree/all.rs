@@ -48,8 +48,10 @@ impl CohortTrees {
         for quota_node in quota_nodes {
             let tree = &mut self[*quota_node];
             tree.backlog.clear();
+            tree.ready.clear();
             (tree.rechecks, tree.overrides, tree.history) = Default::default();
-            cache.queues[quota_node.index()].listed = false;
+            let queue = &mut cache.queues[quota_node.index()];
+            (queue.is_in_backlog, queue.is_listed_as_ready) = (false, false);
         }
         for quota_node in quota_nodes {
             let Some(queue) = cache.capacity.ledger.as_queue(*quota_node) else { continue };
@@ -102,7 +104,7 @@ impl CohortTrees {
     /// Asks for a round for a queue in which a workload is now pending.
     pub fn note_pending(&mut self, cache: &mut Cache, queue: QueueId) {
         if let Some(root) = cache.capacity.ledger.root(queue) {
-            self[root].add_to_backlog(queue, &mut cache.queues);
+            self[root].note_ready(queue, &mut cache.queues);
             self.request(root, false);
         }
     }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
+
 use crate::WorkloadId;
 
 /// A preemptor and its victim.
@@ -41,7 +43,7 @@ impl EvictionGraph {
 
     /// These workloads, and all that evictions link to them in either direction.
     pub fn parties(&self, ids: impl IntoIterator<Item = WorkloadId>) -> BTreeSet<WorkloadId> {
-        self.reachable(ids, |(by, victim)| [by, victim])
+        self.reachable(ids, |(by, victim)| [by, victim]).into_iter().collect()
     }
 
     /// Whether something holds for every eviction among the parties of a workload. It stops at the first exception.
@@ -59,13 +61,11 @@ impl EvictionGraph {
     }
 
     /// The workloads that evicted this one, directly or through others.
-    pub fn preemptors_of(&self, id: WorkloadId) -> BTreeSet<WorkloadId> {
+    pub fn preemptors_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
         if self.of(id).all(|(by, _)| by == id) {
-            return BTreeSet::new();
+            return Vec::new();
         }
-        let mut found = self.reachable([id], |(by, _)| [by]);
-        found.remove(&id);
-        found
+        self.reachable([id], |(by, _)| [by]).split_off(1)
     }
 
     /// Removes the evictions of one workload.
@@ -95,17 +95,22 @@ impl EvictionGraph {
         self.0.retain(|id, _| parties.contains(id));
     }
 
-    /// `from`, and all that can be reached from it if each eviction leads to its `ends`.
+    /// `from`, and then all that can be reached from it if each eviction leads to its `ends`.
     fn reachable<const N: usize>(
         &self,
         from: impl IntoIterator<Item = WorkloadId>,
         ends: impl Fn(Eviction) -> [WorkloadId; N],
-    ) -> BTreeSet<WorkloadId> {
-        let (mut found, mut open) = (BTreeSet::new(), Vec::from_iter(from));
-        while let Some(id) = open.pop() {
-            if found.insert(id) {
-                open.extend(self.of(id).flat_map(&ends).filter(|end| *end != id));
+    ) -> Vec<WorkloadId> {
+        let mut seen = HashSet::default();
+        let (mut found, mut visited): (Vec<_>, _) =
+            (from.into_iter().filter(|it| seen.insert(*it)).collect(), 0);
+        while let Some(&id) = found.get(visited) {
+            for eviction in self.of(id) {
+                found.extend(
+                    ends(eviction).into_iter().filter(|end| *end != id && seen.insert(*end)),
+                );
             }
+            visited += 1;
         }
         found
     }

@@ -8,8 +8,10 @@ mod history;
 mod overrides;
 mod rechecks;
 
+use smallvec::SmallVec;
+
 use crate::QueueId;
-use crate::cache::Queue;
+use crate::cache::{Lookahead, Queue};
 use crate::pending_queue::QueueKey;
 pub(crate) use all::CohortTrees;
 pub(crate) use deferred::{DeferredStart, DeferredStarts, Preemptor, Unfinished};
@@ -21,10 +23,14 @@ pub(crate) use rechecks::{Recheck, Rechecks};
 pub(crate) struct CohortTree {
     /// The queues that have had pending workloads since they were last looked at.
     backlog: Vec<QueueId>,
+    /// The queues of the backlog that may have a head. The others have nothing ready until a retry.
+    ready: Vec<QueueId>,
     /// The tree needs a round, or is in one.
     is_due: bool,
     /// Room may have appeared, so inadmissible workloads get another try after the next cycle.
     retry_due: bool,
+    /// Some queue has skipped a class since the last retry that [may lapse](Lookahead::may_lapse).
+    pub may_lapse: bool,
     pub rechecks: Rechecks,
     pub history: History,
     pub overrides: NominalOverrides,
@@ -36,20 +42,53 @@ impl CohortTree {
         &self.backlog
     }
 
-    pub fn add_to_backlog(&mut self, id: QueueId, queues: &mut [Queue]) {
-        if !std::mem::replace(&mut queues[id.index()].listed, true) {
+    pub fn ready(&self) -> &[QueueId] {
+        &self.ready
+    }
+
+    /// Lists a queue in which a workload may have become ready.
+    pub fn note_ready(&mut self, id: QueueId, queues: &mut [Queue]) {
+        let queue = &mut queues[id.index()];
+        if !std::mem::replace(&mut queue.is_in_backlog, true) {
             self.backlog.push(id);
+        }
+        if !std::mem::replace(&mut queue.is_listed_as_ready, true) {
+            self.ready.push(id);
         }
     }
 
-    /// Shows each queue of the backlog to `visit`, and drops those in which nothing is pending.
-    pub fn prune_backlog(&mut self, queues: &mut [Queue], mut visit: impl FnMut(&mut Queue)) {
-        self.backlog.retain(|id| {
+    /// Makes every workload ready, and returns whether any was not.
+    pub fn retry(&mut self, queues: &mut [Queue]) -> bool {
+        let mut any = false;
+        for id in &self.backlog {
             let queue = &mut queues[id.index()];
-            visit(queue);
-            queue.listed = queue.pending.len() > 0;
-            queue.listed
+            any |= queue.pending.retry();
+            queue.lookahead = Lookahead::default();
+            if !std::mem::replace(&mut queue.is_listed_as_ready, true) {
+                self.ready.push(*id);
+            }
+        }
+        (self.rechecks, self.may_lapse) = (Rechecks::default(), false);
+        any
+    }
+
+    /// Drops the queues that have no head from the ready ones, and those in which nothing is pending from the backlog.
+    pub fn prune(&mut self, queues: &mut [Queue]) {
+        let mut emptied = SmallVec::<[QueueId; 4]>::new();
+        self.ready.retain(|id| {
+            let queue = &mut queues[id.index()];
+            queue.is_listed_as_ready = queue.head_state.is_some() || queue.pending.has_ready();
+            if !queue.is_listed_as_ready && queue.pending.len() == 0 {
+                queue.is_in_backlog = false;
+                emptied.push(*id);
+            }
+            queue.is_listed_as_ready
         });
+        match emptied[..] {
+            [] => {}
+            [only] => self.backlog.retain(|it| *it != only),
+            _ => self.backlog.retain(|it| queues[it.index()].is_in_backlog),
+        }
     }
 
     /// Has the inadmissible workloads tried again. Outside a round, ask [`CohortTrees`].

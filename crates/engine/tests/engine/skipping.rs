@@ -8,7 +8,7 @@ use crate::generate::Generator;
 /// The starts and evictions of a random cluster in which, for a while, jobs end as often as they arrive.
 pub fn decisions(mut generator: Generator, steps: usize, has_limits: bool) -> Vec<Decision> {
     let mut world = generator.world();
-world.is_audited = false;
+    world.is_audited = false;
     if has_limits {
         generator.add_namespace_limits(&mut world);
     }

@@ -30,8 +30,8 @@ pub struct World {
     pub bystander: QueueId,
     /// Each round is cut short after one cycle.
     pub is_hurried: bool,
-/// Each round is checked against a naive model, which takes most of the time.
-pub is_audited: bool,
+    /// Each round is checked against a naive model, which takes most of the time.
+    pub is_audited: bool,
     pub now: i64,
     pub evictions: usize,
     pub log: Vec<Decision>,
@@ -78,9 +78,11 @@ impl World {
             }
             let first_new = self.log.len();
             self.engine.decide_while(Second(self.now), &mut self.log, &|| !self.is_hurried);
-            if self.is_audited { overdrafts = audit::check(self, Some(&overdrafts));
-            audit::placements(self);
-            audit::reservations(self); }
+            if self.is_audited {
+                overdrafts = audit::check(self, Some(&overdrafts));
+                audit::placements(self);
+                audit::reservations(self);
+            }
             for decision in &self.log[first_new..] {
                 if let Decision::Evicted { victim, .. } = decision {
                     self.evictions += 1;

@@ -25,7 +25,8 @@ pub enum State {
         queue: QueueId,
         shape: Shape,
     },
-    Reserved(QuotaReservation),
+    /// The reservation is boxed, since it is large and most of a backlog has none.
+    Reserved(Box<QuotaReservation>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -40,11 +40,11 @@ pub(crate) fn next_state(
                 return None;
             }
             let requeues_as = requeues_as.cloned();
-            return Some(State::Reserved(QuotaReservation {
+            return Some(State::Reserved(Box::new(QuotaReservation {
                 evicted,
                 requeues_as,
-                ..held.clone()
-            }));
+                ..QuotaReservation::clone(held)
+            })));
         }
         _ => {
             // A reservation outlives a conflict, and stays charged while its write might have landed.
@@ -93,14 +93,14 @@ pub(crate) fn reserved_state(
     let spec = rules.spec;
     // A namespace's quotas can come and go while the workload runs.
     admission.charges = spec.shape.charges(&admission);
-    State::Reserved(QuotaReservation {
+    State::Reserved(Box::new(QuotaReservation {
         since: rules.status.phase.reserved_at().unwrap_or_default(),
         evicted: is_told_to_stop(rules, has_unwritten_eviction),
         is_unstoppable: spec.is_unstoppable,
         local_queue_group: spec.shape.local_queue_group(),
         requeues_as: requeues_as(rules, queue, admission.queue).cloned(),
         admission,
-    })
+    }))
 }
 
 pub(crate) fn pending_state(queue: &Queueing, spec: &Spec) -> State {

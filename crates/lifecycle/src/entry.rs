@@ -87,9 +87,9 @@ pub(crate) struct Entry {
     pub blocks_admission: bool,
 }
 
-/// The entries, each at the index of its id.
+/// The entries, each at the index of its id. They are boxed, or the list would need twice their memory when it grows.
 #[derive(Clone, Default)]
-pub(crate) struct Entries(Vec<Option<Entry>>);
+pub(crate) struct Entries(Vec<Option<Box<Entry>>>);
 
 impl Entries {
     pub fn insert(&mut self, entry: Entry) {
@@ -98,7 +98,7 @@ impl Entries {
             self.0.resize_with(index + 1, || None);
         }
         debug_assert!(self.0[index].is_none(), "the engine gave out an index that is in use");
-        self.0[index] = Some(entry);
+        self.0[index] = Some(Box::new(entry));
     }
 
     pub fn remove(&mut self, id: WorkloadId) {
@@ -106,11 +106,11 @@ impl Entries {
     }
 
     pub fn get(&self, id: WorkloadId) -> Option<&Entry> {
-        self.0.get(id.index())?.as_ref().filter(|it| it.id == id)
+        self.0.get(id.index())?.as_deref().filter(|it| it.id == id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.0.iter().flatten()
+        self.0.iter().filter_map(Option::as_deref)
     }
 }
 
@@ -126,6 +126,6 @@ impl Index<WorkloadId> for Entries {
 
 impl IndexMut<WorkloadId> for Entries {
     fn index_mut(&mut self, id: WorkloadId) -> &mut Entry {
-        self.0[id.index()].as_mut().filter(|it| it.id == id).expect(REMOVED)
+        self.0[id.index()].as_deref_mut().filter(|it| it.id == id).expect(REMOVED)
     }
 }

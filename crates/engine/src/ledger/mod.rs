@@ -80,6 +80,8 @@ struct QuotaNode {
     lendable: Vec<(ResourceId, f64)>,
     /// The node is in the list of those whose usage has changed.
     has_changed: bool,
+    /// The share and the ledger's generation that it is of, until the node's usage changes.
+    share: std::cell::Cell<Option<(u64, Share)>>,
 }
 
 impl QuotaNode {
@@ -183,6 +185,7 @@ impl Ledger {
             if amount == Amount::ZERO {
                 break;
             }
+            node.share.set(None);
             let cell = node.cell_mut(flavor_resource);
             let before = cell.shared_usage();
             cell.usage += amount;

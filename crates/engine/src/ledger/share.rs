@@ -53,7 +53,11 @@ type Deltas = SmallVec<[(FlavorResource, Amount); 4]>;
 
 impl Ledger {
     pub fn share(&self, id: QuotaNodeId) -> Share {
-        self.share_after(id, &[])
+        let known = &self.nodes[id.index()].share;
+        let present = known.get().filter(|(generation, _)| *generation == self.generation);
+        let share = present.map_or_else(|| self.share_after(id, &[]), |(_, share)| share);
+        known.set(Some((self.generation, share)));
+        share
     }
 
     /// The share that a quota node would have if a holder at or under it had stopped.

@@ -87,6 +87,15 @@ impl Borrowers {
         self.least_grants.get(&flavor_resource).copied()
     }
 
+    /// Whether a borrower's share in this tree is sure to fall with every victim under it. One that is equal to a
+    /// preemptor's then gives none.
+    pub fn does_every_victim_lower_shares(&self, root: QuotaNodeId, ledger: &Ledger) -> bool {
+        ledger
+            .only_flavor_resource(root)
+            .and_then(|it| self.least_grant(it))
+            .is_some_and(Amount::is_positive)
+    }
+
     pub fn of(&self, cohort: QuotaNodeId) -> InOrder<'_> {
         self.children[cohort.index()].iter()
     }

@@ -168,16 +168,30 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
             }
             _ => None,
         };
+        let has_ours = children.opened.iter().any(|(_, it)| matches!(it.side, Side::Ours(_)));
+        let may_give = |share: Share| match least {
+            // Many queues can have the preemptor's share. It can still fall only if its own side has victims.
+            Some(least) if share == least => has_ours || self.may_take_from_equal(),
+            _ => Some(share) > least,
+        };
         while let Some((Rank { share: Some(share), first_holder }, _)) = children.first_unopened
-            && Some(share.0) >= least
+            && may_give(share.0)
             && children.opened.last().is_none_or(|(best, _)| {
                 (*share, first_holder.map(|it| (it.staying, false, it))) <= *best
             })
         {
             self.open_next(children, side);
         }
-        let best = children.opened.last().map(|it| it.0).filter(|(it, _)| Some(it.0) >= least)?;
+        let best = children.opened.last().map(|it| it.0).filter(|(it, _)| may_give(it.0))?;
         Some(children.opened.partition_point(|(rank, _)| *rank > best))
+    }
+
+    fn may_take_from_equal(&self) -> bool {
+        self.strategy == FairStrategy::AtMostFinalShare
+            && !self
+                .search
+                .borrowers
+                .does_every_victim_lower_shares(self.ours[0], &self.search.capacity.ledger)
     }
 
     fn first_candidate(&self, target: &mut Target<'a, 'g>) -> Option<TieBreak> {

@@ -157,13 +157,10 @@ impl<'a> Bounds<'a> {
             !self.other_victims(max_priority.min(Some(while_borrowing))).is_empty()
         };
 
-        // An equal share gives only a victim whose going does not lower it.
-        let only = ledger
-            .root(queue)
-            .filter(|_| cache.policy.is_fair())
-            .and_then(|it| ledger.only_flavor_resource(it));
-        let least = only.and_then(|it| cache.borrowers.least_grant(it));
-        let limit = if least.is_some_and(Amount::is_positive) { Excluded } else { Included };
+        let root = ledger.root(queue).filter(|_| !others.is_empty());
+        let is_strict =
+            root.is_some_and(|it| cache.borrowers.does_every_victim_lower_shares(it, ledger));
+        let limit = if is_strict { Excluded } else { Included };
         self.bounds.clear();
         for &it in &cache.queues[queue.index()].flavor_resources {
             let available = ledger.available(queue, it);

@@ -79,7 +79,7 @@ impl<'a, 'd> Conclusion<'a, 'd> {
             self.round.tree.deferred.note_leaving(id, is_ready);
             self.round.set_state(
                 id,
-                State::Reserved(QuotaReservation { evicted: true, ..held }),
+                State::Reserved(Box::new(QuotaReservation { evicted: true, ..held })),
                 false,
             );
             if !was_evicted && let Some(by) = evicted_by {
@@ -205,7 +205,11 @@ impl<'a, 'd> Conclusion<'a, 'd> {
         admission.sort();
         self.round.set_state(
             id,
-            State::Reserved(QuotaReservation::new(admission, self.round.cache.now, &start.shape)),
+            State::Reserved(Box::new(QuotaReservation::new(
+                admission,
+                self.round.cache.now,
+                &start.shape,
+            ))),
             false,
         );
         true

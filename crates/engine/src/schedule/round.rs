@@ -138,7 +138,7 @@ impl<'a> Round<'a> {
         self.starts += 1;
         self.change(id).started = Some(self.starts);
         self.cache.queues[reserved.admission.queue.index()].pending.charge_entry(&reserved, 1.0);
-        self.set_state(id, State::Reserved(reserved), false);
+        self.set_state(id, State::Reserved(Box::new(reserved)), false);
     }
 
     /// Records an eviction. The victim keeps its quota until it is [released](Self::release).
@@ -252,7 +252,7 @@ impl<'a> Round<'a> {
                 self.tree.history.unprotect(*id);
             }
             self.release(*id, true);
-            self.set_state(*id, State::Reserved(held), false);
+            self.set_state(*id, State::Reserved(Box::new(held)), false);
             let change = self.change(*id);
             (change.evicted_by, change.was_put_back) = (None, change.was_put_back || !is_same);
         }

@@ -7,7 +7,7 @@ use quotum_engine::{
     Amount, Decision, Engine, Extent, FairStrategy, Flavor, FlavorResource, HOSTNAME, Node,
     PodAccounting, PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueueSpec, Quota,
     ResourceGroup, ResourceId, Second, Shape, State, Topology, TopologyRequest, Workload,
-    steps_taken,
+    WorkloadId, steps_taken,
 };
 
 use crate::replay::{Job, replay};
@@ -16,16 +16,16 @@ const SIZES: [i64; 10] = [1, 1, 1, 2, 2, 4, 8, 8, 16, 32];
 /// The most that ten times the size may cost. Quadratic growth gives about 100.
 const MAX_GROWTH: u64 = 30;
 
-pub fn fair_sharing() -> Policy {
+fn fair_sharing() -> Policy {
     let fair_strategies = vec![FairStrategy::AtMostFinalShare, FairStrategy::BelowInitialShare];
     Policy { fair_strategies, ..Policy::default() }
 }
 
-pub fn queue_spec(engine: &mut Engine, cohort: &str, gpus: i64) -> QueueSpec {
+fn queue_spec(engine: &mut Engine, gpus: i64) -> QueueSpec {
     let (resource, flavor) = (engine.resource("gpu"), engine.flavor("h100"));
     let quota = Quota { nominal: gpus.into(), ..Quota::default() };
     QueueSpec {
-        cohort: Some(engine.cohort(cohort)),
+        cohort: Some(engine.cohort("all")),
         quotas: vec![(FlavorResource { resource, flavor }, quota)],
         groups: vec![ResourceGroup { resources: vec![resource], flavors: vec![flavor] }],
         active: true,
@@ -40,7 +40,7 @@ pub fn queue_spec(engine: &mut Engine, cohort: &str, gpus: i64) -> QueueSpec {
 
 fn add_queues(engine: &mut Engine, count: i64, gpus_each: i64) -> Vec<QueueId> {
     let add = |index: i64| {
-        let (id, spec) = (engine.queue(&index.to_string()), queue_spec(engine, "all", gpus_each));
+        let (id, spec) = (engine.queue(&index.to_string()), queue_spec(engine, gpus_each));
         engine.set_queue(id, spec);
         id
     };
@@ -87,6 +87,22 @@ fn jobs(engine: &mut Engine, queues: &[QueueId], gpus: i64, needs_racks: bool) -
     (0..count).map(job).collect()
 }
 
+fn one_gpu(engine: &mut Engine) -> Shape {
+    let per_pod = vec![(engine.resource("gpu"), 1)];
+    Shape::new(vec![PodSet { count: 1, per_pod, ..PodSet::default() }])
+}
+
+fn submit(engine: &mut Engine, queue: QueueId, shape: &Shape) -> WorkloadId {
+    let state = State::Pending { queue, shape: shape.clone() };
+    engine.add(Workload { priority: 0, queued_at: Second(0), state })
+}
+
+fn decide(engine: &mut Engine) -> Vec<Decision> {
+    let mut decisions = Vec::new();
+    engine.decide(Second(0), &mut decisions);
+    decisions
+}
+
 fn steps_of(work: impl FnOnce()) -> u64 {
     let before = steps_taken();
     work();
@@ -110,8 +126,15 @@ fn wide_cohort(policy: &Policy, queues: i64) -> u64 {
 }
 
 #[test]
-fn fair_sharing_in_a_wider_cohort_is_not_quadratic() {
-    assert_growth(20, MAX_GROWTH, |queues| wide_cohort(&fair_sharing(), queues));
+fn ordering_the_heads_of_a_wider_cohort_by_share_is_not_quadratic() {
+    assert_growth(100, MAX_GROWTH, |queues| {
+        let mut engine = Engine::new(fair_sharing());
+        let (ids, shape) = (add_queues(&mut engine, queues, 4), one_gpu(&mut engine));
+        for queue in (0..4).flat_map(|_| &ids) {
+            submit(&mut engine, *queue, &shape);
+        }
+        steps_of(|| assert_eq!(decide(&mut engine).len(), 4 * ids.len()))
+    });
 }
 
 #[test]
@@ -128,22 +151,20 @@ fn a_search_for_one_victim_costs_the_same_in_a_wider_cohort() {
             let mut engine = Engine::new(policy.clone());
             let ids = add_queues(&mut engine, 2 * queues, 2);
             let (lenders, borrowers) = ids.split_at(ids.len() / 2);
-            let per_pod = vec![(engine.resource("gpu"), 1)];
-            let shape = Shape::new(vec![PodSet { count: 1, per_pod, ..PodSet::default() }]);
-            let mut start = |queue| {
-                let state = State::Pending { queue, shape: shape.clone() };
-                let id = engine.add(Workload { priority: 0, queued_at: Second(0), state });
-                let mut decisions = Vec::new();
-                engine.decide(Second(0), &mut decisions);
-                (id, decisions)
-            };
-            (0..4).flat_map(|_| borrowers).for_each(|it| _ = start(*it));
-            steps_of(|| {
-                let (id, decisions) = start(lenders[0]);
+            let shape = one_gpu(&mut engine);
+            for queue in (0..4).flat_map(|_| borrowers) {
+                submit(&mut engine, *queue, &shape);
+            }
+            decide(&mut engine);
+            let mut reclaim = |queue| {
+                let id = submit(&mut engine, queue, &shape);
                 let evicts =
-                    |it: &&_| matches!(it, Decision::Evicted { preemptor, .. } if *preemptor == id);
-                assert_eq!(decisions.iter().filter(evicts).count(), 1);
-            })
+                    |it: &_| matches!(it, Decision::Evicted { preemptor, .. } if *preemptor == id);
+                assert_eq!(decide(&mut engine).into_iter().filter(evicts).count(), 1);
+            };
+            // The first search ranks the borrowers.
+            reclaim(lenders[0]);
+            steps_of(|| reclaim(lenders[1]))
         });
     }
 }

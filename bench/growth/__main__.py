@@ -20,7 +20,7 @@ from statistics import median
 from . import runs, shapes
 from .shapes import Case, fair
 
-# A shorter run is mostly the start of the process, and counts as this long.
+# Between two sizes, a shorter run counts as this long, since it is mostly the process starting.
 LEAST_SECONDS = 0.1
 # Each shape with its smaller size, and what that counts.
 GROWING: dict[str, tuple[Callable[[int], Case], int, str]] = {
@@ -48,6 +48,7 @@ class Comparison:
     binaries: tuple[str, str]
     # The most that the second may cost, as a multiple of the first.
     target: float
+    least_seconds: float = 0
 
 
 def comparisons(quotum: str, released: str | None, itp: Path | None) -> Iterator[Comparison]:
@@ -62,7 +63,9 @@ def comparisons(quotum: str, released: str | None, itp: Path | None) -> Iterator
 
     for name, (shape, size, unit) in GROWING.items():
         label = f"{size:,} and {10 * size:,} {unit}"
-        yield Comparison(name, label, partial(sizes, shape, size), (quotum, quotum), 25)
+        yield Comparison(
+            name, label, partial(sizes, shape, size), (quotum, quotum), 25, LEAST_SECONDS
+        )
     plain: dict[str, Callable[[], Case]] = {
         "deep": partial(shapes.deep, 3),
         "backlog": partial(shapes.backlog, 2000),
@@ -113,7 +116,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         for it in map(known.__getitem__, arguments.shape or known):
             times = measure(it, arguments.keep or Path(temporary), arguments.rounds)
-            first, second = (max(seconds, LEAST_SECONDS) for seconds in times)
+            first, second = (max(seconds, it.least_seconds) for seconds in times)
             is_met = second < inf and second <= it.target * first
             misses += not is_met
             cells = [f"{s:.2f}" if s < inf else f"over {runs.CAP_SECONDS}" for s in times]

@@ -2,6 +2,7 @@
 
 mod audit;
 mod bans;
+mod free_room;
 mod generate;
 mod growth;
 mod replay;

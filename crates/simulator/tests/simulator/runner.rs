@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use quotum_answers::{UsageQuestion, summary, usage};
-use quotum_simulator::{Runner, SimulatedCluster};
+use quotum_simulator::{Progress, Runner, SimulatedCluster};
 use quotum_views::Dimension;
 use serde_json::{Value, json};
 
@@ -51,4 +51,27 @@ fn a_clone_that_is_finished_on_another_thread_agrees_with_the_original() {
             assert_eq!(results(&mut original), of_clone, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn progress_counts_jobs_as_they_arrive_and_end_and_tells_one_run_from_the_next() {
+    let queue = "{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: f}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: q}
+spec:
+  resourceGroups:
+  - coveredResources: [nvidia.com/gpu]
+    flavors: [{name: f, resources: [{name: nvidia.com/gpu, nominalQuota: 1}]}]";
+    // All arrive at once, and one ends in each second.
+    let trace = "queue,submit,duration,gpus\n".to_owned() + &"q,0,1,1\n".repeat(10_000);
+    let scenario = quotum_input::load_text(&[("q.yaml", queue)], &[("t.csv", &trace)]).scenario;
+    let (progress, mut first) = (Progress::of_this_thread(), SimulatedCluster::new(scenario, None));
+    let mut second = first.clone();
+
+    first.run(Some(SignedDuration::from_secs(5200))).unwrap();
+    assert_eq!((progress.run(), progress.percent()), (1, 75));
+    second.run(Some(SignedDuration::from_secs(300))).unwrap();
+    assert_eq!((progress.run(), progress.percent()), (2, 50));
 }

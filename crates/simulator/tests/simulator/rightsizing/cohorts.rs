@@ -171,3 +171,11 @@ fn quota_that_others_never_lend_does_not_stand_in_for_a_lenders() {
         assert_eq!(cluster.running(), ["next"]);
     }
 }
+
+#[test]
+fn a_lender_keeps_the_cohorts_peak_even_if_it_lent_nothing_of_it() {
+    let others = [queue("b", 64), queue("b", 0).at(5 * HOUR)];
+    let mut cluster = cluster(&[&lender("r", 64), &others, &twice("b", 56)]);
+    assert_eq!(nominal(cluster.at(13 * HOUR), "r"), "h100=56");
+    assert_eq!(cluster.running(), ["next"]);
+}

@@ -43,6 +43,7 @@ fn the_roomiest_nodes_and_the_free_total_are_those_of_a_scan() {
             world.settle();
             let (engine, all) = (&mut world.engine, &world.flavor_resources);
             let of = all[step % all.len()];
+            let flavors = [of.flavor];
             let size = vec![(ResourceId::PODS, 1), (of.resource, 1 + step as i64 % 3)];
             if step % 7 == 0 {
                 engine.charge_node(&format!("n{}", step % 4), PodAccounting::Foreign, &size, 1);
@@ -50,7 +51,7 @@ fn the_roomiest_nodes_and_the_free_total_are_those_of_a_scan() {
             let is_in_rack: fn(&Node) -> bool =
                 |it| it.labels.get("rack").is_some_and(|it| it == "0");
             for suits in [|_: &Node| true, is_in_rack] {
-                let found = engine.roomiest_nodes(&[of.flavor], &size, suits);
+                let found = engine.roomiest_nodes(&flavors, &size, suits);
                 let found: Vec<_> = found.map(|(name, pods)| (name.to_string(), pods)).collect();
                 assert_eq!(found, roomiest(engine, of, &size, suits));
             }

@@ -72,13 +72,6 @@ impl Control {
         self.split().0.name_local_queue(name)
     }
 
-    /// Spaces out the writes that change only the message of a waiting Workload, to spare an API server.
-    pub fn with_paced_messages(mut self) -> Self {
-        let (reconciler, context) = self.split();
-        reconciler.editor(context).0.workloads.paces_messages = true;
-        self
-    }
-
     /// Leaves the reports of Workloads that are skipped as sure to fail until [`Self::report_skipped`] is called. They
     /// only change figures in a message, which a simulation needs at its end.
     pub fn defer_skipped(&mut self) {

@@ -90,7 +90,7 @@ impl Admission {
                 .only_of_status(Kind::Workload),
             steps: quotum_clock::steps(),
             metrics: Metrics::new(&configuration),
-            control: Control::new(configuration.clone(), quotum_clock::now()).with_paced_messages(),
+            control: Control::new(configuration.clone(), quotum_clock::now()),
             writer: Writer::new(api.clone()),
             term: None,
             api,
@@ -160,8 +160,7 @@ impl Admission {
             if self.control.is_leading() || has_time_stepped {
                 // What was decided and not written means nothing to the next leader, or to us.
                 self.steps = quotum_clock::steps();
-                self.control = Control::new(self.configuration.clone(), quotum_clock::now())
-                    .with_paced_messages();
+                self.control = Control::new(self.configuration.clone(), quotum_clock::now());
                 (self.writer, self.shared_changes) = (Writer::new(self.api.clone()), None);
             }
             // Only a fresh list is sure to show the last leader's last admission.

@@ -20,9 +20,9 @@ use crate::write_check::WriteCheck;
 
 /// How long a status waits, so that one write covers many changes.
 const STATUS_DELAY: Duration = Duration::from_secs(1);
-/// The longest that a status write waits. To spare a slow server, it waits ten round trips longer than `STATUS_DELAY`,
+/// The longest that a status write waits. To spare a slow server, it waits fifty round trips longer than `STATUS_DELAY`,
 /// up to this limit.
-const LONGEST_STATUS_DELAY: Duration = Duration::from_millis(1800);
+const LONGEST_STATUS_DELAY: Duration = Duration::from_secs(5);
 
 /// A class of write. Each has its own limit, so that a burst of one never starves the others.
 #[derive(Clone, Copy, PartialEq)]
@@ -137,7 +137,7 @@ impl Writer {
     }
 
     fn status_delay(&self) -> Duration {
-        LONGEST_STATUS_DELAY.min(STATUS_DELAY + 10 * self.round_trip)
+        LONGEST_STATUS_DELAY.min(STATUS_DELAY + 50 * self.round_trip)
     }
 
     /// Whether nothing that was sent can still take effect.

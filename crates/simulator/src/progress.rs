@@ -48,7 +48,8 @@ impl Progress {
             let steps = progress.steps();
             progress.steps.store(steps + 1, Relaxed);
             if steps.is_multiple_of(STEPS_PER_COUNT) {
-                let percent = percent();
+                // A run can go on after its last job.
+                let percent = percent().min(99);
                 if progress.percent.swap(percent, Relaxed) > percent + 1 {
                     progress.earlier_runs.fetch_add(1, Relaxed);
                 }

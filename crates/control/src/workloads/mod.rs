@@ -3,7 +3,6 @@
 mod admission;
 mod editor;
 mod failed_writes;
-mod message_pace;
 mod milestones;
 mod owner_reports;
 mod pending_reasons;
@@ -58,8 +57,6 @@ pub struct Workloads {
     shapes: Pool<Shape>,
     /// The milestones that have not been taken yet. Absent unless somebody has asked for them to be kept.
     milestones: Option<Vec<Milestone>>,
-    /// Messages are rewritten at their [pace](message_pace).
-    pub(crate) paces_messages: bool,
 }
 
 impl Workloads {

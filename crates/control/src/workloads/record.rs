@@ -20,7 +20,6 @@ use quotum_pods::{ResourceList, combine};
 use quotum_reconcile::{Key, Meta, Name, is_true};
 
 use super::PendingReason;
-use super::message_pace::MessagePace;
 use super::preemption::Preemption;
 use super::refusals::Refusals;
 use super::stored::Stored;
@@ -259,7 +258,6 @@ pub(crate) struct WorkloadRecord {
     pub(super) refusals: Option<Box<Refusals>>,
     /// The Workload has been tried as the head of its queue since its message was last brought up to date.
     pub(super) was_tried: bool,
-    pub(super) message_pace: MessagePace,
 }
 
 impl WorkloadRecord {
@@ -281,7 +279,6 @@ impl WorkloadRecord {
             later_charges: Vec::new(),
             refusals: None,
             was_tried: false,
-            message_pace: MessagePace::default(),
         }
     }
 

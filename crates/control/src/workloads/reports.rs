@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use quotum_api::Kind;
 use quotum_api::config::Gate;
 use quotum_api::kueue::names::conditions::QUOTA_RESERVED;
 use quotum_engine::{State, Wait, WaitCause};
@@ -55,17 +54,10 @@ pub(crate) fn next_report(
     let explanation = explain::for_condition(editor, id, pods)?;
     let reason = PendingReason::of(editor.view(pods), id, &explanation.reason)?;
     let step = write_why_it_waits(editor.view(pods), name, reason, explanation);
-    let (now, is_paced) = (editor.context.now, editor.workloads.paces_messages);
-    let record = editor.record_mut(name);
-    let Some(step) = step else {
-        record.was_tried = false;
-        return None;
-    };
-    if is_paced && let Some(at) = record.message_pace.postpones(&record.status, &step.change, now) {
-        editor.context.work_queue.set_alarm(name.key(Kind::Workload), at);
-        return None;
+    if step.is_none() {
+        editor.record_mut(name).was_tried = false;
     }
-    Some(step)
+    step
 }
 
 fn write_why_it_waits(

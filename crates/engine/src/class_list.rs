@@ -47,6 +47,11 @@ impl ClassList {
         self.ready_count
     }
 
+    /// The first member of each class.
+    pub fn all(&self) -> impl Iterator<Item = (QueueKey, &Shape)> {
+        self.classes.iter().map(Class::first)
+    }
+
     pub fn ready(&self) -> impl Iterator<Item = &Class> {
         let classes = self.classes[self.ready_after..].iter();
         classes.filter(|it| it.ready_from <= self.retries).take(self.ready_count)

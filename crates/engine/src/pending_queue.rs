@@ -144,9 +144,13 @@ impl PendingQueue {
         any
     }
 
-    /// The keys of all workloads, inadmissible or not, in no order.
+    /// The keys of all workloads, inadmissible or not.
     pub fn keys(&self) -> impl Iterator<Item = QueueKey> {
-        let members = self.members.values().flat_map(|it| it.others.iter().chain([&it.first]));
+        let classes = self
+            .classes
+            .all()
+            .map(|(first, shape)| &self.members[&(shape.clone(), first.priority)]);
+        let members = classes.flat_map(|it| it.others.iter().chain([&it.first]));
         members.chain(self.inadmissible_alone.keys()).copied()
     }
 

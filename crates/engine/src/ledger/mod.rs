@@ -128,7 +128,6 @@ impl Ledger {
     }
 
     #[inline]
-
     pub fn cell(&self, node: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> &Cell {
         count_steps(1);
         let node = &self.nodes[node.into().index()];

@@ -49,8 +49,11 @@ pub(crate) struct Search<'a> {
     /// The workload takes only what its queue's nominal quota covers.
     pub within_nominal: bool,
     /// The last search for one amount. For a workload that wants nothing else, the final search would repeat it.
-    pub last_search: Option<((FlavorResource, Amount), Option<Vec<Victim<'a>>>)>,
+    pub last_search: Option<LastSearch<'a>>,
 }
+
+/// An amount that victims were looked for, and those that were found.
+type LastSearch<'a> = ((FlavorResource, Amount), Option<Vec<Victim<'a>>>);
 
 /// What the victims must make room for.
 type Goal<'g> = &'g GoalParts<'g>;

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 
 use super::commit::{Commit, Committed};
-use super::skip::nominate_heads;
+use super::skip::NextHeads;
 use super::{Round, until};
 
 /// The most cycles in a row that may achieve nothing. Heads can keep changing flavor and never
@@ -39,8 +39,9 @@ impl Cycles {
             self.has_retried = true;
         }
         let generation = Some(round.cache.generation);
+        let next = NextHeads::look_at(round, retry, self.strict_heads_failed_in == generation);
         let (heads, has_skipped) =
-            nominate_heads(round, retry, self.strict_heads_failed_in == generation);
+            if next.skip_cycles(round, retry) { (Vec::new(), true) } else { next.nominate(round) };
         if !heads.is_empty() {
             let have_failed = heads.iter().all(|head| {
                 let is_strict = round.cache.spec(head.queue()).strict_fifo;

@@ -25,74 +25,91 @@ impl Failing {
     const NONE: Self = Self { classes: 0, of_one_cycle: 0 };
 }
 
-/// Nominates the heads of the next cycle that need a plan, and skips the others. If all are sure to fail, it skips as many
-/// cycles as that holds for, unless `is_single`. Returns the heads, and whether any class was skipped.
-///
-/// `have_strict_heads_failed` says that the heads of strict queues have failed, and that nothing has changed since.
-pub(super) fn nominate_heads(
-    round: &mut Round,
-    is_single: bool,
-    have_strict_heads_failed: bool,
-) -> (Vec<Head>, bool) {
-    let mut queues = SmallVec::<[(QueueId, Failing); 8]>::with_capacity(round.tree.ready().len());
-    let (mut all, mut contenders) = (Failing { classes: usize::MAX, of_one_cycle: usize::MAX }, 0);
-    for &id in round.tree.ready() {
-        let Queue { spec, pending, head_state, .. } = &round.cache.queues[id.index()];
-        if head_state.is_none() && !(spec.active && pending.has_ready()) {
-            continue;
+/// The heads of the next cycle, before any has been planned.
+pub(super) struct NextHeads {
+    queues: SmallVec<[(QueueId, Failing); 8]>,
+    /// The least over all queues, but for the strict ones that are known to fail.
+    all: Failing,
+    /// How many queues `all` is of.
+    contenders: usize,
+}
+
+impl NextHeads {
+    /// Looks ahead, by just one cycle if `is_single`. `have_strict_heads_failed` says that the heads of strict queues have failed, and
+    /// that nothing has changed since.
+    pub fn look_at(round: &mut Round, is_single: bool, have_strict_heads_failed: bool) -> Self {
+        let mut queues = SmallVec::with_capacity(round.tree.ready().len());
+        let (mut all, mut contenders) =
+            (Failing { classes: usize::MAX, of_one_cycle: usize::MAX }, 0);
+        for &id in round.tree.ready() {
+            let Queue { spec, pending, head_state, .. } = &round.cache.queues[id.index()];
+            if head_state.is_none() && !(spec.active && pending.has_ready()) {
+                continue;
+            }
+            if spec.strict_fifo && have_strict_heads_failed && head_state.is_none() {
+                queues.push((id, Failing::NONE));
+                continue;
+            }
+            let is_afresh =
+                head_state.as_ref().is_none_or(|it| !it.goes_first && it.last_tried.is_empty());
+            let may_skip = is_afresh && spec.active && !spec.strict_fifo;
+            let own = match may_skip && !round.cache.policy.tries_every_class {
+                true => look_ahead(round.cache, id, if is_single { 1 } else { all.classes.max(1) }),
+                false => Failing::NONE,
+            };
+            all.classes = all.classes.min(own.classes);
+            all.of_one_cycle = all.of_one_cycle.min(own.of_one_cycle);
+            contenders += 1;
+            queues.push((id, own));
         }
-        let is_afresh =
-            head_state.as_ref().is_none_or(|it| !it.goes_first && it.last_tried.is_empty());
-        if spec.strict_fifo && have_strict_heads_failed && head_state.is_none() {
-            queues.push((id, Failing::NONE));
-            continue;
-        }
-        let may_skip = is_afresh && spec.active && !spec.strict_fifo;
-        let own = match may_skip && !round.cache.policy.tries_every_class {
-            true => look_ahead(round.cache, id, if is_single { 1 } else { all.classes.max(1) }),
-            false => Failing::NONE,
-        };
-        all.classes = all.classes.min(own.classes);
-        all.of_one_cycle = all.of_one_cycle.min(own.of_one_cycle);
-        contenders += 1;
-        queues.push((id, own));
-    }
-    // Cycles need no counting if no head will meet another that can start. But a class of several cycles makes the
-    // rechecks due, which a workload that has lost a race may be waiting for.
-    let is_count_needless =
-        (all.classes == usize::MAX || contenders == 1) && !round.tree.rechecks.has_loser();
-    let cycles = match is_count_needless {
-        _ if is_single => all.of_one_cycle.min(1),
-        true => all.classes,
-        false => all.of_one_cycle,
-    };
-    if cycles > 0 && contenders > 0 {
-        for (id, _) in queues.into_iter().filter(|(_, own)| own.classes > 0) {
-            skip(round, id, cycles);
-        }
-        return (Vec::new(), true);
+        Self { queues, all, contenders }
     }
 
-    let planned = queues.iter().filter(|(_, own)| own.of_one_cycle == 0);
-    let mut heads = Vec::with_capacity(planned.clone().count());
-    planned.for_each(|(id, _)| nominate(round, *id, &mut heads));
-    let (starters, mut has_skipped) =
-        (heads.iter().filter(|it| it.verdict.can_start()).count(), false);
-    // A head that fails can still hold room, or stand for its cohort when heads are ordered by share.
-    let may_hold_room =
-        |cache: &Cache, id| cache.spec(id).preemption.within_cohort != PreemptionPolicy::Anybody;
-    let does_order_matter = round.cache.policy.is_fair()
-        && (starters > 1 || queues.iter().any(|(id, _)| may_hold_room(round.cache, *id)));
-    for (id, _) in queues.into_iter().filter(|(_, own)| own.of_one_cycle > 0) {
-        let is_nested = round.cache.capacity.ledger.parent(id) != Some(round.root);
-        if starters > 0 && (may_hold_room(round.cache, id) || (does_order_matter && is_nested)) {
-            nominate(round, id, &mut heads);
-        } else {
-            skip(round, id, 1);
-            has_skipped = true;
+    /// Skips the cycles in which every head is sure to fail, or just one if `is_single`. Returns whether there was any.
+    pub fn skip_cycles(&self, round: &mut Round, is_single: bool) -> bool {
+        let Self { queues, all, contenders } = self;
+        // Cycles need no counting if no head will meet another that can start. But a class of several cycles makes the
+        // rechecks due, which a workload that has lost a race may be waiting for.
+        let is_count_needless =
+            (all.classes == usize::MAX || *contenders == 1) && !round.tree.rechecks.has_loser();
+        let cycles = match is_count_needless {
+            _ if is_single => all.of_one_cycle.min(1),
+            true => all.classes,
+            false => all.of_one_cycle,
+        };
+        if cycles == 0 || *contenders == 0 {
+            return false;
         }
+        for (id, _) in queues.iter().filter(|(_, own)| own.classes > 0) {
+            skip(round, *id, cycles);
+        }
+        true
     }
-    (heads, has_skipped)
+
+    /// Nominates the heads that need a plan, and skips the others. Returns the heads, and whether any was skipped.
+    pub fn nominate(&self, round: &mut Round) -> (Vec<Head>, bool) {
+        let planned = self.queues.iter().filter(|(_, own)| own.of_one_cycle == 0);
+        let (mut heads, mut has_skipped) = (Vec::with_capacity(planned.clone().count()), false);
+        planned.for_each(|(id, _)| nominate(round, *id, &mut heads));
+        let starters = heads.iter().filter(|it| it.verdict.can_start()).count();
+        // A head that fails can still hold room, or stand for its cohort when heads are ordered by share.
+        let may_hold_room = |cache: &Cache, id| {
+            cache.spec(id).preemption.within_cohort != PreemptionPolicy::Anybody
+        };
+        let does_order_matter = round.cache.policy.is_fair()
+            && (starters > 1 || self.queues.iter().any(|(id, _)| may_hold_room(round.cache, *id)));
+        for &(id, _) in self.queues.iter().filter(|(_, own)| own.of_one_cycle > 0) {
+            let is_nested = round.cache.capacity.ledger.parent(id) != Some(round.root);
+            if starters > 0 && (may_hold_room(round.cache, id) || (does_order_matter && is_nested))
+            {
+                nominate(round, id, &mut heads);
+            } else {
+                skip(round, id, 1);
+                has_skipped = true;
+            }
+        }
+        (heads, has_skipped)
+    }
 }
 
 /// Finds the queue's next classes that are sure to fail, up to `most` of them.

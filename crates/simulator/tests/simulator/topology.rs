@@ -401,7 +401,8 @@ fn the_workers_of_a_group_may_be_in_slices() {
 
 #[test]
 fn a_node_that_is_freed_is_offered_to_other_cohorts_even_just_after_an_unrelated_node_has_come() {
-    let unrelated = node("elsewhere", "r2", 0).at(50).with(json!({"metadata": {"labels": null}}));
+    let unrelated =
+        node("elsewhere", "r2", 0).at(50).with(json!({"metadata": {"labels": {"pool": "cpu"}}}));
     let apart = queue("apart", 8).spec(json!({"cohortName": "other"}));
     let jobs = [job("first", "apart", 8).runs_for(100), job("next", "q", 8).at(1)];
     let docs = [queue("q", 8), apart, unrelated].into_iter().chain(jobs);

@@ -131,7 +131,6 @@ impl RightsizingReconciler {
         else {
             return;
         };
-
         if !is_told {
             self.read_tree_peaks(key);
         }

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
 import sys
 from math import inf
 from pathlib import Path
 
+from .arguments import program
 from .load.contenders import NO_CONTROLLER, contenders, shared_crds
 from .load.measures import Figures
 from .load.model import Scenario
@@ -25,12 +25,6 @@ from .load.table import Table
 USUAL_SCALES = dict.fromkeys(SCENARIOS, 1.0) | {"baseline": 0.3, "wide": 0.2}
 # It is also played with no controller, which shows how much of its wall time is the server's.
 WITH_FLOOR = "baseline"
-
-
-def program(text: str) -> str:
-    if not shutil.which(text):
-        raise argparse.ArgumentTypeError(f"{text} is not a program")
-    return text
 
 
 def positive(text: str) -> float:

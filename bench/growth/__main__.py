@@ -7,7 +7,6 @@ older release and this one. It exits with 1 if a target is missed.
 from __future__ import annotations
 
 import argparse
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from math import inf
 from pathlib import Path
 from statistics import median
 
+from ..arguments import program
 from . import runs, shapes
 from .shapes import Case, fair
 
@@ -90,12 +90,6 @@ def measure(comparison: Comparison, folder: Path, rounds: int) -> list[float]:
         sides.append((binary, runs.write(case, own, binary), own))
     times = [[runs.cpu_seconds(*it) for it in sides] for _ in range(rounds)]
     return [median(it) for it in zip(*times, strict=True)]
-
-
-def program(text: str) -> str:
-    if not (found := shutil.which(text)):
-        raise argparse.ArgumentTypeError(f"{text} is not a program")
-    return str(Path(found).absolute())
 
 
 def main() -> int:

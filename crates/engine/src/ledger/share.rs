@@ -1,7 +1,6 @@
 //! The dominant share: how much of its cohort's spare quota a quota node takes.
 
 use std::cmp::Ordering;
-use std::ops::Bound;
 
 use smallvec::SmallVec;
 
@@ -95,18 +94,16 @@ impl Ledger {
     }
 
     /// An upper bound on what a queue could be given before the share of `node`, which is on its path, passes `share`, or
-    /// reaches it if that is `Excluded`. The queue first gives up what is `freed`.
+    /// reaches it if `must_stay_below`. The queue first gives up what is `freed`.
     pub fn most_within_share(
         &self,
         queue: QueueId,
         flavor_resource: FlavorResource,
         node: QuotaNodeId,
-        bound: Bound<Share>,
+        share: Share,
+        must_stay_below: bool,
         freed: impl Fn(FlavorResource) -> Amount,
     ) -> Amount {
-        let (Bound::Included(share) | Bound::Excluded(share)) = bound else {
-            return Amount::UNLIMITED;
-        };
         let Some(total) =
             self.lendable(node, flavor_resource.resource).filter(|_| !share.unbounded)
         else {
@@ -117,9 +114,7 @@ impl Ledger {
         let allowed = share.value * weight * total / 1000.0 * (1.0 + 1e-9);
         let mut allowed =
             if allowed < 1e18 { Amount::from(allowed as i64) } else { Amount::UNLIMITED };
-        if matches!(bound, Bound::Excluded(_))
-            && allowed.is_positive()
-            && ratio(allowed, total) / weight >= share.value
+        if must_stay_below && allowed.is_positive() && ratio(allowed, total) / weight >= share.value
         {
             allowed -= Amount::new(1);
         }

@@ -4,7 +4,6 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::ops::Bound::{Excluded, Included};
 
 use smallvec::SmallVec;
 
@@ -160,7 +159,7 @@ impl<'a> Bounds<'a> {
         let root = ledger.root(queue).filter(|_| !others.is_empty());
         let is_strict =
             root.is_some_and(|it| cache.borrowers.does_every_victim_lower_shares(it, ledger));
-        let limit = if is_strict { Excluded } else { Included };
+
         self.bounds.clear();
         for &it in &cache.queues[queue.index()].flavor_resources {
             let available = ledger.available(queue, it);
@@ -169,7 +168,7 @@ impl<'a> Bounds<'a> {
                 (Amount::ZERO, Amount::ZERO)
             } else if cache.policy.is_fair() {
                 let within = others.iter().filter_map(|(ours, highest)| {
-                    Some(ledger.most_within_share(queue, it, *ours, limit((*highest)?), freed))
+                    Some(ledger.most_within_share(queue, it, *ours, (*highest)?, is_strict, freed))
                 });
                 (covered.max(available), within.max().unwrap_or_default())
             } else {

@@ -96,14 +96,14 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
             Contents::Queue { next, rest } => self.take_from(target.side, next, rest),
             Contents::Cohort(children) => {
                 let Some(from) = self.open_highest(children, target.side) else { return false };
-                let (count, tied) = (children.opened.len(), &mut children.opened[from..]);
+                let (count, tied) = (children.opened.len(), &children.opened[from..]);
                 // Refusing them one by one changes nothing but a tie-break above, and gives no victim.
                 if !is_tied && tied.iter().all(|(_, it)| self.is_out_of_reach(it.side)) {
                     children.opened.truncate(from);
                     return true;
                 }
                 // Only cohorts can tie. One with no candidate at all comes first, and is dropped when it is visited.
-                let ranks = tied.iter_mut().map(|(_, it)| self.first_candidate(it)).zip(from..);
+                let ranks = tied.iter().map(|(_, it)| self.first_candidate(it, None)).zip(from..);
                 let index =
                     if from + 1 == count { from } else { ranks.min().map_or(from, |it| it.1) };
                 let mut child = children.opened.remove(index).1;
@@ -194,13 +194,30 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
                 .does_every_victim_lower_shares(self.ours[0], &self.search.capacity.ledger)
     }
 
-    fn first_candidate(&self, target: &mut Target<'a, 'g>) -> Option<TieBreak> {
+    /// The first of the candidates under a target, or `first` if that comes before them.
+    fn first_candidate(
+        &self,
+        target: &Target<'a, 'g>,
+        mut first: Option<TieBreak>,
+    ) -> Option<TieBreak> {
         count_steps(1);
-        let Contents::Cohort(children) = &mut target.contents else { return target.tie_break() };
-        while children.first_unopened.is_some() {
-            self.open_next(children, target.side);
+        let Contents::Cohort(children) = &target.contents else {
+            return first.into_iter().chain(target.tie_break()).min();
+        };
+        for (_, child) in &children.opened {
+            first = self.first_candidate(child, first);
         }
-        children.opened.iter_mut().filter_map(|(_, it)| self.first_candidate(it)).min()
+        for (rank, node) in children.first_unopened.into_iter().chain(children.unopened.clone()) {
+            count_steps(1);
+            let is_later = rank
+                .first_holder
+                .zip(first)
+                .is_some_and(|(it, first)| (it.staying, false, it) >= first);
+            if !is_later && let Some(child) = self.open_child(*node, target.side) {
+                first = self.first_candidate(&child, first);
+            }
+        }
+        first
     }
 
     fn add(&self, children: &mut Children<'a, 'g>, child: Box<Target<'a, 'g>>) {

@@ -11,6 +11,7 @@ use crate::cache::{Queue, VictimOrder, Workloads};
 use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
 use crate::placement::PlacementRequest;
+use crate::tree::Spared;
 use crate::work::count_steps;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
@@ -43,8 +44,8 @@ pub(crate) struct Search<'a> {
     pub borrowers: &'a Borrowers,
     pub queue: QueueId,
     pub key: QueueKey,
-    /// The holders that may not be evicted because of the history of evictions, sorted.
-    pub spared: &'a [WorkloadId],
+    /// The holders that may not be evicted because of the history of evictions.
+    pub spared: Option<&'a Spared<'a>>,
     pub may_evict: bool,
     /// The workload takes only what its queue's nominal quota covers.
     pub within_nominal: bool,
@@ -63,7 +64,7 @@ struct GoalParts<'g> {
     wanted: &'g Admission,
     request: Option<&'g PlacementRequest>,
     contested: &'g [FlavorResource],
-    spared: &'g [WorkloadId],
+    spared: Option<&'g Spared<'g>>,
 }
 
 impl<'a> Search<'a> {
@@ -212,13 +213,14 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 debug_assert!(false, "a listed holder holds quota");
                 continue;
             };
-            let is_spared = order.staying && self.goal.spared.binary_search(&order.id()).is_ok();
+            let is_spared =
+                || order.staying && self.goal.spared.is_some_and(|it| it.contains(order.id()));
             let helps =
                 admission.grants.iter().any(|it| self.goal.contested.contains(&it.flavor_resource));
             if helps
                 && self.policy.allows(self.goal.preemptor, workload)
-                && !is_spared
                 && !is_unstoppable
+                && !is_spared()
             {
                 return Some(Candidate { order, admission });
             }

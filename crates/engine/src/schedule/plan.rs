@@ -7,7 +7,7 @@ use crate::assign::{Assignment, LastTriedFlavor};
 use crate::cache::Cache;
 use crate::pending_queue::QueueKey;
 use crate::preempt::Search;
-use crate::tree::History;
+use crate::tree::{History, Spared};
 use crate::{FlavorId, PreemptionReason, QueueId, ResourceGroup, Shape, Shortage, WorkloadId};
 
 /// Whether a workload can start, and at whose cost.
@@ -31,8 +31,8 @@ impl Verdict {
 /// What a plan has to keep to.
 #[derive(Clone, Copy, Default)]
 struct Bounds<'a> {
-    /// The holders that may not be evicted, sorted.
-    spared: &'a [WorkloadId],
+    /// The holders that may not be evicted.
+    spared: Option<&'a Spared<'a>>,
     within_nominal: bool,
     /// The flavors to keep to. A resource group that has any of them takes no other.
     flavors: &'a [FlavorId],
@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
             borrowers: &self.cache.borrowers,
             queue,
             key,
-            spared: &[],
+            spared: None,
             may_evict: true,
             within_nominal: false,
             last_search: None,
@@ -85,7 +85,8 @@ impl<'a> Planner<'a> {
 
     /// The best way in that the history of evictions allows.
     pub(crate) fn plan(&mut self, pending: PendingWorkload) -> (Box<Assignment>, Verdict) {
-        let spared = &self.history.spared_by(pending.key.id);
+        let spared = self.history.spared_by(Some(pending.key.id));
+        let spared = spared.as_ref();
         let (assignment, verdict) =
             self.plan_under(pending, Bounds { spared, ..Bounds::default() });
         // A flavor can be preferred for victims that help with each resource, and not with all.
@@ -98,7 +99,7 @@ impl<'a> Planner<'a> {
             }
         }
         let is_banned = !verdict.can_start()
-            && !spared.is_empty()
+            && spared.is_some_and(Spared::has_spared_any)
             && self.plan_under(pending, Bounds::default()).1.can_start();
         (assignment, if is_banned { Verdict::Banned } else { verdict })
     }
@@ -108,8 +109,11 @@ impl<'a> Planner<'a> {
         &mut self,
         pending: PendingWorkload,
     ) -> (Box<Assignment>, Verdict) {
-        let spared = self.history.protected();
-        self.plan_under(pending, Bounds { spared, within_nominal: true, flavors: &[] })
+        let spared = self.history.spared_by(None);
+        self.plan_under(
+            pending,
+            Bounds { spared: spared.as_ref(), within_nominal: true, flavors: &[] },
+        )
     }
 
     /// The best way in that keeps to these flavors, in the resource groups that have any of them.

@@ -15,7 +15,7 @@ use crate::cache::{Lookahead, Queue};
 use crate::pending_queue::QueueKey;
 pub(crate) use all::CohortTrees;
 pub(crate) use deferred::{DeferredStart, DeferredStarts, Preemptor, Unfinished};
-pub(crate) use history::History;
+pub(crate) use history::{History, Spared};
 use overrides::NominalOverrides;
 pub(crate) use rechecks::{Recheck, Rechecks};
 

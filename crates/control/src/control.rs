@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use quotum_api::Object;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::{Payment, Registration};
+use quotum_api::kueue::WorkloadStatus;
 use quotum_api::platform::ComponentSpec;
 use quotum_api::tensor_fusion::Rules;
 use quotum_engine::{Decision, QuotaReservation, Shape, WorkloadId};
 use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId};
 use quotum_reconcile::{Driver, Key, Name};
-use serde_json::Value;
 
 use crate::view::View;
 use crate::{
@@ -43,6 +43,23 @@ impl DerefMut for Control {
 impl Control {
     pub fn new(configuration: Configuration, now: Timestamp) -> Self {
         Self(Driver::new(AdmissionReconciler::new(configuration, now), now))
+    }
+
+    /// Takes in a version of a Workload in which only the status is new, and was made by admission. Returns false if the
+    /// whole Workload has to be observed instead.
+    pub fn observe_status(
+        &mut self,
+        key: &Key,
+        version: u64,
+        status: &Arc<WorkloadStatus>,
+    ) -> bool {
+        // What makes a Workload invalid can be in its status.
+        let is_valid = self.workloads().get(&key.name).is_some_and(|it| it.spec.problem.is_none());
+        if is_valid && self.note_version(key, version.to_string()) {
+            let (reconciler, context) = self.split();
+            reconciler.set_workload_status(key, status.clone(), context);
+        }
+        is_valid
     }
 
     /// Records which webhooks are registered. If none are, no job or pod is treated as having bypassed one.
@@ -238,6 +255,11 @@ impl Control {
         self.view().groups.pods_of(workload)
     }
 
+    /// The Workload that a pod is compared with.
+    pub fn workload_over(&self, pod: &Name) -> Option<&Name> {
+        self.view().pod_usage.workload_of(pod)
+    }
+
     /// The pods that are compared with a Workload, whatever kind of job made them.
     pub fn pods_under(&self, workload: &Name) -> impl Iterator<Item = &Name> {
         self.view().pod_usage.pods_of(workload)
@@ -254,9 +276,9 @@ impl Control {
         reconciler.editor(context).0.shape_of(workload)
     }
 
-    /// The status patch with which the owner of a Workload that has no job reports on its pods.
-    pub fn owner_patch(&self, workload: &Name, report: OwnerReport) -> Option<Value> {
-        workloads::owner_patch(self.view(), workload, report)
+    /// The status with which the owner of a Workload that has no job reports on its pods.
+    pub fn owner_status(&self, workload: &Name, report: OwnerReport) -> Option<WorkloadStatus> {
+        workloads::owner_status(self.view(), workload, report)
     }
 
     /// Who pays for a job or a pod that is about to be created. Absent if an owner has not been seen.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::{Method, StatusCode};
 use quotum_client::{ApiServer, Call, Failure, collection};
-use quotum_reconcile::{Change, Key, Outcome};
+use quotum_reconcile::{Change, Key, Outcome, status_patch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -39,6 +39,9 @@ pub fn request(Key { kind, name }: &Key, version: &str, change: Change) -> Call 
         Change::PatchStatus(status) => patch("/status?", MERGE_PATCH, json!({"status": status})),
         Change::Operations(operations) => operate("?", operations),
         Change::StatusOperations(operations) => operate("/status?", operations),
+        Change::PatchWorkloadStatus { old, new } => {
+            patch("/status?", MERGE_PATCH, json!({"status": status_patch(&*old, &*new)}))
+        }
         Change::ApplyStatus(mut status) => {
             // Kueue keeps these under other owners. Leaving them out leaves them as they are.
             status.reclaimable_pods.clear();

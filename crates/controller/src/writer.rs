@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use http::Method;
 use quotum_api::Object;
 use quotum_client::{ApiServer, Call, Failure, managed_fields};
-use quotum_reconcile::{Change, Driver, Event, Importance, Key, Name, Outcome, Ticket, Write};
+use quotum_reconcile::{
+    Change, Driver, Event, Importance, Key, Name, Outcome, Ticket, Verb, Write,
+};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, info, warn};
@@ -172,10 +174,7 @@ impl Writer {
         let Write { ticket, target, resource_version: version, change, events } = write;
         debug!(object = %target, ?change, "writing");
         let creates = matches!(change, Change::Create(_));
-        let is_status = matches!(
-            change,
-            Change::PatchStatus(_) | Change::StatusOperations(_) | Change::ApplyStatus(_)
-        );
+        let is_status = change.verb() == Verb::PatchStatus;
         let call = request(&target, &version, change);
         let write = ObjectWrite { target, ticket, version, events, creates, is_status };
         self.enter(class, Request::Write(write), call, lease_term);

@@ -22,7 +22,7 @@ mod nodes;
 mod pending_queue;
 mod placement;
 mod preempt;
-
+mod requests_by_size;
 mod schedule;
 mod shape;
 mod spec;
@@ -46,7 +46,7 @@ pub use placement::{
     PodAccounting, Size, Topology, TopologyRequest,
 };
 pub use preempt::PreemptionReason;
-
+pub use requests_by_size::RequestsBySize;
 pub use schedule::Decision;
 pub use shape::{PodSet, Shape, Variant};
 pub use spec::{

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use k8s_openapi::api::core::v1::Pod;
-use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{FINISHED, QUOTA_RESERVED};
 use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations};
+use quotum_api::kueue::{Workload, WorkloadStatus};
 use quotum_api::meta::{annotation, created, overdue_at};
 use quotum_api::pod::{has_ended, phase};
 use quotum_api::tensor_fusion::names::{CLAIM_PREFIX, GATE, LAST_VALID_SPEC};
@@ -351,17 +351,28 @@ fn in_force(quota: &GpuResourceQuota, has_problem: bool, old: Option<&Limits>) -
 }
 
 fn reservation(Workload { spec, status, .. }: &Workload) -> Reservation {
-    let holds = spec.active && status.is_true(QUOTA_RESERVED) && !status.is_true(FINISHED);
+    reservation_of(spec.active, status, |name| {
+        let set = spec.pod_sets.iter().find(|it| it.name == name)?;
+        let meta = set.template.metadata.clone().unwrap_or_default();
+        Some((set.count.try_into().ok()?, Ask::at_worst(&meta, set.template.spec.as_ref())?))
+    })
+}
+
+/// What a Workload with this status holds. `pod_set` gives the number of pods in a set that asks for GPUs, and their ask.
+pub fn reservation_of(
+    is_active: bool,
+    status: &WorkloadStatus,
+    pod_set: impl Fn(&str) -> Option<(u32, Ask)>,
+) -> Reservation {
+    let holds = is_active && status.is_true(QUOTA_RESERVED) && !status.is_true(FINISHED);
     if !holds {
         return Reservation::new();
     }
     let assignments = status.admission.iter().flat_map(|it| &it.pod_set_assignments);
     let pod_sets = assignments.filter_map(|assignment| {
-        let set = spec.pod_sets.iter().find(|it| it.name == assignment.name)?;
-        let meta = set.template.metadata.clone().unwrap_or_default();
-        let count = status.charged_pods(assignment, set.count.try_into().ok()?);
+        let (count, ask) = pod_set(&assignment.name)?;
         let flavors = assignment.flavors.values().cloned().collect();
-        Some((count, Ask::at_worst(&meta, set.template.spec.as_ref())?, flavors))
+        Some((status.charged_pods(assignment, count), ask, flavors))
     });
     pod_sets.collect()
 }

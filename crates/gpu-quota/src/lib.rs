@@ -11,6 +11,6 @@ mod reconciler;
 mod status;
 
 pub use fit::Release;
-pub use ledger::{GpuQuotaLedger, QuotaFigures};
+pub use ledger::{GpuQuotaLedger, QuotaFigures, reservation_of};
 pub use namespace::Reservation;
 pub use reconciler::GpuQuotaReconciler;

@@ -31,6 +31,8 @@ pub enum HoldingChangeKind {
 pub(crate) struct HoldingChanges {
     changes: Vec<HoldingChange>,
     grants: Vec<Grant>,
+    /// The workloads that have been admitted with the quota that they held.
+    pub admitted: Vec<WorkloadId>,
 }
 
 impl HoldingChanges {
@@ -42,6 +44,7 @@ impl HoldingChanges {
     pub fn clear(&mut self) {
         self.changes.clear();
         self.grants.clear();
+        self.admitted.clear();
     }
 
     pub fn hold(

@@ -5,13 +5,13 @@ use quotum_api::config::AdmissionFairSharing;
 
 use crate::entry::Entry;
 use crate::holding_changes::HoldingChanges;
-use crate::placed::PlacedWorkloads;
+
 use crate::{Capacity, Counted, QueueUsage, Queues, Readiness};
 
 #[derive(Clone)]
 pub(crate) struct Indexes {
     pub usage: QueueUsage,
-    pub placed: PlacedWorkloads,
+
     /// The feed of changes in what workloads hold. Absent unless somebody reads it.
     pub holding_changes: Option<HoldingChanges>,
     /// How many workloads block admission, because they hold quota and their pods are not ready.
@@ -20,8 +20,8 @@ pub(crate) struct Indexes {
 
 impl Indexes {
     pub fn new(fair_sharing: Option<AdmissionFairSharing>) -> Self {
-        let (placed, holding_changes, blocking) = Default::default();
-        Self { usage: QueueUsage::new(fair_sharing), placed, holding_changes, blocking }
+        let (holding_changes, blocking) = Default::default();
+        Self { usage: QueueUsage::new(fair_sharing), holding_changes, blocking }
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -54,20 +54,14 @@ impl Reindex<'_> {
     }
 
     fn add_to_counts(&mut self, counted: Counted, sign: i64) {
-        let (id, Indexes { usage, placed, .. }) = (self.entry.id, &mut *self.indexes);
-        if counted.holds_quota()
-            && let Some(admission) = self.capacity.admission(id)
-        {
-            match sign > 0 {
-                true => placed.insert(id, &admission.placements),
-                false => placed.remove(id, &admission.placements),
-            }
-        }
-        usage.add(id, counted, sign, self.now, self.queues, self.capacity);
+        self.indexes.usage.add(self.entry.id, counted, sign, self.now, self.queues, self.capacity);
     }
 
-    /// Adds the entry penalty of the workload's admission to its LocalQueue's past usage.
-    pub fn charge_entry(&mut self) {
+    /// Notes that the workload is admitted, and adds its entry penalty to its LocalQueue's past usage.
+    pub fn admit(&mut self) {
+        if let Some(changes) = &mut self.indexes.holding_changes {
+            changes.admitted.push(self.entry.id);
+        }
         if let Some(local) = self.entry.spec.local_queue
             && let Some(admission) = self.capacity.admission(self.entry.id)
         {

@@ -15,6 +15,7 @@ use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved
 use crate::entry::{Entries, Entry, Unwritten};
 use crate::holding_changes::{HoldingChange, HoldingChanges};
 use crate::indexes::{Indexes, Reindex};
+use crate::node_checks::NodeChecks;
 use crate::node_replacement::{Recovery, recovery};
 use crate::rules::Rules;
 use crate::settings::{Settings, engine_policy};
@@ -33,6 +34,7 @@ pub struct Lifecycle {
     queues: Queues,
     entries: Entries,
     indexes: Indexes,
+    node_checks: NodeChecks,
     timers: Timers,
     /// The workloads that may need a transition, by keeper.
     due: [VecDeque<WorkloadId>; 2],
@@ -48,6 +50,7 @@ impl Lifecycle {
             queues: Queues::default(),
             entries: Entries::default(),
             indexes: Indexes::new(configuration.effective_admission_fair_sharing().cloned()),
+            node_checks: NodeChecks::default(),
             timers: Timers::default(),
             due: Default::default(),
         }
@@ -131,6 +134,11 @@ impl Lifecycle {
     /// The recorded changes, oldest first, each with all that the workload holds after it.
     pub fn holding_changes(&self) -> impl Iterator<Item = (&HoldingChange, &[Grant])> {
         self.indexes.holding_changes.iter().flat_map(HoldingChanges::iter)
+    }
+
+    /// The workloads that have been admitted since the recorded changes were last cleared.
+    pub fn newly_admitted(&self) -> &[WorkloadId] {
+        self.indexes.holding_changes.as_ref().map_or(&[], |it| &it.admitted)
     }
 
     pub fn clear_holding_changes(&mut self) {
@@ -224,7 +232,7 @@ impl Lifecycle {
             Transition::ReplaceNodes => {
                 (entry.unwritten.node_replacement, entry.lost_nodes) = (None, None);
                 // Another node may have been lost in the meantime.
-                self.indexes.placed.check(id);
+                self.node_checks.check(id);
             }
             _ => {}
         }
@@ -248,7 +256,7 @@ impl Lifecycle {
         self.entries.remove(id);
         self.timers.set(id, None);
         self.capacity.engine.remove(id);
-        self.indexes.placed.check_those_awaiting_room();
+        self.node_checks.check_those_awaiting_room();
     }
 
     /// Decides on an eviction, unless one is under way.
@@ -303,7 +311,7 @@ impl Lifecycle {
                 Decision::Evicted { victim, preemptor, reason } => {
                     let eviction = Eviction::Preempted { preemptor, reason };
                     self.entries[victim].unwritten.eviction = Some(Box::new(eviction));
-                    self.indexes.placed.check_those_awaiting_room();
+                    self.node_checks.check_those_awaiting_room();
                     self.mark_due(victim);
                 }
                 Decision::Tried(_) => {}
@@ -336,24 +344,24 @@ impl Lifecycle {
     /// Marks a workload to be checked for lost nodes, if it is placed on any.
     pub fn check_nodes_of(&mut self, id: WorkloadId) {
         if self.reservation(id).is_some_and(|it| !it.admission.placements.is_empty()) {
-            self.indexes.placed.check(id);
+            self.node_checks.check(id);
         }
     }
 
     /// Marks the workloads that are placed on a host to be checked for lost nodes.
     pub fn check_nodes_on(&mut self, host: &str) {
-        self.indexes.placed.check_host(host);
+        self.capacity.holders_on(host).iter().for_each(|id| self.node_checks.check(*id));
     }
 
     /// Marks the workloads that wait for a node in place of a lost one, since a node may have gained room.
     pub fn check_those_awaiting_room(&mut self) {
-        self.indexes.placed.check_those_awaiting_room();
+        self.node_checks.check_those_awaiting_room();
     }
 
     /// The next workload that may have lost a node. The result of checking it goes to [`Self::replace_nodes`].
     pub fn pop_node_check(&mut self) -> Option<WorkloadId> {
         loop {
-            let id = self.indexes.placed.pop()?;
+            let id = self.node_checks.pop()?;
             if self.entries.get(id).is_some() {
                 return Some(id);
             }
@@ -375,7 +383,7 @@ impl Lifecycle {
                 self.sync(id, Quota::Observed(self.capacity.admission(id).cloned()));
                 self.mark_due(id);
             }
-            Some(Recovery::AwaitRoom) => self.indexes.placed.await_room(id),
+            Some(Recovery::AwaitRoom) => self.node_checks.await_room(id),
             Some(Recovery::Evict(eviction)) => self.evict(id, eviction),
             None => {}
         }
@@ -527,7 +535,7 @@ impl Lifecycle {
         }
         reindex.capacity.engine.set_former_domains(id, former.as_ref());
         if is_new_admission {
-            reindex.charge_entry();
+            reindex.admit();
         }
         if is_recounted {
             reindex.count(counted);
@@ -536,6 +544,6 @@ impl Lifecycle {
             reindex.record_holding(was_counted);
         }
         reindex.update_blocking();
-        self.indexes.placed.check_those_awaiting_room();
+        self.node_checks.check_those_awaiting_room();
     }
 }

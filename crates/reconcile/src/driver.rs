@@ -1,6 +1,7 @@
 //! Running a reconciler: versions, one write at a time for each object, retries and alarms.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -23,12 +24,15 @@ struct Observed {
 pub struct Driver<R: ?Sized = dyn Reconciler> {
     context: Context,
     observed: HashMap<Key, Observed>,
+    /// The namespace of the last object. Lists are sorted by namespace, so their keys share its text.
+    last_namespace: Arc<str>,
     reconciler: R,
 }
 
 impl<R: Reconciler> Driver<R> {
     pub fn new(reconciler: R, now: Timestamp) -> Self {
-        Self { context: Context::new(now), observed: HashMap::default(), reconciler }
+        let (observed, last_namespace) = Default::default();
+        Self { context: Context::new(now), observed, last_namespace, reconciler }
     }
 }
 
@@ -43,6 +47,7 @@ impl<R: Reconciler + Clone> CloneDriver for R {
         Box::new(Driver {
             context: context.clone(),
             observed: observed.clone(),
+            last_namespace: Arc::default(),
             reconciler: self.clone(),
         })
     }
@@ -81,7 +86,13 @@ impl<R: Reconciler + ?Sized> Driver<R> {
     /// `problem` is what kept some of the object from being decoded.
     pub fn observe(&mut self, object: &Object, problem: Option<&Problem>) {
         let meta = object.metadata();
-        let key = Name::of(meta).key(object.kind());
+        let namespace = meta.namespace.as_deref().unwrap_or("");
+        if *self.last_namespace != *namespace {
+            self.last_namespace = namespace.into();
+        }
+        let (namespace, name) =
+            (self.last_namespace.clone(), meta.name.as_deref().unwrap_or("").into());
+        let key = Key { kind: object.kind(), name: Name { namespace, name } };
         let uid = meta.uid.as_deref().unwrap_or("");
         let version = meta.resource_version.as_deref().unwrap_or("");
         match self.observed.get(&key) {
@@ -94,6 +105,16 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         } else {
             self.forget(&key);
         }
+    }
+
+    /// Notes a new version of an object whose change the caller tells the reconciler itself. Returns whether it is new.
+    pub fn note_version(&mut self, key: &Key, version: String) -> bool {
+        let Some(old) = self.observed.get_mut(key).filter(|it| *it.version != *version) else {
+            return false;
+        };
+        old.version = version.into();
+        self.context.work_queue.supersede(key);
+        true
     }
 
     /// Forgets an object that is gone.
@@ -239,7 +260,7 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         key: Key,
         step: fn(&mut R, &Key, &mut Context) -> Option<Step>,
     ) -> Option<Write> {
-        let Self { context, observed, reconciler } = self;
+        let Self { context, observed, reconciler, .. } = self;
         if context.work_queue.is_blocked(&key, context.now) {
             return None;
         }

@@ -1,5 +1,7 @@
 //! What a reconciler asks to be written, and what it hears back.
 
+use std::sync::Arc;
+
 use quotum_api::kueue::WorkloadStatus;
 use quotum_api::merge_patch;
 use serde::Serialize;
@@ -29,6 +31,11 @@ pub enum Change {
     Patch(Value),
     /// A JSON merge patch of the status.
     PatchStatus(Value),
+    /// A Workload's status, to be sent as the [`status_patch`] from the one that it has.
+    PatchWorkloadStatus {
+        old: Arc<WorkloadStatus>,
+        new: Box<WorkloadStatus>,
+    },
     /// JSON Patch operations, for an edit inside a list.
     Operations(Vec<Value>),
     StatusOperations(Vec<Value>),
@@ -54,9 +61,10 @@ impl Change {
             Self::Create(_) => Verb::Create,
             Self::Overwrite(_) => Verb::Apply,
             Self::Patch(_) | Self::Operations(_) => Verb::Patch,
-            Self::PatchStatus(_) | Self::StatusOperations(_) | Self::ApplyStatus(_) => {
-                Verb::PatchStatus
-            }
+            Self::PatchStatus(_)
+            | Self::PatchWorkloadStatus { .. }
+            | Self::StatusOperations(_)
+            | Self::ApplyStatus(_) => Verb::PatchStatus,
             Self::Delete | Self::DeletePod { .. } | Self::DeleteAtOnce => Verb::Delete,
         }
     }
@@ -123,25 +131,27 @@ impl Step {
 
     /// The write that replaces the top-level status fields that differ. Absent if none does.
     pub fn status<T: Serialize + PartialEq>(old: &T, new: &T) -> Option<Self> {
-        if old == new {
-            return None;
-        }
-        let fields = |status| match serde_json::to_value(status) {
-            Ok(Value::Object(fields)) => fields,
-            _ => Map::new(),
-        };
-        let (old, mut patch) = (fields(old), fields(new));
-        for (field, was) in old {
-            // Numbers stay in, since a zero that was never written has to be.
-            let now = patch.entry(&field).or_insert(Value::Null);
-            if *now == was && !was.is_number() {
-                patch.remove(&field);
-            } else {
-                merge_patch::add_removals(&was, now);
-            }
-        }
-        Some(Change::PatchStatus(patch.into()).into())
+        (old != new).then(|| Change::PatchStatus(status_patch(old, new)).into())
     }
+}
+
+/// The merge patch that replaces the top-level fields that differ.
+pub fn status_patch<T: Serialize>(old: &T, new: &T) -> Value {
+    let fields = |status| match serde_json::to_value(status) {
+        Ok(Value::Object(fields)) => fields,
+        _ => Map::new(),
+    };
+    let (old, mut patch) = (fields(old), fields(new));
+    for (field, was) in old {
+        // Numbers stay in, since a zero that was never written has to be.
+        let now = patch.entry(&field).or_insert(Value::Null);
+        if *now == was && !was.is_number() {
+            patch.remove(&field);
+        } else {
+            merge_patch::add_removals(&was, now);
+        }
+    }
+    patch.into()
 }
 
 impl From<Change> for Step {

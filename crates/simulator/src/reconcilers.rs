@@ -9,7 +9,7 @@ use quotum_input::Manifest;
 use quotum_reconcile::{Crd, Driver, Key, Name, Outcome, Ticket, Watch, Write};
 
 use crate::Error;
-use crate::api_server::Store;
+use crate::api_server::{Changed, Store};
 
 /// Admission, and the other reconcilers that the input has work for.
 #[derive(Clone)]
@@ -83,7 +83,14 @@ impl Reconcilers {
     }
 
     /// Shows an object as it is now, or its deletion, to the reconcilers that watch its kind.
-    pub fn observe(&mut self, key: &Key, store: &Store) -> Result<(), Error> {
+    pub fn observe(&mut self, changed: &Changed, store: &Store) -> Result<(), Error> {
+        let key = &changed.key;
+        if let Some((status, version)) = store.status_after(changed)
+            && self.others.iter().all(|it| !it.kinds.contains(&key.kind))
+            && self.control.observe_status(key, version, status)
+        {
+            return Ok(());
+        }
         let object = store.decode(key).transpose();
         let object = object.map_err(|error| Error::Undecodable(key.clone(), error))?;
         let show = |driver: &mut Driver| match &object {

@@ -11,15 +11,13 @@ mod run;
 mod without_workload;
 mod workload;
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::PriorityClassRef;
-use quotum_reconcile::{Context, Event, Importance, Key, Name, Step};
+use quotum_reconcile::{Context, Event, Importance, Key, Name, SortedMap, Step};
 
 use crate::pod_usage::PodUsage;
 pub(crate) use follow::{ending_step, follow_job, has_stopped, is_in_the_way};
@@ -55,7 +53,7 @@ pub(crate) enum JobStep {
 /// A digest of every job of the kinds that are turned on, queued or not.
 #[derive(Clone, Default)]
 pub(crate) struct Jobs {
-    records: BTreeMap<Key, Box<JobRecord>>,
+    records: SortedMap<Key, Box<JobRecord>>,
     by_uid: HashMap<Box<str>, Key>,
     children: ByController<Key>,
     /// The job that asks for each prebuilt Workload, by the Workload's name.
@@ -110,7 +108,7 @@ impl Jobs {
         if let Some(controller) = &job.controller {
             self.children.insert(&controller.uid, key.clone());
         }
-        self.records.entry(key).or_insert(Box::new(job))
+        self.records.get_or_insert_with(key, || Box::new(job))
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<Box<JobRecord>> {
@@ -168,7 +166,7 @@ impl Jobs {
     /// Asks for the next step of every job in a namespace.
     pub fn mark_namespace(&self, namespace: &str, kinds: &[Kind], context: &mut Context) {
         let inside = kinds.iter().flat_map(|kind| {
-            let from_first = self.records.range(Name::new(namespace, "").key(*kind)..);
+            let from_first = self.records.iter_from(&Name::new(namespace, "").key(*kind));
             from_first.take_while(|(it, _)| it.kind == *kind && &*it.name.namespace == namespace)
         });
         for job in oldest_first(inside.map(|(_, job)| &**job)) {

@@ -115,6 +115,12 @@ impl NamespaceLimits {
         have_changed.then(|| Affected::WorkloadsInNamespace(name.namespace.clone()))
     }
 
+    /// Takes in what a Workload holds, where nothing else about it has changed.
+    pub(crate) fn set_reservation(&mut self, workload: &Name, reservation: Reservation) {
+        self.ledger.set_reservation(workload, reservation);
+        self.core.note_change(&workload.namespace);
+    }
+
     /// Charges a row, as its Workload would be if it had one.
     pub(crate) fn set_row_reservation(&mut self, name: &Name, reservation: Reservation) {
         self.ledger.set_reservation(name, reservation);

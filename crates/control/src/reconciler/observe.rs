@@ -1,10 +1,12 @@
 //! Handing a changed object to the pieces that keep it, and marking what depends on it.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::Pod;
 use quotum_api::config::Gate;
 use quotum_api::jobs::Registration;
 use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE};
-use quotum_api::kueue::{PriorityClassKind, PriorityClassRef, Workload};
+use quotum_api::kueue::{PriorityClassKind, PriorityClassRef, Workload, WorkloadStatus};
 use quotum_api::platform::ComponentSpec;
 use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{Context, Key, Name};
@@ -55,6 +57,25 @@ impl AdmissionReconciler {
         if object.is_some() && !matches!(key.kind, Kind::Pod | Kind::Node) {
             self.mark(key.clone(), context);
         }
+    }
+
+    /// Does what [`Self::set`] would, for a Workload of which only the status has changed.
+    pub(crate) fn set_workload_status(
+        &mut self,
+        key: &Key,
+        status: Arc<WorkloadStatus>,
+        context: &mut Context,
+    ) {
+        if context.is_leading() {
+            self.find_workloads_of_pods(context);
+        }
+        let (name, Some(record)) = (&key.name, self.workloads.get(&key.name)) else { return };
+        self.limits.set_reservation(name, record.spec.gpu_reservation(&status));
+        let (mut editor, pods) = self.editor(context);
+        editor.set_status(name, status, pods);
+        self.review_around_workload(name, None, context);
+        self.pass_on_changes(context);
+        self.mark(key.clone(), context);
     }
 
     pub(crate) fn set_registration(
@@ -139,6 +160,16 @@ impl AdmissionReconciler {
                 self.jobs.note_free_name(name, context);
             }
         }
+        self.review_around_workload(name, old_controller, context);
+    }
+
+    /// Marks what depends on a Workload that has changed.
+    fn review_around_workload(
+        &mut self,
+        name: &Name,
+        old_controller: Option<Box<str>>,
+        context: &mut Context,
+    ) {
         let new_controller = self.mark_job_of(name, context);
         let other_controller = new_controller.filter(|it| Some(it) != old_controller.as_ref());
         for controller in old_controller.into_iter().chain(other_controller) {

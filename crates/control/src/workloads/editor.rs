@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quotum_api::Kind;
 use quotum_api::config::Gate;
 use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
-use quotum_api::kueue::{PriorityClassRef, Workload};
+use quotum_api::kueue::{PriorityClassRef, Workload, WorkloadStatus};
 use quotum_engine::{Admission, PodSet, Second, Shape};
 use quotum_lifecycle::{Eviction, Keeper, Lifecycle, NotQueuedReason, Spec};
 use quotum_pods::ResourceList;
@@ -46,12 +46,8 @@ impl WorkloadEditor<'_> {
 
     /// Takes in a new version of a Workload.
     pub fn set(&mut self, name: &Name, workload: &Workload, spec: SpecDigest, pods: &PodUsage) {
-        let (meta, mut status) = (Meta::of(&workload.metadata), keep_status(&workload.status));
-        if !status.reclaimable_pods.is_empty()
-            && !self.catalog.configuration().is_on(Gate::ReclaimablePods)
-        {
-            Arc::make_mut(&mut status).reclaimable_pods.clear();
-        }
+        let (meta, status) =
+            (Meta::of(&workload.metadata), self.as_counted(keep_status(&workload.status)));
         self.workloads.unlink(name);
         if let Some(controller) = spec.controlling_job() {
             self.workloads.link(name, controller);
@@ -69,6 +65,34 @@ impl WorkloadEditor<'_> {
                 (None, true)
             }
         };
+        self.follow_version(name, old_status, was_active, pods);
+    }
+
+    /// Takes in a version of a Workload in which only the status is new.
+    pub fn set_status(&mut self, name: &Name, status: Arc<WorkloadStatus>, pods: &PodUsage) {
+        let status = self.as_counted(status);
+        let record = self.record_mut(name);
+        let (old_status, is_active) = (record.follow_status(status, false), record.spec.active);
+        self.follow_version(name, Some(old_status), is_active, pods);
+    }
+
+    /// A status without what the feature gates turn off.
+    fn as_counted(&self, mut status: Arc<WorkloadStatus>) -> Arc<WorkloadStatus> {
+        if !status.reclaimable_pods.is_empty()
+            && !self.catalog.configuration().is_on(Gate::ReclaimablePods)
+        {
+            Arc::make_mut(&mut status).reclaimable_pods.clear();
+        }
+        status
+    }
+
+    fn follow_version(
+        &mut self,
+        name: &Name,
+        old_status: Option<Arc<WorkloadStatus>>,
+        was_active: bool,
+        pods: &PodUsage,
+    ) {
         if self.workloads.milestones.is_some() && self.context.is_leading() {
             let reached = milestones::reached(self.view(pods), name, old_status.as_deref());
             self.workloads.milestones.get_or_insert_default().extend(reached);
@@ -146,12 +170,12 @@ impl WorkloadEditor<'_> {
 
     /// Gives the Workloads of a WorkloadPriorityClass its new value.
     pub fn set_priority(&mut self, class: &PriorityClassRef, value: i32) {
-        for (name, record) in &mut self.workloads.records {
+        self.workloads.records.for_each_mut(|name, record| {
             if record.spec.priority_class.as_ref() == Some(class) {
                 record.new_priority = Some(value);
                 self.context.mark(Kind::Workload, name);
             }
-        }
+        });
     }
 
     /// Charges each pod of a pod set at least this much, whether or not the queue has room.

@@ -17,13 +17,14 @@ mod stored;
 mod transitions;
 mod typed_status;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use quotum_api::Kind;
+use quotum_api::kueue::names::conditions::ADMITTED;
 use quotum_engine::{Engine, Shape, WorkloadId};
-use quotum_reconcile::{Name, in_namespace};
+use quotum_reconcile::{Name, SortedMap};
 
 use crate::catalog::Affected;
 use crate::pool::Pool;
@@ -32,7 +33,7 @@ pub(crate) use failed_writes::note_failed_write;
 pub(crate) use milestones::note_removed_gates;
 pub use milestones::{Milestone, Reached};
 pub use owner_reports::OwnerReport;
-pub(crate) use owner_reports::owner_patch;
+pub(crate) use owner_reports::owner_status;
 pub(crate) use pending_reasons::{PendingReason, why_unadmitted};
 pub(crate) use preemption::{PREEMPTING, PREEMPTION_BANNED, note_decision, restore_preemptions};
 pub(crate) use record::{Owner, PodSetDigest, SpecDigest, WorkloadRecord};
@@ -47,7 +48,7 @@ pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
 /// A digest of every Workload.
 #[derive(Clone, Default)]
 pub struct Workloads {
-    records: BTreeMap<Name, Box<WorkloadRecord>>,
+    records: SortedMap<Name, Box<WorkloadRecord>>,
     /// The names of the Workloads that have not finished.
     names: HashMap<WorkloadId, Name>,
     /// Workloads by the UID of their controller. A job should have one, and can be given more.
@@ -82,6 +83,11 @@ impl Workloads {
             owners => owners.iter().find(|it| it.controller == Some(true)),
         };
         owner.map_or_else(|| workload.clone(), |it| workload.sibling(&it.name))
+    }
+
+    /// When a Workload was admitted, if it still is.
+    pub fn admitted_at(&self, name: &Name) -> Option<jiff::Timestamp> {
+        Some(self.get(name)?.true_condition(ADMITTED)?.last_transition_time.0)
     }
 
     /// Whether a Workload's pods should be running.
@@ -129,11 +135,10 @@ impl Workloads {
                 .filter_map(|id| Some((id, self.names.get(&id)?.clone())))
                 .collect(),
             Affected::WorkloadsInNamespace(namespace)
-            | Affected::WorkloadsOfLocalQueue(Name { namespace, .. }) => {
-                in_namespace(&self.records, namespace)
-                    .filter_map(|(name, record)| pick(name, record))
-                    .collect()
-            }
+            | Affected::WorkloadsOfLocalQueue(Name { namespace, .. }) => self
+                .with_prefix(&Name::new(namespace, ""))
+                .filter_map(|(name, record)| pick(name, record))
+                .collect(),
             _ => self.records.iter().filter_map(|(name, record)| pick(name, record)).collect(),
         }
     }
@@ -143,7 +148,7 @@ impl Workloads {
         &'a self,
         prefix: &'a Name,
     ) -> impl Iterator<Item = (&'a Name, &'a WorkloadRecord)> + Clone {
-        let from_first = self.records.range(prefix..).map(|(name, record)| (name, &**record));
+        let from_first = self.records.iter_from(prefix).map(|(name, record)| (name, &**record));
         from_first.take_while(|(name, _)| {
             name.namespace == prefix.namespace && name.name.starts_with(&*prefix.name)
         })

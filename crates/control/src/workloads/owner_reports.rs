@@ -1,7 +1,7 @@
 //! What the owner of a Workload that has no job writes on it. The simulator plays such owners.
 
-use quotum_reconcile::{Change, Name};
-use serde_json::Value;
+use quotum_api::kueue::WorkloadStatus;
+use quotum_reconcile::Name;
 
 use super::StatusEditor;
 use crate::view::View;
@@ -15,8 +15,8 @@ pub enum OwnerReport {
     Succeeded,
 }
 
-/// The status patch for a report. Absent if it changes nothing, or the Workload holds no quota.
-pub(crate) fn owner_patch(view: View, name: &Name, report: OwnerReport) -> Option<Value> {
+/// The status after a report. Absent if that changes nothing, or the Workload holds no quota.
+pub(crate) fn owner_status(view: View, name: &Name, report: OwnerReport) -> Option<WorkloadStatus> {
     let record = view.workloads.get(name).filter(|record| record.reservation().is_some())?;
     let mut editor = StatusEditor::new(view, name, record);
     match report {
@@ -25,8 +25,5 @@ pub(crate) fn owner_patch(view: View, name: &Name, report: OwnerReport) -> Optio
         OwnerReport::Stopped => editor.release(),
         OwnerReport::Succeeded => editor.finish("Succeeded", "All pods succeeded"),
     }
-    match editor.patch()?.change {
-        Change::PatchStatus(patch) => Some(patch),
-        _ => None,
-    }
+    (editor.status != *record.status).then_some(editor.status)
 }

@@ -16,6 +16,7 @@ use quotum_api::kueue::{
 use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
 use quotum_engine::WorkloadId;
+use quotum_gpu_quota::{Reservation, reservation_of};
 use quotum_pods::{ResourceList, combine};
 use quotum_reconcile::{Key, Meta, Name, is_true};
 
@@ -199,6 +200,14 @@ impl SpecDigest {
         self.pod_sets.iter().any(|set| set.needs.resources.gpus.is_some())
     }
 
+    /// What the Workload holds of its namespace's GPU quotas, if it has this status.
+    pub fn gpu_reservation(&self, status: &WorkloadStatus) -> Reservation {
+        reservation_of(self.active, status, |name| {
+            let set = self.pod_sets.iter().find(|it| it.name == name)?;
+            Some((set.count, set.needs.gpus()?))
+        })
+    }
+
     pub fn uses_runtime_class(&self, class: &str) -> bool {
         self.pod_sets.iter().any(|set| set.needs.resources.runtime_class.as_deref() == Some(class))
     }
@@ -316,6 +325,19 @@ impl WorkloadRecord {
         !matches!(self.spec.owner, Owner::Pods { has_parent: false, .. })
     }
 
+    /// Takes in a new status, and returns the old one.
+    pub(super) fn follow_status(
+        &mut self,
+        status: Arc<WorkloadStatus>,
+        has_new_spec: bool,
+    ) -> Arc<WorkloadStatus> {
+        self.new_priority.take_if(|priority| *priority == self.spec.priority);
+        if let Some(refusals) = &mut self.refusals {
+            refusals.note_version(status != self.status, has_new_spec);
+        }
+        std::mem::replace(&mut self.status, status)
+    }
+
     /// Takes in a new version, and returns the old status.
     pub(super) fn follow(
         &mut self,
@@ -323,10 +345,7 @@ impl WorkloadRecord {
         mut spec: SpecDigest,
         status: Arc<WorkloadStatus>,
     ) -> Arc<WorkloadStatus> {
-        self.new_priority.take_if(|priority| *priority == spec.priority);
-        if let Some(refusals) = &mut self.refusals {
-            refusals.note_version(status != self.status, meta.generation != self.meta.generation);
-        }
+        let has_new_spec = meta.generation != self.meta.generation;
         // Least charges that are still to be written carry over.
         if std::mem::take(&mut self.has_unwritten_charges) {
             for (new, old) in spec.pod_sets.iter_mut().zip(&self.spec.pod_sets) {
@@ -338,7 +357,7 @@ impl WorkloadRecord {
             }
         }
         (self.meta, self.spec) = (meta, spec);
-        std::mem::replace(&mut self.status, status)
+        self.follow_status(status, has_new_spec)
     }
 
     /// Raises the least charge of a pod set's pods, and returns whether that changed anything.

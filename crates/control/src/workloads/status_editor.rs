@@ -300,7 +300,11 @@ impl<'a> StatusEditor<'a> {
 
     /// The edit as a merge patch. Absent if nothing has changed.
     pub fn patch(self) -> Option<Step> {
-        Some(Step { events: self.events, ..Step::status(&*self.record.status, &self.status)? })
+        let (old, new) = (self.record.status.clone(), Box::new(self.status));
+        (*old != *new).then(|| Step {
+            events: self.events,
+            ..Change::PatchWorkloadStatus { old, new }.into()
+        })
     }
 
     /// The edit as a server-side apply, for fields that Kueue must be able to clear if it takes

@@ -2,6 +2,7 @@
 //!
 //! Every change of a workload goes through [`Cache`], which keeps the three true to each other.
 
+mod hosts;
 mod queue;
 mod workloads;
 
@@ -11,8 +12,10 @@ use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
 use crate::preempt::Borrowers;
 use crate::{
-    Admission, Policy, QueueId, QueueSpec, QuotaNodeId, Second, Shape, State, Workload, WorkloadId,
+    Admission, Amount, FlavorResource, Policy, QueueId, QueueSpec, QuotaNodeId, RequestsBySize,
+    Second, Shape, State, Workload, WorkloadId,
 };
+use hosts::HoldersByHost;
 pub(crate) use queue::{HeadState, Lookahead, Queue, VictimOrder};
 pub(crate) use workloads::Workloads;
 
@@ -35,6 +38,8 @@ pub(crate) struct Cache {
     pub skipping_queues: Vec<QueueId>,
     /// Pending workloads that had the quota when they were last tried, and found no nodes.
     unplaced: BTreeMap<WorkloadId, Admission>,
+    unplaced_by_size: RequestsBySize,
+    holders_by_host: HoldersByHost,
 }
 
 impl Cache {
@@ -93,6 +98,7 @@ impl Cache {
             State::NotQueued => {}
             State::Reserved(reserved) => {
                 self.capacity.occupy(&reserved.admission);
+                self.holders_by_host.insert(id, &reserved.admission.placements);
                 if self.policy.is_fair() {
                     self.borrowers.note_holder(&reserved.admission);
                 }
@@ -114,6 +120,7 @@ impl Cache {
             State::NotQueued => {}
             State::Reserved(reserved) => {
                 self.capacity.vacate(&reserved.admission);
+                self.holders_by_host.remove(id, &reserved.admission.placements);
                 let holders = &mut self.queues[reserved.admission.queue.index()].holders;
                 let was_listed = holders.remove(&VictimOrder::new(id, workload.priority, reserved));
                 debug_assert!(was_listed, "a holder is listed in its queue");
@@ -122,7 +129,7 @@ impl Cache {
                 let queue = &mut self.queues[queue.index()];
                 queue.pending.of(shape).leave(QueueKey::new(id, workload), shape);
                 queue.head_state.take_if(|head_state| head_state.workload == id);
-                self.unplaced.remove(&id);
+                self.forget_unplaced(id);
             }
         }
     }
@@ -179,12 +186,26 @@ impl Cache {
         of_queues.flat_map(|it| it.take_while(|it| !it.staying)).map(VictimOrder::id).collect()
     }
 
-    pub fn note_unplaced(&mut self, id: WorkloadId, wanted: Admission) {
-        self.unplaced.insert(id, wanted);
+    pub fn holders_on(&self, host: &str) -> &[WorkloadId] {
+        self.holders_by_host.on(host)
     }
 
-    /// What pending workloads would be given if only their pods could be placed.
-    pub fn unplaced(&self) -> impl Iterator<Item = &Admission> {
-        self.unplaced.values().filter(|wanted| self.capacity.has_quota_for(wanted))
+    pub fn note_unplaced(&mut self, id: WorkloadId, wanted: &Admission) {
+        if self.unplaced.get(&id) != Some(wanted) {
+            self.forget_unplaced(id);
+            self.unplaced_by_size.insert(id, wanted);
+            self.unplaced.insert(id, wanted.clone());
+        }
+    }
+
+    fn forget_unplaced(&mut self, id: WorkloadId) {
+        if let Some(wanted) = self.unplaced.remove(&id) {
+            self.unplaced_by_size.remove(id, &wanted);
+        }
+    }
+
+    /// See [`crate::Engine::smallest_unplaced`].
+    pub fn smallest_unplaced(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
+        self.unplaced_by_size.smallest(|id| self.capacity.has_quota_for(&self.unplaced[&id]))
     }
 }

@@ -313,8 +313,13 @@ impl Engine {
         over_allocated_domains(&self.cache, id, may_move)
     }
 
-    /// What pending workloads would be given if only their pods could be placed.
-    pub fn unplaced(&self) -> impl Iterator<Item = &Admission> {
-        self.cache.unplaced()
+    /// The holders that are placed on a host, in no particular order.
+    pub fn holders_on(&self, host: &str) -> &[WorkloadId] {
+        self.cache.holders_on(host)
+    }
+
+    /// The least of each flavor resource that a pending workload would be given if only its pods could be placed.
+    pub fn smallest_unplaced(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
+        self.cache.smallest_unplaced()
     }
 }

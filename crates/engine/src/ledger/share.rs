@@ -139,13 +139,8 @@ impl Ledger {
     }
 
     fn deltas(&self, id: QuotaNodeId, admission: &Admission, sign: i64) -> Deltas {
-        let mut deltas = Deltas::new();
-        for grant in admission.grants.iter().filter(|it| it.amount.is_positive()) {
-            match deltas.iter_mut().find(|(it, _)| *it == grant.flavor_resource) {
-                Some((_, delta)) => *delta += grant.amount * sign,
-                None => deltas.push((grant.flavor_resource, grant.amount * sign)),
-            }
-        }
+        let totals = admission.totals().filter(|(_, amount)| amount.is_positive());
+        let mut deltas: Deltas = totals.map(|(it, amount)| (it, amount * sign)).collect();
         if self.cells(id).iter().any(|it| it.keepers > 0) {
             for (flavor_resource, delta) in &mut deltas {
                 for node in self.path(admission.queue).take_while(|it| *it != id) {

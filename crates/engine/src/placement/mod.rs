@@ -123,3 +123,13 @@ pub struct Placement {
     /// The domains and their numbers of pods, in the order of the pods' ranks.
     pub domains: Vec<(Domain, u32)>,
 }
+
+impl Placement {
+    /// The hostnames among the domains.
+    pub fn hosts(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.domains.iter().filter_map(|(domain, _)| match domain {
+            Domain::Host(host) => Some(host),
+            Domain::Pool(_) => None,
+        })
+    }
+}

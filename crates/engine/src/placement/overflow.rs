@@ -1,10 +1,11 @@
 //! Who has to leave a node that has less than is placed on it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::layout::Amounts;
 use crate::cache::Cache;
+use crate::work::count_steps;
 use crate::{Domain, ResourceId, WorkloadId};
 
 /// See [`crate::Engine::over_allocated_domains`].
@@ -20,37 +21,38 @@ pub(crate) fn over_allocated_domains(
         let domains = placement.domains.iter().map(|(domain, _)| domain);
         domains.filter(|domain| inventory.is_oversubscribed(domain, &placement.size))
     });
-    let mut occupants: BTreeMap<_, BTreeMap<_, Amounts>> = full
-        .filter(|domain| may_move(id, domain))
-        .map(|domain| (domain, BTreeMap::new()))
-        .collect();
-    if occupants.is_empty() {
-        return Vec::new();
-    }
-    for holder in cache.queues.iter().flat_map(|queue| &queue.holders).map(|it| it.id()) {
+    let full: BTreeSet<_> = full.filter(|domain| may_move(id, domain)).collect();
+    let lost = full.into_iter().filter(|it| must_leave(cache, id, it, |id| may_move(id, it)));
+    lost.cloned().collect()
+}
+
+fn must_leave(
+    cache: &Cache,
+    id: WorkloadId,
+    domain: &Domain,
+    may_move: impl Fn(WorkloadId) -> bool,
+) -> bool {
+    let Domain::Host(host) = domain else { return false };
+    let Some((_, node)) = cache.capacity.inventory.node_at(host) else { return false };
+    let occupants = cache.holders_on(host).iter().filter_map(|&holder| {
+        count_steps(1);
         let workload = &cache.workloads[holder];
-        let Some(reserved) = workload.quota_reservation().filter(|it| !it.evicted) else {
-            continue;
-        };
+        let reserved = workload.quota_reservation().filter(|it| !it.evicted)?;
+        let mut amounts = Amounts::default();
         for placement in &*reserved.admission.placements {
-            for (domain, pods) in &placement.domains {
-                let Some(others) = occupants.get_mut(domain) else { continue };
-                let rank =
-                    (may_move(holder, domain), Reverse(workload.priority), reserved.since, holder);
-                others.entry(rank).or_default().add(&placement.size, (*pods).into());
+            for (_, pods) in placement.domains.iter().filter(|(it, _)| it == domain) {
+                amounts.add(&placement.size, (*pods).into());
             }
         }
-    }
-    occupants.retain(|domain, occupants| {
-        let Domain::Host(host) = domain else { return false };
-        let Some((_, node)) = inventory.node_at(host) else { return false };
-        let mut kept = Amounts::default();
-        occupants.iter().any(|((may_move, .., holder), amounts)| {
-            let is_short = |it: ResourceId| kept.of(it) + amounts.of(it) > node.amount_of(it);
-            let leaves = *may_move && amounts.resources().any(is_short);
-            kept.add_all(amounts, (!leaves).into());
-            leaves && *holder == id
-        })
+        Some(((may_move(holder), Reverse(workload.priority), reserved.since, holder), amounts))
     });
-    occupants.into_keys().cloned().collect()
+    let mut occupants: Vec<_> = occupants.collect();
+    occupants.sort_unstable_by_key(|(rank, _)| *rank);
+    let mut kept = Amounts::default();
+    occupants.iter().any(|((may_move, .., holder), amounts)| {
+        let is_short = |it: ResourceId| kept.of(it) + amounts.of(it) > node.amount_of(it);
+        let leaves = *may_move && amounts.resources().any(is_short);
+        kept.add_all(amounts, (!leaves).into());
+        leaves && *holder == id
+    })
 }

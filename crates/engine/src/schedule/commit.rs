@@ -62,7 +62,7 @@ impl<'r, 'a> Commit<'r, 'a> {
         }
         let Assignment { admission, unplaced, .. } = &*head.assignment;
         if head.verdict == Verdict::Stuck && unplaced.is_some() {
-            self.round.cache.note_unplaced(id, admission.clone());
+            self.round.cache.note_unplaced(id, admission);
         }
         self.round.cache.queues[head.queue().index()].has_skipped_preemption = false;
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {

@@ -1,7 +1,9 @@
 //! The API server: its store, its webhooks, and the defaults and patches that it works out.
 
 pub mod dump;
+mod newer_status;
 mod packed;
+mod relations;
 mod store;
 mod webhooks;
 
@@ -11,8 +13,8 @@ use quotum_api::merge_patch;
 use quotum_usage::Quota;
 use serde_json::{Value, json};
 
-pub use store::Store;
 use store::set_default;
+pub use store::{Changed, Store};
 pub use webhooks::{Webhooks, admit_gpu_pod, asks_for_gpus, has_gpu_quota, mutate};
 
 pub fn is_from_a_cluster(object: &Value) -> bool {

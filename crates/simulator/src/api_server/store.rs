@@ -1,16 +1,18 @@
 //! Objects as an API server keeps them: versions, UIDs, finalizers and garbage collection.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use quotum_api::kueue::WorkloadStatus;
 use quotum_api::kueue::names::{MANAGED_FINALIZER, RESOURCE_IN_USE_FINALIZER};
 use quotum_api::mokka::names::{INVENTORY_FINALIZER, RACK_FINALIZER};
 use quotum_api::{Kind, Object};
-use quotum_reconcile::{Change, Key, Name};
+use quotum_reconcile::{Change, Key, Name, SortedMap};
 use serde_json::{Value, json};
 
+use super::newer_status::NewerStatus;
 use super::packed::Packed;
+use super::relations::Relations;
 use crate::Error;
 use crate::clock::Clock;
 
@@ -22,18 +24,24 @@ const OUR_FINALIZERS: [&str; 4] =
 const PACKED_KINDS: [Kind; 2] = [Kind::Node, Kind::SgpuRack];
 const UID_PREFIX: &str = "00000000-0000-4000-8000-";
 
+/// A change or a deletion of an object, and the store's version after it.
+#[derive(Clone)]
+pub struct Changed {
+    pub key: Key,
+    version: u64,
+}
+
 /// Every object of a cluster.
 #[derive(Clone, Default)]
 pub struct Store {
     /// The objects are shared with clones until they change, since a question makes several clones.
-    objects: BTreeMap<Key, Arc<Value>>,
+    objects: SortedMap<Key, Arc<Value>>,
+    newer_statuses: HashMap<Key, NewerStatus>,
     packed: HashMap<Key, Packed>,
     arrivals: HashMap<Key, u64>,
-    /// The objects that each owner has, by the owner's UID.
-    dependents: HashMap<String, BTreeSet<Key>>,
-    uids: HashSet<String>,
+    relations: Relations,
     /// The objects that have changed or been deleted, oldest change first.
-    changes: Vec<Key>,
+    changes: Vec<Changed>,
     version: u64,
     created: u64,
 }
@@ -49,7 +57,20 @@ impl Store {
     }
 
     pub fn get(&self, key: &Key) -> Option<&Value> {
+        let object = self.get_without_status(key)?;
+        Some(self.newer_statuses.get(key).map_or(object, |it| it.whole(object)))
+    }
+
+    /// An object whose status and version may be out of date, which is quicker to get.
+    pub fn get_without_status(&self, key: &Key) -> Option<&Value> {
         self.objects.get(key).map(Arc::as_ref).or_else(|| self.packed.get(key).map(Packed::open))
+    }
+
+    /// The status and the version that a change gave a Workload, if it changed nothing else and is the latest.
+    pub fn status_after(&self, changed: &Changed) -> Option<(&Arc<WorkloadStatus>, u64)> {
+        let newer =
+            self.newer_statuses.get(&changed.key).filter(|it| it.version == changed.version)?;
+        Some((&newer.status, newer.version))
     }
 
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&Key, &Value)> {
@@ -57,10 +78,10 @@ impl Store {
             self.packed.iter().filter(|(key, _)| PACKED_KINDS.contains(&kind) && key.kind == kind);
         let mut packed: Vec<_> = packed.map(|(key, it)| (key, it.open())).collect();
         packed.sort_unstable_by_key(|(key, _)| *key);
-        let plain = self.objects.range(Name::global("").key(kind)..);
+        let plain = self.objects.iter_from(&Name::global("").key(kind));
         plain
             .take_while(move |(key, _)| key.kind == kind)
-            .map(|(key, it)| (key, &**it))
+            .filter_map(|(key, _)| Some((key, self.get(key)?)))
             .chain(packed)
     }
 
@@ -95,19 +116,30 @@ impl Store {
     }
 
     pub fn pods_of(&self, owner: &Key) -> Vec<Key> {
-        let uid = self.get(owner).and_then(|it| it["metadata"]["uid"].as_str());
-        let dependents = uid.and_then(|it| self.dependents.get(it)).into_iter().flatten();
+        let dependents = self
+            .get_without_status(owner)
+            .into_iter()
+            .flat_map(|it| self.relations.dependents_of(it));
         dependents
             .filter(|it| it.kind == Kind::Pod && self.objects.contains_key(it))
             .cloned()
             .collect()
     }
 
+    pub fn owners_of(&self, key: &Key) -> impl Iterator<Item = &Key> {
+        self.get_without_status(key).into_iter().flat_map(|it| self.relations.owners_of(it))
+    }
+
+    /// The pods that name a node, and perhaps some that did.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Key> {
+        self.relations.pods_on(node)
+    }
+
     pub fn has_changes(&self) -> bool {
         !self.changes.is_empty()
     }
 
-    pub fn take_changes(&mut self) -> Vec<Key> {
+    pub fn take_changes(&mut self) -> Vec<Changed> {
         std::mem::take(&mut self.changes)
     }
 
@@ -132,7 +164,8 @@ impl Store {
         ] {
             set_default(&mut object["metadata"][field], value);
         }
-        self.uids.extend(object["metadata"]["uid"].as_str().map(Into::into));
+        self.relations.note_creation(&key, &object);
+        self.newer_statuses.remove(&key);
         self.arrivals.insert(key.clone(), self.created);
         self.objects.insert(key.clone(), object.into());
         self.edit(&key, clock, |_| {});
@@ -153,8 +186,8 @@ impl Store {
                 let result = self.operate(key, operations, clock);
                 result.map_err(|why| Error::BadPatch(key.clone(), why))?;
             }
-            Change::ApplyStatus(status) => {
-                self.edit(key, clock, |object| object["status"] = json!(status));
+            Change::ApplyStatus(new) | Change::PatchWorkloadStatus { new, .. } => {
+                self.set_workload_status(key, *new)
             }
         }
         Ok(())
@@ -167,7 +200,7 @@ impl Store {
         {
             self.version += 1;
             packed.merge(patch, self.version);
-            return self.changes.push(key.clone());
+            return self.changes.push(Changed { key: key.clone(), version: self.version });
         }
         self.edit(key, clock, |object| {
             if patch.get("spec").is_some() {
@@ -179,6 +212,21 @@ impl Store {
 
     pub fn patch_status(&mut self, key: &Key, status: Value, clock: Clock) {
         self.patch(key, Value::from_iter([("status", status)]), clock);
+    }
+
+    pub fn set_workload_status(&mut self, key: &Key, status: WorkloadStatus) {
+        if self.contains(key) {
+            self.version += 1;
+            self.newer_statuses.insert(key.clone(), NewerStatus::new(status.into(), self.version));
+            self.changes.push(Changed { key: key.clone(), version: self.version });
+        }
+    }
+
+    /// Puts every status in its object, so that reading them all makes no copies.
+    pub fn settle_statuses(&mut self) {
+        for (key, newer) in self.newer_statuses.drain() {
+            self.objects.get_mut(&key).into_iter().for_each(|it| newer.write_to(Arc::make_mut(it)));
+        }
     }
 
     /// Applies JSON Patch operations, all or none.
@@ -216,22 +264,23 @@ impl Store {
             return self.edit_unpacked(key, clock, change);
         }
         if let Some(packed) = self.packed.remove(key) {
-            self.objects.entry(key.clone()).or_insert_with(|| packed.unpack().into());
+            self.objects.get_or_insert_with(key.clone(), || packed.unpack().into());
         }
         self.edit_unpacked(key, clock, change);
-        if let Some((key, object)) = self.objects.remove_entry(key) {
-            self.packed.insert(key, Packed::of(&object));
+        if let Some(object) = self.objects.remove(key) {
+            self.packed.insert(key.clone(), Packed::of(&object));
         }
     }
 
     fn edit_unpacked(&mut self, key: &Key, clock: Clock, change: impl FnOnce(&mut Value)) {
         let Some(object) = self.objects.get_mut(key).map(Arc::make_mut) else { return };
-        change(object);
-        for uid in owners(object) {
-            self.dependents.entry(uid.into()).or_default().insert(key.clone());
+        if let Some(newer) = self.newer_statuses.remove(key) {
+            newer.write_to(object);
         }
+        change(object);
+        self.relations.note_version(key, object);
         self.version += 1;
-        self.changes.push(key.clone());
+        self.changes.push(Changed { key: key.clone(), version: self.version });
         let Some(meta) = object["metadata"].as_object_mut() else { return };
         meta.insert("resourceVersion".into(), self.version.to_string().into());
         if meta.get("finalizers").and_then(Value::as_array).is_none_or(Vec::is_empty) {
@@ -245,12 +294,8 @@ impl Store {
     fn remove(&mut self, key: &Key, clock: Clock) {
         let Some(object) = self.objects.remove(key) else { return };
         self.arrivals.remove(key);
-        let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
-        self.uids.remove(uid);
-        let mut doomed = self.dependents.remove(uid).unwrap_or_default();
-        doomed.retain(|it| {
-            self.get(it).is_some_and(|it| owners(it).all(|uid| !self.uids.contains(uid)))
-        });
+        let mut doomed = self.relations.remove(key, &object);
+        doomed.retain(|it| self.contains(it) && self.owners_of(it).next().is_none());
         if key.kind == Kind::Namespace {
             doomed.extend(
                 self.objects.keys().filter(|it| it.name.namespace == key.name.name).cloned(),
@@ -265,14 +310,6 @@ impl Store {
 fn next_generation(object: &mut Value) {
     let generation = &mut object["metadata"]["generation"];
     *generation = generation.as_i64().unwrap_or(0).saturating_add(1).into();
-}
-
-fn owners(object: &Value) -> impl Iterator<Item = &str> {
-    object["metadata"]["ownerReferences"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|it| it["uid"].as_str())
 }
 
 pub fn set_default(field: &mut Value, value: Value) {

@@ -226,8 +226,7 @@ impl SimulatedCluster {
     pub fn admitted(&self) -> BTreeMap<String, u64> {
         let jobs = self.jobs.admitted().map(|(name, losses)| (name.to_string(), losses));
         let mut all = BTreeMap::new();
-        for (name, losses) in
-            jobs.chain(self.rows.with_pods(self.scheduler.pending().map(|it| it.workload)))
+        for (name, losses) in jobs.chain(self.rows.with_pods(self.scheduler.pending().workloads()))
         {
             *all.entry(name).or_default() += u64::from(losses) + 1;
         }

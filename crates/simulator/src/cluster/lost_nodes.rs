@@ -1,10 +1,10 @@
 //! Interrupting the jobs whose nodes have gone, failed or lost GPUs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use quotum_api::Kind;
 use quotum_engine::Amount;
-use quotum_reconcile::Key;
 
 use super::SimulatedCluster;
 use crate::Error;
@@ -43,18 +43,25 @@ impl SimulatedCluster {
 
     /// The pods of jobs that name one of these nodes.
     fn pods_on(&self, nodes: &ChangedNodes) -> Vec<BoundPod> {
-        let mut all = Vec::new();
-        if !self
-            .store
-            .of_kind(Kind::Pod)
-            .any(|(_, pod)| node_of(pod).is_some_and(|it| nodes.contains(it)))
-        {
-            return all;
+        let (mut all, control) = (Vec::new(), self.control());
+        // A pod's job owns the pod or its Workload, or else is that Workload.
+        let mut jobs = BTreeSet::new();
+        for pod in nodes.names().flat_map(|it| self.store.pods_on(it)) {
+            jobs.extend(self.store.owners_of(pod).cloned());
+            for workload in [control.workload_of_pod(&pod.name), control.workload_over(&pod.name)]
+                .into_iter()
+                .flatten()
+            {
+                let workload = workload.key(Kind::Workload);
+                jobs.extend(self.store.owners_of(&workload).cloned());
+                jobs.insert(workload);
+            }
         }
-        for (job, workload) in self.jobs.with_workloads(self.control()) {
-            for (_, pod) in live_pods(job, workload, &self.store, self.control()) {
+        for job in &jobs {
+            let Some(workload) = self.jobs.workload_of(job, control) else { continue };
+            for (_, pod) in live_pods(job, workload, &self.store, control) {
                 all.extend(node_of(pod).filter(|it| nodes.contains(it)).map(|node| BoundPod {
-                    job: JobId::Object(Key::clone(job)),
+                    job: JobId::Object(job.clone()),
                     node: node.into(),
                     gpus: Amount::new(milli_gpus(&pod["spec"])),
                 }));

@@ -152,6 +152,7 @@ impl SimulatedCluster {
         self.flush()?;
         self.report()?;
         self.measure();
+        self.store.settle_statuses();
         Ok(())
     }
 
@@ -225,7 +226,11 @@ impl SimulatedCluster {
     }
 
     fn measure(&mut self) {
-        self.measurements.update(self.reconcilers.control_mut(), &self.scheduler, self.clock.now);
+        self.measurements.update(
+            self.reconcilers.control_mut(),
+            &mut self.scheduler,
+            self.clock.now,
+        );
     }
 
     fn split(&mut self) -> (&mut JobControllers, &mut Rows, Context<'_>) {

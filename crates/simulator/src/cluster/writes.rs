@@ -5,6 +5,7 @@ use quotum_reconcile::{Change, Write};
 
 use super::SimulatedCluster;
 use crate::Error;
+use crate::api_server::Changed;
 use crate::reconcilers::Author;
 
 /// The number of writes for each object beyond which a run is taken not to settle. It is far more than any object needs
@@ -95,11 +96,11 @@ impl SimulatedCluster {
     pub(super) fn observe_changes(&mut self) -> Result<(), Error> {
         while self.store.has_changes() {
             let batch = self.store.take_changes();
-            for key in &batch {
+            for changed @ Changed { key, .. } in &batch {
                 if key.kind == Kind::Node {
                     self.changed_nodes.note(&key.name.name, self.reconcilers.control().capacity());
                 }
-                self.reconcilers.observe(key, &self.store)?;
+                self.reconcilers.observe(changed, &self.store)?;
                 self.rows.follow_changes(self.reconcilers.control_mut());
             }
             // A job in a snapshot looks for its pods, which may be those of its children.
@@ -109,12 +110,12 @@ impl SimulatedCluster {
             if self.reports != Reports::Off {
                 self.reports = Reports::Due;
                 let control = self.reconcilers.control_mut();
-                for key in &batch {
+                for Changed { key, .. } in &batch {
                     self.measurements.observe(key, &self.store, control, self.clock);
                 }
             }
             let (jobs, _, mut context) = self.split();
-            for key in &batch {
+            for Changed { key, .. } in &batch {
                 jobs.react(key, &mut context);
             }
         }

@@ -229,7 +229,7 @@ impl Measurements {
     }
 
     /// Takes in what has changed in this instant. It has to be called before time moves on.
-    pub(crate) fn update(&mut self, control: &mut Control, scheduler: &Scheduler, now: Millis) {
+    pub(crate) fn update(&mut self, control: &mut Control, scheduler: &mut Scheduler, now: Millis) {
         if now >= self.submissions.end
             && !self.submissions.is_empty()
             && self.at_last_submission.is_none()

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use quotum_control::Control;
 use quotum_engine::{Admission, Amount, FlavorResource, Grant, QueueId, WorkloadId};
 
-use crate::stand_ins::scheduler::Scheduler;
+use crate::stand_ins::scheduler::{Request, Scheduler};
 
 #[derive(Clone)]
 struct Holder {
@@ -51,46 +51,46 @@ impl Unscheduled {
         self.amounts.get(&(queue, pair)).copied().unwrap_or_default()
     }
 
-    /// Takes in the workloads that are pending with the scheduler, and those whose holdings have changed. Returns the
-    /// workloads that have come, gone or changed, each with its queue.
+    /// Takes in the workloads whose holdings, admission or place with the scheduler have changed. Returns those that have
+    /// come, gone or changed here, each with its queue.
     pub fn update(
         &mut self,
-        scheduler: &Scheduler,
+        scheduler: &mut Scheduler,
         control: &Control,
     ) -> Vec<(WorkloadId, QueueId)> {
         let lifecycle = control.lifecycle();
-        let changed: BTreeSet<_> = lifecycle.holding_changes().map(|(it, _)| it.id).collect();
-        let awaiting_checks = self.holders.keys().chain(&changed).filter_map(|&id| {
-            let held = lifecycle.reservation(id)?;
-            lifecycle
-                .status(id)
-                .phase
-                .admitted_at()
-                .is_none()
-                .then(|| (id, held.admission.counts.to_vec()))
-        });
-        let pending = scheduler.pending().map(|it| (it.workload, it.pods_without_nodes()));
-        let wanted: BTreeMap<_, _> = awaiting_checks.chain(pending).collect();
-
-        let is_stale = |id: &WorkloadId, it: &mut Holder| {
-            wanted.get(id) != Some(&it.pods) || changed.contains(id)
-        };
-        let mut moved = Vec::new();
-        for (id, holder) in self.holders.extract_if(.., is_stale).collect::<Vec<_>>() {
-            self.charge(&holder, Amount::sub);
-            moved.push((id, holder.admission.queue));
-        }
-        for (id, pods) in wanted {
-            if !self.holders.contains_key(&id)
-                && let Some(held) = lifecycle.reservation(id)
+        let other_quota: BTreeSet<_> = lifecycle.holding_changes().map(|(it, _)| it.id).collect();
+        let mut changed = scheduler.take_changed();
+        changed.extend(other_quota.iter().chain(lifecycle.newly_admitted()));
+        let (mut gone, mut come) = (Vec::new(), Vec::new());
+        for id in changed {
+            let held = lifecycle.reservation(id).map(|it| &it.admission);
+            let pods =
+                scheduler.pending().of_workload(id).map(Request::pods_without_nodes).or_else(
+                    || {
+                        let awaiting_checks =
+                            held.filter(|_| lifecycle.status(id).phase.admitted_at().is_none());
+                        awaiting_checks.map(|it| it.counts.to_vec())
+                    },
+                );
+            if self.holders.get(&id).map(|it| &it.pods) == pods.as_ref()
+                && !other_quota.contains(&id)
             {
-                let holder = Holder { admission: held.admission.clone(), pods };
+                continue;
+            }
+            if let Some(old) = self.holders.remove(&id) {
+                self.charge(&old, Amount::sub);
+                gone.push((id, old.admission.queue));
+            }
+            if let (Some(admission), Some(pods)) = (held, pods) {
+                let holder = Holder { admission: admission.clone(), pods };
                 self.charge(&holder, Amount::add);
                 self.holders.insert(id, holder);
-                moved.push((id, held.admission.queue));
+                come.push((id, admission.queue));
             }
         }
-        moved
+        gone.append(&mut come);
+        gone
     }
 
     fn charge(&mut self, holder: &Holder, combine: fn(Amount, Amount) -> Amount) {

@@ -2,10 +2,11 @@
 
 use quotum_api::Kind;
 use quotum_api::jobs::Test;
-use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
+use quotum_api::kueue::names::conditions::FINISHED;
 use quotum_api::merge_patch;
-use quotum_control::{Control, OwnerReport};
+use quotum_control::OwnerReport;
 use quotum_reconcile::Key;
+use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use crate::context::Context;
@@ -30,14 +31,24 @@ pub enum Progress<'a> {
 
 /// Writes a job's progress in its status.
 pub fn report(key: &Key, progress: Progress, context: &mut Context) {
-    if let Some(object) = context.store.get(key)
-        && let Some(patch) = patch(key, object, progress, context.control)
+    if key.kind == Kind::Workload {
+        let report = match progress {
+            Progress::Pending => return,
+            Progress::Running { .. } => OwnerReport::Ready,
+            Progress::Stopped => OwnerReport::Stopped,
+            Progress::Succeeded { .. } | Progress::PastDeadline { .. } => OwnerReport::Succeeded,
+        };
+        if let Some(status) = context.control.owner_status(&key.name, report) {
+            context.store.set_workload_status(key, status);
+        }
+    } else if let Some(object) = context.store.get(key)
+        && let Some(patch) = patch(key, object, progress)
     {
         context.store.patch_status(key, patch, context.clock);
     }
 }
 
-fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Option<Value> {
+fn patch(key: &Key, object: &Value, progress: Progress) -> Option<Value> {
     let pods = || {
         let (parallelism, completions) =
             (&object["spec"]["parallelism"], &object["spec"]["completions"]);
@@ -73,10 +84,7 @@ fn patch(key: &Key, object: &Value, progress: Progress, control: &Control) -> Op
         (Kind::Custom(kind), Progress::Succeeded { .. }) => {
             Some(passing(object, [&kind.succeeded, &kind.finished]))
         }
-        (_, Progress::Pending) => None,
-        (_, Progress::Running { .. }) => control.owner_patch(&key.name, OwnerReport::Ready),
-        (_, Progress::Stopped) => control.owner_patch(&key.name, OwnerReport::Stopped),
-        (_, Progress::Succeeded { .. }) => control.owner_patch(&key.name, OwnerReport::Succeeded),
+        _ => None,
     }
 }
 
@@ -117,12 +125,14 @@ pub fn has_no_ready_pod(kind: Kind, object: &Value) -> bool {
 }
 
 /// When a job or a Workload last started, as its own status says.
-pub fn start_time(kind: Kind, object: &Value) -> &Value {
-    match kind {
-        Kind::Workload => {
-            true_condition(object, ADMITTED).map_or(&Value::Null, |it| &it["lastTransitionTime"])
-        }
-        _ => &object["status"]["startTime"],
+pub fn start_time(key: &Key, object: &Value, context: &Context) -> Option<Millis> {
+    match key.kind {
+        Kind::Workload => context
+            .control
+            .workloads()
+            .admitted_at(&key.name)
+            .map(|at| context.clock.offset_of(at).min(context.clock.now)),
+        _ => context.clock.read(&object["status"]["startTime"]),
     }
 }
 

@@ -6,14 +6,14 @@ mod outcomes;
 mod run_times;
 mod stopping;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::FINISHED;
 use quotum_control::Control;
 use quotum_engine::WorkloadId;
-use quotum_reconcile::{Key, Name};
+use quotum_reconcile::{Key, Name, SortedMap};
 use quotum_usage::Millis;
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ use stopping::{is_leaving, stopping_since};
 /// The controllers of all jobs, and of the pods that are gated one by one.
 #[derive(Clone, Default)]
 pub struct JobControllers {
-    jobs: BTreeMap<Key, SimulatedJob>,
+    jobs: SortedMap<Key, SimulatedJob>,
     timers: BTreeSet<(Millis, Key)>,
     /// The jobs that have finished, or were deleted before that.
     ended: Vec<JobOutcome>,
@@ -70,9 +70,10 @@ impl JobControllers {
 
     fn track(&mut self, key: &Key, object: &Value, clock: Clock) -> &mut SimulatedJob {
         let submitted = clock.read(&object["metadata"]["creationTimestamp"]).unwrap_or(clock.now);
-        self.jobs
-            .entry(key.clone())
-            .or_insert(SimulatedJob { submitted, ..SimulatedJob::default() })
+        self.jobs.get_or_insert_with(key.clone(), || SimulatedJob {
+            submitted,
+            ..SimulatedJob::default()
+        })
     }
 
     /// Stores a new pod, unless the webhook refuses it.
@@ -110,12 +111,9 @@ impl JobControllers {
         jobs.chain(self.pods.gpu_pods().running().map(|it| (it.name.clone(), 0)))
     }
 
-    /// The jobs that have a Workload, each with its name.
-    pub fn with_workloads<'a>(
-        &'a self,
-        control: &'a Control,
-    ) -> impl Iterator<Item = (&'a Key, &'a Name)> {
-        self.jobs.keys().filter_map(|key| Some((key, workload_of(key, control)?)))
+    /// The Workload of an object that is played as one job.
+    pub fn workload_of<'a>(&self, key: &'a Key, control: &'a Control) -> Option<&'a Name> {
+        workload_of(key, control).filter(|_| self.jobs.contains_key(key))
     }
 
     pub fn next_timer(&self) -> Option<Millis> {
@@ -132,7 +130,7 @@ impl JobControllers {
         if context.store.is_packed(key) {
             return;
         }
-        let Some(object) = context.store.get(key) else {
+        let Some(object) = context.store.get_without_status(key) else {
             self.pods.replace(key, context);
             return self.retire(key, context);
         };
@@ -165,14 +163,19 @@ impl JobControllers {
             Kind::Workload
                 if context.control.gated_pods_of(&key.name).next().is_some()
                     && !self.jobs.contains_key(key)
-                    && !statuses::has_ended(key.kind, object) =>
+                    && !context
+                        .store
+                        .get(key)
+                        .is_some_and(|it| statuses::has_ended(key.kind, it)) =>
             {
                 self.track(key, object, context.clock);
                 self.follow_pods(key, context);
             }
             _ => {}
         }
-        let (Some(job), Some(object)) = (self.jobs.get_mut(key), context.store.get(key)) else {
+        let (Some(job), Some(object)) =
+            (self.jobs.get_mut(key), context.store.get_without_status(key))
+        else {
             return;
         };
         let (now, is_deleting) =
@@ -181,7 +184,8 @@ impl JobControllers {
             Kind::Workload => context.control.workloads().may_run(&key.name),
             kind => !statuses::is_suspended(kind, object) && !is_deleting,
         };
-        let ending = if job.is_of_pods() { true_condition(object, FINISHED) } else { None };
+        let of_pods = job.is_of_pods().then(|| context.store.get(key)).flatten();
+        let ending = of_pods.and_then(|it| true_condition(it, FINISHED));
         let is_abandoned = is_deleting || ending.is_some_and(|it| it["reason"] == "OwnerNotFound");
         match job.phase {
             JobPhase::Waiting if should_run => self.schedule(key, context),
@@ -264,7 +268,9 @@ impl JobControllers {
         else {
             return self.pods.fire_timer(context);
         };
-        let (Some(job), Some(object)) = (self.jobs.get_mut(&key), context.store.get(&key)) else {
+        let (Some(job), Some(object)) =
+            (self.jobs.get_mut(&key), context.store.get_without_status(&key))
+        else {
             self.retire(&key, context);
             return true;
         };
@@ -314,7 +320,9 @@ impl JobControllers {
         }
         let held = workload_of(key, context.control).and_then(|it| context.control.reservation(it));
         let queue = held.map(|it| it.admission.queue);
-        self.jobs.entry(key.clone()).and_modify(|job| job.last_queue = queue);
+        if let Some(job) = self.jobs.get_mut(key) {
+            job.last_queue = queue;
+        }
         self.set_phase(key, JobPhase::Pending, None);
     }
 
@@ -345,14 +353,16 @@ impl JobControllers {
     }
 
     pub fn start(&mut self, key: &Key, context: &mut Context) {
-        let (Some(job), Some(object)) = (self.jobs.get_mut(key), context.store.get(key)) else {
+        let (Some(job), Some(object)) =
+            (self.jobs.get_mut(key), context.store.get_without_status(key))
+        else {
             return;
         };
         let (clock, control) = (context.clock, &*context.control);
         // An object from a cluster may have started before the run.
-        let since = match clock.read(statuses::start_time(key.kind, object)) {
-            Some(earlier) if clock.is_at_start() && job.phase != JobPhase::Pending => earlier,
-            _ => clock.now,
+        let since = match clock.is_at_start() && job.phase != JobPhase::Pending {
+            true => statuses::start_time(key, object, context).unwrap_or(clock.now),
+            false => clock.now,
         };
 
         job.begin_run(key, since, context);

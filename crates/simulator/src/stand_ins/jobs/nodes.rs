@@ -26,7 +26,9 @@ pub fn submit(key: &Key, context: &mut Context) -> bool {
     if !context.scheduler.has_nodes() && !context.clock.is_at_start() {
         return true;
     }
-    let (Some(request), Some(object)) = (request(key, context), context.store.get(key)) else {
+    let (Some(request), Some(object)) =
+        (request(key, context), context.store.get_without_status(key))
+    else {
         return true;
     };
     let job = JobId::Object(key.clone());
@@ -75,7 +77,7 @@ pub fn release_nodes(key: &Key, context: &mut Context) {
 fn is_recorded_as_starting(key: &Key, context: &Context) -> bool {
     let Context { store, control, clock, .. } = context;
     let (true, Some(workload), Some(object)) =
-        (clock.is_at_start(), workload_of(key, control), store.get(key))
+        (clock.is_at_start(), workload_of(key, control), store.get_without_status(key))
     else {
         return false;
     };

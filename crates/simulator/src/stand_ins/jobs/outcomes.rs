@@ -186,7 +186,9 @@ pub(super) fn gpus_of(key: &Key, store: &Store, control: &Control) -> Option<Gpu
     let of_pods = |count: &Value, template: &Value| {
         i128::from(count.as_i64().unwrap_or(1)).saturating_mul(milli_gpus(&template["spec"]))
     };
-    let milli = match workload_of(key, control).and_then(|it| store.get(&it.key(Kind::Workload))) {
+    let milli = match workload_of(key, control)
+        .and_then(|it| store.get_without_status(&it.key(Kind::Workload)))
+    {
         Some(workload) => {
             let sets = workload["spec"]["podSets"].as_array().into_iter().flatten();
             sets.map(|it| of_pods(&it["count"], &it["template"])).fold(0, i128::saturating_add)

@@ -19,7 +19,7 @@ impl JobControllers {
     /// Makes every job and pod stop without delay from now on.
     pub fn stop_at_once(&mut self, context: &Context) {
         self.pods.stop_at_once(context);
-        self.jobs.values_mut().for_each(|it| it.timing.stops_in = Millis::ZERO);
+        self.jobs.for_each_mut(|_, it| it.timing.stops_in = Millis::ZERO);
         let stopping = self.jobs.iter().filter(|(_, it)| it.phase == JobPhase::Stopping);
         for key in stopping.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.set_phase(&key, JobPhase::Stopping, Some(context.clock.now));
@@ -28,7 +28,7 @@ impl JobControllers {
 
     pub fn open_ended(&self, control: &Control, now: Millis) -> Vec<OpenEndedJob> {
         let mut all = Vec::new();
-        for (key, job) in &self.jobs {
+        for (key, job) in self.jobs.iter() {
             if job.timing.runs_for.is_none()
                 && job.phase != JobPhase::Finished
                 && !job.own_pods(key, control).iter().any(|it| self.pods.has_run_time(it))

@@ -9,7 +9,8 @@ use quotum_control::Control;
 use quotum_engine::{Amount, Domain, HOSTNAME, Node, Placement, Size, WorkloadId};
 use quotum_lifecycle::Capacity;
 
-use super::{Bound, JobId, Scheduler};
+use super::bound::Bound;
+use super::{JobId, Scheduler};
 
 /// The Nodes that have changed since they were last looked at, each with the hostname and the GPUs that it had.
 #[derive(Clone, Default)]
@@ -44,6 +45,10 @@ impl ChangedNodes {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(|it| &**it)
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -106,6 +111,7 @@ impl Scheduler {
         pods: &[BoundPod],
         capacity: &Capacity,
     ) -> BTreeMap<Arc<str>, Vec<Occupant<'a>>> {
+        // Of several changed nodes with one hostname, the last stands for it.
         let by_host: BTreeMap<_, _> =
             changed.0.iter().filter_map(|(name, (host, _))| Some((host.as_ref()?, name))).collect();
         let mut all = BTreeMap::<Arc<str>, Vec<Occupant>>::new();
@@ -121,25 +127,25 @@ impl Scheduler {
                 None => occupants.push(Occupant { job, bound, gpus, is_placed }),
             }
         };
-        for (job, bound) in &self.bound {
-            for Placement { size, domains, .. } in &*bound.placements {
-                for (node, pods) in
-                    domains.iter().filter_map(|(it, pods)| Some((by_host.get(it)?, pods)))
-                {
-                    add(node, (job, bound), gpus_in(size, capacity) * *pods, true);
+        for (domain, node) in by_host {
+            let Domain::Host(host) = domain else { continue };
+            for entry @ (_, bound) in self.bound.on(host) {
+                for Placement { size, domains, .. } in &*bound.placements {
+                    for (_, pods) in domains.iter().filter(|(it, _)| it == domain) {
+                        add(node, entry, gpus_in(size, capacity) * *pods, true);
+                    }
                 }
             }
-            for (node, _, size, pods) in bound.binding.iter().filter(|it| changed.contains(&it.0)) {
-                add(
-                    node,
-                    (job, bound),
-                    Amount::new(gpus_in(size, capacity).get() * i128::from(*pods)),
-                    false,
-                );
+        }
+        for node in changed.0.keys() {
+            for entry @ (_, bound) in self.bound.on(node) {
+                for (_, _, size, pods) in bound.binding.iter().filter(|it| it.0 == *node) {
+                    add(node, entry, gpus_in(size, capacity) * *pods, false);
+                }
             }
         }
         for pod in pods {
-            if let Some(entry) = self.bound.get_key_value(&pod.job) {
+            if let Some(entry) = self.bound.get(&pod.job) {
                 add(&pod.node, entry, pod.gpus, false);
             }
         }

@@ -1,15 +1,15 @@
 //! A stand-in for kube-scheduler: an admitted job starts only when its pods have nodes.
 
 mod bind;
+mod bound;
 mod lost;
+mod pending;
 mod room;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
 use quotum_control::{Control, Explanation, WaitReason};
-use quotum_engine::{Admission, Placement, Shape, WaitCause, WorkloadId};
+use quotum_engine::{Admission, Shape, WaitCause, WorkloadId};
 use quotum_input::Manifest;
 use quotum_lifecycle::{Capacity, NotQueuedReason};
 use quotum_reconcile::Key;
@@ -17,7 +17,9 @@ use quotum_usage::Gpus;
 
 use crate::inputs::brings_nodes;
 use bind::{Binding, bind, charge};
+use bound::BoundJobs;
 pub use lost::{BoundPod, ChangedNodes};
+use pending::PendingJobs;
 
 /// A job whose pods need nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,24 +41,12 @@ pub struct Request {
 /// Numbers of pods, by the index of their pod set and by their node selector.
 pub type UnboundPods = BTreeMap<(usize, Vec<(String, String)>), u32>;
 
-/// A job whose pods have nodes.
-#[derive(Clone)]
-struct Bound {
-    workload: WorkloadId,
-    binding: Binding,
-    /// The placements that the job had when it was bound.
-    placements: Arc<[Placement]>,
-    /// How many jobs were bound before it.
-    order: u64,
-}
-
 #[derive(Clone, Default)]
 pub struct Scheduler {
     /// Whether the input has Nodes. Without them, every admitted job starts at once.
     has_nodes: bool,
-    pending: Vec<(JobId, Request)>,
-    bound: HashMap<JobId, Bound>,
-    bindings_made: u64,
+    pending: PendingJobs,
+    bound: BoundJobs,
     /// How many jobs were running at the start, on nodes that the input does not name.
     guesses: u64,
 }
@@ -112,11 +102,16 @@ impl Scheduler {
     }
 
     pub fn is_pending(&self, job: &JobId) -> bool {
-        self.pending.iter().any(|(it, _)| it == job)
+        self.pending.get(job).is_some()
     }
 
-    pub fn pending(&self) -> impl Iterator<Item = &Request> {
-        self.pending.iter().map(|(_, it)| it)
+    pub fn pending(&self) -> &PendingJobs {
+        &self.pending
+    }
+
+    /// The workloads that have become pending, or ceased to be, since the last call.
+    pub fn take_changed(&mut self) -> BTreeSet<WorkloadId> {
+        self.pending.take_changed()
     }
 
     /// Tries to bind a job's pods, and returns whether the job starts now. If not, [`retry`](Self::retry) returns it
@@ -135,7 +130,7 @@ impl Scheduler {
         if request.pods_without_nodes() != request.admission.counts[..] {
             self.adopt(&job, &request);
         }
-        self.pending.push((job, request));
+        self.pending.insert(job, request);
     }
 
     /// Gives a job's pods their nodes if all of them fit. Returns whether they do.
@@ -143,54 +138,31 @@ impl Scheduler {
         if !self.has_nodes {
             return true;
         }
-        bind(request, capacity).map(|binding| self.keep(job, request, binding)).is_some()
+        bind(request, capacity).map(|binding| self.bound.insert(job, request, binding)).is_some()
     }
 
     /// Takes note of a job that is on its nodes already.
     pub fn adopt(&mut self, job: &JobId, request: &Request) {
-        self.keep(job, request, Binding::new());
-    }
-
-    fn keep(&mut self, job: &JobId, request: &Request, binding: Binding) {
-        let (workload, placements) = (request.workload, request.admission.placements.clone());
-        self.bindings_made += 1;
-        self.bound.insert(
-            job.clone(),
-            Bound { workload, binding, placements, order: self.bindings_made },
-        );
+        self.bound.insert(job, request, Binding::new());
     }
 
     pub fn release(&mut self, job: &JobId, capacity: &mut Capacity) {
-        self.pending.retain(|(it, _)| it != job);
-        if !self.bound.is_empty()
-            && let Some(bound) = self.bound.remove(job)
-        {
+        self.pending.remove(job);
+        if let Some(bound) = self.bound.remove(job) {
             charge(capacity, &bound.binding, -1);
         }
     }
 
     /// Tries the pending jobs again, and returns those that start now, oldest first.
     pub fn retry(&mut self, capacity: &mut Capacity) -> Vec<JobId> {
-        let (mut pending, mut failed) = (std::mem::take(&mut self.pending), HashSet::default());
-        let started = pending.extract_if(.., |(job, request)| {
-            if !request.admission.placements.is_empty() || request.unbound.is_some() {
-                // Admission may have replaced some of its nodes meanwhile.
-                if let Some(present) = capacity.admission(request.workload) {
-                    request.admission.placements = present.placements.clone();
-                }
-                return self.bind(job, request, capacity);
+        let mut pending = std::mem::take(&mut self.pending);
+        let started = pending.take_starting(|job, request| {
+            // Admission may have replaced some of its nodes meanwhile.
+            if let Some(present) = capacity.admission(request.workload) {
+                request.admission.placements = present.placements.clone();
             }
-            let Request { shape, admission, .. } = &*request;
-            let flavors: Vec<_> =
-                admission.grants.iter().map(|it| it.flavor_resource.flavor).collect();
-            let equivalence_class = (shape.clone(), flavors, admission.counts.clone());
-            let starts = !failed.contains(&equivalence_class) && self.bind(job, request, capacity);
-            if !starts {
-                failed.insert(equivalence_class);
-            }
-            starts
+            self.bind(job, request, capacity)
         });
-        let started = started.map(|(job, _)| job).collect();
         self.pending = pending;
         started
     }
@@ -202,7 +174,7 @@ impl Scheduler {
         workload: Option<WorkloadId>,
         control: &mut Control,
     ) -> Option<Explanation> {
-        if let Some((_, request)) = self.pending.iter().find(|(it, _)| it == job) {
+        if let Some(request) = self.pending.get(job) {
             return Some(room::why_unbound(request, self.has_nodes, control.capacity_mut()));
         }
         let (id, why) = workload.and_then(|id| Some((id, control.explain(id)?)))?;
@@ -223,11 +195,9 @@ impl Scheduler {
 
     /// The GPUs that are free on nodes while a job waits that has quota and asks for no more than are free.
     pub fn stranded_gpus(&self, capacity: &mut Capacity) -> Gpus {
-        let waiting = capacity.unplaced().chain(self.pending.iter().map(|(_, it)| &it.admission));
-        let mut wanted: Vec<_> = waiting.flat_map(Admission::totals).collect();
-        wanted.retain(|(pair, amount)| {
-            amount.is_positive() && capacity.resource_type(pair.resource).is_gpu()
-        });
+        let mut wanted: Vec<_> =
+            capacity.smallest_unplaced().chain(self.pending.smallest()).collect();
+        wanted.retain(|(pair, _)| capacity.resource_type(pair.resource).is_gpu());
         wanted.sort_unstable();
         wanted.dedup_by_key(|(pair, _)| *pair);
         wanted.retain(|(pair, least)| capacity.free_on_nodes(&[*pair]) >= *least);

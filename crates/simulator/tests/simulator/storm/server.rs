@@ -134,6 +134,12 @@ impl Server {
             _ if is_stale => return Outcome::Superseded,
             Change::Patch(patch) => json_patch::merge(&mut new, &patch),
             Change::PatchStatus(patch) => json_patch::merge(&mut new["status"], &patch),
+            Change::PatchWorkloadStatus { old, new: status } => {
+                json_patch::merge(
+                    &mut new["status"],
+                    &quotum_reconcile::status_patch(&*old, &*status),
+                );
+            }
             Change::ApplyStatus(status) => new["status"] = json!(status),
             Change::Operations(all) | Change::StatusOperations(all) => {
                 let patch: json_patch::Patch = serde_json::from_value(all.into()).expect("a patch");

@@ -139,8 +139,12 @@ impl Ledger {
     }
 
     fn deltas(&self, id: QuotaNodeId, admission: &Admission, sign: i64) -> Deltas {
-        let totals = admission.totals().filter(|(_, amount)| amount.is_positive());
-        let mut deltas: Deltas = totals.map(|(it, amount)| (it, amount * sign)).collect();
+        let mut deltas = Deltas::new();
+        for (flavor_resource, amount) in admission.totals() {
+            if amount.is_positive() {
+                deltas.push((flavor_resource, amount * sign));
+            }
+        }
         if self.cells(id).iter().any(|it| it.keepers > 0) {
             for (flavor_resource, delta) in &mut deltas {
                 for node in self.path(admission.queue).take_while(|it| *it != id) {

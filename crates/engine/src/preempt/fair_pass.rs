@@ -202,22 +202,38 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
     ) -> Option<TieBreak> {
         count_steps(1);
         let Contents::Cohort(children) = &target.contents else {
-            return first.into_iter().chain(target.tie_break()).min();
+            return earlier(first, target.tie_break());
         };
         for (_, child) in &children.opened {
             first = self.first_candidate(child, first);
         }
-        for (rank, node) in children.first_unopened.into_iter().chain(children.unopened.clone()) {
-            count_steps(1);
-            let is_later = rank
-                .first_holder
-                .zip(first)
-                .is_some_and(|(it, first)| (it.staying, false, it) >= first);
-            if !is_later && let Some(child) = self.open_child(*node, target.side) {
-                first = self.first_candidate(&child, first);
-            }
+        let unopened = children.first_unopened.into_iter().chain(children.unopened.clone());
+        unopened
+            .fold(first, |first, child| self.first_unopened_candidate(child, target.side, first))
+    }
+
+    /// The same for a borrower that has not been opened. It stays so, since a tie-break concerns many that give nothing.
+    fn first_unopened_candidate(
+        &self,
+        (rank, node): &(Rank, QuotaNodeId),
+        parent: Side,
+        first: Option<TieBreak>,
+    ) -> Option<TieBreak> {
+        count_steps(1);
+        if rank.first_holder.zip(first).is_some_and(|(it, first)| (it.staying, false, it) >= first)
+        {
+            return first;
         }
-        first
+        let Some(side) = self.side_if_owing(*node, parent) else { return first };
+        let Some(queue) = self.search.capacity.ledger.as_queue(*node) else {
+            return self
+                .search
+                .borrowers
+                .of(*node)
+                .fold(first, |first, child| self.first_unopened_candidate(child, side, first));
+        };
+        let own = self.candidates(queue, side).as_mut().and_then(|it| self.first_left(it));
+        earlier(first, own.map(|it| (it.order.staying, false, it.order)))
     }
 
     fn add(&self, children: &mut Children<'a, 'g>, child: Box<Target<'a, 'g>>) {
@@ -228,13 +244,16 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
 
     fn open_next(&self, children: &mut Children<'a, 'g>, side: Side) {
         let first = std::mem::replace(&mut children.first_unopened, children.unopened.next());
-        if let Some(child) = first.and_then(|(_, node)| self.open_child(*node, side)) {
+        if let Some((_, node)) = first
+            && let Some(side) = self.side_if_owing(*node, side)
+            && let Some(child) = self.open(*node, side)
+        {
             self.add(children, child);
         }
     }
 
-    /// Opens a borrower as a target, unless it is on the preemptor's path or owes nothing.
-    fn open_child(&self, node: QuotaNodeId, parent: Side) -> Option<Box<Target<'a, 'g>>> {
+    /// Where a borrower is, unless it is on the preemptor's path or owes nothing.
+    fn side_if_owing(&self, node: QuotaNodeId, parent: Side) -> Option<Side> {
         let ledger = &self.search.capacity.ledger;
         let side = match parent {
             Side::Ours(depth) if node == self.ours[depth + 1] => return None,
@@ -246,7 +265,7 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
         let has_given = |it: &Victim| ledger.path(it.admission.queue).any(|it| it == node);
         let owes = self.search.borrows(node, self.goal)
             || (ledger.borrows_anything(node) && self.taken[..self.earlier].iter().any(has_given));
-        owes.then(|| self.open(node, side))?
+        owes.then_some(side)
     }
 
     /// Whether the strategy is sure to refuse every candidate of a target, as shares stand.
@@ -268,7 +287,10 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
     fn open(&self, node: QuotaNodeId, side: Side) -> Option<Box<Target<'a, 'g>>> {
         let ledger = &self.search.capacity.ledger;
         let contents = match ledger.as_queue(node) {
-            Some(queue) => self.open_queue(queue, side)?,
+            Some(queue) => {
+                let mut rest = self.candidates(queue, side)?;
+                Contents::Queue { next: self.first_left(&mut rest)?, rest }
+            }
             None => {
                 let mut unopened = match self.search.spec().preemption.within_cohort {
                     PreemptionPolicy::Nobody => InOrder::default(),
@@ -287,15 +309,14 @@ impl<'a, 'g> FairPass<'_, 'a, 'g> {
         Some(Box::new(Target { node, side, contents }))
     }
 
-    fn open_queue(&self, queue: QueueId, side: Side) -> Option<Contents<'a, 'g>> {
+    fn candidates(&self, queue: QueueId, side: Side) -> Option<Candidates<'a, 'g>> {
         let is_judged = matches!(side, Side::Theirs { depth, .. } if depth > self.covered_at);
-        let mut rest = match self.kind {
+        match self.kind {
             // The first pass has taken all that needs no strategy.
-            PassKind::OneTryEach | PassKind::Repeat if !is_judged => return None,
-            PassKind::Repeat => self.search.in_victim_order(queue, self.goal),
-            _ => self.search.candidates(queue, self.goal),
-        };
-        Some(Contents::Queue { next: self.first_left(&mut rest)?, rest })
+            PassKind::OneTryEach | PassKind::Repeat if !is_judged => None,
+            PassKind::Repeat => Some(self.search.in_victim_order(queue, self.goal)),
+            _ => Some(self.search.candidates(queue, self.goal)),
+        }
     }
 }
 
@@ -304,4 +325,8 @@ impl Target<'_, '_> {
         let Contents::Queue { next, .. } = &self.contents else { return None };
         Some((next.order.staying, matches!(self.side, Side::Ours(_)), next.order))
     }
+}
+
+fn earlier(a: Option<TieBreak>, b: Option<TieBreak>) -> Option<TieBreak> {
+    b.filter(|b| a.is_none_or(|a| *b < a)).or(a)
 }

@@ -14,6 +14,7 @@ pub(super) struct Attempt<'a, 's> {
     pub shape: &'s Shape,
     pub last_tried: &'s [LastTriedFlavor],
     pub counts: SmallVec<[u32; 4]>,
+    pub is_sure_to_fail: bool,
     pub shortages: Option<&'s mut Vec<Shortage>>,
 }
 
@@ -133,6 +134,9 @@ impl Attempt<'_, '_> {
         assignment: &mut Assignment,
         request: Option<&PlacementRequest>,
     ) -> Verdict {
+        if self.is_sure_to_fail {
+            return Verdict::Stuck;
+        }
         let Some(victims) =
             self.search.victims(&assignment.admission, request, &assignment.contested)
         else {

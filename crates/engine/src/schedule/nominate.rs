@@ -22,7 +22,12 @@ impl Head {
 }
 
 /// Adds the head of a queue to `heads`, if it has one.
-pub(super) fn nominate(round: &mut Round, id: QueueId, heads: &mut Vec<Head>) {
+pub(super) fn nominate(
+    round: &mut Round,
+    id: QueueId,
+    is_sure_to_fail: bool,
+    heads: &mut Vec<Head>,
+) {
     let head_state = round.cache.queues[id.index()].head_state.take();
     let queue = &round.cache.queues[id.index()];
     if !queue.spec.active {
@@ -39,7 +44,7 @@ pub(super) fn nominate(round: &mut Round, id: QueueId, heads: &mut Vec<Head>) {
 
     let pending =
         PendingWorkload { queue: id, key, shape: &shape, last_tried: &head_state.last_tried };
-    let (mut assignment, mut verdict) = round.planner().plan(pending);
+    let (mut assignment, mut verdict) = round.planner().plan_knowing(pending, is_sure_to_fail);
     // A preemptor chooses afresh as in Kueue, but never passes over the room that it cleared
     // only to go on waiting.
     if !verdict.can_start()

@@ -36,6 +36,8 @@ struct Bounds<'a> {
     within_nominal: bool,
     /// The flavors to keep to. A resource group that has any of them takes no other.
     flavors: &'a [FlavorId],
+    /// No search can find enough victims, so only the choice of flavors is wanted.
+    is_sure_to_fail: bool,
 }
 
 /// A pending workload, as planning needs it.
@@ -85,10 +87,19 @@ impl<'a> Planner<'a> {
 
     /// The best way in that the history of evictions allows.
     pub(crate) fn plan(&mut self, pending: PendingWorkload) -> (Box<Assignment>, Verdict) {
+        self.plan_knowing(pending, false)
+    }
+
+    /// Like [`Self::plan`], but quicker for a workload that [`super::bounds`] says `is_sure_to_fail`.
+    pub(super) fn plan_knowing(
+        &mut self,
+        pending: PendingWorkload,
+        is_sure_to_fail: bool,
+    ) -> (Box<Assignment>, Verdict) {
         let spared = self.history.spared_by(Some(pending.key.id));
         let spared = spared.as_ref();
         let (assignment, verdict) =
-            self.plan_under(pending, Bounds { spared, ..Bounds::default() });
+            self.plan_under(pending, Bounds { spared, is_sure_to_fail, ..Bounds::default() });
         // A flavor can be preferred for victims that help with each resource, and not with all.
         if verdict == Verdict::Stuck && self.cache.spec(pending.queue).fungibility.prefer_preemption
         {
@@ -99,6 +110,7 @@ impl<'a> Planner<'a> {
             }
         }
         let is_banned = !verdict.can_start()
+            && !is_sure_to_fail
             && spared.is_some_and(Spared::has_spared_any)
             && self.plan_under(pending, Bounds::default()).1.can_start();
         (assignment, if is_banned { Verdict::Banned } else { verdict })
@@ -112,7 +124,7 @@ impl<'a> Planner<'a> {
         let spared = self.history.spared_by(None);
         self.plan_under(
             pending,
-            Bounds { spared: spared.as_ref(), within_nominal: true, flavors: &[] },
+            Bounds { spared: spared.as_ref(), within_nominal: true, ..Bounds::default() },
         )
     }
 
@@ -185,6 +197,8 @@ impl<'a> Planner<'a> {
             within_nominal: bounds.within_nominal,
             ..self.search(queue, key)
         };
-        Attempt { search: &mut search, shape, last_tried, counts, shortages }.run(refused)
+        let is_sure_to_fail = bounds.is_sure_to_fail;
+        Attempt { search: &mut search, shape, last_tried, counts, is_sure_to_fail, shortages }
+            .run(refused)
     }
 }

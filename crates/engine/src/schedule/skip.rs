@@ -90,7 +90,7 @@ impl NextHeads {
     pub fn nominate(&self, round: &mut Round) -> (Vec<Head>, bool) {
         let planned = self.queues.iter().filter(|(_, own)| own.of_one_cycle == 0);
         let (mut heads, mut has_skipped) = (Vec::with_capacity(planned.clone().count()), false);
-        planned.for_each(|(id, _)| nominate(round, *id, &mut heads));
+        planned.for_each(|(id, own)| nominate(round, *id, own.classes > 0, &mut heads));
         let starters = heads.iter().filter(|it| it.verdict.can_start()).count();
         // A head that fails can still hold room, or stand for its cohort when heads are ordered by share.
         let may_hold_room = |cache: &Cache, id| {
@@ -102,7 +102,7 @@ impl NextHeads {
             let is_nested = round.cache.capacity.ledger.parent(id) != Some(round.root);
             if starters > 0 && (may_hold_room(round.cache, id) || (does_order_matter && is_nested))
             {
-                nominate(round, id, &mut heads);
+                nominate(round, id, true, &mut heads);
             } else {
                 skip(round, id, 1);
                 has_skipped = true;

@@ -48,6 +48,13 @@ def node(index: int) -> Object:
     return manifest("v1", "Node", f"n{index}", metadata={"labels": labels}, status=status)
 
 
+def unready(node: Object, at: int) -> Object:
+    """A later version of a Node."""
+    metadata = node["metadata"] | {"annotations": {"quotum.dev/at": f"{at}s"}}
+    status = node["status"] | {"conditions": [{"type": "Ready", "status": "False"}]}
+    return node | {"metadata": metadata, "status": status}
+
+
 def template(requests: Amounts) -> Object:
     resources = {"limits": dict(requests), "requests": dict(requests)}
     container = {"name": "c", "image": "i", "resources": resources}

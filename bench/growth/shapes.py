@@ -87,6 +87,24 @@ def topology(count: int) -> Case:
     return Case([manifest(KUEUE, "Topology", "t", spec={"levels": levels}), *case.manifests], rows)
 
 
+def unscheduled(count: int) -> Case:
+    """The quota is twice the nodes' GPUs, so many admitted jobs wait for nodes."""
+    machines = [flavor(nodeLabels={"pool": "a"}), *map(objects.node, range(count))]
+    rows = arrivals(names("q", 10), 8 * count, 2 * 8 * count)
+    return Case([*machines, *one_cohort(10, {GPU: count * 16 // 10})], rows)
+
+
+def with_failures(case: Case) -> Case:
+    """One Node in ten stops being ready, each at its own time while jobs arrive."""
+    machines = [it for it in case.manifests if it["kind"] == "Node"]
+    failed = [
+        objects.unready(it, at=1 + int(case.rows[-1].submit * index / len(machines)))
+        for index, it in enumerate(machines)
+        if index % 10 == 0
+    ]
+    return replace(case, manifests=[*case.manifests, *failed])
+
+
 def namespaces(count: int) -> Case:
     """Each has a GPU quota that allows two pods."""
     model = flavor(nodeLabels={"nvidia.com/gpu.product": "NVIDIA-H100"})

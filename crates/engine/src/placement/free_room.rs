@@ -52,7 +52,7 @@ impl FreeRoom {
         flavors: &[Flavor],
     ) -> Self {
         let (mut new, mut members) = (Self::default(), BTreeMap::<_, Vec<_>>::new());
-        for (at, (name, node)) in nodes.filter(|(_, it)| it.is_usable).enumerate() {
+        for (at, (name, node)) in nodes.enumerate() {
             let including = flavors.iter().zip(0..).filter(|(it, _)| it.includes(node));
             let including: Vec<_> = including.map(|(_, index)| FlavorId(index)).collect();
             members.entry(including).or_default().push(at);
@@ -77,6 +77,24 @@ impl FreeRoom {
         new
     }
 
+    /// Follows a change of a node, or its removal. Returns false if it has no place in the index, which is then of no use.
+    pub fn follow(&mut self, name: &str, new: Option<&Arc<Node>>) -> bool {
+        let Some(indexed) = self.by_name.get(name).map(|at| &mut self.nodes[*at]) else {
+            return false;
+        };
+        if let Some(new) = new {
+            let width = self.groups[indexed.group].totals.len();
+            if new.labels != indexed.node.labels
+                || new.allocatable.iter().any(|(it, _)| it.index() >= width)
+            {
+                return false;
+            }
+            indexed.node = new.clone();
+        }
+        self.note_node(name);
+        true
+    }
+
     pub fn note_node(&mut self, name: &str) {
         if let Some(&at) = self.by_name.get(name)
             && !std::mem::replace(&mut self.nodes[at].has_changed, true)
@@ -98,10 +116,13 @@ impl FreeRoom {
         for at in self.changed.drain(..) {
             let IndexedNode { name, group, leaf, has_changed, .. } = &mut self.nodes[at];
             *has_changed = false;
-            let Some(capacity) = capacity_of(name) else { continue };
+            let capacity = capacity_of(name).filter(|it| it.node.is_usable);
             let group = &mut self.groups[*group];
             for resource in (0..group.totals.len() as u32).map(ResourceId) {
-                let free = capacity.free(resource).get().clamp(0, i64::MAX.into());
+                let free = capacity
+                    .as_ref()
+                    .map_or(0, |it| it.free(resource).get())
+                    .clamp(0, i64::MAX.into());
                 group.set(*leaf, resource.index(), free as i64);
             }
         }

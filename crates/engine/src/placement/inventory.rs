@@ -71,7 +71,7 @@ pub(crate) struct NodeInventory {
     /// See [`crate::Policy::packs_unconstrained_tightly`].
     pub packs_unconstrained_tightly: bool,
     departing_pods: i64,
-    /// The index of free room. Absent until it is asked for, and again after a node or a flavor has changed.
+    /// The index of free room. Absent until it is asked for, and again after a flavor has changed, or a node has come or been relabelled.
     free_room: Option<FreeRoom>,
 }
 
@@ -97,7 +97,7 @@ impl NodeInventory {
         if old == node {
             return Vec::new();
         }
-        self.free_room = None;
+        self.free_room.take_if(|it| !it.follow(name, node.as_ref()));
         let both = old.as_ref().zip(node.as_ref());
         let host_moved = self.hosts.replace(name, old.as_deref(), node.as_deref());
         let needs_rebuild = host_moved || both.is_none_or(|(old, new)| old.labels != new.labels);

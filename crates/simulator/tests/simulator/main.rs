@@ -9,6 +9,7 @@ mod feature_gates;
 mod fleet;
 mod gpu_prices;
 mod gpu_quota;
+mod growth;
 mod jobs;
 mod kinds;
 mod known_faults;

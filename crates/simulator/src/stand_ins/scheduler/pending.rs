@@ -10,7 +10,7 @@ use super::{JobId, Request};
 /// How many jobs became pending before one.
 type Position = u64;
 
-/// What jobs have in common of which none finds nodes if one does not.
+/// What equivalent jobs have in common. If one of them finds no nodes, none does.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum EquivalenceClass {
     Anywhere(Shape, Vec<FlavorId>, Vec<u32>),

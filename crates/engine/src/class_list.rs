@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use crate::Shape;
+use crate::least_needs::LeastNeeds;
 use crate::needs::Needs;
 use crate::pending_queue::QueueKey;
 
@@ -18,6 +19,8 @@ pub(crate) struct Class {
     was_skipped: bool,
     /// The present first member has been tried, so its status can say why it waits.
     was_tried: bool,
+    /// The class is among the list's least needs.
+    pub is_counted: bool,
     needs: Option<Arc<Needs>>,
 }
 
@@ -36,6 +39,8 @@ impl Class {
 pub(crate) struct ClassList {
     /// The classes, sorted by their first members.
     classes: Vec<Class>,
+    /// The least needs of the classes that [may be skipped](Class::needs_if_tried).
+    least: LeastNeeds,
     retries: u64,
     ready_count: usize,
     /// No class before this position is ready.
@@ -57,6 +62,10 @@ impl ClassList {
         classes.filter(|it| it.ready_from <= self.retries).take(self.ready_count)
     }
 
+    pub fn least_needs(&self) -> &LeastNeeds {
+        &self.least
+    }
+
     /// The classes that are inadmissible and have not been tried since the last retry.
     pub fn skipped(&self) -> impl Iterator<Item = (&Class, Option<&Needs>)> {
         let skipped =
@@ -76,6 +85,7 @@ impl ClassList {
             ready_from,
             was_skipped: false,
             was_tried: false,
+            is_counted: false,
             needs: None,
         });
     }
@@ -83,6 +93,11 @@ impl ClassList {
     pub fn remove(&mut self, first: QueueKey) -> Class {
         let at = self.position(first);
         let class = self.classes.remove(at);
+        if class.is_counted
+            && let Some(needs) = &class.needs
+        {
+            self.least.remove(needs);
+        }
         self.ready_count -= usize::from(class.ready_from <= self.retries);
         self.ready_after -= usize::from(at < self.ready_after);
         class
@@ -90,15 +105,17 @@ impl ClassList {
 
     pub fn replace_first(&mut self, old: QueueKey, first: QueueKey) {
         let class = self.remove(old);
-        self.put(Class { first, was_tried: false, ..class });
+        self.put(Class { first, was_tried: false, is_counted: false, ..class });
     }
 
     pub fn mark_failed(&mut self, first: QueueKey, needs: impl FnOnce() -> Arc<Needs>) {
         let at = self.position(first);
         let class = &mut self.classes[at];
         self.ready_count -= usize::from(class.ready_from <= self.retries);
+
         (class.ready_from, class.was_skipped, class.was_tried) = (self.retries + 1, false, true);
-        class.needs.get_or_insert_with(needs);
+        let needs = class.needs.get_or_insert_with(needs);
+        class.is_counted = class.is_counted || self.least.insert(needs);
         if self.ready_count == 0 || at == self.ready_after {
             self.ready_after = at + 1;
         }
@@ -132,8 +149,9 @@ impl ClassList {
 
     /// Needs name flavors, so they go stale when a queue or a flavor is edited.
     pub fn forget_needs(&mut self) {
+        self.least = LeastNeeds::default();
         for class in &mut self.classes {
-            class.needs = None;
+            (class.needs, class.is_counted) = (None, false);
         }
     }
 

@@ -12,6 +12,7 @@ mod capacity;
 mod class_list;
 mod engine;
 mod ids;
+mod least_needs;
 mod ledger;
 mod local_queue_groups;
 mod names;

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use crate::class_list::Class;
+use crate::least_needs::LeastNeeds;
 use crate::needs::Needs;
 use crate::pending_queue::{PendingQueue, QueueKey};
 use crate::{QuotaReservation, ResourceId, Shape, WorkloadId};
@@ -92,6 +93,12 @@ impl LocalQueueGroups {
             [only] => only.pending.classes.ready().all(visit),
             _ => self.ready_in_order().into_iter().all(|(.., class)| visit(class)),
         };
+    }
+
+    /// The least needs of the classes, if those are served in the order of their keys.
+    pub fn least_needs(&self) -> Option<&LeastNeeds> {
+        let [only] = &self.0[..] else { return None };
+        Some(only.pending.classes.least_needs())
     }
 
     /// Makes the first `count` ready classes inadmissible.

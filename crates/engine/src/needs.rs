@@ -8,6 +8,7 @@ use crate::{Amount, Charge, FlavorId, PodSet, Policy, QueueSpec, ResourceId, Sha
 /// What one pod set needs of one resource group, in any one flavor.
 ///
 /// A flavor's offset and a resource's add up to a position in [`crate::cache::Queue::flavor_resources`].
+#[derive(Clone)]
 pub(crate) struct GroupNeed {
     /// The offsets of the flavors that the pod set may take.
     pub flavors: SmallVec<[u32; 4]>,
@@ -16,6 +17,7 @@ pub(crate) struct GroupNeed {
     pub fails_in_one_cycle: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Needs {
     /// The charges to namespace limits, whatever flavors the class is given.
     pub charges: SmallVec<[Charge; 1]>,

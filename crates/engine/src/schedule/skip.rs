@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::Round;
-use super::bounds::Bounds;
+use super::bounds::{Bounds, Failure};
 use super::nominate::{Head, nominate};
 use crate::cache::{Cache, Lookahead, Queue};
 use crate::pending_queue::QueueKey;
@@ -126,21 +126,7 @@ fn look_ahead(cache: &mut Cache, id: QueueId, most: usize) -> Failing {
             return Failing::NONE;
         }
         cache.refresh_borrowers();
-        let (mut bounds, mut failing) = (Bounds::new(cache, id), Failing::NONE);
-        let Queue { pending, lookahead, .. } = &cache.queues[id.index()];
-        let mut may_lapse = lookahead.may_lapse;
-        pending.visit_ready(|class| {
-            let needs = class.needs_if_tried();
-            let Some(failure) = needs.and_then(|it| bounds.failure(class.first().0, it)) else {
-                return false;
-            };
-            let is_unbroken = failure.takes_one_cycle && failing.of_one_cycle == failing.classes;
-            failing.of_one_cycle += usize::from(is_unbroken);
-            failing.classes += 1;
-            may_lapse |= failure.may_lapse;
-            failing.classes < most
-        });
-        drop(bounds);
+        let (failing, may_lapse) = find_failing(cache, id, most);
         cache.queues[id.index()].lookahead = Lookahead {
             generation: cache.generation,
             after_failing: ready - failing.classes,
@@ -151,6 +137,41 @@ fn look_ahead(cache: &mut Cache, id: QueueId, most: usize) -> Failing {
     let Lookahead { after_failing, after_one_cycle, .. } = cache.queues[id.index()].lookahead;
     let before = |left: usize| if left == 0 { usize::MAX } else { ready.saturating_sub(left) };
     Failing { classes: before(after_failing), of_one_cycle: before(after_one_cycle) }
+}
+
+/// Compares the queue's ready classes with its bounds. Returns those that fail, and whether any skipped class may lapse.
+fn find_failing(cache: &Cache, id: QueueId, most: usize) -> (Failing, bool) {
+    let (mut bounds, Queue { pending, lookahead, .. }) =
+        (Bounds::new(cache, id), &cache.queues[id.index()]);
+    let (mut failing, mut may_lapse, mut do_the_rest_fail) =
+        (Failing::NONE, lookahead.may_lapse, false);
+    pending.visit_ready(|class| {
+        let key = class.first().0;
+        // Later classes may evict no more than this one, so it is worth asking again from time to time.
+        if !do_the_rest_fail
+            && failing.classes > 1
+            && failing.classes.is_power_of_two()
+            && let Some(least) = pending.least_needs()
+        {
+            let lapses = least
+                .iter()
+                .try_fold(false, |any, it| Some(any | bounds.failure(key, it)?.may_lapse));
+            (do_the_rest_fail, may_lapse) = (lapses.is_some(), may_lapse || lapses == Some(true));
+        }
+        let failure = match do_the_rest_fail && class.is_counted {
+            true => Some(Failure { takes_one_cycle: true, may_lapse }),
+            false => class.needs_if_tried().and_then(|it| bounds.failure(key, it)),
+        };
+        let Some(failure) = failure else {
+            return false;
+        };
+        let is_unbroken = failure.takes_one_cycle && failing.of_one_cycle == failing.classes;
+        failing.of_one_cycle += usize::from(is_unbroken);
+        failing.classes += 1;
+        may_lapse |= failure.may_lapse;
+        failing.classes < most
+    });
+    (failing, may_lapse)
 }
 
 fn skip(round: &mut Round, id: QueueId, count: usize) {

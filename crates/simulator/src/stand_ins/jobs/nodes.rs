@@ -34,7 +34,7 @@ pub fn submit(key: &Key, context: &mut Context) -> bool {
     let job = JobId::Object(key.clone());
     // A snapshot is shown as it was taken, until something is decided.
     if is_recorded_as_starting(key, context) {
-        context.scheduler.defer(job, request);
+        context.scheduler.defer(job, request, context.control.capacity());
         return false;
     }
     let was_running = context.clock.is_at_start() && !object["status"]["startTime"].is_null();
@@ -50,7 +50,7 @@ pub fn submit(key: &Key, context: &mut Context) -> bool {
         context.scheduler.adopt(&job, &request);
         return true;
     }
-    context.scheduler.defer(job, request);
+    context.scheduler.defer(job, request, context.control.capacity());
     statuses::report(key, Progress::Pending, context);
     false
 }

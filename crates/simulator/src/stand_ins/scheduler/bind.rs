@@ -48,6 +48,35 @@ impl Part {
     }
 }
 
+/// The GPUs that some pods of a job need. Jobs that differ in all else still fail together for lack of these.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct GpuNeed {
+    flavors: Vec<FlavorId>,
+    size: Size,
+    count: u32,
+}
+
+impl GpuNeed {
+    /// The need of a job's first pods that have GPUs. Absent if it has placements, since those can change while it waits.
+    pub fn of(request: &Request, capacity: &Capacity) -> Option<Self> {
+        if !request.admission.placements.is_empty() {
+            return None;
+        }
+        parts(request).iter().find_map(|part| {
+            let mut size = request.shape.pod_sets().get(part.pod_set)?.size();
+            size.retain(|(resource, _)| capacity.resource_type(*resource).is_gpu());
+            let (flavors, count) = (part.flavors(&request.admission), part.count);
+            (!size.is_empty()).then_some(Self { flavors, size, count })
+        })
+    }
+
+    pub fn fits(&self, capacity: &mut Capacity) -> bool {
+        let nodes =
+            capacity.roomiest_nodes(&self.flavors, &self.size, |_| true).take(self.count as usize);
+        nodes.map(|(_, pods)| i128::from(pods)).sum::<i128>() >= self.count.into()
+    }
+}
+
 /// What keeps a job's pods from being bound.
 pub enum Failure {
     /// The host that admission chose takes no pod now.

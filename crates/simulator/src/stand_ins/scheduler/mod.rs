@@ -16,7 +16,7 @@ use quotum_reconcile::Key;
 use quotum_usage::Gpus;
 
 use crate::inputs::brings_nodes;
-use bind::{Binding, bind, charge};
+use bind::{Binding, GpuNeed, bind, charge};
 use bound::BoundJobs;
 pub use lost::{BoundPod, ChangedNodes};
 use pending::PendingJobs;
@@ -119,18 +119,20 @@ impl Scheduler {
     pub fn submit(&mut self, job: JobId, request: Request, capacity: &mut Capacity) -> bool {
         let starts = self.bind(&job, &request, capacity);
         if !starts {
-            self.defer(job, request);
+            self.defer(job, request, capacity);
         }
         starts
     }
 
     /// Leaves a job pending until the next [`retry`](Self::retry), whether or not it fits.
-    pub fn defer(&mut self, job: JobId, request: Request) {
+    pub fn defer(&mut self, job: JobId, request: Request, capacity: &Capacity) {
         // The pods that it has on nodes already can be lost meanwhile.
         if request.pods_without_nodes() != request.admission.counts[..] {
             self.adopt(&job, &request);
         }
-        self.pending.insert(job, request);
+        // Without Nodes, a job needs none.
+        let gpus = GpuNeed::of(&request, capacity).filter(|_| self.has_nodes);
+        self.pending.insert(job, request, gpus);
     }
 
     /// Gives a job's pods their nodes if all of them fit. Returns whether they do.
@@ -156,7 +158,7 @@ impl Scheduler {
     /// Tries the pending jobs again, and returns those that start now, oldest first.
     pub fn retry(&mut self, capacity: &mut Capacity) -> Vec<JobId> {
         let mut pending = std::mem::take(&mut self.pending);
-        let started = pending.take_starting(|job, request| {
+        let started = pending.take_starting(capacity, |job, request, capacity| {
             // Admission may have replaced some of its nodes meanwhile.
             if let Some(present) = capacity.admission(request.workload) {
                 request.admission.placements = present.placements.clone();

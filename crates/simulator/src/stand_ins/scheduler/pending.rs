@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use quotum_engine::{Amount, FlavorId, FlavorResource, RequestsBySize, Shape, WorkloadId};
 
+use quotum_lifecycle::Capacity;
+
+use super::bind::GpuNeed;
 use super::{JobId, Request};
 
 /// How many jobs became pending before one.
@@ -28,14 +31,22 @@ impl EquivalenceClass {
     }
 }
 
+#[derive(Clone)]
+struct PendingJob {
+    job: JobId,
+    request: Request,
+    class: EquivalenceClass,
+    gpus: Option<GpuNeed>,
+}
+
 #[derive(Clone, Default)]
 pub struct PendingJobs {
-    jobs: HashMap<Position, (JobId, Request, EquivalenceClass)>,
+    jobs: HashMap<Position, PendingJob>,
     positions: HashMap<JobId, Position>,
     by_workload: BTreeMap<WorkloadId, Position>,
     classes: HashMap<EquivalenceClass, BTreeSet<Position>>,
-    /// The oldest job of each class.
-    heads: BTreeSet<Position>,
+    /// The oldest job of each class, by the GPUs that it needs.
+    heads: HashMap<Option<GpuNeed>, BTreeSet<Position>>,
     by_size: RequestsBySize,
     /// The workloads that have come or gone since [`Self::take_changed`] was last called.
     changed: BTreeSet<WorkloadId>,
@@ -48,11 +59,11 @@ impl PendingJobs {
     }
 
     pub fn get(&self, job: &JobId) -> Option<&Request> {
-        Some(&self.jobs[self.positions.get(job)?].1)
+        Some(&self.jobs[self.positions.get(job)?].request)
     }
 
     pub fn of_workload(&self, id: WorkloadId) -> Option<&Request> {
-        Some(&self.jobs[self.by_workload.get(&id)?].1)
+        Some(&self.jobs[self.by_workload.get(&id)?].request)
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = WorkloadId> {
@@ -68,19 +79,21 @@ impl PendingJobs {
         std::mem::take(&mut self.changed)
     }
 
-    pub(super) fn insert(&mut self, job: JobId, request: Request) {
+    pub(super) fn insert(&mut self, job: JobId, request: Request, gpus: Option<GpuNeed>) {
         self.remove(&job);
         let position = self.next_position;
         self.next_position += 1;
         let class = EquivalenceClass::of(position, &request);
         let members = self.classes.entry(class.clone()).or_default();
-        self.heads.extend(members.is_empty().then_some(position));
+        if members.is_empty() {
+            self.heads.entry(gpus.clone()).or_default().insert(position);
+        }
         members.insert(position);
         self.by_size.insert(request.workload, &request.admission);
         self.by_workload.insert(request.workload, position);
         self.changed.insert(request.workload);
         self.positions.insert(job.clone(), position);
-        self.jobs.insert(position, (job, request, class));
+        self.jobs.insert(position, PendingJob { job, request, class, gpus });
     }
 
     pub(super) fn remove(&mut self, job: &JobId) {
@@ -88,35 +101,48 @@ impl PendingJobs {
             return;
         }
         let Some(position) = self.positions.remove(job) else { return };
-        let Some((_, request, class)) = self.jobs.remove(&position) else { return };
+        let Some(PendingJob { request, class, gpus, .. }) = self.jobs.remove(&position) else {
+            return;
+        };
         let mut members = self.classes.remove(&class).unwrap_or_default();
         members.remove(&position);
-        self.heads.remove(&position);
+        let mut heads = self.heads.remove(&gpus).unwrap_or_default();
+        heads.remove(&position);
         if let Some(head) = members.first() {
-            self.heads.insert(*head);
+            heads.insert(*head);
             self.classes.insert(class, members);
+        }
+        if !heads.is_empty() {
+            self.heads.insert(gpus, heads);
         }
         self.by_size.remove(request.workload, &request.admission);
         self.by_workload.remove(&request.workload);
         self.changed.insert(request.workload);
     }
 
-    /// Offers the jobs to `starts`, oldest first, but none of a class after one that does not start. Returns those that
-    /// do, which are no longer pending.
+    /// Offers the jobs to `starts`, oldest first, but none that is sure to find no nodes. Returns those that start, which are no
+    /// longer pending.
     pub(super) fn take_starting(
         &mut self,
-        mut starts: impl FnMut(&JobId, &mut Request) -> bool,
+        capacity: &mut Capacity,
+        mut starts: impl FnMut(&JobId, &mut Request, &mut Capacity) -> bool,
     ) -> Vec<JobId> {
-        let (mut started, mut from) = (Vec::new(), 0);
-        while let Some(&position) = self.heads.range(from..).next()
-            && let Some((job, request, _)) = self.jobs.get_mut(&position)
+        let mut next: BTreeSet<_> =
+            self.heads.values().filter_map(|it| it.first().copied()).collect();
+        let mut started = Vec::new();
+        while let Some(position) = next.pop_first()
+            && let Some(PendingJob { job, request, gpus, .. }) = self.jobs.get_mut(&position)
         {
-            from = position + 1;
-            if starts(job, request) {
+            if gpus.as_ref().is_some_and(|it| !it.fits(capacity)) {
+                continue;
+            }
+            let gpus = gpus.clone();
+            if starts(job, request, capacity) {
                 let job = job.clone();
                 self.remove(&job);
                 started.push(job);
             }
+            next.extend(self.heads.get(&gpus).and_then(|it| it.range(position + 1..).next()));
         }
         started
     }

@@ -11,8 +11,8 @@ use quotum_api::kueue::WorkloadStatus;
 use quotum_api::platform::ComponentSpec;
 use quotum_api::tensor_fusion::Rules;
 use quotum_engine::{Decision, QuotaReservation, Shape, WorkloadId};
-use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId};
-use quotum_reconcile::{Driver, Key, Name};
+use quotum_lifecycle::{Capacity, HoldingChanges, Lifecycle, LocalQueueId};
+use quotum_reconcile::{Change, Driver, Key, Name};
 
 use crate::view::View;
 use crate::{
@@ -117,13 +117,8 @@ impl Control {
         self.split().0.take_affected_rows()
     }
 
-    /// See [`Lifecycle::record_holding_changes`].
-    pub fn record_holding_changes(&mut self) {
-        self.rows().lifecycle.record_holding_changes();
-    }
-
-    pub fn clear_holding_changes(&mut self) {
-        self.rows().lifecycle.clear_holding_changes();
+    pub fn holding_changes_mut(&mut self) -> &mut HoldingChanges {
+        self.rows().lifecycle.holding_changes_mut()
     }
 
     /// Starts keeping the milestones of Workloads. They accumulate until they are taken.
@@ -276,9 +271,9 @@ impl Control {
         reconciler.editor(context).0.shape_of(workload)
     }
 
-    /// The status with which the owner of a Workload that has no job reports on its pods.
-    pub fn owner_status(&self, workload: &Name, report: OwnerReport) -> Option<WorkloadStatus> {
-        workloads::owner_status(self.view(), workload, report)
+    /// The status patch with which the owner of a Workload that has no job reports on its pods.
+    pub fn owner_patch(&self, workload: &Name, report: OwnerReport) -> Option<Change> {
+        workloads::owner_patch(self.view(), workload, report)
     }
 
     /// Who pays for a job or a pod that is about to be created. Absent if an owner has not been seen.

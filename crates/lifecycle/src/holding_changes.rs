@@ -28,14 +28,25 @@ pub enum HoldingChangeKind {
 /// The changes since the feed was last cleared. Its buffers are reused, so a change allocates
 /// nothing.
 #[derive(Clone, Default)]
-pub(crate) struct HoldingChanges {
+pub struct HoldingChanges {
+    /// Somebody reads the feed.
+    is_recording: bool,
     changes: Vec<HoldingChange>,
     grants: Vec<Grant>,
-    /// The workloads that have been admitted with the quota that they held.
-    pub admitted: Vec<WorkloadId>,
+    admitted: Vec<WorkloadId>,
 }
 
 impl HoldingChanges {
+    /// Starts recording. Changes accumulate until they are cleared.
+    pub fn start_recording(&mut self) {
+        self.is_recording = true;
+    }
+
+    /// The workloads that have been admitted with the quota that they held.
+    pub fn admitted(&self) -> &[WorkloadId] {
+        &self.admitted
+    }
+
     /// The changes, oldest first, each with all that the workload holds after it.
     pub fn iter(&self) -> impl Iterator<Item = (&HoldingChange, &[Grant])> {
         self.changes.iter().map(|it| (it, &self.grants[it.grants.clone()]))
@@ -47,7 +58,15 @@ impl HoldingChanges {
         self.admitted.clear();
     }
 
-    pub fn hold(
+    pub(crate) fn if_recording(&mut self) -> Option<&mut Self> {
+        self.is_recording.then_some(self)
+    }
+
+    pub(crate) fn admit(&mut self, id: WorkloadId) {
+        self.admitted.push(id);
+    }
+
+    pub(crate) fn hold(
         &mut self,
         id: WorkloadId,
         local_queue: Option<LocalQueueId>,
@@ -60,7 +79,7 @@ impl HoldingChanges {
         self.changes.push(HoldingChange { id, local_queue, queue, kind, grants });
     }
 
-    pub fn release(
+    pub(crate) fn release(
         &mut self,
         id: WorkloadId,
         local_queue: Option<LocalQueueId>,

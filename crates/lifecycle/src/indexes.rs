@@ -12,8 +12,7 @@ use crate::{Capacity, Counted, QueueUsage, Queues, Readiness};
 pub(crate) struct Indexes {
     pub usage: QueueUsage,
 
-    /// The feed of changes in what workloads hold. Absent unless somebody reads it.
-    pub holding_changes: Option<HoldingChanges>,
+    pub holding_changes: HoldingChanges,
     /// How many workloads block admission, because they hold quota and their pods are not ready.
     blocking: usize,
 }
@@ -59,8 +58,8 @@ impl Reindex<'_> {
 
     /// Notes that the workload is admitted, and adds its entry penalty to its LocalQueue's past usage.
     pub fn admit(&mut self) {
-        if let Some(changes) = &mut self.indexes.holding_changes {
-            changes.admitted.push(self.entry.id);
+        if let Some(changes) = self.indexes.holding_changes.if_recording() {
+            changes.admit(self.entry.id);
         }
         if let Some(local) = self.entry.spec.local_queue
             && let Some(admission) = self.capacity.admission(self.entry.id)
@@ -71,7 +70,7 @@ impl Reindex<'_> {
 
     /// Adds to the feed what the workload holds now, or that it has given back what it held.
     pub fn record_holding(&mut self, was_counted: Option<Counted>) {
-        let Some(changes) = &mut self.indexes.holding_changes else { return };
+        let Some(changes) = self.indexes.holding_changes.if_recording() else { return };
         let Entry { id, spec, status, counted, .. } = &*self.entry;
         if counted.is_some_and(Counted::holds_quota)
             && let Some(admission) = self.capacity.admission(*id)

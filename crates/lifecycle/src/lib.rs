@@ -32,7 +32,7 @@ mod transition;
 pub use capacity::Capacity;
 pub use counts::{Count, Counted, Holdings};
 pub use entry::{Keeper, Spec};
-pub use holding_changes::{HoldingChange, HoldingChangeKind};
+pub use holding_changes::{HoldingChange, HoldingChangeKind, HoldingChanges};
 pub use lifecycle::Lifecycle;
 pub use node_replacement::NodeReplacement;
 pub use queue_usage::QueueUsage;

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus;
 use quotum_engine::{
-    Admission, Decision, Domain, Grant, QueueId, QuotaReservation, Second, Shape, State, Wait,
-    Workload, WorkloadId,
+    Admission, Decision, Domain, QueueId, QuotaReservation, Second, Shape, State, Wait, Workload,
+    WorkloadId,
 };
 
 use crate::counts::Column;
 use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved_state};
 use crate::entry::{Entries, Entry, Unwritten};
-use crate::holding_changes::{HoldingChange, HoldingChanges};
+use crate::holding_changes::HoldingChanges;
 use crate::indexes::{Indexes, Reindex};
 use crate::node_checks::NodeChecks;
 use crate::node_replacement::{Recovery, recovery};
@@ -126,25 +126,12 @@ impl Lifecycle {
         self.indexes.usage.take_changed()
     }
 
-    /// Starts recording changes in what workloads hold. They accumulate until they are cleared.
-    pub fn record_holding_changes(&mut self) {
-        self.indexes.holding_changes.get_or_insert_default();
+    pub fn holding_changes(&self) -> &HoldingChanges {
+        &self.indexes.holding_changes
     }
 
-    /// The recorded changes, oldest first, each with all that the workload holds after it.
-    pub fn holding_changes(&self) -> impl Iterator<Item = (&HoldingChange, &[Grant])> {
-        self.indexes.holding_changes.iter().flat_map(HoldingChanges::iter)
-    }
-
-    /// The workloads that have been admitted since the recorded changes were last cleared.
-    pub fn newly_admitted(&self) -> &[WorkloadId] {
-        self.indexes.holding_changes.as_ref().map_or(&[], |it| &it.admitted)
-    }
-
-    pub fn clear_holding_changes(&mut self) {
-        if let Some(changes) = &mut self.indexes.holding_changes {
-            changes.clear();
-        }
+    pub fn holding_changes_mut(&mut self) -> &mut HoldingChanges {
+        &mut self.indexes.holding_changes
     }
 
     fn second(&self) -> Second {
@@ -350,7 +337,9 @@ impl Lifecycle {
 
     /// Marks the workloads that are placed on a host to be checked for lost nodes.
     pub fn check_nodes_on(&mut self, host: &str) {
-        self.capacity.holders_on(host).iter().for_each(|id| self.node_checks.check(*id));
+        for id in self.capacity.holders_on(host) {
+            self.node_checks.check(*id);
+        }
     }
 
     /// Marks the workloads that wait for a node in place of a lost one, since a node may have gained room.

@@ -33,7 +33,7 @@ pub(crate) use failed_writes::note_failed_write;
 pub(crate) use milestones::note_removed_gates;
 pub use milestones::{Milestone, Reached};
 pub use owner_reports::OwnerReport;
-pub(crate) use owner_reports::owner_status;
+pub(crate) use owner_reports::owner_patch;
 pub(crate) use pending_reasons::{PendingReason, why_unadmitted};
 pub(crate) use preemption::{PREEMPTING, PREEMPTION_BANNED, note_decision, restore_preemptions};
 pub(crate) use record::{Owner, PodSetDigest, SpecDigest, WorkloadRecord};

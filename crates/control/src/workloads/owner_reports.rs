@@ -1,7 +1,6 @@
 //! What the owner of a Workload that has no job writes on it. The simulator plays such owners.
 
-use quotum_api::kueue::WorkloadStatus;
-use quotum_reconcile::Name;
+use quotum_reconcile::{Change, Name};
 
 use super::StatusEditor;
 use crate::view::View;
@@ -15,8 +14,8 @@ pub enum OwnerReport {
     Succeeded,
 }
 
-/// The status after a report. Absent if that changes nothing, or the Workload holds no quota.
-pub(crate) fn owner_status(view: View, name: &Name, report: OwnerReport) -> Option<WorkloadStatus> {
+/// The write that makes a report. Absent if it changes nothing, or the Workload holds no quota.
+pub(crate) fn owner_patch(view: View, name: &Name, report: OwnerReport) -> Option<Change> {
     let record = view.workloads.get(name).filter(|record| record.reservation().is_some())?;
     let mut editor = StatusEditor::new(view, name, record);
     match report {
@@ -25,5 +24,5 @@ pub(crate) fn owner_status(view: View, name: &Name, report: OwnerReport) -> Opti
         OwnerReport::Stopped => editor.release(),
         OwnerReport::Succeeded => editor.finish("Succeeded", "All pods succeeded"),
     }
-    (editor.status != *record.status).then_some(editor.status)
+    Some(editor.patch()?.change)
 }

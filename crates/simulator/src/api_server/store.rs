@@ -186,9 +186,10 @@ impl Store {
                 let result = self.operate(key, operations, clock);
                 result.map_err(|why| Error::BadPatch(key.clone(), why))?;
             }
-            Change::ApplyStatus(new) | Change::PatchWorkloadStatus { new, .. } => {
-                self.set_workload_status(key, *new)
+            Change::PatchWorkloadStatus { old, new } => {
+                self.set_workload_status(key, Some(old), *new);
             }
+            Change::ApplyStatus(new) => self.set_workload_status(key, None, *new),
         }
         Ok(())
     }
@@ -214,10 +215,19 @@ impl Store {
         self.patch(key, Value::from_iter([("status", status)]), clock);
     }
 
-    pub fn set_workload_status(&mut self, key: &Key, status: WorkloadStatus) {
+    /// Patches the `old` status of a Workload or, without that, replaces it.
+    pub fn set_workload_status(
+        &mut self,
+        key: &Key,
+        old: Option<Arc<WorkloadStatus>>,
+        new: WorkloadStatus,
+    ) {
         if self.contains(key) {
             self.version += 1;
-            self.newer_statuses.insert(key.clone(), NewerStatus::new(status.into(), self.version));
+            let earlier = self.newer_statuses.remove(key);
+            let patched_from = old.and_then(|old| earlier.map_or(Some(old), |it| it.patched_from));
+            self.newer_statuses
+                .insert(key.clone(), NewerStatus::new(new.into(), self.version, patched_from));
             self.changes.push(Changed { key: key.clone(), version: self.version });
         }
     }

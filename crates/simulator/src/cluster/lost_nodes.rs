@@ -58,7 +58,7 @@ impl SimulatedCluster {
             }
         }
         for job in &jobs {
-            let Some(workload) = self.jobs.workload_of(job, control) else { continue };
+            let Some(workload) = self.jobs.played_workload(job, control) else { continue };
             for (_, pod) in live_pods(job, workload, &self.store, control) {
                 all.extend(node_of(pod).filter(|it| nodes.contains(it)).map(|node| BoundPod {
                     job: JobId::Object(job.clone()),

@@ -190,7 +190,7 @@ impl Measurements {
 /// Following the cluster.
 impl Measurements {
     pub(crate) fn new(submissions: Range<Millis>, control: &mut Control) -> Self {
-        control.record_holding_changes();
+        control.holding_changes_mut().start_recording();
         Self { submissions, ..Self::default() }
     }
 
@@ -243,13 +243,13 @@ impl Measurements {
         if std::mem::take(&mut self.are_quotas_stale) {
             self.sample_quotas(control, now);
         }
-        for (change, grants) in control.lifecycle().holding_changes() {
+        for (change, grants) in control.lifecycle().holding_changes().iter() {
             self.sample_queue(change.queue, control, now);
             if let Some(ledger) = &mut self.ledger {
                 ledger.follow(change, grants, &self.scale, control, now);
             }
         }
-        control.clear_holding_changes();
+        control.holding_changes_mut().clear();
         for (_, queue) in &moved {
             self.sample_queue(*queue, control, now);
         }

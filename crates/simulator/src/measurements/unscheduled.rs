@@ -59,9 +59,10 @@ impl Unscheduled {
         control: &Control,
     ) -> Vec<(WorkloadId, QueueId)> {
         let lifecycle = control.lifecycle();
-        let other_quota: BTreeSet<_> = lifecycle.holding_changes().map(|(it, _)| it.id).collect();
+        let other_quota: BTreeSet<_> =
+            lifecycle.holding_changes().iter().map(|(it, _)| it.id).collect();
         let mut changed = scheduler.take_changed();
-        changed.extend(other_quota.iter().chain(lifecycle.newly_admitted()));
+        changed.extend(other_quota.iter().chain(lifecycle.holding_changes().admitted()));
         let (mut gone, mut come) = (Vec::new(), Vec::new());
         for id in changed {
             let held = lifecycle.reservation(id).map(|it| &it.admission);

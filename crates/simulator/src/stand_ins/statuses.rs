@@ -5,7 +5,7 @@ use quotum_api::jobs::Test;
 use quotum_api::kueue::names::conditions::FINISHED;
 use quotum_api::merge_patch;
 use quotum_control::OwnerReport;
-use quotum_reconcile::Key;
+use quotum_reconcile::{Change, Key};
 use quotum_usage::Millis;
 use serde_json::{Value, json};
 
@@ -33,13 +33,15 @@ pub enum Progress<'a> {
 pub fn report(key: &Key, progress: Progress, context: &mut Context) {
     if key.kind == Kind::Workload {
         let report = match progress {
-            Progress::Pending => return,
+            Progress::Pending | Progress::PastDeadline { .. } => return,
             Progress::Running { .. } => OwnerReport::Ready,
             Progress::Stopped => OwnerReport::Stopped,
-            Progress::Succeeded { .. } | Progress::PastDeadline { .. } => OwnerReport::Succeeded,
+            Progress::Succeeded { .. } => OwnerReport::Succeeded,
         };
-        if let Some(status) = context.control.owner_status(&key.name, report) {
-            context.store.set_workload_status(key, status);
+        if let Some(Change::PatchWorkloadStatus { old, new }) =
+            context.control.owner_patch(&key.name, report)
+        {
+            context.store.set_workload_status(key, Some(old), *new);
         }
     } else if let Some(object) = context.store.get(key)
         && let Some(patch) = patch(key, object, progress)

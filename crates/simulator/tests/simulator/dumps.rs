@@ -26,6 +26,18 @@ fn a_holder_that_was_applied_late_holds_its_quota_from_the_start() {
 }
 
 #[test]
+fn a_status_field_that_quotum_does_not_know_outlasts_the_end_of_a_job() {
+    let mut dump =
+        Cluster::new([queue("q", 4), workload("w", "q", 4, 0).runs_for(60)]).at(10).objects();
+    for it in dump.iter_mut().filter(|it| it["kind"] == "Workload") {
+        it["status"]["ofALaterKueue"] = "kept".into();
+    }
+    let finished = Cluster::load(dump, &[]).at(100).get("Workload", "w");
+    assert_eq!(condition(&finished, "Finished")["status"], "True");
+    assert_eq!(finished["status"]["ofALaterKueue"], "kept");
+}
+
+#[test]
 fn a_dump_goes_on_as_its_run_does() {
     for seed in 0..12 {
         let mut rng = fastrand::Rng::with_seed(seed);

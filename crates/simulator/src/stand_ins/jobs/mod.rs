@@ -112,7 +112,7 @@ impl JobControllers {
     }
 
     /// The Workload of an object that is played as one job.
-    pub fn workload_of<'a>(&self, key: &'a Key, control: &'a Control) -> Option<&'a Name> {
+    pub fn played_workload<'a>(&self, key: &'a Key, control: &'a Control) -> Option<&'a Name> {
         workload_of(key, control).filter(|_| self.jobs.contains_key(key))
     }
 

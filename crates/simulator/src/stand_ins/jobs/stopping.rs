@@ -14,7 +14,7 @@ use crate::stand_ins::statuses::true_condition;
 pub fn is_leaving(key: &Key, context: &Context) -> bool {
     let is_deleting = |it: &Value| !it["metadata"]["deletionTimestamp"].is_null();
     key.kind == Kind::Workload
-        && (context.control.owner_status(&key.name, OwnerReport::Stopped).is_some()
+        && (context.control.owner_patch(&key.name, OwnerReport::Stopped).is_some()
             || (context.clock.is_at_start()
                 && context.store.get_without_status(key).is_some_and(is_deleting)))
 }

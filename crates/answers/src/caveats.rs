@@ -21,6 +21,7 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
         .into_iter()
         .chain(
             [
+                eviction_loop,
                 fractions,
                 unmanaged_rows,
                 refused_pods,
@@ -40,6 +41,10 @@ pub fn caveats_of_start(answer: &Explanation) -> Vec<String> {
     Vec::from_iter(rests_on_victims.then(|| {
         format!("Victims without {STOPS_IN} are taken to stop at once. The real start may come up to their grace period later.")
     }))
+}
+
+fn eviction_loop(cluster: &SimulatedCluster) -> Option<String> {
+    cluster.is_in_eviction_loop().then(|| "The jobs that are left keep evicting each other, and none of them finishes. Their delay and lost work would grow for ever.".into())
 }
 
 fn topologies_without_nodes(cluster: &SimulatedCluster) -> Option<String> {

@@ -21,14 +21,21 @@ impl RequestsBySize {
         }
     }
 
-    /// The least that any workload which `counts` wants of each flavor resource.
+    /// The least that any workload which `counts` wants of each flavor resource, unless that is more than `most` of it.
     pub fn smallest(
         &self,
+        most: impl Fn(FlavorResource) -> Amount,
         counts: impl Fn(WorkloadId) -> bool,
     ) -> impl Iterator<Item = (FlavorResource, Amount)> {
         self.0.iter().filter_map(move |(flavor_resource, all)| {
-            let (amount, _) = all.iter().inspect(|_| count_steps(1)).find(|(_, id)| counts(*id))?;
+            let most = most(*flavor_resource);
+            let within = all.iter().take_while(|(amount, _)| *amount <= most);
+            let (amount, _) = within.inspect(|_| count_steps(1)).find(|(_, id)| counts(*id))?;
             Some((*flavor_resource, *amount))
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.values().all(BTreeSet::is_empty)
     }
 }

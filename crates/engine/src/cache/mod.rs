@@ -38,7 +38,8 @@ pub(crate) struct Cache {
     pub skipping_queues: Vec<QueueId>,
     /// Pending workloads that had the quota when they were last tried, and found no nodes.
     unplaced: BTreeMap<WorkloadId, Admission>,
-    unplaced_by_size: RequestsBySize,
+    /// The same by queue, for the queues that have any.
+    unplaced_by_size: BTreeMap<QueueId, RequestsBySize>,
     holders_by_host: HoldersByHost,
 }
 
@@ -193,19 +194,29 @@ impl Cache {
     pub fn note_unplaced(&mut self, id: WorkloadId, wanted: &Admission) {
         if self.unplaced.get(&id) != Some(wanted) {
             self.forget_unplaced(id);
-            self.unplaced_by_size.insert(id, wanted);
+            self.unplaced_by_size.entry(wanted.queue).or_default().insert(id, wanted);
             self.unplaced.insert(id, wanted.clone());
         }
     }
 
     fn forget_unplaced(&mut self, id: WorkloadId) {
-        if let Some(wanted) = self.unplaced.remove(&id) {
-            self.unplaced_by_size.remove(id, &wanted);
+        if let Some(wanted) = self.unplaced.remove(&id)
+            && let Some(of_queue) = self.unplaced_by_size.get_mut(&wanted.queue)
+        {
+            of_queue.remove(id, &wanted);
+            if of_queue.is_empty() {
+                self.unplaced_by_size.remove(&wanted.queue);
+            }
         }
     }
 
     /// See [`crate::Engine::smallest_unplaced`].
     pub fn smallest_unplaced(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
-        self.unplaced_by_size.smallest(|id| self.capacity.has_quota_for(&self.unplaced[&id]))
+        self.unplaced_by_size.iter().flat_map(|(queue, all)| {
+            all.smallest(
+                |it| self.capacity.ledger.available(*queue, it),
+                |id| self.capacity.has_quota_for(&self.unplaced[&id]),
+            )
+        })
     }
 }

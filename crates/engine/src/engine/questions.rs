@@ -318,7 +318,7 @@ impl Engine {
         self.cache.holders_on(host)
     }
 
-    /// The least of each flavor resource that a pending workload would be given if only its pods could be placed.
+    /// For each queue, the least of each flavor resource that a pending workload would be given if only its pods could be placed.
     pub fn smallest_unplaced(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
         self.cache.smallest_unplaced()
     }

@@ -1,5 +1,6 @@
 //! One simulated cluster, and what happens in it in one instant.
 
+mod eviction_loop;
 mod inspect;
 mod lost_nodes;
 mod next_event;
@@ -23,6 +24,7 @@ use crate::rows::Rows;
 use crate::stand_ins::jobs::JobControllers;
 use crate::stand_ins::scheduler::{ChangedNodes, JobId, Scheduler};
 use crate::{Error, Progress};
+use eviction_loop::EvictionLoop;
 use next_event::IdleAlarms;
 use writes::Reports;
 
@@ -47,6 +49,7 @@ pub struct SimulatedCluster {
     rows: Rows,
     measurements: Measurements,
     idle_alarms: IdleAlarms,
+    eviction_loop: EvictionLoop,
     reports: Reports,
     /// The present instant still needs a step, since nothing has been decided in it.
     is_undecided: bool,
@@ -91,6 +94,7 @@ impl SimulatedCluster {
             rows,
             measurements,
             idle_alarms: IdleAlarms::default(),
+            eviction_loop: EvictionLoop::default(),
             reports: Reports::default(),
             is_undecided: true,
         }
@@ -136,6 +140,7 @@ impl SimulatedCluster {
         }
         self.report_if_due()?;
         self.measure();
+        self.watch_for_eviction_loop();
         Ok(())
     }
 
@@ -175,6 +180,7 @@ impl SimulatedCluster {
             self.flush()?;
         }
         if self.inputs.next_at().is_some_and(|at| at <= now) {
+            self.forget_eviction_loop();
             self.apply_manifests(now, true)?;
             self.flush()?;
         }

@@ -24,10 +24,40 @@ impl SimulatedCluster {
     /// When the cluster next needs a step. Absent if nothing more can happen.
     pub fn next_event(&self) -> Option<Millis> {
         let certain = self.next_certain_event();
-        if certain.is_none() && self.is_idle_for_good() {
+        if (certain.is_none() && self.is_idle_for_good()) || self.is_in_eviction_loop() {
             return None;
         }
         earliest(certain, self.next_alarm())
+    }
+
+    /// Whether the jobs that are left keep evicting each other, so that none of them finishes.
+    pub fn is_in_eviction_loop(&self) -> bool {
+        self.eviction_loop.is_certain(self.clock.now) && !self.may_change_course()
+    }
+
+    pub(super) fn watch_for_eviction_loop(&mut self) {
+        if self.may_change_course() {
+            return self.forget_eviction_loop();
+        }
+        let Self { eviction_loop, jobs, rows, measurements, clock, .. } = self;
+        eviction_loop.follow(
+            measurements.runs(),
+            || jobs.unfinished_count() + rows.unfinished_count(),
+            || jobs.last_timer().max(rows.last_ending()).unwrap_or(clock.now),
+        );
+    }
+
+    pub(super) fn forget_eviction_loop(&mut self) {
+        self.eviction_loop.restart(self.measurements.runs());
+    }
+
+    /// Whether input is still to come, or jobs that keep timing out are deactivated in the end.
+    fn may_change_course(&self) -> bool {
+        let requeuing = &self.control().configuration().wait_for_pods_ready.requeuing_strategy;
+        self.rows.next_submission().is_some()
+            || self.inputs.next_at().is_some()
+            || requeuing.backoff_limit_count.is_some()
+            || self.reconcilers.next_alarm_of_others(false).is_some()
     }
 
     /// When the cluster next needs a step, even if only for an alarm that changes nothing.

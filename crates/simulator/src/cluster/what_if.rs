@@ -15,6 +15,7 @@ impl SimulatedCluster {
     /// Applies the input that is due now, and leaves every decision to the next step.
     pub fn apply_inputs(&mut self) -> Result<(), Error> {
         self.is_undecided = true;
+        self.forget_eviction_loop();
         self.arrive(self.clock.now)?;
         self.measure();
         Ok(())
@@ -120,6 +121,7 @@ impl SimulatedCluster {
 
     /// Gives an open-ended job a run time. Returns whether it can end, which a serving one cannot.
     pub fn set_run_time(&mut self, job: &Key, length: Millis) -> bool {
+        self.forget_eviction_loop();
         let (jobs, _, mut context) = self.split();
         jobs.set_run_time(job, length, &mut context)
     }

@@ -42,6 +42,13 @@ impl Run {
     }
 }
 
+/// How many runs have finished, and how many were lost.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RunCounts {
+    pub finished: u64,
+    pub lost: u64,
+}
+
 /// The GPU time that was held, and that there was quota for, over some period.
 #[derive(Clone, Copy, Default)]
 pub struct QuotaUse {
@@ -79,6 +86,7 @@ pub struct Measurements {
     queues: Vec<QueueMeasurements>,
     queue_ids: BTreeSet<QueueId>,
     unscheduled: Unscheduled,
+    runs: RunCounts,
     /// The workloads that have lost a node since the last update.
     newly_interrupted: Vec<WorkloadId>,
     /// The jobs that have lost a node or a GPU, in the order of those losses.
@@ -161,12 +169,18 @@ impl Measurements {
         Run { queue: admission.queue, since: now, gpus }
     }
 
+    pub(crate) fn runs(&self) -> RunCounts {
+        self.runs
+    }
+
     pub(crate) fn finish_run(&mut self, run: Run, now: Millis) {
+        self.runs.finished += 1;
         self.queue_mut(run.queue).finished_time += run.gpus.held_for(now - run.since);
     }
 
     /// Counts a run as lost. `started` lies before the run's own start if it began before a snapshot.
     pub(crate) fn evict_run(&mut self, run: Run, started: Millis, now: Millis) {
+        self.runs.lost += 1;
         self.queue_mut(run.queue).lost_runs.push(now - started);
         self.lose_time(run, now);
     }

@@ -114,6 +114,11 @@ impl Rows {
             .min()
     }
 
+    /// A time by which every run that is under way in a queue ends.
+    pub fn last_ending(&self) -> Option<Millis> {
+        self.endings.iter().map(|Reverse((at, _))| *at).max()
+    }
+
     /// The namespaces whose rows have run outside every queue.
     pub fn unmanaged_namespaces(&self) -> impl Iterator<Item = &str> {
         self.unmanaged.namespaces(&self.trace).into_iter()

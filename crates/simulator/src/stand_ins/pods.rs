@@ -108,6 +108,10 @@ impl Pods {
         }
     }
 
+    pub fn last_timer(&self) -> Option<Millis> {
+        self.timers.last().map(|(at, _)| *at)
+    }
+
     pub fn next_timer(&self) -> Option<Millis> {
         self.timers.first().map(|(at, _)| *at)
     }

@@ -199,6 +199,10 @@ impl Cluster {
         quotum_answers::summary(&mut self.0)
     }
 
+    pub fn caveats(&self) -> String {
+        quotum_answers::caveats(&self.0).join(" ")
+    }
+
     pub fn usage_of(&self, question: &UsageQuestion) -> Usage {
         quotum_answers::usage(&self.0, question).view
     }

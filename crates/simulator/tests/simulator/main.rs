@@ -4,6 +4,7 @@ mod bootstrap;
 mod cluster;
 mod conditions;
 mod dumps;
+mod eviction_loops;
 mod evictions;
 mod feature_gates;
 mod fleet;

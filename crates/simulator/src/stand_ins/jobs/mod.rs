@@ -120,6 +120,10 @@ impl JobControllers {
         self.timers.first().map(|(at, _)| *at).into_iter().chain(self.pods.next_timer()).min()
     }
 
+    pub fn last_timer(&self) -> Option<Millis> {
+        self.timers.last().map(|(at, _)| *at).max(self.pods.last_timer())
+    }
+
     pub fn unfinished_count(&self) -> usize {
         self.jobs.values().filter(|job| job.phase != JobPhase::Finished).count()
     }

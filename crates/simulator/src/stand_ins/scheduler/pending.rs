@@ -72,7 +72,7 @@ impl PendingJobs {
 
     /// The least that any job wants of each flavor resource.
     pub fn smallest(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
-        self.by_size.smallest(|_| true)
+        self.by_size.smallest(|_| Amount::UNLIMITED, |_| true)
     }
 
     pub fn take_changed(&mut self) -> BTreeSet<WorkloadId> {

@@ -112,7 +112,6 @@ impl ClassList {
         let at = self.position(first);
         let class = &mut self.classes[at];
         self.ready_count -= usize::from(class.ready_from <= self.retries);
-
         (class.ready_from, class.was_skipped, class.was_tried) = (self.retries + 1, false, true);
         let needs = class.needs.get_or_insert_with(needs);
         class.is_counted = class.is_counted || self.least.insert(needs);

@@ -1,5 +1,5 @@
-//! The least that any of a queue's equivalence classes needs. If that is too much, all are sure to fail, and a long
-//! queue is passed over without a look at each.
+//! The least that any of a queue's equivalence classes needs. If that is too much, all are sure to fail, and none of
+//! them has to be compared with the bounds.
 
 use smallvec::SmallVec;
 

@@ -1,5 +1,7 @@
 //! Small handles for named things, so that decisions never compare strings.
 
+use std::num::NonZeroU64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ResourceId(pub(crate) u32);
 
@@ -93,14 +95,15 @@ impl FlavorResource {
 /// A workload's id. Ids are never reused, and are ordered by arrival, which settles every tie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadId {
-    pub(crate) arrival: u64,
+    /// It is never 0, which keeps an optional id small.
+    pub(crate) arrival: NonZeroU64,
     pub(crate) slot: usize,
 }
 
 impl WorkloadId {
     /// The place of the workload in the order of arrival, which no other workload ever has.
     pub fn arrival(self) -> u64 {
-        self.arrival
+        self.arrival.get()
     }
 
     /// A dense index, which is given to another workload once this one is removed.

@@ -1,9 +1,11 @@
 //! Running a reconciler: versions, one write at a time for each object, retries and alarms.
 
 use std::any::Any;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object, Problem};
 
@@ -15,7 +17,8 @@ const LATE: SignedDuration = SignedDuration::from_secs(5);
 /// The version of an object that the reconciler has a digest of.
 #[derive(Clone)]
 struct Observed {
-    uid: Box<str>,
+    /// A hash of the UID, which is only ever compared with that of the next version.
+    uid: u64,
     version: Box<str>,
 }
 
@@ -93,15 +96,15 @@ impl<R: Reconciler + ?Sized> Driver<R> {
         let (namespace, name) =
             (self.last_namespace.clone(), meta.name.as_deref().unwrap_or("").into());
         let key = Key { kind: object.kind(), name: Name { namespace, name } };
-        let uid = meta.uid.as_deref().unwrap_or("");
+        let uid = FixedState::default().hash_one(meta.uid.as_deref().unwrap_or(""));
         let version = meta.resource_version.as_deref().unwrap_or("");
         match self.observed.get(&key) {
-            Some(old) if *old.uid != *uid => self.forget(&key),
+            Some(old) if old.uid != uid => self.forget(&key),
             Some(old) if *old.version == *version => return,
             _ => self.context.work_queue.supersede(&key),
         }
         if self.reconciler.observe(&key, object, problem, &mut self.context) {
-            self.observed.insert(key, Observed { uid: uid.into(), version: version.into() });
+            self.observed.insert(key, Observed { uid, version: version.into() });
         } else {
             self.forget(&key);
         }

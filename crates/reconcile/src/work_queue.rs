@@ -4,6 +4,7 @@
 //! been observed, so a reconciler never acts on a state that it knows to be stale.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
@@ -22,13 +23,16 @@ const IN_DOUBT_FOR: SignedDuration = SignedDuration::from_secs(120);
 /// Keys in the order in which they were marked, each once.
 #[derive(Clone, Default)]
 struct KeyQueue {
-    order: VecDeque<(Timestamp, Key)>,
-    members: HashSet<Key>,
+    /// The keys are shared, since both lists have every object after a start.
+    order: VecDeque<(Timestamp, Arc<Key>)>,
+    members: HashSet<Arc<Key>>,
 }
 
 impl KeyQueue {
     fn push(&mut self, key: Key, now: Timestamp) {
-        if self.members.insert(key.clone()) {
+        if !self.members.contains(&key) {
+            let key = Arc::new(key);
+            self.members.insert(key.clone());
             self.order.push_back((now, key));
         }
     }
@@ -36,7 +40,7 @@ impl KeyQueue {
     fn pop(&mut self, marked_by: Timestamp) -> Option<Key> {
         let (_, key) = self.order.pop_front_if(|(marked, _)| *marked <= marked_by)?;
         self.members.remove(&key);
-        Some(key)
+        Some(Arc::unwrap_or_clone(key))
     }
 }
 

@@ -78,11 +78,16 @@ impl Watcher {
         let call = Call::get(format!("{}&limit={}&continue={token}", self.path, self.page_size));
         let opened = tokio::time::timeout(timeout, self.api.open(call)).await;
         let mut body = opened.map_err(|error| self.api.unanswered(error))??;
-        let (mut page, mut names) = (PageReader::default(), Vec::new());
+        let (mut page, mut names) = (PageReader::default(), Vec::<Name>::new());
         while let Some(piece) = self.api.read(&mut body, Instant::now() + timeout).await? {
             let mut unread = piece.as_ref();
             while let Some(object) = page.next_object(&mut unread) {
-                names.push(self.send_object(&self.text(&object)?).await?.0);
+                let (mut name, _) = self.send_object(&self.text(&object)?).await?;
+                // A list is sorted by namespace, so its names can share that text.
+                if let Some(last) = names.last().filter(|it| it.namespace == name.namespace) {
+                    name.namespace = last.namespace.clone();
+                }
+                names.push(name);
             }
         }
         let Envelope { metadata } = self.parse(&self.text(page.envelope())?)?;

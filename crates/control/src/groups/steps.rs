@@ -202,7 +202,7 @@ pub(crate) fn follow_group(view: View, name: &Name, record: &WorkloadRecord) -> 
         view.groups.members(name).filter(|(name, pod)| pod.is_live() && group.counts(name));
     if let added @ 1.. = counted.filter(|(_, pod)| !record.spec.is_owned_by(&pod.meta.uid)).count()
     {
-        let others = record.spec.other_owners.iter().map(|it| json!(it));
+        let others = record.spec.other_owners().map(|it| json!(it));
         let owners: Vec<_> = others.chain(owners_of(view, name, group, job)).collect();
         let event = record.meta.event(
             name.key(Kind::Workload),

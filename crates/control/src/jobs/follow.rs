@@ -228,7 +228,7 @@ fn copy_from_job(
         .as_ref()
         .filter(|it| it.kind == PriorityClassKind::WorkloadPriorityClass)?;
     let is_same_kind = spec.priority_class.as_ref().is_some_and(|it| it.kind == wanted.kind);
-    if spec.priority_class.as_ref() == Some(wanted)
+    if spec.priority_class.as_deref() == Some(wanted)
         || (record.reservation().is_some() && !is_same_kind)
     {
         return None;

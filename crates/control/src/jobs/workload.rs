@@ -201,7 +201,7 @@ pub(crate) fn adopt_prebuilt(view: View, name: &Name, record: &WorkloadRecord) -
         return None;
     }
     let owner = owner_reference(&job.key, &job.meta.uid, true);
-    let owners = record.spec.other_owners.iter().map(|it| json!(it)).chain([owner]);
+    let owners = record.spec.other_owners().map(|it| json!(it)).chain([owner]);
     let metadata = json!({"ownerReferences": owners.collect::<Vec<_>>(), "labels": {labels::JOB_UID: job.meta.uid}});
     Some(Change::Patch(json!({"metadata": metadata})).into())
 }

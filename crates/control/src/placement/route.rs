@@ -1,7 +1,7 @@
 //! Which of a Workload's pods goes to which of its domains, and which of them a placement pays for.
 
 use foldhash::{HashMap, HashSet};
-use quotum_engine::{Admission, Domain, HOSTNAME, Placement};
+use quotum_engine::{Admission, HOSTNAME, Placement};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::Name;
 
@@ -71,14 +71,7 @@ impl<'a> Router<'a> {
 
     /// Fails the pods that name no pod set, and wait for a host on which the Workload has nothing.
     fn fail_strays_without_pod_set(&self, pods: &mut [(Name, Box<PodRecord>)]) {
-        let hosts = || {
-            self.admission.placements.iter().flat_map(|it| &it.domains).filter_map(|(domain, _)| {
-                match domain {
-                    Domain::Host(host) => Some(&**host),
-                    Domain::Pool(_) => None,
-                }
-            })
-        };
+        let hosts = || self.admission.placements.iter().flat_map(Placement::hosts).map(|it| &**it);
         for (_, pod) in pods.iter_mut().filter(|(_, pod)| pod.node.is_none()) {
             if let Some(member) =
                 pod.member.as_mut().filter(|it| it.pod_set.is_empty() && !it.is_gated())

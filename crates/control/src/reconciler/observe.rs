@@ -187,7 +187,7 @@ impl AdmissionReconciler {
     pub(super) fn mark_job_of(&self, workload: &Name, context: &mut Context) -> Option<Box<str>> {
         let spec = &self.workloads.get(workload)?.spec;
         if let Owner::Job { key, .. } = &spec.owner {
-            context.work_queue.mark(key.clone());
+            context.work_queue.mark(Key::clone(key));
         }
         spec.controlling_job().map(Into::into)
     }

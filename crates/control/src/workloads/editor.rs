@@ -171,7 +171,7 @@ impl WorkloadEditor<'_> {
     /// Gives the Workloads of a WorkloadPriorityClass its new value.
     pub fn set_priority(&mut self, class: &PriorityClassRef, value: i32) {
         self.workloads.records.for_each_mut(|name, record| {
-            if record.spec.priority_class.as_ref() == Some(class) {
+            if record.spec.priority_class.as_deref() == Some(class) {
                 record.new_priority = Some(value);
                 self.context.mark(Kind::Workload, name);
             }
@@ -250,7 +250,7 @@ impl WorkloadEditor<'_> {
             } else {
                 self.lifecycle.remove(id);
             }
-            self.workloads.names.remove(&id);
+            self.workloads.names.remove(id);
         }
         self.workloads.changed.insert(name.clone());
     }
@@ -287,9 +287,9 @@ impl WorkloadEditor<'_> {
         Some(if record.is_on_hold() || status.is_true(WAITING_FOR_REPLACEMENT_PODS) {
             NotQueuedReason::OnHold
         } else if let Some(gates) = &spec.gated_by {
-            NotQueuedReason::Gated(gates.as_str().into())
+            NotQueuedReason::Gated((**gates).into())
         } else if let Some(problem) = &spec.problem {
-            NotQueuedReason::Invalid(problem.as_str().into())
+            NotQueuedReason::Invalid((**problem).into())
         } else if let Some(feature) = spec.unsupported {
             NotQueuedReason::Unsupported(feature)
         } else if spec.pod_sets.iter().any(|set| set.needs.claims_devices) {

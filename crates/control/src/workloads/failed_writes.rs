@@ -84,7 +84,7 @@ fn pass_over(editor: &mut WorkloadEditor, victim: &Name) {
     let preemptor = record.preemption.as_ref().map(|it| it.preemptor);
     if is_harmed
         && is_new
-        && let Some(name) = preemptor.and_then(|it| editor.workloads.names.get(&it)).cloned()
+        && let Some(name) = preemptor.and_then(|it| editor.workloads.names.get(it)).cloned()
         && !editor.record_mut(&name).refusals.get_or_insert_default().give_up_victim(now)
     {
         return;

@@ -4,6 +4,7 @@ mod admission;
 mod editor;
 mod failed_writes;
 mod milestones;
+mod names;
 mod owner_reports;
 mod pending_reasons;
 mod preemption;
@@ -32,6 +33,7 @@ pub(crate) use editor::WorkloadEditor;
 pub(crate) use failed_writes::note_failed_write;
 pub(crate) use milestones::note_removed_gates;
 pub use milestones::{Milestone, Reached};
+use names::Names;
 pub use owner_reports::OwnerReport;
 pub(crate) use owner_reports::owner_patch;
 pub(crate) use pending_reasons::{PendingReason, why_unadmitted};
@@ -49,8 +51,7 @@ pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Clone, Default)]
 pub struct Workloads {
     records: SortedMap<Name, Box<WorkloadRecord>>,
-    /// The names of the Workloads that have not finished.
-    names: HashMap<WorkloadId, Name>,
+    names: Names,
     /// Workloads by the UID of their controller. A job should have one, and can be given more.
     by_controller: HashMap<Box<str>, Vec<Name>>,
     /// Workloads whose quota or state may have changed, so that their pods have to be looked at.
@@ -73,7 +74,7 @@ impl Workloads {
 
     /// The name of what a workload is for. Absent for a row of a trace.
     pub fn job_name_of(&self, id: WorkloadId) -> Option<Name> {
-        self.names.get(&id).map(|it| self.job_name(it))
+        self.names.get(id).map(|it| self.job_name(it))
     }
 
     /// The name of what a Workload is for: its job or its one pod, or else its own.
@@ -104,7 +105,7 @@ impl Workloads {
     }
 
     pub(crate) fn by_id(&self, id: WorkloadId) -> Option<(&Name, &WorkloadRecord)> {
-        let name = self.names.get(&id)?;
+        let name = self.names.get(id)?;
         Some((name, &self.records[name]))
     }
 
@@ -132,7 +133,7 @@ impl Workloads {
         match change {
             Affected::HoldersOf(queue) => engine
                 .holders(*queue)
-                .filter_map(|id| Some((id, self.names.get(&id)?.clone())))
+                .filter_map(|id| Some((id, self.names.get(id)?.clone())))
                 .collect(),
             Affected::WorkloadsInNamespace(namespace)
             | Affected::WorkloadsOfLocalQueue(Name { namespace, .. }) => self

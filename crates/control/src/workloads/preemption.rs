@@ -52,7 +52,7 @@ pub(crate) fn note_decision(
     context: &mut Context,
 ) {
     let (Decision::Tried(id) | Decision::Evicted { victim: id, .. }) = decision else { return };
-    let Some(name) = workloads.names.get(&id) else { return };
+    let Some(name) = workloads.names.get(id) else { return };
     let preemption = match decision {
         Decision::Evicted { preemptor, reason, .. } => {
             Some(Box::new(describe(workloads, capacity, (name, id), preemptor, reason)))

@@ -55,13 +55,13 @@ pub(crate) enum Owner {
     /// The Workload has no owner, or one that quotum does not start and stop.
     Unmanaged,
     Job {
-        key: Key,
+        key: Box<Key>,
         uid: Box<str>,
     },
     /// Pods that are gated one by one. `group` is the Workload's own name. `pods` are sorted UIDs, and there are none if a parent
     /// owns it.
     Pods {
-        group: Name,
+        group: Box<Name>,
         pods: Box<[String]>,
         has_parent: bool,
     },
@@ -83,11 +83,12 @@ impl Owner {
         let has_parent = ours.clone().any(|(_, kind)| kind.serving().is_some());
         match ours.clone().find(|(it, _)| it.controller == Some(true)) {
             _ if has_parent || !pods.is_empty() => {
-                Self::Pods { group: name.clone(), pods: pods.into(), has_parent }
+                Self::Pods { group: Box::new(name.clone()), pods: pods.into(), has_parent }
             }
-            Some((it, kind)) => {
-                Self::Job { key: name.sibling(&it.name).key(kind), uid: it.uid.as_str().into() }
-            }
+            Some((it, kind)) => Self::Job {
+                key: Box::new(name.sibling(&it.name).key(kind)),
+                uid: it.uid.as_str().into(),
+            },
             None => Self::Unmanaged,
         }
     }
@@ -100,10 +101,10 @@ pub(crate) struct SpecDigest {
     pub priority: i32,
     /// What an annotation adds to the priority.
     pub priority_boost: i32,
-    pub priority_class: Option<PriorityClassRef>,
+    pub priority_class: Option<Box<PriorityClassRef>>,
     pub active: bool,
     pub max_execution_seconds: Option<i32>,
-    pub gated_by: Option<String>,
+    pub gated_by: Option<Box<str>>,
     /// A feature that the Workload needs and quotum lacks.
     pub unsupported: Option<&'static str>,
     /// The Workload's job is left to MultiKueue to run.
@@ -114,16 +115,15 @@ pub(crate) struct SpecDigest {
     pub has_unreadable_charges: bool,
     pub owner: Owner,
     pub owner_references: Box<[OwnerReference]>,
-    pub has_controller: bool,
+
     /// Its one owner is a pod that is in no group.
     pub is_for_one_pod: bool,
-    /// The owners that are neither its controller nor pods.
-    pub other_owners: Box<[OwnerReference]>,
+
     pub job_uid_label: Option<Box<str>>,
     /// The Workload was made for a job that has since been deleted without its dependents.
     pub is_orphan: bool,
     /// What makes the Workload invalid.
-    pub problem: Option<String>,
+    pub problem: Option<Box<str>>,
     pub(super) stored: Stored,
 }
 
@@ -166,12 +166,16 @@ impl SpecDigest {
         let gated_by = if_on(Gate::AdmissionGatedBy, annotations::ADMISSION_GATED_BY);
         let boost = if_on(Gate::PriorityBoost, annotations::PRIORITY_BOOST)
             .and_then(|it| parse_priority_boost(it).ok());
+        // A backlog shares the name of its LocalQueue.
+        let (local_queue, quotas) = (name.sibling(&spec.queue_name), catalog.quotas());
         Self {
             created: created(meta),
-            local_queue: name.sibling(&spec.queue_name),
+            local_queue: quotas
+                .local_id(&local_queue)
+                .map_or(local_queue, |it| quotas.local_name(it).clone()),
             priority: spec.priority.unwrap_or(0),
             priority_boost: boost.unwrap_or(0),
-            priority_class: spec.priority_class_ref.clone(),
+            priority_class: spec.priority_class_ref.clone().map(Box::new),
             active: spec.active,
             max_execution_seconds: spec.maximum_execution_time_seconds,
             gated_by: gated_by.map(Into::into),
@@ -183,15 +187,10 @@ impl SpecDigest {
             owner_references: owners.into(),
             is_for_one_pod: matches!(owners, [it] if it.kind == Kind::Pod.name() && it.api_version == "v1")
                 && annotation(meta, annotations::IS_GROUP_WORKLOAD) != Some("true"),
-            has_controller: owners.iter().any(|it| it.controller == Some(true)),
-            other_owners: owners
-                .iter()
-                .filter(|it| it.controller != Some(true) && it.kind != Kind::Pod.name())
-                .cloned()
-                .collect(),
+
             job_uid_label: label(meta, labels::JOB_UID).map(Into::into),
             is_orphan: owners.is_empty() && label(meta, labels::JOB_UID).is_some(),
-            problem,
+            problem: problem.map(Into::into),
             stored: Stored::read(meta),
         }
     }
@@ -219,10 +218,17 @@ impl SpecDigest {
 
     /// Whether the Workload has no controller yet, as when it was prebuilt for a job that has yet to adopt it.
     pub fn is_unowned(&self) -> bool {
-        self.owner == Owner::Unmanaged && !self.has_controller
+        self.owner == Owner::Unmanaged && self.controller().is_none()
     }
 
-    fn controller(&self) -> Option<&str> {
+    /// The owners that are neither its controller nor pods.
+    pub fn other_owners(&self) -> impl Iterator<Item = &OwnerReference> {
+        self.owner_references
+            .iter()
+            .filter(|it| it.controller != Some(true) && it.kind != Kind::Pod.name())
+    }
+
+    pub fn controller(&self) -> Option<&str> {
         self.owner_references.iter().find(|it| it.controller == Some(true)).map(|it| &*it.uid)
     }
 

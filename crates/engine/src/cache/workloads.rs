@@ -1,5 +1,6 @@
 //! The workloads, by id. Only the cache can change one, so that what it holds is always charged.
 
+use std::num::NonZeroU64;
 use std::ops::Index;
 
 use slab::Slab;
@@ -8,14 +9,15 @@ use crate::{QuotaReservation, Workload, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Workloads {
-    slots: Slab<(u64, Workload)>,
+    slots: Slab<(NonZeroU64, Workload)>,
     arrivals: u64,
 }
 
 impl Workloads {
     pub(super) fn insert(&mut self, workload: Workload) -> WorkloadId {
+        let arrival = NonZeroU64::MIN.saturating_add(self.arrivals);
         self.arrivals += 1;
-        WorkloadId { arrival: self.arrivals, slot: self.slots.insert((self.arrivals, workload)) }
+        WorkloadId { arrival, slot: self.slots.insert((arrival, workload)) }
     }
 
     pub(super) fn get_mut(&mut self, id: WorkloadId) -> &mut Workload {

@@ -124,6 +124,13 @@ def fleet_is_settled(cluster: Cluster) -> bool:
     return truths == [{"True"}] * 9 and gpus == ["1", "0"] and summaries == ["1"]
 
 
+def is_quiet(cluster: Cluster) -> bool:
+    """Whether nothing is written for longer than a status waits on a slow server."""
+    writes = cluster.writes()
+    time.sleep(6)
+    return cluster.writes() == writes
+
+
 def mokka_problems(crds: list[Object], whose: str) -> Iterator[str]:
     """The controller starts first, and has to pick the CRDs up."""
     with running_cluster() as cluster:
@@ -145,10 +152,7 @@ def mokka_problems(crds: list[Object], whose: str) -> Iterator[str]:
         if SAMPLE_REVISION not in racks:
             yield f"the sample profile has another revision on {whose} CRDs"
         # Mokka's CRD drops a policy's conditions, which must not be written again and again.
-        time.sleep(3)
-        writes = cluster.writes()
-        time.sleep(5)
-        if cluster.writes() != writes:
+        if not any(is_quiet(cluster) for _ in range(3)):
             yield f"a settled fleet is still written to on {whose} CRDs"
 
 

@@ -8,6 +8,22 @@ pub const DELETE_AT: &str = "quotum.dev/delete-at";
 pub const RUNS_FOR: &str = "quotum.dev/runs-for";
 /// How long a simulated job takes to stop.
 pub const STOPS_IN: &str = "quotum.dev/stops-in";
+/// On a job, a pod or a Workload: how often it saves its work, so that an eviction loses only the time since.
+pub const CHECKPOINT_EVERY: &str = "quotum.dev/checkpoint-every";
+/// On a job, a pod or a Workload, `true` says that it accepts being evicted in return for an earlier start.
+pub const EVICTABLE: &str = "quotum.dev/evictable";
+/// On a Workload, the `activeDeadlineSeconds` of its job.
+pub const ACTIVE_DEADLINE: &str = "quotum.dev/active-deadline-seconds";
+/// On a ClusterQueue or a Cohort: how long a job waits before room is reserved for it, or `never`.
+pub const RESERVE_AFTER: &str = "quotum.dev/reserve-after";
+/// On a ClusterQueue or a Cohort: the order within a priority, `shortest-first` or `fifo`.
+pub const ORDER: &str = "quotum.dev/order";
+/// On a ClusterQueue or a Cohort: how long a job runs before it may be preempted.
+pub const MIN_RUN_TIME: &str = "quotum.dev/min-run-time";
+/// On a ClusterQueue or a Cohort: the priority that any higher one counts as.
+pub const MAX_PRIORITY: &str = "quotum.dev/max-priority";
+/// On a ClusterQueue or a Cohort: which victims go first, `least-loss` or `newest`.
+pub const VICTIM_ORDER: &str = "quotum.dev/victim-order";
 /// When a snapshot of a cluster was taken.
 pub const SNAPSHOT_TAKEN_AT: &str = "quotum.dev/snapshot-taken-at";
 /// On a snapshot or a dump: what it leaves out that could change an answer.

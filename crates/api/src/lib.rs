@@ -25,6 +25,7 @@ mod object;
 mod place;
 pub mod platform;
 pub mod pod;
+pub mod policies;
 mod problem;
 mod quantity;
 mod resource;

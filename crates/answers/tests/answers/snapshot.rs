@@ -1,4 +1,4 @@
-//! The Configuration that a snapshot gets from a cluster's objects.
+//! What a snapshot keeps of a cluster's objects, and the Configuration that it gets from them.
 
 use quotum_answers::{add_feature_gates, configuration_among};
 use serde_json::{Value, json};
@@ -48,4 +48,17 @@ fn the_flags_of_kueues_container_are_kept_as_feature_gates() {
     );
     let configuration = crate::scenario::read(&documents).scenario.configuration.unwrap();
     assert_eq!(configuration.effective_wait_for_pods_ready(), None);
+}
+
+#[test]
+fn policies_and_deadlines_are_kept() {
+    use quotum_api::annotations::{ACTIVE_DEADLINE, CHECKPOINT_EVERY, EVICTABLE};
+    let keys = [ACTIVE_DEADLINE, CHECKPOINT_EVERY, EVICTABLE].into_iter();
+    let annotations = Value::from_iter(keys.chain(quotum_api::policies::KEYS).map(|it| (it, "1")));
+    let kept =
+        json!({"metadata": {"annotations": annotations}, "spec": {"activeDeadlineSeconds": 60}});
+    let mut object = kept.clone();
+    object["metadata"]["annotations"]["example.com/token"] = "private".into();
+    quotum_answers::strip(&mut object);
+    assert_eq!(object, kept);
 }

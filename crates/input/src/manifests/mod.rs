@@ -9,6 +9,7 @@ mod fleet;
 mod foreign;
 mod left_out;
 mod object;
+mod policies;
 mod reader;
 mod references;
 mod snapshot;
@@ -42,6 +43,8 @@ pub struct Manifest {
     pub runs_for: Option<SignedDuration>,
     /// How long the job takes to stop when it is evicted or deleted.
     pub stops_in: SignedDuration,
+    /// The time between the job's checkpoints, which is positive.
+    pub checkpoint_every: Option<SignedDuration>,
 }
 
 /// Where an object is written.

@@ -235,6 +235,7 @@ impl<'a> Reader<'_, 'a> {
             return strays::report_misspelt_kind(object, self.diagnostics);
         };
 
+        super::policies::check(object, self.diagnostics);
         let mut findings = Vec::new();
         let timing = timing::read(object, &mut findings);
         let mut reported: HashSet<_> = findings.iter().filter_map(Diagnostic::span).collect();
@@ -290,7 +291,7 @@ impl<'a> Reader<'_, 'a> {
         Accepted { kind, value }: Accepted,
         timing: Timing,
     ) {
-        let Timing { at, delete_at, runs_for, stops_in } = timing;
+        let Timing { at, delete_at, runs_for, stops_in, checkpoint_every } = timing;
         match kind {
             Kind::Job | Kind::Custom(_) => self.strays.add_job(object),
             Kind::LocalQueue => self.strays.add_queue(object),
@@ -306,6 +307,7 @@ impl<'a> Reader<'_, 'a> {
             delete_at,
             runs_for,
             stops_in,
+            checkpoint_every,
         });
     }
 

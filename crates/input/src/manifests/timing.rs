@@ -2,18 +2,20 @@
 
 use jiff::SignedDuration;
 use quotum_api::annotations::{
-    AT, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD, OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING,
-    RIGHTSIZING_FLOOR, RUNS_FOR, SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
+    ACTIVE_DEADLINE, AT, CHECKPOINT_EVERY, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD,
+    OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING, RIGHTSIZING_FLOOR, RUNS_FOR, SNAPSHOT_TAKEN_AT,
+    STOPS_IN, VIRTUAL_NODES,
 };
 use quotum_api::platform::names::options;
 use quotum_api::{Kind, suggest};
 
 use super::object::Written;
+use super::policies::{self, KEYS_OF_JOBS};
 use crate::diagnostics::{Diagnostic, Severity, did_you_mean};
 use crate::time;
 use crate::yaml::Node;
 
-const PREFIX: &str = "quotum.dev";
+pub(super) const PREFIX: &str = "quotum.dev";
 const KEYS: [&str; 6] = [AT, DELETE_AT, RUNS_FOR, STOPS_IN, SNAPSHOT_TAKEN_AT, VIRTUAL_NODES];
 const KEYS_OF_QUOTAS: [&str; 5] =
     [RIGHTSIZING, OBSERVATION_WINDOW, GRACE_PERIOD, RIGHTSIZING_FLOOR, FOLLOWS_HARDWARE];
@@ -23,6 +25,7 @@ pub(super) struct Timing {
     pub delete_at: Option<SignedDuration>,
     pub runs_for: Option<SignedDuration>,
     pub stops_in: SignedDuration,
+    pub checkpoint_every: Option<SignedDuration>,
 }
 
 pub(super) fn read<'a>(object: Written<'_, 'a>, problems: &mut Vec<Diagnostic<'a>>) -> Timing {
@@ -36,15 +39,25 @@ pub(super) fn read<'a>(object: Written<'_, 'a>, problems: &mut Vec<Diagnostic<'a
             let message = format!("`{text}` {}", refusal.message);
             problems.push(object.field(entry).says(&message).hint(refusal.hint));
         };
-        time::duration(text).map_err(report).ok()
+        // Admission reads this annotation too, and ignores the blanks around it.
+        time::duration(if key == CHECKPOINT_EVERY { text.trim() } else { text })
+            .map_err(report)
+            .ok()
     };
     let mut timing = Timing {
         at: duration(AT).unwrap_or_default(),
         delete_at: duration(DELETE_AT),
         runs_for: duration(RUNS_FOR),
         stops_in: duration(STOPS_IN).unwrap_or_default(),
+        checkpoint_every: policies::is_job(object).then(|| duration(CHECKPOINT_EVERY)).flatten(),
     };
 
+    if timing.checkpoint_every.take_if(|it| it.is_zero()).is_some()
+        && let Some(entry) = annotation(CHECKPOINT_EVERY)
+    {
+        let problem = object.field(entry).says("the time between checkpoints must be above zero");
+        problems.push(problem.hint("for a job without checkpoints, leave the annotation out"));
+    }
     if timing.delete_at.take_if(|delete_at| *delete_at < timing.at).is_some()
         && let Some(entry) = annotation(DELETE_AT)
     {
@@ -56,19 +69,30 @@ pub(super) fn read<'a>(object: Written<'_, 'a>, problems: &mut Vec<Diagnostic<'a
     timing
 }
 
-/// Reports an unknown annotation that looks meant as quotum's. Prefix and name are compared separately, or the shared
-/// prefix would make any two keys look alike.
+/// The name in a key whose prefix looks meant as quotum's. Prefix and name are compared separately, or the shared prefix
+/// would make any two keys look alike.
+pub(super) fn own_name(key: &str) -> Option<&str> {
+    let (prefix, name) = key.split_once('/')?;
+    (prefix.starts_with("quotum") || suggest(prefix, [PREFIX]).is_some()).then_some(name)
+}
+
+/// Reports an unknown annotation that looks meant as quotum's, unless [`policies::check`] does.
 fn check_key<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<Diagnostic<'a>> {
-    let (prefix, name) = entry.key().split_once('/')?;
-    let is_ours = prefix.starts_with("quotum") || suggest(prefix, [PREFIX]).is_some();
+    let name = own_name(entry.key())?;
+    if policies::meant_by(entry.key()).is_some() || KEYS_OF_JOBS.contains(&entry.key()) {
+        return None;
+    }
     let of_its_kind: &[&str] = match object.kind {
         Some(Kind::ResourceQuota | Kind::GpuResourceQuota | Kind::ClusterQueue) => &KEYS_OF_QUOTAS,
         Some(Kind::ResourceQuotaDescriptor) => &[QUOTA_KIND],
         Some(Kind::KueueComponent) => &options::ALL,
+        Some(Kind::Workload) => &[ACTIVE_DEADLINE],
         _ => &[],
     };
-    let keys = KEYS.iter().chain(of_its_kind);
-    if !is_ours || keys.clone().any(|it| *it == entry.key()) {
+    let of_jobs = KEYS_OF_JOBS.iter().filter(|_| policies::is_job(object));
+    let of_queues = quotum_api::policies::KEYS.iter().filter(|_| policies::takes_policies(object));
+    let keys = KEYS.iter().chain(of_its_kind).chain(of_jobs).chain(of_queues);
+    if keys.clone().any(|it| *it == entry.key()) {
         return None;
     }
     let names: Vec<_> = keys.map(|key| key.rsplit('/').next().unwrap_or(key)).collect();

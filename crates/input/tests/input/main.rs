@@ -9,6 +9,7 @@ mod log_files;
 mod log_times;
 mod logs;
 mod manifests;
+mod policies;
 mod sacct;
 mod swf;
 mod syntax;

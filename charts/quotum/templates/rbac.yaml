@@ -272,6 +272,8 @@ metadata: {labels: {app.kubernetes.io/name: "quotum", rbac.kueue.x-k8s.io/batch-
 rules:
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies", "workloadpriorityclasses", "workloads"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["get"]}
+  - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+  - {apiGroups: ["quotum.dev"], resources: ["quotagrants/status"], verbs: ["get"]}
   - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["get"]}

@@ -7,7 +7,7 @@ use quotum_api::Kind;
 use quotum_reconcile::{Objects, Watch};
 
 /// The kinds that make up queues, and the Workloads in them. A snapshot begins with these.
-pub const QUEUE_KINDS: [Kind; 9] = [
+pub const QUEUE_KINDS: [Kind; 10] = [
     Kind::Topology,
     Kind::ResourceFlavor,
     Kind::AdmissionCheck,
@@ -16,6 +16,7 @@ pub const QUEUE_KINDS: [Kind; 9] = [
     Kind::Cohort,
     Kind::ClusterQueue,
     Kind::LocalQueue,
+    Kind::QuotaGrant,
     Kind::Workload,
 ];
 

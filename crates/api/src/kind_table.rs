@@ -13,6 +13,7 @@ macro_rules! kind_table {
             WorkloadPriorityClass(kueue::WorkloadPriorityClass): "WorkloadPriorityClass", "workloadpriorityclasses", KUEUE, Cluster;
             AdmissionCheck(kueue::AdmissionCheck): "AdmissionCheck", "admissionchecks", KUEUE, Cluster;
             Workload(kueue::Workload): "Workload", "workloads", KUEUE, Namespaced;
+            QuotaGrant(grant::QuotaGrant): "QuotaGrant", "quotagrants", "quotum.dev/v1alpha1", Cluster;
             Configuration(config::Configuration): "Configuration", "configurations", "config.kueue.x-k8s.io/v1beta2", Cluster;
             Namespace(k8s::core::v1::Namespace): "Namespace", "namespaces", "v1", Cluster;
             Job(k8s::batch::v1::Job): "Job", "jobs", "batch/v1", Namespaced;

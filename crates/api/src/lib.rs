@@ -14,6 +14,7 @@ pub mod config;
 mod decimal;
 pub mod descriptor;
 pub mod duration;
+pub mod grant;
 pub mod installed;
 pub mod jobs;
 mod kind;

@@ -9,7 +9,7 @@ use serde::de::Error as _;
 use serde_json::Value;
 
 use crate::jobs::CustomJob;
-use crate::{Kind, config, descriptor, kueue, mokka, platform, tensor_fusion};
+use crate::{Kind, config, descriptor, grant, kueue, mokka, platform, tensor_fusion};
 
 static NO_METADATA: LazyLock<ObjectMeta> = LazyLock::new(ObjectMeta::default);
 

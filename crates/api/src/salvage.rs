@@ -64,6 +64,10 @@ fn bare_spec(kind: Kind) -> Value {
         Kind::SgpuInventory => json!(mokka::InventorySpec::default()),
         Kind::SgpuRack => json!(mokka::RackSpec::default()),
         Kind::SgpuRuntimePolicy => json!(mokka::PolicySpec::default()),
+        Kind::QuotaGrant => {
+            let epoch = jiff::Timestamp::UNIX_EPOCH.to_string();
+            json!({"clusterQueue": "", "start": epoch, "end": epoch, "resources": []})
+        }
         _ => json!({"levels": [], "controllerName": "", "template": {}, "limits": []}),
     }
 }

@@ -10,12 +10,13 @@ use quotum_input::{Manifest, Scenario};
 use crate::check::key_of;
 
 /// The kinds that administrators usually keep together, so that a reader may expect all of them to be pruned.
-const SETUP_KINDS: [Kind; 7] = [
+const SETUP_KINDS: [Kind; 8] = [
     Kind::ResourceFlavor,
     Kind::Topology,
     Kind::Cohort,
     Kind::ClusterQueue,
     Kind::LocalQueue,
+    Kind::QuotaGrant,
     Kind::AdmissionCheck,
     Kind::WorkloadPriorityClass,
 ];

@@ -9,7 +9,7 @@ use crate::place::quoted;
 use crate::platform::names::{ADMIN_BINDING, CONFIG_MAP, VIEWER_ROLE};
 use crate::problem::closest;
 use crate::versions::known_version;
-use crate::{FieldPath, Kind, Problem, mokka};
+use crate::{FieldPath, Kind, Problem, grant, mokka};
 
 /// Kinds in Kueue's group that play no part in admission.
 const UNUSED_KUEUE_KINDS: [&str; 3] =
@@ -75,7 +75,7 @@ fn look_up(api_version: &str, name: &str) -> Result<Option<(Kind, &'static str)>
         return Err(Problem::new(FieldPath::root().key("apiVersion"), message)
             .with_hint(format!("did you mean `{}`?", kind.api_version())));
     }
-    if !(is_kueue_group(group) || group == mokka::names::GROUP)
+    if !(is_kueue_group(group) || [mokka::names::GROUP, grant::GROUP].contains(&group))
         || UNUSED_KUEUE_KINDS.contains(&name)
     {
         return Ok(None);

@@ -49,6 +49,10 @@ pub(crate) fn by_name(schema: &mut Schema) {
     keyed_by(&["name"], schema);
 }
 
+pub(crate) fn by_flavor_and_name(schema: &mut Schema) {
+    keyed_by(&["flavor", "name"], schema);
+}
+
 pub(crate) fn by_type(schema: &mut Schema) {
     keyed_by(&["type"], schema);
 }

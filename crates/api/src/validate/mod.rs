@@ -5,6 +5,7 @@
 mod configuration;
 mod custom_job;
 pub(crate) mod fleet;
+mod grant;
 mod job;
 mod metadata;
 mod placement;
@@ -35,6 +36,7 @@ pub fn validate(object: &Object) -> Vec<Problem> {
             Object::Topology(topology) => placement::check_topology(spec, &topology.spec),
             Object::ClusterQueue(queue) => quota::check_cluster_queue(spec, &queue.spec),
             Object::Cohort(cohort) => quota::check_cohort(spec, &cohort.spec),
+            Object::QuotaGrant(it) => grant::check(spec, &it.spec),
             Object::LocalQueue(queue) => {
                 quota::check_weight(spec, queue.spec.fair_sharing.as_ref());
             }

@@ -15,6 +15,8 @@ pub(super) struct Reference<'a> {
     pub kind: Kind,
     namespace: String,
     name: String,
+    /// The target is a cohort, and naming it is enough to make it. A source of quota has to be an object.
+    is_implied: bool,
 }
 
 /// The references from an object to others. It reads the object as written, in any API version, so that an invalid one
@@ -24,7 +26,8 @@ pub(super) fn collect<'a>(object: Written<'_, 'a>) -> impl Iterator<Item = Refer
         let entry = entry?;
         let name = entry.text()?.to_owned();
         let namespace = if kind.is_namespaced() { object.namespace() } else { "" }.to_owned();
-        Some(Reference { field: object.field(entry), kind, namespace, name })
+        let is_implied = kind == Kind::Cohort && object.kind != Some(Kind::QuotaGrant);
+        Some(Reference { field: object.field(entry), kind, namespace, name, is_implied })
     })
 }
 
@@ -61,6 +64,19 @@ fn targets<'t, 'a>(object: Written<'t, 'a>) -> Vec<(Kind, Option<Node<'t, 'a>>)>
             let keys = ["cohortName", "cohort", "parentName", "parent"];
             flavors.chain([(Kind::Cohort, keys.iter().find_map(|key| spec(&[key])))]).collect()
         }
+        Some(Kind::QuotaGrant) => {
+            let source = match spec(&["from", "kind"]).and_then(Node::text) {
+                Some("ClusterQueue") => Some(Kind::ClusterQueue),
+                Some("Cohort") => Some(Kind::Cohort),
+                _ => None,
+            };
+            let resources = spec(&["resources"]).into_iter().flat_map(Node::items);
+            [(Kind::ClusterQueue, spec(&["clusterQueue"]))]
+                .into_iter()
+                .chain(source.map(|kind| (kind, spec(&["from", "name"]))))
+                .chain(resources.map(|it| (Kind::ResourceFlavor, it.get("flavor"))))
+                .collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -73,14 +89,14 @@ pub(super) fn check(
     diagnostics: &mut Diagnostics,
 ) {
     let mut suggestions = HashMap::default();
-    for &Reference { ref field, kind, ref namespace, ref name } in references {
+    for &Reference { ref field, kind, ref namespace, ref name, is_implied } in references {
         if !declared.is_unknown(kind, namespace, name) {
             continue;
         }
         let closest = *suggestions
             .entry((kind, namespace, name))
             .or_insert_with(|| declared.closest(kind, namespace, name));
-        if kind == Kind::Cohort {
+        if is_implied {
             check_cohort(field, name, closest, diagnostics);
             continue;
         }

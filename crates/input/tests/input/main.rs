@@ -3,6 +3,7 @@
 mod configuration;
 mod files;
 mod folders;
+mod grants;
 mod kustomize;
 mod left_out;
 mod log_files;

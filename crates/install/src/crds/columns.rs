@@ -24,6 +24,16 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Value> {
             condition("Finished"),
             age,
         ],
+        Kind::QuotaGrant => vec![
+            column("ClusterQueue", "string", ".spec.clusterQueue"),
+            column("From", "string", ".spec.from.name"),
+            // kubectl shows a date in the future as `<invalid>`.
+            column("Start", "string", ".spec.start"),
+            column("End", "string", ".spec.end"),
+            column("Quantity", "string", ".spec.resources[0].quantity"),
+            column("Phase", "string", ".status.phase"),
+            age,
+        ],
         Kind::GpuResourceQuota => vec![
             column("Requests TFlops Used", "string", ".status.used.requests.tflops"),
             column("Requests VRAM Used", "string", ".status.used.requests.vram"),

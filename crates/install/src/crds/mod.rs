@@ -6,11 +6,14 @@ mod columns;
 mod rules;
 mod schema;
 
-use quotum_api::{Kind, mokka};
+use quotum_api::{Kind, grant, mokka};
 use serde_json::{Value, json};
 
 use crate::webhooks::client_config;
 use crate::{Installation, object};
+
+/// The label of the CRDs of quotum's own API, by which they can be applied alone beside another project's.
+const OWN_API: &str = "quotum.dev/own-api";
 
 /// Each kind that has a CRD, with its short names.
 const SERVED: &[(Kind, &[&str])] = &[
@@ -22,6 +25,7 @@ const SERVED: &[(Kind, &[&str])] = &[
     (Kind::Topology, &["topo"]),
     (Kind::WorkloadPriorityClass, &["wpc"]),
     (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
+    (Kind::QuotaGrant, &[]),
     (Kind::GpuResourceQuota, &[]),
     (Kind::ResourceQuotaDescriptor, &["rqd"]),
     (Kind::KueueComponent, &[]),
@@ -82,6 +86,9 @@ fn crd(installation: &Installation, kind: Kind, short_names: &[&str]) -> Value {
         &name(kind),
         json!({"spec": spec}),
     );
+    if kind.group() == grant::GROUP {
+        crd["metadata"]["labels"][OWN_API] = json!("true");
+    }
     // An API server takes no CRD in a group of Kubernetes' own without this.
     if kind.group().ends_with(".k8s.io") {
         crd["metadata"]["annotations"]["api-approved.kubernetes.io"] = json!("unapproved");

@@ -29,6 +29,7 @@ pub(super) fn of(kind: Kind, version: &str) -> Vec<Rule> {
             )]
         }
         (Kind::LocalQueue, _) => vec![frozen("spec.clusterQueue")],
+        (Kind::QuotaGrant, _) => quota_grant(),
         (Kind::ResourceFlavor, _) => resource_flavor(),
         (Kind::Topology, _) => topology(),
         (Kind::Workload, "v1beta1") => workload(KEEPS_CLASS_NAME),
@@ -88,6 +89,22 @@ fn cluster_queue(cohort: &str) -> Vec<Rule> {
             "!has(self.preference) || \
              [self.whenCanBorrow, self.whenCanPreempt] == ['TryNextFlavor', 'TryNextFlavor']",
             "preference needs both whenCanBorrow and whenCanPreempt to be TryNextFlavor",
+        ),
+    ]
+}
+
+fn quota_grant() -> Vec<Rule> {
+    vec![
+        rule("spec", "self.end > self.start", "end must be after start"),
+        rule(
+            "spec",
+            "!has(self.from) || self.from.kind != 'ClusterQueue' || self.from.name != self.clusterQueue",
+            "from must not be the ClusterQueue that gets the quota",
+        ),
+        rule(
+            "spec.leadTime",
+            "self.matches('^[+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|\u{b5}s|\u{3bc}s|ms|s|m|h|d|w))+)$')",
+            "must be a duration that is not negative, such as 90m, 24h or 2d",
         ),
     ]
 }

@@ -1,6 +1,7 @@
 //! The rights that follow from no reconciler's watches.
 
 use quotum_api::descriptor::GROUP as DESCRIPTORS;
+use quotum_api::grant::GROUP as QUOTUM;
 use quotum_api::installed::VISIBILITY_GROUP;
 use quotum_api::kueue::names::GROUP as KUEUE;
 use quotum_api::mokka::names::GROUP as MOKKA;
@@ -51,6 +52,8 @@ pub(super) const AGENT: &[Grant] = &[
 pub(super) const BATCH_ADMIN: &[Grant] = &[
     (KUEUE, KUEUE_RESOURCES, EDIT),
     (KUEUE, KUEUE_STATUSES, &["get"]),
+    (QUOTUM, &["quotagrants"], EDIT),
+    (QUOTUM, &["quotagrants/status"], &["get"]),
     (DESCRIPTORS, &["resourcequotadescriptors"], EDIT),
     ("batch", &["jobs"], EDIT),
     ("batch", &["jobs/status"], &["get"]),

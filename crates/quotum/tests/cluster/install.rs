@@ -317,3 +317,50 @@ fn workloads_merge_by_key_keep_new_fields_and_cost_no_conversion() -> Result<()>
         was_called()
     })
 }
+
+#[test]
+fn the_crd_of_grants_installs_alone_and_refuses_mistakes_without_a_webhook() -> Result<()> {
+    let cluster = Cluster::start(Options::default())?;
+    let own = ["apply", "--server-side", "--selector=quotum.dev/own-api", "--filename=-"];
+    cluster.admin().run_with_input(&own, &manifests(&["--crds"])?)?;
+    assert_eq!(cluster.kubectl(&["get", "crds", "-oname"])?.lines().count(), 1);
+
+    let gpus =
+        |quantity: Value| json!({"flavor": "h100", "name": "nvidia.com/gpu", "quantity": quantity});
+    let apply = |field: &str, value: Value| {
+        let mut spec = json!({
+            "clusterQueue": "vision", "from": {"kind": "Cohort", "name": "all"},
+            "start": "2096-03-02T00:00:00Z", "end": "2096-03-09T00:00:00Z", "resources": [gpus(json!(256))],
+        });
+        spec[field] = value;
+        let grant = json!({"apiVersion": "quotum.dev/v1alpha1", "kind": "QuotaGrant", "metadata": {"name": "g"}, "spec": spec});
+        cluster.admin().run_with_input(&["apply", "--filename=-"], &grant.to_string())
+    };
+    wait_for("grants to be served", PATIENCE, || apply("leadTime", json!("1w1.5d")).map(|_| true))?;
+    apply("resources", json!([gpus(json!("500m"))]))?;
+    apply("from", json!({"kind": "Cohort", "name": "vision"}))?;
+    assert_eq!(cluster.get_json(&["quotagrant/g"])?["spec"]["leadTime"], "24h");
+    let table = cluster.kubectl(&["get", "quotagrants", "--no-headers"])?;
+    let cells: Vec<_> = table.split_whitespace().take(6).collect();
+    assert_eq!(
+        cells,
+        ["g", "vision", "vision", "2096-03-02T00:00:00Z", "2096-03-09T00:00:00Z", "256"]
+    );
+
+    for (field, value, reason) in [
+        ("end", json!("2096-03-02T01:00:00+01:00"), "end must be after start"),
+        ("clusterQueue", json!("Vision"), "should match"),
+        ("from", json!({"kind": "ClusterQueue", "name": "vision"}), "from must not be"),
+        ("from", json!({"kind": "LocalQueue", "name": "a"}), "Unsupported value"),
+        ("leadTime", json!("-1d"), "not negative"),
+        ("leadTime", json!("1 day"), "must be a duration"),
+        ("resources", json!([]), "at least 1"),
+        ("resources", json!([gpus(json!(0))]), "greater than or equal to 1"),
+        ("resources", json!([gpus(json!("0.0"))]), "should match"),
+        ("resources", json!([gpus(json!("-1Gi"))]), "should match"),
+        ("resources", json!([gpus(json!(1)), gpus(json!(2))]), "Duplicate value"),
+    ] {
+        assert_refused(apply(field, value), reason);
+    }
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quotum_api::annotations::{RUNS_FOR, STOPS_IN};
+use quotum_api::annotations::{CHECKPOINT_EVERY, RUNS_FOR, STOPS_IN};
 use quotum_api::{Kind, MILLI_PER_GPU};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::Explanation;
@@ -23,6 +23,8 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
             [
                 eviction_loop,
                 fractions,
+                rows_beyond_limits,
+                unkept_checkpoints,
                 unmanaged_rows,
                 refused_pods,
                 rounds_of_pods,
@@ -157,6 +159,23 @@ fn unmanaged_rows(cluster: &SimulatedCluster) -> Option<String> {
     Some(format!(
         "The rows of namespaces that are not managed ({namespaces}) ran outside every queue, and are in no figure."
     ))
+}
+
+fn rows_beyond_limits(cluster: &SimulatedCluster) -> Option<String> {
+    let trace = cluster.trace();
+    let rows = trace.rows.iter();
+    let count =
+        rows.filter(|row| trace.time_limit_ms(row).is_some_and(|it| it < row.duration_ms)).count();
+    (count > 0).then(|| {
+        format!("The duration is longer than the time_limit in {} of the log. A run that reaches its limit ends there, and its job counts as timed out.", counted(count as u64, "row"))
+    })
+}
+
+fn unkept_checkpoints(cluster: &SimulatedCluster) -> Option<String> {
+    let count = cluster.pods_with_checkpoints() as u64;
+    (count > 0).then(|| {
+        format!("Pods that are queued one by one keep no checkpoints, so {CHECKPOINT_EVERY} on {} saves no work.", counted(count, "object"))
+    })
 }
 
 fn fractions(cluster: &SimulatedCluster) -> Option<String> {

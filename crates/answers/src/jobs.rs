@@ -26,7 +26,7 @@ pub(crate) fn job_row(job: JobOutcome, cluster: &SimulatedCluster) -> JobRow {
         submit: job.submitted.seconds(),
         start: job.history.first_start.map(Millis::seconds),
         end: job.end.map(Millis::seconds),
-        run_time: job.kept_since.map_or(0.0, |since| (job.end.unwrap_or(now) - since).seconds()),
+        run_time: job.run_time(now).seconds(),
         delay: job.delay(now).map(Millis::seconds),
         evictions: job.history.evictions,
         interruptions: job.history.interruptions,

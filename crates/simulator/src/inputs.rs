@@ -206,7 +206,8 @@ fn time_of(part: &Manifest) -> Millis {
 
 fn inputs_of(manifest: Manifest, webhooks: &Webhooks) -> Vec<(Phase, ScheduledInput)> {
     let key = key_of(&manifest);
-    let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, .. } = manifest;
+    let Manifest { kind, mut value, at, delete_at, runs_for, stops_in, checkpoint_every, .. } =
+        manifest;
     api_server::fill_defaults(kind, &mut value);
     let deletion = delete_at.map(|when| {
         let phase = if when > at { Phase::DeleteOlder } else { Phase::DeleteAtOnce };
@@ -220,7 +221,11 @@ fn inputs_of(manifest: Manifest, webhooks: &Webhooks) -> Vec<(Phase, ScheduledIn
             },
         )
     });
-    let timing = Timing { runs_for: runs_for.map(Millis::from), stops_in: Millis::from(stops_in) };
+    let timing = Timing {
+        runs_for: runs_for.map(Millis::from),
+        stops_in: Millis::from(stops_in),
+        checkpoint_every: checkpoint_every.map(|it| Millis::from(it).max(Millis(1))),
+    };
     let action = Action::Apply(value, timing);
     let phase = if webhooks.reads(kind) {
         Phase::SeenByWebhooks

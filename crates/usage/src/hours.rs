@@ -68,7 +68,7 @@ pub struct HoldingLog {
     accounts: Vec<Account>,
     account_ids: BTreeMap<Account, AccountId>,
     intervals: Vec<Interval>,
-    /// The positions of the intervals of each job's present run.
+    /// The positions of the intervals of each job's present run that an eviction would lose.
     runs: BTreeMap<u64, Vec<usize>>,
     /// The changes of nominal quota, by queue and flavor.
     quotas: BTreeMap<(String, String), Vec<(Millis, Gpus)>>,
@@ -106,7 +106,20 @@ impl HoldingLog {
         self.runs.insert(job, run);
     }
 
-    /// Ends a job's run. An eviction loses the whole of it.
+    /// Makes the part of a job's run before a checkpoint safe from an eviction.
+    pub fn keep_until(&mut self, job: u64, checkpoint: Millis) {
+        let (Some(run), intervals) = (self.runs.get_mut(&job), &mut self.intervals) else { return };
+        run.retain(|at| intervals[*at].time.end > checkpoint);
+        for &at in &*run {
+            let start = intervals[at].time.start;
+            if start < checkpoint {
+                intervals.push(Interval { time: start..checkpoint, ..intervals[at].clone() });
+                intervals[at].time.start = checkpoint;
+            }
+        }
+    }
+
+    /// Ends a job's run. An eviction loses all of it that has not been [kept](Self::keep_until).
     pub fn release(&mut self, job: u64, was_evicted: bool, now: Millis) {
         let run = self.close(job, now);
         if was_evicted {

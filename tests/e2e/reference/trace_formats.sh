@@ -28,11 +28,13 @@ replay 1867 --trace="$traces/helios-venus/helios_venus_2vc_sept.csv" \
     --column queue=tenant --column submit=submit_time:us --column duration=duration_s --column gpus=num_chips
 replay 22606 --trace="$traces/thetagpu/data_thetagpu.csv.gz" \
     --column queue=project --column submit=submit_time:unix --column duration=run_time --column gpus=gpu_num
-replay 22606 --trace="$traces/thetagpu/data_thetagpu.csv.gz" \
+# 5,593 of these 22,606 jobs ran beyond their limit, and time out.
+replay 17013 --trace="$traces/thetagpu/data_thetagpu.csv.gz" \
     --column queue=project --column submit=submit_time --column duration=run_time --column gpus=gpu_num \
     --column wait=wait_time --column time_limit=wall_time
 tar -xzf "$traces/microsoft-itp/raw-traces.tar.gz" -C "$work"
 mapfile -t clusters < <(find "$work" -name 'cluster*.csv' | sort)
 replay 69351 "${clusters[@]/#/--trace=}" --column 'queue=={file}' --column submit=submission_time --column gpus=num_gpu
-replay 3145 --trace="$traces/swf-hpc2n/hpc2n.swf"
+# So do 320 of these 3,145.
+replay 2825 --trace="$traces/swf-hpc2n/hpc2n.swf"
 replay 2 --trace="$traces/sacct-sample/test-data2.csv"

@@ -19,10 +19,12 @@ pub(super) enum Column {
     Wait,
     Start,
     TimeLimit,
+    CheckpointEvery,
+    Evictable,
 }
 
 impl Column {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::Queue,
         Self::Submit,
         Self::Duration,
@@ -38,9 +40,18 @@ impl Column {
         Self::Wait,
         Self::Start,
         Self::TimeLimit,
+        Self::CheckpointEvery,
+        Self::Evictable,
     ];
     /// The columns that a replay does not need, and whose faults are therefore no errors.
-    pub const DETAILS: [Self; 4] = [Self::User, Self::Wait, Self::Start, Self::TimeLimit];
+    pub const DETAILS: [Self; 6] = [
+        Self::User,
+        Self::Wait,
+        Self::Start,
+        Self::TimeLimit,
+        Self::CheckpointEvery,
+        Self::Evictable,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -59,6 +70,8 @@ impl Column {
             Self::Wait => "wait",
             Self::Start => "start",
             Self::TimeLimit => "time_limit",
+            Self::CheckpointEvery => "checkpoint_every",
+            Self::Evictable => "evictable",
         }
     }
 

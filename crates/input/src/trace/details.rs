@@ -1,4 +1,6 @@
-//! What a log records about a job beyond what is needed to replay it: its user, its wait and its time limit.
+//! What a log records about a job beyond what is needed to replay it, such as its user, its wait and its time limit.
+
+use std::num::NonZeroI64;
 
 use foldhash::HashMap;
 
@@ -13,7 +15,9 @@ use crate::time::{self, Moment};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Details {
     pub wait_ms: Option<i64>,
-    pub time_limit_ms: Option<i64>,
+    pub time_limit_ms: Option<NonZeroI64>,
+    pub checkpoint_every_ms: Option<NonZeroI64>,
+    pub is_evictable: bool,
     /// An index into [`Users::names`].
     pub user: Option<u32>,
 }
@@ -71,10 +75,19 @@ impl Details {
         Self {
             wait_ms: read(Column::Wait, &duration)
                 .or_else(|| read(Column::Start, &since_submission)),
-            time_limit_ms: read(Column::TimeLimit, &duration).filter(|it| *it > 0),
+            time_limit_ms: read(Column::TimeLimit, &duration).and_then(NonZeroI64::new),
+            checkpoint_every_ms: read(Column::CheckpointEvery, &duration).and_then(NonZeroI64::new),
+            is_evictable: read(Column::Evictable, &truth) == Some(1),
             user: (!is_unknown).then(|| users.index(user)),
         }
     }
+}
+
+/// Reads a yes as 1 and a no as 0. A column of numbers with gaps is often saved with `1.0` for 1.
+fn truth(text: &str) -> Option<i64> {
+    let is_among = |words: [&str; 4]| words.iter().any(|it| it.eq_ignore_ascii_case(text));
+    let is_yes = is_among(["true", "yes", "1", "1.0"]);
+    (is_yes || is_among(["false", "no", "0", "0.0"])).then_some(is_yes.into())
 }
 
 fn unusable(column: Column) -> Note {
@@ -82,6 +95,12 @@ fn unusable(column: Column) -> Note {
         Column::Wait => "cells of `wait` that cannot be used as a duration are passed over",
         Column::Start => {
             "cells of `start` that cannot be used as a time after the submission are passed over"
+        }
+        Column::CheckpointEvery => {
+            "cells of `checkpoint_every` that cannot be used as a duration are passed over"
+        }
+        Column::Evictable => {
+            "cells of `evictable` that cannot be used as true or false are passed over"
         }
         _ => "cells of `time_limit` that cannot be used as a duration are passed over",
     };

@@ -154,6 +154,7 @@ impl Header {
         if let Some(unit) = self.ruled[Column::Duration as usize].filter(is_shared) {
             self.assume_unit(Column::Wait, unit);
             self.assume_unit(Column::TimeLimit, unit);
+            self.assume_unit(Column::CheckpointEvery, unit);
         }
         diagnostics.error_count() == errors
     }

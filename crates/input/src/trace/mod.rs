@@ -120,20 +120,37 @@ impl Trace {
     }
 
     pub fn user(&self, row: &Row) -> Option<&str> {
-        Some(&self.users[self.details(row)?.user? as usize])
+        Some(&self.users[self.user_index(row)? as usize])
+    }
+
+    /// A number for a row's user, which is the same for all rows of that user. The numbers count from 0.
+    pub fn user_index(&self, row: &Row) -> Option<u32> {
+        self.details(row)?.user
     }
 
     /// The longest that a row was allowed to run. Absent if it had no limit, or the log does not say.
     pub fn time_limit_ms(&self, row: &Row) -> Option<i64> {
-        self.details(row)?.time_limit_ms
+        self.details(row)?.time_limit_ms.map(i64::from)
     }
 
-    /// Moves each row's submission to its recorded start, for a replay in which nothing waits.
+    /// The time between a row's checkpoints, which is positive. Absent if it makes none.
+    pub fn checkpoint_every_ms(&self, row: &Row) -> Option<i64> {
+        self.details(row)?.checkpoint_every_ms.map(i64::from)
+    }
+
+    /// Whether the log says that a row is evictable.
+    pub fn is_evictable(&self, row: &Row) -> bool {
+        self.details(row).is_some_and(|it| it.is_evictable)
+    }
+
+    /// Moves each row's submission to its recorded start, for a replay in which nothing waits. It drops the time limits
+    /// too, since a job that overran its limit has still used the time.
     pub fn submit_at_recorded_starts(&mut self) {
         for row in &mut self.rows {
             let details = self.details.get_mut(row.details as usize);
             row.submit_ms += details.and_then(|it| it.wait_ms.as_mut()).map_or(0, std::mem::take);
         }
+        self.details.iter_mut().for_each(|it| it.time_limit_ms = None);
         self.rows.sort_by_key(|row| row.submit_ms);
     }
 

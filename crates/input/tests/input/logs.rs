@@ -120,3 +120,23 @@ fn a_team_is_the_same_however_its_letters_are_encoded() {
     let rows = read("a.csv", log.as_bytes(), "").0;
     assert_eq!((&rows[0], &*rows[3]), (&rows[1], "j ml 1000 1000 1000 1"));
 }
+
+#[test]
+fn checkpoints_and_evictability_are_kept() {
+    let csv = "queue,submit,duration,gpus,user,checkpoint_every,evictable\n\
+        research,0,9,1,ann,30m,YES\nresearch,1,9,1,bo,90,0\nresearch,2,9,1,ann,0,True\nresearch,3,9,1,,soon,maybe\n";
+    let loaded = quotum_input::load_text(&[("in.yaml", crate::QUEUES)], &[("a.csv", csv)]);
+    let trace = &loaded.scenario.trace;
+    let rows = trace.rows.iter();
+    let rows: Vec<_> = rows
+        .map(|it| (trace.user_index(it), trace.checkpoint_every_ms(it), trace.is_evictable(it)))
+        .collect();
+    let expected = [
+        (Some(0), Some(1_800_000), true),
+        (Some(1), Some(90_000), false),
+        (Some(0), None, true),
+        (None, None, false),
+    ];
+    assert_eq!(rows, expected);
+    assert_eq!((loaded.diagnostics.error_count(), loaded.diagnostics.warning_count()), (0, 2));
+}

@@ -34,3 +34,11 @@ fn a_name_stays_text_in_csv() {
 fn a_bad_price_is_a_usage_error() {
     assert_cmd_snapshot!(folder().quotum("usage queue.yaml --price h100=NaN"));
 }
+
+#[test]
+fn a_recorded_run_is_billed_beyond_its_time_limit() {
+    let folder =
+        Folder::with(&[("jobs.csv", "queue,submit,duration,gpus,time_limit\na,0,3h,2,1h\n")]);
+    let csv = folder.stdout("usage --trace jobs.csv --by queue -o csv");
+    assert_eq!(csv.lines().nth(1), Some("a,1,6.0000,6.0000,0.0000,0.0000,"));
+}

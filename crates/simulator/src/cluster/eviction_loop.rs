@@ -1,7 +1,8 @@
 //! Noticing that jobs will evict each other for ever.
 //!
 //! A job that never gets nodes times out, comes back and evicts one that ran meanwhile. If that one needs longer than it
-//! is left, it never finishes, and yet its end is always to come.
+//! is left, it never finishes, and yet its end is always to come. One that reaches a checkpoint in that time
+//! does finish.
 
 use quotum_usage::Millis;
 
@@ -12,7 +13,7 @@ const LOST_RUNS_PER_JOB: u64 = 50;
 
 #[derive(Clone, Default)]
 pub(super) struct EvictionLoop {
-    /// The counts when a job last finished, or the input last changed anything.
+    /// The counts when a job last finished or kept a checkpoint, or the input last changed anything.
     since: RunCounts,
     allowed_losses: u64,
     /// When all that ran would have ended, as of the moment at which the losses became too many.
@@ -33,7 +34,7 @@ impl EvictionLoop {
         unfinished_jobs: impl FnOnce() -> usize,
         last_end: impl FnOnce() -> Millis,
     ) {
-        if counts.finished != self.since.finished {
+        if counts.advanced != self.since.advanced {
             self.restart(counts);
         }
         let losses = counts.lost - self.since.lost;

@@ -99,7 +99,8 @@ impl SimulatedCluster {
             self.inputs.has_later_manifests().then_some(Omission::LaterInput),
         ];
         let omissions: Vec<_> = omissions.into_iter().flatten().collect();
-        dump::list(&self.store, self.inputs.deletions(), &omissions, self.clock)
+        let shortened = |key: &Key| self.jobs.shortened_run_time(key);
+        dump::list(&self.store, self.inputs.deletions(), shortened, &omissions, self.clock)
     }
 
     /// Why a webhook refused to let an object be created.
@@ -180,6 +181,11 @@ impl SimulatedCluster {
     /// How many pods of a real cluster were evicted. Their parents are not played, so nothing replaces them.
     pub fn pods_left_unreplaced(&self) -> usize {
         if self.is_snapshot() { self.jobs.deleted_after_eviction() } else { 0 }
+    }
+
+    /// How many pods and parents of pods ask for checkpoints, which they cannot keep.
+    pub fn pods_with_checkpoints(&self) -> usize {
+        self.jobs.unkept_checkpoints()
     }
 
     pub fn trace(&self) -> &Arc<Trace> {

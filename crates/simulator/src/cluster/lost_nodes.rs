@@ -12,7 +12,7 @@ use crate::stand_ins::job_pods::{live_pods, milli_gpus, node_of};
 use crate::stand_ins::scheduler::{BoundPod, ChangedNodes, JobId};
 
 impl SimulatedCluster {
-    /// Makes each job that has lost a pod start again from the beginning. It keeps its quota, unless admission evicts it.
+    /// Makes each job that has lost a pod start again from its last checkpoint. It keeps its quota, unless admission evicts it.
     pub(super) fn interrupt_displaced_jobs(&mut self) -> Result<(), Error> {
         let changed = std::mem::take(&mut self.changed_nodes);
         if changed.is_empty() {

@@ -107,6 +107,10 @@ impl Ledger {
         }
     }
 
+    pub(super) fn keep_until(&mut self, id: WorkloadId, checkpoint: Millis) {
+        self.log.keep_until(id.arrival(), checkpoint);
+    }
+
     /// Ends the run of a workload that keeps its quota, as lost.
     pub(super) fn lose_run(&mut self, id: WorkloadId, now: Millis) {
         self.log.release(id.arrival(), true, now);

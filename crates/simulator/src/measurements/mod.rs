@@ -8,6 +8,7 @@ mod ledger;
 mod outcome;
 mod past;
 mod unscheduled;
+mod work;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -26,6 +27,7 @@ pub use ledger::Ledger;
 pub use outcome::{Fate, JobHistory, JobName, JobOutcome};
 pub use past::MissingRecord;
 use unscheduled::Unscheduled;
+pub(crate) use work::Work;
 
 /// One period of running, from a start until the job finishes or is stopped.
 #[derive(Clone, Copy)]
@@ -42,10 +44,10 @@ impl Run {
     }
 }
 
-/// How many runs have finished, and how many were lost.
+/// How many runs have brought a job to its end or nearer to it, and how many were stopped early.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RunCounts {
-    pub finished: u64,
+    pub advanced: u64,
     pub lost: u64,
 }
 
@@ -59,11 +61,11 @@ pub struct QuotaUse {
 /// The runs of one ClusterQueue's jobs, and its GPUs over time.
 #[derive(Clone, Default)]
 pub struct QueueMeasurements {
-    /// The GPU time of the runs that finished.
+    /// The GPU time of the runs that finished or met a deadline, and of evicted runs up to their last checkpoint.
     pub finished_time: GpuTime,
-    /// The GPU time of the runs that were evicted.
+    /// The GPU time of the runs that were evicted, from their last checkpoint on.
     pub lost_time: GpuTime,
-    /// How long each evicted run had lasted.
+    /// How long each evicted run had lasted since its last checkpoint.
     pub lost_runs: Vec<Millis>,
     /// The GPUs that the queue holds within its nominal quota.
     pub owned: GpuIntegral,
@@ -174,15 +176,36 @@ impl Measurements {
     }
 
     pub(crate) fn finish_run(&mut self, run: Run, now: Millis) {
-        self.runs.finished += 1;
+        self.runs.advanced += 1;
         self.queue_mut(run.queue).finished_time += run.gpus.held_for(now - run.since);
     }
 
-    /// Counts a run as lost. `started` lies before the run's own start if it began before a snapshot.
-    pub(crate) fn evict_run(&mut self, run: Run, started: Millis, now: Millis) {
+    /// Counts a run as lost from its last checkpoint on, and returns the run time that it keeps. `started` lies before the
+    /// run's own start if it began before a snapshot.
+    pub(crate) fn evict_run(
+        &mut self,
+        id: Option<WorkloadId>,
+        run: Run,
+        work: Work,
+        started: Millis,
+        now: Millis,
+    ) -> Millis {
+        let saved = work.saved_after(now - started);
+        let checkpoint = started + saved;
+        let lost = run.from(checkpoint.max(run.since));
         self.runs.lost += 1;
-        self.queue_mut(run.queue).lost_runs.push(now - started);
-        self.lose_time(run, now);
+        let queue = self.queue_mut(run.queue);
+        queue.lost_runs.push(now - checkpoint);
+        queue.finished_time += run.gpus.held_for(lost.since - run.since);
+        self.lose_time(lost, now);
+        if saved > Millis::ZERO {
+            // A job without a run time comes no nearer to an end, however much it keeps.
+            self.runs.advanced += u64::from(work.total.is_some());
+            if let (Some(ledger), Some(id)) = (&mut self.ledger, id) {
+                ledger.keep_until(id, checkpoint);
+            }
+        }
+        saved
     }
 
     /// Counts the time of a run as lost, such as the time that a victim takes to stop.

@@ -13,6 +13,8 @@ pub struct JobHistory {
     pub evictions: u32,
     /// How often the job lost a run to a Node or a GPU.
     pub interruptions: u32,
+    /// The run time that checkpoints have kept of the runs that were stopped.
+    pub kept: Millis,
 }
 
 impl JobHistory {
@@ -82,10 +84,16 @@ impl JobOutcome {
         Some((self.history.first_start? - self.submitted).max(Millis::ZERO))
     }
 
-    /// The time from the job's submission to its end, or else to `now`, less the run that it kept. Absent if it never
-    /// fits.
+    /// The time from the job's submission to its end, or else to `now`, less the run time that it kept. Absent if it
+    /// never fits.
     pub fn delay(&self, now: Millis) -> Option<Millis> {
         let until = self.kept_since.or(self.end).unwrap_or(now);
-        (!self.never_fits()).then(|| (until - self.submitted).max(Millis::ZERO))
+        (!self.never_fits()).then(|| (until - self.submitted - self.history.kept).max(Millis::ZERO))
+    }
+
+    /// The run time that the job has kept, up to its end or else to `now`.
+    pub fn run_time(&self, now: Millis) -> Millis {
+        let last = self.kept_since.map(|since| self.end.unwrap_or(now) - since);
+        self.history.kept + last.unwrap_or_default()
     }
 }

@@ -22,7 +22,7 @@ use quotum_usage::Millis;
 
 use crate::clock::Clock;
 use crate::context::Context;
-use crate::measurements::{JobHistory, JobName, JobOutcome};
+use crate::measurements::{JobHistory, JobName, JobOutcome, Work};
 use crate::stand_ins::scheduler::{JobId, Request};
 use crate::stand_ins::{has_placed_hosts, is_evicted_for_nodes};
 use gpu_quota::GpuReservations;
@@ -50,6 +50,8 @@ pub struct Rows {
     /// The rows that were deleted before they finished.
     deleted: Vec<JobOutcome>,
     finished: Vec<FinishedRow>,
+    /// The rows that met their time limit, each with the run time that its earlier runs had kept.
+    timed_out: Vec<(FinishedRow, Millis)>,
     /// What rows hold of GPU quotas. Present only if the input has a GPUResourceQuota.
     gpu_reservations: Option<GpuReservations>,
     /// When each running row ends. An entry is stale if its run was evicted.
@@ -74,6 +76,7 @@ impl Rows {
             removals: BTreeSet::new(),
             deleted: Vec::new(),
             finished: Vec::new(),
+            timed_out: Vec::new(),
             gpu_reservations: has_gpu_quota.then(GpuReservations::default),
             endings,
             has_new_settings: false,
@@ -130,8 +133,9 @@ impl Rows {
 
     /// Drops stale endings from the top of the heap, so that the first is that of a running row.
     fn drop_stale_endings(&mut self) {
-        let end_of =
-            |live: &LiveRow| Some(live.run?.since + Millis(self.trace.rows[live.row].duration_ms));
+        let end_of = |live: &LiveRow| {
+            Some(live.run?.since + run_length(&self.trace, live.row, live.history.kept))
+        };
         while let Some(&Reverse((at, id))) = self.endings.peek()
             && self.live.get(id).and_then(end_of) != Some(at)
         {
@@ -145,16 +149,21 @@ impl Rows {
             && let Some(Reverse((_, id))) = self.endings.pop()
             && let &mut LiveRow { row, history, run: Some(run), .. } = self.live.get_mut(id)
         {
-            let (first_start, JobHistory { evictions, interruptions, .. }) =
+            let (first_start, JobHistory { evictions, interruptions, kept, .. }) =
                 (history.first_start.unwrap_or(run.since), history);
-            self.finished.push(FinishedRow {
+            let ended = FinishedRow {
                 row: row as u32,
                 queue: run.queue,
                 evictions,
                 interruptions,
                 first_start,
                 end: now,
-            });
+            };
+            if work_of(&self.trace, row, kept).times_out() {
+                self.timed_out.push((ended, kept));
+            } else {
+                self.finished.push(ended);
+            }
             self.remove(id, context);
             context.measurements.finish_run(run, now);
         }
@@ -398,7 +407,7 @@ impl Rows {
 
     fn start(&mut self, id: WorkloadId, context: &mut Context) {
         let (live, now) = (self.live.get_mut(id), context.clock.now);
-        let duration_ms = self.trace.rows[live.row].duration_ms;
+        let length = run_length(&self.trace, live.row, live.history.kept);
         let Some(held) = context.control.lifecycle().reservation(id) else {
             return debug_assert!(false, "a row has started without quota");
         };
@@ -406,7 +415,7 @@ impl Rows {
             live.run.insert(context.measurements.begin_run(&held.admission, now, context.control));
         live.started_in = Some(run.queue);
         live.history.first_start.get_or_insert(now);
-        self.endings.push(Reverse((now + Millis(duration_ms), id)));
+        self.endings.push(Reverse((now + length, id)));
         self.progress += 1;
         context.control.rows().set_ready(id, true);
     }
@@ -433,9 +442,26 @@ impl Rows {
     fn lose_run(&mut self, id: WorkloadId, context: &mut Context) -> bool {
         let live = self.live.get_mut(id);
         let Some(run) = live.run.take() else { return false };
-        context.measurements.evict_run(run, run.since, context.clock.now);
+        let work = work_of(&self.trace, live.row, live.history.kept);
+        live.history.kept +=
+            context.measurements.evict_run(Some(id), run, work, run.since, context.clock.now);
         self.drop_stale_endings();
         self.progress += 1;
         true
     }
+}
+
+fn work_of(trace: &Trace, index: usize, kept: Millis) -> Work {
+    let row = &trace.rows[index];
+    Work {
+        total: Some(Millis(row.duration_ms)),
+        kept,
+        limit: trace.time_limit_ms(row).map(Millis),
+        checkpoint_every: trace.checkpoint_every_ms(row).map(Millis),
+    }
+}
+
+/// How long the next run of a row lasts. Every row has a duration, so every run has an end.
+fn run_length(trace: &Trace, index: usize, kept: Millis) -> Millis {
+    work_of(trace, index, kept).run_length().unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use quotum_input::Priority;
 use quotum_usage::{Gpus, Millis};
 
 use super::unmanaged::is_unmanaged;
-use super::{LiveRow, Rows};
+use super::{LiveRow, Rows, run_length};
 use crate::measurements::{Fate, JobHistory, JobName, JobOutcome};
 use crate::stand_ins::scheduler::{JobId, Scheduler};
 
@@ -32,17 +32,18 @@ impl Rows {
         scheduler: &Scheduler,
         mut each: impl FnMut(JobOutcome),
     ) {
-        for &FinishedRow { row, queue, evictions, interruptions, first_start, end } in
-            &self.finished
-        {
-            each(JobOutcome {
-                queue: Some(queue),
-                history: JobHistory { first_start: Some(first_start), evictions, interruptions },
-                kept_since: Some(end - Millis(self.trace.rows[row as usize].duration_ms)),
-                end: Some(end),
-                fate: Fate::Finished,
-                ..self.as_submitted(row as usize)
-            });
+        // The runs of a finished row add up to its duration, so they give the same figures as one run of that length.
+        for &it in &self.finished {
+            let length = Millis(self.trace.rows[it.row as usize].duration_ms);
+            each(self.ended(it, Fate::Finished, Millis::ZERO, length));
+        }
+        for &(it, kept) in &self.timed_out {
+            each(self.ended(
+                it,
+                Fate::TimedOut,
+                kept,
+                run_length(&self.trace, it.row as usize, kept),
+            ));
         }
         self.deleted.iter().cloned().for_each(&mut each);
         let mut reasons = KnownReasons::default();
@@ -51,6 +52,19 @@ impl Rows {
         }
         for index in &self.without_workload {
             self.describe_without_class(*index, control).into_iter().for_each(&mut each);
+        }
+    }
+
+    #[inline]
+    fn ended(&self, it: FinishedRow, fate: Fate, kept: Millis, last_run: Millis) -> JobOutcome {
+        let FinishedRow { row, queue, evictions, interruptions, first_start, end } = it;
+        JobOutcome {
+            queue: Some(queue),
+            history: JobHistory { first_start: Some(first_start), evictions, interruptions, kept },
+            kept_since: Some(end - last_run),
+            end: Some(end),
+            fate,
+            ..self.as_submitted(row as usize)
         }
     }
 

@@ -34,7 +34,7 @@ impl UnmanagedRows {
         if !is_unmanaged(trace, index, control) {
             return false;
         }
-        self.running.insert((now + Millis(trace.rows[index].duration_ms), index));
+        self.running.insert((now + super::run_length(trace, index, Millis::ZERO), index));
         true
     }
 

@@ -57,6 +57,10 @@ impl Pods {
         self.timings.remove(job)
     }
 
+    pub fn with_checkpoints(&self) -> usize {
+        self.timings.values().filter(|it| it.checkpoint_every.is_some()).count()
+    }
+
     pub fn has_timing(&self, key: &Key) -> bool {
         self.timings.contains_key(key)
     }

@@ -5,7 +5,7 @@ use quotum_answers::UsageQuestion;
 use quotum_api::kueue::TopologyAssignment;
 use quotum_input::Scenario;
 use quotum_simulator::SimulatedCluster;
-use quotum_views::{Summary, Usage};
+use quotum_views::{JobRow, Summary, Usage};
 use serde_json::{Value, json};
 
 pub const GPU: &str = "nvidia.com/gpu";
@@ -107,6 +107,10 @@ impl Doc {
         self.timed("runs-for", seconds)
     }
 
+    pub fn checkpoint_every(self, seconds: i64) -> Self {
+        self.timed("checkpoint-every", seconds)
+    }
+
     pub fn stops_in(self, seconds: i64) -> Self {
         self.timed("stops-in", seconds)
     }
@@ -197,6 +201,10 @@ impl Cluster {
     pub fn summary(&mut self) -> Summary {
         self.0.run(None).expect("it settles");
         quotum_answers::summary(&mut self.0)
+    }
+
+    pub fn job_rows(&mut self) -> Vec<JobRow> {
+        quotum_answers::job_rows(&mut self.0).collect()
     }
 
     pub fn caveats(&self) -> String {

@@ -41,3 +41,18 @@ fn a_loop_that_input_or_a_limit_will_end_is_played_out() {
         assert_eq!(cluster.caveats(), "");
     }
 }
+
+#[test]
+fn a_victim_that_keeps_checkpoints_is_played_to_its_end() {
+    let victim = job("victim", "q", 8).runs_for(20 * 86_400).checkpoint_every(60).at(4800);
+    let mut cluster = in_a_loop([victim]);
+    assert_eq!(cluster.summary().total.finished, 1);
+    assert!(cluster.evictions("victim") > 300);
+}
+
+#[test]
+fn checkpoints_of_a_victim_without_an_end_do_not_keep_a_run_going() {
+    let mut cluster = in_a_loop([job("victim", "q", 8).checkpoint_every(60).at(4800)]);
+    assert_eq!(cluster.summary().total.finished, 0);
+    assert!(cluster.caveats().contains("keep evicting each other"));
+}

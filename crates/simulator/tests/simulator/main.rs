@@ -1,6 +1,7 @@
 //! Manifests in, decisions out.
 
 mod bootstrap;
+mod checkpoints;
 mod cluster;
 mod conditions;
 mod dumps;

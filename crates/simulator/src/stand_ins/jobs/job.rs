@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::outcomes::gpus_of;
 use super::{id_of, workload_of};
 use crate::context::Context;
-use crate::measurements::{JobHistory, JobName, Run};
+use crate::measurements::{JobHistory, JobName, Run, Work};
 use crate::stand_ins::scheduler::JobId;
 use crate::stand_ins::{has_placed_hosts, is_evicted_for_nodes};
 
@@ -18,6 +18,7 @@ use crate::stand_ins::{has_placed_hosts, is_evicted_for_nodes};
 pub struct Timing {
     pub runs_for: Option<Millis>,
     pub stops_in: Millis,
+    pub checkpoint_every: Option<Millis>,
 }
 
 /// Where the pods of a simulated job are in their life.
@@ -47,6 +48,8 @@ pub(super) struct SimulatedJob {
     pub stopped_at: Millis,
     /// When the job last started, and the count of all jobs' progress at that moment.
     pub start: (Millis, u64),
+    /// When the part of the last run begins that `history` does not count as kept.
+    pub unsaved_since: Millis,
     /// The job was deleted, and is already counted as such.
     pub is_counted_as_deleted: bool,
     /// The name of the pod or the server, if the job is their Workload. The pods do the running, and it is only measured.
@@ -72,19 +75,36 @@ impl SimulatedJob {
         self.of_pods.is_some()
     }
 
-    /// When a run that starts at `since` ends: after the job's run time, or at the deadline of a Job if that comes first.
+    /// When a run that starts at `since` ends: after the run time that is left, or at the deadline of a Job if that comes first.
     pub fn plan_end(&mut self, key: &Key, object: &Value, since: Millis) -> Option<Millis> {
         let deadline =
             object["spec"]["activeDeadlineSeconds"].as_i64().filter(|_| key.kind == Kind::Job);
-        let deadline = deadline.map(|it| Millis::from_seconds(it.clamp(0, i32::MAX.into())));
-        self.meets_deadline =
-            deadline.is_some_and(|it| self.timing.runs_for.is_none_or(|length| it < length));
-        Some(since + if self.meets_deadline { deadline } else { self.timing.runs_for }?)
+        let limit = deadline.map(|it| Millis::from_seconds(it.clamp(0, i32::MAX.into())));
+        let work = Work { limit, ..self.work() };
+        self.meets_deadline = work.times_out();
+        Some(since + work.run_length()?)
+    }
+
+    /// The job's work, without the deadline, which only its object has.
+    fn work(&self) -> Work {
+        let Timing { runs_for: total, checkpoint_every, .. } = self.timing;
+        let checkpoint_every = checkpoint_every.filter(|_| !self.is_of_pods());
+        Work { total, kept: self.history.kept, limit: None, checkpoint_every }
+    }
+
+    /// Counts a run that is stopped before its time.
+    fn lose_run(&mut self, run: Run, key: &Key, context: &mut Context) {
+        let (id, started) = (id_of(key, context.control), self.start.0);
+        let saved =
+            context.measurements.evict_run(id, run, self.work(), started, context.clock.now);
+        self.history.kept += saved;
+        self.unsaved_since = started + saved;
     }
 
     /// Begins a run, if the job holds quota. `since` is earlier than now if the run began before a snapshot.
     pub fn begin_run(&mut self, key: &Key, since: Millis, context: &Context) {
         let Context { control, measurements, store, clock, .. } = context;
+        self.unsaved_since = since;
         let held = workload_of(key, control).and_then(|it| control.reservation(it));
         self.run = held.map(|it| measurements.begin_run(&it.admission, clock.now, control));
         self.has_run_short |= held.zip(id_of(key, control)).is_some_and(|(held, id)| {
@@ -103,7 +123,7 @@ impl SimulatedJob {
     /// Counts the eviction of a job that runs.
     pub fn evict(&mut self, key: &Key, context: &mut Context) {
         let (Some(run), now) = (self.run.take(), context.clock.now) else { return };
-        context.measurements.evict_run(run, self.start.0, now);
+        self.lose_run(run, key, context);
         (self.stopping, self.stopped_at) = (Some(run.from(now)), now);
         self.history.evictions += 1;
         if id_of(key, context.control).is_some_and(|id| is_evicted_for_nodes(id, context.control)) {
@@ -124,7 +144,7 @@ impl SimulatedJob {
     pub fn interrupt(&mut self, key: &Key, context: &mut Context) -> bool {
         let Some(id) = id_of(key, context.control) else { return false };
         match self.run.take() {
-            Some(run) => context.measurements.evict_run(run, self.start.0, context.clock.now),
+            Some(run) => self.lose_run(run, key, context),
             None if self.phase == JobPhase::Pending => {}
             None => return false,
         }

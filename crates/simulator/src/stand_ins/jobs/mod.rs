@@ -283,9 +283,7 @@ impl JobControllers {
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
         job.end_stopping(context);
         if let Some(run) = job.run.take() {
-            if !fails {
-                context.measurements.finish_run(run, context.clock.now);
-            }
+            context.measurements.finish_run(run, context.clock.now);
             self.ended.extend(outcomes::finished(&key, job, context.clock.now));
         }
         self.progress += u64::from(ends);

@@ -46,6 +46,13 @@ impl JobControllers {
         self.jobs.values().filter(|it| it.has_run_short).count()
     }
 
+    /// How many pods and parents of pods ask for checkpoints, which only a job that is played as a whole can keep.
+    pub fn unkept_checkpoints(&self) -> usize {
+        let of_pods = self.jobs.values().filter(|it| it.is_of_pods());
+        self.pods.with_checkpoints()
+            + of_pods.filter(|it| it.timing.checkpoint_every.is_some()).count()
+    }
+
     pub fn deleted_after_eviction(&self) -> usize {
         self.ended.iter().filter(|it| it.kept_since.is_none() && it.history.evictions > 0).count()
     }
@@ -130,7 +137,7 @@ pub(super) fn finished(key: &Key, job: &SimulatedJob, now: Millis) -> Option<Job
 /// The outcome of a job so far. Absent if it has finished, or has nothing to do with any queue.
 fn unfinished(key: &Key, job: &SimulatedJob, context: &mut Context) -> Option<JobOutcome> {
     let (control, outcome) = (&*context.control, so_far(key, job));
-    let kept_since = Some(job.start.0);
+    let kept_since = Some(job.unsaved_since);
     let has_started = job.history.first_start.is_some();
     let id = id_of(key, control);
     match job.phase {

@@ -40,6 +40,12 @@ impl JobControllers {
         all
     }
 
+    /// The run time that a job needs beyond its earlier runs. Absent unless checkpoints have shortened it.
+    pub fn shortened_run_time(&self, key: &Key) -> Option<Millis> {
+        let job = self.jobs.get(key).filter(|it| it.history.kept > Millis::ZERO)?;
+        Some((job.timing.runs_for? - job.history.kept).max(Millis::ZERO))
+    }
+
     /// Gives an open-ended job a run time. Returns whether the job can have one.
     pub fn set_run_time(&mut self, key: &Key, length: Millis, context: &mut Context) -> bool {
         let Some(job) = self.jobs.get_mut(key) else { return false };
@@ -47,7 +53,7 @@ impl JobControllers {
         if !pods.is_empty() {
             return pods.iter().all(|pod| self.pods.assume_run_time(pod, length, context));
         }
-        job.timing.runs_for = Some(length);
+        job.timing.runs_for = Some(job.history.kept + length);
         if let (JobPhase::Running, Some(object)) = (job.phase, context.store.get(key)) {
             let end = job.plan_end(key, object, job.start.0).map(|it| it.max(context.clock.now));
             self.set_phase(key, JobPhase::Running, end);

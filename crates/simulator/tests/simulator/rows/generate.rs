@@ -87,6 +87,8 @@ struct Submission {
     model: Option<&'static str>,
     /// Whether a rack is `required` or `preferred`.
     topology: Option<&'static str>,
+    time_limit: Option<i64>,
+    checkpoint_every: Option<i64>,
 }
 
 pub struct Case {
@@ -144,12 +146,22 @@ impl Case {
         QUEUES.into_iter().for_each(|it| case.add_queue(it));
         (0..30).for_each(|_| case.add_submission());
         case.submissions.sort_by_key(|it| it.at);
+        // These are drawn last and not for the rare seeds, so that those cases stay what they are.
+        for it in case
+            .submissions
+            .iter_mut()
+            .filter(|_| seed % 2 == 1 && !super::RARE_SEEDS.contains(&seed))
+        {
+            it.time_limit = (case.rng.u8(..3) == 0).then(|| 10 * case.rng.i64(1..30));
+            it.checkpoint_every = case.rng.bool().then(|| 5 * case.rng.i64(1..10));
+        }
         case
     }
 
     pub fn as_rows(&self) -> SimulatedCluster {
-        let mut csv =
-            String::from("name,queue,submit,duration,pods,gpus,cpu,priority,gpu_model,topology\n");
+        let mut csv = String::from(
+            "name,queue,submit,duration,pods,gpus,cpu,priority,gpu_model,topology,time_limit,checkpoint_every\n",
+        );
         for (index, it) in self.submissions.iter().enumerate() {
             let Submission { namespace, queue, at, duration, pods, .. } = it;
             let (gpus, cpus, priority) = (
@@ -161,7 +173,8 @@ impl Case {
                 it.model.unwrap_or(""),
                 it.topology.map(|it| format!("{it}:rack")).unwrap_or_default(),
             );
-            writeln!(csv, "{namespace}/j{index},{namespace}/{queue},{at},{duration},{pods},{gpus},{cpus},{priority},{model},{topology}").expect("a String takes any text");
+            let [limit, every] = [it.time_limit, it.checkpoint_every].map(|it| it.unwrap_or(0));
+            writeln!(csv, "{namespace}/j{index},{namespace}/{queue},{at},{duration},{pods},{gpus},{cpus},{priority},{model},{topology},{limit},{every}").expect("a String takes any text");
         }
         self.load(Vec::new(), &[("jobs.csv", &csv)])
     }
@@ -179,6 +192,12 @@ impl Case {
             if let Some(extent) = it.topology {
                 let annotations = json!({format!("kueue.x-k8s.io/podset-{extent}-topology"): RACK});
                 job = job.spec(json!({"template": {"metadata": {"annotations": annotations}}}));
+            }
+            if let Some(limit) = it.time_limit {
+                job = job.spec(json!({"activeDeadlineSeconds": limit}));
+            }
+            if let Some(every) = it.checkpoint_every {
+                job = job.checkpoint_every(every);
             }
             if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
         });
@@ -459,6 +478,8 @@ impl Case {
             is_high: self.rng.u8(..3) == 0,
             model: self.uses(TwoFlavors).then(|| self.pick(&FLAVORS)),
             topology: self.uses(Topology).then(|| self.pick(&["required", "preferred"])),
+            time_limit: None,
+            checkpoint_every: None,
         };
         self.submissions.push(submission);
     }

@@ -68,7 +68,8 @@ impl Cluster {
         };
         let state = State::Pending { queue: self.queue, shape: Shape::new(vec![set]) };
         let (mut decisions, started) = (Vec::new(), Instant::now());
-        let id = self.engine.add(Workload { priority, queued_at: Second(0), state });
+        let id =
+            self.engine.add(Workload { priority, queued_at: Second(0), run_time: None, state });
         while decisions.is_empty() && self.engine.decision_due() {
             self.engine.decide(Second(0), &mut decisions);
         }

@@ -24,9 +24,11 @@ mod pending_queue;
 mod placement;
 mod preempt;
 mod requests_by_size;
+mod run_time;
 mod schedule;
 mod shape;
 mod spec;
+mod timeline;
 mod timer;
 mod tree;
 mod wait;
@@ -48,12 +50,14 @@ pub use placement::{
 };
 pub use preempt::PreemptionReason;
 pub use requests_by_size::RequestsBySize;
+pub use run_time::{RunTime, TimeLimit};
 pub use schedule::Decision;
 pub use shape::{PodSet, Shape, Variant};
 pub use spec::{
     BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, Policy, Preemption,
-    PreemptionPolicy, QueueSpec, ResourceGroup,
+    PreemptionPolicy, QueuePolicies, QueueSpec, ResourceGroup,
 };
+pub use timeline::{QuotaChange, StartTime};
 pub use wait::{Obstacle, Shortage, Wait, WaitCause};
 pub use work::steps_taken;
 pub use workload::{Admission, Grant, QuotaReservation, Second, State, Workload};

@@ -17,6 +17,18 @@ pub(crate) struct GroupNeed {
     pub fails_in_one_cycle: bool,
 }
 
+impl GroupNeed {
+    /// Whether some flavor has enough of every resource. `most` is asked by position among the queue's flavor resources.
+    #[inline]
+    pub fn fits(&self, most: impl Fn(usize) -> Amount) -> bool {
+        self.flavors.iter().any(|flavor| {
+            self.amounts.iter().all(|(resource, amount)| {
+                *amount <= most((flavor + resource) as usize).max(Amount::ZERO)
+            })
+        })
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Needs {
     /// The charges to namespace limits, whatever flavors the class is given.

@@ -19,13 +19,16 @@ use crate::{Second, Shape, Workload, WorkloadId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct QueueKey {
     pub priority: Reverse<i32>,
+    /// The expected GPU time, where the queue serves the shortest first.
+    pub gpu_time: u64,
     pub queued_at: Second,
     pub id: WorkloadId,
 }
 
 impl QueueKey {
     pub fn new(id: WorkloadId, workload: &Workload) -> Self {
-        Self { priority: Reverse(workload.priority), queued_at: workload.queued_at, id }
+        let gpu_time = workload.run_time().expected_gpu_time();
+        Self { priority: Reverse(workload.priority), gpu_time, queued_at: workload.queued_at, id }
     }
 }
 

@@ -112,6 +112,11 @@ impl Shape {
         self.0.may_evict
     }
 
+    /// A hash that is the same in every run.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.0.hash
+    }
+
     pub fn has_clones(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }

@@ -1,7 +1,7 @@
 //! What an administrator configures.
 
 use crate::pending_queue::QueueKey;
-use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId, Workload};
+use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId, Second, Workload};
 
 /// Settings that hold for every queue.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,6 +64,29 @@ pub struct QueueSpec {
     pub strict_fifo: bool,
     pub preemption: Preemption,
     pub fungibility: Fungibility,
+    pub policies: QueuePolicies,
+}
+
+/// What a queue does that Kueue does not. The default changes no decision.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QueuePolicies {
+    /// How long a workload waits before a start is reserved for it.
+    pub reserve_after_seconds: Option<u32>,
+    /// How long a holder runs before it can be preempted.
+    pub min_run_seconds: u32,
+    /// Among holders of one priority, the one that loses least is evicted first.
+    pub prefers_least_loss: bool,
+}
+
+impl QueuePolicies {
+    pub(crate) fn needs_timeline(&self) -> bool {
+        self.reserve_after_seconds.is_some() || self.min_run_seconds > 0
+    }
+
+    /// When a workload is due a reserved start.
+    pub(crate) fn overdue_at(&self, workload: &Workload) -> Option<Second> {
+        Some(workload.queued_at.after(self.reserve_after_seconds?))
+    }
 }
 
 /// The default is a queue that does not exist.
@@ -78,6 +101,7 @@ impl Default for QueueSpec {
             strict_fifo: false,
             preemption: Preemption::default(),
             fungibility: Fungibility::default(),
+            policies: QueuePolicies::default(),
         }
     }
 }

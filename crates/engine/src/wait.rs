@@ -2,7 +2,7 @@
 
 use crate::{
     Amount, FlavorId, FlavorResource, LimitExceeded, PlacementFailure, QueueSpec, ResourceId,
-    Taint, WorkloadId,
+    Second, Taint, WorkloadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +37,27 @@ pub enum WaitCause {
     /// strict.
     HeldFor {
         head: WorkloadId,
+    },
+    /// Room is kept for the workload. It starts by this time, which is unknown if holders without a time limit have the room.
+    Reserved {
+        at: Option<Second>,
+    },
+    /// The workload could start, but would still run when the room is needed for a reserved start.
+    ReservedFor {
+        owner: WorkloadId,
+        at: Option<Second>,
+    },
+    /// The workload can preempt at this time, when its victims have had their minimum run time.
+    MinRunTime {
+        until: Second,
+    },
+    /// The workload could start, but would still run when the quota that it needs is taken away.
+    QuotaEnds {
+        at: Second,
+    },
+    /// The workload is too large for its queue until that gains quota at this time.
+    QuotaBegins {
+        at: Second,
     },
     /// The workload could start, but another head came first or it has yet to be tried.
     LostRace,

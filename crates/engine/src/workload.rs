@@ -4,16 +4,24 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Amount, Charge, FlavorResource, LocalQueueGroup, Placement, QueueId, Shape};
+use crate::{Amount, Charge, FlavorResource, LocalQueueGroup, Placement, QueueId, RunTime, Shape};
 
 /// Seconds since any epoch. Kubernetes keeps no finer time, and a restart must change no order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Second(pub i64);
 
+impl Second {
+    pub fn after(self, seconds: u32) -> Self {
+        Self(self.0.saturating_add(seconds.into()))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub priority: i32,
     pub queued_at: Second,
+    /// What is known of the run time. It is boxed, and absent if nothing is, since most workloads say nothing.
+    pub run_time: Option<Box<RunTime>>,
     pub state: State,
 }
 
@@ -89,6 +97,11 @@ impl Admission {
         std::mem::replace(self, Self::of(self.queue, []))
     }
 
+    /// Whether it takes anything that other trees can take too.
+    pub(crate) fn is_shared(&self) -> bool {
+        !self.placements.is_empty() || !self.charges.is_empty()
+    }
+
     /// Puts the grants in the one order in which equal admissions compare equal.
     pub fn sort(&mut self) {
         self.grants.sort_unstable_by_key(|grant| (grant.pod_set, grant.flavor_resource));
@@ -114,6 +127,11 @@ impl Admission {
 }
 
 impl Workload {
+    #[inline]
+    pub fn run_time(&self) -> &RunTime {
+        self.run_time.as_deref().unwrap_or(&RunTime::UNKNOWN)
+    }
+
     pub fn queue(&self) -> Option<QueueId> {
         match &self.state {
             State::NotQueued => None,

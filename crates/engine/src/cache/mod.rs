@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 
 use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
-use crate::preempt::Borrowers;
+use crate::preempt::{Borrowers, MinRunTimes};
+use crate::timeline::{Age, Timeline, Timelines};
 use crate::{
     Admission, Amount, FlavorResource, Policy, QueueId, QueueSpec, QuotaNodeId, RequestsBySize,
     Second, Shape, State, Workload, WorkloadId,
@@ -30,6 +31,8 @@ pub(crate) struct Cache {
     pub queues: Vec<Queue>,
     /// The borrowers, as of the last call of [`Self::refresh_borrowers`].
     pub borrowers: Borrowers,
+    pub timelines: Timelines,
+    pub min_run_times: MinRunTimes,
     /// A number that goes up whenever what a queue has [looked ahead](Lookahead) at may have changed.
     pub generation: u64,
     /// The generation of the last such change that was not a start.
@@ -93,7 +96,16 @@ impl Cache {
         self.workloads.remove(id)
     }
 
+    #[inline]
+    fn follow_on_timeline(&mut self, id: WorkloadId, enters: bool) {
+        if self.timelines.is_in_use() {
+            let Self { timelines, workloads, capacity, queues, now, .. } = self;
+            timelines.follow(id, &workloads[id], enters, &capacity.ledger, queues, *now);
+        }
+    }
+
     fn enter(&mut self, id: WorkloadId, inadmissible: bool) {
+        self.follow_on_timeline(id, true);
         let workload = &self.workloads[id];
         match &workload.state {
             State::NotQueued => {}
@@ -116,6 +128,7 @@ impl Cache {
     }
 
     fn exit(&mut self, id: WorkloadId) {
+        self.follow_on_timeline(id, false);
         let workload = &self.workloads[id];
         match &workload.state {
             State::NotQueued => {}
@@ -137,6 +150,61 @@ impl Cache {
 
     pub fn spec(&self, id: QueueId) -> &QueueSpec {
         &self.queues[id.index()].spec
+    }
+
+    pub fn key_of(&self, id: WorkloadId) -> QueueKey {
+        QueueKey::new(id, &self.workloads[id])
+    }
+
+    pub fn age_of(&self, id: WorkloadId) -> Age {
+        (self.workloads[id].queued_at, id)
+    }
+
+    /// Uncharges a holder for the length of a question.
+    pub fn vacate(&mut self, id: WorkloadId) {
+        if let Some(held) = self.workloads.quota_reservation(id) {
+            self.capacity.vacate(&held.admission);
+        }
+    }
+
+    pub fn occupy(&mut self, id: WorkloadId) {
+        if let Some(held) = self.workloads.quota_reservation(id) {
+            self.capacity.occupy(&held.admission);
+        }
+    }
+
+    /// A holder's rank as a victim, under its queue's policies.
+    pub fn victim_order(&self, id: WorkloadId) -> Option<VictimOrder> {
+        let holder = self.workloads.get(id)?;
+        let held = holder.quota_reservation()?;
+        let order = VictimOrder::new(id, holder.priority, held);
+        let is_by_loss = self.spec(held.admission.queue).policies.prefers_least_loss;
+        Some(if is_by_loss { order.by_loss(holder, self.now) } else { order })
+    }
+
+    /// Builds the timelines, if a quota has changed since they were last built.
+    #[inline]
+    pub fn build_timelines(&mut self) {
+        self.timelines.build(&self.capacity.ledger, &self.queues, &self.workloads, self.now);
+    }
+
+    #[inline]
+    pub fn timeline_of(&self, queue: QueueId) -> Option<&Timeline> {
+        self.timelines.get(self.capacity.ledger.root(queue)?)
+    }
+
+    /// Answers a question about the timeline of a queue's tree, if it has one.
+    #[inline]
+    pub fn with_timeline<T>(
+        &mut self,
+        queue: QueueId,
+        ask: impl FnOnce(&mut Timeline, &mut Self) -> T,
+    ) -> Option<T> {
+        let root = self.capacity.ledger.root(queue)?;
+        let mut timeline = self.timelines.take(root)?;
+        let answer = ask(&mut timeline, self);
+        self.timelines.put_back(root, timeline);
+        Some(answer)
     }
 
     /// The root of the tree in which a workload waits or holds quota.

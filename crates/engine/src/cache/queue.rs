@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::assign::LastTriedFlavors;
 use crate::local_queue_groups::LocalQueueGroups;
-use crate::{Admission, FlavorResource, QueueSpec, QuotaReservation, Second, WorkloadId};
+use crate::{Admission, FlavorResource, QueueSpec, QuotaReservation, Second, Workload, WorkloadId};
 
 #[derive(Clone, Default)]
 pub(crate) struct Queue {
@@ -29,6 +29,17 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    /// A rank that no victim from this queue comes before. Losses change with time, so under `least-loss` it is a bound.
+    pub fn first_victim(&self) -> Option<VictimOrder> {
+        let first = *self.holders.first()?;
+        let is_by_loss = self.spec.policies.prefers_least_loss;
+        Some(if is_by_loss {
+            VictimOrder { since: Reverse(Second(i64::MAX)), ..first }
+        } else {
+            first
+        })
+    }
+
     pub fn set_spec(&mut self, spec: QueueSpec) {
         self.flavor_resources.clear();
         for group in &spec.groups {
@@ -77,6 +88,15 @@ impl VictimOrder {
             priority,
             since: Reverse(reserved.since),
             id: Reverse(id),
+        }
+    }
+
+    /// The rank under `least-loss`: that of a holder of one GPU which has run for long enough to lose as much.
+    pub fn by_loss(self, holder: &Workload, now: Second) -> Self {
+        let since = holder.quota_reservation().map_or(now, |it| it.since);
+        Self {
+            since: Reverse(Second(now.0.saturating_sub(holder.run_time().loss(since, now)))),
+            ..self
         }
     }
 

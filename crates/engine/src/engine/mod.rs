@@ -2,6 +2,7 @@
 
 mod edit;
 mod questions;
+mod timeline;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::schedule::{self, Round};
 use crate::timer::{Timer, TimerTable};
 use crate::tree::CohortTrees;
 use crate::{
-    Admission, CohortId, CohortSpec, Decision, Flavor, FlavorId, Lifetime, LimitId,
+    Admission, CohortId, CohortSpec, Decision, Flavor, FlavorId, HOSTNAME, Lifetime, LimitId,
     LocalQueueGroup, LocalQueueUsage, NamespaceLimit, Node, Placement, PodAccounting, Policy,
     QueueId, QueueSpec, QuotaNodeId, Reservation, ReservationContents, ResourceId, Second, Size,
     State, Workload, WorkloadId,
@@ -80,6 +81,7 @@ impl Engine {
             return;
         }
         cache.capacity.inventory.set_flavor(id, flavor);
+        cache.timelines.reset(|queue| trees.users_of(id).contains(&queue));
         let mut roots = Vec::new();
         for user in trees.users_of(id) {
             cache.queues[user.index()].pending.forget_needs();
@@ -106,6 +108,10 @@ impl Engine {
             }
         }
 
+        let keeps_starts = (&queue.spec.groups, queue.spec.policies, queue.spec.active)
+            == (&spec.groups, spec.policies, spec.active);
+        self.cache.timelines.reset(|it| it == id && !keeps_starts);
+        self.cache.timelines.note_policies(&spec.policies);
         self.trees.move_flavor_user(id, &queue.spec, &spec);
         queue.set_spec(spec);
         self.trees.reset_for_queue(&mut self.cache, id, old_root);
@@ -115,6 +121,7 @@ impl Engine {
     /// Defines a cohort, and returns the quota nodes whose share or tree may have changed.
     pub fn set_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
         let touched = self.cache.capacity.ledger.declare_cohort(id, spec);
+        self.cache.timelines.reset(|_| false);
         self.trees.reset(&mut self.cache, &touched);
         touched
     }
@@ -142,7 +149,16 @@ impl Engine {
     }
 
     pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) {
-        let touched = self.cache.capacity.inventory.set_node(name, node);
+        let host = self.node(name).and_then(|it| it.node.labels.get(HOSTNAME)).cloned();
+        let Cache { capacity, timelines, .. } = &mut self.cache;
+        let generation = capacity.inventory.generation;
+        let touched = capacity.inventory.set_node(name, node);
+        // A reserved start may have chosen the node for labels or taints that it no longer has.
+        if capacity.inventory.generation != generation
+            && let Some(host) = host
+        {
+            timelines.outdate_starts_on(&host);
+        }
         self.trees.retry_flavor_users(&self.cache, touched);
     }
 
@@ -162,6 +178,7 @@ impl Engine {
         self.trees.end_episode(&self.cache, root);
         let id = self.cache.insert(workload, self.trees.is_retry_due(root));
         self.note_if_pending(id, true);
+        self.note_on_timeline(id);
         id
     }
 
@@ -189,6 +206,7 @@ impl Engine {
         let inadmissible = is_expected || (edit.arrives && self.trees.is_retry_due(new_root));
         let old = self.cache.replace(id, new, inadmissible);
         self.note_if_pending(id, edit.arrives || edit.is_promoted);
+        self.note_on_timeline(id);
 
         let Self { cache, trees, .. } = self;
         if edit.frees_room
@@ -288,6 +306,7 @@ impl Engine {
                     self.trees[root].rechecks.make_due();
                     self.trees.request_round(&self.cache, root);
                 }
+                Timer::Timeline(root) => self.trees.request_round(&self.cache, root),
             }
         }
     }
@@ -331,12 +350,18 @@ impl Engine {
     ) {
         let Self { cache, trees, timers, is_blocked, .. } = self;
         cache.now = now;
+        cache.build_timelines();
         for index in 0..trees.due().len() {
             if *is_blocked {
                 break;
             }
             let root = trees.due()[index];
             let reserved = cache.capacity.release_all(Lifetime::UntilNextRound(root));
+            if trees.is_retry_due(Some(root))
+                && let Some(timeline) = cache.timelines.get_mut(root)
+            {
+                timeline.has_freed = true;
+            }
             let round = Round::new(root, cache, &mut trees[root], timers);
             let outcome = schedule::run(round, decisions, has_time);
             trees.reserve_deferred(cache, root, reserved);

@@ -158,6 +158,7 @@ impl Engine {
     /// Why a workload is pending, if it is. The answer is worked out on demand by the code that
     /// decides.
     pub fn why_pending(&mut self, id: WorkloadId) -> Option<Wait> {
+        self.cache.build_timelines();
         let (queue, ..) = self.cache.pending(id)?;
         match self.cache.root_of(id) {
             Some(root) if self.queue_spec(queue).active => {

@@ -9,7 +9,7 @@ pub use share::Share;
 pub use structure::MAX_DEPTH;
 
 use crate::work::count_steps;
-use crate::{Amount, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId};
+use crate::{Admission, Amount, FlavorId, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quota {
@@ -241,6 +241,16 @@ impl Ledger {
         })
     }
 
+    /// How many steps up from its queue, short of the root, is the first subtree whose own quota covers a whole request.
+    pub fn covered_at(&self, wanted: &Admission) -> Option<usize> {
+        let covers = |step: &usize| {
+            wanted.totals().all(|(flavor_resource, amount)| {
+                self.coverage(wanted.queue, flavor_resource, amount).nth(*step) == Some(true)
+            })
+        };
+        (0..self.path(wanted.queue).count() - 1).find(covers)
+    }
+
     /// The greatest amount that has [coverage](Self::coverage) somewhere below the root.
     pub fn most_covered(&self, queue: QueueId, flavor_resource: FlavorResource) -> Amount {
         let (mut kept_below, mut most) = (Amount::ZERO, Amount::ZERO);
@@ -276,6 +286,12 @@ impl Ledger {
     ) -> bool {
         let cell = self.cell(queue, flavor_resource);
         cell.usage + amount <= cell.quota
+    }
+
+    /// Whether a quota node uses more than it has and may borrow.
+    pub fn is_overdrawn(&self, node: QuotaNodeId, flavor_resource: FlavorResource) -> bool {
+        let cell = self.cell(node, flavor_resource);
+        cell.usage > cell.quota + self.parent(node).map_or(Amount::ZERO, |_| cell.borrowing_limit)
     }
 
     pub fn borrows(&self, node: impl Into<QuotaNodeId>, flavor_resource: FlavorResource) -> bool {

@@ -123,22 +123,52 @@ impl Ledger {
         for index in 0..self.cells(queue).len() {
             let own = self.cells(queue)[index];
             let none = Cell::empty(own.flavor_resource);
-            let ((mut old, mut new), mut next) =
-                (if sign > 0 { (none, own) } else { (own, none) }, self.parent(queue));
-            while let Some(cohort) = next {
-                let node = &mut self.nodes[cohort.index()];
-                let declared = node.declared.quotas.iter().rfind(|it| it.0 == own.flavor_resource);
-                let lending_limit = declared.and_then(|(_, quota)| quota.lending_limit);
-                let cell = node.cell_mut(own.flavor_resource);
-                let before = *cell;
-                cell.replace_child(&old, &new);
-                cell.keep_beyond(lending_limit);
-                (old, new, next) = (before, *cell, node.parent);
-                if new.listings == 0 && new.usage == Amount::ZERO {
-                    node.cells.retain(|it| it.flavor_resource != own.flavor_resource);
-                }
+            let (old, new) = if sign > 0 { (none, own) } else { (own, none) };
+            self.pass_up(queue, old, new);
+        }
+    }
+
+    /// Has the cohorts above a quota node count its cell as `new` in place of `old`.
+    fn pass_up(&mut self, from: QuotaNodeId, mut old: Cell, mut new: Cell) {
+        let (flavor_resource, mut next) = (new.flavor_resource, self.parent(from));
+        while let Some(cohort) = next {
+            let node = &mut self.nodes[cohort.index()];
+            let declared = node.declared.quotas.iter().rfind(|it| it.0 == flavor_resource);
+            let lending_limit = declared.and_then(|(_, quota)| quota.lending_limit);
+            let cell = node.cell_mut(flavor_resource);
+            let before = *cell;
+            cell.replace_child(&old, &new);
+            cell.keep_beyond(lending_limit);
+            (old, new, next) = (before, *cell, node.parent);
+            if new.listings == 0 && new.usage == Amount::ZERO {
+                node.cells.retain(|it| it.flavor_resource != flavor_resource);
             }
         }
+    }
+
+    /// Replaces a quota that a node declares, and returns the old one. Shares do not follow, so it is only for the length
+    /// of a question about what fits.
+    pub fn swap_quota(
+        &mut self,
+        id: QuotaNodeId,
+        flavor_resource: FlavorResource,
+        new: Quota,
+    ) -> Quota {
+        let node = &mut self.nodes[id.index()];
+        let Some((_, declared)) =
+            node.declared.quotas.iter_mut().rfind(|it| it.0 == flavor_resource)
+        else {
+            return new;
+        };
+        let old = std::mem::replace(declared, new);
+        let cell = node.cell_mut(flavor_resource);
+        let before = *cell;
+        cell.quota += new.nominal - old.nominal;
+        cell.borrowing_limit = new.borrowing_limit.unwrap_or(Amount::UNLIMITED);
+        cell.keep_beyond(new.lending_limit);
+        let after = *cell;
+        self.pass_up(id, before, after);
+        old
     }
 
     /// Works out the heights of a cohort and those above it again.

@@ -61,7 +61,7 @@ impl Borrowers {
         let Some(parent) = ledger.parent(node) else { return };
         let new = ledger.borrows_anything(node).then(|| Rank {
             share: is_fair.then(|| Reverse(ledger.share(node))),
-            first_holder: queues[node.index()].holders.first().copied(),
+            first_holder: queues[node.index()].first_victim(),
         });
         // A queue can borrow by a reservation alone.
         let new = new.filter(|it| it.first_holder.is_some() || ledger.as_queue(node).is_none());

@@ -41,7 +41,7 @@ impl<'a> Search<'a> {
     pub(super) fn classical(&mut self, goal: Goal) -> Option<Vec<Victim<'a>>> {
         let has_own = self.candidates(self.queue, goal).next().is_some();
         let may_borrow = self.spec().preemption.while_borrowing.is_some();
-        let covered_at = self.covered_at(goal);
+        let covered_at = self.capacity.ledger.covered_at(goal.wanted);
         // This is the usual case in a busy cohort, and needs no look at other queues.
         if !has_own && !may_borrow && covered_at.is_none() {
             return None;
@@ -69,18 +69,6 @@ impl<'a> Search<'a> {
             Pass::WithinNominal => self.within_nominal(goal, covered_at),
             Pass::Borrowing => self.pass(goal, covered_at, *pass, true),
         })
-    }
-
-    /// How many steps up from the queue, short of the root, is the first subtree whose own quota covers the whole
-    /// request.
-    fn covered_at(&self, goal: Goal) -> Option<usize> {
-        let ledger = &self.capacity.ledger;
-        let covers = |step: &usize| {
-            (goal.wanted.totals()).all(|(flavor_resource, amount)| {
-                ledger.coverage(self.queue, flavor_resource, amount).nth(*step) == Some(true)
-            })
-        };
-        (0..ledger.path(self.queue).count() - 1).find(covers)
     }
 
     /// One source for each cohort above the preemptor, if it may reclaim at all.

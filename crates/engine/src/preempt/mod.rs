@@ -4,6 +4,9 @@ mod borrowers;
 mod classical;
 mod fair;
 mod fair_pass;
+mod min_run_time;
+mod overdraft;
+mod rights;
 
 use std::collections::btree_set;
 
@@ -15,9 +18,12 @@ use crate::tree::Spared;
 use crate::work::count_steps;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
-    QueueSpec, QuotaNodeId, QuotaReservation, WorkloadId,
+    QueuePolicies, QueueSpec, QuotaNodeId, QuotaReservation, Second, Workload, WorkloadId,
 };
 pub(crate) use borrowers::Borrowers;
+pub(crate) use min_run_time::MinRunTimes;
+pub(crate) use overdraft::overdraft_victims;
+pub(crate) use rights::Rights;
 
 /// What gave the preemptor the right to evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +32,8 @@ pub enum PreemptionReason {
     Reclamation,
     FairSharing,
     ReclamationWhileBorrowing,
+    /// The victim had said that it can be evicted for a reserved start.
+    ReservedStart,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +50,8 @@ pub(crate) struct Search<'a> {
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
     pub borrowers: &'a Borrowers,
+    /// The present, and who has yet to have a minimum run time. Absent where no queue has such policies.
+    pub time: Option<(Second, &'a MinRunTimes)>,
     pub queue: QueueId,
     pub key: QueueKey,
     /// The holders that may not be evicted because of the history of evictions.
@@ -65,6 +75,8 @@ struct GoalParts<'g> {
     request: Option<&'g PlacementRequest>,
     contested: &'g [FlavorResource],
     spared: Option<&'g Spared<'g>>,
+    /// What the search needs for the policies of the victims' queues. Absent where no queue has any.
+    policies: Option<(Second, &'g MinRunTimes, Rights)>,
 }
 
 impl<'a> Search<'a> {
@@ -91,8 +103,21 @@ impl<'a> Search<'a> {
         {
             return victims;
         }
-        let goal =
-            &GoalParts { preemptor: self.key, wanted, request, contested, spared: self.spared };
+        let policies = self.time.map(|(now, min_run_times)| {
+            (
+                now,
+                min_run_times,
+                Rights::of(self.key, wanted, self.spec(), self.policy, &self.capacity.ledger),
+            )
+        });
+        let goal = &GoalParts {
+            preemptor: self.key,
+            wanted,
+            request,
+            contested,
+            spared: self.spared,
+            policies,
+        };
         if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
     }
 
@@ -116,12 +141,17 @@ impl<'a> Search<'a> {
     fn candidates<'g>(&self, queue: QueueId, goal: Goal<'g>) -> Candidates<'a, 'g> {
         let mut candidates = self.in_victim_order(queue, goal);
         let pending = &self.queues[queue.index()].pending;
-        if pending.is_ranked() {
+        let by_loss = self.time.filter(|_| candidates.policies.prefers_least_loss);
+        if pending.is_ranked() || by_loss.is_some() {
             let usage = |it: &VictimOrder| {
                 let reserved = self.workloads.quota_reservation(it.id());
                 pending.usage(reserved.map_or(LocalQueueGroup::NONE, |it| it.local_queue_group))
             };
             let mut ranked: Vec<_> = candidates.by_ref().map(|it| it.order).collect();
+            if let Some((now, _)) = by_loss {
+                ranked.iter_mut().for_each(|it| *it = it.by_loss(&self.workloads[it.id()], now));
+                ranked.sort_unstable();
+            }
             ranked.sort_by(|a, b| a.staying.cmp(&b.staying).then(usage(b).total_cmp(&usage(a))));
             (candidates.holders, candidates.ranked) = (Default::default(), ranked.into_iter());
         }
@@ -140,6 +170,10 @@ impl<'a> Search<'a> {
             workloads: self.workloads,
             goal,
             max_priority: max_priority.unwrap_or_default(),
+            policies: &self.queues[queue.index()].spec.policies,
+            max_overdue_priority: goal
+                .policies
+                .map_or(i64::MAX, |it| it.2.max_priority_in(queue, &self.capacity.ledger)),
             policy,
         }
     }
@@ -190,6 +224,22 @@ struct Candidates<'a, 'g> {
     goal: Goal<'g>,
     max_priority: i64,
     policy: PreemptionPolicy,
+    /// The policies of the holders' queue.
+    policies: &'a QueuePolicies,
+    /// The highest priority of a victim that had waited for its queue's `reserve-after` when it started.
+    max_overdue_priority: i64,
+}
+
+impl Candidates<'_, '_> {
+    /// Whether its queue's policies keep a holder from being preempted.
+    #[inline]
+    fn is_exempt(&self, id: WorkloadId, holder: &Workload, held: &QuotaReservation) -> bool {
+        self.goal.policies.is_some_and(|(now, min_run_times, _)| {
+            let was_overdue = self.policies.overdue_at(holder).is_some_and(|at| at <= held.since);
+            (was_overdue && !held.evicted && i64::from(holder.priority) > self.max_overdue_priority)
+                || min_run_times.spares(id, holder, self.policies, now)
+        })
+    }
 }
 
 impl<'a> Iterator for Candidates<'a, '_> {
@@ -207,7 +257,7 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 continue;
             }
             let workload = &self.workloads[order.id()];
-            let Some(QuotaReservation { admission, is_unstoppable, .. }) =
+            let Some(held @ QuotaReservation { admission, is_unstoppable, .. }) =
                 workload.quota_reservation()
             else {
                 debug_assert!(false, "a listed holder holds quota");
@@ -221,6 +271,7 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 && self.policy.allows(self.goal.preemptor, workload)
                 && !is_unstoppable
                 && !is_spared()
+                && !self.is_exempt(order.id(), workload, held)
             {
                 return Some(Candidate { order, admission });
             }

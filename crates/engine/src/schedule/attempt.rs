@@ -165,7 +165,7 @@ fn merit(verdict: &Verdict) -> u8 {
     match verdict {
         Verdict::Fits => 3,
         Verdict::Preempts(_) => 2,
-        Verdict::Stuck | Verdict::Banned => 1,
+        Verdict::Stuck | Verdict::Banned | Verdict::Conflicts(_) | Verdict::TooEarly(_) => 1,
         Verdict::NoFit => 0,
     }
 }

@@ -114,11 +114,7 @@ impl<'a> Bounds<'a> {
 
     #[inline]
     fn fits(&self, need: &GroupNeed, bound: fn(&Bound) -> Amount) -> bool {
-        need.flavors.iter().any(|flavor| {
-            need.amounts.iter().all(|(resource, amount)| {
-                *amount <= bound(&self.bounds[(flavor + resource) as usize]).max(Amount::ZERO)
-            })
-        })
+        need.fits(|index| bound(&self.bounds[index]))
     }
 
     /// Whether a namespace limit has no room, and no victim will be credited to it. Only a lack of quota calls for victims.

@@ -1,9 +1,10 @@
 //! Committing heads one after another, each against what the earlier ones left.
 
+use super::backfill::Start;
 use super::nominate::Head;
 use super::order::CommitOrder;
 use super::until::{self, Until};
-use super::{PendingWorkload, Round, Verdict};
+use super::{PendingWorkload, Round, Verdict, reserve};
 use crate::assign::Assignment;
 use crate::cache::HeadState;
 use crate::{Admission, Lifetime, PreemptionReason, Reservation, Second, WorkloadId};
@@ -29,11 +30,13 @@ pub(super) struct Committed {
 pub(super) struct Commit<'r, 'a> {
     round: &'r mut Round<'a>,
     done: Committed,
+    /// An earlier head has changed the future against which all were planned.
+    has_changed_future: bool,
 }
 
 impl<'r, 'a> Commit<'r, 'a> {
     pub fn new(round: &'r mut Round<'a>) -> Self {
-        Self { round, done: Committed::default() }
+        Self { round, done: Committed::default(), has_changed_future: false }
     }
 
     /// Commits the heads in their order, and ends the cycle.
@@ -65,15 +68,23 @@ impl<'r, 'a> Commit<'r, 'a> {
             self.round.cache.note_unplaced(id, admission);
         }
         self.round.cache.queues[head.queue().index()].has_skipped_preemption = false;
+
         match std::mem::replace(&mut head.verdict, Verdict::NoFit) {
-            Verdict::Fits if self.can_start_now(&head.assignment.admission) => {
+            Verdict::Fits
+                if self.can_start_now(&head.assignment.admission)
+                    && self.is_still_clear(head, &[]) =>
+            {
                 self.round.tree.note_start(head.key);
-                self.done.progress = true;
+                (self.done.progress, self.has_changed_future) = (true, true);
                 self.done.has_new_shares |= self.round.cache.policy.is_fair()
                     && !self.round.cache.capacity.within_nominal(&head.assignment.admission);
                 return self.round.start(id, head.assignment.admission.take());
             }
-            Verdict::Preempts(victims) if self.still_fits(&head.assignment.admission, &victims) => {
+            Verdict::Preempts(victims)
+                if self.still_fits(&head.assignment.admission, &victims)
+                    && self.is_still_clear(head, &victims) =>
+            {
+                self.has_changed_future = true;
                 self.preempt(head, &victims);
             }
             verdict @ (Verdict::Fits | Verdict::Preempts(_)) => {
@@ -82,7 +93,12 @@ impl<'r, 'a> Commit<'r, 'a> {
                 let last_tried = std::mem::take(&mut head.assignment.last_tried);
                 queue.head_state = Some(HeadState { last_tried, ..HeadState::new(id) });
             }
-            Verdict::NoFit => self.fail(head, false),
+            Verdict::NoFit | Verdict::Conflicts(_) => self.fail(head, false),
+            Verdict::TooEarly(at) => {
+                reserve::wait_for_min_run_time(self.round, id, at, &head.assignment.admission);
+                self.has_changed_future = true;
+                self.fail(head, false);
+            }
             Verdict::Stuck => {
                 let spec = &self.round.cache.queues[head.queue().index()].spec;
                 if has_competitors
@@ -140,6 +156,24 @@ impl<'r, 'a> Commit<'r, 'a> {
                 .without(victims.map(|reserved| &reserved.admission), |capacity| {
                     capacity.fits(wanted, None)
                 })
+    }
+
+    /// Whether a head is in the way of no reserved start, now that the earlier heads have had their turn.
+    fn is_still_clear(&mut self, head: &Head, own: &[(WorkloadId, PreemptionReason)]) -> bool {
+        let cache = &mut *self.round.cache;
+        if !self.has_changed_future
+            || cache.timelines.get(self.round.root).is_none_or(|it| it.is_clear())
+        {
+            return true;
+        }
+        let mut gone: Vec<_> =
+            own.iter().map(|(id, _)| *id).chain(self.done.victims.iter().copied()).collect();
+        gone.sort_unstable();
+        gone.iter().for_each(|id| cache.vacate(*id));
+        let conflict =
+            Start::now(head.key.id, &head.assignment.admission, &gone, cache).conflict(cache);
+        gone.iter().for_each(|id| cache.occupy(*id));
+        conflict.is_none()
     }
 
     /// Whether a head can start now. Victims have not left yet, so it must also fit beside them.

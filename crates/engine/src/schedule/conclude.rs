@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Decision, PendingWorkload, Round, Verdict};
+use super::{Decision, PendingWorkload, Round, Verdict, reserve};
 use crate::tree::DeferredStart;
 use crate::{Lifetime, QuotaReservation, Reservation, State, WorkloadId};
 
@@ -41,6 +41,7 @@ impl<'a, 'd> Conclusion<'a, 'd> {
         if self.round.began_with_victims && !self.round.cache.policy.one_at_a_time {
             self.start_elsewhere(&mut deferred);
         }
+        reserve::end_round(&mut self.round);
         let Round { cache, tree, mut tried, .. } = self.round;
         for start in deferred {
             tree.deferred.add(start);

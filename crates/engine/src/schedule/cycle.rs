@@ -34,6 +34,7 @@ impl Cycles {
     /// Runs one cycle, and returns whether the tree needs another.
     pub fn run_one(&mut self, round: &mut Round) -> bool {
         let retry = round.tree.take_retry();
+
         if retry {
             round.tree.overrides.clear();
             self.has_retried = true;

@@ -3,8 +3,10 @@
 use super::plan::{PendingWorkload, Planner, Verdict};
 use crate::assign::LastTriedFlavors;
 use crate::cache::{Cache, Queue};
+use crate::run_time::End;
+use crate::timeline::{Conflict, Future};
 use crate::tree::CohortTree;
-use crate::{Admission, Lifetime, QuotaNodeId, Wait, WaitCause, WorkloadId};
+use crate::{Admission, Lifetime, QuotaNodeId, Second, StartTime, Wait, WaitCause, WorkloadId};
 
 /// Explains the waits in one tree. It leaves the cache as it found it.
 pub(crate) struct WaitExplainer<'a> {
@@ -45,8 +47,19 @@ impl WaitExplainer<'_> {
             return WaitCause::PreemptionBanned;
         }
         let head = queue.pending.head().map(|(head, _)| head.id);
+        match self.reserved_start(pending.key.id) {
+            Some(StartTime::AfterMinRunTime(until)) => return WaitCause::MinRunTime { until },
+            Some(time) => return WaitCause::Reserved { at: time.second() },
+            None => {}
+        }
         let (assignment, verdict) = self.planner().plan(pending);
         match verdict {
+            Verdict::Conflicts(Conflict { with: Some(owner), .. }) => WaitCause::ReservedFor {
+                owner,
+                at: self.reserved_start(owner).and_then(StartTime::second),
+            },
+            Verdict::Conflicts(Conflict { at, with: None }) => WaitCause::QuotaEnds { at },
+            Verdict::TooEarly(until) => WaitCause::MinRunTime { until },
             Verdict::Fits | Verdict::Preempts(_) => match head {
                 Some(head) if head != pending.key.id => WaitCause::Behind { head },
                 _ => (self.head_that_holds_room(&assignment.admission))
@@ -55,17 +68,50 @@ impl WaitExplainer<'_> {
             Verdict::Banned => WaitCause::PreemptionBanned,
             Verdict::Stuck => WaitCause::NoRoom,
             Verdict::NoFit => {
-                let slack = pending.shape.slack().map_or(0, |(_, most)| most);
-                let at_smallest = self.planner().shortages(pending, slack);
-                let spec = self.cache.spec(pending.queue);
-                let hopeless = at_smallest.iter().any(|it| it.is_hopeless(spec));
-                if hopeless && !self.fits_other_flavors_alone(pending) {
-                    WaitCause::NeverFits
-                } else {
-                    WaitCause::NoRoom
+                if !self.never_fits(pending) {
+                    return WaitCause::NoRoom;
                 }
+                self.first_change_that_fits(pending)
+                    .map_or(WaitCause::NeverFits, |at| WaitCause::QuotaBegins { at })
             }
         }
+    }
+
+    fn reserved_start(&self, id: WorkloadId) -> Option<StartTime> {
+        Some(self.cache.timelines.get(self.root)?.starts.of(id)?.time)
+    }
+
+    fn never_fits(&mut self, pending: PendingWorkload) -> bool {
+        let slack = pending.shape.slack().map_or(0, |(_, most)| most);
+        let at_smallest = self.planner().shortages(pending, slack);
+        let spec = self.cache.spec(pending.queue);
+        at_smallest.iter().any(|it| it.is_hopeless(spec)) && !self.fits_other_flavors_alone(pending)
+    }
+
+    /// The time of the first change of quota after which a workload would fit if nothing ran.
+    fn first_change_that_fits(&mut self, pending: PendingWorkload) -> Option<Second> {
+        let holders = self
+            .cache
+            .timeline_of(pending.queue)
+            .filter(|it| !it.quota_changes.is_empty())
+            .map(|_| self.cache.holders_under(self.root));
+        let (mut holders, history) = (holders?, &self.tree.history);
+        holders.sort_unstable();
+        holders.iter().for_each(|id| self.cache.vacate(*id));
+        let found = self.cache.with_timeline(pending.queue, |timeline, cache| {
+            let (mut future, mut found) = (Future::new(timeline, cache.now, 0..0, &holders), None);
+            while found.is_none()
+                && let Some((at, _)) = future.pass_point(End::UNKNOWN, cache)
+            {
+                let plan = Planner::for_free_room(cache, history)
+                    .plan_in_free_room(pending, Default::default());
+                found = plan.map(|_| at);
+            }
+            future.end(cache);
+            found
+        });
+        holders.iter().for_each(|id| self.cache.occupy(*id));
+        found?
     }
 
     /// Whether a workload would start with nothing running, at any of the tries that it gets. A pod set may have no hope

@@ -4,16 +4,21 @@
 //! and put back, or started and evicted, and nothing depends on how long victims take to stop.
 
 mod attempt;
+mod backfill;
 mod bounds;
 mod commit;
 mod conclude;
 mod cycle;
+mod earliest;
 mod explain;
+mod min_run_time;
 
 mod nominal_override;
 mod nominate;
 mod order;
 mod plan;
+mod reserve;
+mod reserved_starts;
 mod resume;
 mod round;
 mod skip;
@@ -44,11 +49,13 @@ pub(crate) fn run(
     has_time: &dyn Fn() -> bool,
 ) -> Outcome {
     resume::resume_deferred(&mut round);
+    reserve::update(&mut round);
     let mut cycles = Cycles::default();
     let mut is_cut_short = false;
     while !is_cut_short
         && (cycles.run_one(&mut round)
             || nominal_override::start_one(&mut round)
+            || reserved_starts::start_one(&mut round)
             || round.spare_needless_victims()
             || cycles.retry_if_shares_changed(&mut round))
     {

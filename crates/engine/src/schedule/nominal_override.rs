@@ -4,7 +4,7 @@
 //! That may be room held for another queue's head, a ban on evictions, or a choice of flavor that
 //! led nowhere. It comes last, when the tree is at rest, so it changes no other decision.
 
-use super::{PendingWorkload, Round, Verdict, skip};
+use super::{PendingWorkload, Round, Verdict, reserve, skip};
 use crate::cache::Queue;
 use crate::ledger::Ledger;
 use crate::pending_queue::QueueKey;
@@ -39,7 +39,11 @@ pub(super) fn start_one(round: &mut Round) -> bool {
         let victims = match verdict {
             Verdict::Fits => Vec::new(),
             Verdict::Preempts(victims) => victims,
-            Verdict::Stuck | Verdict::NoFit | Verdict::Banned => continue,
+            Verdict::TooEarly(at) => {
+                reserve::wait_for_min_run_time(round, key.id, at, &assignment.admission);
+                continue;
+            }
+            Verdict::Stuck | Verdict::NoFit | Verdict::Banned | Verdict::Conflicts(_) => continue,
         };
         for (victim, reason) in victims {
             round.evict(victim, (key.id, reason));

@@ -1,5 +1,6 @@
 //! Taking the head of a queue, and planning for it.
 
+use super::backfill::{Start, other_members};
 use super::{PendingWorkload, Round, Verdict};
 use crate::assign::Assignment;
 use crate::cache::HeadState;
@@ -50,9 +51,42 @@ pub(super) fn nominate(
     if !verdict.can_start()
         && let Some(cleared) = &head_state.cleared
         && round.cache.capacity.fits(cleared, None)
+        && Start::now(key.id, cleared, &[], round.cache).conflict(round.cache).is_none()
     {
         (assignment.admission, verdict) = (Admission::clone(cleared), Verdict::Fits);
     }
 
-    heads.push(Head { key, shape, head_state, assignment, verdict });
+    let head = Head { key, shape, head_state, assignment, verdict };
+    heads.push(backfill_for(round, &head).unwrap_or(head));
+}
+
+/// Another member of a head's class that can start, if the head itself would run into reserved room.
+fn backfill_for(round: &mut Round, head: &Head) -> Option<Head> {
+    let Verdict::Conflicts(mut conflict) = head.verdict else { return None };
+    let queue = head.queue();
+    if round.cache.spec(queue).strict_fifo {
+        return None;
+    }
+    let (class, mut tried) = ((queue, &head.shape, head.key.priority.0), vec![head.key.id]);
+    loop {
+        let id = other_members(class, conflict, round.cache)
+            .into_iter()
+            .find(|it| !tried.contains(it))?;
+        tried.push(id);
+        let (_, key, shape) = round.cache.pending(id)?;
+        let shape = shape.clone();
+        match round.planner().plan(PendingWorkload::new(queue, key, &shape)) {
+            (assignment, verdict) if verdict.can_start() => {
+                return Some(Head {
+                    key,
+                    shape,
+                    head_state: HeadState::new(id),
+                    assignment,
+                    verdict,
+                });
+            }
+            (_, Verdict::Conflicts(later)) if later.at >= conflict.at => conflict = later,
+            _ => {}
+        }
+    }
 }

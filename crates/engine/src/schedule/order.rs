@@ -52,7 +52,9 @@ impl CommitOrder {
     }
 }
 
+/// Run times order a queue, and not the heads of queues, of which only some may have that order.
 fn rank_among_queues(key: QueueKey, policy: &Policy) -> QueueKey {
+    let key = QueueKey { gpu_time: 0, ..key };
     if policy.orders_heads_by_age { QueueKey { priority: Reverse(0), ..key } } else { key }
 }
 

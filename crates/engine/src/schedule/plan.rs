@@ -7,8 +7,11 @@ use crate::assign::{Assignment, LastTriedFlavor};
 use crate::cache::Cache;
 use crate::pending_queue::QueueKey;
 use crate::preempt::Search;
+use crate::timeline::Conflict;
 use crate::tree::{History, Spared};
-use crate::{FlavorId, PreemptionReason, QueueId, ResourceGroup, Shape, Shortage, WorkloadId};
+use crate::{
+    FlavorId, PreemptionReason, QueueId, ResourceGroup, Second, Shape, Shortage, WorkloadId,
+};
 
 /// Whether a workload can start, and at whose cost.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,24 +23,34 @@ pub(crate) enum Verdict {
     NoFit,
     /// The workload would have victims, but for the history of evictions.
     Banned,
+    /// The workload has room now, and would be in the way later.
+    Conflicts(Conflict),
+    /// The workload will have victims at this time, when they have had their minimum run time.
+    TooEarly(Second),
 }
 
 impl Verdict {
     pub fn can_start(&self) -> bool {
         matches!(self, Self::Fits | Self::Preempts(_))
     }
+
+    pub fn victims(&self) -> impl Iterator<Item = WorkloadId> {
+        let victims = if let Self::Preempts(victims) = self { &victims[..] } else { &[] };
+        victims.iter().map(|(id, _)| *id)
+    }
 }
 
 /// What a plan has to keep to.
 #[derive(Clone, Copy, Default)]
-struct Bounds<'a> {
+pub(super) struct Bounds<'a> {
     /// The holders that may not be evicted.
-    spared: Option<&'a Spared<'a>>,
-    within_nominal: bool,
+    pub spared: Option<&'a Spared<'a>>,
+    pub evicts_nobody: bool,
+    pub within_nominal: bool,
     /// The flavors to keep to. A resource group that has any of them takes no other.
-    flavors: &'a [FlavorId],
+    pub flavors: &'a [FlavorId],
     /// No search can find enough victims, so only the choice of flavors is wanted.
-    is_sure_to_fail: bool,
+    pub is_sure_to_fail: bool,
 }
 
 /// A pending workload, as planning needs it.
@@ -58,13 +71,19 @@ impl<'a> PendingWorkload<'a> {
 
 /// Plans for the workloads of one tree. It leaves the cache as it found it.
 pub(crate) struct Planner<'a> {
-    cache: &'a mut Cache,
-    history: &'a History,
+    pub(super) cache: &'a mut Cache,
+    pub(super) history: &'a History,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(cache: &'a mut Cache, history: &'a History) -> Self {
         cache.refresh_borrowers();
+        cache.min_run_times.first_end.take();
+        Self { cache, history }
+    }
+
+    /// A planner that is asked only for [free room](Self::plan_in_free_room), and so needs no order of victims.
+    pub(super) fn for_free_room(cache: &'a mut Cache, history: &'a History) -> Self {
         Self { cache, history }
     }
 
@@ -76,6 +95,11 @@ impl<'a> Planner<'a> {
             queues: &self.cache.queues,
             workloads: &self.cache.workloads,
             borrowers: &self.cache.borrowers,
+            time: self
+                .cache
+                .timelines
+                .is_in_use()
+                .then_some((self.cache.now, &self.cache.min_run_times)),
             queue,
             key,
             spared: None,
@@ -98,8 +122,18 @@ impl<'a> Planner<'a> {
     ) -> (Box<Assignment>, Verdict) {
         let spared = self.history.spared_by(Some(pending.key.id));
         let spared = spared.as_ref();
-        let (assignment, verdict) =
-            self.plan_under(pending, Bounds { spared, is_sure_to_fail, ..Bounds::default() });
+        let bounds = Bounds { spared, is_sure_to_fail, ..Bounds::default() };
+        let plan = self.plan_for_now(pending, bounds);
+        self.keep_to_timeline(pending, bounds, plan)
+    }
+
+    fn plan_for_now(
+        &mut self,
+        pending: PendingWorkload,
+        bounds: Bounds,
+    ) -> (Box<Assignment>, Verdict) {
+        let Bounds { spared, is_sure_to_fail, .. } = bounds;
+        let (assignment, verdict) = self.plan_under(pending, bounds);
         // A flavor can be preferred for victims that help with each resource, and not with all.
         if verdict == Verdict::Stuck && self.cache.spec(pending.queue).fungibility.prefer_preemption
         {
@@ -122,10 +156,9 @@ impl<'a> Planner<'a> {
         pending: PendingWorkload,
     ) -> (Box<Assignment>, Verdict) {
         let spared = self.history.spared_by(None);
-        self.plan_under(
-            pending,
-            Bounds { spared: spared.as_ref(), within_nominal: true, ..Bounds::default() },
-        )
+        let bounds = Bounds { spared: spared.as_ref(), within_nominal: true, ..Bounds::default() };
+        let plan = self.plan_under(pending, bounds);
+        self.keep_to_timeline(pending, bounds, plan)
     }
 
     /// The best way in that keeps to these flavors, in the resource groups that have any of them.
@@ -134,11 +167,25 @@ impl<'a> Planner<'a> {
         pending: PendingWorkload,
         flavors: &[FlavorId],
     ) -> (Box<Assignment>, Verdict) {
-        self.plan_under(pending, Bounds { flavors, ..Bounds::default() })
+        let bounds = Bounds { flavors, ..Bounds::default() };
+        let plan = self.plan_under(pending, bounds);
+        self.keep_to_timeline(pending, bounds, plan)
+    }
+
+    /// The best way in that evicts nobody, whatever the timeline says.
+    pub(super) fn plan_in_free_room(
+        &mut self,
+        pending: PendingWorkload,
+        bounds: Bounds,
+    ) -> Option<Box<Assignment>> {
+        let pending = PendingWorkload { last_tried: &[], ..pending };
+        let (assignment, verdict) =
+            self.plan_under(pending, Bounds { evicts_nobody: true, ..bounds });
+        (verdict == Verdict::Fits).then_some(assignment)
     }
 
     /// The best way in within `bounds`. Full size with preemption beats a smaller size without.
-    fn plan_under(
+    pub(super) fn plan_under(
         &mut self,
         pending: PendingWorkload,
         bounds: Bounds,
@@ -193,7 +240,7 @@ impl<'a> Planner<'a> {
         }
         let mut search = Search {
             spared: bounds.spared,
-            may_evict: shape.may_evict(),
+            may_evict: shape.may_evict() && !bounds.evicts_nobody,
             within_nominal: bounds.within_nominal,
             ..self.search(queue, key)
         };

@@ -28,6 +28,7 @@ pub(super) fn resume_deferred(round: &mut Round) {
             round.evictions.extend(start.victims.iter().map(|it| (start.workload, *it)));
             round.start(start.workload, admission);
             round.resumed.push(start.workload);
+            round.check_reserved_starts();
         } else {
             preemptors.extend(start.into_preemptor());
             round.request_retry();
@@ -82,7 +83,7 @@ fn renewed(round: &mut Round, start: &DeferredStart) -> Option<Admission> {
     // Later starts of other trees left room for this one, but are charged on top of their
     // victims.
     let is_deferred = |lifetime| matches!(lifetime, Lifetime::UntilNextRound(_));
-    let fits = if start.is_shared() {
+    let fits = if start.admission.is_shared() {
         round.cache.capacity.fits_ignoring(&wanted, is_deferred)
     } else {
         round.cache.capacity.fits(&wanted, None)

@@ -46,6 +46,10 @@ pub(crate) struct Round<'a> {
     pub(super) began_with_victims: bool,
     /// Fingerprints of the heads after each cycle since anything last changed.
     pub(super) idle_states: Vec<u64>,
+    /// The number of starts and evictions when reserved starts were last mended.
+    pub(super) mended_after: Option<usize>,
+    /// The same when none of them could be moved earlier.
+    pub(super) settled_after: Option<usize>,
     starts: usize,
 }
 
@@ -69,8 +73,15 @@ impl<'a> Round<'a> {
             resumed,
             began_with_victims: false,
             idle_states,
+            mended_after: None,
+            settled_after: None,
             starts: 0,
         }
+    }
+
+    /// A number that goes up with each start and each eviction.
+    pub fn progress(&self) -> usize {
+        self.starts + self.evictions.len()
     }
 
     pub fn planner(&mut self) -> Planner<'_> {
@@ -94,6 +105,13 @@ impl<'a> Round<'a> {
             self.idle_states.clear();
         }
         self.cache.set_state(id, state, inadmissible);
+    }
+
+    /// Has the reserved starts checked, since room is taken without regard to them.
+    pub fn check_reserved_starts(&mut self) {
+        if let Some(timeline) = self.cache.timelines.get_mut(self.root) {
+            timeline.needs_check = true;
+        }
     }
 
     /// Makes a pending workload ready to be tried, with the rest of its class.
@@ -135,6 +153,9 @@ impl<'a> Round<'a> {
         };
         admission.sort();
         let reserved = QuotaReservation::new(admission, self.cache.now, shape);
+        if self.cache.spec(reserved.admission.queue).policies.min_run_seconds > 0 {
+            self.cache.min_run_times.unannounced.insert(id);
+        }
         self.starts += 1;
         self.change(id).started = Some(self.starts);
         self.cache.queues[reserved.admission.queue.index()].pending.charge_entry(&reserved, 1.0);
@@ -146,7 +167,9 @@ impl<'a> Round<'a> {
         self.evictions.push((by.0, victim));
         if !self.cache.workloads.is_leaving(victim) {
             let change = self.change(victim);
-            (change.evicted_by, change.displaced_by) = (Some(by), Some(by));
+            // A second eviction in one round undoes only a start that was never announced.
+            let first = change.evicted_by.filter(|it| it.1 == PreemptionReason::ReservedStart);
+            (change.evicted_by, change.displaced_by) = (first.or(Some(by)), Some(by));
             self.tree.history.note_eviction((by.0, victim), &self.cache.workloads);
         }
     }
@@ -161,12 +184,15 @@ impl<'a> Round<'a> {
     ) -> (WorkloadId, PreemptionReason) {
         let chain = std::iter::successors(Some(first), |(id, reason)| {
             let (next, own) = self.changes.get(id)?.displaced_by?;
-            Some((next, if *reason == PreemptionReason::Priority { own } else { *reason }))
+            let inherits =
+                *reason == PreemptionReason::Priority && own != PreemptionReason::ReservedStart;
+            Some((next, if inherits { own } else { *reason }))
         });
         let starts = |id| self.changes.get(&id).is_some_and(|it| it.started.is_some());
         let found = chain.take(self.changes.len()).find(|(id, _)| *id != victim && starts(*id));
         let queue = |id| self.cache.workloads.get(id).and_then(Workload::queue);
         match found {
+            _ if first.1 == PreemptionReason::ReservedStart => (found.unwrap_or(first).0, first.1),
             Some((id, _)) if queue(id) == queue(victim) => (id, PreemptionReason::Priority),
             _ => found.unwrap_or(first),
         }
@@ -242,6 +268,7 @@ impl<'a> Round<'a> {
         if !self.cache.capacity.without(given, |capacity| capacity.all_fit(&wanted)) {
             return false;
         }
+        self.check_reserved_starts();
         for (id, held) in ids.iter().zip(held) {
             let is_same = self
                 .cache
@@ -252,6 +279,7 @@ impl<'a> Round<'a> {
                 self.tree.history.unprotect(*id);
             }
             self.release(*id, true);
+            self.cache.min_run_times.unannounced.remove(id);
             self.set_state(*id, State::Reserved(Box::new(held)), false);
             let change = self.change(*id);
             (change.evicted_by, change.was_put_back) = (None, change.was_put_back || !is_same);

@@ -206,7 +206,7 @@ impl CohortTrees {
         mut before: Vec<Reservation>,
     ) {
         let lifetime = Lifetime::UntilNextRound(root);
-        for start in self[root].deferred.starts().iter().filter(|it| it.is_shared()) {
+        for start in self[root].deferred.starts().iter().filter(|it| it.admission.is_shared()) {
             let shared = Admission { grants: Default::default(), ..start.admission.clone() };
             cache.capacity.reserve(Reservation::new(start.workload, lifetime, shared));
         }

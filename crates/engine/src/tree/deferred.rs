@@ -127,11 +127,6 @@ impl DeferredStarts {
 }
 
 impl DeferredStart {
-    /// Whether it takes anything that other trees can take too.
-    pub fn is_shared(&self) -> bool {
-        !self.admission.placements.is_empty() || !self.admission.charges.is_empty()
-    }
-
     pub fn into_preemptor(self) -> Option<Preemptor> {
         let flavors = self.admission.grants.iter().map(|it| it.flavor_resource.flavor).collect();
         let Self { workload, victims, .. } = self;

@@ -10,9 +10,9 @@ mod rechecks;
 
 use smallvec::SmallVec;
 
-use crate::QueueId;
 use crate::cache::{Lookahead, Queue};
 use crate::pending_queue::QueueKey;
+use crate::{QueueId, Second};
 pub(crate) use all::CohortTrees;
 pub(crate) use deferred::{DeferredStart, DeferredStarts, Preemptor, Unfinished};
 pub(crate) use history::{History, Spared};
@@ -31,6 +31,8 @@ pub(crate) struct CohortTree {
     retry_due: bool,
     /// Some queue has skipped a class since the last retry that [may lapse](Lookahead::may_lapse).
     pub may_lapse: bool,
+    /// The time for which the timer of the tree's timeline was last set.
+    pub wake_at: Option<Second>,
     pub rechecks: Rechecks,
     pub history: History,
     pub overrides: NominalOverrides,

@@ -72,6 +72,10 @@ pub fn check(world: &World, before: Option<&[Amount]>) -> Vec<Amount> {
 
 /// Checks that no workload waits that may evict any borrower, and whose queue's own quota has room in some flavor.
 pub fn every_owner_runs(world: &World) {
+    every_owner_runs_but(world, &[]);
+}
+
+pub fn every_owner_runs_but(world: &World, excused: &[WorkloadId]) {
     let (engine, all) = (&world.engine, admissions(world));
     for queue in &world.queues {
         let spec = engine.queue_spec(*queue);
@@ -103,7 +107,7 @@ pub fn every_owner_runs(world: &World) {
                     group.flavors.iter().all(fits)
                 }
             });
-            assert!(!is_owner, "{id:?} cannot reclaim");
+            assert!(!is_owner || excused.contains(&id), "{id:?} cannot reclaim");
         }
     }
 }

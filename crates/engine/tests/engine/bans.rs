@@ -34,7 +34,7 @@ fn a_workload_preempts_as_soon_as_its_ban_ends() {
     let waiting = |priority, gpus| {
         let set = PodSet { count: 1, per_pod: vec![(resource, gpus)], ..PodSet::default() };
         let state = State::Pending { queue, shape: Shape::new(vec![set]) };
-        Workload { priority, queued_at: Second(0), state }
+        Workload { priority, queued_at: Second(0), run_time: None, state }
     };
     let victim = engine.add(waiting(0, 1));
     settle(&mut engine);

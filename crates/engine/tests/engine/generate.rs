@@ -7,8 +7,9 @@ use fastrand::Rng;
 use quotum_engine::{
     Amount, BorrowerPreemption, CohortId, CohortSpec, Engine, Extent, FairStrategy, Flavor,
     FlavorId, FlavorResource, Fungibility, HOSTNAME, LimitId, LocalQueueGroup, LocalQueueUsage,
-    NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueueSpec, Quota,
-    ResourceGroup, ResourceId, Shape, Size, Topology, TopologyRequest, Variant,
+    NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueuePolicies,
+    QueueSpec, Quota, ResourceGroup, ResourceId, RunTime, Shape, Size, TimeLimit, Topology,
+    TopologyRequest, Variant,
 };
 
 use crate::world::{DeclaredNode, World};
@@ -31,6 +32,12 @@ pub struct Generator {
     /// There are more queues, and jobs refuse flavors, are charged by flavor, and leave resources out.
     is_varied: bool,
     pub tries_every_class: bool,
+    /// Queues have reserved starts, and jobs have time limits.
+    has_reserved_starts: bool,
+    /// Queues also have minimum run times and orders of their own.
+    has_all_policies: bool,
+    /// Only the root has quota and no queue preempts for priority, so nobody has the right to delay a reserved start.
+    has_no_owners: bool,
 }
 
 impl Generator {
@@ -53,6 +60,9 @@ impl Generator {
             levels: Vec::new(),
             is_varied: false,
             tries_every_class: false,
+            has_reserved_starts: false,
+            has_all_policies: false,
+            has_no_owners: false,
         }
     }
 
@@ -62,6 +72,22 @@ impl Generator {
         self.levels = levels[self.rng.usize(..3)..].iter().map(|it| it.to_string()).collect();
         self.separate_groups = false;
         self
+    }
+
+    pub fn with_reserved_starts(self) -> Self {
+        Self { has_reserved_starts: true, ..self }
+    }
+
+    pub fn with_all_policies(self) -> Self {
+        Self { has_reserved_starts: true, has_all_policies: true, ..self }
+    }
+
+    pub fn without_owners(self) -> Self {
+        Self { has_no_owners: true, edits: false, several_pod_sets: false, ..self }
+    }
+
+    pub fn rng(&mut self) -> &mut Rng {
+        &mut self.rng
     }
 
     pub fn varied(self) -> Self {
@@ -148,7 +174,7 @@ impl Generator {
     pub fn world(&mut self) -> World {
         use FairStrategy::{AtMostFinalShare as Final, BelowInitialShare as Initial};
         let strategies = self.pick(&[&[][..], &[], &[Final], &[Initial], &[Final, Initial]]);
-        let one_at_a_time = self.rng.u8(..8) == 0;
+        let one_at_a_time = self.rng.u8(..8) == 0 && !self.has_no_owners;
         let policy = Policy {
             fair_strategies: strategies.to_vec(),
             one_at_a_time,
@@ -201,7 +227,11 @@ impl Generator {
     fn quotas(&mut self, has_parent: bool) -> Vec<(FlavorResource, Quota)> {
         let flavor_resources = self.flavor_resources();
         let quota = |flavor_resource| {
-            let nominal = self.pick(&[0, 2, 4, 6, 8, 12]);
+            let nominal = match (self.pick(&[0, 2, 4, 6, 8, 12]), self.has_no_owners) {
+                (nominal, false) => nominal,
+                (_, true) if has_parent => 0,
+                (nominal, true) => nominal + 6,
+            };
             let mut limit = |most| {
                 (self.limits && has_parent && self.rng.u8(..3) == 0)
                     .then(|| Amount::new(self.rng.i128(0..=most)))
@@ -222,9 +252,10 @@ impl Generator {
     fn add_cohort(&mut self, world: &mut World, name: &str) {
         let id = world.engine.cohort(name);
         // Nodes are shared even between separate trees.
-        let stands_alone = !self.levels.is_empty() && self.rng.bool();
+        let stands_alone = !self.levels.is_empty() && self.rng.bool() && !self.has_no_owners;
         let parent = self.rng.choice(&self.cohorts).copied().filter(|_| !stands_alone);
-        let quotas = if self.rng.u8(..3) == 0 { self.quotas(parent.is_some()) } else { Vec::new() };
+        let has_quotas = self.rng.u8(..3) == 0 || self.has_no_owners;
+        let quotas = if has_quotas { self.quotas(parent.is_some()) } else { Vec::new() };
         let spec = CohortSpec { parent, quotas: quotas.clone(), weight: self.weight() };
         world.engine.set_cohort(id, &spec);
         world
@@ -244,7 +275,7 @@ impl Generator {
         };
         let groups = self.resources.chunks(group_size).map(group).collect();
         let max_priority = self.pick(&[1, i32::MAX]);
-        let spec = QueueSpec {
+        let mut spec = QueueSpec {
             cohort,
             quotas: quotas.clone(),
             weight: self.weight(),
@@ -265,14 +296,45 @@ impl Generator {
                 stop_at_preemption: self.rng.bool(),
                 prefer_preemption: self.rng.u8(..4) == 0,
             },
+            policies: self.policies(),
         };
+        if self.has_no_owners {
+            (spec.preemption.within_queue, spec.preemption.while_borrowing) = (Nobody, None);
+        }
         world.engine.set_queue(id, spec);
         world
             .quota_nodes
             .insert(id.into(), DeclaredNode { parent: cohort.map(Into::into), quotas });
     }
 
-    fn shape(&mut self) -> Shape {
+    fn policies(&mut self) -> QueuePolicies {
+        let mut policies = QueuePolicies::default();
+        if self.has_reserved_starts {
+            let never = self.has_no_owners.then_some(100);
+            policies.reserve_after_seconds = self.pick(&[never, Some(0), Some(30), Some(100)]);
+        }
+        if self.has_all_policies {
+            (policies.min_run_seconds, policies.prefers_least_loss) =
+                (self.pick(&[0, 0, 25, 80]), self.rng.bool());
+        }
+        policies
+    }
+
+    pub fn run_time(&mut self) -> Option<RunTime> {
+        self.has_reserved_starts.then(|| RunTime {
+            limit: if self.rng.u8(..8) == 0 {
+                TimeLimit::Absent
+            } else {
+                TimeLimit::Seconds(self.rng.u32(1..200))
+            },
+            is_evictable: self.rng.u8(..6) == 0,
+            milli_gpus: self.rng.u32(..4000),
+            checkpoint_seconds: self.rng.u32(..20).try_into().ok(),
+            ..RunTime::UNKNOWN
+        })
+    }
+
+    pub fn shape(&mut self) -> Shape {
         let pod_sets = if self.several_pod_sets { self.rng.u8(1..=3) } else { 1 };
         let pod_set = |index: u8| {
             let count = self.rng.u32(1..=4);
@@ -330,7 +392,7 @@ impl Generator {
             (0, _) if self.edits => self.define_queue(world, queue),
             (3, _) if self.edits && !self.levels.is_empty() => self.add_node(world),
             (1 | 2, Some(job)) => world.finish(job),
-            _ => _ = world.submit(queue, self.rng.i32(0..4), self.shape()),
+            _ => _ = world.submit_timed(queue, self.rng.i32(0..4), self.shape(), self.run_time()),
         }
     }
 }

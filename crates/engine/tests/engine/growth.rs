@@ -94,7 +94,7 @@ fn one_gpu(engine: &mut Engine) -> Shape {
 
 fn submit(engine: &mut Engine, queue: QueueId, shape: &Shape) -> WorkloadId {
     let state = State::Pending { queue, shape: shape.clone() };
-    engine.add(Workload { priority: 0, queued_at: Second(0), state })
+    engine.add(Workload { priority: 0, queued_at: Second(0), run_time: None, state })
 }
 
 fn decide(engine: &mut Engine) -> Vec<Decision> {

@@ -6,6 +6,7 @@ mod free_room;
 mod generate;
 mod growth;
 mod replay;
+mod reserved_starts;
 mod skipping;
 mod world;
 

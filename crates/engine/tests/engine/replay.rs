@@ -18,6 +18,7 @@ pub fn replay(engine: &mut Engine, jobs: &[Job]) -> usize {
     let pending = |job: &Job| Workload {
         priority: job.priority,
         queued_at: Second(job.arrives_at),
+        run_time: None,
         state: State::Pending { queue: job.queue, shape: job.shape.clone() },
     };
     // Each live job, with when its present run ends.

@@ -44,6 +44,11 @@ fn short_queues_decide_as_if_every_class_were_tried() {
 }
 
 #[test]
+fn queues_with_policies_decide_as_if_every_class_were_tried() {
+    for_each_seed(200, |generator| compare(generator.with_all_policies(), 60));
+}
+
+#[test]
 fn long_queues_decide_as_if_every_class_were_tried() {
     for_each_seed(5, |generator| compare(generator, 300));
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use quotum_engine::{
-    Decision, Engine, FlavorResource, LimitId, Node, PodSet, QueueId, Quota, QuotaNodeId, Second,
-    Shape, State, Workload, WorkloadId,
+    Decision, Engine, FlavorResource, LimitId, Node, PodSet, QueueId, Quota, QuotaNodeId, RunTime,
+    Second, Shape, State, Workload, WorkloadId,
 };
 
 use crate::audit;
@@ -39,8 +39,20 @@ pub struct World {
 
 impl World {
     pub fn submit(&mut self, queue: QueueId, priority: i32, shape: Shape) -> WorkloadId {
+        self.submit_timed(queue, priority, shape, None)
+    }
+
+    pub fn submit_timed(
+        &mut self,
+        queue: QueueId,
+        priority: i32,
+        shape: Shape,
+        run_time: Option<RunTime>,
+    ) -> WorkloadId {
+        let run_time = run_time.map(Box::new);
         let state = State::Pending { queue, shape: shape.clone() };
-        let id = self.engine.add(Workload { priority, queued_at: Second(self.now), state });
+        let id =
+            self.engine.add(Workload { priority, queued_at: Second(self.now), run_time, state });
         self.jobs.insert(id, (queue, shape));
         id
     }
@@ -59,7 +71,12 @@ impl World {
     }
 
     pub fn settle(&mut self) {
-        self.now += 10;
+        self.settle_at(self.now + 10);
+    }
+
+    pub fn settle_at(&mut self, now: i64) {
+        self.now = now;
+        self.engine.advance(Second(now));
         let most = self.evictions + 2 * self.jobs.len().pow(2);
         let mut stopping = Vec::new();
         let mut overdrafts = audit::check(self, None);

@@ -1,0 +1,91 @@
+//! The engine's inputs and questions about the future: reserved starts, and quotas that will change.
+
+use super::Engine;
+use crate::preempt::overdraft_victims;
+use crate::timeline::ReservedStart;
+use crate::{
+    Admission, FlavorResource, QueueId, QuotaChange, QuotaNodeId, Second, StartTime, State,
+    WorkloadId,
+};
+
+impl Engine {
+    /// Says how quotas will change, in the order of the changes. The caller still sets each quota when its time has come.
+    pub fn set_quota_changes(&mut self, changes: Vec<QuotaChange>) {
+        let Self { cache, trees, .. } = self;
+        if cache.timelines.quota_changes() == changes {
+            return;
+        }
+        let both = || cache.timelines.quota_changes().iter().chain(&changes);
+        let differing = both()
+            .filter(|it| !(changes.contains(it) && cache.timelines.quota_changes().contains(it)));
+        let ledger = &cache.capacity.ledger;
+        let roots: Vec<_> =
+            differing.flat_map(|it| &it.quotas).filter_map(|it| ledger.root(it.0)).collect();
+        cache.timelines.reset(|queue| ledger.root(queue).is_some_and(|it| roots.contains(&it)));
+        cache.timelines.set_quota_changes(changes);
+        roots.into_iter().for_each(|root| trees.request_retry(cache, root));
+    }
+
+    /// The holders that have to be evicted for a node's tree to be within its quotas of these flavor resources.
+    pub fn overdraft_victims(
+        &mut self,
+        node: QuotaNodeId,
+        of: &[FlavorResource],
+    ) -> Vec<WorkloadId> {
+        let root = self.cache.capacity.ledger.root(node);
+        root.map_or(Vec::new(), |root| overdraft_victims(&mut self.cache, root, of))
+    }
+
+    /// Restores, after a restart, that a workload was to start by this time. Such starts are worked out again in the
+    /// order of their times, before any new one.
+    pub fn restore_reserved_start(&mut self, workload: WorkloadId, at: Option<Second>) {
+        let Some((queue, ..)) = self.cache.pending(workload) else { return };
+        let (time, admission) =
+            (at.map_or(StartTime::Unknown, StartTime::At), Admission::of(queue, []));
+        let start =
+            ReservedStart { workload, time, admission, planned_for: None, is_waiting: true };
+        if self.queue_spec(queue).policies.reserve_after_seconds.is_some() {
+            self.cache.timelines.restore(start);
+        }
+    }
+
+    /// Each reserved start, with its workload and the room that is kept for it.
+    pub fn reserved_starts(&self) -> impl Iterator<Item = (WorkloadId, StartTime, &Admission)> {
+        let starts =
+            self.cache.timelines.starts().filter(|it| self.cache.pending(it.workload).is_some());
+        starts.map(|it| (it.workload, it.time, &it.admission))
+    }
+
+    /// Whether a queue's tree has a reserved start or a change of quota ahead, which count on holders to end in time.
+    pub fn has_plans_for(&self, queue: QueueId) -> bool {
+        let (ledger, timelines) = (&self.cache.capacity.ledger, &self.cache.timelines);
+        let changed = timelines.quota_changes().iter().flat_map(|it| &it.quotas).map(|it| it.0);
+        let mut nodes = timelines.starts().map(|it| it.admission.queue.into()).chain(changed);
+        nodes.any(|it| ledger.root(it) == ledger.root(queue))
+    }
+
+    /// Follows a workload that the caller has added or changed. A holder may be in the way of a reserved start. A
+    /// pending workload may be backfilled although the rest of its class was not.
+    #[inline]
+    pub(super) fn note_on_timeline(&mut self, id: WorkloadId) {
+        let cache = &mut self.cache;
+        let root = cache.timelines.is_in_use().then(|| cache.root_of(id)).flatten();
+        let Some((root, timeline)) = root.and_then(|it| Some((it, cache.timelines.get_mut(it)?)))
+        else {
+            return;
+        };
+        match &cache.workloads[id].state {
+            State::Pending { queue, shape }
+                if !timeline.is_clear() && !self.trees.is_retry_due(Some(root)) =>
+            {
+                let (queue, shape, key) = (*queue, shape.clone(), cache.key_of(id));
+                let pending = cache.queues[queue.index()].pending.of(&shape);
+                if !pending.is_inadmissible_alone(key) {
+                    pending.retry_class(key, &shape);
+                }
+            }
+            State::Reserved(_) => timeline.needs_check = true,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Making the reserved starts that have become possible.
+//!
+//! It comes when the tree is otherwise at rest, so that owners have had their turn.
+
+use super::bounds::Bounds;
+use super::earliest::StartSearch;
+use super::{PendingWorkload, Round, Verdict, reserve};
+use crate::cache::Cache;
+use crate::needs::Needs;
+use crate::timeline::ReservedStart;
+use crate::{Admission, PreemptionReason, StartTime, WorkloadId};
+
+type Victims = Vec<(WorkloadId, PreemptionReason)>;
+
+/// Starts the first workload with a reserved start that can, and returns whether the tree needs another cycle.
+pub(super) fn start_one(round: &mut Round) -> bool {
+    if reserve::update(round) {
+        return true;
+    }
+    let count = round.cache.timelines.get(round.root).map_or(0, |it| it.starts.len());
+    for index in 0..count {
+        let Some(start) = worth_a_try(round, index) else { continue };
+        let Some((admission, victims)) = way_in(round, &start) else {
+            if !matches!(start.time, StartTime::AfterMinRunTime(_)) {
+                continue;
+            }
+            reserve::drop_start(round, start.workload);
+            return true;
+        };
+        let key = round.cache.key_of(start.workload);
+        for (victim, reason) in victims {
+            round.evict(victim, (key.id, reason));
+            round.release(victim, false);
+            round.request_retry();
+            // A victim that has just made its own start has used it up.
+            if reason == PreemptionReason::ReservedStart {
+                reserve::drop_start(round, victim);
+            }
+        }
+        round.start(key.id, admission);
+        round.tree.note_start(key);
+        round.note_ready(start.admission.queue);
+        return true;
+    }
+    false
+}
+
+fn worth_a_try(round: &mut Round, index: usize) -> Option<ReservedStart> {
+    round.cache.refresh_borrowers();
+    let cache = &*round.cache;
+    let start = cache.timelines.get(round.root)?.starts.get(index).filter(|it| it.is_waiting)?;
+    let (queue, key, shape) = cache.pending(start.workload)?;
+    let spec = Some(cache.spec(queue)).filter(|it| it.active)?;
+    let may_start = match start.time {
+        StartTime::At(at) | StartTime::AfterMinRunTime(at) if at <= cache.now => true,
+        StartTime::AfterMinRunTime(_) => false,
+        // A start that is possible in free room has been moved to the present.
+        StartTime::At(_) if !spec.preemption.evicts() => false,
+        _ => {
+            let needs = Needs::of(shape, spec, &cache.policy, &cache.capacity.inventory);
+            Bounds::new(cache, queue).failure(key, &needs).is_none()
+        }
+    };
+    may_start.then(|| start.clone())
+}
+
+fn way_in(round: &mut Round, start: &ReservedStart) -> Option<(Admission, Victims)> {
+    let (queue, key, shape) = round.cache.pending(start.workload)?;
+    let shape = shape.clone();
+    let (assignment, verdict) = round.planner().plan(PendingWorkload::new(queue, key, &shape));
+    let as_reserved = match verdict {
+        Verdict::Fits => None,
+        _ if start.is_due(round.cache.now) => evictable_in_the_way(round, start, shape.may_evict()),
+        _ => None,
+    };
+    if let Some(victims) = as_reserved {
+        let victims = victims.into_iter().map(|it| (it, PreemptionReason::ReservedStart));
+        return Some((start.admission.clone(), victims.collect()));
+    }
+    let victims = match verdict {
+        Verdict::Fits => Vec::new(),
+        Verdict::Preempts(victims) => victims,
+        Verdict::TooEarly(at) => {
+            reserve::wait_for_min_run_time(round, key.id, at, &assignment.admission);
+            return None;
+        }
+        _ => return None,
+    };
+
+    Some((assignment.admission, victims))
+}
+
+/// The holders, none of them needless, that have to be evicted for a start to be made as it was reserved. Absent if
+/// others are in its way too.
+fn evictable_in_the_way(
+    round: &mut Round,
+    start: &ReservedStart,
+    may_evict: bool,
+) -> Option<Vec<WorkloadId>> {
+    let fits = |cache: &mut Cache| cache.capacity.fits(&start.admission, None);
+    if fits(round.cache) {
+        return Some(Vec::new());
+    }
+    let history = &round.tree.history;
+    let taken = round.cache.with_timeline(start.admission.queue, |timeline, cache| {
+        let age = cache.age_of(start.workload);
+        let mut taken =
+            StartSearch { timeline, cache, history }.vacate_evictable(start.workload, age, fits);
+        let does_fit = fits(cache);
+        for index in (0..taken.len()).rev().filter(|_| does_fit) {
+            let spared = taken.remove(index);
+            cache.occupy(spared);
+            if !fits(cache) {
+                cache.vacate(spared);
+                taken.insert(index, spared);
+            }
+        }
+        taken.iter().for_each(|it| cache.occupy(*it));
+        does_fit.then_some(taken)
+    });
+    taken.flatten().filter(|_| may_evict)
+}

@@ -1,12 +1,17 @@
-//! Between quantities and the engine's integers. [`Resource`] says what one step stands for.
+//! Between quantities or times and the engine's integers. [`Resource`] says what one step stands for.
 
+use jiff::Timestamp;
 use quotum_api::{Quantity, Resource};
-use quotum_engine::{Amount, ResourceId};
+use quotum_engine::{Amount, ResourceId, Second};
 use quotum_lifecycle::Capacity;
 use quotum_pods::ResourceList;
 
 pub(crate) fn is_fraction(resource: &str) -> bool {
     Resource::of(resource).is_fraction()
+}
+
+pub fn to_timestamp(second: Second) -> Timestamp {
+    Timestamp::from_second(second.0).unwrap_or(Timestamp::MAX)
 }
 
 /// Converts a pod's request to the engine's units, rounding up.

@@ -187,6 +187,7 @@ impl Control {
             .next_alarm()
             .into_iter()
             .chain(self.lifecycle().next_timer())
+            .chain(self.catalog().quotas().next_change())
             .min()
     }
 

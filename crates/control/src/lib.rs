@@ -30,8 +30,8 @@ mod view;
 mod watches;
 mod workloads;
 
-pub use amounts::{to_amount, to_quantity};
-pub use catalog::{Catalog, Quotas};
+pub use amounts::{to_amount, to_quantity, to_timestamp};
+pub use catalog::{Catalog, GrantRecord, Quotas};
 pub use census::{Census, QueueCensus};
 pub use control::Control;
 pub use explain::{Explanation, WaitCategory, WaitReason};

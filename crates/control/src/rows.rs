@@ -9,7 +9,7 @@ use quotum_api::tensor_fusion::Ask;
 use quotum_engine::{NodeFilter, PodSet, QueueId, Second, Shape, TopologyRequest, WorkloadId};
 use quotum_gpu_quota::Reservation;
 use quotum_lifecycle::{
-    Keeper, Lifecycle, LocalQueueId, NotQueuedReason, Spec, Status, Transition,
+    Keeper, Lifecycle, LocalQueueId, NotQueuedReason, RunSpec, Spec, Status, Transition,
 };
 use quotum_pods::PodResources;
 use quotum_reconcile::Name;
@@ -132,8 +132,15 @@ impl Rows<'_> {
         self.limits.set_row_reservation(name, reservation);
     }
 
-    pub fn add(&mut self, request: &RowRequest, priority: i32, created: Second) -> WorkloadId {
-        self.lifecycle.add(Keeper::Row, request.spec(priority, created), Status::default(), None)
+    pub fn add(
+        &mut self,
+        request: &RowRequest,
+        priority: i32,
+        created: Second,
+        run: RunSpec,
+    ) -> WorkloadId {
+        let spec = Spec { run: run.boxed(), ..request.spec(priority, created) };
+        self.lifecycle.add(Keeper::Row, spec, Status::default(), None)
     }
 
     /// Gives a row a request that has been worked out again, and perhaps a new priority.
@@ -141,6 +148,7 @@ impl Rows<'_> {
         let old = self.lifecycle.spec(id);
         let spec = Spec {
             active: old.active,
+            run: old.run.clone(),
             ..request.spec(priority.unwrap_or(old.priority), old.created)
         };
         self.lifecycle.set_spec(id, spec);

@@ -32,6 +32,7 @@ pub(crate) fn declare(
         expected(Kind::Cohort).writes(&[PatchStatus]),
         essential(Kind::ClusterQueue).writes(&[Patch, PatchStatus]),
         essential(Kind::LocalQueue).writes(&[PatchStatus]),
+        Watch::all(Kind::QuotaGrant).crd(Crd::Removable).writes(&[PatchStatus]),
         Watch::all(Kind::Node).when(needs_nodes),
     ];
     let mut watches = Vec::from(settings.map(Watch::with_previous));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use quotum_api::{Quantity, Resource};
 use quotum_engine::{
     Admission, Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, FlavorResource,
-    LimitId, NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, QuotaNodeId,
-    ResourceId, Size, WorkloadId,
+    LimitId, NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, QuotaChange,
+    QuotaNodeId, ResourceId, Size, WorkloadId,
 };
 
 /// The engine, as code outside the lifecycle may use it: to ask anything, and to set everything but its workloads.
@@ -77,6 +77,11 @@ impl Capacity {
     /// See [`Engine::set_cohort`].
     pub fn set_cohort(&mut self, id: CohortId, spec: &CohortSpec) -> Vec<QuotaNodeId> {
         self.engine.set_cohort(id, spec)
+    }
+
+    /// See [`Engine::set_quota_changes`].
+    pub fn set_quota_changes(&mut self, changes: Vec<QuotaChange>) {
+        self.engine.set_quota_changes(changes);
     }
 
     /// See [`Engine::take_skipped`].

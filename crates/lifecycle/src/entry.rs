@@ -6,7 +6,7 @@ use quotum_engine::{Second, Shape, WorkloadId};
 
 use crate::counts::Counted;
 use crate::node_replacement::LostNodes;
-use crate::{Eviction, LocalQueueId, NodeReplacement, NotQueuedReason, Status};
+use crate::{Eviction, LocalQueueId, NodeReplacement, NotQueuedReason, RunSpec, Status};
 
 /// Who carries out a workload's transitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub struct Spec {
     pub active: bool,
     pub is_deleting: bool,
     pub max_execution_seconds: Option<i32>,
+    /// What else the job says of its runs. See [`RunSpec::boxed`].
+    pub run: Option<Box<RunSpec>>,
     /// A reason to keep the workload out of its queue that only the keeper can know.
     pub held_back: Option<Box<NotQueuedReason>>,
     /// The workload still has pods to start again after an eviction.
@@ -56,12 +58,18 @@ impl Spec {
             active: true,
             is_deleting: false,
             max_execution_seconds: None,
+            run: None,
             held_back: None,
             outlasts_eviction: true,
             is_unstoppable: false,
             postpones_reservation: false,
             is_in_doubt: false,
         }
+    }
+
+    #[inline]
+    pub fn run(&self) -> RunSpec {
+        self.run.as_deref().copied().unwrap_or_default()
     }
 }
 

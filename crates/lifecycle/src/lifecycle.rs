@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus;
 use quotum_engine::{
-    Admission, Decision, Domain, QueueId, QuotaReservation, Second, Shape, State, Wait, Workload,
-    WorkloadId,
+    Admission, Decision, Domain, FlavorResource, QueueId, QuotaNodeId, QuotaReservation, Second,
+    Shape, State, Wait, Workload, WorkloadId,
 };
 
 use crate::counts::Column;
@@ -17,7 +17,9 @@ use crate::holding_changes::HoldingChanges;
 use crate::indexes::{Indexes, Reindex};
 use crate::node_checks::NodeChecks;
 use crate::node_replacement::{Recovery, recovery};
+use crate::past_runs::PastRuns;
 use crate::rules::Rules;
+use crate::run_times::{Ranking, boxed, milli_gpus, similar};
 use crate::settings::{Settings, engine_policy};
 use crate::timers::Timers;
 use crate::{
@@ -35,6 +37,7 @@ pub struct Lifecycle {
     entries: Entries,
     indexes: Indexes,
     node_checks: NodeChecks,
+    past_runs: PastRuns,
     timers: Timers,
     /// The workloads that may need a transition, by keeper.
     due: [VecDeque<WorkloadId>; 2],
@@ -51,6 +54,7 @@ impl Lifecycle {
             entries: Entries::default(),
             indexes: Indexes::new(configuration.effective_admission_fair_sharing().cloned()),
             node_checks: NodeChecks::default(),
+            past_runs: PastRuns::default(),
             timers: Timers::default(),
             due: Default::default(),
         }
@@ -75,6 +79,15 @@ impl Lifecycle {
     /// Starts to lead, and counts usage from now on. Every workload must have been added, and nobody else may decide.
     pub fn lead(&mut self) {
         self.indexes.usage.lead(self.now, &self.queues, &mut self.capacity);
+        // The finished jobs and the waiting ones were seen in any order.
+        let is_expected = |id: &WorkloadId| {
+            self.capacity.workload(*id).is_some_and(|it| it.run_time().expected_seconds > 0)
+        };
+        for id in self.ids().filter(is_expected).collect::<Vec<_>>() {
+            let Some(old) = self.capacity.workload(id).cloned() else { continue };
+            let (_, run_time) = self.ranking(&self.rules(id)).of(&old.state, None);
+            self.capacity.engine.update(id, Workload { run_time: boxed(run_time), ..old });
+        }
     }
 
     /// Moves time on. It must not run backwards.
@@ -155,7 +168,9 @@ impl Lifecycle {
             Some(admission) => reserved_state(&rules, &queue, admission, false),
             None => pending_state(&queue, &spec),
         };
-        let workload = Workload { priority: spec.priority, queued_at: rules.queued_at(), state };
+        let (priority, run_time) = self.ranking(&rules).of(&state, None);
+        let workload =
+            Workload { priority, queued_at: rules.queued_at(), run_time: boxed(run_time), state };
         let counted = counted_as(&rules, &queue, &workload.state);
         let id = self.capacity.engine.add(workload);
         let unwritten = Unwritten::default();
@@ -228,9 +243,23 @@ impl Lifecycle {
 
     /// Removes a workload that has finished. Its run does not count as lost, even if it was being evicted.
     pub fn finish(&mut self, id: WorkloadId) {
+        let Entry { spec, status, .. } = &self.entries[id];
+        if let Some(start) =
+            status.phase.admitted_at().filter(|_| self.is_shortest_first(spec.local_queue))
+        {
+            self.note_past_run(&spec.clone(), start, self.second());
+        }
         let entry = &mut self.entries[id];
         (entry.status.evicted, entry.spec.active) = (None, true);
         self.remove(id);
+    }
+
+    /// Notes the last run of a job that has finished, from which the run times of similar jobs are expected.
+    pub fn note_past_run(&mut self, spec: &Spec, start: Second, end: Second) {
+        if let Some(queue) = self.queues.fed_by(spec.local_queue) {
+            let similar = similar(spec, milli_gpus(&spec.shape, queue, &self.capacity));
+            self.past_runs.add(similar, end, (end.0 - start.0).try_into().unwrap_or(0));
+        }
     }
 
     /// Removes a workload that is gone.
@@ -254,6 +283,18 @@ impl Lifecycle {
             self.sync(id, Quota::Unchanged);
             self.mark_due(id);
         }
+    }
+
+    /// Evicts holders until a node's tree is within its quota of a flavor resource, which a QuotaGrant has changed.
+    pub fn evict_overdraft(&mut self, node: QuotaNodeId, of: FlavorResource) {
+        for id in self.capacity.engine.overdraft_victims(node, &[of]) {
+            self.evict(id, Eviction::QuotaMoved);
+        }
+    }
+
+    /// See [`quotum_engine::Engine::restore_reserved_start`].
+    pub fn restore_reserved_start(&mut self, id: WorkloadId, at: Option<Second>) {
+        self.capacity.engine.restore_reserved_start(id, at);
     }
 
     /// Takes back a preemption that could not be written.
@@ -438,6 +479,14 @@ impl Lifecycle {
         self.indexes.is_blocked()
     }
 
+    /// Whether the workloads of a LocalQueue are served by their expected run times.
+    pub fn is_shortest_first(&self, local: Option<LocalQueueId>) -> bool {
+        self.queues
+            .fed_by(local)
+            .and_then(|it| self.queues.cluster(it))
+            .is_some_and(|it| it.is_shortest_first)
+    }
+
     pub fn follows_readiness(&self) -> bool {
         self.settings.pods_ready.is_some()
     }
@@ -464,6 +513,10 @@ impl Lifecycle {
         self.rules_for(&entry.spec, &entry.status)
     }
 
+    fn ranking<'a>(&'a self, rules: &'a Rules<'a>) -> Ranking<'a> {
+        Ranking { rules, capacity: &self.capacity, past_runs: &self.past_runs }
+    }
+
     fn reindex(&mut self, id: WorkloadId) -> Reindex<'_> {
         let Self { indexes, entries, queues, capacity, now, .. } = self;
         Reindex { indexes, entry: &mut entries[id], queues, capacity, now: *now }
@@ -484,7 +537,7 @@ impl Lifecycle {
 
     /// Tells the engine where a workload stands, given its status and what is yet to be written.
     fn sync(&mut self, id: WorkloadId, quota: Quota) {
-        let Self { settings, now, capacity, queues, entries, .. } = self;
+        let Self { settings, now, capacity, queues, entries, past_runs, .. } = self;
         let Entry { spec, status, unwritten, lost_nodes, counted: was_counted, .. } =
             &mut entries[id];
         lost_nodes.take_if(|_| status.evicted.is_some() || status.phase.reserved_at().is_none());
@@ -496,7 +549,9 @@ impl Lifecycle {
         let queue = rules.queue();
         let state = next_state(&rules, &queue, unwritten, &old.state, quota);
         let counted = counted_as(&rules, &queue, state.as_ref().unwrap_or(&old.state));
-        let (priority, queued_at) = (spec.priority, rules.queued_at());
+        let ranking = Ranking { rules: &rules, capacity, past_runs };
+        let (priority, run_time) = ranking.of(state.as_ref().unwrap_or(&old.state), Some(old));
+        let queued_at = rules.queued_at();
         let former = unwritten.node_replacement.as_ref().map(|it| it.from.clone());
 
         let has_other_quota = match (&old.state, &state) {
@@ -508,10 +563,12 @@ impl Lifecycle {
         let holds_quota = |it: Option<Counted>| it.is_some_and(Counted::holds_quota);
         let is_new_admission = was_counted.map(|it| it.column) == Some(Column::Reserved)
             && counted.map(|it| it.column) == Some(Column::Admitted);
-        let has_changed = state.is_some() || (priority, queued_at) != (old.priority, old.queued_at);
+        let has_changed = state.is_some()
+            || (priority, queued_at, &run_time) != (old.priority, old.queued_at, old.run_time());
         let new = has_changed.then(|| Workload {
             priority,
             queued_at,
+            run_time: boxed(run_time),
             state: state.unwrap_or_else(|| old.state.clone()),
         });
 

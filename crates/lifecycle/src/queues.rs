@@ -26,6 +26,9 @@ pub struct ClusterQueuePolicy {
     pub checks: Vec<CheckRule>,
     /// The queue's LocalQueues are served in the order of their usage.
     pub ranks_by_usage: bool,
+    pub is_shortest_first: bool,
+    /// A higher priority counts as this one.
+    pub max_priority: Option<i32>,
 }
 
 /// An admission check, and the flavors on which it is needed. With no flavors listed, it is always needed.

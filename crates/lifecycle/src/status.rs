@@ -64,7 +64,7 @@ pub struct Status {
     pub released: Option<Second>,
     /// Whether the job's controller has begun the backoff while the workload still holds its quota.
     pub backs_off_early: bool,
-    pub checks: Vec<Check>,
+    pub checks: Box<[Check]>,
     /// The cause of a deactivation, from its first step to its last.
     pub deactivation: Option<DeactivationCause>,
     /// How long the workload's earlier admissions lasted.

@@ -60,6 +60,8 @@ pub enum Eviction {
     },
     /// Another controller or an earlier leader reserved quota that was already in use.
     Revoked,
+    /// A QuotaGrant has begun or ended, and has taken away quota that the workload used.
+    QuotaMoved,
     /// These hosts are lost, and nothing can replace them.
     NodeFailures {
         hosts: String,
@@ -84,8 +86,8 @@ pub enum Eviction {
 impl Eviction {
     pub fn reason(&self) -> EvictionReason {
         match self {
-            // A revocation counts as a preemption so that the workload keeps its place in the queue.
-            Self::Preempted { .. } | Self::Revoked => EvictionReason::Preempted,
+            // The last two count as preemptions so that the workload keeps its place in the queue.
+            Self::Preempted { .. } | Self::Revoked | Self::QuotaMoved => EvictionReason::Preempted,
             Self::NodeFailures { .. } => EvictionReason::NodeFailures,
             Self::Outgrown(_) => EvictionReason::Outgrown,
             Self::StartRefused => EvictionReason::StartRefused,

@@ -38,7 +38,10 @@ pub fn run(Args { source, namespace, watch, output }: Args) -> Result<()> {
         let (scenario, unlisted) = source.read_present()?;
         let cluster = source.when().reach(scenario)?;
         let status = quotum_answers::status(&cluster, namespace.as_deref());
-        if shown.as_ref().is_none_or(|it| it.trees != status.trees) {
+        if shown
+            .as_ref()
+            .is_none_or(|it| (&it.trees, &it.outlook) != (&status.trees, &status.outlook))
+        {
             match output {
                 Format::Table if watch && io::stdout().is_terminal() => print(CLEAR_SCREEN)?,
                 Format::Yaml if watch => print("---\n")?,

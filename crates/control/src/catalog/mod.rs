@@ -22,7 +22,7 @@ use default_queues::DefaultQueues;
 use namespaces::Namespaces;
 use priorities::{Class, Priorities};
 use quotas::QuotaEditor;
-pub use quotas::Quotas;
+pub use quotas::{GrantRecord, Quotas};
 
 /// What has to be looked at again after a change.
 #[derive(Clone, PartialEq)]
@@ -123,6 +123,23 @@ impl Catalog {
             true => self.review_default_queues(context),
             false => Vec::new(),
         }
+    }
+
+    /// Starts and ends the QuotaGrants whose time has come.
+    pub(crate) fn advance(
+        &mut self,
+        lifecycle: &mut Lifecycle,
+        context: &mut Context,
+    ) -> Vec<Affected> {
+        if self.quotas.next_change().is_none_or(|at| at > context.now) {
+            return Vec::new();
+        }
+        QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context).follow_time()
+    }
+
+    /// Evicts what is left on quota that QuotaGrants have taken away.
+    pub(crate) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle) {
+        self.quotas.evict_overdrafts(lifecycle);
     }
 
     /// See [`Quotas::name_local_queue`].
@@ -281,7 +298,7 @@ impl Catalog {
         }
     }
 
-    /// The status write for a ClusterQueue, a LocalQueue or a Cohort. Absent if its status is up to date.
+    /// The status write for a queue, a Cohort or a QuotaGrant. Absent if its status is up to date.
     pub(crate) fn report(
         &self,
         key: &Key,

@@ -5,6 +5,7 @@ use quotum_engine::{Wait, WaitCause, WorkloadId};
 use quotum_lifecycle::NotQueuedReason;
 
 use super::shortages::shortage;
+use super::timeline;
 use crate::view::View;
 use crate::workloads::{PREEMPTING, PREEMPTION_BANNED};
 
@@ -61,6 +62,16 @@ pub(super) fn pending(view: View, id: WorkloadId, wait: &Wait) -> String {
         }
         WaitCause::AwaitingVictims { victims } => {
             after_short(&format!("It starts when {victims} evicted workload(s) have stopped"))
+        }
+        WaitCause::Reserved { .. }
+        | WaitCause::ReservedFor { .. }
+        | WaitCause::MinRunTime { .. }
+        | WaitCause::QuotaEnds { .. }
+        | WaitCause::QuotaBegins { .. } => {
+            let mut sentence =
+                timeline::sentence(view, id, wait.cause, &|_| None).unwrap_or_default();
+            sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+            after_short(&sentence)
         }
         _ if view.lifecycle.is_blocked() => {
             "waiting for all admitted workloads to be in PodsReady condition".into()

@@ -4,6 +4,7 @@ mod messages;
 mod placement;
 mod plain;
 mod shortages;
+mod timeline;
 
 use quotum_api::kueue::CheckState;
 use quotum_engine::{Wait, WaitCause, WorkloadId};
@@ -92,11 +93,17 @@ impl WaitReason {
             Self::Quota(wait) => match wait.cause {
                 WaitCause::QueueInactive => WaitCategory::Inadmissible,
                 WaitCause::NeverFits => WaitCategory::NeverFits,
-                WaitCause::NoRoom | WaitCause::PreemptionBanned => WaitCategory::NoRoom,
+                WaitCause::NoRoom
+                | WaitCause::PreemptionBanned
+                | WaitCause::Reserved { .. }
+                | WaitCause::MinRunTime { .. }
+                | WaitCause::QuotaBegins { .. } => WaitCategory::NoRoom,
                 WaitCause::Preempting { .. } => WaitCategory::Preempting,
                 WaitCause::AwaitingVictims { .. }
                 | WaitCause::Behind { .. }
                 | WaitCause::HeldFor { .. }
+                | WaitCause::ReservedFor { .. }
+                | WaitCause::QuotaEnds { .. }
                 | WaitCause::LostRace => WaitCategory::InLine,
             },
         }

@@ -42,7 +42,8 @@ pub(super) fn read(
             Meta::of(meta),
             reader
                 .job_request(meta, vec![set], None, problem)
-                .managed_by(spec.managed_by.as_deref()),
+                .managed_by(spec.managed_by.as_deref())
+                .with_deadline(spec.active_deadline_seconds),
         )
     }
 }

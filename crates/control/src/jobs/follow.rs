@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::JobRecord;
 use super::run::infos_at_start;
+use super::time_limit::follow_run;
 use crate::groups::is_starting_pods;
 use crate::view::View;
 use crate::workloads::{Owner, PendingReason, PodSetDigest, StatusEditor, WorkloadRecord};
@@ -140,7 +141,9 @@ pub(crate) fn follow_job(view: View, name: &Name, record: &WorkloadRecord) -> Op
             "",
             "Its job needs quota again that it had given back",
         );
-    } else if let Some(step) = copy_from_job(view, job, name, record) {
+    } else if let Some(step) =
+        copy_from_job(view, job, name, record).or_else(|| follow_run(view, name, record))
+    {
         return Some(step);
     } else if job.is_suspended
         && record.may_run()

@@ -8,6 +8,7 @@ mod reader;
 mod record;
 mod request;
 mod run;
+mod time_limit;
 mod without_workload;
 mod workload;
 
@@ -27,6 +28,7 @@ pub(crate) use reader::JobReader;
 pub(crate) use record::{Ending, JobRecord};
 pub(crate) use request::{Request, RequestedSet, keep_what_schedules};
 pub(crate) use run::{info_at_start, next_step};
+pub(crate) use time_limit::end_of_admitted_limit;
 pub(crate) use without_workload::{NOT_QUEUED, is_cleaning_up};
 pub(crate) use workload::{
     adopt_prebuilt, create_workload, delete_duplicate, obstacle_to_workload, owner_reference,

@@ -13,6 +13,7 @@ use quotum_reconcile::Key;
 
 use super::{JobRecord, Request, RequestedSet, batch, described};
 use crate::pods::{JOB_IDENTITY_LABELS, NeedsCache, PodSetInfo};
+use crate::workloads::run_spec;
 
 pub(crate) struct JobReader<'a> {
     pub configuration: &'a Configuration,
@@ -110,6 +111,7 @@ impl<'a> JobReader<'a> {
             }),
             max_execution_seconds: label(meta, labels::MAX_EXEC_TIME_SECONDS)
                 .and_then(|it| it.parse().ok()),
+            run: run_spec::of_job(meta),
             prebuilt: prebuilt.or(label(meta, labels::PREBUILT_WORKLOAD_NAME)).map(Into::into),
             pod_sets,
             problem,

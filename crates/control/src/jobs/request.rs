@@ -9,6 +9,7 @@ use quotum_api::kueue::names::annotations;
 use quotum_api::kueue::names::controllers::MULTI_KUEUE;
 use quotum_api::kueue::{PodSetTopologyRequest, PriorityClassRef};
 use quotum_engine::Labels;
+use quotum_lifecycle::RunSpec;
 use quotum_pods::ResourceList;
 use serde_json::{Value, json};
 
@@ -23,6 +24,7 @@ pub(crate) struct Request {
     pub copied_labels: Labels,
     pub copied_annotations: Labels,
     pub max_execution_seconds: Option<i32>,
+    pub run: RunSpec,
     /// The name of the job's Workload, if somebody else makes it.
     pub prebuilt: Option<String>,
     pub pod_sets: Vec<RequestedSet>,
@@ -55,6 +57,13 @@ impl Request {
         if controller == Some(MULTI_KUEUE) {
             self.copied_annotations.insert(MANAGED_BY.into(), MULTI_KUEUE.into());
         }
+        self
+    }
+
+    /// The same request, for a job whose own controller ends each run after this long.
+    pub(super) fn with_deadline(mut self, seconds: Option<i64>) -> Self {
+        self.run.deadline_seconds =
+            seconds.and_then(|it| u32::try_from(it.max(1)).ok()?.try_into().ok());
         self
     }
 

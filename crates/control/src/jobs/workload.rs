@@ -7,6 +7,7 @@ use quotum_api::kueue::names::{RESOURCE_IN_USE_FINALIZER, labels};
 use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 
+use super::time_limit::run_annotations;
 use super::without_workload::needs_own_workload;
 use super::{JobRecord, Request, workload_of_job};
 use crate::view::View;
@@ -157,6 +158,7 @@ pub(crate) fn create_workload(
         "spec": {"active": true, "priority": priority, "podSets": request.written_pod_sets()},
     });
     let (mut annotations, queue_name) = (request.copied_annotations.clone(), &request.queue_name);
+    annotations.extend(run_annotations(&request.run));
     annotations.extend(request.written_charges().map(|it| (POD_CHARGES.into(), it)));
     for (part, field, value) in [
         ("metadata", "annotations", (!annotations.is_empty()).then(|| json!(annotations))),

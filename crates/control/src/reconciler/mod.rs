@@ -115,7 +115,10 @@ impl AdmissionReconciler {
                         .get(&key.name)
                         .is_some_and(|it| workloads::has_report(view, it))
             }
-            kind => matches!(kind, Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort),
+            kind => matches!(
+                kind,
+                Kind::ClusterQueue | Kind::LocalQueue | Kind::Cohort | Kind::QuotaGrant
+            ),
         };
         if has_report {
             context.mark_for_report(key.kind, &key.name);
@@ -200,6 +203,7 @@ impl Reconciler for AdmissionReconciler {
         context.work_queue.postpone_reports(context.now);
         self.review_limits(context);
         workloads::restore_preemptions(&self.workloads, self.catalog.quotas(), &mut self.lifecycle);
+        workloads::restore_reserved_starts(&self.workloads, &mut self.lifecycle);
         self.lifecycle.lead();
         self.refresh(context);
     }
@@ -211,6 +215,10 @@ impl Reconciler for AdmissionReconciler {
     fn advance(&mut self, context: &mut Context) {
         let next_sample = self.lifecycle.usage().next_sample();
         self.lifecycle.advance(context.now);
+        let affected = self.catalog.advance(&mut self.lifecycle, context);
+        if !affected.is_empty() {
+            self.review_affected(affected, context);
+        }
         while let Some(id) = self.lifecycle.pop_due(Keeper::Object) {
             if let Some((name, _)) = self.workloads.by_id(id) {
                 self.wake(name.key(Kind::Workload), context);
@@ -227,17 +235,27 @@ impl Reconciler for AdmissionReconciler {
     }
 
     fn wake_at(&self) -> Option<Timestamp> {
-        self.lifecycle.next_timer().into_iter().chain(self.lifecycle.usage().next_sample()).min()
+        [
+            self.lifecycle.next_timer(),
+            self.lifecycle.usage().next_sample(),
+            self.catalog.quotas().next_change(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn decision_due(&self) -> bool {
-        self.lifecycle.capacity().decision_due() || self.limits.are_stale()
+        self.lifecycle.capacity().decision_due()
+            || self.limits.are_stale()
+            || self.catalog.quotas().may_be_overdrawn()
     }
 
     fn decide(&mut self, has_time: &dyn Fn() -> bool, context: &mut Context) {
         self.review_pods(context);
         self.review_limits(context);
         self.review_placements(context);
+        self.catalog.evict_overdrafts(&mut self.lifecycle);
         self.decisions.clear();
         self.lifecycle.decide(&mut self.decisions, has_time);
         for decision in &self.decisions {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use quotum_api::Kind;
 use quotum_api::config::Gate;
-use quotum_api::kueue::names::conditions::{QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS};
+use quotum_api::kueue::names::conditions::{
+    ADMITTED, FINISHED, QUOTA_RESERVED, WAITING_FOR_REPLACEMENT_PODS,
+};
 use quotum_api::kueue::{PriorityClassRef, Workload, WorkloadStatus};
 use quotum_engine::{Admission, PodSet, Second, Shape};
 use quotum_lifecycle::{Eviction, Keeper, Lifecycle, NotQueuedReason, Spec};
@@ -65,6 +67,9 @@ impl WorkloadEditor<'_> {
                 (None, true)
             }
         };
+        if old_status.is_none() {
+            self.note_past_run(name);
+        }
         self.follow_version(name, old_status, was_active, pods);
     }
 
@@ -74,6 +79,21 @@ impl WorkloadEditor<'_> {
         let record = self.record_mut(name);
         let (old_status, is_active) = (record.follow_status(status, false), record.spec.active);
         self.follow_version(name, Some(old_status), is_active, pods);
+    }
+
+    /// Tells the lifecycle how long a Workload ran that had finished when it was first seen.
+    fn note_past_run(&mut self, name: &Name) {
+        let record = &self.workloads.records[name];
+        let since =
+            |type_| Some(Second(record.true_condition(type_)?.last_transition_time.0.as_second()));
+        let local_queue = || self.catalog.quotas().local_id(&record.spec.local_queue);
+        if let Some(end) = since(FINISHED)
+            && let Some(start) = since(ADMITTED)
+            && self.lifecycle.is_shortest_first(local_queue())
+        {
+            let spec = self.spec_of(name);
+            self.lifecycle.note_past_run(&spec, start, end);
+        }
     }
 
     /// A status without what the feature gates turn off.
@@ -267,6 +287,7 @@ impl WorkloadEditor<'_> {
             active: spec.active,
             is_deleting: record.meta.is_deleting,
             max_execution_seconds: spec.max_execution_seconds,
+            run: spec.run.clone(),
             held_back: self.why_held_back(record).or(unfit).map(Box::new),
             outlasts_eviction: record.outlasts_its_pods(),
             is_unstoppable: false,

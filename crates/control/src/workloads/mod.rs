@@ -12,6 +12,7 @@ mod record;
 mod refusals;
 mod reports;
 mod retention;
+pub(crate) mod run_spec;
 mod status_editor;
 mod steps;
 mod stored;
@@ -43,6 +44,7 @@ pub(crate) use reports::{has_report, next_report};
 pub(crate) use retention::{job_removal_time, job_retention};
 pub(crate) use status_editor::StatusEditor;
 pub(crate) use steps::next_step;
+pub(crate) use stored::restore_reserved_starts;
 
 /// How far one watch may be behind another.
 pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);

@@ -73,13 +73,18 @@ impl PendingReason {
         Self::pending(match wait.cause {
             WaitCause::QueueInactive => Self::SUSPENDED.fine,
             WaitCause::Behind { .. } | WaitCause::LostRace => Self::PENDING_EVALUATION.fine,
+            WaitCause::QuotaBegins { .. } => "WaitingForQuota",
             WaitCause::Preempting { .. } | WaitCause::AwaitingVictims { .. } => {
                 "WaitingForPreemptedWorkloads"
             }
             WaitCause::NeverFits
             | WaitCause::NoRoom
             | WaitCause::PreemptionBanned
-            | WaitCause::HeldFor { .. } => {
+            | WaitCause::HeldFor { .. }
+            | WaitCause::Reserved { .. }
+            | WaitCause::ReservedFor { .. }
+            | WaitCause::MinRunTime { .. }
+            | WaitCause::QuotaEnds { .. } => {
                 match wait.shortages.iter().filter_map(|it| misfit_of(it, queue)).max() {
                     Some(Misfit::Topology) => "TopologyPlacementFailed",
                     Some(Misfit::Quota) | None => "WaitingForQuota",

@@ -38,6 +38,10 @@ fn wording(reason: PreemptionReason) -> (&'static str, &'static str) {
         PreemptionReason::Priority => ("InClusterQueue", "prioritization in the ClusterQueue"),
         PreemptionReason::Reclamation => ("InCohortReclamation", "reclamation within the cohort"),
         PreemptionReason::FairSharing => ("InCohortFairSharing", "Fair Sharing within the cohort"),
+        PreemptionReason::ReservedStart => (
+            "ReservedStart",
+            "its reserved start, for which this workload said that it can be evicted",
+        ),
         PreemptionReason::ReclamationWhileBorrowing => {
             ("InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing")
         }

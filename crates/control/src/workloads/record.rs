@@ -17,13 +17,14 @@ use quotum_api::meta::{annotation, created, label};
 use quotum_api::{Kind, Quantity};
 use quotum_engine::WorkloadId;
 use quotum_gpu_quota::{Reservation, reservation_of};
+use quotum_lifecycle::RunSpec;
 use quotum_pods::{ResourceList, combine};
 use quotum_reconcile::{Key, Meta, Name, is_true};
 
-use super::PendingReason;
 use super::preemption::Preemption;
 use super::refusals::Refusals;
 use super::stored::Stored;
+use super::{PendingReason, run_spec};
 use crate::catalog::Catalog;
 use crate::jobs::Request;
 use crate::pods::{Needs, NeedsCache, PodSetInfo, read_charges};
@@ -104,6 +105,7 @@ pub(crate) struct SpecDigest {
     pub priority_class: Option<Box<PriorityClassRef>>,
     pub active: bool,
     pub max_execution_seconds: Option<i32>,
+    pub run: Option<Box<RunSpec>>,
     pub gated_by: Option<Box<str>>,
     /// A feature that the Workload needs and quotum lacks.
     pub unsupported: Option<&'static str>,
@@ -149,6 +151,7 @@ impl SpecDigest {
                 .then_some("elastic jobs"),
         };
         let has_job = matches!(owner, Owner::Job { .. });
+        let is_server = matches!(owner, Owner::Pods { has_parent: true, .. });
         let mut charges = read_charges(meta);
         let has_unreadable_charges = charges.is_none();
         let pod_sets = spec.pod_sets.iter().map(|set| PodSetDigest {
@@ -178,6 +181,7 @@ impl SpecDigest {
             priority_class: spec.priority_class_ref.clone().map(Box::new),
             active: spec.active,
             max_execution_seconds: spec.maximum_execution_time_seconds,
+            run: run_spec::of_workload(meta, has_job, is_server).boxed(),
             gated_by: gated_by.map(Into::into),
             unsupported,
             is_remote: annotation(meta, MANAGED_BY) == Some(MULTI_KUEUE),
@@ -193,6 +197,10 @@ impl SpecDigest {
             problem: problem.map(Into::into),
             stored: Stored::read(meta),
         }
+    }
+
+    pub fn run(&self) -> RunSpec {
+        self.run.as_deref().copied().unwrap_or_default()
     }
 
     pub fn asks_for_gpus(&self) -> bool {
@@ -398,7 +406,7 @@ impl WorkloadRecord {
         self.refusals.as_ref()?.back_in_queue_at().filter(|at| *at > now)
     }
 
-    pub(super) fn may_be_annotated(&self) -> bool {
+    pub fn may_be_annotated(&self) -> bool {
         !self.refusals.as_ref().is_some_and(|it| it.skips_annotation)
     }
 

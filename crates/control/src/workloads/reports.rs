@@ -11,6 +11,7 @@ use quotum_reconcile::{Importance, Name, Step};
 use super::pending_reasons::{PendingReason, has_outdated_reason};
 use super::stored::WaitsFor;
 use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission};
+use crate::amounts::to_timestamp;
 use crate::explain::{self, Explanation, WaitReason};
 use crate::pod_usage::PodUsage;
 use crate::view::View;
@@ -67,17 +68,15 @@ fn write_why_it_waits(
     why: Explanation,
 ) -> Option<Step> {
     let record = view.workloads.get(name)?;
-    let waits_for = match &why.reason {
-        WaitReason::Quota(wait) if wait.cause == WaitCause::PreemptionBanned => {
-            Some(WaitsFor::EndOfPreemptionBan)
-        }
-        WaitReason::Quota(wait) if matches!(wait.cause, WaitCause::Preempting { .. }) => {
-            Some(WaitsFor::Victims)
-        }
-        _ => None,
+    let cause = if let WaitReason::Quota(wait) = &why.reason { Some(wait.cause) } else { None };
+    let (waits_for, starts_by) = match cause {
+        Some(WaitCause::PreemptionBanned) => (Some(WaitsFor::EndOfPreemptionBan), None),
+        Some(WaitCause::Preempting { .. }) => (Some(WaitsFor::Victims), None),
+        Some(WaitCause::Reserved { at }) => (Some(WaitsFor::ReservedStart), at.map(to_timestamp)),
+        _ => (None, None),
     };
     if record.may_be_annotated()
-        && let Some(step) = record.spec.stored.before_message(&record.status, waits_for)
+        && let Some(step) = record.spec.stored.before_message(&record.status, waits_for, starts_by)
     {
         return Some(step);
     }

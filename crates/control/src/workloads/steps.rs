@@ -64,11 +64,12 @@ pub(crate) fn next_step(editor: &mut WorkloadEditor, name: &Name, pods: &PodUsag
 fn next_deadline(view: View, name: &Name, record: &WorkloadRecord) -> Option<Timestamp> {
     let awaits_job = record.spec.owner != Owner::Unmanaged && view.job_of(record).is_none();
     let deadlines = match record.is_finished() {
-        true => [removal_time(view.configuration(), record), None, None, None],
+        true => [removal_time(view.configuration(), record), None, None, None, None],
         false => [
             awaits_job.then_some(record.job_deadline),
             job_removal_time(view.configuration(), record),
             stop_deadline(view, name, record),
+            jobs::end_of_admitted_limit(view, name, record),
             record.refusals.as_ref().and_then(|it| it.next_change(view.now())),
         ],
     };

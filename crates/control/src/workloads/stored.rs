@@ -1,12 +1,17 @@
-//! The annotation in which a Workload keeps what the next leader has to know of preemptions.
+//! The annotation in which a Workload keeps what the next leader has to know of preemptions and reserved starts.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::PREEMPTION;
 use quotum_api::kueue::WorkloadStatus;
 use quotum_api::meta::annotation;
+use quotum_engine::Second;
+use quotum_lifecycle::Lifecycle;
 use quotum_reconcile::{Change, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::Workloads;
 
 const VERSION: u64 = 1;
 
@@ -32,6 +37,9 @@ pub(super) struct Record {
     pub preempted_by: Option<PreemptedBy>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<WaitsFor>,
+    /// The time of its reserved start, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    starts_by: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +57,25 @@ pub(super) enum WaitsFor {
     Victims,
     /// The Workload may not evict, because that would repeat a loop of evictions.
     EndOfPreemptionBan,
+    /// Room is kept for the Workload.
+    ReservedStart,
+}
+
+/// Tells the lifecycle of the starts that the last leader had reserved, oldest first.
+pub(crate) fn restore_reserved_starts(workloads: &Workloads, lifecycle: &mut Lifecycle) {
+    let all = workloads.iter().filter_map(|(_, record)| {
+        let stored = record.spec.stored.current(&record.status)?;
+        (stored.waits_for == Some(WaitsFor::ReservedStart)).then_some((
+            record.spec.created,
+            record.id?,
+            stored.starts_by,
+        ))
+    });
+    let mut all: Vec<_> = all.collect();
+    all.sort_unstable();
+    for (_, id, at) in all {
+        lifecycle.restore_reserved_start(id, at.map(|it| Second(it.as_second())));
+    }
 }
 
 fn evictions(status: &WorkloadStatus) -> i64 {
@@ -77,7 +104,13 @@ impl Stored {
     /// The write of the annotation that has to come before a preemption is written. Absent if it has been made.
     pub fn before_preemption(&self, status: &WorkloadStatus, by: PreemptedBy) -> Option<Step> {
         let evictions = evictions(status) + 1;
-        self.write(Record { version: VERSION, evictions, preempted_by: Some(by), waits_for: None })
+        self.write(Record {
+            version: VERSION,
+            evictions,
+            preempted_by: Some(by),
+            waits_for: None,
+            starts_by: None,
+        })
     }
 
     /// The write of the annotation that has to come before a waiting Workload's message is written, if any.
@@ -85,12 +118,19 @@ impl Stored {
         &self,
         status: &WorkloadStatus,
         waits_for: Option<WaitsFor>,
+        starts_by: Option<Timestamp>,
     ) -> Option<Step> {
         let old = self.current(status).cloned().unwrap_or_default();
-        if old.waits_for == waits_for {
+        if (old.waits_for, old.starts_by) == (waits_for, starts_by) {
             return None;
         }
-        self.write(Record { version: VERSION, evictions: evictions(status), waits_for, ..old })
+        self.write(Record {
+            version: VERSION,
+            evictions: evictions(status),
+            waits_for,
+            starts_by,
+            ..old
+        })
     }
 
     fn write(&self, record: Record) -> Option<Step> {

@@ -1,6 +1,5 @@
 //! Each transition of the lifecycle as one write to a Workload.
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use quotum_api::kueue::names::conditions::{ADMITTED, DEACTIVATION_TARGET};
 use quotum_api::kueue::{CheckState, WorkloadStatus};
@@ -93,7 +92,7 @@ pub(super) fn point_out_unsupported_checks(view: View, editor: &mut StatusEditor
 }
 
 fn time(second: Second) -> Time {
-    Time(Timestamp::from_second(second.0).unwrap_or(Timestamp::MAX))
+    Time(crate::to_timestamp(second))
 }
 
 fn reserved_admission(view: View, id: WorkloadId) -> Option<quotum_api::kueue::Admission> {
@@ -142,6 +141,10 @@ fn evict(editor: &mut StatusEditor, record: &WorkloadRecord, eviction: &Eviction
         Eviction::Preempted { reason, .. } => return preemption::write(editor, record, *reason),
         Eviction::Revoked => {
             "Preempted because its quota was already in use when it was reserved".into()
+        }
+        Eviction::QuotaMoved => {
+            "Preempted because a QuotaGrant began or ended, which took away the quota that it used"
+                .into()
         }
         Eviction::NodeFailures { hosts } => {
             format!(

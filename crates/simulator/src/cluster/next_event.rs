@@ -57,6 +57,7 @@ impl SimulatedCluster {
         self.rows.next_submission().is_some()
             || self.inputs.next_at().is_some()
             || requeuing.backoff_limit_count.is_some()
+            || self.awaits_grant()
             || self.reconcilers.next_alarm_of_others(false).is_some()
     }
 
@@ -94,7 +95,16 @@ impl SimulatedCluster {
         earliest(self.later_instant(self.control().wake_at()), periodic)
     }
 
+    /// Whether a QuotaGrant has yet to start or end, and some job is left that it could concern.
+    fn awaits_grant(&self) -> bool {
+        self.control().catalog().quotas().next_change().is_some()
+            && self.jobs.unfinished_count() + self.rows.unfinished_count() > 0
+    }
+
     fn is_idle_for_good(&self) -> bool {
+        if self.awaits_grant() {
+            return false;
+        }
         if self.control().next_alarm().is_none() && !self.reconcilers.has_periodic() {
             return true;
         }

@@ -277,7 +277,10 @@ impl Measurements {
             true => self.unscheduled.update(scheduler, control),
             false => Vec::new(),
         };
-        if std::mem::take(&mut self.are_quotas_stale) {
+        // A QuotaGrant changes quotas with no change of any object.
+        if std::mem::take(&mut self.are_quotas_stale)
+            || self.quota_generation != control.capacity().quota_generation()
+        {
             self.sample_quotas(control, now);
         }
         for (change, grants) in control.lifecycle().holding_changes().iter() {

@@ -88,7 +88,11 @@ impl Rows {
         if let Some(run) = run {
             return JobOutcome { kept_since: Some(run.since), fate: Fate::Running, ..outcome };
         }
-        let is_queued = control.capacity().workload(id).is_some_and(|it| it.is_pending());
+        let pending = control.capacity().workload(id).filter(|it| it.is_pending());
+        // A row's own time limit and age count where room is kept for later.
+        let is_queued = pending
+            .and_then(|it| it.queue())
+            .is_some_and(|it| !control.capacity().has_plans_for(it));
         let class = (row.queue, row.demand, control.lifecycle().spec(id).priority);
         let mut ask = || scheduler.why_waiting(&JobId::Row(id), Some(id), control);
         let why = if is_queued { reasons.entry(class).or_insert_with(ask).clone() } else { ask() };

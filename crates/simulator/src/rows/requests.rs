@@ -8,7 +8,7 @@ use quotum_api::kueue::PriorityClassKind;
 use quotum_control::{AffectedRows, Control, RowRequest};
 use quotum_engine::{QueueId, Second, WorkloadId};
 use quotum_input::{Demand, Priority, QueueRef, Row, Trace};
-use quotum_lifecycle::LocalQueueId;
+use quotum_lifecycle::{LocalQueueId, RunSpec};
 use quotum_reconcile::Name;
 
 use super::demand;
@@ -54,8 +54,9 @@ impl Requests {
                 (PriorityClassKind::PriorityClass, value) => (value, None),
             },
         };
+        let run = run_spec(&self.trace, &row);
         let request = self.request(row, None, control);
-        let id = control.rows().add(request, priority, created);
+        let id = control.rows().add(request, priority, created, run);
         Some(LiveRow {
             id,
             row: index,
@@ -143,6 +144,19 @@ impl Requests {
     }
 }
 
+/// What admission may know of a row's runs, which leaves out its duration.
+fn run_spec(trace: &Trace, row: &Row) -> RunSpec {
+    let seconds =
+        |ms: Option<i64>| u32::try_from(ms?.unsigned_abs().div_ceil(1000)).ok()?.try_into().ok();
+    RunSpec {
+        deadline_seconds: seconds(trace.time_limit_ms(row)),
+        checkpoint_seconds: seconds(trace.checkpoint_every_ms(row)),
+        user: trace.user_index(row),
+        is_evictable: trace.is_evictable(row),
+        is_server: false,
+    }
+}
+
 /// Queues a row that is in no trace, only to ask why it waits.
 pub fn add_trial_row(
     local_queue: &Name,
@@ -154,5 +168,5 @@ pub fn add_trial_row(
     let queue = control.lifecycle().queues().local(Some(local)).map(|it| it.cluster_queue);
     let pods = demand::pods(demand, queue, control.capacity());
     let request = control.rows().request(local, queue, pods);
-    control.rows().add(&request, 0, Second(clock.timestamp().as_second()))
+    control.rows().add(&request, 0, Second(clock.timestamp().as_second()), RunSpec::default())
 }

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use quotum_api::config::{Configuration, Gate};
 use quotum_api::kueue::{ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue};
 use quotum_api::meta::created;
+use quotum_api::policies::Policies;
 use quotum_api::{Kind, Object, Problem};
-use quotum_engine::{QueueSpec, QuotaNodeId};
+use quotum_engine::{CohortId, CohortSpec, QueueSpec, QuotaNodeId};
 use quotum_lifecycle::{Lifecycle, LocalQueuePolicy};
 use quotum_reconcile::{Context, Key, Meta, Name};
 
 use super::activity::{Inactivity, own_inactivity};
+use super::policies::{self, Annotated};
 use super::references::{check_names, flavor_names};
 use super::status::mark_for_report;
-use super::{ClusterQueueRecord, CohortRecord, LocalQueueRecord, Quotas, specs};
+use super::{ClusterQueueRecord, CohortRecord, LocalQueueRecord, Quotas, grants, specs};
 use crate::catalog::Affected;
 use crate::validity::problem_of;
 
@@ -48,6 +50,15 @@ impl<'a> QuotaEditor<'a> {
             (_, Some(Object::ClusterQueue(it))) => self.set_cluster_queue(name, it, invalidity()),
             (_, Some(Object::LocalQueue(it))) => self.set_local_queue(name, it, problem),
             (_, Some(Object::Cohort(it))) => self.set_cohort(name, Some(it), invalidity()),
+            (_, Some(Object::QuotaGrant(it))) => {
+                if self.quotas.grants.set(&name.name, it, invalidity(), self.context.is_leading()) {
+                    self.review_grants();
+                }
+            }
+            (Kind::QuotaGrant, _) => {
+                self.quotas.grants.remove(&name.name);
+                self.review_grants();
+            }
             (Kind::ClusterQueue, _) => self.remove_cluster_queue(name),
             (Kind::LocalQueue, _) => self.remove_local_queue(name),
             (Kind::Cohort, _) => self.set_cohort(name, None, None),
@@ -67,12 +78,26 @@ impl<'a> QuotaEditor<'a> {
         self.affected
     }
 
+    /// Works out the QuotaGrants again, since one starts or ends.
+    pub fn follow_time(mut self) -> Vec<Affected> {
+        self.review_grants();
+        self.affected
+    }
+
     fn set_cluster_queue(&mut self, name: &Name, queue: &ClusterQueue, problem: Option<String>) {
         let (meta, id) =
             (Meta::of(&queue.metadata), self.lifecycle.capacity_mut().queue(&name.name));
         let old = self.quotas.cluster_queues.remove(&name.name);
+        let annotated = Annotated::read(&queue.metadata);
+        self.warn_of_mistakes(
+            name.key(Kind::ClusterQueue),
+            &meta,
+            &annotated,
+            old.as_ref().map(|it| &it.annotated),
+        );
         let is_same = old.as_ref().is_some_and(|old| {
-            old.spec == queue.spec
+            old.annotated.policies == annotated.policies
+                && old.spec == queue.spec
                 && old.meta.is_deleting == meta.is_deleting
                 && old.problem == problem
         });
@@ -81,7 +106,24 @@ impl<'a> QuotaEditor<'a> {
         }
         let inactivity = old.as_ref().and_then(|old| old.inactivity.clone());
         let (spec, status) = (queue.spec.clone(), queue.status.clone());
-        let record = ClusterQueueRecord { meta, id, spec, status, problem, inactivity };
+        let (quotas, policies) = match &old {
+            Some(old) if is_same => (old.quotas.clone(), old.policies),
+            _ => (
+                specs::quotas(self.lifecycle.capacity_mut(), &spec.resource_groups),
+                Policies::default(),
+            ),
+        };
+        let record = ClusterQueueRecord {
+            meta,
+            id,
+            spec,
+            status,
+            problem,
+            inactivity,
+            quotas,
+            annotated,
+            policies,
+        };
         self.quotas.cluster_queues.insert(name.name.clone(), record);
         if !is_same {
             if let Some(old) = old {
@@ -89,6 +131,7 @@ impl<'a> QuotaEditor<'a> {
             }
             self.configure_queue(&name.name);
             self.review_users(&name.name);
+            self.review_grants();
         }
     }
 
@@ -100,6 +143,7 @@ impl<'a> QuotaEditor<'a> {
         let touched = self.lifecycle.capacity_mut().set_queue(old.id, QueueSpec::default());
         self.review_tree(&touched);
         self.review_users(&name.name);
+        self.review_grants();
     }
 
     fn set_local_queue(&mut self, name: &Name, queue: &LocalQueue, problem: Option<&Problem>) {
@@ -147,19 +191,92 @@ impl<'a> QuotaEditor<'a> {
     fn set_cohort(&mut self, name: &Name, cohort: Option<&Cohort>, problem: Option<String>) {
         let capacity = self.lifecycle.capacity_mut();
         let id = capacity.cohort(&name.name);
-        let old = self.quotas.cohorts.remove(&name.name).map(|old| old.spec).unwrap_or_default();
+        let old = self.quotas.cohorts.remove(&name.name);
         let spec = cohort.map(|it| specs::cohort(capacity, &it.spec)).unwrap_or_default();
-        let has_changed = spec != old;
-        let touched = if has_changed { capacity.set_cohort(id, &spec) } else { Vec::new() };
+        let annotated = cohort.map(|it| Annotated::read(&it.metadata)).unwrap_or_default();
+        let (old_spec, old_annotated) = old.map(|it| (it.spec, it.annotated)).unwrap_or_default();
+        let (has_changed, has_new_policies) =
+            (spec != old_spec, annotated.policies != old_annotated.policies);
         if let Some(Cohort { metadata, status, .. }) = cohort {
-            let (meta, status) = (Meta::of(metadata), status.clone());
+            let (key, meta, status) = (name.key(Kind::Cohort), Meta::of(metadata), status.clone());
             if has_changed && let Some(problem) = problem {
-                let warning = meta.warning(name.key(Kind::Cohort), "Invalid", problem);
-                self.context.warnings.push_back(warning);
+                self.context.warnings.push_back(meta.warning(key.clone(), "Invalid", problem));
             }
-            self.quotas.cohorts.insert(name.name.clone(), CohortRecord { id, spec, status });
+            self.warn_of_mistakes(key, &meta, &annotated, Some(&old_annotated));
+            self.quotas.cohorts.insert(
+                name.name.clone(),
+                CohortRecord { id, spec: spec.clone(), status, annotated },
+            );
         }
+        if has_changed {
+            self.configure_cohort(id, spec);
+            self.review_grants();
+        }
+        let any_sets_policies =
+            || self.quotas.cohorts.values().any(|it| it.annotated.policies != Policies::default());
+        if has_new_policies
+            || (has_changed && !self.quotas.cluster_queues.is_empty() && any_sets_policies())
+        {
+            self.review_policies();
+        }
+    }
+
+    fn configure_cohort(&mut self, id: CohortId, mut spec: CohortSpec) {
+        self.quotas.grants.apply(id.into(), &mut spec.quotas);
+        let touched = self.lifecycle.capacity_mut().set_cohort(id, &spec);
         self.review_tree(&touched);
+    }
+
+    fn warn_of_mistakes(
+        &mut self,
+        key: Key,
+        meta: &Meta,
+        new: &Annotated,
+        old: Option<&Annotated>,
+    ) {
+        for mistake in
+            new.mistakes.iter().filter(|it| old.is_none_or(|old| !old.mistakes.contains(it)))
+        {
+            self.context.warnings.push_back(meta.warning(
+                key.clone(),
+                "InvalidPolicy",
+                mistake.clone(),
+            ));
+        }
+    }
+
+    /// Configures the ClusterQueues again whose Cohorts now give them other policies.
+    fn review_policies(&mut self) {
+        let (quotas, capacity) = (&*self.quotas, self.lifecycle.capacity());
+        let changed = quotas
+            .cluster_queues
+            .iter()
+            .filter(|(_, it)| it.policies != policies::in_force(it, quotas, capacity));
+        for name in changed.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.configure_queue(&name);
+            self.review_users(&name);
+        }
+    }
+
+    fn review_grants(&mut self) {
+        if !self.quotas.grants.is_in_use() {
+            return;
+        }
+        let (now, is_leading) = (self.context.now, self.context.is_leading());
+        for node in grants::review(self.quotas, self.lifecycle.capacity_mut(), now, is_leading) {
+            let capacity = self.lifecycle.capacity();
+            let name: Arc<str> = capacity.name_of(node).into();
+            match (capacity.as_queue(node), self.quotas.cohorts.get(&name)) {
+                (Some(_), _) if self.quotas.cluster_queues.contains_key(&name) => {
+                    self.configure_queue(&name)
+                }
+                (None, Some(cohort)) => self.configure_cohort(cohort.id, cohort.spec.clone()),
+                _ => {}
+            }
+        }
+        for (name, _) in self.quotas.grants.iter() {
+            self.context.mark_for_report(Kind::QuotaGrant, &Name::global(name));
+        }
     }
 
     fn set_reference(&mut self, key: &Key, object: Option<&Object>, problem: Option<&Problem>) {
@@ -188,10 +305,17 @@ impl<'a> QuotaEditor<'a> {
     }
 
     fn configure_queue(&mut self, name: &Arc<str>) {
+        let policies = policies::in_force(
+            &self.quotas.cluster_queues[name],
+            self.quotas,
+            self.lifecycle.capacity(),
+        );
+        self.quotas.cluster_queues.entry(name.clone()).and_modify(|it| it.policies = policies);
         let queue = &self.quotas.cluster_queues[name];
         let is_active = own_inactivity(queue, &self.quotas.references).is_none();
         let capacity = self.lifecycle.capacity_mut();
-        let mut spec = specs::queue(capacity, &queue.spec, is_active);
+        let mut spec = specs::queue(capacity, &queue.spec, policies, is_active);
+        self.quotas.grants.apply(queue.id.into(), &mut spec.quotas);
         if !self.configuration.is_on(Gate::FlavorFungibility) {
             spec.fungibility = specs::fungibility(&Default::default());
         }
@@ -228,8 +352,13 @@ impl<'a> QuotaEditor<'a> {
         let (id, capacity) = (queue.id, self.lifecycle.capacity_mut());
         let cycle = (!capacity.is_rooted(id)).then(Inactivity::cycle);
         let inactivity = own_inactivity(queue, references).or(cycle);
-        let policy =
-            specs::policy(capacity, &queue.spec, inactivity.is_none(), queue.meta.is_deleting);
+        let policy = specs::policy(
+            capacity,
+            &queue.spec,
+            queue.policies,
+            inactivity.is_none(),
+            queue.meta.is_deleting,
+        );
         self.lifecycle.set_cluster_queue(id, Some(policy));
         if queue.inactivity != inactivity {
             queue.inactivity = inactivity;

@@ -2,6 +2,8 @@
 
 mod activity;
 mod edit;
+mod grants;
+mod policies;
 mod references;
 mod specs;
 mod status;
@@ -15,12 +17,16 @@ use quotum_api::kueue::{
     ClusterQueueSpec, ClusterQueueStatus, CohortStatus, LocalQueueSpec, LocalQueueStatus,
     StopPolicy,
 };
-use quotum_engine::{CohortId, CohortSpec, QueueId};
-use quotum_lifecycle::{Lifecycle, LocalQueueId, LocalQueuePolicy};
+use quotum_api::policies::Policies;
+use quotum_engine::{CohortId, CohortSpec, FlavorResource, QueueId, Quota, QuotaNodeId};
+use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId, LocalQueuePolicy};
 use quotum_reconcile::{Meta, Name};
 
 use activity::Inactivity;
 pub(super) use edit::QuotaEditor;
+pub use grants::GrantRecord;
+use grants::Grants;
+use policies::Annotated;
 use references::References;
 pub(super) use references::finalizer_step;
 pub(super) use status::{report, report_changed};
@@ -34,6 +40,11 @@ pub(crate) struct ClusterQueueRecord {
     /// What makes the ClusterQueue invalid.
     problem: Option<String>,
     inactivity: Option<Inactivity>,
+    /// The quotas of its spec, whatever QuotaGrants do to them.
+    quotas: Vec<(FlavorResource, Quota)>,
+    annotated: Annotated,
+    /// The policies in force, those of its Cohorts included.
+    policies: Policies,
 }
 
 impl ClusterQueueRecord {
@@ -72,8 +83,10 @@ impl LocalQueueRecord {
 #[derive(Clone)]
 struct CohortRecord {
     id: CohortId,
+    /// The spec, whatever QuotaGrants do to its quotas.
     spec: CohortSpec,
     status: CohortStatus,
+    annotated: Annotated,
 }
 
 #[derive(Clone, Default)]
@@ -89,6 +102,7 @@ pub struct Quotas {
     feeders: BTreeSet<(Arc<str>, Name)>,
     cohorts: BTreeMap<Arc<str>, CohortRecord>,
     references: References,
+    grants: Grants,
 }
 
 impl Quotas {
@@ -109,6 +123,45 @@ impl Quotas {
     /// The same causes as plain clauses. Empty if the queue is active.
     pub fn causes_of_inactivity(&self, queue: &str) -> &[String] {
         self.cluster_queue(queue).and_then(|it| it.inactivity.as_ref()).map_or(&[], |it| &it.causes)
+    }
+
+    /// The policies in force for a ClusterQueue.
+    pub fn policies_of(&self, queue: &str) -> Policies {
+        self.cluster_queue(queue).map(|it| it.policies).unwrap_or_default()
+    }
+
+    /// The QuotaGrants, in the order of their names.
+    pub fn grants(&self) -> impl Iterator<Item = (&Arc<str>, &GrantRecord)> {
+        self.grants.iter()
+    }
+
+    /// When a QuotaGrant next starts or ends.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        self.grants.next_change()
+    }
+
+    pub(crate) fn may_be_overdrawn(&self) -> bool {
+        self.grants.has_unchecked()
+    }
+
+    pub(super) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle) {
+        for (node, flavor_resource) in self.grants.take_unchecked() {
+            lifecycle.evict_overdraft(node, flavor_resource);
+        }
+    }
+
+    /// A quota as the spec of its ClusterQueue or Cohort gives it.
+    pub fn declared(
+        &self,
+        (node, of): (QuotaNodeId, FlavorResource),
+        capacity: &Capacity,
+    ) -> Option<Quota> {
+        let name = capacity.name_of(node);
+        let all = match capacity.as_queue(node) {
+            Some(_) => &self.cluster_queue(name)?.quotas,
+            None => &self.cohorts.get(name)?.spec.quotas,
+        };
+        all.iter().rfind(|(it, _)| *it == of).map(|(_, quota)| *quota)
     }
 
     /// The LocalQueues that are not stopped, each with the name of the ClusterQueue that it points at.

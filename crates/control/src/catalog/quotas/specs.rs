@@ -5,6 +5,7 @@ use quotum_api::kueue::{
     FlavorFungibility, FlavorFungibilityPolicy, FlavorFungibilityPreference, QueueingStrategy,
     ReclaimWithinCohortPolicy, WithinClusterQueuePolicy,
 };
+use quotum_api::policies::Policies;
 use quotum_engine::{
     BorrowerPreemption, CohortId, CohortSpec, FlavorResource, Fungibility, Preemption,
     PreemptionPolicy, QueueSpec, Quota, ResourceGroup,
@@ -12,13 +13,23 @@ use quotum_engine::{
 
 use quotum_lifecycle::{Capacity, CheckRule, ClusterQueuePolicy};
 
+use super::policies;
 use crate::amounts::to_quota;
 
 pub(super) fn queue(
     capacity: &mut Capacity,
     spec: &kueue::ClusterQueueSpec,
+    policies: Policies,
     active: bool,
 ) -> QueueSpec {
+    let mut preemption = preemption(&spec.preemption);
+    // A long job would otherwise evict the newer short ones that the order has put before it.
+    if policies.is_shortest_first == Some(true)
+        && preemption.within_queue == PreemptionPolicy::LowerOrNewerEqualPriority
+    {
+        preemption.within_queue = PreemptionPolicy::LowerPriority;
+    }
+
     let groups = spec.resource_groups.iter().map(|group| ResourceGroup {
         resources: group.covered_resources.iter().map(|name| capacity.resource(name)).collect(),
         flavors: group.flavors.iter().map(|flavor| capacity.flavor(&flavor.name)).collect(),
@@ -30,7 +41,8 @@ pub(super) fn queue(
         weight: weight(&spec.fair_sharing),
         active,
         strict_fifo: spec.queueing_strategy == QueueingStrategy::StrictFifo,
-        preemption: preemption(&spec.preemption),
+        preemption,
+        policies: policies::for_engine(policies),
         fungibility: fungibility(&spec.flavor_fungibility),
     }
 }
@@ -39,6 +51,7 @@ pub(super) fn queue(
 pub(super) fn policy(
     capacity: &mut Capacity,
     spec: &kueue::ClusterQueueSpec,
+    policies: Policies,
     is_active: bool,
     is_deleting: bool,
 ) -> ClusterQueuePolicy {
@@ -53,6 +66,8 @@ pub(super) fn policy(
         is_deleting,
         stop_policy: spec.stop_policy,
         checks: checks.collect(),
+        is_shortest_first: policies.is_shortest_first == Some(true),
+        max_priority: policies.max_priority,
         ranks_by_usage: mode == Some(AdmissionMode::UsageBasedAdmissionFairSharing),
     }
 }
@@ -73,7 +88,7 @@ pub(super) fn weight(fair_sharing: &Option<FairSharing>) -> f64 {
     fair_sharing.as_ref().map_or(1.0, |it| it.weight.to_f64())
 }
 
-fn quotas(
+pub(super) fn quotas(
     capacity: &mut Capacity,
     groups: &[kueue::ResourceGroup],
 ) -> Vec<(FlavorResource, Quota)> {

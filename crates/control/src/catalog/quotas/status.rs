@@ -46,7 +46,7 @@ pub(super) fn mark_for_report(
     }
 }
 
-/// The status write for a ClusterQueue, a LocalQueue or a Cohort. Absent if its status is up to date.
+/// The status write for a queue, a Cohort or a QuotaGrant. Absent if its status is up to date.
 pub(crate) fn report(
     quotas: &Quotas,
     key: &Key,
@@ -63,6 +63,7 @@ pub(crate) fn report(
             let queue = quotas.cluster_queue(&local.spec.cluster_queue);
             Step::status(&local.status, &local_queue_status(local, queue, lifecycle, context))
         }
+        Kind::QuotaGrant => quotas.grants.report(&key.name.name, context),
         Kind::Cohort => {
             let cohort = quotas.cohorts.get(&key.name.name)?;
             let fair_sharing = share(lifecycle.capacity(), cohort.id.into());

@@ -6,7 +6,7 @@ use quotum_api::kueue::CheckState;
 use quotum_engine::{QueueId, Wait, WaitCause, WorkloadId};
 use quotum_lifecycle::{DeactivationCause, EvictionReason, NotQueuedReason};
 
-use super::{STANDS_ASIDE, WaitReason, unanswered_check};
+use super::{STANDS_ASIDE, WaitReason, timeline, unanswered_check};
 use crate::view::View;
 
 type Namer<'a> = &'a dyn Fn(WorkloadId) -> Option<String>;
@@ -130,7 +130,8 @@ fn pending(view: View, id: WorkloadId, queue: QueueId, wait: &Wait, name: Namer)
         WaitCause::AwaitingVictims { victims } => {
             Some(format!("it waits for the pods of {} that others have evicted to stop", count(victims)))
         }
-        _ if view.lifecycle.is_blocked() => Some(
+        WaitCause::Reserved { .. } | WaitCause::ReservedFor { .. } | WaitCause::MinRunTime { .. } | WaitCause::QuotaEnds { .. } | WaitCause::QuotaBegins { .. } => timeline::sentence(view, id, wait.cause, name),
+_ if view.lifecycle.is_blocked() => Some(
             "blockAdmission admits nothing until the pods of every workload that holds quota are ready".into(),
         ),
         WaitCause::Behind { head } if capacity.queue_spec(queue).strict_fifo => {

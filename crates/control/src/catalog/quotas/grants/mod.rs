@@ -1,0 +1,247 @@
+//! QuotaGrants: which are accepted, what they move between quotas at present, and what they will.
+
+mod allocate;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use quotum_api::grant::{GrantPhase, QuotaGrant, QuotaGrantSpec, QuotaGrantStatus};
+use quotum_api::meta::created;
+use quotum_engine::{Amount, FlavorResource, Quota, QuotaChange, QuotaNodeId, Second};
+use quotum_lifecycle::Capacity;
+use quotum_reconcile::Meta;
+
+use super::Quotas;
+pub use allocate::Rejection;
+use allocate::{Allocator, Transfer};
+
+/// One quota of one ClusterQueue or Cohort.
+type QuotaKey = (QuotaNodeId, FlavorResource);
+
+/// A QuotaGrant, and what has become of it.
+#[derive(Clone)]
+pub struct GrantRecord {
+    meta: Meta,
+    created: Timestamp,
+    pub spec: QuotaGrantSpec,
+    status: QuotaGrantStatus,
+    /// What makes the grant invalid.
+    problem: Option<String>,
+    /// The grant keeps its quota from grants that were made earlier and have not been accepted.
+    was_accepted: bool,
+    /// What it moves, or why it cannot. A grant that has ended moves nothing.
+    outcome: Result<Vec<Transfer>, Rejection>,
+}
+
+impl GrantRecord {
+    pub fn phase(&self, now: Timestamp) -> GrantPhase {
+        match self.outcome {
+            Err(_) => GrantPhase::Rejected,
+            Ok(_) if now < self.spec.start.0 => GrantPhase::Scheduled,
+            Ok(_) if now < self.spec.end.0 => GrantPhase::Active,
+            Ok(_) => GrantPhase::Ended,
+        }
+    }
+
+    pub fn rejection(&self) -> Option<&Rejection> {
+        self.outcome.as_ref().err()
+    }
+
+    fn transfers(&self) -> &[Transfer] {
+        self.outcome.as_deref().unwrap_or_default()
+    }
+}
+
+/// What the grants in force do to one quota.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Moved {
+    given: Amount,
+    received: Amount,
+}
+
+impl Moved {
+    /// Granted quota is lent to nobody, or it would not be free when its queue needs it.
+    fn applied_to(self, declared: Quota) -> Quota {
+        let own = declared.nominal - self.given;
+        let lending_limit = match self.received.is_positive() {
+            true => Some(declared.lending_limit.map_or(own, |it| it.min(own))),
+            false => declared.lending_limit,
+        };
+        Quota { nominal: own + self.received, lending_limit, ..declared }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Grants {
+    records: BTreeMap<Arc<str>, GrantRecord>,
+    in_force: BTreeMap<QuotaKey, Moved>,
+    next_change: Option<Timestamp>,
+    /// The quotas that grants have changed, and whose trees have yet to be checked for more usage than they now allow.
+    unchecked: BTreeSet<QuotaKey>,
+}
+
+impl Grants {
+    pub fn is_in_use(&self) -> bool {
+        !self.records.is_empty() || !self.in_force.is_empty() || self.next_change.is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<str>, &GrantRecord)> {
+        self.records.iter()
+    }
+
+    pub fn next_change(&self) -> Option<Timestamp> {
+        self.next_change
+    }
+
+    pub fn has_unchecked(&self) -> bool {
+        !self.unchecked.is_empty()
+    }
+
+    pub fn take_unchecked(&mut self) -> BTreeSet<QuotaKey> {
+        std::mem::take(&mut self.unchecked)
+    }
+
+    /// Takes in a grant, and returns whether the grants have to be [reviewed](review). A leader knows better than a status
+    /// what it has accepted.
+    pub fn set(
+        &mut self,
+        name: &Arc<str>,
+        grant: &QuotaGrant,
+        problem: Option<String>,
+        is_leading: bool,
+    ) -> bool {
+        let (meta, status) = (Meta::of(&grant.metadata), grant.status.clone());
+        let old = self
+            .records
+            .remove(name)
+            .filter(|old| old.spec == grant.spec && old.problem == problem);
+        let was_accepted = match &old {
+            Some(old) if is_leading => old.was_accepted,
+            _ => status::says_accepted(&status, &meta),
+        };
+        let needs_review = old.as_ref().is_none_or(|old| old.was_accepted != was_accepted);
+        let outcome = old.map_or(Ok(Vec::new()), |old| old.outcome);
+        let (created, spec) = (created(&grant.metadata), grant.spec.clone());
+        self.records.insert(
+            name.clone(),
+            GrantRecord { meta, created, spec, status, problem, was_accepted, outcome },
+        );
+        needs_review
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.records.remove(name);
+    }
+
+    /// Changes the quotas that a ClusterQueue or a Cohort declares into those that it has at present.
+    pub fn apply(&self, node: QuotaNodeId, quotas: &mut [(FlavorResource, Quota)]) {
+        for (flavor_resource, quota) in quotas.iter_mut().filter(|_| !self.in_force.is_empty()) {
+            if let Some(moved) = self.in_force.get(&(node, *flavor_resource)) {
+                *quota = moved.applied_to(*quota);
+            }
+        }
+    }
+}
+
+/// Works out every grant again, and tells the engine of the changes that are to come. Returns the quota nodes whose present
+/// quotas have changed.
+pub(super) fn review(
+    quotas: &mut Quotas,
+    capacity: &mut Capacity,
+    now: Timestamp,
+    is_leading: bool,
+) -> Vec<QuotaNodeId> {
+    let mut grants = std::mem::take(&mut quotas.grants);
+    let mut in_order: Vec<_> = grants.records.iter_mut().collect();
+    in_order.sort_by_key(|(_, it)| (!it.was_accepted, it.created));
+    let mut allocator = Allocator::new(quotas, capacity, now);
+    for (name, grant) in in_order {
+        if grant.problem.is_none() && grant.spec.end.0 <= now {
+            // A grant may have ended while nobody led.
+            if grant.status.phase == Some(GrantPhase::Active)
+                && grant.transfers().is_empty()
+                && !is_leading
+            {
+                grants.unchecked.extend(
+                    allocator
+                        .received_by(&grant.spec)
+                        .unwrap_or_default()
+                        .into_iter()
+                        .map(|it| it.0),
+                );
+            }
+            grant.outcome = match status::rejection_in(&grant.status) {
+                Some(rejection) => Err(rejection),
+                None => grant.outcome.clone().map(|_| Vec::new()),
+            };
+            continue;
+        }
+        grant.outcome = allocator.allocate(name, &grant.spec, grant.problem.as_deref());
+        grant.was_accepted = if is_leading { grant.outcome.is_ok() } else { grant.was_accepted };
+    }
+
+    let mut moved = BTreeMap::new();
+    for grant in grants.records.values().filter(|it| it.phase(now) == GrantPhase::Active) {
+        add(&mut moved, grant.transfers(), 1);
+    }
+    let both = moved.keys().chain(grants.in_force.keys());
+    let changed: BTreeSet<_> =
+        both.filter(|it| moved.get(it) != grants.in_force.get(it)).copied().collect();
+    grants.in_force.clone_from(&moved);
+    grants.unchecked.extend(&changed);
+
+    let (changes, next_change) = changes_to_come(&grants, moved, quotas, capacity, now);
+    capacity.set_quota_changes(changes);
+    grants.next_change = next_change;
+    quotas.grants = grants;
+    let mut nodes: Vec<_> = changed.into_iter().map(|(node, _)| node).collect();
+    nodes.dedup();
+    nodes
+}
+
+fn add(moved: &mut BTreeMap<QuotaKey, Moved>, transfers: &[Transfer], sign: i64) {
+    for Transfer { from, to, flavor_resource, amount } in transfers {
+        moved.entry((*to, *flavor_resource)).or_default().received += *amount * sign;
+        if let Some(from) = from {
+            moved.entry((*from, *flavor_resource)).or_default().given += *amount * sign;
+        }
+    }
+}
+
+/// The starts and ends that are to come, with ends first, and the time of the first.
+fn changes_to_come(
+    grants: &Grants,
+    mut moved: BTreeMap<QuotaKey, Moved>,
+    quotas: &Quotas,
+    capacity: &Capacity,
+    now: Timestamp,
+) -> (Vec<QuotaChange>, Option<Timestamp>) {
+    let accepted = grants.records.values().filter(|it| !it.transfers().is_empty());
+    let events = accepted.flat_map(|it| [(it.spec.end.0, -1, it), (it.spec.start.0, 1, it)]);
+    let mut events: Vec<_> = events.filter(|(at, ..)| *at > now).collect();
+    events.sort_by_key(|(at, sign, _)| (*at, *sign));
+    let first = events.first().map(|(at, ..)| *at);
+    let changes = events.into_iter().map(|(at, sign, grant)| {
+        add(&mut moved, grant.transfers(), sign);
+        let keys = grant.transfers().iter().flat_map(|it| {
+            it.from.into_iter().chain([it.to]).map(|node| (node, it.flavor_resource))
+        });
+        let changed = keys.collect::<BTreeSet<_>>().into_iter().filter_map(
+            |key @ (node, flavor_resource)| {
+                Some((
+                    node,
+                    flavor_resource,
+                    moved[&key].applied_to(quotas.declared(key, capacity)?),
+                ))
+            },
+        );
+        let at = Second(at.as_second());
+        // The recipient's own jobs need no limit, so none counts as running past an end.
+        let lead =
+            (sign > 0).then(|| Second(at.0.saturating_sub(grant.spec.lead_time.0.as_secs())));
+        QuotaChange { at, applies_to_unlimited_from: lead, quotas: changed.collect() }
+    });
+    (changes.collect(), first)
+}

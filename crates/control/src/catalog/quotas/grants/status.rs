@@ -1,0 +1,46 @@
+//! The status of a QuotaGrant.
+
+use quotum_api::grant::{ACCEPTED, GrantPhase, QuotaGrantStatus};
+use quotum_reconcile::{Context, Meta, Step, is_true};
+
+use super::{Grants, Rejection};
+
+impl Grants {
+    /// The status write for a grant. Absent if its status is up to date.
+    pub fn report(&self, name: &str, context: &Context) -> Option<Step> {
+        let grant = self.records.get(name)?;
+        let (phase, queue) = (grant.phase(context.now), &grant.spec.cluster_queue);
+        let (reason, message) = match (grant.rejection(), phase) {
+            (Some(Rejection { reason, message }), _) => (&**reason, message.clone()),
+            (None, GrantPhase::Scheduled) => (
+                "Scheduled",
+                format!("ClusterQueue {queue} gets the quota at {}", grant.spec.start.0),
+            ),
+            (None, GrantPhase::Active) => {
+                ("Active", format!("ClusterQueue {queue} has the quota until {}", grant.spec.end.0))
+            }
+            (None, _) => ("Ended", format!("The grant ended at {}", grant.spec.end.0)),
+        };
+        let mut conditions = grant.status.conditions.clone();
+        context.stamp(&grant.meta).set(
+            &mut conditions,
+            ACCEPTED,
+            grant.rejection().is_none(),
+            reason,
+            &message,
+        );
+        Step::status(&grant.status, &QuotaGrantStatus { phase: Some(phase), conditions })
+    }
+}
+
+/// Whether a status says that the present spec has been accepted.
+pub(super) fn says_accepted(status: &QuotaGrantStatus, meta: &Meta) -> bool {
+    let mut accepted = status.conditions.iter().filter(|it| it.type_ == ACCEPTED).filter(is_true);
+    accepted.any(|it| it.observed_generation == meta.generation)
+}
+
+/// The rejection that a status shows, which stands for good once the grant's time is over.
+pub(super) fn rejection_in(status: &QuotaGrantStatus) -> Option<Rejection> {
+    let condition = status.conditions.iter().find(|it| it.type_ == ACCEPTED && !is_true(it))?;
+    Some(Rejection { reason: condition.reason.clone(), message: condition.message.clone() })
+}

@@ -34,6 +34,7 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
             .map(|it| it(cluster)),
         )
         .flatten()
+        .chain(crate::outlook::caveats(cluster))
         .collect()
 }
 

@@ -9,6 +9,7 @@ mod hardware;
 mod job_status;
 mod jobs;
 mod lints;
+mod outlook;
 mod overview;
 mod plan;
 mod pod_refusals;

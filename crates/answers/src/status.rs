@@ -9,6 +9,7 @@ use quotum_lifecycle::Capacity;
 use quotum_simulator::SimulatedCluster;
 use quotum_views::{Account, Balance, Status};
 
+use crate::outlook::outlook;
 use crate::{names, quantity, seconds};
 
 /// The quota trees of a cluster. With a namespace, only the trees that its LocalQueues feed.
@@ -34,7 +35,14 @@ pub fn status(cluster: &SimulatedCluster, namespace: Option<&str>) -> Status {
     let inactivity = |name: &str| control.catalog().quotas().inactivity_of(name).map(Into::into);
     let tree = Tree { engine, census: &census, children: &children, inactivity: &inactivity };
     let roots = children.get(&None).into_iter().flatten().filter(is_shown);
-    Status { at, trees: roots.map(|it| tree.account(*it, &Amounts::new()).0).collect() }
+    let shown: Vec<_> = roots.clone().copied().collect();
+    let outlook = outlook(cluster, |queue| match queue {
+        Some(queue) if namespace.is_some() => {
+            engine.path(queue).last().is_some_and(|it| shown.contains(&it))
+        }
+        _ => namespace.is_none(),
+    });
+    Status { at, outlook, trees: roots.map(|it| tree.account(*it, &Amounts::new()).0).collect() }
 }
 
 type Amounts = BTreeMap<FlavorResource, Amount>;

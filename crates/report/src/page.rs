@@ -23,6 +23,7 @@ struct Page<'a> {
     tiles: Vec<(&'static str, String)>,
     charts: Option<Charts>,
     summary_sections: Vec<Section>,
+    outlook_sections: Vec<Section>,
     tree: Vec<TreeRow<'a>>,
     racks: Vec<&'a Rack>,
     sections: Vec<Section>,
@@ -56,6 +57,7 @@ pub fn render(overview: &Overview, is_live: bool) -> Result<String, askama::Erro
         subtitle,
         tiles: tiles(overview),
         charts: Charts::of(&overview.timeline),
+        outlook_sections: overview.moment.status.outlook.sections(),
         summary_sections: overview
             .summary
             .iter()

@@ -28,6 +28,9 @@ pub struct Explanation {
     pub starts_in_seconds: Option<f64>,
     pub starts_at: Option<String>,
     pub assumption: Option<String>,
+    /// The time by which the job has been promised a start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_start: Option<String>,
     /// How many running jobs there are for whose end there is no guess.
     pub endless_jobs: u64,
     /// Changes of which each would start the job now, the smallest first.

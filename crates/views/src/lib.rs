@@ -3,6 +3,7 @@
 mod explanation;
 mod findings;
 mod jobs;
+mod outlook;
 mod overview;
 mod plan;
 mod plan_text;
@@ -19,6 +20,7 @@ mod usage;
 pub use explanation::{Edit, Explanation, Holder, JobState, Limit, Remedy};
 pub use findings::{Finding, Findings, Severity};
 pub use jobs::{JobCsv, JobFate, JobRow};
+pub use outlook::{FlavorQuantity, Grant, Outlook, ReservedStart};
 pub use overview::{Moment, NodeLoad, Overview, Rack, Series, Timeline, WaitingJob};
 pub use plan::{Comparison, Hardware, Plan};
 pub use qualified::Qualified;

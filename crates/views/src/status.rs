@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::Outlook;
 use crate::text::{count, table};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -11,6 +12,8 @@ pub struct Status {
     pub at: String,
     /// Cohorts without a parent, and ClusterQueues without a cohort.
     pub trees: Vec<Account>,
+    #[serde(flatten)]
+    pub outlook: Outlook,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -93,6 +96,7 @@ impl fmt::Display for Status {
             accounts.iter().filter_map(|(it, ..)| Some((&it.name, it.inactive.as_ref()?)));
         inactive.try_for_each(|(name, why)| {
             writeln!(f, "\n{}", crate::text::printable(&format!("{name}: {why}")))
-        })
+        })?;
+        self.outlook.sections().iter().try_for_each(|it| it.fmt(f))
     }
 }

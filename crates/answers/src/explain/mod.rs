@@ -4,6 +4,7 @@ mod forecast;
 mod limits;
 mod nodes;
 mod outages;
+mod policies;
 mod remedies;
 mod rows;
 mod subject;
@@ -211,6 +212,7 @@ fn describe(
     }
     if let WaitReason::Quota(wait) = &why.reason {
         limits::describe(cluster, id, wait, answer);
+        policies::describe(cluster, id, wait, answer);
     }
     if why.reason.is_fault_of_queue() {
         return;

@@ -15,7 +15,7 @@ use quotum_api::mokka::names::labels::ASSIGNED;
 use quotum_api::platform::names::options::SHRINK_AFTER;
 use quotum_input::{Manifest, Scenario};
 use quotum_reconcile::Key;
-use quotum_simulator::SimulatedCluster;
+use quotum_simulator::{Millis, SimulatedCluster};
 use quotum_views::text::some_of;
 use quotum_views::{Plan, Qualified};
 
@@ -44,6 +44,12 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         .filter(|it| Some(it) != scenario.configuration.as_ref());
     let change = scenario.change.clone();
     let mut doomed = deletions_of_others(&scenario);
+    let grants: Vec<_> = scenario
+        .change
+        .iter()
+        .filter(|it| it.kind == Kind::QuotaGrant)
+        .filter_map(key_of)
+        .collect();
     let mut cluster = when.reach(scenario)?;
     cluster.settle_at_once()?;
 
@@ -99,12 +105,10 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         let after = ClusterState::of(&mut cluster);
         before.compare(&after, &cluster, &deleted, at, &mut plan);
 
-        let Some(next) = cluster.next_change() else {
+        let Some(next) = run_to_next_part(&mut cluster, &grants)? else {
             break after.keep_lasting(&abilities, &mut plan);
         };
-        cluster.run(Some(next.into()))?;
-        cluster.settle_at_once()?;
-        before = ClusterState::of(&mut cluster);
+        before = next;
     }
     let Plan { deletes, starts, evicts, interrupts, strands, deactivates, locks_out, .. } =
         &mut plan;
@@ -123,6 +127,35 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
     let mut seen = BTreeSet::new();
     unknown.retain(|it| seen.insert(it.clone()));
     Ok(Qualified { view: plan, unknown })
+}
+
+/// Runs a cluster to the next part of the change, or to the next start or end of one of the change's `grants`. Returns the
+/// state just before that.
+fn run_to_next_part(
+    cluster: &mut SimulatedCluster,
+    grants: &[Key],
+) -> Result<Option<ClusterState>, Error> {
+    let all = cluster.control().catalog().quotas().grants();
+    let changed = all.filter(|(name, it)| {
+        it.rejection().is_none() && grants.iter().any(|it| it.name.name == **name)
+    });
+    let times = changed
+        .flat_map(|(_, it)| [it.spec.start.0, it.spec.end.0])
+        .filter(|it| *it > cluster.now());
+    let of_grant = times.min().map(|it| cluster.clock().offset_of(it));
+    let Some(next) = cluster.next_change().into_iter().chain(of_grant).min() else {
+        return Ok(None);
+    };
+    // A grant takes effect by itself when its time comes.
+    let just_before = if of_grant == Some(next) { next - Millis(1) } else { next };
+    cluster.run(Some(just_before.into()))?;
+    cluster.settle_at_once()?;
+    let mut before = ClusterState::of(cluster);
+    if just_before < next {
+        cluster.run(Some(next.into()))?;
+        before.forget_ended_jobs(cluster);
+    }
+    Ok(Some(before))
 }
 
 /// The objects that the change deletes although no manifest makes them, each with when. A controller has to have made

@@ -8,11 +8,12 @@ use quotum_control::{WaitCategory, to_quantity};
 use quotum_engine::Amount;
 use quotum_reconcile::{Key, Name};
 use quotum_simulator::{Fate, SimulatedCluster};
-use quotum_views::{Edit, Hardware, Plan};
+use quotum_views::{Edit, Grant, Hardware, Plan};
 use serde_json::Value;
 
 use super::access::Abilities;
 use crate::hardware::{Balance, balances};
+use crate::outlook::outlook;
 use crate::{names, quantity};
 
 /// What a figure is about: the kind and name of an object, a resource, a flavor and a field.
@@ -56,6 +57,7 @@ impl ClusterState {
         state.follow_restart(cluster);
         state.add_queues(cluster);
         state.add_policies(cluster);
+        state.add_grants(cluster);
         state.add_namespaces(cluster);
         state.add_hardware(cluster);
         state.add_jobs_that_never_start(cluster);
@@ -69,6 +71,15 @@ impl ClusterState {
         self.never_start.extend(std::mem::take(&mut self.their_workloads));
         (self.running, self.interruptions) =
             (cluster.running(), cluster.measurements().interrupted().len());
+    }
+
+    /// Leaves out the jobs that have since ended by themselves, which nothing has evicted.
+    pub fn forget_ended_jobs(&mut self, cluster: &mut SimulatedCluster) {
+        let mut ended = Vec::new();
+        cluster.for_each_outcome(|it| {
+            ended.extend(matches!(it.fate, Fate::Finished | Fate::TimedOut).then_some(it.name))
+        });
+        ended.iter().for_each(|it| _ = self.admitted.remove(&cluster.name(it)));
     }
 
     /// Adds to a plan how the state `after` a part of the change differs. That part has `deleted` some objects, and applies
@@ -201,7 +212,37 @@ impl ClusterState {
                 let subject = (key.kind.name(), key.name.to_string(), None, None, (*field).into());
                 Some((subject, text_of(value)))
             });
-            self.policies.insert(key.clone(), given.collect());
+            let own = quotum_api::policies::KEYS.iter().filter_map(|it| {
+                let subject = (key.kind.name(), key.name.to_string(), None, None, (*it).into());
+                Some((subject, text_of(object["metadata"]["annotations"].get(it)?)))
+            });
+            self.policies.insert(key.clone(), given.chain(own).collect());
+        }
+    }
+
+    fn add_grants(&mut self, cluster: &SimulatedCluster) {
+        for Grant { name, cluster_queue, from, start, end, resources, .. } in
+            outlook(cluster, |_| true).grants
+        {
+            let subject = |resource, flavor, field: &str| {
+                (Kind::QuotaGrant.name(), name.clone(), resource, flavor, field.into())
+            };
+            let fields = [
+                ("clusterQueue", Some(cluster_queue)),
+                ("from", from),
+                ("start", Some(start)),
+                ("end", Some(end)),
+            ];
+            self.figures.extend(
+                fields
+                    .into_iter()
+                    .filter_map(|(field, value)| Some((subject(None, None, field), value?))),
+            );
+            self.figures.extend(
+                resources.into_iter().map(|it| {
+                    (subject(Some(it.resource), Some(it.flavor), "quantity"), it.quantity)
+                }),
+            );
         }
     }
 

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::RightsizeQuestion;
 
 /// The reasons for which a quota is reported on, and gets no patch.
-const NEVER_CUT: [&str; 2] = ["ReportedOnly", "FollowsHardware"];
+const NEVER_CUT: [&str; 3] = ["ReportedOnly", "FollowsHardware", "HasGrant"];
 /// The reasons of faults that are not the descriptor's own, and after which its status is still about the same quota.
 const PASSING_FAULTS: [&str; 2] = ["HistoryTooNew", "WatchDown"];
 

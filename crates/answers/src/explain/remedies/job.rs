@@ -39,8 +39,10 @@ pub fn priorities<'a>(
     classes.sort_unstable();
     classes.dedup_by_key(|(value, _)| *value);
     let boost = trial.cluster.control().workloads().priority_boost(trial.id);
+    let quotas = trial.cluster.control().catalog().quotas();
+    let most = job.queue.as_ref().and_then(|it| quotas.policies_of(it).max_priority);
     classes.into_iter().filter_map(move |(value, class)| {
-        let priority = value.saturating_add(boost);
+        let priority = value.saturating_add(boost).min(most.unwrap_or(i32::MAX));
         let old = workload.filter(|it| it.priority < priority)?;
         if !trial.gets_quota(|it| it.update(trial.id, Workload { priority, ..old.clone() })) {
             return None;

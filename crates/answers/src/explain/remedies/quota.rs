@@ -233,7 +233,7 @@ impl RaiseSearch<'_> {
     fn value(&self, setting: Setting) -> Option<Amount> {
         let engine = self.control.capacity();
         let quota =
-            |pair| engine.quotas_of(self.queue).iter().find(|it| it.0 == pair).map(|it| it.1);
+            |pair| self.control.catalog().quotas().declared((self.queue.into(), pair), engine);
         match setting {
             Setting::Nominal(pair) => Some(quota(pair)?.nominal),
             Setting::BorrowingLimit(pair) => quota(pair)?.borrowing_limit,

@@ -162,6 +162,15 @@ impl Cohorts {
         changed
     }
 
+    /// Whether a queue is beneath a cohort, however far down.
+    pub fn is_beneath(&self, queue: &str, cohort: &str) -> bool {
+        let parent = |name: MemberName| self.members.get(&name)?.parent.as_deref();
+        let above = std::iter::successors(parent(MemberName::Queue(queue.into())), |it| {
+            parent(MemberName::Cohort((*it).into()))
+        });
+        above.take(self.members.len()).any(|it| it == cohort)
+    }
+
     /// The cohort at the top of this one's tree. In a cycle, the least name stands for the top.
     pub fn root_of<'a>(&'a self, cohort: &'a str) -> &'a str {
         let (mut path, mut last) = (vec![cohort], cohort);

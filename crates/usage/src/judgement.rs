@@ -51,6 +51,7 @@ pub enum Plan {
     NotNeeded,
     ReportedOnly,
     FollowsHardware,
+    HasGrant,
     AtFloor,
     NotEnabled,
     /// A person has edited the quota, so no cut is announced before this time.
@@ -197,6 +198,7 @@ impl Record {
             _ if !is_unsure && !matches!(verdict, Verdict::OutOfPolicy(_)) => Plan::NotNeeded,
             _ if policy.strategy == Strategy::ReportedOnly => Plan::ReportedOnly,
             _ if settings.follows_hardware => Plan::FollowsHardware,
+            _ if settings.has_grant => Plan::HasGrant,
             _ if *proposal == self.quota => Plan::AtFloor,
             _ if !settings.is_enabled => Plan::NotEnabled,
             (Some(until), _) => Plan::Overruled(until),

@@ -27,6 +27,8 @@ pub struct Fault {
 pub struct Settings {
     pub is_enabled: bool,
     pub follows_hardware: bool,
+    /// A QuotaGrant that has yet to end gives to the quota or takes from it.
+    pub has_grant: bool,
     pub window: SignedDuration,
     pub grace_period: SignedDuration,
     floor: Amounts,
@@ -102,6 +104,7 @@ impl Settings {
         }
         Ok(Self {
             is_enabled: mark(quota, RIGHTSIZING) == Some("enabled"),
+            has_grant: false,
             follows_hardware: (mark(quota, FOLLOWS_HARDWARE).map_or(Ok(false), str::parse))
                 .map_err(|_| fault(FOLLOWS_HARDWARE, "it must be \"true\" or \"false\"".into()))?,
             window: length(

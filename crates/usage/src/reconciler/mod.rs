@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use quotum_api::annotations::USAGE_HISTORY;
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Rightsizing};
 use quotum_api::descriptor::DescriptorStatus;
+use quotum_api::grant::{GrantSourceKind, QuotaGrantSpec};
 use quotum_api::{Kind, Object, Problem};
 use quotum_reconcile::{
     Context, Crd, Driver, Gauge, Key, Meta, Name, Outcome, Reconciler, Step, Verb, Watch,
@@ -43,6 +44,7 @@ pub struct RightsizingReconciler {
     /// The LocalQueues that have pending workloads, which may wait for their namespace's quota.
     busy_queues: BTreeMap<Name, ()>,
     cohorts: Cohorts,
+    grants: BTreeMap<Name, QuotaGrantSpec>,
     /// The queues and cohorts that have changed since loans were last worked out.
     changed_members: BTreeSet<Key>,
     /// The cohorts that the `changed_members` are in, or were in.
@@ -99,6 +101,7 @@ impl Reconciler for RightsizingReconciler {
                 .writes(&[Create, Patch, Delete]),
             later(Kind::LocalQueue),
             later(Kind::Cohort),
+            later(Kind::QuotaGrant).crd(Crd::Removable),
             later(Kind::ResourceQuota).writes(&[Patch]),
             later(Kind::GpuResourceQuota).writes(&[Patch, PatchStatus]),
             later(Kind::ClusterQueue).writes(&[Patch, PatchStatus]),
@@ -126,6 +129,7 @@ impl Reconciler for RightsizingReconciler {
             Object::LocalQueue(it) => {
                 self.set_busy(&key.name, it.status.pending_workloads > 0, context);
             }
+            Object::QuotaGrant(it) => self.set_grant(&key.name, Some(&it.spec)),
             Object::Cohort(it) => self.set_member(key, Some(Member::cohort(it)), context),
             _ => {
                 let Some(quota) = Quota::of(object) else { return false };
@@ -140,6 +144,7 @@ impl Reconciler for RightsizingReconciler {
             Kind::ResourceQuotaDescriptor => self.set_descriptor(&key.name, None, None, context),
             Kind::ConfigMap => self.set_stored(&key.name, None, context),
             Kind::LocalQueue => self.set_busy(&key.name, false, context),
+            Kind::QuotaGrant => self.set_grant(&key.name, None),
             Kind::Cohort => self.set_member(key, None, context),
             _ => {
                 if let Some(history) = self.remove_quota(key, context) {
@@ -273,13 +278,40 @@ impl RightsizingReconciler {
         self.descriptors.get(self.described.get(quota)?.first()?)
     }
 
+    fn set_grant(&mut self, name: &Name, spec: Option<&QuotaGrantSpec>) {
+        let old = match spec {
+            Some(spec) => self.grants.insert(name.clone(), spec.clone()),
+            None => self.grants.remove(name),
+        };
+        if old.as_ref() != spec {
+            self.to_judge
+                .extend(self.described.keys().filter(|it| it.kind == Kind::ClusterQueue).cloned());
+        }
+    }
+
+    /// Whether a grant that has yet to end concerns a quota. A cut could leave it without the quota that it has promised.
+    fn has_grant(&self, quota: &Key, now: Timestamp) -> bool {
+        let name = &*quota.name.name;
+        let concerns = |grant: &QuotaGrantSpec| {
+            grant.cluster_queue == name
+                || grant.from.as_ref().is_some_and(|it| match it.kind {
+                    GrantSourceKind::ClusterQueue => it.name == name,
+                    GrantSourceKind::Cohort => self.cohorts.is_beneath(name, &it.name),
+                })
+        };
+        quota.kind == Kind::ClusterQueue
+            && self.grants.values().filter(|it| it.end.0 > now).any(concerns)
+    }
+
     fn judge(&mut self, key: &Key, context: &mut Context) {
         for name in self.described.get(key).into_iter().flatten() {
             context.mark_for_report(Kind::ResourceQuotaDescriptor, name);
         }
         let terms = self.descriptor_of(key).and_then(|descriptor| {
             let (_, policy, settings) = self.terms(descriptor).ok()?;
-            Some((policy.clone(), settings.clone(), descriptor.status.clone()))
+            let mut settings = settings.clone();
+            settings.has_grant = self.has_grant(key, context.now);
+            Some((policy.clone(), settings, descriptor.status.clone()))
         });
         context.work_queue.set_deadline(key, None);
         self.read_tree_peaks(key);

@@ -90,6 +90,10 @@ pub(super) fn plan(judgement: &Judgement, quota: &Quota) -> ConditionText {
         Plan::FollowsHardware => {
             ("FollowsHardware", "Its quota follows the hardware, and is never cut".into())
         }
+        Plan::HasGrant => (
+            "HasGrant",
+            "A QuotaGrant counts on this quota, so it is not cut until that has ended".into(),
+        ),
         Plan::AtFloor if borrower(quota).is_some() => {
             ("AtFloor", "Rounding, a floor or the cohort's peak use leaves nothing to cut".into())
         }

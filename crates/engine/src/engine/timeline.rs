@@ -21,7 +21,7 @@ impl Engine {
         let ledger = &cache.capacity.ledger;
         let roots: Vec<_> =
             differing.flat_map(|it| &it.quotas).filter_map(|it| ledger.root(it.0)).collect();
-        cache.timelines.reset(|queue| ledger.root(queue).is_some_and(|it| roots.contains(&it)));
+        cache.timelines.reset(|_| false);
         cache.timelines.set_quota_changes(changes);
         roots.into_iter().for_each(|root| trees.request_retry(cache, root));
     }

@@ -24,9 +24,11 @@ impl StartSearch<'_> {
         let (queue, key, shape) = self.cache.pending(id)?;
         let (shape, run_time) = (shape.clone(), *self.cache.workloads[id].run_time());
         // A holder that stays when this workload starts must not then be in the way of another.
-        let dated = self.timeline.starts.iter().filter(|it| it.is_waiting && it.is_dated());
-        let youngest =
-            dated.map(|it| self.cache.age_of(it.workload)).fold(self.cache.age_of(id), Ord::max);
+        let binding = self.timeline.starts.binding(id).map(|index| &self.timeline.starts[index]);
+        let youngest = binding
+            .filter(|it| it.is_dated())
+            .map(|it| self.cache.age_of(it.workload))
+            .fold(self.cache.age_of(id), Ord::max);
         let found =
             self.with_future(id, youngest, self.timeline.starts.binding(id), |search, future| {
                 search.scan(PendingWorkload::new(queue, key, &shape), future)
@@ -148,7 +150,9 @@ impl StartSearch<'_> {
         let run = Run::reserved(at, pending.key.id, self.cache);
         // The rest of the run is in room that is kept for it already.
         let kept_from = old
-            .filter(|it| it.admission == wanted && self.timeline.quota_changes.is_empty())
+            .filter(|it| {
+                it.is_dated() && it.admission == wanted && self.timeline.quota_changes.is_empty()
+            })
             .and_then(|it| it.time.second());
         let new_part = Run { end: kept_from.map_or(run.end, |it| run.end.min(End::at(it))), ..run };
         let Some(conflict) = future.conflict(new_part, &wanted, self.cache) else {

@@ -141,8 +141,12 @@ impl Update<'_> {
         let rank = |it: &ReservedStart| it.time.second().map_or(End::UNKNOWN, End::at);
         let is_outdated = |it: &&ReservedStart| it.is_waiting && it.planned_for.is_none();
         let outdated = self.timeline.starts.iter().filter(is_outdated).map(rank).min();
-        let Some(from) = self.first_impossible().map(End::at).into_iter().chain(outdated).min()
-        else {
+        let impossible = self.first_impossible().map(End::at);
+        // Any start may run into a change of quota.
+        let first = std::mem::take(&mut self.timeline.is_new)
+            .then_some(End::at(Second(i64::MIN)))
+            .filter(|_| !self.timeline.quota_changes.is_empty());
+        let Some(from) = [impossible, outdated, first].into_iter().flatten().min() else {
             return false;
         };
         let mut all = Vec::new();
@@ -189,7 +193,11 @@ impl Update<'_> {
         });
         let is_in_doubt = |index: usize| {
             let ReservedStart { time, admission, .. } = &timeline.starts[index];
-            needs_check || time.second() < Some(now) || admission.is_shared()
+            // An evictable holder can no longer be evicted once it is within its queue's quota.
+            needs_check
+                || time.second() < Some(now)
+                || admission.is_shared()
+                || timeline.has_evictable()
         };
         if !dated.clone().any(is_in_doubt) {
             return None;
@@ -213,9 +221,12 @@ impl Update<'_> {
         let mut has_moved = false;
         for index in 0..self.timeline.starts.len() {
             let start = &self.timeline.starts[index];
+            let is_overdue = || {
+                overdue_at(start.workload, self.cache).is_some_and(|(_, at)| at <= self.cache.now)
+            };
             let is_movable = start.is_waiting
                 && !start.is_due(self.cache.now)
-                && !matches!(start.time, StartTime::AfterMinRunTime(_))
+                && (!matches!(start.time, StartTime::AfterMinRunTime(_)) || is_overdue())
                 && (self.timeline.starts.is_leading(index) || self.may_fit_now(start));
             if is_movable && let Some(earlier) = self.earliest(start.workload) {
                 self.replace(index, earlier);

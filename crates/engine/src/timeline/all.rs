@@ -96,8 +96,14 @@ impl Timelines {
         }
         self.by_root.resize(queues.len(), None);
         let all = || (0..).map(QueueId).zip(queues);
-        let new =
-            || Box::new(Timeline { has_freed: true, needs_check: true, ..Timeline::default() });
+        let new = || {
+            Box::new(Timeline {
+                has_freed: true,
+                needs_check: true,
+                is_new: true,
+                ..Timeline::default()
+            })
+        };
         let with_policy = all().filter(|(_, it)| it.spec.policies.needs_timeline());
         for root in with_policy.filter_map(|(id, _)| ledger.root(id)) {
             self.by_root[root.index()].get_or_insert_with(new);

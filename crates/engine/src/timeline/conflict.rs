@@ -61,7 +61,7 @@ impl Future<'_> {
                 Point::ReservedStart(index) => {
                     let other = self.timeline.starts[index].workload;
                     // Starts of one time are made in any order, so each needs room beside all the others.
-                    if !run.can_be_evicted_for(other, cache) {
+                    if !self.gives_way(run, index, at, cache) {
                         last = Some(Conflict { at, with: Some(other) });
                     }
                     conflict = last.filter(|it| it.at == at && !cache.capacity.fits(wanted, None));
@@ -87,11 +87,9 @@ impl Future<'_> {
         };
         let (from, at_first, mut placements) = (self.position(), available(cache), Vec::new());
         let mut least = at_first.clone();
-        while let Some((_, point)) = self.pass_point(run.end, cache) {
+        while let Some((at, point)) = self.pass_point(run.end, cache) {
             match point {
-                Point::ReservedStart(index)
-                    if run.can_be_evicted_for(self.timeline.starts[index].workload, cache) =>
-                {
+                Point::ReservedStart(index) if self.gives_way(run, index, at, cache) => {
                     continue;
                 }
                 Point::ReservedStart(index) => {
@@ -109,6 +107,12 @@ impl Future<'_> {
         let grants =
             grants.map(|(flavor_resource, amount)| Grant { pod_set: 0, flavor_resource, amount });
         Admission { placements: placements.into(), ..Admission::of(queue, grants) }
+    }
+
+    /// Whether a run can be evicted for a reserved start. One that is due would evict it at once, and cost it its own start.
+    fn gives_way(&self, run: Run, index: usize, at: Second, cache: &Cache) -> bool {
+        let start = &self.timeline.starts[index];
+        run.can_be_evicted_for(start.workload, cache) && (at > run.start || !start.is_dated())
     }
 
     /// Whether a change of quota keeps a run from starting that would not outlast it.

@@ -49,6 +49,8 @@ pub(crate) struct Timeline {
     pub has_freed: bool,
     /// Something has taken room without regard to the reserved starts, so one may no longer be possible.
     pub needs_check: bool,
+    /// The starts have been carried over from an earlier timeline, and not yet checked to their ends.
+    pub is_new: bool,
     /// The first time at which a minimum run time ends that a workload waits for.
     pub retry_at: Option<Second>,
 }

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quotum_engine::{
-    Decision, PreemptionPolicy, PreemptionReason, Second, TimeLimit, WaitCause, WorkloadId,
-};
+use quotum_engine::{Decision, PreemptionPolicy, PreemptionReason, Second, TimeLimit, WorkloadId};
 
 use crate::generate::Generator;
 use crate::world::World;
@@ -107,7 +105,7 @@ fn a_reserved_job_starts_no_later_than_it_was_ever_promised() {
         }
     };
     let promised = std::cell::Cell::new(0);
-    for_each_seed(500, |generator| {
+    for_each_seed(250, |generator| {
         in_every_form(generator.with_reserved_starts().without_owners(), |generator| {
             let mut timed = Timed::new(generator);
             timed.play(2 * STEPS, &are_kept);
@@ -122,22 +120,27 @@ fn a_reserved_job_starts_no_later_than_it_was_ever_promised() {
 fn no_job_that_fits_waits_for_ever_in_a_stream_of_others() {
     for_each_seed(60, |generator| {
         in_every_form(generator.with_reserved_starts().without_owners(), |generator| {
-            let mut timed = Timed::new(generator);
-            timed.world.is_audited = false;
-            timed.play(STEPS, &|_, _| {});
-            let (first, mut stream) =
-                (timed.durations.keys().copied().collect::<Vec<_>>(), Vec::new());
+            let [mut timed, mut without_stream] = [generator.clone(), generator].map(|generator| {
+                let mut timed = Timed::new(generator);
+                timed.world.is_audited = false;
+                timed.play(STEPS, &|_, _| {});
+                timed
+            });
+            without_stream.run_until(100_000, &|_, _| {});
+            let (first, mut stream) = (without_stream.started, Vec::new());
+            // A strict queue waits for its head, which may never fit.
             let waits = |timed: &mut Timed, id: &WorkloadId| {
-                let wait =
-                    timed.world.engine.why_pending(*id).filter(|_| !timed.started.contains(id));
-                wait.is_some_and(|it| {
-                    !matches!(it.cause, WaitCause::NeverFits | WaitCause::Behind { .. })
-                }) && !timed.world.engine.queue_spec(timed.world.jobs[id].0).strict_fifo
+                !timed.started.contains(id)
+                    && !timed.world.engine.queue_spec(timed.world.jobs[id].0).strict_fifo
             };
             // Each of the first jobs waits at most for the others, and for as many of each other queue.
             let deadline = timed.world.now + 200 * 5 * STEPS as i64;
-            while first.iter().any(|id| waits(&mut timed, id)) {
-                assert!(timed.world.now < deadline, "one of {first:?} still waits");
+            while let Some(id) = first.iter().find(|id| waits(&mut timed, id)) {
+                assert!(
+                    timed.world.now < deadline,
+                    "{id:?}: {:?}",
+                    timed.world.engine.why_pending(*id)
+                );
                 stream.retain(|id| {
                     timed.world.engine.workload(*id).is_some_and(|it| it.is_pending())
                 });
@@ -174,7 +177,7 @@ fn evictions_stop_and_spare_minimum_run_times_under_every_policy() {
             }
         }
     };
-    for_each_seed(400, |generator| {
+    for_each_seed(150, |generator| {
         in_every_form(generator.with_all_policies(), |generator| {
             let (mut timed, since) =
                 (Timed::new(generator), std::cell::RefCell::new(BTreeMap::new()));

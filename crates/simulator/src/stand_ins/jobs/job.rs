@@ -54,6 +54,8 @@ pub(super) struct SimulatedJob {
     pub is_counted_as_deleted: bool,
     /// The name of the pod or the server, if the job is their Workload. The pods do the running, and it is only measured.
     pub of_pods: Option<Name>,
+    /// The `activeDeadlineSeconds` for which the end of the run was planned.
+    pub deadline: Option<i64>,
     /// The job fails at the end of its run, because that is its deadline.
     pub meets_deadline: bool,
     /// The job has been admitted with fewer pods than it asked for.
@@ -63,6 +65,10 @@ pub(super) struct SimulatedJob {
     /// The time since an evicted job was told to stop, which is lost too.
     pub stopping: Option<Run>,
     pub last_queue: Option<QueueId>,
+}
+
+pub(super) fn deadline_of(key: &Key, object: &Value) -> Option<i64> {
+    object["spec"]["activeDeadlineSeconds"].as_i64().filter(|_| key.kind == Kind::Job)
 }
 
 impl SimulatedJob {
@@ -77,9 +83,8 @@ impl SimulatedJob {
 
     /// When a run that starts at `since` ends: after the run time that is left, or at the deadline of a Job if that comes first.
     pub fn plan_end(&mut self, key: &Key, object: &Value, since: Millis) -> Option<Millis> {
-        let deadline =
-            object["spec"]["activeDeadlineSeconds"].as_i64().filter(|_| key.kind == Kind::Job);
-        let limit = deadline.map(|it| Millis::from_seconds(it.clamp(0, i32::MAX.into())));
+        self.deadline = deadline_of(key, object);
+        let limit = self.deadline.map(|it| Millis::from_seconds(it.clamp(0, i32::MAX.into())));
         let work = Work { limit, ..self.work() };
         self.meets_deadline = work.times_out();
         Some(since + work.run_length()?)

@@ -213,6 +213,11 @@ impl JobControllers {
                 self.progress += 1;
                 self.set_phase(key, JobPhase::Stopping, Some(stopped_at));
             }
+            // A running Job's deadline can be edited.
+            JobPhase::Running if job.deadline != job::deadline_of(key, object) => {
+                let end = job.plan_end(key, object, job.start.0).map(|it| it.max(now));
+                self.set_phase(key, JobPhase::Running, end);
+            }
             // An object from a cluster may have been evicted or deleted, and still have pods.
             JobPhase::Waiting
                 if !job.is_of_pods()

@@ -3,6 +3,7 @@
 //! A mistake here is never an error, since a controller goes on admitting without the policy.
 
 use quotum_api::annotations::{CHECKPOINT_EVERY, EVICTABLE};
+use quotum_api::kueue::names::labels::MAX_EXEC_TIME_SECONDS;
 use quotum_api::{Kind, policies};
 
 use super::object::Written;
@@ -28,6 +29,15 @@ pub(super) fn meant_by(key: &str) -> Option<&'static str> {
 pub(super) fn check(object: Written<'_, '_>, out: &mut Diagnostics) {
     let of_object = object.annotations().into_iter().filter_map(|it| check_entry(object, it));
     of_object.for_each(|it| out.push(it));
+    let labels = object.node.find(&["metadata", "labels"]).map(Node::entries).unwrap_or_default();
+    let is_annotation =
+        |it: &Node| meant_by(it.key()) == Some(it.key()) || KEYS_OF_JOBS.contains(&it.key());
+    let misplaced = labels.into_iter().filter(is_annotation).map(|it| (it, "annotations"));
+    let limit = object.node.find(&["metadata", "annotations", MAX_EXEC_TIME_SECONDS]);
+    for (entry, place) in misplaced.chain(limit.map(|it| (it, "labels"))) {
+        let warning = object.field(entry).says_as(Severity::Warning, "this has no effect here");
+        out.push(warning.hint(format!("it belongs under `metadata.{place}`")));
+    }
     // The pods of a Job start and stop with it, so only the Job's own annotations are read.
     for key in KEYS_OF_JOBS.into_iter().filter(|_| object.kind == Some(Kind::Job)) {
         let path = ["spec", "template", "metadata", "annotations", key];

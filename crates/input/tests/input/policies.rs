@@ -81,3 +81,14 @@ fn what_a_job_cannot_use_is_reported() {
         assert!((errors, warnings) == counts && said.contains(words), "{said}");
     }
 }
+
+#[test]
+fn a_label_that_should_be_an_annotation_is_reported_and_the_other_way_round() {
+    for (text, place) in [
+        (cohort("labels: {quotum.dev/reserve-after: 1h}"), "metadata.annotations"),
+        (with_job("kueue.x-k8s.io/max-exec-time-seconds: '60'", ""), "metadata.labels"),
+    ] {
+        let (errors, warnings, said) = outcome(&text);
+        assert!((errors, warnings) == (0, 1) && said.contains(place), "{said}");
+    }
+}

@@ -177,6 +177,7 @@ fn complete(
             answer.starts_in_seconds = Some(wait.as_secs_f64());
             answer.starts_at = now.checked_add(wait).ok().map(seconds);
             answer.assumption = Some(forecast.assumption.name().into());
+            policies::compare_with_promise(&mut answer);
         }
         Start::Never(JobStatus::Waiting(last)) if last.reason == WaitReason::AdmissionChecks => {
             answer.assumption = Some(Explanation::NOT_MODELLED.into());

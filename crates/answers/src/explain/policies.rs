@@ -1,8 +1,9 @@
 //! What a queue's policies mean for one job that waits in it.
 
 use quotum_api::GoDuration;
+use quotum_api::grant::GrantPhase;
 use quotum_control::to_timestamp;
-use quotum_engine::{Wait, WaitCause, WorkloadId};
+use quotum_engine::{QueueId, RunTime, TimeLimit, Wait, WaitCause, WorkloadId};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::Explanation;
 
@@ -20,7 +21,10 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
     let overdue_at = policies.reserve_after.flatten().map(|it| workload.queued_at.after(it));
     let duration = GoDuration::from_secs;
     match (wait.cause, overdue_at) {
-        (WaitCause::Reserved { at }, _) => answer.reserved_start = at.map(|it| seconds(to_timestamp(it))),
+        (WaitCause::Reserved { at }, _) => {
+ answer.reserved_start = at.map(|it| seconds(to_timestamp(it)));
+ answer.reasons.extend(kept_for(cluster, id, queue).filter(|_| wait.shortages.is_empty()));
+ }
         (WaitCause::NeverFits, _) => return,
         (WaitCause::ReservedFor { at: Some(at), .. } | WaitCause::QuotaEnds { at }, _) if at.0 > now => {
             answer.reasons.push(format!("only a job that is evictable, or has a time limit of at most {}, can use that room", duration(at.0 - now)));
@@ -33,6 +37,7 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
         ),
         _ => {}
     }
+    answer.reasons.extend(grants(cluster, queue, workload.run_time()));
     let asked = control.lifecycle().spec(id).priority;
     if asked > workload.priority {
         answer.reasons.push(format!(
@@ -45,5 +50,61 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
             "the queue serves the least GPU time first, and counts this job's run as {}",
             duration(expected.into())
         ));
+    }
+}
+
+/// Whose room a job is in the way of, if it has a reserved start of its own and would fit now.
+fn kept_for(cluster: &SimulatedCluster, id: WorkloadId, queue: QueueId) -> Option<String> {
+    let capacity = cluster.control().capacity();
+    let root = |queue: QueueId| capacity.path(queue).last();
+    let others =
+        capacity.reserved_starts().filter(|it| it.0 != id && root(it.2.queue) == root(queue));
+    let (first, ..) = others.min_by_key(|(_, time, _)| time.second())?;
+    Some(format!(
+        "it is not backfilled: the room that is free now is needed for other reserved starts, of which {} is the next",
+        cluster.name_of(first)?
+    ))
+}
+
+/// A sentence for each grant that changes a queue's quota, now or later.
+fn grants(cluster: &SimulatedCluster, queue: QueueId, run_time: &RunTime) -> Vec<String> {
+    let (control, now) = (cluster.control(), cluster.now());
+    let (capacity, all) = (control.capacity(), control.catalog().quotas().grants());
+    let open =
+        all.filter(|(_, it)| matches!(it.phase(now), GrantPhase::Scheduled | GrantPhase::Active));
+    let sentences = open.filter_map(|(name, grant)| {
+        let (spec, (start, end)) = (&grant.spec, (grant.spec.start.0, grant.spec.end.0));
+        let what =
+            spec.resources.iter().map(|it| format!("{} {} in {}", it.quantity, it.name, it.flavor));
+        let what = what.collect::<Vec<_>>().join(" and ");
+        let when = format!("from {} until {}", seconds(start), seconds(end));
+        if spec.cluster_queue != capacity.name_of(queue) {
+            let from = spec.from.as_ref()?;
+            let is_source = capacity.path(queue).any(|it| capacity.name_of(it) == from.name);
+            return is_source.then(|| {
+                format!("QuotaGrant {name} takes {what} from {:?} {} {when}", from.kind, from.name)
+            });
+        }
+        let remark = match run_time.limit {
+            TimeLimit::Seconds(limit)
+                if !run_time.is_evictable
+                    && i64::from(limit) > end.duration_since(start).as_secs() =>
+            {
+                format!(
+                    ", which is less than its time limit of {}",
+                    GoDuration::from_secs(limit.into())
+                )
+            }
+            _ => String::new(),
+        };
+        Some(format!("QuotaGrant {name} gives its queue {what} {when}{remark}"))
+    });
+    sentences.collect()
+}
+
+/// Says so if the forecast is later than the promise.
+pub fn compare_with_promise(answer: &mut Explanation) {
+    if answer.reserved_start.is_some() && answer.starts_at > answer.reserved_start {
+        answer.reasons.push("it is expected to start later than that, since an owner or a higher priority passes it, or its pods wait for nodes or for others to stop".into());
     }
 }

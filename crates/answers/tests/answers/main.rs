@@ -6,6 +6,7 @@ mod explain;
 mod nodes;
 mod plan;
 mod pod_templates;
+mod policies;
 mod properties;
 mod scenario;
 mod snapshot;

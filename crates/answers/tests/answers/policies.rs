@@ -1,0 +1,158 @@
+//! The answers on clusters with scheduling policies and grants.
+
+use jiff::SignedDuration;
+use quotum_reconcile::Name;
+use serde_json::{Value, json};
+
+use crate::scenario::*;
+
+fn policy(object: Value, name: &str, value: &str) -> Value {
+    with(object, json!({"metadata": {"annotations": {format!("quotum.dev/{name}"): value}}}))
+}
+
+fn limited(job: Value, seconds: i64) -> Value {
+    with(job, json!({"spec": {"activeDeadlineSeconds": seconds}}))
+}
+
+/// A grant from `a` to `b` for the fourth minute.
+fn grant(name: &str, gpus: u32) -> Value {
+    let spec = json!({
+        "clusterQueue": "b", "from": {"kind": "ClusterQueue", "name": "a"},
+        "start": "2026-01-01T00:03:00Z", "end": "2026-01-01T00:04:00Z",
+        "resources": [{"flavor": "h100", "name": GPU, "quantity": gpus}],
+    });
+    json!({"apiVersion": "quotum.dev/v1alpha1", "kind": "QuotaGrant", "metadata": {"name": name}, "spec": spec})
+}
+
+fn two_queues() -> Vec<Value> {
+    vec![queue("a", json!({"nominalQuota": 8})), queue("b", json!({"nominalQuota": 0}))]
+}
+
+fn behind_large() -> [Value; 4] {
+    [
+        policy(queue("a", json!({"nominalQuota": 8})), "reserve-after", "10s"),
+        limited(job("first", "a", 1, 4), 100),
+        timed(limited(job("large", "a", 1, 8), 50), "at", 1),
+        timed(limited(job("long", "a", 1, 4), 500), "at", 20),
+    ]
+}
+
+#[test]
+fn explain_gives_the_reserved_start_and_why_a_job_is_not_backfilled() {
+    let large = explained(&behind_large(), 25, "large");
+    assert_eq!(large.reserved_start.as_deref(), Some("2026-01-01T00:01:40Z"));
+    assert_eq!(large.starts_in_seconds, Some(75.0));
+    assert_eq!(
+        explained(&behind_large(), 25, "long").reasons,
+        [
+            "it is not backfilled: the room is reserved for default/large from 2026-01-01T00:01:40Z, and its time limit of 8m20s would end after that",
+            "only a job that is evictable, or has a time limit of at most 1m15s, can use that room",
+        ]
+    );
+}
+
+#[test]
+fn status_lists_policies_reserved_starts_and_grants() {
+    let objects = [&behind_large()[..], &two_queues()[1..], &[grant("g", 2)]].concat();
+    let status = json!(quotum_answers::status(&simulated(&objects, 25), None));
+    assert_eq!(status["policies"], json!({"a": {"reserve-after": "10s"}}));
+    assert_eq!(status["reservedStarts"][0]["job"], "default/large");
+    assert_eq!(status["reservedStarts"][0]["startsBy"], "2026-01-01T00:01:40Z");
+    assert_eq!(status["grants"][0]["phase"], "Scheduled");
+}
+
+#[test]
+fn a_plan_lists_the_jobs_that_a_grant_will_evict() {
+    let objects =
+        [two_queues(), vec![job("kept", "a", 1, 4), timed(job("newer", "a", 1, 4), "at", 1)]]
+            .concat();
+    let plan = quotum_answers::plan(load(&objects, &[grant("g", 4)]), at(10)).unwrap().view;
+    assert_eq!(plan.evicts, ["default/newer"]);
+}
+
+#[test]
+fn check_warns_of_a_mistyped_policy_an_unbounded_order_and_a_rejected_grant() {
+    let a = || queue("a", json!({"nominalQuota": 8}));
+    let cases = [
+        (policy(a(), "reserve-after", "soon"), "reserve-after"),
+        (policy(a(), "order", "shortest-first"), "a long job can be passed for ever"),
+        (grant("g", 9), "it is rejected"),
+    ];
+    for (object, expected) in cases {
+        let mut objects = two_queues();
+        objects.retain(|it| it["metadata"]["name"] != object["metadata"]["name"]);
+        objects.push(object);
+        let findings = quotum_answers::check(read(&complete(&objects))).unwrap().findings;
+        let messages: Vec<_> = findings.iter().map(|it| &it.message).collect();
+        assert!(matches!(&messages[..], [one] if one.contains(expected)), "{messages:?}");
+    }
+}
+
+/// A [`random`] cluster with policies and time limits. Odd seeds have a grant.
+fn random_with_policies(seed: u64) -> Vec<Value> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let policies = [
+        ("reserve-after", "20s"),
+        ("order", "shortest-first"),
+        ("min-run-time", "70s"),
+        ("max-priority", "1"),
+    ];
+    let mut objects = random(&mut rng);
+    for object in &mut objects {
+        let (old, is_job) = (object.clone(), object["kind"] == "Job");
+        *object = match rng.u8(..6) {
+            0 if is_job => policy(old, "evictable", "true"),
+            _ if is_job => limited(old, 10 * rng.i64(1..60)),
+            _ => policies
+                .iter()
+                .filter(|_| rng.bool())
+                .fold(old, |it, (name, value)| policy(it, name, value)),
+        };
+    }
+    let has_grant = seed % 2 == 1 && objects[1]["kind"] == "ClusterQueue";
+    objects.extend(has_grant.then(|| grant("g", 2)));
+    objects
+}
+
+#[test]
+fn the_start_that_is_foretold_under_policies_is_the_one_that_is_reached() {
+    let mut reserved = 0;
+    for seed in seeds() {
+        let (objects, name) = (random_with_policies(seed), format!("j{}", seed % 12));
+        let answer =
+            quotum_answers::explain(simulated(&objects, MOMENT), &Name::new("default", &name))
+                .unwrap();
+        if answer.position.is_none() {
+            continue;
+        }
+        let (mut cluster, mut started) = (simulated(&objects, MOMENT), None);
+        while let Some(now) =
+            cluster.next_event().map(SignedDuration::from).filter(|_| started.is_none())
+        {
+            cluster.run(Some(now)).unwrap();
+            let is_running = cluster.running().contains_key(&format!("default/{name}"));
+            started = is_running.then(|| (now.as_secs() - MOMENT) as f64);
+        }
+        assert_eq!(answer.starts_in_seconds, started, "seed {seed}");
+        reserved += usize::from(answer.reserved_start.is_some());
+    }
+    assert!(reserved > 0);
+}
+
+#[test]
+fn explain_names_the_grants_of_a_queue_and_the_starts_that_come_first() {
+    let says = |objects: &[Value], second, name, words: &str| {
+        let reasons = explained(objects, second, name).reasons;
+        assert!(reasons.iter().any(|it| it.contains(words)), "{reasons:?}");
+    };
+    says(&behind_large(), 40, "long", "of which default/large is the next");
+    let jobs = vec![
+        grant("g", 8),
+        limited(job("from", "a", 1, 8), 900),
+        limited(job("to", "b", 1, 8), 900),
+    ];
+    let mut objects = [two_queues(), jobs].concat();
+    objects[1] = queue("b", json!({"nominalQuota": 0, "borrowingLimit": 0}));
+    says(&objects, 1, "from", "QuotaGrant g takes 8 nvidia.com/gpu in h100 from ClusterQueue a");
+    says(&objects, 1, "to", "until 2026-01-01T00:04:00Z, which is less than its time limit of 15m");
+}

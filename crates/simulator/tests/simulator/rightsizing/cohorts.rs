@@ -179,3 +179,13 @@ fn a_lender_keeps_the_cohorts_peak_even_if_it_lent_nothing_of_it() {
     assert_eq!(nominal(cluster.at(13 * HOUR), "r"), "h100=56");
     assert_eq!(cluster.running(), ["next"]);
 }
+
+#[test]
+fn a_queue_that_a_grant_counts_on_is_cut_only_after_it() {
+    let from = json!({"from": {"name": "r"}});
+    let grant = crate::grants::grant("g", "b", 60, (20 * HOUR, 21 * HOUR)).spec(from);
+    let mut cluster = cluster(&[&lender("r", 64), &[queue("b", 0), job("own", "r", 4), grant]]);
+    assert_eq!(nominal(cluster.at(19 * HOUR), "r"), "h100=64");
+    assert!(reasons(&cluster).contains("HasGrant"), "{}", reasons(&cluster));
+    assert_eq!(nominal(cluster.at(40 * HOUR), "r"), "h100=5");
+}

@@ -7,6 +7,8 @@ use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
+use crate::grants::grant;
+use crate::policies::{evictable, policy};
 
 const QUEUES: [&str; 3] = ["a", "b", "c"];
 const NAMESPACES: [&str; 2] = ["red", "blue"];
@@ -42,6 +44,7 @@ pub enum Feature {
     UnqueuedPods,
     UnmanagedNamespaces,
     Retention,
+    Policies,
 }
 
 use Feature::*;
@@ -89,6 +92,7 @@ struct Submission {
     topology: Option<&'static str>,
     time_limit: Option<i64>,
     checkpoint_every: Option<i64>,
+    is_evictable: bool,
 }
 
 pub struct Case {
@@ -155,15 +159,18 @@ impl Case {
             it.time_limit = (case.rng.u8(..3) == 0).then(|| 10 * case.rng.i64(1..30));
             it.checkpoint_every = case.rng.bool().then(|| 5 * case.rng.i64(1..10));
         }
+        if seed % 4 == 3 && !super::RARE_SEEDS.contains(&seed) {
+            case.add_policies();
+        }
         case
     }
 
     pub fn as_rows(&self) -> SimulatedCluster {
         let mut csv = String::from(
-            "name,queue,submit,duration,pods,gpus,cpu,priority,gpu_model,topology,time_limit,checkpoint_every\n",
+            "name,queue,submit,duration,pods,gpus,cpu,priority,gpu_model,topology,time_limit,checkpoint_every,evictable\n",
         );
         for (index, it) in self.submissions.iter().enumerate() {
-            let Submission { namespace, queue, at, duration, pods, .. } = it;
+            let Submission { namespace, queue, at, duration, pods, is_evictable, .. } = it;
             let (gpus, cpus, priority) = (
                 pods * it.gpus_per_pod,
                 pods * it.cpus_per_pod,
@@ -174,7 +181,7 @@ impl Case {
                 it.topology.map(|it| format!("{it}:rack")).unwrap_or_default(),
             );
             let [limit, every] = [it.time_limit, it.checkpoint_every].map(|it| it.unwrap_or(0));
-            writeln!(csv, "{namespace}/j{index},{namespace}/{queue},{at},{duration},{pods},{gpus},{cpus},{priority},{model},{topology},{limit},{every}").expect("a String takes any text");
+            writeln!(csv, "{namespace}/j{index},{namespace}/{queue},{at},{duration},{pods},{gpus},{cpus},{priority},{model},{topology},{limit},{every},{is_evictable}").expect("a String takes any text");
         }
         self.load(Vec::new(), &[("jobs.csv", &csv)])
     }
@@ -199,7 +206,8 @@ impl Case {
             if let Some(every) = it.checkpoint_every {
                 job = job.checkpoint_every(every);
             }
-            if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
+            if it.is_evictable { job = evictable(job); }
+if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
         });
         self.load(jobs.collect(), &[])
     }
@@ -466,6 +474,28 @@ impl Case {
         }
     }
 
+    fn add_policies(&mut self) {
+        self.features.push(Policies);
+        let mut cohort = kueue("Cohort", "all", json!({}));
+        for (name, value) in [
+            ("reserve-after", "30s"),
+            ("order", "shortest-first"),
+            ("min-run-time", "40s"),
+            ("max-priority", "50"),
+            ("victim-order", "least-loss"),
+        ] {
+            if self.rng.bool() {
+                cohort = policy(cohort, name, value);
+            }
+        }
+        let (start, length) = (self.time(), self.time());
+        self.docs.extend([
+            cohort,
+            grant("g", "a", 2, (start, start + length)).spec(json!({"from": {"name": "b"}})),
+        ]);
+        self.submissions.iter_mut().for_each(|it| it.is_evictable = self.rng.u8(..5) == 0);
+    }
+
     fn add_submission(&mut self) {
         let submission = Submission {
             namespace: self.pick(&NAMESPACES),
@@ -480,6 +510,7 @@ impl Case {
             topology: self.uses(Topology).then(|| self.pick(&["required", "preferred"])),
             time_limit: None,
             checkpoint_every: None,
+            is_evictable: false,
         };
         self.submissions.push(submission);
     }

@@ -1,0 +1,1 @@
+"""What the scheduling policies do to the waits of public logs, and what they cost."""

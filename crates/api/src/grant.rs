@@ -49,14 +49,16 @@ fn default_lead_time() -> GoDuration {
 }
 
 /// The ClusterQueue or Cohort that gives up the quota.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct GrantSource {
     pub kind: GrantSourceKind,
     #[schemars(transform = object_name)]
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum GrantSourceKind {
     ClusterQueue,
     Cohort,
@@ -70,6 +72,13 @@ pub struct GrantedResource {
     #[schemars(transform = shaped(Shape::LabelName))]
     pub name: String,
     pub quantity: Quantity,
+}
+
+/// What one ClusterQueue or Cohort gives to a grant from a Cohort.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GrantShare {
+    pub from: GrantSource,
+    pub resource: GrantedResource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -86,5 +95,6 @@ wire_types! {
         phase: Option<GrantPhase> = default,
         #[schemars(transform = by_type)]
         conditions: Vec<Condition> = default,
+        shares: Vec<GrantShare> = default,
     }
 }

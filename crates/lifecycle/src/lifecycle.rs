@@ -286,10 +286,11 @@ impl Lifecycle {
     }
 
     /// Evicts holders until a node's tree is within its quota of a flavor resource, which a QuotaGrant has changed.
-    pub fn evict_overdraft(&mut self, node: QuotaNodeId, of: FlavorResource) {
-        for id in self.capacity.engine.overdraft_victims(node, &[of]) {
-            self.evict(id, Eviction::QuotaMoved);
-        }
+    /// Returns them.
+    pub fn evict_overdraft(&mut self, node: QuotaNodeId, of: FlavorResource) -> Vec<WorkloadId> {
+        let victims = self.capacity.engine.overdraft_victims(node, &[of]);
+        victims.iter().for_each(|id| self.evict(*id, Eviction::QuotaMoved));
+        victims
     }
 
     /// See [`quotum_engine::Engine::restore_reserved_start`].

@@ -138,8 +138,13 @@ impl Catalog {
     }
 
     /// Evicts what is left on quota that QuotaGrants have taken away.
-    pub(crate) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle) {
-        self.quotas.evict_overdrafts(lifecycle);
+    pub(crate) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle, context: &mut Context) {
+        self.quotas.evict_overdrafts(lifecycle, context);
+    }
+
+    /// Notes which of those evictions have been written.
+    pub(crate) fn follow_evictions(&mut self, lifecycle: &Lifecycle, context: &mut Context) {
+        self.quotas.follow_evictions(lifecycle, context);
     }
 
     /// See [`Quotas::name_local_queue`].

@@ -255,7 +255,7 @@ impl Reconciler for AdmissionReconciler {
         self.review_pods(context);
         self.review_limits(context);
         self.review_placements(context);
-        self.catalog.evict_overdrafts(&mut self.lifecycle);
+        self.catalog.evict_overdrafts(&mut self.lifecycle, context);
         self.decisions.clear();
         self.lifecycle.decide(&mut self.decisions, has_time);
         for decision in &self.decisions {
@@ -276,6 +276,7 @@ impl Reconciler for AdmissionReconciler {
         self.review_pods(context);
         self.review_groups(context);
         self.review_placements(context);
+        self.catalog.follow_evictions(&self.lifecycle, context);
     }
 
     fn step(&mut self, key: &Key, context: &mut Context) -> Option<Step> {

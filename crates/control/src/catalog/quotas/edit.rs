@@ -51,12 +51,13 @@ impl<'a> QuotaEditor<'a> {
             (_, Some(Object::LocalQueue(it))) => self.set_local_queue(name, it, problem),
             (_, Some(Object::Cohort(it))) => self.set_cohort(name, Some(it), invalidity()),
             (_, Some(Object::QuotaGrant(it))) => {
-                if self.quotas.grants.set(&name.name, it, invalidity(), self.context.is_leading()) {
+                let is_leading = self.context.is_leading();
+                if self.quotas.grants.set(&name.name, it, invalidity(), is_leading) {
                     self.review_grants();
                 }
             }
             (Kind::QuotaGrant, _) => {
-                self.quotas.grants.remove(&name.name);
+                self.quotas.grants.remove(&name.name, self.context.now);
                 self.review_grants();
             }
             (Kind::ClusterQueue, _) => self.remove_cluster_queue(name),
@@ -268,15 +269,13 @@ impl<'a> QuotaEditor<'a> {
             let name: Arc<str> = capacity.name_of(node).into();
             match (capacity.as_queue(node), self.quotas.cohorts.get(&name)) {
                 (Some(_), _) if self.quotas.cluster_queues.contains_key(&name) => {
-                    self.configure_queue(&name)
+                    self.configure_queue(&name);
                 }
                 (None, Some(cohort)) => self.configure_cohort(cohort.id, cohort.spec.clone()),
                 _ => {}
             }
         }
-        for (name, _) in self.quotas.grants.iter() {
-            self.context.mark_for_report(Kind::QuotaGrant, &Name::global(name));
-        }
+        self.quotas.grants.mark_for_report(self.context);
     }
 
     fn set_reference(&mut self, key: &Key, object: Option<&Object>, problem: Option<&Problem>) {

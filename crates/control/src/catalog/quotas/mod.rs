@@ -20,7 +20,7 @@ use quotum_api::kueue::{
 use quotum_api::policies::Policies;
 use quotum_engine::{CohortId, CohortSpec, FlavorResource, QueueId, Quota, QuotaNodeId};
 use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId, LocalQueuePolicy};
-use quotum_reconcile::{Meta, Name};
+use quotum_reconcile::{Context, Meta, Name};
 
 use activity::Inactivity;
 pub(super) use edit::QuotaEditor;
@@ -144,10 +144,12 @@ impl Quotas {
         self.grants.has_unchecked()
     }
 
-    pub(super) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle) {
-        for (node, flavor_resource) in self.grants.take_unchecked() {
-            lifecycle.evict_overdraft(node, flavor_resource);
-        }
+    pub(super) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle, context: &mut Context) {
+        self.grants.evict_overdrafts(lifecycle, context);
+    }
+
+    pub(super) fn follow_evictions(&mut self, lifecycle: &Lifecycle, context: &mut Context) {
+        self.grants.follow_evictions(lifecycle, context);
     }
 
     /// A quota as the spec of its ClusterQueue or Cohort gives it.

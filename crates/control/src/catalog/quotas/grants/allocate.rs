@@ -1,10 +1,13 @@
 //! Whose quota each grant takes. No two grants that overlap in time are given the same quota.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::grant::{GrantSource, GrantSourceKind, QuotaGrantSpec};
+use quotum_api::grant::{
+    GrantShare, GrantSource, GrantSourceKind, GrantedResource, QuotaGrantSpec,
+};
 use quotum_engine::{Amount, FlavorResource, QuotaNodeId};
 use quotum_lifecycle::Capacity;
 
@@ -61,7 +64,7 @@ impl<'a> Allocator<'a> {
         if let Some(problem) = problem {
             return reject("Invalid", format!("The grant is invalid: {problem}"));
         }
-        let (period, mut transfers) = (spec.start.0.max(self.now)..spec.end.0, Vec::new());
+        let (period, mut transfers) = (self.period_of(spec), Vec::new());
         for ((to, flavor_resource), amount) in self.received_by(spec)? {
             let transfer = |from, amount| Transfer { from, to, flavor_resource, amount };
             match &spec.from {
@@ -73,6 +76,85 @@ impl<'a> Allocator<'a> {
                 None => transfers.push(transfer(None, amount)),
             }
         }
+        self.note_taken(name, &period, &transfers);
+        Ok(transfers)
+    }
+
+    /// Gives an accepted grant the quota that it had. Absent if that is no longer there. Dividing a Cohort's quota anew would
+    /// move it between queues whenever another grant ends, and could take what a later grant has been given.
+    pub fn keep(
+        &mut self,
+        name: &Arc<str>,
+        spec: &QuotaGrantSpec,
+        shares: &[GrantShare],
+    ) -> Option<Vec<Transfer>> {
+        let Some(source) = spec.from.as_ref().filter(|it| it.kind == GrantSourceKind::Cohort)
+        else {
+            return self.allocate(name, spec, None).ok();
+        };
+        let (period, (top, beneath)) = (self.period_of(spec), self.nodes_of(source)?);
+        let givers: BTreeMap<_, _> =
+            beneath.into_iter().chain([top]).map(|it| (self.source_of(it), it)).collect();
+        let mut transfers = Vec::new();
+        for (((to, flavor_resource), wanted), of) in
+            self.received_by(spec).ok()?.into_iter().zip(&spec.resources)
+        {
+            let mut parts = BTreeMap::new();
+            for share in shares
+                .iter()
+                .filter(|it| (&it.resource.flavor, &it.resource.name) == (&of.flavor, &of.name))
+            {
+                let from = *givers.get(&share.from).filter(|it| **it != to)?;
+                let amount = to_quota(&of.name, share.resource.quantity);
+                let fits =
+                    amount.is_positive() && amount <= self.spare((from, flavor_resource), &period);
+                parts.insert(from, fits.then_some(amount)?);
+            }
+            if parts.values().copied().sum::<Amount>() != wanted {
+                return None;
+            }
+            transfers.extend(parts.into_iter().map(|(from, amount)| Transfer {
+                from: Some(from),
+                to,
+                flavor_resource,
+                amount,
+            }));
+        }
+        self.note_taken(name, &period, &transfers);
+        Some(transfers)
+    }
+
+    /// Who gives how much to a grant from a Cohort, in the form in which its status keeps that.
+    pub fn shares(&self, spec: &QuotaGrantSpec, transfers: &[Transfer]) -> Vec<GrantShare> {
+        let is_divided = spec.from.as_ref().is_some_and(|it| it.kind == GrantSourceKind::Cohort);
+        let shares = transfers.iter().filter(|_| is_divided).filter_map(|it| {
+            let FlavorResource { flavor, resource } = it.flavor_resource;
+            let resource = GrantedResource {
+                flavor: self.capacity.flavor_name(flavor).into(),
+                name: self.capacity.resource_name(resource).into(),
+                quantity: self.capacity.quantity(resource, it.amount),
+            };
+            Some(GrantShare { from: self.source_of(it.from?), resource })
+        });
+        let mut shares: Vec<_> = shares.collect();
+        shares.sort_by(|a, b| a.from.cmp(&b.from));
+        shares
+    }
+
+    fn source_of(&self, node: QuotaNodeId) -> GrantSource {
+        let kind = match self.capacity.as_queue(node) {
+            Some(_) => GrantSourceKind::ClusterQueue,
+            None => GrantSourceKind::Cohort,
+        };
+        GrantSource { kind, name: self.capacity.name_of(node).into() }
+    }
+
+    /// What is left of a grant's period.
+    fn period_of(&self, spec: &QuotaGrantSpec) -> Range<Timestamp> {
+        spec.start.0.max(self.now)..spec.end.0
+    }
+
+    fn note_taken(&mut self, name: &Arc<str>, period: &Range<Timestamp>, transfers: &[Transfer]) {
         self.taken.extend(transfers.iter().filter_map(|it| {
             Some(Taken {
                 grant: name.clone(),
@@ -81,7 +163,6 @@ impl<'a> Allocator<'a> {
                 amount: it.amount,
             })
         }));
-        Ok(transfers)
     }
 
     /// The quotas that a grant raises, and by how much.
@@ -135,6 +216,7 @@ impl<'a> Allocator<'a> {
             };
             let mut rivals: Vec<_> =
                 self.taken.iter().filter(competes).map(|it| &*it.grant).collect();
+            rivals.sort_unstable();
             rivals.dedup();
             let beside = if rivals.is_empty() {
                 String::new()

@@ -1,21 +1,24 @@
 //! QuotaGrants: which are accepted, what they move between quotas at present, and what they will.
 
 mod allocate;
+mod overdrafts;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::grant::{GrantPhase, QuotaGrant, QuotaGrantSpec, QuotaGrantStatus};
+use quotum_api::Kind;
+use quotum_api::grant::{GrantPhase, GrantShare, QuotaGrant, QuotaGrantSpec, QuotaGrantStatus};
 use quotum_api::meta::created;
 use quotum_engine::{Amount, FlavorResource, Quota, QuotaChange, QuotaNodeId, Second};
-use quotum_lifecycle::Capacity;
-use quotum_reconcile::Meta;
+use quotum_lifecycle::{Capacity, Lifecycle};
+use quotum_reconcile::{Context, Meta, Name};
 
 use super::Quotas;
 pub use allocate::Rejection;
 use allocate::{Allocator, Transfer};
+use overdrafts::Overdrafts;
 
 /// One quota of one ClusterQueue or Cohort.
 type QuotaKey = (QuotaNodeId, FlavorResource);
@@ -31,6 +34,8 @@ pub struct GrantRecord {
     problem: Option<String>,
     /// The grant keeps its quota from grants that were made earlier and have not been accepted.
     was_accepted: bool,
+    /// Who gives how much of it, if it is from a Cohort.
+    shares: Vec<GrantShare>,
     /// What it moves, or why it cannot. A grant that has ended moves nothing.
     outcome: Result<Vec<Transfer>, Rejection>,
 }
@@ -49,8 +54,18 @@ impl GrantRecord {
         self.outcome.as_ref().err()
     }
 
+    fn is_over(&self, now: Timestamp) -> bool {
+        self.problem.is_none() && self.spec.end.0 <= now
+    }
+
     fn transfers(&self) -> &[Transfer] {
         self.outcome.as_deref().unwrap_or_default()
+    }
+
+    fn moved_quotas(&self) -> impl Iterator<Item = QuotaKey> {
+        self.transfers().iter().flat_map(|it| {
+            it.from.into_iter().chain([it.to]).map(|node| (node, it.flavor_resource))
+        })
     }
 }
 
@@ -62,14 +77,11 @@ struct Moved {
 }
 
 impl Moved {
-    /// Granted quota is lent to nobody, or it would not be free when its queue needs it.
+    /// A recipient lends nothing, not even its own quota. Its jobs use unlent quota first, so any lending would give the grant away.
     fn applied_to(self, declared: Quota) -> Quota {
-        let own = declared.nominal - self.given;
-        let lending_limit = match self.received.is_positive() {
-            true => Some(declared.lending_limit.map_or(own, |it| it.min(own))),
-            false => declared.lending_limit,
-        };
-        Quota { nominal: own + self.received, lending_limit, ..declared }
+        let lending_limit =
+            self.received.is_positive().then_some(Amount::ZERO).or(declared.lending_limit);
+        Quota { nominal: declared.nominal - self.given + self.received, lending_limit, ..declared }
     }
 }
 
@@ -78,8 +90,7 @@ pub(super) struct Grants {
     records: BTreeMap<Arc<str>, GrantRecord>,
     in_force: BTreeMap<QuotaKey, Moved>,
     next_change: Option<Timestamp>,
-    /// The quotas that grants have changed, and whose trees have yet to be checked for more usage than they now allow.
-    unchecked: BTreeSet<QuotaKey>,
+    overdrafts: Overdrafts,
 }
 
 impl Grants {
@@ -96,11 +107,31 @@ impl Grants {
     }
 
     pub fn has_unchecked(&self) -> bool {
-        !self.unchecked.is_empty()
+        self.overdrafts.has_unchecked()
     }
 
-    pub fn take_unchecked(&mut self) -> BTreeSet<QuotaKey> {
-        std::mem::take(&mut self.unchecked)
+    /// Evicts what is left on quota that has moved.
+    pub fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle, context: &mut Context) {
+        if self.overdrafts.has_unchecked() {
+            self.overdrafts.evict(lifecycle);
+            self.mark_for_report(context);
+        }
+    }
+
+    /// Lets the statuses follow once those evictions are written.
+    pub fn follow_evictions(&mut self, lifecycle: &Lifecycle, context: &mut Context) {
+        if !self.overdrafts.are_settled() {
+            self.overdrafts.forget_written(lifecycle);
+            if self.overdrafts.are_settled() {
+                self.mark_for_report(context);
+            }
+        }
+    }
+
+    pub fn mark_for_report(&self, context: &mut Context) {
+        for name in self.records.keys() {
+            context.mark_for_report(Kind::QuotaGrant, &Name::global(name));
+        }
     }
 
     /// Takes in a grant, and returns whether the grants have to be [reviewed](review). A leader knows better than a status
@@ -117,22 +148,24 @@ impl Grants {
             .records
             .remove(name)
             .filter(|old| old.spec == grant.spec && old.problem == problem);
-        let was_accepted = match &old {
-            Some(old) if is_leading => old.was_accepted,
-            _ => status::says_accepted(&status, &meta),
+        let (was_accepted, shares) = match &old {
+            Some(old) if is_leading => (old.was_accepted, old.shares.clone()),
+            _ => (status::says_accepted(&status, &meta), status.shares.clone()),
         };
-        let needs_review = old.as_ref().is_none_or(|old| old.was_accepted != was_accepted);
+        let needs_review = old.as_ref().is_none_or(|old| !is_leading && old.status != status);
         let outcome = old.map_or(Ok(Vec::new()), |old| old.outcome);
         let (created, spec) = (created(&grant.metadata), grant.spec.clone());
         self.records.insert(
             name.clone(),
-            GrantRecord { meta, created, spec, status, problem, was_accepted, outcome },
+            GrantRecord { meta, created, spec, status, problem, was_accepted, shares, outcome },
         );
         needs_review
     }
 
-    pub fn remove(&mut self, name: &str) {
-        self.records.remove(name);
+    /// Takes out a grant. No status will say whether its evictions were written, so a standby notes them too.
+    pub fn remove(&mut self, name: &str, now: Timestamp) {
+        let active = self.records.remove(name).filter(|it| it.phase(now) == GrantPhase::Active);
+        self.overdrafts.note_changed(active.iter().flat_map(GrantRecord::moved_quotas));
     }
 
     /// Changes the quotas that a ClusterQueue or a Cohort declares into those that it has at present.
@@ -154,32 +187,33 @@ pub(super) fn review(
     is_leading: bool,
 ) -> Vec<QuotaNodeId> {
     let mut grants = std::mem::take(&mut quotas.grants);
-    let mut in_order: Vec<_> = grants.records.iter_mut().collect();
-    in_order.sort_by_key(|(_, it)| (!it.was_accepted, it.created));
     let mut allocator = Allocator::new(quotas, capacity, now);
-    for (name, grant) in in_order {
-        if grant.problem.is_none() && grant.spec.end.0 <= now {
-            // A grant may have ended while nobody led.
-            if grant.status.phase == Some(GrantPhase::Active)
-                && grant.transfers().is_empty()
-                && !is_leading
-            {
-                grants.unchecked.extend(
-                    allocator
-                        .received_by(&grant.spec)
-                        .unwrap_or_default()
-                        .into_iter()
-                        .map(|it| it.0),
-                );
-            }
-            grant.outcome = match status::rejection_in(&grant.status) {
-                Some(rejection) => Err(rejection),
-                None => grant.outcome.clone().map(|_| Vec::new()),
-            };
-            continue;
+    for grant in grants.records.values_mut().filter(|it| it.is_over(now)) {
+        grant.shares.clear();
+        grant.outcome = match status::rejection_in(&grant.status) {
+            Some(rejection) => Err(rejection),
+            None if is_leading => grant.outcome.clone().map(|_| Vec::new()),
+            // It may have been rejected only because its queues had yet to be listed.
+            None => Ok(Vec::new()),
+        };
+    }
+    let mut open: Vec<_> = grants.records.iter_mut().filter(|(_, it)| !it.is_over(now)).collect();
+    for (_, grant) in &mut open {
+        match is_leading {
+            // What it worked out before it led is its decision now.
+            true => grant.was_accepted |= !grant.transfers().is_empty(),
+            false => grant.shares.clone_from(&grant.status.shares),
         }
-        grant.outcome = allocator.allocate(name, &grant.spec, grant.problem.as_deref());
-        grant.was_accepted = if is_leading { grant.outcome.is_ok() } else { grant.was_accepted };
+    }
+    open.sort_by_key(|(_, it)| (!it.was_accepted, it.created));
+    allocate_all(&mut allocator, open, is_leading);
+    if !is_leading {
+        let mut inherited = BTreeSet::new();
+        for grant in grants.records.values().filter(|it| status::lacks_a_move(it, now)) {
+            let received = allocator.received_by(&grant.spec).unwrap_or_default();
+            inherited.extend(received.into_iter().map(|it| it.0).chain(grant.moved_quotas()));
+        }
+        grants.overdrafts.inherit(inherited);
     }
 
     let mut moved = BTreeMap::new();
@@ -190,7 +224,9 @@ pub(super) fn review(
     let changed: BTreeSet<_> =
         both.filter(|it| moved.get(it) != grants.in_force.get(it)).copied().collect();
     grants.in_force.clone_from(&moved);
-    grants.unchecked.extend(&changed);
+    if is_leading {
+        grants.overdrafts.note_changed(changed.iter().copied());
+    }
 
     let (changes, next_change) = changes_to_come(&grants, moved, quotas, capacity, now);
     capacity.set_quota_changes(changes);
@@ -199,6 +235,32 @@ pub(super) fn review(
     let mut nodes: Vec<_> = changed.into_iter().map(|(node, _)| node).collect();
     nodes.dedup();
     nodes
+}
+
+/// Gives accepted grants what they had, and then the others what is left, in this order.
+fn allocate_all(
+    allocator: &mut Allocator,
+    mut grants: Vec<(&Arc<str>, &mut GrantRecord)>,
+    is_leading: bool,
+) {
+    let settle = |grant: &mut GrantRecord, outcome, allocator: &Allocator| {
+        grant.outcome = outcome;
+        grant.shares = allocator.shares(&grant.spec, grant.transfers());
+        grant.was_accepted = if is_leading { grant.outcome.is_ok() } else { grant.was_accepted };
+    };
+    grants.retain_mut(|(name, grant)| {
+        let may_keep = grant.was_accepted && grant.problem.is_none();
+        let kept = may_keep.then(|| allocator.keep(name, &grant.spec, &grant.shares)).flatten();
+        kept.map(|it| settle(grant, Ok(it), allocator)).is_none()
+    });
+    // The second pass only words the rejections, beside every accepted grant, as the next review will.
+    for _ in 0..2 {
+        grants.retain_mut(|(name, grant)| {
+            let outcome = allocator.allocate(name, &grant.spec, grant.problem.as_deref());
+            settle(grant, outcome, allocator);
+            grant.outcome.is_err()
+        });
+    }
 }
 
 fn add(moved: &mut BTreeMap<QuotaKey, Moved>, transfers: &[Transfer], sign: i64) {
@@ -225,10 +287,7 @@ fn changes_to_come(
     let first = events.first().map(|(at, ..)| *at);
     let changes = events.into_iter().map(|(at, sign, grant)| {
         add(&mut moved, grant.transfers(), sign);
-        let keys = grant.transfers().iter().flat_map(|it| {
-            it.from.into_iter().chain([it.to]).map(|node| (node, it.flavor_resource))
-        });
-        let changed = keys.collect::<BTreeSet<_>>().into_iter().filter_map(
+        let changed = grant.moved_quotas().collect::<BTreeSet<_>>().into_iter().filter_map(
             |key @ (node, flavor_resource)| {
                 Some((
                     node,

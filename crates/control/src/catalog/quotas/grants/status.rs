@@ -1,14 +1,18 @@
 //! The status of a QuotaGrant.
 
+use jiff::Timestamp;
 use quotum_api::grant::{ACCEPTED, GrantPhase, QuotaGrantStatus};
 use quotum_reconcile::{Context, Meta, Step, is_true};
 
-use super::{Grants, Rejection};
+use super::{GrantRecord, Grants, Rejection};
 
 impl Grants {
     /// The status write for a grant. Absent if its status is up to date.
     pub fn report(&self, name: &str, context: &Context) -> Option<Step> {
         let grant = self.records.get(name)?;
+        if !self.overdrafts.are_settled() && lacks_a_move(grant, context.now) {
+            return None;
+        }
         let (phase, queue) = (grant.phase(context.now), &grant.spec.cluster_queue);
         let (reason, message) = match (grant.rejection(), phase) {
             (Some(Rejection { reason, message }), _) => (&**reason, message.clone()),
@@ -29,7 +33,20 @@ impl Grants {
             reason,
             &message,
         );
-        Step::status(&grant.status, &QuotaGrantStatus { phase: Some(phase), conditions })
+        let shares = grant.shares.clone();
+        Step::status(&grant.status, &QuotaGrantStatus { phase: Some(phase), conditions, shares })
+    }
+}
+
+/// Whether a grant has moved quota since its status was written.
+pub(super) fn lacks_a_move(grant: &GrantRecord, now: Timestamp) -> bool {
+    let GrantRecord { status, meta, shares, .. } = grant;
+    match (status.phase, grant.phase(now)) {
+        (Some(GrantPhase::Active), GrantPhase::Active) => {
+            !says_accepted(status, meta) || status.shares != *shares
+        }
+        (Some(GrantPhase::Active), _) | (_, GrantPhase::Active) => true,
+        (shown, phase) => phase == GrantPhase::Ended && shown != Some(phase),
     }
 }
 

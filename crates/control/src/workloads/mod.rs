@@ -11,6 +11,7 @@ mod preemption;
 mod record;
 mod refusals;
 mod reports;
+mod reserved_starts;
 mod retention;
 pub(crate) mod run_spec;
 mod status_editor;
@@ -41,10 +42,10 @@ pub(crate) use pending_reasons::{PendingReason, why_unadmitted};
 pub(crate) use preemption::{PREEMPTING, PREEMPTION_BANNED, note_decision, restore_preemptions};
 pub(crate) use record::{Owner, PodSetDigest, SpecDigest, WorkloadRecord};
 pub(crate) use reports::{has_report, next_report};
+pub(crate) use reserved_starts::restore_reserved_starts;
 pub(crate) use retention::{job_removal_time, job_retention};
 pub(crate) use status_editor::StatusEditor;
 pub(crate) use steps::next_step;
-pub(crate) use stored::restore_reserved_starts;
 
 /// How far one watch may be behind another.
 pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);

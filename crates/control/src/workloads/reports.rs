@@ -10,8 +10,7 @@ use quotum_reconcile::{Importance, Name, Step};
 
 use super::pending_reasons::{PendingReason, has_outdated_reason};
 use super::stored::WaitsFor;
-use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission};
-use crate::amounts::to_timestamp;
+use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission, reserved_starts};
 use crate::explain::{self, Explanation, WaitReason};
 use crate::pod_usage::PodUsage;
 use crate::view::View;
@@ -69,14 +68,17 @@ fn write_why_it_waits(
 ) -> Option<Step> {
     let record = view.workloads.get(name)?;
     let cause = if let WaitReason::Quota(wait) = &why.reason { Some(wait.cause) } else { None };
-    let (waits_for, starts_by) = match cause {
+    let (waits_for, start) = match cause {
         Some(WaitCause::PreemptionBanned) => (Some(WaitsFor::EndOfPreemptionBan), None),
         Some(WaitCause::Preempting { .. }) => (Some(WaitsFor::Victims), None),
-        Some(WaitCause::Reserved { at }) => (Some(WaitsFor::ReservedStart), at.map(to_timestamp)),
+        Some(WaitCause::Reserved { at }) => {
+            (Some(WaitsFor::ReservedStart), Some(reserved_starts::to_store(view, record.id?, at)))
+        }
         _ => (None, None),
     };
     if record.may_be_annotated()
-        && let Some(step) = record.spec.stored.before_message(&record.status, waits_for, starts_by)
+        && let Some(step) =
+            record.spec.stored.before_message(&record.status, waits_for, start.unwrap_or_default())
     {
         return Some(step);
     }

@@ -5,13 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::PREEMPTION;
 use quotum_api::kueue::WorkloadStatus;
 use quotum_api::meta::annotation;
-use quotum_engine::Second;
-use quotum_lifecycle::Lifecycle;
 use quotum_reconcile::{Change, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use super::Workloads;
 
 const VERSION: u64 = 1;
 
@@ -37,9 +33,20 @@ pub(super) struct Record {
     pub preempted_by: Option<PreemptedBy>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<WaitsFor>,
-    /// The time of its reserved start, if that is known.
+    #[serde(flatten)]
+    pub start: StoredStart,
+}
+
+/// A reserved start. It is empty unless the Workload waits for one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct StoredStart {
+    /// Its time, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    starts_by: Option<Timestamp>,
+    pub starts_by: Option<Timestamp>,
+    /// A number that is higher than those of the starts that were reserved before it in its cohort tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,23 +66,6 @@ pub(super) enum WaitsFor {
     EndOfPreemptionBan,
     /// Room is kept for the Workload.
     ReservedStart,
-}
-
-/// Tells the lifecycle of the starts that the last leader had reserved, oldest first.
-pub(crate) fn restore_reserved_starts(workloads: &Workloads, lifecycle: &mut Lifecycle) {
-    let all = workloads.iter().filter_map(|(_, record)| {
-        let stored = record.spec.stored.current(&record.status)?;
-        (stored.waits_for == Some(WaitsFor::ReservedStart)).then_some((
-            record.spec.created,
-            record.id?,
-            stored.starts_by,
-        ))
-    });
-    let mut all: Vec<_> = all.collect();
-    all.sort_unstable();
-    for (_, id, at) in all {
-        lifecycle.restore_reserved_start(id, at.map(|it| Second(it.as_second())));
-    }
 }
 
 fn evictions(status: &WorkloadStatus) -> i64 {
@@ -109,7 +99,7 @@ impl Stored {
             evictions,
             preempted_by: Some(by),
             waits_for: None,
-            starts_by: None,
+            start: StoredStart::default(),
         })
     }
 
@@ -118,17 +108,17 @@ impl Stored {
         &self,
         status: &WorkloadStatus,
         waits_for: Option<WaitsFor>,
-        starts_by: Option<Timestamp>,
+        start: StoredStart,
     ) -> Option<Step> {
         let old = self.current(status).cloned().unwrap_or_default();
-        if (old.waits_for, old.starts_by) == (waits_for, starts_by) {
+        if (old.waits_for, old.start) == (waits_for, start) {
             return None;
         }
         self.write(Record {
             version: VERSION,
             evictions: evictions(status),
             waits_for,
-            starts_by,
+            start,
             ..old
         })
     }

@@ -1,6 +1,7 @@
 //! Queues and jobs to apply, and ways to look at what became of them.
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use quotum_cluster::{Cluster, wait_for};
 use serde_json::{Value, json};
 
@@ -61,8 +62,18 @@ pub fn job(name: &str, queue: &str, gpus: u32) -> Value {
 }
 
 pub fn is_true(object: &Value, type_: &str) -> bool {
+    condition(object, type_)["status"] == "True"
+}
+
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|it| it["type"] == type_ && it["status"] == "True")
+    conditions.find(|it| it["type"] == type_).unwrap_or(&Value::Null)
+}
+
+/// When a condition last changed its status.
+pub fn since(object: &Value, type_: &str) -> Result<Timestamp> {
+    serde_json::from_value(condition(object, type_)["lastTransitionTime"].clone())
+        .context(type_.to_owned())
 }
 
 pub fn items(cluster: &Cluster, args: &[&str]) -> Result<Vec<Value>> {
@@ -93,6 +104,16 @@ pub fn expect_started(cluster: &Cluster, names: &[&str]) -> Result<()> {
             jobs.iter().filter(|it| it["spec"]["suspend"] == false && !is_true(it, "Complete"));
         Ok(started.map(|it| &it["metadata"]["name"]).eq(names))
     })
+}
+
+/// Waits until a job's Workload says this of why it has no quota.
+pub fn expect_pending(cluster: &Cluster, job: &str, part_of_message: &str) -> Result<()> {
+    let mut said = Value::Null;
+    let result = wait_for(&format!("{job} to say {part_of_message:?}"), PATIENCE, || {
+        said = condition(&workload_of(cluster, job)?, "QuotaReserved")["message"].clone();
+        Ok(said.as_str().is_some_and(|it| it.contains(part_of_message)))
+    });
+    result.with_context(|| format!("it says {said}"))
 }
 
 pub fn expect_event(cluster: &Cluster, reason: &str, part_of_message: &str) -> Result<()> {

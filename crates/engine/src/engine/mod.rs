@@ -143,6 +143,10 @@ impl Engine {
     }
 
     pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
+        let old = self.cache.capacity.limits.spec(id);
+        if new.limit < old.limit || new.foreign > old.foreign {
+            self.cache.timelines.outdate_unknown_starts_under(id);
+        }
         if self.cache.capacity.limits.set(id, new) {
             self.trees.retry_limit_users(&self.cache, id);
         }

@@ -118,7 +118,10 @@ impl StartSearch<'_> {
             Needs::of(pending.shape, self.cache.spec(pending.queue), policy, &capacity.inventory);
         let old = self.timeline.starts.of(pending.key.id).filter(|it| it.planned_for.is_some());
         let before = old.and_then(|it| it.time.second()).map_or(End::UNKNOWN, End::at);
-        let mut time = End::at(*now);
+        // A restored start is worked out before the unknown ones that it yields to, so it must not move earlier yet.
+        let restored = self.timeline.starts.of(pending.key.id).filter(|it| it.is_restored());
+        let mut time =
+            End::at(restored.and_then(|it| it.time.second()).map_or(*now, |it| it.max(*now)));
         while let Some(at) = time.second().filter(|_| time < before) {
             future.advance_to(at, self.cache);
             let not_before = match self.try_at(at, pending, &needs, old, future) {

@@ -139,6 +139,11 @@ impl Update<'_> {
     /// Returns whether there was one.
     fn mend(&mut self) -> bool {
         let rank = |it: &ReservedStart| it.time.second().map_or(End::UNKNOWN, End::at);
+        // Nothing else checks a start that is not known, and it would keep all room although it can never be made.
+        let has_less = std::mem::take(&mut self.timeline.has_lost_room) || self.timeline.is_new;
+        for start in self.timeline.starts.iter_mut().filter(|_| has_less) {
+            start.planned_for.take_if(|_| start.time == StartTime::Unknown);
+        }
         let is_outdated = |it: &&ReservedStart| it.is_waiting && it.planned_for.is_none();
         let outdated = self.timeline.starts.iter().filter(is_outdated).map(rank).min();
         let impossible = self.first_impossible().map(End::at);

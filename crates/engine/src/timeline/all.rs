@@ -3,7 +3,10 @@
 use super::{QuotaChange, ReservedStart, Timeline};
 use crate::cache::{Queue, VictimOrder, Workloads};
 use crate::ledger::Ledger;
-use crate::{Placement, QueueId, QueuePolicies, QuotaNodeId, Second, State, Workload, WorkloadId};
+use crate::{
+    LimitId, Placement, QueueId, QueuePolicies, QuotaNodeId, Second, StartTime, State, Workload,
+    WorkloadId,
+};
 
 #[derive(Clone, Default)]
 pub(crate) struct Timelines {
@@ -80,6 +83,15 @@ impl Timelines {
         for start in built.chain(&mut self.carried_over) {
             let mut hosts = start.admission.placements.iter().flat_map(Placement::hosts);
             start.planned_for.take_if(|_| hosts.any(|it| **it == *host));
+        }
+    }
+
+    /// Has the starts worked out again that are not known, and are charged to a namespace limit.
+    pub fn outdate_unknown_starts_under(&mut self, limit: LimitId) {
+        let built = self.by_root.iter_mut().flatten().flat_map(|it| it.starts.iter_mut());
+        for start in built.chain(&mut self.carried_over).filter(|it| it.time == StartTime::Unknown)
+        {
+            start.planned_for.take_if(|_| start.admission.charges.iter().any(|it| it.0 == limit));
         }
     }
 

@@ -51,6 +51,8 @@ pub(crate) struct Timeline {
     pub needs_check: bool,
     /// The starts have been carried over from an earlier timeline, and not yet checked to their ends.
     pub is_new: bool,
+    /// A holder has come that nothing will end, so a start that is not known may never be possible.
+    pub has_lost_room: bool,
     /// The first time at which a minimum run time ends that a workload waits for.
     pub retry_at: Option<Second>,
 }
@@ -79,7 +81,9 @@ impl Timeline {
     }
 
     fn add_holder(&mut self, id: WorkloadId, workload: &Workload, held: &QuotaReservation) {
-        self.ends.insert((end_of(workload, held), id));
+        let end = end_of(workload, held);
+        self.ends.insert((end, id));
+        self.has_lost_room |= end == End::NEVER;
         if workload.run_time().is_evictable && !held.evicted {
             self.evictable.insert((workload.queued_at, id));
         }

@@ -48,6 +48,11 @@ impl ReservedStart {
         matches!(self.time, StartTime::At(_))
     }
 
+    /// Whether it is from before a restart, and has only its time so far.
+    pub fn is_restored(&self) -> bool {
+        self.planned_for.is_none() && self.admission.grants.is_empty()
+    }
+
     pub fn is_due(&self, now: Second) -> bool {
         matches!(self.time, StartTime::At(at) if at <= now)
     }

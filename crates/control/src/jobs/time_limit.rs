@@ -67,9 +67,11 @@ pub(super) fn follow_run(view: View, name: &Name, record: &WorkloadRecord) -> Op
     (written(old) != written(new)).then(|| Change::Patch(patch).into())
 }
 
-/// Whether a Workload holds quota that it may owe to what it said of its run.
+/// Whether a Workload holds quota that it may owe to what it said of its run. An evicted one owes nothing, and has to
+/// follow its job before it queues again, or its next run would get the old limit too.
 fn is_relied_on(view: View, record: &WorkloadRecord) -> bool {
-    let held = record.id.and_then(|id| view.lifecycle.reservation(id));
+    let id = record.id.filter(|_| !record.is_evicted());
+    let held = id.and_then(|id| view.lifecycle.reservation(id));
     held.map(|it| it.admission.queue).is_some_and(|queue| {
         view.capacity().has_plans_for(queue)
             || view.lifecycle.queues().cluster(queue).is_some_and(|it| it.is_shortest_first)

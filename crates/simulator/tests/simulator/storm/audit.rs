@@ -6,8 +6,10 @@ use anyhow::{Context, Result, ensure};
 use quotum_api::Kind;
 use serde_json::Value;
 
+use super::grant_audit::GrantAuditor;
 use super::kubernetes::{UNREACHABLE, has_trait, is_complete, is_owned_by, is_released, owners};
 use super::pod_audit::{self, PodAuditor, holds_gpus, pays_for_pods};
+use super::policy_audit::MinRunTimeAuditor;
 use super::server::{Server, is_deleting, is_live, items, name, text, uid};
 use super::tenants::RESUMED;
 use super::users::{Features, GPUS_PER_NODE, HOARD, TFLOPS_PER_GPU};
@@ -27,9 +29,11 @@ pub struct Auditor {
     /// How much of the server's log has been judged.
     position: usize,
     pub pods: PodAuditor,
+    pub grants: GrantAuditor,
+    pub min_run_times: MinRunTimeAuditor,
 }
 
-fn number(value: &Value) -> i64 {
+pub fn number(value: &Value) -> i64 {
     value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0)
 }
 
@@ -75,9 +79,10 @@ pub fn nominal_of(queue: &str) -> String {
     format!("nominal in {queue}")
 }
 
+/// The limits as the specs give them, whatever QuotaGrants do to them.
 pub fn limits(server: &Server) -> Amounts {
     let mut limits = Amounts::new();
-    for queue in queues(server) {
+    for queue in queues(server).chain(server.all(Kind::Cohort)) {
         let quota = &queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0];
         limits.insert(
             name(queue).into(),
@@ -123,13 +128,23 @@ impl Auditor {
     pub fn check(&mut self, server: &Server, features: &Features) -> Result<()> {
         let news = &server.log[std::mem::replace(&mut self.position, server.log.len())..];
         let has_changed = |kinds: &[Kind]| news.iter().any(|it| kinds.contains(&it.key.kind));
-        if has_changed(&[Kind::ClusterQueue, Kind::Node, Kind::GpuResourceQuota]) {
+        if has_changed(&[Kind::ClusterQueue, Kind::Cohort, Kind::Node, Kind::GpuResourceQuota]) {
             self.raise_limits(server);
+        }
+        if has_changed(&[Kind::QuotaGrant, Kind::Workload]) {
+            self.grants.check(server)?;
+        }
+        if has_changed(&[Kind::ClusterQueue, Kind::Cohort]) {
+            self.min_run_times.note_values(server);
+        }
+        if has_changed(&[Kind::Workload]) {
+            self.min_run_times.check(server)?;
         }
         // The limits only rise, so nothing but use can overstep them.
         if has_changed(&[Kind::Workload, Kind::Pod]) {
             for (name, used) in usage(server, features) {
-                let limit = self.highest.get(&name).copied().unwrap_or(0);
+                let limit =
+                    self.highest.get(&name).copied().unwrap_or(0) + self.grants.most_added(&name);
                 ensure!(used <= limit, "{used} of {limit} are booked in {name}");
             }
         }
@@ -163,7 +178,7 @@ impl Auditor {
         }
         // A watch may still show one queue's old quota beside another's new one.
         let nominal = |queue: &Value| self.highest[&nominal_of(name(queue))];
-        let cohort = queues(server).map(nominal).sum();
+        let cohort = queues(server).chain(server.all(Kind::Cohort)).map(nominal).sum();
         self.highest.insert(COHORT.into(), cohort);
     }
 }

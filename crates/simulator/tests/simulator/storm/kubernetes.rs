@@ -1,7 +1,7 @@
 //! The controllers of Jobs and StatefulSets, the kubelet, the garbage collector and the quota controller.
 
 use fastrand::Rng;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object};
 use quotum_reconcile::{Change, Key};
 use serde_json::{Value, json};
@@ -100,6 +100,21 @@ pub fn finish_one(server: &mut Server, rng: &mut Rng) {
 pub fn kills(server: &Server) -> impl Iterator<Item = (Timestamp, Key)> {
     let pods = server.all(Kind::Pod).filter(|it| is_live(it) && !has_trait(it, UNREACHABLE));
     pods.filter_map(|pod| Some((deadline(pod)?, key_of(pod))))
+}
+
+/// When the Job controller is going to fail each running Job that has a deadline.
+pub fn expiries(server: &Server) -> impl Iterator<Item = (Timestamp, Key)> {
+    let jobs =
+        server.all(Kind::Job).filter(|it| it["spec"]["suspend"] == false && !is_complete(it));
+    jobs.filter_map(|job| {
+        let limit = SignedDuration::from_secs(job["spec"]["activeDeadlineSeconds"].as_i64()?);
+        Some((time(&job["status"]["startTime"])? + limit, key_of(job)))
+    })
+}
+
+pub fn deadline_exceeded() -> Change {
+    let failed = json!({"type": "Failed", "status": "True", "reason": "DeadlineExceeded"});
+    Change::PatchStatus(json!({"active": null, "conditions": [failed]}))
 }
 
 pub fn failure() -> Change {

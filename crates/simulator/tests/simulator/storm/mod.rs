@@ -3,9 +3,12 @@
 
 mod audit;
 mod checks;
+mod grant_audit;
 mod kubernetes;
 mod lasting;
 mod pod_audit;
+mod policies;
+mod policy_audit;
 mod races;
 mod replica;
 mod server;
@@ -19,9 +22,11 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::Kind;
 use quotum_reconcile::Change;
+use serde_json::Value;
 
 use crate::cluster::{Doc, job};
 use audit::Auditor;
+use policies::PolicyUsers;
 use replica::{Replica, Role};
 use server::{Server, key_of};
 use users::{Features, QUEUES, Users};
@@ -37,38 +42,64 @@ const SEEDS: &str = "0..120";
 const TICKS: usize = 600;
 /// How long a cluster is left to settle. It is longer than every backoff, and than a write stays in doubt.
 const CALM: SignedDuration = SignedDuration::from_mins(11);
+/// How long short runs may follow one another before that counts as a loop.
+const LONGEST_SETTLING: SignedDuration = SignedDuration::from_hours(2);
 const LATE_ARRIVALS: usize = 3;
 
 struct Storm {
     rng: Rng,
     server: Server,
     users: Users,
+    /// Present in the schedules that have scheduling policies.
+    policies: Option<PolicyUsers>,
     replicas: Vec<Replica>,
     auditor: Auditor,
     /// How long the server's log was when Kubernetes last had nothing to do.
     idle_at: usize,
     /// How many victims the late arrivals have had.
     victims: usize,
+    /// How many reserved starts have been followed through a restart.
+    kept_starts: usize,
 }
 
-#[test]
-fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
+/// Plays the schedule of each seed, and returns their number. `count` sees each storm when it is over.
+fn play_all(new: fn(u64, bool) -> Storm, mut count: impl FnMut(&Storm)) -> usize {
     let seeds = std::env::var("STORM_SEEDS").unwrap_or(SEEDS.into());
     let (first, end) = seeds.split_once("..").expect("a range");
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
-    let (mut pods, mut victims) = (0, 0);
+    let seeds = first.parse::<u64>().expect("a seed")..end.parse().expect("a seed");
     let failures = seeds.clone().filter_map(|seed| {
-        let mut storm = Storm::new(seed, seeds.end == seeds.start + 1);
+        let mut storm = new(seed, seeds.end == seeds.start + 1);
         let failure = storm.play().err();
-        pods += storm.auditor.pods.pods_followed();
-        victims += storm.victims;
+        count(&storm);
         Some(format!("{seed}: {:#}; {:?}", failure?, storm.users.features))
     });
     let failures: Vec<_> = failures.take(30).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    let count = seeds.count();
+    seeds.count()
+}
+
+#[test]
+fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
+    let (mut pods, mut victims) = (0, 0);
+    let count = play_all(Storm::new, |storm| {
+        pods += storm.auditor.pods.pods_followed();
+        victims += storm.victims;
+    });
     assert!(pods >= count / 2, "the auditor followed only {pods} pods");
     assert!(victims >= count / 10, "the auditor followed only {victims} victims");
+}
+
+#[test]
+fn policies_and_grants_hold_under_faults_and_restarts_keep_reserved_starts() {
+    let (mut starts, mut grants, mut victims) = (0, 0, 0);
+    let count = play_all(Storm::with_policies, |storm| {
+        starts += storm.kept_starts;
+        grants += storm.auditor.grants.accepted();
+        victims += storm.auditor.min_run_times.victims;
+    });
+    assert!(starts >= count / 2, "the auditor followed only {starts} reserved starts");
+    assert!(grants >= count / 2, "the auditor followed only {grants} grants");
+    assert!(victims >= count / 30, "only {victims} victims had a minimum run time");
 }
 
 #[test]
@@ -91,6 +122,32 @@ fn a_ban_on_evicting_a_workload_that_has_yet_to_start_outlasts_a_restart() -> Re
     Storm::new(14_656, false).play()
 }
 
+#[test]
+fn an_accepted_grant_stays_accepted_when_another_ends_and_when_it_ends_during_a_restart()
+-> Result<()> {
+    [5, 522].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
+#[test]
+fn a_job_that_is_evicted_at_its_old_deadline_runs_again_with_its_new_one() -> Result<()> {
+    Storm::with_policies(5, false).play()
+}
+
+#[test]
+fn a_restart_evicts_nobody_for_a_quota_that_was_lowered_during_a_grant() -> Result<()> {
+    Storm::with_policies(196, false).play()
+}
+
+#[test]
+fn a_restart_keeps_the_order_of_reserved_starts() -> Result<()> {
+    [194, 336, 576].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
+#[test]
+fn a_start_that_is_not_known_is_dropped_once_it_can_never_be_made() -> Result<()> {
+    [238, 298, 533].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
 impl Storm {
     fn new(seed: u64, is_verbose: bool) -> Self {
         let (mut rng, mut server) =
@@ -103,7 +160,14 @@ impl Storm {
             .into_iter()
             .map(|it| Replica::new(it, &users.configuration, &server))
             .collect();
-        Self { rng, server, users, replicas, auditor: Auditor::default(), idle_at: 0, victims: 0 }
+        let (policies, auditor, idle_at, victims, kept_starts) = Default::default();
+        Self { rng, server, users, policies, replicas, auditor, idle_at, victims, kept_starts }
+    }
+
+    fn with_policies(seed: u64, is_verbose: bool) -> Self {
+        let mut storm = Self::new(seed, is_verbose);
+        storm.policies = Some(PolicyUsers::install(seed, &mut storm.server));
+        storm
     }
 
     fn play(&mut self) -> Result<()> {
@@ -130,23 +194,37 @@ impl Storm {
 
     fn use_cluster(&mut self, outage: f32) {
         for Doc(job) in self.users.burst(&mut self.rng) {
-            self.submit(&key_of(&job), Change::Create(job), outage);
+            self.submit_job(job, outage);
         }
         let Self { rng, server, users, .. } = self;
-        let writes = match users.features.tenants && rng.bool() {
-            true => users.cheat(server, rng),
-            false => users.act(server, rng).map(|Doc(it)| vec![(key_of(&it), Change::Create(it))]),
+        if users.features.tenants && rng.bool() {
+            for (key, change) in users.cheat(server, rng).into_iter().flatten() {
+                self.submit(&key, change, outage);
+            }
+        } else if let Some(Doc(job)) = users.act(server, rng) {
+            self.submit_job(job, outage);
+        }
+        if let Some((key, change)) = self.policies.as_mut().and_then(|it| it.act(&mut self.server))
+        {
+            self.submit(&key, change, outage);
+        }
+    }
+
+    fn submit_job(&mut self, job: Value, outage: f32) {
+        let job = match &mut self.policies {
+            Some(policies) => policies.describe(job),
+            None => job,
         };
-        writes
-            .into_iter()
-            .flatten()
-            .for_each(|(key, change)| _ = self.submit(&key, change, outage));
+        self.submit(&key_of(&job), Change::Create(job), outage);
     }
 
     fn set_time(&mut self, now: Timestamp) {
         self.server.now = now;
         let late: Vec<_> = kubernetes::kills(&self.server).filter(|(at, _)| *at <= now).collect();
         late.iter().for_each(|(_, pod)| self.server.change(pod, kubernetes::failure()));
+        let late: Vec<_> =
+            kubernetes::expiries(&self.server).filter(|(at, _)| *at <= now).collect();
+        late.iter().for_each(|(_, job)| self.server.change(job, kubernetes::deadline_exceeded()));
     }
 
     fn rage(&mut self) -> Result<()> {
@@ -236,6 +314,8 @@ impl Storm {
         self.settle_for(CALM)?;
         self.delete_misnamed_pods()?;
         audit::check_calm(&self.server, &self.users.features)?;
+        self.auditor.grants.check_calm(&self.server)?;
+        self.auditor.min_run_times.forget_edits(&self.server);
         for _ in 0..LATE_ARRIVALS {
             self.arrive_late()?;
         }
@@ -253,6 +333,7 @@ impl Storm {
         ensure!(self.replicas.iter().all(|it| it.writes == 0), "writes go on");
         for at in 0..self.replicas.len() {
             let role = self.replicas[at].role;
+            let starts = policy_audit::reserved_starts(&self.server);
             self.restart(at, 0.0)?;
             self.replicas[at].is_successor = true;
             self.settle_for(CALM)?;
@@ -260,6 +341,9 @@ impl Storm {
                 self.replicas[at].writes == 0,
                 "{role:?} finds something to write after a restart"
             );
+            policy_audit::check_starts_are_kept(&starts, &self.server)
+                .context("after a restart")?;
+            self.kept_starts += if role == Role::Admission { starts.len() } else { 0 };
         }
         Ok(())
     }
@@ -274,7 +358,7 @@ impl Storm {
     fn arrive_late(&mut self) -> Result<()> {
         let (before, queue) = (Baseline::of(&self.server), QUEUES[self.rng.usize(..2)]);
         let Doc(job) = self.users.plain_job(queue, &mut self.rng);
-        self.submit(&key_of(&job), Change::Create(job), 0.0);
+        self.submit_job(job, 0.0);
         self.settle_for(SignedDuration::from_mins(3))?;
         self.victims += before.check_no_eviction_is_undone(&self.server)?;
         wait_audit::check_nobody_is_forgotten(&self.server, &self.users.features)
@@ -292,17 +376,21 @@ impl Storm {
     }
 
     fn settle_for(&mut self, time: SignedDuration) -> Result<()> {
-        let mut end = self.server.now + time;
+        let (mut end, latest) = (self.server.now + time, self.server.now + time + LONGEST_SETTLING);
         loop {
             self.settle()?;
+            ensure!(self.server.now < latest, "runs go on ending");
             if audit::is_hoard_cut(&self.server) {
                 // It would go on saving what it measures.
                 self.replicas.retain(|it| it.role != Role::Rightsizing);
             }
-            // A pod that stops slowly puts off all that waits for it.
+            // A pod that stops slowly, or a run that is about to end, puts off all that waits for it.
             let deadlines = self.server.all(Kind::Pod).filter_map(server::deadline);
+            let deadlines = deadlines.chain(policy_audit::short_ends(&self.server));
             end = end.max(deadlines.max().map_or(end, |it| it + time));
-            let kills = kubernetes::kills(&self.server).map(|(at, _)| at);
+            let kills = kubernetes::kills(&self.server)
+                .chain(kubernetes::expiries(&self.server))
+                .map(|(at, _)| at);
             let alarm = self.replicas.iter_mut().filter_map(Replica::wake_at).chain(kills).min();
             let Some(alarm) = alarm.filter(|it| *it < end) else { return Ok(()) };
             self.set_time(alarm.max(self.server.now + SignedDuration::from_millis(1)));

@@ -37,6 +37,10 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or("")
 }
 
+pub fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
@@ -51,7 +55,7 @@ pub fn is_deleting(object: &Value) -> bool {
 
 /// When its kubelet kills a pod that is being deleted.
 pub fn deadline(pod: &Value) -> Option<Timestamp> {
-    pod["metadata"]["deletionTimestamp"].as_str()?.parse().ok()
+    time(&pod["metadata"]["deletionTimestamp"])
 }
 
 pub fn grace_of(pod: &Value) -> i64 {

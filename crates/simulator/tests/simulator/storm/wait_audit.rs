@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use quotum_api::{Kind, Object};
 use serde_json::{Value, json};
 
 use super::audit::*;
+use super::grant_audit::{Moves, is_change_ahead};
 use super::kubernetes::is_released;
 use super::pod_audit::{holds_gpus, is_tied};
+use super::policy_audit::{is_evictable, priority, reserved_starts, spared_until, time_limit};
 use super::server::{Server, is_deleting, is_live, name, text, uid};
 use super::users::{Features, TFLOPS_PER_GPU};
 use crate::cluster::condition;
 use crate::racks::HOST;
 
-fn is_waiting(workload: &Value) -> bool {
+pub fn is_waiting(workload: &Value) -> bool {
     !holds_quota(workload)
         && !is(workload, "Finished")
         && workload["spec"]["active"] != false
@@ -52,12 +55,15 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
     let waiting = server.all(Kind::Workload).filter(|it| is_waiting(it));
     let waiting: Vec<_> = waiting.filter_map(|it| Some((it, queue_of(it, server)?))).collect();
     let is_room_held = waiting.iter().any(|(_, queue)| is_strict(queue));
+    let (moves, starts) = (Moves::at(server, server.now), reserved_starts(server));
+    let mut holders = server.all(Kind::Workload).filter(|it| holds_quota(it));
+    let is_any_spared = holders.any(|it| spared_until(it, server) > Some(server.now));
     for (workload, queue) in &waiting {
         let pinned = workload["spec"]["podSets"][0]["template"]["spec"]["nodeSelector"].get(HOST);
         let is_rival = |(other, its): &(&Value, &Value)| {
             its == queue
                 && other != workload
-                && other["spec"]["priority"].as_i64() >= workload["spec"]["priority"].as_i64()
+                && priority(other, queue, server) >= priority(workload, queue, server)
         };
         let may_be_behind = is_strict(queue) && waiting.iter().any(is_rival);
         let (pods, each) = size(workload);
@@ -70,11 +76,39 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
         {
             continue;
         }
-        let fits = pods * each <= free(name(queue)).min(free(COHORT));
-        ensure!(!fits || is_room_held, "{} fits, and waits", name(workload));
-        let is_owner = pods * each <= limits[&nominal_of(name(queue))] - used(name(queue));
+        let is_limited = !is_evictable(workload);
+        if is_limited && is_change_ahead(server, time_limit(workload)) {
+            continue;
+        }
+        let declared = limits[&nominal_of(name(queue))];
+        let gain = moves.gain(name(queue));
+        let in_cohort = moves.free_in_cohort(Some(name(queue)), &limits, used);
+        let fits = pods * each <= (free(name(queue)) + gain).min(in_cohort);
+        let is_owner = pods * each <= declared + gain - used(name(queue));
+        // An owner passes what is kept for the workloads of other queues.
+        let others =
+            waiting.iter().filter(|(other, its)| other != workload && (its == queue || !is_owner));
+        let mut keepers =
+            others.filter(|(other, _)| is_any_spared || starts.contains_key(name(other)));
+        let is_kept = keepers.clone().next().is_some();
+        // An evictable workload passes those that could evict it.
+        let may_pass = !is_limited
+            && !is_owner
+            && keepers.all(|(other, its)| {
+                uid(other) < uid(workload)
+                    && priority(other, its, server) >= priority(workload, queue, server)
+            });
+        ensure!(
+            !fits || is_room_held || (is_kept && !may_pass),
+            "{} fits, and waits",
+            name(workload)
+        );
         let may_reclaim = queue["spec"]["preemption"]["reclaimWithinCohort"] == "Any";
-        ensure!(!(is_owner && may_reclaim), "{} may reclaim, and waits", name(workload));
+        ensure!(
+            !(is_owner && may_reclaim) || is_kept || is_any_spared,
+            "{} may reclaim, and waits",
+            name(workload)
+        );
     }
     Ok(())
 }
@@ -83,26 +117,36 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
 pub struct Baseline {
     admissions: BTreeMap<String, Value>,
     position: usize,
+    /// When the first of their minimum run times ends.
+    spared_until: Option<Timestamp>,
 }
 
 impl Baseline {
     pub fn of(server: &Server) -> Self {
         let holders = server.all(Kind::Workload).filter(|it| holds_quota(it));
+        let ends = holders.clone().filter_map(|it| spared_until(it, server));
+        let spared_until = ends.filter(|it| *it > server.now).min();
         let admissions = holders.map(|it| (uid(it).into(), it["status"]["admission"].clone()));
-        Self { admissions: admissions.collect(), position: server.log.len() }
+        Self { admissions: admissions.collect(), position: server.log.len(), spared_until }
     }
 
     /// Checks that no victim since the baseline had only just started, or is back where it was. Returns how many
-    /// victims there were. It stops at the next departure or failed check, which may rightly undo an eviction.
+    /// victims there were. It stops at the next departure, failed check or end of a minimum run time, which may rightly undo
+    /// an eviction.
     pub fn check_no_eviction_is_undone(&self, server: &Server) -> Result<usize> {
-        let mut victims = Vec::new();
+        let (mut victims, mut until) = (Vec::new(), self.spared_until);
         for event in server.log[self.position..].iter().filter(|it| it.key.kind == Kind::Workload) {
             let Some(Object::Workload(workload)) = event.object.as_deref() else { break };
             let (id, workload) = (workload.metadata.uid.as_deref(), json!(workload));
             let evicted =
                 is(&workload, "Evicted").then(|| text(&condition(&workload, "Evicted")["reason"]));
             let (held, name) = (id.and_then(|it| self.admissions.get(it)), name(&workload));
+            until = until
+                .into_iter()
+                .chain(spared_until(&workload, server).filter(|_| held.is_none()))
+                .min();
             match evicted {
+                _ if until.is_some_and(|it| it <= event.at) => break,
                 _ if is(&workload, "Finished") || is_deleting(&workload) => break,
                 _ if !holds_quota(&workload) => {}
                 Some("Preempted") => {

@@ -125,6 +125,10 @@ pub(crate) fn follow_job(view: View, name: &Name, record: &WorkloadRecord) -> Op
             }
         }
     } else if is_reserved && record.is_evicted() {
+        // A raised deadline has to be written before the Workload can be admitted again.
+        if let Some(step) = follow_run(view, name, record) {
+            return Some(step);
+        }
         if !has_stopped(view, name, job) {
             return None;
         }

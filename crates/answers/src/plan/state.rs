@@ -77,7 +77,7 @@ impl ClusterState {
     pub fn forget_ended_jobs(&mut self, cluster: &mut SimulatedCluster) {
         let mut ended = Vec::new();
         cluster.for_each_outcome(|it| {
-            ended.extend(matches!(it.fate, Fate::Finished | Fate::TimedOut).then_some(it.name))
+            ended.extend(matches!(it.fate, Fate::Finished | Fate::TimedOut).then_some(it.name));
         });
         ended.iter().for_each(|it| _ = self.admitted.remove(&cluster.name(it)));
     }

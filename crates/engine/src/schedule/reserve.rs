@@ -62,7 +62,7 @@ pub(super) fn wait_for_min_run_time(
     let start = ReservedStart { workload: id, time, admission, planned_for, is_waiting: true };
     match starts.position_of(id) {
         Some(index) if matches!(starts[index].time, StartTime::AfterMinRunTime(_)) => {
-            starts[index] = start
+            starts[index] = start;
         }
         None if starts.has_room_for(queue) => starts.add(start),
         _ => {}

@@ -26,11 +26,13 @@ pub(crate) enum Point {
     ReservedStart(usize),
 }
 
+type Holder = (End, WorkloadId);
+
 /// How far a [`Future`] has come.
 #[derive(Clone)]
 pub(crate) struct Position<'t> {
     /// The next holder to end, and those after it.
-    holders: (Option<&'t (End, WorkloadId)>, btree_set::Iter<'t, (End, WorkloadId)>),
+    holders: (Option<&'t Holder>, btree_set::Iter<'t, Holder>),
     ended: usize,
     events: usize,
 }

@@ -45,7 +45,7 @@ pub(super) fn follow_run(view: View, name: &Name, record: &WorkloadRecord) -> Op
     let request = Some(&view.job_of(record)?.request).filter(|it| it.prebuilt.is_none())?;
     let (old, mut new) = (record.spec.run(), request.run);
     let written = |run: RunSpec| (run.deadline_seconds, run.checkpoint_seconds, run.is_evictable);
-    if written(old) == written(new) || !record.may_be_annotated() {
+    if written(old) == written(new) || !record.may_follow_run(view.now()) {
         return None;
     }
     if record.may_run()

@@ -55,7 +55,9 @@ pub(crate) fn note_failed_write(
         record.reservation().is_some() && (record.is_evicted() || (is_own && is_being_evicted));
 
     let refusals = editor.record_mut(&name).refusals.get_or_insert_default();
-    refusals.skips_annotation |= is_own && !is_reservation;
+    if is_own && !is_reservation {
+        refusals.skip_annotations(now);
+    }
     if is_reservation {
         refusals.refuse_admission(now, retry_at);
         if !is_refused {

@@ -410,6 +410,10 @@ impl WorkloadRecord {
         !self.refusals.as_ref().is_some_and(|it| it.skips_annotation)
     }
 
+    pub fn may_follow_run(&self, now: Timestamp) -> bool {
+        !self.refusals.as_ref().is_some_and(|it| it.skips_run(now))
+    }
+
     pub fn is_admitted(&self) -> bool {
         self.reservation().is_some() && self.status.is_true(ADMITTED)
     }

@@ -34,6 +34,8 @@ pub(crate) struct Refusals {
     /// A write to the Workload has failed, so its next status is written without its annotation.
     /// Otherwise a Workload that refuses annotations could never be preempted.
     pub skips_annotation: bool,
+    /// Until this time the annotations that follow its job are skipped too. No new status may ever come to end that.
+    skips_run_until: Timestamp,
     /// Until this time the Workload, as a preemptor, gives up on no further victim that has been told to stop.
     keeps_victims_until: Timestamp,
 }
@@ -73,6 +75,14 @@ impl Refusals {
         may
     }
 
+    pub fn skip_annotations(&mut self, now: Timestamp) {
+        (self.skips_annotation, self.skips_run_until) = (true, after(now, PASSED_OVER));
+    }
+
+    pub fn skips_run(&self, now: Timestamp) -> bool {
+        self.skips_annotation && now < self.skips_run_until
+    }
+
     pub fn pass_over(&mut self, now: Timestamp) {
         self.passed_over_until = after(now, PASSED_OVER);
     }
@@ -100,8 +110,10 @@ impl Refusals {
 
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         let may_evict_at = (self.count > 0).then_some(self.may_evict_at);
-        let times =
-            may_evict_at.into_iter().chain(self.aside_until).chain([self.passed_over_until]);
+        let times = may_evict_at
+            .into_iter()
+            .chain(self.aside_until)
+            .chain([self.passed_over_until, self.skips_run_until]);
         times.filter(|at| now < *at && *at < Timestamp::MAX).min()
     }
 }

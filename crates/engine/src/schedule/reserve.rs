@@ -229,10 +229,14 @@ impl Update<'_> {
             let is_overdue = || {
                 overdue_at(start.workload, self.cache).is_some_and(|(_, at)| at <= self.cache.now)
             };
+            // A start without a time keeps room idle, so it gets one as soon as it can.
+            let may_get_time = start.time == StartTime::Unknown && self.timeline.has_known_end();
             let is_movable = start.is_waiting
                 && !start.is_due(self.cache.now)
                 && (!matches!(start.time, StartTime::AfterMinRunTime(_)) || is_overdue())
-                && (self.timeline.starts.is_leading(index) || self.may_fit_now(start));
+                && (self.timeline.starts.is_leading(index)
+                    || may_get_time
+                    || self.may_fit_now(start));
             if is_movable && let Some(earlier) = self.earliest(start.workload) {
                 self.replace(index, earlier);
                 has_moved = true;

@@ -68,16 +68,20 @@ impl Timeline {
         self.evictable.range(waiting..).map(|(_, id)| *id).filter(move |it| *it != waiting.1)
     }
 
+    pub fn has_known_end(&self) -> bool {
+        self.ends.first().is_some_and(|it| it.0 < End::UNKNOWN)
+    }
+
     pub fn has_evictable(&self) -> bool {
         !self.evictable.is_empty()
     }
 
     /// When time alone gives the tree something to decide.
     pub fn wake_at(&self, now: Second) -> Option<Second> {
-        // Any other start waits for a holder to end, which is an event of its own.
-        let evicts = self.starts.next_time_after(now).filter(|_| self.has_evictable());
+        // A start may have been kept from moving earlier, so no holder need end at its time.
+        let start = self.starts.next_time_after(now);
         let overdue = self.overdue.next_time().filter(|_| self.starts.has_room());
-        [evicts, overdue, self.retry_at].into_iter().flatten().min()
+        [start, overdue, self.retry_at].into_iter().flatten().min()
     }
 
     fn add_holder(&mut self, id: WorkloadId, workload: &Workload, held: &QuotaReservation) {

@@ -105,7 +105,7 @@ fn a_reserved_job_starts_no_later_than_it_was_ever_promised() {
         }
     };
     let promised = std::cell::Cell::new(0);
-    for_each_seed(250, |generator| {
+    for_each_seed(500, |generator| {
         in_every_form(generator.with_reserved_starts().without_owners(), |generator| {
             let mut timed = Timed::new(generator);
             timed.play(2 * STEPS, &are_kept);

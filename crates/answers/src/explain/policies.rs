@@ -22,9 +22,9 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
     let duration = GoDuration::from_secs;
     match (wait.cause, overdue_at) {
         (WaitCause::Reserved { at }, _) => {
- answer.reserved_start = at.map(|it| seconds(to_timestamp(it)));
- answer.reasons.extend(kept_for(cluster, id, queue).filter(|_| wait.shortages.is_empty()));
- }
+            answer.reserved_start = at.map(|it| seconds(to_timestamp(it)));
+            answer.reasons.extend(kept_for(cluster, id, queue).filter(|_| wait.shortages.is_empty()));
+        }
         (WaitCause::NeverFits, _) => return,
         (WaitCause::ReservedFor { at: Some(at), .. } | WaitCause::QuotaEnds { at }, _) if at.0 > now => {
             answer.reasons.push(format!("only a job that is evictable, or has a time limit of at most {}, can use that room", duration(at.0 - now)));

@@ -42,8 +42,7 @@ impl Engine {
         let Some((queue, ..)) = self.cache.pending(workload) else { return };
         let (time, admission) =
             (at.map_or(StartTime::Unknown, StartTime::At), Admission::of(queue, []));
-        let start =
-            ReservedStart { workload, time, admission, planned_for: None, is_waiting: true };
+        let start = ReservedStart::new(workload, time, admission, None);
         if self.queue_spec(queue).policies.reserve_after_seconds.is_some() {
             self.cache.timelines.restore(start);
         }

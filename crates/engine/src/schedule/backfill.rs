@@ -9,7 +9,7 @@ use crate::cache::Cache;
 use crate::preempt::Rights;
 use crate::run_time::End;
 use crate::timeline::{Conflict, Future, Run, Timeline};
-use crate::{Admission, QueueId, Shape, StartTime, WorkloadId};
+use crate::{Admission, QueueId, QuotaReservation, Shape, StartTime, WorkloadId};
 
 type Plan = (Box<Assignment>, Verdict);
 
@@ -94,6 +94,39 @@ impl<'a> Start<'a> {
         let (spec, ledger) = (cache.spec(self.wanted.queue), &cache.capacity.ledger);
         Rights::of(cache.key_of(self.workload), self.wanted, spec, &cache.policy, ledger)
     }
+}
+
+/// Whether victims would delay an announced start if they kept running. Their preemptors may have been let into reserved
+/// room only because they were gone.
+pub(super) fn delay_announced_start(
+    victims: &[WorkloadId],
+    held: &[QuotaReservation],
+    cache: &mut Cache,
+) -> bool {
+    let Some(queue) = held.first().map(|it| it.admission.queue) else { return false };
+    let delays = cache.with_timeline(queue, |timeline, cache| {
+        victims.iter().for_each(|id| cache.vacate(*id));
+        held.iter().for_each(|it| cache.capacity.occupy(&it.admission));
+        let delays = victims.iter().zip(held).any(|(id, held)| {
+            let starts = timeline.starts.binding(*id).filter(|index| {
+                let start = &timeline.starts[*index];
+                start.is_announced && start.is_dated() && start.competes_with(&held.admission)
+            });
+            let (run, mut future) = (
+                Run::of_holder(*id, held, cache),
+                Future::new(timeline, cache.now, starts, victims),
+            );
+            cache.capacity.vacate(&held.admission);
+            let conflict = future.conflict(run, &held.admission, cache);
+            cache.capacity.occupy(&held.admission);
+            future.end(cache);
+            conflict.is_some_and(|it| it.with.is_some())
+        });
+        held.iter().for_each(|it| cache.capacity.vacate(&it.admission));
+        victims.iter().for_each(|id| cache.occupy(*id));
+        delays
+    });
+    delays == Some(true)
 }
 
 /// Whether a workload could be given anything other than this admission.

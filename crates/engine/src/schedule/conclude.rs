@@ -35,13 +35,14 @@ impl<'a, 'd> Conclusion<'a, 'd> {
         Self { round, decisions, outcome: Outcome::default() }
     }
 
-    pub fn run(mut self) -> Outcome {
+    pub fn run(mut self, is_cut_short: bool) -> Outcome {
+        self.outcome.is_due = is_cut_short;
         let starts = self.evict_victims();
         let mut deferred = self.announce_what_fits(starts);
         if self.round.began_with_victims && !self.round.cache.policy.one_at_a_time {
             self.start_elsewhere(&mut deferred);
         }
-        reserve::end_round(&mut self.round);
+        reserve::end_round(&mut self.round, is_cut_short);
         let Round { cache, tree, mut tried, .. } = self.round;
         for start in deferred {
             tree.deferred.add(start);

@@ -6,7 +6,7 @@ use crate::cache::Cache;
 use crate::needs::Needs;
 use crate::preempt::Rights;
 use crate::run_time::End;
-use crate::timeline::{Age, Future, ReservedStart, Run, Timeline};
+use crate::timeline::{Future, ReservedStart, Run, Timeline};
 use crate::tree::History;
 use crate::{Admission, Second, StartTime, WorkloadId};
 
@@ -29,12 +29,17 @@ impl StartSearch<'_> {
             .filter(|it| it.is_dated())
             .map(|it| self.cache.age_of(it.workload))
             .fold(self.cache.age_of(id), Ord::max);
+        // A holder that is only now keeping its promise would lose it.
+        let holders = self
+            .timeline
+            .evictable_for(youngest)
+            .filter(|it| !self.timeline.starts.is_being_made(*it));
         let found =
-            self.with_future(id, youngest, self.timeline.starts.binding(id), |search, future| {
+            self.with_future(id, holders, self.timeline.starts.binding(id), |search, future| {
                 search.scan(PendingWorkload::new(queue, key, &shape), future)
             });
         let ((time, admission), planned_for) = (found?, Some((shape, run_time)));
-        Some(ReservedStart { workload: id, time, admission, planned_for, is_waiting: true })
+        Some(ReservedStart::new(id, time, admission, planned_for))
     }
 
     /// Whether a start is possible as it was reserved, once the holders are gone that can be evicted for it. With
@@ -42,7 +47,8 @@ impl StartSearch<'_> {
     pub fn is_possible(&mut self, start: &ReservedStart, to_its_end: bool) -> bool {
         let (id, all) = (start.workload, &self.timeline.starts);
         let dated = all.binding(id).filter(|it| all[*it].is_dated());
-        self.with_future(id, self.cache.age_of(id), dated, |Self { cache, .. }, future| {
+        let holders = self.timeline.evictable_for(self.cache.age_of(id));
+        self.with_future(id, holders, dated, |Self { cache, .. }, future| {
             let run = Run::reserved(start.period(cache.now).0, id, cache);
             future.advance_to(run.start, cache);
             cache.capacity.fits(&start.admission, None)
@@ -50,12 +56,12 @@ impl StartSearch<'_> {
         })
     }
 
-    /// Uncharges holders that can be evicted for a workload and came `after` some time, in the order of victims, until
+    /// Uncharges those of some evictable `holders` that can be evicted for a workload, in the order of victims, until
     /// they `are_enough`. An owner keeps its nominal quota, and a holder that could preempt the workload keeps its own.
     pub fn vacate_evictable(
         &mut self,
         id: WorkloadId,
-        after: Age,
+        holders: impl Iterator<Item = WorkloadId>,
         are_enough: impl Fn(&mut Cache) -> bool,
     ) -> Vec<WorkloadId> {
         let (cache, mut gone) = (&mut *self.cache, Vec::new());
@@ -64,11 +70,11 @@ impl StartSearch<'_> {
             return gone;
         };
         let spared = self.history.spared_by(None);
-        let holders = self.timeline.evictable_for(after);
+
         let holders =
             holders.filter(|it| spared.as_ref().is_none_or(|spared| !spared.contains(*it)));
         let mut in_order: Vec<_> = holders.filter_map(|it| cache.victim_order(it)).collect();
-        in_order.sort_unstable();
+        in_order.sort_unstable_by_key(|it| (self.timeline.starts.is_being_made(it.id()), *it));
         for holder in in_order.into_iter().map(|it| it.id()) {
             cache.vacate(holder);
             let (ledger, key) = (&cache.capacity.ledger, cache.key_of(holder));
@@ -92,12 +98,12 @@ impl StartSearch<'_> {
     fn with_future<T>(
         &mut self,
         id: WorkloadId,
-        after: Age,
+        holders: impl Iterator<Item = WorkloadId>,
         starts: impl Iterator<Item = usize>,
         ask: impl FnOnce(&mut Self, &mut Future) -> T,
     ) -> T {
         let mut gone = match self.timeline.has_evictable() {
-            true => self.vacate_evictable(id, after, |_| false),
+            true => self.vacate_evictable(id, holders, |_| false),
             false => Vec::new(),
         };
         gone.sort_unstable();

@@ -48,8 +48,7 @@ pub(crate) fn run(
     decisions: &mut Vec<Decision>,
     has_time: &dyn Fn() -> bool,
 ) -> Outcome {
-    resume::resume_deferred(&mut round);
-    reserve::update(&mut round);
+    reserve::begin_round(&mut round, resume::resume_deferred);
     let mut cycles = Cycles::default();
     let mut is_cut_short = false;
     while !is_cut_short
@@ -65,6 +64,5 @@ pub(crate) fn run(
     if is_cut_short {
         round.spare_needless_victims();
     }
-    let outcome = Conclusion::new(round, decisions).run();
-    Outcome { is_due: outcome.is_due || is_cut_short, ..outcome }
+    Conclusion::new(round, decisions).run(is_cut_short)
 }

@@ -13,6 +13,18 @@ use crate::{Admission, QueueId, Second, StartTime, WorkloadId};
 /// The least time after which a workload is looked at again for which no start could be found.
 const PASS_OVER_SECONDS: i64 = 60;
 
+/// Lets a round `resume` where the last one ended, and brings the reserved starts up to date. The last round has settled
+/// them for its deferred starts, and moving one for those now could undo its work.
+pub(super) fn begin_round(round: &mut Round, resume: impl FnOnce(&mut Round)) {
+    let had_freed = round.cache.timelines.get(round.root).is_some_and(|it| it.has_freed);
+    resume(round);
+    round.settled_after = Some(round.progress());
+    if let Some(timeline) = round.cache.timelines.get_mut(round.root) {
+        timeline.has_freed = had_freed || round.tree.is_retry_due();
+    }
+    update(round);
+}
+
 /// Brings the reserved starts up to date. Returns whether that may have left room for another workload.
 pub(super) fn update(round: &mut Round) -> bool {
     let (now, progress) = (round.cache.now, Some(round.progress()));
@@ -59,7 +71,7 @@ pub(super) fn wait_for_min_run_time(
     };
     *retry_at = Some(retry_at.map_or(at, |it| it.min(at)));
     let (time, admission) = (StartTime::AfterMinRunTime(at), admission.clone());
-    let start = ReservedStart { workload: id, time, admission, planned_for, is_waiting: true };
+    let start = ReservedStart::new(id, time, admission, planned_for);
     match starts.position_of(id) {
         Some(index) if matches!(starts[index].time, StartTime::AfterMinRunTime(_)) => {
             starts[index] = start;
@@ -102,14 +114,18 @@ pub(super) fn drop_start(round: &mut Round, id: WorkloadId) {
 }
 
 /// Drops the starts that have been made, and sets the tree's timer. It follows the conclusion of a round.
-pub(super) fn end_round(round: &mut Round) {
+pub(super) fn end_round(round: &mut Round, is_cut_short: bool) {
     if !round.cache.timelines.is_in_use() {
         return;
     }
     round.cache.min_run_times.unannounced.clear();
-    let wake_at = round.cache.timelines.get_mut(round.root).and_then(|timeline| {
-        timeline.starts.retain(|it| it.is_waiting);
-        timeline.wake_at(round.cache.now).filter(|_| !round.tree.backlog().is_empty())
+    let Cache { timelines, workloads, now, .. } = &mut *round.cache;
+    let wake_at = timelines.get_mut(round.root).and_then(|timeline| {
+        // A victim keeps the start that the round gave it, or the next round would plan differently.
+        timeline.starts.retain(|it| it.is_waiting || workloads.is_leaving(it.workload));
+        timeline.starts.iter_mut().for_each(|it| it.is_announced = true);
+        timeline.has_freed = is_cut_short;
+        timeline.wake_at(*now).filter(|_| !round.tree.backlog().is_empty())
     });
     let old = std::mem::replace(&mut round.tree.wake_at, wake_at);
     round.timers.replace(Timer::Timeline(round.root), old, wake_at);
@@ -259,7 +275,8 @@ impl Update<'_> {
         if self.timeline.starts[index].time != new.time {
             self.changed.push(new.workload);
         }
-        self.timeline.starts[index] = new;
+        let is_announced = self.timeline.starts[index].is_announced;
+        self.timeline.starts[index] = ReservedStart { is_announced, ..new };
     }
 
     fn add_overdue(&mut self) {

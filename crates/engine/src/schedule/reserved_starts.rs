@@ -103,9 +103,12 @@ fn evictable_in_the_way(
     }
     let history = &round.tree.history;
     let taken = round.cache.with_timeline(start.admission.queue, |timeline, cache| {
-        let age = cache.age_of(start.workload);
-        let mut taken =
-            StartSearch { timeline, cache, history }.vacate_evictable(start.workload, age, fits);
+        let holders = timeline.evictable_for(cache.age_of(start.workload));
+        let mut taken = StartSearch { timeline, cache, history }.vacate_evictable(
+            start.workload,
+            holders,
+            fits,
+        );
         let does_fit = fits(cache);
         for index in (0..taken.len()).rev().filter(|_| does_fit) {
             let spared = taken.remove(index);

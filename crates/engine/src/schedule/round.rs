@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::backfill::delay_announced_start;
 use super::plan::Planner;
 use crate::cache::Cache;
 use crate::pending_queue::QueueKey;
@@ -265,7 +266,10 @@ impl<'a> Round<'a> {
             .filter_map(|id| self.cache.workloads.quota_reservation(*id))
             .map(|it| &it.admission);
         let wanted: Vec<_> = held.iter().map(|it| &it.admission).collect();
-        if !self.cache.capacity.without(given, |capacity| capacity.all_fit(&wanted)) {
+        let takes_other_room = !given.clone().eq(wanted.iter().copied());
+        if !self.cache.capacity.without(given, |capacity| capacity.all_fit(&wanted))
+            || (takes_other_room && delay_announced_start(ids, &held, self.cache))
+        {
             return false;
         }
         self.check_reserved_starts();

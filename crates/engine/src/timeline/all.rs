@@ -181,7 +181,7 @@ impl Timelines {
                 };
                 start.planned_for.take_if(is_edited);
                 timeline.needs_check |= enters;
-                timeline.has_freed |= !start.is_due(now);
+                timeline.has_freed |= !enters && !start.is_due(now);
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::{Age, Future, Point};
+use super::{Age, Future, Point, end_of};
 use crate::cache::Cache;
 use crate::run_time::End;
-use crate::{Admission, Amount, Grant, QueueId, Second, WorkloadId};
+use crate::{Admission, Amount, Grant, QueueId, QuotaReservation, Second, WorkloadId};
 
 /// The first point in the future at which a run does not fit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +37,11 @@ impl Run {
     /// The run of a reserved start. It is given room of its own, even if it could be evicted.
     pub fn reserved(start: Second, id: WorkloadId, cache: &Cache) -> Self {
         Self { evictable_since: None, ..Self::new(start, id, cache) }
+    }
+
+    /// The rest of a holder's run.
+    pub fn of_holder(id: WorkloadId, held: &QuotaReservation, cache: &Cache) -> Self {
+        Self { end: end_of(&cache.workloads[id], held), ..Self::new(cache.now, id, cache) }
     }
 
     pub fn can_be_evicted_for(&self, other: WorkloadId, cache: &Cache) -> bool {

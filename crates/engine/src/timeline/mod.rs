@@ -97,7 +97,8 @@ impl Timeline {
         let was_listed = self.ends.remove(&(end_of(workload, held), id));
         debug_assert!(was_listed, "a holder is on its tree's timeline");
         self.evictable.remove(&(workload.queued_at, id));
-        self.has_freed = true;
+        // The round after an eviction has counted the victim as gone already.
+        self.has_freed |= !held.evicted;
     }
 }
 

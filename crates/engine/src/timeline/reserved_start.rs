@@ -41,9 +41,20 @@ pub(crate) struct ReservedStart {
     pub planned_for: Option<(Shape, RunTime)>,
     /// The workload is pending. A start outlasts that until its round ends, since a round can take a start back.
     pub is_waiting: bool,
+    /// The start has outlasted a round, so users may have been told of it.
+    pub is_announced: bool,
 }
 
 impl ReservedStart {
+    pub fn new(
+        workload: WorkloadId,
+        time: StartTime,
+        admission: Admission,
+        planned_for: Option<(Shape, RunTime)>,
+    ) -> Self {
+        Self { workload, time, admission, planned_for, is_waiting: true, is_announced: false }
+    }
+
     pub fn is_dated(&self) -> bool {
         matches!(self.time, StartTime::At(_))
     }
@@ -104,10 +115,15 @@ impl ReservedStarts {
         self.iter().find(|it| it.workload == id)
     }
 
+    /// Whether the present round has started a workload that had been told of its start.
+    pub fn is_being_made(&self, id: WorkloadId) -> bool {
+        self.of(id).is_some_and(|it| it.is_announced && !it.is_waiting)
+    }
+
     /// Adds a start. Those that have been made are dropped if they are many, so that a long round stays linear.
     pub fn add(&mut self, start: ReservedStart) {
         if self.len() >= 2 * MAX_STARTS_OF_ALL_QUEUES {
-            self.retain(|it| it.is_waiting);
+            self.retain(|it| it.is_waiting || it.is_announced);
         }
         self.push(start);
     }

@@ -99,6 +99,10 @@ impl CohortTree {
         self.retry_due = true;
     }
 
+    pub fn is_retry_due(&self) -> bool {
+        self.retry_due
+    }
+
     /// Whether a retry has been requested since the last call.
     pub fn take_retry(&mut self) -> bool {
         std::mem::take(&mut self.retry_due)

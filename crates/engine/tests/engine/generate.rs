@@ -199,7 +199,6 @@ impl Generator {
             bystander,
             is_hurried: false,
             is_audited: true,
-            has_reserved_starts: self.has_reserved_starts,
             now: 0,
             evictions: 0,
             log: Vec::new(),

@@ -57,6 +57,7 @@ impl Timed {
             }
             self.world.settle_at(now);
             let decisions = std::mem::take(&mut self.world.log);
+
             check(self, &decisions);
             for decision in decisions {
                 if let Decision::Reserved(id) = decision {
@@ -65,10 +66,7 @@ impl Timed {
                 }
             }
             for (id, time, _) in self.world.engine.reserved_starts() {
-                // An evictable job can lose its start to one that has waited longer.
-                let is_evictable =
-                    self.world.engine.workload(id).is_some_and(|it| it.run_time().is_evictable);
-                if let Some(at) = time.second().filter(|_| !is_evictable) {
+                if let Some(at) = time.second() {
                     self.promises.entry(id).and_modify(|it| *it = at.min(*it)).or_insert(at);
                 }
             }

@@ -32,7 +32,6 @@ pub struct World {
     pub is_hurried: bool,
     /// Each round is checked against a naive model, which takes most of the time.
     pub is_audited: bool,
-    pub has_reserved_starts: bool,
     pub now: i64,
     pub evictions: usize,
     pub log: Vec<Decision>,
@@ -89,8 +88,7 @@ impl World {
             // Pods are ready at once.
             self.engine.set_blocked(false);
             if !self.engine.decision_due() && stopping.is_empty() {
-                // Reserved starts can be possible in the next round that were not in this one.
-                if self.is_audited && !self.is_hurried && !self.has_reserved_starts {
+                if self.is_audited && !self.is_hurried {
                     audit::nothing_is_undone(self, &before, &self.log[first..]);
                 }
                 return;

@@ -1,13 +1,14 @@
 //! What a workload asks for.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 
 use crate::{
-    Admission, Amount, Charge, FlavorId, LimitId, LocalQueueGroup, NodeFilter, ResourceId, Size,
-    TopologyRequest,
+    Admission, Amount, Charge, FlavorId, LimitId, LocalQueueGroup, NodeFilter, QueueSpec,
+    ResourceId, Size, TopologyRequest,
 };
 
 /// A set of identical pods.
@@ -113,6 +114,23 @@ impl Shape {
     }
 
     /// A hash that is the same in every run.
+    /// Whether an admission has all that the pods ask of a queue, and no more.
+    pub(crate) fn asks_for(&self, admission: &Admission, queue: &QueueSpec) -> bool {
+        let sets = self.pod_sets().iter().zip(&admission.counts).enumerate();
+        admission.counts.len() == self.pod_sets().len()
+            && sets.into_iter().all(|(index, (set, count))| {
+                let flavor = set.variant_in(index, admission).map(|it| it.flavor);
+                let asked = set.per_pod_in(flavor).iter().copied().chain([(ResourceId::PODS, 1)]);
+                let asked = asked
+                    .filter(|it| queue.covers(it.0))
+                    .map(|(it, each)| (it, Amount::from(each.max(0)) * *count));
+                let given = admission.grants.iter().filter(|it| it.pod_set == index);
+                let given = given.map(|it| (it.flavor_resource.resource, it.amount));
+                (set.fewest_pods()..=set.count).contains(count)
+                    && BTreeMap::from_iter(asked) == BTreeMap::from_iter(given)
+            })
+    }
+
     pub(crate) fn fingerprint(&self) -> u64 {
         self.0.hash
     }

@@ -294,8 +294,13 @@ impl Lifecycle {
     }
 
     /// See [`quotum_engine::Engine::restore_reserved_start`].
-    pub fn restore_reserved_start(&mut self, id: WorkloadId, at: Option<Second>) {
-        self.capacity.engine.restore_reserved_start(id, at);
+    pub fn restore_reserved_start(
+        &mut self,
+        id: WorkloadId,
+        at: Option<Second>,
+        room: Option<Admission>,
+    ) {
+        self.capacity.engine.restore_reserved_start(id, at, room);
     }
 
     /// Takes back a preemption that could not be written.

@@ -56,9 +56,7 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
 /// Whose room a job is in the way of, if it has a reserved start of its own and would fit now.
 fn kept_for(cluster: &SimulatedCluster, id: WorkloadId, queue: QueueId) -> Option<String> {
     let capacity = cluster.control().capacity();
-    let root = |queue: QueueId| capacity.path(queue).last();
-    let others =
-        capacity.reserved_starts().filter(|it| it.0 != id && root(it.2.queue) == root(queue));
+    let others = capacity.reserved_starts_beside(queue).filter(|it| it.0 != id);
     let (first, ..) = others.min_by_key(|(_, time, _)| time.second())?;
     Some(format!(
         "it is not backfilled: the room that is free now is needed for other reserved starts, of which {} is the next",

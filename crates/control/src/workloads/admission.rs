@@ -8,16 +8,16 @@ use crate::placement::{read_placement, write_placement};
 use crate::{to_amount, to_quantity};
 use quotum_lifecycle::Capacity;
 
-/// The quota that a Workload holds. Absent if its status has none.
+/// The quota that a Workload holds, or that is kept for it.
 ///
 /// A holder is charged what its status says, less the quota of pods that it no longer needs, and
 /// more where its pods have turned out larger.
 pub(super) fn read(
     capacity: &mut Capacity,
+    written: &kueue::Admission,
     record: &WorkloadRecord,
     shape: &Shape,
-) -> Option<Admission> {
-    let written = record.reservation()?;
+) -> Admission {
     let queue = capacity.queue(&written.cluster_queue);
     let (mut admission, mut placements) = (Admission::of(queue, []), Vec::new());
     for (pod_set, assignment) in written.pod_set_assignments.iter().enumerate() {
@@ -61,7 +61,7 @@ pub(super) fn read(
         admission.placements = placements.into();
     }
     admission.sort();
-    Some(admission)
+    admission
 }
 
 /// Charges a pod set at least `amount`, if the queue covers the resource. Its group's flavor is

@@ -157,8 +157,10 @@ impl WorkloadEditor<'_> {
         let spec = Spec { is_unstoppable, ..self.spec_of(name) };
         let record = &*self.workloads.records[name];
         let capacity = self.lifecycle.capacity_mut();
-        let admission =
-            if holds_quota { admission::read(capacity, record, &spec.shape) } else { None };
+        let admission = record
+            .reservation()
+            .filter(|_| holds_quota)
+            .map(|it| admission::read(capacity, it, record, &spec.shape));
         let status = typed_status::read(&record.status);
         if let Some(at) = record.back_in_queue_at(self.context.now) {
             self.context.work_queue.set_alarm(name.key(Kind::Workload), at);

@@ -71,8 +71,8 @@ fn write_why_it_waits(
     let (waits_for, start) = match cause {
         Some(WaitCause::PreemptionBanned) => (Some(WaitsFor::EndOfPreemptionBan), None),
         Some(WaitCause::Preempting { .. }) => (Some(WaitsFor::Victims), None),
-        Some(WaitCause::Reserved { at }) => {
-            (Some(WaitsFor::ReservedStart), Some(reserved_starts::to_store(view, record.id?, at)))
+        Some(WaitCause::Reserved { .. }) => {
+            (Some(WaitsFor::ReservedStart), reserved_starts::to_store(view, record.id?))
         }
         _ => (None, None),
     };

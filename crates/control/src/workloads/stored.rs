@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use quotum_api::annotations::PREEMPTION;
-use quotum_api::kueue::WorkloadStatus;
+use quotum_api::kueue::{Admission, WorkloadStatus};
 use quotum_api::meta::annotation;
 use quotum_reconcile::{Change, Step};
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub(super) struct Record {
 }
 
 /// A reserved start. It is empty unless the Workload waits for one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct StoredStart {
     /// Its time, if that is known.
@@ -47,6 +47,9 @@ pub(super) struct StoredStart {
     /// A number that is higher than those of the starts that were reserved before it in its cohort tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<u32>,
+    /// The flavors and nodes that are kept for it, as its status will have them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Box<Admission>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,7 +114,7 @@ impl Stored {
         start: StoredStart,
     ) -> Option<Step> {
         let old = self.current(status).cloned().unwrap_or_default();
-        if (old.waits_for, old.start) == (waits_for, start) {
+        if (old.waits_for, &old.start) == (waits_for, &start) {
             return None;
         }
         self.write(Record {

@@ -210,7 +210,9 @@ impl Engine {
         let inadmissible = is_expected || (edit.arrives && self.trees.is_retry_due(new_root));
         let old = self.cache.replace(id, new, inadmissible);
         self.note_if_pending(id, edit.arrives || edit.is_promoted);
- if !is_expected { self.note_on_timeline(id); }
+        if !is_expected {
+            self.note_on_timeline(id);
+        }
 
         let Self { cache, trees, .. } = self;
         if edit.frees_room

@@ -36,16 +36,26 @@ impl Engine {
         root.map_or(Vec::new(), |root| overdraft_victims(&mut self.cache, root, of))
     }
 
-    /// Restores, after a restart, that a workload was to start by this time. Such starts are worked out again in the
-    /// order of their times, before any new one.
-    pub fn restore_reserved_start(&mut self, workload: WorkloadId, at: Option<Second>) {
-        let Some((queue, ..)) = self.cache.pending(workload) else { return };
-        let (time, admission) =
-            (at.map_or(StartTime::Unknown, StartTime::At), Admission::of(queue, []));
-        let start = ReservedStart::new(workload, time, admission, None);
-        if self.queue_spec(queue).policies.reserve_after_seconds.is_some() {
-            self.cache.timelines.restore(start);
+    /// Restores a reserved start after a restart, behind those restored before it. If the workload no longer asks for
+    /// the `room` that was kept, the start keeps only its place.
+    pub fn restore_reserved_start(
+        &mut self,
+        id: WorkloadId,
+        at: Option<Second>,
+        room: Option<Admission>,
+    ) {
+        let Some((queue, _, shape)) = self.cache.pending(id) else { return };
+        let spec = self.cache.spec(queue);
+        if spec.policies.reserve_after_seconds.is_none() {
+            return;
         }
+        let room = room.filter(|it| it.queue == queue && shape.asks_for(it, spec));
+        let planned_for =
+            room.as_ref().map(|_| (shape.clone(), *self.cache.workloads[id].run_time()));
+        let room = room
+            .map_or(Admission::of(queue, []), |it| Admission { charges: shape.charges(&it), ..it });
+        let time = at.map_or(StartTime::Unknown, StartTime::At);
+        self.cache.timelines.restore(ReservedStart::new(id, time, room, planned_for));
     }
 
     /// Each reserved start, with its workload and the room that is kept for it.
@@ -53,6 +63,15 @@ impl Engine {
         let starts =
             self.cache.timelines.starts().filter(|it| self.cache.pending(it.workload).is_some());
         starts.map(|it| (it.workload, it.time, &it.admission))
+    }
+
+    /// The reserved starts in a queue's tree, in the order in which they were made.
+    pub fn reserved_starts_beside(
+        &self,
+        queue: QueueId,
+    ) -> impl Iterator<Item = (WorkloadId, StartTime, &Admission)> {
+        let ledger = &self.cache.capacity.ledger;
+        self.reserved_starts().filter(move |it| ledger.root(it.2.queue) == ledger.root(queue))
     }
 
     /// Whether a queue's tree has a reserved start or a change of quota ahead, which count on holders to end in time.

@@ -53,7 +53,7 @@ impl<'a> Start<'a> {
     ) -> Option<Conflict> {
         let own = timeline.starts.of(self.workload).filter(|it| it.planned_for.is_some());
         // The others have left room for a start that is made as it was reserved.
-        if own.is_some_and(|it| it.is_due(cache.now) && it.admission == *self.wanted) {
+        if own.is_some_and(|it| it.is_due(cache.now) && it.is_for(self.wanted)) {
             return None;
         }
 

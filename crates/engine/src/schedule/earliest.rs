@@ -56,6 +56,17 @@ impl StartSearch<'_> {
         })
     }
 
+    /// Whether a start that is not known fits once all has ended that ever does.
+    pub fn is_ever_possible(&mut self, start: &ReservedStart) -> bool {
+        let holders = self.timeline.evictable_for(self.cache.age_of(start.workload));
+        self.with_future(start.workload, holders, 0..0, |Self { cache, .. }, future| {
+            while future.next_time().is_some() {
+                future.step(cache);
+            }
+            cache.capacity.fits(&start.admission, None)
+        })
+    }
+
     /// Uncharges those of some evictable `holders` that can be evicted for a workload, in the order of victims, until
     /// they `are_enough`. An owner keeps its nominal quota, and a holder that could preempt the workload keeps its own.
     pub fn vacate_evictable(
@@ -124,10 +135,7 @@ impl StartSearch<'_> {
             Needs::of(pending.shape, self.cache.spec(pending.queue), policy, &capacity.inventory);
         let old = self.timeline.starts.of(pending.key.id).filter(|it| it.planned_for.is_some());
         let before = old.and_then(|it| it.time.second()).map_or(End::UNKNOWN, End::at);
-        // A restored start is worked out before the unknown ones that it yields to, so it must not move earlier yet.
-        let restored = self.timeline.starts.of(pending.key.id).filter(|it| it.is_restored());
-        let mut time =
-            End::at(restored.and_then(|it| it.time.second()).map_or(*now, |it| it.max(*now)));
+        let mut time = End::at(*now);
         while let Some(at) = time.second().filter(|_| time < before) {
             future.advance_to(at, self.cache);
             let not_before = match self.try_at(at, pending, &needs, old, future) {
@@ -160,7 +168,7 @@ impl StartSearch<'_> {
         // The rest of the run is in room that is kept for it already.
         let kept_from = old
             .filter(|it| {
-                it.is_dated() && it.admission == wanted && self.timeline.quota_changes.is_empty()
+                it.is_dated() && it.is_for(&wanted) && self.timeline.quota_changes.is_empty()
             })
             .and_then(|it| it.time.second());
         let new_part = Run { end: kept_from.map_or(run.end, |it| run.end.min(End::at(it))), ..run };

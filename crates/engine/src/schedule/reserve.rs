@@ -155,19 +155,11 @@ impl Update<'_> {
     /// Returns whether there was one.
     fn mend(&mut self) -> bool {
         let rank = |it: &ReservedStart| it.time.second().map_or(End::UNKNOWN, End::at);
-        // Nothing else checks a start that is not known, and it would keep all room although it can never be made.
-        let has_less = std::mem::take(&mut self.timeline.has_lost_room) || self.timeline.is_new;
-        for start in self.timeline.starts.iter_mut().filter(|_| has_less) {
-            start.planned_for.take_if(|_| start.time == StartTime::Unknown);
-        }
+        self.outdate_hopeless();
         let is_outdated = |it: &&ReservedStart| it.is_waiting && it.planned_for.is_none();
         let outdated = self.timeline.starts.iter().filter(is_outdated).map(rank).min();
         let impossible = self.first_impossible().map(End::at);
-        // Any start may run into a change of quota.
-        let first = std::mem::take(&mut self.timeline.is_new)
-            .then_some(End::at(Second(i64::MIN)))
-            .filter(|_| !self.timeline.quota_changes.is_empty());
-        let Some(from) = [impossible, outdated, first].into_iter().flatten().min() else {
+        let Some(from) = impossible.into_iter().chain(outdated).min() else {
             return false;
         };
         let mut all = Vec::new();
@@ -204,6 +196,24 @@ impl Update<'_> {
         true
     }
 
+    /// Has the starts worked out again that are not known and can never be made. They would keep all room for ever.
+    fn outdate_hopeless(&mut self) {
+        if !std::mem::take(&mut self.timeline.has_lost_room) {
+            return;
+        }
+        for index in 0..self.timeline.starts.len() {
+            let start = &self.timeline.starts[index];
+            let mut search =
+                StartSearch { timeline: self.timeline, cache: self.cache, history: self.history };
+            if start.is_waiting
+                && start.time == StartTime::Unknown
+                && !search.is_ever_possible(start)
+            {
+                self.timeline.starts[index].planned_for = None;
+            }
+        }
+    }
+
     /// The time of the first dated start that does not fit when it comes. Nodes and namespace limits change without notice.
     fn first_impossible(&mut self) -> Option<Second> {
         let (now, needs_check) = (self.cache.now, std::mem::take(&mut self.timeline.needs_check));
@@ -223,17 +233,19 @@ impl Update<'_> {
         if !dated.clone().any(is_in_doubt) {
             return None;
         }
+        // A start may run into a change of quota although it fits when it comes.
+        let has_changes = !timeline.quota_changes.is_empty();
         let (mut future, mut crowded) = (Future::new(timeline, now, dated, &[]), Vec::new());
         while let Some((_, point)) = future.pass_point(End::UNKNOWN, cache) {
             let Point::ReservedStart(index) = point else { continue };
             let wanted = &timeline.starts[index].admission;
-            if !cache.capacity.without([wanted], |it| it.fits(wanted, None)) {
+            if has_changes || !cache.capacity.without([wanted], |it| it.fits(wanted, None)) {
                 crowded.push(&timeline.starts[index]);
             }
         }
         future.end(cache);
         let mut search = StartSearch { timeline, cache, history: self.history };
-        crowded.into_iter().find(|it| !search.is_possible(it, false))?.time.second()
+        crowded.into_iter().find(|it| !search.is_possible(it, has_changes))?.time.second()
     }
 
     /// Looks for an earlier time for each start that could be made now, or is the oldest or the next of those that compete for
@@ -272,10 +284,11 @@ impl Update<'_> {
     }
 
     fn replace(&mut self, index: usize, new: ReservedStart) {
-        if self.timeline.starts[index].time != new.time {
+        let old = &self.timeline.starts[index];
+        if old.time != new.time || old.admission != new.admission {
             self.changed.push(new.workload);
         }
-        let is_announced = self.timeline.starts[index].is_announced;
+        let is_announced = old.is_announced;
         self.timeline.starts[index] = ReservedStart { is_announced, ..new };
     }
 

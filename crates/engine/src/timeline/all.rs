@@ -112,7 +112,7 @@ impl Timelines {
             Box::new(Timeline {
                 has_freed: true,
                 needs_check: true,
-                is_new: true,
+                has_lost_room: true,
                 ..Timeline::default()
             })
         };

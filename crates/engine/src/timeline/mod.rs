@@ -49,9 +49,7 @@ pub(crate) struct Timeline {
     pub has_freed: bool,
     /// Something has taken room without regard to the reserved starts, so one may no longer be possible.
     pub needs_check: bool,
-    /// The starts have been carried over from an earlier timeline, and not yet checked to their ends.
-    pub is_new: bool,
-    /// A holder has come that nothing will end, so a start that is not known may never be possible.
+    /// Room may be gone for good, so a start that is not known may never be possible.
     pub has_lost_room: bool,
     /// The first time at which a minimum run time ends that a workload waits for.
     pub retry_at: Option<Second>,
@@ -88,6 +86,8 @@ impl Timeline {
         let end = end_of(workload, held);
         self.ends.insert((end, id));
         self.has_lost_room |= end == End::NEVER;
+        // An owner may take what a start was to borrow after a change of quota.
+        self.needs_check |= !self.quota_changes.is_empty();
         if workload.run_time().is_evictable && !held.evicted {
             self.evictable.insert((workload.queued_at, id));
         }

@@ -49,19 +49,15 @@ impl ReservedStart {
     pub fn new(
         workload: WorkloadId,
         time: StartTime,
-        admission: Admission,
+        mut admission: Admission,
         planned_for: Option<(Shape, RunTime)>,
     ) -> Self {
+        admission.sort();
         Self { workload, time, admission, planned_for, is_waiting: true, is_announced: false }
     }
 
     pub fn is_dated(&self) -> bool {
         matches!(self.time, StartTime::At(_))
-    }
-
-    /// Whether it is from before a restart, and has only its time so far.
-    pub fn is_restored(&self) -> bool {
-        self.planned_for.is_none() && self.admission.grants.is_empty()
     }
 
     pub fn is_due(&self, now: Second) -> bool {
@@ -76,6 +72,14 @@ impl ReservedStart {
             StartTime::AfterMinRunTime(at) => (now, run_time.end(at.max(now))),
             StartTime::Unknown => (now, run_time.end(now).max(End::UNKNOWN)),
         }
+    }
+
+    /// Whether `wanted` is just the room that it keeps.
+    pub fn is_for(&self, wanted: &Admission) -> bool {
+        let Admission { queue, counts, grants, placements, .. } = &self.admission;
+        (*queue, counts, placements) == (wanted.queue, &wanted.counts, &wanted.placements)
+            && grants.len() == wanted.grants.len()
+            && wanted.grants.iter().all(|it| grants.contains(it))
     }
 
     /// Whether it keeps anything of a kind that `wanted` takes.

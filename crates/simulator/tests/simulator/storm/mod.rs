@@ -144,6 +144,11 @@ fn a_restart_keeps_the_order_of_reserved_starts() -> Result<()> {
 }
 
 #[test]
+fn a_restart_keeps_the_nodes_of_reserved_starts_and_those_beside_grants() -> Result<()> {
+    [185, 249, 286].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
+#[test]
 fn a_start_that_is_not_known_is_dropped_once_it_can_never_be_made() -> Result<()> {
     [238, 298, 533].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
 }

@@ -1,21 +1,21 @@
-//! Taking in a changed queue, cohort, flavor, topology or admission check, and telling the lifecycle.
+//! Taking in a changed queue, cohort, flavor, topology or admission check.
 
-use std::sync::Arc;
+mod configure;
+mod grants;
+mod policies;
 
 use quotum_api::config::{Configuration, Gate};
 use quotum_api::kueue::{ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue};
 use quotum_api::meta::created;
 use quotum_api::policies::Policies;
 use quotum_api::{Kind, Object, Problem};
-use quotum_engine::{CohortId, CohortSpec, QueueSpec, QuotaNodeId};
+use quotum_engine::QueueSpec;
 use quotum_lifecycle::{Lifecycle, LocalQueuePolicy};
 use quotum_reconcile::{Context, Key, Meta, Name};
 
-use super::activity::{Inactivity, own_inactivity};
-use super::policies::{self, Annotated};
+use super::policies::Annotated;
 use super::references::{check_names, flavor_names};
-use super::status::mark_for_report;
-use super::{ClusterQueueRecord, CohortRecord, LocalQueueRecord, Quotas, grants, specs};
+use super::{ClusterQueueRecord, CohortRecord, LocalQueueRecord, Quotas, specs};
 use crate::catalog::Affected;
 use crate::validity::problem_of;
 
@@ -50,16 +50,8 @@ impl<'a> QuotaEditor<'a> {
             (_, Some(Object::ClusterQueue(it))) => self.set_cluster_queue(name, it, invalidity()),
             (_, Some(Object::LocalQueue(it))) => self.set_local_queue(name, it, problem),
             (_, Some(Object::Cohort(it))) => self.set_cohort(name, Some(it), invalidity()),
-            (_, Some(Object::QuotaGrant(it))) => {
-                let is_leading = self.context.is_leading();
-                if self.quotas.grants.set(&name.name, it, invalidity(), is_leading) {
-                    self.review_grants();
-                }
-            }
-            (Kind::QuotaGrant, _) => {
-                self.quotas.grants.remove(&name.name, self.context.now);
-                self.review_grants();
-            }
+            (_, Some(Object::QuotaGrant(it))) => self.set_grant(&name.name, Some(it), invalidity()),
+            (Kind::QuotaGrant, _) => self.set_grant(&name.name, None, None),
             (Kind::ClusterQueue, _) => self.remove_cluster_queue(name),
             (Kind::LocalQueue, _) => self.remove_local_queue(name),
             (Kind::Cohort, _) => self.set_cohort(name, None, None),
@@ -76,12 +68,6 @@ impl<'a> QuotaEditor<'a> {
             _ => {}
         }
         self.affected.dedup();
-        self.affected
-    }
-
-    /// Works out the QuotaGrants again, since one starts or ends.
-    pub fn follow_time(mut self) -> Vec<Affected> {
-        self.review_grants();
         self.affected
     }
 
@@ -222,62 +208,6 @@ impl<'a> QuotaEditor<'a> {
         }
     }
 
-    fn configure_cohort(&mut self, id: CohortId, mut spec: CohortSpec) {
-        self.quotas.grants.apply(id.into(), &mut spec.quotas);
-        let touched = self.lifecycle.capacity_mut().set_cohort(id, &spec);
-        self.review_tree(&touched);
-    }
-
-    fn warn_of_mistakes(
-        &mut self,
-        key: Key,
-        meta: &Meta,
-        new: &Annotated,
-        old: Option<&Annotated>,
-    ) {
-        for mistake in
-            new.mistakes.iter().filter(|it| old.is_none_or(|old| !old.mistakes.contains(it)))
-        {
-            self.context.warnings.push_back(meta.warning(
-                key.clone(),
-                "InvalidPolicy",
-                mistake.clone(),
-            ));
-        }
-    }
-
-    /// Configures the ClusterQueues again whose Cohorts now give them other policies.
-    fn review_policies(&mut self) {
-        let (quotas, capacity) = (&*self.quotas, self.lifecycle.capacity());
-        let changed = quotas
-            .cluster_queues
-            .iter()
-            .filter(|(_, it)| it.policies != policies::in_force(it, quotas, capacity));
-        for name in changed.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.configure_queue(&name);
-            self.review_users(&name);
-        }
-    }
-
-    fn review_grants(&mut self) {
-        if !self.quotas.grants.is_in_use() {
-            return;
-        }
-        let (now, is_leading) = (self.context.now, self.context.is_leading());
-        for node in grants::review(self.quotas, self.lifecycle.capacity_mut(), now, is_leading) {
-            let capacity = self.lifecycle.capacity();
-            let name: Arc<str> = capacity.name_of(node).into();
-            match (capacity.as_queue(node), self.quotas.cohorts.get(&name)) {
-                (Some(_), _) if self.quotas.cluster_queues.contains_key(&name) => {
-                    self.configure_queue(&name);
-                }
-                (None, Some(cohort)) => self.configure_cohort(cohort.id, cohort.spec.clone()),
-                _ => {}
-            }
-        }
-        self.quotas.grants.mark_for_report(self.context);
-    }
-
     fn set_reference(&mut self, key: &Key, object: Option<&Object>, problem: Option<&Problem>) {
         let (references, capacity) = (&mut self.quotas.references, self.lifecycle.capacity_mut());
         if !references.set(key, object, problem, capacity, self.context) {
@@ -300,77 +230,6 @@ impl<'a> QuotaEditor<'a> {
         }
         for check in check_names(spec) {
             self.context.mark(Kind::AdmissionCheck, &Name::global(check));
-        }
-    }
-
-    fn configure_queue(&mut self, name: &Arc<str>) {
-        let policies = policies::in_force(
-            &self.quotas.cluster_queues[name],
-            self.quotas,
-            self.lifecycle.capacity(),
-        );
-        self.quotas.cluster_queues.entry(name.clone()).and_modify(|it| it.policies = policies);
-        let queue = &self.quotas.cluster_queues[name];
-        let is_active = own_inactivity(queue, &self.quotas.references).is_none();
-        let capacity = self.lifecycle.capacity_mut();
-        let mut spec = specs::queue(capacity, &queue.spec, policies, is_active);
-        self.quotas.grants.apply(queue.id.into(), &mut spec.quotas);
-        if !self.configuration.is_on(Gate::FlavorFungibility) {
-            spec.fungibility = specs::fungibility(&Default::default());
-        }
-        let touched = capacity.set_queue(queue.id, spec);
-        self.review_tree(&touched);
-        self.review_activity(name);
-    }
-
-    /// Looks again at the queues and cohorts of a tree. An edit anywhere in it can change every fair share, and make or
-    /// break a cycle of cohorts.
-    fn review_tree(&mut self, nodes: &[QuotaNodeId]) {
-        for id in nodes.iter().copied() {
-            let capacity = self.lifecycle.capacity();
-            let queues = &self.quotas.cluster_queues;
-            let queue = capacity.as_queue(id).and(queues.get_key_value(capacity.name_of(id)));
-            let was_cut_off = |it: &ClusterQueueRecord| it.inactivity == Some(Inactivity::cycle());
-            match queue {
-                Some((name, queue)) if was_cut_off(queue) == capacity.is_rooted(id) => {
-                    self.review_activity(&name.clone());
-                }
-                _ if capacity.policy().is_fair() => {
-                    mark_for_report(self.quotas, id, capacity, self.context);
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn review_activity(&mut self, name: &Arc<str>) {
-        let Quotas { cluster_queues, references, .. } = &mut *self.quotas;
-        let Some(queue) = cluster_queues.get_mut(name) else {
-            return debug_assert!(false, "ClusterQueue {name} was reviewed and does not exist");
-        };
-        let (id, capacity) = (queue.id, self.lifecycle.capacity_mut());
-        let cycle = (!capacity.is_rooted(id)).then(Inactivity::cycle);
-        let inactivity = own_inactivity(queue, references).or(cycle);
-        let policy = specs::policy(
-            capacity,
-            &queue.spec,
-            queue.policies,
-            inactivity.is_none(),
-            queue.meta.is_deleting,
-        );
-        self.lifecycle.set_cluster_queue(id, Some(policy));
-        if queue.inactivity != inactivity {
-            queue.inactivity = inactivity;
-            self.review_users(name);
-        }
-        mark_for_report(self.quotas, id.into(), self.lifecycle.capacity(), self.context);
-    }
-
-    fn review_users(&mut self, queue: &Arc<str>) {
-        self.affected.push(Affected::HoldersOf(self.lifecycle.capacity_mut().queue(queue)));
-        for local in self.quotas.feeders_of(queue) {
-            self.affected.push(Affected::WorkloadsOfLocalQueue(local.clone()));
-            self.context.mark_for_report(Kind::LocalQueue, local);
         }
     }
 }

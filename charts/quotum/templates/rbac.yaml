@@ -18,7 +18,7 @@ rules:
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["patch"]}
   - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
-  - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch"]}
+  - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["quotum.dev"], resources: ["quotagrants/status"], verbs: ["patch"]}
   - {apiGroups: ["scheduling.k8s.io"], resources: ["priorityclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["tensor-fusion.ai"], resources: ["workloadprofiles"], verbs: ["list", "watch"]}

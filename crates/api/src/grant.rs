@@ -12,6 +12,10 @@ use crate::{GoDuration, Quantity};
 pub const GROUP: &str = "quotum.dev";
 /// The type of the condition that says whether a grant can be honoured.
 pub const ACCEPTED: &str = "Accepted";
+/// The reason of that condition while a deleted grant waits for its finalizer.
+pub const DELETED: &str = "Deleted";
+/// The finalizer that keeps a grant until its quota has gone back.
+pub const FINALIZER: &str = "quotum.dev/return-quota";
 pub const MAX_RESOURCES: usize = 16;
 
 /// Quota that a ClusterQueue has between two dates.
@@ -48,7 +52,7 @@ fn default_lead_time() -> GoDuration {
     GoDuration::from_secs(24 * 3600)
 }
 
-/// The ClusterQueue or Cohort that gives up the quota.
+/// A ClusterQueue or a Cohort that gives up quota, or gets it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct GrantSource {
     pub kind: GrantSourceKind,
@@ -81,6 +85,16 @@ pub struct GrantShare {
     pub resource: GrantedResource,
 }
 
+/// Quota that moves from one ClusterQueue or Cohort to another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GrantTransfer {
+    /// Absent for new hardware.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<GrantSource>,
+    pub to: GrantSource,
+    pub resource: GrantedResource,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum GrantPhase {
     Scheduled,
@@ -96,5 +110,9 @@ wire_types! {
         #[schemars(transform = by_type)]
         conditions: Vec<Condition> = default,
         shares: Vec<GrantShare> = default,
+        /// What a scheduled or active grant moves.
+        transfers: Vec<GrantTransfer> = default,
+        /// The quota that has moved to another cohort tree, and is withheld there until evicted jobs have stopped.
+        pending_transfers: Vec<GrantTransfer> = default,
     }
 }

@@ -25,14 +25,14 @@ pub(crate) fn declare(
         Watch::all(Kind::PriorityClass),
         Watch::all(Kind::RuntimeClass),
         expected(Kind::WorkloadPriorityClass),
-        // The patches of Kueue's settings are for their finalizers.
+        // The patches of Kueue's settings and of QuotaGrants are for their finalizers.
         expected(Kind::Topology).writes(&[Patch]),
         essential(Kind::ResourceFlavor).writes(&[Patch]),
         expected(Kind::AdmissionCheck).writes(&[Patch]),
         expected(Kind::Cohort).writes(&[PatchStatus]),
         essential(Kind::ClusterQueue).writes(&[Patch, PatchStatus]),
         essential(Kind::LocalQueue).writes(&[PatchStatus]),
-        Watch::all(Kind::QuotaGrant).crd(Crd::Removable).writes(&[PatchStatus]),
+        Watch::all(Kind::QuotaGrant).crd(Crd::Removable).writes(&[Patch, PatchStatus]),
         Watch::all(Kind::Node).when(needs_nodes),
     ];
     let mut watches = Vec::from(settings.map(Watch::with_previous));

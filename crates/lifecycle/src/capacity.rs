@@ -6,7 +6,7 @@ use std::sync::Arc;
 use quotum_api::{Quantity, Resource};
 use quotum_engine::{
     Admission, Amount, CohortId, CohortSpec, Domain, Engine, Flavor, FlavorId, FlavorResource,
-    LimitId, NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, QuotaChange,
+    LimitId, NamespaceLimit, Node, PodAccounting, Policy, QueueId, QueueSpec, Quota, QuotaChange,
     QuotaNodeId, ResourceId, Size, WorkloadId,
 };
 
@@ -82,6 +82,16 @@ impl Capacity {
     /// See [`Engine::set_quota_changes`].
     pub fn set_quota_changes(&mut self, changes: Vec<QuotaChange>) {
         self.engine.set_quota_changes(changes);
+    }
+
+    /// See [`Engine::overdraft_with`].
+    pub fn overdraft_with(
+        &mut self,
+        root: QuotaNodeId,
+        of: FlavorResource,
+        quotas: Vec<(QuotaNodeId, Quota)>,
+    ) -> Amount {
+        self.engine.overdraft_with(root, of, quotas)
     }
 
     /// See [`Engine::take_skipped`].

@@ -137,9 +137,16 @@ impl Catalog {
         QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context).follow_time()
     }
 
-    /// Evicts what is left on quota that QuotaGrants have taken away.
-    pub(crate) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle, context: &mut Context) {
-        self.quotas.evict_overdrafts(lifecycle, context);
+    /// Evicts what is left on quota that QuotaGrants have taken away, and passes that quota on as it is freed.
+    pub(crate) fn finish_moves(
+        &mut self,
+        lifecycle: &mut Lifecycle,
+        context: &mut Context,
+    ) -> Vec<Affected> {
+        if !self.quotas.has_unfinished_moves(lifecycle.capacity()) {
+            return Vec::new();
+        }
+        QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context).finish_moves()
     }
 
     /// Notes which of those evictions have been written.
@@ -299,6 +306,7 @@ impl Catalog {
         let name = &key.name.name;
         match key.kind {
             Kind::Namespace => self.default_queues.step(name, self.queues_all_work_in(name), now),
+            Kind::QuotaGrant => self.quotas.grant_step(name, now),
             _ => quotas::finalizer_step(&self.quotas, key, lifecycle),
         }
     }

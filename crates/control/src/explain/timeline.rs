@@ -32,6 +32,12 @@ pub(super) fn sentence(
             format!("it can preempt at {}, when its victims have had their min-run-time", to_timestamp(until))
         }
         WaitCause::QuotaEnds { at } => format!("the quota that it needs is taken away {}, and {}", by_grant(view, at), runs_past(view, id)?),
+        WaitCause::QuotaBegins { at } if to_timestamp(at) <= view.context.now => {
+            let pending = view.catalog.quotas().grants().filter(|(_, it)| it.has_pending_transfer());
+            let names: Vec<_> = pending.map(|(name, _)| format!("QuotaGrant {name}")).collect();
+            let grants = if names.is_empty() { "a QuotaGrant".into() } else { names.join(" or ") };
+            format!("its queue gets enough quota for it when the jobs that were evicted for {grants} have stopped")
+        }
         WaitCause::QuotaBegins { at } => format!("its queue gets enough quota for it {}", by_grant(view, at)),
         _ => return None,
     })

@@ -248,14 +248,17 @@ impl Reconciler for AdmissionReconciler {
     fn decision_due(&self) -> bool {
         self.lifecycle.capacity().decision_due()
             || self.limits.are_stale()
-            || self.catalog.quotas().may_be_overdrawn()
+            || self.catalog.quotas().has_unfinished_moves(self.lifecycle.capacity())
     }
 
     fn decide(&mut self, has_time: &dyn Fn() -> bool, context: &mut Context) {
         self.review_pods(context);
         self.review_limits(context);
         self.review_placements(context);
-        self.catalog.evict_overdrafts(&mut self.lifecycle, context);
+        let affected = self.catalog.finish_moves(&mut self.lifecycle, context);
+        if !affected.is_empty() {
+            self.review_affected(affected, context);
+        }
         self.decisions.clear();
         self.lifecycle.decide(&mut self.decisions, has_time);
         for decision in &self.decisions {

@@ -4,12 +4,13 @@ use super::Engine;
 use crate::preempt::overdraft_victims;
 use crate::timeline::ReservedStart;
 use crate::{
-    Admission, FlavorResource, QueueId, QuotaChange, QuotaNodeId, Second, StartTime, State,
-    WorkloadId,
+    Admission, Amount, FlavorResource, QueueId, Quota, QuotaChange, QuotaNodeId, Second, StartTime,
+    State, WorkloadId,
 };
 
 impl Engine {
     /// Says how quotas will change, in the order of the changes. The caller still sets each quota when its time has come.
+    /// A change whose time has passed may be made at any moment.
     pub fn set_quota_changes(&mut self, changes: Vec<QuotaChange>) {
         let Self { cache, trees, .. } = self;
         if cache.timelines.quota_changes() == changes {
@@ -34,6 +35,20 @@ impl Engine {
     ) -> Vec<WorkloadId> {
         let root = self.cache.capacity.ledger.root(node);
         root.map_or(Vec::new(), |root| overdraft_victims(&mut self.cache, root, of))
+    }
+
+    /// By how much a root's usage would exceed its quota if these quota nodes had these quotas.
+    pub fn overdraft_with(
+        &mut self,
+        root: QuotaNodeId,
+        of: FlavorResource,
+        mut quotas: Vec<(QuotaNodeId, Quota)>,
+    ) -> Amount {
+        let ledger = &mut self.cache.capacity.ledger;
+        quotas.iter_mut().for_each(|(node, quota)| *quota = ledger.swap_quota(*node, of, *quota));
+        let overdraft = ledger.cell(root, of).usage - ledger.cell(root, of).quota;
+        quotas.into_iter().rev().for_each(|(node, old)| _ = ledger.swap_quota(node, of, old));
+        overdraft.max(Amount::ZERO)
     }
 
     /// Restores a reserved start after a restart, behind those restored before it. If the workload no longer asks for

@@ -44,7 +44,7 @@ fn a_grant_moves_quota_from_its_start_to_its_end() -> Result<()> {
     let fixture =
         Fixture::install(Options { controller_manager: true, scheduler: false }, json!({}))?;
     the_api_server_refuses_mistakes(&fixture);
-    let _replica = fixture.start_replica()?;
+    let replica = fixture.start_replica()?;
     let mut objects = vec![kueue("v1beta2", "ResourceFlavor", "h100", json!({}))];
     for (name, gpus) in [("research", 4), ("vision", 0)] {
         let flavors = json!([{"name": "h100", "resources": [{"name": GPU, "nominalQuota": gpus}]}]);
@@ -59,7 +59,9 @@ fn a_grant_moves_quota_from_its_start_to_its_end() -> Result<()> {
 
     a_scheduled_grant_keeps_jobs_and_other_grants_off_its_quota(&fixture)?;
     jobs_are_evicted_at_the_start_and_at_the_end(&fixture)?;
-    a_grant_from_a_cohort_says_who_gives(&fixture)
+    a_grant_from_a_cohort_says_who_gives(&fixture)?;
+    drop(replica);
+    a_grant_that_is_deleted_while_no_controller_runs_is_taken_back(&fixture)
 }
 
 fn the_api_server_refuses_mistakes(cluster: &Cluster) {
@@ -137,7 +139,16 @@ fn a_grant_from_a_cohort_says_who_gives(cluster: &Cluster) -> Result<()> {
         "resource": {"flavor": "h100", "name": GPU, "quantity": "4"},
     });
     assert_eq!(expect_phase(cluster, "pooled", "Active")?["status"]["shares"], json!([share]));
-    expect_started(cluster, &["train"])?;
-    cluster.kubectl(&["delete", "quotagrant", "pooled"])?;
-    expect_started(cluster, &["old"])
+    expect_started(cluster, &["train"])
+}
+
+fn a_grant_that_is_deleted_while_no_controller_runs_is_taken_back(fixture: &Fixture) -> Result<()> {
+    fixture.kubectl(&["delete", "quotagrant", "pooled", "--wait=false"])?;
+    let kept = fixture.get_json(&["quotagrant", "pooled"])?;
+    assert_eq!(kept["metadata"]["finalizers"], json!(["quotum.dev/return-quota"]));
+    let _replica = fixture.start_replica()?;
+    expect_started(fixture, &["old"])?;
+    wait_for("the grant to go", PATIENCE, || {
+        Ok(!fixture.kubectl(&["get", "quotagrants", "-o", "name"])?.contains("pooled"))
+    })
 }

@@ -18,8 +18,13 @@ use crate::clock::Clock;
 
 /// The finalizer that keeps a deleted object for as long as its pods take to stop.
 const STOPPING_FINALIZER: &str = "foregroundDeletion";
-const OUR_FINALIZERS: [&str; 4] =
-    [RESOURCE_IN_USE_FINALIZER, MANAGED_FINALIZER, INVENTORY_FINALIZER, RACK_FINALIZER];
+const OUR_FINALIZERS: [&str; 5] = [
+    RESOURCE_IN_USE_FINALIZER,
+    MANAGED_FINALIZER,
+    INVENTORY_FINALIZER,
+    RACK_FINALIZER,
+    quotum_api::grant::FINALIZER,
+];
 /// The kinds that are kept as text. A fleet has up to 100,000 of each, and they are large.
 const PACKED_KINDS: [Kind; 2] = [Kind::Node, Kind::SgpuRack];
 const UID_PREFIX: &str = "00000000-0000-4000-8000-";

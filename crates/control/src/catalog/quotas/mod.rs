@@ -20,7 +20,7 @@ use quotum_api::kueue::{
 use quotum_api::policies::Policies;
 use quotum_engine::{CohortId, CohortSpec, FlavorResource, QueueId, Quota, QuotaNodeId};
 use quotum_lifecycle::{Capacity, Lifecycle, LocalQueueId, LocalQueuePolicy};
-use quotum_reconcile::{Context, Meta, Name};
+use quotum_reconcile::{Context, Meta, Name, Step};
 
 use activity::Inactivity;
 pub(super) use edit::QuotaEditor;
@@ -140,12 +140,13 @@ impl Quotas {
         self.grants.next_change()
     }
 
-    pub(crate) fn may_be_overdrawn(&self) -> bool {
-        self.grants.has_unchecked()
+    /// Whether QuotaGrants have to evict, or to withhold other amounts, before anything is admitted.
+    pub(crate) fn has_unfinished_moves(&self, capacity: &Capacity) -> bool {
+        self.grants.has_unchecked() || self.grants.is_withheld_stale(capacity)
     }
 
-    pub(super) fn evict_overdrafts(&mut self, lifecycle: &mut Lifecycle, context: &mut Context) {
-        self.grants.evict_overdrafts(lifecycle, context);
+    pub(super) fn grant_step(&self, name: &str, now: Timestamp) -> Option<Step> {
+        self.grants.finalizer_step(name, now)
     }
 
     pub(super) fn follow_evictions(&mut self, lifecycle: &Lifecycle, context: &mut Context) {

@@ -63,7 +63,7 @@ pub(crate) fn report(
             let queue = quotas.cluster_queue(&local.spec.cluster_queue);
             Step::status(&local.status, &local_queue_status(local, queue, lifecycle, context))
         }
-        Kind::QuotaGrant => quotas.grants.report(&key.name.name, context),
+        Kind::QuotaGrant => quotas.grants.report(&key.name.name, lifecycle.capacity(), context),
         Kind::Cohort => {
             let cohort = quotas.cohorts.get(&key.name.name)?;
             let fair_sharing = share(lifecycle.capacity(), cohort.id.into());

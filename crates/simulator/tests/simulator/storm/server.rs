@@ -161,7 +161,9 @@ impl Server {
         if new == *old {
             return Outcome::Unchanged;
         }
-        if new["spec"] != old["spec"] {
+        // An API server raises the generation of any object that it marks as deleted. Only a grant's conditions depend on that.
+        let is_withdrawn = key.kind == Kind::QuotaGrant && is_deleting(&new) && !is_deleting(old);
+        if new["spec"] != old["spec"] || is_withdrawn {
             new["metadata"]["generation"] =
                 json!(old["metadata"]["generation"].as_i64().map(|it| it + 1));
         }

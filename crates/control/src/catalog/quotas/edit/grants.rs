@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use quotum_api::grant::QuotaGrant;
+use quotum_engine::QuotaNodeId;
 
 use super::QuotaEditor;
 use crate::catalog::Affected;
@@ -15,6 +16,21 @@ impl QuotaEditor<'_> {
         self.affected
     }
 
+    /// Evicts what is left on quota that has moved, and withholds that quota for as long as the victims use it.
+    pub fn finish_moves(mut self) -> Vec<Affected> {
+        if self.quotas.grants.has_unchecked() {
+            let released = self.quotas.grants.release_withheld();
+            self.configure_nodes(released);
+            self.quotas.grants.evict_overdrafts(self.lifecycle);
+        }
+        let changed =
+            grants::withhold(self.quotas, self.lifecycle.capacity_mut(), self.context.now);
+        self.configure_nodes(changed);
+        self.quotas.grants.note_basis(self.lifecycle.capacity());
+        self.quotas.grants.mark(self.context);
+        self.affected
+    }
+
     /// Takes in a QuotaGrant, or its deletion.
     pub(super) fn set_grant(
         &mut self,
@@ -23,7 +39,7 @@ impl QuotaEditor<'_> {
         problem: Option<String>,
     ) {
         let Some(grant) = grant else {
-            self.quotas.grants.remove(name, self.context.now);
+            self.quotas.grants.remove(name, self.context.is_leading());
             return self.review_grants();
         };
         if self.quotas.grants.set(name, grant, problem, self.context.is_leading()) {
@@ -36,7 +52,13 @@ impl QuotaEditor<'_> {
             return;
         }
         let (now, is_leading) = (self.context.now, self.context.is_leading());
-        for node in grants::review(self.quotas, self.lifecycle.capacity_mut(), now, is_leading) {
+        let changed = grants::review(self.quotas, self.lifecycle.capacity_mut(), now, is_leading);
+        self.configure_nodes(changed);
+        self.quotas.grants.mark(self.context);
+    }
+
+    fn configure_nodes(&mut self, nodes: Vec<QuotaNodeId>) {
+        for node in nodes {
             let capacity = self.lifecycle.capacity();
             let name: Arc<str> = capacity.name_of(node).into();
             match (capacity.as_queue(node), self.quotas.cohorts.get(&name)) {
@@ -47,6 +69,5 @@ impl QuotaEditor<'_> {
                 _ => {}
             }
         }
-        self.quotas.grants.mark_for_report(self.context);
     }
 }

@@ -5,23 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use quotum_api::grant::{
-    GrantShare, GrantSource, GrantSourceKind, GrantedResource, QuotaGrantSpec,
-};
+use quotum_api::grant::{GrantShare, GrantSource, GrantSourceKind, QuotaGrantSpec};
 use quotum_engine::{Amount, FlavorResource, QuotaNodeId};
 use quotum_lifecycle::Capacity;
 
+use super::transfer::{self, Transfer};
 use super::{QuotaKey, Quotas};
 use crate::amounts::{to_amount, to_quota};
-
-/// Quota that a grant moves. Without a source it is new hardware.
-#[derive(Clone)]
-pub(super) struct Transfer {
-    pub from: Option<QuotaNodeId>,
-    pub to: QuotaNodeId,
-    pub flavor_resource: FlavorResource,
-    pub amount: Amount,
-}
 
 /// The reason and the message of a false `Accepted` condition.
 #[derive(Clone, Debug, PartialEq)]
@@ -93,8 +83,11 @@ impl<'a> Allocator<'a> {
             return self.allocate(name, spec, None).ok();
         };
         let (period, (top, beneath)) = (self.period_of(spec), self.nodes_of(source)?);
-        let givers: BTreeMap<_, _> =
-            beneath.into_iter().chain([top]).map(|it| (self.source_of(it), it)).collect();
+        let givers: BTreeMap<_, _> = beneath
+            .into_iter()
+            .chain([top])
+            .map(|it| (transfer::name_of(it, self.capacity), it))
+            .collect();
         let mut transfers = Vec::new();
         for (((to, flavor_resource), wanted), of) in
             self.received_by(spec).ok()?.into_iter().zip(&spec.resources)
@@ -126,27 +119,11 @@ impl<'a> Allocator<'a> {
 
     /// Who gives how much to a grant from a Cohort, in the form in which its status keeps that.
     pub fn shares(&self, spec: &QuotaGrantSpec, transfers: &[Transfer]) -> Vec<GrantShare> {
-        let is_divided = spec.from.as_ref().is_some_and(|it| it.kind == GrantSourceKind::Cohort);
-        let shares = transfers.iter().filter(|_| is_divided).filter_map(|it| {
-            let FlavorResource { flavor, resource } = it.flavor_resource;
-            let resource = GrantedResource {
-                flavor: self.capacity.flavor_name(flavor).into(),
-                name: self.capacity.resource_name(resource).into(),
-                quantity: self.capacity.quantity(resource, it.amount),
-            };
-            Some(GrantShare { from: self.source_of(it.from?), resource })
-        });
-        let mut shares: Vec<_> = shares.collect();
-        shares.sort_by(|a, b| a.from.cmp(&b.from));
-        shares
-    }
-
-    fn source_of(&self, node: QuotaNodeId) -> GrantSource {
-        let kind = match self.capacity.as_queue(node) {
-            Some(_) => GrantSourceKind::ClusterQueue,
-            None => GrantSourceKind::Cohort,
-        };
-        GrantSource { kind, name: self.capacity.name_of(node).into() }
+        if spec.from.as_ref().is_none_or(|it| it.kind != GrantSourceKind::Cohort) {
+            return Vec::new();
+        }
+        let listed = transfer::to_status(transfers, self.capacity).into_iter();
+        listed.filter_map(|it| Some(GrantShare { from: it.from?, resource: it.resource })).collect()
     }
 
     /// What is left of a grant's period.

@@ -1,14 +1,15 @@
 //! The status of a QuotaGrant.
 
 use jiff::Timestamp;
-use quotum_api::grant::{ACCEPTED, GrantPhase, QuotaGrantStatus};
+use quotum_api::grant::{ACCEPTED, DELETED, GrantPhase, QuotaGrantStatus};
+use quotum_lifecycle::Capacity;
 use quotum_reconcile::{Context, Meta, Step, is_true};
 
-use super::{GrantRecord, Grants, Rejection};
+use super::{GrantRecord, Grants, Rejection, transfer};
 
 impl Grants {
     /// The status write for a grant. Absent if its status is up to date.
-    pub fn report(&self, name: &str, context: &Context) -> Option<Step> {
+    pub fn report(&self, name: &str, capacity: &Capacity, context: &Context) -> Option<Step> {
         let grant = self.records.get(name)?;
         if !self.overdrafts.are_settled() && lacks_a_move(grant, context.now) {
             return None;
@@ -16,6 +17,9 @@ impl Grants {
         let (phase, queue) = (grant.phase(context.now), &grant.spec.cluster_queue);
         let (reason, message) = match (grant.rejection(), phase) {
             (Some(Rejection { reason, message }), _) => (&**reason, message.clone()),
+            (None, _) if grant.deleted.is_some() => {
+                (DELETED, "The grant is deleted, and stays until its quota has gone back".into())
+            }
             (None, GrantPhase::Scheduled) => (
                 "Scheduled",
                 format!("ClusterQueue {queue} gets the quota at {}", grant.spec.start.0),
@@ -29,24 +33,30 @@ impl Grants {
         context.stamp(&grant.meta).set(
             &mut conditions,
             ACCEPTED,
-            grant.rejection().is_none(),
+            grant.rejection().is_none() && grant.deleted.is_none(),
             reason,
             &message,
         );
-        let shares = grant.shares.clone();
-        Step::status(&grant.status, &QuotaGrantStatus { phase: Some(phase), conditions, shares })
+        let status = QuotaGrantStatus {
+            phase: Some(phase),
+            conditions,
+            shares: grant.shares.clone(),
+            transfers: grant.moves.listed.clone(),
+            pending_transfers: transfer::to_status(&grant.moves.pending, capacity),
+        };
+        Step::status(&grant.status, &status)
     }
 }
 
 /// Whether a grant has moved quota since its status was written.
 pub(super) fn lacks_a_move(grant: &GrantRecord, now: Timestamp) -> bool {
-    let GrantRecord { status, meta, shares, .. } = grant;
+    let GrantRecord { status, meta, moves, .. } = grant;
     match (status.phase, grant.phase(now)) {
         (Some(GrantPhase::Active), GrantPhase::Active) => {
-            !says_accepted(status, meta) || status.shares != *shares
+            !says_accepted(status, meta) || status.transfers != moves.listed
         }
         (Some(GrantPhase::Active), _) | (_, GrantPhase::Active) => true,
-        (shown, phase) => phase == GrantPhase::Ended && shown != Some(phase),
+        (shown, phase) => phase == GrantPhase::Ended && shown != Some(phase) && grant.was_due(),
     }
 }
 
@@ -58,6 +68,7 @@ pub(super) fn says_accepted(status: &QuotaGrantStatus, meta: &Meta) -> bool {
 
 /// The rejection that a status shows, which stands for good once the grant's time is over.
 pub(super) fn rejection_in(status: &QuotaGrantStatus) -> Option<Rejection> {
-    let condition = status.conditions.iter().find(|it| it.type_ == ACCEPTED && !is_true(it))?;
+    let mut refusals = status.conditions.iter().filter(|it| it.type_ == ACCEPTED && !is_true(it));
+    let condition = refusals.find(|it| it.reason != DELETED)?;
     Some(Rejection { reason: condition.reason.clone(), message: condition.message.clone() })
 }

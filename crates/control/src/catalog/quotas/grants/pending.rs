@@ -1,0 +1,134 @@
+//! Withholding moved quota from the side that gets it, while the side that gives it still uses it.
+//!
+//! Within a cohort tree the ledger does that, since a victim is charged to the tree until it has stopped. Between trees a
+//! transfer is pending for as much as the giving tree is overdrawn. That amount only falls, so each transfer changes the
+//! quotas at most once for each holder that stops.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use quotum_engine::{Amount, FlavorResource, Quota, QuotaNodeId};
+use quotum_lifecycle::Capacity;
+
+use super::changes::announce_changes;
+use super::transfer::Transfer;
+use super::{Grants, QuotaKey, Quotas, differing, nodes_of, whole};
+
+/// How much of each quota its ClusterQueue or Cohort cannot use yet.
+pub(super) type Withheld = BTreeMap<QuotaKey, Amount>;
+
+pub(super) fn less(quota: Quota, withheld: Amount) -> Quota {
+    Quota { nominal: (quota.nominal - withheld).max(Amount::ZERO), ..quota }
+}
+
+/// What the pending transfers were last worked out from.
+#[derive(Clone, PartialEq)]
+pub(super) struct Basis {
+    quota_generation: u64,
+    /// The usage at the root of each giving tree.
+    usage: Vec<(QuotaKey, Amount)>,
+}
+
+impl Basis {
+    pub fn of<'a>(pending: impl Iterator<Item = &'a Transfer>, capacity: &Capacity) -> Self {
+        let roots = pending.filter_map(|it| giving_tree(it, capacity));
+        let usage = roots.map(|key @ (root, of)| (key, capacity.usage(root, of)));
+        Self { quota_generation: capacity.quota_generation(), usage: usage.collect() }
+    }
+
+    pub fn holds(&self, capacity: &Capacity) -> bool {
+        self.quota_generation == capacity.quota_generation()
+            && self.usage.iter().all(|((root, of), usage)| capacity.usage(*root, *of) == *usage)
+    }
+}
+
+/// Works out again what is withheld for the pending transfers. Returns the quota nodes whose quotas change by that.
+pub fn withhold(quotas: &mut Quotas, capacity: &mut Capacity, now: Timestamp) -> Vec<QuotaNodeId> {
+    let receivers = quotas.grants.pending().map(|it| (it.to, it.flavor_resource));
+    let keys = receivers.chain(quotas.grants.withheld.keys().copied());
+    let whole = keys.map(|it| (it, whole(it, quotas, capacity).unwrap_or_default())).collect();
+
+    let Grants { records, orphaned, withheld, withheld_since, .. } = &mut quotas.grants;
+    let of_grants = records.values_mut().map(|it| &mut it.moves.pending);
+    let mut lists: Vec<_> = of_grants.chain([orphaned]).collect();
+    let mut all: Vec<_> = lists.iter_mut().flat_map(|it| it.iter_mut()).collect();
+    let old = std::mem::replace(withheld, lower(&mut all, &whole, capacity));
+    lists.into_iter().for_each(|list| list.retain(|it| it.amount.is_positive()));
+    *withheld_since = (!withheld.is_empty()).then(|| withheld_since.unwrap_or(now));
+
+    let changed = nodes_of(differing(&old, withheld));
+    announce_changes(quotas, capacity, now);
+    changed
+}
+
+/// Lowers each pending transfer to what its giving tree still uses, and returns what is withheld for them all. `whole` has
+/// the quotas as they are with nothing withheld, for every receiver and every quota from which something is withheld now.
+fn lower(
+    pending: &mut [&mut Transfer],
+    whole: &BTreeMap<QuotaKey, Quota>,
+    capacity: &mut Capacity,
+) -> Withheld {
+    let most: Vec<_> = pending.iter_mut().map(|it| std::mem::take(&mut it.amount)).collect();
+    let (mut withheld, mut passed_on) = (Withheld::new(), Withheld::new());
+    // A queue that waits for quota may have given it on already. Each pass follows such a chain by one transfer at least.
+    for _ in 0..pending.len() {
+        let mut has_changed = false;
+        for (transfer, most) in pending.iter_mut().zip(&most) {
+            let (Some(from), of) = (transfer.from, transfer.flavor_resource) else { continue };
+            let limited = |lack: Amount| lack.min(*most - transfer.amount).max(Amount::ZERO);
+            let more = match giving_tree(transfer, capacity) {
+                Some(tree) => {
+                    let passed_on = passed_on.entry(tree).or_default();
+                    let more = limited(overdraft(tree, whole, &withheld, capacity) - *passed_on);
+                    *passed_on += more;
+                    more
+                }
+                None => {
+                    let more = limited(excess((from, of), whole, &withheld));
+                    withheld.entry((from, of)).and_modify(|it| *it -= more);
+                    more
+                }
+            };
+            if more.is_positive() {
+                (transfer.amount, has_changed) = (transfer.amount + more, true);
+                *withheld.entry((transfer.to, of)).or_default() += more;
+            }
+        }
+        if !has_changed {
+            break;
+        }
+    }
+    withheld
+}
+
+/// The root of the tree that a transfer takes quota from. Absent if the quota stays in its tree.
+fn giving_tree(transfer: &Transfer, capacity: &Capacity) -> Option<QuotaKey> {
+    let root = root_of(transfer.from?, capacity);
+    (root != root_of(transfer.to, capacity)).then_some((root, transfer.flavor_resource))
+}
+
+fn root_of(node: QuotaNodeId, capacity: &Capacity) -> QuotaNodeId {
+    capacity.path(node).last().unwrap_or(node)
+}
+
+/// The part of what is withheld from a quota that the quota is too small for, since it has been given on.
+fn excess(key: QuotaKey, whole: &BTreeMap<QuotaKey, Quota>, withheld: &Withheld) -> Amount {
+    let both = withheld.get(&key).zip(whole.get(&key));
+    both.map_or(Amount::ZERO, |(withheld, quota)| (*withheld - quota.nominal).max(Amount::ZERO))
+}
+
+/// How much a tree lacks once `withheld` is taken from its quotas.
+fn overdraft(
+    (root, of): (QuotaNodeId, FlavorResource),
+    whole: &BTreeMap<QuotaKey, Quota>,
+    withheld: &Withheld,
+    capacity: &mut Capacity,
+) -> Amount {
+    let own = whole.iter().filter(|((node, it), _)| *it == of && root_of(*node, capacity) == root);
+    let (mut quotas, mut excesses) = (Vec::new(), Amount::ZERO);
+    for (key, quota) in own {
+        quotas.push((key.0, less(*quota, withheld.get(key).copied().unwrap_or_default())));
+        excesses += excess(*key, whole, withheld);
+    }
+    capacity.overdraft_with(root, of, quotas) + excesses
+}

@@ -122,13 +122,17 @@ pub fn lints(cluster: &SimulatedCluster) -> Vec<Lint> {
     all
 }
 
+pub fn rejection_caveat(grant: &str, message: &str) -> String {
+    format!("QuotaGrant {grant} is rejected, and moves no quota. {message}.")
+}
+
 /// A sentence for each grant that has had no effect on a run, although its author may think so.
 pub fn caveats(cluster: &SimulatedCluster) -> impl Iterator<Item = String> {
     let start = cluster.clock().start;
     cluster.control().catalog().quotas().grants().filter_map(move |(name, grant)| {
         let is_written = || cluster.object(&Name::global(name).key(Kind::QuotaGrant)).is_some_and(|it| !cluster.is_real(it));
         match grant.rejection() {
-            Some(it) if grant.spec.end.0 > start => Some(format!("QuotaGrant {name} is rejected, and moves no quota. {}.", it.message)),
+            Some(it) if grant.spec.end.0 > start => Some(rejection_caveat(name, &it.message)),
             None if grant.phase(start) == GrantPhase::Ended && is_written() => Some(format!(
                 "QuotaGrant {name} ended before the run starts at {}. To start earlier, give --start.",
                 seconds(start)

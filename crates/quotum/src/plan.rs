@@ -55,6 +55,8 @@ enum Effect {
     LongerWaits,
     /// Quota exceeds the hardware by more than it does now
     Overcommit,
+    /// A QuotaGrant is rejected
+    RejectedGrants,
 }
 
 impl Effect {
@@ -88,6 +90,7 @@ impl Effect {
             }
             Self::LongerWaits => (queues().filter(is_slower).count(), "queue", "wait longer"),
             Self::Overcommit => (plan.overcommits.len(), "quota", "exceed the hardware"),
+            Self::RejectedGrants => (plan.rejects.len(), "QuotaGrant", "be rejected"),
         };
         (count > 0).then(|| format!("{} would {fate}", counted(count as u64, noun)))
     }

@@ -22,7 +22,7 @@ pub use findings::{Finding, Findings, Severity};
 pub use jobs::{JobCsv, JobFate, JobRow};
 pub use outlook::{FlavorQuantity, Grant, Outlook, ReservedStart};
 pub use overview::{Moment, NodeLoad, Overview, Rack, Series, Timeline, WaitingJob};
-pub use plan::{Comparison, Hardware, Plan};
+pub use plan::{Comparison, Effects, Hardware, Plan, RejectedGrant};
 pub use qualified::Qualified;
 pub use quotas::{QuotaRow, QuotaTable};
 pub use rightsizing::{

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::text::{count, counted, percent};
-use crate::{Comparison, Delays, Figures, Hardware, Plan, Qualified, Section};
+use crate::text::{count, counted, percent, some_of};
+use crate::{Comparison, Delays, Effects, Figures, Hardware, Plan, Qualified, Section};
 
 impl Plan {
     pub fn headline(&self) -> String {
@@ -13,6 +13,9 @@ impl Plan {
             counted(starts, "job"),
             count(evicts)
         );
+        if let Some(names) = some_of(self.rejects.iter().map(|it| it.name.clone())) {
+            text += &format!(" QuotaGrant {names} would be rejected.");
+        }
         if let Some(Comparison { before, after, .. }) = self.teams.last() {
             let [mean, p95, worst] = changes(before.delays.cells(), after.delays.cells());
             text += &format!(" Delay over the job log: mean {mean}, p95 {p95}, worst {worst}.");
@@ -36,15 +39,24 @@ impl Plan {
         let of_teams = self.teams.iter().map(|it| it.row(|it| delay_cells(&it.delays)));
         let of_sizes =
             self.sizes.iter().filter(|_| self.sizes.len() > 1).map(|it| it.row(delay_cells));
+        let rejects: Vec<_> = self
+            .rejects
+            .iter()
+            .map(|it| format!("QuotaGrant {}: {}", it.name, it.message))
+            .collect();
         let mut all = vec![
+            Section::list("Would be rejected, and move no quota", &rejects),
             Section::list("Later parts apply at", &self.later_at),
             self.edits(),
             Section::list("Would be deleted", &self.deletes),
             Section::list("Quota would exceed the hardware", &hardware(&self.overcommits)),
             Section::list("GPUs would be left without quota", &hardware(&self.beyond_quota)),
-            Section::list("Would start", &self.starts),
-            Section::list("Would be evicted", &evicts),
-            Section::list("Would be interrupted by a lost Node or GPU", &self.interrupts),
+            Section::list("Would start", &self.with_times(&self.starts, |it| &it.starts)),
+            Section::list("Would be evicted", &self.with_times(&evicts, |it| &it.evicts)),
+            Section::list(
+                "Would be interrupted by a lost Node or GPU",
+                &self.with_times(&self.interrupts, |it| &it.evicts),
+            ),
             Section::list("Could never start", &self.strands),
             Section::list("Could no longer run the jobs that they can now", &queues),
             delays("Delay over the job log", "QUEUE", of_teams.collect()),
@@ -58,6 +70,19 @@ impl Plan {
         ];
         all.retain(|it| !it.is_empty());
         all
+    }
+
+    /// Jobs with the times at which the timeline has them in a `list`, unless the whole change applies at once.
+    fn with_times(&self, jobs: &[String], list: fn(&Effects) -> &[String]) -> Vec<String> {
+        let each = jobs.iter().map(|job| {
+            let parts = self.timeline.iter().filter(|it| list(it).binary_search(job).is_ok());
+            let times: Vec<_> = parts.map(|it| &*it.at).collect();
+            match self.later_at.is_empty() || times.is_empty() {
+                true => job.clone(),
+                false => format!("{job} at {}", times.join(" and ")),
+            }
+        });
+        each.collect()
     }
 
     fn edits(&self) -> Section {

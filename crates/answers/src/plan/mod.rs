@@ -17,10 +17,11 @@ use quotum_input::{Manifest, Scenario};
 use quotum_reconcile::Key;
 use quotum_simulator::{Millis, SimulatedCluster};
 use quotum_views::text::some_of;
-use quotum_views::{Plan, Qualified};
+use quotum_views::{Plan, Qualified, RejectedGrant};
 
 use crate::check::{key_of, refused_edits};
 use crate::job_status::pods_of;
+use crate::outlook::rejection_caveat;
 use crate::{Error, When, caveats, seconds};
 pub use prune::prune;
 use state::ClusterState;
@@ -44,7 +45,7 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
         .filter(|it| Some(it) != scenario.configuration.as_ref());
     let change = scenario.change.clone();
     let mut doomed = deletions_of_others(&scenario);
-    let grants: Vec<_> = scenario
+    let mut grants: Vec<_> = scenario
         .change
         .iter()
         .filter(|it| it.kind == Kind::QuotaGrant)
@@ -103,6 +104,8 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
             .collect();
         deleted.extend(of_deleted);
         let after = ClusterState::of(&mut cluster);
+        // A grant for which the change makes room moves quota because of the change.
+        grants.extend(before.accepted_in(&after));
         before.compare(&after, &cluster, &deleted, at, &mut plan);
 
         let Some(next) = run_to_next_part(&mut cluster, &grants)? else {
@@ -118,6 +121,9 @@ pub fn plan(mut scenario: Scenario, when: When) -> Result<Qualified<Plan>, Error
     }
     plan.nodes_modelled = cluster.has_nodes();
     unknown.extend(caveats(&cluster));
+    for RejectedGrant { name, message, .. } in &plan.rejects {
+        unknown.retain(|it| *it != rejection_caveat(name, message));
+    }
     if !plan.interrupts.is_empty() {
         unknown.push("A job that loses a Node or a GPU is taken to fail there and start again. Kubernetes itself stops no pod whose GPU fails.".into());
     }

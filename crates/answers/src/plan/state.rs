@@ -8,7 +8,7 @@ use quotum_control::{WaitCategory, to_quantity};
 use quotum_engine::Amount;
 use quotum_reconcile::{Key, Name};
 use quotum_simulator::{Fate, SimulatedCluster};
-use quotum_views::{Edit, Grant, Hardware, Plan};
+use quotum_views::{Edit, Effects, Grant, Hardware, Plan, RejectedGrant};
 use serde_json::Value;
 
 use super::access::Abilities;
@@ -32,6 +32,14 @@ fn text_of(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
+fn add_effects(plan: &mut Plan, effects: Effects) {
+    plan.starts.extend_from_slice(&effects.starts);
+    plan.evicts.extend_from_slice(&effects.evicts);
+    if !(effects.starts.is_empty() && effects.evicts.is_empty()) {
+        plan.timeline.push(effects);
+    }
+}
+
 #[derive(Default)]
 pub struct ClusterState {
     running: BTreeMap<String, i64>,
@@ -45,6 +53,8 @@ pub struct ClusterState {
     /// The names of the Workloads of those jobs.
     their_workloads: Vec<String>,
     inactive: BTreeSet<String>,
+    /// The rejected QuotaGrants, by their names.
+    rejected: BTreeMap<String, RejectedGrant>,
     /// The abilities of the ClusterQueues, and those of the LocalQueues.
     abilities: [Abilities; 2],
     /// The balances of quota and hardware, by flavor and resource. Empty without Nodes.
@@ -96,10 +106,15 @@ impl ClusterState {
         let deleted: BTreeSet<_> = jobs.map(|it| it.name.to_string()).collect();
         let stopped =
             self.admitted.iter().filter(|(name, mark)| after.admitted.get(*name) != Some(mark));
-        plan.evicts
-            .extend(stopped.map(|(name, _)| name.clone()).filter(|it| !deleted.contains(it)));
-        plan.starts
-            .extend(after.running.keys().filter(|it| !self.running.contains_key(*it)).cloned());
+        let evicts = stopped.map(|(name, _)| name.clone()).filter(|it| !deleted.contains(it));
+        let starts = after.running.keys().filter(|it| !self.running.contains_key(*it)).cloned();
+        let time = at.clone().unwrap_or(plan.at.clone());
+        add_effects(plan, Effects { at: time, starts: starts.collect(), evicts: evicts.collect() });
+        let rejected = after.rejected.iter().filter(|(name, _)| {
+            !self.rejected.contains_key(*name)
+                || self.figures_of_grant(name).ne(after.figures_of_grant(name))
+        });
+        plan.rejects.extend(rejected.map(|(_, it)| it.clone()));
         let interrupted = cluster.measurements().interrupted().iter().skip(self.interruptions);
         plan.interrupts.extend(
             interrupted.map(|it| cluster.name(it)).filter(|it| self.admitted.contains_key(it)),
@@ -140,6 +155,12 @@ impl ClusterState {
         self.abilities.clone()
     }
 
+    /// The QuotaGrants that are rejected in this state, and not in the one `after` it.
+    pub fn accepted_in(&self, after: &Self) -> impl Iterator<Item = Key> {
+        let accepted = self.rejected.keys().filter(|it| !after.rejected.contains_key(*it));
+        accepted.map(|it| Name::global(it).key(Kind::QuotaGrant))
+    }
+
     /// Takes out of a plan the harm that a later part of the change has undone. This is the state after the last part.
     pub fn keep_lasting(&self, at_first: &[Abilities; 2], plan: &mut Plan) {
         let [queues, local] =
@@ -147,6 +168,15 @@ impl ClusterState {
         plan.strands.retain(|it| self.never_start.contains(it));
         plan.deactivates.retain(|it| queues.contains(it) || self.inactive.contains(it));
         plan.locks_out.retain(|it| local.contains(it));
+        let lasting =
+            self.rejected.values().filter(|it| plan.rejects.iter().any(|new| new.name == it.name));
+        plan.rejects = lasting.cloned().collect();
+    }
+
+    fn figures_of_grant(&self, grant: &str) -> impl Iterator<Item = (&Subject, &String)> {
+        self.figures
+            .iter()
+            .filter(move |((kind, name, ..), _)| *kind == Kind::QuotaGrant.name() && name == grant)
     }
 
     fn compare_hardware(&self, after: &Self, cluster: &SimulatedCluster, plan: &mut Plan) {
@@ -221,6 +251,13 @@ impl ClusterState {
     }
 
     fn add_grants(&mut self, cluster: &SimulatedCluster) {
+        for (name, grant) in cluster.control().catalog().quotas().grants() {
+            if let Some(it) = grant.rejection() {
+                let (name, reason, message) =
+                    (name.to_string(), it.reason.clone(), it.message.clone());
+                self.rejected.insert(name.clone(), RejectedGrant { name, reason, message });
+            }
+        }
         for Grant { name, cluster_queue, from, start, end, resources, .. } in
             outlook(cluster, |_| true).grants
         {

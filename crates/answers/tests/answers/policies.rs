@@ -71,6 +71,65 @@ fn a_plan_lists_the_jobs_that_a_grant_will_evict() {
 }
 
 #[test]
+fn a_plan_gives_the_time_of_each_start_and_eviction() {
+    let queues = [
+        queue("a", json!({"nominalQuota": 8})),
+        queue("b", json!({"nominalQuota": 0, "borrowingLimit": 0})),
+    ];
+    let jobs = [timed(job("old", "a", 1, 8), "stops-in", 20), job("paper", "b", 1, 8)];
+    let plan = quotum_answers::plan(load(&[queues, jobs].concat(), &[grant("g", 8)]), at(10))
+        .unwrap()
+        .view;
+    let (start, end) = ("2026-01-01T00:03:00Z", "2026-01-01T00:04:00Z");
+    assert_eq!(
+        json!(plan.timeline),
+        json!([
+            {"at": start, "starts": ["default/paper"], "evicts": ["default/old"]},
+            {"at": end, "starts": ["default/old"], "evicts": ["default/paper"]},
+        ])
+    );
+    let text = plan.to_string();
+    let starts = format!("Would start:\n  default/old at {end}\n  default/paper at {start}\n");
+    let evicts = format!("Would be evicted:\n  default/old at {start}\n  default/paper at {end}\n");
+    assert!(text.contains(&starts) && text.contains(&evicts), "{text}");
+}
+
+#[test]
+fn a_plan_names_the_grants_that_the_change_gets_rejected() {
+    let with_grant = |gpus| [two_queues(), vec![grant("g", gpus)]].concat();
+    let lowered = queue("a", json!({"nominalQuota": 4}));
+    for (objects, change, figures) in [
+        (two_queues(), grant("g", 80), Some((8, 80))),
+        (with_grant(80), grant("g", 70), Some((8, 70))),
+        (with_grant(8), lowered.clone(), Some((4, 8))),
+        (with_grant(80), lowered, None),
+    ] {
+        let plan = quotum_answers::plan(load(&objects, &[change]), at(10)).unwrap();
+        let expected = figures.map(|(has, needs)| {
+            let message = format!("ClusterQueue a has {has} of {GPU} in flavor h100 to give in that period, and the grant needs {needs}");
+            json!({"name": "g", "reason": "InsufficientQuota", "message": message})
+        });
+        assert_eq!(json!(plan.view.rejects), json!(Vec::from_iter(expected)));
+        assert_eq!(
+            plan.view.headline().ends_with("QuotaGrant g would be rejected."),
+            figures.is_some()
+        );
+        assert_eq!(plan.unknown.iter().any(|it| it.contains("is rejected")), figures.is_none());
+    }
+}
+
+#[test]
+fn a_plan_plays_a_rejected_grant_for_which_the_change_makes_room() {
+    let objects = [two_queues(), vec![grant("g", 12), job("old", "a", 1, 8)]].concat();
+    let raised = queue("a", json!({"nominalQuota": 12}));
+    let plan = quotum_answers::plan(load(&objects, &[raised]), at(10)).unwrap().view;
+    assert_eq!(
+        json!(plan.timeline[0]),
+        json!({"at": "2026-01-01T00:03:00Z", "starts": [], "evicts": ["default/old"]})
+    );
+}
+
+#[test]
 fn check_warns_of_a_mistyped_policy_an_unbounded_order_and_a_rejected_grant() {
     let a = || queue("a", json!({"nominalQuota": 8}));
     let cases = [

@@ -3,6 +3,7 @@
 mod agent;
 mod answers;
 mod bootstrap;
+mod grants;
 mod init;
 mod logs;
 mod manifests;

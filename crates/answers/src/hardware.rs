@@ -21,8 +21,16 @@ pub struct Balance {
 /// A balance for each flavor and resource that has quota. It includes the quota of every flavor whose Nodes are all
 /// among the flavor's own, since they compete for the same hardware. A cordoned Node counts, as it is expected back.
 pub fn balances(capacity: &Capacity) -> Vec<Balance> {
+    balances_with(capacity, [])
+}
+
+/// The balances if quotas were changed by these amounts.
+pub fn balances_with(
+    capacity: &Capacity,
+    changes: impl IntoIterator<Item = (FlavorResource, Amount)>,
+) -> Vec<Balance> {
     let mut quotas = BTreeMap::<FlavorResource, (Amount, Vec<&Node>)>::new();
-    for (pair, nominal) in capacity.nominal_quotas() {
+    for (pair, nominal) in capacity.nominal_quotas().chain(changes) {
         let nodes =
             || capacity.nodes().map(|it| it.node).filter(|it| is_in(it, pair, capacity)).collect();
         quotas.entry(pair).or_insert_with(|| (Amount::ZERO, nodes())).0 += nominal;

@@ -147,6 +147,29 @@ fn check_warns_of_a_mistyped_policy_an_unbounded_order_and_a_rejected_grant() {
     }
 }
 
+#[test]
+fn check_compares_a_scheduled_grant_of_new_hardware_with_the_nodes() {
+    let new = |name, gpus, [start, end]: [u32; 2]| {
+        let [start, end] = [start, end].map(|it| format!("2026-01-01T00:0{it}:00Z"));
+        with(grant(name, gpus), json!({"spec": {"from": null, "start": start, "end": end}}))
+    };
+    let nodes = || vec![node("n1", 8), node("n2", 8)];
+    let warning = "QuotaGrant h: it counts on hardware that is not there yet: at 2026-01-01T00:04:00Z \
+        the quotas in h100 add up to 17 nvidia.com/gpu, and the Nodes have 16";
+    for (nodes, grants, expected) in [
+        (nodes(), vec![new("h", 8, [4, 6])], None),
+        (nodes(), vec![new("h", 9, [4, 6])], Some(warning)),
+        (vec![], vec![new("h", 9, [4, 6])], None),
+        (nodes(), vec![new("g", 5, [3, 5]), new("h", 4, [4, 6])], Some(warning)),
+        (nodes(), vec![new("g", 8, [0, 4]), new("h", 8, [4, 6])], None),
+    ] {
+        let objects = [two_queues(), nodes, grants].concat();
+        let findings = quotum_answers::check(read(&complete(&objects))).unwrap().findings;
+        let messages: Vec<_> = findings.iter().map(|it| &*it.message).collect();
+        assert_eq!(messages, Vec::from_iter(expected));
+    }
+}
+
 /// A [`random`] cluster with policies and time limits. Odd seeds have a grant.
 fn random_with_policies(seed: u64) -> Vec<Value> {
     let mut rng = fastrand::Rng::with_seed(seed);

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use quotum_api::grant::{GrantPhase, GrantShare, GrantTransfer, QuotaGrantSpec, QuotaGrantStatus};
+use quotum_engine::{Amount, FlavorResource};
 use quotum_lifecycle::Capacity;
 use quotum_reconcile::Meta;
 
@@ -50,6 +51,12 @@ impl GrantRecord {
 
     pub fn rejection(&self) -> Option<&Rejection> {
         self.outcome.as_ref().err()
+    }
+
+    /// The quota that it adds without a source, if it is accepted and has yet to end.
+    pub fn new_hardware(&self) -> impl Iterator<Item = (FlavorResource, Amount)> {
+        let added = self.transfers().iter().filter(|it| it.from.is_none());
+        added.map(|it| (it.flavor_resource, it.amount))
     }
 
     /// Whether some of the quota that it has moved is still used by the side that gives it.

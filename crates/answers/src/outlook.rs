@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quotum_api::grant::GrantPhase;
-
+use quotum_api::grant::{GrantPhase, QuotaGrantSpec};
 use quotum_api::policies::Policies;
 use quotum_api::{GoDuration, Kind};
 use quotum_control::{GrantRecord, to_timestamp};
@@ -69,13 +68,17 @@ pub fn in_force(policies: Policies) -> BTreeMap<&'static str, String> {
     all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-fn grant(name: &str, record: &GrantRecord, cluster: &SimulatedCluster) -> Grant {
-    let spec = &record.spec;
+pub fn granted(spec: &QuotaGrantSpec) -> Vec<FlavorQuantity> {
     let resources = spec.resources.iter().map(|it| FlavorQuantity {
         flavor: it.flavor.clone(),
         resource: it.name.clone(),
         quantity: it.quantity.to_string(),
     });
+    resources.collect()
+}
+
+fn grant(name: &str, record: &GrantRecord, cluster: &SimulatedCluster) -> Grant {
+    let spec = &record.spec;
     Grant {
         name: name.into(),
         phase: format!("{:?}", record.phase(cluster.now())),
@@ -83,7 +86,7 @@ fn grant(name: &str, record: &GrantRecord, cluster: &SimulatedCluster) -> Grant 
         from: spec.from.as_ref().map(|it| format!("{:?} {}", it.kind, it.name)),
         start: seconds(spec.start.0),
         end: seconds(spec.end.0),
-        resources: resources.collect(),
+        resources: granted(spec),
         message: record.rejection().map(|it| it.message.clone()),
     }
 }

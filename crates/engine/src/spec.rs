@@ -84,7 +84,7 @@ impl QueuePolicies {
     }
 
     /// When a workload is due a reserved start.
-    pub(crate) fn overdue_at(&self, workload: &Workload) -> Option<Second> {
+    pub fn overdue_at(&self, workload: &Workload) -> Option<Second> {
         Some(workload.queued_at.after(self.reserve_after_seconds?))
     }
 }

@@ -19,7 +19,7 @@ use crate::node_checks::NodeChecks;
 use crate::node_replacement::{Recovery, recovery};
 use crate::past_runs::PastRuns;
 use crate::rules::Rules;
-use crate::run_times::{Ranking, boxed, milli_gpus, similar};
+use crate::run_times::{Ranking, boxed, similar_in_queue};
 use crate::settings::{Settings, engine_policy};
 use crate::timers::Timers;
 use crate::{
@@ -80,13 +80,10 @@ impl Lifecycle {
     pub fn lead(&mut self) {
         self.indexes.usage.lead(self.now, &self.queues, &mut self.capacity);
         // The finished jobs and the waiting ones were seen in any order.
-        let is_expected = |id: &WorkloadId| {
-            self.capacity.workload(*id).is_some_and(|it| it.run_time().expected_seconds > 0)
-        };
-        for id in self.ids().filter(is_expected).collect::<Vec<_>>() {
-            let Some(old) = self.capacity.workload(id).cloned() else { continue };
-            let (_, run_time) = self.ranking(&self.rules(id)).of(&old.state, None);
-            self.capacity.engine.update(id, Workload { run_time: boxed(run_time), ..old });
+        for id in self.ids().collect::<Vec<_>>() {
+            if let Some(workload) = self.ranking(&self.rules(id)).with_new_estimate(id) {
+                self.capacity.engine.update(id, workload);
+            }
         }
     }
 
@@ -256,8 +253,7 @@ impl Lifecycle {
 
     /// Notes the last run of a job that has finished, from which the run times of similar jobs are expected.
     pub fn note_past_run(&mut self, spec: &Spec, start: Second, end: Second) {
-        if let Some(queue) = self.queues.fed_by(spec.local_queue) {
-            let similar = similar(spec, milli_gpus(&spec.shape, queue, &self.capacity));
+        if let Some(similar) = similar_in_queue(spec, &self.queues, &self.capacity) {
             self.past_runs.add(similar, end, (end.0 - start.0).try_into().unwrap_or(0));
         }
     }

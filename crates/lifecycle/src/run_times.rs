@@ -3,11 +3,11 @@
 use std::num::NonZeroU32;
 
 use quotum_api::ResourceClass;
-use quotum_engine::{PodSet, QueueId, RunTime, Shape, State, TimeLimit, Workload};
+use quotum_engine::{PodSet, QueueId, RunTime, Shape, State, TimeLimit, Workload, WorkloadId};
 
 use crate::past_runs::{PastRuns, Similar};
 use crate::rules::Rules;
-use crate::{Capacity, Spec};
+use crate::{Capacity, Queues, Spec};
 
 /// What a job says of its own runs, apart from its maximum execution time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -79,6 +79,13 @@ impl Ranking<'_> {
         }
         (priority, run_time)
     }
+
+    /// The engine's workload with its run time expected from all past runs. Absent if it has no expected run time.
+    pub fn with_new_estimate(&self, id: WorkloadId) -> Option<Workload> {
+        let old = self.capacity.workload(id).filter(|it| it.run_time().expected_seconds > 0)?;
+        let (_, run_time) = self.of(&old.state, None);
+        Some(Workload { run_time: boxed(run_time), ..old.clone() })
+    }
 }
 
 /// The form in which the engine keeps a run time.
@@ -94,7 +101,17 @@ fn time_limit(spec: &Spec, past_seconds: i32) -> Option<u32> {
     left.into_iter().chain(spec.run().deadline_seconds.map(NonZeroU32::get)).min()
 }
 
-pub(crate) fn similar(spec: &Spec, milli_gpus: u32) -> Similar {
+/// The jobs among whose past runs a job's own counts. Absent if its LocalQueue feeds no ClusterQueue.
+pub(crate) fn similar_in_queue(
+    spec: &Spec,
+    queues: &Queues,
+    capacity: &Capacity,
+) -> Option<Similar> {
+    let queue = queues.fed_by(spec.local_queue)?;
+    Some(similar(spec, milli_gpus(&spec.shape, queue, capacity)))
+}
+
+fn similar(spec: &Spec, milli_gpus: u32) -> Similar {
     Similar {
         local_queue: spec.local_queue,
         user: spec.run().user,
@@ -104,7 +121,7 @@ pub(crate) fn similar(spec: &Spec, milli_gpus: u32) -> Similar {
 }
 
 /// The size by which a queue compares workloads. In a queue of TFLOPS, one of those counts as a thousandth of a GPU.
-pub(crate) fn milli_gpus(shape: &Shape, queue: QueueId, capacity: &Capacity) -> u32 {
+fn milli_gpus(shape: &Shape, queue: QueueId, capacity: &Capacity) -> u32 {
     let class_of = |resource| capacity.resource_type(resource).class;
     let mut covered = capacity.queue_spec(queue).groups.iter().flat_map(|it| &it.resources);
     let (counted, unit) = match covered.any(|it| class_of(*it) == ResourceClass::Tflops) {

@@ -49,10 +49,12 @@ pub struct FlavorQuantity {
     pub quantity: String,
 }
 
-fn listed(resources: &[FlavorQuantity]) -> String {
-    let each =
-        resources.iter().map(|it| format!("{} {} in {}", it.quantity, it.resource, it.flavor));
-    each.collect::<Vec<_>>().join(", ")
+impl FlavorQuantity {
+    /// Amounts in words, as tables and explanations give them.
+    pub fn listed(all: &[Self]) -> String {
+        let each = all.iter().map(|it| format!("{} {} in {}", it.quantity, it.resource, it.flavor));
+        each.collect::<Vec<_>>().join(", ")
+    }
 }
 
 impl Outlook {
@@ -78,7 +80,13 @@ impl Outlook {
         let starts = self.reserved_starts.iter().map(|it| {
             let why = if it.awaits_min_run_time { "min-run-time" } else { "reserve-after" };
             let by = it.starts_by.clone().unwrap_or("unknown".into());
-            vec![it.job.clone(), it.queue.clone(), by, why.into(), listed(&it.resources)]
+            vec![
+                it.job.clone(),
+                it.queue.clone(),
+                by,
+                why.into(),
+                FlavorQuantity::listed(&it.resources),
+            ]
         });
         let grants = self.grants.iter().map(|it| {
             let phase =
@@ -90,7 +98,7 @@ impl Outlook {
                 from,
                 it.start.clone(),
                 it.end.clone(),
-                listed(&it.resources),
+                FlavorQuantity::listed(&it.resources),
                 phase,
             ]
         });

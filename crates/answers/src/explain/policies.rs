@@ -5,8 +5,9 @@ use quotum_api::grant::GrantPhase;
 use quotum_control::to_timestamp;
 use quotum_engine::{QueueId, RunTime, TimeLimit, Wait, WaitCause, WorkloadId};
 use quotum_simulator::SimulatedCluster;
-use quotum_views::Explanation;
+use quotum_views::{Explanation, FlavorQuantity};
 
+use crate::outlook::granted;
 use crate::seconds;
 
 pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer: &mut Explanation) {
@@ -17,8 +18,7 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
         return;
     };
     let name = control.capacity().name_of(queue);
-    let policies = control.catalog().quotas().policies_of(name);
-    let overdue_at = policies.reserve_after.flatten().map(|it| workload.queued_at.after(it));
+    let overdue_at = control.capacity().queue_spec(queue).policies.overdue_at(workload);
     let duration = GoDuration::from_secs;
     match (wait.cause, overdue_at) {
         (WaitCause::Reserved { at }, _) => {
@@ -72,9 +72,7 @@ fn grants(cluster: &SimulatedCluster, queue: QueueId, run_time: &RunTime) -> Vec
         all.filter(|(_, it)| matches!(it.phase(now), GrantPhase::Scheduled | GrantPhase::Active));
     let sentences = open.filter_map(|(name, grant)| {
         let (spec, (start, end)) = (&grant.spec, (grant.spec.start.0, grant.spec.end.0));
-        let what =
-            spec.resources.iter().map(|it| format!("{} {} in {}", it.quantity, it.name, it.flavor));
-        let what = what.collect::<Vec<_>>().join(" and ");
+        let what = FlavorQuantity::listed(&granted(spec));
         let when = format!("from {} until {}", seconds(start), seconds(end));
         if spec.cluster_queue != capacity.name_of(queue) {
             let from = spec.from.as_ref()?;

@@ -215,8 +215,7 @@ impl JobControllers {
             }
             // A running Job's deadline can be edited.
             JobPhase::Running if job.deadline != job::deadline_of(key, object) => {
-                let end = job.plan_end(key, object, job.start.0).map(|it| it.max(now));
-                self.set_phase(key, JobPhase::Running, end);
+                self.plan_end_again(key, context);
             }
             // An object from a cluster may have been evicted or deleted, and still have pods.
             JobPhase::Waiting

@@ -1,4 +1,4 @@
-//! Changing how long jobs take, for a question about what comes next.
+//! Changing how long jobs take, for a question about what comes next or after an edit.
 
 use quotum_api::Kind;
 use quotum_control::Control;
@@ -54,11 +54,20 @@ impl JobControllers {
             return pods.iter().all(|pod| self.pods.assume_run_time(pod, length, context));
         }
         job.timing.runs_for = Some(job.history.kept + length);
-        if let (JobPhase::Running, Some(object)) = (job.phase, context.store.get(key)) {
+        if job.phase == JobPhase::Running {
+            self.plan_end_again(key, context);
+        }
+        true
+    }
+
+    /// Moves the end of a running job whose run time or deadline has changed. An end that has passed comes now.
+    pub(super) fn plan_end_again(&mut self, key: &Key, context: &Context) {
+        if let (Some(job), Some(object)) =
+            (self.jobs.get_mut(key), context.store.get_without_status(key))
+        {
             let end = job.plan_end(key, object, job.start.0).map(|it| it.max(context.clock.now));
             self.set_phase(key, JobPhase::Running, end);
         }
-        true
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn less(quota: Quota, withheld: Amount) -> Quota {
 }
 
 /// What the pending transfers were last worked out from.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(super) struct Basis {
     quota_generation: u64,
     /// The usage at the root of each giving tree.

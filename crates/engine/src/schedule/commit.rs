@@ -93,7 +93,10 @@ impl<'r, 'a> Commit<'r, 'a> {
                 let last_tried = std::mem::take(&mut head.assignment.last_tried);
                 queue.head_state = Some(HeadState { last_tried, ..HeadState::new(id) });
             }
-            Verdict::NoFit | Verdict::Conflicts(_) => self.fail(head, false),
+            verdict @ (Verdict::NoFit | Verdict::Conflicts(_)) => {
+                head.verdict = verdict;
+                self.fail(head, false);
+            }
             Verdict::TooEarly(at) => {
                 reserve::wait_for_min_run_time(self.round, id, at, &head.assignment.admission);
                 self.has_changed_future = true;

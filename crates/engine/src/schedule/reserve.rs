@@ -50,6 +50,7 @@ pub(super) fn update(round: &mut Round) -> bool {
     cache.timelines.put_back(*root, timeline);
     round.settled_after = progress.filter(|_| !has_moved);
     let needs_retry = has_freed || has_mended || is_woken;
+    round.has_freed |= needs_retry;
     if needs_retry {
         round.request_retry();
     }

@@ -2,12 +2,13 @@
 //!
 //! It comes when the tree is otherwise at rest, so that owners have had their turn.
 
+use super::backfill::has_choice;
 use super::bounds::Bounds;
 use super::earliest::StartSearch;
 use super::{PendingWorkload, Round, Verdict, reserve};
 use crate::cache::Cache;
 use crate::needs::Needs;
-use crate::timeline::ReservedStart;
+use crate::timeline::{ReservedStart, ReservedStarts};
 use crate::{Admission, PreemptionReason, StartTime, WorkloadId};
 
 type Victims = Vec<(WorkloadId, PreemptionReason)>;
@@ -46,22 +47,44 @@ pub(super) fn start_one(round: &mut Round) -> bool {
 }
 
 fn worth_a_try(round: &mut Round, index: usize) -> Option<ReservedStart> {
+    let cache = &*round.cache;
+    let starts = &cache.timelines.get(round.root)?.starts;
+    let start = starts.get(index).filter(|it| it.is_waiting)?;
+    match start.time {
+        StartTime::At(at) | StartTime::AfterMinRunTime(at) if at <= cache.now => {
+            return cache.spec(start.admission.queue).active.then(|| start.clone());
+        }
+        StartTime::AfterMinRunTime(_) => return None,
+        // As for any other workload, only freed room is a reason to try again.
+        _ if start.is_announced && !round.has_freed => return None,
+        StartTime::At(_) if !may_start_early(start, starts, cache) => return None,
+        _ => {}
+    }
     round.cache.refresh_borrowers();
     let cache = &*round.cache;
-    let start = cache.timelines.get(round.root)?.starts.get(index).filter(|it| it.is_waiting)?;
+    let start = &cache.timelines.get(round.root)?.starts[index];
     let (queue, key, shape) = cache.pending(start.workload)?;
     let spec = Some(cache.spec(queue)).filter(|it| it.active)?;
-    let may_start = match start.time {
-        StartTime::At(at) | StartTime::AfterMinRunTime(at) if at <= cache.now => true,
-        StartTime::AfterMinRunTime(_) => false,
-        // A start that is possible in free room has been moved to the present.
-        StartTime::At(_) if !spec.preemption.evicts() => false,
-        _ => {
-            let needs = Needs::of(shape, spec, &cache.policy, &cache.capacity.inventory);
-            Bounds::new(cache, queue).failure(key, &needs).is_none()
-        }
+    let needs = Needs::of(shape, spec, &cache.policy, &cache.capacity.inventory);
+    Bounds::new(cache, queue).failure(key, &needs).is_none().then(|| start.clone())
+}
+
+/// Whether a right to preempt could let a start be made before its time. One that needs no right has been moved to the present.
+fn may_start_early(start: &ReservedStart, all: &ReservedStarts, cache: &Cache) -> bool {
+    let (wanted, own) = (&start.admission, &cache.workloads[start.workload]);
+    let (preemption, is_free) =
+        (cache.spec(wanted.queue).preemption, cache.capacity.has_quota_for(wanted));
+    let may_be_passed = |it: &ReservedStart| {
+        it.is_waiting
+            && (it.admission.queue != wanted.queue
+                || cache.workloads[it.workload].priority < own.priority)
     };
-    may_start.then(|| start.clone())
+    preemption.evicts()
+        && (!is_free
+            || own.run_time().is_evictable
+            || wanted.is_shared()
+            || all.iter().any(may_be_passed)
+            || start.planned_for.as_ref().is_none_or(|(shape, _)| has_choice(shape, wanted, cache)))
 }
 
 fn way_in(round: &mut Round, start: &ReservedStart) -> Option<(Admission, Victims)> {

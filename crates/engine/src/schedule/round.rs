@@ -51,6 +51,8 @@ pub(crate) struct Round<'a> {
     pub(super) mended_after: Option<usize>,
     /// The same when none of them could be moved earlier.
     pub(super) settled_after: Option<usize>,
+    /// Room has been freed, or a reserved start has changed.
+    pub(super) has_freed: bool,
     starts: usize,
 }
 
@@ -76,6 +78,7 @@ impl<'a> Round<'a> {
             idle_states,
             mended_after: None,
             settled_after: None,
+            has_freed: false,
             starts: 0,
         }
     }

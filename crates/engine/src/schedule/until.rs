@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::backfill::has_choice;
 use super::nominal_override::may_fit_nominal;
 use super::nominate::Head;
 use super::plan::Planner;
@@ -44,7 +45,11 @@ pub(super) fn make_inadmissible(round: &mut Round, head: &Head, is_banned: bool)
         && (assignment.unplaced.is_some()
             || assignment.placement_request.is_some()
             || head.shape.all_charges().next().is_some());
-    if may_fit_nominal(&round.cache.capacity.ledger, queue, spec, &head.shape) {
+    // A head that is within its nominal quota, and has no other way in, has been judged as an owner already.
+    let is_judged = matches!(head.verdict, Verdict::Conflicts(_))
+        && round.cache.capacity.within_nominal(&assignment.admission)
+        && !has_choice(&head.shape, &assignment.admission, round.cache);
+    if !is_judged && may_fit_nominal(&round.cache.capacity.ledger, queue, spec, &head.shape) {
         wait(round, head, Until::FitsNominal);
     }
     if !head.head_state.last_tried.is_empty() {

@@ -12,15 +12,35 @@ use crate::run_time::End;
 use crate::work::count_steps;
 use crate::{Quota, Second, WorkloadId};
 
-/// Something on a timeline other than the end of a holder, by its position. Those of one time happen in this order.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    EndOfReservedStart(usize),
-    Point(Point),
+/// Something on a timeline other than the end of a holder. It is small, since every question sorts a list of them.
+#[derive(Clone, Copy)]
+struct Event {
+    at: End,
+    kind: Kind,
+    /// The position of its reserved start or its change of quota.
+    index: u32,
+}
+
+/// The events of one time happen in this order.
+#[derive(Clone, Copy)]
+enum Kind {
+    EndOfReservedStart,
+    QuotaChange,
+    ReservedStart,
+}
+
+impl Event {
+    fn point(self) -> Option<Point> {
+        match self.kind {
+            Kind::EndOfReservedStart => None,
+            Kind::QuotaChange => Some(Point::QuotaChange(self.index as usize)),
+            Kind::ReservedStart => Some(Point::ReservedStart(self.index as usize)),
+        }
+    }
 }
 
 /// An event at which less room is left, by its position in the timeline.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) enum Point {
     QuotaChange(usize),
     ReservedStart(usize),
@@ -42,7 +62,7 @@ pub(crate) struct Future<'t> {
     pub timeline: &'t Timeline,
     /// The holders that the caller has uncharged already, sorted.
     gone: &'t [WorkloadId],
-    events: SmallVec<[(End, Event); 16]>,
+    events: SmallVec<[Event; 24]>,
     /// The quotas that changes have replaced.
     replaced: Vec<Quota>,
     start: Position<'t>,
@@ -57,17 +77,17 @@ impl<'t> Future<'t> {
         starts: impl Iterator<Item = usize>,
         gone: &'t [WorkloadId],
     ) -> Self {
-        let mut events = SmallVec::<[_; 16]>::new();
+        let mut events = SmallVec::<[_; 24]>::new();
+        let event = |at, kind, index: usize| Event { at, kind, index: index as u32 };
         for index in starts {
             let (from, until) = timeline.starts[index].period(now);
-            events.push((End::at(from), Event::Point(Point::ReservedStart(index))));
-            events.push((until, Event::EndOfReservedStart(index)));
+            events.push(event(End::at(from), Kind::ReservedStart, index));
+            events.push(event(until, Kind::EndOfReservedStart, index));
         }
-        let changes = timeline.quota_changes.iter().enumerate();
-        events.extend(
-            changes.map(|(index, it)| (End::at(it.at), Event::Point(Point::QuotaChange(index)))),
-        );
-        events.sort_unstable();
+        for (index, change) in timeline.quota_changes.iter().enumerate() {
+            events.push(event(End::at(change.at), Kind::QuotaChange, index));
+        }
+        events.sort_unstable_by_key(|it| (it.at, (it.kind as u64) << 32 | u64::from(it.index)));
         let mut holders = timeline.ends.iter();
         let start = Position { holders: (holders.next(), holders), ended: 0, events: 0 };
         Self { timeline, gone, events, replaced: Vec::new(), position: start.clone(), start }
@@ -77,7 +97,7 @@ impl<'t> Future<'t> {
     #[inline]
     pub fn next_time(&self) -> Option<End> {
         let of_holder = self.position.holders.0.map_or(End::NEVER, |it| it.0);
-        Some(of_holder.min(self.next_event().map_or(End::NEVER, |it| it.0)))
+        Some(of_holder.min(self.next_event().map_or(End::NEVER, |it| it.at)))
             .filter(|it| *it != End::NEVER)
     }
 
@@ -85,12 +105,12 @@ impl<'t> Future<'t> {
     pub fn step(&mut self, cache: &mut Cache) {
         count_steps(1);
         match (self.position.holders.0, self.next_event()) {
-            (Some(&(end, id)), event) if event.is_none_or(|(at, _)| end <= at) => {
+            (Some(&(end, id)), event) if event.is_none_or(|it| end <= it.at) => {
                 self.charge_holder(id, false, cache);
                 self.position.holders.0 = self.position.holders.1.next();
                 self.position.ended += 1;
             }
-            (_, Some((_, event))) => {
+            (_, Some(event)) => {
                 self.apply(event, true, cache);
                 self.position.events += 1;
             }
@@ -105,25 +125,20 @@ impl<'t> Future<'t> {
         }
     }
 
-    /// The points that are still to come before `end`, each with its time.
-    pub fn points_before(&self, end: End) -> impl Iterator<Item = (Second, Point)> {
-        let events = self.events[self.position.events..].iter().take_while(move |it| it.0 < end);
-        events.filter_map(|it| match *it {
-            (at, Event::Point(point)) => Some((at.second()?, point)),
-            _ => None,
-        })
-    }
-
     /// Moves just past the next point, if it comes before `end`.
     pub fn pass_point(&mut self, end: End, cache: &mut Cache) -> Option<(Second, Point)> {
-        let next = self.points_before(end).next()?;
-        while self.events[..self.position.events]
-            .last()
-            .is_none_or(|it| it.1 != Event::Point(next.1))
-        {
+        let mut ahead = self
+            .events
+            .iter()
+            .enumerate()
+            .skip(self.position.events)
+            .take_while(|it| it.1.at < end);
+        let (last, at, point) =
+            ahead.find_map(|(index, it)| Some((index, it.at.second()?, it.point()?)))?;
+        while self.position.events <= last {
             self.step(cache);
         }
-        Some(next)
+        Some((at, point))
     }
 
     pub fn position(&self) -> Position<'t> {
@@ -137,7 +152,7 @@ impl<'t> Future<'t> {
             self.charge_holder(*id, true, cache);
         }
         for index in (to.events..self.position.events).rev() {
-            self.apply(self.events[index].1, false, cache);
+            self.apply(self.events[index], false, cache);
         }
         self.position = to;
     }
@@ -147,7 +162,7 @@ impl<'t> Future<'t> {
         self.go_back(self.start.clone(), cache);
     }
 
-    fn next_event(&self) -> Option<(End, Event)> {
+    fn next_event(&self) -> Option<Event> {
         self.events.get(self.position.events).copied()
     }
 
@@ -161,22 +176,20 @@ impl<'t> Future<'t> {
     }
 
     fn apply(&mut self, event: Event, is_forward: bool, cache: &mut Cache) {
-        let capacity = &mut cache.capacity;
-        match (event, is_forward) {
-            (Event::Point(Point::ReservedStart(index)), true)
-            | (Event::EndOfReservedStart(index), false) => {
+        let (capacity, index) = (&mut cache.capacity, event.index as usize);
+        match (event.kind, is_forward) {
+            (Kind::ReservedStart, true) | (Kind::EndOfReservedStart, false) => {
                 capacity.occupy(&self.timeline.starts[index].admission);
             }
-            (Event::Point(Point::ReservedStart(index)), false)
-            | (Event::EndOfReservedStart(index), true) => {
+            (Kind::ReservedStart, false) | (Kind::EndOfReservedStart, true) => {
                 capacity.vacate(&self.timeline.starts[index].admission);
             }
-            (Event::Point(Point::QuotaChange(index)), true) => {
+            (Kind::QuotaChange, true) => {
                 for &(node, flavor_resource, quota) in &self.timeline.quota_changes[index].quotas {
                     self.replaced.push(capacity.ledger.swap_quota(node, flavor_resource, quota));
                 }
             }
-            (Event::Point(Point::QuotaChange(index)), false) => {
+            (Kind::QuotaChange, false) => {
                 let changed = self.timeline.quota_changes[index].quotas.iter().rev();
                 for (&(node, flavor_resource, quota), old) in
                     changed.zip(std::iter::repeat_with(|| self.replaced.pop()))

@@ -143,7 +143,7 @@ impl Catalog {
         lifecycle: &mut Lifecycle,
         context: &mut Context,
     ) -> Vec<Affected> {
-        if !self.quotas.has_unfinished_moves(lifecycle.capacity()) {
+        if !self.quotas.has_unfinished_moves(lifecycle) {
             return Vec::new();
         }
         QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context).finish_moves()

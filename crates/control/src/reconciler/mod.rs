@@ -248,7 +248,7 @@ impl Reconciler for AdmissionReconciler {
     fn decision_due(&self) -> bool {
         self.lifecycle.capacity().decision_due()
             || self.limits.are_stale()
-            || self.catalog.quotas().has_unfinished_moves(self.lifecycle.capacity())
+            || self.catalog.quotas().has_unfinished_moves(&self.lifecycle)
     }
 
     fn decide(&mut self, has_time: &dyn Fn() -> bool, context: &mut Context) {

@@ -271,6 +271,28 @@ fn a_victim_that_outlasts_the_grant_keeps_only_its_own_gpus_from_both_sides() {
 }
 
 #[test]
+fn the_recipient_waits_only_for_the_victims_when_the_givers_quota_is_lowered() {
+    let mut cluster = Cluster::new([
+        alone(queue("lender", 16)),
+        alone(queue("team", 0)),
+        grant("g", "team", 8, (100, 900)),
+        job("kept", "lender", 8).runs_for(2000),
+        job("quick", "lender", 4).at(1).stops_in(10),
+        job("slow", "lender", 4).at(2).stops_in(30),
+        job("first", "team", 4).at(3).runs_for(100),
+        job("second", "team", 4).at(4).runs_for(100),
+        alone(queue("lender", 10)).at(105),
+    ]);
+    assert_eq!(pending_gpus(cluster.at(109)), "8");
+    assert_eq!(pending_gpus(cluster.at(110)), "4");
+    let mut restarted = found_at(cluster.at(115), 115, |it| it);
+    assert_eq!(pending_gpus(restarted.at(1)), "4");
+    assert_eq!(restarted.at(45).running(), ["first", "kept", "second"]);
+    assert_eq!(pending_gpus(cluster.at(130)), Value::Null);
+    assert_eq!(starts(&mut cluster), "kept@0 quick@1x slow@2x first@110 second@130");
+}
+
+#[test]
 fn a_grant_that_is_deleted_stays_until_its_quota_is_back() {
     let mut cluster = Cluster::new([
         alone(queue("lender", 8)),

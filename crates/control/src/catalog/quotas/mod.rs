@@ -141,8 +141,8 @@ impl Quotas {
     }
 
     /// Whether QuotaGrants have to evict, or to withhold other amounts, before anything is admitted.
-    pub(crate) fn has_unfinished_moves(&self, capacity: &Capacity) -> bool {
-        self.grants.has_unchecked() || self.grants.is_withheld_stale(capacity)
+    pub(crate) fn has_unfinished_moves(&self, lifecycle: &Lifecycle) -> bool {
+        self.grants.has_unchecked() || self.grants.is_withheld_stale(lifecycle)
     }
 
     pub(super) fn grant_step(&self, name: &str, now: Timestamp) -> Option<Step> {

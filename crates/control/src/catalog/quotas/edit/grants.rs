@@ -23,10 +23,9 @@ impl QuotaEditor<'_> {
             self.configure_nodes(released);
             self.quotas.grants.evict_overdrafts(self.lifecycle);
         }
-        let changed =
-            grants::withhold(self.quotas, self.lifecycle.capacity_mut(), self.context.now);
+        let changed = grants::withhold(self.quotas, self.lifecycle, self.context.now);
         self.configure_nodes(changed);
-        self.quotas.grants.note_basis(self.lifecycle.capacity());
+        grants::note_basis(self.quotas, self.lifecycle);
         self.quotas.grants.mark(self.context);
         self.affected
     }

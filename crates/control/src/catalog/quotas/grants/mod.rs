@@ -23,8 +23,8 @@ use quotum_reconcile::{Context, Meta, Name, Step};
 use super::Quotas;
 pub use allocate::Rejection;
 use overdrafts::Overdrafts;
-pub(super) use pending::withhold;
 use pending::{Basis, Withheld};
+pub(super) use pending::{note_basis, withhold};
 pub use record::GrantRecord;
 pub(super) use review::review;
 use transfer::Transfer;
@@ -84,9 +84,9 @@ impl Grants {
     }
 
     /// Whether it has to be worked out again what to [withhold].
-    pub fn is_withheld_stale(&self, capacity: &Capacity) -> bool {
+    pub fn is_withheld_stale(&self, lifecycle: &Lifecycle) -> bool {
         match &self.basis {
-            Some(basis) => !self.withheld.is_empty() && !basis.holds(capacity),
+            Some(basis) => !self.withheld.is_empty() && !basis.holds(lifecycle),
             None => !self.withheld.is_empty() || self.pending().next().is_some(),
         }
     }
@@ -99,11 +99,6 @@ impl Grants {
     pub fn release_withheld(&mut self) -> Vec<QuotaNodeId> {
         self.basis = None;
         nodes_of(std::mem::take(&mut self.withheld).into_keys())
-    }
-
-    /// Notes what the engine has, now that it has been told what is withheld.
-    pub fn note_basis(&mut self, capacity: &Capacity) {
-        self.basis = Some(Basis::of(self.pending(), capacity));
     }
 
     /// Evicts what is left on quota that has moved.

@@ -6,10 +6,11 @@ use quotum_api::{Kind, Object, validate_update};
 use quotum_input::limits::MAX_SHOWN;
 use quotum_input::{Loaded, Manifest, Origin, Scenario};
 use quotum_reconcile::{Key, Name};
+use quotum_simulator::SimulatedCluster;
 use quotum_views::{Finding, Findings, Severity};
 
 use crate::lints::{Lint, lints};
-use crate::{Error, When};
+use crate::{Error, When, new_hardware};
 
 pub fn check(Loaded { mut scenario, mut diagnostics }: Loaded) -> Result<Findings, Error> {
     diagnostics.include_review();
@@ -49,9 +50,15 @@ pub fn check(Loaded { mut scenario, mut diagnostics }: Loaded) -> Result<Finding
         latest.into_iter().map(|(key, it)| (key, it.origin.clone())).collect();
     // What was left out as invalid would make sound objects look wrong.
     if all.errors == 0 {
-        let lints = lints(&mut When::default().reach(scenario)?, origins.keys());
+        let starts = new_hardware::starts(&scenario.manifests);
+        let mut cluster = SimulatedCluster::new(scenario, None);
+        let earlier = new_hardware::judge_on_the_way(&mut cluster, starts)?;
+        let lints = lints(&mut When::default().advance(cluster)?, origins.keys());
         found.extend(
-            lints.into_iter().filter_map(|it| Some((Some(origins.get(&it.about)?.clone()), it))),
+            earlier
+                .into_iter()
+                .chain(lints)
+                .filter_map(|it| Some((Some(origins.get(&it.about)?.clone()), it))),
         );
     }
     for (origin, Lint { about, severity, message, hint }) in found {

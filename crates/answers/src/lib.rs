@@ -9,6 +9,7 @@ mod hardware;
 mod job_status;
 mod jobs;
 mod lints;
+mod new_hardware;
 mod outlook;
 mod overview;
 mod plan;
@@ -55,7 +56,10 @@ pub struct When {
 impl When {
     /// Runs a scenario up to the moment. A snapshot is left as it was taken, since its controller may lag.
     pub fn reach(self, scenario: Scenario) -> Result<SimulatedCluster, Error> {
-        let mut cluster = SimulatedCluster::new(scenario, self.start);
+        self.advance(SimulatedCluster::new(scenario, self.start))
+    }
+
+    fn advance(self, mut cluster: SimulatedCluster) -> Result<SimulatedCluster, Error> {
         if cluster.is_snapshot() && self.until.is_none() && cluster.last_manifest() == Millis::ZERO
         {
             cluster.apply_inputs()?;

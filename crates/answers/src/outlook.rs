@@ -9,9 +9,8 @@ use quotum_control::{GrantRecord, to_timestamp};
 use quotum_engine::{QueueId, StartTime};
 use quotum_reconcile::Name;
 use quotum_simulator::SimulatedCluster;
-use quotum_views::{FlavorQuantity, Grant, Hardware, Outlook, ReservedStart};
+use quotum_views::{FlavorQuantity, Grant, Outlook, ReservedStart};
 
-use crate::hardware::balances_with;
 use crate::lints::Lint;
 use crate::{names, quantity, seconds};
 
@@ -123,43 +122,6 @@ pub fn lints(cluster: &SimulatedCluster) -> Vec<Lint> {
             None,
         )
     }));
-    all.extend(missing_hardware(cluster));
-    all
-}
-
-/// Warnings about scheduled grants of new hardware that the Nodes lack so far. The quota of an active one is nominal quota.
-fn missing_hardware(cluster: &SimulatedCluster) -> Vec<Lint> {
-    let (control, now) = (cluster.control(), cluster.now());
-    let grants = || control.catalog().quotas().grants();
-    let added_at = |time| {
-        let active = grants().filter(move |(_, it)| it.phase(time) == GrantPhase::Active);
-        active.flat_map(|(_, it)| it.new_hardware())
-    };
-    let mut all = Vec::new();
-    for (name, grant) in
-        grants().filter(|(_, it)| it.spec.from.is_none() && it.phase(now) == GrantPhase::Scheduled)
-    {
-        let start = grant.spec.start.0;
-        let changes = added_at(start).chain(added_at(now).map(|(pair, amount)| (pair, -amount)));
-        let is_its = |it: &Hardware| {
-            grant
-                .spec
-                .resources
-                .iter()
-                .any(|own| own.name == it.resource && it.flavors.contains(&own.flavor))
-        };
-        let mut lacking = balances_with(control.capacity(), changes);
-        lacking.retain(|it| it.is_on_any_node && it.excess.is_positive() && is_its(&it.view));
-        // Flavors with the same Nodes have the same balance.
-        lacking.dedup_by(|a, b| a.view == b.view);
-        all.extend(lacking.into_iter().map(|it| {
-            Lint::warning(
-                Name::global(name).key(Kind::QuotaGrant),
-                format!("it counts on hardware that is not there yet: at {} {}", seconds(start), it.view),
-                Some("if those Nodes are on order, check with their manifests or an inventory too; if not, say in spec.from whose quota it is"),
-            )
-        }));
-    }
     all
 }
 

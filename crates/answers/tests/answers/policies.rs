@@ -156,7 +156,12 @@ fn check_compares_a_scheduled_grant_of_new_hardware_with_the_nodes() {
     let nodes = || vec![node("n1", 8), node("n2", 8)];
     let warning = "QuotaGrant h: it counts on hardware that is not there yet: at 2026-01-01T00:04:00Z \
         the quotas in h100 add up to 17 nvidia.com/gpu, and the Nodes have 16";
+    let third_at = |second| [nodes(), vec![timed(node("n3", 8), "at", second)]].concat();
     for (nodes, grants, expected) in [
+        (third_at(100), vec![new("h", 9, [4, 6])], None),
+        (third_at(240), vec![new("h", 9, [4, 6])], None),
+        (third_at(241), vec![new("h", 9, [4, 6])], Some(warning)),
+        (third_at(900), vec![new("h", 9, [4, 6])], Some(warning)),
         (nodes(), vec![new("h", 8, [4, 6])], None),
         (nodes(), vec![new("h", 9, [4, 6])], Some(warning)),
         (vec![], vec![new("h", 9, [4, 6])], None),

@@ -35,6 +35,9 @@ pub struct Explanation {
     pub endless_jobs: u64,
     /// Changes of which each would start the job now, the smallest first.
     pub changes: Vec<Remedy>,
+    /// The job would have its quota if the pods that are stopping were gone, so no change has been looked for.
+    #[serde(skip)]
+    pub needs_no_change: bool,
     /// What becomes of a row when its whole log is played.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<JobRow>,
@@ -182,7 +185,8 @@ impl Explanation {
             })
             .collect();
         let is_unlisted = self.assumption.as_deref() == Some(Self::UNLISTED);
-        let is_on_its_way = self.starts_in_seconds == Some(0.0) || !self.evicts.is_empty();
+        let is_on_its_way =
+            self.needs_no_change || self.starts_in_seconds == Some(0.0) || !self.evicts.is_empty();
         if changes.is_empty() && !self.limits.is_empty() && !is_on_its_way && !is_unlisted {
             changes.push(
                 "no change of its quota, priority class or number of pods would start it now"

@@ -141,7 +141,8 @@ fn complete(
     let rooms =
         id.filter(|_| is_about_room).map(|id| Room::all(&cluster, subject, id)).unwrap_or_default();
     let outages = Outage::all(&cluster, &rooms);
-    answer.changes = remedies::find(&cluster, subject, &outages, &answer)?;
+    let remedies = remedies::find(&cluster, subject, &outages, &answer)?;
+    (answer.needs_no_change, answer.changes) = (remedies.is_none(), remedies.unwrap_or_default());
     describe(&mut cluster, subject, &why, &rooms, &mut answer);
     let is_repair = |it: &Remedy| it.edits.iter().any(|it| it.kind == "Node");
     if lacks_nodes(&why.reason)

@@ -243,3 +243,34 @@ fn explain_names_the_grants_of_a_queue_and_the_starts_that_come_first() {
     says(&objects, 1, "from", "QuotaGrant g takes 8 nvidia.com/gpu in h100 from ClusterQueue a");
     says(&objects, 1, "to", "until 2026-01-01T00:04:00Z, which is less than its time limit of 15m");
 }
+
+#[test]
+fn explain_does_not_say_never_of_a_quota_that_a_grant_will_raise() {
+    let apart = |it| with(it, json!({"spec": {"cohortName": null}}));
+    let grant = |name, gpus| with(grant(name, gpus), json!({"spec": {"leadTime": "0s"}}));
+    let explained_with = |grants: Vec<Value>, second| {
+        let jobs = vec![timed(job("victim", "a", 1, 8), "stops-in", 30), job("to", "b", 1, 8)];
+        let queues = two_queues().into_iter().map(apart).collect();
+        explained(&[queues, grants, jobs].concat(), second, "to")
+    };
+    let limit = |words| format!("it asks for 8 {GPU}, and ClusterQueue b {words} in h100");
+    let for_now = limit("cannot at present have more than 0");
+
+    let scheduled = explained_with(vec![grant("g", 8)], 100);
+    let begins =
+        "its queue gets enough quota for it at 2026-01-01T00:03:00Z, when QuotaGrant g starts";
+    assert_eq!(scheduled.reasons[..2], [&for_now, begins]);
+
+    let withheld = explained_with(vec![grant("g", 8)], 190);
+    let stops = "its queue gets enough quota for it when the jobs that were evicted for QuotaGrant g have stopped";
+    assert_eq!(withheld.reasons[..2], [&for_now, stops]);
+    assert_eq!(withheld.starts_in_seconds, Some(20.0));
+    // A higher quota would start it now.
+    assert!(!withheld.to_string().contains("no change"), "{withheld}");
+
+    assert_eq!(explained_with(vec![grant("g", 4)], 100).reasons[0], for_now);
+    for (grants, second) in [(vec![], 100), (vec![grant("g", 80)], 100), (vec![grant("g", 4)], 300)]
+    {
+        assert_eq!(explained_with(grants, second).reasons[0], limit("can never have more than 0"));
+    }
+}

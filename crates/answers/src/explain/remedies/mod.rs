@@ -48,21 +48,23 @@ struct Trial<'a> {
     reason: Option<WaitReason>,
 }
 
+/// The remedies. Absent if the job gets its quota without one, once the pods that are stopping are gone.
 pub fn find(
     cluster: &SimulatedCluster,
     subject: &Subject,
     outages: &[Outage],
     job: &Explanation,
-) -> Result<Vec<Remedy>, Error> {
+) -> Result<Option<Vec<Remedy>>, Error> {
     let mut cluster = cluster.clone();
     cluster.stop_reporting();
     cluster.settle_at_once()?;
-    let (false, Some(id)) = (subject.has_started(&cluster), subject.id(&cluster)) else {
-        return Ok(Vec::new());
-    };
+    if subject.has_started(&cluster) {
+        return Ok(None);
+    }
+    let Some(id) = subject.id(&cluster) else { return Ok(Some(Vec::new())) };
     let reason = cluster.control_mut().explain(id).map(|it| it.reason);
     if reason == Some(WaitReason::AdmissionChecks) {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     let mut admitted = cluster.admitted();
     cluster.name_of(id).and_then(|own| admitted.remove(&own));
@@ -81,7 +83,7 @@ pub fn find(
     if line.is_some_and(|it| it.iter().skip(10).any(|it| *it == id)) {
         all.swap(2, 3);
     }
-    Ok(all.into_iter().flatten().collect())
+    Ok(Some(all.into_iter().flatten().collect()))
 }
 
 impl Trial<'_> {

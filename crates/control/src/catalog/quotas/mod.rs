@@ -135,6 +135,17 @@ impl Quotas {
         self.grants.iter()
     }
 
+    /// Whether QuotaGrants have yet to change any quota of a flavor resource in a queue's tree.
+    pub(crate) fn will_grants_change(
+        &self,
+        queue: QueueId,
+        of: FlavorResource,
+        capacity: &Capacity,
+    ) -> bool {
+        let root = capacity.path(queue).last();
+        self.grants.changing().any(|(node, it)| it == of && capacity.path(node).last() == root)
+    }
+
     /// When a QuotaGrant next starts or ends.
     pub fn next_change(&self) -> Option<Timestamp> {
         self.grants.next_change()

@@ -43,13 +43,17 @@ fn sentence(view: View, queue: QueueId, obstacle: &Obstacle) -> String {
             )
         }
         Obstacle::OverMaximum { flavor_resource: pair, earlier, request, maximum } => format!(
-            "it asks for {} {}{}, and ClusterQueue {queue_name} can never have more than {} in {}",
+            "it asks for {} {}{}, and ClusterQueue {queue_name} {} have more than {} in {}",
             amount(pair, *earlier + *request),
             capacity.resource_name(pair.resource),
             if earlier.is_positive() {
                 " if its earlier pod sets take the same flavor"
             } else {
                 ""
+            },
+            match view.catalog.quotas().will_grants_change(queue, *pair, capacity) {
+                true => "cannot at present",
+                false => "can never",
             },
             amount(pair, *maximum),
             flavor(&pair.flavor)

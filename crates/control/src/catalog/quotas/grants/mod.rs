@@ -79,6 +79,14 @@ impl Grants {
         self.next_change
     }
 
+    /// The quotas that a start, an end or the stop of a victim has yet to change.
+    pub fn changing(&self) -> impl Iterator<Item = QuotaKey> {
+        self.records
+            .values()
+            .flat_map(GrantRecord::moved_quotas)
+            .chain(self.withheld.keys().copied())
+    }
+
     pub fn has_unchecked(&self) -> bool {
         self.overdrafts.has_unchecked()
     }

@@ -274,7 +274,9 @@ impl Lifecycle {
     /// Decides on an eviction, unless one is under way.
     pub fn evict(&mut self, id: WorkloadId, eviction: Eviction) {
         let entry = &mut self.entries[id];
-        if entry.status.evicted.is_none() && entry.unwritten.eviction.is_none() {
+        // A status shows the eviction of the last run until the next reservation is written.
+        let is_evicted = entry.status.evicted.is_some() && entry.unwritten.reservation.is_none();
+        if !is_evicted && entry.unwritten.eviction.is_none() {
             entry.unwritten.eviction = Some(Box::new(eviction));
             self.sync(id, Quota::Unchanged);
             self.mark_due(id);

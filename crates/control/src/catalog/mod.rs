@@ -301,12 +301,13 @@ impl Catalog {
             && self.must_queue(object)
     }
 
-    /// The next write that an object of the catalog needs: a namespace's annotation, or a finalizer.
-    pub(crate) fn step(&self, key: &Key, lifecycle: &Lifecycle, now: Timestamp) -> Option<Step> {
-        let name = &key.name.name;
+    /// The next write that an object of the catalog needs: a namespace's annotation, a finalizer, or a status that a
+    /// grant's quota waits for.
+    pub(crate) fn step(&self, key: &Key, lifecycle: &Lifecycle, context: &Context) -> Option<Step> {
+        let (name, now) = (&key.name.name, context.now);
         match key.kind {
             Kind::Namespace => self.default_queues.step(name, self.queues_all_work_in(name), now),
-            Kind::QuotaGrant => self.quotas.grant_step(name, now),
+            Kind::QuotaGrant => self.quotas.grant_step(name, lifecycle.capacity(), context),
             _ => quotas::finalizer_step(&self.quotas, key, lifecycle),
         }
     }

@@ -291,7 +291,7 @@ impl Reconciler for AdmissionReconciler {
                 let next = jobs::next_step(self.view(context), key)?;
                 self.jobs.carry_out(key, next, context)
             }
-            _ => self.catalog.step(key, &self.lifecycle, context.now),
+            _ => self.catalog.step(key, &self.lifecycle, context),
         }
     }
 

@@ -156,8 +156,14 @@ impl Quotas {
         self.grants.has_unchecked() || self.grants.is_withheld_stale(lifecycle)
     }
 
-    pub(super) fn grant_step(&self, name: &str, now: Timestamp) -> Option<Step> {
-        self.grants.finalizer_step(name, now)
+    pub(super) fn grant_step(
+        &self,
+        name: &str,
+        capacity: &Capacity,
+        context: &Context,
+    ) -> Option<Step> {
+        let finalizer = self.grants.finalizer_step(name, context.now);
+        finalizer.or_else(|| self.grants.awaited_status(name, capacity, context))
     }
 
     pub(super) fn follow_evictions(&mut self, lifecycle: &Lifecycle, context: &mut Context) {

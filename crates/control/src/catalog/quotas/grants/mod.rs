@@ -159,6 +159,8 @@ impl Grants {
         let (meta, status) = (Meta::of(&grant.metadata), grant.status.clone());
         let deleted = grant.metadata.deletion_timestamp.as_ref().map(|it| it.0);
         let mut old = self.records.remove(name);
+        // Its quota may be withheld for the finalizer or the status that has come now.
+        self.basis.take_if(|_| old.as_ref().is_some_and(|it| !it.is_recorded()));
         let moves = old.as_mut().map(|it| std::mem::take(&mut it.moves)).unwrap_or_default();
         let old = old.filter(|old| old.spec == grant.spec && old.problem == problem);
         let (was_accepted, shares) = match &old {

@@ -3,6 +3,9 @@
 //! Within a cohort tree the ledger does that, since a victim is charged to the tree until it has stopped. Between trees a
 //! transfer is pending for as much as the giving tree is overdrawn, apart from what it will still lack once its victims have
 //! stopped. That amount only falls, so each transfer changes the quotas at most once for each holder that stops.
+//!
+//! A transfer is pending in full until its grant is [recorded](super::GrantRecord::is_recorded), since a new leader could
+//! otherwise give the quota back while the recipient uses it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -76,11 +79,14 @@ pub fn withhold(
     let lasting = lasting.collect();
 
     let Grants { records, orphaned, withheld, withheld_since, .. } = &mut quotas.grants;
-    let of_grants = records.values_mut().map(|it| &mut it.moves.pending);
-    let mut lists: Vec<_> = of_grants.chain([orphaned]).collect();
-    let mut all: Vec<_> = lists.iter_mut().flat_map(|it| it.iter_mut()).collect();
+    let of_grants = records.values_mut().map(|it| (it.is_recorded(), &mut it.moves.pending));
+    let mut lists: Vec<_> = of_grants.chain([(true, orphaned)]).collect();
+    let all = lists.iter_mut().flat_map(|(is_recorded, list)| {
+        list.iter_mut().map(|transfer| Pending { transfer, is_recorded: *is_recorded })
+    });
+    let mut all: Vec<_> = all.collect();
     let old = std::mem::replace(withheld, lower(&mut all, &whole, lasting, capacity));
-    lists.into_iter().for_each(|list| list.retain(|it| it.amount.is_positive()));
+    lists.into_iter().for_each(|(_, list)| list.retain(|it| it.amount.is_positive()));
     *withheld_since = (!withheld.is_empty()).then(|| withheld_since.unwrap_or(now));
 
     let changed = nodes_of(differing(&old, withheld));
@@ -88,29 +94,35 @@ pub fn withhold(
     changed
 }
 
+struct Pending<'a> {
+    transfer: &'a mut Transfer,
+    is_recorded: bool,
+}
+
 /// Lowers each pending transfer to what its giving tree still uses, and returns what is withheld for them all. `whole` has
 /// the quotas as they are with nothing withheld, for every receiver and every quota from which something is withheld now.
 /// `lasting` has the part of each tree's overdraft that no victim holds. A lowered quota leaves it, and nobody waits for it.
 fn lower(
-    pending: &mut [&mut Transfer],
+    pending: &mut [Pending],
     whole: &BTreeMap<QuotaKey, Quota>,
     lasting: BTreeMap<QuotaKey, Amount>,
     capacity: &mut Capacity,
 ) -> Withheld {
-    let most: Vec<_> = pending.iter_mut().map(|it| std::mem::take(&mut it.amount)).collect();
+    let most: Vec<_> =
+        pending.iter_mut().map(|it| std::mem::take(&mut it.transfer.amount)).collect();
     let (mut withheld, mut accounted) = (Withheld::new(), lasting);
     // A queue that waits for quota may have given it on already. Each pass follows such a chain by one transfer at least.
     for _ in 0..pending.len() {
         let mut has_changed = false;
-        for (transfer, most) in pending.iter_mut().zip(&most) {
+        for (Pending { transfer, is_recorded }, most) in pending.iter_mut().zip(&most) {
             let (Some(from), of) = (transfer.from, transfer.flavor_resource) else { continue };
             let limited = |lack: Amount| lack.min(*most - transfer.amount).max(Amount::ZERO);
             let more = match giving_tree(transfer, capacity) {
                 Some(tree) => {
                     let accounted = accounted.entry(tree).or_default();
-                    let more = limited(overdraft(tree, whole, &withheld, capacity) - *accounted);
-                    *accounted += more;
-                    more
+                    let used = limited(overdraft(tree, whole, &withheld, capacity) - *accounted);
+                    *accounted += used;
+                    if *is_recorded { used } else { limited(*most) }
                 }
                 None => {
                     let more = limited(excess((from, of), whole, &withheld));

@@ -1,7 +1,9 @@
 //! What is kept of one QuotaGrant.
 
 use jiff::Timestamp;
-use quotum_api::grant::{GrantPhase, GrantShare, GrantTransfer, QuotaGrantSpec, QuotaGrantStatus};
+use quotum_api::grant::{
+    FINALIZER, GrantPhase, GrantShare, GrantTransfer, QuotaGrantSpec, QuotaGrantStatus,
+};
 use quotum_engine::{Amount, FlavorResource};
 use quotum_lifecycle::Capacity;
 use quotum_reconcile::Meta;
@@ -62,6 +64,12 @@ impl GrantRecord {
     /// Whether some of the quota that it has moved is still used by the side that gives it.
     pub fn has_pending_transfer(&self) -> bool {
         !self.moves.pending.is_empty()
+    }
+
+    /// Whether a new leader would learn from the object what it has in force, even if it were deleted meanwhile.
+    pub(super) fn is_recorded(&self) -> bool {
+        self.moves.in_force.is_empty()
+            || (self.meta.has(FINALIZER) && self.status.transfers == self.moves.listed)
     }
 
     pub(super) fn is_over(&self, now: Timestamp) -> bool {

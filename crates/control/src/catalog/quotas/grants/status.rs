@@ -8,6 +8,18 @@ use quotum_reconcile::{Context, Meta, Step, is_true};
 use super::{GrantRecord, Grants, Rejection, transfer};
 
 impl Grants {
+    /// The status write for a grant whose quota is withheld until then, which is therefore a step.
+    pub fn awaited_status(
+        &self,
+        name: &str,
+        capacity: &Capacity,
+        context: &Context,
+    ) -> Option<Step> {
+        let grant = self.records.get(name)?;
+        let is_awaited = grant.has_pending_transfer() && !grant.is_recorded();
+        is_awaited.then(|| self.report(name, capacity, context)).flatten()
+    }
+
     /// The status write for a grant. Absent if its status is up to date.
     pub fn report(&self, name: &str, capacity: &Capacity, context: &Context) -> Option<Step> {
         let grant = self.records.get(name)?;

@@ -47,6 +47,10 @@ impl Capacity {
     }
 
     pub fn has_quota_for(&self, wanted: &Admission) -> bool {
+        // Nearly every question about the future is of one grant, which needs no summing.
+        if let [only] = &wanted.grants[..] {
+            return only.amount <= self.ledger.available(wanted.queue, only.flavor_resource);
+        }
         wanted.totals().all(|(flavor_resource, amount)| {
             amount <= self.ledger.available(wanted.queue, flavor_resource)
         })

@@ -92,10 +92,12 @@ impl QuotaNode {
 
     #[inline]
     fn cell_mut(&mut self, flavor_resource: FlavorResource) -> &mut Cell {
-        let index = self.position(flavor_resource).unwrap_or_else(|at| {
-            self.cells.insert(at, Cell::empty(flavor_resource));
-            at
-        });
+        let is_first = self.cells.first().is_some_and(|it| it.flavor_resource == flavor_resource);
+        let index =
+            if is_first { Ok(0) } else { self.position(flavor_resource) }.unwrap_or_else(|at| {
+                self.cells.insert(at, Cell::empty(flavor_resource));
+                at
+            });
         &mut self.cells[index]
     }
 }

@@ -18,9 +18,14 @@ pub(super) struct StartSearch<'a> {
 }
 
 impl StartSearch<'_> {
-    /// The earliest start of a pending workload that delays no other. If it has a start already, only an earlier one is
-    /// returned. Absent if it would not fit even when all has ended that ever does.
+    /// The earliest start of a pending workload that delays no other. Absent if it would not fit even when all has ended
+    /// that ever does.
     pub fn earliest(&mut self, id: WorkloadId) -> Option<ReservedStart> {
+        self.earliest_before(id, End::NEVER)
+    }
+
+    /// The same, but only before a time. A start that is not known comes after every time but [`End::NEVER`].
+    pub fn earliest_before(&mut self, id: WorkloadId, before: End) -> Option<ReservedStart> {
         let (queue, key, shape) = self.cache.pending(id)?;
         let (shape, run_time) = (shape.clone(), *self.cache.workloads[id].run_time());
         // A holder that stays when this workload starts must not then be in the way of another.
@@ -36,7 +41,7 @@ impl StartSearch<'_> {
             .filter(|it| !self.timeline.starts.is_being_made(*it));
         let found =
             self.with_future(id, holders, self.timeline.starts.binding(id), |search, future| {
-                search.scan(PendingWorkload::new(queue, key, &shape), future)
+                search.scan(PendingWorkload::new(queue, key, &shape), before, future)
             });
         let ((time, admission), planned_for) = (found?, Some((shape, run_time)));
         Some(ReservedStart::new(id, time, admission, planned_for))
@@ -128,26 +133,33 @@ impl StartSearch<'_> {
     fn scan(
         &mut self,
         pending: PendingWorkload,
+        before: End,
         future: &mut Future,
     ) -> Option<(StartTime, Admission)> {
         let Cache { policy, capacity, now, .. } = &*self.cache;
-        let needs =
-            Needs::of(pending.shape, self.cache.spec(pending.queue), policy, &capacity.inventory);
         let old = self.timeline.starts.of(pending.key.id).filter(|it| it.planned_for.is_some());
-        let before = old.and_then(|it| it.time.second()).map_or(End::UNKNOWN, End::at);
+        let needs = match old {
+            Some(old) if !has_choice(pending.shape, &old.admission, self.cache) => None,
+            _ => Some(Needs::of(
+                pending.shape,
+                self.cache.spec(pending.queue),
+                policy,
+                &capacity.inventory,
+            )),
+        };
         let mut time = End::at(*now);
         while let Some(at) = time.second().filter(|_| time < before) {
             future.advance_to(at, self.cache);
-            let not_before = match self.try_at(at, pending, &needs, old, future) {
+            let not_before = match self.try_at(at, pending, needs.as_ref(), old, future) {
                 Ok(admission) => return Some((StartTime::At(at), admission)),
                 Err(not_before) => not_before,
             };
             time = future.next_time()?.max(End::at(not_before));
         }
         // Any holder without a limit may be the next to end. The oldest are tried first, so that newcomers never move the room.
-        while old.is_none() && future.next_time().is_some() {
+        while before == End::NEVER && future.next_time().is_some() {
             future.step(self.cache);
-            if let Some(admission) = self.fit(pending, &needs, None) {
+            if let Some(admission) = self.fit(pending, needs.as_ref(), None) {
                 return Some((StartTime::Unknown, admission));
             }
         }
@@ -159,7 +171,7 @@ impl StartSearch<'_> {
         &mut self,
         at: Second,
         pending: PendingWorkload,
-        needs: &Needs,
+        needs: Option<&Needs>,
         old: Option<&ReservedStart>,
         future: &mut Future,
     ) -> Result<Admission, Second> {
@@ -184,22 +196,24 @@ impl StartSearch<'_> {
         future.conflict(run, &other, self.cache).is_none().then_some(other).ok_or(at)
     }
 
+    /// A way into the room that is free at the future's position. Without `needs`, only the `old` one will do.
     fn fit(
         &mut self,
         pending: PendingWorkload,
-        needs: &Needs,
+        needs: Option<&Needs>,
         old: Option<&ReservedStart>,
     ) -> Option<Admission> {
         let Cache { queues, capacity, .. } = &mut *self.cache;
         let flavor_resources = &queues[pending.queue.index()].flavor_resources;
         let available =
             |index: usize| capacity.ledger.available(pending.queue, flavor_resources[index]);
-        if !needs.groups.iter().all(|it| it.fits(available)) {
+        if needs.is_some_and(|it| !it.groups.iter().all(|it| it.fits(available))) {
             return None;
         }
         if let Some(old) = old.filter(|it| capacity.fits(&it.admission, None)) {
             return Some(old.admission.clone());
         }
+        needs?;
         let mut planner = Planner::for_free_room(self.cache, self.history);
         Some(planner.plan_in_free_room(pending, Bounds::default())?.admission)
     }

@@ -109,7 +109,9 @@ pub(super) fn drop_start(round: &mut Round, id: WorkloadId) {
     let due = overdue_at(id, round.cache);
     let Some(timeline) = round.cache.timelines.get_mut(round.root) else { return };
     timeline.starts.retain(|it| it.workload != id);
-    due.into_iter().for_each(|(queue, at)| timeline.overdue.insert(queue, (at, id)));
+    if let Some((queue, at)) = due {
+        timeline.overdue.insert(queue, (at, id));
+    }
     round.tried.push(id);
     round.request_retry();
 }
@@ -147,15 +149,21 @@ struct Update<'a> {
 }
 
 impl Update<'_> {
-    fn earliest(&mut self, id: WorkloadId) -> Option<ReservedStart> {
+    fn search(&mut self) -> StartSearch<'_> {
         StartSearch { timeline: self.timeline, cache: self.cache, history: self.history }
-            .earliest(id)
+    }
+
+    /// Makes a workload without a start wait for one again, if it is still pending.
+    fn put_back_overdue(&mut self, id: WorkloadId) {
+        if let Some((queue, at)) = overdue_at(id, self.cache) {
+            self.timeline.overdue.insert(queue, (at, id));
+        }
     }
 
     /// Finds a new time for the first start that cannot be kept. Those after it give way, in the order of their times.
     /// Returns whether there was one.
     fn mend(&mut self) -> bool {
-        let rank = |it: &ReservedStart| it.time.second().map_or(End::UNKNOWN, End::at);
+        let rank = |it: &ReservedStart| it.time.end();
         self.outdate_hopeless();
         let is_outdated = |it: &&ReservedStart| it.is_waiting && it.planned_for.is_none();
         let outdated = self.timeline.starts.iter().filter(is_outdated).map(rank).min();
@@ -173,11 +181,9 @@ impl Update<'_> {
         all.sort_by_key(rank);
         for old in all {
             let id = old.workload;
-            let due = overdue_at(id, self.cache);
-            let is_overdue = due
+            let is_overdue = overdue_at(id, self.cache)
                 .is_some_and(|(queue, at)| at <= self.cache.now && self.cache.spec(queue).active);
-            let mut search =
-                StartSearch { timeline: self.timeline, cache: self.cache, history: self.history };
+            let mut search = self.search();
             let found = match is_overdue {
                 true if old.planned_for.is_some() && search.is_possible(&old, true) => Some(old),
                 true => search.earliest(id),
@@ -188,8 +194,7 @@ impl Update<'_> {
                 Some(start) => self.replace(index, start),
                 None => {
                     self.timeline.starts.remove(index);
-                    due.into_iter()
-                        .for_each(|(queue, at)| self.timeline.overdue.insert(queue, (at, id)));
+                    self.put_back_overdue(id);
                     self.changed.push(id);
                 }
             }
@@ -249,29 +254,38 @@ impl Update<'_> {
         crowded.into_iter().find(|it| !search.is_possible(it, has_changes))?.time.second()
     }
 
-    /// Looks for an earlier time for each start that could be made now, or is the oldest or the next of those that compete for
-    /// some room. The others keep their promises until then, which saves most of the searching. Returns whether any has moved.
+    /// Looks for an earlier time for each start. Returns whether any has moved.
     fn move_earlier(&mut self) -> bool {
         let mut has_moved = false;
         for index in 0..self.timeline.starts.len() {
-            let start = &self.timeline.starts[index];
-            let is_overdue = || {
-                overdue_at(start.workload, self.cache).is_some_and(|(_, at)| at <= self.cache.now)
-            };
-            // A start without a time keeps room idle, so it gets one as soon as it can.
-            let may_get_time = start.time == StartTime::Unknown && self.timeline.has_known_end();
-            let is_movable = start.is_waiting
-                && !start.is_due(self.cache.now)
-                && (!matches!(start.time, StartTime::AfterMinRunTime(_)) || is_overdue())
-                && (self.timeline.starts.is_leading(index)
-                    || may_get_time
-                    || self.may_fit_now(start));
-            if is_movable && let Some(earlier) = self.earliest(start.workload) {
+            let id = self.timeline.starts[index].workload;
+            if let Some(before) = self.worth_searching_before(index)
+                && let Some(earlier) = self.search().earliest_before(id, before)
+            {
                 self.replace(index, earlier);
                 has_moved = true;
             }
         }
         has_moved
+    }
+
+    /// How far to look for an earlier start. Only the oldest and the next of those that compete for some room are moved to
+    /// any time. The others keep their promises unless they can be made now, which saves most of the searching.
+    fn worth_searching_before(&self, index: usize) -> Option<End> {
+        let (start, now) = (&self.timeline.starts[index], self.cache.now);
+        let is_overdue = || overdue_at(start.workload, self.cache).is_some_and(|(_, at)| at <= now);
+        if !start.is_waiting
+            || start.is_due(now)
+            || (matches!(start.time, StartTime::AfterMinRunTime(_)) && !is_overdue())
+        {
+            return None;
+        }
+        // A start without a time keeps room idle, so it gets one as soon as it can.
+        let may_get_time = start.time == StartTime::Unknown && self.timeline.has_known_end();
+        match may_get_time || self.timeline.starts.is_leading(index) {
+            true => Some(start.time.end()),
+            false => self.may_fit_now(start).then(|| End::at(now.after(1)).min(start.time.end())),
+        }
     }
 
     fn may_fit_now(&self, start: &ReservedStart) -> bool {
@@ -296,9 +310,7 @@ impl Update<'_> {
     fn add_overdue(&mut self) {
         let now = self.cache.now;
         while let Some(id) = self.timeline.overdue.pop_passed_over(now) {
-            if let Some((queue, at)) = overdue_at(id, self.cache) {
-                self.timeline.overdue.insert(queue, (at, id));
-            }
+            self.put_back_overdue(id);
         }
         self.timeline.overdue.advance(now);
         while let Some((queue, due @ (since, id))) = self.next_overdue() {
@@ -306,7 +318,7 @@ impl Update<'_> {
             if self.timeline.starts.of(id).is_some() {
                 continue;
             }
-            match self.earliest(id) {
+            match self.search().earliest(id) {
                 Some(start) => {
                     self.timeline.starts.add(start);
                     self.changed.push(id);

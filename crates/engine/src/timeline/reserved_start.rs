@@ -29,6 +29,11 @@ impl StartTime {
             Self::Unknown => None,
         }
     }
+
+    /// The time in a form that sorts, with one that is not known last.
+    pub(crate) fn end(self) -> End {
+        self.second().map_or(End::UNKNOWN, End::at)
+    }
 }
 
 /// Room that is kept for a pending workload. It is charged only while a [`super::Future`] has reached it.

@@ -54,7 +54,7 @@ pub use run_time::{RunTime, TimeLimit};
 pub use schedule::Decision;
 pub use shape::{PodSet, Shape, Variant};
 pub use spec::{
-    BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, Policy, Preemption,
+    BorrowerPreemption, CohortSpec, FairStrategy, Fungibility, GrantedQuota, Policy, Preemption,
     PreemptionPolicy, QueuePolicies, QueueSpec, ResourceGroup,
 };
 pub use timeline::{QuotaChange, StartTime};

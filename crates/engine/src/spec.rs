@@ -1,7 +1,9 @@
 //! What an administrator configures.
 
 use crate::pending_queue::QueueKey;
-use crate::{CohortId, FlavorId, FlavorResource, Quota, ResourceId, Second, Workload};
+use crate::{
+    Amount, CohortId, FlavorId, FlavorResource, Quota, QuotaNodeId, ResourceId, Second, Workload,
+};
 
 /// Settings that hold for every queue.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,6 +67,16 @@ pub struct QueueSpec {
     pub preemption: Preemption,
     pub fungibility: Fungibility,
     pub policies: QueuePolicies,
+    /// The part of its nominal quotas that others have granted it.
+    pub granted: Vec<GrantedQuota>,
+}
+
+/// Nominal quota that one queue has from another queue or a cohort, for the time being.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GrantedQuota {
+    pub from: QuotaNodeId,
+    pub flavor_resource: FlavorResource,
+    pub amount: Amount,
 }
 
 /// What a queue does that Kueue does not. The default changes no decision.
@@ -102,6 +114,7 @@ impl Default for QueueSpec {
             preemption: Preemption::default(),
             fungibility: Fungibility::default(),
             policies: QueuePolicies::default(),
+            granted: Vec::new(),
         }
     }
 }

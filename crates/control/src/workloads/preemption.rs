@@ -42,6 +42,9 @@ fn wording(reason: PreemptionReason) -> (&'static str, &'static str) {
             "ReservedStart",
             "its reserved start, for which this workload said that it can be evicted",
         ),
+        PreemptionReason::QuotaGrant => {
+            ("QuotaGrant", "the nodes that it needs for the quota of a QuotaGrant")
+        }
         PreemptionReason::ReclamationWhileBorrowing => {
             ("InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing")
         }

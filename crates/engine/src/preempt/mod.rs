@@ -4,6 +4,7 @@ mod borrowers;
 mod classical;
 mod fair;
 mod fair_pass;
+mod granted;
 mod min_run_time;
 mod overdraft;
 mod rights;
@@ -34,6 +35,8 @@ pub enum PreemptionReason {
     ReclamationWhileBorrowing,
     /// The victim had said that it can be evicted for a reserved start.
     ReservedStart,
+    /// The preemptor has quota from a grant, and needs the victim's nodes to use it.
+    QuotaGrant,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +121,8 @@ impl<'a> Search<'a> {
             spared: self.spared,
             policies,
         };
-        if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) }
+        let by_policy = if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) };
+        by_policy.or_else(|| self.for_granted_quota(goal))
     }
 
     /// The victims for one amount, as if nothing else were wanted.
@@ -161,7 +165,19 @@ impl<'a> Search<'a> {
     fn in_victim_order<'g>(&self, queue: QueueId, goal: Goal<'g>) -> Candidates<'a, 'g> {
         let preemption = self.spec().preemption;
         let own = queue == self.queue;
-        let policy = if own { preemption.within_queue } else { preemption.within_cohort };
+        self.allowed_by(
+            if own { preemption.within_queue } else { preemption.within_cohort },
+            queue,
+            goal,
+        )
+    }
+
+    fn allowed_by<'g>(
+        &self,
+        policy: PreemptionPolicy,
+        queue: QueueId,
+        goal: Goal<'g>,
+    ) -> Candidates<'a, 'g> {
         let max_priority = policy.max_priority(self.key);
         let holders = max_priority.map(|_| self.queues[queue.index()].holders.iter());
         Candidates {

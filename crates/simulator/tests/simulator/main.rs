@@ -11,6 +11,7 @@ mod feature_gates;
 mod fleet;
 mod gpu_prices;
 mod gpu_quota;
+mod grant_nodes;
 mod grants;
 mod growth;
 mod jobs;

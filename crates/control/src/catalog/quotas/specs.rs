@@ -44,6 +44,7 @@ pub(super) fn queue(
         preemption,
         policies: policies::for_engine(policies),
         fungibility: fungibility(&spec.flavor_fungibility),
+        granted: Vec::new(),
     }
 }
 

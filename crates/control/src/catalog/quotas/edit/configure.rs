@@ -25,6 +25,7 @@ impl QuotaEditor<'_> {
         let capacity = self.lifecycle.capacity_mut();
         let mut spec = specs::queue(capacity, &queue.spec, policies, is_active);
         self.quotas.grants.apply(queue.id.into(), &mut spec.quotas);
+        spec.granted = self.quotas.grants.granted_to(queue.id.into());
         if !self.configuration.is_on(Gate::FlavorFungibility) {
             spec.fungibility = specs::fungibility(&Default::default());
         }

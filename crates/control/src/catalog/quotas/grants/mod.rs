@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::grant::{FINALIZER, GrantPhase, QuotaGrant};
 use quotum_api::meta::created;
-use quotum_engine::{Amount, FlavorResource, Quota, QuotaNodeId};
+use quotum_engine::{Amount, FlavorResource, GrantedQuota, Quota, QuotaNodeId};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::{Context, Meta, Name, Step};
 
@@ -199,6 +199,16 @@ impl Grants {
         if is_leading {
             self.orphaned.extend(moves.pending);
         }
+    }
+
+    /// The quota that a ClusterQueue has from others at present.
+    pub fn granted_to(&self, node: QuotaNodeId) -> Vec<GrantedQuota> {
+        let in_force =
+            self.records.values().flat_map(|it| &it.moves.in_force).filter(|it| it.to == node);
+        let granted = in_force.filter_map(|&Transfer { from, flavor_resource, amount, .. }| {
+            Some(GrantedQuota { from: from?, flavor_resource, amount })
+        });
+        granted.collect()
     }
 
     /// Changes the quotas that a ClusterQueue or a Cohort declares into those that it has at present.

@@ -13,7 +13,7 @@ use super::transfer::Transfer;
 use super::{GrantRecord, Grants, QuotaKey, Quotas, add, differing, nodes_of, status};
 
 /// Works out every grant again, and tells the engine of the changes that are to come. Returns the quota nodes whose present
-/// quotas have changed.
+/// quotas may have changed.
 pub fn review(
     quotas: &mut Quotas,
     capacity: &mut Capacity,
@@ -41,10 +41,12 @@ pub fn review(
     }
     open.sort_by_key(|(_, it)| (!it.was_accepted, it.created));
     allocate_all(&mut allocator, open, is_leading);
-    let changed = match is_leading {
+    let mut changed = match is_leading {
         true => follow_as_leader(&mut grants, capacity, now),
         false => follow_as_standby(&mut grants, quotas, capacity, now),
     };
+    // A recipient's sources can change although its quota does not.
+    changed.extend(grants.in_force.iter().filter(|it| it.1.received.is_positive()).map(|it| *it.0));
     grants.basis = None;
     quotas.grants = grants;
     announce_changes(quotas, capacity, now);

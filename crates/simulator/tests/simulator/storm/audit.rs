@@ -16,7 +16,8 @@ use super::users::{Features, GPUS_PER_NODE, HOARD, TFLOPS_PER_GPU};
 use super::wait_audit;
 use crate::cluster::{GPU, condition, domains};
 
-pub const COHORT: &str = "the cohort";
+/// All cohort trees together. A grant between two adds nothing to their limit, so GPUs that are charged in both exceed it.
+pub const COHORT: &str = "the cohort trees";
 pub const NAMESPACE: &str = "the namespace";
 
 pub type Amounts = BTreeMap<String, i64>;

@@ -8,7 +8,8 @@ use quotum_api::Kind;
 use serde_json::Value;
 
 use super::audit::{Amounts, COHORT, booked, is, limits, nominal_of, number, queues};
-use super::server::{Server, items, name, text, time, uid};
+use super::server::{Server, is_deleting, items, name, text, time, uid};
+use super::trees::tree_of;
 use crate::cluster::condition;
 
 /// How long a watch may lag, and a write that was decided on what it showed may then take.
@@ -78,23 +79,39 @@ impl Moves {
         moves
     }
 
+    /// What they move at present, less what is withheld.
+    pub fn usable(server: &Server) -> Self {
+        let mut moves = Self::at(server, server.now);
+        for transfer in pending_transfers(server) {
+            let to = text(&transfer["to"]["name"]);
+            *moves.given.entry(to.into()).or_default() += number(&transfer["resource"]["quantity"]);
+        }
+        moves
+    }
+
     /// By how much a queue's nominal quota is above the one in its spec.
     pub fn gain(&self, queue: &str) -> i64 {
         self.received.get(queue).unwrap_or(&0) - self.given.get(queue).unwrap_or(&0)
     }
 
-    /// The room that the cohort has for a queue, or for any that has no grant. A queue with a grant lends nothing.
-    pub fn free_in_cohort(
+    /// The room that a tree has for a queue, or for any that has no grant. A queue with a grant lends nothing.
+    pub fn free_in_tree(
         &self,
+        tree: &[&str],
         queue: Option<&str>,
         limits: &Amounts,
         used: impl Fn(&str) -> i64,
     ) -> i64 {
-        let others = self.received.keys().filter(|it| Some(it.as_str()) != queue);
-        let idle = others.map(|it| (limits[&nominal_of(it)] + self.gain(it) - used(it)).max(0));
-        let added = self.received.values().sum::<i64>() - self.given.values().sum::<i64>();
-        limits[COHORT] + added - used(COHORT) - idle.sum::<i64>()
+        let free = tree.iter().map(|it| {
+            let free = limits[&nominal_of(it)] + self.gain(it) - used(it);
+            if self.received.contains_key(*it) && Some(*it) != queue { free.min(0) } else { free }
+        });
+        free.sum()
     }
+}
+
+fn pending_transfers(server: &Server) -> impl Iterator<Item = &Value> {
+    server.all(Kind::QuotaGrant).flat_map(|it| items(&it["status"]["pendingTransfers"]))
 }
 
 /// Checks what must hold of the grants at every moment.
@@ -104,6 +121,8 @@ pub struct GrantAuditor {
     specs: BTreeMap<(String, i64), (Value, Option<Timestamp>)>,
     accepted: BTreeSet<(String, i64)>,
     highest: Amounts,
+    /// The UIDs of the grants that have shown a pending transfer.
+    withholding: BTreeSet<String>,
 }
 
 fn version(grant: &Value) -> (String, i64) {
@@ -125,7 +144,14 @@ impl GrantAuditor {
         self.accepted.len()
     }
 
+    pub fn withholding(&self) -> usize {
+        self.withholding.len()
+    }
+
     pub fn check(&mut self, server: &Server) -> Result<()> {
+        let pending =
+            server.all(Kind::QuotaGrant).filter(|it| it["status"]["pendingTransfers"].is_array());
+        self.withholding.extend(pending.map(|it| uid(it).into()));
         self.raise_limits(server);
         self.accepted.extend(accepted(server).map(version));
         if is_any_queue_edited(server) {
@@ -167,6 +193,7 @@ impl GrantAuditor {
     pub fn check_calm(&self, server: &Server) -> Result<()> {
         for grant in server.all(Kind::QuotaGrant) {
             let due = match () {
+                () if condition(grant, "Accepted")["reason"] == "Deleted" => "Ended",
                 () if !is_accepted(grant) => "Rejected",
                 () if covers(grant, server.now) => "Active",
                 () if Some(server.now) < time(&grant["spec"]["start"]) => "Scheduled",
@@ -174,11 +201,12 @@ impl GrantAuditor {
             };
             let phase = &grant["status"]["phase"];
             ensure!(phase == due, "{} is {phase}, and not {due}", name(grant));
+            let is_pending = grant["status"]["pendingTransfers"].is_array();
+            ensure!(!is_deleting(grant) || is_pending, "{} is never let go", name(grant));
         }
         check_nothing_is_promised_twice(server)?;
-        // A grant that is withdrawn leaves the next leader no trace of the evictions that were still to be written.
-        let is_any_withdrawn = self.specs.values().any(|(_, gone)| gone.is_some());
-        if is_any_queue_edited(server) || is_any_withdrawn {
+        check_only_victims_are_waited_for(server)?;
+        if is_any_queue_edited(server) {
             return Ok(());
         }
         check_moved_quota_is_vacated(server)
@@ -200,19 +228,28 @@ fn check_nothing_is_promised_twice(server: &Server) -> Result<()> {
     Ok(())
 }
 
+/// Checks that no transfer is pending for more than evicted Workloads hold. One transfer may wait for another, so the
+/// victims may be in either tree.
+fn check_only_victims_are_waited_for(server: &Server) -> Result<()> {
+    let held: i64 = server.all(Kind::Workload).filter(|it| is(it, "Evicted")).map(booked).sum();
+    for transfer in pending_transfers(server) {
+        let amount = number(&transfer["resource"]["quantity"]);
+        ensure!(amount <= held, "{transfer} is pending, and victims hold {held}");
+    }
+    Ok(())
+}
+
 fn check_moved_quota_is_vacated(server: &Server) -> Result<()> {
     let (moves, limits) = (Moves::at(server, server.now), limits(server));
     let used = |name: &str| -> i64 {
         let staying = server.all(Kind::Workload).filter(|it| !is(it, "Evicted"));
-        let own = staying
-            .filter(|it| name == COHORT || it["status"]["admission"]["clusterQueue"] == name);
-        own.map(booked).sum()
+        staying.filter(|it| it["status"]["admission"]["clusterQueue"] == name).map(booked).sum()
     };
     for queue in queues(server).map(name) {
-        let (used, limit) = (used(queue), limits[queue] + moves.gain(queue));
-        ensure!(used <= limit, "{queue} keeps {used} of {limit}");
+        let (kept, limit) = (used(queue), limits[queue] + moves.gain(queue));
+        ensure!(kept <= limit, "{queue} keeps {kept} of {limit}");
+        let free = moves.free_in_tree(&tree_of(queue, server), None, &limits, used);
+        ensure!(free >= 0, "the tree of {queue} keeps {} more than it has", -free);
     }
-    let free = moves.free_in_cohort(None, &limits, used);
-    ensure!(free >= 0, "the cohort keeps {} more than it has", -free);
     Ok(())
 }

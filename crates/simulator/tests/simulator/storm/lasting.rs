@@ -12,6 +12,7 @@ use super::replica::{Replica, Role};
 use super::server::{key_of, name, text};
 use super::users::accepted;
 use crate::cluster::{Doc, job, kueue, object, queue};
+use crate::grants::grant;
 
 /// A queue of one GPU, which `victim` holds until `urgent` comes.
 fn preemption(kind: Kind, failure: Outcome) -> Storm {
@@ -75,4 +76,21 @@ fn a_preemptor_whose_job_cannot_be_started_evicts_three_times_and_no_more() {
 fn a_victim_whose_annotations_cannot_be_written_is_preempted_all_the_same() {
     let mut storm = preemption_under(|replica| replica.refuses_annotations = true);
     assert_eq!(after(&mut storm, 1), ("urgent".into(), 1));
+}
+
+#[test]
+fn a_grant_evicts_a_former_victim_whose_next_admission_is_not_yet_written() {
+    let mut storm = preemption_under(|_| {});
+    storm.replicas[0].failing = Some((Kind::Workload, "victim", Outcome::Deferred));
+    storm.server.change(&key_of(&job("urgent", "q", 1).0), Change::Delete);
+    storm.settle().expect("it settles");
+    assert!(!storm.server.all(Kind::Workload).any(holds_quota));
+
+    let terms = json!({"from": {"name": "q"}, "end": "2030-01-01T00:00:00Z"});
+    for doc in [queue("team", 0), grant("g", "team", 1, (0, 1)).spec(terms)] {
+        storm.server.create(accepted(doc));
+    }
+    storm.settle().expect("it settles");
+    storm.replicas[0].failing = None;
+    assert_eq!(after(&mut storm, 4), (String::new(), 2));
 }

@@ -13,6 +13,7 @@ mod races;
 mod replica;
 mod server;
 mod tenants;
+mod trees;
 mod users;
 mod wait_audit;
 mod webhooks;
@@ -45,6 +46,8 @@ const CALM: SignedDuration = SignedDuration::from_mins(11);
 /// How long short runs may follow one another before that counts as a loop.
 const LONGEST_SETTLING: SignedDuration = SignedDuration::from_hours(2);
 const LATE_ARRIVALS: usize = 3;
+/// How many jobs two trees have before the faults begin.
+const FIRST_JOBS: usize = 10;
 
 struct Storm {
     rng: Rng,
@@ -91,14 +94,16 @@ fn nothing_is_overbooked_under_faults_and_all_settles_after_them() {
 
 #[test]
 fn policies_and_grants_hold_under_faults_and_restarts_keep_reserved_starts() {
-    let (mut starts, mut grants, mut victims) = (0, 0, 0);
+    let (mut starts, mut grants, mut withholding, mut victims) = (0, 0, 0, 0);
     let count = play_all(Storm::with_policies, |storm| {
         starts += storm.kept_starts;
         grants += storm.auditor.grants.accepted();
+        withholding += storm.auditor.grants.withholding();
         victims += storm.auditor.min_run_times.victims;
     });
     assert!(starts >= count / 2, "the auditor followed only {starts} reserved starts");
     assert!(grants >= count / 2, "the auditor followed only {grants} grants");
+    assert!(withholding >= count / 30, "only {withholding} grants withheld quota from a tree");
     assert!(victims >= count / 30, "only {victims} victims had a minimum run time");
 }
 
@@ -153,6 +158,17 @@ fn a_start_that_is_not_known_is_dropped_once_it_can_never_be_made() -> Result<()
     [238, 298, 533].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
 }
 
+#[test]
+fn a_victim_whose_admission_is_not_yet_written_keeps_its_gpus_from_another_tree() -> Result<()> {
+    Storm::with_policies(327, false).play()
+}
+
+#[test]
+fn a_grant_that_is_deleted_before_its_status_is_written_charges_no_gpu_in_two_trees() -> Result<()>
+{
+    [671, 2391].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
 impl Storm {
     fn new(seed: u64, is_verbose: bool) -> Self {
         let (mut rng, mut server) =
@@ -176,8 +192,21 @@ impl Storm {
     }
 
     fn play(&mut self) -> Result<()> {
+        if self.policies.as_ref().is_some_and(|it| it.has_two_trees) {
+            self.fill_queues()?;
+        }
         self.rage()?;
         self.calm().context("afterwards")
+    }
+
+    /// Starts jobs and leaves others waiting, so that a grant has victims in one tree and takers in the other.
+    fn fill_queues(&mut self) -> Result<()> {
+        self.settle()?;
+        for _ in 0..FIRST_JOBS {
+            let Doc(job) = self.users.job(&mut self.rng);
+            self.submit_job(job, 0.0);
+        }
+        self.settle()
     }
 
     fn audit(&mut self) -> Result<()> {

@@ -9,8 +9,9 @@ use quotum_api::annotations::{ACTIVE_DEADLINE, EVICTABLE, MAX_PRIORITY, MIN_RUN_
 use serde_json::Value;
 
 use super::audit::{holds_quota, is, number, queues};
-use super::policies::{COHORTS, SHORT};
+use super::policies::SHORT;
 use super::server::{Server, items, name, text, time, uid};
+use super::trees::cohorts_above;
 use super::wait_audit::is_waiting;
 use crate::cluster::condition;
 
@@ -49,7 +50,7 @@ fn min_run_time(object: &Value) -> Option<i64> {
 /// A ClusterQueue and the Cohorts above it, nearest first.
 fn upwards<'a>(queue: &'a Value, server: &'a Server) -> impl Iterator<Item = &'a Value> {
     let cohort = |cohort| server.all(Kind::Cohort).find(|it| name(it) == cohort);
-    [queue].into_iter().chain(COHORTS.into_iter().filter_map(cohort))
+    [queue].into_iter().chain(cohorts_above(queue).iter().copied().filter_map(cohort))
 }
 
 /// A Workload's priority as its queue counts it.
@@ -59,11 +60,13 @@ pub fn priority(workload: &Value, queue: &Value, server: &Server) -> i64 {
     number(&workload["spec"]["priority"]).min(cap.unwrap_or(i64::MAX))
 }
 
+fn queue_held_by<'a>(workload: &Value, server: &'a Server) -> Option<&'a Value> {
+    queues(server).find(|it| workload["status"]["admission"]["clusterQueue"] == name(it))
+}
+
 /// The end of the minimum run time of a Workload that holds quota.
 pub fn spared_until(workload: &Value, server: &Server) -> Option<Timestamp> {
-    let queue =
-        queues(server).find(|it| workload["status"]["admission"]["clusterQueue"] == name(it));
-    let seconds = upwards(queue?, server).find_map(min_run_time)?;
+    let seconds = upwards(queue_held_by(workload, server)?, server).find_map(min_run_time)?;
     let start =
         since(workload, if is(workload, "Admitted") { "Admitted" } else { "QuotaReserved" });
     Some(start? + SignedDuration::from_secs(seconds)).filter(|_| seconds > 0)
@@ -104,9 +107,9 @@ impl MinRunTimeAuditor {
         }
     }
 
-    fn least(&self, queue: &str) -> i64 {
-        let downwards =
-            COHORTS.into_iter().rev().chain([queue]).filter_map(|it| self.values.get(it));
+    fn least(&self, queue: &Value) -> i64 {
+        let downwards = cohorts_above(queue).iter().copied().rev().chain([name(queue)]);
+        let downwards = downwards.filter_map(|it| self.values.get(it));
         downwards
             .fold(0, |above, own| own.iter().map(|it| it.unwrap_or(above)).min().unwrap_or(above))
     }
@@ -116,7 +119,7 @@ impl MinRunTimeAuditor {
         for victim in running.filter(|it| is_ordinary_victim(it)) {
             let Some(start) = since(victim, "Admitted") else { continue };
             if self.judged.insert((uid(victim).into(), start)) {
-                let least = self.least(text(&victim["status"]["admission"]["clusterQueue"]));
+                let least = queue_held_by(victim, server).map_or(0, |it| self.least(it));
                 let ran = server.now.as_second() - start.as_second();
                 ensure!(ran >= least, "{} is preempted after {ran} s of {least}", name(victim));
                 self.victims += usize::from(least > 0);

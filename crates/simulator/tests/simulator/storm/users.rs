@@ -230,7 +230,10 @@ impl Users {
                 &[Kind::ClusterQueue],
                 &|it, rng| match is_default(it) {
                     true => Change::Delete,
-                    false => spec(self.queue("any", rng)),
+                    false => {
+                        let cohort = json!({"cohortName": it["spec"]["cohortName"]});
+                        spec(self.queue("any", rng).spec(cohort))
+                    }
                 },
                 rng,
             ),
@@ -285,7 +288,7 @@ impl Users {
         None
     }
 
-    fn job(&mut self, rng: &mut Rng) -> Doc {
+    pub fn job(&mut self, rng: &mut Rng) -> Doc {
         let (queue, gpus, pods) =
             (QUEUES[rng.usize(..2)], rng.i64(1..=GPUS_PER_NODE), rng.i64(1..=2));
         // Placement never books a node's room again while a pod is left on it.

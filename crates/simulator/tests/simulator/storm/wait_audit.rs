@@ -13,6 +13,7 @@ use super::kubernetes::is_released;
 use super::pod_audit::{holds_gpus, is_tied};
 use super::policy_audit::{is_evictable, priority, reserved_starts, spared_until, time_limit};
 use super::server::{Server, is_deleting, is_live, name, text, uid};
+use super::trees::tree_of;
 use super::users::{Features, TFLOPS_PER_GPU};
 use crate::cluster::condition;
 use crate::racks::HOST;
@@ -55,7 +56,7 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
     let waiting = server.all(Kind::Workload).filter(|it| is_waiting(it));
     let waiting: Vec<_> = waiting.filter_map(|it| Some((it, queue_of(it, server)?))).collect();
     let is_room_held = waiting.iter().any(|(_, queue)| is_strict(queue));
-    let (moves, starts) = (Moves::at(server, server.now), reserved_starts(server));
+    let (moves, starts) = (Moves::usable(server), reserved_starts(server));
     let mut holders = server.all(Kind::Workload).filter(|it| holds_quota(it));
     let is_any_spared = holders.any(|it| spared_until(it, server) > Some(server.now));
     for (workload, queue) in &waiting {
@@ -82,7 +83,8 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
         }
         let declared = limits[&nominal_of(name(queue))];
         let gain = moves.gain(name(queue));
-        let in_cohort = moves.free_in_cohort(Some(name(queue)), &limits, used);
+        let in_cohort =
+            moves.free_in_tree(&tree_of(name(queue), server), Some(name(queue)), &limits, used);
         let fits = pods * each <= (free(name(queue)) + gain).min(in_cohort);
         let is_owner = pods * each <= declared + gain - used(name(queue));
         // An owner passes what is kept for the workloads of other queues.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 use quotum_engine::{
     Amount, BorrowerPreemption, CohortId, CohortSpec, Engine, Extent, FairStrategy, Flavor,
-    FlavorId, FlavorResource, Fungibility, HOSTNAME, LimitId, LocalQueueGroup, LocalQueueUsage,
-    NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId, QueuePolicies,
-    QueueSpec, Quota, ResourceGroup, ResourceId, RunTime, Shape, Size, TimeLimit, Topology,
-    TopologyRequest, Variant,
+    FlavorId, FlavorResource, Fungibility, GrantedQuota, HOSTNAME, LimitId, LocalQueueGroup,
+    LocalQueueUsage, NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId,
+    QueuePolicies, QueueSpec, Quota, ResourceGroup, ResourceId, RunTime, Shape, Size, TimeLimit,
+    Topology, TopologyRequest, Variant,
 };
 
 use crate::world::{DeclaredNode, World};
@@ -297,6 +297,7 @@ impl Generator {
                 prefer_preemption: self.rng.u8(..4) == 0,
             },
             policies: self.policies(),
+            granted: self.granted(&quotas),
         };
         if self.has_no_owners {
             (spec.preemption.within_queue, spec.preemption.while_borrowing) = (Nobody, None);
@@ -305,6 +306,19 @@ impl Generator {
         world
             .quota_nodes
             .insert(id.into(), DeclaredNode { parent: cohort.map(Into::into), quotas });
+    }
+
+    /// Sometimes, the whole of one of these quotas as a grant from a cohort.
+    fn granted(&mut self, quotas: &[(FlavorResource, Quota)]) -> Vec<GrantedQuota> {
+        if !self.has_all_policies || self.rng.u8(..3) > 0 {
+            return Vec::new();
+        }
+        let pair = self.rng.choice(&self.cohorts).zip(self.rng.choice(quotas));
+        Vec::from_iter(pair.map(|(from, &(flavor_resource, quota))| GrantedQuota {
+            from: (*from).into(),
+            flavor_resource,
+            amount: quota.nominal,
+        }))
     }
 
     fn policies(&mut self) -> QueuePolicies {

@@ -7,7 +7,7 @@ use quotum_api::config::Configuration;
 use quotum_api::kueue::LocalQueueAdmissionFairSharingStatus;
 use quotum_engine::{
     Admission, Decision, Domain, FlavorResource, QueueId, QuotaNodeId, QuotaReservation, Second,
-    Shape, State, Wait, Workload, WorkloadId,
+    Shape, StartTime, State, Wait, Workload, WorkloadId,
 };
 
 use crate::counts::Column;
@@ -295,10 +295,10 @@ impl Lifecycle {
     pub fn restore_reserved_start(
         &mut self,
         id: WorkloadId,
-        at: Option<Second>,
+        time: StartTime,
         room: Option<Admission>,
     ) {
-        self.capacity.engine.restore_reserved_start(id, at, room);
+        self.capacity.engine.restore_reserved_start(id, time, room);
     }
 
     /// Takes back a preemption that could not be written.

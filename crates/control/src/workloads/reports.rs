@@ -74,6 +74,10 @@ fn write_why_it_waits(
         Some(WaitCause::Reserved { .. }) => {
             (Some(WaitsFor::ReservedStart), reserved_starts::to_store(view, record.id?))
         }
+        Some(WaitCause::MinRunTime { .. }) => {
+            let start = reserved_starts::to_store(view, record.id?);
+            (start.as_ref().map(|_| WaitsFor::MinRunTime), start)
+        }
         _ => (None, None),
     };
     if record.may_be_annotated()

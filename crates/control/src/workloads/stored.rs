@@ -69,6 +69,8 @@ pub(super) enum WaitsFor {
     EndOfPreemptionBan,
     /// Room is kept for the Workload.
     ReservedStart,
+    /// Free room is kept for the Workload until its victims have had their minimum run time.
+    MinRunTime,
 }
 
 fn evictions(status: &WorkloadStatus) -> i64 {

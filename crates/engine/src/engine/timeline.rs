@@ -4,8 +4,8 @@ use super::Engine;
 use crate::preempt::overdraft_victims;
 use crate::timeline::ReservedStart;
 use crate::{
-    Admission, Amount, FlavorResource, QueueId, Quota, QuotaChange, QuotaNodeId, Second, StartTime,
-    State, WorkloadId,
+    Admission, Amount, FlavorResource, QueueId, Quota, QuotaChange, QuotaNodeId, StartTime, State,
+    WorkloadId,
 };
 
 impl Engine {
@@ -56,12 +56,14 @@ impl Engine {
     pub fn restore_reserved_start(
         &mut self,
         id: WorkloadId,
-        at: Option<Second>,
+        time: StartTime,
         room: Option<Admission>,
     ) {
         let Some((queue, _, shape)) = self.cache.pending(id) else { return };
         let spec = self.cache.spec(queue);
-        if spec.policies.reserve_after_seconds.is_none() {
+        if spec.policies.reserve_after_seconds.is_none()
+            && !matches!(time, StartTime::AfterMinRunTime(_))
+        {
             return;
         }
         let room = room.filter(|it| it.queue == queue && shape.asks_for(it, spec));
@@ -69,7 +71,7 @@ impl Engine {
             room.as_ref().map(|_| (shape.clone(), *self.cache.workloads[id].run_time()));
         let room = room
             .map_or(Admission::of(queue, []), |it| Admission { charges: shape.charges(&it), ..it });
-        let time = at.map_or(StartTime::Unknown, StartTime::At);
+
         self.cache.timelines.restore(ReservedStart::new(id, time, room, planned_for));
     }
 

@@ -46,7 +46,9 @@ pub(super) fn update(round: &mut Round) -> bool {
     let has_mended = *mended_after != progress && update.mend();
     *mended_after = if has_mended { progress } else { *mended_after };
     let has_moved = (has_freed || has_mended) && update.move_earlier();
-    update.add_overdue();
+    let has_added = update.add_overdue();
+    // A start that is evicted at a change of quota does not have to outlast it, but another beside it may.
+    timeline.needs_check |= (has_moved || has_added) && !timeline.quota_changes.is_empty();
     cache.timelines.put_back(*root, timeline);
     round.settled_after = progress.filter(|_| !has_moved);
     let needs_retry = has_freed || has_mended || is_woken;
@@ -307,8 +309,9 @@ impl Update<'_> {
         self.timeline.starts[index] = ReservedStart { is_announced, ..new };
     }
 
-    fn add_overdue(&mut self) {
-        let now = self.cache.now;
+    /// Gives starts to those that are due one. Returns whether there was any.
+    fn add_overdue(&mut self) -> bool {
+        let (now, before) = (self.cache.now, self.changed.len());
         while let Some(id) = self.timeline.overdue.pop_passed_over(now) {
             self.put_back_overdue(id);
         }
@@ -329,6 +332,7 @@ impl Update<'_> {
                 }
             }
         }
+        self.changed.len() > before
     }
 
     /// The workload that gets the next start: the oldest of those whose queues have the fewest. A strict queue offers

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use crate::{Amount, Charge, FlavorResource, LocalQueueGroup, Placement, QueueId, RunTime, Shape};
@@ -100,6 +101,14 @@ impl Admission {
     /// Whether it takes anything that other trees can take too.
     pub(crate) fn is_shared(&self) -> bool {
         !self.placements.is_empty() || !self.charges.is_empty()
+    }
+
+    /// Whether both take room in some domain, or of some namespace limit.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let own = self.placements.iter().flat_map(|it| &it.domains).map(|it| &it.0);
+        let own: HashSet<_> = own.collect();
+        other.placements.iter().flat_map(|it| &it.domains).any(|it| own.contains(&it.0))
+            || self.charges.iter().any(|(own, _)| other.charges.iter().any(|it| it.0 == *own))
     }
 
     /// Puts the grants in the one order in which equal admissions compare equal.

@@ -207,6 +207,12 @@ impl Cache {
         Some(answer)
     }
 
+    /// The queue of a pending workload, and when it has waited for that queue's `reserve-after`.
+    pub fn overdue_at(&self, id: WorkloadId) -> Option<(QueueId, Second)> {
+        let (queue, ..) = self.pending(id)?;
+        Some((queue, self.spec(queue).policies.overdue_at(&self.workloads[id])?))
+    }
+
     /// The root of the tree in which a workload waits or holds quota.
     pub fn root_of(&self, id: WorkloadId) -> Option<QuotaNodeId> {
         self.capacity.ledger.root(self.workloads.get(id)?.queue()?)

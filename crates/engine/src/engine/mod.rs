@@ -145,7 +145,7 @@ impl Engine {
     pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
         let old = self.cache.capacity.limits.spec(id);
         if new.limit < old.limit || new.foreign > old.foreign {
-            self.cache.timelines.outdate_unknown_starts_under(id);
+            self.doubt_starts(|_, room| room.charges.iter().any(|it| it.0 == id));
         }
         if self.cache.capacity.limits.set(id, new) {
             self.trees.retry_limit_users(&self.cache, id);
@@ -154,6 +154,7 @@ impl Engine {
 
     pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) {
         let host = self.node(name).and_then(|it| it.node.labels.get(HOSTNAME)).cloned();
+        self.doubt_starts_on(name);
         let Cache { capacity, timelines, .. } = &mut self.cache;
         let generation = capacity.inventory.generation;
         let touched = capacity.inventory.set_node(name, node);
@@ -169,8 +170,12 @@ impl Engine {
     /// Adds pods that no placement accounts for, or with a negative count takes them away.
     pub fn charge_node(&mut self, name: &str, accounting: PodAccounting, size: &Size, pods: i64) {
         let seen_by = self.cache.capacity.inventory.charge_node(name, accounting, size, pods);
-        if pods < 0 && accounting == PodAccounting::Foreign {
-            self.trees.retry_flavor_users(&self.cache, seen_by);
+        match accounting {
+            PodAccounting::Foreign if pods < 0 => {
+                self.trees.retry_flavor_users(&self.cache, seen_by)
+            }
+            PodAccounting::Foreign => self.doubt_starts_on(name),
+            _ => {}
         }
     }
 }
@@ -357,17 +362,14 @@ impl Engine {
         let Self { cache, trees, timers, is_blocked, .. } = self;
         cache.now = now;
         cache.build_timelines();
+        let first = decisions.len();
         for index in 0..trees.due().len() {
             if *is_blocked {
                 break;
             }
             let root = trees.due()[index];
             let reserved = cache.capacity.release_all(Lifetime::UntilNextRound(root));
-            if trees.is_retry_due(Some(root))
-                && let Some(timeline) = cache.timelines.get_mut(root)
-            {
-                timeline.has_freed = true;
-            }
+
             let round = Round::new(root, cache, &mut trees[root], timers);
             let outcome = schedule::run(round, decisions, has_time);
             trees.reserve_deferred(cache, root, reserved);
@@ -375,5 +377,10 @@ impl Engine {
             *is_blocked = outcome.blocks_admission;
         }
         trees.tidy_due();
+        for decision in &decisions[first..] {
+            if let Decision::Reserved(id) = decision {
+                self.doubt_starts_beside(*id);
+            }
+        }
     }
 }

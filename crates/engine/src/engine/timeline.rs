@@ -1,11 +1,12 @@
 //! The engine's inputs and questions about the future: reserved starts, and quotas that will change.
 
 use super::Engine;
+use crate::placement::HOSTNAME;
 use crate::preempt::overdraft_victims;
 use crate::timeline::ReservedStart;
 use crate::{
-    Admission, Amount, FlavorResource, QueueId, Quota, QuotaChange, QuotaNodeId, StartTime, State,
-    WorkloadId,
+    Admission, Amount, FlavorResource, Placement, QueueId, Quota, QuotaChange, QuotaNodeId,
+    StartTime, State, WorkloadId,
 };
 
 impl Engine {
@@ -99,10 +100,45 @@ impl Engine {
         nodes.any(|it| ledger.root(it) == ledger.root(queue))
     }
 
+    /// Has the starts of other trees checked that share nodes or a namespace limit with a holder. One that it has made
+    /// impossible would keep its tree's room idle.
+    #[inline]
+    pub(super) fn doubt_starts_beside(&mut self, id: WorkloadId) {
+        if !self.cache.timelines.is_in_use() {
+            return;
+        }
+        let Some(held) = self.cache.workloads.quota_reservation(id) else { return };
+        let (held, own) = (&held.admission, self.cache.root_of(id));
+        if held.is_shared() {
+            let roots = self
+                .cache
+                .timelines
+                .doubt_starts(|root, room| Some(root) != own && room.overlaps(held));
+            roots.into_iter().for_each(|it| self.trees.request_round(&self.cache, it));
+        }
+    }
+
+    /// The same for a node that may have less room than it had.
+    pub(super) fn doubt_starts_on(&mut self, node: &str) {
+        let known = self.cache.timelines.is_in_use().then(|| self.node(node)).flatten();
+        if let Some(host) = known.and_then(|it| it.node.labels.get(HOSTNAME)).cloned() {
+            self.doubt_starts(|_, room| {
+                room.placements.iter().flat_map(Placement::hosts).any(|it| **it == *host)
+            });
+        }
+    }
+
+    pub(super) fn doubt_starts(&mut self, is_taken: impl Fn(QuotaNodeId, &Admission) -> bool) {
+        for root in self.cache.timelines.doubt_starts(is_taken) {
+            self.trees.request_round(&self.cache, root);
+        }
+    }
+
     /// Follows a workload that the caller has added or changed. A holder may be in the way of a reserved start. A
     /// pending workload may be backfilled although the rest of its class was not.
     #[inline]
     pub(super) fn note_on_timeline(&mut self, id: WorkloadId) {
+        self.doubt_starts_beside(id);
         let cache = &mut self.cache;
         let root = cache.timelines.is_in_use().then(|| cache.root_of(id)).flatten();
         let Some((root, timeline)) = root.and_then(|it| Some((it, cache.timelines.get_mut(it)?)))

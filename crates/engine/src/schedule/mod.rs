@@ -22,6 +22,7 @@ mod reserved_starts;
 mod resume;
 mod round;
 mod skip;
+mod starts_update;
 mod until;
 
 use crate::{PreemptionReason, WorkloadId};

@@ -4,14 +4,15 @@ use super::{QuotaChange, ReservedStart, Timeline};
 use crate::cache::{Queue, VictimOrder, Workloads};
 use crate::ledger::Ledger;
 use crate::{
-    LimitId, Placement, QueueId, QueuePolicies, QuotaNodeId, Second, StartTime, State, Workload,
-    WorkloadId,
+    Admission, Placement, QueueId, QueuePolicies, QuotaNodeId, Second, State, Workload, WorkloadId,
 };
 
 #[derive(Clone, Default)]
 pub(crate) struct Timelines {
     /// The timelines, indexed by root. There are none while they have to be built again.
     by_root: Vec<Option<Box<Timeline>>>,
+    /// The roots that have a timeline.
+    roots: Vec<QuotaNodeId>,
     /// The reserved starts that the next timelines begin with.
     carried_over: Vec<ReservedStart>,
     quota_changes: Vec<QuotaChange>,
@@ -74,6 +75,7 @@ impl Timelines {
         for start in &mut self.carried_over {
             start.planned_for.take_if(|_| is_outdated(start.admission.queue));
         }
+        self.roots.clear();
         self.is_built = false;
     }
 
@@ -86,13 +88,20 @@ impl Timelines {
         }
     }
 
-    /// Has the starts worked out again that are not known, and are charged to a namespace limit.
-    pub fn outdate_unknown_starts_under(&mut self, limit: LimitId) {
-        let built = self.by_root.iter_mut().flatten().flat_map(|it| it.starts.iter_mut());
-        for start in built.chain(&mut self.carried_over).filter(|it| it.time == StartTime::Unknown)
-        {
-            start.planned_for.take_if(|_| start.admission.charges.iter().any(|it| it.0 == limit));
+    /// Has the starts checked whose room may have been taken from outside their trees. Returns the roots of those trees.
+    pub fn doubt_starts(
+        &mut self,
+        is_taken: impl Fn(QuotaNodeId, &Admission) -> bool,
+    ) -> Vec<QuotaNodeId> {
+        let mut roots = Vec::new();
+        for &root in &self.roots {
+            let Some(timeline) = &mut self.by_root[root.index()] else { continue };
+            if timeline.starts.iter().any(|it| it.is_waiting && is_taken(root, &it.admission)) {
+                (timeline.needs_check, timeline.has_lost_room) = (true, true);
+                roots.push(root);
+            }
         }
+        roots
     }
 
     /// Adds a start from before a restart.
@@ -131,6 +140,11 @@ impl Timelines {
                 self.by_root[root.index()].get_or_insert_with(new).quota_changes.push(own);
             }
         }
+        self.roots = (0..)
+            .map(QuotaNodeId)
+            .zip(&self.by_root)
+            .filter_map(|(root, it)| it.as_ref().map(|_| root))
+            .collect();
         for start in std::mem::take(&mut self.carried_over) {
             let queue = workloads.get(start.workload).and_then(Workload::queue);
             if let Some(timeline) = queue.and_then(|it| self.get_mut(ledger.root(it)?)) {

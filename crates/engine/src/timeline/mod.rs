@@ -12,7 +12,9 @@ mod reserved_start;
 use std::collections::BTreeSet;
 
 use crate::run_time::End;
-use crate::{FlavorResource, Quota, QuotaNodeId, QuotaReservation, Second, Workload, WorkloadId};
+use crate::{
+    FlavorResource, QueueId, Quota, QuotaNodeId, QuotaReservation, Second, Workload, WorkloadId,
+};
 pub(crate) use all::Timelines;
 use backfill_order::BackfillOrder;
 pub(crate) use conflict::{Conflict, Run};
@@ -80,6 +82,18 @@ impl Timeline {
         let start = self.starts.next_time_after(now);
         let overdue = self.overdue.next_time().filter(|_| self.starts.has_room());
         [start, overdue, self.retry_at].into_iter().flatten().min()
+    }
+
+    /// Takes a workload's start away. It gets another when it is `due` one.
+    pub fn drop_start(&mut self, id: WorkloadId, due: Option<(QueueId, Second)>) {
+        self.starts.retain(|it| it.workload != id);
+        self.wait_for_start(id, due);
+    }
+
+    pub fn wait_for_start(&mut self, id: WorkloadId, due: Option<(QueueId, Second)>) {
+        if let Some((queue, at)) = due {
+            self.overdue.insert(queue, (at, id));
+        }
     }
 
     fn add_holder(&mut self, id: WorkloadId, workload: &Workload, held: &QuotaReservation) {

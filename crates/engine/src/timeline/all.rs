@@ -4,7 +4,8 @@ use super::{QuotaChange, ReservedStart, Timeline};
 use crate::cache::{Queue, VictimOrder, Workloads};
 use crate::ledger::Ledger;
 use crate::{
-    Admission, Placement, QueueId, QueuePolicies, QuotaNodeId, Second, State, Workload, WorkloadId,
+    Admission, Placement, QueueId, QueuePolicies, QuotaNodeId, RunTime, Second, Shape, State,
+    Workload, WorkloadId,
 };
 
 #[derive(Clone, Default)]
@@ -189,9 +190,9 @@ impl Timelines {
                 let Some(index) = timeline.starts.position_of(id) else { return };
                 let start = &mut timeline.starts[index];
                 start.is_waiting = enters;
-                let is_edited = |(planned, run_time): &mut (_, _)| {
-                    (&*planned, &*run_time, start.admission.queue)
-                        != (shape, workload.run_time(), *queue)
+                let is_edited = |(planned, run_time): &mut (Shape, RunTime)| {
+                    (planned.pod_sets(), run_time.limit, start.admission.queue)
+                        != (shape.pod_sets(), workload.run_time().limit, *queue)
                 };
                 start.planned_for.take_if(is_edited);
                 timeline.needs_check |= enters;

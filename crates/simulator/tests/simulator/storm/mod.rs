@@ -150,7 +150,17 @@ fn a_restart_keeps_the_order_of_reserved_starts() -> Result<()> {
 
 #[test]
 fn a_restart_keeps_the_nodes_of_reserved_starts_and_those_beside_grants() -> Result<()> {
-    [185, 249, 286].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+    [185, 249, 286, 2259].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
+#[test]
+fn a_restart_keeps_the_room_of_a_preemptor_that_waits_for_a_minimum_run_time() -> Result<()> {
+    [551, 1003].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
+}
+
+#[test]
+fn a_start_is_dropped_when_another_tree_takes_its_nodes_or_its_namespace_limit() -> Result<()> {
+    [211, 299, 959].into_iter().try_for_each(|seed| Storm::with_policies(seed, false).play())
 }
 
 #[test]

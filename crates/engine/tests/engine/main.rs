@@ -17,9 +17,11 @@ use quotum_engine::Lifetime;
 
 const STEPS: usize = 30;
 /// The seeds of clusters with slow loops, and with victims whose return gives another head a reason to evict. Few
-/// clusters have either.
-const RARE_SEEDS: [u64; 10] =
-    [5598, 36_157, 37_948, 42_194, 44_314, 45_561, 25_715, 31_003, 36_625, 46_450];
+/// clusters have either. In the last four, a round takes back an eviction or a start beside reserved starts.
+const RARE_SEEDS: [u64; 14] = [
+    5598, 36_157, 37_948, 42_194, 44_314, 45_561, 25_715, 31_003, 36_625, 46_450, 1485, 1576, 1643,
+    2649,
+];
 
 fn for_each_seed(default_count: u64, check: impl Fn(Generator)) {
     #[expect(clippy::disallowed_methods, reason = "only the number of seeds comes from outside")]

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quotum_engine::{Decision, PreemptionPolicy, PreemptionReason, Second, TimeLimit, WorkloadId};
+use quotum_engine::{
+    Admission, Amount, Decision, Engine, PreemptionPolicy, PreemptionReason, Second, TimeLimit,
+    WorkloadId,
+};
 
 use crate::generate::Generator;
 use crate::world::World;
@@ -112,6 +115,31 @@ fn a_reserved_job_starts_no_later_than_it_was_ever_promised() {
         });
     });
     assert!(promised.get() > 1000, "only {} starts were reserved", promised.get());
+}
+
+#[test]
+fn a_restored_start_keeps_its_room_unless_the_job_no_longer_asks_for_that() {
+    let restored = std::cell::Cell::new(0);
+    for_each_seed(30, |generator| {
+        in_every_form(generator.with_reserved_starts().without_owners(), |generator| {
+            let mut timed = Timed::new(generator);
+            timed.play(STEPS, &|_, _| {});
+            let engine = &mut timed.world.engine;
+            let last = |engine: &Engine| {
+                engine.reserved_starts().last().map(|(id, time, room)| (id, time, room.clone()))
+            };
+            let Some((id, time, room)) = last(engine) else { return };
+            engine.restore_reserved_start(id, time, Some(room.clone()));
+            assert_eq!(last(engine), Some((id, time, room.clone())));
+
+            let mut less = room.clone();
+            less.grants[0].amount -= Amount::new(1);
+            engine.restore_reserved_start(id, time, Some(less));
+            assert_eq!(last(engine), Some((id, time, Admission::of(room.queue, []))));
+            restored.set(restored.get() + 1);
+        });
+    });
+    assert!(restored.get() > 30, "only {} starts were restored", restored.get());
 }
 
 #[test]

@@ -172,7 +172,7 @@ impl Engine {
         let seen_by = self.cache.capacity.inventory.charge_node(name, accounting, size, pods);
         match accounting {
             PodAccounting::Foreign if pods < 0 => {
-                self.trees.retry_flavor_users(&self.cache, seen_by)
+                self.trees.retry_flavor_users(&self.cache, seen_by);
             }
             PodAccounting::Foreign => self.doubt_starts_on(name),
             _ => {}

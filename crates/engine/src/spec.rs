@@ -77,6 +77,7 @@ pub struct GrantedQuota {
     pub from: QuotaNodeId,
     pub flavor_resource: FlavorResource,
     pub amount: Amount,
+    pub until: Second,
 }
 
 /// What a queue does that Kueue does not. The default changes no decision.

@@ -91,7 +91,8 @@ fn grants(cluster: &SimulatedCluster, queue: QueueId, run_time: &RunTime) -> Vec
                     GoDuration::from_secs(limit.into())
                 )
             }
-            _ => String::new(),
+            _ if grant.has_pending_transfer() => ", some of it only once the jobs that still use it in the other cohort tree have stopped".into(),
+ _ => String::new(),
         };
         Some(format!("QuotaGrant {name} gives its queue {what} {when}{remark}"))
     });

@@ -173,7 +173,13 @@ pub(crate) fn restore_preemptions(
         return;
     }
     for (_, record) in workloads.iter() {
-        if let (Some(id), Some(WaitsFor::EndOfPreemptionBan)) = (record.id, waits_for(record)) {
+        let is_banned = match waits_for(record) {
+            Some(WaitsFor::ReservedStart) => {
+                record.spec.stored.current(&record.status).is_some_and(|it| it.start.banned)
+            }
+            other => other == Some(WaitsFor::EndOfPreemptionBan),
+        };
+        if let Some(id) = record.id.filter(|_| is_banned) {
             lifecycle.restore_preemption_ban(id);
         }
     }

@@ -50,6 +50,9 @@ pub(super) struct StoredStart {
     /// The flavors and nodes that are kept for it, as its status will have them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub admission: Option<Box<Admission>>,
+    /// It also waits for the end of a preemption ban.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub banned: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

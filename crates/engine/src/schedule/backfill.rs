@@ -60,8 +60,9 @@ impl<'a> Start<'a> {
         let mut binding = self.binding(timeline, cache);
         binding.retain(|index| {
             let start = &timeline.starts[*index];
-            let passed =
-                rights.map(|it| it.max_priority_in(start.admission.queue, &cache.capacity.ledger));
+            let passed = rights
+                .filter(|_| !has_granted(self.wanted.queue, &start.admission, cache))
+                .map(|it| it.max_priority_in(start.admission.queue, &cache.capacity.ledger));
             start.competes_with(self.wanted)
                 && passed.is_none_or(|it| i64::from(cache.workloads[start.workload].priority) > it)
         });
@@ -94,6 +95,13 @@ impl<'a> Start<'a> {
         let (spec, ledger) = (cache.spec(self.wanted.queue), &cache.capacity.ledger);
         Rights::of(cache.key_of(self.workload), self.wanted, spec, &cache.policy, ledger)
     }
+}
+
+/// Whether a queue has granted the quota for some reserved room. Its own quota then gives it no right to the nodes.
+fn has_granted(queue: QueueId, room: &Admission, cache: &Cache) -> bool {
+    let mut granted = cache.spec(room.queue).granted.iter();
+    granted.any(|it| it.from == queue.into() && room.amount_of(it.flavor_resource).is_positive())
+        && cache.capacity.within_nominal(room)
 }
 
 /// Whether victims would delay an announced start if they kept running. Their preemptors may have been let into reserved

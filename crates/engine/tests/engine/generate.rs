@@ -8,8 +8,8 @@ use quotum_engine::{
     Amount, BorrowerPreemption, CohortId, CohortSpec, Engine, Extent, FairStrategy, Flavor,
     FlavorId, FlavorResource, Fungibility, GrantedQuota, HOSTNAME, LimitId, LocalQueueGroup,
     LocalQueueUsage, NamespaceLimit, Node, PodSet, Policy, Preemption, PreemptionPolicy, QueueId,
-    QueuePolicies, QueueSpec, Quota, ResourceGroup, ResourceId, RunTime, Shape, Size, TimeLimit,
-    Topology, TopologyRequest, Variant,
+    QueuePolicies, QueueSpec, Quota, ResourceGroup, ResourceId, RunTime, Second, Shape, Size,
+    TimeLimit, Topology, TopologyRequest, Variant,
 };
 
 use crate::world::{DeclaredNode, World};
@@ -318,6 +318,7 @@ impl Generator {
             from: (*from).into(),
             flavor_resource,
             amount: quota.nominal,
+            until: Second(i64::MAX),
         }))
     }
 

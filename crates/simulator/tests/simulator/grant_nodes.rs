@@ -7,14 +7,18 @@ use crate::grants::grant;
 use crate::policies::policy;
 use crate::racks::{IN_RACK, gang, placed, racks};
 
-/// Two racks of 8 GPUs, in each of which `lender` keeps a job of 4. `team` has 8 more GPUs from 100 to 900.
+/// Two racks of 8 GPUs, with the job `old` in one and `new` in the other. `team` has 8 more GPUs from 100 to 900.
 fn spread_over_racks(lender: Doc, own_gpus: i64, more: impl IntoIterator<Item = Doc>) -> Cluster {
+    beside(in_one_rack("old", "lender", 4), lender, own_gpus, more)
+}
+
+fn beside(old: Doc, lender: Doc, own_gpus: i64, more: impl IntoIterator<Item = Doc>) -> Cluster {
     let of_lender = |name| in_one_rack(name, "lender", 4);
     let docs = [
         lender,
         queue("team", own_gpus),
         grant("g", "team", 8, (100, 900)),
-        of_lender("old").runs_for(1000),
+        old.runs_for(1000),
         of_lender("brief").runs_for(20).at(1),
         of_lender("new").runs_for(1000).at(2),
     ];
@@ -54,4 +58,38 @@ fn nodes_are_given_up_only_after_the_minimum_run_time() {
     let mut cluster = spread_over_racks(lender, 0, [whole_rack("paper")]);
     assert_eq!(cluster.at(299).running(), ["new", "old"]);
     assert_eq!(placed(cluster.at(300), "paper"), "n1:8");
+}
+
+#[test]
+fn the_source_starts_nothing_new_on_nodes_that_wait_for_a_minimum_run_time() {
+    // The source keeps 4 GPUs of its quota free.
+    let lender = policy(queue("lender", 20), "min-run-time", "300s");
+    let late =
+        [200, 210].map(|at| in_one_rack(&format!("late{at}"), "lender", 2).runs_for(1000).at(at));
+    let mut cluster = spread_over_racks(lender, 0, late.into_iter().chain([whole_rack("paper")]));
+    assert_eq!(placed(cluster.at(250), "late200"), "n2:2");
+    assert_eq!(placed(cluster.at(300), "paper"), "n1:8");
+}
+
+#[test]
+fn no_preemption_is_promised_for_after_the_grant() {
+    let lender = policy(queue("lender", 16), "min-run-time", "950s");
+    let message =
+        spread_over_racks(lender, 0, [whole_rack("paper")]).at(200).pending_message("paper");
+    assert!(message.contains("topology") && !message.contains("can preempt"), "{message}");
+}
+
+#[test]
+fn the_job_that_loses_least_gives_up_its_nodes() {
+    let lender = policy(queue("lender", 16), "victim-order", "least-loss");
+    let saves = policy(in_one_rack("old", "lender", 4), "checkpoint-every", "10s");
+    let mut cluster = beside(saves, lender, 0, [whole_rack("paper")]);
+    assert_eq!(placed(cluster.at(101), "paper"), "n1:8");
+}
+
+#[test]
+fn a_borrower_gives_up_its_nodes_before_the_source() {
+    let more = [queue("guest", 0), whole_rack("paper")];
+    let mut cluster = beside(in_one_rack("old", "guest", 4), queue("lender", 16), 0, more);
+    assert_eq!(placed(cluster.at(101), "paper"), "n1:8");
 }

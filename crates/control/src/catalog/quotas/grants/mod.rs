@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::grant::{FINALIZER, GrantPhase, QuotaGrant};
 use quotum_api::meta::created;
-use quotum_engine::{Amount, FlavorResource, GrantedQuota, Quota, QuotaNodeId};
+use quotum_engine::{Amount, FlavorResource, GrantedQuota, Quota, QuotaNodeId, Second};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::{Context, Meta, Name, Step};
 
@@ -203,10 +203,12 @@ impl Grants {
 
     /// The quota that a ClusterQueue has from others at present.
     pub fn granted_to(&self, node: QuotaNodeId) -> Vec<GrantedQuota> {
-        let in_force =
-            self.records.values().flat_map(|it| &it.moves.in_force).filter(|it| it.to == node);
-        let granted = in_force.filter_map(|&Transfer { from, flavor_resource, amount, .. }| {
-            Some(GrantedQuota { from: from?, flavor_resource, amount })
+        let granted = self.records.values().flat_map(|grant| {
+            let until = Second(grant.spec.end.0.as_second());
+            let received = grant.moves.in_force.iter().filter(move |it| it.to == node);
+            received.filter_map(move |&Transfer { from, flavor_resource, amount, .. }| {
+                Some(GrantedQuota { from: from?, flavor_resource, amount, until })
+            })
         });
         granted.collect()
     }

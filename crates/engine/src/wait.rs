@@ -41,6 +41,8 @@ pub enum WaitCause {
     /// Room is kept for the workload. It starts by this time, which is unknown if holders without a time limit have the room.
     Reserved {
         at: Option<Second>,
+        /// It would evict others now, but for a preemption ban.
+        is_banned: bool,
     },
     /// The workload could start, but would still run when the room is needed for a reserved start.
     ReservedFor {

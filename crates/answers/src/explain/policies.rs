@@ -21,7 +21,7 @@ pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer:
     let overdue_at = control.capacity().queue_spec(queue).policies.overdue_at(workload);
     let duration = GoDuration::from_secs;
     match (wait.cause, overdue_at) {
-        (WaitCause::Reserved { at }, _) => {
+        (WaitCause::Reserved { at, .. }, _) => {
             answer.reserved_start = at.map(|it| seconds(to_timestamp(it)));
             answer.reasons.extend(kept_for(cluster, id, queue).filter(|_| wait.shortages.is_empty()));
         }

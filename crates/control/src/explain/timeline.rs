@@ -13,10 +13,10 @@ pub(super) fn sentence(
     name: &dyn Fn(WorkloadId) -> Option<String>,
 ) -> Option<String> {
     Some(match cause {
-        WaitCause::Reserved { at: Some(at) } => {
+        WaitCause::Reserved { at: Some(at), .. } => {
             format!("room is reserved for it, and it starts by {} if running jobs keep to their time limits", to_timestamp(at))
         }
-        WaitCause::Reserved { at: None } => {
+        WaitCause::Reserved { at: None, .. } => {
             "room is reserved for it as it is freed, but its start is not known, since jobs without a time limit hold that room".into()
         }
         WaitCause::ReservedFor { owner, at } => {

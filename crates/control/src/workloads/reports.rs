@@ -9,7 +9,7 @@ use quotum_lifecycle::NotQueuedReason;
 use quotum_reconcile::{Importance, Name, Step};
 
 use super::pending_reasons::{PendingReason, has_outdated_reason};
-use super::stored::WaitsFor;
+use super::stored::{StoredStart, WaitsFor};
 use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission, reserved_starts};
 use crate::explain::{self, Explanation, WaitReason};
 use crate::pod_usage::PodUsage;
@@ -71,8 +71,9 @@ fn write_why_it_waits(
     let (waits_for, start) = match cause {
         Some(WaitCause::PreemptionBanned) => (Some(WaitsFor::EndOfPreemptionBan), None),
         Some(WaitCause::Preempting { .. }) => (Some(WaitsFor::Victims), None),
-        Some(WaitCause::Reserved { .. }) => {
-            (Some(WaitsFor::ReservedStart), reserved_starts::to_store(view, record.id?))
+        Some(WaitCause::Reserved { is_banned, .. }) => {
+            let start = reserved_starts::to_store(view, record.id?);
+            (Some(WaitsFor::ReservedStart), start.map(|it| StoredStart { banned: is_banned, ..it }))
         }
         Some(WaitCause::MinRunTime { .. }) => {
             let start = reserved_starts::to_store(view, record.id?);

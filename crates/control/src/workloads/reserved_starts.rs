@@ -32,7 +32,7 @@ pub(super) fn to_store(view: View, id: WorkloadId) -> Option<StoredStart> {
                 starts_by,
                 position: Some(position),
                 admission: Some(Box::new(room)),
-                banned: capacity.has_preemption_ban(id),
+                banned: false,
             });
         }
     }

@@ -287,13 +287,6 @@ impl Engine {
         }
     }
 
-    /// Whether a ban kept a pending workload from evicting when it was last tried.
-    pub fn has_preemption_ban(&self, id: WorkloadId) -> bool {
-        let pending = self.cache.pending(id);
-        pending
-            .is_some_and(|(queue, key, _)| self.cache.queues[queue.index()].pending.is_banned(key))
-    }
-
     fn root_for(&self, workload: &Workload) -> Option<QuotaNodeId> {
         self.cache.capacity.ledger.root(workload.queue()?)
     }

@@ -49,7 +49,11 @@ impl WaitExplainer<'_> {
         let head = queue.pending.head().map(|(head, _)| head.id);
         match self.reserved_start(pending.key.id) {
             Some(StartTime::AfterMinRunTime(until)) => return WaitCause::MinRunTime { until },
-            Some(time) => return WaitCause::Reserved { at: time.second() },
+            Some(time) => {
+                let is_banned = self.tree.history.spared_by(None).is_some()
+                    && self.planner().plan(pending).1 == Verdict::Banned;
+                return WaitCause::Reserved { at: time.second(), is_banned };
+            }
             None => {}
         }
         let (assignment, verdict) = self.planner().plan(pending);

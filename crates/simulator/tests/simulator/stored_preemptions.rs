@@ -145,3 +145,13 @@ fn each_preemptor_gets_the_room_of_its_own_victim_with_or_without_a_restart() {
         assert_eq!(restarted.at(170).running(), [first]);
     }
 }
+
+#[test]
+fn a_ban_is_restored_beside_a_reserved_start() {
+    let running = |banned| {
+        let record =
+            json!({"version": 1, "evictions": 0, "waitsFor": "ReservedStart", "banned": banned});
+        after_edit_of_waiting_workload(|it| annotate(it, &record)).0
+    };
+    assert_eq!([running(true), running(false)], [["low"], ["high"]]);
+}

@@ -145,7 +145,7 @@ impl Engine {
     pub fn set_limit(&mut self, id: LimitId, new: NamespaceLimit) {
         let old = self.cache.capacity.limits.spec(id);
         if new.limit < old.limit || new.foreign > old.foreign {
-            self.doubt_starts(|_, room| room.charges.iter().any(|it| it.0 == id));
+            self.recheck_starts(|_, room| room.charges.iter().any(|it| it.0 == id));
         }
         if self.cache.capacity.limits.set(id, new) {
             self.trees.retry_limit_users(&self.cache, id);
@@ -154,7 +154,7 @@ impl Engine {
 
     pub fn set_node(&mut self, name: &str, node: Option<Arc<Node>>) {
         let host = self.node(name).and_then(|it| it.node.labels.get(HOSTNAME)).cloned();
-        self.doubt_starts_on(name);
+        self.recheck_starts_on(name);
         let Cache { capacity, timelines, .. } = &mut self.cache;
         let generation = capacity.inventory.generation;
         let touched = capacity.inventory.set_node(name, node);
@@ -174,7 +174,7 @@ impl Engine {
             PodAccounting::Foreign if pods < 0 => {
                 self.trees.retry_flavor_users(&self.cache, seen_by);
             }
-            PodAccounting::Foreign => self.doubt_starts_on(name),
+            PodAccounting::Foreign => self.recheck_starts_on(name),
             _ => {}
         }
     }
@@ -379,7 +379,7 @@ impl Engine {
         trees.tidy_due();
         for decision in &decisions[first..] {
             if let Decision::Reserved(id) = decision {
-                self.doubt_starts_beside(*id);
+                self.recheck_starts_beside(*id);
             }
         }
     }

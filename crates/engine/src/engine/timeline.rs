@@ -103,7 +103,7 @@ impl Engine {
     /// Has the starts of other trees checked that share nodes or a namespace limit with a holder. One that it has made
     /// impossible would keep its tree's room idle.
     #[inline]
-    pub(super) fn doubt_starts_beside(&mut self, id: WorkloadId) {
+    pub(super) fn recheck_starts_beside(&mut self, id: WorkloadId) {
         if !self.cache.timelines.is_in_use() {
             return;
         }
@@ -113,23 +113,23 @@ impl Engine {
             let roots = self
                 .cache
                 .timelines
-                .doubt_starts(|root, room| Some(root) != own && room.overlaps(held));
+                .recheck_starts(|root, room| Some(root) != own && room.overlaps(held));
             roots.into_iter().for_each(|it| self.trees.request_round(&self.cache, it));
         }
     }
 
     /// The same for a node that may have less room than it had.
-    pub(super) fn doubt_starts_on(&mut self, node: &str) {
+    pub(super) fn recheck_starts_on(&mut self, node: &str) {
         let known = self.cache.timelines.is_in_use().then(|| self.node(node)).flatten();
         if let Some(host) = known.and_then(|it| it.node.labels.get(HOSTNAME)).cloned() {
-            self.doubt_starts(|_, room| {
+            self.recheck_starts(|_, room| {
                 room.placements.iter().flat_map(Placement::hosts).any(|it| **it == *host)
             });
         }
     }
 
-    pub(super) fn doubt_starts(&mut self, is_taken: impl Fn(QuotaNodeId, &Admission) -> bool) {
-        for root in self.cache.timelines.doubt_starts(is_taken) {
+    pub(super) fn recheck_starts(&mut self, is_taken: impl Fn(QuotaNodeId, &Admission) -> bool) {
+        for root in self.cache.timelines.recheck_starts(is_taken) {
             self.trees.request_round(&self.cache, root);
         }
     }
@@ -138,7 +138,7 @@ impl Engine {
     /// pending workload may be backfilled although the rest of its class was not.
     #[inline]
     pub(super) fn note_on_timeline(&mut self, id: WorkloadId) {
-        self.doubt_starts_beside(id);
+        self.recheck_starts_beside(id);
         let cache = &mut self.cache;
         let root = cache.timelines.is_in_use().then(|| cache.root_of(id)).flatten();
         let Some((root, timeline)) = root.and_then(|it| Some((it, cache.timelines.get_mut(it)?)))

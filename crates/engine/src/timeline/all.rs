@@ -90,7 +90,7 @@ impl Timelines {
     }
 
     /// Has the starts checked whose room may have been taken from outside their trees. Returns the roots of those trees.
-    pub fn doubt_starts(
+    pub fn recheck_starts(
         &mut self,
         is_taken: impl Fn(QuotaNodeId, &Admission) -> bool,
     ) -> Vec<QuotaNodeId> {

@@ -52,13 +52,14 @@ pub fn check(Loaded { mut scenario, mut diagnostics }: Loaded) -> Result<Finding
     if all.errors == 0 {
         let starts = new_hardware::starts(&scenario.manifests);
         let mut cluster = SimulatedCluster::new(scenario, None);
-        let earlier = new_hardware::judge_on_the_way(&mut cluster, starts)?;
-        let lints = lints(&mut When::default().advance(cluster)?, origins.keys());
+        let last = cluster.clock().at(cluster.last_manifest()).timestamp();
+        let (earlier, later) = starts.into_iter().partition(|it| *it <= last);
+        let mut of_run = new_hardware::judge_at(&mut cluster, earlier)?;
+        let mut cluster = When::default().advance(cluster)?;
+        of_run.extend(lints(&mut cluster, origins.keys()));
+        of_run.extend(new_hardware::judge_at(&mut cluster, later)?);
         found.extend(
-            earlier
-                .into_iter()
-                .chain(lints)
-                .filter_map(|it| Some((Some(origins.get(&it.about)?.clone()), it))),
+            of_run.into_iter().filter_map(|it| Some((Some(origins.get(&it.about)?.clone()), it))),
         );
     }
     for (origin, Lint { about, severity, message, hint }) in found {

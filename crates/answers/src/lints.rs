@@ -12,7 +12,7 @@ use crate::admission_checks;
 use crate::hardware::{Balance, balances};
 use crate::job_status::{JobStatus, job_status, workload_of};
 use crate::pod_refusals::refusal;
-use crate::{names, new_hardware, outlook, quantity};
+use crate::{names, outlook, quantity};
 
 /// The reasons of false conditions that mean a mistake in the object, which reading it may not have found.
 const FAULTS: [&str; 19] = [
@@ -86,7 +86,6 @@ pub fn lints<'a>(
     all.extend(admission_checks::unanswered(cluster, false));
     all.extend(beyond_the_hardware(engine));
     all.extend(outlook::lints(cluster));
-    all.extend(new_hardware::judge_scheduled(cluster));
     all
 }
 

@@ -25,27 +25,24 @@ pub fn starts(manifests: &[Manifest]) -> BTreeSet<Timestamp> {
         .collect()
 }
 
-/// Runs a new cluster to each of those starts up to its last manifest, and judges the grant there. Afterwards it would have
-/// Nodes that came too late.
-pub fn judge_on_the_way(
+/// Runs a cluster to each of these starts, and judges the grants that start then. A grant that is active already is left
+/// out, since its quota is nominal quota.
+pub fn judge_at(
     cluster: &mut SimulatedCluster,
     starts: BTreeSet<Timestamp>,
 ) -> Result<Vec<Lint>, Error> {
     let (clock, mut all) = (cluster.clock(), Vec::new());
-    let last = clock.at(cluster.last_manifest()).timestamp();
-    for start in starts.into_iter().filter(|it| clock.start < *it && *it <= last) {
-        cluster.run(Some(clock.offset_of(start).into()))?;
-        all.extend(judge(cluster, |it| it.spec.start.0 == start));
+    for start in starts.into_iter().filter(|it| clock.start < *it) {
+        // Nodes and grants stay as they are after the last input.
+        if let Some(last) = cluster.last_pending_input() {
+            cluster.run(Some(clock.offset_of(start).min(last).into()))?;
+        }
+        all.extend(judge(cluster, start));
     }
     Ok(all)
 }
 
-/// Judges the grants that have yet to start by the Nodes so far. The quota of an active one is nominal quota.
-pub fn judge_scheduled(cluster: &SimulatedCluster) -> Vec<Lint> {
-    judge(cluster, |it| it.phase(cluster.now()) == GrantPhase::Scheduled)
-}
-
-fn judge(cluster: &SimulatedCluster, is_judged: impl Fn(&GrantRecord) -> bool) -> Vec<Lint> {
+fn judge(cluster: &SimulatedCluster, start: Timestamp) -> Vec<Lint> {
     let (control, now) = (cluster.control(), cluster.now());
     let grants = || control.catalog().quotas().grants();
     let added_at = |time| {
@@ -53,10 +50,9 @@ fn judge(cluster: &SimulatedCluster, is_judged: impl Fn(&GrantRecord) -> bool) -
         active.flat_map(|(_, it)| it.new_hardware())
     };
     let mut all = Vec::new();
-    for (name, grant) in
-        grants().filter(|(_, it)| it.new_hardware().next().is_some() && is_judged(it))
-    {
-        let start = grant.spec.start.0;
+    let is_judged =
+        |it: &GrantRecord| it.spec.start.0 == start && it.new_hardware().next().is_some();
+    for (name, grant) in grants().filter(|(_, it)| is_judged(it)) {
         let changes = added_at(start).chain(added_at(now).map(|(pair, amount)| (pair, -amount)));
         let is_its = |it: &Hardware| {
             grant

@@ -122,6 +122,10 @@ impl Inputs {
         self.pending.front().map(|it| it.at)
     }
 
+    pub fn last_at(&self) -> Option<Millis> {
+        self.pending.back().map(|it| it.at)
+    }
+
     /// Takes the next input that is due. A part of the change is taken only if `with_change`.
     pub fn pop_due(&mut self, now: Millis, with_change: bool) -> Option<ScheduledInput> {
         let input =

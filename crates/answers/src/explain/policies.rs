@@ -10,6 +10,9 @@ use quotum_views::{Explanation, FlavorQuantity};
 use crate::outlook::granted;
 use crate::seconds;
 
+const WHILE_PENDING: &str =
+    ", some of it only once the jobs that still use it in the other cohort tree have stopped";
+
 pub fn describe(cluster: &SimulatedCluster, id: WorkloadId, wait: &Wait, answer: &mut Explanation) {
     let (control, now) = (cluster.control(), cluster.now().as_second());
     let Some((workload, queue)) =
@@ -91,8 +94,8 @@ fn grants(cluster: &SimulatedCluster, queue: QueueId, run_time: &RunTime) -> Vec
                     GoDuration::from_secs(limit.into())
                 )
             }
-            _ if grant.has_pending_transfer() => ", some of it only once the jobs that still use it in the other cohort tree have stopped".into(),
- _ => String::new(),
+            _ if grant.has_pending_transfer() => WHILE_PENDING.into(),
+            _ => String::new(),
         };
         Some(format!("QuotaGrant {name} gives its queue {what} {when}{remark}"))
     });

@@ -52,6 +52,25 @@ fn explain_gives_the_reserved_start_and_why_a_job_is_not_backfilled() {
 }
 
 #[test]
+fn explain_says_that_a_grant_waits_for_the_victims_of_another_tree() {
+    let [a, b] = [("a", 8), ("b", 0)].map(|(name, gpus)| {
+        with(queue(name, json!({"nominalQuota": gpus})), json!({"spec": {"cohortName": name}}))
+    });
+    let objects = [
+        a,
+        b,
+        timed(grant("g", 8), "at", 10),
+        timed(job("old", "a", 1, 8), "stops-in", 20),
+        job("paper", "b", 1, 8),
+    ];
+    for (second, is_pending) in [(170, false), (190, true)] {
+        let answer = explained(&objects, second, "paper");
+        let says_so = answer.reasons.iter().any(|it| it.contains("in the other cohort tree"));
+        assert_eq!(says_so, is_pending, "{:?}", answer.reasons);
+    }
+}
+
+#[test]
 fn status_lists_policies_reserved_starts_and_grants() {
     let objects = [&behind_large()[..], &two_queues()[1..], &[grant("g", 2)]].concat();
     let status = json!(quotum_answers::status(&simulated(&objects, 25), None));
@@ -157,7 +176,14 @@ fn check_compares_a_scheduled_grant_of_new_hardware_with_the_nodes() {
     let warning = "QuotaGrant h: it counts on hardware that is not there yet: at 2026-01-01T00:04:00Z \
         the quotas in h100 add up to 17 nvidia.com/gpu, and the Nodes have 16";
     let third_at = |second| [nodes(), vec![timed(node("n3", 8), "at", second)]].concat();
+    let third_until = |second| [nodes(), vec![timed(node("n3", 8), "delete-at", second)]].concat();
+    let deleted_at = |grant, second| timed(grant, "delete-at", second);
     for (nodes, grants, expected) in [
+        (third_until(240), vec![new("h", 9, [4, 6])], Some(warning)),
+        (third_until(400), vec![new("h", 9, [4, 6])], None),
+        (nodes(), vec![deleted_at(new("h", 9, [4, 6]), 100)], None),
+        (nodes(), vec![deleted_at(new("h", 9, [4, 6]), 300)], Some(warning)),
+        (nodes(), vec![deleted_at(new("g", 5, [3, 5]), 200), new("h", 4, [4, 6])], None),
         (third_at(100), vec![new("h", 9, [4, 6])], None),
         (third_at(240), vec![new("h", 9, [4, 6])], None),
         (third_at(241), vec![new("h", 9, [4, 6])], Some(warning)),

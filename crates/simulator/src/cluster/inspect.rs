@@ -39,6 +39,11 @@ impl SimulatedCluster {
         self.inputs.last_manifest()
     }
 
+    /// When an object is last applied or deleted, if that is still to come.
+    pub fn last_pending_input(&self) -> Option<Millis> {
+        self.inputs.last_at()
+    }
+
     /// The objects of the scenario's change, until it is scheduled.
     pub fn change(&self) -> impl Iterator<Item = Key> {
         self.inputs.change()

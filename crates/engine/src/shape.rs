@@ -113,11 +113,11 @@ impl Shape {
         self.0.may_evict
     }
 
-    /// A hash that is the same in every run.
-    /// Whether an admission has all that the pods ask of a queue, and no more.
+    /// Whether an admission has all that the pods ask of a queue and no more, in flavors that the queue lists.
     pub(crate) fn asks_for(&self, admission: &Admission, queue: &QueueSpec) -> bool {
         let sets = self.pod_sets().iter().zip(&admission.counts).enumerate();
         admission.counts.len() == self.pod_sets().len()
+            && admission.grants.iter().all(|it| queue.lists(it.flavor_resource))
             && sets.into_iter().all(|(index, (set, count))| {
                 let flavor = set.variant_in(index, admission).map(|it| it.flavor);
                 let asked = set.per_pod_in(flavor).iter().copied().chain([(ResourceId::PODS, 1)]);
@@ -131,6 +131,7 @@ impl Shape {
             })
     }
 
+    /// A hash that is the same in every run.
     pub(crate) fn fingerprint(&self) -> u64 {
         self.0.hash
     }

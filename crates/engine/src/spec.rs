@@ -125,6 +125,10 @@ impl QueueSpec {
         self.group_of(resource).is_some()
     }
 
+    pub(crate) fn lists(&self, it: FlavorResource) -> bool {
+        self.group_of(it.resource).is_some_and(|group| group.flavors.contains(&it.flavor))
+    }
+
     pub(crate) fn group_of(&self, resource: ResourceId) -> Option<&ResourceGroup> {
         self.groups.iter().find(|group| group.resources.contains(&resource))
     }

@@ -301,6 +301,11 @@ impl Lifecycle {
         self.capacity.engine.restore_reserved_start(id, time, room);
     }
 
+    /// See [`quotum_engine::Engine::restore_deferred_start`].
+    pub fn restore_deferred_start(&mut self, id: WorkloadId, admission: Admission) {
+        self.capacity.engine.restore_deferred_start(id, admission);
+    }
+
     /// Takes back a preemption that could not be written.
     pub fn cancel_preemption(&mut self, id: WorkloadId) {
         let unwritten = &mut self.entries[id].unwritten;

@@ -203,7 +203,7 @@ impl Reconciler for AdmissionReconciler {
         context.work_queue.postpone_reports(context.now);
         self.review_limits(context);
         workloads::restore_preemptions(&self.workloads, self.catalog.quotas(), &mut self.lifecycle);
-        workloads::restore_reserved_starts(&self.workloads, &mut self.lifecycle);
+        workloads::restore_starts(&self.workloads, &mut self.lifecycle);
         self.lifecycle.lead();
         self.refresh(context);
     }

@@ -9,8 +9,7 @@ use quotum_lifecycle::NotQueuedReason;
 use quotum_reconcile::{Importance, Name, Step};
 
 use super::pending_reasons::{PendingReason, has_outdated_reason};
-use super::stored::{StoredStart, WaitsFor};
-use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission, reserved_starts};
+use super::{StatusEditor, WorkloadEditor, WorkloadRecord, admission, stored_starts};
 use crate::explain::{self, Explanation, WaitReason};
 use crate::pod_usage::PodUsage;
 use crate::view::View;
@@ -67,23 +66,13 @@ fn write_why_it_waits(
     why: Explanation,
 ) -> Option<Step> {
     let record = view.workloads.get(name)?;
-    let cause = if let WaitReason::Quota(wait) = &why.reason { Some(wait.cause) } else { None };
-    let (waits_for, start) = match cause {
-        Some(WaitCause::PreemptionBanned) => (Some(WaitsFor::EndOfPreemptionBan), None),
-        Some(WaitCause::Preempting { .. }) => (Some(WaitsFor::Victims), None),
-        Some(WaitCause::Reserved { is_banned, .. }) => {
-            let start = reserved_starts::to_store(view, record.id?);
-            (Some(WaitsFor::ReservedStart), start.map(|it| StoredStart { banned: is_banned, ..it }))
-        }
-        Some(WaitCause::MinRunTime { .. }) => {
-            let start = reserved_starts::to_store(view, record.id?);
-            (start.as_ref().map(|_| WaitsFor::MinRunTime), start)
-        }
-        _ => (None, None),
+    let (waits_for, start) = match &why.reason {
+        WaitReason::Quota(wait) => stored_starts::to_store(view, record.id?, wait.cause),
+        _ => Default::default(),
     };
     if record.may_be_annotated()
         && let Some(step) =
-            record.spec.stored.before_message(&record.status, waits_for, start.unwrap_or_default())
+            record.spec.stored.before_message(&record.status, waits_for, start)
     {
         return Some(step);
     }

@@ -37,7 +37,7 @@ pub(super) struct Record {
     pub start: StoredStart,
 }
 
-/// A reserved start. It is empty unless the Workload waits for one.
+/// A reserved start, a deferred one or both. It is empty unless the Workload waits for one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct StoredStart {
@@ -53,6 +53,16 @@ pub(super) struct StoredStart {
     /// It also waits for the end of a preemption ban.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub banned: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deferred: Option<Box<StoredDeferredStart>>,
+}
+
+/// What a Workload gets once victims have stopped. It is stored only beside reserved starts or grants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredDeferredStart {
+    /// A number that is higher than those of the starts that were deferred before it in its cohort tree.
+    pub position: u32,
+    pub admission: Admission,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

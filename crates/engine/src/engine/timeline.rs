@@ -4,6 +4,7 @@ use super::Engine;
 use crate::placement::HOSTNAME;
 use crate::preempt::overdraft_victims;
 use crate::timeline::ReservedStart;
+use crate::tree::DeferredStart;
 use crate::{
     Admission, Amount, FlavorResource, Placement, QueueId, Quota, QuotaChange, QuotaNodeId,
     StartTime, State, WorkloadId,
@@ -52,8 +53,8 @@ impl Engine {
         overdraft.max(Amount::ZERO)
     }
 
-    /// Restores a reserved start after a restart, behind those restored before it. If the workload no longer asks for
-    /// the `room` that was kept, the start keeps only its place.
+    /// Restores a reserved start after a restart, behind those restored before it. If the workload can no longer be
+    /// given the `room` that was kept, the start keeps only its place.
     pub fn restore_reserved_start(
         &mut self,
         id: WorkloadId,
@@ -61,19 +62,53 @@ impl Engine {
         room: Option<Admission>,
     ) {
         let Some((queue, _, shape)) = self.cache.pending(id) else { return };
-        let spec = self.cache.spec(queue);
-        if spec.policies.reserve_after_seconds.is_none()
+        let shape = shape.clone();
+        if self.cache.spec(queue).policies.reserve_after_seconds.is_none()
             && !matches!(time, StartTime::AfterMinRunTime(_))
         {
             return;
         }
-        let room = room.filter(|it| it.queue == queue && shape.asks_for(it, spec));
-        let planned_for =
-            room.as_ref().map(|_| (shape.clone(), *self.cache.workloads[id].run_time()));
-        let room = room
-            .map_or(Admission::of(queue, []), |it| Admission { charges: shape.charges(&it), ..it });
-
+        let room = room.and_then(|it| self.restored(id, it));
+        let planned_for = room.as_ref().map(|_| (shape, *self.cache.workloads[id].run_time()));
+        let room = room.unwrap_or_else(|| Admission::of(queue, []));
         self.cache.timelines.restore(ReservedStart::new(id, time, room, planned_for));
+    }
+
+    /// Restores a deferred start after a restart, once the preemptions have been restored. Planned afresh, it would have to
+    /// give way to the reserved starts that it had passed.
+    pub fn restore_deferred_start(&mut self, id: WorkloadId, admission: Admission) {
+        let Some(mut admission) = self.restored(id, admission) else { return };
+        let Some(((.., shape), root)) = self.cache.pending(id).zip(self.cache.root_of(id)) else {
+            return;
+        };
+        admission.sort();
+        self.trees[root].deferred.restore(DeferredStart {
+            workload: id,
+            shape: shape.clone(),
+            admission,
+            victims: Vec::new(),
+            inventory_generation: self.cache.capacity.inventory.generation,
+        });
+    }
+
+    /// The deferred starts in a queue's tree, in the order in which they were decided.
+    pub fn deferred_starts_beside(
+        &self,
+        queue: QueueId,
+    ) -> impl Iterator<Item = (WorkloadId, &Admission)> {
+        let root = self.cache.capacity.ledger.root(queue);
+        let starts = root.into_iter().flat_map(|it| self.trees[it].deferred.starts());
+        starts.map(|it| (it.workload, &it.admission))
+    }
+
+    /// A stored admission, if a pending workload can still be given it. Its pods, its queue, the flavors and the nodes
+    /// may all have been edited while nobody led.
+    fn restored(&mut self, id: WorkloadId, room: Admission) -> Option<Admission> {
+        let (queue, _, shape) = self.cache.pending(id)?;
+        let is_asked_for = room.queue == queue && shape.asks_for(&room, self.cache.spec(queue));
+        let shape = shape.clone();
+        (is_asked_for && self.cache.capacity.inventory.allows(&shape, &room))
+            .then(|| Admission { charges: shape.charges(&room), ..room })
     }
 
     /// Each reserved start, with its workload and the room that is kept for it.

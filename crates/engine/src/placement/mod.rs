@@ -5,11 +5,11 @@
 //! each domain has room for. A [`PlacementRequest`] is what a workload needs placed, and `choose`
 //! picks its domains.
 
+mod allowed;
 mod choose;
 mod failure;
 mod free_room;
 mod hosts;
-
 mod inventory;
 mod layout;
 mod overflow;

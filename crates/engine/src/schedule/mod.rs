@@ -12,7 +12,6 @@ mod cycle;
 mod earliest;
 mod explain;
 mod min_run_time;
-
 mod nominal_override;
 mod nominate;
 mod order;

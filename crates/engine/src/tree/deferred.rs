@@ -71,6 +71,15 @@ impl DeferredStarts {
         self.0.starts.push(start);
     }
 
+    /// Adds a start from before a restart, with the victims that have been noted for it. The workloads that a new
+    /// leader has read are no newcomers to it.
+    pub fn restore(&mut self, mut start: DeferredStart) {
+        let own = self.0.preemptors.extract_if(.., |it| it.workload == start.workload);
+        start.victims.extend(own.flat_map(|it| it.victims));
+        self.0.has_newcomer = false;
+        self.add(start);
+    }
+
     pub fn note_leaving(&mut self, id: WorkloadId, is_ready: bool) {
         if let Err(at) = self.0.leaving.binary_search(&id) {
             self.0.leaving.insert(at, id);

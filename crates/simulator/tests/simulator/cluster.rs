@@ -238,6 +238,17 @@ impl Cluster {
         running.iter().map(|it| job_name(it).to_owned()).collect()
     }
 
+    /// The jobs that have a reserved start.
+    pub fn reserved_starts(&self) -> Vec<String> {
+        let starts = quotum_answers::status(&self.0, None).outlook.reserved_starts.into_iter();
+        starts.map(|it| it.job.trim_start_matches("default/").into()).collect()
+    }
+
+    pub fn has_stopping_victim(&self) -> bool {
+        let is = |workload: &Value, type_| condition(workload, type_)["status"] == "True";
+        self.objects().iter().any(|it| is(it, "Evicted") && is(it, "QuotaReserved"))
+    }
+
     pub fn evictions(&self, job: &str) -> i64 {
         self.get("Workload", job)["status"]["schedulingStats"]["evictions"][0]["count"]
             .as_i64()

@@ -28,6 +28,7 @@ mod racks;
 mod recorded;
 mod requests;
 mod reservations;
+mod restarts;
 mod rightsizing;
 mod rows;
 mod runner;

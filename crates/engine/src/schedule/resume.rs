@@ -7,9 +7,9 @@ use crate::tree::{DeferredStart, Preemptor, Unfinished};
 use crate::{Admission, Lifetime, State};
 
 pub(super) fn resume_deferred(round: &mut Round) {
-    let Unfinished { starts, mut preemptors, leaving, ready, returned, has_newcomer } =
+    let Unfinished { starts, mut preemptors, leaving, ready, tried, has_newcomer } =
         round.tree.deferred.take();
-    (round.tried, round.began_with_victims) = (returned, !leaving.is_empty());
+    (round.tried, round.began_with_victims) = (tried, !leaving.is_empty());
     for id in leaving {
         let held = round.cache.workloads.quota_reservation(id);
         let is_stopping = held.is_some_and(|it| it.evicted && !it.is_unstoppable);
@@ -30,6 +30,7 @@ pub(super) fn resume_deferred(round: &mut Round) {
             round.resumed.push(start.workload);
             round.check_reserved_starts();
         } else {
+            round.tried.push(start.workload);
             preemptors.extend(start.into_preemptor());
             round.request_retry();
         }

@@ -109,7 +109,7 @@ impl Timelines {
     pub fn restore(&mut self, start: ReservedStart) {
         self.reset(|_| false);
         self.carried_over.retain(|it| it.workload != start.workload);
-        self.carried_over.push(start);
+        self.carried_over.push(ReservedStart { is_announced: true, ..start });
     }
 
     pub fn build(&mut self, ledger: &Ledger, queues: &[Queue], workloads: &Workloads, now: Second) {

@@ -220,12 +220,13 @@ impl CohortTrees {
     /// Drops the deferred starts of trees whose quotas or flavors have changed. Preemptors and
     /// victims stay what they are, in whichever tree they now belong to.
     pub fn drop_deferred(&mut self, cache: &mut Cache, roots: &[QuotaNodeId]) {
-        let (mut preemptors, mut leaving) = (Vec::new(), Vec::new());
+        let (mut preemptors, mut leaving, mut tried) = (Vec::new(), Vec::new(), Vec::new());
         for root in roots {
             for freed in cache.capacity.release_all(Lifetime::UntilNextRound(*root)) {
                 self.retry_sharers(cache, freed.placements(), freed.charges());
             }
             let old = self[*root].deferred.take();
+            tried.extend(old.starts.iter().map(|it| it.workload).chain(old.tried));
             preemptors.extend(old.starts.into_iter().filter_map(DeferredStart::into_preemptor));
             preemptors.extend(old.preemptors);
             leaving.extend(old.leaving);
@@ -237,6 +238,11 @@ impl CohortTrees {
         }
         for id in leaving {
             self.count_as_gone(cache, id);
+        }
+        for id in tried {
+            if let Some(root) = cache.root_of(id) {
+                self[root].deferred.note_tried(id);
+            }
         }
     }
 

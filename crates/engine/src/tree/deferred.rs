@@ -36,8 +36,9 @@ pub(crate) struct Unfinished {
     pub leaving: Vec<WorkloadId>,
     /// The members of `leaving` that were ready to be tried when that round ended.
     pub ready: Vec<WorkloadId>,
-    /// Victims that have stopped and are pending again. A round has tried them already.
-    pub returned: Vec<WorkloadId>,
+    /// The workloads whose reasons to wait have changed since: victims that are pending again, and those that have lost
+    /// a deferred start.
+    pub tried: Vec<WorkloadId>,
     /// A workload has arrived, and may come before the starts that evicted nobody.
     pub has_newcomer: bool,
 }
@@ -93,8 +94,12 @@ impl DeferredStarts {
     /// stop.
     pub fn note_return(&mut self, id: WorkloadId) -> bool {
         let Ok(at) = self.0.leaving.binary_search(&id) else { return false };
-        self.0.returned.push(self.0.leaving.remove(at));
+        self.0.tried.push(self.0.leaving.remove(at));
         true
+    }
+
+    pub fn note_tried(&mut self, id: WorkloadId) {
+        self.0.tried.push(id);
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = WorkloadId> {

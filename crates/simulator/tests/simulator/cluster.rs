@@ -238,9 +238,10 @@ impl Cluster {
         running.iter().map(|it| job_name(it).to_owned()).collect()
     }
 
-    /// The jobs that have a reserved start.
-    pub fn reserved_starts(&self) -> Vec<String> {
+    /// The jobs that have a reserved start with a time.
+    pub fn promised(&self) -> Vec<String> {
         let starts = quotum_answers::status(&self.0, None).outlook.reserved_starts.into_iter();
+        let starts = starts.filter(|it| it.starts_by.is_some());
         starts.map(|it| it.job.trim_start_matches("default/").into()).collect()
     }
 

@@ -42,10 +42,10 @@ pub(crate) use pending_reasons::{PendingReason, why_unadmitted};
 pub(crate) use preemption::{PREEMPTING, PREEMPTION_BANNED, note_decision, restore_preemptions};
 pub(crate) use record::{Owner, PodSetDigest, SpecDigest, WorkloadRecord};
 pub(crate) use reports::{has_report, next_report};
-pub(crate) use stored_starts::restore_starts;
 pub(crate) use retention::{job_removal_time, job_retention};
 pub(crate) use status_editor::StatusEditor;
 pub(crate) use steps::next_step;
+pub(crate) use stored_starts::restore_starts;
 
 /// How far one watch may be behind another.
 pub(crate) const WATCH_LAG: SignedDuration = SignedDuration::from_secs(30);

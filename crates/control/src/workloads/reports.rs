@@ -71,8 +71,7 @@ fn write_why_it_waits(
         _ => Default::default(),
     };
     if record.may_be_annotated()
-        && let Some(step) =
-            record.spec.stored.before_message(&record.status, waits_for, start)
+        && let Some(step) = record.spec.stored.before_message(&record.status, waits_for, start)
     {
         return Some(step);
     }

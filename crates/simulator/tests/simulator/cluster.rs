@@ -238,11 +238,14 @@ impl Cluster {
         running.iter().map(|it| job_name(it).to_owned()).collect()
     }
 
-    /// The jobs that have a reserved start with a time.
-    pub fn promised(&self) -> Vec<String> {
+    /// The jobs that have a reserved start with a time, and the seconds until then.
+    pub fn promised(&self) -> Vec<(String, i64)> {
         let starts = quotum_answers::status(&self.0, None).outlook.reserved_starts.into_iter();
-        let starts = starts.filter(|it| it.starts_by.is_some());
-        starts.map(|it| it.job.trim_start_matches("default/").into()).collect()
+        let dated = starts.filter_map(|it| {
+            let wait = self.0.now().duration_until(it.starts_by?.parse().expect("a time"));
+            Some((it.job.trim_start_matches("default/").into(), wait.as_secs()))
+        });
+        dated.collect()
     }
 
     pub fn has_stopping_victim(&self) -> bool {

@@ -32,6 +32,7 @@ mod restarts;
 mod rightsizing;
 mod rows;
 mod runner;
+mod seeds;
 mod statuses;
 mod stored_preemptions;
 mod storm;

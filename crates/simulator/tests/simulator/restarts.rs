@@ -1,11 +1,14 @@
 //! Reserved starts through a restart that comes while victims are stopping, or with edits of the nodes.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use serde_json::json;
 
 use crate::cluster::*;
 use crate::policies::{evictable, full, limited, policy};
 use crate::racks::{HOST, IN_RACK, gang, levels, node, placed, racks, tainted};
+use crate::seeds::seeds;
 
 #[test]
 fn a_job_that_waits_for_its_victim_keeps_its_start() {
@@ -62,26 +65,29 @@ fn is_evictable(cluster: &Cluster, job: &str) -> bool {
 #[test]
 fn a_restart_while_victims_stop_delays_no_promised_start() {
     let mut compared = 0;
-    let n: u64 = std::env::var("N").map_or(40, |it| it.parse().unwrap());
-    let from: u64 = std::env::var("F").map_or(0, |it| it.parse().unwrap());
-    for seed in from..n {
+    for seed in seeds("RESTART_SEEDS", (0..100).chain([1794])) {
         let mut cluster = random_cluster(seed);
         let Some(moment) = (40..400).step_by(4).find(|at| cluster.at(*at).has_stopping_victim())
         else {
             continue;
         };
         let (mut resumed, mut waiting) = (cluster.resume([]), cluster.promised());
-        waiting.retain(|it| !is_evictable(&cluster, it));
-        for later in 0..40 {
+        waiting.retain(|(job, _)| !is_evictable(&cluster, job));
+        let (mut due, mut started) = (Vec::new(), BTreeSet::new());
+        // Slow victims and owners make a start late without a restart too.
+        for later in 0.. {
             let running = cluster.at(moment + later).running();
-            for job in waiting.extract_if(.., |it| running.contains(it)) {
-                let has_started = resumed.at(later).running().contains(&job);
-                if !has_started { println!("LATE seed {seed}: {job}, at {moment} + {later} s"); }
-                compared += 1;
+            let begun = waiting.extract_if(.., |(job, _)| later < 40 && running.contains(job));
+            due.extend(begun.inspect(|_| compared += 1));
+            started.extend(resumed.at(later).running());
+            due.retain(|(job, _)| !started.contains(job));
+            let late = due.iter().find(|(_, promised)| *promised <= later);
+            assert_eq!(late, None, "seed {seed}, {later} s after a restart at {moment} s");
+            if later >= 40 && due.is_empty() {
+                break;
             }
         }
     }
-    println!("compared {compared}");
     assert!(compared > 20, "only {compared} starts were compared");
 }
 

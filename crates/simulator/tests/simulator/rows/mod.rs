@@ -11,6 +11,7 @@ use quotum_views::{Dimension, Summary};
 use serde_json::{Value, json};
 
 use crate::cluster::*;
+use crate::seeds::seeds;
 use generate::Case;
 
 /// The end of each run. It is later than any input, and than most timeouts and backoffs that it leads to.
@@ -60,17 +61,10 @@ fn figures(cluster: &mut SimulatedCluster) -> Value {
 /// wait for their priority class, and an interrupted job that finds no nodes in time.
 const RARE_SEEDS: [u64; 7] = [97, 170, 256, 259, 260, 272, 441];
 
-/// The seeds to play. `ROW_SEEDS=0..5000` plays more.
-fn seeds() -> Vec<u64> {
-    let Ok(range) = std::env::var("ROW_SEEDS") else { return (0..60).chain(RARE_SEEDS).collect() };
-    let (first, end) = range.split_once("..").expect("a range such as 0..5000");
-    (first.parse().expect("a number")..end.parse().expect("a number")).collect()
-}
-
 #[test]
 fn random_jobs_fare_alike_as_rows_and_as_jobs() {
     let (mut starts, mut evictions, mut differing) = (0, 0, Vec::new());
-    for seed in seeds() {
+    for seed in seeds("ROW_SEEDS", (0..60).chain(RARE_SEEDS)) {
         let case = Case::random(seed);
         let (mut rows, mut jobs) = (case.as_rows(), case.as_jobs());
         let (of_rows, of_jobs) = (play(&mut rows), play(&mut jobs));

@@ -26,6 +26,7 @@ use quotum_reconcile::Change;
 use serde_json::Value;
 
 use crate::cluster::{Doc, job};
+use crate::seeds::seeds;
 use audit::Auditor;
 use policies::PolicyUsers;
 use replica::{Replica, Role};
@@ -39,7 +40,6 @@ use wait_audit::Baseline;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SEEDS: &str = "0..120";
 const TICKS: usize = 600;
 /// How long a cluster is left to settle. It is longer than every backoff, and than a write stays in doubt.
 const CALM: SignedDuration = SignedDuration::from_mins(11);
@@ -67,18 +67,16 @@ struct Storm {
 
 /// Plays the schedule of each seed, and returns their number. `count` sees each storm when it is over.
 fn play_all(new: fn(u64, bool) -> Storm, mut count: impl FnMut(&Storm)) -> usize {
-    let seeds = std::env::var("STORM_SEEDS").unwrap_or(SEEDS.into());
-    let (first, end) = seeds.split_once("..").expect("a range");
-    let seeds = first.parse::<u64>().expect("a seed")..end.parse().expect("a seed");
-    let failures = seeds.clone().filter_map(|seed| {
-        let mut storm = new(seed, seeds.end == seeds.start + 1);
+    let seeds = seeds("STORM_SEEDS", 0..120);
+    let failures = seeds.iter().filter_map(|&seed| {
+        let mut storm = new(seed, seeds.len() == 1);
         let failure = storm.play().err();
         count(&storm);
         Some(format!("{seed}: {:#}; {:?}", failure?, storm.users.features))
     });
     let failures: Vec<_> = failures.take(30).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    seeds.count()
+    seeds.len()
 }
 
 #[test]

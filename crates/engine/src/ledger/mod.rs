@@ -111,10 +111,19 @@ pub(crate) struct Reach {
     pub below_root: bool,
 }
 
+/// The state of the list of changed quota nodes at some moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Changes {
+    listed: usize,
+    popped: u64,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
     nodes: Vec<QuotaNode>,
     changed: Vec<QuotaNodeId>,
+    /// How many changed quota nodes have ever been popped.
+    popped: u64,
     /// Where the last cell was found. The next is nearly always at the same position of some node.
     last_position: std::cell::Cell<usize>,
     /// A number that goes up whenever some quota or parent changes, and with it perhaps every share.
@@ -126,7 +135,21 @@ impl Ledger {
     pub fn pop_changed(&mut self) -> Option<QuotaNodeId> {
         let node = self.changed.pop()?;
         self.nodes[node.index()].has_changed = false;
+        self.popped += 1;
         Some(node)
+    }
+
+    pub fn changes(&self) -> Changes {
+        Changes { listed: self.changed.len(), popped: self.popped }
+    }
+
+    /// Forgets changes that have all been undone, unless one was popped meanwhile and so has been seen.
+    pub fn forget_changes_since(&mut self, Changes { listed, popped }: Changes) {
+        if popped == self.popped {
+            for node in self.changed.drain(listed..) {
+                self.nodes[node.index()].has_changed = false;
+            }
+        }
     }
 
     #[inline]

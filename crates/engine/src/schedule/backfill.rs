@@ -69,7 +69,7 @@ impl<'a> Start<'a> {
         if binding.is_empty() && timeline.quota_changes.is_empty() {
             return None;
         }
-        let mut future = Future::new(timeline, cache.now, binding.into_iter(), self.gone);
+        let mut future = Future::new(timeline, cache, binding.into_iter(), self.gone);
         let conflict = future.conflict(self.run, self.wanted, cache).map(|conflict| {
             // Room that is kept from now on is needed only when the victims may go.
             match conflict.with.and_then(|it| timeline.starts.of(it)).map(|it| it.time) {
@@ -120,10 +120,8 @@ pub(super) fn delay_announced_start(
                 let start = &timeline.starts[*index];
                 start.is_announced && start.is_dated() && start.competes_with(&held.admission)
             });
-            let (run, mut future) = (
-                Run::of_holder(*id, held, cache),
-                Future::new(timeline, cache.now, starts, victims),
-            );
+            let (run, mut future) =
+                (Run::of_holder(*id, held, cache), Future::new(timeline, cache, starts, victims));
             cache.capacity.vacate(&held.admission);
             let conflict = future.conflict(run, &held.admission, cache);
             cache.capacity.occupy(&held.admission);
@@ -214,7 +212,7 @@ impl Planner<'_> {
         let history = self.history;
         self.cache.with_timeline(pending.queue, |timeline, cache| {
             let binding = start.binding(timeline, cache).into_iter();
-            let mut future = Future::new(timeline, cache.now, binding, &[]);
+            let mut future = Future::new(timeline, cache, binding, &[]);
             let other = Planner::for_free_room(cache, history).plan_beside(
                 pending,
                 bounds,

@@ -123,7 +123,7 @@ impl StartSearch<'_> {
             false => Vec::new(),
         };
         gone.sort_unstable();
-        let mut future = Future::new(self.timeline, self.cache.now, starts, &gone);
+        let mut future = Future::new(self.timeline, self.cache, starts, &gone);
         let answer = ask(self, &mut future);
         future.end(self.cache);
         gone.iter().for_each(|it| self.cache.occupy(*it));

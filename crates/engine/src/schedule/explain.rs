@@ -103,7 +103,7 @@ impl WaitExplainer<'_> {
         holders.sort_unstable();
         holders.iter().for_each(|id| self.cache.vacate(*id));
         let found = self.cache.with_timeline(pending.queue, |timeline, cache| {
-            let (mut future, mut found) = (Future::new(timeline, cache.now, 0..0, &holders), None);
+            let (mut future, mut found) = (Future::new(timeline, cache, 0..0, &holders), None);
             while found.is_none()
                 && let Some((at, _)) = future.pass_point(End::UNKNOWN, cache)
             {

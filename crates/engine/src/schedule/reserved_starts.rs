@@ -2,6 +2,8 @@
 //!
 //! It comes when the tree is otherwise at rest, so that owners have had their turn.
 
+use std::sync::Arc;
+
 use super::backfill::has_choice;
 use super::bounds::Bounds;
 use super::earliest::StartSearch;
@@ -65,8 +67,11 @@ fn worth_a_try(round: &mut Round, index: usize) -> Option<ReservedStart> {
     let start = &cache.timelines.get(round.root)?.starts[index];
     let (queue, key, shape) = cache.pending(start.workload)?;
     let spec = Some(cache.spec(queue)).filter(|it| it.active)?;
-    let needs = Needs::of(shape, spec, &cache.policy, &cache.capacity.inventory);
-    Bounds::new(cache, queue).failure(key, &needs).is_none().then(|| start.clone())
+    let needs = || Arc::new(Needs::of(shape, spec, &cache.policy, &cache.capacity.inventory));
+    Bounds::new(cache, queue)
+        .failure(key, start.needs.get_or_init(needs))
+        .is_none()
+        .then(|| start.clone())
 }
 
 /// Whether a right to preempt could let a start be made before its time. One that needs no right has been moved to the present.

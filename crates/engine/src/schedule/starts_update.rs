@@ -106,8 +106,12 @@ impl StartsUpdate<'_> {
         }
         // A start may run into a change of quota although it fits when it comes.
         let has_changes = !timeline.quota_changes.is_empty();
-        let (mut future, mut crowded) = (Future::new(timeline, now, dated, &[]), Vec::new());
-        while let Some((_, point)) = future.pass_point(End::UNKNOWN, cache) {
+        // A start that lacks room is impossible for certain if no holder can be evicted for it.
+        let is_first_certain = !has_changes && !timeline.has_evictable();
+        let (mut future, mut crowded) = (Future::new(timeline, cache, dated, &[]), Vec::new());
+        while (crowded.is_empty() || !is_first_certain)
+            && let Some((_, point)) = future.pass_point(End::UNKNOWN, cache)
+        {
             let Point::ReservedStart(index) = point else { continue };
             let wanted = &timeline.starts[index].admission;
             if has_changes || !cache.capacity.without([wanted], |it| it.fits(wanted, None)) {
@@ -116,7 +120,8 @@ impl StartsUpdate<'_> {
         }
         future.end(cache);
         let mut search = StartSearch { timeline, cache, history: self.history };
-        crowded.into_iter().find(|it| !search.is_possible(it, has_changes))?.time.second()
+        let is_impossible = |it: &&_| is_first_certain || !search.is_possible(it, has_changes);
+        crowded.into_iter().find(is_impossible)?.time.second()
     }
 
     /// Looks for an earlier time for each start. Returns whether any has moved.
@@ -164,12 +169,12 @@ impl StartsUpdate<'_> {
     }
 
     fn replace(&mut self, index: usize, new: ReservedStart) {
-        let old = &self.timeline.starts[index];
+        let old = &mut self.timeline.starts[index];
         if old.time != new.time || old.admission != new.admission {
             self.changed.push(new.workload);
         }
-        let is_announced = old.is_announced;
-        self.timeline.starts[index] = ReservedStart { is_announced, ..new };
+        let (is_announced, needs) = (old.is_announced, std::mem::take(&mut old.needs));
+        *old = ReservedStart { is_announced, needs, ..new };
     }
 
     /// Gives starts to those that are due one. Returns whether there was any.

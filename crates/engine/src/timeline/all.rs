@@ -190,6 +190,7 @@ impl Timelines {
                 let Some(index) = timeline.starts.position_of(id) else { return };
                 let start = &mut timeline.starts[index];
                 start.is_waiting = enters;
+                start.needs.take();
                 let is_edited = |(planned, run_time): &mut (Shape, RunTime)| {
                     (planned.pod_sets(), run_time.limit, start.admission.queue)
                         != (shape.pod_sets(), workload.run_time().limit, *queue)

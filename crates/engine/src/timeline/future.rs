@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::Timeline;
 use crate::cache::Cache;
+use crate::ledger::Changes;
 use crate::run_time::End;
 use crate::work::count_steps;
 use crate::{Quota, Second, WorkloadId};
@@ -39,6 +40,12 @@ impl Event {
     }
 }
 
+type Events = SmallVec<[Event; 24]>;
+
+fn sort(events: &mut [Event]) {
+    events.sort_unstable_by_key(|it| (it.at, (it.kind as u64) << 32 | u64::from(it.index)));
+}
+
 /// An event at which less room is left, by its position in the timeline.
 #[derive(Clone, Copy)]
 pub(crate) enum Point {
@@ -62,9 +69,13 @@ pub(crate) struct Future<'t> {
     pub timeline: &'t Timeline,
     /// The holders that the caller has uncharged already, sorted.
     gone: &'t [WorkloadId],
-    events: SmallVec<[Event; 24]>,
+    events: Events,
+    /// How many events are in order. Those after the last point are sorted on arrival, since few questions get that far.
+    sorted: usize,
     /// The quotas that changes have replaced.
     replaced: Vec<Quota>,
+    /// The changes of usage from before this future. Its own are undone, and no reason to rank borrowers again.
+    changes: Changes,
     start: Position<'t>,
     position: Position<'t>,
 }
@@ -73,29 +84,34 @@ impl<'t> Future<'t> {
     /// The future in which only the reserved starts at the positions `starts` take room.
     pub fn new(
         timeline: &'t Timeline,
-        now: Second,
+        cache: &Cache,
         starts: impl Iterator<Item = usize>,
         gone: &'t [WorkloadId],
     ) -> Self {
-        let mut events = SmallVec::<[_; 24]>::new();
+        let (mut events, mut ends) = (Events::new(), Events::new());
         let event = |at, kind, index: usize| Event { at, kind, index: index as u32 };
         for index in starts {
-            let (from, until) = timeline.starts[index].period(now);
+            let (from, until) = timeline.starts[index].period(cache.now);
             events.push(event(End::at(from), Kind::ReservedStart, index));
-            events.push(event(until, Kind::EndOfReservedStart, index));
+            ends.push(event(until, Kind::EndOfReservedStart, index));
         }
         for (index, change) in timeline.quota_changes.iter().enumerate() {
             events.push(event(End::at(change.at), Kind::QuotaChange, index));
         }
-        events.sort_unstable_by_key(|it| (it.at, (it.kind as u64) << 32 | u64::from(it.index)));
+        let last_point = events.iter().map(|it| it.at).max();
+        events.extend(ends.iter().copied().filter(|it| Some(it.at) <= last_point));
+        sort(&mut events);
+        let sorted = events.len();
+        events.extend(ends.iter().copied().filter(|it| Some(it.at) > last_point));
         let mut holders = timeline.ends.iter();
         let start = Position { holders: (holders.next(), holders), ended: 0, events: 0 };
-        Self { timeline, gone, events, replaced: Vec::new(), position: start.clone(), start }
+        let (replaced, changes) = (Vec::new(), cache.capacity.ledger.changes());
+        Self { timeline, gone, events, sorted, replaced, changes, position: start.clone(), start }
     }
 
     /// The time of the next thing that happens, unless that is never.
     #[inline]
-    pub fn next_time(&self) -> Option<End> {
+    pub fn next_time(&mut self) -> Option<End> {
         let of_holder = self.position.holders.0.map_or(End::NEVER, |it| it.0);
         Some(of_holder.min(self.next_event().map_or(End::NEVER, |it| it.at)))
             .filter(|it| *it != End::NEVER)
@@ -160,9 +176,15 @@ impl<'t> Future<'t> {
     /// Leaves the capacity as it was.
     pub fn end(mut self, cache: &mut Cache) {
         self.go_back(self.start.clone(), cache);
+        cache.capacity.ledger.forget_changes_since(self.changes);
     }
 
-    fn next_event(&self) -> Option<Event> {
+    #[inline]
+    fn next_event(&mut self) -> Option<Event> {
+        if self.position.events == self.sorted {
+            sort(&mut self.events[self.sorted..]);
+            self.sorted = self.events.len();
+        }
         self.events.get(self.position.events).copied()
     }
 

@@ -1,7 +1,10 @@
 //! The starts that pending workloads have been promised.
 
+use std::cell::OnceCell;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
+use crate::needs::Needs;
 use crate::run_time::End;
 use crate::{Admission, QueueId, RunTime, Second, Shape, WorkloadId};
 
@@ -48,6 +51,8 @@ pub(crate) struct ReservedStart {
     pub is_waiting: bool,
     /// The start has outlasted a round, so users may have been told of it.
     pub is_announced: bool,
+    /// The workload's needs, which are asked whenever room is freed. An edit of it, a queue or a flavor clears them.
+    pub needs: OnceCell<Arc<Needs>>,
 }
 
 impl ReservedStart {
@@ -58,7 +63,8 @@ impl ReservedStart {
         planned_for: Option<(Shape, RunTime)>,
     ) -> Self {
         admission.sort();
-        Self { workload, time, admission, planned_for, is_waiting: true, is_announced: false }
+        let (is_waiting, is_announced, needs) = (true, false, OnceCell::new());
+        Self { workload, time, admission, planned_for, is_waiting, is_announced, needs }
     }
 
     pub fn is_dated(&self) -> bool {

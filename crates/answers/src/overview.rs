@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, MILLI_PER_GPU};
 use quotum_engine::{Amount, NodeCapacity};
 use quotum_input::Scenario;
+use quotum_ledger::{GpuTime, Millis};
 use quotum_reconcile::Name;
 use quotum_simulator::SimulatedCluster;
-use quotum_usage::{GpuTime, Millis};
 use quotum_views::{Moment, NodeLoad, Overview, Rack, Series, Summary, Timeline, WaitingJob};
 
 use crate::{Error, When, status};

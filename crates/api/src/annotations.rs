@@ -24,6 +24,8 @@ pub const MIN_RUN_TIME: &str = "quotum.dev/min-run-time";
 pub const MAX_PRIORITY: &str = "quotum.dev/max-priority";
 /// On a ClusterQueue or a Cohort: which victims go first, `least-loss` or `newest`.
 pub const VICTIM_ORDER: &str = "quotum.dev/victim-order";
+/// On a job or a pod: who created it, as the API server authenticated them. Only the webhook sets it.
+pub const CREATED_BY: &str = "quotum.dev/created-by";
 /// When a snapshot of a cluster was taken.
 pub const SNAPSHOT_TAKEN_AT: &str = "quotum.dev/snapshot-taken-at";
 /// On a snapshot or a dump: what it leaves out that could change an answer.

@@ -30,7 +30,6 @@ pub use listing::fingerprint;
 pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS, feature_gates_of};
 pub use omissions::Omission;
 use source::Source;
-pub use time::time_zone;
 pub use trace::{ColumnRule, Demand, Priority, QueueRef, Row, Trace, namespace_name, object_name};
 
 #[derive(Debug)]

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "COLUMN=TITLE[:UNIT]", requires = "from_trace")]
     column: Vec<ColumnRule>,
     /// The zone of the log's dates that name none [default: UTC]
-    #[arg(long, value_name = "ZONE", value_parser = quotum_input::time_zone, requires = "from_trace")]
+    #[arg(long, value_name = "ZONE", value_parser = quotum_api::calendar::time_zone, requires = "from_trace")]
     time_zone: Option<TimeZone>,
     /// How many of Slurm's shards make one GPU
     #[arg(long, value_name = "COUNT", requires = "from_trace")]

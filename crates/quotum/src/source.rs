@@ -43,7 +43,7 @@ pub struct Logs {
     #[arg(long, value_name = "COLUMN=TITLE[:UNIT]", requires = "trace")]
     pub column: Vec<ColumnRule>,
     /// The zone of dates that name none, such as Europe/Berlin [default: UTC]
-    #[arg(long, value_name = "ZONE", value_parser = quotum_input::time_zone, requires = "trace")]
+    #[arg(long, value_name = "ZONE", value_parser = quotum_api::calendar::time_zone, requires = "trace")]
     pub time_zone: Option<TimeZone>,
     /// How many of Slurm's shards make one GPU
     #[arg(long, value_name = "COUNT", requires = "trace")]

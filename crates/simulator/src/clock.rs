@@ -1,7 +1,7 @@
 //! Virtual time.
 
 use jiff::Timestamp;
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 use serde_json::Value;
 
 /// A moment of a run, and the date at which the run starts.

@@ -9,8 +9,8 @@ use quotum_api::annotations::{AT, VIRTUAL_NODES};
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::labels::JOB_UID;
 use quotum_input::Manifest;
+use quotum_ledger::Millis;
 use quotum_reconcile::{Key, Name};
-use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use crate::api_server::{self, Webhooks};

@@ -28,7 +28,7 @@ pub use measurements::{
     QuotaUse,
 };
 pub use progress::Progress;
-pub use quotum_usage::Millis;
+pub use quotum_ledger::Millis;
 pub use runner::Runner;
 pub use stand_ins::job_pods::{is_live, is_running};
 pub use stand_ins::jobs::{JobPhase, OpenEndedJob};

@@ -1,7 +1,7 @@
 //! The clock of a run, and the loop that takes clusters from one event to the next.
 
 use jiff::SignedDuration;
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 
 use crate::{Error, SimulatedCluster};
 

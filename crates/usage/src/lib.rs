@@ -1,12 +1,10 @@
-//! Use over time: what a quota's history says it should be, and who used how many GPU-hours.
+//! Use over time: what a quota's history says it should be.
 //!
 //! A [`Record`] follows one [`Quota`]. It is told of every change, and judged against a [`Policy`]
-//! from time to time. A [`HoldingLog`] is told who holds which GPUs. Time is always an argument.
+//! from time to time. Time is always an argument.
 //! [`RightsizingReconciler`] keeps the records in ConfigMaps, and cuts the quotas.
 
 mod cohorts;
-mod gpu_time;
-mod hours;
 mod judgement;
 mod migration;
 mod policy;
@@ -20,8 +18,6 @@ mod stored;
 mod tree_loans;
 
 pub use cohorts::{Cohorts, Lending, Member, MemberName};
-pub use gpu_time::{GpuIntegral, GpuTime, Gpus, Millis};
-pub use hours::{Account, AccountId, Holding, HoldingLog, UsedTime};
 pub use judgement::{Judgement, Plan, Verdict};
 pub use policy::{Fault, Policy, Settings, quota_of};
 pub use quota::{Quota, patch};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use quotum_control::{Explanation, WaitCategory};
 use quotum_engine::QueueId;
+use quotum_ledger::{GpuTime, Gpus, Millis};
 use quotum_simulator::{Fate, JobName, JobOutcome, QueueMeasurements, SimulatedCluster};
-use quotum_usage::{GpuTime, Gpus, Millis};
 use quotum_views::{Figures, NeverStarted, QueueSummary, SizeSummary, Summary};
 
 use tally::{DelayTally, Sample, Tally};

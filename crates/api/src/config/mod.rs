@@ -2,6 +2,7 @@
 
 mod admission;
 mod gates;
+mod ledger;
 mod metrics;
 mod multi_kueue;
 mod process;
@@ -12,6 +13,7 @@ mod unhonoured;
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,7 @@ use crate::tensor_fusion::GpuModel;
 
 pub use admission::*;
 pub use gates::{Gate, parse_gate, unhonoured_gate};
+pub use ledger::{LedgerSettings, Resolution};
 pub use metrics::*;
 pub use multi_kueue::*;
 pub use process::*;
@@ -82,9 +85,20 @@ pub struct OwnSettings {
     /// Further models of GPU. They take the place of built-in ones.
     pub gpu_models: Vec<GpuModel>,
     pub rightsizing: Rightsizing,
+    /// The zone in which the ledger's days and the periods of budgets turn. UTC if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    #[serde(skip_serializing_if = "crate::kueue::is_default")]
+    pub ledger: LedgerSettings,
 }
 
 impl OwnSettings {
+    /// The configured time zone. Validation refuses a name that is not known.
+    pub fn zone(&self) -> TimeZone {
+        let named = self.time_zone.as_deref().and_then(|it| crate::calendar::time_zone(it).ok());
+        named.unwrap_or(TimeZone::UTC)
+    }
+
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }

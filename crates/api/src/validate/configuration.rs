@@ -6,8 +6,8 @@ use super::{NEGATIVE, metadata};
 use crate::Quantity;
 use crate::config::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
 use crate::config::{
-    Configuration, ControllerMetricsCustomLabel, LeaderElection, QuotaCheckStrategy, Rightsizing,
-    SourceKind, TlsOptions,
+    Configuration, ControllerMetricsCustomLabel, LeaderElection, LedgerSettings,
+    QuotaCheckStrategy, Rightsizing, SourceKind, TlsOptions,
 };
 use crate::meta::{NAMESPACE_NAME_LABEL, selects};
 use crate::place::{Place, quoted};
@@ -58,11 +58,34 @@ pub(super) fn check(at: Place, file: &Configuration) {
     );
     at.field("quotum.rightsizing.gracePeriod")
         .require(!rightsizing.grace_period.0.is_negative(), NEGATIVE);
+    if let Some(Err(why)) = file.quotum.time_zone.as_deref().map(crate::calendar::time_zone) {
+        at.field("quotum.timeZone").fail(why);
+    }
+    check_ledger(at.field("quotum.ledger"), &file.quotum.ledger);
     at.field("resources.excludeResourcePrefixes").require(
         file.resources.exclude_resource_prefixes.is_empty()
             || file.resources.quota_check_strategy != QuotaCheckStrategy::IgnoreUndeclared,
         "cannot be used with the quotaCheckStrategy IgnoreUndeclared",
     );
+}
+
+fn check_ledger(at: Place, ledger: &LedgerSettings) {
+    let (least, most) =
+        (LedgerSettings::LEAST_RETENTION_MONTHS, LedgerSettings::MOST_RETENTION_MONTHS);
+    at.field("retentionMonths").require(
+        (least..=most).contains(&ledger.retention_months),
+        &format!("must be from {least} to {most}"),
+    );
+    let labels = at.field("labels");
+    labels.require(
+        ledger.labels.len() <= LedgerSettings::MAX_LABELS,
+        &format!("may have at most {} keys", LedgerSettings::MAX_LABELS),
+    );
+    let mut seen = Default::default();
+    for (at, key) in labels.items(&ledger.labels) {
+        at.require_shape(key, Shape::LabelName);
+        at.require_new(key, &mut seen);
+    }
 }
 
 fn check_tls(at: Place, tls: &TlsOptions) {

@@ -25,7 +25,7 @@ pub fn load<T: AsRef<[u8]>>(files: &[(&str, T)], options: &str) -> Log {
     let (rules, others): (Vec<_>, Vec<_>) =
         options.split_whitespace().partition(|it| it.contains('='));
     let columns: Vec<_> = rules.iter().map(|it| it.parse().expect("a rule")).collect();
-    let zone = others.iter().find_map(|it| quotum_input::time_zone(it).ok());
+    let zone = others.iter().find_map(|it| quotum_api::calendar::time_zone(it).ok());
     let inputs = Inputs {
         manifests: &manifests,
         traces: &traces,

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use quotum_api::annotations::{AT, DELETE_AT, OMITS, RUNS_FOR, SNAPSHOT_TAKEN_AT};
 use quotum_input::Omission;
+use quotum_ledger::Millis;
 use quotum_reconcile::Key;
-use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use super::Store;

@@ -336,7 +336,7 @@ pub fn set_default(field: &mut Value, value: Value) {
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
-    use quotum_usage::Millis;
+    use quotum_ledger::Millis;
 
     use super::*;
 

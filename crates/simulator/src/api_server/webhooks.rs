@@ -11,8 +11,8 @@ use quotum_api::tensor_fusion::{Ask, Verdict};
 use quotum_api::{Kind, Object};
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_input::Manifest;
+use quotum_ledger::{Gpus, Millis};
 use quotum_reconcile::{Key, Name};
-use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
 use super::{Store, is_from_a_cluster};

@@ -4,7 +4,7 @@
 //! is left, it never finishes, and yet its end is always to come. One that reaches a checkpoint in that time
 //! does finish.
 
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 
 use crate::measurements::RunCounts;
 

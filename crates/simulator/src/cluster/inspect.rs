@@ -9,8 +9,8 @@ use quotum_api::{Kind, Object};
 use quotum_control::{Control, Explanation};
 use quotum_engine::WorkloadId;
 use quotum_input::{Omission, Trace};
+use quotum_ledger::Millis;
 use quotum_reconcile::{Key, Name};
-use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::SimulatedCluster;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_control::Control;
 use quotum_input::Scenario;
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 
 use crate::api_server::{Store, Webhooks};
 use crate::clock::Clock;

@@ -4,7 +4,7 @@
 //! that never gets nodes. Their alarms count as events only while they may lead somewhere.
 
 use jiff::Timestamp;
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 
 use super::{SimulatedCluster, earliest};
 

@@ -4,8 +4,8 @@ use quotum_api::{Kind, MILLI_PER_GPU, Object};
 use quotum_control::WaitCategory;
 use quotum_engine::WorkloadId;
 use quotum_input::Demand;
+use quotum_ledger::Millis;
 use quotum_reconcile::{Key, Name};
-use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::{Reports, SimulatedCluster};

@@ -3,8 +3,8 @@
 use quotum_api::ResourceClass;
 use quotum_control::Control;
 use quotum_engine::{Amount, FlavorId, FlavorResource};
+use quotum_ledger::Gpus;
 use quotum_lifecycle::Capacity;
-use quotum_usage::Gpus;
 
 /// The TFLOPS of one GPU in each flavor that has quota in them.
 #[derive(Clone, Default)]

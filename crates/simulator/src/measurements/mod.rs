@@ -16,8 +16,8 @@ use std::ops::Range;
 use quotum_api::{Kind, ResourceClass};
 use quotum_control::Control;
 use quotum_engine::{Admission, QueueId, WorkloadId};
+use quotum_ledger::{GpuIntegral, GpuTime, Gpus, Millis};
 use quotum_reconcile::Key;
-use quotum_usage::{GpuIntegral, GpuTime, Gpus, Millis};
 
 use crate::api_server::Store;
 use crate::clock::Clock;

@@ -2,8 +2,8 @@
 
 use quotum_control::Explanation;
 use quotum_engine::QueueId;
+use quotum_ledger::{Gpus, Millis};
 use quotum_reconcile::Name;
-use quotum_usage::{Gpus, Millis};
 
 /// What has happened to a job before its present run.
 #[derive(Clone, Copy, Default)]

@@ -8,8 +8,8 @@ use quotum_api::kueue::Workload;
 use quotum_api::kueue::names::conditions::{ADMITTED, EVICTED, FINISHED, QUOTA_RESERVED};
 use quotum_control::{Control, to_amount};
 use quotum_engine::{Amount, FlavorResource};
+use quotum_ledger::{Gpus, Millis};
 use quotum_reconcile::Name;
-use quotum_usage::{Gpus, Millis};
 
 use super::gpu_scale::GpuScale;
 use crate::clock::Clock;

@@ -1,6 +1,6 @@
 //! How long a run lasts under a time limit, and what it keeps if it is stopped early.
 
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 
 /// What decides the length of a job's runs. Rows and objects both go by it, so that they fare alike.
 #[derive(Clone, Copy)]

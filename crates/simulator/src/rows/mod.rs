@@ -16,9 +16,9 @@ use quotum_control::Control;
 use quotum_engine::{Second, WorkloadId};
 use quotum_gpu_quota::Reservation;
 use quotum_input::{Demand, Trace};
+use quotum_ledger::Millis;
 use quotum_lifecycle::{Phase, Transition};
 use quotum_reconcile::Name;
-use quotum_usage::Millis;
 
 use crate::clock::Clock;
 use crate::context::Context;

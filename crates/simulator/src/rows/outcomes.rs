@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_engine::QueueId;
 use quotum_input::Priority;
-use quotum_usage::{Gpus, Millis};
+use quotum_ledger::{Gpus, Millis};
 
 use super::unmanaged::is_unmanaged;
 use super::{LiveRow, Rows, run_length};

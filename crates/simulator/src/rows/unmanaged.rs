@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use quotum_control::Control;
 use quotum_input::{QueueRef, Trace};
-use quotum_usage::Millis;
+use quotum_ledger::Millis;
 
 #[derive(Clone, Default)]
 pub struct UnmanagedRows {

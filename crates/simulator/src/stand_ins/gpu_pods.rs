@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_control::{Control, Explanation, WaitReason};
+use quotum_ledger::Gpus;
 use quotum_reconcile::Key;
-use quotum_usage::Gpus;
 use serde_json::Value;
 
 use super::job_pods::milli_gpus;

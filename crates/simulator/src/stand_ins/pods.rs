@@ -8,8 +8,8 @@ use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_api::{Kind, Object};
 use quotum_control::Control;
+use quotum_ledger::Millis;
 use quotum_reconcile::Key;
-use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use super::gpu_pods::GpuPods;

@@ -5,8 +5,8 @@ use quotum_api::jobs::Test;
 use quotum_api::kueue::names::conditions::FINISHED;
 use quotum_api::merge_patch;
 use quotum_control::OwnerReport;
+use quotum_ledger::Millis;
 use quotum_reconcile::{Change, Key};
-use quotum_usage::Millis;
 use serde_json::{Value, json};
 
 use crate::context::Context;

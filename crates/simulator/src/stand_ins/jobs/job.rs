@@ -2,8 +2,8 @@
 
 use quotum_api::Kind;
 use quotum_engine::QueueId;
+use quotum_ledger::{Gpus, Millis};
 use quotum_reconcile::{Key, Name};
-use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
 use super::outcomes::gpus_of;

@@ -13,8 +13,8 @@ use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::FINISHED;
 use quotum_control::Control;
 use quotum_engine::WorkloadId;
+use quotum_ledger::Millis;
 use quotum_reconcile::{Key, Name, SortedMap};
-use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::pods::Pods;

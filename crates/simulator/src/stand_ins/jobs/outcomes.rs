@@ -5,9 +5,9 @@ use quotum_api::kueue::names::annotations::WORKLOAD;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_engine::{QueueId, WorkloadId};
+use quotum_ledger::{Gpus, Millis};
 use quotum_lifecycle::{DeactivationCause, EvictionReason};
 use quotum_reconcile::Key;
-use quotum_usage::{Gpus, Millis};
 use serde_json::Value;
 
 use super::{JobControllers, JobPhase, SimulatedJob, id_of, workload_of};

@@ -2,8 +2,8 @@
 
 use quotum_api::Kind;
 use quotum_control::Control;
+use quotum_ledger::Millis;
 use quotum_reconcile::Key;
-use quotum_usage::Millis;
 
 use super::{JobControllers, JobPhase, SimulatedJob};
 use crate::context::Context;

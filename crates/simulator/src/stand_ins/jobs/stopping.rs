@@ -3,8 +3,8 @@
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::EVICTED;
 use quotum_control::OwnerReport;
+use quotum_ledger::Millis;
 use quotum_reconcile::Key;
-use quotum_usage::Millis;
 use serde_json::Value;
 
 use super::workload_of;

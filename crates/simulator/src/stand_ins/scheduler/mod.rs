@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use quotum_control::{Control, Explanation, WaitReason};
 use quotum_engine::{Admission, Shape, WaitCause, WorkloadId};
 use quotum_input::Manifest;
+use quotum_ledger::Gpus;
 use quotum_lifecycle::{Capacity, NotQueuedReason};
 use quotum_reconcile::Key;
-use quotum_usage::Gpus;
 
 use crate::inputs::brings_nodes;
 use bind::{Binding, GpuNeed, bind, charge};

@@ -5,6 +5,7 @@ use std::ops::{Add, AddAssign, Sub};
 
 use jiff::SignedDuration;
 use quotum_api::MILLI_PER_GPU;
+use serde::{Deserialize, Serialize};
 
 /// One GPU in fixed-point steps. A part of a GPU is a ratio of TFLOPS, and the steps are fine enough that its rounding
 /// does not show in a sum of GPU-hours.
@@ -18,8 +19,9 @@ pub struct Millis(pub i64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gpus(i128);
 
-/// GPUs multiplied by the time for which they were held.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// GPUs multiplied by the time for which they were held. It is stored as whole GPU-milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "i64", into = "i64")]
 pub struct GpuTime(i128);
 
 macro_rules! saturating_arithmetic {
@@ -85,6 +87,19 @@ impl From<SignedDuration> for Millis {
 impl From<Millis> for SignedDuration {
     fn from(millis: Millis) -> Self {
         Self::from_millis(millis.0)
+    }
+}
+
+impl From<i64> for GpuTime {
+    fn from(gpu_millis: i64) -> Self {
+        Self(i128::from(gpu_millis) * ONE)
+    }
+}
+
+impl From<GpuTime> for i64 {
+    fn from(time: GpuTime) -> Self {
+        let rounded = time.0.saturating_add(ONE / 2).div_euclid(ONE);
+        rounded.clamp(Self::MIN.into(), Self::MAX.into()) as Self
     }
 }
 

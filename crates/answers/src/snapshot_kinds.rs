@@ -52,6 +52,8 @@ pub fn other_snapshot_kinds(watches: &[Watch]) -> Vec<Kind> {
 
 fn is_allowed(kind: Kind) -> bool {
     match kind {
+        // The ledger reads only who created a CronJob.
+        _ if Some(kind) == quotum_api::jobs::cron_job_kind() => false,
         // A configuration can describe any kind as a job, and Secrets are in the core group.
         Kind::Custom(_) => !kind.group().is_empty(),
         _ => ALLOWED_KINDS.contains(&kind) || ALLOWED_GROUPS.contains(&kind.group()),

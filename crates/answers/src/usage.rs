@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_api::tensor_fusion::Models;
-use quotum_ledger::UsedTime;
+use quotum_ledger::hours::UsedTime;
 use quotum_simulator::{Clock, Ledger, MissingRecord, SimulatedCluster};
 use quotum_views::text::counted;
 use quotum_views::{Dimension, GpuHours, Usage, UsageRow};

@@ -3,7 +3,7 @@
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use quotum_api::MILLI_PER_GPU;
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 /// does not show in a sum of GPU-hours.
 const ONE: i128 = 1_000_000_000_000_000;
 
-/// A length of time in milliseconds, or a moment that long after the start of a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// A length of time in milliseconds, or a moment that long after a start. The ledger's moments count from the Unix epoch,
+/// and a simulation's from the start of its run.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Millis(pub i64);
 
 /// A number of GPUs, which need not be whole.
@@ -71,6 +74,16 @@ impl Millis {
 
     pub fn from_seconds(seconds: i64) -> Self {
         Self(seconds.saturating_mul(1000))
+    }
+
+    pub fn of(time: Timestamp) -> Self {
+        Self(time.as_millisecond())
+    }
+
+    /// The moment this long after the Unix epoch, or else the nearest one that has a date.
+    pub fn timestamp(self) -> Timestamp {
+        let nearest = if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
+        Timestamp::from_millisecond(self.0).unwrap_or(nearest)
     }
 
     pub fn seconds(self) -> f64 {
@@ -145,6 +158,11 @@ impl GpuTime {
 
     pub fn hours(self) -> f64 {
         in_ones(self.0) / 3_600_000.0
+    }
+
+    /// The GPUs that would add up to this in `time`.
+    pub fn spread_over(self, time: Millis) -> Gpus {
+        Gpus(self.0 / i128::from(time.0.max(1)))
     }
 
     /// The mean number of GPUs, if this was spread over `time`.

@@ -1,12 +1,28 @@
 //! The ledger of GPU-hours.
+//!
+//! A [`Meter`] is told what jobs hold, and closes a [`Page`] for each hour or day. The simulator feeds one from its
+//! jobs, and [`LedgerReconciler`] from a cluster's pods. Pages and the [`Head`] are stored in ConfigMaps, from which
+//! [`Records`] reads them back. Time is always an argument.
 
-mod codec;
+mod account;
 mod gpu_time;
-mod hours;
+pub mod hours;
+mod meter;
 pub mod names;
+mod page;
+mod periods;
+mod reconciler;
+mod records;
+mod stored;
 mod totals;
 
-pub use codec::Unread;
+pub use account::{Account, JobId};
 pub use gpu_time::{GpuIntegral, GpuTime, Gpus, Millis};
-pub use hours::{Account, AccountId, Holding, HoldingLog, UsedTime};
-pub use totals::{Spent, Totals};
+pub use meter::{Checkpoint, Counters, Holding, Meter, RunId};
+pub use page::{HardwareTime, JobCounts, LastHeld, Page, Row, UsedTime, merge_within};
+pub use periods::Periods;
+pub use reconciler::LedgerReconciler;
+pub use records::Records;
+pub use stored::codec::Unread;
+pub use stored::{Head, Role, month_labels};
+pub use totals::{PageTotals, Spent, Totals};

@@ -9,3 +9,9 @@ pub const HEAD_SELECTOR: &str = "quotum.dev/ledger=head";
 pub const FORMAT: u32 = 1;
 pub const FORMAT_KEY: &str = "format";
 pub const TOTALS_KEY: &str = "totals.json.gz";
+pub const STATE_KEY: &str = "state.json.gz";
+pub const PAGE_KEY: &str = "page.json.gz";
+/// The key of the names of the ConfigMaps in which the head's state continues.
+pub const CONTINUED_IN_KEY: &str = "continuedIn";
+/// The start of a page's labels, which end in a month that it says something about, as in `2026-03`.
+pub const MONTH_LABEL_PREFIX: &str = "ledger.quotum.dev/";

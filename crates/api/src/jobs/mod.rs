@@ -20,5 +20,5 @@ pub use queueing::{
     DefaultQueue, Payment, Registration, keep_default_queue, prepare, prepare_edit,
 };
 pub(crate) use queueing::{append, entry};
-pub use replica_sets::replica_set_kind;
+pub use replica_sets::{cron_job_kind, replica_set_kind};
 pub use status::Test;

@@ -63,7 +63,7 @@ impl Device {
         held.collect()
     }
 
-    pub(super) fn size(self, gpu: &Gpu) -> Size {
+    pub fn size(self, gpu: &Gpu) -> Size {
         match self {
             Self::TimeSliced if gpu.time_sliced != Size::default() => gpu.time_sliced,
             Self::Gpu | Self::TimeSliced => gpu.device,

@@ -8,7 +8,8 @@ use quotum_api::tensor_fusion::model_in;
 use quotum_api::{Kind, Object};
 use quotum_control::Control;
 use quotum_engine::{FlavorId, Grant, QueueId, WorkloadId};
-use quotum_ledger::{Account, AccountId, Gpus, Holding, HoldingLog, Millis};
+use quotum_ledger::hours::{Account, AccountId, Holding, HoldingLog};
+use quotum_ledger::{Gpus, Millis};
 use quotum_lifecycle::{HoldingChange, HoldingChangeKind, LocalQueueId};
 use quotum_reconcile::{Key, Name};
 

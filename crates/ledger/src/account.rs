@@ -1,0 +1,44 @@
+//! What GPU time is charged to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use quotum_reconcile::Name;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// The names under which GPU time is recorded. A name is empty if there is none, or it is not known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Account {
+    /// The ClusterQueue, which is empty for pods in no queue.
+    pub queue: Arc<str>,
+    /// The queue's own cohort. The [`Meter`](crate::Meter) fills it in.
+    pub cohort: Arc<str>,
+    pub namespace: Arc<str>,
+    pub user: Arc<str>,
+    pub flavor: Arc<str>,
+    pub model: Arc<str>,
+    pub labels: BTreeMap<Arc<str>, Arc<str>>,
+}
+
+impl Account {
+    pub fn is_queued(&self) -> bool {
+        !self.queue.is_empty()
+    }
+}
+
+/// What tells one job from another, also after a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub u64);
+
+impl JobId {
+    pub fn of_workload(name: &Name) -> Self {
+        Self(digest(&[&name.namespace, &name.name]))
+    }
+}
+
+/// A number that stands for some texts in every release. It has 53 bits, so that any reader of JSON keeps it exact.
+pub(crate) fn digest(texts: &[&str]) -> u64 {
+    let hash = texts.iter().fold(Sha256::new(), |hash, it| hash.chain_update(it).chain_update("/"));
+    hash.finalize().iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)) >> 11
+}

@@ -1,0 +1,91 @@
+//! Each queue's cohort, and how much of what it holds in a flavor is borrowed.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{Account, GpuIntegral, GpuTime, Gpus, Millis};
+
+/// How long past shares are kept, to divide a run at a checkpoint or to count a pod that was heard of late.
+const MEMORY: Millis = Millis(2 * 86_400_000);
+
+#[derive(Clone, Default)]
+pub(super) struct Quotas {
+    queues: BTreeMap<Arc<str>, Queue>,
+}
+
+#[derive(Clone, Default)]
+struct Queue {
+    /// The cohort, which is empty for none. Absent until the queue itself has been seen.
+    cohort: Option<Arc<str>>,
+    flavors: BTreeMap<Arc<str>, FlavorUse>,
+}
+
+/// While a queue is over its quota in a flavor, each GPU that it holds there is borrowed by the same share.
+#[derive(Clone, Default)]
+struct FlavorUse {
+    /// Without a known quota, nothing is called borrowed.
+    quota: Option<Gpus>,
+    held: Gpus,
+    /// The share from each of its changes on, with the borrowed time of one GPU until then.
+    shares: VecDeque<(Millis, GpuIntegral)>,
+}
+
+impl FlavorUse {
+    fn update(&mut self, now: Millis) {
+        let share = match self.quota {
+            Some(quota) if self.held > quota => (self.held - quota).share_of(self.held),
+            _ => Gpus::ZERO,
+        };
+        let last = self.shares.back().map(|(_, it)| *it);
+        if last.is_none_or(|it| it.level() != share) {
+            let mut next = last.unwrap_or_default();
+            next.set(share, now);
+            self.shares.push_back((now, next));
+        }
+    }
+
+    fn borrowed_until(&self, time: Millis) -> Option<GpuTime> {
+        let at = self.shares.partition_point(|(since, _)| *since <= time).checked_sub(1)?;
+        Some(self.shares[at].1.until(time))
+    }
+}
+
+impl Quotas {
+    pub fn cohort_of(&self, queue: &str) -> Option<&Arc<str>> {
+        self.queues.get(queue)?.cohort.as_ref()
+    }
+
+    /// Sets a queue's cohort and its quota in each flavor. A flavor that it no longer lists has none.
+    pub fn set(&mut self, name: &str, cohort: &str, quotas: &BTreeMap<&str, Gpus>, now: Millis) {
+        let queue = self.queues.entry(name.into()).or_default();
+        queue.cohort = Some(cohort.into());
+        for flavor in quotas.keys() {
+            queue.flavors.entry((*flavor).into()).or_default();
+        }
+        for (flavor, it) in &mut queue.flavors {
+            it.quota = quotas.get(&**flavor).copied().or(it.quota.and(Some(Gpus::ZERO)));
+            it.update(now);
+        }
+    }
+
+    pub fn add_held(&mut self, account: &Account, more: Gpus, now: Millis) {
+        let queue = self.queues.entry(account.queue.clone()).or_default();
+        let it = queue.flavors.entry(account.flavor.clone()).or_default();
+        it.held += more;
+        it.update(now);
+    }
+
+    /// The borrowed time of some GPUs of an account. Absent if the shares of that time are not known.
+    pub fn borrowed(&self, account: &Account, gpus: Gpus, time: &Range<Millis>) -> Option<GpuTime> {
+        let it = self.queues.get(&account.queue)?.flavors.get(&account.flavor)?;
+        Some((it.borrowed_until(time.end)? - it.borrowed_until(time.start)?).times(gpus))
+    }
+
+    pub fn forget_old_shares(&mut self, now: Millis) {
+        for it in self.queues.values_mut().flat_map(|it| it.flavors.values_mut()) {
+            let old = it.shares.partition_point(|(since, _)| *since < now - MEMORY);
+            it.shares.drain(..old.saturating_sub(1));
+        }
+    }
+}

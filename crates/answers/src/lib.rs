@@ -43,7 +43,7 @@ pub use snapshot_kinds::{QUEUE_KINDS, other_snapshot_kinds};
 pub use status::status;
 pub use summary::summary;
 pub use unlisted::{CannotKnow, Unlisted};
-pub use usage::{UsageAnswer, UsageQuestion, usage};
+pub use usage::{Price, Prices, UsageAnswer, UsageQuestion, recorded_usage, usage};
 
 /// The moment at which a question is asked.
 #[derive(Clone, Copy, Debug, Default)]

@@ -54,3 +54,5 @@ pub const RIGHTSIZING_FLOOR: &str = "quotum.dev/rightsizing-floor";
 pub const FOLLOWS_HARDWARE: &str = "quotum.dev/follows-hardware";
 /// The label of the ConfigMaps that hold histories of use. quotum reads no others.
 pub const USAGE_HISTORY: &str = "quotum.dev/usage-history";
+/// The label of the ConfigMaps that hold the ledger of GPU-hours. Its value says which part of it one is.
+pub const LEDGER: &str = "quotum.dev/ledger";

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::{Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quotum_api::Kind;
 use quotum_api::annotations::SNAPSHOT_TAKEN_AT;
 use quotum_reconcile::Watch;
@@ -43,6 +44,14 @@ impl Remote {
         }
         let metadata = json!({"annotations": {SNAPSHOT_TAKEN_AT: quotum_clock::now().to_string()}});
         Ok(json!({"apiVersion": "v1", "kind": "List", "metadata": metadata, "items": items}))
+    }
+
+    /// Lists the objects of a namespace that match a label selector.
+    pub fn list_labelled(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<Value>> {
+        let selector = utf8_percent_encode(selector, NON_ALPHANUMERIC);
+        let path = format!("{}?labelSelector={selector}", collection(kind, namespace));
+        let listed = self.runtime.block_on(self.list_pages(kind, kind.api_version(), &path));
+        listed.with_context(|| format!("cannot list {}", kind.plural()))
     }
 
     /// Sends a merge patch that names its object, as a manifest does.

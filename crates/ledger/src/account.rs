@@ -7,6 +7,8 @@ use quotum_reconcile::Name;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::Millis;
+
 /// The names under which GPU time is recorded. A name is empty if there is none, or it is not known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Account {
@@ -34,6 +36,16 @@ pub struct JobId(pub u64);
 impl JobId {
     pub fn of_workload(name: &Name) -> Self {
         Self(digest(&[&name.namespace, &name.name]))
+    }
+
+    /// The id of a simulated pod in no queue.
+    pub fn of_pod(name: &Name) -> Self {
+        Self(digest(&[&name.namespace, &name.name, "pod"]))
+    }
+
+    /// The id of a row of a trace, in a run with this start.
+    pub fn of_row(start: Millis, index: usize) -> Self {
+        Self(digest(&[&start.0.to_string(), &index.to_string(), "row"]))
     }
 }
 

@@ -6,7 +6,6 @@
 
 mod account;
 mod gpu_time;
-pub mod hours;
 mod meter;
 pub mod names;
 mod page;
@@ -20,8 +19,8 @@ pub use account::{Account, JobId};
 pub use gpu_time::{GpuIntegral, GpuTime, Gpus, Millis};
 pub use meter::{Checkpoint, Counters, Holding, Meter, RunId};
 pub use page::{HardwareTime, JobCounts, LastHeld, Page, Row, UsedTime, merge_within};
-pub use periods::Periods;
-pub use reconciler::LedgerReconciler;
+pub use periods::{Periods, start_of_hour};
+pub use reconciler::{Capacity, LedgerReconciler};
 pub use records::Records;
 pub use stored::codec::Unread;
 pub use stored::{Head, Role, month_labels};

@@ -1,5 +1,6 @@
 //! Where one page ends and the next begins.
 
+use jiff::Span;
 use jiff::tz::TimeZone;
 use quotum_api::calendar::CalendarPeriod;
 use quotum_api::config::{Configuration, Resolution};
@@ -10,33 +11,47 @@ const HOUR: i64 = 3_600_000;
 
 #[derive(Clone, Debug)]
 pub struct Periods {
-    zone: TimeZone,
-    resolution: Resolution,
-    /// Further ends, so that a simulation can answer for exact bounds.
-    extra_ends: Vec<Millis>,
+    pub zone: TimeZone,
+    pub resolution: Resolution,
+    /// The start and the end of a question to a simulation. Pages end there too, so that the answer is exact.
+    pub bounds: [Option<Millis>; 2],
 }
 
 impl Periods {
     pub fn new(configuration: &Configuration) -> Self {
         let own = &configuration.quotum;
-        Self { zone: own.zone(), resolution: own.ledger.resolution, extra_ends: Vec::new() }
+        Self { zone: own.zone(), resolution: own.ledger.resolution, bounds: [None; 2] }
     }
 
-    pub fn with_ends(self, extra_ends: Vec<Millis>) -> Self {
-        Self { extra_ends, ..self }
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
     }
 
-    pub fn zone(&self) -> &TimeZone {
-        &self.zone
+    /// Whether the question goes on after some time.
+    pub fn reaches_past(&self, time: Millis) -> bool {
+        self.bounds[1].is_none_or(|end| end > time)
     }
 
-    /// The first end of a period after `time`. Hours count from midnight, since some zones are half an hour off UTC's.
+    /// The start of the calendar month that is some months before the one of `now`.
+    pub fn horizon(&self, months: i32, now: Millis) -> Millis {
+        let month = CalendarPeriod::Month.around(now.timestamp(), &self.zone).start;
+        let back = Span::new().try_months(months);
+        let start = back.and_then(|it| month.to_zoned(self.zone.clone()).checked_sub(it));
+        start.map_or(Millis::MIN, |it| Millis::of(it.timestamp()))
+    }
+
+    /// The first end of a period after `time`.
     pub(crate) fn end_after(&self, time: Millis) -> Millis {
-        let day = CalendarPeriod::Day.around(time.timestamp(), &self.zone);
-        let (start, end) = (Millis::of(day.start), Millis::of(day.end));
+        let day = Millis::of(CalendarPeriod::Day.around(time.timestamp(), &self.zone).end);
         let hour = (self.resolution == Resolution::Hour)
-            .then(|| time + Millis(HOUR - (time - start).0.rem_euclid(HOUR)));
-        let ends = self.extra_ends.iter().copied().chain(hour).chain([end]);
+            .then(|| start_of_hour(time, &self.zone) + Millis(HOUR));
+        let ends = self.bounds.into_iter().chain([hour, Some(day)]).flatten();
         ends.filter(|it| *it > time).min().unwrap_or(Millis::MAX)
     }
+}
+
+/// The start of the hour that contains `time`. Hours count from midnight, since some zones are half an hour off UTC's.
+pub fn start_of_hour(time: Millis, zone: &TimeZone) -> Millis {
+    let midnight = Millis::of(CalendarPeriod::Day.around(time.timestamp(), zone).start);
+    time - Millis((time - midnight).0.rem_euclid(HOUR))
 }

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
 use k8s_openapi::api::core::v1::ConfigMap;
+use quotum_api::calendar::time_zone;
 
-use crate::{HardwareTime, Head, Millis, Page, Role, Row, Unread, merge_within};
+use crate::{Head, Millis, Page, Role, Row, Unread, merge_within};
 
 #[derive(Clone, Debug, Default)]
 pub struct Records {
     /// The head. Absent if there is none that can be read.
     pub head: Option<Head>,
     /// The pages by the start of their period and their part. The last one may be open.
-    pages: BTreeMap<(Millis, u32), Page>,
+    pages: BTreeMap<(Millis, u32), Arc<Page>>,
     /// The ConfigMaps that cannot be read, by name.
     pub unread: BTreeMap<String, Unread>,
 }
@@ -40,16 +42,40 @@ impl Records {
 
     /// Adds a page, unless there is one for its period and part already.
     pub fn add(&mut self, page: Page) {
-        self.pages.entry((page.time.start, page.part.0)).or_insert(page);
+        self.pages.entry((page.time.start, page.part.0)).or_insert(Arc::new(page));
     }
 
-    pub fn set_head(&mut self, head: Head) {
+    fn set_head(&mut self, head: Head) {
         head.unfiled.iter().chain([&head.checkpoint.open]).for_each(|it| self.add(it.clone()));
         self.head = Some(head);
     }
 
+    /// Adds the pages of a head that has gone on from this ledger, whose open page they replace.
+    pub fn continue_with(&mut self, head: Head) {
+        if let Some(old) =
+            self.head.take().filter(|it| Some(it.until()) == self.span().map(|it| it.end))
+        {
+            self.pages.remove(&(old.checkpoint.open.time.start, 1));
+        }
+        self.set_head(head);
+    }
+
+    /// Whether there is any part of a ledger, even one that cannot be read.
+    pub fn exists(&self) -> bool {
+        !self.pages.is_empty() || !self.unread.is_empty()
+    }
+
+    /// The zone in which the ledger's days turn. Absent without a head.
+    pub fn zone(&self) -> Option<TimeZone> {
+        time_zone(&self.head.as_ref()?.time_zone).ok()
+    }
+
+    pub fn has_unread_head(&self) -> bool {
+        self.unread.contains_key(crate::names::HEAD)
+    }
+
     pub fn pages(&self) -> impl Iterator<Item = &Page> {
-        self.pages.values()
+        self.pages.values().map(|it| &**it)
     }
 
     /// The time from the ledger's beginning to where it has counted. Absent if nothing can be read.
@@ -59,10 +85,10 @@ impl Records {
         Some(self.head.as_ref().map_or(first, |it| it.since.min(first))..end)
     }
 
-    /// The start of the period that `time` lies within, or else `time` itself.
-    pub fn start_of_period(&self, time: Millis) -> Millis {
+    /// The period that `time` lies within. Absent if there is no page for it.
+    pub fn period_around(&self, time: Millis) -> Option<&Range<Millis>> {
         let page = self.pages.range(..=(time, u32::MAX)).next_back().map(|(_, it)| &it.time);
-        page.filter(|it| it.contains(&time)).map_or(time, |it| it.start)
+        page.filter(|it| it.contains(&time))
     }
 
     /// The rows of the periods that start in some time. A correction counts only with all that it corrects.
@@ -77,17 +103,9 @@ impl Records {
         })
     }
 
-    /// The hardware of the periods that start in some time, by model.
-    pub fn hardware_in(&self, time: &Range<Millis>) -> BTreeMap<Arc<str>, HardwareTime> {
-        let mut all = BTreeMap::<_, HardwareTime>::new();
-        for page in self.pages().filter(|it| time.contains(&it.time.start)) {
-            for (model, HardwareTime { total, unobserved }) in &page.hardware {
-                let sum = all.entry(model.clone()).or_default();
-                sum.total += *total;
-                sum.unobserved += *unobserved;
-            }
-        }
-        all
+    /// The pages of the periods that start in some time and have all their parts.
+    pub fn whole_pages_in(&self, time: &Range<Millis>) -> impl Iterator<Item = &Page> {
+        self.pages().filter(|it| time.contains(&it.time.start) && self.is_whole(it.time.start))
     }
 
     /// The times in which the controller could not observe the pods.
@@ -106,7 +124,8 @@ impl Records {
         merge_within(missing.into_iter().chain(Some(covered..end)), time)
     }
 
-    fn is_whole(&self, period: Millis) -> bool {
+    /// Whether the period with this start has all its parts.
+    pub fn is_whole(&self, period: Millis) -> bool {
         let parts = self.pages.range((period, 0)..=(period, u32::MAX));
         parts.clone().next().is_some_and(|(_, it)| it.part.1 as usize == parts.count())
     }

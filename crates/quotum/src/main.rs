@@ -9,6 +9,7 @@ mod explain;
 mod feature_gates;
 mod init;
 mod input;
+mod ledger;
 mod logging;
 mod manifests;
 mod output;

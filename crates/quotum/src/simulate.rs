@@ -71,6 +71,9 @@ pub fn run(args: &Args) -> Result<()> {
     let for_report = args.report.as_ref().map(|file| (file, scenario.clone()));
     let mut cluster =
         SimulatedCluster::new(Scenario { change: Vec::new(), ..scenario }, args.start);
+    if args.objects {
+        cluster = cluster.with_ledger();
+    }
     cluster.run(args.until)?;
     quotum_answers::run_warnings(&cluster).for_each(|it| tell(&format!("warning: {it}")));
     let unlisted = unlisted.with(quotum_answers::caveats(&cluster));

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use quotum_answers::Unlisted;
-use quotum_api::annotations::{OMITS, USAGE_HISTORY};
+use quotum_api::annotations::{LEDGER, OMITS, USAGE_HISTORY};
 use quotum_api::config::Configuration;
 use quotum_api::{Kind, Object};
 use quotum_client::Remote;
@@ -12,6 +12,9 @@ use serde_json::Value;
 
 use crate::output::{Format, print_data, tell};
 use crate::source::Connection;
+
+/// The selector that leaves out the ledger's pages, which are large and which only `usage` reads.
+const WITHOUT_PAGES: &str = "quotum.dev/ledger notin (page,damaged)";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -26,7 +29,15 @@ pub struct Args {
 }
 
 pub fn run(Args { connection, output }: Args) -> Result<()> {
-    let list = take(&connection.open()?, &connection.controller_namespace, None)?;
+    let (remote, home) = (connection.open()?, &connection.controller_namespace);
+    let mut list = take(&remote, home, None)?;
+    if let Some(items) = list["items"].as_array_mut()
+        && items.iter().any(|it| !it["metadata"]["labels"][LEDGER].is_null())
+    {
+        let mut pages = remote.list_labelled(Kind::ConfigMap, home, &format!("{LEDGER}=page"))?;
+        pages.iter_mut().for_each(quotum_answers::strip);
+        items.append(&mut pages);
+    }
     let unlisted = list["metadata"]["annotations"][UNLISTED_KINDS].as_str().unwrap_or_default();
     let unlisted = unlisted.split_terminator(',').map(Into::into).collect();
     Unlisted::of(&Scenario { unlisted, ..Scenario::default() }).require_queues()?;
@@ -38,7 +49,10 @@ pub fn run(Args { connection, output }: Args) -> Result<()> {
 pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result<Value> {
     let (mut list, mut failures) = (remote.list(&[], None)?, Vec::new());
     let mut read = |kind: Kind, namespace: Option<&str>| {
-        let watches = [Watch::all(kind)];
+        let watches = match kind {
+            Kind::ConfigMap => [Watch::in_own_namespace(kind, WITHOUT_PAGES)],
+            _ => [Watch::all(kind)],
+        };
         let mut listed = remote.list(&watches, namespace);
         if listed.is_err()
             && kind.is_namespaced()
@@ -92,7 +106,9 @@ pub fn take(remote: &Remote, home: &str, only_namespace: Option<&str>) -> Result
     if items.iter().any(|it| it["apiVersion"] == Kind::KueueComponent.api_version()) {
         items.extend(read(Kind::OperatorCondition, None)?);
     }
-    config_maps.retain(|it| !it["metadata"]["labels"][USAGE_HISTORY].is_null());
+    config_maps.retain(|it| {
+        [USAGE_HISTORY, LEDGER].iter().any(|key| !it["metadata"]["labels"][key].is_null())
+    });
     items.append(&mut config_maps);
     items.iter_mut().for_each(quotum_answers::strip);
     list["items"] = stored.into_iter().chain(items).collect();

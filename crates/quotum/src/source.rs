@@ -28,7 +28,7 @@ pub struct Source {
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub start: Option<Timestamp>,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
     /// The job or the file that warnings have to be about, if not all are wanted.
     #[arg(skip)]
     pub only_about: Option<String>,

@@ -30,6 +30,10 @@ pub fn bound(text: &str) -> Result<Bound, &'static str> {
 }
 
 impl Bound {
+    pub fn in_utc(self) -> Timestamp {
+        self.in_utc
+    }
+
     pub fn in_zone(self, zone: Option<&TimeZone>) -> Timestamp {
         let local = self.date.zip(zone).and_then(|(date, zone)| date.to_zoned(zone.clone()).ok());
         local.map_or(self.in_utc, |it| it.timestamp())

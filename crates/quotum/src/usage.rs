@@ -1,20 +1,23 @@
 //! `quotum usage`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::SignedDuration;
-use quotum_answers::{Coverage, Unlisted, UsageAnswer, UsageQuestion};
+use jiff::tz::TimeZone;
+use quotum_answers::{Coverage, Price, Prices, Unlisted, UsageAnswer, UsageQuestion};
+use quotum_api::config::Resolution;
 use quotum_input::Scenario;
 use quotum_input::limits::MAX_TIME;
+use quotum_ledger::{Periods, Records};
 use quotum_simulator::{Millis, SimulatedCluster};
 use quotum_views::{Dimension, Qualified};
 
 use crate::output::{self, print, print_view, tell};
 use crate::source::{Source, add_drafted_queues};
 use crate::times::{Bound, bound};
-use crate::{BadInput, input};
+use crate::{BadInput, input, ledger};
 
 /// The highest price of a GPU-hour, which keeps every cost finite.
 const MAX_PRICE: f64 = 1e9;
@@ -22,6 +25,7 @@ const MAX_PRICE: f64 = 1e9;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quotum usage --from 2026-03-01 --to 2026-04-01 --by namespace -o csv
+  quotum usage --from 2026-03-01 --to 2026-04-01 --by label:cost-centre --price 2.5 --lost-price 0
   quotum usage queues/ --trace jobs.csv --price h100=2.5 --price 1.1
   quotum usage --trace sacct.txt --time-zone Europe/Berlin --from 2026-03-01")]
 pub struct Args {
@@ -33,12 +37,26 @@ pub struct Args {
     /// The end of the period [default: now, or the end of the run]
     #[arg(long, value_name = "TIME", value_parser = bound)]
     to: Option<Bound>,
-    /// What the rows are divided by
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "cohort,queue,namespace,model", value_parser = dimension())]
+    /// What the rows are divided by: cohort, queue, namespace, model, user, label:KEY, hour, day or month
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        default_value = "cohort,queue,namespace,model"
+    )]
     by: Vec<Dimension>,
     /// The price of a GPU-hour of one model or flavor, or of all others; may be repeated
     #[arg(long, value_name = "[MODEL=]PRICE", value_parser = price)]
-    price: Vec<(Option<String>, f64)>,
+    price: Vec<Price>,
+    /// The price of a borrowed GPU-hour [default: --price]
+    #[arg(long, value_name = "[MODEL=]PRICE", value_parser = price)]
+    borrowed_price: Vec<Price>,
+    /// The price of a GPU-hour that was lost to an eviction [default: --price]
+    #[arg(long, value_name = "[MODEL=]PRICE", value_parser = price)]
+    lost_price: Vec<Price>,
+    /// The price of a GPU-hour of a pod in no queue [default: --price]
+    #[arg(long, value_name = "[MODEL=]PRICE", value_parser = price)]
+    unqueued_price: Vec<Price>,
     /// Only the jobs of this namespace [default: all]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
@@ -55,32 +73,132 @@ enum Format {
     Csv,
 }
 
+impl Args {
+    /// The question, with dates that start at midnight in `zone`.
+    fn question(&self, zone: &TimeZone) -> Result<UsageQuestion> {
+        let [from, to] = [self.from, self.to].map(|it| it.map(|it| it.in_zone(Some(zone))));
+        if from.zip(to).is_some_and(|(from, to)| from >= to) {
+            return Err(BadInput("--from must come before --to".into()).into());
+        }
+        let prices = Prices {
+            general: self.price.clone(),
+            borrowed: self.borrowed_price.clone(),
+            lost: self.lost_price.clone(),
+            unqueued: self.unqueued_price.clone(),
+        };
+        Ok(UsageQuestion {
+            from,
+            to,
+            by: self.by.clone(),
+            namespace: self.namespace.clone(),
+            prices,
+        })
+    }
+
+    /// The period, roughly, since the zone of its dates is not yet known.
+    fn period(&self) -> Range<Millis> {
+        let [from, to] = [self.from, self.to].map(|it| it.map(|it| Millis::of(it.in_utc())));
+        from.unwrap_or(Millis::ZERO)..to.unwrap_or(Millis::MAX)
+    }
+
+    /// Reads the cluster's ledger. Workloads are read too only for the time before it began, since finance may have no
+    /// right to list them.
+    fn ask_cluster(&self) -> Result<UsageAnswer> {
+        let (connection, source) = (&self.source.connection, &self.source);
+        let stored = match ledger::list(
+            &connection.open()?,
+            &connection.controller_namespace,
+            self.period(),
+        ) {
+            Ok(stored) => stored,
+            Err(error) => {
+                let (scenario, unlisted) = source.read_present()?;
+                let mut answer = self.simulate(scenario, &unlisted, Records::default())?;
+                answer.unknown.insert(0, format!("A ledger could not be looked for: {error:#}."));
+                return Ok(answer);
+            }
+        };
+        let zone = stored.zone().unwrap_or(TimeZone::UTC);
+        let question = self.question(&zone)?;
+        let covers =
+            stored.span().zip(question.from).is_some_and(|(it, from)| it.start <= Millis::of(from));
+        let recorded =
+            || quotum_answers::recorded_usage(&stored, &zone, quotum_clock::now(), &question);
+        if covers && !source.looks_ahead() {
+            return Ok(recorded());
+        }
+        match source.read_present() {
+            Ok((scenario, unlisted)) => self.simulate(scenario, &unlisted, stored),
+            Err(_) if stored.exists() && !source.looks_ahead() => Ok(recorded()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn simulate(
+        &self,
+        scenario: Scenario,
+        unlisted: &Unlisted,
+        stored: Records,
+    ) -> Result<UsageAnswer> {
+        let source = &self.source;
+        let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
+        let cluster = SimulatedCluster::new(scenario, source.start);
+        let mut periods = Periods::new(cluster.control().configuration());
+        periods.zone = source.logs.time_zone.clone().or(stored.zone()).unwrap_or(periods.zone);
+        let question = self.question(&periods.zone)?;
+        periods.bounds = [question.from, question.to].map(|it| it.map(Millis::of));
+        if self.by.contains(&Dimension::Hour) {
+            periods.resolution = Resolution::Hour;
+        }
+        if let Some(until) = stored
+            .span()
+            .map(|it| it.end.timestamp())
+            .filter(|it| source.start.is_some_and(|start| start < *it))
+        {
+            return Err(BadInput(format!(
+                "--start lies before {until:.0}, up to which the input's ledger has counted"
+            ))
+            .into());
+        }
+        let mut cluster = cluster.with_ledger_of(periods, stored);
+        let end = question
+            .to
+            .map(|it| it.duration_since(cluster.now()).clamp(SignedDuration::ZERO, MAX_TIME));
+        if is_present && source.until.is_none() && cluster.last_manifest() == Millis::ZERO {
+            // A preemption that is yet to be made has lost no hours.
+            cluster.apply_inputs()?;
+        } else {
+            cluster.run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end))?;
+        }
+        let mut answer = quotum_answers::usage(&cluster, &question);
+        answer.unknown.extend(unlisted.sentences());
+        Ok(answer)
+    }
+}
+
 pub fn run(args: Args) -> Result<()> {
-    let Args { source, from, to, by, price: prices, namespace, output } = args;
-    let [from, to] = [from, to].map(|it| it.map(|it| it.in_zone(source.logs.time_zone.as_ref())));
-    if from.zip(to).is_some_and(|(from, to)| from >= to) {
-        return Err(BadInput("--from must come before --to".into()).into());
-    }
-    let (scenario, unlisted) =
-        if source.is_only_logs() { as_recorded(&source)? } else { source.read_present()? };
-    let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
-    let mut cluster = SimulatedCluster::new(scenario, source.start).with_ledger();
-    let end = to.map(|it| it.duration_since(cluster.now()).clamp(SignedDuration::ZERO, MAX_TIME));
-    if is_present && source.until.is_none() && cluster.last_manifest() == Millis::ZERO {
-        // A preemption that is yet to be made has lost no hours.
-        cluster.apply_inputs()?;
-    } else {
-        cluster.run(source.until.or(is_present.then_some(SignedDuration::ZERO)).or(end))?;
-    }
+    let Args { source, output, .. } = &args;
+    args.question(source.logs.time_zone.as_ref().unwrap_or(&TimeZone::UTC))?;
     let UsageAnswer { view, unknown, models_without_price, unused_prices } =
-        quotum_answers::usage(&cluster, &UsageQuestion { from, to, by, namespace, prices });
+        if source.is_only_logs() {
+            let (scenario, unlisted) = as_recorded(source)?;
+            args.simulate(scenario, &unlisted, Records::default())?
+        } else if source.paths.is_empty() {
+            args.ask_cluster()?
+        } else {
+            let (scenario, unlisted) = source.read_present()?;
+            let stored = ledger::among(&scenario, args.period().start);
+            args.simulate(scenario, &unlisted, stored)?
+        };
     for model in models_without_price {
-        tell(&format!("warning: {model:?} has no price, so no sum that includes it has a cost"));
+        let model =
+            if model.is_empty() { "a GPU of unknown model".into() } else { format!("{model:?}") };
+        tell(&format!("warning: {model} has no price, so no sum that includes it has a cost"));
     }
     for name in unused_prices {
         tell(&format!("warning: no GPU that was held has the price of {name:?}"));
     }
-    let view = Qualified { view, unknown: [unknown, unlisted.sentences()].concat() };
+    let view = Qualified { view, unknown };
     match output {
         Format::Table => print_view(&view, output::Format::Table),
         Format::Json => print_view(&view, output::Format::Json),
@@ -104,12 +222,7 @@ fn as_recorded(source: &Source) -> Result<(Scenario, Unlisted)> {
     Ok((scenario, unlisted))
 }
 
-fn dimension() -> impl TypedValueParser<Value = Dimension> {
-    PossibleValuesParser::new(Dimension::ALL.map(Dimension::name))
-        .try_map(|name| Dimension::ALL.into_iter().find(|it| it.name() == name).ok_or("unknown"))
-}
-
-fn price(text: &str) -> Result<(Option<String>, f64), &'static str> {
+fn price(text: &str) -> Result<Price, &'static str> {
     let (model, price) = text
         .rsplit_once('=')
         .map_or((None, text), |(model, price)| (Some(model.trim().into()), price));

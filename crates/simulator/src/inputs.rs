@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-
+use k8s_openapi::api::core::v1::ConfigMap;
 use quotum_api::Kind;
 use quotum_api::annotations::{AT, VIRTUAL_NODES};
 use quotum_api::config::Configuration;
@@ -106,6 +106,18 @@ impl Inputs {
         let mut seen = HashSet::default();
         let submissions = self.pending.iter().filter(|it| it.action.is_submission(it.key.kind));
         submissions.filter(move |it| seen.insert(&it.key)).map(|it| it.at)
+    }
+
+    /// The ConfigMaps that are there from the start.
+    pub fn config_maps(&self) -> Vec<ConfigMap> {
+        let first = self.pending.iter().take_while(|it| it.at == Millis::ZERO);
+        let objects = first.filter_map(|it| match &it.action {
+            Action::Apply(value, _) if it.key.kind == Kind::ConfigMap => {
+                serde_json::from_value(value.clone()).ok()
+            }
+            _ => None,
+        });
+        objects.collect()
     }
 
     /// How many inputs have been applied.

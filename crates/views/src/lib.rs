@@ -33,4 +33,4 @@ pub use status::{Account, Balance, Status};
 pub use summary::{
     Delays, Figures, NeverStarted, QueueSummary, RecordedWaits, SizeSummary, Summary,
 };
-pub use usage::{Dimension, GpuHours, Usage, UsageRow};
+pub use usage::{Dimension, Gap, GapCause, GpuHours, HardwareHours, Usage, UsageRow};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::annotations::USAGE_HISTORY;
+use crate::annotations::{LEDGER, USAGE_HISTORY};
 use crate::kind::split_api_version;
 use crate::kueue::names::{CONFIG_GROUP, GROUP};
 use crate::place::quoted;
@@ -34,7 +34,10 @@ pub(super) fn identify(document: &Value) -> Result<Option<(Kind, &'static str)>,
 fn is_one_of_many(document: &Value) -> bool {
     let meta = &document["metadata"];
     match document["kind"].as_str() {
-        Some("ConfigMap") => meta["labels"][USAGE_HISTORY].is_null() && meta["name"] != CONFIG_MAP,
+        Some("ConfigMap") => {
+            [USAGE_HISTORY, LEDGER].iter().all(|it| meta["labels"][it].is_null())
+                && meta["name"] != CONFIG_MAP
+        }
         Some("ClusterRole") => meta["name"] != VIEWER_ROLE,
         Some("ClusterRoleBinding") => meta["name"] != ADMIN_BINDING,
         _ => false,

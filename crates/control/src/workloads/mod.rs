@@ -75,6 +75,11 @@ impl Workloads {
         self.by_id(id).map_or(0, |(_, it)| it.spec.priority_boost)
     }
 
+    /// The name of a workload's Workload. Absent for a row of a trace.
+    pub fn name_of(&self, id: WorkloadId) -> Option<&Name> {
+        self.names.get(id)
+    }
+
     /// The name of what a workload is for. Absent for a row of a trace.
     pub fn job_name_of(&self, id: WorkloadId) -> Option<Name> {
         self.names.get(id).map(|it| self.job_name(it))

@@ -1,7 +1,7 @@
 //! Works out when input that came from a cluster was taken, and what it lacks.
 
 use jiff::Timestamp;
-use quotum_api::annotations::{OMITS, SNAPSHOT_TAKEN_AT};
+use quotum_api::annotations::{LEDGER, OMITS, SNAPSHOT_TAKEN_AT};
 
 use super::object::Written;
 use crate::diagnostics::Diagnostics;
@@ -50,11 +50,14 @@ impl SnapshotTime {
 }
 
 fn last_change(object: Written<'_, '_>) -> Option<Timestamp> {
+    let is_ledger = object.node.find(&["metadata", "labels", LEDGER]).is_some();
     let conditions =
         object.node.find(&["status", "conditions"]).into_iter().flat_map(|list| list.items());
     conditions
         .filter_map(|condition| condition.text_at(&["lastTransitionTime"]))
         .chain(object.node.text_at(&["metadata", "creationTimestamp"]))
+        // The head of the ledger says how far it has counted.
+        .chain(object.node.text_at(&["data", "until"]).filter(|_| is_ledger))
         .filter_map(|text| time::date(text).ok())
         .max()
 }

@@ -54,6 +54,8 @@ pub(crate) struct Job {
     pub evicted: Option<RunId>,
     /// Whether the job has finished or is gone, so that no eviction can follow.
     pub is_over: bool,
+    /// Whether other pages count the job, so that these must not.
+    pub is_uncounted: bool,
     pub stretches: Vec<Stretch>,
     /// When the job last held GPUs of each account.
     pub last_held: Vec<(Arc<Account>, Millis)>,
@@ -110,7 +112,7 @@ impl Job {
         let any = self.last_held.iter().map(|(_, at)| *at).max();
         let at = self.last_held.iter().position(|(it, _)| it == account);
         let here = at.map(|at| self.last_held[at].1);
-        if here <= Some(rows.period.start) {
+        if here <= Some(rows.period.start) && !self.is_uncounted {
             rows.add_job(account, LastHeld(any, here));
         }
         match at {

@@ -223,6 +223,11 @@ impl Meter {
         }
     }
 
+    /// Leaves a job out of the counts of jobs. Its GPU time counts as any other's.
+    pub fn leave_uncounted(&mut self, id: JobId) {
+        self.jobs.entry(id).or_default().is_uncounted = true;
+    }
+
     /// The jobs that are not over.
     pub fn unfinished(&self) -> Vec<JobId> {
         self.jobs.iter().filter(|(_, it)| !it.is_over).map(|(id, _)| *id).collect()

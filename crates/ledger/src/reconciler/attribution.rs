@@ -110,10 +110,12 @@ impl Attribution {
         let found = chain.clone().find_map(|it| it.user.clone()).filter(|_| self.trusts_creators);
         let known = was.map(|it| it.user.clone()).filter(|it| !it.is_empty());
         let user = if old.is_some() { known.or(found) } else { found.or(known) };
-        let node_model = pod.node.as_ref().and_then(|it| self.capacity.model_of_node(it));
-        let model = old.map(|it| &it.holding.account.model).filter(|it| !it.is_empty());
-        let model = node_model.or(model).or(self.capacity.model_of_flavor(&flavor));
-        let model = model.cloned().unwrap_or_default();
+        // A pod can outlast its Node for a moment.
+        let model = old.map(|it| it.holding.account.model.clone()).filter(|it| !it.is_empty());
+        let on_node = pod.node.as_ref().and_then(|it| self.capacity.model_of_node(it)).cloned();
+        let model =
+            on_node.or(model).or_else(|| self.capacity.model_of(None, &flavor, &pod.demand));
+        let model = model.unwrap_or_default();
 
         let top = chain.clone().last().unwrap_or(&pod.origin);
         let unqueued =

@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use quotum_api::grant::{GrantPhase, GrantSource, GrantSourceKind, GrantTransfer, QuotaGrant};
 use quotum_api::kueue::ClusterQueue;
-use quotum_api::tensor_fusion::{Ask, Gpu, GpuModel, Rules, model_in};
+use quotum_api::pod::phase;
+use quotum_api::tensor_fusion::{Ask, Gpu, GpuModel, Rules, Size, model_in};
 use quotum_api::{Kind, Object, Quantity};
 use quotum_pods::{ResourceList, resource_list};
 use quotum_reconcile::Key;
 
-use super::gpus::{in_devices, in_tflops, is_counted};
+use super::gpus::{Demand, in_devices, in_tflops, is_counted};
 use crate::{Gpus, Meter};
 
 #[derive(Clone)]
-pub(super) struct Capacity {
+pub struct Capacity {
     rules: Rules,
     /// The model and the GPU resources of each Node that has either.
     nodes: BTreeMap<Arc<str>, (Arc<str>, ResourceList)>,
@@ -63,7 +64,9 @@ impl Capacity {
                     Some(Object::ResourceFlavor(it)) => model_in(&it.spec.node_labels),
                     _ => None,
                 };
-                self.are_quotas_stale |= replace(&mut self.flavor_models, own, new.map(Into::into));
+                if replace(&mut self.flavor_models, own, new.map(Into::into)) {
+                    self.mark_stale();
+                }
             }
             Kind::ClusterQueue => {
                 let new = if let Some(Object::ClusterQueue(it)) = object {
@@ -102,23 +105,26 @@ impl Capacity {
 
     /// Tells the meter what has changed.
     pub fn update(&mut self, meter: &mut Meter) {
-        if std::mem::take(&mut self.is_hardware_stale) {
-            self.update_hardware(meter);
-        }
+        self.update_hardware(meter);
         if std::mem::take(&mut self.are_quotas_stale) {
             self.update_quotas(meter);
         }
     }
 
-    fn update_hardware(&mut self, meter: &mut Meter) {
+    pub fn update_hardware(&mut self, meter: &mut Meter) {
+        if !std::mem::take(&mut self.is_hardware_stale) {
+            return;
+        }
         let models = self.nodes.values().map(|(model, _)| model).filter(|it| !it.is_empty());
         let models: BTreeSet<_> = models.cloned().collect();
-        if models != self.rules.on_nodes {
-            let known = models.iter().filter_map(|it| self.rules.models.size(it));
-            let largest = known.reduce(|a, b| a.max(b)).unwrap_or(self.rules.models.largest());
-            (self.rules.largest, self.rules.on_nodes) = (Gpu::of(largest, ""), models);
-            self.are_quotas_stale = true;
-        }
+        let largest_of = |names: Vec<&Arc<str>>| {
+            names.into_iter().filter_map(|it| self.rules.models.size(it)).reduce(Size::max)
+        };
+        let largest = largest_of(models.iter().collect())
+            .or(largest_of(self.flavor_models.values().collect()));
+        let largest = Gpu::of(largest.unwrap_or(self.rules.models.largest()), "");
+        self.are_quotas_stale |= largest != self.rules.largest || models != self.rules.on_nodes;
+        (self.rules.largest, self.rules.on_nodes) = (largest, models);
         let mut by_model = BTreeMap::<_, (Gpu, Gpus)>::new();
         for (model, resources) in self.nodes.values() {
             let (gpu, sum) =
@@ -157,13 +163,36 @@ impl Capacity {
         self.nodes.get(node).map(|(model, _)| model).filter(|it| !it.is_empty())
     }
 
-    pub fn model_of_flavor(&self, flavor: &str) -> Option<&Arc<str>> {
+    fn model_of_flavor(&self, flavor: &str) -> Option<&Arc<str>> {
         self.flavor_models.get(flavor)
     }
 
     /// The size of a model. One that is not known counts as the largest that is.
     pub fn gpu(&self, model: &str) -> Gpu {
         if model.is_empty() { self.rules.largest } else { self.rules.gpu(model) }
+    }
+
+    /// The model and the GPUs of a pod in no queue. Absent unless it has started, and asks for some.
+    pub fn held_by(&self, pod: &Pod) -> Option<(Arc<str>, Gpus)> {
+        let node = pod.spec.as_ref()?.node_name.as_deref();
+        let mut demand =
+            Demand::of(pod).filter(|_| node.is_some() || phase(pod) == Some("Running"))?;
+        let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+        demand.ask = demand.ask.map(|it| self.completed(namespace, it));
+        let model = self.model_of(node, "", &demand).unwrap_or_default();
+        Some((model.clone(), demand.on(&self.gpu(&model))))
+    }
+
+    /// The model of a pod's Node, or else that of its flavor, or else the only one that it may run on.
+    pub(super) fn model_of(
+        &self,
+        node: Option<&str>,
+        flavor: &str,
+        demand: &Demand,
+    ) -> Option<Arc<str>> {
+        let known = node.and_then(|it| self.model_of_node(it)).or(self.model_of_flavor(flavor));
+        let asked = demand.ask.as_ref().map(|it| &it.models).filter(|it| it.len() == 1);
+        known.cloned().or(asked.map(|it| it[0].as_str().into()))
     }
 
     /// An ask with what its WorkloadProfile adds.

@@ -23,7 +23,7 @@ use quotum_reconcile::{Context, Crd, Driver, Gauge, Key, Name, Reconciler, Step,
 use crate::names::LABEL;
 use crate::{Head, Meter, Millis, Periods, Role};
 use attribution::Attribution;
-use capacity::Capacity;
+pub use capacity::Capacity;
 use metrics::Metrics;
 use owners::{Origin, chosen_labels};
 use pod::PodRecord;
@@ -106,7 +106,7 @@ impl LedgerReconciler {
                 if *name == self.store.name {
                     self.store.set_head(of(&[Role::Head]), context);
                 } else {
-                    self.store.pages.set(name, of(&[Role::Page]), self.periods.zone(), context);
+                    self.store.pages.set(name, of(&[Role::Page]), &self.periods.zone, context);
                     self.store.set_other(name, of(&[Role::State, Role::Damaged]));
                 }
             }
@@ -161,14 +161,14 @@ impl LedgerReconciler {
 
     fn resume(&mut self, head: Head, is_new: bool) {
         let until = head.until();
-        let Head { since, estimated_until, checkpoint, recent, .. } = head;
+        let Head { since, estimated_until, checkpoint, recent, uncounted_since, .. } = head;
         let mut meter = Meter::new(self.periods.clone(), checkpoint);
         meter.counters();
         self.attribution.capacity.mark_stale();
         self.attribution.capacity.update(&mut meter);
         self.attribution.workloads.mark(meter.unfinished());
         self.pods.resume(until, &recent);
-        self.miss_since((!is_new).then_some(until));
+        self.miss_since((!is_new).then_some(uncounted_since.unwrap_or(until).min(until)));
         let next_write = (Millis::MIN, Millis::MIN);
         self.count = Some(Count { meter, since, estimated_until, next_write, has_news: true });
     }
@@ -196,7 +196,7 @@ impl LedgerReconciler {
 
     fn send_head(&mut self, now: Millis) {
         let Some(count) = &mut self.count else { return };
-        let (meter, pages, zone) = (&mut count.meter, &mut self.store.pages, self.periods.zone());
+        let (meter, pages, zone) = (&mut count.meter, &mut self.store.pages, &self.periods.zone);
         self.pods.review(meter, &mut self.attribution);
         meter.keep_all_until(now - LONGEST_LOSS);
         let closed = meter.take_closed();
@@ -205,13 +205,17 @@ impl LedgerReconciler {
         }
         pages.add(closed);
         let months = self.configuration.quotum.ledger.retention_months;
-        count.since = count.since.max(pages.expire(months, now, zone).unwrap_or(Millis::MIN));
+        count.since = count
+            .since
+            .max(pages.expire(months, self.periods.horizon(months, now)).unwrap_or(Millis::MIN));
         let head = Head {
             since: count.since,
             estimated_until: count.estimated_until,
+            time_zone: self.periods.zone_name().into(),
             checkpoint: meter.checkpoint(),
             unfiled: pages.unfiled(),
             recent: self.pods.recent(meter.now()),
+            uncounted_since: self.pods.uncounted_since(),
         };
         let totals = pages.totals(&head.checkpoint.open, head.since, zone);
         let objects = head.to_objects(&totals, &self.store.name.namespace);

@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Span;
 use jiff::tz::TimeZone;
 use k8s_openapi::api::core::v1::ConfigMap;
 use quotum_api::Kind;
-use quotum_api::calendar::CalendarPeriod;
 use quotum_reconcile::{Change, Context, Meta, Name, Step};
 use serde_json::json;
 
@@ -113,14 +111,10 @@ impl Pages {
         Totals::add_up(&all, since..open.time.end, zone)
     }
 
-    /// Picks the pages to delete, and returns the end of the last of them.
+    /// Picks the pages to delete, which end by `horizon`, and returns the end of the last of them.
     ///
     /// Later pages must also have observed nearly that many months, so that a clock which jumps ahead deletes nothing.
-    pub fn expire(&mut self, months: i32, now: Millis, zone: &TimeZone) -> Option<Millis> {
-        let month =
-            CalendarPeriod::Month.around(now.timestamp(), zone).start.to_zoned(zone.clone());
-        let horizon =
-            Millis::of(month.checked_sub(Span::new().try_months(months).ok()?).ok()?.timestamp());
+    pub fn expire(&mut self, months: i32, horizon: Millis) -> Option<Millis> {
         let (mut observed, mut expired) = (Millis::ZERO, Vec::new());
         for (name, page) in self.readable().rev() {
             if page.time.end <= horizon && observed >= Millis(i64::from(months) * 28 * DAY) {

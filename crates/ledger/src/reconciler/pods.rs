@@ -138,6 +138,11 @@ impl Pods {
         keys
     }
 
+    pub fn uncounted_since(&self) -> Option<Millis> {
+        let from = |it: &Entry| if let State::New(from) = it.state { Some(from) } else { None };
+        self.all.values().filter_map(from).min()
+    }
+
     /// Counts every start and end up to `now`, in their order. Returns whether there was any.
     pub fn count_until(&mut self, now: Millis, meter: &mut Meter, by: &mut Attribution) -> bool {
         let (mut has_counted, earliest) = (false, meter.now() - LATEST);

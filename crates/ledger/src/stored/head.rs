@@ -24,11 +24,15 @@ pub struct Head {
     pub since: Millis,
     /// The end of the time that a simulation reconstructed from Workloads, if it did.
     pub estimated_until: Option<Millis>,
+    /// The name of the zone in which days turn.
+    pub time_zone: String,
     pub checkpoint: Checkpoint,
     /// The closed pages that may not have a ConfigMap of their own yet.
     pub unfiled: Vec<Page>,
     /// Digests of the starts and ends of pods that were counted shortly before the checkpoint.
     pub recent: Vec<u64>,
+    /// The earliest start of a pod that is known and not yet counted. A gap after this head begins there.
+    pub uncounted_since: Option<Millis>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,12 +41,15 @@ struct StoredHead {
     since: Millis,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     estimated_until: Option<Millis>,
+    time_zone: String,
     previous: Millis,
     open: StoredPage,
     unfiled: Vec<StoredPage>,
     accounts: Vec<Arc<Account>>,
     jobs: Vec<StoredJob>,
     recent: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uncounted_since: Option<Millis>,
 }
 
 /// A job, with each account as its position in the head's list.
@@ -133,10 +140,12 @@ impl Head {
             accounts,
             since: self.since,
             estimated_until: self.estimated_until,
+            time_zone: self.time_zone.clone(),
             previous: self.checkpoint.previous,
             open: (&self.checkpoint.open).into(),
             unfiled: self.unfiled.iter().map(Into::into).collect(),
             recent: self.recent.clone(),
+            uncounted_since: self.uncounted_since,
         }
     }
 
@@ -163,9 +172,11 @@ impl Head {
         Ok(Self {
             since,
             estimated_until,
+            time_zone: stored.time_zone,
             checkpoint: Checkpoint { open: open.try_into()?, previous, jobs },
             unfiled: unfiled.into_iter().map(Page::try_from).collect::<Result<_, _>>()?,
             recent: stored.recent,
+            uncounted_since: stored.uncounted_since,
         })
     }
 }

@@ -15,7 +15,7 @@ use quotum_api::calendar::CalendarPeriod;
 use quotum_api::meta::label;
 use sha2::{Digest, Sha256};
 
-use crate::names::{FORMAT, FORMAT_KEY, HEAD, LABEL, MONTH_LABEL_PREFIX, PAGE_KEY};
+use crate::names::{FORMAT, FORMAT_KEY, HEAD, LABEL, MONTH_LABEL_PREFIX, PAGE_END_KEY, PAGE_KEY};
 use crate::{Millis, Page};
 use codec::Unread;
 use columns::StoredPage;
@@ -58,7 +58,7 @@ impl Page {
         let mut object = config_map(&self.name(), namespace, Role::Page, PAGE_KEY, bytes);
         let months = month_labels(self.earliest()..self.time.end).map(|it| (it, "true".into()));
         object.metadata.labels.get_or_insert_default().extend(months);
-        let times = [("from", self.time.start), ("to", self.time.end)];
+        let times = [("from", self.time.start), (PAGE_END_KEY, self.time.end)];
         let times = times.map(|(key, it)| (key.into(), it.timestamp().to_string()));
         object.data.get_or_insert_default().extend(times);
         object

@@ -105,7 +105,14 @@ impl SimulatedCluster {
         ];
         let omissions: Vec<_> = omissions.into_iter().flatten().collect();
         let shortened = |key: &Key| self.jobs.shortened_run_time(key);
-        dump::list(&self.store, self.inputs.deletions(), shortened, &omissions, self.clock)
+        let mut list =
+            dump::list(&self.store, self.inputs.deletions(), shortened, &omissions, self.clock);
+        if let (Some(ledger), Some(items)) =
+            (self.measurements.ledger(), list["items"].as_array_mut())
+        {
+            ledger.write_to(items, self.control().configuration());
+        }
+        list
     }
 
     /// Why a webhook refused to let an object be created.
@@ -165,7 +172,13 @@ impl SimulatedCluster {
 
     /// How many jobs and pods that ask for GPUs have run outside every queue, and so were given no nodes.
     pub fn gpu_jobs_without_nodes(&self) -> usize {
-        self.jobs.unqueued_gpu_jobs(&self.store, self.control())
+        self.jobs.unqueued_gpu_jobs(&self.store, self.control()).len()
+    }
+
+    /// How many of those are jobs whose pods are not objects, so that the ledger lacks them.
+    pub fn unqueued_gpu_jobs_without_pods(&self) -> usize {
+        let all = self.jobs.unqueued_gpu_jobs(&self.store, self.control());
+        all.iter().filter(|it| it.kind != Kind::Pod && self.store.pods_of(it).is_empty()).count()
     }
 
     /// How many jobs ran before the run began, with no record of their nodes.

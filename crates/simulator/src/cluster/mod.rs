@@ -11,14 +11,14 @@ use jiff::Timestamp;
 use quotum_api::Kind;
 use quotum_control::Control;
 use quotum_input::Scenario;
-use quotum_ledger::Millis;
+use quotum_ledger::{Millis, Periods, Records};
 
 use crate::api_server::{Store, Webhooks};
 use crate::clock::Clock;
 use crate::context::Context;
 use crate::inputs::{Action, Inputs, ScheduledInput};
 use crate::kubectl::Kubectl;
-use crate::measurements::Measurements;
+use crate::measurements::{Ledger, Measurements};
 use crate::reconcilers::Reconcilers;
 use crate::rows::Rows;
 use crate::stand_ins::jobs::JobControllers;
@@ -100,9 +100,17 @@ impl SimulatedCluster {
         }
     }
 
-    /// Keeps a [`crate::Ledger`], which takes memory for each run of each job.
-    pub fn with_ledger(mut self) -> Self {
-        self.measurements.keep_ledger();
+    /// Keeps a [`Ledger`] as the configuration says, going on from the one among the manifests.
+    pub fn with_ledger(self) -> Self {
+        let stored = Records::read(&self.inputs.config_maps());
+        let periods = Periods::new(self.control().configuration());
+        self.with_ledger_of(periods, stored)
+    }
+
+    /// Keeps a [`Ledger`] with these periods, going on from `stored`. It has to be called before the first step.
+    pub fn with_ledger_of(mut self, periods: Periods, stored: Records) -> Self {
+        let ledger = Ledger::new(periods, stored, self.is_snapshot(), self.control());
+        self.measurements.keep_ledger(ledger);
         self
     }
 
@@ -235,7 +243,8 @@ impl SimulatedCluster {
         self.measurements.update(
             self.reconcilers.control_mut(),
             &mut self.scheduler,
-            self.clock.now,
+            (&self.store, &self.rows),
+            self.clock,
         );
     }
 

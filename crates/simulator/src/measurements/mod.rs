@@ -6,7 +6,6 @@
 mod gpu_scale;
 mod ledger;
 mod outcome;
-mod past;
 mod unscheduled;
 mod work;
 
@@ -21,11 +20,11 @@ use quotum_reconcile::Key;
 
 use crate::api_server::Store;
 use crate::clock::Clock;
+use crate::rows::Rows;
 use crate::stand_ins::scheduler::Scheduler;
 use gpu_scale::{GpuScale, counted_class};
-pub use ledger::Ledger;
+pub use ledger::{Ledger, MissingRecord};
 pub use outcome::{Fate, JobHistory, JobName, JobOutcome};
-pub use past::MissingRecord;
 use unscheduled::Unscheduled;
 pub(crate) use work::Work;
 
@@ -157,7 +156,7 @@ impl Measurements {
         self.stranded.as_ref()
     }
 
-    /// Who held which GPUs when. Absent unless that was asked for before the run.
+    /// The ledger of GPU-hours. Absent unless that was asked for before the run.
     pub fn ledger(&self) -> Option<&Ledger> {
         self.ledger.as_ref()
     }
@@ -231,8 +230,8 @@ impl Measurements {
         Self { submissions, ..Self::default() }
     }
 
-    pub(crate) fn keep_ledger(&mut self) {
-        self.ledger.get_or_insert_default();
+    pub(crate) fn keep_ledger(&mut self, ledger: Ledger) {
+        self.ledger = Some(ledger);
     }
 
     /// Notes that an object has changed or gone. `control` has observed that already.
@@ -266,7 +265,14 @@ impl Measurements {
     }
 
     /// Takes in what has changed in this instant. It has to be called before time moves on.
-    pub(crate) fn update(&mut self, control: &mut Control, scheduler: &mut Scheduler, now: Millis) {
+    pub(crate) fn update(
+        &mut self,
+        control: &mut Control,
+        scheduler: &mut Scheduler,
+        (store, rows): (&Store, &Rows),
+        clock: Clock,
+    ) {
+        let now = clock.now;
         if now >= self.submissions.end
             && !self.submissions.is_empty()
             && self.at_last_submission.is_none()
@@ -282,27 +288,18 @@ impl Measurements {
             || self.quota_generation != control.capacity().quota_generation()
         {
             self.sample_quotas(control, now);
+            self.ledger.iter_mut().for_each(|it| it.mark_queues(control));
         }
-        for (change, grants) in control.lifecycle().holding_changes().iter() {
-            self.sample_queue(change.queue, control, now);
-            if let Some(ledger) = &mut self.ledger {
-                ledger.follow(change, grants, &self.scale, control, now);
-            }
-        }
-        control.holding_changes_mut().clear();
-        for (_, queue) in &moved {
-            self.sample_queue(*queue, control, now);
+        let changes = control.lifecycle().holding_changes().iter().map(|(it, _)| it.queue);
+        for queue in changes.chain(moved.iter().map(|(_, queue)| *queue)) {
+            self.sample_queue(queue, control, now);
         }
         let interrupted = std::mem::take(&mut self.newly_interrupted);
         if let Some(ledger) = &mut self.ledger {
-            for id in &interrupted {
-                ledger.lose_run(*id, now);
-            }
-            for id in moved.iter().map(|(id, _)| *id).chain(interrupted) {
-                ledger.set_on_nodes(id, &self.unscheduled, &self.scale, control, now);
-            }
-            ledger.read_settings(&self.scale, control, now);
+            let instant = ledger::Instant { store, rows, control, scale: &self.scale, clock };
+            ledger.update(&moved, &interrupted, &self.unscheduled, instant);
         }
+        control.holding_changes_mut().clear();
     }
 
     fn sample_quotas(&mut self, control: &Control, now: Millis) {

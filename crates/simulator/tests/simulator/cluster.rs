@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 use quotum_answers::UsageQuestion;
 use quotum_api::kueue::TopologyAssignment;
 use quotum_input::Scenario;
+use quotum_ledger::{Millis, Periods, Records};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::{JobRow, Summary, Usage};
 use serde_json::{Value, json};
@@ -175,6 +176,24 @@ impl Cluster {
         let loaded = quotum_input::load_text(&[("test.json", &format!("{list:#}"))], traces);
         assert_eq!(loaded.diagnostics.error_count(), 0, "{}", loaded.diagnostics.render(false));
         Self::of(loaded.scenario)
+    }
+
+    /// The cluster with a ledger whose pages end at the bounds of a question. It must not have run yet.
+    pub fn bounded_by(self, question: &UsageQuestion) -> Self {
+        let bounds = [question.from, question.to].map(|it| it.map(Millis::of));
+        let periods = Periods { bounds, ..Periods::new(self.0.control().configuration()) };
+        Self(self.0.with_ledger_of(periods, Records::default()))
+    }
+
+    /// A snapshot of a cluster that keeps no ledger.
+    pub fn without_ledger(&self) -> Self {
+        let mut dump = self.0.objects();
+        dump["items"].as_array_mut().expect("a list").retain(|it| it["kind"] != "ConfigMap");
+        Self::load(vec![dump], &[])
+    }
+
+    pub fn dump(&self) -> Value {
+        self.0.objects()
     }
 
     pub fn warnings(&self) -> Vec<String> {

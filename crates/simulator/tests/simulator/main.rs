@@ -17,6 +17,7 @@ mod growth;
 mod jobs;
 mod kinds;
 mod known_faults;
+mod ledger;
 mod lifecycle;
 mod lost_nodes;
 mod namespace_limits;

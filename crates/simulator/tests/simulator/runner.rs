@@ -12,7 +12,7 @@ const MIDWAY: SignedDuration = SignedDuration::from_secs(300);
 const END: SignedDuration = SignedDuration::from_secs(1500);
 
 fn results(cluster: &mut SimulatedCluster) -> Value {
-    let question = UsageQuestion { by: Dimension::ALL.into(), ..UsageQuestion::default() };
+    let question = UsageQuestion { by: Dimension::USUAL.into(), ..UsageQuestion::default() };
     let usage = usage(cluster, &question).view;
     json!({"summary": summary(cluster), "usage": usage, "objects": cluster.objects()})
 }

@@ -1,19 +1,19 @@
 //! GPU-hours.
 
-use quotum_answers::UsageQuestion;
+use quotum_answers::{Prices, UsageQuestion};
 use quotum_views::Dimension;
 use serde_json::json;
 
 use crate::cluster::*;
 
-const HOUR: i64 = 3600;
+pub const HOUR: i64 = 3600;
 
 /// For each row: its names, then its jobs and its hours owned, borrowed and lost.
-fn rows(cluster: &Cluster, question: UsageQuestion) -> Vec<String> {
-    let rows = cluster.usage_of(&question).rows.into_iter().map(|row| {
-        let names: Vec<_> =
-            [row.cohort, row.queue, row.namespace, row.model].into_iter().flatten().collect();
-        let it = row.hours;
+pub fn rows(cluster: &Cluster, question: UsageQuestion) -> Vec<String> {
+    let usage = cluster.usage_of(&question);
+    let rows = usage.rows.iter().map(|row| {
+        let names: Vec<_> = usage.by.iter().filter_map(|it| row.name(it)).collect();
+        let it = &row.hours;
         format!(
             "{}: {} {} {} {}",
             names.join(" "),
@@ -26,16 +26,16 @@ fn rows(cluster: &Cluster, question: UsageQuestion) -> Vec<String> {
     rows.collect()
 }
 
-fn by(dimensions: &[Dimension]) -> UsageQuestion {
+pub fn by(dimensions: &[Dimension]) -> UsageQuestion {
     UsageQuestion { by: dimensions.into(), ..UsageQuestion::default() }
 }
 
-fn queues() -> Vec<Doc> {
+pub fn queues() -> Vec<Doc> {
     vec![queue("a", 2), queue("b", 6).reclaiming()]
 }
 
 /// `a` borrows, loses an hour when `b` takes its quota back, and runs again.
-fn contested() -> Cluster {
+pub fn contested() -> Cluster {
     let jobs =
         [job("wide", "a", 8).runs_for(2 * HOUR), job("owner", "b", 6).at(HOUR).runs_for(HOUR)];
     Cluster::new(queues().into_iter().chain(jobs))
@@ -44,12 +44,12 @@ fn contested() -> Cluster {
 #[test]
 fn each_hour_is_owned_borrowed_or_lost_alike_for_jobs_and_rows() {
     let expected = ["all a default h100: 1 4 12 8", "all b default h100: 1 6 0 0"];
-    assert_eq!(rows(contested().at(9 * HOUR), by(&Dimension::ALL)), expected);
+    assert_eq!(rows(contested().at(9 * HOUR), by(&Dimension::USUAL)), expected);
     let trace = "queue,submit,duration,gpus\ndefault/a,0,2h,8\ndefault/b,1h,1h,6\n";
     assert_eq!(
         rows(
             Cluster::with_trace(queues(), &[("jobs.csv", trace)]).at(9 * HOUR),
-            by(&Dimension::ALL)
+            by(&Dimension::USUAL)
         ),
         expected
     );
@@ -60,7 +60,7 @@ fn a_snapshot_gives_the_same_hours_from_its_workloads_alone() {
     for hour in [3, 9] {
         let mut cluster = contested();
         let expected = rows(cluster.at(hour * HOUR), by(&[Dimension::Queue]));
-        assert_eq!(rows(cluster.restart([]).at(0), by(&[Dimension::Queue])), expected);
+        assert_eq!(rows(cluster.without_ledger().at(0), by(&[Dimension::Queue])), expected);
     }
 }
 
@@ -69,10 +69,13 @@ fn a_period_cuts_runs_short_and_prices_go_by_model() {
     let question = |prices: &[(Option<&str>, f64)]| UsageQuestion {
         from: "2026-01-01T00:30:00Z".parse().ok(),
         to: "2026-01-01T03:00:00Z".parse().ok(),
-        prices: prices.iter().map(|(model, price)| (model.map(Into::into), *price)).collect(),
+        prices: Prices {
+            general: prices.iter().map(|(model, price)| (model.map(Into::into), *price)).collect(),
+            ..Prices::default()
+        },
         ..by(&[Dimension::Cohort])
     };
-    let mut cluster = contested();
+    let mut cluster = contested().bounded_by(&question(&[]));
     assert_eq!(rows(cluster.at(9 * HOUR), question(&[])), ["all: 2 8 6 4"]);
     let cost = |prices| cluster.usage_of(&question(prices)).total.cost;
     assert_eq!(cost(&[(Some("H100"), 2.0), (None, 1.0)]), Some(36.0));
@@ -105,14 +108,14 @@ fn a_job_that_was_stopped_and_has_not_run_again_keeps_its_hours_in_a_snapshot() 
         ("drained", vec![job("j", "a", 8), drained]),
         ("preempted", vec![job("j", "a", 8), job("owner", "b", 6).at(2 * HOUR)]),
     ] {
-        let mut cluster = Cluster::new(queues().into_iter().chain(docs));
-        let mut snapshot = cluster.at(5 * HOUR).restart([]);
-        snapshot.at(0);
         let from_one =
-            || UsageQuestion { from: "2026-01-01T01:00:00Z".parse().ok(), ..by(&Dimension::ALL) };
+            || UsageQuestion { from: "2026-01-01T01:00:00Z".parse().ok(), ..by(&Dimension::USUAL) };
+        let mut cluster = Cluster::new(queues().into_iter().chain(docs)).bounded_by(&from_one());
+        let mut snapshot = cluster.at(5 * HOUR).without_ledger().bounded_by(&from_one());
+        snapshot.at(0);
         for cluster in [&cluster, &snapshot] {
             assert_eq!(
-                rows(cluster, by(&Dimension::ALL))[0],
+                rows(cluster, by(&Dimension::USUAL))[0],
                 "all a default h100: 1 0 0 16",
                 "{how}"
             );
@@ -143,10 +146,12 @@ fn a_snapshot_says_what_its_workloads_do_not_record() {
     {
         json_patch::merge(it, &json!({"status": {"accumulatedPastExecutionTimeSeconds": null}}));
     }
+    objects.retain(|it| it["kind"] != "ConfigMap");
     let mut snapshot = Cluster::load(objects, &[]);
     let question = || by(&[Dimension::Queue, Dimension::Model]);
     assert_eq!(rows(snapshot.at(0), question()), ["a: 1 0 0 4", "gone h100: 1 2 0 0"]);
-    let prices = vec![(Some("h100".into()), 2.0), (None, 1.0)];
+    let prices =
+        Prices { general: vec![(Some("h100".into()), 2.0), (None, 1.0)], ..Prices::default() };
     assert_eq!(snapshot.usage_of(&UsageQuestion { prices, ..question() }).total.cost, None);
     let said = snapshot.unknown_of_usage();
     for part in

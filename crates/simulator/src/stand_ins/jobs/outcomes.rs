@@ -68,7 +68,7 @@ impl JobControllers {
 
     /// The jobs and pods outside every queue that ask for whole GPUs and have run, leaving out those of a real cluster,
     /// whose pods say where they are.
-    pub fn unqueued_gpu_jobs(&self, store: &Store, control: &Control) -> usize {
+    pub fn unqueued_gpu_jobs(&self, store: &Store, control: &Control) -> Vec<Key> {
         let is_simulated =
             |key: &Key| store.get(key).is_some_and(|it| !store.is_from_elsewhere(it));
         let have_run =
@@ -83,7 +83,9 @@ impl JobControllers {
                 && control.workload_of_pod(&key.name).is_none()
         });
         let all = jobs.chain(pods.map(|(key, _)| key));
-        all.filter(|key| is_simulated(key) && gpus_of(key, store, control).is_some()).count()
+        all.filter(|key| is_simulated(key) && gpus_of(key, store, control).is_some())
+            .cloned()
+            .collect()
     }
 
     pub fn for_each_outcome(&self, context: &mut Context, mut each: impl FnMut(JobOutcome)) {

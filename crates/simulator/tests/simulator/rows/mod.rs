@@ -47,7 +47,7 @@ fn figures(cluster: &mut SimulatedCluster) -> Value {
     }
     let usage = quotum_answers::usage(
         cluster,
-        &UsageQuestion { by: Dimension::ALL.into(), ..UsageQuestion::default() },
+        &UsageQuestion { by: Dimension::USUAL.into(), ..UsageQuestion::default() },
     );
     let statuses = ["ClusterQueue", "LocalQueue", "GPUResourceQuota"].map(|kind| {
         let dump = cluster.objects();

@@ -6,6 +6,7 @@ mod checks;
 mod grant_audit;
 mod kubernetes;
 mod lasting;
+mod ledger_audit;
 mod pod_audit;
 mod policies;
 mod policy_audit;

@@ -16,7 +16,7 @@ use super::server::{Server, StoredChange};
 /// How long the controller gives a write, which it also tells the server.
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
 /// How far a watch may be behind. One that is further behind has been given up for a list.
-const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
+pub const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -25,6 +25,7 @@ pub enum Role {
     Gate,
     Rightsizing,
     Bootstrap,
+    Ledger,
 }
 
 enum Loop {
@@ -87,6 +88,9 @@ impl Replica {
             }
             Role::Bootstrap => {
                 Loop::Other(quotum_bootstrap::BootstrapReconciler::driver(configuration, now))
+            }
+            Role::Ledger => {
+                Loop::Other(quotum_ledger::LedgerReconciler::driver(configuration, true, now))
             }
             Role::Rightsizing => {
                 Loop::Other(quotum_usage::RightsizingReconciler::driver(configuration, now))
@@ -171,6 +175,9 @@ impl Replica {
             WatchEvent::Listing => self.driver().begin_list(kind),
             WatchEvent::Listed(names) => {
                 self.driver().forget_all_but(kind, |it| names.contains(it));
+                if self.role == Role::Ledger {
+                    self.driver().regain_watch(kind);
+                }
             }
         }
         let watch = self.watches.entry(kind).or_default();
@@ -207,8 +214,13 @@ impl Replica {
     /// Lists a random kind again. What its watch had yet to report is never seen.
     pub fn relist(&mut self, server: &Server, rng: &mut Rng) {
         self.follow(server);
-        if let Some((kind, watch)) = rng.choice(&mut self.watches) {
-            watch.unread = list(*kind, server);
+        let Some((&kind, watch)) = rng.choice(&mut self.watches) else { return };
+        let missed = std::mem::replace(&mut watch.unread, list(kind, server));
+        // A controller lists again only after it has lost a watch.
+        if self.role == Role::Ledger {
+            let first =
+                if let Some(WatchEvent::Changed(it)) = missed.front() { it.at } else { server.now };
+            self.driver().lose_watch(kind, first);
         }
     }
 
@@ -242,7 +254,8 @@ impl Replica {
                 Change::Patch(patch) => patch["metadata"]["annotations"][PREEMPTION].is_string(),
                 _ => false,
             };
-            let is_sample = write.target.kind == Kind::LocalQueue && self.samples_usage;
+            let is_sample = self.role == Role::Ledger
+                || (write.target.kind == Kind::LocalQueue && self.samples_usage);
             self.writes += usize::from(!(is_sample || (is_message && self.is_successor)));
             self.flights.push(Flight { write, sent: server.now, is_abandoned: false });
         }

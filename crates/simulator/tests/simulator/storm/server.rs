@@ -23,6 +23,8 @@ pub struct Server {
     pub stopped: BTreeSet<String>,
     /// Prints every change.
     pub is_verbose: bool,
+    /// Gives each pod the times that a kubelet reports, and its UID as its creator.
+    pub describes_pods: bool,
     objects: BTreeMap<Kind, BTreeMap<Name, (Value, Rc<Object>)>>,
     uids: BTreeSet<String>,
 }
@@ -77,6 +79,7 @@ impl Server {
             log: Vec::new(),
             stopped: BTreeSet::new(),
             is_verbose: false,
+            describes_pods: false,
             objects: BTreeMap::new(),
             uids: BTreeSet::new(),
         }
@@ -206,6 +209,9 @@ impl Server {
 
     #[expect(clippy::print_stdout, reason = "a failed test shows it")]
     fn store(&mut self, key: &Key, mut object: Value) {
+        if self.describes_pods && key.kind == Kind::Pod {
+            super::ledger_audit::describe(&mut object, &self.time());
+        }
         if self.is_verbose {
             let change = json_patch::diff(self.get(key).unwrap_or(&json!({})), &object);
             println!("{:.3} {key} {change}", self.now);

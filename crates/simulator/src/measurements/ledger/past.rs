@@ -11,8 +11,9 @@ use quotum_engine::{Amount, FlavorResource};
 use quotum_ledger::{Gpus, Millis};
 use quotum_reconcile::Name;
 
-use super::gpu_scale::GpuScale;
+use super::accounts::model_of;
 use crate::clock::Clock;
+use crate::measurements::GpuScale;
 
 const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
 
@@ -25,14 +26,18 @@ pub enum MissingRecord {
     QuotaOfQueue,
 }
 
+/// GPUs by the name of their flavor and their model.
+type ByFlavor = BTreeMap<(String, String), Gpus>;
+
 /// The GPUs of a run. The name of a queue or a flavor is empty if it is not known.
+#[derive(Clone)]
 pub(super) struct HeldGpus {
     pub queue: String,
-    pub by_flavor: BTreeMap<String, Gpus>,
+    pub by_flavor: ByFlavor,
 }
 
 /// The runs of a Workload up to now.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Past {
     /// All the runs that were evicted, merged into one that is placed as late as they can have been.
     pub evicted_runs: Option<(HeldGpus, Range<Millis>)>,
@@ -79,7 +84,7 @@ impl Past {
             (Some(held), _) if held.by_flavor.is_empty() => {}
             (Some(held), Some(length)) => {
                 self.missing.push(MissingRecord::DatesOfEvictedRuns);
-                if held.by_flavor.contains_key("") {
+                if held.by_flavor.contains_key(&Default::default()) {
                     self.missing.push(MissingRecord::FlavorOfEvictedRuns);
                 }
                 self.evicted_runs = Some((held, end - length..end));
@@ -172,15 +177,16 @@ fn requested(name: &Name, workload: &Workload, control: &mut Control) -> Option<
     }
     let mut by_flavor = by_flavor(&amounts, control);
     if !is_certain {
-        by_flavor = [(String::new(), without_queue + by_flavor.into_values().sum())].into();
+        by_flavor = [(Default::default(), without_queue + by_flavor.into_values().sum())].into();
     }
     Some(HeldGpus { queue, by_flavor })
 }
 
-fn by_flavor(amounts: &[(FlavorResource, Amount)], control: &Control) -> BTreeMap<String, Gpus> {
+fn by_flavor(amounts: &[(FlavorResource, Amount)], control: &Control) -> ByFlavor {
     let mut all = BTreeMap::new();
     for (flavor, gpus) in GpuScale::default().gpus_in(amounts.iter().copied(), control) {
-        *all.entry(control.capacity().flavor_name(flavor).into()).or_default() += gpus;
+        let names = (control.capacity().flavor_name(flavor).into(), model_of(flavor, control));
+        *all.entry(names).or_default() += gpus;
     }
     all
 }

@@ -34,6 +34,8 @@ use store::{Loaded, Store};
 const WRITE_INTERVALS: (Millis, Millis) = (Millis(5000), Millis(60_000));
 /// How many bytes of heads are written in a millisecond. etcd keeps every version until it compacts them.
 const BYTES_PER_MILLI: usize = 20;
+/// How long before a head's time a gap after it begins, since its writer's watch was a little behind.
+const WATCH_DELAY: Millis = Millis(1000);
 /// How far back an eviction turns a run's time into lost time, so that a month's bill is final a month later.
 const LONGEST_LOSS: Millis = Millis(31 * 86_400_000);
 
@@ -168,7 +170,9 @@ impl LedgerReconciler {
         self.attribution.capacity.update(&mut meter);
         self.attribution.workloads.mark(meter.unfinished());
         self.pods.resume(until, &recent);
-        self.miss_since((!is_new).then_some(uncounted_since.unwrap_or(until).min(until)));
+        self.miss_since(
+            (!is_new).then_some(uncounted_since.unwrap_or(until).min(until - WATCH_DELAY)),
+        );
         let next_write = (Millis::MIN, Millis::MIN);
         self.count = Some(Count { meter, since, estimated_until, next_write, has_news: true });
     }

@@ -1,0 +1,102 @@
+//! Crashes, lost watches and clocks.
+
+use quotum_api::Kind;
+use serde_json::json;
+
+use crate::cluster::*;
+
+#[test]
+fn pods_that_outlast_an_outage_count_in_full_and_the_others_are_a_gap() {
+    let mut cluster = Cluster::new(json!({}));
+    for name in ["stays", "ends", "vanishes"] {
+        cluster.put(with(
+            pod(name, json!({GPU: 1}), 0),
+            json!({"metadata": {"annotations": {"quotum.dev/created-by": name}}}),
+        ));
+    }
+    cluster.at(HOUR).kill().start().kill();
+    cluster.at(2 * HOUR).edit("ends", ended(json!({}), 2 * HOUR)).delete("vanishes");
+    cluster.at(26 * HOUR).put(ended(pod("brief", json!({GPU: 4}), 3 * HOUR), 25 * HOUR)).start();
+    cluster.at(27 * HOUR).delete("stays").at(28 * HOUR);
+    assert_eq!(
+        cluster.hours_by(|it| it.user.to_string()),
+        [": 88 0 0", "ends: 2 0 0", "stays: 27 0 0", "vanishes: 1 0 0"]
+    );
+    assert!(
+        matches!(cluster.gaps()[..], [(3500..3600, end)] if end == 26 * HOUR),
+        "{:?}",
+        cluster.gaps()
+    );
+    let records = cluster.records();
+    let unobserved: f64 =
+        records.pages().flat_map(|it| it.hardware.values()).map(|it| it.unobserved.hours()).sum();
+    assert_eq!(unobserved.round(), 8.0 * 25.0 - 88.0 - 1.0 - 25.0);
+}
+
+#[test]
+fn a_crash_at_any_write_around_midnight_neither_loses_nor_repeats_a_second() {
+    for writes in 0..8 {
+        let mut cluster = Cluster::new(json!({}));
+        cluster.put(workload("j", 0, 0)).put(job_pod("j", "long", 2, 0)).at(DAY - 20);
+        cluster.writes_left = writes;
+        cluster
+            .put(job_pod("j", "short", 2, DAY - 20))
+            .at(DAY + 16)
+            .edit("short", ended(json!({}), DAY + 16));
+        cluster.at(DAY + 50).kill().writes_left = usize::MAX;
+        cluster.start().at(DAY + 55).kill().start();
+        cluster.at(2 * DAY).edit("long", ended(json!({}), 2 * DAY)).at(3 * DAY);
+        assert_eq!(cluster.hours(), ["q: 96 0.02 0"], "after {writes} writes");
+        let records = cluster.records();
+        let span = records.span().expect("a ledger");
+        let held: i64 = records.rows_in(&span).map(|it| i64::from(it.used.held)).sum();
+        let jobs: u64 = records.rows_in(&span).map(|it| it.jobs_from(span.start)[0]).sum();
+        assert_eq!((held, jobs), (2000 * (2 * DAY + 36), 1), "after {writes} writes");
+    }
+}
+
+#[test]
+fn an_eviction_during_an_outage_loses_the_run_even_if_the_job_runs_again() {
+    let mut cluster = Cluster::new(json!({}));
+    cluster.put(workload("j", 0, 0)).put(job_pod("j", "first", 2, 0)).at(HOUR).kill();
+    cluster.at(2 * HOUR).edit("first", ended(json!({}), 2 * HOUR));
+    cluster.at(3 * HOUR).put(workload("j", 3 * HOUR, 1)).put(job_pod("j", "second", 2, 3 * HOUR));
+    cluster.at(4 * HOUR).start().at(6 * HOUR).delete("second").at(7 * HOUR);
+    assert_eq!(cluster.hours(), ["q: 6 0 4"]);
+}
+
+#[test]
+fn a_pod_whose_workload_was_deleted_during_an_outage_stays_in_its_queue() {
+    let mut cluster = Cluster::new(json!({}));
+    cluster.put(workload("j", 0, 0)).put(job_pod("j", "p", 2, 0)).at(HOUR).kill().delete("job-j");
+    assert_eq!(
+        cluster.at(2 * HOUR).start().at(3 * HOUR).delete("p").at(4 * HOUR).hours(),
+        ["q: 6 0 0"]
+    );
+}
+
+#[test]
+fn a_lost_watch_is_a_gap_only_if_a_deletion_has_no_time() {
+    for is_deleted in [false, true] {
+        let mut cluster = Cluster::new(json!({}));
+        cluster.put(pod("p", json!({GPU: 1}), 0)).at(HOUR + 20);
+        cluster.driver.iter_mut().for_each(|it| it.lose_watch(Kind::Pod, time(HOUR)));
+        cluster.at(3 * HOUR);
+        if !is_deleted {
+            cluster.edit("p", ended(json!({}), 2 * HOUR));
+        }
+        cluster.delete("p").driver.iter_mut().for_each(|it| it.regain_watch(Kind::Pod));
+        cluster.at(3 * HOUR + 1).at(4 * HOUR);
+        let expected =
+            if is_deleted { (": 1 0 0", vec![(HOUR, 3 * HOUR + 1)]) } else { (": 2 0 0", vec![]) };
+        assert_eq!((&*cluster.hours()[0], cluster.gaps()), expected);
+    }
+}
+
+#[test]
+fn an_end_that_a_fast_clock_dates_later_is_not_counted_again_after_a_restart() {
+    let mut cluster = Cluster::new(json!({}));
+    cluster.put(pod("p", json!({GPU: 8}), 0)).at(HOUR).edit("p", ended(json!({}), HOUR + 900));
+    cluster.at(HOUR + 600).kill().at(2 * HOUR).start().at(3 * HOUR);
+    assert_eq!(cluster.hours(), [": 8 0 0"]);
+}

@@ -1,6 +1,6 @@
 //! What GPU time is charged to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quotum_reconcile::Name;
@@ -26,6 +26,26 @@ pub struct Account {
 impl Account {
     pub fn is_queued(&self) -> bool {
         !self.queue.is_empty()
+    }
+
+    /// The model, for which the flavor stands if it is not known.
+    pub fn model_or_flavor(&self) -> &str {
+        if self.model.is_empty() { &self.flavor } else { &self.model }
+    }
+
+    /// The names in which two accounts of one job differ, such as `model` or `label:cost-centre`.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let names = [
+            ("queue", self.queue != other.queue),
+            ("cohort", self.cohort != other.cohort),
+            ("user", self.user != other.user),
+            ("flavor", self.flavor != other.flavor),
+            ("model", self.model_or_flavor() != other.model_or_flavor()),
+        ];
+        let names = names.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name.into());
+        let keys: BTreeSet<_> = self.labels.keys().chain(other.labels.keys()).collect();
+        let keys = keys.into_iter().filter(|it| self.labels.get(*it) != other.labels.get(*it));
+        names.chain(keys.map(|it| format!("label:{it}"))).collect()
     }
 }
 

@@ -54,14 +54,15 @@ pub struct HardwareTime {
 pub struct JobCounts {
     /// The jobs that had never held a GPU.
     pub new: u32,
-    /// The jobs that held the account's GPUs when the period began.
+    /// The jobs that held the account's GPUs when the period began, and none of another since.
     pub continued: u32,
-    pub others: Vec<LastHeld>,
+    /// For each other job, the accounts whose GPUs it had held.
+    pub others: Vec<Vec<LastHeld>>,
 }
 
-/// When a job had last held any GPU, and one of this account. Absent if it never had.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct LastHeld(pub Option<Millis>, pub Option<Millis>);
+/// When a job had last held GPUs of some account, and the names in which that account differs from the row's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastHeld(pub Millis, pub Vec<String>);
 
 impl UsedTime {
     pub fn owned(&self) -> GpuTime {
@@ -78,26 +79,27 @@ impl AddAssign for UsedTime {
 }
 
 impl JobCounts {
-    pub(crate) fn add(&mut self, last: LastHeld, period: Millis) {
-        match last {
-            LastHeld(None, _) => self.new += 1,
-            LastHeld(Some(any), Some(here)) if any == period && here == period => {
-                self.continued += 1;
-            }
-            _ => self.others.push(last),
+    pub(crate) fn add(&mut self, last: Vec<LastHeld>, period: Millis) {
+        let is_own = |LastHeld(at, names): &LastHeld| *at == period && names.is_empty();
+        if last.is_empty() {
+            self.new += 1;
+        } else if last.iter().any(is_own) && last.iter().all(|it| it.0 <= period) {
+            self.continued += 1;
+        } else {
+            self.others.push(last);
         }
     }
 }
 
 impl Row {
-    /// The row's jobs that no earlier row from `start` on has counted: in any account, and in this one.
-    pub fn jobs_from(&self, start: Millis) -> [u64; 2] {
+    /// The row's jobs that no earlier row from `start` on has counted, among the rows that agree with it in the names
+    /// `by`. Those are as [`Account::differences`] gives them.
+    pub fn jobs_from(&self, start: Millis, by: &[String]) -> u64 {
         let JobCounts { new, continued, others } = &self.jobs;
-        let common = u64::from(*new) + if self.period <= start { (*continued).into() } else { 0 };
-        let count = |last: fn(&LastHeld) -> Option<Millis>| {
-            common + others.iter().filter(|it| last(it) <= Some(start)).count() as u64
-        };
-        [count(|it| it.0), count(|it| it.1)]
+        let has_counted =
+            |LastHeld(at, names): &LastHeld| *at > start && !names.iter().any(|it| by.contains(it));
+        let others = others.iter().filter(|it| !it.iter().any(has_counted)).count() as u64;
+        u64::from(*new) + others + if self.period <= start { (*continued).into() } else { 0 }
     }
 
     /// A bound on the row's size as JSON. A byte of text takes at most six, and only a user's name can need that.
@@ -108,7 +110,7 @@ impl Row {
         names.map(|it| it.len()).sum::<usize>()
             + user.len()
             + 5 * escapes
-            + 40 * (1 + self.jobs.others.len())
+            + 40 * (1 + self.jobs.others.iter().map(Vec::len).sum::<usize>())
     }
 }
 

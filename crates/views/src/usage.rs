@@ -21,6 +21,9 @@ pub struct Usage {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hardware: Option<HardwareHours>,
     pub gaps: Vec<Gap>,
+    /// How much of the gaps lies in times that have no row.
+    #[serde(skip)]
+    pub gap_seconds_without_rows: f64,
     /// Whether the figures come from a stored ledger, whose CSV always has the same columns.
     #[serde(skip)]
     pub is_from_a_ledger: bool,
@@ -224,6 +227,11 @@ impl Usage {
             ];
             let figures = [row.hours.jobs.to_string()].into_iter().chain(parts).chain([cost]);
             csv.write_record(names.chain(figures).chain(last.into_iter().take(more)))?;
+        }
+        if self.gap_seconds_without_rows > 0.0 && more > 0 {
+            // Its figures are empty, since they are not known to be zero.
+            let empty = std::iter::repeat_n(String::new(), self.by.len() + 7);
+            csv.write_record(empty.chain([self.gap_seconds_without_rows.ceil().to_string()]))?;
         }
         drop(csv);
         Ok(String::from_utf8_lossy(&bytes).into())

@@ -33,10 +33,6 @@ fn times_of(Row { account, used, .. }: &Row) -> [GpuTime; 4] {
     }
 }
 
-fn model_of(account: &Account) -> &str {
-    if account.model.is_empty() { &account.flavor } else { &account.model }
-}
-
 impl Sum {
     fn add_priced(&mut self, part: &Self, prices: [Option<&Price>; 4]) {
         self.jobs += part.jobs;
@@ -85,7 +81,7 @@ fn name_in<'a>(account: &'a Account, dimension: &Dimension) -> &'a str {
         Dimension::Cohort => &account.cohort,
         Dimension::Queue => &account.queue,
         Dimension::Namespace => &account.namespace,
-        Dimension::Model => model_of(account),
+        Dimension::Model => account.model_or_flavor(),
         Dimension::User => &account.user,
         Dimension::Label(key) => account.labels.get(&**key).map_or("", |it| it),
         Dimension::Hour | Dimension::Day | Dimension::Month => "",
@@ -97,10 +93,7 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
     let mut by = Vec::new();
     question.by.iter().for_each(|it| by.extend((!by.contains(it)).then(|| it.clone())));
     by.sort_by_key(Dimension::rank);
-    // A job can hold GPUs of several models, and its cohort and labels can change while it runs.
-    let counts_apart = by
-        .iter()
-        .any(|it| matches!(it, Dimension::Model | Dimension::Cohort | Dimension::Label(_)));
+    let titles: Vec<_> = by.iter().map(Dimension::to_string).collect();
     let mut spans = HashMap::default();
     let (mut parts, mut jobs) = (HashMap::<_, Sum>::default(), 0);
     let rows =
@@ -116,11 +109,11 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
         });
         let names: Vec<_> = by.iter().map(|it| name_in(&row.account, it)).collect();
         let part = parts
-            .entry(((start, end), names, [model_of(&row.account), &row.account.flavor]))
+            .entry(((start, end), names, [row.account.model_or_flavor(), &row.account.flavor]))
             .or_default();
-        part.jobs += row.jobs_from(start)[usize::from(counts_apart)];
+        part.jobs += row.jobs_from(start, &titles);
         part.times.iter_mut().zip(times_of(row)).for_each(|(sum, time)| *sum += time);
-        jobs += row.jobs_from(time.start)[0];
+        jobs += row.jobs_from(time.start, &[]);
     }
 
     let mut parts: Vec<_> = parts.into_iter().filter(|(_, it)| !it.is_empty()).collect();
@@ -145,6 +138,9 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
         }
     }
     total.jobs = jobs;
+    let spans: BTreeSet<_> = rows.keys().map(|(span, _)| *span).collect();
+    let in_rows: Millis =
+        spans.into_iter().map(|(start, end)| period.gap_within(&(start..end))).sum();
     let rows = rows.into_iter().map(|(((start, end), names), sum)| {
         let mut row =
             UsageRow::new(sum.view(has_prices), period.gap_within(&(start..end)).seconds());
@@ -173,6 +169,7 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
             None
         },
         gaps: period.gap_views(),
+        gap_seconds_without_rows: (period.gap_within(time) - in_rows).seconds(),
         is_from_a_ledger: sources.is_stored,
         by,
     };

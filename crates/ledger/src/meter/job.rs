@@ -12,6 +12,9 @@ use crate::{Account, GpuTime, Gpus, LastHeld, Millis, UsedTime};
 /// How many stretches a run keeps apart. Further ones of a period are merged, since pods can come and go without end.
 const SEPARATE_STRETCHES: usize = 16;
 
+/// How many earlier accounts of a job are remembered, for counting it once. Its pods can bring new ones without end.
+const REMEMBERED_ACCOUNTS: usize = 16;
+
 /// The number of one of a job's runs. A later run has a higher one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RunId(pub i64);
@@ -64,11 +67,10 @@ pub(crate) struct Job {
 impl Job {
     pub(super) fn count_until(&mut self, now: Millis, quotas: &Quotas, rows: &mut OpenRows) {
         let time = std::mem::replace(&mut self.since, now)..now;
-        let holdings = std::mem::take(&mut self.holdings);
-        for holding in &holdings {
-            self.record(holding, rows.period.start, time.clone(), quotas, rows);
+        for at in 0..self.holdings.len() {
+            let holding = self.holdings[at].clone();
+            self.record(&holding, rows.period.start, time.clone(), quotas, rows);
         }
-        self.holdings = holdings;
     }
 
     /// Records a holding for some time within one period. Negative GPUs take time back.
@@ -109,15 +111,19 @@ impl Job {
     }
 
     fn note_held(&mut self, account: &Arc<Account>, until: Millis, rows: &mut OpenRows) {
-        let any = self.last_held.iter().map(|(_, at)| *at).max();
         let at = self.last_held.iter().position(|(it, _)| it == account);
         let here = at.map(|at| self.last_held[at].1);
         if here <= Some(rows.period.start) && !self.is_uncounted {
-            rows.add_job(account, LastHeld(any, here));
+            let last = self.last_held.iter().map(|(it, at)| LastHeld(*at, it.differences(account)));
+            rows.add_job(account, last.collect());
         }
         match at {
             Some(at) => self.last_held[at].1 = until.max(self.last_held[at].1),
             None => self.last_held.push((account.clone(), until)),
+        }
+        if self.last_held.len() > REMEMBERED_ACCOUNTS + self.holdings.len() {
+            self.last_held.sort_by_key(|(_, at)| *at);
+            self.last_held.remove(0);
         }
     }
 

@@ -39,7 +39,7 @@ impl OpenRows {
         self.count(account, lost);
     }
 
-    pub fn add_job(&mut self, account: &Arc<Account>, last: LastHeld) {
+    pub fn add_job(&mut self, account: &Arc<Account>, last: Vec<LastHeld>) {
         let period = self.period.start;
         self.row(period, account).1.add(last, period);
     }

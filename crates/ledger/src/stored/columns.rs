@@ -18,7 +18,7 @@ pub(super) struct StoredPage {
     gaps: Vec<[Millis; 2]>,
     rows: Columns,
     /// The jobs that are neither new nor continued, each with the position of its row.
-    other_jobs: Vec<(usize, LastHeld)>,
+    other_jobs: Vec<(usize, Vec<LastHeld>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,7 +52,8 @@ impl From<&Page> for StoredPage {
             }
         }
         let others = rows.iter().enumerate();
-        let others = others.flat_map(|(at, row)| row.jobs.others.iter().map(move |it| (at, *it)));
+        let others =
+            others.flat_map(|(at, row)| row.jobs.others.iter().map(move |it| (at, it.clone())));
         Self {
             from: time.start,
             to: time.end,

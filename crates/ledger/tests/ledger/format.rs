@@ -36,7 +36,7 @@ fn page(day: i64) -> Value {
     });
     json!({
         "from": from, "to": from + DAY, "part": 1, "parts": 1, "hardware": {"H100": {"total": 8 * DAY, "unobserved": 5}},
-        "gaps": [[from, from + 1000]], "rows": rows, "otherJobs": [[0, [MARCH - DAY, null]]],
+        "gaps": [[from, from + 1000]], "rows": rows, "otherJobs": [[0, [[from + 1, ["model"]]]]],
     })
 }
 
@@ -67,8 +67,12 @@ fn a_head_and_a_page_in_format_1_are_read_whole() {
     );
     let row = records.rows_in(&span).next().unwrap();
     assert_eq!(
-        (row.used.owned().hours(), &*row.account.labels["centre"], row.jobs_from(span.start)),
-        (0.5, "4711", [4, 4])
+        (
+            row.used.owned().hours(),
+            &*row.account.labels["centre"],
+            [vec![], vec!["model".into()]].map(|by| row.jobs_from(span.start, &by))
+        ),
+        (0.5, "4711", [3, 4])
     );
     assert_eq!(records.zone().unwrap().iana_name(), Some("Europe/Berlin"));
     assert_eq!(records.head.unwrap().checkpoint.at_risk().next().unwrap().2.hours(), 0.5);
@@ -80,7 +84,7 @@ fn a_page_that_is_valid_json_and_impossible_is_damaged() {
     for patch in [
         json!({"rows": {"user": []}}),
         json!({"rows": {"labels": {"centre": []}}}),
-        json!({"otherJobs": [[9, [null, null]]]}),
+        json!({"otherJobs": [[9, []]]}),
         json!({"part": 2}),
         json!({"to": 0}),
         json!({"to": i64::MAX}),

@@ -50,7 +50,7 @@ fn a_crash_at_any_write_around_midnight_neither_loses_nor_repeats_a_second() {
         let records = cluster.records();
         let span = records.span().expect("a ledger");
         let held: i64 = records.rows_in(&span).map(|it| i64::from(it.used.held)).sum();
-        let jobs: u64 = records.rows_in(&span).map(|it| it.jobs_from(span.start)[0]).sum();
+        let jobs: u64 = records.rows_in(&span).map(|it| it.jobs_from(span.start, &[])).sum();
         assert_eq!((held, jobs), (2000 * (2 * DAY + 36), 1), "after {writes} writes");
     }
 }

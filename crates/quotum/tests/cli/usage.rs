@@ -42,3 +42,30 @@ fn a_recorded_run_is_billed_beyond_its_time_limit() {
     let csv = folder.stdout("usage --trace jobs.csv --by queue -o csv");
     assert_eq!(csv.lines().nth(1), Some("a,1,6.0000,6.0000,0.0000,0.0000,"));
 }
+
+#[test]
+fn a_dump_is_billed_from_its_ledger_and_a_missing_day_shows_in_the_csv() {
+    let jobs = "queue,submit,duration,gpus,user\nresearch,0,60h,2,=ana\n";
+    let folder = Folder::with(&[("queue.yaml", QUEUE), ("jobs.csv", jobs)]);
+    let dump = folder.stdout("simulate queue.yaml --trace jobs.csv --objects -o json");
+    let mut dump: serde_json::Value = serde_json::from_str(&dump).unwrap();
+    dump["items"].as_array_mut().unwrap().retain(|it| it["data"]["from"] != "2026-01-02T00:00:00Z");
+    let folder = Folder::with(&[("dump.json", &dump.to_string())]);
+    assert_cmd_snapshot!(folder.quotum("usage dump.json --by day,user --price 2 -o csv"));
+}
+
+#[test]
+fn a_slurm_log_is_billed_by_user_and_month_at_its_recorded_times() {
+    let log = "JobID|User|Account|Submit|Start|End|State|AllocTRES\n\
+        1|ana|lab|2026-02-27T00:00:00|2026-02-28T22:00:00|2026-03-01T03:00:00|COMPLETED|cpu=1,gres/gpu=2\n";
+    let command = "usage --trace sacct.txt --time-zone Europe/Berlin --by month,user -o csv";
+    let csv = Folder::with(&[("sacct.txt", log)]).stdout(command);
+    let rows: Vec<_> = csv.lines().skip(1).collect();
+    assert_eq!(
+        rows,
+        [
+            "2026-02,ana,1,4.0000,4.0000,0.0000,0.0000,",
+            "2026-03,ana,1,6.0000,6.0000,0.0000,0.0000,"
+        ]
+    );
+}

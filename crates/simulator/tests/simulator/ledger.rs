@@ -228,3 +228,20 @@ fn used_unqueued_and_idle_hours_add_up_to_the_nodes() {
     ];
     assert_eq!(hours, [32.0, 3.0, 0.5, 28.5]);
 }
+
+#[test]
+fn a_job_that_runs_again_on_another_model_counts_once_unless_the_rows_go_by_model() {
+    let flavor =
+        |name, gpus| json!({"name": name, "resources": [{"name": GPU, "nominalQuota": gpus}]});
+    let groups = |gpus| json!({"resourceGroups": [{"coveredResources": [GPU], "flavors": [flavor("h100", gpus), flavor("a100", 2)]}]});
+    let mut cluster = Cluster::new([
+        kueue("ResourceFlavor", "a100", json!({})),
+        queue("a", 0).spec(groups(2)),
+        queue("a", 0).spec(groups(0)).spec(json!({"stopPolicy": "HoldAndDrain"})).at(HOUR),
+        queue("a", 0).spec(groups(0)).at(2 * HOUR),
+        job("j", "a", 2).runs_for(DAY),
+    ]);
+    let dump = reloaded(cluster.at(3 * DAY), |_| {});
+    assert_eq!(rows(&dump, by(&[Dimension::Cohort])), ["all: 1 48 0 2"]);
+    assert_eq!(rows(&dump, by(&[Dimension::Model])), ["a100: 1 48 0 0", "h100: 1 0 0 2"]);
+}

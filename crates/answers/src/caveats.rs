@@ -35,6 +35,7 @@ pub fn caveats(cluster: &SimulatedCluster) -> Vec<String> {
         )
         .flatten()
         .chain(crate::outlook::caveats(cluster))
+        .chain(crate::budgets::caveats(cluster))
         .collect()
 }
 

@@ -1,6 +1,7 @@
 //! Answers to questions about a cluster. Each comes from running the simulator or the engine.
 
 mod admission_checks;
+mod budgets;
 mod caveats;
 mod check;
 mod draft;

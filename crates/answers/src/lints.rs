@@ -86,6 +86,7 @@ pub fn lints<'a>(
     all.extend(admission_checks::unanswered(cluster, false));
     all.extend(beyond_the_hardware(engine));
     all.extend(outlook::lints(cluster));
+    all.extend(crate::budgets::lints(cluster));
     all
 }
 

@@ -12,7 +12,7 @@ use quotum_simulator::SimulatedCluster;
 use quotum_views::{FlavorQuantity, Grant, Outlook, ReservedStart};
 
 use crate::lints::Lint;
-use crate::{names, quantity, seconds};
+use crate::{budgets, names, quantity, seconds};
 
 /// The outlook of the queues that are `shown`. A grant to a queue that does not exist is shown if that is.
 pub fn outlook(cluster: &SimulatedCluster, is_shown: impl Fn(Option<QueueId>) -> bool) -> Outlook {
@@ -47,7 +47,12 @@ pub fn outlook(cluster: &SimulatedCluster, is_shown: impl Fn(Option<QueueId>) ->
     };
     let grants =
         quotas.grants().filter(|(_, it)| concerns(it)).map(|(name, it)| grant(name, it, cluster));
+    let mut all_budgets = cluster.control().budgets();
+    all_budgets.retain(|budget| {
+        is_shown(None) || budgets::queues_under(budget.node, cluster).any(|it| is_shown(Some(it)))
+    });
     Outlook {
+        budgets: all_budgets.iter().map(|it| budgets::view(it, cluster)).collect(),
         policies: policies.filter(|(_, it)| !it.is_empty()).collect(),
         reserved_starts: starts.collect(),
         grants: grants.collect(),

@@ -24,6 +24,14 @@ pub const MIN_RUN_TIME: &str = "quotum.dev/min-run-time";
 pub const MAX_PRIORITY: &str = "quotum.dev/max-priority";
 /// On a ClusterQueue or a Cohort: which victims go first, `least-loss` or `newest`.
 pub const VICTIM_ORDER: &str = "quotum.dev/victim-order";
+/// On a ClusterQueue or a Cohort: its budget for each calendar period, as in `10000/month`.
+pub const GPU_HOURS: &str = "quotum.dev/gpu-hours";
+/// On a ClusterQueue or a Cohort: what follows once a budget is spent, `warn`, `yield` or `hold`.
+pub const OVER_BUDGET: &str = "quotum.dev/over-budget";
+/// On a ClusterQueue or a Cohort: what an hour of each GPU model takes of a budget, as in `h100=2,t4=0.25`.
+pub const GPU_HOUR_WEIGHTS: &str = "quotum.dev/gpu-hour-weights";
+/// On a ClusterQueue or a Cohort: the last Event about its budget, so that no later leader repeats it.
+pub const LAST_BUDGET_EVENT: &str = "quotum.dev/last-budget-event";
 /// On a job or a pod: who created it, as the API server authenticated them. Only the webhook sets it.
 pub const CREATED_BY: &str = "quotum.dev/created-by";
 /// When a snapshot of a cluster was taken.

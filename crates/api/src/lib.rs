@@ -10,6 +10,7 @@ mod wire;
 
 mod accept;
 pub mod annotations;
+pub mod budget;
 pub mod calendar;
 pub mod config;
 mod decimal;

@@ -3,16 +3,26 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::annotations::{
-    CHECKPOINT_EVERY, EVICTABLE, MAX_PRIORITY, MIN_RUN_TIME, ORDER, RESERVE_AFTER, VICTIM_ORDER,
+    CHECKPOINT_EVERY, EVICTABLE, GPU_HOUR_WEIGHTS, GPU_HOURS, MAX_PRIORITY, MIN_RUN_TIME, ORDER,
+    OVER_BUDGET, RESERVE_AFTER, VICTIM_ORDER,
 };
 use crate::meta::annotation;
 use crate::place::quoted;
-use crate::{duration, suggest};
+use crate::{budget, duration, suggest};
 
 const PREFIX: &str = "quotum.dev/";
 
-/// The keys of the policies of a ClusterQueue or a Cohort.
-pub const KEYS: [&str; 5] = [RESERVE_AFTER, ORDER, MIN_RUN_TIME, MAX_PRIORITY, VICTIM_ORDER];
+/// The keys of the policies of a ClusterQueue or a Cohort, those of its budget included.
+pub const KEYS: [&str; 8] = [
+    RESERVE_AFTER,
+    ORDER,
+    MIN_RUN_TIME,
+    MAX_PRIORITY,
+    VICTIM_ORDER,
+    GPU_HOURS,
+    OVER_BUDGET,
+    GPU_HOUR_WEIGHTS,
+];
 
 /// The policies that one ClusterQueue or Cohort sets. A field is absent if it is not set there.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -72,7 +82,7 @@ impl Policies {
                 self.prefers_least_loss =
                     Some(choice(value, "least-loss", "newest").ok_or(accepted)?);
             }
-            _ => {}
+            _ => return budget::refusal(key, value).map_or(Ok(()), Err),
         }
         Ok(())
     }
@@ -111,6 +121,9 @@ fn accepted_by(key: &str) -> &'static str {
         MIN_RUN_TIME => "a duration that is not negative, such as `30m`, or `0s` for none",
         MAX_PRIORITY => "a whole number from -2147483648 to 2147483647",
         VICTIM_ORDER => "`least-loss` or `newest`",
+        GPU_HOURS => budget::A_BUDGET,
+        OVER_BUDGET => budget::AN_ACTION,
+        GPU_HOUR_WEIGHTS => budget::WEIGHTS,
         _ => "`true` or `false`",
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use quotum_api::Object;
+use quotum_api::calendar::CalendarPeriod;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::{Payment, Registration};
 use quotum_api::kueue::WorkloadStatus;
@@ -16,9 +17,9 @@ use quotum_reconcile::{Change, Driver, Key, Name};
 
 use crate::view::View;
 use crate::{
-    AdmissionReconciler, AffectedRows, Catalog, Census, Explanation, MetricSubjects, Milestone,
-    NamespaceLimits, OwnerReport, PendingWorkload, Rows, WaitReason, Workloads, explain, groups,
-    jobs, pending, pod_usage, workloads,
+    AdmissionReconciler, AffectedRows, BudgetStanding, Catalog, Census, Explanation,
+    MetricSubjects, Milestone, NamespaceLimits, OwnerReport, PendingWorkload, Rows, WaitReason,
+    Workloads, explain, groups, jobs, pending, pod_usage, workloads,
 };
 
 /// The driver of the admission reconciler, with the inputs and questions that only admission has.
@@ -95,6 +96,11 @@ impl Control {
         self.split().0.defers_skipped = true;
     }
 
+    /// Counts GPU time from the start, for a budget that is known to be set later.
+    pub fn expect_budget(&mut self) {
+        self.split().0.budgets.expect();
+    }
+
     pub fn report_skipped(&mut self) {
         let (reconciler, context) = self.split();
         reconciler.report_skipped(context);
@@ -104,6 +110,12 @@ impl Control {
     pub fn review_limits(&mut self) {
         let (reconciler, context) = self.split();
         reconciler.review_limits(context);
+    }
+
+    /// Works out now what is spent of budgets and whom they hold, without waiting for the next decision.
+    pub fn review_budgets(&mut self) {
+        let (reconciler, context) = self.split();
+        reconciler.review_budgets(context);
     }
 
     /// Works out now which Workload each pod belongs to, without waiting for the next write.
@@ -180,7 +192,7 @@ impl Control {
 
 /// Questions that need several pieces of state.
 impl Control {
-    /// When the next alarm or timer is due. The sampling of usage is left out, since it recurs for ever.
+    /// When the next alarm or timer is due. The sampling of usage and budgets are left out, since they recur for ever.
     pub fn next_alarm(&self) -> Option<Timestamp> {
         self.context()
             .work_queue
@@ -189,6 +201,18 @@ impl Control {
             .chain(self.lifecycle().next_timer())
             .chain(self.catalog().quotas().next_change())
             .min()
+    }
+
+    /// Every budget, as of the last decision. A replica that does not lead has none.
+    pub fn budgets(&self) -> Vec<BudgetStanding> {
+        self.view().budgets.standings(self.capacity())
+    }
+
+    /// The longest period among the budgets that may yet let a waiting workload start, by beginning anew or by running out.
+    pub fn awaited_budget_period(&self) -> Option<CalendarPeriod> {
+        let budgets = Some(self.view().budgets).filter(|it| it.is_needed())?;
+        let mut queues = self.catalog().quotas().queue_ids();
+        budgets.awaited_period(queues.any(|it| self.capacity().pending_count(it) > 0))
     }
 
     pub fn census(&self) -> Census {

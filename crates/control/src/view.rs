@@ -6,6 +6,7 @@ use quotum_engine::QuotaReservation;
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::{Context, Name};
 
+use crate::budgets::Budgets;
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::jobs::{JobRecord, Jobs};
@@ -19,6 +20,7 @@ pub(crate) struct View<'a> {
     pub context: &'a Context,
     pub catalog: &'a Catalog,
     pub limits: &'a NamespaceLimits,
+    pub budgets: &'a Budgets,
     pub lifecycle: &'a Lifecycle,
     pub workloads: &'a Workloads,
     pub jobs: &'a Jobs,

@@ -2,6 +2,7 @@
 
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
+use quotum_ledger::names::HEAD_SELECTOR;
 use quotum_reconcile::Verb::{Create, Delete, Own, Patch, PatchStatus};
 use quotum_reconcile::{Crd, Watch};
 
@@ -11,6 +12,7 @@ pub(crate) fn declare(
     configuration: &Configuration,
     job_kinds: &[Kind],
     needs_nodes: bool,
+    needs_ledger: bool,
 ) -> Vec<Watch> {
     // Without one of the essential kinds, every managed job would be stopped for good.
     let essential = |kind| Watch::all(kind).crd(Crd::Essential);
@@ -25,15 +27,16 @@ pub(crate) fn declare(
         Watch::all(Kind::PriorityClass),
         Watch::all(Kind::RuntimeClass),
         expected(Kind::WorkloadPriorityClass),
-        // The patches of Kueue's settings and of QuotaGrants are for their finalizers.
+        // The patches of Kueue's settings and of QuotaGrants are for their finalizers, and for the last Event of a budget.
         expected(Kind::Topology).writes(&[Patch]),
         essential(Kind::ResourceFlavor).writes(&[Patch]),
         expected(Kind::AdmissionCheck).writes(&[Patch]),
-        expected(Kind::Cohort).writes(&[PatchStatus]),
+        expected(Kind::Cohort).writes(&[Patch, PatchStatus]),
         essential(Kind::ClusterQueue).writes(&[Patch, PatchStatus]),
         essential(Kind::LocalQueue).writes(&[PatchStatus]),
         Watch::all(Kind::QuotaGrant).crd(Crd::Removable).writes(&[Patch, PatchStatus]),
         Watch::all(Kind::Node).when(needs_nodes),
+        Watch::in_own_namespace(Kind::ConfigMap, HEAD_SELECTOR).when(needs_ledger),
     ];
     let mut watches = Vec::from(settings.map(Watch::with_previous));
 

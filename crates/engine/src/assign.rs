@@ -7,7 +7,7 @@ use crate::placement::{PlacementRequest, View};
 use crate::preempt::Search;
 use crate::{
     Admission, Amount, FlavorId, FlavorResource, Fungibility, Grant, Obstacle, PodSet,
-    PreemptionPolicy, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage,
+    PreemptionPolicy, PreemptionReason, QueueSpec, ResourceGroup, ResourceId, Shape, Shortage,
 };
 
 /// Where the scans of flavors that stopped early resume, if the flavors that they chose do not work out.
@@ -39,7 +39,7 @@ impl Assignment {
     /// The room that is held for a head that cannot start. A head that could not take its quota back later keeps others
     /// from borrowing it now.
     pub fn held_room(&self, spec: &QueueSpec, capacity: &mut Capacity) -> Option<Admission> {
-        if spec.preemption.within_cohort == PreemptionPolicy::Anybody {
+        if spec.preemption.within_cohort == PreemptionPolicy::Anybody || spec.yields() {
             return None;
         }
         let queue = self.admission.queue;
@@ -381,7 +381,15 @@ impl Assigner<'_, '_> {
             || preemption.while_borrowing.is_some()
             || (self.search.policy.is_fair()
                 && preemption.within_cohort != PreemptionPolicy::Nobody);
-        may_preempt.then(|| self.fit_by_preemption(flavor_resource, amount, reach.borrow_level))
+        (may_preempt || self.can_take_from_yielding(flavor_resource, amount))
+            .then(|| self.fit_by_preemption(flavor_resource, amount, reach.borrow_level))
+    }
+
+    /// Whether holders that yield help to make room for an amount, which they do even for a workload that would borrow.
+    fn can_take_from_yielding(&mut self, flavor_resource: FlavorResource, amount: Amount) -> bool {
+        self.search.has_yielding_holders()
+            && (self.search.victims_for(flavor_resource, amount).iter().flatten())
+                .any(|it| it.reason == PreemptionReason::OverBudget)
     }
 
     fn fit_by_preemption(

@@ -43,11 +43,11 @@ pub struct Variant {
 }
 
 impl PodSet {
-    pub(crate) fn fewest_pods(&self) -> u32 {
+    pub fn fewest_pods(&self) -> u32 {
         self.min_count.map_or(self.count, |it| it.min(self.count))
     }
 
-    pub(crate) fn per_pod_in(&self, flavor: Option<FlavorId>) -> &[(ResourceId, i64)] {
+    pub fn per_pod_in(&self, flavor: Option<FlavorId>) -> &[(ResourceId, i64)] {
         self.variants
             .iter()
             .find(|it| Some(it.flavor) == flavor)

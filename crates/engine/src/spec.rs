@@ -69,6 +69,8 @@ pub struct QueueSpec {
     pub policies: QueuePolicies,
     /// The part of its nominal quotas that others have granted it.
     pub granted: Vec<GrantedQuota>,
+    /// The resources that it has only while no other queue of its tree wants them. See [`Self::yielding`].
+    pub yielded: Vec<ResourceId>,
 }
 
 /// Nominal quota that one queue has from another queue or a cohort, for the time being.
@@ -116,11 +118,27 @@ impl Default for QueueSpec {
             fungibility: Fungibility::default(),
             policies: QueuePolicies::default(),
             granted: Vec::new(),
+            yielded: Vec::new(),
         }
     }
 }
 
 impl QueueSpec {
+    /// The same queue, whose holders of these resources any queue may evict that does not yield too. It evicts nobody
+    /// itself, and no room is kept for it.
+    #[must_use]
+    pub fn yielding(mut self, resources: Vec<ResourceId>) -> Self {
+        if !resources.is_empty() {
+            (self.preemption, self.granted) = Default::default();
+            (self.policies.reserve_after_seconds, self.yielded) = (None, resources);
+        }
+        self
+    }
+
+    pub fn yields(&self) -> bool {
+        !self.yielded.is_empty()
+    }
+
     pub fn covers(&self, resource: ResourceId) -> bool {
         self.group_of(resource).is_some()
     }

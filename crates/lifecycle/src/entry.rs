@@ -6,7 +6,9 @@ use quotum_engine::{Second, Shape, WorkloadId};
 
 use crate::counts::Counted;
 use crate::node_replacement::LostNodes;
-use crate::{Eviction, LocalQueueId, NodeReplacement, NotQueuedReason, RunSpec, Status};
+use crate::{
+    BudgetHold, Eviction, LocalQueueId, NodeReplacement, NotQueuedReason, RunSpec, Status,
+};
 
 /// Who carries out a workload's transitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +93,7 @@ pub(crate) struct Entry {
     pub unwritten: Unwritten,
     pub counted: Option<Counted>,
     pub lost_nodes: Option<Box<LostNodes>>,
+    pub budget_hold: Option<BudgetHold>,
     /// The workload holds quota and its pods are not ready, which blocks admission under `blockAdmission`.
     pub blocks_admission: bool,
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use quotum_api::config::AdmissionFairSharing;
+use quotum_engine::WorkloadId;
 
 use crate::entry::Entry;
 use crate::holding_changes::HoldingChanges;
@@ -13,14 +14,23 @@ pub(crate) struct Indexes {
     pub usage: QueueUsage,
 
     pub holding_changes: HoldingChanges,
+    /// The workloads that may have changed. Absent until budgets ask for them.
+    pub changed: Option<Vec<WorkloadId>>,
     /// How many workloads block admission, because they hold quota and their pods are not ready.
     blocking: usize,
 }
 
 impl Indexes {
     pub fn new(fair_sharing: Option<AdmissionFairSharing>) -> Self {
-        let (holding_changes, blocking) = Default::default();
-        Self { usage: QueueUsage::new(fair_sharing), holding_changes, blocking }
+        let (holding_changes, changed, blocking) = Default::default();
+        Self { usage: QueueUsage::new(fair_sharing), holding_changes, changed, blocking }
+    }
+
+    #[inline]
+    pub fn note_change(&mut self, id: WorkloadId) {
+        if let Some(changed) = &mut self.changed {
+            changed.push(id);
+        }
     }
 
     pub fn is_blocked(&self) -> bool {

@@ -39,7 +39,7 @@ pub use lifecycle::Lifecycle;
 pub use node_replacement::NodeReplacement;
 pub use queue_usage::QueueUsage;
 pub use queues::{CheckRule, ClusterQueuePolicy, LocalQueueId, LocalQueuePolicy, Queues};
-pub use reasons::{DeactivationCause, EvictionReason, NotQueuedReason};
+pub use reasons::{BudgetCause, BudgetHold, DeactivationCause, EvictionReason, NotQueuedReason};
 pub use run_times::RunSpec;
 pub use status::{Check, Evicted, Phase, Readiness, Requeue, Status};
 pub use transition::{Eviction, RequeueReason, Transition, UnreserveReason};

@@ -1,5 +1,7 @@
 //! Keeping the engine true to each workload's spec and status.
 
+mod budget_holds;
+
 use std::collections::VecDeque;
 
 use jiff::Timestamp;
@@ -178,6 +180,7 @@ impl Lifecycle {
             status,
             unwritten,
             lost_nodes: None,
+            budget_hold: None,
             counted: None,
             blocks_admission: false,
         };
@@ -514,12 +517,19 @@ impl Lifecycle {
 /// Keeping the engine and the counts up to date.
 impl Lifecycle {
     fn rules_for<'a>(&'a self, spec: &'a Spec, status: &'a Status) -> Rules<'a> {
-        Rules { settings: &self.settings, queues: &self.queues, now: self.now, spec, status }
+        Rules {
+            settings: &self.settings,
+            queues: &self.queues,
+            now: self.now,
+            spec,
+            status,
+            budget_hold: None,
+        }
     }
 
     fn rules(&self, id: WorkloadId) -> Rules<'_> {
         let entry = &self.entries[id];
-        self.rules_for(&entry.spec, &entry.status)
+        Rules { budget_hold: entry.budget_hold, ..self.rules_for(&entry.spec, &entry.status) }
     }
 
     fn ranking<'a>(&'a self, rules: &'a Rules<'a>) -> Ranking<'a> {
@@ -528,6 +538,7 @@ impl Lifecycle {
 
     fn reindex(&mut self, id: WorkloadId) -> Reindex<'_> {
         let Self { indexes, entries, queues, capacity, now, .. } = self;
+        indexes.note_change(id);
         Reindex { indexes, entry: &mut entries[id], queues, capacity, now: *now }
     }
 
@@ -547,13 +558,14 @@ impl Lifecycle {
     /// Tells the engine where a workload stands, given its status and what is yet to be written.
     fn sync(&mut self, id: WorkloadId, quota: Quota) {
         let Self { settings, now, capacity, queues, entries, past_runs, .. } = self;
-        let Entry { spec, status, unwritten, lost_nodes, counted: was_counted, .. } =
-            &mut entries[id];
+        let Entry {
+            spec, status, unwritten, lost_nodes, budget_hold, counted: was_counted, ..
+        } = &mut entries[id];
         lost_nodes.take_if(|_| status.evicted.is_some() || status.phase.reserved_at().is_none());
         let Some(old) = capacity.workload(id) else {
             return debug_assert!(false, "the engine has lost a workload");
         };
-        let rules = Rules { settings, queues, now: *now, spec, status };
+        let rules = Rules { settings, queues, now: *now, spec, status, budget_hold: *budget_hold };
 
         let queue = rules.queue();
         let state = next_state(&rules, &queue, unwritten, &old.state, quota);

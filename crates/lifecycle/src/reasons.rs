@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use quotum_engine::QuotaNodeId;
 
 /// What keeps a workload out of its queue. Of several reasons, the first in this order is given.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +27,24 @@ pub enum NotQueuedReason {
     NamespaceMismatch,
     /// The API server would refuse the workload's pods.
     PodsRefused(Box<str>),
+    OverBudget(BudgetHold),
+}
+
+/// The budget that keeps a workload out of its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BudgetHold {
+    /// The ClusterQueue or the Cohort that has the budget.
+    pub node: QuotaNodeId,
+    pub cause: BudgetCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BudgetCause {
+    /// The workload's time limit comes to more than is left, after the limits of those that run.
+    TimeLimit,
+    Spent,
+    /// The workload could not start even in a period of which nothing is spent.
+    TooSmall,
 }
 
 impl NotQueuedReason {

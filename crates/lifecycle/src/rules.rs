@@ -8,8 +8,8 @@ use quotum_engine::{QueueId, QuotaReservation, Second};
 use crate::entry::{Spec, Unwritten};
 use crate::settings::Settings;
 use crate::{
-    DeactivationCause, Evicted, Eviction, EvictionReason, NotQueuedReason, Phase, Queues,
-    Readiness, Requeue, RequeueReason, Status, Transition, UnreserveReason,
+    BudgetHold, DeactivationCause, Evicted, Eviction, EvictionReason, NotQueuedReason, Phase,
+    Queues, Readiness, Requeue, RequeueReason, Status, Transition, UnreserveReason,
 };
 
 /// Under `blockAdmission`, how long a workload that timed out stays out of its queue after it has stopped, even if its
@@ -23,6 +23,7 @@ pub(crate) struct Rules<'a> {
     pub now: Timestamp,
     pub spec: &'a Spec,
     pub status: &'a Status,
+    pub budget_hold: Option<BudgetHold>,
 }
 
 /// The time that is `wait` after a whole second.
@@ -58,7 +59,7 @@ impl Rules<'_> {
         if status.has_check(CheckState::Retry) || status.has_check(CheckState::Rejected) {
             return Err(NotQueuedReason::FailedChecks);
         }
-        Ok(queue)
+        self.budget_hold.map_or(Ok(queue), |it| Err(NotQueuedReason::OverBudget(it)))
     }
 
     /// The time by which the workload is ordered in its queue. A preempted workload keeps its place, and one that

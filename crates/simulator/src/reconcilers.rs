@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use quotum_api::Kind;
+use quotum_api::annotations::GPU_HOURS;
 use quotum_api::config::Configuration;
 use quotum_control::Control;
 use quotum_gpu_quota::{GpuQuotaReconciler, Reservation};
@@ -56,6 +57,12 @@ impl Reconcilers {
 
         let mut control = Control::new(configuration, start);
         control.defer_skipped();
+        // A budget that comes later in the run counts what was spent before it.
+        let mut of_queues =
+            manifests.iter().filter(|it| matches!(it.kind, Kind::ClusterQueue | Kind::Cohort));
+        if of_queues.any(|it| !it.value["metadata"]["annotations"][GPU_HOURS].is_null()) {
+            control.expect_budget();
+        }
         let admission: &Driver = &*control;
         let mut admission_kinds = kinds_of(admission.reconciler().watches());
         // A fleet can have very many Nodes, and without anything to admit they decide nothing.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::JobRow;
 use crate::text::{count, counted, duration, printable, some_of};
+use crate::{Budget, JobRow};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +31,9 @@ pub struct Explanation {
     /// The time by which the job has been promised a start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reserved_start: Option<String>,
+    /// The budget that holds the job, or that has it yield.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
     /// How many running jobs there are for whose end there is no guess.
     pub endless_jobs: u64,
     /// Changes of which each would start the job now, the smallest first.
@@ -201,7 +204,7 @@ impl Explanation {
         let (Some(seconds), Some(at)) = (self.starts_in_seconds, &self.starts_at) else {
             return match self.endless_jobs {
                 _ if self.assumption.is_some() => "unknown".into(),
-                _ if self.limits.is_empty() && self.position.is_none() => {
+                _ if self.limits.is_empty() && self.position.is_none() && self.budget.is_none() => {
                     "not until that changes".into()
                 }
                 0 => "not as things are".into(),

@@ -1,5 +1,6 @@
 //! What commands print. A view model is the JSON contract, and its table is made from it alone.
 
+mod budget;
 mod explanation;
 mod findings;
 mod jobs;
@@ -17,6 +18,7 @@ mod summary_table;
 pub mod text;
 mod usage;
 
+pub use budget::Budget;
 pub use explanation::{Edit, Explanation, Holder, JobState, Limit, Remedy};
 pub use findings::{Finding, Findings, Severity};
 pub use jobs::{JobCsv, JobFate, JobRow};

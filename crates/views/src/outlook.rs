@@ -1,10 +1,10 @@
-//! What is set for later: the policies in force, reserved starts and grants. `docs/answers.md` defines each field.
+//! What is set for later: the policies in force, reserved starts, grants and budgets. `docs/answers.md` defines each field.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::Section;
+use crate::{Budget, Section};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +13,8 @@ pub struct Outlook {
     pub policies: BTreeMap<String, BTreeMap<&'static str, String>>,
     pub reserved_starts: Vec<ReservedStart>,
     pub grants: Vec<Grant>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<Budget>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -115,6 +117,7 @@ impl Outlook {
                 grants.collect(),
             ),
         ];
+        all.extend(Budget::sections(&self.budgets));
         all.retain(|it| !it.is_empty());
         all
     }

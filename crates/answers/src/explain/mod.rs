@@ -1,5 +1,6 @@
 //! Why a job waits, when it should start, and what would start it now.
 
+mod budgets;
 mod forecast;
 mod limits;
 mod nodes;
@@ -216,6 +217,7 @@ fn describe(
         limits::describe(cluster, id, wait, answer);
         policies::describe(cluster, id, wait, answer);
     }
+    budgets::describe(cluster, id, &why.reason, answer);
     if why.reason.is_fault_of_queue() {
         return;
     }

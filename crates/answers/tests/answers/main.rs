@@ -1,5 +1,6 @@
 //! Every answer against what the simulator then does.
 
+mod budgets;
 mod check;
 mod delays;
 mod explain;

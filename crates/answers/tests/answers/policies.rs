@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::scenario::*;
 
-fn policy(object: Value, name: &str, value: &str) -> Value {
+pub fn policy(object: Value, name: &str, value: &str) -> Value {
     with(object, json!({"metadata": {"annotations": {format!("quotum.dev/{name}"): value}}}))
 }
 
-fn limited(job: Value, seconds: i64) -> Value {
+pub fn limited(job: Value, seconds: i64) -> Value {
     with(job, json!({"spec": {"activeDeadlineSeconds": seconds}}))
 }
 

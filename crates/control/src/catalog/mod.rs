@@ -5,6 +5,7 @@ mod namespaces;
 mod priorities;
 mod quotas;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -149,7 +150,18 @@ impl Catalog {
         QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context).finish_moves()
     }
 
-    /// Notes which of those evictions have been written.
+    /// Sets the ClusterQueues that yield, because a budget over them is spent.
+    pub(crate) fn set_yielding(
+        &mut self,
+        queues: BTreeSet<QueueId>,
+        lifecycle: &mut Lifecycle,
+        context: &mut Context,
+    ) {
+        QuotaEditor::new(&mut self.quotas, &self.configuration, lifecycle, context)
+            .set_yielding(queues);
+    }
+
+    /// Notes which of the evictions for QuotaGrants have been written.
     pub(crate) fn follow_evictions(&mut self, lifecycle: &Lifecycle, context: &mut Context) {
         self.quotas.follow_evictions(lifecycle, context);
     }

@@ -6,6 +6,7 @@ use quotum_lifecycle::NotQueuedReason;
 
 use super::shortages::shortage;
 use super::timeline;
+use crate::budgets::words;
 use crate::view::View;
 use crate::workloads::{PREEMPTING, PREEMPTION_BANNED};
 
@@ -41,6 +42,9 @@ pub(super) fn not_queued(view: View, id: WorkloadId, reason: &NotQueuedReason) -
             "workload namespace doesn't match ClusterQueue selector".into()
         }
         NotQueuedReason::PodsRefused(why) => why.to_string(),
+        NotQueuedReason::OverBudget(hold) => {
+            format!("The workload is held: {}", words::held(view, *hold))
+        }
     }
 }
 

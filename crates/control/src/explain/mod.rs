@@ -8,7 +8,7 @@ mod timeline;
 
 use quotum_api::kueue::CheckState;
 use quotum_engine::{Wait, WaitCause, WorkloadId};
-use quotum_lifecycle::{NotQueuedReason, Phase, Status};
+use quotum_lifecycle::{BudgetCause, BudgetHold, NotQueuedReason, Phase, Status};
 
 use crate::pod_usage::PodUsage;
 use crate::view::View;
@@ -77,8 +77,13 @@ impl WaitReason {
             Self::StandsAside | Self::AdmissionChecks | Self::PodsStarting | Self::NotStarted => {
                 WaitCategory::Held
             }
+            Self::NotQueued(NotQueued::OverBudget(BudgetHold {
+                cause: BudgetCause::TooSmall,
+                ..
+            })) => WaitCategory::NeverFits,
             Self::NotQueued(
                 NotQueued::Deleting
+                | NotQueued::OverBudget(_)
                 | NotQueued::Deactivated
                 | NotQueued::OnHold
                 | NotQueued::Gated(_)

@@ -10,6 +10,7 @@ use quotum_engine::Decision;
 use quotum_lifecycle::{Keeper, Lifecycle, LocalQueueId};
 use quotum_reconcile::{Context, Key, Name, Outcome, Reconciler, Step, Watch};
 
+use crate::budgets::{BudgetEditor, Budgets};
 use crate::catalog::Catalog;
 use crate::groups::{self, Groups, PodStep};
 use crate::jobs::{self, Jobs};
@@ -28,6 +29,7 @@ use crate::workloads::{self, WorkloadEditor, Workloads};
 pub struct AdmissionReconciler {
     catalog: Catalog,
     limits: NamespaceLimits,
+    pub(crate) budgets: Budgets,
     lifecycle: Lifecycle,
     workloads: Workloads,
     jobs: Jobs,
@@ -53,6 +55,7 @@ impl AdmissionReconciler {
             limits: NamespaceLimits::new(&configuration),
             lifecycle: Lifecycle::new(&configuration, now),
             catalog: Catalog::new(configuration),
+            budgets: Budgets::default(),
             workloads,
             jobs,
             groups,
@@ -68,16 +71,41 @@ impl AdmissionReconciler {
     }
 
     pub(crate) fn view<'a>(&'a self, context: &'a Context) -> View<'a> {
-        let Self { catalog, limits, lifecycle, workloads, jobs, groups, pod_usage, .. } = self;
-        View { context, catalog, limits, lifecycle, workloads, jobs, groups, pod_usage }
+        let Self {
+            catalog, limits, budgets, lifecycle, workloads, jobs, groups, pod_usage, ..
+        } = self;
+        View { context, catalog, limits, budgets, lifecycle, workloads, jobs, groups, pod_usage }
     }
 
     pub(crate) fn editor<'a>(
         &'a mut self,
         context: &'a mut Context,
     ) -> (WorkloadEditor<'a>, &'a mut PodUsage) {
-        let Self { catalog, limits, lifecycle, workloads, jobs, groups, pod_usage, .. } = self;
-        (WorkloadEditor { workloads, lifecycle, limits, context, catalog, jobs, groups }, pod_usage)
+        let Self {
+            catalog, limits, budgets, lifecycle, workloads, jobs, groups, pod_usage, ..
+        } = self;
+        (
+            WorkloadEditor {
+                workloads,
+                lifecycle,
+                limits,
+                context,
+                catalog,
+                budgets,
+                jobs,
+                groups,
+            },
+            pod_usage,
+        )
+    }
+
+    /// The editor of budgets, with them and with the last round's decisions.
+    fn budget_editor<'a>(
+        &'a mut self,
+        context: &'a mut Context,
+    ) -> (BudgetEditor<'a>, &'a mut Budgets, &'a mut Vec<Decision>) {
+        let Self { catalog, limits, budgets, lifecycle, workloads, decisions, .. } = self;
+        (BudgetEditor { lifecycle, context, catalog, limits, workloads }, budgets, decisions)
     }
 
     pub(crate) fn rows(&mut self) -> Rows<'_> {
@@ -161,7 +189,8 @@ impl AdmissionReconciler {
 
 impl Reconciler for AdmissionReconciler {
     fn watches(&self) -> Vec<Watch> {
-        watches::declare(self.catalog.configuration(), self.catalog.job_kinds(), self.needs_nodes())
+        let (configuration, job_kinds) = (self.catalog.configuration(), self.catalog.job_kinds());
+        watches::declare(configuration, job_kinds, self.needs_nodes(), self.budgets.is_needed())
     }
 
     fn observe(
@@ -213,6 +242,8 @@ impl Reconciler for AdmissionReconciler {
     }
 
     fn advance(&mut self, context: &mut Context) {
+        let (mut editor, budgets, _) = self.budget_editor(context);
+        editor.advance(budgets);
         let next_sample = self.lifecycle.usage().next_sample();
         self.lifecycle.advance(context.now);
         let affected = self.catalog.advance(&mut self.lifecycle, context);
@@ -239,6 +270,7 @@ impl Reconciler for AdmissionReconciler {
             self.lifecycle.next_timer(),
             self.lifecycle.usage().next_sample(),
             self.catalog.quotas().next_change(),
+            self.budgets.wake_at(),
         ]
         .into_iter()
         .flatten()
@@ -248,6 +280,7 @@ impl Reconciler for AdmissionReconciler {
     fn decision_due(&self) -> bool {
         self.lifecycle.capacity().decision_due()
             || self.limits.are_stale()
+            || self.budgets.is_review_due(&self.lifecycle)
             || self.catalog.quotas().has_unfinished_moves(&self.lifecycle)
     }
 
@@ -259,8 +292,11 @@ impl Reconciler for AdmissionReconciler {
         if !affected.is_empty() {
             self.review_affected(affected, context);
         }
+        self.review_budgets(context);
         self.decisions.clear();
         self.lifecycle.decide(&mut self.decisions, has_time);
+        let (mut editor, budgets, decisions) = self.budget_editor(context);
+        editor.check_round(budgets, decisions);
         for decision in &self.decisions {
             workloads::note_decision(
                 &mut self.workloads,
@@ -291,7 +327,8 @@ impl Reconciler for AdmissionReconciler {
                 let next = jobs::next_step(self.view(context), key)?;
                 self.jobs.carry_out(key, next, context)
             }
-            _ => self.catalog.step(key, &self.lifecycle, context),
+            _ => (self.catalog.step(key, &self.lifecycle, context))
+                .or_else(|| self.budgets.step(key, self.lifecycle.capacity())),
         }
     }
 

@@ -34,6 +34,7 @@ impl AdmissionReconciler {
         let (name, invalidity) = (&key.name, object.and_then(|it| problem_of(it, problem)));
         let mut affected = Vec::from_iter(self.limits.set(key, object, invalidity.is_some()));
         self.metric_subjects.set(key, object, self.catalog.configuration());
+        self.budgets.set(key, object);
         match (key.kind, object) {
             (_, Some(Object::Workload(it))) => {
                 self.set_workload(name, Some(it), invalidity, context);
@@ -44,6 +45,7 @@ impl AdmissionReconciler {
             (Kind::Job | Kind::Custom(_), Some(job)) => self.set_job(key, job, invalidity, context),
             (Kind::Job | Kind::Custom(_), None) => self.remove_job(key, context),
             (Kind::Node, _) => self.set_node(name, object, context),
+            (Kind::ConfigMap, _) => return,
             _ => affected.extend(self.catalog.set(
                 key,
                 object,

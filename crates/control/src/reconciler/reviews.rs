@@ -137,6 +137,16 @@ impl AdmissionReconciler {
         self.limits.review(&self.workloads, self.lifecycle.capacity_mut());
     }
 
+    /// Holds and releases workloads for their budgets, and tells the engine which queues yield.
+    pub(crate) fn review_budgets(&mut self, context: &mut Context) {
+        if context.is_leading() && self.budgets.is_review_due(&self.lifecycle) {
+            let (mut editor, budgets, _) = self.budget_editor(context);
+            if let Some(yielding) = editor.review(budgets) {
+                self.catalog.set_yielding(yielding, &mut self.lifecycle, context);
+            }
+        }
+    }
+
     /// Replaces lost nodes, and finds a domain for each pod that waits for one.
     pub(super) fn review_placements(&mut self, context: &mut Context) {
         loop {

@@ -64,6 +64,23 @@ pub(super) fn read(
     admission
 }
 
+impl WorkloadRecord {
+    /// The quota that a finished Workload was given. Its pods are all reclaimable by now, which [`read`] would take off.
+    pub(crate) fn past_admission(&self, capacity: &mut Capacity) -> Option<Admission> {
+        let (written, mut grants) = (self.status.admission.as_ref()?, Vec::new());
+        for (pod_set, assignment) in written.pod_set_assignments.iter().enumerate() {
+            for (name, usage) in &assignment.resource_usage {
+                let Some(flavor) = assignment.flavors.get(name) else { continue };
+                let (resource, flavor) = (capacity.resource(name), capacity.flavor(flavor));
+                let (flavor_resource, amount) =
+                    (FlavorResource { resource, flavor }, to_amount(name, *usage).into());
+                grants.push(Grant { pod_set, flavor_resource, amount });
+            }
+        }
+        Some(Admission::of(capacity.queue(&written.cluster_queue), grants))
+    }
+}
+
 /// Charges a pod set at least `amount`, if the queue covers the resource. Its group's flavor is
 /// the one that the pod set has already, or else the first.
 fn raise(

@@ -19,6 +19,7 @@ use super::record::keep_status;
 use super::{
     SpecDigest, WATCH_LAG, WorkloadRecord, Workloads, admission, milestones, typed_status,
 };
+use crate::budgets::Budgets;
 use crate::catalog::Catalog;
 use crate::groups::Groups;
 use crate::jobs::Jobs;
@@ -36,14 +37,15 @@ pub(crate) struct WorkloadEditor<'a> {
     pub limits: &'a mut NamespaceLimits,
     pub context: &'a mut Context,
     pub catalog: &'a Catalog,
+    pub budgets: &'a Budgets,
     pub jobs: &'a Jobs,
     pub groups: &'a Groups,
 }
 
 impl WorkloadEditor<'_> {
     pub fn view<'a>(&'a self, pod_usage: &'a PodUsage) -> View<'a> {
-        let Self { workloads, lifecycle, limits, context, catalog, jobs, groups } = self;
-        View { context, catalog, limits, lifecycle, workloads, jobs, groups, pod_usage }
+        let Self { workloads, lifecycle, limits, context, catalog, budgets, jobs, groups } = self;
+        View { context, catalog, limits, budgets, lifecycle, workloads, jobs, groups, pod_usage }
     }
 
     /// Takes in a new version of a Workload.

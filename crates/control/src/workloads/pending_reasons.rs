@@ -21,6 +21,7 @@ pub(crate) struct PendingReason {
 impl PendingReason {
     pub const ON_HOLD: Self = Self { fine: "OnHold", coarse: "OnHold" };
     pub const GATED: Self = Self { fine: "AdmissionGated", coarse: "AdmissionGated" };
+    const OVER_BUDGET: Self = Self { fine: "OverBudget", coarse: "OverBudget" };
     pub const PENDING_EVALUATION: Self = Self::pending("PendingEvaluation");
     pub const SUSPENDED: Self = Self { fine: "Suspended", coarse: "Inadmissible" };
     pub const MISCONFIGURED: Self = Self { fine: "Misconfigured", coarse: "Inadmissible" };
@@ -46,6 +47,7 @@ impl PendingReason {
                 | NotQueued::OnHold
                 | NotQueued::BackingOff(_) => return None,
                 NotQueued::Gated(_) => Self::GATED,
+                NotQueued::OverBudget(_) => Self::OVER_BUDGET,
                 NotQueued::FailedChecks => Self::PENDING_EVALUATION,
                 NotQueued::NamespaceMismatch | NotQueued::PodsRefused(_) => {
                     Self::pending(Self::MISCONFIGURED.fine)
@@ -102,7 +104,9 @@ pub(super) fn has_outdated_reason(view: View, record: &WorkloadRecord) -> bool {
     let said = record.status.condition(QUOTA_RESERVED).filter(|it| it.status == "False");
     said.is_some_and(|said| {
         let is_fine = view.configuration().is_on(Gate::UnadmittedWorkloadsObservability);
-        let mut kept_out = [PendingReason::SUSPENDED, PendingReason::MISCONFIGURED].into_iter();
+        let mut kept_out =
+            [PendingReason::SUSPENDED, PendingReason::MISCONFIGURED, PendingReason::OVER_BUDGET]
+                .into_iter();
         kept_out.any(|it| said.reason == it.fine || said.reason == it.coarse)
             || (is_fine && said.reason == PendingReason::PENDING_EVALUATION.coarse)
     })

@@ -45,6 +45,9 @@ fn wording(reason: PreemptionReason) -> (&'static str, &'static str) {
         PreemptionReason::QuotaGrant => {
             ("QuotaGrant", "the nodes that it needs for the quota of a QuotaGrant")
         }
+        PreemptionReason::OverBudget => {
+            ("OverBudget", "a spent budget of GPU-hours, under which this workload yields")
+        }
         PreemptionReason::ReclamationWhileBorrowing => {
             ("InCohortReclaimWhileBorrowing", "reclamation within the cohort while borrowing")
         }

@@ -103,9 +103,9 @@ fn importance_of(reason: &WaitReason) -> Option<Importance> {
             Some(Importance::Warning)
         }
         WaitReason::Quota(_)
-        | WaitReason::NotQueued(NotQueued::NamespaceMismatch | NotQueued::PodsRefused(_)) => {
-            Some(Importance::RoutineWarning)
-        }
+        | WaitReason::NotQueued(
+            NotQueued::NamespaceMismatch | NotQueued::PodsRefused(_) | NotQueued::OverBudget(_),
+        ) => Some(Importance::RoutineWarning),
         _ => Some(Importance::Routine),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quotum_api::config::{Configuration, Gate};
 use quotum_api::tensor_fusion::Measure;
-use quotum_control::{Control, QueueCensus, to_quantity};
+use quotum_control::{BudgetStanding, Control, QueueCensus, to_quantity};
 use quotum_engine::{Amount, Engine, FlavorResource, QueueId, QuotaNodeId, ResourceId};
 use quotum_gpu_quota::QuotaFigures;
 
@@ -46,6 +46,12 @@ pub(super) fn read(control: &Control) -> BTreeMap<Subject, Samples> {
     }
     for quota in control.limits().gpu_quotas() {
         all.insert(Subject::GpuQuota(quota.name.clone()), gauges().gpu_quota(&quota));
+    }
+    for budget in control.budgets() {
+        all.insert(
+            Subject::Budget(budget.kind.name(), budget.name.as_str().into()),
+            gauges().budget(&budget),
+        );
     }
     all
 }
@@ -181,6 +187,20 @@ impl<'a> Gauges<'a> {
             }
         }
         self.set("gated_pods", &[], quota.gated_pods as f64);
+        self.samples
+    }
+
+    fn budget(mut self, it: &BudgetStanding) -> Samples {
+        let terms = [("period", it.budget.period.name()), ("over_budget", it.over_budget.name())];
+        self.set("info", &terms, 1.0);
+        self.set("gpu_hours", &[], it.budget.hours());
+        self.set("spent_gpu_hours", &[], it.spent.hours());
+        self.set("committed_gpu_hours", &[], it.committed.hours());
+        self.set("held_workloads", &[], it.held_workloads as f64);
+        self.set("period_end_timestamp_seconds", &[], it.period.end.as_second() as f64);
+        if let Some(at) = it.runs_out_at {
+            self.set("runs_out_timestamp_seconds", &[], at.as_second() as f64);
+        }
         self.samples
     }
 

@@ -38,6 +38,8 @@ enum Subject {
     ClusterQueue(Arc<str>),
     LocalQueue(Name),
     GpuQuota(Name),
+    /// The budget of a ClusterQueue or a Cohort, by its kind and its name.
+    Budget(&'static str, Arc<str>),
 }
 
 impl Subject {
@@ -56,7 +58,7 @@ impl Subject {
             Self::Cohort(name) => Some(Name::global(name).key(Kind::Cohort)),
             Self::ClusterQueue(name) => Some(Name::global(name).key(Kind::ClusterQueue)),
             Self::LocalQueue(name) => Some(name.key(Kind::LocalQueue)),
-            Self::Controller | Self::GpuQuota(_) => None,
+            Self::Controller | Self::GpuQuota(_) | Self::Budget(..) => None,
         }
     }
 }

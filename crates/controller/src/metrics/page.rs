@@ -143,6 +143,9 @@ fn describe(subject: &Subject, name: &str) -> (&'static str, Labels) {
         Subject::ClusterQueue(queue) => ("kueue_", labels([("cluster_queue", &**queue)])),
         Subject::LocalQueue(it) => ("kueue_local_queue_", namespaced(it)),
         Subject::GpuQuota(it) => ("quotum_gpu_quota_", namespaced(it)),
+        Subject::Budget(kind, name) => {
+            ("quotum_budget_", labels([("kind", *kind), ("name", name)]))
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 mod hosts;
 mod queue;
 mod workloads;
+mod yielding;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +20,7 @@ use crate::{
 use hosts::HoldersByHost;
 pub(crate) use queue::{HeadState, Lookahead, Queue, VictimOrder};
 pub(crate) use workloads::Workloads;
+pub(crate) use yielding::YieldingQueues;
 
 #[derive(Clone, Default)]
 pub(crate) struct Cache {
@@ -31,6 +33,7 @@ pub(crate) struct Cache {
     pub queues: Vec<Queue>,
     /// The borrowers, as of the last call of [`Self::refresh_borrowers`].
     pub borrowers: Borrowers,
+    pub yielding: YieldingQueues,
     pub timelines: Timelines,
     pub min_run_times: MinRunTimes,
     /// A number that goes up whenever what a queue has [looked ahead](Lookahead) at may have changed.

@@ -113,6 +113,7 @@ impl Engine {
         self.cache.timelines.reset(|it| it == id && !keeps_starts);
         self.cache.timelines.note_policies(&spec.policies);
         self.trees.move_flavor_user(id, &queue.spec, &spec);
+        self.cache.yielding.set(id, spec.yields());
         queue.set_spec(spec);
         self.trees.reset_for_queue(&mut self.cache, id, old_root);
         touched
@@ -284,6 +285,16 @@ impl Engine {
     pub fn restore_preemption_ban(&mut self, id: WorkloadId) {
         if let Some(root) = self.cache.root_of(id) {
             self.trees[root].history.restore_ban(id, self.cache.holders_under(root));
+        }
+    }
+
+    /// Forgets the evictions that these workloads were party to, so that one which was taken back can be made again.
+    pub fn forget_evictions_of(&mut self, ids: impl IntoIterator<Item = WorkloadId>) {
+        for id in ids {
+            if let Some(root) = self.cache.root_of(id) {
+                self.trees[root].history.forget(id);
+                self.trees.request_retry(&self.cache, root);
+            }
         }
     }
 

@@ -8,10 +8,11 @@ mod granted;
 mod min_run_time;
 mod overdraft;
 mod rights;
+mod yielding;
 
 use std::collections::btree_set;
 
-use crate::cache::{Queue, VictimOrder, Workloads};
+use crate::cache::{Queue, VictimOrder, Workloads, YieldingQueues};
 use crate::capacity::Capacity;
 use crate::pending_queue::QueueKey;
 use crate::placement::PlacementRequest;
@@ -19,7 +20,8 @@ use crate::tree::Spared;
 use crate::work::count_steps;
 use crate::{
     Admission, Amount, FlavorResource, Grant, LocalQueueGroup, Policy, PreemptionPolicy, QueueId,
-    QueuePolicies, QueueSpec, QuotaNodeId, QuotaReservation, Second, Workload, WorkloadId,
+    QueuePolicies, QueueSpec, QuotaNodeId, QuotaReservation, ResourceId, Second, Workload,
+    WorkloadId,
 };
 pub(crate) use borrowers::Borrowers;
 pub(crate) use min_run_time::MinRunTimes;
@@ -37,6 +39,8 @@ pub enum PreemptionReason {
     ReservedStart,
     /// The preemptor has quota from a grant, and needs the victim's nodes to use it.
     QuotaGrant,
+    /// The victim's queue yields, and the preemptor's does not.
+    OverBudget,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +57,7 @@ pub(crate) struct Search<'a> {
     pub queues: &'a [Queue],
     pub workloads: &'a Workloads,
     pub borrowers: &'a Borrowers,
+    pub yielding: &'a YieldingQueues,
     /// The present, and who has yet to have a minimum run time. Absent where no queue has such policies.
     pub time: Option<(Second, &'a MinRunTimes)>,
     pub queue: QueueId,
@@ -121,6 +126,13 @@ impl<'a> Search<'a> {
             spared: self.spared,
             policies,
         };
+        match self.has_yielding_holders() {
+            true => self.yielding_first(goal, |it| it.by_policy(goal)),
+            false => self.by_policy(goal),
+        }
+    }
+
+    fn by_policy(&mut self, goal: Goal) -> Option<Vec<Victim<'a>>> {
         let by_policy = if self.policy.is_fair() { self.fair(goal) } else { self.classical(goal) };
         by_policy.or_else(|| self.for_granted_quota(goal))
     }
@@ -191,6 +203,8 @@ impl<'a> Search<'a> {
                 .policies
                 .map_or(i64::MAX, |it| it.2.max_priority_in(queue, &self.capacity.ledger)),
             policy,
+            yielded: &self.queues[queue.index()].spec.yielded,
+            takes_yielding: false,
         }
     }
 
@@ -244,6 +258,10 @@ struct Candidates<'a, 'g> {
     policies: &'a QueuePolicies,
     /// The highest priority of a victim that had waited for its queue's `reserve-after` when it started.
     max_overdue_priority: i64,
+    /// The resources that the holders' queue yields.
+    yielded: &'a [ResourceId],
+    /// The candidates are the holders of those resources, and not the others. A search takes the two apart.
+    takes_yielding: bool,
 }
 
 impl Candidates<'_, '_> {
@@ -283,7 +301,12 @@ impl<'a> Iterator for Candidates<'a, '_> {
                 || order.staying && self.goal.spared.is_some_and(|it| it.contains(order.id()));
             let helps =
                 admission.grants.iter().any(|it| self.goal.contested.contains(&it.flavor_resource));
+            let is_yielded = |it: &Grant| {
+                self.yielded.contains(&it.flavor_resource.resource) && it.amount.is_positive()
+            };
+            let yields = !self.yielded.is_empty() && admission.grants.iter().any(is_yielded);
             if helps
+                && yields == self.takes_yielding
                 && self.policy.allows(self.goal.preemptor, workload)
                 && !is_unstoppable
                 && !is_spared()

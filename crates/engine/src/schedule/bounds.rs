@@ -32,7 +32,7 @@ pub(super) struct Failure {
 struct Bound {
     resource: ResourceId,
     available: Amount,
-    /// With victims from the queue itself alone.
+    /// With victims from the queue itself alone, and from those that yield.
     within_queue: Amount,
     /// By taking back what the queue, or a cohort above it, has lent.
     by_reclaiming: Amount,
@@ -139,7 +139,9 @@ impl<'a> Bounds<'a> {
         let (cache, queue) = (self.cache, self.queue);
         let (ledger, spec) = (&cache.capacity.ledger, cache.spec(queue));
         let own = self.own_victims(key);
-        self.has_own_victims = own.as_ref().is_none_or(|it| !it.is_empty());
+        let yielding = || cache.yielding.to(queue, &cache.queues, ledger);
+        let has_yielding = yielding().next().is_some();
+        self.has_own_victims = has_yielding || own.as_ref().is_none_or(|it| !it.is_empty());
         let freed = |wanted| match &own {
             Some(own) => own.iter().find(|(it, _)| *it == wanted).map_or(Amount::ZERO, |it| it.1),
             None => ledger.cell(queue, wanted).usage,
@@ -174,10 +176,18 @@ impl<'a> Bounds<'a> {
                     if evicts_to_borrow { Amount::UNLIMITED } else { Amount::ZERO },
                 )
             };
+            // What a policy allows depends on shares and on who borrows, which change when those that yield are gone.
+            let (yielded, by_borrowing) = match has_yielding {
+                true if spec.preemption.evicts() || !spec.granted.is_empty() => {
+                    (Amount::ZERO, Amount::UNLIMITED)
+                }
+                true => (yielding().map(|of| ledger.cell(of, it).usage).sum(), by_borrowing),
+                false => (Amount::ZERO, by_borrowing),
+            };
             self.bounds.push(Bound {
                 resource: it.resource,
                 available,
-                within_queue: available + freed(it),
+                within_queue: available + freed(it) + yielded,
                 by_reclaiming,
                 by_borrowing: match by_borrowing.is_positive() {
                     true => by_borrowing.min(ledger.maximum(queue.into(), it)),

@@ -41,7 +41,7 @@ impl<'r, 'a> Commit<'r, 'a> {
 
     /// Commits the heads in their order, and ends the cycle.
     pub fn all(mut self, mut heads: Vec<Head>) -> Committed {
-        let mut order = CommitOrder::new(&heads, &self.round.cache.policy);
+        let mut order = CommitOrder::new(&heads, self.round.cache);
         let mut competitors = heads.iter().filter(|it| it.verdict.can_start()).count();
         while let Some(index) = order.next(&heads, self.round.cache) {
             competitors -= usize::from(heads[index].verdict.can_start());

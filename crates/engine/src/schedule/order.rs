@@ -1,6 +1,7 @@
 //! The order in which the heads of one cycle are committed.
 //!
-//! A head that has just evicted always goes first: otherwise its victim could win the room back.
+//! A head that has just evicted always goes first: otherwise its victim could win the room back. A head of a queue that
+//! yields goes last.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -22,12 +23,13 @@ pub(super) struct CommitOrder {
 }
 
 impl CommitOrder {
-    pub fn new(heads: &[Head], policy: &Policy) -> Self {
+    pub fn new(heads: &[Head], cache: &Cache) -> Self {
+        let policy = &cache.policy;
         let mut waiting: SmallVec<_> = (0..heads.len()).collect();
         waiting.sort_unstable_by_key(|index: &usize| {
-            let Head { head_state, assignment, key, .. } = &heads[*index];
+            let head @ Head { assignment, key, .. } = &heads[*index];
             Reverse((
-                !head_state.goes_first,
+                precedence(head, cache),
                 assignment.borrow_level,
                 rank_among_queues(*key, policy),
             ))
@@ -44,12 +46,18 @@ impl CommitOrder {
         if let Some(winner) = tournament.pop(heads, cache) {
             return Some(winner);
         }
-        let goes_first = |index: usize| heads[index].head_state.goes_first;
-        let kind = goes_first(*self.waiting.last()?);
-        let from = self.waiting.partition_point(|it| goes_first(*it) != kind);
+        let kind_of = |index: usize| precedence(&heads[index], cache);
+        let kind = kind_of(*self.waiting.last()?);
+        let from = self.waiting.partition_point(|it| kind_of(*it) != kind);
         *tournament = Tournament::new(self.waiting.drain(from..), heads, cache);
         tournament.pop(heads, cache)
     }
+}
+
+/// What ranks a head before anything else does. The least goes first.
+#[inline]
+fn precedence(head: &Head, cache: &Cache) -> (bool, bool) {
+    (!head.head_state.goes_first, cache.spec(head.queue()).yields())
 }
 
 /// Run times order a queue, and not the heads of queues, of which only some may have that order.

@@ -95,6 +95,7 @@ impl<'a> Planner<'a> {
             queues: &self.cache.queues,
             workloads: &self.cache.workloads,
             borrowers: &self.cache.borrowers,
+            yielding: &self.cache.yielding,
             time: self
                 .cache
                 .timelines

@@ -118,6 +118,7 @@ fn look_ahead(cache: &mut Cache, id: QueueId, most: usize) -> Failing {
     // The starts of other queues only lower the bounds, unless they can make victims.
     let outlasts_starts = !(lookahead.may_lapse
         || cache.policy.is_fair()
+        || !cache.yielding.is_empty()
         || spec.preemption.while_borrowing.is_some());
     let oldest = if outlasts_starts { cache.last_freeing } else { cache.generation };
     let ready = pending.ready_count();

@@ -38,6 +38,8 @@ pub struct Generator {
     has_all_policies: bool,
     /// Only the root has quota and no queue preempts for priority, so nobody has the right to delay a reserved start.
     has_no_owners: bool,
+    /// Some queues yield a resource.
+    pub has_yielding: bool,
 }
 
 impl Generator {
@@ -63,6 +65,7 @@ impl Generator {
             has_reserved_starts: false,
             has_all_policies: false,
             has_no_owners: false,
+            has_yielding: false,
         }
     }
 
@@ -298,7 +301,11 @@ impl Generator {
             },
             policies: self.policies(),
             granted: self.granted(&quotas),
+            yielded: Vec::new(),
         };
+        if self.has_yielding && self.rng.u8(..3) == 0 {
+            spec = spec.yielding(vec![self.resources[0]]);
+        }
         if self.has_no_owners {
             (spec.preemption.within_queue, spec.preemption.while_borrowing) = (Nobody, None);
         }

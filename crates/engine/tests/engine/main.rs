@@ -105,6 +105,20 @@ fn no_workload_that_fits_is_forgotten() {
 }
 
 #[test]
+fn evictions_stop_and_nobody_is_forgotten_where_queues_yield() {
+    for_each_seed(2000, |mut generator| {
+        generator.has_yielding = true;
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+            audit::every_owner_runs(&world);
+            audit::whatever_fits_runs(&mut world);
+        }
+    });
+}
+
+#[test]
 fn rounds_that_are_cut_short_still_come_to_rest_and_forget_nobody() {
     for_each_seed(1000, |mut generator| {
         let mut world = generator.world();

@@ -4,7 +4,7 @@
 
 use quotum_api::annotations::{CHECKPOINT_EVERY, EVICTABLE};
 use quotum_api::kueue::names::labels::MAX_EXEC_TIME_SECONDS;
-use quotum_api::{Kind, policies};
+use quotum_api::{Kind, budget, policies};
 
 use super::object::Written;
 use super::timing::{PREFIX, own_name};
@@ -65,10 +65,11 @@ fn check_entry<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<D
         ),
         _ => {
             let accepted = policies::refusal(key, value)?;
-            warn(
-                &format!("`{value}` cannot be used, and counts as not set"),
-                format!("write {accepted}"),
-            )
+            let effect = match budget::KEYS.contains(&key) {
+                true => "so the budget holds nothing",
+                false => "and counts as not set",
+            };
+            warn(&format!("`{value}` cannot be used, {effect}"), format!("write {accepted}"))
         }
     }
 }

@@ -3,8 +3,8 @@
 use jiff::SignedDuration;
 use quotum_api::annotations::{
     ACTIVE_DEADLINE, AT, CHECKPOINT_EVERY, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD,
-    OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING, RIGHTSIZING_FLOOR, RUNS_FOR, SNAPSHOT_TAKEN_AT,
-    STOPS_IN, VIRTUAL_NODES,
+    LAST_BUDGET_EVENT, OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING, RIGHTSIZING_FLOOR, RUNS_FOR,
+    SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
 };
 use quotum_api::platform::names::options;
 use quotum_api::{Kind, suggest};
@@ -79,7 +79,11 @@ pub(super) fn own_name(key: &str) -> Option<&str> {
 /// Reports an unknown annotation that looks meant as quotum's, unless [`policies::check`] does.
 fn check_key<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<Diagnostic<'a>> {
     let name = own_name(entry.key())?;
-    if policies::meant_by(entry.key()).is_some() || KEYS_OF_JOBS.contains(&entry.key()) {
+    let is_own_note = entry.key() == LAST_BUDGET_EVENT;
+    if policies::meant_by(entry.key()).is_some()
+        || KEYS_OF_JOBS.contains(&entry.key())
+        || is_own_note
+    {
         return None;
     }
     let of_its_kind: &[&str] = match object.kind {

@@ -92,3 +92,22 @@ fn a_label_that_should_be_an_annotation_is_reported_and_the_other_way_round() {
         assert!((errors, warnings) == (0, 1) && said.contains(place), "{said}");
     }
 }
+
+#[test]
+fn a_budget_that_cannot_be_read_is_a_warning_that_names_the_cause() {
+    let good = "annotations: {quotum.dev/gpu-hours: '10,000 / Month', quotum.dev/over-budget: Hold, \
+        quotum.dev/gpu-hour-weights: 'h100=2, t4=0.25', quotum.dev/last-budget-event: '{}'}";
+    clean(manifests(&cohort(good)));
+    for (annotation, words) in [
+        ("gpu-hours: '10000'", "write a period after the number"),
+        ("gpu-hours: 10.000/month", "thousands separator"),
+        ("gpu-hours: 10/year", "so the budget holds nothing"),
+        ("over-budget: stop", "write `warn`, `yield` or `hold`"),
+        ("gpu-hour-weights: h100", "such as `h100=2,t4=0.25`"),
+        ("gpu-hour: 10/day", "did you mean `quotum.dev/gpu-hours`?"),
+    ] {
+        let (errors, warnings, said) =
+            outcome(&cohort(&format!("annotations: {{quotum.dev/{annotation}}}")));
+        assert!((errors, warnings) == (0, 1) && said.contains(words), "{said}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod agent;
 mod bootstrap;
+mod budgets;
 mod certificates;
 mod charges;
 mod chart;

@@ -127,7 +127,7 @@ impl SimulatedCluster {
         mut after_round: impl FnMut(&Control),
     ) -> Result<(), Error> {
         Progress::note_step(|| self.percent_done());
-        self.count_idle_alarm();
+        self.count_idle_alarm(now);
         self.arrive(now)?;
         self.is_undecided = false;
         self.interrupt_displaced_jobs()?;
@@ -154,8 +154,8 @@ impl SimulatedCluster {
 
     /// Brings every status up to date so that the cluster can be inspected, at `end` if the run has one.
     pub(crate) fn pause(&mut self, end: Option<Millis>) -> Result<(), Error> {
-        if end.is_some() {
-            self.forget_idle_alarms();
+        if let Some(end) = end {
+            self.forget_idle_alarms(end);
         }
         self.advance(end.unwrap_or_default());
         self.control_mut().report_skipped();

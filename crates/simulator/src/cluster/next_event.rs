@@ -18,6 +18,8 @@ pub(super) struct IdleAlarms {
     /// The progress of the jobs when the count began.
     progress: u64,
     count: usize,
+    /// The last instant in which, or just before which, anything else happened.
+    since: Millis,
 }
 
 impl SimulatedCluster {
@@ -67,16 +69,16 @@ impl SimulatedCluster {
     }
 
     /// Counts the step that is about to be made, if it is only for an alarm.
-    pub(super) fn count_idle_alarm(&mut self) {
+    pub(super) fn count_idle_alarm(&mut self, now: Millis) {
         if self.idle_alarms.progress != self.progress() || self.next_certain_event().is_some() {
-            self.forget_idle_alarms();
+            self.forget_idle_alarms(now);
         } else if self.is_admission_alarm_next() {
             self.idle_alarms.count += 1;
         }
     }
 
-    pub(super) fn forget_idle_alarms(&mut self) {
-        self.idle_alarms = IdleAlarms { progress: self.progress(), count: 0 };
+    pub(super) fn forget_idle_alarms(&mut self, since: Millis) {
+        self.idle_alarms = IdleAlarms { progress: self.progress(), count: 0, since };
     }
 
     /// The time of the next event that is of a kind which cannot recur for ever.
@@ -101,8 +103,20 @@ impl SimulatedCluster {
             && self.jobs.unfinished_count() + self.rows.unfinished_count() > 0
     }
 
+    /// Whether a budget may yet start a job. Once a whole period has passed with nothing else happening, the next would be
+    /// the same.
+    fn awaits_budget(&self) -> bool {
+        self.control().awaited_budget_period().is_some_and(|period| {
+            let zone = self.control().configuration().quotum.zone();
+            let end_after = |time| period.around(time, &zone).end;
+            let idle_since = self.clock.at(self.idle_alarms.since).timestamp();
+            self.idle_alarms.progress != self.progress()
+                || self.now() < end_after(end_after(idle_since))
+        })
+    }
+
     fn is_idle_for_good(&self) -> bool {
-        if self.awaits_grant() {
+        if self.awaits_grant() || self.awaits_budget() {
             return false;
         }
         if self.control().next_alarm().is_none() && !self.reconcilers.has_periodic() {

@@ -17,6 +17,7 @@ impl SimulatedCluster {
         self.is_undecided = true;
         self.forget_eviction_loop();
         self.arrive(self.clock.now)?;
+        self.control_mut().review_budgets();
         self.measure();
         Ok(())
     }

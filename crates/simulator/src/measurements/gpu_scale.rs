@@ -2,28 +2,15 @@
 
 use quotum_api::ResourceClass;
 use quotum_control::Control;
+pub use quotum_control::counted_class;
 use quotum_engine::{Amount, FlavorId, FlavorResource};
 use quotum_ledger::Gpus;
-use quotum_lifecycle::Capacity;
 
 /// The TFLOPS of one GPU in each flavor that has quota in them.
 #[derive(Clone, Default)]
 pub struct GpuScale {
     /// The TFLOPS by flavor, in thousandths. This is a cache, since a model has to be found from the flavor's labels.
     tflops: Vec<(FlavorId, i64)>,
-}
-
-/// The class of resource by which these amounts count their GPUs. TFLOPS cover whole GPUs too, so whole GPUs count only
-/// where there are no TFLOPS.
-pub fn counted_class(
-    capacity: &Capacity,
-    mut pairs: impl Iterator<Item = FlavorResource>,
-) -> ResourceClass {
-    if pairs.any(|it| capacity.resource_type(it.resource).class == ResourceClass::Tflops) {
-        ResourceClass::Tflops
-    } else {
-        ResourceClass::Gpu
-    }
 }
 
 impl GpuScale {

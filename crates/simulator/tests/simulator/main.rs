@@ -1,6 +1,7 @@
 //! Manifests in, decisions out.
 
 mod bootstrap;
+mod budgets;
 mod checkpoints;
 mod cluster;
 mod conditions;

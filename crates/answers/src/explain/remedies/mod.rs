@@ -1,6 +1,7 @@
 //! The smallest changes that would start a job now. The engine finds them, and each is then applied to a copy of the
 //! whole cluster, so that none is offered that leaves the job's pods without nodes.
 
+mod budget;
 mod job;
 mod quota;
 mod settings;
@@ -83,6 +84,7 @@ pub fn find(
     if line.is_some_and(|it| it.iter().skip(10).any(|it| *it == id)) {
         all.swap(2, 3);
     }
+    all.insert(2, budget::raise(&trial)?);
     Ok(Some(all.into_iter().flatten().collect()))
 }
 

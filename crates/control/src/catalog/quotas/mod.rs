@@ -94,6 +94,8 @@ pub struct Quotas {
     cluster_queues: BTreeMap<Arc<str>, ClusterQueueRecord>,
     /// The ClusterQueues that are being deleted.
     terminating: BTreeSet<QueueId>,
+    /// The ClusterQueues that yield, because a budget over them is spent.
+    yielding: BTreeSet<QueueId>,
     local_queues: BTreeMap<Name, LocalQueueRecord>,
     /// Every LocalQueue that has existed, or that rows have named.
     local_ids: HashMap<Name, LocalQueueId>,

@@ -1,5 +1,6 @@
 //! Queue and cohort specs in the engine's terms.
 
+use quotum_api::ResourceClass;
 use quotum_api::kueue::{
     self, AdmissionMode, BorrowWithinCohortPolicy, ClusterQueuePreemption, FairSharing,
     FlavorFungibility, FlavorFungibilityPolicy, FlavorFungibilityPreference, QueueingStrategy,
@@ -8,7 +9,7 @@ use quotum_api::kueue::{
 use quotum_api::policies::Policies;
 use quotum_engine::{
     BorrowerPreemption, CohortId, CohortSpec, FlavorResource, Fungibility, Preemption,
-    PreemptionPolicy, QueueSpec, Quota, ResourceGroup,
+    PreemptionPolicy, QueueSpec, Quota, ResourceGroup, ResourceId,
 };
 
 use quotum_lifecycle::{Capacity, CheckRule, ClusterQueuePolicy};
@@ -45,7 +46,18 @@ pub(super) fn queue(
         policies: policies::for_engine(policies),
         fungibility: fungibility(&spec.flavor_fungibility),
         granted: Vec::new(),
+        yielded: Vec::new(),
     }
+}
+
+/// The same queue, when it has GPUs only while nobody else wants them.
+pub(super) fn yielding(capacity: &Capacity, spec: QueueSpec) -> QueueSpec {
+    let is_of_gpus = |it: &ResourceId| {
+        matches!(capacity.resource_type(*it).class, ResourceClass::Gpu | ResourceClass::Tflops)
+    };
+    let covered = spec.groups.iter().flat_map(|it| &it.resources).copied();
+    let resources = covered.filter(is_of_gpus).collect();
+    spec.yielding(resources)
 }
 
 /// The lifecycle's policy for a ClusterQueue, which is what its spec says apart from quotas.

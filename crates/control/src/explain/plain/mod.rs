@@ -7,6 +7,7 @@ use quotum_engine::{QueueId, Wait, WaitCause, WorkloadId};
 use quotum_lifecycle::{DeactivationCause, EvictionReason, NotQueuedReason};
 
 use super::{STANDS_ASIDE, WaitReason, timeline, unanswered_check};
+use crate::budgets::words;
 use crate::view::View;
 
 type Namer<'a> = &'a dyn Fn(WorkloadId) -> Option<String>;
@@ -97,6 +98,7 @@ fn not_queued(view: View, id: WorkloadId, reason: &NotQueuedReason) -> String {
             )
         }
         NotQueuedReason::PodsRefused(why) => why.to_string(),
+        NotQueuedReason::OverBudget(hold) => words::held(view, *hold),
     }
 }
 

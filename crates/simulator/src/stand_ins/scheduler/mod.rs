@@ -185,7 +185,9 @@ impl Scheduler {
             WaitReason::Quota(wait) => {
                 wait.cause != WaitCause::NeverFits && !why.reason.is_fault_of_queue()
             }
-            WaitReason::NotQueued(NotQueuedReason::BackingOff(_)) => true,
+            WaitReason::NotQueued(
+                NotQueuedReason::BackingOff(_) | NotQueuedReason::OverBudget(_),
+            ) => true,
             _ => false,
         };
         if self.has_nodes && may_be_hopeless {

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
+use crate::budgets::budget;
 use crate::cluster::*;
 use crate::grants::grant;
 use crate::policies::{evictable, policy};
@@ -45,6 +46,7 @@ pub enum Feature {
     UnmanagedNamespaces,
     Retention,
     Policies,
+    Budgets,
 }
 
 use Feature::*;
@@ -162,6 +164,9 @@ impl Case {
         if seed % 4 == 3 && !super::RARE_SEEDS.contains(&seed) {
             case.add_policies();
         }
+        if matches!(seed % 8, 1 | 5 | 7) && !super::RARE_SEEDS.contains(&seed) {
+            case.add_budgets();
+        }
         case
     }
 
@@ -217,7 +222,10 @@ if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let loaded = quotum_input::load_text(&[("test.json", &format!("{list:#}"))], traces);
         assert_eq!(loaded.diagnostics.error_count(), 0, "{}", loaded.diagnostics.render(false));
-        SimulatedCluster::new(loaded.scenario, None).with_ledger()
+        // The day of a budget turns during the run, unless a grant's dates are counted from midnight.
+        let turns = self.has(Budgets) && !self.has(Policies);
+        let start = turns.then(|| "2025-12-31T23:52:00Z".parse().expect("a time"));
+        SimulatedCluster::new(loaded.scenario, start).with_ledger()
     }
 
     fn has(&self, feature: Feature) -> bool {
@@ -494,6 +502,25 @@ if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
             grant("g", "a", 2, (start, start + length)).spec(json!({"from": {"name": "b"}})),
         ]);
         self.submissions.iter_mut().for_each(|it| it.is_evictable = self.rng.u8(..5) == 0);
+    }
+
+    fn add_budgets(&mut self) {
+        self.features.push(Budgets);
+        if !self.has(Policies) {
+            self.docs.push(kueue("Cohort", "all", json!({})));
+        }
+        for doc in &mut self.docs {
+            let sizes = match doc.0["kind"].as_str() {
+                Some("ClusterQueue") => ["0.1/day", "0.25/day", "0.5/week"],
+                Some("Cohort") => ["0.5/day", "1/day", "2/week"],
+                _ => continue,
+            };
+            if self.rng.bool() {
+                let over_budget = ["hold", "yield"][self.rng.usize(..2)];
+                *doc = budget(doc.clone(), sizes[self.rng.usize(..3)], over_budget);
+                *doc = policy(doc.clone(), "gpu-hour-weights", "a100=0.5");
+            }
+        }
     }
 
     fn add_submission(&mut self) {

@@ -29,6 +29,9 @@ impl QuotaEditor<'_> {
         if !self.configuration.is_on(Gate::FlavorFungibility) {
             spec.fungibility = specs::fungibility(&Default::default());
         }
+        if self.quotas.yielding.contains(&queue.id) {
+            spec = specs::yielding(capacity, spec);
+        }
         let touched = capacity.set_queue(queue.id, spec);
         self.review_tree(&touched);
         self.review_activity(name);

@@ -1,5 +1,8 @@
 //! Following a change in the scheduling policies of a ClusterQueue or a Cohort.
 
+use std::collections::BTreeSet;
+
+use quotum_engine::QueueId;
 use quotum_reconcile::{Key, Meta};
 
 use super::QuotaEditor;
@@ -21,6 +24,14 @@ impl QuotaEditor<'_> {
                 "InvalidPolicy",
                 mistake.clone(),
             ));
+        }
+    }
+
+    pub fn set_yielding(&mut self, queues: BTreeSet<QueueId>) {
+        let changed = &std::mem::replace(&mut self.quotas.yielding, queues) ^ &self.quotas.yielding;
+        let records = self.quotas.cluster_queues.iter().filter(|(_, it)| changed.contains(&it.id));
+        for name in records.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.configure_queue(&name);
         }
     }
 

@@ -13,9 +13,9 @@ rules:
   - {apiGroups: [""], resources: ["namespaces"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "patch", "delete"]}
   - {apiGroups: [""], resources: ["pods/status"], verbs: ["patch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["workloads"], verbs: ["list", "watch", "create", "patch", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["patch"]}
   - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch", "patch"]}
@@ -155,8 +155,8 @@ rules:
   - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues"], verbs: ["list", "watch"]}
   - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues/status"], verbs: ["patch"]}
   - {apiGroups: ["kueue.openshift.io"], resources: ["kueues"], verbs: ["create"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "resourceflavors", "topologies"], verbs: ["create", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues"], verbs: ["create", "patch", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "cohorts", "resourceflavors", "topologies"], verbs: ["create", "delete"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues"], verbs: ["create", "patch", "delete"]}
   - {apiGroups: ["operators.coreos.com"], resources: ["operatorconditions"], verbs: ["list", "watch"]}
   - {apiGroups: ["services.platform.opendatahub.io"], resources: ["auths"], verbs: ["list", "watch"]}
   - {apiGroups: ["kueue.openshift.io"], resourceNames: ["cluster"], resources: ["kueues"], verbs: ["list", "watch", "patch"]}

@@ -119,6 +119,19 @@ fn evictions_stop_and_nobody_is_forgotten_where_queues_yield() {
 }
 
 #[test]
+fn evictions_stop_where_queues_yield_beside_nodes_and_policies() {
+    for_each_seed(500, |generator| {
+        let mut generator = generator.with_nodes().with_all_policies();
+        generator.has_yielding = true;
+        let mut world = generator.world();
+        for _ in 0..STEPS {
+            generator.step(&mut world);
+            world.settle();
+        }
+    });
+}
+
+#[test]
 fn rounds_that_are_cut_short_still_come_to_rest_and_forget_nobody() {
     for_each_seed(1000, |mut generator| {
         let mut world = generator.world();

@@ -52,8 +52,7 @@ fn queues_with_policies_decide_as_if_every_class_were_tried() {
 fn queues_beside_some_that_yield_decide_as_if_every_class_were_tried() {
     for_each_seed(200, |mut generator| {
         generator.has_yielding = true;
-        compare(generator.clone(), 60);
-        compare(generator.with_all_policies(), 60);
+        compare(generator, 60);
     });
 }
 

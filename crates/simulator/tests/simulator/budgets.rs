@@ -311,6 +311,19 @@ fn what_is_spent_is_the_ledgers_totals_and_what_was_held_since() {
 }
 
 #[test]
+fn a_restart_counts_the_hours_of_a_deleted_job_from_the_ledger() {
+    let gone = lasting("gone", "q", 8, DAY).deleted_at(HOUR);
+    let mut cluster =
+        Cluster::new([holding("8/day"), gone, lasting("late", "q", 1, 60).at(2 * HOUR)]);
+    let mut restarted = cluster.at(2 * HOUR).resume([]);
+    assert_eq!(restarted.at(22 * HOUR - 1).running(), [""; 0]);
+    assert_eq!(
+        (restarted.at(22 * HOUR).running(), restarted.caveats()),
+        (vec!["late".into()], String::new())
+    );
+}
+
+#[test]
 fn a_restart_without_a_ledger_counts_the_runs_that_workloads_show() {
     let jobs = [
         lasting("done", "q", 4, HOUR),
@@ -318,7 +331,9 @@ fn a_restart_without_a_ledger_counts_the_runs_that_workloads_show() {
         lasting("late", "q", 1, 60).at(2 * HOUR),
     ];
     let mut cluster = Cluster::new([holding("8/day")].into_iter().chain(jobs));
-    let mut restarted = cluster.at(2 * HOUR).resume([]);
+    let mut objects = cluster.at(2 * HOUR).objects();
+    objects.retain(|it| it["kind"] != "ConfigMap");
+    let mut restarted = Cluster::load(objects, &[]);
     assert_eq!(restarted.at(22 * HOUR - 1).running(), ["runs"]);
     assert!(restarted.caveats().contains("The ledger's totals were not found"));
     assert_eq!(restarted.at(22 * HOUR).running(), ["late"]);

@@ -92,7 +92,7 @@ fn uncounted(account: &Account, tracker: &Tracker, unread: Option<&Unread>) -> V
     match tracker.meter.ledger() {
         _ if unseen.is_empty() => {}
         None => {
-            all.push(Uncounted::NoLedger { until: timestamp(unseen.end), unread: unread.cloned() })
+            all.push(Uncounted::NoLedger { until: timestamp(unseen.end), unread: unread.cloned() });
         }
         Some(Range { start, end }) => {
             let is_late = |time: Millis| time + CLOCK_SKEW < unseen.end;

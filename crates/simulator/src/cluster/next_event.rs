@@ -20,6 +20,8 @@ pub(super) struct IdleAlarms {
     count: usize,
     /// The last instant in which, or just before which, anything else happened.
     since: Millis,
+    /// How often jobs have made progress since the last event that was certain.
+    turns: usize,
 }
 
 impl SimulatedCluster {
@@ -70,15 +72,19 @@ impl SimulatedCluster {
 
     /// Counts the step that is about to be made, if it is only for an alarm.
     pub(super) fn count_idle_alarm(&mut self, now: Millis) {
-        if self.idle_alarms.progress != self.progress() || self.next_certain_event().is_some() {
+        if self.next_certain_event().is_some() {
             self.forget_idle_alarms(now);
+        } else if self.idle_alarms.progress != self.progress() {
+            let turns = self.idle_alarms.turns + 1;
+            self.forget_idle_alarms(now);
+            self.idle_alarms.turns = turns;
         } else if self.is_admission_alarm_next() {
             self.idle_alarms.count += 1;
         }
     }
 
     pub(super) fn forget_idle_alarms(&mut self, since: Millis) {
-        self.idle_alarms = IdleAlarms { progress: self.progress(), count: 0, since };
+        self.idle_alarms = IdleAlarms { progress: self.progress(), count: 0, since, turns: 0 };
     }
 
     /// The time of the next event that is of a kind which cannot recur for ever.
@@ -104,14 +110,16 @@ impl SimulatedCluster {
     }
 
     /// Whether a budget may yet start a job. Once a whole period has passed with nothing else happening, the next would be
-    /// the same.
+    /// the same. Jobs that never end can also take turns for ever, as a budget runs out and begins anew.
     fn awaits_budget(&self) -> bool {
         self.control().awaited_budget_period().is_some_and(|period| {
             let zone = self.control().configuration().quotum.zone();
             let end_after = |time| period.around(time, &zone).end;
             let idle_since = self.clock.at(self.idle_alarms.since).timestamp();
-            self.idle_alarms.progress != self.progress()
-                || self.now() < end_after(end_after(idle_since))
+            let unfinished = self.jobs.unfinished_count() + self.rows.unfinished_count();
+            self.idle_alarms.turns <= ALARMS_PER_JOB * unfinished
+                && (self.idle_alarms.progress != self.progress()
+                    || self.now() < end_after(end_after(idle_since)))
         })
     }
 

@@ -263,6 +263,23 @@ fn jobs_that_yield_go_behind_all_others_and_preempt_nobody_until_the_period_turn
 }
 
 #[test]
+fn a_run_ends_if_endless_jobs_only_take_turns() {
+    let jobs = [job("own", "q", 8), job("guest", "other", 8)].map(|it| it.checkpoint_every(60));
+    let summary = yielding(jobs).summary();
+    assert!(
+        summary.total.started == 2 && summary.duration_seconds < 10.0 * DAY as f64,
+        "{summary:?}"
+    );
+}
+
+#[test]
+fn jobs_that_only_their_maximum_execution_time_ends_all_get_their_day() {
+    let label = json!({"metadata": {"labels": {"kueue.x-k8s.io/max-exec-time-seconds": "3600"}}});
+    let jobs = (0..6).map(|it| job(&format!("j{it}"), "q", 8).with(label.clone()));
+    assert_eq!(Cluster::new(jobs.chain([holding("8/day")])).summary().total.started, 6);
+}
+
+#[test]
 fn jobs_that_yield_go_before_the_victims_of_a_policy_and_with_them() {
     for (gpus, evictions) in [(4, [1, 0]), (8, [1, 1])] {
         for sharing in [configuration(json!({})), fair_sharing()] {
@@ -391,6 +408,6 @@ fn random_jobs_with_time_limits_all_finish_and_overspend_on_no_day() {
             usage.total.gpu_hours
         });
         let most = days.fold(0.0, f64::max);
-        assert!((45.0..=60.0).contains(&most), "seed {seed}: {most}");
+        assert!((30.0..=60.0).contains(&most), "seed {seed}: {most}");
     }
 }

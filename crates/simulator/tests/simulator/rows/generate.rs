@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
+use jiff::Timestamp;
 use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
@@ -101,6 +102,7 @@ pub struct Case {
     pub features: Vec<Feature>,
     docs: Vec<Doc>,
     submissions: Vec<Submission>,
+    start: Option<Timestamp>,
     rng: Rng,
 }
 
@@ -145,7 +147,8 @@ impl Case {
         if features.contains(&SimulatedGpus) {
             features.retain(|it| !matches!(it, TwoFlavors | Nodes | Topology | NodeFailures));
         }
-        let mut case = Self { features, docs: Vec::new(), submissions: Vec::new(), rng };
+        let mut case =
+            Self { features, docs: Vec::new(), submissions: Vec::new(), start: None, rng };
         case.add_configuration();
         case.add_hardware();
         NAMESPACES.into_iter().for_each(|it| case.add_namespace(it));
@@ -168,6 +171,12 @@ impl Case {
             case.add_budgets();
         }
         case
+    }
+
+    /// Has the day of a budget turn during the run, unless a grant's dates are counted from midnight.
+    pub fn across_midnight(self) -> Self {
+        let turns = self.has(Budgets) && !self.has(Policies);
+        Self { start: turns.then(|| "2025-12-31T23:52:00Z".parse().expect("a time")), ..self }
     }
 
     pub fn as_rows(&self) -> SimulatedCluster {
@@ -222,10 +231,7 @@ if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let loaded = quotum_input::load_text(&[("test.json", &format!("{list:#}"))], traces);
         assert_eq!(loaded.diagnostics.error_count(), 0, "{}", loaded.diagnostics.render(false));
-        // The day of a budget turns during the run, unless a grant's dates are counted from midnight.
-        let turns = self.has(Budgets) && !self.has(Policies);
-        let start = turns.then(|| "2025-12-31T23:52:00Z".parse().expect("a time"));
-        SimulatedCluster::new(loaded.scenario, start).with_ledger()
+        SimulatedCluster::new(loaded.scenario, self.start).with_ledger()
     }
 
     fn has(&self, feature: Feature) -> bool {

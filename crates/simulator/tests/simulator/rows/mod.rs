@@ -65,7 +65,7 @@ const RARE_SEEDS: [u64; 7] = [97, 170, 256, 259, 260, 272, 441];
 fn random_jobs_fare_alike_as_rows_and_as_jobs() {
     let (mut starts, mut evictions, mut differing) = (0, 0, Vec::new());
     for seed in seeds("ROW_SEEDS", (0..60).chain(RARE_SEEDS)) {
-        let case = Case::random(seed);
+        let case = Case::random(seed).across_midnight();
         let (mut rows, mut jobs) = (case.as_rows(), case.as_jobs());
         let (of_rows, of_jobs) = (play(&mut rows), play(&mut jobs));
         let differ = |a: &Runs, b: &Runs| {

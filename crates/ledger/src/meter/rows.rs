@@ -45,7 +45,8 @@ impl OpenRows {
     }
 
     pub fn sorted(&self) -> Vec<Row> {
-        let rows = (&self.rows).into_iter().map(|((period, account), (used, jobs))| Row {
+        #[expect(clippy::disallowed_methods, reason = "the rows are sorted below")]
+        let rows = self.rows.iter().map(|((period, account), (used, jobs))| Row {
             period: *period,
             account: account.clone(),
             used: *used,

@@ -142,7 +142,7 @@ impl Capacity {
                 if let Some(queue) = side.and_then(|it| queues.get_mut(&*it.name)) {
                     let quotas = queue.quotas.entry(resource.flavor.clone()).or_default();
                     let quota = quotas.entry(resource.name.clone()).or_default();
-                    *quota = *quota + amount;
+                    *quota += amount;
                 }
             };
             add(Some(to), resource.quantity);

@@ -204,7 +204,7 @@ impl Cluster {
         self.objects.extend(object.map(|it| (key.clone(), with(it, stamp))));
         match (&mut self.driver, self.objects.get(&key)) {
             (Some(driver), Some(it)) => {
-                driver.observe(&Object::decode(key.kind, it).expect("it decodes"), None)
+                driver.observe(&Object::decode(key.kind, it).expect("it decodes"), None);
             }
             (Some(driver), None) => driver.forget(&key),
             (None, _) => {}

@@ -170,6 +170,8 @@ fn a_restart_writes_nothing_to_a_settled_cluster() {
     ]);
     let essence = |cluster: &Cluster| -> Vec<_> {
         let mut objects = cluster.objects();
+        // The dump's ledger implies quotum's own namespace.
+        objects.retain(|it| it["metadata"]["name"] != "kueue-system");
         objects.sort_by_key(|it| it["metadata"]["uid"].to_string());
         objects.iter().map(|it| (it["spec"].clone(), it["status"].clone())).collect()
     };

@@ -154,7 +154,7 @@ fn a_page_that_is_damaged_missing_or_newer_is_a_gap_and_is_carried_on_unchanged(
         (json!({"metadata": {"labels": null}}), "missing"),
     ] {
         let mut dump = reloaded(&cluster, |all| {
-            all.iter_mut().filter(|it| is_second(it)).for_each(|it| json_patch::merge(it, &patch))
+            all.iter_mut().filter(|it| is_second(it)).for_each(|it| json_patch::merge(it, &patch));
         });
         let before = dump.objects().into_iter().find(is_second);
         let usage = dump.at(DAY).usage_of(&by(&[Dimension::Queue]));

@@ -7,6 +7,7 @@ mod stored;
 mod unqueued;
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -134,7 +135,7 @@ impl Ledger {
         match key.kind {
             Kind::ClusterQueue => self.changed_queues.push(key.name.name.clone()),
             Kind::Workload if self.meter.is_none() => {
-                self.earlier.observe(key, store, control, clock)
+                self.earlier.observe(key, store, control, clock);
             }
             _ => self.unqueued.observe(key, store),
         }
@@ -173,7 +174,7 @@ impl Ledger {
         for (change, grants) in control.lifecycle().holding_changes().iter() {
             match change.kind {
                 HoldingChangeKind::Holds => {
-                    self.hold(change.id, change.queue, grants, &mut meter, instant)
+                    self.hold(change.id, change.queue, grants, &mut meter, instant);
                 }
                 HoldingChangeKind::Released { was_evicted } => {
                     let Some(Submitter { job, .. }) = self.submitters.remove(&change.id) else {
@@ -225,10 +226,10 @@ impl Ledger {
 
     /// Who submitted a workload. Absent if it has come and gone in one instant, and so has used nothing.
     fn submitter(&mut self, id: WorkloadId, instant: Instant) -> Option<&Submitter> {
-        if !self.submitters.contains_key(&id) {
-            self.submitters.insert(id, Submitter::of(id, instant)?);
-        }
-        self.submitters.get(&id)
+        Some(match self.submitters.entry(id) {
+            Entry::Occupied(it) => it.into_mut(),
+            Entry::Vacant(it) => it.insert(Submitter::of(id, instant)?),
+        })
     }
 
     fn hold(

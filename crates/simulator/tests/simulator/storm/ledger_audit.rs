@@ -177,7 +177,6 @@ fn play(seed: u64, is_verbose: bool, tally: &mut Tally) -> Result<()> {
 }
 
 #[test]
-#[expect(clippy::print_stdout, reason = "the manual quotes the tally")]
 fn the_ledger_equals_the_integral_of_each_pod_but_for_its_gaps() {
     let (seeds, mut tally) = (seeds("STORM_SEEDS", 0..60), Tally::default());
     let failures = seeds.iter().filter_map(|&seed| {

@@ -33,11 +33,13 @@ def ask(quotum: str, arguments: list[str]) -> Any:
     return json.loads(subprocess.check_output([quotum, *arguments, "-o", "json"]))
 
 
-def replay(quotum: str, command: list[str], quotas: dict[str, int], jobs: list[Job]) -> Any:
+def replay(
+    quotum: str, command: list[str], quotas: dict[str, int], jobs: list[Job], **more: Any
+) -> Any:
     items = [manifest(KUEUE, "ResourceFlavor", "gpu")]
     for name, gpus in quotas.items():
         flavors = [{"name": "gpu", "resources": [{"name": GPU, "nominalQuota": gpus}]}]
-        spec = {"resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}]}
+        spec = {"resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}], **more}
         items.append(manifest(KUEUE, "ClusterQueue", name, spec=spec))
     with tempfile.TemporaryDirectory() as folder:
         queues, trace = Path(folder, "queues.json"), Path(folder, "jobs.csv")
@@ -60,6 +62,19 @@ def check_itp(quotum: str, archive: Path) -> None:
     usage = replay(quotum, ["usage"], {job[0]: 100_000 for job in jobs}, jobs)
     print(f"ITP: {usage['jobs']:,} jobs, {usage['gpuHours']:,.1f} GPU-hours")
     assert (usage["jobs"], round(usage["gpuHours"], 1)) == (69_351, 1_632_719.7)
+
+    # Too few GPUs, so that jobs borrow and are evicted. The bill comes from the stored ledger.
+    sharing = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
+    quotas = {job[0]: 128 for job in jobs}
+    dump = replay(quotum, ["simulate", "--objects"], quotas, jobs, **sharing)
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as stored:
+        stored.write(json.dumps(dump))
+        stored.flush()
+        usage = ask(quotum, ["usage", stored.name])
+    owned, borrowed, lost = (usage[f"{it}GpuHours"] for it in ["owned", "borrowed", "lost"])
+    print(f"ITP, stored: {owned:,.1f} owned, {borrowed:,.1f} borrowed, {lost:,.1f} lost")
+    assert (usage["jobs"], round(owned + borrowed, 1)) == (69_351, 1_632_719.7)
+    assert borrowed > 0 and lost > 0 and not usage["gaps"]
 
 
 def peak_without_waits(jobs: list[Job], start: float, end: float) -> int:

@@ -24,13 +24,22 @@ fn folder() -> Folder {
     Folder::with(&[("hoarder.yaml", HOARDER), ("queue.yaml", QUEUE), ("jobs.csv", TRACE)])
 }
 
+/// Leaves out the lines of progress, which come only if the machine is slow.
+fn without_progress() -> impl Drop {
+    let mut settings = insta::Settings::clone_current();
+    settings.add_filter(r"Simulating for .*\n", "");
+    settings.bind_to_scope()
+}
+
 #[test]
 fn a_proposal() {
+    let _settings = without_progress();
     assert_cmd_snapshot!(folder().quotum("rightsize hoarder.yaml --until 31d"));
 }
 
 #[test]
 fn a_proposal_as_json() {
+    let _settings = without_progress();
     assert_cmd_snapshot!(folder().quotum("rightsize hoarder.yaml --until 31d -o json"));
 }
 

@@ -9,6 +9,9 @@ config: |
   apiVersion: config.kueue.x-k8s.io/v1beta2
   kind: Configuration
 
+# The parts to install. Beside a running Kueue: --set parts=ledger
+parts: [admission, gpu-quota, bootstrap, rightsizing, ledger, fleet]
+
 replicas: 2
 
 # Serves the API of pending workloads. While no replica runs, it stalls namespace deletion.

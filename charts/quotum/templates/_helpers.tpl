@@ -2,6 +2,39 @@
 {app.kubernetes.io/name: quotum}
 {{- end }}
 
+{{/* Which parts are chosen, as YAML. The value is a list, or names with commas between them. */}}
+{{- define "quotum.parts" -}}
+{{- $known := list "admission" "gpu-quota" "bootstrap" "rightsizing" "ledger" "fleet" }}
+{{- $given := join "," .Values.parts | nospace | splitList "," | compact }}
+{{- $choices := printf "The parts are %s" (join ", " $known) }}
+{{- if not $given }}
+{{- fail (printf "name at least one part. %s" $choices) }}
+{{- end }}
+{{- range $given }}
+{{- if not (has . $known) }}
+{{- fail (printf "`%s` is not a part. %s" . $choices) }}
+{{- end }}
+{{- if and (has . (list "gpu-quota" "bootstrap")) (not (has "admission" $given)) }}
+{{- fail (printf "the part %s needs the part admission" .) }}
+{{- end }}
+{{- end }}
+{{- range $value, $part := dict "visibility" "admission" "agent" "fleet" }}
+{{- if and (get $.Values $value) (not (has $part $given)) }}
+{{- fail (printf "%s needs the part %s" $value $part) }}
+{{- end }}
+{{- end }}
+{{- $chosen := list }}
+{{- range $known }}
+{{- if has . $given }}
+{{- $chosen = append $chosen . }}
+{{- end }}
+{{ replace "-q" "Q" . }}: {{ has . $given }}
+{{- end }}
+list: {{ join "," $chosen }}
+all: {{ eq (len $chosen) (len $known) }}
+haveWebhooks: {{ or (has "admission" $given) (has "ledger" $given) }}
+{{- end }}
+
 {{/* What the templates need from the Configuration, with its defaults, as YAML. */}}
 {{- define "quotum.settings" -}}
 {{- $config := fromYaml .Values.config }}
@@ -17,6 +50,7 @@
 {{- $webhook := $config.webhook | default dict }}
 {{- $health := $config.health | default dict }}
 {{- $election := $config.leaderElection | default dict }}
+parts: {{ include "quotum.parts" . | fromYaml | toJson }}
 webhookPort: {{ $webhook.port | default 9443 }}
 healthPort: {{ $health.healthProbeBindAddress | default ":8081" | splitList ":" | last }}
 metricsPort: {{ ($config.metrics).bindAddress | default ":8443" | splitList ":" | last }}

@@ -7,7 +7,7 @@ metadata:
   labels: {{ include "quotum.labels" . }}
 data:
   config.yaml: {{ toJson .Values.config }}
-{{- if $settings.makesCertificates }}
+{{- if and $settings.parts.haveWebhooks $settings.makesCertificates }}
 ---
 apiVersion: v1
 kind: Secret
@@ -54,12 +54,14 @@ spec:
       containers:
         - name: quotum
           image: {{ .Values.image | default (printf "quotum:%s" .Chart.AppVersion) | quote }}
-          args: [run, --config, /etc/quotum/config.yaml, --log-format, json]
+          args: [run, --config, /etc/quotum/config.yaml, --log-format, json{{ if not $settings.parts.all }}, --parts, {{ quote $settings.parts.list }}{{ end }}]
           command: [quotum]
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           ports:
+            {{- if $settings.parts.haveWebhooks }}
             - {name: webhook, containerPort: {{ $settings.webhookPort }}}
+            {{- end }}
             - {name: health, containerPort: {{ $settings.healthPort }}}
             {{- with $settings.metricsPort }}
             - {name: metrics, containerPort: {{ . }}}
@@ -81,13 +83,17 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/quotum, readOnly: true}
             {{- if not $settings.makesCertificates }}
+            {{- if $settings.parts.haveWebhooks }}
             - {name: certificate, mountPath: {{ quote $settings.certDir }}, readOnly: true}
+            {{- end }}
             - {name: metrics-certificate, mountPath: /etc/kueue/metrics/certs, readOnly: true}
             {{- end }}
       volumes:
         - {name: config, configMap: {name: quotum}}
         {{- if not $settings.makesCertificates }}
+        {{- if $settings.parts.haveWebhooks }}
         - {name: certificate, secret: {secretName: quotum-webhook-cert}}
+        {{- end }}
         - {name: metrics-certificate, secret: {secretName: quotum-metrics-cert, optional: true}}
         {{- end }}
 ---

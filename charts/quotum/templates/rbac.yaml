@@ -4,6 +4,7 @@
 apiVersion: "v1"
 kind: "ServiceAccount"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
@@ -13,20 +14,18 @@ rules:
   - {apiGroups: [""], resources: ["namespaces"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "patch", "delete"]}
   - {apiGroups: [""], resources: ["pods/status"], verbs: ["patch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["workloads"], verbs: ["list", "watch", "create", "patch", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["patch"]}
   - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["quotum.dev"], resources: ["quotagrants/status"], verbs: ["patch"]}
   - {apiGroups: ["scheduling.k8s.io"], resources: ["priorityclasses"], verbs: ["list", "watch"]}
-  - {apiGroups: ["tensor-fusion.ai"], resources: ["workloadprofiles"], verbs: ["list", "watch"]}
-  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas"], verbs: ["list", "watch", "patch"]}
-  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas/status"], verbs: ["patch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas", "workloadprofiles"], verbs: ["list", "watch"]}
   - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
-  - {apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"]}
-  - {apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"]}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"
@@ -34,12 +33,16 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum"}
 roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-jobs"}
 rules:
   {{- include "quotum.jobRules" . | indent 2 }}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"
@@ -47,6 +50,8 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-jobs"}
 roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-jobs"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "Role"
@@ -54,6 +59,8 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-admission-l
 rules:
   - {apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["create"]}
   - {apiGroups: ["coordination.k8s.io"], resourceNames: [{{ quote $settings.leaseName }}], resources: ["leases"], verbs: ["get", "update"]}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "RoleBinding"
@@ -61,6 +68,148 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-admission-l
 roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-admission-lease"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.gpuQuota }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-gpu-quota"}
+rules:
+  - {apiGroups: [""], resources: ["nodes"], verbs: ["list", "watch"]}
+  - {apiGroups: [""], resources: ["namespaces", "pods"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["resourceflavors", "workloads"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["workloadprofiles"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
+{{- end }}
+{{- if $settings.parts.gpuQuota }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-gpu-quota"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-gpu-quota"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.bootstrap }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
+rules:
+  - {apiGroups: [""], resources: ["nodes", "pods"], verbs: ["list", "watch"]}
+  - {apiGroups: [""], resources: ["namespaces"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["apps"], resources: ["daemonsets"], verbs: ["list", "watch"]}
+  - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues"], verbs: ["list", "watch"]}
+  - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues/status"], verbs: ["patch"]}
+  - {apiGroups: ["kueue.openshift.io"], resources: ["kueues"], verbs: ["create"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: ["operators.coreos.com"], resources: ["operatorconditions"], verbs: ["list", "watch"]}
+  - {apiGroups: ["services.platform.opendatahub.io"], resources: ["auths"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.openshift.io"], resourceNames: ["cluster"], resources: ["kueues"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-admin-rolebinding"], resources: ["clusterrolebindings"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-clusterqueue-viewer-role"], resources: ["clusterroles"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: [""], resourceNames: ["kueue-manager-config"], resources: ["configmaps"], verbs: ["list", "watch"]}
+  - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "clusterqueues/status"], verbs: ["get"]}
+  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-batch-admin-role"], resources: ["clusterroles"], verbs: ["bind"]}
+{{- end }}
+{{- if $settings.parts.bootstrap }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-bootstrap"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.rightsizing }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
+rules:
+  - {apiGroups: [""], resources: ["resourcequotas"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status"], verbs: ["patch"]}
+  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["list", "watch"]}
+  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors/status"], verbs: ["patch"]}
+  - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["gpuresourcequotas/status"], verbs: ["patch"]}
+  - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
+{{- end }}
+{{- if $settings.parts.rightsizing }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-rightsizing"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.rightsizing }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-history", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: [""], resources: ["configmaps"], verbs: ["list", "watch", "create", "patch", "delete"]}
+{{- end }}
+{{- if $settings.parts.rightsizing }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-history", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-history"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.fleet }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
+rules:
+  - {apiGroups: [""], resources: ["nodes"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "delete"]}
+  - {apiGroups: [""], resources: ["nodes/status", "pods/status"], verbs: ["patch"]}
+  - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["list", "watch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpurackprofiles", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuracks"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/status", "sgpuracks/status", "sgpuruntimepolicies/status"], verbs: ["patch"]}
+  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/finalizers"], verbs: ["update"]}
+  - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
+{{- end }}
+{{- if $settings.parts.fleet }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-fleet"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.fleet }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-node-leases", namespace: "kube-node-lease"}
+rules:
+  - {apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["create", "patch"]}
+{{- end }}
+{{- if $settings.parts.fleet }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-node-leases", namespace: "kube-node-lease"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-node-leases"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "Role"
@@ -75,6 +224,21 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-lease", nam
 roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-lease"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-reviews"}
+rules:
+  - {apiGroups: ["authentication.k8s.io"], resources: ["tokenreviews"], verbs: ["create"]}
+  - {apiGroups: ["authorization.k8s.io"], resources: ["subjectaccessreviews"], verbs: ["create"]}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-reviews"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-reviews"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- if $settings.parts.admission }}
 {{- if $settings.makesCertificates }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
@@ -83,6 +247,19 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-certificate
 rules:
   - {apiGroups: [""], resourceNames: ["quotum-webhook-cert"], resources: ["secrets"], verbs: ["get", "list", "watch", "update"]}
 {{- end }}
+{{- else }}
+{{- if $settings.parts.ledger }}
+{{- if $settings.makesCertificates }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-certificate", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: [""], resourceNames: ["quotum-webhook-cert"], resources: ["secrets"], verbs: ["get", "list", "watch", "update"]}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if $settings.parts.admission }}
 {{- if $settings.makesCertificates }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
@@ -92,6 +269,20 @@ roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-cer
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 {{- end }}
+{{- else }}
+{{- if $settings.parts.ledger }}
+{{- if $settings.makesCertificates }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-certificate", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-certificate"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if $settings.parts.admission }}
 {{- if $settings.makesCertificates }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
@@ -111,6 +302,26 @@ rules:
   - {apiGroups: ["apiextensions.k8s.io"], resourceNames: ["admissionchecks.kueue.x-k8s.io", "clusterqueues.kueue.x-k8s.io", "cohorts.kueue.x-k8s.io", "localqueues.kueue.x-k8s.io", "workloads.kueue.x-k8s.io"], resources: ["customresourcedefinitions"], verbs: ["list", "watch"]}
   - {apiGroups: ["apiregistration.k8s.io"], resourceNames: ["v1beta2.visibility.kueue.x-k8s.io", "v1beta1.visibility.kueue.x-k8s.io"], resources: ["apiservices"], verbs: ["list", "watch"]}
 {{- end }}
+{{- else }}
+{{- if $settings.parts.ledger }}
+{{- if $settings.makesCertificates }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
+rules:
+  - {apiGroups: ["admissionregistration.k8s.io"], resourceNames: ["quotum"], resources: ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"], verbs: ["list", "watch", "patch"]}
+{{- else }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
+rules:
+  - {apiGroups: ["admissionregistration.k8s.io"], resourceNames: ["quotum"], resources: ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"], verbs: ["list", "watch"]}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"
@@ -118,93 +329,17 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
 roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-webhooks"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "ClusterRole"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
-rules:
-  - {apiGroups: [""], resources: ["resourcequotas"], verbs: ["patch"]}
-  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["list", "watch"]}
-  - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors/status"], verbs: ["patch"]}
+{{- else }}
+{{- if $settings.parts.ledger }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRoleBinding"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-rightsizing"}
-roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-rightsizing"}
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-webhooks"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-webhooks"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "Role"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-history", namespace: {{ quote .Release.Namespace }}}
-rules:
-  - {apiGroups: [""], resources: ["configmaps"], verbs: ["list", "watch", "create", "patch", "delete"]}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "RoleBinding"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-history", namespace: {{ quote .Release.Namespace }}}
-roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-history"}
-subjects:
-  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "ClusterRole"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
-rules:
-  - {apiGroups: ["apps"], resources: ["daemonsets"], verbs: ["list", "watch"]}
-  - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues"], verbs: ["list", "watch"]}
-  - {apiGroups: ["components.platform.opendatahub.io"], resources: ["kueues/status"], verbs: ["patch"]}
-  - {apiGroups: ["kueue.openshift.io"], resources: ["kueues"], verbs: ["create"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "cohorts", "resourceflavors", "topologies"], verbs: ["create", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues"], verbs: ["create", "patch", "delete"]}
-  - {apiGroups: ["operators.coreos.com"], resources: ["operatorconditions"], verbs: ["list", "watch"]}
-  - {apiGroups: ["services.platform.opendatahub.io"], resources: ["auths"], verbs: ["list", "watch"]}
-  - {apiGroups: ["kueue.openshift.io"], resourceNames: ["cluster"], resources: ["kueues"], verbs: ["list", "watch", "patch"]}
-  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-admin-rolebinding"], resources: ["clusterrolebindings"], verbs: ["list", "watch", "create", "patch", "delete"]}
-  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-clusterqueue-viewer-role"], resources: ["clusterroles"], verbs: ["list", "watch", "patch"]}
-  - {apiGroups: [""], resourceNames: ["kueue-manager-config"], resources: ["configmaps"], verbs: ["list", "watch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "clusterqueues/status"], verbs: ["get"]}
-  - {apiGroups: ["rbac.authorization.k8s.io"], resourceNames: ["kueue-batch-admin-role"], resources: ["clusterroles"], verbs: ["bind"]}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "ClusterRoleBinding"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-bootstrap"}
-roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-bootstrap"}
-subjects:
-  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "ClusterRole"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
-rules:
-  - {apiGroups: [""], resources: ["nodes"], verbs: ["create", "patch", "delete"]}
-  - {apiGroups: [""], resources: ["nodes/status"], verbs: ["patch"]}
-  - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["list", "watch"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpurackprofiles", "sgpuruntimepolicies"], verbs: ["list", "watch"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuracks"], verbs: ["list", "watch", "create", "patch", "delete"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories"], verbs: ["list", "watch", "patch"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/status", "sgpuracks/status", "sgpuruntimepolicies/status"], verbs: ["patch"]}
-  - {apiGroups: ["mokka.nvidia.com"], resources: ["sgpuinventories/finalizers"], verbs: ["update"]}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "ClusterRoleBinding"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-fleet"}
-roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-fleet"}
-subjects:
-  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "Role"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-node-leases", namespace: "kube-node-lease"}
-rules:
-  - {apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["create", "patch"]}
----
-apiVersion: "rbac.authorization.k8s.io/v1"
-kind: "RoleBinding"
-metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-node-leases", namespace: "kube-node-lease"}
-roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-node-leases"}
-subjects:
-  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- end }}
 {{- if .Values.visibility }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
@@ -262,11 +397,14 @@ roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quo
 subjects:
   - {kind: "ServiceAccount", name: "quotum-agent", namespace: {{ quote .Release.Namespace }}}
 {{- end }}
+{{- if $settings.parts.admission }}
 ---
 aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.kueue.x-k8s.io/batch-admin: "true"}}]}
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "kueue-batch-admin-role"}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
@@ -279,11 +417,15 @@ rules:
   - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["get"]}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.kueue.x-k8s.io/batch-user: "true"}}]}
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "kueue-batch-user-role"}
+{{- end }}
+{{- if $settings.parts.admission }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"
@@ -294,6 +436,7 @@ rules:
   - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["get", "list", "watch"]}
   - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["get"]}
+{{- end }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "ClusterRole"

@@ -1,4 +1,6 @@
-{{- $settings := include "quotum.settings" . | fromYaml -}}
+{{- $settings := include "quotum.settings" . | fromYaml }}
+{{- if $settings.parts.haveWebhooks }}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,6 +10,7 @@ metadata:
 spec:
   selector: {{ include "quotum.labels" . }}
   ports: [{name: webhook, port: 443, targetPort: webhook}]
+{{- end }}
 {{- if $settings.metricsPort }}
 ---
 apiVersion: v1

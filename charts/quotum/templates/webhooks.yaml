@@ -12,6 +12,8 @@
   "workload" "workloads, workloads/status"
 }}
 {{- range $action, $kinds := dict "mutate" $mutated "validate" $validated }}
+{{- $recordsCreators := and $settings.parts.ledger (eq $action "mutate") }}
+{{- if or $settings.parts.admission $recordsCreators }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ eq $action "mutate" | ternary "Mutating" "Validating" }}WebhookConfiguration
@@ -19,6 +21,7 @@ metadata:
   name: quotum
   labels: {{ include "quotum.labels" $ }}
 webhooks:
+  {{- if $settings.parts.admission }}
   {{- range $jobs }}
   - {{ include "quotum.webhook" (merge (dict "action" $action "root" $) .) | indent 4 | trim }}
   {{- end }}
@@ -46,6 +49,7 @@ webhooks:
   - {{ include "quotum.webhook" (merge $hook $pod) | indent 4 | trim }}
   {{- end }}
   {{- end }}
+  {{- if $settings.parts.gpuQuota }}
   - name: gpu-quota.quotum.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -84,6 +88,10 @@ webhooks:
           object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
           pod.metadata.?annotations.orValue({}).exists(key, key.startsWith('tensor-fusion.ai/') &&
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+      {{- end }}
+  {{- end }}
+  {{- if eq $action "validate" }}
+  {{- if $settings.parts.bootstrap }}
   - name: queue-name.quotum.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -106,6 +114,7 @@ webhooks:
           !has(object.metadata.deletionTimestamp) &&
           !object.metadata.?ownerReferences.orValue([]).exists(it,
           it.?controller.orValue(false) && it.kind != 'CronJob')
+  {{- end }}
   - name: started-pod.quotum.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -157,5 +166,10 @@ webhooks:
     matchConditions:
       - name: has-no-owner
         expression: "!has(object.metadata.ownerReferences)"
-      {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- if $recordsCreators }}
+  {{- include "quotum.createdByHooks" $ | nindent 2 }}
+  {{- end }}
+{{- end }}
 {{- end }}

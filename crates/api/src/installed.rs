@@ -29,6 +29,12 @@ pub fn api_service(version: &str) -> String {
 /// The webhook that gates GPU pods.
 pub const GPU_QUOTA_HOOK: &str = "gpu-quota.quotum.dev";
 
+/// The webhook for an object that comes with a new creator. It fails closed.
+pub const GIVEN_CREATOR_HOOK: &str = "given-creator.quotum.dev";
+/// The webhook for an object that comes without its creator. It fails open.
+pub const MISSING_CREATOR_HOOK: &str = "missing-creator.quotum.dev";
+pub const CREATED_BY_PATH: &str = "/created-by";
+
 /// The name of the webhook that takes an action, such as `mutate`, on a kind.
 pub fn hook_name(action: &str, kind: Kind) -> String {
     let group =

@@ -25,6 +25,7 @@ pub mod merge_patch;
 pub mod meta;
 pub mod mokka;
 mod object;
+pub mod parts;
 mod place;
 pub mod platform;
 pub mod pod;

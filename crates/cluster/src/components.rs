@@ -1,8 +1,8 @@
 //! The flags of each program of the control plane. Paths are relative to the cluster's folder.
 
 use crate::credentials::{
-    ADMIN_KUBECONFIG, AUTHORITY, PROXY_AUTHORITY, PROXY_CERTIFICATE, PROXY_KEY, PROXY_NAME,
-    SERVER_CERTIFICATE, SERVER_KEY, TOKEN_CHECKING_KEY, TOKEN_SIGNING_KEY,
+    ADMIN_KUBECONFIG, AUTHORITY, MANAGER_KUBECONFIG, PROXY_AUTHORITY, PROXY_CERTIFICATE, PROXY_KEY,
+    PROXY_NAME, SERVER_CERTIFICATE, SERVER_KEY, TOKEN_CHECKING_KEY, TOKEN_SIGNING_KEY,
 };
 
 /// The controllers that the controller manager runs. The node lifecycle controller is left out: it would evict from
@@ -68,20 +68,20 @@ pub(crate) fn api_server(port: u16, etcd_port: u16, dials_services: bool) -> Vec
 }
 
 pub(crate) fn controller_manager() -> Vec<String> {
-    let mut flags = client_flags();
+    let mut flags = client_flags(MANAGER_KUBECONFIG);
     flags.push(format!("--controllers={}", CONTROLLERS.join(",")));
     flags
 }
 
 pub(crate) fn scheduler() -> Vec<String> {
-    client_flags()
+    client_flags(ADMIN_KUBECONFIG)
 }
 
 /// The flags of the controller manager and the scheduler. Without leader election, a restart of the API server does not
 /// make them exit.
-fn client_flags() -> Vec<String> {
+fn client_flags(kubeconfig: &str) -> Vec<String> {
     vec![
-        format!("--kubeconfig={ADMIN_KUBECONFIG}"),
+        format!("--kubeconfig={kubeconfig}"),
         "--leader-elect=false".to_owned(),
         "--secure-port=0".to_owned(),
         "--kube-api-qps=500".to_owned(),

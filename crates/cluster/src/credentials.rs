@@ -22,6 +22,9 @@ pub(crate) const TOKEN_CHECKING_KEY: &str = "tokens.pub";
 pub(crate) const ADMIN_KUBECONFIG: &str = "kubeconfig";
 const ADMIN_CERTIFICATE: &str = "admin.crt";
 const ADMIN_KEY: &str = "admin.key";
+pub(crate) const MANAGER_KUBECONFIG: &str = "controller-manager.kubeconfig";
+const MANAGER_CERTIFICATE: &str = "controller-manager.crt";
+const MANAGER_KEY: &str = "controller-manager.key";
 
 /// Writes every file named above.
 pub(crate) fn create(folder: &Path, server_url: &str) -> Result<()> {
@@ -35,11 +38,16 @@ pub(crate) fn create(folder: &Path, server_url: &str) -> Result<()> {
     let for_proxies = authority("quotum local front proxy", PROXY_AUTHORITY)?;
 
     let server = subject("kube-apiserver", &["127.0.0.1", "localhost"])?;
-    let mut admin = subject("admin", &[])?;
-    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
+    let master = |name| {
+        let mut user = subject(name, &[])?;
+        user.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        anyhow::Ok(user)
+    };
     for (subject, authority, certificate_file, key_file) in [
         (server, &general, SERVER_CERTIFICATE, SERVER_KEY),
-        (admin, &general, ADMIN_CERTIFICATE, ADMIN_KEY),
+        (master("admin")?, &general, ADMIN_CERTIFICATE, ADMIN_KEY),
+        // The controller manager has its usual name, by which webhooks tell it from a person.
+        (master("system:kube-controller-manager")?, &general, MANAGER_CERTIFICATE, MANAGER_KEY),
         (subject(PROXY_NAME, &[])?, &for_proxies, PROXY_CERTIFICATE, PROXY_KEY),
     ] {
         let key = KeyPair::generate()?;
@@ -51,11 +59,17 @@ pub(crate) fn create(folder: &Path, server_url: &str) -> Result<()> {
     write(folder, TOKEN_SIGNING_KEY, &tokens.serialize_pem())?;
     write(folder, TOKEN_CHECKING_KEY, &tokens.public_key_pem())?;
 
-    let admin = json!({
-        "client-certificate": path_text(folder, ADMIN_CERTIFICATE),
-        "client-key": path_text(folder, ADMIN_KEY),
-    });
-    write_kubeconfig(folder, ADMIN_KUBECONFIG, server_url, "default", admin).map(drop)
+    for (name, certificate, key) in [
+        (ADMIN_KUBECONFIG, ADMIN_CERTIFICATE, ADMIN_KEY),
+        (MANAGER_KUBECONFIG, MANAGER_CERTIFICATE, MANAGER_KEY),
+    ] {
+        let user = json!({
+            "client-certificate": path_text(folder, certificate),
+            "client-key": path_text(folder, key),
+        });
+        write_kubeconfig(folder, name, server_url, "default", user)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn write_kubeconfig(

@@ -11,7 +11,7 @@ use quotum_api::config::ControllerHealth;
 use quotum_client::listen;
 use quotum_webhooks::Readiness;
 
-use crate::faults::{Faults, Heartbeat};
+use crate::faults::{Ability, Faults, Heartbeat};
 
 const NO_WEBHOOKS: &str = "the API server cannot call the webhooks";
 
@@ -20,6 +20,13 @@ const NO_WEBHOOKS: &str = "the API server cannot call the webhooks";
 pub struct LeaseHealth {
     pub faults: Faults,
     pub heartbeat: Heartbeat,
+}
+
+impl LeaseHealth {
+    /// Reports a fault of `subject` whenever its thread is stuck.
+    pub fn monitor(&self, subject: &str) {
+        tokio::spawn(self.heartbeat.clone().monitor(self.faults.reporter(subject, Ability::None)));
+    }
 }
 
 #[derive(Default)]

@@ -28,16 +28,16 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use quotum_api::config::{Configuration, Gate};
+use quotum_api::parts::{Part, Parts};
 use quotum_client::{ApiServer, kubeconfig};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
 
 use admission::{Admission, Channels};
 use component::StandAside;
-use faults::Ability;
 use health::Health;
 use lease::Lease;
 use reconcilers::Reconcilers;
@@ -50,6 +50,7 @@ const PAYMENTS_AT_ONCE: usize = 512;
 
 pub struct Options {
     pub configuration: Configuration,
+    pub parts: Parts,
     /// The kubeconfig. By default the usual one is used, or else the pod's ServiceAccount.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
@@ -105,7 +106,7 @@ impl TaskErrors {
 }
 
 async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
-    let Options { mut configuration, kubeconfig, context, taints_virtual_nodes } = options;
+    let Options { mut configuration, parts, kubeconfig, context, taints_virtual_nodes } = options;
     settings::warn_of_unhonoured(&configuration);
     let namespace = configuration.namespace.get_or_insert_with(settings::own_namespace).clone();
     let connection = kubeconfig::find(kubeconfig, context)?;
@@ -114,41 +115,42 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
 
     let election = &configuration.leader_election;
     let lease_namespace = election.resource_namespace.as_deref().unwrap_or(&namespace);
-    let component = component::follow(api.clone()).await;
+    let component = match parts.has(Part::Bootstrap) {
+        true => component::follow(api.clone()).await,
+        false => watch::channel(Default::default()).1,
+    };
     let health = Arc::new(Health::default());
     let faults = health.reconcilers.faults.clone();
     let own_lease =
         Lease::campaign(&api, &namespace, OWN_LEASE, election, StandAside::NEVER, faults).await?;
-    let (stands_aside, faults) =
-        (StandAside::to(component.clone()), health.admission.faults.clone());
-    let kueue_lease = Lease::campaign(
-        &api,
-        lease_namespace,
-        &election.resource_name,
-        election,
-        stands_aside,
-        faults,
-    )
-    .await?;
-    for (name, work) in
-        [("admission", &health.admission), ("the other reconcilers", &health.reconcilers)]
-    {
-        tokio::spawn(work.heartbeat.clone().monitor(work.faults.reporter(name, Ability::None)));
+    let mut kueue_lease = None;
+    if parts.has(Part::Admission) {
+        let (name, stands_aside) = (&election.resource_name, StandAside::to(component.clone()));
+        let faults = health.admission.faults.clone();
+        kueue_lease = Some(
+            Lease::campaign(&api, lease_namespace, name, election, stands_aside, faults).await?,
+        );
+        health.admission.monitor("admission");
+    } else {
+        // The other reconcilers watch only while they lead, so a standby has nothing to wait for.
+        health.mark_synced();
     }
+    health.reconcilers.monitor("the other reconcilers");
 
     let (task_errors, mut errors) = mpsc::unbounded_channel();
     let task_errors = TaskErrors(task_errors);
     let ((scrape, scrapes), (ask, questions)) = (mpsc::channel(1), mpsc::channel(1));
-    let (read, gauge_requests) = mpsc::channel(1);
+    let (read_rightsizing, rightsizing_gauges) = mpsc::channel(1);
+    let (read_ledger, ledger_gauges) = mpsc::channel(1);
     let visibility = configuration.visibility_server.clone();
     task_errors.monitor(tokio::spawn(health::serve(configuration.health.clone(), health.clone())));
     task_errors.monitor(tokio::spawn(metrics::serve(
         configuration.clone(),
         api.clone(),
-        scrape,
-        read,
+        parts.has(Part::Admission).then_some(scrape),
+        vec![read_rightsizing, read_ledger],
     )));
-    if configuration.is_on(Gate::VisibilityOnDemand) {
+    if parts.has(Part::Admission) && configuration.is_on(Gate::VisibilityOnDemand) {
         task_errors.monitor(tokio::spawn(visibility::serve(
             visibility,
             configuration.effective_tls(),
@@ -159,9 +161,10 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     }
 
     let (address, own_lease_term) = (configuration.webhook.clone(), own_lease.lease_term());
-    let (gates_pods, has_webhook) = tokio::sync::watch::channel(None);
+    let (gates_pods, has_webhook) = watch::channel(None);
+    let (records_creators, trusts_creators) = watch::channel(None);
     let (ask_payment, payments) = mpsc::channel(PAYMENTS_AT_ONCE);
-    let (register, registration) = tokio::sync::watch::channel(None);
+    let (register, registration) = watch::channel(None);
     let channels = Channels {
         scrapes,
         questions,
@@ -174,6 +177,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let webhooks = quotum_webhooks::Options {
         client: api.client(),
         configuration: configuration.clone(),
+        parts,
         namespace: namespace.clone(),
         listen: Box::new(move || settings::listen_for_webhooks(&address)),
         is_leader: Box::new(move || own_lease_term.borrow().is_some_and(|it| it.is_running())),
@@ -182,6 +186,7 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         registration: register,
         gpu_rules: channels.gpu_rules.subscribe(),
         gates_pods,
+        records_creators,
         component,
         readiness: health.webhooks.clone(),
     };
@@ -192,12 +197,15 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let (stop_reconcilers, reconcilers_stopping) = oneshot::channel::<()>();
     let reconcilers = Reconcilers {
         configuration: configuration.clone(),
+        parts,
         own_namespace: namespace,
         taints_virtual_nodes,
         lease_terms: own_lease.lease_term(),
         faults: health.reconcilers.faults.clone(),
         has_webhook,
-        gauge_requests,
+        trusts_creators,
+        rightsizing_gauges,
+        ledger_gauges,
     };
     let (reconcilers_connection, heartbeat) =
         (connection.clone(), health.reconcilers.heartbeat.clone());
@@ -211,17 +219,20 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     }));
 
     let (stop_admission, admission_stopping) = oneshot::channel();
-    let (lease_term, admission_health) = (kueue_lease.lease_term(), health.clone());
-    let admission = task_errors.monitor(spawn_blocking(move || {
-        let wake_delay = WakeDelay::default();
-        runtime_builder().on_thread_park(wake_delay.sleeper()).build()?.block_on(async {
-            tokio::spawn(admission_health.admission.heartbeat.clone().beat());
-            let api = ApiServer::new(connection)?;
-            Admission::new(api, configuration, lease_term, admission_health, channels)
-                .run(&wake_delay, admission_stopping)
-                .await
-        })
-    }));
+    let admission = kueue_lease.map(|lease| {
+        let (lease_term, admission_health) = (lease.lease_term(), health.clone());
+        let task = task_errors.monitor(spawn_blocking(move || {
+            let wake_delay = WakeDelay::default();
+            runtime_builder().on_thread_park(wake_delay.sleeper()).build()?.block_on(async {
+                tokio::spawn(admission_health.admission.heartbeat.clone().beat());
+                let api = ApiServer::new(connection)?;
+                Admission::new(api, configuration, lease_term, admission_health, channels)
+                    .run(&wake_delay, admission_stopping)
+                    .await
+            })
+        }));
+        (lease, task)
+    });
 
     let ending = tokio::select! {
         _ = stopping => Ok(()),
@@ -231,7 +242,9 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     reconcilers.await?;
     own_lease.resign().await;
     // While a write may yet land, a successor has to wait for the Lease to run out.
-    if admission.await?.map_or(!health.has_synced(), |it| it.is_settled) {
+    if let Some((kueue_lease, task)) = admission
+        && task.await?.map_or(!health.has_synced(), |it| it.is_settled)
+    {
         kueue_lease.resign().await;
     }
     // Last, because our own writes may have needed a conversion.

@@ -3,10 +3,17 @@
 //! Only the leader watches. Each reconciler has its own watches and its own writer, so that none
 //! waits for another.
 
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, select_all};
 use jiff::Timestamp;
 use quotum_api::config::Configuration;
+use quotum_api::parts::{Part, Parts};
+use quotum_bootstrap::BootstrapReconciler;
 use quotum_client::ApiServer;
+use quotum_fleet::{FleetReconciler, KubeletReconciler};
+use quotum_gpu_quota::GpuQuotaReconciler;
 use quotum_reconcile::{Driver, Gauge};
+use quotum_usage::RightsizingReconciler;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
@@ -21,54 +28,54 @@ pub type GaugeRequest = oneshot::Sender<Vec<Gauge>>;
 
 pub struct Reconcilers {
     pub configuration: Configuration,
+    pub parts: Parts,
     pub own_namespace: String,
     pub taints_virtual_nodes: bool,
     pub lease_terms: watch::Receiver<Option<LeaseTerm>>,
     pub faults: Faults,
     /// Whether the GPU quota's webhook is registered, once that is known.
     pub has_webhook: watch::Receiver<Option<bool>>,
-    pub gauge_requests: mpsc::Receiver<GaugeRequest>,
+    /// Whether the webhooks that record who created a job are registered, once that is known.
+    pub trusts_creators: watch::Receiver<Option<bool>>,
+    pub rightsizing_gauges: mpsc::Receiver<GaugeRequest>,
+    pub ledger_gauges: mpsc::Receiver<GaugeRequest>,
 }
 
 impl Reconcilers {
-    /// Runs the reconcilers until the future is dropped.
+    /// Runs the reconcilers of the chosen parts until the future is dropped.
     pub async fn run(self, api: ApiServer) {
-        let Self { configuration, own_namespace, lease_terms, faults, has_webhook, .. } = self;
-        let runner = |name| {
-            let reporter = faults.reporter(name, Ability::Partial);
+        let (configuration, taints) = (&self.configuration, self.taints_virtual_nodes);
+        let runner = |name, gauge_requests| {
+            let reporter = self.faults.reporter(name, Ability::Partial);
             Runner {
                 api: api.clone(),
-                lease_terms: lease_terms.clone(),
-                gauge_requests: None,
-                feed: Feed::new(api.clone(), &own_namespace, reporter.clone()),
-                writes: WriteCheck::new(api.clone(), reporter, &own_namespace),
+                lease_terms: self.lease_terms.clone(),
+                gauge_requests,
+                feed: Feed::new(api.clone(), &self.own_namespace, reporter.clone()),
+                writes: WriteCheck::new(api.clone(), reporter, &self.own_namespace),
             }
         };
-        let (mut fleet, mut kubelet) = (runner("the fleet"), runner("the virtual kubelet"));
-        let mut rightsizing =
-            Runner { gauge_requests: Some(self.gauge_requests), ..runner("rightsizing") };
-        let mut bootstrap = runner("the bootstrap");
-        tokio::select! {
-            () = fleet.run(|now| quotum_fleet::FleetReconciler::driver(self.taints_virtual_nodes, now)) => {}
-            () = run_gpu_quota(runner("the GPU quota"), has_webhook, &configuration) => {}
-            () = rightsizing.run(|now| quotum_usage::RightsizingReconciler::driver(&configuration, now)) => {}
-            () = bootstrap.run(|now| quotum_bootstrap::BootstrapReconciler::driver(&configuration, now)) => {}
-            () = kubelet.run(quotum_fleet::KubeletReconciler::driver) => {}
-        }
-    }
-}
-
-/// Runs the GPU quota's reconciler, afresh whenever its webhook is registered or removed.
-async fn run_gpu_quota(
-    mut runner: Runner,
-    mut webhook: watch::Receiver<Option<bool>>,
-    configuration: &Configuration,
-) {
-    while let Ok(has_webhook) = webhook.wait_for(Option::is_some).await.map(|it| *it == Some(true))
-    {
-        tokio::select! {
-            () = runner.run(|now| quotum_gpu_quota::GpuQuotaReconciler::driver(configuration, has_webhook, now)) => return,
-            Ok(()) = webhook.changed() => {}
+        let fleet = runner("the fleet", None).run(|now| FleetReconciler::driver(taints, now));
+        let kubelet = runner("the virtual kubelet", None).run(KubeletReconciler::driver);
+        let gpu_quota = runner("the GPU quota", None)
+            .run_with(self.has_webhook, |has_webhook, now| {
+                GpuQuotaReconciler::driver(configuration, has_webhook, now)
+            });
+        let rightsizing = runner("rightsizing", Some(self.rightsizing_gauges))
+            .run(|now| RightsizingReconciler::driver(configuration, now));
+        let bootstrap = runner("the bootstrap", None)
+            .run(|now| BootstrapReconciler::driver(configuration, now));
+        drop((self.trusts_creators, self.ledger_gauges));
+        let mut loops: Vec<(Part, LocalBoxFuture<()>)> = vec![
+            (Part::Fleet, fleet.boxed_local()),
+            (Part::Fleet, kubelet.boxed_local()),
+            (Part::GpuQuota, gpu_quota.boxed_local()),
+            (Part::Rightsizing, rightsizing.boxed_local()),
+            (Part::Bootstrap, bootstrap.boxed_local()),
+        ];
+        loops.retain(|(part, _)| self.parts.has(*part));
+        if !loops.is_empty() {
+            select_all(loops.into_iter().map(|(_, it)| it)).await;
         }
     }
 }
@@ -84,8 +91,42 @@ struct Runner {
 }
 
 impl Runner {
-    /// Runs the reconciler until the future is dropped. Every term starts afresh, from objects.
-    async fn run(&mut self, new: impl Fn(Timestamp) -> Box<Driver>) {
+    /// Runs the reconciler until the future is dropped.
+    async fn run(mut self, new: impl Fn(Timestamp) -> Box<Driver>) {
+        self.follow_terms(new).await;
+    }
+
+    /// Runs a reconciler that depends on a webhook, afresh whenever that is registered or removed.
+    async fn run_with(
+        mut self,
+        mut webhook: watch::Receiver<Option<bool>>,
+        new: impl Fn(bool, Timestamp) -> Box<Driver>,
+    ) {
+        loop {
+            let is_registered = *webhook.borrow_and_update();
+            let work = async {
+                match is_registered {
+                    Some(is_registered) => self.follow_terms(|now| new(is_registered, now)).await,
+                    None => self.wait_without_gauges().await,
+                }
+            };
+            tokio::select! {
+                () = work => return,
+                Ok(()) = webhook.changed() => {}
+            }
+        }
+    }
+
+    /// Never returns, and answers requests for metrics meanwhile.
+    async fn wait_without_gauges(&mut self) {
+        while let Some(gauge_request) = next_gauge_request(&mut self.gauge_requests).await {
+            _ = gauge_request.send(Vec::new());
+        }
+        std::future::pending().await
+    }
+
+    /// Leads in each term of the Lease. Every term starts afresh, from objects.
+    async fn follow_terms(&mut self, new: impl Fn(Timestamp) -> Box<Driver>) {
         loop {
             let lease_term = self.lease_terms.borrow_and_update().filter(LeaseTerm::is_running);
             if let Some(LeaseTerm { term, .. }) = lease_term {

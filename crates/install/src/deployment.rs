@@ -4,6 +4,7 @@ use quotum_api::config::METRICS_CERTIFICATE_FOLDER;
 use quotum_api::installed::{
     METRICS_SECRET, METRICS_SERVICE, QUOTUM, WEBHOOK_SECRET, WEBHOOK_SERVICE,
 };
+use quotum_api::parts::Parts;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -20,13 +21,15 @@ pub(crate) const USER: u32 = 65532;
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
     let data = json!({CONFIGURATION_FILE: installation.options.configuration_text});
     let mut objects = vec![object("v1", "ConfigMap", QUOTUM, json!({"data": data}))];
-    if installation.makes_certificates() {
+    if installation.has_webhooks() && installation.makes_certificates() {
         // Without `data`, applying it again keeps what the controller stored.
         objects.push(object("v1", "Secret", WEBHOOK_SECRET, json!({"type": "Opaque"})));
     }
     // A controller that is reached by URL runs elsewhere.
     if installation.options.webhook_url.is_none() {
-        objects.push(service(WEBHOOK_SERVICE, SERVICE_PORT, "webhook"));
+        if installation.has_webhooks() {
+            objects.push(service(WEBHOOK_SERVICE, SERVICE_PORT, "webhook"));
+        }
         if installation.ports.metrics.is_some() {
             objects.push(service(METRICS_SERVICE, METRICS_SERVICE_PORT, "metrics"));
         }
@@ -68,10 +71,12 @@ fn deployment(installation: &Installation) -> Value {
 fn pod(installation: &Installation) -> Value {
     let mut volumes = vec![json!({"name": "config", "configMap": {"name": QUOTUM}})];
     let mut mounts = vec![mount("config", CONFIGURATION_FOLDER)];
-    if !installation.makes_certificates() {
+    if installation.has_webhooks() && !installation.makes_certificates() {
         let folder = installation.configuration().webhook.certificate_folder();
         volumes.push(json!({"name": "certificate", "secret": {"secretName": WEBHOOK_SECRET}}));
         mounts.push(mount("certificate", folder));
+    }
+    if !installation.makes_certificates() {
         let secret = json!({"secretName": METRICS_SECRET, "optional": true});
         volumes.push(json!({"name": "metrics-certificate", "secret": secret}));
         mounts.push(mount("metrics-certificate", METRICS_CERTIFICATE_FOLDER));
@@ -102,7 +107,7 @@ fn mount(volume: &str, path: &str) -> Value {
 fn container(installation: &Installation, mounts: &[Value]) -> Value {
     let Ports { webhook, health, metrics, visibility } = installation.ports;
     let ports: Vec<_> = [
-        ("webhook", Some(webhook)),
+        ("webhook", webhook),
         ("health", Some(health)),
         ("metrics", metrics),
         ("visibility", visibility),
@@ -115,11 +120,16 @@ fn container(installation: &Installation, mounts: &[Value]) -> Value {
     let liveness = endpoints.liveness_endpoint_name.as_deref().unwrap_or("/healthz");
     let readiness = endpoints.readiness_endpoint_name.as_deref().unwrap_or("/readyz");
     let file = format!("{CONFIGURATION_FOLDER}/{CONFIGURATION_FILE}");
+    let mut args = vec!["run", "--config", &file, "--log-format", "json"];
+    let parts = installation.options.parts.to_string();
+    if installation.options.parts != Parts::default() {
+        args.extend(["--parts", &parts]);
+    }
     json!({
         "name": QUOTUM,
         "image": installation.options.image,
         "command": [QUOTUM],
-        "args": ["run", "--config", file, "--log-format", "json"],
+        "args": args,
         "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
         "ports": ports,
         "livenessProbe": probe(liveness),

@@ -1,6 +1,7 @@
 //! The user's choices, checked and resolved.
 
 use quotum_api::config::{Configuration, DEFAULT_NAMESPACE, Gate};
+use quotum_api::parts::{Part, Parts};
 use quotum_api::{Object, accept, validate};
 use serde_json::json;
 
@@ -13,6 +14,7 @@ pub struct Options {
     /// The namespace to install in. By default it is the configuration's, or else Kueue's usual one.
     pub namespace: Option<String>,
     pub image: String,
+    pub parts: Parts,
     pub configuration: Configuration,
     /// The file that `configuration` was read from, which is installed as it is.
     pub configuration_text: String,
@@ -30,6 +32,7 @@ impl Default for Options {
         Options {
             namespace: None,
             image: DEFAULT_IMAGE.to_owned(),
+            parts: Parts::default(),
             configuration: Configuration::default(),
             configuration_text: DEFAULT_CONFIGURATION.to_owned(),
             webhook_url: None,
@@ -54,6 +57,8 @@ pub enum OptionsError {
     Port { field: &'static str, value: String },
     #[error("the API of pending workloads needs the feature gate VisibilityOnDemand")]
     VisibilityIsOff,
+    #[error("{flag} needs the part {}", part.name())]
+    PartIsLeftOut { flag: &'static str, part: Part },
     #[error("the configuration's {0}")]
     Configuration(String),
 }
@@ -69,7 +74,7 @@ pub struct Installation {
 /// Where the controller listens.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ports {
-    pub webhook: u16,
+    pub webhook: Option<u16>,
     pub health: u16,
     pub metrics: Option<u16>,
     pub visibility: Option<u16>,
@@ -94,6 +99,15 @@ impl Installation {
         if options.visibility && !options.configuration.is_on(Gate::VisibilityOnDemand) {
             return Err(OptionsError::VisibilityIsOff);
         }
+        for (is_given, flag, part) in [
+            (options.visibility, "--visibility", Part::Admission),
+            (options.serve_v1beta1_workloads, "--serve-v1beta1-workloads", Part::Admission),
+            (options.agent, "--agent", Part::Fleet),
+        ] {
+            if is_given && !options.parts.has(part) {
+                return Err(OptionsError::PartIsLeftOut { flag, part });
+            }
+        }
         Ok(Installation { ports: ports(&options)?, namespace, options })
     }
 
@@ -101,8 +115,23 @@ impl Installation {
         &self.namespace
     }
 
+    /// Whether a Kueue may go on admitting from this namespace, where quotum can delete its ConfigMap.
+    pub fn reaches_kueues_configuration(&self) -> bool {
+        self.namespace == DEFAULT_NAMESPACE
+            && !self.has(Part::Admission)
+            && (self.has(Part::Ledger) || self.has(Part::Rightsizing))
+    }
+
     pub(crate) fn configuration(&self) -> &Configuration {
         &self.options.configuration
+    }
+
+    pub(crate) fn has(&self, part: Part) -> bool {
+        self.options.parts.has(part)
+    }
+
+    pub(crate) fn has_webhooks(&self) -> bool {
+        self.options.parts.have_webhooks()
     }
 
     /// Whether the controller makes the webhook certificate, rather than being given one.
@@ -141,7 +170,9 @@ fn ports(options: &Options) -> Result<Ports, OptionsError> {
     let Configuration { webhook, health, metrics, visibility_server, .. } = &options.configuration;
 
     Ok(Ports {
-        webhook: port("webhook.port", &webhook.port.to_string())?,
+        webhook: (options.parts.have_webhooks())
+            .then(|| port("webhook.port", &webhook.port.to_string()))
+            .transpose()?,
         health: port("health.healthProbeBindAddress", &health.health_probe_bind_address)?,
         metrics: match metrics.bind_address.as_str() {
             "0" => None,

@@ -23,6 +23,11 @@ impl Installation {
         crds::all(self)
     }
 
+    /// The ServiceAccounts, roles and bindings alone.
+    pub fn rbac(&self) -> Vec<Value> {
+        rbac::all(self)
+    }
+
     /// Every object, in an order in which they can be applied.
     pub fn manifests(&self) -> Vec<Value> {
         // Unlabelled, because it may be Kueue's and must not be deleted along with quotum.
@@ -31,7 +36,7 @@ impl Installation {
         [
             vec![namespace],
             self.crds(),
-            rbac::all(self),
+            self.rbac(),
             deployment::all(self),
             webhooks::all(self),
             visibility::all(self),

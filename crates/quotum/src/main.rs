@@ -13,6 +13,7 @@ mod ledger;
 mod logging;
 mod manifests;
 mod output;
+mod parts;
 mod plan;
 mod progress;
 mod report;

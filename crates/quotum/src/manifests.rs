@@ -11,11 +11,13 @@ use serde_json::{Value, json};
 
 use crate::feature_gates::FeatureGates;
 use crate::output::{Format, print, print_data, tell};
+use crate::parts::ChosenParts;
 use crate::{BadInput, input};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quotum manifests --image registry.example/quotum:latest | kubectl apply -f -
+  quotum manifests --parts ledger -n quotum-system | kubectl apply -f -
   quotum manifests --crds | kubectl apply --server-side --force-conflicts -f -")]
 pub struct Args {
     /// Print only the CustomResourceDefinitions
@@ -32,6 +34,8 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     feature_gates: FeatureGates,
+    #[command(flatten)]
+    parts: ChosenParts,
     /// Reach the webhooks at this HTTPS address, for a controller that runs outside the cluster
     #[arg(long, value_name = "URL")]
     webhook_url: Option<String>,
@@ -53,6 +57,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut options = Options {
         namespace: args.namespace,
         image: args.image,
+        parts: args.parts.or_all(),
         webhook_url: args.webhook_url,
         serve_v1beta1_workloads: args.serve_v1beta1_workloads,
         visibility: args.visibility,
@@ -67,6 +72,12 @@ pub fn run(args: Args) -> Result<()> {
         options.configuration_text = to_text(&options.configuration)?;
     }
     let installation = Installation::new(options).map_err(|error| BadInput(error.to_string()))?;
+    if !args.crds && installation.reaches_kueues_configuration() {
+        tell(&format!(
+            "warning: quotum gets rights to every ConfigMap in {}, which may hold Kueue's. Give it a namespace of its own with -n",
+            installation.namespace()
+        ));
+    }
     let objects = if args.crds { installation.crds() } else { installation.manifests() };
     match args.output {
         Format::Json => {

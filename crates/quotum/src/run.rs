@@ -8,11 +8,13 @@ use quotum_controller::Options;
 
 use crate::feature_gates::FeatureGates;
 use crate::logging::Logging;
+use crate::parts::ChosenParts;
 use crate::{BadInput, input};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quotum run
+  quotum run --parts ledger
   quotum run --config kueue-configuration.yaml --context staging")]
 pub struct Args {
     /// Kueue's Configuration, at v1beta1 or v1beta2
@@ -20,6 +22,8 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     feature_gates: FeatureGates,
+    #[command(flatten)]
+    parts: ChosenParts,
     /// The kubeconfig to use [default: as kubectl does, or else the pod's ServiceAccount]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -47,5 +51,12 @@ pub fn run(args: Args) -> Result<()> {
     args.logging.start();
     let (kubeconfig, context) = (args.kubeconfig, args.context);
     let taints_virtual_nodes = !args.untainted_virtual_nodes;
-    quotum_controller::run(Options { configuration, kubeconfig, context, taints_virtual_nodes })
+    let parts = args.parts.or_all();
+    quotum_controller::run(Options {
+        configuration,
+        parts,
+        kubeconfig,
+        context,
+        taints_virtual_nodes,
+    })
 }

@@ -19,6 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::Result;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::Registration;
+use quotum_api::parts::Parts;
 use quotum_api::platform::ComponentSpec;
 use quotum_api::tensor_fusion::Rules;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -29,6 +30,7 @@ pub use payment::PaymentQuestion;
 pub struct Options {
     pub client: kube::Client,
     pub configuration: Configuration,
+    pub parts: Parts,
     pub namespaces: review::SharedNamespaces,
     /// Questions about who pays, which admission answers once its watches have synced.
     pub payments: mpsc::Sender<PaymentQuestion>,
@@ -38,6 +40,8 @@ pub struct Options {
     pub gpu_rules: watch::Receiver<Option<Arc<Rules>>>,
     /// Publishes whether the GPU quota's webhook is registered.
     pub gates_pods: watch::Sender<Option<bool>>,
+    /// Publishes whether both webhooks that record who created a job are registered.
+    pub records_creators: watch::Sender<Option<bool>>,
     /// The spec of the `Kueue` component, which is empty without one.
     pub component: watch::Receiver<ComponentSpec>,
     /// The namespace of the Secret and the Service.
@@ -66,6 +70,11 @@ impl Readiness {
 /// Runs until `stopping` resolves and the requests under way are answered. Only a port that cannot
 /// be bound is an error: every other failure is logged, and tried again.
 pub async fn serve(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
+    if !options.parts.have_webhooks() {
+        options.readiness.set(true);
+        _ = stopping.await;
+        return Ok(());
+    }
     let own_name = quotum_client::typed::own_name(options.client.clone()).await;
     manager::Manager::new(options, own_name).run(stopping).await
 }

@@ -5,11 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use axum::Router;
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
-use quotum_api::installed::{GPU_QUOTA_HOOK, hook_for_unlabelled};
+use quotum_api::installed::{
+    GIVEN_CREATOR_HOOK, GPU_QUOTA_HOOK, MISSING_CREATOR_HOOK, hook_for_unlabelled,
+};
 use quotum_api::jobs::Registration;
+use quotum_api::parts::{Part, Parts};
 use quotum_api::platform::ComponentSpec;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
@@ -19,7 +23,7 @@ use crate::certificates::{Identity, Managed, Supplied};
 use crate::gpu_quota::GpuQuota;
 use crate::registry::{Change, Registry};
 use crate::review::Context;
-use crate::server::{Server, routes};
+use crate::server::{Server, created_by_route, routes};
 use crate::{Options, PaymentQuestion, Readiness, queue_name};
 
 /// The pause between checks of files, or of a rotation. A check makes no request unless it writes.
@@ -39,10 +43,12 @@ enum Source {
 
 pub struct Manager {
     context: Arc<Context>,
+    parts: Parts,
     gpu_quota: Arc<GpuQuota>,
     payments: mpsc::Sender<PaymentQuestion>,
     registration: watch::Sender<Option<Registration>>,
     gates_pods: watch::Sender<Option<bool>>,
+    records_creators: watch::Sender<Option<bool>>,
     component: watch::Receiver<ComponentSpec>,
     listen: Box<dyn Fn() -> Result<TcpListener> + Send + Sync>,
     readiness: Readiness,
@@ -60,11 +66,13 @@ impl Manager {
         let Options {
             client,
             configuration,
+            parts,
             namespaces,
             payments,
             registration,
             gpu_rules,
             gates_pods,
+            records_creators,
             component,
             namespace,
             listen,
@@ -92,8 +100,10 @@ impl Manager {
             context: Arc::new(Context { configuration, namespaces, own_name }),
             payments,
             registration,
+            parts,
             gpu_quota,
             gates_pods,
+            records_creators,
             component,
             listen,
             readiness,
@@ -145,14 +155,15 @@ impl Manager {
         if !source_has_synced || !self.registry.has_synced() {
             return Ok(LONG_PAUSE);
         }
-        let gates_pods = Some(self.registry.has(GPU_QUOTA_HOOK));
-        self.gates_pods.send_if_modified(|it| std::mem::replace(it, gates_pods) != gates_pods);
-        let registration = self.registration();
-        self.registration
-            .send_if_modified(|it| std::mem::replace(it, registration.clone()) != registration);
+        publish(&self.gates_pods, Some(self.registry.has(GPU_QUOTA_HOOK)));
+        let records_creators =
+            [GIVEN_CREATOR_HOOK, MISSING_CREATOR_HOOK].iter().all(|it| self.registry.has(it));
+        publish(&self.records_creators, Some(records_creators));
+        publish(&self.registration, self.registration());
         // CRDs alone are no registration: `manifests --crds` comes with nowhere to keep a certificate.
         let is_registered = !self.registry.hosts().is_empty();
-        if (is_registered || source_exists) && !self.registry.follows_crds() {
+        let converts = self.parts.has(Part::Admission) && (is_registered || source_exists);
+        if converts && !self.registry.follows_crds() {
             self.readiness.set(false);
             self.events.extend(as_events(self.registry.follow_crds()));
             return Ok(LONG_PAUSE);
@@ -194,18 +205,26 @@ impl Manager {
         match &mut self.server {
             Some(server) => server.present(identity)?,
             None => {
-                let routes = routes(self.context.clone(), self.payments.clone())
-                    .merge(self.gpu_quota.clone().routes())
-                    .merge(queue_name::routes(self.component.clone()));
                 self.server = Some(Server::start(
                     (self.listen)()?,
                     identity,
                     self.context.configuration.effective_tls(),
-                    routes,
+                    self.routes(),
                 )?);
             }
         }
         Ok(())
+    }
+
+    fn routes(&self) -> Router {
+        let of_part = |part| match part {
+            Part::Admission => routes(self.context.clone(), self.payments.clone()),
+            Part::GpuQuota => self.gpu_quota.clone().routes(),
+            Part::Bootstrap => queue_name::routes(self.component.clone()),
+            Part::Ledger => created_by_route(self.context.clone()),
+            Part::Rightsizing | Part::Fleet => Router::new(),
+        };
+        self.parts.iter().map(of_part).fold(Router::new(), Router::merge)
     }
 
     fn judge_trust(&mut self) {
@@ -233,6 +252,11 @@ impl Manager {
         }
         self.last_error = last_error;
     }
+}
+
+/// Sends a value only if it is new, since a receiver may start afresh on each.
+fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    channel.send_if_modified(|it| std::mem::replace(it, value) != *it);
 }
 
 fn as_events(

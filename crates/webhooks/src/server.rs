@@ -16,6 +16,7 @@ use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use quotum_api::config::TlsOptions;
+use quotum_api::installed::CREATED_BY_PATH;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tracing::info;
@@ -86,6 +87,15 @@ pub fn routes(context: Arc<Context>, admission: mpsc::Sender<PaymentQuestion>) -
         .route("/convert", post(convert).layer(DefaultBodyLimit::max(CONVERSION_LIMIT)))
         .route("/{hook}", post(admit).layer(DefaultBodyLimit::max(ADMISSION_LIMIT)))
         .with_state((context, admission))
+}
+
+/// The route of the ledger's webhooks.
+pub fn created_by_route(context: Arc<Context>) -> Router {
+    let hook = post(async |State(context), body: Bytes| {
+        handle(|body, _| review::created_by(body), body, context).await.map(respond)
+    });
+    let hook = hook.layer(DefaultBodyLimit::max(ADMISSION_LIMIT));
+    Router::new().route(CREATED_BY_PATH, hook).with_state(context)
 }
 
 async fn admit(

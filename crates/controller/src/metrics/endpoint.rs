@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::warn;
 
 use super::Scrape;
-use super::page::Format;
+use super::page::{Format, Page};
 use crate::reconcilers::GaugeRequest;
 
 const PATH: &str = "/metrics";
@@ -28,20 +28,22 @@ const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 struct Endpoint {
     api: ApiServer,
-    scrape: mpsc::Sender<Scrape>,
-    read: mpsc::Sender<GaugeRequest>,
+    /// Asks admission, if that part runs.
+    scrape: Option<mpsc::Sender<Scrape>>,
+    /// Ask the other reconcilers. That of a part which does not run is closed.
+    reads: Vec<mpsc::Sender<GaugeRequest>>,
 }
 
 pub async fn serve(
     configuration: Configuration,
     api: ApiServer,
-    scrape: mpsc::Sender<Scrape>,
-    read: mpsc::Sender<GaugeRequest>,
+    scrape: Option<mpsc::Sender<Scrape>>,
+    reads: Vec<mpsc::Sender<GaugeRequest>>,
 ) -> Result<()> {
     let Some(listener) = listen("metrics.bindAddress", &configuration.metrics.bind_address)? else {
         return Ok(());
     };
-    let router = Router::new().route(PATH, get(answer)).with_state(Endpoint { api, scrape, read });
+    let router = Router::new().route(PATH, get(answer)).with_state(Endpoint { api, scrape, reads });
     let (own, options) = (Identity::self_signed()?, configuration.effective_tls());
     let tls = RustlsConfig::from_config(own.tls(&options, None)?.into());
     let server = axum_server::from_tcp_rustls(listener, tls.clone())?;
@@ -79,17 +81,24 @@ async fn answer(
 ) -> Result<impl IntoResponse, StatusCode> {
     let header = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
     authorize(&endpoint.api, header.and_then(|it| it.strip_prefix("Bearer "))).await?;
-    let (reply, page) = oneshot::channel();
-    _ = endpoint.scrape.send(reply).await;
-    let mut page = page.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-    let (reply, gauges) = oneshot::channel();
-    _ = endpoint.read.send(reply).await;
-    page.add(gauges.await.unwrap_or_default());
+    let mut page = match &endpoint.scrape {
+        Some(scrape) => ask(scrape).await.ok_or(StatusCode::SERVICE_UNAVAILABLE)?,
+        None => Page::default(),
+    };
+    for read in &endpoint.reads {
+        page.add(ask(read).await.unwrap_or_default());
+    }
     let accepted: Vec<_> =
         headers.get_all(ACCEPT).iter().filter_map(|it| it.to_str().ok()).collect();
     let format = Format::accepted_by(&accepted.join(","));
     let text = page.into_text(format).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, format.content_type())], text))
+}
+
+async fn ask<T>(requests: &mpsc::Sender<oneshot::Sender<T>>) -> Option<T> {
+    let (reply, answer) = oneshot::channel();
+    requests.send(reply).await.ok()?;
+    answer.await.ok()
 }
 
 async fn authorize(api: &ApiServer, token: Option<&str>) -> Result<(), StatusCode> {

@@ -6,6 +6,7 @@ use std::fmt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text, text};
 use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::{Metric, Registry};
 use quotum_control::Control;
@@ -84,10 +85,14 @@ impl Page {
         }
     }
 
+    /// Adds a reconciler's series. One whose name ends in `_total` is a counter, and gets that ending back when encoded.
     pub fn add(&mut self, gauges: Vec<Gauge>) {
         for Gauge { name, labels: own, value } in gauges {
             let own = labels(own.iter().map(|(name, value)| (*name, &**value)));
-            self.push(name.into(), own, ConstGauge::new(value));
+            match name.strip_suffix("_total") {
+                Some(family) => self.push(family.into(), own, ConstCounter::new(value)),
+                None => self.push(name.into(), own, ConstGauge::new(value)),
+            }
         }
     }
 
@@ -165,8 +170,6 @@ impl Collector for Page {
 
 #[cfg(test)]
 mod tests {
-    use prometheus_client::metrics::counter::ConstCounter;
-
     use super::*;
 
     #[test]

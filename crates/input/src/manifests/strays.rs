@@ -1,5 +1,6 @@
 //! Objects that a run would leave out without a word, though they seem meant to take part.
 
+use quotum_api::annotations::CREATED_BY;
 use quotum_api::config::Configuration;
 use quotum_api::kueue::names::DEFAULT_LOCAL_QUEUE;
 use quotum_api::kueue::names::labels::QUEUE_NAME;
@@ -45,7 +46,11 @@ impl<'a> Strays<'a> {
             (job.field(entry), did_you_mean(QUEUE_NAME))
         } else if let Some(entry) = misplaced {
             (job.field(entry), format!("`{QUEUE_NAME}` belongs under the Job's `metadata.labels`"))
-        } else if job.annotations().iter().any(|entry| entry.key().starts_with("quotum.dev/")) {
+        } else if job
+            .annotations()
+            .iter()
+            .any(|it| it.key().starts_with("quotum.dev/") && it.key() != CREATED_BY)
+        {
             (job.whole(), format!("give it the label `{QUEUE_NAME}`, naming a LocalQueue"))
         } else {
             return;

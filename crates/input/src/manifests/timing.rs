@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use quotum_api::annotations::{
-    ACTIVE_DEADLINE, AT, CHECKPOINT_EVERY, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD,
+    ACTIVE_DEADLINE, AT, CHECKPOINT_EVERY, CREATED_BY, DELETE_AT, FOLLOWS_HARDWARE, GRACE_PERIOD,
     LAST_BUDGET_EVENT, OBSERVATION_WINDOW, QUOTA_KIND, RIGHTSIZING, RIGHTSIZING_FLOOR, RUNS_FOR,
     SNAPSHOT_TAKEN_AT, STOPS_IN, VIRTUAL_NODES,
 };
@@ -79,7 +79,7 @@ pub(super) fn own_name(key: &str) -> Option<&str> {
 /// Reports an unknown annotation that looks meant as quotum's, unless [`policies::check`] does.
 fn check_key<'t, 'a>(object: Written<'t, 'a>, entry: Node<'t, 'a>) -> Option<Diagnostic<'a>> {
     let name = own_name(entry.key())?;
-    let is_own_note = entry.key() == LAST_BUDGET_EVENT;
+    let is_own_note = [CREATED_BY, LAST_BUDGET_EVENT].contains(&entry.key());
     if policies::meant_by(entry.key()).is_some()
         || KEYS_OF_JOBS.contains(&entry.key())
         || is_own_note

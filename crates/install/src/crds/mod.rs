@@ -6,6 +6,7 @@ mod columns;
 mod rules;
 mod schema;
 
+use quotum_api::parts::Part;
 use quotum_api::{Kind, grant, mokka};
 use serde_json::{Value, json};
 
@@ -15,33 +16,34 @@ use crate::{Installation, object};
 /// The label of the CRDs of quotum's own API, by which they can be applied alone beside another project's.
 const OWN_API: &str = "quotum.dev/own-api";
 
-/// Each kind that has a CRD, with its short names.
-const SERVED: &[(Kind, &[&str])] = &[
-    (Kind::AdmissionCheck, &["ac"]),
-    (Kind::ClusterQueue, &["cq"]),
-    (Kind::Cohort, &["co"]),
-    (Kind::LocalQueue, &["queue", "queues", "lq"]),
-    (Kind::ResourceFlavor, &["flavor", "flavors", "rf"]),
-    (Kind::Topology, &["topo"]),
-    (Kind::WorkloadPriorityClass, &["wpc"]),
-    (Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
-    (Kind::QuotaGrant, &[]),
-    (Kind::GpuResourceQuota, &[]),
-    (Kind::ResourceQuotaDescriptor, &["rqd"]),
-    (Kind::KueueComponent, &[]),
-    (Kind::SgpuInventory, &["sinv"]),
-    (Kind::SgpuRackProfile, &["srprof"]),
-    (Kind::SgpuRack, &["sgpur"]),
-    (Kind::SgpuRuntimePolicy, &["srpol"]),
+/// Each kind that has a CRD, with the part that serves it and its short names.
+const SERVED: &[(Part, Kind, &[&str])] = &[
+    (Part::Admission, Kind::AdmissionCheck, &["ac"]),
+    (Part::Admission, Kind::ClusterQueue, &["cq"]),
+    (Part::Admission, Kind::Cohort, &["co"]),
+    (Part::Admission, Kind::LocalQueue, &["queue", "queues", "lq"]),
+    (Part::Admission, Kind::ResourceFlavor, &["flavor", "flavors", "rf"]),
+    (Part::Admission, Kind::Topology, &["topo"]),
+    (Part::Admission, Kind::WorkloadPriorityClass, &["wpc"]),
+    (Part::Admission, Kind::Workload, &["kwl", "kueueworkload", "kueueworkloads"]),
+    (Part::Admission, Kind::QuotaGrant, &[]),
+    (Part::GpuQuota, Kind::GpuResourceQuota, &[]),
+    (Part::Rightsizing, Kind::ResourceQuotaDescriptor, &["rqd"]),
+    (Part::Bootstrap, Kind::KueueComponent, &[]),
+    (Part::Fleet, Kind::SgpuInventory, &["sinv"]),
+    (Part::Fleet, Kind::SgpuRackProfile, &["srprof"]),
+    (Part::Fleet, Kind::SgpuRack, &["sgpur"]),
+    (Part::Fleet, Kind::SgpuRuntimePolicy, &["srpol"]),
 ];
 
 pub(crate) fn all(installation: &Installation) -> Vec<Value> {
-    SERVED.iter().map(|(kind, short_names)| crd(installation, *kind, short_names)).collect()
+    let served = SERVED.iter().filter(|(part, ..)| installation.has(*part));
+    served.map(|(_, kind, short_names)| crd(installation, *kind, short_names)).collect()
 }
 
 /// The names of the CRDs that have a conversion webhook.
 pub(crate) fn converted_names() -> Vec<String> {
-    let kinds = SERVED.iter().map(|(kind, _)| *kind);
+    let kinds = SERVED.iter().map(|(_, kind, _)| *kind);
     kinds.filter(|kind| kind.needs_conversion_webhook()).map(name).collect()
 }
 

@@ -26,10 +26,10 @@ const KUEUE_RESOURCES: &[&str] = &[
 const KUEUE_STATUSES: &[&str] =
     &["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"];
 
-/// What the controller may do in every namespace, beyond what its reconcilers declare.
-pub(super) const CONTROLLER: &[Grant] = &[
-    ("", &["events"], &["create"]),
-    // To check who asks for metrics or pending workloads.
+pub(super) const EVENTS: &[Grant] = &[("", &["events"], &["create"])];
+
+/// The rights to check who asks for metrics or pending workloads. A review stores nothing.
+pub(super) const REVIEWS: &[Grant] = &[
     ("authentication.k8s.io", &["tokenreviews"], &["create"]),
     ("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
 ];

@@ -1,14 +1,14 @@
 //! The controller's identity and rights, and the roles for people.
 
 mod grants;
+mod parts;
 mod permissions;
-mod reconcilers;
 
 use quotum_api::installed::{
     AGENT, FRONT_PROXY_NAMESPACE, FRONT_PROXY_SETTINGS, QUOTUM, VISIBILITY_VERSIONS,
     WEBHOOK_SECRET, api_service,
 };
-use quotum_api::platform::names::ADMIN_ROLE;
+use quotum_api::parts::Part;
 use serde_json::{Value, json};
 
 use crate::{Installation, crds, in_namespace, object};
@@ -25,28 +25,20 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         objects.extend(bound_role(name, scope, &rules, namespace, QUOTUM));
     };
 
-    let derived = reconcilers::Rules::new(installation.configuration());
-    allow(QUOTUM, None, [derived.core, rules(grants::CONTROLLER)].concat());
-    allow("quotum-jobs", None, derived.jobs);
-    let election = &installation.configuration().leader_election;
-    let lease_namespace = election.resource_namespace.as_deref().unwrap_or(namespace);
-    allow("quotum-admission-lease", Some(lease_namespace), lease_rules(&election.resource_name));
-    allow("quotum-lease", Some(namespace), lease_rules(QUOTUM));
-    if installation.makes_certificates() {
-        let secret: Grant = ("", &["secrets"], &["get", "list", "watch", "update"]);
-        allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
+    for part in installation.options.parts.iter() {
+        for (name, scope, rules) in parts::roles(part, installation) {
+            allow(name, scope, rules);
+        }
     }
-    allow("quotum-webhooks", None, registration_rules(installation.makes_certificates()));
-    allow("quotum-rightsizing", None, derived.rightsizing);
-    allow("quotum-history", Some(namespace), derived.own_namespace);
-    let binding = rule_for(&[ADMIN_ROLE], (GROUP, &["clusterroles"], &["bind"]));
-    allow(
-        "quotum-bootstrap",
-        None,
-        [derived.bootstrap, rules(grants::BOOTSTRAP), vec![binding]].concat(),
-    );
-    allow("quotum-fleet", None, derived.fleet);
-    allow("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES));
+    allow("quotum-lease", Some(namespace), lease_rules(QUOTUM));
+    allow("quotum-reviews", None, rules(grants::REVIEWS));
+    if installation.has_webhooks() {
+        if installation.makes_certificates() {
+            let secret: Grant = ("", &["secrets"], &["get", "list", "watch", "update"]);
+            allow("quotum-certificate", Some(namespace), vec![rule_for(&[WEBHOOK_SECRET], secret)]);
+        }
+        allow("quotum-webhooks", None, registration_rules(installation));
+    }
     if installation.options.visibility {
         let settings = rule_for(&[FRONT_PROXY_SETTINGS], ("", &["configmaps"], &["list", "watch"]));
         allow("quotum-visibility", Some(FRONT_PROXY_NAMESPACE), vec![settings]);
@@ -59,8 +51,10 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         objects.extend(bound_role(AGENT, None, &rules(grants::AGENT), namespace, AGENT));
     }
 
-    objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
-    objects.extend(aggregated_role("batch-user", grants::BATCH_USER));
+    if installation.has(Part::Admission) {
+        objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
+        objects.extend(aggregated_role("batch-user", grants::BATCH_USER));
+    }
     let metrics = json!({"rules": [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]});
     objects.push(object(API_VERSION, "ClusterRole", "quotum-metrics-reader", metrics));
     objects
@@ -76,14 +70,19 @@ fn lease_rules(name: &str) -> Vec<Value> {
 }
 
 /// The rules for seeing where quotum's webhooks and APIs are registered, and for keeping `caBundle` current.
-fn registration_rules(injects: bool) -> Vec<Value> {
+fn registration_rules(installation: &Installation) -> Vec<Value> {
+    let injects = installation.makes_certificates();
     let verbs: &[&str] = if injects { &["list", "watch", "patch"] } else { &["list", "watch"] };
     const WEBHOOKS: &[&str] = &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+    let configurations = rule_for(&[QUOTUM], ("admissionregistration.k8s.io", WEBHOOKS, verbs));
+    if !installation.has(Part::Admission) {
+        return vec![configurations];
+    }
     let apis = VISIBILITY_VERSIONS.map(api_service);
     let crds = crds::converted_names();
     let crds: Vec<_> = crds.iter().map(String::as_str).collect();
     vec![
-        rule_for(&[QUOTUM], ("admissionregistration.k8s.io", WEBHOOKS, verbs)),
+        configurations,
         rule_for(&crds, ("apiextensions.k8s.io", &["customresourcedefinitions"], verbs)),
         rule_for(
             &apis.each_ref().map(String::as_str),

@@ -10,11 +10,7 @@ const JOBS_ROLE: &str = "quotum-jobs";
 pub fn rbac_objects(configuration: Value, options: Options) -> Vec<Value> {
     let configuration = serde_json::from_value(configuration).expect("a Configuration");
     let installation = Installation::new(Options { configuration, ..options });
-    let mut objects = installation.expect("valid options").manifests();
-    objects.retain(|it| {
-        it["apiVersion"] == "rbac.authorization.k8s.io/v1" || it["kind"] == "ServiceAccount"
-    });
-    objects
+    installation.expect("valid options").rbac()
 }
 
 /// The `objectRetentionPolicies` under which the controller deletes jobs, or does not.

@@ -1,8 +1,9 @@
 //! `rbac.yaml`: the ServiceAccounts, roles and bindings.
 //!
 //! The objects are computed for every combination of the chart's conditions. An object gets an
-//! `if` for each condition that changes it.
+//! `if` for each condition that changes it, among the combinations that the chart accepts.
 
+use quotum_api::parts::{Part, Parts};
 use quotum_install::Options;
 use serde_json::{Value, json};
 
@@ -10,8 +11,18 @@ use crate::manifests::{is_jobs_role, rbac_objects, retention_policies};
 use crate::yaml;
 
 /// The template expressions that turn something on, in the order of the arguments of [`objects`].
-const CONDITIONS: [&str; 4] =
-    [".Values.visibility", ".Values.agent", "$settings.makesCertificates", "$settings.deletesJobs"];
+const CONDITIONS: [&str; 10] = [
+    "$settings.parts.admission",
+    "$settings.parts.gpuQuota",
+    "$settings.parts.bootstrap",
+    "$settings.parts.rightsizing",
+    "$settings.parts.ledger",
+    "$settings.parts.fleet",
+    ".Values.visibility",
+    ".Values.agent",
+    "$settings.makesCertificates",
+    "$settings.deletesJobs",
+];
 
 const NAMESPACE: &str = "placeholder-namespace";
 const LEASE_NAMESPACE: &str = "placeholder-lease-space";
@@ -28,7 +39,7 @@ pub fn template() -> String {
         .map(|row| objects(std::array::from_fn(|at| row >> (CONDITIONS.len() - 1 - at) & 1 == 0)))
         .collect();
     let mut names = Vec::new();
-    for name in variants.iter().flatten().map(kind_and_name) {
+    for name in variants.iter().flatten().flatten().map(kind_and_name) {
         if !names.contains(&name) {
             names.push(name);
         }
@@ -36,22 +47,31 @@ pub fn template() -> String {
 
     let mut text = "{{- $settings := include \"quotum.settings\" . | fromYaml }}\n".to_owned();
     for name in names {
-        let documents: Vec<_> = (variants.iter())
-            .map(|all| all.iter().filter(|it| kind_and_name(it) == name).map(document).collect())
-            .collect();
+        let named = |all: &Vec<_>| {
+            all.iter().filter(|it| kind_and_name(it) == name).map(document).collect()
+        };
+        let documents: Vec<_> = variants.iter().map(|all| all.as_ref().map(named)).collect();
         text += &conditional(&CONDITIONS, &documents);
     }
     yaml::fill_in(text, &PLACEHOLDERS)
 }
 
-fn objects([visibility, agent, makes_certificates, deletes_jobs]: [bool; 4]) -> Vec<Value> {
+/// The objects for one combination, unless the chart refuses it.
+fn objects(conditions: [bool; CONDITIONS.len()]) -> Option<Vec<Value>> {
+    let [chosen @ .., visibility, agent, makes_certificates, deletes_jobs] = conditions;
+    let names =
+        Part::ALL.into_iter().zip(chosen).filter_map(|(it, is_on)| is_on.then_some(it.name()));
+    let parts: Parts = names.collect::<Vec<_>>().join(",").parse().ok()?;
+    if (visibility && !parts.has(Part::Admission)) || (agent && !parts.has(Part::Fleet)) {
+        return None;
+    }
     let configuration = json!({
         "namespace": NAMESPACE,
         "leaderElection": {"resourceNamespace": LEASE_NAMESPACE, "resourceName": LEASE_NAME},
         "internalCertManagement": {"enable": makes_certificates},
         "objectRetentionPolicies": retention_policies(deletes_jobs),
     });
-    rbac_objects(configuration, Options { visibility, agent, ..Options::default() })
+    Some(rbac_objects(configuration, Options { parts, visibility, agent, ..Options::default() }))
 }
 
 fn kind_and_name(object: &Value) -> (&Value, &Value) {
@@ -70,14 +90,16 @@ fn document(object: &Value) -> String {
     )
 }
 
-/// The template that picks among `texts`, which has one for each combination of `conditions`.
-fn conditional(conditions: &[&str], texts: &[String]) -> String {
-    let [condition, rest @ ..] = conditions else { return texts[0].clone() };
+/// The template that picks among `texts`, which has one for each combination of `conditions` that is accepted.
+fn conditional(conditions: &[&str], texts: &[Option<String>]) -> String {
+    let [condition, rest @ ..] = conditions else { return texts[0].clone().unwrap_or_default() };
     let (if_true, if_false) = texts.split_at(texts.len() / 2);
-    let (if_true, if_false) = (conditional(rest, if_true), conditional(rest, if_false));
-    if if_true == if_false {
-        return if_true;
+    let pairs = || if_true.iter().zip(if_false);
+    if pairs().all(|(one, other)| one.is_none() || other.is_none() || one == other) {
+        let either: Vec<_> = pairs().map(|(one, other)| one.clone().or(other.clone())).collect();
+        return conditional(rest, &either);
     }
+    let (if_true, if_false) = (conditional(rest, if_true), conditional(rest, if_false));
     let otherwise = if if_false.is_empty() { "" } else { "{{- else }}\n" };
     format!("{{{{- if {condition} }}}}\n{if_true}{otherwise}{if_false}{{{{- end }}}}\n")
 }

@@ -86,6 +86,15 @@ fn check_fails_on_errors_and_passes_the_starter() {
 }
 
 #[test]
+fn check_knows_the_annotation_of_a_creator() {
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: a, annotations: {quotum.dev/created-by: ann}},
+        spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: none}]}}}}";
+    let folder = Folder::with(&[("teams.yaml", TEAMS), ("job.yaml", job)]);
+    let findings = folder.stdout("check .");
+    assert!(!findings.contains("created-by") && !findings.contains("job.yaml"), "{findings}");
+}
+
+#[test]
 fn queues_that_are_drafted_from_a_log_run_all_of_it() {
     let log = "queue,submit,duration,gpus,cpu,memory,pods\nVision Lab,0,60,8,3,1Gi,2\nVision Lab,0,60,8,,,\nnlp/gpus,5,60,0.5,,,\n007,9,1,0,1,,";
     let folder = Folder::with(&[("log.csv", log)]);

@@ -30,6 +30,11 @@ fn bad_options_print_nothing_and_say_why() {
         "--config port.yaml",
         "--config selector.yaml",
         "--config other.yaml",
+        "--parts leger",
+        "--parts=",
+        "--parts ledger,gpu-quota",
+        "--parts ledger --visibility",
+        "--parts admission --agent",
     ] {
         let output = folder.quotum(&format!("manifests {arguments}")).output().unwrap();
         assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{arguments}");
@@ -46,6 +51,37 @@ fn json_and_yaml_hold_the_same_objects() {
     let documents: Vec<serde_json::Value> =
         serde_saphyr::from_multiple(&folder.stdout("manifests")).unwrap();
     assert!(list["items"].as_array() == Some(&documents));
+}
+
+#[test]
+fn each_crd_belongs_to_one_part() {
+    let folder = Folder::with(&[]);
+    let groups = |parts: &str| {
+        let list = folder.stdout(&format!("manifests --crds -o json --parts {parts}"));
+        let list: serde_json::Value = serde_json::from_str(&list).unwrap();
+        let items = list["items"].as_array().unwrap().iter();
+        let mut groups: Vec<_> = items.map(|it| it["spec"]["group"].as_str().unwrap()).collect();
+        groups.dedup();
+        groups.join(" ")
+    };
+    assert_eq!(groups("ledger"), "");
+    assert_eq!(groups("fleet"), "mokka.nvidia.com");
+    assert_eq!(groups("admission"), "kueue.x-k8s.io quotum.dev");
+    assert_eq!(groups("gpu-quota,admission"), "kueue.x-k8s.io quotum.dev tensor-fusion.ai");
+    let all = "--parts fleet,ledger,rightsizing,bootstrap,gpu-quota,admission";
+    assert!(folder.stdout(&format!("manifests {all}")) == folder.stdout("manifests"));
+}
+
+#[test]
+fn sharing_a_namespace_with_a_running_kueue_gets_a_warning() {
+    let folder = Folder::with(&[]);
+    for (flags, warns) in [("--parts ledger", true), ("--parts ledger -n own", false), ("", false)]
+    {
+        let output = folder.quotum(format!("manifests {flags}").trim()).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{said}");
+        assert_eq!(said.contains("every ConfigMap in kueue-system"), warns, "{flags}");
+    }
 }
 
 #[test]

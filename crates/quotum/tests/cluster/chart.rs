@@ -105,6 +105,36 @@ fn both_run_the_agent_when_asked() -> Result<()> {
 }
 
 #[test]
+fn both_install_only_the_parts_that_are_named() -> Result<()> {
+    let file = NamedTempFile::new()?;
+    fs::write(&file, CONFIGURATIONS[1])?;
+    let file = file.path().display();
+    let (value, flag) = (format!("--set-file=config={file}"), format!("--config={file}"));
+    for parts in [
+        "ledger",
+        "admission",
+        "fleet,rightsizing",
+        "ledger,gpu-quota,admission",
+        "admission,bootstrap",
+    ] {
+        let (chosen, named) = (format!("--set=parts={{{parts}}}"), format!("--parts={parts}"));
+        assert_same(&["-nqueues", &chosen], &["-nqueues", &named])?;
+        assert_same(&["-nqueues", &chosen, &value], &["-nqueues", &named, &flag])?;
+    }
+    assert_same(&["-nqueues", "--set=parts=ledger"], &["-nqueues", "--parts=ledger"])?;
+    for (values, reason) in [
+        ("parts=leger", "`leger` is not a part"),
+        ("parts=", "name at least one part"),
+        ("parts=bootstrap", "the part bootstrap needs the part admission"),
+        ("parts=ledger,visibility=true", "visibility needs the part admission"),
+    ] {
+        let refusal = format!("{:?}", helm_template(&["--set", values]));
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+    Ok(())
+}
+
+#[test]
 fn both_follow_the_configuration() -> Result<()> {
     for configuration in CONFIGURATIONS {
         let file = NamedTempFile::new()?;

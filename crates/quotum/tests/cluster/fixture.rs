@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use quotum_api::annotations::CREATED_BY;
 use quotum_cluster::{Cluster, Options, Process, Proxy, free_port, wait_for};
 use serde_json::{Value, json};
 
@@ -20,6 +21,8 @@ pub struct Fixture {
     pub cluster: Cluster,
     service: Service,
     settings: Value,
+    /// The flag `--parts`, if it was given.
+    parts: Option<String>,
     kubeconfig: PathBuf,
 }
 
@@ -42,7 +45,7 @@ impl Fixture {
         Ok(fixture)
     }
 
-    /// Installs quotum on a cluster. `flags` go to `quotum manifests`.
+    /// Installs quotum on a cluster. `flags` go to `quotum manifests`, and `--parts=` to the replicas too.
     pub fn install_on(cluster: Cluster, settings: Value, flags: &[&str]) -> Result<Self> {
         let service = Service::start()?;
         let file = cluster.folder().join("installed.json");
@@ -50,12 +53,15 @@ impl Fixture {
         let url = format!("--webhook-url=https://127.0.0.1:{}", service.port);
         let config = format!("--config={}", file.display());
         cluster.apply(&manifests(&[flags, &[&url, &config]].concat())?)?;
-        wait_for("the kinds to be discovered", PATIENCE, || {
-            let kinds = cluster.kubectl(&["get", "--raw=/apis/kueue.x-k8s.io/v1beta2"])?;
-            Ok(kinds.contains("\"workloads\""))
-        })?;
+        let parts = flags.iter().find(|it| it.starts_with("--parts=")).map(ToString::to_string);
+        if has_admission(parts.as_deref()) {
+            wait_for("the kinds to be discovered", PATIENCE, || {
+                let kinds = cluster.kubectl(&["get", "--raw=/apis/kueue.x-k8s.io/v1beta2"])?;
+                Ok(kinds.contains("\"workloads\""))
+            })?;
+        }
         let kubeconfig = cluster.kubeconfig_for(NAMESPACE, "quotum")?;
-        Ok(Self { cluster, service, settings, kubeconfig })
+        Ok(Self { cluster, service, settings, parts, kubeconfig })
     }
 
     /// Starts a replica, and returns once it is ready and the API server calls the webhooks.
@@ -70,13 +76,18 @@ impl Fixture {
 
     /// Like [`start_replica`](Self::start_replica), with all of its requests sent to the proxy.
     pub fn start_replica_behind(&self, proxy: &Proxy, env: &[(&str, &str)]) -> Result<Replica> {
-        let replica = Replica::spawn_in(env, self.folder(), proxy.kubeconfig(), &self.settings)?;
-        self.put_in_service(&replica);
-        self.wait_until_called(replica)
+        self.wait_until_called(self.spawn_with(env, proxy.kubeconfig())?)
     }
 
     fn wait_until_called(&self, mut replica: Replica) -> Result<Replica> {
         replica.wait_until_ready()?;
+        if !has_admission(self.parts.as_deref()) {
+            replica.process.wait_until("the webhooks to be called", PATIENCE, || {
+                let trial = ["run", "trial", "--image=none", "--dry-run=server", "-ojson"];
+                Ok(self.kubectl(&trial)?.contains(CREATED_BY))
+            })?;
+            return Ok(replica);
+        }
         // An API server takes a moment to see a new caBundle.
         let cohort = json!({"apiVersion": "kueue.x-k8s.io/v1alpha1", "kind": "Cohort", "metadata": {"name": "trial"}});
         let flavor = json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ResourceFlavor", "metadata": {"name": "trial"}});
@@ -89,7 +100,12 @@ impl Fixture {
 
     /// Like [`start_replica`](Self::start_replica), without the wait.
     pub fn spawn_replica(&self) -> Result<Replica> {
-        let replica = Replica::spawn(self.folder(), &self.kubeconfig, &self.settings)?;
+        self.spawn_with(&[], &self.kubeconfig)
+    }
+
+    fn spawn_with(&self, env: &[(&str, &str)], kubeconfig: &Path) -> Result<Replica> {
+        let parts = self.parts.as_deref();
+        let replica = Replica::spawn_in(env, parts, self.folder(), kubeconfig, &self.settings)?;
         self.put_in_service(&replica);
         Ok(replica)
     }
@@ -113,11 +129,12 @@ pub struct Replica {
 impl Replica {
     /// `quotum run` on loopback ports of its own, with its log in `folder`.
     pub fn spawn(folder: &Path, kubeconfig: &Path, settings: &Value) -> Result<Self> {
-        Self::spawn_in(&[], folder, kubeconfig, settings)
+        Self::spawn_in(&[], None, folder, kubeconfig, settings)
     }
 
     fn spawn_in(
         env: &[(&str, &str)],
+        parts: Option<&str>,
         folder: &Path,
         kubeconfig: &Path,
         settings: &Value,
@@ -133,7 +150,12 @@ impl Replica {
         write_configuration(&file, &own)?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_quotum"));
         command.envs(env.iter().copied());
-        command.args(["run", "--config"]).arg(&file).arg("--kubeconfig").arg(kubeconfig);
+        command
+            .args(["run", "--config"])
+            .arg(&file)
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .args(parts);
         Ok(Self { process: Process::spawn(&mut command, &file.with_extension("log"))?, ports })
     }
 
@@ -147,6 +169,10 @@ impl Replica {
         wait_for(text, PATIENCE, || Ok(self.process.log().matches(text).count() >= times))
             .map_err(|error| error.context(self.process.log()))
     }
+}
+
+fn has_admission(parts: Option<&str>) -> bool {
+    parts.is_none_or(|it| it.contains("admission"))
 }
 
 fn write_configuration(file: &Path, settings: &Value) -> Result<()> {

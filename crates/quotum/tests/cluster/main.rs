@@ -8,6 +8,7 @@ mod charges;
 mod chart;
 mod commands;
 mod controller;
+mod creators;
 mod failover;
 mod faults;
 mod fixture;

@@ -72,6 +72,31 @@ fn a_patch_applies_and_is_needed_once() {
 }
 
 #[test]
+fn the_creator_is_patched_once_or_the_review_is_refused() {
+    let objects = objects();
+    let patch_for = |body: &Value| {
+        let answer = review::created_by(body.to_string().as_bytes()).ok()?;
+        let bytes: Option<ByteString> =
+            serde_json::from_value(response(Ok(answer))["patch"].take()).unwrap();
+        bytes.map(|it| serde_json::from_slice::<json_patch::Patch>(&it.0).unwrap())
+    };
+    fuzz(
+        |rng| admission_review(rng, &objects),
+        |body| {
+            let Some(patch) = patch_for(body) else { return false };
+            let mut body = body.clone();
+            // An API server sends only metadata that it could decode.
+            if !body["request"]["object"]["metadata"].is_object() {
+                return false;
+            }
+            json_patch::patch(&mut body["request"]["object"], &patch).unwrap();
+            assert_eq!(patch_for(&body), None);
+            true
+        },
+    );
+}
+
+#[test]
 fn a_conversion_gives_the_version_that_was_asked_for() {
     let objects = objects();
     fuzz(

@@ -5,7 +5,7 @@ use quotum_api::config::Configuration;
 use quotum_api::installed::QUOTUM;
 use quotum_api::{Kind, Problem};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 #[derive(Deserialize)]
@@ -52,13 +52,13 @@ struct Review<Content: Default> {
 
 impl Request {
     pub fn read(review: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(review).map(|review: Review<Value>| review.request)
+        Self::read_as(review)
     }
 
     /// Reads a review whose objects cannot be read, such as one that is nested too deeply.
     pub fn read_without_objects(review: &[u8]) -> serde_json::Result<Self> {
         let Request { uid, kind, namespace, operation, dry_run, user_info, options, .. } =
-            serde_json::from_slice::<Review<IgnoredAny>>(review)?.request;
+            Request::<IgnoredAny>::read_as(review)?;
         let (object, old_object) = Default::default();
         Ok(Self {
             uid,
@@ -85,21 +85,6 @@ impl Request {
             && self.options["fieldManager"] == QUOTUM
     }
 
-    pub fn allow(&self) -> String {
-        self.answer(json!({"allowed": true}))
-    }
-
-    /// Allows the request with a warning, which kubectl prints.
-    pub fn allow_and_warn(&self, warning: &str) -> String {
-        self.answer(json!({"allowed": true, "warnings": [warning]}))
-    }
-
-    pub fn allow_with(&self, patch: &json_patch::Patch) -> String {
-        let patch = patch.to_string();
-        let patch = ByteString(patch.into_bytes());
-        self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
-    }
-
     /// Denies the request as Kueue does, since clients test the code. The causes are for programs that want the fields.
     pub fn deny(&self, problems: &[Problem]) -> String {
         let cause = |problem: &Problem| {
@@ -119,6 +104,37 @@ impl Request {
             },
         });
         self.answer(json!({"allowed": false, "status": status}))
+    }
+}
+
+impl<Content: Default + DeserializeOwned> Request<Content> {
+    /// Reads a review, and of its objects only what `Content` has.
+    pub fn read_as(review: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(review).map(|review: Review<Content>| review.request)
+    }
+
+    pub fn is_about(&self, group: &str, kind: &str) -> bool {
+        self.kind.group == group && self.kind.kind == kind
+    }
+
+    /// The name under which the API server authenticated the request.
+    pub fn user_name(&self) -> &str {
+        self.user_info["username"].as_str().unwrap_or_default()
+    }
+
+    pub fn allow(&self) -> String {
+        self.answer(json!({"allowed": true}))
+    }
+
+    /// Allows the request with a warning, which kubectl prints.
+    pub fn allow_and_warn(&self, warning: &str) -> String {
+        self.answer(json!({"allowed": true, "warnings": [warning]}))
+    }
+
+    pub fn allow_with(&self, patch: &json_patch::Patch) -> String {
+        let patch = patch.to_string();
+        let patch = ByteString(patch.into_bytes());
+        self.answer(json!({"allowed": true, "patchType": "JSONPatch", "patch": patch}))
     }
 
     fn answer(&self, mut response: Value) -> String {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod conversion;
+mod created_by;
 mod mutation;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod validation;
 
 pub(crate) use admission::{Operation, Request};
 pub use conversion::convert;
+pub use created_by::created_by;
 pub use mutation::{Mutation, OwnedObject, mutate};
 pub use validation::validate;
 

@@ -1,21 +1,21 @@
-//! The registration of the admission webhooks.
+//! The webhooks of admission, and of the parts that need it.
 //!
 //! Most fail closed, so each is scoped to what quotum manages: an outage blocks nothing else.
 
 use quotum_api::Kind;
-use quotum_api::installed::{GPU_QUOTA_HOOK, QUOTUM, WEBHOOK_SERVICE, hook_name};
+use quotum_api::installed::{GPU_QUOTA_HOOK, QUOTUM, hook_name};
 use quotum_api::jobs::{NEVER_QUEUED, known_kinds};
 use quotum_api::kueue::names::ADMISSION_GATE;
 use quotum_api::kueue::names::annotations::{POD_SUSPENDING_PARENT, WORKLOAD};
 use quotum_api::kueue::names::labels::{PODSET, QUEUE_NAME};
+use quotum_api::parts::Part;
 use quotum_api::platform::names::{MANAGED_LABEL, OLDER_MANAGED_LABEL};
 use quotum_api::platform::queue_name;
 use quotum_api::tensor_fusion::names::{ASKING, COMPONENT, ENABLED, FIXED_AT_START, HAS_QUOTA};
 use serde_json::{Value, json};
 
-use crate::{Installation, object};
-
-pub(crate) const SERVICE_PORT: u16 = 443;
+use super::{client_config, tenant_namespaces};
+use crate::Installation;
 
 const MUTATED: [Kind; 2] = [Kind::ClusterQueue, Kind::ResourceFlavor];
 const VALIDATED: [Kind; 7] = [
@@ -79,7 +79,8 @@ fn changes_its_charge() -> String {
     )
 }
 
-pub(crate) fn all(installation: &Installation) -> Vec<Value> {
+/// The mutating webhooks, and the validating ones.
+pub(super) fn hooks(installation: &Installation) -> (Vec<Value>, Vec<Value>) {
     let configuration = installation.configuration();
     let jobs = configuration.job_kinds();
     let hooks = |action, kinds: &[Kind]| -> Vec<_> {
@@ -102,24 +103,26 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         mutating.push(annotated_pod_hook(installation, "job", WORKLOAD, "Ignore"));
     }
     let mut validating = hooks("validate", &VALIDATED);
-    mutating.push(gpu_quota_hook(
-        installation,
-        "mutate",
-        &["CREATE"],
-        &[("asks-for-gpus", ASKS_FOR_GPUS)],
-    ));
-    let conditions = [("asks-for-gpus", ASKS_FOR_GPUS), ("passes-no-gate", PASSES_NO_GATE)];
-    validating.push(gpu_quota_hook(installation, "validate", &["CREATE", "UPDATE"], &conditions));
-    validating.extend([
-        queue_name_hook(installation),
-        started_pod_hook(installation),
-        ignored_label_hook(installation),
-    ]);
-    [("MutatingWebhookConfiguration", mutating), ("ValidatingWebhookConfiguration", validating)]
-        .map(|(kind, hooks)| {
-            object("admissionregistration.k8s.io/v1", kind, QUOTUM, json!({"webhooks": hooks}))
-        })
-        .into()
+    if installation.has(Part::GpuQuota) {
+        mutating.push(gpu_quota_hook(
+            installation,
+            "mutate",
+            &["CREATE"],
+            &[("asks-for-gpus", ASKS_FOR_GPUS)],
+        ));
+        let conditions = [("asks-for-gpus", ASKS_FOR_GPUS), ("passes-no-gate", PASSES_NO_GATE)];
+        validating.push(gpu_quota_hook(
+            installation,
+            "validate",
+            &["CREATE", "UPDATE"],
+            &conditions,
+        ));
+    }
+    if installation.has(Part::Bootstrap) {
+        validating.push(queue_name_hook(installation));
+    }
+    validating.extend([started_pod_hook(installation), ignored_label_hook(installation)]);
+    (mutating, validating)
 }
 
 /// The webhook that gives jobs their namespace's default queue. It sees jobs that may be none of quotum's, so it fails
@@ -224,20 +227,6 @@ fn started_pod_hook(installation: &Installation) -> Value {
     hook
 }
 
-/// A webhook's `clientConfig`. It has no `caBundle`, so that applying it again keeps the one that the controller put
-/// there.
-pub(crate) fn client_config(installation: &Installation, path: &str) -> Value {
-    match &installation.options.webhook_url {
-        Some(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
-        None => json!({"service": {
-            "namespace": installation.namespace,
-            "name": WEBHOOK_SERVICE,
-            "port": SERVICE_PORT,
-            "path": path,
-        }}),
-    }
-}
-
 fn webhook(installation: &Installation, action: &str, kind: Kind) -> Value {
     let sees_updates = action == "validate" || kind.serving().is_some();
     let operations = if sees_updates { &["CREATE", "UPDATE"][..] } else { &["CREATE"] };
@@ -283,10 +272,6 @@ fn webhook(installation: &Installation, action: &str, kind: Kind) -> Value {
 fn managed_namespaces(installation: &Installation) -> Value {
     match &installation.configuration().managed_jobs_namespace_selector {
         Some(selector) => json!(selector),
-        None => json!({"matchExpressions": [{
-            "key": "kubernetes.io/metadata.name",
-            "operator": "NotIn",
-            "values": ["kube-system", installation.namespace],
-        }]}),
+        None => tenant_namespaces(installation),
     }
 }

@@ -40,3 +40,10 @@
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* The rules of the role quotum-ledger-jobs. */}}
+{{- define "quotum.ledgerJobRules" -}}
+{{- range include "quotum.jobKinds" . | fromYamlArray }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ quote .resources }}], verbs: [list, watch]}
+{{- end }}
+{{- end }}

@@ -167,6 +167,62 @@ roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-his
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 {{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger"}
+rules:
+  - {apiGroups: [""], resources: ["namespaces", "nodes", "pods"], verbs: ["list", "watch"]}
+  - {apiGroups: ["batch"], resources: ["cronjobs", "jobs"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "resourceflavors", "workloads"], verbs: ["list", "watch"]}
+  - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch"]}
+  - {apiGroups: ["tensor-fusion.ai"], resources: ["workloadprofiles"], verbs: ["list", "watch"]}
+{{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-ledger"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRole"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger-jobs"}
+rules:
+  {{- include "quotum.ledgerJobRules" . | indent 2 }}
+{{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "ClusterRoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger-jobs"}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "quotum-ledger-jobs"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger-writer", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: [""], resources: ["configmaps"], verbs: ["list", "watch", "create", "patch", "delete"]}
+  - {apiGroups: [""], resources: ["events"], verbs: ["create"]}
+{{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger-writer", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-ledger-writer"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 {{- if $settings.parts.fleet }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"
@@ -436,6 +492,14 @@ rules:
   - {apiGroups: ["quotamanagement.usagemetricscollector.sigs.k8s.io"], resources: ["resourcequotadescriptors"], verbs: ["get", "list", "watch"]}
   - {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
   - {apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["get"]}
+{{- end }}
+{{- if $settings.parts.ledger }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger-reader", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: [""], resources: ["configmaps"], verbs: ["get", "list", "watch"]}
 {{- end }}
 ---
 apiVersion: "rbac.authorization.k8s.io/v1"

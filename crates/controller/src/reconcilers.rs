@@ -3,6 +3,8 @@
 //! Only the leader watches. Each reconciler has its own watches and its own writer, so that none
 //! waits for another.
 
+use std::future::pending;
+
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, select_all};
 use jiff::Timestamp;
@@ -12,6 +14,7 @@ use quotum_bootstrap::BootstrapReconciler;
 use quotum_client::ApiServer;
 use quotum_fleet::{FleetReconciler, KubeletReconciler};
 use quotum_gpu_quota::GpuQuotaReconciler;
+use quotum_ledger::LedgerReconciler;
 use quotum_reconcile::{Driver, Gauge};
 use quotum_usage::RightsizingReconciler;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -65,18 +68,21 @@ impl Reconcilers {
             .run(|now| RightsizingReconciler::driver(configuration, now));
         let bootstrap = runner("the bootstrap", None)
             .run(|now| BootstrapReconciler::driver(configuration, now));
-        drop((self.trusts_creators, self.ledger_gauges));
+        let ledger = runner("the ledger", Some(self.ledger_gauges))
+            .run_with(self.trusts_creators, |trusts_creators, now| {
+                LedgerReconciler::driver(configuration, trusts_creators, now)
+            });
         let mut loops: Vec<(Part, LocalBoxFuture<()>)> = vec![
             (Part::Fleet, fleet.boxed_local()),
             (Part::Fleet, kubelet.boxed_local()),
             (Part::GpuQuota, gpu_quota.boxed_local()),
             (Part::Rightsizing, rightsizing.boxed_local()),
+            (Part::Ledger, ledger.boxed_local()),
             (Part::Bootstrap, bootstrap.boxed_local()),
         ];
         loops.retain(|(part, _)| self.parts.has(*part));
-        if !loops.is_empty() {
-            select_all(loops.into_iter().map(|(_, it)| it)).await;
-        }
+        // With no loop, the thread has to stay all the same, or its heartbeat would be missed.
+        select_all(loops.into_iter().map(|(_, it)| it).chain([pending().boxed_local()])).await;
     }
 }
 
@@ -122,7 +128,7 @@ impl Runner {
         while let Some(gauge_request) = next_gauge_request(&mut self.gauge_requests).await {
             _ = gauge_request.send(Vec::new());
         }
-        std::future::pending().await
+        pending().await
     }
 
     /// Leads in each term of the Lease. Every term starts afresh, from objects.

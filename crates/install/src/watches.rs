@@ -7,6 +7,7 @@ use quotum_bootstrap::BootstrapReconciler;
 use quotum_control::Control;
 use quotum_fleet::{FleetReconciler, KubeletReconciler};
 use quotum_gpu_quota::GpuQuotaReconciler;
+use quotum_ledger::LedgerReconciler;
 use quotum_reconcile::{Driver, Reconciler, Watch};
 use quotum_usage::RightsizingReconciler;
 
@@ -19,7 +20,7 @@ pub(crate) fn of(part: Part, configuration: &Configuration) -> Vec<Watch> {
         Part::GpuQuota => declared(GpuQuotaReconciler::driver(configuration, true, now)),
         Part::Bootstrap => declared(BootstrapReconciler::driver(configuration, now)),
         Part::Rightsizing => declared(RightsizingReconciler::driver(configuration, now)),
-        Part::Ledger => Vec::new(),
+        Part::Ledger => declared(LedgerReconciler::driver(configuration, true, now)),
         Part::Fleet => [FleetReconciler::driver(true, now), KubeletReconciler::driver(now)]
             .map(declared)
             .concat(),

@@ -48,6 +48,9 @@ pub(super) const AGENT: &[Grant] = &[
     ("", &["nodes"], WATCH),
 ];
 
+/// The rights of people who bill from the ledger, in quotum's namespace.
+pub(super) const LEDGER_READER: &[Grant] = &[("", &["configmaps"], VIEW)];
+
 /// The rights of people who run the queues.
 pub(super) const BATCH_ADMIN: &[Grant] = &[
     (KUEUE, KUEUE_RESOURCES, EDIT),

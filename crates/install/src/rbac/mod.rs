@@ -55,6 +55,11 @@ pub(crate) fn all(installation: &Installation) -> Vec<Value> {
         objects.extend(aggregated_role("batch-admin", grants::BATCH_ADMIN));
         objects.extend(aggregated_role("batch-user", grants::BATCH_USER));
     }
+    if installation.has(Part::Ledger) {
+        let reading = json!({"rules": rules(grants::LEDGER_READER)});
+        let reader = object(API_VERSION, "Role", "quotum-ledger-reader", reading);
+        objects.push(in_namespace(namespace, reader));
+    }
     let metrics = json!({"rules": [{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]});
     objects.push(object(API_VERSION, "ClusterRole", "quotum-metrics-reader", metrics));
     objects

@@ -53,7 +53,18 @@ pub(super) fn roles(part: Part, installation: &Installation) -> Vec<Role<'_>> {
             ("quotum-rightsizing", None, with_events(&all)),
             ("quotum-history", Some(home), at_home),
         ],
-        Part::Ledger => Vec::new(),
+        Part::Ledger => {
+            let jobs = configuration.job_kinds();
+            let others = everywhere
+                .iter()
+                .filter(|it| !(matches!(it.kind, Kind::Custom(_)) && jobs.contains(&it.kind)));
+            vec![
+                ("quotum-ledger", None, permissions::rules(&permissions::of(others))),
+                ("quotum-ledger-jobs", None, job_rules(&everywhere, configuration)),
+                // Its Events are all about its ConfigMaps.
+                ("quotum-ledger-writer", Some(home), [at_home, rules(grants::EVENTS)].concat()),
+            ]
+        }
         Part::Fleet => vec![
             ("quotum-fleet", None, with_events(&all)),
             ("quotum-node-leases", Some("kube-node-lease"), rules(grants::NODE_LEASES)),

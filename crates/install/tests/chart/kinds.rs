@@ -5,7 +5,7 @@ use quotum_api::jobs::{NEVER_QUEUED, framework, known_kinds};
 use quotum_install::Options;
 use serde_json::{Value, json};
 
-use crate::manifests::{is_jobs_role, rbac_objects, retention_policies};
+use crate::manifests::{JOBS_ROLE, is_role, rbac_objects, retention_policies};
 use crate::yaml;
 
 const GROUP: &str = "placeholder.example";
@@ -86,6 +86,8 @@ fn added_rules(configuration: &Value, base: Option<&Value>) -> Value {
 fn job_rules(configuration: &Value, deletes_jobs: bool) -> Vec<Value> {
     let mut configuration = configuration.clone();
     configuration["objectRetentionPolicies"] = retention_policies(deletes_jobs);
-    let role = rbac_objects(configuration, Options::default()).into_iter().find(is_jobs_role);
+    let role = rbac_objects(configuration, Options::default())
+        .into_iter()
+        .find(|it| is_role(it, JOBS_ROLE));
     role.expect("the role for jobs")["rules"].as_array().expect("a list of rules").clone()
 }

@@ -3,8 +3,9 @@
 use quotum_install::{Installation, Options};
 use serde_json::{Value, json};
 
-/// The one role whose rules follow the kinds of job that are turned on.
-const JOBS_ROLE: &str = "quotum-jobs";
+/// The two roles whose rules follow the kinds of job that are turned on.
+pub const JOBS_ROLE: &str = "quotum-jobs";
+pub const LEDGER_JOBS_ROLE: &str = "quotum-ledger-jobs";
 
 /// The ServiceAccounts, roles and bindings. `configuration` replaces the one in `options`.
 pub fn rbac_objects(configuration: Value, options: Options) -> Vec<Value> {
@@ -18,6 +19,6 @@ pub fn retention_policies(deletes_jobs: bool) -> Value {
     if deletes_jobs { json!({"workloads": {"afterDeactivatedByKueue": "1h"}}) } else { json!({}) }
 }
 
-pub fn is_jobs_role(object: &Value) -> bool {
-    object["kind"] == "ClusterRole" && object["metadata"]["name"] == JOBS_ROLE
+pub fn is_role(object: &Value, name: &str) -> bool {
+    object["kind"] == "ClusterRole" && object["metadata"]["name"] == name
 }

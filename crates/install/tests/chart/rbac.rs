@@ -7,7 +7,7 @@ use quotum_api::parts::{Part, Parts};
 use quotum_install::Options;
 use serde_json::{Value, json};
 
-use crate::manifests::{is_jobs_role, rbac_objects, retention_policies};
+use crate::manifests::{JOBS_ROLE, LEDGER_JOBS_ROLE, is_role, rbac_objects, retention_policies};
 use crate::yaml;
 
 /// The template expressions that turn something on, in the order of the arguments of [`objects`].
@@ -79,13 +79,14 @@ fn kind_and_name(object: &Value) -> (&Value, &Value) {
 }
 
 fn document(object: &Value) -> String {
-    if !is_jobs_role(object) {
+    let helpers = [(JOBS_ROLE, "jobRules"), (LEDGER_JOBS_ROLE, "ledgerJobRules")];
+    let Some((_, helper)) = helpers.iter().find(|(name, _)| is_role(object, name)) else {
         return format!("---\n{}", yaml::block(object, ""));
-    }
+    };
     let mut role = object.clone();
     role["rules"] = json!([]);
     format!(
-        "---\n{}  {{{{- include \"quotum.jobRules\" . | indent 2 }}}}\n",
+        "---\n{}  {{{{- include \"quotum.{helper}\" . | indent 2 }}}}\n",
         yaml::block(&role, "")
     )
 }

@@ -9,7 +9,7 @@ use quotum_cluster::{Cluster, Options, free_port, wait_for};
 use serde_json::{Value, json};
 
 const PATIENCE: Duration = Duration::from_secs(90);
-const CONTROLLER: &str = "system:serviceaccount:kueue-system:quotum";
+pub const CONTROLLER: &str = "system:serviceaccount:kueue-system:quotum";
 const SERVER_SIDE: [&str; 4] = ["apply", "--server-side", "--force-conflicts", "--filename=-"];
 
 pub fn manifests(args: &[&str]) -> Result<String> {
@@ -53,7 +53,7 @@ fn assert_refused(result: Result<String>, reason: &str) {
     assert!(result.is_err() && outcome.contains(reason), "expected `{reason}` in {outcome}");
 }
 
-fn can(cluster: &Cluster, user: &str, request: &str) -> bool {
+pub fn can(cluster: &Cluster, user: &str, request: &str) -> bool {
     let args = ["auth", "can-i", "--as", user].into_iter().chain(request.split(' '));
     cluster.kubectl(&args.collect::<Vec<_>>()).is_ok()
 }

@@ -18,7 +18,7 @@ const AS_KUEUE: [&str; 5] =
     ["apply", "--server-side", "--subresource=status", "--field-manager=kueue-admission", "-f-"];
 
 /// A cluster whose CRDs list `v1beta1`, as Kueue's do. Without a conversion webhook, that version has the same fields.
-fn cluster_before_the_takeover() -> Result<Cluster> {
+pub fn cluster_before_the_takeover() -> Result<Cluster> {
     let cluster = Cluster::start(Options::default())?;
     let mut crds: Value = serde_json::from_str(&manifests(&["--crds", "--output=json"])?)?;
     for crd in crds["items"].as_array_mut().context("a list")? {
@@ -38,7 +38,7 @@ fn cluster_before_the_takeover() -> Result<Cluster> {
 
 /// Creates the objects, and gives them their statuses as Kueue does. UIDs are made anew, so each
 /// that a later object mentions is replaced.
-fn restore(cluster: &Cluster, workload_version: &str) -> Result<()> {
+pub fn restore(cluster: &Cluster, workload_version: &str) -> Result<()> {
     let mut uids: Vec<(String, String)> = Vec::new();
     let renew = |text: String, uids: &[(String, String)]| {
         uids.iter().fold(text, |text, (old, new)| text.replace(old, new))

@@ -97,7 +97,7 @@ class Cluster:
         return int(self._command("free-port"))
 
     def writes(self) -> int:
-        """The write requests so far, with those that failed and without those to Leases."""
+        """The write requests so far, failed ones too, but for Leases and patches of ConfigMaps."""
         return int(self._command("count-writes"))
 
     def cpu_seconds(self) -> float:

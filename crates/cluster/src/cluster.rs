@@ -190,18 +190,27 @@ impl Cluster {
         self.admin.get_json(args)
     }
 
-    /// The number of write requests since the API server last started, failed ones included and Leases left out.
+    /// The number of write requests since the API server last started, failed ones included. Leases and
+    /// [patches of ConfigMaps](Self::config_map_patches) are left out, since a controller at rest goes on writing those.
     pub fn writes(&self) -> Result<u64> {
-        let is_write = |labels: &str| {
-            ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
-                .iter()
-                .any(|verb| labels.contains(&format!("verb=\"{verb}\"")))
-        };
+        self.count_requests(|labels| {
+            let has_verb = |verb: &&str| labels.contains(&format!("verb=\"{verb}\""));
+            ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(has_verb)
+                && !labels.contains("resource=\"leases\"")
+                && !is_config_map_patch(labels)
+        })
+    }
+
+    pub fn config_map_patches(&self) -> Result<u64> {
+        self.count_requests(is_config_map_patch)
+    }
+
+    fn count_requests(&self, counts: impl Fn(&str) -> bool) -> Result<u64> {
         let metrics = self.kubectl(&["get", "--raw=/metrics"])?;
         metrics
             .lines()
             .filter_map(|line| line.strip_prefix("apiserver_request_total{")?.rsplit_once("} "))
-            .filter(|(labels, _)| is_write(labels) && !labels.contains("resource=\"leases\""))
+            .filter(|(labels, _)| counts(labels))
             .map(|(_, count)| Ok(count.parse::<f64>()? as u64))
             .sum()
     }
@@ -217,6 +226,10 @@ impl Drop for Cluster {
             self.keep_folder();
         }
     }
+}
+
+fn is_config_map_patch(labels: &str) -> bool {
+    labels.contains("resource=\"configmaps\"") && labels.contains("verb=\"PATCH\"")
 }
 
 fn spawn_tool(tools: &Tools, tool: Tool, flags: &[String], folder: &Path) -> Result<Process> {

@@ -24,7 +24,7 @@ fn jobs_are_queued_run_preempted_and_finished() -> Result<()> {
     a_higher_priority_takes_the_room_and_gives_it_back(&fixture)?;
     metrics_go_to_those_who_may_read_them(&fixture, &replica)?;
     a_workload_that_cannot_be_decoded_harms_only_itself(&fixture)?;
-    a_settled_cluster_sees_no_writes(&fixture)?;
+    a_settled_cluster_sees_only_the_ledgers_writes(&fixture)?;
     nothing_is_left_behind(&fixture)
 }
 
@@ -121,15 +121,18 @@ fn a_workload_that_cannot_be_decoded_harms_only_itself(cluster: &Cluster) -> Res
     expect_started(cluster, &["second", "third"])
 }
 
-fn a_settled_cluster_sees_no_writes(cluster: &Cluster) -> Result<()> {
+fn a_settled_cluster_sees_only_the_ledgers_writes(cluster: &Cluster) -> Result<()> {
     wait_for("the writes to stop", PATIENCE, || {
         let before = cluster.writes()?;
         sleep(Duration::from_secs(4));
         Ok(cluster.writes()? == before)
     })?;
-    let before = cluster.writes()?;
+    let (before, heads) = (cluster.writes()?, cluster.config_map_patches()?);
     sleep(Duration::from_secs(60));
     assert_eq!(cluster.writes()?, before);
+    // The ledger's head is written once a minute, and may still be due for the last pod.
+    let heads = cluster.config_map_patches()? - heads;
+    assert!(heads <= 2, "{heads} patches of ConfigMaps");
     Ok(())
 }
 

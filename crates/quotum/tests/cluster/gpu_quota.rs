@@ -263,6 +263,7 @@ fn devices_and_profiles_cost_their_true_size_and_a_foreign_status_is_left_alone(
         let used = fixture.get_json(&["gpuresourcequota", "gpus"])?["status"]["used"].take();
         assert_eq!(used["requests"], json!({"tflops": tflops, "vram": vram}), "{pod}");
         let notes = fixture.get_json(&["pod", "p"])?["metadata"]["annotations"].take();
+        let notes = merged(notes, json!({quotum_api::annotations::CREATED_BY: null}));
         let has_profile = notes.get("tensor-fusion.ai/workload-profile").is_some();
         assert!(!has_profile || notes == pod["metadata"]["annotations"], "{notes}");
         fixture.kubectl(&["delete", "pod", "p"])?;

@@ -185,8 +185,10 @@ fn set_up(cluster: &Cluster) -> Result<()> {
 
 #[test]
 fn every_command_says_the_same_of_a_cluster_as_of_its_snapshot() -> Result<()> {
-    let cluster =
-        Fixture::install(Options { controller_manager: false, scheduler: false }, json!({}))?;
+    let cluster = Fixture::install_without_ledger(
+        Options { controller_manager: false, scheduler: false },
+        json!({}),
+    )?;
     let mut replica = cluster.start_replica()?;
     set_up(&cluster)?;
     // Nothing may change between the two readings.

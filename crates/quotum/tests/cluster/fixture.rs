@@ -37,8 +37,21 @@ impl Deref for Fixture {
 impl Fixture {
     /// Starts a cluster, and installs quotum on it. `settings` are fields of the Configuration. No replica runs yet.
     pub fn install(options: Options, settings: Value) -> Result<Self> {
+        Self::install_with(options, settings, &[])
+    }
+
+    /// Like [`install`](Self::install), on a cluster where `usage` counts Workloads, which then need no pods.
+    pub fn install_without_ledger(options: Options, settings: Value) -> Result<Self> {
+        Self::install_with(
+            options,
+            settings,
+            &["--parts=admission,gpu-quota,bootstrap,rightsizing,fleet"],
+        )
+    }
+
+    fn install_with(options: Options, settings: Value, flags: &[&str]) -> Result<Self> {
         let cluster = Cluster::start(Options { controller_manager: false, ..options })?;
-        let mut fixture = Self::install_on(cluster, settings, &[])?;
+        let mut fixture = Self::install_on(cluster, settings, flags)?;
         if options.controller_manager {
             fixture.cluster.start_controller_manager()?;
         }

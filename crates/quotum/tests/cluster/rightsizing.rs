@@ -43,8 +43,10 @@ fn set(cluster: &Cluster, setting: &str) -> Result<String> {
 #[test]
 fn a_quota_is_judged_announced_cut_and_reverted_across_a_crash() -> Result<()> {
     let election = json!({"leaderElection": {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "1s"}});
-    let cluster =
-        Fixture::install(Options { controller_manager: true, scheduler: false }, election)?;
+    let cluster = Fixture::install_without_ledger(
+        Options { controller_manager: true, scheduler: false },
+        election,
+    )?;
     // Rightsizing needs neither of the other kinds of quota.
     cluster.kubectl(&["delete", "crd", "gpuresourcequotas.tensor-fusion.ai"])?;
     let mut replica = cluster.start_replica()?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ const KILLS: usize = 5;
 const JOB: &str = "example.com/job";
 /// The Job that runs from before the first kill until after the last.
 const STEADY: &str = "steady";
+/// A Job that is deleted once it has been billed.
+const DELETED: &str = "deleted";
 /// How late the controller may hear of a deletion, or of a start that it has no time to record.
 const LAG: Millis = Millis(1000);
 
@@ -130,7 +133,7 @@ impl Jobs {
     fn check(&self, records: &Records) -> Result<Vec<i64>> {
         let mut bill = Vec::new();
         for (job, run) in &self.ended {
-            let billed = held(records, |it| it.labels.get(JOB).is_some_and(|it| **it == **job));
+            let billed = billed_to(records, job);
             let most = run.gpus * length([run.perhaps.clone()]);
             let observed = length([run.surely.clone()]) - length(records.gaps_in(&run.surely));
             let least = if run.is_kept { most } else { run.gpus * observed };
@@ -146,6 +149,10 @@ impl Jobs {
         ensure!(records.missing_in(&ALWAYS).is_empty(), "pages are missing");
         Ok(bill)
     }
+}
+
+fn billed_to(records: &Records, job: &str) -> i64 {
+    held(records, |it| it.labels.get(JOB).is_some_and(|it| **it == *job))
 }
 
 fn length(times: impl IntoIterator<Item = Range<Millis>>) -> i64 {
@@ -192,9 +199,13 @@ fn no_time_is_counted_twice_or_lost_outside_a_gap() -> Result<()> {
     thread::sleep(Duration::from_secs(1));
     let mut jobs = Jobs::default();
     jobs.submit(&cluster, STEADY, 8, true)?;
-    wait_for("the first pod", PATIENCE, || {
-        jobs.start_pods(&cluster).map(|()| !jobs.running.is_empty())
+    jobs.submit(&cluster, DELETED, 2, true)?;
+    wait_for("the first pods to be billed", PATIENCE, || {
+        jobs.start_pods(&cluster)?;
+        Ok(jobs.running.len() == 2 && billed_to(&read(&cluster)?, DELETED) > 0)
     })?;
+    let before_its_deletion = billed_to(&read(&cluster)?, DELETED);
+    jobs.end(&cluster, DELETED, false, true)?;
 
     let replica = thread::scope(|threads| {
         let (cluster, kills) = (&cluster, rng.fork());
@@ -223,9 +234,15 @@ fn no_time_is_counted_twice_or_lost_outside_a_gap() -> Result<()> {
         held(&records, |it| [&*it.queue, &it.user, &it.labels[JOB]] == ["main", "admin", STEADY]);
     assert_eq!(steady, 8 * length([jobs.ended[STEADY].perhaps.clone()]));
 
-    let deleted =
-        jobs.ended.values().zip(&bill).filter(|(run, billed)| !run.is_kept && **billed > 0);
-    assert!(deleted.count() > 0, "no Job that was deleted during the kills has a bill");
+    assert!(billed_to(&records, DELETED) >= before_its_deletion);
+    let mut usage = Command::new(env!("CARGO_BIN_EXE_quotum"));
+    let usage =
+        usage.args(["usage", "-ojson", "--kubeconfig"]).arg(cluster.kubeconfig()).output()?;
+    let usage: Value = serde_json::from_slice(&usage.stdout)?;
+    let hours: f64 =
+        ["gpuHours", "unqueuedGpuHours"].iter().filter_map(|it| usage[it].as_f64()).sum();
+    assert!((hours - bill.iter().sum::<i64>() as f64 / 3.6e6).abs() < 1e-5, "{usage}");
+
     let most: i64 = jobs.ended.values().map(|it| it.gpus * length([it.perhaps.clone()])).sum();
     println!(
         "{} Jobs, {} of them exact. Billed {} of at most {most} GPU-ms, with {} ms of gaps in {} ms",

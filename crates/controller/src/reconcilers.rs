@@ -128,7 +128,7 @@ impl Runner {
         while let Some(gauge_request) = next_gauge_request(&mut self.gauge_requests).await {
             _ = gauge_request.send(Vec::new());
         }
-        pending().await
+        pending::<()>().await;
     }
 
     /// Leads in each term of the Lease. Every term starts afresh, from objects.

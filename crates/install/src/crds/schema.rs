@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn every_rule_finds_its_field_at_every_version() {
-        for (kind, _) in SERVED {
+        for (_, kind, _) in SERVED {
             for version in kind.versions() {
                 assert!(of(*kind, version).is_some(), "{kind} at {version}");
             }

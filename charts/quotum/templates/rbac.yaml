@@ -14,9 +14,9 @@ rules:
   - {apiGroups: [""], resources: ["namespaces"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "patch", "delete"]}
   - {apiGroups: [""], resources: ["pods/status"], verbs: ["patch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["cohorts", "localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["localqueues", "workloadpriorityclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["workloads"], verbs: ["list", "watch", "create", "patch", "delete"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["admissionchecks", "clusterqueues", "cohorts", "resourceflavors", "topologies"], verbs: ["list", "watch", "patch"]}
   - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues/status", "cohorts/status", "localqueues/status", "workloads/status"], verbs: ["patch"]}
   - {apiGroups: ["node.k8s.io"], resources: ["runtimeclasses"], verbs: ["list", "watch"]}
   - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch", "patch"]}
@@ -66,6 +66,23 @@ apiVersion: "rbac.authorization.k8s.io/v1"
 kind: "RoleBinding"
 metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-admission-lease", namespace: {{ quote $settings.leaseNamespace }}}
 roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-admission-lease"}
+subjects:
+  - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+{{- if $settings.parts.admission }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "Role"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-budgets", namespace: {{ quote .Release.Namespace }}}
+rules:
+  - {apiGroups: [""], resources: ["configmaps"], verbs: ["list", "watch"]}
+{{- end }}
+{{- if $settings.parts.admission }}
+---
+apiVersion: "rbac.authorization.k8s.io/v1"
+kind: "RoleBinding"
+metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-budgets", namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: "rbac.authorization.k8s.io", kind: "Role", name: "quotum-budgets"}
 subjects:
   - {kind: "ServiceAccount", name: "quotum", namespace: {{ quote .Release.Namespace }}}
 {{- end }}

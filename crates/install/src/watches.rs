@@ -27,7 +27,14 @@ pub(crate) fn of(part: Part, configuration: &Configuration) -> Vec<Watch> {
     }
 }
 
-/// Every watch of every reconciler, whether or not it is needed yet.
+/// Every watch of every reconciler, whether or not it is needed yet. Of those for the same objects, only the first is
+/// given, so that a snapshot lists no kind twice.
 pub fn watches(configuration: &Configuration) -> Vec<Watch> {
-    Part::ALL.map(|part| of(part, configuration)).concat()
+    let mut all = Vec::<Watch>::new();
+    for watch in Part::ALL.into_iter().flat_map(|part| of(part, configuration)) {
+        if !all.iter().any(|it| it.kind == watch.kind && it.objects == watch.objects) {
+            all.push(watch);
+        }
+    }
+    all
 }

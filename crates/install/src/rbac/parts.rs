@@ -35,13 +35,12 @@ pub(super) fn roles(part: Part, installation: &Installation) -> Vec<Role<'_>> {
             let election = &configuration.leader_election;
             let lease_namespace = election.resource_namespace.as_deref().unwrap_or(home);
             let lease = lease_rules(&election.resource_name);
-            let mut roles = vec![
+            vec![
                 (QUOTUM, None, with_events(&(&permissions::of(others) - &owning_pods))),
                 ("quotum-jobs", None, job_rules(&everywhere, configuration)),
                 ("quotum-admission-lease", Some(lease_namespace), lease),
-            ];
-            roles.extend((!at_home.is_empty()).then_some(("quotum-budgets", Some(home), at_home)));
-            roles
+                ("quotum-budgets", Some(home), at_home),
+            ]
         }
         Part::GpuQuota => vec![("quotum-gpu-quota", None, with_events(&all))],
         Part::Bootstrap => {

@@ -22,7 +22,7 @@ fn admission_works_alone() -> Result<()> {
         (replica.process.log(), cluster.kubectl(&["get", "jobs,cm", "-A", "-ojson"])?);
     assert!(!log.contains("WARN") && !log.contains("ERROR"), "{log}");
     assert!(
-        !stored.contains("quotum.dev/created-by") && !stored.contains("quotum-ledger"),
+        !stored.contains("quotum.dev/created-by") && !stored.contains("quotum.dev/ledger"),
         "{stored}"
     );
     Ok(())

@@ -105,19 +105,13 @@ impl Args {
     /// right to list them.
     fn ask_cluster(&self) -> Result<UsageAnswer> {
         let (connection, source) = (&self.source.connection, &self.source);
-        let stored = match ledger::list(
-            &connection.open()?,
-            &connection.controller_namespace,
-            self.period(),
-        ) {
-            Ok(stored) => stored,
-            Err(error) => {
-                let (scenario, unlisted) = source.read_present()?;
-                let mut answer = self.simulate(scenario, &unlisted, Records::default())?;
-                answer.unknown.insert(0, format!("A ledger could not be looked for: {error:#}."));
-                return Ok(answer);
-            }
-        };
+        let home = &connection.controller_namespace;
+        // Without the right to list ConfigMaps, the snapshot below says that they are missing.
+        let listed = ledger::list(&connection.open()?, home, self.period());
+        if let Err(error) = &listed {
+            tell(&format!("warning: the ledger cannot be read: {error:#}"));
+        }
+        let stored = listed.unwrap_or_default();
         let zone = stored.zone().unwrap_or(TimeZone::UTC);
         let question = self.question(&zone)?;
         let covers =

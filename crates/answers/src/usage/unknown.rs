@@ -25,7 +25,7 @@ pub(super) fn of_workloads(
     let estimated = sources.ledger.head.as_ref().and_then(|it| it.estimated_until);
     let end = estimated.unwrap_or(period.recorded.start);
     let first = if !sources.is_stored && estimated.is_some_and(|it| period.time.start <= it) {
-        "There is no ledger, so the hours come from the Workloads that still exist.".to_owned()
+        "No ledger was found, so the hours come from the Workloads that still exist. `--controller-namespace` says where a cluster's is.".to_owned()
     } else if sources.is_stored && period.time.start < end {
         format!(
             "The ledger begins at {}. The hours before that come from the Workloads that still existed, so the next sentences apply to them.",

@@ -8,7 +8,7 @@ use quotum_api::Kind;
 use quotum_client::Remote;
 use quotum_input::Scenario;
 use quotum_ledger::names::{LABEL, PAGE_END_KEY};
-use quotum_ledger::{Millis, Records, month_labels};
+use quotum_ledger::{Millis, Records, labels_for};
 use serde_json::Value;
 
 /// The most months that are listed one by one.
@@ -18,9 +18,9 @@ const ZONE_OFFSET: Millis = Millis(86_400_000);
 
 /// The ledger of a cluster, with the pages for a period.
 pub fn list(remote: &Remote, home: &str, period: Range<Millis>) -> Result<Records> {
-    let period =
-        period.start - ZONE_OFFSET..(period.end + ZONE_OFFSET).min(Millis::of(quotum_clock::now()));
-    let months: Vec<_> = month_labels(period).take(MAX_MONTHS + 1).collect();
+    let now = Millis::of(quotum_clock::now());
+    let months: Vec<_> =
+        labels_for(period.start.min(now)..period.end.min(now)).take(MAX_MONTHS + 1).collect();
     let pages = if months.len() > MAX_MONTHS { vec![format!("{LABEL}=page")] } else { months };
     // The head comes first. It has a page until that has a ConfigMap, so none can be missed between the two lists.
     let mut objects = Vec::new();

@@ -21,6 +21,8 @@ use codec::Unread;
 use columns::StoredPage;
 pub use head::Head;
 
+const DAY: Millis = Millis(86_400_000);
+
 /// Which part of the ledger a ConfigMap is, as the value of its label says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -56,7 +58,8 @@ impl Page {
     pub fn to_object(&self, namespace: &str) -> ConfigMap {
         let bytes = codec::pack(&StoredPage::from(self));
         let mut object = config_map(&self.name(), namespace, Role::Page, PAGE_KEY, bytes);
-        let months = month_labels(self.earliest()..self.time.end).map(|it| (it, "true".into()));
+        let months = month_labels(self.earliest() - DAY - DAY..self.time.end + DAY + DAY)
+            .map(|it| (it, "true".into()));
         object.metadata.labels.get_or_insert_default().extend(months);
         let times = [("from", self.time.start), (PAGE_END_KEY, self.time.end)];
         let times = times.map(|(key, it)| (key.into(), it.timestamp().to_string()));
@@ -70,8 +73,16 @@ impl Page {
     }
 }
 
-/// The labels of the months of UTC that some time touches. A report lists only the pages that have one of its own.
-pub fn month_labels(time: Range<Millis>) -> impl Iterator<Item = String> {
+/// Labels of which each page for some time has at least one, even if the bounds are up to a day off.
+///
+/// A page has the months within two days of it. So one label finds a month's pages in any time zone.
+pub fn labels_for(time: Range<Millis>) -> impl Iterator<Item = String> {
+    let middle = Millis(time.start.0.midpoint(time.end.0));
+    month_labels((time.start + DAY).min(middle)..(time.end - DAY).max(middle + Millis(1)))
+}
+
+/// The labels of the months of UTC that some time touches.
+fn month_labels(time: Range<Millis>) -> impl Iterator<Item = String> {
     let next = |it: &Millis| {
         let end = Millis::of(CalendarPeriod::Month.around(it.timestamp(), &TimeZone::UTC).end);
         (end > *it).then_some(end)
@@ -97,4 +108,25 @@ fn config_map(name: &str, namespace: &str, role: Role, key: &str, bytes: Vec<u8>
 /// The first 16 digits of the SHA-256 of some bytes.
 pub(crate) fn checksum(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().take(8).map(|it| format!("{it:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_labels_for_a_time_find_every_page_within_a_day_of_it() {
+        let (mut rng, hour) = (fastrand::Rng::with_seed(1), |it: i64| Millis(it * 3_600_000));
+        for _ in 0..300 {
+            let (from, length) = (rng.i64(0..2000), rng.choice([1, 24, 47, 744]).unwrap());
+            let labels: Vec<_> = labels_for(hour(from)..hour(from + length)).collect();
+            for start in [from - 24, from + length / 2, from + length + 23] {
+                let page = Page { time: hour(start)..hour(start + 1), ..Page::default() };
+                let own = page.to_object("").metadata.labels.unwrap();
+                assert!(labels.iter().any(|it| own.contains_key(it)), "{from} {length} {start}");
+            }
+        }
+        let march: Vec<_> = labels_for(hour(59 * 24)..hour(90 * 24)).collect();
+        assert_eq!(march, ["ledger.quotum.dev/1970-03"]);
+    }
 }

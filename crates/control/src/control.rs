@@ -112,6 +112,11 @@ impl Control {
         reconciler.review_limits(context);
     }
 
+    /// Says how many pods of each of a workload's pod sets a simulated scheduler has found no node for.
+    pub fn set_unscheduled(&mut self, id: WorkloadId, pods: Vec<u32>) {
+        self.split().0.budgets.set_unscheduled(id, crate::budgets::KnownFrom::Scheduler, pods);
+    }
+
     /// Works out now what is spent of budgets and whom they hold, without waiting for the next decision.
     pub fn review_budgets(&mut self) {
         let (reconciler, context) = self.split();

@@ -27,6 +27,8 @@ pub struct GpuQuotaLedger {
     pub rules: Arc<Rules>,
     pub(crate) by_namespace: HashMap<Arc<str>, NamespaceLedger>,
     node_models: HashMap<Arc<str>, Arc<str>>,
+    /// How many Nodes have each model.
+    node_counts: BTreeMap<Arc<str>, usize>,
     flavor_models: HashMap<Arc<str>, Arc<str>>,
     /// Whether a charge may have changed although its pod has not.
     are_charges_stale: bool,
@@ -51,6 +53,7 @@ impl GpuQuotaLedger {
             rules,
             by_namespace,
             node_models,
+            node_counts: BTreeMap::new(),
             flavor_models,
             are_charges_stale: false,
             stale,
@@ -140,8 +143,15 @@ impl GpuQuotaLedger {
         let known =
             if kind == Kind::Node { &mut self.node_models } else { &mut self.flavor_models };
         if known.get(&name.name).map(|it| &**it) != model {
-            known.remove(&name.name);
+            let old = known.remove(&name.name);
             known.extend(model.map(|it| (name.name.clone(), it.into())));
+            if kind == Kind::Node {
+                old.into_iter().for_each(|it| *self.node_counts.entry(it).or_insert(1) -= 1);
+                model
+                    .into_iter()
+                    .for_each(|it| *self.node_counts.entry(it.into()).or_default() += 1);
+                self.node_counts.retain(|_, count| *count > 0);
+            }
             self.are_charges_stale = true;
         }
         model.is_some()
@@ -235,6 +245,11 @@ impl GpuQuotaLedger {
 
     pub fn ask_with_profile(&self, pod: &Name) -> Option<&Ask> {
         self.worker_of(pod).filter(|it| it.has_read_its_profile()).map(|it| &it.ask)
+    }
+
+    /// The model of the Nodes, if they all have the same.
+    pub fn only_model(&self) -> Option<&str> {
+        self.node_counts.keys().next().filter(|_| self.node_counts.len() == 1).map(|it| &**it)
     }
 
     pub fn model_of_node(&self, node: Option<&str>) -> Option<&str> {

@@ -25,6 +25,9 @@ pub struct Totals {
     pub until: Timestamp,
     /// The time at which the ledger began.
     pub since: Timestamp,
+    /// When each period began, by the ledger's time zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starts: Option<[Timestamp; 4]>,
     /// The seconds of each period that lie in a gap, and so may lack some GPU time.
     pub gap_seconds: [i64; 4],
     pub spent: Vec<Spent>,
@@ -107,7 +110,13 @@ impl Totals {
             gaps.into_iter().map(|it| it.end - it.start).sum::<Millis>().seconds().ceil() as i64
         });
         let (since, until) = (span.start.timestamp(), span.end.timestamp());
-        Self { until, since, gap_seconds, spent: spent.collect() }
+        Self {
+            until,
+            since,
+            starts: Some(starts.map(Millis::timestamp)),
+            gap_seconds,
+            spent: spent.collect(),
+        }
     }
 
     /// Reads the totals in the head.

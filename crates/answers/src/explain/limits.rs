@@ -77,6 +77,7 @@ fn why_not_reclaimed(
     }
     let (name, flavor) = (capacity.name_of(queue), capacity.flavor_name(pair.flavor));
     let cause = match capacity.queue_spec(queue).preemption.within_cohort {
+        _ if capacity.queue_spec(queue).yields() => "its budget is spent".into(),
         PreemptionPolicy::Nobody => "its reclaimWithinCohort is Never".into(),
         _ if capacity.flavor_spec(pair.flavor).topology.is_some() => {
             format!(

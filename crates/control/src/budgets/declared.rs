@@ -21,6 +21,10 @@ impl Declared {
     pub fn has_budget(&self) -> bool {
         self.settings.budget.is_some()
     }
+
+    pub fn has_weights(&self) -> bool {
+        self.settings.weights.is_some()
+    }
 }
 
 /// A budget, with the nearest `over-budget` and weights at or above its owner.

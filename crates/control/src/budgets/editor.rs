@@ -39,7 +39,13 @@ impl BudgetEditor<'_> {
     pub fn review(&mut self, budgets: &mut Budgets) -> Option<BTreeSet<QueueId>> {
         let is_first = budgets.tracker.is_none();
         let tracker = budgets.tracker.get_or_insert_with(|| Box::new(self.begin()));
-        let is_stale = std::mem::take(&mut budgets.are_accounts_stale) || is_first;
+        for (id, from, pods) in std::mem::take(&mut budgets.early_reports) {
+            tracker.unscheduled.set(id, from, pods);
+        }
+        let model = self.limits.model_of(&Default::default());
+        let has_other_model = std::mem::replace(&mut tracker.default_model, model.clone()) != model;
+        let is_stale =
+            std::mem::take(&mut budgets.are_accounts_stale) || is_first || has_other_model;
         let has_new_head = std::mem::take(&mut budgets.has_new_head);
         let claims = if is_stale { tracker.waiters.claims() } else { Vec::new() };
         if is_stale {
@@ -62,6 +68,9 @@ impl BudgetEditor<'_> {
             tracker.recount(&budgets.declarations);
         }
         self.follow_holders_then_others(tracker, &claims);
+        if std::mem::take(&mut tracker.has_freed) {
+            tracker.waiters.drop_offers().into_iter().for_each(|id| self.judge(tracker, id));
+        }
 
         let has_crossed = self.review_accounts(tracker);
         let capacity = self.lifecycle.capacity();
@@ -112,6 +121,11 @@ impl BudgetEditor<'_> {
     /// Takes in the workloads that have changed. Those that wait are judged against all that is held, and against the
     /// `claims` that were made before the accounts were.
     fn follow_holders_then_others(&mut self, tracker: &mut Tracker, claims: &[WorkloadId]) {
+        for id in std::mem::take(&mut tracker.unscheduled.changed) {
+            if tracker.holders.contains_key(&id) {
+                self.follow_holder(tracker, id);
+            }
+        }
         while let changed @ [_, ..] = &self.lifecycle.take_listed_changes()[..] {
             changed.iter().for_each(|id| self.follow_holder(tracker, *id));
             claims.iter().for_each(|id| self.restore_claim(tracker, *id));
@@ -125,6 +139,9 @@ impl BudgetEditor<'_> {
             if !(tracker.waiters.has_claim(id)
                 && capacity.workload(id).is_some_and(|it| it.is_pending()))
             {
+                let has_run = tracker.holders.get(&id).is_some_and(|it| it.counted_until.is_some());
+                tracker.has_freed |= has_run && tracker.waiters.has_offers();
+                tracker.unscheduled.forget(id);
                 tracker.waiters.take_claim(id);
                 tracker.remove_holder(id, true);
             }
@@ -132,13 +149,19 @@ impl BudgetEditor<'_> {
         };
         tracker.waiters.take_claim(id);
         let parts = self.reader(tracker).held(admission);
+        let on_nodes = match tracker.unscheduled.on_nodes(id, admission) {
+            Some(part) => self.reader(tracker).held(&part),
+            None => parts.clone(),
+        };
         let admitted_at = self.lifecycle.status(id).phase.admitted_at();
         let start = admitted_at.map_or(tracker.now, |it| Millis::from_seconds(it.0));
         let end = time_limit(id, capacity).map(|it| start + it);
         let counted_until = admitted_at.map(|_| tracker.now);
         let old = tracker.holders.get(&id).filter(|it| it.parts == parts);
         if old.is_some_and(|it| {
-            it.end == end && it.counted_until.is_some() == counted_until.is_some()
+            it.on_nodes == on_nodes
+                && it.end == end
+                && it.counted_until.is_some() == counted_until.is_some()
         }) {
             return;
         }
@@ -146,7 +169,7 @@ impl BudgetEditor<'_> {
         let is_gain = old.is_none_or(|it| it.counted_until.is_some());
         tracker.remove_holder(id, is_gain);
         if !parts.is_empty() {
-            let holder = Holder { parts, counted_until, end, charges: Vec::new() };
+            let holder = Holder { parts, on_nodes, counted_until, end, charges: Vec::new() };
             tracker.add_holder(id, admission.queue, holder, capacity);
         }
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use quotum_api::budget::Weights;
-use quotum_api::tensor_fusion::model_in;
 use quotum_engine::{
     Admission, Amount, FlavorId, FlavorResource, QueueId, QuotaNodeId, Shape, TimeLimit, WorkloadId,
 };
@@ -45,11 +44,13 @@ pub(super) fn weighted(parts: &[Part], weights: &Weights) -> Gpus {
 #[derive(Clone)]
 pub(super) struct Holder {
     pub parts: Vec<Part>,
+    /// Those of its GPUs whose pods have nodes.
+    pub on_nodes: Vec<Part>,
     /// The time up to which the meter has its run. Absent until it is admitted.
     pub counted_until: Option<Millis>,
     /// When it reaches its time limit.
     pub end: Option<Millis>,
-    /// The budgets that it is under, each with its weighted GPUs there.
+    /// The budgets that it is under, each with its weighted GPUs on nodes there.
     pub charges: Vec<(QuotaNodeId, Gpus)>,
 }
 
@@ -116,7 +117,7 @@ impl PartReader<'_> {
     }
 
     fn source(&mut self, queue: QueueId, flavor: FlavorId) -> Arc<Source> {
-        let capacity = self.capacity;
+        let (capacity, limits) = (self.capacity, self.limits);
         let source = self.sources.entry((queue, flavor)).or_insert_with(|| {
             Arc::new(Source {
                 queue: capacity.name_of(queue).into(),
@@ -126,7 +127,7 @@ impl PartReader<'_> {
                     .map_or("", |it| capacity.name_of(it))
                     .into(),
                 flavor: capacity.flavor_name(flavor).into(),
-                model: model_in(&capacity.flavor_spec(flavor).labels).unwrap_or_default(),
+                model: limits.model_of(&capacity.flavor_spec(flavor).labels).unwrap_or_default(),
             })
         });
         source.clone()

@@ -4,7 +4,7 @@
 //! in the queue can still be too much together, and only a round chooses their flavors. So the starts of each round are
 //! judged again, one after another, and those that do not fit are taken back before anything is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use quotum_api::Kind;
 use quotum_api::budget::Weights;
@@ -40,11 +40,25 @@ pub(super) struct Waiters {
     /// The preemptors whose victims are stopping, each with since when. Their time limits count as a holder's do, so that
     /// nobody is evicted for a workload that is then held.
     claims: BTreeMap<WorkloadId, Millis>,
+    /// The workloads that are held for what a round gave them, and that other flavors might not be held for.
+    with_offers: BTreeSet<WorkloadId>,
 }
 
 impl Waiters {
     pub fn may_ever_start(&self, id: WorkloadId) -> bool {
         self.all.get(&id).and_then(|it| it.hold).is_none_or(|it| it.cause != BudgetCause::TooSmall)
+    }
+
+    pub fn has_offers(&self) -> bool {
+        !self.with_offers.is_empty()
+    }
+
+    /// Forgets what rounds gave those workloads, and returns them.
+    pub fn drop_offers(&mut self) -> BTreeSet<WorkloadId> {
+        for id in &self.with_offers {
+            self.all.entry(*id).and_modify(|it| it.offer = None);
+        }
+        std::mem::take(&mut self.with_offers)
     }
 
     pub fn claims(&self) -> Vec<WorkloadId> {
@@ -82,11 +96,16 @@ impl BudgetEditor<'_> {
             Some(offer) => vec![vec![offer.parts.clone()]],
             None => self.reader(tracker).choices(shape, queue),
         };
-        let asks = self.asks(tracker, id, queue, |weights| {
-            let least = |all: &Vec<Vec<Part>>| all.iter().map(|it| weighted(it, weights)).min();
-            choices.iter().filter_map(least).sum()
-        });
+        let asks = self.asks(tracker, id, queue, |it| least(&choices, it));
         let hold = objection(tracker, &asks);
+        if hold.is_some() && offer.is_some() {
+            let choices = self.reader(tracker).choices(shape, queue);
+            if objection(tracker, &self.asks(tracker, id, queue, |it| least(&choices, it)))
+                .is_none()
+            {
+                tracker.waiters.with_offers.insert(id);
+            }
+        }
         let mut costs = Vec::new();
         for (node, ask) in asks.into_iter().filter(|it| hold.is_none_or(|hold| hold.node == it.0)) {
             let Some(account) = tracker.accounts.get_mut(&node) else { continue };
@@ -245,10 +264,16 @@ impl BudgetEditor<'_> {
         let (capacity, parts) = (self.lifecycle.capacity(), self.reader(tracker).held(admission));
         let end = time_limit(id, capacity).map(|it| tracker.now + it);
         unlist(tracker, id);
-        let holder = Holder { parts, counted_until: None, end, charges: Vec::new() };
+        let holder =
+            Holder { parts, on_nodes: Vec::new(), counted_until: None, end, charges: Vec::new() };
         tracker.add_holder(id, admission.queue, holder, capacity);
         tracker.waiters.claims.insert(id, since);
     }
+}
+
+/// The weighted GPUs of the cheapest of each list of choices.
+fn least(choices: &[Vec<Vec<Part>>], weights: &Weights) -> Gpus {
+    choices.iter().filter_map(|all| all.iter().map(|it| weighted(it, weights)).min()).sum()
 }
 
 /// The budget that holds a workload for longest.
@@ -266,6 +291,7 @@ fn objection(tracker: &Tracker, asks: &[(QuotaNodeId, Ask)]) -> Option<BudgetHol
 
 fn unlist(tracker: &mut Tracker, id: WorkloadId) -> Option<Waiter> {
     let waiter = tracker.waiters.all.remove(&id)?;
+    tracker.waiters.with_offers.remove(&id);
     for (node, cost) in &waiter.costs {
         if let Some(Account { held, queued, .. }) = tracker.accounts.get_mut(node) {
             if waiter.hold.is_some() { held } else { queued }.remove(&(*cost, id));

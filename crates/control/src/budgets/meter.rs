@@ -104,15 +104,24 @@ impl Meter {
         }
         self.sums = self.before_ledger.clone();
         let is_present = |at: usize| self.periods[at].contains(&until);
+        // Totals of another time zone can reach back before the period, and then say nothing about it.
+        let start = |at: usize| totals.starts.map_or(self.periods[at].start, |it| millis(it[at]));
+        let counts = |at: usize| is_present(at) && start(at) >= self.periods[at].start;
         for Spent { queue, cohort, flavor, model, time } in totals.spent.iter().cloned() {
-            let time = [0, 1, 2, 3].map(|at| match is_present(at) {
+            let time = [0, 1, 2, 3].map(|at| match counts(at) {
                 true => time[at].max(GpuTime::ZERO),
                 false => GpuTime::ZERO,
             });
             add(&mut self.sums, &Arc::new(Source { queue, cohort, flavor, model }), time);
         }
-        self.gap_seconds =
-            [0, 1, 2, 3].map(|at| if is_present(at) { totals.gap_seconds[at] } else { 0 });
+        self.gap_seconds = [0, 1, 2, 3].map(|at| {
+            let seconds_until = |time: Millis| (time - self.periods[at].start).0 / 1000;
+            match (is_present(at), counts(at)) {
+                (false, _) => 0,
+                (true, false) => seconds_until(until),
+                (true, true) => totals.gap_seconds[at].saturating_add(seconds_until(start(at))),
+            }
+        });
         self.recent.retain(|it| it.time.end > until);
         for run in &self.recent {
             add(&mut self.sums, &run.source, time_of(run, until, &self.periods));
@@ -213,6 +222,26 @@ mod tests {
         // A ledger that is begun again takes nothing away.
         run(&mut meter, 20..30);
         assert_eq!(take(&mut meter, 25..28, 50, 30), [262.0; 2]);
+    }
+
+    #[test]
+    fn totals_that_began_in_another_zone_before_the_period_are_a_gap() {
+        let mut meter = Meter::new(TimeZone::UTC, Millis::ZERO);
+        let Source { queue, cohort, flavor, model } = Source::clone(&source());
+        let spent = vec![Spent { queue, cohort, flavor, model, time: [(60 * MINUTE).into(); 4] }];
+        let [earlier, until] = [-60, 10].map(|it| timestamp(Millis(it * MINUTE)));
+        meter.take(
+            &Totals {
+                since: earlier,
+                until,
+                spent,
+                starts: Some([earlier; 4]),
+                ..Totals::default()
+            },
+            Millis(10 * MINUTE),
+        );
+        assert!(meter.sums().all(|(_, it)| it[0] == GpuTime::ZERO));
+        assert_eq!(meter.gap_seconds(CalendarPeriod::Day), 600);
     }
 
     #[test]

@@ -13,12 +13,13 @@ mod holds;
 mod meter;
 mod standing;
 mod tracker;
+mod unscheduled;
 pub(crate) mod words;
 
 use jiff::Timestamp;
 use quotum_api::calendar::CalendarPeriod;
 use quotum_api::{Kind, Object};
-use quotum_engine::QuotaNodeId;
+use quotum_engine::{QuotaNodeId, WorkloadId};
 use quotum_ledger::{Millis, Totals, Unread, names};
 use quotum_lifecycle::{Capacity, Lifecycle};
 use quotum_reconcile::{Key, Step};
@@ -27,6 +28,7 @@ use declared::Declarations;
 pub(crate) use editor::BudgetEditor;
 pub use standing::{BudgetStanding, Uncounted};
 use tracker::Tracker;
+pub(crate) use unscheduled::KnownFrom;
 
 #[derive(Clone, Default)]
 pub(crate) struct Budgets {
@@ -38,6 +40,10 @@ pub(crate) struct Budgets {
     /// A budget, the tree of cohorts, a flavor or a calendar period has changed since the accounts were made.
     are_accounts_stale: bool,
     has_new_head: bool,
+    /// Some budget has had weights, for which the models of the Nodes matter.
+    needs_nodes: bool,
+    /// The pods without nodes that were reported before there was a tracker.
+    early_reports: Vec<(WorkloadId, KnownFrom, Vec<u32>)>,
     /// Absent until the first decision after it is needed, by when the head has been listed.
     tracker: Option<Box<Tracker>>,
 }
@@ -50,6 +56,7 @@ impl Budgets {
             Kind::ClusterQueue | Kind::Cohort => {
                 self.are_accounts_stale |= self.declarations.set(key, object);
                 self.is_needed |= self.declarations.get(key).is_some_and(|it| it.has_budget());
+                self.needs_nodes |= self.declarations.get(key).is_some_and(|it| it.has_weights());
             }
             Kind::ResourceFlavor => self.are_accounts_stale = true,
             // A simulation shows every ConfigMap to admission.
@@ -67,6 +74,19 @@ impl Budgets {
     /// Counts from the next decision on, although no budget exists yet.
     pub(crate) fn expect(&mut self) {
         self.is_needed = true;
+    }
+
+    pub(crate) fn needs_nodes(&self) -> bool {
+        self.is_needed && self.needs_nodes
+    }
+
+    /// Notes how many pods of each of a workload's pod sets have no node.
+    pub(crate) fn set_unscheduled(&mut self, id: WorkloadId, from: KnownFrom, pods: Vec<u32>) {
+        match &mut self.tracker {
+            Some(tracker) => tracker.unscheduled.set(id, from, pods),
+            None if self.is_needed => self.early_reports.push((id, from, pods)),
+            None => {}
+        }
     }
 
     /// Whether the ledger's head has to be watched.

@@ -14,6 +14,7 @@ use super::declared::Declarations;
 use super::holders::{Holder, Part, Sources, weighted};
 use super::holds::Waiters;
 use super::meter::{Meter, Run};
+use super::unscheduled::Unscheduled;
 
 #[derive(Clone)]
 pub(super) struct Tracker {
@@ -26,6 +27,11 @@ pub(super) struct Tracker {
     pub sources: Sources,
     pub holders: BTreeMap<WorkloadId, Holder>,
     pub waiters: Waiters,
+    pub unscheduled: Unscheduled,
+    /// The model that a flavor has if its labels name none, as of when the accounts were made.
+    pub default_model: Option<String>,
+    /// A workload has given GPUs back since the last review, so a round may choose other flavors.
+    pub has_freed: bool,
     /// The accounts that have changed since their last review.
     pub changed: BTreeSet<QuotaNodeId>,
     timers: BTreeSet<(Millis, QuotaNodeId)>,
@@ -34,7 +40,22 @@ pub(super) struct Tracker {
 impl Tracker {
     pub fn new(meter: Meter, now: Millis) -> Self {
         let (accounts, nodes, sources, holders, waiters, changed, timers) = Default::default();
-        Self { now, since: now, meter, accounts, nodes, sources, holders, waiters, changed, timers }
+        let (unscheduled, default_model, has_freed) = Default::default();
+        Self {
+            now,
+            since: now,
+            meter,
+            accounts,
+            nodes,
+            sources,
+            holders,
+            waiters,
+            unscheduled,
+            default_model,
+            has_freed,
+            changed,
+            timers,
+        }
     }
 
     /// Moves time on. Returns whether a period has ended.
@@ -52,7 +73,7 @@ impl Tracker {
     }
 
     pub fn is_review_due(&self) -> bool {
-        !self.changed.is_empty()
+        !self.changed.is_empty() || !self.unscheduled.changed.is_empty() || self.has_freed
     }
 
     pub fn set_timer(&mut self, node: QuotaNodeId) {
@@ -91,14 +112,15 @@ impl Tracker {
     ) {
         for node in capacity.path(queue) {
             let Some(account) = self.accounts.get_mut(&node) else { continue };
-            let gpus = weighted(&holder.parts, &account.terms.weights);
+            let [gpus, on_nodes] =
+                [&holder.parts, &holder.on_nodes].map(|it| weighted(it, &account.terms.weights));
             if holder.counted_until.is_some() {
-                account.add_rate(gpus, self.now);
+                account.add_rate(on_nodes, self.now);
             }
             if let Some(end) = holder.end {
                 account.commitments.insert(id, gpus, end);
             }
-            holder.charges.push((node, gpus));
+            holder.charges.push((node, on_nodes));
             self.changed.insert(node);
         }
         self.holders.insert(id, holder);
@@ -106,11 +128,12 @@ impl Tracker {
 
     /// Ends a workload's run. With `is_gain`, held workloads may have what was left of its time limit.
     pub fn remove_holder(&mut self, id: WorkloadId, is_gain: bool) {
-        let Some(Holder { parts, counted_until, end, charges }) = self.holders.remove(&id) else {
+        let Some(Holder { on_nodes, counted_until, end, charges, .. }) = self.holders.remove(&id)
+        else {
             return;
         };
         if let Some(from) = counted_until {
-            add_runs(&mut self.meter, &parts, from, self.now);
+            add_runs(&mut self.meter, &on_nodes, from, self.now);
         }
         for (node, gpus) in charges {
             let Some(account) = self.accounts.get_mut(&node) else { continue };
@@ -125,9 +148,9 @@ impl Tracker {
 
     /// Puts on the meter what the holders have held until now.
     pub fn read_holders(&mut self) {
-        for Holder { parts, counted_until, .. } in self.holders.values_mut() {
+        for Holder { on_nodes, counted_until, .. } in self.holders.values_mut() {
             if let Some(from) = counted_until {
-                add_runs(&mut self.meter, parts, std::mem::replace(from, self.now), self.now);
+                add_runs(&mut self.meter, on_nodes, std::mem::replace(from, self.now), self.now);
             }
         }
     }

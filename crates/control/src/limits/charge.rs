@@ -44,6 +44,11 @@ impl NamespaceLimits {
         model_in(flavor_labels).map_or(rules.largest, |it| rules.gpu(&it)).whole.tflops
     }
 
+    /// The model of a flavor: the one that its labels name, or else the only one that the Nodes have.
+    pub fn model_of(&self, flavor_labels: &quotum_engine::Labels) -> Option<String> {
+        model_in(flavor_labels).or_else(|| self.ledger.only_model().map(Into::into))
+    }
+
     /// Adds to a pod set what it takes of its namespace's quotas, and of its queue's TFLOPS and VRAM.
     /// Returns a limit on single pods that it breaks in every flavor.
     pub(crate) fn charge(

@@ -90,6 +90,17 @@ impl PodUsage {
         self.by_workload.get(workload).into_iter().flat_map(|it| &it.names)
     }
 
+    /// How many of a Workload's pods wait for a node, in each of its pod sets.
+    pub fn unscheduled(&self, workload: &Name, sets: Vec<&str>, now: Timestamp) -> Vec<u32> {
+        let mut counts = vec![0; sets.len()];
+        let pods = self.pods_of(workload).filter_map(|it| self.pods.get(it));
+        for pod in pods.filter(|it| !it.has_started && !it.is_gated && it.is_present(now)) {
+            let set = sets.iter().position(|it| pod.pod_set.as_deref() == Some(it)).unwrap_or(0);
+            counts.get_mut(set).into_iter().for_each(|it| *it += 1);
+        }
+        counts
+    }
+
     pub fn workload_of(&self, pod: &Name) -> Option<&Name> {
         self.pods.get(pod)?.workload.as_ref()
     }

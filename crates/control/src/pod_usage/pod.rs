@@ -79,7 +79,7 @@ pub(super) struct PodDigest {
     pub node: Option<Arc<str>>,
     pub is_gated: bool,
     pub awaits_topology: bool,
-    has_started: bool,
+    pub has_started: bool,
     grace_seconds: i64,
     deletion: Option<Deletion>,
 

@@ -129,6 +129,7 @@ impl AdmissionReconciler {
     pub(crate) fn needs_nodes(&self) -> bool {
         self.limits.needs_nodes()
             || self.pod_usage.needs_nodes()
+            || self.budgets.needs_nodes()
             || self.catalog.quotas().references().has_flavor_with_topology()
     }
 

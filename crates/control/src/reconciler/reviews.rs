@@ -6,6 +6,7 @@ use quotum_lifecycle::Keeper;
 use quotum_reconcile::{Context, Key, Name, Reconciler};
 
 use super::AdmissionReconciler;
+use crate::budgets::KnownFrom;
 use crate::catalog::Affected;
 use crate::{groups, jobs, placement, pod_usage, workloads};
 
@@ -97,6 +98,18 @@ impl AdmissionReconciler {
             }
             self.pass_on_changes(context);
             self.sync_if_kept_by_pods(&workload, context);
+            self.report_unscheduled(&workload, context);
+        }
+    }
+
+    /// Tells the budgets how many of a Workload's pods have no node.
+    fn report_unscheduled(&mut self, name: &Name, context: &Context) {
+        if self.budgets.is_needed()
+            && let Some(id) = self.workloads.id_of(name)
+        {
+            let sets = self.lifecycle.spec(id).shape.pod_sets().iter().map(|it| &*it.name);
+            let pods = self.pod_usage.unscheduled(name, sets.collect(), context.now);
+            self.budgets.set_unscheduled(id, KnownFrom::Pods, pods);
         }
     }
 

@@ -91,6 +91,7 @@ impl SimulatedCluster {
         let could_run = |name| {
             let id = rows::add_trial_row(name, &demand, self.reconcilers.control_mut(), self.clock);
             self.control_mut().review_limits();
+            self.control_mut().review_budgets();
             let why = self.why_waiting(&JobId::Row(id), Some(id));
             why.is_none_or(|it| it.reason.category() > WaitCategory::Inadmissible)
         };

@@ -283,6 +283,12 @@ impl Measurements {
             true => self.unscheduled.update(scheduler, control),
             false => Vec::new(),
         };
+        if !moved.is_empty() {
+            moved
+                .iter()
+                .for_each(|(id, _)| control.set_unscheduled(*id, self.unscheduled.pods(*id)));
+            control.review_budgets();
+        }
         // A QuotaGrant changes quotas with no change of any object.
         if std::mem::take(&mut self.are_quotas_stale)
             || self.quota_generation != control.capacity().quota_generation()

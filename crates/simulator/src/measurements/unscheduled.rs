@@ -42,6 +42,11 @@ impl Unscheduled {
         grants.filter(|it| it.amount.is_positive()).collect()
     }
 
+    /// How many pods of each of a workload's pod sets have no node.
+    pub fn pods(&self, id: WorkloadId) -> Vec<u32> {
+        self.holders.get(&id).map(|it| it.pods.clone()).unwrap_or_default()
+    }
+
     /// The part of a queue's usage that is not on nodes.
     #[inline]
     pub fn amount(&self, queue: QueueId, pair: FlavorResource) -> Amount {

@@ -411,3 +411,60 @@ fn random_jobs_with_time_limits_all_finish_and_overspend_on_no_day() {
         assert!((30.0..=60.0).contains(&most), "seed {seed}: {most}");
     }
 }
+
+fn node(gpus: i64) -> Doc {
+    let labels = json!({"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"});
+    object(
+        "v1",
+        "Node",
+        "n",
+        json!({"metadata": {"labels": labels}, "status": {"allocatable": {GPU: gpus}}}),
+    )
+}
+
+fn start_of(name: &str, docs: impl IntoIterator<Item = Doc>) -> Option<f64> {
+    let mut cluster = Cluster::new(docs);
+    cluster.summary();
+    cluster.job_rows().into_iter().find(|it| it.name.ends_with(name))?.start
+}
+
+#[test]
+fn pods_without_a_node_spend_nothing_until_they_get_one() {
+    let docs = |at| {
+        let jobs = [
+            lasting("runs", "q", 4, 2 * HOUR),
+            lasting("waits", "q", 8, HOUR),
+            lasting("late", "q", 1, 60).at(at),
+        ];
+        [node(8), budget(queue("q", 16), "10/day", "hold")].into_iter().chain(jobs)
+    };
+    assert_eq!(start_of("late", docs(HOUR)), Some(HOUR as f64));
+    assert_eq!(start_of("late", docs(4 * HOUR)), Some(DAY as f64));
+}
+
+#[test]
+fn a_flavor_without_labels_has_the_weight_of_the_only_model_on_the_nodes() {
+    let docs = |weights| {
+        let jobs = [lasting("first", "q", 4, 2 * HOUR), lasting("late", "q", 1, 60).at(3 * HOUR)];
+        [node(8), policy(holding("10/day"), "gpu-hour-weights", weights)].into_iter().chain(jobs)
+    };
+    assert_eq!(start_of("late", docs("80gb=2")), Some(DAY as f64));
+    assert_eq!(start_of("late", docs("t4=2")), Some(3.0 * HOUR as f64));
+}
+
+#[test]
+fn a_job_that_was_offered_a_costly_flavor_starts_when_a_free_one_has_room() {
+    let flavor =
+        |name, gpus| json!({"name": name, "resources": [{"name": GPU, "nominalQuota": gpus}]});
+    let groups =
+        json!([{"coveredResources": [GPU], "flavors": [flavor("t4", 4), flavor("h100", 8)]}]);
+    let docs = [
+        kueue("ResourceFlavor", "t4", json!({})),
+        policy(holding("10/day"), "gpu-hour-weights", "h100=2,t4=0")
+            .spec(json!({"resourceGroups": groups})),
+        lasting("costly", "q", 8, HOUR),
+        lasting("free", "q", 4, 3 * HOUR),
+        lasting("late", "q", 1, HOUR).at(2 * HOUR),
+    ];
+    assert_eq!(start_of("late", docs), Some(3.0 * HOUR as f64));
+}

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use quotum_api::Kind;
 use quotum_api::annotations::CREATED_BY;
-use quotum_api::tensor_fusion::model_in;
 use quotum_control::Control;
 use quotum_engine::{FlavorId, WorkloadId};
 use quotum_input::QueueRef;
@@ -86,9 +85,9 @@ pub(super) fn account(
     })
 }
 
-/// The model that a flavor's node labels name, which is empty if they name none.
+/// A flavor's model, which is empty if it is not known.
 pub(super) fn model_of(flavor: FlavorId, control: &Control) -> String {
-    model_in(&control.capacity().flavor_spec(flavor).labels).unwrap_or_default()
+    control.limits().model_of(&control.capacity().flavor_spec(flavor).labels).unwrap_or_default()
 }
 
 fn labels_of(key: &Key, instant: Instant) -> Labels {

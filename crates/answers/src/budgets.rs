@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use quotum_api::annotations::{GPU_HOUR_WEIGHTS, GPU_HOURS, OVER_BUDGET};
 use quotum_api::budget::{OverBudget, Weights};
-use quotum_api::tensor_fusion::model_in;
 use quotum_api::{GoDuration, Kind};
 use quotum_control::{BudgetStanding, Uncounted};
 use quotum_engine::{QueueId, QuotaNodeId};
@@ -117,7 +116,14 @@ pub fn lints(cluster: &SimulatedCluster) -> Vec<Lint> {
     // Weights are often shared by all budgets beneath a Cohort, so a name counts as used if any flavor has it.
     let flavors: BTreeSet<_> = capacity.nominal_quotas().map(|(pair, _)| pair.flavor).collect();
     let names = flavors.into_iter().map(|it| {
-        (model_in(&capacity.flavor_spec(it).labels).unwrap_or_default(), capacity.flavor_name(it))
+        (
+            cluster
+                .control()
+                .limits()
+                .model_of(&capacity.flavor_spec(it).labels)
+                .unwrap_or_default(),
+            capacity.flavor_name(it),
+        )
     });
     let (names, mut reported): (Vec<_>, _) = (names.collect(), BTreeSet::new());
     for budget in &budgets {

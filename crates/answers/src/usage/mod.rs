@@ -54,7 +54,7 @@ pub fn recorded_usage(
     let sources = Sources { ledger, workloads: None, is_stored: true, zone, now: Millis::of(now) };
     let period = Period::new(&sources, question);
     let mut answer = sums::add_up(&sources, &period, question);
-    answer.unknown = unknown::of_ledger(&sources, &period, question, true);
+    answer.unknown = unknown::of_ledger(&sources, &period, question);
     answer
 }
 
@@ -71,10 +71,9 @@ pub fn usage(cluster: &SimulatedCluster, question: &UsageQuestion) -> UsageAnswe
     };
     let period = Period::new(&sources, question);
     let mut answer = sums::add_up(&sources, &period, question);
-    let is_present = cluster.is_snapshot() && cluster.clock().is_at_start();
     answer.unknown = [
         unknown::of_workloads(&sources, &period, ledger.missing_records(), question),
-        unknown::of_ledger(&sources, &period, question, is_present && sources.is_stored),
+        unknown::of_ledger(&sources, &period, question),
         unknown::of_run(cluster),
     ]
     .concat();

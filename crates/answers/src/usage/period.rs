@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use jiff::tz::TimeZone;
+use quotum_api::calendar::CalendarPeriod;
 use quotum_ledger::Millis;
 use quotum_views::{Gap, GapCause};
 
@@ -27,10 +29,14 @@ impl Period {
         let earlier = sources.workloads.and_then(|it| it.span()).map(|it| it.start);
         let to = question.to.map_or(latest, |it| Millis::of(it).min(latest));
         let from = question.from.map_or(earlier.unwrap_or(recorded.start), Millis::of).min(to);
-        // Both bounds move back, so that two periods which meet share no hour.
-        let [start, end] = [from, to].map(|it| ledger.period_around(it).map_or(it, |it| it.start));
+        // Both bounds move alike, so that two periods which meet share no hour.
+        let [start, end] = [from, to].map(|time| match ledger.period_around(time) {
+            // Such a page is of a day in an earlier time zone, and goes with the date that has most of it.
+            Some(page) if is_midnight(time, sources.zone) && middle(page) < time => page.end,
+            page => page.map_or(time, |it| it.start),
+        });
         let whole = ledger.period_around(to).filter(|_| start == end && from < to);
-        let time = start..whole.map_or(end, |it| it.end);
+        let time = whole.cloned().unwrap_or(start..end.max(start));
 
         let unobserved = ledger.gaps_in(&time).into_iter().map(|it| (GapCause::Unobserved, it));
         let missing = ledger.missing_in(&time).into_iter().map(|it| (GapCause::Unreadable, it));
@@ -62,6 +68,14 @@ impl Period {
         };
         self.gaps.iter().map(view).collect()
     }
+}
+
+pub(super) fn middle(time: &Range<Millis>) -> Millis {
+    Millis(time.start.0.midpoint(time.end.0))
+}
+
+fn is_midnight(time: Millis, zone: &TimeZone) -> bool {
+    Millis::of(CalendarPeriod::Day.around(time.timestamp(), zone).start) == time
 }
 
 pub(super) fn text(time: Millis) -> String {

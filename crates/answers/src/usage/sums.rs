@@ -9,7 +9,7 @@ use quotum_api::calendar::CalendarPeriod;
 use quotum_ledger::{Account, GpuTime, Millis, Records, Row, start_of_hour};
 use quotum_views::{Dimension, GpuHours, HardwareHours, Usage, UsageRow};
 
-use super::period::{Period, text};
+use super::period::{Period, middle, text};
 use super::{Price, Sources, UsageAnswer, UsageQuestion};
 
 #[derive(Default)]
@@ -94,26 +94,34 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
     question.by.iter().for_each(|it| by.extend((!by.contains(it)).then(|| it.clone())));
     by.sort_by_key(Dimension::rank);
     let titles: Vec<_> = by.iter().map(Dimension::to_string).collect();
-    let mut spans = HashMap::default();
+    let all = || sources.workloads.into_iter().chain([sources.ledger]);
+    // A page's span is its hour, day or month. A job that was running at the span's first page counts there.
+    let (mut spans, mut first_pages) = (HashMap::default(), BTreeMap::new());
+    for page in all()
+        .flat_map(Records::pages)
+        .filter(|it| time.contains(&it.time.start) && !it.time.is_empty())
+    {
+        let at = if by.contains(&Dimension::Hour) { page.time.start } else { middle(&page.time) };
+        let own = by.iter().filter_map(|it| span_of(it, at, zone));
+        let span = own.fold((Millis::MIN, Millis::MAX), |(start, end), it| {
+            (start.max(it.start), end.min(it.end))
+        });
+        spans.insert(page.time.start, (span, *first_pages.entry(span).or_insert(page.time.start)));
+    }
+    let first_page = first_pages.into_values().min().unwrap_or(time.start);
     let (mut parts, mut jobs) = (HashMap::<_, Sum>::default(), 0);
-    let rows =
-        sources.workloads.into_iter().chain([sources.ledger]).flat_map(|it| it.rows_in(time));
+    let rows = all().flat_map(|it| it.rows_in(time));
     for row in rows
         .filter(|row| question.namespace.as_ref().is_none_or(|it| **it == *row.account.namespace))
     {
-        let (start, end) = *spans.entry(row.period).or_insert_with(|| {
-            let spans = by.iter().filter_map(|it| span_of(it, row.period, zone));
-            spans.fold((time.start, time.end), |(start, end), it| {
-                (start.max(it.start), end.min(it.end))
-            })
-        });
+        let Some(&((start, end), first)) = spans.get(&row.period) else { continue };
         let names: Vec<_> = by.iter().map(|it| name_in(&row.account, it)).collect();
         let part = parts
             .entry(((start, end), names, [row.account.model_or_flavor(), &row.account.flavor]))
             .or_default();
-        part.jobs += row.jobs_from(start, &titles);
+        part.jobs += row.jobs_from(first, &titles);
         part.times.iter_mut().zip(times_of(row)).for_each(|(sum, time)| *sum += time);
-        jobs += row.jobs_from(time.start, &[]);
+        jobs += row.jobs_from(first_page, &[]);
     }
 
     let mut parts: Vec<_> = parts.into_iter().filter(|(_, it)| !it.is_empty()).collect();
@@ -139,11 +147,11 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
     }
     total.jobs = jobs;
     let spans: BTreeSet<_> = rows.keys().map(|(span, _)| *span).collect();
-    let in_rows: Millis =
-        spans.into_iter().map(|(start, end)| period.gap_within(&(start..end))).sum();
+    let gap_within =
+        |start: Millis, end: Millis| period.gap_within(&(start.max(time.start)..end.min(time.end)));
+    let in_rows: Millis = spans.into_iter().map(|(start, end)| gap_within(start, end)).sum();
     let rows = rows.into_iter().map(|(((start, end), names), sum)| {
-        let mut row =
-            UsageRow::new(sum.view(has_prices), period.gap_within(&(start..end)).seconds());
+        let mut row = UsageRow::new(sum.view(has_prices), gap_within(start, end).seconds());
         for (dimension, name) in by.iter().zip(names) {
             let local = |format| {
                 Some(start.timestamp().to_zoned(zone.clone()).strftime(format).to_string())

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use quotum_ledger::{GpuTime, Millis};
+use quotum_api::calendar::CalendarPeriod;
+use quotum_ledger::{GpuTime, Millis, Page};
 use quotum_simulator::{MissingRecord, SimulatedCluster};
 use quotum_views::text::{counted, duration, hours, some_of};
 use quotum_views::{Dimension, GapCause};
@@ -57,12 +58,11 @@ pub(super) fn of_workloads(
     [first].into_iter().chain(general.map(String::from)).chain(particular).collect()
 }
 
-/// The gaps in the ledger, and how its periods differ from the question's. `is_present` says that its jobs still run.
+/// The gaps in the ledger, and how its periods differ from the question's.
 pub(super) fn of_ledger(
     sources: &Sources,
     period: &Period,
     question: &UsageQuestion,
-    is_present: bool,
 ) -> Vec<String> {
     let (ledger, mut all) = (sources.ledger, Vec::new());
     if period.is_moved {
@@ -71,12 +71,19 @@ pub(super) fn of_ledger(
             span(&period.time)
         ));
     }
-    let is_longer =
-        |it: &&quotum_ledger::Page| it.time.end - it.time.start > Millis::from_seconds(3600);
+    let is_longer = |it: &&Page| it.time.end - it.time.start > Millis::from_seconds(3600);
     if question.by.contains(&Dimension::Hour)
         && ledger.whole_pages_in(&period.time).any(|it| is_longer(&it))
     {
         all.push("The ledger was kept by day, so a row has all of its day from that hour on. Set quotum.ledger.resolution to hour.".into());
+    }
+    let crosses_midnight = |page: &Page| {
+        Millis::of(CalendarPeriod::Day.around(page.time.start.timestamp(), sources.zone).end)
+            < page.time.end
+    };
+    if let Some(last) = ledger.whole_pages_in(&period.time).filter(|it| crosses_midnight(it)).last()
+    {
+        all.push(format!("Until {}, the ledger's days turned in another time zone. Each counts for the date that has most of it.", text(last.time.end)));
     }
     for dimension in &question.by {
         let Dimension::Label(key) = dimension else { continue };
@@ -103,9 +110,7 @@ pub(super) fn of_ledger(
             span(time)
         ));
     }
-    if is_present {
-        all.extend(at_risk(sources, period, question));
-    }
+    all.extend(at_risk(sources, period, question));
     all
 }
 

@@ -223,6 +223,15 @@ impl Meter {
         }
     }
 
+    /// Notes that a job has been counted in an account until now, in case the checkpoint that said so was lost.
+    pub(crate) fn assume_counted(&mut self, id: JobId, mut account: Arc<Account>) {
+        fill_in_cohort(&mut account, &self.quotas);
+        let job = self.jobs.entry(id).or_default();
+        if job.last_held.is_empty() {
+            job.last_held.push((account, self.now));
+        }
+    }
+
     /// Leaves a job out of the counts of jobs. Its GPU time counts as any other's.
     pub fn leave_uncounted(&mut self, id: JobId) {
         self.jobs.entry(id).or_default().is_uncounted = true;

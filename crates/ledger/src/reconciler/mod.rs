@@ -169,7 +169,7 @@ impl LedgerReconciler {
         self.attribution.capacity.mark_stale();
         self.attribution.capacity.update(&mut meter);
         self.attribution.workloads.mark(meter.unfinished());
-        self.pods.resume(until, &recent);
+        self.pods.resume(until, &recent, is_new);
         self.miss_since(
             (!is_new).then_some(uncounted_since.unwrap_or(until).min(until - WATCH_DELAY)),
         );

@@ -24,6 +24,8 @@ pub(super) struct Pods {
     /// When to look at a pod again, and whether it is yet to start. Ends come first, so that a successor of a job does
     /// not seem to borrow.
     due: BTreeSet<(Millis, bool, u64)>,
+    /// The ledger was there before this count, so it has the jobs of the pods that were running when that began.
+    has_earlier_jobs: bool,
 }
 
 #[derive(Clone)]
@@ -105,7 +107,8 @@ impl Pods {
     }
 
     /// Prepares to go on from a checkpoint at `until`, whose `recent` starts and ends have been counted.
-    pub fn resume(&mut self, until: Millis, recent: &[u64]) {
+    pub fn resume(&mut self, until: Millis, recent: &[u64], is_new: bool) {
+        self.has_earlier_jobs = !is_new;
         let recent: BTreeSet<_> = recent.iter().collect();
         let was_counted = |at: Millis, key: u64| at <= until - LATEST || recent.contains(&key);
         for (id, entry) in &mut self.all {
@@ -162,6 +165,9 @@ impl Pods {
                 }
                 State::New(from) => {
                     let charge = by.charge(&entry.record, entry.start, None, meter);
+                    if self.has_earlier_jobs && entry.start < *from {
+                        meter.assume_counted(charge.job, charge.holding.account.clone());
+                    }
                     begin(&charge, earliest.max(*from), meter, by);
                     entry.state = State::Counted(Box::new(charge));
                 }

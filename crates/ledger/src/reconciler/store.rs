@@ -128,7 +128,7 @@ impl Store {
         }
         self.pages.resume(Vec::new());
         let start = self.pages.end().or(began);
-        let since = self.pages.start().into_iter().chain(began).min().unwrap_or(now);
+        let since = self.pages.start().or(began).unwrap_or(now);
         let checkpoint = Checkpoint::at(start.unwrap_or(now));
         Loaded::From {
             head: Box::new(Head { since, checkpoint, ..Head::default() }),

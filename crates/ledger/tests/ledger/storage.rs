@@ -33,6 +33,9 @@ fn a_damaged_head_is_kept_and_its_day_is_a_gap() {
         .delete("p")
         .at(32 * HOUR);
     let [copy] = &names_with(&cluster, "damaged")[..] else { panic!("there is not one copy") };
+    let records = cluster.records();
+    let span = records.span().unwrap();
+    assert_eq!(records.rows_in(&span).map(|it| it.jobs_from(span.start, &[])).sum::<u64>(), 1);
     assert_eq!(cluster.get(copy)["binaryData"]["state.json.gz"], "AAAA");
     assert_eq!(
         (cluster.hours(), cluster.gaps()),

@@ -97,3 +97,16 @@ fn usage_is_sampled_at_the_same_times_after_a_dump() {
     assert_eq!(sampled_at(resumed.at(0)), "2026-01-01T00:05:00Z");
     assert_eq!(sampled_at(resumed.at(260)), sampled_at(whole.at(610)));
 }
+
+#[test]
+fn a_workload_that_is_being_deleted_after_its_job_gives_its_quota_back() {
+    let mut cluster = Cluster::new([queue("q", 1), job("gone", "q", 1)]);
+    let mut dump = cluster.at(60).dump();
+    let items = dump["items"].as_array_mut().unwrap();
+    items.retain(|it| it["kind"] != "Job");
+    for workload in items.iter_mut().filter(|it| it["kind"] == "Workload") {
+        workload["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:50Z");
+    }
+    let mut resumed = Cluster::load(vec![dump, job("next", "q", 1).runs_for(10).0], &[]);
+    assert_eq!(resumed.summary().end, "2026-01-01T00:01:10Z");
+}

@@ -245,3 +245,24 @@ fn a_job_that_runs_again_on_another_model_counts_once_unless_the_rows_go_by_mode
     assert_eq!(rows(&dump, by(&[Dimension::Cohort])), ["all: 1 48 0 2"]);
     assert_eq!(rows(&dump, by(&[Dimension::Model])), ["a100: 1 48 0 0", "h100: 1 0 0 2"]);
 }
+
+#[test]
+fn a_new_time_zone_moves_no_day_to_another_month() {
+    let zone = |name| configured(json!({"timeZone": name}));
+    let mut berlin = Cluster::new([zone("Europe/Berlin"), queue("a", 1), job("j", "a", 1)]);
+    let mut new_york = berlin.at(70 * DAY).resume([zone("America/New_York")]);
+    let months = rows(new_york.at(DAY), by(&[Dimension::Month]));
+    assert_eq!(months[..2], ["2026-01: 1 743 0 0", "2026-02: 1 672 0 0"]);
+    let february = between("2026-02-01T05:00:00Z", "2026-03-01T05:00:00Z", &[Dimension::Month]);
+    assert_eq!(rows(&new_york, february), ["2026-02: 1 672 0 0"]);
+    assert!(new_york.unknown_of_usage().contains("turned in another time zone"));
+}
+
+#[test]
+fn a_job_whose_first_page_is_missing_still_counts() {
+    let mut cluster = Cluster::new([queue("a", 1), job("j", "a", 1).runs_for(2 * DAY)]);
+    let dump = reloaded(cluster.at(3 * DAY), |all| {
+        all.retain(|it| it["data"]["from"] != "2026-01-01T00:00:00Z")
+    });
+    assert_eq!(rows(&dump, by(&[Dimension::Queue])), ["a: 1 24 0 0"]);
+}

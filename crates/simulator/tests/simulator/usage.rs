@@ -121,7 +121,7 @@ fn a_job_that_was_stopped_and_has_not_run_again_keeps_its_hours_in_a_snapshot() 
             );
             assert_eq!(rows(cluster, from_one())[0], "all a default h100: 1 0 0 8", "{how}");
         }
-        assert_eq!(cluster.unknown_of_usage(), "");
+        assert!(!cluster.unknown_of_usage().contains("Workloads"), "{how}");
         assert!(snapshot.unknown_of_usage().contains("runs of 1 job are counted as lost"), "{how}");
     }
 }

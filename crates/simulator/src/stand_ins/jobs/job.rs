@@ -52,6 +52,8 @@ pub(super) struct SimulatedJob {
     pub unsaved_since: Millis,
     /// The job was deleted, and is already counted as such.
     pub is_counted_as_deleted: bool,
+    /// The job has stopped although it is being deleted, and waits only for its finalizers.
+    pub has_stopped_for_good: bool,
     /// The name of the pod or the server, if the job is their Workload. The pods do the running, and it is only measured.
     pub of_pods: Option<Name>,
     /// The `activeDeadlineSeconds` for which the end of the run was planned.

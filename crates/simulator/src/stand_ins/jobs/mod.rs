@@ -220,6 +220,7 @@ impl JobControllers {
             // An object from a cluster may have been evicted or deleted, and still have pods.
             JobPhase::Waiting
                 if !job.is_of_pods()
+                    && !job.has_stopped_for_good
                     && (statuses::has_pods(key.kind, object) || is_leaving(key, context)) =>
             {
                 let stopped_at =
@@ -285,6 +286,7 @@ impl JobControllers {
         let fails = job.meets_deadline;
         let (ends, is_of_pods) = (job.phase == JobPhase::Running, job.is_of_pods());
         let is_deleting = !object["metadata"]["deletionTimestamp"].is_null();
+        job.has_stopped_for_good = is_deleting;
         job.end_stopping(context);
         if let Some(run) = job.run.take() {
             context.measurements.finish_run(run, context.clock.now);

@@ -133,7 +133,7 @@ fn head(format: &str, since: &str, until: &str, gap: i64) -> Option<Value> {
     let [since, until] = [since, until].map(|it| format!("{it}:00:00Z").parse().expect("a time"));
     let spent =
         Spent { queue: "a".into(), time: [(100 * HOUR * 1000).into(); 4], ..Spent::default() };
-    let totals = Totals { since, until, gap_seconds: [gap; 4], spent: vec![spent] };
+    let totals = Totals { since, until, starts: None, gap_seconds: [gap; 4], spent: vec![spent] };
     Some(json!({
         "apiVersion": "v1", "kind": "ConfigMap",
         "metadata": {"name": names::HEAD, "namespace": "kueue-system", "labels": {names::LABEL: "head"}},

@@ -262,7 +262,7 @@ fn a_new_time_zone_moves_no_day_to_another_month() {
 fn a_job_whose_first_page_is_missing_still_counts() {
     let mut cluster = Cluster::new([queue("a", 1), job("j", "a", 1).runs_for(2 * DAY)]);
     let dump = reloaded(cluster.at(3 * DAY), |all| {
-        all.retain(|it| it["data"]["from"] != "2026-01-01T00:00:00Z")
+        all.retain(|it| it["data"]["from"] != "2026-01-01T00:00:00Z");
     });
     assert_eq!(rows(&dump, by(&[Dimension::Queue])), ["a: 1 24 0 0"]);
 }

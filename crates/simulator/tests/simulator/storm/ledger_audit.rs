@@ -48,6 +48,8 @@ struct Life {
     overdue: Option<i64>,
     deleted: Option<i64>,
     names_a_workload: bool,
+    /// A tenant has changed its GPUs, which a real API server would refuse.
+    is_resized: bool,
 }
 
 impl Life {
@@ -77,10 +79,19 @@ fn lives(server: &Server) -> BTreeMap<String, Life> {
             let (tflops, (end, overdue, deleted)) = (tflops_of(&pod), Default::default());
             all.insert(
                 uid(&pod).into(),
-                Life { tflops, start: second, end, overdue, deleted, names_a_workload },
+                Life {
+                    tflops,
+                    start: second,
+                    end,
+                    overdue,
+                    deleted,
+                    names_a_workload,
+                    is_resized: false,
+                },
             );
         }
         if let Some(life) = all.get_mut(uid(&pod)) {
+            life.is_resized |= life.tflops != tflops_of(&pod);
             life.end = life.end.or((!is_live(&pod)).then_some(second));
             life.overdue = deadline(&pod).map(|it| it.as_millisecond() + grace_of(&pod) * 1000);
         }
@@ -122,6 +133,7 @@ fn check(storm: &Storm, tally: &mut Tally) -> Result<()> {
         ensure!((0..=held).contains(&lost), "{uid} has lost {lost} of {held}");
         let is_about = |gap: &&Range<Millis>| {
             life.deleted
+                .or(life.is_resized.then_some(end))
                 .is_some_and(|it| gap.start.0 - LATEST_NEWS <= it && life.start <= gap.end.0)
         };
         // A part of a GPU is rounded to the millisecond in each page and at each restart.
@@ -150,8 +162,12 @@ fn check(storm: &Storm, tally: &mut Tally) -> Result<()> {
             );
             tally.in_gaps += 1;
         }
+        // A Workload can be admitted and go again within a gap.
         let is_settled =
-            life.deleted.is_none() && life.names_a_workload && !storm.users.features.tenants;
+            !gaps.iter().any(|it| (it.start.0 - LATEST_NEWS..it.end.0).contains(&life.start))
+                && life.deleted.is_none()
+                && life.names_a_workload
+                && !storm.users.features.tenants;
         ensure!(is_queued || held == 0 || !is_settled, "{uid} is in no queue: {life:?}");
         tally.lost += usize::from(lost > 0);
         tally.unqueued += usize::from(!is_queued && held > 0);

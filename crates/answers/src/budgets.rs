@@ -12,12 +12,11 @@ use quotum_simulator::SimulatedCluster;
 use quotum_views::Budget;
 
 use crate::lints::Lint;
-use crate::seconds;
+use crate::{seconds, tidy};
 
 const WITHOUT_LEDGER: &str = "budgets count only the last runs of the Workloads that still exist";
 
 pub fn view(it: &BudgetStanding, cluster: &SimulatedCluster) -> Budget {
-    let tidy = |it: f64| (it * 1e6).round() / 1e6;
     let weights =
         it.weights.iter().map(|(name, it)| (name.into(), f64::from(it) / f64::from(Weights::ONE)));
     Budget {

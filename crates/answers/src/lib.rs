@@ -96,3 +96,8 @@ fn names(engine: &Engine, pair: FlavorResource) -> (String, String) {
 fn seconds(time: Timestamp) -> String {
     time.strftime("%FT%TZ").to_string()
 }
+
+/// A bill has no use for the last digits of a third.
+fn tidy(number: f64) -> f64 {
+    (number * 1e6).round() / 1e6 + 0.0
+}

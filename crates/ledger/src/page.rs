@@ -143,7 +143,7 @@ impl Page {
 }
 
 /// The parts of some spans of time that lie `within` another, in order and with those that touch made one.
-pub fn merge_within(
+pub(crate) fn merge_within(
     spans: impl IntoIterator<Item = Range<Millis>>,
     within: &Range<Millis>,
 ) -> Vec<Range<Millis>> {
@@ -158,4 +158,12 @@ pub fn merge_within(
         touches
     });
     all
+}
+
+/// How much of `within` some spans of time cover.
+pub fn length_within(
+    spans: impl IntoIterator<Item = Range<Millis>>,
+    within: &Range<Millis>,
+) -> Millis {
+    merge_within(spans, within).into_iter().map(|it| it.end - it.start).sum()
 }

@@ -8,7 +8,8 @@ use jiff::tz::TimeZone;
 use k8s_openapi::api::core::v1::ConfigMap;
 use quotum_api::calendar::time_zone;
 
-use crate::{Head, Millis, Page, Role, Row, Unread, merge_within};
+use crate::page::merge_within;
+use crate::{Head, Millis, Page, Role, Row, Unread};
 
 #[derive(Clone, Debug, Default)]
 pub struct Records {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::TOTALS_KEY;
 use crate::stored::codec::{self, Unread};
-use crate::{GpuTime, Millis, Page, merge_within};
+use crate::{GpuTime, Millis, Page, length_within};
 
 /// The sums that the head carries, so that admission reads no page.
 ///
@@ -106,8 +106,7 @@ impl Totals {
             Spent { queue, cohort, flavor, model, time }
         });
         let gap_seconds = starts.map(|start| {
-            let gaps = merge_within(gaps.iter().cloned(), &(start..span.end));
-            gaps.into_iter().map(|it| it.end - it.start).sum::<Millis>().seconds().ceil() as i64
+            length_within(gaps.iter().cloned(), &(start..span.end)).seconds().ceil() as i64
         });
         let (since, until) = (span.start.timestamp(), span.end.timestamp());
         Self {

@@ -56,8 +56,7 @@ impl Period {
 
     /// How much of some time lies in a gap.
     pub fn gap_within(&self, time: &Range<Millis>) -> Millis {
-        let gaps = quotum_ledger::merge_within(self.gaps.iter().map(|(_, it)| it.clone()), time);
-        gaps.into_iter().map(|it| it.end - it.start).sum()
+        quotum_ledger::length_within(self.gaps.iter().map(|(_, it)| it.clone()), time)
     }
 
     pub fn gap_views(&self) -> Vec<Gap> {

@@ -11,6 +11,7 @@ use quotum_views::{Dimension, GpuHours, HardwareHours, Usage, UsageRow};
 
 use super::period::{Period, middle, text};
 use super::{Price, Sources, UsageAnswer, UsageQuestion};
+use crate::tidy;
 
 #[derive(Default)]
 struct Sum {
@@ -19,11 +20,6 @@ struct Sum {
     times: [GpuTime; 4],
     cost: f64,
     lacks_price: bool,
-}
-
-/// A bill has no use for the last digits of a third.
-fn tidy(number: f64) -> f64 {
-    (number * 1e6).round() / 1e6 + 0.0
 }
 
 fn times_of(Row { account, used, .. }: &Row) -> [GpuTime; 4] {

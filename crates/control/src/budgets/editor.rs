@@ -9,11 +9,11 @@ use quotum_ledger::Millis;
 use quotum_lifecycle::Lifecycle;
 use quotum_reconcile::Context;
 
+use super::Budgets;
 use super::account::Account;
 use super::holders::{Holder, PartReader, time_limit};
 use super::meter::Meter;
 use super::tracker::{Tracker, add_runs};
-use super::{Budgets, millis};
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;
 use crate::workloads::Workloads;
@@ -32,7 +32,7 @@ impl BudgetEditor<'_> {
     pub fn advance(&mut self, budgets: &mut Budgets) {
         let Some(tracker) = &mut budgets.tracker else { return };
         self.follow_changes(tracker);
-        budgets.are_accounts_stale |= tracker.advance(millis(self.context.now));
+        budgets.are_accounts_stale |= tracker.advance(Millis::of(self.context.now));
     }
 
     /// Holds and releases workloads before a round. Returns the queues that yield, if they may be others than before.
@@ -91,12 +91,13 @@ impl BudgetEditor<'_> {
 
     /// Begins to count, from the runs that Workloads still show. The ledger's totals replace those that they cover.
     fn begin(&mut self) -> Tracker {
-        let now = millis(self.context.now);
+        let now = Millis::of(self.context.now);
         let mut tracker =
             Tracker::new(Meter::new(self.catalog.configuration().quotum.zone(), now), now);
         let mut runs = Vec::new();
         for (_, record) in self.workloads.iter() {
-            let since = |type_| Some(millis(record.true_condition(type_)?.last_transition_time.0));
+            let since =
+                |type_| Some(Millis::of(record.true_condition(type_)?.last_transition_time.0));
             if let Some(time) = since(ADMITTED).zip(since(FINISHED)) {
                 runs.extend(
                     record.past_admission(self.lifecycle.capacity_mut()).map(|it| (it, time)),

@@ -8,8 +8,6 @@ use jiff::tz::TimeZone;
 use quotum_api::calendar::CalendarPeriod;
 use quotum_ledger::{GpuTime, Gpus, Millis, Spent, Totals};
 
-use super::{millis, timestamp};
-
 /// How long runs are kept, for totals that end within them. Totals that come later than this are passed over.
 const KEPT_FOR: Millis = Millis(3_600_000);
 /// How far the ledger's clock may be ahead. Totals of a later time are of another run.
@@ -94,7 +92,7 @@ impl Meter {
     /// Puts the ledger's totals in place of admission's own count, for the time that they cover. All that has been held
     /// until `now` must have been added.
     pub fn take(&mut self, totals: &Totals, now: Millis) {
-        let (since, until) = (millis(totals.since), millis(totals.until));
+        let (since, until) = (Millis::of(totals.since), Millis::of(totals.until));
         let end_of_day = self.period(CalendarPeriod::Day).end;
         if until < self.forgotten_until || until > now + CLOCK_SKEW || until >= end_of_day {
             return;
@@ -105,7 +103,8 @@ impl Meter {
         self.sums = self.before_ledger.clone();
         let is_present = |at: usize| self.periods[at].contains(&until);
         // Totals of another time zone can reach back before the period, and then say nothing about it.
-        let start = |at: usize| totals.starts.map_or(self.periods[at].start, |it| millis(it[at]));
+        let start =
+            |at: usize| totals.starts.map_or(self.periods[at].start, |it| Millis::of(it[at]));
         let counts = |at: usize| is_present(at) && start(at) >= self.periods[at].start;
         for Spent { queue, cohort, flavor, model, time } in totals.spent.iter().cloned() {
             let time = [0, 1, 2, 3].map(|at| match counts(at) {
@@ -162,9 +161,9 @@ impl Meter {
 }
 
 fn around(period: CalendarPeriod, time: Millis, zone: &TimeZone) -> Range<Millis> {
-    let Range { start, end } = period.around(timestamp(time), zone);
+    let Range { start, end } = period.around(time.timestamp(), zone);
     // The last period of all has no end that could come.
-    millis(start)..if millis(end) > time { millis(end) } else { Millis::MAX }
+    Millis::of(start)..if Millis::of(end) > time { Millis::of(end) } else { Millis::MAX }
 }
 
 /// The length of the time that two ranges share.
@@ -205,7 +204,7 @@ mod tests {
         let Source { queue, cohort, flavor, model } = Source::clone(&source());
         let spent =
             vec![Spent { queue, cohort, flavor, model, time: [(hours * 60 * MINUTE).into(); 4] }];
-        let [since, until] = [minutes.start, minutes.end].map(|it| timestamp(Millis(it * MINUTE)));
+        let [since, until] = [minutes.start, minutes.end].map(|it| Millis(it * MINUTE).timestamp());
         meter.take(&Totals { since, until, spent, ..Totals::default() }, Millis(now * MINUTE));
         [0, 2].map(|at| meter.sums().map(|(_, it)| it[at].hours()).sum())
     }
@@ -229,7 +228,7 @@ mod tests {
         let mut meter = Meter::new(TimeZone::UTC, Millis::ZERO);
         let Source { queue, cohort, flavor, model } = Source::clone(&source());
         let spent = vec![Spent { queue, cohort, flavor, model, time: [(60 * MINUTE).into(); 4] }];
-        let [earlier, until] = [-60, 10].map(|it| timestamp(Millis(it * MINUTE)));
+        let [earlier, until] = [-60, 10].map(|it| Millis(it * MINUTE).timestamp());
         meter.take(
             &Totals {
                 since: earlier,

@@ -106,7 +106,7 @@ impl Budgets {
     /// When a budget next reaches a threshold or begins a new period. That recurs for ever.
     #[inline]
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
-        self.tracker.as_ref()?.wake_at().map(timestamp)
+        self.tracker.as_ref()?.wake_at().map(Millis::timestamp)
     }
 
     /// See [`crate::Control::awaited_budget_period`]. `any_pending` says that some workload waits in a queue.
@@ -142,12 +142,4 @@ impl Budgets {
             capacity,
         ))
     }
-}
-
-fn millis(time: Timestamp) -> Millis {
-    Millis(time.as_millisecond())
-}
-
-fn timestamp(time: Millis) -> Timestamp {
-    Timestamp::from_millisecond(time.0).unwrap_or(Timestamp::MAX)
 }

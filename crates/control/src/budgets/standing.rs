@@ -11,7 +11,6 @@ use quotum_lifecycle::Capacity;
 
 use super::account::Account;
 use super::meter::CLOCK_SKEW;
-use super::timestamp;
 use super::tracker::Tracker;
 
 /// A budget in its present period. GPUs and GPU time are multiplied by their weights.
@@ -69,12 +68,12 @@ impl BudgetStanding {
             budget: terms.budget,
             over_budget: terms.over_budget,
             weights: terms.weights.clone(),
-            period: timestamp(period.start)..timestamp(period.end),
+            period: period.start.timestamp()..period.end.timestamp(),
             spent: account.spent(now),
             committed: account.commitments.left(0, now),
             rate: account.rate(),
             threshold: account.threshold(now),
-            runs_out_at: account.runs_out_at(now).map(timestamp),
+            runs_out_at: account.runs_out_at(now).map(Millis::timestamp),
             held_workloads: account.held.len(),
             uncounted: uncounted(account, tracker, head.and_then(|it| it.as_ref().err())),
         }
@@ -92,12 +91,15 @@ fn uncounted(account: &Account, tracker: &Tracker, unread: Option<&Unread>) -> V
     match tracker.meter.ledger() {
         _ if unseen.is_empty() => {}
         None => {
-            all.push(Uncounted::NoLedger { until: timestamp(unseen.end), unread: unread.cloned() });
+            all.push(Uncounted::NoLedger {
+                until: unseen.end.timestamp(),
+                unread: unread.cloned(),
+            });
         }
         Some(Range { start, end }) => {
             let is_late = |time: Millis| time + CLOCK_SKEW < unseen.end;
-            all.extend((start > unseen.start).then(|| Uncounted::BeforeLedger(timestamp(start))));
-            all.extend(is_late(end).then(|| Uncounted::AfterLedger(timestamp(end))));
+            all.extend((start > unseen.start).then(|| Uncounted::BeforeLedger(start.timestamp())));
+            all.extend(is_late(end).then(|| Uncounted::AfterLedger(end.timestamp())));
         }
     }
     all

@@ -28,8 +28,7 @@ impl Metrics {
                 lost: old.lost.max(new.lost),
             };
         }
-        let gaps = crate::merge_within(open.gaps.iter().cloned(), &open.time);
-        self.gap = gaps.into_iter().map(|it| it.end - it.start).sum();
+        self.gap = crate::length_within(open.gaps.iter().cloned(), &open.time);
     }
 
     pub fn gauges(&self, damaged: usize, is_newer: bool) -> Vec<Gauge> {

@@ -9,7 +9,7 @@ use quotum_api::Kind;
 use quotum_reconcile::{Change, Context, Meta, Name, Step};
 use serde_json::json;
 
-use crate::{Millis, Page, PageTotals, Totals, Unread, merge_within};
+use crate::{Millis, Page, PageTotals, Totals, Unread, length_within};
 
 const DAY: i64 = 86_400_000;
 
@@ -120,8 +120,7 @@ impl Pages {
             if page.time.end <= horizon && observed >= Millis(i64::from(months) * 28 * DAY) {
                 expired.push((name.clone(), page.time.end));
             } else if page.part.0 == 1 {
-                let gaps = merge_within(page.gaps.iter().cloned(), &page.time);
-                let unobserved: Millis = gaps.into_iter().map(|it| it.end - it.start).sum();
+                let unobserved = length_within(page.gaps.iter().cloned(), &page.time);
                 observed += page.time.end - page.time.start - unobserved;
             }
         }

@@ -114,16 +114,14 @@ pub fn lints(cluster: &SimulatedCluster) -> Vec<Lint> {
     }
     // Weights are often shared by all budgets beneath a Cohort, so a name counts as used if any flavor has it.
     let flavors: BTreeSet<_> = capacity.nominal_quotas().map(|(pair, _)| pair.flavor).collect();
+    let limits = cluster.control().limits();
     let names = flavors.into_iter().map(|it| {
         (
-            cluster
-                .control()
-                .limits()
-                .model_of(&capacity.flavor_spec(it).labels)
-                .unwrap_or_default(),
+            limits.model_of(&capacity.flavor_spec(it).labels).unwrap_or_default(),
             capacity.flavor_name(it),
         )
     });
+    let names = names.chain(limits.models_of_nodes().map(|it| (it.into(), "")));
     let (names, mut reported): (Vec<_>, _) = (names.collect(), BTreeSet::new());
     for budget in &budgets {
         for (name, _) in budget.weights.iter() {
@@ -132,7 +130,7 @@ pub fn lints(cluster: &SimulatedCluster) -> Vec<Lint> {
             {
                 all.push(Lint::warning(
                     Name::global(&budget.name).key(budget.kind),
-                    format!("its budget has a weight for `{name}`, which is no flavor and no flavor's GPU model"),
+                    format!("its budget has a weight for `{name}`, which is no flavor, and no GPU model of a flavor or a Node"),
                     Some("a flavor's model is that of its nodeLabels, such as nvidia.com/gpu.product"),
                 ));
             }

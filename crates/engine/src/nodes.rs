@@ -110,14 +110,21 @@ pub struct NodeFilter {
 impl NodeFilter {
     /// Why the pod could not run on this node, however empty.
     pub fn exclusion(&self, node: &Node) -> Option<Exclusion> {
-        let holds =
-            |all: &Vec<Requirement>| all.iter().all(|it| it.accepts(node.labels.get(&it.key)));
         match self.barring_taint(node) {
             Some(taint) => Some(Exclusion::Taint(taint.clone())),
-            None if !holds(&self.selector) => Some(Exclusion::Selector),
-            None if self.affinity.is_empty() || self.affinity.iter().any(holds) => None,
-            None => Some(Exclusion::Affinity),
+            None => self.exclusion_by_labels(node),
         }
+    }
+
+    /// Why the pod does not select this node.
+    pub fn exclusion_by_labels(&self, node: &Node) -> Option<Exclusion> {
+        let holds =
+            |all: &Vec<Requirement>| all.iter().all(|it| it.accepts(node.labels.get(&it.key)));
+        if !holds(&self.selector) {
+            return Some(Exclusion::Selector);
+        }
+        let is_matched = self.affinity.is_empty() || self.affinity.iter().any(holds);
+        (!is_matched).then_some(Exclusion::Affinity)
     }
 
     /// A taint that keeps the pod off the node, or would evict it after a time.

@@ -93,6 +93,14 @@ impl Admission {
         Self { queue, counts, grants: grants.into_iter().collect(), charges, placements }
     }
 
+    /// The part of a grant that is for some of its pod set's pods.
+    pub fn part_for(&self, grant: &Grant, pods: u32) -> Amount {
+        match self.counts.get(grant.pod_set) {
+            Some(all) if pods < *all => Amount::new(grant.amount.get() / i128::from(*all)) * pods,
+            _ => grant.amount,
+        }
+    }
+
     /// Moves the admission out, and leaves an empty one in the same queue.
     pub(crate) fn take(&mut self) -> Self {
         std::mem::replace(self, Self::of(self.queue, []))

@@ -252,6 +252,10 @@ impl GpuQuotaLedger {
         self.node_counts.keys().next().filter(|_| self.node_counts.len() == 1).map(|it| &**it)
     }
 
+    pub fn models_of_nodes(&self) -> impl Iterator<Item = &str> {
+        self.node_counts.keys().map(|it| &**it)
+    }
+
     pub fn model_of_node(&self, node: Option<&str>) -> Option<&str> {
         self.node_models.get(node?).map(|it| &**it)
     }

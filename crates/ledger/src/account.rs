@@ -16,6 +16,9 @@ pub struct Account {
     pub queue: Arc<str>,
     /// The queue's own cohort. The [`Meter`](crate::Meter) fills it in.
     pub cohort: Arc<str>,
+    /// The cohorts above that one, nearest first and with spaces between them. They are filled in with it.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub ancestors: Arc<str>,
     pub namespace: Arc<str>,
     pub user: Arc<str>,
     pub flavor: Arc<str>,

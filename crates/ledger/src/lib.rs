@@ -23,5 +23,5 @@ pub use periods::{Periods, start_of_hour};
 pub use reconciler::{Capacity, LedgerReconciler};
 pub use records::Records;
 pub use stored::codec::Unread;
-pub use stored::{Head, Role, labels_for};
+pub use stored::{Head, Role, RunningPod, labels_for};
 pub use totals::{PageTotals, Spent, Totals};

@@ -104,8 +104,10 @@ impl Row {
 
     /// A bound on the row's size as JSON. A byte of text takes at most six, and only a user's name can need that.
     fn most_bytes(&self) -> usize {
-        let Account { queue, cohort, namespace, user, flavor, model, labels } = &*self.account;
-        let names = [queue, cohort, namespace, flavor, model].into_iter().chain(labels.values());
+        let Account { queue, cohort, ancestors, namespace, user, flavor, model, labels } =
+            &*self.account;
+        let names =
+            [queue, cohort, ancestors, namespace, flavor, model].into_iter().chain(labels.values());
         let escapes = user.bytes().filter(|it| *it < b' ' || b"\"\\".contains(it)).count();
         names.map(|it| it.len()).sum::<usize>()
             + user.len()

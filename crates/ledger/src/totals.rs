@@ -39,6 +39,9 @@ pub struct Spent {
     pub queue: String,
     /// The queue's own cohort when the time was used.
     pub cohort: String,
+    /// The cohorts above that one then, with spaces between them.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ancestors: String,
     pub flavor: String,
     pub model: String,
     pub time: [GpuTime; 4],
@@ -50,8 +53,8 @@ pub struct PageTotals {
     pub(crate) time: Range<Millis>,
     pub(crate) part: (u32, u32),
     pub(crate) gaps: Vec<Range<Millis>>,
-    /// The GPU time by period, and by queue, cohort, flavor and model.
-    spent: Vec<(Millis, [Arc<str>; 4], GpuTime)>,
+    /// The GPU time by period, and by the names in a [`Spent`].
+    spent: Vec<(Millis, [Arc<str>; 5], GpuTime)>,
 }
 
 impl PageTotals {
@@ -60,7 +63,7 @@ impl PageTotals {
         let mut spent = BTreeMap::<_, GpuTime>::new();
         for row in page.rows.iter().filter(|it| it.period >= oldest && it.account.is_queued()) {
             let it = &row.account;
-            let names = [&it.queue, &it.cohort, &it.flavor, &it.model];
+            let names = [&it.queue, &it.cohort, &it.ancestors, &it.flavor, &it.model];
             *spent.entry((row.period, names)).or_default() += row.used.held;
         }
         let spent = spent.into_iter().map(|((at, names), time)| (at, names.map(Arc::clone), time));
@@ -102,8 +105,9 @@ impl Totals {
         let mut sums: Vec<_> = sums.into_iter().filter(|it| it.1 != [GpuTime::ZERO; 4]).collect();
         sums.sort_unstable();
         let spent = sums.into_iter().map(|(names, time)| {
-            let [queue, cohort, flavor, model] = names.each_ref().map(|it| it.to_string());
-            Spent { queue, cohort, flavor, model, time }
+            let [queue, cohort, ancestors, flavor, model] =
+                names.each_ref().map(|it| it.to_string());
+            Spent { queue, cohort, ancestors, flavor, model, time }
         });
         let gap_seconds = starts.map(|start| {
             length_within(gaps.iter().cloned(), &(start..span.end)).seconds().ceil() as i64

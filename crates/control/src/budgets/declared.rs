@@ -76,23 +76,6 @@ impl Declarations {
             Some((key, Terms { budget, over_budget, weights }))
         })
     }
-
-    /// The ClusterQueue and the Cohorts whose budgets pay for time that a queue used while it was in `cohort`. If that
-    /// Cohort is gone, those above the queue today take its place.
-    pub fn payers(&self, queue: &str, cohort: &str) -> impl Iterator<Item = Key> {
-        let queue = Name::global(queue).key(Kind::ClusterQueue);
-        let parent = |key: &Key| Some(cohort_key(self.0.get(key)?.parent.as_deref()?));
-        let first = match cohort_key(cohort) {
-            _ if cohort.is_empty() => None,
-            known if self.0.contains_key(&known) => Some(known),
-            _ => parent(&queue),
-        };
-        let mut all: Vec<_> = std::iter::successors(first, parent).take(MAX_DEPTH).collect();
-        // Cohorts can form a cycle.
-        all.sort_unstable();
-        all.dedup();
-        all.into_iter().chain([queue])
-    }
 }
 
 fn cohort_key(name: &str) -> Key {

@@ -4,18 +4,20 @@ use std::collections::BTreeSet;
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
-use quotum_engine::{Decision, QueueId, WorkloadId};
+use quotum_engine::{Admission, Decision, QueueId, WorkloadId};
 use quotum_ledger::Millis;
 use quotum_lifecycle::Lifecycle;
 use quotum_reconcile::Context;
 
 use super::Budgets;
 use super::account::Account;
-use super::holders::{Holder, PartReader, time_limit};
+use super::holders::{Holder, Part, PartReader, time_limit};
 use super::meter::Meter;
+use super::sources::Inventory;
 use super::tracker::{Tracker, add_runs};
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;
+use crate::placement::Nodes;
 use crate::workloads::Workloads;
 
 /// The borrowed state that budgets read and change.
@@ -24,6 +26,7 @@ pub(crate) struct BudgetEditor<'a> {
     pub context: &'a mut Context,
     pub catalog: &'a Catalog,
     pub limits: &'a NamespaceLimits,
+    pub nodes: &'a Nodes,
     pub workloads: &'a Workloads,
 }
 
@@ -42,8 +45,8 @@ impl BudgetEditor<'_> {
         for (id, from, pods) in std::mem::take(&mut budgets.early_reports) {
             tracker.unscheduled.set(id, from, pods);
         }
-        let model = self.limits.model_of(&Default::default());
-        let has_other_model = std::mem::replace(&mut tracker.default_model, model.clone()) != model;
+        let has_other_model = std::mem::take(&mut budgets.have_nodes_changed)
+            && tracker.sources.are_outdated(self.inventory());
         let is_stale =
             std::mem::take(&mut budgets.are_accounts_stale) || is_first || has_other_model;
         let has_new_head = std::mem::take(&mut budgets.has_new_head);
@@ -65,7 +68,7 @@ impl BudgetEditor<'_> {
             if has_new_head && let Some(Ok(totals)) = &budgets.head {
                 tracker.meter.take(totals, tracker.now);
             }
-            tracker.recount(&budgets.declarations);
+            tracker.recount();
         }
         self.follow_holders_then_others(tracker, &claims);
         if std::mem::take(&mut tracker.has_freed) {
@@ -100,16 +103,17 @@ impl BudgetEditor<'_> {
                 |type_| Some(Millis::of(record.true_condition(type_)?.last_transition_time.0));
             if let Some(time) = since(ADMITTED).zip(since(FINISHED)) {
                 runs.extend(
-                    record.past_admission(self.lifecycle.capacity_mut()).map(|it| (it, time)),
+                    record.past_admission(self.lifecycle.capacity_mut()).map(|it| (it, None, time)),
                 );
             }
         }
         runs.extend(self.lifecycle.ids().filter_map(|id| {
             let start = Millis::from_seconds(self.lifecycle.status(id).phase.admitted_at()?.0);
-            Some((self.lifecycle.capacity().admission(id)?.clone(), (start, now)))
+            Some((self.lifecycle.capacity().admission(id)?.clone(), Some(id), (start, now)))
         }));
-        for (admission, (start, end)) in runs {
-            let parts = self.reader(&mut tracker).held(&admission);
+        for (admission, id, (start, end)) in runs {
+            let shape = id.map(|it| &self.lifecycle.spec(it).shape);
+            let parts = self.reader(&mut tracker).held(&admission, shape);
             add_runs(&mut tracker.meter, &parts, start, end.min(now));
         }
         tracker
@@ -149,9 +153,9 @@ impl BudgetEditor<'_> {
             return;
         };
         tracker.waiters.take_claim(id);
-        let parts = self.reader(tracker).held(admission);
+        let parts = self.parts_of(tracker, id, admission);
         let on_nodes = match tracker.unscheduled.on_nodes(id, admission) {
-            Some(part) => self.reader(tracker).held(&part),
+            Some(part) => self.parts_of(tracker, id, &part),
             None => parts.clone(),
         };
         let admitted_at = self.lifecycle.status(id).phase.admitted_at();
@@ -196,7 +200,19 @@ impl BudgetEditor<'_> {
     }
 
     pub(super) fn reader<'a>(&'a self, tracker: &'a mut Tracker) -> PartReader<'a> {
-        let (capacity, limits) = (self.lifecycle.capacity(), self.limits);
-        PartReader { sources: &mut tracker.sources, capacity, limits }
+        PartReader { sources: &mut tracker.sources, inventory: self.inventory() }
+    }
+
+    pub(super) fn parts_of(
+        &self,
+        tracker: &mut Tracker,
+        id: WorkloadId,
+        admission: &Admission,
+    ) -> Vec<Part> {
+        self.reader(tracker).held(admission, Some(&self.lifecycle.spec(id).shape))
+    }
+
+    fn inventory(&self) -> Inventory<'_> {
+        Inventory { capacity: self.lifecycle.capacity(), limits: self.limits, nodes: self.nodes }
     }
 }

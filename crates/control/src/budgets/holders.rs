@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use quotum_api::budget::Weights;
 use quotum_engine::{
-    Admission, Amount, FlavorId, FlavorResource, QueueId, QuotaNodeId, Shape, TimeLimit, WorkloadId,
+    Admission, Amount, FlavorResource, NodeFilter, QueueId, QuotaNodeId, Shape, TimeLimit,
+    WorkloadId,
 };
 use quotum_ledger::{Gpus, Millis};
 use quotum_lifecycle::Capacity;
 
-use super::meter::Source;
+use super::sources::{Inventory, Source, Sources};
 use crate::gpus::{counted_class, per_gpu};
-use crate::limits::NamespaceLimits;
 
 /// GPUs of one flavor. They are kept as a ratio, so that a weight is applied before anything is rounded.
 #[derive(Clone, PartialEq)]
@@ -31,7 +30,7 @@ impl Part {
 /// The sum of some GPUs, each multiplied by its weight.
 pub(super) fn weighted(parts: &[Part], weights: &Weights) -> Gpus {
     let each = parts.iter().map(|Part { source, amount, per_gpu }| {
-        let weight = weights.of(&source.model, &source.flavor);
+        let weight = source.weight(weights);
         Gpus::from_ratio(
             amount.get().saturating_mul(weight.into()),
             per_gpu * i128::from(Weights::ONE),
@@ -61,26 +60,27 @@ pub(super) fn time_limit(id: WorkloadId, capacity: &Capacity) -> Option<Millis> 
     }
 }
 
-/// The sources that have been worked out since the tree or a flavor last changed.
-pub(super) type Sources = HashMap<(QueueId, FlavorId), Arc<Source>>;
-
 /// Turns amounts of quota into GPUs.
 pub(super) struct PartReader<'a> {
     pub sources: &'a mut Sources,
-    pub capacity: &'a Capacity,
-    pub limits: &'a NamespaceLimits,
+    pub inventory: Inventory<'a>,
 }
 
 impl PartReader<'_> {
-    pub fn held(&mut self, admission: &Admission) -> Vec<Part> {
-        let amounts = admission.grants.iter().map(|it| (it.flavor_resource, it.amount));
+    /// What an admission comes to. `shape` is absent for a workload that has finished.
+    pub fn held(&mut self, admission: &Admission, shape: Option<&Shape>) -> Vec<Part> {
+        let any_node = NodeFilter::default();
+        let amounts = admission.grants.iter().map(|it| {
+            let set = shape.and_then(|shape| shape.pod_sets().get(it.pod_set));
+            (it.flavor_resource, it.amount, set.map_or(&any_node, |it| &it.filter))
+        });
         self.parts(admission.queue, amounts)
     }
 
     /// The choices of a waiting workload at its smallest. It takes one entry of each list, which is one flavor of a pod
     /// set's resource group.
     pub fn choices(&mut self, shape: &Shape, queue: QueueId) -> Vec<Vec<Vec<Part>>> {
-        let (capacity, mut all) = (self.capacity, Vec::new());
+        let (capacity, mut all) = (self.inventory.capacity, Vec::new());
         for set in shape.pod_sets() {
             for group in &capacity.queue_spec(queue).groups {
                 let flavors = group.flavors.iter().copied();
@@ -93,6 +93,7 @@ impl PartReader<'_> {
                             (
                                 FlavorResource { resource, flavor },
                                 Amount::from(each) * set.fewest_pods(),
+                                &set.filter,
                             )
                         },
                     )
@@ -103,33 +104,18 @@ impl PartReader<'_> {
         all
     }
 
-    fn parts(
+    fn parts<'a>(
         &mut self,
         queue: QueueId,
-        amounts: impl Iterator<Item = (FlavorResource, Amount)> + Clone,
+        amounts: impl Iterator<Item = (FlavorResource, Amount, &'a NodeFilter)> + Clone,
     ) -> Vec<Part> {
-        let counted = counted_class(self.capacity, amounts.clone().map(|(pair, _)| pair));
-        let parts = amounts.filter(|(_, it)| it.is_positive()).filter_map(|(pair, amount)| {
-            let per_gpu = per_gpu(counted, pair, self.capacity, self.limits)?;
-            Some(Part { source: self.source(queue, pair.flavor), amount, per_gpu })
+        let Inventory { capacity, limits, .. } = self.inventory;
+        let counted = counted_class(capacity, amounts.clone().map(|(pair, ..)| pair));
+        let parts = amounts.filter(|it| it.1.is_positive()).filter_map(|(pair, amount, filter)| {
+            let per_gpu = per_gpu(counted, pair, capacity, limits)?;
+            let source = self.sources.of(queue, pair.flavor, filter, self.inventory);
+            Some(Part { source, amount, per_gpu })
         });
         parts.collect()
-    }
-
-    fn source(&mut self, queue: QueueId, flavor: FlavorId) -> Arc<Source> {
-        let (capacity, limits) = (self.capacity, self.limits);
-        let source = self.sources.entry((queue, flavor)).or_insert_with(|| {
-            Arc::new(Source {
-                queue: capacity.name_of(queue).into(),
-                cohort: capacity
-                    .queue_spec(queue)
-                    .cohort
-                    .map_or("", |it| capacity.name_of(it))
-                    .into(),
-                flavor: capacity.flavor_name(flavor).into(),
-                model: limits.model_of(&capacity.flavor_spec(flavor).labels).unwrap_or_default(),
-            })
-        });
-        source.clone()
     }
 }

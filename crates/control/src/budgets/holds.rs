@@ -195,7 +195,7 @@ impl BudgetEditor<'_> {
                 self.judge(tracker, id);
                 continue;
             };
-            let (queue, parts) = (admission.queue, self.reader(tracker).held(admission));
+            let (queue, parts) = (admission.queue, self.parts_of(tracker, id, admission));
             let asks = self.asks(tracker, id, queue, |it| weighted(&parts, it));
             if objection(tracker, &asks).is_some() {
                 let shape = self.lifecycle.spec(id).shape.clone();
@@ -261,7 +261,7 @@ impl BudgetEditor<'_> {
 
     fn claim(&mut self, tracker: &mut Tracker, id: WorkloadId, since: Millis) {
         let Some(admission) = self.deferred_start(id) else { return };
-        let (capacity, parts) = (self.lifecycle.capacity(), self.reader(tracker).held(admission));
+        let (capacity, parts) = (self.lifecycle.capacity(), self.parts_of(tracker, id, admission));
         let end = time_limit(id, capacity).map(|it| tracker.now + it);
         unlist(tracker, id);
         let holder =

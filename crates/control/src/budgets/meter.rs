@@ -6,21 +6,14 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use quotum_api::calendar::CalendarPeriod;
-use quotum_ledger::{GpuTime, Gpus, Millis, Spent, Totals};
+use quotum_ledger::{GpuTime, Gpus, Millis, Totals};
+
+use super::sources::Source;
 
 /// How long runs are kept, for totals that end within them. Totals that come later than this are passed over.
 const KEPT_FOR: Millis = Millis(3_600_000);
 /// How far the ledger's clock may be ahead. Totals of a later time are of another run.
 pub(super) const CLOCK_SKEW: Millis = Millis(300_000);
-
-/// Where GPU time was used. A name is empty if it is not known.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Source {
-    pub queue: String,
-    pub cohort: String,
-    pub flavor: String,
-    pub model: String,
-}
 
 #[derive(Clone)]
 pub(super) struct Run {
@@ -106,12 +99,12 @@ impl Meter {
         let start =
             |at: usize| totals.starts.map_or(self.periods[at].start, |it| Millis::of(it[at]));
         let counts = |at: usize| is_present(at) && start(at) >= self.periods[at].start;
-        for Spent { queue, cohort, flavor, model, time } in totals.spent.iter().cloned() {
+        for spent in &totals.spent {
             let time = [0, 1, 2, 3].map(|at| match counts(at) {
-                true => time[at].max(GpuTime::ZERO),
+                true => spent.time[at].max(GpuTime::ZERO),
                 false => GpuTime::ZERO,
             });
-            add(&mut self.sums, &Arc::new(Source { queue, cohort, flavor, model }), time);
+            add(&mut self.sums, &Arc::new(spent.into()), time);
         }
         self.gap_seconds = [0, 1, 2, 3].map(|at| {
             let seconds_until = |time: Millis| (time - self.periods[at].start).0 / 1000;
@@ -184,26 +177,29 @@ fn add(sums: &mut Sums, source: &Arc<Source>, time: [GpuTime; 4]) {
 
 #[cfg(test)]
 mod tests {
+    use quotum_ledger::Spent;
+
     use super::*;
 
     const MINUTE: i64 = 60_000;
 
-    fn source() -> Arc<Source> {
-        let [queue, cohort, flavor, model] = ["q", "", "h100", ""].map(String::from);
-        Arc::new(Source { queue, cohort, flavor, model })
+    fn spent(hours: i64) -> Spent {
+        Spent { queue: "q".into(), time: [(hours * 60 * MINUTE).into(); 4], ..Spent::default() }
     }
 
     /// Adds a run of 60 GPUs, so that each minute is a GPU-hour.
     fn run(meter: &mut Meter, minutes: Range<i64>) {
         let time = Millis(minutes.start * MINUTE)..Millis(minutes.end * MINUTE);
         meter.advance(time.end);
-        meter.add(Run { source: source(), gpus: Gpus::from_milli(60_000), time });
+        meter.add(Run {
+            source: Arc::new((&spent(0)).into()),
+            gpus: Gpus::from_milli(60_000),
+            time,
+        });
     }
 
     fn take(meter: &mut Meter, minutes: Range<i64>, hours: i64, now: i64) -> [f64; 2] {
-        let Source { queue, cohort, flavor, model } = Source::clone(&source());
-        let spent =
-            vec![Spent { queue, cohort, flavor, model, time: [(hours * 60 * MINUTE).into(); 4] }];
+        let spent = vec![spent(hours)];
         let [since, until] = [minutes.start, minutes.end].map(|it| Millis(it * MINUTE).timestamp());
         meter.take(&Totals { since, until, spent, ..Totals::default() }, Millis(now * MINUTE));
         [0, 2].map(|at| meter.sums().map(|(_, it)| it[at].hours()).sum())
@@ -226,8 +222,7 @@ mod tests {
     #[test]
     fn totals_that_began_in_another_zone_before_the_period_are_a_gap() {
         let mut meter = Meter::new(TimeZone::UTC, Millis::ZERO);
-        let Source { queue, cohort, flavor, model } = Source::clone(&source());
-        let spent = vec![Spent { queue, cohort, flavor, model, time: [(60 * MINUTE).into(); 4] }];
+        let spent = vec![spent(1)];
         let [earlier, until] = [-60, 10].map(|it| Millis(it * MINUTE).timestamp());
         meter.take(
             &Totals {

@@ -11,6 +11,7 @@ mod events;
 mod holders;
 mod holds;
 mod meter;
+mod sources;
 mod standing;
 mod tracker;
 mod unscheduled;
@@ -42,6 +43,7 @@ pub(crate) struct Budgets {
     has_new_head: bool,
     /// Some budget has had weights, for which the models of the Nodes matter.
     needs_nodes: bool,
+    have_nodes_changed: bool,
     /// The pods without nodes that were reported before there was a tracker.
     early_reports: Vec<(WorkloadId, KnownFrom, Vec<u32>)>,
     /// Absent until the first decision after it is needed, by when the head has been listed.
@@ -80,6 +82,10 @@ impl Budgets {
         self.is_needed && self.needs_nodes
     }
 
+    pub(crate) fn note_changed_node(&mut self) {
+        self.have_nodes_changed |= self.needs_nodes;
+    }
+
     /// Notes how many pods of each of a workload's pod sets have no node.
     pub(crate) fn set_unscheduled(&mut self, id: WorkloadId, from: KnownFrom, pods: Vec<u32>) {
         match &mut self.tracker {
@@ -99,6 +105,7 @@ impl Budgets {
         self.is_needed
             && (self.are_accounts_stale
                 || self.has_new_head
+                || self.have_nodes_changed
                 || lifecycle.has_listed_changes()
                 || self.tracker.as_ref().is_none_or(|it| it.is_review_due()))
     }

@@ -10,10 +10,10 @@ use quotum_lifecycle::Capacity;
 use quotum_reconcile::Key;
 
 use super::account::Account;
-use super::declared::Declarations;
-use super::holders::{Holder, Part, Sources, weighted};
+use super::holders::{Holder, Part, weighted};
 use super::holds::Waiters;
 use super::meter::{Meter, Run};
+use super::sources::Sources;
 use super::unscheduled::Unscheduled;
 
 #[derive(Clone)]
@@ -28,8 +28,6 @@ pub(super) struct Tracker {
     pub holders: BTreeMap<WorkloadId, Holder>,
     pub waiters: Waiters,
     pub unscheduled: Unscheduled,
-    /// The model that a flavor has if its labels name none, as of when the accounts were made.
-    pub default_model: Option<String>,
     /// A workload has given GPUs back since the last review, so a round may choose other flavors.
     pub has_freed: bool,
     /// The accounts that have changed since their last review.
@@ -40,7 +38,7 @@ pub(super) struct Tracker {
 impl Tracker {
     pub fn new(meter: Meter, now: Millis) -> Self {
         let (accounts, nodes, sources, holders, waiters, changed, timers) = Default::default();
-        let (unscheduled, default_model, has_freed) = Default::default();
+        let (unscheduled, has_freed) = Default::default();
         Self {
             now,
             since: now,
@@ -51,7 +49,6 @@ impl Tracker {
             holders,
             waiters,
             unscheduled,
-            default_model,
             has_freed,
             changed,
             timers,
@@ -156,12 +153,12 @@ impl Tracker {
     }
 
     /// Sets what is spent of each budget from the meter, which must have [all that is held](Self::read_holders).
-    pub fn recount(&mut self, declarations: &Declarations) {
+    pub fn recount(&mut self) {
         let mut spent = BTreeMap::<_, GpuTime>::new();
         for (source, time) in self.meter.sums() {
-            let payers = declarations.payers(&source.queue, &source.cohort);
-            for account in payers.filter_map(|it| self.accounts.get(self.nodes.get(&it)?)) {
-                let weight = account.terms.weights.of(&source.model, &source.flavor);
+            for account in source.payers().filter_map(|it| self.accounts.get(self.nodes.get(&it)?))
+            {
+                let weight = source.weight(&account.terms.weights);
                 let time = time[account.terms.budget.period as usize];
                 *spent.entry(account.node).or_default() +=
                     time.times(Gpus::from_milli(weight.into()));

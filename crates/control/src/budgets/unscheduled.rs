@@ -40,10 +40,7 @@ impl Unscheduled {
         let mut part = admission.clone();
         for grant in &mut part.grants {
             let without = known.clone().filter_map(|(_, it)| it.get(grant.pod_set)).max();
-            if let Some((without, all)) = without.zip(admission.counts.get(grant.pod_set)) {
-                let each = quotum_engine::Amount::new(grant.amount.get() / i128::from(*all).max(1));
-                grant.amount = each * all.saturating_sub(*without);
-            }
+            grant.amount = grant.amount - admission.part_for(grant, without.copied().unwrap_or(0));
         }
         Some(part)
     }

@@ -49,6 +49,10 @@ impl NamespaceLimits {
         model_in(flavor_labels).or_else(|| self.ledger.only_model().map(Into::into))
     }
 
+    pub fn models_of_nodes(&self) -> impl Iterator<Item = &str> {
+        self.ledger.models_of_nodes()
+    }
+
     /// Adds to a pod set what it takes of its namespace's quotas, and of its queue's TFLOPS and VRAM.
     /// Returns a limit on single pods that it breaks in every flavor.
     pub(crate) fn charge(

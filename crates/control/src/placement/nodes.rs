@@ -93,6 +93,10 @@ impl Nodes {
         self.0.get(node).is_some_and(NodeRecord::has_simulated_gpus)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Node)> {
+        self.0.iter().map(|(name, it)| (&**name, &*it.node))
+    }
+
     pub(super) fn get(&self, node: &str) -> Option<&NodeRecord> {
         self.0.get(node)
     }

@@ -104,8 +104,8 @@ impl AdmissionReconciler {
         &'a mut self,
         context: &'a mut Context,
     ) -> (BudgetEditor<'a>, &'a mut Budgets, &'a mut Vec<Decision>) {
-        let Self { catalog, limits, budgets, lifecycle, workloads, decisions, .. } = self;
-        (BudgetEditor { lifecycle, context, catalog, limits, workloads }, budgets, decisions)
+        let Self { catalog, limits, budgets, lifecycle, nodes, workloads, decisions, .. } = self;
+        (BudgetEditor { lifecycle, context, catalog, limits, nodes, workloads }, budgets, decisions)
     }
 
     pub(crate) fn rows(&mut self) -> Rows<'_> {

@@ -291,6 +291,7 @@ impl AdmissionReconciler {
         };
         if self.nodes.set(&name.name, node, &mut self.lifecycle) {
             self.pod_usage.review_node(&name.name);
+            self.budgets.note_changed_node();
             if !self.catalog.configuration().is_on(Gate::TASReplaceNodeOnPodTermination)
                 && let Some(at) = self.nodes.given_up_at(&name.name).filter(|at| *at > context.now)
             {

@@ -37,6 +37,13 @@ pub struct Holding {
     pub run: RunId,
 }
 
+impl Holding {
+    /// The change that ends this holding.
+    pub(crate) fn negated(self) -> Self {
+        Self { gpus: Gpus::ZERO - self.gpus, ..self }
+    }
+}
+
 /// Time of the present run that has been recorded as owned or borrowed.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Stretch {
@@ -73,8 +80,22 @@ impl Job {
         }
     }
 
+    /// Records a holding for the part of some time that lies in the open period, or in the `previous` one.
+    pub(super) fn record_past(
+        &mut self,
+        holding: &Holding,
+        previous: Millis,
+        time: Range<Millis>,
+        quotas: &Quotas,
+        rows: &mut OpenRows,
+    ) {
+        let start = rows.period.start;
+        self.record(holding, previous, time.start.max(previous)..time.end.min(start), quotas, rows);
+        self.record(holding, start, time.start.max(start)..time.end, quotas, rows);
+    }
+
     /// Records a holding for some time within one period. Negative GPUs take time back.
-    pub(super) fn record(
+    fn record(
         &mut self,
         Holding { account, gpus, run }: &Holding,
         period: Millis,
@@ -94,7 +115,9 @@ impl Job {
             used.lost = used.held;
             return rows.add(period, account, used);
         }
-        used.borrowed = quotas.borrowed(account, *gpus, &time).unwrap_or_default();
+        // The shares from before a restart are not known, and the row's own keeps each of its parts from going below zero.
+        used.borrowed = (quotas.borrowed(account, *gpus, &time))
+            .unwrap_or_else(|| used.held.times(rows.borrowed_share(period, account)));
         rows.add(period, account, used);
         if self.is_over || !account.is_queued() {
             return;

@@ -6,6 +6,7 @@ mod quotas;
 mod rows;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Account, Gpus, JobId, Millis, Page, Periods};
@@ -118,18 +119,17 @@ impl Meter {
 
 /// Queues and hardware.
 impl Meter {
-    /// Sets a queue's cohort, which is empty for none, and its nominal quota in each flavor.
-    pub fn set_queue(&mut self, queue: &str, cohort: &str, quotas: &BTreeMap<&str, Gpus>) {
-        let has_moved = self.quotas.cohort_of(queue).is_none_or(|it| **it != *cohort);
-        self.quotas.set(queue, cohort, quotas, self.now);
-        if !has_moved {
+    /// Sets the cohorts above a queue, nearest first, and its nominal quota in each flavor.
+    pub fn set_queue(&mut self, queue: &str, cohorts: &[&str], quotas: &BTreeMap<&str, Gpus>) {
+        self.quotas.set(queue, quotas, self.now);
+        if !self.quotas.set_cohorts(queue, cohorts) {
             return;
         }
         let is_in_queue =
             |job: &&mut Job| job.holdings.iter().any(|it| *it.account.queue == *queue);
         for job in self.jobs.values_mut().filter(is_in_queue) {
             job.count_until(self.now, &self.quotas, &mut self.rows);
-            job.holdings.iter_mut().for_each(|it| fill_in_cohort(&mut it.account, &self.quotas));
+            job.holdings.iter_mut().for_each(|it| self.quotas.fill_in_cohorts(&mut it.account));
         }
     }
 
@@ -153,10 +153,16 @@ impl Meter {
 
 /// Jobs.
 impl Meter {
+    /// A holding with the present cohorts of its queue.
+    pub(crate) fn with_cohorts(&self, mut holding: Holding) -> Holding {
+        self.quotas.fill_in_cohorts(&mut holding.account);
+        holding
+    }
+
     /// Adds to what a job holds, or with negative GPUs takes from it. A change from `since`, an earlier time, is made up
     /// for as far back as the start of the previous period.
-    pub fn change(&mut self, id: JobId, mut holding: Holding, since: Millis) {
-        fill_in_cohort(&mut holding.account, &self.quotas);
+    pub fn change(&mut self, id: JobId, holding: Holding, since: Millis) {
+        let holding = self.with_cohorts(holding);
         let Self { now, rows, quotas, .. } = self;
         let job = self.jobs.entry(id).or_default();
         job.count_until(*now, quotas, rows);
@@ -165,9 +171,7 @@ impl Meter {
             job.evict(holding.run.before(), rows);
             (job.run, job.is_over) = (holding.run, false);
         }
-        let start = rows.period.start;
-        job.record(&holding, self.previous, since.max(self.previous)..start, quotas, rows);
-        job.record(&holding, start, since.max(start)..*now, quotas, rows);
+        job.record_past(&holding, self.previous, since..*now, quotas, rows);
         if holding.run != RunId::UNDATED {
             quotas.add_held(&holding.account, holding.gpus, *now);
         }
@@ -181,6 +185,14 @@ impl Meter {
         debug_assert!(job.holdings.iter().all(|it| it.gpus > Gpus::ZERO));
     }
 
+    /// Takes back some time for which a holding has been counted, as far as [`change`](Self::change) would.
+    pub(crate) fn take_back(&mut self, id: JobId, holding: Holding, time: Range<Millis>) {
+        let holding = self.with_cohorts(holding).negated();
+        if let Some(job) = self.jobs.get_mut(&id) {
+            job.record_past(&holding, self.previous, time, &self.quotas, &mut self.rows);
+        }
+    }
+
     /// Replaces what a job holds. After an eviction, that begins a new run.
     pub fn hold(&mut self, id: JobId, holdings: impl IntoIterator<Item = (Arc<Account>, Gpus)>) {
         let (old, run) = self.jobs.get(&id).map_or_else(Default::default, |job| {
@@ -188,7 +200,7 @@ impl Meter {
             (job.holdings.clone(), RunId(job.run.0.saturating_add(has_ended.into())))
         });
         for it in old {
-            self.change(id, Holding { gpus: Gpus::ZERO - it.gpus, ..it }, self.now);
+            self.change(id, it.negated(), self.now);
         }
         for (account, gpus) in holdings {
             self.change(id, Holding { account, gpus, run }, self.now);
@@ -225,7 +237,7 @@ impl Meter {
 
     /// Notes that a job has been counted in an account until now, in case the checkpoint that said so was lost.
     pub(crate) fn assume_counted(&mut self, id: JobId, mut account: Arc<Account>) {
-        fill_in_cohort(&mut account, &self.quotas);
+        self.quotas.fill_in_cohorts(&mut account);
         let job = self.jobs.entry(id).or_default();
         if job.last_held.is_empty() {
             job.last_held.push((account, self.now));
@@ -254,11 +266,5 @@ impl Checkpoint {
     pub fn at_risk(&self) -> impl Iterator<Item = (Millis, &Account, crate::GpuTime)> {
         let stretches = self.jobs.values().flat_map(|it| &it.stretches);
         stretches.map(|it| (it.period, &*it.account, it.used.held))
-    }
-}
-
-fn fill_in_cohort(account: &mut Arc<Account>, quotas: &Quotas) {
-    if let Some(cohort) = quotas.cohort_of(&account.queue).filter(|it| **it != account.cohort) {
-        Arc::make_mut(account).cohort = cohort.clone();
     }
 }

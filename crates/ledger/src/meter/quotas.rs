@@ -1,4 +1,4 @@
-//! Each queue's cohort, and how much of what it holds in a flavor is borrowed.
+//! Each queue's cohorts, and how much of what it holds in a flavor is borrowed.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -16,8 +16,8 @@ pub(super) struct Quotas {
 
 #[derive(Clone, Default)]
 struct Queue {
-    /// The cohort, which is empty for none. Absent until the queue itself has been seen.
-    cohort: Option<Arc<str>>,
+    /// The cohort and its ancestors, as in an [`Account`]. Absent until the queue itself has been seen.
+    cohorts: Option<[Arc<str>; 2]>,
     flavors: BTreeMap<Arc<str>, FlavorUse>,
 }
 
@@ -52,14 +52,28 @@ impl FlavorUse {
 }
 
 impl Quotas {
-    pub fn cohort_of(&self, queue: &str) -> Option<&Arc<str>> {
-        self.queues.get(queue)?.cohort.as_ref()
+    /// Gives an account the present cohorts of its queue.
+    pub fn fill_in_cohorts(&self, account: &mut Arc<Account>) {
+        let known = self.queues.get(&account.queue).and_then(|it| it.cohorts.as_ref());
+        if let Some([cohort, ancestors]) = known
+            && (cohort, ancestors) != (&account.cohort, &account.ancestors)
+        {
+            let account = Arc::make_mut(account);
+            (account.cohort, account.ancestors) = (cohort.clone(), ancestors.clone());
+        }
     }
 
-    /// Sets a queue's cohort and its quota in each flavor. A flavor that it no longer lists has none.
-    pub fn set(&mut self, name: &str, cohort: &str, quotas: &BTreeMap<&str, Gpus>, now: Millis) {
+    /// Sets the cohorts above a queue, nearest first. Returns whether they are others than before.
+    pub fn set_cohorts(&mut self, queue: &str, cohorts: &[&str]) -> bool {
+        let (own, above) = cohorts.split_first().unwrap_or((&"", &[]));
+        let new = Some([(*own).into(), above.join(" ").into()]);
+        let known = &mut self.queues.entry(queue.into()).or_default().cohorts;
+        std::mem::replace(known, new) != *known
+    }
+
+    /// Sets a queue's quota in each flavor. A flavor that it no longer lists has none.
+    pub fn set(&mut self, name: &str, quotas: &BTreeMap<&str, Gpus>, now: Millis) {
         let queue = self.queues.entry(name.into()).or_default();
-        queue.cohort = Some(cohort.into());
         for flavor in quotas.keys() {
             queue.flavors.entry((*flavor).into()).or_default();
         }

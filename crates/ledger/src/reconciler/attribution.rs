@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use quotum_api::Kind;
 use quotum_reconcile::{Key, Name};
 
+use super::WATCH_DELAY;
 use super::capacity::Capacity;
+use super::local_queues::LocalQueues;
 use super::owners::{Labels, Owners};
 use super::pod::PodRecord;
 use super::workloads::{State, Workloads};
-use crate::{Account, Holding, JobId, Meter, Millis, RunId};
+use crate::{Account, Holding, JobId, Meter, Millis, RunId, RunningPod};
 
 /// How far the clocks of the API server and of whoever admits may differ.
 const CLOCK_SKEW: Millis = Millis(5000);
@@ -36,6 +39,9 @@ pub(super) struct Attribution {
     pub capacity: Capacity,
     pub workloads: Workloads,
     pub owners: Owners,
+    pub local_queues: LocalQueues,
+    /// The time before which a Workload may have been admitted and lost its admission unseen.
+    pub unwatched_until: Millis,
     /// The chosen labels of the Namespaces and ClusterQueues that have any.
     labels: HashMap<Key, Labels>,
     label_sets: HashMap<Arc<str>, HashSet<Labels>>,
@@ -45,8 +51,18 @@ pub(super) struct Attribution {
 
 impl Attribution {
     pub fn new(capacity: Capacity, trusts_creators: bool) -> Self {
-        let (workloads, owners, labels, label_sets) = Default::default();
-        Self { capacity, workloads, owners, labels, label_sets, trusts_creators }
+        let (workloads, owners, local_queues, unwatched_until, labels, label_sets) =
+            Default::default();
+        Self {
+            capacity,
+            workloads,
+            owners,
+            local_queues,
+            unwatched_until,
+            labels,
+            label_sets,
+            trusts_creators,
+        }
     }
 
     pub fn set_labels(&mut self, key: &Key, labels: Labels) {
@@ -63,7 +79,9 @@ impl Attribution {
     /// Whether a pod seems to have been started by an admission that has not been seen. Watches are not in step.
     pub fn awaits_workload(&self, pod: &PodRecord, started: Millis) -> bool {
         match self.workload_of(pod).and_then(|it| self.workloads.get(it)) {
-            Some(it) => matches!(it.state, State::Evicted(at) if at <= started),
+            Some(it) => {
+                matches!(it.state, State::Evicted(at) | State::Deleted(at) if at <= started)
+            }
             None => pod.named_workload.is_some() || pod.pod_set.is_some(),
         }
     }
@@ -78,6 +96,18 @@ impl Attribution {
         uids.find_map(|it| self.workloads.owned_by(it)).or_else(named)
     }
 
+    /// The charge that a stored head has for a pod. `keys` are those of the labels that are recorded now.
+    pub fn resumed(&mut self, pod: &PodRecord, stored: RunningPod, keys: &[String]) -> Charge {
+        let RunningPod { job, holding, .. } = stored;
+        let (mut own_labels, given) =
+            (self.own_labels(pod), self.given_labels(pod, &holding.account.queue));
+        let is_own =
+            |key: &Arc<str>| keys.iter().any(|it| **it == **key) && !given.contains_key(key);
+        own_labels
+            .extend(holding.account.labels.clone().into_iter().filter(|(key, _)| is_own(key)));
+        Charge { job, holding, own_labels }
+    }
+
     /// A pod's charge. A pod keeps its job and its user, so that editing or deleting its owners changes no bill.
     pub fn charge(
         &mut self,
@@ -88,7 +118,7 @@ impl Attribution {
     ) -> Charge {
         let queued = old.filter(|it| it.holding.account.is_queued());
         let workload = queued.map(|it| it.job).or_else(|| self.workload_of(pod));
-        // After a restart, the job's last run is all that is left of a Workload that has been deleted or evicted.
+        // The job's last run is all that is left of a Workload that was deleted or evicted in a gap.
         let last = match queued {
             Some(it) => Some((it.holding.run, &it.holding.account)),
             None => workload.and_then(|it| meter.last_run(it)),
@@ -103,42 +133,77 @@ impl Attribution {
             }
             (_, Some((run, was))) => (run, was.queue.clone(), was.flavor.clone()),
             (Some(it), None) => (EARLIER_RUN, it.queue.clone(), it.flavor_of(None)),
-            (None, None) => Default::default(),
+            (None, None) => {
+                let unseen = workload.filter(|_| old.is_none());
+                unseen.and_then(|it| self.unseen_admission(pod, it)).unwrap_or_default()
+            }
         };
         let was = old.map(|it| &it.holding.account).or(last.map(|(_, account)| account));
         let chain = self.owners.chain(&pod.namespace, &pod.origin);
         let found = chain.clone().find_map(|it| it.user.clone()).filter(|_| self.trusts_creators);
         let known = was.map(|it| it.user.clone()).filter(|it| !it.is_empty());
-        let user = if old.is_some() { known.or(found) } else { found.or(known) };
-        // A pod can outlast its Node for a moment.
+        let user =
+            if old.is_some() { known.or(found) } else { found.or(known) }.unwrap_or_default();
+        // A pod can outlast its Node.
         let model = old.map(|it| it.holding.account.model.clone()).filter(|it| !it.is_empty());
-        let on_node = pod.node.as_ref().and_then(|it| self.capacity.model_of_node(it)).cloned();
-        let model =
-            on_node.or(model).or_else(|| self.capacity.model_of(None, &flavor, &pod.demand));
-        let model = model.unwrap_or_default();
+        let model = self.model_of_node(pod).cloned().or(model);
+        let model = model
+            .or_else(|| self.capacity.model_of(None, &flavor, &pod.demand))
+            .unwrap_or_default();
+        // The meter puts the queue's present cohorts in their place, unless the queue is gone.
+        let cohorts =
+            was.filter(|it| it.queue == queue).map(|it| (it.cohort.clone(), it.ancestors.clone()));
+        let (cohort, ancestors) = cohorts.unwrap_or_default();
 
-        let top = chain.clone().last().unwrap_or(&pod.origin);
+        let top = chain.last().unwrap_or(&pod.origin);
         let unqueued =
             old.map(|it| it.job).unwrap_or(JobId(top.owner.as_ref().map_or(top.uid, |it| it.uid)));
-        let own_labels = match old {
-            Some(old) => old.own_labels.clone(),
-            // The job that was submitted counts before what was made from it.
-            None => self.limited(&pod.namespace, chain.flat_map(|it| it.labels.clone()).collect()),
-        };
-        let mut labels = own_labels.clone();
-        // Tenants cannot label these, so they count before anything that tenants write.
-        for key in [
-            Name::global(&queue).key(quotum_api::Kind::ClusterQueue),
-            Name::global(&pod.namespace).key(quotum_api::Kind::Namespace),
-        ] {
-            labels.extend(self.labels.get(&key).cloned().unwrap_or_default());
-        }
-        let gpus = pod.demand.on(&self.capacity.gpu(&model));
         let job = workload.filter(|_| !queue.is_empty()).unwrap_or(unqueued);
-        let (namespace, user, cohort) =
-            (pod.namespace.clone(), user.unwrap_or_default(), Arc::default());
-        let account = Arc::new(Account { queue, cohort, namespace, user, flavor, model, labels });
-        Charge { job, holding: Holding { account, gpus, run }, own_labels }
+        let own_labels = old.map_or_else(|| self.own_labels(pod), |it| it.own_labels.clone());
+        let labels = own_labels.clone().into_iter().chain(self.given_labels(pod, &queue)).collect();
+        let (gpus, namespace) = (pod.demand.on(&self.capacity.gpu(&model)), pod.namespace.clone());
+        let account = Account { queue, cohort, ancestors, namespace, user, flavor, model, labels };
+        Charge { job, holding: Holding { account: Arc::new(account), gpus, run }, own_labels }
+    }
+
+    /// The run, queue and flavor of a pod whose Workload may have been admitted, and then evicted or deleted, in a gap.
+    fn unseen_admission(
+        &self,
+        pod: &PodRecord,
+        workload: JobId,
+    ) -> Option<(RunId, Arc<str>, Arc<str>)> {
+        let mut chain = self.owners.chain(&pod.namespace, &pod.origin);
+        let local_queue = match self.workloads.get(workload) {
+            Some(it) => &it.local_queue,
+            // A job's controller hears of an admission late, and may make pods after the gap.
+            None if pod.created > self.unwatched_until + WATCH_DELAY => return None,
+            None => chain.find_map(|it| it.local_queue.as_ref())?,
+        };
+        let queue = self.local_queues.fed_by(&Name::new(&pod.namespace, local_queue))?;
+        Some((
+            EARLIER_RUN,
+            queue.clone(),
+            self.capacity.only_flavor(queue, self.model_of_node(pod)),
+        ))
+    }
+
+    fn model_of_node(&self, pod: &PodRecord) -> Option<&Arc<str>> {
+        self.capacity.model_of_node(pod.node.as_ref()?)
+    }
+
+    /// The labels of a pod and its jobs. The job that was submitted counts before what was made from it.
+    fn own_labels(&mut self, pod: &PodRecord) -> Labels {
+        let chain = self.owners.chain(&pod.namespace, &pod.origin);
+        self.limited(&pod.namespace, chain.flat_map(|it| it.labels.clone()).collect())
+    }
+
+    /// The labels of a pod's queue and namespace. Tenants cannot write these, so they count before a pod's own.
+    fn given_labels(&self, pod: &PodRecord, queue: &str) -> Labels {
+        let keys = [
+            Name::global(queue).key(Kind::ClusterQueue),
+            Name::global(&pod.namespace).key(Kind::Namespace),
+        ];
+        keys.iter().filter_map(|it| self.labels.get(it)).flat_map(Labels::clone).collect()
     }
 
     fn limited(&mut self, namespace: &Arc<str>, mut labels: Labels) -> Labels {

@@ -15,6 +15,9 @@ use quotum_reconcile::Key;
 use super::gpus::{Demand, in_devices, in_tflops, is_counted};
 use crate::{Gpus, Meter};
 
+/// How many cohorts above a queue are recorded. Admission accepts no deeper tree.
+const MAX_DEPTH: usize = 64;
+
 #[derive(Clone)]
 pub struct Capacity {
     rules: Rules,
@@ -22,6 +25,8 @@ pub struct Capacity {
     nodes: BTreeMap<Arc<str>, (Arc<str>, ResourceList)>,
     flavor_models: BTreeMap<Arc<str>, Arc<str>>,
     queues: BTreeMap<Arc<str>, Queue>,
+    /// The parent of each Cohort that has one.
+    parents: BTreeMap<Arc<str>, String>,
     /// What each active QuotaGrant moves.
     grants: BTreeMap<Arc<str>, Vec<GrantTransfer>>,
     /// The meter has yet to be told of a change of the Nodes.
@@ -31,7 +36,7 @@ pub struct Capacity {
 
 #[derive(Clone, PartialEq)]
 struct Queue {
-    cohort: String,
+    cohort: Option<String>,
     /// The nominal quota of GPU resources, by flavor.
     quotas: BTreeMap<String, ResourceList>,
 }
@@ -46,9 +51,18 @@ fn replace<T: PartialEq>(all: &mut BTreeMap<Arc<str>, T>, name: &Arc<str>, new: 
 
 impl Capacity {
     pub fn new(models: &[GpuModel]) -> Self {
-        let (nodes, flavor_models, queues, grants) = Default::default();
+        let (nodes, flavor_models, queues, parents, grants) = Default::default();
         let (rules, is_hardware_stale, are_quotas_stale) = (Rules::new(models), true, true);
-        Self { rules, nodes, flavor_models, queues, grants, is_hardware_stale, are_quotas_stale }
+        Self {
+            rules,
+            nodes,
+            flavor_models,
+            queues,
+            parents,
+            grants,
+            is_hardware_stale,
+            are_quotas_stale,
+        }
     }
 
     /// Takes in an object, or its deletion.
@@ -75,6 +89,13 @@ impl Capacity {
                     None
                 };
                 self.are_quotas_stale |= replace(&mut self.queues, own, new);
+            }
+            Kind::Cohort => {
+                let new = match object {
+                    Some(Object::Cohort(it)) => it.spec.parent_name.clone(),
+                    _ => None,
+                };
+                self.are_quotas_stale |= replace(&mut self.parents, own, new);
             }
             Kind::QuotaGrant => {
                 let new = if let Some(Object::QuotaGrant(it)) = object { moved(it) } else { None };
@@ -155,8 +176,18 @@ impl Capacity {
                 let gpus = in_tflops(resources, &gpu).or(in_devices(resources, &gpu))?;
                 Some((&**flavor, gpus.max(Gpus::ZERO)))
             });
-            meter.set_queue(name, cohort, &quotas.collect());
+            meter.set_queue(name, &self.with_ancestors(cohort.as_deref()), &quotas.collect());
         }
+    }
+
+    /// A cohort and those above it. Cohorts can form a cycle, which is followed once.
+    fn with_ancestors<'a>(&'a self, mut next: Option<&'a str>) -> Vec<&'a str> {
+        let mut all = Vec::new();
+        while let Some(cohort) = next.filter(|it| all.len() < MAX_DEPTH && !all.contains(it)) {
+            all.push(cohort);
+            next = self.parents.get(cohort).map(String::as_str);
+        }
+        all
     }
 
     pub fn model_of_node(&self, node: &str) -> Option<&Arc<str>> {
@@ -165,6 +196,18 @@ impl Capacity {
 
     fn model_of_flavor(&self, flavor: &str) -> Option<&Arc<str>> {
         self.flavor_models.get(flavor)
+    }
+
+    /// The one flavor of a queue that can have GPUs of a model. It is empty if there are several.
+    pub(super) fn only_flavor(&self, queue: &str, model: Option<&Arc<str>>) -> Arc<str> {
+        let all = self.queues.get(queue).into_iter().flat_map(|it| it.quotas.keys());
+        let may_have = |flavor: &&String| {
+            self.model_of_flavor(flavor).zip(model).is_none_or(|(named, model)| named == model)
+        };
+        match all.filter(may_have).collect::<Vec<_>>()[..] {
+            [only] => only.as_str().into(),
+            _ => Arc::default(),
+        }
     }
 
     /// The size of a model. One that is not known counts as the largest that is.
@@ -220,7 +263,7 @@ fn queue(ClusterQueue { spec, .. }: &ClusterQueue) -> Queue {
                 .insert(it.name.clone(), it.nominal_quota);
         }
     }
-    Queue { cohort: spec.cohort_name.clone().unwrap_or_default(), quotas }
+    Queue { cohort: spec.cohort_name.clone().filter(|it| !it.is_empty()), quotas }
 }
 
 fn moved(QuotaGrant { status, .. }: &QuotaGrant) -> Option<Vec<GrantTransfer>> {

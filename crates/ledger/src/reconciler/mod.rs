@@ -3,6 +3,7 @@
 mod attribution;
 mod capacity;
 mod gpus;
+mod local_queues;
 mod metrics;
 mod owners;
 mod pages;
@@ -34,8 +35,9 @@ use store::{Loaded, Store};
 const WRITE_INTERVALS: (Millis, Millis) = (Millis(5000), Millis(60_000));
 /// How many bytes of heads are written in a millisecond. etcd keeps every version until it compacts them.
 const BYTES_PER_MILLI: usize = 20;
-/// How long before a head's time a gap after it begins, since its writer's watch was a little behind.
-const WATCH_DELAY: Millis = Millis(1000);
+/// How far behind a watch can be without being known as lost. One that falls silent is given up only when its request
+/// should have ended, so the gap after a head begins this long before the head's time.
+const WATCH_DELAY: Millis = Millis(60_000);
 /// How far back an eviction turns a run's time into lost time, so that a month's bill is final a month later.
 const LONGEST_LOSS: Millis = Millis(31 * 86_400_000);
 
@@ -97,7 +99,7 @@ impl LedgerReconciler {
             (_, Some(Object::Pod(pod))) => return self.set_pod(name, pod, context),
             (Kind::Pod, _) => self.forget_pod(name, context),
             (_, Some(Object::Workload(it))) => return self.attribution.workloads.set(name, it),
-            (Kind::Workload, _) => self.attribution.workloads.forget(name),
+            (Kind::Workload, _) => self.attribution.workloads.forget(name, Millis::of(context.now)),
             (Kind::ConfigMap, _) if name.namespace != self.store.name.namespace => return false,
             (Kind::ConfigMap, _) => {
                 let object =
@@ -118,6 +120,7 @@ impl LedgerReconciler {
             }
             (kind, _) => {
                 self.attribution.capacity.set(key, object);
+                self.attribution.local_queues.set(key, object);
                 if matches!(kind, Kind::Namespace | Kind::ClusterQueue) {
                     let labels = meta.map(|it| chosen_labels(it, &self.configuration));
                     self.attribution.set_labels(key, labels.unwrap_or_default());
@@ -161,15 +164,21 @@ impl LedgerReconciler {
         self.missed_since = self.missed_since.into_iter().chain(time).min();
     }
 
-    fn resume(&mut self, head: Head, is_new: bool) {
+    fn resume(&mut self, head: Head, is_new: bool, now: Millis) {
         let until = head.until();
-        let Head { since, estimated_until, checkpoint, recent, uncounted_since, .. } = head;
+        let Head { since, estimated_until, checkpoint, running, recent, uncounted_since, .. } =
+            head;
         let mut meter = Meter::new(self.periods.clone(), checkpoint);
         meter.counters();
-        self.attribution.capacity.mark_stale();
-        self.attribution.capacity.update(&mut meter);
-        self.attribution.workloads.mark(meter.unfinished());
-        self.pods.resume(until, &recent, is_new);
+        let (by, keys) = (&mut self.attribution, &self.configuration.quotum.ledger.labels);
+        let mut running: BTreeMap<_, _> = running.into_iter().map(|it| (it.id, it)).collect();
+        let charge_of = |id, pod: &PodRecord| Some(by.resumed(pod, running.remove(&id)?, keys));
+        self.pods.resume(charge_of, &recent, is_new, &mut meter);
+        by.unwatched_until = now;
+        by.capacity.mark_stale();
+        by.capacity.update(&mut meter);
+        by.workloads.mark(meter.unfinished());
+        self.pods.review(&mut meter, by);
         self.miss_since(
             (!is_new).then_some(uncounted_since.unwrap_or(until).min(until - WATCH_DELAY)),
         );
@@ -218,6 +227,7 @@ impl LedgerReconciler {
             time_zone: self.periods.zone_name().into(),
             checkpoint: meter.checkpoint(),
             unfiled: pages.unfiled(),
+            running: self.pods.running(meter),
             recent: self.pods.recent(meter.now()),
             uncounted_since: self.pods.uncounted_since(),
         };
@@ -242,7 +252,9 @@ impl Reconciler for LedgerReconciler {
             Kind::Namespace,
             Kind::Node,
             Kind::ResourceFlavor,
+            Kind::Cohort,
             Kind::ClusterQueue,
+            Kind::LocalQueue,
             Kind::QuotaGrant,
             Kind::WorkloadProfile,
         ];
@@ -285,6 +297,9 @@ impl Reconciler for LedgerReconciler {
 
     fn regain_watch(&mut self, kind: Kind, context: &mut Context) {
         self.lost_watches.remove(&kind);
+        if kind == Kind::Workload {
+            self.attribution.unwatched_until = Millis::of(context.now);
+        }
         context.mark(Kind::ConfigMap, &self.store.name);
     }
 
@@ -293,7 +308,7 @@ impl Reconciler for LedgerReconciler {
             Loaded::Unchanged => {}
             Loaded::Newer => self.count = None,
             Loaded::From { head, is_new } => {
-                self.resume(*head, is_new);
+                self.resume(*head, is_new, Millis::of(context.now));
                 context.mark(Kind::ConfigMap, &self.store.name);
             }
         }
@@ -302,7 +317,7 @@ impl Reconciler for LedgerReconciler {
         let Some(Count { meter, has_news, .. }) = &mut self.count else {
             // Nothing is counted, and what is kept for that must not pile up.
             self.pods.drop_deleted();
-            return self.attribution.workloads.drop_deleted();
+            return self.attribution.workloads.drop_old(Millis::of(context.now));
         };
         if is_paused {
             return;

@@ -9,6 +9,7 @@ use quotum_api::Kind;
 use quotum_api::annotations::CREATED_BY;
 use quotum_api::config::Configuration;
 use quotum_api::jobs::cron_job_kind;
+use quotum_api::kueue::names::labels::{LOCAL_QUEUE_NAME, QUEUE_NAME};
 use quotum_api::meta::{annotation, controller, label};
 use quotum_reconcile::{Key, Name};
 
@@ -28,6 +29,7 @@ pub(super) struct Origin {
     pub uid: u64,
     pub user: Option<Arc<str>>,
     pub labels: Labels,
+    pub local_queue: Option<Arc<str>>,
     pub owner: Option<Box<Owner>>,
 }
 
@@ -71,6 +73,7 @@ impl Origin {
             uid: digest(&[meta.uid.as_deref().unwrap_or_default()]),
             user: user.map(Into::into),
             labels: chosen_labels(meta, configuration),
+            local_queue: label(meta, LOCAL_QUEUE_NAME).or(label(meta, QUEUE_NAME)).map(Into::into),
             owner,
         }
     }

@@ -7,10 +7,10 @@ use quotum_reconcile::Name;
 
 use super::attribution::{Attribution, Charge};
 use super::pod::{End, PodRecord};
-use crate::{Gpus, Holding, Meter, Millis};
+use crate::{Meter, Millis, RunningPod};
 
-/// How far back a start or an end is made up for, when it is heard of late. The head lists those that were counted in
-/// this time, so that a successor makes up for the others only.
+/// How far back a start or an end is made up for, when it is heard of late. The head lists the pods that ended in this
+/// time, so that a successor makes up for the others only.
 const LATEST: Millis = Millis(120_000);
 /// How long a pod waits for its Workload to be seen, before it counts as in no queue.
 const WORKLOAD_WAIT: Millis = Millis(90_000);
@@ -42,12 +42,19 @@ enum State {
     /// The pod has yet to be counted, from this time on.
     New(Millis),
     Counted(Box<Charge>),
+    /// The pod was counted until it was overdue, which was at this time. It may yet be heard to have stopped earlier.
+    Overdue(Box<Charge>, Millis),
     Ended,
 }
 
 impl Entry {
     fn end(&self) -> Option<Millis> {
         self.end.into_iter().chain(self.record.overdue).min().map(|it| it.max(self.start))
+    }
+
+    /// The state of the pod once it has been counted until `stopped`.
+    fn after(&self, charge: Box<Charge>, stopped: Millis) -> State {
+        if self.end.is_some() { State::Ended } else { State::Overdue(charge, stopped) }
     }
 }
 
@@ -101,20 +108,40 @@ impl Pods {
         match entry.state {
             State::New(from) => _ = self.due.insert((from, true, id)),
             State::Counted(_) => self.due.extend(entry.end().map(|at| (at, false, id))),
-            State::Ended if entry.is_deleted => _ = self.all.remove(&id),
-            State::Ended => {}
+            State::Overdue(_, until) if entry.end() < Some(until) => {
+                self.due.extend(entry.end().map(|at| (at, false, id)));
+            }
+            State::Overdue(..) | State::Ended if entry.is_deleted => _ = self.all.remove(&id),
+            State::Overdue(..) | State::Ended => {}
         }
     }
 
-    /// Prepares to go on from a checkpoint at `until`, whose `recent` starts and ends have been counted.
-    pub fn resume(&mut self, until: Millis, recent: &[u64], is_new: bool) {
+    /// Prepares to go on from the meter's time. `running` has the charges that pods had then, and the `recent` pods have
+    /// been counted to their ends.
+    pub fn resume(
+        &mut self,
+        mut running: impl FnMut(u64, &PodRecord) -> Option<Charge>,
+        recent: &[u64],
+        is_new: bool,
+        meter: &mut Meter,
+    ) {
         self.has_earlier_jobs = !is_new;
-        let recent: BTreeSet<_> = recent.iter().collect();
-        let was_counted = |at: Millis, key: u64| at <= until - LATEST || recent.contains(&key);
+        let (until, recent) = (meter.now(), BTreeSet::from_iter(recent));
         for (id, entry) in &mut self.all {
-            entry.state = match entry.end() {
-                Some(end) if was_counted(end, id + 1) => State::Ended,
-                _ if was_counted(entry.start, *id) => State::New(until),
+            entry.state = match (running(*id, &entry.record), entry.end()) {
+                (Some(charge), stopped) => {
+                    meter.change(charge.job, charge.holding.clone(), until);
+                    match stopped.filter(|it| *it <= until) {
+                        // The time since then was counted under this charge, whatever has changed.
+                        Some(at) => {
+                            end(&charge, at.max(until - LATEST), meter);
+                            entry.after(Box::new(charge), at)
+                        }
+                        None => State::Counted(Box::new(charge)),
+                    }
+                }
+                (_, Some(end)) if end <= until - LATEST || recent.contains(id) => State::Ended,
+                _ if entry.start <= until - LATEST => State::New(until),
                 _ if entry.record.started.is_none() => State::New(entry.start.max(until)),
                 _ => State::New(entry.start),
             };
@@ -123,22 +150,31 @@ impl Pods {
         self.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.schedule(id));
     }
 
-    /// The starts and ends that a successor could take for uncounted.
+    /// The pods that are being counted.
+    pub fn running(&self, meter: &Meter) -> Vec<RunningPod> {
+        let counted = self.all.iter().filter_map(|(id, it)| match &it.state {
+            State::Counted(charge) => Some((*id, charge)),
+            _ => None,
+        });
+        let stored = counted.map(|(id, it)| RunningPod {
+            id,
+            job: it.job,
+            holding: meter.with_cohorts(it.holding.clone()),
+        });
+        stored.collect()
+    }
+
+    /// The pods that have ended, and that a successor could take for uncounted.
     pub fn recent(&self, until: Millis) -> Vec<u64> {
-        let mut keys = Vec::new();
-        for (id, entry) in self.all.iter().filter(|(_, it)| !it.is_deleted) {
+        let ended = self.all.iter().filter(|(_, it)| {
+            !it.is_deleted && matches!(it.state, State::Overdue(..) | State::Ended)
+        });
+        let recent = ended.filter(|(_, it)| {
             // A time in a status can be later than when it was heard of, by a Node's clock.
-            let start = entry.start.max(entry.record.started.unwrap_or(Millis::MIN));
-            let stated = if let End::At(at) = entry.record.end { Some(at) } else { None };
-            if start > until - LATEST && !matches!(entry.state, State::New(_)) {
-                keys.push(*id);
-            }
-            if entry.end().max(stated) > Some(until - LATEST) && matches!(entry.state, State::Ended)
-            {
-                keys.push(id + 1);
-            }
-        }
-        keys
+            let stated = if let End::At(at) = it.record.end { Some(at) } else { None };
+            it.end().max(stated) > Some(until - LATEST)
+        });
+        recent.map(|(id, _)| *id).collect()
     }
 
     pub fn uncounted_since(&self) -> Option<Millis> {
@@ -172,8 +208,18 @@ impl Pods {
                     entry.state = State::Counted(Box::new(charge));
                 }
                 State::Counted(charge) if entry.end().is_some_and(|end| end <= at) => {
-                    end(charge, earliest.max(entry.end().unwrap_or(at)), meter);
-                    entry.state = State::Ended;
+                    let stopped = earliest.max(entry.end().unwrap_or(at));
+                    end(charge, stopped, meter);
+                    entry.state = entry.after(charge.clone(), stopped);
+                }
+                State::Overdue(charge, until) => {
+                    let stopped = entry.end().unwrap_or(at).min(*until);
+                    meter.take_back(
+                        charge.job,
+                        charge.holding.clone(),
+                        earliest.max(stopped)..*until,
+                    );
+                    entry.state = entry.after(charge.clone(), stopped);
                 }
                 _ => continue,
             }
@@ -210,11 +256,16 @@ impl Entry {
     }
 }
 
-fn begin(Charge { job, holding, .. }: &Charge, since: Millis, meter: &mut Meter, by: &Attribution) {
+fn begin(
+    Charge { job, holding, .. }: &Charge,
+    since: Millis,
+    meter: &mut Meter,
+    by: &mut Attribution,
+) {
     meter.change(*job, holding.clone(), since);
-    by.workloads.tell(*job, meter);
+    by.workloads.tell_at_start(*job, meter);
 }
 
 fn end(Charge { job, holding, .. }: &Charge, since: Millis, meter: &mut Meter) {
-    meter.change(*job, Holding { gpus: Gpus::ZERO - holding.gpus, ..holding.clone() }, since);
+    meter.change(*job, holding.clone().negated(), since);
 }

@@ -1,5 +1,6 @@
 //! What is kept of the Workloads that have been admitted: their queues, and how their runs ended.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,6 +10,7 @@ use quotum_api::policies::checkpoint_seconds;
 use quotum_api::tensor_fusion::names::TFLOPS;
 use quotum_reconcile::Name;
 
+use super::WATCH_DELAY;
 use super::gpus::is_counted;
 use crate::account::digest;
 use crate::{JobId, Meter, Millis, RunId};
@@ -20,6 +22,8 @@ pub(super) struct Workloads {
     by_owner: HashMap<u64, JobId>,
     /// The Workloads that have changed, of which the meter has yet to hear.
     changed: Vec<JobId>,
+    /// The deleted Workloads, in the order in which that was heard.
+    deleted: VecDeque<(Millis, JobId)>,
 }
 
 #[derive(Clone)]
@@ -27,6 +31,7 @@ pub(super) struct WorkloadRecord {
     /// The latest admission that was seen. It is kept after an eviction, for the pods that are still stopping.
     pub admission: Option<Admission>,
     pub state: State,
+    pub local_queue: Arc<str>,
     owners: Box<[u64]>,
     checkpoint_every: Option<Millis>,
 }
@@ -37,7 +42,8 @@ pub(super) enum State {
     /// It has been evicted, at this time.
     Evicted(Millis),
     Finished,
-    Deleted,
+    /// Its deletion was heard of at this time.
+    Deleted(Millis),
 }
 
 #[derive(Clone, PartialEq)]
@@ -103,7 +109,7 @@ impl Workloads {
             return false;
         }
         let id = JobId::of_workload(name);
-        let old = self.remove(id).filter(|it| it.state != State::Deleted);
+        let old = self.remove(id).filter(|it| !matches!(it.state, State::Deleted(_)));
         let state =
             match eviction.or(status.condition(QUOTA_RESERVED).filter(|_| admission.is_none())) {
                 // An eviction that was seen has lost its run already, whatever follows.
@@ -120,17 +126,20 @@ impl Workloads {
         let every =
             checkpoint_seconds(&workload.metadata).map(|it| Millis::from_seconds(it.into()));
         let admission = admission.or(old.and_then(|it| it.admission));
-        self.records
-            .insert(id, WorkloadRecord { admission, state, owners, checkpoint_every: every });
+        let local_queue = workload.spec.queue_name.as_str().into();
+        let record =
+            WorkloadRecord { admission, state, local_queue, owners, checkpoint_every: every };
+        self.records.insert(id, record);
         true
     }
 
-    /// Notes that a Workload is gone. Its record stays for the pods that have been seen and not yet counted.
-    pub fn forget(&mut self, name: &Name) {
+    /// Notes that a Workload is gone. Its record stays for a while, since the watch of pods may be behind.
+    pub fn forget(&mut self, name: &Name, now: Millis) {
         let id = JobId::of_workload(name);
         if let Some(record) = self.records.get_mut(&id) {
-            record.state = State::Deleted;
+            record.state = State::Deleted(now);
             self.changed.push(id);
+            self.deleted.push_back((now, id));
         }
     }
 
@@ -153,20 +162,31 @@ impl Workloads {
     pub fn update(&mut self, meter: &mut Meter) -> bool {
         self.changed.iter().for_each(|id| self.tell(*id, meter));
         let has_changed = !self.changed.is_empty();
-        self.drop_deleted();
+        self.drop_old(meter.now());
         has_changed
     }
 
-    pub fn drop_deleted(&mut self) {
-        for id in std::mem::take(&mut self.changed) {
-            if self.get(id).is_some_and(|it| it.state == State::Deleted) {
+    /// Forgets what has changed, and the deleted Workloads that no pod can still need.
+    pub fn drop_old(&mut self, now: Millis) {
+        self.changed.clear();
+        while let Some((at, id)) = self.deleted.pop_front_if(|(at, _)| *at + WATCH_DELAY < now) {
+            if self.get(id).is_some_and(|it| it.state == State::Deleted(at)) {
                 self.remove(id);
             }
         }
     }
 
+    /// Tells the meter what has become of a job of which a pod has started. An eviction that the meter has yet to reach
+    /// waits for the next [`update`](Self::update), or the time up to its checkpoint would be lost too.
+    pub fn tell_at_start(&mut self, id: JobId, meter: &mut Meter) {
+        match self.get(id).map(|it| it.state) {
+            Some(State::Evicted(at)) if at > meter.now() => self.changed.push(id),
+            _ => self.tell(id, meter),
+        }
+    }
+
     /// Tells the meter what has become of one job. One without a Workload cannot be evicted.
-    pub fn tell(&self, id: JobId, meter: &mut Meter) {
+    fn tell(&self, id: JobId, meter: &mut Meter) {
         let Some(WorkloadRecord { admission, state, checkpoint_every, .. }) = self.get(id) else {
             return meter.finish(id);
         };
@@ -175,7 +195,7 @@ impl Workloads {
         }
         match *state {
             State::Admitted => {}
-            State::Finished | State::Deleted => meter.finish(id),
+            State::Finished | State::Deleted(_) => meter.finish(id),
             State::Evicted(at) => {
                 if let (Some(Admission { started, .. }), Some(every)) =
                     (admission, checkpoint_every)

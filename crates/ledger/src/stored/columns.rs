@@ -27,6 +27,9 @@ struct Columns {
     period: Vec<Millis>,
     queue: Vec<Arc<str>>,
     cohort: Vec<Arc<str>>,
+    /// Absent if no row has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ancestors: Option<Vec<Arc<str>>>,
     namespace: Vec<Arc<str>>,
     user: Vec<Arc<str>>,
     flavor: Vec<Arc<str>>,
@@ -51,6 +54,7 @@ impl From<&Page> for StoredPage {
                 labels.entry(key.clone()).or_insert_with(empty)[at] = value.clone();
             }
         }
+        let has_ancestors = rows.iter().any(|it| !it.account.ancestors.is_empty());
         let others = rows.iter().enumerate();
         let others =
             others.flat_map(|(at, row)| row.jobs.others.iter().map(move |it| (at, it.clone())));
@@ -66,6 +70,7 @@ impl From<&Page> for StoredPage {
                 period: rows.iter().map(|it| it.period).collect(),
                 queue: names(|it| &it.queue),
                 cohort: names(|it| &it.cohort),
+                ancestors: has_ancestors.then(|| names(|it| &it.ancestors)),
                 namespace: names(|it| &it.namespace),
                 user: names(|it| &it.user),
                 flavor: names(|it| &it.flavor),
@@ -91,6 +96,7 @@ impl Columns {
         let account = Account {
             queue: name(&self.queue)?,
             cohort: name(&self.cohort)?,
+            ancestors: self.ancestors.as_ref().map_or(Some(Arc::default()), name)?,
             namespace: name(&self.namespace)?,
             user: name(&self.user)?,
             flavor: name(&self.flavor)?,

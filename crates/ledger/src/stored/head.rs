@@ -13,10 +13,14 @@ use super::columns::StoredPage;
 use super::{Role, checksum, config_map};
 use crate::meter::{Job, Stretch};
 use crate::names::{CONTINUED_IN_KEY, HEAD, STATE_KEY, TOTALS_KEY};
-use crate::{Account, Checkpoint, GpuTime, JobId, Millis, Page, RunId, Totals, UsedTime};
+use crate::{
+    Account, Checkpoint, GpuTime, Gpus, Holding, JobId, Millis, Page, RunId, Totals, UsedTime,
+};
 
 /// The most bytes that go in one ConfigMap, which may hold 1 MiB.
 const MAX_BYTES: usize = 960_000;
+/// The steps of one GPU in which a pod's GPUs are stored.
+const MILLION: i128 = 1_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
@@ -29,10 +33,20 @@ pub struct Head {
     pub checkpoint: Checkpoint,
     /// The closed pages that may not have a ConfigMap of their own yet.
     pub unfiled: Vec<Page>,
-    /// Digests of the starts and ends of pods that were counted shortly before the checkpoint.
+    pub running: Vec<RunningPod>,
+    /// The pods whose end was counted shortly before the checkpoint.
     pub recent: Vec<u64>,
     /// The earliest start of a pod that is known and not yet counted. A gap after this head begins there.
     pub uncounted_since: Option<Millis>,
+}
+
+/// What a pod was charged at the checkpoint. Its Workload, its owners and its Node may be gone after a restart.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunningPod {
+    /// The digest of its UID.
+    pub id: u64,
+    pub job: JobId,
+    pub holding: Holding,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +76,8 @@ struct StoredJob {
     over: bool,
     last_held: Vec<(usize, Millis)>,
     stretches: Vec<(Millis, usize, Millis, Millis, GpuTime, GpuTime)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pods: Vec<(u64, usize, RunId, u64)>,
 }
 
 impl Head {
@@ -123,6 +139,8 @@ impl Head {
         // Jobs of one account lie together, which compresses better than the order of their ids.
         let mut jobs: Vec<_> = self.checkpoint.jobs.iter().collect();
         jobs.sort_by_key(|(_, job)| job.last_held.first().map(|(account, _)| account));
+        let mut pods = HashMap::<_, Vec<_>>::default();
+        self.running.iter().for_each(|it| pods.entry(it.job).or_default().push(it));
         let jobs = jobs.into_iter().map(|(id, job)| StoredJob {
             id: *id,
             run: job.run,
@@ -132,6 +150,11 @@ impl Head {
             stretches: (job.stretches.iter())
                 .map(|Stretch { period, account, time, used }| {
                     (*period, position(account), time.start, time.end, used.held, used.borrowed)
+                })
+                .collect(),
+            pods: (pods.get(id).into_iter().flatten())
+                .map(|RunningPod { id, holding: Holding { account, gpus, run }, .. }| {
+                    (*id, position(account), *run, (gpus.to_f64() * MILLION as f64).round() as u64)
                 })
                 .collect(),
         });
@@ -152,8 +175,8 @@ impl Head {
     fn restore(stored: StoredHead) -> Result<Self, &'static str> {
         let StoredHead { since, estimated_until, previous, open, unfiled, accounts, .. } = stored;
         let account = |at: usize| accounts.get(at).cloned().ok_or("a job has no account");
-        let mut jobs = BTreeMap::new();
-        for StoredJob { id, run, evicted, over, last_held, stretches } in stored.jobs {
+        let (mut jobs, mut running) = (BTreeMap::new(), Vec::new());
+        for StoredJob { id, run, evicted, over, last_held, stretches, pods } in stored.jobs {
             let mut job = Job { run, evicted, is_over: over, ..Job::default() };
             for (at, time) in last_held {
                 job.last_held.push((account(at)?, time));
@@ -167,6 +190,11 @@ impl Head {
                     used,
                 });
             }
+            for (pod, at, run, millionths) in pods {
+                let gpus = Gpus::from_ratio(millionths.into(), MILLION);
+                let holding = Holding { account: account(at)?, gpus, run };
+                running.push(RunningPod { id: pod, job: id, holding });
+            }
             jobs.insert(id, job);
         }
         Ok(Self {
@@ -175,6 +203,7 @@ impl Head {
             time_zone: stored.time_zone,
             checkpoint: Checkpoint { open: open.try_into()?, previous, jobs },
             unfiled: unfiled.into_iter().map(Page::try_from).collect::<Result<_, _>>()?,
+            running,
             recent: stored.recent,
             uncounted_since: stored.uncounted_since,
         })

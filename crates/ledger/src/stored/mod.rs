@@ -19,7 +19,7 @@ use crate::names::{FORMAT, FORMAT_KEY, HEAD, LABEL, MONTH_LABEL_PREFIX, PAGE_END
 use crate::{Millis, Page};
 use codec::Unread;
 use columns::StoredPage;
-pub use head::Head;
+pub use head::{Head, RunningPod};
 
 const DAY: Millis = Millis(86_400_000);
 

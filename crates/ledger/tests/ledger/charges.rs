@@ -34,6 +34,23 @@ fn hours_are_divided_by_the_quota_of_their_time_and_outlast_the_job_and_its_queu
 }
 
 #[test]
+fn hours_stay_under_the_cohorts_of_their_time() {
+    let cohort =
+        |name, parent| object(KUEUE, "Cohort", name, json!({"spec": {"parentName": parent}}));
+    let mut cluster = Cluster::new(json!({}));
+    cluster.put(cohort("all", "old")).put(cohort("old", "root")).put(cohort("new", "all"));
+    cluster.put(workload("j", 0, 0)).put(job_pod("j", "p", 2, 0));
+    cluster.at(HOUR).put(cohort("all", "new")).at(3 * HOUR).delete("p").at(DAY + HOUR);
+    assert_eq!(
+        cluster.hours_by(|it| format!("{} < {}", it.cohort, it.ancestors)),
+        ["all < new: 4 0 0", "all < old root: 2 0 0"]
+    );
+    let head = serde_json::from_value(cluster.get("quotum-ledger")).expect("a head");
+    let spent = Totals::read(&head).expect("totals").spent;
+    assert_eq!(Vec::from_iter(spent.iter().map(|it| &it.ancestors)), ["new", "old root"]);
+}
+
+#[test]
 fn an_active_grant_moves_what_is_owned() {
     let resource = json!({"flavor": "h100", "name": GPU, "quantity": 4});
     let spec = json!({"clusterQueue": "q", "start": time(HOUR), "end": time(2 * HOUR), "resources": [resource]});

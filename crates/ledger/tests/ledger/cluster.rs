@@ -16,7 +16,7 @@ const START: Timestamp = Timestamp::constant(1_772_323_200, 0);
 pub const HOUR: i64 = 3600;
 pub const DAY: i64 = 24 * HOUR;
 pub const GPU: &str = "nvidia.com/gpu";
-const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
+pub const KUEUE: &str = "kueue.x-k8s.io/v1beta2";
 
 pub fn time(second: i64) -> Timestamp {
     START + SignedDuration::from_secs(second)

@@ -30,7 +30,7 @@ fn config_map(name: &str, role: &str, values: Value) -> ConfigMap {
 fn page(day: i64) -> Value {
     let from = MARCH + day * DAY;
     let rows = json!({
-        "period": [from], "queue": ["q"], "cohort": ["all"], "namespace": ["team"], "user": ["ana"], "flavor": ["h100"],
+        "period": [from], "queue": ["q"], "cohort": ["all"], "ancestors": ["lab root"], "namespace": ["team"], "user": ["ana"], "flavor": ["h100"],
         "model": ["H100"], "labels": {"centre": ["4711"]}, "held": [7_200_000], "borrowed": [1_800_000], "lost": [3_600_000],
         "newJobs": [2], "continuedJobs": [1],
     });
@@ -43,12 +43,12 @@ fn page(day: i64) -> Value {
 #[test]
 fn a_head_and_a_page_in_format_1_are_read_whole() {
     let account = json!({"queue": "q", "cohort": "all", "namespace": "team", "user": "ana", "flavor": "h100", "model": "H100", "labels": {}});
-    let job = json!({"id": 7, "run": 1000, "evicted": null, "over": false, "lastHeld": [[0, MARCH + DAY]], "stretches": [[MARCH, 0, MARCH, MARCH + DAY, 1_800_000, 0]]});
+    let job = json!({"id": 7, "run": 1000, "evicted": null, "over": false, "lastHeld": [[0, MARCH + DAY]], "stretches": [[MARCH, 0, MARCH, MARCH + DAY, 1_800_000, 0]], "pods": [[13, 0, 1000, 500_000]]});
     let state = json!({
         "since": MARCH, "timeZone": "Europe/Berlin", "previous": MARCH + DAY, "open": page(2), "unfiled": [page(1)],
         "accounts": [account], "jobs": [job], "recent": [12],
     });
-    let spent = json!({"queue": "q", "cohort": "all", "flavor": "h100", "model": "H100", "time": [1, 2, 3, 4]});
+    let spent = json!({"queue": "q", "cohort": "all", "ancestors": "lab root", "flavor": "h100", "model": "H100", "time": [1, 2, 3, 4]});
     let totals = json!({"until": "2026-03-04T00:00:00Z", "since": "2026-03-01T00:00:00Z", "gapSeconds": [0, 1, 2, 3], "spent": [spent]});
     let head = config_map(
         "quotum-ledger",
@@ -75,7 +75,10 @@ fn a_head_and_a_page_in_format_1_are_read_whole() {
         (0.5, "4711", [3, 4])
     );
     assert_eq!(records.zone().unwrap().iana_name(), Some("Europe/Berlin"));
-    assert_eq!(records.head.unwrap().checkpoint.at_risk().next().unwrap().2.hours(), 0.5);
+    assert_eq!(&*row.account.ancestors, "lab root");
+    let state = records.head.unwrap();
+    assert_eq!(state.checkpoint.at_risk().next().unwrap().2.hours(), 0.5);
+    assert_eq!((state.running[0].id, state.running[0].holding.gpus.to_f64()), (13, 0.5));
     assert_eq!(json!(Totals::read(&head).unwrap()), totals);
 }
 
@@ -83,6 +86,7 @@ fn a_head_and_a_page_in_format_1_are_read_whole() {
 fn a_page_that_is_valid_json_and_impossible_is_damaged() {
     for patch in [
         json!({"rows": {"user": []}}),
+        json!({"rows": {"ancestors": []}}),
         json!({"rows": {"labels": {"centre": []}}}),
         json!({"otherJobs": [[9, []]]}),
         json!({"part": 2}),

@@ -39,7 +39,7 @@ fn a_damaged_head_is_kept_and_its_day_is_a_gap() {
     assert_eq!(cluster.get(copy)["binaryData"]["state.json.gz"], "AAAA");
     assert_eq!(
         (cluster.hours(), cluster.gaps()),
-        (vec![": 31 0 0".into()], vec![(DAY - 1, 30 * HOUR)])
+        (vec![": 31 0 0".into()], vec![(DAY - 60, 30 * HOUR)])
     );
     assert_eq!(
         (&cluster.warnings[..], cluster.gauge("quotum_ledger_damaged_objects")),
@@ -68,7 +68,7 @@ fn a_head_from_an_old_backup_repeats_no_day() {
     cluster.at(50 * HOUR).kill().put(backup).start().at(51 * HOUR).delete("p").at(52 * HOUR);
     assert_eq!(
         (cluster.hours(), cluster.gaps()),
-        (vec![": 51 0 0".into()], vec![(2 * DAY - 1, 50 * HOUR)])
+        (vec![": 51 0 0".into()], vec![(2 * DAY - 60, 50 * HOUR)])
     );
 }
 

@@ -15,7 +15,14 @@ use crate::webhooks::kueue;
 /// Writes totals in which the queue has used this many GPU-hours.
 fn set_spent(cluster: &Cluster, hours: i64) -> Result<()> {
     let [queue, cohort, flavor, model] = ["q", "all", "q", ""].map(String::from);
-    let spent = vec![Spent { queue, cohort, flavor, model, time: [(hours * 3_600_000).into(); 4] }];
+    let spent = vec![Spent {
+        queue,
+        cohort,
+        flavor,
+        model,
+        time: [(hours * 3_600_000).into(); 4],
+        ..Spent::default()
+    }];
     let until = Timestamp::now() + SignedDuration::from_secs(1);
     let totals = Totals { since: Timestamp::UNIX_EPOCH, until, spent, ..Totals::default() };
     let rest = json!({

@@ -25,12 +25,7 @@ pub(super) struct Unscheduled {
 impl Holder {
     /// The part of a grant that is for the pods without a node.
     fn part_of(&self, grant: &Grant) -> Amount {
-        match self.pods.get(grant.pod_set).zip(self.admission.counts.get(grant.pod_set)) {
-            Some((pods, all)) if pods < all => {
-                Amount::new(grant.amount.get() / i128::from(*all)) * *pods
-            }
-            _ => grant.amount,
-        }
+        self.pods.get(grant.pod_set).map_or(grant.amount, |it| self.admission.part_for(grant, *it))
     }
 }
 

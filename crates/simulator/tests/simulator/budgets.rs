@@ -39,7 +39,14 @@ fn time(second: i64) -> Timestamp {
 fn head(until: i64, hours: &[(&str, i64)]) -> Doc {
     let spent = hours.iter().map(|&(queue, hours)| {
         let [queue, cohort, flavor, model] = [queue, "all", "h100", ""].map(String::from);
-        Spent { queue, cohort, flavor, model, time: [(hours * HOUR * 1000).into(); 4] }
+        Spent {
+            queue,
+            cohort,
+            flavor,
+            model,
+            time: [(hours * HOUR * 1000).into(); 4],
+            ..Spent::default()
+        }
     });
     let totals = Totals {
         since: time(-DAY),
@@ -450,6 +457,38 @@ fn a_flavor_without_labels_has_the_weight_of_the_only_model_on_the_nodes() {
     };
     assert_eq!(start_of("late", docs("80gb=2")), Some(DAY as f64));
     assert_eq!(start_of("late", docs("t4=2")), Some(3.0 * HOUR as f64));
+}
+
+#[test]
+fn on_mixed_nodes_a_limit_has_the_weight_of_the_costliest_model_that_the_job_may_get() {
+    // The limit comes to 16 GPU-hours on H100s, and to 2 on T4s.
+    let start = |selector: Value, h100s: Doc| {
+        let job = full("j", "q", 4, 2 * HOUR).at(60).pod(json!({"nodeSelector": selector}));
+        let queue = policy(holding("10/day"), "gpu-hour-weights", "80gb=2,t4=0.25");
+        let labels = json!({"nvidia.com/gpu.product": "Tesla-T4", "pool": "cheap"});
+        let t4s = node(8).with(json!({"metadata": {"name": "t", "labels": labels}}));
+        start_of("j", [h100s, t4s, queue, job])
+    };
+    assert_eq!(start(json!({}), node(8)), None);
+    assert_eq!(start(json!({"pool": "cheap"}), node(8)), Some(60.0));
+    assert_eq!(start(json!({}), node(8).deleted_at(HOUR)), Some(HOUR as f64));
+}
+
+#[test]
+fn the_hours_of_a_cohort_that_moves_stay_with_its_old_parent() {
+    let under = |parent: &str| cohort("all").spec(json!({"parentName": parent}));
+    let docs = [
+        budget(cohort("old"), "8/day", "hold"),
+        budget(cohort("new"), "8/day", "hold"),
+        under("old"),
+        under("new").at(2 * HOUR),
+        queue("q", 8),
+        queue("stays", 8).spec(json!({"cohortName": "old"})),
+        lasting("first", "q", 8, HOUR),
+        lasting("moved", "q", 1, 60).at(3 * HOUR),
+        lasting("left", "stays", 1, 60).at(3 * HOUR),
+    ];
+    assert_eq!(starts(&mut Cluster::new(docs)), "first@0 moved@10800 left@86400");
 }
 
 #[test]

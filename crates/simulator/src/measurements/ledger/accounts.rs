@@ -76,12 +76,12 @@ pub(super) fn account(
     }
     Arc::new(Account {
         queue: queue.into(),
-        cohort: Arc::default(),
         namespace: namespace.clone(),
         user: user.clone(),
         flavor: flavor.into(),
         model: model.into(),
         labels,
+        ..Account::default()
     })
 }
 

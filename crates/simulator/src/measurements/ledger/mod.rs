@@ -134,6 +134,7 @@ impl Ledger {
     ) {
         match key.kind {
             Kind::ClusterQueue => self.changed_queues.push(key.name.name.clone()),
+            Kind::Cohort => self.mark_queues(control),
             Kind::Workload if self.meter.is_none() => {
                 self.earlier.observe(key, store, control, clock);
             }
@@ -266,5 +267,5 @@ fn set_queue(name: &str, meter: &mut Meter, Instant { control, scale, .. }: Inst
     for (flavor, gpus) in scale.gpus_in(amounts, control) {
         *quotas.entry(capacity.flavor_name(flavor)).or_default() += gpus;
     }
-    meter.set_queue(name, control.cohorts_above(name).next().unwrap_or_default(), &quotas);
+    meter.set_queue(name, &Vec::from_iter(control.cohorts_above(name)), &quotas);
 }

@@ -8,18 +8,18 @@ use jiff::SignedDuration;
 use quotum_api::annotations::CREATED_BY;
 use quotum_api::config::Resolution;
 use quotum_api::{Kind, Object};
-use quotum_ledger::{Millis, Records};
+use quotum_ledger::{Millis, Records, UsedTime};
 use serde_json::{Value, json};
 
 use super::audit::tflops_of;
-use super::replica::{LONGEST_LAG, Replica, Role};
+use super::replica::{Replica, Role};
 use super::server::{Server, deadline, grace_of, is_live, uid};
 use super::users::TFLOPS_PER_GPU;
 use super::{CALM, Storm};
 use crate::seeds::seeds;
 
-/// How late a deletion can be heard of: a watch that is as far behind as it may be, and then the longest wait.
-const LATEST_NEWS: i64 = LONGEST_LAG.as_millis() as i64 + 50_000;
+/// A part of a GPU is rounded to the millisecond in each page and at each restart.
+const ROUNDING: i64 = 3;
 
 /// Adds what a kubelet reports, and names the pod as its own creator, so that the ledger has a row for it.
 pub fn describe(pod: &mut Value, now: &str) {
@@ -48,8 +48,8 @@ struct Life {
     overdue: Option<i64>,
     deleted: Option<i64>,
     names_a_workload: bool,
-    /// A tenant has changed its GPUs, which a real API server would refuse.
-    is_resized: bool,
+    /// When a tenant changed its GPUs, which a real API server would refuse.
+    resized: Option<i64>,
 }
 
 impl Life {
@@ -86,12 +86,12 @@ fn lives(server: &Server) -> BTreeMap<String, Life> {
                     overdue,
                     deleted,
                     names_a_workload,
-                    is_resized: false,
+                    resized: None,
                 },
             );
         }
         if let Some(life) = all.get_mut(uid(&pod)) {
-            life.is_resized |= life.tflops != tflops_of(&pod);
+            life.resized = life.resized.or((life.tflops != tflops_of(&pod)).then_some(at));
             life.end = life.end.or((!is_live(&pod)).then_some(second));
             life.overdue = deadline(&pod).map(|it| it.as_millisecond() + grace_of(&pod) * 1000);
         }
@@ -104,7 +104,6 @@ struct Tally {
     /// The pods whose time is in the ledger to the millisecond, and the others.
     exact: usize,
     in_gaps: usize,
-    deleted_at_once: usize,
     gaps: usize,
     lost: usize,
     unqueued: usize,
@@ -116,11 +115,17 @@ fn check(storm: &Storm, tally: &mut Tally) -> Result<()> {
     let span = records.span().context("there is no ledger")?;
     ensure!(records.unread.is_empty() && records.missing_in(&span).is_empty(), "pages are missing");
     ensure!(storm.server.now.as_millisecond() - span.end.0 <= 61_000, "the ledger is behind");
-    let mut recorded = BTreeMap::<_, (i64, i64, bool)>::new();
-    for row in records.rows_in(&span) {
-        let (held, lost, is_queued) = recorded.entry(row.account.user.to_string()).or_default();
-        (*held, *lost) = (*held + i64::from(row.used.held), *lost + i64::from(row.used.lost));
-        *is_queued |= row.account.is_queued();
+    let mut recorded = BTreeMap::<_, [i64; 3]>::new();
+    let mut accounts = BTreeMap::<_, UsedTime>::new();
+    records
+        .rows_in(&span)
+        .for_each(|it| *accounts.entry(it.account.clone()).or_default() += it.used);
+    for (account, used) in accounts {
+        let parts = [used.owned(), used.borrowed, used.lost].map(i64::from);
+        ensure!(parts.iter().all(|it| *it >= -ROUNDING), "{account:?} has {parts:?}");
+        let [held, lost, unqueued] = recorded.entry(account.user.to_string()).or_default();
+        (*held, *lost) = (*held + i64::from(used.held), *lost + i64::from(used.lost));
+        *unqueued += if account.is_queued() { 0 } else { i64::from(used.held) };
     }
     let gaps = records.gaps_in(&span);
     tally.gaps += gaps.len();
@@ -129,48 +134,30 @@ fn check(storm: &Storm, tally: &mut Tally) -> Result<()> {
             [life.end, life.overdue, life.deleted].into_iter().flatten().fold(span.end.0, i64::min);
         let start = life.start.max(span.start.0);
         let truth = life.time((end - start).max(0));
-        let (held, lost, is_queued) = recorded.remove(&uid).unwrap_or_default();
-        ensure!((0..=held).contains(&lost), "{uid} has lost {lost} of {held}");
-        let is_about = |gap: &&Range<Millis>| {
-            life.deleted
-                .or(life.is_resized.then_some(end))
-                .is_some_and(|it| gap.start.0 - LATEST_NEWS <= it && life.start <= gap.end.0)
-        };
-        // A part of a GPU is rounded to the millisecond in each page and at each restart.
-        let rounding = if life.tflops % TFLOPS_PER_GPU == 0 { 0 } else { 3 };
+        let [held, lost, unqueued] = recorded.remove(&uid).unwrap_or_default();
+        let rounding = if life.tflops % TFLOPS_PER_GPU == 0 { 0 } else { ROUNDING };
         if (held - truth).abs() <= rounding {
             tally.exact += 1;
-        } else if life.end.is_none()
-            && life.deleted.is_some()
-            && (0..=life.time(LATEST_NEWS)).contains(&(held - truth))
-        {
-            // Nothing says when such a pod was deleted, so it counts until the watch does.
-            tally.deleted_at_once += 1;
         } else {
-            // What the watch had yet to report when the replica died belongs to the gap.
-            let unseen = gaps
-                .iter()
-                .filter(is_about)
-                .map(|gap| (end.min(gap.end.0) - start.max(gap.start.0 - LATEST_NEWS)).max(0));
-            let (short, over) = (
-                unseen.sum::<i64>(),
-                gaps.iter().filter(is_about).count().min(1) as i64 * LATEST_NEWS,
-            );
+            // Only a pod that went, or changed its size, within a gap may be off, and only by its time in gaps.
+            let has = |gap: &Range<Millis>, at: i64| (gap.start.0..=gap.end.0).contains(&at);
+            let unseen = life.deleted.iter().chain(&life.resized);
+            let around = gaps.iter().filter(|gap| unseen.clone().any(|at| has(gap, *at)));
+            let overlap = |gap: &Range<Millis>, time: Range<i64>| {
+                life.time((time.end.min(gap.end.0) - time.start.max(gap.start.0)).max(0))
+            };
+            let short: i64 = around.clone().map(|gap| overlap(gap, start..end)).sum();
+            let over: i64 = around.map(|gap| overlap(gap, end..i64::MAX)).sum();
             ensure!(
-                (-life.time(short)..=life.time(over)).contains(&(held - truth)),
+                (-short - rounding..=over + rounding).contains(&(held - truth)),
                 "{uid} has {held} of {truth}: {life:?}, with gaps {gaps:?}"
             );
             tally.in_gaps += 1;
         }
-        // A Workload can be admitted and go again within a gap.
-        let is_settled =
-            !gaps.iter().any(|it| (it.start.0 - LATEST_NEWS..it.end.0).contains(&life.start))
-                && life.deleted.is_none()
-                && life.names_a_workload
-                && !storm.users.features.tenants;
-        ensure!(is_queued || held == 0 || !is_settled, "{uid} is in no queue: {life:?}");
+        let was_admitted = life.names_a_workload && !storm.users.features.tenants;
+        ensure!(unqueued == 0 || !was_admitted, "{uid} is in no queue: {life:?}");
         tally.lost += usize::from(lost > 0);
-        tally.unqueued += usize::from(!is_queued && held > 0);
+        tally.unqueued += usize::from(unqueued > 0);
     }
     ensure!(recorded.is_empty(), "pods that never ran have time: {recorded:?}");
     Ok(())
@@ -201,6 +188,6 @@ fn the_ledger_equals_the_integral_of_each_pod_but_for_its_gaps() {
     let failures: Vec<_> = failures.take(30).collect();
     println!("{tally:?}");
     assert!(failures.is_empty(), "{}", failures.join("\n"));
-    assert!(tally.exact >= 3 * (tally.in_gaps + tally.deleted_at_once), "{tally:?}");
+    assert!(tally.exact >= 3 * tally.in_gaps, "{tally:?}");
     assert!(tally.gaps >= seeds.len() && tally.lost >= seeds.len() / 4, "{tally:?}");
 }

@@ -22,6 +22,10 @@ pub struct Millis(pub i64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gpus(i128);
 
+/// [`Gpus`] as they are stored, since any reader of JSON keeps such a number exact.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Millionths(u64);
+
 /// GPUs multiplied by the time for which they were held. It is stored as whole GPU-milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "i64", into = "i64")]
@@ -100,6 +104,18 @@ impl From<SignedDuration> for Millis {
 impl From<Millis> for SignedDuration {
     fn from(millis: Millis) -> Self {
         Self::from_millis(millis.0)
+    }
+}
+
+impl From<Gpus> for Millionths {
+    fn from(gpus: Gpus) -> Self {
+        Self((gpus.to_f64() * 1e6).round() as u64)
+    }
+}
+
+impl From<Millionths> for Gpus {
+    fn from(Millionths(amount): Millionths) -> Self {
+        Self::from_ratio(amount.into(), 1_000_000)
     }
 }
 

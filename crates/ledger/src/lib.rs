@@ -17,7 +17,7 @@ mod totals;
 
 pub use account::{Account, JobId};
 pub use gpu_time::{GpuIntegral, GpuTime, Gpus, Millis};
-pub use meter::{Checkpoint, Counters, Holding, Meter, RunId};
+pub use meter::{Checkpoint, Counters, Holding, Meter, RunId, Shares};
 pub use page::{HardwareTime, JobCounts, LastHeld, Page, Row, UsedTime, length_within};
 pub use periods::{Periods, start_of_hour};
 pub use reconciler::{Capacity, LedgerReconciler};

@@ -115,9 +115,7 @@ impl Job {
             used.lost = used.held;
             return rows.add(period, account, used);
         }
-        // The shares from before a restart are not known, and the row's own keeps each of its parts from going below zero.
-        used.borrowed = (quotas.borrowed(account, *gpus, &time))
-            .unwrap_or_else(|| used.held.times(rows.borrowed_share(period, account)));
+        used.borrowed = quotas.borrowed(account, *gpus, &time);
         rows.add(period, account, used);
         if self.is_over || !account.is_queued() {
             return;
@@ -156,10 +154,13 @@ impl Job {
         for it in self.stretches.iter_mut().filter(|it| it.time.start < checkpoint) {
             let (gpus, rest) = (it.gpus(), checkpoint..it.time.end);
             let evenly = it.used.borrowed.spread_over(it.time.end - it.time.start);
-            let borrowed = quotas.borrowed(&it.account, gpus, &rest);
+            let is_known = quotas.knows_shares_at(&it.account, checkpoint);
             it.used = UsedTime {
                 held: gpus.held_for(rest.end - rest.start),
-                borrowed: borrowed.unwrap_or(evenly.held_for(rest.end - rest.start)),
+                borrowed: match is_known {
+                    true => quotas.borrowed(&it.account, gpus, &rest),
+                    false => evenly.held_for(rest.end - rest.start),
+                },
                 lost: GpuTime::ZERO,
             };
             it.time = rest;

@@ -14,6 +14,7 @@ use hardware::Hardware;
 pub use job::{Holding, RunId};
 pub(crate) use job::{Job, Stretch};
 use quotas::Quotas;
+pub use quotas::Shares;
 pub use rows::Counters;
 use rows::OpenRows;
 
@@ -131,6 +132,15 @@ impl Meter {
             job.count_until(self.now, &self.quotas, &mut self.rows);
             job.holdings.iter_mut().for_each(|it| self.quotas.fill_in_cohorts(&mut it.account));
         }
+    }
+
+    /// What was borrowed since some time, by which a successor divides the time that it makes up for or takes back.
+    pub(crate) fn shares_since(&self, time: Millis) -> Vec<Shares> {
+        self.quotas.shares_since(time)
+    }
+
+    pub(crate) fn restore_shares(&mut self, all: Vec<Shares>) {
+        all.into_iter().for_each(|it| self.quotas.restore(it));
     }
 
     pub fn set_hardware(&mut self, by_model: &BTreeMap<Arc<str>, Gpus>) {

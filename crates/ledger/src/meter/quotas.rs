@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use crate::gpu_time::Millionths;
 use crate::{Account, GpuIntegral, GpuTime, Gpus, Millis};
 
 /// How long past shares are kept, to divide a run at a checkpoint or to count a pod that was heard of late.
@@ -37,6 +40,10 @@ impl FlavorUse {
             Some(quota) if self.held > quota => (self.held - quota).share_of(self.held),
             _ => Gpus::ZERO,
         };
+        self.set_share(share, now);
+    }
+
+    fn set_share(&mut self, share: Gpus, now: Millis) {
         let last = self.shares.back().map(|(_, it)| *it);
         if last.is_none_or(|it| it.level() != share) {
             let mut next = last.unwrap_or_default();
@@ -45,10 +52,23 @@ impl FlavorUse {
         }
     }
 
-    fn borrowed_until(&self, time: Millis) -> Option<GpuTime> {
-        let at = self.shares.partition_point(|(since, _)| *since <= time).checked_sub(1)?;
-        Some(self.shares[at].1.until(time))
+    /// The position of the share that held at some time, or else of the first that is known.
+    fn position_at(&self, time: Millis) -> usize {
+        self.shares.partition_point(|(since, _)| *since <= time).saturating_sub(1)
     }
+
+    fn borrowed_until(&self, time: Millis) -> GpuTime {
+        let share = self.shares.get(self.position_at(time));
+        share.map(|(since, it)| it.until(time.max(*since))).unwrap_or_default()
+    }
+}
+
+/// The shares that were borrowed of a queue's GPUs in a flavor, each from when it began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shares {
+    queue: Arc<str>,
+    flavor: Arc<str>,
+    since: Vec<(Millis, Millionths)>,
 }
 
 impl Quotas {
@@ -83,23 +103,55 @@ impl Quotas {
         }
     }
 
+    fn flavor_mut(&mut self, queue: &Arc<str>, flavor: &Arc<str>) -> &mut FlavorUse {
+        self.queues.entry(queue.clone()).or_default().flavors.entry(flavor.clone()).or_default()
+    }
+
+    fn flavor(&self, account: &Account) -> Option<&FlavorUse> {
+        self.queues.get(&account.queue)?.flavors.get(&account.flavor)
+    }
+
     pub fn add_held(&mut self, account: &Account, more: Gpus, now: Millis) {
-        let queue = self.queues.entry(account.queue.clone()).or_default();
-        let it = queue.flavors.entry(account.flavor.clone()).or_default();
+        let it = self.flavor_mut(&account.queue, &account.flavor);
         it.held += more;
         it.update(now);
     }
 
-    /// The borrowed time of some GPUs of an account. Absent if the shares of that time are not known.
-    pub fn borrowed(&self, account: &Account, gpus: Gpus, time: &Range<Millis>) -> Option<GpuTime> {
-        let it = self.queues.get(&account.queue)?.flavors.get(&account.flavor)?;
-        Some((it.borrowed_until(time.end)? - it.borrowed_until(time.start)?).times(gpus))
+    pub fn knows_shares_at(&self, account: &Account, time: Millis) -> bool {
+        self.flavor(account)
+            .and_then(|it| it.shares.front())
+            .is_some_and(|(since, _)| *since <= time)
+    }
+
+    /// The borrowed time of some GPUs of an account. Time whose shares are not known counts as owned.
+    pub fn borrowed(&self, account: &Account, gpus: Gpus, time: &Range<Millis>) -> GpuTime {
+        let of_one = |it: &FlavorUse| it.borrowed_until(time.end) - it.borrowed_until(time.start);
+        self.flavor(account).map(of_one).unwrap_or_default().times(gpus)
+    }
+
+    /// The shares since some time, where anything was borrowed.
+    pub fn shares_since(&self, time: Millis) -> Vec<Shares> {
+        let mut all = Vec::new();
+        for (queue, Queue { flavors, .. }) in &self.queues {
+            for (flavor, it) in flavors {
+                let recent = it.shares.range(it.position_at(time)..);
+                if recent.clone().any(|(_, it)| it.level() > Gpus::ZERO) {
+                    let since = recent.map(|(at, it)| (time.max(*at), it.level().into())).collect();
+                    all.push(Shares { queue: queue.clone(), flavor: flavor.clone(), since });
+                }
+            }
+        }
+        all
+    }
+
+    pub fn restore(&mut self, Shares { queue, flavor, since }: Shares) {
+        let it = self.flavor_mut(&queue, &flavor);
+        since.into_iter().for_each(|(at, share)| it.set_share(share.into(), at));
     }
 
     pub fn forget_old_shares(&mut self, now: Millis) {
         for it in self.queues.values_mut().flat_map(|it| it.flavors.values_mut()) {
-            let old = it.shares.partition_point(|(since, _)| *since < now - MEMORY);
-            it.shares.drain(..old.saturating_sub(1));
+            it.shares.drain(..it.position_at(now - MEMORY));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::{Account, GpuTime, Gpus, JobCounts, LastHeld, Millis, Row, UsedTime};
+use crate::{Account, GpuTime, JobCounts, LastHeld, Millis, Row, UsedTime};
 
 /// Sums since this process took up the ledger, by queue, cohort, namespace and model. Unlike in a row, `borrowed`
 /// includes what was lost later, so that an eviction makes no sum fall.
@@ -37,13 +37,6 @@ impl OpenRows {
         let lost = UsedTime { lost: used.held, ..UsedTime::default() };
         self.row(period, account).0 += UsedTime { borrowed: GpuTime::ZERO - used.borrowed, ..lost };
         self.count(account, lost);
-    }
-
-    /// The part of a row's time that is borrowed, of that which is not lost.
-    pub fn borrowed_share(&self, period: Millis, account: &Arc<Account>) -> Gpus {
-        self.rows.get(&(period, account.clone())).map_or(Gpus::ZERO, |(it, _)| {
-            Gpus::from_ratio(i64::from(it.borrowed).into(), i64::from(it.held - it.lost).into())
-        })
     }
 
     pub fn add_job(&mut self, account: &Arc<Account>, last: Vec<LastHeld>) {

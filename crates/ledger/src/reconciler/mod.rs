@@ -166,13 +166,25 @@ impl LedgerReconciler {
 
     fn resume(&mut self, head: Head, is_new: bool, now: Millis) {
         let until = head.until();
-        let Head { since, estimated_until, checkpoint, running, recent, uncounted_since, .. } =
-            head;
+        let Head {
+            since,
+            estimated_until,
+            checkpoint,
+            running,
+            shares,
+            recent,
+            uncounted_since,
+            ..
+        } = head;
         let mut meter = Meter::new(self.periods.clone(), checkpoint);
         meter.counters();
+        meter.restore_shares(shares);
         let (by, keys) = (&mut self.attribution, &self.configuration.quotum.ledger.labels);
         let mut running: BTreeMap<_, _> = running.into_iter().map(|it| (it.id, it)).collect();
-        let charge_of = |id, pod: &PodRecord| Some(by.resumed(pod, running.remove(&id)?, keys));
+        let charge_of = |id, pod: &PodRecord| {
+            let stored = running.remove(&id)?;
+            Some((stored.overdue, by.resumed(pod, stored, keys)))
+        };
         self.pods.resume(charge_of, &recent, is_new, &mut meter);
         by.unwatched_until = now;
         by.capacity.mark_stale();
@@ -228,6 +240,7 @@ impl LedgerReconciler {
             checkpoint: meter.checkpoint(),
             unfiled: pages.unfiled(),
             running: self.pods.running(meter),
+            shares: meter.shares_since(meter.now() - pods::LATEST),
             recent: self.pods.recent(meter.now()),
             uncounted_since: self.pods.uncounted_since(),
         };

@@ -11,7 +11,7 @@ use crate::{Meter, Millis, RunningPod};
 
 /// How far back a start or an end is made up for, when it is heard of late. The head lists the pods that ended in this
 /// time, so that a successor makes up for the others only.
-const LATEST: Millis = Millis(120_000);
+pub(super) const LATEST: Millis = Millis(120_000);
 /// How long a pod waits for its Workload to be seen, before it counts as in no queue.
 const WORKLOAD_WAIT: Millis = Millis(90_000);
 const RETRY: Millis = Millis(1000);
@@ -120,7 +120,7 @@ impl Pods {
     /// been counted to their ends.
     pub fn resume(
         &mut self,
-        mut running: impl FnMut(u64, &PodRecord) -> Option<Charge>,
+        mut running: impl FnMut(u64, &PodRecord) -> Option<(Option<Millis>, Charge)>,
         recent: &[u64],
         is_new: bool,
         meter: &mut Meter,
@@ -129,7 +129,8 @@ impl Pods {
         let (until, recent) = (meter.now(), BTreeSet::from_iter(recent));
         for (id, entry) in &mut self.all {
             entry.state = match (running(*id, &entry.record), entry.end()) {
-                (Some(charge), stopped) => {
+                (Some((Some(at), charge)), _) => State::Overdue(Box::new(charge), at),
+                (Some((None, charge)), stopped) => {
                     meter.change(charge.job, charge.holding.clone(), until);
                     match stopped.filter(|it| *it <= until) {
                         // The time since then was counted under this charge, whatever has changed.
@@ -150,16 +151,16 @@ impl Pods {
         self.all.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.schedule(id));
     }
 
-    /// The pods that are being counted.
+    /// The pods that are being counted, and those whose end may yet be corrected.
     pub fn running(&self, meter: &Meter) -> Vec<RunningPod> {
-        let counted = self.all.iter().filter_map(|(id, it)| match &it.state {
-            State::Counted(charge) => Some((*id, charge)),
-            _ => None,
-        });
-        let stored = counted.map(|(id, it)| RunningPod {
-            id,
-            job: it.job,
-            holding: meter.with_cohorts(it.holding.clone()),
+        let stored = self.all.iter().filter_map(|(id, it)| {
+            let (charge, overdue) = match &it.state {
+                State::Counted(charge) => (charge, None),
+                State::Overdue(charge, at) if *at > meter.now() - LATEST => (charge, Some(*at)),
+                _ => return None,
+            };
+            let holding = meter.with_cohorts(charge.holding.clone());
+            Some(RunningPod { id: *id, job: charge.job, holding, overdue })
         });
         stored.collect()
     }

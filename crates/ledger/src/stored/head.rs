@@ -11,16 +11,15 @@ use serde::{Deserialize, Serialize};
 use super::codec::{self, Unread};
 use super::columns::StoredPage;
 use super::{Role, checksum, config_map};
+use crate::gpu_time::Millionths;
 use crate::meter::{Job, Stretch};
 use crate::names::{CONTINUED_IN_KEY, HEAD, STATE_KEY, TOTALS_KEY};
 use crate::{
-    Account, Checkpoint, GpuTime, Gpus, Holding, JobId, Millis, Page, RunId, Totals, UsedTime,
+    Account, Checkpoint, GpuTime, Holding, JobId, Millis, Page, RunId, Shares, Totals, UsedTime,
 };
 
 /// The most bytes that go in one ConfigMap, which may hold 1 MiB.
 const MAX_BYTES: usize = 960_000;
-/// The steps of one GPU in which a pod's GPUs are stored.
-const MILLION: i128 = 1_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Head {
@@ -34,6 +33,8 @@ pub struct Head {
     /// The closed pages that may not have a ConfigMap of their own yet.
     pub unfiled: Vec<Page>,
     pub running: Vec<RunningPod>,
+    /// What was borrowed shortly before the checkpoint.
+    pub shares: Vec<Shares>,
     /// The pods whose end was counted shortly before the checkpoint.
     pub recent: Vec<u64>,
     /// The earliest start of a pod that is known and not yet counted. A gap after this head begins there.
@@ -47,6 +48,8 @@ pub struct RunningPod {
     pub id: u64,
     pub job: JobId,
     pub holding: Holding,
+    /// When it ceased to count, if that was only because it was overdue.
+    pub overdue: Option<Millis>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +64,8 @@ struct StoredHead {
     unfiled: Vec<StoredPage>,
     accounts: Vec<Arc<Account>>,
     jobs: Vec<StoredJob>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shares: Vec<Shares>,
     recent: Vec<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     uncounted_since: Option<Millis>,
@@ -77,7 +82,7 @@ struct StoredJob {
     last_held: Vec<(usize, Millis)>,
     stretches: Vec<(Millis, usize, Millis, Millis, GpuTime, GpuTime)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pods: Vec<(u64, usize, RunId, u64)>,
+    pods: Vec<(u64, usize, RunId, Millionths, Option<Millis>)>,
 }
 
 impl Head {
@@ -153,9 +158,13 @@ impl Head {
                 })
                 .collect(),
             pods: (pods.get(id).into_iter().flatten())
-                .map(|RunningPod { id, holding: Holding { account, gpus, run }, .. }| {
-                    (*id, position(account), *run, (gpus.to_f64() * MILLION as f64).round() as u64)
-                })
+                .map(
+                    |RunningPod {
+                         id, holding: Holding { account, gpus, run }, overdue, ..
+                     }| {
+                        (*id, position(account), *run, (*gpus).into(), *overdue)
+                    },
+                )
                 .collect(),
         });
         StoredHead {
@@ -167,6 +176,7 @@ impl Head {
             previous: self.checkpoint.previous,
             open: (&self.checkpoint.open).into(),
             unfiled: self.unfiled.iter().map(Into::into).collect(),
+            shares: self.shares.clone(),
             recent: self.recent.clone(),
             uncounted_since: self.uncounted_since,
         }
@@ -190,10 +200,9 @@ impl Head {
                     used,
                 });
             }
-            for (pod, at, run, millionths) in pods {
-                let gpus = Gpus::from_ratio(millionths.into(), MILLION);
-                let holding = Holding { account: account(at)?, gpus, run };
-                running.push(RunningPod { id: pod, job: id, holding });
+            for (pod, at, run, gpus, overdue) in pods {
+                let holding = Holding { account: account(at)?, gpus: gpus.into(), run };
+                running.push(RunningPod { id: pod, job: id, holding, overdue });
             }
             jobs.insert(id, job);
         }
@@ -204,6 +213,7 @@ impl Head {
             checkpoint: Checkpoint { open: open.try_into()?, previous, jobs },
             unfiled: unfiled.into_iter().map(Page::try_from).collect::<Result<_, _>>()?,
             running,
+            shares: stored.shares,
             recent: stored.recent,
             uncounted_since: stored.uncounted_since,
         })

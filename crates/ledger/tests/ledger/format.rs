@@ -43,10 +43,11 @@ fn page(day: i64) -> Value {
 #[test]
 fn a_head_and_a_page_in_format_1_are_read_whole() {
     let account = json!({"queue": "q", "cohort": "all", "namespace": "team", "user": "ana", "flavor": "h100", "model": "H100", "labels": {}});
-    let job = json!({"id": 7, "run": 1000, "evicted": null, "over": false, "lastHeld": [[0, MARCH + DAY]], "stretches": [[MARCH, 0, MARCH, MARCH + DAY, 1_800_000, 0]], "pods": [[13, 0, 1000, 500_000]]});
+    let job = json!({"id": 7, "run": 1000, "evicted": null, "over": false, "lastHeld": [[0, MARCH + DAY]], "stretches": [[MARCH, 0, MARCH, MARCH + DAY, 1_800_000, 0]], "pods": [[13, 0, 1000, 500_000, null]]});
     let state = json!({
         "since": MARCH, "timeZone": "Europe/Berlin", "previous": MARCH + DAY, "open": page(2), "unfiled": [page(1)],
         "accounts": [account], "jobs": [job], "recent": [12],
+        "shares": [{"queue": "q", "flavor": "h100", "since": [[MARCH, 250_000]]}],
     });
     let spent = json!({"queue": "q", "cohort": "all", "ancestors": "lab root", "flavor": "h100", "model": "H100", "time": [1, 2, 3, 4]});
     let totals = json!({"until": "2026-03-04T00:00:00Z", "since": "2026-03-01T00:00:00Z", "gapSeconds": [0, 1, 2, 3], "spent": [spent]});
@@ -78,6 +79,7 @@ fn a_head_and_a_page_in_format_1_are_read_whole() {
     assert_eq!(&*row.account.ancestors, "lab root");
     let state = records.head.unwrap();
     assert_eq!(state.checkpoint.at_risk().next().unwrap().2.hours(), 0.5);
+    assert_eq!(state.shares.len(), 1);
     assert_eq!((state.running[0].id, state.running[0].holding.gpus.to_f64()), (13, 0.5));
     assert_eq!(json!(Totals::read(&head).unwrap()), totals);
 }

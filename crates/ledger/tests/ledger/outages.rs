@@ -192,7 +192,13 @@ fn an_end_that_a_fast_clock_dates_later_is_not_counted_again_after_a_restart() {
 #[test]
 fn a_pod_that_is_heard_to_have_stopped_before_it_was_overdue_counts_until_then() {
     let deleted = json!({"metadata": {"deletionTimestamp": time(HOUR + 10), "deletionGracePeriodSeconds": 10}});
-    let mut cluster = Cluster::new(json!({}));
-    cluster.put(pod("p", json!({GPU: 8}), 0)).at(HOUR).edit("p", deleted).at(HOUR + 50);
-    assert_eq!(cluster.edit("p", ended(json!({}), HOUR)).at(2 * HOUR).hours(), [": 8 0 0"]);
+    for restarts in [false, true] {
+        let mut cluster = Cluster::new(json!({}));
+        cluster.put(pod("p", json!({GPU: 8}), 0)).at(HOUR).edit("p", deleted.clone()).at(HOUR + 50);
+        match restarts {
+            true => cluster.kill().edit("p", ended(json!({}), HOUR)).start(),
+            false => cluster.edit("p", ended(json!({}), HOUR)),
+        };
+        assert_eq!(cluster.at(2 * HOUR).hours(), [": 8 0 0"]);
+    }
 }

@@ -32,7 +32,7 @@ use quotum_simulator::{Millis, SimulatedCluster};
 
 pub use caveats::{caveats, caveats_of_start};
 pub use check::check;
-pub use draft::{Coverage, Draft, draft_queues};
+pub use draft::{Draft, draft_queues};
 pub use explain::{explain, explain_new, explain_row, rows_named};
 pub use jobs::job_rows;
 pub use lints::run_warnings;
@@ -44,7 +44,7 @@ pub use snapshot_kinds::{QUEUE_KINDS, other_snapshot_kinds};
 pub use status::status;
 pub use summary::summary;
 pub use unlisted::{CannotKnow, Unlisted};
-pub use usage::{Price, Prices, UsageAnswer, UsageQuestion, recorded_usage, usage};
+pub use usage::{Price, Prices, UsageAnswer, UsageQuestion, logged_usage, recorded_usage, usage};
 
 /// The moment at which a question is asked.
 #[derive(Clone, Copy, Debug, Default)]

@@ -30,7 +30,9 @@ pub use listing::fingerprint;
 pub use manifests::{DefaultQueue, Manifest, Origin, UNLISTED_KINDS, feature_gates_of};
 pub use omissions::Omission;
 use source::Source;
-pub use trace::{ColumnRule, Demand, Priority, QueueRef, Row, Trace, namespace_name, object_name};
+pub use trace::{
+    ColumnRule, Demand, ModelGpus, Priority, QueueRef, Row, Trace, namespace_name, object_name,
+};
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -78,6 +80,8 @@ pub struct Inputs<'a> {
     pub columns: &'a [ColumnRule],
     pub time_zone: Option<&'a jiff::tz::TimeZone>,
     pub shards_per_gpu: Option<std::num::NonZeroU32>,
+    /// Whether the logs are read for a bill, and not for a replay. Each component of a Slurm job then stays a row.
+    pub is_for_bill: bool,
 }
 
 impl Inputs<'_> {
@@ -92,8 +96,8 @@ impl Inputs<'_> {
         change.add(self.change, &mut diagnostics);
         self.namespace.into_iter().for_each(|it| change.set_namespace(it));
         let traces = files::read_all(self.traces, &mut diagnostics);
-        let Self { columns, time_zone, shards_per_gpu, .. } = self;
-        let options = trace::Options { columns, time_zone, shards_per_gpu };
+        let Self { columns, time_zone, shards_per_gpu, is_for_bill, .. } = self;
+        let options = trace::Options { columns, time_zone, shards_per_gpu, is_for_bill };
         if self.listed.is_none() && self.manifests.is_empty() {
             let mut declared = Declared::new();
             declared.is_open = true;

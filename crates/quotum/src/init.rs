@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
-use quotum_answers::{Coverage, Draft, draft_queues};
+use quotum_answers::{Draft, draft_queues};
 use quotum_input::{ColumnRule, Inputs};
 
 use crate::{BadInput, input, output};
@@ -59,7 +59,7 @@ pub fn run(Args { dir, from_trace, column, time_zone, shards_per_gpu }: &Args) -
         ..Inputs::default()
     };
     let scenario = input::report(inputs.load())?;
-    let Draft { queues, nodes, total, caveats } = draft_queues(&scenario.trace, Coverage::Usual);
+    let Draft { queues, nodes, total, caveats } = draft_queues(&scenario.trace);
     let nodes = nodes.as_deref().map(|it| ("nodes.yaml", it));
     let files: Vec<_> = [("queues.yaml", &*queues)].into_iter().chain(nodes).collect();
     write(dir, &files)?;

@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<()> {
         Inputs { manifests: &args.paths, change: &args.change, ..args.logs.inputs() }.load(),
     )?;
     if args.paths.is_empty() {
-        let total = add_drafted_queues(&mut scenario, quotum_answers::Coverage::Usual)?;
+        let total = add_drafted_queues(&mut scenario)?;
         tell(&format!(
             "No manifests were given, so each team has the queue that `quotum init --from-trace` drafts, with {total} in all."
         ));

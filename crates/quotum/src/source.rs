@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use quotum_answers::{Coverage, Draft, Unlisted, When, draft_queues};
+use quotum_answers::{Draft, Unlisted, When, draft_queues};
 use quotum_api::config::DEFAULT_NAMESPACE;
 use quotum_client::Remote;
 use quotum_input::{ColumnRule, Inputs, Scenario};
@@ -63,8 +63,8 @@ impl Logs {
 }
 
 /// Gives a scenario that has only logs the queues that are drafted from them. Returns their GPUs, in words.
-pub fn add_drafted_queues(scenario: &mut Scenario, coverage: Coverage) -> Result<String> {
-    let Draft { queues, nodes, total, caveats } = draft_queues(&scenario.trace, coverage);
+pub fn add_drafted_queues(scenario: &mut Scenario) -> Result<String> {
+    let Draft { queues, nodes, total, caveats } = draft_queues(&scenario.trace);
     let text = queues + &nodes.unwrap_or_default();
     scenario.manifests =
         input::report(quotum_input::load_text(&[("<draft>", &text)], &[]))?.manifests;

@@ -1,21 +1,20 @@
 //! `quotum usage`.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use anyhow::Result;
-use jiff::SignedDuration;
 use jiff::tz::TimeZone;
-use quotum_answers::{Coverage, Price, Prices, Unlisted, UsageAnswer, UsageQuestion};
-use quotum_api::config::Resolution;
-use quotum_input::Scenario;
+use jiff::{SignedDuration, Timestamp};
+use quotum_answers::{Price, Prices, Unlisted, UsageAnswer, UsageQuestion};
+use quotum_api::config::{Configuration, Resolution};
 use quotum_input::limits::MAX_TIME;
+use quotum_input::{Inputs, Scenario};
 use quotum_ledger::{Periods, Records};
-use quotum_simulator::{Millis, SimulatedCluster};
+use quotum_simulator::{DEFAULT_START, Millis, SimulatedCluster};
 use quotum_views::{Dimension, Qualified};
 
 use crate::output::{self, print, print_view, tell};
-use crate::source::{Source, add_drafted_queues};
+use crate::source::Source;
 use crate::times::{Bound, bound};
 use crate::{BadInput, input, ledger};
 
@@ -128,6 +127,38 @@ impl Args {
         }
     }
 
+    /// The question, and the periods in which to count so that its answer is exact.
+    fn periods(
+        &self,
+        configuration: &Configuration,
+        stored_zone: Option<TimeZone>,
+    ) -> Result<(Periods, UsageQuestion)> {
+        let mut periods = Periods::new(configuration);
+        periods.zone = self.source.logs.time_zone.clone().or(stored_zone).unwrap_or(periods.zone);
+        let question = self.question(&periods.zone)?;
+        periods.bounds = [question.from, question.to].map(|it| it.map(Millis::of));
+        if self.by.contains(&Dimension::Hour) {
+            periods.resolution = Resolution::Hour;
+        }
+        Ok((periods, question))
+    }
+
+    fn ask_logs(&self) -> Result<UsageAnswer> {
+        let source = &self.source;
+        let scenario = input::report(Inputs { is_for_bill: true, ..source.logs.inputs() }.load())?;
+        tell(
+            "No manifests were given, so each job is billed at the times that its log recorded, and all hours count as owned.",
+        );
+        let (periods, question) = self.periods(&Configuration::default(), None)?;
+        let start = source.start.or(scenario.trace.first_date).unwrap_or(DEFAULT_START);
+        let length = source.until.or(time_left(&question, start));
+        let end = length.map(|it| Millis::of(start) + it.into());
+        let mut answer =
+            quotum_answers::logged_usage(&scenario.trace, periods, start, end, &question);
+        answer.unknown.extend(Unlisted::of(&scenario).sentences());
+        Ok(answer)
+    }
+
     fn simulate(
         &self,
         scenario: Scenario,
@@ -137,13 +168,7 @@ impl Args {
         let source = &self.source;
         let is_present = scenario.snapshot_time.is_some() && source.logs.trace.is_empty();
         let cluster = SimulatedCluster::new(scenario, source.start);
-        let mut periods = Periods::new(cluster.control().configuration());
-        periods.zone = source.logs.time_zone.clone().or(stored.zone()).unwrap_or(periods.zone);
-        let question = self.question(&periods.zone)?;
-        periods.bounds = [question.from, question.to].map(|it| it.map(Millis::of));
-        if self.by.contains(&Dimension::Hour) {
-            periods.resolution = Resolution::Hour;
-        }
+        let (periods, question) = self.periods(cluster.control().configuration(), stored.zone())?;
         if let Some(until) = stored
             .span()
             .map(|it| it.end.timestamp())
@@ -155,9 +180,7 @@ impl Args {
             .into());
         }
         let mut cluster = cluster.with_ledger_of(periods, stored);
-        let end = question
-            .to
-            .map(|it| it.duration_since(cluster.now()).clamp(SignedDuration::ZERO, MAX_TIME));
+        let end = time_left(&question, cluster.now());
         if is_present && source.until.is_none() && cluster.last_manifest() == Millis::ZERO {
             // A preemption that is yet to be made has lost no hours.
             cluster.apply_inputs()?;
@@ -175,8 +198,7 @@ pub fn run(args: Args) -> Result<()> {
     args.question(source.logs.time_zone.as_ref().unwrap_or(&TimeZone::UTC))?;
     let UsageAnswer { view, unknown, models_without_price, unused_prices } =
         if source.is_only_logs() {
-            let (scenario, unlisted) = as_recorded(source)?;
-            args.simulate(scenario, &unlisted, Records::default())?
+            args.ask_logs()?
         } else if source.paths.is_empty() {
             args.ask_cluster()?
         } else {
@@ -204,16 +226,9 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-/// The logs with queues in which every job runs when it really did, so that no hour is lost or moved.
-fn as_recorded(source: &Source) -> Result<(Scenario, Unlisted)> {
-    let mut scenario = input::report(source.logs.inputs().load())?;
-    Arc::make_mut(&mut scenario.trace).submit_at_recorded_starts();
-    add_drafted_queues(&mut scenario, Coverage::Peak)?;
-    tell(
-        "No manifests were given, so each team has a drafted queue in which no job waits, and all its hours count as owned.",
-    );
-    let unlisted = Unlisted::of(&scenario);
-    Ok((scenario, unlisted))
+/// The time from `now` to the end of the question's period, if that has one.
+fn time_left(question: &UsageQuestion, now: Timestamp) -> Option<SignedDuration> {
+    Some(question.to?.duration_since(now).clamp(SignedDuration::ZERO, MAX_TIME))
 }
 
 fn price(text: &str) -> Result<Price, &'static str> {

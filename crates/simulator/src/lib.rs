@@ -21,11 +21,11 @@ mod stand_ins;
 use quotum_reconcile::Key;
 
 pub use clock::Clock;
-pub use cluster::SimulatedCluster;
+pub use cluster::{DEFAULT_START, SimulatedCluster};
 pub use inputs::generate_name;
 pub use measurements::{
     Fate, JobHistory, JobName, JobOutcome, Ledger, Measurements, MissingRecord, QueueMeasurements,
-    QuotaUse,
+    QuotaUse, exact_gpus,
 };
 pub use progress::Progress;
 pub use quotum_ledger::Millis;

@@ -21,15 +21,9 @@ const NODE_PODS: &str = "1G";
 const KUEUE: &str = "---\napiVersion: kueue.x-k8s.io/v1beta2";
 const MODEL_LABEL: &str = "nvidia.com/gpu.product";
 const FLAVOR_LABEL: &str = "quotum.dev/drafted-flavor";
-
-/// How much of what a team asks for it owns.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Coverage {
-    /// What it usually needs. It borrows the rest.
-    Usual,
-    /// The most that it ever needs, so that no job waits or is evicted.
-    Peak,
-}
+pub(crate) const COHORT: &str = "all";
+/// The flavor of the rows that name no model.
+pub(crate) const DEFAULT_FLAVOR: &str = "default";
 
 pub struct Draft {
     /// The queues and what they refer to, as commented YAML.
@@ -50,8 +44,8 @@ struct Flavor {
 }
 
 /// Drafts queues that can run every row of a trace.
-pub fn draft_queues(trace: &Trace, coverage: Coverage) -> Draft {
-    let needs = Needs::of(trace, coverage);
+pub fn draft_queues(trace: &Trace) -> Draft {
+    let needs = Needs::of(trace);
     let levels = topology_levels(trace);
     let flavors = flavors(&needs, levels.is_some());
     let covered: Vec<_> =
@@ -108,12 +102,11 @@ pub fn draft_queues(trace: &Trace, coverage: Coverage) -> Draft {
             .collect::<Vec<_>>()
             .join(", ");
         let (name, namespace, local) = (json!(name), json!(namespace), json!(local));
-        let preemption = if coverage == Coverage::Usual { "Any" } else { "Never" };
         _ = write!(
             text,
-            "{KUEUE}\nkind: ClusterQueue\nmetadata: {{name: {name}}}\nspec:\n  cohortName: all\n  \
+            "{KUEUE}\nkind: ClusterQueue\nmetadata: {{name: {name}}}\nspec:\n  cohortName: {COHORT}\n  \
              namespaceSelector:\n    matchLabels: {{kubernetes.io/metadata.name: {namespace}}}\n  \
-             preemption: {{reclaimWithinCohort: {preemption}}}\n  \
+             preemption: {{reclaimWithinCohort: Any}}\n  \
              resourceGroups:\n    - coveredResources: [{resources}]\n      flavors:\n"
         );
         for (flavor, amounts) in &needs.quotas[&queue] {
@@ -153,7 +146,7 @@ fn quantity(amounts: &Amounts, resource: usize) -> Quantity {
 fn flavors(needs: &Needs, has_topology: bool) -> Vec<Flavor> {
     let mut taken = BTreeSet::new();
     let flavors = needs.models.iter().enumerate().map(|(index, model)| {
-        let name = unused(model.map_or("default".into(), namespace_name), |it| {
+        let name = unused(model.map_or(DEFAULT_FLAVOR.into(), namespace_name), |it| {
             taken.insert(it.to_owned())
         });
         let mut labels: BTreeMap<_, _> =
@@ -184,6 +177,12 @@ struct Team {
     queue: u32,
     namespace: String,
     local: String,
+}
+
+/// The name of the ClusterQueue that is drafted for each queue that rows name, by the trace's index of that.
+pub(crate) fn queue_names(trace: &Trace) -> BTreeMap<u32, String> {
+    let queues: BTreeSet<_> = trace.rows.iter().map(|it| it.queue).collect();
+    teams(trace, queues.into_iter()).into_iter().map(|(name, team)| (team.queue, name)).collect()
 }
 
 /// The teams by the names of their ClusterQueues. A name that the log gives is kept, and one that is made up avoids it.

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use quotum_api::Quantity;
-use quotum_input::{Demand, Trace};
-
-use super::Coverage;
+use quotum_input::Trace;
 
 /// The share of a team's busy time during which its usual need covers what it asks for.
 const USUAL: f64 = 0.8;
@@ -30,15 +28,15 @@ struct Load {
 }
 
 impl<'t> Needs<'t> {
-    pub fn of(trace: &'t Trace, coverage: Coverage) -> Self {
+    pub fn of(trace: &'t Trace) -> Self {
         let mut loads = BTreeMap::<_, [Load; 3]>::new();
         let keys: Vec<_> =
-            trace.demands.iter().map(|it| model(it).map(str::to_ascii_lowercase)).collect();
+            trace.demands.iter().map(|it| it.first_model().map(str::to_ascii_lowercase)).collect();
         let mut spellings = BTreeMap::new();
         for row in &trace.rows {
             let (demand, key) = (&trace.demands[row.demand as usize], &keys[row.demand as usize]);
-            let spelling = spellings.entry(key).or_insert(model(demand));
-            *spelling = model(demand).min(*spelling);
+            let spelling = spellings.entry(key).or_insert(demand.first_model());
+            *spelling = demand.first_model().min(*spelling);
             // Each pod's share is rounded up.
             let rounded = |total: i64| total.saturating_add(i64::from(demand.pods) - 1);
             let amounts = [
@@ -58,7 +56,7 @@ impl<'t> Needs<'t> {
         let indexes: BTreeMap<_, _> = spellings.keys().zip(0..).collect();
         let mut quotas = BTreeMap::<_, BTreeMap<_, _>>::new();
         for ((queue, key), loads) in loads {
-            let needs = loads.map(|it| it.need(coverage).unsigned_abs());
+            let needs = loads.map(|it| it.need().unsigned_abs());
             let [gpus, cores, gibibytes] =
                 [0, 1, 2].map(|at| needs[at].div_ceil(STEPS[at]) as i128);
             quotas.entry(queue).or_default().insert(indexes[&key], [gpus, cores, gibibytes << 30]);
@@ -69,13 +67,8 @@ impl<'t> Needs<'t> {
     }
 }
 
-/// The model that a demand counts for, which is the first that it accepts.
-fn model(demand: &Demand) -> Option<&str> {
-    demand.gpu_model.as_deref()?.split('|').next()
-}
-
 impl Load {
-    fn need(mut self, coverage: Coverage) -> i128 {
+    fn need(mut self) -> i128 {
         self.changes.sort_unstable();
         let (mut level, mut time_at) = (0, BTreeMap::<i128, i64>::new());
         for pair in self.changes.windows(2) {
@@ -83,8 +76,7 @@ impl Load {
             *time_at.entry(level).or_default() += pair[1].0 - pair[0].0;
         }
         time_at.retain(|level, _| *level > 0);
-        let share = if coverage == Coverage::Usual { USUAL } else { 1.0 };
-        let mut left = time_at.values().sum::<i64>() as f64 * share;
+        let mut left = time_at.values().sum::<i64>() as f64 * USUAL;
         let reached = time_at.into_iter().find(|(_, time)| {
             left -= *time as f64;
             left <= 0.0

@@ -1,5 +1,6 @@
 //! Who used how many GPU-hours, and what they cost.
 
+mod log;
 mod period;
 mod prices;
 mod sums;
@@ -9,7 +10,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use quotum_ledger::{Millis, Records};
+use quotum_input::Trace;
+use quotum_ledger::{Millis, Periods, Records};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::{Dimension, Usage};
 
@@ -52,6 +54,24 @@ pub fn recorded_usage(
     question: &UsageQuestion,
 ) -> UsageAnswer {
     let sources = Sources { ledger, workloads: None, is_stored: true, zone, now: Millis::of(now) };
+    let period = Period::new(&sources, question);
+    let mut answer = sums::add_up(&sources, &period, question);
+    answer.unknown = unknown::of_ledger(&sources, &period, question);
+    answer
+}
+
+/// The GPU-hours of a log at the times that it recorded. It begins at `start`, and is counted to `end` or to its own.
+pub fn logged_usage(
+    trace: &Trace,
+    periods: Periods,
+    start: Timestamp,
+    end: Option<Millis>,
+    question: &UsageQuestion,
+) -> UsageAnswer {
+    let (start, zone) = (Millis::of(start), &periods.zone.clone());
+    let ledger = &log::records(trace, periods, start, end);
+    let now = ledger.span().map_or(start, |it| it.end);
+    let sources = Sources { ledger, workloads: None, is_stored: false, zone, now };
     let period = Period::new(&sources, question);
     let mut answer = sums::add_up(&sources, &period, question);
     answer.unknown = unknown::of_ledger(&sources, &period, question);

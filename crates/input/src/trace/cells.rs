@@ -191,6 +191,7 @@ impl<'r> Cells<'r, '_> {
             memory: memory?,
             gpu_model: models,
             topology,
+            recorded_gpus: Vec::new(),
         })
     }
 

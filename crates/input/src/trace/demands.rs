@@ -17,6 +17,19 @@ pub(super) struct Demands {
 impl Demands {
     /// Reads a row's demand, and returns its index.
     pub fn read(&mut self, cells: &mut Cells<'_, '_>) -> Option<u32> {
+        let index = self.read_columns(cells)?;
+        if cells.derived.recorded_gpus.is_empty() {
+            return Some(index);
+        }
+        let (demand, mut recorded_gpus) =
+            (self.all[index as usize].clone(), cells.derived.recorded_gpus.clone());
+        if !cells.header.has_models_in_lists() {
+            recorded_gpus.iter_mut().for_each(|it| it.model = demand.first_model().map(Into::into));
+        }
+        Some(self.index(Demand { recorded_gpus, ..demand }))
+    }
+
+    fn read_columns(&mut self, cells: &mut Cells<'_, '_>) -> Option<u32> {
         self.spelling.clear();
         for column in Cells::DEMAND {
             self.spelling.push_str(cells.text(column));

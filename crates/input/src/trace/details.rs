@@ -1,6 +1,6 @@
 //! What a log records about a job beyond what is needed to replay it, such as its user, its wait and its time limit.
 
-use std::num::NonZeroI64;
+use std::num::{NonZeroI64, NonZeroU32};
 
 use foldhash::HashMap;
 
@@ -20,6 +20,7 @@ pub(super) struct Details {
     pub is_evictable: bool,
     /// An index into [`Users::names`].
     pub user: Option<u32>,
+    pub job_number: Option<NonZeroU32>,
 }
 
 #[derive(Default)]
@@ -79,6 +80,7 @@ impl Details {
             checkpoint_every_ms: read(Column::CheckpointEvery, &duration).and_then(NonZeroI64::new),
             is_evictable: read(Column::Evictable, &truth) == Some(1),
             user: (!is_unknown).then(|| users.index(user)),
+            job_number: None,
         }
     }
 }

@@ -11,7 +11,7 @@ use super::mapping::{ColumnRule, Feed};
 use super::records::{Record, Records};
 use super::titles::{describe_absent, locate, warn_of_names_read_as_comments};
 use super::unit::Unit;
-use super::{Options, slurm, swf};
+use super::{ModelGpus, Options, slurm, swf};
 use crate::diagnostics::{Diagnostic, Diagnostics, did_you_mean};
 use crate::source::{Location, Source};
 use crate::time::Moment;
@@ -41,6 +41,8 @@ pub(super) struct Derived {
     overridden: Vec<Column>,
     pub submission: Option<Moment>,
     pub start: Option<Moment>,
+    /// See [`Demand::recorded_gpus`](super::Demand::recorded_gpus).
+    pub recorded_gpus: Vec<ModelGpus>,
 }
 
 impl Derived {
@@ -215,13 +217,18 @@ impl Header {
         self.ruled[column as usize].is_some()
     }
 
+    /// Whether a row's model is the type of its GPUs in Slurm's lists of resources.
+    pub fn has_models_in_lists(&self) -> bool {
+        self.dialect == Dialect::Slurm && self.feed(Column::GpuModel).is_none()
+    }
+
     /// Whether any column is read from the cell at this position.
     pub fn is_used(&self, position: usize) -> bool {
         self.feeds.iter().flatten().any(|it| it.positions().contains(&position))
     }
 
     pub fn has_details(&self) -> bool {
-        Column::DETAILS.iter().any(|it| self.feed(*it).is_some())
+        self.dialect == Dialect::Slurm || Column::DETAILS.iter().any(|it| self.feed(*it).is_some())
     }
 
     /// Whether a record is a header, as happens in files that were joined end to end.
@@ -253,6 +260,12 @@ impl Header {
     /// Works out the derived columns of a record.
     pub fn derive(&self, record: &Record, derived: &mut Derived) {
         (derived.submission, derived.start) = (None, None);
+        derived.recorded_gpus.clear();
+        if let Some(&Feed::Cell(at, Unit::Tres)) = self.feed(Column::Gpus)
+            && let Some(gpus) = slurm::Gpus::in_tres(record.cell(at), None)
+        {
+            derived.recorded_gpus = gpus.recorded();
+        }
         while let Some(column) = derived.overridden.pop() {
             derived.texts[column as usize] = None;
         }

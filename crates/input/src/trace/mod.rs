@@ -26,7 +26,7 @@ use std::num::NonZeroU32;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use quotum_api::Quantity;
+use quotum_api::{MILLI_PER_GPU, Quantity};
 
 use details::Details;
 pub use mapping::ColumnRule;
@@ -41,6 +41,8 @@ pub(crate) struct Options<'a> {
     pub time_zone: Option<&'a TimeZone>,
     /// How many of Slurm's shards make one GPU.
     pub shards_per_gpu: Option<NonZeroU32>,
+    /// Whether each component of a Slurm job stays a row.
+    pub is_for_bill: bool,
 }
 
 /// The jobs of all trace files. Rows share their queues and demands, to stay small.
@@ -111,6 +113,32 @@ pub struct Demand {
     pub memory: Option<Quantity>,
     pub gpu_model: Option<String>,
     pub topology: Option<String>,
+    /// The GPUs as Slurm recorded them, where one model and thousandths cannot say that. Otherwise it is empty.
+    pub recorded_gpus: Vec<ModelGpus>,
+}
+
+/// Some GPUs of one model. They are a ratio, since a MIG slice is a seventh of a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ModelGpus {
+    pub model: Option<String>,
+    pub parts: i64,
+    pub parts_per_gpu: i64,
+}
+
+impl Demand {
+    /// The model that a demand counts for, which is the first that it accepts.
+    pub fn first_model(&self) -> Option<&str> {
+        self.gpu_model.as_deref()?.split('|').next()
+    }
+
+    /// The exact GPUs of each model. A model may come up twice.
+    pub fn gpus_by_model(&self) -> Vec<ModelGpus> {
+        if !self.recorded_gpus.is_empty() || self.milli_gpus == 0 {
+            return self.recorded_gpus.clone();
+        }
+        let model = self.first_model().map(Into::into);
+        vec![ModelGpus { model, parts: self.milli_gpus, parts_per_gpu: MILLI_PER_GPU }]
+    }
 }
 
 impl Trace {
@@ -143,15 +171,10 @@ impl Trace {
         self.details(row).is_some_and(|it| it.is_evictable)
     }
 
-    /// Moves each row's submission to its recorded start, for a replay in which nothing waits. It drops the time limits
-    /// too, since a job that overran its limit has still used the time.
-    pub fn submit_at_recorded_starts(&mut self) {
-        for row in &mut self.rows {
-            let details = self.details.get_mut(row.details as usize);
-            row.submit_ms += details.and_then(|it| it.wait_ms.as_mut()).map_or(0, std::mem::take);
-        }
-        self.details.iter_mut().for_each(|it| it.time_limit_ms = None);
-        self.rows.sort_by_key(|row| row.submit_ms);
+    /// A number that the rows of one Slurm job share, such as its runs and its components. Absent for a row of another
+    /// log, which is a job of its own.
+    pub fn job_number(&self, row: &Row) -> Option<NonZeroU32> {
+        self.details(row)?.job_number
     }
 
     /// Stores a name, unless it is empty or there is no room for it.

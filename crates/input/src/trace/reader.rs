@@ -49,7 +49,7 @@ pub(crate) fn read(
         demands: Demands::default(),
         users: Users::default(),
         timeline: Timeline::default(),
-        slurm_jobs: slurm::Jobs::default(),
+        slurm_jobs: slurm::Jobs::new(options),
         notes: Notes::default(),
     };
     for source in sources {
@@ -123,8 +123,11 @@ impl<'a> Reader<'a> {
             }
             let mut cells = Cells { header, record, derived: &derived, diagnostics };
             if export.as_ref().is_none_or(|it| it.check_elapsed(&mut cells))
-                && let Some(row) = self.row(&mut cells, has_details, start_date.is_some())
+                && let Some(suspended_ms) =
+                    export.as_ref().map_or(Some(0), |it| it.suspended_in_duration_ms(&mut cells))
+                && let Some(mut row) = self.row(&mut cells, has_details, start_date.is_some())
             {
+                row.duration_ms = (row.duration_ms - suspended_ms).max(0);
                 entry.into_iter().for_each(|it| self.slurm_jobs.add_run(it, self.trace.rows.len()));
                 self.trace.rows.push(row);
             }

@@ -37,6 +37,7 @@ fn every_column_is_read() {
         memory: "1Gi".parse().ok(),
         gpu_model: Some("H100".into()),
         topology: Some("rack".into()),
+        recorded_gpus: Vec::new(),
     };
     assert_eq!(trace.demands[0], demand);
 }

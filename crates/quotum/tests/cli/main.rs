@@ -9,6 +9,7 @@ mod logs;
 mod manifests;
 mod rightsize;
 mod simulate;
+mod slurm_bills;
 mod usage;
 
 use std::process::Command;
@@ -37,5 +38,12 @@ impl Folder {
         let output = self.quotum(arguments).output().expect("quotum starts");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).expect("text")
+    }
+
+    /// What a command says of a mistake by the user.
+    fn refusal(&self, arguments: &str) -> String {
+        let output = self.quotum(arguments).output().expect("quotum starts");
+        assert_eq!(output.status.code(), Some(2));
+        String::from_utf8(output.stderr).expect("text")
     }
 }

@@ -29,7 +29,7 @@ use next_event::IdleAlarms;
 use writes::Reports;
 
 /// The date at which a run starts if its input gives none: 2026-01-01T00:00:00Z.
-const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
+pub const DEFAULT_START: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 /// A store, the reconcilers, stand-ins for the rest of Kubernetes, and the input that is to come.
 ///

@@ -87,6 +87,7 @@ impl SimulatedCluster {
             memory: None,
             gpu_model: None,
             topology: None,
+            recorded_gpus: Vec::new(),
         };
         let could_run = |name| {
             let id = rows::add_trial_row(name, &demand, self.reconcilers.control_mut(), self.clock);

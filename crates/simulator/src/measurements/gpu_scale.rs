@@ -4,6 +4,7 @@ use quotum_api::ResourceClass;
 use quotum_control::Control;
 pub use quotum_control::counted_class;
 use quotum_engine::{Amount, FlavorId, FlavorResource};
+use quotum_input::ModelGpus;
 use quotum_ledger::Gpus;
 
 /// The TFLOPS of one GPU in each flavor that has quota in them.
@@ -72,6 +73,10 @@ impl GpuScale {
     fn cached(&self, flavor: FlavorId) -> Option<i64> {
         self.tflops.iter().find(|(it, _)| *it == flavor).map(|(_, tflops)| *tflops)
     }
+}
+
+pub fn exact_gpus(gpus: &ModelGpus) -> Gpus {
+    Gpus::from_ratio(gpus.parts.into(), gpus.parts_per_gpu.into())
 }
 
 fn tflops_of(flavor: FlavorId, control: &Control) -> i64 {

@@ -22,6 +22,7 @@ use crate::api_server::Store;
 use crate::clock::Clock;
 use crate::rows::Rows;
 use crate::stand_ins::scheduler::Scheduler;
+pub use gpu_scale::exact_gpus;
 use gpu_scale::{GpuScale, counted_class};
 pub use ledger::{Ledger, MissingRecord};
 pub use outcome::{Fate, JobHistory, JobName, JobOutcome};

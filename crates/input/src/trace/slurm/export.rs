@@ -31,6 +31,7 @@ enum Field {
     Submit,
     Start,
     End,
+    Suspended,
     Nodes,
     AllocTres,
     ReqTres,
@@ -38,7 +39,7 @@ enum Field {
     ReqGres,
 }
 
-pub(super) const FIELDS: [&str; 15] = [
+pub(super) const FIELDS: [&str; 16] = [
     "jobid",
     "jobidraw",
     "cluster",
@@ -49,6 +50,7 @@ pub(super) const FIELDS: [&str; 15] = [
     "submit",
     "start",
     "end",
+    "suspended",
     "nnodes",
     "alloctres",
     "reqtres",
@@ -65,6 +67,8 @@ pub struct Entry<'a> {
     pub(super) submitted: Option<i64>,
     pub(super) started: Option<i64>,
     pub has_run: bool,
+    /// Whether the row could be the step `7.0`, which a spreadsheet saves as `7`.
+    pub(super) may_be_step: bool,
     pub(super) is_running: bool,
     pub(super) has_model: bool,
     pub(super) lacks_gpus: bool,
@@ -110,8 +114,42 @@ impl<'h> Export<'h> {
     pub fn is_step(&self, record: &Record) -> bool {
         // sacct cuts a long list of tasks short with dots.
         let id = self.id(record);
-        let has_user = self.cell(record, Field::User).is_some_and(|it| !it.is_empty());
-        id.contains('.') && !id.contains('[') && !(has_user && id.ends_with(".0"))
+        id.contains('.') && !id.contains('[') && !(self.has_user(record) && id.ends_with(".0"))
+    }
+
+    /// Whether a row names its user, which that of a step never does.
+    fn has_user(&self, record: &Record) -> bool {
+        self.cell(record, Field::User).is_some_and(|it| !it.is_empty())
+    }
+
+    /// The time for which a job was suspended. Absent if its cell is not as sacct writes it.
+    fn suspended_ms(&self, record: &Record) -> Option<i64> {
+        let Some(text) = self.cell(record, Field::Suspended).filter(|it| !is_blank(it)) else {
+            return Some(0);
+        };
+        let clock = with_hours(text).filter(|_| self.header.delimiter == b'|');
+        time::milliseconds(clock.as_deref().unwrap_or(text))
+            .ok()
+            .filter(|it| *it == 0 || text.contains(':'))
+    }
+
+    /// Whether durations are `End` less `Start`, which unlike `Elapsed` includes suspended time.
+    fn is_duration_a_span(&self) -> bool {
+        matches!(self.header.feed(Column::Duration), Some(Feed::Difference(..)))
+    }
+
+    /// How much of a row's duration it did not run. Absent once it has reported why that is not known.
+    pub fn suspended_in_duration_ms(&self, cells: &mut Cells) -> Option<i64> {
+        if !self.is_duration_a_span() || self.header.is_ruled(Column::Duration) {
+            return Some(0);
+        }
+        self.suspended_ms(cells.record).or_else(|| {
+            let text = self.cell(cells.record, Field::Suspended).unwrap_or_default();
+            cells.report(Column::Duration, || {
+                let hint = "write it as sacct does, such as `01:30:00`, or export `Elapsed` too";
+                (format!("the suspended time `{text}` cannot be read"), hint.into())
+            })
+        })
     }
 
     /// Works out the columns that need more than one field.
@@ -146,6 +184,7 @@ impl<'h> Export<'h> {
             submitted: None,
             started: None,
             has_run,
+            may_be_step: !self.has_user(record) && !self.id(record).contains(['_', '+']),
             is_running: lacks(Field::End) || matches!(state, "RUNNING" | "SUSPENDED"),
             has_model: false,
             lacks_gpus: false,
@@ -183,8 +222,10 @@ impl<'h> Export<'h> {
             Some("submit") => submitted,
             _ => None,
         };
+        let suspended =
+            if self.is_duration_a_span() { 0 } else { self.suspended_ms(record).unwrap_or(0) };
         let end = ms(read(self.cell(record, Field::End), None));
-        let by_end = end.zip(elapsed).map(|(end, elapsed)| end - elapsed);
+        let by_end = end.zip(elapsed).map(|(end, elapsed)| end - elapsed - suspended);
         let start = read(self.cell(record, Field::Start), ms(eligible).max(by_end));
         (entry.submitted, entry.started) = (ms(submitted.or(eligible)), ms(start));
         entry.spans_clock_change = header.zone.is_none()
@@ -192,10 +233,11 @@ impl<'h> Export<'h> {
             && by_end.zip(entry.started).is_some_and(|(a, b)| (a - b).abs() == HOUR_MS);
         self.previous_submission = entry.submitted;
         if let Some(eligible) = eligible {
-            // Slurm can move Eligible past the start of a job that it has requeued.
-            let is_late = title == Some("eligible")
-                && entry.started.is_some_and(|it| it < eligible.milliseconds);
-            derived.submission = if is_late { submitted.or(start) } else { Some(eligible) };
+            // Slurm can move Eligible and Submit past the start of a job that it has requeued.
+            let is_in_time =
+                |it: &Moment| entry.started.is_none_or(|start| it.milliseconds <= start);
+            derived.submission =
+                [Some(eligible), submitted, start].into_iter().flatten().find(is_in_time);
         }
         derived.start = start.filter(|_| !header.is_ruled(Column::Start));
     }
@@ -230,6 +272,7 @@ impl<'h> Export<'h> {
         if has_lists && !header.is_ruled(Column::Gpus) {
             derived.set(Column::Gpus, gpus.amount());
             (entry.part, entry.lacks_gpus) = (gpus.part, !gpus.is_any());
+            derived.recorded_gpus = gpus.recorded();
         } else {
             let devices = whole_number(header.text(Column::Gpus, record, derived));
             gpus.devices = devices.unwrap_or(1);
@@ -239,8 +282,9 @@ impl<'h> Export<'h> {
         if !header.is_ruled(Column::Pods) {
             derived.set(Column::Pods, gpus.pods(gpus.nodes.unwrap_or(1)).to_string());
         }
-        if header.feed(Column::GpuModel).is_none() && !gpus.models.is_empty() {
-            derived.set(Column::GpuModel, gpus.models.join("|"));
+        let models = gpus.models();
+        if header.has_models_in_lists() && !models.is_empty() {
+            derived.set(Column::GpuModel, models.join("|"));
             entry.has_model = true;
         }
     }

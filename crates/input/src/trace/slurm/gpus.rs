@@ -4,17 +4,22 @@ use std::num::NonZeroU32;
 
 use quotum_api::MILLI_PER_GPU;
 
+use crate::trace::ModelGpus;
+use crate::trace::names::label_value;
+
+/// The count of MPS that makes one GPU, since sites set it up as a percentage.
+const MPS_PER_GPU: i64 = 100;
 /// Older versions of Slurm store the hash of the word `gpu` in its place.
 const GPU_HASH: &str = "7696487";
 
 #[derive(Default)]
 pub struct Gpus<'t> {
-    /// The thousandths of GPUs.
+    /// The thousandths of GPUs, rounded down so that all slices of one fit in it.
     pub milli: i64,
     /// The whole GPUs and the slices.
     pub devices: i64,
-    /// The models, if every device has one.
-    pub models: Vec<&'t str>,
+    /// The model of each entry, which may be empty, with its parts and how many of those make a GPU.
+    pub(super) entries: Vec<(&'t str, i64, i64)>,
     pub nodes: Option<u32>,
     pub part: Option<Part>,
 }
@@ -28,37 +33,60 @@ pub enum Part {
     UnknownShards,
 }
 
+/// The counts of one trackable resource.
+#[derive(Default)]
+struct Counts<'t> {
+    by_type: Vec<(&'t str, i64)>,
+    /// The entry without a type, which includes those with one.
+    total: i64,
+}
+
+impl<'t> Counts<'t> {
+    /// The count of each type, and the rest of the total under an empty one.
+    fn into_types(mut self) -> Vec<(&'t str, i64)> {
+        let rest = self.total - self.by_type.iter().map(|(_, count)| count).sum::<i64>();
+        self.by_type.push(("", rest));
+        self.by_type.retain(|(_, count)| *count > 0);
+        self.by_type
+    }
+}
+
 impl<'t> Gpus<'t> {
-    /// Reads trackable resources, such as `cpu=8,gres/gpu:h100=4,gres/gpu=4`. The entry without a type is the total.
+    /// Reads trackable resources, such as `cpu=8,gres/gpu:h100=4,gres/gpu=4`.
     pub fn in_tres(list: &'t str, shards_per_gpu: Option<NonZeroU32>) -> Option<Self> {
         let mut gpus = Self::default();
-        let (mut total, mut shards, mut typed_shards, mut mps) = (0, 0, 0, 0);
+        let [mut devices, mut shards, mut mps] = <[Counts; 3]>::default();
         for entry in list.split(',').filter(|_| !list.is_empty()) {
             let (name, count) = entry.trim().split_once('=')?;
-            let count = || count.parse::<u32>().ok();
-            match name.split_once(':').unwrap_or((name, "")) {
-                ("gres/gpu", "") => total = count()?.into(),
-                ("gres/gpu", kind) => gpus.add(kind, count()?.into()),
-                ("gres/shard", "") => shards = count()?.into(),
-                ("gres/shard", _) => typed_shards += i64::from(count()?),
-                ("gres/mps", "") => mps = count()?.into(),
-                ("node", _) => gpus.nodes = count(),
-                _ => {}
+            let (name, kind) = name.split_once(':').unwrap_or((name, ""));
+            let count = count.parse::<u32>().ok();
+            let counts = match name {
+                "gres/gpu" => &mut devices,
+                "gres/shard" => &mut shards,
+                "gres/mps" => &mut mps,
+                "node" => {
+                    gpus.nodes = count;
+                    continue;
+                }
+                _ => continue,
+            };
+            match kind {
+                "" => counts.total = count?.into(),
+                _ => counts.by_type.push((kind, count?.into())),
             }
         }
-        if total > gpus.devices {
-            gpus.add("", total - gpus.devices);
+        let [devices, shards, mps] = [devices, shards, mps].map(Counts::into_types);
+        if !devices.is_empty() {
+            devices.into_iter().for_each(|(kind, count)| gpus.add_devices(kind, count));
+        } else if shards.is_empty() {
+            gpus.part = (!mps.is_empty()).then_some(Part::Mps);
+            mps.into_iter().for_each(|(kind, count)| gpus.add(kind, count, MPS_PER_GPU));
+        } else if let Some(all) = shards_per_gpu {
+            shards.into_iter().for_each(|(kind, count)| gpus.add(kind, count, all.get().into()));
+        } else {
+            gpus.part = Some(Part::UnknownShards);
         }
-        match (typed_shards.max(shards), shards_per_gpu) {
-            _ if gpus.devices > 0 => {}
-            (0, _) if mps > 0 => (gpus.milli, gpus.part) = (mps_share(mps), Some(Part::Mps)),
-            (0, _) => {}
-            (shards, Some(all)) => {
-                gpus.milli = (shards * MILLI_PER_GPU / i64::from(all.get())).max(1);
-            }
-            (_, None) => gpus.part = Some(Part::UnknownShards),
-        }
-        Some(gpus.without_partial_models())
+        Some(gpus)
     }
 
     /// Reads generic resources, such as `gpu:v100:2`. A count is multiplied by `nodes` unless it is the job's.
@@ -73,29 +101,47 @@ impl<'t> Gpus<'t> {
                     (kind, Some(count)) => (kind, count.parse::<u16>().unwrap_or(1)),
                     (word, None) => word.parse().map_or((word, 1), |count| ("", count)),
                 };
-                gpus.add(kind, i64::from(count) * factor);
+                gpus.add_devices(kind, i64::from(count) * factor);
             }
         }
-        gpus.without_partial_models()
+        gpus
     }
 
-    fn add(&mut self, kind: &'t str, count: i64) {
-        let (model, each) = mig_slice(kind).unwrap_or((kind, MILLI_PER_GPU));
+    fn add_devices(&mut self, kind: &'t str, count: i64) {
         if count > 0 {
             self.devices = self.devices.saturating_add(count);
-            self.milli = self.milli.saturating_add(count.saturating_mul(each));
-            self.part = self.part.or((model != kind).then_some(Part::MigSlice));
-            self.models.push(model);
+            self.part = self.part.or(mig_slice(kind).map(|_| Part::MigSlice));
+            self.add(kind, count, 1);
         }
     }
 
-    fn without_partial_models(mut self) -> Self {
-        self.models.sort_unstable();
-        self.models.dedup();
-        if self.models.contains(&"") {
-            self.models.clear();
+    /// Adds a count of some type, of which `per_device` make one GPU or slice.
+    fn add(&mut self, kind: &'t str, count: i64, per_device: i64) {
+        let (model, parts, parts_per_gpu) = mig_slice(kind).unwrap_or((kind, 1, 1));
+        let milli = count.saturating_mul(parts * MILLI_PER_GPU / parts_per_gpu) / per_device;
+        self.milli = self.milli.saturating_add(milli.max(1));
+        self.entries.push((model, count * parts, parts_per_gpu * per_device));
+    }
+
+    /// The models, if every device has one.
+    pub fn models(&self) -> Vec<&'t str> {
+        let mut models: Vec<_> = self.entries.iter().map(|(model, ..)| *model).collect();
+        models.sort_unstable();
+        models.dedup();
+        if models.contains(&"") { Vec::new() } else { models }
+    }
+
+    /// The exact GPUs of each entry, unless they are all whole ones of one model.
+    pub fn recorded(&self) -> Vec<ModelGpus> {
+        if self.entries.iter().all(|&(model, _, per)| (model, per) == (self.entries[0].0, 1)) {
+            return Vec::new();
         }
-        self
+        let all = self.entries.iter().map(|&(model, parts, parts_per_gpu)| ModelGpus {
+            model: Some(label_value(model)).filter(|it| !it.is_empty()),
+            parts,
+            parts_per_gpu,
+        });
+        all.collect()
     }
 
     pub fn is_any(&self) -> bool {
@@ -121,20 +167,15 @@ impl<'t> Gpus<'t> {
     }
 }
 
-/// The thousandths of a GPU in a count of MPS, which sites set up as a percentage.
-fn mps_share(count: i64) -> i64 {
-    count * MILLI_PER_GPU / 100
-}
-
-/// The model and the thousandths of a GPU in a type such as `a100_3g.20gb`, which has 3 of the 7 parts of one.
-fn mig_slice(kind: &str) -> Option<(&str, i64)> {
+/// The model, the parts and the parts of a whole GPU in a type such as `a100_3g.20gb`, which has 3 of 7.
+fn mig_slice(kind: &str) -> Option<(&str, i64, i64)> {
     let (head, memory) = kind.rsplit_once("g.")?;
     let model = head.trim_end_matches(|it: char| it.is_ascii_digit());
     let parts =
         head[model.len()..].parse::<u8>().ok().filter(|it| *it > 0 && memory.contains("gb"))?;
     let is_a30 = model.to_ascii_lowercase().contains("a30")
         || matches!((parts, memory), (1, "6gb") | (2, "12gb") | (4, "24gb"));
-    let share = i64::from(parts) * MILLI_PER_GPU / if is_a30 { 4 } else { 7 };
+    let parts_per_gpu = if is_a30 { 4 } else { 7 };
     let model = model.trim_end_matches(['_', '-']).trim_end_matches("mig");
-    Some((model.trim_end_matches(['_', '-']), share.min(MILLI_PER_GPU)))
+    Some((model.trim_end_matches(['_', '-']), i64::from(parts).min(parts_per_gpu), parts_per_gpu))
 }

@@ -1,24 +1,22 @@
 //! Makes one row of each run of a job, out of all that the exports have for it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 
-use quotum_api::MILLI_PER_GPU;
+use foldhash::HashMap;
 
 use super::export::{Entry, STEP};
+use super::gang::gang;
 use super::gpus::Part;
 use super::id::{JobId, Tasks};
-use crate::limits::{MAX_GPUS, MAX_PODS};
 use crate::source::Location;
 use crate::trace::demands::Demands;
 use crate::trace::notes::{NEVER_RAN, Note, Notes, STILL_RUNNING};
-use crate::trace::{Demand, Row, Trace};
+use crate::trace::{Options, Row, Trace};
 
 const REPEATED: Note = Note::warning("rows that repeat a job count once");
 const REQUEUED: Note =
-    Note::caveat("further runs of requeued jobs are replayed as jobs of their own");
-const HETEROGENEOUS: Note = Note::caveat(
-    "heterogeneous jobs hold the GPUs of all their components for as long as the longest ran",
-);
+    Note::caveat("further runs of requeued or resized jobs are replayed as jobs of their own");
 const SEVERAL_MODELS: Note =
     Note::caveat("jobs that ran on several GPU models are replayed on one of them");
 const MIG: Note =
@@ -39,8 +37,8 @@ const CLOCK_CHANGE: Note = Note::new(
     Some("name the cluster's zone, as in `--time-zone Europe/Berlin`"),
 );
 
-#[derive(Default)]
 pub struct Jobs<'a> {
+    is_for_bill: bool,
     runs: Vec<Run<'a>>,
     /// The jobs that had not started, with the tasks if they are those of an array.
     waiting: Vec<(Entry<'a>, Option<Tasks>)>,
@@ -63,6 +61,10 @@ pub struct Merged<'a> {
 }
 
 impl<'a> Jobs<'a> {
+    pub fn new(Options { is_for_bill, .. }: Options) -> Self {
+        Self { is_for_bill, runs: Vec::new(), waiting: Vec::new() }
+    }
+
     pub fn add_run(&mut self, entry: Entry<'a>, row: usize) {
         self.runs.push(Run { entry, row, earlier: 0 });
     }
@@ -82,7 +84,9 @@ impl<'a> Jobs<'a> {
         self.forget_only_cluster();
         self.drop_repeats(&mut trace.rows, notes);
         self.count_waiting(notes);
-        self.join_components(trace, demands, notes);
+        self.number_jobs(trace);
+        self.runs.iter().for_each(|it| is_dropped[it.row] = false);
+        self.join_components(trace, demands, &mut is_dropped);
         if let Some(first) = self.runs.iter().min_by_key(|it| it.row)
             && self.runs.iter().all(|it| it.entry.lacks_gpus)
         {
@@ -90,7 +94,6 @@ impl<'a> Jobs<'a> {
         }
         let mut with_models = Vec::new();
         for &Run { entry, row, earlier } in &self.runs {
-            is_dropped[row] = false;
             if earlier > 0 {
                 rename(trace, row, |name| format!("{name}#{}", earlier + 1));
             }
@@ -104,11 +107,12 @@ impl<'a> Jobs<'a> {
                 Part::Mps => MPS,
                 Part::UnknownShards => SHARDS,
             });
+            let has_several_models = model.is_some_and(|it| it.contains('|'));
             let others = [
-                (earlier > 0).then_some(REQUEUED),
+                (earlier > 0 && !self.is_for_bill).then_some(REQUEUED),
+                (has_several_models && !self.is_for_bill).then_some(SEVERAL_MODELS),
                 entry.is_running.then_some(STILL_RUNNING),
                 entry.spans_clock_change.then_some(CLOCK_CHANGE),
-                model.is_some_and(|it| it.contains('|')).then_some(SEVERAL_MODELS),
             ];
             others.into_iter().chain([part]).flatten().for_each(|it| notes.add(it, entry.at));
         }
@@ -142,6 +146,7 @@ impl<'a> Jobs<'a> {
                 // A spreadsheet saves the step `7.0` as `7`, which then seems to start while job 7 runs.
                 let is_same_file = next.entry.at.source.rank == kept.entry.at.source.rank;
                 let is_step = is_same_file
+                    && next.entry.may_be_step
                     && next.entry.started.is_some()
                     && (0..old.duration_ms).contains(&after);
                 match is_step {
@@ -150,7 +155,8 @@ impl<'a> Jobs<'a> {
                 }
                 return is_step;
             }
-            if after > old.duration_ms {
+            let is_resized = after > 0 && after == old.duration_ms && new.demand != old.demand;
+            if after > old.duration_ms || is_resized {
                 next.earlier = kept.earlier + 1;
                 return false;
             }
@@ -197,27 +203,43 @@ impl<'a> Jobs<'a> {
         }
     }
 
-    /// Makes one job of the components of a heterogeneous one, since they start together.
-    fn join_components(&mut self, trace: &mut Trace, demands: &mut Demands, notes: &mut Notes<'a>) {
+    /// Gives one number to all runs and components of each job.
+    fn number_jobs(&self, trace: &mut Trace) {
+        let mut numbers = HashMap::default();
+        for (run, number) in self.runs.iter().zip(1..) {
+            let (Some(id), row) = (run.entry.id, trace.rows[run.row]) else { continue };
+            let Some(details) = trace.details.get_mut(row.details as usize) else { continue };
+            // Slurm uses an ID again once its numbers wrap around. Only components may differ in their account.
+            let owner = (details.user, id.component.is_none().then_some(row.queue));
+            details.job_number =
+                NonZeroU32::new(*numbers.entry((id.whole(), owner)).or_insert(number));
+        }
+    }
+
+    /// Makes one run of the components of a heterogeneous job, since they start together. A bill keeps their rows.
+    fn join_components(
+        &mut self,
+        trace: &mut Trace,
+        demands: &mut Demands,
+        is_dropped: &mut [bool],
+    ) {
         let is_component = |it: &Run| it.entry.id.is_some_and(|it| it.component.is_some());
         let mut components: Vec<_> = self.runs.extract_if(.., |it| is_component(it)).collect();
         let job = |it: &Run| (it.entry.id.map(JobId::whole), it.earlier);
         components.sort_by_key(job);
         for components in components.chunk_by(|a, b| job(a) == job(b)) {
-            let (mut whole, rows) = (components[0], components.iter().map(|it| trace.rows[it.row]));
-            let parts: Vec<_> = rows.clone().map(|it| &demands.all[it.demand as usize]).collect();
-            let demand = demands.index(sum(&parts));
-            let duration_ms = rows.map(|it| it.duration_ms).max().unwrap_or_default();
-            trace.rows[whole.row] = Row { demand, duration_ms, ..trace.rows[whole.row] };
-            rename(trace, whole.row, |name| name.strip_suffix("+0").unwrap_or(name).into());
+            let mut whole = components[0];
+            if !self.is_for_bill {
+                let rows: Vec<_> = components.iter().map(|it| trace.rows[it.row]).collect();
+                trace.rows[whole.row] = gang(&rows, demands);
+                rename(trace, whole.row, |name| name.strip_suffix("+0").unwrap_or(name).into());
+                components[1..].iter().for_each(|it| is_dropped[it.row] = true);
+            }
             for Run { entry, .. } in components {
                 whole.entry.is_running |= entry.is_running;
                 whole.entry.has_model |= entry.has_model;
                 whole.entry.lacks_gpus &= entry.lacks_gpus;
                 whole.entry.part = whole.entry.part.or(entry.part);
-            }
-            if components.iter().any(|it| trace.rows[it.row].duration_ms < duration_ms) {
-                notes.add(HETEROGENEOUS, whole.entry.at);
             }
             self.runs.push(whole);
         }
@@ -227,26 +249,4 @@ impl<'a> Jobs<'a> {
 fn rename(trace: &mut Trace, row: usize, new: impl FnOnce(&str) -> String) {
     let name = new(&trace.name(&trace.rows[row]));
     trace.rows[row].name = trace.add_name(&name).unwrap_or(trace.rows[row].name);
-}
-
-/// The GPUs of several demands, in the largest identical pods into which each of theirs can be cut.
-fn sum(parts: &[&Demand]) -> Demand {
-    let with_gpus = || parts.iter().filter(|it| it.milli_gpus > 0);
-    let milli_gpus = with_gpus().fold(0, |sum: i64, it| sum.saturating_add(it.milli_gpus));
-    let each =
-        with_gpus().map(|it| it.milli_gpus / i64::from(it.pods)).fold(0, greatest_common_divisor);
-    let pods = milli_gpus.checked_div(each).filter(|it| *it <= MAX_PODS).map_or(1, |it| it as u32);
-    let models: Option<Vec<_>> = with_gpus().map(|it| it.gpu_model.as_deref()).collect();
-    let models: BTreeSet<_> = models.into_iter().flatten().flat_map(|it| it.split('|')).collect();
-    let gpu_model = (!models.is_empty()).then(|| Vec::from_iter(models).join("|"));
-    Demand {
-        pods,
-        milli_gpus: milli_gpus.min(MAX_GPUS * MILLI_PER_GPU),
-        gpu_model,
-        ..parts[0].clone()
-    }
-}
-
-fn greatest_common_divisor(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

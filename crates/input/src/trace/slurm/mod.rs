@@ -1,6 +1,7 @@
 //! The exports of Slurm's `sacct`.
 
 mod export;
+mod gang;
 mod gpus;
 mod id;
 mod jobs;

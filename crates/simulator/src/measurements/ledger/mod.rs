@@ -18,8 +18,8 @@ use quotum_ledger::{Checkpoint, Gpus, Head, JobId, Meter, Millis, Periods, Recor
 use quotum_lifecycle::HoldingChangeKind;
 use quotum_reconcile::Key;
 
-use super::GpuScale;
 use super::unscheduled::Unscheduled;
+use super::{GpuScale, exact_gpus};
 use crate::api_server::Store;
 use crate::clock::Clock;
 use crate::rows::Rows;
@@ -247,9 +247,23 @@ impl Ledger {
         let holdings = instant.scale.gpus_in(amounts, instant.control).map(|(flavor, gpus)| {
             let model = accounts::model_of(flavor, instant.control);
             let names = [capacity.name_of(queue), capacity.flavor_name(flavor), &model];
-            (account(submitter, names, instant), gpus)
+            (account(submitter, names, instant), unrounded(gpus, id, instant))
         });
         meter.hold(submitter.job, holdings);
+    }
+}
+
+/// The GPUs that a workload holds, as its log recorded them if it is a row and holds them all. Quota counts thousandths,
+/// and a MIG slice is a seventh.
+fn unrounded(held: Gpus, id: WorkloadId, Instant { rows, .. }: Instant) -> Gpus {
+    let trace = rows.trace();
+    match rows.index_of(id).map(|it| &trace.demands[trace.rows[it].demand as usize]) {
+        Some(it)
+            if !it.recorded_gpus.is_empty() && held == Gpus::from_milli(it.milli_gpus.into()) =>
+        {
+            it.recorded_gpus.iter().map(exact_gpus).sum()
+        }
+        _ => held,
     }
 }
 

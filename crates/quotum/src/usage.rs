@@ -79,19 +79,18 @@ impl Args {
         if from.zip(to).is_some_and(|(from, to)| from >= to) {
             return Err(BadInput("--from must come before --to".into()).into());
         }
+        let (by, namespace) = (self.by.clone(), self.namespace.clone());
+        Ok(UsageQuestion { from, to, by, namespace, prices: self.prices()? })
+    }
+
+    fn prices(&self) -> Result<Prices, BadInput> {
         let prices = Prices {
             general: self.price.clone(),
             borrowed: self.borrowed_price.clone(),
             lost: self.lost_price.clone(),
             unqueued: self.unqueued_price.clone(),
         };
-        Ok(UsageQuestion {
-            from,
-            to,
-            by: self.by.clone(),
-            namespace: self.namespace.clone(),
-            prices,
-        })
+        prices.conflict().map_or(Ok(prices), |it| Err(BadInput(it)))
     }
 
     /// The period, roughly, since the zone of its dates is not yet known.
@@ -196,7 +195,7 @@ impl Args {
 pub fn run(args: Args) -> Result<()> {
     let Args { source, output, .. } = &args;
     args.question(source.logs.time_zone.as_ref().unwrap_or(&TimeZone::UTC))?;
-    let UsageAnswer { view, unknown, models_without_price, unused_prices } =
+    let UsageAnswer { view, unknown, models_without_price, unused_prices, tied_prices } =
         if source.is_only_logs() {
             args.ask_logs()?
         } else if source.paths.is_empty() {
@@ -206,6 +205,9 @@ pub fn run(args: Args) -> Result<()> {
             let stored = ledger::among(&scenario, args.period().start);
             args.simulate(scenario, &unlisted, stored)?
         };
+    if let Some(message) = tied_prices {
+        return Err(BadInput(message).into());
+    }
     for model in models_without_price {
         let model =
             if model.is_empty() { "a GPU of unknown model".into() } else { format!("{model:?}") };

@@ -33,6 +33,8 @@ pub struct UsageAnswer {
     pub unknown: Vec<String>,
     pub models_without_price: BTreeSet<String>,
     pub unused_prices: BTreeSet<String>,
+    /// A message about a model that two prices fit equally well. If there is one, the costs cannot be relied on.
+    pub tied_prices: Option<String>,
 }
 
 /// What an answer is read from.

@@ -127,9 +127,12 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
     let has_prices = question.prices.all().next().is_some();
     let mut unused_prices: BTreeSet<_> =
         question.prices.all().filter_map(|it| it.0.clone()).collect();
-    let mut models_without_price = BTreeSet::new();
+    let (mut models_without_price, mut tied_prices) = (BTreeSet::new(), None);
     for ((span, names, model), part) in parts {
-        let prices = *prices.entry(model).or_insert_with(|| question.prices.of(model));
+        let prices = *prices.entry(model).or_insert_with(|| {
+            tied_prices = tied_prices.take().or_else(|| question.prices.tie(model));
+            question.prices.of(model)
+        });
         for name in prices.iter().filter_map(|it| it.as_ref()?.0.as_ref()) {
             unused_prices.remove(name);
         }
@@ -177,7 +180,7 @@ pub(super) fn add_up(sources: &Sources, period: &Period, question: &UsageQuestio
         is_from_a_ledger: sources.is_stored,
         by,
     };
-    UsageAnswer { view, unknown: Vec::new(), models_without_price, unused_prices }
+    UsageAnswer { view, unknown: Vec::new(), models_without_price, unused_prices, tied_prices }
 }
 
 /// What became of the Nodes' GPUs while the ledger was kept. Absent if it knows of no Node.

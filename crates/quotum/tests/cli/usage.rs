@@ -69,3 +69,34 @@ fn a_slurm_log_is_billed_by_user_and_month_at_its_recorded_times() {
         ]
     );
 }
+
+/// A log of one job that holds one GPU for all of the day on which Berlin's clocks go forward, and the next.
+fn log_of_two_days() -> Folder {
+    let log = "queue,submit,duration,gpus,gpu_model\na,2026-03-28T23:00:00Z,47h,1,H100-80GB\n";
+    Folder::with(&[("jobs.csv", log)])
+}
+
+fn figure(options: &str, key: &str) -> Option<f64> {
+    let text = log_of_two_days().stdout(&format!("usage --trace jobs.csv -o json {options}"));
+    serde_json::from_str::<serde_json::Value>(&text).unwrap()[key].as_f64()
+}
+
+fn refusal(options: &str) -> String {
+    log_of_two_days().refusal(&format!("usage --trace jobs.csv {options}"))
+}
+
+#[test]
+fn two_prices_for_one_name_are_refused() {
+    for (options, expected) in [
+        ("--price h100=2 --price H100=3", r#"--price gives two prices for "h100", 2 and 3"#),
+        ("--price a10-x=2 --price x_a10=3", r#"--price gives two prices for "a10-x", 2 and 3"#),
+        ("--price 1 --price 1.5", "--price gives two prices for all other models, 1 and 1.5"),
+        ("--lost-price t4=0 --lost-price t4=1", r#"--lost-price gives two prices for "t4""#),
+        ("--price h100=2 --price 80gb=3", r#"for "H100-80GB", since "h100" and "80gb" fit it"#),
+    ] {
+        let message = refusal(options);
+        assert!(message.contains(expected), "{message}");
+    }
+    assert_eq!(figure("--price h100=2 --price h100=2 --lost-price h100=0", "cost"), Some(94.0));
+    assert_eq!(figure("--price h100=2 --price 80gb=3 --price h100-80gb=4", "cost"), Some(188.0));
+}

@@ -1,9 +1,9 @@
 //! Durations and times on the command line.
 
 use anyhow::Result;
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::{SignedDuration, Timestamp, Zoned};
 
 pub fn duration(text: &str) -> Result<SignedDuration> {
     let duration = quotum_api::duration::parse(text)?;
@@ -18,24 +18,46 @@ pub fn time(text: &str) -> Result<Timestamp, &'static str> {
     time.ok_or("expected a date such as 2026-03-01, or a time such as 2026-03-01T09:00:00Z")
 }
 
-/// One end of a period. A date stands for its midnight, in a zone that another option may name.
+/// One end of a period. A date or a local time is in a zone that the ledger or another option names.
 #[derive(Clone, Copy)]
-pub struct Bound {
-    in_utc: Timestamp,
-    date: Option<Date>,
+pub enum Bound {
+    Exact(Timestamp),
+    Date(Date),
+    Local(DateTime),
 }
 
 pub fn bound(text: &str) -> Result<Bound, &'static str> {
-    Ok(Bound { in_utc: time(text)?, date: text.parse().ok().filter(|_| !text.contains(':')) })
+    // A date or a local time can be read from any longer form too, so those forms come first.
+    let bound =
+        if let Ok(time) = text.parse().or_else(|_| text.parse().map(|it: Zoned| it.timestamp())) {
+            Some(Bound::Exact(time))
+        } else if text.contains('[') {
+            None
+        } else if text.contains(['T', 't', ' ']) {
+            text.parse().ok().map(Bound::Local)
+        } else {
+            text.parse().ok().map(Bound::Date)
+        };
+    bound.ok_or("expected a date such as 2026-03-01, or a time such as 2026-03-01T08:00 or 2026-03-01T07:00:00Z")
 }
 
 impl Bound {
-    pub fn in_utc(self) -> Timestamp {
-        self.in_utc
-    }
-
-    pub fn in_zone(self, zone: Option<&TimeZone>) -> Timestamp {
-        let local = self.date.zip(zone).and_then(|(date, zone)| date.to_zoned(zone.clone()).ok());
-        local.map_or(self.in_utc, |it| it.timestamp())
+    /// The moment in a zone. A time of day that a change of the clocks repeats or skips is refused.
+    pub fn in_zone(self, zone: &TimeZone) -> Result<Timestamp, String> {
+        let local = match self {
+            Self::Exact(time) => return Ok(time),
+            Self::Date(date) => date.into(),
+            Self::Local(time) => time,
+        };
+        let time = zone.to_ambiguous_timestamp(local);
+        let fault = match (self, time.offset()) {
+            (Self::Local(_), AmbiguousOffset::Fold { .. }) => "occurs twice",
+            (Self::Local(_), AmbiguousOffset::Gap { .. }) => "does not occur",
+            _ => return time.compatible().map_err(|_| format!("{local} is out of range")),
+        };
+        let name = zone.iana_name().unwrap_or("the time zone");
+        Err(format!(
+            "{local} {fault} in {name}, since the clocks change; add its offset from UTC, such as +01:00"
+        ))
     }
 }

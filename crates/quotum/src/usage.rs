@@ -30,7 +30,7 @@ const MAX_PRICE: f64 = 1e9;
 pub struct Args {
     #[command(flatten)]
     source: Source,
-    /// The start of the period, as a date or a time [default: the beginning]
+    /// The start of the period, as a date or a time such as 2026-03-01T08:00, in the ledger's or the log's zone [default: the beginning]
     #[arg(long, value_name = "TIME", value_parser = bound)]
     from: Option<Bound>,
     /// The end of the period [default: now, or the end of the run]
@@ -73,9 +73,13 @@ enum Format {
 }
 
 impl Args {
-    /// The question, with dates that start at midnight in `zone`.
+    /// The question, with its dates and local times in `zone`.
     fn question(&self, zone: &TimeZone) -> Result<UsageQuestion> {
-        let [from, to] = [self.from, self.to].map(|it| it.map(|it| it.in_zone(Some(zone))));
+        let [from, to] = [("--from", self.from), ("--to", self.to)].map(|(option, bound)| {
+            let time = bound.map(|it| it.in_zone(zone)).transpose();
+            time.map_err(|why| BadInput(format!("{option} {why}")))
+        });
+        let (from, to) = (from?, to?);
         if from.zip(to).is_some_and(|(from, to)| from >= to) {
             return Err(BadInput("--from must come before --to".into()).into());
         }
@@ -95,7 +99,8 @@ impl Args {
 
     /// The period, roughly, since the zone of its dates is not yet known.
     fn period(&self) -> Range<Millis> {
-        let [from, to] = [self.from, self.to].map(|it| it.map(|it| Millis::of(it.in_utc())));
+        let [from, to] =
+            [self.from, self.to].map(|it| it?.in_zone(&TimeZone::UTC).ok().map(Millis::of));
         from.unwrap_or(Millis::ZERO)..to.unwrap_or(Millis::MAX)
     }
 
@@ -194,7 +199,11 @@ impl Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { source, output, .. } = &args;
-    args.question(source.logs.time_zone.as_ref().unwrap_or(&TimeZone::UTC))?;
+    args.prices()?;
+    // The zone is not known yet, and it decides the order of a local bound and an exact one.
+    if matches!(args.from, Some(Bound::Exact(_))) == matches!(args.to, Some(Bound::Exact(_))) {
+        args.question(&TimeZone::UTC)?;
+    }
     let UsageAnswer { view, unknown, models_without_price, unused_prices, tied_prices } =
         if source.is_only_logs() {
             args.ask_logs()?

@@ -100,3 +100,37 @@ fn two_prices_for_one_name_are_refused() {
     assert_eq!(figure("--price h100=2 --price h100=2 --lost-price h100=0", "cost"), Some(94.0));
     assert_eq!(figure("--price h100=2 --price 80gb=3 --price h100-80gb=4", "cost"), Some(188.0));
 }
+
+#[test]
+fn a_time_of_day_is_in_the_zone_of_the_report() {
+    let hours = |bounds| figure(&format!("--time-zone Europe/Berlin {bounds}"), "gpuHours");
+    assert_eq!(hours("--to 2026-03-29T08:00"), Some(7.0));
+    assert_eq!(hours("--from 2026-03-29T08:00 --to 2026-03-30T08:30:00"), Some(24.5));
+    assert_eq!(hours("--from 2026-03-29T08:00 --to 2026-03-29T07:00:00Z"), Some(1.0));
+    assert_eq!(hours("--to 2026-03-29T08"), Some(7.0));
+    assert_eq!(hours("--to 2026-03-29T02:30+01:00"), Some(2.5));
+    assert_eq!(hours("--to 2026-03-29T09:00[Asia/Tokyo]"), Some(1.0));
+    assert_eq!(figure("--to 2026-03-29T08:00", "gpuHours"), Some(9.0));
+}
+
+#[test]
+fn a_time_of_day_is_in_the_zone_of_the_configuration() {
+    let configuration = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nquotum: {timeZone: Asia/Tokyo}\n";
+    let jobs = "queue,submit,duration,gpus\nresearch,0,9h,1\n";
+    let folder =
+        Folder::with(&[("queue.yaml", QUEUE), ("config.yaml", configuration), ("jobs.csv", jobs)]);
+    let bounds = "--from 2026-01-01T10:00 --to 2026-01-01T03:00:00Z";
+    let csv = folder.stdout(&format!("usage . --trace jobs.csv {bounds} --by queue -o csv"));
+    assert_eq!(csv.lines().nth(1), Some("research,1,2.0000,2.0000,0.0000,0.0000,"));
+}
+
+#[test]
+fn a_time_of_day_that_the_clocks_skip_or_repeat_is_refused() {
+    for (bound, expected) in [
+        ("--from 2026-03-29T02:30", "--from 2026-03-29T02:30:00 does not occur in Europe/Berlin"),
+        ("--to 2026-10-25T02:30", "--to 2026-10-25T02:30:00 occurs twice in Europe/Berlin"),
+    ] {
+        let message = refusal(&format!("--time-zone Europe/Berlin {bound}"));
+        assert!(message.contains(expected), "{message}");
+    }
+}

@@ -64,17 +64,18 @@ impl Details {
             value
         };
         let duration = |text: &str| time::milliseconds(text).ok();
-        let since_submission = |text: &str| {
-            let zone = cells.header.zone.as_ref();
-            let written = || Moment::of(text, zone, Some(submission.milliseconds));
-            let start = cells.derived.start.or_else(written)?;
+        let wait_until = |start: Moment| {
             let wait = start.milliseconds - submission.milliseconds;
             (start.is_date == submission.is_date && wait >= 0).then_some(wait)
+        };
+        let since_submission = |text: &str| {
+            wait_until(Moment::of(text, cells.header.zone.as_ref(), Some(submission.milliseconds))?)
         };
         let user = cells.text(Column::User);
         let is_unknown = user.is_empty() || (user == "-1" && cells.header.dialect == Dialect::Swf);
         Self {
             wait_ms: read(Column::Wait, &duration)
+                .or_else(|| wait_until(cells.derived.start?))
                 .or_else(|| read(Column::Start, &since_submission)),
             time_limit_ms: read(Column::TimeLimit, &duration).and_then(NonZeroI64::new),
             checkpoint_every_ms: read(Column::CheckpointEvery, &duration).and_then(NonZeroI64::new),

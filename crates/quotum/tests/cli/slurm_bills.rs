@@ -123,6 +123,16 @@ fn a_run_is_billed_from_its_start_even_if_its_submission_was_moved_past_that() {
 }
 
 #[test]
+fn a_run_without_a_start_is_billed_up_to_its_end() {
+    let log = "JobID|Account|Submit|Start|End|Elapsed|AllocTRES
+1|ml|@01T00:00:00||@03T01:00:00|03:00:00|gres/gpu=1
+";
+    for log in [log, &log.replace("Start|", "").replace("||", "|")] {
+        assert_eq!(bill(log, "--by day"), ["2026-03-02 1 2", "2026-03-03 1 1", "1 3"]);
+    }
+}
+
+#[test]
 fn suspended_time_is_not_billed() {
     let log = "JobID|Account|Submit|Start|End|Suspended|AllocTRES|Elapsed
 1|ml|@01T00:00:00|@01T00:00:00|@01T05:00:00|01:00:00|gres/gpu=2|04:00:00

@@ -78,7 +78,7 @@ fn log_of_two_days() -> Folder {
 
 fn figure(options: &str, key: &str) -> Option<f64> {
     let text = log_of_two_days().stdout(&format!("usage --trace jobs.csv -o json {options}"));
-    serde_json::from_str::<serde_json::Value>(&text).unwrap()[key].as_f64()
+    serde_json::from_str::<serde_json::Value>(&text).expect("JSON")[key].as_f64()
 }
 
 fn refusal(options: &str) -> String {

@@ -224,9 +224,14 @@ impl<'h> Export<'h> {
         };
         let suspended =
             if self.is_duration_a_span() { 0 } else { self.suspended_ms(record).unwrap_or(0) };
-        let end = ms(read(self.cell(record, Field::End), None));
-        let by_end = end.zip(elapsed).map(|(end, elapsed)| end - elapsed - suspended);
-        let start = read(self.cell(record, Field::Start), ms(eligible).max(by_end));
+        let end = read(self.cell(record, Field::End), None);
+        let by_end = ms(end).zip(elapsed).map(|(end, elapsed)| end - elapsed - suspended);
+        let start = match self.cell(record, Field::Start) {
+            None | Some("") => {
+                end.zip(by_end).map(|(end, milliseconds)| Moment { milliseconds, ..end })
+            }
+            start => read(start, ms(eligible).max(by_end)),
+        };
         (entry.submitted, entry.started) = (ms(submitted.or(eligible)), ms(start));
         entry.spans_clock_change = header.zone.is_none()
             && self.unit == Unit::AsWritten

@@ -147,6 +147,7 @@ impl Args {
         Ok((periods, question))
     }
 
+    /// Bills logs that come without manifests, at the times that they recorded.
     fn ask_logs(&self) -> Result<UsageAnswer> {
         let source = &self.source;
         let scenario = input::report(Inputs { is_for_bill: true, ..source.logs.inputs() }.load())?;

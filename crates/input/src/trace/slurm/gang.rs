@@ -8,8 +8,8 @@ use crate::limits::{MAX_GPUS, MAX_PODS};
 use crate::trace::demands::Demands;
 use crate::trace::{Demand, Row};
 
-/// The first of some components, with the GPUs of all. A gang frees its GPUs all at once, so it lasts as long as gives
-/// the GPU time that they recorded. Its queue is that of the component which used the most.
+/// The row of a job with the GPUs of all its components. A gang frees its GPUs all at once, so its duration is set to
+/// keep their recorded GPU time. Its queue is that of the component which used the most.
 pub(super) fn gang(components: &[Row], demands: &mut Demands) -> Row {
     let demand_of = |row: &Row| &demands.all[row.demand as usize];
     let gpus = |row: &Row| i128::from(demand_of(row).milli_gpus);

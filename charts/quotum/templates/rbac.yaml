@@ -192,7 +192,7 @@ metadata: {labels: {app.kubernetes.io/name: "quotum"}, name: "quotum-ledger"}
 rules:
   - {apiGroups: [""], resources: ["namespaces", "nodes", "pods"], verbs: ["list", "watch"]}
   - {apiGroups: ["batch"], resources: ["cronjobs", "jobs"], verbs: ["list", "watch"]}
-  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "resourceflavors", "workloads"], verbs: ["list", "watch"]}
+  - {apiGroups: ["kueue.x-k8s.io"], resources: ["clusterqueues", "cohorts", "localqueues", "resourceflavors", "workloads"], verbs: ["list", "watch"]}
   - {apiGroups: ["quotum.dev"], resources: ["quotagrants"], verbs: ["list", "watch"]}
   - {apiGroups: ["tensor-fusion.ai"], resources: ["workloadprofiles"], verbs: ["list", "watch"]}
 {{- end }}

@@ -1,8 +1,7 @@
 //! The server's record of who owns each field, which is left unread unless it needs repair.
 
 use quotum_api::{Kind, Object};
-use serde::de::IgnoredAny;
-use serde_json::{Deserializer, Value, json};
+use serde_json::{Value, json};
 
 /// The version of Workloads that Kueue's CRD lists, and that quotum's lists only if asked to.
 pub const OLD_VERSION: &str = "kueue.x-k8s.io/v1beta1";
@@ -15,24 +14,6 @@ pub(crate) fn are_needed(kind: Kind, json: &str) -> bool {
         Kind::Workload => json.contains(OLD_VERSION),
         _ => false,
     }
-}
-
-/// Empties each `managedFields` in the server's JSON. They are the slower half of an object to
-/// decode. A string cannot hold the key, since its quotes would be escaped.
-pub(crate) fn strip(mut json: &str) -> String {
-    const KEY: &str = r#""managedFields":"#;
-    let mut kept = String::with_capacity(json.len());
-    while let Some(at) = json.find(KEY) {
-        let (before, rest) = json.split_at(at + KEY.len());
-        kept.push_str(before);
-        let mut values = Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        json = rest;
-        if rest.starts_with('[') && matches!(values.next(), Some(Ok(_))) {
-            kept.push_str("[]");
-            json = &rest[values.byte_offset()..];
-        }
-    }
-    kept + json
 }
 
 /// Whether the object is a Workload with managed fields at [`OLD_VERSION`].
@@ -53,22 +34,4 @@ pub fn relabel(object: &mut Value) -> Option<Value> {
         versions.filter(|it| *it != api_version).map(|it| *it = api_version.into()).count();
     (changed > 0)
         .then(|| json!({"metadata": {"resourceVersion": version, "managedFields": entries}}))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_lists_are_stripped() {
-        let page = |entries: Value| {
-            let notes = json!({"managedFields": "a label", "last": r#"{"managedFields":[1]}"#});
-            let item = json!({"metadata": {"annotations": notes, "managedFields": entries}});
-            json!({"items": [item, item]}).to_string()
-        };
-        let entries = json!([{"manager": "a]", "fieldsV1": {"k:{\"name\":\"é\"}": {}}}]);
-        assert_eq!(strip(&page(entries)), page(json!([])));
-        let cut_short = r#"{"managedFields":[{"#;
-        assert_eq!(strip(cut_short), cut_short);
-    }
 }

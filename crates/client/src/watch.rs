@@ -88,7 +88,7 @@ impl Watches {
         if self.started.insert(watch.kind, watch.crd).is_none() {
             let is_limited = matches!(watch.objects, Objects::InOwnNamespace { .. });
             let path = list_path(watch, if is_limited { &self.own_namespace } else { "" });
-            self.tasks.spawn(follow(self.api.clone(), watch.kind, path, self.sender.clone()));
+            self.tasks.spawn(follow(self.api.clone(), watch.clone(), path, self.sender.clone()));
             self.awaited.insert(watch.kind);
         }
     }

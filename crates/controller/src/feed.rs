@@ -51,6 +51,10 @@ impl Feed {
         self.reads.is_failing()
     }
 
+    pub fn has_lost_watch(&self) -> bool {
+        !self.lost.is_empty()
+    }
+
     /// Ends the watches, so that the next call of [`follow`](Self::follow) lists afresh.
     pub fn stop(&mut self) {
         self.watches = Watches::new(self.api.clone(), &self.own_namespace);

@@ -35,6 +35,8 @@ pub struct Health {
     pub webhooks: Readiness,
     pub admission: LeaseHealth,
     pub reconcilers: LeaseHealth,
+    /// The ledger has a thread of its own, under the Lease of the other reconcilers.
+    pub ledger: Heartbeat,
 }
 
 impl Health {
@@ -70,8 +72,8 @@ impl Health {
     }
 
     fn why_dead(&self) -> Vec<String> {
-        let is_dead =
-            self.admission.heartbeat.has_stopped() || self.reconcilers.heartbeat.has_stopped();
+        let threads = [&self.admission.heartbeat, &self.reconcilers.heartbeat, &self.ledger];
+        let is_dead = threads.iter().any(|it| it.has_stopped());
         if is_dead { self.faults() } else { Vec::new() }
     }
 

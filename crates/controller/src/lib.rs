@@ -1,7 +1,7 @@
 //! The shell that runs the reconcilers against an API server.
 //!
-//! Admission has a thread to itself, and the other reconcilers have one between them. Leases,
-//! probes, metrics and webhooks share a third, so that a long list or a busy cycle cannot cost the
+//! Admission and the ledger have a thread each, and the other reconcilers have one between them. Leases,
+//! probes, metrics and webhooks share a fourth, so that a long list or a busy cycle cannot cost the
 //! Lease or hold up the API server.
 
 mod admission;
@@ -38,9 +38,10 @@ use tracing::info;
 
 use admission::{Admission, Channels};
 use component::StandAside;
+use faults::{Ability, Heartbeat};
 use health::Health;
 use lease::Lease;
-use reconcilers::Reconcilers;
+use reconcilers::{Ledger, Reconcilers, Shared};
 use wake_delay::WakeDelay;
 
 /// The Lease of every reconciler but admission, which runs under Kueue's Lease.
@@ -103,6 +104,36 @@ impl TaskErrors {
             result.map_err(|error| task_errors.send(error)).ok()
         })
     }
+}
+
+/// What a thread of reconcilers needs.
+struct Thread {
+    connection: kube::Config,
+    heartbeat: Heartbeat,
+}
+
+impl Thread {
+    /// Runs some work on a runtime of its own, with its own connections.
+    fn spawn<T: Send + 'static>(
+        self,
+        work: impl AsyncFnOnce(ApiServer, WakeDelay) -> Result<T> + Send + 'static,
+    ) -> JoinHandle<Result<T>> {
+        spawn_blocking(move || {
+            let wake_delay = WakeDelay::default();
+            runtime_builder().on_thread_park(wake_delay.sleeper()).build()?.block_on(async {
+                tokio::spawn(self.heartbeat.beat());
+                work(ApiServer::new(self.connection)?, wake_delay).await
+            })
+        })
+    }
+}
+
+async fn until_closed(
+    mut signal: watch::Receiver<()>,
+    work: impl Future<Output = ()>,
+) -> Result<()> {
+    tokio::select! { () = work => {}, _ = signal.changed() => {} }
+    Ok(())
 }
 
 async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<()> {
@@ -194,44 +225,40 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
     let webhooks =
         task_errors.monitor(tokio::spawn(quotum_webhooks::serve(webhooks, webhooks_stopping)));
 
-    let (stop_reconcilers, reconcilers_stopping) = oneshot::channel::<()>();
-    let reconcilers = Reconcilers {
+    let thread = |heartbeat: &Heartbeat| Thread {
+        connection: connection.clone(),
+        heartbeat: heartbeat.clone(),
+    };
+    let (stop_reconcilers, reconcilers_stopping) = watch::channel(());
+    let shared = Shared {
         configuration: configuration.clone(),
-        parts,
         own_namespace: namespace,
-        taints_virtual_nodes,
         lease_terms: own_lease.lease_term(),
         faults: health.reconcilers.faults.clone(),
-        has_webhook,
-        trusts_creators,
-        rightsizing_gauges,
-        ledger_gauges,
     };
-    let (reconcilers_connection, heartbeat) =
-        (connection.clone(), health.reconcilers.heartbeat.clone());
-    let reconcilers = task_errors.monitor(spawn_blocking(move || {
-        runtime_builder().build()?.block_on(async {
-            tokio::spawn(heartbeat.beat());
-            let api = ApiServer::new(reconcilers_connection)?;
-            tokio::select! { () = reconcilers.run(api) => {}, _ = reconcilers_stopping => {} }
-            anyhow::Ok(())
-        })
-    }));
+    let ledger = Ledger { shared: shared.clone(), trusts_creators, gauges: ledger_gauges };
+    let ledger = parts.has(Part::Ledger).then_some(ledger).map(|ledger| {
+        let reporter = shared.faults.reporter("the ledger's thread", Ability::None);
+        tokio::spawn(health.ledger.clone().monitor(reporter));
+        let stopping = reconcilers_stopping.clone();
+        let work =
+            async |api, wake_delay| until_closed(stopping, ledger.run(api, wake_delay)).await;
+        task_errors.monitor(thread(&health.ledger).spawn(work))
+    });
+    let reconcilers =
+        Reconcilers { shared, parts, taints_virtual_nodes, has_webhook, rightsizing_gauges };
+    let work = async |api, _| until_closed(reconcilers_stopping, reconcilers.run(api)).await;
+    let reconcilers = task_errors.monitor(thread(&health.reconcilers.heartbeat).spawn(work));
 
     let (stop_admission, admission_stopping) = oneshot::channel();
     let admission = kueue_lease.map(|lease| {
         let (lease_term, admission_health) = (lease.lease_term(), health.clone());
-        let task = task_errors.monitor(spawn_blocking(move || {
-            let wake_delay = WakeDelay::default();
-            runtime_builder().on_thread_park(wake_delay.sleeper()).build()?.block_on(async {
-                tokio::spawn(admission_health.admission.heartbeat.clone().beat());
-                let api = ApiServer::new(connection)?;
-                Admission::new(api, configuration, lease_term, admission_health, channels)
-                    .run(&wake_delay, admission_stopping)
-                    .await
-            })
-        }));
-        (lease, task)
+        let work = async |api, wake_delay| {
+            Admission::new(api, configuration, lease_term, admission_health, channels)
+                .run(&wake_delay, admission_stopping)
+                .await
+        };
+        (lease, task_errors.monitor(thread(&health.admission.heartbeat).spawn(work)))
     });
 
     let ending = tokio::select! {
@@ -239,7 +266,9 @@ async fn supervise(options: Options, stopping: oneshot::Receiver<()>) -> Result<
         Some(error) = errors.recv() => Err(error),
     };
     drop((stop_admission, stop_reconcilers));
-    reconcilers.await?;
+    for task in ledger.into_iter().chain([reconcilers]) {
+        task.await?;
+    }
     own_lease.resign().await;
     // While a write may yet land, a successor has to wait for the Lease to run out.
     if let Some((kueue_lease, task)) = admission

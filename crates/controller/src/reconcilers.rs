@@ -4,6 +4,7 @@
 //! waits for another.
 
 use std::future::pending;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, select_all};
@@ -23,41 +24,79 @@ use tokio::time::{Instant, sleep_until};
 use crate::faults::{Ability, Faults};
 use crate::feed::Feed;
 use crate::lease::LeaseTerm;
+use crate::wake_delay::WakeDelay;
 use crate::write_check::WriteCheck;
 use crate::writer::Writer;
 
 /// A request for a reconciler's metrics.
 pub type GaugeRequest = oneshot::Sender<Vec<Gauge>>;
 
-pub struct Reconcilers {
+/// How long the ledger's thread sleeps between readings of its watches. Nothing waits for it, and it counts by the times
+/// in the objects.
+const LEDGER_DELAY: Duration = Duration::from_millis(100);
+
+/// What the loops of all these reconcilers need.
+#[derive(Clone)]
+pub struct Shared {
     pub configuration: Configuration,
-    pub parts: Parts,
     pub own_namespace: String,
-    pub taints_virtual_nodes: bool,
     pub lease_terms: watch::Receiver<Option<LeaseTerm>>,
     pub faults: Faults,
-    /// Whether the GPU quota's webhook is registered, once that is known.
-    pub has_webhook: watch::Receiver<Option<bool>>,
+}
+
+impl Shared {
+    fn runner(
+        &self,
+        api: &ApiServer,
+        name: &str,
+        gauge_requests: Option<mpsc::Receiver<GaugeRequest>>,
+    ) -> Runner {
+        let reporter = self.faults.reporter(name, Ability::Partial);
+        Runner {
+            api: api.clone(),
+            lease_terms: self.lease_terms.clone(),
+            gauge_requests,
+            feed: Feed::new(api.clone(), &self.own_namespace, reporter.clone()),
+            writes: WriteCheck::new(api.clone(), reporter, &self.own_namespace),
+            wake_delay: None,
+        }
+    }
+}
+
+/// The ledger's reconciler. It hears of every change of a Workload or a pod, so it has a thread that wakes seldom.
+pub struct Ledger {
+    pub shared: Shared,
     /// Whether the webhooks that record who created a job are registered, once that is known.
     pub trusts_creators: watch::Receiver<Option<bool>>,
+    pub gauges: mpsc::Receiver<GaugeRequest>,
+}
+
+impl Ledger {
+    /// Runs until the future is dropped.
+    pub async fn run(self, api: ApiServer, wake_delay: WakeDelay) {
+        let runner = self.shared.runner(&api, "the ledger", Some(self.gauges));
+        let new = |trusts_creators, now| {
+            LedgerReconciler::driver(&self.shared.configuration, trusts_creators, now)
+        };
+        Runner { wake_delay: Some(wake_delay), ..runner }.run_with(self.trusts_creators, new).await;
+    }
+}
+
+/// The reconcilers that share a thread.
+pub struct Reconcilers {
+    pub shared: Shared,
+    pub parts: Parts,
+    pub taints_virtual_nodes: bool,
+    /// Whether the GPU quota's webhook is registered, once that is known.
+    pub has_webhook: watch::Receiver<Option<bool>>,
     pub rightsizing_gauges: mpsc::Receiver<GaugeRequest>,
-    pub ledger_gauges: mpsc::Receiver<GaugeRequest>,
 }
 
 impl Reconcilers {
     /// Runs the reconcilers of the chosen parts until the future is dropped.
     pub async fn run(self, api: ApiServer) {
-        let (configuration, taints) = (&self.configuration, self.taints_virtual_nodes);
-        let runner = |name, gauge_requests| {
-            let reporter = self.faults.reporter(name, Ability::Partial);
-            Runner {
-                api: api.clone(),
-                lease_terms: self.lease_terms.clone(),
-                gauge_requests,
-                feed: Feed::new(api.clone(), &self.own_namespace, reporter.clone()),
-                writes: WriteCheck::new(api.clone(), reporter, &self.own_namespace),
-            }
-        };
+        let (configuration, taints) = (&self.shared.configuration, self.taints_virtual_nodes);
+        let runner = |name, gauge_requests| self.shared.runner(&api, name, gauge_requests);
         let fleet = runner("the fleet", None).run(|now| FleetReconciler::driver(taints, now));
         let kubelet = runner("the virtual kubelet", None).run(KubeletReconciler::driver);
         let gpu_quota = runner("the GPU quota", None)
@@ -68,16 +107,11 @@ impl Reconcilers {
             .run(|now| RightsizingReconciler::driver(configuration, now));
         let bootstrap = runner("the bootstrap", None)
             .run(|now| BootstrapReconciler::driver(configuration, now));
-        let ledger = runner("the ledger", Some(self.ledger_gauges))
-            .run_with(self.trusts_creators, |trusts_creators, now| {
-                LedgerReconciler::driver(configuration, trusts_creators, now)
-            });
         let mut loops: Vec<(Part, LocalBoxFuture<()>)> = vec![
             (Part::Fleet, fleet.boxed_local()),
             (Part::Fleet, kubelet.boxed_local()),
             (Part::GpuQuota, gpu_quota.boxed_local()),
             (Part::Rightsizing, rightsizing.boxed_local()),
-            (Part::Ledger, ledger.boxed_local()),
             (Part::Bootstrap, bootstrap.boxed_local()),
         ];
         loops.retain(|(part, _)| self.parts.has(*part));
@@ -94,6 +128,8 @@ struct Runner {
     /// The watches. Between terms they go on only to learn when a failing kind can be read.
     feed: Feed,
     writes: WriteCheck,
+    /// The delay of the thread, if the loop has one to itself.
+    wake_delay: Option<WakeDelay>,
 }
 
 impl Runner {
@@ -172,6 +208,11 @@ impl Runner {
             if is_ready {
                 driver.lead();
                 writer.send(&mut *driver, lease_term);
+            }
+            if let Some(delay) = &self.wake_delay {
+                // A list would be held up at each of its many reads.
+                let is_current = is_ready && !self.feed.has_lost_watch();
+                delay.set(if is_current { LEDGER_DELAY } else { Duration::ZERO });
             }
             let wake_at = if is_ready { writer.wake_at(&*driver) } else { None };
             tokio::select! {

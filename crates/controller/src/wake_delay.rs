@@ -1,8 +1,7 @@
-//! Waking less often while the API server is slow.
+//! Waking a thread less often.
 //!
-//! A thread that wakes for one event finds its caches cold, which costs more than the event. While
-//! writes are under way it therefore sleeps a part of their round trip, and then takes in all that
-//! has come. With none under way, an event wakes it at once.
+//! A thread that wakes for one event finds its caches cold, which costs more than the event. So it
+//! may sleep for a while, and then take in all that has come.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -22,7 +21,12 @@ impl WakeDelay {
         move || std::thread::sleep(Duration::from_micros(microseconds.load(Relaxed)))
     }
 
+    pub fn set(&self, delay: Duration) {
+        self.microseconds.store(delay.as_micros() as u64, Relaxed);
+    }
+
+    /// Sleeps a part of the round trip of the writes that are under way. With none, an event wakes the thread at once.
     pub fn set_expected_wait(&self, expected_wait: Duration) {
-        self.microseconds.store(LONGEST.min(expected_wait / 2).as_micros() as u64, Relaxed);
+        self.set(LONGEST.min(expected_wait / 2));
     }
 }

@@ -19,6 +19,8 @@ pub struct Watch {
     /// Whether the reconciler needs the watch yet. The RBAC roles allow it either way.
     pub is_needed: bool,
     pub verbs: &'static [Verb],
+    /// A list that the reconciler never reads, and that a client may empty before it decodes an object.
+    pub unread_list: Option<&'static str>,
 }
 
 /// Which objects of a kind are watched.
@@ -72,6 +74,7 @@ impl Watch {
             is_listed_with_previous: false,
             is_needed: true,
             verbs: &[],
+            unread_list: None,
         }
     }
 
@@ -93,6 +96,10 @@ impl Watch {
 
     pub fn when(self, is_needed: bool) -> Self {
         Self { is_needed, ..self }
+    }
+
+    pub fn without(self, list: &'static str) -> Self {
+        Self { unread_list: Some(list), ..self }
     }
 
     pub fn writes(self, verbs: &'static [Verb]) -> Self {

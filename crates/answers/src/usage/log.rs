@@ -113,7 +113,7 @@ impl<'t> Accounts<'t> {
                     user: trace.user(row).unwrap_or_default().into(),
                     flavor: model.map_or(DEFAULT_FLAVOR.into(), namespace_name).into(),
                     model: model.unwrap_or_default().into(),
-                    labels: BTreeMap::new(),
+                    ..Account::default()
                 };
                 (Arc::new(account), exact_gpus(&gpus))
             });

@@ -1,8 +1,12 @@
 //! From the server's JSON to the objects that are handed out.
 
+use std::borrow::Cow;
+
 use quotum_api::Object;
 use quotum_reconcile::Name;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Deserializer;
 use tokio::task::yield_now;
 use tracing::warn;
 
@@ -46,11 +50,49 @@ impl Watcher {
 
     pub(super) fn text(&self, body: &[u8]) -> Result<String, Failure> {
         let json = str::from_utf8(body).map_err(|error| self.api.unanswered(error))?;
-        let is_kept = managed_fields::are_needed(self.kind, json);
-        Ok(if is_kept { json.into() } else { managed_fields::strip(json) })
+        // Managed fields are the slower half of an object to decode.
+        let managed = (!managed_fields::are_needed(self.kind, json)).then_some("managedFields");
+        let unread = managed.into_iter().chain(self.unread_list);
+        Ok(unread.fold(Cow::from(json), |json, key| strip(&json, key).into()).into_owned())
     }
 
     pub(super) fn parse<'a, T: Deserialize<'a>>(&self, json: &'a str) -> Result<T, Failure> {
         serde_json::from_str(json).map_err(|error| self.api.unanswered(error))
+    }
+}
+
+/// Empties each list that has this key in the server's JSON. A string cannot hold the key, since its quotes would be escaped.
+fn strip(mut json: &str, key: &str) -> String {
+    let (key, mut kept) = (["\"", key, "\":"].concat(), String::with_capacity(json.len()));
+    while let Some(at) = json.find(&key) {
+        let (before, rest) = json.split_at(at + key.len());
+        kept.push_str(before);
+        let mut values = Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        json = rest;
+        if rest.starts_with('[') && matches!(values.next(), Some(Ok(_))) {
+            kept.push_str("[]");
+            json = &rest[values.byte_offset()..];
+        }
+    }
+    kept + json
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_the_lists_are_stripped() {
+        let page = |entries: Value| {
+            let notes = json!({"managedFields": "a label", "last": r#"{"managedFields":[1]}"#});
+            let item = json!({"metadata": {"annotations": notes, "managedFields": entries}});
+            json!({"items": [item, item]}).to_string()
+        };
+        let entries = json!([{"manager": "a]", "fieldsV1": {"k:{\"name\":\"é\"}": {}}}]);
+        assert_eq!(strip(&page(entries), "managedFields"), page(json!([])));
+        let cut_short = r#"{"managedFields":[{"#;
+        assert_eq!(strip(cut_short, "managedFields"), cut_short);
     }
 }

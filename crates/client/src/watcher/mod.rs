@@ -11,6 +11,7 @@ use std::time::Duration;
 use http::StatusCode;
 use jiff::Timestamp;
 use quotum_api::Kind;
+use quotum_reconcile::Watch;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
@@ -28,10 +29,11 @@ const LAST_RETRY: Duration = Duration::from_secs(3);
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Lists and watches a kind until the future is dropped. `path` ends with a query to which parameters are added.
-pub async fn follow(api: ApiServer, kind: Kind, path: String, events: mpsc::Sender<WatchEvent>) {
+pub async fn follow(api: ApiServer, watch: Watch, path: String, events: mpsc::Sender<WatchEvent>) {
     let watcher = Watcher {
         api,
-        kind,
+        kind: watch.kind,
+        unread_list: watch.unread_list,
         path,
         events,
         position: Position::default(),
@@ -72,6 +74,7 @@ enum State {
 struct Watcher {
     api: ApiServer,
     kind: Kind,
+    unread_list: Option<&'static str>,
     path: String,
     events: mpsc::Sender<WatchEvent>,
     position: Position,

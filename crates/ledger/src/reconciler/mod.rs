@@ -274,7 +274,8 @@ impl Reconciler for LedgerReconciler {
         let jobs = self.configuration.job_kinds().into_iter().chain(cron_job_kind());
         let jobs = jobs.filter(|it| !matches!(it, Kind::Pod | Kind::Job)).chain([Kind::Job]);
         let others = settings.into_iter().chain(jobs).map(removable);
-        let others = others.chain([Watch::all(Kind::Workload)]).map(Watch::with_previous);
+        let others =
+            others.chain([Watch::all(Kind::Workload).without("podSets")]).map(Watch::with_previous);
         // Pods come last, so that each finds its WorkloadProfile.
         let own = Watch::in_own_namespace(Kind::ConfigMap, LABEL).writes(&[Create, Patch, Delete]);
         [own].into_iter().chain(others).chain([Watch::all(Kind::Pod)]).collect()

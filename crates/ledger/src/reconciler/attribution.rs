@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use quotum_api::Kind;
+use quotum_api::config::Configuration;
 use quotum_reconcile::{Key, Name};
 
 use super::WATCH_DELAY;
@@ -44,13 +45,15 @@ pub(super) struct Attribution {
     pub unwatched_until: Millis,
     /// The chosen labels of the Namespaces and ClusterQueues that have any.
     labels: HashMap<Key, Labels>,
+    label_keys: Vec<String>,
     label_sets: HashMap<Arc<str>, HashSet<Labels>>,
     /// Whether a webhook keeps tenants from writing who created a job.
     trusts_creators: bool,
 }
 
 impl Attribution {
-    pub fn new(capacity: Capacity, trusts_creators: bool) -> Self {
+    pub fn new(configuration: &Configuration, trusts_creators: bool) -> Self {
+        let capacity = Capacity::new(&configuration.quotum.gpu_models);
         let (workloads, owners, local_queues, unwatched_until, labels, label_sets) =
             Default::default();
         Self {
@@ -60,6 +63,7 @@ impl Attribution {
             local_queues,
             unwatched_until,
             labels,
+            label_keys: configuration.quotum.ledger.labels.clone(),
             label_sets,
             trusts_creators,
         }
@@ -96,13 +100,14 @@ impl Attribution {
         uids.find_map(|it| self.workloads.owned_by(it)).or_else(named)
     }
 
-    /// The charge that a stored head has for a pod. `keys` are those of the labels that are recorded now.
-    pub fn resumed(&mut self, pod: &PodRecord, stored: RunningPod, keys: &[String]) -> Charge {
+    /// The charge that a stored head has for a pod.
+    pub fn resumed(&mut self, pod: &PodRecord, stored: RunningPod) -> Charge {
         let RunningPod { job, holding, .. } = stored;
         let (mut own_labels, given) =
             (self.own_labels(pod), self.given_labels(pod, &holding.account.queue));
-        let is_own =
-            |key: &Arc<str>| keys.iter().any(|it| **it == **key) && !given.contains_key(key);
+        let is_own = |key: &Arc<str>| {
+            self.label_keys.iter().any(|it| **it == **key) && !given.contains_key(key)
+        };
         own_labels
             .extend(holding.account.labels.clone().into_iter().filter(|(key, _)| is_own(key)));
         Charge { job, holding, own_labels }

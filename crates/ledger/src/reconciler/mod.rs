@@ -76,12 +76,11 @@ impl LedgerReconciler {
         trusts_creators: bool,
         now: Timestamp,
     ) -> Box<Driver> {
-        let capacity = Capacity::new(&configuration.quotum.gpu_models);
         let reconciler = Self {
             configuration: configuration.clone(),
             periods: Periods::new(configuration),
             pods: Pods::default(),
-            attribution: Attribution::new(capacity, trusts_creators),
+            attribution: Attribution::new(configuration, trusts_creators),
             store: Store::new(configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)),
             count: None,
             lost_watches: BTreeMap::new(),
@@ -179,13 +178,8 @@ impl LedgerReconciler {
         let mut meter = Meter::new(self.periods.clone(), checkpoint);
         meter.counters();
         meter.restore_shares(shares);
-        let (by, keys) = (&mut self.attribution, &self.configuration.quotum.ledger.labels);
-        let mut running: BTreeMap<_, _> = running.into_iter().map(|it| (it.id, it)).collect();
-        let charge_of = |id, pod: &PodRecord| {
-            let stored = running.remove(&id)?;
-            Some((stored.overdue, by.resumed(pod, stored, keys)))
-        };
-        self.pods.resume(charge_of, &recent, is_new, &mut meter);
+        let by = &mut self.attribution;
+        self.pods.resume(running, &recent, is_new, &mut meter, by);
         by.unwatched_until = now;
         by.capacity.mark_stale();
         by.capacity.update(&mut meter);

@@ -116,31 +116,22 @@ impl Pods {
         }
     }
 
-    /// Prepares to go on from the meter's time. `running` has the charges that pods had then, and the `recent` pods have
+    /// Prepares to go on from the meter's time. The `running` pods were being counted then, and the `recent` ones have
     /// been counted to their ends.
     pub fn resume(
         &mut self,
-        mut running: impl FnMut(u64, &PodRecord) -> Option<(Option<Millis>, Charge)>,
+        running: Vec<RunningPod>,
         recent: &[u64],
         is_new: bool,
         meter: &mut Meter,
+        by: &mut Attribution,
     ) {
         self.has_earlier_jobs = !is_new;
         let (until, recent) = (meter.now(), BTreeSet::from_iter(recent));
+        let mut running: BTreeMap<_, _> = running.into_iter().map(|it| (it.id, it)).collect();
         for (id, entry) in &mut self.all {
-            entry.state = match (running(*id, &entry.record), entry.end()) {
-                (Some((Some(at), charge)), _) => State::Overdue(Box::new(charge), at),
-                (Some((None, charge)), stopped) => {
-                    meter.change(charge.job, charge.holding.clone(), until);
-                    match stopped.filter(|it| *it <= until) {
-                        // The time since then was counted under this charge, whatever has changed.
-                        Some(at) => {
-                            end(&charge, at.max(until - LATEST), meter);
-                            entry.after(Box::new(charge), at)
-                        }
-                        None => State::Counted(Box::new(charge)),
-                    }
-                }
+            entry.state = match (running.remove(id), entry.end()) {
+                (Some(stored), _) => entry.resume(stored, meter, by),
                 (_, Some(end)) if end <= until - LATEST || recent.contains(id) => State::Ended,
                 _ if entry.start <= until - LATEST => State::New(until),
                 _ if entry.record.started.is_none() => State::New(entry.start.max(until)),
@@ -246,6 +237,21 @@ impl Pods {
 }
 
 impl Entry {
+    fn resume(&self, stored: RunningPod, meter: &mut Meter, by: &mut Attribution) -> State {
+        let (overdue, until) = (stored.overdue, meter.now());
+        let charge = Box::new(by.resumed(&self.record, stored));
+        if let Some(at) = overdue {
+            return State::Overdue(charge, at);
+        }
+        meter.change(charge.job, charge.holding.clone(), until);
+        let Some(stopped) = self.end().filter(|it| *it <= until) else {
+            return State::Counted(charge);
+        };
+        // The time since then was counted under this charge, whatever has changed.
+        end(&charge, stopped.max(until - LATEST), meter);
+        self.after(charge, stopped)
+    }
+
     fn review(&mut self, meter: &mut Meter, by: &mut Attribution) {
         let State::Counted(old) = &mut self.state else { return };
         let new = by.charge(&self.record, self.start, Some(old), meter);

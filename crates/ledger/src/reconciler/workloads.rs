@@ -15,6 +15,9 @@ use super::gpus::is_counted;
 use crate::account::digest;
 use crate::{JobId, Meter, Millis, RunId};
 
+/// The least run that an admission can have.
+const FIRST_RUN: RunId = RunId(1000);
+
 #[derive(Clone, Default)]
 pub(super) struct Workloads {
     records: HashMap<JobId, WorkloadRecord>,
@@ -76,7 +79,7 @@ impl Admission {
             queue: admission.cluster_queue.as_str().into(),
             flavors: flavors.collect(),
             // Conditions have whole seconds, and a Workload can be admitted twice in one.
-            run: RunId((reserved.0 / 1000 * 1000).max(1000) + earlier),
+            run: RunId((reserved.0 / 1000 * 1000).max(FIRST_RUN.0) + earlier),
             reserved,
             started: since(ADMITTED).unwrap_or(reserved),
             follows_eviction: earlier > 0,
@@ -197,10 +200,14 @@ impl Workloads {
             State::Admitted => {}
             State::Finished | State::Deleted(_) => meter.finish(id),
             State::Evicted(at) => {
-                if let (Some(Admission { started, .. }), Some(every)) =
-                    (admission, checkpoint_every)
-                {
-                    meter.keep_until(id, at - Millis((at - *started).0.max(0) % every.0));
+                // An admission that was cleared in a gap has left only its run, which is numbered by its time.
+                let last = meter.last_run(id).map(|(run, _)| run).filter(|it| *it >= FIRST_RUN);
+                let started = admission
+                    .as_ref()
+                    .map(|it| it.started)
+                    .or(last.map(|it| Millis(it.0 / 1000 * 1000)));
+                if let Some((started, every)) = started.zip(*checkpoint_every) {
+                    meter.keep_until(id, at - Millis((at - started).0.max(0) % every.0));
                 }
                 meter.evict(id, admission.as_ref().map(|it| it.run));
             }

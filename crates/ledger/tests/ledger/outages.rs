@@ -152,15 +152,15 @@ fn an_end_that_the_last_leader_missed_is_taken_from_the_account_that_it_had_char
 fn an_eviction_during_an_outage_keeps_the_run_up_to_its_checkpoint() {
     let saving =
         |it| with(it, json!({"metadata": {"annotations": {"quotum.dev/checkpoint-every": "2h"}}}));
-    let mut cluster = Cluster::new(json!({}));
-    cluster.put(saving(workload("j", 0, 0))).put(job_pod("j", "p", 2, 0)).at(HOUR).kill();
     let conditions = [("QuotaReserved", 0), ("Admitted", 0), ("Evicted", 3 * HOUR)]
         .map(|(type_, at)| condition(type_, "True", at));
-    cluster
-        .at(3 * HOUR)
-        .put(with(saving(workload("j", 0, 1)), json!({"status": {"conditions": conditions}})));
-    cluster.edit("p", ended(json!({}), 3 * HOUR)).at(4 * HOUR).start().at(5 * HOUR);
-    assert_eq!(cluster.hours(), ["q: 4 0 2"]);
+    let evicting = with(workload("j", 0, 1), json!({"status": {"conditions": conditions}}));
+    for later in [evicting, evicted("j", 3 * HOUR)] {
+        let mut cluster = Cluster::new(json!({}));
+        cluster.put(saving(workload("j", 0, 0))).put(job_pod("j", "p", 2, 0)).at(HOUR).kill();
+        cluster.at(3 * HOUR).put(saving(later)).edit("p", ended(json!({}), 3 * HOUR));
+        assert_eq!(cluster.at(4 * HOUR).start().at(5 * HOUR).hours(), ["q: 4 0 2"]);
+    }
 }
 
 #[test]

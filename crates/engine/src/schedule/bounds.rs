@@ -36,7 +36,7 @@ struct Bound {
     within_queue: Amount,
     /// By taking back what the queue, or a cohort above it, has lent.
     by_reclaiming: Amount,
-    /// By evicting others in order to borrow.
+    /// By evicting others in order to borrow, or to use quota that is granted.
     by_borrowing: Amount,
 }
 
@@ -141,7 +141,10 @@ impl<'a> Bounds<'a> {
         let own = self.own_victims(key);
         let yielding = || cache.yielding.to(queue, &cache.queues, ledger);
         let has_yielding = yielding().next().is_some();
-        self.has_own_victims = has_yielding || own.as_ref().is_none_or(|it| !it.is_empty());
+        // Neither those that yield nor the victims for a grant depend on a policy.
+        let has_grant = !spec.granted.is_empty();
+        self.has_own_victims =
+            has_yielding || has_grant || own.as_ref().is_none_or(|it| !it.is_empty());
         let freed = |wanted| match &own {
             Some(own) => own.iter().find(|(it, _)| *it == wanted).map_or(Amount::ZERO, |it| it.1),
             None => ledger.cell(queue, wanted).usage,
@@ -178,10 +181,9 @@ impl<'a> Bounds<'a> {
             };
             // What a policy allows depends on shares and on who borrows, which change when those that yield are gone.
             let (yielded, by_borrowing) = match has_yielding {
-                true if spec.preemption.evicts() || !spec.granted.is_empty() => {
-                    (Amount::ZERO, Amount::UNLIMITED)
-                }
+                true if spec.preemption.evicts() || has_grant => (Amount::ZERO, Amount::UNLIMITED),
                 true => (yielding().map(|of| ledger.cell(of, it).usage).sum(), by_borrowing),
+                false if has_grant => (Amount::ZERO, by_borrowing.max(cell.quota - cell.usage)),
                 false => (Amount::ZERO, by_borrowing),
             };
             self.bounds.push(Bound {

@@ -49,6 +49,13 @@ fn queues_with_policies_decide_as_if_every_class_were_tried() {
 }
 
 #[test]
+fn a_class_that_can_start_only_by_evicting_for_a_grant_is_not_skipped() {
+    for seed in [560, 1086, 1289] {
+        compare(Generator::new(seed).with_all_policies(), 60);
+    }
+}
+
+#[test]
 fn queues_beside_some_that_yield_decide_as_if_every_class_were_tried() {
     for_each_seed(200, |mut generator| {
         generator.has_yielding = true;

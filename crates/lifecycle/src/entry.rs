@@ -98,6 +98,23 @@ pub(crate) struct Entry {
     pub blocks_admission: bool,
 }
 
+impl Entry {
+    pub fn new(id: WorkloadId, keeper: Keeper, spec: Spec, status: Status) -> Self {
+        let (unwritten, counted, lost_nodes, budget_hold, blocks_admission) = Default::default();
+        Self {
+            id,
+            keeper,
+            spec,
+            status,
+            unwritten,
+            counted,
+            lost_nodes,
+            budget_hold,
+            blocks_admission,
+        }
+    }
+}
+
 /// The entries, each at the index of its id. They are boxed, or the list would need twice their memory when it grows.
 #[derive(Clone, Default)]
 pub(crate) struct Entries(Vec<Option<Box<Entry>>>);

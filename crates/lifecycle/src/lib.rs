@@ -11,9 +11,11 @@
 //! - For a row of a trace, the keeper calls [`Lifecycle::apply`] at once.
 
 mod capacity;
+mod changed_workloads;
 mod counts;
 mod engine_state;
 mod entry;
+mod entry_editor;
 mod fairness;
 mod holding_changes;
 mod indexes;

@@ -1,6 +1,4 @@
-//! Keeping the engine true to each workload's spec and status.
-
-mod budget_holds;
+//! What keepers can tell the lifecycle, and ask of it.
 
 use std::collections::VecDeque;
 
@@ -12,11 +10,11 @@ use quotum_engine::{
     Shape, StartTime, State, Wait, Workload, WorkloadId,
 };
 
-use crate::counts::Column;
-use crate::engine_state::{Quota, counted_as, next_state, pending_state, reserved_state};
-use crate::entry::{Entries, Entry, Unwritten};
+use crate::engine_state::{Quota, counted_as, pending_state, reserved_state};
+use crate::entry::{Entries, Entry};
+use crate::entry_editor::EntryEditor;
 use crate::holding_changes::HoldingChanges;
-use crate::indexes::{Indexes, Reindex};
+use crate::indexes::Indexes;
 use crate::node_checks::NodeChecks;
 use crate::node_replacement::{Recovery, recovery};
 use crate::past_runs::PastRuns;
@@ -25,8 +23,9 @@ use crate::run_times::{Ranking, boxed, similar_in_queue};
 use crate::settings::{Settings, engine_policy};
 use crate::timers::Timers;
 use crate::{
-    Capacity, ClusterQueuePolicy, Counted, Eviction, Keeper, LocalQueueId, LocalQueuePolicy,
-    NodeReplacement, NotQueuedReason, QueueUsage, Queues, Spec, Status, Transition,
+    BudgetHold, Capacity, ClusterQueuePolicy, Counted, Eviction, Keeper, LocalQueueId,
+    LocalQueuePolicy, NodeReplacement, NotQueuedReason, QueueUsage, Queues, Spec, Status,
+    Transition,
 };
 
 /// Every workload that has not finished, and the engine that decides among them.
@@ -146,6 +145,20 @@ impl Lifecycle {
         &mut self.indexes.holding_changes
     }
 
+    /// Starts to list the workloads that change, beginning with all that there are.
+    pub fn list_changes(&mut self) {
+        self.indexes.changed.start(self.entries.iter().map(|it| it.id));
+    }
+
+    pub fn has_listed_changes(&self) -> bool {
+        !self.indexes.changed.is_empty()
+    }
+
+    /// The workloads that may have changed or gone since the last call, in the order of their arrival.
+    pub fn take_listed_changes(&mut self) -> Vec<WorkloadId> {
+        self.indexes.changed.take()
+    }
+
     fn second(&self) -> Second {
         Second(self.now.as_second())
     }
@@ -172,23 +185,8 @@ impl Lifecycle {
             Workload { priority, queued_at: rules.queued_at(), run_time: boxed(run_time), state };
         let counted = counted_as(&rules, &queue, &workload.state);
         let id = self.capacity.engine.add(workload);
-        let unwritten = Unwritten::default();
-        let entry = Entry {
-            id,
-            keeper,
-            spec,
-            status,
-            unwritten,
-            lost_nodes: None,
-            budget_hold: None,
-            counted: None,
-            blocks_admission: false,
-        };
-        self.entries.insert(entry);
-        let mut reindex = self.reindex(id);
-        reindex.count(counted);
-        reindex.record_holding(None);
-        reindex.update_blocking();
+        self.entries.insert(Entry::new(id, keeper, spec, status));
+        self.editor(id).count_as(counted);
         self.timers.set(id, deadline);
         self.check_nodes_of(id);
         id
@@ -263,14 +261,9 @@ impl Lifecycle {
 
     /// Removes a workload that is gone.
     pub fn remove(&mut self, id: WorkloadId) {
-        let mut reindex = self.reindex(id);
-        let was_counted = reindex.entry.counted;
-        reindex.uncount();
-        reindex.record_holding(was_counted);
-        reindex.update_blocking();
+        self.editor(id).remove();
         self.entries.remove(id);
         self.timers.set(id, None);
-        self.capacity.engine.remove(id);
         self.node_checks.check_those_awaiting_room();
     }
 
@@ -284,6 +277,17 @@ impl Lifecycle {
             self.sync(id, Quota::Unchanged);
             self.mark_due(id);
         }
+    }
+
+    /// Keeps a workload out of its queue for a budget, or ends that. A reservation that is not written yet is taken back.
+    /// Returns whether anything has changed.
+    pub fn set_budget_hold(&mut self, id: WorkloadId, hold: Option<BudgetHold>) -> bool {
+        let has_changed = std::mem::replace(&mut self.entries[id].budget_hold, hold) != hold;
+        if has_changed {
+            self.sync(id, Quota::Unchanged);
+            self.mark_due(id);
+        }
+        has_changed
     }
 
     /// Evicts holders until a node's tree is within its quota of a flavor resource, which a QuotaGrant has changed.
@@ -316,6 +320,12 @@ impl Lifecycle {
         self.sync(id, Quota::Unchanged);
     }
 
+    /// Takes back a preemption of the last round, as if it had never been decided.
+    pub fn take_back_preemption(&mut self, preemptor: WorkloadId, victim: WorkloadId) {
+        self.cancel_preemption(victim);
+        self.capacity.engine.forget_evictions_of([preemptor, victim]);
+    }
+
     /// See [`quotum_engine::Engine::restore_preemption`].
     pub fn restore_preemption(&mut self, preemptor: Option<WorkloadId>, victim: WorkloadId) {
         self.capacity.engine.restore_preemption(preemptor, victim);
@@ -336,16 +346,7 @@ impl Lifecycle {
         for decision in &decisions[first..] {
             match *decision {
                 Decision::Reserved(id) => {
-                    let entry = &mut self.entries[id];
-                    entry.unwritten.reservation = Some(entry.spec.shape.clone());
-                    let counted =
-                        entry.counted.map(|it| Counted { column: Column::Reserved, ..it });
-                    debug_assert!(counted.is_some(), "a workload was reserved from no queue");
-                    let mut reindex = self.reindex(id);
-                    reindex.uncount();
-                    reindex.count(counted);
-                    reindex.record_holding(None);
-                    reindex.update_blocking();
+                    self.editor(id).reserve();
                     self.mark_due(id);
                 }
                 Decision::Evicted { victim, preemptor, reason } => {
@@ -536,10 +537,23 @@ impl Lifecycle {
         Ranking { rules, capacity: &self.capacity, past_runs: &self.past_runs }
     }
 
-    fn reindex(&mut self, id: WorkloadId) -> Reindex<'_> {
-        let Self { indexes, entries, queues, capacity, now, .. } = self;
-        indexes.note_change(id);
-        Reindex { indexes, entry: &mut entries[id], queues, capacity, now: *now }
+    fn editor(&mut self, id: WorkloadId) -> EntryEditor<'_> {
+        let Self { entries, indexes, capacity, settings, queues, past_runs, now, .. } = self;
+        indexes.changed.note(id);
+        EntryEditor {
+            entry: &mut entries[id],
+            indexes,
+            capacity,
+            settings,
+            queues,
+            past_runs,
+            now: *now,
+        }
+    }
+
+    fn sync(&mut self, id: WorkloadId, quota: Quota) {
+        self.editor(id).sync(quota);
+        self.node_checks.check_those_awaiting_room();
     }
 
     fn set_timer(&mut self, id: WorkloadId) {
@@ -553,64 +567,5 @@ impl Lifecycle {
 
     fn mark_due(&mut self, id: WorkloadId) {
         self.due[self.entries[id].keeper as usize].push_back(id);
-    }
-
-    /// Tells the engine where a workload stands, given its status and what is yet to be written.
-    fn sync(&mut self, id: WorkloadId, quota: Quota) {
-        let Self { settings, now, capacity, queues, entries, past_runs, .. } = self;
-        let Entry {
-            spec, status, unwritten, lost_nodes, budget_hold, counted: was_counted, ..
-        } = &mut entries[id];
-        lost_nodes.take_if(|_| status.evicted.is_some() || status.phase.reserved_at().is_none());
-        let Some(old) = capacity.workload(id) else {
-            return debug_assert!(false, "the engine has lost a workload");
-        };
-        let rules = Rules { settings, queues, now: *now, spec, status, budget_hold: *budget_hold };
-
-        let queue = rules.queue();
-        let state = next_state(&rules, &queue, unwritten, &old.state, quota);
-        let counted = counted_as(&rules, &queue, state.as_ref().unwrap_or(&old.state));
-        let ranking = Ranking { rules: &rules, capacity, past_runs };
-        let (priority, run_time) = ranking.of(state.as_ref().unwrap_or(&old.state), Some(old));
-        let queued_at = rules.queued_at();
-        let former = unwritten.node_replacement.as_ref().map(|it| it.from.clone());
-
-        let has_other_quota = match (&old.state, &state) {
-            (State::Reserved(old), Some(State::Reserved(new))) => old.admission != new.admission,
-            _ => false,
-        };
-        let was_counted = *was_counted;
-        let is_recounted = counted != was_counted || has_other_quota;
-        let holds_quota = |it: Option<Counted>| it.is_some_and(Counted::holds_quota);
-        let is_new_admission = was_counted.map(|it| it.column) == Some(Column::Reserved)
-            && counted.map(|it| it.column) == Some(Column::Admitted);
-        let has_changed = state.is_some()
-            || (priority, queued_at, &run_time) != (old.priority, old.queued_at, old.run_time());
-        let new = has_changed.then(|| Workload {
-            priority,
-            queued_at,
-            run_time: boxed(run_time),
-            state: state.unwrap_or_else(|| old.state.clone()),
-        });
-
-        let mut reindex = self.reindex(id);
-        if is_recounted {
-            reindex.uncount();
-        }
-        if let Some(new) = new {
-            reindex.capacity.engine.update(id, new);
-        }
-        reindex.capacity.engine.set_former_domains(id, former.as_ref());
-        if is_new_admission {
-            reindex.admit();
-        }
-        if is_recounted {
-            reindex.count(counted);
-        }
-        if has_other_quota || holds_quota(counted) != holds_quota(was_counted) {
-            reindex.record_holding(was_counted);
-        }
-        reindex.update_blocking();
-        self.node_checks.check_those_awaiting_room();
     }
 }

@@ -9,7 +9,7 @@ use crate::cache::Cache;
 use crate::preempt::Rights;
 use crate::run_time::End;
 use crate::timeline::{Conflict, Future, Run, Timeline};
-use crate::{Admission, QueueId, QuotaReservation, Shape, StartTime, WorkloadId};
+use crate::{Admission, Amount, QueueId, QuotaReservation, Shape, StartTime, WorkloadId};
 
 type Plan = (Box<Assignment>, Verdict);
 
@@ -57,11 +57,14 @@ impl<'a> Start<'a> {
             return None;
         }
 
-        let mut binding = self.binding(timeline, cache);
+        let (mut binding, mut granted) = (self.binding(timeline, cache), Vec::new());
         binding.retain(|index| {
             let start = &timeline.starts[*index];
+            let is_granted = rights.is_some()
+                && has_granted(self.wanted.queue, &start.admission, &granted, cache);
+            granted.extend(is_granted.then_some(&start.admission));
             let passed = rights
-                .filter(|_| !has_granted(self.wanted.queue, &start.admission, cache))
+                .filter(|_| !is_granted)
                 .map(|it| it.max_priority_in(start.admission.queue, &cache.capacity.ledger));
             start.competes_with(self.wanted)
                 && passed.is_none_or(|it| i64::from(cache.workloads[start.workload].priority) > it)
@@ -98,10 +101,15 @@ impl<'a> Start<'a> {
 }
 
 /// Whether a queue has granted the quota for some reserved room. Its own quota then gives it no right to the nodes.
-fn has_granted(queue: QueueId, room: &Admission, cache: &Cache) -> bool {
+/// The room has to be within the recipient's nominal quota beside the `earlier` rooms, or it is borrowed.
+fn has_granted(queue: QueueId, room: &Admission, earlier: &[&Admission], cache: &Cache) -> bool {
+    let is_nominal = |(of, amount): (_, Amount)| {
+        let taken = earlier.iter().filter(|it| it.queue == room.queue).map(|it| it.amount_of(of));
+        cache.capacity.ledger.within_nominal(room.queue, of, amount + taken.sum())
+    };
     let mut granted = cache.spec(room.queue).granted.iter();
     granted.any(|it| it.from == queue.into() && room.amount_of(it.flavor_resource).is_positive())
-        && cache.capacity.within_nominal(room)
+        && room.totals().all(is_nominal)
 }
 
 /// Whether victims would delay an announced start if they kept running. Their preemptors may have been let into reserved

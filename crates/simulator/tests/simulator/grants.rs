@@ -380,6 +380,20 @@ fn random_trees(seed: u64) -> Cluster {
 }
 
 #[test]
+fn a_source_keeps_the_rest_of_its_quota_against_reserved_starts_that_exceed_the_grant() {
+    let waiting = ["w1", "w2", "w3"].map(|it| job(it, "team", 2).at(2));
+    let docs = [
+        queue("lender", 3),
+        policy(queue("team", 3), "reserve-after", "0s"),
+        grant("g", "team", 1, (0, 1000)),
+        job("endless", "team", 2),
+        job("large", "team", 5).at(1),
+        full("own", "lender", 2, 50).at(10),
+    ];
+    assert_eq!(Cluster::new(docs.into_iter().chain(waiting)).at(10).running(), ["endless", "own"]);
+}
+
+#[test]
 fn trees_that_exchange_quota_never_hold_more_than_they_have_together() {
     let mut withheld = 0;
     for seed in 0..12 {

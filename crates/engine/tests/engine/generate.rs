@@ -40,6 +40,8 @@ pub struct Generator {
     has_no_owners: bool,
     /// Some queues yield a resource.
     pub has_yielding: bool,
+    /// See [`World::is_hurried`].
+    pub is_hurried: bool,
 }
 
 impl Generator {
@@ -66,6 +68,7 @@ impl Generator {
             has_all_policies: false,
             has_no_owners: false,
             has_yielding: false,
+            is_hurried: false,
         }
     }
 
@@ -200,7 +203,7 @@ impl Generator {
             limits: Vec::new(),
             stagger: self.rng.bool().then(|| self.rng.fork()),
             bystander,
-            is_hurried: false,
+            is_hurried: self.is_hurried,
             is_audited: true,
             now: 0,
             evictions: 0,

@@ -14,6 +14,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use generate::Generator;
 use quotum_engine::Lifetime;
+use world::World;
 
 const STEPS: usize = 30;
 /// The seeds of clusters with slow loops, and with victims whose return gives another head a reason to evict. Few
@@ -34,28 +35,31 @@ fn for_each_seed(default_count: u64, check: impl Fn(Generator)) {
     assert!(failed.is_empty(), "failing seeds: {failed:?}");
 }
 
+/// Takes random steps, and lets `check` see the cluster each time that it has settled.
+fn play(mut generator: Generator, check: impl Fn(&mut World)) -> World {
+    let mut world = generator.world();
+    for _ in 0..STEPS {
+        generator.step(&mut world);
+        world.settle();
+        check(&mut world);
+    }
+    world
+}
+
+fn nobody_is_forgotten(world: &mut World) {
+    audit::every_owner_runs(world);
+    audit::whatever_fits_runs(world);
+}
+
 /// `World::settle` fails if evictions do not stop or are undone, and audits every round.
 #[test]
 fn evictions_stop_usage_equals_a_recount_and_no_limit_is_exceeded() {
-    for_each_seed(5000, |mut generator| {
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-        }
-    });
+    for_each_seed(5000, |generator| _ = play(generator, |_| {}));
 }
 
 #[test]
 fn no_node_is_overbooked_and_evictions_stop_there_too() {
-    for_each_seed(2000, |generator| {
-        let mut generator = generator.with_nodes();
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-        }
-    });
+    for_each_seed(2000, |generator| _ = play(generator.with_nodes(), |_| {}));
 }
 
 /// `World::settle` compares the charges with the reservations after every round.
@@ -82,66 +86,35 @@ fn reservations_are_all_that_is_charged_beyond_the_holders_and_none_is_left_behi
 
 #[test]
 fn an_owner_that_may_reclaim_starts() {
-    for_each_seed(2000, |mut generator| {
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-            audit::every_owner_runs(&world);
-        }
-    });
+    for_each_seed(2000, |generator| _ = play(generator, |it| audit::every_owner_runs(it)));
 }
 
 #[test]
 fn no_workload_that_fits_is_forgotten() {
-    for_each_seed(2000, |mut generator| {
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-            audit::whatever_fits_runs(&mut world);
-        }
-    });
+    for_each_seed(2000, |generator| _ = play(generator, audit::whatever_fits_runs));
 }
 
 #[test]
 fn evictions_stop_and_nobody_is_forgotten_where_queues_yield() {
     for_each_seed(2000, |mut generator| {
         generator.has_yielding = true;
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-            audit::every_owner_runs(&world);
-            audit::whatever_fits_runs(&mut world);
-        }
+        play(generator, nobody_is_forgotten);
     });
 }
 
 #[test]
 fn evictions_stop_where_queues_yield_beside_nodes_and_policies() {
-    for_each_seed(500, |generator| {
-        let mut generator = generator.with_nodes().with_all_policies();
+    for_each_seed(500, |mut generator| {
         generator.has_yielding = true;
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-        }
+        play(generator.with_nodes().with_all_policies(), |_| {});
     });
 }
 
 #[test]
 fn rounds_that_are_cut_short_still_come_to_rest_and_forget_nobody() {
     for_each_seed(1000, |mut generator| {
-        let mut world = generator.world();
-        world.is_hurried = true;
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-            audit::every_owner_runs(&world);
-            audit::whatever_fits_runs(&mut world);
-        }
+        generator.is_hurried = true;
+        play(generator, nobody_is_forgotten);
     });
 }
 
@@ -162,12 +135,8 @@ fn no_workload_is_forgotten_in_a_long_queue() {
 
 #[test]
 fn unrelated_arrivals_keep_no_loop_going() {
-    for_each_seed(2000, |mut generator| {
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-        }
+    for_each_seed(2000, |generator| {
+        let mut world = play(generator, |_| {});
         // A loop that takes one step at each arrival is seen when it comes round again.
         (0..10).for_each(|_| world.pass_by());
         let settled = world.evictions;
@@ -178,14 +147,6 @@ fn unrelated_arrivals_keep_no_loop_going() {
 
 #[test]
 fn the_same_input_gives_the_same_decisions() {
-    let run = |seed| {
-        let mut generator = Generator::new(seed);
-        let mut world = generator.world();
-        for _ in 0..STEPS {
-            generator.step(&mut world);
-            world.settle();
-        }
-        world.log
-    };
+    let run = |seed| play(Generator::new(seed), |_| {}).log;
     (0..200).for_each(|seed| assert_eq!(run(seed), run(seed), "seed {seed}"));
 }

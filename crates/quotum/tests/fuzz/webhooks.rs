@@ -48,17 +48,14 @@ fn a_refusal_says_why() {
     );
 }
 
-#[test]
-fn a_patch_applies_and_is_needed_once() {
-    let (objects, context) = (objects(), context());
-    let patch_for = |body: &Value| {
-        let mut response = response(
-            review::mutate(body.to_string().as_bytes(), &context)
-                .map(|it| it.answer_unasked(&context)),
-        );
-        let bytes: Option<ByteString> = serde_json::from_value(response["patch"].take()).unwrap();
-        bytes.map(|it| serde_json::from_slice::<json_patch::Patch>(&it.0).unwrap())
-    };
+fn patch_in(mut response: Value) -> Option<json_patch::Patch> {
+    let bytes: Option<ByteString> = serde_json::from_value(response["patch"].take()).unwrap();
+    bytes.map(|it| serde_json::from_slice(&it.0).unwrap())
+}
+
+/// Checks that a webhook's patch applies to the object under review, and that the result gets no other.
+fn check_patches_once(patch_for: impl Fn(&Value) -> Option<json_patch::Patch>) {
+    let objects = objects();
     fuzz(
         |rng| admission_review(rng, &objects),
         |body| {
@@ -72,28 +69,22 @@ fn a_patch_applies_and_is_needed_once() {
 }
 
 #[test]
+fn a_patch_applies_and_is_needed_once() {
+    let context = context();
+    check_patches_once(|body| {
+        let answer = review::mutate(body.to_string().as_bytes(), &context);
+        patch_in(response(answer.map(|it| it.answer_unasked(&context))))
+    });
+}
+
+#[test]
 fn the_creator_is_patched_once_or_the_review_is_refused() {
-    let objects = objects();
-    let patch_for = |body: &Value| {
+    check_patches_once(|body| {
         let answer = review::created_by(body.to_string().as_bytes()).ok()?;
-        let bytes: Option<ByteString> =
-            serde_json::from_value(response(Ok(answer))["patch"].take()).unwrap();
-        bytes.map(|it| serde_json::from_slice::<json_patch::Patch>(&it.0).unwrap())
-    };
-    fuzz(
-        |rng| admission_review(rng, &objects),
-        |body| {
-            let Some(patch) = patch_for(body) else { return false };
-            let mut body = body.clone();
-            // An API server sends only metadata that it could decode.
-            if !body["request"]["object"]["metadata"].is_object() {
-                return false;
-            }
-            json_patch::patch(&mut body["request"]["object"], &patch).unwrap();
-            assert_eq!(patch_for(&body), None);
-            true
-        },
-    );
+        let patch = patch_in(response(Ok(answer)))?;
+        // An API server sends only metadata that it could decode.
+        body["request"]["object"]["metadata"].is_object().then_some(patch)
+    });
 }
 
 #[test]

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use quotum_simulator::SimulatedCluster;
 use serde_json::{Value, json};
 
-use crate::budgets::budget;
 use crate::cluster::*;
 use crate::grants::grant;
 use crate::policies::{evictable, policy};
@@ -168,7 +167,8 @@ impl Case {
             case.add_policies();
         }
         if matches!(seed % 8, 1 | 5 | 7) && !super::RARE_SEEDS.contains(&seed) {
-            case.add_budgets();
+            case.features.push(Budgets);
+            super::budgets::add(&mut case.docs, &mut case.rng);
         }
         case
     }
@@ -176,7 +176,7 @@ impl Case {
     /// Has the day of a budget turn during the run, unless a grant's dates are counted from midnight.
     pub fn across_midnight(self) -> Self {
         let turns = self.has(Budgets) && !self.has(Policies);
-        Self { start: turns.then(|| "2025-12-31T23:52:00Z".parse().expect("a time")), ..self }
+        Self { start: turns.then_some(super::budgets::BEFORE_MIDNIGHT), ..self }
     }
 
     pub fn as_rows(&self) -> SimulatedCluster {
@@ -221,7 +221,7 @@ impl Case {
                 job = job.checkpoint_every(every);
             }
             if it.is_evictable { job = evictable(job); }
-if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
+            if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
         });
         self.load(jobs.collect(), &[])
     }
@@ -508,25 +508,6 @@ if it.is_high { job.high() } else { job }.at(it.at).runs_for(it.duration)
             grant("g", "a", 2, (start, start + length)).spec(json!({"from": {"name": "b"}})),
         ]);
         self.submissions.iter_mut().for_each(|it| it.is_evictable = self.rng.u8(..5) == 0);
-    }
-
-    fn add_budgets(&mut self) {
-        self.features.push(Budgets);
-        if !self.has(Policies) {
-            self.docs.push(kueue("Cohort", "all", json!({})));
-        }
-        for doc in &mut self.docs {
-            let sizes = match doc.0["kind"].as_str() {
-                Some("ClusterQueue") => ["0.1/day", "0.25/day", "0.5/week"],
-                Some("Cohort") => ["0.5/day", "1/day", "2/week"],
-                _ => continue,
-            };
-            if self.rng.bool() {
-                let over_budget = ["hold", "yield"][self.rng.usize(..2)];
-                *doc = budget(doc.clone(), sizes[self.rng.usize(..3)], over_budget);
-                *doc = policy(doc.clone(), "gpu-hour-weights", "a100=0.5");
-            }
-        }
     }
 
     fn add_submission(&mut self) {

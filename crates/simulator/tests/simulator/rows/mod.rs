@@ -1,5 +1,6 @@
 //! A row of a trace lives the same life as a Job.
 
+mod budgets;
 pub mod generate;
 
 use std::collections::BTreeMap;

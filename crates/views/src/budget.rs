@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::Section;
-use crate::text::{count, hours, percent};
+use crate::text::{count, percent, small_hours};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,7 +45,7 @@ impl Budget {
                 it.over_budget.into(),
                 runs_out.into(),
                 it.period_end.clone(),
-                hours(it.spent_gpu_hours),
+                small_hours(it.spent_gpu_hours),
                 percent((it.gpu_hours > 0.0).then(|| it.spent_gpu_hours / it.gpu_hours)),
                 count(it.held_jobs),
             ]

@@ -64,6 +64,15 @@ pub fn hours(hours: f64) -> String {
     format!("{}.{}", count(tenths / 10), tenths % 10)
 }
 
+/// Like [`hours`], but with two digits for less than an hour, which can be all of a small budget.
+pub fn small_hours(amount: f64) -> String {
+    if amount <= 0.0 || amount >= 1.0 {
+        return hours(amount);
+    }
+    let decimals = (2..6).find(|it| amount * 10_f64.powi(*it) >= 10.0).unwrap_or(6) as usize;
+    format!("{amount:.decimals$}")
+}
+
 /// Rewrites a quantity such as `42900m` as `42.9`, which reads better.
 pub fn without_millis(text: &str) -> String {
     let millis = text.strip_suffix('m').and_then(|it| it.parse::<i64>().ok());

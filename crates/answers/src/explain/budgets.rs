@@ -6,7 +6,7 @@ use quotum_engine::WorkloadId;
 use quotum_lifecycle::{BudgetCause, NotQueuedReason};
 use quotum_simulator::SimulatedCluster;
 use quotum_views::Explanation;
-use quotum_views::text::hours;
+use quotum_views::text::small_hours;
 
 use crate::budgets::view;
 
@@ -36,14 +36,14 @@ pub fn describe(
     let Some(budget) = standing.map(|it| view(it, cluster)) else { return };
     let spent = format!(
         "{} GPU-hours have been used since {}",
-        hours(budget.spent_gpu_hours),
+        small_hours(budget.spent_gpu_hours),
         budget.period_start
     );
     answer.reasons.extend(match cause {
         Some(BudgetCause::TooSmall) => None,
         Some(BudgetCause::TimeLimit) if budget.committed_gpu_hours > 0.0 => Some(format!(
             "{spent}, and running jobs may use {} more within their time limits",
-            hours(budget.committed_gpu_hours)
+            small_hours(budget.committed_gpu_hours)
         )),
         Some(_) => Some(spent),
         None => Some(format!(

@@ -188,3 +188,51 @@ fn check_warns_of_settings_that_apply_to_nothing() {
     let above = policy(kueue("Cohort", "all", json!({})), "over-budget", "hold");
     assert!(!findings(&[above, policy(plain, "gpu-hours", "1/day")]).contains("no effect"));
 }
+
+#[test]
+fn the_hours_of_a_tiny_budget_are_not_rounded_away() {
+    let objects = [
+        budget("0.01/day", "hold"),
+        timed(job("first", "a", 1, 4), "runs-for", 11),
+        timed(job("late", "a", 1, 4), "at", 20),
+    ];
+    let status = quotum_answers::status(&simulated(&objects, 30), None).to_string();
+    assert!(status.contains(" 0.012 "), "{status}");
+    let reasons = explained(&objects, 30, "late").reasons;
+    assert!(reasons[1].starts_with("0.012 GPU-hours have been used"), "{reasons:?}");
+}
+
+#[test]
+fn explain_does_not_say_that_a_job_never_fits_if_it_would_start() {
+    const DAY: i64 = 24 * HOUR;
+    // It takes 8 GPU-hours of each of two days, once the first has left the rest of its limit.
+    let late = timed(limited(job("late", "a", 1, 8), 2 * HOUR), "at", 23 * HOUR);
+    let first = timed(limited(job("first", "a", 1, 4), HOUR), "at", 23 * HOUR - 1);
+    let objects = [budget("10/day", "hold"), timed(first, "runs-for", 60), late];
+    let answer = explained(&objects, 23 * HOUR, "late");
+    assert!(answer.reasons[0].ends_with("begins again at 2026-01-02T00:00:00Z"), "{answer}");
+    assert_eq!(answer.starts_at.as_deref(), Some("2026-01-01T23:00:59Z"));
+
+    // Only February has fewer than 700 hours. The rest of the limit then falls in March.
+    let long = timed(limited(job("long", "a", 1, 1), 31 * DAY), "at", 334 * DAY);
+    let answer = explained(&[budget("700/month", "hold"), long], 335 * DAY, "long");
+    assert!(answer.reasons[0].ends_with("begins again at 2027-01-01T00:00:00Z"), "{answer}");
+    assert_eq!(answer.starts_at.as_deref(), Some("2027-02-01T00:00:00Z"));
+}
+
+#[test]
+fn nested_budgets_hold_the_same_jobs_for_the_same_reason_after_a_dump_is_loaded() {
+    // The queue's budget is spent when `late` comes, and the Cohort's two hours after that.
+    let above = policy(kueue("Cohort", "all", json!({})), "gpu-hours", "20/month");
+    let mut objects = two_jobs(budget("10/day", "hold"));
+    objects.push(policy(above, "over-budget", "hold"));
+    let first = simulated(&objects, 6 * HOUR);
+    let loaded = When::default().reach(read(&[first.objects()]).scenario).expect("it settles");
+    for cluster in [first, loaded] {
+        let budgets = quotum_answers::status(&cluster, None).outlook.budgets;
+        assert_eq!(budgets.iter().map(|it| it.held_jobs).collect::<Vec<_>>(), [1, 1]);
+        let answer =
+            quotum_answers::explain(cluster, &Name::new("default", "late")).expect("an answer");
+        assert!(answer.reasons[0].starts_with("the budget of Cohort all"), "{answer}");
+    }
+}

@@ -1,6 +1,8 @@
 //! One budget in its present period: what is spent, and whether a workload may start under it.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::iter::successors;
 use std::ops::Range;
 
 use quotum_api::budget::OverBudget;
@@ -9,12 +11,14 @@ use quotum_ledger::{GpuIntegral, GpuTime, Gpus, Millis};
 use quotum_lifecycle::BudgetCause;
 use quotum_reconcile::Key;
 
-use super::commitments::{Commitments, PERIODS};
+use super::commitments::{Commitments, PERIODS, Periods};
 use super::declared::Terms;
 use super::meter::{Meter, overlap};
 
 /// The shares of a budget at which there is an Event, in percent.
 const THRESHOLDS: [u8; 2] = [80, 100];
+/// Two years, within which the short days, weeks, months and quarters all come round.
+const ALL_LENGTHS_WITHIN: Millis = Millis(2 * 366 * 86_400_000);
 
 /// What a waiting workload would take of one budget.
 #[derive(Clone, Copy)]
@@ -23,6 +27,13 @@ pub(super) struct Ask {
     pub gpus: Gpus,
     pub limit: Option<Millis>,
     pub created: Millis,
+}
+
+impl Ask {
+    /// What a run from `start` until the time limit takes of a period. It is zero for a workload without a limit.
+    fn use_in(self, period: &Range<Millis>, start: Millis) -> GpuTime {
+        self.gpus.held_for(overlap(&(start..start + self.limit.unwrap_or_default()), period))
+    }
 }
 
 #[derive(Clone)]
@@ -35,12 +46,16 @@ pub(super) struct Account {
     /// What is spent beyond that integral.
     offset: GpuTime,
     pub commitments: Commitments,
-    /// The workloads in their queues that it could come to hold, by their [cost](Self::cost).
+    /// The later periods, once for each pattern of lengths. A time limit may fit only a short one, such as February.
+    later_periods: OnceCell<Vec<Periods>>,
+    /// The waiting workloads that it allows and could come to hold, by their [cost](Self::cost).
     pub queued: BTreeSet<(GpuTime, WorkloadId)>,
-    /// The workloads that it holds, likewise.
+    /// The workloads that it holds, likewise. Another budget may hold them too.
     pub held: BTreeSet<(GpuTime, WorkloadId)>,
     /// More may be left than when the held workloads were last judged.
     pub has_gained: bool,
+    /// It was spent when the held workloads were last judged.
+    was_spent: bool,
     /// The threshold that it had reached at its last review.
     pub reviewed_threshold: Option<u8>,
     pub wake_at: Option<Millis>,
@@ -58,9 +73,11 @@ impl Account {
             spending: GpuIntegral::default(),
             offset: GpuTime::ZERO,
             commitments: Commitments::new([present, next, last]),
+            later_periods: OnceCell::new(),
             queued: BTreeSet::new(),
             held: BTreeSet::new(),
             has_gained: false,
+            was_spent: false,
             reviewed_threshold: None,
             wake_at: None,
         }
@@ -119,42 +136,62 @@ impl Account {
     /// The limit counts from the workload's creation and not from now. Otherwise a held workload would get cheaper as the
     /// period ends, and start just in time to use up the rest.
     pub fn cost(&self, ask: Ask) -> GpuTime {
-        let rest = overlap(&(ask.created..Millis::MAX), self.period());
-        ask.gpus.held_for(ask.limit.unwrap_or_default().min(rest))
+        ask.use_in(self.period(), ask.created.max(self.period().start))
+    }
+
+    /// Whether a workload may start now.
+    pub fn allows(&self, ask: Ask, now: Millis) -> bool {
+        let fits_later = |at: usize| {
+            let own = ask.use_in(&self.commitments.periods[at], now);
+            own == GpuTime::ZERO || own + self.commitments.left(at, now) <= self.limit()
+        };
+        !self.is_spent(now) && self.cost(ask) <= self.left(now) && (1..PERIODS).all(fits_later)
     }
 
     /// Why a workload may not start now.
-    pub fn objection(&self, ask: Ask, now: Millis) -> Option<BudgetCause> {
-        if ask.gpus == Gpus::ZERO {
-            return None;
+    pub fn objection(&self, ask: Ask, meter: &Meter, now: Millis) -> Option<BudgetCause> {
+        if self.allows(ask, now) {
+            None
+        } else if self.is_too_small(ask, meter) {
+            Some(BudgetCause::TooSmall)
+        } else if self.is_spent(now) {
+            Some(BudgetCause::Spent)
+        } else {
+            Some(BudgetCause::TimeLimit)
         }
-        let (periods, limit) = (&self.commitments.periods, ask.limit.unwrap_or_default());
-        let use_in =
-            |at: usize, start| ask.gpus.held_for(overlap(&(start..start + limit), &periods[at]));
-        let overspends_later = |at| {
-            let own = use_in(at, now);
-            own > GpuTime::ZERO && own + self.commitments.left(at, now) > self.limit()
-        };
-        let cause = match self.is_spent(now) {
-            true => BudgetCause::Spent,
-            false if self.cost(ask) > self.left(now) => BudgetCause::TimeLimit,
-            false if (1..PERIODS).any(overspends_later) => BudgetCause::TimeLimit,
-            false => return None,
-        };
-        let is_too_small = self.limit() == GpuTime::ZERO
-            || (1..PERIODS).any(|at| use_in(at, periods[1].start) > self.limit());
-        Some(if is_too_small { BudgetCause::TooSmall } else { cause })
     }
 
-    /// The workloads that have to be judged again: those in their queues that no longer fit, and held ones that may.
+    /// Whether a workload could start in no period, even with nothing else spent.
+    fn is_too_small(&self, ask: Ask, meter: &Meter) -> bool {
+        let could_start_in = |periods: &Periods| {
+            let start = periods[0].start.max(ask.created);
+            periods.iter().all(|it| ask.use_in(it, start) <= self.limit())
+        };
+        let later = || self.later_periods.get_or_init(|| self.find_later_periods(meter)).iter();
+        self.limit() == GpuTime::ZERO
+            || !(could_start_in(&self.commitments.periods) || later().any(could_start_in))
+    }
+
+    fn find_later_periods(&self, meter: &Meter) -> Vec<Periods> {
+        let after = |it: &Range<Millis>| meter.after(self.terms.budget.period, it);
+        let next = |[_, second, last]: &Periods| Some([second.clone(), last.clone(), after(last)]);
+        let (all, mut lengths) =
+            (successors(next(&self.commitments.periods), next), BTreeSet::new());
+        all.take_while(|it| it[0].start < self.period().start + ALL_LENGTHS_WITHIN)
+            .filter(|all| lengths.insert(all.each_ref().map(|it| it.end - it.start)))
+            .collect()
+    }
+
+    /// The workloads that have to be judged again: those that it has allowed and that no longer fit, and held ones that
+    /// may fit or have another cause.
     pub fn take_doubtful(&mut self, now: Millis) -> Vec<WorkloadId> {
-        let (has_gained, left) = (std::mem::take(&mut self.has_gained), self.left(now));
-        if self.is_spent(now) {
-            return self.queued.iter().map(|it| it.1).collect();
-        }
-        let too_large = self.queued.iter().rev().take_while(|it| it.0 > left);
-        let small_enough = self.held.iter().take_while(|it| has_gained && it.0 <= left);
-        too_large.chain(small_enough).map(|it| it.1).collect()
+        let (is_spent, left) = (self.is_spent(now), self.left(now));
+        let has_gained = std::mem::take(&mut self.has_gained) && !is_spent;
+        let has_other_cause = std::mem::replace(&mut self.was_spent, is_spent) != is_spent;
+        let too_large = self.queued.iter().rev().take_while(|it| is_spent || it.0 > left);
+        let held =
+            self.held.iter().take_while(|it| has_other_cause || (has_gained && it.0 <= left));
+        too_large.chain(held).map(|it| it.1).collect()
     }
 
     /// When the budget will be spent if the same GPUs stay held. Absent if it is spent, or lasts the period.

@@ -11,9 +11,11 @@ use super::meter::overlap;
 /// How many periods are looked at: the present one and two more, so that one of them is a long month.
 pub(super) const PERIODS: usize = 3;
 
+pub(super) type Periods = [Range<Millis>; PERIODS];
+
 #[derive(Clone)]
 pub(super) struct Commitments {
-    pub periods: [Range<Millis>; PERIODS],
+    pub periods: Periods,
     /// The workloads whose limits lie ahead, by their ends.
     by_end: BTreeMap<(Millis, WorkloadId), Gpus>,
     /// The sum of their GPUs.
@@ -23,7 +25,7 @@ pub(super) struct Commitments {
 }
 
 impl Commitments {
-    pub fn new(periods: [Range<Millis>; PERIODS]) -> Self {
+    pub fn new(periods: Periods) -> Self {
         let (by_end, gpus, time) = Default::default();
         Self { periods, by_end, gpus, time }
     }

@@ -107,10 +107,10 @@ impl BudgetEditor<'_> {
             }
         }
         let mut costs = Vec::new();
-        for (node, ask) in asks.into_iter().filter(|it| hold.is_none_or(|hold| hold.node == it.0)) {
+        for (node, ask) in asks {
             let Some(account) = tracker.accounts.get_mut(&node) else { continue };
             let cost = account.cost(ask);
-            if hold.is_some() {
+            if !account.allows(ask, tracker.now) {
                 account.held.insert((cost, id));
             } else if account.queued.insert((cost, id))
                 && account.queued.last() == Some(&(cost, id))
@@ -280,7 +280,7 @@ fn least(choices: &[Vec<Vec<Part>>], weights: &Weights) -> Gpus {
 fn objection(tracker: &Tracker, asks: &[(QuotaNodeId, Ask)]) -> Option<BudgetHold> {
     let all = asks.iter().filter_map(|&(node, ask)| {
         let account = tracker.accounts.get(&node)?;
-        let cause = account.objection(ask, tracker.now)?;
+        let cause = account.objection(ask, &tracker.meter, tracker.now)?;
         Some((
             (cause == BudgetCause::TooSmall, account.period().end, cause),
             BudgetHold { node, cause },
@@ -294,7 +294,8 @@ fn unlist(tracker: &mut Tracker, id: WorkloadId) -> Option<Waiter> {
     tracker.waiters.with_offers.remove(&id);
     for (node, cost) in &waiter.costs {
         if let Some(Account { held, queued, .. }) = tracker.accounts.get_mut(node) {
-            if waiter.hold.is_some() { held } else { queued }.remove(&(*cost, id));
+            held.remove(&(*cost, id));
+            queued.remove(&(*cost, id));
         }
     }
     Some(waiter)

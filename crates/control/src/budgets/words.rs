@@ -6,8 +6,11 @@ use quotum_lifecycle::{BudgetCause, BudgetHold};
 use super::BudgetStanding;
 use crate::view::View;
 
+/// GPU-hours with two decimals, or with two digits if they are under a tenth.
 pub(super) fn hours(time: GpuTime) -> f64 {
-    (time.hours() * 100.0).round() / 100.0
+    let mut scales = [1e2, 1e3, 1e4, 1e5, 1e6].into_iter();
+    let scale = scales.find(|it| time.hours() * it >= 10.0).unwrap_or(1e7);
+    (time.hours() * scale).round() / scale
 }
 
 /// A budget's size, as in `10000 GPU-hours a month`.

@@ -141,6 +141,14 @@ fn the_time_limits_of_jobs_that_come_together_add_up() {
 }
 
 #[test]
+fn a_job_that_is_held_for_its_limit_says_so_only_until_the_budget_is_spent() {
+    let jobs = [job("first", "q", 4), full("next", "q", 4, 2 * HOUR).at(HOUR)];
+    let mut cluster = Cluster::new([holding("10/day")].into_iter().chain(jobs));
+    assert!(cluster.at(2 * HOUR).pending_message("next").contains("time limit would overspend"));
+    assert!(cluster.at(3 * HOUR).pending_message("next").contains("is spent until"));
+}
+
+#[test]
 fn a_job_that_ends_early_leaves_the_rest_of_its_limit_to_others() {
     let early = limited(lasting("early", "q", 4, HOUR), 2 * HOUR);
     let docs = [holding("10/day"), early, full("next", "q", 3, 2 * HOUR).at(1)];

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use quotum_api::Kind;
 use serde_json::Value;
 
+use super::budget_audit::BudgetAuditor;
 use super::grant_audit::GrantAuditor;
 use super::kubernetes::{UNREACHABLE, has_trait, is_complete, is_owned_by, is_released, owners};
 use super::pod_audit::{self, PodAuditor, holds_gpus, pays_for_pods};
@@ -13,7 +14,6 @@ use super::policy_audit::MinRunTimeAuditor;
 use super::server::{Server, is_deleting, is_live, items, name, text, uid};
 use super::tenants::RESUMED;
 use super::users::{Features, GPUS_PER_NODE, HOARD, TFLOPS_PER_GPU};
-use super::wait_audit;
 use crate::cluster::{GPU, condition, domains};
 
 /// All cohort trees together. A grant between two adds nothing to their limit, so GPUs that are charged in both exceed it.
@@ -32,6 +32,8 @@ pub struct Auditor {
     pub pods: PodAuditor,
     pub grants: GrantAuditor,
     pub min_run_times: MinRunTimeAuditor,
+    /// Present in the schedules that have budgets.
+    pub budgets: Option<BudgetAuditor>,
 }
 
 pub fn number(value: &Value) -> i64 {
@@ -225,7 +227,6 @@ pub fn check_calm(server: &Server, features: &Features) -> Result<()> {
     }
     pod_audit::check_calm(server)?;
     check_jobs(server)?;
-    wait_audit::check_nobody_is_forgotten(server, features)?;
     for queue in queues(server) {
         let shown = number(&queue["status"]["flavorsReservation"][0]["resources"][0]["total"]);
         let used = usage(server, features).get(name(queue)).copied().unwrap_or(0);

@@ -2,6 +2,8 @@
 //! relists, restarts and tenants who cheat. `STORM_SEEDS=0..1000000` runs other schedules, and a single one prints every change.
 
 mod audit;
+mod budget_audit;
+mod budgets;
 mod checks;
 mod grant_audit;
 mod kubernetes;
@@ -13,6 +15,7 @@ mod policy_audit;
 mod races;
 mod replica;
 mod server;
+mod spending;
 mod tenants;
 mod trees;
 mod users;
@@ -29,6 +32,7 @@ use serde_json::Value;
 use crate::cluster::{Doc, job};
 use crate::seeds::seeds;
 use audit::Auditor;
+use budgets::BudgetUsers;
 use policies::PolicyUsers;
 use replica::{Replica, Role};
 use server::{Server, key_of};
@@ -56,6 +60,8 @@ struct Storm {
     users: Users,
     /// Present in the schedules that have scheduling policies.
     policies: Option<PolicyUsers>,
+    /// Present in the schedules that have budgets.
+    budgets: Option<BudgetUsers>,
     replicas: Vec<Replica>,
     auditor: Auditor,
     /// How long the server's log was when Kubernetes last had nothing to do.
@@ -190,8 +196,19 @@ impl Storm {
             .into_iter()
             .map(|it| Replica::new(it, &users.configuration, &server))
             .collect();
-        let (policies, auditor, idle_at, victims, kept_starts) = Default::default();
-        Self { rng, server, users, policies, replicas, auditor, idle_at, victims, kept_starts }
+        let (policies, budgets, auditor, idle_at, victims, kept_starts) = Default::default();
+        Self {
+            rng,
+            server,
+            users,
+            policies,
+            budgets,
+            replicas,
+            auditor,
+            idle_at,
+            victims,
+            kept_starts,
+        }
     }
 
     fn with_policies(seed: u64, is_verbose: bool) -> Self {
@@ -250,6 +267,9 @@ impl Storm {
         if let Some((key, change)) = self.policies.as_mut().and_then(|it| it.act(&mut self.server))
         {
             self.submit(&key, change, outage);
+        }
+        if let Some(budgets) = &mut self.budgets {
+            budgets.act(&mut self.server);
         }
     }
 
@@ -357,6 +377,7 @@ impl Storm {
         self.settle_for(CALM)?;
         self.delete_misnamed_pods()?;
         audit::check_calm(&self.server, &self.users.features)?;
+        self.check_waits()?;
         self.auditor.grants.check_calm(&self.server)?;
         self.auditor.min_run_times.forget_edits(&self.server);
         for _ in 0..LATE_ARRIVALS {
@@ -377,6 +398,7 @@ impl Storm {
         for at in 0..self.replicas.len() {
             let role = self.replicas[at].role;
             let starts = policy_audit::reserved_starts(&self.server);
+            let events = self.server.events.len();
             self.restart(at, 0.0)?;
             self.replicas[at].is_successor = true;
             self.settle_for(CALM)?;
@@ -384,6 +406,7 @@ impl Storm {
                 self.replicas[at].writes == 0,
                 "{role:?} finds something to write after a restart"
             );
+            budget_audit::check_nothing_is_said(&self.server.events[events..])?;
             policy_audit::check_starts_are_kept(&starts, &self.server)
                 .context("after a restart")?;
             self.kept_starts += if role == Role::Admission { starts.len() } else { 0 };
@@ -403,8 +426,20 @@ impl Storm {
         let Doc(job) = self.users.plain_job(queue, &mut self.rng);
         self.submit_job(job, 0.0);
         self.settle_for(SignedDuration::from_mins(3))?;
-        self.victims += before.check_no_eviction_is_undone(&self.server)?;
-        wait_audit::check_nobody_is_forgotten(&self.server, &self.users.features)
+        let budgets = self.auditor.budgets.as_ref();
+        self.victims += before.check_no_eviction_is_undone(&self.server, budgets)?;
+        self.check_waits()
+    }
+
+    /// Checks that each job that waits has a cause.
+    fn check_waits(&mut self) -> Result<()> {
+        let mut yielding = Default::default();
+        if let Some(budgets) = &mut self.auditor.budgets {
+            budgets.follow(&self.server);
+            budgets.check_calm(&self.server)?;
+            yielding = budgets.yielding(&self.server);
+        }
+        wait_audit::check_nobody_is_forgotten(&self.server, &self.users.features, &yielding)
     }
 
     /// Submits and deletes a job that can never run. As in Kueue, a workload that another's share has overtaken
@@ -427,17 +462,38 @@ impl Storm {
                 // It would go on saving what it measures.
                 self.replicas.retain(|it| it.role != Role::Rightsizing);
             }
-            // A pod that stops slowly, or a run that is about to end, puts off all that waits for it.
+            let spent_at = self.auditor.budgets.as_mut().and_then(|it| {
+                it.follow(&self.server);
+                it.last_spent_at(self.server.now)
+            });
+            // A pod that stops slowly, or a run or a budget that is about to end, puts off all that waits for it.
             let deadlines = self.server.all(Kind::Pod).filter_map(server::deadline);
-            let deadlines = deadlines.chain(policy_audit::short_ends(&self.server));
+            let deadlines = deadlines.chain(policy_audit::short_ends(&self.server)).chain(spent_at);
             end = end.max(deadlines.max().map_or(end, |it| it + time));
-            let kills = kubernetes::kills(&self.server)
-                .chain(kubernetes::expiries(&self.server))
-                .map(|(at, _)| at);
-            let alarm = self.replicas.iter_mut().filter_map(Replica::wake_at).chain(kills).min();
-            let Some(alarm) = alarm.filter(|it| *it < end) else { return Ok(()) };
-            self.set_time(alarm.max(self.server.now + SignedDuration::from_millis(1)));
+            if !self.go_to_alarm_before(end) {
+                return Ok(());
+            }
         }
+    }
+
+    /// Lets time pass without faults until exactly `end`.
+    fn settle_until(&mut self, end: Timestamp) -> Result<()> {
+        self.settle()?;
+        while self.go_to_alarm_before(end) {
+            self.settle()?;
+        }
+        self.set_time(end);
+        self.settle()
+    }
+
+    /// Moves time to when a replica or Kubernetes next has something to do. Returns whether that is before `end`.
+    fn go_to_alarm_before(&mut self, end: Timestamp) -> bool {
+        let kills = kubernetes::kills(&self.server).chain(kubernetes::expiries(&self.server));
+        let alarms = self.replicas.iter_mut().filter_map(Replica::wake_at);
+        let alarm = alarms.chain(kills.map(|(at, _)| at)).min();
+        let Some(alarm) = alarm.filter(|it| *it < end) else { return false };
+        self.set_time(alarm.max(self.server.now + SignedDuration::from_millis(1)));
+        true
     }
 
     fn settle(&mut self) -> Result<()> {

@@ -12,6 +12,7 @@ use quotum_control::Control;
 use quotum_reconcile::{Change, Driver, Key, Name, Outcome, Ticket, Write};
 
 use super::server::{Server, StoredChange};
+use super::wait_audit::is_held;
 
 /// How long the controller gives a write, which it also tells the server.
 const LONGEST_WRITE: SignedDuration = SignedDuration::from_secs(30);
@@ -247,13 +248,14 @@ impl Replica {
                 "{:?} does not declare {verb:?} on {kind}, so its role may not allow it",
                 self.role
             );
-            // A new leader tries other waiting Workloads first, and says so on them.
+            // A new leader tries other waiting Workloads first, and says so on them. It tries none that is held.
             let is_message = match &write.change {
                 Change::ApplyStatus(status) => status.admission.is_none(),
                 // An eviction would be a further write, and count.
                 Change::Patch(patch) => patch["metadata"]["annotations"][PREEMPTION].is_string(),
                 _ => false,
             };
+            let is_message = is_message && !server.get(&write.target).is_some_and(is_held);
             let is_sample = self.role == Role::Ledger
                 || (write.target.kind == Kind::LocalQueue && self.samples_usage);
             self.writes += usize::from(!(is_sample || (is_message && self.is_successor)));
@@ -270,7 +272,12 @@ impl Replica {
         let Flight { write, sent, is_abandoned } = self.flights.swap_remove(at);
         let (target, ticket) = (write.target.clone(), write.ticket);
         let land = |write: Write, server: &mut Server| {
-            server.write(&write.target, Some(&write.resource_version), write.change)
+            let changes = server.log.len();
+            let outcome = server.write(&write.target, Some(&write.resource_version), write.change);
+            if server.log.len() > changes {
+                server.events.extend(write.events.into_iter().map(|it| (server.now, it)));
+            }
+            outcome
         };
         let failing = self.failing.clone().filter(|(kind, name, _)| {
             target.kind == *kind && target.name.name.contains(name) && server.get(&target).is_some()

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
 use quotum_api::{Kind, Object};
-use quotum_reconcile::{Change, Key, Name, Outcome};
+use quotum_reconcile::{Change, Event, Key, Name, Outcome};
 use serde_json::{Value, json};
 
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub struct StoredChange {
 pub struct Server {
     pub now: Timestamp,
     pub log: Vec<StoredChange>,
+    /// The Events of the writes that have taken effect.
+    pub events: Vec<(Timestamp, Event)>,
     /// The UIDs of the pods that admission has stopped, since nothing paid for them.
     pub stopped: BTreeSet<String>,
     /// Prints every change.
@@ -77,6 +79,7 @@ impl Server {
         Self {
             now,
             log: Vec::new(),
+            events: Vec::new(),
             stopped: BTreeSet::new(),
             is_verbose: false,
             describes_pods: false,

@@ -8,6 +8,7 @@ use quotum_api::{Kind, Object};
 use serde_json::{Value, json};
 
 use super::audit::*;
+use super::budget_audit::{BudgetAuditor, Yielding};
 use super::grant_audit::{Moves, is_change_ahead};
 use super::kubernetes::is_released;
 use super::pod_audit::{holds_gpus, is_tied};
@@ -25,7 +26,12 @@ pub fn is_waiting(workload: &Value) -> bool {
         && condition(workload, "QuotaReserved")["reason"] != "OnHold"
 }
 
-fn queue_of<'a>(workload: &Value, server: &'a Server) -> Option<&'a Value> {
+/// Whether a Workload says that a budget keeps it out of its queue.
+pub fn is_held(workload: &Value) -> bool {
+    condition(workload, "QuotaReserved")["reason"] == "OverBudget"
+}
+
+pub fn queue_of<'a>(workload: &Value, server: &'a Server) -> Option<&'a Value> {
     let local =
         server.all(Kind::LocalQueue).find(|it| name(it) == workload["spec"]["queueName"])?;
     queues(server).find(|it| name(it) == local["spec"]["clusterQueue"])
@@ -35,8 +41,13 @@ fn is_strict(queue: &Value) -> bool {
     queue["spec"]["queueingStrategy"] == "StrictFIFO"
 }
 
-/// Checks that no Workload waits that fits, or that fits its queue's own quota and may reclaim that.
-pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result<()> {
+/// Checks that no Workload waits in its queue that fits, that fits its queue's own quota and may reclaim that, or that
+/// fits in place of those that yield.
+pub fn check_nobody_is_forgotten(
+    server: &Server,
+    features: &Features,
+    yielding: &Yielding,
+) -> Result<()> {
     let (limits, mut usage) = (limits(server), usage(server, features));
     // An admitted job is charged for the pods that it has yet to get.
     let reserved = TFLOPS_PER_GPU * usage.get(COHORT).copied().unwrap_or(0);
@@ -53,7 +64,7 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
         ensure!(tflops_of(pod) > free(NAMESPACE), "{} fits, and is gated", name(pod));
     }
 
-    let waiting = server.all(Kind::Workload).filter(|it| is_waiting(it));
+    let waiting = server.all(Kind::Workload).filter(|it| is_waiting(it) && !is_held(it));
     let waiting: Vec<_> = waiting.filter_map(|it| Some((it, queue_of(it, server)?))).collect();
     let is_room_held = waiting.iter().any(|(_, queue)| is_strict(queue));
     let (moves, starts) = (Moves::usable(server), reserved_starts(server));
@@ -83,10 +94,13 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
         }
         let declared = limits[&nominal_of(name(queue))];
         let gain = moves.gain(name(queue));
-        let in_cohort =
-            moves.free_in_tree(&tree_of(name(queue), server), Some(name(queue)), &limits, used);
-        let fits = pods * each <= (free(name(queue)) + gain).min(in_cohort);
-        let is_owner = pods * each <= declared + gain - used(name(queue));
+        let tree = tree_of(name(queue), server);
+        let fits_beside = |used: &dyn Fn(&str) -> i64| {
+            let in_cohort = moves.free_in_tree(&tree, Some(name(queue)), &limits, used);
+            pods * each <= (free(name(queue)) + gain).min(in_cohort)
+        };
+        let (fits, may_yield) = (fits_beside(&used), yielding.possibly.contains(name(queue)));
+        let is_owner = !may_yield && pods * each <= declared + gain - used(name(queue));
         // An owner passes what is kept for the workloads of other queues.
         let others =
             waiting.iter().filter(|(other, its)| other != workload && (its == queue || !is_owner));
@@ -111,6 +125,12 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
             "{} may reclaim, and waits",
             name(workload)
         );
+        let unyielded = |it: &str| if yielding.surely.contains(it) { 0 } else { used(it) };
+        ensure!(
+            may_yield || !fits_beside(&unyielded) || is_room_held || is_kept || is_any_spared,
+            "{} fits in place of those that yield, and waits",
+            name(workload)
+        );
     }
     Ok(())
 }
@@ -119,6 +139,7 @@ pub fn check_nobody_is_forgotten(server: &Server, features: &Features) -> Result
 pub struct Baseline {
     admissions: BTreeMap<String, Value>,
     position: usize,
+    at: Timestamp,
     /// When the first of their minimum run times ends.
     spared_until: Option<Timestamp>,
 }
@@ -129,13 +150,22 @@ impl Baseline {
         let ends = holders.clone().filter_map(|it| spared_until(it, server));
         let spared_until = ends.filter(|it| *it > server.now).min();
         let admissions = holders.map(|it| (uid(it).into(), it["status"]["admission"].clone()));
-        Self { admissions: admissions.collect(), position: server.log.len(), spared_until }
+        Self {
+            admissions: admissions.collect(),
+            position: server.log.len(),
+            at: server.now,
+            spared_until,
+        }
     }
 
     /// Checks that no victim since the baseline had only just started, or is back where it was. Returns how many
-    /// victims there were. It stops at the next departure, failed check or end of a minimum run time, which may rightly undo
-    /// an eviction.
-    pub fn check_no_eviction_is_undone(&self, server: &Server) -> Result<usize> {
+    /// victims there were. It stops at the next departure, failed check, end of a minimum run time or spent budget, which
+    /// may rightly undo an eviction.
+    pub fn check_no_eviction_is_undone(
+        &self,
+        server: &Server,
+        budgets: Option<&BudgetAuditor>,
+    ) -> Result<usize> {
         let (mut victims, mut until) = (Vec::new(), self.spared_until);
         for event in server.log[self.position..].iter().filter(|it| it.key.kind == Kind::Workload) {
             let Some(Object::Workload(workload)) = event.object.as_deref() else { break };
@@ -149,6 +179,7 @@ impl Baseline {
                 .min();
             match evicted {
                 _ if until.is_some_and(|it| it <= event.at) => break,
+                _ if budgets.is_some_and(|it| it.may_run_out(self.at, event.at)) => break,
                 _ if is(&workload, "Finished") || is_deleting(&workload) => break,
                 _ if !holds_quota(&workload) => {}
                 Some("Preempted") => {

@@ -1,7 +1,7 @@
 //! One budget in its present period: what is spent, and whether a workload may start under it.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use quotum_ledger::{GpuIntegral, GpuTime, Gpus, Millis};
 use quotum_lifecycle::BudgetCause;
 use quotum_reconcile::Key;
 
-use super::commitments::{Commitments, PERIODS, Periods};
+use super::commitments::{Commitments, Periods};
 use super::declared::Terms;
 use super::meter::{Meter, overlap};
 
@@ -30,6 +30,10 @@ pub(super) struct Ask {
 }
 
 impl Ask {
+    fn total(self) -> GpuTime {
+        self.gpus.held_for(self.limit.unwrap_or_default())
+    }
+
     /// What a run from `start` until the time limit takes of a period. It is zero for a workload without a limit.
     fn use_in(self, period: &Range<Millis>, start: Millis) -> GpuTime {
         self.gpus.held_for(overlap(&(start..start + self.limit.unwrap_or_default()), period))
@@ -49,8 +53,10 @@ pub(super) struct Account {
     /// The later periods, once for each pattern of lengths. A time limit may fit only a short one, such as February.
     later_periods: OnceCell<Vec<Periods>>,
     /// The waiting workloads that it allows and could come to hold, by their [cost](Self::cost).
-    pub queued: BTreeSet<(GpuTime, WorkloadId)>,
-    /// The workloads that it holds, likewise. Another budget may hold them too.
+    queued: BTreeSet<(GpuTime, WorkloadId)>,
+    /// Those of them that have a time limit, by all that it comes to.
+    limited: BTreeMap<(GpuTime, WorkloadId), Ask>,
+    /// The workloads that it holds, by their cost. Another budget may hold them too.
     pub held: BTreeSet<(GpuTime, WorkloadId)>,
     /// More may be left than when the held workloads were last judged.
     pub has_gained: bool,
@@ -75,6 +81,7 @@ impl Account {
             commitments: Commitments::new([present, next, last]),
             later_periods: OnceCell::new(),
             queued: BTreeSet::new(),
+            limited: BTreeMap::new(),
             held: BTreeSet::new(),
             has_gained: false,
             was_spent: false,
@@ -128,24 +135,59 @@ impl Account {
 
     /// What is neither spent nor within the time limits of the workloads that hold quota.
     pub fn left(&self, now: Millis) -> GpuTime {
-        (self.limit() - self.spent(now) - self.commitments.left(0, now)).max(GpuTime::ZERO)
+        (self.limit() - self.spent(now) - self.commitments.left(now)).max(GpuTime::ZERO)
     }
 
     /// The most that a workload can use in the present period. It is zero for one without a time limit.
     ///
     /// The limit counts from the workload's creation and not from now. Otherwise a held workload would get cheaper as the
     /// period ends, and start just in time to use up the rest.
-    pub fn cost(&self, ask: Ask) -> GpuTime {
+    fn cost(&self, ask: Ask) -> GpuTime {
         ask.use_in(self.period(), ask.created.max(self.period().start))
     }
 
     /// Whether a workload may start now.
-    pub fn allows(&self, ask: Ask, now: Millis) -> bool {
-        let fits_later = |at: usize| {
-            let own = ask.use_in(&self.commitments.periods[at], now);
-            own == GpuTime::ZERO || own + self.commitments.left(at, now) <= self.limit()
-        };
-        !self.is_spent(now) && self.cost(ask) <= self.left(now) && (1..PERIODS).all(fits_later)
+    fn allows(&self, ask: Ask, now: Millis) -> bool {
+        !self.is_spent(now) && self.cost(ask) <= self.left(now) && self.fits_later(ask, now)
+    }
+
+    /// What the time limits of the workloads that hold quota leave of each later period.
+    fn left_later(&self) -> impl Iterator<Item = (&Range<Millis>, GpuTime)> {
+        self.commitments
+            .later()
+            .map(|(period, time)| (period, (self.limit() - time).max(GpuTime::ZERO)))
+    }
+
+    /// Whether the later periods have room for a run from `start`, which is in the present one.
+    fn fits_later(&self, ask: Ask, start: Millis) -> bool {
+        self.left_later().all(|(period, left)| ask.use_in(period, start) <= left)
+    }
+
+    /// The allowed workloads that the later periods may come to have no room for.
+    fn too_long(&self) -> impl Iterator<Item = (WorkloadId, Ask)> {
+        let left = self.left_later().map(|(_, it)| it).min();
+        let largest = self.limited.iter().rev().take_while(move |(key, _)| Some(key.0) > left);
+        largest.map(|(key, ask)| (key.1, *ask))
+    }
+
+    /// Lists a waiting workload as allowed or as held. Returns whether [the next change](Self::next_change) may be sooner.
+    pub fn list(&mut self, id: WorkloadId, ask: Ask, now: Millis) -> bool {
+        let key = (self.cost(ask), id);
+        if !self.allows(ask, now) {
+            self.held.insert(key);
+            return false;
+        }
+        self.queued.insert(key);
+        self.limited.extend(ask.limit.map(|_| ((ask.total(), id), ask)));
+        self.queued.last() == Some(&key)
+            || self.wake_at.is_some_and(|at| !self.fits_later(ask, at - Millis(1)))
+    }
+
+    pub fn unlist(&mut self, id: WorkloadId, ask: Ask) {
+        let key = (self.cost(ask), id);
+        self.held.remove(&key);
+        self.queued.remove(&key);
+        self.limited.remove(&(ask.total(), id));
     }
 
     /// Why a workload may not start now.
@@ -191,7 +233,8 @@ impl Account {
         let too_large = self.queued.iter().rev().take_while(|it| is_spent || it.0 > left);
         let held =
             self.held.iter().take_while(|it| has_other_cause || (has_gained && it.0 <= left));
-        too_large.chain(held).map(|it| it.1).collect()
+        let too_long = self.too_long().filter(|(_, ask)| !self.fits_later(*ask, now));
+        too_large.chain(held).map(|it| it.1).chain(too_long.map(|it| it.0)).collect()
     }
 
     /// When the budget will be spent if the same GPUs stay held. Absent if it is spent, or lasts the period.
@@ -199,8 +242,8 @@ impl Account {
         self.time_to_use(self.limit() - self.spent(now), self.rate(), now)
     }
 
-    /// When time alone next changes anything: at a threshold, when too little is left for a queued workload, or when the
-    /// period ends.
+    /// When time alone next changes anything: at a threshold, when too little of this period or of a later one is left
+    /// for a queued workload, or when the period ends.
     pub fn next_change(&self, now: Millis) -> Millis {
         let next = THRESHOLDS.into_iter().map(|it| self.share(it) - self.spent(now));
         let threshold = next.filter(|it| *it > GpuTime::ZERO).take(1).map(|it| (it, self.rate()));
@@ -210,23 +253,32 @@ impl Account {
         });
         let times =
             threshold.chain(largest).filter_map(|(time, gpus)| self.time_to_use(time, gpus, now));
-        times.min().unwrap_or(self.period().end)
+        let end = times.min().unwrap_or(self.period().end);
+        self.too_long().fold(end, |end, (_, ask)| {
+            first_time(now..end, |at| !self.fits_later(ask, at)).unwrap_or(end)
+        })
     }
 
     /// The first moment at which some GPUs will have used this much more, if that is before the period ends.
     fn time_to_use(&self, time: GpuTime, gpus: Gpus, now: Millis) -> Option<Millis> {
-        let (mut short, mut enough) = (0, (self.period().end - now).0 - 1);
-        if time <= GpuTime::ZERO || enough <= 0 || gpus.held_for(Millis(enough)) < time {
-            return None;
-        }
-        while enough - short > 1 {
-            let middle = short + (enough - short) / 2;
-            if gpus.held_for(Millis(middle)) < time {
-                short = middle;
-            } else {
-                enough = middle;
-            }
-        }
-        Some(now + Millis(enough))
+        let is_used = |at| gpus.held_for(at - now) >= time;
+        if time > GpuTime::ZERO { first_time(now..self.period().end, is_used) } else { None }
     }
+}
+
+/// The first moment after the start of a range, and before its end, from which on something is true.
+fn first_time(within: Range<Millis>, is_true: impl Fn(Millis) -> bool) -> Option<Millis> {
+    let (mut before, mut first) = (within.start, within.end - Millis(1));
+    if first <= before || !is_true(first) {
+        return None;
+    }
+    while (first - before).0 > 1 {
+        let middle = before + Millis((first - before).0 / 2);
+        if is_true(middle) {
+            first = middle;
+        } else {
+            before = middle;
+        }
+    }
+    Some(first)
 }

@@ -9,7 +9,7 @@ use quotum_ledger::{GpuTime, Gpus, Millis};
 use super::meter::overlap;
 
 /// How many periods are looked at: the present one and two more, so that one of them is a long month.
-pub(super) const PERIODS: usize = 3;
+const PERIODS: usize = 3;
 
 pub(super) type Periods = [Range<Millis>; PERIODS];
 
@@ -58,11 +58,13 @@ impl Commitments {
         self.gpus
     }
 
-    /// What is still to be used in one of the periods.
-    pub fn left(&self, period: usize, now: Millis) -> GpuTime {
-        if period > 0 {
-            return self.time[period];
-        }
+    /// The periods after the present one, each with what is to be used in it.
+    pub fn later(&self) -> impl Iterator<Item = (&Range<Millis>, GpuTime)> {
+        self.periods.iter().zip(self.time).skip(1)
+    }
+
+    /// What is still to be used in the present period.
+    pub fn left(&self, now: Millis) -> GpuTime {
         let so_far = self.gpus.held_for(overlap(&(Millis::MIN..now), &self.periods[0]));
         let past = self.by_end.iter().take_while(|((end, _), _)| *end < now);
         self.time[0] - so_far + past.map(|((end, _), gpus)| gpus.held_for(now - *end)).sum()

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use quotum_api::Kind;
 use quotum_api::budget::Weights;
 use quotum_engine::{Admission, Decision, QueueId, QuotaNodeId, Shape, State, WorkloadId};
-use quotum_ledger::{GpuTime, Gpus, Millis};
+use quotum_ledger::{Gpus, Millis};
 use quotum_lifecycle::{BudgetCause, BudgetHold, NotQueuedReason};
 
 use super::account::{Account, Ask};
@@ -21,8 +21,8 @@ use super::tracker::Tracker;
 #[derive(Clone)]
 struct Waiter {
     hold: Option<BudgetHold>,
-    /// The accounts that list it, each with its cost there.
-    costs: Vec<(QuotaNodeId, GpuTime)>,
+    /// The accounts that list it, each with what it asks of that.
+    asks: Vec<(QuotaNodeId, Ask)>,
     /// What a round gave it and was taken back. It is judged by that while it is held, or each round would do the same.
     offer: Option<Offer>,
 }
@@ -106,23 +106,15 @@ impl BudgetEditor<'_> {
                 tracker.waiters.with_offers.insert(id);
             }
         }
-        let mut costs = Vec::new();
-        for (node, ask) in asks {
-            let Some(account) = tracker.accounts.get_mut(&node) else { continue };
-            let cost = account.cost(ask);
-            if !account.allows(ask, tracker.now) {
-                account.held.insert((cost, id));
-            } else if account.queued.insert((cost, id))
-                && account.queued.last() == Some(&(cost, id))
-            {
+        for &(node, ask) in &asks {
+            if tracker.accounts.get_mut(&node).is_some_and(|it| it.list(id, ask, tracker.now)) {
                 tracker.set_timer(node);
             }
-            costs.push((node, cost));
         }
         tracker
             .waiters
             .all
-            .insert(id, Waiter { hold, costs, offer: offer.filter(|_| hold.is_some()) });
+            .insert(id, Waiter { hold, asks, offer: offer.filter(|_| hold.is_some()) });
         self.set_hold(id, hold, is_new && hold.is_some());
     }
 
@@ -292,11 +284,8 @@ fn objection(tracker: &Tracker, asks: &[(QuotaNodeId, Ask)]) -> Option<BudgetHol
 fn unlist(tracker: &mut Tracker, id: WorkloadId) -> Option<Waiter> {
     let waiter = tracker.waiters.all.remove(&id)?;
     tracker.waiters.with_offers.remove(&id);
-    for (node, cost) in &waiter.costs {
-        if let Some(Account { held, queued, .. }) = tracker.accounts.get_mut(node) {
-            held.remove(&(*cost, id));
-            queued.remove(&(*cost, id));
-        }
+    for &(node, ask) in &waiter.asks {
+        tracker.accounts.entry(node).and_modify(|it| it.unlist(id, ask));
     }
     Some(waiter)
 }

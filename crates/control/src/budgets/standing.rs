@@ -70,7 +70,7 @@ impl BudgetStanding {
             weights: terms.weights.clone(),
             period: period.start.timestamp()..period.end.timestamp(),
             spent: account.spent(now),
-            committed: account.commitments.left(0, now),
+            committed: account.commitments.left(now),
             rate: account.rate(),
             threshold: account.threshold(now),
             runs_out_at: account.runs_out_at(now).map(Millis::timestamp),

@@ -170,6 +170,32 @@ fn a_limit_counts_in_each_period_that_it_reaches() {
 }
 
 #[test]
+fn a_queued_job_is_held_once_its_limit_would_overspend_the_next_period() {
+    let strict = holding("10/day").spec(json!({"queueingStrategy": "StrictFIFO"}));
+    // From 22:00 on, `head` would take more than 10 GPU-hours of the next day.
+    let mut cluster = Cluster::new([
+        strict,
+        queue("other", 0),
+        job("endless", "other", 7),
+        full("head", "q", 2, 7 * HOUR).at(20 * HOUR),
+        lasting("small", "q", 1, 60).at(21 * HOUR),
+    ]);
+    assert_eq!(cluster.at(22 * HOUR).running(), ["endless"]);
+    assert_eq!(cluster.at(22 * HOUR + 1).running(), ["endless", "small"]);
+
+    // The start of `long` leaves 4 GPU-hours of the next day, of which `large` would take 7.
+    let mut cluster = Cluster::new([
+        holding("20/day"),
+        queue("other", 0),
+        job("endless", "other", 2),
+        full("large", "q", 7, 2 * HOUR).at(23 * HOUR),
+        full("long", "q", 1, 17 * HOUR).at(23 * HOUR + 1),
+    ]);
+    assert_eq!(reason(cluster.at(23 * HOUR), "large", "QuotaReserved"), "Pending");
+    assert_eq!(reason(cluster.at(23 * HOUR + 1), "large", "QuotaReserved"), "OverBudget");
+}
+
+#[test]
 fn a_run_ends_if_a_held_job_can_never_start() {
     let summary = Cluster::new([holding("10/day"), full("large", "q", 8, 2 * HOUR)]).summary();
     assert_eq!((summary.duration_seconds, &*summary.never_started[0].reason), (0.0, "NeverFits"));

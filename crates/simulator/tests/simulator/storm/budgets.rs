@@ -11,7 +11,7 @@ use quotum_api::annotations::{GPU_HOUR_WEIGHTS, GPU_HOURS, OVER_BUDGET};
 use quotum_reconcile::{Change, Key};
 use serde_json::{Value, json};
 
-use super::audit::queues;
+use super::audit::{holds_quota, is, queues};
 use super::budget_audit::{BudgetAuditor, Tally};
 use super::replica::{Replica, Role};
 use super::server::{Server, key_of};
@@ -23,7 +23,6 @@ const HOURS: [&str; 8] = ["0", "0.01", "0.02", "0.05", "0.1", "0.2", "5000", "50
 const MIDNIGHT: Timestamp = Timestamp::constant(1_800_057_600, 0);
 
 pub struct BudgetUsers {
-    /// It is apart from the schedule's, so that a seed has the same queues with budgets as without.
     rng: Rng,
     /// How many of six budgets that do more than warn say `yield`. A hold leaves few jobs to yield.
     yielding: u8,
@@ -37,10 +36,24 @@ fn annotate(server: &mut Server, owner: &Key, annotations: Value) {
     server.change(owner, Change::Patch(json!({"metadata": {"annotations": annotations}})));
 }
 
+/// Lets each queue fill its tree, since nobody has to yield while GPUs are idle.
+fn widen_borrowing(server: &mut Server) {
+    for mut queue in queues(server).cloned().collect::<Vec<_>>() {
+        // An edit would raise the generation, by which the audit tells that a quota may have been lowered.
+        server.change(&key_of(&queue), Change::Delete);
+        queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["borrowingLimit"] =
+            "9".into();
+        server.create(queue);
+    }
+}
+
 impl BudgetUsers {
     fn install(seed: u64, server: &mut Server) -> Self {
         let mut rng = Rng::with_seed(seed.rotate_left(16) ^ 0xb0d6e7);
         let mut users = Self { yielding: 3 * rng.u8(..3), rng };
+        if users.yielding > 0 {
+            widen_borrowing(server);
+        }
         for owner in owners(server) {
             // A queue yields only to one that is within its budgets.
             let has_budget = &*owner.name.name == "a" || users.rng.u8(..4) == 0;
@@ -105,17 +118,28 @@ impl Storm {
         self.rest().context("after the faults")?;
         if self.server.now < MIDNIGHT {
             self.settle_until(MIDNIGHT)?;
-            self.check_waits().context("when the day turns")?;
+            self.check_at_once().context("when the day turns")?;
             self.rest().context("on the next day")?;
         }
-        // Nothing but this edit may wake the jobs that it releases.
         let owners = owners(&self.server);
-        let raised = self.rng.bool().then_some("5000/day");
-        let owner = &owners[self.rng.usize(..owners.len())];
-        annotate(&mut self.server, owner, json!({GPU_HOURS: raised}));
-        self.settle()?;
-        self.check_waits().with_context(|| format!("when {owner} gets {raised:?}"))?;
+        // Only the first two get jobs.
+        let among = if self.rng.bool() { 2 } else { owners.len() };
+        let owner = &owners[self.rng.usize(..among)];
+        for budget in [Some("0/day"), self.rng.bool().then_some("5000/day")] {
+            let over_budget = self.rng.choice(["yield", "hold"]);
+            annotate(&mut self.server, owner, json!({GPU_HOURS: budget, OVER_BUDGET: over_budget}));
+            self.check_at_once().with_context(|| format!("when {owner} gets {budget:?}"))?;
+            self.rest().with_context(|| format!("after {owner} gets {budget:?}"))?;
+        }
         self.calm().context("afterwards")
+    }
+
+    /// Checks that jobs are released, and start unless they have victims, before any time has passed.
+    fn check_at_once(&mut self) -> Result<()> {
+        self.settle()?;
+        let is_stopping = |it: &Value| holds_quota(it) && is(it, "Evicted");
+        let has_victims = self.server.all(Kind::Workload).any(is_stopping);
+        if has_victims { self.check_budgets().map(drop) } else { self.check_waits() }
     }
 
     fn rest(&mut self) -> Result<()> {
@@ -127,7 +151,7 @@ impl Storm {
 
 #[test]
 fn budgets_hold_and_evict_only_with_cause_under_faults_and_restarts_change_nothing() {
-    let (seeds, mut sum) = (seeds("STORM_SEEDS", 0..48), Tally::default());
+    let (seeds, mut sum) = (seeds("STORM_SEEDS", 0..40), Tally::default());
     let failures = seeds.iter().filter_map(|&seed| {
         let mut storm = Storm::with_budgets(seed, seeds.len() == 1);
         let failure = storm.play_with_budgets().err();

@@ -32,6 +32,7 @@ use serde_json::Value;
 use crate::cluster::{Doc, job};
 use crate::seeds::seeds;
 use audit::Auditor;
+use budget_audit::Yielding;
 use budgets::BudgetUsers;
 use policies::PolicyUsers;
 use replica::{Replica, Role};
@@ -433,13 +434,16 @@ impl Storm {
 
     /// Checks that each job that waits has a cause.
     fn check_waits(&mut self) -> Result<()> {
-        let mut yielding = Default::default();
-        if let Some(budgets) = &mut self.auditor.budgets {
-            budgets.follow(&self.server);
-            budgets.check_calm(&self.server)?;
-            yielding = budgets.yielding(&self.server);
-        }
+        let yielding = self.check_budgets()?;
         wait_audit::check_nobody_is_forgotten(&self.server, &self.users.features, &yielding)
+    }
+
+    /// Checks what budgets have done, if there are any. Returns the queues that yield.
+    fn check_budgets(&mut self) -> Result<Yielding> {
+        let Some(budgets) = &mut self.auditor.budgets else { return Ok(Yielding::default()) };
+        budgets.follow(&self.server);
+        budgets.check_calm(&self.server)?;
+        Ok(budgets.yielding(&self.server))
     }
 
     /// Submits and deletes a job that can never run. As in Kueue, a workload that another's share has overtaken

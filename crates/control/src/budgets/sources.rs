@@ -116,7 +116,6 @@ impl Sources {
     }
 
     /// Whether some pod may get other models, now that Nodes have changed.
-    #[expect(clippy::disallowed_methods, reason = "the order does not change the answer")]
     pub fn are_outdated(&self, inventory: Inventory) -> bool {
         let all = self.models.iter().flat_map(|(flavor, all)| all.iter().map(|it| (*flavor, it)));
         all.clone().count() > MOST_FILTERS

@@ -40,7 +40,7 @@ impl Unscheduled {
         let mut part = admission.clone();
         for grant in &mut part.grants {
             let without = known.clone().filter_map(|(_, it)| it.get(grant.pod_set)).max();
-            grant.amount = grant.amount - admission.part_for(grant, without.copied().unwrap_or(0));
+            grant.amount -= admission.part_for(grant, without.copied().unwrap_or(0));
         }
         Some(part)
     }

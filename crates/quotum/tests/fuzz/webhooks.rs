@@ -49,8 +49,9 @@ fn a_refusal_says_why() {
 }
 
 fn patch_in(mut response: Value) -> Option<json_patch::Patch> {
-    let bytes: Option<ByteString> = serde_json::from_value(response["patch"].take()).unwrap();
-    bytes.map(|it| serde_json::from_slice(&it.0).unwrap())
+    let bytes: Option<ByteString> =
+        serde_json::from_value(response["patch"].take()).expect("base64");
+    bytes.map(|it| serde_json::from_slice(&it.0).expect("a JSON Patch"))
 }
 
 /// Checks that a webhook's patch applies to the object under review, and that the result gets no other.
@@ -61,7 +62,7 @@ fn check_patches_once(patch_for: impl Fn(&Value) -> Option<json_patch::Patch>) {
         |body| {
             let Some(patch) = patch_for(body) else { return false };
             let mut body = body.clone();
-            json_patch::patch(&mut body["request"]["object"], &patch).unwrap();
+            json_patch::patch(&mut body["request"]["object"], &patch).expect("it applies");
             assert_eq!(patch_for(&body), None);
             true
         },

@@ -96,7 +96,7 @@ impl Storm {
     /// A cluster with policies, budgets and a ledger. Its day turns under the faults, or for an odd seed after them.
     fn with_budgets(seed: u64, is_verbose: bool) -> Self {
         let mut storm = Self::with_policies(seed / 2, is_verbose);
-        let lead = if seed % 2 == 0 { 30 + seed as i64 * 37 % 500 } else { 3600 };
+        let lead = if seed.is_multiple_of(2) { 30 + seed as i64 * 37 % 500 } else { 3600 };
         storm.set_time(MIDNIGHT - SignedDuration::from_secs(lead));
         storm.server.describes_pods = true;
         storm.budgets = Some(BudgetUsers::install(seed, &mut storm.server));

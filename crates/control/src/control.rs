@@ -18,8 +18,8 @@ use quotum_reconcile::{Change, Driver, Key, Name};
 use crate::view::View;
 use crate::{
     AdmissionReconciler, AffectedRows, BudgetStanding, Catalog, Census, Explanation,
-    MetricSubjects, Milestone, NamespaceLimits, OwnerReport, PendingWorkload, Rows, WaitReason,
-    Workloads, explain, groups, jobs, pending, pod_usage, workloads,
+    MetricSubjects, Milestone, NamespaceLimits, OwnerReport, PendingWorkload, PodModels, Rows,
+    WaitReason, Workloads, explain, groups, jobs, pending, pod_usage, workloads,
 };
 
 /// The driver of the admission reconciler, with the inputs and questions that only admission has.
@@ -112,9 +112,20 @@ impl Control {
         reconciler.review_limits(context);
     }
 
-    /// Says how many pods of each of a workload's pod sets a simulated scheduler has found no node for.
-    pub fn set_unscheduled(&mut self, id: WorkloadId, pods: Vec<u32>) {
-        self.split().0.budgets.set_unscheduled(id, crate::budgets::KnownFrom::Scheduler, pods);
+    /// Says how many pods of each of a workload's pod sets a simulated scheduler has found no node for, and the models
+    /// of the others.
+    pub fn set_pod_nodes(&mut self, id: WorkloadId, unscheduled: Vec<u32>, models: PodModels) {
+        self.split().0.budgets.set_pod_nodes(
+            id,
+            crate::budgets::KnownFrom::Scheduler,
+            unscheduled,
+            models,
+        );
+    }
+
+    /// The models of a workload's pods. `bound` has those that are no objects, by pod set and Node.
+    pub fn pod_models(&self, id: WorkloadId, bound: &[(usize, &str, u32)]) -> PodModels {
+        self.reconciler().pod_models(id, bound)
     }
 
     /// Works out now what is spent of budgets and whom they hold, without waiting for the next decision.

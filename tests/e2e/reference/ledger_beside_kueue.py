@@ -105,8 +105,6 @@ def play(cluster: Cluster, ledger: Controller, binary: str) -> None:
     )
     ledger.start()
     team.run_to_end("steady")
-    # A pod that names a Workload which is not there waits for it this long.
-    time.sleep(90)
     cluster.kubectl("delete", "jobs", "--all", "-n", team.name)
     wait_until_counted(cluster)
 

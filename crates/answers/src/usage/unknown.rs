@@ -130,7 +130,7 @@ fn unobserved(Sources { ledger, .. }: &Sources, period: &Period) -> Option<Strin
         false => String::new(),
     };
     Some(format!(
-        "The pods were not observed for {length}, {when}. Those that were deleted in that time lack the hours that they ran in it{bound}."
+        "The pods were not observed for {length}, {when}. Those that were deleted in that time lack the hours that they ran in it{bound}. The others are billed in full, under the names and quotas that were found afterwards."
     ))
 }
 

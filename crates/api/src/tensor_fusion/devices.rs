@@ -90,6 +90,11 @@ fn in_container(container: &Container) -> impl Iterator<Item = (Device, i64)> {
     })
 }
 
+/// Into how many slices MIG divides the compute of a model.
+pub fn mig_slices_of(model: &str) -> i64 {
+    if ["A30", "RTX PRO 6000"].iter().any(|it| Models::stands_for(it, model)) { 4 } else { 7 }
+}
+
 /// What each way of asking is worth on one model, or at most on any of several.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Gpu {
@@ -105,7 +110,7 @@ pub struct Gpu {
 impl Gpu {
     /// A card of this size, divided as its name says.
     pub fn of(whole: Size, name: &str) -> Self {
-        let cards = if Models::stands_for("A30", name) { 7 } else { 4 };
+        let cards = 28 / mig_slices_of(name);
         let mut gpu = Self {
             whole,
             device: whole,

@@ -15,7 +15,7 @@ mod usage;
 pub use annotations::Malformed;
 pub use ask::{Ask, opts_in};
 pub use claim::{Claim, Verdict};
-pub use devices::{Device, Gpu};
+pub use devices::{Device, Gpu, mig_slices_of};
 pub use models::{GpuModel, Models, Size};
 pub use node_labels::{MODEL_LABELS, model_in};
 pub use profile::*;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use quotum_api::Kind;
 use quotum_api::kueue::names::conditions::{ADMITTED, FINISHED};
-use quotum_engine::{Admission, Decision, QueueId, WorkloadId};
+use quotum_engine::{Admission, Decision, Grant, QueueId, WorkloadId};
 use quotum_ledger::Millis;
 use quotum_lifecycle::Lifecycle;
 use quotum_reconcile::Context;
@@ -13,8 +13,10 @@ use super::Budgets;
 use super::account::Account;
 use super::holders::{Holder, Part, PartReader, time_limit};
 use super::meter::Meter;
+use super::pod_nodes::PodNodes;
 use super::sources::Inventory;
 use super::tracker::{Tracker, add_runs};
+use crate::PodModels;
 use crate::catalog::Catalog;
 use crate::limits::NamespaceLimits;
 use crate::placement::Nodes;
@@ -41,10 +43,8 @@ impl BudgetEditor<'_> {
     /// Holds and releases workloads before a round. Returns the queues that yield, if they may be others than before.
     pub fn review(&mut self, budgets: &mut Budgets) -> Option<BTreeSet<QueueId>> {
         let is_first = budgets.tracker.is_none();
-        let tracker = budgets.tracker.get_or_insert_with(|| Box::new(self.begin()));
-        for (id, from, pods) in std::mem::take(&mut budgets.early_reports) {
-            tracker.unscheduled.set(id, from, pods);
-        }
+        let begin = || Box::new(self.begin(std::mem::take(&mut budgets.early_pod_nodes)));
+        let tracker = budgets.tracker.get_or_insert_with(begin);
         let has_other_model = std::mem::take(&mut budgets.have_nodes_changed)
             && tracker.sources.are_outdated(self.inventory());
         let is_stale =
@@ -93,10 +93,13 @@ impl BudgetEditor<'_> {
     }
 
     /// Begins to count, from the runs that Workloads still show. The ledger's totals replace those that they cover.
-    fn begin(&mut self) -> Tracker {
+    fn begin(&mut self, pod_nodes: PodNodes) -> Tracker {
         let now = Millis::of(self.context.now);
-        let mut tracker =
-            Tracker::new(Meter::new(self.catalog.configuration().quotum.zone(), now), now);
+        let mut tracker = Tracker::new(
+            Meter::new(self.catalog.configuration().quotum.zone(), now),
+            pod_nodes,
+            now,
+        );
         let mut runs = Vec::new();
         for (_, record) in self.workloads.iter() {
             let since =
@@ -112,8 +115,15 @@ impl BudgetEditor<'_> {
             Some((self.lifecycle.capacity().admission(id)?.clone(), Some(id), (start, now)))
         }));
         for (admission, id, (start, end)) in runs {
-            let shape = id.map(|it| &self.lifecycle.spec(it).shape);
-            let parts = self.reader(&mut tracker).held(&admission, shape);
+            let parts = match id {
+                Some(id) => self.parts_on_nodes(&mut tracker, id, &admission),
+                None => self.reader(&mut tracker).held(
+                    &admission.grants,
+                    &admission,
+                    None,
+                    &PodModels::default(),
+                ),
+            };
             add_runs(&mut tracker.meter, &parts, start, end.min(now));
         }
         tracker
@@ -126,7 +136,7 @@ impl BudgetEditor<'_> {
     /// Takes in the workloads that have changed. Those that wait are judged against all that is held, and against the
     /// `claims` that were made before the accounts were.
     fn follow_holders_then_others(&mut self, tracker: &mut Tracker, claims: &[WorkloadId]) {
-        for id in std::mem::take(&mut tracker.unscheduled.changed) {
+        for id in std::mem::take(&mut tracker.pod_nodes.changed) {
             if tracker.holders.contains_key(&id) {
                 self.follow_holder(tracker, id);
             }
@@ -146,7 +156,7 @@ impl BudgetEditor<'_> {
             {
                 let has_run = tracker.holders.get(&id).is_some_and(|it| it.counted_until.is_some());
                 tracker.has_freed |= has_run && tracker.waiters.has_offers();
-                tracker.unscheduled.forget(id);
+                tracker.pod_nodes.forget(id);
                 tracker.waiters.take_claim(id);
                 tracker.remove_holder(id, true);
             }
@@ -154,10 +164,7 @@ impl BudgetEditor<'_> {
         };
         tracker.waiters.take_claim(id);
         let parts = self.parts_of(tracker, id, admission);
-        let on_nodes = match tracker.unscheduled.on_nodes(id, admission) {
-            Some(part) => self.parts_of(tracker, id, &part),
-            None => parts.clone(),
-        };
+        let on_nodes = self.parts_on_nodes(tracker, id, admission);
         let admitted_at = self.lifecycle.status(id).phase.admitted_at();
         let start = admitted_at.map_or(tracker.now, |it| Millis::from_seconds(it.0));
         let end = time_limit(id, capacity).map(|it| start + it);
@@ -209,7 +216,28 @@ impl BudgetEditor<'_> {
         id: WorkloadId,
         admission: &Admission,
     ) -> Vec<Part> {
-        self.reader(tracker).held(admission, Some(&self.lifecycle.spec(id).shape))
+        self.parts_in(tracker, id, &admission.grants, admission)
+    }
+
+    fn parts_on_nodes(
+        &self,
+        tracker: &mut Tracker,
+        id: WorkloadId,
+        admission: &Admission,
+    ) -> Vec<Part> {
+        let grants = tracker.pod_nodes.on_nodes(id, admission);
+        self.parts_in(tracker, id, &grants, admission)
+    }
+
+    fn parts_in(
+        &self,
+        tracker: &mut Tracker,
+        id: WorkloadId,
+        grants: &[Grant],
+        admission: &Admission,
+    ) -> Vec<Part> {
+        let models = tracker.pod_nodes.models(id);
+        self.reader(tracker).held(grants, admission, Some(&self.lifecycle.spec(id).shape), &models)
     }
 
     fn inventory(&self) -> Inventory<'_> {

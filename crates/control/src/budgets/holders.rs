@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use quotum_api::budget::Weights;
 use quotum_engine::{
-    Admission, Amount, FlavorResource, NodeFilter, QueueId, QuotaNodeId, Shape, TimeLimit,
+    Admission, Amount, FlavorResource, Grant, NodeFilter, QueueId, QuotaNodeId, Shape, TimeLimit,
     WorkloadId,
 };
 use quotum_ledger::{Gpus, Millis};
 use quotum_lifecycle::Capacity;
 
-use super::sources::{Inventory, Source, Sources};
+use super::sources::{Inventory, Place, Source, Sources};
+use crate::PodModels;
 use crate::gpus::{counted_class, per_gpu};
 
 /// GPUs of one flavor. They are kept as a ratio, so that a weight is applied before anything is rounded.
@@ -28,9 +29,13 @@ impl Part {
 }
 
 /// The sum of some GPUs, each multiplied by its weight.
-pub(super) fn weighted(parts: &[Part], weights: &Weights) -> Gpus {
+pub(super) fn weighted(
+    parts: &[Part],
+    weights: &Weights,
+    weight_of: fn(&Source, &Weights) -> u32,
+) -> Gpus {
     let each = parts.iter().map(|Part { source, amount, per_gpu }| {
-        let weight = source.weight(weights);
+        let weight = weight_of(source, weights);
         Gpus::from_ratio(
             amount.get().saturating_mul(weight.into()),
             per_gpu * i128::from(Weights::ONE),
@@ -67,12 +72,22 @@ pub(super) struct PartReader<'a> {
 }
 
 impl PartReader<'_> {
-    /// What an admission comes to. `shape` is absent for a workload that has finished.
-    pub fn held(&mut self, admission: &Admission, shape: Option<&Shape>) -> Vec<Part> {
+    /// What some grants of an admission come to. `shape` is absent for a workload that has finished.
+    pub fn held(
+        &mut self,
+        grants: &[Grant],
+        admission: &Admission,
+        shape: Option<&Shape>,
+        models: &PodModels,
+    ) -> Vec<Part> {
         let any_node = NodeFilter::default();
-        let amounts = admission.grants.iter().map(|it| {
-            let set = shape.and_then(|shape| shape.pod_sets().get(it.pod_set));
-            (it.flavor_resource, it.amount, set.map_or(&any_node, |it| &it.filter))
+        let amounts = grants.iter().flat_map(|grant| {
+            let set = shape.and_then(|shape| shape.pod_sets().get(grant.pod_set));
+            let unknown = Place::Selected(set.map_or(&any_node, |it| &it.filter));
+            let parts = models.divide(*grant, admission).into_iter();
+            parts.map(move |(amount, model)| {
+                (grant.flavor_resource, amount, model.map_or(unknown, |it| Place::Model(it)))
+            })
         });
         self.parts(admission.queue, amounts)
     }
@@ -93,7 +108,7 @@ impl PartReader<'_> {
                             (
                                 FlavorResource { resource, flavor },
                                 Amount::from(each) * set.fewest_pods(),
-                                &set.filter,
+                                Place::Selected(&set.filter),
                             )
                         },
                     )
@@ -107,13 +122,13 @@ impl PartReader<'_> {
     fn parts<'a>(
         &mut self,
         queue: QueueId,
-        amounts: impl Iterator<Item = (FlavorResource, Amount, &'a NodeFilter)> + Clone,
+        amounts: impl Iterator<Item = (FlavorResource, Amount, Place<'a>)> + Clone,
     ) -> Vec<Part> {
         let Inventory { capacity, limits, .. } = self.inventory;
         let counted = counted_class(capacity, amounts.clone().map(|(pair, ..)| pair));
-        let parts = amounts.filter(|it| it.1.is_positive()).filter_map(|(pair, amount, filter)| {
+        let parts = amounts.filter(|it| it.1.is_positive()).filter_map(|(pair, amount, place)| {
             let per_gpu = per_gpu(counted, pair, capacity, limits)?;
-            let source = self.sources.of(queue, pair.flavor, filter, self.inventory);
+            let source = self.sources.of(queue, pair.flavor, place, self.inventory);
             Some(Part { source, amount, per_gpu })
         });
         parts.collect()

@@ -15,6 +15,7 @@ use quotum_lifecycle::{BudgetCause, BudgetHold, NotQueuedReason};
 use super::account::{Account, Ask};
 use super::editor::BudgetEditor;
 use super::holders::{Holder, Part, time_limit, weighted};
+use super::sources::Source;
 use super::tracker::Tracker;
 
 /// A workload that waits under a budget that holds.
@@ -188,7 +189,8 @@ impl BudgetEditor<'_> {
                 continue;
             };
             let (queue, parts) = (admission.queue, self.parts_of(tracker, id, admission));
-            let asks = self.asks(tracker, id, queue, |it| weighted(&parts, it));
+            let asks =
+                self.asks(tracker, id, queue, |it| weighted(&parts, it, Source::most_weight));
             if objection(tracker, &asks).is_some() {
                 let shape = self.lifecycle.spec(id).shape.clone();
                 self.judge_by(tracker, id, Some(Offer { queue, shape, parts }));
@@ -265,7 +267,10 @@ impl BudgetEditor<'_> {
 
 /// The weighted GPUs of the cheapest of each list of choices.
 fn least(choices: &[Vec<Vec<Part>>], weights: &Weights) -> Gpus {
-    choices.iter().filter_map(|all| all.iter().map(|it| weighted(it, weights)).min()).sum()
+    choices
+        .iter()
+        .filter_map(|all| all.iter().map(|it| weighted(it, weights, Source::most_weight)).min())
+        .sum()
 }
 
 /// The budget that holds a workload for longest.

@@ -11,10 +11,10 @@ mod events;
 mod holders;
 mod holds;
 mod meter;
+mod pod_nodes;
 mod sources;
 mod standing;
 mod tracker;
-mod unscheduled;
 pub(crate) mod words;
 
 use jiff::Timestamp;
@@ -27,9 +27,12 @@ use quotum_reconcile::{Key, Step};
 
 use declared::Declarations;
 pub(crate) use editor::BudgetEditor;
+pub(crate) use pod_nodes::KnownFrom;
+use pod_nodes::PodNodes;
 pub use standing::{BudgetStanding, Uncounted};
 use tracker::Tracker;
-pub(crate) use unscheduled::KnownFrom;
+
+use crate::PodModels;
 
 #[derive(Clone, Default)]
 pub(crate) struct Budgets {
@@ -44,8 +47,10 @@ pub(crate) struct Budgets {
     /// Some budget has had weights, for which the models of the Nodes matter.
     needs_nodes: bool,
     have_nodes_changed: bool,
-    /// The pods without nodes that were reported before there was a tracker.
-    early_reports: Vec<(WorkloadId, KnownFrom, Vec<u32>)>,
+    /// A budget, a weight or a Node is new, so what was reported of pods may be too little.
+    needs_reports: bool,
+    /// What was reported before there was a tracker.
+    early_pod_nodes: PodNodes,
     /// Absent until the first decision after it is needed, by when the head has been listed.
     tracker: Option<Box<Tracker>>,
 }
@@ -57,8 +62,11 @@ impl Budgets {
         match key.kind {
             Kind::ClusterQueue | Kind::Cohort => {
                 self.are_accounts_stale |= self.declarations.set(key, object);
-                self.is_needed |= self.declarations.get(key).is_some_and(|it| it.has_budget());
-                self.needs_nodes |= self.declarations.get(key).is_some_and(|it| it.has_weights());
+                let (declared, before) =
+                    (self.declarations.get(key), (self.is_needed, self.needs_nodes));
+                self.is_needed |= declared.is_some_and(|it| it.has_budget());
+                self.needs_nodes |= declared.is_some_and(|it| it.has_weights());
+                self.needs_reports |= before != (self.is_needed, self.needs_nodes);
             }
             Kind::ResourceFlavor => self.are_accounts_stale = true,
             // A simulation shows every ConfigMap to admission.
@@ -82,16 +90,28 @@ impl Budgets {
         self.is_needed && self.needs_nodes
     }
 
-    pub(crate) fn note_changed_node(&mut self) {
+    pub(crate) fn note_changed_node(&mut self, is_new: bool) {
         self.have_nodes_changed |= self.needs_nodes;
+        self.needs_reports |= self.needs_nodes && is_new;
     }
 
-    /// Notes how many pods of each of a workload's pod sets have no node.
-    pub(crate) fn set_unscheduled(&mut self, id: WorkloadId, from: KnownFrom, pods: Vec<u32>) {
-        match &mut self.tracker {
-            Some(tracker) => tracker.unscheduled.set(id, from, pods),
-            None if self.is_needed => self.early_reports.push((id, from, pods)),
-            None => {}
+    /// Whether the pods of every workload have to be [reported](Self::set_pod_nodes) again.
+    pub(crate) fn take_needs_reports(&mut self) -> bool {
+        std::mem::take(&mut self.needs_reports)
+    }
+
+    /// Notes how many pods of each of a workload's pod sets have no node, and the models of the others.
+    pub(crate) fn set_pod_nodes(
+        &mut self,
+        id: WorkloadId,
+        from: KnownFrom,
+        unscheduled: Vec<u32>,
+        models: PodModels,
+    ) {
+        if self.is_needed {
+            let all =
+                self.tracker.as_mut().map_or(&mut self.early_pod_nodes, |it| &mut it.pod_nodes);
+            all.set(id, from, unscheduled, models);
         }
     }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use quotum_api::Kind;
 use quotum_api::budget::Weights;
 use quotum_api::tensor_fusion::model_in;
-use quotum_engine::{FlavorId, NodeFilter, QueueId};
+use quotum_engine::{FlavorId, NodeFilter, Operator, QueueId, Requirement};
 use quotum_ledger::Spent;
 use quotum_lifecycle::Capacity;
 use quotum_reconcile::{Key, Name};
@@ -38,9 +38,18 @@ impl Source {
         cohorts.chain([Name::global(&self.queue).key(Kind::ClusterQueue)])
     }
 
-    /// The weight of the costliest model, so that a budget is not overspent wherever the pods go.
-    pub fn weight(&self, weights: &Weights) -> u32 {
-        self.models.iter().map(|it| weights.of(it, &self.flavor)).max().unwrap_or(Weights::ONE)
+    /// The weight of a time limit, so that a budget is not overspent wherever the pods go.
+    pub fn most_weight(&self, weights: &Weights) -> u32 {
+        self.weights(weights).max().unwrap_or(Weights::ONE)
+    }
+
+    /// The weight of what is spent, so that no job is held for hours that are not known.
+    pub fn least_weight(&self, weights: &Weights) -> u32 {
+        self.weights(weights).min().unwrap_or(Weights::ONE)
+    }
+
+    fn weights(&self, weights: &Weights) -> impl Iterator<Item = u32> {
+        self.models.iter().map(|it| weights.of(it, &self.flavor))
     }
 }
 
@@ -52,6 +61,15 @@ impl From<&Spent> for Source {
     }
 }
 
+/// What is known of where some pods run.
+#[derive(Clone, Copy)]
+pub(super) enum Place<'a> {
+    /// They are on Nodes of this model.
+    Model(&'a str),
+    /// They may get any Node that this selects.
+    Selected(&'a NodeFilter),
+}
+
 /// All that a source is worked out from.
 #[derive(Clone, Copy)]
 pub(super) struct Inventory<'a> {
@@ -61,22 +79,42 @@ pub(super) struct Inventory<'a> {
 }
 
 impl Inventory<'_> {
-    /// The model that a flavor names, or else those of its Nodes that a pod selects.
+    /// The model that a flavor names, or else those that a pod names and those of the flavor's Nodes that it selects.
     fn models(&self, flavor: FlavorId, filter: &NodeFilter) -> Models {
-        let (flavor, mut found) = (self.capacity.flavor_spec(flavor), BTreeSet::new());
+        let flavor = self.capacity.flavor_spec(flavor);
         if let Some(named) = model_in(&flavor.labels) {
             return [named].into();
         }
+        let mut on_nodes = BTreeSet::new();
         for (name, node) in self.nodes.iter() {
+            let has_gpus = || {
+                node.allocatable
+                    .iter()
+                    .any(|(it, amount)| *amount > 0 && self.capacity.resource_type(*it).is_gpu())
+            };
             if flavor.includes(node) && filter.exclusion_by_labels(node).is_none() {
-                found.extend(self.limits.model_of_node(Some(name)));
+                on_nodes.extend(
+                    self.limits.model_of_node(Some(name)).or_else(|| has_gpus().then_some("")),
+                );
             }
         }
-        match found.is_empty() {
+        let all: BTreeSet<_> =
+            on_nodes.into_iter().map(Into::into).chain(named_by(filter)).collect();
+        match all.is_empty() {
             true => [self.limits.model_of(&flavor.labels).unwrap_or_default()].into(),
-            false => found.into_iter().map(Into::into).collect(),
+            false => all.into_iter().collect(),
         }
     }
+}
+
+/// The models that a pod asks for by name. Their pools may have no Node yet.
+fn named_by(filter: &NodeFilter) -> impl Iterator<Item = String> {
+    filter.selector.iter().chain(filter.affinity.iter().flatten()).flat_map(
+        |Requirement { key, test }| {
+            let values = if let Operator::In(values) = test { &values[..] } else { &[] };
+            values.iter().filter_map(|it| model_in(&[(key.clone(), it.clone())].into()))
+        },
+    )
 }
 
 /// The sources that have been worked out since the tree or a flavor last changed.
@@ -91,13 +129,18 @@ impl Sources {
         &mut self,
         queue: QueueId,
         flavor: FlavorId,
-        filter: &NodeFilter,
+        place: Place,
         inventory: Inventory,
     ) -> Arc<Source> {
-        let by_filter = self.models.entry(flavor).or_default();
-        let models = by_filter.get(filter).cloned().unwrap_or_else(|| {
-            by_filter.entry(filter.clone()).or_insert(inventory.models(flavor, filter)).clone()
-        });
+        let models = match place {
+            Place::Model(model) => [model.into()].into(),
+            Place::Selected(filter) => {
+                let known = self.models.entry(flavor).or_default();
+                known.get(filter).cloned().unwrap_or_else(|| {
+                    known.entry(filter.clone()).or_insert(inventory.models(flavor, filter)).clone()
+                })
+            }
+        };
         let capacity = inventory.capacity;
         let source =
             self.known.entry((queue, flavor, models)).or_insert_with_key(|(.., models)| {

@@ -13,8 +13,8 @@ use super::account::Account;
 use super::holders::{Holder, Part, weighted};
 use super::holds::Waiters;
 use super::meter::{Meter, Run};
-use super::sources::Sources;
-use super::unscheduled::Unscheduled;
+use super::pod_nodes::PodNodes;
+use super::sources::{Source, Sources};
 
 #[derive(Clone)]
 pub(super) struct Tracker {
@@ -27,7 +27,7 @@ pub(super) struct Tracker {
     pub sources: Sources,
     pub holders: BTreeMap<WorkloadId, Holder>,
     pub waiters: Waiters,
-    pub unscheduled: Unscheduled,
+    pub pod_nodes: PodNodes,
     /// A workload has given GPUs back since the last review, so a round may choose other flavors.
     pub has_freed: bool,
     /// The accounts that have changed since their last review.
@@ -36,9 +36,8 @@ pub(super) struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(meter: Meter, now: Millis) -> Self {
+    pub fn new(meter: Meter, pod_nodes: PodNodes, now: Millis) -> Self {
         let (accounts, nodes, sources, holders, waiters, changed, timers) = Default::default();
-        let (unscheduled, has_freed) = Default::default();
         Self {
             now,
             since: now,
@@ -48,8 +47,8 @@ impl Tracker {
             sources,
             holders,
             waiters,
-            unscheduled,
-            has_freed,
+            pod_nodes,
+            has_freed: false,
             changed,
             timers,
         }
@@ -70,7 +69,7 @@ impl Tracker {
     }
 
     pub fn is_review_due(&self) -> bool {
-        !self.changed.is_empty() || !self.unscheduled.changed.is_empty() || self.has_freed
+        !self.changed.is_empty() || !self.pod_nodes.changed.is_empty() || self.has_freed
     }
 
     pub fn set_timer(&mut self, node: QuotaNodeId) {
@@ -109,8 +108,8 @@ impl Tracker {
     ) {
         for node in capacity.path(queue) {
             let Some(account) = self.accounts.get_mut(&node) else { continue };
-            let [gpus, on_nodes] =
-                [&holder.parts, &holder.on_nodes].map(|it| weighted(it, &account.terms.weights));
+            let gpus = weighted(&holder.parts, &account.terms.weights, Source::most_weight);
+            let on_nodes = weighted(&holder.on_nodes, &account.terms.weights, Source::least_weight);
             if holder.counted_until.is_some() {
                 account.add_rate(on_nodes, self.now);
             }
@@ -158,7 +157,7 @@ impl Tracker {
         for (source, time) in self.meter.sums() {
             for account in source.payers().filter_map(|it| self.accounts.get(self.nodes.get(&it)?))
             {
-                let weight = source.weight(&account.terms.weights);
+                let weight = source.least_weight(&account.terms.weights);
                 let time = time[account.terms.budget.period as usize];
                 *spent.entry(account.node).or_default() +=
                     time.times(Gpus::from_milli(weight.into()));

@@ -29,6 +29,7 @@ pub(crate) use larger::{no_room, pay_for_gated_pod};
 use pod::{LOST_NODE_WAIT, PodDigest, PodSize};
 use quotum_api::Kind;
 use quotum_api::config::Configuration;
+use quotum_engine::PodSet;
 use quotum_reconcile::{Context, Name};
 use tie::Tie;
 pub(crate) use tie::find_workload;
@@ -91,14 +92,28 @@ impl PodUsage {
     }
 
     /// How many of a Workload's pods wait for a node, in each of its pod sets.
-    pub fn unscheduled(&self, workload: &Name, sets: Vec<&str>, now: Timestamp) -> Vec<u32> {
+    pub fn unscheduled(&self, workload: &Name, sets: &[PodSet], now: Timestamp) -> Vec<u32> {
         let mut counts = vec![0; sets.len()];
         let pods = self.pods_of(workload).filter_map(|it| self.pods.get(it));
         for pod in pods.filter(|it| !it.has_started && !it.is_gated && it.is_present(now)) {
-            let set = sets.iter().position(|it| pod.pod_set.as_deref() == Some(it)).unwrap_or(0);
-            counts.get_mut(set).into_iter().for_each(|it| *it += 1);
+            counts.get_mut(pod.index_in(sets)).into_iter().for_each(|it| *it += 1);
         }
         counts
+    }
+
+    /// The pod set and the node of each of a Workload's pods that has one.
+    pub fn nodes_of<'a>(
+        &'a self,
+        workload: &Name,
+        sets: &'a [PodSet],
+    ) -> impl Iterator<Item = (usize, &'a str)> {
+        let pods = self.pods_of(workload).filter_map(|it| self.pods.get(it));
+        pods.filter_map(|it| Some((it.index_in(sets), it.node.as_deref()?)))
+    }
+
+    /// The Workloads that have pods.
+    pub fn workloads(&self) -> BTreeSet<Name> {
+        self.pods.values().filter_map(|it| it.workload.clone()).collect()
     }
 
     pub fn workload_of(&self, pod: &Name) -> Option<&Name> {

@@ -11,7 +11,7 @@ use quotum_api::kueue::names::{ADMISSION_GATE, TOPOLOGY_GATE, annotations, label
 use quotum_api::meta::{annotation, created, label, overdue_at};
 use quotum_api::pod::{has_ended, phase};
 use quotum_api::tensor_fusion::Ask;
-use quotum_engine::Labels;
+use quotum_engine::{Labels, PodSet};
 use quotum_pods::{Limits, PodResources, ResourceList, mentions_gpu};
 use quotum_reconcile::{Change, Event, Meta, Name, Step};
 
@@ -103,6 +103,11 @@ pub(super) struct PodDigest {
 }
 
 impl PodDigest {
+    /// The index of the pod set that the pod names, or else of the first.
+    pub fn index_in(&self, sets: &[PodSet]) -> usize {
+        sets.iter().position(|it| self.pod_set.as_deref() == Some(&it.name)).unwrap_or(0)
+    }
+
     /// The digest of a pod that has not ended.
     pub fn of(pod: &Pod, configuration: &Configuration, is_new: bool) -> Option<Self> {
         let (meta, phase) = (&pod.metadata, phase(pod));

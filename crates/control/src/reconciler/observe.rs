@@ -289,9 +289,10 @@ impl AdmissionReconciler {
             Some(Object::Node(node)) => Some(&**node),
             _ => None,
         };
+        let is_new = self.lifecycle.capacity().node(&name.name).is_none();
         if self.nodes.set(&name.name, node, &mut self.lifecycle) {
             self.pod_usage.review_node(&name.name);
-            self.budgets.note_changed_node();
+            self.budgets.note_changed_node(is_new);
             if !self.catalog.configuration().is_on(Gate::TASReplaceNodeOnPodTermination)
                 && let Some(at) = self.nodes.given_up_at(&name.name).filter(|at| *at > context.now)
             {

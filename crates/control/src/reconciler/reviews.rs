@@ -8,7 +8,7 @@ use quotum_reconcile::{Context, Key, Name, Reconciler};
 use super::AdmissionReconciler;
 use crate::budgets::KnownFrom;
 use crate::catalog::Affected;
-use crate::{groups, jobs, placement, pod_usage, workloads};
+use crate::{PodModels, groups, jobs, placement, pod_usage, workloads};
 
 /// How many of a queue's skipped equivalence classes are told again why they wait. A backlog costs no more writes.
 const MAX_REPORTED_CLASSES: usize = 32;
@@ -98,19 +98,31 @@ impl AdmissionReconciler {
             }
             self.pass_on_changes(context);
             self.sync_if_kept_by_pods(&workload, context);
-            self.report_unscheduled(&workload, context);
+            self.report_pod_nodes(&workload, context);
         }
     }
 
-    /// Tells the budgets how many of a Workload's pods have no node.
-    fn report_unscheduled(&mut self, name: &Name, context: &Context) {
+    /// Tells the budgets where a Workload's pods are.
+    fn report_pod_nodes(&mut self, name: &Name, context: &Context) {
         if self.budgets.is_needed()
             && let Some(id) = self.workloads.id_of(name)
         {
-            let sets = self.lifecycle.spec(id).shape.pod_sets().iter().map(|it| &*it.name);
-            let pods = self.pod_usage.unscheduled(name, sets.collect(), context.now);
-            self.budgets.set_unscheduled(id, KnownFrom::Pods, pods);
+            let sets = self.lifecycle.spec(id).shape.pod_sets();
+            let pods = self.pod_usage.unscheduled(name, sets, context.now);
+            let models = self.budgets.needs_nodes().then(|| self.pod_models(id, &[]));
+            self.budgets.set_pod_nodes(id, KnownFrom::Pods, pods, models.unwrap_or_default());
         }
+    }
+
+    /// See [`crate::Control::pod_models`].
+    pub(crate) fn pod_models(&self, id: WorkloadId, bound: &[(usize, &str, u32)]) -> PodModels {
+        let capacity = self.lifecycle.capacity();
+        let Some(admission) = capacity.admission(id) else { return PodModels::default() };
+        let sets = self.lifecycle.spec(id).shape.pod_sets();
+        let objects =
+            self.workloads.name_of(id).into_iter().flat_map(|it| self.pod_usage.nodes_of(it, sets));
+        let all = objects.map(|(set, node)| (set, node, 1)).chain(bound.iter().copied());
+        PodModels::of(admission, all, capacity, &self.limits)
     }
 
     /// Syncs a deactivated Workload that has no job, since it holds its quota only for as long as it has pods.
@@ -152,6 +164,9 @@ impl AdmissionReconciler {
 
     /// Holds and releases workloads for their budgets, and tells the engine which queues yield.
     pub(crate) fn review_budgets(&mut self, context: &mut Context) {
+        if self.budgets.take_needs_reports() {
+            self.pod_usage.workloads().iter().for_each(|it| self.report_pod_nodes(it, context));
+        }
         if context.is_leading() && self.budgets.is_review_due(&self.lifecycle) {
             let (mut editor, budgets, _) = self.budget_editor(context);
             if let Some(yielding) = editor.review(budgets) {

@@ -43,6 +43,8 @@ pub(super) struct Attribution {
     pub local_queues: LocalQueues,
     /// The time before which a Workload may have been admitted and lost its admission unseen.
     pub unwatched_until: Millis,
+    /// A time before the Workloads were first listed.
+    listed_after: Millis,
     /// The chosen labels of the Namespaces and ClusterQueues that have any.
     labels: HashMap<Key, Labels>,
     label_keys: Vec<String>,
@@ -52,7 +54,7 @@ pub(super) struct Attribution {
 }
 
 impl Attribution {
-    pub fn new(configuration: &Configuration, trusts_creators: bool) -> Self {
+    pub fn new(configuration: &Configuration, trusts_creators: bool, now: Millis) -> Self {
         let capacity = Capacity::new(&configuration.quotum.gpu_models);
         let (workloads, owners, local_queues, unwatched_until, labels, label_sets) =
             Default::default();
@@ -62,6 +64,7 @@ impl Attribution {
             owners,
             local_queues,
             unwatched_until,
+            listed_after: now,
             labels,
             label_keys: configuration.quotum.ledger.labels.clone(),
             label_sets,
@@ -82,6 +85,9 @@ impl Attribution {
 
     /// Whether a pod seems to have been started by an admission that has not been seen. Watches are not in step.
     pub fn awaits_workload(&self, pod: &PodRecord, started: Millis) -> bool {
+        if started + CLOCK_SKEW < self.listed_after {
+            return false;
+        }
         match self.workload_of(pod).and_then(|it| self.workloads.get(it)) {
             Some(it) => {
                 matches!(it.state, State::Evicted(at) | State::Deleted(at) if at <= started)

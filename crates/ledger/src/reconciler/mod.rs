@@ -80,7 +80,7 @@ impl LedgerReconciler {
             configuration: configuration.clone(),
             periods: Periods::new(configuration),
             pods: Pods::default(),
-            attribution: Attribution::new(configuration, trusts_creators),
+            attribution: Attribution::new(configuration, trusts_creators, Millis::of(now)),
             store: Store::new(configuration.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)),
             count: None,
             lost_watches: BTreeMap::new(),
@@ -185,9 +185,8 @@ impl LedgerReconciler {
         by.capacity.update(&mut meter);
         by.workloads.mark(meter.unfinished());
         self.pods.review(&mut meter, by);
-        self.miss_since(
-            (!is_new).then_some(uncounted_since.unwrap_or(until).min(until - WATCH_DELAY)),
-        );
+        let missed = uncounted_since.unwrap_or(until).min(until - WATCH_DELAY).max(since);
+        self.miss_since((!is_new).then_some(missed));
         let next_write = (Millis::MIN, Millis::MIN);
         self.count = Some(Count { meter, since, estimated_until, next_write, has_news: true });
     }

@@ -74,7 +74,8 @@ impl Pods {
         if let Some(old) = &old {
             // Only the webhook keeps a tenant from editing these, and only on pods that admission has started.
             record.named_workload = old.record.named_workload.clone().or(record.named_workload);
-            record.overdue = record.overdue.or(old.record.overdue);
+            // A deletion that is repeated late moves the deadline on, though the pod was overdue already.
+            record.overdue = record.overdue.into_iter().chain(old.record.overdue).min();
         }
         let state = old.map_or(State::New(start), |it| it.state);
         self.all.insert(id, Entry { record, start, end, is_deleted: false, state });

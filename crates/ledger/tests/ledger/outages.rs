@@ -1,6 +1,7 @@
 //! Crashes, lost watches and clocks.
 
 use quotum_api::Kind;
+use quotum_ledger::Millis;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
@@ -101,6 +102,17 @@ fn a_pod_whose_admission_came_and_went_in_an_outage_is_in_the_queue_that_its_loc
     let evicted = with(evicted("j", HOUR + 60), json!({"spec": {"queueName": "lq"}}));
     assert_eq!(hours(json!({}), Some(evicted)), ["all q h100: 0 0 8"]);
     assert_eq!(hours(json!({"matchLabels": {"team": "other"}}), None), ["  : 8 0 0"]);
+}
+
+#[test]
+fn a_new_leader_counts_such_a_pod_in_its_first_head_and_no_gap_precedes_the_ledger() {
+    let mut cluster = with_local_queue(json!({}));
+    cluster.kill().at(10).put(pod_of_local_queue(10)).at(46).start();
+    assert_eq!(cluster.hours(), ["q: 0.02 0.02 0"]);
+    assert_eq!(
+        cluster.records().head.expect("a head").checkpoint.open.gaps[0].start,
+        Millis::of(time(0))
+    );
 }
 
 #[test]

@@ -146,3 +146,30 @@ fn suspended_time_is_not_billed() {
     let days = export(&without_elapsed.replace("|01:00:00", "|0.041667"));
     assert!(days.refusal("usage --trace sacct.txt").contains("suspended time `0.041667`"));
 }
+
+#[test]
+fn a_resize_in_the_first_second_is_billed_at_the_new_size() {
+    let text = "JobID|Account|State|Submit|Start|Elapsed|AllocTRES
+6|ml|RESIZING|@02T10:00:00|@02T10:00:00|00:00:00|gres/gpu=8
+6|ml|COMPLETED|@02T10:00:00|@02T10:00:00|09:00:00|gres/gpu=1,gres/gpu:h100=1
+";
+    assert_eq!(bill(text, "--by model"), ["h100 1 9", "1 9"]);
+}
+
+#[test]
+fn a_slice_is_a_part_of_the_slices_that_its_card_has() {
+    let text = "JobID|Account|Submit|Start|Elapsed|AllocTRES
+1|four|@02T10:00:00|@02T10:00:00|07:00:00|gres/gpu:nvidia_rtx_pro_6000_blackwell_1g.24gb=4
+2|instances|@02T10:00:00|@02T10:00:00|07:00:00|gres/gpu:a100_1c.3g.20gb=3
+3|unnamed|@02T10:00:00|@02T10:00:00|07:00:00|gres/gpu:4g.96gb=1
+";
+    assert_eq!(
+        bill(text, "--by queue,model"),
+        [
+            "four nvidia_rtx_pro_6000_blackwell 1 7",
+            "instances a100 1 3",
+            "unnamed default 1 7",
+            "3 17"
+        ]
+    );
+}

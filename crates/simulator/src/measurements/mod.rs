@@ -12,10 +12,12 @@ mod work;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use quotum_api::{Kind, ResourceClass};
-use quotum_control::Control;
+use quotum_control::{Control, PodModels};
 use quotum_engine::{Admission, QueueId, WorkloadId};
 use quotum_ledger::{GpuIntegral, GpuTime, Gpus, Millis};
+use quotum_lifecycle::HoldingChangeKind;
 use quotum_reconcile::Key;
 
 use crate::api_server::Store;
@@ -88,6 +90,8 @@ pub struct Measurements {
     queues: Vec<QueueMeasurements>,
     queue_ids: BTreeSet<QueueId>,
     unscheduled: Unscheduled,
+    /// The models of the workloads that have nodes, where their flavors name none.
+    pod_models: HashMap<WorkloadId, PodModels>,
     runs: RunCounts,
     /// The workloads that have lost a node since the last update.
     newly_interrupted: Vec<WorkloadId>,
@@ -280,14 +284,16 @@ impl Measurements {
         {
             self.at_last_submission = Some(self.quota_use_until(self.submissions.end));
         }
-        let moved = match scheduler.has_nodes() {
+        let mut moved = match scheduler.has_nodes() {
             true => self.unscheduled.update(scheduler, control),
             false => Vec::new(),
         };
+        moved.extend(self.update_pod_models(scheduler, control));
         if !moved.is_empty() {
-            moved
-                .iter()
-                .for_each(|(id, _)| control.set_unscheduled(*id, self.unscheduled.pods(*id)));
+            for (id, _) in &moved {
+                let models = self.pod_models.get(id).cloned().unwrap_or_default();
+                control.set_pod_nodes(*id, self.unscheduled.pods(*id), models);
+            }
             control.review_budgets();
         }
         // A QuotaGrant changes quotas with no change of any object.
@@ -303,10 +309,40 @@ impl Measurements {
         }
         let interrupted = std::mem::take(&mut self.newly_interrupted);
         if let Some(ledger) = &mut self.ledger {
-            let instant = ledger::Instant { store, rows, control, scale: &self.scale, clock };
+            let instant = ledger::Instant {
+                store,
+                rows,
+                control,
+                scale: &self.scale,
+                pod_models: &self.pod_models,
+                clock,
+            };
             ledger.update(&moved, &interrupted, &self.unscheduled, instant);
         }
         control.holding_changes_mut().clear();
+    }
+
+    /// Returns the workloads whose models are others than before, each with its queue.
+    fn update_pod_models(
+        &mut self,
+        scheduler: &mut Scheduler,
+        control: &Control,
+    ) -> Vec<(WorkloadId, QueueId)> {
+        let (mut changed, changes) = (Vec::new(), control.lifecycle().holding_changes().iter());
+        for (it, _) in
+            changes.filter(|(it, _)| matches!(it.kind, HoldingChangeKind::Released { .. }))
+        {
+            changed.extend(self.pod_models.remove(&it.id).map(|_| (it.id, it.queue)));
+        }
+        let has_models = control.limits().models_of_nodes().next().is_some();
+        for (id, bound) in scheduler.take_bound().filter(|_| has_models) {
+            let new = Some(control.pod_models(id, &bound)).filter(|it| !it.is_empty());
+            if self.pod_models.remove(&id) != new {
+                changed.extend(control.capacity().admission(id).map(|it| (id, it.queue)));
+            }
+            self.pod_models.extend(new.map(|it| (id, it)));
+        }
+        changed
     }
 
     fn sample_quotas(&mut self, control: &Control, now: Millis) {

@@ -5,20 +5,21 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use quotum_answers::UsageQuestion;
 use quotum_ledger::{Spent, Totals, names};
+use quotum_views::Dimension;
 use serde_json::{Value, json};
 
 use crate::cluster::*;
 use crate::policies::{full, limited, policy, starts};
 use crate::seeds::seeds;
 
-const HOUR: i64 = 3600;
-const DAY: i64 = 24 * HOUR;
+pub const HOUR: i64 = 3600;
+pub const DAY: i64 = 24 * HOUR;
 
 pub fn budget(doc: Doc, gpu_hours: &str, over_budget: &str) -> Doc {
     policy(policy(doc, "gpu-hours", gpu_hours), "over-budget", over_budget)
 }
 
-fn holding(gpu_hours: &str) -> Doc {
+pub fn holding(gpu_hours: &str) -> Doc {
     budget(queue("q", 8), gpu_hours, "hold")
 }
 
@@ -27,7 +28,7 @@ fn cohort(name: &str) -> Doc {
 }
 
 /// A job without a time limit.
-fn lasting(name: &str, queue: &str, gpus: i64, seconds: i64) -> Doc {
+pub fn lasting(name: &str, queue: &str, gpus: i64, seconds: i64) -> Doc {
     job(name, queue, gpus).runs_for(seconds)
 }
 
@@ -441,7 +442,7 @@ fn random_jobs_with_time_limits_all_finish_and_overspend_on_no_day() {
         assert_eq!(summary.total.finished, 40, "seed {seed}");
         let days = (0..=summary.duration_seconds as i64 / DAY).map(|day| {
             let [from, to] = [day, day + 1].map(|it| Some(time(it * DAY)));
-            let by = vec![quotum_views::Dimension::Queue];
+            let by = vec![Dimension::Queue];
             let usage =
                 cluster.usage_of(&UsageQuestion { from, to, by, ..UsageQuestion::default() });
             let of_a = usage.rows.iter().find(|it| it.queue.as_deref() == Some("a"));
@@ -453,59 +454,10 @@ fn random_jobs_with_time_limits_all_finish_and_overspend_on_no_day() {
     }
 }
 
-fn node(gpus: i64) -> Doc {
-    let labels = json!({"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"});
-    object(
-        "v1",
-        "Node",
-        "n",
-        json!({"metadata": {"labels": labels}, "status": {"allocatable": {GPU: gpus}}}),
-    )
-}
-
-fn start_of(name: &str, docs: impl IntoIterator<Item = Doc>) -> Option<f64> {
+pub fn start_of(name: &str, docs: impl IntoIterator<Item = Doc>) -> Option<f64> {
     let mut cluster = Cluster::new(docs);
     cluster.summary();
     cluster.job_rows().into_iter().find(|it| it.name.ends_with(name))?.start
-}
-
-#[test]
-fn pods_without_a_node_spend_nothing_until_they_get_one() {
-    let docs = |at| {
-        let jobs = [
-            lasting("runs", "q", 4, 2 * HOUR),
-            lasting("waits", "q", 8, HOUR),
-            lasting("late", "q", 1, 60).at(at),
-        ];
-        [node(8), budget(queue("q", 16), "10/day", "hold")].into_iter().chain(jobs)
-    };
-    assert_eq!(start_of("late", docs(HOUR)), Some(HOUR as f64));
-    assert_eq!(start_of("late", docs(4 * HOUR)), Some(DAY as f64));
-}
-
-#[test]
-fn a_flavor_without_labels_has_the_weight_of_the_only_model_on_the_nodes() {
-    let docs = |weights| {
-        let jobs = [lasting("first", "q", 4, 2 * HOUR), lasting("late", "q", 1, 60).at(3 * HOUR)];
-        [node(8), policy(holding("10/day"), "gpu-hour-weights", weights)].into_iter().chain(jobs)
-    };
-    assert_eq!(start_of("late", docs("80gb=2")), Some(DAY as f64));
-    assert_eq!(start_of("late", docs("t4=2")), Some(3.0 * HOUR as f64));
-}
-
-#[test]
-fn on_mixed_nodes_a_limit_has_the_weight_of_the_costliest_model_that_the_job_may_get() {
-    // The limit comes to 16 GPU-hours on H100s, and to 2 on T4s.
-    let start = |selector: Value, h100s: Doc| {
-        let job = full("j", "q", 4, 2 * HOUR).at(60).pod(json!({"nodeSelector": selector}));
-        let queue = policy(holding("10/day"), "gpu-hour-weights", "80gb=2,t4=0.25");
-        let labels = json!({"nvidia.com/gpu.product": "Tesla-T4", "pool": "cheap"});
-        let t4s = node(8).with(json!({"metadata": {"name": "t", "labels": labels}}));
-        start_of("j", [h100s, t4s, queue, job])
-    };
-    assert_eq!(start(json!({}), node(8)), None);
-    assert_eq!(start(json!({"pool": "cheap"}), node(8)), Some(60.0));
-    assert_eq!(start(json!({}), node(8).deleted_at(HOUR)), Some(HOUR as f64));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod budgets;
+mod budgets_on_nodes;
 mod checkpoints;
 mod cluster;
 mod conditions;

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use quotum_api::MILLI_PER_GPU;
+use quotum_api::tensor_fusion::mig_slices_of;
 
 use crate::trace::ModelGpus;
 use crate::trace::names::label_value;
@@ -167,15 +168,21 @@ impl<'t> Gpus<'t> {
     }
 }
 
-/// The model, the parts and the parts of a whole GPU in a type such as `a100_3g.20gb`, which has 3 of 7.
+/// The model, the parts and the parts of a whole GPU in a type such as `a100_3g.20gb`, which has 3 of 7. A compute
+/// instance, such as `a100_1c.3g.20gb`, has only some of those parts.
 fn mig_slice(kind: &str) -> Option<(&str, i64, i64)> {
-    let (head, memory) = kind.rsplit_once("g.")?;
-    let model = head.trim_end_matches(|it: char| it.is_ascii_digit());
-    let parts =
-        head[model.len()..].parse::<u8>().ok().filter(|it| *it > 0 && memory.contains("gb"))?;
-    let is_a30 = model.to_ascii_lowercase().contains("a30")
-        || matches!((parts, memory), (1, "6gb") | (2, "12gb") | (4, "24gb"));
-    let parts_per_gpu = if is_a30 { 4 } else { 7 };
+    fn split_count<'t>(text: &'t str, unit: &str) -> Option<(&'t str, u8, &'t str)> {
+        let (head, rest) = text.rsplit_once(unit)?;
+        let before = head.trim_end_matches(|it: char| it.is_ascii_digit());
+        Some((before, head[before.len()..].parse().ok().filter(|it| *it > 0)?, rest))
+    }
+    let (model, slices, memory) = split_count(kind, "g.").filter(|it| it.2.contains("gb"))?;
+    let instance = split_count(model, "c.").filter(|it| it.2.is_empty());
+    let (model, parts) = instance.map_or((model, slices), |(model, parts, _)| (model, parts));
+    // A type may have no model, and these profiles exist only on cards of four slices.
+    let has_four =
+        matches!((slices, memory), (1, "6gb") | (2, "12gb" | "48gb") | (4, "24gb" | "96gb"));
+    let parts_per_gpu = if has_four { 4 } else { mig_slices_of(model) };
     let model = model.trim_end_matches(['_', '-']).trim_end_matches("mig");
     Some((model.trim_end_matches(['_', '-']), i64::from(parts).min(parts_per_gpu), parts_per_gpu))
 }

@@ -155,7 +155,7 @@ impl<'a> Jobs<'a> {
                 }
                 return is_step;
             }
-            let is_resized = after > 0 && after == old.duration_ms && new.demand != old.demand;
+            let is_resized = after == old.duration_ms && new.demand != old.demand;
             if after > old.duration_ms || is_resized {
                 next.earlier = kept.earlier + 1;
                 return false;

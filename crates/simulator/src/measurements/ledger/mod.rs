@@ -12,14 +12,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use quotum_api::Kind;
-use quotum_control::Control;
+use quotum_control::{Control, PodModels};
 use quotum_engine::{Grant, QueueId, WorkloadId};
 use quotum_ledger::{Checkpoint, Gpus, Head, JobId, Meter, Millis, Periods, Records};
 use quotum_lifecycle::HoldingChangeKind;
 use quotum_reconcile::Key;
 
 use super::unscheduled::Unscheduled;
-use super::{GpuScale, exact_gpus};
+use super::{GpuScale, counted_class, exact_gpus};
 use crate::api_server::Store;
 use crate::clock::Clock;
 use crate::rows::Rows;
@@ -35,6 +35,7 @@ pub(crate) struct Instant<'a> {
     pub rows: &'a Rows,
     pub control: &'a Control,
     pub scale: &'a GpuScale,
+    pub pod_models: &'a HashMap<WorkloadId, PodModels>,
     pub clock: Clock,
 }
 
@@ -242,13 +243,25 @@ impl Ledger {
         instant: Instant,
     ) {
         let Some(submitter) = self.submitter(id, instant) else { return };
-        let capacity = instant.control.capacity();
-        let amounts = grants.iter().map(|it| (it.flavor_resource, it.amount));
-        let holdings = instant.scale.gpus_in(amounts, instant.control).map(|(flavor, gpus)| {
-            let model = accounts::model_of(flavor, instant.control);
-            let names = [capacity.name_of(queue), capacity.flavor_name(flavor), &model];
-            (account(submitter, names, instant), unrounded(gpus, id, instant))
-        });
+        let (control, capacity) = (instant.control, instant.control.capacity());
+        let counted = counted_class(capacity, grants.iter().map(|it| it.flavor_resource));
+        let known = instant.pod_models.get(&id).zip(capacity.admission(id));
+        let mut holdings = Vec::new();
+        for grant in grants
+            .iter()
+            .filter(|it| capacity.resource_type(it.flavor_resource.resource).class == counted)
+        {
+            let pair = grant.flavor_resource;
+            let parts =
+                known.map_or(vec![(grant.amount, None)], |(it, whole)| it.divide(*grant, whole));
+            for (amount, model) in parts {
+                let model = model
+                    .map_or_else(|| accounts::model_of(pair.flavor, control), |it| it.to_string());
+                let names = [capacity.name_of(queue), capacity.flavor_name(pair.flavor), &model];
+                let gpus = instant.scale.gpus(counted, pair, amount, control);
+                holdings.push((account(submitter, names, instant), unrounded(gpus, id, instant)));
+            }
+        }
         meter.hold(submitter.job, holdings);
     }
 }

@@ -16,8 +16,8 @@ use quotum_lifecycle::Capacity;
 
 use super::Request;
 
-/// Where a job's pods are bound. Each entry is a node, how the pods count on it, and their size and number.
-pub type Binding = Vec<(Arc<str>, PodAccounting, Size, i64)>;
+/// Where a job's pods are bound. Each entry is a node, how the pods count on it, and their size, number and pod set.
+pub type Binding = Vec<(Arc<str>, PodAccounting, Size, i64, usize)>;
 
 /// Pods of one set that may go to the same nodes.
 pub struct Part {
@@ -106,7 +106,7 @@ pub fn try_to_bind(request: &Request, capacity: &mut Capacity) -> Result<Binding
 }
 
 pub fn charge(capacity: &mut Capacity, binding: &Binding, sign: i64) {
-    for (node, accounting, size, pods) in binding {
+    for (node, accounting, size, pods, _) in binding {
         capacity.charge_node(node, *accounting, size, sign * pods);
     }
 }
@@ -212,7 +212,9 @@ fn spread(capacity: &mut Capacity, request: &Request, part: &Part) -> Option<Bin
     let accounting = if is_pooled { PodAccounting::Pooled } else { PodAccounting::Foreign };
     let used = nodes.into_iter().filter(|(.., pods)| *pods > 0);
     Some(
-        used.map(|(_, Reverse(node), pods)| (node.clone(), accounting, size.clone(), pods))
-            .collect(),
+        used.map(|(_, Reverse(node), pods)| {
+            (node.clone(), accounting, size.clone(), pods, part.pod_set)
+        })
+        .collect(),
     )
 }

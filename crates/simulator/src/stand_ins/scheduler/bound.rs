@@ -33,6 +33,8 @@ pub(super) struct BoundJobs {
     /// The jobs by each of their [names](Bound::names).
     by_name: HashMap<Arc<str>, Vec<JobId>>,
     bindings_made: u64,
+    /// The jobs that have been bound since they were last taken.
+    new: Vec<JobId>,
 }
 
 impl BoundJobs {
@@ -50,6 +52,7 @@ impl BoundJobs {
         let (workload, placements) = (request.workload, request.admission.placements.clone());
         let bound = Bound { workload, binding, placements, order: self.bindings_made };
         self.bindings_made += 1;
+        self.new.push(job.clone());
         for name in bound.names() {
             let jobs = self.by_name.entry(name.clone()).or_default();
             if jobs.last() != Some(job) {
@@ -57,6 +60,10 @@ impl BoundJobs {
             }
         }
         self.jobs.insert(job.clone(), bound);
+    }
+
+    pub fn take_new(&mut self) -> impl Iterator<Item = &Bound> {
+        self.new.drain(..).filter_map(|it| self.jobs.get(&it))
     }
 
     pub fn remove(&mut self, job: &JobId) -> Option<Bound> {

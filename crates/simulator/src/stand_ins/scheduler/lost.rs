@@ -139,7 +139,7 @@ impl Scheduler {
         }
         for node in changed.0.keys() {
             for entry @ (_, bound) in self.bound.on(node) {
-                for (_, _, size, pods) in bound.binding.iter().filter(|it| it.0 == *node) {
+                for (_, _, size, pods, _) in bound.binding.iter().filter(|it| it.0 == *node) {
                     add(node, entry, gpus_in(size, capacity) * *pods, false);
                 }
             }

@@ -114,6 +114,15 @@ impl Scheduler {
         self.pending.take_changed()
     }
 
+    /// The workloads that have got nodes since the last call, each with its pods by pod set and node.
+    pub fn take_bound(&mut self) -> impl Iterator<Item = (WorkloadId, Vec<(usize, &str, u32)>)> {
+        self.bound.take_new().map(|it| {
+            let pods =
+                it.binding.iter().map(|(node, _, _, pods, set)| (*set, &**node, *pods as u32));
+            (it.workload, pods.collect())
+        })
+    }
+
     /// Tries to bind a job's pods, and returns whether the job starts now. If not, [`retry`](Self::retry) returns it
     /// when it does.
     pub fn submit(&mut self, job: JobId, request: Request, capacity: &mut Capacity) -> bool {

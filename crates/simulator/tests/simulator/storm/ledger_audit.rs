@@ -48,8 +48,8 @@ struct Life {
     overdue: Option<i64>,
     deleted: Option<i64>,
     names_a_workload: bool,
-    /// When a tenant changed its GPUs, which a real API server would refuse.
-    resized: Option<i64>,
+    /// When an edit replaced what the pod had shown: its GPUs, which a real API server would refuse, or an earlier deadline.
+    edits: Vec<i64>,
 }
 
 impl Life {
@@ -86,14 +86,16 @@ fn lives(server: &Server) -> BTreeMap<String, Life> {
                     overdue,
                     deleted,
                     names_a_workload,
-                    resized: None,
+                    edits: Vec::new(),
                 },
             );
         }
         if let Some(life) = all.get_mut(uid(&pod)) {
-            life.resized = life.resized.or((life.tflops != tflops_of(&pod)).then_some(at));
+            let overdue = deadline(&pod).map(|it| it.as_millisecond() + grace_of(&pod) * 1000);
+            let is_postponed = life.overdue.is_some() && overdue > life.overdue;
+            life.edits.extend((is_postponed || life.tflops != tflops_of(&pod)).then_some(at));
             life.end = life.end.or((!is_live(&pod)).then_some(second));
-            life.overdue = deadline(&pod).map(|it| it.as_millisecond() + grace_of(&pod) * 1000);
+            life.overdue = life.overdue.into_iter().chain(overdue).min();
         }
     }
     all
@@ -139,9 +141,9 @@ fn check(storm: &Storm, tally: &mut Tally) -> Result<()> {
         if (held - truth).abs() <= rounding {
             tally.exact += 1;
         } else {
-            // Only a pod that went, or changed its size, within a gap may be off, and only by its time in gaps.
+            // Only a pod that went, or was edited, within a gap may be off, and only by its time in gaps.
             let has = |gap: &Range<Millis>, at: i64| (gap.start.0..=gap.end.0).contains(&at);
-            let unseen = life.deleted.iter().chain(&life.resized);
+            let unseen = life.deleted.iter().chain(&life.edits);
             let around = gaps.iter().filter(|gap| unseen.clone().any(|at| has(gap, *at)));
             let overlap = |gap: &Range<Millis>, time: Range<i64>| {
                 life.time((time.end.min(gap.end.0) - time.start.max(gap.start.0)).max(0))

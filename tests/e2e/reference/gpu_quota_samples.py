@@ -43,9 +43,11 @@ def released(cluster: Cluster) -> list[str]:
     return [it["metadata"]["name"] for it in pods if "schedulingGates" not in it["spec"]]
 
 
-def is_gated_on_creation(cluster: Cluster) -> bool:
-    gates = cluster.api.create(pod("trial"), dryRun="All")["spec"].get("schedulingGates", [])
-    return {"name": "quotum.dev/gpu-quota"} in gates
+def gets_gate_and_defaults(cluster: Cluster) -> bool:
+    """The webhook sets the gate even before it has seen the quota that has the defaults."""
+    trial = cluster.api.create(pod("trial"), dryRun="All")
+    is_gated = {"name": "quotum.dev/gpu-quota"} in trial["spec"].get("schedulingGates", [])
+    return is_gated and "tensor-fusion.ai/vram-request" in trial["metadata"]["annotations"]
 
 
 def create_at_last(cluster: Cluster, name: str) -> None:
@@ -90,7 +92,7 @@ def check(on_their_crd: bool) -> bool:
         cluster.kubectl("create", "serviceaccount", "default", "-n", NAMESPACE)
         cluster.kubectl("apply", "--validate=strict", "-f", SAMPLES)
         cluster.api.patch(QUOTA, {"spec": {"total": {"maxWorkers": BURST}}})
-        wait_for("the webhook", lambda: is_gated_on_creation(cluster))
+        wait_for("the webhook", lambda: gets_gate_and_defaults(cluster))
 
         running = burst(cluster, controller)
         used = cluster.api.get(QUOTA)["status"]["used"]

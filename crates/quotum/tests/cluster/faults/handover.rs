@@ -60,6 +60,10 @@ fn a_leader_that_cannot_work_says_so_and_hands_over() -> Result<()> {
 
     // The leader cannot read a kind of admission's, nor one of a part's.
     let unreadable = ["runtimeclasses", "sgpuinventories"];
+    // A part that could never read its kind counts as turned off, and not as faulty.
+    wait_for("the fleet's watch", PATIENCE, || {
+        Ok(!first.proxy.requests(|it| it.reads(unreadable[1]) && it.is_watch()).is_empty())
+    })?;
     let first_faults = unreadable.map(|it| first.forbid_reading(it));
     let cause = "admission cannot read runtimeclasses.node.k8s.io: injected 403";
     first.expect_probe("/readyz", 503, cause)?;

@@ -202,7 +202,7 @@ fn no_time_is_counted_twice_or_lost_outside_a_gap() -> Result<()> {
     jobs.submit(&cluster, DELETED, 2, true)?;
     wait_for("the first pods to be billed", PATIENCE, || {
         jobs.start_pods(&cluster)?;
-        Ok(jobs.running.len() == 2 && billed_to(&read(&cluster)?, DELETED) > 0)
+        Ok(jobs.running.len() == 2 && billed_to(&read(&cluster)?, DELETED) > 2 * 2 * LAG.0)
     })?;
     let before_its_deletion = billed_to(&read(&cluster)?, DELETED);
     jobs.end(&cluster, DELETED, false, true)?;
@@ -234,7 +234,8 @@ fn no_time_is_counted_twice_or_lost_outside_a_gap() -> Result<()> {
         held(&records, |it| [&*it.queue, &it.user, &it.labels[JOB]] == ["main", "admin", STEADY]);
     assert_eq!(steady, 8 * length([jobs.ended[STEADY].perhaps.clone()]));
 
-    assert!(billed_to(&records, DELETED) >= before_its_deletion);
+    // The time of its deletion is rounded down, and can lie just before that head's.
+    assert!(billed_to(&records, DELETED) >= before_its_deletion - 2 * LAG.0);
     let mut usage = Command::new(env!("CARGO_BIN_EXE_quotum"));
     let usage =
         usage.args(["usage", "-ojson", "--kubeconfig"]).arg(cluster.kubeconfig()).output()?;
